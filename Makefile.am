@@ -1,0 +1,27 @@
+# One make for the whole tree. Each folder adds its part in a local.mk.
+
+ACLOCAL_AMFLAGS = -I m4
+AM_CPPFLAGS = -I$(top_srcdir)/include -D_GNU_SOURCE -DOPD_VERSION='"$(PACKAGE_VERSION)"'
+AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra $(WERROR_CFLAGS)
+
+pkginclude_HEADERS = include/opdock/opdock.h include/opdock/ops.h include/opdock/plugin.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = opdock.pc
+dist_doc_DATA = README.md LICENSE $(MANUAL)
+MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
+	docs/operators.md docs/performance.md docs/plugins.md
+examplesdir = $(docdir)/examples
+dist_examples_DATA = examples/first_convolution.c
+
+EXTRA_DIST = quickstart
+CLEANFILES =
+EXTRA_PROGRAMS =
+noinst_LTLIBRARIES =
+pkglib_LTLIBRARIES =
+
+include core/local.mk
+include plugins/local.mk
+include cli/local.mk
+include conf/local.mk
+include bench/local.mk
+include tests/local.mk

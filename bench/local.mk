@@ -1,0 +1,48 @@
+# `make bench` builds these and runs bench/run.py, with BENCH_FLAGS as its arguments.
+HARNESS = bench/harness.c bench/harness.h bench/timing.h
+BENCHES = bench/layer_opdock bench/peak bench/runtime
+EXTRA_PROGRAMS += $(BENCHES)
+CLEANFILES += $(BENCHES)
+EXTRA_DIST += bench/run.py bench/layers.csv
+
+bench_layer_opdock_SOURCES = bench/layer_opdock.c $(HARNESS)
+bench_layer_opdock_LDADD = core/libopdock.la -lm
+bench_layer_opdock_LDFLAGS = -no-install
+
+if GEMM_CPU
+BENCHES += bench/layer_im2col
+endif
+bench_layer_im2col_SOURCES = bench/layer_im2col.c $(HARNESS)
+bench_layer_im2col_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
+bench_layer_im2col_LDADD = $(OPENBLAS_LIBS) -lm
+
+if ONEDNN
+BENCHES += bench/layer_onednn
+endif
+bench_layer_onednn_SOURCES = bench/layer_onednn.c $(HARNESS)
+bench_layer_onednn_LDADD = -ldnnl -lm
+
+if HAVE_OTHER_ONEDNN
+BENCHES += bench/layer_other_onednn
+endif
+bench_layer_other_onednn_SOURCES = bench/layer_onednn.c $(HARNESS)
+bench_layer_other_onednn_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
+bench_layer_other_onednn_LDFLAGS = -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
+bench_layer_other_onednn_LDADD = -ldnnl -lm
+
+bench_peak_SOURCES = bench/peak.c bench/timing.h
+bench_peak_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -ffp-contract=fast
+
+bench_runtime_SOURCES = bench/runtime.c bench/timing.h
+bench_runtime_LDADD = core/libopdock.la
+bench_runtime_LDFLAGS = -no-install
+
+EXTRA_LTLIBRARIES = bench/idle.la
+CLEANFILES += bench/idle.la
+bench_idle_la_SOURCES = bench/idle.c
+bench_idle_la_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/bench
+
+.PHONY: bench bench-programs
+bench-programs: all $(BENCHES) bench/idle.la
+bench: bench-programs
+	python3 $(srcdir)/bench/run.py --programs bench $(BENCH_FLAGS)

@@ -1,0 +1,30 @@
+/* The command line, checked for form. */
+#ifndef CLI_ARGS_H
+#define CLI_ARGS_H
+
+#include <opdock/opdock.h>
+
+/* NAME=VALUE. The value of a bare -o is NULL. */
+struct pair {
+    const char *name, *value;
+};
+
+struct pairs {
+    int count;
+    struct pair items[2 * OPD_MAX_SLOTS];
+};
+
+struct args {
+    const char *command, *target;
+    struct pairs inputs, outputs, attrs;
+    const char *backends, *config;
+    int threads;
+    bool json, all;
+};
+
+/* Handles --help and --version, and exits on wrong usage. Cuts up argv's strings. */
+void args_parse(struct args *args, int argc, char **argv);
+/* NULL if there is none of that name. */
+const struct pair *pairs_find(const struct pairs *pairs, const char *name);
+
+#endif

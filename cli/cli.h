@@ -1,0 +1,23 @@
+/* The opdock command. It uses the public API alone. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include "args.h"
+#include "json.h"
+#include "tensor.h"
+
+#include <opdock/opdock.h>
+
+/* Each returns only if it succeeds. */
+void command_plugins(opd_context *context, const struct args *args);
+void command_ops(opd_context *context, const struct args *args);
+void command_run(opd_context *context, const struct args *args);
+void command_explain(opd_context *context, const struct args *args);
+void command_bench(opd_context *context, const struct args *args);
+
+/* Adds a plan's members to the open JSON object. */
+void json_plan(struct json *json, const opd_plan_info *plan);
+/* BACKEND:KERNEL, as --backend takes it. */
+struct text kernel_text(const char *backend, const char *kernel);
+
+#endif

@@ -1,0 +1,224 @@
+#include "job.h"
+
+#include "npy.h"
+#include "report.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* For calls that fail only on what the user typed. */
+static void must_be_usable(opd_status status)
+{
+    if (status == OPD_INVALID_ARGUMENT)
+        misuse("%s", opd_last_error());
+    must(status);
+}
+
+const opd_op_info *find_op(opd_context *context, const char *name)
+{
+    opd_op *probe = NULL;
+    must_be_usable(opd_op_create(context, name, &probe));
+    opd_op_destroy(probe);
+    const opd_op_info *const *info = opd_context_describe(context)->ops;
+    while (strcmp((*info)->name, name) != 0)
+        info++;
+    return *info;
+}
+
+/* The position of a slot that the op is known to have, or -1 if it is not among these. */
+static int find_slot(const opd_slot *const *slots, const char *name, uint32_t *flags)
+{
+    for (int i = 0; slots[i]; i++) {
+        const size_t length = strlen(slots[i]->name);
+        const char *rest = strncmp(name, slots[i]->name, length) == 0 ? name + length : NULL;
+        *flags = slots[i]->flags;
+        if (rest && !*rest)
+            return i;
+        if (rest && *flags & OPD_SLOT_REPEATED && !rest[strspn(rest, "0123456789")])
+            return i + (int)strtol(rest, NULL, 10);
+    }
+    return -1;
+}
+
+static void load(struct job_tensor *input, const char *source, enum job_needs needs)
+{
+    if (access(source, F_OK) != 0 && tensor_from_shape(&input->tensor, source)) {
+        if (needs == NEEDS_FILES)
+            misuse("run needs a .npy file for %s; the shape %s will do for explain and bench", input->slot, source);
+        return;
+    }
+    input->path = source;
+    FILE *file = fopen(source, "rb");
+    if (!file)
+        die("cannot open %s: %s", source, strerror(errno));
+    struct npy_fault fault;
+    if (!npy_read(file, &input->tensor, &fault))
+        die("%s %s", source, fault.text);
+    fclose(file);
+}
+
+static void add_input(struct job *job, opd_context *context, const opd_op_info *info,
+                      const struct pair *pair, enum job_needs needs)
+{
+    uint32_t flags = 0;
+    must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
+    const int index = find_slot(info->inputs, pair->name, &flags);
+    if (index < 0)
+        misuse("%s is an output of %s: use -o", pair->name, info->name);
+    struct job_tensor *input = &job->inputs[index];
+    struct tensor *tensor = &input->tensor;
+    input->slot = pair->name;
+    load(input, pair->value, needs);
+    must(opd_op_set_tensor(job->op, input->slot, &tensor->desc));
+    if (!tensor->data && (needs == NEEDS_VALUES || flags & OPD_SLOT_WEIGHTS))
+        tensor_randomize(tensor);
+    job->input_memory[index] = tensor->data;
+    if (flags & OPD_SLOT_WEIGHTS) {
+        opd_weights *weights = NULL;
+        must(opd_weights_create(context, &tensor->desc, tensor->data, OPD_BORROW, &weights));
+        must(opd_op_set_weights(job->op, input->slot, weights));
+        opd_weights_release(weights);
+    }
+}
+
+/* In C these belong to an output's descriptor. */
+static bool describes_outputs(const char *attr)
+{
+    return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0;
+}
+
+static opd_dtype output_dtype(const struct pairs *attrs)
+{
+    const struct pair *attr = pairs_find(attrs, "output_dtype");
+    const opd_dtype dtype = attr ? dtype_from_name(attr->value) : OPD_INFER_DTYPE;
+    if (attr && dtype == OPD_INFER_DTYPE)
+        misuse("output_dtype is '%s', not a data type such as f32 or f64", attr->value);
+    return dtype;
+}
+
+static bool is_channels_last(const struct pair *format)
+{
+    if (!format || !strcasecmp(format->value, "NCHW") || !strcasecmp(format->value, "NCDHW"))
+        return false;
+    if (strcasecmp(format->value, "NHWC") != 0 && strcasecmp(format->value, "NDHWC") != 0)
+        misuse("%s is '%s', not NCHW or NHWC", format->name, format->value);
+    return true;
+}
+
+/* Moves an output's channel axis in memory. The operator goes on listing the axes as before, and
+ * so sees a view. */
+static void move_channels(struct job *job, struct job_tensor *output, bool to_last)
+{
+    opd_desc *stored = &output->tensor.desc, view = *stored;
+    const int last = view.rank - 1;
+    int64_t stride = 1;
+    for (int i = last; i >= 0; i--) {
+        int axis = i;
+        if (i > 0 && to_last)
+            axis = i == last ? 1 : i + 1;
+        else if (i > 0)
+            axis = i == 1 ? last : i - 1;
+        stored->dims[i] = view.dims[axis];
+        view.strides[axis] = stride;
+        stride *= view.dims[axis];
+    }
+    view.layout = OPD_STRIDED;
+    must(opd_op_set_tensor(job->op, output->slot, &view));
+}
+
+static void add_outputs(struct job *job, const opd_op_info *info, const struct args *args)
+{
+    for (int i = 0; i < args->outputs.count; i++) {
+        const struct pair *pair = &args->outputs.items[i];
+        uint32_t flags = 0;
+        const int index = find_slot(info->outputs, pair->name, &flags);
+        if (index < 0) {
+            must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
+            misuse("%s is an input of %s: use -i", pair->name, info->name);
+        }
+        job->outputs[index] = (struct job_tensor){.slot = pair->name, .path = pair->value};
+    }
+    const opd_desc desc = {sizeof desc, output_dtype(&args->attrs), .rank = OPD_INFER_RANK};
+    for (int i = 0; info->outputs[i]; i++) {
+        if (!args->outputs.count || !(info->outputs[i]->flags & OPD_SLOT_OPTIONAL))
+            job->outputs[i].slot = info->outputs[i]->name;
+        if (job->outputs[i].slot)
+            must(opd_op_set_tensor(job->op, job->outputs[i].slot, &desc));
+    }
+}
+
+/* NumPy makes float64 unless it is told otherwise, which is the usual cause of mixed types. */
+static void explain_mixed_floats(const struct job *job)
+{
+    const struct job_tensor *single = NULL, *wide = NULL;
+    for (const struct job_tensor *input = job->inputs; input < job->inputs + OPD_MAX_SLOTS; input++) {
+        if (!single && input->path && input->tensor.desc.dtype == OPD_F32)
+            single = input;
+        if (!wide && input->path && input->tensor.desc.dtype == OPD_F64)
+            wide = input;
+    }
+    if (single && wide)
+        die("%s\n%s holds float64, but %s holds float32; save it with .astype(numpy.float32)",
+            opd_last_error(), wide->path, single->path);
+}
+
+static void make_plan(struct job *job)
+{
+    opd_plan_destroy(job->plan);
+    const opd_status status = opd_plan_create(job->op, &job->plan);
+    if (status == OPD_INVALID_ARGUMENT)
+        explain_mixed_floats(job);
+    must(status);
+}
+
+static void settle_outputs(struct job *job, const struct pairs *attrs, enum job_needs needs)
+{
+    const struct pair *format = pairs_find(attrs, "output_format");
+    const bool moves = format && is_channels_last(format) != is_channels_last(pairs_find(attrs, "data_format"));
+    for (int i = 0; i < OPD_MAX_SLOTS; i++) {
+        struct job_tensor *output = &job->outputs[i];
+        if (!output->slot)
+            continue;
+        output->tensor.desc = *opd_plan_tensor(job->plan, output->slot);
+        if (moves)
+            move_channels(job, output, is_channels_last(format));
+        if (needs != NEEDS_PLAN)
+            job->output_memory[i] = output->tensor.data = allocate(desc_bytes(&output->tensor.desc));
+    }
+    if (moves)
+        make_plan(job);
+}
+
+struct job *job_create(opd_context *context, const struct args *args, enum job_needs needs)
+{
+    const opd_op_info *info = find_op(context, args->target);
+    struct job *job = allocate(sizeof *job);
+    must(opd_op_create(context, args->target, &job->op));
+    must(opd_op_set_backends(job->op, args->backends));
+    for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count; attr++)
+        if (!describes_outputs(attr->name))
+            must_be_usable(opd_op_set(job->op, attr->name, attr->value));
+    add_outputs(job, info, args);
+    for (int i = 0; i < args->inputs.count; i++)
+        add_input(job, context, info, &args->inputs.items[i], needs);
+    for (int i = 0; info->inputs[i]; i++)
+        if (!job->inputs[i].slot && !(info->inputs[i]->flags & OPD_SLOT_OPTIONAL))
+            misuse("%s needs -i %s%s=...", info->name, info->inputs[i]->name,
+                   info->inputs[i]->flags & OPD_SLOT_REPEATED ? "0" : "");
+    make_plan(job);
+    settle_outputs(job, &args->attrs, needs);
+    return job;
+}
+
+void job_destroy(struct job *job)
+{
+    opd_plan_destroy(job->plan);
+    opd_op_destroy(job->op);
+    for (int i = 0; i < OPD_MAX_SLOTS; i++) {
+        free(job->inputs[i].tensor.data);
+        free(job->outputs[i].tensor.data);
+    }
+    free(job);
+}

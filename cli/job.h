@@ -1,0 +1,35 @@
+/* An operator as the command line describes it, with memory for its tensors. */
+#ifndef CLI_JOB_H
+#define CLI_JOB_H
+
+#include "args.h"
+#include "tensor.h"
+
+struct job_tensor {
+    const char *slot; /* NULL if the slot is empty. */
+    const char *path; /* The file that it comes from or goes to, or NULL. */
+    struct tensor tensor;
+};
+
+struct job {
+    opd_op *op;
+    opd_plan *plan;
+    struct job_tensor inputs[OPD_MAX_SLOTS], outputs[OPD_MAX_SLOTS]; /* By slot. */
+    const void *input_memory[OPD_MAX_SLOTS];
+    void *output_memory[OPD_MAX_SLOTS];
+};
+
+enum job_needs {
+    NEEDS_FILES,  /* Every input is real. */
+    NEEDS_VALUES, /* A shape gets random values. */
+    NEEDS_PLAN    /* Nothing will run. */
+};
+
+/* Reads the inputs and makes the plan, or dies. */
+struct job *job_create(opd_context *context, const struct args *args, enum job_needs needs);
+void job_destroy(struct job *job);
+
+/* Exits as for wrong usage if there is none of that name. */
+const opd_op_info *find_op(opd_context *context, const char *name);
+
+#endif

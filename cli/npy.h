@@ -1,0 +1,35 @@
+/* NumPy's .npy files: a magic string, a version, a header that is a Python dict, and the data. */
+#ifndef CLI_NPY_H
+#define CLI_NPY_H
+
+#include "tensor.h"
+
+#include <stdio.h>
+
+#define NPY_MAGIC "\x93NUMPY"
+enum { NPY_MAGIC_BYTES = 6 };
+
+struct npy_header {
+    opd_desc desc;
+    bool fortran_order, swapped;
+};
+
+/* A fault is put in words that follow the file's name. */
+struct npy_fault {
+    char text[256];
+};
+
+/* Sets the fault, and returns false. */
+bool npy_refuse(struct npy_fault *fault, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Reads the dict. */
+bool npy_parse_header(const char *text, struct npy_header *header, struct npy_fault *fault);
+/* "f4" and so on; NULL for a type that NumPy lacks. */
+const char *npy_type_code(opd_dtype dtype);
+
+/* Reads versions 1 to 3, in either order of axes and of bytes, from a file or a pipe. */
+bool npy_read(FILE *file, struct tensor *tensor, struct npy_fault *fault);
+/* The type must have a code. Errors show in ferror(). */
+void npy_write(FILE *file, const struct tensor *tensor);
+
+#endif

@@ -1,0 +1,91 @@
+AC_INIT([opdock], [0.1.0])
+AC_CONFIG_SRCDIR([include/opdock/opdock.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+
+dnl Autoconf removes "core" dumps after every check, and rm would complain of our folder each time.
+rm () {
+  for opd_arg; do
+    shift
+    test "$opd_arg" = core || set -- "$@" "$opd_arg"
+  done
+  command rm "$@"
+}
+
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects no-define -Wall -Wno-extra-portability])
+AM_SILENT_RULES([yes])
+AC_CANONICAL_HOST
+
+AC_PROG_CC
+AC_PROG_AWK
+AC_PROG_LN_S
+LT_INIT([disable-static])
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([install pkg-config, then run autoreconf again])])
+PKG_PROG_PKG_CONFIG
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AS_IF([test "$enable_werror" = yes], [WERROR_CFLAGS=-Werror])
+AC_SUBST([WERROR_CFLAGS])
+
+dnl ---- The core ----
+
+AC_OPENMP
+AS_IF([test "$enable_openmp" = no || test "$ac_cv_prog_c_openmp" = unsupported],
+  [AC_MSG_ERROR([opdock needs OpenMP; with clang, install libomp-dev])])
+OPD_REQUIRE_LIBRARY([LTDL], [ltdl], [lt_dlopenadvise], [ltdl.h], [libltdl-dev])
+OPD_REQUIRE_LIBRARY([INIPARSER], [iniparser], [iniparser_load],
+  [iniparser/iniparser.h iniparser.h], [libiniparser-dev])
+AC_SEARCH_LIBS([dladdr], [dl])
+
+dnl ---- Instruction sets: each gets its own objects, and one is picked at run time ----
+
+AC_SUBST([AVX2_CFLAGS], ["-mavx2 -mfma"])
+AC_SUBST([AVX512_CFLAGS], ["-mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma"])
+AS_CASE([$host_cpu],
+  [x86_64], [vector_code="baseline, avx2, avx512"],
+  [aarch64], [vector_code="neon"],
+  [vector_code="baseline"])
+dnl At -O2, GCC vectorizes no loop that needs a remainder; naming the option lifts that.
+AC_SUBST([VECTOR_CFLAGS], [-ftree-vectorize])
+AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+
+dnl ---- Backends, in their default order ----
+
+OPD_BACKEND([depthwise_simd], [DEPTHWISE_SIMD], [how=$vector_code])
+OPD_BACKEND([tensor_simd], [TENSOR_SIMD], [how=$vector_code])
+OPD_BACKEND([gemm_cpu], [GEMM_CPU],
+  [PKG_CHECK_MODULES([OPENBLAS], [openblas], [how="OpenBLAS"],
+    [why_not="pkg-config finds no openblas (Debian: libopenblas-openmp-dev)"])])
+OPD_BACKEND([reference], [REFERENCE], [how="plain loops"])
+AC_SUBST([DEFAULT_BACKENDS])
+
+dnl ---- Tests and benchmarks ----
+
+PKG_CHECK_MODULES([CRITERION], [criterion], [tests="yes  Criterion"],
+  [tests="no   pkg-config finds no criterion (Debian: libcriterion-dev)"])
+AS_CASE([$tests:$opd_left_out], [yes*:?*], [tests="no   they need every backend"])
+AM_CONDITIONAL([TESTS_POSSIBLE], [test "${tests%% *}" = yes])
+AC_SUBST([TESTS_STATUS], [$tests])
+
+peer="no   no dnnl.h or libdnnl (Debian: libdnnl-dev)"
+AC_CHECK_HEADER([dnnl.h], [AC_CHECK_LIB([dnnl], [dnnl_version], [peer="yes  oneDNN"])])
+AM_CONDITIONAL([ONEDNN], [test "${peer%% *}" = yes])
+AC_ARG_VAR([OTHER_ONEDNN], [prefix of a second oneDNN, for `make bench' to time as well])
+AM_CONDITIONAL([HAVE_OTHER_ONEDNN], [test -n "$OTHER_ONEDNN"])
+
+dnl A program built with opdock.pc must find the library under a prefix that ld.so does not search.
+AS_CASE([$prefix], [/usr], [], [PC_RPATH='-Wl,-rpath,${libdir}'])
+AC_SUBST([PC_RPATH])
+
+AC_CONFIG_FILES([Makefile opdock.pc:conf/opdock.pc.in])
+AC_OUTPUT
+
+cat <<END
+
+opdock $PACKAGE_VERSION, to be installed under $prefix
+$opd_summary
+  make check       $tests
+  make bench peer  $peer
+
+END

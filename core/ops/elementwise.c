@@ -1,0 +1,147 @@
+/* activation and sum: as operators, and as the steps that stand in for a missing fusion. */
+#include "builtin.h"
+
+#include <math.h>
+#include <string.h>
+
+static const char *const activation_names[] = {
+    "none", "relu", "leaky_relu", "relu6", "clip",         "sigmoid",    "tanh",
+    "elu",  "gelu", "gelu_tanh",  "swish", "hard_sigmoid", "hard_swish", NULL};
+
+const opd_attr activation_attr = {sizeof(opd_attr), "activation", OPD_ATTR_CHOICE, .preset = "none",
+                                  .help = "applied to each element", .choices = activation_names};
+const opd_attr alpha_attr = {
+    sizeof(opd_attr), "alpha", OPD_ATTR_FLOAT,
+    .help = "leaky_relu's slope (0.01), clip's floor, elu's scale (1), hard_sigmoid's slope (1/6)"};
+const opd_attr beta_attr = {sizeof(opd_attr), "beta", OPD_ATTR_FLOAT,
+                            .help = "clip's ceiling, hard_sigmoid's offset (0.5)"};
+
+opd_activation_params activation_read(const opd_value *const *attrs)
+{
+    static const double defaults[OPD_HARD_SWISH + 1][2] = {[OPD_LEAKY_RELU] = {0.01},
+                                                           [OPD_CLIP] = {-INFINITY, INFINITY},
+                                                           [OPD_ELU] = {1},
+                                                           [OPD_HARD_SIGMOID] = {1.0 / 6, 0.5}};
+    const opd_activation kind = (opd_activation)attrs[0]->ints[0];
+    return (opd_activation_params){.size = sizeof(opd_activation_params),
+                                   .kind = kind,
+                                   .alpha = attrs[1]->count ? attrs[1]->floats[0] : defaults[kind][0],
+                                   .beta = attrs[2]->count ? attrs[2]->floats[0] : defaults[kind][1]};
+}
+
+uint64_t activation_feature(opd_activation kind)
+{
+    return kind == OPD_IDENTITY ? 0 : OPD_FEATURE_ACTIVATION(kind);
+}
+
+const char *activation_feature_name(int bit)
+{
+    const int kind = bit - __builtin_ctzll(OPD_FEATURE_ACTIVATION(OPD_IDENTITY));
+    return kind > OPD_IDENTITY && kind <= OPD_HARD_SWISH ? activation_names[kind] : NULL;
+}
+
+static opd_status infer_like_input(opd_problem *problem)
+{
+    const opd_desc *input = problem->inputs[0];
+    opd_desc *output = problem->outputs[0];
+    if (!dtype_is_float(input->dtype))
+        return invalid("the input is %s, but must be a float", opd_dtype_name(input->dtype));
+    output->dtype = input->dtype;
+    output->rank = input->rank;
+    memcpy(output->dims, input->dims, sizeof output->dims);
+    problem->flops = (double)desc_elements(input) * problem->input_count;
+    return OPD_OK;
+}
+
+static opd_status infer_activation(opd_problem *problem)
+{
+    opd_activation_params *params = problem->params;
+    *params = activation_read(problem->attrs);
+    problem->features = activation_feature(params->kind);
+    return infer_like_input(problem);
+}
+
+/* The parameters, followed by the default scales. */
+struct sum_storage {
+    opd_sum_params params;
+    double ones[OPD_MAX_SLOTS];
+};
+
+static opd_status infer_sum(opd_problem *problem)
+{
+    struct sum_storage *storage = problem->params;
+    const opd_value *scales = problem->attrs[0];
+    const opd_desc *first = problem->inputs[0];
+    if (scales->count && scales->count != problem->input_count)
+        return invalid("scales has %d values, but there are %d inputs", scales->count,
+                       problem->input_count);
+    for (int i = 0; i < problem->input_count; i++) {
+        const opd_desc *input = problem->inputs[i];
+        if (input->dtype != first->dtype || !desc_same_shape(input, first))
+            return invalid("input%d is %s %s, but input0 is %s %s", i, shape_label(input).text,
+                           opd_dtype_name(input->dtype), shape_label(first).text,
+                           opd_dtype_name(first->dtype));
+        storage->ones[i] = 1;
+    }
+    storage->params =
+        (opd_sum_params){sizeof(opd_sum_params), scales->count ? scales->floats : storage->ones};
+    return infer_like_input(problem);
+}
+
+static const opd_slot *const one_input[] = {SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE), NULL};
+static const opd_slot *const many_inputs[] = {
+    SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_REPEATED), NULL};
+static const opd_slot *const outputs[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
+static const opd_attr *const activation_attrs[] = {&activation_attr, &alpha_attr, &beta_attr, NULL};
+static const opd_attr *const sum_attrs[] = {
+    ATTR("scales", OPD_ATTR_FLOATS, .help = "one for each input; all 1 if not set"), NULL};
+
+opd_status add_elementwise_ops(opd_context *context)
+{
+    const opd_schema activation = {.size = sizeof activation,
+                                   .name = "activation",
+                                   .help = "a function of each element",
+                                   .inputs = one_input,
+                                   .outputs = outputs,
+                                   .attrs = activation_attrs,
+                                   .params_size = sizeof(opd_activation_params),
+                                   .infer = infer_activation,
+                                   .feature_name = activation_feature_name};
+    const opd_schema sum = {.size = sizeof sum,
+                            .name = "sum",
+                            .help = "the scaled sum of tensors of one shape",
+                            .inputs = many_inputs,
+                            .outputs = outputs,
+                            .attrs = sum_attrs,
+                            .params_size = sizeof(struct sum_storage),
+                            .infer = infer_sum};
+    TRY(registry_add_op(context, &activation, NULL));
+    return registry_add_op(context, &sum, NULL);
+}
+
+opd_status add_activation_step(struct builder *builder, const opd_activation_params *params,
+                               const struct tensor *input, struct tensor *output,
+                               const char *purpose)
+{
+    struct tensor tensors[] = {*input, *output};
+    struct problem problem =
+        problem_for_step(builder->plan->context, "activation", (void *)params, tensors, 1);
+    problem.features = activation_feature(params->kind);
+    TRY(select_steps(builder, &problem, purpose));
+    *output = tensors[1];
+    return OPD_OK;
+}
+
+opd_status add_sum_step(struct builder *builder, const double *scales, struct tensor *tensors,
+                        int count, struct tensor *output, const char *purpose)
+{
+    opd_sum_params *params = arena_copy(&builder->plan->arena,
+                                        &(opd_sum_params){sizeof *params, scales}, sizeof *params);
+    if (!params)
+        return OPD_OUT_OF_MEMORY;
+    tensors[count] = *output;
+    struct problem problem = problem_for_step(builder->plan->context, "sum", params, tensors, count);
+    TRY(select_steps(builder, &problem, purpose));
+    *output = tensors[count];
+    return OPD_OK;
+}

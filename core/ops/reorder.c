@@ -1,0 +1,84 @@
+/* reorder: another layout, place or data type, by way of the host if no kernel goes straight. */
+#include "builtin.h"
+
+#include <string.h>
+
+static uint64_t features_of(const opd_desc *from, const opd_desc *to)
+{
+    return (from->dtype != to->dtype ? OPD_FEATURE_CAST : 0) |
+           (desc_same_quantization(from, to) ? 0 : OPD_FEATURE_QUANTIZATION) |
+           (from->place || to->place ? OPD_FEATURE_DEVICE : 0) |
+           (from->format || to->format ? OPD_FEATURE_PRIVATE : 0);
+}
+
+static const char *feature_name(int bit)
+{
+    static const char *const names[] = {"casts", "quantization", "devices", "private layouts"};
+    return (size_t)bit < sizeof names / sizeof *names ? names[bit] : NULL;
+}
+
+static opd_status infer(opd_problem *problem)
+{
+    const opd_desc *input = problem->inputs[0];
+    opd_desc *output = problem->outputs[0];
+    if (output->dtype == OPD_INFER_DTYPE)
+        output->dtype = input->dtype;
+    output->rank = input->rank;
+    memcpy(output->dims, input->dims, sizeof output->dims);
+    problem->features = features_of(input, output);
+    return OPD_OK;
+}
+
+struct problem reorder_problem(const opd_context *context, struct tensor *ends)
+{
+    struct problem problem = problem_for_step(context, "reorder", NULL, ends, 1);
+    problem.features = features_of(&ends[0].desc, &ends[1].desc);
+    return problem;
+}
+
+/* The form in plain host memory that every place and private layout can convert to and from. */
+static opd_desc nearest_on_host(const opd_desc *desc)
+{
+    return desc_on_host(desc, desc->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
+}
+
+static bool is_stopover(const opd_desc *special, const opd_desc *other)
+{
+    const opd_desc nearest = nearest_on_host(special);
+    return (special->place || special->format) &&
+           (desc_needs_conversion(other, &nearest) || !desc_same_quantization(other, &nearest));
+}
+
+static opd_status lower(struct builder *builder, struct problem *problem, const char *purpose)
+{
+    const opd_status status = select_kernel(builder, problem, purpose);
+    struct tensor *from = &problem->tensors[0], *to = &problem->tensors[1];
+    const bool leaves = is_stopover(&from->desc, &to->desc);
+    if (status != OPD_DECLINED || problem->key.library ||
+        (!leaves && !is_stopover(&to->desc, &from->desc)))
+        return status;
+
+    struct tensor route[] = {
+        *from, {nearest_on_host(leaves ? &from->desc : &to->desc), .at = {.source = UNPLACED}}, *to};
+    for (int leg = 0; leg < 2; leg++) {
+        struct problem part = reorder_problem(builder->plan->context, route + leg);
+        TRY(select_steps(builder, &part, purpose));
+    }
+    *to = route[2];
+    return OPD_OK;
+}
+
+static const opd_slot *const inputs[] = {SLOT("input", OPD_SLOT_IMAGE), NULL};
+static const opd_slot *const outputs[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
+
+opd_status add_reorder_op(opd_context *context)
+{
+    const opd_schema schema = {.size = sizeof schema,
+                               .name = "reorder",
+                               .help = "the same values in another layout, place or data type",
+                               .inputs = inputs,
+                               .outputs = outputs,
+                               .infer = infer,
+                               .feature_name = feature_name};
+    return registry_add_op(context, &schema, &(struct op_rules){.is_conversion = true, .lower = lower});
+}

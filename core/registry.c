@@ -1,0 +1,238 @@
+#include "registry.h"
+
+#include "axes.h"
+#include "priority.h"
+#include "value.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct op_type *find_op(const opd_context *context, const char *name)
+{
+    FOR_EACH (struct op_type, type, &context->ops)
+        if (strcmp(type->schema.name, name) == 0)
+            return type;
+    return NULL;
+}
+
+const struct op_type *registry_find(const opd_context *context, const char *name)
+{
+    const struct op_type *found = find_op(context, name);
+    if (found)
+        return found;
+    struct suggestion suggestion = {.typed = name};
+    FOR_EACH (const struct op_type, type, &context->ops)
+        suggestion_offer(&suggestion, type->schema.name);
+    set_error(OPD_INVALID_ARGUMENT, "unknown operator '%s'%s", name,
+              suggestion_hint(&suggestion).text);
+    return NULL;
+}
+
+static opd_status import_slots(struct arena *arena, const opd_slot *const *theirs,
+                               struct list *slots, uint32_t *all_flags)
+{
+    for (; *theirs; theirs++) {
+        opd_slot *slot = arena_allocate(arena, sizeof *slot);
+        if (!slot)
+            return OPD_OUT_OF_MEMORY;
+        copy_sized(slot, sizeof *slot, *theirs);
+        if (!slot->name)
+            return invalid("a slot lacks its size or name");
+        *all_flags |= slot->flags;
+        TRY(list_add(slots, arena, slot));
+    }
+    return OPD_OK;
+}
+
+static opd_status import_schema(struct op_type *type, struct arena *arena)
+{
+    uint32_t flags = 0;
+    TRY(import_slots(arena, type->schema.inputs, &type->inputs, &flags));
+    TRY(import_slots(arena, type->schema.outputs, &type->outputs, &flags));
+    if (!type->inputs.count || !type->outputs.count ||
+        type->inputs.count + type->outputs.count > OPD_MAX_SLOTS)
+        return invalid("operator '%s' needs an input, an output, and at most %d slots",
+                       type->schema.name, OPD_MAX_SLOTS);
+    const opd_slot *last = type->inputs.items[type->inputs.count - 1];
+    type->input_capacity =
+        last->flags & OPD_SLOT_REPEATED ? OPD_MAX_SLOTS - type->outputs.count : type->inputs.count;
+
+    TRY(attrs_import(type->schema.attrs, arena, &type->attrs, &type->presets));
+    type->data_format = flags & OPD_SLOT_IMAGE ? type->attrs.count : -1;
+    if (flags & OPD_SLOT_IMAGE)
+        TRY(attrs_import(data_format_attr, arena, &type->attrs, &type->presets));
+    type->filter_format = flags & OPD_SLOT_FILTER ? type->attrs.count : -1;
+    if (flags & OPD_SLOT_FILTER)
+        TRY(attrs_import(filter_format_attr, arena, &type->attrs, &type->presets));
+    return OPD_OK;
+}
+
+opd_status registry_add_op(opd_context *context, const opd_schema *schema,
+                           const struct op_rules *rules)
+{
+    struct op_type *type = arena_allocate(&context->arena, sizeof *type);
+    if (!type)
+        return OPD_OUT_OF_MEMORY;
+    copy_sized(&type->schema, sizeof type->schema, schema);
+    if (!type->schema.name || !type->schema.inputs || !type->schema.outputs || !type->schema.infer)
+        return invalid("a schema lacks its size, name, inputs, outputs or infer");
+    if (find_op(context, type->schema.name))
+        return invalid("there is already an operator '%s'", type->schema.name);
+    if (rules)
+        type->rules = *rules;
+    TRY(import_schema(type, &context->arena));
+    return list_add(&context->ops, &context->arena, type);
+}
+
+static bool has_namesake(const struct list *kernels, const struct kernel *kernel, bool in_any_op)
+{
+    FOR_EACH (const struct kernel, other, kernels)
+        if (other->backend == kernel->backend &&
+            strcmp(other->public.name, kernel->public.name) == 0 &&
+            (in_any_op || strcmp(other->public.op, kernel->public.op) == 0))
+            return true;
+    return false;
+}
+
+opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel)
+{
+    opd_context *context = backend->context;
+    struct kernel *ours = arena_allocate(&context->arena, sizeof *ours);
+    if (!ours)
+        return OPD_OUT_OF_MEMORY;
+    ours->backend = backend;
+    opd_kernel *copy = &ours->public;
+    copy_sized(copy, sizeof *copy, kernel);
+    if (!copy->op || !copy->name || !copy->execute)
+        return invalid("a kernel lacks its size, op, name or execute");
+    if (copy->layout == OPD_PRIVATE || (unsigned)copy->layout > OPD_ANY)
+        return invalid("kernel '%s': for a private layout, register OPD_ANY and set it in query",
+                       copy->name);
+    if (has_namesake(&context->kernels, ours, false))
+        return invalid("%s has two kernels named '%s'", copy->op, copy->name);
+    if (!copy->dtypes)
+        copy->dtypes = OPD_DTYPE_BIT(OPD_F32);
+    return list_add(&context->kernels, &context->arena, ours);
+}
+
+static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
+{
+    const opd_kernel *public = &kernel->public;
+    struct op_type *type = (struct op_type *)registry_find(context, public->op);
+    if (!type) {
+        warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name, public->name,
+             opd_last_error());
+        return OPD_OK;
+    }
+    kernel->info = (opd_kernel_info){
+        .size = sizeof(opd_kernel_info),
+        .backend = kernel->backend->info.name,
+        .name = public->name,
+        .dtypes = public->dtypes,
+        .layout = public->layout,
+        .place = public->place ? public->place->name : "host",
+        .features = arena_print(&context->arena, "%s", features_label(type, public->features).text)};
+    kernel->public.features |= type->rules.implied_features;
+    return list_add(&type->kernels, &context->arena, kernel);
+}
+
+static opd_status inherit_kernels(opd_context *context, struct op_type *type)
+{
+    const char *general = type->schema.special_case_of;
+    FOR_EACH (const struct kernel, kernel, &context->kernels)
+        if (general && kernel->info.size && strcmp(kernel->public.op, general) == 0 &&
+            !has_namesake(&type->kernels, kernel, true))
+            TRY(list_add(&type->kernels, &context->arena, kernel));
+    return OPD_OK;
+}
+
+static opd_status describe(struct arena *arena, struct op_type *type)
+{
+    struct list ordered = {0}, infos = {0};
+    FOR_EACH (const struct preference, preference, &type->order)
+        FOR_EACH (const struct kernel, kernel, &type->kernels)
+            if (preference_covers(preference, kernel) && !has_namesake(&ordered, kernel, true)) {
+                TRY(list_add(&ordered, arena, kernel));
+                TRY(list_add(&infos, arena, &kernel->info));
+            }
+    type->info = (opd_op_info){.size = sizeof(opd_op_info),
+                               .name = type->schema.name,
+                               .help = type->schema.help ? type->schema.help : "",
+                               .inputs = list_items(&type->inputs),
+                               .outputs = list_items(&type->outputs),
+                               .attrs = list_items(&type->attrs),
+                               .kernels = list_items(&infos)};
+    return OPD_OK;
+}
+
+opd_status registry_finish(opd_context *context)
+{
+    FOR_EACH (struct kernel, kernel, &context->kernels)
+        TRY(attach_kernel(context, kernel));
+    FOR_EACH (struct op_type, type, &context->ops) {
+        TRY(inherit_kernels(context, type));
+        TRY(priority_assign(context, type));
+        TRY(describe(&context->arena, type));
+    }
+    priority_check_operators(context);
+    return OPD_OK;
+}
+
+const opd_slot *slot_at(const struct op_type *type, int index)
+{
+    if (index >= type->input_capacity)
+        return type->outputs.items[index - type->input_capacity];
+    return type->inputs.items[index < type->inputs.count ? index : type->inputs.count - 1];
+}
+
+struct label slot_label(const struct op_type *type, int index)
+{
+    const opd_slot *slot = slot_at(type, index);
+    if (slot->flags & OPD_SLOT_REPEATED)
+        return label("%s%d", slot->name, index - (type->inputs.count - 1));
+    return label("%s", slot->name);
+}
+
+/* The N in a name that is STEM followed by N, or -1. */
+static long repetition(const char *name, const char *stem)
+{
+    const size_t length = strlen(stem);
+    if (strncmp(name, stem, length) != 0 || !isdigit((unsigned char)name[length]))
+        return -1;
+    char *end = NULL;
+    const long number = strtol(name + length, &end, 10);
+    return *end ? -1 : number;
+}
+
+int slot_find(const struct op_type *type, const char *name)
+{
+    const int count = type->input_capacity + type->outputs.count;
+    for (int i = 0; i < count; i++) {
+        const opd_slot *slot = slot_at(type, i);
+        if (slot->flags & OPD_SLOT_REPEATED ? repetition(name, slot->name) == i - type->inputs.count + 1
+                                            : strcmp(name, slot->name) == 0)
+            return i;
+    }
+    struct label all = {""};
+    for (int i = 0; i < count; i++)
+        if (i < type->inputs.count || i >= type->input_capacity)
+            label_list_add(&all, slot_label(type, i).text);
+        else if (i == type->input_capacity - 1)
+            append(all.text, sizeof all.text, " to %s", slot_label(type, i).text);
+    set_error(OPD_INVALID_ARGUMENT, "%s: unknown slot '%s'; it has %s", type->schema.name, name,
+              all.text);
+    return -1;
+}
+
+struct label features_label(const struct op_type *type, uint64_t features)
+{
+    struct label names = {""};
+    for (int bit = 0; bit < 64; bit++) {
+        if (!(features >> bit & 1))
+            continue;
+        const char *name = type->schema.feature_name ? type->schema.feature_name(bit) : NULL;
+        label_list_add(&names, name ? name : label("feature %d", bit).text);
+    }
+    return names;
+}

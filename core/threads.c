@@ -1,0 +1,118 @@
+#include "threads.h"
+
+#include "context.h"
+#include "machine.h"
+
+#include <omp.h>
+#include <pthread.h>
+
+static pthread_mutex_t locks[LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+
+/* A child inherits OpenMP's record of its threads but not the threads, and would wait for them
+ * for ever. So once the pool has started, a child works alone. */
+static atomic_bool pool_started, pool_lost;
+
+void lock(enum lock which)
+{
+    pthread_mutex_lock(&locks[which]);
+}
+
+void unlock(enum lock which)
+{
+    pthread_mutex_unlock(&locks[which]);
+}
+
+static void before_fork(void)
+{
+    for (int i = 0; i < LOCK_COUNT; i++)
+        lock(i);
+}
+
+static void after_fork(void)
+{
+    for (int i = 0; i < LOCK_COUNT; i++)
+        unlock(i);
+}
+
+static void after_fork_in_child(void)
+{
+    pool_lost = pool_started;
+    after_fork();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+/* One worker's run of tasks, on a cache line of its own. */
+struct share {
+    _Alignas(ALIGNMENT) _Atomic int64_t next;
+    int64_t end;
+};
+
+struct job {
+    const struct call *call;
+    opd_task *task;
+    const void *arg;
+    struct share *shares;
+    int workers;
+    unsigned fp_mode;
+};
+
+/* A worker does its own share, which keeps it on the same rows from one layer to the next, and
+ * then helps a few neighbours, which evens out slow cores. It takes the caller's floating-point
+ * mode, so a task gives the same bits wherever it runs. */
+static void work(void *context, int worker)
+{
+    enum { SHARES_VISITED = 4 };
+    const struct job *job = context;
+    void *scratch = job->call->worker_scratch + (size_t)worker * job->call->worker_bytes;
+    const unsigned own_mode = fp_mode_get();
+    if (own_mode != job->fp_mode)
+        fp_mode_set(job->fp_mode);
+    for (int i = 0; i < SHARES_VISITED && i < job->workers; i++) {
+        struct share *share = &job->shares[(worker + i) % job->workers];
+        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+            const int64_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
+            if (index < share->end)
+                job->task(job->arg, index, scratch);
+        }
+    }
+    if (own_mode != job->fp_mode)
+        fp_mode_set(own_mode);
+}
+
+static void run_on_openmp(struct job *job, int threads)
+{
+    if (!pool_started)
+        pool_started = true;
+        /* The team is always the whole budget: libgomp ends the threads that a smaller one omits. */
+#pragma omp parallel num_threads(threads)
+    for (int worker = omp_get_thread_num(); worker < job->workers; worker += omp_get_num_threads())
+        work(job, worker);
+}
+
+void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg)
+{
+    const struct call *ours = (const struct call *)call;
+    const opd_options *options = &ours->context->options;
+    const int threads = ours->context->config.threads;
+    const int workers = count < threads ? (int)count : threads;
+    if (workers <= 1 || (pool_lost && !options->run_workers)) {
+        for (int64_t index = 0; index < count; index++)
+            task(arg, index, ours->worker_scratch);
+        return;
+    }
+
+    struct share shares[workers];
+    for (int i = 0; i < workers; i++) {
+        atomic_init(&shares[i].next, count * i / workers);
+        shares[i].end = count * (i + 1) / workers;
+    }
+    struct job job = {ours, task, arg, shares, workers, fp_mode_get()};
+    if (options->run_workers)
+        options->run_workers(options->user, workers, work, &job);
+    else
+        run_on_openmp(&job, threads);
+}

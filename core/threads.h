@@ -1,0 +1,28 @@
+/* The process's locks and its thread pool, both of which survive fork(). */
+#ifndef CORE_THREADS_H
+#define CORE_THREADS_H
+
+#include <opdock/plugin.h>
+
+enum { MAX_THREADS = 1024 };
+
+enum lock {
+    LOCK_LIBRARIES, /* Around libltdl and iniparser, which are not thread-safe. */
+    LOCK_TABLES,    /* Around the plan cache, packings and idle states: a few pointer moves. */
+    LOCK_COUNT
+};
+
+void lock(enum lock which);
+void unlock(enum lock which);
+
+/* An opd_call, with what parallel_for needs behind it. */
+struct call {
+    opd_call public;
+    const opd_context *context;
+    char *worker_scratch;
+    size_t worker_bytes;
+};
+
+void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg);
+
+#endif

@@ -1,0 +1,138 @@
+#include "weights.h"
+
+#include "desc.h"
+#include "place.h"
+#include "threads.h"
+
+#include <string.h>
+
+struct packing {
+    struct packing *next;
+    const opd_place *place;
+    void *memory;
+    char key[];
+};
+
+static opd_status take_data(opd_weights *weights, const char *data, opd_ownership ownership)
+{
+    const struct extent extent = desc_extent(&weights->desc);
+    const size_t bytes = (size_t)(extent.high - extent.low);
+    if (bytes && !data)
+        return invalid("opd_weights_create: data is NULL");
+    if (ownership == OPD_BORROW && (uintptr_t)data % dtype_bytes(weights->desc.dtype))
+        return invalid("opd_weights_create: data is not aligned to its elements");
+    weights->data = data;
+    if (ownership != OPD_BORROW && bytes) {
+        const char *copy = arena_copy(&weights->arena, data + extent.low, bytes);
+        if (!copy)
+            return OPD_OUT_OF_MEMORY;
+        weights->data = copy - extent.low;
+    }
+    return desc_keep_quantization(&weights->desc, &weights->arena);
+}
+
+opd_status opd_weights_create(opd_context *context, const opd_desc *desc, const void *data,
+                              opd_ownership ownership, opd_weights **weights)
+{
+    if (weights)
+        *weights = NULL;
+    if (!context || !weights)
+        return invalid("opd_weights_create: context or weights is NULL");
+    opd_desc checked;
+    TRY(desc_import(&checked, desc, false));
+    if (checked.place || !desc_has_strides(&checked))
+        return invalid("constant weights start in plain host memory, not as %s",
+                       layout_label(&checked).text);
+
+    struct arena arena = {.heap = &context->options};
+    opd_weights *made = arena_allocate(&arena, sizeof *made);
+    if (!made)
+        return OPD_OUT_OF_MEMORY;
+    made->context = context_retain(context);
+    made->arena = arena;
+    made->users = 1;
+    made->references = 1;
+    made->desc = checked;
+    const opd_status status = take_data(made, data, ownership);
+    if (status == OPD_OK)
+        *weights = made;
+    else
+        weights_release(made);
+    return status;
+}
+
+opd_weights *weights_add_user(opd_weights *weights)
+{
+    weights->users++;
+    return weights;
+}
+
+void opd_weights_release(opd_weights *weights)
+{
+    if (!weights || --weights->users > 0)
+        return;
+    cache_forget(&weights->context->cache, weights);
+    weights_release(weights);
+}
+
+opd_weights *weights_retain(opd_weights *weights)
+{
+    weights->references++;
+    return weights;
+}
+
+void weights_release(opd_weights *weights)
+{
+    if (--weights->references > 0)
+        return;
+    opd_context *context = weights->context;
+    for (struct packing *packing = weights->packings, *next = NULL; packing; packing = next) {
+        next = packing->next;
+        place_release(context, packing->place, packing->memory);
+        heap_release(&context->options, packing);
+    }
+    arena_release(&weights->arena);
+    context_release(context);
+}
+
+static void *find_locked(const opd_weights *weights, const char *key)
+{
+    for (const struct packing *packing = weights->packings; packing; packing = packing->next)
+        if (strcmp(packing->key, key) == 0)
+            return packing->memory;
+    return NULL;
+}
+
+void *weights_find_packing(opd_weights *weights, const char *key)
+{
+    lock(LOCK_TABLES);
+    void *memory = find_locked(weights, key);
+    unlock(LOCK_TABLES);
+    return memory;
+}
+
+opd_status weights_add_packing(opd_weights *weights, const char *key, const opd_place *place,
+                               void **memory)
+{
+    const opd_context *context = weights->context;
+    const size_t key_bytes = strlen(key) + 1;
+    struct packing *packing = heap_allocate(&context->options, sizeof *packing + key_bytes);
+    if (!packing) {
+        place_release(context, place, *memory);
+        return OPD_OUT_OF_MEMORY;
+    }
+    lock(LOCK_TABLES);
+    void *earlier = find_locked(weights, key);
+    if (!earlier) {
+        *packing = (struct packing){weights->packings, place, *memory};
+        memcpy(packing->key, key, key_bytes);
+        weights->packings = packing;
+    }
+    unlock(LOCK_TABLES);
+    if (earlier) {
+        heap_release(&context->options, packing);
+        place_release(context, place, *memory);
+        *memory = earlier;
+    }
+    return OPD_OK;
+}

@@ -1,0 +1,25 @@
+dnl OPD_REQUIRE_LIBRARY(PREFIX, LIBRARY, FUNCTION, HEADERS, DEBIAN-PACKAGE)
+dnl For a library without a pkg-config file. Any one of HEADERS will do. Sets PREFIX_LIBS.
+AC_DEFUN([OPD_REQUIRE_LIBRARY], [
+  opd_found=no
+  AC_CHECK_HEADERS([$4], [AC_CHECK_LIB([$2], [$3], [opd_found=yes])
+                          break])
+  AS_IF([test $opd_found = no], [AC_MSG_ERROR([lib$2 or its header is missing (Debian: $5)])])
+  AC_SUBST([$1_LIBS], [-l$2])
+])
+
+dnl OPD_BACKEND(NAME, CONDITIONAL, CHECK)
+dnl Adds --enable-NAME and a row of the summary. CHECK sets $how, or $why_not if something is missing.
+AC_DEFUN([OPD_BACKEND], [
+  AC_ARG_ENABLE(m4_translit([$1], [_], [-]),
+    [AS_HELP_STRING([--disable-]m4_translit([$1], [_], [-]), [leave out the $1 backend])])
+  how= why_not=
+  AS_IF([test "$enable_$1" = no], [why_not="disabled"], [$3])
+  AS_IF([test -z "$why_not"],
+    [DEFAULT_BACKENDS="${DEFAULT_BACKENDS:+$DEFAULT_BACKENDS, }$1"; opd_row="yes  $how"],
+    [test "$enable_$1" = yes], [AC_MSG_ERROR([cannot build $1: $why_not])],
+    [opd_left_out=yes; opd_row="no   $why_not"])
+  opd_summary="$opd_summary
+`printf '  %-16s %s' $1 "$opd_row"`"
+  AM_CONDITIONAL([$2], [test -z "$why_not"])
+])

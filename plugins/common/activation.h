@@ -1,0 +1,10 @@
+/* The activations by their definitions, in double. */
+#ifndef COMMON_ACTIVATION_H
+#define COMMON_ACTIVATION_H
+
+#include <opdock/ops.h>
+
+/* NaN gives NaN. */
+double activate(const opd_activation_params *activation, double x);
+
+#endif

@@ -1,0 +1,30 @@
+/* What follows a convolution, on a block of its output that is still in cache:
+ *
+ *     out = activation(in + bias + residual_weight * residual)
+ */
+#ifndef COMMON_EPILOGUE_H
+#define COMMON_EPILOGUE_H
+
+#include "isa.h"
+
+/* Rows are contiguous, and strides count elements. A NULL term is 0. `in` and `residual` may be
+ * `out` itself. */
+struct epilogue_block {
+    int64_t rows, columns;
+    void *out;
+    const void *in, *bias, *residual;
+    ptrdiff_t out_stride; /* The residual's too. */
+    ptrdiff_t in_stride, bias_stride;
+    bool bias_per_row; /* One value for a whole row, and not one for each column. */
+    double residual_weight;
+    const opd_activation_params *activation; /* NULL: the identity. */
+};
+
+struct epilogue {
+    void (*run)(const struct epilogue_block *block);
+};
+
+ISA_DECLARE(struct epilogue, epilogue_f32);
+extern const struct epilogue epilogue_f64;
+
+#endif

@@ -1,0 +1,84 @@
+#include "epilogue.h"
+#include "vec_math.h"
+
+struct row {
+    float *out;
+    const float *in, *bias, *residual;
+    vec start; /* The bias, if the row has a single one. */
+    vec residual_weight;
+    float alpha, beta;
+};
+
+SPECIALIZED vec load(const float *from, int count)
+{
+    return count == LANES ? vec_load(from) : vec_load_first(from, count);
+}
+
+SPECIALIZED void finish_vector(const struct row *row, int64_t at, int count, opd_activation kind)
+{
+    vec x = row->bias ? load(row->bias + at, count) : row->start;
+    if (row->in)
+        x += load(row->in + at, count);
+    if (row->residual)
+        x = vec_fma(row->residual_weight, load(row->residual + at, count), x);
+    x = vec_activate(x, kind, row->alpha, row->beta);
+    if (count == LANES)
+        vec_store(row->out + at, x);
+    else
+        vec_store_first(row->out + at, x, count);
+}
+
+static const float *row_of(const void *term, int64_t offset)
+{
+    return term ? (const float *)term + offset : NULL;
+}
+
+SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kind)
+{
+    const int64_t columns = b->columns;
+    struct row row = {.start = vec_splat(-0.0F), /* The one value whose sum with any x is x. */
+                      .residual_weight = vec_splat((float)b->residual_weight),
+                      .alpha = b->activation ? (float)b->activation->alpha : 0,
+                      .beta = b->activation ? (float)b->activation->beta : 0};
+    for (int64_t r = 0; r < b->rows; r++) {
+        row.out = (float *)b->out + r * b->out_stride;
+        row.in = row_of(b->in, r * b->in_stride);
+        row.bias = row_of(b->bias, r * b->bias_stride);
+        row.residual = row_of(b->residual, r * b->out_stride);
+        if (row.bias && b->bias_per_row) {
+            row.start = vec_splat(*row.bias);
+            row.bias = NULL;
+        }
+        int64_t at = 0;
+        for (; at + LANES <= columns; at += LANES)
+            finish_vector(&row, at, LANES, kind);
+        if (at < columns)
+            finish_vector(&row, at, (int)((columns - at) % LANES), kind);
+    }
+}
+
+static void run(const struct epilogue_block *block)
+{
+#define CASE(kind) \
+    case kind: \
+        finish_block(block, kind); \
+        break
+
+    switch (block->activation ? block->activation->kind : OPD_IDENTITY) {
+        CASE(OPD_IDENTITY);
+        CASE(OPD_RELU);
+        CASE(OPD_LEAKY_RELU);
+        CASE(OPD_RELU6);
+        CASE(OPD_CLIP);
+        CASE(OPD_SIGMOID);
+        CASE(OPD_TANH);
+        CASE(OPD_ELU);
+        CASE(OPD_GELU);
+        CASE(OPD_GELU_TANH);
+        CASE(OPD_SWISH);
+        CASE(OPD_HARD_SIGMOID);
+        CASE(OPD_HARD_SWISH);
+    }
+}
+
+const struct epilogue ISA_SYMBOL(epilogue_f32) = {run};

@@ -1,0 +1,127 @@
+/* Small arithmetic and control flow that every backend needs. */
+#ifndef COMMON_UTIL_H
+#define COMMON_UTIL_H
+
+#include <opdock/plugin.h>
+
+/* For bodies that become kernels once their constant arguments are folded in. */
+#define SPECIALIZED static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 32")
+
+#define ALL_DTYPES (~0U)
+
+static inline int64_t min64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline int64_t max64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline int64_t clamp64(int64_t value, int64_t low, int64_t high)
+{
+    return max64(low, min64(value, high));
+}
+
+/* For b > 0 and a of either sign. */
+static inline int64_t ceil_div(int64_t a, int64_t b)
+{
+    return a > 0 ? (a + b - 1) / b : a / b;
+}
+
+static inline int64_t round_up(int64_t a, int64_t b)
+{
+    return ceil_div(a, b) * b;
+}
+
+struct range {
+    int64_t begin, end;
+};
+
+static inline int64_t range_size(struct range range)
+{
+    return range.end - range.begin;
+}
+
+/* Part `index` of [0, total) cut into `parts` that differ by at most one. */
+static inline struct range split_evenly(int64_t total, int64_t parts, int64_t index)
+{
+    const int64_t size = total / parts, extra = total % parts;
+    const int64_t begin = index * size + min64(index, extra);
+    return (struct range){begin, begin + size + (index < extra)};
+}
+
+/* The i in [0, count) for which 0 <= start + i * step < limit. */
+static inline struct range range_inside(int64_t start, int64_t step, int64_t count, int64_t limit)
+{
+    const int64_t begin = clamp64(ceil_div(-start, step), 0, count);
+    return (struct range){begin, clamp64(ceil_div(limit - start, step), begin, count)};
+}
+
+/* Takes the fastest digit off a mixed-radix number. */
+static inline int64_t take_digit(int64_t *number, int64_t radix)
+{
+    const int64_t digit = *number % radix;
+    *number /= radix;
+    return digit;
+}
+
+static inline int64_t volume(const int64_t sizes[OPD_AXES])
+{
+    return sizes[OPD_D] * sizes[OPD_H] * sizes[OPD_W];
+}
+
+static inline int64_t element_count(const opd_desc *desc)
+{
+    int64_t count = 1;
+    for (int i = 0; i < desc->rank; i++)
+        count *= desc->dims[i];
+    return count;
+}
+
+static inline size_t element_bytes(opd_dtype dtype)
+{
+    switch (dtype) {
+    case OPD_F64:
+    case OPD_S64:
+        return 8;
+    case OPD_F32:
+    case OPD_S32:
+        return 4;
+    case OPD_F16:
+    case OPD_BF16:
+        return 2;
+    default:
+        return 1;
+    }
+}
+
+/* The offset of (outer, channel, position) in an image or filter of either spatial rank. */
+static inline int64_t image_offset(const opd_desc *desc, int64_t outer, int64_t channel,
+                                   const int64_t position[OPD_AXES])
+{
+    int64_t offset = outer * desc->strides[0] + channel * desc->strides[1];
+    for (int i = 2; i < desc->rank; i++)
+        offset += position[OPD_AXES - desc->rank + i] * desc->strides[i];
+    return offset;
+}
+
+/* The position of the element at `index` in a row-major box. */
+static inline void unravel(int64_t index, const int64_t sizes[OPD_AXES], int64_t position[OPD_AXES])
+{
+    for (int a = OPD_AXES - 1; a >= 0; a--)
+        position[a] = take_digit(&index, sizes[a]);
+}
+
+/* Registers a list that ends with NULL. */
+static inline opd_status add_kernels(opd_backend *self, const opd_kernel *const *kernels)
+{
+    opd_status status = OPD_OK;
+    for (; status == OPD_OK && *kernels; kernels++)
+        status = self->host->add_kernel(self, *kernels);
+    return status;
+}
+
+#endif

@@ -1,0 +1,13 @@
+/* Depthwise convolution in NHWC, with the channels across the lanes of a vector. */
+#include "forward.h"
+#include "micro.h"
+
+#include <stdio.h>
+
+static opd_status start(opd_backend *self)
+{
+    snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(depthwise_micro, self->isa)->name);
+    return self->host->add_kernel(self, &forward_kernel);
+}
+
+OPD_PLUGIN(.version = OPD_VERSION, .start = start);

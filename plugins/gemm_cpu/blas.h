@@ -1,0 +1,34 @@
+/* Matrix products that stay on the calling thread, whichever flavour of OpenBLAS is installed. */
+#ifndef GEMM_CPU_BLAS_H
+#define GEMM_CPU_BLAS_H
+
+#include <opdock/opdock.h>
+
+/* Every size and stride must be at most this. */
+#define BLAS_MAX_SIZE INT32_MAX
+
+/* Row-major, with `stride` elements between rows. */
+struct matrix {
+    const void *data;
+    int64_t stride;
+    bool transposed; /* Use the transpose of what is stored. */
+};
+
+/* c[m, n] (+)= a[m, k] b[k, n], in f32 or f64. */
+struct product {
+    opd_dtype dtype;
+    int64_t m, n, k;
+    struct matrix a, b;
+    void *c;
+    int64_t c_stride;
+    bool accumulate;
+};
+
+/* Products go between these two, which any number of threads may be between at once. */
+void blas_enter(void);
+void blas_leave(void);
+void blas_multiply(const struct product *product);
+
+void blas_describe(char *text, size_t capacity);
+
+#endif

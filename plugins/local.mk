@@ -1,0 +1,90 @@
+# A module links nothing of the core's, and an undefined symbol stops the link, not a later call.
+MODULE_LDFLAGS = -module -avoid-version -shared -Wl,-z,now -Wl,-z,defs
+PLUGIN_CPPFLAGS = $(AM_CPPFLAGS)
+
+# Each *_vec.c is built as one library for each instruction set.
+FOR_BASELINE = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline
+FOR_AVX2 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2 $(AVX2_CFLAGS)
+FOR_AVX512 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512 $(AVX512_CFLAGS)
+
+plugins_libcommon_baseline_la_SOURCES = plugins/common/epilogue_vec.c
+plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
+plugins_libcommon_avx2_la_SOURCES = plugins/common/epilogue_vec.c
+plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
+plugins_libcommon_avx512_la_SOURCES = plugins/common/epilogue_vec.c
+plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
+plugins_libdepthwise_baseline_la_SOURCES = plugins/depthwise_simd/micro_vec.c
+plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE)
+plugins_libdepthwise_avx2_la_SOURCES = plugins/depthwise_simd/micro_vec.c
+plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2)
+plugins_libdepthwise_avx512_la_SOURCES = plugins/depthwise_simd/micro_vec.c
+plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512)
+plugins_libtensor_baseline_la_SOURCES = plugins/tensor_simd/micro_vec.c
+plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
+plugins_libtensor_avx2_la_SOURCES = plugins/tensor_simd/micro_vec.c
+plugins_libtensor_avx2_la_CFLAGS = $(FOR_AVX2)
+plugins_libtensor_avx512_la_SOURCES = plugins/tensor_simd/micro_vec.c
+plugins_libtensor_avx512_la_CFLAGS = $(FOR_AVX512)
+
+COMMON_VARIANTS = plugins/libcommon_baseline.la
+DEPTHWISE_VARIANTS = plugins/libdepthwise_baseline.la
+TENSOR_VARIANTS = plugins/libtensor_baseline.la
+if X86_64
+PLUGIN_CPPFLAGS += -DHAVE_X86_VARIANTS
+COMMON_VARIANTS += plugins/libcommon_avx2.la plugins/libcommon_avx512.la
+DEPTHWISE_VARIANTS += plugins/libdepthwise_avx2.la plugins/libdepthwise_avx512.la
+TENSOR_VARIANTS += plugins/libtensor_avx2.la plugins/libtensor_avx512.la
+endif
+
+noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
+plugins_libcommon_la_SOURCES = \
+	plugins/common/activation.c plugins/common/activation.h plugins/common/epilogue.h \
+	plugins/common/epilogue_f64.c plugins/common/isa.h plugins/common/util.h \
+	plugins/common/vec.h plugins/common/vec_math.h
+plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
+
+DEPTHWISE_FILES = \
+	plugins/depthwise_simd/forward.c plugins/depthwise_simd/forward.h \
+	plugins/depthwise_simd/grid.h plugins/depthwise_simd/micro.h plugins/depthwise_simd/plugin.c
+if DEPTHWISE_SIMD
+noinst_LTLIBRARIES += $(DEPTHWISE_VARIANTS)
+pkglib_LTLIBRARIES += plugins/depthwise_simd.la
+endif
+plugins_depthwise_simd_la_SOURCES = $(DEPTHWISE_FILES)
+plugins_depthwise_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
+plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
+
+TENSOR_FILES = \
+	plugins/tensor_simd/elementwise.c plugins/tensor_simd/kernels.h plugins/tensor_simd/micro.h \
+	plugins/tensor_simd/nest.c plugins/tensor_simd/nest.h plugins/tensor_simd/plugin.c \
+	plugins/tensor_simd/reorder.c
+if TENSOR_SIMD
+noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
+pkglib_LTLIBRARIES += plugins/tensor_simd.la
+endif
+plugins_tensor_simd_la_SOURCES = $(TENSOR_FILES)
+plugins_tensor_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_tensor_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
+plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
+
+if GEMM_CPU
+pkglib_LTLIBRARIES += plugins/gemm_cpu.la
+endif
+plugins_gemm_cpu_la_SOURCES = \
+	plugins/gemm_cpu/blas.c plugins/gemm_cpu/blas.h plugins/gemm_cpu/forward.c \
+	plugins/gemm_cpu/forward.h plugins/gemm_cpu/im2col.c plugins/gemm_cpu/im2col.h \
+	plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c plugins/gemm_cpu/tiling.h
+plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_gemm_cpu_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
+plugins_gemm_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
+plugins_gemm_cpu_la_LIBADD = plugins/libcommon.la $(OPENBLAS_LIBS)
+
+if REFERENCE
+pkglib_LTLIBRARIES += plugins/reference.la
+endif
+plugins_reference_la_SOURCES = \
+	plugins/reference/conv.c plugins/reference/element.c plugins/reference/elementwise.c \
+	plugins/reference/plugin.c plugins/reference/reference.h
+plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
+plugins_reference_la_LIBADD = plugins/libcommon.la

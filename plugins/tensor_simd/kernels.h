@@ -1,0 +1,8 @@
+#ifndef TENSOR_SIMD_KERNELS_H
+#define TENSOR_SIMD_KERNELS_H
+
+#include <opdock/plugin.h>
+
+extern const opd_kernel reorder_kernel, activation_kernel, sum_kernel;
+
+#endif

@@ -1,0 +1,32 @@
+/* The fewest loops that visit tensors of one shape together, in the output's memory order. */
+#ifndef TENSOR_SIMD_NEST_H
+#define TENSOR_SIMD_NEST_H
+
+#include "../common/util.h"
+
+struct loop {
+    int64_t count;
+    int64_t block; /* How many of its iterations a task does. */
+    int64_t strides[OPD_MAX_SLOTS]; /* The inputs', then the output's. */
+};
+
+/* loops[0] is innermost. A task does a block of loops 0 and 1, which always exist. */
+struct nest {
+    int depth, tensors;
+    struct loop loops[OPD_MAX_RANK];
+};
+
+/* For a setup with one output. The blocks suit a pass that streams through memory. */
+void nest_build(struct nest *nest, const opd_setup *setup);
+/* Cuts loops 0 and 1 into blocks of about this many iterations, at most `longest` along loop 0. */
+void nest_block(struct nest *nest, int64_t longest, int64_t area);
+int64_t nest_tasks(const struct nest *nest);
+
+struct patch {
+    int64_t columns, rows;          /* Iterations of loops 0 and 1. */
+    int64_t offsets[OPD_MAX_SLOTS]; /* Of the first element. */
+};
+
+void nest_patch(const struct nest *nest, int64_t task, struct patch *patch);
+
+#endif
