@@ -51,26 +51,22 @@ struct share {
     int64_t end;
 };
 
+/* One cache line, as every line that a worker has to fetch from the caller's core delays it. */
 struct job {
-    const struct call *call;
-    opd_task *task;
-    const void *arg;
-    struct share *shares;
+    _Alignas(ALIGNMENT) opd_task *task;
+    const void *arg, *tensors;
+    char *scratch;
+    size_t scratch_bytes;
+    struct share *shares; /* NULL if each worker has just one task. */
     int workers;
     unsigned fp_mode;
 };
 
 /* A worker does its own share, which keeps it on the same rows from one layer to the next, and
- * then helps a few neighbours, which evens out slow cores. It takes the caller's floating-point
- * mode, so a task gives the same bits wherever it runs. */
-static void work(void *context, int worker)
+ * then helps a few neighbours, which evens out slow cores. */
+static void work_on_shares(const struct job *job, int worker, void *scratch)
 {
     enum { SHARES_VISITED = 4 };
-    const struct job *job = context;
-    void *scratch = job->call->worker_scratch + (size_t)worker * job->call->worker_bytes;
-    const unsigned own_mode = fp_mode_get();
-    if (own_mode != job->fp_mode)
-        fp_mode_set(job->fp_mode);
     for (int i = 0; i < SHARES_VISITED && i < job->workers; i++) {
         struct share *share = &job->shares[(worker + i) % job->workers];
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
@@ -79,6 +75,22 @@ static void work(void *context, int worker)
                 job->task(job->arg, index, scratch);
         }
     }
+}
+
+/* Takes on the caller's floating-point mode, so that a task gives the same bits wherever it runs. */
+static void work(void *context, int worker)
+{
+    const struct job *job = context;
+    __builtin_prefetch(job->arg);
+    __builtin_prefetch(job->tensors);
+    void *scratch = job->scratch ? job->scratch + (size_t)worker * job->scratch_bytes : NULL;
+    const unsigned own_mode = fp_mode_get();
+    if (own_mode != job->fp_mode)
+        fp_mode_set(job->fp_mode);
+    if (job->shares)
+        work_on_shares(job, worker, scratch);
+    else
+        job->task(job->arg, worker, scratch);
     if (own_mode != job->fp_mode)
         fp_mode_set(own_mode);
 }
@@ -106,11 +118,12 @@ void parallel_for(const opd_call *call, int64_t count, opd_task *task, const voi
     }
 
     struct share shares[workers];
-    for (int i = 0; i < workers; i++) {
+    for (int i = 0; count > workers && i < workers; i++) {
         atomic_init(&shares[i].next, count * i / workers);
         shares[i].end = count * (i + 1) / workers;
     }
-    struct job job = {ours, task, arg, shares, workers, fp_mode_get()};
+    struct job job = {.task = task, .arg = arg, .tensors = call->inputs, .scratch = ours->worker_scratch, .scratch_bytes = ours->worker_bytes,
+ .shares = count > workers ? shares : NULL, .workers = workers, .fp_mode = fp_mode_get()};
     if (options->run_workers)
         options->run_workers(options->user, workers, work, &job);
     else

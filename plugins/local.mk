@@ -13,11 +13,12 @@ plugins_libcommon_avx2_la_SOURCES = plugins/common/epilogue_vec.c
 plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libcommon_avx512_la_SOURCES = plugins/common/epilogue_vec.c
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
-plugins_libdepthwise_baseline_la_SOURCES = plugins/depthwise_simd/micro_vec.c
+DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c
+plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE)
-plugins_libdepthwise_avx2_la_SOURCES = plugins/depthwise_simd/micro_vec.c
+plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2)
-plugins_libdepthwise_avx512_la_SOURCES = plugins/depthwise_simd/micro_vec.c
+plugins_libdepthwise_avx512_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512)
 plugins_libtensor_baseline_la_SOURCES = plugins/tensor_simd/micro_vec.c
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
@@ -45,7 +46,9 @@ plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 
 DEPTHWISE_FILES = \
 	plugins/depthwise_simd/forward.c plugins/depthwise_simd/forward.h \
-	plugins/depthwise_simd/grid.h plugins/depthwise_simd/micro.h plugins/depthwise_simd/plugin.c
+	plugins/depthwise_simd/grid.h plugins/depthwise_simd/plugin.c \
+	plugins/depthwise_simd/schedule.c plugins/depthwise_simd/schedule.h \
+	plugins/depthwise_simd/stage.h plugins/depthwise_simd/strip.h
 if DEPTHWISE_SIMD
 noinst_LTLIBRARIES += $(DEPTHWISE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/depthwise_simd.la

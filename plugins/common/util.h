@@ -10,6 +10,8 @@
 
 #define ALL_DTYPES (~0U)
 
+enum { LINE_FLOATS = 16 }; /* In a cache line, and in the widest vector. */
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -113,6 +115,13 @@ static inline void unravel(int64_t index, const int64_t sizes[OPD_AXES], int64_t
 {
     for (int a = OPD_AXES - 1; a >= 0; a--)
         position[a] = take_digit(&index, sizes[a]);
+}
+
+/* How many threads are worth waking for this many multiply-adds. */
+static inline int64_t useful_threads(double products, int threads)
+{
+    const double worth = products / 100000;
+    return worth < threads ? max64(1, (int64_t)worth) : threads;
 }
 
 /* Registers a list that ends with NULL. */

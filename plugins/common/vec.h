@@ -202,8 +202,48 @@ SPECIALIZED void vec_transpose_quads(vec rows[4])
     rows[3] = SHUFFLE_QUADS(high01, high23, 2, 3, LANES + 2, LANES + 3);
 }
 
+/* sum + a * b, in the sum's own register. Left to choose among x86's three forms of FMA, GCC
+ * shuffles a tile's sums between registers and loads operands several times over. */
+SPECIALIZED vec vec_accumulate(vec sum, vec a, vec b)
+{
+#if defined(VEC_AVX2) || defined(VEC_AVX512)
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vec_fma(a, b, sum);
+#endif
+}
+
 /* Hides where a pointer came from. Without this, the compiler turns a walk along a row into a
  * table of offsets, runs out of registers, and loads each offset from the stack. */
 #define FORGET_ORIGIN(pointer) __asm__("" : "+r"(pointer))
+
+/* Addresses a fixed step apart, visited in order. x86 can add 1, 2 or 3 steps to a base within
+ * the instruction that uses the address, so only every fourth takes an instruction of its own. */
+struct walk {
+    const char *base;
+    ptrdiff_t step, three_steps; /* In bytes. */
+};
+
+SPECIALIZED struct walk walk_by(ptrdiff_t bytes)
+{
+    return (struct walk){.step = bytes, .three_steps = 3 * bytes};
+}
+
+SPECIALIZED void walk_start(struct walk *walk, const void *base)
+{
+    walk->base = base;
+    __asm__("" : "+r"(walk->base), "+r"(walk->step), "+r"(walk->three_steps));
+}
+
+/* For i = 0, 1, 2... in turn, each a constant. */
+SPECIALIZED const float *walk_at(struct walk *walk, int i)
+{
+    if (i % 4)
+        __asm__("" : "+r"(walk->base), "+r"(walk->step));
+    else if (i)
+        walk_start(walk, walk->base + 4 * walk->step);
+    return (const float *)(walk->base + (i % 4 == 3 ? walk->three_steps : i % 4 * walk->step));
+}
 
 #endif

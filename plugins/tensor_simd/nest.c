@@ -45,9 +45,8 @@ void nest_build(struct nest *nest, const opd_setup *setup)
 
 static int64_t even_block(int64_t count, int64_t longest)
 {
-    enum { CACHE_LINE_FLOATS = 16 };
     const int64_t block = ceil_div(count, ceil_div(count, longest));
-    return min64(count, block < CACHE_LINE_FLOATS ? block : round_up(block, CACHE_LINE_FLOATS));
+    return min64(count, block < LINE_FLOATS ? block : round_up(block, LINE_FLOATS));
 }
 
 void nest_block(struct nest *nest, int64_t longest, int64_t area)

@@ -1,0 +1,41 @@
+/* Decides the shape of the tiles, the order in which they are visited, and the threads' tasks. */
+#ifndef DEPTHWISE_SIMD_SCHEDULE_H
+#define DEPTHWISE_SIMD_SCHEDULE_H
+
+#include "grid.h"
+#include "strip.h"
+
+/* The output is cut into blocks of rows, columns and channels. Within a block:
+ *
+ *     down: 1 4 7    keeps the rows that tiles share in the first-level cache.
+ *           2 5 8
+ *           3 6 9
+ *
+ *   across: 1 2 3    reads and writes memory in order, which is all that matters when a small
+ *           4 5 6    filter meets tensors that are too large for the caches.
+ *           7 8 9
+ */
+struct schedule {
+    struct axis down, across;
+    bool goes_across;
+    bool prefetches_input, prefetches_output;
+    int vectors, width; /* Of the widest tile. */
+    int64_t row_parts, column_parts, channel_parts; /* The first two, of each phase. */
+    int64_t blocks, tasks;
+    strip_kernel *kernels[MAX_TILE_WIDTH][EDGE_KINDS]; /* By width - 1. */
+};
+
+void schedule_make(struct schedule *schedule, const opd_conv_params *p,
+                   const struct strip_kernels *kernels, bool stages_input, int threads);
+
+struct block {
+    int64_t image;
+    struct segment rows, columns; /* Either may be empty. */
+    struct range channels;        /* Starts on a cache line, and has at least one or all there are. */
+};
+
+struct block schedule_block(const struct schedule *schedule, const opd_conv_params *p, int64_t index);
+/* No block has more rows, columns or channels than this one. */
+struct block schedule_bounds(const struct schedule *schedule, const opd_conv_params *p);
+
+#endif

@@ -1,0 +1,27 @@
+/* Copies a block of the input to scratch, as the output's channels see it. After that, a depth
+ * multiplier, relu_before and too few channels for a vector are all the ordinary case. */
+#ifndef DEPTHWISE_SIMD_STAGE_H
+#define DEPTHWISE_SIMD_STAGE_H
+
+#include "../common/isa.h"
+#include "../common/util.h"
+
+/* Strides count floats. */
+struct staging {
+    const float *from; /* At channel 0 of the first pixel. */
+    ptrdiff_t from_row, from_column;
+    int64_t rows, columns, in_channels;
+    struct range channels; /* Of the output: channel c takes input channel c / multiplier. */
+    int64_t multiplier;
+    bool relu;
+    float *to;
+    ptrdiff_t to_column; /* Room for whole vectors. Rows follow each other with no gap. */
+};
+
+struct stager {
+    void (*run)(const struct staging *staging);
+};
+
+ISA_DECLARE(struct stager, stager);
+
+#endif

@@ -1,0 +1,63 @@
+/* The microkernels. One computes a tile, a few neighbouring outputs of one row over a range of
+ * channels, and then steps on, down or across, to the next tile of its strip. They know only
+ * channels-last pixels with no dilation. Strides count floats. */
+#ifndef DEPTHWISE_SIMD_STRIP_H
+#define DEPTHWISE_SIMD_STRIP_H
+
+#include "../common/isa.h"
+#include "../common/util.h"
+
+enum { MAX_TILE_WIDTH = 12 };
+
+/* For each cache line of a tile's channels, from channel c, prefetches one line for each column:
+ * `offset` + c * `spread` + column * `step` bytes from the tile's start. */
+struct lookahead {
+    ptrdiff_t offset, spread, step; /* A step of 0 turns it off. */
+};
+
+struct strip {
+    /* The first tile's first tap that is in a real row. Its column may lie in the padding. */
+    const float *input;
+    ptrdiff_t in_row, in_column;
+    int64_t rows;              /* Of the filter, leaving out those that meet only padding. */
+    struct range real_columns; /* Counted from `input`. The others are not read. */
+
+    float *output;
+    ptrdiff_t out_column;
+    int64_t tiles;
+    ptrdiff_t in_advance, out_advance; /* From one tile to the next. */
+
+    int64_t channels; /* Whole groups of vectors. */
+    const float *filter;    /* [group][row][tap][vector][lane], at the first of `rows`. */
+    ptrdiff_t filter_group; /* From one group to the next. */
+    const float *bias;
+
+    int64_t taps, stride; /* Across. */
+    enum clamping { CLAMP_NOTHING, CLAMP_BELOW, CLAMP_BOTH } clamping;
+    float low, high;
+    struct lookahead in_ahead, out_ahead; /* The second only along with the first. */
+};
+
+typedef void strip_kernel(const struct strip *strip);
+
+/* Which of a tile's columns are padding. LEFT, RIGHT and BOTH mean exactly taps / 2 of them, as
+ * the usual "same" padding gives, and have that compiled in. */
+enum edge { INNER, LEFT, RIGHT, BOTH, MASKED, EDGE_KINDS };
+
+struct tile_shape {
+    int vectors;          /* In a group: 1 or 2. */
+    int64_t taps, stride; /* In a kernel's own shape, 0 means any. */
+    enum edge edge;
+    int width;
+};
+
+struct strip_kernels {
+    const char *name;
+    int lanes;
+    /* The most specialized kernel for the shape; NULL if it is too wide or has too many vectors. */
+    strip_kernel *(*pick)(struct tile_shape shape);
+};
+
+ISA_DECLARE(struct strip_kernels, strip_kernels);
+
+#endif

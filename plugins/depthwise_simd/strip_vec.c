@@ -1,0 +1,282 @@
+/* A tile's sums stay in registers. For each row of the filter, a few weights join them, and each
+ * input is loaded once and added to every sum that it reaches:
+ *
+ *     input    x0  x1  x2  x3  x4
+ *     sum 0    w0  w1  w2
+ *     sum 1        w0  w1  w2
+ *     sum 2            w0  w1  w2
+ *
+ * Two FMA units with a latency of four need eight independent sums just to keep up, and reach
+ * their peak only from about ten. With 16 registers, that leaves room for three to five weights. */
+#include "strip.h"
+
+#include "../common/vec.h"
+
+typedef vec tile[MAX_TILE_WIDTH]; /* [vector][column] */
+
+enum { MAX_CHUNK = 5, MASK_BITS = 63, FLOAT = sizeof(float) };
+
+SPECIALIZED int chunk_taps(struct tile_shape shape)
+{
+    const int room = 15 - shape.vectors * shape.width;
+    return shape.taps == MAX_CHUNK && room >= MAX_CHUNK ? MAX_CHUNK : room > 3 ? 4 : 3;
+}
+
+SPECIALIZED ptrdiff_t group_floats(struct tile_shape shape)
+{
+    return (ptrdiff_t)shape.vectors * LANES;
+}
+
+SPECIALIZED uint64_t low_bits(int64_t count)
+{
+    return (UINT64_C(1) << clamp64(count, 0, MASK_BITS)) - 1;
+}
+
+/* Bit j says whether column j is real. For all but MASKED it is a constant. */
+SPECIALIZED uint64_t real_columns(const struct strip *s, struct tile_shape shape)
+{
+    if (shape.edge == MASKED)
+        return low_bits(s->real_columns.end) & ~low_bits(s->real_columns.begin);
+    const int64_t span = (shape.width - 1) * shape.stride + shape.taps;
+    const uint64_t left = shape.edge == LEFT || shape.edge == BOTH ? low_bits(shape.taps / 2) : 0;
+    return ~left & low_bits(shape.edge == RIGHT || shape.edge == BOTH ? span - shape.taps / 2 : span);
+}
+
+/* One row of the filter, from some tap on. */
+struct filter_row {
+    const float *input, *weights;
+    uint64_t real;
+};
+
+SPECIALIZED void add_chunk(vec *sums, struct walk *columns, struct filter_row row, ptrdiff_t vector,
+                           int taps, struct tile_shape shape)
+{
+    vec weights[MAX_CHUNK];
+    UNROLL
+    for (int k = 0; k < taps; k++)
+        weights[k] = vec_load(row.weights + k * group_floats(shape) + vector * LANES);
+    walk_start(columns, row.input);
+    UNROLL
+    for (int j = 0; j < (shape.width - 1) * shape.stride + taps; j++) {
+        const float *column = walk_at(columns, j);
+        if (shape.edge != INNER && __builtin_expect(!(row.real >> j & 1), 0))
+            continue;
+        const vec x = vec_load(column + vector * LANES);
+        UNROLL
+        for (int k = j % (int)shape.stride; k < taps; k += (int)shape.stride) {
+            const int t = (j - k) / (int)shape.stride;
+            if (k <= j && t < shape.width)
+                sums[t] = vec_accumulate(sums[t], x, weights[k]);
+        }
+    }
+}
+
+SPECIALIZED void add_taps(tile sums, struct walk *columns, struct filter_row row, int taps, struct tile_shape shape)
+{
+    add_chunk(sums, columns, row, 0, taps, shape);
+    if (shape.vectors == 2)
+        add_chunk(sums + shape.width, columns, row, 1, taps, shape);
+}
+
+SPECIALIZED void add_row_by_chunks(tile sums, const struct strip *s, struct walk *columns,
+                                   struct filter_row row, struct tile_shape shape)
+{
+    const int chunk = chunk_taps(shape);
+    int64_t left = shape.taps ? shape.taps : s->taps;
+    for (; left >= chunk; left -= chunk) {
+        add_taps(sums, columns, row, chunk, shape);
+        row.input += chunk * s->in_column;
+        row.weights += chunk * group_floats(shape);
+        row.real >>= chunk;
+    }
+    if (left == 1)
+        add_taps(sums, columns, row, 1, shape);
+    else if (left == 2)
+        add_taps(sums, columns, row, 2, shape);
+    else if (left == 3)
+        add_taps(sums, columns, row, 3, shape);
+}
+
+/* For any stride and any number of taps, at the price of a load for each product. */
+SPECIALIZED void add_row_by_taps(tile sums, const struct strip *s, struct filter_row row, struct tile_shape shape)
+{
+    const struct range real = s->real_columns;
+    for (int64_t k = 0; k < s->taps; k++) {
+        const vec weight = vec_load(row.weights + k * LANES);
+        UNROLL
+        for (int t = 0; t < shape.width; t++) {
+            const int64_t j = k + t * s->stride;
+            if (shape.edge == INNER || (j >= real.begin && j < real.end))
+                sums[t] = vec_fma(vec_load(row.input + j * s->in_column), weight, sums[t]);
+        }
+    }
+}
+
+SPECIALIZED void add_rows(tile sums, const struct strip *s, struct walk *columns, struct filter_row row,
+                          bool three_rows, struct tile_shape shape)
+{
+    const ptrdiff_t weights_per_row = (shape.taps ? shape.taps : s->taps) * group_floats(shape);
+    if (three_rows) {
+        UNROLL
+        for (int y = 0; y < 3; y++, row.input += s->in_row, row.weights += weights_per_row) {
+            FORGET_ORIGIN(row.input);
+            add_row_by_chunks(sums, s, columns, row, shape);
+        }
+        return;
+    }
+    for (int64_t y = s->rows; y > 0; y--, row.input += s->in_row, row.weights += weights_per_row)
+        if (shape.stride)
+            add_row_by_chunks(sums, s, columns, row, shape);
+        else
+            add_row_by_taps(sums, s, row, shape);
+}
+
+SPECIALIZED void store_tile(tile sums, const struct strip *s, float *output, struct tile_shape shape)
+{
+    if (s->clamping != CLAMP_NOTHING) {
+        /* Or the bounds are hoisted out of the loops, into registers that the sums need. */
+        __asm__ volatile("" : "+r"(s));
+        UNROLL
+        for (int i = 0; i < shape.vectors * shape.width; i++)
+            sums[i] = vec_at_least(sums[i], vec_splat(s->low));
+        if (s->clamping == CLAMP_BOTH) {
+            UNROLL
+            for (int i = 0; i < shape.vectors * shape.width; i++)
+                sums[i] = vec_at_most(sums[i], vec_splat(s->high));
+        }
+    }
+    struct walk columns = walk_by(s->out_column * FLOAT);
+    walk_start(&columns, output);
+    UNROLL
+    for (int t = 0; t < shape.width; t++) {
+        float *column = (float *)walk_at(&columns, t);
+        vec_store(column, sums[t]);
+        if (shape.vectors == 2)
+            vec_store(column + LANES, sums[shape.width + t]);
+    }
+}
+
+SPECIALIZED void look_ahead(const struct lookahead *ahead, const float *tile_start, int64_t c, int columns)
+{
+    struct walk lines = walk_by(ahead->step);
+    walk_start(&lines, (const char *)tile_start + ahead->offset + c * ahead->spread);
+    UNROLL
+    for (int j = 0; j < columns; j++)
+        __builtin_prefetch(walk_at(&lines, j));
+}
+
+/* Where a line of channels takes several groups, the first prefetches input and the last output. */
+SPECIALIZED void prefetch(const struct strip *s, const float *input, const float *output, int64_t c, struct tile_shape shape)
+{
+    const int64_t in_line = c & (LINE_FLOATS - group_floats(shape));
+    __asm__ volatile("" : "+r"(s)); /* As in store_tile. */
+    if (in_line == 0) {
+        UNROLL
+        for (int y = 0; y < shape.stride; y++)
+            look_ahead(&s->in_ahead, input + y * s->in_row, c, shape.width * (int)shape.stride);
+    }
+    if (in_line == LINE_FLOATS - group_floats(shape) && s->out_ahead.step)
+        look_ahead(&s->out_ahead, output, c - in_line, shape.width);
+}
+
+SPECIALIZED void run_tiles(const struct strip *s, bool three_rows, struct tile_shape shape)
+{
+    const uint64_t real = real_columns(s, shape);
+    struct walk columns = walk_by(s->in_column * FLOAT);
+    const float *input = s->input;
+    float *output = s->output;
+    for (int64_t n = s->tiles; n > 0; n--, input += s->in_advance, output += s->out_advance) {
+        const float *weights = s->filter;
+        int64_t c = 0;
+        do {
+            if (s->in_ahead.step)
+                prefetch(s, input, output, c, shape);
+            tile sums;
+            UNROLL
+            for (ptrdiff_t i = 0; i < (ptrdiff_t)shape.vectors * shape.width; i++)
+                sums[i] = vec_load(s->bias + c + i / shape.width * LANES);
+            add_rows(sums, s, &columns, (struct filter_row){input + c, weights, real}, three_rows, shape);
+            store_tile(sums, s, output + c, shape);
+            weights += s->filter_group;
+            c += group_floats(shape);
+            FORGET_ORIGIN(c);
+        } while (c < s->channels);
+    }
+}
+
+SPECIALIZED void run_strip(const struct strip *s, struct tile_shape shape)
+{
+    if (shape.taps == 3 && s->rows == 3)
+        run_tiles(s, true, shape);
+    else
+        run_tiles(s, false, shape);
+}
+
+/* The shapes that get a kernel, as X(vectors, taps, stride, edge, width), the most specialized
+ * first. A row is cut into even tiles, so the narrow ones occur only in narrow images, and those
+ * make do with the general kernels. */
+/* clang-format off */
+#define WIDTHS_1_2(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)
+#define WIDTHS_3_5(X, ...) X(__VA_ARGS__, 3) X(__VA_ARGS__, 4) X(__VA_ARGS__, 5)
+#define WIDTHS_6_8(X, ...) X(__VA_ARGS__, 6) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8)
+#define WIDTHS_1_5(X, ...) WIDTHS_1_2(X, __VA_ARGS__) WIDTHS_3_5(X, __VA_ARGS__)
+#define WIDTHS_7_10(X, ...) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8) X(__VA_ARGS__, 9) X(__VA_ARGS__, 10)
+#define WIDTHS_7_12(X, ...) WIDTHS_7_10(X, __VA_ARGS__) X(__VA_ARGS__, 11) X(__VA_ARGS__, 12)
+
+#define INNER_OR_NOT(WIDTHS, X, ...) WIDTHS(X, __VA_ARGS__, INNER) WIDTHS(X, __VA_ARGS__, MASKED)
+#define USUAL_EDGES(WIDTHS, X, ...) \
+    WIDTHS(X, __VA_ARGS__, INNER) WIDTHS(X, __VA_ARGS__, LEFT) WIDTHS(X, __VA_ARGS__, RIGHT)
+
+#define ONE_VECTOR(X) \
+    USUAL_EDGES(WIDTHS_7_12, X, 1, 3, 1) WIDTHS_7_12(X, 1, 3, 1, BOTH) WIDTHS_7_12(X, 1, 3, 1, MASKED) \
+    USUAL_EDGES(WIDTHS_6_8, X, 1, 3, 2) \
+    USUAL_EDGES(WIDTHS_7_10, X, 1, 5, 1) X(1, 5, 1, BOTH, 7) \
+    USUAL_EDGES(WIDTHS_7_10, X, 1, 7, 1) X(1, 7, 1, BOTH, 7) \
+    INNER_OR_NOT(WIDTHS_7_10, X, 1, 0, 1) WIDTHS_1_5(X, 1, 0, 1, MASKED) X(1, 0, 1, MASKED, 6) \
+    INNER_OR_NOT(WIDTHS_6_8, X, 1, 0, 2) WIDTHS_1_5(X, 1, 0, 2, MASKED) \
+    INNER_OR_NOT(WIDTHS_6_8, X, 1, 0, 0) WIDTHS_1_5(X, 1, 0, 0, MASKED)
+
+#if LANES < 16
+#define TWO_VECTORS(X) \
+    USUAL_EDGES(WIDTHS_3_5, X, 2, 3, 1) USUAL_EDGES(WIDTHS_3_5, X, 2, 3, 2) \
+    USUAL_EDGES(WIDTHS_3_5, X, 2, 7, 1) \
+    WIDTHS_3_5(X, 2, 0, 1, INNER) WIDTHS_1_5(X, 2, 0, 1, MASKED) \
+    WIDTHS_3_5(X, 2, 0, 2, INNER) WIDTHS_1_5(X, 2, 0, 2, MASKED)
+#else
+#define TWO_VECTORS(X) /* One is a whole cache line already. */
+#endif
+/* clang-format on */
+
+#define NAME(vectors, taps, stride, edge, width) strip_##vectors##_##taps##_##stride##_##edge##_##width
+#define DEFINE(...) \
+    static void NAME(__VA_ARGS__)(const struct strip *strip) \
+    { \
+        run_strip(strip, (struct tile_shape){__VA_ARGS__}); \
+    }
+#define LIST(...) {{__VA_ARGS__}, NAME(__VA_ARGS__)},
+
+ONE_VECTOR(DEFINE)
+TWO_VECTORS(DEFINE)
+
+static const struct entry {
+    struct tile_shape shape;
+    strip_kernel *kernel;
+} entries[] = {ONE_VECTOR(LIST) TWO_VECTORS(LIST)};
+
+static bool serves(struct tile_shape own, struct tile_shape wanted)
+{
+    const bool mask_fits = (MAX_TILE_WIDTH - 1) * own.stride + wanted.taps <= MASK_BITS;
+    return own.vectors == wanted.vectors && own.width == wanted.width &&
+           (own.edge == wanted.edge || own.edge == MASKED) && (!own.taps || own.taps == wanted.taps) &&
+           (!own.stride || (own.stride == wanted.stride && mask_fits));
+}
+
+static strip_kernel *pick(struct tile_shape shape)
+{
+    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++)
+        if (serves(entries[i].shape, shape))
+            return entries[i].kernel;
+    return NULL;
+}
+
+const struct strip_kernels ISA_SYMBOL(strip_kernels) = {VEC_NAME, LANES, pick};
