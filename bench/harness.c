@@ -42,13 +42,16 @@ static float *random_floats(int64_t count)
 static double expected_at(const struct layer *l, int64_t index)
 {
     const int64_t channel = index % l->c_out, pixel = index / l->c_out;
-    const int64_t x = pixel % l->out_w, y = pixel / l->out_w % l->out_h, n = pixel / l->out_w / l->out_h;
-    const int64_t per_group = l->c_in / l->groups, first = channel / (l->c_out / l->groups) * per_group;
+    const int64_t x = pixel % l->out_w, y = pixel / l->out_w % l->out_h,
+                  n = pixel / l->out_w / l->out_h;
+    const int64_t per_group = l->c_in / l->groups,
+                  first = channel / (l->c_out / l->groups) * per_group;
     double sum = l->bias[channel];
     for (int64_t tap = 0; tap < l->kh * l->kw; tap++) {
         const int64_t row = y * l->stride + tap / l->kw * l->dilation - l->pad;
         const int64_t column = x * l->stride + tap % l->kw * l->dilation - l->pad;
-        for (int64_t c = 0; row >= 0 && row < l->h && column >= 0 && column < l->w && c < per_group; c++)
+        for (int64_t c = 0; row >= 0 && row < l->h && column >= 0 && column < l->w && c < per_group;
+             c++)
             sum += (double)l->input[((n * l->h + row) * l->w + column) * l->c_in + first + c] *
                    l->filter[(channel * per_group + c) * l->kh * l->kw + tap];
     }
@@ -71,6 +74,17 @@ static void check(const struct layer *l)
         die("the answer is wrong");
 }
 
+static void layer_fill(struct layer *l)
+{
+    l->out_h = (l->h + 2 * l->pad - l->dilation * (l->kh - 1) - 1) / l->stride + 1;
+    l->out_w = (l->w + 2 * l->pad - l->dilation * (l->kw - 1) - 1) / l->stride + 1;
+    srand48(1);
+    l->input = random_floats(l->n * l->h * l->w * l->c_in);
+    l->filter = random_floats(l->c_out * l->c_in / l->groups * l->kh * l->kw);
+    l->bias = random_floats(l->c_out);
+    l->output = new_floats(l->n * l->out_h * l->out_w * l->c_out);
+}
+
 int main(int argc, char **argv)
 {
     static struct layer l;
@@ -81,14 +95,7 @@ int main(int argc, char **argv)
         die("usage: VARIANT SECONDS n c_in h w c_out kh kw stride pad dilation groups");
     for (int i = 0; i < count; i++)
         *fields[i] = strtoll(argv[3 + i], NULL, 10);
-    l.out_h = (l.h + 2 * l.pad - l.dilation * (l.kh - 1) - 1) / l.stride + 1;
-    l.out_w = (l.w + 2 * l.pad - l.dilation * (l.kw - 1) - 1) / l.stride + 1;
-    srand48(1);
-    l.input = random_floats(l.n * l.h * l.w * l.c_in);
-    l.filter = random_floats(l.c_out * l.c_in / l.groups * l.kh * l.kw);
-    l.bias = random_floats(l.c_out);
-    l.output = new_floats(l.n * l.out_h * l.out_w * l.c_out);
-
+    layer_fill(&l);
     const char *what = contestant_prepare(&l, argv[1]);
     contestant_run(NULL);
     contestant_collect(&l);

@@ -24,7 +24,8 @@ static void unfold(const float *image)
 #pragma omp parallel for
     for (int64_t row = 0; row < l.c_in * l.kh * l.kw; row++) {
         const float *plane = image + row / (l.kh * l.kw) * l.h * l.w;
-        const int64_t top = row / l.kw % l.kh * l.dilation - l.pad, left = row % l.kw * l.dilation - l.pad;
+        const int64_t top = row / l.kw % l.kh * l.dilation - l.pad,
+                      left = row % l.kw * l.dilation - l.pad;
         float *to = patches + row * l.out_h * l.out_w;
         for (int64_t y = top; y < top + l.out_h * l.stride; y += l.stride)
             for (int64_t x = left; x < left + l.out_w * l.stride; x += l.stride)
@@ -49,9 +50,10 @@ void contestant_run(void *unused)
                 result[c * pixels + i] = bias;
         }
         for (int64_t g = 0; g < l.groups; g++)
-            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, (int)pixels, (int)depth, 1,
-                        l.filter + g * rows * depth, (int)depth, (patches ? patches : image) + g * depth * pixels,
-                        (int)pixels, 1, result + g * rows * pixels, (int)pixels);
+            cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, (int)pixels,
+                        (int)depth, 1, l.filter + g * rows * depth, (int)depth,
+                        (patches ? patches : image) + g * depth * pixels, (int)pixels, 1,
+                        result + g * rows * pixels, (int)pixels);
     }
 }
 

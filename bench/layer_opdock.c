@@ -13,7 +13,8 @@ static void must(opd_status status)
         die(opd_last_error());
 }
 
-static void set_weights(opd_context *context, opd_op *op, const char *slot, const opd_desc *desc, const float *data)
+static void set_weights(opd_context *context, opd_op *op, const char *slot, const opd_desc *desc,
+                        const float *data)
 {
     opd_weights *weights = NULL;
     must(opd_weights_create(context, desc, data, OPD_BORROW, &weights));
@@ -43,7 +44,9 @@ const char *contestant_prepare(const struct layer *l, const char *variant)
     must(opd_op_set_ints(op, "dilations", 1, &l->dilation));
     must(opd_op_set_ints(op, "groups", 1, &l->groups));
     must(opd_op_set_tensor(op, "input", OPD_DESC(OPD_F32, layout, l->n, l->c_in, l->h, l->w)));
-    set_weights(context, op, "filter", OPD_DESC(OPD_F32, OPD_NCHW, l->c_out, l->c_in / l->groups, l->kh, l->kw), l->filter);
+    set_weights(context, op, "filter",
+                OPD_DESC(OPD_F32, OPD_NCHW, l->c_out, l->c_in / l->groups, l->kh, l->kw),
+                l->filter);
     set_weights(context, op, "bias", OPD_DESC(OPD_F32, OPD_NCHW, l->c_out), l->bias);
     must(opd_plan_create(op, &plan));
     opd_op_destroy(op);

@@ -4,35 +4,36 @@
 #include <omp.h>
 #include <stdio.h>
 
-/* Enough independent sums to hide the latency of every FMA unit, and few enough for the registers. */
+/* Enough independent sums to hide the latency of every FMA unit, and few enough for the registers.
+ */
 enum { CHAINS = 12, ROUNDS = 200000 };
 
 static volatile float sink = 0.5F;
 
-#define DEFINE_SPIN(name, lanes) \
-    static void name(void) \
-    { \
-        typedef float vector __attribute__((vector_size(4 * (lanes)))); \
-        const vector factor = sink - (vector){0}; \
-        vector sums[CHAINS]; \
-        for (int i = 0; i < CHAINS; i++) \
-            sums[i] = factor * (float)i; \
-        for (int round = 0; round < ROUNDS; round++) { \
-            _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) \
-                sums[i] = sums[i] * factor + factor; \
-        } \
-        for (int i = 0; i < CHAINS; i++) \
-            if (sums[i][0] < 0) \
-                sink = sums[i][(lanes)-1]; \
+#define DEFINE_SPIN(name, lanes)                                                \
+    static void name(void)                                                      \
+    {                                                                           \
+        typedef float vector __attribute__((vector_size(4 * (lanes))));         \
+        const vector factor = sink - (vector){0};                               \
+        vector sums[CHAINS];                                                    \
+        for (int i = 0; i < CHAINS; i++)                                        \
+            sums[i] = factor * (float)i;                                        \
+        for (int round = 0; round < ROUNDS; round++) {                          \
+            _Pragma("GCC unroll 12") for (int i = 0; i < CHAINS; i++) sums[i] = \
+                sums[i] * factor + factor;                                      \
+        }                                                                       \
+        for (int i = 0; i < CHAINS; i++)                                        \
+            if (sums[i][0] < 0)                                                 \
+                sink = sums[i][(lanes)-1];                                      \
     }
 
 DEFINE_SPIN(spin_4, 4)
 #ifdef __x86_64__
-__attribute__((target("avx2,fma"))) DEFINE_SPIN(spin_8, 8)
-__attribute__((target("avx512f"))) DEFINE_SPIN(spin_16, 16)
+__attribute__((target("avx2,fma"))) DEFINE_SPIN(spin_8, 8) __attribute__((target("avx512f")))
+DEFINE_SPIN(spin_16, 16)
 #endif
 
-static void (*spin)(void) = spin_4;
+    static void (*spin)(void) = spin_4;
 
 static void spin_everywhere(void *unused)
 {

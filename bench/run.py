@@ -74,6 +74,11 @@ def run(command: list[str], threads: int) -> str:
     return result.stdout
 
 
+def measure_peak(programs: Path, threads: int) -> float:
+    """The best of several processes, as the system may start all of one's threads on one core."""
+    return max(float(run([str(programs / "peak")], threads)) for _ in range(3))
+
+
 def time_layer(
     layer: Layer, contestants: list[Contestant], threads: int, args: argparse.Namespace
 ) -> list[Timing]:
@@ -145,8 +150,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", default="", help="a pattern for layer names or classes")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=0.1, help="of timing in each round")
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--seconds", type=float, default=0.04, help="of timing in each round")
     return parser.parse_args()
 
 
@@ -157,7 +162,7 @@ def main() -> None:
     if not layers:
         sys.exit(f"no layer or class in {args.layers} matches '{args.only}'")
     matches = list_matches(programs, layers)
-    peaks = {n: float(run([str(programs / "peak")], n)) for n in args.threads}
+    peaks = {n: measure_peak(programs, n) for n in args.threads}
     for match in (match for part in args.parts for match in matches.get(part, [])):
         match.peers[:] = [peer for peer in match.peers if peer.program.exists()]
         if not match.peers:

@@ -7,7 +7,8 @@
 
 enum { CHANNELS = 64, SIDE = 56, ELEMENTS = CHANNELS * SIDE * SIDE, REPEATS = 1000 };
 
-static _Alignas(64) float input[ELEMENTS], filter[CHANNELS * 7 * 7], bias[CHANNELS], output[ELEMENTS];
+static _Alignas(64) float input[ELEMENTS], filter[CHANNELS * 7 * 7], bias[CHANNELS],
+    output[ELEMENTS];
 static const void *const inputs[] = {input, filter, bias};
 static void *const outputs[] = {output};
 
@@ -41,7 +42,8 @@ static opd_op *describe(opd_context *context)
 static struct layer open_layer(const char *settings)
 {
     struct layer layer = {0};
-    must(opd_context_create(&(opd_options){sizeof(opd_options), .config_text = settings}, &layer.context));
+    must(opd_context_create(&(opd_options){sizeof(opd_options), .config_text = settings},
+                            &layer.context));
     layer.op = describe(layer.context);
     must(opd_plan_create(layer.op, &layer.plan));
     must(opd_state_create(layer.plan, NULL, &layer.state));
@@ -121,10 +123,12 @@ static double time_with_weights(const char *settings, float weight)
 
 static void report_denormals(void)
 {
-    const char *const settings[] = {"[runtime]\nflush_denormals = false", "[runtime]\nflush_denormals = true"};
+    const char *const settings[] = {"[runtime]\nflush_denormals = false",
+                                    "[runtime]\nflush_denormals = true"};
     for (int flush = 0; flush < 2; flush++)
-        printf("weights of 1e-41 over 0.01, flushing %-7s %.2f times as long\n", flush ? "on" : "off",
-               time_with_weights(settings[flush], 1e-41F) / time_with_weights(settings[flush], 0.01F));
+        printf(
+            "weights of 1e-41 over 0.01, flushing %-7s %.2f times as long\n", flush ? "on" : "off",
+            time_with_weights(settings[flush], 1e-41F) / time_with_weights(settings[flush], 0.01F));
 }
 
 static void report_idling(void)

@@ -26,7 +26,8 @@ static inline struct timing time_calls(void (*run)(void *), void *arg, double se
 {
     enum { FEWEST = 5, MOST = 20000 };
     static double samples[MOST];
-    for (const double end = seconds_on(CLOCK_MONOTONIC) + seconds / 3; seconds_on(CLOCK_MONOTONIC) < end;)
+    for (const double end = seconds_on(CLOCK_MONOTONIC) + seconds / 3;
+         seconds_on(CLOCK_MONOTONIC) < end;)
         run(arg);
     size_t count = 0;
     double before = seconds_on(CLOCK_MONOTONIC);

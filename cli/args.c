@@ -110,11 +110,14 @@ static void take_option(struct args *args, int option, const char *word)
 
 void args_parse(struct args *args, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"backend", required_argument, NULL, BACKEND}, {"config", required_argument, NULL, CONFIG},
-        {"threads", required_argument, NULL, THREADS}, {"json", no_argument, NULL, JSON},
-        {"all", no_argument, NULL, ALL},               {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, VERSION},       {0}};
+    static const struct option options[] = {{"backend", required_argument, NULL, BACKEND},
+                                            {"config", required_argument, NULL, CONFIG},
+                                            {"threads", required_argument, NULL, THREADS},
+                                            {"json", no_argument, NULL, JSON},
+                                            {"all", no_argument, NULL, ALL},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {"version", no_argument, NULL, VERSION},
+                                            {0}};
     for (;;) {
         const char *word = argv[optind];
         const int option = getopt_long(argc, argv, "-:i:o:a:h", options, NULL);

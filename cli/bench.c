@@ -28,7 +28,8 @@ static int compare_doubles(const void *a, const void *b)
 
 static int compare_results(const void *a, const void *b)
 {
-    return compare_doubles(&((const struct result *)a)->median_ms, &((const struct result *)b)->median_ms);
+    return compare_doubles(&((const struct result *)a)->median_ms,
+                           &((const struct result *)b)->median_ms);
 }
 
 static double time_once(opd_context *context, const struct job *job, const opd_plan *plan)
@@ -55,16 +56,19 @@ static struct result measure(opd_context *context, const struct job *job, const 
     }
     qsort(samples, runs, sizeof *samples, compare_doubles);
     const opd_plan_info *info = opd_plan_describe(plan);
-    return (struct result){info->backend, info->kernel, plan == job->plan, samples[0], samples[runs / 2], runs};
+    return (struct result){info->backend, info->kernel,      plan == job->plan,
+                           samples[0],    samples[runs / 2], runs};
 }
 
 /* Adds a result for every other kernel that takes the job when it is asked by name. */
-static size_t measure_rivals(opd_context *context, const struct job *job, bool keep_to_named, struct result *results)
+static size_t measure_rivals(opd_context *context, const struct job *job, bool keep_to_named,
+                             struct result *results)
 {
     size_t count = 0;
     for (const opd_verdict *const *at = opd_plan_describe(job->plan)->verdicts; *at; at++) {
         const opd_outcome outcome = (*at)->outcome;
-        if (outcome == OPD_CHOSEN || outcome == OPD_UNABLE || (outcome == OPD_EXCLUDED && keep_to_named))
+        if (outcome == OPD_CHOSEN || outcome == OPD_UNABLE ||
+            (outcome == OPD_EXCLUDED && keep_to_named))
             continue;
         opd_plan *plan = NULL;
         must(opd_op_set_backends(job->op, kernel_text((*at)->backend, (*at)->kernel).chars));
@@ -109,13 +113,15 @@ static void print_json(const opd_plan_info *plan, int threads, const struct resu
     json_close(&json, '}');
 }
 
-static void print_table(const opd_plan_info *plan, int threads, const struct result *all, size_t count)
+static void print_table(const opd_plan_info *plan, int threads, const struct result *all,
+                        size_t count)
 {
     say("%s on %d thread%s, conversions included\n", plan->op, threads, threads == 1 ? "" : "s");
     say("  %-26s %10s %10s %9s %7s\n", "kernel", "min ms", "median ms", "GFLOP/s", "runs");
     for (const struct result *r = all; r < all + count; r++)
-        say("  %-26s %10.4f %10.4f %9.2f %7zu%s\n", kernel_text(r->backend, r->kernel).chars, r->min_ms,
-            r->median_ms, plan->flops / r->median_ms * 1e-6, r->runs, r->chosen && count > 1 ? "  chosen" : "");
+        say("  %-26s %10.4f %10.4f %9.2f %7zu%s\n", kernel_text(r->backend, r->kernel).chars,
+            r->min_ms, r->median_ms, plan->flops / r->median_ms * 1e-6, r->runs,
+            r->chosen && count > 1 ? "  chosen" : "");
 }
 
 void command_bench(opd_context *context, const struct args *args)

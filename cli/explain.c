@@ -5,8 +5,11 @@
 
 #include <string.h>
 
-static const char *const outcomes[] = {[OPD_CHOSEN] = "chosen", [OPD_PASSED_OVER] = "passed over",
-    [OPD_RELUCTANT] = "reluctant", [OPD_UNABLE] = "unable", [OPD_EXCLUDED] = "excluded"};
+static const char *const outcomes[] = {[OPD_CHOSEN] = "chosen",
+                                       [OPD_PASSED_OVER] = "passed over",
+                                       [OPD_RELUCTANT] = "reluctant",
+                                       [OPD_UNABLE] = "unable",
+                                       [OPD_EXCLUDED] = "excluded"};
 
 void json_plan(struct json *json, const opd_plan_info *plan)
 {
@@ -45,7 +48,8 @@ static void print_tensors(const struct job_tensor *tensors)
 {
     for (const struct job_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
         if (t->slot)
-            say("  %-9s %s %s\n", t->slot, shape_text(&t->tensor.desc).chars, opd_dtype_name(t->tensor.desc.dtype));
+            say("  %-9s %s %s\n", t->slot, shape_text(&t->tensor.desc).chars,
+                opd_dtype_name(t->tensor.desc.dtype));
 }
 
 static void print_plan(const struct job *job, const opd_plan_info *plan, const char *asked_as)
@@ -61,14 +65,17 @@ static void print_plan(const struct job *job, const opd_plan_info *plan, const c
     print_tensors(job->outputs);
     if (!*plan->steps)
         return;
-    say("\nKey:     %s\nOrder:   %s\nScratch: %zu bytes\n\nKernels:\n", plan->key, plan->order, plan->scratch_bytes);
+    say("\nKey:     %s\nOrder:   %s\nScratch: %zu bytes\n\nKernels:\n", plan->key, plan->order,
+        plan->scratch_bytes);
     for (const opd_verdict *const *at = plan->verdicts; *at; at++)
-        say("  %-11s  %-26s  %s\n", outcomes[(*at)->outcome], kernel_text((*at)->backend, (*at)->kernel).chars, (*at)->reason);
+        say("  %-11s  %-26s  %s\n", outcomes[(*at)->outcome],
+            kernel_text((*at)->backend, (*at)->kernel).chars, (*at)->reason);
     say("\nSteps:\n");
     for (const opd_step_info *const *at = plan->steps; *at; at++) {
         const opd_step_info *step = *at;
         say("  %-16s  %-26s  %s%s%s%s\n", step->op, kernel_text(step->backend, step->kernel).chars,
-            step->once ? "once: " : "", step->purpose, *step->purpose && *step->detail ? "; " : "", step->detail);
+            step->once ? "once: " : "", step->purpose, *step->purpose && *step->detail ? "; " : "",
+            step->detail);
     }
 }
 

@@ -46,7 +46,8 @@ static void load(struct job_tensor *input, const char *source, enum job_needs ne
 {
     if (access(source, F_OK) != 0 && tensor_from_shape(&input->tensor, source)) {
         if (needs == NEEDS_FILES)
-            misuse("run needs a .npy file for %s; the shape %s will do for explain and bench", input->slot, source);
+            misuse("run needs a .npy file for %s; the shape %s will do for explain and bench",
+                   input->slot, source);
         return;
     }
     input->path = source;
@@ -153,7 +154,8 @@ static void add_outputs(struct job *job, const opd_op_info *info, const struct a
 static void explain_mixed_floats(const struct job *job)
 {
     const struct job_tensor *single = NULL, *wide = NULL;
-    for (const struct job_tensor *input = job->inputs; input < job->inputs + OPD_MAX_SLOTS; input++) {
+    for (const struct job_tensor *input = job->inputs; input < job->inputs + OPD_MAX_SLOTS;
+         input++) {
         if (!single && input->path && input->tensor.desc.dtype == OPD_F32)
             single = input;
         if (!wide && input->path && input->tensor.desc.dtype == OPD_F64)
@@ -176,7 +178,8 @@ static void make_plan(struct job *job)
 static void settle_outputs(struct job *job, const struct pairs *attrs, enum job_needs needs)
 {
     const struct pair *format = pairs_find(attrs, "output_format");
-    const bool moves = format && is_channels_last(format) != is_channels_last(pairs_find(attrs, "data_format"));
+    const bool moves =
+        format && is_channels_last(format) != is_channels_last(pairs_find(attrs, "data_format"));
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
         struct job_tensor *output = &job->outputs[i];
         if (!output->slot)
@@ -185,7 +188,8 @@ static void settle_outputs(struct job *job, const struct pairs *attrs, enum job_
         if (moves)
             move_channels(job, output, is_channels_last(format));
         if (needs != NEEDS_PLAN)
-            job->output_memory[i] = output->tensor.data = allocate(desc_bytes(&output->tensor.desc));
+            job->output_memory[i] = output->tensor.data =
+                allocate(desc_bytes(&output->tensor.desc));
     }
     if (moves)
         make_plan(job);
@@ -197,7 +201,8 @@ struct job *job_create(opd_context *context, const struct args *args, enum job_n
     struct job *job = allocate(sizeof *job);
     must(opd_op_create(context, args->target, &job->op));
     must(opd_op_set_backends(job->op, args->backends));
-    for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count; attr++)
+    for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count;
+         attr++)
         if (!describes_outputs(attr->name))
             must_be_usable(opd_op_set(job->op, attr->name, attr->value));
     add_outputs(job, info, args);

@@ -35,7 +35,8 @@ void command_plugins(opd_context *context, const struct args *args)
         json_plugins(info);
         return;
     }
-    say("Config:  %s\nThreads: %d\n\n", info->config_path ? info->config_path : "the built-in defaults", info->threads);
+    say("Config:  %s\nThreads: %d\n\n",
+        info->config_path ? info->config_path : "the built-in defaults", info->threads);
     for (const opd_backend_info *const *at = info->backends; *at; at++) {
         const opd_backend_info *backend = *at;
         say("%-16s %-11s %-7s %s\n", backend->name, backend->loaded ? "loaded" : "not loaded",
@@ -46,7 +47,8 @@ void command_plugins(opd_context *context, const struct args *args)
 static void add_word(struct text *text, const char *separator, const char *word)
 {
     const size_t length = strlen(text->chars);
-    snprintf(text->chars + length, sizeof text->chars - length, "%s%s", length ? separator : "", word);
+    snprintf(text->chars + length, sizeof text->chars - length, "%s%s", length ? separator : "",
+             word);
 }
 
 static struct text dtypes_text(uint32_t dtypes)
@@ -60,9 +62,10 @@ static struct text dtypes_text(uint32_t dtypes)
 
 static struct text values_text(const opd_attr *attr)
 {
-    static const char *const types[] = {[OPD_ATTR_INT] = "integer", [OPD_ATTR_INTS] = "integers",
-        [OPD_ATTR_FLOAT] = "number", [OPD_ATTR_FLOATS] = "numbers", [OPD_ATTR_BOOL] = "true|false",
-        [OPD_ATTR_CHOICE] = "", [OPD_ATTR_TEXT] = "text"};
+    static const char *const types[] = {
+        [OPD_ATTR_INT] = "integer",    [OPD_ATTR_INTS] = "integers",   [OPD_ATTR_FLOAT] = "number",
+        [OPD_ATTR_FLOATS] = "numbers", [OPD_ATTR_BOOL] = "true|false", [OPD_ATTR_CHOICE] = "",
+        [OPD_ATTR_TEXT] = "text"};
     struct text text = {""};
     add_word(&text, "", types[attr->type]);
     for (int i = 0; attr->type == OPD_ATTR_CHOICE && attr->choices[i]; i++)
@@ -70,8 +73,11 @@ static struct text values_text(const opd_attr *attr)
     return text;
 }
 
-static const char *const layouts[] = {[OPD_NCHW] = "NCHW", [OPD_NHWC] = "NHWC", [OPD_STRIDED] = "any strides",
-    [OPD_PRIVATE] = "private", [OPD_ANY] = "its own choice"};
+static const char *const layouts[] = {[OPD_NCHW] = "NCHW",
+                                      [OPD_NHWC] = "NHWC",
+                                      [OPD_STRIDED] = "any strides",
+                                      [OPD_PRIVATE] = "private",
+                                      [OPD_ANY] = "its own choice"};
 
 static void json_slots(struct json *json, const char *key, const opd_slot *const *slots)
 {
@@ -140,8 +146,8 @@ static void print_op(const opd_op_info *op)
     say("\nAttributes:\n");
     for (const opd_attr *const *at = op->attrs; *at; at++) {
         const opd_attr *attr = *at;
-        say("  %-16s %s%s%s\n", attr->name, values_text(attr).chars, attr->preset ? "; default " : "",
-            attr->preset ? attr->preset : "");
+        say("  %-16s %s%s%s\n", attr->name, values_text(attr).chars,
+            attr->preset ? "; default " : "", attr->preset ? attr->preset : "");
         if (attr->help)
             say("  %-16s %s\n", "", attr->help);
     }

@@ -25,7 +25,8 @@ static const struct command *find_command(const struct args *args)
         misuse("%s needs an operator; 'opdock ops' lists them", command->name);
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
-    if (command->kind != COMPUTES && (args->inputs.count || args->outputs.count || args->attrs.count))
+    if (command->kind != COMPUTES &&
+        (args->inputs.count || args->outputs.count || args->attrs.count))
         misuse("%s takes no -i, -o or -a", command->name);
     if (args->all && command->run != command_bench)
         misuse("--all is for bench");

@@ -20,7 +20,8 @@ struct npy_fault {
 };
 
 /* Sets the fault, and returns false. */
-bool npy_refuse(struct npy_fault *fault, const char *format, ...) __attribute__((format(printf, 2, 3)));
+bool npy_refuse(struct npy_fault *fault, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Reads the dict. */
 bool npy_parse_header(const char *text, struct npy_header *header, struct npy_fault *fault);

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const type_codes[] = {[OPD_F32] = "f4", [OPD_F64] = "f8", [OPD_F16] = "f2", [OPD_S32] = "i4",
+static const char *const type_codes[] = {
+    [OPD_F32] = "f4", [OPD_F64] = "f8", [OPD_F16] = "f2", [OPD_S32] = "i4",
     [OPD_S64] = "i8", [OPD_S8] = "i1",  [OPD_U8] = "u1",  [OPD_BOOL] = "b1"};
 
 const char *npy_type_code(opd_dtype dtype)
@@ -41,7 +42,8 @@ static bool accept(struct parser *p, const char *token)
 static bool expected(struct parser *p, const char *what)
 {
     return npy_refuse(p->fault, "has a damaged header: expected %s at \"%.*s\"", what,
-                      (int)strnlen(p->at, strcspn(p->at, "\n") < 20 ? strcspn(p->at, "\n") : 20), p->at);
+                      (int)strnlen(p->at, strcspn(p->at, "\n") < 20 ? strcspn(p->at, "\n") : 20),
+                      p->at);
 }
 
 enum { LONGEST_STRING = 32 };
@@ -72,8 +74,10 @@ static bool read_descr(struct parser *p)
         }
     if (code[0] == 'O')
         return npy_refuse(p->fault, "holds pickled Python objects, not numbers");
-    return npy_refuse(p->fault, "has NumPy type '%s'; the types read are float16, float32, float64, "
-                      "int8, uint8, int32, int64 and bool", descr);
+    return npy_refuse(p->fault,
+                      "has NumPy type '%s'; the types read are float16, float32, float64, "
+                      "int8, uint8, int32, int64 and bool",
+                      descr);
 }
 
 static bool read_order(struct parser *p)

@@ -14,7 +14,8 @@ static bool refuse_stranger(const char *start, size_t length, struct npy_fault *
     if (length == 0)
         return npy_refuse(fault, "is empty");
     if (length >= 4 && memcmp(start, "PK\3\4", 4) == 0)
-        return npy_refuse(fault, "is a zip archive, as numpy.savez writes; save one array with numpy.save");
+        return npy_refuse(
+            fault, "is a zip archive, as numpy.savez writes; save one array with numpy.save");
     if (length >= 8 && memcmp(start, "version ", 8) == 0)
         return npy_refuse(fault, "is not a .npy file; it looks like a Git LFS pointer");
     return npy_refuse(fault, "is not a .npy file: it does not start with NumPy's magic string");
@@ -32,11 +33,14 @@ static bool read_header_length(FILE *file, size_t *length, struct npy_fault *fau
         return npy_refuse(fault, "is truncated inside its header");
     const int major = start[NPY_MAGIC_BYTES], minor = start[NPY_MAGIC_BYTES + 1];
     if (major < 1 || major > 3 || minor != 0)
-        return npy_refuse(fault, "has .npy version %d.%d; versions 1.0 to 3.0 are read", major, minor);
+        return npy_refuse(fault, "has .npy version %d.%d; versions 1.0 to 3.0 are read", major,
+                          minor);
     if (fread(digits, major == 1 ? 2 : 4, 1, file) != 1)
         return npy_refuse(fault, "is truncated inside its header");
-    *length = digits[0] | (size_t)digits[1] << 8 | (size_t)digits[2] << 16 | (size_t)digits[3] << 24;
-    return *length <= MAX_HEADER_BYTES || npy_refuse(fault, "is damaged: it claims a header of %zu bytes", *length);
+    *length =
+        digits[0] | (size_t)digits[1] << 8 | (size_t)digits[2] << 16 | (size_t)digits[3] << 24;
+    return *length <= MAX_HEADER_BYTES ||
+           npy_refuse(fault, "is damaged: it claims a header of %zu bytes", *length);
 }
 
 static bool read_header(FILE *file, struct npy_header *header, struct npy_fault *fault)
@@ -114,12 +118,15 @@ bool npy_read(FILE *file, struct tensor *tensor, struct npy_fault *fault)
         if (got < bytes)
             return npy_refuse(fault, "is truncated: %s %s takes %zu bytes, and it has %zu",
                               shape_text(desc).chars, opd_dtype_name(desc->dtype), bytes, got);
-        return npy_refuse(fault, "goes on after the %zu bytes that %s %s takes: it is damaged, or holds several arrays",
-                          bytes, shape_text(desc).chars, opd_dtype_name(desc->dtype));
+        return npy_refuse(
+            fault,
+            "goes on after the %zu bytes that %s %s takes: it is damaged, or holds several arrays",
+            bytes, shape_text(desc).chars, opd_dtype_name(desc->dtype));
     }
     const size_t width = dtype_bytes(desc->dtype);
     if (header.swapped)
         swap_bytes(data, bytes, width);
-    *tensor = (struct tensor){*desc, header.fortran_order ? to_row_major(data, desc, bytes, width) : data};
+    *tensor = (struct tensor){*desc,
+                              header.fortran_order ? to_row_major(data, desc, bytes, width) : data};
     return true;
 }

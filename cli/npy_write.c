@@ -7,15 +7,20 @@ void npy_write(FILE *file, const struct tensor *tensor)
 {
     enum { PREAMBLE = NPY_MAGIC_BYTES + 4, ALIGNMENT = 64 };
     const opd_desc *desc = &tensor->desc;
-    const int order = dtype_bytes(desc->dtype) == 1 ? '|' : __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>' : '<';
+    const int order = dtype_bytes(desc->dtype) == 1            ? '|'
+                      : __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>'
+                                                               : '<';
     char dict[512];
-    int length = snprintf(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (", order,
-                          npy_type_code(desc->dtype));
+    int length = snprintf(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                          order, npy_type_code(desc->dtype));
     for (int i = 0; i < desc->rank; i++)
-        length += snprintf(dict + length, sizeof dict - (size_t)length, "%s%" PRId64, i ? ", " : "", desc->dims[i]);
-    length += snprintf(dict + length, sizeof dict - (size_t)length, "%s), }", desc->rank == 1 ? "," : "");
+        length += snprintf(dict + length, sizeof dict - (size_t)length, "%s%" PRId64, i ? ", " : "",
+                           desc->dims[i]);
+    length +=
+        snprintf(dict + length, sizeof dict - (size_t)length, "%s), }", desc->rank == 1 ? "," : "");
 
     const int padded = (PREAMBLE + length + ALIGNMENT) / ALIGNMENT * ALIGNMENT - PREAMBLE;
-    fprintf(file, "%s%c%c%c%c%-*s\n", NPY_MAGIC, 1, 0, padded & 0xff, padded >> 8, padded - 1, dict);
+    fprintf(file, "%s%c%c%c%c%-*s\n", NPY_MAGIC, 1, 0, padded & 0xff, padded >> 8, padded - 1,
+            dict);
     fwrite(tensor->data, 1, desc_bytes(desc), file);
 }

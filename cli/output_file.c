@@ -36,7 +36,9 @@ static void watch_for_the_end(void)
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         struct sigaction old;
         if (sigaction(signals[i], NULL, &old) == 0 && old.sa_handler == SIG_DFL)
-            sigaction(signals[i], &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND}, NULL);
+            sigaction(signals[i],
+                      &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND},
+                      NULL);
     }
     signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as a failed write. */
     atexit(remove_temporaries);
@@ -79,8 +81,8 @@ FILE *output_file_open(const char *path)
 void output_files_commit(void)
 {
     for (struct pending *p = pending; p < pending + pending_count; p++)
-        if (fflush(p->file) != 0 || ferror(p->file) || (p->temporary[0] && fsync(fileno(p->file)) != 0) ||
-            fclose(p->file) != 0)
+        if (fflush(p->file) != 0 || ferror(p->file) ||
+            (p->temporary[0] && fsync(fileno(p->file)) != 0) || fclose(p->file) != 0)
             die("cannot write %s: %s", p->path, strerror(errno));
     for (struct pending *p = pending; p < pending + pending_count; p++)
         if (p->temporary[0] && rename(p->temporary, p->path) != 0)

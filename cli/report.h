@@ -5,7 +5,8 @@
 #include <opdock/opdock.h>
 #include <stdio.h>
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, (format_index), (format_index) + 1)))
+#define PRINTF_LIKE(format_index) \
+    __attribute__((format(printf, (format_index), (format_index) + 1)))
 
 /* As printf, but text from a file or a plugin cannot send control codes to the terminal. */
 void say(const char *format, ...) PRINTF_LIKE(1);

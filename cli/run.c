@@ -25,7 +25,8 @@ static void print_json(const struct job *job)
     json_string(&json, "backend", plan->backend);
     json_string(&json, "kernel", plan->kernel);
     json_open(&json, "outputs", '[');
-    for (const struct job_tensor *output = job->outputs; output < job->outputs + OPD_MAX_SLOTS; output++) {
+    for (const struct job_tensor *output = job->outputs; output < job->outputs + OPD_MAX_SLOTS;
+         output++) {
         if (!output->slot)
             continue;
         const opd_desc *desc = &output->tensor.desc;
@@ -56,7 +57,8 @@ void command_run(opd_context *context, const struct args *args)
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
         const struct job_tensor *output = &job->outputs[i];
         if (output->path && !npy_type_code(output->tensor.desc.dtype))
-            die("cannot write %s: NumPy has no %s", output->path, opd_dtype_name(output->tensor.desc.dtype));
+            die("cannot write %s: NumPy has no %s", output->path,
+                opd_dtype_name(output->tensor.desc.dtype));
         files[i] = output->path ? output_file_open(output->path) : NULL;
     }
     must(opd_plan_execute(job->plan, NULL, job->input_memory, job->output_memory));

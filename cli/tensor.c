@@ -61,8 +61,14 @@ struct text shape_text(const opd_desc *desc)
 
 static uint64_t random_bits(opd_dtype dtype)
 {
-    const union { double value; uint64_t bits; } wide = {2 * drand48() - 1};
-    const union { float value; uint32_t bits; } single = {(float)wide.value};
+    const union {
+        double value;
+        uint64_t bits;
+    } wide = {2 * drand48() - 1};
+    const union {
+        float value;
+        uint32_t bits;
+    } single = {(float)wide.value};
     switch (dtype) {
     case OPD_F64:
         return wide.bits;
@@ -108,7 +114,11 @@ static double value_at(const struct tensor *tensor, size_t i)
     case OPD_F16:
         return half_value(((const uint16_t *)data)[i]);
     case OPD_BF16:
-        return (union { uint32_t bits; float value; }){(uint32_t)((const uint16_t *)data)[i] << 16}.value;
+        return (union {
+                   uint32_t bits;
+                   float value;
+               }){(uint32_t)((const uint16_t *)data)[i] << 16}
+            .value;
     case OPD_S32:
         return ((const int32_t *)data)[i];
     case OPD_S64:

@@ -41,7 +41,7 @@ void list_truncate(struct list *list, int count);
 const void *list_items(const struct list *list);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
-#define FOR_EACH(type, item, list) \
+#define FOR_EACH(type, item, list)                                               \
     for (type *item = NULL, *const *item##_at = (type *const *)list_items(list); \
          (item = *item##_at) != NULL; item##_at++)
 /* NOLINTEND(bugprone-macro-parentheses) */

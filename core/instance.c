@@ -11,7 +11,8 @@ static opd_desc apply_key(const opd_kernel *kernel, const struct problem *proble
     if (kernel->layout == OPD_ANY)
         return desc;
 
-    const bool is_image = slot_at(problem->type, tensor_slot(problem, index))->flags & OPD_SLOT_IMAGE;
+    const bool is_image =
+        slot_at(problem->type, tensor_slot(problem, index))->flags & OPD_SLOT_IMAGE;
     const opd_desc *first = &problem->tensors[0].desc;
     opd_layout layout = is_image ? kernel->layout : OPD_ROW_MAJOR;
     if (kernel->layout == OPD_STRIDED && desc_has_strides(&desc) && desc.place == kernel->place)

@@ -16,7 +16,7 @@ struct instance {
     opd_setup setup; /* First, so that the host's functions get from one to the other. */
     const struct kernel *kernel;
     struct arena *arena;
-    opd_desc **descs; /* As the kernel wants them: inputs, then outputs. */
+    opd_desc **descs;                 /* As the kernel wants them: inputs, then outputs. */
     struct packing_request *packings; /* By input. NULL until prepare. */
     int number;                       /* Its position in the plan. */
 };
@@ -42,7 +42,8 @@ static inline struct call instance_call(const struct instance *instance, char *s
                                     .data = setup->data,
                                     .scratch = scratch},
                          .context = instance->kernel->backend->context,
-                         .worker_scratch = scratch ? scratch + align_up(setup->scratch_bytes) : NULL,
+                         .worker_scratch =
+                             scratch ? scratch + align_up(setup->scratch_bytes) : NULL,
                          .worker_bytes = scratch ? align_up(setup->worker_scratch_bytes) : 0};
 }
 

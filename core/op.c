@@ -142,7 +142,8 @@ opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights *weights
     if (index >= op->type->input_capacity)
         return invalid("%s: %s is an output, and cannot be constant", op->type->schema.name, slot);
     if (weights->context != op->context)
-        return invalid("%s: %s: the weights belong to another context", op->type->schema.name, slot);
+        return invalid("%s: %s: the weights belong to another context", op->type->schema.name,
+                       slot);
     return bind_slot(op, index, &weights->desc, weights);
 }
 

@@ -109,7 +109,8 @@ static struct port make_port(const struct problem *problem, int index)
         /* Views may interleave without touching, as the channel slices of one tensor do. */
         port.extent = desc_extent(desc);
         if (port.extent.high - port.extent.low >
-            desc_elements(desc) * (ptrdiff_t)dtype_bytes(desc->dtype) && desc_has_strides(desc))
+                desc_elements(desc) * (ptrdiff_t)dtype_bytes(desc->dtype) &&
+            desc_has_strides(desc))
             port.extent = (struct extent){0, 0};
     }
     for (int i = 0; index >= problem->input_count && i < problem->input_count; i++)

@@ -26,8 +26,9 @@ static opd_desc given_desc(const struct problem *problem, const opd_op *op, int 
 {
     const opd_desc *given = &op->slots[tensor_slot(problem, index)].desc;
     const opd_layout layout = op->slots[0].desc.layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
-    return given->size ? *given
-                       : (opd_desc){.size = sizeof *given, .layout = layout, .rank = OPD_INFER_RANK};
+    return given->size
+               ? *given
+               : (opd_desc){.size = sizeof *given, .layout = layout, .rank = OPD_INFER_RANK};
 }
 
 static enum axis_order order_of(const struct problem *problem, const opd_op *op, int index)

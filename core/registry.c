@@ -125,14 +125,15 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
              opd_last_error());
         return OPD_OK;
     }
-    kernel->info = (opd_kernel_info){
-        .size = sizeof(opd_kernel_info),
-        .backend = kernel->backend->info.name,
-        .name = public->name,
-        .dtypes = public->dtypes,
-        .layout = public->layout,
-        .place = public->place ? public->place->name : "host",
-        .features = arena_print(&context->arena, "%s", features_label(type, public->features).text)};
+    kernel->info =
+        (opd_kernel_info){.size = sizeof(opd_kernel_info),
+                          .backend = kernel->backend->info.name,
+                          .name = public->name,
+                          .dtypes = public->dtypes,
+                          .layout = public->layout,
+                          .place = public->place ? public->place->name : "host",
+                          .features = arena_print(&context->arena, "%s",
+                                                  features_label(type, public->features).text)};
     kernel->public.features |= type->rules.implied_features;
     return list_add(&type->kernels, &context->arena, kernel);
 }
@@ -210,8 +211,9 @@ int slot_find(const struct op_type *type, const char *name)
     const int count = type->input_capacity + type->outputs.count;
     for (int i = 0; i < count; i++) {
         const opd_slot *slot = slot_at(type, i);
-        if (slot->flags & OPD_SLOT_REPEATED ? repetition(name, slot->name) == i - type->inputs.count + 1
-                                            : strcmp(name, slot->name) == 0)
+        if (slot->flags & OPD_SLOT_REPEATED
+                ? repetition(name, slot->name) == i - type->inputs.count + 1
+                : strcmp(name, slot->name) == 0)
             return i;
     }
     struct label all = {""};

@@ -37,7 +37,8 @@ static void judge(struct walk *walk, struct candidate *candidate, opd_outcome ou
 }
 
 static struct candidate *enlist(struct walk *walk, const struct backend *backend,
-                                const struct kernel *kernel, opd_outcome outcome, const char *reason)
+                                const struct kernel *kernel, opd_outcome outcome,
+                                const char *reason)
 {
     struct arena *temp = walk->builder->temp;
     struct candidate *candidate = arena_allocate(temp, sizeof *candidate);
@@ -83,9 +84,9 @@ static opd_status list_preference(struct walk *walk, const struct preference *pr
         if (!preference_covers(preference, kernel) || is_listed(walk, kernel))
             continue;
         const struct label mismatch = key_mismatch(walk, &kernel->public);
-        struct candidate *candidate = enlist(walk, kernel->backend, kernel,
-                                             *mismatch.text ? OPD_UNABLE : OPD_PASSED_OVER,
-                                             mismatch.text);
+        struct candidate *candidate =
+            enlist(walk, kernel->backend, kernel, *mismatch.text ? OPD_UNABLE : OPD_PASSED_OVER,
+                   mismatch.text);
         if (!candidate)
             return OPD_OUT_OF_MEMORY;
         candidate->preference = preference;
@@ -113,7 +114,8 @@ static opd_status list_candidates(struct walk *walk)
     const char *reason =
         named ? "the caller did not name it" : "fallback = false, and the priority line omits it";
     FOR_EACH (const struct kernel, kernel, &walk->type->kernels)
-        if (!is_listed(walk, kernel) && !enlist(walk, kernel->backend, kernel, OPD_EXCLUDED, reason))
+        if (!is_listed(walk, kernel) &&
+            !enlist(walk, kernel->backend, kernel, OPD_EXCLUDED, reason))
             return OPD_OUT_OF_MEMORY;
     return OPD_OK;
 }
@@ -128,7 +130,8 @@ static double output_elements(const struct problem *problem)
 }
 
 /* The kernel's own estimate, and ours for what the plan would have to add at every execution. */
-static double estimate(const struct instance *instance, const struct problem *part, uint64_t missing)
+static double estimate(const struct instance *instance, const struct problem *part,
+                       uint64_t missing)
 {
     double elements = __builtin_popcountll(missing) * output_elements(part);
     for (int i = 0; i < tensor_count(part); i++)
@@ -265,7 +268,8 @@ opd_status select_kernel(struct builder *builder, struct problem *problem, const
 
     const bool last_resort = winner->verdict.outcome == OPD_RELUCTANT && !winner->preference->named;
     close_verdicts(&walk, winner);
-    if (last_resort && (problem->flops >= LARGE_FLOPS || output_elements(problem) >= LARGE_ELEMENTS))
+    if (last_resort &&
+        (problem->flops >= LARGE_FLOPS || output_elements(problem) >= LARGE_ELEMENTS))
         story_warn(&story, plan->context, &winner->verdict);
     return *purpose ? OPD_OK : story_keep(&story, plan, &winner->verdict);
 }
@@ -274,7 +278,8 @@ opd_status select_steps(struct builder *builder, struct problem *problem, const 
 {
     const struct op_rules *rules = &problem->type->rules;
     const struct mark mark = plan_mark(builder->plan);
-    const opd_status status = (rules->lower ? rules->lower : select_kernel)(builder, problem, purpose);
+    const opd_status status =
+        (rules->lower ? rules->lower : select_kernel)(builder, problem, purpose);
     if (status != OPD_OK)
         plan_rewind(builder->plan, mark);
     return status;

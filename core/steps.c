@@ -68,8 +68,9 @@ static opd_status convert_constant(struct builder *builder, struct tensor *tenso
                             {*wanted, .at = {.source = CALLER_OUTPUT}}};
     const struct problem problem = reorder_problem(plan->context, ends);
     TRY(plan_for_problem(plan->context, &problem, purpose, &conversion));
-    const char *key = packing_key(builder->temp, &tensor->desc,
-                                  label("%s %p", layout_label(wanted).text, (void *)wanted->format).text);
+    const char *key =
+        packing_key(builder->temp, &tensor->desc,
+                    label("%s %p", layout_label(wanted).text, (void *)wanted->format).text);
     void *memory = weights_find_packing(tensor->weights, key);
     opd_status status = builder->temp->failed ? OPD_OUT_OF_MEMORY : OPD_OK;
     if (status == OPD_OK && !memory)
@@ -122,8 +123,9 @@ static opd_status pack_constant(struct builder *builder, const struct instance *
                                 const struct packing_request *request, struct tensor *tensor)
 {
     const opd_options *heap = &builder->plan->context->options;
-    const char *target = arena_print(builder->temp, "%s:%s of %zu bytes",
-                                     instance->setup.backend->name, request->format, request->bytes);
+    const char *target =
+        arena_print(builder->temp, "%s:%s of %zu bytes", instance->setup.backend->name,
+                    request->format, request->bytes);
     const char *key = packing_key(builder->temp, &request->source, target);
     if (builder->temp->failed || instance->arena->failed)
         return OPD_OUT_OF_MEMORY;

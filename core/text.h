@@ -9,11 +9,11 @@
     __attribute__((format(printf, (format_index), (format_index) + 1)))
 
 /* Returns from the calling function if `call` fails. */
-#define TRY(call) \
-    do { \
+#define TRY(call)                        \
+    do {                                 \
         const opd_status tried = (call); \
-        if (tried != OPD_OK) \
-            return tried; \
+        if (tried != OPD_OK)             \
+            return tried;                \
     } while (0)
 
 enum { MESSAGE_SIZE = 4096 };

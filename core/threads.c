@@ -77,7 +77,8 @@ static void work_on_shares(const struct job *job, int worker, void *scratch)
     }
 }
 
-/* Takes on the caller's floating-point mode, so that a task gives the same bits wherever it runs. */
+/* Takes on the caller's floating-point mode, so that a task gives the same bits wherever it runs.
+ */
 static void work(void *context, int worker)
 {
     const struct job *job = context;
@@ -99,7 +100,8 @@ static void run_on_openmp(struct job *job, int threads)
 {
     if (!pool_started)
         pool_started = true;
-        /* The team is always the whole budget: libgomp ends the threads that a smaller one omits. */
+        /* The team is always the whole budget: libgomp ends the threads that a smaller one omits.
+         */
 #pragma omp parallel num_threads(threads)
     for (int worker = omp_get_thread_num(); worker < job->workers; worker += omp_get_num_threads())
         work(job, worker);
@@ -122,8 +124,14 @@ void parallel_for(const opd_call *call, int64_t count, opd_task *task, const voi
         atomic_init(&shares[i].next, count * i / workers);
         shares[i].end = count * (i + 1) / workers;
     }
-    struct job job = {.task = task, .arg = arg, .tensors = call->inputs, .scratch = ours->worker_scratch, .scratch_bytes = ours->worker_bytes,
- .shares = count > workers ? shares : NULL, .workers = workers, .fp_mode = fp_mode_get()};
+    struct job job = {.task = task,
+                      .arg = arg,
+                      .tensors = call->inputs,
+                      .scratch = ours->worker_scratch,
+                      .scratch_bytes = ours->worker_bytes,
+                      .shares = count > workers ? shares : NULL,
+                      .workers = workers,
+                      .fp_mode = fp_mode_get()};
     if (options->run_workers)
         options->run_workers(options->user, workers, work, &job);
     else

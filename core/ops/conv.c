@@ -68,7 +68,8 @@ static opd_status check_dtypes(opd_problem *problem)
 static opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty)
 {
     if (desc->rank != axes + 2)
-        return invalid("%s has shape %s, but needs %d axes", name, shape_label(desc).text, axes + 2);
+        return invalid("%s has shape %s, but needs %d axes", name, shape_label(desc).text,
+                       axes + 2);
     for (int i = first_nonempty; i < desc->rank; i++)
         if (desc->dims[i] == 0)
             return invalid("%s has shape %s, but only the batch may be 0", name,
@@ -115,7 +116,8 @@ static opd_status read_geometry(opd_problem *problem, int axes, opd_conv_params 
         p->in[a] = axis < 0 ? 1 : problem->inputs[OPD_CONV_INPUT]->dims[2 + axis];
         p->kernel[a] = axis < 0 ? 1 : problem->inputs[OPD_CONV_FILTER]->dims[2 + axis];
         if (axis >= 0) {
-            TRY(window_resolve(problem->attrs + WINDOW, axes, axis, p->in[a], p->kernel[a], &window));
+            TRY(window_resolve(problem->attrs + WINDOW, axes, axis, p->in[a], p->kernel[a],
+                               &window));
             output->dims[2 + axis] = window.out;
         }
         p->out[a] = window.out;
@@ -147,7 +149,8 @@ static uint64_t features_of(const opd_problem *problem, const opd_conv_params *p
     const opd_desc *bias = problem->inputs[OPD_CONV_BIAS];
     uint64_t features = activation_feature(p->activation->kind);
     features |= p->groups > 1 ? OPD_FEATURE_GROUPS : 0;
-    features |= p->groups == p->in_channels && p->out_channels > p->groups ? OPD_FEATURE_MULTIPLIER : 0;
+    features |=
+        p->groups == p->in_channels && p->out_channels > p->groups ? OPD_FEATURE_MULTIPLIER : 0;
     for (int a = 0; a < OPD_AXES; a++) {
         features |= p->stride[a] > 1 ? OPD_FEATURE_STRIDES : 0;
         features |= p->dilation[a] > 1 ? OPD_FEATURE_DILATIONS : 0;
@@ -181,7 +184,8 @@ static opd_status infer(opd_problem *problem, int axes, bool depthwise)
                        p->groups, p->in_channels);
 
     problem->features = features_of(problem, p);
-    problem->flops = 2.0 * (double)p->batch * (double)desc_elements(problem->inputs[OPD_CONV_FILTER]);
+    problem->flops =
+        2.0 * (double)p->batch * (double)desc_elements(problem->inputs[OPD_CONV_FILTER]);
     for (int a = 0; a < OPD_AXES; a++)
         problem->flops *= (double)p->out[a];
     return OPD_OK;
@@ -213,9 +217,9 @@ static void get_expected_kernel_type(const opd_problem *problem, opd_kernel_type
 
 static const char *feature_name(int bit)
 {
-    static const char *const names[] = {
-        "groups", "multiplier", "strides",  "dilations",  "padding", "asymmetric padding",
-        "bias",   "full bias",  "residual", "relu_before"};
+    static const char *const names[] = {"groups",   "multiplier",         "strides", "dilations",
+                                        "padding",  "asymmetric padding", "bias",    "full bias",
+                                        "residual", "relu_before"};
     return (size_t)bit < sizeof names / sizeof *names ? names[bit] : activation_feature_name(bit);
 }
 
@@ -241,7 +245,8 @@ opd_status add_conv_ops(opd_context *context)
         .name = "conv2d",
         .help = "activation(convolution + bias + residual_weight * residual), in 2-D",
         .infer = infer_conv2d};
-    const opd_schema conv3d = {.name = "conv3d", .help = "as conv2d, in 3-D", .infer = infer_conv3d};
+    const opd_schema conv3d = {
+        .name = "conv3d", .help = "as conv2d, in 3-D", .infer = infer_conv3d};
     const opd_schema depthwise = {.name = "depthwise_conv2d",
                                   .help = "conv2d with one group for each input channel",
                                   .infer = infer_depthwise,

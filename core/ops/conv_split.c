@@ -33,7 +33,8 @@ opd_status conv_narrow(struct arena *arena, struct problem *part, uint64_t missi
 }
 
 /* A per-channel bias as a view with the output's shape. */
-static opd_status broadcast_bias(struct builder *builder, struct tensor *bias, const opd_desc *output)
+static opd_status broadcast_bias(struct builder *builder, struct tensor *bias,
+                                 const opd_desc *output)
 {
     const opd_desc plain = desc_on_host(&bias->desc, OPD_ROW_MAJOR);
     TRY(steps_convert_input(builder, bias, &plain, "bias"));
@@ -89,7 +90,8 @@ opd_status conv_surround(struct builder *builder, struct problem *whole, struct 
     if (sums)
         TRY(add_addends(builder, whole, separate, tensors[OUTPUT], &output));
     if (separate & OPD_FEATURE_ACTIVATIONS)
-        TRY(add_activation_step(builder, params->activation, &output, &output, "unfused activation"));
+        TRY(add_activation_step(builder, params->activation, &output, &output,
+                                "unfused activation"));
     whole->tensors[OUTPUT] = output;
     return OPD_OK;
 }

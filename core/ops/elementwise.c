@@ -8,8 +8,12 @@ static const char *const activation_names[] = {
     "none", "relu", "leaky_relu", "relu6", "clip",         "sigmoid",    "tanh",
     "elu",  "gelu", "gelu_tanh",  "swish", "hard_sigmoid", "hard_swish", NULL};
 
-const opd_attr activation_attr = {sizeof(opd_attr), "activation", OPD_ATTR_CHOICE, .preset = "none",
-                                  .help = "applied to each element", .choices = activation_names};
+const opd_attr activation_attr = {sizeof(opd_attr),
+                                  "activation",
+                                  OPD_ATTR_CHOICE,
+                                  .preset = "none",
+                                  .help = "applied to each element",
+                                  .choices = activation_names};
 const opd_attr alpha_attr = {
     sizeof(opd_attr), "alpha", OPD_ATTR_FLOAT,
     .help = "leaky_relu's slope (0.01), clip's floor, elu's scale (1), hard_sigmoid's slope (1/6)"};
@@ -23,10 +27,11 @@ opd_activation_params activation_read(const opd_value *const *attrs)
                                                            [OPD_ELU] = {1},
                                                            [OPD_HARD_SIGMOID] = {1.0 / 6, 0.5}};
     const opd_activation kind = (opd_activation)attrs[0]->ints[0];
-    return (opd_activation_params){.size = sizeof(opd_activation_params),
-                                   .kind = kind,
-                                   .alpha = attrs[1]->count ? attrs[1]->floats[0] : defaults[kind][0],
-                                   .beta = attrs[2]->count ? attrs[2]->floats[0] : defaults[kind][1]};
+    return (opd_activation_params){
+        .size = sizeof(opd_activation_params),
+        .kind = kind,
+        .alpha = attrs[1]->count ? attrs[1]->floats[0] : defaults[kind][0],
+        .beta = attrs[2]->count ? attrs[2]->floats[0] : defaults[kind][1]};
 }
 
 uint64_t activation_feature(opd_activation kind)
@@ -88,7 +93,8 @@ static opd_status infer_sum(opd_problem *problem)
     return infer_like_input(problem);
 }
 
-static const opd_slot *const one_input[] = {SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE), NULL};
+static const opd_slot *const one_input[] = {SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
+                                            NULL};
 static const opd_slot *const many_inputs[] = {
     SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_REPEATED), NULL};
 static const opd_slot *const outputs[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
@@ -140,7 +146,8 @@ opd_status add_sum_step(struct builder *builder, const double *scales, struct te
     if (!params)
         return OPD_OUT_OF_MEMORY;
     tensors[count] = *output;
-    struct problem problem = problem_for_step(builder->plan->context, "sum", params, tensors, count);
+    struct problem problem =
+        problem_for_step(builder->plan->context, "sum", params, tensors, count);
     TRY(select_steps(builder, &problem, purpose));
     *output = tensors[count];
     return OPD_OK;

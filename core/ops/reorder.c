@@ -59,7 +59,9 @@ static opd_status lower(struct builder *builder, struct problem *problem, const 
         return status;
 
     struct tensor route[] = {
-        *from, {nearest_on_host(leaves ? &from->desc : &to->desc), .at = {.source = UNPLACED}}, *to};
+        *from,
+        {nearest_on_host(leaves ? &from->desc : &to->desc), .at = {.source = UNPLACED}},
+        *to};
     for (int leg = 0; leg < 2; leg++) {
         struct problem part = reorder_problem(builder->plan->context, route + leg);
         TRY(select_steps(builder, &part, purpose));
@@ -80,5 +82,6 @@ opd_status add_reorder_op(opd_context *context)
                                .outputs = outputs,
                                .infer = infer,
                                .feature_name = feature_name};
-    return registry_add_op(context, &schema, &(struct op_rules){.is_conversion = true, .lower = lower});
+    return registry_add_op(context, &schema,
+                           &(struct op_rules){.is_conversion = true, .lower = lower});
 }

@@ -8,18 +8,33 @@ enum { STRIDES, DILATIONS, PADDINGS, AUTO_PAD };
 enum { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER };
 static const char *const pad_modes[] = {"none", "valid", "same_upper", "same_lower", NULL};
 
-const opd_attr strides_attr = {sizeof(opd_attr), "strides", OPD_ATTR_INTS,
-                               .preset = "1", .help = "one for each axis, or one for all",
-                               .min = 1, .max = INT32_MAX};
-const opd_attr dilations_attr = {sizeof(opd_attr), "dilations", OPD_ATTR_INTS,
-                                 .preset = "1", .help = "one for each axis, or one for all",
-                                 .min = 1, .max = INT32_MAX};
+const opd_attr strides_attr = {sizeof(opd_attr),
+                               "strides",
+                               OPD_ATTR_INTS,
+                               .preset = "1",
+                               .help = "one for each axis, or one for all",
+                               .min = 1,
+                               .max = INT32_MAX};
+const opd_attr dilations_attr = {sizeof(opd_attr),
+                                 "dilations",
+                                 OPD_ATTR_INTS,
+                                 .preset = "1",
+                                 .help = "one for each axis, or one for all",
+                                 .min = 1,
+                                 .max = INT32_MAX};
 const opd_attr paddings_attr = {
-    sizeof(opd_attr), "paddings", OPD_ATTR_INTS, .preset = "0",
+    sizeof(opd_attr),
+    "paddings",
+    OPD_ATTR_INTS,
+    .preset = "0",
     .help = "one for all axes, one for each, or before and after each (top,bottom,left,right)",
     .max = INT32_MAX};
-const opd_attr auto_pad_attr = {sizeof(opd_attr), "auto_pad", OPD_ATTR_CHOICE, .preset = "none",
-                                .help = "works out the paddings", .choices = pad_modes};
+const opd_attr auto_pad_attr = {sizeof(opd_attr),
+                                "auto_pad",
+                                OPD_ATTR_CHOICE,
+                                .preset = "none",
+                                .help = "works out the paddings",
+                                .choices = pad_modes};
 
 static opd_status per_axis(const opd_value *value, const char *name, int axes, int axis,
                            int64_t *result)
@@ -73,11 +88,10 @@ opd_status window_resolve(const opd_value *const *attrs, int axes, int axis, int
 
     const int64_t padded = in + window->before + window->after;
     if (span > padded)
-        return invalid("filter %s %" PRId64 " at dilation %" PRId64 " spans %" PRId64
-                       ", but input %s %" PRId64 " with padding %" PRId64 " and %" PRId64
-                       " is only %" PRId64,
-                       name, kernel, window->dilation, span, name, in, window->before,
-                       window->after, padded);
+        return invalid(
+            "filter %s %" PRId64 " at dilation %" PRId64 " spans %" PRId64 ", but input %s %" PRId64
+            " with padding %" PRId64 " and %" PRId64 " is only %" PRId64,
+            name, kernel, window->dilation, span, name, in, window->before, window->after, padded);
     window->out = (padded - span) / window->stride + 1;
     return OPD_OK;
 }

@@ -93,10 +93,10 @@ typedef struct opd_desc {
 } opd_desc;
 
 /* In C: a pointer to a host descriptor that lives until the end of the enclosing block. */
-#define OPD_DESC(type, order, ...) \
-    (&(opd_desc){.size = sizeof(opd_desc), \
-                 .dtype = (type), \
-                 .layout = (order), \
+#define OPD_DESC(type, order, ...)                                                  \
+    (&(opd_desc){.size = sizeof(opd_desc),                                          \
+                 .dtype = (type),                                                   \
+                 .layout = (order),                                                 \
                  .rank = (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), \
                  .dims = {__VA_ARGS__}})
 

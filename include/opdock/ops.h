@@ -56,7 +56,7 @@ enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
 #define OPD_FEATURE_FULL_BIAS (UINT64_C(1) << 7) /* The output's shape and layout. */
 #define OPD_FEATURE_RESIDUAL (UINT64_C(1) << 8)
 #define OPD_FEATURE_RELU_BEFORE (UINT64_C(1) << 9)
-#define OPD_FEATURE_ANY_FUSION \
+#define OPD_FEATURE_ANY_FUSION                                                                   \
     (OPD_FEATURE_BIAS | OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_RELU_BEFORE | \
      OPD_FEATURE_ACTIVATIONS)
 

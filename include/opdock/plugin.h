@@ -72,7 +72,7 @@ typedef struct opd_plugin {
 
 OPD_API extern const opd_plugin opd_plugin_entry;
 
-#define OPD_PLUGIN(...) \
+#define OPD_PLUGIN(...)                   \
     const opd_plugin opd_plugin_entry = { \
         .size = sizeof(opd_plugin), .abi_version = OPD_ABI_VERSION, __VA_ARGS__}
 

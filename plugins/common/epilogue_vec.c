@@ -28,6 +28,25 @@ SPECIALIZED void finish_vector(const struct row *row, int64_t at, int count, opd
         vec_store_first(row->out + at, x, count);
 }
 
+/* The bias alone is bound by its stores, so it gets loops with no tests in them. Returns how many
+ * columns it has done. */
+SPECIALIZED int64_t fill(const struct row *row, int64_t columns)
+{
+    enum { STEP = 4 * LANES };
+    int64_t at = 0;
+    for (; !row->bias && at + STEP <= columns; at += STEP) {
+        UNROLL
+        for (int i = 0; i < STEP; i += LANES)
+            vec_store(row->out + at + i, row->start);
+    }
+    for (; row->bias && at + STEP <= columns; at += STEP) {
+        UNROLL
+        for (int i = 0; i < STEP; i += LANES)
+            vec_store(row->out + at + i, vec_load(row->bias + at + i));
+    }
+    return at;
+}
+
 static const float *row_of(const void *term, int64_t offset)
 {
     return term ? (const float *)term + offset : NULL;
@@ -49,7 +68,7 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
             row.start = vec_splat(*row.bias);
             row.bias = NULL;
         }
-        int64_t at = 0;
+        int64_t at = kind == OPD_IDENTITY && !row.in && !row.residual ? fill(&row, columns) : 0;
         for (; at + LANES <= columns; at += LANES)
             finish_vector(&row, at, LANES, kind);
         if (at < columns)
@@ -59,8 +78,8 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
 
 static void run(const struct epilogue_block *block)
 {
-#define CASE(kind) \
-    case kind: \
+#define CASE(kind)                 \
+    case kind:                     \
         finish_block(block, kind); \
         break
 

@@ -14,8 +14,10 @@
 
 /* On Arm, NEON is the baseline. */
 #ifdef HAVE_X86_VARIANTS
-#define ISA_PICK(name, isa) \
-    ((isa) == OPD_ISA_AVX512 ? &name##_avx512 : (isa) == OPD_ISA_AVX2 ? &name##_avx2 : &name##_baseline)
+#define ISA_PICK(name, isa)                   \
+    ((isa) == OPD_ISA_AVX512 ? &name##_avx512 \
+     : (isa) == OPD_ISA_AVX2 ? &name##_avx2   \
+                             : &name##_baseline)
 #else
 #define ISA_PICK(name, isa) ((void)(isa), &name##_baseline)
 #endif

@@ -165,7 +165,8 @@ SPECIALIZED vec vec_load_quads(const float *from, ptrdiff_t stride)
     value = _mm512_insertf32x4(value, _mm_loadu_ps(from + 2 * stride), 2);
     return _mm512_insertf32x4(value, _mm_loadu_ps(from + 3 * stride), 3);
 #elif defined(VEC_AVX2)
-    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)), _mm_loadu_ps(from + stride), 1);
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(from)),
+                                _mm_loadu_ps(from + stride), 1);
 #else
     vec value;
     for (ptrdiff_t i = 0; i < LANES / 4; i++)
@@ -181,7 +182,8 @@ SPECIALIZED vec vec_load_quads(const float *from, ptrdiff_t stride)
 #elif LANES == 8
 #define QUADS(...) __VA_ARGS__, QUAD_AT(4, __VA_ARGS__)
 #else
-#define QUADS(...) __VA_ARGS__, QUAD_AT(4, __VA_ARGS__), QUAD_AT(8, __VA_ARGS__), QUAD_AT(12, __VA_ARGS__)
+#define QUADS(...) \
+    __VA_ARGS__, QUAD_AT(4, __VA_ARGS__), QUAD_AT(8, __VA_ARGS__), QUAD_AT(12, __VA_ARGS__)
 #endif
 #ifdef __clang__
 #define SHUFFLE_QUADS(x, y, ...) __builtin_shufflevector(x, y, QUADS(__VA_ARGS__))

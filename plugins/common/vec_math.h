@@ -34,7 +34,8 @@ SPECIALIZED struct exponential vec_exponential(vec x)
     const vec biased = vec_fma(x, vec_splat(1.44269504F), rounder), n = biased - rounder;
     /* ln 2 in two parts, the first short enough to multiply exactly. */
     const vec r = vec_fma(n, vec_splat(2.12194440e-4F), vec_fma(n, vec_splat(-0.693359375F), x));
-    return (struct exponential){(vec)((uvec)biased << 23), vec_fma(r * r, vec_polynomial(r, fit, 5), r)};
+    return (struct exponential){(vec)((uvec)biased << 23),
+                                vec_fma(r * r, vec_polynomial(r, fit, 5), r)};
 }
 
 SPECIALIZED vec vec_exp_nonpositive(vec x)
@@ -91,8 +92,10 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
         return vec_select(x < 0, alpha * vec_expm1_nonpositive(-vec_abs(x)), x);
     case OPD_GELU:
         return x * vec_normal_cdf(x);
-    case OPD_GELU_TANH: /* (1 + tanh(u)) / 2 is sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
-        return x * vec_sigmoid(x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F)));
+    case OPD_GELU_TANH: /* (1 + tanh(u)) / 2 is sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715
+                           x^3). */
+        return x *
+               vec_sigmoid(x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F)));
     case OPD_SWISH:
         return x * vec_sigmoid(x);
     case OPD_HARD_SIGMOID:

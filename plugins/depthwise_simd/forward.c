@@ -25,7 +25,8 @@ struct forward {
  *     group 1: tap 0 [c8..c15]  tap 1 [c8..c15]  ...
  *     group 2: tap 0 [c12..c19] tap 1 [c12..c19] ...   overlaps, so that no load is partial
  */
-static opd_status pack_filter(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+static opd_status pack_filter(const opd_call *call, const opd_desc *desc, const void *source,
+                              void *packed)
 {
     const struct forward *f = call->data;
     const int64_t channels = desc->dims[0], group = f->schedule.vectors * f->lanes;
@@ -34,7 +35,8 @@ static opd_status pack_filter(const opd_call *call, const opd_desc *desc, const 
         const int64_t first = clamp64(next, 0, channels - group);
         for (int64_t y = 0; y < desc->dims[2]; y++)
             for (int64_t x = 0; x < desc->dims[3]; x++) {
-                const float *tap = (const float *)source + y * desc->strides[2] + x * desc->strides[3];
+                const float *tap =
+                    (const float *)source + y * desc->strides[2] + x * desc->strides[3];
                 for (int64_t c = first; c < first + group; c++)
                     *to++ = c < channels ? tap[c * desc->strides[0]] : 0;
             }
@@ -58,7 +60,8 @@ static bool set_clamp(struct strip *strip, const opd_activation_params *activati
 static struct lookahead lookahead(ptrdiff_t offset, ptrdiff_t column, int64_t columns, bool one_run)
 {
     const ptrdiff_t bytes = sizeof(float);
-    return (struct lookahead){offset * bytes, (one_run ? columns : 1) * bytes, (one_run ? LINE_FLOATS : column) * bytes};
+    return (struct lookahead){offset * bytes, (one_run ? columns : 1) * bytes,
+                              (one_run ? LINE_FLOATS : column) * bytes};
 }
 
 /* Aims at the next tile going down, and at the one after that going across. In the input it takes
@@ -67,9 +70,11 @@ static void set_lookahead(struct strip *strip, const struct schedule *s, int64_t
 {
     const bool one_run = s->channel_parts == 1 && s->across.in_step == 1;
     const ptrdiff_t tiles = s->goes_across ? 2 : 1;
-    const ptrdiff_t fresh = (strip->rows - s->down.stride) * strip->in_row + (strip->taps - strip->stride) * strip->in_column;
+    const ptrdiff_t fresh = (strip->rows - s->down.stride) * strip->in_row +
+                            (strip->taps - strip->stride) * strip->in_column;
     if (s->prefetches_input)
-        strip->in_ahead = lookahead(fresh + tiles * strip->in_advance, strip->in_column, width * strip->stride, one_run);
+        strip->in_ahead = lookahead(fresh + tiles * strip->in_advance, strip->in_column,
+                                    width * strip->stride, one_run);
     if (s->prefetches_output)
         strip->out_ahead = lookahead(tiles * strip->out_advance, strip->out_column, width, one_run);
 }
@@ -85,7 +90,8 @@ static void set_geometry(struct strip *strip, const struct forward *f, const opd
     strip->in_column = s->across.in_step * p->in_channels;
     strip->in_row = s->down.in_step * p->in[OPD_W] * p->in_channels;
     strip->out_column = s->across.out_step * p->out_channels;
-    strip->in_advance = s->goes_across ? s->width * s->across.stride * strip->in_column : s->down.stride * strip->in_row;
+    strip->in_advance = s->goes_across ? s->width * s->across.stride * strip->in_column
+                                       : s->down.stride * strip->in_row;
     strip->out_advance = s->goes_across ? s->width * strip->out_column : out_row_of(s, p);
     strip->filter_group = volume(p->kernel) * s->vectors * f->lanes;
     strip->taps = s->across.taps;
@@ -96,7 +102,8 @@ static void ask_for_scratch(opd_setup *setup, struct forward *f, const struct bl
 {
     const size_t pixel_bytes = (size_t)range_size(most->channels) * sizeof(float);
     f->tile_bytes = f->epilogue ? (size_t)f->schedule.width * pixel_bytes : 0;
-    const int64_t staged = f->stager ? range_size(most->rows.real) * range_size(most->columns.real) : 0;
+    const int64_t staged =
+        f->stager ? range_size(most->rows.real) * range_size(most->columns.real) : 0;
     setup->worker_scratch_bytes = f->tile_bytes + (size_t)staged * pixel_bytes;
 }
 
@@ -113,7 +120,8 @@ static opd_status prepare(opd_setup *setup)
     const bool narrow = p->out_channels < f->lanes;
     if (narrow || setup->features & (OPD_FEATURE_MULTIPLIER | OPD_FEATURE_RELU_BEFORE))
         f->stager = ISA_PICK(stager, isa);
-    if (narrow || setup->features & (OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL) || !set_clamp(&f->strip, p->activation))
+    if (narrow || setup->features & (OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL) ||
+        !set_clamp(&f->strip, p->activation))
         f->epilogue = ISA_PICK(epilogue_f32, isa);
     f->kernels_add_bias = !narrow && setup->features & OPD_FEATURE_BIAS;
 
@@ -123,7 +131,8 @@ static opd_status prepare(opd_setup *setup)
     const struct block most = schedule_bounds(s, p);
     ask_for_scratch(setup, f, &most);
     if (!f->kernels_add_bias) {
-        f->strip.bias = setup->host->plan_allocate(setup, (size_t)most.channels.end * sizeof(float));
+        f->strip.bias =
+            setup->host->plan_allocate(setup, (size_t)most.channels.end * sizeof(float));
         if (!f->strip.bias)
             return OPD_OUT_OF_MEMORY;
     }
@@ -131,11 +140,13 @@ static opd_status prepare(opd_setup *setup)
     const int64_t group = s->vectors * f->lanes;
     char format[64];
     snprintf(format, sizeof format, "groups of %" PRId64 " channels", group);
-    snprintf(setup->detail, sizeof setup->detail, "%s, tiles of up to %d pixels going %s, %" PRId64 " task%s%s",
-             kernels->name, s->width, s->goes_across ? "across" : "down", s->tasks, s->tasks == 1 ? "" : "s",
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, tiles of up to %d pixels going %s, %" PRId64 " task%s%s", kernels->name, s->width,
+             s->goes_across ? "across" : "down", s->tasks, s->tasks == 1 ? "" : "s",
              f->stager ? ", staged input" : "");
     const int64_t packed = round_up(p->out_channels, group) * volume(p->kernel);
-    return setup->host->pack(setup, OPD_CONV_FILTER, format, (size_t)packed * sizeof(float), pack_filter);
+    return setup->host->pack(setup, OPD_CONV_FILTER, format, (size_t)packed * sizeof(float),
+                             pack_filter);
 }
 
 /* A block on its way through the kernels. The strip's pointers are to the block's first tile. */
@@ -153,7 +164,8 @@ static void stage_input(struct job *job, float *scratch)
     const opd_conv_params *p = job->call->params;
     const struct range rows = job->block.rows.real, columns = job->block.columns.real;
     struct strip *s = &job->strip;
-    const struct staging staging = {.from = s->input + rows.begin * s->in_row + columns.begin * s->in_column,
+    const struct staging staging = {.from = s->input + rows.begin * s->in_row +
+                                            columns.begin * s->in_column,
                                     .from_row = s->in_row,
                                     .from_column = s->in_column,
                                     .rows = range_size(rows),
@@ -190,10 +202,12 @@ static void run_kernel(strip_kernel *kernel, struct strip *s, int64_t lanes)
     s->channels = channels;
 }
 
-static void run_through_epilogue(const struct job *job, strip_kernel *kernel, struct strip s, int64_t width)
+static void run_through_epilogue(const struct job *job, strip_kernel *kernel, struct strip s,
+                                 int64_t width)
 {
     const opd_conv_params *p = job->call->params;
-    const float *bias = job->call->inputs[OPD_CONV_BIAS], *residual = job->call->inputs[OPD_CONV_RESIDUAL];
+    const float *bias = job->call->inputs[OPD_CONV_BIAS],
+                *residual = job->call->inputs[OPD_CONV_RESIDUAL];
     const bool full_bias = job->call->setup->features & OPD_FEATURE_FULL_BIAS;
     float *output = job->call->outputs[0];
     struct epilogue_block block = {.rows = width,
@@ -220,7 +234,8 @@ static void run_through_epilogue(const struct job *job, strip_kernel *kernel, st
 }
 
 /* The taps of `outputs` outputs from number `first` that fall on real cells. */
-static struct range real_taps(const struct axis *axis, const struct segment *segment, int64_t first, int64_t outputs)
+static struct range real_taps(const struct axis *axis, const struct segment *segment, int64_t first,
+                              int64_t outputs)
 {
     const int64_t start = first * axis->stride, reach = axis_reach(axis, outputs);
     const int64_t begin = clamp64(segment->real.begin - start, 0, reach);
@@ -229,7 +244,8 @@ static struct range real_taps(const struct axis *axis, const struct segment *seg
 
 static enum edge edge_of(const struct axis *axis, struct range real, int64_t width)
 {
-    const int64_t left = real.begin, right = axis_reach(axis, width) - real.end, usual = axis->taps / 2;
+    const int64_t left = real.begin, right = axis_reach(axis, width) - real.end,
+                  usual = axis->taps / 2;
     if ((left && left != usual) || (right && right != usual))
         return MASKED;
     return left && right ? BOTH : left ? LEFT : right ? RIGHT : INNER;
@@ -237,11 +253,13 @@ static enum edge edge_of(const struct axis *axis, struct range real, int64_t wid
 
 /* How many tiles of `size` outputs, from output `first` on, can share one call: all those that
  * touch no padding, or else just the one. */
-static int64_t alike_tiles(const struct axis *axis, const struct segment *segment, int64_t first, int64_t size)
+static int64_t alike_tiles(const struct axis *axis, const struct segment *segment, int64_t first,
+                           int64_t size)
 {
     if (range_size(real_taps(axis, segment, first, size)) < axis_reach(axis, size))
         return 1;
-    const int64_t end = min64(segment->outputs, (segment->real.end - axis->taps) / axis->stride + 1);
+    const int64_t end =
+        min64(segment->outputs, (segment->real.end - axis->taps) / axis->stride + 1);
     return (end - first) / size;
 }
 
@@ -257,7 +275,8 @@ static void run_strip(const struct job *job, int64_t y, int64_t x, int64_t width
     s.real_columns = real_taps(&schedule->across, &job->block.columns, x, width);
     s.tiles = tiles;
     set_lookahead(&s, schedule, width);
-    strip_kernel *kernel = schedule->kernels[width - 1][edge_of(&schedule->across, s.real_columns, width)];
+    strip_kernel *kernel =
+        schedule->kernels[width - 1][edge_of(&schedule->across, s.real_columns, width)];
     if (job->f->epilogue)
         run_through_epilogue(job, kernel, s, width);
     else
@@ -286,8 +305,10 @@ static void compute_block(const opd_call *call, struct block block, char *scratc
     const struct forward *f = call->data;
     const opd_conv_params *p = call->params;
     const int64_t channel = block.channels.begin;
-    const int64_t in_pixel = (block.image * p->in[OPD_H] + block.rows.in_first) * p->in[OPD_W] + block.columns.in_first;
-    const int64_t out_pixel = (block.image * p->out[OPD_H] + block.rows.out_first) * p->out[OPD_W] + block.columns.out_first;
+    const int64_t in_pixel =
+        (block.image * p->in[OPD_H] + block.rows.in_first) * p->in[OPD_W] + block.columns.in_first;
+    const int64_t out_pixel = (block.image * p->out[OPD_H] + block.rows.out_first) * p->out[OPD_W] +
+                              block.columns.out_first;
     struct job job = {call, f, block, f->strip, out_row_of(&f->schedule, p), (float *)scratch};
     struct strip *s = &job.strip;
     s->input = (const float *)call->inputs[OPD_CONV_INPUT] + in_pixel * p->in_channels;

@@ -25,7 +25,8 @@ static inline struct axis axis_of(const opd_conv_params *p, int a)
         other = rest;
     }
     const int64_t out_step = p->dilation[a] / g;
-    return (struct axis){min64(out_step, p->out[a]), p->dilation[a], out_step, p->stride[a] / g, p->kernel[a]};
+    return (struct axis){min64(out_step, p->out[a]), p->dilation[a], out_step, p->stride[a] / g,
+                         p->kernel[a]};
 }
 
 /* How many input cells `outputs` neighbouring outputs read. */
@@ -46,11 +47,13 @@ static inline struct segment axis_segment(const opd_conv_params *p, int a, const
                                           int64_t parts, int64_t index)
 {
     const int64_t phase = take_digit(&index, axis->phases);
-    const struct range cells = split_evenly(ceil_div(p->out[a] - phase, axis->out_step), parts, index);
+    const struct range cells =
+        split_evenly(ceil_div(p->out[a] - phase, axis->out_step), parts, index);
     const int64_t out_first = phase + cells.begin * axis->out_step;
     const int64_t in_first = out_first * p->stride[a] - p->pad_before[a];
-    return (struct segment){range_size(cells), out_first, in_first,
-                            range_inside(in_first, axis->in_step, axis_reach(axis, range_size(cells)), p->in[a])};
+    return (struct segment){
+        range_size(cells), out_first, in_first,
+        range_inside(in_first, axis->in_step, axis_reach(axis, range_size(cells)), p->in[a])};
 }
 
 #endif

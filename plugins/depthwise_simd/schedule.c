@@ -2,10 +2,10 @@
 
 /* Sizes are in floats, and suit caches of 32 KB, 512 KB or more, and tens of MB. */
 enum {
-    TILE_FLOATS = 4000,    /* A tile's share of the first level; passing lines need the rest. */
-    NEAR_FLOATS = 512 * 1024,   /* Up to here, tensors gain nothing from prefetching. */
-    DISTANT_FLOATS = 2 << 20,   /* From here, parts of them have left the caches. */
-    STREAMED_FLOATS = 8 << 20,  /* From here, all of them have. */
+    TILE_FLOATS = 4000,        /* A tile's share of the first level; passing lines need the rest. */
+    NEAR_FLOATS = 512 * 1024,  /* Up to here, tensors gain nothing from prefetching. */
+    DISTANT_FLOATS = 2 << 20,  /* From here, parts of them have left the caches. */
+    STREAMED_FLOATS = 8 << 20, /* From here, all of them have. */
     BAND_ROW_FLOATS = 32 * 1024, /* Three rows of this size stay in the second level. */
     STAGED_FLOATS = 32 * 1024,
     BLOCK_ROWS = 64,
@@ -27,16 +27,19 @@ static int widest_tile(const struct schedule *s, const struct strip_kernels *ker
 
 /* A wide tile of one vector needs the fewest loads, but uses part of each cache line and counts
  * on finding it again for the next vector. Where lines do not last, two vectors do better. */
-static void choose_tiles(struct schedule *s, const opd_conv_params *p, const struct strip_kernels *kernels, bool crowded)
+static void choose_tiles(struct schedule *s, const opd_conv_params *p,
+                         const struct strip_kernels *kernels, bool crowded)
 {
-    const bool pairs = (crowded || s->goes_across) && p->out_channels % (2 * (int64_t)kernels->lanes) == 0;
+    const bool pairs =
+        (crowded || s->goes_across) && p->out_channels % (2 * (int64_t)kernels->lanes) == 0;
     s->vectors = pairs && widest_tile(s, kernels, 2) ? 2 : 1;
     s->width = widest_tile(s, kernels, s->vectors);
     if (s->goes_across)
         s->width = (int)min64(s->width, 8 / s->vectors);
     for (int width = 1; width <= s->width; width++)
         for (enum edge edge = INNER; edge < EDGE_KINDS; edge++)
-            s->kernels[width - 1][edge] = kernels->pick((struct tile_shape){s->vectors, s->across.taps, s->across.stride, edge, width});
+            s->kernels[width - 1][edge] = kernels->pick(
+                (struct tile_shape){s->vectors, s->across.taps, s->across.stride, edge, width});
 }
 
 static int64_t cells(const opd_conv_params *p, int a, const struct axis *axis)
@@ -50,8 +53,10 @@ static int64_t most_channel_parts(const opd_conv_params *p)
 }
 
 /* A block is one strip, with as many channels as keep a tile's inputs, outputs and weights in the
- * first-level cache. Where little would be found there again, longer runs of memory are worth more. */
-static void cut_into_strips(struct schedule *s, const opd_conv_params *p, bool stages_input, bool crowded)
+ * first-level cache. Where little would be found there again, longer runs of memory are worth more.
+ */
+static void cut_into_strips(struct schedule *s, const opd_conv_params *p, bool stages_input,
+                            bool crowded)
 {
     const int64_t rows = cells(p, OPD_H, &s->down), columns = cells(p, OPD_W, &s->across);
     s->column_parts = ceil_div(columns, s->width);
@@ -64,7 +69,8 @@ static void cut_into_strips(struct schedule *s, const opd_conv_params *p, bool s
     s->channel_parts = min64(ceil_div(p->out_channels, channels), most_channel_parts(p));
 
     const int64_t staged_row = reach * clamp64(p->out_channels, LINE_FLOATS, channels);
-    const int64_t tallest = stages_input ? max64(1, STAGED_FLOATS / staged_row / s->down.stride) : BLOCK_ROWS;
+    const int64_t tallest =
+        stages_input ? max64(1, STAGED_FLOATS / staged_row / s->down.stride) : BLOCK_ROWS;
     s->row_parts = ceil_div(rows, tallest);
 }
 
@@ -78,7 +84,8 @@ static void cut_into_bands(struct schedule *s, const opd_conv_params *p)
 
 static int64_t count_blocks(const struct schedule *s, const opd_conv_params *p)
 {
-    return p->batch * s->down.phases * s->row_parts * s->across.phases * s->column_parts * s->channel_parts;
+    return p->batch * s->down.phases * s->row_parts * s->across.phases * s->column_parts *
+           s->channel_parts;
 }
 
 /* Threads get rows of their own where there are enough: they keep them in the next layer, and the
@@ -87,27 +94,34 @@ static void share_out(struct schedule *s, const opd_conv_params *p, int threads)
 {
     enum { FEWEST_ROWS = 3, BLOCKS_PER_THREAD = 4 };
     const int64_t rows = cells(p, OPD_H, &s->down);
-    const double products = (double)(p->batch * p->out_channels * volume(p->out)) * (double)volume(p->kernel);
+    const double products =
+        (double)(p->batch * p->out_channels * volume(p->out)) * (double)volume(p->kernel);
     const int64_t busy = useful_threads(products, threads);
     if (p->batch * s->down.phases < busy)
         s->row_parts = max64(s->row_parts, min64(round_up(s->row_parts, busy), rows / FEWEST_ROWS));
-    while (count_blocks(s, p) < BLOCKS_PER_THREAD * busy && count_blocks(s, p) % busy && s->row_parts < rows)
+    while (count_blocks(s, p) < BLOCKS_PER_THREAD * busy && count_blocks(s, p) % busy &&
+           s->row_parts < rows)
         s->row_parts++;
     s->blocks = count_blocks(s, p);
     const double rounds = products / (double)busy / TASK_PRODUCTS;
-    s->tasks = rounds < (double)s->blocks ? min64(s->blocks, busy * max64(1, (int64_t)rounds)) : s->blocks;
+    s->tasks =
+        rounds < (double)s->blocks ? min64(s->blocks, busy * max64(1, (int64_t)rounds)) : s->blocks;
 }
 
-void schedule_make(struct schedule *s, const opd_conv_params *p, const struct strip_kernels *kernels, bool stages_input, int threads)
+void schedule_make(struct schedule *s, const opd_conv_params *p,
+                   const struct strip_kernels *kernels, bool stages_input, int threads)
 {
     *s = (struct schedule){.down = axis_of(p, OPD_H), .across = axis_of(p, OPD_W)};
-    const int64_t floats = p->batch * (p->in_channels * volume(p->in) + p->out_channels * volume(p->out));
-    const bool distant = floats > DISTANT_FLOATS, dilated = s->down.in_step > 1 || s->across.in_step > 1;
+    const int64_t floats =
+        p->batch * (p->in_channels * volume(p->in) + p->out_channels * volume(p->out));
+    const bool distant = floats > DISTANT_FLOATS,
+               dilated = s->down.in_step > 1 || s->across.in_step > 1;
     const bool crowded = !stages_input && p->in_channels * s->across.in_step % CROWDING_STRIDE == 0;
     s->goes_across = floats > STREAMED_FLOATS && !stages_input && !dilated && s->down.taps <= 3;
     /* Nearer by, prefetching costs more than it saves where the kernel is bound by arithmetic
      * (larger filters) or by bandwidth (strides), or where the lines would not last. */
-    const bool latency_bound = floats > NEAR_FLOATS && !crowded && s->down.taps <= 3 && s->down.stride == 1;
+    const bool latency_bound =
+        floats > NEAR_FLOATS && !crowded && s->down.taps <= 3 && s->down.stride == 1;
     s->prefetches_input = !stages_input && (distant || latency_bound);
     s->prefetches_output = distant;
 
@@ -126,16 +140,20 @@ struct block schedule_block(const struct schedule *s, const opd_conv_params *p, 
     struct block block = {.channels = {lines.begin * LINE_FLOATS, lines.end * LINE_FLOATS}};
     if (part == s->channel_parts - 1)
         block.channels.end = p->out_channels;
-    block.columns = axis_segment(p, OPD_W, &s->across, s->column_parts, take_digit(&index, s->across.phases * s->column_parts));
-    block.rows = axis_segment(p, OPD_H, &s->down, s->row_parts, take_digit(&index, s->down.phases * s->row_parts));
+    block.columns = axis_segment(p, OPD_W, &s->across, s->column_parts,
+                                 take_digit(&index, s->across.phases * s->column_parts));
+    block.rows = axis_segment(p, OPD_H, &s->down, s->row_parts,
+                              take_digit(&index, s->down.phases * s->row_parts));
     block.image = index;
     return block;
 }
 
-static struct segment largest_segment(const opd_conv_params *p, int a, const struct axis *axis, int64_t parts)
+static struct segment largest_segment(const opd_conv_params *p, int a, const struct axis *axis,
+                                      int64_t parts)
 {
     const int64_t outputs = ceil_div(cells(p, a, axis), parts);
-    return (struct segment){.outputs = outputs, .real = {0, min64(axis_reach(axis, outputs), p->in[a])}};
+    return (struct segment){.outputs = outputs,
+                            .real = {0, min64(axis_reach(axis, outputs), p->in[a])}};
 }
 
 struct block schedule_bounds(const struct schedule *s, const opd_conv_params *p)

@@ -19,7 +19,7 @@ struct schedule {
     struct axis down, across;
     bool goes_across;
     bool prefetches_input, prefetches_output;
-    int vectors, width; /* Of the widest tile. */
+    int vectors, width;                             /* Of the widest tile. */
     int64_t row_parts, column_parts, channel_parts; /* The first two, of each phase. */
     int64_t blocks, tasks;
     strip_kernel *kernels[MAX_TILE_WIDTH][EDGE_KINDS]; /* By width - 1. */
@@ -31,10 +31,11 @@ void schedule_make(struct schedule *schedule, const opd_conv_params *p,
 struct block {
     int64_t image;
     struct segment rows, columns; /* Either may be empty. */
-    struct range channels;        /* Starts on a cache line, and has at least one or all there are. */
+    struct range channels; /* Starts on a cache line, and has at least one or all there are. */
 };
 
-struct block schedule_block(const struct schedule *schedule, const opd_conv_params *p, int64_t index);
+struct block schedule_block(const struct schedule *schedule, const opd_conv_params *p,
+                            int64_t index);
 /* No block has more rows, columns or channels than this one. */
 struct block schedule_bounds(const struct schedule *schedule, const opd_conv_params *p);
 

@@ -25,7 +25,8 @@ static struct source find_source(const struct staging *s, int64_t channel)
     return source;
 }
 
-SPECIALIZED void stage_row(const struct staging *s, const float *from, float *to, ivec order, bool whole_vector)
+SPECIALIZED void stage_row(const struct staging *s, const float *from, float *to, ivec order,
+                           bool whole_vector)
 {
     const vec low = vec_splat(s->relu ? 0 : -INFINITY);
     for (int64_t x = 0; x < s->columns; x++, from += s->from_column, to += s->to_column) {

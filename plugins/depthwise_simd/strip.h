@@ -27,7 +27,7 @@ struct strip {
     int64_t tiles;
     ptrdiff_t in_advance, out_advance; /* From one tile to the next. */
 
-    int64_t channels; /* Whole groups of vectors. */
+    int64_t channels;       /* Whole groups of vectors. */
     const float *filter;    /* [group][row][tap][vector][lane], at the first of `rows`. */
     ptrdiff_t filter_group; /* From one group to the next. */
     const float *bias;

@@ -39,7 +39,8 @@ SPECIALIZED uint64_t real_columns(const struct strip *s, struct tile_shape shape
         return low_bits(s->real_columns.end) & ~low_bits(s->real_columns.begin);
     const int64_t span = (shape.width - 1) * shape.stride + shape.taps;
     const uint64_t left = shape.edge == LEFT || shape.edge == BOTH ? low_bits(shape.taps / 2) : 0;
-    return ~left & low_bits(shape.edge == RIGHT || shape.edge == BOTH ? span - shape.taps / 2 : span);
+    return ~left &
+           low_bits(shape.edge == RIGHT || shape.edge == BOTH ? span - shape.taps / 2 : span);
 }
 
 /* One row of the filter, from some tap on. */
@@ -71,7 +72,8 @@ SPECIALIZED void add_chunk(vec *sums, struct walk *columns, struct filter_row ro
     }
 }
 
-SPECIALIZED void add_taps(tile sums, struct walk *columns, struct filter_row row, int taps, struct tile_shape shape)
+SPECIALIZED void add_taps(tile sums, struct walk *columns, struct filter_row row, int taps,
+                          struct tile_shape shape)
 {
     add_chunk(sums, columns, row, 0, taps, shape);
     if (shape.vectors == 2)
@@ -98,7 +100,8 @@ SPECIALIZED void add_row_by_chunks(tile sums, const struct strip *s, struct walk
 }
 
 /* For any stride and any number of taps, at the price of a load for each product. */
-SPECIALIZED void add_row_by_taps(tile sums, const struct strip *s, struct filter_row row, struct tile_shape shape)
+SPECIALIZED void add_row_by_taps(tile sums, const struct strip *s, struct filter_row row,
+                                 struct tile_shape shape)
 {
     const struct range real = s->real_columns;
     for (int64_t k = 0; k < s->taps; k++) {
@@ -112,8 +115,8 @@ SPECIALIZED void add_row_by_taps(tile sums, const struct strip *s, struct filter
     }
 }
 
-SPECIALIZED void add_rows(tile sums, const struct strip *s, struct walk *columns, struct filter_row row,
-                          bool three_rows, struct tile_shape shape)
+SPECIALIZED void add_rows(tile sums, const struct strip *s, struct walk *columns,
+                          struct filter_row row, bool three_rows, struct tile_shape shape)
 {
     const ptrdiff_t weights_per_row = (shape.taps ? shape.taps : s->taps) * group_floats(shape);
     if (three_rows) {
@@ -131,7 +134,8 @@ SPECIALIZED void add_rows(tile sums, const struct strip *s, struct walk *columns
             add_row_by_taps(sums, s, row, shape);
 }
 
-SPECIALIZED void store_tile(tile sums, const struct strip *s, float *output, struct tile_shape shape)
+SPECIALIZED void store_tile(tile sums, const struct strip *s, float *output,
+                            struct tile_shape shape)
 {
     if (s->clamping != CLAMP_NOTHING) {
         /* Or the bounds are hoisted out of the loops, into registers that the sums need. */
@@ -156,7 +160,8 @@ SPECIALIZED void store_tile(tile sums, const struct strip *s, float *output, str
     }
 }
 
-SPECIALIZED void look_ahead(const struct lookahead *ahead, const float *tile_start, int64_t c, int columns)
+SPECIALIZED void look_ahead(const struct lookahead *ahead, const float *tile_start, int64_t c,
+                            int columns)
 {
     struct walk lines = walk_by(ahead->step);
     walk_start(&lines, (const char *)tile_start + ahead->offset + c * ahead->spread);
@@ -166,7 +171,8 @@ SPECIALIZED void look_ahead(const struct lookahead *ahead, const float *tile_sta
 }
 
 /* Where a line of channels takes several groups, the first prefetches input and the last output. */
-SPECIALIZED void prefetch(const struct strip *s, const float *input, const float *output, int64_t c, struct tile_shape shape)
+SPECIALIZED void prefetch(const struct strip *s, const float *input, const float *output, int64_t c,
+                          struct tile_shape shape)
 {
     const int64_t in_line = c & (LINE_FLOATS - group_floats(shape));
     __asm__ volatile("" : "+r"(s)); /* As in store_tile. */
@@ -195,7 +201,8 @@ SPECIALIZED void run_tiles(const struct strip *s, bool three_rows, struct tile_s
             UNROLL
             for (ptrdiff_t i = 0; i < (ptrdiff_t)shape.vectors * shape.width; i++)
                 sums[i] = vec_load(s->bias + c + i / shape.width * LANES);
-            add_rows(sums, s, &columns, (struct filter_row){input + c, weights, real}, three_rows, shape);
+            add_rows(sums, s, &columns, (struct filter_row){input + c, weights, real}, three_rows,
+                     shape);
             store_tile(sums, s, output + c, shape);
             weights += s->filter_group;
             c += group_floats(shape);
@@ -247,11 +254,12 @@ SPECIALIZED void run_strip(const struct strip *s, struct tile_shape shape)
 #endif
 /* clang-format on */
 
-#define NAME(vectors, taps, stride, edge, width) strip_##vectors##_##taps##_##stride##_##edge##_##width
-#define DEFINE(...) \
+#define NAME(vectors, taps, stride, edge, width) \
+    strip_##vectors##_##taps##_##stride##_##edge##_##width
+#define DEFINE(...)                                          \
     static void NAME(__VA_ARGS__)(const struct strip *strip) \
-    { \
-        run_strip(strip, (struct tile_shape){__VA_ARGS__}); \
+    {                                                        \
+        run_strip(strip, (struct tile_shape){__VA_ARGS__});  \
     }
 #define LIST(...) {{__VA_ARGS__}, NAME(__VA_ARGS__)},
 
@@ -267,7 +275,8 @@ static bool serves(struct tile_shape own, struct tile_shape wanted)
 {
     const bool mask_fits = (MAX_TILE_WIDTH - 1) * own.stride + wanted.taps <= MASK_BITS;
     return own.vectors == wanted.vectors && own.width == wanted.width &&
-           (own.edge == wanted.edge || own.edge == MASKED) && (!own.taps || own.taps == wanted.taps) &&
+           (own.edge == wanted.edge || own.edge == MASKED) &&
+           (!own.taps || own.taps == wanted.taps) &&
            (!own.stride || (own.stride == wanted.stride && mask_fits));
 }
 

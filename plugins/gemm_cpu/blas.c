@@ -55,11 +55,14 @@ static void gemm(const struct product *p)
     const enum CBLAS_TRANSPOSE a = p->a.transposed ? CblasTrans : CblasNoTrans;
     const enum CBLAS_TRANSPOSE b = p->b.transposed ? CblasTrans : CblasNoTrans;
     const blasint m = (blasint)p->m, n = (blasint)p->n, k = (blasint)p->k;
-    const blasint lda = (blasint)p->a.stride, ldb = (blasint)p->b.stride, ldc = (blasint)p->c_stride;
+    const blasint lda = (blasint)p->a.stride, ldb = (blasint)p->b.stride,
+                  ldc = (blasint)p->c_stride;
     if (p->dtype == OPD_F32)
-        cblas_sgemm(CblasRowMajor, a, b, m, n, k, 1, p->a.data, lda, p->b.data, ldb, p->accumulate, p->c, ldc);
+        cblas_sgemm(CblasRowMajor, a, b, m, n, k, 1, p->a.data, lda, p->b.data, ldb, p->accumulate,
+                    p->c, ldc);
     else
-        cblas_dgemm(CblasRowMajor, a, b, m, n, k, 1, p->a.data, lda, p->b.data, ldb, p->accumulate, p->c, ldc);
+        cblas_dgemm(CblasRowMajor, a, b, m, n, k, 1, p->a.data, lda, p->b.data, ldb, p->accumulate,
+                    p->c, ldc);
 }
 
 void blas_multiply(const struct product *product)

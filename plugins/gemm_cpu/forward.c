@@ -48,10 +48,13 @@ static struct products products_of(const opd_setup *setup)
 opd_status forward_query(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
-    const int64_t row = is_channels_last(setup) ? max64(p->in_channels, p->out_channels) : volume(p->out);
+    const int64_t row =
+        is_channels_last(setup) ? max64(p->in_channels, p->out_channels) : volume(p->out);
     const int64_t longest = max64(max64(row, p->out_channels), products_of(setup).depth);
     if (longest > BLAS_MAX_SIZE)
-        return setup->host->fail(OPD_DECLINED, "a matrix side of %" PRId64 " is past OpenBLAS's limit of 2^31 - 1", longest);
+        return setup->host->fail(
+            OPD_DECLINED, "a matrix side of %" PRId64 " is past OpenBLAS's limit of 2^31 - 1",
+            longest);
     /* Channels last takes the filter as [out][tap][in], which is the same permutation. */
     setup->inputs[OPD_CONV_FILTER]->layout = setup->kernel->layout;
     return OPD_OK;
@@ -67,10 +70,12 @@ opd_status forward_prepare(opd_setup *setup)
     f->tiling = tiling_choose(&f->products, setup->backend->threads);
     f->pixel_tiles = ceil_div(f->products.pixels, f->tiling.pixels);
     f->channel_tiles = ceil_div(f->products.channels, f->tiling.channels);
-    f->epilogue = setup->outputs[0]->dtype == OPD_F64 ? &epilogue_f64 : ISA_PICK(epilogue_f32, setup->backend->isa);
+    f->epilogue = setup->outputs[0]->dtype == OPD_F64 ? &epilogue_f64
+                                                      : ISA_PICK(epilogue_f32, setup->backend->isa);
     setup->data = f;
     if (f->products.unfolded)
-        setup->worker_scratch_bytes = (size_t)(f->tiling.pixels * f->tiling.depth) * f->products.width;
+        setup->worker_scratch_bytes =
+            (size_t)(f->tiling.pixels * f->tiling.depth) * f->products.width;
     snprintf(setup->detail, sizeof setup->detail,
              "%" PRId64 " tiles of %" PRId64 " pixels by %" PRId64 " channels%s",
              f->products.count * f->pixel_tiles * f->channel_tiles, f->tiling.pixels,
@@ -85,7 +90,8 @@ static struct tile find_tile(const struct forward *f, int64_t groups, int64_t in
     const int64_t channel_tile = take_digit(&index, f->channel_tiles);
     if (f->channels_last)
         tile.group = take_digit(&index, groups);
-    tile.pixels = tile_range(f->products.pixels, f->tiling.pixels, take_digit(&index, f->pixel_tiles));
+    tile.pixels =
+        tile_range(f->products.pixels, f->tiling.pixels, take_digit(&index, f->pixel_tiles));
     if (!f->channels_last)
         tile.group = take_digit(&index, groups);
     tile.image = index;
@@ -115,7 +121,8 @@ static struct epilogue_block output_block(const opd_call *call, const struct til
         .columns = range_size(columns),
         .out = (void *)offset_by(call->outputs[0], offset, f),
         .out_stride = stride,
-        .bias = offset_by(call->inputs[OPD_CONV_BIAS], full_bias ? offset : tile->channels.begin, f),
+        .bias =
+            offset_by(call->inputs[OPD_CONV_BIAS], full_bias ? offset : tile->channels.begin, f),
         .bias_stride = full_bias ? stride : !f->channels_last,
         .bias_per_row = !full_bias && !f->channels_last,
         .residual = offset_by(call->inputs[OPD_CONV_RESIDUAL], offset, f),
@@ -123,22 +130,26 @@ static struct epilogue_block output_block(const opd_call *call, const struct til
 }
 
 /* Part of the tile's patches: in the image itself if the filter is 1x1, or else in `scratch`. */
-static struct matrix unfold(const opd_call *call, const struct tile *tile, struct range depth, void *scratch)
+static struct matrix unfold(const opd_call *call, const struct tile *tile, struct range depth,
+                            void *scratch)
 {
     const struct forward *f = call->data;
     const opd_conv_params *p = call->params;
     const int64_t channel = tile->group * (p->in_channels / p->groups);
     const int64_t stride = f->channels_last ? p->in_channels : volume(p->in);
-    const char *image = offset_by(call->inputs[OPD_CONV_INPUT],
-                                  f->channels_last ? channel : (tile->image * p->in_channels + channel) * stride, f);
+    const char *image = offset_by(
+        call->inputs[OPD_CONV_INPUT],
+        f->channels_last ? channel : (tile->image * p->in_channels + channel) * stride, f);
     if (!f->products.unfolded) {
         const int64_t row = f->channels_last ? tile->pixels.begin : depth.begin;
         const int64_t column = f->channels_last ? depth.begin : tile->pixels.begin;
-        return (struct matrix){.data = offset_by(image, row * stride + column, f), .stride = stride};
+        return (struct matrix){.data = offset_by(image, row * stride + column, f),
+                               .stride = stride};
     }
     const struct patches patches = {p, f->products.width, image, tile->pixels, depth};
     (f->channels_last ? im2col_channels_last : im2col_channels_first)(&patches, scratch);
-    return (struct matrix){.data = scratch, .stride = range_size(f->channels_last ? depth : tile->pixels)};
+    return (struct matrix){.data = scratch,
+                           .stride = range_size(f->channels_last ? depth : tile->pixels)};
 }
 
 static void compute_tile(const void *arg, int64_t index, void *scratch)
@@ -161,7 +172,8 @@ static void compute_tile(const void *arg, int64_t index, void *scratch)
         const struct range depth = tile_range(f->products.depth, f->tiling.depth, i);
         const struct matrix patches = unfold(call, &tile, depth, scratch);
         const struct matrix filter = {
-            offset_by(call->inputs[OPD_CONV_FILTER], tile.channels.begin * f->products.depth + depth.begin, f),
+            offset_by(call->inputs[OPD_CONV_FILTER],
+                      tile.channels.begin * f->products.depth + depth.begin, f),
             f->products.depth, .transposed = f->channels_last};
         product.a = f->channels_last ? patches : filter;
         product.b = f->channels_last ? filter : patches;
@@ -183,7 +195,8 @@ opd_status forward_execute(const opd_call *call)
 {
     const struct forward *f = call->data;
     blas_enter();
-    call->host->parallel_for(call, f->products.count * f->pixel_tiles * f->channel_tiles, compute_tile, call);
+    call->host->parallel_for(call, f->products.count * f->pixel_tiles * f->channel_tiles,
+                             compute_tile, call);
     blas_leave();
     return OPD_OK;
 }

@@ -147,15 +147,19 @@ static void unfold_run(const opd_conv_params *p, struct tap_run run, char *to, i
     const int64_t step = p->stride[OPD_W], count = range_size(run.xs);
     const int64_t left = run.xs.begin * step + run.kx * p->dilation[OPD_W] - p->pad_before[OPD_W];
     const int64_t taps = ceil_div(run.skip + run.bytes, tap_bytes);
-    const struct range whole = range_inside(left, step, run.row ? count : 0, p->in[OPD_W] - (taps - 1));
+    const struct range whole =
+        range_inside(left, step, run.row ? count : 0, p->in[OPD_W] - (taps - 1));
     if (whole.begin < whole.end)
-        copy_runs(to + whole.begin * to_step, run.row + (left + whole.begin * step) * pixel + run.skip,
-                  range_size(whole), (struct run_copy){run.bytes, to_step, step * pixel});
+        copy_runs(to + whole.begin * to_step,
+                  run.row + (left + whole.begin * step) * pixel + run.skip, range_size(whole),
+                  (struct run_copy){run.bytes, to_step, step * pixel});
 
-    for (int64_t i = whole.begin ? 0 : whole.end; i < count; i = i + 1 == whole.begin ? whole.end : i + 1) {
+    for (int64_t i = whole.begin ? 0 : whole.end; i < count;
+         i = i + 1 == whole.begin ? whole.end : i + 1) {
         const int64_t x = left + i * step;
         const int64_t begin = clamp64(-x * tap_bytes - run.skip, 0, run.bytes);
-        const int64_t end = run.row ? clamp64((p->in[OPD_W] - x) * tap_bytes - run.skip, begin, run.bytes) : begin;
+        const int64_t end =
+            run.row ? clamp64((p->in[OPD_W] - x) * tap_bytes - run.skip, begin, run.bytes) : begin;
         clear_run(to + i * to_step, begin);
         if (begin < end)
             copy_run(to + i * to_step + begin, run.row + x * pixel + run.skip + begin, end - begin);
@@ -177,9 +181,14 @@ static void unfold_outputs(const struct patches *patches, const char *image, con
         const int64_t row = source_row(p, out, tap), skip = k % channels;
         const int64_t taps = merges ? p->kernel[OPD_W] - tap[OPD_W] : 1;
         const int64_t length = min64(taps * channels - skip, patches->depth.end - k);
-        const struct tap_run run = {row < 0 ? NULL : image + row * p->in[OPD_W] * p->in_channels * width,
-                                    {out[OPD_W], out[OPD_W] + count}, tap[OPD_W], skip * width, length * width};
-        unfold_run(p, run, to + (k - patches->depth.begin) * width, range_size(patches->depth) * width, width);
+        const struct tap_run run = {row < 0 ? NULL
+                                            : image + row * p->in[OPD_W] * p->in_channels * width,
+                                    {out[OPD_W], out[OPD_W] + count},
+                                    tap[OPD_W],
+                                    skip * width,
+                                    length * width};
+        unfold_run(p, run, to + (k - patches->depth.begin) * width,
+                   range_size(patches->depth) * width, width);
         k += length;
     }
 }

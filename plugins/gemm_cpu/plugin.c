@@ -9,7 +9,8 @@ static opd_status start(opd_backend *self)
     /* depthwise_conv2d takes conv2d's kernels. */
     for (int i = 0; i < 4 && status == OPD_OK; i++) {
         const bool channels_last = i % 2, volumes = i / 2;
-        const char *const names[2][2] = {{"im2col_nchw", "im2col_nhwc"}, {"vol2col_ncdhw", "vol2col_ndhwc"}};
+        const char *const names[2][2] = {{"im2col_nchw", "im2col_nhwc"},
+                                         {"vol2col_ncdhw", "vol2col_ndhwc"}};
         const opd_kernel kernel = {.size = sizeof kernel,
                                    .op = volumes ? "conv3d" : "conv2d",
                                    .name = names[volumes][channels_last],

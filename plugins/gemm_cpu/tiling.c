@@ -1,37 +1,56 @@
 #include "tiling.h"
-#include <stdlib.h>
-#define ENV(n, d) (getenv(n) ? atol(getenv(n)) : (d))
 
 enum {
-    /* OpenBLAS's register tiles divide this, so only the last of ours has a ragged edge. */
-    ALIGN = 48,
-    /* Waking a thread costs about as much as this many multiply-adds. */
-    WORTH_A_THREAD = 100000,
+    /* OpenBLAS cuts a longer depth itself, and the patches would leave the second-level cache. */
+    MOST_DEPTH = 640,
+    TILE_BYTES = 256 * 1024, /* Of patches and output together. */
+    /* With no patches to keep in cache, OpenBLAS's own blocking is the better one. */
+    UNCOPIED_TILE_BYTES = 2 << 20,
+    FEWEST_PIXELS = 48,
+    MOST_PIXELS = 4096,
+    /* OpenBLAS packs the filter again for every tile, so a wide filter needs this many pixels. */
+    PIXELS_PER_CHANNEL = 4,
+    ENOUGH_PIXELS = 1024,
+    SMALLEST_SIDE = 16,
+    TILES_PER_THREAD = 8, /* From here, an uneven share costs little. */
+    SIDE_MULTIPLE = 8,
 };
 
-static int64_t even_size(int64_t total, int64_t parts, int64_t multiple)
+static int64_t even_size(int64_t total, int64_t parts)
 {
-    return min64(total, round_up(ceil_div(total, parts), multiple));
+    return min64(total, round_up(ceil_div(total, parts), SIDE_MULTIPLE));
+}
+
+/* The patches of this many take at most ENOUGH_PIXELS * MOST_DEPTH doubles: 5 MB. */
+static int64_t most_pixels(const struct products *all, int64_t depth)
+{
+    const int64_t per_pixel = (min64(depth, 1024) + all->channels) * (int64_t)all->width;
+    const int64_t for_filter = min64(all->channels * PIXELS_PER_CHANNEL, ENOUGH_PIXELS);
+    const int64_t bytes = all->unfolded ? TILE_BYTES : UNCOPIED_TILE_BYTES;
+    return clamp64(max64(bytes / per_pixel, for_filter), FEWEST_PIXELS, MOST_PIXELS);
 }
 
 struct tiling tiling_choose(const struct products *all, int threads)
 {
-    const int64_t width = (int64_t)all->width;
-    const int64_t depth = all->unfolded ? even_size(all->depth, ceil_div(all->depth, ENV("GD", 640)), 16) : all->depth;
-    const int64_t per_pixel = (min64(depth, 1024) + all->channels) * width;
-    const int64_t most = clamp64(max64(ENV("GB", 256) * 1024 / per_pixel, min64(all->channels * ENV("GM", 4), ENV("GX", 1024))), ALIGN, 4096);
-    int64_t pixel_parts = ceil_div(all->pixels, most), channel_parts = 1;
+    const int64_t depth =
+        all->unfolded ? even_size(all->depth, ceil_div(all->depth, MOST_DEPTH)) : all->depth;
+    const double work =
+        (double)all->count * (double)all->pixels * (double)all->channels * (double)all->depth;
+    const int64_t busy = useful_threads(work, threads);
 
-    const double work = (double)all->count * (double)all->pixels * (double)all->channels * (double)all->depth;
-    const int64_t busy = work < (double)WORTH_A_THREAD * threads ? max64(1, (int64_t)work / WORTH_A_THREAD) : threads;
-    while (all->count * pixel_parts * channel_parts < 8 * busy && all->count * pixel_parts * channel_parts % busy) {
+    int64_t pixel_parts = ceil_div(all->pixels, most_pixels(all, depth)), channel_parts = 1;
+    for (;;) {
+        const int64_t tiles = all->count * pixel_parts * channel_parts;
         const int64_t pixels = all->pixels / pixel_parts, channels = all->channels / channel_parts;
-        if (max64(pixels, channels) < 16)
+        if (tiles % busy == 0 || tiles >= TILES_PER_THREAD * busy ||
+            max64(pixels, channels) < SMALLEST_SIDE)
             break;
-        if (channels > pixels * (all->unfolded ? ENV("GU", 2) : 1))
+        /* Tiles that share pixels each unfold them. */
+        if (channels > pixels * (all->unfolded ? 2 : 1))
             channel_parts++;
         else
             pixel_parts++;
     }
-    return (struct tiling){even_size(all->pixels, pixel_parts, ENV("GA", 8)), even_size(all->channels, channel_parts, 8), depth};
+    return (struct tiling){even_size(all->pixels, pixel_parts),
+                           even_size(all->channels, channel_parts), depth};
 }

@@ -6,7 +6,8 @@ static double read_at(const opd_call *call, int slot, int64_t outer, int64_t cha
                       const int64_t position[OPD_AXES])
 {
     const opd_desc *desc = call->setup->inputs[slot];
-    return element_load(desc->dtype, call->inputs[slot], image_offset(desc, outer, channel, position));
+    return element_load(desc->dtype, call->inputs[slot],
+                        image_offset(desc, outer, channel, position));
 }
 
 /* Finds the input position that a tap reads, and says whether it is inside the image. */

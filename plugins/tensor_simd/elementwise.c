@@ -75,7 +75,8 @@ static void sum_patch(const void *arg, int64_t task, void *scratch)
     for (int64_t row = 0; row < patch.rows; row++) {
         struct term terms[OPD_MAX_SLOTS];
         for (int i = 0; i < count; i++)
-            terms[i] = (struct term){(const float *)call->inputs[i] + patch.offsets[i] + row * row_strides[i],
+            terms[i] = (struct term){(const float *)call->inputs[i] + patch.offsets[i] +
+                                         row * row_strides[i],
                                      (float)params->scales[i], nest->loops[0].strides[i] == 0};
         float *out = (float *)call->outputs[0] + patch.offsets[count] + row * row_strides[count];
         micro->sum(out, patch.columns, terms, count);

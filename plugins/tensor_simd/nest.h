@@ -6,7 +6,7 @@
 
 struct loop {
     int64_t count;
-    int64_t block; /* How many of its iterations a task does. */
+    int64_t block;                  /* How many of its iterations a task does. */
     int64_t strides[OPD_MAX_SLOTS]; /* The inputs', then the output's. */
 };
 

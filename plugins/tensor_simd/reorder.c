@@ -31,9 +31,11 @@ static bool pair_for_transpose(struct nest *nest)
 
 static opd_status prepare(opd_setup *setup)
 {
-    /* A block is narrow enough that the lines it has begun to read stay in the first-level cache. */
+    /* A block is narrow enough that the lines it has begun to read stay in the first-level cache.
+     */
     enum { TRANSPOSE_COLUMNS = 64, TRANSPOSE_ELEMENTS = 16384 };
-    static const char *const methods[] = {"contiguous runs", "vector transposes", "single elements"};
+    static const char *const methods[] = {"contiguous runs", "vector transposes",
+                                          "single elements"};
     struct reorder *r = setup->host->plan_allocate(setup, sizeof *r);
     if (!r)
         return OPD_OUT_OF_MEMORY;
@@ -52,7 +54,8 @@ static opd_status prepare(opd_setup *setup)
     return OPD_OK;
 }
 
-SPECIALIZED void copy_elements(char *to, const char *from, int64_t count, const int64_t *strides, int64_t width)
+SPECIALIZED void copy_elements(char *to, const char *from, int64_t count, const int64_t *strides,
+                               int64_t width)
 {
     const int64_t to_step = strides[TO] * width, from_step = strides[FROM] * width;
     for (int64_t i = 0; i < count; i++)
@@ -83,8 +86,9 @@ static void copy_patch(const void *arg, int64_t task, void *scratch)
     const char *from = (const char *)call->inputs[0] + patch.offsets[FROM] * r->width;
     char *to = (char *)call->outputs[0] + patch.offsets[TO] * r->width;
     if (r->method == TRANSPOSE) {
-        r->micro->transpose(&(struct transposition){patch.rows, patch.columns, (float *)to, (const float *)from,
-                                                    loops[1].strides[TO], loops[0].strides[FROM]});
+        r->micro->transpose(&(struct transposition){patch.rows, patch.columns, (float *)to,
+                                                    (const float *)from, loops[1].strides[TO],
+                                                    loops[0].strides[FROM]});
         return;
     }
     for (int64_t row = 0; row < patch.rows; row++)
