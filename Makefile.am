@@ -13,7 +13,7 @@ MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configur
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/first_convolution.c
 
-EXTRA_DIST = quickstart
+EXTRA_DIST = quickstart scripts/install-packages
 CLEANFILES =
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =

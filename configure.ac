@@ -2,7 +2,6 @@ AC_INIT([opdock], [0.1.0])
 AC_CONFIG_SRCDIR([include/opdock/opdock.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
-AC_REQUIRE_AUX_FILE([tap-driver.sh])
 
 dnl Autoconf removes "core" dumps after every check, and rm would complain of our folder each time.
 rm () {

@@ -1,0 +1,58 @@
+# One Criterion program. CHECK_FLAGS are its arguments: make check CHECK_FLAGS='--filter "cli/*"'
+
+if TESTS_POSSIBLE
+check_PROGRAMS = tests/suite
+check_LTLIBRARIES = $(FIXTURES)
+check-local: $(check_PROGRAMS) $(FIXTURES)
+	OMP_WAIT_POLICY=passive tests/suite --timeout 600 $(CHECK_FLAGS)
+else
+check-local:
+	@echo "tests: $(TESTS_STATUS)" >&2; exit 1
+endif
+
+tests_suite_SOURCES = \
+	tests/cli/commands.c tests/cli/files.c tests/cli/files.h tests/cli/npy.c \
+	tests/core/cache.c tests/core/config.c tests/core/loader.c tests/core/place.c \
+	tests/core/plan.c tests/core/select.c tests/core/threads.c \
+	tests/core/ops/conv.c \
+	tests/install.c \
+	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
+	tests/plugins/reference_conv.c tests/plugins/reference_elementwise.c \
+	tests/plugins/tensor_simd.c \
+	tests/support/context.c tests/support/context.h tests/support/conv.c tests/support/conv.h \
+	tests/support/job.c tests/support/job.h tests/support/random.c tests/support/random.h \
+	tests/support/shell.c tests/support/shell.h tests/support/tensor.c tests/support/tensor.h
+tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \
+	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
+	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
+	-DCOMPILER='"$(CC) $(CFLAGS)"'
+tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS)
+tests_suite_LDFLAGS = -no-install
+tests_suite_LDADD = core/libopdock.la $(CRITERION_LIBS) -lm
+
+FIXTURES = tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
+	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
+	tests/fixtures/tensor_simd_wide.la
+FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
+
+tests_fixtures_future_la_SOURCES = tests/fixtures/future.c
+tests_fixtures_future_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_gadget_la_SOURCES = tests/fixtures/gadget.c
+tests_fixtures_gadget_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_minimal_la_SOURCES = tests/fixtures/minimal.c
+tests_fixtures_minimal_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_moody_la_SOURCES = tests/fixtures/moody.c
+tests_fixtures_moody_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+
+# The vector backends at AVX-512's width, in code that any processor can run.
+FOR_WIDE = $(FOR_BASELINE) -DVEC_GENERIC_LANES=16 -DUNSPECIALIZED -Wno-psabi
+
+tests_fixtures_depthwise_simd_wide_la_SOURCES = \
+	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) plugins/common/epilogue_vec.c
+tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE)
+tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+
+tests_fixtures_tensor_simd_wide_la_SOURCES = \
+	$(TENSOR_FILES) plugins/tensor_simd/micro_vec.c plugins/common/epilogue_vec.c
+tests_fixtures_tensor_simd_wide_la_CFLAGS = $(FOR_WIDE)
+tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)

@@ -4,9 +4,15 @@
 
 #include <opdock/plugin.h>
 
-/* For bodies that become kernels once their constant arguments are folded in. */
+/* For bodies that become kernels once their constant arguments are folded in. Builds that only
+ * test them can define UNSPECIALIZED, and compile in a fraction of the time. */
+#ifdef UNSPECIALIZED
+#define SPECIALIZED static inline
+#define UNROLL
+#else
 #define SPECIALIZED static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 #define ALL_DTYPES (~0U)
 

@@ -1,0 +1,139 @@
+#include "../support/conv.h"
+#include "files.h"
+
+TestSuite(cli, .init = enter_sandbox, .fini = leave_sandbox);
+
+#define DEPTHWISE "conv2d -i input=1x16x8x8 -i filter=16x1x3x3 -a groups=16"
+
+/* A Python expression in j, the JSON that the last command printed. */
+static void assert_json(const char *condition)
+{
+    write_text("j.json", out);
+    assert_exits(0, "python3 -c \"import json; j = json.load(open('j.json')); assert %s, j\"",
+                 condition);
+}
+
+Test(cli, run_computes_what_the_library_does)
+{
+    const struct conv conv = {2, 2, 3, 4, 2, {{9, 3, 2, 1, 1, 0}, {8, 2, 1, 2, 2, 1}}};
+    struct job job = conv_job(&conv, OPD_F32, OPD_NCHW);
+    save("b.npy", job_set(&job, "bias", INPUT, tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 8))));
+    save("x.npy", job_get(&job, "input"));
+    save("w.npy", job_get(&job, "filter"));
+    job_attr(&job, "activation=relu");
+    opd_context *context = open_context("");
+    job_run(context, &job, "reference");
+    opd_context_destroy(context);
+
+    const char *run =
+        "opdock run conv2d -i input=x.npy -i filter=w.npy -i bias=b.npy -o output=y.npy "
+        "-a groups=2 -a strides=2,1 -a dilations=1,2 -a paddings=1,0,2,1 -a activation=relu";
+    const struct tensor *expected = job_get(&job, "output");
+    assert_exits(0, "%s", run);
+    cr_assert(!*out && !*err, "%s%s", out, err);
+    cr_assert_leq(relative_error(load("y.npy", &expected->desc), expected), 2e-5);
+
+    static const int to_nhwc[] = {0, 2, 3, 1};
+    expected = tensor_transposed(expected, to_nhwc);
+    assert_exits(0, "%s -a output_format=NHWC", run);
+    cr_assert_leq(relative_error(load("y.npy", &expected->desc), expected), 2e-5);
+    save("x.npy", tensor_transposed(job_get(&job, "input"), to_nhwc));
+    assert_exits(0, "%s -a data_format=NHWC --threads 1", run);
+    cr_assert_leq(relative_error(load("y.npy", &expected->desc), expected), 2e-5);
+}
+
+Test(cli, run_summarizes_what_it_does_not_save)
+{
+    save("x.npy", tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 2, 2), VALUES(-1, 1, 2, 5)));
+    assert_exits(0, "opdock run activation -i input=x.npy -a activation=relu");
+    cr_assert_str_eq(out, "output: 2x2 f32, min 0, max 5, mean 2\n");
+    assert_exits(0, "opdock run sum -i input0=x.npy -i input1=x.npy --json");
+    assert_json("j['outputs'][0]['max'] == 10 and j['outputs'][0]['shape'] == [2, 2]");
+}
+
+Test(cli, a_failed_run_leaves_the_earlier_output)
+{
+    save("x.npy", tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 300, 300)));
+    write_text("y.npy", "earlier");
+    assert_exits(1, "ulimit -f 100; opdock run activation -i input=x.npy -o output=y.npy");
+    assert_contains(err, "cannot write");
+    assert_exits(0, "cat y.npy; ls -A | grep opdock; true");
+    cr_assert_str_eq(out, "earlier");
+}
+
+Test(cli, explain_shows_why_one_ini_line_changes_the_backend)
+{
+    assert_exits(0, "opdock explain " DEPTHWISE);
+    assert_contains(out, "selected as depthwise_conv2d, runs on depthwise_simd:strips");
+    assert_contains(out, "input from NCHW to NHWC");
+    write_text("a.ini", "[priority]\ndepthwise_conv2d = gemm_cpu\n");
+    assert_exits(0, "opdock explain --config a.ini " DEPTHWISE);
+    assert_contains(out, "runs on gemm_cpu:im2col_nchw");
+    assert_contains(out, "[priority] depthwise_conv2d, a.ini:2");
+    assert_exits(0, "opdock explain --json --backend gemm_cpu:im2col_nhwc " DEPTHWISE);
+    assert_json("(j['backend'], j['kernel']) == ('gemm_cpu', 'im2col_nhwc')");
+}
+
+Test(cli, a_named_backend_is_loaded_if_need_be)
+{
+    write_text("a.ini", "[plugins]\nenable = tensor_simd\n");
+    assert_exits(1, "opdock explain --config a.ini " DEPTHWISE);
+    assert_contains(err, "no enabled backend has a kernel");
+    assert_exits(0, "opdock explain --config a.ini --backend reference " DEPTHWISE);
+    assert_contains(out, "runs on reference");
+}
+
+Test(cli, bench_compares_every_kernel_that_accepts)
+{
+    assert_exits(0, "opdock bench --all --json " DEPTHWISE);
+    assert_json("j['backend'] == 'depthwise_simd' and j['min_ms'] <= j['median_ms'] and "
+                "{'strips', 'im2col_nchw', 'im2col_nhwc', 'loops'} <= {c['kernel'] for c in "
+                "j['candidates']}");
+}
+
+Test(cli, plugins_says_what_is_loaded_and_why_not)
+{
+    write_text("a.ini", "[plugins]\npath = " FIXTURES "\nenable = moody, future\n");
+    assert_exits(0, "opdock plugins --config a.ini | tr -s ' '");
+    assert_contains(out, "moody loaded 2.5 willing");
+    assert_contains(out, "gemm_cpu not loaded - not in [plugins] enable");
+    assert_contains(err, "warning: a.ini:3: backend 'future' is skipped");
+    assert_exits(0, "opdock plugins --config a.ini --json");
+    assert_json("'ABI version 2' in j['backends'][1]['detail'] and not j['backends'][1]['loaded']");
+}
+
+Test(cli, ops_lists_a_plugins_operator_with_the_rest)
+{
+    write_text("a.ini", "[plugins]\npath = " FIXTURES "\nenable = gadget, gemm_cpu\n");
+    assert_exits(0, "opdock ops --config a.ini --json");
+    assert_json(
+        "{'conv2d', 'conv3d', 'depthwise_conv2d', 'scale'} <= {op['name'] for op in j['ops']}");
+    assert_exits(0, "opdock ops conv3d");
+    assert_contains(out, "input, filter, [bias], [residual]");
+    assert_contains(out, "residual_weight");
+    assert_contains(out, "gemm_cpu:vol2col_ndhwc");
+}
+
+Test(cli, wrong_usage_exits_with_2_and_a_failure_with_1)
+{
+    static const struct {
+        int status;
+        const char *arguments, *message;
+    } table[] = {{2, "", "Usage:"},
+                 {2, "walk", "unknown command 'walk'"},
+                 {2, "run", "needs an operator"},
+                 {2, "run conv2", "the nearest is 'conv2d'"},
+                 {2, "run " DEPTHWISE, "run needs a .npy file"},
+                 {2, "explain conv2d -i input=1x1x3x3", "needs -i filter"},
+                 {2, "explain " DEPTHWISE " -a stride=2", "the nearest is 'strides'"},
+                 {2, "explain " DEPTHWISE " --threads many", "--threads takes a number"},
+                 {2, "explain " DEPTHWISE " --fast", "unknown option '--fast'"},
+                 {1, "explain " DEPTHWISE " -a dilations=9", "spans 19"},
+                 {1, "run activation -i input=absent.npy", "cannot open absent.npy"},
+                 {1, "plugins --config absent.ini", "cannot open absent.ini"}};
+    for (int i = 0; i < COUNT(table); i++) {
+        assert_exits(table[i].status, "opdock %s", table[i].arguments);
+        assert_contains(err, table[i].message);
+        cr_assert_str_empty(out);
+    }
+}

@@ -1,0 +1,15 @@
+/* Every test is a process of its own, and starts from the same seed. */
+#ifndef TESTS_RANDOM_H
+#define TESTS_RANDOM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+int64_t between(int64_t low, int64_t high); /* Both included. */
+double uniform(double low, double high);
+bool one_in(int64_t n);
+
+#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
+#define PICK(array) ((array)[between(0, COUNT(array) - 1)])
+
+#endif

@@ -1,0 +1,24 @@
+/* Files and commands, in a folder that goes when the test ends. */
+#ifndef TESTS_SHELL_H
+#define TESTS_SHELL_H
+
+#include "context.h"
+
+/* As a suite's .init and .fini. Inside, no ini file of the user's is found. */
+void enter_sandbox(void);
+void leave_sandbox(void);
+/* The absolute path of `name`, until the fourth call after this one. */
+const char *in_sandbox(const char *name);
+
+void write_bytes(const char *path, const void *bytes, size_t length);
+void write_text(const char *path, const char *text);
+/* For free(), with a zero after the last byte. */
+char *read_bytes(const char *path, size_t *length);
+
+/* What the last command printed. */
+extern char out[65536], err[65536];
+/* Returns the exit status. `opdock` is the one that was just built. */
+int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define assert_exits(status, ...) cr_assert_eq(shell(__VA_ARGS__), (status), "%s%s", out, err)
+
+#endif

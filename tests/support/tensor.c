@@ -1,0 +1,232 @@
+#include "tensor.h"
+
+#include "random.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static struct mapping {
+    struct tensor tensor;
+    char *start;
+    size_t length;
+    struct mapping *next;
+} * mappings;
+
+static int64_t width_of(opd_dtype dtype)
+{
+    size_t bytes = 0;
+    cr_assert_eq(opd_desc_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1), &bytes), OPD_OK);
+    return (int64_t)bytes;
+}
+
+static bool has_strides(const opd_desc *desc)
+{
+    bool any = false;
+    for (int i = 0; i < desc->rank; i++)
+        any |= desc->strides[i] != 0;
+    return any;
+}
+
+/* A view has its axes in any order, some of them backwards, and gaps. */
+static void lay_out(opd_desc *desc)
+{
+    const bool view = desc->layout == OPD_STRIDED;
+    int order[OPD_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    for (int i = 1; i < desc->rank; i++) {
+        const int other = view ? (int)between(0, i) : i - (desc->layout == OPD_NHWC && i > 1);
+        const int axis = order[i];
+        order[i] = order[other];
+        order[other] = axis;
+    }
+    int64_t stride = view && one_in(4) ? 2 : 1;
+    for (int i = desc->rank - 1; i >= 0; i--) {
+        desc->strides[order[i]] = view && one_in(4) ? -stride : stride;
+        stride *= desc->dims[order[i]] + (view && one_in(3));
+    }
+}
+
+static void map_memory(struct mapping *m)
+{
+    struct tensor *t = &m->tensor;
+    const size_t page = (size_t)sysconf(_SC_PAGESIZE), room = (t->bytes / page + 1) * page;
+    m->length = room + 2 * page;
+    m->start = mmap(NULL, m->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    cr_assert_eq(mprotect(m->start + page, room, PROT_READ | PROT_WRITE), 0);
+    t->memory = m->start + page + (one_in(3) ? 0 : room - t->bytes);
+    memset(t->memory, 0xff, t->bytes);
+}
+
+struct tensor *tensor_new(const opd_desc *desc)
+{
+    struct mapping *m = calloc(1, sizeof *m);
+    cr_assert_not_null(m);
+    m->next = mappings;
+    mappings = m;
+    struct tensor *t = &m->tensor;
+    *t = (struct tensor){.desc = *desc, .count = 1};
+    if (desc->layout != OPD_STRIDED || !has_strides(desc))
+        lay_out(&t->desc);
+
+    int64_t below = 0, above = 1;
+    for (int i = 0; i < desc->rank; i++) {
+        const int64_t reach = (desc->dims[i] - 1) * t->desc.strides[i];
+        *(reach < 0 ? &below : &above) += llabs(reach);
+        t->count *= desc->dims[i];
+    }
+    const int64_t width = t->count ? width_of(desc->dtype) : 0;
+    t->bytes = (size_t)((below + above) * width);
+    map_memory(m);
+    t->data = t->memory + below * width;
+    return t;
+}
+
+void tensors_release(void)
+{
+    for (struct mapping *next = NULL; mappings; mappings = next) {
+        next = mappings->next;
+        munmap(mappings->start, mappings->length);
+        free(mappings);
+    }
+}
+
+struct tensor *tensor_random(const opd_desc *desc)
+{
+    static const int64_t ranges[OPD_BOOL + 1][2] = {
+        [OPD_F16] = {0, 0x7bff},   [OPD_BF16] = {0, 0x7bff}, [OPD_S32] = {-1000, 1000},
+        [OPD_S64] = {-1000, 1000}, [OPD_S8] = {-128, 127},   [OPD_U8] = {0, 255},
+        [OPD_BOOL] = {0, 1}};
+    const int64_t *range = ranges[desc->dtype];
+    struct tensor *t = tensor_new(desc);
+    for (int64_t i = 0; i < t->count; i++)
+        put(t, i, range[1] ? (double)between(range[0], range[1]) : uniform(-1, 1));
+    return t;
+}
+
+struct tensor *tensor_full(const opd_desc *desc, double value)
+{
+    struct tensor *t = tensor_new(desc);
+    for (int64_t i = 0; i < t->count; i++)
+        put(t, i, value);
+    return t;
+}
+
+struct tensor *tensor_of(const opd_desc *desc, const double *values)
+{
+    struct tensor *t = tensor_new(desc);
+    for (int64_t i = 0; i < t->count; i++)
+        put(t, i, values[i]); /* NOLINT(clang-analyzer-core.CallAndMessage): `count` of them. */
+    return t;
+}
+
+struct tensor *tensor_clone(const struct tensor *tensor)
+{
+    struct tensor *t = tensor_new(&tensor->desc);
+    memcpy(t->memory, tensor->memory, t->bytes);
+    return t;
+}
+
+static struct tensor *copy_values(const struct tensor *from, struct tensor *to)
+{
+    for (int64_t i = 0; i < to->count; i++)
+        put(to, i, get(from, i));
+    return to;
+}
+
+struct tensor *tensor_as(const struct tensor *tensor, opd_layout layout)
+{
+    opd_desc desc = tensor->desc;
+    desc.layout = layout;
+    memset(desc.strides, 0, sizeof desc.strides);
+    return copy_values(tensor, tensor_new(&desc));
+}
+
+struct tensor *tensor_transposed(const struct tensor *tensor, const int *order)
+{
+    struct tensor view = *tensor;
+    for (int i = 0; i < view.desc.rank; i++) {
+        view.desc.dims[i] = tensor->desc.dims[order[i]];
+        view.desc.strides[i] = tensor->desc.strides[order[i]];
+    }
+    return tensor_as(&view, OPD_ROW_MAJOR);
+}
+
+static int64_t offset_of(const opd_desc *desc, int64_t index)
+{
+    if (desc->layout == OPD_ROW_MAJOR && desc->rank < 2)
+        return index;
+    int64_t offset = 0;
+    for (int i = desc->rank - 1; i >= 0; index /= desc->dims[i--])
+        offset += index % desc->dims[i] * desc->strides[i];
+    return offset;
+}
+
+#define EACH_DTYPE(X)                                                                  \
+    X(OPD_F32, float)                                                                  \
+    X(OPD_F64, double)                                                                 \
+    X(OPD_F16, uint16_t) X(OPD_BF16, uint16_t) X(OPD_S32, int32_t) X(OPD_S64, int64_t) \
+        X(OPD_S8, int8_t) X(OPD_U8, uint8_t) X(OPD_BOOL, uint8_t)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
+#define GET(tag, type)             \
+    if (tensor->desc.dtype == tag) \
+        return (double)((const type *)tensor->data)[offset];
+#define PUT(tag, type)             \
+    if (tensor->desc.dtype == tag) \
+        ((type *)tensor->data)[offset] = (type)value;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+double get(const struct tensor *tensor, int64_t index)
+{
+    const int64_t offset = offset_of(&tensor->desc, index);
+    EACH_DTYPE(GET)
+    return NAN;
+}
+
+void put(struct tensor *tensor, int64_t index, double value)
+{
+    const int64_t offset = offset_of(&tensor->desc, index);
+    EACH_DTYPE(PUT)
+}
+
+double dot(const struct tensor *a, const struct tensor *b)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < a->count; i++)
+        sum += get(a, i) * get(b, i);
+    return sum;
+}
+
+double difference(const struct tensor *actual, const struct tensor *expected)
+{
+    cr_assert_eq(actual->count, expected->count);
+    double largest = 0;
+    for (int64_t i = 0; i < actual->count; i++) {
+        const double a = get(actual, i), e = get(expected, i);
+        if (a != e && !(isnan(a) && isnan(e)))
+            largest = fmax(largest, isfinite(a - e) ? fabs(a - e) : INFINITY);
+    }
+    return largest;
+}
+
+double relative_error(const struct tensor *actual, const struct tensor *expected)
+{
+    const double miss = difference(actual, expected);
+    double largest = 0;
+    for (int64_t i = 0; miss > 0 && i < expected->count; i++)
+        if (isfinite(get(expected, i)))
+            largest = fmax(largest, fabs(get(expected, i)));
+    return miss > 0 ? miss / largest : 0;
+}
+
+void assert_values(const struct tensor *actual, const double *expected, double tolerance)
+{
+    for (int64_t i = 0; i < actual->count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): there are `count` of them. */
+        const double a = get(actual, i), e = expected[i];
+        if (a != e && !(isnan(a) && isnan(e)) && !(fabs(a - e) <= tolerance))
+            cr_assert_fail("element %ld is %.17g, not %.17g", (long)i, a, e);
+    }
+}
