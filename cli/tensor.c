@@ -20,13 +20,15 @@ bool tensor_from_shape(struct tensor *tensor, const char *text)
 {
     opd_desc desc = {.size = sizeof desc, .dtype = OPD_F32};
     char *end = NULL;
-    for (const char *at = text; !end || *end == 'x'; at = end + 1) {
+    for (const char *at = text;; at = end + 1) {
         if (!isdigit((unsigned char)*at))
             return false;
         const int64_t size = strtoll(at, &end, 10);
         if (desc.rank == OPD_MAX_RANK)
             misuse("shape %s has more than %d axes", text, OPD_MAX_RANK);
         desc.dims[desc.rank++] = size;
+        if (*end != 'x')
+            break;
     }
     if (*end && *end != ':')
         return false;

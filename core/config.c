@@ -156,6 +156,7 @@ static opd_status read_plugins(opd_context *context)
 {
     static const struct ini_entry everything_built = {.origin = "the built-in defaults",
                                                       .value = OPD_DEFAULT_BACKENDS};
+    static const struct ini_entry no_folders = {.value = ""};
     struct config *config = &context->config;
     struct arena *arena = &context->arena;
     struct list values = {0}, folders = {0};
@@ -164,8 +165,8 @@ static opd_status read_plugins(opd_context *context)
     config->enable = enable ? enable : &everything_built;
 
     const struct ini_entry *path = config_find(config, "plugins", "path");
-    if (path)
-        TRY(ini_split(arena, path->value, &folders));
+    path = path ? path : &no_folders;
+    TRY(ini_split(arena, path->value, &folders));
     FOR_EACH (const char, folder, &folders) {
         const char *absolute = config_resolve_path(arena, path, folder);
         if (access(absolute, R_OK | X_OK) != 0)

@@ -16,7 +16,7 @@ struct tiling {
     int64_t pixels, channels, depth;
 };
 
-struct tiling tiling_choose(const struct products *products, int threads);
+struct tiling tiling_choose(const struct products *all, int threads);
 
 static inline struct range tile_range(int64_t total, int64_t size, int64_t index)
 {

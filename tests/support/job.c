@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `o`. */
 #define EACH_OPERAND(o, job) for (const struct operand *o = (job)->operands; (o)->slot; (o)++)
 
 #define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)

@@ -34,15 +34,16 @@ static bool has_strides(const opd_desc *desc)
 static void lay_out(opd_desc *desc)
 {
     const bool view = desc->layout == OPD_STRIDED;
+    const int rank = desc->rank < OPD_MAX_RANK ? desc->rank : OPD_MAX_RANK;
     int order[OPD_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    for (int i = 1; i < desc->rank; i++) {
+    for (int i = 1; i < rank; i++) {
         const int other = view ? (int)between(0, i) : i - (desc->layout == OPD_NHWC && i > 1);
         const int axis = order[i];
         order[i] = order[other];
         order[other] = axis;
     }
     int64_t stride = view && one_in(4) ? 2 : 1;
-    for (int i = desc->rank - 1; i >= 0; i--) {
+    for (int i = rank - 1; i >= 0; i--) {
         desc->strides[order[i]] = view && one_in(4) ? -stride : stride;
         stride *= desc->dims[order[i]] + (view && one_in(3));
     }
@@ -163,11 +164,12 @@ static int64_t offset_of(const opd_desc *desc, int64_t index)
     return offset;
 }
 
-#define EACH_DTYPE(X)                                                                  \
-    X(OPD_F32, float)                                                                  \
-    X(OPD_F64, double)                                                                 \
-    X(OPD_F16, uint16_t) X(OPD_BF16, uint16_t) X(OPD_S32, int32_t) X(OPD_S64, int64_t) \
-        X(OPD_S8, int8_t) X(OPD_U8, uint8_t) X(OPD_BOOL, uint8_t)
+/* clang-format off */
+#define EACH_DTYPE(X) \
+    X(OPD_F32, float) X(OPD_F64, double) X(OPD_F16, uint16_t) X(OPD_BF16, uint16_t) \
+    X(OPD_S32, int32_t) X(OPD_S64, int64_t) X(OPD_S8, int8_t) X(OPD_U8, uint8_t) \
+    X(OPD_BOOL, uint8_t)
+/* clang-format on */
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
 #define GET(tag, type)             \
