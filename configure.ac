@@ -49,10 +49,30 @@ dnl At -O2, GCC vectorizes no loop that needs a remainder; naming the option lif
 AC_SUBST([VECTOR_CFLAGS], [-ftree-vectorize])
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 
+dnl ---- oneDNN, for a backend and as the benchmarks' peer ----
+
+AC_ARG_WITH([onednn], [AS_HELP_STRING([--with-onednn=PREFIX], [where oneDNN 2.6 or 3.x is])])
+AS_CASE([$with_onednn],
+  [/*], [ONEDNN_CPPFLAGS=-I$with_onednn/include
+         ONEDNN_LDFLAGS="-L$with_onednn/lib -Wl,-rpath,$with_onednn/lib"],
+  [no], [no_onednn=disabled],
+  [''|yes], [with_onednn=],
+  [AC_MSG_ERROR([--with-onednn takes an absolute path])])
+AC_SUBST([ONEDNN_CPPFLAGS])
+AC_SUBST([ONEDNN_LDFLAGS])
+opd_cppflags=$CPPFLAGS opd_ldflags=$LDFLAGS
+CPPFLAGS="$CPPFLAGS $ONEDNN_CPPFLAGS" LDFLAGS="$LDFLAGS $ONEDNN_LDFLAGS"
+opd_found=no
+AC_CHECK_DECL([dnnl_eltwise_hardswish], [AC_CHECK_LIB([dnnl], [dnnl_version], [opd_found=yes])], [],
+  [#include <dnnl.h>])
+AS_IF([test $opd_found = no], [no_onednn="no oneDNN 2.6 or later (Debian: libdnnl-dev)"])
+CPPFLAGS=$opd_cppflags LDFLAGS=$opd_ldflags
+
 dnl ---- Backends, in their default order ----
 
 OPD_BACKEND([depthwise_simd], [DEPTHWISE_SIMD], [how=$vector_code])
 OPD_BACKEND([tensor_simd], [TENSOR_SIMD], [how=$vector_code])
+OPD_BACKEND([mkldnn], [MKLDNN], [how="oneDNN${with_onednn:+ in $with_onednn}" why_not=$no_onednn])
 OPD_BACKEND([gemm_cpu], [GEMM_CPU],
   [PKG_CHECK_MODULES([OPENBLAS], [openblas], [how="OpenBLAS"],
     [why_not="pkg-config finds no openblas (Debian: libopenblas-openmp-dev)"])])
@@ -67,10 +87,9 @@ AS_CASE([$tests:$opd_left_out], [yes*:?*], [tests="no   they need every backend"
 AM_CONDITIONAL([TESTS_POSSIBLE], [test "${tests%% *}" = yes])
 AC_SUBST([TESTS_STATUS], [$tests])
 
-peer="no   no dnnl.h or libdnnl (Debian: libdnnl-dev)"
-AC_CHECK_HEADER([dnnl.h], [AC_CHECK_LIB([dnnl], [dnnl_version], [peer="yes  oneDNN"])])
+AS_IF([test -z "$no_onednn"], [peer="yes  oneDNN"], [peer="no   $no_onednn"])
 AM_CONDITIONAL([ONEDNN], [test "${peer%% *}" = yes])
-AC_ARG_VAR([OTHER_ONEDNN], [prefix of a second oneDNN, for `make bench' to time as well])
+AC_ARG_VAR([OTHER_ONEDNN], [prefix of a second oneDNN, for the tests and benchmarks to use as well])
 AM_CONDITIONAL([HAVE_OTHER_ONEDNN], [test -n "$OTHER_ONEDNN"])
 
 dnl A program built with opdock.pc must find the library under a prefix that ld.so does not search.

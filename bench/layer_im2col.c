@@ -7,7 +7,7 @@
 static struct layer l;
 static float *input, *output, *patches;
 
-const char *contestant_prepare(const struct layer *layer, const char *variant)
+const char *contestant_prepare(struct layer *layer, const char *variant)
 {
     (void)variant;
     l = *layer;

@@ -1,11 +1,15 @@
-/* opdock, with constant weights. The variant is "nhwc" or "nchw", then optionally ":BACKEND". */
+/* opdock, with constant weights. The variant is "nhwc", "nchw", "int8" or "inexact_int8", and then
+ * optionally ":BACKEND". All but the first run only forward. */
 #include "harness.h"
 
+#include <math.h>
 #include <opdock/opdock.h>
+#include <opdock/ops.h>
 #include <string.h>
 
 static opd_plan *plan;
-static float *input, *output;
+static const void *inputs[3];
+static void *outputs[2];
 
 static void must(opd_status status)
 {
@@ -13,8 +17,10 @@ static void must(opd_status status)
         die(opd_last_error());
 }
 
-static void set_weights(opd_context *context, opd_op *op, const char *slot, const opd_desc *desc,
-                        const float *data)
+static opd_context *context;
+static opd_op *op;
+
+static void set_weights(const char *slot, const opd_desc *desc, const void *data)
 {
     opd_weights *weights = NULL;
     must(opd_weights_create(context, desc, data, OPD_BORROW, &weights));
@@ -22,46 +28,100 @@ static void set_weights(opd_context *context, opd_op *op, const char *slot, cons
     opd_weights_release(weights);
 }
 
-const char *contestant_prepare(const struct layer *l, const char *variant)
+struct descs {
+    opd_desc input, filter, bias, output;
+};
+
+static void set_forward(const struct layer *l, const struct descs *d)
+{
+    inputs[OPD_CONV_INPUT] = l->input;
+    outputs[0] = l->output;
+    if (d->input.layout == OPD_NCHW) {
+        float *input = new_floats(l->n * l->h * l->w * l->c_in);
+        transpose_images(input, l->input, l->n, l->h * l->w, l->c_in);
+        inputs[OPD_CONV_INPUT] = input;
+        outputs[0] = new_floats(l->n * l->out_h * l->out_w * l->c_out);
+    }
+    set_weights("filter", &d->filter, l->filter);
+    set_weights("bias", &d->bias, l->bias);
+}
+
+static void set_gradient(const struct layer *l, const struct descs *d)
+{
+    inputs[OPD_CONV_INPUT] = outputs[OPD_INPUT_GRAD] = l->input;
+    inputs[OPD_CONV_OUTPUT_GRAD] = l->output;
+    outputs[OPD_FILTER_GRAD] = l->filter;
+    set_weights("filter", &d->filter, l->filter);
+    must(opd_op_set_tensor(op, "output_grad", &d->output));
+    must(opd_op_set_tensor(op, l->pass == DATA ? "input_grad" : "filter_grad",
+                           l->pass == DATA ? &d->input : &d->filter));
+}
+
+/* Makes the layer's values whole numbers, with weights that cannot saturate. */
+static void set_int8(struct layer *l, struct descs *d)
+{
+    const int64_t pixels = l->n * l->h * l->w, depth = l->c_in / l->groups * l->kh * l->kw;
+    uint8_t *input = (uint8_t *)new_floats(pixels * l->c_in);
+    int8_t *filter = (int8_t *)new_floats(l->c_out * depth);
+    int32_t *bias = (int32_t *)new_floats(l->c_out);
+    for (int64_t i = 0; i < pixels * l->c_in; i++)
+        l->input[i] = input[i] = (uint8_t)(fabsf(l->input[i]) * 255);
+    for (int64_t i = 0; i < l->c_out * depth; i++)
+        l->filter[i] = filter[i] = (int8_t)(l->filter[i] * 64);
+    for (int64_t i = 0; i < l->c_out; i++)
+        l->bias[i] = (float)(bias[i] = (int32_t)(l->bias[i] * 1000));
+    const float step = 256 * sqrtf((float)depth); /* 128 of them are six standard deviations. */
+    l->step = step;
+    d->input.dtype = OPD_U8;
+    d->filter.dtype = d->output.dtype = OPD_S8;
+    d->bias.dtype = OPD_S32;
+    d->output.quant_count = 1;
+    d->output.scales = &step;
+    must(opd_op_set_tensor(op, "output", &d->output));
+    d->output.scales = NULL;
+    set_weights("filter", &d->filter, filter);
+    set_weights("bias", &d->bias, bias);
+    inputs[OPD_CONV_INPUT] = input;
+    outputs[0] = new_floats(l->n * l->out_h * l->out_w * l->c_out);
+}
+
+const char *contestant_prepare(struct layer *l, const char *variant)
 {
     const opd_layout layout = strncmp(variant, "nchw", 4) == 0 ? OPD_NCHW : OPD_NHWC;
     const char *backend = strchr(variant, ':');
-    input = l->input;
-    output = l->output;
-    if (layout == OPD_NCHW) {
-        input = new_floats(l->n * l->h * l->w * l->c_in);
-        output = new_floats(l->n * l->out_h * l->out_w * l->c_out);
-        transpose_images(input, l->input, l->n, l->h * l->w, l->c_in);
-    }
-
-    opd_context *context = NULL;
-    opd_op *op = NULL;
-    must(opd_context_create(NULL, &context));
-    must(opd_op_create(context, "conv2d", &op));
+    const opd_options options = {sizeof options, .config_text = strstr(variant, "inexact")
+                                                                    ? "[mkldnn]\nexact_int8 = false"
+                                                                    : NULL};
+    must(opd_context_create(&options, &context));
+    must(opd_op_create(context, l->pass == FORWARD ? "conv2d" : "conv2d_grad", &op));
     must(opd_op_set_backends(op, backend ? backend + 1 : NULL));
     must(opd_op_set_ints(op, "strides", 1, &l->stride));
     must(opd_op_set_ints(op, "paddings", 1, &l->pad));
     must(opd_op_set_ints(op, "dilations", 1, &l->dilation));
     must(opd_op_set_ints(op, "groups", 1, &l->groups));
-    must(opd_op_set_tensor(op, "input", OPD_DESC(OPD_F32, layout, l->n, l->c_in, l->h, l->w)));
-    set_weights(context, op, "filter",
-                OPD_DESC(OPD_F32, OPD_NCHW, l->c_out, l->c_in / l->groups, l->kh, l->kw),
-                l->filter);
-    set_weights(context, op, "bias", OPD_DESC(OPD_F32, OPD_NCHW, l->c_out), l->bias);
+    struct descs d = {*OPD_DESC(OPD_F32, layout, l->n, l->c_in, l->h, l->w),
+                      *OPD_DESC(OPD_F32, OPD_NCHW, l->c_out, l->c_in / l->groups, l->kh, l->kw),
+                      *OPD_DESC(OPD_F32, OPD_NCHW, l->c_out),
+                      *OPD_DESC(OPD_F32, layout, l->n, l->c_out, l->out_h, l->out_w)};
+    if (strstr(variant, "int8"))
+        set_int8(l, &d);
+    else
+        (l->pass == FORWARD ? set_forward : set_gradient)(l, &d);
+    must(opd_op_set_tensor(op, "input", &d.input));
     must(opd_plan_create(op, &plan));
-    opd_op_destroy(op);
-    opd_context_destroy(context);
     return opd_plan_describe(plan)->backend;
 }
 
 void contestant_run(void *unused)
 {
     (void)unused;
-    must(opd_plan_execute(plan, NULL, (const void *[]){input}, (void *[]){output}));
+    must(opd_plan_execute(plan, NULL, inputs, outputs));
 }
 
 void contestant_collect(const struct layer *l)
 {
-    if (output != l->output)
-        transpose_images(l->output, output, l->n, l->c_out, l->out_h * l->out_w);
+    for (int64_t i = 0; l->step > 0 && i < l->n * l->out_h * l->out_w * l->c_out; i++)
+        l->output[i] = (float)(l->step * ((const int8_t *)outputs[0])[i]);
+    if (l->pass == FORWARD && l->step == 0 && outputs[0] != l->output)
+        transpose_images(l->output, outputs[0], l->n, l->c_out, l->out_h * l->out_w);
 }

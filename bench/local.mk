@@ -20,6 +20,8 @@ if ONEDNN
 BENCHES += bench/layer_onednn
 endif
 bench_layer_onednn_SOURCES = bench/layer_onednn.c $(HARNESS)
+bench_layer_onednn_CPPFLAGS = $(AM_CPPFLAGS) $(ONEDNN_CPPFLAGS)
+bench_layer_onednn_LDFLAGS = $(ONEDNN_LDFLAGS)
 bench_layer_onednn_LDADD = -ldnnl -lm
 
 if HAVE_OTHER_ONEDNN

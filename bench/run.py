@@ -52,6 +52,7 @@ class Match:
     ours: Contestant
     peers: list[Contestant]
     layers: list[Layer]
+    direction: str = "forward"
 
 
 def read_layers(path: Path, pattern: str) -> list[Layer]:
@@ -79,13 +80,13 @@ def measure_peak(programs: Path, threads: int) -> float:
     return max(float(run([str(programs / "peak")], threads)) for _ in range(3))
 
 
-def time_layer(
-    layer: Layer, contestants: list[Contestant], threads: int, args: argparse.Namespace
-) -> list[Timing]:
+def time_layer(layer: Layer, match: Match, threads: int, args: argparse.Namespace) -> list[Timing]:
+    contestants = [match.ours, *match.peers]
     rounds: list[list[Timing]] = [[] for _ in contestants]
     for _ in range(args.rounds):
         for contestant, timings in zip(contestants, rounds, strict=True):
-            command = [contestant.program, contestant.variant, args.seconds, *layer.sizes]
+            command = [contestant.program, contestant.variant, match.direction, args.seconds]
+            command += layer.sizes
             least, middle, what = run(list(map(str, command)), threads).strip().split(" ", 2)
             timings.append(Timing(float(least), float(middle), what))
     return [
@@ -95,13 +96,13 @@ def time_layer(
 
 
 def play(match: Match, threads: int, peak: float, args: argparse.Namespace) -> None:
-    print(f"\n{match.title}, {threads} thread(s); FMA peak {peak:.0f} GFLOP/s")
+    print(f"\n{match.title}, {match.direction}, {threads} thread(s); FMA peak {peak:.0f} GFLOP/s")
     print(f"{'':35}{'ours, ms':>16}{'peer, ms':>18}{'ratio':>14}{'of':>7}")
     print(f"{'layer':19}{'backend':16}" + f"{'min':>8}{'median':>9} " * 2, end="")
     print(f"{'min':>5}{'median':>7}{'peak':>7}  peer")
     by_class: dict[str, list[tuple[float, float, float]]] = {}
     for layer in match.layers:
-        ours, *peers = time_layer(layer, [match.ours, *match.peers], threads, args)
+        ours, *peers = time_layer(layer, match, threads, args)
         peer = min(peers, key=lambda timing: timing.median_ms)
         peer_min = min(timing.min_ms for timing in peers)
         share = layer.flops / ours.median_ms * 1e-6 / peak
@@ -118,17 +119,40 @@ def ratios(by_min: float, by_median: float, share: float) -> str:
     return f"{by_min:5.2f}{by_median:7.2f}{share:7.0%}"
 
 
-def list_matches(programs: Path, layers: list[Layer]) -> dict[str, list[Match]]:
+def list_matches(programs: Path, layers: list[Layer], passes: list[str]) -> dict[str, list[Match]]:
     opdock = programs / "layer_opdock"
     onednn = [
         Contestant(programs / name, variant)
         for name in ("layer_onednn", "layer_other_onednn")
         for variant in ("any", "nhwc")
     ]
+    linked = [Contestant(programs / "layer_onednn", "nhwc")]
     plain = [Contestant(programs / "layer_im2col", "nchw")]
     dense = [layer for layer in layers if not layer.kind.startswith("depthwise")]
     return {
-        "onednn": [Match("opdock against oneDNN", Contestant(opdock, "nhwc"), onednn, layers)],
+        "onednn": [
+            Match("opdock against oneDNN", Contestant(opdock, "nhwc"), onednn, layers, direction)
+            for direction in passes
+        ],
+        "mkldnn": [
+            Match(
+                "mkldnn against its oneDNN in NHWC",
+                Contestant(opdock, "nhwc:mkldnn"),
+                linked,
+                layers,
+                direction,
+            )
+            for direction in passes
+        ],
+        "int8": [
+            Match(
+                f"{variant} against oneDNN's f32 in NHWC",
+                Contestant(opdock, f"{variant}:mkldnn"),
+                linked,
+                [layer for layer in layers if layer.kind != "depthwise_rare"],
+            )
+            for variant in ("int8", "inexact_int8")
+        ],
         "im2col": [
             Match(
                 f"gemm_cpu in {layout.upper()} against whole-image im2col + sgemm",
@@ -143,12 +167,14 @@ def list_matches(programs: Path, layers: list[Layer]) -> dict[str, list[Match]]:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["onednn", "im2col", "runtime"]
+    parts = ["onednn", "mkldnn", "int8", "im2col", "runtime"]
+    passes = ["forward", "data", "filter"]
     cores = len(os.sched_getaffinity(0))
     parser.add_argument("--programs", type=Path, required=True, help="the build's bench folder")
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
     parser.add_argument("--only", default="", help="a pattern for layer names or classes")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--passes", nargs="+", choices=passes, default=passes)
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.04, help="of timing in each round")
@@ -161,7 +187,7 @@ def main() -> None:
     layers = read_layers(args.layers, args.only)
     if not layers:
         sys.exit(f"no layer or class in {args.layers} matches '{args.only}'")
-    matches = list_matches(programs, layers)
+    matches = list_matches(programs, layers, args.passes)
     peaks = {n: measure_peak(programs, n) for n in args.threads}
     for match in (match for part in args.parts for match in matches.get(part, [])):
         match.peers[:] = [peer for peer in match.peers if peer.program.exists()]

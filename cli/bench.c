@@ -60,12 +60,13 @@ static struct result measure(opd_context *context, const struct job *job, const 
                            samples[0],    samples[runs / 2], runs};
 }
 
-/* Adds a result for every other kernel that takes the job when it is asked by name. */
+/* Adds a result for every other kernel that takes the whole job when it is asked by name. */
 static size_t measure_rivals(opd_context *context, const struct job *job, bool keep_to_named,
                              struct result *results)
 {
     size_t count = 0;
-    for (const opd_verdict *const *at = opd_plan_describe(job->plan)->verdicts; *at; at++) {
+    const opd_verdict *const *verdicts = opd_plan_describe(job->plan)->verdicts;
+    for (const opd_verdict *const *at = verdicts; *at && (*at)->part == verdicts[0]->part; at++) {
         const opd_outcome outcome = (*at)->outcome;
         if (outcome == OPD_CHOSEN || outcome == OPD_UNABLE ||
             (outcome == OPD_EXCLUDED && keep_to_named))

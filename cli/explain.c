@@ -39,6 +39,7 @@ void json_plan(struct json *json, const opd_plan_info *plan)
         json_string(json, "kernel", (*verdict)->kernel);
         json_string(json, "outcome", outcomes[(*verdict)->outcome]);
         json_string(json, "reason", (*verdict)->reason);
+        json_string(json, "part", (*verdict)->part);
         json_close(json, '}');
     }
     json_close(json, ']');
@@ -48,7 +49,7 @@ static void print_tensors(const struct job_tensor *tensors)
 {
     for (const struct job_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
         if (t->slot)
-            say("  %-9s %s %s\n", t->slot, shape_text(&t->tensor.desc).chars,
+            say("  %-16s %s %s\n", t->slot, shape_text(&t->tensor.desc).chars,
                 opd_dtype_name(t->tensor.desc.dtype));
 }
 
@@ -65,15 +66,19 @@ static void print_plan(const struct job *job, const opd_plan_info *plan, const c
     print_tensors(job->outputs);
     if (!*plan->steps)
         return;
-    say("\nKey:     %s\nOrder:   %s\nScratch: %zu bytes\n\nKernels:\n", plan->key, plan->order,
-        plan->scratch_bytes);
-    for (const opd_verdict *const *at = plan->verdicts; *at; at++)
+    if (*plan->verdicts)
+        say("\nKey:     %s\nOrder:   %s", plan->key, plan->order);
+    say("\nScratch: %zu bytes\n", plan->scratch_bytes);
+    for (const opd_verdict *const *at = plan->verdicts; *at; at++) {
+        if (at == plan->verdicts || (*at)->part != at[-1]->part)
+            say("\nKernels%s%s:\n", *(*at)->part ? " for " : "", (*at)->part);
         say("  %-11s  %-26s  %s\n", outcomes[(*at)->outcome],
             kernel_text((*at)->backend, (*at)->kernel).chars, (*at)->reason);
+    }
     say("\nSteps:\n");
     for (const opd_step_info *const *at = plan->steps; *at; at++) {
         const opd_step_info *step = *at;
-        say("  %-16s  %-26s  %s%s%s%s\n", step->op, kernel_text(step->backend, step->kernel).chars,
+        say("  %-21s  %-26s  %s%s%s%s\n", step->op, kernel_text(step->backend, step->kernel).chars,
             step->once ? "once: " : "", step->purpose, *step->purpose && *step->detail ? "; " : "",
             step->detail);
     }

@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include "npy.h"
+#include "quantization.h"
 #include "report.h"
 
 #include <errno.h>
@@ -42,36 +43,49 @@ static int find_slot(const opd_slot *const *slots, const char *name, uint32_t *f
     return -1;
 }
 
-static void load(struct job_tensor *input, const char *source, enum job_needs needs)
+static bool accumulates(const struct pairs *attrs)
 {
-    if (access(source, F_OK) != 0 && tensor_from_shape(&input->tensor, source)) {
-        if (needs == NEEDS_FILES)
-            misuse("run needs a .npy file for %s; the shape %s will do for explain and bench",
-                   input->slot, source);
-        return;
-    }
-    input->path = source;
+    const struct pair *attr = pairs_find(attrs, "accumulate");
+    const char *value = attr ? attr->value : "";
+    return !strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on") ||
+           !strcmp(value, "1");
+}
+
+/* A shape, with no data, or a file, whose name goes in `*path`. */
+static struct tensor load(const char *source, const char **path)
+{
+    struct tensor tensor;
+    if (access(source, F_OK) != 0 && tensor_from_shape(&tensor, source))
+        return tensor;
+    *path = source;
     FILE *file = fopen(source, "rb");
     if (!file)
         die("cannot open %s: %s", source, strerror(errno));
     struct npy_fault fault;
-    if (!npy_read(file, &input->tensor, &fault))
+    if (!npy_read(file, &tensor, &fault))
         die("%s %s", source, fault.text);
     fclose(file);
+    return tensor;
 }
 
 static void add_input(struct job *job, opd_context *context, const opd_op_info *info,
-                      const struct pair *pair, enum job_needs needs)
+                      const struct pair *pair, const struct args *args, enum job_needs needs)
 {
     uint32_t flags = 0;
     must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
     const int index = find_slot(info->inputs, pair->name, &flags);
+    if (index < 0 && accumulates(&args->attrs))
+        return;
     if (index < 0)
         misuse("%s is an output of %s: use -o", pair->name, info->name);
     struct job_tensor *input = &job->inputs[index];
     struct tensor *tensor = &input->tensor;
     input->slot = pair->name;
-    load(input, pair->value, needs);
+    *tensor = load(pair->value, &input->path);
+    if (!input->path && needs == NEEDS_FILES)
+        misuse("run needs a .npy file for %s; the shape %s will do for explain and bench",
+               input->slot, pair->value);
+    quantization_read(&tensor->desc, input->slot, flags, &args->attrs);
     must(opd_op_set_tensor(job->op, input->slot, &tensor->desc));
     if (!tensor->data && (needs == NEEDS_VALUES || flags & OPD_SLOT_WEIGHTS))
         tensor_randomize(tensor);
@@ -84,10 +98,20 @@ static void add_input(struct job *job, opd_context *context, const opd_op_info *
     }
 }
 
-/* In C these belong to an output's descriptor. */
-static bool describes_outputs(const char *attr)
+static bool has_slot(const struct job_tensor *tensors, const char *name, size_t length)
 {
-    return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0;
+    for (const struct job_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
+        if (t->slot && strlen(t->slot) == length && strncmp(t->slot, name, length) == 0)
+            return true;
+    return false;
+}
+
+/* In C these belong to a descriptor. */
+static bool describes_a_tensor(const struct job *job, const char *attr)
+{
+    const size_t slot = quantization_slot_length(attr);
+    return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0 ||
+           has_slot(job->inputs, attr, slot) || has_slot(job->outputs, attr, slot);
 }
 
 static opd_dtype output_dtype(const struct pairs *attrs)
@@ -141,13 +165,24 @@ static void add_outputs(struct job *job, const opd_op_info *info, const struct a
         }
         job->outputs[index] = (struct job_tensor){.slot = pair->name, .path = pair->value};
     }
-    const opd_desc desc = {sizeof desc, output_dtype(&args->attrs), .rank = OPD_INFER_RANK};
     for (int i = 0; info->outputs[i]; i++) {
+        struct job_tensor *output = &job->outputs[i];
         if (!args->outputs.count || !(info->outputs[i]->flags & OPD_SLOT_OPTIONAL))
-            job->outputs[i].slot = info->outputs[i]->name;
-        if (job->outputs[i].slot)
-            must(opd_op_set_tensor(job->op, job->outputs[i].slot, &desc));
+            output->slot = info->outputs[i]->name;
+        output->flags = info->outputs[i]->flags;
     }
+}
+
+/* An output's list of scales follows the first input's channels, as only a reorder can have one. */
+static void describe_output(struct job *job, struct job_tensor *output, const struct pairs *attrs)
+{
+    opd_desc *desc = &output->tensor.desc;
+    *desc = job->inputs[0].tensor.desc;
+    desc->dtype = output->flags & OPD_SLOT_IMAGE ? output_dtype(attrs) : OPD_INFER_DTYPE;
+    quantization_read(desc, output->slot, output->flags, attrs);
+    if (desc->quant_count <= 1)
+        desc->rank = OPD_INFER_RANK;
+    must(opd_op_set_tensor(job->op, output->slot, desc));
 }
 
 /* NumPy makes float64 unless it is told otherwise, which is the usual cause of mixed types. */
@@ -175,24 +210,63 @@ static void make_plan(struct job *job)
     must(status);
 }
 
-static void settle_outputs(struct job *job, const struct pairs *attrs, enum job_needs needs)
+/* With accumulate, -i gives an output its first values. */
+static void start_from(struct job_tensor *output, const char *source)
 {
-    const struct pair *format = pairs_find(attrs, "output_format");
-    const bool moves =
-        format && is_channels_last(format) != is_channels_last(pairs_find(attrs, "data_format"));
+    const char *path = NULL;
+    const struct tensor start = load(source, &path);
+    const opd_desc *desc = &output->tensor.desc;
+    if (start.desc.dtype != desc->dtype ||
+        strcmp(shape_text(&start.desc).chars, shape_text(desc).chars) != 0)
+        die("%s is %s %s, but %s is %s %s", source, shape_text(&start.desc).chars,
+            opd_dtype_name(start.desc.dtype), output->slot, shape_text(desc).chars,
+            opd_dtype_name(desc->dtype));
+    output->tensor.data = start.data;
+}
+
+static void settle_outputs(struct job *job, const struct args *args, enum job_needs needs)
+{
+    const struct pair *format = pairs_find(&args->attrs, "output_format");
+    const bool moves = format && is_channels_last(format) !=
+                                     is_channels_last(pairs_find(&args->attrs, "data_format"));
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
         struct job_tensor *output = &job->outputs[i];
         if (!output->slot)
             continue;
+        opd_desc own = output->tensor.desc;
         output->tensor.desc = *opd_plan_tensor(job->plan, output->slot);
-        if (moves)
+        if (moves && output->flags & OPD_SLOT_IMAGE)
             move_channels(job, output, is_channels_last(format));
-        if (needs != NEEDS_PLAN)
-            job->output_memory[i] = output->tensor.data =
-                allocate(desc_bytes(&output->tensor.desc));
+        quantization_free(&own);
+        output->tensor.desc.scales = NULL;
+        output->tensor.desc.zero_points = NULL;
+        output->tensor.desc.quant_count = 0;
+
+        const struct pair *start = pairs_find(&args->inputs, output->slot);
+        if (start)
+            start_from(output, start->value);
+        if (needs != NEEDS_PLAN && !output->tensor.data)
+            output->tensor.data = allocate(desc_bytes(&output->tensor.desc));
+        job->output_memory[i] = output->tensor.data;
     }
     if (moves)
         make_plan(job);
+}
+
+static void add_inputs(struct job *job, opd_context *context, const opd_op_info *info,
+                       const struct args *args, enum job_needs needs)
+{
+    for (const struct pair *pair = args->inputs.items;
+         pair < args->inputs.items + args->inputs.count; pair++) {
+        add_input(job, context, info, pair, args, needs);
+        if (!has_slot(job->inputs, pair->name, strlen(pair->name)) &&
+            !has_slot(job->outputs, pair->name, strlen(pair->name)))
+            misuse("-i gives %s its first values, but no -o asks for it", pair->name);
+    }
+    for (int i = 0; info->inputs[i]; i++)
+        if (!job->inputs[i].slot && !(info->inputs[i]->flags & OPD_SLOT_OPTIONAL))
+            misuse("%s needs -i %s%s=...", info->name, info->inputs[i]->name,
+                   info->inputs[i]->flags & OPD_SLOT_REPEATED ? "0" : "");
 }
 
 struct job *job_create(opd_context *context, const struct args *args, enum job_needs needs)
@@ -201,19 +275,17 @@ struct job *job_create(opd_context *context, const struct args *args, enum job_n
     struct job *job = allocate(sizeof *job);
     must(opd_op_create(context, args->target, &job->op));
     must(opd_op_set_backends(job->op, args->backends));
+    add_outputs(job, info, args);
+    add_inputs(job, context, info, args, needs);
     for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count;
          attr++)
-        if (!describes_outputs(attr->name))
+        if (!describes_a_tensor(job, attr->name))
             must_be_usable(opd_op_set(job->op, attr->name, attr->value));
-    add_outputs(job, info, args);
-    for (int i = 0; i < args->inputs.count; i++)
-        add_input(job, context, info, &args->inputs.items[i], needs);
-    for (int i = 0; info->inputs[i]; i++)
-        if (!job->inputs[i].slot && !(info->inputs[i]->flags & OPD_SLOT_OPTIONAL))
-            misuse("%s needs -i %s%s=...", info->name, info->inputs[i]->name,
-                   info->inputs[i]->flags & OPD_SLOT_REPEATED ? "0" : "");
+    for (int i = 0; i < OPD_MAX_SLOTS; i++)
+        if (job->outputs[i].slot)
+            describe_output(job, &job->outputs[i], &args->attrs);
     make_plan(job);
-    settle_outputs(job, &args->attrs, needs);
+    settle_outputs(job, args, needs);
     return job;
 }
 
@@ -222,6 +294,7 @@ void job_destroy(struct job *job)
     opd_plan_destroy(job->plan);
     opd_op_destroy(job->op);
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
+        quantization_free(&job->inputs[i].tensor.desc);
         free(job->inputs[i].tensor.data);
         free(job->outputs[i].tensor.data);
     }

@@ -8,6 +8,7 @@
 struct job_tensor {
     const char *slot; /* NULL if the slot is empty. */
     const char *path; /* The file that it comes from or goes to, or NULL. */
+    uint32_t flags;
     struct tensor tensor;
 };
 

@@ -118,7 +118,8 @@ static opd_status call_start(struct backend *backend, const struct list *values)
                                     .name = backend->info.name,
                                     .options = list_items(values),
                                     .threads = context->config.threads,
-                                    .isa = context->config.isa};
+                                    .isa = context->config.isa,
+                                    .flush_denormals = context->config.flush_denormals};
     clear_error();
     backend->starting = true;
     const opd_status status = backend->plugin.start(&backend->public);

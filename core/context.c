@@ -39,8 +39,12 @@ static opd_status start(opd_context *context)
 {
     TRY(config_read(context));
     TRY(add_conv_ops(context));
+    TRY(add_conv_grad_ops(context));
+    TRY(add_pool_ops(context));
+    TRY(add_lrn_ops(context));
     TRY(add_elementwise_ops(context));
     TRY(add_reorder_op(context));
+    TRY(add_transpose_op(context));
     TRY(backends_start(context));
     TRY(registry_finish(context));
     return describe(context);

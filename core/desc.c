@@ -29,7 +29,12 @@ bool dtype_is_float(opd_dtype dtype)
     return dtype == OPD_F32 || dtype == OPD_F64 || dtype == OPD_F16 || dtype == OPD_BF16;
 }
 
-static opd_status check_shape(const opd_desc *desc)
+bool dtype_is_int8(opd_dtype dtype)
+{
+    return dtype == OPD_U8 || dtype == OPD_S8;
+}
+
+opd_status desc_check_shape(const opd_desc *desc)
 {
     int64_t elements = 1, reach = 0;
     for (int i = 0; i < desc->rank; i++) {
@@ -87,7 +92,7 @@ opd_status desc_import(opd_desc *desc, const opd_desc *theirs, bool is_output)
         return invalid("the descriptor's size is %zu; set it to sizeof(opd_desc)", theirs->size);
     copy_sized(desc, sizeof *desc, theirs);
     TRY(check_header(desc, is_output));
-    TRY(check_shape(desc));
+    TRY(desc_check_shape(desc));
     TRY(check_quantization(desc));
     for (int i = 0; i < OPD_MAX_RANK; i++) {
         if (i >= desc->rank)
@@ -99,6 +104,13 @@ opd_status desc_import(opd_desc *desc, const opd_desc *theirs, bool is_output)
         desc->quant_axis = 0;
     desc_set_layout(desc, desc->layout);
     return OPD_OK;
+}
+
+void desc_drop_quantization(opd_desc *desc)
+{
+    desc->quant_count = desc->quant_axis = 0;
+    desc->scales = NULL;
+    desc->zero_points = NULL;
 }
 
 opd_status desc_keep_quantization(opd_desc *desc, struct arena *arena)

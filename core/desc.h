@@ -10,10 +10,14 @@
 
 size_t dtype_bytes(opd_dtype dtype);
 bool dtype_is_float(opd_dtype dtype);
+bool dtype_is_int8(opd_dtype dtype);
 
 /* Checks a caller's descriptor and copies it in canonical form, where equal descriptors have
  * equal bytes. Only an output may leave its type or shape to be inferred. */
 opd_status desc_import(opd_desc *desc, const opd_desc *theirs, bool is_output);
+/* That no size is negative or past the limit. */
+opd_status desc_check_shape(const opd_desc *desc);
+void desc_drop_quantization(opd_desc *desc);
 /* Points the descriptor at copies of its scales and zero points. */
 opd_status desc_keep_quantization(opd_desc *desc, struct arena *arena);
 

@@ -46,6 +46,7 @@ static struct instance *instance_new(struct arena *arena, const struct kernel *k
 {
     const int count = tensor_count(problem);
     struct instance *instance = arena_allocate(arena, sizeof *instance);
+    const opd_kernel_type *key = arena_copy(arena, &problem->key, sizeof *key);
     opd_desc **descs = arena_allocate(arena, (size_t)count * sizeof(void *));
     bool *constant = arena_allocate(arena, (size_t)count);
     for (int i = 0; i < count && !arena->failed; i++) {
@@ -61,6 +62,7 @@ static struct instance *instance_new(struct arena *arena, const struct kernel *k
                                             .host = &host_table,
                                             .backend = &kernel->backend->public,
                                             .kernel = &kernel->public,
+                                            .key = key,
                                             .params = problem->params,
                                             .features = problem->features,
                                             .input_count = problem->input_count,

@@ -31,12 +31,8 @@ static opd_plan *plan_new(opd_context *context)
     plan->context = context_retain(context);
     plan->arena = arena;
     plan->references = 1;
-    plan->info = (opd_plan_info){.size = sizeof(opd_plan_info),
-                                 .backend = "none",
-                                 .kernel = "none",
-                                 .key = "",
-                                 .order = "",
-                                 .verdicts = list_items(&(struct list){0})};
+    plan->info = (opd_plan_info){
+        .size = sizeof(opd_plan_info), .backend = "none", .kernel = "none", .key = "", .order = ""};
     return plan;
 }
 
@@ -84,26 +80,39 @@ static opd_status add_steps(opd_plan *plan, const char *purpose)
     return starved ? fail(OPD_OUT_OF_MEMORY, "out of memory while making a plan") : status;
 }
 
+/* The first step that has the tensor as an operand, and which one that is; NULL if none does. */
+static const struct step *first_use(const opd_plan *plan, const struct tensor *tensor, int *operand)
+{
+    FOR_EACH (const struct step, step, &plan->steps)
+        for (*operand = 0; *operand < step->operand_count; ++*operand)
+            if (step->operands[*operand].source == tensor->at.source &&
+                step->operands[*operand].index == tensor->at.index)
+                return step;
+    return NULL;
+}
+
 /* Gives an OPD_ANY tensor the layout that the first step to touch it chose. */
 static void settle_layout(const opd_plan *plan, struct tensor *tensor)
 {
+    int operand = 0;
+    const struct step *step = first_use(plan, tensor, &operand);
     if (tensor->desc.layout != OPD_ANY)
         return;
-    tensor->desc = desc_on_host(&tensor->desc, OPD_ROW_MAJOR);
-    FOR_EACH (const struct step, step, &plan->steps)
-        for (int i = 0; step->packed_slot < 0 && i < step->operand_count; i++)
-            if (step->operands[i].source == tensor->at.source &&
-                step->operands[i].index == tensor->at.index) {
-                tensor->desc = *step->instance->descs[i];
-                return;
-            }
+    if (!step)
+        tensor->desc = desc_on_host(&tensor->desc, OPD_ROW_MAJOR);
+    else if (step->packed_slot >= 0)
+        tensor->desc = step->instance->packings[step->packed_slot].source;
+    else
+        tensor->desc = *step->instance->descs[operand];
 }
 
-static struct port make_port(const struct problem *problem, int index)
+static struct port make_port(const opd_plan *plan, int index)
 {
+    const struct problem *problem = &plan->problem;
     const struct tensor *tensor = &problem->tensors[index];
     const opd_desc *desc = &tensor->desc;
-    struct port port = {.desc = *desc, .needs_memory = !tensor->weights && desc_elements(desc) > 0};
+    struct port port = {.desc = *desc,
+                        .needs_memory = !tensor->weights && first_use(plan, tensor, &(int){0})};
     if (!desc->place) {
         port.misalignment = dtype_bytes(desc->dtype) - 1;
         /* Views may interleave without touching, as the channel slices of one tensor do. */
@@ -129,6 +138,12 @@ static void summarize(opd_plan *plan)
         plan->needs_state |= instance->kernel->public.create_state != NULL;
     }
     plan->needs_state |= plan->device_temps.count > 0;
+    if (!plan->verdicts.count && plan->steps.count) { /* Such as a gradient that is all zeros. */
+        const struct step *first = plan->steps.items[0];
+        plan->info.backend = first->info.backend;
+        plan->info.kernel = first->info.kernel;
+    }
+    plan->info.verdicts = list_items(&plan->verdicts);
     plan->info.op = plan->problem.key.op;
     plan->info.flops = plan->problem.flops;
     plan->info.scratch_bytes = plan->temp_bytes + kernel_bytes;
@@ -151,7 +166,7 @@ static opd_status build(opd_plan *plan, const char *purpose)
     for (int i = 0; i < tensor_count(problem); i++)
         if (is_present(&problem->tensors[i])) {
             settle_layout(plan, &problem->tensors[i]);
-            plan->ports[i] = make_port(problem, i);
+            plan->ports[i] = make_port(plan, i);
         }
     summarize(plan);
     return OPD_OK;

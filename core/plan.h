@@ -31,6 +31,7 @@ struct opd_plan {
     struct list instances;    /* struct instance */
     struct list steps;        /* struct step, those that ran once included. */
     struct list weights;      /* opd_weights, a reference to each. */
+    struct list verdicts;     /* opd_verdict */
     struct list device_temps; /* opd_desc */
     /* Scratch holds the temporaries, and then one area that the kernels use in turn. */
     size_t temp_bytes;

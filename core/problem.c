@@ -5,6 +5,7 @@
 #include "weights.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static const opd_value *attr_value(const opd_op *op, int index)
 {
@@ -119,9 +120,7 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
     opd_desc inferred = problem->tensors[index].desc, view;
     inferred.layout = OPD_ANY;
     inferred.format = NULL;
-    inferred.quant_count = 0;
-    inferred.scales = NULL;
-    inferred.zero_points = NULL;
+    desc_drop_quantization(&inferred);
     if (desc_import(&view, &inferred, false) != OPD_OK)
         return invalid("%s: %s", name.text, opd_last_error());
     axes_from_logical(&view, order_of(problem, op, index), read_axes(problem, op).channels);
@@ -164,6 +163,8 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
     problem->params = arena_allocate(arena, schema->params_size);
     if (arena->failed)
         return OPD_OUT_OF_MEMORY;
+    if (op->type->rules.params)
+        memcpy(problem->params, op->type->rules.params, schema->params_size);
 
     opd_desc *descs[OPD_MAX_SLOTS] = {0};
     for (int i = 0; i < tensor_count(problem); i++)
@@ -184,7 +185,7 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
     problem->features = public.features;
     problem->flops = public.flops;
     problem->key = default_key(problem);
-    problem->key.library = op->backends;
+    problem->key.library = op->backends ? arena_print(arena, "%s", op->backends) : NULL;
     if (schema->get_expected_kernel_type)
         schema->get_expected_kernel_type(&public, &problem->key);
     return OPD_OK;
@@ -219,10 +220,16 @@ struct problem problem_for_step(const opd_context *context, const char *op, void
 {
     struct problem problem = {.type = registry_find(context, op),
                               .params = params,
-                              .flops = (double)desc_elements(&tensors[inputs].desc),
                               .input_count = inputs,
-                              .output_count = 1,
                               .tensors = tensors};
+    problem.output_count = problem.type->outputs.count;
     problem.key = default_key(&problem);
     return problem;
+}
+
+void problem_make_part(const opd_context *context, struct problem *problem,
+                       const struct problem *whole)
+{
+    problem->part_of = registry_find(context, whole->key.op);
+    problem->key.library = whole->key.library;
 }

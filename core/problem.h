@@ -32,6 +32,8 @@ struct problem {
     uint64_t features;
     double flops;
     opd_kernel_type key;
+    /* For one part of the caller's problem: the whole's operator, whose order of backends holds. */
+    const struct op_type *part_of;
     int input_count, output_count;
     struct tensor *tensors; /* Inputs, then outputs. */
 };
@@ -56,9 +58,14 @@ static inline int tensor_slot(const struct problem *problem, int index)
 /* Runs the op through its schema. What kernels may point to goes in `arena`. */
 opd_status problem_from_op(struct problem *problem, const opd_op *op, struct arena *arena);
 
-/* A problem that the core poses itself, for a step: `inputs` tensors, then one output. */
+/* A problem that the core poses itself, for a step. `tensors` has `inputs` of them, and then one
+ * for each of the operator's outputs. */
 struct problem problem_for_step(const opd_context *context, const char *op, void *params,
                                 struct tensor *tensors, int inputs);
+
+/* Makes that a part of `whole`: it is selected by the same order, and is in the plan's story. */
+void problem_make_part(const opd_context *context, struct problem *problem,
+                       const struct problem *whole);
 
 /* One of the problem's tensors, with its axes in the order that the op's caller lists them. */
 opd_desc problem_caller_view(const struct problem *problem, const opd_op *op, int index);

@@ -120,7 +120,10 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
 {
     const opd_kernel *public = &kernel->public;
     struct op_type *type = (struct op_type *)registry_find(context, public->op);
-    if (!type) {
+    if (type && type->rules.borrows_kernels)
+        set_error(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
+                  type->schema.special_case_of);
+    if (!type || type->rules.borrows_kernels) {
         warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name, public->name,
              opd_last_error());
         return OPD_OK;
@@ -138,12 +141,15 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
     return list_add(&type->kernels, &context->arena, kernel);
 }
 
+/* The general operator was added earlier, so it has what it inherits in turn. */
 static opd_status inherit_kernels(opd_context *context, struct op_type *type)
 {
-    const char *general = type->schema.special_case_of;
-    FOR_EACH (const struct kernel, kernel, &context->kernels)
-        if (general && kernel->info.size && strcmp(kernel->public.op, general) == 0 &&
-            !has_namesake(&type->kernels, kernel, true))
+    const char *name = type->schema.special_case_of;
+    const struct op_type *general = name ? find_op(context, name) : NULL;
+    if (!general)
+        return OPD_OK;
+    FOR_EACH (const struct kernel, kernel, &general->kernels)
+        if (!has_namesake(&type->kernels, kernel, true))
             TRY(list_add(&type->kernels, &context->arena, kernel));
     return OPD_OK;
 }

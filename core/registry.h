@@ -23,9 +23,12 @@ struct problem;
 
 /* What a built-in operator knows beyond its schema. */
 struct op_rules {
+    const void *params;          /* What `infer` starts from, instead of zeros. */
     uint64_t implied_features;   /* Its kernels have these without saying so. */
     uint64_t separable_features; /* Steps can make up for these. */
-    bool is_conversion;          /* Its kernels take tensors as they are. */
+    uint64_t updating_features;  /* With these, a kernel reads its outputs too. */
+    bool borrows_kernels; /* `lower` poses only other operators, so it can have none of its own. */
+    bool is_conversion;   /* Its kernels take tensors as they are. */
     /* Stands in for select_kernel, where a problem may take several kernels. */
     opd_status (*lower)(struct builder *builder, struct problem *problem, const char *purpose);
     /* Rewrites `part`, a copy of the problem, to do without the `missing` features. */

@@ -22,7 +22,8 @@ struct candidate {
 struct walk {
     struct builder *builder;
     struct problem *problem;
-    const struct op_type *type; /* The operator that the problem is selected as. */
+    const struct op_type *type;      /* The operator that the problem is selected as. */
+    const struct op_type *ranked_as; /* The operator whose order holds. */
     const char *purpose;
     struct list order;      /* struct preference */
     struct list candidates; /* struct candidate, in that order. */
@@ -46,7 +47,8 @@ static struct candidate *enlist(struct walk *walk, const struct backend *backend
         return NULL;
     candidate->verdict = (opd_verdict){.size = sizeof(opd_verdict),
                                        .backend = backend->info.name,
-                                       .kernel = kernel ? kernel->public.name : ""};
+                                       .kernel = kernel ? kernel->public.name : "",
+                                       .part = walk->purpose};
     candidate->offer = (struct offer){kernel, *walk->problem, walk->purpose};
     judge(walk, candidate, outcome, reason);
     return candidate;
@@ -108,7 +110,7 @@ static opd_status list_candidates(struct walk *walk)
     if (named)
         TRY(priority_parse(walk->builder->plan->context, walk->builder->temp, named, &walk->order));
     else
-        walk->order = walk->type->order;
+        walk->order = walk->ranked_as->order;
     FOR_EACH (const struct preference, preference, &walk->order)
         TRY(list_preference(walk, preference));
     const char *reason =
@@ -259,10 +261,11 @@ opd_status select_kernel(struct builder *builder, struct problem *problem, const
                         .purpose = purpose};
     if (!walk.type)
         return OPD_INVALID_ARGUMENT;
+    walk.ranked_as = problem->part_of ? problem->part_of : walk.type;
     struct candidate *winner = NULL;
     TRY(list_candidates(&walk));
     TRY(find_winner(&walk, &winner));
-    const struct story story = {problem, walk.type, &walk.order, &walk.candidates};
+    const struct story story = {problem, walk.ranked_as, &walk.order, &walk.candidates};
     if (!winner)
         return story_fail(&story);
 
@@ -271,7 +274,7 @@ opd_status select_kernel(struct builder *builder, struct problem *problem, const
     if (last_resort &&
         (problem->flops >= LARGE_FLOPS || output_elements(problem) >= LARGE_ELEMENTS))
         story_warn(&story, plan->context, &winner->verdict);
-    return *purpose ? OPD_OK : story_keep(&story, plan, &winner->verdict);
+    return *purpose && !problem->part_of ? OPD_OK : story_keep(&story, plan, &winner->verdict);
 }
 
 opd_status select_steps(struct builder *builder, struct problem *problem, const char *purpose)

@@ -161,8 +161,10 @@ static opd_status pack_input(struct builder *builder, struct instance *instance,
                              struct tensor *tensor, const char *name)
 {
     struct packing_request *request = &instance->packings[slot];
-    const bool readable = !tensor->desc.place && desc_has_strides(&tensor->desc);
-    request->source = readable ? tensor->desc : desc_on_host(&tensor->desc, OPD_ROW_MAJOR);
+    const opd_desc *desc =
+        instance->kernel->public.layout == OPD_ANY ? instance->descs[slot] : &tensor->desc;
+    request->source =
+        !desc->place && desc_has_strides(desc) ? *desc : desc_on_host(desc, OPD_ROW_MAJOR);
     TRY(steps_convert_input(builder, tensor, &request->source, name));
 
     struct operand ends[] = {tensor->at, {.source = ABSENT}};
@@ -194,16 +196,21 @@ static opd_status prepare(struct builder *builder, const struct offer *offer,
 }
 
 /* Where the kernel writes an output: the tensor itself, or a temporary to convert from. */
-static opd_status aim_output(opd_plan *plan, struct tensor *output, const opd_desc *wanted,
-                             struct operand *operand)
+static opd_status aim_output(struct builder *builder, struct problem *problem, int index,
+                             const opd_desc *wanted, struct operand *operand)
 {
+    struct tensor *output = &problem->tensors[index];
     if (output->desc.layout == OPD_ANY)
         output->desc = *wanted;
     if (output->at.source == UNPLACED)
-        TRY(place_temporary(plan, output));
+        TRY(place_temporary(builder->plan, output));
     struct tensor written = {*wanted, .at = output->at};
-    if (desc_needs_conversion(&output->desc, wanted))
-        TRY(place_temporary(plan, &written));
+    if (desc_needs_conversion(&output->desc, wanted)) {
+        TRY(place_temporary(builder->plan, &written));
+        if (problem->features & problem->type->rules.updating_features)
+            TRY(convert(builder, output, &written,
+                        slot_label(problem->type, tensor_slot(problem, index)).text));
+    }
     *operand = written.at;
     return OPD_OK;
 }
@@ -226,7 +233,7 @@ opd_status steps_add_kernel(struct builder *builder, struct offer *offer)
     }
     for (int i = problem->input_count; i < tensor_count(problem); i++)
         if (instance->descs[i])
-            TRY(aim_output(builder->plan, &problem->tensors[i], instance->descs[i], &operands[i]));
+            TRY(aim_output(builder, problem, i, instance->descs[i], &operands[i]));
 
     struct step step = step_of(instance, problem->key.op);
     step.info.detail = instance->setup.detail;

@@ -30,19 +30,22 @@ static struct label order_label(const struct story *story, const struct config *
 opd_status story_keep(const struct story *story, opd_plan *plan, const opd_verdict *winner)
 {
     struct arena *arena = &plan->arena;
-    struct list kept = {0};
+    if (!plan->verdicts.count) {
+        plan->info.backend = winner->backend;
+        plan->info.kernel = winner->kernel;
+        plan->info.key = arena_print(arena, "%s", key_label(story->problem).text);
+        plan->info.order =
+            arena_print(arena, "%s", order_label(story, &plan->context->config).text);
+    }
+    const char *part = arena_print(arena, "%s", winner->part);
     FOR_EACH (const opd_verdict, verdict, story->verdicts) {
         opd_verdict *copy = arena_copy(arena, verdict, sizeof *verdict);
         if (!copy)
             return OPD_OUT_OF_MEMORY;
         copy->reason = arena_print(arena, "%s", verdict->reason);
-        TRY(list_add(&kept, arena, copy));
+        copy->part = part;
+        TRY(list_add(&plan->verdicts, arena, copy));
     }
-    plan->info.backend = winner->backend;
-    plan->info.kernel = winner->kernel;
-    plan->info.key = arena_print(arena, "%s", key_label(story->problem).text);
-    plan->info.order = arena_print(arena, "%s", order_label(story, &plan->context->config).text);
-    plan->info.verdicts = list_items(&kept);
     return OPD_OK;
 }
 

@@ -6,7 +6,7 @@
 
 struct story {
     const struct problem *problem;
-    const struct op_type *type;  /* The operator that it was selected as. */
+    const struct op_type *type;  /* The operator that it, or its whole, was selected as. */
     const struct list *order;    /* struct preference */
     const struct list *verdicts; /* opd_verdict */
 };

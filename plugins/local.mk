@@ -7,13 +7,16 @@ FOR_BASELINE = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline
 FOR_AVX2 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2 $(AVX2_CFLAGS)
 FOR_AVX512 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512 $(AVX512_CFLAGS)
 
-plugins_libcommon_baseline_la_SOURCES = plugins/common/epilogue_vec.c
+COMMON_VECTOR_FILES = \
+	plugins/common/epilogue_vec.c plugins/common/requantize_vec.c plugins/common/transpose_vec.c
+plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
-plugins_libcommon_avx2_la_SOURCES = plugins/common/epilogue_vec.c
+plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
-plugins_libcommon_avx512_la_SOURCES = plugins/common/epilogue_vec.c
+plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
-DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c
+DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
+	plugins/depthwise_simd/taps_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
@@ -38,30 +41,36 @@ TENSOR_VARIANTS += plugins/libtensor_avx2.la plugins/libtensor_avx512.la
 endif
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
-plugins_libcommon_la_SOURCES = \
-	plugins/common/activation.c plugins/common/activation.h plugins/common/epilogue.h \
-	plugins/common/epilogue_f64.c plugins/common/isa.h plugins/common/util.h \
-	plugins/common/vec.h plugins/common/vec_math.h
+COMMON_FILES = \
+	plugins/common/activation.c plugins/common/activation.h plugins/common/bias_grad.c \
+	plugins/common/bias_grad.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
+	plugins/common/isa.h plugins/common/transpose.h plugins/common/util.h plugins/common/vec.h \
+	plugins/common/vec_math.h plugins/common/requantize.h
+plugins_libcommon_la_SOURCES = $(COMMON_FILES)
+plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 
 DEPTHWISE_FILES = \
-	plugins/depthwise_simd/forward.c plugins/depthwise_simd/forward.h \
-	plugins/depthwise_simd/grid.h plugins/depthwise_simd/plugin.c \
+	plugins/depthwise_simd/data.c plugins/depthwise_simd/filter.c \
+	plugins/depthwise_simd/forward.c plugins/depthwise_simd/grid.h \
+	plugins/depthwise_simd/passes.h plugins/depthwise_simd/plugin.c \
 	plugins/depthwise_simd/schedule.c plugins/depthwise_simd/schedule.h \
-	plugins/depthwise_simd/stage.h plugins/depthwise_simd/strip.h
+	plugins/depthwise_simd/stage.h plugins/depthwise_simd/strip.h \
+	plugins/depthwise_simd/sweep.c plugins/depthwise_simd/sweep.h plugins/depthwise_simd/taps.h
 if DEPTHWISE_SIMD
 noinst_LTLIBRARIES += $(DEPTHWISE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/depthwise_simd.la
 endif
 plugins_depthwise_simd_la_SOURCES = $(DEPTHWISE_FILES)
 plugins_depthwise_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_depthwise_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 
 TENSOR_FILES = \
 	plugins/tensor_simd/elementwise.c plugins/tensor_simd/kernels.h plugins/tensor_simd/micro.h \
 	plugins/tensor_simd/nest.c plugins/tensor_simd/nest.h plugins/tensor_simd/plugin.c \
-	plugins/tensor_simd/reorder.c
+	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
@@ -71,13 +80,31 @@ plugins_tensor_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_tensor_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
 
+MKLDNN_FILES = \
+	plugins/mkldnn/conv.c plugins/mkldnn/conv_int8.c plugins/mkldnn/elementwise.c \
+	plugins/mkldnn/kernels.h plugins/mkldnn/layouts.c plugins/mkldnn/layouts.h \
+	plugins/mkldnn/onednn.c plugins/mkldnn/onednn.h plugins/mkldnn/plugin.c \
+	plugins/mkldnn/pool_lrn.c plugins/mkldnn/program.c plugins/mkldnn/program.h \
+	plugins/mkldnn/query.c plugins/mkldnn/reorder.c plugins/mkldnn/runtime.c \
+	plugins/mkldnn/runtime.h
+if MKLDNN
+pkglib_LTLIBRARIES += plugins/mkldnn.la
+endif
+plugins_mkldnn_la_SOURCES = $(MKLDNN_FILES)
+plugins_mkldnn_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) $(ONEDNN_CPPFLAGS)
+plugins_mkldnn_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS)
+plugins_mkldnn_la_LDFLAGS = $(MODULE_LDFLAGS) $(ONEDNN_LDFLAGS)
+plugins_mkldnn_la_LIBADD = plugins/libcommon.la -ldnnl
+
 if GEMM_CPU
 pkglib_LTLIBRARIES += plugins/gemm_cpu.la
 endif
 plugins_gemm_cpu_la_SOURCES = \
-	plugins/gemm_cpu/blas.c plugins/gemm_cpu/blas.h plugins/gemm_cpu/forward.c \
-	plugins/gemm_cpu/forward.h plugins/gemm_cpu/im2col.c plugins/gemm_cpu/im2col.h \
-	plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c plugins/gemm_cpu/tiling.h
+	plugins/gemm_cpu/blas.c plugins/gemm_cpu/blas.h plugins/gemm_cpu/data.c \
+	plugins/gemm_cpu/filter.c plugins/gemm_cpu/forward.c plugins/gemm_cpu/im2col.c \
+	plugins/gemm_cpu/im2col.h plugins/gemm_cpu/matrices.c plugins/gemm_cpu/matrices.h \
+	plugins/gemm_cpu/passes.h plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c \
+	plugins/gemm_cpu/tiling.h
 plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_gemm_cpu_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
 plugins_gemm_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
@@ -87,7 +114,8 @@ if REFERENCE
 pkglib_LTLIBRARIES += plugins/reference.la
 endif
 plugins_reference_la_SOURCES = \
-	plugins/reference/conv.c plugins/reference/element.c plugins/reference/elementwise.c \
-	plugins/reference/plugin.c plugins/reference/reference.h
+	plugins/reference/cells.c plugins/reference/conv.c plugins/reference/element.c \
+	plugins/reference/elementwise.c plugins/reference/lrn.c plugins/reference/plugin.c \
+	plugins/reference/pool.c plugins/reference/reference.h
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = plugins/libcommon.la

@@ -1,10 +1,16 @@
 # One Criterion program. CHECK_FLAGS are its arguments: make check CHECK_FLAGS='--filter "cli/*"'
 
+SUITE = OMP_WAIT_POLICY=passive tests/suite --timeout 600
+
 if TESTS_POSSIBLE
 check_PROGRAMS = tests/suite
 check_LTLIBRARIES = $(FIXTURES)
-check-local: $(check_PROGRAMS) $(FIXTURES)
-	OMP_WAIT_POLICY=passive tests/suite --timeout 600 $(CHECK_FLAGS)
+check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
+	$(SUITE) $(CHECK_FLAGS)
+if HAVE_OTHER_ONEDNN
+	OPDOCK_TEST_FIRST=$(abs_builddir)/tests/other/.libs $(SUITE) --filter 'mkldnn/*' $(CHECK_FLAGS)
+check_LTLIBRARIES += tests/other/mkldnn.la
+endif
 else
 check-local:
 	@echo "tests: $(TESTS_STATUS)" >&2; exit 1
@@ -14,19 +20,22 @@ tests_suite_SOURCES = \
 	tests/cli/commands.c tests/cli/files.c tests/cli/files.h tests/cli/npy.c \
 	tests/core/cache.c tests/core/config.c tests/core/loader.c tests/core/place.c \
 	tests/core/plan.c tests/core/select.c tests/core/threads.c \
-	tests/core/ops/conv.c \
+	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
-	tests/plugins/reference_conv.c tests/plugins/reference_elementwise.c \
-	tests/plugins/tensor_simd.c \
+	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
+	tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
+	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
 	tests/support/context.c tests/support/context.h tests/support/conv.c tests/support/conv.h \
-	tests/support/job.c tests/support/job.h tests/support/random.c tests/support/random.h \
-	tests/support/shell.c tests/support/shell.h tests/support/tensor.c tests/support/tensor.h
+	tests/support/job.c tests/support/job.h tests/support/others.c tests/support/others.h \
+	tests/support/random.c tests/support/random.h tests/support/shell.c tests/support/shell.h \
+	tests/support/tensor.c tests/support/tensor.h
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \
 	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	-DCOMPILER='"$(CC) $(CFLAGS)"'
 tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS)
+$(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install
 tests_suite_LDADD = core/libopdock.la $(CRITERION_LIBS) -lm
 
@@ -48,11 +57,18 @@ tests_fixtures_moody_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 FOR_WIDE = $(FOR_BASELINE) -DVEC_GENERIC_LANES=16 -DUNSPECIALIZED -Wno-psabi
 
 tests_fixtures_depthwise_simd_wide_la_SOURCES = \
-	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) plugins/common/epilogue_vec.c
+	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
 tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE)
-tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 tests_fixtures_tensor_simd_wide_la_SOURCES = \
-	$(TENSOR_FILES) plugins/tensor_simd/micro_vec.c plugins/common/epilogue_vec.c
+	$(TENSOR_FILES) plugins/tensor_simd/micro_vec.c $(COMMON_FILES) $(COMMON_VECTOR_FILES)
 tests_fixtures_tensor_simd_wide_la_CFLAGS = $(FOR_WIDE)
-tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
+
+# The backend again, on the second oneDNN.
+tests_other_mkldnn_la_SOURCES = $(MKLDNN_FILES)
+tests_other_mkldnn_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(OTHER_ONEDNN)/include
+tests_other_mkldnn_la_CFLAGS = $(plugins_mkldnn_la_CFLAGS)
+tests_other_mkldnn_la_LDFLAGS = $(FIXTURE_LDFLAGS) -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
+tests_other_mkldnn_la_LIBADD = $(plugins_mkldnn_la_LIBADD)

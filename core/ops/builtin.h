@@ -9,13 +9,39 @@
 #define SLOT(slot_name, slot_flags) (&(const opd_slot){sizeof(opd_slot), (slot_name), (slot_flags)})
 
 opd_status add_conv_ops(opd_context *context);
+opd_status add_conv_grad_ops(opd_context *context);
+opd_status add_pool_ops(opd_context *context);
+opd_status add_lrn_ops(opd_context *context);
 opd_status add_elementwise_ops(opd_context *context);
 opd_status add_reorder_op(opd_context *context);
+opd_status add_transpose_op(opd_context *context);
+
+/* ---- checks.c: what many schemas need ---- */
+
+/* An image or filter with this many spatial axes, and no size 0 from `first_nonempty` on. */
+opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty);
+opd_status check_float(const opd_desc *desc, const char *name);
+/* That `desc`, unless it is NULL, has the type and shape of `model`. */
+opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *model,
+                      const char *model_name);
+/* Gives an output, unless it is NULL, the type and shape of `model`. */
+void infer_like(opd_desc *output, const opd_desc *model);
+
+/* ---- saved_state.c: the `state` slot of pooling and LRN ---- */
+
+/* Gives the schema its size and slots, which are a gradient's if it has `gradient_of`. */
+opd_status add_stateful_op(opd_context *context, opd_schema schema);
+/* Infers or checks it, if it is there. It has `bytes` for each element of `image`. */
+opd_status infer_state(opd_problem *problem, const opd_desc *image, int64_t bytes);
 
 /* ---- elementwise.c ---- */
 
+/* Lists of one slot: input, output and input_grad. */
+extern const opd_slot *const image_input[], *const image_output[], *const image_input_grad[];
+
 /* An operator that fuses an activation lists these three attributes together, in this order. */
 extern const opd_attr activation_attr, alpha_attr, beta_attr;
+extern const opd_activation_params identity_params, relu_params;
 opd_activation_params activation_read(const opd_value *const *attrs);
 uint64_t activation_feature(opd_activation kind);
 const char *activation_feature_name(int bit);
@@ -24,7 +50,10 @@ const char *activation_feature_name(int bit);
 opd_status add_activation_step(struct builder *builder, const opd_activation_params *params,
                                const struct tensor *input, struct tensor *output,
                                const char *purpose);
-/* `tensors` has room for the output after its `count` inputs. */
+opd_status add_activation_grad_step(struct builder *builder, const opd_activation_params *params,
+                                    const struct tensor *input, const struct tensor *output_grad,
+                                    struct tensor *input_grad, const char *purpose);
+/* `tensors` has room for the output after its `count` inputs. The scales are copied. */
 opd_status add_sum_step(struct builder *builder, const double *scales, struct tensor *tensors,
                         int count, struct tensor *output, const char *purpose);
 
@@ -32,10 +61,6 @@ opd_status add_sum_step(struct builder *builder, const double *scales, struct te
 
 /* From ends[0] to ends[1]. */
 struct problem reorder_problem(const opd_context *context, struct tensor *ends);
-
-/* ---- conv_split.c: the op_rules of convolutions ---- */
-
-opd_status conv_narrow(struct arena *arena, struct problem *part, uint64_t missing);
-opd_status conv_surround(struct builder *builder, struct problem *whole, struct offer *offer);
+opd_status add_zero_step(struct builder *builder, struct tensor *output, const char *purpose);
 
 #endif

@@ -1,4 +1,5 @@
-/* activation and sum: as operators, and as the steps that stand in for a missing fusion. */
+/* activation, its gradient and sum: as operators, and as the steps that stand in for a missing
+ * fusion. */
 #include "builtin.h"
 
 #include <math.h>
@@ -19,6 +20,9 @@ const opd_attr alpha_attr = {
     .help = "leaky_relu's slope (0.01), clip's floor, elu's scale (1), hard_sigmoid's slope (1/6)"};
 const opd_attr beta_attr = {sizeof(opd_attr), "beta", OPD_ATTR_FLOAT,
                             .help = "clip's ceiling, hard_sigmoid's offset (0.5)"};
+
+const opd_activation_params identity_params = {sizeof identity_params, .kind = OPD_IDENTITY};
+const opd_activation_params relu_params = {sizeof relu_params, .kind = OPD_RELU};
 
 opd_activation_params activation_read(const opd_value *const *attrs)
 {
@@ -48,12 +52,8 @@ const char *activation_feature_name(int bit)
 static opd_status infer_like_input(opd_problem *problem)
 {
     const opd_desc *input = problem->inputs[0];
-    opd_desc *output = problem->outputs[0];
-    if (!dtype_is_float(input->dtype))
-        return invalid("the input is %s, but must be a float", opd_dtype_name(input->dtype));
-    output->dtype = input->dtype;
-    output->rank = input->rank;
-    memcpy(output->dims, input->dims, sizeof output->dims);
+    TRY(check_float(input, "the input"));
+    infer_like(problem->outputs[0], input);
     problem->flops = (double)desc_elements(input) * problem->input_count;
     return OPD_OK;
 }
@@ -66,10 +66,17 @@ static opd_status infer_activation(opd_problem *problem)
     return infer_like_input(problem);
 }
 
-/* The parameters, followed by the default scales. */
+static opd_status infer_activation_grad(opd_problem *problem)
+{
+    TRY(check_like(problem->inputs[OPD_GRAD_OUTPUT_GRAD], "output_grad",
+                   problem->inputs[OPD_GRAD_INPUT], "input"));
+    return infer_activation(problem);
+}
+
+/* The parameters, followed by what they point to. */
 struct sum_storage {
     opd_sum_params params;
-    double ones[OPD_MAX_SLOTS];
+    double scales[OPD_MAX_SLOTS];
 };
 
 static opd_status infer_sum(opd_problem *problem)
@@ -81,15 +88,10 @@ static opd_status infer_sum(opd_problem *problem)
         return invalid("scales has %d values, but there are %d inputs", scales->count,
                        problem->input_count);
     for (int i = 0; i < problem->input_count; i++) {
-        const opd_desc *input = problem->inputs[i];
-        if (input->dtype != first->dtype || !desc_same_shape(input, first))
-            return invalid("input%d is %s %s, but input0 is %s %s", i, shape_label(input).text,
-                           opd_dtype_name(input->dtype), shape_label(first).text,
-                           opd_dtype_name(first->dtype));
-        storage->ones[i] = 1;
+        TRY(check_like(problem->inputs[i], label("input%d", i).text, first, "input0"));
+        storage->scales[i] = scales->count ? scales->floats[i] : 1;
     }
-    storage->params =
-        (opd_sum_params){sizeof(opd_sum_params), scales->count ? scales->floats : storage->ones};
+    storage->params = (opd_sum_params){sizeof(opd_sum_params), storage->scales};
     return infer_like_input(problem);
 }
 
@@ -97,7 +99,12 @@ static const opd_slot *const one_input[] = {SLOT("input", OPD_SLOT_IMAGE | OPD_S
                                             NULL};
 static const opd_slot *const many_inputs[] = {
     SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_REPEATED), NULL};
-static const opd_slot *const outputs[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
+static const opd_slot *const grad_inputs[] = {
+    SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
+    SLOT("output_grad", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE), NULL};
+const opd_slot *const image_input[] = {SLOT("input", OPD_SLOT_IMAGE), NULL};
+const opd_slot *const image_output[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
+const opd_slot *const image_input_grad[] = {SLOT("input_grad", OPD_SLOT_IMAGE), NULL};
 static const opd_attr *const activation_attrs[] = {&activation_attr, &alpha_attr, &beta_attr, NULL};
 static const opd_attr *const sum_attrs[] = {
     ATTR("scales", OPD_ATTR_FLOATS, .help = "one for each input; all 1 if not set"), NULL};
@@ -108,7 +115,7 @@ opd_status add_elementwise_ops(opd_context *context)
                                    .name = "activation",
                                    .help = "a function of each element",
                                    .inputs = one_input,
-                                   .outputs = outputs,
+                                   .outputs = image_output,
                                    .attrs = activation_attrs,
                                    .params_size = sizeof(opd_activation_params),
                                    .infer = infer_activation,
@@ -117,38 +124,64 @@ opd_status add_elementwise_ops(opd_context *context)
                             .name = "sum",
                             .help = "the scaled sum of tensors of one shape",
                             .inputs = many_inputs,
-                            .outputs = outputs,
+                            .outputs = image_output,
                             .attrs = sum_attrs,
                             .params_size = sizeof(struct sum_storage),
                             .infer = infer_sum};
+    opd_schema gradient = activation;
+    gradient.name = "activation_grad";
+    gradient.help = "activation's gradient";
+    gradient.inputs = grad_inputs;
+    gradient.outputs = image_input_grad;
+    gradient.infer = infer_activation_grad;
+    gradient.gradient_of = activation.name;
     TRY(registry_add_op(context, &activation, NULL));
+    TRY(registry_add_op(context, &gradient, NULL));
     return registry_add_op(context, &sum, NULL);
+}
+
+/* The problem's tensors have room for the output after the inputs. */
+static opd_status add_step(struct builder *builder, struct problem problem, struct tensor *output,
+                           const char *purpose)
+{
+    struct tensor *last = &problem.tensors[problem.input_count];
+    *last = *output;
+    TRY(select_steps(builder, &problem, purpose));
+    *output = *last;
+    return OPD_OK;
 }
 
 opd_status add_activation_step(struct builder *builder, const opd_activation_params *params,
                                const struct tensor *input, struct tensor *output,
                                const char *purpose)
 {
-    struct tensor tensors[] = {*input, *output};
+    struct tensor tensors[2] = {*input};
     struct problem problem =
         problem_for_step(builder->plan->context, "activation", (void *)params, tensors, 1);
     problem.features = activation_feature(params->kind);
-    TRY(select_steps(builder, &problem, purpose));
-    *output = tensors[1];
-    return OPD_OK;
+    return add_step(builder, problem, output, purpose);
+}
+
+opd_status add_activation_grad_step(struct builder *builder, const opd_activation_params *params,
+                                    const struct tensor *input, const struct tensor *output_grad,
+                                    struct tensor *input_grad, const char *purpose)
+{
+    struct tensor tensors[3] = {*input, *output_grad};
+    struct problem problem =
+        problem_for_step(builder->plan->context, "activation_grad", (void *)params, tensors, 2);
+    problem.features = activation_feature(params->kind);
+    return add_step(builder, problem, input_grad, purpose);
 }
 
 opd_status add_sum_step(struct builder *builder, const double *scales, struct tensor *tensors,
                         int count, struct tensor *output, const char *purpose)
 {
-    opd_sum_params *params = arena_copy(&builder->plan->arena,
-                                        &(opd_sum_params){sizeof *params, scales}, sizeof *params);
-    if (!params)
+    struct sum_storage *storage = arena_allocate(&builder->plan->arena, sizeof *storage);
+    if (!storage)
         return OPD_OUT_OF_MEMORY;
-    tensors[count] = *output;
-    struct problem problem =
-        problem_for_step(builder->plan->context, "sum", params, tensors, count);
-    TRY(select_steps(builder, &problem, purpose));
-    *output = tensors[count];
-    return OPD_OK;
+    memcpy(storage->scales, scales, (size_t)count * sizeof *scales);
+    storage->params = (opd_sum_params){sizeof(opd_sum_params), storage->scales};
+    return add_step(builder,
+                    problem_for_step(builder->plan->context, "sum", storage, tensors, count),
+                    output, purpose);
 }

@@ -36,6 +36,19 @@ struct problem reorder_problem(const opd_context *context, struct tensor *ends)
     return problem;
 }
 
+opd_status add_zero_step(struct builder *builder, struct tensor *output, const char *purpose)
+{
+    static const int64_t zero; /* In any data type. */
+    struct tensor ends[] = {
+        {desc_on_host(&output->desc, OPD_STRIDED), {CONSTANT, .memory = (void *)&zero}, NULL},
+        *output};
+    memset(ends[0].desc.strides, 0, sizeof ends[0].desc.strides);
+    struct problem problem = reorder_problem(builder->plan->context, ends);
+    TRY(select_steps(builder, &problem, purpose));
+    *output = ends[1];
+    return OPD_OK;
+}
+
 /* The form in plain host memory that every place and private layout can convert to and from. */
 static opd_desc nearest_on_host(const opd_desc *desc)
 {
@@ -64,22 +77,20 @@ static opd_status lower(struct builder *builder, struct problem *problem, const 
         *to};
     for (int leg = 0; leg < 2; leg++) {
         struct problem part = reorder_problem(builder->plan->context, route + leg);
+        part.part_of = problem->part_of;
         TRY(select_steps(builder, &part, purpose));
     }
     *to = route[2];
     return OPD_OK;
 }
 
-static const opd_slot *const inputs[] = {SLOT("input", OPD_SLOT_IMAGE), NULL};
-static const opd_slot *const outputs[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
-
 opd_status add_reorder_op(opd_context *context)
 {
     const opd_schema schema = {.size = sizeof schema,
                                .name = "reorder",
                                .help = "the same values in another layout, place or data type",
-                               .inputs = inputs,
-                               .outputs = outputs,
+                               .inputs = image_input,
+                               .outputs = image_output,
                                .infer = infer,
                                .feature_name = feature_name};
     return registry_add_op(context, &schema,

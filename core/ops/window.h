@@ -8,11 +8,34 @@
 extern const opd_attr strides_attr, dilations_attr, paddings_attr, auto_pad_attr;
 
 struct window_axis {
-    int64_t stride, dilation, before, after, out;
+    int64_t in, kernel;
+    int64_t stride; /* Starts as the default. */
+    bool rounds_up;
+    int64_t dilation, before, after, out;
 };
 
-/* Resolves spatial axis `axis` of `axes`, where a window of `kernel` taps slides over `in`. */
-opd_status window_resolve(const opd_value *const *attrs, int axes, int axis, int64_t in,
-                          int64_t kernel, struct window_axis *window);
+/* The depth of a 2-D problem. */
+extern const struct window_axis unit_axis;
+
+/* Both fill in spatial axis `axis` of `axes`. A transposed window's `after` is less the whole
+ * strides in its output padding, which makes the reverse a plain window. */
+opd_status window_resolve(const opd_value *const *attrs, int axes, int axis,
+                          struct window_axis *window);
+opd_status window_resolve_transposed(const opd_value *const *attrs, const opd_value *output_padding,
+                                     int axes, int axis, struct window_axis *window);
+
+/* From an attribute with one value for each axis or one for all. If it has none, `*result` stays.
+ */
+opd_status window_value(const opd_value *value, const char *name, int axes, int axis,
+                        int64_t *result);
+
+/* Into axis `a` of a convolution's or a pool's parameters. */
+#define WINDOW_STORE(p, a, w)                                                           \
+    ((p)->in[a] = (w).in, (p)->out[a] = (w).out, (p)->kernel[a] = (w).kernel,           \
+     (p)->stride[a] = (w).stride, (p)->dilation[a] = (w).kernel > 1 ? (w).dilation : 1, \
+     (p)->pad_before[a] = (w).before, (p)->pad_after[a] = (w).after)
+
+uint64_t window_features(int64_t stride, int64_t dilation, int64_t before, int64_t after);
+const char *window_feature_name(int bit);
 
 #endif

@@ -191,9 +191,10 @@ OPD_API void opd_plan_destroy(opd_plan *plan);
 OPD_API const opd_desc *opd_plan_tensor(const opd_plan *plan, const char *slot);
 
 /* `inputs` and `outputs` hold a pointer for each slot, in the operator's order, as far as the last
- * one that needs memory. Those of empty slots and constant weights are not read. A pointer is to
- * the element whose indices are all 0. An output may not overlap another tensor, except that it
- * may be the very same memory, in the same layout, as an OPD_SLOT_IN_PLACE input.
+ * one that needs memory. Those of empty slots, constant weights and inputs whose values the
+ * outputs do not depend on are not read. A pointer is to the element whose indices are all 0.
+ * An output may not overlap another tensor, except that it may be the very same memory, in the
+ * same layout, as an OPD_SLOT_IN_PLACE input.
  * A NULL `state` borrows one. Once warm, the call allocates nothing. */
 OPD_API opd_status opd_plan_execute(const opd_plan *plan, opd_state *state,
                                     const void *const *inputs, void *const *outputs);
@@ -304,12 +305,13 @@ typedef struct opd_verdict {
     const char *backend, *kernel; /* `kernel` is empty if the verdict is on the whole backend. */
     opd_outcome outcome;
     const char *reason;
+    const char *part; /* If the operator runs as several kernels, one string for each; or empty. */
 } opd_verdict;
 
 typedef struct opd_step_info {
     size_t size;
     const char *op, *backend, *kernel;
-    const char *purpose; /* Why the plan added it; empty for the chosen kernel. */
+    const char *purpose; /* Why the plan has it; empty for the only chosen kernel. */
     const char *detail;  /* The kernel's own words on how it will work. */
     bool once;           /* It worked on constant weights, and no execution repeats it. */
 } opd_step_info;
@@ -317,7 +319,7 @@ typedef struct opd_step_info {
 typedef struct opd_plan_info {
     size_t size;
     const char *op;               /* The operator that it was selected as. */
-    const char *backend, *kernel; /* Both "none" if the outputs have no elements. */
+    const char *backend, *kernel; /* The first part's; "none" if there is nothing to compute. */
     const char *key;              /* The expected kernel type, in words. */
     const char *order;            /* The order of backends and its origin, in words. */
     double flops;                 /* Of the plain algorithm; a multiply-add counts 2. */

@@ -5,7 +5,11 @@
 
 #include <opdock/opdock.h>
 
-/* ---- activation: input -> output, which may be the same memory ---- */
+/* ---- activation: input -> output, which may be the same memory ----
+ * ---- activation_grad: input, output_grad -> input_grad, which may be either's memory ---- */
+
+/* The input slots of activation_grad, lrn_grad and the pools' gradients. */
+enum { OPD_GRAD_INPUT, OPD_GRAD_OUTPUT_GRAD, OPD_GRAD_STATE };
 
 typedef enum opd_activation {
     OPD_IDENTITY,
@@ -38,7 +42,8 @@ typedef struct opd_activation_params {
 /* ---- conv2d, conv3d, depthwise_conv2d ----
  *
  * output = activation(conv(input, filter) + bias + residual_weight * residual)
- * The residual may be the output's own memory. */
+ * The residual may be the output's own memory. An OPD_VARIANT_INT8 kernel finds the scales and zero
+ * points in the descriptors, and gets no separate steps: it must declare all that it is to fuse. */
 
 enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
 
@@ -73,7 +78,80 @@ typedef struct opd_conv_params {
     const opd_activation_params *activation; /* Never NULL. */
     double residual_weight;
     bool relu_before; /* The convolution sees max(input, 0). */
+    bool accumulate;  /* For a gradient: add to what the output holds. */
 } opd_conv_params;
+
+/* ---- conv2d_transpose, conv3d_transpose ----
+ *
+ * The slots, features and parameters are a convolution's, and the filter is [in, out / groups,
+ * window]. Tap k of input i adds to output i * stride + k * dilation - pad_before. */
+
+/* The convolution whose data gradient a transposed one is, or the other way round. Its pad_after
+ * is negative if the output padding reaches a whole stride past the last tap. */
+static inline opd_conv_params opd_conv_reversed(const opd_conv_params *params)
+{
+    opd_conv_params reversed = *params;
+    reversed.in_channels = params->out_channels;
+    reversed.out_channels = params->in_channels;
+    for (int a = 0; a < OPD_AXES; a++) {
+        reversed.in[a] = params->out[a];
+        reversed.out[a] = params->in[a];
+    }
+    return reversed;
+}
+
+/* ---- conv2d_grad, conv3d_grad, depthwise_conv2d_grad ----
+ *
+ * The parameters are the forward convolution's. A kernel gets one output at a time, and only the
+ * inputs that it has to read. The plan has already applied a fused activation to output_grad.
+ * Transposed convolutions' gradients and double gradients run on these kernels and the forward
+ * ones, and have none of their own. */
+
+enum { OPD_CONV_OUTPUT_GRAD = OPD_CONV_FILTER + 1 };
+typedef enum opd_pass { OPD_INPUT_GRAD, OPD_FILTER_GRAD, OPD_BIAS_GRAD } opd_pass; /* Outputs. */
+
+/* A kernel declares the passes that it has, and the geometry that it understands. */
+#define OPD_FEATURE_PASS(pass) (UINT64_C(1) << (10 + (pass)))
+#define OPD_FEATURE_ANY_PASS (UINT64_C(7) << 10)
+/* Without this, or OPD_FEATURE_RELU_BEFORE, the plan adds a separate step. */
+#define OPD_FEATURE_ACCUMULATE (UINT64_C(1) << 13)
+
+/* ---- pool2d, pool3d, lrn: input -> output, [state] ----
+ * ---- their gradients: input, output_grad, [state] -> input_grad ----
+ *
+ * The state is bytes that a forward kernel leaves for its gradient. Since another backend may get
+ * them, they start with a tag that tells their writer's own kernel that it can use them. Otherwise
+ * it recomputes. For a kernel without OPD_FEATURE_STATE, the plan writes zeros. */
+
+enum { OPD_STATE_TAG_BYTES = 64 };
+#define OPD_FEATURE_STATE (UINT64_C(1) << 16)
+
+/* With OPD_FEATURE_STRIDES, _DILATIONS, _PADDING and _ASYMMETRIC_PADDING. */
+#define OPD_FEATURE_MAX (UINT64_C(1) << 17)
+#define OPD_FEATURE_AVERAGE (UINT64_C(1) << 18)   /* Its gradient gets no input. */
+#define OPD_FEATURE_COUNT_PAD (UINT64_C(1) << 19) /* An average's divisor counts the padding. */
+#define OPD_FEATURE_OVERHANG (UINT64_C(1) << 20)  /* The last window reaches past pad_after. */
+#define OPD_FEATURE_ANY_POOL                                                  \
+    (OPD_FEATURE_STRIDES | OPD_FEATURE_DILATIONS | OPD_FEATURE_PADDING |      \
+     OPD_FEATURE_ASYMMETRIC_PADDING | OPD_FEATURE_MAX | OPD_FEATURE_AVERAGE | \
+     OPD_FEATURE_COUNT_PAD | OPD_FEATURE_OVERHANG)
+
+/* The window moves as a convolution's does. */
+typedef struct opd_pool_params {
+    size_t size;
+    int64_t batch, channels;
+    int64_t in[OPD_AXES], out[OPD_AXES], kernel[OPD_AXES];
+    int64_t stride[OPD_AXES], dilation[OPD_AXES];
+    int64_t pad_before[OPD_AXES], pad_after[OPD_AXES];
+} opd_pool_params;
+
+/* x / (k + alpha / window * s)^beta, where s is the sum of squares over the channels from
+ * c - (window - 1) / 2 to c + window / 2. */
+typedef struct opd_lrn_params {
+    size_t size;
+    int64_t window;
+    double alpha, beta, k;
+} opd_lrn_params;
 
 /* ---- sum: input0, input1... -> output, which may be any input's own memory ---- */
 
@@ -85,7 +163,8 @@ typedef struct opd_sum_params {
 /* ---- reorder: input -> output ----
  *
  * It has no parameters: the two descriptors say what changes. Its kernels see both as they are,
- * whatever their key's layout and place, and decline the pairs that they do not know. */
+ * whatever their key's layout and place, and decline the pairs that they do not know.
+ * transpose runs on these kernels. */
 
 #define OPD_FEATURE_CAST (UINT64_C(1) << 0)         /* The data types differ. */
 #define OPD_FEATURE_QUANTIZATION (UINT64_C(1) << 1) /* The scales or zero points differ. */

@@ -29,6 +29,7 @@ extern "C" {
 
 typedef struct opd_host opd_host;
 typedef struct opd_kernel opd_kernel;
+typedef struct opd_kernel_type opd_kernel_type;
 
 /* The value of an attribute or option. Choices (by index) and truth values are in `ints`. */
 typedef struct opd_value {
@@ -53,6 +54,7 @@ typedef struct opd_backend {
     const opd_value *const *options; /* In the order of opd_plugin.options. */
     int threads;                     /* The context's budget. */
     opd_isa isa; /* The best that the processor has and the ini allows. AVX2 includes FMA. */
+    bool flush_denormals; /* The core sees to it on the calling thread and in parallel_for. */
 
     /* For `start` to set: */
     void *state;
@@ -84,8 +86,9 @@ typedef struct opd_setup {
     const opd_host *host;
     opd_backend *backend;
     const opd_kernel *kernel;
-    const void *params; /* The operator's struct from ops.h. */
-    uint64_t features;  /* Those that this problem uses. */
+    const opd_kernel_type *key; /* What the problem would suit best, before any conversion. */
+    const void *params;         /* The operator's struct from ops.h. */
+    uint64_t features;          /* Those that this problem uses. */
     int input_count, output_count;
     /* By slot, NULL where it is empty, in the layouts of the kernel's key. `query` may change
      * `layout`, `format` and `place`, and the plan converts. */
@@ -158,8 +161,9 @@ struct opd_kernel {
 /* `scratch` is the running thread's worker_scratch_bytes. */
 typedef void opd_task(const void *arg, int64_t index, void *scratch);
 
-/* Rewrites `source`, a host tensor with any strides, as `packed`. Of `call` it may use the setup,
- * params and data, and parallel_for; it has no scratch. */
+/* Rewrites `source` as `packed`. It is a host tensor with any strides, but for an OPD_ANY kernel
+ * in the layout that its query left. Of `call` it may use the setup, params and data, and
+ * parallel_for; it has no scratch. */
 typedef opd_status opd_packer(const opd_call *call, const opd_desc *desc, const void *source,
                               void *packed);
 
@@ -204,7 +208,7 @@ typedef struct opd_problem {
 
 /* What a problem asks of a kernel. Data type and variant must match; the plan converts to
  * another place or layout. */
-typedef struct opd_kernel_type {
+struct opd_kernel_type {
     size_t size;
     const char *op; /* Whose kernels and priority line to use. */
     opd_dtype dtype;
@@ -212,7 +216,7 @@ typedef struct opd_kernel_type {
     opd_layout layout;
     const char *library; /* The backends that the caller named; NULL for any. */
     opd_variant variant;
-} opd_kernel_type;
+};
 
 /* `name`, `inputs`, `outputs` and `infer` are required. An operator with image or filter slots
  * gets the attributes `data_format` and `filter_format` from the core. */

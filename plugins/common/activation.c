@@ -47,3 +47,43 @@ double activate(const opd_activation_params *activation, double x)
     }
     return x;
 }
+
+static double sigmoid_slope(double x)
+{
+    return sigmoid(x) * sigmoid(-x);
+}
+
+double activation_gradient(const opd_activation_params *activation, double x, double gradient)
+{
+    const double alpha = activation->alpha, beta = activation->beta, c = 2 * sqrt(2 / M_PI);
+    const double u = c * (x + 0.044715 * x * x * x), u_slope = c * (1 + 3 * 0.044715 * x * x);
+    switch (activation->kind) {
+    case OPD_IDENTITY:
+        break;
+    case OPD_RELU:
+        return x <= 0 ? 0 : gradient;
+    case OPD_LEAKY_RELU:
+        return x <= 0 ? alpha * gradient : gradient;
+    case OPD_RELU6:
+        return x <= 0 || x >= 6 ? 0 : gradient;
+    case OPD_CLIP:
+        return x <= alpha || x >= beta ? 0 : gradient;
+    case OPD_SIGMOID:
+        return gradient * sigmoid_slope(x);
+    case OPD_TANH:
+        return gradient / (cosh(x) * cosh(x));
+    case OPD_ELU:
+        return x <= 0 ? gradient * alpha * exp(x) : gradient;
+    case OPD_GELU:
+        return gradient * (erfc(-x / sqrt(2)) / 2 + x * exp(-x * x / 2) / sqrt(2 * M_PI));
+    case OPD_GELU_TANH:
+        return gradient * (sigmoid(u) + x * sigmoid_slope(u) * u_slope);
+    case OPD_SWISH:
+        return gradient * (sigmoid(x) + x * sigmoid_slope(x));
+    case OPD_HARD_SIGMOID:
+        return alpha * x + beta <= 0 || alpha * x + beta >= 1 ? 0 : alpha * gradient;
+    case OPD_HARD_SWISH:
+        return x <= -3 ? 0 : x >= 3 ? gradient : gradient * (x / 3 + 0.5);
+    }
+    return gradient;
+}

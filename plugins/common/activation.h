@@ -6,5 +6,7 @@
 
 /* NaN gives NaN. */
 double activate(const opd_activation_params *activation, double x);
+/* `gradient` times the slope at x. At a corner, that is the slope of the flatter side. */
+double activation_gradient(const opd_activation_params *activation, double x, double gradient);
 
 #endif

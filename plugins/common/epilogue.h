@@ -27,4 +27,9 @@ struct epilogue {
 ISA_DECLARE(struct epilogue, epilogue_f32);
 extern const struct epilogue epilogue_f64;
 
+static inline const struct epilogue *epilogue_for(opd_dtype dtype, opd_isa isa)
+{
+    return dtype == OPD_F64 ? &epilogue_f64 : ISA_PICK(epilogue_f32, isa);
+}
+
 #endif

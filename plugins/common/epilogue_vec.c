@@ -9,23 +9,15 @@ struct row {
     float alpha, beta;
 };
 
-SPECIALIZED vec load(const float *from, int count)
-{
-    return count == LANES ? vec_load(from) : vec_load_first(from, count);
-}
-
 SPECIALIZED void finish_vector(const struct row *row, int64_t at, int count, opd_activation kind)
 {
-    vec x = row->bias ? load(row->bias + at, count) : row->start;
+    vec x = row->bias ? vec_load_some(row->bias + at, count) : row->start;
     if (row->in)
-        x += load(row->in + at, count);
+        x += vec_load_some(row->in + at, count);
     if (row->residual)
-        x = vec_fma(row->residual_weight, load(row->residual + at, count), x);
+        x = vec_fma(row->residual_weight, vec_load_some(row->residual + at, count), x);
     x = vec_activate(x, kind, row->alpha, row->beta);
-    if (count == LANES)
-        vec_store(row->out + at, x);
-    else
-        vec_store_first(row->out + at, x, count);
+    vec_store_some(row->out + at, x, count);
 }
 
 /* The bias alone is bound by its stores, so it gets loops with no tests in them. Returns how many
@@ -78,26 +70,7 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
 
 static void run(const struct epilogue_block *block)
 {
-#define CASE(kind)                 \
-    case kind:                     \
-        finish_block(block, kind); \
-        break
-
-    switch (block->activation ? block->activation->kind : OPD_IDENTITY) {
-        CASE(OPD_IDENTITY);
-        CASE(OPD_RELU);
-        CASE(OPD_LEAKY_RELU);
-        CASE(OPD_RELU6);
-        CASE(OPD_CLIP);
-        CASE(OPD_SIGMOID);
-        CASE(OPD_TANH);
-        CASE(OPD_ELU);
-        CASE(OPD_GELU);
-        CASE(OPD_GELU_TANH);
-        CASE(OPD_SWISH);
-        CASE(OPD_HARD_SIGMOID);
-        CASE(OPD_HARD_SWISH);
-    }
+    WITH_ACTIVATION(block->activation ? block->activation->kind : OPD_IDENTITY, finish_block, block)
 }
 
 const struct epilogue ISA_SYMBOL(epilogue_f32) = {run};

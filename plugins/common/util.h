@@ -14,6 +14,14 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                        \
+    do {                                 \
+        const opd_status tried = (call); \
+        if (tried != OPD_OK)             \
+            return tried;                \
+    } while (0)
+
 #define ALL_DTYPES (~0U)
 
 enum { LINE_FLOATS = 16 }; /* In a cache line, and in the widest vector. */
@@ -37,6 +45,11 @@ static inline int64_t clamp64(int64_t value, int64_t low, int64_t high)
 static inline int64_t ceil_div(int64_t a, int64_t b)
 {
     return a > 0 ? (a + b - 1) / b : a / b;
+}
+
+static inline int64_t gcd(int64_t a, int64_t b)
+{
+    return b ? gcd(b, a % b) : a;
 }
 
 static inline int64_t round_up(int64_t a, int64_t b)
@@ -121,6 +134,25 @@ static inline void unravel(int64_t index, const int64_t sizes[OPD_AXES], int64_t
 {
     for (int a = OPD_AXES - 1; a >= 0; a--)
         position[a] = take_digit(&index, sizes[a]);
+}
+
+/* The one output of a convolution's gradient that a kernel is asked for. */
+static inline opd_pass pass_of(const opd_setup *setup)
+{
+    return setup->outputs[OPD_INPUT_GRAD]    ? OPD_INPUT_GRAD
+           : setup->outputs[OPD_FILTER_GRAD] ? OPD_FILTER_GRAD
+                                             : OPD_BIAS_GRAD;
+}
+
+/* Of a tensor with one for each `index`, or one for all, or none. */
+static inline double scale_of(const opd_desc *desc, int64_t index)
+{
+    return desc->scales ? desc->scales[desc->quant_count > 1 ? index : 0] : 1;
+}
+
+static inline int32_t zero_point_of(const opd_desc *desc, int64_t index)
+{
+    return desc->zero_points ? desc->zero_points[desc->quant_count > 1 ? index : 0] : 0;
 }
 
 /* How many threads are worth waking for this many multiply-adds. */

@@ -94,6 +94,20 @@ SPECIALIZED void vec_store_first(float *to, vec value, int count)
 #endif
 }
 
+/* For a body that serves both whole vectors, with the constant LANES, and the last part of one. */
+SPECIALIZED vec vec_load_some(const float *from, int count)
+{
+    return count == LANES ? vec_load(from) : vec_load_first(from, count);
+}
+
+SPECIALIZED void vec_store_some(float *to, vec value, int count)
+{
+    if (count == LANES)
+        vec_store(to, value);
+    else
+        vec_store_first(to, value, count);
+}
+
 /* a * b + c */
 SPECIALIZED vec vec_fma(vec a, vec b, vec c)
 {

@@ -107,4 +107,75 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
     }
 }
 
+SPECIALIZED vec vec_sigmoid_slope(vec x)
+{
+    const vec e = vec_exp_nonpositive(-vec_abs(x));
+    return e / ((1 + e) * (1 + e));
+}
+
+SPECIALIZED vec vec_zero_outside(vec x, float low, float high, vec value)
+{
+    return vec_select((x <= low) | (x >= high), vec_splat(0), value);
+}
+
+/* As activation_gradient. */
+SPECIALIZED vec vec_activation_gradient(vec x, vec gradient, opd_activation kind, float alpha,
+                                        float beta)
+{
+    switch (kind) {
+    case OPD_RELU:
+        return vec_select(x <= 0, vec_splat(0), gradient);
+    case OPD_LEAKY_RELU:
+        return vec_select(x <= 0, alpha * gradient, gradient);
+    case OPD_RELU6:
+        return vec_zero_outside(x, 0, 6, gradient);
+    case OPD_CLIP:
+        return vec_zero_outside(x, alpha, beta, gradient);
+    case OPD_SIGMOID:
+        return gradient * vec_sigmoid_slope(x);
+    case OPD_TANH:
+        return gradient * 4 * vec_sigmoid_slope(2 * x);
+    case OPD_ELU:
+        return vec_select(x <= 0, gradient * alpha * vec_exp_nonpositive(-vec_abs(x)), gradient);
+    case OPD_GELU:
+        return gradient *
+               vec_fma(0.398942280F * x, vec_exp_nonpositive(-0.5F * x * x), vec_normal_cdf(x));
+    case OPD_GELU_TANH: {
+        const vec u = x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F));
+        const vec u_slope = vec_fma(x * x, vec_splat(3 * 0.0713548163F), vec_splat(1.59576912F));
+        return gradient * vec_fma(x * vec_sigmoid_slope(u), u_slope, vec_sigmoid(u));
+    }
+    case OPD_SWISH:
+        return gradient * vec_fma(x, vec_sigmoid_slope(x), vec_sigmoid(x));
+    case OPD_HARD_SIGMOID:
+        return vec_zero_outside(vec_fma(x, vec_splat(alpha), vec_splat(beta)), 0, 1,
+                                alpha * gradient);
+    case OPD_HARD_SWISH:
+        return vec_select(x >= 3, gradient,
+                          vec_select(x <= -3, vec_splat(0), gradient * (x * (1.0F / 3) + 0.5F)));
+    default:
+        return gradient;
+    }
+}
+
+/* Calls function(..., kind) with the kind as a constant. */
+/* clang-format off */
+#define WITH_ACTIVATION(kind, function, ...) \
+    switch (kind) { \
+    case OPD_IDENTITY: function(__VA_ARGS__, OPD_IDENTITY); break; \
+    case OPD_RELU: function(__VA_ARGS__, OPD_RELU); break; \
+    case OPD_LEAKY_RELU: function(__VA_ARGS__, OPD_LEAKY_RELU); break; \
+    case OPD_RELU6: function(__VA_ARGS__, OPD_RELU6); break; \
+    case OPD_CLIP: function(__VA_ARGS__, OPD_CLIP); break; \
+    case OPD_SIGMOID: function(__VA_ARGS__, OPD_SIGMOID); break; \
+    case OPD_TANH: function(__VA_ARGS__, OPD_TANH); break; \
+    case OPD_ELU: function(__VA_ARGS__, OPD_ELU); break; \
+    case OPD_GELU: function(__VA_ARGS__, OPD_GELU); break; \
+    case OPD_GELU_TANH: function(__VA_ARGS__, OPD_GELU_TANH); break; \
+    case OPD_SWISH: function(__VA_ARGS__, OPD_SWISH); break; \
+    case OPD_HARD_SIGMOID: function(__VA_ARGS__, OPD_HARD_SIGMOID); break; \
+    case OPD_HARD_SWISH: function(__VA_ARGS__, OPD_HARD_SWISH); break; \
+    }
+/* clang-format on */
+
 #endif

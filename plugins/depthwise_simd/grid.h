@@ -18,12 +18,7 @@ struct axis {
 
 static inline struct axis axis_of(const opd_conv_params *p, int a)
 {
-    int64_t g = p->stride[a];
-    for (int64_t other = p->dilation[a]; other;) {
-        const int64_t rest = g % other;
-        g = other;
-        other = rest;
-    }
+    const int64_t g = gcd(p->stride[a], p->dilation[a]);
     const int64_t out_step = p->dilation[a] / g;
     return (struct axis){min64(out_step, p->out[a]), p->dilation[a], out_step, p->stride[a] / g,
                          p->kernel[a]};

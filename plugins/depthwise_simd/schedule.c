@@ -90,13 +90,14 @@ static int64_t count_blocks(const struct schedule *s, const opd_conv_params *p)
 
 /* Threads get rows of their own where there are enough: they keep them in the next layer, and the
  * hardware's prefetchers do not pull lines back and forth between them. */
-static void share_out(struct schedule *s, const opd_conv_params *p, int threads)
+static void share_out(struct schedule *s, const opd_conv_params *p, const struct demands *demands)
 {
+    const opd_conv_params *whole = demands->whole;
     enum { FEWEST_ROWS = 3, BLOCKS_PER_THREAD = 4 };
     const int64_t rows = cells(p, OPD_H, &s->down);
-    const double products =
-        (double)(p->batch * p->out_channels * volume(p->out)) * (double)volume(p->kernel);
-    const int64_t busy = useful_threads(products, threads);
+    const double products = (double)(whole->batch * whole->out_channels * volume(whole->out)) *
+                            (double)volume(whole->kernel);
+    const int64_t busy = useful_threads(products, demands->threads);
     if (p->batch * s->down.phases < busy)
         s->row_parts = max64(s->row_parts, min64(round_up(s->row_parts, busy), rows / FEWEST_ROWS));
     while (count_blocks(s, p) < BLOCKS_PER_THREAD * busy && count_blocks(s, p) % busy &&
@@ -109,11 +110,13 @@ static void share_out(struct schedule *s, const opd_conv_params *p, int threads)
 }
 
 void schedule_make(struct schedule *s, const opd_conv_params *p,
-                   const struct strip_kernels *kernels, bool stages_input, int threads)
+                   const struct strip_kernels *kernels, const struct demands *demands)
 {
+    const opd_conv_params *whole = demands->whole;
+    const bool stages_input = demands->stages_input;
     *s = (struct schedule){.down = axis_of(p, OPD_H), .across = axis_of(p, OPD_W)};
-    const int64_t floats =
-        p->batch * (p->in_channels * volume(p->in) + p->out_channels * volume(p->out));
+    const int64_t floats = whole->batch * (whole->in_channels * volume(whole->in) +
+                                           whole->out_channels * volume(whole->out));
     const bool distant = floats > DISTANT_FLOATS,
                dilated = s->down.in_step > 1 || s->across.in_step > 1;
     const bool crowded = !stages_input && p->in_channels * s->across.in_step % CROWDING_STRIDE == 0;
@@ -130,7 +133,9 @@ void schedule_make(struct schedule *s, const opd_conv_params *p,
         cut_into_bands(s, p);
     else
         cut_into_strips(s, p, stages_input, crowded);
-    share_out(s, p, threads);
+    if (demands->keeps_channels_whole)
+        s->channel_parts = 1;
+    share_out(s, p, demands);
 }
 
 struct block schedule_block(const struct schedule *s, const opd_conv_params *p, int64_t index)

@@ -25,8 +25,14 @@ struct schedule {
     strip_kernel *kernels[MAX_TILE_WIDTH][EDGE_KINDS]; /* By width - 1. */
 };
 
+struct demands {
+    const opd_conv_params *whole; /* The convolution that the sweep is all or a part of. */
+    int threads;
+    bool stages_input, keeps_channels_whole;
+};
+
 void schedule_make(struct schedule *schedule, const opd_conv_params *p,
-                   const struct strip_kernels *kernels, bool stages_input, int threads);
+                   const struct strip_kernels *kernels, const struct demands *demands);
 
 struct block {
     int64_t image;

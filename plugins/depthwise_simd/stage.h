@@ -1,5 +1,6 @@
 /* Copies a block of the input to scratch, as the output's channels see it. After that, a depth
- * multiplier, relu_before and too few channels for a vector are all the ordinary case. */
+ * multiplier, relu_before and too few channels for a vector are all the ordinary case. Merging
+ * is the way back, for the data pass. */
 #ifndef DEPTHWISE_SIMD_STAGE_H
 #define DEPTHWISE_SIMD_STAGE_H
 
@@ -18,8 +19,20 @@ struct staging {
     ptrdiff_t to_column; /* Room for whole vectors. Rows follow each other with no gap. */
 };
 
+/* Sums each input channel's `multiplier` neighbouring values, along some pixels. */
+struct merging {
+    const float *from;
+    ptrdiff_t from_column;
+    int64_t columns, channels, multiplier;
+    float *to;
+    ptrdiff_t to_column;
+    const float *gate; /* NULL, or laid out as `to`: the sum is 0 where this is not positive. */
+    bool accumulate;
+};
+
 struct stager {
     void (*run)(const struct staging *staging);
+    void (*merge)(const struct merging *merging);
 };
 
 ISA_DECLARE(struct stager, stager);

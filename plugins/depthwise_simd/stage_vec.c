@@ -51,4 +51,58 @@ static void run(const struct staging *staging)
     }
 }
 
-const struct stager ISA_SYMBOL(stager) = {run};
+/* With a constant multiplier, the compiler vectorizes this. */
+SPECIALIZED void sum_copies(const float *restrict from, float *restrict to, int64_t channels,
+                            int64_t multiplier)
+{
+    for (int64_t c = 0; c < channels; c++) {
+        float sum = from[c * multiplier];
+        for (int64_t m = 1; m < multiplier; m++)
+            sum += from[c * multiplier + m];
+        to[c] = sum;
+    }
+}
+
+static void sum_any_copies(const float *from, float *to, int64_t channels, int64_t multiplier)
+{
+    if (multiplier == 2)
+        sum_copies(from, to, channels, 2);
+    else if (multiplier == 3)
+        sum_copies(from, to, channels, 3);
+    else if (multiplier == 4)
+        sum_copies(from, to, channels, 4);
+    else
+        sum_copies(from, to, channels, multiplier);
+}
+
+SPECIALIZED void deliver(const struct merging *m, const float *sums, ptrdiff_t at, int lanes)
+{
+    vec x = vec_load_some(sums, lanes);
+    if (m->gate)
+        x = vec_select(vec_load_some(m->gate + at, lanes) <= 0, vec_splat(0), x);
+    vec_store_some(m->to + at, m->accumulate ? x + vec_load_some(m->to + at, lanes) : x, lanes);
+}
+
+static void merge(const struct merging *merging)
+{
+    enum { CHUNK = 256 };
+    const struct merging m = *merging;
+    const bool direct = m.multiplier > 1 && !m.gate && !m.accumulate;
+    float buffer[CHUNK];
+    for (int64_t x = 0; x < m.columns; x++)
+        for (int64_t first = 0; first < m.channels; first += CHUNK) {
+            const int64_t count = min64(CHUNK, m.channels - first), at = x * m.to_column + first;
+            const float *sums = m.from + x * m.from_column + first * m.multiplier;
+            if (m.multiplier > 1) {
+                sum_any_copies(sums, direct ? m.to + at : buffer, count, m.multiplier);
+                sums = buffer;
+            }
+            const int rest = (int)(count % LANES);
+            for (int64_t c = 0; !direct && c < count - rest; c += LANES)
+                deliver(&m, sums + c, at + c, LANES);
+            if (!direct && rest)
+                deliver(&m, sums + count - rest, at + count - rest, rest);
+        }
+}
+
+const struct stager ISA_SYMBOL(stager) = {run, merge};

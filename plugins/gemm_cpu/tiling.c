@@ -51,6 +51,9 @@ struct tiling tiling_choose(const struct products *all, int threads)
         else
             pixel_parts++;
     }
-    return (struct tiling){even_size(all->pixels, pixel_parts),
-                           even_size(all->channels, channel_parts), depth};
+    struct tiling t = {even_size(all->pixels, pixel_parts), even_size(all->channels, channel_parts),
+                       .depth = depth};
+    t.tiles = all->count * ceil_div(all->pixels, t.pixels) * ceil_div(all->channels, t.channels);
+    t.patch_bytes = all->unfolded ? (size_t)(t.pixels * depth) * all->width : 0;
+    return t;
 }

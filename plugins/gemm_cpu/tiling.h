@@ -14,13 +14,24 @@ struct products {
 /* The size of a tile along each dimension; the last one may be smaller. */
 struct tiling {
     int64_t pixels, channels, depth;
+    int64_t tiles;      /* Of pixels and channels, in all the products. */
+    size_t patch_bytes; /* The scratch that one takes. */
 };
 
 struct tiling tiling_choose(const struct products *all, int threads);
 
-static inline struct range tile_range(int64_t total, int64_t size, int64_t index)
+/* Takes the fastest digit off a tile's number, as a range of [0, total). */
+static inline struct range take_tile(int64_t *index, int64_t total, int64_t size)
 {
-    return (struct range){index * size, min64(total, (index + 1) * size)};
+    const int64_t begin = take_digit(index, ceil_div(total, size)) * size;
+    return (struct range){begin, min64(total, begin + size)};
 }
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `tile`. */
+#define FOR_EACH_TILE(tile, whole, size)                                            \
+    for (struct range tile = {(whole).begin, 0};                                    \
+         tile.end = min64((whole).end, tile.begin + (size)), tile.begin < tile.end; \
+         tile.begin = tile.end)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 #endif

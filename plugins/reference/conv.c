@@ -1,72 +1,173 @@
-/* Convolution, straight from its definition. */
+/* Convolution and its gradients, straight from their definitions. */
 #include "../common/activation.h"
 #include "reference.h"
 
-static double read_at(const opd_call *call, int slot, int64_t outer, int64_t channel,
-                      const int64_t position[OPD_AXES])
+#include <math.h>
+
+static struct cell weight_cell(const opd_conv_params *p, int64_t out, int64_t in, int64_t tap)
 {
-    const opd_desc *desc = call->setup->inputs[slot];
-    return element_load(desc->dtype, call->inputs[slot],
-                        image_offset(desc, outer, channel, position));
+    struct cell cell = {.outer = out, .channel = in % (p->in_channels / p->groups)};
+    unravel(tap, p->kernel, cell.at);
+    return cell;
 }
 
-/* Finds the input position that a tap reads, and says whether it is inside the image. */
-static bool locate(const opd_conv_params *p, const int64_t *out, const int64_t *tap, int64_t *in)
-{
-    bool inside = true;
-    for (int a = 0; a < OPD_AXES; a++) {
-        in[a] = out[a] * p->stride[a] + tap[a] * p->dilation[a] - p->pad_before[a];
-        inside &= in[a] >= 0 && in[a] < p->in[a];
-    }
-    return inside;
-}
-
-static double convolve(const opd_call *call, int64_t n, int64_t channel, const int64_t *out)
+static double read_input(const opd_call *call, struct cell cell)
 {
     const opd_conv_params *p = call->params;
-    const int64_t group = channel / (p->out_channels / p->groups);
-    const int64_t group_inputs = p->in_channels / p->groups;
+    const double x = read_cell(call, OPD_CONV_INPUT, cell);
+    return p->relu_before && x < 0 ? 0 : x;
+}
+
+/* Only in int8 do the zero points count. */
+static double convolve(const opd_call *call, struct cell y, double input_zero, double filter_zero)
+{
+    const opd_conv_params *p = call->params;
+    const int64_t inputs = p->in_channels / p->groups,
+                  first = y.channel / (p->out_channels / p->groups) * inputs;
+    struct cell x = {.outer = y.outer};
     double sum = 0;
-    for (int64_t t = 0; t < volume(p->kernel); t++) {
-        int64_t tap[OPD_AXES], in[OPD_AXES];
-        unravel(t, p->kernel, tap);
-        if (!locate(p, out, tap, in))
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++) {
+        if (!window_source(WINDOW_OF(p), y.at, tap, x.at))
             continue;
-        for (int64_t c = 0; c < group_inputs; c++) {
-            double x = read_at(call, OPD_CONV_INPUT, n, group * group_inputs + c, in);
-            if (p->relu_before && x < 0)
-                x = 0;
-            sum += x * read_at(call, OPD_CONV_FILTER, channel, c, tap);
-        }
+        struct cell w = weight_cell(p, y.channel, first, tap);
+        for (x.channel = first; w.channel < inputs; x.channel++, w.channel++)
+            sum += (read_input(call, x) - input_zero) *
+                   (read_cell(call, OPD_CONV_FILTER, w) - filter_zero);
     }
     return sum;
 }
 
-static void compute_channel(const void *arg, int64_t index, void *scratch)
+/* The sum over every output of `p` that reads input `x`. Those are in `slot`. */
+static double convolve_back(const opd_call *call, const opd_conv_params *p, int slot, struct cell x)
 {
-    (void)scratch;
-    const opd_call *call = arg;
+    const int64_t outputs = p->out_channels / p->groups,
+                  first = x.channel / (p->in_channels / p->groups) * outputs;
+    struct cell y = {.outer = x.outer};
+    double sum = 0;
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++) {
+        if (!window_target(WINDOW_OF(p), x.at, tap, y.at))
+            continue;
+        struct cell w = weight_cell(p, first, x.channel, tap);
+        for (y.channel = first; y.channel < first + outputs; y.channel++, w.outer++)
+            sum += read_cell(call, slot, y) * read_cell(call, OPD_CONV_FILTER, w);
+    }
+    return sum;
+}
+
+static double bias_at(const opd_call *call, struct cell y)
+{
+    const opd_desc *bias = call->setup->inputs[OPD_CONV_BIAS];
+    if (bias && bias->rank == 1)
+        return read_element(call, OPD_CONV_BIAS, y.channel);
+    return bias ? read_cell(call, OPD_CONV_BIAS, y) : 0;
+}
+
+static double finish(const opd_call *call, struct cell y, double sum)
+{
     const opd_conv_params *p = call->params;
-    const opd_desc *bias = call->setup->inputs[OPD_CONV_BIAS], *output = call->setup->outputs[0];
-    const int64_t n = index / p->out_channels, channel = index % p->out_channels;
-    for (int64_t i = 0; i < volume(p->out); i++) {
-        int64_t out[OPD_AXES];
-        unravel(i, p->out, out);
-        double y = convolve(call, n, channel, out);
-        if (bias && bias->rank == 1)
-            y += element_load(bias->dtype, call->inputs[OPD_CONV_BIAS], channel * bias->strides[0]);
-        else if (bias)
-            y += read_at(call, OPD_CONV_BIAS, n, channel, out);
-        if (call->inputs[OPD_CONV_RESIDUAL])
-            y += p->residual_weight * read_at(call, OPD_CONV_RESIDUAL, n, channel, out);
-        element_store(output->dtype, call->outputs[0], image_offset(output, n, channel, out),
-                      activate(p->activation, y));
+    const opd_desc *residual = call->setup->inputs[OPD_CONV_RESIDUAL];
+    if (!residual)
+        return activate(p->activation, sum);
+    double term = read_cell(call, OPD_CONV_RESIDUAL, y);
+    if (call->setup->kernel->variant == OPD_VARIANT_INT8)
+        term = scale_of(residual, 0) * (term - zero_point_of(residual, 0));
+    sum += p->residual_weight * term;
+    return activate(p->activation, sum);
+}
+
+static double output_at(const opd_call *call, struct cell y)
+{
+    return finish(call, y, convolve(call, y, 0, 0) + bias_at(call, y));
+}
+
+/* A double holds the accumulator exactly. */
+static double int8_output_at(const opd_call *call, struct cell y)
+{
+    const opd_desc *input = call->setup->inputs[OPD_CONV_INPUT], *output = call->setup->outputs[0];
+    const opd_desc *filter = call->setup->inputs[OPD_CONV_FILTER];
+    const double accumulator =
+        convolve(call, y, zero_point_of(input, 0), zero_point_of(filter, y.channel)) +
+        bias_at(call, y);
+    if (output->dtype == OPD_S32)
+        return accumulator;
+    const double real =
+        finish(call, y, scale_of(input, 0) * scale_of(filter, y.channel) * accumulator);
+    return output->dtype == OPD_F32
+               ? real
+               : nearbyint(real / scale_of(output, 0)) + zero_point_of(output, 0);
+}
+
+static double transposed_output_at(const opd_call *call, struct cell y)
+{
+    const opd_conv_params reversed = opd_conv_reversed(call->params);
+    return finish(call, y, convolve_back(call, &reversed, OPD_CONV_INPUT, y) + bias_at(call, y));
+}
+
+static double input_grad_at(const opd_call *call, struct cell x)
+{
+    const opd_conv_params *p = call->params;
+    if (p->relu_before && read_cell(call, OPD_CONV_INPUT, x) <= 0)
+        return 0;
+    return convolve_back(call, p, OPD_CONV_OUTPUT_GRAD, x);
+}
+
+static double filter_grad_at(const opd_call *call, struct cell w)
+{
+    const opd_conv_params *p = call->params;
+    const int64_t group = w.outer / (p->out_channels / p->groups);
+    const int64_t tap =
+        (w.at[OPD_D] * p->kernel[OPD_H] + w.at[OPD_H]) * p->kernel[OPD_W] + w.at[OPD_W];
+    struct cell x = {.channel = group * (p->in_channels / p->groups) + w.channel},
+                y = {.channel = w.outer};
+    double sum = 0;
+    for (int64_t i = 0; i < p->batch * volume(p->out); i++) {
+        x.outer = y.outer = i / volume(p->out);
+        unravel(i, p->out, y.at);
+        if (window_source(WINDOW_OF(p), y.at, tap, x.at))
+            sum += read_input(call, x) * read_cell(call, OPD_CONV_OUTPUT_GRAD, y);
+    }
+    return sum;
+}
+
+static void write_bias_grad(const opd_call *call)
+{
+    const opd_conv_params *p = call->params;
+    const opd_desc *desc = call->setup->outputs[OPD_BIAS_GRAD];
+    for (struct cell y = {0}; y.channel < p->out_channels; y.channel++) {
+        double sum = 0;
+        for (int64_t i = 0; i < p->batch * volume(p->out); i++) {
+            y.outer = i / volume(p->out);
+            unravel(i, p->out, y.at);
+            sum += read_cell(call, OPD_CONV_OUTPUT_GRAD, y);
+        }
+        element_store(desc->dtype, call->outputs[OPD_BIAS_GRAD], y.channel * desc->strides[0], sum);
     }
 }
 
 opd_status reference_conv(const opd_call *call)
 {
-    const opd_conv_params *p = call->params;
-    call->host->parallel_for(call, p->batch * p->out_channels, compute_channel, call);
+    write_cells(call, 0, output_at);
+    return OPD_OK;
+}
+
+opd_status reference_conv_int8(const opd_call *call)
+{
+    write_cells(call, 0, int8_output_at);
+    return OPD_OK;
+}
+
+opd_status reference_conv_transpose(const opd_call *call)
+{
+    write_cells(call, 0, transposed_output_at);
+    return OPD_OK;
+}
+
+opd_status reference_conv_grad(const opd_call *call)
+{
+    const opd_pass pass = pass_of(call->setup);
+    if (pass == OPD_BIAS_GRAD)
+        write_bias_grad(call);
+    else
+        write_cells(call, (int)pass, pass == OPD_INPUT_GRAD ? input_grad_at : filter_grad_at);
     return OPD_OK;
 }

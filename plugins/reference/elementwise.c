@@ -1,4 +1,4 @@
-/* activation, sum and reorder, one element at a time. */
+/* activation, its gradient, sum and reorder, one element at a time. */
 #include "../common/activation.h"
 #include "reference.h"
 
@@ -14,13 +14,13 @@ static int64_t offset_of(const opd_desc *desc, int64_t index)
     return offset;
 }
 
-static double read_input(const opd_call *call, int slot, int64_t index)
+double read_element(const opd_call *call, int slot, int64_t index)
 {
     const opd_desc *desc = call->setup->inputs[slot];
     return element_load(desc->dtype, call->inputs[slot], offset_of(desc, index));
 }
 
-static void write_output(const opd_call *call, int64_t index, double value)
+void write_element(const opd_call *call, int64_t index, double value)
 {
     const opd_desc *desc = call->setup->outputs[0];
     element_store(desc->dtype, call->outputs[0], offset_of(desc, index), value);
@@ -30,7 +30,17 @@ opd_status reference_activation(const opd_call *call)
 {
     const int64_t count = element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
-        write_output(call, i, activate(call->params, read_input(call, 0, i)));
+        write_element(call, i, activate(call->params, read_element(call, 0, i)));
+    return OPD_OK;
+}
+
+opd_status reference_activation_grad(const opd_call *call)
+{
+    const int64_t count = element_count(call->setup->outputs[0]);
+    for (int64_t i = 0; i < count; i++)
+        write_element(call, i,
+                      activation_gradient(call->params, read_element(call, OPD_GRAD_INPUT, i),
+                                          read_element(call, OPD_GRAD_OUTPUT_GRAD, i)));
     return OPD_OK;
 }
 
@@ -41,8 +51,8 @@ opd_status reference_sum(const opd_call *call)
     for (int64_t i = 0; i < count; i++) {
         double sum = 0;
         for (int slot = 0; slot < call->setup->input_count; slot++)
-            sum += params->scales[slot] * read_input(call, slot, i);
-        write_output(call, i, sum);
+            sum += params->scales[slot] * read_element(call, slot, i);
+        write_element(call, i, sum);
     }
     return OPD_OK;
 }
@@ -56,8 +66,7 @@ static struct quantization quantization_of(const opd_desc *desc, int64_t index)
     for (int axis = desc->rank - 1; axis > desc->quant_axis; axis--)
         index /= desc->dims[axis];
     const int64_t i = desc->quant_count > 1 ? index % desc->quant_count : 0;
-    return (struct quantization){desc->scales ? desc->scales[i] : 1,
-                                 desc->zero_points ? desc->zero_points[i] : 0};
+    return (struct quantization){scale_of(desc, i), zero_point_of(desc, i)};
 }
 
 static void convert_element(const opd_call *call, int64_t index)
@@ -65,9 +74,9 @@ static void convert_element(const opd_call *call, int64_t index)
     const opd_desc *output = call->setup->outputs[0];
     const struct quantization from = quantization_of(call->setup->inputs[0], index);
     const struct quantization to = quantization_of(output, index);
-    const double scaled = (read_input(call, 0, index) - from.zero_point) * from.scale / to.scale;
+    const double scaled = (read_element(call, 0, index) - from.zero_point) * from.scale / to.scale;
     /* Rounding comes before the zero point, which would otherwise move the ties. */
-    write_output(call, index, to.zero_point != 0 ? nearbyint(scaled) + to.zero_point : scaled);
+    write_element(call, index, to.zero_point != 0 ? nearbyint(scaled) + to.zero_point : scaled);
 }
 
 opd_status reference_reorder(const opd_call *call)

@@ -4,7 +4,35 @@
 #define FLOATS                                                                  \
     (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64) | OPD_DTYPE_BIT(OPD_F16) | \
      OPD_DTYPE_BIT(OPD_BF16))
-#define CONV_FEATURES (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION)
+#define BYTES (OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S8))
+#define CONV (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION)
+#define CONV_GRAD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE)
+
+static const struct entry {
+    const char *op;
+    uint32_t dtypes;
+    uint64_t features;
+    opd_status (*execute)(const opd_call *call);
+} entries[] = {
+    {"conv2d", FLOATS, CONV, reference_conv},
+    {"conv3d", FLOATS, CONV, reference_conv},
+    {"conv2d", BYTES, CONV, reference_conv_int8},
+    {"conv3d", BYTES, CONV, reference_conv_int8},
+    {"conv2d_transpose", FLOATS, CONV, reference_conv_transpose},
+    {"conv3d_transpose", FLOATS, CONV, reference_conv_transpose},
+    {"conv2d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
+    {"conv3d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
+    {"pool2d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL, reference_pool},
+    {"pool3d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL, reference_pool},
+    {"pool2d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},
+    {"pool3d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},
+    {"lrn", FLOATS, 0, reference_lrn},
+    {"lrn_grad", FLOATS, 0, reference_lrn_grad},
+    {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation},
+    {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation_grad},
+    {"sum", FLOATS, 0, reference_sum},
+    {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, reference_reorder},
+};
 
 static opd_status be_reluctant(opd_setup *setup)
 {
@@ -14,27 +42,20 @@ static opd_status be_reluctant(opd_setup *setup)
 
 static opd_status start(opd_backend *self)
 {
-    static const opd_kernel kernels[] = {
-        {.op = "conv2d", .dtypes = FLOATS, .features = CONV_FEATURES, .execute = reference_conv},
-        {.op = "conv3d", .dtypes = FLOATS, .features = CONV_FEATURES, .execute = reference_conv},
-        {.op = "activation",
-         .dtypes = FLOATS,
-         .features = OPD_FEATURE_ACTIVATIONS,
-         .execute = reference_activation},
-        {.op = "sum", .dtypes = FLOATS, .execute = reference_sum},
-        {.op = "reorder",
-         .dtypes = ALL_DTYPES,
-         .features = OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION,
-         .execute = reference_reorder},
-    };
     opd_status status = OPD_OK;
-    for (size_t i = 0; status == OPD_OK && i < sizeof kernels / sizeof *kernels; i++) {
-        opd_kernel kernel = kernels[i];
-        kernel.size = sizeof kernel;
-        kernel.name = "loops";
-        kernel.layout = OPD_STRIDED;
-        kernel.keeps_nan = true;
-        kernel.query = be_reluctant;
+    for (size_t i = 0; status == OPD_OK && i < sizeof entries / sizeof *entries; i++) {
+        const struct entry *entry = &entries[i];
+        const bool int8 = entry->execute == reference_conv_int8;
+        const opd_kernel kernel = {.size = sizeof kernel,
+                                   .op = entry->op,
+                                   .name = int8 ? "int8_loops" : "loops",
+                                   .dtypes = entry->dtypes,
+                                   .layout = OPD_STRIDED,
+                                   .variant = int8 ? OPD_VARIANT_INT8 : OPD_VARIANT_PLAIN,
+                                   .features = entry->features,
+                                   .keeps_nan = true,
+                                   .query = be_reluctant,
+                                   .execute = entry->execute};
         status = self->host->add_kernel(self, &kernel);
     }
     return status;

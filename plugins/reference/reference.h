@@ -4,13 +4,53 @@
 #include "../common/util.h"
 
 opd_status reference_conv(const opd_call *call);
+opd_status reference_conv_int8(const opd_call *call);
+opd_status reference_conv_transpose(const opd_call *call);
+opd_status reference_conv_grad(const opd_call *call);
+opd_status reference_pool(const opd_call *call);
+opd_status reference_pool_grad(const opd_call *call);
+opd_status reference_lrn(const opd_call *call);
+opd_status reference_lrn_grad(const opd_call *call);
 opd_status reference_activation(const opd_call *call);
+opd_status reference_activation_grad(const opd_call *call);
 opd_status reference_sum(const opd_call *call);
 opd_status reference_reorder(const opd_call *call);
+
+/* ---- element.c ---- */
 
 /* One element of any type. Storing rounds to the nearest, ties to even; integers saturate, and
  * take NaN as 0. */
 double element_load(opd_dtype dtype, const void *memory, int64_t offset);
 void element_store(opd_dtype dtype, void *memory, int64_t offset, double value);
+
+/* ---- cells.c ---- */
+
+/* An element of an image (n, channel, position) or of a filter (out, in, tap). */
+struct cell {
+    int64_t outer, channel, at[OPD_AXES];
+};
+
+double read_cell(const opd_call *call, int slot, struct cell cell);
+/* Stores value(call, cell) in every cell of an output of rank 4 or 5. */
+void write_cells(const opd_call *call, int output,
+                 double (*value)(const opd_call *call, struct cell cell));
+
+/* How a convolution's or a pool's window moves. */
+struct window {
+    const int64_t *in, *out, *kernel, *stride, *dilation, *pad_before;
+};
+#define WINDOW_OF(p) \
+    ((struct window){(p)->in, (p)->out, (p)->kernel, (p)->stride, (p)->dilation, (p)->pad_before})
+
+/* The input position that tap number `tap` of an output reads; false if that is padding. */
+bool window_source(struct window window, const int64_t *out, int64_t tap, int64_t *in);
+/* The output position whose tap number `tap` reads an input; false if there is none. */
+bool window_target(struct window window, const int64_t *in, int64_t tap, int64_t *out);
+
+/* ---- elementwise.c ---- */
+
+/* `index` counts elements in row-major order. */
+double read_element(const opd_call *call, int slot, int64_t index);
+void write_element(const opd_call *call, int64_t index, double value);
 
 #endif

@@ -1,4 +1,4 @@
-/* activation and sum, in whichever layout the output has. */
+/* activation, its gradient and sum, in whichever layout the output has. */
 #include "../common/epilogue.h"
 #include "kernels.h"
 #include "micro.h"
@@ -8,6 +8,8 @@
  * they are not, the plan converts. */
 static opd_status settle_layouts(opd_setup *setup, bool broadcasts)
 {
+    if (!setup->key->place && setup->key->layout == OPD_PRIVATE)
+        setup->reluctance = "the tensors would have to leave their backend's layout";
     opd_desc *output = setup->outputs[0];
     if (output->layout == OPD_STRIDED)
         output->layout = output->rank > 2 && output->strides[1] == 1 ? OPD_NHWC : OPD_ROW_MAJOR;
@@ -44,6 +46,16 @@ static opd_status prepare(opd_setup *setup)
     return OPD_OK;
 }
 
+/* Tensor `index` of the nest, at a row of the patch. */
+static char *row_of(const opd_call *call, const struct patch *patch, int index, int64_t row)
+{
+    const struct nest *nest = call->data;
+    char *memory =
+        index < call->setup->input_count ? (char *)call->inputs[index] : call->outputs[0];
+    const int64_t offset = patch->offsets[index] + row * nest->loops[1].strides[index];
+    return memory + offset * (int64_t)element_bytes(call->setup->key->dtype);
+}
+
 static void activate_patch(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
@@ -53,63 +65,78 @@ static void activate_patch(const void *arg, int64_t task, void *scratch)
     nest_patch(nest, task, &patch);
     const struct epilogue_block block = {.rows = patch.rows,
                                          .columns = patch.columns,
-                                         .in = (const float *)call->inputs[0] + patch.offsets[0],
+                                         .in = row_of(call, &patch, 0, 0),
                                          .in_stride = nest->loops[1].strides[0],
-                                         .out = (float *)call->outputs[0] + patch.offsets[1],
+                                         .out = row_of(call, &patch, 1, 0),
                                          .out_stride = nest->loops[1].strides[1],
                                          .activation = call->params};
-    ISA_PICK(epilogue_f32, call->setup->backend->isa)->run(&block);
+    epilogue_for(call->setup->key->dtype, call->setup->backend->isa)->run(&block);
 }
 
-static void sum_patch(const void *arg, int64_t task, void *scratch)
+/* `sum` is NULL for activation_grad. */
+static void combine_patch(const opd_call *call, int64_t task, const opd_sum_params *sum)
 {
-    (void)scratch;
-    const opd_call *call = arg;
     const struct nest *nest = call->data;
-    const opd_sum_params *params = call->params;
-    const struct tensor_micro *micro = ISA_PICK(tensor_micro, call->setup->backend->isa);
+    const struct tensor_micro *micro = call->setup->key->dtype == OPD_F64
+                                           ? &tensor_micro_f64
+                                           : ISA_PICK(tensor_micro, call->setup->backend->isa);
     const int count = call->setup->input_count;
-    const int64_t *row_strides = nest->loops[1].strides;
     struct patch patch;
     nest_patch(nest, task, &patch);
     for (int64_t row = 0; row < patch.rows; row++) {
         struct term terms[OPD_MAX_SLOTS];
         for (int i = 0; i < count; i++)
-            terms[i] = (struct term){(const float *)call->inputs[i] + patch.offsets[i] +
-                                         row * row_strides[i],
-                                     (float)params->scales[i], nest->loops[0].strides[i] == 0};
-        float *out = (float *)call->outputs[0] + patch.offsets[count] + row * row_strides[count];
-        micro->sum(out, patch.columns, terms, count);
+            terms[i] = (struct term){row_of(call, &patch, i, row), sum ? sum->scales[i] : 1,
+                                     nest->loops[0].strides[i] == 0};
+        if (sum)
+            micro->sum(row_of(call, &patch, count, row), patch.columns, terms, count);
+        else
+            micro->activation_grad(row_of(call, &patch, count, row), patch.columns, terms,
+                                   call->params);
     }
+}
+
+static void sum_patch(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    combine_patch(arg, task, ((const opd_call *)arg)->params);
+}
+
+static void gradient_patch(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    combine_patch(arg, task, NULL);
+}
+
+static opd_status run_patches(const opd_call *call, opd_task *task)
+{
+    call->host->parallel_for(call, nest_tasks(call->data), task, call);
+    return OPD_OK;
 }
 
 static opd_status execute_activation(const opd_call *call)
 {
-    call->host->parallel_for(call, nest_tasks(call->data), activate_patch, call);
-    return OPD_OK;
+    return run_patches(call, activate_patch);
+}
+
+static opd_status execute_gradient(const opd_call *call)
+{
+    return run_patches(call, gradient_patch);
 }
 
 static opd_status execute_sum(const opd_call *call)
 {
-    call->host->parallel_for(call, nest_tasks(call->data), sum_patch, call);
-    return OPD_OK;
+    return run_patches(call, sum_patch);
 }
 
-const opd_kernel activation_kernel = {.size = sizeof(opd_kernel),
-                                      .op = "activation",
-                                      .name = "rows",
-                                      .layout = OPD_STRIDED,
-                                      .features = OPD_FEATURE_ACTIVATIONS,
-                                      .keeps_nan = true,
-                                      .query = query_activation,
-                                      .prepare = prepare,
-                                      .execute = execute_activation};
+#define ROWS                                                                          \
+    .size = sizeof(opd_kernel), .name = "rows",                                       \
+    .dtypes = OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64), .layout = OPD_STRIDED, \
+    .keeps_nan = true, .prepare = prepare
 
-const opd_kernel sum_kernel = {.size = sizeof(opd_kernel),
-                               .op = "sum",
-                               .name = "rows",
-                               .layout = OPD_STRIDED,
-                               .keeps_nan = true,
-                               .query = query_sum,
-                               .prepare = prepare,
-                               .execute = execute_sum};
+const opd_kernel activation_kernel = {ROWS, .op = "activation", .features = OPD_FEATURE_ACTIVATIONS,
+                                      .query = query_activation, .execute = execute_activation};
+const opd_kernel activation_grad_kernel = {ROWS, .op = "activation_grad",
+                                           .features = OPD_FEATURE_ACTIVATIONS,
+                                           .query = query_activation, .execute = execute_gradient};
+const opd_kernel sum_kernel = {ROWS, .op = "sum", .query = query_sum, .execute = execute_sum};

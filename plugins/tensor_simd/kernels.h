@@ -3,6 +3,6 @@
 
 #include <opdock/plugin.h>
 
-extern const opd_kernel reorder_kernel, activation_kernel, sum_kernel;
+extern const opd_kernel reorder_kernel, activation_kernel, activation_grad_kernel, sum_kernel;
 
 #endif

@@ -1,89 +1,68 @@
 #include "micro.h"
 
-#include "../common/vec.h"
+#include "../common/vec_math.h"
 
-/* Four rows of LANES columns. The loads put each 4x4 block in a quarter of the vectors, which
- * leaves only shuffles within quarters: the cheap kind, on every instruction set. */
-SPECIALIZED void transpose_tile(const struct transposition *b, int64_t row, int64_t column)
-{
-    vec rows[4];
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        rows[i] = vec_load_quads(b->from + (column + i) * b->from_stride + row, 4 * b->from_stride);
-    vec_transpose_quads(rows);
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        vec_store(b->to + (row + i) * b->to_stride + column, rows[i]);
-}
+struct float_term {
+    const float *values;
+    float scale;
+    bool constant;
+};
 
-/* With a constant side and stride, as for a colour image, the compiler vectorizes these. */
-SPECIALIZED void interleave(const struct transposition *b, int64_t columns, ptrdiff_t to_stride)
-{
-    float *restrict to = b->to;
-    const float *restrict from = b->from;
-    for (int64_t r = 0; r < b->rows; r++)
-        for (int64_t c = 0; c < columns; c++)
-            to[r * to_stride + c] = from[c * b->from_stride + r];
-}
-
-SPECIALIZED void deinterleave(const struct transposition *b, int64_t rows, ptrdiff_t from_stride)
-{
-    for (int64_t r = 0; r < rows; r++) {
-        float *restrict to = b->to + r * b->to_stride;
-        const float *restrict from = b->from + r;
-        for (int64_t c = 0; c < b->columns; c++)
-            to[c] = from[c * from_stride];
-    }
-}
-
-static void transpose_narrow(const struct transposition *b)
-{
-    UNROLL
-    for (int side = 2; side <= 4; side++) {
-        if (b->columns == side && b->to_stride == side) {
-            interleave(b, side, side);
-            return;
-        }
-        if (b->rows == side && b->from_stride == side) {
-            deinterleave(b, side, side);
-            return;
-        }
-    }
-    deinterleave(b, b->rows, b->from_stride);
-}
-
-/* A ragged edge is done by a whole tile that overlaps its neighbour. */
-static void transpose(const struct transposition *block)
-{
-    const struct transposition b = *block;
-    if (b.rows < 4 || b.columns < LANES) {
-        transpose_narrow(&b);
-        return;
-    }
-    for (int64_t row = 0; row < b.rows; row += 4)
-        for (int64_t column = 0; column < b.columns; column += LANES)
-            transpose_tile(&b, min64(row, b.rows - 4), min64(column, b.columns - LANES));
-}
-
-SPECIALIZED vec sum_at(const struct term *terms, int count, int64_t at, int lanes)
+SPECIALIZED void sum_vector(float *out, const struct float_term *terms, int count, int64_t at,
+                            int lanes)
 {
     vec sum = vec_splat(-0.0F);
-    for (const struct term *term = terms; term < terms + count; term++) {
-        const vec x = term->constant   ? vec_splat(term->values[0])
-                      : lanes == LANES ? vec_load(term->values + at)
-                                       : vec_load_first(term->values + at, lanes);
+    for (const struct float_term *term = terms; term < terms + count; term++) {
+        const vec x =
+            term->constant ? vec_splat(term->values[0]) : vec_load_some(term->values + at, lanes);
         sum = vec_fma(vec_splat(term->scale), x, sum);
     }
-    return sum;
+    vec_store_some(out + at, sum, lanes);
 }
 
-static void sum(float *out, int64_t length, const struct term *terms, int count)
+static void sum(void *out, int64_t length, const struct term *terms, int count)
+{
+    struct float_term floats[OPD_MAX_SLOTS];
+    for (int i = 0; i < count; i++)
+        floats[i] = (struct float_term){terms[i].values, (float)terms[i].scale, terms[i].constant};
+    const int rest = (int)(length % LANES);
+    for (int64_t at = 0; at < length - rest; at += LANES)
+        sum_vector(out, floats, count, at, LANES);
+    if (rest)
+        sum_vector(out, floats, count, length - rest, rest);
+}
+
+struct gradient_row {
+    float *out;
+    const float *input, *gradient;
+    float alpha, beta;
+};
+
+SPECIALIZED void gradient_vector(struct gradient_row row, int64_t at, int lanes,
+                                 opd_activation kind)
+{
+    const vec x = vec_load_some(row.input + at, lanes),
+              gradient = vec_load_some(row.gradient + at, lanes);
+    vec_store_some(row.out + at, vec_activation_gradient(x, gradient, kind, row.alpha, row.beta),
+                   lanes);
+}
+
+SPECIALIZED void gradient_vectors(struct gradient_row row, int64_t length, opd_activation kind)
 {
     const int rest = (int)(length % LANES);
     for (int64_t at = 0; at < length - rest; at += LANES)
-        vec_store(out + at, sum_at(terms, count, at, LANES));
+        gradient_vector(row, at, LANES, kind);
     if (rest)
-        vec_store_first(out + length - rest, sum_at(terms, count, length - rest, rest), rest);
+        gradient_vector(row, length - rest, rest, kind);
 }
 
-const struct tensor_micro ISA_SYMBOL(tensor_micro) = {VEC_NAME, transpose, sum};
+static void activation_grad(void *out, int64_t length, const struct term *terms,
+                            const opd_activation_params *activation)
+{
+    const struct gradient_row row = {out, terms[OPD_GRAD_INPUT].values,
+                                     terms[OPD_GRAD_OUTPUT_GRAD].values, (float)activation->alpha,
+                                     (float)activation->beta};
+    WITH_ACTIVATION(activation->kind, gradient_vectors, row, length)
+}
+
+const struct tensor_micro ISA_SYMBOL(tensor_micro) = {VEC_NAME, sum, activation_grad};

@@ -1,6 +1,6 @@
 /* Changes of layout within a data type: NCHW to NHWC, a view to its compact copy, and so on. */
+#include "../common/transpose.h"
 #include "kernels.h"
-#include "micro.h"
 #include "nest.h"
 
 #include <stdio.h>
@@ -12,7 +12,7 @@ struct reorder {
     struct nest nest;
     int64_t width; /* Of an element. */
     enum method { RUNS, TRANSPOSE, ELEMENTS } method;
-    const struct tensor_micro *micro;
+    const struct transposer *transposer;
 };
 
 /* Makes loop 1 the one along which the input is contiguous, if there is one. */
@@ -41,7 +41,7 @@ static opd_status prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     nest_build(&r->nest, setup);
     r->width = (int64_t)element_bytes(setup->outputs[0]->dtype);
-    r->micro = ISA_PICK(tensor_micro, setup->backend->isa);
+    r->transposer = ISA_PICK(transposer, setup->backend->isa);
     const int64_t *inner = r->nest.loops[0].strides;
     r->method = inner[FROM] == 1 && inner[TO] == 1 ? RUNS : ELEMENTS;
     if (r->method == ELEMENTS && inner[TO] == 1 && pair_for_transpose(&r->nest)) {
@@ -86,9 +86,9 @@ static void copy_patch(const void *arg, int64_t task, void *scratch)
     const char *from = (const char *)call->inputs[0] + patch.offsets[FROM] * r->width;
     char *to = (char *)call->outputs[0] + patch.offsets[TO] * r->width;
     if (r->method == TRANSPOSE) {
-        r->micro->transpose(&(struct transposition){patch.rows, patch.columns, (float *)to,
-                                                    (const float *)from, loops[1].strides[TO],
-                                                    loops[0].strides[FROM]});
+        r->transposer->run(&(struct transposition){patch.rows, patch.columns, (float *)to,
+                                                   (const float *)from, loops[1].strides[TO],
+                                                   loops[0].strides[FROM]});
         return;
     }
     for (int64_t row = 0; row < patch.rows; row++)

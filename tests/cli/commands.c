@@ -137,3 +137,50 @@ Test(cli, wrong_usage_exits_with_2_and_a_failure_with_1)
         cr_assert_str_empty(out);
     }
 }
+
+Test(cli, a_gradient_accumulates_onto_what_is_given)
+{
+    const opd_desc *one = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1),
+                   *row = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 2);
+    save("x.npy", tensor_of(row, VALUES(2, 3)));
+    save("w.npy", tensor_full(one, 10));
+    const char *run = "opdock run conv2d_grad -i input=x.npy -i filter=w.npy -i output_grad=x.npy";
+    assert_exits(0, "%s", run);
+    assert_contains(out, "input_grad: 1x1x1x2 f32, min 20, max 30");
+    assert_contains(out, "bias_grad: 1 f32, min 5");
+    assert_exits(0, "%s -a accumulate=true -i filter_grad=w.npy -o filter_grad=dw.npy", run);
+    assert_values(load("dw.npy", one), VALUES(23), 0);
+    assert_exits(1, "%s -a accumulate=true -i filter_grad=x.npy -o filter_grad", run);
+    assert_contains(err, "x.npy is 1x1x1x2 f32, but filter_grad is 1x1x1x1 f32");
+    assert_exits(2, "%s -i filter_grad=w.npy", run);
+}
+
+Test(cli, scales_and_zero_points_are_attributes)
+{
+    const opd_desc *pair = OPD_DESC(OPD_F32, OPD_NCHW, 1, 2, 1, 1);
+    save("x.npy", tensor_full(OPD_DESC(OPD_U8, OPD_NCHW, 1, 1, 1, 1), 13));
+    save("w.npy", tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 2, 1, 1, 1), -4));
+    const char *run = "opdock run conv2d -i input=x.npy -i filter=w.npy -o output=y.npy -a "
+                      "input_scale=0.5 -a input_zero_point=3";
+    assert_exits(0, "%s -a filter_scale=1,2 -a output_dtype=f32", run);
+    assert_values(load("y.npy", pair), VALUES(-20, -40), 0);
+    assert_exits(0, "opdock run reorder -i input=y.npy -o output=q.npy -a output_dtype=u8 -a "
+                    "output_scale=4,10 -a output_zero_point=100 -a output_format=NHWC");
+    assert_values(load("q.npy", OPD_DESC(OPD_U8, OPD_NCHW, 1, 1, 1, 2)), VALUES(95, 96), 0);
+    assert_exits(0, "%s -a output_scale=2 -a output_zero_point=50", run);
+    assert_values(load("y.npy", OPD_DESC(OPD_U8, OPD_NCHW, 1, 2, 1, 1)), VALUES(40, 40), 0);
+    assert_exits(1, "%s -a filter_scale=1,2,3", run);
+    assert_contains(err, "3 scales do not fit axis 0 of shape 2x1x1x1");
+    assert_exits(2, "%s -a output_zero_point=0.5", run);
+}
+
+Test(cli, a_pools_state_travels_in_a_file)
+{
+    const opd_desc *square = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 2, 2);
+    save("x.npy", tensor_of(square, VALUES(1, 2, 9, 3)));
+    assert_exits(0,
+                 "opdock run pool2d -a kernel=2 -i input=x.npy -o output=y.npy -o state=s.npy && "
+                 "opdock run pool2d_grad -a kernel=2 -i input=x.npy -i output_grad=y.npy -i "
+                 "state=s.npy -o input_grad=dx.npy");
+    assert_values(load("dx.npy", square), VALUES(0, 0, 9, 0), 0);
+}

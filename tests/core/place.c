@@ -1,7 +1,7 @@
 /* What a plugin can add besides kernels: an operator, a device and a private layout. */
 #include "../support/conv.h"
 
-#define WITH_GADGET "[plugins]\nenable = gadget, " DEFAULT_BACKENDS "\n"
+#define WITH_GADGET "[plugins]\nenable = gadget, tensor_simd\n"
 
 static struct job scale_job(opd_layout layout)
 {

@@ -128,9 +128,9 @@ Test(threads, the_applications_pool_gives_the_same_bits)
     for (int depthwise = 0; depthwise < 2; depthwise++, workers = 0) {
         struct job job = threaded_job(depthwise, 40);
         const struct tensor *expected = job_get(&job, "output");
-        job_run(context, &job, NULL);
+        job_run(context, &job, "depthwise_simd,gemm_cpu");
         job_set(&job, "output", OUTPUT, tensor_new(&expected->desc));
-        job_run(pooled, &job, NULL);
+        job_run(pooled, &job, "depthwise_simd,gemm_cpu");
         cr_assert_eq(workers, 3);
         cr_assert_eq(difference(job_get(&job, "output"), expected), 0);
     }

@@ -4,7 +4,7 @@
 #include <math.h>
 
 static const char *const kernels[] = {"reference", "gemm_cpu:im2col_nchw", "gemm_cpu:im2col_nhwc",
-                                      "depthwise_simd"};
+                                      "mkldnn", "depthwise_simd"};
 static opd_context *context;
 
 static void open_default(void)
@@ -18,6 +18,11 @@ static void close_default(void)
 }
 
 TestSuite(conv_cases, .init = open_default, .fini = close_default);
+
+static bool is_ours(const char *kernel)
+{
+    return strcmp(kernel, "mkldnn") != 0;
+}
 
 static struct job ones(struct conv conv)
 {
@@ -97,8 +102,9 @@ Test(conv_cases, nan_survives_a_fused_relu_in_every_lane)
             job_attr(&job, "%s", attrs[at % 3]);
             put(job_get(&job, "input"), at, NAN);
             for (int k = 0; k < COUNT(kernels); k++)
-                cr_assert_eq(difference(run_afresh(&job, kernels[k]), job_get(&job, "input")), 0,
-                             "%s", kernels[k]);
+                if (is_ours(kernels[k]))
+                    cr_assert_eq(difference(run_afresh(&job, kernels[k]), job_get(&job, "input")),
+                                 0, "%s", kernels[k]);
         }
 }
 
@@ -201,6 +207,29 @@ Test(conv_cases, huge_strides_dilations_and_padding)
             const struct conv conv = {1,         9, 1,
                                       1 + i % 2, 2, {axes[i / COUNT(axes)], axes[i % COUNT(axes)]}};
             const struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
-            assert_matches_reference(context, &job, kernels[k], 2e-5);
+            if (is_ours(kernels[k]) || job_is_taken(context, &job, kernels[k]))
+                assert_matches_reference(context, &job, kernels[k], 2e-5);
         }
+}
+
+Test(conv_cases, a_transposed_convolution_with_same_padding)
+{
+    const opd_desc *image = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 2, 2);
+    struct job job = {"conv2d_transpose",
+                      "auto_pad=same_upper",
+                      {{"input", tensor_full(image, 1), INPUT},
+                       {"filter", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 3, 3), 1), INPUT},
+                       {"output", tensor_new(image), OUTPUT}}};
+    for (int k = 0; k < COUNT(kernels) - 1; k++)
+        assert_values(run_afresh(&job, kernels[k]), VALUES(4, 4, 4, 4), 0);
+
+    /* In full, this row is 1, 10, 102, 20, 200. */
+    job_set(&job, "input", INPUT, tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 2), VALUES(1, 2)));
+    job_set(&job, "filter", INPUT,
+            tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 3), VALUES(1, 10, 100)));
+    job_set(&job, "output", OUTPUT, tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 4)));
+    for (int i = 0; i < 2 * (COUNT(kernels) - 1); i++) {
+        job_attr(&job, "strides=1,2 auto_pad=same_%s", i % 2 ? "lower" : "upper");
+        assert_values(run_afresh(&job, kernels[i / 2]), VALUES(1, 10, 102, 20, 200) + i % 2, 0);
+    }
 }

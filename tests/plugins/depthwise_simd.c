@@ -74,6 +74,16 @@ Test(depthwise_simd, streamed_convolutions_match_gemm_cpu)
         const struct tensor *expected = job_set(&job, "output", OUTPUT, tensor_new(&actual->desc));
         job_run(context, &job, "gemm_cpu");
         cr_assert_leq(relative_error(actual, expected), 2e-5);
+
+        const struct job ours = job_gradient(&job);
+        struct job theirs = job_gradient(&job);
+        job_set(&theirs, "output_grad", INPUT, job_get(&ours, "output_grad"));
+        job_run(context, &ours, "depthwise_simd");
+        job_run(context, &theirs, "gemm_cpu");
+        cr_assert_leq(relative_error(job_get(&ours, "input_grad"), job_get(&theirs, "input_grad")),
+                      2e-5);
+        cr_assert_leq(
+            relative_error(job_get(&ours, "filter_grad"), job_get(&theirs, "filter_grad")), 1e-4);
     }
     opd_context_destroy(context);
 }
@@ -91,4 +101,63 @@ Test(depthwise_simd, the_ini_file_caps_the_instruction_set)
                      has_avx2 ? "avx2" : "baseline");
     opd_context_destroy(context);
 #endif
+}
+
+static void check_gradients(struct build build, const struct conv *conv, bool varied)
+{
+    const struct job forward = conv_job(conv, OPD_F32, OPD_NHWC);
+    const struct job job =
+        varied ? conv_random_gradient(conv, OPD_F32, false) : job_gradient(&forward);
+    assert_matches_reference(build.context, &job, build.backend, gradient_tolerance(&job));
+    tensors_release();
+}
+
+static void random_gradients(struct build build)
+{
+    for (int i = 0; i < 400; i++) {
+        const struct conv conv = conv_random_depthwise();
+        check_gradients(build, &conv, true);
+    }
+}
+
+Test(depthwise_simd, random_gradients_match_reference)
+{
+    for_each_build("depthwise_simd", random_gradients);
+}
+
+static void large_gradients(struct build build)
+{
+    struct conv convs[] = {conv_square(1003, 1, 1, 7, 3), conv_square(24, 1, 1, 45, 3),
+                           conv_square(150, 1, 2, 16, 3), conv_square(20, 1, 1, 20, 15),
+                           conv_square(128, 1, 1, 37, 3), conv_square(3, 1, 1, 9, 3)};
+    convs[1].axis[1].in = 301;
+    convs[4].axis[0].stride = convs[4].axis[1].stride = 2;
+    convs[5].axis[0] = (struct axis){5, 2, 1000000007, 999999937, 1000000007, INT32_MAX};
+    for (int i = 0; i < 2 * COUNT(convs); i++)
+        check_gradients(build, &convs[i / 2], i % 2);
+}
+
+Test(depthwise_simd, gradients_of_many_blocks_match_reference)
+{
+    for_each_build("depthwise_simd", large_gradients);
+}
+
+Test(depthwise_simd, the_filter_pass_has_a_sum_for_each_thread_whatever_the_batch)
+{
+    opd_context *context = open_context("threads = 4");
+    size_t scratch[2];
+    for (int i = 0; i < 2; i++) {
+        struct conv conv = conv_square(32, 1, 1, 56, 3);
+        conv.batch = i ? 8 : 1;
+        const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
+        struct job job = job_gradient(&forward);
+        job_set(&job, "input_grad", OUTPUT, NULL);
+        opd_plan *plan = NULL;
+        assert_ok(job_plan(context, &job, NULL, &plan));
+        assert_contains(opd_plan_describe(plan)->steps[0]->detail, "4 partial sums");
+        scratch[i] = opd_plan_describe(plan)->scratch_bytes;
+        opd_plan_destroy(plan);
+    }
+    cr_assert_eq(scratch[0], scratch[1]);
+    opd_context_destroy(context);
 }

@@ -93,3 +93,42 @@ Test(gemm_cpu, leaves_the_callers_openmp_setting)
         opd_context_destroy(context);
     }
 }
+
+static void check_other_passes(opd_context *context, const struct conv *conv, opd_dtype dtype,
+                               bool channels_last)
+{
+    const char *kernel = kernels[conv->axes - 2][channels_last];
+    struct job job = conv_random_gradient(conv, dtype, one_in(3));
+    assert_matches_reference(context, &job, kernel, gradient_tolerance(&job));
+    job = conv_transposed_job(conv, dtype, layout_random());
+    conv_vary(&job, conv);
+    assert_matches_reference(context, &job, kernel, tolerance_of(dtype));
+    tensors_release();
+}
+
+Test(gemm_cpu, random_gradients_and_transposed_convolutions_match_reference)
+{
+    opd_context *context = open_context("");
+    for (int i = 0; i < 600; i++) {
+        const struct conv conv = i % 8 ? conv_random(2 + (i % 4 == 1)) : conv_random_depthwise();
+        check_other_passes(context, &conv, one_in(3) ? OPD_F64 : OPD_F32, one_in(2));
+    }
+    opd_context_destroy(context);
+}
+
+Test(gemm_cpu, gradients_of_many_tiles_match_reference)
+{
+    opd_context *context = open_context("");
+    struct conv convs[] = {
+        conv_square(1, 150, 5, 23, 3),
+        conv_square(1, 3, 6, 91, 3),
+        conv_square(1, 97, 70, 5, 3),
+        conv_square(1, 98, 300, 4, 1),
+        conv_square(2, 20, 9, 50, 1),
+        conv_square(1, 4, 20, 41, 5),
+        {1, 1, 12, 8, 3, {{11, 3, 2, 1, 1, 1}, {9, 3, 2, 1, 1, 0}, {19, 3, 1, 2, 2, 2}}}};
+    convs[5].axis[0] = (struct axis){81, 5, 3, 2, 7, 0};
+    for (int i = 0; i < 4 * COUNT(convs); i++)
+        check_other_passes(context, &convs[i / 4], i & 2 ? OPD_F64 : OPD_F32, i & 1);
+    opd_context_destroy(context);
+}

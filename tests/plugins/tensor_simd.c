@@ -40,7 +40,8 @@ Test(tensor_simd, reorders_keep_every_value)
 static void random_activations(struct build build)
 {
     for (int i = 0; i < 300; i++, tensors_release()) {
-        const opd_desc desc = i ? random_shape(OPD_F32) : *OPD_DESC(OPD_F32, OPD_NCHW, 3, 20011);
+        const opd_desc desc = i ? random_shape(one_in(5) ? OPD_F64 : OPD_F32)
+                                : *OPD_DESC(OPD_F32, OPD_NCHW, 3, 20011);
         struct tensor *input = in_any_layout(desc);
         const double scale = one_in(2) ? 8 : pow(10, uniform(-3, 2));
         for (int64_t e = 1; e < input->count; e++)
@@ -50,11 +51,15 @@ static void random_activations(struct build build)
             "",
             {{"input", input, INPUT}, {"output", one_in(3) ? input : in_any_layout(desc), OUTPUT}}};
         job_attr(&job, "%s", activations[i % COUNT(activations)]);
-        assert_matches_reference(build.context, &job, build.backend, 2e-5);
+        struct job gradient = job_gradient(&job);
+        if (one_in(3))
+            job_set(&gradient, "input_grad", OUTPUT, job_get(&gradient, "output_grad"));
+        assert_matches_reference(build.context, &gradient, build.backend, tolerance_of(desc.dtype));
+        assert_matches_reference(build.context, &job, build.backend, tolerance_of(desc.dtype));
     }
 }
 
-Test(tensor_simd, activations_match_reference_and_keep_nan)
+Test(tensor_simd, activations_and_their_gradients_match_reference_and_keep_nan)
 {
     for_each_build("tensor_simd", random_activations);
 }
@@ -62,7 +67,8 @@ Test(tensor_simd, activations_match_reference_and_keep_nan)
 static void sums(struct build build)
 {
     for (int i = 0; i < 200; i++, tensors_release()) {
-        const opd_desc desc = i ? random_shape(OPD_F32) : *OPD_DESC(OPD_F32, OPD_NCHW, 3, 20011);
+        const opd_desc desc = i ? random_shape(one_in(5) ? OPD_F64 : OPD_F32)
+                                : *OPD_DESC(OPD_F32, OPD_NCHW, 3, 20011);
         struct job job = {
             "sum",
             "",
@@ -72,7 +78,7 @@ static void sums(struct build build)
             job_attr(&job, "scales=2,-1,0.25");
         }
         job_set(&job, "output", OUTPUT, one_in(3) ? job_get(&job, "input1") : in_any_layout(desc));
-        assert_matches_reference(build.context, &job, build.backend, 2e-5);
+        assert_matches_reference(build.context, &job, build.backend, tolerance_of(desc.dtype));
     }
 }
 

@@ -35,8 +35,9 @@ static void release(void *user, void *memory)
 opd_options test_options(const char *settings)
 {
     static char text[4096];
-    snprintf(text, sizeof text, "[plugins]\npath = \"%s\"\n[runtime]\nthreads = 3\n%s", FIXTURES,
-             settings);
+    const char *first = getenv("OPDOCK_TEST_FIRST"); /* A folder with other builds of backends. */
+    snprintf(text, sizeof text, "[plugins]\npath = \"%s\", \"%s\"\n[runtime]\nthreads = 3\n%s",
+             first ? first : "", FIXTURES, settings);
     return (opd_options){.size = sizeof(opd_options),
                          .config_path = "/dev/null",
                          .config_text = text,

@@ -145,6 +145,78 @@ void conv_vary(struct job *job, const struct conv *conv)
     }
     if (one_in(2))
         job_attr(job, "%s", activations[between(0, one_in(2) ? 3 : COUNT(activations) - 1)]);
-    if (conv->group_in == 1 && one_in(5))
+    if (conv->group_in == 1 && !strstr(job->op, "transpose") && one_in(5))
         job_attr(job, "relu_before=true");
+}
+
+struct job conv_transposed_job(const struct conv *conv, opd_dtype dtype, opd_layout layout)
+{
+    struct job job = conv_job(conv, dtype, layout);
+    const struct tensor *small = job_get(&job, "output"), *large = job_get(&job, "input");
+    job.op = conv->axes == 2 ? "conv2d_transpose" : "conv3d_transpose";
+    job_set(&job, "input", INPUT, tensor_random(&small->desc));
+    job_set(&job, "output", OUTPUT, tensor_new(&large->desc));
+    char unread[64];
+    for (int i = 0, length = 0; i < conv->axes; i++) {
+        const struct axis *a = &conv->axis[i];
+        length += sprintf(
+            unread + length, ",%ld",
+            (long)((a->before + a->in + a->after - (a->kernel - 1) * a->dilation - 1) % a->stride));
+    }
+    job_attr(&job, "output_padding=%s", unread + 1);
+    return job;
+}
+
+struct job conv_random_gradient(const struct conv *conv, opd_dtype dtype, bool transposed)
+{
+    static const char *const outputs[] = {"input_grad", "filter_grad", "bias_grad",
+                                          "residual_grad"};
+    struct job forward =
+        (transposed ? conv_transposed_job : conv_job)(conv, dtype, layout_random());
+    struct tensor *output =
+        job_set(&forward, "output", OUTPUT, tensor_random(&job_get(&forward, "output")->desc));
+    job_set(&forward, "filter", one_in(2) ? CONSTANT : INPUT,
+            tensor_as(job_get(&forward, "filter"), one_in(2) ? OPD_ROW_MAJOR : layout_random()));
+    job_set(&forward, "bias", INPUT,
+            tensor_random(OPD_DESC(dtype, OPD_ROW_MAJOR, output->desc.dims[1])));
+    job_set(&forward, "residual", INPUT, output);
+    struct job job = job_gradient(&forward);
+
+    const bool accumulates = one_in(3);
+    const int64_t wanted = one_in(2) ? 15 : between(1, 15);
+    for (int i = 0; i < COUNT(outputs); i++)
+        if (!(wanted >> i & 1) || accumulates)
+            job_set(&job, outputs[i], OUTPUT,
+                    wanted >> i & 1 ? tensor_random(&job_get(&job, outputs[i])->desc) : NULL);
+    job_attr(&job, "residual_weight=0.5 accumulate=%d %s", accumulates,
+             one_in(4) ? activations[between(0, 3)] : "");
+    if (conv->group_in == 1 && !transposed && one_in(4))
+        job_attr(&job, "relu_before=true");
+    return job;
+}
+
+struct job conv_grad_grad_job(const struct conv *conv, opd_dtype dtype, unsigned optional_slots)
+{
+    static const char *const slots[][2] = {{"input_grad_grad", "input"},
+                                           {"filter_grad_grad", "filter"},
+                                           {"output_grad_grad", "output_grad"},
+                                           {"input_grad", "input"},
+                                           {"filter_grad", "filter"}};
+    struct job job = conv_job(conv, dtype, layout_random());
+    job.op = conv->axes == 2 ? "conv2d_grad_grad" : "conv3d_grad_grad";
+    job_set(&job, "output_grad", INPUT, tensor_random(&job_get(&job, "output")->desc));
+    job_set(&job, "output", OUTPUT, NULL);
+    for (int i = 0; i < COUNT(slots); i++)
+        if (optional_slots >> i & 1)
+            job_set(&job, slots[i][0], i < 2 ? INPUT : OUTPUT,
+                    tensor_random(&job_get(&job, slots[i][1])->desc));
+    return job;
+}
+
+double gradient_tolerance(const struct job *job)
+{
+    const opd_dtype dtype = job_get(job, "input")->desc.dtype;
+    return dtype == OPD_F32 && job_get(job, "filter_grad") && !job_get(job, "input_grad")
+               ? 1e-4
+               : tolerance_of(dtype);
 }

@@ -34,6 +34,16 @@ opd_desc conv_output(const struct conv *conv, opd_dtype dtype, opd_layout layout
 /* With a random input and filter, which is not constant, and an output. */
 struct job conv_job(const struct conv *conv, opd_dtype dtype, opd_layout layout);
 
+/* The adjoint of that: a transposed convolution from the output's shape to the input's. */
+struct job conv_transposed_job(const struct conv *conv, opd_dtype dtype, opd_layout layout);
+/* The gradient of either, with each of these by chance: every output, accumulate, a mask, a
+ * constant filter, and (unless it is transposed) relu_before. */
+struct job conv_random_gradient(const struct conv *conv, opd_dtype dtype, bool transposed);
+/* With any inputs and outputs that it can have. */
+struct job conv_grad_grad_job(const struct conv *conv, opd_dtype dtype, unsigned optional_slots);
+/* Filter gradients are long sums, and are allowed more. */
+double gradient_tolerance(const struct job *job);
+
 /* Makes the filter constant or a view, and adds a bias, a residual and an activation, each by
  * chance. The residual may be the output itself. */
 void conv_vary(struct job *job, const struct conv *conv);

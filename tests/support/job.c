@@ -50,6 +50,9 @@ const char *job_text(const struct job *job)
                opd_dtype_name(desc->dtype), layouts[desc->layout]);
         for (int i = 0; i < desc->rank; i++)
             APPEND(text, "%s%ld", i ? "x" : "", (long)desc->dims[i]);
+        if (desc->quant_count)
+            APPEND(text, ", %ld scales, zero point %d", (long)desc->quant_count,
+                   desc->zero_points ? desc->zero_points[0] : 0);
     }
     return text;
 }
@@ -131,6 +134,39 @@ void job_run(opd_context *context, const struct job *job, const char *backends)
 {
     if (job_try(context, job, backends) != OPD_OK)
         cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
+}
+
+bool job_is_taken(opd_context *context, const struct job *job, const char *backends)
+{
+    opd_plan *plan = NULL;
+    const opd_status status = job_plan(context, job, backends, &plan);
+    opd_plan_destroy(plan);
+    if (status != OPD_OK && status != OPD_DECLINED)
+        cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
+    return status == OPD_OK;
+}
+
+struct job job_gradient(const struct job *forward)
+{
+    static const char *const slots[][2] = {{"input", "input_grad"},
+                                           {"filter", "filter_grad"},
+                                           {"bias", "bias_grad"},
+                                           {"residual", "residual_grad"}};
+    static char op[64];
+    snprintf(op, sizeof op, "%s_grad", forward->op);
+    struct job job = *forward;
+    job.op = op;
+    for (int i = 0; i < COUNT(slots); i++) {
+        const struct tensor *tensor = job_get(forward, slots[i][0]);
+        job_set(&job, slots[i][1], OUTPUT, tensor ? tensor_new(&tensor->desc) : NULL);
+    }
+    struct tensor *output = job_get(forward, "output");
+    job_set(&job, "bias", INPUT, NULL);
+    job_set(&job, "residual", INPUT, NULL);
+    job_set(&job, "state", INPUT, job_get(forward, "state"));
+    job_set(&job, "output", INPUT, job_get(forward, "filter") ? output : NULL);
+    job_set(&job, "output_grad", INPUT, tensor_random(&output->desc));
+    return job;
 }
 
 const char *steps_text(const opd_plan *plan)

@@ -39,6 +39,11 @@ opd_status job_plan(opd_context *context, const struct job *job, const char *bac
 opd_status job_try(opd_context *context, const struct job *job, const char *backends);
 void job_run(opd_context *context, const struct job *job, const char *backends);
 
+/* Whether those backends take it. Any other failure than declining fails the test. */
+bool job_is_taken(opd_context *context, const struct job *job, const char *backends);
+/* For a forward job: its gradient, with a random output_grad and every output that it has. */
+struct job job_gradient(const struct job *forward);
+
 /* The plan's steps as "OP:BACKEND" with spaces between, but for those that run only once. */
 const char *steps_text(const opd_plan *plan);
 /* Asserts that the job would run on this backend, and returns steps_text. */

@@ -1,0 +1,44 @@
+/* Checks and inferences that many schemas share. */
+#include "builtin.h"
+
+#include <string.h>
+
+opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty)
+{
+    if (desc->rank != axes + 2)
+        return invalid("%s has shape %s, but needs %d axes", name, shape_label(desc).text,
+                       axes + 2);
+    for (int i = first_nonempty; i < desc->rank; i++)
+        if (desc->dims[i] == 0)
+            return invalid("%s has shape %s, but only the batch may be 0", name,
+                           shape_label(desc).text);
+    return OPD_OK;
+}
+
+opd_status check_float(const opd_desc *desc, const char *name)
+{
+    if (!dtype_is_float(desc->dtype))
+        return invalid("%s is %s, but must be a float", name, opd_dtype_name(desc->dtype));
+    return OPD_OK;
+}
+
+opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *model,
+                      const char *model_name)
+{
+    if (desc && desc->dtype != model->dtype)
+        return invalid("%s is %s, but %s is %s", name, opd_dtype_name(desc->dtype), model_name,
+                       opd_dtype_name(model->dtype));
+    if (desc && !desc_same_shape(desc, model))
+        return invalid("%s has shape %s, but %s has %s%s", name, shape_label(desc).text, model_name,
+                       shape_label(model).text, model->rank > 2 ? " (channels second)" : "");
+    return OPD_OK;
+}
+
+void infer_like(opd_desc *output, const opd_desc *model)
+{
+    if (!output)
+        return;
+    output->dtype = model->dtype;
+    output->rank = model->rank;
+    memcpy(output->dims, model->dims, sizeof output->dims);
+}

@@ -1,0 +1,281 @@
+#include "sweep.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+int64_t sweep_filter_floats(const struct sweep *f)
+{
+    return round_up(f->p.out_channels, f->schedule.vectors * f->lanes) * volume(f->p.kernel);
+}
+
+/* With 8 lanes, one vector to a group, and 20 channels:
+ *
+ *     group 0: tap 0 [c0..c7]   tap 1 [c0..c7]   ...
+ *     group 1: tap 0 [c8..c15]  tap 1 [c8..c15]  ...
+ *     group 2: tap 0 [c12..c19] tap 1 [c12..c19] ...   overlaps, so that no load is partial
+ */
+void sweep_pack(const struct sweep *f, const float *source, const int64_t strides[3], float *packed)
+{
+    const int64_t channels = f->p.out_channels, group = f->schedule.vectors * f->lanes;
+    for (int64_t next = 0; next < channels; next += group) {
+        const int64_t first = clamp64(next, 0, channels - group);
+        for (int64_t y = 0; y < f->p.kernel[OPD_H]; y++)
+            for (int64_t x = 0; x < f->p.kernel[OPD_W]; x++) {
+                const float *tap = source + y * strides[1] + x * strides[2];
+                for (int64_t c = first; c < first + group; c++)
+                    *packed++ = c < channels ? tap[c * strides[0]] : 0;
+            }
+    }
+}
+
+/* A tile with all the channels is one run of memory, and is prefetched in order. */
+static struct lookahead lookahead(ptrdiff_t offset, ptrdiff_t column, int64_t columns, bool one_run)
+{
+    const ptrdiff_t bytes = sizeof(float);
+    return (struct lookahead){offset * bytes, (one_run ? columns : 1) * bytes,
+                              (one_run ? LINE_FLOATS : column) * bytes};
+}
+
+/* Aims at the next tile going down, and at the one after that going across. In the input it takes
+ * only the rows and columns that no earlier tile has read. */
+static void set_lookahead(struct strip *strip, const struct schedule *s, int64_t width)
+{
+    const bool one_run = s->channel_parts == 1 && s->across.in_step == 1;
+    const ptrdiff_t tiles = s->goes_across ? 2 : 1;
+    const ptrdiff_t fresh = (strip->rows - s->down.stride) * strip->in_row +
+                            (strip->taps - strip->stride) * strip->in_column;
+    if (s->prefetches_input)
+        strip->in_ahead = lookahead(fresh + tiles * strip->in_advance, strip->in_column,
+                                    width * strip->stride, one_run);
+    if (s->prefetches_output)
+        strip->out_ahead = lookahead(tiles * strip->out_advance, strip->out_column, width,
+                                     one_run && strip->out_column == strip->channels);
+}
+
+static void set_geometry(struct sweep *f)
+{
+    const opd_conv_params *p = &f->p;
+    const struct schedule *s = &f->schedule;
+    struct strip *strip = &f->strip;
+    strip->in_column = s->across.in_step * p->in_channels;
+    strip->in_row = s->down.in_step * p->in[OPD_W] * p->in_channels;
+    strip->out_column = s->across.out_step * f->out_column;
+    strip->in_advance = s->goes_across ? s->width * s->across.stride * strip->in_column
+                                       : s->down.stride * strip->in_row;
+    strip->out_advance =
+        s->goes_across ? s->width * strip->out_column : s->down.out_step * f->out_row;
+    strip->filter_group = volume(p->kernel) * s->vectors * f->lanes;
+    strip->taps = s->across.taps;
+    strip->stride = s->across.stride;
+}
+
+static void ask_for_scratch(opd_setup *setup, struct sweep *f, const struct block *most)
+{
+    const size_t pixel_bytes = (size_t)range_size(most->channels) * sizeof(float);
+    f->tile_bytes = f->finish ? (size_t)f->schedule.width * pixel_bytes : 0;
+    const int64_t staged =
+        f->stager ? range_size(most->rows.real) * range_size(most->columns.real) : 0;
+    const size_t bytes = f->tile_bytes + (size_t)staged * pixel_bytes;
+    if (bytes > setup->worker_scratch_bytes)
+        setup->worker_scratch_bytes = bytes;
+}
+
+opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
+{
+    const opd_conv_params *p = &f->p;
+    const struct strip_kernels *kernels = ISA_PICK(strip_kernels, setup->backend->isa);
+    f->lanes = kernels->lanes;
+    if (is_narrow(setup, p->out_channels) || p->out_channels > p->in_channels || p->relu_before)
+        f->stager = ISA_PICK(stager, setup->backend->isa);
+
+    const struct schedule *s = &f->schedule;
+    const struct demands demands = {setup->params, setup->backend->threads, f->stager,
+                                    f->keeps_channels_whole};
+    schedule_make(&f->schedule, p, kernels, &demands);
+    set_geometry(f);
+    const struct block most = schedule_bounds(s, p);
+    ask_for_scratch(setup, f, &most);
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, tiles of up to %d pixels going %s, %" PRId64 " task%s%s", kernels->name, s->width,
+             s->goes_across ? "across" : "down", s->tasks, s->tasks == 1 ? "" : "s",
+             f->stager ? ", staged input" : "");
+    if (!f->adds_bias)
+        f->strip.bias =
+            setup->host->plan_allocate(setup, (size_t)most.channels.end * sizeof(float));
+    return f->adds_bias || f->strip.bias ? OPD_OK : OPD_OUT_OF_MEMORY;
+}
+
+/* A block on its way through the kernels. The strip's pointers are to the block's first tile. */
+struct job {
+    const opd_call *call;
+    const struct sweep *f;
+    struct block block;
+    struct strip strip;
+    ptrdiff_t out_row;
+    float *tile; /* In scratch. */
+};
+
+static void stage_input(struct job *job, float *scratch)
+{
+    const opd_conv_params *p = &job->f->p;
+    const struct range rows = job->block.rows.real, columns = job->block.columns.real;
+    struct strip *s = &job->strip;
+    const struct staging staging = {.from = s->input + rows.begin * s->in_row +
+                                            columns.begin * s->in_column,
+                                    .from_row = s->in_row,
+                                    .from_column = s->in_column,
+                                    .rows = range_size(rows),
+                                    .columns = range_size(columns),
+                                    .in_channels = p->in_channels,
+                                    .channels = job->block.channels,
+                                    .multiplier = p->out_channels / p->in_channels,
+                                    .relu = p->relu_before,
+                                    .to = scratch,
+                                    .to_column = round_up(s->channels, job->f->lanes)};
+    job->f->stager->run(&staging);
+    s->in_column = staging.to_column;
+    s->in_row = staging.columns * s->in_column;
+    s->in_advance = job->f->schedule.down.stride * s->in_row;
+    s->input = scratch - rows.begin * s->in_row - columns.begin * s->in_column;
+}
+
+/* Channels that do not fill a vector get one that overlaps its neighbour. */
+static void run_kernel(strip_kernel *kernel, struct strip *s, int64_t lanes)
+{
+    const int64_t channels = s->channels, last = channels - lanes;
+    s->channels = channels & -lanes;
+    kernel(s);
+    if (s->channels < channels) {
+        struct strip rest = *s;
+        rest.input += last;
+        rest.output += last;
+        rest.bias += last;
+        rest.filter += s->channels / lanes * s->filter_group;
+        rest.channels = lanes;
+        rest.in_ahead.step = 0;
+        kernel(&rest);
+    }
+    s->channels = channels;
+}
+
+static void run_through_finisher(const struct job *job, strip_kernel *kernel, struct strip s,
+                                 int64_t width)
+{
+    struct finished_tile tile = {job->tile,
+                                 s.channels,
+                                 width,
+                                 range_size(job->block.channels),
+                                 s.output - (float *)job->call->outputs[0],
+                                 s.out_column};
+    const int64_t tiles = s.tiles;
+    s.output = job->tile;
+    s.out_column = s.channels;
+    s.tiles = 1;
+    s.out_ahead.step = 0;
+    for (int64_t i = 0; i < tiles; i++, s.input += s.in_advance, tile.at += s.out_advance) {
+        run_kernel(kernel, &s, job->f->lanes);
+        job->f->finish(job->call, &tile);
+    }
+}
+
+/* The taps of `outputs` outputs from number `first` that fall on real cells. */
+static struct range real_taps(const struct axis *axis, const struct segment *segment, int64_t first,
+                              int64_t outputs)
+{
+    const int64_t start = first * axis->stride, reach = axis_reach(axis, outputs);
+    const int64_t begin = clamp64(segment->real.begin - start, 0, reach);
+    return (struct range){begin, clamp64(segment->real.end - start, begin, reach)};
+}
+
+static enum edge edge_of(const struct axis *axis, struct range real, int64_t width)
+{
+    const int64_t left = real.begin, right = axis_reach(axis, width) - real.end,
+                  usual = axis->taps / 2;
+    if ((left && left != usual) || (right && right != usual))
+        return MASKED;
+    return left && right ? BOTH : left ? LEFT : right ? RIGHT : INNER;
+}
+
+/* How many tiles of `size` outputs, from output `first` on, can share one call: all those that
+ * touch no padding, or else just the one. */
+static int64_t alike_tiles(const struct axis *axis, const struct segment *segment, int64_t first,
+                           int64_t size)
+{
+    if (range_size(real_taps(axis, segment, first, size)) < axis_reach(axis, size))
+        return 1;
+    const int64_t end =
+        min64(segment->outputs, (segment->real.end - axis->taps) / axis->stride + 1);
+    return (end - first) / size;
+}
+
+static void run_strip(const struct job *job, int64_t y, int64_t x, int64_t width, int64_t tiles)
+{
+    const struct schedule *schedule = &job->f->schedule;
+    const struct range rows = real_taps(&schedule->down, &job->block.rows, y, 1);
+    struct strip s = job->strip;
+    s.input += (y * schedule->down.stride + rows.begin) * s.in_row + x * s.stride * s.in_column;
+    s.output += y * job->out_row + x * s.out_column;
+    s.filter += rows.begin * s.taps * schedule->vectors * job->f->lanes;
+    s.rows = range_size(rows);
+    s.real_columns = real_taps(&schedule->across, &job->block.columns, x, width);
+    s.tiles = tiles;
+    set_lookahead(&s, schedule, width);
+    strip_kernel *kernel =
+        schedule->kernels[width - 1][edge_of(&schedule->across, s.real_columns, width)];
+    if (job->f->finish)
+        run_through_finisher(job, kernel, s, width);
+    else
+        run_kernel(kernel, &s, job->f->lanes);
+}
+
+static void walk_block(const struct job *job)
+{
+    const struct schedule *s = &job->f->schedule;
+    const struct segment *rows = &job->block.rows, *columns = &job->block.columns;
+    for (int64_t y = 0, tiles = 0; !s->goes_across && y < rows->outputs; y += tiles) {
+        tiles = alike_tiles(&s->down, rows, y, 1);
+        run_strip(job, y, 0, columns->outputs, tiles);
+    }
+    for (int64_t y = 0; s->goes_across && y < rows->outputs; y++)
+        for (int64_t x = 0; x < columns->outputs;) {
+            const int64_t width = min64(s->width, columns->outputs - x);
+            const int64_t tiles = alike_tiles(&s->across, columns, x, width);
+            run_strip(job, y, x, width, tiles);
+            x += tiles * width;
+        }
+}
+
+static void compute_block(const struct sweep *f, const opd_call *call, struct sweep_memory memory,
+                          struct block block)
+{
+    const opd_conv_params *p = &f->p;
+    const int64_t channel = block.channels.begin;
+    const int64_t in_pixel =
+        (block.image * p->in[OPD_H] + block.rows.in_first) * p->in[OPD_W] + block.columns.in_first;
+    struct job job = {
+        call, f, block, f->strip, f->schedule.down.out_step * f->out_row, (float *)memory.scratch};
+    struct strip *s = &job.strip;
+    s->input = memory.input + in_pixel * p->in_channels;
+    s->output = (float *)call->outputs[0] + f->out_first + block.image * f->out_image +
+                block.rows.out_first * f->out_row + block.columns.out_first * f->out_column +
+                channel;
+    s->filter = memory.filter + channel * volume(p->kernel);
+    s->channels = max64(range_size(block.channels), f->lanes);
+    if (f->adds_bias)
+        s->bias = (const float *)call->inputs[OPD_CONV_BIAS] + channel;
+    if (f->stager)
+        stage_input(&job, (float *)(memory.scratch + f->tile_bytes));
+    else
+        s->input += channel;
+    walk_block(&job);
+}
+
+void sweep_run(const struct sweep *f, const opd_call *call, struct sweep_memory memory,
+               struct range blocks)
+{
+    for (int64_t i = blocks.begin; i < blocks.end; i++) {
+        const struct block block = schedule_block(&f->schedule, &f->p, i);
+        if (block.rows.outputs && block.columns.outputs)
+            compute_block(f, call, memory, block);
+    }
+}

@@ -1,0 +1,237 @@
+/* Float convolutions, transposed convolutions and gradients. */
+#include "../common/bias_grad.h"
+#include "kernels.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct shape filter_shape(const opd_conv_params *p, enum primitive primitive,
+                          const opd_desc *filter)
+{
+    const struct shape plain = shape_of(filter);
+    const int first = p->groups > 1, swaps = primitive == DECONV;
+    struct shape shape = {.rank = plain.rank + first,
+                          .type = plain.type,
+                          .dims = {p->groups},
+                          .strides = {plain.dims[0] / p->groups * plain.strides[0]}};
+    for (int i = 0; i < plain.rank; i++) {
+        const int axis = first + (i < 2 ? i ^ swaps : i);
+        shape.dims[axis] = plain.dims[i] / (i == 0 ? p->groups : 1);
+        shape.strides[axis] = plain.strides[i];
+    }
+    return shape;
+}
+
+struct request conv_request(const opd_conv_params *p, enum primitive primitive,
+                            const opd_desc *filter)
+{
+    struct request r = {
+        primitive,
+        {.algorithm = primitive == DECONV ? dnnl_deconvolution_direct : dnnl_convolution_direct},
+        .weights = filter_shape(p, primitive, filter)};
+    r.weights.tag = dnnl_format_tag_any;
+    SET_WINDOW(r, p, filter->rank - 2)
+    return r;
+}
+
+void request_packing(struct program *program, const struct stage *main, size_t bytes,
+                     opd_packer *packer)
+{
+    if (program->status != OPD_OK)
+        return;
+    const uint64_t hash = layout_hash(layout_of(main->desc, DNNL_ARG_WEIGHTS)) +
+                          31 * layout_hash(layout_of(program->packing.desc, DNNL_ARG_FROM));
+    char format[64];
+    snprintf(format, sizeof format, "oneDNN's layout %016" PRIx64, hash);
+    program->status =
+        program->setup->host->pack(program->setup, OPD_CONV_FILTER, format, bytes, packer);
+}
+
+/* A pass's three tensors, by their parts in the forward convolution. */
+struct pass {
+    enum primitive primitive;
+    opd_desc *src, *filter, *dst;
+    int src_argument, dst_argument;
+};
+
+static struct pass find_pass(const opd_setup *setup)
+{
+    opd_desc *const *in = setup->inputs, *const *out = setup->outputs;
+    if (!(setup->features & OPD_FEATURE_ANY_PASS))
+        return (struct pass){strcmp(setup->kernel->name, deconv_kernel.name) == 0 ? DECONV : CONV,
+                             in[OPD_CONV_INPUT],
+                             in[OPD_CONV_FILTER],
+                             out[0],
+                             DNNL_ARG_SRC,
+                             DNNL_ARG_DST};
+    if (pass_of(setup) == OPD_INPUT_GRAD)
+        return (struct pass){CONV_DATA,           out[OPD_INPUT_GRAD],
+                             in[OPD_CONV_FILTER], in[OPD_CONV_OUTPUT_GRAD],
+                             DNNL_ARG_DIFF_SRC,   DNNL_ARG_DIFF_DST};
+    return (struct pass){CONV_FILTER,          in[OPD_CONV_INPUT],
+                         out[OPD_FILTER_GRAD], in[OPD_CONV_OUTPUT_GRAD],
+                         DNNL_ARG_SRC,         DNNL_ARG_DIFF_DST};
+}
+
+static opd_status make_request(const opd_setup *setup, struct pass pass, struct request *r)
+{
+    const opd_conv_params *p = setup->params;
+    *r = conv_request(p, pass.primitive, pass.filter);
+    r->src = shape_of(pass.src);
+    r->dst = shape_of(pass.dst);
+    if (setup->features & OPD_FEATURE_BIAS)
+        r->bias = shape_of(setup->inputs[OPD_CONV_BIAS]);
+    r->adds_dst = setup->features & OPD_FEATURE_RESIDUAL;
+    r->dst_weight = (float)p->residual_weight;
+    TRY(check_window(setup, r));
+    return p->activation->kind == OPD_IDENTITY
+               ? OPD_OK
+               : translate_activation(setup, p->activation, r->then);
+}
+
+static dnnl_primitive_desc_t describe_pass(const opd_setup *setup, struct pass pass,
+                                           struct request *r)
+{
+    r->src = shape_of(pass.src);
+    r->dst = shape_of(pass.dst);
+    return describe(setup, r);
+}
+
+/* Channels last stays if oneDNN is fast in it. Otherwise oneDNN chooses. */
+static opd_status query(opd_setup *setup, struct pass pass)
+{
+    const bool channels_last = setup->key->layout == OPD_NHWC;
+    if (!is_native(pass.filter) || is_blocked(pass.filter))
+        set_form(pass.filter, CHANNELS_FIRST);
+    if (setup->features & OPD_FEATURE_BIAS)
+        set_form(setup->inputs[OPD_CONV_BIAS], CHANNELS_FIRST);
+    set_form(pass.src, CHANNELS_LAST);
+    set_form(pass.dst, CHANNELS_LAST);
+    struct request r;
+    TRY(make_request(setup, pass, &r));
+    dnnl_primitive_desc_t desc = channels_last ? describe(setup, &r) : NULL;
+    if (!is_fast(desc)) {
+        dnnl_primitive_desc_destroy(desc);
+        r.src.tag = r.dst.tag = dnnl_format_tag_any;
+        dnnl_primitive_desc_t any = describe(setup, &r);
+        if (any) {
+            adopt_layout(pass.src, layout_of(any, pass.src_argument));
+            adopt_layout(pass.dst, layout_of(any, pass.dst_argument));
+        }
+        dnnl_primitive_desc_destroy(any);
+        desc = describe_pass(setup, pass, &r);
+    }
+    if (r.adds_dst)
+        set_form_like(setup->inputs[OPD_CONV_RESIDUAL], pass.dst);
+    return judge(setup, desc);
+}
+
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    (void)desc;
+    return program_pack(call, source, packed);
+}
+
+/* The residual goes into the output first, and a post-op adds to it there. */
+static struct stage *add_forward(struct program *program, const struct request *r)
+{
+    if (r->adds_dst)
+        program_add_copy(program, r->dst, AT(INPUT, OPD_CONV_RESIDUAL), r->dst, AT(OUTPUT, 0));
+    return program_add(
+        program, describe(program->setup, r),
+        ARGUMENTS({DNNL_ARG_SRC, .address = AT(INPUT, OPD_CONV_INPUT)},
+                  {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
+                  {DNNL_ARG_BIAS, .address = AT(r->bias.rank ? INPUT : NOWHERE, OPD_CONV_BIAS)},
+                  {DNNL_ARG_DST, .address = AT(OUTPUT, 0)}));
+}
+
+static struct stage *add_data_pass(struct program *program, const struct request *r)
+{
+    return program_add(program, describe(program->setup, r),
+                       ARGUMENTS({DNNL_ARG_DIFF_DST, .address = AT(INPUT, OPD_CONV_OUTPUT_GRAD)},
+                                 {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
+                                 {DNNL_ARG_DIFF_SRC, .address = AT(OUTPUT, OPD_INPUT_GRAD)}));
+}
+
+static struct stage *add_filter_pass(struct program *program, const struct request *r,
+                                     struct shape plain)
+{
+    dnnl_primitive_desc_t desc = describe(program->setup, r);
+    const bool direct = !desc || layout_equals(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS), &plain);
+    const struct address output = AT(OUTPUT, OPD_FILTER_GRAD);
+    const struct address own =
+        direct ? output
+               : program_reserve(program,
+                                 dnnl_memory_desc_get_size(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS)));
+    struct stage *stage =
+        program_add(program, desc,
+                    ARGUMENTS({DNNL_ARG_SRC, .address = AT(INPUT, OPD_CONV_INPUT)},
+                              {DNNL_ARG_DIFF_DST, .address = AT(INPUT, OPD_CONV_OUTPUT_GRAD)},
+                              {DNNL_ARG_DIFF_WEIGHTS, .address = own}));
+    stage->needs_whole_team = true;
+    if (!direct && program->status == OPD_OK)
+        program_add_copy(program,
+                         (struct shape){.known = layout_of(stage->desc, DNNL_ARG_DIFF_WEIGHTS)},
+                         own, plain, output);
+    return stage;
+}
+
+static opd_status prepare(opd_setup *setup, struct pass pass)
+{
+    struct request r;
+    TRY(make_request(setup, pass, &r));
+    struct program *program = program_begin(setup, sizeof *program);
+    if (!program)
+        return OPD_OUT_OF_MEMORY;
+    const struct shape plain = filter_shape(setup->params, pass.primitive, pass.filter);
+    if (pass.primitive == CONV_FILTER)
+        return program_finish(program, add_filter_pass(program, &r, plain));
+    const struct stage *main =
+        (pass.primitive == CONV_DATA ? add_data_pass : add_forward)(program, &r);
+    if (program->status == OPD_OK &&
+        !layout_equals(layout_of(main->desc, DNNL_ARG_WEIGHTS), &plain))
+        request_packing(
+            program, main,
+            program_add_packing(program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS)), pack);
+    return program_finish(program, main);
+}
+
+/* oneDNN sums the bias only along with the filter, which another backend may have got. */
+static bool is_bias_pass(const opd_setup *setup)
+{
+    return setup->features & OPD_FEATURE_PASS(OPD_BIAS_GRAD);
+}
+
+static opd_status query_pass(opd_setup *setup)
+{
+    if (!is_bias_pass(setup))
+        return query(setup, find_pass(setup));
+    set_form(setup->inputs[OPD_CONV_OUTPUT_GRAD],
+             setup->key->layout == OPD_NCHW ? CHANNELS_FIRST : CHANNELS_LAST);
+    set_form(setup->outputs[OPD_BIAS_GRAD], CHANNELS_FIRST);
+    return OPD_OK;
+}
+
+static opd_status prepare_pass(opd_setup *setup)
+{
+    if (!is_bias_pass(setup))
+        return prepare(setup, find_pass(setup));
+    snprintf(setup->detail, sizeof setup->detail, "channel sums, outside oneDNN");
+    return program_begin(setup, sizeof(struct program)) ? OPD_OK : OPD_OUT_OF_MEMORY;
+}
+
+static opd_status execute(const opd_call *call)
+{
+    return is_bias_pass(call->setup) ? bias_grad_execute(call) : program_execute(call);
+}
+
+#define FUSIONS (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
+#define HOOKS PROGRAM_KERNEL, .query = query_pass, .prepare = prepare_pass, .execute = execute
+
+const opd_kernel conv_kernel = {HOOKS, .name = "convolution",
+                                .features = OPD_FEATURE_ANY_GEOMETRY | FUSIONS};
+const opd_kernel deconv_kernel = {HOOKS, .name = "deconvolution",
+                                  .features = OPD_FEATURE_ANY_GEOMETRY | FUSIONS};
+const opd_kernel conv_grad_kernel = {HOOKS, .name = "convolution",
+                                     .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS};

@@ -1,0 +1,277 @@
+/* int8 convolution. oneDNN computes the accumulators and nothing else, from u8 and s8 in NHWC.
+ *
+ * Without VNNI it adds pairs of products in 16 bits, which saturate unless the weights are within
+ * [-64, 64]. It also has no zero points for the filter. So the filter, less its zero point, is
+ * split into as many parts as bring it in range, and the one primitive runs on each:
+ *
+ *     input (as u8) -> part 0, part 1... -> sum + bias -> scale, residual, activation -> output
+ *
+ * oneDNN's own zero point for the input is wrong at some borders, and in 2.6 for some filters. So
+ * that times the filter's sum is taken off afterwards, and padding has to hold it. For that, or to
+ * make s8 into u8, the input is first copied. */
+#include "../common/requantize.h"
+#include "kernels.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { SOURCE, WEIGHTS, SUMS }; /* The movable addresses. */
+enum { TASK_ELEMENTS = 4096, UNSATURATED = 64 };
+
+struct int8 {
+    struct program program;
+    int parts;
+    int32_t zero_point; /* The input's, as u8. */
+    size_t part_bytes;  /* Of the packed filter. */
+    struct address copy, sums;
+    int64_t task_rows;
+    float scales[];
+};
+
+static int32_t zero_point_as_u8(const opd_desc *input)
+{
+    return zero_point_of(input, 0) - (input->dtype == OPD_S8 ? INT8_MIN : 0);
+}
+
+static bool copies_input(const opd_setup *setup)
+{
+    const opd_desc *input = setup->inputs[OPD_CONV_INPUT];
+    return input->dtype == OPD_S8 ||
+           (zero_point_as_u8(input) && setup->features & OPD_FEATURE_PADDING);
+}
+
+/* The convolution that oneDNN sees. */
+static opd_conv_params inner_params(const opd_setup *setup)
+{
+    opd_conv_params p = *(const opd_conv_params *)setup->params;
+    for (int a = 0; copies_input(setup) && a < OPD_AXES; a++) {
+        p.in[a] += p.pad_before[a] + p.pad_after[a];
+        p.pad_before[a] = p.pad_after[a] = 0;
+    }
+    return p;
+}
+
+static struct request make_request(const opd_setup *setup)
+{
+    const opd_conv_params p = inner_params(setup);
+    opd_desc input = *setup->inputs[OPD_CONV_INPUT];
+    for (int i = 2; i < input.rank; i++)
+        input.dims[i] = p.in[OPD_AXES - input.rank + i];
+    struct request r = conv_request(&p, CONV, setup->inputs[OPD_CONV_FILTER]);
+    r.src = shape_of(&input);
+    r.dst = shape_of(setup->outputs[0]);
+    r.src.type = dnnl_u8;
+    r.weights.type = dnnl_s8;
+    r.dst.type = dnnl_s32;
+
+    return r;
+}
+
+static bool saturates(const opd_setup *setup, const_dnnl_primitive_desc_t desc)
+{
+    const opd_conv_params *p = setup->params;
+    const char *name = implementation_of(desc);
+    const bool depthwise =
+        p->groups > 1 && p->groups == p->in_channels && p->groups == p->out_channels;
+    return setup->backend->options[EXACT_INT8]->ints[0] && !strstr(name, "vnni") &&
+           !strstr(name, "amx") && !(depthwise && strncmp(name, "jit", 3) == 0);
+}
+
+static int count_parts(const opd_desc *filter, bool saturating)
+{
+    const int low = filter->dtype == OPD_S8 ? INT8_MIN : 0, high = low + UINT8_MAX;
+    int64_t parts = 1;
+    for (int64_t c = 0; c < filter->dims[0]; c++)
+        parts = max64(
+            parts,
+            max64(ceil_div(high - zero_point_of(filter, c), saturating ? UNSATURATED : INT8_MAX),
+                  ceil_div(zero_point_of(filter, c) - low, saturating ? UNSATURATED : -INT8_MIN)));
+    return (int)parts;
+}
+
+/* oneDNN passes its sums through floats, which matters only where they are the output. */
+static opd_status check_range(const opd_setup *setup, bool saturating)
+{
+    const opd_desc *filter = setup->inputs[OPD_CONV_FILTER];
+    const int64_t most_input = element_count(filter) / filter->dims[0] * UINT8_MAX;
+    if (most_input * UINT8_MAX > INT32_MAX)
+        return setup->host->fail(OPD_DECLINED, "the accumulators could overflow 32 bits");
+    if (setup->outputs[0]->dtype == OPD_S32 &&
+        most_input * (saturating ? UNSATURATED : -INT8_MIN) > 1 << 24)
+        return setup->host->fail(
+            OPD_DECLINED, "the accumulators could pass 2^24, where oneDNN rounds an s32 output");
+    return OPD_OK;
+}
+
+static opd_status query(opd_setup *setup)
+{
+    set_form(setup->inputs[OPD_CONV_INPUT], CHANNELS_LAST);
+    set_form(setup->inputs[OPD_CONV_FILTER], CHANNELS_FIRST);
+    set_form(setup->inputs[OPD_CONV_BIAS], CHANNELS_FIRST);
+    set_form(setup->inputs[OPD_CONV_RESIDUAL], CHANNELS_LAST);
+    set_form(setup->outputs[0], CHANNELS_LAST);
+    const struct request given = conv_request(setup->params, CONV, setup->inputs[OPD_CONV_FILTER]);
+    TRY(check_window(setup, &given));
+    const struct request r = make_request(setup);
+    dnnl_primitive_desc_t desc = describe(setup, &r);
+    const bool saturating = desc && saturates(setup, desc);
+    TRY(judge(setup, desc));
+    return check_range(setup, saturating);
+}
+
+/* The packing is [packed parts][each channel's sum][room for one plain part]. */
+static int32_t *filter_sums(const struct int8 *q, const void *packed)
+{
+    return (int32_t *)((char *)packed + (size_t)q->parts * q->part_bytes);
+}
+
+/* The parts of v are floor((v + i) / parts), which add up to v. */
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    const struct int8 *q = call->data;
+    const int64_t channels = desc->dims[0], depth = element_count(desc) / channels;
+    const int lift = 256 * q->parts; /* Makes the division a floor. */
+    int32_t *sums = memset(filter_sums(q, packed), 0, (size_t)channels * sizeof *sums);
+    int8_t *plain = (int8_t *)(sums + channels);
+    for (int part = 0; part < q->parts; part++) {
+        for (int64_t c = 0; c < channels; c++)
+            for (int64_t i = c * depth; i < (c + 1) * depth; i++) {
+                const int stored = desc->dtype == OPD_S8 ? ((const int8_t *)source)[i]
+                                                         : ((const uint8_t *)source)[i];
+                const int value = (stored - zero_point_of(desc, c) + part + lift) / q->parts - 256;
+                plain[i] = (int8_t)value;
+                sums[c] += value;
+            }
+        TRY(program_pack(call, plain, (char *)packed + (size_t)part * q->part_bytes));
+    }
+    return OPD_OK;
+}
+
+static void add_filter(struct int8 *q, const struct stage *main)
+{
+    opd_setup *setup = q->program.setup;
+    const opd_desc *filter = setup->inputs[OPD_CONV_FILTER];
+    struct shape plain = filter_shape(setup->params, CONV, filter);
+    plain.type = dnnl_s8;
+    q->parts = count_parts(filter, saturates(setup, main->desc));
+    q->part_bytes =
+        program_add_packing(&q->program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS));
+    request_packing(&q->program, main,
+                    (size_t)q->parts * q->part_bytes + (size_t)filter->dims[0] * sizeof(int32_t) +
+                        (size_t)element_count(filter),
+                    pack);
+    q->sums = program_reserve(&q->program, (size_t)(q->parts * element_count(setup->outputs[0])) *
+                                               sizeof(int32_t));
+    snprintf(setup->detail, sizeof setup->detail, "%s, with the filter in %d part%s",
+             implementation_of(main->desc), q->parts, q->parts > 1 ? "s" : "");
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    const opd_desc *input = setup->inputs[OPD_CONV_INPUT];
+    struct int8 *q = program_begin(setup, sizeof *q + (size_t)p->out_channels * sizeof(float));
+    if (!q)
+        return OPD_OUT_OF_MEMORY;
+    for (int64_t c = 0; c < p->out_channels; c++)
+        q->scales[c] = (float)(scale_of(input, 0) * scale_of(setup->inputs[OPD_CONV_FILTER], c));
+    q->zero_point = zero_point_as_u8(input);
+    const opd_conv_params inner = inner_params(setup);
+    if (copies_input(setup))
+        q->copy =
+            program_reserve(&q->program, (size_t)(p->batch * volume(inner.in) * p->in_channels));
+    q->task_rows = ceil_div(TASK_ELEMENTS, p->out_channels);
+    setup->worker_scratch_bytes = (size_t)(q->task_rows * p->out_channels) * sizeof(float);
+
+    const struct request r = make_request(setup);
+    const struct stage *main =
+        program_add(&q->program, describe(setup, &r),
+                    ARGUMENTS({DNNL_ARG_SRC, .address = AT(MOVABLE, SOURCE)},
+                              {DNNL_ARG_WEIGHTS, .address = AT(MOVABLE, WEIGHTS)},
+                              {DNNL_ARG_DST, .address = AT(MOVABLE, SUMS)}));
+    if (q->program.status == OPD_OK)
+        add_filter(q, main);
+    return program_finish(&q->program, main);
+}
+
+/* One row of the copy. */
+static void copy_input(const void *arg, int64_t row, void *scratch)
+{
+    (void)scratch;
+    const opd_call *call = arg;
+    const struct int8 *q = call->data;
+    const opd_conv_params *p = call->params, inner = inner_params(call->setup);
+    const int64_t bytes = inner.in[OPD_W] * p->in_channels,
+                  real_bytes = p->in[OPD_W] * p->in_channels;
+    uint8_t *restrict to = (uint8_t *)call->scratch + q->copy.index + row * bytes;
+    memset(to, q->zero_point, (size_t)bytes);
+    const int64_t h = take_digit(&row, inner.in[OPD_H]) - p->pad_before[OPD_H];
+    const int64_t d = take_digit(&row, inner.in[OPD_D]) - p->pad_before[OPD_D];
+    if (h < 0 || h >= p->in[OPD_H] || d < 0 || d >= p->in[OPD_D])
+        return;
+    const uint8_t *restrict from = (const uint8_t *)call->inputs[OPD_CONV_INPUT] +
+                                   ((row * p->in[OPD_D] + d) * p->in[OPD_H] + h) * real_bytes;
+    const uint8_t flip = call->setup->key->dtype == OPD_S8 ? 0x80 : 0;
+    to += p->pad_before[OPD_W] * p->in_channels;
+    for (int64_t i = 0; i < real_bytes; i++)
+        to[i] = from[i] ^ flip;
+}
+
+static void finish_rows(const void *arg, int64_t task, void *scratch)
+{
+    const opd_call *call = arg;
+    const struct int8 *q = call->data;
+    const opd_conv_params *p = call->params;
+    const int64_t rows = p->batch * volume(p->out), first = task * q->task_rows;
+    const struct requantization block = {
+        .first = first * p->out_channels,
+        .rows = min64(q->task_rows, rows - first),
+        .channels = p->out_channels,
+        .sums = (const int32_t *)((char *)call->scratch + q->sums.index),
+        .parts = q->parts,
+        .part_stride = rows * p->out_channels,
+        .bias = call->inputs[OPD_CONV_BIAS],
+        .filter_sums = filter_sums(q, call->inputs[OPD_CONV_FILTER]),
+        .zero_point = q->zero_point,
+        .scales = q->scales,
+        .residual_desc = call->setup->inputs[OPD_CONV_RESIDUAL],
+        .residual = call->inputs[OPD_CONV_RESIDUAL],
+        .residual_weight = p->residual_weight,
+        .activation = p->activation,
+        .output_desc = call->setup->outputs[0],
+        .output = call->outputs[0],
+        .reals = scratch};
+    ISA_PICK(requantizer, call->setup->backend->isa)->run(&block);
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const struct int8 *q = call->data;
+    const opd_conv_params *p = call->params;
+    void *movable[] = {[SOURCE] = (void *)call->inputs[OPD_CONV_INPUT], [SUMS] = NULL};
+    if (q->copy.base != NOWHERE) {
+        const opd_conv_params inner = inner_params(call->setup);
+        call->host->parallel_for(call, p->batch * inner.in[OPD_D] * inner.in[OPD_H], copy_input,
+                                 call);
+        movable[SOURCE] = (char *)call->scratch + q->copy.index;
+    }
+    for (int part = 0; part < q->parts; part++) {
+        movable[WEIGHTS] = (char *)call->inputs[OPD_CONV_FILTER] + (size_t)part * q->part_bytes;
+        movable[SUMS] = (int32_t *)((char *)call->scratch + q->sums.index) +
+                        part * element_count(call->setup->outputs[0]);
+        TRY(program_run(call, 0, movable));
+    }
+    call->host->parallel_for(call, ceil_div(p->batch * volume(p->out), q->task_rows), finish_rows,
+                             call);
+    return OPD_OK;
+}
+
+const opd_kernel int8_kernel = {PROGRAM_KERNEL,
+                                .name = "int8",
+                                .dtypes = OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S8),
+                                .variant = OPD_VARIANT_INT8,
+                                .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_BIAS |
+                                            OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS,
+                                .query = query,
+                                .prepare = prepare,
+                                .execute = execute};

@@ -1,0 +1,54 @@
+/* What the backend's files have of each other. Kernels for several operators lack `op`. */
+#ifndef MKLDNN_KERNELS_H
+#define MKLDNN_KERNELS_H
+
+#include "program.h"
+
+extern const opd_kernel conv_kernel, deconv_kernel, conv_grad_kernel, int8_kernel;
+extern const opd_kernel pool_kernel, lrn_kernel;
+extern const opd_kernel activation_kernel, sum_kernel, reorder_kernel;
+
+/* ---- conv.c ---- */
+
+/* With the algorithm, the window, and the filter in any layout. */
+struct request conv_request(const opd_conv_params *p, enum primitive primitive,
+                            const opd_desc *filter);
+/* A compact filter with an axis for the groups, and its outputs before its inputs. */
+struct shape filter_shape(const opd_conv_params *p, enum primitive primitive,
+                          const opd_desc *filter);
+/* Has the filter packed for `main`, in `bytes`. */
+void request_packing(struct program *program, const struct stage *main, size_t bytes,
+                     opd_packer *packer);
+
+/* ---- elementwise.c ---- */
+
+/* As one or two of oneDNN's functions in turn. Declines what it would get wrong. */
+opd_status translate_activation(const opd_setup *setup, const opd_activation_params *activation,
+                                struct function *functions);
+
+/* ---- query.c ---- */
+
+/* Declines NULL, is reluctant about oneDNN's reference code, and destroys `desc`. */
+opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc);
+bool is_fast(const_dnnl_primitive_desc_t desc);
+
+/* Gives the first `count` inputs and the first output one form: that of the first input if oneDNN
+ * is fast in it, or else one in which it is. Then it judges. */
+opd_status choose_form(opd_setup *setup, int count,
+                       dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup));
+
+/* The last `axes` of a convolution's or a pool's. oneDNN counts dilation from 0. */
+#define SET_WINDOW(request, p, axes)                                 \
+    for (int i = 0, a = OPD_AXES - (axes); a < OPD_AXES; i++, a++) { \
+        (request).strides[i] = (p)->stride[a];                       \
+        (request).gaps[i] = (p)->dilation[a] - 1;                    \
+        (request).kernel[i] = (p)->kernel[a];                        \
+        (request).before[i] = (p)->pad_before[a];                    \
+        (request).after[i] = (p)->pad_after[a];                      \
+    }
+
+/* oneDNN's kernels count in 32 bits. */
+opd_status check_sizes(const opd_setup *setup);
+opd_status check_window(const opd_setup *setup, const struct request *request);
+
+#endif

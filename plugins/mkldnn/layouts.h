@@ -1,0 +1,26 @@
+/* Between opdock's descriptors and oneDNN's shapes, and the blocked layouts that we publish. */
+#ifndef MKLDNN_LAYOUTS_H
+#define MKLDNN_LAYOUTS_H
+
+#include "../common/util.h"
+#include "onednn.h"
+
+/* dnnl_data_type_undef for a type that we do not give to oneDNN. */
+dnnl_data_type_t type_of(opd_dtype dtype);
+
+/* NCHW, NHWC or one of our blocked layouts, on the host. */
+bool is_native(const opd_desc *desc);
+bool is_blocked(const opd_desc *desc);
+
+/* For a native descriptor or a view. In a query, it follows changes to `layout` and `format`. */
+struct shape shape_of(const opd_desc *desc);
+
+/* Those that an image can have. Both functions ignore NULL. */
+enum form { CHANNELS_LAST, BLOCKS_OF_16, BLOCKS_OF_8, BLOCKS_OF_4, CHANNELS_FIRST, FORMS };
+/* False, with no change, if the rank rules it out. */
+bool set_form(opd_desc *desc, enum form form);
+void set_form_like(opd_desc *desc, const opd_desc *model);
+/* Gives `desc` the form that oneDNN chose, or channels last if it is none of them. */
+void adopt_layout(opd_desc *desc, layout chosen);
+
+#endif

@@ -1,0 +1,318 @@
+#include "onednn.h"
+
+#include <opdock/opdock.h>
+#include <string.h>
+
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) /* FNV-1a's step. */
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+struct blocking {
+    int rank, blocks;
+    const dnnl_dim_t *dims, *strides, *block_sizes, *block_axes;
+};
+
+struct layouts {
+    layout src, weights, bias, dst;
+};
+
+static dnnl_prop_kind_t direction(const struct request *r)
+{
+    return r->training ? dnnl_forward_training : dnnl_forward_inference;
+}
+
+#define WINDOW r->strides, r->gaps, r->before, r->after
+#define POOL_WINDOW r->strides, r->kernel, r->gaps, r->before, r->after
+#define PARAMETERS r->function.alpha, r->function.beta
+
+#if DNNL_VERSION_MAJOR >= 3
+
+static layout make_layout(const struct shape *s, dnnl_memory_desc_t *own)
+{
+    const dnnl_status_t status =
+        s->tag ? dnnl_memory_desc_create_with_tag(own, s->rank, s->dims, s->type, s->tag)
+               : dnnl_memory_desc_create_with_strides(own, s->rank, s->dims, s->type, s->strides);
+    return status == dnnl_success ? *own : NULL;
+}
+
+static void free_layout(dnnl_memory_desc_t *own)
+{
+    if (*own)
+        dnnl_memory_desc_destroy(*own);
+}
+
+static struct blocking blocking_of(layout actual)
+{
+    struct blocking b = {0};
+    dnnl_memory_desc_query(actual, dnnl_query_ndims_s32, &b.rank);
+    dnnl_memory_desc_query(actual, dnnl_query_inner_nblks_s32, &b.blocks);
+    dnnl_memory_desc_query(actual, dnnl_query_padded_dims, &b.dims);
+    dnnl_memory_desc_query(actual, dnnl_query_strides, &b.strides);
+    dnnl_memory_desc_query(actual, dnnl_query_inner_blks, &b.block_sizes);
+    dnnl_memory_desc_query(actual, dnnl_query_inner_idxs, &b.block_axes);
+    return b;
+}
+
+static dnnl_status_t append_sum(dnnl_post_ops_t ops, float weight)
+{
+    return dnnl_post_ops_append_sum(ops, weight, 0, dnnl_data_type_undef);
+}
+
+static dnnl_status_t append_function(dnnl_post_ops_t ops, struct function f)
+{
+    return dnnl_post_ops_append_eltwise(ops, f.algorithm, f.alpha, f.beta);
+}
+
+static dnnl_status_t expect_zero_point(dnnl_primitive_attr_t attr, int argument)
+{
+    return dnnl_primitive_attr_set_zero_points_mask(attr, argument, 0);
+}
+
+static dnnl_status_t expect_scales(dnnl_primitive_attr_t attr, int mask)
+{
+    return dnnl_primitive_attr_set_scales_mask(attr, DNNL_ARG_SRC, mask);
+}
+
+static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
+                                const struct request *r, struct layouts l,
+                                dnnl_primitive_attr_t attr)
+{
+    layout terms[OPD_MAX_SLOTS];
+    for (int i = 0; i < r->count; i++)
+        terms[i] = l.src;
+    return dnnl_sum_primitive_desc_create(desc, engine, l.dst, (int)r->count, r->scales, terms,
+                                          attr);
+}
+
+static dnnl_status_t create(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
+                            const struct request *r, struct layouts l, dnnl_primitive_attr_t attr)
+{
+    const dnnl_alg_kind_t algorithm = r->function.algorithm;
+    switch (r->primitive) {
+    case CONV:
+        return dnnl_convolution_forward_primitive_desc_create(
+            desc, engine, direction(r), algorithm, l.src, l.weights, l.bias, l.dst, WINDOW, attr);
+    case DECONV:
+        return dnnl_deconvolution_forward_primitive_desc_create(
+            desc, engine, direction(r), algorithm, l.src, l.weights, l.bias, l.dst, WINDOW, attr);
+    case CONV_DATA:
+        return dnnl_convolution_backward_data_primitive_desc_create(
+            desc, engine, algorithm, l.src, l.weights, l.dst, WINDOW, NULL, attr);
+    case CONV_FILTER:
+        return dnnl_convolution_backward_weights_primitive_desc_create(
+            desc, engine, algorithm, l.src, l.weights, NULL, l.dst, WINDOW, NULL, attr);
+    case POOL:
+        return dnnl_pooling_forward_primitive_desc_create(desc, engine, direction(r), algorithm,
+                                                          l.src, l.dst, POOL_WINDOW, attr);
+    case POOL_GRAD:
+        return dnnl_pooling_backward_primitive_desc_create(desc, engine, algorithm, l.src, l.dst,
+                                                           POOL_WINDOW, r->forward, attr);
+    case LRN:
+        return dnnl_lrn_forward_primitive_desc_create(desc, engine, direction(r), algorithm, l.src,
+                                                      l.dst, r->count, PARAMETERS, r->k, attr);
+    case LRN_GRAD:
+        return dnnl_lrn_backward_primitive_desc_create(desc, engine, algorithm, l.src, l.dst, l.src,
+                                                       r->count, PARAMETERS, r->k, r->forward,
+                                                       attr);
+    case ELTWISE:
+        return dnnl_eltwise_forward_primitive_desc_create(desc, engine, direction(r), algorithm,
+                                                          l.src, l.dst, PARAMETERS, attr);
+    default:
+        return dnnl_eltwise_backward_primitive_desc_create(desc, engine, algorithm, l.src, l.dst,
+                                                           l.src, PARAMETERS, r->forward, attr);
+    }
+}
+
+#else
+
+static layout make_layout(const struct shape *s, dnnl_memory_desc_t *own)
+{
+    const dnnl_status_t status =
+        s->tag ? dnnl_memory_desc_init_by_tag(own, s->rank, s->dims, s->type, s->tag)
+               : dnnl_memory_desc_init_by_strides(own, s->rank, s->dims, s->type, s->strides);
+    return status == dnnl_success ? own : NULL;
+}
+
+static void free_layout(dnnl_memory_desc_t *own)
+{
+    (void)own;
+}
+
+static struct blocking blocking_of(layout actual)
+{
+    const dnnl_blocking_desc_t *b = &actual->format_desc.blocking;
+    return (struct blocking){actual->ndims, b->inner_nblks, actual->padded_dims,
+                             b->strides,    b->inner_blks,  b->inner_idxs};
+}
+
+static dnnl_status_t append_sum(dnnl_post_ops_t ops, float weight)
+{
+    return dnnl_post_ops_append_sum(ops, weight);
+}
+
+/* Here hardswish has its constants built in. */
+static struct function adapted(struct function f)
+{
+    return f.algorithm == dnnl_eltwise_hardswish ? (struct function){.algorithm = f.algorithm} : f;
+}
+
+static dnnl_status_t append_function(dnnl_post_ops_t ops, struct function f)
+{
+    return dnnl_post_ops_append_eltwise(ops, 1, f.algorithm, adapted(f).alpha, adapted(f).beta);
+}
+
+static dnnl_status_t expect_zero_point(dnnl_primitive_attr_t attr, int argument)
+{
+    return dnnl_primitive_attr_set_zero_points(attr, argument, 1, 0,
+                                               &(int32_t){DNNL_RUNTIME_S32_VAL});
+}
+
+static dnnl_status_t expect_scales(dnnl_primitive_attr_t attr, int mask)
+{
+    return dnnl_primitive_attr_set_output_scales(attr, 1, mask, &(float){DNNL_RUNTIME_F32_VAL});
+}
+
+static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
+                                const struct request *r, struct layouts l,
+                                dnnl_primitive_attr_t attr)
+{
+    dnnl_memory_desc_t terms[OPD_MAX_SLOTS];
+    for (int i = 0; i < r->count; i++)
+        terms[i] = *l.src;
+    return dnnl_sum_primitive_desc_create(desc, l.dst, (int)r->count, r->scales, terms, attr,
+                                          engine);
+}
+
+union operation {
+    dnnl_convolution_desc_t conv;
+    dnnl_pooling_v2_desc_t pool;
+    dnnl_lrn_desc_t lrn;
+    dnnl_eltwise_desc_t eltwise;
+};
+
+static dnnl_status_t describe_operation(union operation *op, const struct request *r,
+                                        struct layouts l)
+{
+    const struct function f = adapted(r->function);
+    switch (r->primitive) {
+    case CONV:
+        return dnnl_dilated_convolution_forward_desc_init(&op->conv, direction(r), f.algorithm,
+                                                          l.src, l.weights, l.bias, l.dst, WINDOW);
+    case DECONV:
+        return dnnl_dilated_deconvolution_forward_desc_init(
+            &op->conv, direction(r), f.algorithm, l.src, l.weights, l.bias, l.dst, WINDOW);
+    case CONV_DATA:
+        return dnnl_dilated_convolution_backward_data_desc_init(&op->conv, f.algorithm, l.src,
+                                                                l.weights, l.dst, WINDOW);
+    case CONV_FILTER:
+        return dnnl_dilated_convolution_backward_weights_desc_init(&op->conv, f.algorithm, l.src,
+                                                                   l.weights, NULL, l.dst, WINDOW);
+    case POOL:
+        return dnnl_pooling_v2_forward_desc_init(&op->pool, direction(r), f.algorithm, l.src, l.dst,
+                                                 POOL_WINDOW);
+    case POOL_GRAD:
+        return dnnl_pooling_v2_backward_desc_init(&op->pool, f.algorithm, l.src, l.dst,
+                                                  POOL_WINDOW);
+    case LRN:
+        return dnnl_lrn_forward_desc_init(&op->lrn, direction(r), f.algorithm, l.src, r->count,
+                                          PARAMETERS, r->k);
+    case LRN_GRAD:
+        return dnnl_lrn_backward_desc_init(&op->lrn, f.algorithm, l.dst, l.src, r->count,
+                                           PARAMETERS, r->k);
+    case ELTWISE:
+        return dnnl_eltwise_forward_desc_init(&op->eltwise, direction(r), f.algorithm, l.src,
+                                              f.alpha, f.beta);
+    default:
+        return dnnl_eltwise_backward_desc_init(&op->eltwise, f.algorithm, l.dst, l.src, f.alpha,
+                                               f.beta);
+    }
+}
+
+static dnnl_status_t create(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
+                            const struct request *r, struct layouts l, dnnl_primitive_attr_t attr)
+{
+    union operation op;
+    const dnnl_status_t status = describe_operation(&op, r, l);
+    return status ? status : dnnl_primitive_desc_create(desc, &op, attr, engine, r->forward);
+}
+
+#endif
+
+/* `own` starts zeroed, and is for free_layout. NULL for no tensor, or one that oneDNN refuses. */
+static layout open_layout(const struct shape *s, dnnl_memory_desc_t *own)
+{
+    return s->known || !s->rank ? s->known : make_layout(s, own);
+}
+
+static bool set_attributes(dnnl_primitive_attr_t attr, const struct request *r)
+{
+    dnnl_post_ops_t ops = NULL;
+    const bool failed = dnnl_post_ops_create(&ops) ||
+                        (r->adds_dst && append_sum(ops, r->dst_weight)) ||
+                        (r->then[0].algorithm && append_function(ops, r->then[0])) ||
+                        (r->then[1].algorithm && append_function(ops, r->then[1])) ||
+                        dnnl_primitive_attr_set_post_ops(attr, ops) ||
+                        dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user) ||
+                        (r->src_zero_point && expect_zero_point(attr, DNNL_ARG_SRC)) ||
+                        (r->dst_zero_point && expect_zero_point(attr, DNNL_ARG_DST)) ||
+                        (r->scaled && expect_scales(attr, r->scale_mask));
+    dnnl_post_ops_destroy(ops);
+    return !failed;
+}
+
+dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request *r)
+{
+    dnnl_memory_desc_t own[4] = {0};
+    const struct layouts l = {open_layout(&r->src, &own[0]), open_layout(&r->weights, &own[1]),
+                              open_layout(&r->bias, &own[2]), open_layout(&r->dst, &own[3])};
+    dnnl_primitive_attr_t attr = NULL;
+    dnnl_primitive_desc_t desc = NULL;
+    dnnl_status_t status = dnnl_invalid_arguments;
+    if (l.src && l.dst && dnnl_primitive_attr_create(&attr) == dnnl_success &&
+        set_attributes(attr, r))
+        status = r->primitive == REORDER
+                     ? dnnl_reorder_primitive_desc_create(&desc, l.src, engine, l.dst, engine, attr)
+                     : (r->primitive == SUM ? create_sum : create)(&desc, engine, r, l, attr);
+    dnnl_primitive_attr_destroy(attr);
+    for (int i = 0; i < 4; i++)
+        free_layout(&own[i]);
+    return status == dnnl_success ? desc : NULL;
+}
+
+dnnl_status_t onednn_memory(dnnl_engine_t engine, const struct shape *shape, dnnl_memory_t *memory)
+{
+    dnnl_memory_desc_t own = {0};
+    const dnnl_status_t status =
+        dnnl_memory_create(memory, open_layout(shape, &own), engine, DNNL_MEMORY_NONE);
+    free_layout(&own);
+    return status;
+}
+
+bool layout_equals(layout actual, const struct shape *shape)
+{
+    dnnl_memory_desc_t own = {0};
+    layout other = open_layout(shape, &own);
+    const bool equal = other && dnnl_memory_desc_equal(actual, other);
+    free_layout(&own);
+    return equal;
+}
+
+uint64_t layout_hash(layout actual)
+{
+    const struct blocking b = blocking_of(actual);
+    const size_t axes = (size_t)b.rank * sizeof(dnnl_dim_t),
+                 blocks = (size_t)b.blocks * sizeof(dnnl_dim_t);
+    const uint64_t outer = hash_bytes(hash_bytes(dnnl_memory_desc_get_size(actual), b.dims, axes),
+                                      b.strides, b.strides ? axes : 0);
+    return hash_bytes(hash_bytes(outer, b.block_sizes, blocks), b.block_axes, blocks);
+}
+
+const char *implementation_of(const_dnnl_primitive_desc_t desc)
+{
+    const char *name = "";
+    dnnl_primitive_desc_query(desc, dnnl_query_impl_info_str, 0, (void *)&name);
+    return name;
+}

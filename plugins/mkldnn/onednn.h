@@ -1,0 +1,86 @@
+/* One interface to oneDNN 2.6 and 3.x. Only onednn.c knows which of them it is built on. */
+#ifndef MKLDNN_ONEDNN_H
+#define MKLDNN_ONEDNN_H
+
+#include <dnnl.h>
+#include <stdbool.h>
+
+/* oneDNN's own descriptor of memory, which belongs to some primitive. */
+#if DNNL_VERSION_MAJOR >= 3
+typedef const_dnnl_memory_desc_t layout;
+#define REORDER_SCALES_ARG (DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC)
+#else
+typedef const dnnl_memory_desc_t *layout;
+#define REORDER_SCALES_ARG DNNL_ARG_ATTR_OUTPUT_SCALES
+#endif
+
+/* A tensor, by `known` if that is set, else by `tag` if that is, else by `strides`. A rank of 0
+ * means none. */
+struct shape {
+    layout known;
+    int rank;
+    dnnl_data_type_t type;
+    dnnl_format_tag_t tag;
+    dnnl_dims_t dims, strides;
+};
+
+struct function {
+    dnnl_alg_kind_t algorithm; /* 0: none. */
+    float alpha, beta;
+};
+
+enum primitive {
+    CONV,
+    DECONV,
+    CONV_DATA,
+    CONV_FILTER,
+    POOL,
+    POOL_GRAD,
+    LRN,
+    LRN_GRAD,
+    ELTWISE,
+    ELTWISE_GRAD,
+    SUM,
+    REORDER
+};
+
+/* A gradient's tensors have the shapes of the forward ones. */
+struct request {
+    enum primitive primitive;
+    struct function function;
+    bool training;
+    struct shape src, weights, bias, dst;
+    dnnl_dims_t strides, gaps, kernel, before, after;
+    dnnl_dim_t count;                    /* LRN's window, or a sum's inputs. */
+    float k;                             /* LRN's. */
+    const float *scales;                 /* A sum's. */
+    const_dnnl_primitive_desc_t forward; /* For a gradient other than a convolution's. */
+
+    /* Post-ops, in this order. */
+    bool adds_dst;
+    float dst_weight;
+    struct function then[2];
+
+    /* Which values come as arguments. */
+    bool src_zero_point, dst_zero_point, scaled;
+    int scale_mask;
+};
+
+/* For the caller to destroy; NULL if oneDNN has nothing for it. It needs a scratchpad argument,
+ * since with oneDNN's own, a primitive crashes on any thread but the one that made it. */
+dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request *request);
+dnnl_status_t onednn_memory(dnnl_engine_t engine, const struct shape *shape, dnnl_memory_t *memory);
+
+bool layout_equals(layout actual, const struct shape *shape);
+/* Of everything that says where an element is. */
+uint64_t layout_hash(layout actual);
+
+static inline layout layout_of(const_dnnl_primitive_desc_t desc, int argument)
+{
+    return dnnl_primitive_desc_query_md(desc, dnnl_query_exec_arg_md, argument);
+}
+
+const char *implementation_of(const_dnnl_primitive_desc_t desc);
+uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
+
+#endif

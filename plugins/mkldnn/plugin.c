@@ -1,0 +1,52 @@
+/* Convolutions and the operators around them, on oneDNN. */
+#include "kernels.h"
+
+#include <stdio.h>
+
+static const struct {
+    const opd_kernel *kernel;
+    const char *ops[4];
+} entries[] = {{&conv_kernel, {"conv2d", "conv3d"}},
+               {&int8_kernel, {"conv2d", "conv3d"}},
+               {&deconv_kernel, {"conv2d_transpose", "conv3d_transpose"}},
+               {&conv_grad_kernel, {"conv2d_grad", "conv3d_grad"}},
+               {&pool_kernel, {"pool2d", "pool3d", "pool2d_grad", "pool3d_grad"}},
+               {&lrn_kernel, {"lrn", "lrn_grad"}},
+               {&activation_kernel, {"activation", "activation_grad"}},
+               {&sum_kernel, {"sum"}},
+               {&reorder_kernel, {"reorder"}}};
+
+static const opd_attr *const options[] = {
+    [EXACT_INT8] =
+        &(const opd_attr){
+            sizeof(opd_attr), "exact_int8", OPD_ATTR_BOOL, .preset = "true",
+            .help = "false is faster without VNNI, and wrong for weights outside [-64, 64]"},
+    NULL};
+
+static opd_status start(opd_backend *self)
+{
+    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++)
+        for (int j = 0; j < 4 && entries[i].ops[j]; j++) {
+            opd_kernel kernel = *entries[i].kernel;
+            kernel.op = entries[i].ops[j];
+            TRY(self->host->add_kernel(self, &kernel));
+        }
+    const dnnl_version_t *version = dnnl_version();
+    snprintf(self->detail, sizeof self->detail, "oneDNN %d.%d.%d", version->major, version->minor,
+             version->patch);
+    if (version->cpu_runtime != DNNL_RUNTIME_OMP && version->cpu_runtime != DNNL_RUNTIME_SEQ)
+        return self->host->fail(OPD_DEVICE_FAILURE,
+                                "%s was built for another thread pool than OpenMP's", self->detail);
+    dnnl_engine_t engine = NULL;
+    if (dnnl_engine_create(&engine, dnnl_cpu, 0) != dnnl_success)
+        return self->host->fail(OPD_DEVICE_FAILURE, "oneDNN has no CPU engine");
+    self->state = engine;
+    return OPD_OK;
+}
+
+static void stop(opd_backend *self)
+{
+    dnnl_engine_destroy(self->state);
+}
+
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .stop = stop, .options = options);

@@ -1,0 +1,70 @@
+/* What the kernels' queries have in common. */
+#include "kernels.h"
+
+#include <string.h>
+
+bool is_fast(const_dnnl_primitive_desc_t desc)
+{
+    return desc && !strstr(implementation_of(desc), "ref");
+}
+
+opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc)
+{
+    if (!desc)
+        return setup->host->fail(OPD_DECLINED, "oneDNN has no implementation for it");
+    if (!is_fast(desc))
+        setup->reluctance = "oneDNN has only its reference code for it";
+    dnnl_primitive_desc_destroy(desc);
+    return OPD_OK;
+}
+
+opd_status check_sizes(const opd_setup *setup)
+{
+    for (int i = 0; i < setup->input_count + setup->output_count; i++) {
+        const opd_desc *desc =
+            i < setup->input_count ? setup->inputs[i] : setup->outputs[i - setup->input_count];
+        if (desc && (size_t)element_count(desc) * element_bytes(desc->dtype) > INT32_MAX)
+            return setup->host->fail(OPD_DECLINED,
+                                     "oneDNN's 32-bit offsets may overflow in a tensor of 2 GB");
+    }
+    return OPD_OK;
+}
+
+opd_status check_window(const opd_setup *setup, const struct request *r)
+{
+    enum { LARGEST = 1024 };
+    for (int i = 0; i < OPD_AXES; i++)
+        if (max64(max64(r->strides[i], r->gaps[i]), max64(r->before[i], r->after[i])) > LARGEST)
+            return setup->host->fail(
+                OPD_DECLINED,
+                "oneDNN's 32-bit offsets may overflow with a stride, dilation or padding over %d",
+                LARGEST);
+    return check_sizes(setup);
+}
+
+static dnnl_primitive_desc_t
+describe_like(opd_setup *setup, int count, const opd_desc *model,
+              dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup))
+{
+    for (int i = 0; i < count; i++)
+        set_form_like(setup->inputs[i], model);
+    set_form_like(setup->outputs[0], model);
+    return describe_main(setup);
+}
+
+opd_status choose_form(opd_setup *setup, int count,
+                       dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup))
+{
+    opd_desc given = *setup->inputs[setup->inputs[0] ? 0 : 1], other = given;
+    if (!is_native(&given))
+        set_form(&given,
+                 given.layout == OPD_ANY || given.strides[1] == 1 ? CHANNELS_LAST : CHANNELS_FIRST);
+    dnnl_primitive_desc_t desc = describe_like(setup, count, &given, describe_main);
+    for (enum form form = 0; !is_fast(desc) && form <= FORMS; form++) {
+        if (form < FORMS && !set_form(&other, form))
+            continue;
+        dnnl_primitive_desc_destroy(desc);
+        desc = describe_like(setup, count, form < FORMS ? &other : &given, describe_main);
+    }
+    return judge(setup, desc);
+}

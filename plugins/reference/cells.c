@@ -1,0 +1,62 @@
+/* Images and filters one element at a time, and the windows that join them. */
+#include "reference.h"
+
+double read_cell(const opd_call *call, int slot, struct cell cell)
+{
+    const opd_desc *desc = call->setup->inputs[slot];
+    return element_load(desc->dtype, call->inputs[slot],
+                        image_offset(desc, cell.outer, cell.channel, cell.at));
+}
+
+struct writing {
+    const opd_call *call;
+    int output;
+    double (*value)(const opd_call *call, struct cell cell);
+};
+
+static void write_plane(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct writing *w = arg;
+    const opd_desc *desc = w->call->setup->outputs[w->output];
+    const int64_t sizes[OPD_AXES] = {desc->rank == 5 ? desc->dims[2] : 1,
+                                     desc->dims[desc->rank - 2], desc->dims[desc->rank - 1]};
+    struct cell cell = {.outer = index / desc->dims[1], .channel = index % desc->dims[1]};
+    for (int64_t i = 0; i < volume(sizes); i++) {
+        unravel(i, sizes, cell.at);
+        element_store(desc->dtype, w->call->outputs[w->output],
+                      image_offset(desc, cell.outer, cell.channel, cell.at),
+                      w->value(w->call, cell));
+    }
+}
+
+void write_cells(const opd_call *call, int output,
+                 double (*value)(const opd_call *call, struct cell cell))
+{
+    const opd_desc *desc = call->setup->outputs[output];
+    call->host->parallel_for(call, desc->dims[0] * desc->dims[1], write_plane,
+                             &(struct writing){call, output, value});
+}
+
+bool window_source(struct window w, const int64_t *out, int64_t tap, int64_t *in)
+{
+    bool inside = true;
+    for (int a = OPD_AXES - 1; a >= 0; a--) {
+        in[a] =
+            out[a] * w.stride[a] + take_digit(&tap, w.kernel[a]) * w.dilation[a] - w.pad_before[a];
+        inside &= in[a] >= 0 && in[a] < w.in[a];
+    }
+    return inside;
+}
+
+bool window_target(struct window w, const int64_t *in, int64_t tap, int64_t *out)
+{
+    bool found = true;
+    for (int a = OPD_AXES - 1; a >= 0; a--) {
+        const int64_t start =
+            in[a] + w.pad_before[a] - take_digit(&tap, w.kernel[a]) * w.dilation[a];
+        out[a] = start / w.stride[a];
+        found &= start >= 0 && start % w.stride[a] == 0 && out[a] < w.out[a];
+    }
+    return found;
+}

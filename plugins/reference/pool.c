@@ -1,0 +1,82 @@
+/* Pooling and its gradient. */
+#include "reference.h"
+
+#include <math.h>
+
+/* The first tap that holds the window's maximum, or a NaN; -1 if all of them are padding. */
+static int64_t find_maximum(const opd_call *call, struct cell y, double *maximum)
+{
+    const opd_pool_params *p = call->params;
+    struct cell x = y;
+    int64_t best = -1;
+    *maximum = -INFINITY;
+    for (int64_t tap = 0; tap < volume(p->kernel) && !isnan(*maximum); tap++)
+        if (window_source(WINDOW_OF(p), y.at, tap, x.at) &&
+            (best < 0 || !(read_cell(call, 0, x) <= *maximum))) {
+            *maximum = read_cell(call, 0, x);
+            best = tap;
+        }
+    return best;
+}
+
+/* What overhangs the padding never counts. An empty window's average is 0. */
+static double divisor(const opd_call *call, const int64_t *out)
+{
+    const opd_pool_params *p = call->params;
+    const bool counts_pad = call->setup->features & OPD_FEATURE_COUNT_PAD;
+    double count = 1;
+    for (int a = 0; a < OPD_AXES; a++) {
+        const int64_t start = out[a] * p->stride[a] - (counts_pad ? 0 : p->pad_before[a]);
+        const int64_t size = p->in[a] + (counts_pad ? p->pad_before[a] + p->pad_after[a] : 0);
+        count *= (double)range_size(range_inside(start, p->dilation[a], p->kernel[a], size));
+    }
+    return fmax(count, 1);
+}
+
+static double maximum_at(const opd_call *call, struct cell y)
+{
+    double maximum = 0;
+    find_maximum(call, y, &maximum);
+    return maximum;
+}
+
+/* Padding is real zero, which in u8 and s8 is stored as the zero point. */
+static double average_at(const opd_call *call, struct cell y)
+{
+    const opd_pool_params *p = call->params;
+    const double zero = zero_point_of(call->setup->inputs[0], 0);
+    struct cell x = y;
+    double sum = 0;
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
+        if (window_source(WINDOW_OF(p), y.at, tap, x.at))
+            sum += read_cell(call, 0, x) - zero;
+    return sum / divisor(call, y.at) + zero;
+}
+
+opd_status reference_pool(const opd_call *call)
+{
+    write_cells(call, 0, call->setup->features & OPD_FEATURE_MAX ? maximum_at : average_at);
+    return OPD_OK;
+}
+
+static double input_grad_at(const opd_call *call, struct cell x)
+{
+    const opd_pool_params *p = call->params;
+    struct cell y = x;
+    double sum = 0, maximum = 0;
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++) {
+        if (!window_target(WINDOW_OF(p), x.at, tap, y.at))
+            continue;
+        if (call->setup->features & OPD_FEATURE_AVERAGE)
+            sum += read_cell(call, OPD_GRAD_OUTPUT_GRAD, y) / divisor(call, y.at);
+        else if (find_maximum(call, y, &maximum) == tap)
+            sum += read_cell(call, OPD_GRAD_OUTPUT_GRAD, y);
+    }
+    return sum;
+}
+
+opd_status reference_pool_grad(const opd_call *call)
+{
+    write_cells(call, 0, input_grad_at);
+    return OPD_OK;
+}

@@ -1,0 +1,213 @@
+/* Gradients against what defines them, and not against other gradient code. */
+#include "../support/others.h"
+
+#include <math.h>
+
+static opd_context *context;
+
+static void open_default(void)
+{
+    context = open_context("");
+}
+
+static void close_default(void)
+{
+    opd_context_destroy(context);
+}
+
+TestSuite(gradients, .init = open_default, .fini = close_default);
+
+/* A loss: the sum of some outputs of a job, each weighted by a tensor. */
+struct loss {
+    const struct job *job;
+    const char *backend;
+    struct {
+        const char *slot;
+        const struct tensor *weights; /* NULL counts as 0. */
+    } terms[2];
+};
+
+static double loss_at(const struct loss *loss, struct tensor *variable, const struct tensor *start,
+                      const struct tensor *direction, double step)
+{
+    for (int64_t i = 0; i < variable->count; i++)
+        put(variable, i, get(start, i) + step * get(direction, i));
+    job_run(context, loss->job, loss->backend);
+    double sum = 0;
+    for (int i = 0; i < 2; i++)
+        sum += loss->terms[i].weights
+                   ? dot(job_get(loss->job, loss->terms[i].slot), loss->terms[i].weights)
+                   : 0;
+    return sum;
+}
+
+/* By central differences along a random direction. */
+static void assert_slope(const struct loss *loss, const char *slot, const struct tensor *gradient)
+{
+    const double step = 1e-7;
+    struct tensor *variable = job_get(loss->job, slot);
+    if (!gradient)
+        return;
+    const struct tensor *start = tensor_clone(variable),
+                        *direction = tensor_random(&variable->desc);
+    const double rise = loss_at(loss, variable, start, direction, step) -
+                        loss_at(loss, variable, start, direction, -step);
+    loss_at(loss, variable, start, direction, 0);
+    const double expected = rise / (2 * step), actual = dot(gradient, direction);
+    cr_assert_leq(fabs(actual - expected), 1e-6 * (1 + sqrt(dot(gradient, gradient))),
+                  "%s on %s: %.10g, not %.10g: %s", slot, loss->backend, actual, expected,
+                  job_text(loss->job));
+}
+
+static void check_gradient(const struct job *forward, const char *backend)
+{
+    job_run(context, forward, backend);
+    const struct job backward = job_gradient(forward);
+    job_run(context, &backward, backend);
+    const struct loss loss = {forward, backend, {{"output", job_get(&backward, "output_grad")}}};
+    assert_slope(&loss, "input", job_get(&backward, "input_grad"));
+    assert_slope(&loss, "filter", job_get(&backward, "filter_grad"));
+    assert_slope(&loss, "bias", job_get(&backward, "bias_grad"));
+    assert_slope(&loss, "residual", job_get(&backward, "residual_grad"));
+    tensors_release();
+}
+
+static struct conv small_conv(int i)
+{
+    struct conv conv = conv_random(i % 3 ? 2 : 3);
+    conv.group_in = between(1, 3);
+    conv.group_out = between(1, 3);
+    return conv;
+}
+
+Test(gradients, of_convolutions_match_finite_differences)
+{
+    for (int i = 0; i < 240; i++) {
+        const struct conv conv = small_conv(i);
+        const bool transposed = one_in(2);
+        struct job job =
+            (transposed ? conv_transposed_job : conv_job)(&conv, OPD_F64, layout_random());
+        const opd_desc *output = &job_get(&job, "output")->desc;
+        job_set(&job, "bias", INPUT,
+                tensor_random(OPD_DESC(OPD_F64, OPD_ROW_MAJOR, output->dims[1])));
+        job_set(&job, "residual", INPUT, tensor_random(output));
+        job_attr(&job, "residual_weight=-1.5 %s", one_in(2) ? activations[between(0, 3)] : "");
+        if (!transposed && conv.group_in == 1 && one_in(2))
+            job_attr(&job, "relu_before=true");
+        check_gradient(&job, i % 2 ? "gemm_cpu" : "reference");
+    }
+}
+
+Test(gradients, hold_where_the_output_padding_is_a_whole_stride)
+{
+    for (int i = 0; i < 4; i++) {
+        const struct job job = {
+            "conv2d_transpose",
+            "strides=1,2 dilations=3,4 output_padding=2,3 paddings=1,0",
+            {{"input", tensor_random(OPD_DESC(OPD_F64, i / 2 ? OPD_NHWC : OPD_NCHW, 2, 2, 3, 4)),
+              INPUT},
+             {"filter", tensor_random(OPD_DESC(OPD_F64, OPD_NCHW, 2, 3, 2, 2)), INPUT},
+             {"output", tensor_new(OPD_DESC(OPD_F64, OPD_NCHW, 2, 3, 6, 14)), OUTPUT}}};
+        check_gradient(&job, i % 2 ? "gemm_cpu" : "reference");
+    }
+}
+
+Test(gradients, of_pooling_lrn_and_activations_match_finite_differences)
+{
+    for (int i = 0; i < 120; i++) {
+        struct job job = pool_random(2 + i % 2, OPD_F64, layout_random());
+        job_run(context, &job, "reference");
+        if (isfinite(
+                dot(job_get(&job, "output"), job_get(&job, "output")))) /* No window is empty. */
+            check_gradient(&job, "reference");
+        job = lrn_random(OPD_F64, layout_random());
+        check_gradient(&job, "reference");
+
+        struct tensor *input = tensor_new(OPD_DESC(OPD_F64, OPD_ROW_MAJOR, 50));
+        for (int e = 0; e < 50; e++)
+            put(input, e, uniform(-8, 8));
+        job = (struct job){"activation",
+                           "",
+                           {{"input", input, INPUT}, {"output", tensor_new(&input->desc), OUTPUT}}};
+        job_attr(&job, "%s", activations[i % COUNT(activations)]);
+        check_gradient(&job, "reference");
+    }
+}
+
+Test(gradients, double_ones_match_finite_differences_in_every_combination)
+{
+    for (unsigned i = 0; i < 28 * 6; i++, tensors_release()) {
+        const char *backend = i / 28 % 2 ? "gemm_cpu" : "reference";
+        const struct conv conv = small_conv((int)between(0, 2));
+        struct job second = conv_grad_grad_job(&conv, OPD_F64, 4 + i % 28);
+        if (conv.group_in == 1 && one_in(2))
+            job_attr(&second, "relu_before=true");
+        job_run(context, &second, backend);
+
+        struct job first = {
+            conv.axes == 2 ? "conv2d_grad" : "conv3d_grad",
+            "",
+            {second.operands[0],
+             second.operands[1],
+             second.operands[2],
+             {"input_grad", tensor_new(&job_get(&second, "input")->desc), OUTPUT},
+             {"filter_grad", tensor_new(&job_get(&second, "filter")->desc), OUTPUT}}};
+        memcpy(first.attrs, second.attrs, sizeof first.attrs);
+        const struct loss loss = {&first,
+                                  backend,
+                                  {{"input_grad", job_get(&second, "input_grad_grad")},
+                                   {"filter_grad", job_get(&second, "filter_grad_grad")}}};
+        assert_slope(&loss, "output_grad", job_get(&second, "output_grad_grad"));
+        assert_slope(&loss, "input", job_get(&second, "input_grad"));
+        assert_slope(&loss, "filter", job_get(&second, "filter_grad"));
+    }
+}
+
+/* <conv(x, w), dy> = <x, dx> = <w, dw> */
+Test(gradients, are_the_adjoints_of_the_convolution)
+{
+    static const char *const backends[] = {"reference", "gemm_cpu", "mkldnn", "depthwise_simd"};
+    for (int i = 0; i < 240; i++, tensors_release()) {
+        const char *backend = backends[i % 4];
+        const opd_dtype dtype = i % 4 < 2 ? OPD_F64 : OPD_F32;
+        const struct conv conv = i % 4 == 3 ? conv_random_depthwise() : conv_random(2 + one_in(3));
+        const struct job forward = (i % 4 < 3 && one_in(3) ? conv_transposed_job : conv_job)(
+            &conv, dtype, layout_random());
+        const struct job backward = job_gradient(&forward);
+        job_run(context, &forward, backend);
+        job_run(context, &backward, backend);
+        const struct tensor *y = job_get(&forward, "output"),
+                            *dy = job_get(&backward, "output_grad");
+        const double product = dot(y, dy), bound = tolerance_of(dtype) * (1 + sqrt(dot(y, y)));
+        cr_assert_leq(
+            fabs(dot(job_get(&forward, "input"), job_get(&backward, "input_grad")) - product),
+            bound, "%s: %s", backend, job_text(&forward));
+        cr_assert_leq(
+            fabs(dot(job_get(&forward, "filter"), job_get(&backward, "filter_grad")) - product),
+            bound, "%s: %s", backend, job_text(&forward));
+    }
+}
+
+/* Every backend, reference too, has accumulate from the same plans, so this needs another judge. */
+Test(gradients, accumulate_adds_to_what_the_outputs_hold)
+{
+    static const char *const backends[] = {"reference", "gemm_cpu", "mkldnn", "depthwise_simd"};
+    for (int i = 0; i < 160; i++, tensors_release()) {
+        const struct conv conv = conv_random_depthwise();
+        struct job job = i / 4 % 2 ? conv_grad_grad_job(&conv, OPD_F32, (unsigned)between(4, 31))
+                                   : conv_random_gradient(&conv, OPD_F32, i % 4 < 3 && one_in(3));
+        job_attr(&job, "accumulate=false");
+        job_run(context, &job, "reference");
+        struct job twice = job;
+        for (struct operand *o = twice.operands; o->slot; o++)
+            o->tensor = o->role == OUTPUT ? tensor_clone(o->tensor) : o->tensor;
+        job_attr(&twice, "accumulate=true");
+        job_run(context, &twice, backends[i % 4]);
+        for (const struct operand *o = job.operands; o->slot; o++) {
+            for (int64_t e = 0; o->role == OUTPUT && e < o->tensor->count; e++)
+                put(o->tensor, e, 2 * get(o->tensor, e));
+            cr_assert_leq(relative_error(job_get(&twice, o->slot), o->tensor), 2e-5, "%s on %s: %s",
+                          o->slot, backends[i % 4], job_text(&twice));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+#include "others.h"
+
+#include <math.h>
+
+static int64_t pooled_size(const struct axis *a, bool ceil_mode)
+{
+    const int64_t whole = axis_out(a),
+                  covered = (whole - 1) * a->stride + (a->kernel - 1) * a->dilation + 1;
+    const int64_t out = whole + (ceil_mode && covered < a->before + a->in + a->after);
+    return out - (ceil_mode && (out - 1) * a->stride >= a->before + a->in);
+}
+
+struct job pool_random(int axes, opd_dtype dtype, opd_layout layout)
+{
+    const bool ceil_mode = one_in(3), global = one_in(10);
+    struct axis axis[3] = {0};
+    opd_desc input = {sizeof input, dtype, layout, axes + 2,
+                      .dims = {between(1, 2), between(1, 20)}},
+             output = input;
+    for (int i = 0; i < axes; i++) {
+        axis[i] = axis_random(axes == 2 ? 12 : 6, 4);
+        axis[i].before = between(0, axis[i].kernel - 1);
+        axis[i].after = one_in(2) ? axis[i].before : between(0, axis[i].kernel - 1);
+        axis[i].dilation = one_in(2) ? 1 : axis[i].dilation;
+        axis[i].in += axis_out(&axis[i]) ? 0 : axis[i].kernel * axis[i].dilation;
+        input.dims[2 + i] = axis[i].in;
+        output.dims[2 + i] = global ? 1 : pooled_size(&axis[i], ceil_mode);
+    }
+    struct job job = {
+        axes == 2 ? "pool2d" : "pool3d",
+        "",
+        {{"input", tensor_random(&input), INPUT}, {"output", tensor_new(&output), OUTPUT}}};
+    job_attr(&job, "mode=%s global=%d ceil_mode=%d count_include_pad=%d", one_in(2) ? "max" : "avg",
+             global, ceil_mode, one_in(2));
+    job_attr(&job, axes == 2 ? "kernel=%ld,%ld" : "kernel=%ld,%ld,%ld", (long)axis[0].kernel,
+             (long)axis[1].kernel, (long)axis[2].kernel);
+    job_window(&job, axis, axes);
+    return job;
+}
+
+struct job lrn_random(opd_dtype dtype, opd_layout layout)
+{
+    opd_desc *desc =
+        OPD_DESC(dtype, layout, between(1, 2), one_in(2) ? 8 * between(1, 4) : between(1, 20),
+                 between(1, 7), between(1, 7), 2);
+    desc->rank = one_in(4) ? (int)between(2, 5) : 4;
+    struct job job = {
+        "lrn", "", {{"input", tensor_random(desc), INPUT}, {"output", tensor_new(desc), OUTPUT}}};
+    job_attr(&job, "size=%d alpha=%g beta=%g k=%g", one_in(2) ? 5 : (int)between(1, 7),
+             uniform(0.5, 3), one_in(3) ? uniform(0.3, 1.5) : 0.75, uniform(1, 2));
+    return job;
+}
+
+void job_add_state(opd_context *context, struct job *job)
+{
+    opd_op *op = NULL;
+    opd_plan *plan = NULL;
+    assert_ok(
+        job_op(context, job, NULL, &op) ||
+        opd_op_set_tensor(op, "state", &(opd_desc){sizeof(opd_desc), .rank = OPD_INFER_RANK}) ||
+        opd_plan_create(op, &plan));
+    job_set(job, "state", OUTPUT, tensor_new(opd_plan_tensor(plan, "state")));
+    opd_plan_destroy(plan);
+    opd_op_destroy(op);
+}
+
+struct tensor *quantized(struct tensor *tensor, int64_t count, double scale, int32_t zero_point)
+{
+    struct tensor *scales = tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, count), scale);
+    for (int64_t i = 1; i < count; i++)
+        put(scales, i, scale * uniform(0.5, 1.5));
+    tensor->desc.quant_count = count;
+    tensor->desc.scales = scales->data;
+    tensor->desc.zero_points =
+        tensor_full(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, count), zero_point)->data;
+    return tensor;
+}
+
+static struct tensor *random_bytes(opd_desc desc, int64_t count, double scale,
+                                   int zero_point_one_in)
+{
+    const int low = desc.dtype == OPD_S8 ? INT8_MIN : 0;
+    return quantized(tensor_random(&desc), count, scale,
+                     one_in(zero_point_one_in) ? (int32_t)between(low, low + 255) : 0);
+}
+
+struct job int8_random(const struct conv *conv)
+{
+    static const opd_dtype types[] = {OPD_U8, OPD_S8, OPD_F32, OPD_S32};
+    const opd_layout layout = layout_random();
+    struct job job = conv_job(conv, OPD_F32, layout);
+    const opd_desc filter = conv_filter(conv, one_in(5) ? OPD_U8 : OPD_S8, OPD_ROW_MAJOR);
+    const opd_desc output = conv_output(conv, PICK(types), layout);
+    const double spread = sqrt((double)(job_get(&job, "filter")->count) / (double)filter.dims[0]);
+    job_set(&job, "input", INPUT,
+            random_bytes(conv_input(conv, types[between(0, 1)], layout), 1, 0.01, 2));
+    job_set(&job, "filter", one_in(2) ? CONSTANT : INPUT,
+            random_bytes(filter, one_in(2) ? 1 : filter.dims[0], 0.02 / spread, 5));
+    struct tensor *result =
+        job_set(&job, "output", OUTPUT,
+                output.dtype == OPD_U8 || output.dtype == OPD_S8 ? random_bytes(output, 1, 0.05, 2)
+                                                                 : tensor_random(&output));
+    if (one_in(2))
+        job_set(&job, "bias", CONSTANT,
+                tensor_random(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, filter.dims[0])));
+    if (output.dtype != OPD_S32 && one_in(3)) {
+        job_set(&job, "residual", INPUT,
+                one_in(2)
+                    ? result
+                    : random_bytes(conv_output(conv, types[between(0, 1)], layout), 1, 0.03, 2));
+        job_attr(&job, "residual_weight=0.75");
+    }
+    if (output.dtype != OPD_S32 && one_in(2))
+        job_attr(&job, "%s", PICK(activations));
+    return job;
+}
+
+double int8_tolerance(const struct job *job)
+{
+    const opd_dtype dtype = job_get(job, "output")->desc.dtype;
+    return dtype == OPD_S32 ? 0 : dtype == OPD_F32 ? 2e-5 : 1;
+}
