@@ -2,25 +2,44 @@
  * and adds into partial sums of its own, laid out [tap][channel]. Those of the same channels are
  * then added in order, and transposed into the output. */
 #include "../common/transpose.h"
+#include "grid.h"
 #include "passes.h"
 #include "stage.h"
 #include "taps.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#define ENV(n, d) (getenv(n) ? atol(getenv(n)) : (d))
 
-enum { MOST_COLUMNS = 128 };
+enum {
+    /* The kernels pass over a block once for each vector, so its lines have to stay in the
+     * first-level cache. Larger filters do more for each line, and gain more from long rows. */
+    BLOCK_PIXELS = 60,
+    SMALL_FILTER_COLUMNS = 32,
+    MOST_COLUMNS = 64,
+    /* From this many floats, shorter blocks keep the prefetches nearer to the order of memory. */
+    DISTANT_FLOATS = 1 << 20,
+    /* From this many channels a thread, merging partial sums costs more than sharing pixels. */
+    OWN_CHANNELS = 192,
+};
+
+/* Some neighbouring columns of the filter. */
+struct tap_group {
+    struct range taps;
+    int fresh, tallest;
+    tap_kernel *kernels[MOST_TAP_ROWS]; /* By rows less one. */
+};
 
 struct filter {
+    struct axis across;
+    int64_t group_count;
+    struct tap_group *groups;
     const struct tap_kernels *kernels;
     const struct stager *stager;
-    bool stages_input, stages_gradient, prefetches;
+    bool stages_input, stages_gradient;
     int64_t channel_parts, row_parts;
     int64_t room; /* For one tap's partial sums. */
-    int64_t block_rows, column_parts, block_channels;
+    int64_t block_rows, column_parts;
     size_t staged_input_bytes;
 };
 
@@ -36,6 +55,40 @@ static int64_t reach(const opd_conv_params *p, int a, int64_t outputs)
     return (outputs - 1) * p->stride[a] + (p->kernel[a] - 1) * p->dilation[a] + 1;
 }
 
+static void choose_kernels(struct filter *f)
+{
+    for (int64_t i = 0; i < f->group_count; i++) {
+        struct tap_group *g = &f->groups[i];
+        g->taps = split_evenly(f->across.taps, f->group_count, i);
+        const int columns = (int)range_size(g->taps);
+        g->fresh = f->across.stride <= 2 ? (int)min64(f->across.stride, columns) : columns;
+        for (int rows = 1; rows <= MOST_TAP_ROWS; rows++) {
+            g->kernels[rows - 1] = f->kernels->pick((struct tap_shape){rows, columns, g->fresh});
+            g->tallest = g->kernels[rows - 1] ? rows : g->tallest;
+        }
+    }
+}
+
+static void cut_up(struct filter *f, const opd_conv_params *p, int threads)
+{
+    const double products =
+        (double)(p->batch * p->out_channels * volume(p->out)) * (double)volume(p->kernel);
+    const int64_t busy = useful_threads(products, threads), rows = p->batch * p->out[OPD_H];
+    const bool by_channels = p->out_channels >= busy * (rows < busy ? LINE_FLOATS : OWN_CHANNELS);
+    f->channel_parts = by_channels ? busy : 1;
+    f->row_parts = by_channels ? 1 : min64(busy, rows);
+    /* An odd number of lines, so that the taps' sums do not crowd into a few of the cache's sets.
+     */
+    f->room =
+        (ceil_div(p->out_channels / LINE_FLOATS, f->channel_parts) + 1) * LINE_FLOATS | LINE_FLOATS;
+
+    const bool distant = p->batch * p->in_channels * volume(p->in) > DISTANT_FLOATS;
+    f->column_parts =
+        ceil_div(p->out[OPD_W], p->kernel[OPD_W] <= 3 ? SMALL_FILTER_COLUMNS : MOST_COLUMNS);
+    f->block_rows = clamp64(BLOCK_PIXELS / (1 + distant) / ceil_div(p->out[OPD_W], f->column_parts),
+                            1, p->out[OPD_H]);
+}
+
 opd_status filter_prepare(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
@@ -43,21 +96,18 @@ opd_status filter_prepare(opd_setup *setup)
     if (!f)
         return OPD_OUT_OF_MEMORY;
     f->kernels = ISA_PICK(tap_kernels, setup->backend->isa);
+    f->across = axis_of(p, OPD_W);
+    f->group_count = ceil_div(f->across.taps, MOST_TAP_COLUMNS);
+    f->groups = setup->host->plan_allocate(setup, (size_t)f->group_count * sizeof *f->groups);
+    if (!f->groups)
+        return OPD_OUT_OF_MEMORY;
+    choose_kernels(f);
     f->stager = ISA_PICK(stager, setup->backend->isa);
     f->stages_gradient = p->out_channels < f->kernels->lanes;
     f->stages_input = f->stages_gradient || p->out_channels > p->in_channels || p->relu_before;
 
-    const double products =
-        (double)(p->batch * p->out_channels * volume(p->out)) * (double)volume(p->kernel);
-    const int64_t busy = useful_threads(products, setup->backend->threads);
-    f->channel_parts = p->out_channels >= busy * ENV("CP", 192) ? busy : 1;
-    f->row_parts = min64(busy / f->channel_parts, p->batch * p->out[OPD_H]);
-    f->room =
-        (ceil_div(p->out_channels / LINE_FLOATS, f->channel_parts) + 1) * LINE_FLOATS | LINE_FLOATS;
-    f->column_parts = ceil_div(p->out[OPD_W], ENV("BC", 128));
+    cut_up(f, p, setup->backend->threads);
     const int64_t columns = ceil_div(p->out[OPD_W], f->column_parts);
-    f->block_rows = clamp64(ENV("BP", 100) / columns, 1, p->out[OPD_H]);
-    f->prefetches = ENV("PF", 0);
     setup->scratch_bytes =
         (size_t)(f->channel_parts * f->row_parts * volume(p->kernel) * f->room) * sizeof(float);
     const size_t pixel_bytes = (size_t)f->room * sizeof(float);
@@ -151,57 +201,69 @@ static void run_kernel(const struct task *t, tap_kernel *kernel, struct tap_bloc
     kernel(&b);
 }
 
-/* The block's sums for some columns of the filter. Rows whose taps are alike go together. */
-static void add_tap_columns(const struct task *t, struct range taps, bool first)
+/* Which steps of a row have what. `left` is the first step's first column, and `real` has room. */
+static void mark_steps(struct tap_block *b, const struct task *t, const struct tap_group *g,
+                       int64_t left, int64_t outputs, uint8_t *real)
+{
+    const struct axis *axis = &t->f->across;
+    const int64_t step = axis->stride * axis->in_step, width = t->p->in[OPD_W];
+    const int64_t window =
+        tap_window((struct tap_shape){.columns = (int)range_size(g->taps), .fresh = g->fresh});
+    const int64_t steps = range_inside(left, step, outputs + window - 1, width).end;
+    struct range inner =
+        range_inside(left, step, min64(outputs, steps), width - (g->fresh - 1) * axis->in_step);
+    inner.end -= range_size(inner) % window;
+    b->real = real;
+    b->inner_begin = real + inner.begin;
+    b->inner_end = real + inner.end;
+    b->end = real + steps;
+    /* Columns past the last output's reach may not have been staged. */
+    const int64_t limit = min64(
+        width,
+        left + (axis_reach(axis, outputs) - axis->taps + range_size(g->taps) - 1) * axis->in_step +
+            1);
+    for (int64_t j = inner.begin ? 0 : inner.end; j < steps;
+         j = j + 1 == inner.begin ? inner.end : j + 1) {
+        const struct range inside = range_inside(left + j * step, axis->in_step, g->fresh, limit);
+        real[j] =
+            (uint8_t)(((1U << inside.end) - (1U << inside.begin)) | (j < outputs ? HAS_OUTPUT : 0));
+    }
+}
+
+/* The sums of a group of taps over one phase of the block's columns, from column `first`. Rows
+ * whose taps are alike go together. */
+static void add_phase(const struct task *t, const struct tap_group *g, int64_t first)
 {
     const opd_conv_params *p = t->p;
-    const int64_t width = range_size(taps), step = p->stride[OPD_W],
-                  tallest = min64(MOST_TAPS / width, MOST_TAP_ROWS);
+    const struct filter *f = t->f;
     const int64_t left =
-        t->columns.begin * step + taps.begin * p->dilation[OPD_W] - p->pad_before[OPD_W];
-    uint8_t real[MOST_COLUMNS];
+        first * p->stride[OPD_W] + g->taps.begin * p->dilation[OPD_W] - p->pad_before[OPD_W];
+    uint8_t real[MOST_COLUMNS + MOST_TAP_COLUMNS];
     struct tap_block b = {.tap_down = p->dilation[OPD_H] * t->input.down,
-                          .tap_across = p->dilation[OPD_W] * t->input.across,
+                          .tap_across = f->across.in_step * t->input.across,
                           .in_down = p->stride[OPD_H] * t->input.down,
-                          .in_across = step * t->input.across,
+                          .in_across = f->across.stride * f->across.in_step * t->input.across,
                           .gradient_down = t->gradient.down,
-                          .gradient_across = t->gradient.across,
-                          .columns = range_size(t->columns),
-                          .real = real,
-                          .sums_down = p->kernel[OPD_W] * t->f->room,
-                          .sums_across = t->f->room};
-    b.inner = range_inside(left, step, b.columns, p->in[OPD_W] - (width - 1) * p->dilation[OPD_W]);
-    for (int64_t x = b.inner.begin ? 0 : b.inner.end; x < b.columns;
-         x = x + 1 == b.inner.begin ? b.inner.end : x + 1) {
-        const struct range inside =
-            range_inside(left + x * step, p->dilation[OPD_W], width, p->in[OPD_W]);
-        real[x] = (uint8_t)((1U << inside.end) - (1U << inside.begin));
-    }
+                          .gradient_across = f->across.out_step * t->gradient.across,
+                          .sums_down = p->kernel[OPD_W] * f->room,
+                          .sums_across = f->room};
+    b.next_input = f->block_rows * b.in_down;
+    b.next_gradient = f->block_rows * b.gradient_down;
+    mark_steps(&b, t, g, left, ceil_div(t->columns.end - first, f->across.out_step), real);
 
-    const struct range whole =
-        range_inside(-p->pad_before[OPD_H], p->stride[OPD_H], t->rows.end,
-                     p->in[OPD_H] - (p->kernel[OPD_H] - 1) * p->dilation[OPD_H]);
+    const struct range whole = range_inside(-p->pad_before[OPD_H], p->stride[OPD_H], t->rows.end,
+                                            p->in[OPD_H] - reach(p, OPD_H, 1) + 1);
     for (int64_t y = t->rows.begin; y < t->rows.end; y += b.rows) {
         const struct range rows = real_taps(p, OPD_H, y);
+        const float *top = t->input.origin +
+                           (y * p->stride[OPD_H] - p->pad_before[OPD_H]) * t->input.down +
+                           left * t->input.across;
         b.rows = y >= whole.begin && y < whole.end ? whole.end - y : 1;
-        b.gradient =
-            t->gradient.origin + y * t->gradient.down + t->columns.begin * t->gradient.across;
-        const int64_t top = y * p->stride[OPD_H] - p->pad_before[OPD_H];
-        b.gradient_ahead = b.gradient + t->f->block_rows * t->gradient.down;
-        b.input_ahead =
-            t->input.origin +
-            (top + t->f->block_rows * p->stride[OPD_H] + reach(p, OPD_H, 1) - p->stride[OPD_H]) *
-                t->input.down +
-            left * t->input.across;
-        b.input_pace = t->f->kernels->lanes * p->stride[OPD_H] * step;
-        for (int64_t row = rows.begin; row < rows.end; row += tallest) {
-            b.input =
-                t->input.origin + top * t->input.down + row * b.tap_down + left * t->input.across;
-            b.sums = t->sums + row * b.sums_down + taps.begin * b.sums_across;
-            run_kernel(t,
-                       t->f->kernels->by_size[t->f->prefetches && first && row == rows.begin]
-                                             [min64(tallest, rows.end - row) - 1][width - 1],
-                       b);
+        b.gradient = t->gradient.origin + y * t->gradient.down + first * t->gradient.across;
+        for (int64_t row = rows.begin; row < rows.end; row += g->tallest) {
+            b.input = top + row * b.tap_down;
+            b.sums = t->sums + row * b.sums_down + g->taps.begin * b.sums_across;
+            run_kernel(t, g->kernels[min64(g->tallest, rows.end - row) - 1], b);
         }
     }
 }
@@ -220,9 +282,9 @@ static void add_block(struct task *t, int64_t image)
         t->gradient = stage(t, t->gradient, t->rows, t->columns, false);
     else
         t->gradient.origin += t->channels.begin;
-    const int64_t parts = ceil_div(p->kernel[OPD_W], MOST_TAP_COLUMNS);
-    for (int64_t i = 0; i < parts; i++)
-        add_tap_columns(t, split_evenly(p->kernel[OPD_W], parts, i), i == 0);
+    for (int64_t phase = 0; phase < min64(t->f->across.phases, range_size(t->columns)); phase++)
+        for (int64_t i = 0; i < t->f->group_count; i++)
+            add_phase(t, &t->f->groups[i], t->columns.begin + phase);
 }
 
 static float *sums_of(const opd_call *call, int64_t task)
@@ -271,11 +333,11 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     memset(t.sums, 0, (size_t)(volume(p->kernel) * f->room) * sizeof(float));
     const int64_t height = p->out[OPD_H];
     const struct range share = split_evenly(p->batch * height, f->row_parts, task % f->row_parts);
-    for (int64_t row = share.begin; row < share.end; row += range_size(t.rows)) {
-        t.rows = (struct range){
-            row % height, min64(height, row % height + min64(f->block_rows, share.end - row))};
-        for (int64_t i = 0; i < f->column_parts; i++) {
-            t.columns = split_evenly(p->out[OPD_W], f->column_parts, i);
+    for (int64_t i = 0; i < f->column_parts; i++) {
+        t.columns = split_evenly(p->out[OPD_W], f->column_parts, i);
+        for (int64_t row = share.begin; row < share.end; row += range_size(t.rows)) {
+            t.rows = (struct range){
+                row % height, min64(height, row % height + min64(f->block_rows, share.end - row))};
             add_block(&t, row / height);
         }
     }

@@ -1,12 +1,25 @@
 /* The filter pass's microkernels. One holds the sums of a few rows and columns of the filter in
- * registers, a vector of channels at a time, and walks a block of outputs. Strides count floats. */
+ * registers, a vector of channels at a time, and walks a block of outputs. Along a row there is no
+ * dilation. Strides count floats. */
 #ifndef DEPTHWISE_SIMD_TAPS_H
 #define DEPTHWISE_SIMD_TAPS_H
 
 #include "../common/isa.h"
 #include "../common/util.h"
 
-enum { MOST_TAP_ROWS = 3, MOST_TAP_COLUMNS = 7, MOST_TAPS = 12 };
+enum { MOST_TAP_ROWS = 3, MOST_TAP_COLUMNS = 7, HAS_OUTPUT = 1 << MOST_TAP_COLUMNS };
+
+/* Step j of a row takes output j's gradient, and `fresh` input columns from column j * stride. */
+struct tap_shape {
+    int rows, columns;
+    int fresh; /* The stride if that is 1 or 2, and otherwise all the columns. */
+};
+
+/* How many steps use one gradient. */
+SPECIALIZED int tap_window(struct tap_shape shape)
+{
+    return (shape.columns - 1) / shape.fresh + 1;
+}
 
 struct tap_block {
     const float *input; /* The first output's first tap. Its column may lie in the padding. */
@@ -14,25 +27,26 @@ struct tap_block {
     ptrdiff_t in_down, in_across; /* From one output to the next. */
     const float *gradient;
     ptrdiff_t gradient_down, gradient_across;
-    int64_t rows, columns;
+    int64_t rows;
     int64_t channels; /* Whole vectors. */
 
-    /* Every tap is in a real row. For the columns outside `inner`, bit k of `real` says whether
-     * tap k is in a real column. */
-    struct range inner;
-    const uint8_t *real;
+    /* Every tap is in a real row. Each step has a byte, whose bit i says whether fresh column i is
+     * real, and HAS_OUTPUT whether the output is. The inner ones have all, and are whole windows.
+     */
+    const uint8_t *real, *inner_begin, *inner_end, *end;
 
     float *sums; /* The first tap's. They are added to. */
     ptrdiff_t sums_down, sums_across;
-    const float *input_ahead, *gradient_ahead;
-    ptrdiff_t input_pace;
+
+    ptrdiff_t next_input, next_gradient; /* From this block to the next, for prefetching. */
 };
 
 typedef void tap_kernel(const struct tap_block *block);
 
 struct tap_kernels {
     int lanes;
-    tap_kernel *by_size[2][MOST_TAP_ROWS][MOST_TAP_COLUMNS]; /* Each less one. */
+    /* NULL if the shape does not fit the registers. One row always does. */
+    tap_kernel *(*pick)(struct tap_shape shape);
 };
 
 ISA_DECLARE(struct tap_kernels, tap_kernels);

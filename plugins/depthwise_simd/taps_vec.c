@@ -1,63 +1,141 @@
+/* The last few outputs' gradients stay in registers, so that each input is loaded once and meets
+ * every tap that reads it. At stride 1:
+ *
+ *     step j:   sum 0 += x[j] * g[j]    sum 1 += x[j] * g[j - 1]    sum 2 += x[j] * g[j - 2]
+ *
+ * Beyond the ends of a row, g is 0. */
 #include "taps.h"
 
 #include "../common/vec.h"
 
-struct size {
-    int rows, columns;
-    bool prefetches;
+enum { MOST_SUMS = 12, FLOAT = sizeof(float) };
+
+struct walker {
+    vec sums[MOST_SUMS];
+    vec recent[MOST_TAP_COLUMNS]; /* Gradients, the newest first. */
+    const char *input, *gradient;
+    ptrdiff_t input_ahead, gradient_ahead;
+    ptrdiff_t tap_down, tap_across, in_across, gradient_across;
 };
 
-SPECIALIZED void add_output(vec *sums, const char *const *rows, ptrdiff_t across, vec gradient, unsigned real, struct size size)
+SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape shape)
 {
     UNROLL
-    for (int k = 0; k < size.columns; k++)
-        if (real >> k & 1) {
+    for (int m = tap_window(shape) - 1; m > 0; m--)
+        w->recent[m] = w->recent[m - 1];
+    w->recent[0] = real & HAS_OUTPUT ? vec_load((const float *)w->gradient) : vec_splat(0);
+    UNROLL
+    for (int i = 0; i < shape.fresh; i++) {
+        if (!(real >> i & 1))
+            continue;
+        UNROLL
+        for (int r = 0; r < shape.rows; r++) {
+            const vec x = vec_load((const float *)(w->input + i * w->tap_across + r * w->tap_down));
             UNROLL
-            for (int r = 0; r < size.rows; r++)
-                sums[r * size.columns + k] = vec_fma(vec_load((const float *)(rows[r] + k * across)), gradient, sums[r * size.columns + k]);
+            for (int k = i; k < shape.columns; k += shape.fresh)
+                w->sums[r * shape.columns + k] =
+                    vec_accumulate(w->sums[r * shape.columns + k], x, w->recent[k / shape.fresh]);
         }
+    }
+    w->input += w->in_across;
+    w->gradient += w->gradient_across;
+    FORGET_ORIGIN(w->input);
+    FORGET_ORIGIN(w->gradient);
+    __builtin_prefetch(w->input + w->input_ahead);
+    __builtin_prefetch(w->gradient + w->gradient_ahead);
 }
 
-SPECIALIZED void run_block(const struct tap_block *b, struct size size)
+SPECIALIZED void walk_row(struct walker *w, const struct tap_block *b, struct tap_shape shape)
 {
-    const ptrdiff_t across = b->tap_across * 4, step = b->in_across * 4;
-    const float *input_ahead = b->input_ahead, *gradient_ahead = b->gradient_ahead;
+    UNROLL
+    for (int m = 0; m < MOST_TAP_COLUMNS; m++)
+        w->recent[m] = vec_splat(0);
+    const uint8_t *step = b->real;
+    for (; step != b->inner_begin; step++)
+        take_step(w, *step, shape);
+    for (; step != b->inner_end; step += tap_window(shape)) {
+        FORGET_ORIGIN(step);
+        UNROLL /* So that the gradients change their roles, and not their registers. */
+        for (int m = 0; m < tap_window(shape); m++)
+            take_step(w, ~0U, shape);
+    }
+    for (; step != b->end; step++)
+        take_step(w, *step, shape);
+}
+
+SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
+{
+    struct walker w;
+    w.tap_down = b->tap_down * FLOAT;
+    w.tap_across = b->tap_across * FLOAT;
+    w.in_across = b->in_across * FLOAT;
+    w.gradient_across = b->gradient_across * FLOAT;
     for (int64_t c = 0; c < b->channels; c += LANES) {
-        vec sums[MOST_TAPS] = {0};
-        for (int64_t y = 0; y < b->rows; y++) {
-            const float *gradient = b->gradient + y * b->gradient_down + c;
-            const char *rows[MOST_TAP_ROWS];
-            UNROLL
-            for (int r = 0; r < size.rows; r++)
-                rows[r] = (const char *)(b->input + y * b->in_down + r * b->tap_down + c);
-#define NEXT  { gradient += b->gradient_across; UNROLL for (int r = 0; r < size.rows; r++) { rows[r] += step; FORGET_ORIGIN(rows[r]); } \
-   if (size.prefetches) { __builtin_prefetch(input_ahead); __builtin_prefetch(gradient_ahead); input_ahead += b->input_pace; gradient_ahead += LANES; } }
-            for (int64_t x = 0; x < b->inner.begin; x++) {
-                add_output(sums, rows, across, vec_load(gradient), b->real[x], size);
-                NEXT
-            }
-            for (int64_t x = range_size(b->inner); x > 0; x--) {
-                add_output(sums, rows, across, vec_load(gradient), ~0U, size);
-                NEXT
-            }
-            for (int64_t x = b->inner.end; x < b->columns; x++) {
-                add_output(sums, rows, across, vec_load(gradient), b->real[x], size);
-                NEXT
-            }
-        }
         UNROLL
-        for (int i = 0; i < size.rows * size.columns; i++) {
-            float *total = b->sums + i / size.columns * b->sums_down + i % size.columns * b->sums_across + c;
-            vec_store(total, vec_load(total) + sums[i]);
+        for (int i = 0; i < MOST_SUMS; i++)
+            w.sums[i] = vec_splat(0);
+        /* The same pixels' next line of channels, or else the first line of the next block. */
+        const int64_t next = (c & -LINE_FLOATS) + LINE_FLOATS;
+        const bool wraps = next >= b->channels;
+        w.input_ahead =
+            ((wraps ? b->next_input : next) - c + (shape.rows - 1) * b->tap_down) * FLOAT;
+        w.gradient_ahead = ((wraps ? b->next_gradient : next) - c) * FLOAT;
+        const float *input = b->input + c, *gradient = b->gradient + c;
+        for (int64_t y = b->rows; y > 0; y--, input += b->in_down, gradient += b->gradient_down) {
+            __asm__ volatile(""
+                             : "+r"(b)); /* Or its members are hoisted, and spill the pointers. */
+            w.input = (const char *)input;
+            w.gradient = (const char *)gradient;
+            walk_row(&w, b, shape);
+        }
+        float *row = b->sums + c;
+        struct walk across = walk_by(b->sums_across * FLOAT);
+        UNROLL
+        for (int r = 0; r < shape.rows; r++, row += b->sums_down) {
+            walk_start(&across, row);
+            UNROLL
+            for (int k = 0; k < shape.columns; k++) {
+                float *total = (float *)walk_at(&across, k);
+                vec_store(total, vec_load(total) + w.sums[r * shape.columns + k]);
+            }
         }
     }
 }
 
-#define SIZES(X) X(1, 1) X(1, 2) X(1, 3) X(1, 4) X(1, 5) X(1, 6) X(1, 7) X(2, 1) X(2, 2) X(2, 3) X(2, 4) X(2, 5) X(2, 6) X(3, 1) X(3, 2) X(3, 3) X(3, 4)
-#define DEFINE(rows, columns) \
-    static void taps_##rows##_##columns(const struct tap_block *block) { run_block(block, (struct size){rows, columns, false}); } \
-    static void ptaps_##rows##_##columns(const struct tap_block *block) { run_block(block, (struct size){rows, columns, true}); }
-#define LIST(rows, columns) [0][(rows)-1][(columns)-1] = taps_##rows##_##columns, [1][(rows)-1][(columns)-1] = ptaps_##rows##_##columns,
+/* As X(rows, columns, fresh). The sums, the gradients and an input fit 16 registers. */
+/* clang-format off */
+#define ROWS_1(X, ...) X(1, __VA_ARGS__)
+#define ROWS_2(X, ...) ROWS_1(X, __VA_ARGS__) X(2, __VA_ARGS__)
+#define ROWS_3(X, ...) ROWS_2(X, __VA_ARGS__) X(3, __VA_ARGS__)
+#define SHAPES(X) \
+    ROWS_3(X, 1, 1) ROWS_3(X, 2, 1) ROWS_3(X, 3, 1) ROWS_2(X, 4, 1) ROWS_2(X, 5, 1) \
+    ROWS_1(X, 6, 1) ROWS_1(X, 7, 1) \
+    ROWS_3(X, 2, 2) ROWS_3(X, 3, 2) ROWS_3(X, 4, 2) ROWS_2(X, 5, 2) ROWS_2(X, 6, 2) ROWS_1(X, 7, 2) \
+    ROWS_3(X, 3, 3) ROWS_3(X, 4, 4) ROWS_2(X, 5, 5) ROWS_2(X, 6, 6) ROWS_1(X, 7, 7)
+/* clang-format on */
 
-SIZES(DEFINE)
-const struct tap_kernels ISA_SYMBOL(tap_kernels) = {LANES, {SIZES(LIST)}};
+#define NAME(rows, columns, fresh) taps_##rows##_##columns##_##fresh
+#define DEFINE(...)                                              \
+    static void NAME(__VA_ARGS__)(const struct tap_block *block) \
+    {                                                            \
+        run_block(block, (struct tap_shape){__VA_ARGS__});       \
+    }
+#define LIST(...) {{__VA_ARGS__}, NAME(__VA_ARGS__)},
+
+SHAPES(DEFINE)
+
+static const struct entry {
+    struct tap_shape shape;
+    tap_kernel *kernel;
+} entries[] = {SHAPES(LIST)};
+
+static tap_kernel *pick(struct tap_shape shape)
+{
+    for (const struct entry *e = entries; e < entries + sizeof entries / sizeof *entries; e++)
+        if (e->shape.rows == shape.rows && e->shape.columns == shape.columns &&
+            e->shape.fresh == shape.fresh)
+            return e->kernel;
+    return NULL;
+}
+
+const struct tap_kernels ISA_SYMBOL(tap_kernels) = {LANES, pick};

@@ -95,6 +95,10 @@ static opd_status query_pool(opd_setup *setup)
                                  "oneDNN would count ceil_mode's overhang in the divisor");
     if (counts_pad && !is_gradient(setup) && zero_point_of(setup->inputs[0], 0))
         return setup->host->fail(OPD_DECLINED, "oneDNN would pad with 0, not with the zero point");
+    if (setup->key->dtype != OPD_F32 &&
+        min64(element_count(setup->inputs[0]), element_count(setup->outputs[0])) < 128)
+        return setup->host->fail(OPD_DECLINED,
+                                 "oneDNN would reach outside an int8 tensor of under two vectors");
     if (has_empty_window(setup->params))
         return setup->host->fail(OPD_DECLINED, "a window lies wholly in the padding");
     return choose_forms(setup);

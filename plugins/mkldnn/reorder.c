@@ -58,6 +58,9 @@ static opd_status query(opd_setup *setup)
     if (from->quant_count > 1 && to->quant_count > 1 && from->quant_axis != to->quant_axis)
         return setup->host->fail(OPD_DECLINED, "oneDNN takes scales along only one axis");
     const struct request r = make_request(setup);
+    if ((r.src_zero_point || r.dst_zero_point) &&
+        (from->layout == OPD_STRIDED || to->layout == OPD_STRIDED))
+        return setup->host->fail(OPD_DECLINED, "oneDNN ignores the zero point of some views");
     return judge(setup, describe(setup, &r));
 }
 
