@@ -16,7 +16,7 @@ plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
 DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
-	plugins/depthwise_simd/taps_vec.c
+	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
@@ -51,7 +51,8 @@ plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 
 DEPTHWISE_FILES = \
-	plugins/depthwise_simd/data.c plugins/depthwise_simd/filter.c \
+	plugins/depthwise_simd/data.c plugins/depthwise_simd/data_quads.c \
+	plugins/depthwise_simd/quads.h plugins/depthwise_simd/filter.c \
 	plugins/depthwise_simd/forward.c plugins/depthwise_simd/grid.h \
 	plugins/depthwise_simd/passes.h plugins/depthwise_simd/plugin.c \
 	plugins/depthwise_simd/schedule.c plugins/depthwise_simd/schedule.h \

@@ -9,6 +9,11 @@ opd_status forward_execute(const opd_call *call);
 opd_status data_prepare(opd_setup *setup);
 opd_status data_execute(const opd_call *call);
 
+/* The data pass again, for the problems that suit it. */
+bool quads_suit(const opd_setup *setup);
+opd_status quads_prepare(opd_setup *setup);
+opd_status quads_execute(const opd_call *call);
+
 opd_status filter_prepare(opd_setup *setup);
 opd_status filter_execute(const opd_call *call);
 

@@ -7,18 +7,16 @@
 
 static opd_status prepare_gradient(opd_setup *setup)
 {
-    const opd_pass pass = pass_of(setup);
-    return pass == OPD_BIAS_GRAD    ? OPD_OK
-           : pass == OPD_INPUT_GRAD ? data_prepare(setup)
-                                    : filter_prepare(setup);
+    if (pass_of(setup) == OPD_INPUT_GRAD)
+        return quads_suit(setup) ? quads_prepare(setup) : data_prepare(setup);
+    return pass_of(setup) == OPD_FILTER_GRAD ? filter_prepare(setup) : OPD_OK;
 }
 
 static opd_status execute_gradient(const opd_call *call)
 {
-    const opd_pass pass = pass_of(call->setup);
-    return pass == OPD_BIAS_GRAD    ? bias_grad_execute(call)
-           : pass == OPD_INPUT_GRAD ? data_execute(call)
-                                    : filter_execute(call);
+    if (pass_of(call->setup) == OPD_INPUT_GRAD)
+        return quads_suit(call->setup) ? quads_execute(call) : data_execute(call);
+    return pass_of(call->setup) == OPD_FILTER_GRAD ? filter_execute(call) : bias_grad_execute(call);
 }
 
 static opd_status start(opd_backend *self)

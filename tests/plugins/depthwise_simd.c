@@ -125,6 +125,22 @@ Test(depthwise_simd, random_gradients_match_reference)
     for_each_build("depthwise_simd", random_gradients);
 }
 
+static void strided_gradients(struct build build)
+{
+    for (int i = 0; i < 150; i++) {
+        struct conv conv = conv_square(between(4, 40), 1, 1, 3, 3);
+        conv.batch = between(1, 2);
+        for (int a = 0; a < 2; a++)
+            conv.axis[a] = (struct axis){between(3, 12), 3, 2, 1, between(0, 4), between(0, 4)};
+        check_gradients(build, &conv, false);
+    }
+}
+
+Test(depthwise_simd, gradients_of_3x3_at_stride_2_match_reference_at_every_border)
+{
+    for_each_build("depthwise_simd", strided_gradients);
+}
+
 static void large_gradients(struct build build)
 {
     struct conv convs[] = {conv_square(1003, 1, 1, 7, 3), conv_square(24, 1, 1, 45, 3),

@@ -1,0 +1,30 @@
+/* The data pass's microkernel for 3x3 at stride 2. Four neighbouring gradients of the output give
+ * a quad of the input's, with each tap used once:
+ *
+ *     a b       8a + 6b + 2c + 0d    7b + 1d
+ *     c d  ->   5c + 3d              4d           where the digits are taps
+ */
+#ifndef DEPTHWISE_SIMD_QUADS_H
+#define DEPTHWISE_SIMD_QUADS_H
+
+#include "../common/isa.h"
+#include "../common/util.h"
+
+/* Quads along a row. Steps count floats, from one quad to the next. */
+struct quad_run {
+    const float *from[2][2];
+    float *to[2][2];
+    ptrdiff_t from_step[2], to_step[2]; /* By row. */
+    int64_t quads;
+    int64_t channels;    /* At least a vector. */
+    const float *filter; /* [vector][tap][lane]. The last vector overlaps its neighbour. */
+};
+
+struct quad_kernel {
+    int lanes;
+    void (*run)(const struct quad_run *run);
+};
+
+ISA_DECLARE(struct quad_kernel, quad_kernel);
+
+#endif
