@@ -79,6 +79,13 @@ OPD_BACKEND([gemm_cpu], [GEMM_CPU],
 OPD_BACKEND([reference], [REFERENCE], [how="plain loops"])
 AC_SUBST([DEFAULT_BACKENDS])
 
+dnl Starting OpenCL takes time and signal handlers, so this one waits to be asked for.
+opd_defaults=$DEFAULT_BACKENDS
+OPD_BACKEND([opencl_image], [OPENCL_IMAGE],
+  [PKG_CHECK_MODULES([OPENCL], [OpenCL], [how="OpenCL; enable it in opdock.ini"],
+    [why_not="pkg-config finds no OpenCL (Debian: ocl-icd-opencl-dev)"])])
+DEFAULT_BACKENDS=$opd_defaults
+
 dnl ---- Tests and benchmarks ----
 
 PKG_CHECK_MODULES([CRITERION], [criterion], [tests="yes  Criterion"],

@@ -108,13 +108,14 @@ static void check(const struct layer *l)
         error = isnan(miss) ? INFINITY : fmax(error, miss);
         largest = fmax(largest, fabs(expected));
     }
-    if (error > l->step + (l->pass == FILTER ? 1e-4 : 2e-5) * largest)
+    if (error > l->step + l->tolerance * largest)
         die("the answer is wrong");
 }
 
 static void layer_fill(struct layer *l, const char *pass)
 {
     l->pass = strcmp(pass, "data") == 0 ? DATA : strcmp(pass, "filter") == 0 ? FILTER : FORWARD;
+    l->tolerance = l->pass == FILTER ? 1e-4 : 2e-5;
     l->out_h = (l->h + 2 * l->pad - l->dilation * (l->kh - 1) - 1) / l->stride + 1;
     l->out_w = (l->w + 2 * l->pad - l->dilation * (l->kw - 1) - 1) / l->stride + 1;
     srand48(1);

@@ -11,7 +11,8 @@ enum pass { FORWARD, DATA, FILTER };
 
 struct layer {
     enum pass pass;
-    double step; /* Of a quantized result, which may be off by one of them. */
+    double tolerance; /* Of the largest value. */
+    double step;      /* Of a quantized result, which may be off by one of them. */
     int64_t n, c_in, h, w, c_out, kh, kw, stride, pad, dilation, groups, out_h, out_w;
     float *input;  /* NHWC */
     float *filter; /* OIHW */

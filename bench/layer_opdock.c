@@ -1,9 +1,8 @@
 /* opdock, with constant weights. The variant is "nhwc", "nchw", "int8" or "inexact_int8", and then
  * optionally ":BACKEND". All but the first run only forward. */
-#include "harness.h"
+#include "layer_op.h"
 
 #include <math.h>
-#include <opdock/opdock.h>
 #include <opdock/ops.h>
 #include <string.h>
 
@@ -11,26 +10,8 @@ static opd_plan *plan;
 static const void *inputs[3];
 static void *outputs[2];
 
-static void must(opd_status status)
-{
-    if (status != OPD_OK)
-        die(opd_last_error());
-}
-
 static opd_context *context;
 static opd_op *op;
-
-static void set_weights(const char *slot, const opd_desc *desc, const void *data)
-{
-    opd_weights *weights = NULL;
-    must(opd_weights_create(context, desc, data, OPD_BORROW, &weights));
-    must(opd_op_set_weights(op, slot, weights));
-    opd_weights_release(weights);
-}
-
-struct descs {
-    opd_desc input, filter, bias, output;
-};
 
 static void set_forward(const struct layer *l, const struct descs *d)
 {
@@ -42,8 +23,8 @@ static void set_forward(const struct layer *l, const struct descs *d)
         inputs[OPD_CONV_INPUT] = input;
         outputs[0] = new_floats(l->n * l->out_h * l->out_w * l->c_out);
     }
-    set_weights("filter", &d->filter, l->filter);
-    set_weights("bias", &d->bias, l->bias);
+    set_weights(context, op, "filter", &d->filter, l->filter);
+    set_weights(context, op, "bias", &d->bias, l->bias);
 }
 
 static void set_gradient(const struct layer *l, const struct descs *d)
@@ -51,7 +32,7 @@ static void set_gradient(const struct layer *l, const struct descs *d)
     inputs[OPD_CONV_INPUT] = outputs[OPD_INPUT_GRAD] = l->input;
     inputs[OPD_CONV_OUTPUT_GRAD] = l->output;
     outputs[OPD_FILTER_GRAD] = l->filter;
-    set_weights("filter", &d->filter, l->filter);
+    set_weights(context, op, "filter", &d->filter, l->filter);
     must(opd_op_set_tensor(op, "output_grad", &d->output));
     must(opd_op_set_tensor(op, l->pass == DATA ? "input_grad" : "filter_grad",
                            l->pass == DATA ? &d->input : &d->filter));
@@ -79,8 +60,8 @@ static void set_int8(struct layer *l, struct descs *d)
     d->output.scales = &step;
     must(opd_op_set_tensor(op, "output", &d->output));
     d->output.scales = NULL;
-    set_weights("filter", &d->filter, filter);
-    set_weights("bias", &d->bias, bias);
+    set_weights(context, op, "filter", &d->filter, filter);
+    set_weights(context, op, "bias", &d->bias, bias);
     inputs[OPD_CONV_INPUT] = input;
     outputs[0] = new_floats(l->n * l->out_h * l->out_w * l->c_out);
 }
@@ -93,16 +74,8 @@ const char *contestant_prepare(struct layer *l, const char *variant)
                                                                     ? "[mkldnn]\nexact_int8 = false"
                                                                     : NULL};
     must(opd_context_create(&options, &context));
-    must(opd_op_create(context, l->pass == FORWARD ? "conv2d" : "conv2d_grad", &op));
-    must(opd_op_set_backends(op, backend ? backend + 1 : NULL));
-    must(opd_op_set_ints(op, "strides", 1, &l->stride));
-    must(opd_op_set_ints(op, "paddings", 1, &l->pad));
-    must(opd_op_set_ints(op, "dilations", 1, &l->dilation));
-    must(opd_op_set_ints(op, "groups", 1, &l->groups));
-    struct descs d = {*OPD_DESC(OPD_F32, layout, l->n, l->c_in, l->h, l->w),
-                      *OPD_DESC(OPD_F32, OPD_NCHW, l->c_out, l->c_in / l->groups, l->kh, l->kw),
-                      *OPD_DESC(OPD_F32, OPD_NCHW, l->c_out),
-                      *OPD_DESC(OPD_F32, layout, l->n, l->c_out, l->out_h, l->out_w)};
+    op = make_op(context, l, backend ? backend + 1 : NULL);
+    struct descs d = descs_of(l, layout);
     if (strstr(variant, "int8"))
         set_int8(l, &d);
     else

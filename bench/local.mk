@@ -1,13 +1,17 @@
 # `make bench` builds these and runs bench/run.py, with BENCH_FLAGS as its arguments.
 HARNESS = bench/harness.c bench/harness.h bench/timing.h
-BENCHES = bench/layer_opdock bench/peak bench/runtime
+BENCHES = bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
 EXTRA_DIST += bench/run.py bench/layers.csv
 
-bench_layer_opdock_SOURCES = bench/layer_opdock.c $(HARNESS)
+bench_layer_opdock_SOURCES = bench/layer_opdock.c bench/layer_op.c bench/layer_op.h $(HARNESS)
 bench_layer_opdock_LDADD = core/libopdock.la -lm
 bench_layer_opdock_LDFLAGS = -no-install
+
+bench_layer_device_SOURCES = bench/layer_device.c bench/layer_op.c bench/layer_op.h $(HARNESS)
+bench_layer_device_LDADD = core/libopdock.la -lm
+bench_layer_device_LDFLAGS = -no-install
 
 if GEMM_CPU
 BENCHES += bench/layer_im2col

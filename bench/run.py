@@ -10,6 +10,9 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -64,9 +67,9 @@ def read_layers(path: Path, pattern: str) -> list[Layer]:
         ]
 
 
-def run(command: list[str], threads: int) -> str:
+def run(command: list[str], threads: int, **settings: str) -> str:
     """Runs a program on opdock's built-in defaults, whatever ini file the machine has."""
-    settings = {"OMP_NUM_THREADS": str(threads), "OPDOCK_CONFIG": os.devnull}
+    settings |= {"OMP_NUM_THREADS": str(threads), "OPDOCK_CONFIG": os.devnull}
     result = subprocess.run(
         command, env=os.environ | settings, capture_output=True, text=True, check=False
     )
@@ -96,27 +99,30 @@ def time_layer(layer: Layer, match: Match, threads: int, args: argparse.Namespac
 
 
 def play(match: Match, threads: int, peak: float, args: argparse.Namespace) -> None:
-    print(f"\n{match.title}, {match.direction}, {threads} thread(s); FMA peak {peak:.0f} GFLOP/s")
-    print(f"{'':35}{'ours, ms':>16}{'peer, ms':>18}{'ratio':>14}{'of':>7}")
-    print(f"{'layer':19}{'backend':16}" + f"{'min':>8}{'median':>9} " * 2, end="")
+    on_host = f", {threads} thread(s); FMA peak {peak:.0f} GFLOP/s" if peak else ""
+    print(f"\n{match.title}, {match.direction}{on_host}")
+    print(f"{'':36}{'ours, ms':>16}{'peer, ms':>18}{'ratio':>14}{'of':>7}")
+    print(f"{'layer':19}{'on':17}" + f"{'min':>8}{'median':>9} " * 2, end="")
     print(f"{'min':>5}{'median':>7}{'peak':>7}  peer")
     by_class: dict[str, list[tuple[float, float, float]]] = {}
     for layer in match.layers:
         ours, *peers = time_layer(layer, match, threads, args)
         peer = min(peers, key=lambda timing: timing.median_ms)
         peer_min = min(timing.min_ms for timing in peers)
-        share = layer.flops / ours.median_ms * 1e-6 / peak
+        share = layer.flops / ours.median_ms * 1e-6 / (peak or 1)
         row = (peer_min / ours.min_ms, peer.median_ms / ours.median_ms, share)
         by_class.setdefault(layer.kind, []).append(row)
         times = f"{ours.min_ms:8.3f}{ours.median_ms:9.3f} {peer_min:8.3f}{peer.median_ms:9.3f} "
-        print(f"{layer.name:19}{ours.what:16}{times}{ratios(*row)}  {peer.what}", flush=True)
+        print(f"{layer.name:19}{ours.what:17}{times}{ratios(row, peak)}  {peer.what}", flush=True)
     for kind, rows in by_class.items():
         means = [geometric_mean(column) for column in zip(*rows, strict=True)]
-        print(f"{'class ' + kind:71}{ratios(*means)}")
+        print(f"{'class ' + kind:72}{ratios(means, peak)}")
 
 
-def ratios(by_min: float, by_median: float, share: float) -> str:
-    return f"{by_min:5.2f}{by_median:7.2f}{share:7.0%}"
+def ratios(row: Sequence[float], peak: float) -> str:
+    """A device's peak is not known, and is given as 0."""
+    by_min, by_median, share = row
+    return f"{by_min:5.2f}{by_median:7.2f}" + (f"{share:7.0%}" if peak else " " * 7)
 
 
 def list_matches(programs: Path, layers: list[Layer], passes: list[str]) -> dict[str, list[Match]]:
@@ -165,6 +171,27 @@ def list_matches(programs: Path, layers: list[Layer], passes: list[str]) -> dict
     }
 
 
+def play_device(programs: Path, layers: list[Layer], args: argparse.Namespace) -> None:
+    """Each specialized OpenCL kernel beside the general one, and the start-up of a process."""
+    program = programs / "layer_device"
+    for precision in ("f32", "f16"):
+        ours, general = (
+            Contestant(program, f"{precision},{kernel},{args.device}")
+            for kernel in ("best", "general")
+        )
+        title = f"opencl_image in {precision} on '{args.device}' against its general kernel"
+        play(Match(title, ours, [general], layers), 1, 0, args)
+
+    sizes = "1 8 8 8 8 3 3 1 1 1 1".split()
+    command = [str(program), f"f32,best,{args.device}", "forward", "0", *sizes]
+    print("\nA process that runs one small layer on the device")
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("cold", "warm"):
+            start = time.perf_counter()
+            run(command, 1, XDG_CACHE_HOME=cache)
+            print(f"with {state} caches: {time.perf_counter() - start:.2f} s")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = ["onednn", "mkldnn", "int8", "im2col", "runtime"]
@@ -173,7 +200,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--programs", type=Path, required=True, help="the build's bench folder")
     parser.add_argument("--layers", type=Path, default=Path(__file__).with_name("layers.csv"))
     parser.add_argument("--only", default="", help="a pattern for layer names or classes")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--parts", nargs="+", choices=[*parts, "opencl"], default=parts)
+    parser.add_argument("--device", default="any", help="for the part opencl")
     parser.add_argument("--passes", nargs="+", choices=passes, default=passes)
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
     parser.add_argument("--rounds", type=int, default=7)
@@ -196,6 +224,8 @@ def main() -> None:
         elif match.layers:
             for threads in args.threads:
                 play(match, threads, peaks[threads], args)
+    if "opencl" in args.parts:
+        play_device(programs, layers, args)
     if "runtime" in args.parts:
         command = [str(programs / "runtime"), str(programs / ".libs" / "idle.so")]
         print(f"\nThe framework's own costs\n{run(command, max(args.threads))}", end="")

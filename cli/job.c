@@ -68,6 +68,18 @@ static struct tensor load(const char *source, const char **path)
     return tensor;
 }
 
+/* A list of scales needs the output channels on one axis. In HWIO, the same memory has that. */
+static bool merge_multiplier(opd_desc *desc, uint32_t flags, const struct pairs *attrs)
+{
+    const struct pair *format = pairs_find(attrs, "filter_format");
+    if (!(flags & OPD_SLOT_FILTER) || !format || strcasecmp(format->value, "HWCM") != 0 ||
+        desc->quant_count <= 1 || desc->rank < 2)
+        return false;
+    desc->dims[desc->rank - 1] *= desc->dims[desc->rank - 2];
+    desc->dims[desc->rank - 2] = 1;
+    return true;
+}
+
 static void add_input(struct job *job, opd_context *context, const opd_op_info *info,
                       const struct pair *pair, const struct args *args, enum job_needs needs)
 {
@@ -86,6 +98,7 @@ static void add_input(struct job *job, opd_context *context, const opd_op_info *
         misuse("run needs a .npy file for %s; the shape %s will do for explain and bench",
                input->slot, pair->value);
     quantization_read(&tensor->desc, input->slot, flags, &args->attrs);
+    job->filter_became_hwio |= merge_multiplier(&tensor->desc, flags, &args->attrs);
     must(opd_op_set_tensor(job->op, input->slot, &tensor->desc));
     if (!tensor->data && (needs == NEEDS_VALUES || flags & OPD_SLOT_WEIGHTS))
         tensor_randomize(tensor);
@@ -110,6 +123,12 @@ static bool has_slot(const struct job_tensor *tensors, const char *name, size_t 
 static bool describes_a_tensor(const struct job *job, const char *attr)
 {
     const size_t slot = quantization_slot_length(attr);
+    if (slot && !has_slot(job->inputs, attr, slot) && !has_slot(job->outputs, attr, slot)) {
+        char *name = strndup(attr, slot);
+        if (opd_op_set_tensor(job->op, name, NULL) == OPD_OK)
+            misuse("%s is given, but the slot %s is empty", attr, name);
+        free(name);
+    }
     return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0 ||
            has_slot(job->inputs, attr, slot) || has_slot(job->outputs, attr, slot);
 }
@@ -163,6 +182,11 @@ static void add_outputs(struct job *job, const opd_op_info *info, const struct a
             must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
             misuse("%s is an input of %s: use -i", pair->name, info->name);
         }
+        for (int j = 0; pair->value && j < i; j++)
+            if (args->outputs.items[j].value &&
+                strcmp(args->outputs.items[j].value, pair->value) == 0)
+                misuse("%s and %s both go to %s", args->outputs.items[j].name, pair->name,
+                       pair->value);
         job->outputs[index] = (struct job_tensor){.slot = pair->name, .path = pair->value};
     }
     for (int i = 0; info->outputs[i]; i++) {
@@ -180,6 +204,8 @@ static void describe_output(struct job *job, struct job_tensor *output, const st
     *desc = job->inputs[0].tensor.desc;
     desc->dtype = output->flags & OPD_SLOT_IMAGE ? output_dtype(attrs) : OPD_INFER_DTYPE;
     quantization_read(desc, output->slot, output->flags, attrs);
+    if (desc->quant_count > 1 && job->inputs[1].slot)
+        misuse("%s takes one scale and zero point, not %ld", output->slot, (long)desc->quant_count);
     if (desc->quant_count <= 1)
         desc->rank = OPD_INFER_RANK;
     must(opd_op_set_tensor(job->op, output->slot, desc));
@@ -281,6 +307,8 @@ struct job *job_create(opd_context *context, const struct args *args, enum job_n
          attr++)
         if (!describes_a_tensor(job, attr->name))
             must_be_usable(opd_op_set(job->op, attr->name, attr->value));
+    if (job->filter_became_hwio)
+        must(opd_op_set(job->op, "filter_format", "HWIO"));
     for (int i = 0; i < OPD_MAX_SLOTS; i++)
         if (job->outputs[i].slot)
             describe_output(job, &job->outputs[i], &args->attrs);

@@ -52,8 +52,6 @@ static int channel_axis(const opd_desc *desc, uint32_t flags, const struct pairs
     const struct pair *format =
         pairs_find(attrs, flags & OPD_SLOT_FILTER ? "filter_format" : "data_format");
     const char *name = format ? format->value : "";
-    if (strcasecmp(name, "HWCM") == 0 && desc->rank > 1 && desc->dims[desc->rank - 1] == 1)
-        return desc->rank - 2;
     if (flags & OPD_SLOT_FILTER)
         return strcasestr(name, "HWIO") || strcasestr(name, "HWCM") ? desc->rank - 1 : 0;
     return desc->rank < 2 ? 0 : strcasestr(name, "HWC") ? desc->rank - 1 : 1;

@@ -56,7 +56,8 @@ static opd_status merge_multiplier(opd_desc *desc, int64_t channels)
                        layout_label(desc).text);
     if (desc->quant_count > 1 && desc->quant_axis >= c) {
         if (desc->quant_count != channels * desc->dims[m])
-            return invalid("HWCM cannot have scales per channel as well as a multiplier");
+            return invalid(
+                "with a multiplier, scales per channel need the same memory listed as HWIO");
         desc->quant_axis = m;
     }
     desc->dims[m] *= channels;

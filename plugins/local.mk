@@ -111,6 +111,28 @@ plugins_gemm_cpu_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OP
 plugins_gemm_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_gemm_cpu_la_LIBADD = plugins/libcommon.la $(OPENBLAS_LIBS)
 
+if OPENCL_IMAGE
+pkglib_LTLIBRARIES += plugins/opencl_image.la
+endif
+CL_FILES = \
+	plugins/opencl_image/common.cl plugins/opencl_image/conv.cl \
+	plugins/opencl_image/pixelwise.cl plugins/opencl_image/reorder.cl
+EXTRA_DIST += $(CL_FILES)
+$(plugins_opencl_image_la_OBJECTS): $(CL_FILES)
+plugins_opencl_image_la_SOURCES = \
+	plugins/opencl_image/conv.c plugins/opencl_image/device.c plugins/opencl_image/device.h \
+	plugins/opencl_image/disk_cache.c plugins/opencl_image/disk_cache.h \
+	plugins/opencl_image/images.c plugins/opencl_image/images.h plugins/opencl_image/kernels.h \
+	plugins/opencl_image/launch.c plugins/opencl_image/launch.h \
+	plugins/opencl_image/pixelwise.c plugins/opencl_image/plugin.c \
+	plugins/opencl_image/programs.c plugins/opencl_image/programs.h \
+	plugins/opencl_image/reorder.c plugins/opencl_image/work_group.c \
+	plugins/opencl_image/work_group.h
+plugins_opencl_image_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS) \
+	-DSOURCE_FOLDER='"$(srcdir)/plugins/opencl_image"'
+plugins_opencl_image_la_LDFLAGS = $(MODULE_LDFLAGS)
+plugins_opencl_image_la_LIBADD = $(OPENCL_LIBS)
+
 if REFERENCE
 pkglib_LTLIBRARIES += plugins/reference.la
 endif

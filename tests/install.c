@@ -17,7 +17,7 @@ Test(install, works_from_pkg_config_and_keeps_an_edited_ini)
     assert_exits(0, STAGED "'stage" BINDIR "/opdock' plugins --json --config 'stage" SYSCONFDIR
                            "/opdock.ini'");
     assert_contains(out, in_sandbox("stage" LIBDIR "/opdock/gemm_cpu.so"));
-    cr_assert_null(strstr(out, "\"loaded\": false"));
+    cr_assert_null(strstr(out, "\"enabled\": true, \"loaded\": false"));
 
     assert_exits(0,
                  STAGED COMPILER " '" SOURCE "/examples/first_convolution.c' " FLAGS " && ./a.out");

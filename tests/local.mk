@@ -26,6 +26,8 @@ tests_suite_SOURCES = \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
 	tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
 	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
+	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c \
+	tests/support/chain.c tests/support/chain.h tests/support/opencl.c tests/support/opencl.h \
 	tests/support/context.c tests/support/context.h tests/support/conv.c tests/support/conv.h \
 	tests/support/job.c tests/support/job.h tests/support/others.c tests/support/others.h \
 	tests/support/random.c tests/support/random.h tests/support/shell.c tests/support/shell.h \
@@ -34,10 +36,13 @@ tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs
 	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	-DCOMPILER='"$(CC) $(CFLAGS)"'
-tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS)
+tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS) $(OPENCL_CFLAGS)
 $(tests_suite_OBJECTS): config.status
-tests_suite_LDFLAGS = -no-install
+tests_suite_LDFLAGS = -no-install -export-dynamic
 tests_suite_LDADD = core/libopdock.la $(CRITERION_LIBS) -lm
+
+clean-local:
+	rm -rf tests/pocl-cache
 
 FIXTURES = tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \

@@ -21,6 +21,8 @@ opd_status add_transpose_op(opd_context *context);
 /* An image or filter with this many spatial axes, and no size 0 from `first_nonempty` on. */
 opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty);
 opd_status check_float(const opd_desc *desc, const char *name);
+/* For operators on floats, which would ignore a scale or zero point. */
+opd_status check_unquantized(const opd_problem *problem);
 /* That `desc`, unless it is NULL, has the type and shape of `model`. */
 opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *model,
                       const char *model_name);
@@ -42,7 +44,7 @@ extern const opd_slot *const image_input[], *const image_output[], *const image_
 /* An operator that fuses an activation lists these three attributes together, in this order. */
 extern const opd_attr activation_attr, alpha_attr, beta_attr;
 extern const opd_activation_params identity_params, relu_params;
-opd_activation_params activation_read(const opd_value *const *attrs);
+opd_status activation_read(const opd_value *const *attrs, opd_activation_params *params);
 uint64_t activation_feature(opd_activation kind);
 const char *activation_feature_name(int bit);
 

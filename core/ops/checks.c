@@ -42,3 +42,19 @@ void infer_like(opd_desc *output, const opd_desc *model)
     output->rank = model->rank;
     memcpy(output->dims, model->dims, sizeof output->dims);
 }
+
+opd_status check_unquantized(const opd_problem *problem)
+{
+    const opd_dtype dtype = problem->inputs[0]->dtype;
+    for (int i = 0; dtype_is_float(dtype) && i < problem->input_count + problem->output_count;
+         i++) {
+        const opd_desc *desc = i < problem->input_count
+                                   ? problem->inputs[i]
+                                   : problem->outputs[i - problem->input_count];
+        if (desc && desc->quant_count)
+            return invalid(
+                "the input is %s, so no tensor takes a scale or zero point; reorder applies them",
+                opd_dtype_name(dtype));
+    }
+    return OPD_OK;
+}

@@ -50,6 +50,8 @@ opd_status conv_check_int8(opd_problem *problem)
                        opd_dtype_name(residual->dtype));
     TRY(check_quantization(input, "input", false));
     TRY(check_quantization(filter, "filter", true));
+    if (problem->inputs[OPD_CONV_BIAS] && problem->inputs[OPD_CONV_BIAS]->quant_count)
+        return invalid("bias adds to the accumulator, and takes no scale or zero point");
     if (residual)
         TRY(check_quantization(residual, "residual", false));
     if (problem->outputs[0]->dtype == OPD_INFER_DTYPE)

@@ -93,7 +93,8 @@ opd_status conv_read(opd_problem *problem, opd_desc *output)
     struct conv_storage *storage = problem->params;
     const struct conv_kind kind = storage->kind;
     opd_conv_params *p = &storage->params;
-    storage->activation = activation_read(attrs + ACTIVATION);
+    TRY(activation_read(attrs + ACTIVATION, &storage->activation));
+    TRY(check_unquantized(problem));
     *p = (opd_conv_params){.size = sizeof *p,
                            .activation = &storage->activation,
                            .residual_weight = attrs[RESIDUAL_WEIGHT]->floats[0],

@@ -24,18 +24,24 @@ const opd_attr beta_attr = {sizeof(opd_attr), "beta", OPD_ATTR_FLOAT,
 const opd_activation_params identity_params = {sizeof identity_params, .kind = OPD_IDENTITY};
 const opd_activation_params relu_params = {sizeof relu_params, .kind = OPD_RELU};
 
-opd_activation_params activation_read(const opd_value *const *attrs)
+opd_status activation_read(const opd_value *const *attrs, opd_activation_params *params)
 {
+    /* 0 where it has no such parameter. */
     static const double defaults[OPD_HARD_SWISH + 1][2] = {[OPD_LEAKY_RELU] = {0.01},
                                                            [OPD_CLIP] = {-INFINITY, INFINITY},
                                                            [OPD_ELU] = {1},
                                                            [OPD_HARD_SIGMOID] = {1.0 / 6, 0.5}};
     const opd_activation kind = (opd_activation)attrs[0]->ints[0];
-    return (opd_activation_params){
-        .size = sizeof(opd_activation_params),
-        .kind = kind,
-        .alpha = attrs[1]->count ? attrs[1]->floats[0] : defaults[kind][0],
-        .beta = attrs[2]->count ? attrs[2]->floats[0] : defaults[kind][1]};
+    for (int i = 0; i < 2; i++)
+        if (attrs[1 + i]->count && defaults[kind][i] == 0)
+            return invalid("activation=%s takes no %s", activation_names[kind],
+                           i ? "beta" : "alpha");
+    *params =
+        (opd_activation_params){.size = sizeof(opd_activation_params),
+                                .kind = kind,
+                                .alpha = attrs[1]->count ? attrs[1]->floats[0] : defaults[kind][0],
+                                .beta = attrs[2]->count ? attrs[2]->floats[0] : defaults[kind][1]};
+    return OPD_OK;
 }
 
 uint64_t activation_feature(opd_activation kind)
@@ -53,6 +59,7 @@ static opd_status infer_like_input(opd_problem *problem)
 {
     const opd_desc *input = problem->inputs[0];
     TRY(check_float(input, "the input"));
+    TRY(check_unquantized(problem));
     infer_like(problem->outputs[0], input);
     problem->flops = (double)desc_elements(input) * problem->input_count;
     return OPD_OK;
@@ -61,7 +68,7 @@ static opd_status infer_like_input(opd_problem *problem)
 static opd_status infer_activation(opd_problem *problem)
 {
     opd_activation_params *params = problem->params;
-    *params = activation_read(problem->attrs);
+    TRY(activation_read(problem->attrs, params));
     problem->features = activation_feature(params->kind);
     return infer_like_input(problem);
 }

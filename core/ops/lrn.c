@@ -15,6 +15,7 @@ static opd_status infer(opd_problem *problem)
     const opd_value *const *values = problem->attrs;
     const opd_desc *input = problem->inputs[0];
     TRY(check_float(input, "input"));
+    TRY(check_unquantized(problem));
     if (input->rank < 2)
         return invalid("input has shape %s, but needs a batch and channels",
                        shape_label(input).text);

@@ -63,6 +63,7 @@ static opd_status read_geometry(opd_problem *problem, int axes, opd_desc *output
 static opd_status check_input(const opd_problem *problem, bool is_gradient)
 {
     const opd_desc *input = problem->inputs[0], *output = problem->outputs[0];
+    TRY(check_unquantized(problem));
     if (is_gradient)
         return check_float(input, "input");
     if (!dtype_is_float(input->dtype) && !dtype_is_int8(input->dtype))

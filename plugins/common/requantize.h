@@ -1,6 +1,6 @@
 /* What follows an int8 convolution's sums, on some whole pixels in NHWC:
  *
- *     sum = the parts + bias - zero_point * filter_sum
+ *     sum = the parts and slices + bias - zero_point * filter_sum
  *     real = activation(scale * sum + residual_weight * real residual)
  *
  * The output is that, or that quantized, or as s32 the sum alone. */
@@ -12,8 +12,9 @@
 /* Pointers are to whole tensors, and the block starts at element `first`. */
 struct requantization {
     int64_t first, rows, channels;
-    const int32_t *sums;
+    const int32_t *sums; /* [part][pixel][slice][channel] */
     int parts;
+    int64_t slices;
     ptrdiff_t part_stride;
     const int32_t *bias; /* May be NULL, as may the residual. */
     const int32_t *filter_sums;

@@ -6,13 +6,15 @@
 /* Integers travel as the bits of floats. They add as unsigned, which wraps without harm. */
 SPECIALIZED void sum_vector(const struct requantization *b, int64_t at, int64_t channel, int lanes)
 {
+    const float *pixel = (const float *)b->sums + (b->first + at - channel) * b->slices;
     uvec sum = b->bias ? (uvec)vec_load_some((const float *)b->bias + channel, lanes) : (uvec){0};
     if (b->zero_point)
         sum -= (uint32_t)b->zero_point *
                (uvec)vec_load_some((const float *)b->filter_sums + channel, lanes);
     for (int part = 0; part < b->parts; part++)
-        sum += (uvec)vec_load_some((const float *)b->sums + part * b->part_stride + b->first + at,
-                                   lanes);
+        for (int64_t slice = 0; slice < b->slices; slice++)
+            sum += (uvec)vec_load_some(
+                pixel + part * b->part_stride + slice * b->channels + channel, lanes);
     if (b->scales)
         vec_store_some(b->reals + at,
                        __builtin_convertvector((ivec)sum, vec) *

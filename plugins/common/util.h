@@ -162,6 +162,14 @@ static inline int64_t useful_threads(double products, int threads)
     return worth < threads ? max64(1, (int64_t)worth) : threads;
 }
 
+/* FNV-1a, which goes on from `hash`. */
+static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
 /* Registers a list that ends with NULL. */
 static inline opd_status add_kernels(opd_backend *self, const opd_kernel *const *kernels)
 {

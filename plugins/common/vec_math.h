@@ -141,6 +141,7 @@ SPECIALIZED vec vec_activation_gradient(vec x, vec gradient, opd_activation kind
         return gradient *
                vec_fma(0.398942280F * x, vec_exp_nonpositive(-0.5F * x * x), vec_normal_cdf(x));
     case OPD_GELU_TANH: {
+        x = vec_clamp(x, -100, 100); /* The slope is flat by then, and the cube could overflow. */
         const vec u = x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F));
         const vec u_slope = vec_fma(x * x, vec_splat(3 * 0.0713548163F), vec_splat(1.59576912F));
         return gradient * vec_fma(x * vec_sigmoid_slope(u), u_slope, vec_sigmoid(u));

@@ -37,11 +37,11 @@ static inline bool is_narrow(const opd_setup *setup, int64_t channels)
 }
 
 /* Raises the setup's worker_scratch_bytes to what it needs, and writes its detail. */
-opd_status sweep_prepare(struct sweep *sweep, opd_setup *setup);
+opd_status sweep_prepare(struct sweep *f, opd_setup *setup);
 
-int64_t sweep_filter_floats(const struct sweep *sweep);
+int64_t sweep_filter_floats(const struct sweep *f);
 /* `strides` are the source's, from channel to channel, row to row and tap to tap. */
-void sweep_pack(const struct sweep *sweep, const float *source, const int64_t strides[3],
+void sweep_pack(const struct sweep *f, const float *source, const int64_t strides[3],
                 float *packed);
 
 struct sweep_memory {
@@ -49,7 +49,7 @@ struct sweep_memory {
     char *scratch;
 };
 /* Computes some blocks of the call's first output. */
-void sweep_run(const struct sweep *sweep, const opd_call *call, struct sweep_memory memory,
+void sweep_run(const struct sweep *f, const opd_call *call, struct sweep_memory memory,
                struct range blocks);
 
 #endif

@@ -31,7 +31,7 @@ struct request conv_request(const opd_conv_params *p, enum primitive primitive,
         {.algorithm = primitive == DECONV ? dnnl_deconvolution_direct : dnnl_convolution_direct},
         .weights = filter_shape(p, primitive, filter)};
     r.weights.tag = dnnl_format_tag_any;
-    SET_WINDOW(r, p, filter->rank - 2)
+    SET_WINDOW(r, p, r.weights.rank - 2 - (p->groups > 1))
     return r;
 }
 

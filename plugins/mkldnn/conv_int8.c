@@ -8,19 +8,24 @@
  *
  * oneDNN's own zero point for the input is wrong at some borders, and in 2.6 for some filters. So
  * that times the filter's sum is taken off afterwards, and padding has to hold it. For that, or to
- * make s8 into u8, the input is first copied. */
+ * make s8 into u8, the input is first copied.
+ *
+ * oneDNN passes its sums through floats. Where rounding at 2^24 would show, the input's channels
+ * are cut into slices with shorter sums, which oneDNN sees as groups. */
 #include "../common/requantize.h"
 #include "kernels.h"
 
 #include <stdio.h>
 #include <string.h>
 
-enum { SOURCE, WEIGHTS, SUMS }; /* The movable addresses. */
-enum { TASK_ELEMENTS = 4096, UNSATURATED = 64 };
+enum { IMAGE, WEIGHTS, SUMS }; /* The movable addresses. */
+enum { TASK_ELEMENTS = 4096, UNSATURATED = 64, EXACT_IN_FLOAT = 1 << 24 };
 
 struct int8 {
     struct program program;
     int parts;
+    int64_t slices;
+    opd_conv_params inner;
     int32_t zero_point; /* The input's, as u8. */
     size_t part_bytes;  /* Of the packed filter. */
     struct address copy, sums;
@@ -40,10 +45,32 @@ static bool copies_input(const opd_setup *setup)
            (zero_point_as_u8(input) && setup->features & OPD_FEATURE_PADDING);
 }
 
+/* 0 if the channels do not divide well. Without a zero point to take off, rounding is only a
+ * float's own, and shows in nothing but an s32 output. */
+static int64_t count_slices(const opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    const int64_t depth = p->in_channels / p->groups * volume(p->kernel);
+    const int64_t fewest = ceil_div(depth, EXACT_IN_FLOAT / (UINT8_MAX * -INT8_MIN));
+    const bool shows =
+        setup->outputs[0]->dtype == OPD_S32 || (zero_point_as_u8(setup->inputs[OPD_CONV_INPUT]) &&
+                                                setup->backend->options[EXACT_INT8]->ints[0]);
+    if (fewest == 1 || !shows)
+        return 1;
+    for (int64_t block = LINE_FLOATS; p->groups == 1 && block >= 1;
+         block /= 2) /* Whole blocks are faster. */
+        for (int64_t slices = fewest; slices <= 4 * fewest; slices++)
+            if (p->in_channels % (slices * block) == 0)
+                return slices;
+    return 0;
+}
+
 /* The convolution that oneDNN sees. */
 static opd_conv_params inner_params(const opd_setup *setup)
 {
     opd_conv_params p = *(const opd_conv_params *)setup->params;
+    p.groups *= count_slices(setup);
+    p.out_channels *= count_slices(setup);
     for (int a = 0; copies_input(setup) && a < OPD_AXES; a++) {
         p.in[a] += p.pad_before[a] + p.pad_after[a];
         p.pad_before[a] = p.pad_after[a] = 0;
@@ -51,17 +78,29 @@ static opd_conv_params inner_params(const opd_setup *setup)
     return p;
 }
 
+static opd_desc inner_filter(const opd_setup *setup)
+{
+    const opd_conv_params p = inner_params(setup);
+    opd_desc filter = *setup->inputs[OPD_CONV_FILTER];
+    filter.dtype = OPD_S8;
+    filter.dims[0] = p.out_channels;
+    filter.dims[1] = p.in_channels / p.groups;
+    return filter;
+}
+
 static struct request make_request(const opd_setup *setup)
 {
     const opd_conv_params p = inner_params(setup);
-    opd_desc input = *setup->inputs[OPD_CONV_INPUT];
+    const opd_desc filter = inner_filter(setup);
+    opd_desc input = *setup->inputs[OPD_CONV_INPUT], output = *setup->outputs[0];
+    output.dims[1] = p.out_channels;
     for (int i = 2; i < input.rank; i++)
         input.dims[i] = p.in[OPD_AXES - input.rank + i];
-    struct request r = conv_request(&p, CONV, setup->inputs[OPD_CONV_FILTER]);
+    struct request r = conv_request(&p, CONV, &filter);
     r.src = shape_of(&input);
-    r.dst = shape_of(setup->outputs[0]);
+    r.dst = shape_of(&output);
     r.src.type = dnnl_u8;
-    r.weights.type = dnnl_s8;
+
     r.dst.type = dnnl_s32;
 
     return r;
@@ -89,17 +128,14 @@ static int count_parts(const opd_desc *filter, bool saturating)
     return (int)parts;
 }
 
-/* oneDNN passes its sums through floats, which matters only where they are the output. */
-static opd_status check_range(const opd_setup *setup, bool saturating)
+static opd_status check_range(const opd_setup *setup)
 {
     const opd_desc *filter = setup->inputs[OPD_CONV_FILTER];
-    const int64_t most_input = element_count(filter) / filter->dims[0] * UINT8_MAX;
-    if (most_input * UINT8_MAX > INT32_MAX)
+    if (element_count(filter) / filter->dims[0] * UINT8_MAX * UINT8_MAX > INT32_MAX)
         return setup->host->fail(OPD_DECLINED, "the accumulators could overflow 32 bits");
-    if (setup->outputs[0]->dtype == OPD_S32 &&
-        most_input * (saturating ? UNSATURATED : -INT8_MIN) > 1 << 24)
-        return setup->host->fail(
-            OPD_DECLINED, "the accumulators could pass 2^24, where oneDNN rounds an s32 output");
+    if (!count_slices(setup))
+        return setup->host->fail(OPD_DECLINED, "oneDNN would round its sums at 2^24, and the "
+                                               "channels cannot be cut into shorter ones");
     return OPD_OK;
 }
 
@@ -112,11 +148,9 @@ static opd_status query(opd_setup *setup)
     set_form(setup->outputs[0], CHANNELS_LAST);
     const struct request given = conv_request(setup->params, CONV, setup->inputs[OPD_CONV_FILTER]);
     TRY(check_window(setup, &given));
+    TRY(check_range(setup));
     const struct request r = make_request(setup);
-    dnnl_primitive_desc_t desc = describe(setup, &r);
-    const bool saturating = desc && saturates(setup, desc);
-    TRY(judge(setup, desc));
-    return check_range(setup, saturating);
+    return judge(setup, describe(setup, &r));
 }
 
 /* The packing is [packed parts][each channel's sum][room for one plain part]. */
@@ -134,14 +168,18 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     int32_t *sums = memset(filter_sums(q, packed), 0, (size_t)channels * sizeof *sums);
     int8_t *plain = (int8_t *)(sums + channels);
     for (int part = 0; part < q->parts; part++) {
-        for (int64_t c = 0; c < channels; c++)
-            for (int64_t i = c * depth; i < (c + 1) * depth; i++) {
+        int8_t *to = plain;
+        for (int64_t row = 0; row < q->slices * channels; row++) {
+            const int64_t c = row % channels,
+                          first = c * depth + row / channels * (depth / q->slices);
+            for (int64_t i = first; i < first + depth / q->slices; i++) {
                 const int stored = desc->dtype == OPD_S8 ? ((const int8_t *)source)[i]
                                                          : ((const uint8_t *)source)[i];
                 const int value = (stored - zero_point_of(desc, c) + part + lift) / q->parts - 256;
-                plain[i] = (int8_t)value;
+                *to++ = (int8_t)value;
                 sums[c] += value;
             }
+        }
         TRY(program_pack(call, plain, (char *)packed + (size_t)part * q->part_bytes));
     }
     return OPD_OK;
@@ -151,8 +189,8 @@ static void add_filter(struct int8 *q, const struct stage *main)
 {
     opd_setup *setup = q->program.setup;
     const opd_desc *filter = setup->inputs[OPD_CONV_FILTER];
-    struct shape plain = filter_shape(setup->params, CONV, filter);
-    plain.type = dnnl_s8;
+    const opd_desc sliced = inner_filter(setup);
+    const struct shape plain = filter_shape(&q->inner, CONV, &sliced);
     q->parts = count_parts(filter, saturates(setup, main->desc));
     q->part_bytes =
         program_add_packing(&q->program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS));
@@ -160,8 +198,9 @@ static void add_filter(struct int8 *q, const struct stage *main)
                     (size_t)q->parts * q->part_bytes + (size_t)filter->dims[0] * sizeof(int32_t) +
                         (size_t)element_count(filter),
                     pack);
-    q->sums = program_reserve(&q->program, (size_t)(q->parts * element_count(setup->outputs[0])) *
-                                               sizeof(int32_t));
+    q->sums = program_reserve(&q->program,
+                              (size_t)(q->parts * q->slices * element_count(setup->outputs[0])) *
+                                  sizeof(int32_t));
     snprintf(setup->detail, sizeof setup->detail, "%s, with the filter in %d part%s",
              implementation_of(main->desc), q->parts, q->parts > 1 ? "s" : "");
 }
@@ -176,17 +215,18 @@ static opd_status prepare(opd_setup *setup)
     for (int64_t c = 0; c < p->out_channels; c++)
         q->scales[c] = (float)(scale_of(input, 0) * scale_of(setup->inputs[OPD_CONV_FILTER], c));
     q->zero_point = zero_point_as_u8(input);
-    const opd_conv_params inner = inner_params(setup);
+    q->slices = count_slices(setup);
+    q->inner = inner_params(setup);
     if (copies_input(setup))
         q->copy =
-            program_reserve(&q->program, (size_t)(p->batch * volume(inner.in) * p->in_channels));
+            program_reserve(&q->program, (size_t)(p->batch * volume(q->inner.in) * p->in_channels));
     q->task_rows = ceil_div(TASK_ELEMENTS, p->out_channels);
     setup->worker_scratch_bytes = (size_t)(q->task_rows * p->out_channels) * sizeof(float);
 
     const struct request r = make_request(setup);
     const struct stage *main =
         program_add(&q->program, describe(setup, &r),
-                    ARGUMENTS({DNNL_ARG_SRC, .address = AT(MOVABLE, SOURCE)},
+                    ARGUMENTS({DNNL_ARG_SRC, .address = AT(MOVABLE, IMAGE)},
                               {DNNL_ARG_WEIGHTS, .address = AT(MOVABLE, WEIGHTS)},
                               {DNNL_ARG_DST, .address = AT(MOVABLE, SUMS)}));
     if (q->program.status == OPD_OK)
@@ -200,7 +240,7 @@ static void copy_input(const void *arg, int64_t row, void *scratch)
     (void)scratch;
     const opd_call *call = arg;
     const struct int8 *q = call->data;
-    const opd_conv_params *p = call->params, inner = inner_params(call->setup);
+    const opd_conv_params *p = call->params, inner = q->inner;
     const int64_t bytes = inner.in[OPD_W] * p->in_channels,
                   real_bytes = p->in[OPD_W] * p->in_channels;
     uint8_t *restrict to = (uint8_t *)call->scratch + q->copy.index + row * bytes;
@@ -229,7 +269,8 @@ static void finish_rows(const void *arg, int64_t task, void *scratch)
         .channels = p->out_channels,
         .sums = (const int32_t *)((char *)call->scratch + q->sums.index),
         .parts = q->parts,
-        .part_stride = rows * p->out_channels,
+        .slices = q->slices,
+        .part_stride = rows * q->slices * p->out_channels,
         .bias = call->inputs[OPD_CONV_BIAS],
         .filter_sums = filter_sums(q, call->inputs[OPD_CONV_FILTER]),
         .zero_point = q->zero_point,
@@ -248,17 +289,17 @@ static opd_status execute(const opd_call *call)
 {
     const struct int8 *q = call->data;
     const opd_conv_params *p = call->params;
-    void *movable[] = {[SOURCE] = (void *)call->inputs[OPD_CONV_INPUT], [SUMS] = NULL};
+    void *movable[] = {[IMAGE] = (void *)call->inputs[OPD_CONV_INPUT], [SUMS] = NULL};
     if (q->copy.base != NOWHERE) {
-        const opd_conv_params inner = inner_params(call->setup);
+        const opd_conv_params inner = q->inner;
         call->host->parallel_for(call, p->batch * inner.in[OPD_D] * inner.in[OPD_H], copy_input,
                                  call);
-        movable[SOURCE] = (char *)call->scratch + q->copy.index;
+        movable[IMAGE] = (char *)call->scratch + q->copy.index;
     }
     for (int part = 0; part < q->parts; part++) {
         movable[WEIGHTS] = (char *)call->inputs[OPD_CONV_FILTER] + (size_t)part * q->part_bytes;
         movable[SUMS] = (int32_t *)((char *)call->scratch + q->sums.index) +
-                        part * element_count(call->setup->outputs[0]);
+                        part * q->slices * element_count(call->setup->outputs[0]);
         TRY(program_run(call, 0, movable));
     }
     call->host->parallel_for(call, ceil_div(p->batch * volume(p->out), q->task_rows), finish_rows,

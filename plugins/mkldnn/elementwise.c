@@ -74,7 +74,7 @@ static opd_status query_activation(opd_setup *setup)
 
 static opd_status prepare_activation(opd_setup *setup)
 {
-    struct function functions[2];
+    struct function functions[2] = {0};
     TRY(read_functions(setup, functions));
     struct program *program = program_begin(setup, sizeof *program);
     if (!program)

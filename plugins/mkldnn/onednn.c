@@ -1,14 +1,6 @@
 #include "onednn.h"
 
-#include <opdock/opdock.h>
-#include <string.h>
-
-uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
-{
-    for (size_t i = 0; i < count; i++) /* FNV-1a's step. */
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}
+#include "../common/util.h"
 
 struct blocking {
     int rank, blocks;

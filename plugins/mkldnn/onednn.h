@@ -81,6 +81,5 @@ static inline layout layout_of(const_dnnl_primitive_desc_t desc, int argument)
 }
 
 const char *implementation_of(const_dnnl_primitive_desc_t desc);
-uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count);
 
 #endif

@@ -99,6 +99,11 @@ static opd_status query_pool(opd_setup *setup)
         min64(element_count(setup->inputs[0]), element_count(setup->outputs[0])) < 128)
         return setup->host->fail(OPD_DECLINED,
                                  "oneDNN would reach outside an int8 tensor of under two vectors");
+    if (setup->features & OPD_FEATURE_AVERAGE && !is_gradient(setup) &&
+        setup->key->dtype == OPD_F32 &&
+        volume(((const opd_pool_params *)setup->params)->kernel) > 1024)
+        return setup->host->fail(
+            OPD_DECLINED, "oneDNN's running sum would lose accuracy in a window of over 1024");
     if (has_empty_window(setup->params))
         return setup->host->fail(OPD_DECLINED, "a window lies wholly in the padding");
     return choose_forms(setup);

@@ -107,7 +107,7 @@ opd_status program_pack(const opd_call *call, const void *from, void *to)
                                   .arguments = arguments};
     dnnl_status_t made =
         dnnl_stream_create(&execution.stream, engine_of(call->setup), dnnl_stream_default_flags);
-    for (int i = 0; i < execution.count && made == dnnl_success; i++)
+    for (int i = 0; i < 3 && i < execution.count && made == dnnl_success; i++)
         made = dnnl_memory_create(&arguments[i].memory, layout_of(stage->desc, arguments[i].arg),
                                   engine_of(call->setup), memory[i]);
     const opd_status status = made ? checked(call->setup, made, "pack the filter")

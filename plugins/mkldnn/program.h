@@ -65,7 +65,7 @@ opd_status program_run(const opd_call *call, int first, void *const *movable);
 /* A kernel's hooks. */
 opd_status program_execute(const opd_call *call);
 void program_destroy(const opd_setup *setup);
-opd_status program_create_state(const opd_setup *setup, void **state);
+opd_status program_create_state(const opd_setup *setup, void **result);
 void program_destroy_state(const opd_setup *setup, void *state);
 
 #define PROGRAM_KERNEL                                                         \

@@ -11,10 +11,10 @@ static struct cell weight_cell(const opd_conv_params *p, int64_t out, int64_t in
     return cell;
 }
 
-static double read_input(const opd_call *call, struct cell cell)
+static double read_input(const opd_call *call, struct cell cell, double zero)
 {
     const opd_conv_params *p = call->params;
-    const double x = read_cell(call, OPD_CONV_INPUT, cell);
+    const double x = read_cell(call, OPD_CONV_INPUT, cell) - zero;
     return p->relu_before && x < 0 ? 0 : x;
 }
 
@@ -31,7 +31,7 @@ static double convolve(const opd_call *call, struct cell y, double input_zero, d
             continue;
         struct cell w = weight_cell(p, y.channel, first, tap);
         for (x.channel = first; w.channel < inputs; x.channel++, w.channel++)
-            sum += (read_input(call, x) - input_zero) *
+            sum += read_input(call, x, input_zero) *
                    (read_cell(call, OPD_CONV_FILTER, w) - filter_zero);
     }
     return sum;
@@ -124,7 +124,7 @@ static double filter_grad_at(const opd_call *call, struct cell w)
         x.outer = y.outer = i / volume(p->out);
         unravel(i, p->out, y.at);
         if (window_source(WINDOW_OF(p), y.at, tap, x.at))
-            sum += read_input(call, x) * read_cell(call, OPD_CONV_OUTPUT_GRAD, y);
+            sum += read_input(call, x, 0) * read_cell(call, OPD_CONV_OUTPUT_GRAD, y);
     }
     return sum;
 }

@@ -153,6 +153,7 @@ Test(cli, a_gradient_accumulates_onto_what_is_given)
     assert_exits(1, "%s -a accumulate=true -i filter_grad=x.npy -o filter_grad", run);
     assert_contains(err, "x.npy is 1x1x1x2 f32, but filter_grad is 1x1x1x1 f32");
     assert_exits(2, "%s -i filter_grad=w.npy", run);
+    assert_exits(2, "%s -o input_grad=g.npy -o filter_grad=g.npy", run);
 }
 
 Test(cli, scales_and_zero_points_are_attributes)
@@ -172,6 +173,14 @@ Test(cli, scales_and_zero_points_are_attributes)
     assert_exits(1, "%s -a filter_scale=1,2,3", run);
     assert_contains(err, "3 scales do not fit axis 0 of shape 2x1x1x1");
     assert_exits(2, "%s -a output_zero_point=0.5", run);
+    assert_exits(2, "%s -a residual_scale=2", run);
+    assert_contains(err, "the slot residual is empty");
+
+    save("x.npy", tensor_of(OPD_DESC(OPD_U8, OPD_NCHW, 1, 2, 1, 1), VALUES(5, 23)));
+    save("w.npy", tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 1, 1, 2, 2), 1));
+    assert_exits(
+        0, "%s -a groups=2 -a filter_format=HWCM -a filter_scale=1,2,3,4 -a output_dtype=f32", run);
+    assert_values(load("y.npy", OPD_DESC(OPD_F32, OPD_NCHW, 1, 4, 1, 1)), VALUES(1, 2, 30, 40), 0);
 }
 
 Test(cli, a_pools_state_travels_in_a_file)

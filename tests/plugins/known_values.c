@@ -163,3 +163,23 @@ Test(mkldnn, transposes_are_numpys)
     job_set(&job, "output", OUTPUT, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3, 2)));
     assert_gives(&job, "output", VALUES(0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11), true);
 }
+
+Test(mkldnn, int8_relu_before_cuts_at_the_zero_point)
+{
+    struct job job = int8_job(
+        quantized(tensor_of(OPD_DESC(OPD_U8, OPD_NCHW, 1, 1, 2, 2), VALUES(10, 200, 100, 101)), 1,
+                  1, 100),
+        tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 1, 1, 1, 1), 1), 2);
+    job_attr(&job, "relu_before=true");
+    assert_gives(&job, "output", VALUES(0, 100, 0, 1), false);
+}
+
+Test(mkldnn, a_long_average_keeps_its_accuracy)
+{
+    const struct job job = {
+        "pool2d",
+        "mode=avg global=true",
+        {{"input", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 224, 224), 0.1), INPUT},
+         {"output", tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1)), OUTPUT}}};
+    assert_gives(&job, "output", VALUES(0.1), false);
+}

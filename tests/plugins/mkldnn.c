@@ -105,6 +105,30 @@ Test(mkldnn, int8_is_exact_on_the_fast_kernels)
     assert_contains(int8_detail("[mkldnn]\nexact_int8 = false", &job), "in 1 part");
 }
 
+/* Sums far past 2^24, whose zero point takes nearly all of them off again. */
+Test(mkldnn, int8_is_exact_in_long_sums, .init = start)
+{
+    static const int64_t channels[] = {512, 300, 2048};
+    for (int i = 0; i < 2 * COUNT(channels); i++) {
+        const struct conv conv = conv_square(1, channels[i / 2], 13, 3, 3);
+        const opd_desc input = conv_input(&conv, OPD_U8, OPD_NHWC),
+                       filter = conv_filter(&conv, OPD_S8, OPD_NCHW),
+                       output = conv_output(&conv, i % 2 ? OPD_S32 : OPD_F32, OPD_NHWC);
+        struct tensor *x = quantized(tensor_new(&input), 1, 1, 250), *w = tensor_new(&filter);
+        for (int64_t e = 0; e < x->count; e++)
+            put(x, e, (double)between(249, 251));
+        for (int64_t e = 0; e < w->count; e++)
+            put(w, e, (double)between(100, 127));
+        check(&(struct job){"conv2d",
+                            "paddings=1",
+                            {{"input", x, INPUT},
+                             {"filter", w, CONSTANT},
+                             {"output", tensor_new(&output), OUTPUT}}},
+              0);
+    }
+    finish(100);
+}
+
 /* The gradient with the forward's own state, with another backend's, and with none. */
 static void check_stateful(struct job forward)
 {

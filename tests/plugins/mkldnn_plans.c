@@ -1,41 +1,11 @@
 /* How mkldnn's plans behave: layouts, explanations and threads. */
+#include "../support/chain.h"
 #include "../support/others.h"
 
 #include <omp.h>
 #include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-/* A tensor in whatever form its writer chose. */
-struct held {
-    opd_desc desc;
-    void *memory;
-};
-
-/* Runs the job on `input`, into OPD_ANY unless it is the last. Returns the steps. */
-static const char *run_link(opd_context *context, struct job job, struct held *held, bool is_last)
-{
-    const opd_desc any = {sizeof any, .layout = OPD_ANY, .rank = OPD_INFER_RANK};
-    struct job_memory memory = job_memory(context, &job);
-    opd_op *op = NULL;
-    opd_plan *plan = NULL;
-    assert_ok(job_op(context, &job, NULL, &op) ||
-              (held->memory && opd_op_set_tensor(op, "input", &held->desc)) ||
-              (!is_last && opd_op_set_tensor(op, "output", &any)) || opd_plan_create(op, &plan));
-    struct held next = {*opd_plan_tensor(plan, "output"), NULL};
-    if (!is_last) {
-        assert_ok(opd_memory_allocate(context, &next.desc, &next.memory));
-        memory.outputs[0] = next.memory;
-    }
-    memory.inputs[0] = held->memory ? held->memory : memory.inputs[0];
-    assert_ok(opd_plan_execute(plan, NULL, memory.inputs, memory.outputs));
-    const char *steps = steps_text(plan);
-    opd_memory_release(context, &held->desc, held->memory);
-    *held = next;
-    opd_plan_destroy(plan);
-    opd_op_destroy(op);
-    return steps;
-}
 
 static struct job conv_link(int64_t in, int64_t out, int64_t side)
 {
@@ -68,14 +38,7 @@ Test(mkldnn, a_chain_stays_in_onednns_layout)
                                           tensor_random(&job_get(&links[4], "output")->desc));
         const struct tensor *original = tensor_clone(residual);
         job_attr(&links[4], "activation=relu");
-        for (int i = 0; i < COUNT(links); i++) {
-            if (i)
-                job_set(&links[i], "input", INPUT, job_get(&links[i - 1], "output"));
-            job_run(context, &links[i], "reference");
-        }
-        const struct tensor *expected = job_get(&links[5], "output");
-        const struct tensor *actual =
-            job_set(&links[5], "output", OUTPUT, tensor_new(&expected->desc));
+        const struct tensor *expected = link_up(context, links, COUNT(links));
 
         struct held held = {0};
         for (int i = 0; i < COUNT(links); i++) {
@@ -87,7 +50,7 @@ Test(mkldnn, a_chain_stays_in_onednns_layout)
             if (i != 3)
                 assert_contains(steps, ":mkldnn");
         }
-        cr_assert_leq(relative_error(actual, expected), 2e-5);
+        cr_assert_leq(relative_error(job_get(&links[5], "output"), expected), 2e-5);
         cr_assert_eq(difference(residual, original), 0);
     }
     opd_context_destroy(context);

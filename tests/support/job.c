@@ -209,7 +209,8 @@ static void assert_close(const struct job *job, const char *backends, const stru
     const bool is_float = expected->desc.dtype == OPD_F32 || expected->desc.dtype == OPD_F64;
     const double error = (is_float ? relative_error : difference)(actual->tensor, expected);
     if (error > tolerance)
-        cr_assert_fail("on %s, %s is off by %g: %s", backends, actual->slot, error, job_text(job));
+        cr_assert_fail("on %s, %s is off by %g: %s", backends ? backends : "the default",
+                       actual->slot, error, job_text(job));
 }
 
 void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
@@ -232,5 +233,6 @@ void assert_matches_reference(opd_context *context, const struct job *job, const
     }
     EACH_OPERAND (o, &actual)
         if (memcmp(o->tensor->memory, job_get(&expected, o->slot)->memory, o->tensor->bytes) != 0)
-            cr_assert_fail("%s wrote into %s: %s", backends, o->slot, job_text(job));
+            cr_assert_fail("%s wrote into %s: %s", backends ? backends : "the default", o->slot,
+                           job_text(job));
 }

@@ -44,6 +44,7 @@ static void lay_out(opd_desc *desc)
     }
     int64_t stride = view && one_in(4) ? 2 : 1;
     for (int i = rank - 1; i >= 0; i--) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): it is a permutation. */
         desc->strides[order[i]] = view && one_in(4) ? -stride : stride;
         stride *= desc->dims[order[i]] + (view && one_in(3));
     }

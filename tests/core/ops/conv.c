@@ -24,6 +24,7 @@ Test(conv, a_wrong_attribute_is_refused_with_its_values)
         {"auto_pad=same_upper", "auto_pad=same_upper and paddings are both set"},
         {"activation=rellu", "'rellu' is not one of none, relu"},
         {"stride=2", "unknown attribute 'stride'; the nearest is 'strides'"},
+        {"activation=swish alpha=2", "activation=swish takes no alpha"},
         {"relu_before=true", "relu_before is for depthwise"},
         {"strides=2", "output has shape 1x6x8x8, but the result has 1x6x4x4"}};
     opd_context *context = open_context("");

@@ -88,6 +88,8 @@ Test(refusals, of_int8_convolutions)
                              {"output", tensor_new(image), OUTPUT}}};
     assert_refused(&job,
                    FAULTS({"filter is f32, but input is u8", "", "filter", F32(2, 2, 1, 1)},
+                          {"bias adds to the accumulator, and takes no scale", "", "bias",
+                           &quantized(tensor_new(OPD_DESC(OPD_S32, OPD_NCHW, 2)), 1, 3, 0)->desc},
                           {"bias is f32, but input is u8, so it must be s32", "", "bias", F32(2)},
                           {"input has 2 scales along axis 0, but takes one", "", "input",
                            &quantized(tensor_new(image), 2, 1, 0)->desc},
@@ -107,7 +109,9 @@ Test(refusals, of_pools_lrn_and_transposes)
                              {{"input", tensor_random(F32(1, 3, 4, 4)), INPUT},
                               {"output", tensor_new(F32(1, 3, 2, 2)), OUTPUT}}};
     assert_refused(&pool,
-                   FAULTS({"spans 5, but input height 4", .attrs = "kernel=5"},
+                   FAULTS({"so no tensor takes a scale", "", "input",
+                           &quantized(tensor_new(F32(1, 3, 4, 4)), 1, 2, 0)->desc},
+                          {"spans 5, but input height 4", .attrs = "kernel=5"},
                           {"kernel has 3 values", .attrs = "kernel=2,2,2"},
                           {"'median' is not one of max, avg", .attrs = "mode=median"},
                           {"input has shape 3x4x4, but needs 4 axes", "", "input", F32(3, 4, 4)}));

@@ -1,0 +1,158 @@
+/* Every convolution. A work item makes OUTPUTS neighbouring texels of one row. Build options:
+ *
+ *   SIZE       the filter's side, if it is square and known
+ *   STRIDE     if it is known and there is no dilation: each input of a row is then read once
+ *   RAGGED     a group's input channels are no multiple of 4
+ *   DEPTHWISE  each output channel reads one input channel, and MULTIPLIED: not its own
+ *   LANEWISE   a texel's channels may lie in different groups
+ *
+ * Pairs are (across, down). */
+
+#ifdef SIZE
+#define TAPS ((int2)(SIZE, SIZE))
+#define UNROLL_TAPS _Pragma("unroll")
+#else
+#define TAPS taps
+#define UNROLL_TAPS
+#endif
+
+/* Where a work item reads one row of one block of channels. */
+typedef struct {
+    int block_x, left, width, y;
+    float least;   /* 0 for relu_before. */
+    int4 channels; /* MULTIPLIED: those that the four lanes read. */
+} row_t;
+
+float channel_at(__read_only image2d_t input, int channel, int width, int column, int y)
+{
+    return lane_of(texel(input, channel / 4 * width + column, y), channel % 4);
+}
+
+/* The sampler gives zeros for row -1. */
+float4 input_at(__read_only image2d_t input, row_t row, int offset)
+{
+    const int column = row.left + offset, y = column >= 0 && column < row.width ? row.y : -1;
+#ifdef MULTIPLIED
+    const float4 x = (float4)(channel_at(input, row.channels.x, row.width, column, y),
+                              channel_at(input, row.channels.y, row.width, column, y),
+                              channel_at(input, row.channels.z, row.width, column, y),
+                              channel_at(input, row.channels.w, row.width, column, y));
+#else
+    const float4 x = texel(input, row.block_x + column, y);
+#endif
+#ifdef DEPTHWISE
+    return at_least(x, row.least);
+#else
+    return x;
+#endif
+}
+
+/* Adds one row of the filter, whose first tap is at `weights`, for `lanes` input channels. */
+void add_row(float4 *sums, __read_only image2d_t input, row_t row, __read_only image2d_t filter,
+             int2 weights, int lanes, int2 taps, int stride, int dilation)
+{
+#ifdef STRIDE
+    float4 window[(OUTPUTS - 1) * STRIDE + SIZE];
+#pragma unroll
+    for (int i = 0; i < (OUTPUTS - 1) * STRIDE + SIZE; i++)
+        window[i] = input_at(input, row, i);
+#define INPUT(o, k) window[(o)*STRIDE + (k)]
+#else
+#define INPUT(o, k) input_at(input, row, (o)*stride + (k)*dilation)
+#endif
+
+    UNROLL_TAPS
+    for (int k = 0; k < TAPS.x; k++) {
+#ifdef DEPTHWISE
+        const float4 w = texel(filter, weights.x + k, weights.y);
+#pragma unroll
+        for (int o = 0; o < OUTPUTS; o++)
+            sums[o] += INPUT(o, k) * w;
+#else
+        float4 w[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            w[i] = i < lanes ? texel(filter, weights.x + i, weights.y + k) : 0.0f;
+#pragma unroll
+        for (int o = 0; o < OUTPUTS; o++) {
+            const float4 x = INPUT(o, k);
+#pragma unroll
+            for (int i = 0; i < 4; i++)
+                if (i < lanes)
+                    sums[o] += lane_of(x, i) * w[i];
+        }
+#endif
+    }
+}
+
+/* As add_row for all the input channels, one at a time. `first` has each lane's group's first. */
+void add_row_lanewise(float4 *sum, __read_only image2d_t input, row_t row,
+                      __read_only image2d_t filter, int weights_y, int4 first, int count, int taps,
+                      int dilation)
+{
+    for (int k = 0; k < taps; k++) {
+        const int column = row.left + k * dilation;
+        for (int i = 0; column >= 0 && column < row.width && i < count; i++) {
+            const float4 x = (float4)(channel_at(input, first.x + i, row.width, column, row.y),
+                                      channel_at(input, first.y + i, row.width, column, row.y),
+                                      channel_at(input, first.z + i, row.width, column, row.y),
+                                      channel_at(input, first.w + i, row.width, column, row.y));
+            *sum += x * texel(filter, i, weights_y + k);
+        }
+    }
+}
+
+/* `group` is its input and output channels. `adds` is the bias (1: per channel, 2: per element),
+ * and whether there is a residual. `weights` are the residual's, and the input's least value. */
+__kernel void convolve(__write_only image2d_t output, __read_only image2d_t input,
+                       __read_only image2d_t filter, __read_only image2d_t bias,
+                       __read_only image2d_t residual, int3 items, int2 in, int2 out, int2 taps,
+                       int2 stride, int2 dilation, int2 padding, int2 group, int2 adds,
+                       float2 weights, int activation, float2 parameters)
+{
+    const int3 at = item();
+    if (any(at >= items))
+        return;
+    const int x = at.x * OUTPUTS, block = at.z, top = at.y % out.y * stride.y - padding.y;
+    const int4 first = (4 * block + (int4)(0, 1, 2, 3)) / group.y * group.x;
+    row_t row = {block * in.x, x * stride.x - padding.x, in.x, 0, weights.y, first};
+    float4 sums[OUTPUTS];
+#pragma unroll
+    for (int o = 0; o < OUTPUTS; o++)
+        sums[o] = 0.0f;
+
+    for (int k = 0; k < TAPS.y; k++) {
+        const int h = top + k * dilation.y, weights_y = (block * TAPS.y + k) * TAPS.x;
+        if (h < 0 || h >= in.y)
+            continue;
+        row.y = at.y / out.y * in.y + h;
+#if defined(DEPTHWISE)
+        add_row(sums, input, row, filter, (int2)(k * TAPS.x, block), 1, taps, stride.x, dilation.x);
+#elif defined(LANEWISE)
+        add_row_lanewise(sums, input, row, filter, weights_y, first, group.x, taps.x, dilation.x);
+#else
+        row.block_x = first.x / 4 * in.x;
+        int i = 0;
+        for (; i + 4 <= group.x; i += 4, row.block_x += in.x)
+            add_row(sums, input, row, filter, (int2)(i, weights_y), 4, taps, stride.x, dilation.x);
+#ifdef RAGGED
+        add_row(sums, input, row, filter, (int2)(i, weights_y), group.x - i, taps, stride.x,
+                dilation.x);
+#endif
+#endif
+    }
+
+    for (int o = 0; o < OUTPUTS && x + o < out.x; o++) {
+        const int2 to = (int2)(block * out.x + x + o, at.y);
+        float4 sum = sums[0];
+#pragma unroll /* A constant index keeps the sums in registers, with one copy of the activations. \
+                */
+        for (int i = 1; i < OUTPUTS; i++)
+            sum = i == o ? sums[i] : sum;
+        if (adds.x)
+            sum += adds.x == 1 ? texel(bias, block, 0) : texel(bias, to.x, to.y);
+        if (adds.y)
+            sum += weights.x * texel(residual, to.x, to.y);
+        write_imagef(output, to, activate(sum, activation, parameters));
+    }
+}

@@ -1,0 +1,51 @@
+/* The OpenCL device, which contexts share, and each context's queue on it. */
+#ifndef OPENCL_IMAGE_DEVICE_H
+#define OPENCL_IMAGE_DEVICE_H
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+#include "../common/util.h"
+
+/* It lasts as long as the process, so that its programs do. */
+struct device {
+    cl_device_id id;
+    cl_context context;
+    char name[OPD_DETAIL_SIZE];
+    char identity[1024]; /* Of all that a compiled program depends on. */
+    size_t image_width, image_height, most_items[3];
+    cl_ulong most_bytes;
+};
+
+enum { DEVICE_OPTION, PRECISION_OPTION, TUNE_OPTION };
+
+/* A backend's state. The one queue keeps its operators in order. */
+struct client {
+    const opd_backend *backend;
+    const struct device *device;
+    cl_command_queue queue;
+    opd_place place;
+};
+
+static inline const struct client *client_of(const opd_setup *setup)
+{
+    return setup->backend->state;
+}
+
+/* `wanted` is gpu, cpu, any, or part of a name. */
+opd_status device_find(const opd_backend *backend, const char *wanted,
+                       const struct device **device);
+
+/* A driver's threads do not survive a fork, so a child must make no OpenCL call at all. */
+bool is_forked(void);
+opd_status check_process(const opd_backend *backend);
+
+/* OPD_OK for CL_SUCCESS. A device's lack of memory is its failure, so that the next backend runs.
+ */
+opd_status checked(const opd_backend *backend, cl_int error, const char *doing);
+
+/* Around what contexts share. */
+void lock_devices(void);
+void unlock_devices(void);
+
+#endif

@@ -1,0 +1,95 @@
+/* activation, sum and pool2d, so that a network's tensors need not leave the device. */
+#include "kernels.h"
+
+static opd_status query(opd_setup *setup)
+{
+    if (setup->input_count > MOST_INPUTS)
+        return setup->host->fail(OPD_DECLINED, "takes at most %d inputs", MOST_INPUTS);
+    if (setup->outputs[0]->rank != 4)
+        return setup->host->fail(OPD_DECLINED, "takes only tensors of 4 axes");
+    for (int i = 0; i < setup->input_count; i++)
+        TRY(want_image(setup, setup->inputs[i], IMAGE));
+    return want_image(setup, setup->outputs[0], IMAGE);
+}
+
+/* Far cheaper on the host than the two copies would be. */
+static opd_status query_elementwise(opd_setup *setup)
+{
+    bool on_device = setup->outputs[0]->place || setup->outputs[0]->layout == OPD_ANY;
+    for (int i = 0; i < setup->input_count; i++)
+        on_device |= setup->inputs[i]->place != NULL;
+    if (!on_device)
+        setup->reluctance = "no tensor is on the device";
+    return query(setup);
+}
+
+static opd_status prepare_activation(opd_setup *setup)
+{
+    const opd_activation_params *p = setup->params;
+    const struct texel_map map = texel_map(setup->outputs[0], setup->outputs[0]);
+    return launch_prepare(setup,
+                          &(struct launch){pixelwise_source,
+                                           "",
+                                           "activation",
+                                           1,
+                                           {map.width, map.height, 1},
+                                           .values = {INT(p->kind), FLOAT2(p->alpha, p->beta)}});
+}
+
+static opd_status prepare_sum(opd_setup *setup)
+{
+    const opd_sum_params *p = setup->params;
+    const struct texel_map map = texel_map(setup->outputs[0], setup->outputs[0]);
+    struct value scales = {sizeof(cl_float4), .floats = {0}};
+    for (int i = 0; i < setup->input_count; i++)
+        scales.floats[i] = (float)p->scales[i];
+    return launch_prepare(setup, &(struct launch){pixelwise_source,
+                                                  "",
+                                                  "sum",
+                                                  MOST_INPUTS,
+                                                  {map.width, map.height, 1},
+                                                  .values = {INT(setup->input_count), scales}});
+}
+
+static opd_status query_pool(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    TRY(CHECK_WINDOW(setup, p));
+    return query(setup);
+}
+
+static opd_status prepare_pool(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const int pads = setup->features & OPD_FEATURE_COUNT_PAD ? 1 : 0;
+    const struct value counted =
+        INT4(-pads * p->pad_before[OPD_W], -pads * p->pad_before[OPD_H],
+             p->in[OPD_W] + pads * p->pad_after[OPD_W], p->in[OPD_H] + pads * p->pad_after[OPD_H]);
+    return launch_prepare(
+        setup,
+        &(struct launch){pixelwise_source,
+                         "",
+                         "pool",
+                         1,
+                         {p->out[OPD_W], p->batch * p->out[OPD_H], ceil_div(p->channels, 4)},
+                         .values = {WINDOW_VALUES(p),
+                                    INT((setup->features & OPD_FEATURE_AVERAGE) != 0), counted}});
+}
+
+opd_status add_pixelwise_kernels(opd_backend *self)
+{
+    TRY(add_launch_kernel(self, (opd_kernel){.op = "activation",
+                                             .name = "texels",
+                                             .features = OPD_FEATURE_ACTIVATIONS,
+                                             .query = query_elementwise,
+                                             .prepare = prepare_activation}));
+    TRY(add_launch_kernel(self, (opd_kernel){.op = "sum",
+                                             .name = "texels",
+                                             .query = query_elementwise,
+                                             .prepare = prepare_sum}));
+    return add_launch_kernel(self, (opd_kernel){.op = "pool2d",
+                                                .name = "texels",
+                                                .features = OPD_FEATURE_ANY_POOL,
+                                                .query = query_pool,
+                                                .prepare = prepare_pool});
+}

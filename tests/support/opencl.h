@@ -1,0 +1,32 @@
+/* The suite stands between opencl_image and the driver, to count its calls and to make them fail.
+ */
+#ifndef TESTS_OPENCL_H
+#define TESTS_OPENCL_H
+
+#include "others.h"
+#include "shell.h"
+
+extern struct driver {
+    int compiles, launches, timed_launches, waits, images;
+    char last_options[128]; /* The build options of the last convolution that was launched. */
+
+    enum fault {
+        NO_FAULT,
+        NO_IMAGES,
+        SMALL_IMAGES,
+        BAD_BUILD,
+        NO_MEMORY,
+        BAD_LAUNCH,
+        BAD_FINISH
+    } fault;
+} driver;
+
+/* As a test's .init. It enters a sandbox, which holds the backend's cache. */
+void start_opencl(void);
+
+#define OPENCL_FIRST \
+    "[plugins]\nenable = opencl_image, " DEFAULT_BACKENDS "\n[opencl_image]\ndevice = any\n"
+/* `settings` continue the backend's section. The backend must load. */
+opd_context *open_opencl(const char *settings);
+
+#endif
