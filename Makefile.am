@@ -9,7 +9,7 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = opdock.pc
 dist_doc_DATA = README.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
-	docs/operators.md docs/performance.md docs/plugins.md
+	docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/first_convolution.c examples/train.c
 
