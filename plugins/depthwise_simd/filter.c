@@ -17,7 +17,8 @@ enum {
     BLOCK_PIXELS = 60,
     SMALL_FILTER_COLUMNS = 32,
     MOST_COLUMNS = 64,
-    /* From this many floats, shorter blocks keep the prefetches nearer to the order of memory. */
+    /* From this many floats, shorter blocks keep the prefetches nearer to the order of memory.
+     * They also suit a large filter whose lines crowd each other out. */
     DISTANT_FLOATS = 1 << 20,
     /* From this many channels a thread, merging partial sums costs more than sharing pixels. */
     OWN_CHANNELS = 192,
@@ -83,10 +84,14 @@ static void cut_up(struct filter *f, const opd_conv_params *p, int threads)
         (ceil_div(p->out_channels / LINE_FLOATS, f->channel_parts) + 1) * LINE_FLOATS | LINE_FLOATS;
 
     const bool distant = p->batch * p->in_channels * volume(p->in) > DISTANT_FLOATS;
-    f->column_parts =
-        ceil_div(p->out[OPD_W], p->kernel[OPD_W] <= 3 ? SMALL_FILTER_COLUMNS : MOST_COLUMNS);
-    f->block_rows = clamp64(BLOCK_PIXELS / (1 + distant) / ceil_div(p->out[OPD_W], f->column_parts),
-                            1, p->out[OPD_H]);
+    const bool shorter = distant || (is_crowded(p, &f->across) && p->kernel[OPD_W] > 3);
+    const int64_t widest = p->kernel[OPD_W] > 3                      ? MOST_COLUMNS
+                           : f->stages_input || p->stride[OPD_W] > 1 ? SMALL_FILTER_COLUMNS / 2
+                                                                     : SMALL_FILTER_COLUMNS;
+    const int64_t pixels = BLOCK_PIXELS * f->across.phases / (shorter ? 2 : 1);
+    f->column_parts = ceil_div(p->out[OPD_W], widest);
+    f->block_rows = clamp64(pixels / ceil_div(p->out[OPD_W], f->column_parts), 1,
+                            min64(p->out[OPD_H], BLOCK_PIXELS));
 }
 
 opd_status filter_prepare(opd_setup *setup)

@@ -24,6 +24,13 @@ static inline struct axis axis_of(const opd_conv_params *p, int a)
                          p->kernel[a]};
 }
 
+/* The first-level cache's sets repeat every 4 KB, so cells that are a multiple of 128 floats apart
+ * crowd into eight sets or fewer. */
+static inline bool is_crowded(const opd_conv_params *p, const struct axis *across)
+{
+    return p->in_channels * across->in_step % 128 == 0;
+}
+
 /* How many input cells `outputs` neighbouring outputs read. */
 static inline int64_t axis_reach(const struct axis *axis, int64_t outputs)
 {

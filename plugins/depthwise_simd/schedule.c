@@ -5,13 +5,10 @@ enum {
     TILE_FLOATS = 4000,        /* A tile's share of the first level; passing lines need the rest. */
     NEAR_FLOATS = 512 * 1024,  /* Up to here, tensors gain nothing from prefetching. */
     DISTANT_FLOATS = 2 << 20,  /* From here, parts of them have left the caches. */
-    STREAMED_FLOATS = 8 << 20, /* From here, all of them have. */
+    STREAMED_FLOATS = 3 << 20, /* From here, most of them have, if the last level is shared. */
     BAND_ROW_FLOATS = 32 * 1024, /* Three rows of this size stay in the second level. */
     STAGED_FLOATS = 32 * 1024,
     BLOCK_ROWS = 64,
-    /* The first level's sets repeat every 4 KB, so pixels that are a multiple of this apart crowd
-     * into eight sets or fewer. */
-    CROWDING_STRIDE = 128,
     /* A thread that is done takes on its neighbour's tasks, but has to fetch their data from that
      * core. It pays only for tasks of this many multiply-adds. */
     TASK_PRODUCTS = 2000000,
@@ -119,7 +116,7 @@ void schedule_make(struct schedule *s, const opd_conv_params *p,
                                            whole->out_channels * volume(whole->out));
     const bool distant = floats > DISTANT_FLOATS,
                dilated = s->down.in_step > 1 || s->across.in_step > 1;
-    const bool crowded = !stages_input && p->in_channels * s->across.in_step % CROWDING_STRIDE == 0;
+    const bool crowded = !stages_input && is_crowded(p, &s->across);
     s->goes_across = floats > STREAMED_FLOATS && !stages_input && !dilated && s->down.taps <= 3;
     /* Nearer by, prefetching costs more than it saves where the kernel is bound by arithmetic
      * (larger filters) or by bandwidth (strides), or where the lines would not last. */
