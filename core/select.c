@@ -1,5 +1,6 @@
 #include "select.h"
 
+#include "place.h"
 #include "priority.h"
 #include "steps.h"
 #include "story.h"
@@ -198,13 +199,28 @@ static opd_status add_offer(struct walk *walk, struct offer *offer)
     return OPD_OK;
 }
 
+/* An execution needs them all at once. A failure now still lets the next kernel run. */
+static opd_status try_device_temps(const opd_plan *plan, int first)
+{
+    if (first == plan->device_temps.count)
+        return OPD_OK;
+    const opd_desc *desc = plan->device_temps.items[first];
+    void *memory = NULL;
+    TRY(place_allocate(plan->context, desc, &memory));
+    const opd_status status = try_device_temps(plan, first + 1);
+    place_release(plan->context, desc->place, memory);
+    return status;
+}
+
 /* Prepares one backend's kernels, best first, until one succeeds. `*winner` may stay NULL. */
 static opd_status try_preference(struct walk *walk, const struct preference *preference,
                                  bool even_reluctant, struct candidate **winner)
 {
     for (struct candidate *best = NULL; (best = best_of(walk, preference, even_reluctant));) {
         const struct mark mark = plan_mark(walk->builder->plan);
-        const opd_status status = add_offer(walk, &best->offer);
+        opd_status status = add_offer(walk, &best->offer);
+        if (status == OPD_OK && walk->builder->plan->device_temps.count > mark.device_temps)
+            status = try_device_temps(walk->builder->plan, 0);
         if (status == OPD_OK) {
             *winner = best;
             return OPD_OK;

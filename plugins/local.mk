@@ -64,7 +64,9 @@ pkglib_LTLIBRARIES += plugins/depthwise_simd.la
 endif
 plugins_depthwise_simd_la_SOURCES = $(DEPTHWISE_FILES)
 plugins_depthwise_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
-plugins_depthwise_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
+# With a huge stride and dilation, the steps between pixels that are never both read may wrap.
+DEPTHWISE_CFLAGS = -fno-strict-overflow
+plugins_depthwise_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(DEPTHWISE_CFLAGS)
 plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 

@@ -63,7 +63,7 @@ FOR_WIDE = $(FOR_BASELINE) -DVEC_GENERIC_LANES=16 -DUNSPECIALIZED -Wno-psabi
 
 tests_fixtures_depthwise_simd_wide_la_SOURCES = \
 	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
-tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE)
+tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE) $(DEPTHWISE_CFLAGS)
 tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 tests_fixtures_tensor_simd_wide_la_SOURCES = \

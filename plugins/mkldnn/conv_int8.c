@@ -69,8 +69,9 @@ static int64_t count_slices(const opd_setup *setup)
 static opd_conv_params inner_params(const opd_setup *setup)
 {
     opd_conv_params p = *(const opd_conv_params *)setup->params;
-    p.groups *= count_slices(setup);
-    p.out_channels *= count_slices(setup);
+    const int64_t slices = max64(1, count_slices(setup));
+    p.groups *= slices;
+    p.out_channels *= slices;
     for (int a = 0; copies_input(setup) && a < OPD_AXES; a++) {
         p.in[a] += p.pad_before[a] + p.pad_after[a];
         p.pad_before[a] = p.pad_after[a] = 0;
@@ -84,7 +85,7 @@ static opd_desc inner_filter(const opd_setup *setup)
     opd_desc filter = *setup->inputs[OPD_CONV_FILTER];
     filter.dtype = OPD_S8;
     filter.dims[0] = p.out_channels;
-    filter.dims[1] = p.in_channels / p.groups;
+    filter.dims[1] /= max64(1, count_slices(setup));
     return filter;
 }
 

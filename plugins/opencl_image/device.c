@@ -147,7 +147,8 @@ static opd_status find_locked(const opd_backend *backend, const char *wanted,
         return backend->host->fail(
             OPD_DEVICE_FAILURE,
             "no OpenCL device with images matches 'device = %s'; the drivers offer %s", wanted,
-            *search.seen ? search.seen : "none");
+            *search.seen ? search.seen
+                         : "none (PoCL offers none if it cannot write its cache folder)");
 
     for (struct device *d = devices; d < devices + MOST_DEVICES; d++)
         if (!d->id || d->id == search.best) {

@@ -25,6 +25,7 @@ struct client {
     const struct device *device;
     cl_command_queue queue;
     opd_place place;
+    _Atomic unsigned launches;
 };
 
 static inline const struct client *client_of(const opd_setup *setup)

@@ -76,9 +76,10 @@ opd_status check_image(const struct client *client, const opd_desc *desc)
     const struct texel_map map = texel_map(desc, desc);
     if ((size_t)map.width > device->image_width || (size_t)map.height > device->image_height)
         return host->fail(OPD_DECLINED,
-                          "an image of %" PRId64 " by %" PRId64
+                          "a tensor's %s of %" PRId64 " by %" PRId64
                           " texels is past the device's limit of %zu by %zu",
-                          map.width, map.height, device->image_width, device->image_height);
+                          desc->format->name, map.width, map.height, device->image_width,
+                          device->image_height);
     if (image_bytes(desc) > device->most_bytes || element_count(desc) > INT32_MAX)
         return host->fail(OPD_DECLINED, "an image of %zu bytes is too large for the device",
                           image_bytes(desc));
@@ -101,6 +102,20 @@ opd_status want_image(const opd_setup *setup, opd_desc *desc, enum content conte
     return check_image(client, desc);
 }
 
+/* Many drivers find the memory only at its first use. This asks for it now, without waiting. */
+static opd_status commit(const struct client *s, cl_int error, void **memory, const char *doing)
+{
+    cl_mem object = *memory;
+    error =
+        error ? error
+              : clEnqueueMigrateMemObjects(s->queue, 1, &object,
+                                           CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL);
+    if (error && object)
+        clReleaseMemObject(object);
+    *memory = error ? NULL : object;
+    return checked(s->backend, error, doing);
+}
+
 static opd_status allocate(const opd_place *place, const opd_desc *desc, void **memory)
 {
     const struct client *s = place->data;
@@ -110,7 +125,7 @@ static opd_status allocate(const opd_place *place, const opd_desc *desc, void **
         *memory = clCreateBuffer(s->device->context, CL_MEM_READ_WRITE,
                                  (size_t)max64(1, element_count(desc)) * element_bytes(desc->dtype),
                                  NULL, &error);
-        return checked(s->backend, error, "allocate a buffer");
+        return commit(s, error, memory, "allocate a buffer");
     }
     if (!is_image(s, desc))
         return s->backend->host->fail(OPD_INVALID_ARGUMENT, "OpenCL has no layout %s",
@@ -122,7 +137,7 @@ static opd_status allocate(const opd_place *place, const opd_desc *desc, void **
     const cl_image_desc shape = {CL_MEM_OBJECT_IMAGE2D, .image_width = (size_t)map.width,
                                  .image_height = (size_t)max64(1, map.height)};
     *memory = clCreateImage(s->device->context, CL_MEM_READ_WRITE, &format, &shape, NULL, &error);
-    return checked(s->backend, error, "allocate an image");
+    return commit(s, error, memory, "allocate an image");
 }
 
 /* OpenCL keeps it until the queued work that uses it is done. */

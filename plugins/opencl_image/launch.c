@@ -5,6 +5,8 @@
 #include <stdio.h>
 
 enum { MOST_TENSORS = 1 + MOST_INPUTS };
+/* Some drivers start nothing until a flush, and charge for each one. */
+enum { LAUNCHES_PER_FLUSH = 8 };
 
 opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int64_t *stride,
                         const int64_t *dilation, const int64_t *before, const int64_t *after)
@@ -160,6 +162,8 @@ opd_status launch_execute(const opd_call *call)
     }
     TRY(checked(s->backend, launch_enqueue(call->data, s->queue, state->kernel, memory, NULL),
                 "launch a kernel"));
+    if (++((struct client *)setup->backend->state)->launches % LAUNCHES_PER_FLUSH == 0)
+        TRY(checked(s->backend, clFlush(s->queue), "start the queued work"));
     return output->place
                ? OPD_OK
                : s->place.copy(&s->place, true, call->outputs[0], memory[0], plain_bytes(output));

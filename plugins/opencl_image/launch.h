@@ -38,7 +38,7 @@ struct launch {
 };
 
 /* Keeps a copy as the setup's data. */
-opd_status launch_prepare(opd_setup *setup, const struct launch *launch);
+opd_status launch_prepare(opd_setup *setup, const struct launch *given);
 
 /* With every argument set but the memory. */
 opd_status launch_make_kernel(const opd_setup *setup, const struct launch *launch,
@@ -55,7 +55,7 @@ opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int
 
 /* A kernel's hooks. A tensor in host memory goes by way of a buffer. */
 opd_status launch_execute(const opd_call *call);
-opd_status launch_create_state(const opd_setup *setup, void **state);
+opd_status launch_create_state(const opd_setup *setup, void **result);
 void launch_destroy_state(const opd_setup *setup, void *state);
 
 #endif

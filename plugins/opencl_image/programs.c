@@ -18,6 +18,7 @@ EMBED(reorder);
 static struct entry {
     const struct device *device;
     struct program program;
+    char failure[512]; /* Empty if it built. A failed build is not tried again. */
 } entries[256];
 
 static cl_program load(const struct client *s, const char *key, const char *options)
@@ -46,23 +47,24 @@ static void store(const struct client *s, const char *key, cl_program program)
     s->backend->host->release(s->backend, binary);
 }
 
-static opd_status fail_with_log(const struct client *s, cl_program program, cl_int error)
+static void note_failure(const struct client *s, struct entry *e, cl_int error)
 {
     const opd_host *host = s->backend->host;
     size_t bytes = 0;
-    clGetProgramBuildInfo(program, s->device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    clGetProgramBuildInfo(e->program.handle, s->device->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
     char *log = host->allocate(s->backend, bytes + 1);
-    const bool has_log = log && clGetProgramBuildInfo(program, s->device->id, CL_PROGRAM_BUILD_LOG,
-                                                      bytes, log, NULL) == CL_SUCCESS;
-    host->fail(OPD_DEVICE_FAILURE, "its program does not build (OpenCL error %d): %.*s", error,
-               has_log ? (int)bytes : 0, has_log ? log : "");
+    const bool has_log =
+        log && clGetProgramBuildInfo(e->program.handle, s->device->id, CL_PROGRAM_BUILD_LOG, bytes,
+                                     log, NULL) == CL_SUCCESS;
+    snprintf(e->failure, sizeof e->failure, "(OpenCL error %d): %.*s", error,
+             has_log ? (int)bytes : 0, has_log ? log : "");
     host->release(s->backend, log);
-    return OPD_DEVICE_FAILURE;
 }
 
 static opd_status build(const struct client *s, const char *source, const char *options,
-                        struct program *program)
+                        struct entry *e)
 {
+    struct program *program = &e->program;
     program->handle = load(s, program->key, options);
     program->origin = program->handle ? "loaded from the cache" : "compiled";
     if (program->handle)
@@ -72,13 +74,11 @@ static opd_status build(const struct client *s, const char *source, const char *
         s->device->context, 2, (const char *[]){common_source, source}, NULL, &error);
     TRY(checked(s->backend, error, "make a program"));
     error = clBuildProgram(program->handle, 1, &s->device->id, options, NULL, NULL);
-    if (error == CL_SUCCESS) {
+    if (error == CL_SUCCESS)
         store(s, program->key, program->handle);
-        return OPD_OK;
-    }
-    const opd_status status = fail_with_log(s, program->handle, error);
-    clReleaseProgram(program->handle);
-    return status;
+    else
+        note_failure(s, e, error);
+    return OPD_OK;
 }
 
 static opd_status get_locked(const struct client *s, const char *source, const char *options,
@@ -91,12 +91,15 @@ static opd_status get_locked(const struct client *s, const char *source, const c
              options);
     for (struct entry *e = entries; e < entries + sizeof entries / sizeof *entries; e++) {
         if (!e->device) {
-            TRY(build(s, source, options, &wanted));
-            *e = (struct entry){s->device, wanted};
+            e->program = wanted;
+            TRY(build(s, source, options, e));
+            e->device = s->device;
         }
         if (e->device == s->device && strcmp(e->program.key, wanted.key) == 0) {
             *program = &e->program;
-            return OPD_OK;
+            return *e->failure ? s->backend->host->fail(OPD_DEVICE_FAILURE,
+                                                        "its program does not build %s", e->failure)
+                               : OPD_OK;
         }
     }
     return s->backend->host->fail(OPD_DEVICE_FAILURE, "this process has too many programs");

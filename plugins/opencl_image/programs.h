@@ -13,7 +13,7 @@ struct program {
     char key[1280];     /* The device, the driver, the source and the options. */
 };
 
-/* A failure comes with the build log. */
+/* A failure comes with the start of the build log. */
 opd_status program_get(const struct client *client, const char *source, const char *options,
                        const struct program **program);
 

@@ -68,7 +68,8 @@ Test(loader, a_missing_symbol)
 
 Test(loader, a_library_that_is_no_plugin)
 {
-    assert_skipped(misspell("opd_plugin_entry"), "", "does not export opd_plugin_entry");
+    assert_exits(0, "cp '%s/core/.libs/libopdock.so' plain.so", BUILD);
+    assert_skipped(in_sandbox("plain.so"), "", "does not export opd_plugin_entry");
 }
 
 Test(loader, another_abi_version)

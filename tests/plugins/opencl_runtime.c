@@ -219,11 +219,13 @@ Test(opencl_runtime, an_image_past_the_limit_goes_to_the_next_backend)
 Test(opencl_runtime, a_failed_build_goes_to_the_next_backend_with_its_log)
 {
     assert_next_backend_runs(BAD_BUILD, small_layer(), "the compiler is unwell");
+    cr_assert_eq(driver.compiles, 2, "one for 1x1 and one for general, whatever the plans");
 }
 
 Test(opencl_runtime, a_failed_allocation_goes_to_the_next_backend)
 {
     assert_next_backend_runs(NO_MEMORY, small_layer(), "the device is out of memory");
+    assert_next_backend_runs(LATE_NO_MEMORY, small_layer(), "the device is out of memory");
 }
 
 Test(opencl_runtime, errors_while_running_and_after_a_fork_are_statuses)

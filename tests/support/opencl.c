@@ -64,6 +64,15 @@ OPD_API cl_mem clCreateImage(cl_context context, cl_mem_flags flags, const cl_im
                : REAL(clCreateImage)(context, flags, format, shape, host, error);
 }
 
+OPD_API cl_int clEnqueueMigrateMemObjects(cl_command_queue queue, cl_uint objects,
+                                          const cl_mem *memory, cl_mem_migration_flags flags,
+                                          cl_uint count, const cl_event *after, cl_event *event)
+{
+    if (driver.fault == LATE_NO_MEMORY)
+        return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return REAL(clEnqueueMigrateMemObjects)(queue, objects, memory, flags, count, after, event);
+}
+
 static void note_options(cl_command_queue queue, cl_kernel kernel)
 {
     char name[64] = "";

@@ -16,6 +16,7 @@ extern struct driver {
         SMALL_IMAGES,
         BAD_BUILD,
         NO_MEMORY,
+        LATE_NO_MEMORY,
         BAD_LAUNCH,
         BAD_FINISH
     } fault;
