@@ -37,15 +37,28 @@ static struct conv any_conv(void)
     return conv;
 }
 
-Test(mkldnn, convolutions_match_reference, .init = start)
+static void check_convolutions(int count)
 {
-    for (int i = 0; i < 500; i++, tensors_release()) {
+    for (int i = 0; i < count; i++, tensors_release()) {
         const struct conv conv = any_conv();
         struct job job = (i % 3 ? conv_job : conv_transposed_job)(&conv, OPD_F32, layout_random());
         conv_vary(&job, &conv);
         check(&job, 2e-5);
     }
+}
+
+Test(mkldnn, convolutions_match_reference, .init = start)
+{
+    check_convolutions(500);
     finish(100);
+}
+
+Test(mkldnn, convolutions_match_reference_without_avx)
+{
+    setenv("DNNL_MAX_CPU_ISA", "SSE41", 1);
+    start();
+    check_convolutions(400);
+    finish(95);
 }
 
 Test(mkldnn, gradients_match_reference, .init = start)
