@@ -19,7 +19,8 @@ enum {
     MOST_COLUMNS = 64,
     /* From this many floats, shorter blocks keep the prefetches nearer to the order of memory.
      * They also suit a large filter whose lines crowd each other out. */
-    DISTANT_FLOATS = 1 << 20,
+    LARGE_FLOATS = 1 << 20,
+    DISTANT_FLOATS = 2 << 20,
     /* From this many channels a thread, merging partial sums costs more than sharing pixels. */
     OWN_CHANNELS = 192,
 };
@@ -37,7 +38,7 @@ struct filter {
     struct tap_group *groups;
     const struct tap_kernels *kernels;
     const struct stager *stager;
-    bool stages_input, stages_gradient;
+    bool stages_input, stages_gradient, is_distant;
     int64_t channel_parts, row_parts;
     int64_t room; /* For one tap's partial sums. */
     int64_t block_rows, column_parts;
@@ -83,8 +84,10 @@ static void cut_up(struct filter *f, const opd_conv_params *p, int threads)
     f->room =
         (ceil_div(p->out_channels / LINE_FLOATS, f->channel_parts) + 1) * LINE_FLOATS | LINE_FLOATS;
 
-    const bool distant = p->batch * p->in_channels * volume(p->in) > DISTANT_FLOATS;
-    const bool shorter = distant || (is_crowded(p, &f->across) && p->kernel[OPD_W] > 3);
+    const int64_t floats = p->batch * p->in_channels * volume(p->in);
+    f->is_distant = floats > DISTANT_FLOATS;
+    const bool shorter =
+        floats > LARGE_FLOATS || (is_crowded(p, &f->across) && p->kernel[OPD_W] > 3);
     const int64_t widest = p->kernel[OPD_W] > 3                      ? MOST_COLUMNS
                            : f->stages_input || p->stride[OPD_W] > 1 ? SMALL_FILTER_COLUMNS / 2
                                                                      : SMALL_FILTER_COLUMNS;
@@ -251,7 +254,8 @@ static void add_phase(const struct task *t, const struct tap_group *g, int64_t f
                           .gradient_down = t->gradient.down,
                           .gradient_across = f->across.out_step * t->gradient.across,
                           .sums_down = p->kernel[OPD_W] * f->room,
-                          .sums_across = f->room};
+                          .sums_across = f->room,
+                          .is_distant = f->is_distant};
     b.next_input = f->block_rows * b.in_down;
     b.next_gradient = f->block_rows * b.gradient_down;
     mark_steps(&b, t, g, left, ceil_div(t->columns.end - first, f->across.out_step), real);

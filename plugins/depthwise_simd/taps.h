@@ -39,6 +39,7 @@ struct tap_block {
     ptrdiff_t sums_down, sums_across;
 
     ptrdiff_t next_input, next_gradient; /* From this block to the next, for prefetching. */
+    bool is_distant;                     /* The tensors are too large for the caches. */
 };
 
 typedef void tap_kernel(const struct tap_block *block);

@@ -10,11 +10,14 @@
 
 enum { MOST_SUMS = 12, FLOAT = sizeof(float) };
 
+enum { FOR_INPUT = 1, FOR_GRADIENT = 2 };
+
 struct walker {
     vec sums[MOST_SUMS];
     vec recent[MOST_TAP_COLUMNS]; /* Gradients, the newest first. */
     const char *input, *gradient;
     ptrdiff_t input_ahead, gradient_ahead;
+    int prefetch; /* A constant. */
     ptrdiff_t tap_down, tap_across, in_across, gradient_across;
 };
 
@@ -30,6 +33,7 @@ SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape sha
             continue;
         UNROLL
         for (int r = 0; r < shape.rows; r++) {
+            __asm__("" : "+r"(w->tap_down)); /* Keeps it an index, which x86 scales for free. */
             const vec x = vec_load((const float *)(w->input + i * w->tap_across + r * w->tap_down));
             UNROLL
             for (int k = i; k < shape.columns; k += shape.fresh)
@@ -41,8 +45,10 @@ SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape sha
     w->gradient += w->gradient_across;
     FORGET_ORIGIN(w->input);
     FORGET_ORIGIN(w->gradient);
-    __builtin_prefetch(w->input + w->input_ahead);
-    __builtin_prefetch(w->gradient + w->gradient_ahead);
+    if (w->prefetch & FOR_INPUT)
+        __builtin_prefetch(w->input + w->input_ahead);
+    if (w->prefetch & FOR_GRADIENT)
+        __builtin_prefetch(w->gradient + w->gradient_ahead);
 }
 
 SPECIALIZED void walk_row(struct walker *w, const struct tap_block *b, struct tap_shape shape)
@@ -63,43 +69,52 @@ SPECIALIZED void walk_row(struct walker *w, const struct tap_block *b, struct ta
         take_step(w, *step, shape);
 }
 
-SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
+SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
+                            struct tap_shape shape)
 {
-    struct walker w;
-    w.tap_down = b->tap_down * FLOAT;
-    w.tap_across = b->tap_across * FLOAT;
-    w.in_across = b->in_across * FLOAT;
-    w.gradient_across = b->gradient_across * FLOAT;
-    for (int64_t c = 0; c < b->channels; c += LANES) {
+    /* The same pixels' next line of channels, or else the first line of the next block. */
+    const int64_t next = (c & -LINE_FLOATS) + LINE_FLOATS;
+    const bool wraps = next >= b->channels;
+    struct walker w = {.input_ahead =
+                           ((wraps ? b->next_input : next) - c + (shape.rows - 1) * b->tap_down) *
+                           FLOAT,
+                       .gradient_ahead = ((wraps ? b->next_gradient : next) - c) * FLOAT,
+                       .prefetch = prefetch,
+                       .tap_down = b->tap_down * FLOAT,
+                       .tap_across = b->tap_across * FLOAT,
+                       .in_across = b->in_across * FLOAT,
+                       .gradient_across = b->gradient_across * FLOAT};
+    const float *input = b->input + c, *gradient = b->gradient + c;
+    for (int64_t y = b->rows; y > 0; y--, input += b->in_down, gradient += b->gradient_down) {
+        __asm__ volatile("" : "+r"(b)); /* Or its members are hoisted, and spill the pointers. */
+        w.input = (const char *)input;
+        w.gradient = (const char *)gradient;
+        walk_row(&w, b, shape);
+    }
+
+    float *row = b->sums + c;
+    struct walk across = walk_by(b->sums_across * FLOAT);
+    UNROLL
+    for (int r = 0; r < shape.rows; r++, row += b->sums_down) {
+        walk_start(&across, row);
         UNROLL
-        for (int i = 0; i < MOST_SUMS; i++)
-            w.sums[i] = vec_splat(0);
-        /* The same pixels' next line of channels, or else the first line of the next block. */
-        const int64_t next = (c & -LINE_FLOATS) + LINE_FLOATS;
-        const bool wraps = next >= b->channels;
-        w.input_ahead =
-            ((wraps ? b->next_input : next) - c + (shape.rows - 1) * b->tap_down) * FLOAT;
-        w.gradient_ahead = ((wraps ? b->next_gradient : next) - c) * FLOAT;
-        const float *input = b->input + c, *gradient = b->gradient + c;
-        for (int64_t y = b->rows; y > 0; y--, input += b->in_down, gradient += b->gradient_down) {
-            __asm__ volatile(""
-                             : "+r"(b)); /* Or its members are hoisted, and spill the pointers. */
-            w.input = (const char *)input;
-            w.gradient = (const char *)gradient;
-            walk_row(&w, b, shape);
-        }
-        float *row = b->sums + c;
-        struct walk across = walk_by(b->sums_across * FLOAT);
-        UNROLL
-        for (int r = 0; r < shape.rows; r++, row += b->sums_down) {
-            walk_start(&across, row);
-            UNROLL
-            for (int k = 0; k < shape.columns; k++) {
-                float *total = (float *)walk_at(&across, k);
-                vec_store(total, vec_load(total) + w.sums[r * shape.columns + k]);
-            }
+        for (int k = 0; k < shape.columns; k++) {
+            float *total = (float *)walk_at(&across, k);
+            vec_store(total, vec_load(total) + w.sums[r * shape.columns + k]);
         }
     }
+}
+
+/* The vectors of a line take turns at prefetching the next, unless it has far to come. */
+SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
+{
+    for (int64_t c = 0; c < b->channels; c += LANES)
+        if (LANES == LINE_FLOATS || b->is_distant)
+            run_vector(b, c, FOR_INPUT | FOR_GRADIENT, shape);
+        else if (c & LANES)
+            run_vector(b, c, FOR_GRADIENT, shape);
+        else
+            run_vector(b, c, FOR_INPUT, shape);
 }
 
 /* As X(rows, columns, fresh). The sums, the gradients and an input fit 16 registers. */
