@@ -70,6 +70,7 @@ CPPFLAGS=$opd_cppflags LDFLAGS=$opd_ldflags
 
 dnl ---- Backends, in their default order ----
 
+OPD_BACKEND([dense_simd], [DENSE_SIMD], [how=$vector_code])
 OPD_BACKEND([depthwise_simd], [DEPTHWISE_SIMD], [how=$vector_code])
 OPD_BACKEND([tensor_simd], [TENSOR_SIMD], [how=$vector_code])
 OPD_BACKEND([mkldnn], [MKLDNN], [how="oneDNN${with_onednn:+ in $with_onednn}" why_not=$no_onednn])

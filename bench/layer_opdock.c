@@ -1,5 +1,5 @@
-/* opdock, with constant weights. The variant is "nhwc", "nchw", "int8" or "inexact_int8", and then
- * optionally ":BACKEND". All but the first run only forward. */
+/* opdock. The variant is "nhwc", "changing" (whose filter is not constant), "nchw", "int8" or
+ * "inexact_int8", and then optionally ":BACKEND". The last three run only forward. */
 #include "layer_op.h"
 
 #include <math.h>
@@ -80,9 +80,17 @@ const char *contestant_prepare(struct layer *l, const char *variant)
         set_int8(l, &d);
     else
         (l->pass == FORWARD ? set_forward : set_gradient)(l, &d);
+    if (strstr(variant, "changing")) {
+        must(opd_op_set_tensor(op, "filter", &d.filter));
+        inputs[OPD_CONV_FILTER] = l->filter;
+    }
     must(opd_op_set_tensor(op, "input", &d.input));
     must(opd_plan_create(op, &plan));
-    return opd_plan_describe(plan)->backend;
+    const opd_plan_info *info = opd_plan_describe(plan);
+    for (const opd_step_info *const *step = info->steps; *step; step++)
+        if (strncmp((*step)->kernel, "winograd", 8) == 0)
+            l->tolerance = 1e-4;
+    return strcmp(info->backend, "dense_simd") == 0 ? info->kernel : info->backend;
 }
 
 void contestant_run(void *unused)

@@ -2,62 +2,28 @@
 #include "cli.h"
 #include "job.h"
 #include "report.h"
+#include "timing.h"
 
 #include <stdlib.h>
-#include <time.h>
 
 struct result {
     const char *backend, *kernel;
     bool chosen;
-    double min_ms, median_ms;
-    size_t runs;
+    struct timing timing;
 };
-
-static double now_ms(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return 1e3 * (double)now.tv_sec + 1e-6 * (double)now.tv_nsec;
-}
-
-static int compare_doubles(const void *a, const void *b)
-{
-    const double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
 
 static int compare_results(const void *a, const void *b)
 {
-    return compare_doubles(&((const struct result *)a)->median_ms,
-                           &((const struct result *)b)->median_ms);
+    return compare_doubles(&((const struct result *)a)->timing.median_ms,
+                           &((const struct result *)b)->timing.median_ms);
 }
 
-static double time_once(opd_context *context, const struct job *job, const opd_plan *plan)
-{
-    const double start = now_ms();
-    must(opd_plan_execute(plan, NULL, job->input_memory, job->output_memory));
-    must(opd_context_synchronize(context));
-    return now_ms() - start;
-}
-
-/* A kernel that takes seconds runs once, with no warming up: that would tell nothing more. */
 static struct result measure(opd_context *context, const struct job *job, const opd_plan *plan)
 {
-    enum { WARM_UP_MS = 100, TIMED_MS = 400, VERY_SLOW_MS = 1000, FEWEST = 3, MOST = 100000 };
-    static double samples[MOST];
-    size_t runs = 1;
-    samples[0] = time_once(context, job, plan);
-    if (samples[0] < VERY_SLOW_MS) {
-        for (const double end = now_ms() + WARM_UP_MS - samples[0]; now_ms() < end;)
-            time_once(context, job, plan);
-        const double end = now_ms() + TIMED_MS;
-        for (runs = 0; runs < FEWEST || (runs < MOST && now_ms() < end); runs++)
-            samples[runs] = time_once(context, job, plan);
-    }
-    qsort(samples, runs, sizeof *samples, compare_doubles);
+    struct execution execution = {context, plan, job->input_memory, job->output_memory};
     const opd_plan_info *info = opd_plan_describe(plan);
-    return (struct result){info->backend, info->kernel,      plan == job->plan,
-                           samples[0],    samples[runs / 2], runs};
+    return (struct result){info->backend, info->kernel, plan == job->plan,
+                           time_calls(execute, &execution, BENCH_MS)};
 }
 
 /* Adds a result for every other kernel that takes the whole job when it is asked by name. */
@@ -85,10 +51,10 @@ static size_t measure_rivals(opd_context *context, const struct job *job, bool k
 
 static void json_timing(struct json *json, const struct result *result, double flops)
 {
-    json_number(json, "min_ms", result->min_ms);
-    json_number(json, "median_ms", result->median_ms);
-    json_number(json, "gflops", flops / result->median_ms * 1e-6);
-    json_number(json, "runs", (double)result->runs);
+    json_number(json, "min_ms", result->timing.min_ms);
+    json_number(json, "median_ms", result->timing.median_ms);
+    json_number(json, "gflops", flops / result->timing.median_ms * 1e-6);
+    json_number(json, "runs", (double)result->timing.runs);
 }
 
 static void print_json(const opd_plan_info *plan, int threads, const struct result *chosen,
@@ -121,8 +87,8 @@ static void print_table(const opd_plan_info *plan, int threads, const struct res
     say("  %-26s %10s %10s %9s %7s\n", "kernel", "min ms", "median ms", "GFLOP/s", "runs");
     for (const struct result *r = all; r < all + count; r++)
         say("  %-26s %10.4f %10.4f %9.2f %7zu%s\n", kernel_text(r->backend, r->kernel).chars,
-            r->min_ms, r->median_ms, plan->flops / r->median_ms * 1e-6, r->runs,
-            r->chosen && count > 1 ? "  chosen" : "");
+            r->timing.min_ms, r->timing.median_ms, plan->flops / r->timing.median_ms * 1e-6,
+            r->timing.runs, r->chosen && count > 1 ? "  chosen" : "");
 }
 
 void command_bench(opd_context *context, const struct args *args)

@@ -14,6 +14,7 @@ void command_ops(opd_context *context, const struct args *args);
 void command_run(opd_context *context, const struct args *args);
 void command_explain(opd_context *context, const struct args *args);
 void command_bench(opd_context *context, const struct args *args);
+void command_tune(opd_context *context, const struct args *args);
 
 /* Adds a plan's members to the open JSON object. */
 void json_plan(struct json *json, const opd_plan_info *plan);

@@ -86,7 +86,7 @@ static void add_input(struct job *job, opd_context *context, const opd_op_info *
     uint32_t flags = 0;
     must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
     const int index = find_slot(info->inputs, pair->name, &flags);
-    if (index < 0 && accumulates(&args->attrs))
+    if (index < 0 && job->accumulates)
         return;
     if (index < 0)
         misuse("%s is an output of %s: use -o", pair->name, info->name);
@@ -95,7 +95,7 @@ static void add_input(struct job *job, opd_context *context, const opd_op_info *
     input->slot = pair->name;
     *tensor = load(pair->value, &input->path);
     if (!input->path && needs == NEEDS_FILES)
-        misuse("run needs a .npy file for %s; the shape %s will do for explain and bench",
+        misuse("run needs a .npy file for %s; the shape %s will do for explain, bench and tune",
                input->slot, pair->value);
     quantization_read(&tensor->desc, input->slot, flags, &args->attrs);
     job->filter_became_hwio |= merge_multiplier(&tensor->desc, flags, &args->attrs);
@@ -301,6 +301,7 @@ struct job *job_create(opd_context *context, const struct args *args, enum job_n
     struct job *job = allocate(sizeof *job);
     must(opd_op_create(context, args->target, &job->op));
     must(opd_op_set_backends(job->op, args->backends));
+    job->accumulates = accumulates(&args->attrs);
     add_outputs(job, info, args);
     add_inputs(job, context, info, args, needs);
     for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count;

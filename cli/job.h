@@ -15,7 +15,7 @@ struct job_tensor {
 struct job {
     opd_op *op;
     opd_plan *plan;
-    bool filter_became_hwio;
+    bool filter_became_hwio, accumulates;
     struct job_tensor inputs[OPD_MAX_SLOTS], outputs[OPD_MAX_SLOTS]; /* By slot. */
     const void *input_memory[OPD_MAX_SLOTS];
     void *output_memory[OPD_MAX_SLOTS];

@@ -11,7 +11,7 @@ static const struct command {
 } commands[] = {
     {"plugins", command_plugins, NO_TARGET}, {"ops", command_ops, MAY_NAME_OP},
     {"run", command_run, COMPUTES},          {"explain", command_explain, COMPUTES},
-    {"bench", command_bench, COMPUTES},
+    {"bench", command_bench, COMPUTES},      {"tune", command_tune, COMPUTES},
 };
 
 static const struct command *find_command(const struct args *args)
@@ -44,9 +44,12 @@ int main(int argc, char **argv)
     static struct args args;
     args_parse(&args, argc, argv);
     const struct command *command = find_command(&args);
+    char load[1024]; /* Tuning checks its answers against `reference`, enabled or not. */
+    snprintf(load, sizeof load, "%s%sreference", args.backends ? args.backends : "",
+             args.backends ? "," : "");
     const opd_options options = {.size = sizeof options,
                                  .config_path = args.config,
-                                 .load = args.backends,
+                                 .load = command->run == command_tune ? load : args.backends,
                                  .threads = args.threads,
                                  .warn = print_warning};
     opd_context *context = NULL;

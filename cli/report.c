@@ -33,6 +33,14 @@ void say(const char *format, ...)
     va_end(args);
 }
 
+void progress(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    write_message("", format, args);
+    va_end(args);
+}
+
 void warning(const char *format, ...)
 {
     va_list args;

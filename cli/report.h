@@ -10,6 +10,7 @@
 
 /* As printf, but text from a file or a plugin cannot send control codes to the terminal. */
 void say(const char *format, ...) PRINTF_LIKE(1);
+void progress(const char *format, ...) PRINTF_LIKE(1); /* A line on stderr. */
 void warning(const char *format, ...) PRINTF_LIKE(1);
 /* These exit with 1 and with 2. */
 _Noreturn void die(const char *format, ...) PRINTF_LIKE(1);

@@ -147,3 +147,37 @@ struct summary tensor_summarize(const struct tensor *tensor)
     summary.mean = count > summary.nans ? sum / (double)(count - summary.nans) : NAN;
     return summary;
 }
+
+static bool is_float(opd_dtype dtype)
+{
+    return dtype == OPD_F32 || dtype == OPD_F64 || dtype == OPD_F16 || dtype == OPD_BF16;
+}
+
+double tensor_error(const struct tensor *actual, const struct tensor *expected)
+{
+    const size_t count = desc_bytes(&actual->desc) / dtype_bytes(actual->desc.dtype);
+    double error = 0, largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const double got = value_at(actual, i), wanted = value_at(expected, i);
+        if (isfinite(got) && isfinite(wanted)) {
+            error = fmax(error, fabs(got - wanted));
+            largest = fmax(largest, fabs(wanted));
+        } else if (got != wanted && !(isnan(got) && isnan(wanted))) {
+            return INFINITY;
+        }
+    }
+    return error > 0 && is_float(actual->desc.dtype) ? error / largest : error;
+}
+
+double tolerance_of(const char *slot, opd_dtype dtype, opd_accuracy accuracy)
+{
+    if (!is_float(dtype))
+        return dtype == OPD_U8 || dtype == OPD_S8;
+    if (dtype == OPD_BF16)
+        return 0x1p-7;
+    if (dtype == OPD_F16 || accuracy == OPD_ACCURACY_HALF)
+        return 4e-3;
+    if (accuracy == OPD_ACCURACY_RELAXED || (dtype == OPD_F32 && !strcmp(slot, "filter_grad")))
+        return 1e-4;
+    return dtype == OPD_F64 ? 1e-12 : 2e-5;
+}

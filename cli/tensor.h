@@ -32,4 +32,10 @@ struct summary {
 
 struct summary tensor_summarize(const struct tensor *tensor);
 
+/* The largest difference over the largest finite expected value; for integers, the largest
+ * difference. A NaN or an infinity on one side alone makes it infinite. */
+double tensor_error(const struct tensor *actual, const struct tensor *expected);
+/* The most that tensor_error may be, for the output in that slot. */
+double tolerance_of(const char *slot, opd_dtype dtype, opd_accuracy accuracy);
+
 #endif

@@ -40,6 +40,7 @@ static opd_status start(opd_context *context)
     TRY(config_read(context));
     TRY(add_conv_ops(context));
     TRY(add_conv_grad_ops(context));
+    TRY(add_matmul_op(context));
     TRY(add_pool_ops(context));
     TRY(add_lrn_ops(context));
     TRY(add_elementwise_ops(context));
@@ -47,6 +48,7 @@ static opd_status start(opd_context *context)
     TRY(add_transpose_op(context));
     TRY(backends_start(context));
     TRY(registry_finish(context));
+    TRY(tuning_load(context));
     return describe(context);
 }
 

@@ -4,6 +4,7 @@
 
 #include "cache.h"
 #include "config.h"
+#include "tuning.h"
 
 #include <stdatomic.h>
 
@@ -17,6 +18,7 @@ struct opd_context {
     struct list ops;      /* struct op_type */
     struct list kernels;  /* struct kernel */
     struct list places;   /* opd_place */
+    struct tuning tuning;
     opd_context_info info;
 
     struct cache cache;

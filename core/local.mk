@@ -8,11 +8,13 @@ core_libopdock_la_SOURCES = \
 	core/plan.c core/plan.h core/priority.c core/priority.h core/problem.c core/problem.h \
 	core/registry.c core/registry.h core/select.c core/select.h core/state.c core/state.h \
 	core/steps.c core/steps.h core/story.c core/story.h core/text.c core/text.h \
-	core/threads.c core/threads.h core/value.c core/value.h core/weights.c core/weights.h \
+	core/signature.c core/signature.h core/tuning.c core/tuning.h core/tuning_file.c \
+	core/tuning_file.h core/threads.c core/threads.h \
+	core/value.c core/value.h core/weights.c core/weights.h \
 	core/ops/builtin.h core/ops/checks.c core/ops/conv.c core/ops/conv.h core/ops/conv_grad.c \
 	core/ops/conv_int8.c core/ops/conv_lower.c core/ops/conv_shape.c core/ops/conv_split.c \
-	core/ops/elementwise.c core/ops/lrn.c core/ops/pool.c core/ops/reorder.c \
-	core/ops/saved_state.c core/ops/transpose.c core/ops/window.c core/ops/window.h
+	core/ops/elementwise.c core/ops/fusion.c core/ops/lrn.c core/ops/matmul.c core/ops/pool.c \
+	core/ops/reorder.c core/ops/saved_state.c core/ops/transpose.c core/ops/window.c core/ops/window.h
 core_libopdock_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPD_SYSCONFDIR='"$(sysconfdir)"' \
 	-DOPD_PLUGINDIR='"$(pkglibdir)"' -DOPD_DEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"'
 core_libopdock_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)

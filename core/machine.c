@@ -79,3 +79,24 @@ opd_isa machine_isa(void)
     return OPD_ISA_BASELINE;
 #endif
 }
+
+/* A virtual machine's model name can be vague, and Arm's kernels give none. */
+struct label machine_processor(void)
+{
+    static const char *const keys[] = {"model name", "cpu family", "model", "CPU implementer",
+                                       "CPU part"};
+    struct label words = {""};
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    char line[256];
+    while (file && fgets(line, sizeof line, file) && line[0] != '\n') {
+        line[strcspn(line, "\n")] = '\0';
+        const char *value = strstr(line, ": ");
+        line[strcspn(line, "\t")] = '\0';
+        for (size_t i = 0; value && i < sizeof keys / sizeof *keys; i++)
+            if (strcmp(line, keys[i]) == 0)
+                label_list_add(&words, i ? label("%s %s", line, value + 2).text : value + 2);
+    }
+    if (file)
+        fclose(file);
+    return *words.text ? words : label("unknown processor");
+}

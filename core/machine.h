@@ -2,11 +2,13 @@
 #ifndef CORE_MACHINE_H
 #define CORE_MACHINE_H
 
-#include <opdock/plugin.h>
+#include "text.h"
 
 /* The least of `limit`, the affinity mask, the cgroup quota and OMP_NUM_THREADS. */
 int machine_threads(int limit);
 opd_isa machine_isa(void);
+/* The processor's make and model, in words. */
+struct label machine_processor(void);
 
 /* The calling thread's floating-point control register. */
 #if defined(__x86_64__)

@@ -135,6 +135,8 @@ static void summarize(opd_plan *plan)
     FOR_EACH (const struct instance, instance, &plan->instances) {
         const size_t bytes = instance_scratch_bytes(instance);
         kernel_bytes = bytes > kernel_bytes ? bytes : kernel_bytes;
+        if (instance->kernel->public.accuracy > plan->info.accuracy)
+            plan->info.accuracy = instance->kernel->public.accuracy;
         plan->needs_state |= instance->kernel->public.create_state != NULL;
     }
     plan->needs_state |= plan->device_temps.count > 0;

@@ -32,6 +32,7 @@ struct opd_plan {
     struct list steps;        /* struct step, those that ran once included. */
     struct list weights;      /* opd_weights, a reference to each. */
     struct list verdicts;     /* opd_verdict */
+    struct list choices;      /* struct choice, if there is a tuning file. */
     struct list device_temps; /* opd_desc */
     /* Scratch holds the temporaries, and then one area that the kernels use in turn. */
     size_t temp_bytes;

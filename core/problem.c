@@ -161,6 +161,8 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
     for (int i = 0; i < op->type->attrs.count; i++)
         attrs[i] = op->attrs[i] ? value_keep(op->attrs[i], arena) : attr_value(op, i);
     problem->params = arena_allocate(arena, schema->params_size);
+    if (op->context->config.tuning_path)
+        problem->attrs = arena_copy(arena, attrs, sizeof attrs);
     if (arena->failed)
         return OPD_OUT_OF_MEMORY;
     if (op->type->rules.params)

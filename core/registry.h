@@ -29,6 +29,8 @@ struct op_rules {
     uint64_t updating_features;  /* With these, a kernel reads its outputs too. */
     bool borrows_kernels; /* `lower` poses only other operators, so it can have none of its own. */
     bool is_conversion;   /* Its kernels take tensors as they are. */
+    /* The parameters in words, the same however the attributes gave them. */
+    struct label (*describe)(const void *params);
     /* Stands in for select_kernel, where a problem may take several kernels. */
     opd_status (*lower)(struct builder *builder, struct problem *problem, const char *purpose);
     /* Rewrites `part`, a copy of the problem, to do without the `missing` features. */

@@ -2,6 +2,7 @@
 
 #include "place.h"
 #include "priority.h"
+#include "signature.h"
 #include "steps.h"
 #include "story.h"
 
@@ -17,6 +18,7 @@ struct candidate {
     const struct preference *preference; /* NULL if it is excluded. */
     struct offer offer;
     bool usable; /* Nothing has ruled it out so far. */
+    bool asked;
     double cost;
 };
 
@@ -26,8 +28,10 @@ struct walk {
     const struct op_type *type;      /* The operator that the problem is selected as. */
     const struct op_type *ranked_as; /* The operator whose order holds. */
     const char *purpose;
-    struct list order;      /* struct preference */
-    struct list candidates; /* struct candidate, in that order. */
+    const char *signature;      /* NULL if the problem is not one to tune. */
+    const struct winner *saved; /* Or NULL. */
+    struct list order;          /* struct preference */
+    struct list candidates;     /* struct candidate, in that order. */
 };
 
 static void judge(struct walk *walk, struct candidate *candidate, opd_outcome outcome,
@@ -147,6 +151,7 @@ static opd_status ask(struct walk *walk, struct candidate *candidate)
 {
     struct arena *temp = walk->builder->temp;
     struct problem *part = &candidate->offer.part;
+    candidate->asked = true;
     const uint64_t missing = part->features & ~candidate->offer.kernel->public.features;
     part->tensors =
         arena_copy(temp, part->tensors, (size_t)tensor_count(part) * sizeof *part->tensors);
@@ -212,42 +217,98 @@ static opd_status try_device_temps(const opd_plan *plan, int first)
     return status;
 }
 
+/* Adds the candidate's steps and makes it `*winner`, or rules it out. */
+static opd_status try_candidate(struct walk *walk, struct candidate *candidate,
+                                struct candidate **winner)
+{
+    const struct mark mark = plan_mark(walk->builder->plan);
+    opd_status status = add_offer(walk, &candidate->offer);
+    if (status == OPD_OK && walk->builder->plan->device_temps.count > mark.device_temps)
+        status = try_device_temps(walk->builder->plan, 0);
+    if (status == OPD_OK) {
+        *winner = candidate;
+        return OPD_OK;
+    }
+    judge(walk, candidate, OPD_UNABLE,
+          label("accepted, but did not prepare: %s", error_or("it gave no reason")).text);
+    plan_rewind(walk->builder->plan, mark);
+    return status == OPD_OUT_OF_MEMORY ? status : OPD_OK;
+}
+
 /* Prepares one backend's kernels, best first, until one succeeds. `*winner` may stay NULL. */
 static opd_status try_preference(struct walk *walk, const struct preference *preference,
                                  bool even_reluctant, struct candidate **winner)
 {
-    for (struct candidate *best = NULL; (best = best_of(walk, preference, even_reluctant));) {
-        const struct mark mark = plan_mark(walk->builder->plan);
-        opd_status status = add_offer(walk, &best->offer);
-        if (status == OPD_OK && walk->builder->plan->device_temps.count > mark.device_temps)
-            status = try_device_temps(walk->builder->plan, 0);
-        if (status == OPD_OK) {
-            *winner = best;
-            return OPD_OK;
-        }
-        judge(walk, best, OPD_UNABLE,
-              label("accepted, but did not prepare: %s", error_or("it gave no reason")).text);
-        plan_rewind(walk->builder->plan, mark);
-        if (status == OPD_OUT_OF_MEMORY)
-            return status;
+    struct candidate *best = NULL;
+    while (!*winner && (best = best_of(walk, preference, even_reluctant)))
+        TRY(try_candidate(walk, best, winner));
+    return OPD_OK;
+}
+
+static bool is_saved(const struct walk *walk, const struct candidate *candidate)
+{
+    return walk->saved && strcmp(walk->saved->backend, candidate->verdict.backend) == 0 &&
+           strcmp(walk->saved->kernel, candidate->verdict.kernel) == 0;
+}
+
+/* The caller's list and the operator's own priority line come before a saved winner. */
+static bool heeds_tuning(const struct walk *walk)
+{
+    return !walk->order.count || !((const struct preference *)walk->order.items[0])->named;
+}
+
+static opd_status try_saved(struct walk *walk, struct candidate **winner)
+{
+    FOR_EACH (struct candidate, candidate, &walk->candidates) {
+        if (!is_saved(walk, candidate))
+            continue;
+        if (candidate->usable)
+            TRY(ask(walk, candidate));
+        if (candidate->usable)
+            TRY(try_candidate(walk, candidate, winner));
+        if (!*winner)
+            tuning_reject(walk->builder->plan->context, walk->saved, candidate->verdict.reason);
+        return OPD_OK;
     }
+    tuning_reject(walk->builder->plan->context, walk->saved, "there is no such kernel");
     return OPD_OK;
 }
 
 static opd_status find_winner(struct walk *walk, struct candidate **winner)
 {
+    if (walk->saved && heeds_tuning(walk))
+        TRY(try_saved(walk, winner));
     FOR_EACH (const struct preference, preference, &walk->order) {
         FOR_EACH (struct candidate, candidate, &walk->candidates)
-            if (candidate->preference == preference && candidate->usable)
+            if (!*winner && candidate->preference == preference && candidate->usable &&
+                !candidate->asked)
                 TRY(ask(walk, candidate));
         TRY(try_preference(walk, preference, preference->named, winner));
-        if (*winner)
-            return OPD_OK;
     }
     FOR_EACH (const struct preference, preference, &walk->order)
-        if (!*winner)
-            TRY(try_preference(walk, preference, true, winner));
+        TRY(try_preference(walk, preference, true, winner));
     return OPD_OK;
+}
+
+static bool won_by_tuning(const struct walk *walk, const struct candidate *winner)
+{
+    return is_saved(walk, winner) && heeds_tuning(walk);
+}
+
+static struct label winning_reason(const struct walk *walk, const struct candidate *winner)
+{
+    const struct winner *saved = walk->saved;
+    if (won_by_tuning(walk, winner))
+        return label("tuned: the saved winner at %s:%d",
+                     walk->builder->plan->context->config.tuning_path, saved->line);
+    struct label reason = {"the first in the order to accept"};
+    if (winner->verdict.outcome == OPD_RELUCTANT)
+        reason = label("reluctant (%s), but %s", winner->verdict.reason,
+                       winner->preference->named ? "asked for by name" : "nothing else accepts");
+    if (saved && !heeds_tuning(walk) && !is_saved(walk, winner))
+        append(reason.text, sizeof reason, "; that order overrides the saved winner, %s:%s",
+               saved->backend, saved->kernel);
+    return reason;
 }
 
 static void close_verdicts(struct walk *walk, struct candidate *winner)
@@ -257,15 +318,13 @@ static void close_verdicts(struct walk *walk, struct candidate *winner)
         if (other == winner || other->verdict.outcome != OPD_PASSED_OVER)
             continue;
         struct label reason = label("not asked: %s comes first in the order", won->backend);
-        if (other->preference == winner->preference)
+        if (won_by_tuning(walk, winner))
+            reason = label("not asked: the tuning file has a winner");
+        else if (other->preference == winner->preference)
             reason = label("accepts, but %s is no costlier, counting conversions", won->kernel);
         judge(walk, other, OPD_PASSED_OVER, reason.text);
     }
-    struct label reason = {"the first in the order to accept"};
-    if (won->outcome == OPD_RELUCTANT)
-        reason = label("reluctant (%s), but %s", won->reason,
-                       winner->preference->named ? "asked for by name" : "nothing else accepts");
-    judge(walk, winner, OPD_CHOSEN, reason.text);
+    judge(walk, winner, OPD_CHOSEN, winning_reason(walk, winner).text);
 }
 
 opd_status select_kernel(struct builder *builder, struct problem *problem, const char *purpose)
@@ -278,6 +337,11 @@ opd_status select_kernel(struct builder *builder, struct problem *problem, const
     if (!walk.type)
         return OPD_INVALID_ARGUMENT;
     walk.ranked_as = problem->part_of ? problem->part_of : walk.type;
+    const bool in_story = !*purpose || problem->part_of;
+    if (in_story && plan->context->config.tuning_path) {
+        walk.signature = signature_of(problem, &plan->arena);
+        walk.saved = tuning_find(plan->context, walk.signature);
+    }
     struct candidate *winner = NULL;
     TRY(list_candidates(&walk));
     TRY(find_winner(&walk, &winner));
@@ -285,12 +349,15 @@ opd_status select_kernel(struct builder *builder, struct problem *problem, const
     if (!winner)
         return story_fail(&story);
 
-    const bool last_resort = winner->verdict.outcome == OPD_RELUCTANT && !winner->preference->named;
+    const bool last_resort = winner->verdict.outcome == OPD_RELUCTANT &&
+                             !winner->preference->named && !won_by_tuning(&walk, winner);
     close_verdicts(&walk, winner);
     if (last_resort &&
         (problem->flops >= LARGE_FLOPS || output_elements(problem) >= LARGE_ELEMENTS))
         story_warn(&story, plan->context, &winner->verdict);
-    return *purpose && !problem->part_of ? OPD_OK : story_keep(&story, plan, &winner->verdict);
+    if (walk.signature)
+        TRY(tuning_note_choice(plan, walk.signature, winner->offer.kernel));
+    return in_story ? story_keep(&story, plan, &winner->verdict) : OPD_OK;
 }
 
 opd_status select_steps(struct builder *builder, struct problem *problem, const char *purpose)

@@ -15,6 +15,14 @@ plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
+DENSE_VECTOR_FILES = plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
+	plugins/dense_simd/transforms_vec.c
+plugins_libdense_baseline_la_SOURCES = $(DENSE_VECTOR_FILES)
+plugins_libdense_baseline_la_CFLAGS = $(FOR_BASELINE)
+plugins_libdense_avx2_la_SOURCES = $(DENSE_VECTOR_FILES)
+plugins_libdense_avx2_la_CFLAGS = $(FOR_AVX2)
+plugins_libdense_avx512_la_SOURCES = $(DENSE_VECTOR_FILES)
+plugins_libdense_avx512_la_CFLAGS = $(FOR_AVX512)
 DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
 	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
@@ -31,11 +39,13 @@ plugins_libtensor_avx512_la_SOURCES = plugins/tensor_simd/micro_vec.c
 plugins_libtensor_avx512_la_CFLAGS = $(FOR_AVX512)
 
 COMMON_VARIANTS = plugins/libcommon_baseline.la
+DENSE_VARIANTS = plugins/libdense_baseline.la
 DEPTHWISE_VARIANTS = plugins/libdepthwise_baseline.la
 TENSOR_VARIANTS = plugins/libtensor_baseline.la
 if X86_64
 PLUGIN_CPPFLAGS += -DHAVE_X86_VARIANTS
 COMMON_VARIANTS += plugins/libcommon_avx2.la plugins/libcommon_avx512.la
+DENSE_VARIANTS += plugins/libdense_avx2.la plugins/libdense_avx512.la
 DEPTHWISE_VARIANTS += plugins/libdepthwise_avx2.la plugins/libdepthwise_avx512.la
 TENSOR_VARIANTS += plugins/libtensor_avx2.la plugins/libtensor_avx512.la
 endif
@@ -49,6 +59,25 @@ COMMON_FILES = \
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
+
+DENSE_FILES = \
+	plugins/dense_simd/cost.h plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c \
+	plugins/dense_simd/fuse.h plugins/dense_simd/kernels.h plugins/dense_simd/layer.c \
+	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/mosaic.c \
+	plugins/dense_simd/mosaic.h plugins/dense_simd/panels.c plugins/dense_simd/panels.h \
+	plugins/dense_simd/partial.c plugins/dense_simd/partial.h plugins/dense_simd/plugin.c \
+	plugins/dense_simd/regions.c plugins/dense_simd/regions.h plugins/dense_simd/split.c \
+	plugins/dense_simd/tile.h plugins/dense_simd/transforms.h plugins/dense_simd/winograd.c \
+	plugins/dense_simd/winograd_filter.c
+if DENSE_SIMD
+noinst_LTLIBRARIES += $(DENSE_VARIANTS)
+pkglib_LTLIBRARIES += plugins/dense_simd.la
+endif
+plugins_dense_simd_la_SOURCES = $(DENSE_FILES)
+plugins_dense_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_dense_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
+plugins_dense_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
+plugins_dense_simd_la_LIBADD = $(DENSE_VARIANTS) plugins/libcommon.la
 
 DEPTHWISE_FILES = \
 	plugins/depthwise_simd/data.c plugins/depthwise_simd/data_quads.c \
@@ -140,7 +169,7 @@ pkglib_LTLIBRARIES += plugins/reference.la
 endif
 plugins_reference_la_SOURCES = \
 	plugins/reference/cells.c plugins/reference/conv.c plugins/reference/element.c \
-	plugins/reference/elementwise.c plugins/reference/lrn.c plugins/reference/plugin.c \
-	plugins/reference/pool.c plugins/reference/reference.h
+	plugins/reference/elementwise.c plugins/reference/lrn.c plugins/reference/matmul.c \
+	plugins/reference/plugin.c plugins/reference/pool.c plugins/reference/reference.h
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = plugins/libcommon.la

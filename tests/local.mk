@@ -23,6 +23,8 @@ tests_suite_SOURCES = \
 	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
+	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
+	tests/cli/tune.c \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
 	tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
 	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
@@ -46,7 +48,7 @@ clean-local:
 
 FIXTURES = tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
-	tests/fixtures/tensor_simd_wide.la
+	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
 tests_fixtures_future_la_SOURCES = tests/fixtures/future.c
@@ -65,6 +67,11 @@ tests_fixtures_depthwise_simd_wide_la_SOURCES = \
 	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
 tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE) $(DEPTHWISE_CFLAGS)
 tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
+
+tests_fixtures_dense_simd_wide_la_SOURCES = \
+	$(DENSE_FILES) $(DENSE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
+tests_fixtures_dense_simd_wide_la_CFLAGS = $(FOR_WIDE)
+tests_fixtures_dense_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 tests_fixtures_tensor_simd_wide_la_SOURCES = \
 	$(TENSOR_FILES) plugins/tensor_simd/micro_vec.c $(COMMON_FILES) $(COMMON_VECTOR_FILES)

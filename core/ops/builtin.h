@@ -10,6 +10,7 @@
 
 opd_status add_conv_ops(opd_context *context);
 opd_status add_conv_grad_ops(opd_context *context);
+opd_status add_matmul_op(opd_context *context);
 opd_status add_pool_ops(opd_context *context);
 opd_status add_lrn_ops(opd_context *context);
 opd_status add_elementwise_ops(opd_context *context);
@@ -28,6 +29,29 @@ opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *mo
                       const char *model_name);
 /* Gives an output, unless it is NULL, the type and shape of `model`. */
 void infer_like(opd_desc *output, const opd_desc *model);
+/* Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. */
+bool broadcast_shapes(opd_desc *shape, const opd_desc *other);
+
+/* A list of one slot, `output`, that is no image. */
+extern const opd_slot *const plain_output[];
+
+/* ---- fusion.c: for operators with a convolution's four inputs, and kernels that fuse less ---- */
+
+extern const opd_attr residual_weight_attr;
+
+struct fusion {
+    const opd_activation_params *activation;
+    double residual_weight;
+    int bias_axis;
+};
+
+/* Takes the `missing` bias, residual and activation out of `part`, and whatever has to come after
+ * them. `activation` is the member of the part's own parameters. */
+void fusion_narrow(struct problem *part, uint64_t missing,
+                   const opd_activation_params **activation);
+/* Adds the offer's kernel, and then steps for what it was spared. */
+opd_status fusion_surround(struct builder *builder, struct problem *whole, struct offer *offer,
+                           struct fusion fusion);
 
 /* ---- saved_state.c: the `state` slot of pooling and LRN ---- */
 

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+const opd_slot *const plain_output[] = {SLOT("output", 0), NULL};
+
 opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty)
 {
     if (desc->rank != axes + 2)
@@ -41,6 +43,20 @@ void infer_like(opd_desc *output, const opd_desc *model)
     output->dtype = model->dtype;
     output->rank = model->rank;
     memcpy(output->dims, model->dims, sizeof output->dims);
+}
+
+bool broadcast_shapes(opd_desc *shape, const opd_desc *other)
+{
+    const opd_desc own = *shape;
+    shape->rank = own.rank > other->rank ? own.rank : other->rank;
+    for (int back = 1; back <= shape->rank; back++) {
+        const int64_t a = back <= own.rank ? own.dims[own.rank - back] : 1;
+        const int64_t b = back <= other->rank ? other->dims[other->rank - back] : 1;
+        if (a != b && a != 1 && b != 1)
+            return false;
+        shape->dims[shape->rank - back] = a == 1 ? b : a;
+    }
+    return true;
 }
 
 opd_status check_unquantized(const opd_problem *problem)

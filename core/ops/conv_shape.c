@@ -16,8 +16,7 @@ static const opd_attr *const shared_attrs[OWN] = {
     [ACTIVATION] = &activation_attr,
     &alpha_attr,
     &beta_attr,
-    [RESIDUAL_WEIGHT] =
-        ATTR("residual_weight", OPD_ATTR_FLOAT, .preset = "1", .help = "multiplies the residual")};
+    [RESIDUAL_WEIGHT] = &residual_weight_attr};
 /* At OWN, an operator has one of these two. */
 static const opd_attr *const relu_before_attr =
     ATTR("relu_before", OPD_ATTR_BOOL, .preset = "false",
@@ -167,6 +166,20 @@ static const char *feature_name(int bit)
     return names[bit] ? names[bit] : window_feature_name(bit);
 }
 
+static struct label describe(const void *params)
+{
+    const opd_conv_params *p = params;
+    struct label strides = {""}, dilations = {""}, paddings = {""};
+    for (int a = p->in[OPD_D] > 1 || p->kernel[OPD_D] > 1 ? OPD_D : OPD_H; a < OPD_AXES; a++) {
+        append(strides.text, sizeof strides, ",%" PRId64, p->stride[a]);
+        append(dilations.text, sizeof dilations, ",%" PRId64, p->dilation[a]);
+        append(paddings.text, sizeof paddings, ",%" PRId64 ",%" PRId64, p->pad_before[a],
+               p->pad_after[a]);
+    }
+    return label("strides=%s dilations=%s paddings=%s groups=%" PRId64, strides.text + 1,
+                 dilations.text + 1, paddings.text + 1, p->groups);
+}
+
 opd_status conv_add_op(opd_context *context, opd_schema schema, struct conv_kind kind,
                        struct op_rules rules)
 {
@@ -181,6 +194,7 @@ opd_status conv_add_op(opd_context *context, opd_schema schema, struct conv_kind
     schema.get_expected_kernel_type = get_expected_kernel_type;
     schema.feature_name = feature_name;
     rules.params = arena_copy(&context->arena, &preset, sizeof preset);
+    rules.describe = describe;
     rules.implied_features = kind.depthwise ? OPD_FEATURE_GROUPS : OPD_FEATURE_MULTIPLIER;
     return rules.params ? registry_add_op(context, &schema, &rules) : OPD_OUT_OF_MEMORY;
 }

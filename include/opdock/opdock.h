@@ -204,6 +204,15 @@ OPD_API opd_status opd_plan_execute(const opd_plan *plan, opd_state *state,
 OPD_API opd_status opd_state_create(const opd_plan *plan, void *scratch, opd_state **state);
 OPD_API void opd_state_destroy(opd_state *state);
 
+/* ---- Tuning ---- */
+
+/* Saves the plan's kernels in the configuration's tuning file, as the winners for its problem on
+ * this processor and thread count. Contexts that are created later prefer them. `milliseconds` is
+ * for the file's readers. Any number of threads and processes may save at once.
+ * With a NULL `plan`, it only checks that the file can be written. */
+OPD_API opd_status opd_context_save_winner(const opd_context *context, const opd_plan *plan,
+                                           double milliseconds);
+
 /* ---- Memory in any place and layout. The `reorder` operator copies to and from it. ---- */
 
 /* NULL if no loaded backend has a place of that name. */
@@ -316,6 +325,13 @@ typedef struct opd_step_info {
     bool once;           /* It worked on constant weights, and no execution repeats it. */
 } opd_step_info;
 
+/* The largest error over the largest value. */
+typedef enum opd_accuracy {
+    OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
+    OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
+    OPD_ACCURACY_HALF     /* 4e-3. */
+} opd_accuracy;
+
 typedef struct opd_plan_info {
     size_t size;
     const char *op;               /* The operator that it was selected as. */
@@ -324,6 +340,7 @@ typedef struct opd_plan_info {
     const char *order;            /* The order of backends and its origin, in words. */
     double flops;                 /* Of the plain algorithm; a multiply-add counts 2. */
     size_t scratch_bytes;
+    opd_accuracy accuracy; /* The lowest of its kernels'. */
     const opd_step_info *const *steps;
     const opd_verdict *const *verdicts;
 } opd_plan_info;

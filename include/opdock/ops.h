@@ -116,6 +116,23 @@ typedef enum opd_pass { OPD_INPUT_GRAD, OPD_FILTER_GRAD, OPD_BIAS_GRAD } opd_pas
 /* Without this, or OPD_FEATURE_RELU_BEFORE, the plan adds a separate step. */
 #define OPD_FEATURE_ACCUMULATE (UINT64_C(1) << 13)
 
+/* ---- matmul ----
+ *
+ * output = activation(a b + bias + residual_weight * residual)
+ * a is [..., rows, depth] and b [..., depth, columns]. Their leading axes broadcast, as NumPy's do.
+ * The bias has one value for each column, and the residual may be the output's own memory. A kernel
+ * declares OPD_FEATURE_BIAS, OPD_FEATURE_RESIDUAL and the activations as for a convolution. */
+
+enum { OPD_MATMUL_A, OPD_MATMUL_B, OPD_MATMUL_BIAS, OPD_MATMUL_RESIDUAL };
+
+typedef struct opd_matmul_params {
+    size_t size;
+    int64_t batch; /* The output's matrices. */
+    int64_t rows, depth, columns;
+    const opd_activation_params *activation; /* Never NULL. */
+    double residual_weight;
+} opd_matmul_params;
+
 /* ---- pool2d, pool3d, lrn: input -> output, [state] ----
  * ---- their gradients: input, output_grad, [state] -> input_grad ----
  *

@@ -120,13 +120,6 @@ typedef struct opd_call {
 
 typedef enum opd_variant { OPD_VARIANT_PLAIN, OPD_VARIANT_INT8 } opd_variant;
 
-/* The largest error over the largest value. */
-typedef enum opd_accuracy {
-    OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
-    OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
-    OPD_ACCURACY_HALF     /* 4e-3. */
-} opd_accuracy;
-
 /* `op`, `name` and `execute` are required. */
 struct opd_kernel {
     size_t size;

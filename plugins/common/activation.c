@@ -87,3 +87,11 @@ double activation_gradient(const opd_activation_params *activation, double x, do
     }
     return gradient;
 }
+
+bool activation_as_clamp(const opd_activation_params *activation, float *low, float *high)
+{
+    const opd_activation kind = activation->kind;
+    *low = kind == OPD_CLIP ? (float)activation->alpha : kind == OPD_IDENTITY ? -INFINITY : 0;
+    *high = kind == OPD_CLIP ? (float)activation->beta : kind == OPD_RELU6 ? 6 : INFINITY;
+    return kind == OPD_IDENTITY || kind == OPD_RELU || kind == OPD_RELU6 || kind == OPD_CLIP;
+}

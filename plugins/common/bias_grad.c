@@ -10,21 +10,12 @@ struct block {
     bool doubles;
 };
 
-/* Floats add up a few rows at a time, which keeps the speed of floats and the error of doubles. */
 static void add_rows(const struct block *b, double *restrict sums)
 {
-    enum { FLOAT_ROWS = 32 };
-    for (int64_t r = 0; b->doubles && r < b->rows; r++)
+    for (int64_t r = 0; r < b->rows; r++)
         for (int64_t c = 0; c < b->columns; c++)
-            sums[c] += ((const double *)b->data)[r * b->stride + c];
-    for (int64_t first = 0; !b->doubles && first < b->rows; first += FLOAT_ROWS) {
-        float partial[MOST_COLUMNS] = {0};
-        for (int64_t r = first; r < min64(b->rows, first + FLOAT_ROWS); r++)
-            for (int64_t c = 0; c < b->columns; c++)
-                partial[c] += ((const float *)b->data)[r * b->stride + c];
-        for (int64_t c = 0; c < b->columns; c++)
-            sums[c] += partial[c];
-    }
+            sums[c] += b->doubles ? ((const double *)b->data)[r * b->stride + c]
+                                  : ((const float *)b->data)[r * b->stride + c];
 }
 
 static double sum_planes(const opd_conv_params *p, struct block b, int64_t width)

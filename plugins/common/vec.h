@@ -44,6 +44,13 @@
 #include <arm_neon.h>
 #endif
 
+#if defined(VEC_NEON) || LANES == 16
+#define VEC_REGISTERS 32
+#else
+#define VEC_REGISTERS 16
+#endif
+#define VEC_STEP ((ptrdiff_t)LANES) /* For offsets. */
+
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES))); /* Also a comparison's result. */
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
@@ -204,6 +211,14 @@ SPECIALIZED vec vec_load_quads(const float *from, ptrdiff_t stride)
 #else
 #define SHUFFLE_QUADS(x, y, ...) __builtin_shuffle(x, y, (ivec){QUADS(__VA_ARGS__)})
 #endif
+
+/* Lane i of the result is lane i ^ distance of `x`. The distance is a constant power of two. */
+SPECIALIZED vec vec_swap_lanes(vec x, int distance)
+{
+    if (distance < 4)
+        return distance == 1 ? SHUFFLE_QUADS(x, x, 1, 0, 3, 2) : SHUFFLE_QUADS(x, x, 2, 3, 0, 1);
+    return vec_permute(x, (ivec){QUADS(0, 1, 2, 3)} ^ distance);
+}
 
 /* Transposes the 4x4 block in each group of four lanes. */
 SPECIALIZED void vec_transpose_quads(vec rows[4])

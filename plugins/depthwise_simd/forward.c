@@ -1,4 +1,5 @@
 /* The forward pass: one sweep. */
+#include "../common/activation.h"
 #include "../common/epilogue.h"
 #include "passes.h"
 #include "sweep.h"
@@ -10,11 +11,10 @@
 static bool set_clamp(struct strip *strip, const opd_activation_params *activation)
 {
     const opd_activation kind = activation->kind;
-    if (kind != OPD_RELU && kind != OPD_RELU6 && kind != OPD_CLIP)
-        return kind == OPD_IDENTITY;
-    strip->clamping = kind == OPD_RELU ? CLAMP_BELOW : CLAMP_BOTH;
-    strip->low = kind == OPD_CLIP ? (float)activation->alpha : 0;
-    strip->high = kind == OPD_CLIP ? (float)activation->beta : 6;
+    if (!activation_as_clamp(activation, &strip->low, &strip->high))
+        return false;
+    if (kind != OPD_IDENTITY)
+        strip->clamping = kind == OPD_RELU ? CLAMP_BELOW : CLAMP_BOTH;
     return true;
 }
 

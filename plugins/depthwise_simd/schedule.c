@@ -33,6 +33,8 @@ static void choose_tiles(struct schedule *s, const opd_conv_params *p,
     s->width = widest_tile(s, kernels, s->vectors);
     if (s->goes_across)
         s->width = (int)min64(s->width, 8 / s->vectors);
+    if (crowded && s->across.in_step > 1 && s->across.taps <= 3)
+        s->width = (int)min64(s->width, 4); /* Dilation crowds the columns into fewer sets still. */
     for (int width = 1; width <= s->width; width++)
         for (enum edge edge = INNER; edge < EDGE_KINDS; edge++)
             s->kernels[width - 1][edge] = kernels->pick(

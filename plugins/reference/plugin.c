@@ -22,6 +22,8 @@ static const struct entry {
     {"conv3d_transpose", FLOATS, CONV, reference_conv_transpose},
     {"conv2d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
     {"conv3d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
+    {"matmul", FLOATS, OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS,
+     reference_matmul},
     {"pool2d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL, reference_pool},
     {"pool3d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL, reference_pool},
     {"pool2d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},

@@ -5,14 +5,6 @@ TestSuite(cli, .init = enter_sandbox, .fini = leave_sandbox);
 
 #define DEPTHWISE "conv2d -i input=1x16x8x8 -i filter=16x1x3x3 -a groups=16"
 
-/* A Python expression in j, the JSON that the last command printed. */
-static void assert_json(const char *condition)
-{
-    write_text("j.json", out);
-    assert_exits(0, "python3 -c \"import json; j = json.load(open('j.json')); assert %s, j\"",
-                 condition);
-}
-
 Test(cli, run_computes_what_the_library_does)
 {
     const struct conv conv = {2, 2, 3, 4, 2, {{9, 3, 2, 1, 1, 0}, {8, 2, 1, 2, 2, 1}}};

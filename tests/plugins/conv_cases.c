@@ -4,7 +4,7 @@
 #include <math.h>
 
 static const char *const kernels[] = {"reference", "gemm_cpu:im2col_nchw", "gemm_cpu:im2col_nhwc",
-                                      "mkldnn", "depthwise_simd"};
+                                      "mkldnn",    "dense_simd:direct",    "depthwise_simd"};
 static opd_context *context;
 
 static void open_default(void)

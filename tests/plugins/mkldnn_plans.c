@@ -26,7 +26,7 @@ static struct job plain_link(const char *op, const char *attrs, int64_t channels
 /* 12 channels leave part of a block empty, and a sigmoid would put 0.5 there. */
 Test(mkldnn, a_chain_stays_in_onednns_layout)
 {
-    opd_context *context = open_context("");
+    opd_context *context = open_context("[priority]\nconv2d = mkldnn\npool2d = mkldnn");
     for (int64_t channels = 32; channels >= 12; channels -= 20) {
         struct job links[] = {conv_link(16, channels, 12),
                               plain_link("pool2d", "kernel=2", channels),
@@ -58,7 +58,7 @@ Test(mkldnn, a_chain_stays_in_onednns_layout)
 
 Test(mkldnn, names_its_implementation_and_packs_constant_weights_once)
 {
-    opd_context *context = open_context("");
+    opd_context *context = open_context("[priority]\nconv2d = mkldnn");
     const struct conv conv = conv_square(1, 16, 16, 8, 3);
     struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
     cr_assert_str_eq(assert_selects(context, &job, "mkldnn"), "pack:mkldnn conv2d:mkldnn");

@@ -200,7 +200,7 @@ static void assert_next_backend_runs(enum fault fault, struct job job, const cha
     opd_context *context = open_opencl("");
     opd_plan *plan = NULL;
     assert_ok(job_plan(context, &job, NULL, &plan));
-    cr_assert_str_eq(opd_plan_describe(plan)->backend, "mkldnn");
+    cr_assert_str_eq(opd_plan_describe(plan)->backend, "dense_simd");
     assert_contains(opd_plan_describe(plan)->verdicts[0]->reason, reason);
     assert_matches_reference(context, &job, NULL, 2e-5);
     opd_plan_destroy(plan);

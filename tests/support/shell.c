@@ -82,3 +82,10 @@ int shell(const char *format, ...)
     take_output(".stderr", err);
     return WIFEXITED(status) ? WEXITSTATUS(status) : -1;
 }
+
+void assert_json(const char *condition)
+{
+    write_text("j.json", out);
+    assert_exits(0, "python3 -c \"import json; j = json.load(open('j.json')); assert %s, j\"",
+                 condition);
+}

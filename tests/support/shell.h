@@ -20,5 +20,7 @@ extern char out[65536], err[65536];
 /* Returns the exit status. `opdock` is the one that was just built. */
 int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define assert_exits(status, ...) cr_assert_eq(shell(__VA_ARGS__), (status), "%s%s", out, err)
+/* A Python expression in j, the JSON that the last command printed. */
+void assert_json(const char *condition);
 
 #endif

@@ -1,0 +1,59 @@
+/* opdock tune */
+#include "cli.h"
+#include "job.h"
+#include "report.h"
+#include "transfer.h"
+#include "tuner.h"
+
+#include <stdlib.h>
+
+/* A gradient has a kernel for each of its outputs, so each has a contest with the others left out.
+ */
+static void tune_job(opd_context *context, const struct args *args, const struct job *job,
+                     struct json *json)
+{
+    const bool separately = job->outputs[0].flags & OPD_SLOT_OPTIONAL;
+    for (int i = 0; i < (separately ? OPD_MAX_SLOTS : 1); i++) {
+        const char *slot = job->outputs[i].slot;
+        if (!slot)
+            continue;
+        for (const struct job_tensor *t = job->outputs;
+             separately && t < job->outputs + OPD_MAX_SLOTS; t++)
+            if (t->slot)
+                must(opd_op_set_tensor(job->op, t->slot,
+                                       t->slot == slot ? opd_plan_tensor(job->plan, slot) : NULL));
+        const struct tensor start =
+            memory_read(context, opd_plan_tensor(job->plan, slot), job->output_memory[i]);
+        const struct subject subject = {context,
+                                        job->op,
+                                        find_op(context, args->target),
+                                        separately ? slot : args->target,
+                                        args->backends,
+                                        job->input_memory,
+                                        i,
+                                        job->accumulates ? start.data : NULL};
+        tune_subject(&subject, json);
+        free(start.data);
+    }
+}
+
+void command_tune(opd_context *context, const struct args *args)
+{
+    const char *path = opd_context_describe(context)->tuning_path;
+    struct job *job = job_create(context, args, NEEDS_VALUES);
+    must(opd_context_save_winner(context, NULL, 0));
+    struct json json = {0};
+    if (args->json) {
+        json_open(&json, NULL, '{');
+        json_string(&json, "file", path);
+        json_open(&json, "winners", '[');
+    }
+    tune_job(context, args, job, args->json ? &json : NULL);
+    job_destroy(job);
+    if (args->json) {
+        json_close(&json, ']');
+        json_close(&json, '}');
+    } else {
+        say("Saved in %s\n", path);
+    }
+}

@@ -1,0 +1,198 @@
+#include "tuner.h"
+
+#include "cli.h"
+#include "report.h"
+#include "timing.h"
+#include "transfer.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The entrants take turns, so that a spell of noise does not fall on one alone. */
+enum { ROUNDS = 5, ROUND_MS = 20, HOPELESS_RATIO = 3 };
+
+struct entrant {
+    struct text name;
+    opd_plan *plan;
+    void *outputs[OPD_MAX_SLOTS];
+    double error, ms; /* The least of its rounds' medians. */
+    bool right;
+};
+
+struct contest {
+    const struct subject *subject;
+    const opd_op_info *info;
+    struct entrant *entrants;
+    int count;
+};
+
+static const opd_desc *output_desc(const struct contest *c, const struct entrant *e, int output)
+{
+    return opd_plan_tensor(e->plan, c->info->outputs[output]->name);
+}
+
+static void enter(struct contest *c, const char *backend, const char *kernel)
+{
+    const struct subject *s = c->subject;
+    struct entrant *e = &c->entrants[c->count];
+    *e = (struct entrant){kernel_text(backend, kernel), .ms = INFINITY};
+    must(opd_op_set_backends(s->op, e->name.chars));
+    const opd_status status = opd_plan_create(s->op, &e->plan);
+    if (status == OPD_DECLINED)
+        return;
+    must(status);
+    e->name = kernel_text(backend, opd_plan_describe(e->plan)->kernel);
+    for (int i = 0; c->info->outputs[i]; i++)
+        if (output_desc(c, e, i))
+            e->outputs[i] = memory_create(s->context, output_desc(c, e, i));
+    c->count++;
+}
+
+/* Runs it once, which is also its first time. */
+static struct tensor answer_of(const struct contest *c, struct entrant *e)
+{
+    const struct subject *s = c->subject;
+    const opd_desc *desc = output_desc(c, e, s->output);
+    if (s->start)
+        memory_write(s->context, desc, e->outputs[s->output], s->start);
+    const double start = now_ms();
+    execute(&(struct execution){s->context, e->plan, s->inputs, e->outputs});
+    e->ms = now_ms() - start;
+    return memory_read(s->context, desc, e->outputs[s->output]);
+}
+
+/* Entrant 0 is the judge. */
+static void check_answers(const struct contest *c)
+{
+    const struct tensor expected = answer_of(c, &c->entrants[0]);
+    for (struct entrant *e = c->entrants + 1; e < c->entrants + c->count; e++) {
+        const struct tensor actual = answer_of(c, e);
+        const double allowed =
+            tolerance_of(c->info->outputs[c->subject->output]->name, actual.desc.dtype,
+                         opd_plan_describe(e->plan)->accuracy);
+        e->error = tensor_error(&actual, &expected);
+        e->right = e->error <= allowed;
+        if (!e->right)
+            warning("%s is wrong here, and cannot win: its error is %.2g, and may be %.2g",
+                    e->name.chars, e->error, allowed);
+        free(actual.data);
+    }
+    free(expected.data);
+}
+
+static struct entrant *leader(const struct contest *c)
+{
+    struct entrant *best = NULL;
+    for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++)
+        if (e->right && (!best || e->ms < best->ms))
+            best = e;
+    return best;
+}
+
+/* A first run is cold, so it rules out only what is very slow. */
+static void race(const struct contest *c)
+{
+    const struct subject *s = c->subject;
+    for (int round = 0; round < ROUNDS; round++)
+        for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
+            if (!e->right)
+                continue;
+            const bool hopeless = e->ms > HOPELESS_RATIO * leader(c)->ms;
+            if (!hopeless || (round == 0 && e->ms < 10 * ROUND_MS)) {
+                struct execution execution = {s->context, e->plan, s->inputs, e->outputs};
+                const double ms = time_calls(execute, &execution, ROUND_MS).median_ms;
+                e->ms = round ? fmin(e->ms, ms) : ms;
+            }
+            if (round == ROUNDS - 1)
+                progress("  %-26s %10.4f ms", e->name.chars, e->ms);
+        }
+}
+
+static void print_json(const struct contest *c, const struct entrant *winner, struct json *json)
+{
+    json_open(json, NULL, '{');
+    json_string(json, "name", c->subject->name);
+    json_string(json, "backend", opd_plan_describe(winner->plan)->backend);
+    json_string(json, "kernel", opd_plan_describe(winner->plan)->kernel);
+    json_number(json, "median_ms", winner->ms);
+    json_open(json, "candidates", '[');
+    for (const struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
+        json_open(json, NULL, '{');
+        json_string(json, "backend", opd_plan_describe(e->plan)->backend);
+        json_string(json, "kernel", opd_plan_describe(e->plan)->kernel);
+        json_number(json, "median_ms", e->ms);
+        json_number(json, "error", e->error);
+        json_bool(json, "eligible", e->right);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+    json_close(json, '}');
+}
+
+static bool competes(const struct subject *s, const opd_verdict *verdict)
+{
+    return verdict->outcome != OPD_UNABLE && (verdict->outcome != OPD_EXCLUDED || !s->backends);
+}
+
+/* The judge comes first: `reference`, or if that has no kernel, the one that would be chosen. */
+static void enter_all(struct contest *c, const opd_plan_info *usual)
+{
+    const opd_verdict *const *verdicts = usual->verdicts;
+    int count = 0;
+    while (verdicts[count] && verdicts[count]->part == verdicts[0]->part)
+        count++;
+    c->entrants = allocate((size_t)(count + 1) * sizeof *c->entrants);
+    enter(c, "reference", "");
+    if (!c->count)
+        enter(c, usual->backend, usual->kernel);
+    for (int i = 0; i < count; i++) {
+        const opd_verdict *v = verdicts[i];
+        if (!competes(c->subject, v))
+            continue;
+        if (strcmp(kernel_text(v->backend, v->kernel).chars, c->entrants[0].name.chars) == 0)
+            c->entrants[0].right = true;
+        else
+            enter(c, v->backend, v->kernel);
+    }
+}
+
+static void run_contest(struct contest *c, struct json *json)
+{
+    const struct subject *s = c->subject;
+    progress("%s: checking and timing %d kernel%s, with %s as the judge", s->name, c->count,
+             c->count == 1 ? "" : "s", c->entrants[0].name.chars);
+    check_answers(c);
+    race(c);
+    const struct entrant *winner = leader(c);
+    if (!winner)
+        die("%s: no kernel gave the right answer", s->name);
+    must(opd_context_save_winner(s->context, winner->plan, winner->ms));
+    if (json)
+        print_json(c, winner, json);
+    else
+        say("%s: %s wins, with %.4f ms\n", s->name, winner->name.chars, winner->ms);
+}
+
+void tune_subject(const struct subject *s, struct json *json)
+{
+    opd_plan *usual = NULL;
+    must(opd_op_set_backends(s->op, s->backends));
+    must(opd_plan_create(s->op, &usual));
+    struct contest c = {s, s->info, NULL, 0};
+    if (*opd_plan_describe(usual)->verdicts) {
+        enter_all(&c, opd_plan_describe(usual));
+        run_contest(&c, json);
+    } else {
+        progress("%s: has no kernel to choose", s->name);
+    }
+    for (struct entrant *e = c.entrants; e && e < c.entrants + c.count; e++) {
+        for (int i = 0; c.info->outputs[i]; i++)
+            if (e->outputs[i])
+                memory_destroy(s->context, output_desc(&c, e, i), e->outputs[i]);
+        opd_plan_destroy(e->plan);
+    }
+    free(c.entrants);
+    opd_plan_destroy(usual);
+    must(opd_op_set_backends(s->op, s->backends));
+}

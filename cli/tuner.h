@@ -1,0 +1,24 @@
+/* A contest among all the kernels that accept an op. */
+#ifndef CLI_TUNER_H
+#define CLI_TUNER_H
+
+#include "json.h"
+
+#include <opdock/opdock.h>
+
+struct subject {
+    opd_context *context;
+    opd_op *op;
+    const opd_op_info *info;
+    const char *name;     /* For the reader. */
+    const char *backends; /* Only these compete; NULL for all. */
+    const void *const *inputs;
+    int output;        /* The one that is checked. */
+    const void *start; /* What an op that accumulates finds there, row-major; or NULL. */
+};
+
+/* Shows its progress, saves the winner, and prints it: as a line, or unless `json` is NULL as an
+ * element of the open array. Dies if no kernel is right. */
+void tune_subject(const struct subject *subject, struct json *json);
+
+#endif

@@ -1,0 +1,344 @@
+/* Direct convolution: a tile's rows are output pixels, and its spans are the taps. A task takes a
+ * block of pixels through a share of the panels. */
+#include "cost.h"
+#include "kernels.h"
+#include "panels.h"
+#include "regions.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum feed {
+    RUNS,   /* Of a tap's channels, or of several taps that are neighbours. */
+    STEPS,  /* Where such runs would be short or the channels lie in planes, as in a stem. */
+    NARROW, /* Several groups to a vector. */
+    DOTS    /* Vectors along the input channels, for very few outputs. */
+};
+
+enum { STEM_CHANNELS = 4, MOST_PIECES = 32, SPAN_ROOM = 2048 };
+
+struct direct {
+    struct layer layer;
+    struct panels panels; /* Not listed for NARROW and DOTS: one for each vector, or group. */
+    struct regions regions;
+    enum feed feed;
+    int64_t pixels, depth;
+    int64_t block; /* The most pixels in one. */
+    struct split split;
+    int64_t most_spans; /* For one region. */
+};
+
+static bool is_stem(const opd_conv_params *p)
+{
+    return p->in_channels <= STEM_CHANNELS && p->in_channels * volume(p->kernel) <= LONGEST_SUM;
+}
+
+static enum feed feed_of(const struct layer *l)
+{
+    const int64_t group = l->group_in, lanes = l->tiles->lanes;
+    if (l->in.channel != 1)
+        return STEPS;
+    if (group == l->group_out && group > 1 && group < lanes && lanes % group == 0 &&
+        l->p.out_channels % lanes == 0 && l->taps <= LONGEST_SUM)
+        return NARROW;
+    if (l->group_out <= min64(MOST_DOTS, lanes / 2) && group % lanes == 0 &&
+        l->taps * group <= LONGEST_SUM * lanes && l->taps * group >= 4 * lanes)
+        return DOTS;
+    return group < 8 && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
+}
+
+static int64_t packed_floats(const struct direct *d)
+{
+    return d->panels.width * d->depth;
+}
+
+static int64_t steps_per_tap(const struct direct *d)
+{
+    return d->feed == NARROW ? 1
+                             : d->layer.group_in / (d->feed == DOTS ? d->layer.tiles->lanes : 1);
+}
+
+static struct direct plan(const opd_setup *setup)
+{
+    struct direct d = {.layer = layer_of(setup)};
+    const struct layer *l = &d.layer;
+    d.feed = feed_of(l);
+    d.panels = panels_of(l);
+    if (d.feed == NARROW || d.feed == DOTS)
+        d.panels =
+            (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->tiles->lanes,
+                            .width = l->p.out_channels};
+    d.pixels = l->p.batch * volume(l->p.out);
+    d.depth = l->taps * l->group_in;
+    d.most_spans = l->taps * (d.feed == RUNS ? runs_in(l->group_in) : steps_per_tap(&d));
+    const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
+    d.split = split_rows(&(struct workload){d.pixels, l->p.in_channels * reach, l->p.out_channels,
+                                            packed_floats(&d), d.panels.count, l->threads},
+                         &d.block);
+    return d;
+}
+
+opd_status direct_query(opd_setup *setup)
+{
+    const bool forward = !(setup->features & OPD_FEATURE_ANY_PASS);
+    layer_settle_layouts(setup, forward && is_stem(setup->params));
+    const struct direct d = plan(setup);
+    const struct layer *l = &d.layer;
+    if (l->p.groups > 1 && l->group_in == 1 && layer_lane_use(l) < 1)
+        setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
+
+    const double floats = (double)packed_floats(&d);
+    const double depth =
+        layer_products(l) * layer_taps_inside(l) / (double)(d.pixels * l->p.out_channels);
+    double cycles =
+        product_cycles((double)d.pixels, (double)d.panels.width / l->tiles->lanes, depth);
+    cycles = with_weight_traffic(cycles, floats * sizeof(float), (double)d.split.blocks) *
+             makespan(d.split, l->threads);
+    if (!setup->constant[OPD_CONV_FILTER])
+        cycles += packing_cycles(floats, floats) / l->threads;
+    setup->cost = nanoseconds(cycles);
+    return OPD_OK;
+}
+
+static void pack_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *job = arg;
+    const struct direct *d = job->plan;
+    const struct panel *panel = &d->panels.at[index];
+    filter_block_read(&d->layer, job->desc, job->source,
+                      (struct filter_block){panel,
+                                            {0, d->layer.group_in},
+                                            job->packed + panel->before * d->depth,
+                                            d->layer.group_in * panel->width});
+}
+
+static void pack_narrow(const void *arg, int64_t vector, void *scratch)
+{
+    (void)scratch;
+    const struct packing *job = arg;
+    const struct direct *d = job->plan;
+    const struct layer *l = &d->layer;
+    const int64_t lanes = l->tiles->lanes, group = l->group_in;
+    float *to = job->packed + vector * lanes * d->depth;
+    for (int64_t tap = 0; tap < l->taps; tap++) {
+        int64_t position[OPD_AXES];
+        unravel(tap, l->p.kernel, position);
+        for (int64_t j = 0; j < group; j++)
+            for (int64_t in = vector * lanes; in < (vector + 1) * lanes; in++) {
+                const int64_t outer = l->transposed ? in : in ^ j, inner = outer ^ j;
+                *to++ = job->source[image_offset(job->desc, outer, inner & (group - 1), position)];
+            }
+    }
+}
+
+static void pack_dots(const void *arg, int64_t group, void *scratch)
+{
+    (void)scratch;
+    const struct packing *job = arg;
+    const struct direct *d = job->plan;
+    const struct layer *l = &d->layer;
+    const int64_t lanes = l->tiles->lanes, floats = d->depth * l->group_out;
+    for (int64_t i = 0; i < floats; i++) {
+        int64_t tap = i, position[OPD_AXES];
+        const int64_t lane = take_digit(&tap, lanes), out = take_digit(&tap, l->group_out);
+        const int64_t in = take_digit(&tap, steps_per_tap(d)) * lanes + lane;
+        unravel(tap, l->p.kernel, position);
+        job->packed[group * floats + i] =
+            job->source[l->transposed
+                            ? image_offset(job->desc, group * l->group_in + in, out, position)
+                            : image_offset(job->desc, group * l->group_out + out, in, position)];
+    }
+}
+
+static const struct {
+    opd_task *pack;
+    const char *format, *words;
+} feeds[] = {[RUNS] = {pack_panel, "panels", "runs of channels"},
+             [STEPS] = {pack_panel, "panels", "channel by channel"},
+             [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
+             [DOTS] = {pack_dots, "columns", "dot products"}};
+
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    const struct direct *d = call->data;
+    call->host->parallel_for(call, d->panels.count, feeds[d->feed].pack,
+                             &(struct packing){d, desc, source, packed});
+    return OPD_OK;
+}
+
+/* A worker's lists, for the part of a block that it is working on. */
+struct lists {
+    ptrdiff_t *in_at, *out_at;
+    struct span *taps;
+    void *spans, *spans_end;
+};
+
+static struct lists lists_in(const struct direct *d, void *scratch)
+{
+    struct lists lists = {.in_at = scratch};
+    lists.out_at = lists.in_at + d->block;
+    lists.taps = (struct span *)(lists.out_at + d->block);
+    lists.spans = lists.taps + d->layer.taps;
+    lists.spans_end = (struct run *)lists.spans + SPAN_ROOM;
+    return lists;
+}
+
+opd_status direct_prepare(opd_setup *setup)
+{
+    struct direct *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
+    if (!d)
+        return OPD_OUT_OF_MEMORY;
+    *d = plan(setup);
+    const struct layer *l = &d->layer;
+    if (d->feed == RUNS || d->feed == STEPS)
+        TRY(panels_list(&d->panels, l, setup));
+    TRY(regions_plan(&d->regions, l, setup));
+    setup->worker_scratch_bytes = (size_t)d->block * 2 * sizeof(ptrdiff_t) +
+                                  (size_t)l->taps * sizeof(struct span) +
+                                  (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
+
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", l->tiles->name,
+             feeds[d->feed].words, d->split.blocks, d->split.shares, min64(d->block, d->pixels));
+    char format[64];
+    snprintf(format, sizeof format, "%s%s in %" PRId64 " groups",
+             l->transposed ? "transposed " : "", feeds[d->feed].format, l->p.groups);
+    return setup->host->pack(setup, OPD_CONV_FILTER, format,
+                             (size_t)packed_floats(d) * sizeof(float), pack);
+}
+
+static void list_runs(const struct layer *l, int64_t taps, struct lists *lists, struct product *p)
+{
+    struct run *end = lists->spans;
+    const struct span *tap = lists->taps;
+    p->runs = end;
+    for (int64_t i = 0, joined = 0, terms = 0; i < taps; i += joined) {
+        for (joined = 1; i + joined < taps && tap[i + joined].weight == tap[i].weight + joined &&
+                         tap[i + joined].in == tap[i].in + joined * l->group_in;)
+            joined++;
+        end = runs_add(end, (struct span){tap[i].in, tap[i].weight * l->group_in},
+                       joined * l->group_in, &terms);
+    }
+    p->count = end - p->runs;
+    lists->spans = end;
+}
+
+static void list_steps(const struct direct *d, int64_t taps, struct lists *lists, struct product *p)
+{
+    const int64_t count = steps_per_tap(d);
+    const ptrdiff_t stride = d->feed == DOTS ? d->layer.tiles->lanes : d->layer.in.channel;
+    struct span *end = lists->spans;
+    p->steps = end;
+    for (const struct span *tap = lists->taps; tap < lists->taps + taps; tap++)
+        for (int64_t c = 0; c < count; c++)
+            *end++ = (struct span){tap->in + c * stride, tap->weight * count + c};
+    p->count = end - p->steps;
+    lists->spans = end;
+}
+
+/* Describes the pixels at the start of `*pixels` that share a region, and takes them off. */
+static void take_piece(const struct direct *d, struct range *pixels, struct lists *lists,
+                       struct product *piece)
+{
+    const struct region region = region_of(&d->regions, &d->layer, pixels->begin);
+    const struct range taken = {pixels->begin, min64(pixels->end, region.pixels.end)};
+    *piece = (struct product){range_size(taken), .in_at = lists->in_at, .out_at = lists->out_at};
+    region_list_pixels(&region, &d->layer, taken, lists->in_at, lists->out_at);
+    lists->in_at += piece->rows;
+    lists->out_at += piece->rows;
+    pixels->begin = taken.end;
+    const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
+    if (d->feed == RUNS)
+        list_runs(&d->layer, taps, lists, piece);
+    else
+        list_steps(d, taps, lists, piece);
+}
+
+struct job {
+    const struct direct *plan;
+    const float *in, *weights;
+    float *out;
+    struct fusion fusion;
+};
+
+static void aim(struct product *piece, const struct job *job, const struct panel *panel,
+                int64_t first_input)
+{
+    piece->columns = panel->columns;
+    piece->in = job->in + first_input * job->plan->layer.in.channel;
+    piece->weights = job->weights + panel->before * job->plan->depth;
+    piece->out = job->out + panel->first;
+    piece->fusion = fusion_at(job->fusion, panel->first);
+}
+
+static void run_narrow(const struct job *job, struct product *pieces, int count, struct range share)
+{
+    const struct layer *l = &job->plan->layer;
+    const int64_t first = share.begin * l->tiles->lanes;
+    const struct panel all = {first, range_size(share) * l->tiles->lanes, .before = first};
+    for (struct product *piece = pieces; piece < pieces + count; piece++) {
+        aim(piece, job, &all, first);
+        ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
+        l->tiles->activate(piece);
+    }
+}
+
+static void run_dots(const struct job *job, struct product *pieces, int count, struct range share)
+{
+    const struct layer *l = &job->plan->layer;
+    for (int64_t group = share.begin; group < share.end; group++)
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            const int64_t first = group * l->group_out;
+            aim(piece, job, &(struct panel){first, l->group_out, .before = first},
+                group * l->group_in);
+            ISA_PICK(narrow_kernels, l->isa)->multiply_dots(piece);
+            l->tiles->activate(piece);
+        }
+}
+
+/* The largest piece prefetches the next panel. */
+static void run_panels(const struct job *job, struct product *pieces, int count, struct range share)
+{
+    const struct direct *d = job->plan;
+    struct product *largest = pieces;
+    for (struct product *piece = pieces; piece < pieces + count; piece++)
+        largest = piece->rows > largest->rows ? piece : largest;
+    for (int64_t i = share.begin; i < share.end; i++) {
+        const struct panel *panel = &d->panels.at[i];
+        largest->ahead = i + 1 < share.end ? job->weights + panel[1].before * d->depth : NULL;
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            aim(piece, job, panel, panel->group * d->layer.group_in);
+            d->layer.tiles->multiply(piece);
+            d->layer.tiles->activate(piece);
+        }
+    }
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    const struct job *job = arg;
+    const struct direct *d = job->plan;
+    const int64_t block = take_digit(&task, d->split.blocks);
+    const struct range share = split_evenly(d->panels.count, d->split.shares, task);
+    struct range pixels = {block * d->block, min64((block + 1) * d->block, d->pixels)};
+    while (range_size(pixels) > 0) {
+        struct lists lists = lists_in(d, scratch);
+        struct product pieces[MOST_PIECES];
+        int count = 0;
+        while (range_size(pixels) > 0 && count < MOST_PIECES && lists.spans < lists.spans_end)
+            take_piece(d, &pixels, &lists, &pieces[count++]);
+        (d->feed == NARROW ? run_narrow
+         : d->feed == DOTS ? run_dots
+                           : run_panels)(job, pieces, count, share);
+    }
+}
+
+opd_status direct_execute(const opd_call *call)
+{
+    const struct direct *d = call->data;
+    const struct job job = {d, call->inputs[d->layer.in_slot], call->inputs[OPD_CONV_FILTER],
+                            call->outputs[0], layer_fusion(&d->layer, call)};
+    call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &job);
+    return OPD_OK;
+}

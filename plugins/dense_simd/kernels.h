@@ -1,0 +1,31 @@
+/* Each algorithm's query, prepare and execute. */
+#ifndef DENSE_SIMD_KERNELS_H
+#define DENSE_SIMD_KERNELS_H
+
+#include <opdock/plugin.h>
+
+/* Forward, transposed, and the data pass. */
+opd_status direct_query(opd_setup *setup);
+opd_status direct_prepare(opd_setup *setup);
+opd_status direct_execute(const opd_call *call);
+
+opd_status direct_filter_query(opd_setup *setup);
+opd_status direct_filter_prepare(opd_setup *setup);
+opd_status direct_filter_execute(const opd_call *call);
+
+/* Forward, transposed, and the data pass. */
+opd_status winograd_query(opd_setup *setup);
+opd_status winograd_prepare(opd_setup *setup);
+opd_status winograd_execute(const opd_call *call);
+
+opd_status winograd_filter_query(opd_setup *setup);
+opd_status winograd_filter_prepare(opd_setup *setup);
+opd_status winograd_filter_execute(const opd_call *call);
+
+opd_status matmul_query(opd_setup *setup);
+opd_status matmul_prepare(opd_setup *setup);
+opd_status matmul_execute(const opd_call *call);
+
+enum { OPTION_WINOGRAD };
+
+#endif

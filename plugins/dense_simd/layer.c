@@ -1,0 +1,117 @@
+#include "layer.h"
+
+#include "../common/activation.h"
+
+#include <math.h>
+#include <string.h>
+
+static bool is_gradient(const opd_setup *setup)
+{
+    return setup->features & OPD_FEATURE_ANY_PASS;
+}
+
+static bool has_adjacent_channels(const opd_desc *desc)
+{
+    return desc->strides[1] == 1 || desc->dims[1] == 1;
+}
+
+static void settle(opd_desc *desc)
+{
+    if (desc && !has_adjacent_channels(desc))
+        desc->layout = OPD_NHWC;
+}
+
+void layer_settle_layouts(opd_setup *setup, bool planar_input)
+{
+    opd_desc *const *inputs = setup->inputs, *output = setup->outputs[0];
+    if (!planar_input)
+        settle(inputs[OPD_CONV_INPUT]);
+    settle(output);
+    if (is_gradient(setup)) {
+        settle(inputs[OPD_CONV_OUTPUT_GRAD]);
+        return;
+    }
+    if (inputs[OPD_CONV_BIAS])
+        inputs[OPD_CONV_BIAS]->layout = OPD_ROW_MAJOR;
+    opd_desc *residual = inputs[OPD_CONV_RESIDUAL];
+    if (residual && (!has_adjacent_channels(output) ||
+                     memcmp(residual->strides, output->strides, sizeof output->strides) != 0))
+        residual->layout = output->layout = OPD_NHWC;
+}
+
+static struct strides strides_of(const opd_desc *desc)
+{
+    struct strides strides = {desc->strides[0], desc->strides[1], {0}};
+    for (int i = 2; i < desc->rank; i++)
+        strides.axis[OPD_AXES - desc->rank + i] = desc->strides[i];
+    if (desc->layout == OPD_NHWC || desc->dims[1] == 1)
+        strides.channel = 1;
+    return strides;
+}
+
+struct layer layer_of(const opd_setup *setup)
+{
+    const bool data_pass = is_gradient(setup) && pass_of(setup) == OPD_INPUT_GRAD;
+    const opd_backend *backend = setup->backend;
+    struct layer l = {.p = *(const opd_conv_params *)setup->params,
+                      .transposed = data_pass || strstr(setup->kernel->op, "transpose"),
+                      .to_filter = is_gradient(setup) && !data_pass,
+                      .in_slot = data_pass ? OPD_CONV_OUTPUT_GRAD : OPD_CONV_INPUT,
+                      .isa = backend->isa,
+                      .tiles = ISA_PICK(tile_kernels, backend->isa)};
+    if (data_pass)
+        l.p = opd_conv_reversed(&l.p);
+    l.group_in = l.p.in_channels / l.p.groups;
+    l.group_out = l.p.out_channels / l.p.groups;
+    l.taps = volume(l.p.kernel);
+    l.in = strides_of(setup->inputs[l.in_slot]);
+    l.out = strides_of(l.to_filter ? setup->inputs[OPD_CONV_OUTPUT_GRAD] : setup->outputs[0]);
+    l.threads = (int)useful_threads(layer_products(&l), backend->threads);
+    return l;
+}
+
+double layer_products(const struct layer *l)
+{
+    return (double)(l->p.batch * volume(l->transposed ? l->p.in : l->p.out)) *
+           (double)(l->p.out_channels * l->group_in * l->taps);
+}
+
+double layer_taps_inside(const struct layer *l)
+{
+    const opd_conv_params p = l->transposed ? opd_conv_reversed(&l->p) : l->p;
+    double share = 1;
+    for (int a = 0; a < OPD_AXES; a++) {
+        double inside = 0;
+        for (int64_t k = 0; k < p.kernel[a]; k++)
+            inside += (double)range_size(
+                range_inside(k * p.dilation[a] - p.pad_before[a], p.stride[a], p.out[a], p.in[a]));
+        share *= inside / (double)p.kernel[a] / (double)p.out[a];
+    }
+    return share;
+}
+
+double layer_lane_use(const struct layer *l)
+{
+    return (double)l->group_out / (double)round_up(l->group_out, l->tiles->lanes);
+}
+
+struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
+                        const float *residual, double residual_weight)
+{
+    struct fusion fusion = {bias, residual, .addend_weight = (float)residual_weight};
+    if (activation_as_clamp(activation, &fusion.low, &fusion.high)) {
+        fusion.clamps_low = fusion.low > -INFINITY;
+        fusion.clamps_high = fusion.high < INFINITY;
+    } else {
+        fusion.activation = activation;
+    }
+    return fusion;
+}
+
+struct fusion layer_fusion(const struct layer *l, const opd_call *call)
+{
+    if (is_gradient(call->setup))
+        return (struct fusion){0};
+    return fusion_of(l->p.activation, call->inputs[OPD_CONV_BIAS], call->inputs[OPD_CONV_RESIDUAL],
+                     l->p.residual_weight);
+}

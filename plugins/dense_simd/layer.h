@@ -1,0 +1,43 @@
+/* A convolution as this backend's kernels see it, whatever the operator and the pass. */
+#ifndef DENSE_SIMD_LAYER_H
+#define DENSE_SIMD_LAYER_H
+
+#include "../common/util.h"
+#include "tile.h"
+
+/* In floats. An axis that a tensor lacks has 0. */
+struct strides {
+    ptrdiff_t image, channel, axis[OPD_AXES];
+};
+
+/* A data gradient is a transposed convolution from output_grad to input_grad. A filter gradient
+ * has the forward geometry, and reads `out`. */
+struct layer {
+    opd_conv_params p;
+    bool transposed, to_filter;
+    int in_slot;
+    int64_t group_in, group_out, taps;
+    struct strides in, out;
+    opd_isa isa;
+    const struct tile_kernels *tiles;
+    int threads;
+};
+
+/* For `query`: asks for layouts in which a pixel's channels are neighbours. Views that have that
+ * stay as they are, and with `planar_input` so does any input. */
+void layer_settle_layouts(opd_setup *setup, bool planar_input);
+struct layer layer_of(const opd_setup *setup);
+
+/* The multiply-adds of the plain algorithm. */
+double layer_products(const struct layer *layer);
+/* The share of those that do not fall on padding. */
+double layer_taps_inside(const struct layer *layer);
+/* The share of a vector's lanes that a group's outputs fill. */
+double layer_lane_use(const struct layer *layer);
+
+struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
+                        const float *residual, double residual_weight);
+/* A forward pass's bias, residual and activation. A data pass has none. */
+struct fusion layer_fusion(const struct layer *layer, const opd_call *call);
+
+#endif

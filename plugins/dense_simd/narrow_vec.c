@@ -1,0 +1,131 @@
+/* Tiles that multiply lane by lane, and move values between lanes only once, at the end. */
+#include "fuse.h"
+
+enum { MOST_SUMS = VEC_REGISTERS * 3 / 4, MOST_ROWS = 6 };
+
+SPECIALIZED int rows_for(int sums)
+{
+    return (int)min64(MOST_ROWS, MOST_SUMS / sums);
+}
+
+/* A vector holds several groups. Sum j has what each lane's input adds to the output j lanes away.
+ */
+SPECIALIZED vec fold_groups(vec *sums, int group)
+{
+    UNROLL
+    for (int distance = 1; distance < group; distance *= 2) {
+        UNROLL
+        for (int j = 0; j < group; j += 2 * distance)
+            sums[j] += vec_swap_lanes(sums[j + distance], distance);
+    }
+    return sums[0];
+}
+
+/* Whichever are fewer, the rows' inputs or the weights, stay in registers. */
+SPECIALIZED void add_step(vec *sums, int rows, int width, const float *const *in, ptrdiff_t k,
+                          const float *weights)
+{
+    vec x[MOST_ROWS], w[MOST_SUMS];
+    UNROLL
+    for (int i = 0; i < rows * width; i++) {
+        const int r = rows <= width ? i % rows : i / width,
+                  j = rows <= width ? i / rows : i % width;
+        if (j == 0)
+            x[r] = vec_load(in[r] + k);
+        if (r == 0)
+            w[j] = vec_load(weights + j * VEC_STEP);
+        sums[r * width + j] = vec_accumulate(sums[r * width + j], x[r], w[j]);
+    }
+}
+
+SPECIALIZED void run_rows(const struct product *p, int64_t first, int rows, int group,
+                          int64_t depth)
+{
+    const float *in[MOST_ROWS], *weights = p->weights;
+    const struct span *const steps = p->steps, *const end = steps + p->count;
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        in[r] = p->in + p->in_at[first + r];
+    for (int64_t c = 0; c < p->columns; c += LANES, weights += depth * group * LANES) {
+        vec sums[MOST_SUMS], results[MOST_ROWS];
+        const vec bias = bias_at(&p->fusion, c, LANES);
+        UNROLL
+        for (int i = 0; i < rows * group; i++)
+            sums[i] = i % group ? (vec){0} : bias;
+        for (const struct span *step = steps; step < end; step++)
+            add_step(sums, rows, group, in, c + step->in, weights + step->weight * group * LANES);
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            results[r] = fold_groups(&sums[(ptrdiff_t)r * group], group);
+        fuse_and_store(&p->fusion, results, rows, 1, p->out, p->out_at + first, c, LANES);
+    }
+}
+
+SPECIALIZED void run_all(const struct product *p, int group, int64_t depth)
+{
+    const int rows = rows_for(group);
+    int64_t first = 0;
+    for (; first + rows <= p->rows; first += rows)
+        run_rows(p, first, rows, group, depth);
+    for (; first < p->rows; first++)
+        run_rows(p, first, 1, group, depth);
+}
+
+static void multiply_groups(const struct product *p, int group, int64_t depth)
+{
+    if (group == 2)
+        run_all(p, 2, depth);
+    else if (group == 4 && LANES > 4)
+        run_all(p, 4, depth);
+    else if (LANES > 8)
+        run_all(p, 8, depth);
+}
+
+/* Lane j of the result is the total of sum j. */
+SPECIALIZED vec fold_dots(const vec *sums, int columns)
+{
+    vec quads[4];
+    UNROLL
+    for (int j = 0; j < 4; j++)
+        quads[j] = j < columns ? sums[j] : (vec){0};
+    vec_transpose_quads(quads);
+    vec totals = (quads[0] + quads[1]) + (quads[2] + quads[3]);
+    UNROLL
+    for (int distance = 4; distance < LANES; distance *= 2)
+        totals += vec_swap_lanes(totals, distance);
+    return totals;
+}
+
+SPECIALIZED void run_dots(const struct product *p, int64_t first, int rows, int columns)
+{
+    const float *in[MOST_ROWS], *weights = p->weights;
+    vec sums[MOST_SUMS], results[MOST_ROWS];
+    UNROLL
+    for (int i = 0; i < rows * columns; i++) {
+        in[i / columns] = p->in + p->in_at[first + i / columns];
+        sums[i] = (vec){0};
+    }
+    for (const struct span *step = p->steps, *end = step + p->count; step < end; step++)
+        add_step(sums, rows, columns, in, step->in, weights + step->weight * columns * LANES);
+    const vec bias = bias_at(&p->fusion, 0, columns);
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        results[r] = fold_dots(&sums[(ptrdiff_t)r * columns], columns) + bias;
+    fuse_and_store(&p->fusion, results, rows, 1, p->out, p->out_at + first, 0, columns);
+}
+
+static void multiply_dots(const struct product *p)
+{
+    UNROLL
+    for (int columns = 1; columns <= MOST_DOTS; columns++) {
+        if (p->columns != columns)
+            continue;
+        int64_t first = 0;
+        for (; first + rows_for(columns) <= p->rows; first += rows_for(columns))
+            run_dots(p, first, rows_for(columns), columns);
+        for (; first < p->rows; first++)
+            run_dots(p, first, 1, columns);
+    }
+}
+
+const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, multiply_dots};

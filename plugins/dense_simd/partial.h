@@ -1,0 +1,31 @@
+/* What the two filter passes share. Their sums run over all the pixels, in chunks. Tasks split the
+ * chunks into parts and the panels into shares. Each part sums into a filter of its own, in panel
+ * order, and the parts are added in a fixed order. */
+#ifndef DENSE_SIMD_PARTIAL_H
+#define DENSE_SIMD_PARTIAL_H
+
+#include "cost.h"
+#include "panels.h"
+
+struct partials {
+    struct layer layer;
+    struct panels panels;
+    int64_t chunks;
+    struct split split; /* Its blocks are the parts. */
+};
+
+/* Given all else, chooses the split. */
+void partials_split(struct partials *partials);
+/* One part's filter. */
+int64_t partials_floats(const struct partials *partials);
+
+/* Some input channels of a panel, in a part's filter in the call's scratch. */
+struct filter_block partials_block(const opd_call *call, const struct partials *partials,
+                                   int64_t part, const struct panel *panel, struct range channels);
+/* Hands a block with the whole sum to the caller. */
+void partials_emit(const opd_call *call, const struct partials *partials,
+                   struct filter_block block);
+/* Runs the tasks, whose argument is the call. If there is just one part, they emit their own. */
+void partials_run(const opd_call *call, const struct partials *partials, opd_task *task);
+
+#endif

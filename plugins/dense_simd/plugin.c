@@ -1,0 +1,102 @@
+/* Dense and grouped convolution in NHWC, and matrix multiplication, all on one register tile. */
+#include "../common/bias_grad.h"
+#include "kernels.h"
+#include "layer.h"
+
+#include <stdio.h>
+
+#define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
+
+struct algorithm {
+    opd_status (*query)(opd_setup *setup);
+    opd_status (*prepare)(opd_setup *setup);
+    opd_status (*execute)(const opd_call *call);
+};
+
+static opd_status bias_query(opd_setup *setup)
+{
+    setup->inputs[OPD_CONV_OUTPUT_GRAD]->layout =
+        setup->key->layout == OPD_NCHW ? OPD_NCHW : OPD_NHWC;
+    setup->outputs[OPD_BIAS_GRAD]->layout = OPD_ROW_MAJOR;
+    return OPD_OK;
+}
+
+/* By pass. The first of each also runs the forward and the transposed convolution. */
+static const struct algorithm direct[] = {
+    {direct_query, direct_prepare, direct_execute},
+    {direct_filter_query, direct_filter_prepare, direct_filter_execute},
+    {bias_query, NULL, bias_grad_execute}};
+static const struct algorithm winograd[] = {
+    {winograd_query, winograd_prepare, winograd_execute},
+    {winograd_filter_query, winograd_filter_prepare, winograd_filter_execute},
+    {bias_query, NULL, bias_grad_execute}};
+
+static const struct algorithm *algorithm_for(const opd_setup *setup)
+{
+    const opd_pass pass = setup->features & OPD_FEATURE_ANY_PASS ? pass_of(setup) : 0;
+    return &(setup->kernel->accuracy == OPD_ACCURACY_RELAXED ? winograd : direct)[pass];
+}
+
+static opd_status query(opd_setup *setup)
+{
+    return algorithm_for(setup)->query(setup);
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const struct algorithm *algorithm = algorithm_for(setup);
+    return algorithm->prepare ? algorithm->prepare(setup) : OPD_OK;
+}
+
+static opd_status execute(const opd_call *call)
+{
+    return algorithm_for(call->setup)->execute(call);
+}
+
+static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features, int axes)
+{
+    static const char *const names[] = {"direct", "winograd_2x2", "winograd_4x4", "winograd_6x6"};
+    for (int i = 0; i < (axes == 2 ? 4 : 1); i++) {
+        const uint64_t geometry = OPD_FEATURE_ANY_GEOMETRY & ~(i ? OPD_FEATURE_STRIDES : 0);
+        const opd_kernel kernel = {.size = sizeof kernel,
+                                   .op = op,
+                                   .name = names[i],
+                                   .layout = OPD_STRIDED,
+                                   .features = geometry | features,
+                                   .accuracy = i ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL,
+                                   .keeps_nan = true,
+                                   .query = query,
+                                   .prepare = prepare,
+                                   .execute = execute};
+        TRY(self->host->add_kernel(self, &kernel));
+    }
+    return OPD_OK;
+}
+
+static opd_status start(opd_backend *self)
+{
+    snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
+    TRY(add_convolutions(self, "conv2d", FUSED, 2));
+    TRY(add_convolutions(self, "conv3d", FUSED, 3));
+    TRY(add_convolutions(self, "conv2d_transpose", FUSED, 2));
+    TRY(add_convolutions(self, "conv3d_transpose", FUSED, 3));
+    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, 2));
+    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, 3));
+    const opd_kernel matmul = {.size = sizeof matmul,
+                               .op = "matmul",
+                               .name = "panels",
+                               .layout = OPD_STRIDED,
+                               .features = FUSED,
+                               .keeps_nan = true,
+                               .query = matmul_query,
+                               .prepare = matmul_prepare,
+                               .execute = matmul_execute};
+    return self->host->add_kernel(self, &matmul);
+}
+
+static const opd_attr winograd_option = {
+    sizeof winograd_option, "winograd", OPD_ATTR_BOOL, "true",
+    .help = "false keeps to direct convolution, which is slower and more exact"};
+static const opd_attr *const options[] = {[OPTION_WINOGRAD] = &winograd_option, NULL};
+
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options);

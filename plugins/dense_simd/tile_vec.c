@@ -1,0 +1,277 @@
+#include "tile.h"
+
+#include "../common/vec_math.h"
+#include "fuse.h"
+
+/* The sums take three quarters of the registers, which leaves a row of weights and one input:
+ * 6x16 or 4x24 on AVX2, 6x64 on AVX-512, and 6x16 on NEON. */
+enum {
+    MOST_SUMS = VEC_REGISTERS * 3 / 4,
+    MOST_ROWS = 6,
+    BEST_VECTORS = MOST_SUMS / MOST_ROWS,
+    MOST_VECTORS = VEC_REGISTERS == 16 ? 3 : 4,
+    UNROLLED = 4
+};
+
+struct shape {
+    int rows, vectors;
+};
+
+/* An FMA takes four cycles and two start in each. So a small tile keeps several sets of sums,
+ * which take turns. */
+SPECIALIZED int sets_of(struct shape shape)
+{
+    const int sums = shape.rows * shape.vectors;
+    return sums <= 3 ? 4 : sums <= 6 ? 2 : 1;
+}
+
+SPECIALIZED void add_step(vec *sums, struct shape shape, const float *const *rows, ptrdiff_t k,
+                          const float *weights)
+{
+    vec w[MOST_VECTORS];
+    UNROLL
+    for (int v = 0; v < shape.vectors; v++)
+        w[v] = vec_load(weights + v * VEC_STEP);
+    UNROLL
+    for (int r = 0; r < shape.rows; r++) {
+        const vec x = vec_splat(rows[r][k]);
+        UNROLL
+        for (int v = 0; v < shape.vectors; v++)
+            sums[r * shape.vectors + v] = vec_accumulate(sums[r * shape.vectors + v], x, w[v]);
+    }
+}
+
+SPECIALIZED vec *set_for(vec *sums, struct shape shape, int step)
+{
+    return &sums[(ptrdiff_t)(step % sets_of(shape)) * shape.rows * shape.vectors];
+}
+
+/* Walks through the next product's weights, at a pace that spreads them over all the tiles. */
+struct lookahead {
+    const char *at;
+    ptrdiff_t step;
+};
+
+/* Once for UNROLLED steps. At full pace it covers half as many lines as they read. */
+SPECIALIZED void look_ahead(struct lookahead *ahead, struct shape shape)
+{
+    UNROLL
+    for (int i = 0; i < shape.vectors * LANES * UNROLLED; i += 2 * LINE_FLOATS) {
+        __builtin_prefetch(ahead->at, 0, 2);
+        ahead->at += ahead->step;
+    }
+}
+
+SPECIALIZED void add_run(vec *sums, struct shape shape, const float *const *rows,
+                         const float *weights, const struct run *run, struct lookahead *ahead)
+{
+    const ptrdiff_t width = shape.vectors * VEC_STEP, end = run->start.in + run->depth;
+    ptrdiff_t k = run->start.in;
+    weights += run->start.weight * width;
+    for (; k <= end - UNROLLED; k += UNROLLED, weights += UNROLLED * width) {
+        FORGET_ORIGIN(k);
+        UNROLL
+        for (int i = 0; i < UNROLLED; i++)
+            add_step(set_for(sums, shape, i), shape, rows, k + i, weights + i * width);
+        look_ahead(ahead, shape);
+    }
+    for (; k < end; k++, weights += width) {
+        FORGET_ORIGIN(k);
+        add_step(sums, shape, rows, k, weights);
+    }
+}
+
+SPECIALIZED void add_steps(vec *sums, struct shape shape, const float *const *rows,
+                           const struct product *p, struct lookahead *ahead)
+{
+    const ptrdiff_t width = shape.vectors * VEC_STEP;
+    const float *weights = p->weights;
+    const struct span *step = p->steps, *end = step + p->count;
+    for (; end - step >= UNROLLED; step += UNROLLED) {
+        UNROLL
+        for (int i = 0; i < UNROLLED; i++)
+            add_step(set_for(sums, shape, i), shape, rows, step[i].in,
+                     weights + step[i].weight * width);
+        look_ahead(ahead, shape);
+    }
+    for (; step < end; step++)
+        add_step(sums, shape, rows, step->in, weights + step->weight * width);
+}
+
+SPECIALIZED void merge_sets(vec *sums, struct shape shape)
+{
+    const int count = shape.rows * shape.vectors;
+    UNROLL
+    for (int i = count; i < count * sets_of(shape); i++) {
+        sums[i % count] += sums[i];
+        sums[i] = (vec){0};
+    }
+}
+
+SPECIALIZED void add_runs(vec *sums, struct shape shape, const float *const *rows,
+                          const struct product *p, struct lookahead *ahead)
+{
+    const int count = shape.rows * shape.vectors;
+    const struct run *run = p->runs, *end = run + p->count;
+    vec aside[MOST_SUMS], *earlier = NULL;
+    for (; run < end; run++) {
+        add_run(sums, shape, rows, p->weights, run, ahead);
+        if (!run->ends_sum)
+            continue;
+        merge_sets(sums, shape);
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            aside[i] = earlier ? sums[i] + earlier[i] : sums[i];
+            sums[i] = (vec){0};
+        }
+        earlier = aside;
+        FORGET_ORIGIN(earlier); /* Or these would compete for registers. */
+    }
+    if (earlier) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] += earlier[i];
+    }
+}
+
+/* For a tile whose last vector is not whole. */
+static void store_ragged(const struct product *p, int64_t first, struct shape shape, vec *sums)
+{
+    const int whole = shape.vectors - 1, lanes = (int)(p->columns % LANES);
+    for (int r = 0; r < shape.rows; r++, sums += shape.vectors) {
+        const ptrdiff_t *at = p->out_at + first + r;
+        for (int v = 0; v < whole; v++)
+            fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, at, v * VEC_STEP, LANES);
+        fuse_and_store(&p->fusion, sums + whole, 1, 1, p->out, at, whole * VEC_STEP, lanes);
+    }
+}
+
+SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape shape,
+                          const vec *bias, struct lookahead *ahead)
+{
+    const int count = shape.rows * shape.vectors;
+    const float *rows[MOST_ROWS];
+    vec sums[MOST_SUMS];
+    UNROLL
+    for (int r = 0; r < shape.rows; r++) {
+        rows[r] = p->in + p->in_at[first + r];
+        FORGET_ORIGIN(rows[r]);
+    }
+    UNROLL
+    for (int i = 0; i < count * sets_of(shape); i++)
+        sums[i] = i < count ? bias[i % shape.vectors] : (vec){0};
+    if (p->steps)
+        add_steps(sums, shape, rows, p, ahead);
+    else
+        add_runs(sums, shape, rows, p, ahead);
+    merge_sets(sums, shape);
+
+    if (p->columns == shape.vectors * VEC_STEP) {
+        fuse_and_store(&p->fusion, sums, shape.rows, shape.vectors, p->out, p->out_at + first, 0,
+                       LANES);
+        return;
+    }
+    vec copy[MOST_SUMS];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        copy[i] = sums[i];
+    store_ragged(p, first, shape, copy);
+}
+
+/* What the tiles of one product share. */
+struct sweep {
+    vec bias[MOST_VECTORS];
+    const struct product *product;
+    struct lookahead ahead;
+};
+
+SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape shape)
+{
+    if (shape.vectors > MOST_VECTORS || shape.rows * shape.vectors > MOST_SUMS)
+        return;
+    struct lookahead ahead = sweep->ahead;
+    for (int64_t row = rows.begin; row < rows.end; row += shape.rows)
+        run_tile(sweep->product, row, shape, sweep->bias, &ahead);
+    sweep->ahead = ahead;
+}
+
+/* clang-format off */
+#define EACH_ROWS(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#define EACH_SHAPE(X) EACH_ROWS(X, 1) EACH_ROWS(X, 2) EACH_ROWS(X, 3) EACH_ROWS(X, 4)
+#define DEFINE(rows, vectors) \
+    static void tiles_##rows##x##vectors(struct sweep *sweep, struct range range) \
+    { run_tiles(sweep, range, (struct shape){rows, vectors}); }
+#define LIST(rows, vectors) [vectors][rows] = tiles_##rows##x##vectors,
+EACH_SHAPE(DEFINE)
+static void (*const by_shape[][MOST_ROWS + 1])(struct sweep *, struct range) = {EACH_SHAPE(LIST)};
+/* clang-format on */
+
+/* The tiles differ in height by at most one row, so that none is too low to be efficient. */
+static void multiply(const struct product *p)
+{
+    const int vectors = (int)((p->columns + LANES - 1) / LANES);
+    const int most = vectors > BEST_VECTORS ? MOST_SUMS / MOST_VECTORS : MOST_ROWS;
+    const uint32_t rows = (uint32_t)p->rows, tiles = (rows + most - 1) / most;
+    const uint32_t low = rows / tiles, tall_rows = rows % tiles * (low + 1);
+
+    struct sweep sweep;
+    sweep.product = p;
+    sweep.ahead.at = (const char *)(p->ahead ? p->ahead : p->weights);
+    sweep.ahead.step = !p->ahead ? 0 : tiles > 2 ? (128 + tiles - 1) / tiles : 64;
+    for (int v = 0; v < vectors; v++)
+        sweep.bias[v] =
+            bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP));
+    if (tall_rows)
+        by_shape[vectors][low + 1](&sweep, (struct range){0, tall_rows});
+    by_shape[vectors][low](&sweep, (struct range){tall_rows, rows});
+}
+
+SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
+{
+    const float alpha = (float)p->fusion.activation->alpha;
+    const float beta = (float)p->fusion.activation->beta;
+    const int64_t whole = p->columns / LANES * LANES;
+    const int rest = (int)(p->columns % LANES);
+    for (int64_t r = 0; r < p->rows; r++) {
+        float *row = p->out + p->out_at[r];
+        for (int64_t c = 0; c < whole; c += LANES)
+            vec_store(row + c, vec_activate(vec_load(row + c), kind, alpha, beta));
+        if (rest)
+            vec_store_first(row + whole,
+                            vec_activate(vec_load_first(row + whole, rest), kind, alpha, beta),
+                            rest);
+    }
+}
+
+static void activate(const struct product *p)
+{
+    if (p->fusion.activation)
+        WITH_ACTIVATION(p->fusion.activation->kind, activate_as, p)
+}
+
+SPECIALIZED void gather_rows(float *weights, const float *from, const ptrdiff_t *at, int64_t rows,
+                             int vectors, int last_lanes)
+{
+    for (int64_t r = 0; r < rows; r++, weights += vectors * VEC_STEP) {
+        const float *row = from + at[r];
+        UNROLL
+        for (int v = 0; v < vectors; v++)
+            vec_store(weights + v * VEC_STEP,
+                      vec_load_some(row + v * VEC_STEP, v == vectors - 1 ? last_lanes : LANES));
+    }
+}
+
+static void gather(float *weights, const float *from, const ptrdiff_t *at, int64_t rows,
+                   int64_t columns)
+{
+    UNROLL
+    for (int vectors = 1; vectors <= MOST_VECTORS; vectors++)
+        if (columns == vectors * VEC_STEP)
+            gather_rows(weights, from, at, rows, vectors, LANES);
+        else if (ceil_div(columns, LANES) == vectors)
+            gather_rows(weights, from, at, rows, vectors, (int)(columns % LANES));
+}
+
+const struct tile_kernels ISA_SYMBOL(tile_kernels) = {
+    VEC_NAME, LANES, BEST_VECTORS, MOST_VECTORS, multiply, activate, gather};

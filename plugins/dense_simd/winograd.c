@@ -1,0 +1,291 @@
+/* Winograd convolution. A task takes a block of tiles through a share of the panels, while the
+ * block is still in cache:
+ *
+ *     input -> patches[plane][tile][channel] -> sums[plane][tile][column] -> output
+ *                           times weights[plane][panel][channel][column]
+ */
+#include "cost.h"
+#include "kernels.h"
+#include "mosaic.h"
+#include "panels.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { MOST_BLOCK = 96, PACKED_CHANNELS = 8, MOST_PANEL_WIDTH = 64, MOST_TAPS = 25 };
+
+struct winograd {
+    struct layer layer;
+    struct mosaic mosaic;
+    struct panels panels;
+    struct split split;
+    int64_t block;              /* The most tiles in one. */
+    int64_t patch_row, sum_row; /* The floats for one tile in one plane. */
+    int64_t patch_plane, sum_plane;
+    double cycles;
+    ptrdiff_t patch_at[MOST_BLOCK], sum_at[MOST_BLOCK];
+    struct run *runs;
+    int64_t run_count;
+};
+
+static int64_t weight_plane(const struct winograd *w)
+{
+    return plane_stride(w->panels.width * w->layer.group_in);
+}
+
+static size_t scratch_bytes(const struct winograd *w)
+{
+    return (size_t)(w->mosaic.planes * (w->patch_plane + w->sum_plane)) * sizeof(float);
+}
+
+/* Rows a multiple of 512 bytes apart would share too few sets of the cache. */
+static int64_t row_floats(int64_t channels, int64_t lanes)
+{
+    const int64_t floats = round_up(channels, lanes);
+    return floats % 128 ? floats : floats + LINE_FLOATS;
+}
+
+static void set_split(struct winograd *w, struct split split)
+{
+    const int64_t lanes = w->layer.tiles->lanes;
+    w->split = split;
+    w->block = ceil_div(w->mosaic.tiles, split.blocks);
+    w->patch_row = row_floats(w->layer.p.in_channels, lanes);
+    w->sum_row = row_floats(
+        min64(w->panels.width, ceil_div(w->panels.count, split.shares) * w->panels.widest), lanes);
+    w->patch_plane = plane_stride(w->block * w->patch_row);
+    w->sum_plane = plane_stride(w->block * w->sum_row);
+}
+
+/* Each share transforms the input again, and each block reads the weights again. Patches and sums
+ * that outgrow L2 are slower to transform. */
+static double estimate(const struct winograd *w)
+{
+    const struct layer *l = &w->layer;
+    const double planes = (double)w->mosaic.planes, blocks = (double)w->split.blocks;
+    const double tiles = (double)w->mosaic.tiles, lanes = l->tiles->lanes;
+    const double outputs = (double)w->panels.width / lanes;
+    const double inputs =
+        ceil((double)l->p.in_channels / lanes) * (double)ceil_div(w->split.shares, l->p.groups);
+    const double spilled = fmax(0, 1 - 0.75 * L2_BYTES / (double)scratch_bytes(w));
+    const double transform = transform_cycles(&w->mosaic) + spilled * planes * lanes / 4;
+    const double products =
+        blocks * planes *
+        (product_cycles(tiles / blocks, outputs, (double)l->group_in) + 20 * outputs);
+    const double weight_bytes = planes * (double)weight_plane(w) * sizeof(float);
+    return (with_weight_traffic(products, weight_bytes, blocks) +
+            tiles * ((inputs + outputs) * transform + 4 * planes * (double)w->split.shares)) *
+           makespan(w->split, l->threads);
+}
+
+static void consider(struct winograd *w, struct split split, struct split *best)
+{
+    split.blocks = min64(split.blocks, w->mosaic.tiles);
+    split.shares = min64(split.shares, w->panels.count);
+    set_split(w, split);
+    const double cycles = estimate(w);
+    if (scratch_bytes(w) <= MOST_SCRATCH_BYTES && cycles < w->cycles) {
+        w->cycles = cycles;
+        *best = split;
+    }
+}
+
+static opd_status plan(struct winograd *w, const opd_setup *setup)
+{
+    w->layer = layer_of(setup);
+    w->panels = panels_of(&w->layer);
+    TRY(mosaic_plan(&w->mosaic, &w->layer, setup));
+    const int threads = w->layer.threads;
+    struct split best = {0};
+    w->cycles = INFINITY;
+    for (int64_t block = 6; block <= MOST_BLOCK; block += 6)
+        for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
+            const struct split split = {ceil_div(w->mosaic.tiles, block), min64(shares, threads)};
+            consider(w, split, &best);
+            consider(w,
+                     (struct split){round_up(split.blocks, threads / split.shares), split.shares},
+                     &best);
+        }
+    if (!best.blocks)
+        return setup->host->fail(OPD_DECLINED, "has too many channels for its scratch");
+    set_split(w, best);
+    return OPD_OK;
+}
+
+/* Errors scale with the sums, and these activations may leave results that are far smaller. */
+static bool squashes(opd_activation kind)
+{
+    return kind == OPD_CLIP || kind == OPD_SIGMOID || kind == OPD_TANH || kind == OPD_HARD_SIGMOID;
+}
+
+opd_status winograd_query(opd_setup *setup)
+{
+    layer_settle_layouts(setup, false);
+    struct winograd w;
+    TRY(plan(&w, setup));
+    const struct layer *l = &w.layer;
+    if (w.mosaic.kind->side > 6 && squashes(l->p.activation->kind))
+        return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
+    if (l->p.groups > 1 && layer_lane_use(l) <= 0.5)
+        setup->reluctance = "narrow groups would leave lanes of each vector idle";
+    const double floats = (double)weight_plane(&w);
+    if (!setup->constant[OPD_CONV_FILTER])
+        w.cycles +=
+            packing_cycles(floats * (double)l->taps, floats * (double)w.mosaic.planes) / l->threads;
+    setup->cost = nanoseconds(w.cycles);
+    return OPD_OK;
+}
+
+static void pack_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *job = arg;
+    const struct winograd *w = job->plan;
+    const struct layer *l = &w->layer;
+    const struct panel *panel = &w->panels.at[index];
+    _Alignas(64) float taps[MOST_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
+    const ptrdiff_t stride = PACKED_CHANNELS * panel->width;
+    const struct planes turned = {taps + (l->taps - 1) * stride, -stride};
+    for (int64_t c = 0; c < l->group_in; c += PACKED_CHANNELS) {
+        const struct range channels = {c, min64(c + PACKED_CHANNELS, l->group_in)};
+        float *to = job->packed + panel->before * l->group_in + c * panel->width;
+        filter_block_read(l, job->desc, job->source,
+                          (struct filter_block){panel, channels, taps, stride});
+        w->mosaic.kind->filter(l->transposed ? turned : (struct planes){taps, stride},
+                               (struct planes){to, weight_plane(w)},
+                               range_size(channels) * panel->width);
+    }
+}
+
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    const struct winograd *w = call->data;
+    call->host->parallel_for(call, w->panels.count, pack_panel,
+                             &(struct packing){w, desc, source, packed});
+    return OPD_OK;
+}
+
+opd_status winograd_prepare(opd_setup *setup)
+{
+    struct winograd *w = setup->data = setup->host->plan_allocate(setup, sizeof *w);
+    if (!w)
+        return OPD_OUT_OF_MEMORY;
+    TRY(plan(w, setup));
+    const struct layer *l = &w->layer;
+    const struct transforms *kind = w->mosaic.kind;
+    TRY(mosaic_prepare(&w->mosaic, l, setup));
+    TRY(panels_list(&w->panels, l, setup));
+    w->runs = setup->host->plan_allocate(setup, (size_t)runs_in(l->group_in) * sizeof *w->runs);
+    if (!w->runs)
+        return OPD_OUT_OF_MEMORY;
+    w->run_count = runs_add(w->runs, (struct span){0}, l->group_in, &(int64_t){0}) - w->runs;
+    for (int64_t i = 0; i < w->block; i++) {
+        w->patch_at[i] = i * w->patch_row;
+        w->sum_at[i] = i * w->sum_row;
+    }
+    setup->worker_scratch_bytes = scratch_bytes(w);
+
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
+             l->tiles->name, kind->tile, kind->tile, kind->kernel, kind->kernel, w->split.blocks,
+             w->split.shares, w->block);
+    char format[64];
+    snprintf(format, sizeof format, "%s%" PRId64 " planes of panels in %" PRId64 " groups",
+             l->transposed ? "transposed, " : "", w->mosaic.planes, l->p.groups);
+    return setup->host->pack(setup, OPD_CONV_FILTER, format,
+                             (size_t)(w->mosaic.planes * weight_plane(w)) * sizeof(float), pack);
+}
+
+struct task {
+    const struct winograd *plan;
+    const opd_call *call;
+    struct range tiles, share, columns;
+    float *patches, *sums;
+};
+
+static void transform_input(const struct task *t)
+{
+    const struct winograd *w = t->plan;
+    const struct layer *l = &w->layer;
+    const int64_t first = w->panels.at[t->share.begin].group * l->group_in;
+    const struct range channels = {first / l->tiles->lanes * l->tiles->lanes,
+                                   (w->panels.at[t->share.end - 1].group + 1) * l->group_in};
+    for (int64_t i = 0; i < range_size(t->tiles); i++) {
+        const float *pixels[MOST_PLANES];
+        mosaic_patch(&w->mosaic, l, mosaic_corner(&w->mosaic, l, t->tiles.begin + i),
+                     t->call->inputs[l->in_slot], pixels);
+        w->mosaic.kind->input(
+            pixels, channels,
+            (struct planes){t->patches + w->patch_at[i] + channels.begin, w->patch_plane});
+    }
+}
+
+/* A panel stores whole vectors. What it writes past its columns, the next one writes over. */
+static void multiply_planes(const struct task *t)
+{
+    const struct winograd *w = t->plan;
+    const int64_t depth = w->layer.group_in, stride = weight_plane(w);
+    const struct panel *first = &w->panels.at[t->share.begin], *end = &w->panels.at[t->share.end];
+    const float *weights = t->call->inputs[OPD_CONV_FILTER];
+    struct product p = {.rows = range_size(t->tiles),
+                        .in_at = w->patch_at,
+                        .out_at = w->sum_at,
+                        .runs = w->runs,
+                        .count = w->run_count};
+    for (int64_t plane = 0; plane < w->mosaic.planes; plane++, weights += stride) {
+        const float *next_plane =
+            plane + 1 < w->mosaic.planes ? weights + stride : weights - plane * stride;
+        for (const struct panel *panel = first; panel < end; panel++) {
+            p.columns = panel->width;
+            p.in = t->patches + plane * w->patch_plane + panel->group * depth;
+            p.out = t->sums + plane * w->sum_plane + panel->first - t->columns.begin;
+            p.weights = weights + panel->before * depth;
+            p.ahead = panel + 1 < end ? weights + panel[1].before * depth
+                                      : next_plane + first->before * depth;
+            w->layer.tiles->multiply(&p);
+        }
+    }
+}
+
+static void transform_output(const struct task *t)
+{
+    const struct winograd *w = t->plan;
+    const struct layer *l = &w->layer;
+    const int tile = w->mosaic.kind->tile;
+    ptrdiff_t at[MOST_PLANES];
+    struct product p = {.columns = range_size(t->columns),
+                        .out = (float *)t->call->outputs[0] + t->columns.begin,
+                        .out_at = at,
+                        .fusion = fusion_at(layer_fusion(l, t->call), t->columns.begin)};
+    for (int64_t i = 0; i < range_size(t->tiles); i++) {
+        mosaic_offsets(&w->mosaic, l, mosaic_corner(&w->mosaic, l, t->tiles.begin + i), at);
+        w->mosaic.kind->output((struct planes){t->sums + w->sum_at[i], w->sum_plane}, p.columns,
+                               p.out, at, &p.fusion);
+        p.rows = 0;
+        for (int j = 0; p.fusion.activation && j < tile * tile; j++)
+            if (at[j] != OUTSIDE)
+                at[p.rows++] = at[j];
+        l->tiles->activate(&p);
+    }
+}
+
+static void run_task(const void *arg, int64_t index, void *scratch)
+{
+    const opd_call *call = arg;
+    const struct winograd *w = call->data;
+    struct task t = {w, call, .patches = scratch,
+                     .sums = (float *)scratch + w->mosaic.planes * w->patch_plane};
+    t.tiles = split_evenly(w->mosaic.tiles, w->split.blocks, take_digit(&index, w->split.blocks));
+    t.share = split_evenly(w->panels.count, w->split.shares, index);
+    t.columns = panels_columns(&w->panels, t.share);
+    transform_input(&t);
+    multiply_planes(&t);
+    transform_output(&t);
+}
+
+opd_status winograd_execute(const opd_call *call)
+{
+    const struct winograd *w = call->data;
+    call->host->parallel_for(call, w->split.blocks * w->split.shares, run_task, call);
+    return OPD_OK;
+}

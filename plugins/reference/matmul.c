@@ -1,0 +1,34 @@
+#include "../common/activation.h"
+#include "reference.h"
+
+/* Element (row, column) of the matrix in `slot` that goes with the output's number `matrix`. */
+static double read_entry(const opd_call *call, int slot, int64_t matrix, int64_t row,
+                         int64_t column)
+{
+    const opd_desc *desc = call->setup->inputs[slot], *output = call->setup->outputs[0];
+    int64_t offset = row * desc->strides[desc->rank - 2] + column * desc->strides[desc->rank - 1];
+    for (int axis = desc->rank - 3; axis >= 0; axis--) {
+        const int64_t index = take_digit(&matrix, output->dims[axis + output->rank - desc->rank]);
+        offset += desc->dims[axis] == 1 ? 0 : index * desc->strides[axis];
+    }
+    return element_load(desc->dtype, call->inputs[slot], offset);
+}
+
+opd_status reference_matmul(const opd_call *call)
+{
+    const opd_matmul_params *p = call->params;
+    for (int64_t i = 0; i < p->batch * p->rows * p->columns; i++) {
+        int64_t matrix = i;
+        const int64_t column = take_digit(&matrix, p->columns), row = take_digit(&matrix, p->rows);
+        double sum = 0;
+        for (int64_t k = 0; k < p->depth; k++)
+            sum += read_entry(call, OPD_MATMUL_A, matrix, row, k) *
+                   read_entry(call, OPD_MATMUL_B, matrix, k, column);
+        if (call->inputs[OPD_MATMUL_BIAS])
+            sum += read_element(call, OPD_MATMUL_BIAS, column);
+        if (call->inputs[OPD_MATMUL_RESIDUAL])
+            sum += p->residual_weight * read_element(call, OPD_MATMUL_RESIDUAL, i);
+        write_element(call, i, activate(p->activation, sum));
+    }
+    return OPD_OK;
+}

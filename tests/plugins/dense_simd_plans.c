@@ -1,0 +1,92 @@
+/* What dense_simd chooses, and what its plans need. */
+#include "../support/conv.h"
+
+/* For layers too large to fill with values. */
+static opd_plan *plan_layer(opd_context *context, const struct conv *conv, const char *output,
+                            bool constant, const char *backends)
+{
+    const bool forward = strcmp(output, "output") == 0;
+    struct tensor input = {.desc = conv_input(conv, OPD_F32, OPD_NHWC)};
+    struct tensor result = {.desc = conv_output(conv, OPD_F32, OPD_NHWC)};
+    const opd_desc filter = conv_filter(conv, OPD_F32, OPD_ROW_MAJOR);
+    struct job job = {.op = forward ? "conv2d" : "conv2d_grad"};
+    job_window(&job, conv->axis, 2);
+    job_attr(&job, "groups=%ld", (long)conv->groups);
+    job_set(&job, "input", INPUT, &input);
+    job_set(&job, "filter", constant ? CONSTANT : INPUT, tensor_full(&filter, 1));
+    job_set(&job, forward ? "output" : "output_grad", INPUT, &result);
+    if (!forward)
+        job_set(&job, output, OUTPUT, *output == 'i' ? &input : job_get(&job, "filter"));
+    opd_plan *plan = NULL;
+    assert_ok(job_plan(context, &job, backends, &plan));
+    tensors_release();
+    return plan;
+}
+
+static void assert_kernel(const char *settings, struct conv conv, const char *output, bool constant,
+                          const char *expected)
+{
+    opd_context *context = open_context(settings);
+    opd_plan *plan = plan_layer(context, &conv, output, constant, NULL);
+    cr_assert_str_eq(opd_plan_describe(plan)->backend, "dense_simd");
+    assert_contains(opd_plan_describe(plan)->kernel, expected);
+    opd_plan_destroy(plan);
+    opd_context_destroy(context);
+}
+
+Test(dense_simd, the_cost_model_counts_tile_waste_and_the_weights)
+{
+    const struct conv wide = conv_square(1, 64, 64, 56, 3), deep = conv_square(1, 512, 512, 4, 3);
+    assert_kernel("", wide, "output", true, "winograd");
+    assert_kernel("", wide, "output", false, "winograd");
+    assert_kernel("", wide, "input_grad", false, "winograd");
+    assert_kernel("", wide, "filter_grad", false, "winograd");
+    assert_kernel("", conv_square(1, 64, 64, 1, 3), "output", true, "direct");
+    assert_kernel("", conv_square(1, 512, 512, 7, 3), "output", true, "winograd_2x2");
+    assert_kernel("", deep, "output", false, "direct");
+}
+
+Test(dense_simd, the_ini_file_turns_winograd_off)
+{
+    const struct conv conv = conv_square(1, 64, 64, 56, 3);
+    const char *off = "[dense_simd]\nwinograd = false";
+    assert_kernel(off, conv, "output", true, "direct");
+    assert_kernel(off, conv, "filter_grad", false, "direct");
+    opd_context *context = open_context(off);
+    const struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
+    assert_fails(job_try(context, &job, "dense_simd:winograd_4x4"), OPD_DECLINED, "winograd = ");
+    opd_context_destroy(context);
+}
+
+Test(dense_simd, scratch_stays_under_16_mb_a_thread_at_any_image_size)
+{
+    static const char *const outputs[] = {"output", "input_grad", "filter_grad"};
+    static const char *const kernels[] = {"dense_simd:direct", "dense_simd:winograd_2x2",
+                                          "dense_simd:winograd_4x4"};
+    struct conv convs[] = {conv_square(1, 64, 64, 20000, 3), conv_square(1, 512, 512, 640, 3)};
+    convs[1].batch = 32;
+    opd_context *context = open_context("threads = 1");
+    for (int i = 0; i < COUNT(convs) * 9; i++) {
+        opd_plan *plan =
+            plan_layer(context, &convs[i / 9], outputs[i % 3], i % 3 < 2, kernels[i / 3 % 3]);
+        cr_assert_lt(opd_plan_describe(plan)->scratch_bytes, 16 << 20, "case %d", i);
+        opd_plan_destroy(plan);
+    }
+    opd_context_destroy(context);
+}
+
+Test(dense_simd, a_stem_reads_nchw_and_a_layer_writes_a_slice_with_no_copy)
+{
+    opd_context *context = open_context("");
+    const struct conv stem = conv_square(1, 3, 24, 20, 3);
+    struct job job = conv_job(&stem, OPD_F32, OPD_NCHW);
+    opd_desc slice = tensor_new(OPD_DESC(OPD_F32, OPD_NHWC, 1, 40, 20, 20))->desc;
+    slice.layout = OPD_STRIDED;
+    slice.dims[1] = 24;
+    job_set(&job, "output", OUTPUT, tensor_new(&slice));
+    job_set(&job, "filter", CONSTANT, job_get(&job, "filter"));
+    job_attr(&job, "activation=swish");
+    cr_assert_str_eq(assert_selects(context, &job, "dense_simd"), "conv2d:dense_simd");
+    assert_matches_reference(context, &job, NULL, 1e-4);
+    opd_context_destroy(context);
+}

@@ -1,0 +1,64 @@
+#include "../support/conv.h"
+
+#define MATRIX(...) OPD_DESC(OPD_F32, OPD_ROW_MAJOR, __VA_ARGS__)
+
+Test(matmul, known_products_broadcast_and_fuse)
+{
+    opd_context *context = open_context("");
+    struct job job = {"matmul",
+                      "activation=relu residual_weight=2",
+                      {{"a", tensor_of(MATRIX(2, 1, 3), VALUES(1, 2, 3, -1, 0, 1)), INPUT},
+                       {"b", tensor_of(MATRIX(3, 2), VALUES(1, 10, 2, 20, 3, -30)), CONSTANT},
+                       {"bias", tensor_of(MATRIX(2), VALUES(100, 39)), CONSTANT},
+                       {"residual", tensor_of(MATRIX(2, 1, 2), VALUES(1, 2, 3, 0)), INPUT}}};
+    for (int i = 0; i < 2; i++) {
+        const struct tensor *output = job_set(&job, "output", OUTPUT, tensor_new(MATRIX(2, 1, 2)));
+        job_run(context, &job, i ? "dense_simd" : "reference");
+        assert_values(output, VALUES(116, 3, 108, 0), 0);
+    }
+    job_set(&job, "b", INPUT, tensor_new(MATRIX(4, 2)));
+    assert_fails(job_try(context, &job, NULL), OPD_INVALID_ARGUMENT,
+                 "a 2x1x3 has 3 columns, but b 4x2 has 4 rows");
+    job_set(&job, "b", INPUT, tensor_new(MATRIX(3, 3, 2)));
+    assert_fails(job_try(context, &job, NULL), OPD_INVALID_ARGUMENT, "do not broadcast");
+    opd_context_destroy(context);
+}
+
+static struct tensor *operand(opd_desc desc, bool may_broadcast)
+{
+    desc.layout = one_in(3) ? OPD_STRIDED : OPD_ROW_MAJOR;
+    for (int i = 0; may_broadcast && i < desc.rank - 2; i++)
+        desc.dims[i] = one_in(2) ? 1 : desc.dims[i];
+    for (; may_broadcast && desc.rank > 2 && one_in(2); desc.rank--)
+        memmove(desc.dims, desc.dims + 1, sizeof desc.dims - sizeof *desc.dims);
+    return tensor_random(&desc);
+}
+
+static void random_products(struct build build)
+{
+    for (int i = 0; i < 300; i++, tensors_release()) {
+        const int64_t m = between(1, 2), n = between(1, 3), size = i % 30 ? 14 : 90;
+        const int64_t rows = one_in(4) ? 1 : between(1, size), columns = between(1, 5 * size);
+        const int64_t depth = i % 30 == 1 ? 1100 : between(1, size);
+        struct job job = {.op = "matmul"};
+        const bool a_is_whole = one_in(2);
+        job_set(&job, "a", INPUT, operand(*MATRIX(m, n, rows, depth), !a_is_whole));
+        job_set(&job, "b", one_in(2) ? CONSTANT : INPUT,
+                operand(*MATRIX(m, n, depth, columns), a_is_whole));
+        struct tensor *output =
+            job_set(&job, "output", OUTPUT, operand(*MATRIX(m, n, rows, columns), false));
+        if (one_in(2))
+            job_set(&job, "bias", CONSTANT, operand(*MATRIX(columns), false));
+        if (one_in(3))
+            job_set(&job, "residual", INPUT,
+                    one_in(2) ? output : operand(*MATRIX(m, n, rows, columns), false));
+        if (one_in(2) && depth < 20)
+            job_attr(&job, "%s", PICK(activations));
+        assert_matches_reference(build.context, &job, build.backend, 2e-5);
+    }
+}
+
+Test(matmul, random_products_match_reference)
+{
+    for_each_build("dense_simd", random_products);
+}
