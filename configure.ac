@@ -87,11 +87,28 @@ OPD_BACKEND([opencl_image], [OPENCL_IMAGE],
     [why_not="pkg-config finds no OpenCL (Debian: ocl-icd-opencl-dev)"])])
 DEFAULT_BACKENDS=$opd_defaults
 
+dnl ---- Whole networks, and the pictures that the command can feed them ----
+
+AC_ARG_VAR([ONNX_PROTO], [the path of onnx.proto])
+AC_PATH_PROG([PROTOC_C], [protoc-c])
+for opd_folder in /usr/local /usr; do
+  test -z "$ONNX_PROTO" && test -f $opd_folder/include/onnx/onnx.proto &&
+    ONNX_PROTO=$opd_folder/include/onnx/onnx.proto
+done
+OPD_PART([graph], [GRAPH], [libopdock-graph, which runs ONNX models],
+  [PKG_CHECK_MODULES([PROTOBUF_C], [libprotobuf-c], [how="ONNX models"],
+     [why_not="pkg-config finds no libprotobuf-c (Debian: libprotobuf-c-dev)"])
+   test -n "$PROTOC_C" || why_not="no protoc-c (Debian: protobuf-c-compiler)"
+   test -f "$ONNX_PROTO" || why_not="no onnx.proto (Debian: libonnx-dev)"])
+OPD_PART([images], [IMAGES], [PNG and JPEG inputs],
+  [PKG_CHECK_MODULES([IMAGE], [libpng libjpeg], [how="PNG and JPEG"],
+     [why_not="pkg-config lacks libpng or libjpeg (Debian: libpng-dev, libjpeg-dev)"])])
+
 dnl ---- Tests and benchmarks ----
 
 PKG_CHECK_MODULES([CRITERION], [criterion], [tests="yes  Criterion"],
   [tests="no   pkg-config finds no criterion (Debian: libcriterion-dev)"])
-AS_CASE([$tests:$opd_left_out], [yes*:?*], [tests="no   they need every backend"])
+AS_CASE([$tests:$opd_left_out], [yes*:?*], [tests="no   they need every part"])
 AM_CONDITIONAL([TESTS_POSSIBLE], [test "${tests%% *}" = yes])
 AC_SUBST([TESTS_STATUS], [$tests])
 
@@ -104,7 +121,7 @@ dnl A program built with opdock.pc must find the library under a prefix that ld.
 AS_CASE([$prefix], [/usr], [], [PC_RPATH='-Wl,-rpath,${libdir}'])
 AC_SUBST([PC_RPATH])
 
-AC_CONFIG_FILES([Makefile opdock.pc:conf/opdock.pc.in])
+AC_CONFIG_FILES([Makefile opdock.pc:conf/opdock.pc.in opdock-graph.pc:conf/opdock-graph.pc.in])
 AC_OUTPUT
 
 cat <<END

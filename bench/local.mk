@@ -3,7 +3,8 @@ HARNESS = bench/harness.c bench/harness.h bench/timing.h
 BENCHES = bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
-EXTRA_DIST += bench/chart.py bench/run.py bench/layers.csv bench/more_layers.csv
+EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer_onnxruntime.py \
+	bench/run.py bench/layers.csv bench/more_layers.csv
 
 bench_layer_opdock_SOURCES = bench/layer_opdock.c bench/layer_op.c bench/layer_op.h $(HARNESS)
 bench_layer_opdock_LDADD = core/libopdock.la -lm

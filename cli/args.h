@@ -20,6 +20,10 @@ struct args {
     const char *backends, *config;
     int threads;
     bool json, all;
+
+    /* For a model: */
+    const char *size, *mean, *deviation, *labels, *trace;
+    int top;
 };
 
 /* Handles --help and --version, and exits on wrong usage. Cuts up argv's strings. */

@@ -15,6 +15,11 @@ void command_run(opd_context *context, const struct args *args);
 void command_explain(opd_context *context, const struct args *args);
 void command_bench(opd_context *context, const struct args *args);
 void command_tune(opd_context *context, const struct args *args);
+/* The same for a model. */
+void model_run(opd_context *context, const struct args *args);
+void model_explain(opd_context *context, const struct args *args);
+void model_bench(opd_context *context, const struct args *args);
+void model_tune(opd_context *context, const struct args *args);
 
 /* Adds a plan's members to the open JSON object. */
 void json_plan(struct json *json, const opd_plan_info *plan);

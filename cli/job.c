@@ -51,8 +51,7 @@ static bool accumulates(const struct pairs *attrs)
            !strcmp(value, "1");
 }
 
-/* A shape, with no data, or a file, whose name goes in `*path`. */
-static struct tensor load(const char *source, const char **path)
+struct tensor tensor_load(const char *source, const char **path)
 {
     struct tensor tensor;
     if (access(source, F_OK) != 0 && tensor_from_shape(&tensor, source))
@@ -93,7 +92,7 @@ static void add_input(struct job *job, opd_context *context, const opd_op_info *
     struct job_tensor *input = &job->inputs[index];
     struct tensor *tensor = &input->tensor;
     input->slot = pair->name;
-    *tensor = load(pair->value, &input->path);
+    *tensor = tensor_load(pair->value, &input->path);
     if (!input->path && needs == NEEDS_FILES)
         misuse("run needs a .npy file for %s; the shape %s will do for explain, bench and tune",
                input->slot, pair->value);
@@ -182,11 +181,6 @@ static void add_outputs(struct job *job, const opd_op_info *info, const struct a
             must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
             misuse("%s is an input of %s: use -i", pair->name, info->name);
         }
-        for (int j = 0; pair->value && j < i; j++)
-            if (args->outputs.items[j].value &&
-                strcmp(args->outputs.items[j].value, pair->value) == 0)
-                misuse("%s and %s both go to %s", args->outputs.items[j].name, pair->name,
-                       pair->value);
         job->outputs[index] = (struct job_tensor){.slot = pair->name, .path = pair->value};
     }
     for (int i = 0; info->outputs[i]; i++) {
@@ -240,7 +234,7 @@ static void make_plan(struct job *job)
 static void start_from(struct job_tensor *output, const char *source)
 {
     const char *path = NULL;
-    const struct tensor start = load(source, &path);
+    const struct tensor start = tensor_load(source, &path);
     const opd_desc *desc = &output->tensor.desc;
     if (start.desc.dtype != desc->dtype ||
         strcmp(shape_text(&start.desc).chars, shape_text(desc).chars) != 0)

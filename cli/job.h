@@ -5,11 +5,14 @@
 #include "args.h"
 #include "tensor.h"
 
+#include <stdio.h>
+
 struct job_tensor {
     const char *slot; /* NULL if the slot is empty. */
     const char *path; /* The file that it comes from or goes to, or NULL. */
     uint32_t flags;
     struct tensor tensor;
+    FILE *file; /* While an output is written. */
 };
 
 struct job {
@@ -30,6 +33,9 @@ enum job_needs {
 /* Reads the inputs and makes the plan, or dies. */
 struct job *job_create(opd_context *context, const struct args *args, enum job_needs needs);
 void job_destroy(struct job *job);
+
+/* A shape, with no data, or a .npy file, whose name goes in `*path`. */
+struct tensor tensor_load(const char *source, const char **path);
 
 /* Exits as for wrong usage if there is none of that name. */
 const opd_op_info *find_op(opd_context *context, const char *name);

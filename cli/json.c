@@ -20,69 +20,74 @@ static int sequence_length(const unsigned char *s)
     return overlong || no_character ? 0 : length;
 }
 
-static void write_string(const char *text)
+static void write_string(FILE *stream, const char *text)
 {
-    putchar('"');
+    fputc('"', stream);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         const int length = sequence_length(at);
         if (*at == '"' || *at == '\\')
-            printf("\\%c", *at);
+            fprintf(stream, "\\%c", *at);
         else if (length == 0 || *at < ' ' || *at == 0x7f)
-            printf("\\u%04x", length ? *at : 0xfffd);
+            fprintf(stream, "\\u%04x", length ? *at : 0xfffd);
         else
-            fwrite(at, 1, (size_t)length, stdout);
+            fwrite(at, 1, (size_t)length, stream);
         at += length ? length : 1;
     }
-    putchar('"');
+    fputc('"', stream);
+}
+
+static FILE *stream_of(const struct json *json)
+{
+    return json->stream ? json->stream : stdout;
 }
 
 static void begin_value(struct json *json, const char *key)
 {
     if (json->needs_comma)
-        fputs(", ", stdout);
+        fputs(", ", stream_of(json));
     json->needs_comma = true;
     if (key) {
-        write_string(key);
-        fputs(": ", stdout);
+        write_string(stream_of(json), key);
+        fputs(": ", stream_of(json));
     }
 }
 
 void json_open(struct json *json, const char *key, char bracket)
 {
     begin_value(json, key);
-    putchar(bracket);
+    fputc(bracket, stream_of(json));
     json->depth++;
     json->needs_comma = false;
 }
 
 void json_close(struct json *json, char bracket)
 {
-    putchar(bracket);
+    fputc(bracket, stream_of(json));
     json->needs_comma = true;
     if (--json->depth == 0)
-        putchar('\n');
+        fputc('\n', stream_of(json));
 }
 
 void json_string(struct json *json, const char *key, const char *value)
 {
     begin_value(json, key);
     if (value)
-        write_string(value);
+        write_string(stream_of(json), value);
     else
-        fputs("null", stdout);
+        fputs("null", stream_of(json));
 }
 
 void json_number(struct json *json, const char *key, double value)
 {
     begin_value(json, key);
     if (isfinite(value))
-        printf("%.15g", value);
+        fprintf(stream_of(json), "%.15g", value);
     else
-        fputs("null", stdout);
+        fputs("null", stream_of(json));
 }
 
 void json_bool(struct json *json, const char *key, bool value)
 {
     begin_value(json, key);
-    fputs(value ? "true" : "false", stdout);
+    fputs(value ? "true" : "false", stream_of(json));
 }

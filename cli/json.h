@@ -1,11 +1,13 @@
-/* Writes JSON to stdout, on one line. `key` is NULL in an array and at the top. */
+/* Writes JSON on one line. `key` is NULL in an array and at the top. */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
 #include <stdbool.h>
+#include <stdio.h>
 
 /* Starts zeroed. */
 struct json {
+    FILE *stream; /* NULL: stdout. */
     int depth;
     bool needs_comma;
 };

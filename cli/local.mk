@@ -3,6 +3,20 @@ cli_opdock_SOURCES = \
 	cli/args.c cli/args.h cli/bench.c cli/cli.h cli/explain.c cli/job.c cli/job.h cli/json.c \
 	cli/json.h cli/list.c cli/main.c cli/npy.h cli/npy_header.c cli/npy_read.c cli/npy_write.c \
 	cli/output_file.c cli/output_file.h cli/quantization.c cli/quantization.h cli/report.c \
-	cli/report.h cli/run.c cli/tensor.c cli/tensor.h cli/timing.c cli/timing.h cli/transfer.c \
+	cli/report.h cli/results.c cli/results.h cli/run.c cli/tensor.c cli/tensor.h cli/timing.c cli/timing.h cli/transfer.c \
 	cli/transfer.h cli/tune.c cli/tuner.c cli/tuner.h
+cli_opdock_CPPFLAGS = $(AM_CPPFLAGS) $(IMAGE_CFLAGS)
 cli_opdock_LDADD = core/libopdock.la -lm
+
+if GRAPH
+cli_opdock_SOURCES += \
+	cli/model/bench.c cli/model/classes.c cli/model/classes.h cli/model/decode.c \
+	cli/model/image.c cli/model/image.h cli/model/model_job.c cli/model/model_job.h \
+	cli/model/nodes.c cli/model/run.c cli/model/tune.c
+cli_opdock_LDADD += graph/libopdock-graph.la $(IMAGE_LIBS)
+else
+cli_opdock_CPPFLAGS += -DWITHOUT_GRAPH
+endif
+if !IMAGES
+cli_opdock_CPPFLAGS += -DWITHOUT_IMAGES
+endif

@@ -4,15 +4,46 @@
 #include <errno.h>
 #include <string.h>
 
+#ifdef WITHOUT_GRAPH
+static void lacks_models(opd_context *context, const struct args *args)
+{
+    (void)context;
+    die("%s is no operator, and this opdock was built without libopdock-graph", args->target);
+}
+#define FOR_MODELS(function) lacks_models
+#else
+#define FOR_MODELS(function) function
+#endif
+
 static const struct command {
     const char *name;
-    void (*run)(opd_context *context, const struct args *args);
     enum { NO_TARGET, MAY_NAME_OP, COMPUTES } kind;
+    void (*run)(opd_context *context, const struct args *args);
+    void (*run_model)(opd_context *context, const struct args *args);
 } commands[] = {
-    {"plugins", command_plugins, NO_TARGET}, {"ops", command_ops, MAY_NAME_OP},
-    {"run", command_run, COMPUTES},          {"explain", command_explain, COMPUTES},
-    {"bench", command_bench, COMPUTES},      {"tune", command_tune, COMPUTES},
+    {"plugins", NO_TARGET, command_plugins, NULL},
+    {"ops", MAY_NAME_OP, command_ops, NULL},
+    {"run", COMPUTES, command_run, FOR_MODELS(model_run)},
+    {"explain", COMPUTES, command_explain, FOR_MODELS(model_explain)},
+    {"bench", COMPUTES, command_bench, FOR_MODELS(model_bench)},
+    {"tune", COMPUTES, command_tune, FOR_MODELS(model_tune)},
 };
+
+static bool names_model(const struct command *command, const struct args *args)
+{
+    return command->kind == COMPUTES && strpbrk(args->target, "./");
+}
+
+static void check_model_options(const struct command *command, const struct args *args)
+{
+    const bool model = names_model(command, args);
+    if (!model && (args->size || args->mean || args->deviation))
+        misuse("--size, --mean and --deviation are for a model's pictures");
+    if ((args->top || args->labels) && !(model && command->run == command_run))
+        misuse("--top and --labels are for run, with a model");
+    if (args->trace && !(model && command->run == command_bench))
+        misuse("--trace is for bench, with a model");
+}
 
 static const struct command *find_command(const struct args *args)
 {
@@ -22,7 +53,7 @@ static const struct command *find_command(const struct args *args)
     if (command == end)
         misuse("unknown command '%s'", args->command);
     if (command->kind == COMPUTES && !args->target)
-        misuse("%s needs an operator; 'opdock ops' lists them", command->name);
+        misuse("%s needs a model or an operator; 'opdock ops' lists them", command->name);
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
     if (command->kind != COMPUTES &&
@@ -30,6 +61,7 @@ static const struct command *find_command(const struct args *args)
         misuse("%s takes no -i, -o or -a", command->name);
     if (args->all && command->run != command_bench)
         misuse("--all is for bench");
+    check_model_options(command, args);
     return command;
 }
 
@@ -54,7 +86,7 @@ int main(int argc, char **argv)
                                  .warn = print_warning};
     opd_context *context = NULL;
     must(opd_context_create(&options, &context));
-    command->run(context, &args);
+    (names_model(command, &args) ? command->run_model : command->run)(context, &args);
     opd_context_destroy(context);
     if (fflush(stdout) != 0 || ferror(stdout))
         die("cannot write the results: %s", strerror(errno));

@@ -59,6 +59,8 @@ static FILE *open_temporary(struct pending *p, mode_t mode)
 
 FILE *output_file_open(const char *path)
 {
+    if (pending_count == OPD_MAX_SLOTS)
+        misuse("at most %d files can be written at once", OPD_MAX_SLOTS);
     if (pending_count == 0)
         watch_for_the_end();
     struct pending *p = &pending[pending_count++];

@@ -31,7 +31,7 @@ static void tune_job(opd_context *context, const struct args *args, const struct
                                         args->backends,
                                         job->input_memory,
                                         i,
-                                        job->accumulates ? start.data : NULL};
+                                        job->accumulates ? start.data : NULL, .saves = true};
         tune_subject(&subject, json);
         free(start.data);
     }
@@ -39,21 +39,10 @@ static void tune_job(opd_context *context, const struct args *args, const struct
 
 void command_tune(opd_context *context, const struct args *args)
 {
-    const char *path = opd_context_describe(context)->tuning_path;
     struct job *job = job_create(context, args, NEEDS_VALUES);
-    must(opd_context_save_winner(context, NULL, 0));
     struct json json = {0};
-    if (args->json) {
-        json_open(&json, NULL, '{');
-        json_string(&json, "file", path);
-        json_open(&json, "winners", '[');
-    }
+    tuning_begin(context, args->json ? &json : NULL);
     tune_job(context, args, job, args->json ? &json : NULL);
+    tuning_end(context, args->json ? &json : NULL);
     job_destroy(job);
-    if (args->json) {
-        json_close(&json, ']');
-        json_close(&json, '}');
-    } else {
-        say("Saved in %s\n", path);
-    }
 }

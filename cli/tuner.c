@@ -81,6 +81,16 @@ static void check_answers(const struct contest *c)
     free(expected.data);
 }
 
+static void keep_to_layout(const struct contest *c, const opd_plan *usual)
+{
+    const opd_desc *kept = opd_plan_tensor(usual, c->info->outputs[0]->name);
+    for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
+        const opd_desc *own = output_desc(c, e, 0);
+        e->right &= own->layout == kept->layout && own->format == kept->format &&
+                    own->place == kept->place;
+    }
+}
+
 static struct entrant *leader(const struct contest *c)
 {
     struct entrant *best = NULL;
@@ -157,17 +167,20 @@ static void enter_all(struct contest *c, const opd_plan_info *usual)
     }
 }
 
-static void run_contest(struct contest *c, struct json *json)
+static void run_contest(struct contest *c, const opd_plan *usual, struct json *json)
 {
     const struct subject *s = c->subject;
     progress("%s: checking and timing %d kernel%s, with %s as the judge", s->name, c->count,
              c->count == 1 ? "" : "s", c->entrants[0].name.chars);
     check_answers(c);
+    if (s->in_network)
+        keep_to_layout(c, usual);
     race(c);
     const struct entrant *winner = leader(c);
     if (!winner)
         die("%s: no kernel gave the right answer", s->name);
-    must(opd_context_save_winner(s->context, winner->plan, winner->ms));
+    if (s->saves)
+        must(opd_context_save_winner(s->context, winner->plan, winner->ms));
     if (json)
         print_json(c, winner, json);
     else
@@ -182,7 +195,7 @@ void tune_subject(const struct subject *s, struct json *json)
     struct contest c = {s, s->info, NULL, 0};
     if (*opd_plan_describe(usual)->verdicts) {
         enter_all(&c, opd_plan_describe(usual));
-        run_contest(&c, json);
+        run_contest(&c, usual, json);
     } else {
         progress("%s: has no kernel to choose", s->name);
     }
@@ -195,4 +208,24 @@ void tune_subject(const struct subject *s, struct json *json)
     free(c.entrants);
     opd_plan_destroy(usual);
     must(opd_op_set_backends(s->op, s->backends));
+}
+
+void tuning_begin(opd_context *context, struct json *json)
+{
+    must(opd_context_save_winner(context, NULL, 0));
+    if (json) {
+        json_open(json, NULL, '{');
+        json_string(json, "file", opd_context_describe(context)->tuning_path);
+        json_open(json, "winners", '[');
+    }
+}
+
+void tuning_end(opd_context *context, struct json *json)
+{
+    if (json) {
+        json_close(json, ']');
+        json_close(json, '}');
+    } else {
+        say("Saved in %s\n", opd_context_describe(context)->tuning_path);
+    }
 }

@@ -15,9 +15,16 @@ struct subject {
     const void *const *inputs;
     int output;        /* The one that is checked. */
     const void *start; /* What an op that accumulates finds there, row-major; or NULL. */
+    bool saves;
+    /* The nodes after it were planned for its output's layout, so the winner must keep that. */
+    bool in_network;
 };
 
-/* Shows its progress, saves the winner, and prints it: as a line, or unless `json` is NULL as an
+/* Around contests that save. The first dies if the file cannot be written. `json` may be NULL. */
+void tuning_begin(opd_context *context, struct json *json);
+void tuning_end(opd_context *context, struct json *json);
+
+/* Shows its progress, and prints the winner: as a line, or unless `json` is NULL as an
  * element of the open array. Dies if no kernel is right. */
 void tune_subject(const struct subject *subject, struct json *json);
 

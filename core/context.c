@@ -44,6 +44,10 @@ static opd_status start(opd_context *context)
     TRY(add_pool_ops(context));
     TRY(add_lrn_ops(context));
     TRY(add_elementwise_ops(context));
+    TRY(add_arithmetic_ops(context));
+    TRY(add_line_ops(context));
+    TRY(add_resize_op(context));
+    TRY(add_gather_op(context));
     TRY(add_reorder_op(context));
     TRY(add_transpose_op(context));
     TRY(backends_start(context));

@@ -184,6 +184,14 @@ int64_t desc_elements(const opd_desc *desc)
     return elements;
 }
 
+int64_t desc_span(const opd_desc *desc, int begin, int end)
+{
+    int64_t elements = 1;
+    for (int i = begin; i < end; i++)
+        elements *= desc->dims[i];
+    return elements;
+}
+
 bool desc_has_strides(const opd_desc *desc)
 {
     return desc->layout != OPD_PRIVATE && desc->layout != OPD_ANY;

@@ -31,6 +31,8 @@ void desc_permute(opd_desc *desc, const int *order);
 void desc_recognize_layout(opd_desc *desc);
 
 int64_t desc_elements(const opd_desc *desc);
+/* The product of the sizes of the axes from `begin` up to `end`. */
+int64_t desc_span(const opd_desc *desc, int begin, int end);
 /* Whether `strides` say where its elements are. */
 bool desc_has_strides(const opd_desc *desc);
 

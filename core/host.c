@@ -60,7 +60,7 @@ static opd_status host_add_place(opd_backend *self, const opd_place *place)
 
 const opd_host host_table = {
     .size = sizeof(opd_host),
-    .fail = set_error,
+    .fail = opd_fail,
     .warn = host_warn,
     .allocate = host_allocate,
     .release = host_release,

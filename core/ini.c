@@ -181,7 +181,7 @@ static opd_status temporary_open(struct temporary *temporary)
     temporary->file = fd < 0 ? NULL : fdopen(fd, "w");
     if (temporary->file)
         return OPD_OK;
-    set_error(OPD_IO_ERROR, "cannot make a temporary file for iniparser: %s", strerror(errno));
+    opd_fail(OPD_IO_ERROR, "cannot make a temporary file for iniparser: %s", strerror(errno));
     if (fd >= 0)
         close(fd);
     return OPD_IO_ERROR;

@@ -11,6 +11,7 @@ core_libopdock_la_SOURCES = \
 	core/signature.c core/signature.h core/tuning.c core/tuning.h core/tuning_file.c \
 	core/tuning_file.h core/threads.c core/threads.h \
 	core/value.c core/value.h core/weights.c core/weights.h \
+	core/ops/arithmetic.c core/ops/gather.c core/ops/lines.c core/ops/resize.c \
 	core/ops/builtin.h core/ops/checks.c core/ops/conv.c core/ops/conv.h core/ops/conv_grad.c \
 	core/ops/conv_int8.c core/ops/conv_lower.c core/ops/conv_shape.c core/ops/conv_split.c \
 	core/ops/elementwise.c core/ops/fusion.c core/ops/lrn.c core/ops/matmul.c core/ops/pool.c \

@@ -24,7 +24,7 @@ const struct op_type *registry_find(const opd_context *context, const char *name
     struct suggestion suggestion = {.typed = name};
     FOR_EACH (const struct op_type, type, &context->ops)
         suggestion_offer(&suggestion, type->schema.name);
-    set_error(OPD_INVALID_ARGUMENT, "unknown operator '%s'%s", name,
+    opd_fail(OPD_INVALID_ARGUMENT, "unknown operator '%s'%s", name,
               suggestion_hint(&suggestion).text);
     return NULL;
 }
@@ -121,7 +121,7 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
     const opd_kernel *public = &kernel->public;
     struct op_type *type = (struct op_type *)registry_find(context, public->op);
     if (type && type->rules.borrows_kernels)
-        set_error(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
+        opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
                   type->schema.special_case_of);
     if (!type || type->rules.borrows_kernels) {
         warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name, public->name,
@@ -228,7 +228,7 @@ int slot_find(const struct op_type *type, const char *name)
             label_list_add(&all, slot_label(type, i).text);
         else if (i == type->input_capacity - 1)
             append(all.text, sizeof all.text, " to %s", slot_label(type, i).text);
-    set_error(OPD_INVALID_ARGUMENT, "%s: unknown slot '%s'; it has %s", type->schema.name, name,
+    opd_fail(OPD_INVALID_ARGUMENT, "%s: unknown slot '%s'; it has %s", type->schema.name, name,
               all.text);
     return -1;
 }

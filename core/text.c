@@ -11,7 +11,7 @@ const char *opd_last_error(void)
     return last_error;
 }
 
-opd_status set_error(opd_status status, const char *format, ...)
+opd_status opd_fail(opd_status status, const char *format, ...)
 {
     char message[MESSAGE_SIZE];
     va_list args;

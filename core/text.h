@@ -18,14 +18,12 @@
 
 enum { MESSAGE_SIZE = 4096 };
 
-/* Arguments may point into the present message. */
-opd_status set_error(opd_status status, const char *format, ...) PRINTF_LIKE(2);
 void clear_error(void);
 /* The present message, for a plugin that may have failed without setting one. */
 const char *error_or(const char *fallback);
 
-/* As set_error, in a form that lets a static analyser see the status come back. */
-#define fail(status, ...) (set_error((status), __VA_ARGS__), (status))
+/* As opd_fail, in a form that lets a static analyser see the status come back. */
+#define fail(status, ...) (opd_fail((status), __VA_ARGS__), (status))
 #define invalid(...) fail(OPD_INVALID_ARGUMENT, __VA_ARGS__)
 
 /* A short string that travels by value, as in printf("%s", shape_label(desc).text). */

@@ -108,6 +108,8 @@ void tuning_reject(const opd_context *context, const struct winner *winner, cons
 opd_status tuning_note_choice(opd_plan *plan, const char *signature, const struct kernel *kernel)
 {
     const struct choice choice = {signature, kernel};
+    if (!plan->choices.count)
+        plan->info.problem = signature;
     const struct choice *kept = arena_copy(&plan->arena, &choice, sizeof choice);
     return kept ? list_add(&plan->choices, &plan->arena, kept) : OPD_OUT_OF_MEMORY;
 }

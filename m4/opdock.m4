@@ -8,18 +8,24 @@ AC_DEFUN([OPD_REQUIRE_LIBRARY], [
   AC_SUBST([$1_LIBS], [-l$2])
 ])
 
-dnl OPD_BACKEND(NAME, CONDITIONAL, CHECK)
+dnl OPD_PART(NAME, CONDITIONAL, WHAT, CHECK)
 dnl Adds --enable-NAME and a row of the summary. CHECK sets $how, or $why_not if something is missing.
-AC_DEFUN([OPD_BACKEND], [
+AC_DEFUN([OPD_PART], [
   AC_ARG_ENABLE(m4_translit([$1], [_], [-]),
-    [AS_HELP_STRING([--disable-]m4_translit([$1], [_], [-]), [leave out the $1 backend])])
+    [AS_HELP_STRING([--disable-]m4_translit([$1], [_], [-]), [leave out $3])])
   how= why_not=
-  AS_IF([test "$enable_$1" = no], [why_not="disabled"], [$3])
+  AS_IF([test "$enable_$1" = no], [why_not="disabled"], [$4])
   AS_IF([test -z "$why_not"],
-    [DEFAULT_BACKENDS="${DEFAULT_BACKENDS:+$DEFAULT_BACKENDS, }$1"; opd_row="yes  $how"],
+    [opd_row="yes  $how"],
     [test "$enable_$1" = yes], [AC_MSG_ERROR([cannot build $1: $why_not])],
     [opd_left_out=yes; opd_row="no   $why_not"])
   opd_summary="$opd_summary
 `printf '  %-16s %s' $1 "$opd_row"`"
   AM_CONDITIONAL([$2], [test -z "$why_not"])
+])
+
+dnl OPD_BACKEND(NAME, CONDITIONAL, CHECK)
+AC_DEFUN([OPD_BACKEND], [
+  OPD_PART([$1], [$2], [the $1 backend], [$3])
+  test -n "$why_not" || DEFAULT_BACKENDS="${DEFAULT_BACKENDS:+$DEFAULT_BACKENDS, }$1"
 ])

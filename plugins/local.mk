@@ -31,11 +31,13 @@ plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libdepthwise_avx512_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512)
-plugins_libtensor_baseline_la_SOURCES = plugins/tensor_simd/micro_vec.c
+TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/lines_vec.c \
+	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c
+plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
-plugins_libtensor_avx2_la_SOURCES = plugins/tensor_simd/micro_vec.c
+plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_avx2_la_CFLAGS = $(FOR_AVX2)
-plugins_libtensor_avx512_la_SOURCES = plugins/tensor_simd/micro_vec.c
+plugins_libtensor_avx512_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_avx512_la_CFLAGS = $(FOR_AVX512)
 
 COMMON_VARIANTS = plugins/libcommon_baseline.la
@@ -55,7 +57,7 @@ COMMON_FILES = \
 	plugins/common/activation.c plugins/common/activation.h plugins/common/bias_grad.c \
 	plugins/common/bias_grad.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
 	plugins/common/isa.h plugins/common/transpose.h plugins/common/util.h plugins/common/vec.h \
-	plugins/common/vec_math.h plugins/common/requantize.h
+	plugins/common/vec_math.h plugins/common/requantize.h plugins/common/lookup.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
@@ -102,7 +104,9 @@ plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 TENSOR_FILES = \
 	plugins/tensor_simd/elementwise.c plugins/tensor_simd/kernels.h plugins/tensor_simd/micro.h \
 	plugins/tensor_simd/nest.c plugins/tensor_simd/nest.h plugins/tensor_simd/plugin.c \
-	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c
+	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c \
+	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/gather.c plugins/tensor_simd/lines.c \
+	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
@@ -168,6 +172,7 @@ if REFERENCE
 pkglib_LTLIBRARIES += plugins/reference.la
 endif
 plugins_reference_la_SOURCES = \
+	plugins/reference/arithmetic.c plugins/reference/lines.c plugins/reference/lookup.c \
 	plugins/reference/cells.c plugins/reference/conv.c plugins/reference/element.c \
 	plugins/reference/elementwise.c plugins/reference/lrn.c plugins/reference/matmul.c \
 	plugins/reference/plugin.c plugins/reference/pool.c plugins/reference/reference.h

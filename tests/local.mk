@@ -3,7 +3,7 @@
 SUITE = OMP_WAIT_POLICY=passive tests/suite --timeout 600
 
 if TESTS_POSSIBLE
-check_PROGRAMS = tests/suite
+check_PROGRAMS = tests/suite tests/onnx_cases
 check_LTLIBRARIES = $(FIXTURES)
 check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
 	$(SUITE) $(CHECK_FLAGS)
@@ -43,6 +43,12 @@ $(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install -export-dynamic
 tests_suite_LDADD = core/libopdock.la $(CRITERION_LIBS) -lm
 
+tests_onnx_cases_SOURCES = tests/onnx_cases.c
+tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)
+tests_onnx_cases_LDFLAGS = -no-install
+tests_onnx_cases_LDADD = graph/libparts.la core/libopdock.la
+$(tests_onnx_cases_OBJECTS): graph/onnx.pb-c.h
+
 clean-local:
 	rm -rf tests/pocl-cache
 
@@ -74,7 +80,7 @@ tests_fixtures_dense_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_dense_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 tests_fixtures_tensor_simd_wide_la_SOURCES = \
-	$(TENSOR_FILES) plugins/tensor_simd/micro_vec.c $(COMMON_FILES) $(COMMON_VECTOR_FILES)
+	$(TENSOR_FILES) $(TENSOR_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
 tests_fixtures_tensor_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 

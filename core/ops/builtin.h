@@ -14,6 +14,10 @@ opd_status add_matmul_op(opd_context *context);
 opd_status add_pool_ops(opd_context *context);
 opd_status add_lrn_ops(opd_context *context);
 opd_status add_elementwise_ops(opd_context *context);
+opd_status add_arithmetic_ops(opd_context *context);
+opd_status add_line_ops(opd_context *context);
+opd_status add_resize_op(opd_context *context);
+opd_status add_gather_op(opd_context *context);
 opd_status add_reorder_op(opd_context *context);
 opd_status add_transpose_op(opd_context *context);
 
@@ -29,11 +33,17 @@ opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *mo
                       const char *model_name);
 /* Gives an output, unless it is NULL, the type and shape of `model`. */
 void infer_like(opd_desc *output, const opd_desc *model);
+/* For an operator on floats whose output is like its first input. */
+opd_status infer_like_input(opd_problem *problem);
 /* Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. */
 bool broadcast_shapes(opd_desc *shape, const opd_desc *other);
+/* An attribute that counts from the end if it is negative. */
+opd_status read_axis_of(const opd_desc *desc, int64_t value, int *axis);
+/* For OPD_FEATURE_FUNCTION bits. `names` ends with NULL. */
+const char *function_feature_name(const char *const *names, int bit);
 
-/* A list of one slot, `output`, that is no image. */
-extern const opd_slot *const plain_output[];
+/* Lists of one slot that is no image: `input`, which may be the output's memory, and `output`. */
+extern const opd_slot *const plain_input[], *const plain_output[];
 
 /* ---- fusion.c: for operators with a convolution's four inputs, and kernels that fuse less ---- */
 

@@ -1,8 +1,10 @@
 /* Checks and inferences that many schemas share. */
 #include "builtin.h"
 
+#include <inttypes.h>
 #include <string.h>
 
+const opd_slot *const plain_input[] = {SLOT("input", OPD_SLOT_IN_PLACE), NULL};
 const opd_slot *const plain_output[] = {SLOT("output", 0), NULL};
 
 opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty)
@@ -59,6 +61,15 @@ bool broadcast_shapes(opd_desc *shape, const opd_desc *other)
     return true;
 }
 
+opd_status read_axis_of(const opd_desc *desc, int64_t value, int *axis)
+{
+    if (value < -desc->rank || value >= desc->rank)
+        return invalid("there is no axis %" PRId64 " in the shape %s", value,
+                       shape_label(desc).text);
+    *axis = (int)(value < 0 ? value + desc->rank : value);
+    return OPD_OK;
+}
+
 opd_status check_unquantized(const opd_problem *problem)
 {
     const opd_dtype dtype = problem->inputs[0]->dtype;
@@ -73,4 +84,20 @@ opd_status check_unquantized(const opd_problem *problem)
                 opd_dtype_name(dtype));
     }
     return OPD_OK;
+}
+
+opd_status infer_like_input(opd_problem *problem)
+{
+    const opd_desc *input = problem->inputs[0];
+    TRY(check_float(input, "the input"));
+    TRY(check_unquantized(problem));
+    infer_like(problem->outputs[0], input);
+    problem->flops = (double)desc_elements(input) * problem->input_count;
+    return OPD_OK;
+}
+
+const char *function_feature_name(const char *const *names, int bit)
+{
+    const int function = bit - __builtin_ctzll(OPD_FEATURE_FUNCTION(0));
+    return function >= 0 && function < count_pointers(names) ? names[function] : NULL;
 }

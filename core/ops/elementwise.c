@@ -55,16 +55,6 @@ const char *activation_feature_name(int bit)
     return kind > OPD_IDENTITY && kind <= OPD_HARD_SWISH ? activation_names[kind] : NULL;
 }
 
-static opd_status infer_like_input(opd_problem *problem)
-{
-    const opd_desc *input = problem->inputs[0];
-    TRY(check_float(input, "the input"));
-    TRY(check_unquantized(problem));
-    infer_like(problem->outputs[0], input);
-    problem->flops = (double)desc_elements(input) * problem->input_count;
-    return OPD_OK;
-}
-
 static opd_status infer_activation(opd_problem *problem)
 {
     opd_activation_params *params = problem->params;

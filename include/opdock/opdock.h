@@ -35,6 +35,10 @@ typedef enum opd_status {
 
 /* Why the calling thread's last failed call failed. Valid until that thread's next call. */
 OPD_API const char *opd_last_error(void);
+/* For libraries built on this one: sets that message, which the arguments may point into, and
+ * returns `status`. */
+OPD_API opd_status opd_fail(opd_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* ---- Tensor descriptors ---- */
 
@@ -338,6 +342,7 @@ typedef struct opd_plan_info {
     const char *backend, *kernel; /* The first part's; "none" if there is nothing to compute. */
     const char *key;              /* The expected kernel type, in words. */
     const char *order;            /* The order of backends and its origin, in words. */
+    const char *problem; /* As the tuning file has it; empty if none is configured. */
     double flops;                 /* Of the plain algorithm; a multiply-add counts 2. */
     size_t scratch_bytes;
     opd_accuracy accuracy; /* The lowest of its kernels'. */

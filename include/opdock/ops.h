@@ -177,6 +177,96 @@ typedef struct opd_sum_params {
     const double *scales; /* One for each input. */
 } opd_sum_params;
 
+/* ---- binary: a, b, [bias] -> output, which may be any input's own memory ----
+ *
+ * output = activation(function(a, b) + bias)
+ * The inputs broadcast, as NumPy's do. Integers wrap, and their division rounds toward 0 and gives
+ * 0 for a divisor of 0. A kernel declares its functions, OPD_FEATURE_BIAS and the activations. */
+
+enum { OPD_BINARY_A, OPD_BINARY_B, OPD_BINARY_BIAS };
+
+typedef enum opd_binary {
+    OPD_ADD,
+    OPD_SUB,
+    OPD_MUL,
+    OPD_DIV,
+    OPD_POW,
+    OPD_MAX, /* These two keep a NaN in either input. */
+    OPD_MIN,
+    OPD_PRELU /* a, or a * b below 0. */
+} opd_binary;
+
+#define OPD_FEATURE_FUNCTION(function) (UINT64_C(1) << (8 + (function)))
+#define OPD_FEATURE_ANY_BINARY (OPD_FEATURE_FUNCTION(OPD_PRELU + 1) - OPD_FEATURE_FUNCTION(0))
+
+typedef struct opd_binary_params {
+    size_t size;
+    opd_binary function;
+    const opd_activation_params *activation; /* Never NULL. */
+} opd_binary_params;
+
+/* ---- unary: input -> output, which may be the same memory ---- */
+
+typedef enum opd_unary { OPD_EXP, OPD_ERF, OPD_SQRT, OPD_FLOOR, OPD_CEIL, OPD_TRUNC } opd_unary;
+
+#define OPD_FEATURE_ANY_UNARY (OPD_FEATURE_FUNCTION(OPD_TRUNC + 1) - OPD_FEATURE_FUNCTION(0))
+
+typedef struct opd_unary_params {
+    size_t size;
+    opd_unary function;
+} opd_unary_params;
+
+/* ---- softmax, normalize: input -> output, which may be the same memory ----
+ *
+ * Each works on lines: the elements that differ only on the axes from first_axis to last_axis.
+ * softmax is exp(x) over the line's sum of those, and normalize is
+ * (x - mean) / sqrt(variance + epsilon). */
+
+typedef struct opd_line_params {
+    size_t size;
+    int first_axis, last_axis;
+    int64_t outer, length, inner; /* The elements on the axes before, on those, and after. */
+    double epsilon;
+} opd_line_params;
+
+/* ---- resize: input -> output ----
+ *
+ * Along each axis, output o lies at this position in the input, clamped to its ends:
+ *
+ *     (o + offset) * numerator / denominator + shift
+ */
+
+typedef enum opd_sampling {
+    OPD_LINEAR, /* Between the two neighbours. The others take one of them. */
+    OPD_NEAREST_TIES_DOWN,
+    OPD_NEAREST_TIES_UP,
+    OPD_BELOW,
+    OPD_ABOVE
+} opd_sampling;
+
+#define OPD_FEATURE_ANY_SAMPLING (OPD_FEATURE_FUNCTION(OPD_ABOVE + 1) - OPD_FEATURE_FUNCTION(0))
+
+typedef struct opd_resize_params {
+    size_t size;
+    opd_sampling sampling; /* It is a feature, as a function is. */
+    double offset[OPD_MAX_RANK], numerator[OPD_MAX_RANK], denominator[OPD_MAX_RANK];
+    double shift[OPD_MAX_RANK];
+} opd_resize_params;
+
+/* ---- gather: input, indices -> output ----
+ *
+ * output[outer][i][inner] = input[outer][indices[i]][inner]
+ * The indices are s32 or s64, and count from the end if they are negative. The kernel checks their
+ * range, and fails with OPD_INVALID_ARGUMENT. */
+
+enum { OPD_GATHER_INPUT, OPD_GATHER_INDICES };
+
+typedef struct opd_gather_params {
+    size_t size;
+    int64_t outer, length, inner; /* Of the input. */
+    int64_t indices;
+} opd_gather_params;
+
 /* ---- reorder: input -> output ----
  *
  * It has no parameters: the two descriptors say what changes. Its kernels see both as they are,

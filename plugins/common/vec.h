@@ -54,6 +54,7 @@
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES))); /* Also a comparison's result. */
 typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
+typedef double dvec __attribute__((vector_size(8 * LANES))); /* For the totals of long sums. */
 typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4)));
 
 SPECIALIZED vec vec_splat(float value)
@@ -152,6 +153,30 @@ SPECIALIZED vec vec_at_most(vec x, vec high)
     return vminq_f32(high, x);
 #else
     return vec_select(x > high, high, x);
+#endif
+}
+
+/* These two keep a NaN in either. */
+SPECIALIZED vec vec_max(vec a, vec b)
+{
+    return (vec)((ivec)vec_at_least(a, b) | (b != b)); /* NOLINT(misc-redundant-expression) */
+}
+
+SPECIALIZED vec vec_min(vec a, vec b)
+{
+    return (vec)((ivec)vec_at_most(a, b) | (b != b)); /* NOLINT(misc-redundant-expression) */
+}
+
+SPECIALIZED vec vec_sqrt(vec x)
+{
+#if defined(X86)
+    return X86(sqrt)(x);
+#elif defined(VEC_NEON)
+    return vsqrtq_f32(x);
+#else
+    for (int i = 0; i < LANES; i++)
+        x[i] = __builtin_sqrtf(x[i]);
+    return x;
 #endif
 }
 

@@ -73,6 +73,41 @@ SPECIALIZED vec vec_normal_cdf(vec x)
     return vec_select(x < 0, tail, 1 - tail);
 }
 
+SPECIALIZED vec vec_with_sign_of(vec magnitude, vec x)
+{
+    return (vec)(((ivec)magnitude & INT32_MAX) | ((ivec)x & INT32_MIN));
+}
+
+/* Squaring reaches the largest floats and the denormal ones. */
+SPECIALIZED vec vec_exp(vec x)
+{
+    const vec e = vec_exp_nonpositive(-0.5F * vec_abs(x)), root = vec_select(x > 0, 1 / e, e);
+    return root * root;
+}
+
+/* Near 0 the distribution would cancel, and Taylor's series takes over. */
+SPECIALIZED vec vec_erf(vec x)
+{
+    static const float series[] = {1, -1.0F / 3, 0.1F, -1.0F / 42, 1.0F / 216, -1.0F / 1320};
+    const vec far = 1 - 2 * vec_normal_cdf(-1.41421356F * vec_abs(x));
+    return vec_select(vec_abs(x) < 0.5F, 1.12837917F * x * vec_polynomial(x * x, series, 6),
+                      vec_with_sign_of(far, x));
+}
+
+/* From 2^23 on, every float is whole. */
+SPECIALIZED vec vec_trunc(vec x)
+{
+    const ivec small = vec_abs(x) < 0x1p23F;
+    const ivec whole = __builtin_convertvector((vec)((ivec)x & small), ivec);
+    return vec_select(small, vec_with_sign_of(__builtin_convertvector(whole, vec), x), x);
+}
+
+SPECIALIZED vec vec_floor(vec x)
+{
+    const vec whole = vec_trunc(x);
+    return vec_select(whole > x, whole - 1, whole);
+}
+
 SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta)
 {
     switch (kind) {

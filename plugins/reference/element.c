@@ -94,3 +94,19 @@ void element_store(opd_dtype dtype, void *memory, int64_t offset, double value)
         ((uint8_t *)memory)[offset] = value != 0;
     }
 }
+
+int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset)
+{
+    return dtype == OPD_S64 ? ((const int64_t *)memory)[offset]
+                            : (int64_t)element_load(dtype, memory, offset);
+}
+
+void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value)
+{
+    if (dtype == OPD_S64)
+        ((uint64_t *)memory)[offset] = value;
+    else if (dtype == OPD_S32)
+        ((uint32_t *)memory)[offset] = (uint32_t)value;
+    else
+        ((uint8_t *)memory)[offset] = (uint8_t)value;
+}

@@ -5,8 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The offset of the element that is number `index` in row-major order. */
-static int64_t offset_of(const opd_desc *desc, int64_t index)
+int64_t offset_of(const opd_desc *desc, int64_t index)
 {
     int64_t offset = 0;
     for (int axis = desc->rank - 1; axis >= 0; axis--)
@@ -79,15 +78,21 @@ static void convert_element(const opd_call *call, int64_t index)
     write_element(call, index, to.zero_point != 0 ? nearbyint(scaled) + to.zero_point : scaled);
 }
 
-opd_status reference_reorder(const opd_call *call)
+void copy_element(const opd_call *call, int64_t to, int64_t from)
 {
     const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
-    const int64_t count = element_count(output), width = (int64_t)element_bytes(output->dtype);
+    const int64_t width = (int64_t)element_bytes(output->dtype);
+    memcpy((char *)call->outputs[0] + offset_of(output, to) * width,
+           (const char *)call->inputs[0] + offset_of(input, from) * width, (size_t)width);
+}
+
+opd_status reference_reorder(const opd_call *call)
+{
+    const int64_t count = element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
         if (call->setup->features)
             convert_element(call, i);
         else /* A double cannot hold every s64. */
-            memcpy((char *)call->outputs[0] + offset_of(output, i) * width,
-                   (const char *)call->inputs[0] + offset_of(input, i) * width, (size_t)width);
+            copy_element(call, i, i);
     return OPD_OK;
 }

@@ -1,9 +1,6 @@
 /* Plain loops in double, for every operator: the oracle of the tests, and the last resort. */
 #include "reference.h"
 
-#define FLOATS                                                                  \
-    (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64) | OPD_DTYPE_BIT(OPD_F16) | \
-     OPD_DTYPE_BIT(OPD_BF16))
 #define BYTES (OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S8))
 #define CONV (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION)
 #define CONV_GRAD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE)
@@ -33,6 +30,13 @@ static const struct entry {
     {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation},
     {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation_grad},
     {"sum", FLOATS, 0, reference_sum},
+    {"binary", ALL_DTYPES, OPD_FEATURE_ANY_BINARY | OPD_FEATURE_BIAS | OPD_FEATURE_ACTIVATIONS,
+     reference_binary},
+    {"unary", FLOATS, OPD_FEATURE_ANY_UNARY, reference_unary},
+    {"softmax", FLOATS, 0, reference_softmax},
+    {"normalize", FLOATS, 0, reference_normalize},
+    {"resize", ALL_DTYPES, OPD_FEATURE_ANY_SAMPLING, reference_resize},
+    {"gather", ALL_DTYPES, 0, reference_gather},
     {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, reference_reorder},
 };
 

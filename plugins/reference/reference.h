@@ -3,6 +3,10 @@
 
 #include "../common/util.h"
 
+#define FLOATS                                                                  \
+    (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64) | OPD_DTYPE_BIT(OPD_F16) | \
+     OPD_DTYPE_BIT(OPD_BF16))
+
 opd_status reference_conv(const opd_call *call);
 opd_status reference_conv_int8(const opd_call *call);
 opd_status reference_conv_transpose(const opd_call *call);
@@ -15,6 +19,12 @@ opd_status reference_lrn_grad(const opd_call *call);
 opd_status reference_activation(const opd_call *call);
 opd_status reference_activation_grad(const opd_call *call);
 opd_status reference_sum(const opd_call *call);
+opd_status reference_binary(const opd_call *call);
+opd_status reference_unary(const opd_call *call);
+opd_status reference_softmax(const opd_call *call);
+opd_status reference_normalize(const opd_call *call);
+opd_status reference_resize(const opd_call *call);
+opd_status reference_gather(const opd_call *call);
 opd_status reference_reorder(const opd_call *call);
 
 /* ---- element.c ---- */
@@ -23,6 +33,9 @@ opd_status reference_reorder(const opd_call *call);
  * take NaN as 0. */
 double element_load(opd_dtype dtype, const void *memory, int64_t offset);
 void element_store(opd_dtype dtype, void *memory, int64_t offset, double value);
+/* The same for the integer types, with every bit. Storing wraps. */
+int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset);
+void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value);
 
 /* ---- cells.c ---- */
 
@@ -51,7 +64,10 @@ bool window_target(struct window window, const int64_t *in, int64_t tap, int64_t
 /* ---- elementwise.c ---- */
 
 /* `index` counts elements in row-major order. */
+int64_t offset_of(const opd_desc *desc, int64_t index);
 double read_element(const opd_call *call, int slot, int64_t index);
 void write_element(const opd_call *call, int64_t index, double value);
+/* From the first input to the output, bit for bit. */
+void copy_element(const opd_call *call, int64_t to, int64_t from);
 
 #endif

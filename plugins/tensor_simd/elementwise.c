@@ -4,56 +4,18 @@
 #include "micro.h"
 #include "nest.h"
 
-/* Rows must be contiguous in the output, and in each input contiguous or (for sum) constant. If
- * they are not, the plan converts. */
-static opd_status settle_layouts(opd_setup *setup, bool broadcasts)
-{
-    if (!setup->key->place && setup->key->layout == OPD_PRIVATE)
-        setup->reluctance = "the tensors would have to leave their backend's layout";
-    opd_desc *output = setup->outputs[0];
-    if (output->layout == OPD_STRIDED)
-        output->layout = output->rank > 2 && output->strides[1] == 1 ? OPD_NHWC : OPD_ROW_MAJOR;
-    int inner = output->rank - 1;
-    while (inner > 0 && output->dims[inner] == 1)
-        inner--;
-    if (output->layout == OPD_NHWC && output->rank > 2 && output->dims[1] > 1)
-        inner = 1;
-    for (int i = 0; inner >= 0 && i < setup->input_count; i++) {
-        const int64_t stride = setup->inputs[i]->strides[inner];
-        if (stride != 1 && !(broadcasts && stride == 0))
-            setup->inputs[i]->layout = output->layout;
-    }
-    return OPD_OK;
-}
-
 static opd_status query_activation(opd_setup *setup)
 {
-    return settle_layouts(setup, false);
+    defer_to_private_layouts(setup);
+    nest_settle_layouts(setup, false);
+    return OPD_OK;
 }
 
 static opd_status query_sum(opd_setup *setup)
 {
-    return settle_layouts(setup, true);
-}
-
-static opd_status prepare(opd_setup *setup)
-{
-    struct nest *nest = setup->host->plan_allocate(setup, sizeof *nest);
-    if (!nest)
-        return OPD_OUT_OF_MEMORY;
-    nest_build(nest, setup);
-    setup->data = nest;
+    defer_to_private_layouts(setup);
+    nest_settle_layouts(setup, true);
     return OPD_OK;
-}
-
-/* Tensor `index` of the nest, at a row of the patch. */
-static char *row_of(const opd_call *call, const struct patch *patch, int index, int64_t row)
-{
-    const struct nest *nest = call->data;
-    char *memory =
-        index < call->setup->input_count ? (char *)call->inputs[index] : call->outputs[0];
-    const int64_t offset = patch->offsets[index] + row * nest->loops[1].strides[index];
-    return memory + offset * (int64_t)element_bytes(call->setup->key->dtype);
 }
 
 static void activate_patch(const void *arg, int64_t task, void *scratch)
@@ -65,9 +27,9 @@ static void activate_patch(const void *arg, int64_t task, void *scratch)
     nest_patch(nest, task, &patch);
     const struct epilogue_block block = {.rows = patch.rows,
                                          .columns = patch.columns,
-                                         .in = row_of(call, &patch, 0, 0),
+                                         .in = nest_row(call, &patch, 0, 0),
                                          .in_stride = nest->loops[1].strides[0],
-                                         .out = row_of(call, &patch, 1, 0),
+                                         .out = nest_row(call, &patch, 1, 0),
                                          .out_stride = nest->loops[1].strides[1],
                                          .activation = call->params};
     epilogue_for(call->setup->key->dtype, call->setup->backend->isa)->run(&block);
@@ -86,12 +48,12 @@ static void combine_patch(const opd_call *call, int64_t task, const opd_sum_para
     for (int64_t row = 0; row < patch.rows; row++) {
         struct term terms[OPD_MAX_SLOTS];
         for (int i = 0; i < count; i++)
-            terms[i] = (struct term){row_of(call, &patch, i, row), sum ? sum->scales[i] : 1,
+            terms[i] = (struct term){nest_row(call, &patch, i, row), sum ? sum->scales[i] : 1,
                                      nest->loops[0].strides[i] == 0};
         if (sum)
-            micro->sum(row_of(call, &patch, count, row), patch.columns, terms, count);
+            micro->sum(nest_row(call, &patch, count, row), patch.columns, terms, count);
         else
-            micro->activation_grad(row_of(call, &patch, count, row), patch.columns, terms,
+            micro->activation_grad(nest_row(call, &patch, count, row), patch.columns, terms,
                                    call->params);
     }
 }
@@ -108,31 +70,25 @@ static void gradient_patch(const void *arg, int64_t task, void *scratch)
     combine_patch(arg, task, NULL);
 }
 
-static opd_status run_patches(const opd_call *call, opd_task *task)
-{
-    call->host->parallel_for(call, nest_tasks(call->data), task, call);
-    return OPD_OK;
-}
-
 static opd_status execute_activation(const opd_call *call)
 {
-    return run_patches(call, activate_patch);
+    return nest_run(call, activate_patch);
 }
 
 static opd_status execute_gradient(const opd_call *call)
 {
-    return run_patches(call, gradient_patch);
+    return nest_run(call, gradient_patch);
 }
 
 static opd_status execute_sum(const opd_call *call)
 {
-    return run_patches(call, sum_patch);
+    return nest_run(call, sum_patch);
 }
 
 #define ROWS                                                                          \
     .size = sizeof(opd_kernel), .name = "rows",                                       \
     .dtypes = OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64), .layout = OPD_STRIDED, \
-    .keeps_nan = true, .prepare = prepare
+    .keeps_nan = true, .prepare = nest_prepare
 
 const opd_kernel activation_kernel = {ROWS, .op = "activation", .features = OPD_FEATURE_ACTIVATIONS,
                                       .query = query_activation, .execute = execute_activation};

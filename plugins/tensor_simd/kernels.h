@@ -4,5 +4,23 @@
 #include <opdock/plugin.h>
 
 extern const opd_kernel reorder_kernel, activation_kernel, activation_grad_kernel, sum_kernel;
+extern const opd_kernel binary_kernel, unary_kernel, softmax_kernel, normalize_kernel;
+extern const opd_kernel pool2d_kernel, pool3d_kernel, resize_kernel, gather_kernel;
+
+/* What the f32 kernels share. */
+#define VECTOR_KERNEL .size = sizeof(opd_kernel), .layout = OPD_STRIDED, .keeps_nan = true
+
+static inline bool is_channels_last(const opd_desc *desc)
+{
+    return desc->rank > 2 &&
+           (desc->layout == OPD_NHWC || (desc->strides[1] == 1 && desc->dims[1] > 1));
+}
+
+/* For an operator that other backends have too. */
+static inline void defer_to_private_layouts(opd_setup *setup)
+{
+    if (!setup->key->place && setup->key->layout == OPD_PRIVATE)
+        setup->reluctance = "the tensors would have to leave their backend's layout";
+}
 
 #endif

@@ -1,4 +1,4 @@
-/* The microkernels, each on one contiguous row. `out` may be any input's own memory. */
+/* The microkernels. An element-wise one's `out` may be any input's own memory. */
 #ifndef TENSOR_SIMD_MICRO_H
 #define TENSOR_SIMD_MICRO_H
 
@@ -21,5 +21,80 @@ struct tensor_micro {
 
 ISA_DECLARE(struct tensor_micro, tensor_micro);
 extern const struct tensor_micro tensor_micro_f64;
+
+/* ---- arithmetic_vec.c ---- */
+
+struct rows {
+    const float *values; /* NULL for a bias that is left out. */
+    ptrdiff_t stride;
+    bool constant; /* Along a row. */
+};
+
+struct block {
+    int64_t rows, columns;
+    struct rows in[3];
+    float *out;
+    ptrdiff_t out_stride;
+};
+
+struct arithmetic {
+    void (*binary)(const struct block *block, opd_binary function);
+    void (*unary)(const struct block *block, opd_unary function);
+};
+
+ISA_DECLARE(struct arithmetic, arithmetic);
+
+/* ---- lines_vec.c ---- */
+
+/* With a stride of 1, `count` lines lie end to end. With any other they lie side by side. */
+struct lines {
+    const float *in;
+    float *out;
+    int64_t count, length;
+    ptrdiff_t stride;
+    float epsilon;
+};
+
+struct line_kernels {
+    void (*softmax)(const struct lines *lines);
+    void (*normalize)(const struct lines *lines);
+    void (*average)(const struct lines *lines); /* One output for each line. */
+};
+
+ISA_DECLARE(struct line_kernels, line_kernels);
+
+/* ---- windows_vec.c: channels are neighbours ---- */
+
+/* A row of output pixels whose windows have the same taps inside the input. */
+struct windows {
+    const float *in; /* The first pixel's first tap. */
+    float *out;
+    int64_t pixels, channels, taps[OPD_AXES];
+    ptrdiff_t in_step, out_step, tap_step[OPD_AXES];
+    double scale; /* For an average. */
+};
+
+/* One input's part in an output. */
+struct share {
+    ptrdiff_t at;
+    float weight;
+};
+
+/* out[x] = the sum of row.weight * column.weight * in[row.at + column.at], over the rows and
+ * over columns[x][0] and columns[x][1]. A second column of weight 0 is not read. */
+struct blend {
+    const float *in;
+    float *out;
+    int64_t pixels, channels, row_count;
+    const struct share *rows, (*columns)[2];
+};
+
+struct window_kernels {
+    void (*maximum)(const struct windows *windows);
+    void (*average)(const struct windows *windows);
+    void (*blend)(const struct blend *blend);
+};
+
+ISA_DECLARE(struct window_kernels, window_kernels);
 
 #endif

@@ -1,5 +1,7 @@
 #include "nest.h"
 
+#include "kernels.h"
+
 #include <stdlib.h>
 
 /* Long enough to be worth waking a thread for, and short enough to share out evenly. */
@@ -24,6 +26,13 @@ static bool continues(const struct nest *nest, const struct loop *inner, const s
     return true;
 }
 
+/* Along an axis of the output. */
+static int64_t stride_of(const opd_desc *desc, const opd_desc *output, int axis)
+{
+    axis -= desc ? output->rank - desc->rank : OPD_MAX_RANK;
+    return axis >= 0 && desc->dims[axis] > 1 ? desc->strides[axis] : 0;
+}
+
 void nest_build(struct nest *nest, const opd_setup *setup)
 {
     const opd_desc *output = setup->outputs[0];
@@ -32,7 +41,7 @@ void nest_build(struct nest *nest, const opd_setup *setup)
     for (int axis = 0; (axis = next_axis(output, taken)) >= 0; taken |= 1U << axis) {
         struct loop loop = {.count = output->dims[axis], .block = 1};
         for (int t = 0; t < nest->tensors; t++)
-            loop.strides[t] = (t < setup->input_count ? setup->inputs[t] : output)->strides[axis];
+            loop.strides[t] = stride_of(t < setup->input_count ? setup->inputs[t] : output, output, axis);
         if (nest->depth && continues(nest, &nest->loops[nest->depth - 1], &loop))
             nest->loops[nest->depth - 1].count *= loop.count;
         else
@@ -76,4 +85,70 @@ void nest_patch(const struct nest *nest, int64_t task, struct patch *patch)
         if (i < 2)
             *(i == 0 ? &patch->columns : &patch->rows) = min64(loop->block, loop->count - begin);
     }
+}
+
+/* The axis along which the output's elements will be neighbours, or -1. */
+static int inner_axis(const opd_desc *output)
+{
+    if (output->layout == OPD_NHWC && output->rank > 2 && output->dims[1] > 1)
+        return 1;
+    int axis = output->rank - 1;
+    while (axis >= 0 && (output->dims[axis] == 1 ||
+                         (output->layout == OPD_STRIDED && output->strides[axis] != 1)))
+        axis--;
+    return axis;
+}
+
+static bool suits_rows(const opd_desc *input, const opd_desc *output, bool broadcasts)
+{
+    const int inner = inner_axis(output);
+    if (!input || inner < 0)
+        return true;
+    return stride_of(input, output, inner) == 1 ||
+           (broadcasts && stride_of(input, output, inner) == 0);
+}
+
+/* An output that is a view with rows stays. Any other follows the first input of its size. */
+void nest_settle_layouts(opd_setup *setup, bool broadcasts)
+{
+    opd_desc *output = setup->outputs[0], *const *inputs = setup->inputs;
+    const bool stays = output->layout == OPD_STRIDED && inner_axis(output) >= 0;
+    if (output->layout == OPD_STRIDED && !stays)
+        output->layout = OPD_ROW_MAJOR;
+    for (int i = setup->input_count - 1; i >= 0 && !stays; i--)
+        if (inputs[i] && element_count(inputs[i]) == element_count(output))
+            output->layout = is_channels_last(inputs[i]) ? OPD_NHWC : OPD_ROW_MAJOR;
+
+    /* Converting an input helps only if one of the compact layouts has the output's rows. */
+    for (int i = 0; i < setup->input_count; i++)
+        if (!suits_rows(inputs[i], output, broadcasts) &&
+            (inputs[i]->rank != output->rank || inner_axis(output) != 1 || output->rank < 3))
+            output->layout = OPD_ROW_MAJOR;
+    for (int i = 0; i < setup->input_count; i++)
+        if (!suits_rows(inputs[i], output, broadcasts))
+            inputs[i]->layout = output->layout == OPD_ROW_MAJOR ? OPD_ROW_MAJOR : OPD_NHWC;
+}
+
+opd_status nest_prepare(opd_setup *setup)
+{
+    struct nest *nest = setup->data = setup->host->plan_allocate(setup, sizeof *nest);
+    if (!nest)
+        return OPD_OUT_OF_MEMORY;
+    nest_build(nest, setup);
+    return OPD_OK;
+}
+
+opd_status nest_run(const opd_call *call, opd_task *task)
+{
+    call->host->parallel_for(call, nest_tasks(call->data), task, call);
+    return OPD_OK;
+}
+
+char *nest_row(const opd_call *call, const struct patch *patch, int index, int64_t row)
+{
+    const struct nest *nest = call->data;
+    char *memory =
+        index < call->setup->input_count ? (char *)call->inputs[index] : call->outputs[0];
+    const int64_t offset = patch->offsets[index] + row * nest->loops[1].strides[index];
+    return memory ? memory + offset * (int64_t)element_bytes(call->setup->key->dtype) : NULL;
 }

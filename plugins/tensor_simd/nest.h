@@ -1,4 +1,4 @@
-/* The fewest loops that visit tensors of one shape together, in the output's memory order. */
+/* The fewest loops that visit tensors that broadcast to one shape, in the output's memory order. */
 #ifndef TENSOR_SIMD_NEST_H
 #define TENSOR_SIMD_NEST_H
 
@@ -28,5 +28,15 @@ struct patch {
 };
 
 void nest_patch(const struct nest *nest, int64_t task, struct patch *patch);
+
+/* ---- For element-wise kernels, whose setup.data is a nest ---- */
+
+/* For `query`: asks for layouts in which rows are contiguous, or with `broadcasts` constant. */
+void nest_settle_layouts(opd_setup *setup, bool broadcasts);
+opd_status nest_prepare(opd_setup *setup);
+/* `task` gets the call. */
+opd_status nest_run(const opd_call *call, opd_task *task);
+/* Tensor `index` of the nest, at a row of the patch. */
+char *nest_row(const opd_call *call, const struct patch *patch, int index, int64_t row);
 
 #endif

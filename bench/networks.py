@@ -1,0 +1,143 @@
+"""Exports networks from PyTorch, checks opdock's answers, and times it beside ONNX Runtime.
+
+It needs torch, torchvision, onnx, onnxscript and onnxruntime. The contestants take turns, each in
+a process of its own. A ratio of times is ONNX Runtime's over opdock's.
+"""
+
+import argparse
+import json
+import multiprocessing
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import chart
+import numpy
+
+TIMED = ["resnet18", "resnet50", "resnext50_32x4d", "mobilenet_v2", "mobilenet_v3_large"]
+TIMED += ["efficientnet_b0", "squeezenet1_1"]
+OTHERS = ["shufflenet_v2_x1_0", "densenet121", "inception_v3", "convnext_tiny", "unet", "r3d_18"]
+ON_DEVICE = ["mobilenet_v2", "squeezenet1_1"]
+EXPORTERS = ["dynamo", "torchscript"]
+BACKENDS = "dense_simd, depthwise_simd, tensor_simd, mkldnn, gemm_cpu, reference"
+TOLERANCE = 1e-3
+
+Result = dict[str, Any]
+
+
+def export(name: str, folder: Path) -> None:
+    import models  # noqa: PLC0415 - Children would count PyTorch's memory in their own peak.
+
+    models.export(name, folder)
+
+
+def run(*command: object) -> Result:
+    """Adds the peak of the process's memory to the JSON that it prints."""
+    words = [str(word) for word in command]
+    settings = os.environ | {"OPDOCK_CONFIG": os.devnull}
+    with subprocess.Popen(words, stdout=subprocess.PIPE, env=settings) as child:
+        printed = child.stdout.read() if child.stdout else b""
+        _, status, usage = os.wait4(child.pid, 0)
+    if status != 0:
+        sys.exit(f"{' '.join(words)} failed")
+    result: Result = json.loads(printed)
+    return result | {"peak_mb": usage.ru_maxrss / 1024}
+
+
+def check(name: str, exporter: str, first: str, args: argparse.Namespace) -> float:
+    """The largest error over the largest output, with the backend `first` ahead of the others."""
+    config, answer = args.folder / "first.ini", args.folder / "answer.npy"
+    config.write_text(f"[plugins]\nenable = {first}, {BACKENDS}\n[opencl_image]\ndevice = any\n")
+    command = [args.opdock, "run", args.folder / f"{name}.{exporter}.onnx", "--config", config]
+    run(*command, "--json", f"-iinput={args.folder / name}.input.npy", f"-ooutput={answer}")
+    expected, other = (numpy.load(f"{args.folder / name}.{n}.npy") for n in ("output", "other"))
+    largest = abs(expected).max()
+    if abs(other - expected).max() < 10 * TOLERANCE * largest:
+        sys.exit(f"{name} hardly depends on its input, so a match would show nothing")
+    return float(abs(numpy.load(answer) - expected).max() / largest)
+
+
+def check_all(names: list[str], args: argparse.Namespace) -> None:
+    firsts = ["dense_simd", "mkldnn", "gemm_cpu", "opencl_image"]
+    print(f"\n{'Error against PyTorch, with first:':36}" + "".join(f"{f:>14}" for f in firsts))
+    errors: list[float] = []
+    for name in names:
+        for exporter in EXPORTERS:
+            row = [check(name, exporter, f, args) for f in firsts[: 3 + (name in ON_DEVICE)]]
+            print(f"{name:22}{exporter:14}" + "".join(f"{e:14.1e}" for e in row), flush=True)
+            errors += row
+    if not all(error <= TOLERANCE for error in errors):
+        sys.exit(f"an error is over {TOLERANCE}")
+
+
+def summarize(rounds: list[Result]) -> list[float]:
+    return [
+        min(r["min_ms"] for r in rounds),
+        median(r["median_ms"] for r in rounds),
+        median(r["load_ms"] + r["prepare_ms"] for r in rounds),
+        max(r["peak_mb"] for r in rounds),
+    ]
+
+
+def race(name: str, threads: int, args: argparse.Namespace) -> float:
+    """Returns the ratio of median times."""
+    model, sample = args.folder / f"{name}.{args.exporter}.onnx", args.folder / f"{name}.input.npy"
+    peer = Path(__file__).with_name("peer_onnxruntime.py")
+    ours, theirs = [], []
+    for _ in range(args.rounds):
+        options = ["--json", "--threads", threads]
+        ours.append(run(args.opdock, "bench", model, f"-iinput={sample}", *options))
+        theirs.append(run(sys.executable, peer, model, sample, threads))
+    a, b = summarize(ours), summarize(theirs)
+    slow = sum(node["share"] for node in ours[0]["nodes"] if node["backend"] == "reference")
+    print(f"{name:20}{a[0]:8.2f}{a[1]:8.2f}{b[0]:8.2f}{b[1]:8.2f}", end="")
+    print(f"{b[0] / a[0]:7.2f}{b[1] / a[1]:7.2f}{a[2]:7.0f}{b[2]:7.0f}{a[3]:7.0f}{b[3]:7.0f}", end="")
+    print(f"{slow:11.1%}  {theirs[0]['version']}", flush=True)
+    return b[1] / a[1]
+
+
+def race_all(names: list[str], args: argparse.Namespace) -> None:
+    series = {}
+    for threads in args.threads:
+        print(f"\n{threads} thread(s){'ours, ms':>25}{'peer, ms':>16}{'ratio':>14}", end="")
+        print(f"{'start, ms':>14}{'peak, MB':>14}{'in':>11}\n{'':20}", end="")
+        print(f"{'min':>8}{'median':>8}" * 2 + f"{'min':>7}{'median':>7}", end="")
+        print(f"{'ours':>7}{'peer':>7}" * 2 + f"{'reference':>11}  peer")
+        series[f"{threads} thread(s)"] = {name: race(name, threads, args) for name in names}
+    if args.chart:
+        chart.draw(args.chart, "ONNX Runtime's median time over opdock's", {"batch 1": series})
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    cores = len(os.sched_getaffinity(0))
+    parser.add_argument("--opdock", default="opdock", help="the command")
+    parser.add_argument("--folder", type=Path, required=True, help="keeps the exported models")
+    parser.add_argument("--parts", nargs="+", choices=["check", "time"], default=["check", "time"])
+    parser.add_argument("--only", nargs="+", help="torchvision's names, or unet")
+    parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo", help="for the timing")
+    parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = parse_arguments()
+    args.folder.mkdir(parents=True, exist_ok=True)
+    checked = args.only or TIMED + (OTHERS if "check" in args.parts else [])
+    for name in checked:
+        if not (args.folder / f"{name}.output.npy").exists():
+            with multiprocessing.Pool(1) as pool:
+                pool.apply(export, (name, args.folder))
+    if "check" in args.parts:
+        check_all(checked, args)
+    if "time" in args.parts:
+        race_all(args.only or TIMED, args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+/* opdock bench, for a model. */
+#include "../cli.h"
+#include "../output_file.h"
+#include "../report.h"
+#include "../timing.h"
+#include "model_job.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static void run_whole(void *arg)
+{
+    const struct model_job *job = arg;
+    must(opd_network_run(job->network, job->input_memory, job->output_memory));
+}
+
+struct stopwatch {
+    opd_context *context;
+    double *starts;
+};
+
+static void note_start(void *user, int node, const void *const *inputs)
+{
+    (void)inputs;
+    const struct stopwatch *watch = user;
+    must(opd_context_synchronize(watch->context));
+    watch->starts[node] = now_ms();
+}
+
+/* Each node's median inside whole runs, where it finds the caches as it really would. */
+static double *time_nodes(const struct model_job *job, double whole_ms)
+{
+    const size_t nodes = (size_t)job->node_count;
+    const size_t runs = (size_t)fmin(fmax(BENCH_MS / whole_ms, 1), 99) | 1;
+    double *samples = allocate(nodes * runs * sizeof *samples), *ms = allocate(nodes * sizeof *ms);
+    struct stopwatch watch = {job->context, allocate((nodes + 1) * sizeof(double))};
+    for (size_t run = 0; run < runs; run++) {
+        must(opd_network_watch(job->network, job->input_memory, job->output_memory, note_start,
+                               &watch));
+        for (size_t i = 0; i < nodes; i++)
+            samples[i * runs + run] = watch.starts[i + 1] - watch.starts[i];
+    }
+    for (size_t i = 0; i < nodes; i++) {
+        qsort(samples + i * runs, runs, sizeof *samples, compare_doubles);
+        ms[i] = samples[i * runs + runs / 2];
+    }
+    free(samples);
+    free(watch.starts);
+    return ms;
+}
+
+/* Chrome's trace events, in microseconds. */
+static void write_trace(FILE *file, const struct model_job *job, const double *ms)
+{
+    struct json json = {.stream = file};
+    double start = 0;
+    json_open(&json, NULL, '{');
+    json_open(&json, "traceEvents", '[');
+    for (int i = 0; i < job->node_count; start += ms[i++]) {
+        const opd_node_info *node = job->info->nodes[i];
+        const opd_plan_info *plan = opd_plan_describe(node->plan);
+        json_open(&json, NULL, '{');
+        json_string(&json, "name", node->name);
+        json_string(&json, "cat", plan->op);
+        json_string(&json, "ph", "X");
+        json_number(&json, "ts", 1e3 * start);
+        json_number(&json, "dur", 1e3 * ms[i]);
+        json_number(&json, "pid", 1);
+        json_number(&json, "tid", 1);
+        json_open(&json, "args", '{');
+        json_string(&json, "sources", node->sources);
+        json_string(&json, "kernel", kernel_text(plan->backend, plan->kernel).chars);
+        json_close(&json, '}');
+        json_close(&json, '}');
+    }
+    json_close(&json, ']');
+    json_close(&json, '}');
+    output_files_commit();
+}
+
+void model_bench(opd_context *context, const struct args *args)
+{
+    struct model_job job = model_job_create(context, args, NEEDS_VALUES);
+    FILE *trace = args->trace ? output_file_open(args->trace) : NULL;
+    const struct timing whole = time_calls(run_whole, &job, 2 * BENCH_MS);
+    double *ms = time_nodes(&job, whole.median_ms);
+    const int threads = opd_context_describe(context)->threads;
+    if (trace)
+        write_trace(trace, &job, ms);
+    if (args->json) {
+        struct json json = {0};
+        json_open(&json, NULL, '{');
+        json_number(&json, "threads", threads);
+        json_number(&json, "min_ms", whole.min_ms);
+        json_number(&json, "median_ms", whole.median_ms);
+        json_number(&json, "runs", (double)whole.runs);
+        json_number(&json, "load_ms", job.load_ms);
+        json_number(&json, "prepare_ms", job.prepare_ms);
+        json_nodes(&json, &job, ms);
+        if (args->all) {
+            json_open(&json, "candidates", '[');
+            hold_contests(&job, args, false, &json);
+            json_close(&json, ']');
+        }
+        json_close(&json, '}');
+    } else {
+        print_nodes(&job, ms);
+        say("\nOn %d thread%s: min %.3f ms, median %.3f ms of %zu runs. Loading took %.0f ms, and "
+            "preparing %.0f ms.\n",
+            threads, threads == 1 ? "" : "s", whole.min_ms, whole.median_ms, whole.runs, job.load_ms,
+            job.prepare_ms);
+        if (args->all)
+            hold_contests(&job, args, false, NULL);
+    }
+    free(ms);
+    model_job_destroy(&job);
+}

@@ -1,0 +1,115 @@
+#include "classes.h"
+
+#include "../report.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+static char **read_labels(const char *path, int64_t count)
+{
+    FILE *file = fopen(path, "r");
+    if (!file)
+        die("cannot open %s: %s", path, strerror(errno));
+    char **labels = allocate((size_t)count * sizeof *labels), *line = NULL;
+    int64_t lines = 0, filled = 0;
+    for (size_t capacity = 0; getline(&line, &capacity, file) >= 0; lines++) {
+        const char *label = line + (lines == 0 && strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+        const size_t length = strcspn(label, "\r\n");
+        filled = length ? lines + 1 : filled;
+        if (lines < count)
+            labels[lines] = memcpy(allocate(length + 1), label, length);
+    }
+    free(line);
+    fclose(file);
+    if (lines < count || filled > count)
+        die("%s has %" PRId64 " labels, but the model has %" PRId64 " classes", path, filled, count);
+    return labels;
+}
+
+struct classes classes_read(const struct args *args, const opd_desc *scores)
+{
+    enum { USUAL_TOP = 5 };
+    struct classes classes = {1, args->top ? args->top : USUAL_TOP, NULL};
+    for (int i = scores->rank > 1; i < scores->rank; i++)
+        classes.count *= scores->dims[i];
+    if (scores->dtype != OPD_F32 || !desc_bytes(scores))
+        die("an output of %s %s holds no scores of classes", shape_text(scores).chars,
+            opd_dtype_name(scores->dtype));
+    classes.top = classes.top < classes.count ? classes.top : classes.count;
+    classes.labels = args->labels ? read_labels(args->labels, classes.count) : NULL;
+    return classes;
+}
+
+struct guess {
+    int64_t index;
+    double score, probability;
+};
+
+static int likelier_first(const void *first, const void *second)
+{
+    const struct guess *a = first, *b = second;
+    const double x = isnan(a->score) ? -INFINITY : a->score, y = isnan(b->score) ? -INFINITY : b->score;
+    return x != y ? (x < y) - (x > y) : (a->index > b->index) - (a->index < b->index);
+}
+
+/* Scores that are not probabilities already go through a softmax. */
+static void rank(const float *scores, int64_t count, struct guess *guesses)
+{
+    double sum = 0, exponentials = 0;
+    for (int64_t i = 0; i < count; i++)
+        guesses[i] = (struct guess){i, scores[i], scores[i]};
+    qsort(guesses, (size_t)count, sizeof *guesses, likelier_first);
+    for (int64_t i = 0; i < count; i++) {
+        sum += scores[i];
+        exponentials += exp(scores[i] - guesses[0].score);
+    }
+    for (int64_t i = 0; (guesses[count - 1].score < 0 || fabs(sum - 1) > 1e-3) && i < count; i++)
+        guesses[i].probability = exp(guesses[i].score - guesses[0].score) / exponentials;
+}
+
+static void print_guess(const struct classes *classes, const struct guess *guess, struct json *json)
+{
+    const char *label = classes->labels ? classes->labels[guess->index] : NULL;
+    if (!json) {
+        say("%5.1f%%  %4" PRId64 "%s%s\n", 100 * guess->probability, guess->index, label ? "  " : "",
+            label ? label : "");
+        return;
+    }
+    json_open(json, NULL, '{');
+    json_number(json, "class", (double)guess->index);
+    json_string(json, "label", label);
+    json_number(json, "score", guess->score);
+    json_number(json, "probability", guess->probability);
+    json_close(json, '}');
+}
+
+void classes_print(const struct classes *classes, const struct tensor *scores, struct json *json)
+{
+    struct guess *guesses = allocate((size_t)classes->count * sizeof *guesses);
+    if (json)
+        json_open(json, "top", '[');
+    for (int64_t row = 0; row < (scores->desc.rank > 1 ? scores->desc.dims[0] : 1); row++) {
+        rank((const float *)scores->data + row * classes->count, classes->count, guesses);
+        if (json)
+            json_open(json, NULL, '[');
+        else if (row)
+            say("\n");
+        for (int64_t i = 0; i < classes->top; i++)
+            print_guess(classes, &guesses[i], json);
+        if (json)
+            json_close(json, ']');
+    }
+    if (json)
+        json_close(json, ']');
+    free(guesses);
+}
+
+void classes_free(struct classes *classes)
+{
+    for (int64_t i = 0; classes->labels && i < classes->count; i++)
+        free(classes->labels[i]);
+    free(classes->labels);
+}

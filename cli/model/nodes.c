@@ -1,0 +1,122 @@
+/* opdock explain, for a model, and the table of nodes that bench shares with it. */
+#include "../cli.h"
+#include "../report.h"
+#include "../results.h"
+#include "model_job.h"
+
+#include <string.h>
+
+static const opd_desc *first_of(const opd_node_info *node, const opd_slot *const *slots)
+{
+    struct text name;
+    snprintf(name.chars, sizeof name.chars, "%s%s", slots[0]->name,
+             slots[0]->flags & OPD_SLOT_REPEATED ? "0" : "");
+    return opd_plan_tensor(node->plan, name.chars);
+}
+
+static const char *layout_name(const opd_desc *desc)
+{
+    static const char *const names[] = {"", " NHWC", " view", " private"};
+    return desc->place ? " device" : names[desc->layout];
+}
+
+static struct text tensor_text(const opd_desc *desc)
+{
+    struct text text;
+    snprintf(text.chars, sizeof text.chars, "%.180s%s", shape_text(desc).chars, layout_name(desc));
+    return text;
+}
+
+/* Besides the chosen kernel. */
+static bool is_added(const opd_step_info *step)
+{
+    return !step->once && *step->purpose;
+}
+
+static double sum_of(const double *values, int count)
+{
+    double sum = 0;
+    for (int i = 0; values && i < count; i++)
+        sum += values[i];
+    return sum;
+}
+
+static void print_node(const struct model_job *job, const opd_node_info *node)
+{
+    const opd_op_info *op = find_op(job->context, node->op_name);
+    const opd_plan_info *plan = opd_plan_describe(node->plan);
+    say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).chars,
+        tensor_text(first_of(node, op->outputs)).chars, kernel_text(plan->backend, plan->kernel).chars,
+        node->sources, node->name);
+    for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
+        if ((*verdict)->outcome == OPD_CHOSEN && strncmp((*verdict)->reason, "tuned", 5) == 0)
+            say("; tuned");
+    for (const opd_step_info *const *step = plan->steps; *step; step++)
+        if (is_added(*step))
+            say("; %s on %s: %s", (*step)->op, (*step)->backend, (*step)->purpose);
+    say("\n");
+}
+
+void print_nodes(const struct model_job *job, const double *ms)
+{
+    const double total = sum_of(ms, job->node_count);
+    say("%4s %s%-20s %-20s %-25s %-22s %s\n", "", ms ? "       ms  share GFLOP/s  " : "", "input",
+        "output", "kernel", "operators", "name; added steps");
+    for (int i = 0; i < job->node_count; i++) {
+        say("%4d ", i);
+        if (ms)
+            say("%9.4f %5.1f%% %7.1f  ", ms[i], 100 * ms[i] / total,
+                opd_plan_describe(job->info->nodes[i]->plan)->flops / ms[i] * 1e-6);
+        print_node(job, job->info->nodes[i]);
+    }
+}
+
+void json_nodes(struct json *json, const struct model_job *job, const double *ms)
+{
+    const double total = sum_of(ms, job->node_count);
+    json_number(json, "memory_bytes", (double)job->info->memory_bytes);
+    json_open(json, "nodes", '[');
+    for (int i = 0; i < job->node_count; i++) {
+        const opd_node_info *node = job->info->nodes[i];
+        const opd_op_info *op = find_op(job->context, node->op_name);
+        json_open(json, NULL, '{');
+        json_string(json, "name", node->name);
+        json_string(json, "sources", node->sources);
+        json_shape(json, "input", first_of(node, op->inputs));
+        json_shape(json, "output", first_of(node, op->outputs));
+        json_plan(json, opd_plan_describe(node->plan));
+        if (ms) {
+            json_number(json, "median_ms", ms[i]);
+            json_number(json, "share", ms[i] / total);
+            json_number(json, "gflops", opd_plan_describe(node->plan)->flops / ms[i] * 1e-6);
+        }
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void print_ports(const char *kind, const opd_port *const *ports)
+{
+    for (; *ports; ports++)
+        say("%-7s%s: %s %s%s\n", kind, (*ports)->name, shape_text((*ports)->desc).chars,
+            opd_dtype_name((*ports)->desc->dtype),
+            (*ports)->fixes_shapes ? ", whose values fix a shape or a scale" : "");
+}
+
+void model_explain(opd_context *context, const struct args *args)
+{
+    struct model_job job = model_job_create(context, args, NEEDS_PLAN);
+    if (args->json) {
+        struct json json = {0};
+        json_open(&json, NULL, '{');
+        json_nodes(&json, &job, NULL);
+        json_close(&json, '}');
+    } else {
+        print_ports("input", job.info->inputs);
+        print_ports("output", job.info->outputs);
+        say("%d nodes, in %.1f MB of tensors and scratch\n\n", job.node_count,
+            (double)job.info->memory_bytes * 1e-6);
+        print_nodes(&job, NULL);
+    }
+    model_job_destroy(&job);
+}

@@ -1,0 +1,65 @@
+/* opdock tune, for a model. The network runs once, and stops before each node for its contest, so
+ * the kernels get the tensors that they will get in earnest. */
+#include "../cli.h"
+#include "../report.h"
+#include "../tuner.h"
+#include "model_job.h"
+
+#include <string.h>
+
+struct tour {
+    const struct model_job *job;
+    const struct args *args;
+    bool saves;
+    struct json *json;
+};
+
+static bool has_choice(const opd_plan_info *plan)
+{
+    int able = 0;
+    for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
+        able += (*verdict)->outcome != OPD_UNABLE && strcmp((*verdict)->backend, "reference") != 0;
+    return able > 1;
+}
+
+static bool is_repeat(const opd_network_info *network, int node)
+{
+    const char *problem = opd_plan_describe(network->nodes[node]->plan)->problem;
+    for (int i = 0; i < node && *problem; i++)
+        if (strcmp(opd_plan_describe(network->nodes[i]->plan)->problem, problem) == 0)
+            return true;
+    return false;
+}
+
+static void visit(void *user, int number, const void *const *inputs)
+{
+    const struct tour *tour = user;
+    const struct model_job *job = tour->job;
+    const opd_node_info *node = job->info->nodes[number];
+    if (!node || !has_choice(opd_plan_describe(node->plan)) || is_repeat(job->info, number))
+        return;
+    struct text name;
+    snprintf(name.chars, sizeof name.chars, "node %d of %d, %s", number, job->node_count, node->name);
+    const char *order = opd_plan_describe(node->plan)->key;
+    const struct subject subject = {job->context, node->op, find_op(job->context, node->op_name),
+                                    name.chars,
+                                    strstr(order, "library any") ? NULL : tour->args->backends,
+                                    inputs, .saves = tour->saves, .in_network = true};
+    tune_subject(&subject, tour->json);
+}
+
+void hold_contests(const struct model_job *job, const struct args *args, bool saves, struct json *json)
+{
+    must(opd_network_watch(job->network, job->input_memory, job->output_memory, visit,
+                           &(struct tour){job, args, saves, json}));
+}
+
+void model_tune(opd_context *context, const struct args *args)
+{
+    struct model_job job = model_job_create(context, args, NEEDS_VALUES);
+    struct json json = {0};
+    tuning_begin(context, args->json ? &json : NULL);
+    hold_contests(&job, args, true, args->json ? &json : NULL);
+    tuning_end(context, args->json ? &json : NULL);
+    model_job_destroy(&job);
+}

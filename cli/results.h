@@ -1,0 +1,16 @@
+/* What `run` does with the tensors that it has computed. Entries with no slot are skipped. */
+#ifndef CLI_RESULTS_H
+#define CLI_RESULTS_H
+
+#include "job.h"
+#include "json.h"
+
+/* Before the work, since that is a better time to find a file that cannot be written. */
+void results_open(struct job_tensor *outputs, int count);
+void results_save(const struct job_tensor *outputs, int count);
+/* A summary of each that was not saved, or with `json`, a member that describes them all. */
+void results_print(const struct job_tensor *outputs, int count, struct json *json);
+
+void json_shape(struct json *json, const char *key, const opd_desc *desc);
+
+#endif

@@ -1,0 +1,114 @@
+/* binary and unary. */
+#include "builtin.h"
+
+static const char *const binary_names[] = {"add", "sub", "mul",   "div", "pow",
+                                           "max", "min", "prelu", NULL};
+static const char *const unary_names[] = {"exp", "erf", "sqrt", "floor", "ceil", "trunc", NULL};
+
+static const opd_slot *const binary_inputs[] = {
+    [OPD_BINARY_A] = SLOT("a", OPD_SLOT_IN_PLACE),
+    [OPD_BINARY_B] = SLOT("b", OPD_SLOT_IN_PLACE),
+    [OPD_BINARY_BIAS] = SLOT("bias", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
+    NULL};
+
+enum { FUNCTION, ACTIVATION };
+static const opd_attr *const binary_attrs[] = {
+    ATTR("function", OPD_ATTR_CHOICE, .preset = "add", .choices = binary_names,
+         .help = "prelu is a, or a * b below 0"),
+    &activation_attr, &alpha_attr, &beta_attr, NULL};
+static const opd_attr *const unary_attrs[] = {
+    ATTR("function", OPD_ATTR_CHOICE, .choices = unary_names, .help = "applied to each element"),
+    NULL};
+
+struct binary_storage {
+    opd_binary_params params;
+    opd_activation_params activation;
+};
+
+static opd_status broadcast_inputs(const opd_problem *problem, opd_desc *shape)
+{
+    for (int i = 0; i < problem->input_count; i++) {
+        const opd_desc *input = problem->inputs[i], so_far = *shape;
+        const char *name = binary_inputs[i]->name;
+        if (!input)
+            continue;
+        if (input->dtype != shape->dtype)
+            return invalid("%s is %s, but a is %s", name, opd_dtype_name(input->dtype),
+                           opd_dtype_name(shape->dtype));
+        if (input->quant_count)
+            return invalid("%s takes no scale or zero point; reorder applies them", name);
+        if (!broadcast_shapes(shape, input))
+            return invalid("%s has shape %s, which does not broadcast with %s", name,
+                           shape_label(input).text, shape_label(&so_far).text);
+    }
+    return desc_check_shape(shape);
+}
+
+static opd_status infer_binary(opd_problem *problem)
+{
+    struct binary_storage *storage = problem->params;
+    opd_desc shape = *problem->inputs[OPD_BINARY_A];
+    TRY(broadcast_inputs(problem, &shape));
+    TRY(check_unquantized(problem));
+    TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
+    if (shape.dtype == OPD_BOOL)
+        return invalid("a is bool, but must be a number");
+    if (storage->activation.kind != OPD_IDENTITY)
+        TRY(check_float(&shape, "there is an activation, and a"));
+    infer_like(problem->outputs[0], &shape);
+    storage->params = (opd_binary_params){sizeof(opd_binary_params),
+                                          (opd_binary)problem->attrs[FUNCTION]->ints[0],
+                                          &storage->activation};
+    problem->features = OPD_FEATURE_FUNCTION(storage->params.function) |
+                        activation_feature(storage->activation.kind) |
+                        (problem->inputs[OPD_BINARY_BIAS] ? OPD_FEATURE_BIAS : 0);
+    problem->flops = (double)desc_elements(&shape);
+    return OPD_OK;
+}
+
+static opd_status infer_unary(opd_problem *problem)
+{
+    opd_unary_params *params = problem->params;
+    if (!problem->attrs[FUNCTION]->count)
+        return invalid("it needs a function");
+    *params = (opd_unary_params){sizeof *params, (opd_unary)problem->attrs[FUNCTION]->ints[0]};
+    problem->features = OPD_FEATURE_FUNCTION(params->function);
+    return infer_like_input(problem);
+}
+
+static const char *binary_feature_name(int bit)
+{
+    if (UINT64_C(1) << bit == OPD_FEATURE_BIAS)
+        return "bias";
+    const char *name = function_feature_name(binary_names, bit);
+    return name ? name : activation_feature_name(bit);
+}
+
+static const char *unary_feature_name(int bit)
+{
+    return function_feature_name(unary_names, bit);
+}
+
+opd_status add_arithmetic_ops(opd_context *context)
+{
+    const opd_schema binary = {.size = sizeof binary,
+                               .name = "binary",
+                               .help = "activation(function(a, b) + bias), with broadcasting",
+                               .inputs = binary_inputs,
+                               .outputs = plain_output,
+                               .attrs = binary_attrs,
+                               .params_size = sizeof(struct binary_storage),
+                               .infer = infer_binary,
+                               .feature_name = binary_feature_name};
+    const opd_schema unary = {.size = sizeof unary,
+                              .name = "unary",
+                              .help = "a function of each element that is no activation",
+                              .inputs = plain_input,
+                              .outputs = plain_output,
+                              .attrs = unary_attrs,
+                              .params_size = sizeof(opd_unary_params),
+                              .infer = infer_unary,
+                              .feature_name = unary_feature_name};
+    TRY(registry_add_op(context, &binary, NULL));
+    return registry_add_op(context, &unary, NULL);
+}

@@ -1,0 +1,54 @@
+/* softmax and normalize. */
+#include "builtin.h"
+
+enum { AXIS, EPSILON };
+static const opd_attr *const softmax_attrs[] = {
+    ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which the results sum to 1"), NULL};
+static const opd_attr *const normalize_attrs[] = {
+    ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "the first of the axes that it covers"),
+    ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"), NULL};
+
+static opd_status infer(opd_problem *problem, bool to_last_axis)
+{
+    const opd_desc *input = problem->inputs[0];
+    opd_line_params *p = problem->params;
+    p->size = sizeof *p;
+    TRY(read_axis_of(input, problem->attrs[AXIS]->ints[0], &p->first_axis));
+    p->last_axis = to_last_axis ? input->rank - 1 : p->first_axis;
+    p->outer = desc_span(input, 0, p->first_axis);
+    p->length = desc_span(input, p->first_axis, p->last_axis + 1);
+    p->inner = desc_span(input, p->last_axis + 1, input->rank);
+    return infer_like_input(problem);
+}
+
+static opd_status infer_softmax(opd_problem *problem)
+{
+    return infer(problem, false);
+}
+
+static opd_status infer_normalize(opd_problem *problem)
+{
+    opd_line_params *p = problem->params;
+    p->epsilon = problem->attrs[EPSILON]->floats[0];
+    if (!(p->epsilon >= 0))
+        return invalid("epsilon is %g, but must be 0 or more", p->epsilon);
+    return infer(problem, true);
+}
+
+opd_status add_line_ops(opd_context *context)
+{
+    opd_schema schema = {.size = sizeof schema,
+                         .name = "softmax",
+                         .help = "exp(x) over the sum of those along an axis",
+                         .inputs = plain_input,
+                         .outputs = plain_output,
+                         .attrs = softmax_attrs,
+                         .params_size = sizeof(opd_line_params),
+                         .infer = infer_softmax};
+    TRY(registry_add_op(context, &schema, NULL));
+    schema.name = "normalize";
+    schema.help = "a mean of 0 and a variance of 1 over the last axes";
+    schema.attrs = normalize_attrs;
+    schema.infer = infer_normalize;
+    return registry_add_op(context, &schema, NULL);
+}

@@ -1,0 +1,92 @@
+/* resize, whose ways of placing the output over the input are ONNX's. */
+#include "builtin.h"
+
+#include <inttypes.h>
+
+static const char *const samplings[] = {"linear", "nearest", "nearest_up", "floor", "ceil", NULL};
+
+enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TENSORFLOW };
+static const char *const placings[] = {"half_pixel",    "half_pixel_symmetric", "pytorch_half_pixel",
+                                       "align_corners", "asymmetric", "tf_half_pixel_for_nn", NULL};
+
+enum { SIZES, SCALES, SAMPLING, COORDINATES };
+static const opd_attr *const attrs[] = {
+    ATTR("sizes", OPD_ATTR_INTS, .max = MAX_ELEMENTS, .help = "the output's, one for each axis"),
+    ATTR("scales", OPD_ATTR_FLOATS,
+         .help = "one for each axis, if positions are not to follow from the sizes"),
+    ATTR("sampling", OPD_ATTR_CHOICE, .preset = "nearest", .choices = samplings,
+         .help = "nearest takes the lower of two that tie"),
+    ATTR("coordinates", OPD_ATTR_CHOICE, .preset = "half_pixel", .choices = placings,
+         .help = "where each output lies in the input"),
+    NULL};
+static const opd_slot *const inputs[] = {SLOT("input", 0), NULL};
+
+/* `scale` is 0 if the sizes give it. */
+static void place_axis(opd_resize_params *p, int a, int64_t placing, double in, double out,
+                       double scale)
+{
+    const double length = scale > 0 ? scale * in : out;
+    p->numerator[a] = scale > 0 ? 1 : in;
+    p->denominator[a] = scale > 0 ? scale : out;
+    p->offset[a] = placing == ALIGN_CORNERS || placing == ASYMMETRIC ? 0 : 0.5;
+    p->shift[a] = placing == TENSORFLOW ? 0 : -p->offset[a];
+    if (placing == SYMMETRIC)
+        p->shift[a] += in / 2 * (1 - out / length);
+    if (placing == ALIGN_CORNERS) {
+        p->numerator[a] = in - 1;
+        p->denominator[a] = length - 1;
+    }
+    const bool stays = in == out && length == out;
+    if (stays || (length <= 1 && (placing == PYTORCH || placing == ALIGN_CORNERS))) {
+        p->numerator[a] = stays;
+        p->denominator[a] = 1;
+        p->offset[a] = p->shift[a] = 0;
+    }
+}
+
+static opd_status infer(opd_problem *problem)
+{
+    const opd_value *sizes = problem->attrs[SIZES], *scales = problem->attrs[SCALES];
+    const opd_desc *input = problem->inputs[0];
+    opd_desc *output = problem->outputs[0];
+    opd_resize_params *p = problem->params;
+    if (sizes->count != input->rank || (scales->count && scales->count != input->rank))
+        return invalid("input has shape %s, but there are %d sizes and %d scales",
+                       shape_label(input).text, sizes->count, scales->count);
+    TRY(check_unquantized(problem));
+    *p = (opd_resize_params){sizeof *p, .sampling = (opd_sampling)problem->attrs[SAMPLING]->ints[0]};
+    infer_like(output, input);
+    for (int a = 0; a < input->rank; a++) {
+        const double scale = scales->count ? scales->floats[a] : 0;
+        if (scales->count && !(scale > 1e-30 && scale < 1e30))
+            return invalid("scales has %g, but each must be positive and finite", scale);
+        if (sizes->ints[a] && !input->dims[a])
+            return invalid("axis %d is empty, and cannot grow to %" PRId64, a, sizes->ints[a]);
+        output->dims[a] = sizes->ints[a];
+        place_axis(p, a, problem->attrs[COORDINATES]->ints[0], (double)input->dims[a],
+                   (double)output->dims[a], scale);
+    }
+    TRY(desc_check_shape(output));
+    problem->features = OPD_FEATURE_FUNCTION(p->sampling);
+    problem->flops = (double)desc_elements(output);
+    return OPD_OK;
+}
+
+static const char *feature_name(int bit)
+{
+    return function_feature_name(samplings, bit);
+}
+
+opd_status add_resize_op(opd_context *context)
+{
+    const opd_schema schema = {.size = sizeof schema,
+                               .name = "resize",
+                               .help = "samples the input on another grid",
+                               .inputs = inputs,
+                               .outputs = plain_output,
+                               .attrs = attrs,
+                               .params_size = sizeof(opd_resize_params),
+                               .infer = infer,
+                               .feature_name = feature_name};
+    return registry_add_op(context, &schema, NULL);
+}

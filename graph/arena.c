@@ -1,0 +1,28 @@
+/* Gives each buffer the lowest offset that is free during its life, so that a network keeps going
+ * back to the same memory, which is in cache. */
+#include "network.h"
+
+#include <string.h>
+
+void place_in_arena(opd_network *network, struct scope *temp)
+{
+    struct buffer **live = NEW(temp, struct buffer *, network->arena_buffers.count); /* By offset. */
+    int count = 0;
+    for (struct buffer *const *next = list_items(&network->arena_buffers); *next; next++) {
+        struct buffer *buffer = *next;
+        int kept = 0, gap = 0;
+        for (int i = 0; i < count; i++)
+            if (live[i]->last >= buffer->first)
+                live[kept++] = live[i];
+        buffer->bytes = (buffer->bytes / ALIGNMENT + 1) * ALIGNMENT;
+        for (; gap < kept && buffer->at + buffer->bytes > live[gap]->at; gap++)
+            buffer->at = live[gap]->at + live[gap]->bytes;
+        memmove(live + gap + 1, live + gap, (size_t)(kept - gap) * sizeof(void *));
+        live[gap] = buffer;
+        count = kept + 1;
+        if (buffer->at > (size_t)MOST_ELEMENTS)
+            decline("the network's tensors take over 2^48 bytes");
+        if (buffer->at + buffer->bytes > network->arena_bytes)
+            network->arena_bytes = buffer->at + buffer->bytes;
+    }
+}

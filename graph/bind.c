@@ -1,0 +1,65 @@
+#include "ir.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+const opd_op_info *find_op(const opd_context *context, const char *name)
+{
+    const opd_op_info *const *info = opd_context_describe(context)->ops;
+    while (*info && strcasecmp((*info)->name, name) != 0)
+        info++;
+    return *info;
+}
+
+struct text input_slot(const opd_op_info *info, int index)
+{
+    int i = 0;
+    while (i < index && info->inputs[i] && !(info->inputs[i]->flags & OPD_SLOT_REPEATED))
+        i++;
+    if (!info->inputs[i])
+        refuse("%s has only %d inputs", info->name, i);
+    struct text text;
+    snprintf(text.chars, sizeof text.chars,
+             info->inputs[i]->flags & OPD_SLOT_REPEATED ? "%s%d" : "%s", info->inputs[i]->name,
+             index - i);
+    return text;
+}
+
+opd_desc quantized(const opd_desc *desc, const struct quantization *quantization)
+{
+    opd_desc result = *desc;
+    result.quant_count = quantization->count;
+    result.quant_axis = quantization->axis;
+    result.scales = quantization->scales;
+    result.zero_points = quantization->zero_points;
+    return result;
+}
+
+opd_desc input_desc(const struct node *node, int index)
+{
+    const opd_desc *desc = &node->inputs[index]->desc;
+    return index < (int)COUNT(node->quantization) ? quantized(desc, &node->quantization[index])
+                                                  : *desc;
+}
+
+void bind_node(opd_op *op, const opd_op_info *info, const struct node *node)
+{
+    for (const struct attr *attr = node->attrs; attr; attr = attr->next)
+        must(attr->text   ? opd_op_set(op, attr->name, attr->text)
+             : attr->ints ? opd_op_set_ints(op, attr->name, attr->count, attr->ints)
+                          : opd_op_set_floats(op, attr->name, attr->count, attr->floats));
+    for (int i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i])
+            continue;
+        const opd_desc desc = input_desc(node, i);
+        must(opd_op_set_tensor(op, input_slot(info, i).chars, &desc));
+    }
+}
+
+ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start)
+{
+    struct remap remap = remap_identity();
+    remap.start[axis] = start;
+    *piece = shape_compact(piece, OPD_ROW_MAJOR);
+    return view_remap(piece, whole, &remap);
+}

@@ -1,0 +1,108 @@
+#include "build.h"
+
+#include <string.h>
+
+struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int64_t *dims)
+{
+    const opd_desc result = shape_of(x->desc.dtype, rank, dims);
+    if (same_shape(&result, &x->desc))
+        return x;
+    if (shape_elements(&result) != shape_elements(&x->desc))
+        refuse("cannot reshape %s to %s", shape_text(&x->desc).chars, shape_text(&result).chars);
+    struct node *node = node_new(g, RESHAPE, 1);
+    node->inputs[0] = x;
+    return node_emit(g, node, &result);
+}
+
+struct value *align_at(struct graph *g, struct value *x, int rank, int axis)
+{
+    if (axis < 0 || axis + x->desc.rank > rank)
+        refuse("%s does not fit among %d axes, from axis %d on", shape_text(&x->desc).chars, rank,
+               axis);
+    int64_t dims[OPD_MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        dims[i] = i >= axis && i < axis + x->desc.rank ? x->desc.dims[i - axis] : 1;
+    return reshape(g, x, rank, dims);
+}
+
+static struct value *remapped(struct graph *g, struct value *x, const struct remap *remap,
+                              const opd_desc *result)
+{
+    const struct remap identity = remap_identity();
+    if (same_shape(result, &x->desc) && memcmp(remap, &identity, sizeof identity) == 0)
+        return x;
+    struct node *node = node_new(g, REMAP, 1);
+    node->inputs[0] = x;
+    node->remap = scope_copy(g->scope, remap, sizeof *remap);
+    return node_emit(g, node, result);
+}
+
+struct value *permute(struct graph *g, struct value *x, const int *order)
+{
+    struct remap remap = remap_identity();
+    opd_desc result = x->desc;
+    for (int i = 0; i < result.rank; i++) {
+        remap.axis[i] = order[i];
+        result.dims[i] = x->desc.dims[order[i]];
+    }
+    return remapped(g, x, &remap, &result);
+}
+
+struct value *slice(struct graph *g, struct value *x, int axis, int64_t start, int64_t step,
+                    int64_t count)
+{
+    struct remap remap = remap_identity();
+    opd_desc result = x->desc;
+    remap.start[axis] = start;
+    remap.step[axis] = step;
+    result.dims[axis] = count;
+    return remapped(g, x, &remap, &result);
+}
+
+opd_desc broadcast(const opd_desc *a, const opd_desc *b)
+{
+    const int rank = a->rank > b->rank ? a->rank : b->rank;
+    int64_t dims[OPD_MAX_RANK];
+    for (int back = 1; back <= rank; back++) {
+        const int64_t m = back <= a->rank ? a->dims[a->rank - back] : 1;
+        const int64_t n = back <= b->rank ? b->dims[b->rank - back] : 1;
+        if (m != n && m != 1 && n != 1)
+            refuse("the shapes %s and %s do not broadcast", shape_text(a).chars,
+                   shape_text(b).chars);
+        dims[rank - back] = m == 1 ? n : m;
+    }
+    return shape_of(a->dtype, rank, dims);
+}
+
+struct value *expand(struct graph *g, struct value *x, const opd_desc *shape)
+{
+    const opd_desc result = broadcast(&x->desc, shape);
+    struct remap remap = remap_identity();
+    x = align_at(g, x, result.rank, result.rank - x->desc.rank);
+    for (int i = 0; i < result.rank; i++)
+        remap.step[i] = x->desc.dims[i] == result.dims[i];
+    return remapped(g, x, &remap, &result);
+}
+
+struct value *concat(struct graph *g, struct value *const *pieces, int count, int axis)
+{
+    struct node *node = node_new(g, CONCAT, count);
+    opd_desc result = pieces[0]->desc;
+    result.dims[axis] = node->input_count = 0;
+    node->axis = axis;
+    for (int i = 0; i < count; i++) {
+        opd_desc other = pieces[i]->desc;
+        other.dims[axis] = result.dims[axis];
+        need_type(pieces[i], result.dtype);
+        if (!same_shape(&other, &result))
+            refuse("cannot join %s and %s along axis %d", shape_text(&pieces[0]->desc).chars,
+                   shape_text(&pieces[i]->desc).chars, axis);
+        result.dims[axis] += pieces[i]->desc.dims[axis];
+        result = shape_of(result.dtype, result.rank, result.dims);
+        if (pieces[i]->desc.dims[axis])
+            node->inputs[node->input_count++] = pieces[i];
+    }
+    if (node->input_count <= 1)
+        return node->input_count ? node->inputs[0] : pieces[0];
+    return node_emit(g, node, &result);
+}

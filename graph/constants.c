@@ -1,0 +1,77 @@
+#include "constants.h"
+
+#include <string.h>
+
+struct handle {
+    struct handle *next;
+    ptrdiff_t offset;
+    opd_desc desc;
+    opd_weights *weights;
+};
+
+/* Of a sample, as blobs are large and are compared in full anyway. */
+static uint64_t hash_of(const struct blob *blob)
+{
+    uint64_t hash = blob->bytes;
+    for (size_t i = 0; i < blob->bytes; i += (blob->bytes / 64) | 1)
+        hash = (hash ^ (unsigned char)blob->data[i]) * UINT64_C(0x100000001b3);
+    return hash >> 16;
+}
+
+struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
+                       struct scope *model)
+{
+    if (blob->permanent)
+        return blob;
+    struct blob **bucket = &derived->buckets[hash_of(blob) % COUNT(derived->buckets)];
+    for (struct blob *other = *bucket; other && !blob->twin; other = other->next)
+        if (other->bytes == blob->bytes && memcmp(other->data, blob->data, blob->bytes) == 0)
+            blob->twin = other;
+    if (!blob->twin) {
+        const struct blob kept = {blob->data, blob->bytes, .permanent = true, .next = *bucket};
+        *bucket = blob->twin = scope_copy(model, &kept, sizeof kept);
+        scope_move(temp, model, blob->data);
+    }
+    return blob->twin;
+}
+
+static bool same_values(const void *a, const void *b, int64_t count)
+{
+    return a && b ? memcmp(a, b, (size_t)count * sizeof(float)) == 0 : a == b;
+}
+
+static bool same_view(const opd_desc *a, const opd_desc *b)
+{
+    return same_storage(a, b) && a->quant_count == b->quant_count &&
+           a->quant_axis == b->quant_axis && same_values(a->scales, b->scales, a->quant_count) &&
+           same_values(a->zero_points, b->zero_points, a->quant_count);
+}
+
+opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *desc,
+                          struct scope *model)
+{
+    for (const struct handle *handle = blob->handles; handle; handle = handle->next)
+        if (handle->offset == offset && same_view(&handle->desc, desc))
+            return handle->weights;
+    struct handle made = {blob->handles, offset, *desc,
+                          scope_weights(model, desc, blob->data + offset, OPD_BORROW)};
+    const size_t bytes = (size_t)desc->quant_count * sizeof(float);
+    made.desc.scales = desc->scales ? scope_copy(model, desc->scales, bytes) : NULL;
+    made.desc.zero_points = desc->zero_points ? scope_copy(model, desc->zero_points, bytes) : NULL;
+    blob->handles = scope_copy(model, &made, sizeof made);
+    return made.weights;
+}
+
+static void release_weights(void *weights)
+{
+    opd_weights_release(weights);
+}
+
+opd_weights *scope_weights(struct scope *scope, const opd_desc *desc, const void *data,
+                           opd_ownership ownership)
+{
+    opd_weights *weights = NULL;
+    must(opd_weights_create(scope->context, desc, data, ownership, &weights));
+    scope_own(scope, weights, release_weights);
+    return weights;
+}

@@ -1,0 +1,135 @@
+#include "ir.h"
+
+#include <string.h>
+
+enum { MOST_NODES = 1 << 20 };
+
+struct value *value_new(struct graph *g, const opd_desc *desc)
+{
+    struct value *value = NEW(g->scope, struct value, 1);
+    value->desc = shape_of(desc->dtype, desc->rank, desc->dims);
+    return value;
+}
+
+struct value *constant_new(struct graph *g, const opd_desc *desc, void **data)
+{
+    struct value *value = value_new(g, desc);
+    value->blob = NEW(g->scope, struct blob, 1);
+    value->blob->bytes = shape_bytes(&value->desc);
+    value->blob->data = *data = scope_block(g->scope, value->blob->bytes);
+    return value;
+}
+
+struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number)
+{
+    void *data = NULL;
+    struct value *value = constant_new(g, &(opd_desc){.dtype = dtype}, &data);
+    if (dtype == OPD_F32)
+        *(float *)data = (float)number;
+    else if (dtype == OPD_F64)
+        *(double *)data = number;
+    else /* The low bytes come first. */
+        memcpy(data, &(int64_t){number > -0x1p63 && number < 0x1p63 ? (int64_t)number : 0},
+               value->blob->bytes);
+    return value;
+}
+
+int64_t constant_int(const struct value *value, int64_t index)
+{
+    const void *data = value->blob->data + value->offset;
+    const int64_t at = element_offset(&value->desc, index);
+    switch (value->desc.dtype) {
+    case OPD_S64:
+        return ((const int64_t *)data)[at];
+    case OPD_S32:
+        return ((const int32_t *)data)[at];
+    case OPD_S8:
+        return ((const int8_t *)data)[at];
+    case OPD_U8:
+    case OPD_BOOL:
+        return ((const uint8_t *)data)[at];
+    default:
+        refuse("a tensor is %s where integers are needed", opd_dtype_name(value->desc.dtype));
+    }
+}
+
+double constant_float(const struct value *value, int64_t index)
+{
+    if (value->desc.dtype != OPD_F32)
+        return (double)constant_int(value, index);
+    const void *data = value->blob->data + value->offset;
+    return ((const float *)data)[element_offset(&value->desc, index)];
+}
+
+struct node *node_new(struct graph *g, enum node_kind kind, int inputs)
+{
+    struct node *node = NEW(g->scope, struct node, 1);
+    *node = (struct node){kind, g->name, g->sources, inputs, 1,
+                          .inputs = NEW(g->scope, struct value *, inputs),
+                          .outputs = NEW(g->scope, struct value *, 1)};
+    return node;
+}
+
+struct node *node_of(struct graph *g, const char *op, struct value *first, struct value *second)
+{
+    struct node *node = node_new(g, COMPUTE, 4); /* Room for a bias and a residual. */
+    node->op = op;
+    node->inputs[0] = first;
+    node->inputs[1] = second;
+    return node;
+}
+
+static struct attr *add_attr(struct graph *g, struct node *node, const char *name, int count)
+{
+    const struct attr attr = {node->attrs, name, .count = count};
+    return node->attrs = scope_copy(g->scope, &attr, sizeof attr);
+}
+
+void set_text(struct graph *g, struct node *node, const char *name, const char *text)
+{
+    add_attr(g, node, name, 1)->text = text;
+}
+
+void set_ints(struct graph *g, struct node *node, const char *name, int count, const int64_t *ints)
+{
+    add_attr(g, node, name, count)->ints = scope_copy(g->scope, ints, (size_t)count * sizeof *ints);
+}
+
+void set_floats(struct graph *g, struct node *node, const char *name, int count,
+                const double *floats)
+{
+    add_attr(g, node, name, count)->floats =
+        scope_copy(g->scope, floats, (size_t)count * sizeof *floats);
+}
+
+void set_int(struct graph *g, struct node *node, const char *name, int64_t value)
+{
+    set_ints(g, node, name, 1, &value);
+}
+
+void set_float(struct graph *g, struct node *node, const char *name, double value)
+{
+    set_floats(g, node, name, 1, &value);
+}
+
+struct attr *node_attr(const struct node *node, const char *name)
+{
+    struct attr *attr = node->attrs;
+    while (attr && strcmp(attr->name, name) != 0)
+        attr = attr->next;
+    return attr;
+}
+
+struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result)
+{
+    node->outputs[0] = value_new(g, result);
+    if (fold(g, node))
+        return node->outputs[0];
+    if (g->nodes.count == MOST_NODES)
+        decline("the network takes over %d operators", MOST_NODES);
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i])
+            node->outputs[i]->producer = node;
+    list_add(&g->nodes, g->scope, node);
+    return node->outputs[0];
+}

@@ -1,0 +1,135 @@
+/* Resolves a graph's names, and puts its nodes in an order in which they can run. */
+#include "source.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_NODES = 1 << 18 };
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const struct symbol *)a)->name, ((const struct symbol *)b)->name);
+}
+
+static struct symbol *find(const struct source *source, const char *name)
+{
+    return bsearch(&(struct symbol){.name = or_empty(name)}, source->symbols, source->symbol_count,
+                   sizeof(struct symbol), by_name);
+}
+
+static struct symbol *define(struct source *source, const char *name)
+{
+    struct symbol *symbol = &source->symbols[source->symbol_count++];
+    *symbol = (struct symbol){or_empty(name), .input = -1};
+    return symbol;
+}
+
+static void sort_symbols(struct source *source)
+{
+    qsort(source->symbols, source->symbol_count, sizeof(struct symbol), by_name);
+    for (size_t i = 1; i < source->symbol_count; i++)
+        if (by_name(&source->symbols[i - 1], &source->symbols[i]) == 0)
+            refuse("the name '%s' is a duplicate: two tensors have it", source->symbols[i].name);
+}
+
+/* An input with an initializer is a weight. */
+static void define_inputs(struct source *source, struct scope *scope)
+{
+    const Onnx__GraphProto *graph = source->proto->graph;
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        struct symbol *symbol = define(source, graph->initializer[i]->name);
+        symbol->tensor = graph->initializer[i];
+        symbol->type = symbol->tensor->data_type;
+    }
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++)
+        if (graph->sparse_initializer[i]->values)
+            define(source, graph->sparse_initializer[i]->values->name);
+    sort_symbols(source);
+    const struct source weights = *source;
+    for (size_t i = 0; i < graph->n_input; i++)
+        if (!find(&weights, graph->input[i]->name)) {
+            define(source, graph->input[i]->name)->input = source->inputs.count;
+            list_add(&source->inputs, scope, graph->input[i]);
+        }
+}
+
+static struct source_node *define_nodes(struct source *source, struct scope *scope)
+{
+    struct source_node *nodes = NEW(scope, struct source_node, source->node_count);
+    for (size_t i = 0; i < source->node_count; i++) {
+        const Onnx__NodeProto *proto = nodes[i].proto = source->proto->graph->node[i];
+        nodes[i].name = or_empty(proto->name);
+        for (size_t j = 0; j < proto->n_output; j++) {
+            if (*proto->output[j])
+                define(source, proto->output[j])->producer = &nodes[i];
+            nodes[i].name = *nodes[i].name ? nodes[i].name : proto->output[j];
+        }
+    }
+    sort_symbols(source);
+    return nodes;
+}
+
+static struct symbol **resolve(const struct source *source, struct scope *scope,
+                               const struct source_node *node, char *const *names, size_t count)
+{
+    struct symbol **symbols = NEW(scope, struct symbol *, count);
+    for (size_t i = 0; i < count; i++) {
+        symbols[i] = *names[i] ? find(source, names[i]) : NULL;
+        if (*names[i] && !symbols[i])
+            refuse("node '%s' reads '%s', which nothing defines", node->name, names[i]);
+        if (symbols[i] && names == node->proto->input)
+            symbols[i]->is_read = true;
+    }
+    return symbols;
+}
+
+/* Depth first, which leaves a file that is in order as it is. */
+static void sort_nodes(struct source *source, struct scope *scope, struct source_node *nodes)
+{
+    struct source_node **stack = NEW(scope, struct source_node *, source->node_count);
+    source->nodes = NEW(scope, struct source_node *, source->node_count);
+    for (size_t i = 0, depth = 0, sorted = 0; i < source->node_count; i++) {
+        if (nodes[i].state == UNSEEN)
+            stack[depth++] = &nodes[i];
+        while (depth) {
+            struct source_node *node = stack[depth - 1];
+            const bool ready = node->next_input == node->proto->n_input;
+            const struct symbol *input = ready ? NULL : node->inputs[node->next_input++];
+            node->state = ready ? SORTED : WAITING;
+            if (ready)
+                source->nodes[sorted++] = stack[--depth];
+            else if (input && input->producer && input->producer->state == WAITING)
+                refuse("the graph has a cycle through '%s', which node '%s' reads", input->name,
+                       node->name);
+            else if (input && input->producer && input->producer->state == UNSEEN)
+                stack[depth++] = input->producer;
+        }
+    }
+}
+
+void link_graph(struct source *source, struct scope *scope)
+{
+    const Onnx__GraphProto *graph = source->proto->graph;
+    size_t names = graph->n_initializer + graph->n_sparse_initializer + graph->n_input;
+    source->node_count = graph->n_node;
+    for (size_t i = 0; i < graph->n_node; i++)
+        names += graph->node[i]->n_output;
+    if (graph->n_node > MOST_NODES || names > (size_t)4 * MOST_NODES)
+        decline("it has %zu nodes and %zu tensors, and the limits are %d and %d", graph->n_node,
+                names, MOST_NODES, 4 * MOST_NODES);
+    source->symbols = NEW(scope, struct symbol, names);
+    define_inputs(source, scope);
+    struct source_node *nodes = define_nodes(source, scope);
+    for (struct source_node *node = nodes; node < nodes + graph->n_node; node++) {
+        node->inputs = resolve(source, scope, node, node->proto->input, node->proto->n_input);
+        node->outputs = resolve(source, scope, node, node->proto->output, node->proto->n_output);
+    }
+    source->outputs = NEW(scope, struct symbol *, graph->n_output);
+    for (size_t i = 0; i < graph->n_output; i++) {
+        source->outputs[i] = find(source, graph->output[i]->name);
+        if (!source->outputs[i])
+            refuse("nothing defines the output '%s'", or_empty(graph->output[i]->name));
+        source->outputs[i]->is_read = true;
+    }
+    sort_nodes(source, scope, nodes);
+}

@@ -1,0 +1,85 @@
+#include "importer.h"
+
+#include <math.h>
+#include <string.h>
+
+static const struct value *unless_empty(const struct value *value)
+{
+    return value && shape_elements(&value->desc) ? value : NULL;
+}
+
+static int64_t whole_size(double size)
+{
+    if (!(size >= 0 && size <= (double)MOST_ELEMENTS))
+        refuse("an axis would have the size %g", size);
+    return (int64_t)size;
+}
+
+/* The one scale of all the axes, or 0 if each has its own. */
+static double common_scale(const struct site *s, struct ints axes, const struct value *sizes)
+{
+    const char *policy = text_attr(s, "keep_aspect_ratio_policy", "stretch");
+    double common = NAN;
+    for (int64_t i = 0; i < axes.count; i++) {
+        const double scale = constant_float(sizes, i) / (double)s->in[0]->desc.dims[axes.at[i]];
+        common = strcmp(policy, "not_larger") == 0 ? fmin(common, scale) : fmax(common, scale);
+    }
+    return strcmp(policy, "stretch") == 0 ? 0 : common;
+}
+
+static const char *sampling_of(const struct site *s, const double *scales)
+{
+    if (strcmp(text_attr(s, "mode", "nearest"), "linear") == 0)
+        return "linear";
+    bool shrinks = false;
+    for (int i = 0; i < s->in[0]->desc.rank; i++)
+        shrinks |= scales[i] < 1;
+    const char *mode = text_attr(s, "nearest_mode", s->opset >= 11 ? "round_prefer_floor"
+                                                    : shrinks      ? "ceil"
+                                                                   : "floor");
+    return strcmp(mode, "round_prefer_floor") == 0  ? "nearest"
+           : strcmp(mode, "round_prefer_ceil") == 0 ? "nearest_up"
+                                                    : mode;
+}
+
+static struct value *resize(struct site *s)
+{
+    opd_desc result = s->in[0]->desc;
+    const struct value *by_scales = unless_empty(fixed(s, s->opset < 11 ? 1 : 2));
+    const struct value *by_sizes = unless_empty(fixed(s, 3));
+    const struct value *given = by_sizes ? by_sizes : by_scales;
+    const struct ints axes = axes_in(s, ints_attr(s, "axes"), result.rank, result.rank);
+    if (!given || (by_sizes && by_scales) || shape_elements(&given->desc) != axes.count)
+        refuse("it needs either scales or sizes, with one for each of %d axes", (int)axes.count);
+
+    const double common = by_sizes ? common_scale(s, axes, by_sizes) : 0;
+    double scales[OPD_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    for (int64_t i = 0; i < axes.count; i++) {
+        const int64_t axis = axes.at[i];
+        const double in = (double)result.dims[axis], number = constant_float(given, i);
+        scales[axis] = by_scales ? number : common;
+        /* In floats, 10 times 0.7 is 7, as the exporter meant. */
+        result.dims[axis] = whole_size(by_scales ? (float)(in * number)
+                                       : common  ? common * in + 0.5
+                                                 : number);
+    }
+    struct node *node = node_of(s->g, "resize", s->in[0], NULL);
+    set_ints(s->g, node, "sizes", result.rank, result.dims);
+    if (by_scales || common)
+        set_floats(s->g, node, "scales", result.rank, scales);
+    set_text(s->g, node, "sampling", sampling_of(s, scales));
+    set_text(s->g, node, "coordinates",
+             text_attr(s, "coordinate_transformation_mode",
+                       s->opset < 11 ? "asymmetric" : "half_pixel"));
+    return node_emit(s->g, node, &result);
+}
+
+const struct importer resize_importers[] = {
+    {"Resize", resize, 1, 4,
+     "antialias=0 axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear "
+     "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
+     "align_corners|asymmetric|tf_half_pixel_for_nn "
+     "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
+     "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
+     .fixed_inputs = FROM_INPUT(1)},
+    {0}};

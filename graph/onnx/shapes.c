@@ -1,0 +1,174 @@
+/* Operators that read shapes, make tensors of a shape, or see a tensor in another. */
+#include "importer.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+static int64_t clamped_axis(int64_t axis, int64_t rank)
+{
+    return axis < -rank ? 0 : axis < 0 ? axis + rank : axis > rank ? rank : axis;
+}
+
+static struct value *shape(struct site *s)
+{
+    const opd_desc *x = &s->in[0]->desc;
+    const int64_t start = clamped_axis(int_attr(s, "start", 0), x->rank);
+    const int64_t end = clamped_axis(int_attr(s, "end", x->rank), x->rank);
+    void *data = NULL;
+    struct value *result =
+        constant_new(s->g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, end > start ? end - start : 0), &data);
+    memcpy(data, x->dims + start, result->blob->bytes);
+    result->per_shape = true;
+    return result;
+}
+
+static struct value *expand_to(struct site *s, struct value *x, int input)
+{
+    const struct ints dims = ints_of(s, input, NULL);
+    const opd_desc result = shape_of(x->desc.dtype, dims.count, dims.at);
+    return expand(s->g, x, &result);
+}
+
+static struct value *expand_input(struct site *s)
+{
+    return expand_to(s, s->in[0], 1);
+}
+
+static struct value *constant_of_shape(struct site *s)
+{
+    const Onnx__AttributeProto *attr = find_attr(s->proto, "value");
+    if (!attr || !attr->t)
+        return expand_to(s, constant_scalar(s->g, OPD_F32, 0), 0);
+    const struct value given = read_tensor(s->g->scope, attr->t, "value", NULL);
+    return expand_to(s, reshape(s->g, scope_copy(s->g->scope, &given, sizeof given), 0, NULL), 0);
+}
+
+static double range_length(const struct site *s)
+{
+    for (int i = 0; i < 3; i++) {
+        need_type(s->in[i], s->in[0]->desc.dtype);
+        if (shape_elements(&fixed(s, i)->desc) != 1)
+            refuse("an input is %s, but must be a scalar", shape_text(&s->in[i]->desc).chars);
+    }
+    if (constant_float(s->in[2], 0) == 0)
+        refuse("its step is 0");
+    if (s->in[0]->desc.dtype == OPD_F32)
+        return ceilf((float)(constant_float(s->in[1], 0) - constant_float(s->in[0], 0)) /
+                     (float)constant_float(s->in[2], 0));
+    return (double)ceill(((long double)constant_int(s->in[1], 0) - constant_int(s->in[0], 0)) /
+                         constant_int(s->in[2], 0));
+}
+
+static struct value *range(struct site *s)
+{
+    const double length = fmax(range_length(s), 0);
+    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const int64_t width = element_bytes(dtype);
+    if (length * (double)width > (double)s->g->fold_budget)
+        decline("its %g values are past the limit on constants", length);
+    void *data = NULL;
+    struct value *result = constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
+    s->g->fold_budget -= result->blob->bytes;
+    for (int64_t i = 0; dtype == OPD_F32 && i < (int64_t)length; i++)
+        ((float *)data)[i] =
+            (float)(constant_float(s->in[0], 0) + (double)i * constant_float(s->in[2], 0));
+    for (int64_t i = 0; dtype != OPD_F32 && i < (int64_t)length; i++) {
+        const uint64_t value =
+            (uint64_t)constant_int(s->in[0], 0) + (uint64_t)i * (uint64_t)constant_int(s->in[2], 0);
+        memcpy((char *)data + i * width, &value, (size_t)width);
+    }
+    return result;
+}
+
+static struct value *reshape_input(struct site *s)
+{
+    const opd_desc *x = &s->in[0]->desc;
+    const struct ints asked = ints_of(s, 1, NULL);
+    int64_t *dims = scope_copy(s->g->scope, asked.at, (size_t)asked.count * sizeof *dims), open = -1;
+    for (int64_t i = 0; i < asked.count; i++) {
+        if (dims[i] == 0 && !int_attr(s, "allowzero", 0))
+            dims[i] = x->dims[axis_in(i, x->rank)];
+        if (dims[i] == -1 && open < 0)
+            dims[open = i] = 1;
+    }
+    const opd_desc known = shape_of(x->dtype, asked.count, dims);
+    if (open >= 0 && shape_elements(&known))
+        dims[open] = shape_elements(x) / shape_elements(&known);
+    return reshape(s->g, s->in[0], asked.count, dims);
+}
+
+static struct value *flatten(struct site *s)
+{
+    const opd_desc *x = &s->in[0]->desc;
+    const int64_t given = int_attr(s, "axis", 1);
+    const int axis = given == x->rank ? x->rank : axis_in(given, x->rank);
+    return RESHAPE_TO(s->g, s->in[0], shape_span(x, 0, axis), shape_span(x, axis, x->rank));
+}
+
+static struct value *squeeze(struct site *s)
+{
+    const opd_desc *x = &s->in[0]->desc;
+    const struct ints listed = ints_of(s, 1, "axes");
+    const unsigned axes = axis_bits(axes_in(s, listed, x->rank, 0));
+    int64_t dims[OPD_MAX_RANK], rank = 0;
+    for (int i = 0; i < x->rank; i++)
+        if (listed.count ? !(axes >> i & 1) : x->dims[i] != 1)
+            dims[rank++] = x->dims[i];
+    return reshape(s->g, s->in[0], rank, dims);
+}
+
+static struct value *unsqueeze(struct site *s)
+{
+    const opd_desc *x = &s->in[0]->desc;
+    const struct ints listed = ints_of(s, 1, "axes");
+    const int64_t rank = x->rank + listed.count;
+    const unsigned axes = axis_bits(axes_in(s, listed, rank, 0));
+    int64_t dims[OPD_MAX_RANK];
+    for (int i = 0, next = 0; i < rank; i++)
+        dims[i] = axes >> i & 1 ? 1 : x->dims[next++];
+    return reshape(s->g, s->in[0], rank, dims);
+}
+
+static struct value *transpose(struct site *s)
+{
+    const int rank = s->in[0]->desc.rank;
+    const struct ints listed = ints_attr(s, "perm"), axes = axes_in(s, listed, rank, rank);
+    need_count(axes, "perm", rank);
+    int order[OPD_MAX_RANK];
+    for (int i = 0; i < rank; i++)
+        order[i] = listed.given ? (int)axes.at[i] : rank - 1 - i;
+    return permute(s->g, s->in[0], order);
+}
+
+static struct value *depth_to_space(struct site *s)
+{
+    struct value *x = s->in[0];
+    need_rank(x, 4, 4);
+    const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
+    if (side < 1 || side > dims[1] || dims[1] % side || dims[1] / side % side)
+        refuse("%" PRId64 " channels do not make blocks of side %" PRId64, dims[1], side);
+    const int64_t channels = dims[1] / side / side;
+    if (strcmp(text_attr(s, "mode", "DCR"), "DCR") == 0)
+        x = permute(s->g, RESHAPE_TO(s->g, x, dims[0], side, side, channels, dims[2], dims[3]),
+                    (const int[]){0, 3, 4, 1, 5, 2});
+    else
+        x = permute(s->g, RESHAPE_TO(s->g, x, dims[0], channels, side, side, dims[2], dims[3]),
+                    (const int[]){0, 1, 4, 2, 5, 3});
+    return RESHAPE_TO(s->g, x, dims[0], channels, dims[2] * side, dims[3] * side);
+}
+
+const struct importer shape_importers[] = {
+    /* Read with the weights, when the model is loaded. */
+    {"Constant", .attrs = "value value_float value_floats value_int value_ints"},
+    {"Shape", shape, 1, 1, .attrs = "start end"},
+    {"ConstantOfShape", constant_of_shape, 1, 1, "value", .fixed_inputs = FROM_INPUT(0)},
+    {"Range", range, 3, 3, "stash_type", .fixed_inputs = FROM_INPUT(0)},
+    {"Expand", expand_input, 2, 2, .fixed_inputs = FROM_INPUT(1)},
+    {"Reshape", reshape_input, 2, 2, "allowzero", .fixed_inputs = FROM_INPUT(1)},
+    {"Flatten", flatten, 1, 1, .attrs = "axis"},
+    {"Squeeze", squeeze, 1, 2, "axes", .fixed_inputs = FROM_INPUT(1)},
+    {"Unsqueeze", unsqueeze, 1, 2, "axes", .fixed_inputs = FROM_INPUT(1)},
+    {"Transpose", transpose, 1, 1, .attrs = "perm"},
+    {"DepthToSpace", depth_to_space, 1, 1, .attrs = "blocksize mode=DCR|CRD"},
+    {0}};

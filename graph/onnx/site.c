@@ -1,0 +1,114 @@
+#include "importer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *name)
+{
+    for (size_t i = 0; i < node->n_attribute; i++)
+        if (strcmp(or_empty(node->attribute[i]->name), name) == 0)
+            return node->attribute[i];
+    return NULL;
+}
+
+static const Onnx__AttributeProto *typed_attr(const struct site *s, const char *name,
+                                              Onnx__AttributeProto__AttributeType type,
+                                              const char *words)
+{
+    const Onnx__AttributeProto *attr = find_attr(s->proto, name);
+    if (attr && attr->type != type)
+        refuse("the attribute %s must be %s", name, words);
+    return attr;
+}
+
+#define TYPED_ATTR(s, name, type, words) \
+    typed_attr((s), (name), ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##type, (words))
+
+int64_t int_attr(const struct site *s, const char *name, int64_t otherwise)
+{
+    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, INT, "an integer");
+    return attr ? attr->i : otherwise;
+}
+
+double float_attr(const struct site *s, const char *name, double otherwise)
+{
+    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, FLOAT, "a float");
+    return attr ? attr->f : otherwise;
+}
+
+const char *text_attr(const struct site *s, const char *name, const char *otherwise)
+{
+    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, STRING, "a string");
+    return attr ? scope_print(s->g->scope, "%.*s", (int)attr->s.len, or_empty((char *)attr->s.data))
+                : otherwise;
+}
+
+struct ints ints_attr(const struct site *s, const char *name)
+{
+    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, INTS, "a list of integers");
+    return attr ? (struct ints){true, (int64_t)attr->n_ints, attr->ints} : (struct ints){0};
+}
+
+const struct value *fixed(const struct site *s, int input)
+{
+    enum { MOST_VALUES = 1 << 20 };
+    const struct value *value = s->in[input];
+    if (value && (!is_constant(value) || shape_elements(&value->desc) > MOST_VALUES))
+        decline("its input '%s' decides a shape or a scale, but is too large to work out beforehand",
+                s->proto->input[input]);
+    return value;
+}
+
+struct ints ints_of(const struct site *s, int input, const char *name)
+{
+    const struct value *value = fixed(s, input);
+    if (!value)
+        return name ? ints_attr(s, name) : (struct ints){0};
+    const int64_t count = shape_elements(&value->desc);
+    int64_t *at = NEW(s->g->scope, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        at[i] = constant_int(value, i);
+    return (struct ints){true, count, at};
+}
+
+void need_count(struct ints ints, const char *name, int64_t count)
+{
+    if (ints.count != count)
+        refuse("%s has %" PRId64 " values, but needs %" PRId64, name, ints.count, count);
+}
+
+void need_rank(const struct value *x, int least, int most)
+{
+    if (x->desc.rank < least || x->desc.rank > most)
+        refuse("an input is %s, but needs %d to %d axes", shape_text(&x->desc).chars, least, most);
+}
+
+int axis_in(int64_t axis, int64_t rank)
+{
+    if (axis < -rank || axis >= rank)
+        refuse("there is no axis %" PRId64 " among %" PRId64, axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+struct ints axes_in(const struct site *s, struct ints axes, int64_t rank, int64_t count)
+{
+    if (rank > OPD_MAX_RANK)
+        decline("a tensor would have %" PRId64 " axes, and the limit is %d", rank, OPD_MAX_RANK);
+    int64_t *at = NEW(s->g->scope, int64_t, OPD_MAX_RANK);
+    count = axes.given ? axes.count : count;
+    for (int64_t i = 0; i < count; i++) {
+        const int axis = axis_in(axes.given ? axes.at[i] : i, rank);
+        if (axis_bits((struct ints){true, i, at}) >> axis & 1)
+            refuse("axis %d is given twice", axis);
+        at[i] = axis;
+    }
+    return (struct ints){true, count, at};
+}
+
+unsigned axis_bits(struct ints axes)
+{
+    unsigned bits = 0;
+    for (int64_t i = 0; i < axes.count; i++)
+        bits |= 1U << axes.at[i];
+    return bits;
+}

@@ -1,0 +1,162 @@
+/* Everything that a model uses and opdock lacks, in one message. */
+#include "importer.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { OLDEST_OPSET = 6 };
+
+/* Each once, one to a line. */
+struct missing {
+    char text[3600];
+    bool overflowed;
+};
+
+static void add(struct missing *missing, const char *format, ...) PRINTF_LIKE(2);
+
+static void add(struct missing *missing, const char *format, ...)
+{
+    char item[160], line[170];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(item, sizeof item, format, args);
+    va_end(args);
+    const size_t length = strlen(missing->text);
+    const size_t bytes = (size_t)snprintf(line, sizeof line, "\n  %s\n", item) + 1;
+    if (strstr(missing->text, line))
+        return;
+    if (length + bytes > sizeof missing->text)
+        missing->overflowed = true;
+    else
+        memcpy(missing->text + length - 1, line, bytes);
+}
+
+bool is_standard(const char *domain)
+{
+    return !*or_empty(domain) || strcmp(domain, "ai.onnx") == 0;
+}
+
+static const struct importer *find_importer(const opd_context *context, const Onnx__NodeProto *node)
+{
+    static const struct importer *const families[] = {
+        window_importers, elementwise_importers, norm_importers,   linear_importers,
+        shape_importers,  slice_importers,       resize_importers, quantize_importers};
+    if (!is_standard(node->domain))
+        return find_op(context, or_empty(node->op_type)) ? &foreign_importer : NULL;
+    for (size_t i = 0; i < COUNT(families); i++)
+        for (const struct importer *importer = families[i]; importer->name; importer++)
+            if (strcmp(importer->name, or_empty(node->op_type)) == 0)
+                return importer;
+    return NULL;
+}
+
+/* What follows `word` in a list with `separator` between its entries, or NULL. */
+static const char *find_word(const char *list, char separator, const char *word)
+{
+    const size_t length = strlen(word);
+    for (const char *at = list; length; at++) {
+        if (strncmp(at, word, length) == 0 && strchr(" |=", at[length]))
+            return at + length;
+        at += strcspn(at, (char[]){separator, ' ', '\0'});
+        if (*at != separator)
+            break;
+    }
+    return NULL;
+}
+
+static void check_type(struct missing *missing, int64_t type)
+{
+    if (!dtype_of(type) || dtype_of(type) == OPD_BOOL)
+        add(missing, "the type %s", type_name(type).chars);
+}
+
+static void check_attr(struct missing *missing, const struct importer *importer,
+                       const Onnx__AttributeProto *attr)
+{
+    const char *name = or_empty(attr->name), *rest = find_word(or_empty(importer->attrs), ' ', name);
+    char value[64];
+    if (attr->has_s)
+        snprintf(value, sizeof value, "%.*s", (int)attr->s.len, or_empty((char *)attr->s.data));
+    else
+        snprintf(value, sizeof value, "%" PRId64, attr->i);
+    if (!rest)
+        add(missing, "%s's attribute %s", importer->name, name);
+    else if (strcmp(name, "to") == 0 || (strcmp(name, "output_dtype") == 0 && attr->i))
+        check_type(missing, attr->i);
+    else if (*rest == '=' && !find_word(rest + 1, '|', value))
+        add(missing, "%s with %s = %s", importer->name, name, value);
+    else if (attr->t && strcmp(importer->name, "Constant") != 0)
+        check_type(missing, attr->t->data_type);
+}
+
+static void check_symbol(struct missing *missing, const struct symbol *symbol)
+{
+    if (symbol && symbol->type)
+        check_type(missing, symbol->type);
+}
+
+static void check_node(struct missing *missing, const struct source_node *node)
+{
+    const struct importer *importer = node->importer;
+    const Onnx__NodeProto *proto = node->proto;
+    const bool standard = is_standard(proto->domain);
+    if (!importer) {
+        add(missing, "the operator %s%s%s", or_empty(proto->op_type), standard ? "" : " of ",
+            standard ? "" : proto->domain);
+        return;
+    }
+    for (size_t i = 0; standard && i < proto->n_attribute; i++)
+        check_attr(missing, importer, proto->attribute[i]);
+    for (size_t i = 1; importer->left_out && i < proto->n_output; i++)
+        if (node->outputs[i] && node->outputs[i]->is_read)
+            add(missing, "%s's %s", importer->name, importer->left_out);
+    for (size_t i = 0; i < proto->n_input; i++)
+        if (i != 2 || strcmp(importer->name, "Dropout") != 0) /* The one use of a bool. */
+            check_symbol(missing, node->inputs[i]);
+}
+
+static void note_types(struct missing *missing, const struct source *source)
+{
+    for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
+         symbol++) {
+        const Onnx__AttributeProto *value =
+            symbol->producer && strcmp(or_empty(symbol->producer->proto->op_type), "Constant") == 0
+                ? find_attr(symbol->producer->proto, "value")
+                : NULL;
+        if (value && value->t)
+            symbol->type = value->t->data_type;
+        if (symbol->input < 0)
+            continue;
+        const Onnx__TypeProto *type =
+            ((const Onnx__ValueInfoProto *)source->inputs.items[symbol->input])->type;
+        if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
+            symbol->type = type->tensor_type->elem_type;
+        else
+            add(missing, "an input that is no tensor");
+        if (!dtype_of(symbol->type) && type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
+            check_type(missing, symbol->type);
+    }
+}
+
+void check_support(struct source *source, struct scope *scope)
+{
+    const Onnx__GraphProto *graph = source->proto->graph;
+    struct missing missing = {"\n", false};
+    if (graph->n_sparse_initializer)
+        add(&missing, "sparse initializers");
+    note_types(&missing, source);
+    for (size_t i = 0; i < source->node_count; i++) {
+        struct source_node *node = source->nodes[i];
+        if (source->opset < OLDEST_OPSET && is_standard(node->proto->domain))
+            add(&missing, "opset %" PRId64 ", where %d is the oldest", source->opset, OLDEST_OPSET);
+        node->importer = find_importer(scope->context, node->proto);
+        check_node(&missing, node);
+    }
+    for (size_t i = 0; i < graph->n_output; i++)
+        check_symbol(&missing, source->outputs[i]);
+    if (missing.text[1])
+        decline("it needs what opdock does not support:%.*s%s", (int)strlen(missing.text) - 1,
+                missing.text, missing.overflowed ? "\n  and more" : "");
+}

@@ -1,0 +1,168 @@
+/* TensorProto, whose values may be raw bytes, a list of numbers, or a part of another file. */
+#include "source.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is used as it is");
+
+static const struct {
+    const char *name;
+    opd_dtype dtype;
+} types[] = {{"undefined", 0}, {"float", OPD_F32}, {"uint8", OPD_U8}, {"int8", OPD_S8},
+             {"uint16", 0}, {"int16", 0}, {"int32", OPD_S32}, {"int64", OPD_S64}, {"string", 0},
+             {"bool", OPD_BOOL}, {"float16", 0}, {"double", 0}, {"uint32", 0}, {"uint64", 0},
+             {"complex64", 0}, {"complex128", 0}, {"bfloat16", 0}, {"float8e4m3fn", 0},
+             {"float8e4m3fnuz", 0}, {"float8e5m2", 0}, {"float8e5m2fnuz", 0}, {"uint4", 0},
+             {"int4", 0}, {"float4e2m1", 0}, {"float8e8m0", 0}, {"uint2", 0}, {"int2", 0}};
+
+opd_dtype dtype_of(int64_t onnx_type)
+{
+    return (uint64_t)onnx_type < COUNT(types) ? types[onnx_type].dtype : OPD_INFER_DTYPE;
+}
+
+struct text type_name(int64_t onnx_type)
+{
+    struct text text;
+    if ((uint64_t)onnx_type < COUNT(types))
+        snprintf(text.chars, sizeof text.chars, "%s", types[onnx_type].name);
+    else
+        snprintf(text.chars, sizeof text.chars, "number %" PRId64, onnx_type);
+    return text;
+}
+
+struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data)
+{
+    const struct blob blob = {data ? data : scope_array(scope, 1, 1), shape_bytes(desc),
+                              .permanent = true};
+    return (struct value){*desc, .blob = scope_copy(scope, &blob, sizeof blob)};
+}
+
+struct reading {
+    struct scope *scope, temp;
+    const Onnx__TensorProto *tensor;
+    const char *model_path;
+    struct value result;
+};
+
+static const char *external_entry(const Onnx__TensorProto *tensor, const char *key)
+{
+    for (size_t i = 0; i < tensor->n_external_data; i++)
+        if (strcmp(or_empty(tensor->external_data[i]->key), key) == 0)
+            return or_empty(tensor->external_data[i]->value);
+    return NULL;
+}
+
+static int64_t external_number(const Onnx__TensorProto *tensor, const char *key, int64_t otherwise)
+{
+    const char *text = external_entry(tensor, key);
+    char *end = NULL;
+    const int64_t number = text ? strtoll(text, &end, 10) : otherwise;
+    if (text && (end == text || *end || number < 0))
+        refuse("its external data has the %s '%s'", key, text);
+    return number;
+}
+
+static const char *folder_of(struct scope *scope, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? scope_print(scope, "%.*s", (int)(slash + 1 - path), path) : "./";
+}
+
+static bool lies_in(const char *real_path, const char *folder)
+{
+    char real_folder[PATH_MAX];
+    const size_t length = realpath(folder, real_folder) ? strlen(real_folder) : 0;
+    return length == 1 || (length && strncmp(real_path, real_folder, length) == 0 &&
+                           real_path[length] == '/');
+}
+
+/* Links are followed, and must end in the model's folder. If the model is itself a link, as in a
+ * model hub's cache, the folder of its target counts too. */
+static const char *external_path(struct reading *r, const char *location, const char *what)
+{
+    const char *folder = folder_of(&r->temp, r->model_path);
+    char real[PATH_MAX], real_model[PATH_MAX];
+    bool inside = location[0] != '/' && !strstr(scope_print(&r->temp, "/%s/", location), "/../");
+    if (inside && !realpath(scope_print(&r->temp, "%s%s", folder, location), real))
+        give_up(opd_fail(OPD_IO_ERROR, "cannot open %s: %s", what, strerror(errno)));
+    inside = inside && (lies_in(real, folder) || (realpath(r->model_path, real_model) &&
+                                                  lies_in(real, folder_of(&r->temp, real_model))));
+    if (!inside)
+        refuse("%s is outside the model's folder", what);
+    return scope_print(&r->temp, "%s", real);
+}
+
+static const void *read_external(struct reading *r, const opd_desc *desc)
+{
+    const char *location = external_entry(r->tensor, "location");
+    const int64_t bytes = (int64_t)shape_bytes(desc);
+    const int64_t offset = external_number(r->tensor, "offset", 0);
+    const int64_t length = external_number(r->tensor, "length", bytes);
+    if (!location || !r->model_path)
+        refuse("its external data has no location that can be used");
+    if (length != bytes)
+        refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
+               shape_text(desc).chars, bytes, length);
+    const char *what = scope_print(&r->temp, "its data file '%s'", location);
+    const struct file file = file_open(&r->temp, external_path(r, location, what), what);
+    if (offset > file.bytes || bytes > file.bytes - offset)
+        refuse("%s is truncated: it has %" PRId64 " bytes, and %" PRId64 " are needed from %" PRId64
+               " on",
+               what, file.bytes, bytes, offset);
+    void *data = scope_block(r->scope, (size_t)bytes);
+    file_read(&file, offset, data, (size_t)bytes);
+    return data;
+}
+
+static const void *read_numbers(struct reading *r, const opd_desc *desc)
+{
+    const Onnx__TensorProto *t = r->tensor;
+    const size_t count = desc->dtype == OPD_F32   ? t->n_float_data
+                         : desc->dtype == OPD_S64 ? t->n_int64_data
+                                                  : t->n_int32_data;
+    if (count != (size_t)shape_elements(desc))
+        refuse("its shape %s takes %" PRId64 " values, but it has %zu", shape_text(desc).chars,
+               shape_elements(desc), count);
+    if (desc->dtype == OPD_F32)
+        return t->float_data;
+    if (element_bytes(desc->dtype) > 1)
+        return desc->dtype == OPD_S64 ? (const void *)t->int64_data : t->int32_data;
+    uint8_t *bytes = NEW(r->scope, uint8_t, count);
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = (uint8_t)t->int32_data[i];
+    return bytes;
+}
+
+static void read_values(void *arg)
+{
+    struct reading *r = arg;
+    const Onnx__TensorProto *t = r->tensor;
+    if (!dtype_of(t->data_type))
+        decline("the type %s is not supported", type_name(t->data_type).chars);
+    const opd_desc desc = shape_of(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
+    const void *data = t->raw_data.data;
+    if (t->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
+        data = read_external(r, &desc);
+    else if (!t->has_raw_data)
+        data = read_numbers(r, &desc);
+    else if (t->raw_data.len != shape_bytes(&desc))
+        refuse("its shape %s takes %zu bytes, but it has %zu", shape_text(&desc).chars,
+               shape_bytes(&desc), t->raw_data.len);
+    r->result = constant_at(r->scope, &desc, data);
+}
+
+struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
+                         const char *model_path)
+{
+    struct reading reading = {scope, {.context = scope->context}, tensor, .model_path = model_path};
+    const opd_status status = attempt(read_values, &reading);
+    scope_release(&reading.temp);
+    if (status != OPD_OK)
+        give_up(opd_fail(status, "tensor '%s': %s", name, opd_last_error()));
+    return reading.result;
+}

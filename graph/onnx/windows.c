@@ -1,0 +1,198 @@
+/* Convolutions and pools. Padding is always made explicit, so that passes can add to it. */
+#include "importer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MOST_AXES = 3 };
+
+/* One spatial axis becomes two, the first of size 1. */
+struct window {
+    int axes, first; /* Ours, and the first of them that the file knows. */
+    int64_t kernel[MOST_AXES], strides[MOST_AXES], dilations[MOST_AXES], pads[MOST_AXES][2];
+    const char *auto_pad;
+    opd_desc result;
+};
+
+static struct value *with_height(struct graph *g, struct value *x)
+{
+    const int64_t *dims = x->desc.dims;
+    return x->desc.rank == 3 ? RESHAPE_TO(g, x, dims[0], dims[1], 1, dims[2]) : x;
+}
+
+struct value *like_rank_of(struct graph *g, struct value *result, const struct value *x)
+{
+    const int64_t *dims = result->desc.dims;
+    return x->desc.rank == 3 ? RESHAPE_TO(g, result, dims[0], dims[1], dims[3]) : result;
+}
+
+static int64_t bounded(int64_t value, const char *name, int64_t least)
+{
+    if (value < least || value > INT32_MAX)
+        refuse("%s has %" PRId64 ", but takes %" PRId64 " to 2^31 - 1", name, value, least);
+    return value;
+}
+
+/* `least` is also the default. */
+static void read_list(const struct site *s, const struct window *w, const char *name, int64_t least,
+                      int64_t *values)
+{
+    const struct ints list = ints_attr(s, name);
+    if (list.count)
+        need_count(list, name, w->axes - w->first);
+    for (int a = 0; a < w->axes; a++)
+        values[a] = list.count && a >= w->first ? bounded(list.at[a - w->first], name, least) : least;
+}
+
+static struct window read_window(const struct site *s, struct value *x)
+{
+    need_rank(x, 3, 5);
+    struct window w = {.first = x->desc.rank == 3,
+                       .auto_pad = text_attr(s, "auto_pad", "NOTSET"),
+                       .result = with_height(s->g, x)->desc};
+    w.axes = w.result.rank - 2;
+    read_list(s, &w, "kernel_shape", 1, w.kernel);
+    read_list(s, &w, "strides", 1, w.strides);
+    read_list(s, &w, "dilations", 1, w.dilations);
+    const struct ints pads = ints_attr(s, "pads");
+    const int64_t known = w.axes - w.first;
+    if (pads.count)
+        need_count(pads, "pads", 2 * known);
+    for (int64_t i = 0; strcmp(w.auto_pad, "NOTSET") == 0 && i < pads.count; i++)
+        w.pads[w.first + i % known][i / known] = bounded(pads.at[i], "pads", 0);
+    return w;
+}
+
+static bool is_same(const struct window *w)
+{
+    return strncmp(w->auto_pad, "SAME", 4) == 0;
+}
+
+static int64_t span_of(const struct window *w, int a)
+{
+    return (w->kernel[a] - 1) * w->dilations[a] + 1;
+}
+
+static void share_padding(struct window *w, int a, int64_t total)
+{
+    total = total > 0 ? total : 0;
+    w->pads[a][0] = (total + (strcmp(w->auto_pad, "SAME_UPPER") != 0)) / 2;
+    w->pads[a][1] = total - w->pads[a][0];
+}
+
+static void slide(struct window *w, bool rounds_up)
+{
+    for (int a = 0; a < w->axes; a++) {
+        const int64_t in = w->result.dims[2 + a], stride = w->strides[a];
+        if (is_same(w))
+            share_padding(w, a, (in - 1) / stride * stride + span_of(w, a) - in);
+        const int64_t padded = in + w->pads[a][0] + w->pads[a][1];
+        const int64_t room = padded + (rounds_up ? stride - 1 : 0) - span_of(w, a);
+        if (room < 0)
+            refuse("the window spans %" PRId64 " along axis %d, but the padded input has %" PRId64,
+                   span_of(w, a), 2 + a - w->first, padded);
+        const bool last_is_outside = rounds_up && room / stride * stride >= in + w->pads[a][0];
+        w->result.dims[2 + a] = room / stride + !last_is_outside;
+    }
+}
+
+static void spread(const struct site *s, struct window *w, struct node *node)
+{
+    int64_t extra[MOST_AXES];
+    read_list(s, w, "output_padding", 0, extra);
+    const struct ints wanted = ints_attr(s, "output_shape");
+    if (wanted.count && wanted.count != w->axes - w->first + 2)
+        need_count(wanted, "output_shape", w->axes - w->first);
+    for (int a = w->first; a < w->axes; a++) {
+        const int64_t in = bounded(w->result.dims[2 + a], "the input's shape", 1);
+        const int64_t reach = (in - 1) * w->strides[a] + span_of(w, a) + extra[a];
+        int64_t out = is_same(w) ? in * w->strides[a] : reach - w->pads[a][0] - w->pads[a][1];
+        if (wanted.count)
+            out = bounded(wanted.at[wanted.count - w->axes + a], "output_shape", 1);
+        if (wanted.count || is_same(w))
+            share_padding(w, a, reach - out);
+        extra[a] += out > reach ? out - reach : 0;
+        w->result.dims[2 + a] = out;
+    }
+    set_ints(s->g, node, "output_padding", w->axes, extra);
+}
+
+static void set_window(struct graph *g, struct node *node, const struct window *w)
+{
+    set_ints(g, node, "strides", w->axes, w->strides);
+    set_ints(g, node, "dilations", w->axes, w->dilations);
+    set_ints(g, node, "paddings", 2 * w->axes, (const int64_t *)w->pads);
+}
+
+struct node *convolution(const struct site *s, struct value *x, struct value *filter,
+                         struct value *bias, opd_desc *shape)
+{
+    static const char *const ops[2][2] = {{"conv2d", "conv3d"},
+                                          {"conv2d_transpose", "conv3d_transpose"}};
+    const bool transposed = s->ours != NULL;
+    const int64_t groups = bounded(int_attr(s, "group", 1), "group", 1);
+    struct window w = read_window(s, x);
+    need_rank(filter, x->desc.rank, x->desc.rank);
+    filter = with_height(s->g, filter);
+    for (int a = 0; a < w.axes; a++) {
+        if (ints_attr(s, "kernel_shape").count && w.kernel[a] != filter->desc.dims[2 + a])
+            refuse("kernel_shape is not that of the filter, %s", shape_text(&filter->desc).chars);
+        w.kernel[a] = bounded(filter->desc.dims[2 + a], "the filter's shape", 1);
+    }
+    w.result.dims[1] = transposed ? groups * bounded(filter->desc.dims[1], "the filter's shape", 1)
+                                  : filter->desc.dims[0];
+    if (bias && (bias->desc.rank != 1 || bias->desc.dims[0] != w.result.dims[1]))
+        refuse("the bias is %s, but there are %" PRId64 " output channels",
+               shape_text(&bias->desc).chars, w.result.dims[1]);
+
+    struct node *node = node_of(s->g, ops[transposed][w.axes - 2], with_height(s->g, x), filter);
+    node->inputs[2] = bias;
+    if (transposed)
+        spread(s, &w, node);
+    else
+        slide(&w, false);
+    set_window(s->g, node, &w);
+    set_int(s->g, node, "groups", groups);
+    *shape = w.result;
+    return node;
+}
+
+static struct value *conv(struct site *s)
+{
+    opd_desc result;
+    need_type(s->in[0], OPD_F32);
+    struct node *node = convolution(s, s->in[0], s->in[1], s->in[2], &result);
+    return like_rank_of(s->g, node_emit(s->g, node, &result), s->in[0]);
+}
+
+static struct value *pool(struct site *s)
+{
+    struct window w = read_window(s, s->in[0]);
+    need_count(ints_attr(s, "kernel_shape"), "kernel_shape", w.axes - w.first);
+    const bool rounds_up = int_attr(s, "ceil_mode", 0) && strcmp(w.auto_pad, "NOTSET") == 0;
+    slide(&w, rounds_up);
+    struct node *node =
+        node_of(s->g, w.axes == 2 ? "pool2d" : "pool3d", with_height(s->g, s->in[0]), NULL);
+    set_window(s->g, node, &w);
+    set_text(s->g, node, "mode", s->ours);
+    set_ints(s->g, node, "kernel", w.axes, w.kernel);
+    set_int(s->g, node, "ceil_mode", rounds_up);
+    set_int(s->g, node, "count_include_pad", int_attr(s, "count_include_pad", 0) != 0);
+    return like_rank_of(s->g, node_emit(s->g, node, &w.result), s->in[0]);
+}
+
+static struct value *global_pool(struct site *s)
+{
+    need_rank(s->in[0], 2, OPD_MAX_RANK);
+    return reduce(s->g, s->ours, s->in[0], (1U << s->in[0]->desc.rank) - 4);
+}
+
+const struct importer window_importers[] = {
+    {"Conv", conv, 2, 3, .attrs = WINDOW_ATTRS " group"},
+    {"ConvTranspose", conv, 2, 3, WINDOW_ATTRS " group output_padding output_shape",
+     .ours = "transposed"},
+    {"MaxPool", pool, 1, 1, WINDOW_ATTRS " ceil_mode storage_order", "max", .left_out = "indices"},
+    {"AveragePool", pool, 1, 1, WINDOW_ATTRS " ceil_mode count_include_pad", .ours = "avg"},
+    {"GlobalAveragePool", global_pool, 1, 1, .ours = "avg"},
+    {"GlobalMaxPool", global_pool, 1, 1, .ours = "max"},
+    {0}};

@@ -1,0 +1,68 @@
+/* A constant scale and shift for each channel, as a batch norm is, go into the filter and bias of
+ * the convolution or product before them. */
+#include "passes.h"
+
+static int channel_axis(const struct node *layer)
+{
+    return node_is(layer, "matmul", NULL) ? layer->outputs[0]->desc.rank - 1 : 1;
+}
+
+/* The filter's axis that has the output's channels; -1 if none has. */
+static int filter_axis(const struct node *layer)
+{
+    if (node_is(layer, "matmul", NULL))
+        return layer->inputs[1]->desc.rank - 1;
+    if (node_is(layer, "conv2d", NULL) || node_is(layer, "conv3d", NULL))
+        return 0;
+    return node_attr(layer, "groups")->ints[0] == 1 ? 1 : -1;
+}
+
+static bool is_by_channel(const struct value *term, int axis)
+{
+    return !term || (is_constant(term) && shape_elements(&term->desc) == term->desc.dims[axis]);
+}
+
+static struct value *as_vector(struct graph *g, struct value *term, int64_t channels)
+{
+    return expand(g, RESHAPE_TO(g, term, shape_elements(&term->desc)),
+                  OPD_DESC(OPD_F32, OPD_ROW_MAJOR, channels));
+}
+
+/* `scale` and `shift` may each be NULL. */
+static void fold_into(struct graph *g, struct node *node, struct node *layer, struct value *scale,
+                      struct value *shift)
+{
+    const int axis = channel_axis(layer);
+    const int64_t channels = node->outputs[0]->desc.dims[axis];
+    struct value *filter = layer->inputs[1], *bias = layer->inputs[2];
+    if (!is_by_channel(scale, axis) || !is_by_channel(shift, axis) ||
+        (bias && !is_constant(bias)) || (scale && (!is_constant(filter) || filter_axis(layer) < 0)))
+        return;
+    if (scale) {
+        scale = as_vector(g, scale, channels);
+        filter = binary(g, "mul", filter, align_at(g, scale, filter->desc.rank, filter_axis(layer)));
+        bias = bias ? binary(g, "mul", bias, scale) : NULL;
+    }
+    if (shift) {
+        shift = as_vector(g, shift, channels);
+        bias = bias ? binary(g, "add", bias, shift) : shift;
+    }
+    if ((scale && !is_constant(filter)) || (bias && !is_constant(bias)))
+        return; /* Too large to fold. */
+    absorb(g, node, layer);
+    node->inputs[1] = filter;
+    node->inputs[2] = bias;
+}
+
+void fold_affine(struct graph *g, struct node *node)
+{
+    for (int i = 0; i < 2 && node_is(node, "binary", NULL); i++) {
+        struct node *layer = sole_source(node->inputs[i]);
+        if (!is_linear(layer) || !same_shape(&layer->outputs[0]->desc, &node->outputs[0]->desc))
+            continue;
+        if (node_is(node, "binary", "mul"))
+            fold_into(g, node, layer, node->inputs[1 - i], node->inputs[2]);
+        else if (node_is(node, "binary", "add"))
+            fold_into(g, node, layer, NULL, node->inputs[1 - i]);
+    }
+}

@@ -1,0 +1,80 @@
+/* Activations that exporters spell out as several operators. */
+#include "passes.h"
+
+#include <math.h>
+
+static bool is_near(double value, double wanted)
+{
+    return fabs(value - wanted) < 1e-6;
+}
+
+static bool is_plain(const struct node *node, const char *function)
+{
+    return node_is(node, "binary", function) && !node->inputs[2];
+}
+
+/* x, if `value` is function(x, number) and has the shape of x. Otherwise NULL. */
+static struct value *operand_of(const struct value *value, const char *function, double number)
+{
+    const struct node *node = value ? value->producer : NULL;
+    const int orders = node_is(node, "binary", "div") ? 1 : 2;
+    for (int i = 0; is_plain(node, function) && i < orders; i++) {
+        const struct value *other = node->inputs[1 - i];
+        if (is_constant(other) && shape_elements(&other->desc) == 1 &&
+            is_near(constant_float(other, 0), number))
+            return node->inputs[i];
+    }
+    return NULL;
+}
+
+/* Whether `gate` is 1 + erf(x / sqrt(2)). */
+static bool is_gelu_gate(const struct value *gate, const struct value *x)
+{
+    const struct value *erf = operand_of(gate, "add", 1);
+    if (!x || !erf || !node_is(erf->producer, "unary", "erf"))
+        return false;
+    const struct value *scaled = erf->producer->inputs[0];
+    return operand_of(scaled, "div", M_SQRT2) == x || operand_of(scaled, "mul", M_SQRT1_2) == x;
+}
+
+/* What x * gate is, or NULL. */
+static const char *gated(const struct value *x, const struct value *gate)
+{
+    const struct node *node = gate->producer;
+    if (node_is(node, "activation", "sigmoid") && node->inputs[0] == x)
+        return "swish";
+    if (node_is(node, "activation", "hard_sigmoid") && node->inputs[0] == x &&
+        is_near(node_attr(node, "alpha")->floats[0], 1.0 / 6) &&
+        is_near(node_attr(node, "beta")->floats[0], 0.5))
+        return "hard_swish";
+    return is_gelu_gate(operand_of(gate, "mul", 0.5), x) ? "gelu" : NULL;
+}
+
+static void become(struct graph *g, struct node *node, const char *activation, struct value *x,
+                   const struct value *gate)
+{
+    credit(g, node, gate->producer->sources);
+    node->op = "activation";
+    node->attrs = NULL;
+    node->inputs[0] = x;
+    node->inputs[1] = NULL;
+    set_text(g, node, "activation", activation);
+}
+
+void recognize_activation(struct graph *g, struct node *node)
+{
+    if (node->outputs[0]->desc.dtype != OPD_F32)
+        return;
+    const struct value *doubled = operand_of(node->outputs[0], "mul", 0.5);
+    for (int i = 0; i < 2 && is_plain(node, "mul"); i++) {
+        struct value *x = node->inputs[i], *gate = node->inputs[1 - i];
+        struct value *const *factors =
+            doubled && is_plain(doubled->producer, "mul") ? doubled->producer->inputs : NULL;
+        if (gated(x, gate))
+            become(g, node, gated(x, gate), x, gate);
+        else if (is_gelu_gate(gate, operand_of(x, "mul", 0.5)))
+            become(g, node, "gelu", operand_of(x, "mul", 0.5), gate);
+        else if (factors && is_gelu_gate(factors[1 - i], factors[i]))
+            become(g, node, "gelu", factors[i], factors[1 - i]);
+    }
+}

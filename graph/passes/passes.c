@@ -1,0 +1,91 @@
+#include "passes.h"
+
+#include <string.h>
+
+bool node_is(const struct node *node, const char *op, const char *detail)
+{
+    if (!node || node->kind != COMPUTE || node->foreign || strcmp(node->op, op) != 0)
+        return false;
+    const struct attr *attr = node_attr(node, strcmp(op, "activation") ? "function" : op);
+    return !detail || (attr && attr->text && strcmp(attr->text, detail) == 0);
+}
+
+bool takes_epilogue(const struct node *node)
+{
+    static const char *const ops[] = {"conv2d", "conv3d", "conv2d_transpose", "conv3d_transpose",
+                                      "matmul"};
+    bool linear = false;
+    for (size_t i = 0; i < COUNT(ops); i++)
+        linear |= node_is(node, ops[i], NULL);
+    return linear && node->inputs[0]->desc.dtype == OPD_F32;
+}
+
+bool is_linear(const struct node *node)
+{
+    return takes_epilogue(node) && !node->inputs[3] && !node_attr(node, "activation");
+}
+
+struct node *sole_source(const struct value *value)
+{
+    return value && value->readers == 1 ? value->producer : NULL;
+}
+
+void credit(struct graph *g, struct node *node, const char *earlier)
+{
+    if (earlier != node->sources)
+        node->sources = scope_print(g->scope, "%.200s+%s", earlier, node->sources);
+}
+
+void absorb(struct graph *g, struct node *node, struct node *source)
+{
+    credit(g, node, source->sources);
+    const struct node own = *node;
+    *node = *source;
+    node->sources = own.sources;
+    node->outputs = own.outputs;
+    source->removed = true;
+}
+
+static void clear_readers(struct value *const *values, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (values[i])
+            values[i]->readers = 0;
+}
+
+/* Also counts the readers. */
+static void prune(struct graph *g)
+{
+    for (int i = 0; i < g->nodes.count; i++) {
+        clear_readers(node_at(g, i)->inputs, node_at(g, i)->input_count);
+        clear_readers(node_at(g, i)->outputs, node_at(g, i)->output_count);
+    }
+    for (int i = g->nodes.count - 1; i >= 0; i--) {
+        struct node *node = node_at(g, i);
+        bool needed = node->kind == OUTPUT;
+        for (int j = 0; j < node->output_count; j++)
+            needed |= node->outputs[j] && node->outputs[j]->readers;
+        node->removed |= !needed;
+        for (int j = 0; !node->removed && j < node->input_count; j++)
+            if (node->inputs[j])
+                node->inputs[j]->readers++;
+    }
+    int kept = 0;
+    for (int i = 0; i < g->nodes.count; i++) {
+        struct node *node = node_at(g, i);
+        g->nodes.items[kept] = node;
+        kept += !node->removed;
+    }
+    g->nodes.count = kept;
+}
+
+void optimize(struct graph *g)
+{
+    static void (*const passes[])(struct graph *, struct node *) = {
+        merge_padding, recognize_activation, fold_affine, fuse_addend, fuse_activation, prefer_sum};
+    prune(g);
+    for (size_t p = 0; p < COUNT(passes); p++, prune(g))
+        for (int i = 0, count = g->nodes.count; i < count; i++)
+            if (node_at(g, i)->kind == COMPUTE && !node_at(g, i)->foreign)
+                passes[p](g, node_at(g, i));
+}

@@ -1,0 +1,156 @@
+#include "shape.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct text shape_text(const opd_desc *desc)
+{
+    struct text text = {"a scalar"};
+    for (int i = 0, length = 0; i < desc->rank; i++)
+        length += snprintf(text.chars + length, sizeof text.chars - (size_t)length,
+                           desc->dims[i] == -1 ? "%s?" : "%s%" PRId64, i ? "x" : "", desc->dims[i]);
+    return text;
+}
+
+opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims)
+{
+    if (rank > OPD_MAX_RANK)
+        decline("a tensor has %" PRId64 " axes, and the limit is %d", rank, OPD_MAX_RANK);
+    opd_desc desc = {.size = sizeof desc, .dtype = dtype, .rank = (int)rank};
+    for (int i = 0; i < rank; i++)
+        desc.dims[i] = dims[i];
+    for (int64_t i = 0, room = MOST_ELEMENTS; i < rank; i++) {
+        if (dims[i] < 0)
+            refuse("a tensor has the size %" PRId64 " along axis %" PRId64, dims[i], i);
+        if (dims[i] > room)
+            refuse("the shape %s is past the limit of 2^48 elements", shape_text(&desc).chars);
+        room /= dims[i] ? dims[i] : 1;
+    }
+    return shape_compact(&desc, OPD_ROW_MAJOR);
+}
+
+opd_desc shape_compact(const opd_desc *desc, opd_layout layout)
+{
+    opd_desc compact = {.size = sizeof compact, .dtype = desc->dtype, .rank = desc->rank};
+    compact.layout = desc->rank > 2 ? layout : OPD_ROW_MAJOR;
+    int64_t stride = 1;
+    for (int i = desc->rank - 1; i >= 0; i--) {
+        const int axis = compact.layout != OPD_NHWC || i == 0 ? i : i == desc->rank - 1 ? 1 : i + 1;
+        compact.dims[axis] = desc->dims[axis];
+        compact.strides[axis] = stride;
+        stride *= desc->dims[axis] ? desc->dims[axis] : 1;
+    }
+    return compact;
+}
+
+int64_t shape_span(const opd_desc *desc, int begin, int end)
+{
+    int64_t elements = 1;
+    for (int i = begin; i < end; i++)
+        elements *= desc->dims[i];
+    return elements;
+}
+
+int64_t shape_elements(const opd_desc *desc)
+{
+    return shape_span(desc, 0, desc->rank);
+}
+
+size_t shape_bytes(const opd_desc *desc)
+{
+    size_t bytes = 0;
+    must(opd_desc_bytes(desc, &bytes));
+    return bytes;
+}
+
+int64_t element_bytes(opd_dtype dtype)
+{
+    return (int64_t)shape_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1));
+}
+
+bool same_shape(const opd_desc *a, const opd_desc *b)
+{
+    bool same = a->rank == b->rank;
+    for (int i = 0; same && i < a->rank; i++)
+        same = a->dims[i] == b->dims[i];
+    return same;
+}
+
+bool has_host_strides(const opd_desc *desc)
+{
+    return !desc->place && desc->layout != OPD_PRIVATE && desc->layout != OPD_ANY;
+}
+
+bool same_storage(const opd_desc *a, const opd_desc *b)
+{
+    bool same = a->dtype == b->dtype && same_shape(a, b);
+    for (int i = 0; same && i < a->rank; i++)
+        same = a->dims[i] <= 1 || a->strides[i] == b->strides[i];
+    return same;
+}
+
+bool is_channels_last(const opd_desc *desc)
+{
+    return desc->rank > 2 && has_host_strides(desc) &&
+           (desc->layout == OPD_NHWC || (desc->dims[1] > 1 && desc->strides[1] == 1));
+}
+
+int64_t element_offset(const opd_desc *desc, int64_t index)
+{
+    int64_t offset = 0;
+    for (int i = desc->rank - 1; i >= 0; index /= desc->dims[i--])
+        offset += index % desc->dims[i] * desc->strides[i];
+    return offset;
+}
+
+struct remap remap_identity(void)
+{
+    struct remap remap = {0};
+    for (int i = 0; i < OPD_MAX_RANK; i++) {
+        remap.axis[i] = i;
+        remap.step[i] = 1;
+    }
+    return remap;
+}
+
+/* Kernels know the compact layouts by name. */
+static void name_layout(opd_desc *view)
+{
+    const opd_desc rows = shape_compact(view, OPD_ROW_MAJOR), pixels = shape_compact(view, OPD_NHWC);
+    view->layout = OPD_STRIDED;
+    if (same_storage(view, &rows) || shape_elements(view) == 0)
+        *view = rows;
+    else if (same_storage(view, &pixels))
+        *view = pixels;
+}
+
+ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap *remap)
+{
+    int64_t offset = 0;
+    for (int i = 0; i < view->rank; i++)
+        view->strides[i] = view->dims[i] > 1 ? remap->step[i] * source->strides[remap->axis[i]] : 0;
+    for (int i = 0; i < source->rank && shape_elements(view); i++)
+        offset += remap->start[i] * source->strides[i];
+    name_layout(view);
+    return offset * element_bytes(source->dtype);
+}
+
+/* From the last axis up, each of the view's takes its elements from a run of the source's axes
+ * that one stride walks through. */
+bool view_reshape(opd_desc *view, const opd_desc *source)
+{
+    int64_t stride = 0, left = 1; /* Of the present run. */
+    for (int i = view->rank - 1, from = source->rank - 1; i >= 0 && shape_elements(view); i--) {
+        for (; left % view->dims[i] != 0; left *= source->dims[from--]) {
+            if (left == 1)
+                stride = source->strides[from];
+            else if (source->dims[from] > 1 && source->strides[from] != stride * left)
+                return false;
+        }
+        view->strides[i] = stride;
+        stride *= view->dims[i];
+        left /= view->dims[i];
+    }
+    name_layout(view);
+    return true;
+}

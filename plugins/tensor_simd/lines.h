@@ -1,0 +1,17 @@
+/* Compact tensors as lines: [outer][length][inner] in memory. */
+#ifndef TENSOR_SIMD_LINES_H
+#define TENSOR_SIMD_LINES_H
+
+#include "micro.h"
+
+struct line_job {
+    void (*kernel)(const struct lines *lines);
+    int64_t outer, length, inner;
+    bool reduces; /* The output has one element for each line. */
+    float epsilon;
+};
+
+/* From the call's first input to its first output. */
+opd_status lines_run(const opd_call *call, struct line_job job);
+
+#endif

@@ -1,0 +1,152 @@
+/* A vector holds either neighbours in one line, or one element of each of several lines. */
+#include "../common/vec_math.h"
+#include "micro.h"
+
+#include <math.h>
+
+/* Its whole vectors, and then one of `rest` lanes. */
+struct pass {
+    const float *in;
+    float *out;
+    int64_t vectors;
+    ptrdiff_t step;
+    int lanes, rest;
+    bool along; /* The lanes belong to one line. */
+    double length;
+};
+
+/* What a pass makes of each x. */
+enum summand { OFFSET, SQUARE, EXPONENTIAL };
+
+SPECIALIZED vec term_of(vec x, vec origin, enum summand term)
+{
+    x -= origin;
+    return term == SQUARE ? x * x : term == EXPONENTIAL ? vec_exp_nonpositive(x) : x;
+}
+
+SPECIALIZED vec keep_first(vec x, int lanes, float others)
+{
+    ivec lane;
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        lane[i] = i;
+    return vec_select(lane < lanes, x, vec_splat(others));
+}
+
+/* Floats take a few terms at a time, and doubles the totals. Exponentials are stored too. */
+SPECIALIZED vec mean_of(const struct pass *p, vec origin, enum summand term)
+{
+    enum { FLOAT_TERMS = 32 };
+    dvec total = {0};
+    for (int64_t first = 0; first < p->vectors; first += FLOAT_TERMS) {
+        vec sum = {0};
+        for (int64_t i = first; i < min64(p->vectors, first + FLOAT_TERMS); i++) {
+            const vec x = term_of(vec_load_some(p->in + i * p->step, p->lanes), origin, term);
+            if (term == EXPONENTIAL)
+                vec_store_some(p->out + i * p->step, x, p->lanes);
+            sum += x;
+        }
+        total += __builtin_convertvector(sum, dvec);
+    }
+    if (p->rest) {
+        const vec x = term_of(vec_load_first(p->in + p->vectors * LANES, p->rest), origin, term);
+        if (term == EXPONENTIAL)
+            vec_store_first(p->out + p->vectors * LANES, x, p->rest);
+        total += __builtin_convertvector(keep_first(x, p->rest, 0), dvec);
+    }
+    if (!p->along)
+        return __builtin_convertvector(total / p->length, vec);
+    double sum = 0;
+    UNROLL
+    for (int i = 0; i < LANES; i++)
+        sum += total[i];
+    return vec_splat((float)(sum / p->length));
+}
+
+SPECIALIZED vec largest_of(const struct pass *p)
+{
+    vec largest = vec_splat(-INFINITY);
+    for (int64_t i = 0; i < p->vectors; i++)
+        largest = vec_at_least(largest, vec_load_some(p->in + i * p->step, p->lanes));
+    if (p->rest) {
+        const vec x = vec_load_first(p->in + p->vectors * LANES, p->rest);
+        largest = vec_at_least(largest, keep_first(x, p->rest, -INFINITY));
+    }
+    UNROLL
+    for (int distance = 1; distance < LANES; distance *= 2)
+        largest = p->along ? vec_at_least(largest, vec_swap_lanes(largest, distance)) : largest;
+    return largest;
+}
+
+/* out = (from - origin) * scale + shift */
+SPECIALIZED void rescale(const struct pass *p, const float *from, vec origin, vec scale, vec shift)
+{
+    for (int64_t i = 0; i < p->vectors; i++) {
+        const vec x = vec_load_some(from + i * p->step, p->lanes);
+        vec_store_some(p->out + i * p->step, vec_fma(x - origin, scale, shift), p->lanes);
+    }
+    if (p->rest) {
+        const vec x = vec_load_first(from + p->vectors * LANES, p->rest);
+        vec_store_first(p->out + p->vectors * LANES, vec_fma(x - origin, scale, shift), p->rest);
+    }
+}
+
+enum job { SOFTMAX, NORMALIZE, AVERAGE };
+
+/* The mean is taken in two parts, as one float would be too coarse for a small variance. */
+SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
+{
+    const vec zero = {0};
+    if (job == SOFTMAX) {
+        const vec sum = mean_of(p, largest_of(p), EXPONENTIAL) * (float)p->length;
+        rescale(p, p->out, zero, 1 / sum, zero);
+    } else if (job == NORMALIZE) {
+        const vec mean = mean_of(p, zero, OFFSET), residue = mean_of(p, mean, OFFSET);
+        const vec variance = vec_at_least(mean_of(p, mean, SQUARE) - residue * residue, zero);
+        const vec scale = 1 / vec_sqrt(variance + epsilon);
+        rescale(p, p->in, mean, scale, -residue * scale);
+    } else {
+        vec_store_some(p->out, mean_of(p, zero, OFFSET), p->along ? 1 : p->lanes);
+    }
+}
+
+SPECIALIZED void run_across(const struct lines *l, int64_t first, int lanes, enum job job)
+{
+    run_pass(&(struct pass){l->in + first, l->out + first, l->length, l->stride, lanes,
+                            .length = (double)l->length},
+             l->epsilon, job);
+}
+
+SPECIALIZED void run_lines(const struct lines *l, enum job job)
+{
+    if (l->stride == 1) {
+        for (int64_t i = 0; i < l->count; i++)
+            run_pass(&(struct pass){l->in + i * l->length,
+                                    l->out + i * (job == AVERAGE ? 1 : l->length), l->length / LANES,
+                                    LANES, LANES, (int)(l->length % LANES), true, (double)l->length},
+                     l->epsilon, job);
+        return;
+    }
+    const int rest = (int)(l->count % LANES);
+    for (int64_t first = 0; first < l->count - rest; first += LANES)
+        run_across(l, first, LANES, job);
+    if (rest)
+        run_across(l, l->count - rest, rest, job);
+}
+
+static void softmax(const struct lines *lines)
+{
+    run_lines(lines, SOFTMAX);
+}
+
+static void normalize(const struct lines *lines)
+{
+    run_lines(lines, NORMALIZE);
+}
+
+static void average(const struct lines *lines)
+{
+    run_lines(lines, AVERAGE);
+}
+
+const struct line_kernels ISA_SYMBOL(line_kernels) = {softmax, normalize, average};

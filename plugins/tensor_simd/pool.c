@@ -1,0 +1,126 @@
+/* Pooling in NHWC, and global averages in NCHW too. */
+#include "kernels.h"
+#include "lines.h"
+
+enum { TASK_READS = 65536 };
+
+static bool averages_planes(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const uint64_t partial = OPD_FEATURE_PADDING | OPD_FEATURE_DILATIONS | OPD_FEATURE_OVERHANG;
+    return setup->features & OPD_FEATURE_AVERAGE && !(setup->features & partial) &&
+           volume(p->kernel) == volume(p->in) &&
+           (!is_channels_last(setup->inputs[0]) || p->channels == 1);
+}
+
+static opd_status query(opd_setup *setup)
+{
+    defer_to_private_layouts(setup);
+    opd_desc *ends[] = {setup->inputs[0], setup->outputs[0]};
+    const bool planes = averages_planes(setup);
+    for (int i = 0; i < 2; i++)
+        if (planes || !is_channels_last(ends[i]))
+            ends[i]->layout = planes ? OPD_ROW_MAJOR : OPD_NHWC;
+    return OPD_OK;
+}
+
+/* A task takes some rows of the output, or where those are few, some channels of one. */
+struct job {
+    const opd_call *call;
+    int64_t rows, row_block, channel_block;
+    struct range whole; /* The pixels of a row whose windows lie wholly inside it. */
+};
+
+static struct range taps_inside(const opd_pool_params *p, int a, int64_t out)
+{
+    return range_inside(out * p->stride[a] - p->pad_before[a], p->dilation[a], p->kernel[a],
+                        p->in[a]);
+}
+
+static int64_t taps_with_padding(const opd_pool_params *p, int a, int64_t out)
+{
+    return range_size(range_inside(out * p->stride[a], p->dilation[a], p->kernel[a],
+                                   p->pad_before[a] + p->in[a] + p->pad_after[a]));
+}
+
+static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, int64_t pixels,
+                        struct range channels)
+{
+    const opd_pool_params *p = call->params;
+    const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
+    const int last = input->rank - 1;
+    struct windows w = {.pixels = pixels,
+                        .channels = range_size(channels),
+                        .in_step = pixels > 1 ? p->stride[OPD_W] * input->strides[last] : 0,
+                        .out_step = output->strides[last]};
+    int64_t first[OPD_AXES];
+    double divisor = 1;
+    for (int a = 0; a < OPD_AXES; a++) {
+        const struct range taps = taps_inside(p, a, at[a]);
+        w.taps[a] = range_size(taps);
+        w.tap_step[a] = w.taps[a] > 1 ? p->dilation[a] * input->strides[last - OPD_W + a] : 0;
+        first[a] =
+            w.taps[a] ? at[a] * p->stride[a] - p->pad_before[a] + taps.begin * p->dilation[a] : 0;
+        divisor *= (double)(call->setup->features & OPD_FEATURE_COUNT_PAD
+                                ? taps_with_padding(p, a, at[a])
+                                : w.taps[a]);
+    }
+    w.scale = divisor > 0 ? 1 / divisor : 0;
+    w.in = (const float *)call->inputs[0] + image_offset(input, image, channels.begin, first);
+    w.out = (float *)call->outputs[0] + image_offset(output, image, channels.begin, at);
+    const struct window_kernels *kernels = ISA_PICK(window_kernels, call->setup->backend->isa);
+    (call->setup->features & OPD_FEATURE_MAX ? kernels->maximum : kernels->average)(&w);
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const struct job *job = arg;
+    const opd_pool_params *p = job->call->params;
+    const int64_t c = take_digit(&task, ceil_div(p->channels, job->channel_block));
+    const struct range channels = {c * job->channel_block,
+                                   min64(p->channels, (c + 1) * job->channel_block)};
+    for (int64_t row = task * job->row_block; row < min64(job->rows, (task + 1) * job->row_block);
+         row++) {
+        int64_t image = row, at[OPD_AXES] = {0};
+        at[OPD_H] = take_digit(&image, p->out[OPD_H]);
+        at[OPD_D] = take_digit(&image, p->out[OPD_D]);
+        for (int64_t pixels = 0; at[OPD_W] < p->out[OPD_W]; at[OPD_W] += pixels) {
+            pixels = at[OPD_W] == job->whole.begin ? max64(1, range_size(job->whole)) : 1;
+            pool_pixels(job->call, image, at, pixels, channels);
+        }
+    }
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const opd_pool_params *p = call->params;
+    const opd_backend *backend = call->setup->backend;
+    if (averages_planes(call->setup))
+        return lines_run(call, (struct line_job){ISA_PICK(line_kernels, backend->isa)->average,
+                                                 p->batch * p->channels, volume(p->in), 1,
+                                                 .reduces = true});
+
+    const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W];
+    struct job job = {call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
+                      range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W],
+                                   p->in[OPD_W] - reach)};
+    double row_reads = (double)p->out[OPD_W] * (double)p->channels;
+    for (int a = 0; a < OPD_AXES; a++)
+        row_reads *= (double)p->kernel[a];
+    if (row_reads < TASK_READS)
+        job.row_block = (int64_t)(TASK_READS / row_reads);
+    else if (job.rows < backend->threads)
+        job.channel_block = round_up(ceil_div(p->channels, backend->threads), LINE_FLOATS);
+    call->host->parallel_for(
+        call, ceil_div(job.rows, job.row_block) * ceil_div(p->channels, job.channel_block),
+        run_task, &job);
+    return OPD_OK;
+}
+
+#define POOL \
+    VECTOR_KERNEL, .name = "windows", .features = OPD_FEATURE_ANY_POOL, .query = query, \
+    .execute = execute
+
+const opd_kernel pool2d_kernel = {POOL, .op = "pool2d"};
+const opd_kernel pool3d_kernel = {POOL, .op = "pool3d"};

@@ -1,0 +1,103 @@
+/* resize: a row of the output at a time, with the channels innermost where they do not change. */
+#include "../common/lookup.h"
+#include "kernels.h"
+#include "micro.h"
+
+enum { TASK_ELEMENTS = 16384 };
+
+struct resize {
+    bool channels_last;
+    int64_t rows, row_block, channels;
+    struct share columns[][2];
+};
+
+static bool keeps_channels(const opd_setup *setup)
+{
+    const opd_resize_params *p = setup->params;
+    return setup->inputs[0]->rank > 2 && setup->inputs[0]->dims[1] == setup->outputs[0]->dims[1] &&
+           p->numerator[1] == p->denominator[1];
+}
+
+static opd_status query(opd_setup *setup)
+{
+    opd_desc *input = setup->inputs[0];
+    const bool channels_last = keeps_channels(setup);
+    setup->outputs[0]->layout = channels_last ? OPD_NHWC : OPD_ROW_MAJOR;
+    if (channels_last && !is_channels_last(input))
+        input->layout = OPD_NHWC;
+    return input->rank ? OPD_OK : setup->host->fail(OPD_DECLINED, "a scalar has no rows");
+}
+
+/* The two inputs of an output along one axis. */
+static void share_out(const opd_setup *setup, int axis, int64_t out, struct share shares[2])
+{
+    const opd_desc *input = setup->inputs[0];
+    const struct sample sample = resize_sample(setup->params, axis, out, input->dims[axis]);
+    shares[0] = (struct share){sample.index * input->strides[axis], (float)(1 - sample.fraction)};
+    shares[1] = (struct share){shares[0].at + input->strides[axis], (float)sample.fraction};
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const opd_desc *output = setup->outputs[0];
+    const int64_t width = output->dims[output->rank - 1];
+    struct resize *r = setup->data =
+        setup->host->plan_allocate(setup, sizeof *r + (size_t)width * sizeof *r->columns);
+    if (!r)
+        return OPD_OUT_OF_MEMORY;
+    r->channels_last = keeps_channels(setup);
+    r->channels = r->channels_last ? output->dims[1] : 1;
+    r->rows = element_count(output) / width / r->channels;
+    r->row_block = ceil_div(TASK_ELEMENTS, width * r->channels);
+    for (int64_t x = 0; x < width; x++)
+        share_out(setup, output->rank - 1, x, r->columns[x]);
+    return OPD_OK;
+}
+
+/* The rows of the input that go into one of the output. Returns how many there are. */
+static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows)
+{
+    const struct resize *r = call->data;
+    const opd_desc *output = call->setup->outputs[0];
+    int64_t count = 1;
+    rows[0] = (struct share){0, 1};
+    for (int axis = output->rank - 2; axis >= 0; axis--) {
+        if (axis == 1 && r->channels_last)
+            continue;
+        struct share pair[2];
+        share_out(call->setup, axis, take_digit(&row, output->dims[axis]), pair);
+        for (int64_t i = 0; i < count; i++) {
+            rows[count + i] = (struct share){rows[i].at + pair[1].at, rows[i].weight * pair[1].weight};
+            rows[i] = (struct share){rows[i].at + pair[0].at, rows[i].weight * pair[0].weight};
+        }
+        count *= pair[1].weight != 0 ? 2 : 1;
+    }
+    return count;
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const opd_call *call = arg;
+    const struct resize *r = call->data;
+    const opd_desc *output = call->setup->outputs[0];
+    const int64_t width = output->dims[output->rank - 1];
+    for (int64_t row = task * r->row_block; row < min64(r->rows, (task + 1) * r->row_block); row++) {
+        struct share rows[1 << (OPD_MAX_RANK - 1)];
+        const struct blend blend = {call->inputs[0],
+                                    (float *)call->outputs[0] + row * width * r->channels,
+                                    width, r->channels, list_rows(call, row, rows), rows, r->columns};
+        ISA_PICK(window_kernels, call->setup->backend->isa)->blend(&blend);
+    }
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const struct resize *r = call->data;
+    call->host->parallel_for(call, ceil_div(r->rows, r->row_block), run_task, call);
+    return OPD_OK;
+}
+
+const opd_kernel resize_kernel = {VECTOR_KERNEL, .op = "resize", .name = "rows",
+                                  .features = OPD_FEATURE_ANY_SAMPLING, .query = query,
+                                  .prepare = prepare, .execute = execute};
