@@ -57,6 +57,11 @@ def build(name: str) -> tuple[nn.Module, tuple[int, ...]]:
     return torchvision.models.get_model(name), (3, 8, 112, 112) if "r3d" in name else (3, 224, 224)
 
 
+def pictures(count: int, shape: tuple[int, ...]) -> torch.Tensor:
+    """Noise with a tint of its own, or all would look alike after a global pool."""
+    return torch.randn(count, *shape) + torch.randn(count, shape[0], *[1] * (len(shape) - 1))
+
+
 def bring_to_life(model: nn.Module, shape: tuple[int, ...]) -> None:
     """As initialized, activations die away, and any answer would match. So the batch norms get the
     statistics of real activations, and every scale and shift is made to count."""
@@ -67,7 +72,7 @@ def bring_to_life(model: nn.Module, shape: tuple[int, ...]) -> None:
             module.momentum = 1
         if hasattr(module, "layer_scale"):
             nn.init.uniform_(module.layer_scale, 0.2, 1)
-    model.train()(torch.randn(4, *shape))
+    model.train()(pictures(4, shape))
     model.eval()
 
 
@@ -78,7 +83,7 @@ def export(name: str, folder: Path) -> None:
     model, shape = build(name)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         bring_to_life(model, shape)
-        x = torch.randn(2, *shape)
+        x = pictures(2, shape)
         names = {"input_names": ["input"], "output_names": ["output"], "verbose": False}
         path = folder / f"{name}.dynamo.onnx"
         torch.onnx.export(model, (x[:1],), path, dynamo=True, **names)
