@@ -232,7 +232,7 @@ static opd_status try_candidate(struct walk *walk, struct candidate *candidate,
     judge(walk, candidate, OPD_UNABLE,
           label("accepted, but did not prepare: %s", error_or("it gave no reason")).text);
     plan_rewind(walk->builder->plan, mark);
-    return status == OPD_OUT_OF_MEMORY ? status : OPD_OK;
+    return status == OPD_OUT_OF_MEMORY || status == OPD_IO_ERROR ? status : OPD_OK;
 }
 
 /* Prepares one backend's kernels, best first, until one succeeds. `*winner` may stay NULL. */

@@ -50,9 +50,13 @@ static const char *packing_key(struct arena *arena, const opd_desc *source, cons
 static opd_status fill_packing(const opd_plan *conversion, struct tensor *tensor,
                                const opd_desc *wanted, const char *key, void **memory)
 {
-    TRY(place_allocate(conversion->context, wanted, memory));
-    const opd_status status =
-        opd_plan_execute(conversion, NULL, (const void *[]){tensor->at.memory}, memory);
+    const void *source = tensor->at.memory;
+    void *held = NULL;
+    TRY(weights_read(tensor->weights, &source, &held));
+    opd_status status = place_allocate(conversion->context, wanted, memory);
+    if (status == OPD_OK)
+        status = opd_plan_execute(conversion, NULL, &source, memory);
+    heap_release(&conversion->context->options, held);
     if (status == OPD_OK)
         return weights_add_packing(tensor->weights, key, wanted->place, memory);
     place_release(conversion->context, wanted->place, *memory);
@@ -131,12 +135,14 @@ static opd_status pack_constant(struct builder *builder, const struct instance *
         return OPD_OUT_OF_MEMORY;
     void *packed = weights_find_packing(tensor->weights, key);
     if (!packed) {
+        const void *source = tensor->at.memory;
+        void *held = NULL;
+        TRY(weights_read(tensor->weights, &source, &held));
         packed = heap_allocate(heap, request->bytes);
-        if (!packed)
-            return OPD_OUT_OF_MEMORY;
         const struct call call = instance_call(instance, NULL);
-        const opd_status status =
-            request->packer(&call.public, &request->source, tensor->at.memory, packed);
+        const opd_status status = packed ? request->packer(&call.public, &request->source, source, packed)
+                                         : OPD_OUT_OF_MEMORY;
+        heap_release(heap, held);
         if (status != OPD_OK) {
             heap_release(heap, packed);
             return status;
@@ -229,6 +235,8 @@ opd_status steps_add_kernel(struct builder *builder, struct offer *offer)
             TRY(pack_input(builder, instance, i, &input, name.text));
         else if (is_present(&input))
             TRY(steps_convert_input(builder, &input, instance->descs[i], name.text));
+        if (input.weights)
+            TRY(weights_keep(input.weights, &input.at.memory));
         operands[i] = input.at;
     }
     for (int i = problem->input_count; i < tensor_count(problem); i++)

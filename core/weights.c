@@ -13,6 +13,13 @@ struct packing {
     char key[];
 };
 
+struct source {
+    const void *data;
+    opd_ownership ownership;
+    opd_reader *read;
+    void *user;
+};
+
 static opd_status take_data(opd_weights *weights, const char *data, opd_ownership ownership)
 {
     const struct extent extent = desc_extent(&weights->desc);
@@ -28,11 +35,22 @@ static opd_status take_data(opd_weights *weights, const char *data, opd_ownershi
             return OPD_OUT_OF_MEMORY;
         weights->data = copy - extent.low;
     }
+    return OPD_OK;
+}
+
+static opd_status take_source(opd_weights *weights, const struct source *source)
+{
+    weights->read = source->read;
+    weights->user = source->user;
+    if (!source->read)
+        TRY(take_data(weights, source->data, source->ownership));
+    else if (desc_extent(&weights->desc).low < 0)
+        return invalid("opd_weights_create_lazy: a stride is negative");
     return desc_keep_quantization(&weights->desc, &weights->arena);
 }
 
-opd_status opd_weights_create(opd_context *context, const opd_desc *desc, const void *data,
-                              opd_ownership ownership, opd_weights **weights)
+static opd_status create(opd_context *context, const opd_desc *desc, const struct source *source,
+                         opd_weights **weights)
 {
     if (weights)
         *weights = NULL;
@@ -53,12 +71,51 @@ opd_status opd_weights_create(opd_context *context, const opd_desc *desc, const 
     made->users = 1;
     made->references = 1;
     made->desc = checked;
-    const opd_status status = take_data(made, data, ownership);
+    const opd_status status = take_source(made, source);
     if (status == OPD_OK)
         *weights = made;
     else
         weights_release(made);
     return status;
+}
+
+opd_status opd_weights_create(opd_context *context, const opd_desc *desc, const void *data,
+                              opd_ownership ownership, opd_weights **weights)
+{
+    return create(context, desc, &(struct source){.data = data, .ownership = ownership}, weights);
+}
+
+opd_status opd_weights_create_lazy(opd_context *context, const opd_desc *desc, opd_reader *read,
+                                   void *user, opd_weights **weights)
+{
+    if (weights)
+        *weights = NULL;
+    if (!read)
+        return invalid("opd_weights_create_lazy: read is NULL");
+    return create(context, desc, &(struct source){.read = read, .user = user}, weights);
+}
+
+/* Any failure but a lack of memory becomes OPD_IO_ERROR, which no other kernel could get round. */
+opd_status weights_read(const opd_weights *weights, const void **data, void **held)
+{
+    *held = NULL;
+    if (*data || !weights->read)
+        return OPD_OK;
+    *data = *held = heap_allocate(&weights->context->options, (size_t)desc_extent(&weights->desc).high);
+    const opd_status status = *held ? weights->read(weights->user, *held) : OPD_OUT_OF_MEMORY;
+    if (status == OPD_OK)
+        return OPD_OK;
+    heap_release(&weights->context->options, *held);
+    return fail(status == OPD_OUT_OF_MEMORY ? status : OPD_IO_ERROR, "%s",
+                error_or("the weights could not be read"));
+}
+
+opd_status weights_keep(opd_weights *weights, void **data)
+{
+    if (*data || !weights->read || (*data = weights_find_packing(weights, "")))
+        return OPD_OK;
+    TRY(weights_read(weights, &(const void *){NULL}, data));
+    return weights_add_packing(weights, "", NULL, data);
 }
 
 opd_weights *weights_add_user(opd_weights *weights)

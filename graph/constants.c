@@ -4,7 +4,9 @@
 
 struct handle {
     struct handle *next;
+    const struct blob *blob;
     ptrdiff_t offset;
+    size_t bytes;
     opd_desc desc;
     opd_weights *weights;
 };
@@ -18,6 +20,15 @@ static uint64_t hash_of(const struct blob *blob)
     return hash >> 16;
 }
 
+const char *blob_data(const struct blob *blob, struct scope *scope)
+{
+    if (blob->data)
+        return blob->data;
+    char *data = scope_block(scope, blob->bytes);
+    must(file_read(blob->file, blob->position, data, blob->bytes));
+    return data;
+}
+
 struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
                        struct scope *model)
 {
@@ -28,7 +39,7 @@ struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope 
         if (other->bytes == blob->bytes && memcmp(other->data, blob->data, blob->bytes) == 0)
             blob->twin = other;
     if (!blob->twin) {
-        const struct blob kept = {blob->data, blob->bytes, .permanent = true, .next = *bucket};
+        const struct blob kept = {blob->data, .bytes = blob->bytes, .permanent = true, .next = *bucket};
         *bucket = blob->twin = scope_copy(model, &kept, sizeof kept);
         scope_move(temp, model, blob->data);
     }
@@ -47,24 +58,46 @@ static bool same_view(const opd_desc *a, const opd_desc *b)
            same_values(a->zero_points, b->zero_points, a->quant_count);
 }
 
+static void release_weights(void *weights)
+{
+    opd_weights_release(weights);
+}
+
+static opd_status read_view(void *user, void *data)
+{
+    const struct handle *handle = user;
+    return file_read(handle->blob->file, handle->blob->position + handle->offset, data,
+                     handle->bytes);
+}
+
+static bool runs_forward(const opd_desc *desc)
+{
+    bool forward = true;
+    for (int i = 0; i < desc->rank; i++)
+        forward &= desc->strides[i] >= 0;
+    return forward;
+}
+
 opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *desc,
                           struct scope *model)
 {
     for (const struct handle *handle = blob->handles; handle; handle = handle->next)
         if (handle->offset == offset && same_view(&handle->desc, desc))
             return handle->weights;
-    struct handle made = {blob->handles, offset, *desc,
-                          scope_weights(model, desc, blob->data + offset, OPD_BORROW)};
+    struct handle *made = NEW(model, struct handle, 1);
+    *made = (struct handle){blob->handles, blob, offset, shape_bytes(desc), *desc, NULL};
     const size_t bytes = (size_t)desc->quant_count * sizeof(float);
-    made.desc.scales = desc->scales ? scope_copy(model, desc->scales, bytes) : NULL;
-    made.desc.zero_points = desc->zero_points ? scope_copy(model, desc->zero_points, bytes) : NULL;
-    blob->handles = scope_copy(model, &made, sizeof made);
-    return made.weights;
-}
-
-static void release_weights(void *weights)
-{
-    opd_weights_release(weights);
+    made->desc.scales = desc->scales ? scope_copy(model, desc->scales, bytes) : NULL;
+    made->desc.zero_points = desc->zero_points ? scope_copy(model, desc->zero_points, bytes) : NULL;
+    if (!blob->data && runs_forward(desc)) {
+        must(opd_weights_create_lazy(model->context, desc, read_view, made, &made->weights));
+        scope_own(model, made->weights, release_weights);
+    } else {
+        blob->data = blob_data(blob, model);
+        made->weights = scope_weights(model, desc, blob->data + offset, OPD_BORROW);
+    }
+    blob->handles = made;
+    return made->weights;
 }
 
 opd_weights *scope_weights(struct scope *scope, const opd_desc *desc, const void *data,

@@ -2,10 +2,14 @@
 #ifndef GRAPH_CONSTANTS_H
 #define GRAPH_CONSTANTS_H
 
+#include "files.h"
 #include "shape.h"
 
+/* Large weights stay in their file, and are read when a plan packs them. */
 struct blob {
-    const char *data;
+    const char *data; /* NULL if it is in `file`. */
+    const struct file *file;
+    int64_t position;
     size_t bytes;
     bool permanent;         /* It is the model's. Any other is one scope_block. */
     struct handle *handles; /* One for each view of it that has been asked for. */
@@ -19,6 +23,8 @@ struct derived {
     struct blob *buckets[1024];
 };
 
+/* Its bytes in memory, which is that of `scope` if they have to be read. */
+const char *blob_data(const struct blob *blob, struct scope *scope);
 /* The model's blob with these bytes. If it has none, the block moves from `temp` to `model`. */
 struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
                        struct scope *model);

@@ -1,9 +1,9 @@
 /* Constant folding, on the same kernels that would otherwise run the node. */
 #include "ir.h"
 
-static const char *data_of(const struct value *value)
+static const char *data_of(const struct value *value, struct scope *scope)
 {
-    return value ? value->blob->data + value->offset : NULL;
+    return value ? blob_data(value->blob, scope) + value->offset : NULL;
 }
 
 static void run_once(const opd_op *op, const void *const *inputs, void *output, opd_context *context)
@@ -33,7 +33,7 @@ static void compute(void *arg)
     bind_node(op, info, node);
     must(opd_op_set_tensor(op, info->outputs[0]->name, &result));
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = data_of(node->inputs[i]);
+        inputs[i] = data_of(node->inputs[i], &f->scope);
     run_once(op, inputs, f->result, f->scope.context);
 }
 
@@ -51,7 +51,7 @@ static void copy_pieces(void *arg)
         start += input->desc.dims[node->axis];
         must(opd_op_set_tensor(op, "input", &input->desc));
         must(opd_op_set_tensor(op, "output", &piece));
-        run_once(op, (const void *[]){data_of(input)}, f->result + offset, f->scope.context);
+        run_once(op, (const void *[]){data_of(input, &f->scope)}, f->result + offset, f->scope.context);
     }
 }
 

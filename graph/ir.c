@@ -34,20 +34,38 @@ struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number)
     return value;
 }
 
+union element {
+    int64_t s64;
+    int32_t s32;
+    int8_t s8;
+    uint8_t u8;
+    float f32;
+};
+
+static union element element_of(const struct value *value, int64_t index)
+{
+    const int64_t width = element_bytes(value->desc.dtype);
+    const int64_t at = value->offset + element_offset(&value->desc, index) * width;
+    union element element = {0};
+    if (value->blob->data)
+        memcpy(&element, value->blob->data + at, (size_t)width);
+    else
+        must(file_read(value->blob->file, value->blob->position + at, &element, (size_t)width));
+    return element;
+}
+
 int64_t constant_int(const struct value *value, int64_t index)
 {
-    const void *data = value->blob->data + value->offset;
-    const int64_t at = element_offset(&value->desc, index);
     switch (value->desc.dtype) {
     case OPD_S64:
-        return ((const int64_t *)data)[at];
+        return element_of(value, index).s64;
     case OPD_S32:
-        return ((const int32_t *)data)[at];
+        return element_of(value, index).s32;
     case OPD_S8:
-        return ((const int8_t *)data)[at];
+        return element_of(value, index).s8;
     case OPD_U8:
     case OPD_BOOL:
-        return ((const uint8_t *)data)[at];
+        return element_of(value, index).u8;
     default:
         refuse("a tensor is %s where integers are needed", opd_dtype_name(value->desc.dtype));
     }
@@ -55,10 +73,8 @@ int64_t constant_int(const struct value *value, int64_t index)
 
 double constant_float(const struct value *value, int64_t index)
 {
-    if (value->desc.dtype != OPD_F32)
-        return (double)constant_int(value, index);
-    const void *data = value->blob->data + value->offset;
-    return ((const float *)data)[element_offset(&value->desc, index)];
+    return value->desc.dtype == OPD_F32 ? element_of(value, index).f32
+                                        : (double)constant_int(value, index);
 }
 
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs)

@@ -8,10 +8,10 @@ endif
 # The tests link the parts too, to read and write ONNX's messages.
 graph_libparts_la_SOURCES = \
 	graph/arena.c graph/bind.c graph/build.h graph/build_math.c graph/build_views.c \
-	graph/constants.c graph/constants.h graph/fold.c graph/ir.c graph/ir.h graph/model.c \
+	graph/constants.c graph/constants.h graph/files.c graph/files.h graph/fold.c graph/ir.c graph/ir.h graph/model.c \
 	graph/model.h graph/network.c graph/network.h graph/run.c graph/schedule.c graph/scope.c \
 	graph/scope.h graph/shape.c graph/shape.h graph/steps.c graph/steps.h \
-	graph/onnx/elementwise.c graph/onnx/files.c graph/onnx/foreign.c graph/onnx/import.c \
+	graph/onnx/elementwise.c graph/onnx/foreign.c graph/onnx/import.c \
 	graph/onnx/importer.h graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c \
 	graph/onnx/norm.c graph/onnx/quantize.c graph/onnx/resize.c graph/onnx/shapes.c \
 	graph/onnx/site.c graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c \

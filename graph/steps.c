@@ -8,8 +8,8 @@ static opd_weights *weights_of(const struct planner *p, const struct value *valu
 {
     enum { SMALL_BYTES = 64 };
     opd_model *model = p->network->model;
-    if (value->per_shape || shape_bytes(desc) <= SMALL_BYTES)
-        return scope_weights(&p->network->scope, desc, value->blob->data + value->offset, OPD_COPY);
+    if (value->per_shape || value->blob->bytes <= SMALL_BYTES)
+        return scope_weights(&p->network->scope, desc, blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
     struct blob *blob = blob_keep(value->blob, &model->derived, p->g->scope, &model->scope);
     return blob_weights(blob, value->offset, desc, &model->scope);
 }

@@ -21,9 +21,10 @@ struct trial {
 static struct value read_case_tensor(struct trial *t, const char *kind, int number)
 {
     const char *path = scope_print(&t->scope, "%s/test_data_set_0/%s_%d.pb", t->folder, kind, number);
-    const ProtobufCMessage *message =
-        read_message_file(&t->scope, path, &onnx__tensor_proto__descriptor);
-    return read_tensor(&t->scope, (const Onnx__TensorProto *)message, path, NULL);
+    struct origin origin = {.path = path};
+    const ProtobufCMessage *message = read_message_file(&t->scope, &origin, &onnx__tensor_proto__descriptor);
+    const struct value value = read_tensor(&t->scope, (const Onnx__TensorProto *)message, path, &origin);
+    return constant_at(&t->scope, &value.desc, blob_data(value.blob, &t->scope));
 }
 
 static void compare(const char *name, const struct value *actual, const struct value *expected)

@@ -16,14 +16,14 @@ static void check_arity(const struct source_node *node)
 }
 
 static struct value read_constant_node(struct scope *scope, const struct source_node *node,
-                                       const char *path)
+                                       struct origin *origin)
 {
     if (node->proto->n_attribute != 1)
         refuse("node '%s' has %zu values, but a Constant has one", node->name,
                node->proto->n_attribute);
     const Onnx__AttributeProto *attr = node->proto->attribute[0];
     if (attr->t)
-        return read_tensor(scope, attr->t, node->outputs[0]->name, path);
+        return read_tensor(scope, attr->t, node->outputs[0]->name, origin);
     const bool floats = strstr(attr->name, "float"), list = attr->name[strlen(attr->name) - 1] == 's';
     const int64_t count = (int64_t)(floats ? attr->n_floats : attr->n_ints);
     const opd_desc desc = shape_of(floats ? OPD_F32 : OPD_S64, list, &count);
@@ -32,15 +32,15 @@ static struct value read_constant_node(struct scope *scope, const struct source_
     return constant_at(scope, &desc, list ? attr->ints : &attr->i);
 }
 
-static void read_constants(opd_model *model, struct source *source, const char *path)
+static void read_constants(opd_model *model, struct source *source, struct origin *origin)
 {
     for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
          symbol++) {
         const struct source_node *node = symbol->producer;
         if (symbol->is_read && symbol->tensor)
-            symbol->constant = read_tensor(&model->scope, symbol->tensor, symbol->name, path);
+            symbol->constant = read_tensor(&model->scope, symbol->tensor, symbol->name, origin);
         else if (symbol->is_read && node && !node->importer->lower && node->outputs[0] == symbol)
-            symbol->constant = read_constant_node(&model->scope, node, path);
+            symbol->constant = read_constant_node(&model->scope, node, origin);
         model->weight_bytes += symbol->constant.blob ? symbol->constant.blob->bytes : 0;
     }
 }
@@ -96,8 +96,9 @@ static void list_ports(opd_model *model, const struct source *source)
 void load_model(opd_model *model, const char *path)
 {
     struct source *source = NEW(&model->scope, struct source, 1);
+    struct origin origin = {.path = path};
     model->source = source;
-    source->proto = (const Onnx__ModelProto *)read_message_file(&model->scope, path,
+    source->proto = (const Onnx__ModelProto *)read_message_file(&model->scope, &origin,
                                                                 &onnx__model_proto__descriptor);
     if (!source->proto->graph || !source->proto->graph->n_output)
         refuse("it is truncated, or no ONNX model: it has no graph with an output");
@@ -110,7 +111,7 @@ void load_model(opd_model *model, const char *path)
     check_support(source, &model->scope);
     for (size_t i = 0; i < source->node_count; i++)
         check_arity(source->nodes[i]);
-    read_constants(model, source, path);
+    read_constants(model, source, &origin);
     find_fixed_inputs(source);
     list_ports(model, source);
 }

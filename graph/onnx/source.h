@@ -40,8 +40,24 @@ static inline const char *or_empty(const char *text)
     return text ? text : "";
 }
 
-/* wire.c. The result is the scope's. */
-const ProtobufCMessage *read_message_file(struct scope *scope, const char *path,
+/* A file, and the data files that it names. */
+struct origin {
+    const char *path;
+    const struct file *file;
+    struct list data_files; /* struct file: those that stay open. */
+};
+
+/* Raw data of this size stays in its file. */
+enum { LARGE_BYTES = 128 << 10 };
+/* The message gets this as its raw_data. */
+struct stub {
+    uint64_t mark;
+    int64_t position, bytes;
+};
+#define STUB_MARK UINT64_C(0xfff76b636f64706f) /* "opdock", and what makes it a NaN. */
+
+/* wire.c: opens the origin's file. Both that and the result are the scope's. */
+const ProtobufCMessage *read_message_file(struct scope *scope, struct origin *origin,
                                           const ProtobufCMessageDescriptor *type);
 
 /* link.c: fills in the symbols, nodes, inputs and outputs. */
@@ -56,20 +72,9 @@ bool is_standard(const char *domain);
 /* OPD_INFER_DTYPE for a type that is left out. */
 opd_dtype dtype_of(int64_t onnx_type);
 struct text type_name(int64_t onnx_type);
-/* A permanent constant. External data is looked for beside `model_path`, unless that is NULL. */
+/* A permanent constant. With a NULL `origin`, its values must be in the message. */
 struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
-                         const char *model_path);
+                         struct origin *origin);
 struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data);
-
-/* ---- files.c. `what` names the file in messages, and the scope closes it. ---- */
-
-struct file {
-    int descriptor;
-    int64_t bytes;
-    const char *what;
-};
-
-struct file file_open(struct scope *scope, const char *path, const char *what);
-void file_read(const struct file *file, int64_t offset, void *to, size_t bytes);
 
 #endif

@@ -37,15 +37,17 @@ struct text type_name(int64_t onnx_type)
 
 struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data)
 {
-    const struct blob blob = {data ? data : scope_array(scope, 1, 1), shape_bytes(desc),
+    const struct blob blob = {data ? data : scope_array(scope, 1, 1), .bytes = shape_bytes(desc),
                               .permanent = true};
     return (struct value){*desc, .blob = scope_copy(scope, &blob, sizeof blob)};
 }
 
+enum { MOST_OPEN_FILES = 16 };
+
 struct reading {
     struct scope *scope, temp;
     const Onnx__TensorProto *tensor;
-    const char *model_path;
+    struct origin *origin;
     struct value result;
 };
 
@@ -85,38 +87,53 @@ static bool lies_in(const char *real_path, const char *folder)
  * model hub's cache, the folder of its target counts too. */
 static const char *external_path(struct reading *r, const char *location, const char *what)
 {
-    const char *folder = folder_of(&r->temp, r->model_path);
+    const char *folder = folder_of(&r->temp, r->origin->path);
     char real[PATH_MAX], real_model[PATH_MAX];
     bool inside = location[0] != '/' && !strstr(scope_print(&r->temp, "/%s/", location), "/../");
     if (inside && !realpath(scope_print(&r->temp, "%s%s", folder, location), real))
         give_up(opd_fail(OPD_IO_ERROR, "cannot open %s: %s", what, strerror(errno)));
-    inside = inside && (lies_in(real, folder) || (realpath(r->model_path, real_model) &&
+    inside = inside && (lies_in(real, folder) || (realpath(r->origin->path, real_model) &&
                                                   lies_in(real, folder_of(&r->temp, real_model))));
     if (!inside)
         refuse("%s is outside the model's folder", what);
     return scope_print(&r->temp, "%s", real);
 }
 
-static const void *read_external(struct reading *r, const opd_desc *desc)
+/* What is small is read now, and so is all that is in a file that will not stay open. */
+static struct value constant_in(struct reading *r, const opd_desc *desc, const struct file *file,
+                                int64_t position, bool stays_open)
+{
+    const struct blob blob = {NULL, file, position, shape_bytes(desc), .permanent = true};
+    if (position < 0 || position > file->bytes || (int64_t)blob.bytes > file->bytes - position)
+        refuse("%s is truncated: it has %" PRId64 " bytes, and %zu are needed from %" PRId64 " on",
+               file->what, file->bytes, blob.bytes, position);
+    if (!stays_open || blob.bytes < LARGE_BYTES)
+        return constant_at(r->scope, desc, blob_data(&blob, r->scope));
+    return (struct value){*desc, .blob = scope_copy(r->scope, &blob, sizeof blob)};
+}
+
+static struct value read_external(struct reading *r, const opd_desc *desc)
 {
     const char *location = external_entry(r->tensor, "location");
     const int64_t bytes = (int64_t)shape_bytes(desc);
     const int64_t offset = external_number(r->tensor, "offset", 0);
     const int64_t length = external_number(r->tensor, "length", bytes);
-    if (!location || !r->model_path)
+    if (!location || !r->origin)
         refuse("its external data has no location that can be used");
     if (length != bytes)
         refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
                shape_text(desc).chars, bytes, length);
-    const char *what = scope_print(&r->temp, "its data file '%s'", location);
-    const struct file file = file_open(&r->temp, external_path(r, location, what), what);
-    if (offset > file.bytes || bytes > file.bytes - offset)
-        refuse("%s is truncated: it has %" PRId64 " bytes, and %" PRId64 " are needed from %" PRId64
-               " on",
-               what, file.bytes, bytes, offset);
-    void *data = scope_block(r->scope, (size_t)bytes);
-    file_read(&file, offset, data, (size_t)bytes);
-    return data;
+    const char *what = scope_print(&r->temp, "the data file '%s'", location);
+    struct list *open = &r->origin->data_files;
+    for (const struct file *const *file = list_items(open); *file; file++)
+        if (strcmp((*file)->what, what) == 0)
+            return constant_in(r, desc, *file, offset, true);
+    const bool stays_open = open->count < MOST_OPEN_FILES;
+    const struct file *file =
+        file_open(stays_open ? r->scope : &r->temp, external_path(r, location, what), what);
+    if (stays_open)
+        list_add(open, r->scope, file);
+    return constant_in(r, desc, file, offset, stays_open);
 }
 
 static const void *read_numbers(struct reading *r, const opd_desc *desc)
@@ -145,21 +162,28 @@ static void read_values(void *arg)
     if (!dtype_of(t->data_type))
         decline("the type %s is not supported", type_name(t->data_type).chars);
     const opd_desc desc = shape_of(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
-    const void *data = t->raw_data.data;
+    struct stub raw = {0};
+    if (t->raw_data.len == sizeof raw && r->origin)
+        memcpy(&raw, t->raw_data.data, sizeof raw);
+    const bool in_file = raw.mark == STUB_MARK;
+    raw.bytes = in_file ? raw.bytes : (int64_t)t->raw_data.len;
     if (t->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
-        data = read_external(r, &desc);
+        r->result = read_external(r, &desc);
     else if (!t->has_raw_data)
-        data = read_numbers(r, &desc);
-    else if (t->raw_data.len != shape_bytes(&desc))
-        refuse("its shape %s takes %zu bytes, but it has %zu", shape_text(&desc).chars,
-               shape_bytes(&desc), t->raw_data.len);
-    r->result = constant_at(r->scope, &desc, data);
+        r->result = constant_at(r->scope, &desc, read_numbers(r, &desc));
+    else if (raw.bytes != (int64_t)shape_bytes(&desc))
+        refuse("its shape %s takes %zu bytes, but it has %" PRId64, shape_text(&desc).chars,
+               shape_bytes(&desc), raw.bytes);
+    else if (in_file)
+        r->result = constant_in(r, &desc, r->origin->file, raw.position, true);
+    else
+        r->result = constant_at(r->scope, &desc, t->raw_data.data);
 }
 
 struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
-                         const char *model_path)
+                         struct origin *origin)
 {
-    struct reading reading = {scope, {.context = scope->context}, tensor, .model_path = model_path};
+    struct reading reading = {scope, {.context = scope->context}, tensor, .origin = origin};
     const opd_status status = attempt(read_values, &reading);
     scope_release(&reading.temp);
     if (status != OPD_OK)

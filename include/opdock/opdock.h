@@ -150,6 +150,13 @@ typedef enum opd_ownership {
 /* `desc` describes host memory. Plans that use one handle share its packings. */
 OPD_API opd_status opd_weights_create(opd_context *context, const opd_desc *desc, const void *data,
                                       opd_ownership ownership, opd_weights **weights);
+/* Writes the weights' values, as their descriptor lays them out, to opd_desc_bytes() at `data`. */
+typedef opd_status opd_reader(void *user, void *data);
+/* For values that are stored elsewhere, as in a file. Making a plan reads them if it has to, and
+ * keeps only the form that its kernel uses. `read` must give the same values every time, on any
+ * thread, for as long as plans are made. Its failure is the plan's. Strides may not be negative. */
+OPD_API opd_status opd_weights_create_lazy(opd_context *context, const opd_desc *desc,
+                                           opd_reader *read, void *user, opd_weights **weights);
 /* Gives up your reference. Ops and plans hold their own. */
 OPD_API void opd_weights_release(opd_weights *weights);
 

@@ -44,6 +44,37 @@ static const float *row_of(const void *term, int64_t offset)
     return term ? (const float *)term + offset : NULL;
 }
 
+/* Both return how far they have come. */
+SPECIALIZED int64_t activate_rows(const struct epilogue_block *b, opd_activation kind)
+{
+    int64_t r = 0;
+    for (; r < b->rows - 1; r += ABREAST) {
+        struct abreast rows;
+        UNROLL
+        for (int i = 0; i < ABREAST; i++) {
+            rows.in[i] = (const float *)b->in + min64(r + i, b->rows - 1) * b->in_stride;
+            rows.out[i] = (float *)b->out + min64(r + i, b->rows - 1) * b->out_stride;
+        }
+        activate_abreast(&rows, b->columns, kind);
+    }
+    return r;
+}
+
+SPECIALIZED int64_t activate_parts(const struct row *row, int64_t columns, opd_activation kind)
+{
+    int64_t at = 0;
+    for (; at + ABREAST * VEC_STEP <= columns; at += ABREAST * VEC_STEP) {
+        struct abreast parts;
+        UNROLL
+        for (int i = 0; i < ABREAST; i++) {
+            parts.in[i] = row->in + i * VEC_STEP;
+            parts.out[i] = row->out + i * VEC_STEP;
+        }
+        activate_column(&parts, at, LANES, kind);
+    }
+    return at;
+}
+
 SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kind)
 {
     const int64_t columns = b->columns;
@@ -51,7 +82,8 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
                       .residual_weight = vec_splat((float)b->residual_weight),
                       .alpha = b->activation ? (float)b->activation->alpha : 0,
                       .beta = b->activation ? (float)b->activation->beta : 0};
-    for (int64_t r = 0; r < b->rows; r++) {
+    const bool abreast = is_logistic(kind) && b->in && !b->bias && !b->residual;
+    for (int64_t r = abreast ? activate_rows(b, kind) : 0; r < b->rows; r++) {
         row.out = (float *)b->out + r * b->out_stride;
         row.in = row_of(b->in, r * b->in_stride);
         row.bias = row_of(b->bias, r * b->bias_stride);
@@ -61,6 +93,8 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
             row.bias = NULL;
         }
         int64_t at = kind == OPD_IDENTITY && !row.in && !row.residual ? fill(&row, columns) : 0;
+        if (abreast)
+            at = activate_parts(&row, columns, kind);
         for (; at + LANES <= columns; at += LANES)
             finish_vector(&row, at, LANES, kind);
         if (at < columns)

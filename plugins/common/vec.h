@@ -270,6 +270,13 @@ SPECIALIZED vec vec_accumulate(vec sum, vec a, vec b)
 #endif
 }
 
+/* Steps that are marked so stay in the order that they are written in. */
+#if defined(X86)
+#define KEEP_ORDER(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define KEEP_ORDER(vector) ((void)0)
+#endif
+
 /* Hides where a pointer came from. Without this, the compiler turns a walk along a row into a
  * table of offsets, runs out of registers, and loads each offset from the stack. */
 #define FORGET_ORIGIN(pointer) __asm__("" : "+r"(pointer))

@@ -50,10 +50,62 @@ SPECIALIZED vec vec_expm1_nonpositive(vec x)
     return vec_fma(e.power, e.fraction, e.power - 1);
 }
 
+/* Sigmoids are the bulk of some networks' activations, and each is a long chain of steps. Taking
+ * each step on several vectors at once keeps the processor's queues from filling with one chain. */
+enum { ABREAST = 4 };
+
+/* top[i] / (1 + exp(-x[i])), with exp(-x) = 2^n * 2^f. At the lower clamp, 2^n is infinite. */
+SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
+{
+    static const float fit[] = {1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151286F,
+                                0.00132647271F};
+    const vec rounder = vec_splat(0x1.8p23F + 127), scale = vec_splat(-1.44269504F);
+    vec f[ABREAST], biased[ABREAST], sum[ABREAST];
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        f[i] = vec_clamp(x[i], -88.7F, 80);
+        biased[i] = vec_fma(f[i], scale, rounder);
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        f[i] = vec_fma(f[i], scale, rounder - biased[i]);
+    UNROLL
+    for (int k = 4; k >= 0; k--) {
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            sum[i] = vec_fma(k == 4 ? vec_splat(fit[5]) : sum[i], f[i], vec_splat(fit[k]));
+            KEEP_ORDER(sum[i]);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        top[i] /= vec_fma((vec)((uvec)biased[i] << 23), sum[i], vec_splat(1));
+}
+
+static inline bool is_logistic(opd_activation kind)
+{
+    return kind == OPD_SIGMOID || kind == OPD_SWISH || kind == OPD_GELU_TANH;
+}
+
+/* In gelu_tanh, (1 + tanh(u)) / 2 is sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
+SPECIALIZED void vec_activate_logistic(vec *x, int count, opd_activation kind)
+{
+    vec u[ABREAST];
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        u[i] = x[i];
+        if (kind == OPD_GELU_TANH)
+            u[i] *= vec_fma(x[i] * x[i], vec_splat(0.0713548163F), vec_splat(1.59576912F));
+        if (kind == OPD_SIGMOID)
+            x[i] = vec_splat(1);
+    }
+    vec_logistic(x, u, count);
+}
+
 SPECIALIZED vec vec_sigmoid(vec x)
 {
-    const vec e = vec_exp_nonpositive(-vec_abs(x));
-    return vec_select(x < 0, e, vec_splat(1)) / (1 + e);
+    vec_activate_logistic(&x, 1, OPD_SIGMOID);
+    return x;
 }
 
 SPECIALIZED vec vec_tanh(vec x)
@@ -119,20 +171,17 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
         return vec_clamp(x, 0, 6);
     case OPD_CLIP:
         return vec_clamp(x, alpha, beta);
-    case OPD_SIGMOID:
-        return vec_sigmoid(x);
     case OPD_TANH:
         return vec_tanh(x);
     case OPD_ELU:
         return vec_select(x < 0, alpha * vec_expm1_nonpositive(-vec_abs(x)), x);
     case OPD_GELU:
         return x * vec_normal_cdf(x);
-    case OPD_GELU_TANH: /* (1 + tanh(u)) / 2 is sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715
-                           x^3). */
-        return x *
-               vec_sigmoid(x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F)));
+    case OPD_SIGMOID:
+    case OPD_GELU_TANH:
     case OPD_SWISH:
-        return x * vec_sigmoid(x);
+        vec_activate_logistic(&x, 1, kind);
+        return x;
     case OPD_HARD_SIGMOID:
         return vec_clamp(vec_fma(x, vec_splat(alpha), vec_splat(beta)), 0, 1);
     case OPD_HARD_SWISH:
@@ -140,6 +189,35 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
     default:
         return x;
     }
+}
+
+/* Rows that are activated together. One may be listed several times, and be its own output. */
+struct abreast {
+    const float *in[ABREAST];
+    float *out[ABREAST];
+};
+
+SPECIALIZED void activate_column(const struct abreast *rows, int64_t at, int lanes,
+                                 opd_activation kind)
+{
+    vec x[ABREAST];
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        x[i] = vec_load_some(rows->in[i] + at, lanes);
+    vec_activate_logistic(x, ABREAST, kind);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        vec_store_some(rows->out[i] + at, x[i], lanes);
+}
+
+/* For a kind that is_logistic. */
+SPECIALIZED void activate_abreast(const struct abreast *rows, int64_t columns, opd_activation kind)
+{
+    const int rest = (int)(columns % LANES);
+    for (int64_t at = 0; at < columns - rest; at += LANES)
+        activate_column(rows, at, LANES, kind);
+    if (rest)
+        activate_column(rows, columns - rest, rest, kind);
 }
 
 SPECIALIZED vec vec_sigmoid_slope(vec x)

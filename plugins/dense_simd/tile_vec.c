@@ -233,7 +233,15 @@ SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
     const float beta = (float)p->fusion.activation->beta;
     const int64_t whole = p->columns / LANES * LANES;
     const int rest = (int)(p->columns % LANES);
-    for (int64_t r = 0; r < p->rows; r++) {
+    int64_t r = 0;
+    for (; is_logistic(kind) && r < p->rows - 1; r += ABREAST) {
+        struct abreast rows;
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            rows.in[i] = rows.out[i] = p->out + p->out_at[min64(r + i, p->rows - 1)];
+        activate_abreast(&rows, p->columns, kind);
+    }
+    for (; r < p->rows; r++) {
         float *row = p->out + p->out_at[r];
         for (int64_t c = 0; c < whole; c += LANES)
             vec_store(row + c, vec_activate(vec_load(row + c), kind, alpha, beta));
