@@ -17,7 +17,7 @@ graph_libparts_la_SOURCES = \
 	graph/onnx/site.c graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c \
 	graph/onnx/tensors.c graph/onnx/windows.c graph/onnx/wire.c \
 	graph/passes/affine.c graph/passes/fuse.c graph/passes/idioms.c graph/passes/padding.c \
-	graph/passes/passes.c graph/passes/passes.h
+	graph/passes/gates.c graph/passes/passes.c graph/passes/passes.h
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

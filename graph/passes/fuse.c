@@ -1,11 +1,6 @@
 /* An addition or activation joins the node before it, if nothing else reads what lies between. */
 #include "passes.h"
 
-static bool is_bare_binary(const struct node *node)
-{
-    return node_is(node, "binary", NULL) && !node->inputs[2] && !node_attr(node, "activation");
-}
-
 static bool has_shape_of(const struct value *value, const struct node *node)
 {
     return same_shape(&value->desc, &node->outputs[0]->desc);

@@ -10,7 +10,7 @@ static bool is_near(double value, double wanted)
 
 static bool is_plain(const struct node *node, const char *function)
 {
-    return node_is(node, "binary", function) && !node->inputs[2];
+    return node_is(node, "binary", function) && is_bare_binary(node);
 }
 
 /* x, if `value` is function(x, number) and has the shape of x. Otherwise NULL. */

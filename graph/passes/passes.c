@@ -25,6 +25,11 @@ bool is_linear(const struct node *node)
     return takes_epilogue(node) && !node->inputs[3] && !node_attr(node, "activation");
 }
 
+bool is_bare_binary(const struct node *node)
+{
+    return node_is(node, "binary", NULL) && !node->inputs[2] && !node_attr(node, "activation");
+}
+
 struct node *sole_source(const struct value *value)
 {
     return value && value->readers == 1 ? value->producer : NULL;
@@ -82,7 +87,7 @@ static void prune(struct graph *g)
 void optimize(struct graph *g)
 {
     static void (*const passes[])(struct graph *, struct node *) = {
-        merge_padding, recognize_activation, fold_affine, fuse_addend, fuse_activation, prefer_sum};
+        merge_padding, recognize_activation, fold_affine, fuse_addend, fuse_activation, move_gate, prefer_sum};
     prune(g);
     for (size_t p = 0; p < COUNT(passes); p++, prune(g))
         for (int i = 0, count = g->nodes.count; i < count; i++)

@@ -12,6 +12,7 @@ void recognize_activation(struct graph *g, struct node *node);
 void fold_affine(struct graph *g, struct node *node);
 void fuse_addend(struct graph *g, struct node *node);
 void fuse_activation(struct graph *g, struct node *node);
+void move_gate(struct graph *g, struct node *node);
 void prefer_sum(struct graph *g, struct node *node);
 
 /* ---- For the passes ---- */
@@ -22,6 +23,8 @@ bool node_is(const struct node *node, const char *op, const char *detail);
 bool takes_epilogue(const struct node *node);
 /* One to which nothing has been added but a bias. */
 bool is_linear(const struct node *node);
+/* With no bias or activation. */
+bool is_bare_binary(const struct node *node);
 /* The node that makes `value`, if only one node reads that. Otherwise NULL. */
 struct node *sole_source(const struct value *value);
 /* `node` keeps its place and its output, and otherwise becomes `source`, which goes. */

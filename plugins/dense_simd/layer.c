@@ -66,7 +66,9 @@ struct layer layer_of(const opd_setup *setup)
     l.taps = volume(l.p.kernel);
     l.in = strides_of(setup->inputs[l.in_slot]);
     l.out = strides_of(l.to_filter ? setup->inputs[OPD_CONV_OUTPUT_GRAD] : setup->outputs[0]);
-    l.threads = (int)useful_threads(layer_products(&l), backend->threads);
+    /* A few pixels wait for the weights, as if there were four. */
+    const double weights = (double)(l.p.out_channels * l.group_in * l.taps);
+    l.threads = (int)useful_threads(fmax(layer_products(&l), 4 * weights), backend->threads);
     return l;
 }
 

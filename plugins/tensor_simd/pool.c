@@ -4,13 +4,30 @@
 
 enum { TASK_READS = 65536 };
 
-static bool averages_planes(const opd_setup *setup)
+static bool averages_all(const opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
     const uint64_t partial = OPD_FEATURE_PADDING | OPD_FEATURE_DILATIONS | OPD_FEATURE_OVERHANG;
     return setup->features & OPD_FEATURE_AVERAGE && !(setup->features & partial) &&
-           volume(p->kernel) == volume(p->in) &&
-           (!is_channels_last(setup->inputs[0]) || p->channels == 1);
+           volume(p->kernel) == volume(p->in);
+}
+
+static bool averages_planes(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    return averages_all(setup) && (!is_channels_last(setup->inputs[0]) || p->channels == 1);
+}
+
+/* A global average of one image gives each thread the rows that it has just written, and has a
+ * partial sum for each. 1 for any other problem. */
+static int64_t count_bands(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    if (!averages_all(setup) || averages_planes(setup) || p->batch > 1 ||
+        setup->inputs[0]->layout != OPD_NHWC)
+        return 1;
+    const double reads = (double)(p->channels * volume(p->in));
+    return min64(useful_threads(4 * reads, setup->backend->threads), volume(p->in));
 }
 
 static opd_status query(opd_setup *setup)
@@ -22,6 +39,35 @@ static opd_status query(opd_setup *setup)
         if (planes || !is_channels_last(ends[i]))
             ends[i]->layout = planes ? OPD_ROW_MAJOR : OPD_NHWC;
     return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const int64_t bands = count_bands(setup);
+    if (bands > 1)
+        setup->scratch_bytes = (size_t)(bands * round_up(p->channels, LINE_FLOATS)) * sizeof(float);
+    return OPD_OK;
+}
+
+static void add_pixels(const opd_call *call, const float *in, int64_t pixels, ptrdiff_t step,
+                       double scale, float *out)
+{
+    const opd_pool_params *p = call->params;
+    ISA_PICK(window_kernels, call->setup->backend->isa)
+        ->average(&(struct windows){in, out, 1, p->channels, {1, 1, pixels},
+                                    .tap_step = {0, 0, step}, .scale = scale});
+}
+
+static void average_band(const void *arg, int64_t band, void *scratch)
+{
+    (void)scratch;
+    const opd_call *call = arg;
+    const opd_pool_params *p = call->params;
+    const struct range pixels = split_evenly(volume(p->in), count_bands(call->setup), band);
+    add_pixels(call, (const float *)call->inputs[0] + pixels.begin * p->channels, range_size(pixels),
+               p->channels, 1 / (double)volume(p->in),
+               (float *)call->scratch + band * round_up(p->channels, LINE_FLOATS));
 }
 
 /* A task takes some rows of the output, or where those are few, some channels of one. */
@@ -101,6 +147,13 @@ static opd_status execute(const opd_call *call)
                                                  p->batch * p->channels, volume(p->in), 1,
                                                  .reduces = true});
 
+    const int64_t bands = count_bands(call->setup);
+    if (bands > 1) {
+        call->host->parallel_for(call, bands, average_band, call);
+        add_pixels(call, call->scratch, bands, round_up(p->channels, LINE_FLOATS), 1, call->outputs[0]);
+        return OPD_OK;
+    }
+
     const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W];
     struct job job = {call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
                       range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W],
@@ -120,7 +173,7 @@ static opd_status execute(const opd_call *call)
 
 #define POOL \
     VECTOR_KERNEL, .name = "windows", .features = OPD_FEATURE_ANY_POOL, .query = query, \
-    .execute = execute
+    .prepare = prepare, .execute = execute
 
 const opd_kernel pool2d_kernel = {POOL, .op = "pool2d"};
 const opd_kernel pool3d_kernel = {POOL, .op = "pool3d"};
