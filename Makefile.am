@@ -9,9 +9,9 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = opdock.pc
 dist_doc_DATA = README.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
-	docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md
+	docs/layers.svg docs/models.md docs/networks.svg docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/first_convolution.c examples/train.c
+dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c
 
 EXTRA_DIST = quickstart scripts/install-packages
 CLEANFILES =

@@ -94,7 +94,9 @@ def race(name: str, threads: int, args: argparse.Namespace) -> float:
     a, b = summarize(ours), summarize(theirs)
     slow = sum(node["share"] for node in ours[0]["nodes"] if node["backend"] == "reference")
     print(f"{name:20}{a[0]:8.2f}{a[1]:8.2f}{b[0]:8.2f}{b[1]:8.2f}", end="")
-    print(f"{b[0] / a[0]:7.2f}{b[1] / a[1]:7.2f}{a[2]:7.0f}{b[2]:7.0f}{a[3]:7.0f}{b[3]:7.0f}", end="")
+    print(
+        f"{b[0] / a[0]:7.2f}{b[1] / a[1]:7.2f}{a[2]:7.0f}{b[2]:7.0f}{a[3]:7.0f}{b[3]:7.0f}", end=""
+    )
     print(f"{slow:11.1%}  {theirs[0]['version']}", flush=True)
     return b[1] / a[1]
 

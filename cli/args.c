@@ -75,7 +75,20 @@ static int read_count(const char *option, const char *text, int least, int most)
     return (int)count;
 }
 
-enum { BACKEND = 256, CONFIG, THREADS, JSON, ALL, VERSION, SIZE, MEAN, DEVIATION, TOP, LABELS, TRACE };
+enum {
+    BACKEND = 256,
+    CONFIG,
+    THREADS,
+    JSON,
+    ALL,
+    VERSION,
+    SIZE,
+    MEAN,
+    DEVIATION,
+    TOP,
+    LABELS,
+    TRACE
+};
 
 static void take_option(struct args *args, int option, const char *word)
 {
@@ -140,12 +153,12 @@ void args_parse(struct args *args, int argc, char **argv)
                                             {"json", no_argument, NULL, JSON},
                                             {"all", no_argument, NULL, ALL},
                                             {"size", required_argument, NULL, SIZE},
-{"mean", required_argument, NULL, MEAN},
-{"deviation", required_argument, NULL, DEVIATION},
-{"top", required_argument, NULL, TOP},
-{"labels", required_argument, NULL, LABELS},
-{"trace", required_argument, NULL, TRACE},
-{"help", no_argument, NULL, 'h'},
+                                            {"mean", required_argument, NULL, MEAN},
+                                            {"deviation", required_argument, NULL, DEVIATION},
+                                            {"top", required_argument, NULL, TOP},
+                                            {"labels", required_argument, NULL, LABELS},
+                                            {"trace", required_argument, NULL, TRACE},
+                                            {"help", no_argument, NULL, 'h'},
                                             {"version", no_argument, NULL, VERSION},
                                             {0}};
     for (;;) {

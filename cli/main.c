@@ -53,7 +53,7 @@ static const struct command *find_command(const struct args *args)
     if (command == end)
         misuse("unknown command '%s'", args->command);
     if (command->kind == COMPUTES && !args->target)
-        misuse("%s needs a model or an operator; 'opdock ops' lists them", command->name);
+        misuse("%s needs an operator or a model; 'opdock ops' lists them", command->name);
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
     if (command->kind != COMPUTES &&

@@ -31,7 +31,8 @@ static void tune_job(opd_context *context, const struct args *args, const struct
                                         args->backends,
                                         job->input_memory,
                                         i,
-                                        job->accumulates ? start.data : NULL, .saves = true};
+                                        job->accumulates ? start.data : NULL,
+                                        .saves = true};
         tune_subject(&subject, json);
         free(start.data);
     }

@@ -17,7 +17,7 @@ struct entrant {
     opd_plan *plan;
     void *outputs[OPD_MAX_SLOTS];
     double error, ms; /* The least of its rounds' medians. */
-    bool right;
+    bool right, incumbent;
 };
 
 struct contest {
@@ -81,13 +81,21 @@ static void check_answers(const struct contest *c)
     free(expected.data);
 }
 
-static void keep_to_layout(const struct contest *c, const opd_plan *usual)
+/* A node's time alone says too little of its time in a network to act on a small lead. */
+static double score(const struct entrant *e)
 {
+    return e->incumbent ? 0.9 * e->ms : e->ms;
+}
+
+static void hold_to_network(const struct contest *c, const opd_plan *usual)
+{
+    const opd_plan_info *info = opd_plan_describe(usual);
     const opd_desc *kept = opd_plan_tensor(usual, c->info->outputs[0]->name);
     for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
         const opd_desc *own = output_desc(c, e, 0);
-        e->right &= own->layout == kept->layout && own->format == kept->format &&
-                    own->place == kept->place;
+        e->incumbent = strcmp(e->name.chars, kernel_text(info->backend, info->kernel).chars) == 0;
+        e->right &=
+            own->layout == kept->layout && own->format == kept->format && own->place == kept->place;
     }
 }
 
@@ -95,7 +103,7 @@ static struct entrant *leader(const struct contest *c)
 {
     struct entrant *best = NULL;
     for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++)
-        if (e->right && (!best || e->ms < best->ms))
+        if (e->right && (!best || score(e) < score(best)))
             best = e;
     return best;
 }
@@ -174,7 +182,7 @@ static void run_contest(struct contest *c, const opd_plan *usual, struct json *j
              c->count == 1 ? "" : "s", c->entrants[0].name.chars);
     check_answers(c);
     if (s->in_network)
-        keep_to_layout(c, usual);
+        hold_to_network(c, usual);
     race(c);
     const struct entrant *winner = leader(c);
     if (!winner)

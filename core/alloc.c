@@ -22,8 +22,8 @@ void *heap_allocate(const opd_options *heap, size_t bytes)
     void *memory = NULL;
     if (bytes <= PTRDIFF_MAX - ALIGNMENT) {
         const size_t rounded = align_up(bytes ? bytes : 1);
-        memory = heap->allocate ? heap->allocate(heap->user, rounded)
-                                : allocate_by_default(rounded);
+        memory =
+            heap->allocate ? heap->allocate(heap->user, rounded) : allocate_by_default(rounded);
     }
     if (!memory)
         opd_fail(OPD_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);

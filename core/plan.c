@@ -31,8 +31,12 @@ static opd_plan *plan_new(opd_context *context)
     plan->context = context_retain(context);
     plan->arena = arena;
     plan->references = 1;
-    plan->info = (opd_plan_info){
-        .size = sizeof(opd_plan_info), .backend = "none", .kernel = "none", .key = "", .order = "", .problem = ""};
+    plan->info = (opd_plan_info){.size = sizeof(opd_plan_info),
+                                 .backend = "none",
+                                 .kernel = "none",
+                                 .key = "",
+                                 .order = "",
+                                 .problem = ""};
     return plan;
 }
 

@@ -25,7 +25,7 @@ const struct op_type *registry_find(const opd_context *context, const char *name
     FOR_EACH (const struct op_type, type, &context->ops)
         suggestion_offer(&suggestion, type->schema.name);
     opd_fail(OPD_INVALID_ARGUMENT, "unknown operator '%s'%s", name,
-              suggestion_hint(&suggestion).text);
+             suggestion_hint(&suggestion).text);
     return NULL;
 }
 
@@ -122,7 +122,7 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
     struct op_type *type = (struct op_type *)registry_find(context, public->op);
     if (type && type->rules.borrows_kernels)
         opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
-                  type->schema.special_case_of);
+                 type->schema.special_case_of);
     if (!type || type->rules.borrows_kernels) {
         warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name, public->name,
              opd_last_error());
@@ -229,7 +229,7 @@ int slot_find(const struct op_type *type, const char *name)
         else if (i == type->input_capacity - 1)
             append(all.text, sizeof all.text, " to %s", slot_label(type, i).text);
     opd_fail(OPD_INVALID_ARGUMENT, "%s: unknown slot '%s'; it has %s", type->schema.name, name,
-              all.text);
+             all.text);
     return -1;
 }
 

@@ -137,11 +137,12 @@ static opd_status pack_constant(struct builder *builder, const struct instance *
     if (!packed) {
         const void *source = tensor->at.memory;
         void *held = NULL;
-        TRY(weights_read(tensor->weights, &source, &held));
-        packed = heap_allocate(heap, request->bytes);
+        packed = heap_allocate(heap, request->bytes); /* First, so that `held` leaves no hole. */
         const struct call call = instance_call(instance, NULL);
-        const opd_status status = packed ? request->packer(&call.public, &request->source, source, packed)
-                                         : OPD_OUT_OF_MEMORY;
+        opd_status status =
+            packed ? weights_read(tensor->weights, &source, &held) : OPD_OUT_OF_MEMORY;
+        if (status == OPD_OK)
+            status = request->packer(&call.public, &request->source, source, packed);
         heap_release(heap, held);
         if (status != OPD_OK) {
             heap_release(heap, packed);

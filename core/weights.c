@@ -101,11 +101,13 @@ opd_status weights_read(const opd_weights *weights, const void **data, void **he
     *held = NULL;
     if (*data || !weights->read)
         return OPD_OK;
-    *data = *held = heap_allocate(&weights->context->options, (size_t)desc_extent(&weights->desc).high);
+    *data = *held =
+        heap_allocate(&weights->context->options, (size_t)desc_extent(&weights->desc).high);
     const opd_status status = *held ? weights->read(weights->user, *held) : OPD_OUT_OF_MEMORY;
     if (status == OPD_OK)
         return OPD_OK;
     heap_release(&weights->context->options, *held);
+    *held = NULL;
     return fail(status == OPD_OUT_OF_MEMORY ? status : OPD_IO_ERROR, "%s",
                 error_or("the weights could not be read"));
 }

@@ -21,7 +21,8 @@ opd_weights *weights_add_user(opd_weights *weights);
 opd_weights *weights_retain(opd_weights *weights);
 void weights_release(opd_weights *weights);
 
-/* If `*data` is NULL, reads the values into `*held`, which is for heap_release, and points it there. */
+/* If `*data` is NULL, reads the values into `*held`, which is for heap_release, and points it
+ * there. */
 opd_status weights_read(const opd_weights *weights, const void **data, void **held);
 /* If `*data` is NULL, points it at values that stay as long as the handle. */
 opd_status weights_keep(opd_weights *weights, void **data);

@@ -6,7 +6,8 @@
 
 void place_in_arena(opd_network *network, struct scope *temp)
 {
-    struct buffer **live = NEW(temp, struct buffer *, network->arena_buffers.count); /* By offset. */
+    struct buffer **live =
+        NEW(temp, struct buffer *, network->arena_buffers.count); /* By offset. */
     int count = 0;
     for (struct buffer *const *next = list_items(&network->arena_buffers); *next; next++) {
         struct buffer *buffer = *next;

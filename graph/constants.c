@@ -39,7 +39,8 @@ struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope 
         if (other->bytes == blob->bytes && memcmp(other->data, blob->data, blob->bytes) == 0)
             blob->twin = other;
     if (!blob->twin) {
-        const struct blob kept = {blob->data, .bytes = blob->bytes, .permanent = true, .next = *bucket};
+        const struct blob kept = {blob->data, .bytes = blob->bytes, .permanent = true,
+                                  .next = *bucket};
         *bucket = blob->twin = scope_copy(model, &kept, sizeof kept);
         scope_move(temp, model, blob->data);
     }

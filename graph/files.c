@@ -44,7 +44,7 @@ static bool is_unchanged(const struct file *file)
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes)
 {
     size_t done = 0;
-    for (ssize_t got = -1; got != 0 && done < bytes; done += got > 0 ? (size_t)got : 0) {
+    for (ssize_t got = -1; got != 0 && done<bytes; done += got> 0 ? (size_t)got : 0) {
         got = pread(file->descriptor, (char *)to + done, bytes - done, position + (int64_t)done);
         if (got < 0 && errno != EINTR)
             return opd_fail(OPD_IO_ERROR, "cannot read %s: %s", file->what, strerror(errno));

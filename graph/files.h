@@ -15,7 +15,8 @@ struct file {
 
 /* The scope closes it. */
 const struct file *file_open(struct scope *scope, const char *path, const char *what);
-/* Fails if the file has changed since it was opened. It does not give up, so the core may call it. */
+/* Fails if the file has changed since it was opened. It does not give up, so the core may call it.
+ */
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes);
 
 #endif

@@ -6,7 +6,8 @@ static const char *data_of(const struct value *value, struct scope *scope)
     return value ? blob_data(value->blob, scope) + value->offset : NULL;
 }
 
-static void run_once(const opd_op *op, const void *const *inputs, void *output, opd_context *context)
+static void run_once(const opd_op *op, const void *const *inputs, void *output,
+                     opd_context *context)
 {
     opd_plan *plan = NULL;
     must(opd_plan_create(op, &plan));
@@ -47,11 +48,13 @@ static void copy_pieces(void *arg)
         const struct value *input = node->inputs[i];
         opd_desc piece = shape_compact(&input->desc, OPD_ROW_MAJOR);
         const ptrdiff_t offset =
-            node->kind == CONCAT ? concat_piece(&piece, &node->outputs[0]->desc, node->axis, start) : 0;
+            node->kind == CONCAT ? concat_piece(&piece, &node->outputs[0]->desc, node->axis, start)
+                                 : 0;
         start += input->desc.dims[node->axis];
         must(opd_op_set_tensor(op, "input", &input->desc));
         must(opd_op_set_tensor(op, "output", &piece));
-        run_once(op, (const void *[]){data_of(input, &f->scope)}, f->result + offset, f->scope.context);
+        run_once(op, (const void *[]){data_of(input, &f->scope)}, f->result + offset,
+                 f->scope.context);
     }
 }
 

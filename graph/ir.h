@@ -67,7 +67,7 @@ struct node {
 
 struct graph {
     struct scope *scope;
-    struct list nodes; /* Each comes after those that it reads. */
+    struct list nodes;          /* Each comes after those that it reads. */
     const char *name, *sources; /* For the nodes that are added next. */
     size_t fold_budget;         /* The bytes that constants may still take. */
 };

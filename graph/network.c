@@ -31,9 +31,9 @@ static opd_desc given_desc(const opd_port *port, const opd_desc *given)
     for (int i = 0; fits && i < declared->rank; i++)
         fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
     if (given->dtype != declared->dtype || !fits)
-        refuse("input '%s' is %s %s, but the model takes %s %s", port->name, shape_text(given).chars,
-               opd_dtype_name(given->dtype), shape_text(fits ? given : declared).chars,
-               opd_dtype_name(declared->dtype));
+        refuse("input '%s' is %s %s, but the model takes %s %s", port->name,
+               shape_text(given).chars, opd_dtype_name(given->dtype),
+               shape_text(fits ? given : declared).chars, opd_dtype_name(declared->dtype));
     if (!has_host_strides(given) || given->quant_count)
         refuse("input '%s' must be plain host memory, with no scale or zero point", port->name);
     opd_desc desc = shape_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
@@ -86,7 +86,8 @@ static struct value **take_inputs(struct request *r, struct graph *g)
     network->info.inputs = ports;
     for (int i = 0; i < declared->count; i++) {
         const opd_port *port = declared->items[i];
-        port = ports[i] = port_with(network, port, given_desc(port, r->inputs ? r->inputs[i] : NULL));
+        port = ports[i] =
+            port_with(network, port, given_desc(port, r->inputs ? r->inputs[i] : NULL));
         if (port->fixes_shapes) {
             values[i] = fixed_input(network, g, i, port, r->values ? r->values[i] : NULL);
             continue;
@@ -150,7 +151,9 @@ opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
     if (!model || !network)
         return opd_fail(OPD_INVALID_ARGUMENT, "opd_network_create: model or network is NULL");
     const struct scope empty = {.context = model->scope.context};
-    struct request r = {inputs, values, backends,
+    struct request r = {inputs,
+                        values,
+                        backends,
                         {.scope = empty, .model = model, .lock = PTHREAD_MUTEX_INITIALIZER},
                         .temp = empty};
     model->references++;

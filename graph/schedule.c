@@ -175,7 +175,8 @@ static void schedule_compute(const struct planner *p, const struct node *node, i
 static struct value copy_for_view(const struct planner *p, const struct node *node)
 {
     struct value *input = node->inputs[0], *output = node->outputs[0];
-    struct value copy = {shape_compact(&input->desc, OPD_ROW_MAJOR), .last_read = output->last_read};
+    struct value copy = {shape_compact(&input->desc, OPD_ROW_MAJOR),
+                         .last_read = output->last_read};
     const int last = input->desc.rank - 1;
     if (node->kind == RESHAPE && has_host_strides(&input->desc) && output->desc.rank > 3 &&
         input->desc.dims[last] > 1 && input->desc.strides[last] != 1) {

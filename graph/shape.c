@@ -116,7 +116,8 @@ struct remap remap_identity(void)
 /* Kernels know the compact layouts by name. */
 static void name_layout(opd_desc *view)
 {
-    const opd_desc rows = shape_compact(view, OPD_ROW_MAJOR), pixels = shape_compact(view, OPD_NHWC);
+    const opd_desc rows = shape_compact(view, OPD_ROW_MAJOR),
+                   pixels = shape_compact(view, OPD_NHWC);
     view->layout = OPD_STRIDED;
     if (same_storage(view, &rows) || shape_elements(view) == 0)
         *view = rows;

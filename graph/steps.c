@@ -9,7 +9,8 @@ static opd_weights *weights_of(const struct planner *p, const struct value *valu
     enum { SMALL_BYTES = 64 };
     opd_model *model = p->network->model;
     if (value->per_shape || value->blob->bytes <= SMALL_BYTES)
-        return scope_weights(&p->network->scope, desc, blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
+        return scope_weights(&p->network->scope, desc,
+                             blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
     struct blob *blob = blob_keep(value->blob, &model->derived, p->g->scope, &model->scope);
     return blob_weights(blob, value->offset, desc, &model->scope);
 }
@@ -66,11 +67,12 @@ void add_step(const struct planner *p, const struct node *node, opd_op *op, cons
     if (!count_steps(plan))
         return;
     struct step *step = NEW(&network->scope, struct step, 1);
-    *step = (struct step){{sizeof step->info, node->name,
-                           scope_print(&network->scope, "%s", node->sources), node->op, op, plan},
-                          node->input_count,
-                          node->output_count,
-                          NEW(&network->scope, struct operand, node->input_count + node->output_count)};
+    *step =
+        (struct step){{sizeof step->info, node->name,
+                       scope_print(&network->scope, "%s", node->sources), node->op, op, plan},
+                      node->input_count,
+                      node->output_count,
+                      NEW(&network->scope, struct operand, node->input_count + node->output_count)};
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         const struct value *value =
             i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
@@ -101,9 +103,11 @@ void add_buffer(const struct planner *p, struct value *value)
              &network->scope, buffer);
 }
 
-void add_copy(const struct planner *p, const struct node *node, struct value *from, struct value *to)
+void add_copy(const struct planner *p, const struct node *node, struct value *from,
+              struct value *to)
 {
-    const struct node copy = {COMPUTE, node->name, node->sources, 1, 1, &from, &to, .op = "reorder"};
+    const struct node copy = {COMPUTE, node->name, node->sources, 1,
+                              1,       &from,      &to,           .op = "reorder"};
     opd_op *op = op_for(p, &copy);
     must(opd_op_set_tensor(op, "output", &to->desc));
     /* As with the steps that a plan adds, the caller's list is for the computing. */

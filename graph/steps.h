@@ -23,6 +23,7 @@ void own_plan(const struct planner *p, opd_plan *plan);
 /* Gives `value`, whose descriptor is settled, memory of its own from the next step on. */
 void add_buffer(const struct planner *p, struct value *value);
 /* A step that copies between two values with the same shape. */
-void add_copy(const struct planner *p, const struct node *node, struct value *from, struct value *to);
+void add_copy(const struct planner *p, const struct node *node, struct value *from,
+              struct value *to);
 
 #endif

@@ -24,7 +24,9 @@ tests_suite_SOURCES = \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
 	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
-	tests/cli/tune.c \
+	tests/cli/models.c tests/cli/tune.c tests/plugins/between_layers.c \
+	tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
+	tests/graph/passes.c tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
 	tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
 	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
@@ -38,10 +40,11 @@ tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs
 	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
 	-DCOMPILER='"$(CC) $(CFLAGS)"'
-tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS) $(OPENCL_CFLAGS)
+tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS) $(OPENCL_CFLAGS) \
+	$(IMAGE_CFLAGS)
 $(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install -export-dynamic
-tests_suite_LDADD = core/libopdock.la $(CRITERION_LIBS) -lm
+tests_suite_LDADD = graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
 
 tests_onnx_cases_SOURCES = tests/onnx_cases.c
 tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

@@ -20,10 +20,13 @@ struct trial {
 
 static struct value read_case_tensor(struct trial *t, const char *kind, int number)
 {
-    const char *path = scope_print(&t->scope, "%s/test_data_set_0/%s_%d.pb", t->folder, kind, number);
+    const char *path =
+        scope_print(&t->scope, "%s/test_data_set_0/%s_%d.pb", t->folder, kind, number);
     struct origin origin = {.path = path};
-    const ProtobufCMessage *message = read_message_file(&t->scope, &origin, &onnx__tensor_proto__descriptor);
-    const struct value value = read_tensor(&t->scope, (const Onnx__TensorProto *)message, path, &origin);
+    const ProtobufCMessage *message =
+        read_message_file(&t->scope, &origin, &onnx__tensor_proto__descriptor);
+    const struct value value =
+        read_tensor(&t->scope, (const Onnx__TensorProto *)message, path, &origin);
     return constant_at(&t->scope, &value.desc, blob_data(value.blob, &t->scope));
 }
 
@@ -36,8 +39,9 @@ static void compare(const char *name, const struct value *actual, const struct v
     for (int64_t i = 0; i < shape_elements(&actual->desc); i++) {
         const double got = constant_float(actual, i), wanted = constant_float(expected, i);
         const bool close = isfinite(wanted) && fabs(got - wanted) <= 1e-7 + 1e-3 * fabs(wanted);
-        if (actual->desc.dtype == OPD_F32 ? !close && got != wanted && !(isnan(got) && isnan(wanted))
-                                          : constant_int(actual, i) != constant_int(expected, i))
+        if (actual->desc.dtype == OPD_F32
+                ? !close && got != wanted && !(isnan(got) && isnan(wanted))
+                : constant_int(actual, i) != constant_int(expected, i))
             refuse("element %ld of %s is %.9g, not %.9g", (long)i, name, got, wanted);
     }
 }

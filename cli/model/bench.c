@@ -107,8 +107,8 @@ void model_bench(opd_context *context, const struct args *args)
         print_nodes(&job, ms);
         say("\nOn %d thread%s: min %.3f ms, median %.3f ms of %zu runs. Loading took %.0f ms, and "
             "preparing %.0f ms.\n",
-            threads, threads == 1 ? "" : "s", whole.min_ms, whole.median_ms, whole.runs, job.load_ms,
-            job.prepare_ms);
+            threads, threads == 1 ? "" : "s", whole.min_ms, whole.median_ms, whole.runs,
+            job.load_ms, job.prepare_ms);
         if (args->all)
             hold_contests(&job, args, false, NULL);
     }

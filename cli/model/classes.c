@@ -25,7 +25,8 @@ static char **read_labels(const char *path, int64_t count)
     free(line);
     fclose(file);
     if (lines < count || filled > count)
-        die("%s has %" PRId64 " labels, but the model has %" PRId64 " classes", path, filled, count);
+        die("%s has %" PRId64 " labels, but the model has %" PRId64 " classes", path, filled,
+            count);
     return labels;
 }
 
@@ -51,7 +52,8 @@ struct guess {
 static int likelier_first(const void *first, const void *second)
 {
     const struct guess *a = first, *b = second;
-    const double x = isnan(a->score) ? -INFINITY : a->score, y = isnan(b->score) ? -INFINITY : b->score;
+    const double x = isnan(a->score) ? -INFINITY : a->score,
+                 y = isnan(b->score) ? -INFINITY : b->score;
     return x != y ? (x < y) - (x > y) : (a->index > b->index) - (a->index < b->index);
 }
 
@@ -74,8 +76,8 @@ static void print_guess(const struct classes *classes, const struct guess *guess
 {
     const char *label = classes->labels ? classes->labels[guess->index] : NULL;
     if (!json) {
-        say("%5.1f%%  %4" PRId64 "%s%s\n", 100 * guess->probability, guess->index, label ? "  " : "",
-            label ? label : "");
+        say("%5.1f%%  %4" PRId64 "%s%s\n", 100 * guess->probability, guess->index,
+            label ? "  " : "", label ? label : "");
         return;
     }
     json_open(json, NULL, '{');

@@ -48,7 +48,8 @@ static struct picture picture_new(const char *path, int64_t width, int64_t heigh
     enum { MOST_PIXELS = 1 << 28 };
     if ((double)width * (double)height > MOST_PIXELS)
         die("%s has %ldx%ld pixels, and the limit is 2^28", path, (long)width, (long)height);
-    return (struct picture){width, height, channels, allocate((size_t)(width * height * channels)), 1};
+    return (struct picture){width, height, channels, allocate((size_t)(width * height * channels)),
+                            1};
 }
 
 static struct picture decode_png(const char *path, FILE *file, int channels)
@@ -104,7 +105,8 @@ static int orientation_in(const struct jpeg_marker_struct *marker)
 static struct picture decode_jpeg(const char *path, FILE *file, int channels)
 {
     struct jpeg_error_mgr errors;
-    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors), .client_data = (void *)path};
+    struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors),
+                                          .client_data = (void *)path};
     errors.error_exit = jpeg_failed;
     errors.emit_message = jpeg_warned;
     jpeg_create_decompress(&jpeg);

@@ -18,7 +18,8 @@ static struct upright turn_upright(const struct picture *p)
 {
     const int turn = (p->orientation - 1) % 4, sideways = p->orientation > 4;
     const bool flips[2] = {[Y] = turn >= 2, [X] = turn == 1 || turn == 2};
-    const int64_t sizes[2] = {p->height, p->width}, steps[2] = {p->width * p->channels, p->channels};
+    const int64_t sizes[2] = {p->height, p->width},
+                  steps[2] = {p->width * p->channels, p->channels};
     struct upright u = {.first = p->pixels};
     for (int a = Y; a <= X; a++) {
         u.size[a] = sizes[a ^ sideways];
@@ -29,7 +30,8 @@ static struct upright turn_upright(const struct picture *p)
 }
 
 /* A triangle about `centre`, as wide as an output pixel if that is the wider. */
-static double sample(const struct upright *u, const double centre[2], double radius, int64_t channel)
+static double sample(const struct upright *u, const double centre[2], double radius,
+                     int64_t channel)
 {
     int64_t begin[2], end[2];
     for (int a = Y; a <= X; a++) {
@@ -98,7 +100,10 @@ static struct fitting fit(const char *path, const opd_desc *declared, const stru
     if (args->size)
         read_size(args->size, f.size);
     read_levels("mean", args->mean ? args->mean : f.channels == 1 ? "0" : NULL, f.channels, f.mean);
-    read_levels("deviation", args->deviation ? args->deviation : f.channels == 1 ? "1" : NULL,
+    read_levels("deviation",
+                args->deviation   ? args->deviation
+                : f.channels == 1 ? "1"
+                                  : NULL,
                 f.channels, f.deviation);
     if (f.deviation[0] * f.deviation[1] * f.deviation[2] == 0)
         misuse("--deviation cannot be 0");
@@ -116,8 +121,9 @@ struct tensor image_load(const char *path, const opd_desc *declared, const struc
         step = fmin(step, (double)u.size[a] / (double)f.size[a]);
     }
     struct tensor tensor = {
-        f.channels_last ? *OPD_DESC(declared->dtype, OPD_ROW_MAJOR, 1, f.size[Y], f.size[X], f.channels)
-                        : *OPD_DESC(declared->dtype, OPD_ROW_MAJOR, 1, f.channels, f.size[Y], f.size[X]),
+        f.channels_last
+            ? *OPD_DESC(declared->dtype, OPD_ROW_MAJOR, 1, f.size[Y], f.size[X], f.channels)
+            : *OPD_DESC(declared->dtype, OPD_ROW_MAJOR, 1, f.channels, f.size[Y], f.size[X]),
         NULL};
     tensor.data = allocate(desc_bytes(&tensor.desc));
     for (int64_t i = 0, pixels = f.size[Y] * f.size[X]; i < pixels * f.channels; i++) {

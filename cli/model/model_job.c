@@ -24,7 +24,8 @@ static void check_names(const struct pairs *pairs, const opd_port *const *ports,
             snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%s'",
                      port == ports ? "" : ", ", (*port)->name);
         if (!*port)
-            misuse("the model has no %s '%s'; it has %s", kind, pair->name, *ports ? names : "none");
+            misuse("the model has no %s '%s'; it has %s", kind, pair->name,
+                   *ports ? names : "none");
     }
 }
 
@@ -110,7 +111,8 @@ static void add_memory(struct model_job *job, const struct args *args, enum job_
     }
 }
 
-struct model_job model_job_create(opd_context *context, const struct args *args, enum job_needs needs)
+struct model_job model_job_create(opd_context *context, const struct args *args,
+                                  enum job_needs needs)
 {
     if (args->attrs.count)
         misuse("-a is for operators, and %s is a model", args->target);
@@ -119,7 +121,8 @@ struct model_job model_job_create(opd_context *context, const struct args *args,
     must(opd_model_load(context, args->target, &model));
     const opd_model_info *info = opd_model_describe(model);
     struct model_job job = {context, .input_count = count_ports(info->inputs),
-                            .output_count = count_ports(info->outputs), .load_ms = now_ms() - start};
+                            .output_count = count_ports(info->outputs),
+                            .load_ms = now_ms() - start};
     check_names(&args->inputs, info->inputs, "input");
     check_names(&args->outputs, info->outputs, "output");
     job.inputs = allocate((size_t)job.input_count * sizeof *job.inputs);

@@ -19,7 +19,8 @@ struct model_job {
 };
 
 /* Dies rather than fail. */
-struct model_job model_job_create(opd_context *context, const struct args *args, enum job_needs needs);
+struct model_job model_job_create(opd_context *context, const struct args *args,
+                                  enum job_needs needs);
 void model_job_destroy(struct model_job *job);
 
 /* ---- nodes.c ---- */

@@ -46,8 +46,8 @@ static void print_node(const struct model_job *job, const opd_node_info *node)
     const opd_op_info *op = find_op(job->context, node->op_name);
     const opd_plan_info *plan = opd_plan_describe(node->plan);
     say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).chars,
-        tensor_text(first_of(node, op->outputs)).chars, kernel_text(plan->backend, plan->kernel).chars,
-        node->sources, node->name);
+        tensor_text(first_of(node, op->outputs)).chars,
+        kernel_text(plan->backend, plan->kernel).chars, node->sources, node->name);
     for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
         if ((*verdict)->outcome == OPD_CHOSEN && strncmp((*verdict)->reason, "tuned", 5) == 0)
             say("; tuned");

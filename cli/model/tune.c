@@ -39,16 +39,22 @@ static void visit(void *user, int number, const void *const *inputs)
     if (!node || !has_choice(opd_plan_describe(node->plan)) || is_repeat(job->info, number))
         return;
     struct text name;
-    snprintf(name.chars, sizeof name.chars, "node %d of %d, %s", number, job->node_count, node->name);
+    snprintf(name.chars, sizeof name.chars, "node %d of %d, %s", number, job->node_count,
+             node->name);
     const char *order = opd_plan_describe(node->plan)->key;
-    const struct subject subject = {job->context, node->op, find_op(job->context, node->op_name),
+    const struct subject subject = {job->context,
+                                    node->op,
+                                    find_op(job->context, node->op_name),
                                     name.chars,
                                     strstr(order, "library any") ? NULL : tour->args->backends,
-                                    inputs, .saves = tour->saves, .in_network = true};
+                                    inputs,
+                                    .saves = tour->saves,
+                                    .in_network = true};
     tune_subject(&subject, tour->json);
 }
 
-void hold_contests(const struct model_job *job, const struct args *args, bool saves, struct json *json)
+void hold_contests(const struct model_job *job, const struct args *args, bool saves,
+                   struct json *json)
 {
     must(opd_network_watch(job->network, job->input_memory, job->output_memory, visit,
                            &(struct tour){job, args, saves, json}));

@@ -12,10 +12,10 @@ static const opd_slot *const binary_inputs[] = {
     NULL};
 
 enum { FUNCTION, ACTIVATION };
-static const opd_attr *const binary_attrs[] = {
-    ATTR("function", OPD_ATTR_CHOICE, .preset = "add", .choices = binary_names,
-         .help = "prelu is a, or a * b below 0"),
-    &activation_attr, &alpha_attr, &beta_attr, NULL};
+static const opd_attr *const binary_attrs[] = {ATTR("function", OPD_ATTR_CHOICE, .preset = "add",
+                                                    .choices = binary_names,
+                                                    .help = "prelu is a, or a * b below 0"),
+                                               &activation_attr, &alpha_attr, &beta_attr, NULL};
 static const opd_attr *const unary_attrs[] = {
     ATTR("function", OPD_ATTR_CHOICE, .choices = unary_names, .help = "applied to each element"),
     NULL};
@@ -56,9 +56,9 @@ static opd_status infer_binary(opd_problem *problem)
     if (storage->activation.kind != OPD_IDENTITY)
         TRY(check_float(&shape, "there is an activation, and a"));
     infer_like(problem->outputs[0], &shape);
-    storage->params = (opd_binary_params){sizeof(opd_binary_params),
-                                          (opd_binary)problem->attrs[FUNCTION]->ints[0],
-                                          &storage->activation};
+    storage->params =
+        (opd_binary_params){sizeof(opd_binary_params),
+                            (opd_binary)problem->attrs[FUNCTION]->ints[0], &storage->activation};
     problem->features = OPD_FEATURE_FUNCTION(storage->params.function) |
                         activation_feature(storage->activation.kind) |
                         (problem->inputs[OPD_BINARY_BIAS] ? OPD_FEATURE_BIAS : 0);

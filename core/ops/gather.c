@@ -23,9 +23,9 @@ static opd_status infer(opd_problem *problem)
         output->dims[output->rank++] = indices->dims[i];
     for (int i = axis + 1; i < input->rank; i++)
         output->dims[output->rank++] = input->dims[i];
-    *(opd_gather_params *)problem->params = (opd_gather_params){
-        sizeof(opd_gather_params), desc_span(input, 0, axis), input->dims[axis],
-        desc_span(input, axis + 1, input->rank), desc_elements(indices)};
+    *(opd_gather_params *)problem->params =
+        (opd_gather_params){sizeof(opd_gather_params), desc_span(input, 0, axis), input->dims[axis],
+                            desc_span(input, axis + 1, input->rank), desc_elements(indices)};
     return OPD_OK;
 }
 

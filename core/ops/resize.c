@@ -6,8 +6,13 @@
 static const char *const samplings[] = {"linear", "nearest", "nearest_up", "floor", "ceil", NULL};
 
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TENSORFLOW };
-static const char *const placings[] = {"half_pixel",    "half_pixel_symmetric", "pytorch_half_pixel",
-                                       "align_corners", "asymmetric", "tf_half_pixel_for_nn", NULL};
+static const char *const placings[] = {"half_pixel",
+                                       "half_pixel_symmetric",
+                                       "pytorch_half_pixel",
+                                       "align_corners",
+                                       "asymmetric",
+                                       "tf_half_pixel_for_nn",
+                                       NULL};
 
 enum { SIZES, SCALES, SAMPLING, COORDINATES };
 static const opd_attr *const attrs[] = {
@@ -54,7 +59,8 @@ static opd_status infer(opd_problem *problem)
         return invalid("input has shape %s, but there are %d sizes and %d scales",
                        shape_label(input).text, sizes->count, scales->count);
     TRY(check_unquantized(problem));
-    *p = (opd_resize_params){sizeof *p, .sampling = (opd_sampling)problem->attrs[SAMPLING]->ints[0]};
+    *p =
+        (opd_resize_params){sizeof *p, .sampling = (opd_sampling)problem->attrs[SAMPLING]->ints[0]};
     infer_like(output, input);
     for (int a = 0; a < input->rank; a++) {
         const double scale = scales->count ? scales->floats[a] : 0;

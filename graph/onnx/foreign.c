@@ -27,7 +27,8 @@ static bool is_wanted(const struct site *s, const opd_op_info *info, int output)
 }
 
 /* Only the operator's schema knows the shapes, and a plan is the way to ask it. */
-static void infer(const struct site *s, const opd_op_info *info, struct node *node, opd_desc *results)
+static void infer(const struct site *s, const opd_op_info *info, struct node *node,
+                  opd_desc *results)
 {
     opd_op *op = scope_op(s->g->scope, info->name);
     bind_node(op, info, node);

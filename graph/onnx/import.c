@@ -20,8 +20,12 @@ static void import_node(void *arg)
     const struct importing *im = arg;
     const struct source_node *node = im->node;
     const Onnx__NodeProto *proto = node->proto;
-    struct site site = {im->g, proto, im->source->opset, node->importer->ours,
-                        (int)proto->n_input, (int)proto->n_output,
+    struct site site = {im->g,
+                        proto,
+                        im->source->opset,
+                        node->importer->ours,
+                        (int)proto->n_input,
+                        (int)proto->n_output,
                         NEW(im->g->scope, struct value *, proto->n_input + SPARE_SLOTS),
                         NEW(im->g->scope, struct value *, proto->n_output + SPARE_SLOTS)};
     bool per_shape = false;
@@ -45,7 +49,8 @@ static void import_node(void *arg)
 struct value **import_model(const opd_model *model, struct graph *g, struct value *const *inputs)
 {
     const struct source *source = model->source;
-    struct importing im = {source, g, .values = NEW(g->scope, struct value *, source->symbol_count)};
+    struct importing im = {source, g,
+                           .values = NEW(g->scope, struct value *, source->symbol_count)};
     for (size_t i = 0; i < source->symbol_count; i++) {
         const struct symbol *symbol = &source->symbols[i];
         if (symbol->input >= 0)

@@ -20,7 +20,8 @@ struct importer {
     const char *name;
     struct value *(*lower)(struct site *site); /* Returns the first output. */
     int least_inputs, most_inputs;
-    /* The attributes that it understands, with spaces between. NAME=A|B allows only those values. */
+    /* The attributes that it understands, with spaces between. NAME=A|B allows only those values.
+     */
     const char *attrs;
     const char *ours;      /* A word for `lower`, if that serves several operators. */
     uint32_t fixed_inputs; /* A bit for each whose values it needs. */

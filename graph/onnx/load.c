@@ -24,7 +24,8 @@ static struct value read_constant_node(struct scope *scope, const struct source_
     const Onnx__AttributeProto *attr = node->proto->attribute[0];
     if (attr->t)
         return read_tensor(scope, attr->t, node->outputs[0]->name, origin);
-    const bool floats = strstr(attr->name, "float"), list = attr->name[strlen(attr->name) - 1] == 's';
+    const bool floats = strstr(attr->name, "float"),
+               list = attr->name[strlen(attr->name) - 1] == 's';
     const int64_t count = (int64_t)(floats ? attr->n_floats : attr->n_ints);
     const opd_desc desc = shape_of(floats ? OPD_F32 : OPD_S64, list, &count);
     if (floats)
@@ -51,7 +52,8 @@ static void find_fixed_inputs(const struct source *source)
     for (size_t n = source->node_count; n-- > 0;) {
         const struct source_node *node = source->nodes[n];
         bool all = false;
-        for (size_t i = 0; strcmp(node->importer->name, "Shape") != 0 && i < node->proto->n_output; i++)
+        for (size_t i = 0; strcmp(node->importer->name, "Shape") != 0 && i < node->proto->n_output;
+             i++)
             all |= node->outputs[i] && node->outputs[i]->fixes_shapes;
         for (size_t i = 0; i < node->proto->n_input; i++)
             if (node->inputs[i] && (all || (i < 32 && node->importer->fixed_inputs >> i & 1)))

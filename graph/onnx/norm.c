@@ -75,8 +75,8 @@ static struct value *softmax(struct site *s)
     const int axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), shape->rank);
     if (s->opset >= 13 || shape_span(shape, axis + 1, shape->rank) == 1)
         return along_axis(s->g, "softmax", s->in[0], axis, NULL);
-    struct value *rows =
-        RESHAPE_TO(s->g, s->in[0], shape_span(shape, 0, axis), shape_span(shape, axis, shape->rank));
+    struct value *rows = RESHAPE_TO(s->g, s->in[0], shape_span(shape, 0, axis),
+                                    shape_span(shape, axis, shape->rank));
     return reshape(s->g, along_axis(s->g, "softmax", rows, 1, NULL), shape->rank, shape->dims);
 }
 
@@ -86,7 +86,8 @@ static struct value *lrn(struct site *s)
     const opd_desc *shape = &x->desc;
     need_rank(x, 2, OPD_MAX_RANK);
     if (shape->rank != 4)
-        x = RESHAPE_TO(s->g, x, shape->dims[0], shape->dims[1], 1, shape_span(shape, 2, shape->rank));
+        x = RESHAPE_TO(s->g, x, shape->dims[0], shape->dims[1], 1,
+                       shape_span(shape, 2, shape->rank));
     struct node *node = node_of(s->g, "lrn", x, NULL);
     set_int(s->g, node, "size", int_attr(s, "size", 0));
     set_float(s->g, node, "alpha", float_attr(s, "alpha", 1e-4));

@@ -34,9 +34,10 @@ static const char *sampling_of(const struct site *s, const double *scales)
     bool shrinks = false;
     for (int i = 0; i < s->in[0]->desc.rank; i++)
         shrinks |= scales[i] < 1;
-    const char *mode = text_attr(s, "nearest_mode", s->opset >= 11 ? "round_prefer_floor"
-                                                    : shrinks      ? "ceil"
-                                                                   : "floor");
+    const char *mode = text_attr(s, "nearest_mode",
+                                 s->opset >= 11 ? "round_prefer_floor"
+                                 : shrinks      ? "ceil"
+                                                : "floor");
     return strcmp(mode, "round_prefer_floor") == 0  ? "nearest"
            : strcmp(mode, "round_prefer_ceil") == 0 ? "nearest_up"
                                                     : mode;

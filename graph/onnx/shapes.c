@@ -68,7 +68,8 @@ static struct value *range(struct site *s)
     if (length * (double)width > (double)s->g->fold_budget)
         decline("its %g values are past the limit on constants", length);
     void *data = NULL;
-    struct value *result = constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
+    struct value *result =
+        constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
     s->g->fold_budget -= result->blob->bytes;
     for (int64_t i = 0; dtype == OPD_F32 && i < (int64_t)length; i++)
         ((float *)data)[i] =
@@ -85,7 +86,8 @@ static struct value *reshape_input(struct site *s)
 {
     const opd_desc *x = &s->in[0]->desc;
     const struct ints asked = ints_of(s, 1, NULL);
-    int64_t *dims = scope_copy(s->g->scope, asked.at, (size_t)asked.count * sizeof *dims), open = -1;
+    int64_t *dims = scope_copy(s->g->scope, asked.at, (size_t)asked.count * sizeof *dims),
+            open = -1;
     for (int64_t i = 0; i < asked.count; i++) {
         if (dims[i] == 0 && !int_attr(s, "allowzero", 0))
             dims[i] = x->dims[axis_in(i, x->rank)];

@@ -54,8 +54,9 @@ const struct value *fixed(const struct site *s, int input)
     enum { MOST_VALUES = 1 << 20 };
     const struct value *value = s->in[input];
     if (value && (!is_constant(value) || shape_elements(&value->desc) > MOST_VALUES))
-        decline("its input '%s' decides a shape or a scale, but is too large to work out beforehand",
-                s->proto->input[input]);
+        decline(
+            "its input '%s' decides a shape or a scale, but is too large to work out beforehand",
+            s->proto->input[input]);
     return value;
 }
 

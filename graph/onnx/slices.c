@@ -81,13 +81,15 @@ static struct value *gather(struct site *s)
                               ? constant_int(indices, 0)
                               : size;
     if (index >= -size && index < size)
-        return reshape(s->g, slice(s->g, x, axis, index < 0 ? index + size : index, 1, 1), rank, dims);
+        return reshape(s->g, slice(s->g, x, axis, index < 0 ? index + size : index, 1, 1), rank,
+                       dims);
     struct node *node = node_of(s->g, "gather", x, indices);
     set_int(s->g, node, "axis", axis);
     return node_emit(s->g, node, &result);
 }
 
-/* The elements from `at` up to `end` of an axis that is mirrored at both its ends, over and over. */
+/* The elements from `at` up to `end` of an axis that is mirrored at both its ends, over and over.
+ */
 static void add_reflections(struct graph *g, struct list *pieces, struct value *x, int axis,
                             int64_t at, int64_t end)
 {
@@ -99,13 +101,14 @@ static void add_reflections(struct graph *g, struct list *pieces, struct value *
         const int64_t phase = (at % (2 * last) + 2 * last) % (2 * last);
         count = clamp(last - phase % last, 0, end - at);
         list_add(pieces, g->scope,
-                 slice(g, x, axis, phase < last ? phase : 2 * last - phase, phase < last ? 1 : -1, count));
+                 slice(g, x, axis, phase < last ? phase : 2 * last - phase, phase < last ? 1 : -1,
+                       count));
     }
 }
 
 /* `fill` is NULL unless the padding is constant. */
-static struct value *pad_axis(const struct site *s, struct value *x, int axis, const int64_t pads[2],
-                              struct value *fill)
+static struct value *pad_axis(const struct site *s, struct value *x, int axis,
+                              const int64_t pads[2], struct value *fill)
 {
     const int64_t cut = pads[0] < 0 ? -pads[0] : 0;
     const int64_t size = x->desc.dims[axis] - cut + (pads[1] < 0 ? pads[1] : 0);
@@ -122,7 +125,8 @@ static struct value *pad_axis(const struct site *s, struct value *x, int axis, c
         if (fill)
             list_add(&pieces, s->g->scope, expand(s->g, fill, &border));
         else if (size == 1 || strcmp(text_attr(s, "mode", ""), "edge") == 0)
-            list_add(&pieces, s->g->scope, slice(s->g, x, axis, end * (size - 1), 0, border.dims[axis]));
+            list_add(&pieces, s->g->scope,
+                     slice(s->g, x, axis, end * (size - 1), 0, border.dims[axis]));
         else
             add_reflections(s->g, &pieces, x, axis, end ? size : -border.dims[axis],
                             end ? size + border.dims[axis] : 0);

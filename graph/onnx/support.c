@@ -75,7 +75,8 @@ static void check_type(struct missing *missing, int64_t type)
 static void check_attr(struct missing *missing, const struct importer *importer,
                        const Onnx__AttributeProto *attr)
 {
-    const char *name = or_empty(attr->name), *rest = find_word(or_empty(importer->attrs), ' ', name);
+    const char *name = or_empty(attr->name),
+               *rest = find_word(or_empty(importer->attrs), ' ', name);
     char value[64];
     if (attr->has_s)
         snprintf(value, sizeof value, "%.*s", (int)attr->s.len, or_empty((char *)attr->s.data));
@@ -135,7 +136,8 @@ static void note_types(struct missing *missing, const struct source *source)
             symbol->type = type->tensor_type->elem_type;
         else
             add(missing, "an input that is no tensor");
-        if (!dtype_of(symbol->type) && type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
+        if (!dtype_of(symbol->type) && type &&
+            type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
             check_type(missing, symbol->type);
     }
 }

@@ -13,12 +13,15 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is us
 static const struct {
     const char *name;
     opd_dtype dtype;
-} types[] = {{"undefined", 0}, {"float", OPD_F32}, {"uint8", OPD_U8}, {"int8", OPD_S8},
-             {"uint16", 0}, {"int16", 0}, {"int32", OPD_S32}, {"int64", OPD_S64}, {"string", 0},
-             {"bool", OPD_BOOL}, {"float16", 0}, {"double", 0}, {"uint32", 0}, {"uint64", 0},
-             {"complex64", 0}, {"complex128", 0}, {"bfloat16", 0}, {"float8e4m3fn", 0},
-             {"float8e4m3fnuz", 0}, {"float8e5m2", 0}, {"float8e5m2fnuz", 0}, {"uint4", 0},
-             {"int4", 0}, {"float4e2m1", 0}, {"float8e8m0", 0}, {"uint2", 0}, {"int2", 0}};
+} types[] = {{"undefined", 0},      {"float", OPD_F32}, {"uint8", OPD_U8},
+             {"int8", OPD_S8},      {"uint16", 0},      {"int16", 0},
+             {"int32", OPD_S32},    {"int64", OPD_S64}, {"string", 0},
+             {"bool", OPD_BOOL},    {"float16", 0},     {"double", 0},
+             {"uint32", 0},         {"uint64", 0},      {"complex64", 0},
+             {"complex128", 0},     {"bfloat16", 0},    {"float8e4m3fn", 0},
+             {"float8e4m3fnuz", 0}, {"float8e5m2", 0},  {"float8e5m2fnuz", 0},
+             {"uint4", 0},          {"int4", 0},        {"float4e2m1", 0},
+             {"float8e8m0", 0},     {"uint2", 0},       {"int2", 0}};
 
 opd_dtype dtype_of(int64_t onnx_type)
 {
@@ -79,8 +82,8 @@ static bool lies_in(const char *real_path, const char *folder)
 {
     char real_folder[PATH_MAX];
     const size_t length = realpath(folder, real_folder) ? strlen(real_folder) : 0;
-    return length == 1 || (length && strncmp(real_path, real_folder, length) == 0 &&
-                           real_path[length] == '/');
+    return length == 1 ||
+           (length && strncmp(real_path, real_folder, length) == 0 && real_path[length] == '/');
 }
 
 /* Links are followed, and must end in the model's folder. If the model is itself a link, as in a

@@ -41,7 +41,8 @@ static void read_list(const struct site *s, const struct window *w, const char *
     if (list.count)
         need_count(list, name, w->axes - w->first);
     for (int a = 0; a < w->axes; a++)
-        values[a] = list.count && a >= w->first ? bounded(list.at[a - w->first], name, least) : least;
+        values[a] =
+            list.count && a >= w->first ? bounded(list.at[a - w->first], name, least) : least;
 }
 
 static struct window read_window(const struct site *s, struct value *x)

@@ -36,7 +36,8 @@ static uint8_t copy_byte(struct copier *c)
 {
     if (c->at >= c->window_end) {
         c->window_start = c->at;
-        c->window_end = c->file->bytes - c->at < WINDOW_BYTES ? c->file->bytes : c->at + WINDOW_BYTES;
+        c->window_end =
+            c->file->bytes - c->at < WINDOW_BYTES ? c->file->bytes : c->at + WINDOW_BYTES;
         must(file_read(c->file, c->at, c->window, (size_t)(c->window_end - c->at)));
     }
     return *c->to++ = c->window[c->at++ - c->window_start];
@@ -155,14 +156,16 @@ static void parse(void *arg)
     if (bytes == 0)
         refuse("it is empty");
     if (bytes > INT32_MAX)
-        refuse("it has %" PRId64 " bytes, but a protobuf ends at 2 GB; save the weights as external "
+        refuse("it has %" PRId64
+               " bytes, but a protobuf ends at 2 GB; save the weights as external "
                "data",
                bytes);
     uint8_t *copy = scope_block(&p->temp, (size_t)bytes);
     struct copier copier = {p->file, .to = copy};
     copy_message(&copier, bytes, p->type, 0);
-    p->result = protobuf_c_message_unpack(p->type, &(ProtobufCAllocator){allocate, leave_to_scope, p},
-                                          (size_t)(copier.to - copy), copy);
+    p->result =
+        protobuf_c_message_unpack(p->type, &(ProtobufCAllocator){allocate, leave_to_scope, p},
+                                  (size_t)(copier.to - copy), copy);
     if (p->starved)
         give_up(OPD_OUT_OF_MEMORY);
     if (!p->result)

@@ -40,7 +40,8 @@ static void fold_into(struct graph *g, struct node *node, struct node *layer, st
         return;
     if (scale) {
         scale = as_vector(g, scale, channels);
-        filter = binary(g, "mul", filter, align_at(g, scale, filter->desc.rank, filter_axis(layer)));
+        filter =
+            binary(g, "mul", filter, align_at(g, scale, filter->desc.rank, filter_axis(layer)));
         bias = bias ? binary(g, "mul", bias, scale) : NULL;
     }
     if (shift) {

@@ -13,8 +13,8 @@ void fuse_addend(struct graph *g, struct node *node)
     for (int i = 0; i < 4; i++) {
         struct node *source = sole_source(node->inputs[i % 2]);
         struct value *addend = node->inputs[1 - i % 2];
-        const bool fits = i < 2 ? is_linear(source) && has_shape_of(addend, node)
-                                : is_bare_binary(source);
+        const bool fits =
+            i < 2 ? is_linear(source) && has_shape_of(addend, node) : is_bare_binary(source);
         if (fits && has_shape_of(node->inputs[i % 2], node)) {
             absorb(g, node, source);
             node->inputs[i < 2 ? 3 : 2] = addend;

@@ -87,7 +87,8 @@ static void prune(struct graph *g)
 void optimize(struct graph *g)
 {
     static void (*const passes[])(struct graph *, struct node *) = {
-        merge_padding, recognize_activation, fold_affine, fuse_addend, fuse_activation, move_gate, prefer_sum};
+        merge_padding, recognize_activation, fold_affine, fuse_addend, fuse_activation, move_gate,
+        prefer_sum};
     prune(g);
     for (size_t p = 0; p < COUNT(passes); p++, prune(g))
         for (int i = 0, count = g->nodes.count; i < count; i++)

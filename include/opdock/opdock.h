@@ -349,7 +349,7 @@ typedef struct opd_plan_info {
     const char *backend, *kernel; /* The first part's; "none" if there is nothing to compute. */
     const char *key;              /* The expected kernel type, in words. */
     const char *order;            /* The order of backends and its origin, in words. */
-    const char *problem; /* As the tuning file has it; empty if none is configured. */
+    const char *problem;          /* As the tuning file has it; empty if none is configured. */
     double flops;                 /* Of the plain algorithm; a multiply-add counts 2. */
     size_t scratch_bytes;
     opd_accuracy accuracy; /* The lowest of its kernels'. */

@@ -57,14 +57,15 @@ enum { ABREAST = 4 };
 /* top[i] / (1 + exp(-x[i])), with exp(-x) = 2^n * 2^f. At the lower clamp, 2^n is infinite. */
 SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
 {
-    static const float fit[] = {1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151286F,
-                                0.00132647271F};
+    static const float fit[] = {
+        1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151286F, 0.00132647271F};
     const vec rounder = vec_splat(0x1.8p23F + 127), scale = vec_splat(-1.44269504F);
     vec f[ABREAST], biased[ABREAST], sum[ABREAST];
     UNROLL
     for (int i = 0; i < count; i++) {
         f[i] = vec_clamp(x[i], -88.7F, 80);
         biased[i] = vec_fma(f[i], scale, rounder);
+        sum[i] = vec_splat(fit[5]);
     }
     UNROLL
     for (int i = 0; i < count; i++)
@@ -73,7 +74,7 @@ SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
     for (int k = 4; k >= 0; k--) {
         UNROLL
         for (int i = 0; i < count; i++) {
-            sum[i] = vec_fma(k == 4 ? vec_splat(fit[5]) : sum[i], f[i], vec_splat(fit[k]));
+            sum[i] = vec_fma(sum[i], f[i], vec_splat(fit[k]));
             KEEP_ORDER(sum[i]);
         }
     }
@@ -185,7 +186,7 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
     case OPD_HARD_SIGMOID:
         return vec_clamp(vec_fma(x, vec_splat(alpha), vec_splat(beta)), 0, 1);
     case OPD_HARD_SWISH:
-        return x * (vec_clamp(x + 3, 0, 6) * (1.0F / 6));
+        return x * vec_clamp(vec_fma(x, vec_splat(1.0F / 6), vec_splat(0.5F)), 0, 1);
     default:
         return x;
     }

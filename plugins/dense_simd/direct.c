@@ -84,7 +84,8 @@ opd_status direct_query(opd_setup *setup)
     layer_settle_layouts(setup, forward && is_stem(setup->params));
     const struct direct d = plan(setup);
     const struct layer *l = &d.layer;
-    if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) && layer_lane_use(l) < 1)
+    if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
+        layer_lane_use(l) < 1)
         setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
 
     const double floats = (double)packed_floats(&d);

@@ -121,9 +121,9 @@ void schedule_make(struct schedule *s, const opd_conv_params *p,
     const bool crowded = !stages_input && is_crowded(p, &s->across);
     s->goes_across = floats > STREAMED_FLOATS && !stages_input && !dilated && s->down.taps <= 3;
     /* Nearer by, prefetching costs more than it saves where the kernel is bound by arithmetic
-     * (larger filters), or where the lines would not last. */
+     * (larger filters) or by bandwidth (strides), or where the lines would not last. */
     const bool latency_bound =
-        floats > NEAR_FLOATS && (!crowded || s->down.stride > 1) && s->down.taps <= 3;
+        floats > NEAR_FLOATS && !crowded && s->down.taps <= 3 && s->down.stride == 1;
     s->prefetches_input = !stages_input && (distant || latency_bound);
     s->prefetches_output = distant;
 

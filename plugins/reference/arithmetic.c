@@ -89,8 +89,8 @@ static void compute_integer(const opd_call *call, int64_t index)
     int64_t x[] = {0, 0, 0};
     for (int slot = 0; slot <= OPD_BINARY_BIAS; slot++)
         if (call->inputs[slot])
-            x[slot] =
-                integer_load(output->dtype, call->inputs[slot], broadcast_offset(call, slot, index));
+            x[slot] = integer_load(output->dtype, call->inputs[slot],
+                                   broadcast_offset(call, slot, index));
     integer_store(output->dtype, call->outputs[0], offset_of(output, index),
                   on_integers(p->function, x[0], x[1]) + (uint64_t)x[2]);
 }

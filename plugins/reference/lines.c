@@ -41,7 +41,8 @@ opd_status reference_normalize(const opd_call *call)
             squares += pow(read_line(call, line, i) - mean, 2);
         const double deviation = sqrt(squares / (double)p->length + p->epsilon);
         for (int64_t i = 0; i < p->length; i++)
-            write_element(call, index_of(p, line, i), (read_line(call, line, i) - mean) / deviation);
+            write_element(call, index_of(p, line, i),
+                          (read_line(call, line, i) - mean) / deviation);
     }
     return OPD_OK;
 }

@@ -122,8 +122,9 @@ SPECIALIZED void run_lines(const struct lines *l, enum job job)
     if (l->stride == 1) {
         for (int64_t i = 0; i < l->count; i++)
             run_pass(&(struct pass){l->in + i * l->length,
-                                    l->out + i * (job == AVERAGE ? 1 : l->length), l->length / LANES,
-                                    LANES, LANES, (int)(l->length % LANES), true, (double)l->length},
+                                    l->out + i * (job == AVERAGE ? 1 : l->length),
+                                    l->length / LANES, LANES, LANES, (int)(l->length % LANES), true,
+                                    (double)l->length},
                      l->epsilon, job);
         return;
     }

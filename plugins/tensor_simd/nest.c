@@ -41,7 +41,8 @@ void nest_build(struct nest *nest, const opd_setup *setup)
     for (int axis = 0; (axis = next_axis(output, taken)) >= 0; taken |= 1U << axis) {
         struct loop loop = {.count = output->dims[axis], .block = 1};
         for (int t = 0; t < nest->tensors; t++)
-            loop.strides[t] = stride_of(t < setup->input_count ? setup->inputs[t] : output, output, axis);
+            loop.strides[t] =
+                stride_of(t < setup->input_count ? setup->inputs[t] : output, output, axis);
         if (nest->depth && continues(nest, &nest->loops[nest->depth - 1], &loop))
             nest->loops[nest->depth - 1].count *= loop.count;
         else

@@ -7,10 +7,19 @@
 static opd_status start(opd_backend *self)
 {
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tensor_micro, self->isa)->name);
-    static const opd_kernel *const kernels[] = {
-        &reorder_kernel, &activation_kernel, &activation_grad_kernel, &sum_kernel,
-        &binary_kernel, &unary_kernel, &softmax_kernel, &normalize_kernel,
-        &pool2d_kernel, &pool3d_kernel, &resize_kernel, &gather_kernel, NULL};
+    static const opd_kernel *const kernels[] = {&reorder_kernel,
+                                                &activation_kernel,
+                                                &activation_grad_kernel,
+                                                &sum_kernel,
+                                                &binary_kernel,
+                                                &unary_kernel,
+                                                &softmax_kernel,
+                                                &normalize_kernel,
+                                                &pool2d_kernel,
+                                                &pool3d_kernel,
+                                                &resize_kernel,
+                                                &gather_kernel,
+                                                NULL};
     return add_kernels(self, kernels);
 }
 

@@ -55,8 +55,8 @@ static void add_pixels(const opd_call *call, const float *in, int64_t pixels, pt
 {
     const opd_pool_params *p = call->params;
     ISA_PICK(window_kernels, call->setup->backend->isa)
-        ->average(&(struct windows){in, out, 1, p->channels, {1, 1, pixels},
-                                    .tap_step = {0, 0, step}, .scale = scale});
+        ->average(&(struct windows){
+            in, out, 1, p->channels, {1, 1, pixels}, .tap_step = {0, 0, step}, .scale = scale});
 }
 
 static void average_band(const void *arg, int64_t band, void *scratch)
@@ -65,8 +65,8 @@ static void average_band(const void *arg, int64_t band, void *scratch)
     const opd_call *call = arg;
     const opd_pool_params *p = call->params;
     const struct range pixels = split_evenly(volume(p->in), count_bands(call->setup), band);
-    add_pixels(call, (const float *)call->inputs[0] + pixels.begin * p->channels, range_size(pixels),
-               p->channels, 1 / (double)volume(p->in),
+    add_pixels(call, (const float *)call->inputs[0] + pixels.begin * p->channels,
+               range_size(pixels), p->channels, 1 / (double)volume(p->in),
                (float *)call->scratch + band * round_up(p->channels, LINE_FLOATS));
 }
 
@@ -107,9 +107,9 @@ static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, 
         w.tap_step[a] = w.taps[a] > 1 ? p->dilation[a] * input->strides[last - OPD_W + a] : 0;
         first[a] =
             w.taps[a] ? at[a] * p->stride[a] - p->pad_before[a] + taps.begin * p->dilation[a] : 0;
-        divisor *= (double)(call->setup->features & OPD_FEATURE_COUNT_PAD
-                                ? taps_with_padding(p, a, at[a])
-                                : w.taps[a]);
+        divisor *=
+            (double)(call->setup->features & OPD_FEATURE_COUNT_PAD ? taps_with_padding(p, a, at[a])
+                                                                   : w.taps[a]);
     }
     w.scale = divisor > 0 ? 1 / divisor : 0;
     w.in = (const float *)call->inputs[0] + image_offset(input, image, channels.begin, first);
@@ -150,14 +150,15 @@ static opd_status execute(const opd_call *call)
     const int64_t bands = count_bands(call->setup);
     if (bands > 1) {
         call->host->parallel_for(call, bands, average_band, call);
-        add_pixels(call, call->scratch, bands, round_up(p->channels, LINE_FLOATS), 1, call->outputs[0]);
+        add_pixels(call, call->scratch, bands, round_up(p->channels, LINE_FLOATS), 1,
+                   call->outputs[0]);
         return OPD_OK;
     }
 
     const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W];
-    struct job job = {call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
-                      range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W],
-                                   p->in[OPD_W] - reach)};
+    struct job job = {
+        call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
+        range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W], p->in[OPD_W] - reach)};
     double row_reads = (double)p->out[OPD_W] * (double)p->channels;
     for (int a = 0; a < OPD_AXES; a++)
         row_reads *= (double)p->kernel[a];
@@ -171,9 +172,9 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-#define POOL \
+#define POOL                                                                            \
     VECTOR_KERNEL, .name = "windows", .features = OPD_FEATURE_ANY_POOL, .query = query, \
-    .prepare = prepare, .execute = execute
+                   .prepare = prepare, .execute = execute
 
 const opd_kernel pool2d_kernel = {POOL, .op = "pool2d"};
 const opd_kernel pool3d_kernel = {POOL, .op = "pool3d"};

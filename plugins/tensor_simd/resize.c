@@ -67,7 +67,8 @@ static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows)
         struct share pair[2];
         share_out(call->setup, axis, take_digit(&row, output->dims[axis]), pair);
         for (int64_t i = 0; i < count; i++) {
-            rows[count + i] = (struct share){rows[i].at + pair[1].at, rows[i].weight * pair[1].weight};
+            rows[count + i] =
+                (struct share){rows[i].at + pair[1].at, rows[i].weight * pair[1].weight};
             rows[i] = (struct share){rows[i].at + pair[0].at, rows[i].weight * pair[0].weight};
         }
         count *= pair[1].weight != 0 ? 2 : 1;
@@ -82,11 +83,16 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const struct resize *r = call->data;
     const opd_desc *output = call->setup->outputs[0];
     const int64_t width = output->dims[output->rank - 1];
-    for (int64_t row = task * r->row_block; row < min64(r->rows, (task + 1) * r->row_block); row++) {
+    for (int64_t row = task * r->row_block; row < min64(r->rows, (task + 1) * r->row_block);
+         row++) {
         struct share rows[1 << (OPD_MAX_RANK - 1)];
         const struct blend blend = {call->inputs[0],
                                     (float *)call->outputs[0] + row * width * r->channels,
-                                    width, r->channels, list_rows(call, row, rows), rows, r->columns};
+                                    width,
+                                    r->channels,
+                                    list_rows(call, row, rows),
+                                    rows,
+                                    r->columns};
         ISA_PICK(window_kernels, call->setup->backend->isa)->blend(&blend);
     }
 }
@@ -98,6 +104,6 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel resize_kernel = {VECTOR_KERNEL, .op = "resize", .name = "rows",
-                                  .features = OPD_FEATURE_ANY_SAMPLING, .query = query,
-                                  .prepare = prepare, .execute = execute};
+const opd_kernel resize_kernel = {
+    VECTOR_KERNEL,  .op = "resize",     .name = "rows",    .features = OPD_FEATURE_ANY_SAMPLING,
+    .query = query, .prepare = prepare, .execute = execute};

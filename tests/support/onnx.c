@@ -1,0 +1,199 @@
+#include "onnx.h"
+
+#include <ctype.h>
+
+/* Protobuf's wire format, written apart from the library that reads it. */
+struct message {
+    char *bytes;
+    size_t length;
+};
+
+static void put_bytes(struct message *m, const void *bytes, size_t length)
+{
+    m->bytes = realloc(m->bytes, m->length + length + 1);
+    if (length)
+        memcpy(m->bytes + m->length, bytes, length);
+    m->length += length;
+}
+
+static void put_varint(struct message *m, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        put_bytes(m, &(uint8_t){(uint8_t)(value | 0x80)}, 1);
+    put_bytes(m, &(uint8_t){(uint8_t)value}, 1);
+}
+
+static void put_int(struct message *m, uint64_t field, int64_t value)
+{
+    put_varint(m, field << 3);
+    put_varint(m, (uint64_t)value);
+}
+
+/* Frees `part`. */
+static void put_part(struct message *m, uint64_t field, struct message part)
+{
+    put_varint(m, field << 3 | 2);
+    put_varint(m, part.length);
+    put_bytes(m, part.bytes, part.length);
+    free(part.bytes);
+}
+
+static void put_text(struct message *m, uint64_t field, const char *text)
+{
+    put_part(m, field, (struct message){strdup(text), strlen(text)});
+}
+
+static struct message wrapped(uint64_t field, struct message part)
+{
+    struct message m = {0};
+    put_part(&m, field, part);
+    return m;
+}
+
+static int type_number(const char *name)
+{
+    static const char *const names[] = {"",    "f32", "u8", "s8",   "",    "",
+                                        "s32", "s64", "",   "bool", "f16", "f64"};
+    int number = 1;
+    while (strcmp(names[number], name) != 0)
+        number++;
+    return number;
+}
+
+static struct message value_info(const char *name, const char *type, char *dims)
+{
+    struct message info = {0}, tensor = {0}, shape = {0};
+    put_text(&info, 1, name);
+    for (char *dim = NULL; type && (dim = strsep(&dims, ",")) && strcmp(dim, "-") != 0;) {
+        struct message dimension = {0};
+        if (isalpha(*dim))
+            put_text(&dimension, 2, dim);
+        else
+            put_int(&dimension, 1, strtoll(dim, NULL, 10));
+        put_part(&shape, 1, dimension);
+    }
+    if (type) {
+        put_int(&tensor, 1, type_number(type));
+        put_part(&tensor, 2, shape);
+        put_part(&info, 2, wrapped(1, tensor));
+    }
+    return info;
+}
+
+/* A constant's random values follow from its name, so that two files can have the same. */
+static struct message raw_values(const char *name, const char *type, int64_t count, char *values)
+{
+    struct message raw = {0};
+    const bool positive = values && *values == '+', random = !values || positive;
+    unsigned short seed[3] = {(unsigned short)name[0], (unsigned short)name[1],
+                              (unsigned short)count};
+    while (random ? count-- > 0 : values != NULL) {
+        const char *text = random ? NULL : strsep(&values, ",");
+        const float real =
+            random ? (float)(erand48(seed) - (positive ? -0.5 : 0.5)) : strtof(text, NULL);
+        const int64_t whole = random ? 0 : strtoll(text, NULL, 10);
+        put_bytes(&raw, *type == 'f' ? (const void *)&real : &whole,
+                  strstr(type, "64")   ? 8
+                  : strstr(type, "32") ? 4
+                                       : 1);
+    }
+    return raw;
+}
+
+static struct message tensor_message(char **words, bool external)
+{
+    struct message tensor = {0};
+    int64_t count = 1;
+    for (char *dim = NULL; (dim = strsep(&words[3], ",")) && strcmp(dim, "-") != 0;) {
+        put_int(&tensor, 1, strtoll(dim, NULL, 10));
+        count *= external ? 1 : strtoll(dim, NULL, 10);
+    }
+    put_int(&tensor, 2, type_number(words[2]));
+    put_text(&tensor, 8, words[1]);
+    if (!external)
+        put_part(&tensor, 9, raw_values(words[1], words[2], count, words[4]));
+    for (int i = 0; external && i < 2; i++) {
+        struct message entry = {0};
+        put_text(&entry, 1, i ? "offset" : "location");
+        put_text(&entry, 2, words[4 + i]);
+        put_part(&tensor, 13, entry);
+    }
+    put_int(&tensor, 14, external);
+    return tensor;
+}
+
+static struct message attribute(char *text)
+{
+    enum { FLOAT = 1, INT, STRING, INTS = 7 };
+    struct message attr = {0};
+    put_text(&attr, 1, strsep(&text, "="));
+    const int type = isalpha(*text)      ? STRING
+                     : strchr(text, '.') ? FLOAT
+                     : strchr(text, ',') ? INTS
+                                         : INT;
+    if (type == STRING)
+        put_text(&attr, 4, text);
+    if (type == FLOAT) {
+        put_varint(&attr, 2 << 3 | 5);
+        put_bytes(&attr, &(float){strtof(text, NULL)}, 4);
+    }
+    for (char *number = NULL;
+         (type == INT || type == INTS) && (number = strsep(&text, ",")) && *number;)
+        put_int(&attr, type == INT ? 3 : 8, strtoll(number, NULL, 10));
+    put_int(&attr, 20, type);
+    return attr;
+}
+
+static struct message node_message(char **words, struct message *exposed)
+{
+    struct message node = {0};
+    char *op = words[0];
+    if (strchr(op, '/'))
+        put_text(&node, 7, strsep(&op, "/"));
+    put_text(&node, 4, op);
+    uint64_t field = 1;
+    for (char **word = words + 1; *word; word++) {
+        if (strcmp(*word, "->") == 0)
+            field = 2;
+        else if (strchr(*word, '='))
+            put_part(&node, 5, attribute(*word));
+        else
+            put_text(&node, field, strcmp(*word, "_") == 0 ? "" : *word);
+        if (field == 2 && strcmp(word[-1], "->") == 0)
+            put_part(exposed, 12, value_info(*word, NULL, NULL));
+    }
+    return node;
+}
+
+void write_model(const char *path, const char *text, bool expose)
+{
+    struct message graph = {0}, exposed = {0}, opset = {0}, model = {0};
+    char *copy = strdup(text), *rest = copy;
+    int64_t version = 20;
+    for (char *statement = NULL; (statement = strsep(&rest, ";"));) {
+        char *words[40] = {strtok(statement, " ")};
+        for (int i = 0; words[i]; i++)
+            words[i + 1] = strtok(NULL, " ");
+        const char *kind = words[0] ? words[0] : "";
+        if (strcmp(kind, "opset") == 0)
+            version = strtoll(words[1], NULL, 10);
+        else if (strcmp(kind, "in") == 0)
+            put_part(&graph, 11, value_info(words[1], words[2], words[3]));
+        else if (strcmp(kind, "const") == 0 || strcmp(kind, "external") == 0)
+            put_part(&graph, 5, tensor_message(words, *kind == 'e'));
+        else if (strcmp(kind, "out") == 0)
+            for (char **name = words + 1; *name; name++)
+                put_part(&graph, 12, value_info(*name, NULL, NULL));
+        else if (*kind)
+            put_part(&graph, 1, node_message(words, &exposed));
+    }
+    put_bytes(&graph, exposed.bytes, expose ? exposed.length : 0);
+    put_int(&model, 1, 9);
+    put_part(&model, 7, graph);
+    put_int(&opset, 2, version);
+    put_part(&model, 8, opset);
+    write_bytes(path, model.bytes, model.length);
+    free(model.bytes);
+    free(exposed.bytes);
+    free(copy);
+}

@@ -1,0 +1,41 @@
+/* Small ONNX files from text, and networks to run them. Statements end with semicolons:
+ *
+ *     opset 13                    The default is 20.
+ *     in x f32 n,3,8,8            A letter is an open size, and - a scalar.
+ *     const w f32 4,3,3,3 1,2...  With no values it gets random ones, and with + positive ones.
+ *     external w f32 4,3 FILE 16  From that offset in the file.
+ *     Conv x w _ -> y pads=1,1,1,1 alpha=0.5 mode=edge axes=0,
+ *     domain/Op x -> y
+ *     out y
+ */
+#ifndef TESTS_ONNX_H
+#define TESTS_ONNX_H
+
+#include "job.h"
+#include "shell.h"
+
+#include <opdock/graph.h>
+
+/* With `expose`, every node's output is one of the graph's too, which leaves nothing to fuse. */
+void write_model(const char *path, const char *text, bool expose);
+opd_status try_model(opd_context *context, const char *text, opd_model **model);
+
+enum { MOST_PORTS = 64 };
+
+struct net {
+    opd_network *network;
+    struct tensor *inputs[MOST_PORTS], *outputs[MOST_PORTS];
+    const void *in[MOST_PORTS];
+    void *out[MOST_PORTS];
+};
+
+/* `inputs` ends with NULL. If it is NULL, they are random. */
+struct net net_of(opd_model *model, struct tensor *const *inputs, const char *backends);
+/* Has run it once. */
+struct net net_run(opd_context *context, const char *text, struct tensor *const *inputs);
+/* Each node's ONNX operators, with spaces between. */
+const char *net_text(const struct net *net);
+/* Asserts that it gives what `reference` does with nothing fused, and returns its net_text. */
+const char *assert_matches_unfused(opd_context *context, const char *text);
+
+#endif
