@@ -9,9 +9,14 @@ pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = opdock.pc
 dist_doc_DATA = README.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
-	docs/layers.svg docs/models.md docs/networks.svg docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md
+	docs/layers.svg docs/models.md docs/networks.svg docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md \
+	docs/architecture.md docs/tutorial.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c
+pluginexampledir = $(examplesdir)/plugin
+dist_pluginexample_DATA = examples/plugin/Makefile examples/plugin/pointwise.c
+operatorexampledir = $(examplesdir)/operator
+dist_operatorexample_DATA = examples/operator/Makefile examples/operator/snake.c
 
 EXTRA_DIST = quickstart scripts/install-packages
 CLEANFILES =
@@ -22,6 +27,7 @@ pkglib_LTLIBRARIES =
 include core/local.mk
 include plugins/local.mk
 include graph/local.mk
+include check/local.mk
 include cli/local.mk
 include conf/local.mk
 include bench/local.mk

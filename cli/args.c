@@ -9,12 +9,13 @@
 static const char usage[] =
     "Usage: opdock COMMAND [OPTIONS]\n"
     "\n"
-    "  opdock plugins              each backend: loaded or not, why, version and instruction set\n"
-    "  opdock ops [OP]             the operators; for one, its slots, attributes and kernels\n"
-    "  opdock run TARGET ARGS      compute\n"
-    "  opdock explain TARGET ARGS  what would run, and why each other kernel would not\n"
-    "  opdock bench TARGET ARGS    time it; --all compares every kernel that accepts\n"
-    "  opdock tune TARGET ARGS     time every kernel, and save the winners in the tuning file\n"
+    "  opdock plugins                each backend: loaded or not, why, and its version\n"
+    "  opdock ops [OP]               the operators, or one's slots, attributes and kernels\n"
+    "  opdock run TARGET ARGS        compute\n"
+    "  opdock explain TARGET ARGS    what would run, and why each other kernel would not\n"
+    "  opdock bench TARGET ARGS      time it; --all compares every kernel that accepts\n"
+    "  opdock tune TARGET ARGS       time every kernel, and save the winners\n"
+    "  opdock check BACKEND|FILE.so  test a backend's kernels against the reference\n"
     "\n"
     "TARGET is an operator's name or a .onnx file. ARGS:\n"
     "  -i SLOT=FILE.npy      an input; except for run, also a shape: input=1x64x56x56[:f32]\n"
@@ -29,6 +30,12 @@ static const char usage[] =
     "  --top N               run prints the likeliest classes\n"
     "  --labels FILE         their names, one to a line\n"
     "  --trace FILE          bench writes a Chrome trace\n"
+    "\n"
+    "For check:\n"
+    "  --op OP               only this operator; BACKEND:KERNEL names one kernel\n"
+    "  --cases N             the problems that each kernel is to accept (150)\n"
+    "  --seed N, --case N    other problems; only the one of that number\n"
+    "  --timeout SECONDS     a step that takes longer is a hang (15)\n"
     "\n"
     "OPTIONS:\n"
     "  --config FILE         the ini file\n"
@@ -66,29 +73,56 @@ static void add_pair(struct pairs *pairs, int option, char *text, const char *fo
     pairs->items[pairs->count++] = (struct pair){text, equals ? equals + 1 : NULL};
 }
 
-static int read_count(const char *option, const char *text, int least, int most)
+/* Those that set one member of struct args. */
+static const struct long_option {
+    const char *name;
+    size_t member;
+    enum { FLAG, TEXT, NUMBER } kind;
+    int least, most;
+} long_options[] = {
+#define MEMBER(name) offsetof(struct args, name)
+    {"backend", MEMBER(backends), .kind = TEXT},
+    {"config", MEMBER(config), .kind = TEXT},
+    {"threads", MEMBER(threads), NUMBER, 0, 1024},
+    {"json", MEMBER(json), .kind = FLAG},
+    {"all", MEMBER(all), .kind = FLAG},
+    {"size", MEMBER(size), .kind = TEXT},
+    {"mean", MEMBER(mean), .kind = TEXT},
+    {"deviation", MEMBER(deviation), .kind = TEXT},
+    {"top", MEMBER(top), NUMBER, 1, INT32_MAX},
+    {"labels", MEMBER(labels), .kind = TEXT},
+    {"trace", MEMBER(trace), .kind = TEXT},
+    {"op", MEMBER(op), .kind = TEXT},
+    {"seed", MEMBER(seed), NUMBER, 0, INT32_MAX},
+    {"cases", MEMBER(cases), NUMBER, 1, 1000000},
+    {"case", MEMBER(one_case), NUMBER, 0, 100000000},
+    {"timeout", MEMBER(timeout), NUMBER, 1, 100000},
+};
+
+enum { LONG_OPTIONS = sizeof long_options / sizeof *long_options, VERSION = 256, FIRST_LONG };
+
+static int read_number(const struct long_option *option, const char *text)
 {
     char *end = NULL;
-    const long count = strtol(text, &end, 10);
-    if (end == text || *end || count < least || count > most)
-        misuse("%s takes a number from %d to %d, not '%s'", option, least, most, text);
-    return (int)count;
+    const long number = strtol(text, &end, 10);
+    if (end == text || *end || number < option->least || number > option->most)
+        misuse("--%s takes a number from %d to %d, not '%s'", option->name, option->least,
+               option->most, text);
+    return (int)number;
 }
 
-enum {
-    BACKEND = 256,
-    CONFIG,
-    THREADS,
-    JSON,
-    ALL,
-    VERSION,
-    SIZE,
-    MEAN,
-    DEVIATION,
-    TOP,
-    LABELS,
-    TRACE
-};
+static void take_long_option(struct args *args, const struct long_option *option)
+{
+    void *member = (char *)args + option->member;
+    if (member == &args->backends && args->backends)
+        misuse("--backend is given twice; list the backends as A,B");
+    if (option->kind == FLAG)
+        *(bool *)member = true;
+    else if (option->kind == TEXT)
+        *(const char **)member = optarg;
+    else
+        *(int *)member = read_number(option, optarg);
+}
 
 static void take_option(struct args *args, int option, const char *word)
 {
@@ -107,60 +141,28 @@ static void take_option(struct args *args, int option, const char *word)
     case 'a':
         add_pair(&args->attrs, option, optarg, "NAME=VALUE");
         break;
-    case BACKEND:
-        if (args->backends)
-            misuse("--backend is given twice; list the backends as A,B");
-        args->backends = optarg;
-        break;
-    case CONFIG:
-    case TRACE:
-        *(option == CONFIG ? &args->config : &args->trace) = optarg;
-        break;
-    case SIZE:
-    case LABELS:
-        *(option == SIZE ? &args->size : &args->labels) = optarg;
-        break;
-    case MEAN:
-    case DEVIATION:
-        *(option == MEAN ? &args->mean : &args->deviation) = optarg;
-        break;
-    case TOP:
-        args->top = read_count("--top", optarg, 1, INT32_MAX);
-        break;
-    case THREADS:
-        args->threads = read_count("--threads", optarg, 0, 1024);
-        break;
-    case JSON:
-    case ALL:
-        *(option == JSON ? &args->json : &args->all) = true;
-        break;
     case 'h':
     case VERSION:
         fputs(option == 'h' ? usage : "opdock " OPD_VERSION "\n", stdout);
         exit(0);
     case ':':
         misuse("%s needs a value", word);
-    default:
+    case '?':
         misuse("unknown option '%s'", word);
+    default:
+        take_long_option(args, &long_options[option - FIRST_LONG]);
     }
 }
 
 void args_parse(struct args *args, int argc, char **argv)
 {
-    static const struct option options[] = {{"backend", required_argument, NULL, BACKEND},
-                                            {"config", required_argument, NULL, CONFIG},
-                                            {"threads", required_argument, NULL, THREADS},
-                                            {"json", no_argument, NULL, JSON},
-                                            {"all", no_argument, NULL, ALL},
-                                            {"size", required_argument, NULL, SIZE},
-                                            {"mean", required_argument, NULL, MEAN},
-                                            {"deviation", required_argument, NULL, DEVIATION},
-                                            {"top", required_argument, NULL, TOP},
-                                            {"labels", required_argument, NULL, LABELS},
-                                            {"trace", required_argument, NULL, TRACE},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {"version", no_argument, NULL, VERSION},
-                                            {0}};
+    struct option options[LONG_OPTIONS + 3] = {{"help", no_argument, NULL, 'h'},
+                                               {"version", no_argument, NULL, VERSION}};
+    for (int i = 0; i < LONG_OPTIONS; i++)
+        options[2 + i] = (struct option){
+            long_options[i].name, long_options[i].kind == FLAG ? no_argument : required_argument,
+            NULL, FIRST_LONG + i};
+    args->one_case = -1;
     for (;;) {
         const char *word = argv[optind];
         const int option = getopt_long(argc, argv, "-:i:o:a:h", options, NULL);

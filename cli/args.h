@@ -24,6 +24,11 @@ struct args {
     /* For a model: */
     const char *size, *mean, *deviation, *labels, *trace;
     int top;
+
+    /* For check: */
+    const char *op;
+    int seed, cases, timeout;
+    int one_case; /* -1: all. */
 };
 
 /* Handles --help and --version, and exits on wrong usage. Cuts up argv's strings. */

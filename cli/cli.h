@@ -15,7 +15,9 @@ void command_run(opd_context *context, const struct args *args);
 void command_explain(opd_context *context, const struct args *args);
 void command_bench(opd_context *context, const struct args *args);
 void command_tune(opd_context *context, const struct args *args);
-/* The same for a model. */
+/* It makes its contexts in other processes. */
+void command_check(const opd_options *options, const struct args *args);
+/* For a model. */
 void model_run(opd_context *context, const struct args *args);
 void model_explain(opd_context *context, const struct args *args);
 void model_bench(opd_context *context, const struct args *args);

@@ -1,12 +1,16 @@
 bin_PROGRAMS = cli/opdock
 cli_opdock_SOURCES = \
-	cli/args.c cli/args.h cli/bench.c cli/cli.h cli/explain.c cli/job.c cli/job.h cli/json.c \
+	cli/args.c cli/args.h cli/bench.c cli/check.c cli/cli.h cli/explain.c cli/job.c cli/job.h cli/json.c \
 	cli/json.h cli/list.c cli/main.c cli/npy.h cli/npy_header.c cli/npy_read.c cli/npy_write.c \
 	cli/output_file.c cli/output_file.h cli/quantization.c cli/quantization.h cli/report.c \
 	cli/report.h cli/results.c cli/results.h cli/run.c cli/tensor.c cli/tensor.h cli/timing.c cli/timing.h cli/transfer.c \
 	cli/transfer.h cli/tune.c cli/tuner.c cli/tuner.h
 cli_opdock_CPPFLAGS = $(AM_CPPFLAGS) $(IMAGE_CFLAGS)
-cli_opdock_LDADD = core/libopdock.la -lm
+cli_opdock_LDADD = check/libconform.la core/libopdock.la -lm
+
+dist_man_MANS = man/opdock.1 man/opdock.ini.5
+completiondir = $(datadir)/bash-completion/completions
+dist_completion_DATA = cli/completion/opdock
 
 if GRAPH
 cli_opdock_SOURCES += \

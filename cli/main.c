@@ -17,12 +17,13 @@ static void lacks_models(opd_context *context, const struct args *args)
 
 static const struct command {
     const char *name;
-    enum { NO_TARGET, MAY_NAME_OP, COMPUTES } kind;
+    enum { NO_TARGET, MAY_NAME_OP, NAMES_BACKEND, COMPUTES } kind;
     void (*run)(opd_context *context, const struct args *args);
     void (*run_model)(opd_context *context, const struct args *args);
 } commands[] = {
     {"plugins", NO_TARGET, command_plugins, NULL},
     {"ops", MAY_NAME_OP, command_ops, NULL},
+    {"check", NAMES_BACKEND, NULL, NULL},
     {"run", COMPUTES, command_run, FOR_MODELS(model_run)},
     {"explain", COMPUTES, command_explain, FOR_MODELS(model_explain)},
     {"bench", COMPUTES, command_bench, FOR_MODELS(model_bench)},
@@ -54,6 +55,11 @@ static const struct command *find_command(const struct args *args)
         misuse("unknown command '%s'", args->command);
     if (command->kind == COMPUTES && !args->target)
         misuse("%s needs an operator or a model; 'opdock ops' lists them", command->name);
+    if (command->kind == NAMES_BACKEND && (!args->target || args->backends))
+        misuse("check takes one backend's name or file: opdock check BACKEND");
+    if (command->kind != NAMES_BACKEND &&
+        (args->op || args->seed || args->cases || args->one_case >= 0 || args->timeout))
+        misuse("--op, --seed, --cases, --case and --timeout are for check");
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
     if (command->kind != COMPUTES &&
@@ -85,8 +91,12 @@ int main(int argc, char **argv)
                                  .threads = args.threads,
                                  .warn = print_warning};
     opd_context *context = NULL;
-    must(opd_context_create(&options, &context));
-    (names_model(command, &args) ? command->run_model : command->run)(context, &args);
+    if (command->kind == NAMES_BACKEND) {
+        command_check(&options, &args);
+    } else {
+        must(opd_context_create(&options, &context));
+        (names_model(command, &args) ? command->run_model : command->run)(context, &args);
+    }
     opd_context_destroy(context);
     if (fflush(stdout) != 0 || ferror(stdout))
         die("cannot write the results: %s", strerror(errno));

@@ -47,11 +47,6 @@ size_t desc_bytes(const opd_desc *desc)
     return bytes;
 }
 
-size_t dtype_bytes(opd_dtype dtype)
-{
-    return desc_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1));
-}
-
 struct text shape_text(const opd_desc *desc)
 {
     struct text text = {"scalar"};
@@ -96,49 +91,14 @@ void tensor_randomize(struct tensor *tensor)
     }
 }
 
-static double half_value(uint16_t bits)
-{
-    const int exponent = bits >> 10 & 31, mantissa = bits & 1023;
-    double magnitude = exponent ? ldexp(1024 + mantissa, exponent - 25) : ldexp(mantissa, -24);
-    if (exponent == 31)
-        magnitude = mantissa ? NAN : INFINITY;
-    return bits >> 15 ? -magnitude : magnitude;
-}
-
-static double value_at(const struct tensor *tensor, size_t i)
-{
-    const void *data = tensor->data;
-    switch (tensor->desc.dtype) {
-    case OPD_F32:
-        return ((const float *)data)[i];
-    case OPD_F64:
-        return ((const double *)data)[i];
-    case OPD_F16:
-        return half_value(((const uint16_t *)data)[i]);
-    case OPD_BF16:
-        return (union {
-                   uint32_t bits;
-                   float value;
-               }){(uint32_t)((const uint16_t *)data)[i] << 16}
-            .value;
-    case OPD_S32:
-        return ((const int32_t *)data)[i];
-    case OPD_S64:
-        return (double)((const int64_t *)data)[i];
-    case OPD_S8:
-        return ((const int8_t *)data)[i];
-    default:
-        return ((const uint8_t *)data)[i];
-    }
-}
-
 struct summary tensor_summarize(const struct tensor *tensor)
 {
     const size_t count = desc_bytes(&tensor->desc) / dtype_bytes(tensor->desc.dtype);
     struct summary summary = {.min = NAN, .max = NAN};
     double sum = 0;
     for (size_t i = 0; i < count; i++) {
-        const double value = value_at(tensor, i);
+        const double value = element_value(
+            tensor->desc.dtype, (const char *)tensor->data + i * dtype_bytes(tensor->desc.dtype));
         summary.nans += isnan(value) != 0;
         sum += isnan(value) ? 0 : value;
         summary.min = fmin(summary.min, value);
@@ -146,38 +106,4 @@ struct summary tensor_summarize(const struct tensor *tensor)
     }
     summary.mean = count > summary.nans ? sum / (double)(count - summary.nans) : NAN;
     return summary;
-}
-
-static bool is_float(opd_dtype dtype)
-{
-    return dtype == OPD_F32 || dtype == OPD_F64 || dtype == OPD_F16 || dtype == OPD_BF16;
-}
-
-double tensor_error(const struct tensor *actual, const struct tensor *expected)
-{
-    const size_t count = desc_bytes(&actual->desc) / dtype_bytes(actual->desc.dtype);
-    double error = 0, largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        const double got = value_at(actual, i), wanted = value_at(expected, i);
-        if (isfinite(got) && isfinite(wanted)) {
-            error = fmax(error, fabs(got - wanted));
-            largest = fmax(largest, fabs(wanted));
-        } else if (got != wanted && !(isnan(got) && isnan(wanted))) {
-            return INFINITY;
-        }
-    }
-    return error > 0 && is_float(actual->desc.dtype) ? error / largest : error;
-}
-
-double tolerance_of(const char *slot, opd_dtype dtype, opd_accuracy accuracy)
-{
-    if (!is_float(dtype))
-        return dtype == OPD_U8 || dtype == OPD_S8;
-    if (dtype == OPD_BF16)
-        return 0x1p-7;
-    if (dtype == OPD_F16 || accuracy == OPD_ACCURACY_HALF)
-        return 4e-3;
-    if (accuracy == OPD_ACCURACY_RELAXED || (dtype == OPD_F32 && !strcmp(slot, "filter_grad")))
-        return 1e-4;
-    return dtype == OPD_F64 ? 1e-12 : 2e-5;
 }

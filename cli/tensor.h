@@ -2,7 +2,7 @@
 #ifndef CLI_TENSOR_H
 #define CLI_TENSOR_H
 
-#include <opdock/opdock.h>
+#include "../check/values.h"
 
 struct tensor {
     opd_desc desc;
@@ -18,7 +18,6 @@ bool tensor_from_shape(struct tensor *tensor, const char *text);
 /* OPD_INFER_DTYPE if there is none of that name. */
 opd_dtype dtype_from_name(const char *name);
 
-size_t dtype_bytes(opd_dtype dtype);
 size_t desc_bytes(const opd_desc *desc);
 struct text shape_text(const opd_desc *desc);
 
@@ -31,11 +30,5 @@ struct summary {
 };
 
 struct summary tensor_summarize(const struct tensor *tensor);
-
-/* The largest difference over the largest finite expected value; for integers, the largest
- * difference. A NaN or an infinity on one side alone makes it infinite. */
-double tensor_error(const struct tensor *actual, const struct tensor *expected);
-/* The most that tensor_error may be, for the output in that slot. */
-double tolerance_of(const char *slot, opd_dtype dtype, opd_accuracy accuracy);
 
 #endif

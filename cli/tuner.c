@@ -69,9 +69,10 @@ static void check_answers(const struct contest *c)
     for (struct entrant *e = c->entrants + 1; e < c->entrants + c->count; e++) {
         const struct tensor actual = answer_of(c, e);
         const double allowed =
-            tolerance_of(c->info->outputs[c->subject->output]->name, actual.desc.dtype,
-                         opd_plan_describe(e->plan)->accuracy);
-        e->error = tensor_error(&actual, &expected);
+            allowed_error(c->info->outputs[c->subject->output]->name, actual.desc.dtype,
+                          opd_plan_describe(e->plan)->accuracy);
+        e->error = gap_error(gap_between(&actual.desc, actual.data, &expected.desc, expected.data),
+                             actual.desc.dtype);
         e->right = e->error <= allowed;
         if (!e->right)
             warning("%s is wrong here, and cannot win: its error is %.2g, and may be %.2g",

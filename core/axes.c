@@ -7,13 +7,13 @@
 static const char *const data_formats[] = {"NCHW", "NHWC", "NCDHW", "NDHWC", NULL};
 static const char *const filter_formats[] = {"OIHW", "HWIO", "HWCM", "OIDHW", "DHWIO", NULL};
 
-const opd_attr *const data_format_attr[] = {ATTR("data_format", OPD_ATTR_CHOICE, .preset = "NCHW",
-                                                 .choices = data_formats,
-                                                 .help = "the order of an image's axes"),
+const opd_attr *const data_format_attr[] = {OPD_ATTR("data_format", OPD_ATTR_CHOICE,
+                                                     .preset = "NCHW", .choices = data_formats,
+                                                     .help = "the order of an image's axes"),
                                             NULL};
-const opd_attr *const filter_format_attr[] = {ATTR("filter_format", OPD_ATTR_CHOICE,
-                                                   .preset = "OIHW", .choices = filter_formats,
-                                                   .help = "the order of the filter's axes"),
+const opd_attr *const filter_format_attr[] = {OPD_ATTR("filter_format", OPD_ATTR_CHOICE,
+                                                       .preset = "OIHW", .choices = filter_formats,
+                                                       .help = "the order of the filter's axes"),
                                               NULL};
 
 struct axes axes_read(const opd_value *data_format, const opd_value *filter_format)

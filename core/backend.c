@@ -1,6 +1,7 @@
 #include "backend.h"
 
 #include "loader.h"
+#include "registry.h"
 #include "value.h"
 
 #include <string.h>
@@ -108,6 +109,16 @@ static opd_status open_module(struct backend *backend, struct list *options, str
     return attrs_import(backend->plugin.options, &context->arena, options, values);
 }
 
+static opd_status register_and_start(struct backend *backend)
+{
+    const opd_plugin *plugin = &backend->plugin;
+    for (const opd_schema *const *schema = plugin->ops; schema && *schema; schema++)
+        TRY(registry_add_op(backend->context, *schema, NULL));
+    for (const opd_kernel *const *kernel = plugin->kernels; kernel && *kernel; kernel++)
+        TRY(registry_add_kernel(backend, *kernel));
+    return plugin->start ? plugin->start(&backend->public) : OPD_OK;
+}
+
 static opd_status call_start(struct backend *backend, const struct list *values)
 {
     opd_context *context = backend->context;
@@ -122,7 +133,7 @@ static opd_status call_start(struct backend *backend, const struct list *values)
                                     .flush_denormals = context->config.flush_denormals};
     clear_error();
     backend->starting = true;
-    const opd_status status = backend->plugin.start(&backend->public);
+    const opd_status status = register_and_start(backend);
     backend->starting = false;
     if (status != OPD_OK) {
         list_truncate(&context->ops, ops);

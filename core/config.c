@@ -18,16 +18,17 @@ enum { ISA_AUTO = OPD_ISA_NEON + 1 };
 
 enum { THREADS, FALLBACK, CACHE_MB, ISA, FLUSH_DENORMALS };
 static const opd_attr *const runtime_keys[] = {
-    [THREADS] = ATTR("threads", OPD_ATTR_INT, .preset = "0", .max = MAX_THREADS),
-    [FALLBACK] = ATTR("fallback", OPD_ATTR_BOOL, .preset = "true"),
-    [CACHE_MB] = ATTR("cache_mb", OPD_ATTR_INT, .preset = "256", .max = 1 << 30),
-    [ISA] = ATTR("isa", OPD_ATTR_CHOICE, .preset = "auto", .choices = isa_names),
-    [FLUSH_DENORMALS] = ATTR("flush_denormals", OPD_ATTR_BOOL, .preset = "false"),
-    ATTR("tuning_file", OPD_ATTR_TEXT, .preset = NULL),
+    [THREADS] = OPD_ATTR("threads", OPD_ATTR_INT, .preset = "0", .max = MAX_THREADS),
+    [FALLBACK] = OPD_ATTR("fallback", OPD_ATTR_BOOL, .preset = "true"),
+    [CACHE_MB] = OPD_ATTR("cache_mb", OPD_ATTR_INT, .preset = "256", .max = 1 << 30),
+    [ISA] = OPD_ATTR("isa", OPD_ATTR_CHOICE, .preset = "auto", .choices = isa_names),
+    [FLUSH_DENORMALS] = OPD_ATTR("flush_denormals", OPD_ATTR_BOOL, .preset = "false"),
+    OPD_ATTR("tuning_file", OPD_ATTR_TEXT, .preset = NULL),
     NULL};
 
-static const opd_attr *const plugins_keys[] = {ATTR("enable", OPD_ATTR_TEXT, .preset = NULL),
-                                               ATTR("path", OPD_ATTR_TEXT, .preset = NULL), NULL};
+static const opd_attr *const plugins_keys[] = {OPD_ATTR("enable", OPD_ATTR_TEXT, .preset = NULL),
+                                               OPD_ATTR("path", OPD_ATTR_TEXT, .preset = NULL),
+                                               NULL};
 
 static const char *nonempty_variable(const char *name)
 {

@@ -176,14 +176,6 @@ void desc_recognize_layout(opd_desc *desc)
     }
 }
 
-int64_t desc_elements(const opd_desc *desc)
-{
-    int64_t elements = 1;
-    for (int i = 0; i < desc->rank; i++)
-        elements *= desc->dims[i];
-    return elements;
-}
-
 int64_t desc_span(const opd_desc *desc, int begin, int end)
 {
     int64_t elements = 1;
@@ -200,7 +192,7 @@ bool desc_has_strides(const opd_desc *desc)
 struct extent desc_extent(const opd_desc *desc)
 {
     const ptrdiff_t width = (ptrdiff_t)dtype_bytes(desc->dtype);
-    if (desc_elements(desc) == 0)
+    if (opd_element_count(desc) == 0)
         return (struct extent){0, 0};
     if (desc->layout == OPD_PRIVATE)
         return (struct extent){0, (ptrdiff_t)desc->format->bytes(desc)};

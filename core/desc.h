@@ -30,7 +30,6 @@ void desc_permute(opd_desc *desc, const int *order);
 /* Names a view's layout OPD_ROW_MAJOR or OPD_NHWC if it is in fact one of them. */
 void desc_recognize_layout(opd_desc *desc);
 
-int64_t desc_elements(const opd_desc *desc);
 /* The product of the sizes of the axes from `begin` up to `end`. */
 int64_t desc_span(const opd_desc *desc, int begin, int end);
 /* Whether `strides` say where its elements are. */

@@ -128,5 +128,7 @@ opd_status loader_open(const char *path, opd_plugin *plugin)
         return invalid("%s was built for plugin ABI version %d, and this opdock has version %d",
                        path, entry->abi_version, OPD_ABI_VERSION);
     copy_sized(plugin, sizeof *plugin, entry);
-    return plugin->start ? OPD_OK : invalid("%s has no start function", path);
+    return plugin->start || plugin->kernels || plugin->ops
+               ? OPD_OK
+               : invalid("%s has no kernels, operators or start function", path);
 }

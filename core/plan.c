@@ -65,7 +65,7 @@ void opd_plan_destroy(opd_plan *plan)
 static bool has_work(const struct problem *problem)
 {
     for (int i = problem->input_count; i < tensor_count(problem); i++)
-        if (is_present(&problem->tensors[i]) && desc_elements(&problem->tensors[i].desc) > 0)
+        if (is_present(&problem->tensors[i]) && opd_element_count(&problem->tensors[i].desc) > 0)
             return true;
     return false;
 }
@@ -122,7 +122,7 @@ static struct port make_port(const opd_plan *plan, int index)
         /* Views may interleave without touching, as the channel slices of one tensor do. */
         port.extent = desc_extent(desc);
         if (port.extent.high - port.extent.low >
-                desc_elements(desc) * (ptrdiff_t)dtype_bytes(desc->dtype) &&
+                opd_element_count(desc) * (ptrdiff_t)dtype_bytes(desc->dtype) &&
             desc_has_strides(desc))
             port.extent = (struct extent){0, 0};
     }

@@ -131,7 +131,7 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
     if (given.rank != OPD_INFER_RANK && !desc_same_shape(&given, &view))
         return invalid("%s has shape %s, but the result has %s", name.text,
                        shape_label(&given).text, shape_label(&view).text);
-    if (given.layout == OPD_STRIDED && desc_elements(&given) && may_overlap_itself(&given))
+    if (given.layout == OPD_STRIDED && opd_element_count(&given) && may_overlap_itself(&given))
         return invalid("%s: with %s, elements would share memory", name.text,
                        layout_label(&given).text);
 

@@ -134,6 +134,10 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
                           .name = public->name,
                           .dtypes = public->dtypes,
                           .layout = public->layout,
+                          .op = public->op,
+                          .accuracy = public->accuracy,
+                          .keeps_nan = public->keeps_nan,
+                          .feature_bits = public->features | type->rules.implied_features,
                           .place = public->place ? public->place->name : "host",
                           .features = arena_print(&context->arena, "%s",
                                                   features_label(type, public->features).text)};

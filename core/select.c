@@ -132,7 +132,7 @@ static double output_elements(const struct problem *problem)
     double elements = 0;
     for (int i = problem->input_count; i < tensor_count(problem); i++)
         if (is_present(&problem->tensors[i]))
-            elements += (double)desc_elements(&problem->tensors[i].desc);
+            elements += (double)opd_element_count(&problem->tensors[i].desc);
     return elements;
 }
 
@@ -143,7 +143,7 @@ static double estimate(const struct instance *instance, const struct problem *pa
     double elements = __builtin_popcountll(missing) * output_elements(part);
     for (int i = 0; i < tensor_count(part); i++)
         if (instance_converts(instance, part, i) && !part->tensors[i].weights)
-            elements += (double)desc_elements(&part->tensors[i].desc);
+            elements += (double)opd_element_count(&part->tensors[i].desc);
     return instance->setup.cost + elements * NS_PER_ELEMENT;
 }
 

@@ -6,11 +6,6 @@
 
 enum { MAX_VALUES = 64, MAX_ATTRS = 32 };
 
-/* A declaration, in a table at file scope. */
-#define ATTR(attr_name, attr_type, ...) \
-    (&(const opd_attr){                 \
-        .size = sizeof(opd_attr), .name = (attr_name), .type = (attr_type), __VA_ARGS__})
-
 /* A value under construction: it points into itself, so it is not copied. */
 struct draft {
     opd_value value;

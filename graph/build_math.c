@@ -81,7 +81,7 @@ struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigne
         order[axes >> i & 1 ? next++ : kept++] = i;
         result.dims[i] = axes >> i & 1 ? 1 : result.dims[i];
     }
-    if (shape_elements(&x->desc) == 0)
+    if (opd_element_count(&x->desc) == 0)
         return expand(g, constant_scalar(g, result.dtype, strcmp(mode, "avg") ? -INFINITY : NAN),
                       &result);
     if ((rank == 4 || rank == 5) && axes == (1U << rank) - 4)

@@ -7,7 +7,7 @@ struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int6
     const opd_desc result = shape_of(x->desc.dtype, rank, dims);
     if (same_shape(&result, &x->desc))
         return x;
-    if (shape_elements(&result) != shape_elements(&x->desc))
+    if (opd_element_count(&result) != opd_element_count(&x->desc))
         refuse("cannot reshape %s to %s", shape_text(&x->desc).chars, shape_text(&result).chars);
     struct node *node = node_new(g, RESHAPE, 1);
     node->inputs[0] = x;

@@ -47,7 +47,7 @@ static opd_desc given_desc(const opd_port *port, const opd_desc *given)
 static struct value *fixed_input(opd_network *network, struct graph *g, int index,
                                  const opd_port *port, const char *memory)
 {
-    const int64_t width = element_bytes(port->desc->dtype), count = shape_elements(port->desc);
+    const int64_t width = element_bytes(port->desc->dtype), count = opd_element_count(port->desc);
     if (!memory && count)
         refuse("the values of input '%s' decide a shape or a scale, so they are needed now",
                port->name);

@@ -145,7 +145,7 @@ static opd_status run_steps(const struct run *run)
 static bool still_holds(const opd_desc *desc, const char *memory, const char *fixed)
 {
     const int64_t width = element_bytes(desc->dtype);
-    for (int64_t i = 0, count = shape_elements(desc); i < count; i++)
+    for (int64_t i = 0, count = opd_element_count(desc); i < count; i++)
         if (memcmp(memory + element_offset(desc, i) * width, fixed + i * width, (size_t)width) != 0)
             return false;
     return true;
@@ -158,7 +158,7 @@ struct extent {
 static struct extent extent_of(const opd_desc *desc, const void *memory)
 {
     uintptr_t low = (uintptr_t)memory;
-    for (int i = 0; i < desc->rank && shape_elements(desc); i++)
+    for (int i = 0; i < desc->rank && opd_element_count(desc); i++)
         if (desc->strides[i] < 0)
             low += (uintptr_t)(desc->strides[i] * (desc->dims[i] - 1) * element_bytes(desc->dtype));
     return (struct extent){low, memory ? low + shape_bytes(desc) : low};
@@ -182,14 +182,14 @@ static void check_memory(void *arg)
         refuse("opd_network_run: inputs or outputs is NULL");
     for (int i = 0; inputs[i]; i++) {
         const char *fixed = run->network->fixed_values[i];
-        if (!fixed && !run->inputs[i] && shape_elements(inputs[i]->desc))
+        if (!fixed && !run->inputs[i] && opd_element_count(inputs[i]->desc))
             refuse("the memory of input '%s' is NULL", inputs[i]->name);
         if (fixed && run->inputs[i] && !still_holds(inputs[i]->desc, run->inputs[i], fixed))
             refuse("input '%s' fixes shapes, and its values have changed: create another network",
                    inputs[i]->name);
     }
     for (int i = 0; outputs[i]; i++) {
-        if (!run->outputs[i] && shape_elements(outputs[i]->desc))
+        if (!run->outputs[i] && opd_element_count(outputs[i]->desc))
             refuse("the memory of output '%s' is NULL", outputs[i]->name);
         const struct extent own = extent_of(outputs[i]->desc, run->outputs[i]);
         for (int j = 0; inputs[j]; j++)

@@ -51,11 +51,6 @@ int64_t shape_span(const opd_desc *desc, int begin, int end)
     return elements;
 }
 
-int64_t shape_elements(const opd_desc *desc)
-{
-    return shape_span(desc, 0, desc->rank);
-}
-
 size_t shape_bytes(const opd_desc *desc)
 {
     size_t bytes = 0;
@@ -119,7 +114,7 @@ static void name_layout(opd_desc *view)
     const opd_desc rows = shape_compact(view, OPD_ROW_MAJOR),
                    pixels = shape_compact(view, OPD_NHWC);
     view->layout = OPD_STRIDED;
-    if (same_storage(view, &rows) || shape_elements(view) == 0)
+    if (same_storage(view, &rows) || opd_element_count(view) == 0)
         *view = rows;
     else if (same_storage(view, &pixels))
         *view = pixels;
@@ -130,7 +125,7 @@ ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap 
     int64_t offset = 0;
     for (int i = 0; i < view->rank; i++)
         view->strides[i] = view->dims[i] > 1 ? remap->step[i] * source->strides[remap->axis[i]] : 0;
-    for (int i = 0; i < source->rank && shape_elements(view); i++)
+    for (int i = 0; i < source->rank && opd_element_count(view); i++)
         offset += remap->start[i] * source->strides[i];
     name_layout(view);
     return offset * element_bytes(source->dtype);
@@ -141,7 +136,7 @@ ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap 
 bool view_reshape(opd_desc *view, const opd_desc *source)
 {
     int64_t stride = 0, left = 1; /* Of the present run. */
-    for (int i = view->rank - 1, from = source->rank - 1; i >= 0 && shape_elements(view); i--) {
+    for (int i = view->rank - 1, from = source->rank - 1; i >= 0 && opd_element_count(view); i--) {
         for (; left % view->dims[i] != 0; left *= source->dims[from--]) {
             if (left == 1)
                 stride = source->strides[from];

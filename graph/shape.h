@@ -18,7 +18,6 @@ opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims);
 opd_desc shape_compact(const opd_desc *desc, opd_layout layout);
 /* The product of the sizes of the axes from `begin` up to `end`. */
 int64_t shape_span(const opd_desc *desc, int begin, int end);
-int64_t shape_elements(const opd_desc *desc);
 size_t shape_bytes(const opd_desc *desc);
 int64_t element_bytes(opd_dtype dtype);
 bool same_shape(const opd_desc *a, const opd_desc *b);

@@ -6,7 +6,9 @@ if TESTS_POSSIBLE
 check_PROGRAMS = tests/suite tests/onnx_cases
 check_LTLIBRARIES = $(FIXTURES)
 check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
-	$(SUITE) $(CHECK_FLAGS)
+	$(SUITE) --filter '!(install/*)' $(CHECK_FLAGS)
+## Alone, since installing links the libraries again under the other tests' feet.
+	test -n "$(CHECK_FLAGS)" || $(SUITE) --filter 'install/*'
 if HAVE_OTHER_ONEDNN
 	OPDOCK_TEST_FIRST=$(abs_builddir)/tests/other/.libs $(SUITE) --filter 'mkldnn/*' $(CHECK_FLAGS)
 check_LTLIBRARIES += tests/other/mkldnn.la
@@ -24,7 +26,7 @@ tests_suite_SOURCES = \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
 	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
-	tests/cli/models.c tests/cli/tune.c tests/plugins/between_layers.c \
+	tests/cli/check.c tests/cli/models.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/passes.c tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
@@ -32,19 +34,17 @@ tests_suite_SOURCES = \
 	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
 	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c \
 	tests/support/chain.c tests/support/chain.h tests/support/opencl.c tests/support/opencl.h \
-	tests/support/context.c tests/support/context.h tests/support/conv.c tests/support/conv.h \
-	tests/support/job.c tests/support/job.h tests/support/others.c tests/support/others.h \
-	tests/support/random.c tests/support/random.h tests/support/shell.c tests/support/shell.h \
-	tests/support/tensor.c tests/support/tensor.h
+	tests/support/asserts.c tests/support/asserts.h tests/support/context.c \
+	tests/support/context.h tests/support/shell.c tests/support/shell.h
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \
 	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
-	-DCOMPILER='"$(CC) $(CFLAGS)"'
+	-DDOCDIR='"$(docdir)"' -DDATADIR='"$(datadir)"' -DCOMPILER='"$(CC) $(CFLAGS)"'
 tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS) $(OPENCL_CFLAGS) \
 	$(IMAGE_CFLAGS)
 $(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install -export-dynamic
-tests_suite_LDADD = graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
+tests_suite_LDADD = check/libconform.la graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
 
 tests_onnx_cases_SOURCES = tests/onnx_cases.c
 tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)
@@ -55,11 +55,21 @@ $(tests_onnx_cases_OBJECTS): graph/onnx.pb-c.h
 clean-local:
 	rm -rf tests/pocl-cache
 
-FIXTURES = tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
+FIXTURES = tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
+	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
+tests_fixtures_broken_la_SOURCES = tests/fixtures/broken.c
+tests_fixtures_broken_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_resized_la_SOURCES = tests/fixtures/resized.c
+tests_fixtures_resized_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+# `gadget` again, as it was built against the headers of the last release.
+tests_fixtures_frozen_la_SOURCES = tests/fixtures/gadget.c tests/abi/opdock/graph.h \
+	tests/abi/opdock/opdock.h tests/abi/opdock/ops.h tests/abi/opdock/plugin.h
+tests_fixtures_frozen_la_CPPFLAGS = -I$(top_srcdir)/tests/abi
+tests_fixtures_frozen_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_future_la_SOURCES = tests/fixtures/future.c
 tests_fixtures_future_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_gadget_la_SOURCES = tests/fixtures/gadget.c

@@ -36,7 +36,7 @@ static void compare(const char *name, const struct value *actual, const struct v
         refuse("%s is %s %s, not %s %s", name, shape_text(&actual->desc).chars,
                opd_dtype_name(actual->desc.dtype), shape_text(&expected->desc).chars,
                opd_dtype_name(expected->desc.dtype));
-    for (int64_t i = 0; i < shape_elements(&actual->desc); i++) {
+    for (int64_t i = 0; i < opd_element_count(&actual->desc); i++) {
         const double got = constant_float(actual, i), wanted = constant_float(expected, i);
         const bool close = isfinite(wanted) && fabs(got - wanted) <= 1e-7 + 1e-3 * fabs(wanted);
         if (actual->desc.dtype == OPD_F32

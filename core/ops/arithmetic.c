@@ -6,19 +6,20 @@ static const char *const binary_names[] = {"add", "sub", "mul",   "div", "pow",
 static const char *const unary_names[] = {"exp", "erf", "sqrt", "floor", "ceil", "trunc", NULL};
 
 static const opd_slot *const binary_inputs[] = {
-    [OPD_BINARY_A] = SLOT("a", OPD_SLOT_IN_PLACE),
-    [OPD_BINARY_B] = SLOT("b", OPD_SLOT_IN_PLACE),
-    [OPD_BINARY_BIAS] = SLOT("bias", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
+    [OPD_BINARY_A] = OPD_SLOT("a", OPD_SLOT_IN_PLACE),
+    [OPD_BINARY_B] = OPD_SLOT("b", OPD_SLOT_IN_PLACE),
+    [OPD_BINARY_BIAS] = OPD_SLOT("bias", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
     NULL};
 
 enum { FUNCTION, ACTIVATION };
-static const opd_attr *const binary_attrs[] = {ATTR("function", OPD_ATTR_CHOICE, .preset = "add",
-                                                    .choices = binary_names,
-                                                    .help = "prelu is a, or a * b below 0"),
+static const opd_attr *const binary_attrs[] = {OPD_ATTR("function", OPD_ATTR_CHOICE,
+                                                        .preset = "add", .choices = binary_names,
+                                                        .help = "prelu is a, or a * b below 0"),
                                                &activation_attr, &alpha_attr, &beta_attr, NULL};
-static const opd_attr *const unary_attrs[] = {
-    ATTR("function", OPD_ATTR_CHOICE, .choices = unary_names, .help = "applied to each element"),
-    NULL};
+static const opd_attr *const unary_attrs[] = {OPD_ATTR("function", OPD_ATTR_CHOICE,
+                                                       .choices = unary_names,
+                                                       .help = "applied to each element"),
+                                              NULL};
 
 struct binary_storage {
     opd_binary_params params;
@@ -55,14 +56,14 @@ static opd_status infer_binary(opd_problem *problem)
         return invalid("a is bool, but must be a number");
     if (storage->activation.kind != OPD_IDENTITY)
         TRY(check_float(&shape, "there is an activation, and a"));
-    infer_like(problem->outputs[0], &shape);
+    opd_shape_like(problem->outputs[0], &shape);
     storage->params =
         (opd_binary_params){sizeof(opd_binary_params),
                             (opd_binary)problem->attrs[FUNCTION]->ints[0], &storage->activation};
     problem->features = OPD_FEATURE_FUNCTION(storage->params.function) |
                         activation_feature(storage->activation.kind) |
                         (problem->inputs[OPD_BINARY_BIAS] ? OPD_FEATURE_BIAS : 0);
-    problem->flops = (double)desc_elements(&shape);
+    problem->flops = (double)opd_element_count(&shape);
     return OPD_OK;
 }
 

@@ -5,9 +5,6 @@
 #include "../select.h"
 #include "../value.h"
 
-/* A declaration, in a table at file scope. */
-#define SLOT(slot_name, slot_flags) (&(const opd_slot){sizeof(opd_slot), (slot_name), (slot_flags)})
-
 opd_status add_conv_ops(opd_context *context);
 opd_status add_conv_grad_ops(opd_context *context);
 opd_status add_matmul_op(opd_context *context);
@@ -31,8 +28,6 @@ opd_status check_unquantized(const opd_problem *problem);
 /* That `desc`, unless it is NULL, has the type and shape of `model`. */
 opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *model,
                       const char *model_name);
-/* Gives an output, unless it is NULL, the type and shape of `model`. */
-void infer_like(opd_desc *output, const opd_desc *model);
 /* For an operator on floats whose output is like its first input. */
 opd_status infer_like_input(opd_problem *problem);
 /* Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. */

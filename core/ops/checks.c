@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-const opd_slot *const plain_input[] = {SLOT("input", OPD_SLOT_IN_PLACE), NULL};
-const opd_slot *const plain_output[] = {SLOT("output", 0), NULL};
+const opd_slot *const plain_input[] = {OPD_SLOT("input", OPD_SLOT_IN_PLACE), NULL};
+const opd_slot *const plain_output[] = {OPD_SLOT("output", 0), NULL};
 
 opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty)
 {
@@ -36,15 +36,6 @@ opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *mo
         return invalid("%s has shape %s, but %s has %s%s", name, shape_label(desc).text, model_name,
                        shape_label(model).text, model->rank > 2 ? " (channels second)" : "");
     return OPD_OK;
-}
-
-void infer_like(opd_desc *output, const opd_desc *model)
-{
-    if (!output)
-        return;
-    output->dtype = model->dtype;
-    output->rank = model->rank;
-    memcpy(output->dims, model->dims, sizeof output->dims);
 }
 
 bool broadcast_shapes(opd_desc *shape, const opd_desc *other)
@@ -91,8 +82,8 @@ opd_status infer_like_input(opd_problem *problem)
     const opd_desc *input = problem->inputs[0];
     TRY(check_float(input, "the input"));
     TRY(check_unquantized(problem));
-    infer_like(problem->outputs[0], input);
-    problem->flops = (double)desc_elements(input) * problem->input_count;
+    opd_shape_like(problem->outputs[0], input);
+    problem->flops = (double)opd_element_count(input) * problem->input_count;
     return OPD_OK;
 }
 

@@ -3,14 +3,14 @@
 
 #include <inttypes.h>
 
-#define INPUTS(filter_flags)                                                                   \
-    {                                                                                          \
-        [OPD_CONV_INPUT] = SLOT("input", OPD_SLOT_IMAGE),                                      \
-        [OPD_CONV_FILTER] = SLOT("filter", OPD_SLOT_WEIGHTS | (filter_flags)),                 \
-        [OPD_CONV_BIAS] = SLOT("bias", OPD_SLOT_IMAGE | OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL), \
-        [OPD_CONV_RESIDUAL] =                                                                  \
-            SLOT("residual", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),          \
-        NULL                                                                                   \
+#define INPUTS(filter_flags)                                                                       \
+    {                                                                                              \
+        [OPD_CONV_INPUT] = OPD_SLOT("input", OPD_SLOT_IMAGE),                                      \
+        [OPD_CONV_FILTER] = OPD_SLOT("filter", OPD_SLOT_WEIGHTS | (filter_flags)),                 \
+        [OPD_CONV_BIAS] = OPD_SLOT("bias", OPD_SLOT_IMAGE | OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL), \
+        [OPD_CONV_RESIDUAL] =                                                                      \
+            OPD_SLOT("residual", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),          \
+        NULL                                                                                       \
     }
 static const opd_slot *const inputs[] = INPUTS(OPD_SLOT_FILTER);
 static const opd_slot *const transposed_inputs[] = INPUTS(0);
@@ -49,7 +49,7 @@ static opd_status infer(opd_problem *problem)
         TRY(conv_check_int8(problem));
         output.dtype = problem->outputs[0]->dtype;
     }
-    infer_like(problem->outputs[0], &output);
+    opd_shape_like(problem->outputs[0], &output);
 
     problem->features =
         conv_features(&storage->params) | activation_feature(storage->activation.kind);

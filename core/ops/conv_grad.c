@@ -9,30 +9,30 @@ enum {
 };
 
 /* A transposed convolution's filter has one format. */
-#define GRAD_INPUT_SLOTS(filter)                                                              \
-    {                                                                                         \
-        SLOT("input", IMAGE), SLOT("filter", WEIGHTS | (filter)), SLOT("output_grad", IMAGE), \
-            SLOT("output", IMAGE | OPTIONAL), NULL                                            \
+#define GRAD_INPUT_SLOTS(filter)                                                       \
+    {                                                                                  \
+        OPD_SLOT("input", IMAGE), OPD_SLOT("filter", WEIGHTS | (filter)),              \
+            OPD_SLOT("output_grad", IMAGE), OPD_SLOT("output", IMAGE | OPTIONAL), NULL \
     }
-#define GRAD_OUTPUT_SLOTS(filter)                                                       \
-    {                                                                                   \
-        SLOT("input_grad", IMAGE | OPTIONAL), SLOT("filter_grad", OPTIONAL | (filter)), \
-            SLOT("bias_grad", OPTIONAL), SLOT("residual_grad", IMAGE | OPTIONAL), NULL  \
+#define GRAD_OUTPUT_SLOTS(filter)                                                               \
+    {                                                                                           \
+        OPD_SLOT("input_grad", IMAGE | OPTIONAL), OPD_SLOT("filter_grad", OPTIONAL | (filter)), \
+            OPD_SLOT("bias_grad", OPTIONAL), OPD_SLOT("residual_grad", IMAGE | OPTIONAL), NULL  \
     }
 static const opd_slot *const grad_inputs[2][GRAD_INPUTS + 1] = {GRAD_INPUT_SLOTS(FILTER),
                                                                 GRAD_INPUT_SLOTS(0)};
 static const opd_slot *const grad_outputs[2][GRAD_OUTPUTS + 1] = {GRAD_OUTPUT_SLOTS(FILTER),
                                                                   GRAD_OUTPUT_SLOTS(0)};
 
-static const opd_slot *const grad_grad_inputs[] = {SLOT("input", IMAGE),
-                                                   SLOT("filter", FILTER | WEIGHTS),
-                                                   SLOT("output_grad", IMAGE),
-                                                   SLOT("input_grad_grad", IMAGE | OPTIONAL),
-                                                   SLOT("filter_grad_grad", FILTER | OPTIONAL),
+static const opd_slot *const grad_grad_inputs[] = {OPD_SLOT("input", IMAGE),
+                                                   OPD_SLOT("filter", FILTER | WEIGHTS),
+                                                   OPD_SLOT("output_grad", IMAGE),
+                                                   OPD_SLOT("input_grad_grad", IMAGE | OPTIONAL),
+                                                   OPD_SLOT("filter_grad_grad", FILTER | OPTIONAL),
                                                    NULL};
-static const opd_slot *const grad_grad_outputs[] = {SLOT("output_grad_grad", IMAGE | OPTIONAL),
-                                                    SLOT("input_grad", IMAGE | OPTIONAL),
-                                                    SLOT("filter_grad", FILTER | OPTIONAL), NULL};
+static const opd_slot *const grad_grad_outputs[] = {
+    OPD_SLOT("output_grad_grad", IMAGE | OPTIONAL), OPD_SLOT("input_grad", IMAGE | OPTIONAL),
+    OPD_SLOT("filter_grad", FILTER | OPTIONAL), NULL};
 
 static opd_status read_shared(opd_problem *problem, opd_desc *output)
 {
@@ -74,10 +74,10 @@ static opd_status infer_grad(opd_problem *problem)
     TRY(read_shared(problem, &output));
     TRY(check_mask(p->activation, problem->inputs[GRAD_OUTPUT]));
     TRY(check_like(problem->inputs[GRAD_OUTPUT], "output", &output, "output_grad"));
-    infer_like(outputs[OPD_INPUT_GRAD], problem->inputs[OPD_CONV_INPUT]);
-    infer_like(outputs[OPD_FILTER_GRAD], problem->inputs[OPD_CONV_FILTER]);
-    infer_like(outputs[OPD_BIAS_GRAD], OPD_DESC(output.dtype, OPD_ROW_MAJOR, p->out_channels));
-    infer_like(outputs[RESIDUAL_GRAD], &output);
+    opd_shape_like(outputs[OPD_INPUT_GRAD], problem->inputs[OPD_CONV_INPUT]);
+    opd_shape_like(outputs[OPD_FILTER_GRAD], problem->inputs[OPD_CONV_FILTER]);
+    opd_shape_like(outputs[OPD_BIAS_GRAD], OPD_DESC(output.dtype, OPD_ROW_MAJOR, p->out_channels));
+    opd_shape_like(outputs[RESIDUAL_GRAD], &output);
     problem->flops *= !!outputs[OPD_INPUT_GRAD] + !!outputs[OPD_FILTER_GRAD];
     return OPD_OK;
 }
@@ -95,9 +95,9 @@ static opd_status infer_grad_grad(opd_problem *problem)
     TRY(check_like(inputs[INPUT_GRAD_GRAD], "input_grad_grad", inputs[OPD_CONV_INPUT], "input"));
     TRY(check_like(inputs[FILTER_GRAD_GRAD], "filter_grad_grad", inputs[OPD_CONV_FILTER],
                    "filter"));
-    infer_like(outputs[OUTPUT_GRAD_GRAD], &output);
-    infer_like(outputs[SECOND_INPUT_GRAD], inputs[OPD_CONV_INPUT]);
-    infer_like(outputs[SECOND_FILTER_GRAD], inputs[OPD_CONV_FILTER]);
+    opd_shape_like(outputs[OUTPUT_GRAD_GRAD], &output);
+    opd_shape_like(outputs[SECOND_INPUT_GRAD], inputs[OPD_CONV_INPUT]);
+    opd_shape_like(outputs[SECOND_FILTER_GRAD], inputs[OPD_CONV_FILTER]);
     problem->flops *=
         !!inputs[INPUT_GRAD_GRAD] * (!!outputs[OUTPUT_GRAD_GRAD] + !!outputs[SECOND_FILTER_GRAD]) +
         !!inputs[FILTER_GRAD_GRAD] * (!!outputs[OUTPUT_GRAD_GRAD] + !!outputs[SECOND_INPUT_GRAD]);

@@ -44,7 +44,7 @@ static const char *name_of(const struct lowering *l, int output)
 
 static bool is_wanted(const struct lowering *l, int output)
 {
-    return is_present(output_of(l, output)) && desc_elements(&output_of(l, output)->desc) > 0;
+    return is_present(output_of(l, output)) && opd_element_count(&output_of(l, output)->desc) > 0;
 }
 
 static opd_status add_zeros(const struct lowering *l, int output)

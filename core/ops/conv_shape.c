@@ -11,21 +11,21 @@ static const opd_attr *const shared_attrs[OWN] = {
     &dilations_attr,
     &paddings_attr,
     &auto_pad_attr,
-    [GROUPS] = ATTR("groups", OPD_ATTR_INT, .min = 1, .max = MAX_ELEMENTS,
-                    .help = "1 if not set; for depthwise_conv2d, the input's channels"),
+    [GROUPS] = OPD_ATTR("groups", OPD_ATTR_INT, .min = 1, .max = MAX_ELEMENTS,
+                        .help = "1 if not set; for depthwise_conv2d, the input's channels"),
     [ACTIVATION] = &activation_attr,
     &alpha_attr,
     &beta_attr,
     [RESIDUAL_WEIGHT] = &residual_weight_attr};
 /* At OWN, an operator has one of these two. */
 static const opd_attr *const relu_before_attr =
-    ATTR("relu_before", OPD_ATTR_BOOL, .preset = "false",
-         .help = "depthwise only: convolves max(input, 0)");
+    OPD_ATTR("relu_before", OPD_ATTR_BOOL, .preset = "false",
+             .help = "depthwise only: convolves max(input, 0)");
 static const opd_attr *const output_padding_attr =
-    ATTR("output_padding", OPD_ATTR_INTS, .preset = "0", .max = INT32_MAX,
-         .help = "lengthens each axis of the output at its end");
-static const opd_attr *const accumulate_attr =
-    ATTR("accumulate", OPD_ATTR_BOOL, .preset = "false", .help = "adds to what the outputs hold");
+    OPD_ATTR("output_padding", OPD_ATTR_INTS, .preset = "0", .max = INT32_MAX,
+             .help = "lengthens each axis of the output at its end");
+static const opd_attr *const accumulate_attr = OPD_ATTR(
+    "accumulate", OPD_ATTR_BOOL, .preset = "false", .help = "adds to what the outputs hold");
 
 static opd_status read_channels(const opd_problem *problem, struct conv_kind kind,
                                 opd_conv_params *p)

@@ -92,19 +92,19 @@ static opd_status infer_sum(opd_problem *problem)
     return infer_like_input(problem);
 }
 
-static const opd_slot *const one_input[] = {SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
+static const opd_slot *const one_input[] = {OPD_SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
                                             NULL};
 static const opd_slot *const many_inputs[] = {
-    SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_REPEATED), NULL};
+    OPD_SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_REPEATED), NULL};
 static const opd_slot *const grad_inputs[] = {
-    SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
-    SLOT("output_grad", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE), NULL};
-const opd_slot *const image_input[] = {SLOT("input", OPD_SLOT_IMAGE), NULL};
-const opd_slot *const image_output[] = {SLOT("output", OPD_SLOT_IMAGE), NULL};
-const opd_slot *const image_input_grad[] = {SLOT("input_grad", OPD_SLOT_IMAGE), NULL};
+    OPD_SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
+    OPD_SLOT("output_grad", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE), NULL};
+const opd_slot *const image_input[] = {OPD_SLOT("input", OPD_SLOT_IMAGE), NULL};
+const opd_slot *const image_output[] = {OPD_SLOT("output", OPD_SLOT_IMAGE), NULL};
+const opd_slot *const image_input_grad[] = {OPD_SLOT("input_grad", OPD_SLOT_IMAGE), NULL};
 static const opd_attr *const activation_attrs[] = {&activation_attr, &alpha_attr, &beta_attr, NULL};
 static const opd_attr *const sum_attrs[] = {
-    ATTR("scales", OPD_ATTR_FLOATS, .help = "one for each input; all 1 if not set"), NULL};
+    OPD_ATTR("scales", OPD_ATTR_FLOATS, .help = "one for each input; all 1 if not set"), NULL};
 
 opd_status add_elementwise_ops(opd_context *context)
 {

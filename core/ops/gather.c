@@ -1,9 +1,10 @@
 #include "builtin.h"
 
 static const opd_slot *const inputs[] = {
-    [OPD_GATHER_INPUT] = SLOT("input", 0), [OPD_GATHER_INDICES] = SLOT("indices", 0), NULL};
+    [OPD_GATHER_INPUT] = OPD_SLOT("input", 0), [OPD_GATHER_INDICES] = OPD_SLOT("indices", 0), NULL};
 static const opd_attr *const attrs[] = {
-    ATTR("axis", OPD_ATTR_INT, .preset = "0", .help = "the one that the indices replace"), NULL};
+    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "0", .help = "the one that the indices replace"),
+    NULL};
 
 static opd_status infer(opd_problem *problem)
 {
@@ -17,7 +18,7 @@ static opd_status infer(opd_problem *problem)
         return invalid("indices is %s, but must be s32 or s64", opd_dtype_name(indices->dtype));
     if (input->rank - 1 + indices->rank > OPD_MAX_RANK)
         return invalid("the output would have over %d axes", OPD_MAX_RANK);
-    infer_like(output, input);
+    opd_shape_like(output, input);
     output->rank = axis;
     for (int i = 0; i < indices->rank; i++)
         output->dims[output->rank++] = indices->dims[i];
@@ -25,7 +26,7 @@ static opd_status infer(opd_problem *problem)
         output->dims[output->rank++] = input->dims[i];
     *(opd_gather_params *)problem->params =
         (opd_gather_params){sizeof(opd_gather_params), desc_span(input, 0, axis), input->dims[axis],
-                            desc_span(input, axis + 1, input->rank), desc_elements(indices)};
+                            desc_span(input, axis + 1, input->rank), opd_element_count(indices)};
     return OPD_OK;
 }
 

@@ -3,10 +3,11 @@
 
 enum { AXIS, EPSILON };
 static const opd_attr *const softmax_attrs[] = {
-    ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which the results sum to 1"), NULL};
+    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which the results sum to 1"),
+    NULL};
 static const opd_attr *const normalize_attrs[] = {
-    ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "the first of the axes that it covers"),
-    ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"), NULL};
+    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "the first of the axes that it covers"),
+    OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"), NULL};
 
 static opd_status infer(opd_problem *problem, bool to_last_axis)
 {

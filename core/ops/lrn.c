@@ -3,11 +3,11 @@
 
 enum { SIZE, ALPHA, BETA, K };
 static const opd_attr *const attrs[] = {
-    [SIZE] = ATTR("size", OPD_ATTR_INT, .min = 1, .max = INT32_MAX,
-                  .help = "the channels in a window; required"),
-    [ALPHA] = ATTR("alpha", OPD_ATTR_FLOAT, .preset = "1e-4", .help = "scales the mean square"),
-    [BETA] = ATTR("beta", OPD_ATTR_FLOAT, .preset = "0.75", .help = "the exponent"),
-    [K] = ATTR("k", OPD_ATTR_FLOAT, .preset = "1", .help = "the offset"),
+    [SIZE] = OPD_ATTR("size", OPD_ATTR_INT, .min = 1, .max = INT32_MAX,
+                      .help = "the channels in a window; required"),
+    [ALPHA] = OPD_ATTR("alpha", OPD_ATTR_FLOAT, .preset = "1e-4", .help = "scales the mean square"),
+    [BETA] = OPD_ATTR("beta", OPD_ATTR_FLOAT, .preset = "0.75", .help = "the exponent"),
+    [K] = OPD_ATTR("k", OPD_ATTR_FLOAT, .preset = "1", .help = "the offset"),
     NULL};
 
 static opd_status infer(opd_problem *problem)
@@ -26,8 +26,8 @@ static opd_status infer(opd_problem *problem)
     opd_lrn_params *p = problem->params;
     *p = (opd_lrn_params){sizeof *p, values[SIZE]->ints[0], values[ALPHA]->floats[0],
                           values[BETA]->floats[0], values[K]->floats[0]};
-    problem->flops = 2.0 * (double)p->window * (double)desc_elements(input);
-    infer_like(problem->outputs[0], input);
+    problem->flops = 2.0 * (double)p->window * (double)opd_element_count(input);
+    opd_shape_like(problem->outputs[0], input);
     return infer_state(problem, input, 2 * (int64_t)dtype_bytes(input->dtype));
 }
 

@@ -9,10 +9,10 @@ struct storage {
 };
 
 static const opd_slot *const inputs[] = {
-    [OPD_MATMUL_A] = SLOT("a", 0),
-    [OPD_MATMUL_B] = SLOT("b", OPD_SLOT_WEIGHTS),
-    [OPD_MATMUL_BIAS] = SLOT("bias", OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL),
-    [OPD_MATMUL_RESIDUAL] = SLOT("residual", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
+    [OPD_MATMUL_A] = OPD_SLOT("a", 0),
+    [OPD_MATMUL_B] = OPD_SLOT("b", OPD_SLOT_WEIGHTS),
+    [OPD_MATMUL_BIAS] = OPD_SLOT("bias", OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL),
+    [OPD_MATMUL_RESIDUAL] = OPD_SLOT("residual", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
     NULL};
 
 enum { ACTIVATION, RESIDUAL_WEIGHT = ACTIVATION + 3 };
@@ -36,7 +36,7 @@ static opd_status infer_shape(const opd_desc *a, const opd_desc *b, opd_desc *ou
                        shape_label(b).text);
     batch.dims[batch.rank++] = a->dims[a->rank - 2];
     batch.dims[batch.rank++] = b->dims[b->rank - 1];
-    infer_like(output, &batch);
+    opd_shape_like(output, &batch);
     return desc_check_shape(output);
 }
 
@@ -57,7 +57,7 @@ static opd_status infer(opd_problem *problem)
     TRY(check_like(residual, "residual", output, "the output"));
     TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
 
-    const int64_t elements = desc_elements(output);
+    const int64_t elements = opd_element_count(output);
     storage->params = (opd_matmul_params){sizeof(opd_matmul_params),
                                           elements ? elements / rows / columns : 0,
                                           rows,

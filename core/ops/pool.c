@@ -6,21 +6,21 @@ static const char *const modes[] = {"max", "avg", NULL};
 
 enum { MODE, KERNEL, WINDOW, GLOBAL = WINDOW + 4, CEIL_MODE, COUNT_INCLUDE_PAD };
 static const opd_attr *const attrs[] = {
-    [MODE] = ATTR("mode", OPD_ATTR_CHOICE, .preset = "max", .choices = modes,
-                  .help = "the maximum or the average"),
-    [KERNEL] = ATTR("kernel", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX,
-                    .help = "the window's size: one for each axis, or one for all"),
-    [WINDOW] = ATTR("strides", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX,
-                    .help = "as kernel, which is their default"),
+    [MODE] = OPD_ATTR("mode", OPD_ATTR_CHOICE, .preset = "max", .choices = modes,
+                      .help = "the maximum or the average"),
+    [KERNEL] = OPD_ATTR("kernel", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX,
+                        .help = "the window's size: one for each axis, or one for all"),
+    [WINDOW] = OPD_ATTR("strides", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX,
+                        .help = "as kernel, which is their default"),
     &dilations_attr,
     &paddings_attr,
     &auto_pad_attr,
-    [GLOBAL] =
-        ATTR("global", OPD_ATTR_BOOL, .preset = "false", .help = "one window over the whole image"),
-    [CEIL_MODE] = ATTR("ceil_mode", OPD_ATTR_BOOL, .preset = "false",
-                       .help = "keeps a last window that overhangs"),
-    [COUNT_INCLUDE_PAD] = ATTR("count_include_pad", OPD_ATTR_BOOL, .preset = "false",
-                               .help = "an average's divisor counts the padding"),
+    [GLOBAL] = OPD_ATTR("global", OPD_ATTR_BOOL, .preset = "false",
+                        .help = "one window over the whole image"),
+    [CEIL_MODE] = OPD_ATTR("ceil_mode", OPD_ATTR_BOOL, .preset = "false",
+                           .help = "keeps a last window that overhangs"),
+    [COUNT_INCLUDE_PAD] = OPD_ATTR("count_include_pad", OPD_ATTR_BOOL, .preset = "false",
+                                   .help = "an average's divisor counts the padding"),
     NULL};
 
 static opd_status read_axis(const opd_problem *problem, int axes, int axis,
@@ -90,7 +90,7 @@ static opd_status infer(opd_problem *problem, int axes)
     if (is_gradient)
         TRY(check_like(problem->inputs[OPD_GRAD_OUTPUT_GRAD], "output_grad", &output,
                        "the output"));
-    infer_like(problem->outputs[0], is_gradient ? input : &output);
+    opd_shape_like(problem->outputs[0], is_gradient ? input : &output);
     /* Enough for each maximum's place in its window. */
     const opd_pool_params *p = problem->params;
     const double taps =

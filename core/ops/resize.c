@@ -16,15 +16,16 @@ static const char *const placings[] = {"half_pixel",
 
 enum { SIZES, SCALES, SAMPLING, COORDINATES };
 static const opd_attr *const attrs[] = {
-    ATTR("sizes", OPD_ATTR_INTS, .max = MAX_ELEMENTS, .help = "the output's, one for each axis"),
-    ATTR("scales", OPD_ATTR_FLOATS,
-         .help = "one for each axis, if positions are not to follow from the sizes"),
-    ATTR("sampling", OPD_ATTR_CHOICE, .preset = "nearest", .choices = samplings,
-         .help = "nearest takes the lower of two that tie"),
-    ATTR("coordinates", OPD_ATTR_CHOICE, .preset = "half_pixel", .choices = placings,
-         .help = "where each output lies in the input"),
+    OPD_ATTR("sizes", OPD_ATTR_INTS, .max = MAX_ELEMENTS,
+             .help = "the output's, one for each axis"),
+    OPD_ATTR("scales", OPD_ATTR_FLOATS,
+             .help = "one for each axis, if positions are not to follow from the sizes"),
+    OPD_ATTR("sampling", OPD_ATTR_CHOICE, .preset = "nearest", .choices = samplings,
+             .help = "nearest takes the lower of two that tie"),
+    OPD_ATTR("coordinates", OPD_ATTR_CHOICE, .preset = "half_pixel", .choices = placings,
+             .help = "where each output lies in the input"),
     NULL};
-static const opd_slot *const inputs[] = {SLOT("input", 0), NULL};
+static const opd_slot *const inputs[] = {OPD_SLOT("input", 0), NULL};
 
 /* `scale` is 0 if the sizes give it. */
 static void place_axis(opd_resize_params *p, int a, int64_t placing, double in, double out,
@@ -61,7 +62,7 @@ static opd_status infer(opd_problem *problem)
     TRY(check_unquantized(problem));
     *p =
         (opd_resize_params){sizeof *p, .sampling = (opd_sampling)problem->attrs[SAMPLING]->ints[0]};
-    infer_like(output, input);
+    opd_shape_like(output, input);
     for (int a = 0; a < input->rank; a++) {
         const double scale = scales->count ? scales->floats[a] : 0;
         if (scales->count && !(scale > 1e-30 && scale < 1e30))
@@ -74,7 +75,7 @@ static opd_status infer(opd_problem *problem)
     }
     TRY(desc_check_shape(output));
     problem->features = OPD_FEATURE_FUNCTION(p->sampling);
-    problem->flops = (double)desc_elements(output);
+    problem->flops = (double)opd_element_count(output);
     return OPD_OK;
 }
 

@@ -2,13 +2,13 @@
 #include "../steps.h"
 #include "builtin.h"
 
-static const opd_slot *const outputs[] = {SLOT("output", OPD_SLOT_IMAGE),
-                                          SLOT("state", OPD_SLOT_OPTIONAL), NULL};
-static const opd_slot *const grad_inputs[] = {[OPD_GRAD_INPUT] = SLOT("input", OPD_SLOT_IMAGE),
-                                              [OPD_GRAD_OUTPUT_GRAD] =
-                                                  SLOT("output_grad", OPD_SLOT_IMAGE),
-                                              [OPD_GRAD_STATE] = SLOT("state", OPD_SLOT_OPTIONAL),
-                                              NULL};
+static const opd_slot *const outputs[] = {OPD_SLOT("output", OPD_SLOT_IMAGE),
+                                          OPD_SLOT("state", OPD_SLOT_OPTIONAL), NULL};
+static const opd_slot *const grad_inputs[] = {
+    [OPD_GRAD_INPUT] = OPD_SLOT("input", OPD_SLOT_IMAGE),
+    [OPD_GRAD_OUTPUT_GRAD] = OPD_SLOT("output_grad", OPD_SLOT_IMAGE),
+    [OPD_GRAD_STATE] = OPD_SLOT("state", OPD_SLOT_OPTIONAL),
+    NULL};
 
 /* Both ways, it is the third tensor. */
 enum { STATE = OPD_GRAD_STATE, CHANNEL_BLOCK = 16 };
@@ -19,13 +19,13 @@ opd_status infer_state(opd_problem *problem, const opd_desc *image, int64_t byte
     opd_desc padded = *image;
     padded.dims[1] += -padded.dims[1] & (CHANNEL_BLOCK - 1);
     const opd_desc *model =
-        OPD_DESC(OPD_U8, OPD_ROW_MAJOR, OPD_STATE_TAG_BYTES + bytes * desc_elements(&padded));
+        OPD_DESC(OPD_U8, OPD_ROW_MAJOR, OPD_STATE_TAG_BYTES + bytes * opd_element_count(&padded));
     const bool is_gradient = problem->input_count > STATE;
     if (is_gradient ? problem->inputs[STATE] : problem->outputs[1])
         problem->features |= OPD_FEATURE_STATE;
     if (is_gradient)
         return check_like(problem->inputs[STATE], "state", model, "the forward operator's");
-    infer_like(problem->outputs[1], model);
+    opd_shape_like(problem->outputs[1], model);
     return OPD_OK;
 }
 

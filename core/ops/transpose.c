@@ -26,7 +26,7 @@ static opd_status infer(opd_problem *problem)
             return invalid("axes has %d twice", order->axes[i]);
     }
     desc_permute(&permuted, order->axes);
-    infer_like(problem->outputs[0], &permuted);
+    opd_shape_like(problem->outputs[0], &permuted);
     return OPD_OK;
 }
 
@@ -53,11 +53,11 @@ static opd_status lower(struct builder *builder, struct problem *whole, const ch
     return OPD_OK;
 }
 
-static const opd_slot *const inputs[] = {SLOT("input", 0), NULL};
-static const opd_slot *const outputs[] = {SLOT("output", 0), NULL};
+static const opd_slot *const inputs[] = {OPD_SLOT("input", 0), NULL};
+static const opd_slot *const outputs[] = {OPD_SLOT("output", 0), NULL};
 static const opd_attr *const attrs[] = {
-    ATTR("axes", OPD_ATTR_INTS,
-         .help = "the input's axis for each of the output's; reversed if not set"),
+    OPD_ATTR("axes", OPD_ATTR_INTS,
+             .help = "the input's axis for each of the output's; reversed if not set"),
     NULL};
 
 opd_status add_transpose_op(opd_context *context)

@@ -33,7 +33,7 @@ static struct value *clip(struct site *s)
     bool known = x->desc.dtype == OPD_F32;
     for (int i = 0; i < 2; i++) {
         const struct value *bound = s->in[1 + i];
-        known &= !bound || (is_constant(bound) && shape_elements(&bound->desc) == 1);
+        known &= !bound || (is_constant(bound) && opd_element_count(&bound->desc) == 1);
         bounds[i] = known && bound ? constant_float(bound, 0) : bounds[i];
     }
     if (!known || isnan(bounds[0]) || isnan(bounds[1])) {
@@ -85,7 +85,7 @@ static struct value *power(struct site *s)
 {
     struct value *base = s->in[0], *exponent = second_operand(s);
     const opd_dtype dtype = base->desc.dtype;
-    if (is_constant(exponent) && shape_elements(&exponent->desc) == 1 &&
+    if (is_constant(exponent) && opd_element_count(&exponent->desc) == 1 &&
         constant_float(exponent, 0) == 2)
         return binary(s->g, "mul", base, expand(s->g, base, &exponent->desc));
     const opd_dtype working = dtype != OPD_F32 && exponent->desc.dtype == OPD_F32 ? OPD_F64 : dtype;
@@ -112,8 +112,9 @@ static struct value *convert(struct site *s)
 static struct value *identity(struct site *s)
 {
     const struct value *training = fixed(s, 2), *ratio = s->in[1];
-    if (training && shape_elements(&training->desc) && constant_int(training, 0) &&
-        !(ratio && is_constant(ratio) && shape_elements(&ratio->desc) && !constant_float(ratio, 0)))
+    if (training && opd_element_count(&training->desc) && constant_int(training, 0) &&
+        !(ratio && is_constant(ratio) && opd_element_count(&ratio->desc) &&
+          !constant_float(ratio, 0)))
         decline("training_mode is not supported");
     return s->in[0];
 }

@@ -13,7 +13,7 @@ static struct quantization quantization_of(const struct site *s, int scale_input
     struct quantization q = {.count = 1};
     int64_t counts[2];
     for (int i = 0; i < 2; i++) {
-        counts[i] = given[i] ? shape_elements(&given[i]->desc) : 1;
+        counts[i] = given[i] ? opd_element_count(&given[i]->desc) : 1;
         if (counts[i] == 1)
             continue;
         q.axis = axis_in(axis, x->rank);

@@ -5,7 +5,7 @@
 
 static const struct value *unless_empty(const struct value *value)
 {
-    return value && shape_elements(&value->desc) ? value : NULL;
+    return value && opd_element_count(&value->desc) ? value : NULL;
 }
 
 static int64_t whole_size(double size)
@@ -50,7 +50,7 @@ static struct value *resize(struct site *s)
     const struct value *by_sizes = unless_empty(fixed(s, 3));
     const struct value *given = by_sizes ? by_sizes : by_scales;
     const struct ints axes = axes_in(s, ints_attr(s, "axes"), result.rank, result.rank);
-    if (!given || (by_sizes && by_scales) || shape_elements(&given->desc) != axes.count)
+    if (!given || (by_sizes && by_scales) || opd_element_count(&given->desc) != axes.count)
         refuse("it needs either scales or sizes, with one for each of %d axes", (int)axes.count);
 
     const double common = by_sizes ? common_scale(s, axes, by_sizes) : 0;

@@ -48,7 +48,7 @@ static double range_length(const struct site *s)
 {
     for (int i = 0; i < 3; i++) {
         need_type(s->in[i], s->in[0]->desc.dtype);
-        if (shape_elements(&fixed(s, i)->desc) != 1)
+        if (opd_element_count(&fixed(s, i)->desc) != 1)
             refuse("an input is %s, but must be a scalar", shape_text(&s->in[i]->desc).chars);
     }
     if (constant_float(s->in[2], 0) == 0)
@@ -95,8 +95,8 @@ static struct value *reshape_input(struct site *s)
             dims[open = i] = 1;
     }
     const opd_desc known = shape_of(x->dtype, asked.count, dims);
-    if (open >= 0 && shape_elements(&known))
-        dims[open] = shape_elements(x) / shape_elements(&known);
+    if (open >= 0 && opd_element_count(&known))
+        dims[open] = opd_element_count(x) / opd_element_count(&known);
     return reshape(s->g, s->in[0], asked.count, dims);
 }
 

@@ -53,7 +53,7 @@ const struct value *fixed(const struct site *s, int input)
 {
     enum { MOST_VALUES = 1 << 20 };
     const struct value *value = s->in[input];
-    if (value && (!is_constant(value) || shape_elements(&value->desc) > MOST_VALUES))
+    if (value && (!is_constant(value) || opd_element_count(&value->desc) > MOST_VALUES))
         decline(
             "its input '%s' decides a shape or a scale, but is too large to work out beforehand",
             s->proto->input[input]);
@@ -65,7 +65,7 @@ struct ints ints_of(const struct site *s, int input, const char *name)
     const struct value *value = fixed(s, input);
     if (!value)
         return name ? ints_attr(s, name) : (struct ints){0};
-    const int64_t count = shape_elements(&value->desc);
+    const int64_t count = opd_element_count(&value->desc);
     int64_t *at = NEW(s->g->scope, int64_t, count);
     for (int64_t i = 0; i < count; i++)
         at[i] = constant_int(value, i);

@@ -77,7 +77,7 @@ static struct value *gather(struct site *s)
         for (int j = 0; j < (i == axis ? indices->desc.rank : 1); j++)
             dims[rank++] = i == axis ? indices->desc.dims[j] : x->desc.dims[i];
     const opd_desc result = shape_of(x->desc.dtype, rank, dims);
-    const int64_t index = is_constant(indices) && shape_elements(&indices->desc) == 1
+    const int64_t index = is_constant(indices) && opd_element_count(&indices->desc) == 1
                               ? constant_int(indices, 0)
                               : size;
     if (index >= -size && index < size)
@@ -155,7 +155,7 @@ static struct value *pad(struct site *s)
     for (int axis = x->desc.rank - 1; axis >= 0; axis--)
         if (padding[axis][0] || padding[axis][1])
             x = pad_axis(s, x, axis, padding[axis], fill);
-    if (adds_zeros && x != s->in[0] && shape_elements(&s->in[0]->desc)) {
+    if (adds_zeros && x != s->in[0] && opd_element_count(&s->in[0]->desc)) {
         x->unpadded = s->in[0];
         x->padding = (const int64_t(*)[2])padding;
     }

@@ -145,9 +145,9 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
     const size_t count = desc->dtype == OPD_F32   ? t->n_float_data
                          : desc->dtype == OPD_S64 ? t->n_int64_data
                                                   : t->n_int32_data;
-    if (count != (size_t)shape_elements(desc))
+    if (count != (size_t)opd_element_count(desc))
         refuse("its shape %s takes %" PRId64 " values, but it has %zu", shape_text(desc).chars,
-               shape_elements(desc), count);
+               opd_element_count(desc), count);
     if (desc->dtype == OPD_F32)
         return t->float_data;
     if (element_bytes(desc->dtype) > 1)

@@ -19,12 +19,12 @@ static int filter_axis(const struct node *layer)
 
 static bool is_by_channel(const struct value *term, int axis)
 {
-    return !term || (is_constant(term) && shape_elements(&term->desc) == term->desc.dims[axis]);
+    return !term || (is_constant(term) && opd_element_count(&term->desc) == term->desc.dims[axis]);
 }
 
 static struct value *as_vector(struct graph *g, struct value *term, int64_t channels)
 {
-    return expand(g, RESHAPE_TO(g, term, shape_elements(&term->desc)),
+    return expand(g, RESHAPE_TO(g, term, opd_element_count(&term->desc)),
                   OPD_DESC(OPD_F32, OPD_ROW_MAJOR, channels));
 }
 

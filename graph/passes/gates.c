@@ -18,7 +18,7 @@ void move_gate(struct graph *g, struct node *node)
         if (!same_shape(&image->desc, &gated->desc) ||
             !same_shape(&product->inputs[1 - i]->desc, OPD_DESC(0, 0, 1, channels, 1, 1)) ||
             filter->desc.dims[1] != channels ||
-            shape_elements(&image->desc) < WORTHWHILE_RATIO * shape_elements(&filter->desc))
+            opd_element_count(&image->desc) < WORTHWHILE_RATIO * opd_element_count(&filter->desc))
             continue;
         product->inputs[i] = filter;
         gated->desc = shape_compact(&filter->desc, OPD_ROW_MAJOR);

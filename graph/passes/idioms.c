@@ -20,7 +20,7 @@ static struct value *operand_of(const struct value *value, const char *function,
     const int orders = node_is(node, "binary", "div") ? 1 : 2;
     for (int i = 0; is_plain(node, function) && i < orders; i++) {
         const struct value *other = node->inputs[1 - i];
-        if (is_constant(other) && shape_elements(&other->desc) == 1 &&
+        if (is_constant(other) && opd_element_count(&other->desc) == 1 &&
             is_near(constant_float(other, 0), number))
             return node->inputs[i];
     }

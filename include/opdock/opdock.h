@@ -104,6 +104,14 @@ typedef struct opd_desc {
                  .rank = (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), \
                  .dims = {__VA_ARGS__}})
 
+static inline int64_t opd_element_count(const opd_desc *desc)
+{
+    int64_t count = 1;
+    for (int i = 0; i < desc->rank; i++)
+        count *= desc->dims[i];
+    return count;
+}
+
 /* "f32", "u8" and so on; NULL for a value that is no type. */
 OPD_API const char *opd_dtype_name(opd_dtype dtype);
 
@@ -275,13 +283,24 @@ typedef struct opd_attr {
 
 #define OPD_DTYPE_BIT(dtype) (1U << (dtype))
 
+/* The largest error over the largest value. */
+typedef enum opd_accuracy {
+    OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
+    OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
+    OPD_ACCURACY_HALF     /* 4e-3. */
+} opd_accuracy;
+
 typedef struct opd_kernel_info {
     size_t size;
     const char *backend, *name;
     uint32_t dtypes; /* OPD_DTYPE_BITs. */
     opd_layout layout;
-    const char *place;    /* "host", or a device's. */
-    const char *features; /* The optional features that it understands, comma-separated. */
+    const char *place;     /* "host", or a device's. */
+    const char *features;  /* The optional features that it understands, comma-separated. */
+    uint64_t feature_bits; /* The same, as in ops.h. */
+    const char *op;        /* Its own operator, which may be a more general one. */
+    opd_accuracy accuracy;
+    bool keeps_nan;
 } opd_kernel_info;
 
 typedef struct opd_op_info {
@@ -335,13 +354,6 @@ typedef struct opd_step_info {
     const char *detail;  /* The kernel's own words on how it will work. */
     bool once;           /* It worked on constant weights, and no execution repeats it. */
 } opd_step_info;
-
-/* The largest error over the largest value. */
-typedef enum opd_accuracy {
-    OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
-    OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
-    OPD_ACCURACY_HALF     /* 4e-3. */
-} opd_accuracy;
 
 typedef struct opd_plan_info {
     size_t size;

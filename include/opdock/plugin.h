@@ -4,12 +4,7 @@
  *     static const opd_kernel kernel = {
  *         .size = sizeof kernel, .op = "conv2d", .name = "mine", .execute = execute};
  *
- *     static opd_status start(opd_backend *self)
- *     {
- *         return self->host->add_kernel(self, &kernel);
- *     }
- *
- *     OPD_PLUGIN(.version = "1.0", .start = start);
+ *     OPD_PLUGIN(.version = "1.0", .kernels = OPD_LIST(opd_kernel, &kernel));
  *
  * The conventions of opdock.h hold. Strings and lists that a registered struct points to are not
  * copied. A module is never unloaded and may serve several contexts at once, so its state belongs
@@ -30,6 +25,15 @@ extern "C" {
 typedef struct opd_host opd_host;
 typedef struct opd_kernel opd_kernel;
 typedef struct opd_kernel_type opd_kernel_type;
+typedef struct opd_schema opd_schema;
+
+/* In C, for tables at file scope: a list of pointers, and declarations to go in one. */
+#define OPD_LIST(type, ...) ((const type *const[]){__VA_ARGS__, NULL})
+#define OPD_SLOT(slot_name, slot_flags) \
+    (&(const opd_slot){sizeof(opd_slot), (slot_name), (slot_flags)})
+#define OPD_ATTR(attr_name, attr_type, ...) \
+    (&(const opd_attr){                     \
+        .size = sizeof(opd_attr), .name = (attr_name), .type = (attr_type), __VA_ARGS__})
 
 /* The value of an attribute or option. Choices (by index) and truth values are in `ints`. */
 typedef struct opd_value {
@@ -61,15 +65,18 @@ typedef struct opd_backend {
     char detail[OPD_DETAIL_SIZE]; /* The device or instruction set, for `opdock plugins`. */
 } opd_backend;
 
+/* It needs `kernels`, `ops` or `start`. The rest is optional. */
 typedef struct opd_plugin {
     size_t size;
     int abi_version;
     const char *version;
-    /* Registers kernels, operators and places. If it fails, the core forgets them, reports the
-     * message, and does not call `stop`. */
+    /* Sets up the backend's state, and registers whatever depends on that. If it fails, the core
+     * forgets all of the backend, reports the message, and does not call `stop`. */
     opd_status (*start)(opd_backend *self);
-    void (*stop)(opd_backend *self); /* Optional; comes after the last plan is gone. */
-    const opd_attr *const *options;  /* Optional: the keys of its ini section. */
+    void (*stop)(opd_backend *self); /* Comes after the last plan is gone. */
+    const opd_attr *const *options;  /* The keys of its ini section. */
+    const opd_schema *const *ops;    /* These two are registered before `start`. */
+    const opd_kernel *const *kernels;
 } opd_plugin;
 
 OPD_API extern const opd_plugin opd_plugin_entry;
@@ -199,6 +206,17 @@ typedef struct opd_problem {
     double flops;
 } opd_problem;
 
+/* For `infer`: gives an output, unless it is NULL, the type and shape of `model`. */
+static inline void opd_shape_like(opd_desc *output, const opd_desc *model)
+{
+    if (!output)
+        return;
+    output->dtype = model->dtype;
+    output->rank = model->rank;
+    for (int i = 0; i < OPD_MAX_RANK; i++)
+        output->dims[i] = model->dims[i];
+}
+
 /* What a problem asks of a kernel. Data type and variant must match; the plan converts to
  * another place or layout. */
 struct opd_kernel_type {
@@ -213,7 +231,7 @@ struct opd_kernel_type {
 
 /* `name`, `inputs`, `outputs` and `infer` are required. An operator with image or filter slots
  * gets the attributes `data_format` and `filter_format` from the core. */
-typedef struct opd_schema {
+struct opd_schema {
     size_t size;
     const char *name, *help;
     const opd_slot *const *inputs, *const *outputs;
@@ -226,7 +244,7 @@ typedef struct opd_schema {
     const char *(*feature_name)(int bit); /* NULL for a bit that is no feature. */
     const char *special_case_of;          /* An operator whose kernels can run this one too. */
     const char *gradient_of;              /* An operator whose priority line is its default. */
-} opd_schema;
+};
 
 /* ---- The host table ---- */
 

@@ -94,14 +94,6 @@ static inline int64_t volume(const int64_t sizes[OPD_AXES])
     return sizes[OPD_D] * sizes[OPD_H] * sizes[OPD_W];
 }
 
-static inline int64_t element_count(const opd_desc *desc)
-{
-    int64_t count = 1;
-    for (int i = 0; i < desc->rank; i++)
-        count *= desc->dims[i];
-    return count;
-}
-
 static inline size_t element_bytes(opd_dtype dtype)
 {
     switch (dtype) {
@@ -168,15 +160,6 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count
     for (size_t i = 0; i < count; i++)
         hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
     return hash;
-}
-
-/* Registers a list that ends with NULL. */
-static inline opd_status add_kernels(opd_backend *self, const opd_kernel *const *kernels)
-{
-    opd_status status = OPD_OK;
-    for (; status == OPD_OK && *kernels; kernels++)
-        status = self->host->add_kernel(self, *kernels);
-    return status;
 }
 
 #endif

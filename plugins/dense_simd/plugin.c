@@ -94,9 +94,10 @@ static opd_status start(opd_backend *self)
     return self->host->add_kernel(self, &matmul);
 }
 
-static const opd_attr winograd_option = {
-    sizeof winograd_option, "winograd", OPD_ATTR_BOOL, "true",
-    .help = "false keeps to direct convolution, which is slower and more exact"};
-static const opd_attr *const options[] = {[OPTION_WINOGRAD] = &winograd_option, NULL};
+static const opd_attr *const options[] = {
+    [OPTION_WINOGRAD] =
+        OPD_ATTR("winograd", OPD_ATTR_BOOL, .preset = "true",
+                 .help = "false keeps to direct convolution, which is slower and more exact"),
+    NULL};
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options);

@@ -19,27 +19,29 @@ static opd_status execute_gradient(const opd_call *call)
     return pass_of(call->setup) == OPD_FILTER_GRAD ? filter_execute(call) : bias_grad_execute(call);
 }
 
+static const opd_kernel forward = {.size = sizeof forward,
+                                   .op = "depthwise_conv2d",
+                                   .name = "strips",
+                                   .layout = OPD_NHWC,
+                                   .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION,
+                                   .keeps_nan = true,
+                                   .prepare = forward_prepare,
+                                   .execute = forward_execute};
+static const opd_kernel gradient = {.size = sizeof gradient,
+                                    .op = "depthwise_conv2d_grad",
+                                    .name = "strips",
+                                    .layout = OPD_NHWC,
+                                    .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS |
+                                                OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
+                                    .keeps_nan = true,
+                                    .prepare = prepare_gradient,
+                                    .execute = execute_gradient};
+
 static opd_status start(opd_backend *self)
 {
-    const opd_kernel forward = {.size = sizeof forward,
-                                .op = "depthwise_conv2d",
-                                .name = "strips",
-                                .layout = OPD_NHWC,
-                                .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION,
-                                .keeps_nan = true,
-                                .prepare = forward_prepare,
-                                .execute = forward_execute};
-    const opd_kernel gradient = {.size = sizeof gradient,
-                                 .op = "depthwise_conv2d_grad",
-                                 .name = "strips",
-                                 .layout = OPD_NHWC,
-                                 .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS |
-                                             OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
-                                 .keeps_nan = true,
-                                 .prepare = prepare_gradient,
-                                 .execute = execute_gradient};
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(strip_kernels, self->isa)->name);
-    return add_kernels(self, (const opd_kernel *[]){&forward, &gradient, NULL});
+    return OPD_OK;
 }
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start);
+OPD_PLUGIN(.version = OPD_VERSION, .start = start,
+           .kernels = OPD_LIST(opd_kernel, &forward, &gradient));

@@ -132,7 +132,7 @@ static int count_parts(const opd_desc *filter, bool saturating)
 static opd_status check_range(const opd_setup *setup)
 {
     const opd_desc *filter = setup->inputs[OPD_CONV_FILTER];
-    if (element_count(filter) / filter->dims[0] * UINT8_MAX * UINT8_MAX > INT32_MAX)
+    if (opd_element_count(filter) / filter->dims[0] * UINT8_MAX * UINT8_MAX > INT32_MAX)
         return setup->host->fail(OPD_DECLINED, "the accumulators could overflow 32 bits");
     if (!count_slices(setup))
         return setup->host->fail(OPD_DECLINED, "oneDNN would round its sums at 2^24, and the "
@@ -164,7 +164,7 @@ static int32_t *filter_sums(const struct int8 *q, const void *packed)
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
     const struct int8 *q = call->data;
-    const int64_t channels = desc->dims[0], depth = element_count(desc) / channels;
+    const int64_t channels = desc->dims[0], depth = opd_element_count(desc) / channels;
     const int lift = 256 * q->parts; /* Makes the division a floor. */
     int32_t *sums = memset(filter_sums(q, packed), 0, (size_t)channels * sizeof *sums);
     int8_t *plain = (int8_t *)(sums + channels);
@@ -197,11 +197,11 @@ static void add_filter(struct int8 *q, const struct stage *main)
         program_add_packing(&q->program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS));
     request_packing(&q->program, main,
                     (size_t)q->parts * q->part_bytes + (size_t)filter->dims[0] * sizeof(int32_t) +
-                        (size_t)element_count(filter),
+                        (size_t)opd_element_count(filter),
                     pack);
-    q->sums = program_reserve(&q->program,
-                              (size_t)(q->parts * q->slices * element_count(setup->outputs[0])) *
-                                  sizeof(int32_t));
+    q->sums = program_reserve(
+        &q->program,
+        (size_t)(q->parts * q->slices * opd_element_count(setup->outputs[0])) * sizeof(int32_t));
     snprintf(setup->detail, sizeof setup->detail, "%s, with the filter in %d part%s",
              implementation_of(main->desc), q->parts, q->parts > 1 ? "s" : "");
 }
@@ -300,7 +300,7 @@ static opd_status execute(const opd_call *call)
     for (int part = 0; part < q->parts; part++) {
         movable[WEIGHTS] = (char *)call->inputs[OPD_CONV_FILTER] + (size_t)part * q->part_bytes;
         movable[SUMS] = (int32_t *)((char *)call->scratch + q->sums.index) +
-                        part * q->slices * element_count(call->setup->outputs[0]);
+                        part * q->slices * opd_element_count(call->setup->outputs[0]);
         TRY(program_run(call, 0, movable));
     }
     call->host->parallel_for(call, ceil_div(p->batch * volume(p->out), q->task_rows), finish_rows,

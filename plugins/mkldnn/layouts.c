@@ -19,7 +19,7 @@ static size_t blocked_bytes(const opd_desc *desc)
 {
     opd_desc padded = *desc;
     padded.dims[1] = round_up(desc->dims[1], 16 >> (desc->format - &formats[BLOCKS_OF_16]));
-    return (size_t)element_count(&padded) * element_bytes(desc->dtype);
+    return (size_t)opd_element_count(&padded) * element_bytes(desc->dtype);
 }
 
 dnnl_data_type_t type_of(opd_dtype dtype)

@@ -18,9 +18,8 @@ static const struct {
 
 static const opd_attr *const options[] = {
     [EXACT_INT8] =
-        &(const opd_attr){
-            sizeof(opd_attr), "exact_int8", OPD_ATTR_BOOL, .preset = "true",
-            .help = "false is faster without VNNI, and wrong for weights outside [-64, 64]"},
+        OPD_ATTR("exact_int8", OPD_ATTR_BOOL, .preset = "true",
+                 .help = "false is faster without VNNI, and wrong for weights outside [-64, 64]"),
     NULL};
 
 static opd_status start(opd_backend *self)

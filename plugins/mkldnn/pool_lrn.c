@@ -96,7 +96,7 @@ static opd_status query_pool(opd_setup *setup)
     if (counts_pad && !is_gradient(setup) && zero_point_of(setup->inputs[0], 0))
         return setup->host->fail(OPD_DECLINED, "oneDNN would pad with 0, not with the zero point");
     if (setup->key->dtype != OPD_F32 &&
-        min64(element_count(setup->inputs[0]), element_count(setup->outputs[0])) < 128)
+        min64(opd_element_count(setup->inputs[0]), opd_element_count(setup->outputs[0])) < 128)
         return setup->host->fail(OPD_DECLINED,
                                  "oneDNN would reach outside an int8 tensor of under two vectors");
     if (setup->features & OPD_FEATURE_AVERAGE && !is_gradient(setup) &&

@@ -80,7 +80,7 @@ opd_status check_image(const struct client *client, const opd_desc *desc)
                           " texels is past the device's limit of %zu by %zu",
                           desc->format->name, map.width, map.height, device->image_width,
                           device->image_height);
-    if (image_bytes(desc) > device->most_bytes || element_count(desc) > INT32_MAX)
+    if (image_bytes(desc) > device->most_bytes || opd_element_count(desc) > INT32_MAX)
         return host->fail(OPD_DECLINED, "an image of %zu bytes is too large for the device",
                           image_bytes(desc));
     return OPD_OK;
@@ -122,9 +122,9 @@ static opd_status allocate(const opd_place *place, const opd_desc *desc, void **
     cl_int error = CL_SUCCESS;
     TRY(check_process(s->backend));
     if (desc->layout != OPD_PRIVATE) {
-        *memory = clCreateBuffer(s->device->context, CL_MEM_READ_WRITE,
-                                 (size_t)max64(1, element_count(desc)) * element_bytes(desc->dtype),
-                                 NULL, &error);
+        *memory = clCreateBuffer(
+            s->device->context, CL_MEM_READ_WRITE,
+            (size_t)max64(1, opd_element_count(desc)) * element_bytes(desc->dtype), NULL, &error);
         return commit(s, error, memory, "allocate a buffer");
     }
     if (!is_image(s, desc))

@@ -5,13 +5,13 @@
 
 static const char *const precisions[] = {"f32", "f16", NULL};
 static const opd_attr *const options[] = {
-    [DEVICE_OPTION] = &(const opd_attr){sizeof(opd_attr), "device", OPD_ATTR_TEXT, .preset = "gpu",
-                                        .help = "gpu, cpu, any, or part of a device's name"},
+    [DEVICE_OPTION] = OPD_ATTR("device", OPD_ATTR_TEXT, .preset = "gpu",
+                               .help = "gpu, cpu, any, or part of a device's name"),
     [PRECISION_OPTION] =
-        &(const opd_attr){sizeof(opd_attr), "precision", OPD_ATTR_CHOICE, .preset = "f32",
-                          .help = "f16 stores float tensors as half images", .choices = precisions},
-    [TUNE_OPTION] = &(const opd_attr){sizeof(opd_attr), "tune", OPD_ATTR_BOOL, .preset = "false",
-                                      .help = "times candidate work-group sizes"},
+        OPD_ATTR("precision", OPD_ATTR_CHOICE, .preset = "f32",
+                 .help = "f16 stores float tensors as half images", .choices = precisions),
+    [TUNE_OPTION] = OPD_ATTR("tune", OPD_ATTR_BOOL, .preset = "false",
+                             .help = "times candidate work-group sizes"),
     NULL};
 
 opd_status add_launch_kernel(opd_backend *self, opd_kernel kernel)

@@ -99,7 +99,7 @@ opd_status reference_binary(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
     const bool floats = OPD_DTYPE_BIT(output->dtype) & FLOATS;
-    for (int64_t i = 0, count = element_count(output); i < count; i++)
+    for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
         (floats ? compute_float : compute_integer)(call, i);
     return OPD_OK;
 }
@@ -108,7 +108,7 @@ opd_status reference_unary(const opd_call *call)
 {
     static double (*const functions[])(double) = {exp, erf, sqrt, floor, ceil, trunc};
     const opd_unary_params *p = call->params;
-    for (int64_t i = 0, count = element_count(call->setup->outputs[0]); i < count; i++)
+    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
         write_element(call, i, functions[p->function](read_element(call, 0, i)));
     return OPD_OK;
 }

@@ -27,7 +27,7 @@ void write_element(const opd_call *call, int64_t index, double value)
 
 opd_status reference_activation(const opd_call *call)
 {
-    const int64_t count = element_count(call->setup->outputs[0]);
+    const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
         write_element(call, i, activate(call->params, read_element(call, 0, i)));
     return OPD_OK;
@@ -35,7 +35,7 @@ opd_status reference_activation(const opd_call *call)
 
 opd_status reference_activation_grad(const opd_call *call)
 {
-    const int64_t count = element_count(call->setup->outputs[0]);
+    const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
         write_element(call, i,
                       activation_gradient(call->params, read_element(call, OPD_GRAD_INPUT, i),
@@ -46,7 +46,7 @@ opd_status reference_activation_grad(const opd_call *call)
 opd_status reference_sum(const opd_call *call)
 {
     const opd_sum_params *params = call->params;
-    const int64_t count = element_count(call->setup->outputs[0]);
+    const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++) {
         double sum = 0;
         for (int slot = 0; slot < call->setup->input_count; slot++)
@@ -88,7 +88,7 @@ void copy_element(const opd_call *call, int64_t to, int64_t from)
 
 opd_status reference_reorder(const opd_call *call)
 {
-    const int64_t count = element_count(call->setup->outputs[0]);
+    const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
         if (call->setup->features)
             convert_element(call, i);

@@ -22,7 +22,7 @@ static double interpolate(const opd_call *call, int axis, int64_t index, int64_t
 opd_status reference_resize(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
-    for (int64_t i = 0, count = element_count(output); i < count; i++)
+    for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
         write_element(call, i, interpolate(call, output->rank - 1, i, 0));
     return OPD_OK;
 }

@@ -13,7 +13,7 @@ static struct neighbours neighbours_of(const opd_call *call, int64_t index, int6
 {
     const opd_desc *input = call->setup->inputs[0];
     const int64_t channels = input->dims[1],
-                  step = element_count(input) / input->dims[0] / channels;
+                  step = opd_element_count(input) / input->dims[0] / channels;
     const int64_t channel = index / step % channels;
     return (struct neighbours){index - min64(below, channel) * step,
                                index + min64(above, channels - 1 - channel) * step, step};
@@ -32,7 +32,7 @@ static double base_at(const opd_call *call, int64_t index)
 opd_status reference_lrn(const opd_call *call)
 {
     const opd_lrn_params *p = call->params;
-    for (int64_t i = 0; i < element_count(call->setup->outputs[0]); i++)
+    for (int64_t i = 0; i < opd_element_count(call->setup->outputs[0]); i++)
         write_element(call, i, read_element(call, 0, i) * pow(base_at(call, i), -p->beta));
     return OPD_OK;
 }
@@ -41,7 +41,7 @@ opd_status reference_lrn(const opd_call *call)
 opd_status reference_lrn_grad(const opd_call *call)
 {
     const opd_lrn_params *p = call->params;
-    for (int64_t i = 0; i < element_count(call->setup->outputs[0]); i++) {
+    for (int64_t i = 0; i < opd_element_count(call->setup->outputs[0]); i++) {
         const struct neighbours readers =
             neighbours_of(call, i, p->window / 2, (p->window - 1) / 2);
         const double base_slope =

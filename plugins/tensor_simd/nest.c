@@ -117,7 +117,7 @@ void nest_settle_layouts(opd_setup *setup, bool broadcasts)
     if (output->layout == OPD_STRIDED && !stays)
         output->layout = OPD_ROW_MAJOR;
     for (int i = setup->input_count - 1; i >= 0 && !stays; i--)
-        if (inputs[i] && element_count(inputs[i]) == element_count(output))
+        if (inputs[i] && opd_element_count(inputs[i]) == opd_element_count(output))
             output->layout = is_channels_last(inputs[i]) ? OPD_NHWC : OPD_ROW_MAJOR;
 
     /* Converting an input helps only if one of the compact layouts has the output's rows. */

@@ -7,20 +7,11 @@
 static opd_status start(opd_backend *self)
 {
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tensor_micro, self->isa)->name);
-    static const opd_kernel *const kernels[] = {&reorder_kernel,
-                                                &activation_kernel,
-                                                &activation_grad_kernel,
-                                                &sum_kernel,
-                                                &binary_kernel,
-                                                &unary_kernel,
-                                                &softmax_kernel,
-                                                &normalize_kernel,
-                                                &pool2d_kernel,
-                                                &pool3d_kernel,
-                                                &resize_kernel,
-                                                &gather_kernel,
-                                                NULL};
-    return add_kernels(self, kernels);
+    return OPD_OK;
 }
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start);
+OPD_PLUGIN(.version = OPD_VERSION, .start = start,
+           .kernels = OPD_LIST(opd_kernel, &reorder_kernel, &activation_kernel,
+                               &activation_grad_kernel, &sum_kernel, &binary_kernel, &unary_kernel,
+                               &softmax_kernel, &normalize_kernel, &pool2d_kernel, &pool3d_kernel,
+                               &resize_kernel, &gather_kernel));

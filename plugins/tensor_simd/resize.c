@@ -47,7 +47,7 @@ static opd_status prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     r->channels_last = keeps_channels(setup);
     r->channels = r->channels_last ? output->dims[1] : 1;
-    r->rows = element_count(output) / width / r->channels;
+    r->rows = opd_element_count(output) / width / r->channels;
     r->row_block = ceil_div(TASK_ELEMENTS, width * r->channels);
     for (int64_t x = 0; x < width; x++)
         share_out(setup, output->rank - 1, x, r->columns[x]);

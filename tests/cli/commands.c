@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 #include "files.h"
 
 TestSuite(cli, .init = enter_sandbox, .fini = leave_sandbox);

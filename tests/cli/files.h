@@ -2,8 +2,8 @@
 #ifndef TESTS_CLI_FILES_H
 #define TESTS_CLI_FILES_H
 
+#include "../support/asserts.h"
 #include "../support/shell.h"
-#include "../support/tensor.h"
 
 void write_npy(const char *path, int version, const char *dict, const void *data, size_t bytes);
 /* A row-major tensor of f32, f64, s32, s8 or u8. */

@@ -1,4 +1,4 @@
-#include "../support/random.h"
+#include "../support/asserts.h"
 #include "files.h"
 
 TestSuite(npy, .init = enter_sandbox, .fini = leave_sandbox);

@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 Test(cache, memory_levels_off_under_its_limit)
 {

@@ -1,4 +1,4 @@
-#include "../support/random.h"
+#include "../support/asserts.h"
 #include "../support/shell.h"
 
 TestSuite(config, .init = enter_sandbox, .fini = leave_sandbox);

@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 #include "../support/shell.h"
 
 TestSuite(loader, .init = enter_sandbox, .fini = leave_sandbox);
@@ -75,6 +75,28 @@ Test(loader, a_library_that_is_no_plugin)
 Test(loader, another_abi_version)
 {
     assert_skipped("future", "", "ABI version 2, and this opdock has version 1");
+}
+
+Test(loader, a_plugin_built_against_the_frozen_headers_works)
+{
+    assert_exits(0, "opdock check %s/frozen.so --cases 20", FIXTURES);
+    assert_contains(out, "frozen passed, on 40 problems");
+}
+
+Test(loader, structs_that_are_shorter_or_longer_than_ours_work)
+{
+    opd_context *context = open_context("[plugins]\nenable = resized");
+    for (int i = 0; i < 2; i++) {
+        const opd_desc *desc = OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2);
+        const struct job job = {i ? "longer" : "shorter",
+                                "by=10",
+                                {{"input", tensor_of(desc, VALUES(1, 2)), INPUT},
+                                 {"output", tensor_new(desc), OUTPUT}}};
+        job_run(context, &job, NULL);
+        assert_values(job_get(&job, "output"), VALUES(11, 12), 0);
+    }
+    opd_context_destroy(context);
+    cr_assert_str_empty(warnings);
 }
 
 Test(loader, a_failed_start_is_rolled_back_and_not_stopped)

@@ -1,5 +1,5 @@
 /* What a plugin can add besides kernels: an operator, a device and a private layout. */
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 #define WITH_GADGET "[plugins]\nenable = gadget, tensor_simd\n"
 

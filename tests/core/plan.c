@@ -1,5 +1,5 @@
 /* Plans, their memory checks, their states and their weights. */
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 static opd_context *context;
 static struct job job;

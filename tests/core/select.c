@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 static struct job dense(int64_t side)
 {

@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 #include <pthread.h>
 #include <sys/wait.h>

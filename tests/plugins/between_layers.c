@@ -1,6 +1,6 @@
 /* The operators that networks need between convolutions: `reference` on known values, and
  * tensor_simd against it. */
-#include "../support/others.h"
+#include "../support/asserts.h"
 
 #include <math.h>
 
@@ -128,48 +128,6 @@ static void lines(struct build build)
 Test(between_layers, softmax_and_normalize_match_reference_far_from_zero_too)
 {
     for_each_build("tensor_simd", lines);
-}
-
-static void lookups(struct build build)
-{
-    static const char *const samplings[] = {"linear",     "linear", "nearest",
-                                            "nearest_up", "floor",  "ceil"};
-    static const char *const placings[] = {"half_pixel", "align_corners", "asymmetric",
-                                           "pytorch_half_pixel"};
-    for (int i = 0; i < 300; i++, tensors_release()) {
-        const opd_desc desc = any_shape();
-        opd_desc result = desc;
-        char sizes[128] = "";
-        for (int a = 0; a < desc.rank; a++) {
-            result.dims[a] = one_in(a < 2 ? 5 : 1) ? between(1, 2 * desc.dims[a]) : desc.dims[a];
-            sprintf(sizes + strlen(sizes), ",%ld", (long)result.dims[a]);
-        }
-        struct job job = {
-            "resize", "", {{"input", laid_out(desc), INPUT}, {"output", laid_out(result), OUTPUT}}};
-        job_attr(&job, "sizes=%s sampling=%s coordinates=%s", sizes + 1, PICK(samplings),
-                 PICK(placings));
-        assert_matches_reference(build.context, &job, build.backend, 2e-5);
-
-        const int axis = (int)between(0, desc.rank - 1);
-        result = desc;
-        result.dims[axis] = between(1, 9);
-        struct tensor *indices =
-            tensor_new(OPD_DESC(i % 2 ? OPD_S32 : OPD_S64, OPD_STRIDED, result.dims[axis]));
-        for (int64_t e = 0; e < indices->count; e++)
-            put(indices, e, (double)between(-desc.dims[axis], desc.dims[axis] - 1));
-        job = (struct job){"gather",
-                           "",
-                           {{"input", laid_out(desc), INPUT},
-                            {"indices", indices, INPUT},
-                            {"output", laid_out(result), OUTPUT}}};
-        job_attr(&job, "axis=%d", axis);
-        assert_matches_reference(build.context, &job, build.backend, 0);
-    }
-}
-
-Test(between_layers, resize_and_gather_match_reference)
-{
-    for_each_build("tensor_simd", lookups);
 }
 
 static void pools(struct build build)

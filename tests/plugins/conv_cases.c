@@ -1,5 +1,5 @@
 /* Convolutions with known answers, on every kernel that takes them. */
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 #include <math.h>
 

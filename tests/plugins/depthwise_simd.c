@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 static void check(struct build build, const struct conv *conv, bool varied)
 {

@@ -1,5 +1,5 @@
 /* Gradients against what defines them, and not against other gradient code. */
-#include "../support/others.h"
+#include "../support/asserts.h"
 
 #include <math.h>
 

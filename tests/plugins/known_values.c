@@ -1,6 +1,6 @@
 /* Pooling, LRN, int8 and transposition with known answers. `reference` must give them, and so must
  * `mkldnn` wherever it does not decline. */
-#include "../support/others.h"
+#include "../support/asserts.h"
 
 #include <math.h>
 

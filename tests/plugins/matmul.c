@@ -1,4 +1,4 @@
-#include "../support/conv.h"
+#include "../support/asserts.h"
 
 #define MATRIX(...) OPD_DESC(OPD_F32, OPD_ROW_MAJOR, __VA_ARGS__)
 

@@ -1,5 +1,5 @@
 /* The suite `mkldnn` runs once for each oneDNN that configure was given. */
-#include "../support/others.h"
+#include "../support/asserts.h"
 
 static opd_context *context;
 static int offered, taken;
@@ -149,7 +149,7 @@ static void check_stateful(struct job forward)
     const char *writer =
         job_is_taken(context, &forward, "mkldnn") && one_in(2) ? "mkldnn" : "reference";
     if (!one_in(3)) {
-        job_add_state(context, &forward);
+        assert_ok(job_add_output(context, &forward, "state", OPD_ROW_MAJOR));
         job_run(context, &forward, job_is_taken(context, &forward, "mkldnn") ? "mkldnn" : writer);
         job_set(&forward, "input", INPUT, tensor_random(&job_get(&forward, "input")->desc));
         job_run(context, &forward, writer);
@@ -187,7 +187,7 @@ Test(mkldnn, a_gradient_uses_its_own_state_instead_of_the_input, .init = start)
         "kernel=2",
         {{"input", tensor_random(OPD_DESC(OPD_F32, OPD_NHWC, 1, 12, 4, 4)), INPUT},
          {"output", tensor_new(OPD_DESC(OPD_F32, OPD_NHWC, 1, 12, 2, 2)), OUTPUT}}};
-    job_add_state(context, &forward);
+    assert_ok(job_add_output(context, &forward, "state", OPD_ROW_MAJOR));
     job_run(context, &forward, "mkldnn");
     struct job gradient = job_gradient(&forward);
     const struct tensor *expected = job_get(&gradient, "input_grad");

@@ -1,6 +1,6 @@
 /* How mkldnn's plans behave: layouts, explanations and threads. */
+#include "../support/asserts.h"
 #include "../support/chain.h"
-#include "../support/others.h"
 
 #include <omp.h>
 #include <pthread.h>
@@ -149,7 +149,7 @@ Test(mkldnn, one_plan_runs_on_many_threads_and_a_gradient_on_another)
                            "kernel=3 strides=1 paddings=1",
                            {forward.operands[0],
                             {"output", tensor_new(&job_get(&forward, "input")->desc), OUTPUT}}};
-        job_add_state(context, &pool);
+        assert_ok(job_add_output(context, &pool, "state", OPD_ROW_MAJOR));
         job_run(context, &pool, "mkldnn");
         const struct job pool_gradient = job_gradient(&pool);
         check_callers(context, &pool_gradient, i % 2);

@@ -1,4 +1,4 @@
-#include "../support/job.h"
+#include "../support/asserts.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_CHAIN_H
 #define TESTS_CHAIN_H
 
-#include "job.h"
+#include "asserts.h"
 
 /* A tensor in whatever form its writer chose. */
 struct held {

@@ -1,6 +1,6 @@
 #include "context.h"
 
-#include "random.h"
+#include "../../check/random.h"
 
 #include <malloc.h>
 #include <stdio.h>

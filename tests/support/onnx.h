@@ -11,7 +11,7 @@
 #ifndef TESTS_ONNX_H
 #define TESTS_ONNX_H
 
-#include "job.h"
+#include "asserts.h"
 #include "shell.h"
 
 #include <opdock/graph.h>

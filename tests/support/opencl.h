@@ -3,7 +3,7 @@
 #ifndef TESTS_OPENCL_H
 #define TESTS_OPENCL_H
 
-#include "others.h"
+#include "asserts.h"
 #include "shell.h"
 
 extern struct driver {

@@ -1,5 +1,5 @@
 /* The convolutions' schema, and the steps that stand in for a missing fusion. */
-#include "../../support/conv.h"
+#include "../../support/asserts.h"
 
 static void assert_refused(opd_context *context, const struct job *job, const char *message)
 {

@@ -1,5 +1,5 @@
 /* How gradients are broken into passes and selected. */
-#include "../../support/conv.h"
+#include "../../support/asserts.h"
 
 static struct job gradient_of(struct conv conv)
 {

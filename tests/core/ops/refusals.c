@@ -1,6 +1,6 @@
 /* What is wrong with a gradient, a transposed or int8 convolution, a pool, an LRN or a transpose.
  */
-#include "../../support/others.h"
+#include "../../support/asserts.h"
 
 struct fault {
     const char *message, *attrs, *slot;

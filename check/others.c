@@ -10,31 +10,37 @@ static int64_t pooled_size(const struct axis *a, bool ceil_mode)
     return out - (ceil_mode && (out - 1) * a->stride >= a->before + a->in);
 }
 
-struct job pool_random(int axes, opd_dtype dtype, opd_layout layout)
+struct job pool_job(const struct conv *shape, opd_dtype dtype, opd_layout layout, bool global,
+                    bool ceil_mode)
 {
-    const bool ceil_mode = one_in(3), global = one_in(10);
-    struct axis axis[3] = {0};
-    opd_desc input = {sizeof input, dtype, layout, axes + 2,
-                      .dims = {between(1, 2), between(1, 20)}},
-             output = input;
-    for (int i = 0; i < axes; i++) {
-        axis[i] = axis_random(axes == 2 ? 12 : 6, 4);
-        axis[i].before = between(0, axis[i].kernel - 1);
-        axis[i].after = one_in(2) ? axis[i].before : between(0, axis[i].kernel - 1);
-        axis[i].dilation = one_in(2) ? 1 : axis[i].dilation;
-        axis[i].in += axis_out(&axis[i]) ? 0 : axis[i].kernel * axis[i].dilation;
-        input.dims[2 + i] = axis[i].in;
+    const struct axis *axis = shape->axis;
+    const opd_desc input = conv_input(shape, dtype, layout);
+    opd_desc output = input;
+    for (int i = 0; i < shape->axes; i++)
         output.dims[2 + i] = global ? 1 : pooled_size(&axis[i], ceil_mode);
-    }
     struct job job = {
-        axes == 2 ? "pool2d" : "pool3d",
+        shape->axes == 2 ? "pool2d" : "pool3d",
         "",
         {{"input", tensor_random(&input), INPUT}, {"output", tensor_new(&output), OUTPUT}}};
-    job_attr(&job, "mode=%s global=%d ceil_mode=%d count_include_pad=%d", one_in(2) ? "max" : "avg",
-             global, ceil_mode, one_in(2));
-    job_attr(&job, axes == 2 ? "kernel=%ld,%ld" : "kernel=%ld,%ld,%ld", (long)axis[0].kernel,
+    job_attr(&job, "global=%d ceil_mode=%d", global, ceil_mode);
+    job_attr(&job, shape->axes == 2 ? "kernel=%ld,%ld" : "kernel=%ld,%ld,%ld", (long)axis[0].kernel,
              (long)axis[1].kernel, (long)axis[2].kernel);
-    job_window(&job, axis, axes);
+    job_window(&job, axis, shape->axes);
+    return job;
+}
+
+struct job pool_random(int axes, opd_dtype dtype, opd_layout layout)
+{
+    struct conv shape = {between(1, 2), 1, between(1, 20), .axes = axes};
+    for (struct axis *a = shape.axis; a < shape.axis + axes; a++) {
+        *a = axis_random(axes == 2 ? 12 : 6, 4);
+        a->before = between(0, a->kernel - 1);
+        a->after = one_in(2) ? a->before : between(0, a->kernel - 1);
+        a->dilation = one_in(2) ? 1 : a->dilation;
+        a->in += axis_out(a) ? 0 : a->kernel * a->dilation;
+    }
+    struct job job = pool_job(&shape, dtype, layout, one_in(10), one_in(3));
+    job_attr(&job, "mode=%s count_include_pad=%d", one_in(2) ? "max" : "avg", one_in(2));
     return job;
 }
 
@@ -49,19 +55,6 @@ struct job lrn_random(opd_dtype dtype, opd_layout layout)
     job_attr(&job, "size=%d alpha=%g beta=%g k=%g", one_in(2) ? 5 : (int)between(1, 7),
              uniform(0.5, 3), one_in(3) ? uniform(0.3, 1.5) : 0.75, uniform(1, 2));
     return job;
-}
-
-void job_add_state(opd_context *context, struct job *job)
-{
-    opd_op *op = NULL;
-    opd_plan *plan = NULL;
-    assert_ok(
-        job_op(context, job, NULL, &op) ||
-        opd_op_set_tensor(op, "state", &(opd_desc){sizeof(opd_desc), .rank = OPD_INFER_RANK}) ||
-        opd_plan_create(op, &plan));
-    job_set(job, "state", OUTPUT, tensor_new(opd_plan_tensor(plan, "state")));
-    opd_plan_destroy(plan);
-    opd_op_destroy(op);
 }
 
 struct tensor *quantized(struct tensor *tensor, int64_t count, double scale, int32_t zero_point)
@@ -113,10 +106,4 @@ struct job int8_random(const struct conv *conv)
     if (output.dtype != OPD_S32 && one_in(2))
         job_attr(&job, "%s", PICK(activations));
     return job;
-}
-
-double int8_tolerance(const struct job *job)
-{
-    const opd_dtype dtype = job_get(job, "output")->desc.dtype;
-    return dtype == OPD_S32 ? 0 : dtype == OPD_F32 ? 2e-5 : 1;
 }

@@ -1,10 +1,12 @@
 /* An operator with its attributes and tensors, which any backend can be asked to run. */
-#ifndef TESTS_JOB_H
-#define TESTS_JOB_H
+#ifndef CHECK_JOB_H
+#define CHECK_JOB_H
 
-#include "context.h"
 #include "random.h"
 #include "tensor.h"
+
+#include <stdio.h>
+#include <stdlib.h>
 
 struct operand {
     const char *slot;
@@ -15,15 +17,18 @@ struct operand {
 struct job {
     const char *op;
     char attrs[400]; /* NAME=VALUE, with spaces between. */
-    struct operand operands[12];
+    struct operand operands[OPD_MAX_SLOTS + 2];
 };
+
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `o`. */
+#define EACH_OPERAND(o, job) for (const struct operand *o = (job)->operands; (o)->slot; (o)++)
 
 void job_attr(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* Adds, replaces or (with NULL) removes an operand, and returns `tensor`. */
 struct tensor *job_set(struct job *job, const char *slot, enum role role, struct tensor *tensor);
 /* NULL if the slot is empty. */
 struct tensor *job_get(const struct job *job, const char *slot);
-/* For a failed assertion's message. */
+/* For a report. Shapes are logical: channels come second in any layout. */
 const char *job_text(const struct job *job);
 
 struct job_memory {
@@ -37,26 +42,12 @@ opd_status job_op(opd_context *context, const struct job *job, const char *backe
 opd_status job_plan(opd_context *context, const struct job *job, const char *backends,
                     opd_plan **plan);
 opd_status job_try(opd_context *context, const struct job *job, const char *backends);
-void job_run(opd_context *context, const struct job *job, const char *backends);
-
-/* Whether those backends take it. Any other failure than declining fails the test. */
-bool job_is_taken(opd_context *context, const struct job *job, const char *backends);
+/* Adds an output with the shape that the operator gives it. */
+opd_status job_add_output(opd_context *context, struct job *job, const char *slot,
+                          opd_layout layout);
 /* For a forward job: its gradient, with a random output_grad and every output that it has. */
 struct job job_gradient(const struct job *forward);
-
-/* The plan's steps as "OP:BACKEND" with spaces between, but for those that run only once. */
-const char *steps_text(const opd_plan *plan);
-/* Asserts that the job would run on this backend, and returns steps_text. */
-const char *assert_selects(opd_context *context, const struct job *job, const char *backend);
-
-/* Runs the job on `backends`, and asserts that it gives what `reference` does and changes nothing
- * else. The tolerance is on relative_error, or on difference for integers. */
-void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
-                              double tolerance);
-
-static inline double tolerance_of(opd_dtype dtype)
-{
-    return dtype == OPD_F64 ? 1e-12 : 2e-5;
-}
+/* With copies of its tensors. One that is in two slots stays one. */
+struct job job_clone(const struct job *job);
 
 #endif

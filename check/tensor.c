@@ -2,11 +2,14 @@
 
 #include "random.h"
 
-#include <criterion/criterion.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum { FENCE = 0x7e }; /* Around a tensor. A float of these is near the largest. */
 
 static struct mapping {
     struct tensor tensor;
@@ -14,13 +17,6 @@ static struct mapping {
     size_t length;
     struct mapping *next;
 } * mappings;
-
-static int64_t width_of(opd_dtype dtype)
-{
-    size_t bytes = 0;
-    cr_assert_eq(opd_desc_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1), &bytes), OPD_OK);
-    return (int64_t)bytes;
-}
 
 static bool has_strides(const opd_desc *desc)
 {
@@ -50,21 +46,58 @@ static void lay_out(opd_desc *desc)
     }
 }
 
+static size_t page_bytes(void)
+{
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static void *or_abort(void *memory)
+{
+    if (!memory || memory == MAP_FAILED) {
+        perror("cannot allocate a tensor to check with");
+        abort();
+    }
+    return memory;
+}
+
+/* Its end touches a guard page, or else its start does, or is a few elements from one. */
 static void map_memory(struct mapping *m)
 {
     struct tensor *t = &m->tensor;
-    const size_t page = (size_t)sysconf(_SC_PAGESIZE), room = (t->bytes / page + 1) * page;
+    const size_t page = page_bytes(), room = (t->bytes / page + 2) * page;
     m->length = room + 2 * page;
-    m->start = mmap(NULL, m->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    cr_assert_eq(mprotect(m->start + page, room, PROT_READ | PROT_WRITE), 0);
-    t->memory = m->start + page + (one_in(3) ? 0 : room - t->bytes);
+    m->start = or_abort(mmap(NULL, m->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    or_abort(mprotect(m->start + page, room, PROT_READ | PROT_WRITE) == 0 ? m->start : NULL);
+    const size_t offset = one_in(2) ? 0 : (size_t)between(1, 15) * dtype_bytes(t->desc.dtype);
+    t->memory = m->start + page + (one_in(2) ? offset : room - t->bytes);
+    memset(m->start + page, FENCE, room);
     memset(t->memory, 0xff, t->bytes);
+}
+
+static bool is_fence(const char *begin, const char *end)
+{
+    return begin == end ||
+           (*begin == FENCE && memcmp(begin, begin + 1, (size_t)(end - begin - 1)) == 0);
+}
+
+bool tensor_is_fenced(const struct tensor *tensor)
+{
+    const struct mapping *m = (const struct mapping *)tensor;
+    return is_fence(m->start + page_bytes(), tensor->memory) &&
+           is_fence(tensor->memory + tensor->bytes, m->start + m->length - page_bytes());
+}
+
+const struct tensor *tensor_guarded_by(const void *address)
+{
+    const struct mapping *m = mappings;
+    while (m && (uintptr_t)address - (uintptr_t)m->start >= m->length)
+        m = m->next;
+    return m ? &m->tensor : NULL;
 }
 
 struct tensor *tensor_new(const opd_desc *desc)
 {
-    struct mapping *m = calloc(1, sizeof *m);
-    cr_assert_not_null(m);
+    struct mapping *m = or_abort(calloc(1, sizeof *m));
     m->next = mappings;
     mappings = m;
     struct tensor *t = &m->tensor;
@@ -78,10 +111,18 @@ struct tensor *tensor_new(const opd_desc *desc)
         *(reach < 0 ? &below : &above) += llabs(reach);
         t->count *= desc->dims[i];
     }
-    const int64_t width = t->count ? width_of(desc->dtype) : 0;
+    const int64_t width = t->count ? (int64_t)dtype_bytes(desc->dtype) : 0;
     t->bytes = (size_t)((below + above) * width);
     map_memory(m);
     t->data = t->memory + below * width;
+    return t;
+}
+
+struct tensor *tensor_aligned(size_t bytes)
+{
+    struct tensor *t = NULL;
+    while (!t || (uintptr_t)t->data % 64)
+        t = tensor_new(OPD_DESC(OPD_U8, OPD_ROW_MAJOR, (int64_t)(bytes + 63) / 64 * 64));
     return t;
 }
 
@@ -152,17 +193,8 @@ struct tensor *tensor_transposed(const struct tensor *tensor, const int *order)
         view.desc.dims[i] = tensor->desc.dims[order[i]];
         view.desc.strides[i] = tensor->desc.strides[order[i]];
     }
+    view.desc.layout = OPD_STRIDED;
     return tensor_as(&view, OPD_ROW_MAJOR);
-}
-
-static int64_t offset_of(const opd_desc *desc, int64_t index)
-{
-    if (desc->layout == OPD_ROW_MAJOR && desc->rank < 2)
-        return index;
-    int64_t offset = 0;
-    for (int i = desc->rank - 1; i >= 0; index /= desc->dims[i--])
-        offset += index % desc->dims[i] * desc->strides[i];
-    return offset;
 }
 
 /* clang-format off */
@@ -175,22 +207,22 @@ static int64_t offset_of(const opd_desc *desc, int64_t index)
 /* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
 #define GET(tag, type)             \
     if (tensor->desc.dtype == tag) \
-        return (double)((const type *)tensor->data)[offset];
+        return (double)*(const type *)element;
 #define PUT(tag, type)             \
     if (tensor->desc.dtype == tag) \
-        ((type *)tensor->data)[offset] = (type)value;
+        *(type *)element = (type)value;
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 double get(const struct tensor *tensor, int64_t index)
 {
-    const int64_t offset = offset_of(&tensor->desc, index);
+    void *element = (char *)tensor->data + byte_offset(&tensor->desc, index);
     EACH_DTYPE(GET)
     return NAN;
 }
 
 void put(struct tensor *tensor, int64_t index, double value)
 {
-    const int64_t offset = offset_of(&tensor->desc, index);
+    void *element = (char *)tensor->data + byte_offset(&tensor->desc, index);
     EACH_DTYPE(PUT)
 }
 
@@ -202,34 +234,19 @@ double dot(const struct tensor *a, const struct tensor *b)
     return sum;
 }
 
+static struct gap gap_of(const struct tensor *actual, const struct tensor *expected)
+{
+    if (actual->count != expected->count)
+        return (struct gap){INFINITY, 0, 1};
+    return gap_between(&actual->desc, actual->data, &expected->desc, expected->data);
+}
+
 double difference(const struct tensor *actual, const struct tensor *expected)
 {
-    cr_assert_eq(actual->count, expected->count);
-    double largest = 0;
-    for (int64_t i = 0; i < actual->count; i++) {
-        const double a = get(actual, i), e = get(expected, i);
-        if (a != e && !(isnan(a) && isnan(e)))
-            largest = fmax(largest, isfinite(a - e) ? fabs(a - e) : INFINITY);
-    }
-    return largest;
+    return gap_of(actual, expected).difference;
 }
 
 double relative_error(const struct tensor *actual, const struct tensor *expected)
 {
-    const double miss = difference(actual, expected);
-    double largest = 0;
-    for (int64_t i = 0; miss > 0 && i < expected->count; i++)
-        if (isfinite(get(expected, i)))
-            largest = fmax(largest, fabs(get(expected, i)));
-    return miss > 0 ? miss / largest : 0;
-}
-
-void assert_values(const struct tensor *actual, const double *expected, double tolerance)
-{
-    for (int64_t i = 0; i < actual->count; i++) {
-        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): there are `count` of them. */
-        const double a = get(actual, i), e = expected[i];
-        if (a != e && !(isnan(a) && isnan(e)) && !(fabs(a - e) <= tolerance))
-            cr_assert_fail("element %ld is %.17g, not %.17g", (long)i, a, e);
-    }
+    return gap_error(gap_of(actual, expected), OPD_F64);
 }

@@ -1,6 +1,6 @@
-/* Convolutions for tests, with their sizes worked out apart from the library. */
-#ifndef TESTS_CONV_H
-#define TESTS_CONV_H
+/* Convolutions, with their sizes worked out apart from the library. */
+#ifndef CHECK_CONV_H
+#define CHECK_CONV_H
 
 #include "job.h"
 
@@ -41,8 +41,6 @@ struct job conv_transposed_job(const struct conv *conv, opd_dtype dtype, opd_lay
 struct job conv_random_gradient(const struct conv *conv, opd_dtype dtype, bool transposed);
 /* With any inputs and outputs that it can have. */
 struct job conv_grad_grad_job(const struct conv *conv, opd_dtype dtype, unsigned optional_slots);
-/* Filter gradients are long sums, and are allowed more. */
-double gradient_tolerance(const struct job *job);
 
 /* Makes the filter constant or a view, and adds a bias, a residual and an activation, each by
  * chance. The residual may be the output itself. */

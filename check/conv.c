@@ -1,6 +1,6 @@
 #include "conv.h"
 
-#include <stdio.h>
+#include <string.h>
 
 const char *const activations[12] = {
     "activation=relu",          "activation=leaky_relu alpha=0.2",
@@ -211,12 +211,4 @@ struct job conv_grad_grad_job(const struct conv *conv, opd_dtype dtype, unsigned
             job_set(&job, slots[i][0], i < 2 ? INPUT : OUTPUT,
                     tensor_random(&job_get(&job, slots[i][1])->desc));
     return job;
-}
-
-double gradient_tolerance(const struct job *job)
-{
-    const opd_dtype dtype = job_get(job, "input")->desc.dtype;
-    return dtype == OPD_F32 && job_get(job, "filter_grad") && !job_get(job, "input_grad")
-               ? 1e-4
-               : tolerance_of(dtype);
 }

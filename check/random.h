@@ -1,10 +1,11 @@
-/* Every test is a process of its own, and starts from the same seed. */
-#ifndef TESTS_RANDOM_H
-#define TESTS_RANDOM_H
+/* One stream of seeded numbers, for one thread. */
+#ifndef CHECK_RANDOM_H
+#define CHECK_RANDOM_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
+void random_seed(long seed);
 int64_t between(int64_t low, int64_t high); /* Both included. */
 double uniform(double low, double high);
 bool one_in(int64_t n);

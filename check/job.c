@@ -2,9 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `o`. */
-#define EACH_OPERAND(o, job) for (const struct operand *o = (job)->operands; (o)->slot; (o)++)
+#include <string.h>
 
 #define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
 
@@ -23,7 +21,6 @@ struct tensor *job_set(struct job *job, const char *slot, enum role role, struct
     struct operand *o = job->operands;
     while (o->slot && strcmp(o->slot, slot) != 0)
         o++;
-    cr_assert_lt(o - job->operands, COUNT(job->operands) - 1);
     if (tensor)
         *o = (struct operand){slot, tensor, role};
     for (; !tensor && o->slot; o++)
@@ -43,7 +40,7 @@ const char *job_text(const struct job *job)
 {
     static const char *const layouts[] = {"row-major", "NHWC", "view", "private", "any"};
     static char text[2048];
-    snprintf(text, sizeof text, "%s %s", job->op, job->attrs);
+    snprintf(text, sizeof text, "%s%s%s", job->op, *job->attrs == ' ' ? "" : " ", job->attrs);
     EACH_OPERAND (o, job) {
         const opd_desc *desc = &o->tensor->desc;
         APPEND(text, "\n  %s%s: %s %s ", o->slot, o->role == CONSTANT ? " (constant)" : "",
@@ -65,8 +62,7 @@ static int slot_number(const opd_slot *const *slots, const char *name)
         if (strcmp(slots[i]->name, name) == 0)
             return i;
     }
-    cr_assert_fail("there is no slot %s", name);
-    return 0;
+    return 0; /* There is none, and job_op says so. */
 }
 
 struct job_memory job_memory(const opd_context *context, const struct job *job)
@@ -130,20 +126,20 @@ opd_status job_try(opd_context *context, const struct job *job, const char *back
     return status;
 }
 
-void job_run(opd_context *context, const struct job *job, const char *backends)
+opd_status job_add_output(opd_context *context, struct job *job, const char *slot,
+                          opd_layout layout)
 {
-    if (job_try(context, job, backends) != OPD_OK)
-        cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
-}
-
-bool job_is_taken(opd_context *context, const struct job *job, const char *backends)
-{
+    opd_op *op = NULL;
     opd_plan *plan = NULL;
-    const opd_status status = job_plan(context, job, backends, &plan);
+    const opd_desc open = {sizeof open, .layout = layout, .rank = OPD_INFER_RANK};
+    opd_status status = job_op(context, job, NULL, &op);
+    status = status ? status : opd_op_set_tensor(op, slot, &open);
+    status = status ? status : opd_plan_create(op, &plan);
+    if (status == OPD_OK)
+        job_set(job, slot, OUTPUT, tensor_new(opd_plan_tensor(plan, slot)));
     opd_plan_destroy(plan);
-    if (status != OPD_OK && status != OPD_DECLINED)
-        cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
-    return status == OPD_OK;
+    opd_op_destroy(op);
+    return status;
 }
 
 struct job job_gradient(const struct job *forward)
@@ -169,28 +165,7 @@ struct job job_gradient(const struct job *forward)
     return job;
 }
 
-const char *steps_text(const opd_plan *plan)
-{
-    static char text[1024];
-    text[0] = '\0';
-    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
-        if (!(*step)->once)
-            APPEND(text, "%s%s:%s", *text ? " " : "", (*step)->op, (*step)->backend);
-    return text;
-}
-
-const char *assert_selects(opd_context *context, const struct job *job, const char *backend)
-{
-    opd_plan *plan = NULL;
-    assert_ok(job_plan(context, job, NULL, &plan));
-    cr_assert_str_eq(opd_plan_describe(plan)->backend, backend);
-    const char *steps = steps_text(plan);
-    opd_plan_destroy(plan);
-    return steps;
-}
-
-/* A tensor that is in two slots stays one tensor. */
-static struct job job_clone(const struct job *job)
+struct job job_clone(const struct job *job)
 {
     struct job clone = *job;
     for (int i = 0; job->operands[i].slot; i++) {
@@ -201,38 +176,4 @@ static struct job job_clone(const struct job *job)
             first < i ? clone.operands[first].tensor : tensor_clone(job->operands[i].tensor);
     }
     return clone;
-}
-
-static void assert_close(const struct job *job, const char *backends, const struct operand *actual,
-                         const struct tensor *expected, double tolerance)
-{
-    const bool is_float = expected->desc.dtype == OPD_F32 || expected->desc.dtype == OPD_F64;
-    const double error = (is_float ? relative_error : difference)(actual->tensor, expected);
-    if (error > tolerance)
-        cr_assert_fail("on %s, %s is off by %g: %s", backends ? backends : "the default",
-                       actual->slot, error, job_text(job));
-}
-
-void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
-                              double tolerance)
-{
-    const struct job expected = job_clone(job);
-    job_run(context, &expected, "reference");
-    job_run(context, job, backends);
-    /* Once the outputs' elements are made equal, every byte must be, in inputs and in gaps too. */
-    const struct job actual = job_clone(job);
-    for (int i = 0; job->operands[i].slot; i++) {
-        const struct operand *o = &actual.operands[i];
-        if (o->role != OUTPUT)
-            continue;
-        assert_close(job, backends, o, expected.operands[i].tensor, tolerance);
-        for (int64_t e = 0; e < o->tensor->count; e++) {
-            put(o->tensor, e, 0);
-            put(expected.operands[i].tensor, e, 0);
-        }
-    }
-    EACH_OPERAND (o, &actual)
-        if (memcmp(o->tensor->memory, job_get(&expected, o->slot)->memory, o->tensor->bytes) != 0)
-            cr_assert_fail("%s wrote into %s: %s", backends ? backends : "the default", o->slot,
-                           job_text(job));
 }

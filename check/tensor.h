@@ -1,9 +1,9 @@
-/* Tensors for tests. Each touches an unmapped page at one end, so that a stray access crashes.
+/* Tensors between unmapped pages, so that a stray access crashes or breaks the fence around them.
  * An index counts elements in logical, row-major order, whatever the layout. */
-#ifndef TESTS_TENSOR_H
-#define TESTS_TENSOR_H
+#ifndef CHECK_TENSOR_H
+#define CHECK_TENSOR_H
 
-#include <opdock/opdock.h>
+#include "values.h"
 
 struct tensor {
     opd_desc desc; /* With its strides filled in. */
@@ -26,6 +26,12 @@ struct tensor *tensor_clone(const struct tensor *tensor);
 struct tensor *tensor_as(const struct tensor *tensor, opd_layout layout);
 /* A compact tensor whose axis i is axis order[i] of this one. */
 struct tensor *tensor_transposed(const struct tensor *tensor, const int *order);
+/* Bytes for scratch. */
+struct tensor *tensor_aligned(size_t bytes);
+/* Whether the bytes on either side of it are untouched. */
+bool tensor_is_fenced(const struct tensor *tensor);
+/* The one whose guard pages have that address, or NULL. */
+const struct tensor *tensor_guarded_by(const void *address);
 /* Frees every tensor made so far. */
 void tensors_release(void);
 
@@ -38,6 +44,5 @@ double dot(const struct tensor *a, const struct tensor *b);
 double difference(const struct tensor *actual, const struct tensor *expected);
 /* That, over the largest finite expected value. */
 double relative_error(const struct tensor *actual, const struct tensor *expected);
-void assert_values(const struct tensor *actual, const double *expected, double tolerance);
 
 #endif

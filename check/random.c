@@ -4,14 +4,12 @@
 
 static unsigned short state[3];
 
-/* OPDOCK_TEST_SEED gives the whole suite other problems. */
-__attribute__((constructor)) static void seed(void)
+/* The bits are mixed, as neighbouring seeds would otherwise start alike. */
+void random_seed(long seed)
 {
-    const char *text = getenv("OPDOCK_TEST_SEED");
-    const long value = text ? strtol(text, NULL, 10) : 1;
-    state[0] = 0x330e;
-    state[1] = (unsigned short)value;
-    state[2] = (unsigned short)(value >> 16);
+    const uint64_t mixed = (uint64_t)seed * UINT64_C(0x9e3779b97f4a7c15);
+    for (int i = 0; i < 3; i++)
+        state[i] = (unsigned short)((mixed ^ mixed >> 29) >> (16 * i + 16));
 }
 
 double uniform(double low, double high)

@@ -1,0 +1,117 @@
+#include "problems.h"
+
+#include <math.h>
+#include <opdock/ops.h>
+#include <string.h>
+
+bool draw_uses(const struct draw *d, uint64_t feature, int64_t chance)
+{
+    return d->features & feature && one_in(chance);
+}
+
+int64_t draw_size(const struct draw *d, int64_t most)
+{
+    const int64_t reach = 2 + d->number / 2;
+    return between(1, most < reach ? most : reach);
+}
+
+int64_t draw_channels(const struct draw *d)
+{
+    static const int64_t vectors[] = {4, 8, 8, 16, 16, 24, 32, 32, 48, 64};
+    if (d->number < 16 || one_in(3))
+        return draw_size(d, 20);
+    return PICK(vectors) + (one_in(3) ? between(-1, 1) : 0);
+}
+
+opd_layout draw_layout(const struct draw *d)
+{
+    const opd_layout own = d->kernel->layout;
+    return (own == OPD_NCHW || own == OPD_NHWC) && !one_in(5) ? own : layout_random();
+}
+
+/* The bits of a 16-bit float that has at most 8 significant ones. */
+static double half_bits(opd_dtype dtype, float value)
+{
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    if (dtype == OPD_BF16)
+        return bits >> 16;
+    const uint32_t sign = bits >> 16 & 0x8000;
+    return fabsf(value) < 0x1p-14F ? sign : sign | ((bits & INT32_MAX) - ((127 - 15) << 23)) >> 13;
+}
+
+/* A kernel in half precision gets inputs that it can hold exactly. */
+struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude)
+{
+    struct tensor *tensor = tensor_random(&desc);
+    const bool half = dtype_bytes(desc.dtype) == 2;
+    for (int64_t i = 0; is_float(desc.dtype) && i < tensor->count; i++) {
+        int exponent = 0;
+        double value = uniform(-magnitude, magnitude);
+        if (half || d->kernel->accuracy == OPD_ACCURACY_HALF) {
+            value = round(256 * frexp(value, &exponent));
+            value = ldexp(value, exponent - 8);
+        }
+        put(tensor, i, half ? half_bits(desc.dtype, (float)value) : value);
+    }
+    return tensor;
+}
+
+/* They take turns, so that each gets its share. */
+int draw_activation(const struct draw *d, struct job *job, int64_t chance)
+{
+    int declared[COUNT(activations)], count = 0;
+    for (int i = 0; i < COUNT(activations); i++)
+        if (d->features & OPD_FEATURE_ACTIVATION(OPD_RELU + i))
+            declared[count++] = i;
+    if (!count || !one_in(chance))
+        return -1;
+    job_attr(job, "%s", activations[declared[d->number % count]]);
+    return declared[d->number % count];
+}
+
+void draw_nan(const struct draw *d, struct job *job, const char *slot)
+{
+    struct tensor *tensor = job_get(job, slot);
+    if (d->kernel->keeps_nan && (d->dtype == OPD_F32 || d->dtype == OPD_F64) && one_in(3))
+        put(tensor, between(0, tensor->count - 1), NAN);
+}
+
+static opd_dtype draw_dtype(uint32_t dtypes)
+{
+    opd_dtype declared[OPD_BOOL] = {OPD_F32};
+    int count = 0;
+    for (opd_dtype dtype = OPD_F32; dtype <= OPD_BOOL; dtype++)
+        if (dtypes & OPD_DTYPE_BIT(dtype))
+            declared[count++] = dtype;
+    return declared[count && !one_in(3) ? between(0, count - 1) : 0];
+}
+
+struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_kernel_info *kernel,
+                        long seed, int number)
+{
+    static const struct {
+        const char *ops;
+        struct job (*draw)(const struct draw *d);
+    } families[] = {{" conv2d conv3d depthwise_conv2d conv2d_transpose conv3d_transpose "
+                     "conv2d_grad conv3d_grad "
+                     "depthwise_conv2d_grad ",
+                     draw_convolution},
+                    {" pool2d pool3d pool2d_grad pool3d_grad ", draw_pool},
+                    {" lrn lrn_grad ", draw_lrn},
+                    {" activation activation_grad sum unary softmax normalize ", draw_elementwise},
+                    {" matmul ", draw_matmul},
+                    {" binary ", draw_binary},
+                    {" reorder ", draw_reorder},
+                    {" resize ", draw_resize},
+                    {" gather ", draw_gather}};
+    random_seed(seed * 1000003 + number);
+    const struct draw d = {
+        context, op, kernel, number, kernel->feature_bits, draw_dtype(kernel->dtypes)};
+    char word[128];
+    snprintf(word, sizeof word, " %s ", op->name);
+    for (int i = 0; i < COUNT(families); i++)
+        if (strstr(families[i].ops, word))
+            return families[i].draw(&d);
+    return draw_unknown(&d);
+}

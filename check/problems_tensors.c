@@ -1,0 +1,212 @@
+/* Every built-in operator that has no window. */
+#include "others.h"
+#include "problems.h"
+
+#include <math.h>
+#include <opdock/ops.h>
+#include <string.h>
+
+opd_desc draw_shape(const struct draw *d)
+{
+    opd_desc desc = {sizeof desc, d->dtype, draw_layout(d),
+                     .rank = one_in(2) ? 4 : (int)between(1, 5)};
+    for (int i = 0; i < desc.rank; i++)
+        desc.dims[i] = i == 1               ? draw_channels(d)
+                       : i == desc.rank - 1 ? draw_size(d, 40)
+                                            : draw_size(d, i == 2 ? 12 : 3);
+    return desc;
+}
+
+static opd_desc relaid(const struct draw *d, opd_desc desc)
+{
+    desc.layout = one_in(4) ? draw_layout(d) : desc.layout;
+    memset(desc.strides, 0, sizeof desc.strides);
+    return desc;
+}
+
+static struct job in_and_out(const struct draw *d, const char *op, const char *slot, opd_desc desc,
+                             bool in_place)
+{
+    struct tensor *input = draw_tensor(d, desc, 8);
+    desc = relaid(d, desc);
+    return (struct job){
+        op, "", {{slot, input, INPUT}, {"output", in_place ? input : tensor_new(&desc), OUTPUT}}};
+}
+
+struct job draw_direction(const struct draw *d, struct job forward)
+{
+    const bool is_gradient = strstr(d->op->name, "_grad");
+    if (draw_uses(d, OPD_FEATURE_STATE, 2) &&
+        job_add_output(d->context, &forward, "state", OPD_ROW_MAJOR) == OPD_OK && is_gradient &&
+        job_try(d->context, &forward, d->kernel->backend) != OPD_OK)
+        job_set(&forward, "state", OUTPUT, NULL);
+    if (!is_gradient)
+        return forward;
+    struct job job = job_gradient(&forward);
+    job_set(&job, "output_grad", INPUT, draw_tensor(d, job_get(&job, "output_grad")->desc, 1));
+    return job;
+}
+
+struct job draw_lrn(const struct draw *d)
+{
+    struct job job = in_and_out(d, "lrn", "input", draw_shape(d), false);
+    job_attr(&job, "size=%d alpha=0.1 beta=%g k=1.5", (int)between(1, 7), one_in(2) ? 0.75 : 0.6);
+    return draw_direction(d, job);
+}
+
+/* Sets the operator's first attribute of that name to one of the choices that are declared. */
+static const char *draw_function(const struct draw *d, struct job *job, const char *name)
+{
+    const opd_attr *const *attr = d->op->attrs;
+    while (strcmp((*attr)->name, name) != 0)
+        attr++;
+    int declared[32] = {0}, count = 0;
+    for (int i = 0; (*attr)->choices[i]; i++)
+        if (d->features & OPD_FEATURE_FUNCTION(i))
+            declared[count++] = i;
+    const char *choice = (*attr)->choices[declared[count ? between(0, count - 1) : 0]];
+    job_attr(job, "%s=%s", name, choice);
+    return choice;
+}
+
+static struct job draw_sum(const struct draw *d)
+{
+    const opd_desc desc = draw_shape(d);
+    struct job job = in_and_out(d, "sum", "input0", desc, one_in(3));
+    job_set(&job, "input1", INPUT, draw_tensor(d, relaid(d, desc), 1));
+    if (one_in(2)) {
+        job_set(&job, "input2", INPUT, draw_tensor(d, relaid(d, desc), 1));
+        job_attr(&job, "scales=2,-1,0.25");
+    }
+    return job;
+}
+
+struct job draw_elementwise(const struct draw *d)
+{
+    const char *op = d->op->name;
+    const opd_desc desc = draw_shape(d);
+    if (strcmp(op, "sum") == 0)
+        return draw_sum(d);
+    const bool is_gradient = strcmp(op, "activation_grad") == 0;
+    struct job job =
+        in_and_out(d, is_gradient ? "activation" : op, "input", desc, !is_gradient && one_in(3));
+    if (strcmp(op, "unary") == 0)
+        draw_function(d, &job, "function");
+    else if (strcmp(job.op, "activation") != 0)
+        job_attr(&job, "axis=%d", (int)between(-desc.rank, desc.rank - 1));
+    else if (draw_activation(d, &job, 1) == 0 && !is_gradient)
+        draw_nan(d, &job, "input");
+    if (!is_gradient)
+        return job;
+    job = draw_direction(&(struct draw){d->context, d->op, d->kernel, .dtype = d->dtype}, job);
+    if (one_in(3))
+        job_set(&job, "input_grad", OUTPUT, job_get(&job, "output_grad"));
+    return job;
+}
+
+/* Of its axes before the last `kept`, some become 1, and some of the first go. */
+static opd_desc narrowed(const struct draw *d, opd_desc desc, int kept)
+{
+    for (int i = 0; i < desc.rank - kept; i++)
+        desc.dims[i] = one_in(2) ? 1 : desc.dims[i];
+    for (; desc.rank > kept && one_in(3); desc.rank--)
+        memmove(desc.dims, desc.dims + 1, sizeof desc.dims - sizeof *desc.dims);
+    return relaid(d, desc);
+}
+
+struct job draw_binary(const struct draw *d)
+{
+    const opd_desc desc = draw_shape(d);
+    const bool a_is_whole = !one_in(3);
+    struct job job = in_and_out(d, "binary", a_is_whole ? "a" : "b", desc, one_in(3));
+    job_set(&job, a_is_whole ? "b" : "a", one_in(3) ? CONSTANT : INPUT,
+            draw_tensor(d, one_in(3) ? relaid(d, desc) : narrowed(d, desc, 0), 2));
+    if (draw_uses(d, OPD_FEATURE_BIAS, 3))
+        job_set(&job, "bias", INPUT, draw_tensor(d, narrowed(d, desc, 0), 1));
+    if (strcmp(draw_function(d, &job, "function"), "max") == 0)
+        draw_nan(d, &job, one_in(2) ? "a" : "b");
+    else if (is_float(d->dtype))
+        draw_activation(d, &job, 3);
+    return job;
+}
+
+struct job draw_matmul(const struct draw *d)
+{
+    const int64_t rows = one_in(4) ? 1 : draw_size(d, 20), depth = draw_channels(d);
+    const int64_t columns = draw_channels(d);
+    opd_desc a =
+        *OPD_DESC(d->dtype, one_in(4) ? OPD_STRIDED : OPD_ROW_MAJOR, draw_size(d, 3), rows, depth);
+    if (one_in(2))
+        a = *OPD_DESC(d->dtype, a.layout, rows, depth);
+    opd_desc b = a, output = a;
+    b.dims[a.rank - 2] = depth;
+    b.dims[a.rank - 1] = output.dims[a.rank - 1] = columns;
+    struct job job = {"matmul",
+                      "",
+                      {{"a", draw_tensor(d, a, 1), INPUT},
+                       {"b", draw_tensor(d, narrowed(d, b, 2), 3 / sqrt((double)depth)),
+                        one_in(2) ? CONSTANT : INPUT},
+                       {"output", tensor_new(&output), OUTPUT}}};
+    if (draw_uses(d, OPD_FEATURE_BIAS, 2))
+        job_set(&job, "bias", CONSTANT,
+                draw_tensor(d, *OPD_DESC(d->dtype, OPD_ROW_MAJOR, columns), 4));
+    if (draw_uses(d, OPD_FEATURE_RESIDUAL, 3))
+        job_set(&job, "residual", INPUT, draw_tensor(d, output, 1));
+    if (job_get(&job, "residual") && one_in(2))
+        job_set(&job, "output", OUTPUT, job_get(&job, "residual"));
+    if (draw_activation(d, &job, 2) == 0)
+        draw_nan(d, &job, "a");
+    return job;
+}
+
+struct job draw_reorder(const struct draw *d)
+{
+    static const opd_dtype targets[] = {OPD_F32, OPD_F32, OPD_U8, OPD_S8,
+                                        OPD_S32, OPD_F16, OPD_F64};
+    opd_desc desc = draw_shape(d);
+    desc.layout = layout_random();
+    struct job job = in_and_out(d, "reorder", "input", desc, false);
+    desc.layout = layout_random();
+    desc.dtype = draw_uses(d, OPD_FEATURE_CAST, 2) ? PICK(targets) : desc.dtype;
+    struct tensor *ends[] = {job_get(&job, "input"),
+                             job_set(&job, "output", OUTPUT, tensor_new(&desc))};
+    for (int i = 0; i < 2; i++)
+        if ((ends[i]->desc.dtype == OPD_U8 || ends[i]->desc.dtype == OPD_S8) &&
+            draw_uses(d, OPD_FEATURE_QUANTIZATION, 2))
+            quantized(ends[i], one_in(2) ? 1 : desc.dims[0], 0.07, (int32_t)between(0, 1) * 20);
+    return job;
+}
+
+struct job draw_resize(const struct draw *d)
+{
+    static const char *const placings[] = {"half_pixel", "align_corners", "asymmetric",
+                                           "pytorch_half_pixel", "half_pixel_symmetric"};
+    opd_desc desc = draw_shape(d);
+    struct job job = in_and_out(d, "resize", "input", desc, false);
+    char sizes[128] = "";
+    for (int a = 0; a < desc.rank; a++) {
+        if (one_in(a < 2 ? 5 : 1))
+            desc.dims[a] = one_in(3) ? 2 * desc.dims[a] : between(1, 2 * desc.dims[a]);
+        snprintf(sizes + strlen(sizes), sizeof sizes - strlen(sizes), ",%d", (int)desc.dims[a]);
+    }
+    job_set(&job, "output", OUTPUT, tensor_new(&desc));
+    job_attr(&job, "sizes=%s coordinates=%s", sizes + 1, PICK(placings));
+    draw_function(d, &job, "sampling");
+    return job;
+}
+
+struct job draw_gather(const struct draw *d)
+{
+    opd_desc desc = draw_shape(d);
+    struct job job = in_and_out(d, "gather", "input", desc, false);
+    const int axis = (int)between(0, desc.rank - 1);
+    struct tensor *indices = job_set(
+        &job, "indices", one_in(2) ? CONSTANT : INPUT,
+        tensor_new(OPD_DESC(one_in(2) ? OPD_S32 : OPD_S64, draw_layout(d), draw_size(d, 9))));
+    for (int64_t i = 0; i < indices->count; i++)
+        put(indices, i, (double)between(-desc.dims[axis], desc.dims[axis] - 1));
+    desc.dims[axis] = indices->count;
+    job_set(&job, "output", OUTPUT, tensor_new(&desc));
+    job_attr(&job, "axis=%d", axis);
+    return job;
+}

@@ -1,0 +1,81 @@
+/* A plugin's own operator. These are guesses, and its schema sorts out those that make sense. */
+#include "problems.h"
+
+#include <string.h>
+
+static void draw_number(const struct draw *d, const opd_attr *attr, char *text, size_t room)
+{
+    const bool bounded = attr->min || attr->max;
+    const int64_t low = bounded && attr->min > -2 ? attr->min : bounded ? -2 : 0;
+    const int64_t number = low + draw_size(d, 5) - 1;
+    if (attr->type == OPD_ATTR_FLOAT || attr->type == OPD_ATTR_FLOATS)
+        snprintf(text, room, ",%.3g", uniform(0.1, 2));
+    else
+        snprintf(text, room, ",%ld", (long)(bounded && number > attr->max ? attr->max : number));
+}
+
+static void draw_attr(const struct draw *d, struct job *job, const opd_attr *attr, int rank)
+{
+    char values[128] = "";
+    int count = 0;
+    if (attr->type == OPD_ATTR_TEXT || strcmp(attr->name, "data_format") == 0 ||
+        strcmp(attr->name, "filter_format") == 0 || one_in(attr->preset ? 2 : 5))
+        return;
+    while (attr->type == OPD_ATTR_CHOICE && attr->choices[count])
+        count++;
+    if (count)
+        snprintf(values, sizeof values, ",%s", attr->choices[between(0, count - 1)]);
+    else if (attr->type == OPD_ATTR_BOOL)
+        snprintf(values, sizeof values, ",%d", one_in(2));
+    const bool list = attr->type == OPD_ATTR_INTS || attr->type == OPD_ATTR_FLOATS;
+    for (int64_t n = *values ? 0 : !list ? 1 : one_in(2) ? rank : between(1, 4); n > 0; n--)
+        draw_number(d, attr, values + strlen(values), sizeof values - strlen(values));
+    job_attr(job, "%s=%s", attr->name, values + 1);
+}
+
+/* Like the first input, or a vector, matrix or filter that fits it. */
+static opd_desc draw_companion(const struct draw *d, const opd_desc *first, uint32_t flags)
+{
+    const int64_t channels = first->dims[first->rank > 1], last = first->dims[first->rank - 1];
+    const int64_t side = one_in(2) ? 1 : 3;
+    if (flags & OPD_SLOT_FILTER)
+        return *OPD_DESC(d->dtype, OPD_ROW_MAJOR, draw_channels(d), channels, side, side);
+    if (flags & OPD_SLOT_IMAGE || one_in(flags & OPD_SLOT_WEIGHTS ? 4 : 2))
+        return *first;
+    if (one_in(4))
+        return *OPD_DESC(d->dtype, OPD_ROW_MAJOR, last, draw_channels(d));
+    return *OPD_DESC(d->dtype, OPD_ROW_MAJOR, one_in(5) ? 1 : one_in(2) ? channels : last);
+}
+
+struct job draw_unknown(const struct draw *d)
+{
+    static char repeated[2][128];
+    struct job job = {.op = d->op->name};
+    const opd_desc first = draw_shape(d);
+    for (const opd_slot *const *slot = d->op->inputs; *slot; slot++) {
+        const uint32_t flags = (*slot)->flags;
+        for (int i = 0; i < (flags & OPD_SLOT_REPEATED ? 2 : 1); i++) {
+            if (flags & OPD_SLOT_REPEATED)
+                snprintf(repeated[i], sizeof repeated[i], "%s%d", (*slot)->name, i);
+            if (flags & OPD_SLOT_OPTIONAL && one_in(2))
+                break;
+            job_set(&job, flags & OPD_SLOT_REPEATED ? repeated[i] : (*slot)->name,
+                    flags & OPD_SLOT_WEIGHTS && one_in(2) ? CONSTANT : INPUT,
+                    draw_tensor(d, slot == d->op->inputs ? first : draw_companion(d, &first, flags),
+                                2));
+        }
+    }
+    for (const opd_attr *const *attr = d->op->attrs; *attr; attr++)
+        draw_attr(d, &job, *attr, first.rank);
+    const opd_layout layout = first.layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
+    for (const opd_slot *const *slot = d->op->outputs; *slot; slot++)
+        if (job_add_output(d->context, &job, (*slot)->name,
+                           (*slot)->flags & OPD_SLOT_IMAGE ? layout : OPD_ROW_MAJOR) != OPD_OK)
+            break;
+    struct tensor *input = job.operands[0].tensor, *output = job_get(&job, d->op->outputs[0]->name);
+    if (d->op->inputs[0]->flags & OPD_SLOT_IN_PLACE && job.operands[0].role == INPUT && output &&
+        output->desc.dtype == d->dtype && output->desc.rank == first.rank && one_in(3) &&
+        memcmp(output->desc.dims, first.dims, sizeof first.dims) == 0)
+        job_set(&job, d->op->outputs[0]->name, OUTPUT, input);
+    return job;
+}

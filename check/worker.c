@@ -1,0 +1,195 @@
+#include "worker.h"
+
+#include "judge.h"
+#include "problems.h"
+
+#include <signal.h>
+#include <string.h>
+
+static struct board *board;
+static const struct job *running;
+
+#define COPY(to, ...) snprintf((to), sizeof(to), __VA_ARGS__)
+
+static void tick(void)
+{
+    board->ticks++;
+}
+
+/* Returning repeats the access, which then ends the process. */
+static void note_crash(int signal, siginfo_t *info, void *unused)
+{
+    (void)signal, (void)unused;
+    const struct tensor *tensor = tensor_guarded_by(info->si_addr);
+    const char *name = tensor ? "a tensor or its scratch" : "";
+    for (const struct operand *o = running ? running->operands : NULL; o && o->slot; o++)
+        name = o->tensor == tensor ? o->slot : name;
+    strncpy(board->touched, name, sizeof board->touched - 1);
+    if (info->si_code <= 0)
+        raise(signal);
+}
+
+/* Fresh memory is full of NaN, so that nothing can count on zeros. */
+static void *allocate(void *user, size_t bytes)
+{
+    (void)user;
+    void *memory = aligned_alloc(64, bytes);
+    return memory ? memset(memory, 0xff, bytes) : NULL;
+}
+
+static void release(void *user, void *memory)
+{
+    (void)user;
+    free(memory);
+}
+
+struct subject {
+    const opd_op_info *op;
+    const opd_kernel_info *kernel;
+};
+
+struct session {
+    const struct check_request *request;
+    opd_context *context;
+    struct subject subjects[CHECK_MOST_KERNELS];
+};
+
+/* The NAME in [FOLDER/]NAME[.so][:KERNEL], as the context spells it. */
+static const opd_backend_info *find_backend(const opd_context *context, const char *spelling)
+{
+    const char *name = strrchr(spelling, '/') ? strrchr(spelling, '/') + 1 : spelling;
+    for (const opd_backend_info *const *at = opd_context_describe(context)->backends; *at; at++) {
+        const size_t length = strlen((*at)->name);
+        if (strncasecmp(name, (*at)->name, length) == 0 && strchr(".:", name[length]))
+            return *at;
+    }
+    return NULL;
+}
+
+static void list_subjects(struct session *s, const char *backend)
+{
+    const char *last = strrchr(s->request->backend, '/');
+    const char *only = strchr(last ? last : s->request->backend, ':');
+    struct check_report *report = &board->report;
+    report->count = 0;
+    for (const opd_op_info *const *op = opd_context_describe(s->context)->ops; *op; op++)
+        for (const opd_kernel_info *const *at = (*op)->kernels; *at; at++) {
+            const opd_kernel_info *kernel = *at;
+            if (strcmp(kernel->backend, backend) != 0 || strcmp(kernel->op, (*op)->name) != 0 ||
+                (only && strcmp(kernel->name, only + 1) != 0) ||
+                (s->request->op && strcmp(kernel->op, s->request->op) != 0) ||
+                report->count == CHECK_MOST_KERNELS)
+                continue;
+            COPY(report->results[report->count].op, "%s", kernel->op);
+            COPY(report->results[report->count].kernel, "%s", kernel->name);
+            s->subjects[report->count++] = (struct subject){*op, kernel};
+        }
+}
+
+static bool open_session(struct session *s)
+{
+    char load[4096], settings[4096];
+    opd_options options = s->request->options;
+    COPY(load, "%s,reference", s->request->backend);
+    COPY(settings, "%s\n[runtime]\nfallback = true",
+         options.config_text ? options.config_text : "");
+    options.load = load;
+    options.config_text = settings;
+    options.allocate = allocate;
+    options.release = release;
+    if (opd_context_create(&options, &s->context) != OPD_OK) {
+        COPY(board->report.fault, "%s", opd_last_error());
+        return false;
+    }
+    const opd_backend_info *backend = find_backend(s->context, s->request->backend);
+    if (!backend || !backend->loaded) {
+        COPY(board->report.fault, "it does not load: %s",
+             backend ? backend->detail : "it is no name");
+        return false;
+    }
+    COPY(board->report.backend, "%s", backend->name);
+    list_subjects(s, backend->name);
+    return true;
+}
+
+static void count_steps(const struct session *s, const opd_plan *plan)
+{
+    for (int i = 0; i < board->report.count; i++) {
+        const opd_kernel_info *kernel = s->subjects[i].kernel;
+        bool used = false;
+        for (const opd_step_info *const *at = opd_plan_describe(plan)->steps; *at; at++)
+            used |= strcmp((*at)->backend, kernel->backend) == 0 &&
+                    strcmp((*at)->kernel, kernel->name) == 0 && strcmp((*at)->op, kernel->op) == 0;
+        board->report.results[i].as_step += used && i != board->current;
+    }
+}
+
+/* The kernel's own line in the story. */
+static void note_refusal(struct check_result *result, const char *name)
+{
+    const char *story = opd_last_error(), *line = strchr(story, '\n');
+    line = line ? strstr(line, name) : NULL;
+    line = line ? line + strlen(name) + 2 : story;
+    COPY(result->refusal, "%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static void try_case(const struct session *s, const struct subject *subject,
+                     struct check_result *result)
+{
+    char name[2 * CHECK_NAME_SIZE];
+    COPY(name, "%s:%s", subject->kernel->backend, subject->kernel->name);
+    tick();
+    result->problem[0] = '\0';
+    const struct job job =
+        problem_draw(s->context, subject->op, subject->kernel, s->request->seed, result->number);
+    COPY(result->problem, "%s", job_text(&job));
+    running = &job;
+    opd_plan *plan = NULL;
+    const opd_status status = job_plan(s->context, &job, name, &plan);
+    if (status == OPD_OK && *opd_plan_describe(plan)->steps) {
+        struct hearing hearing = {s->context, &job, plan, tick, false};
+        result->accepted++;
+        count_steps(s, plan);
+        const char *fault = judge_plan(&hearing);
+        COPY(result->fault, "%s", fault ? fault : "");
+        result->compared += hearing.compared;
+    } else if (status != OPD_OK && (status == OPD_DECLINED || !result->declined)) {
+        result->declined += status == OPD_DECLINED;
+        note_refusal(result, name);
+    }
+    opd_plan_destroy(plan);
+    running = NULL;
+    tensors_release();
+}
+
+static void check_kernel(const struct session *s, const struct subject *subject,
+                         struct check_result *result)
+{
+    enum { DRAWS_PER_CASE = 20 };
+    const struct check_request *request = s->request;
+    for (const opd_kernel_info *const *at = subject->op->kernels; *at; at++)
+        result->has_reference |= strcmp((*at)->backend, "reference") == 0;
+    const int first = request->only_case < 0 ? 0 : request->only_case;
+    const int end = request->only_case < 0 ? DRAWS_PER_CASE * request->cases : first + 1;
+    for (int n = first; n < end && result->accepted < request->cases && !*result->fault; n++) {
+        result->number = n;
+        try_case(s, subject, result);
+    }
+}
+
+void work(const struct check_request *request, struct board *shared)
+{
+    static struct session session;
+    session.request = request;
+    board = shared;
+    board->loaded = open_session(&session);
+    const struct sigaction action = {.sa_sigaction = note_crash,
+                                     .sa_flags = SA_SIGINFO | SA_RESETHAND};
+    sigaction(SIGSEGV, &action, NULL);
+    for (; board->loaded && board->current < board->report.count; board->current++)
+        check_kernel(&session, &session.subjects[board->current],
+                     &board->report.results[board->current]);
+    tick();
+    opd_context_destroy(session.context);
+    board->finished = true;
+}

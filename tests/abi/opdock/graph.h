@@ -1,0 +1,92 @@
+/* Whole networks from ONNX files: libopdock-graph, which is built on opdock.h alone. The
+ * conventions of that header hold, and every node is selected by the context's configuration. */
+#ifndef OPDOCK_GRAPH_H
+#define OPDOCK_GRAPH_H
+
+#include <opdock/opdock.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Models: a file's operators and weights, for any input shapes. Thread-safe. ---- */
+
+typedef struct opd_model opd_model;
+
+/* External weights must be inside the file's folder. Large weights are read only when a network
+ * packs them, so the files stay open. They may be deleted or replaced, but if one is rewritten in
+ * place, no further network can be created; those that exist go on working.
+ * OPD_DECLINED comes with a list of all that the model uses and opdock lacks. */
+OPD_API opd_status opd_model_load(opd_context *context, const char *path, opd_model **model);
+OPD_API void opd_model_destroy(opd_model *model);
+
+/* An input or output. */
+typedef struct opd_port {
+    size_t size;
+    const char *name;
+    /* Row-major. A model's has what its file declares: -1 for a size that is left open, and
+     * OPD_INFER_RANK for no shape at all. A network's is whole. */
+    const opd_desc *desc;
+    bool fixes_shapes; /* An input whose values decide a shape or a scale. */
+} opd_port;
+
+typedef struct opd_model_info {
+    size_t size;
+    const opd_port *const *inputs, *const *outputs; /* Weights are not among the inputs. */
+} opd_model_info;
+
+/* It lives as long as the model. */
+OPD_API const opd_model_info *opd_model_describe(const opd_model *model);
+
+/* ---- Networks: a model, planned for one set of input shapes. Thread-safe. ---- */
+
+typedef struct opd_network opd_network;
+
+/* `inputs` has a descriptor for each input, in host memory with any strides. Where it or an entry
+ * is NULL, the declared shape is used. `values` has the memory of those that fix shapes, and may be
+ * NULL if none does. `backends` is NULL, or as for opd_op_set_backends(); nodes that none of them
+ * takes keep the configured order. A model's networks share their packed weights. */
+OPD_API opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
+                                      const void *const *values, const char *backends,
+                                      opd_network **network);
+OPD_API void opd_network_destroy(opd_network *network);
+
+/* Takes a pointer for each input and output, and returns when the outputs are written. They may
+ * overlap nothing. An input that fixes shapes must be NULL, or hold the values that it had.
+ * It allocates only when more threads are in it at once than ever before. */
+OPD_API opd_status opd_network_run(opd_network *network, const void *const *inputs,
+                                   void *const *outputs);
+
+/* Gets a node's number and its inputs by slot, just before it runs. After the last node, it gets
+ * the number of nodes and NULL. */
+typedef void opd_watcher(void *user, int node, const void *const *inputs);
+
+/* As opd_network_run(), for profilers and debuggers. */
+OPD_API opd_status opd_network_watch(opd_network *network, const void *const *inputs,
+                                     void *const *outputs, opd_watcher *watcher, void *user);
+
+/* One plan of a network. Nodes of the file that were folded, or only change a view, have none. */
+typedef struct opd_node_info {
+    size_t size;
+    const char *name;    /* In the file, or else that of its first output. */
+    const char *sources; /* The ONNX operators in it: "Conv+Add+Relu". */
+    const char *op_name;
+    opd_op *op; /* What was planned. Changing it does not change the network. */
+    const opd_plan *plan;
+} opd_node_info;
+
+typedef struct opd_network_info {
+    size_t size;
+    const opd_port *const *inputs, *const *outputs;
+    const opd_node_info *const *nodes; /* In the order that they run. */
+    size_t memory_bytes;               /* For each running thread: tensors and scratch. */
+} opd_network_info;
+
+/* It lives as long as the network. */
+OPD_API const opd_network_info *opd_network_describe(const opd_network *network);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,378 @@
+/* opdock for applications: describe an operator, plan it, run it.
+ *
+ * Conventions
+ * - A function that can fail returns an opd_status, and opd_last_error() then has the cause.
+ *   OPD_OK is 0, so calls chain with ||. The library never prints, exits or aborts.
+ * - A struct starts with its own size, and later versions only add members at the end.
+ *   Members that you leave zero keep their defaults.
+ * - A list of structs is an array of pointers that ends with NULL.
+ * - Arguments are copied unless a comment says otherwise. Destroying NULL does nothing, and
+ *   objects may be destroyed in any order.
+ */
+#ifndef OPDOCK_OPDOCK_H
+#define OPDOCK_OPDOCK_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define OPD_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef enum opd_status {
+    OPD_OK,
+    OPD_DECLINED, /* The problem is valid, but no kernel takes it. */
+    OPD_INVALID_ARGUMENT,
+    OPD_OUT_OF_MEMORY,
+    OPD_DEVICE_FAILURE,
+    OPD_IO_ERROR
+} opd_status;
+
+/* Why the calling thread's last failed call failed. Valid until that thread's next call. */
+OPD_API const char *opd_last_error(void);
+/* For libraries built on this one: sets that message, which the arguments may point into, and
+ * returns `status`. */
+OPD_API opd_status opd_fail(opd_status status, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* ---- Tensor descriptors ---- */
+
+enum {
+    OPD_MAX_RANK = 8,
+    OPD_MAX_SLOTS = 64, /* Inputs and outputs of one operator, together. */
+    OPD_INFER_RANK = -1 /* As an output's rank: the operator works out the shape. */
+};
+
+typedef enum opd_dtype {
+    OPD_INFER_DTYPE, /* For outputs: the operator works out the type. */
+    OPD_F32,
+    OPD_F64,
+    OPD_F16,
+    OPD_BF16,
+    OPD_S32,
+    OPD_S64,
+    OPD_S8,
+    OPD_U8,
+    OPD_BOOL
+} opd_dtype;
+
+typedef enum opd_layout {
+    OPD_ROW_MAJOR,            /* Compact, last axis fastest. */
+    OPD_NCHW = OPD_ROW_MAJOR, /* The same, by its name for images. */
+    OPD_NHWC,                 /* Compact, axis 1 fastest, at any rank. */
+    OPD_STRIDED,              /* A view, by `strides`. */
+    OPD_PRIVATE,              /* A backend's own, by `format`. */
+    OPD_ANY                   /* The kernel picks layout and place: ask opd_plan_tensor(). */
+} opd_layout;
+
+typedef struct opd_place opd_place;   /* A device's memory. */
+typedef struct opd_format opd_format; /* A layout that a backend owns. */
+
+/* What a tensor is, apart from the memory that holds it.
+ *
+ * `dims` are in logical order whatever the layout: N, C, then the spatial axes for an image,
+ * and out, in, then the window for a filter. To list them in another order, set the operator's
+ * `data_format` or `filter_format`; OPD_NHWC and OPD_PRIVATE tensors are logical even then. */
+typedef struct opd_desc {
+    size_t size;
+    opd_dtype dtype;
+    opd_layout layout;
+    int rank;
+    int quant_axis; /* The axis that has a scale per index, if quant_count is above 1. */
+    int64_t dims[OPD_MAX_RANK];
+    /* In elements; 0 and negative values are allowed. You fill them in for OPD_STRIDED alone.
+     * The library fills them in for OPD_ROW_MAJOR and OPD_NHWC. */
+    int64_t strides[OPD_MAX_RANK];
+    const opd_place *place;   /* NULL: host memory. */
+    const opd_format *format; /* For OPD_PRIVATE. */
+    /* real = scale * (stored - zero point). The count is 0 (none), 1 or dims[quant_axis]. */
+    int64_t quant_count;
+    const float *scales;        /* NULL: all 1. */
+    const int32_t *zero_points; /* NULL: all 0. */
+} opd_desc;
+
+/* In C: a pointer to a host descriptor that lives until the end of the enclosing block. */
+#define OPD_DESC(type, order, ...)                                                  \
+    (&(opd_desc){.size = sizeof(opd_desc),                                          \
+                 .dtype = (type),                                                   \
+                 .layout = (order),                                                 \
+                 .rank = (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), \
+                 .dims = {__VA_ARGS__}})
+
+static inline int64_t opd_element_count(const opd_desc *desc)
+{
+    int64_t count = 1;
+    for (int i = 0; i < desc->rank; i++)
+        count *= desc->dims[i];
+    return count;
+}
+
+/* "f32", "u8" and so on; NULL for a value that is no type. */
+OPD_API const char *opd_dtype_name(opd_dtype dtype);
+
+/* The bytes from a tensor's lowest address to its end. Fails on an invalid descriptor. */
+OPD_API opd_status opd_desc_bytes(const opd_desc *desc, size_t *bytes);
+
+/* ---- Contexts: a configuration and its loaded backends. Thread-safe. ---- */
+
+typedef struct opd_context opd_context;
+
+typedef struct opd_options {
+    size_t size;
+    const char *config_path; /* The ini file; NULL searches the usual places. */
+    const char *config_text; /* More ini text, whose keys override the file's. */
+    const char *load;        /* Comma-separated backends to load after the enabled ones. */
+    int threads;             /* Overrides [runtime] threads, unless 0. */
+
+    /* The callbacks get `user`, may be called from any thread, and must work until the context
+     * and everything made from it are destroyed. */
+    void *user;
+    void (*warn)(void *user, const char *message);
+    /* Both or neither. Memory must be aligned to 64 bytes; NULL means that there is none. */
+    void *(*allocate)(void *user, size_t bytes);
+    void (*release)(void *user, void *memory);
+    /* A pool to use instead of OpenMP's: calls work(job, i) once for each i below `workers`,
+     * in any order on any threads, and returns when all the calls have. */
+    void (*run_workers)(void *user, int workers, void (*work)(void *job, int worker), void *job);
+} opd_options;
+
+/* Reads the configuration and starts its backends; `options` may be NULL. A backend that cannot
+ * start is skipped with a warning. A configuration that cannot be read is an error. */
+OPD_API opd_status opd_context_create(const opd_options *options, opd_context **context);
+OPD_API void opd_context_destroy(opd_context *context);
+
+/* ---- Constant weights: values that never change, so kernels pack them once. Thread-safe. ---- */
+
+typedef struct opd_weights opd_weights;
+
+typedef enum opd_ownership {
+    OPD_COPY,  /* You may free or change `data` as soon as the call returns. */
+    OPD_BORROW /* `data` stays as it is until the handle, its ops and their plans are gone. */
+} opd_ownership;
+
+/* `desc` describes host memory. Plans that use one handle share its packings. */
+OPD_API opd_status opd_weights_create(opd_context *context, const opd_desc *desc, const void *data,
+                                      opd_ownership ownership, opd_weights **weights);
+/* Writes the weights' values, as their descriptor lays them out, to opd_desc_bytes() at `data`. */
+typedef opd_status opd_reader(void *user, void *data);
+/* For values that are stored elsewhere, as in a file. Making a plan reads them if it has to, and
+ * keeps only the form that its kernel uses. `read` must give the same values every time, on any
+ * thread, for as long as plans are made. Its failure is the plan's. Strides may not be negative. */
+OPD_API opd_status opd_weights_create_lazy(opd_context *context, const opd_desc *desc,
+                                           opd_reader *read, void *user, opd_weights **weights);
+/* Gives up your reference. Ops and plans hold their own. */
+OPD_API void opd_weights_release(opd_weights *weights);
+
+/* ---- Ops: an operator with its attributes and tensors, but no memory ----
+ *
+ * A failed setter changes nothing. While no thread sets anything, many may plan or run one op. */
+
+typedef struct opd_op opd_op;
+
+OPD_API opd_status opd_op_create(opd_context *context, const char *name, opd_op **op);
+OPD_API void opd_op_destroy(opd_op *op);
+
+/* Sets any attribute from text: "relu", "2,2", "0.5", "true". */
+OPD_API opd_status opd_op_set(opd_op *op, const char *attr, const char *text);
+/* Set an attribute that holds numbers or a truth value. */
+OPD_API opd_status opd_op_set_ints(opd_op *op, const char *attr, int count, const int64_t *values);
+OPD_API opd_status opd_op_set_floats(opd_op *op, const char *attr, int count, const double *values);
+
+/* Describes an input or output; NULL empties the slot. An optional output is computed only if it
+ * is described. A required one that is not gets the inferred shape and type in host memory:
+ * OPD_NHWC if the first input is, and OPD_ROW_MAJOR otherwise. */
+OPD_API opd_status opd_op_set_tensor(opd_op *op, const char *slot, const opd_desc *desc);
+/* Makes an input constant. Any other input is read afresh by every execution. */
+OPD_API opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights *weights);
+
+/* Allows only these backends, in this order: "A,B", where "A:KERNEL" names one kernel. Steps that
+ * the plan adds may come from any. NULL goes back to the configured order. */
+OPD_API opd_status opd_op_set_backends(opd_op *op, const char *backends);
+
+/* Runs the op now, on a plan from the context's cache. See opd_plan_execute() for the arrays. */
+OPD_API opd_status opd_op_run(const opd_op *op, const void *const *inputs, void *const *outputs);
+
+/* ---- Plans: a chosen kernel and the steps around it. Immutable, so thread-safe. ---- */
+
+typedef struct opd_plan opd_plan;
+typedef struct opd_state opd_state; /* What one execution writes to. One thread at a time. */
+
+/* Validates the op and selects a kernel. OPD_DECLINED comes with every kernel's reason. */
+OPD_API opd_status opd_plan_create(const opd_op *op, opd_plan **plan);
+OPD_API void opd_plan_destroy(opd_plan *plan);
+
+/* A slot's whole descriptor, owned by the plan; NULL if the slot is empty or unknown. */
+OPD_API const opd_desc *opd_plan_tensor(const opd_plan *plan, const char *slot);
+
+/* `inputs` and `outputs` hold a pointer for each slot, in the operator's order, as far as the last
+ * one that needs memory. Those of empty slots, constant weights and inputs whose values the
+ * outputs do not depend on are not read. A pointer is to the element whose indices are all 0.
+ * An output may not overlap another tensor, except that it may be the very same memory, in the
+ * same layout, as an OPD_SLOT_IN_PLACE input.
+ * A NULL `state` borrows one. Once warm, the call allocates nothing. */
+OPD_API opd_status opd_plan_execute(const opd_plan *plan, opd_state *state,
+                                    const void *const *inputs, void *const *outputs);
+
+/* `scratch` is NULL, or your own opd_plan_info.scratch_bytes, aligned to 64. Nothing is kept there
+ * between executions, so plans that run in turn can share it. */
+OPD_API opd_status opd_state_create(const opd_plan *plan, void *scratch, opd_state **state);
+OPD_API void opd_state_destroy(opd_state *state);
+
+/* ---- Tuning ---- */
+
+/* Saves the plan's kernels in the configuration's tuning file, as the winners for its problem on
+ * this processor and thread count. Contexts that are created later prefer them. `milliseconds` is
+ * for the file's readers. Any number of threads and processes may save at once.
+ * With a NULL `plan`, it only checks that the file can be written. */
+OPD_API opd_status opd_context_save_winner(const opd_context *context, const opd_plan *plan,
+                                           double milliseconds);
+
+/* ---- Memory in any place and layout. The `reorder` operator copies to and from it. ---- */
+
+/* NULL if no loaded backend has a place of that name. */
+OPD_API const opd_place *opd_context_place(const opd_context *context, const char *name);
+/* For any layout but OPD_STRIDED and OPD_ANY. Release it, with the same descriptor, before you
+ * destroy the context. */
+OPD_API opd_status opd_memory_allocate(opd_context *context, const opd_desc *desc, void **memory);
+OPD_API void opd_memory_release(opd_context *context, const opd_desc *desc, void *memory);
+/* Devices queue their work in order. Waits for all of it, and returns any deferred error. */
+OPD_API opd_status opd_context_synchronize(opd_context *context);
+
+/* ---- Looking inside. What these functions return lives as long as their argument. ---- */
+
+enum {
+    OPD_SLOT_OPTIONAL = 1 << 0,
+    OPD_SLOT_IMAGE = 1 << 1,    /* Follows `data_format`, and takes the kernel's layout. */
+    OPD_SLOT_FILTER = 1 << 2,   /* Follows `filter_format`. */
+    OPD_SLOT_WEIGHTS = 1 << 3,  /* Is usually constant. */
+    OPD_SLOT_IN_PLACE = 1 << 4, /* An input that may be an output's own memory. */
+    OPD_SLOT_REPEATED = 1 << 5  /* The last input only: stands for NAME0, NAME1 and so on. */
+};
+
+typedef struct opd_slot {
+    size_t size;
+    const char *name;
+    uint32_t flags;
+} opd_slot;
+
+typedef enum opd_attr_type {
+    OPD_ATTR_INT,
+    OPD_ATTR_INTS,
+    OPD_ATTR_FLOAT,
+    OPD_ATTR_FLOATS,
+    OPD_ATTR_BOOL,
+    OPD_ATTR_CHOICE,
+    OPD_ATTR_TEXT
+} opd_attr_type;
+
+/* An operator's attribute, or a backend's ini option. */
+typedef struct opd_attr {
+    size_t size;
+    const char *name;
+    opd_attr_type type;
+    const char *preset; /* The default, as text; NULL leaves it unset. */
+    const char *help;
+    const char *const *choices; /* For OPD_ATTR_CHOICE; ends with NULL. */
+    int64_t min, max;           /* Bounds on integers, unless both are 0. */
+} opd_attr;
+
+#define OPD_DTYPE_BIT(dtype) (1U << (dtype))
+
+/* The largest error over the largest value. */
+typedef enum opd_accuracy {
+    OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
+    OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
+    OPD_ACCURACY_HALF     /* 4e-3. */
+} opd_accuracy;
+
+typedef struct opd_kernel_info {
+    size_t size;
+    const char *backend, *name;
+    uint32_t dtypes; /* OPD_DTYPE_BITs. */
+    opd_layout layout;
+    const char *place;     /* "host", or a device's. */
+    const char *features;  /* The optional features that it understands, comma-separated. */
+    uint64_t feature_bits; /* The same, as in ops.h. */
+    const char *op;        /* Its own operator, which may be a more general one. */
+    opd_accuracy accuracy;
+    bool keeps_nan;
+} opd_kernel_info;
+
+typedef struct opd_op_info {
+    size_t size;
+    const char *name, *help;
+    const opd_slot *const *inputs, *const *outputs;
+    const opd_attr *const *attrs;
+    const opd_kernel_info *const *kernels; /* In the configured order. */
+} opd_op_info;
+
+typedef struct opd_backend_info {
+    size_t size;
+    const char *name;
+    bool enabled, loaded;
+    const char *path, *version; /* Empty where unknown. */
+    const char *detail; /* Its device or instruction set if it is loaded, and otherwise why not. */
+} opd_backend_info;
+
+typedef struct opd_context_info {
+    size_t size;
+    const char *version;
+    const char *config_path; /* NULL: the built-in defaults. */
+    const char *tuning_path;
+    int threads;
+    const opd_backend_info *const *backends; /* The enabled ones, then others that were found. */
+    const opd_op_info *const *ops;
+} opd_context_info;
+
+OPD_API const opd_context_info *opd_context_describe(const opd_context *context);
+
+typedef enum opd_outcome {
+    OPD_CHOSEN,
+    OPD_PASSED_OVER, /* It accepted, or was never asked, and another came first. */
+    OPD_RELUCTANT,   /* It would be right, but slow. */
+    OPD_UNABLE,      /* It declined, or its backend is not loaded. */
+    OPD_EXCLUDED     /* The caller or `fallback = false` ruled it out. */
+} opd_outcome;
+
+typedef struct opd_verdict {
+    size_t size;
+    const char *backend, *kernel; /* `kernel` is empty if the verdict is on the whole backend. */
+    opd_outcome outcome;
+    const char *reason;
+    const char *part; /* If the operator runs as several kernels, one string for each; or empty. */
+} opd_verdict;
+
+typedef struct opd_step_info {
+    size_t size;
+    const char *op, *backend, *kernel;
+    const char *purpose; /* Why the plan has it; empty for the only chosen kernel. */
+    const char *detail;  /* The kernel's own words on how it will work. */
+    bool once;           /* It worked on constant weights, and no execution repeats it. */
+} opd_step_info;
+
+typedef struct opd_plan_info {
+    size_t size;
+    const char *op;               /* The operator that it was selected as. */
+    const char *backend, *kernel; /* The first part's; "none" if there is nothing to compute. */
+    const char *key;              /* The expected kernel type, in words. */
+    const char *order;            /* The order of backends and its origin, in words. */
+    const char *problem;          /* As the tuning file has it; empty if none is configured. */
+    double flops;                 /* Of the plain algorithm; a multiply-add counts 2. */
+    size_t scratch_bytes;
+    opd_accuracy accuracy; /* The lowest of its kernels'. */
+    const opd_step_info *const *steps;
+    const opd_verdict *const *verdicts;
+} opd_plan_info;
+
+OPD_API const opd_plan_info *opd_plan_describe(const opd_plan *plan);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

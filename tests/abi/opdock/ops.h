@@ -1,0 +1,281 @@
+/* The built-in operators as kernels see them: slot numbers, optional features and parameters.
+ * The core has validated all of it, and every size and offset fits an int64_t. */
+#ifndef OPDOCK_OPS_H
+#define OPDOCK_OPS_H
+
+#include <opdock/opdock.h>
+
+/* ---- activation: input -> output, which may be the same memory ----
+ * ---- activation_grad: input, output_grad -> input_grad, which may be either's memory ---- */
+
+/* The input slots of activation_grad, lrn_grad and the pools' gradients. */
+enum { OPD_GRAD_INPUT, OPD_GRAD_OUTPUT_GRAD, OPD_GRAD_STATE };
+
+typedef enum opd_activation {
+    OPD_IDENTITY,
+    OPD_RELU,
+    OPD_LEAKY_RELU, /* Slope alpha below 0. */
+    OPD_RELU6,
+    OPD_CLIP, /* min(max(x, alpha), beta) */
+    OPD_SIGMOID,
+    OPD_TANH,
+    OPD_ELU, /* alpha * (exp(x) - 1) below 0. */
+    OPD_GELU,
+    OPD_GELU_TANH,
+    OPD_SWISH,
+    OPD_HARD_SIGMOID, /* clip(alpha * x + beta, 0, 1) */
+    OPD_HARD_SWISH
+} opd_activation;
+
+/* Each activation but the identity is a feature, here and wherever one can be fused. */
+#define OPD_FEATURE_ACTIVATION(kind) (UINT64_C(1) << (32 + (kind)))
+/* All that this header lists: those of later versions are not in a compiled plugin's mask. */
+#define OPD_FEATURE_ACTIVATIONS \
+    (OPD_FEATURE_ACTIVATION(OPD_HARD_SWISH + 1) - OPD_FEATURE_ACTIVATION(OPD_RELU))
+
+typedef struct opd_activation_params {
+    size_t size;
+    opd_activation kind;
+    double alpha, beta;
+} opd_activation_params;
+
+/* ---- conv2d, conv3d, depthwise_conv2d ----
+ *
+ * output = activation(conv(input, filter) + bias + residual_weight * residual)
+ * The residual may be the output's own memory. An OPD_VARIANT_INT8 kernel finds the scales and zero
+ * points in the descriptors, and gets no separate steps: it must declare all that it is to fuse. */
+
+enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
+
+/* A kernel that lacks one of these is not offered the problem. */
+#define OPD_FEATURE_GROUPS (UINT64_C(1) << 0)     /* Implied for depthwise_conv2d kernels. */
+#define OPD_FEATURE_MULTIPLIER (UINT64_C(1) << 1) /* Implied for all other kernels. */
+#define OPD_FEATURE_STRIDES (UINT64_C(1) << 2)
+#define OPD_FEATURE_DILATIONS (UINT64_C(1) << 3)
+#define OPD_FEATURE_PADDING (UINT64_C(1) << 4)
+#define OPD_FEATURE_ASYMMETRIC_PADDING (UINT64_C(1) << 5)
+#define OPD_FEATURE_ANY_GEOMETRY ((UINT64_C(1) << 6) - 1)
+
+/* For a kernel that lacks one of these, or an activation, the plan adds a separate step. */
+#define OPD_FEATURE_BIAS (UINT64_C(1) << 6)      /* One value per channel. */
+#define OPD_FEATURE_FULL_BIAS (UINT64_C(1) << 7) /* The output's shape and layout. */
+#define OPD_FEATURE_RESIDUAL (UINT64_C(1) << 8)
+#define OPD_FEATURE_RELU_BEFORE (UINT64_C(1) << 9)
+#define OPD_FEATURE_ANY_FUSION                                                                   \
+    (OPD_FEATURE_BIAS | OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_RELU_BEFORE | \
+     OPD_FEATURE_ACTIVATIONS)
+
+/* Spatial axes. A 2-D problem has a depth of 1, so one routine can serve both ranks. */
+enum { OPD_D, OPD_H, OPD_W, OPD_AXES };
+
+/* Along each axis, tap k of output o reads input o * stride + k * dilation - pad_before. */
+typedef struct opd_conv_params {
+    size_t size;
+    int64_t batch, in_channels, out_channels, groups;
+    int64_t in[OPD_AXES], out[OPD_AXES], kernel[OPD_AXES];
+    int64_t stride[OPD_AXES], dilation[OPD_AXES];
+    int64_t pad_before[OPD_AXES], pad_after[OPD_AXES];
+    const opd_activation_params *activation; /* Never NULL. */
+    double residual_weight;
+    bool relu_before; /* The convolution sees max(input, 0). */
+    bool accumulate;  /* For a gradient: add to what the output holds. */
+} opd_conv_params;
+
+/* ---- conv2d_transpose, conv3d_transpose ----
+ *
+ * The slots, features and parameters are a convolution's, and the filter is [in, out / groups,
+ * window]. Tap k of input i adds to output i * stride + k * dilation - pad_before. */
+
+/* The convolution whose data gradient a transposed one is, or the other way round. Its pad_after
+ * is negative if the output padding reaches a whole stride past the last tap. */
+static inline opd_conv_params opd_conv_reversed(const opd_conv_params *params)
+{
+    opd_conv_params reversed = *params;
+    reversed.in_channels = params->out_channels;
+    reversed.out_channels = params->in_channels;
+    for (int a = 0; a < OPD_AXES; a++) {
+        reversed.in[a] = params->out[a];
+        reversed.out[a] = params->in[a];
+    }
+    return reversed;
+}
+
+/* ---- conv2d_grad, conv3d_grad, depthwise_conv2d_grad ----
+ *
+ * The parameters are the forward convolution's. A kernel gets one output at a time, and only the
+ * inputs that it has to read. The plan has already applied a fused activation to output_grad.
+ * Transposed convolutions' gradients and double gradients run on these kernels and the forward
+ * ones, and have none of their own. */
+
+enum { OPD_CONV_OUTPUT_GRAD = OPD_CONV_FILTER + 1 };
+typedef enum opd_pass { OPD_INPUT_GRAD, OPD_FILTER_GRAD, OPD_BIAS_GRAD } opd_pass; /* Outputs. */
+
+/* A kernel declares the passes that it has, and the geometry that it understands. */
+#define OPD_FEATURE_PASS(pass) (UINT64_C(1) << (10 + (pass)))
+#define OPD_FEATURE_ANY_PASS (UINT64_C(7) << 10)
+/* Without this, or OPD_FEATURE_RELU_BEFORE, the plan adds a separate step. */
+#define OPD_FEATURE_ACCUMULATE (UINT64_C(1) << 13)
+
+/* ---- matmul ----
+ *
+ * output = activation(a b + bias + residual_weight * residual)
+ * a is [..., rows, depth] and b [..., depth, columns]. Their leading axes broadcast, as NumPy's do.
+ * The bias has one value for each column, and the residual may be the output's own memory. A kernel
+ * declares OPD_FEATURE_BIAS, OPD_FEATURE_RESIDUAL and the activations as for a convolution. */
+
+enum { OPD_MATMUL_A, OPD_MATMUL_B, OPD_MATMUL_BIAS, OPD_MATMUL_RESIDUAL };
+
+typedef struct opd_matmul_params {
+    size_t size;
+    int64_t batch; /* The output's matrices. */
+    int64_t rows, depth, columns;
+    const opd_activation_params *activation; /* Never NULL. */
+    double residual_weight;
+} opd_matmul_params;
+
+/* ---- pool2d, pool3d, lrn: input -> output, [state] ----
+ * ---- their gradients: input, output_grad, [state] -> input_grad ----
+ *
+ * The state is bytes that a forward kernel leaves for its gradient. Since another backend may get
+ * them, they start with a tag that tells their writer's own kernel that it can use them. Otherwise
+ * it recomputes. For a kernel without OPD_FEATURE_STATE, the plan writes zeros. */
+
+enum { OPD_STATE_TAG_BYTES = 64 };
+#define OPD_FEATURE_STATE (UINT64_C(1) << 16)
+
+/* With OPD_FEATURE_STRIDES, _DILATIONS, _PADDING and _ASYMMETRIC_PADDING. */
+#define OPD_FEATURE_MAX (UINT64_C(1) << 17)
+#define OPD_FEATURE_AVERAGE (UINT64_C(1) << 18)   /* Its gradient gets no input. */
+#define OPD_FEATURE_COUNT_PAD (UINT64_C(1) << 19) /* An average's divisor counts the padding. */
+#define OPD_FEATURE_OVERHANG (UINT64_C(1) << 20)  /* The last window reaches past pad_after. */
+#define OPD_FEATURE_ANY_POOL                                                  \
+    (OPD_FEATURE_STRIDES | OPD_FEATURE_DILATIONS | OPD_FEATURE_PADDING |      \
+     OPD_FEATURE_ASYMMETRIC_PADDING | OPD_FEATURE_MAX | OPD_FEATURE_AVERAGE | \
+     OPD_FEATURE_COUNT_PAD | OPD_FEATURE_OVERHANG)
+
+/* The window moves as a convolution's does. */
+typedef struct opd_pool_params {
+    size_t size;
+    int64_t batch, channels;
+    int64_t in[OPD_AXES], out[OPD_AXES], kernel[OPD_AXES];
+    int64_t stride[OPD_AXES], dilation[OPD_AXES];
+    int64_t pad_before[OPD_AXES], pad_after[OPD_AXES];
+} opd_pool_params;
+
+/* x / (k + alpha / window * s)^beta, where s is the sum of squares over the channels from
+ * c - (window - 1) / 2 to c + window / 2. */
+typedef struct opd_lrn_params {
+    size_t size;
+    int64_t window;
+    double alpha, beta, k;
+} opd_lrn_params;
+
+/* ---- sum: input0, input1... -> output, which may be any input's own memory ---- */
+
+typedef struct opd_sum_params {
+    size_t size;
+    const double *scales; /* One for each input. */
+} opd_sum_params;
+
+/* ---- binary: a, b, [bias] -> output, which may be any input's own memory ----
+ *
+ * output = activation(function(a, b) + bias)
+ * The inputs broadcast, as NumPy's do. Integers wrap, and their division rounds toward 0 and gives
+ * 0 for a divisor of 0. A kernel declares its functions, OPD_FEATURE_BIAS and the activations. */
+
+enum { OPD_BINARY_A, OPD_BINARY_B, OPD_BINARY_BIAS };
+
+typedef enum opd_binary {
+    OPD_ADD,
+    OPD_SUB,
+    OPD_MUL,
+    OPD_DIV,
+    OPD_POW,
+    OPD_MAX, /* These two keep a NaN in either input. */
+    OPD_MIN,
+    OPD_PRELU /* a, or a * b below 0. */
+} opd_binary;
+
+#define OPD_FEATURE_FUNCTION(function) (UINT64_C(1) << (8 + (function)))
+#define OPD_FEATURE_ANY_BINARY (OPD_FEATURE_FUNCTION(OPD_PRELU + 1) - OPD_FEATURE_FUNCTION(0))
+
+typedef struct opd_binary_params {
+    size_t size;
+    opd_binary function;
+    const opd_activation_params *activation; /* Never NULL. */
+} opd_binary_params;
+
+/* ---- unary: input -> output, which may be the same memory ---- */
+
+typedef enum opd_unary { OPD_EXP, OPD_ERF, OPD_SQRT, OPD_FLOOR, OPD_CEIL, OPD_TRUNC } opd_unary;
+
+#define OPD_FEATURE_ANY_UNARY (OPD_FEATURE_FUNCTION(OPD_TRUNC + 1) - OPD_FEATURE_FUNCTION(0))
+
+typedef struct opd_unary_params {
+    size_t size;
+    opd_unary function;
+} opd_unary_params;
+
+/* ---- softmax, normalize: input -> output, which may be the same memory ----
+ *
+ * Each works on lines: the elements that differ only on the axes from first_axis to last_axis.
+ * softmax is exp(x) over the line's sum of those, and normalize is
+ * (x - mean) / sqrt(variance + epsilon). */
+
+typedef struct opd_line_params {
+    size_t size;
+    int first_axis, last_axis;
+    int64_t outer, length, inner; /* The elements on the axes before, on those, and after. */
+    double epsilon;
+} opd_line_params;
+
+/* ---- resize: input -> output ----
+ *
+ * Along each axis, output o lies at this position in the input, clamped to its ends:
+ *
+ *     (o + offset) * numerator / denominator + shift
+ */
+
+typedef enum opd_sampling {
+    OPD_LINEAR, /* Between the two neighbours. The others take one of them. */
+    OPD_NEAREST_TIES_DOWN,
+    OPD_NEAREST_TIES_UP,
+    OPD_BELOW,
+    OPD_ABOVE
+} opd_sampling;
+
+#define OPD_FEATURE_ANY_SAMPLING (OPD_FEATURE_FUNCTION(OPD_ABOVE + 1) - OPD_FEATURE_FUNCTION(0))
+
+typedef struct opd_resize_params {
+    size_t size;
+    opd_sampling sampling; /* It is a feature, as a function is. */
+    double offset[OPD_MAX_RANK], numerator[OPD_MAX_RANK], denominator[OPD_MAX_RANK];
+    double shift[OPD_MAX_RANK];
+} opd_resize_params;
+
+/* ---- gather: input, indices -> output ----
+ *
+ * output[outer][i][inner] = input[outer][indices[i]][inner]
+ * The indices are s32 or s64, and count from the end if they are negative. The kernel checks their
+ * range, and fails with OPD_INVALID_ARGUMENT. */
+
+enum { OPD_GATHER_INPUT, OPD_GATHER_INDICES };
+
+typedef struct opd_gather_params {
+    size_t size;
+    int64_t outer, length, inner; /* Of the input. */
+    int64_t indices;
+} opd_gather_params;
+
+/* ---- reorder: input -> output ----
+ *
+ * It has no parameters: the two descriptors say what changes. Its kernels see both as they are,
+ * whatever their key's layout and place, and decline the pairs that they do not know.
+ * transpose runs on these kernels. */
+
+#define OPD_FEATURE_CAST (UINT64_C(1) << 0)         /* The data types differ. */
+#define OPD_FEATURE_QUANTIZATION (UINT64_C(1) << 1) /* The scales or zero points differ. */
+#define OPD_FEATURE_DEVICE (UINT64_C(1) << 2)       /* A side is not in host memory. */
+#define OPD_FEATURE_PRIVATE (UINT64_C(1) << 3)      /* A side has a private layout. */
+
+#endif

@@ -1,0 +1,285 @@
+/* opdock for backends. A backend is a shared object, NAME.so, that links nothing of opdock's,
+ * exports one opd_plugin, and reaches the core through the host table:
+ *
+ *     static const opd_kernel kernel = {
+ *         .size = sizeof kernel, .op = "conv2d", .name = "mine", .execute = execute};
+ *
+ *     OPD_PLUGIN(.version = "1.0", .kernels = OPD_LIST(opd_kernel, &kernel));
+ *
+ * The conventions of opdock.h hold. Strings and lists that a registered struct points to are not
+ * copied. A module is never unloaded and may serve several contexts at once, so its state belongs
+ * in opd_backend.state, not in globals. */
+#ifndef OPDOCK_PLUGIN_H
+#define OPDOCK_PLUGIN_H
+
+#include <opdock/opdock.h>
+#include <opdock/ops.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Changes only if old plugins would break. Structs that grow leave it alone. */
+#define OPD_ABI_VERSION 1
+
+typedef struct opd_host opd_host;
+typedef struct opd_kernel opd_kernel;
+typedef struct opd_kernel_type opd_kernel_type;
+typedef struct opd_schema opd_schema;
+
+/* In C, for tables at file scope: a list of pointers, and declarations to go in one. */
+#define OPD_LIST(type, ...) ((const type *const[]){__VA_ARGS__, NULL})
+#define OPD_SLOT(slot_name, slot_flags) \
+    (&(const opd_slot){sizeof(opd_slot), (slot_name), (slot_flags)})
+#define OPD_ATTR(attr_name, attr_type, ...) \
+    (&(const opd_attr){                     \
+        .size = sizeof(opd_attr), .name = (attr_name), .type = (attr_type), __VA_ARGS__})
+
+/* The value of an attribute or option. Choices (by index) and truth values are in `ints`. */
+typedef struct opd_value {
+    size_t size;
+    int count; /* 0: not set, and it has no preset. */
+    const int64_t *ints;
+    const double *floats;
+    const char *text;
+} opd_value;
+
+/* ---- Backends ---- */
+
+typedef enum opd_isa { OPD_ISA_BASELINE, OPD_ISA_AVX2, OPD_ISA_AVX512, OPD_ISA_NEON } opd_isa;
+
+enum { OPD_DETAIL_SIZE = 128 };
+
+/* One backend in one context. */
+typedef struct opd_backend {
+    size_t size;
+    const opd_host *host;
+    const char *name;
+    const opd_value *const *options; /* In the order of opd_plugin.options. */
+    int threads;                     /* The context's budget. */
+    opd_isa isa; /* The best that the processor has and the ini allows. AVX2 includes FMA. */
+    bool flush_denormals; /* The core sees to it on the calling thread and in parallel_for. */
+
+    /* For `start` to set: */
+    void *state;
+    char detail[OPD_DETAIL_SIZE]; /* The device or instruction set, for `opdock plugins`. */
+} opd_backend;
+
+/* It needs `kernels`, `ops` or `start`. The rest is optional. */
+typedef struct opd_plugin {
+    size_t size;
+    int abi_version;
+    const char *version;
+    /* Sets up the backend's state, and registers whatever depends on that. If it fails, the core
+     * forgets all of the backend, reports the message, and does not call `stop`. */
+    opd_status (*start)(opd_backend *self);
+    void (*stop)(opd_backend *self); /* Comes after the last plan is gone. */
+    const opd_attr *const *options;  /* The keys of its ini section. */
+    const opd_schema *const *ops;    /* These two are registered before `start`. */
+    const opd_kernel *const *kernels;
+} opd_plugin;
+
+OPD_API extern const opd_plugin opd_plugin_entry;
+
+#define OPD_PLUGIN(...)                   \
+    const opd_plugin opd_plugin_entry = { \
+        .size = sizeof(opd_plugin), .abi_version = OPD_ABI_VERSION, __VA_ARGS__}
+
+/* ---- Kernels: query, prepare, execute, destroy ---- */
+
+/* One problem, offered to one kernel. No kernel is offered outputs that are all empty. */
+typedef struct opd_setup {
+    size_t size;
+    const opd_host *host;
+    opd_backend *backend;
+    const opd_kernel *kernel;
+    const opd_kernel_type *key; /* What the problem would suit best, before any conversion. */
+    const void *params;         /* The operator's struct from ops.h. */
+    uint64_t features;          /* Those that this problem uses. */
+    int input_count, output_count;
+    /* By slot, NULL where it is empty, in the layouts of the kernel's key. `query` may change
+     * `layout`, `format` and `place`, and the plan converts. */
+    opd_desc *const *inputs, *const *outputs;
+    const bool *constant; /* By input slot. */
+
+    /* For `query` to set: */
+    const char *reluctance; /* Why it would be slow here, if it would. */
+    double cost;            /* Estimated nanoseconds, to rank the kernels of one backend. */
+
+    /* For `prepare` to set: */
+    void *data;                   /* Executions share it, so they only read it. */
+    size_t scratch_bytes;         /* For each execution. */
+    size_t worker_scratch_bytes;  /* For each of its threads. */
+    char detail[OPD_DETAIL_SIZE]; /* For `opdock explain`. */
+} opd_setup;
+
+/* One execution. Host tensors are aligned to their element; scratch and packings to 64 bytes. */
+typedef struct opd_call {
+    size_t size;
+    const opd_host *host;
+    const opd_setup *setup;
+    const void *params, *data; /* The setup's. */
+    const void *const *inputs; /* By slot; NULL where it is empty. */
+    void *const *outputs;
+    void *scratch; /* Holds anything at the start. */
+    void *state;   /* From `create_state`. */
+} opd_call;
+
+typedef enum opd_variant { OPD_VARIANT_PLAIN, OPD_VARIANT_INT8 } opd_variant;
+
+/* `op`, `name` and `execute` are required. */
+struct opd_kernel {
+    size_t size;
+    const char *op;
+    const char *name; /* Unique among the backend's kernels for `op`. */
+
+    /* The key. Image slots arrive in `layout` and all others row-major, in `place`. With
+     * OPD_STRIDED, views arrive as they are. With OPD_ANY everything does, and an OPD_ANY tensor
+     * that `query` does not settle becomes row-major. */
+    uint32_t dtypes; /* OPD_DTYPE_BITs; 0 means f32 alone. */
+    opd_layout layout;
+    const opd_place *place;
+    opd_variant variant;
+
+    uint64_t features; /* OPD_FEATURE_ bits. It is never handed a problem that uses others. */
+    opd_accuracy accuracy;
+    bool keeps_nan; /* A NaN survives relu and max. */
+
+    /* Looks at the shapes, cheaply, and returns OPD_OK or host->fail(OPD_DECLINED, why). */
+    opd_status (*query)(opd_setup *setup);
+    /* Does the work that executions share. If it fails, the next kernel is tried, and `destroy`
+     * is not called. */
+    opd_status (*prepare)(opd_setup *setup);
+    /* Many threads may be in here with the same setup. Should not allocate. */
+    opd_status (*execute)(const opd_call *call);
+    void (*destroy)(const opd_setup *setup);
+    /* What executions cannot share and scratch cannot hold: a queue, a library's handles. */
+    opd_status (*create_state)(const opd_setup *setup, void **state);
+    void (*destroy_state)(const opd_setup *setup, void *state);
+};
+
+/* `scratch` is the running thread's worker_scratch_bytes. */
+typedef void opd_task(const void *arg, int64_t index, void *scratch);
+
+/* Rewrites `source` as `packed`. It is a host tensor with any strides, but for an OPD_ANY kernel
+ * in the layout that its query left. Of `call` it may use the setup, params and data, and
+ * parallel_for; it has no scratch. */
+typedef opd_status opd_packer(const opd_call *call, const opd_desc *desc, const void *source,
+                              void *packed);
+
+/* ---- Private layouts and devices. Descriptors point to these, so they are not copied. ---- */
+
+/* Its backend registers `reorder` kernels to and from row-major host memory, at least. */
+struct opd_format {
+    size_t size;
+    const char *name;
+    size_t (*bytes)(const opd_desc *desc);
+};
+
+/* Every member but `data` is required. `memory` is any handle that the place's kernels know. */
+struct opd_place {
+    size_t size;
+    const char *name;
+    void *data;
+    opd_status (*allocate)(const opd_place *place, const opd_desc *desc, void **memory);
+    void (*release)(const opd_place *place, void *memory);
+    /* Copies a compact tensor to or from the host, whose memory is free again on return. */
+    opd_status (*copy)(const opd_place *place, bool to_host, void *to, const void *from,
+                       size_t bytes);
+    opd_status (*synchronize)(const opd_place *place);
+};
+
+/* ---- Operators ---- */
+
+/* A problem on its way through a schema. Descriptors are logical, and NULL in empty slots. */
+typedef struct opd_problem {
+    size_t size;
+    const opd_host *host;
+    const opd_value *const *attrs; /* In the order of opd_schema.attrs. */
+    int input_count, output_count;
+    const opd_desc *const *inputs;
+
+    /* For `infer` to set: */
+    opd_desc *const *outputs; /* Rank, dims and dtype; the dtype starts as the caller's wish. */
+    void *params;             /* params_size zeroed bytes, which may point into `attrs`. */
+    uint64_t features;
+    double flops;
+} opd_problem;
+
+/* For `infer`: gives an output, unless it is NULL, the type and shape of `model`. */
+static inline void opd_shape_like(opd_desc *output, const opd_desc *model)
+{
+    if (!output)
+        return;
+    output->dtype = model->dtype;
+    output->rank = model->rank;
+    for (int i = 0; i < OPD_MAX_RANK; i++)
+        output->dims[i] = model->dims[i];
+}
+
+/* What a problem asks of a kernel. Data type and variant must match; the plan converts to
+ * another place or layout. */
+struct opd_kernel_type {
+    size_t size;
+    const char *op; /* Whose kernels and priority line to use. */
+    opd_dtype dtype;
+    const opd_place *place;
+    opd_layout layout;
+    const char *library; /* The backends that the caller named; NULL for any. */
+    opd_variant variant;
+};
+
+/* `name`, `inputs`, `outputs` and `infer` are required. An operator with image or filter slots
+ * gets the attributes `data_format` and `filter_format` from the core. */
+struct opd_schema {
+    size_t size;
+    const char *name, *help;
+    const opd_slot *const *inputs, *const *outputs;
+    const opd_attr *const *attrs;
+    size_t params_size;
+    /* Validates, once, so that no kernel has to. The core puts the name before its message. */
+    opd_status (*infer)(opd_problem *problem);
+    /* Amends a key that starts with the operator's name and its first input's properties. */
+    void (*get_expected_kernel_type)(const opd_problem *problem, opd_kernel_type *key);
+    const char *(*feature_name)(int bit); /* NULL for a bit that is no feature. */
+    const char *special_case_of;          /* An operator whose kernels can run this one too. */
+    const char *gradient_of;              /* An operator whose priority line is its default. */
+};
+
+/* ---- The host table ---- */
+
+struct opd_host {
+    size_t size;
+    /* Sets the calling thread's message, and returns `status`. */
+    opd_status (*fail)(opd_status status, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+    void (*warn)(const opd_backend *self, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+
+    /* Aligned to 64 and not cleared. NULL comes with a message: return OPD_OUT_OF_MEMORY. */
+    void *(*allocate)(const opd_backend *self, size_t bytes);
+    void (*release)(const opd_backend *self, void *memory);
+
+    /* During `start`. */
+    opd_status (*add_kernel)(opd_backend *self, const opd_kernel *kernel);
+    opd_status (*add_op)(opd_backend *self, const opd_schema *schema);
+    opd_status (*add_place)(opd_backend *self, const opd_place *place);
+
+    /* During `prepare`: zeroed memory that goes with the plan. NULL is as for `allocate`. */
+    void *(*plan_allocate)(opd_setup *setup, size_t bytes);
+    /* During `prepare`: `execute` will find input `slot` as `packer` leaves it. Constant weights
+     * are packed once, and shared by all plans that give the same `format` and `bytes`, so
+     * `format` must name whatever else the packing depends on. Others are packed every time. */
+    opd_status (*pack)(opd_setup *setup, int slot, const char *format, size_t bytes,
+                       opd_packer *packer);
+
+    /* During `execute`: calls task(arg, i, scratch) for every i below `count`, and waits. Each
+     * thread starts on its own run of neighbouring indices. Does not nest. */
+    void (*parallel_for)(const opd_call *call, int64_t count, opd_task *task, const void *arg);
+};
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

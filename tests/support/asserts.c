@@ -1,0 +1,73 @@
+#include "asserts.h"
+
+#include "../../check/judge.h"
+
+#include <math.h>
+
+/* Every test is a process of its own. OPDOCK_TEST_SEED gives them all other problems. */
+__attribute__((constructor)) static void seed(void)
+{
+    const char *text = getenv("OPDOCK_TEST_SEED");
+    random_seed(text ? strtol(text, NULL, 10) : 1);
+}
+
+void assert_values(const struct tensor *actual, const double *expected, double tolerance)
+{
+    for (int64_t i = 0; i < actual->count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): there are `count` of them. */
+        const double a = get(actual, i), e = expected[i];
+        if (a != e && !(isnan(a) && isnan(e)) && !(fabs(a - e) <= tolerance))
+            cr_assert_fail("element %ld is %.17g, not %.17g", (long)i, a, e);
+    }
+}
+
+void job_run(opd_context *context, const struct job *job, const char *backends)
+{
+    if (job_try(context, job, backends) != OPD_OK)
+        cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
+}
+
+bool job_is_taken(opd_context *context, const struct job *job, const char *backends)
+{
+    opd_plan *plan = NULL;
+    const opd_status status = job_plan(context, job, backends, &plan);
+    opd_plan_destroy(plan);
+    if (status != OPD_OK && status != OPD_DECLINED)
+        cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
+    return status == OPD_OK;
+}
+
+const char *steps_text(const opd_plan *plan)
+{
+    static char text[1024];
+    text[0] = '\0';
+    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
+        if (!(*step)->once)
+            snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s:%s", *text ? " " : "",
+                     (*step)->op, (*step)->backend);
+    return text;
+}
+
+const char *assert_selects(opd_context *context, const struct job *job, const char *backend)
+{
+    opd_plan *plan = NULL;
+    assert_ok(job_plan(context, job, NULL, &plan));
+    cr_assert_str_eq(opd_plan_describe(plan)->backend, backend);
+    const char *steps = steps_text(plan);
+    opd_plan_destroy(plan);
+    return steps;
+}
+
+void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
+                              double tolerance)
+{
+    const struct job before = job_clone(job), expected = job_clone(job);
+    job_run(context, &expected, "reference");
+    job_run(context, job, backends);
+    const char *fault = judge_memory(job, &before);
+    EACH_OPERAND (o, job)
+        if (!fault && o->role == OUTPUT)
+            fault = judge_output(job, &expected, o->slot, tolerance);
+    if (fault)
+        cr_assert_fail("on %s, %s: %s", backends ? backends : "the default", fault, job_text(job));
+}

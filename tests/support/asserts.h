@@ -1,0 +1,42 @@
+/* The conformance suite's tensors, problems and judges, as assertions. */
+#ifndef TESTS_ASSERTS_H
+#define TESTS_ASSERTS_H
+
+#include "../../check/others.h"
+#include "context.h"
+
+void assert_values(const struct tensor *actual, const double *expected, double tolerance);
+
+void job_run(opd_context *context, const struct job *job, const char *backends);
+/* Whether those backends take it. Any other failure than declining fails the test. */
+bool job_is_taken(opd_context *context, const struct job *job, const char *backends);
+
+/* The plan's steps as "OP:BACKEND" with spaces between, but for those that run only once. */
+const char *steps_text(const opd_plan *plan);
+/* Asserts that the job would run on this backend, and returns steps_text. */
+const char *assert_selects(opd_context *context, const struct job *job, const char *backend);
+
+/* Runs the job on `backends`, and asserts that it gives what `reference` does and changes nothing
+ * else. The tolerance is on relative_error, or on difference for integers. */
+void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
+                              double tolerance);
+
+static inline double tolerance_of(opd_dtype dtype)
+{
+    return allowed_error("output", dtype, OPD_ACCURACY_FULL);
+}
+
+/* Filter gradients are long sums, and are allowed more. */
+static inline double gradient_tolerance(const struct job *job)
+{
+    const bool alone = job_get(job, "filter_grad") && !job_get(job, "input_grad");
+    return allowed_error(alone ? "filter_grad" : "input_grad", job_get(job, "input")->desc.dtype,
+                         OPD_ACCURACY_FULL);
+}
+
+static inline double int8_tolerance(const struct job *job)
+{
+    return tolerance_of(job_get(job, "output")->desc.dtype);
+}
+
+#endif
