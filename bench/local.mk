@@ -1,10 +1,10 @@
 # `make bench` builds these and runs bench/run.py, with BENCH_FLAGS as its arguments.
 HARNESS = bench/harness.c bench/harness.h bench/timing.h
-BENCHES = bench/layer_device bench/layer_opdock bench/peak bench/runtime
+BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
 EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer_onnxruntime.py \
-	bench/run.py bench/layers.csv bench/more_layers.csv
+	bench/run.py bench/scale.py bench/layers.csv bench/more_layers.csv
 
 bench_layer_opdock_SOURCES = bench/layer_opdock.c bench/layer_op.c bench/layer_op.h $(HARNESS)
 bench_layer_opdock_LDADD = core/libopdock.la -lm
@@ -36,6 +36,10 @@ bench_layer_other_onednn_SOURCES = bench/layer_onednn.c $(HARNESS)
 bench_layer_other_onednn_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
 bench_layer_other_onednn_LDFLAGS = -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
 bench_layer_other_onednn_LDADD = -ldnnl -lm
+
+bench_huge_SOURCES = bench/huge.c bench/timing.h
+bench_huge_LDADD = core/libopdock.la
+bench_huge_LDFLAGS = -no-install
 
 bench_peak_SOURCES = bench/peak.c bench/timing.h
 bench_peak_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) -ffp-contract=fast

@@ -149,14 +149,40 @@ static void report_idling(void)
     close_layer(&layer);
 }
 
+static void execute_both(void *layers)
+{
+    execute(layers);
+    execute((struct layer *)layers + 1);
+}
+
+/* Each on its own pool, they would spin against each other. */
+static void report_alternation(void)
+{
+    static const char *const settings[] = {"[priority]\ndepthwise_conv2d = gemm_cpu",
+                                           "[priority]\ndepthwise_conv2d = mkldnn"};
+    struct layer layers[] = {open_layer(settings[0]), open_layer(settings[1])};
+    const double apart =
+        time_calls(execute, &layers[0], 0.5).median + time_calls(execute, &layers[1], 0.5).median;
+    struct repetition turns = {"gemm_cpu and mkldnn in turn, 1,000 times", execute_both, layers};
+    const double start = seconds_on(CLOCK_MONOTONIC);
+    repeat(&turns);
+    printf("%-44s %.2f times the sum of each alone\n", turns.name,
+           (seconds_on(CLOCK_MONOTONIC) - start) / REPEATS / apart);
+    close_layer(&layers[0]);
+    close_layer(&layers[1]);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
         return 2;
     for (int i = 0; i < ELEMENTS; i++)
         input[i] = (float)drand48();
+    for (size_t i = 0; i < sizeof filter / sizeof *filter; i++)
+        filter[i] = input[i];
     report_idling(); /* First, so that the process has threads and its locks are real ones. */
     report_overhead(argv[1]);
+    report_alternation();
     report_denormals();
     return 0;
 }

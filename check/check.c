@@ -80,7 +80,10 @@ static bool record_end(struct watch *w, bool hung, int status)
         return false;
     }
     struct check_result *result = &report->results[board->current++];
-    snprintf(result->fault, sizeof result->fault, "%s", how);
+    snprintf(result->fault, sizeof result->fault, "%s, in %s", how,
+             board->phase == INFERRING  ? "its operator's infer, or query or prepare"
+             : board->phase == PLANNING ? "infer, query, prepare or a packer"
+                                        : "an execution");
     board->loaded = false;
     board->touched[0] = '\0';
     return board->current < report->count;

@@ -19,6 +19,7 @@ enum { CHECK_NAME_SIZE = 128, CHECK_MOST_KERNELS = 512 };
 
 struct check_result {
     char op[CHECK_NAME_SIZE], kernel[CHECK_NAME_SIZE];
+    char declares[512]; /* Its layout and features. */
     int accepted, declined, compared;
     int as_step; /* Problems in which it was a step around another of the backend's kernels. */
     bool has_reference;

@@ -157,9 +157,10 @@ static const char *why_it_changed(const struct runner *r, const struct operand *
         if (memcmp(element_of(first, i), fills[0], width) == 0 &&
             memcmp(element_of(o->tensor, i), fills[1], width) == 0)
             return fault("it leaves an output unwritten: %s%s", o->slot, position(&first->desc, i));
-    return fault("%s differs between two runs: it depends on what the output held, or on an "
-                 "earlier run",
-                 o->slot);
+    return fault(
+        "%s differs between two runs: its tasks race, or it depends on what the output held, "
+        "or on an earlier run",
+        o->slot);
 }
 
 static const char *judge_repeats(struct runner *r)

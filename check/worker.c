@@ -5,6 +5,8 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 static struct board *board;
 static const struct job *running;
@@ -21,7 +23,9 @@ static void note_crash(int signal, siginfo_t *info, void *unused)
 {
     (void)signal, (void)unused;
     const struct tensor *tensor = tensor_guarded_by(info->si_addr);
-    const char *name = tensor ? "a tensor or its scratch" : "";
+    const char *name = tensor                         ? "a tensor or its scratch"
+                       : info->si_code == SEGV_ACCERR ? "memory from the host, such as a packing"
+                                                      : "";
     for (const struct operand *o = running ? running->operands : NULL; o && o->slot; o++)
         name = o->tensor == tensor ? o->slot : name;
     strncpy(board->touched, name, sizeof board->touched - 1);
@@ -29,18 +33,36 @@ static void note_crash(int signal, siginfo_t *info, void *unused)
         raise(signal);
 }
 
-/* Fresh memory is full of NaN, so that nothing can count on zeros. */
+/* Each block ends at a guard page, and starts full of NaN, so that nothing can count on zeros. The
+ * size of its mapping is at the start of the page before its own. */
 static void *allocate(void *user, size_t bytes)
 {
     (void)user;
-    void *memory = aligned_alloc(64, bytes);
-    return memory ? memset(memory, 0xff, bytes) : NULL;
+    const size_t page = (size_t)getpagesize(), length = ((bytes + page - 1) / page + 2) * page;
+    char *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    *(size_t *)start = length;
+    mprotect(start + length - page, page, PROT_NONE);
+    return memset(start + length - page - bytes, 0xff, bytes);
 }
 
 static void release(void *user, void *memory)
 {
     (void)user;
-    free(memory);
+    const size_t page = (size_t)getpagesize();
+    char *start = (char *)memory - (uintptr_t)memory % page - page;
+    munmap(start, *(size_t *)start);
+}
+
+/* A kernel that the core has dropped would otherwise go unchecked, and unnoticed. */
+static void watch_warning(void *user, const char *message)
+{
+    const opd_options *options = user;
+    if (strstr(message, ": kernel '") && strstr(message, "' is ignored: "))
+        COPY(board->report.fault, "%s", message);
+    else if (options->warn && !strstr(message, "' is skipped: "))
+        options->warn(options->user, message);
 }
 
 struct subject {
@@ -68,6 +90,7 @@ static const opd_backend_info *find_backend(const opd_context *context, const ch
 
 static void list_subjects(struct session *s, const char *backend)
 {
+    static const char *const layouts[] = {"NCHW", "NHWC", "any strides", "", "any layout"};
     const char *last = strrchr(s->request->backend, '/');
     const char *only = strchr(last ? last : s->request->backend, ':');
     struct check_report *report = &board->report;
@@ -82,6 +105,8 @@ static void list_subjects(struct session *s, const char *backend)
                 continue;
             COPY(report->results[report->count].op, "%s", kernel->op);
             COPY(report->results[report->count].kernel, "%s", kernel->name);
+            COPY(report->results[report->count].declares, "%s; %s", layouts[kernel->layout],
+                 *kernel->features ? kernel->features : "no features");
             s->subjects[report->count++] = (struct subject){*op, kernel};
         }
 }
@@ -97,6 +122,8 @@ static bool open_session(struct session *s)
     options.config_text = settings;
     options.allocate = allocate;
     options.release = release;
+    options.warn = watch_warning;
+    options.user = (void *)&s->request->options;
     if (opd_context_create(&options, &s->context) != OPD_OK) {
         COPY(board->report.fault, "%s", opd_last_error());
         return false;
@@ -140,15 +167,18 @@ static void try_case(const struct session *s, const struct subject *subject,
     COPY(name, "%s:%s", subject->kernel->backend, subject->kernel->name);
     tick();
     result->problem[0] = '\0';
+    board->phase = INFERRING;
     const struct job job =
         problem_draw(s->context, subject->op, subject->kernel, s->request->seed, result->number);
     COPY(result->problem, "%s", job_text(&job));
     running = &job;
+    board->phase = PLANNING;
     opd_plan *plan = NULL;
     const opd_status status = job_plan(s->context, &job, name, &plan);
     if (status == OPD_OK && *opd_plan_describe(plan)->steps) {
         struct hearing hearing = {s->context, &job, plan, tick, false};
         result->accepted++;
+        board->phase = EXECUTING;
         count_steps(s, plan);
         const char *fault = judge_plan(&hearing);
         COPY(result->fault, "%s", fault ? fault : "");

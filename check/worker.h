@@ -10,6 +10,7 @@ struct board {
     atomic_long ticks;  /* It goes up before each step that should not take long. */
     atomic_int current; /* The kernel that is being checked; `count` after the last. */
     atomic_bool loaded, finished;
+    enum { INFERRING, PLANNING, EXECUTING } phase;
     char touched[256]; /* What a crash was near, if that is known. */
     struct check_report report;
 };

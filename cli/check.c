@@ -68,12 +68,15 @@ static const char *verdict_on(const struct check_result *result)
 
 static void print_table(const struct check_request *request, const struct check_report *report)
 {
+    enum { FEW_KERNELS = 8 };
     const struct check_result *const end = report->results + report->count;
     say("%-22s %-18s %8s %8s\n", "operator", "kernel", "accepted", "declined");
     for (const struct check_result *r = report->results; r < end; r++) {
         const bool idle = !r->accepted && !r->as_step && !*r->fault;
         say("%-22s %-18s %8d %8d  %s%s%s\n", r->op, r->kernel, r->accepted, r->declined,
             verdict_on(r), idle ? "; the last refusal: " : "", idle ? r->refusal : "");
+        if (report->count <= FEW_KERNELS || *r->fault)
+            say("  declares %s\n", r->declares);
     }
     for (const struct check_result *r = report->results; r < end; r++)
         if (*r->fault)
@@ -94,6 +97,7 @@ static void print_json(const struct check_request *request, const struct check_r
         json_open(&json, NULL, '{');
         json_string(&json, "op", r->op);
         json_string(&json, "kernel", r->kernel);
+        json_string(&json, "declares", r->declares);
         json_number(&json, "accepted", r->accepted);
         json_number(&json, "declined", r->declined);
         json_number(&json, "compared", r->compared);

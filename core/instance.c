@@ -69,7 +69,8 @@ static struct instance *instance_new(struct arena *arena, const struct kernel *k
                                             .output_count = problem->output_count,
                                             .inputs = descs,
                                             .outputs = descs + problem->input_count,
-                                            .constant = constant},
+                                            .constant = constant,
+                                            .attrs = problem->attrs},
                                   .kernel = kernel,
                                   .arena = arena,
                                   .descs = descs};

@@ -118,6 +118,8 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
     const struct label name = slot_label(op->type, tensor_slot(problem, index));
     const opd_desc given = given_desc(problem, op, index);
     opd_desc inferred = problem->tensors[index].desc, view;
+    if (inferred.rank == OPD_INFER_RANK || inferred.dtype == OPD_INFER_DTYPE)
+        return invalid("its schema's infer gave %s no shape or no type", name.text);
     inferred.layout = OPD_ANY;
     inferred.format = NULL;
     desc_drop_quantization(&inferred);
@@ -154,15 +156,45 @@ static opd_kernel_type default_key(const struct problem *problem)
                              .layout = first->layout};
 }
 
+/* What a schema has declared, and so need not check itself. */
+static opd_status check_declarations(const struct problem *problem)
+{
+    const struct op_type *type = problem->type;
+    for (int i = 0; i < type->attrs.count; i++) {
+        const opd_attr *attr = type->attrs.items[i];
+        if (attr->required && !problem->attrs[i]->count)
+            return invalid("it needs the attribute %s", attr->name);
+    }
+    const opd_dtype first = problem->tensors[0].desc.dtype;
+    for (int i = 1; type->rules.is_foreign && i < problem->input_count; i++)
+        if (is_present(&problem->tensors[i]) && problem->tensors[i].desc.dtype != first &&
+            !(slot_at(type, i)->flags & OPD_SLOT_OWN_DTYPE))
+            return invalid("%s is %s, but %s is %s", slot_label(type, i).text,
+                           opd_dtype_name(problem->tensors[i].desc.dtype), slot_label(type, 0).text,
+                           opd_dtype_name(first));
+    return OPD_OK;
+}
+
+static opd_status infer_elementwise(opd_problem *problem)
+{
+    const opd_desc *first = problem->inputs[0];
+    for (int i = 1; i < problem->input_count; i++)
+        if (problem->inputs[i] && !desc_same_shape(problem->inputs[i], first))
+            return invalid("the inputs must have one shape, but have %s and %s",
+                           shape_label(first).text, shape_label(problem->inputs[i]).text);
+    for (int i = 0; i < problem->output_count; i++)
+        opd_shape_like(problem->outputs[i], first);
+    return OPD_OK;
+}
+
 static opd_status run_schema(struct problem *problem, const opd_op *op, struct arena *arena)
 {
     const opd_schema *schema = &op->type->schema;
     const opd_value *attrs[MAX_ATTRS + 1] = {0};
     for (int i = 0; i < op->type->attrs.count; i++)
         attrs[i] = op->attrs[i] ? value_keep(op->attrs[i], arena) : attr_value(op, i);
-    problem->params = arena_allocate(arena, schema->params_size);
-    if (op->context->config.tuning_path)
-        problem->attrs = arena_copy(arena, attrs, sizeof attrs);
+    problem->params = schema->params_size ? arena_allocate(arena, schema->params_size) : NULL;
+    problem->attrs = arena_copy(arena, attrs, sizeof attrs);
     if (arena->failed)
         return OPD_OUT_OF_MEMORY;
     if (op->type->rules.params)
@@ -180,7 +212,8 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
                           .outputs = descs + problem->input_count,
                           .params = problem->params};
     clear_error();
-    TRY(schema->infer(&public));
+    TRY(check_declarations(problem));
+    TRY((schema->infer ? schema->infer : infer_elementwise)(&public));
     for (int i = problem->input_count; i < tensor_count(problem); i++)
         if (descs[i])
             TRY(settle_output(problem, op, i));

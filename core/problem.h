@@ -32,7 +32,7 @@ struct problem {
     uint64_t features;
     double flops;
     opd_kernel_type key;
-    const opd_value *const *attrs; /* NULL if the core posed it, or there is no tuning file. */
+    const opd_value *const *attrs; /* NULL if the core posed it. */
     /* For one part of the caller's problem: the whole's operator, whose order of backends holds. */
     const struct op_type *part_of;
     int input_count, output_count;

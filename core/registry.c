@@ -75,8 +75,8 @@ opd_status registry_add_op(opd_context *context, const opd_schema *schema,
     if (!type)
         return OPD_OUT_OF_MEMORY;
     copy_sized(&type->schema, sizeof type->schema, schema);
-    if (!type->schema.name || !type->schema.inputs || !type->schema.outputs || !type->schema.infer)
-        return invalid("a schema lacks its size, name, inputs, outputs or infer");
+    if (!type->schema.name || !type->schema.inputs || !type->schema.outputs)
+        return invalid("a schema lacks its .size, .name, .inputs or .outputs");
     if (find_op(context, type->schema.name))
         return invalid("there is already an operator '%s'", type->schema.name);
     if (rules)
@@ -104,8 +104,16 @@ opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel
     ours->backend = backend;
     opd_kernel *copy = &ours->public;
     copy_sized(copy, sizeof *copy, kernel);
+    if (kernel->size < offsetof(opd_kernel, destroy))
+        return invalid("a kernel's .size is %zu; set it to sizeof(opd_kernel)", kernel->size);
     if (!copy->op || !copy->name || !copy->execute)
-        return invalid("a kernel lacks its size, op, name or execute");
+        return invalid("the kernel '%s' lacks its %s", copy->name ? copy->name : "",
+                       !copy->op     ? ".op"
+                       : !copy->name ? ".name"
+                                     : ".execute");
+    if (copy->dtypes == OPD_F32)
+        return invalid("kernel '%s': .dtypes takes bits, such as OPD_DTYPE_BIT(OPD_F32)",
+                       copy->name);
     if (copy->layout == OPD_PRIVATE || (unsigned)copy->layout > OPD_ANY)
         return invalid("kernel '%s': for a private layout, register OPD_ANY and set it in query",
                        copy->name);

@@ -23,6 +23,7 @@ struct problem;
 
 /* What a built-in operator knows beyond its schema. */
 struct op_rules {
+    bool is_foreign;             /* A plugin registered it. */
     const void *params;          /* What `infer` starts from, instead of zeros. */
     uint64_t implied_features;   /* Its kernels have these without saying so. */
     uint64_t separable_features; /* Steps can make up for these. */

@@ -28,7 +28,10 @@ static opd_status finish(struct draft *draft, const opd_attr *attr, int count)
             return invalid("%" PRId64 " is not between %" PRId64 " and %" PRId64, draft->ints[i],
                            min, max);
     }
-    draft->value = (opd_value){.size = sizeof(opd_value), .count = count};
+    draft->value =
+        (opd_value){.size = sizeof(opd_value),
+                    .count = count,
+                    .number = holds_floats(attr) ? draft->floats[0] : (double)draft->ints[0]};
     if (holds_floats(attr))
         draft->value.floats = draft->floats;
     else
@@ -142,7 +145,8 @@ opd_value value_moved(const opd_value *value, void *memory)
                        .count = value->count,
                        .ints = value->ints ? memory : NULL,
                        .floats = value->floats ? memory : NULL,
-                       .text = value->text ? memory : NULL};
+                       .text = value->text ? memory : NULL,
+                       .number = value->number};
 }
 
 const opd_value *value_keep(const opd_value *value, struct arena *arena)

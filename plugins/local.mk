@@ -1,5 +1,6 @@
 # A module links nothing of the core's, and an undefined symbol stops the link, not a later call.
-MODULE_LDFLAGS = -module -avoid-version -shared -Wl,-z,now -Wl,-z,defs
+NO_UNDEFINED = -Wl,-z,defs
+MODULE_LDFLAGS = -module -avoid-version -shared -Wl,-z,now $(NO_UNDEFINED)
 PLUGIN_CPPFLAGS = $(AM_CPPFLAGS)
 
 # Each *_vec.c is built as one library for each instruction set.

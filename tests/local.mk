@@ -3,7 +3,7 @@
 SUITE = OMP_WAIT_POLICY=passive tests/suite --timeout 600
 
 if TESTS_POSSIBLE
-check_PROGRAMS = tests/suite tests/onnx_cases
+check_PROGRAMS = tests/suite tests/onnx_cases tests/soak
 check_LTLIBRARIES = $(FIXTURES)
 check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
 	$(SUITE) --filter '!(install/*)' $(CHECK_FLAGS)
@@ -26,6 +26,7 @@ tests_suite_SOURCES = \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
 	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
+	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
 	tests/cli/check.c tests/cli/models.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/passes.c tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
@@ -46,6 +47,11 @@ $(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install -export-dynamic
 tests_suite_LDADD = check/libconform.la graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
 
+tests_soak_SOURCES = tests/soak.c
+tests_soak_LDFLAGS = -no-install
+tests_soak_LDADD = graph/libopdock-graph.la core/libopdock.la
+EXTRA_DIST += tests/fuzz
+
 tests_onnx_cases_SOURCES = tests/onnx_cases.c
 tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)
 tests_onnx_cases_LDFLAGS = -no-install
@@ -55,12 +61,15 @@ $(tests_onnx_cases_OBJECTS): graph/onnx.pb-c.h
 clean-local:
 	rm -rf tests/pocl-cache
 
-FIXTURES = tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
+FIXTURES = tests/fixtures/blend.la \
+	tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
 	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
+tests_fixtures_blend_la_SOURCES = tests/fixtures/blend.c
+tests_fixtures_blend_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_broken_la_SOURCES = tests/fixtures/broken.c
 tests_fixtures_broken_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_resized_la_SOURCES = tests/fixtures/resized.c

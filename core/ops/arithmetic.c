@@ -17,7 +17,7 @@ static const opd_attr *const binary_attrs[] = {OPD_ATTR("function", OPD_ATTR_CHO
                                                         .help = "prelu is a, or a * b below 0"),
                                                &activation_attr, &alpha_attr, &beta_attr, NULL};
 static const opd_attr *const unary_attrs[] = {OPD_ATTR("function", OPD_ATTR_CHOICE,
-                                                       .choices = unary_names,
+                                                       .choices = unary_names, .required = true,
                                                        .help = "applied to each element"),
                                               NULL};
 
@@ -70,8 +70,6 @@ static opd_status infer_binary(opd_problem *problem)
 static opd_status infer_unary(opd_problem *problem)
 {
     opd_unary_params *params = problem->params;
-    if (!problem->attrs[FUNCTION]->count)
-        return invalid("it needs a function");
     *params = (opd_unary_params){sizeof *params, (opd_unary)problem->attrs[FUNCTION]->ints[0]};
     problem->features = OPD_FEATURE_FUNCTION(params->function);
     return infer_like_input(problem);

@@ -1,7 +1,9 @@
 #include "builtin.h"
 
-static const opd_slot *const inputs[] = {
-    [OPD_GATHER_INPUT] = OPD_SLOT("input", 0), [OPD_GATHER_INDICES] = OPD_SLOT("indices", 0), NULL};
+static const opd_slot *const inputs[] = {[OPD_GATHER_INPUT] = OPD_SLOT("input", 0),
+                                         [OPD_GATHER_INDICES] =
+                                             OPD_SLOT("indices", OPD_SLOT_OWN_DTYPE),
+                                         NULL};
 static const opd_attr *const attrs[] = {
     OPD_ATTR("axis", OPD_ATTR_INT, .preset = "0", .help = "the one that the indices replace"),
     NULL};

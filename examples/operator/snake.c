@@ -6,17 +6,15 @@
 #include <math.h>
 #include <opdock/plugin.h>
 
-struct snake_params {
-    float alpha;
-};
+enum { ALPHA };
 
+/* It is optional. Without it, the output has the input's shape, and nothing else is checked. */
 static opd_status infer(opd_problem *problem)
 {
-    struct snake_params *params = problem->params;
-    params->alpha = (float)problem->attrs[0]->floats[0];
-    if (!(params->alpha > 0))
+    const double alpha = problem->attrs[ALPHA]->number;
+    if (alpha <= 0)
         return problem->host->fail(OPD_INVALID_ARGUMENT, "alpha is %g, but must be positive",
-                                   params->alpha);
+                                   alpha);
     opd_shape_like(problem->outputs[0], problem->inputs[0]);
     return OPD_OK;
 }
@@ -29,17 +27,16 @@ static const opd_schema schema = {
     .outputs = OPD_LIST(opd_slot, OPD_SLOT("output", 0)),
     .attrs = OPD_LIST(opd_attr,
                       OPD_ATTR("alpha", OPD_ATTR_FLOAT, .preset = "1", .help = "the frequency")),
-    .params_size = sizeof(struct snake_params),
     .infer = infer};
 
 static opd_status execute(const opd_call *call)
 {
-    const struct snake_params *params = call->params;
+    const float alpha = (float)call->setup->attrs[ALPHA]->number;
     const float *input = call->inputs[0];
     float *output = call->outputs[0];
     for (int64_t i = 0, count = opd_element_count(call->setup->inputs[0]); i < count; i++) {
-        const float sine = sinf(params->alpha * input[i]);
-        output[i] = input[i] + sine * sine / params->alpha;
+        const float sine = sinf(alpha * input[i]);
+        output[i] = input[i] + sine * sine / alpha;
     }
     return OPD_OK;
 }

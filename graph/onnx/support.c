@@ -104,8 +104,9 @@ static void check_node(struct missing *missing, const struct source_node *node)
     const Onnx__NodeProto *proto = node->proto;
     const bool standard = is_standard(proto->domain);
     if (!importer) {
-        add(missing, "the operator %s%s%s", or_empty(proto->op_type), standard ? "" : " of ",
-            standard ? "" : proto->domain);
+        add(missing,
+            standard ? "the operator %s%s" : "the operator %s of %s, which no enabled backend has",
+            or_empty(proto->op_type), standard ? "" : proto->domain);
         return;
     }
     for (size_t i = 0; standard && i < proto->n_attribute; i++)

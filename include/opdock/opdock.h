@@ -251,7 +251,8 @@ enum {
     OPD_SLOT_FILTER = 1 << 2,   /* Follows `filter_format`. */
     OPD_SLOT_WEIGHTS = 1 << 3,  /* Is usually constant. */
     OPD_SLOT_IN_PLACE = 1 << 4, /* An input that may be an output's own memory. */
-    OPD_SLOT_REPEATED = 1 << 5  /* The last input only: stands for NAME0, NAME1 and so on. */
+    OPD_SLOT_REPEATED = 1 << 5, /* The last input only: stands for NAME0, NAME1 and so on. */
+    OPD_SLOT_OWN_DTYPE = 1 << 6 /* An input whose type need not be the first input's. */
 };
 
 typedef struct opd_slot {
@@ -279,6 +280,7 @@ typedef struct opd_attr {
     const char *help;
     const char *const *choices; /* For OPD_ATTR_CHOICE; ends with NULL. */
     int64_t min, max;           /* Bounds on integers, unless both are 0. */
+    bool required;              /* An operator's attribute that has no preset, and must be set. */
 } opd_attr;
 
 #define OPD_DTYPE_BIT(dtype) (1U << (dtype))

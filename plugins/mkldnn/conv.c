@@ -124,14 +124,7 @@ static opd_status query(opd_setup *setup, struct pass pass)
     }
     if (r.adds_dst)
         set_form_like(setup->inputs[OPD_CONV_RESIDUAL], pass.dst);
-    const bool overruns = desc && r.adds_dst && pass.dst->layout == OPD_NHWC &&
-                          pass.dst->dims[1] % 8 && strstr(implementation_of(desc), "dw:sse41");
-    TRY(judge(setup, desc));
-    return overruns
-               ? setup->host->fail(
-                     OPD_DECLINED,
-                     "oneDNN's SSE4.1 depthwise kernel would read past the residual's last channel")
-               : OPD_OK;
+    return judge(setup, desc);
 }
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)

@@ -31,6 +31,7 @@ Test(check, finds_each_kind_of_fault_and_its_command_finds_it_again)
                                             {"crashes", "it crashes: Abort"},
                                             {"exits", "ends the process, with status 0"},
                                             {"hangs", "it hangs"},
+                                            {"overruns_packing", "outside memory from the host"},
                                             {"fails", "out of steam"}};
     for (int i = 0; i < COUNT(faults); i++) {
         cr_assert_eq(check_broken(faults[i][0]), 1, "%s: %s", faults[i][0], out);
@@ -54,6 +55,8 @@ Test(check, passes_a_sound_backend_and_fails_if_nothing_was_checked)
     cr_assert_eq(check_broken("declines_all"), 1);
     assert_contains(err, "nothing was checked");
     assert_contains(out, "not checked; the last refusal: accepted, but did not prepare: never");
+    cr_assert_eq(check_broken("misnames_op"), 1);
+    assert_contains(err, "kernel 'lost' is ignored: unknown operator 'activate'");
     cr_assert_eq(check_broken("crashes_at_start"), 1);
     assert_contains(err, "while it loads, it crashes");
     assert_exits(1, "opdock check absent.so");

@@ -1,4 +1,5 @@
 #include "../support/asserts.h"
+#include "../support/shell.h"
 
 #include <pthread.h>
 #include <sys/wait.h>
@@ -87,6 +88,13 @@ Test(threads, callers_share_a_tiny_cache)
         opd_op_destroy(shapes[i].op);
     opd_context_destroy(context);
     cr_assert_eq(heap_use.bytes, 0);
+}
+
+Test(threads, a_soak_ends_with_right_answers_and_flat_memory, .init = enter_sandbox,
+     .fini = leave_sandbox)
+{
+    assert_exits(0, "'" BUILD "/tests/soak' '" SOURCE
+                    "/tests/fuzz/inputs/onnx/layers.onnx' 100000 1000");
 }
 
 Test(threads, a_forked_child_finishes)

@@ -19,7 +19,8 @@ Test(loading, one_message_lists_all_that_is_missing)
         OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
     cr_assert_str_eq(
         strchr(opd_last_error(), '\n'),
-        "\n  the type float16\n  the operator Einsum\n  the operator Frob of acme\n"
+        "\n  the type float16\n  the operator Einsum\n  the operator Frob of acme, which no "
+        "enabled backend has\n"
         "  Resize with mode = cubic\n  Resize with antialias = 1\n  Relu's attribute color\n"
         "  the type double\n  MaxPool's indices\n  Pad with mode = wrap\n  Dropout's mask");
     assert_refused("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");

@@ -143,6 +143,30 @@ Test(networks, wrong_inputs_get_their_cause)
     opd_model_destroy(model);
 }
 
+Test(networks, the_core_checks_what_a_plugins_operator_declares)
+{
+    static const char *const cases[][2] = {
+        {"const b f32 2; acme/SoftMix a b -> y share=.5", NULL},
+        {"const b f32 2; acme/SoftMix a b -> y", "needs the attribute share"},
+        {"const b u8 2 1,2; acme/SoftMix a b -> y share=.5", "b is u8, but a is f32"},
+        {"const b f32 3; acme/SoftMix a b -> y share=.5", "have 2 and 3"}};
+    opd_context *own = open_context("[plugins]\nenable = blend, " DEFAULT_BACKENDS);
+    for (int i = 0; i < COUNT(cases); i++) {
+        char text[256];
+        opd_model *model = NULL;
+        opd_network *network = NULL;
+        snprintf(text, sizeof text, "in a f32 2; %s; out y", cases[i][0]);
+        assert_ok(try_model(own, text, &model));
+        if (cases[i][1])
+            assert_fails(opd_network_create(model, NULL, NULL, NULL, &network),
+                         OPD_INVALID_ARGUMENT, cases[i][1]);
+        else
+            assert_matches_unfused(own, text);
+        opd_model_destroy(model);
+    }
+    opd_context_destroy(own);
+}
+
 Test(networks, a_plugins_operator_runs_from_a_custom_domain_on_its_device_or_in_its_layout)
 {
     static const char *const kernels[] = {"gadget:device", "gadget:reversed"};

@@ -1,5 +1,5 @@
 /* Pooling, LRN, int8 and transposition with known answers. `reference` must give them, and so must
- * `mkldnn` wherever it does not decline. */
+ * `mkldnn` and `tensor_simd` wherever they do not decline. */
 #include "../support/asserts.h"
 
 #include <math.h>
@@ -9,11 +9,14 @@ static void assert_gives(const struct job *job, const char *slot, const double *
 {
     opd_context *context = open_context("");
     cr_assert_eq(job_is_taken(context, job, "mkldnn"), mkldnn_takes_it, "%s", opd_last_error());
-    for (int i = 0; i <= mkldnn_takes_it; i++) {
+    static const char *const backends[] = {"reference", "mkldnn", "tensor_simd"};
+    for (int i = 0; i < COUNT(backends); i++) {
+        if (i && !job_is_taken(context, job, backends[i]))
+            continue;
         struct job fresh = *job;
         const struct tensor *output =
             job_set(&fresh, slot, OUTPUT, tensor_new(&job_get(job, slot)->desc));
-        job_run(context, &fresh, i ? "mkldnn" : "reference");
+        job_run(context, &fresh, backends[i]);
         assert_values(output, values, 1e-6);
     }
     opd_context_destroy(context);

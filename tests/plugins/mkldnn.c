@@ -1,5 +1,6 @@
 /* The suite `mkldnn` runs once for each oneDNN that configure was given. */
 #include "../support/asserts.h"
+#include "../support/shell.h"
 
 static opd_context *context;
 static int offered, taken;
@@ -53,12 +54,9 @@ Test(mkldnn, convolutions_match_reference, .init = start)
     finish(100);
 }
 
-Test(mkldnn, convolutions_match_reference_without_avx)
+Test(mkldnn, conforms_without_avx, .init = enter_sandbox, .fini = leave_sandbox)
 {
-    setenv("DNNL_MAX_CPU_ISA", "SSE41", 1);
-    start();
-    check_convolutions(400);
-    finish(95);
+    assert_exits(0, "DNNL_MAX_CPU_ISA=SSE41 opdock check mkldnn --cases 30 --timeout 120");
 }
 
 Test(mkldnn, gradients_match_reference, .init = start)

@@ -19,8 +19,7 @@ void collect_warning(void *user, const char *message)
 static void *allocate(void *user, size_t bytes)
 {
     (void)user;
-    void *memory = aligned_alloc(64, bytes);
-    heap_use.calls++;
+    void *memory = ++heap_use.calls == heap_use.fails_at ? NULL : aligned_alloc(64, bytes);
     heap_use.bytes += (long)malloc_usable_size(memory);
     return memory ? memset(memory, 0xff, bytes) : NULL;
 }

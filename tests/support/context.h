@@ -23,6 +23,7 @@ void collect_warning(void *user, const char *message);
 /* What the contexts below have taken from their allocator. */
 extern struct heap_use {
     _Atomic long calls, bytes;
+    long fails_at; /* The call of this number gets no memory. */
 } heap_use;
 
 /* `settings` is ini text. The fixtures are on the path, and there are three threads, which

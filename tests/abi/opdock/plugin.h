@@ -42,6 +42,7 @@ typedef struct opd_value {
     const int64_t *ints;
     const double *floats;
     const char *text;
+    double number; /* The first of `ints` or `floats`, or 0 if there is none. */
 } opd_value;
 
 /* ---- Backends ---- */
@@ -111,6 +112,9 @@ typedef struct opd_setup {
     size_t scratch_bytes;         /* For each execution. */
     size_t worker_scratch_bytes;  /* For each of its threads. */
     char detail[OPD_DETAIL_SIZE]; /* For `opdock explain`. */
+
+    /* For a plugin's operator: its attributes, in the order of opd_schema.attrs. */
+    const opd_value *const *attrs;
 } opd_setup;
 
 /* One execution. Host tensors are aligned to their element; scratch and packings to 64 bytes. */
@@ -201,7 +205,7 @@ typedef struct opd_problem {
 
     /* For `infer` to set: */
     opd_desc *const *outputs; /* Rank, dims and dtype; the dtype starts as the caller's wish. */
-    void *params;             /* params_size zeroed bytes, which may point into `attrs`. */
+    void *params;             /* params_size zeroed bytes, which may point into `attrs`; or NULL. */
     uint64_t features;
     double flops;
 } opd_problem;
@@ -229,15 +233,17 @@ struct opd_kernel_type {
     opd_variant variant;
 };
 
-/* `name`, `inputs`, `outputs` and `infer` are required. An operator with image or filter slots
- * gets the attributes `data_format` and `filter_format` from the core. */
+/* `name`, `inputs` and `outputs` are required. The core sees to it that all inputs have the type
+ * of the first, by which kernels are chosen, unless a slot is OPD_SLOT_OWN_DTYPE. An operator with
+ * image or filter slots gets the attributes `data_format` and `filter_format` from the core. */
 struct opd_schema {
     size_t size;
     const char *name, *help;
     const opd_slot *const *inputs, *const *outputs;
     const opd_attr *const *attrs;
     size_t params_size;
-    /* Validates, once, so that no kernel has to. The core puts the name before its message. */
+    /* Validates, once, so that no kernel has to. The core puts the name before its message.
+     * Without it, all the inputs must have one shape, which the outputs get. */
     opd_status (*infer)(opd_problem *problem);
     /* Amends a key that starts with the operator's name and its first input's properties. */
     void (*get_expected_kernel_type)(const opd_problem *problem, opd_kernel_type *key);
