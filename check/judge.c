@@ -283,6 +283,7 @@ static const char *judge_threads(struct runner *first)
         run_beside_another(first);
         pthread_join(thread, NULL);
     }
+    first->waiting = NULL;
     opd_state_destroy(second.state);
     if (first->failure || second.failure)
         return fault("%s differs when the plan runs on two threads at once",

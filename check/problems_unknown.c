@@ -52,6 +52,8 @@ struct job draw_unknown(const struct draw *d)
     static char repeated[2][128];
     struct job job = {.op = d->op->name};
     const opd_desc first = draw_shape(d);
+    const bool in_place = d->op->inputs[0]->flags & OPD_SLOT_IN_PLACE;
+    const char *result = d->op->outputs[0]->name;
     for (const opd_slot *const *slot = d->op->inputs; *slot; slot++) {
         const uint32_t flags = (*slot)->flags;
         for (int i = 0; i < (flags & OPD_SLOT_REPEATED ? 2 : 1); i++) {
@@ -72,10 +74,10 @@ struct job draw_unknown(const struct draw *d)
         if (job_add_output(d->context, &job, (*slot)->name,
                            (*slot)->flags & OPD_SLOT_IMAGE ? layout : OPD_ROW_MAJOR) != OPD_OK)
             break;
-    struct tensor *input = job.operands[0].tensor, *output = job_get(&job, d->op->outputs[0]->name);
-    if (d->op->inputs[0]->flags & OPD_SLOT_IN_PLACE && job.operands[0].role == INPUT && output &&
-        output->desc.dtype == d->dtype && output->desc.rank == first.rank && one_in(3) &&
+    struct tensor *input = job.operands[0].tensor, *output = job_get(&job, result);
+    if (in_place && job.operands[0].role == INPUT && output && output->desc.dtype == d->dtype &&
+        output->desc.rank == first.rank && one_in(3) &&
         memcmp(output->desc.dims, first.dims, sizeof first.dims) == 0)
-        job_set(&job, d->op->outputs[0]->name, OUTPUT, input);
+        job_set(&job, result, OUTPUT, input);
     return job;
 }

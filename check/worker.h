@@ -16,6 +16,6 @@ struct board {
 };
 
 /* Checks the kernels from board->current on. */
-void work(const struct check_request *request, struct board *board);
+void work(const struct check_request *request, struct board *shared);
 
 #endif

@@ -178,6 +178,8 @@ static opd_status check_declarations(const struct problem *problem)
 static opd_status infer_elementwise(opd_problem *problem)
 {
     const opd_desc *first = problem->inputs[0];
+    if (!first)
+        return invalid("the first input is missing");
     for (int i = 1; i < problem->input_count; i++)
         if (problem->inputs[i] && !desc_same_shape(problem->inputs[i], first))
             return invalid("the inputs must have one shape, but have %s and %s",
@@ -197,7 +199,7 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
     problem->attrs = arena_copy(arena, attrs, sizeof attrs);
     if (arena->failed)
         return OPD_OUT_OF_MEMORY;
-    if (op->type->rules.params)
+    if (problem->params && op->type->rules.params)
         memcpy(problem->params, op->type->rules.params, schema->params_size);
 
     opd_desc *descs[OPD_MAX_SLOTS] = {0};

@@ -63,6 +63,8 @@ static bool fold_view(const struct node *node)
     const struct value *input = node->inputs[0];
     struct value *output = node->outputs[0];
     opd_desc view = output->desc;
+    if (!input)
+        return false;
     if (node->kind == REMAP)
         output->offset = view_remap(&view, &input->desc, node->remap);
     else if (node->kind != RESHAPE || !view_reshape(&view, &input->desc))

@@ -92,7 +92,7 @@ static opd_plan *plan_at_home(const struct planner *p, const struct node *node, 
 {
     struct value *output = node->outputs[0];
     const opd_desc *natural = opd_plan_tensor(free_plan, slot);
-    if (!output->home || node->output_count > 1 || !has_host_strides(natural))
+    if (!output || !output->home || node->output_count > 1 || !has_host_strides(natural))
         return NULL;
     const struct value piece =
         piece_of(p, output->home, output, output->home_start, layout_like(natural));

@@ -7,6 +7,7 @@
 
 #define PRINTF_LIKE(format_index) \
     __attribute__((format(printf, (format_index), (format_index) + 1)))
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): arrays of pointers are meant too. */
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 /* OPD_OK if work(arg) returns. */

@@ -97,7 +97,7 @@ endif
 plugins_depthwise_simd_la_SOURCES = $(DEPTHWISE_FILES)
 plugins_depthwise_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 # With a huge stride and dilation, the steps between pixels that are never both read may wrap.
-DEPTHWISE_CFLAGS = -fno-strict-overflow
+DEPTHWISE_CFLAGS = -fno-strict-overflow -fno-sanitize=pointer-overflow
 plugins_depthwise_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(DEPTHWISE_CFLAGS)
 plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la

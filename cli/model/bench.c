@@ -56,7 +56,7 @@ static void write_trace(FILE *file, const struct model_job *job, const double *m
     double start = 0;
     json_open(&json, NULL, '{');
     json_open(&json, "traceEvents", '[');
-    for (int i = 0; i < job->node_count; start += ms[i++]) {
+    for (int i = 0; i < job->node_count; i++) {
         const opd_node_info *node = job->info->nodes[i];
         const opd_plan_info *plan = opd_plan_describe(node->plan);
         json_open(&json, NULL, '{');
@@ -65,6 +65,7 @@ static void write_trace(FILE *file, const struct model_job *job, const double *m
         json_string(&json, "ph", "X");
         json_number(&json, "ts", 1e3 * start);
         json_number(&json, "dur", 1e3 * ms[i]);
+        start += ms[i];
         json_number(&json, "pid", 1);
         json_number(&json, "tid", 1);
         json_open(&json, "args", '{');

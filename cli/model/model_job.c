@@ -53,14 +53,14 @@ static struct job_tensor take_input(const opd_port *port, const struct args *arg
         input.tensor = image_load(pair->value, port->desc, args);
     } else if (pair) {
         input.tensor = tensor_load(pair->value, &input.path);
+        if (!input.path && !strchr(pair->value, ':'))
+            input.tensor.desc.dtype = port->desc->dtype;
     }
     if (!input.path && (needs == NEEDS_FILES || port->fixes_shapes))
         misuse("%s needs -i %s=FILE%s", args->command, port->name,
                port->fixes_shapes ? ", as that input's values decide a shape or a scale" : "");
     if (!pair)
         input.tensor = declared_shape(port);
-    if (pair && !input.path && !strchr(pair->value, ':'))
-        input.tensor.desc.dtype = port->desc->dtype;
     if (input.path && input.tensor.desc.dtype == OPD_F64 && port->desc->dtype == OPD_F32)
         die("%s holds float64, but '%s' takes float32; save it with .astype(numpy.float32)",
             input.path, port->name);

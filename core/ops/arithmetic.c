@@ -28,7 +28,7 @@ struct binary_storage {
 
 static opd_status broadcast_inputs(const opd_problem *problem, opd_desc *shape)
 {
-    for (int i = 0; i < problem->input_count; i++) {
+    for (int i = 0; i <= OPD_BINARY_BIAS; i++) {
         const opd_desc *input = problem->inputs[i], so_far = *shape;
         const char *name = binary_inputs[i]->name;
         if (!input)

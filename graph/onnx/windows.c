@@ -49,14 +49,15 @@ static struct window read_window(const struct site *s, struct value *x)
 {
     need_rank(x, 3, 5);
     struct window w = {.first = x->desc.rank == 3,
+                       .strides = {1, 1, 1},
                        .auto_pad = text_attr(s, "auto_pad", "NOTSET"),
                        .result = with_height(s->g, x)->desc};
-    w.axes = w.result.rank - 2;
+    w.axes = w.result.rank == 5 ? 3 : 2;
     read_list(s, &w, "kernel_shape", 1, w.kernel);
     read_list(s, &w, "strides", 1, w.strides);
     read_list(s, &w, "dilations", 1, w.dilations);
     const struct ints pads = ints_attr(s, "pads");
-    const int64_t known = w.axes - w.first;
+    const int64_t known = x->desc.rank == 3 ? 1 : w.axes;
     if (pads.count)
         need_count(pads, "pads", 2 * known);
     for (int64_t i = 0; strcmp(w.auto_pad, "NOTSET") == 0 && i < pads.count; i++)
@@ -84,7 +85,7 @@ static void share_padding(struct window *w, int a, int64_t total)
 static void slide(struct window *w, bool rounds_up)
 {
     for (int a = 0; a < w->axes; a++) {
-        const int64_t in = w->result.dims[2 + a], stride = w->strides[a];
+        const int64_t in = w->result.dims[2 + a], stride = w->strides[a] > 1 ? w->strides[a] : 1;
         if (is_same(w))
             share_padding(w, a, (in - 1) / stride * stride + span_of(w, a) - in);
         const int64_t padded = in + w->pads[a][0] + w->pads[a][1];
@@ -99,7 +100,7 @@ static void slide(struct window *w, bool rounds_up)
 
 static void spread(const struct site *s, struct window *w, struct node *node)
 {
-    int64_t extra[MOST_AXES];
+    int64_t extra[MOST_AXES] = {0};
     read_list(s, w, "output_padding", 0, extra);
     const struct ints wanted = ints_attr(s, "output_shape");
     if (wanted.count && wanted.count != w->axes - w->first + 2)

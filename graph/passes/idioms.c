@@ -17,8 +17,10 @@ static bool is_plain(const struct node *node, const char *function)
 static struct value *operand_of(const struct value *value, const char *function, double number)
 {
     const struct node *node = value ? value->producer : NULL;
+    if (!node || !is_plain(node, function))
+        return NULL;
     const int orders = node_is(node, "binary", "div") ? 1 : 2;
-    for (int i = 0; is_plain(node, function) && i < orders; i++) {
+    for (int i = 0; i < orders; i++) {
         const struct value *other = node->inputs[1 - i];
         if (is_constant(other) && opd_element_count(&other->desc) == 1 &&
             is_near(constant_float(other, 0), number))

@@ -4,7 +4,7 @@
  * Otherwise the block fills L2, and the weights pass by as seldom as they can. */
 struct split split_rows(const struct workload *w, int64_t *block)
 {
-    const bool streams = w->weights * (int64_t)sizeof(float) > 192 * 1024;
+    const bool streams = w->weights * (int64_t)sizeof(float) > 192 << 10;
     const int64_t floats = max64(1, w->row_in + (streams ? 0 : w->row_out));
     const int64_t bytes = streams ? 256 << 10 : 128 << 10;
     const int64_t most = clamp64(bytes / (floats * (int64_t)sizeof(float)), 48, MOST_BLOCK_ROWS);

@@ -29,7 +29,9 @@ static bool continues(const struct nest *nest, const struct loop *inner, const s
 /* Along an axis of the output. */
 static int64_t stride_of(const opd_desc *desc, const opd_desc *output, int axis)
 {
-    axis -= desc ? output->rank - desc->rank : OPD_MAX_RANK;
+    if (!desc)
+        return 0;
+    axis -= output->rank - desc->rank;
     return axis >= 0 && desc->dims[axis] > 1 ? desc->strides[axis] : 0;
 }
 
