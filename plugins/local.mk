@@ -27,11 +27,11 @@ plugins_libdense_avx512_la_CFLAGS = $(FOR_AVX512)
 DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
 	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
-plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE)
+plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
-plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2)
+plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx512_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
-plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512)
+plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512) $(DEPTHWISE_CFLAGS)
 TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/lines_vec.c \
 	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
