@@ -147,7 +147,7 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
         refuse("the bias is %s, but there are %" PRId64 " output channels",
                shape_text(&bias->desc).chars, w.result.dims[1]);
 
-    struct node *node = node_of(s->g, ops[transposed][w.axes - 2], with_height(s->g, x), filter);
+    struct node *node = node_of(s->g, ops[transposed][w.axes == 3], with_height(s->g, x), filter);
     node->inputs[2] = bias;
     if (transposed)
         spread(s, &w, node);

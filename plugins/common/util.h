@@ -47,9 +47,10 @@ static inline int64_t ceil_div(int64_t a, int64_t b)
     return a > 0 ? (a + b - 1) / b : a / b;
 }
 
+/* Of two positive numbers. */
 static inline int64_t gcd(int64_t a, int64_t b)
 {
-    return b ? gcd(b, a % b) : a;
+    return a % b ? gcd(b, a % b) : b;
 }
 
 static inline int64_t round_up(int64_t a, int64_t b)
