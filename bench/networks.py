@@ -1,15 +1,15 @@
 """Exports networks from PyTorch, checks opdock's answers, and times it beside ONNX Runtime.
 
-It needs torch, torchvision, onnx, onnxscript and onnxruntime. The contestants take turns, each in
-a process of its own. A ratio of times is ONNX Runtime's over opdock's.
+It needs torch, torchvision, onnx, onnxscript, onnxruntime and GNU time. The contestants take turns,
+each in a process of its own. A ratio of times is ONNX Runtime's over opdock's.
 """
 
 import argparse
 import json
-import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -29,7 +29,7 @@ Result = dict[str, Any]
 
 
 def export(name: str, folder: Path) -> None:
-    import models  # noqa: PLC0415 - Children would count PyTorch's memory in their own peak.
+    import models  # noqa: PLC0415 - Only exporting needs PyTorch.
 
     models.export(name, folder)
 
@@ -38,13 +38,14 @@ def run(*command: object) -> Result:
     """Adds the peak of the process's memory to the JSON that it prints."""
     words = [str(word) for word in command]
     settings = os.environ | {"OPDOCK_CONFIG": os.devnull}
-    with subprocess.Popen(words, stdout=subprocess.PIPE, env=settings) as child:
-        printed = child.stdout.read() if child.stdout else b""
-        _, status, usage = os.wait4(child.pid, 0)
-    if status != 0:
-        sys.exit(f"{' '.join(words)} failed")
-    result: Result = json.loads(printed)
-    return result | {"peak_mb": usage.ru_maxrss / 1024}
+    # A process's peak includes that of the one it was forked from, so a small one starts it.
+    with tempfile.NamedTemporaryFile() as peak:
+        timed = ["time", "-f", "%M", "-o", peak.name, *words]
+        child = subprocess.run(timed, stdout=subprocess.PIPE, env=settings, check=False)
+        if child.returncode != 0:
+            sys.exit(f"{' '.join(words)} failed")
+        result: Result = json.loads(child.stdout)
+        return result | {"peak_mb": int(peak.read()) / 1024}
 
 
 def check(name: str, exporter: str, first: str, args: argparse.Namespace) -> float:
@@ -133,8 +134,7 @@ def main() -> None:
     checked = args.only or TIMED + (OTHERS if "check" in args.parts else [])
     for name in checked:
         if not (args.folder / f"{name}.output.npy").exists():
-            with multiprocessing.Pool(1) as pool:
-                pool.apply(export, (name, args.folder))
+            export(name, args.folder)
     if "check" in args.parts:
         check_all(checked, args)
     if "time" in args.parts:

@@ -1,6 +1,6 @@
 """How time and memory grow with the work: ten times the image, the batch and the nodes.
 
-It needs onnx.
+It needs onnx and GNU time.
 """
 
 import argparse
