@@ -69,6 +69,7 @@ DENSE_FILES = \
 	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/mosaic.c \
 	plugins/dense_simd/mosaic.h plugins/dense_simd/panels.c plugins/dense_simd/panels.h \
 	plugins/dense_simd/partial.c plugins/dense_simd/partial.h plugins/dense_simd/plugin.c \
+	plugins/dense_simd/pointwise_filter.c \
 	plugins/dense_simd/regions.c plugins/dense_simd/regions.h plugins/dense_simd/split.c \
 	plugins/dense_simd/tile.h plugins/dense_simd/transforms.h plugins/dense_simd/winograd.c \
 	plugins/dense_simd/winograd_filter.c

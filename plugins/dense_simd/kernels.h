@@ -13,6 +13,11 @@ opd_status direct_filter_query(opd_setup *setup);
 opd_status direct_filter_prepare(opd_setup *setup);
 opd_status direct_filter_execute(const opd_call *call);
 
+/* Stands in for the direct filter pass, after its query. */
+bool pointwise_filter_suits(const opd_setup *setup);
+opd_status pointwise_filter_prepare(opd_setup *setup);
+opd_status pointwise_filter_execute(const opd_call *call);
+
 /* Forward, transposed, and the data pass. */
 opd_status winograd_query(opd_setup *setup);
 opd_status winograd_prepare(opd_setup *setup);

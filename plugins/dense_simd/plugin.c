@@ -21,11 +21,22 @@ static opd_status bias_query(opd_setup *setup)
     return OPD_OK;
 }
 
+static opd_status filter_prepare(opd_setup *setup)
+{
+    return (pointwise_filter_suits(setup) ? pointwise_filter_prepare
+                                          : direct_filter_prepare)(setup);
+}
+
+static opd_status filter_execute(const opd_call *call)
+{
+    return (pointwise_filter_suits(call->setup) ? pointwise_filter_execute
+                                                : direct_filter_execute)(call);
+}
+
 /* By pass. The first of each also runs the forward and the transposed convolution. */
-static const struct algorithm direct[] = {
-    {direct_query, direct_prepare, direct_execute},
-    {direct_filter_query, direct_filter_prepare, direct_filter_execute},
-    {bias_query, NULL, bias_grad_execute}};
+static const struct algorithm direct[] = {{direct_query, direct_prepare, direct_execute},
+                                          {direct_filter_query, filter_prepare, filter_execute},
+                                          {bias_query, NULL, bias_grad_execute}};
 static const struct algorithm winograd[] = {
     {winograd_query, winograd_prepare, winograd_execute},
     {winograd_filter_query, winograd_filter_prepare, winograd_filter_execute},

@@ -141,6 +141,27 @@ Test(dense_simd, layers_of_many_tasks_match_reference)
     for_each_build("dense_simd", many_blocks);
 }
 
+/* Channels that are read in place and copied, and pixels for one chunk and for several parts. */
+static void pointwise_filters(struct build build)
+{
+    static const int64_t channels[] = {8, 16, 23, 24, 48, 70, 128, 259},
+                         pixels[] = {1, 128, 129, 700};
+    for (int i = 0; i < COUNT(channels) * COUNT(channels); i++, tensors_release()) {
+        struct conv conv =
+            conv_square(1, channels[i / COUNT(channels)], channels[i % COUNT(channels)], 1, 1);
+        conv.axis[1].in = pixels[between(0, conv.group_in * conv.group_out < 10000 ? 3 : 2)];
+        const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
+        struct job job = job_gradient(&forward);
+        job_set(&job, "input_grad", OUTPUT, NULL);
+        check(build, "direct", &job);
+    }
+}
+
+Test(dense_simd, pointwise_filter_gradients_match_reference)
+{
+    for_each_build("dense_simd", pointwise_filters);
+}
+
 static void make_positive(struct tensor *tensor, bool constant)
 {
     for (int64_t i = 0; i < tensor->count; i++)
@@ -152,7 +173,8 @@ static void one_sign(struct build build)
 {
     for (int i = 0; i < 2 * (1 + COUNT(winograds)); i++, tensors_release()) {
         const char *kernel = i / 2 ? winograds[i / 2 - 1] : "direct";
-        const struct conv deep = conv_square(1, 2048, 8, 7, 3), wide = conv_square(1, 2, 3, 300, 3);
+        const struct conv deep = conv_square(1, 2048, 8, 7, 3);
+        const struct conv wide = conv_square(1, 2, 3, 300, 3);
         struct job job = conv_job(&deep, OPD_F32, OPD_NHWC);
         make_positive(job_get(&job, "input"), i % 2);
         make_positive(job_get(&job, "filter"), i % 2);
