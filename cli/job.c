@@ -244,6 +244,22 @@ static void start_from(struct job_tensor *output, const char *source)
     output->tensor.data = start.data;
 }
 
+/* These two attributes describe images, and must not pass unnoticed where there is none. */
+static void refuse_idle_options(const struct job *job, const struct args *args)
+{
+    const opd_dtype dtype = output_dtype(&args->attrs);
+    bool has_image = false, has_dtype = dtype == OPD_INFER_DTYPE;
+    for (const struct job_tensor *out = job->outputs; out < job->outputs + OPD_MAX_SLOTS; out++) {
+        has_image |= out->slot && out->flags & OPD_SLOT_IMAGE;
+        has_dtype |= out->slot && out->tensor.desc.dtype == dtype;
+    }
+    if (!has_dtype)
+        misuse("%s has no choice of output_dtype here; reorder can convert its output",
+               args->target);
+    if (!has_image && pairs_find(&args->attrs, "output_format"))
+        misuse("output_format is given, but no output of %s is an image", args->target);
+}
+
 static void settle_outputs(struct job *job, const struct args *args, enum job_needs needs)
 {
     const struct pair *format = pairs_find(&args->attrs, "output_format");
@@ -309,6 +325,7 @@ struct job *job_create(opd_context *context, const struct args *args, enum job_n
             describe_output(job, &job->outputs[i], &args->attrs);
     make_plan(job);
     settle_outputs(job, args, needs);
+    refuse_idle_options(job, args);
     return job;
 }
 

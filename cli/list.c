@@ -105,6 +105,7 @@ static void json_op(struct json *json, const opd_op_info *op)
         json_string(json, "name", (*at)->name);
         json_string(json, "values", values_text(*at).chars);
         json_string(json, "default", (*at)->preset);
+        json_bool(json, "required", (*at)->required);
         json_string(json, "help", (*at)->help);
         json_close(json, '}');
     }
@@ -147,7 +148,10 @@ static void print_op(const opd_op_info *op)
     for (const opd_attr *const *at = op->attrs; *at; at++) {
         const opd_attr *attr = *at;
         say("  %-16s %s%s%s\n", attr->name, values_text(attr).chars,
-            attr->preset ? "; default " : "", attr->preset ? attr->preset : "");
+            attr->required ? "; required"
+            : attr->preset ? "; default "
+                           : "",
+            attr->preset ? attr->preset : "");
         if (attr->help)
             say("  %-16s %s\n", "", attr->help);
     }

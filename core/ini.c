@@ -33,15 +33,6 @@ enum {
     MAX_LINE = 1000 /* iniparser's limit, less room for the suffix. */
 };
 
-static char *trim(char *text)
-{
-    text += strspn(text, " \t\v\f");
-    char *end = text + strlen(text);
-    while (end > text && strchr(" \t\v\f", end[-1]))
-        *--end = '\0';
-    return text;
-}
-
 /* The first of `stops` outside quotes, or the end; NULL if a quote is left open. A quote opens
  * only where an item starts, so the apostrophe in /home/o'neil is a letter. */
 static char *find_unquoted(char *text, const char *stops)

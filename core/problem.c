@@ -207,7 +207,7 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
         descs[i] = is_present(&problem->tensors[i]) ? &problem->tensors[i].desc : NULL;
     opd_problem public = {.size = sizeof public,
                           .host = &host_table,
-                          .attrs = attrs,
+                          .attrs = problem->attrs,
                           .input_count = problem->input_count,
                           .output_count = problem->output_count,
                           .inputs = (const opd_desc *const *)descs,

@@ -95,3 +95,12 @@ struct label suggestion_hint(const struct suggestion *suggestion)
     return suggestion->nearest ? label("; the nearest is '%s'", suggestion->nearest)
                                : (struct label){""};
 }
+
+char *trim(char *text)
+{
+    text += strspn(text, " \t\v\f\r\n");
+    char *end = text + strlen(text);
+    while (end > text && strchr(" \t\v\f\r\n", end[-1]))
+        *--end = '\0';
+    return text;
+}

@@ -37,6 +37,9 @@ struct label label(const char *format, ...) PRINTF_LIKE(1);
 void append(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
 void label_list_add(struct label *list, const char *item);
 
+/* Cuts the white space at its end, and returns where the rest starts. */
+char *trim(char *text);
+
 /* Offer every valid name, then ask for the hint. */
 struct suggestion {
     const char *typed, *nearest;

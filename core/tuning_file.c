@@ -23,14 +23,6 @@ const char *tuning_field(struct arena *arena, const char *text)
     return field;
 }
 
-static char *trimmed(char *text)
-{
-    text += strspn(text, " \t");
-    for (size_t end = strlen(text); end && isspace((unsigned char)text[end - 1]); end--)
-        text[end - 1] = '\0';
-    return text;
-}
-
 static bool ends_with(const char *text, const char *end)
 {
     return strlen(text) > strlen(end) && strcmp(text + strlen(text) - strlen(end), end) == 0;
@@ -43,7 +35,7 @@ static void parse_line(struct arena *arena, struct tuning_line *line)
     if (!*rest || *rest == '#')
         return;
     for (int i = 0; i < FIELD_COUNT && rest; i++)
-        fields[i] = trimmed(strsep(&rest, "|"));
+        fields[i] = trim(strsep(&rest, "|"));
     line->damaged = rest || !fields[TIME] || !ends_with(fields[TIME], " ms") ||
                     !isdigit((unsigned char)*fields[THREADS]) || !strchr(fields[WINNER], ':');
     if (!line->damaged)
@@ -53,7 +45,7 @@ static void parse_line(struct arena *arena, struct tuning_line *line)
 static opd_status parse(struct arena *arena, const char *path, char *text, struct list *lines)
 {
     text += strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    const char *title = trimmed(strsep(&text, "\n"));
+    const char *title = trim(strsep(&text, "\n"));
     if (strncmp(title, TITLE, strlen(TITLE)) != 0)
         return invalid("%s is not a tuning file: it does not start with '" TITLE "%d'", path,
                        VERSION);
@@ -65,7 +57,7 @@ static opd_status parse(struct arena *arena, const char *path, char *text, struc
         if (!line)
             return OPD_OUT_OF_MEMORY;
         line->number = number;
-        line->text = trimmed(strsep(&text, "\n"));
+        line->text = trim(strsep(&text, "\n"));
         parse_line(arena, line);
         TRY(list_add(lines, arena, line));
     }

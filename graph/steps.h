@@ -12,7 +12,7 @@ struct planner {
 
 /* With the node's attributes and inputs, constants as weights. */
 opd_op *op_for(const struct planner *p, const struct node *node);
-/* The caller owns it until it goes to add_step. */
+/* The caller owns it until it goes to own_plan. */
 opd_plan *plan_for(const struct planner *p, opd_op *op);
 /* Those that every execution runs. */
 int count_steps(const opd_plan *plan);

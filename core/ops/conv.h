@@ -44,7 +44,7 @@ extern const struct op_rules conv_rules, conv_pass_rules;
 
 enum { GRAD_OUTPUT = OPD_CONV_OUTPUT_GRAD + 1, GRAD_INPUTS };
 enum { RESIDUAL_GRAD = OPD_BIAS_GRAD + 1, GRAD_OUTPUTS };
-enum { INPUT_GRAD_GRAD = OPD_CONV_OUTPUT_GRAD + 1, FILTER_GRAD_GRAD, GRAD_GRAD_INPUTS };
+enum { INPUT_GRAD_GRAD = OPD_CONV_OUTPUT_GRAD + 1, FILTER_GRAD_GRAD };
 enum { OUTPUT_GRAD_GRAD, SECOND_INPUT_GRAD, SECOND_FILTER_GRAD };
 
 opd_status conv_grad_lower(struct builder *builder, struct problem *whole, const char *purpose);

@@ -3,8 +3,8 @@
 
 enum { SIZE, ALPHA, BETA, K };
 static const opd_attr *const attrs[] = {
-    [SIZE] = OPD_ATTR("size", OPD_ATTR_INT, .min = 1, .max = INT32_MAX,
-                      .help = "the channels in a window; required"),
+    [SIZE] = OPD_ATTR("size", OPD_ATTR_INT, .min = 1, .max = INT32_MAX, .required = true,
+                      .help = "the channels in a window"),
     [ALPHA] = OPD_ATTR("alpha", OPD_ATTR_FLOAT, .preset = "1e-4", .help = "scales the mean square"),
     [BETA] = OPD_ATTR("beta", OPD_ATTR_FLOAT, .preset = "0.75", .help = "the exponent"),
     [K] = OPD_ATTR("k", OPD_ATTR_FLOAT, .preset = "1", .help = "the offset"),
@@ -19,8 +19,6 @@ static opd_status infer(opd_problem *problem)
     if (input->rank < 2)
         return invalid("input has shape %s, but needs a batch and channels",
                        shape_label(input).text);
-    if (!values[SIZE]->count)
-        return invalid("it needs a size");
     if (problem->input_count > 1)
         TRY(check_like(problem->inputs[OPD_GRAD_OUTPUT_GRAD], "output_grad", input, "input"));
     opd_lrn_params *p = problem->params;

@@ -7,9 +7,11 @@ static void check_arity(const struct source_node *node)
 {
     const struct importer *importer = node->importer;
     const size_t least = (size_t)importer->least_inputs, count = node->proto->n_input;
-    if (count < least || count > (size_t)importer->most_inputs || !node->proto->n_output)
+    const size_t outputs = node->proto->n_output;
+    if (count < least || count > (size_t)importer->most_inputs || !outputs ||
+        (outputs > 1 && !importer->lower))
         refuse("node '%s' has %zu inputs and %zu outputs, which no %s has", node->name, count,
-               node->proto->n_output, node->proto->op_type);
+               outputs, node->proto->op_type);
     for (size_t i = 0; i < (importer->most_inputs == ANY_NUMBER ? count : least); i++)
         if (!node->inputs[i])
             refuse("node '%s' omits input %zu, which %s needs", node->name, i, importer->name);

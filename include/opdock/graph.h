@@ -15,7 +15,7 @@ typedef struct opd_model opd_model;
 
 /* External weights must be inside the file's folder. Large weights are read only when a network
  * packs them, so the files stay open. They may be deleted or replaced, but if one is rewritten in
- * place, no further network can be created; those that exist go on working.
+ * place, a network that must read it again is refused; those that exist go on working.
  * OPD_DECLINED comes with a list of all that the model uses and opdock lacks. */
 OPD_API opd_status opd_model_load(opd_context *context, const char *path, opd_model **model);
 OPD_API void opd_model_destroy(opd_model *model);

@@ -166,7 +166,8 @@ static opd_status copy(const opd_place *place, bool to_host, void *to, const voi
 static opd_status synchronize(const opd_place *place)
 {
     const struct client *s = place->data;
-    TRY(check_process(s->backend));
+    if (is_forked()) /* This process has queued nothing. */
+        return OPD_OK;
     return checked(s->backend, clFinish(s->queue), "finish the queued work");
 }
 

@@ -43,6 +43,15 @@ Test(cli, run_summarizes_what_it_does_not_save)
     assert_json("j['outputs'][0]['max'] == 10 and j['outputs'][0]['shape'] == [2, 2]");
 }
 
+Test(cli, an_output_option_that_would_do_nothing_is_refused)
+{
+    assert_exits(0, "opdock explain matmul -i a=2x2 -i b=2x2 -a output_dtype=f32");
+    assert_exits(2, "opdock explain matmul -i a=2x2 -i b=2x2 -a output_dtype=f16");
+    assert_contains(err, "no choice of output_dtype");
+    assert_exits(2, "opdock explain matmul -i a=2x2 -i b=2x2 -a output_format=NHWC");
+    assert_contains(err, "no output of matmul is an image");
+}
+
 Test(cli, a_failed_run_leaves_the_earlier_output)
 {
     save("x.npy", tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 300, 300)));

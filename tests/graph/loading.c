@@ -35,6 +35,7 @@ Test(loading, a_broken_graph_gets_its_cause)
         {"Relu z -> y; out y", "reads 'z', which nothing defines"},
         {"Relu x -> y; out z", "nothing defines the output 'z'"},
         {"Add x -> y; out y", "has 1 inputs and 1 outputs, which no Add has"},
+        {"Constant -> a b value_float=1.0; Relu b -> y; out y", "2 outputs, which no Constant has"},
         {"Add x _ -> y; out y", "omits input 1"},
         {"const w f32 2,2 1,2,3; out w", "tensor 'w': its shape 2x2 takes 16 bytes, but it has 12"},
         {"const w f32 1000000,1000000 1; out w", "takes 4000000000000 bytes, but it has 4"},

@@ -72,6 +72,8 @@ Test(conv_cases, a_multiplier_keeps_the_copies_of_a_channel_together)
 
 Test(conv_cases, every_size_from_3_to_20)
 {
+    static const char *const winograds[] = {"dense_simd:winograd_2x2", "dense_simd:winograd_4x4",
+                                            "dense_simd:winograd_6x6"};
     for (int size = 0; size < 18 * 18; size++, tensors_release())
         for (int k = 1; k < COUNT(kernels); k++) {
             const bool depthwise = k == COUNT(kernels) - 1;
@@ -80,6 +82,8 @@ Test(conv_cases, every_size_from_3_to_20)
             conv.axis[1].in += size % 18;
             const struct job job = conv_job(&conv, OPD_F32, OPD_NCHW);
             assert_matches_reference(context, &job, kernels[k], 2e-5);
+            for (int i = 0; k == 1 && i < COUNT(winograds); i++)
+                assert_matches_reference(context, &job, winograds[i], 1e-4);
         }
 }
 

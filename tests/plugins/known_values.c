@@ -64,7 +64,7 @@ Test(mkldnn, a_tie_sends_the_gradient_to_the_first)
     assert_gives(&job, "input_grad", VALUES(0, 3, 0, 0), true);
 }
 
-Test(reference, nan_survives_max_pooling_in_every_place)
+static void sweep_nan_through_max_pooling(const char *backend)
 {
     opd_context *context = open_context("");
     for (int64_t channels = 1; channels <= 17; channels++, tensors_release())
@@ -76,11 +76,17 @@ Test(reference, nan_survives_max_pooling_in_every_place)
                  {"output", tensor_full(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 1, 1), 0),
                   OUTPUT}}};
             put(job_get(&job, "input"), at, NAN);
-            job_run(context, &job, "reference");
+            job_run(context, &job, backend);
             for (int64_t c = 0; c < channels; c++)
                 cr_assert_eq(isnan(get(job_get(&job, "output"), c)) != 0, c == at / 4);
         }
     opd_context_destroy(context);
+}
+
+Test(pooling, nan_survives_the_maximum_in_every_place)
+{
+    sweep_nan_through_max_pooling("reference");
+    sweep_nan_through_max_pooling("tensor_simd");
 }
 
 Test(mkldnn, a_long_average_of_halves_does_not_overflow)

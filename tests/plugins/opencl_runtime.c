@@ -250,7 +250,8 @@ Test(opencl_runtime, errors_while_running_and_after_a_fork_are_statuses)
         const bool refuses =
             opd_plan_execute(plan, NULL, memory.inputs, memory.outputs) == OPD_DEVICE_FAILURE &&
             strstr(opd_last_error(), "forked");
-        const bool falls_back = job_try(context, &job, NULL) == OPD_OK;
+        const bool falls_back =
+            job_try(context, &job, NULL) == OPD_OK && opd_context_synchronize(context) == OPD_OK;
         opd_plan_destroy(plan);
         opd_context_destroy(context);
         _exit(!refuses || !falls_back);

@@ -228,7 +228,7 @@ OPD_API void opd_state_destroy(opd_state *state);
 /* Saves the plan's kernels in the configuration's tuning file, as the winners for its problem on
  * this processor and thread count. Contexts that are created later prefer them. `milliseconds` is
  * for the file's readers. Any number of threads and processes may save at once.
- * With a NULL `plan`, it only checks that the file can be written. */
+ * With a NULL `plan`, it writes the file with no new entry, which shows that it can be. */
 OPD_API opd_status opd_context_save_winner(const opd_context *context, const opd_plan *plan,
                                            double milliseconds);
 
