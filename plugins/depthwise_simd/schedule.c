@@ -33,8 +33,6 @@ static void choose_tiles(struct schedule *s, const opd_conv_params *p,
     s->width = widest_tile(s, kernels, s->vectors);
     if (s->goes_across)
         s->width = (int)min64(s->width, 8 / s->vectors);
-    if (crowded && s->across.in_step > 1 && s->across.taps <= 3)
-        s->width = (int)min64(s->width, 4); /* Dilation crowds the columns into fewer sets still. */
     for (int width = 1; width <= s->width; width++)
         for (enum edge edge = INNER; edge < EDGE_KINDS; edge++)
             s->kernels[width - 1][edge] = kernels->pick(
@@ -62,7 +60,7 @@ static void cut_into_strips(struct schedule *s, const opd_conv_params *p, bool s
     const int64_t width = ceil_div(columns, s->column_parts);
     const int64_t reach = min64(axis_reach(&s->across, width), p->in[OPD_W]);
     const int64_t pixels = s->down.taps * (reach + s->across.taps) + width;
-    const bool little_reuse = s->down.taps <= 3 && (crowded || s->down.stride > 1);
+    const bool little_reuse = s->down.taps <= 3 && s->down.stride > 1;
     const int64_t room = (int64_t)TILE_FLOATS * (little_reuse ? 16 : crowded ? 2 : 1);
     const int64_t channels = round_up(ceil_div(room, pixels), LINE_FLOATS);
     s->channel_parts = min64(ceil_div(p->out_channels, channels), most_channel_parts(p));
