@@ -71,7 +71,9 @@ opd_status pointwise_filter_prepare(opd_setup *setup)
     d->ins = l->group_out = l->group_in;
     d->panels = panels_of(l);
     TRY(panels_list(&d->panels, l, setup));
-    d->copies_input = is_crowded(d->ins) || d->panels.count * d->panels.widest != d->ins;
+    /* A panel has to stay in the cache for a whole band, so it minds crowding sooner. */
+    d->copies_input =
+        is_crowded(d->ins) || d->ins % 64 == 0 || d->panels.count * d->panels.widest != d->ins;
     d->copies_grads = is_crowded(d->outs);
     d->band = d->copies_grads ? l->tiles->most_vectors * l->tiles->lanes : BAND;
     d->chunks = ceil_div(d->pixels, MOST_CHUNK);
