@@ -13,6 +13,7 @@ struct check_request {
     int cases;           /* For each kernel: how many it is to accept. */
     int only_case;       /* -1: all. */
     int timeout_seconds; /* For one step. */
+    bool small;          /* Leaves out the sizes of real networks. */
 };
 
 enum { CHECK_NAME_SIZE = 128, CHECK_MOST_KERNELS = 512 };

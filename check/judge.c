@@ -206,12 +206,21 @@ static bool has_nan(const struct job *job)
     return false;
 }
 
-static bool only_copies(const struct job *job)
+static bool scales_exactly(const opd_desc *desc)
+{
+    int exponent = 0;
+    return !desc->quant_count || (desc->quant_count == 1 && frexp(*desc->scales, &exponent) == 0.5);
+}
+
+/* It only copies, or makes bytes by arithmetic that a float holds exactly. */
+static bool has_one_answer(const struct job *job)
 {
     if (strcmp(job->op, "reorder") != 0)
         return strcmp(job->op, "gather") == 0 ||
                (strcmp(job->op, "resize") == 0 && !strstr(job->attrs, "linear"));
     const opd_desc *from = &job_get(job, "input")->desc, *to = &job_get(job, "output")->desc;
+    if (dtype_bytes(to->dtype) == 1 && (from->dtype == OPD_F32 || dtype_bytes(from->dtype) == 1))
+        return scales_exactly(from) && scales_exactly(to);
     return from->dtype == to->dtype && !from->quant_count && !to->quant_count;
 }
 
@@ -225,7 +234,7 @@ static const char *judge_values(struct hearing *h, const struct runner *r)
         if (o->role != OUTPUT || strcmp(o->slot, "state") == 0 || is_ill_conditioned(wanted))
             continue;
         const opd_accuracy accuracy = opd_plan_describe(h->plan)->accuracy;
-        const double allowed = only_copies(&r->job) && accuracy == OPD_ACCURACY_FULL
+        const double allowed = has_one_answer(&r->job) && accuracy == OPD_ACCURACY_FULL
                                    ? 0
                                    : allowed_error(o->slot, wanted->desc.dtype, accuracy);
         const char *found = has_nan(&r->start)

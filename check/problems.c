@@ -4,6 +4,12 @@
 #include <opdock/ops.h>
 #include <string.h>
 
+/* The period shares no factor with those of the passes, activations and layouts that take turns. */
+bool problem_is_real(int number)
+{
+    return number >= 28 && number % 7 == 0;
+}
+
 bool draw_uses(const struct draw *d, uint64_t feature, int64_t chance)
 {
     return d->features & feature && one_in(chance);
@@ -18,9 +24,23 @@ int64_t draw_size(const struct draw *d, int64_t most)
 int64_t draw_channels(const struct draw *d)
 {
     static const int64_t vectors[] = {4, 8, 8, 16, 16, 24, 32, 32, 48, 64};
+    static const int64_t layers[] = {24, 40, 64, 96, 128, 144, 256, 256, 320, 512, 512, 960, 2048};
+    if (d->real)
+        return PICK(layers);
     if (d->number < 16 || one_in(3))
         return draw_size(d, 20);
     return PICK(vectors) + (one_in(3) ? between(-1, 1) : 0);
+}
+
+int64_t draw_side(void)
+{
+    static const int64_t sides[] = {7, 7, 13, 14, 14, 20, 28, 28, 35, 56, 56, 80, 112, 112};
+    return PICK(sides);
+}
+
+int64_t draw_batch(const struct draw *d)
+{
+    return one_in(2) ? 1 : d->real ? between(2, 16) : draw_size(d, 3);
 }
 
 opd_layout draw_layout(const struct draw *d)
@@ -106,8 +126,13 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
                     {" resize ", draw_resize},
                     {" gather ", draw_gather}};
     random_seed(seed * 1000003 + number);
-    const struct draw d = {
-        context, op, kernel, number, kernel->feature_bits, draw_dtype(kernel->dtypes)};
+    const struct draw d = {context,
+                           op,
+                           kernel,
+                           number,
+                           kernel->feature_bits,
+                           draw_dtype(kernel->dtypes),
+                           problem_is_real(number)};
     char word[128];
     snprintf(word, sizeof word, " %s ", op->name);
     for (int i = 0; i < COUNT(families); i++)

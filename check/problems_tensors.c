@@ -1,4 +1,4 @@
-/* Every built-in operator that has no window. */
+/* The built-in operators that compute, and have no window. */
 #include "others.h"
 #include "problems.h"
 
@@ -6,8 +6,21 @@
 #include <opdock/ops.h>
 #include <string.h>
 
+static opd_desc draw_real_shape(const struct draw *d)
+{
+    for (;;) {
+        const int64_t side = draw_side();
+        const opd_desc desc =
+            *OPD_DESC(d->dtype, draw_layout(d), draw_batch(d), draw_channels(d), side, side);
+        if (opd_element_count(&desc) <= REAL_ELEMENTS)
+            return desc;
+    }
+}
+
 opd_desc draw_shape(const struct draw *d)
 {
+    if (d->real)
+        return draw_real_shape(d);
     opd_desc desc = {sizeof desc, d->dtype, draw_layout(d),
                      .rank = one_in(2) ? 4 : (int)between(1, 5)};
     for (int i = 0; i < desc.rank; i++)
@@ -132,8 +145,11 @@ struct job draw_binary(const struct draw *d)
 
 struct job draw_matmul(const struct draw *d)
 {
-    const int64_t rows = one_in(4) ? 1 : draw_size(d, 20), depth = draw_channels(d);
-    const int64_t columns = draw_channels(d);
+    const int64_t depth = draw_channels(d), columns = draw_channels(d);
+    const int64_t real_rows = REAL_PRODUCTS / 3 / depth / columns;
+    const int64_t rows = one_in(4) ? 1
+                         : d->real ? between(1, real_rows < 200 ? real_rows : 200)
+                                   : draw_size(d, 20);
     opd_desc a =
         *OPD_DESC(d->dtype, one_in(4) ? OPD_STRIDED : OPD_ROW_MAJOR, draw_size(d, 3), rows, depth);
     if (one_in(2))
@@ -159,24 +175,6 @@ struct job draw_matmul(const struct draw *d)
     return job;
 }
 
-struct job draw_reorder(const struct draw *d)
-{
-    static const opd_dtype targets[] = {OPD_F32, OPD_F32, OPD_U8, OPD_S8,
-                                        OPD_S32, OPD_F16, OPD_F64};
-    opd_desc desc = draw_shape(d);
-    desc.layout = layout_random();
-    struct job job = in_and_out(d, "reorder", "input", desc, false);
-    desc.layout = layout_random();
-    desc.dtype = draw_uses(d, OPD_FEATURE_CAST, 2) ? PICK(targets) : desc.dtype;
-    struct tensor *ends[] = {job_get(&job, "input"),
-                             job_set(&job, "output", OUTPUT, tensor_new(&desc))};
-    for (int i = 0; i < 2; i++)
-        if ((ends[i]->desc.dtype == OPD_U8 || ends[i]->desc.dtype == OPD_S8) &&
-            draw_uses(d, OPD_FEATURE_QUANTIZATION, 2))
-            quantized(ends[i], one_in(2) ? 1 : desc.dims[0], 0.07, (int32_t)between(0, 1) * 20);
-    return job;
-}
-
 struct job draw_resize(const struct draw *d)
 {
     static const char *const placings[] = {"half_pixel", "align_corners", "asymmetric",
@@ -185,7 +183,7 @@ struct job draw_resize(const struct draw *d)
     struct job job = in_and_out(d, "resize", "input", desc, false);
     char sizes[128] = "";
     for (int a = 0; a < desc.rank; a++) {
-        if (one_in(a < 2 ? 5 : 1))
+        if (a < 2 ? !d->real && one_in(5) : true)
             desc.dims[a] = one_in(3) ? 2 * desc.dims[a] : between(1, 2 * desc.dims[a]);
         snprintf(sizes + strlen(sizes), sizeof sizes - strlen(sizes), ",%d", (int)desc.dims[a]);
     }

@@ -15,54 +15,87 @@ static struct axis draw_window(const struct draw *d, int64_t most_kernel)
         a.stride = one_in(4) ? between(3, 4) : 2;
     if (draw_uses(d, OPD_FEATURE_DILATIONS, 6))
         a.dilation = between(2, 3);
+    /* Past `reach`, whole windows lie in the padding. */
+    const int64_t reach = (a.kernel - 1) * a.dilation;
     if (d->features & OPD_FEATURE_PADDING && !one_in(3))
-        a.before = a.after = one_in(5) ? between(0, a.kernel) : a.kernel / 2 * a.dilation;
+        a.before = a.after = one_in(4) ? between(0, reach + 3) : a.kernel / 2 * a.dilation;
     if (d->features & OPD_FEATURE_PADDING && draw_uses(d, OPD_FEATURE_ASYMMETRIC_PADDING, 6))
-        a.after = between(0, a.kernel);
+        a.after = between(0, reach + 3);
     return a;
 }
 
 /* Networks mostly have the same window along each axis, and many kernels take no other. */
 static void draw_axes(const struct draw *d, struct axis *axis, int axes, bool is_pool)
 {
-    const bool alike = !one_in(4);
+    const bool alike = !one_in(d->real ? 8 : 4);
+    const int64_t side = draw_side();
     for (int i = 0; i < axes; i++) {
         struct axis *a = &axis[i];
         *a = i && alike ? axis[0] : draw_window(d, axes == 2 && !is_pool ? 7 : 3);
-        if (is_pool && (a->before >= a->kernel || a->after >= a->kernel))
+        if (is_pool && (a->before >= a->kernel || a->after >= a->kernel) && !one_in(4))
             a->before = a->after = a->kernel / 2;
         const int64_t unpadded = (a->kernel - 1) * a->dilation - a->before - a->after;
-        a->in = (unpadded > 0 ? unpadded : 0) + draw_size(d, axes == 3 ? 6 : i ? 34 : 18);
+        if (d->real && i >= axes - 2 && side > unpadded)
+            a->in = side;
+        else
+            a->in = (unpadded > 0 ? unpadded : 0) + draw_size(d, axes == 3 ? 6 : i ? 34 : 18);
     }
 }
 
-static double products_in(const struct conv *conv)
+/* The limits keep `reference` quick. */
+static bool is_affordable(const struct draw *d, const struct conv *conv)
 {
-    double products = (double)(conv->batch * conv->groups * conv->group_in * conv->group_out);
-    for (int i = 0; i < conv->axes; i++)
-        products *= (double)(axis_out(&conv->axis[i]) * conv->axis[i].kernel);
-    return products;
+    enum { SMALL_PRODUCTS = 600000 };
+    const opd_desc descs[] = {conv_input(conv, OPD_F32, OPD_NCHW),
+                              conv_filter(conv, OPD_F32, OPD_NCHW),
+                              conv_output(conv, OPD_F32, OPD_NCHW)};
+    for (int i = 0; i < COUNT(descs); i++)
+        if (opd_element_count(&descs[i]) > REAL_ELEMENTS)
+            return false;
+    const int64_t depth = opd_element_count(&descs[1]) / descs[1].dims[0];
+    return depth * opd_element_count(&descs[2]) <= (d->real ? REAL_PRODUCTS : SMALL_PRODUCTS);
 }
 
-/* The limit keeps `reference` quick. */
+static void draw_groups(const struct draw *d, struct conv *conv)
+{
+    if (strstr(d->op->name, "depthwise") || draw_uses(d, OPD_FEATURE_GROUPS, 12)) {
+        conv->groups = conv->group_in > 1 ? conv->group_in : 2;
+        conv->group_in = 1;
+        conv->group_out = draw_uses(d, OPD_FEATURE_MULTIPLIER, 4) ? between(2, 4) : 1;
+    } else if (draw_uses(d, OPD_FEATURE_GROUPS, 4)) {
+        conv->groups = d->real ? 2 << between(0, 4) : 1 + draw_size(d, 7);
+        conv->group_in = d->real ? 4 * between(1, 8) : conv->group_in;
+        conv->group_out = d->real || one_in(2) ? conv->group_in : conv->group_out;
+    } else if (d->real && one_in(12)) {
+        conv->group_in = 3; /* A stem. */
+    }
+}
+
+/* The groups are drawn once, or the limits would leave few layers but the cheap, depthwise ones. */
 static struct conv draw_geometry(const struct draw *d)
 {
-    enum { MOST_PRODUCTS = 600000 };
-    const bool depthwise = strstr(d->op->name, "depthwise");
+    enum { TRIES_FOR_CHANNELS = 30 };
     for (;;) {
-        struct conv conv = {one_in(4) ? draw_size(d, 3) : 1, 1, draw_channels(d), draw_channels(d),
+        struct conv conv = {1, 1, draw_channels(d), draw_channels(d),
                             .axes = strstr(d->op->name, "3d") ? 3 : 2};
-        if (depthwise || draw_uses(d, OPD_FEATURE_GROUPS, 12)) {
-            conv.groups = conv.group_in > 1 ? conv.group_in : 2;
-            conv.group_in = 1;
-            conv.group_out = draw_uses(d, OPD_FEATURE_MULTIPLIER, 4) ? between(2, 4) : 1;
-        } else if (draw_uses(d, OPD_FEATURE_GROUPS, 4)) {
-            conv.groups = 1 + draw_size(d, 7);
-            conv.group_out = one_in(2) ? conv.group_in : conv.group_out;
+        draw_groups(d, &conv);
+        for (int i = 0; i < TRIES_FOR_CHANNELS; i++) {
+            conv.batch = draw_batch(d);
+            draw_axes(d, conv.axis, conv.axes, false);
+            if (is_affordable(d, &conv))
+                return conv;
         }
-        draw_axes(d, conv.axis, conv.axes, false);
-        if (products_in(&conv) <= MOST_PRODUCTS)
-            return conv;
+    }
+}
+
+static struct conv draw_pool_geometry(const struct draw *d)
+{
+    for (;;) {
+        struct conv shape = {draw_batch(d), draw_channels(d), 1, 1,
+                             .axes = strstr(d->op->name, "3d") ? 3 : 2};
+        draw_axes(d, shape.axis, shape.axes, true);
+        if (is_affordable(d, &shape))
+            return shape;
     }
 }
 
@@ -141,9 +174,7 @@ struct job draw_convolution(const struct draw *d)
 
 struct job draw_pool(const struct draw *d)
 {
-    struct conv shape = {draw_size(d, 2), 1, draw_channels(d),
-                         .axes = strstr(d->op->name, "3d") ? 3 : 2};
-    draw_axes(d, shape.axis, shape.axes, true);
+    const struct conv shape = draw_pool_geometry(d);
     const bool takes_max = !(d->features & OPD_FEATURE_AVERAGE) || draw_uses(d, OPD_FEATURE_MAX, 2);
     struct job job = pool_job(&shape, d->dtype, draw_layout(d), one_in(8),
                               draw_uses(d, OPD_FEATURE_OVERHANG, 3));

@@ -55,13 +55,15 @@ static void release(void *user, void *memory)
     munmap(start, *(size_t *)start);
 }
 
-/* A kernel that the core has dropped would otherwise go unchecked, and unnoticed. */
+/* A kernel that the core has dropped would otherwise go unchecked, and unnoticed. How fast the
+ * kernels around it are does not matter. */
 static void watch_warning(void *user, const char *message)
 {
     const opd_options *options = user;
     if (strstr(message, ": kernel '") && strstr(message, "' is ignored: "))
         COPY(board->report.fault, "%s", message);
-    else if (options->warn && !strstr(message, "' is skipped: "))
+    else if (options->warn && !strstr(message, "' is skipped: ") &&
+             !strstr(message, ", which will be slow"))
         options->warn(options->user, message);
 }
 
@@ -203,7 +205,8 @@ static void check_kernel(const struct session *s, const struct subject *subject,
     const int end = request->only_case < 0 ? DRAWS_PER_CASE * request->cases : first + 1;
     for (int n = first; n < end && result->accepted < request->cases && !*result->fault; n++) {
         result->number = n;
-        try_case(s, subject, result);
+        if (!request->small || !problem_is_real(n))
+            try_case(s, subject, result);
     }
 }
 

@@ -36,6 +36,7 @@ static const char usage[] =
     "  --cases N             the problems that each kernel is to accept (150)\n"
     "  --seed N, --case N    other problems; only the one of that number\n"
     "  --timeout SECONDS     a step that takes longer is a hang (15)\n"
+    "  --small               no sizes of real networks, as under an emulator\n"
     "\n"
     "OPTIONS:\n"
     "  --config FILE         the ini file\n"
@@ -97,6 +98,7 @@ static const struct long_option {
     {"cases", MEMBER(cases), NUMBER, 1, 1000000},
     {"case", MEMBER(one_case), NUMBER, 0, 100000000},
     {"timeout", MEMBER(timeout), NUMBER, 1, 100000},
+    {"small", MEMBER(small), .kind = FLAG},
 };
 
 enum { LONG_OPTIONS = sizeof long_options / sizeof *long_options, VERSION = 256, FIRST_LONG };

@@ -29,6 +29,7 @@ struct args {
     const char *op;
     int seed, cases, timeout;
     int one_case; /* -1: all. */
+    bool small;
 };
 
 /* Handles --help and --version, and exits on wrong usage. Cuts up argv's strings. */

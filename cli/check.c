@@ -132,7 +132,8 @@ void command_check(const opd_options *options, const struct args *args)
                                     args->seed,
                                     args->cases ? args->cases : USUAL_CASES,
                                     args->one_case,
-                                    args->timeout ? args->timeout : USUAL_TIMEOUT};
+                                    args->timeout ? args->timeout : USUAL_TIMEOUT,
+                                    args->small};
     request.options.threads = args->threads ? args->threads : USUAL_THREADS;
     asked = args;
     struct check_report *report =

@@ -57,9 +57,9 @@ static const struct command *find_command(const struct args *args)
         misuse("%s needs an operator or a model; 'opdock ops' lists them", command->name);
     if (command->kind == NAMES_BACKEND && (!args->target || args->backends))
         misuse("check takes one backend's name or file: opdock check BACKEND");
-    if (command->kind != NAMES_BACKEND &&
-        (args->op || args->seed || args->cases || args->one_case >= 0 || args->timeout))
-        misuse("--op, --seed, --cases, --case and --timeout are for check");
+    if (command->kind != NAMES_BACKEND && (args->op || args->seed || args->cases ||
+                                           args->one_case >= 0 || args->timeout || args->small))
+        misuse("--op, --seed, --cases, --case, --small and --timeout are for check");
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
     if (command->kind != COMPUTES &&
