@@ -11,46 +11,71 @@ static struct cell weight_cell(const opd_conv_params *p, int64_t out, int64_t in
     return cell;
 }
 
-static double read_input(const opd_call *call, struct cell cell, double zero)
+/* Elements of an input slot at even steps, less a zero point, and no lower than `least`. */
+struct run {
+    opd_dtype dtype;
+    const void *memory;
+    int64_t offset, step;
+    double zero, least;
+};
+
+static struct run run_from(const opd_call *call, int slot, struct cell first, int axis, double zero)
 {
     const opd_conv_params *p = call->params;
-    const double x = read_cell(call, OPD_CONV_INPUT, cell) - zero;
-    return p->relu_before && x < 0 ? 0 : x;
+    const opd_desc *desc = call->setup->inputs[slot];
+    return (struct run){desc->dtype,
+                        call->inputs[slot],
+                        image_offset(desc, first.outer, first.channel, first.at),
+                        desc->strides[axis],
+                        zero,
+                        slot == OPD_CONV_INPUT && p->relu_before ? 0 : -INFINITY};
+}
+
+static inline double run_at(const struct run *run, int64_t i)
+{
+    const int64_t offset = run->offset + i * run->step;
+    const double x = (run->dtype == OPD_F32 ? ((const float *)run->memory)[offset]
+                                            : element_load(run->dtype, run->memory, offset)) -
+                     run->zero;
+    return x < run->least ? run->least : x;
+}
+
+static double dot(struct run a, struct run b, int64_t count)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += run_at(&a, i) * run_at(&b, i);
+    return sum;
 }
 
 /* Only in int8 do the zero points count. */
 static double convolve(const opd_call *call, struct cell y, double input_zero, double filter_zero)
 {
     const opd_conv_params *p = call->params;
-    const int64_t inputs = p->in_channels / p->groups,
-                  first = y.channel / (p->out_channels / p->groups) * inputs;
-    struct cell x = {.outer = y.outer};
+    const int64_t inputs = p->in_channels / p->groups;
+    struct cell x = {y.outer, .channel = y.channel / (p->out_channels / p->groups) * inputs};
     double sum = 0;
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++) {
-        if (!window_source(WINDOW_OF(p), y.at, tap, x.at))
-            continue;
-        struct cell w = weight_cell(p, y.channel, first, tap);
-        for (x.channel = first; w.channel < inputs; x.channel++, w.channel++)
-            sum += read_input(call, x, input_zero) *
-                   (read_cell(call, OPD_CONV_FILTER, w) - filter_zero);
-    }
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
+        if (window_source(WINDOW_OF(p), y.at, tap, x.at))
+            sum += dot(run_from(call, OPD_CONV_INPUT, x, 1, input_zero),
+                       run_from(call, OPD_CONV_FILTER, weight_cell(p, y.channel, x.channel, tap), 1,
+                                filter_zero),
+                       inputs);
     return sum;
 }
 
 /* The sum over every output of `p` that reads input `x`. Those are in `slot`. */
 static double convolve_back(const opd_call *call, const opd_conv_params *p, int slot, struct cell x)
 {
-    const int64_t outputs = p->out_channels / p->groups,
-                  first = x.channel / (p->in_channels / p->groups) * outputs;
-    struct cell y = {.outer = x.outer};
+    const int64_t outputs = p->out_channels / p->groups;
+    struct cell y = {x.outer, .channel = x.channel / (p->in_channels / p->groups) * outputs};
     double sum = 0;
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++) {
-        if (!window_target(WINDOW_OF(p), x.at, tap, y.at))
-            continue;
-        struct cell w = weight_cell(p, first, x.channel, tap);
-        for (y.channel = first; y.channel < first + outputs; y.channel++, w.outer++)
-            sum += read_cell(call, slot, y) * read_cell(call, OPD_CONV_FILTER, w);
-    }
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
+        if (window_target(WINDOW_OF(p), x.at, tap, y.at))
+            sum += dot(
+                run_from(call, slot, y, 1, 0),
+                run_from(call, OPD_CONV_FILTER, weight_cell(p, y.channel, x.channel, tap), 0, 0),
+                outputs);
     return sum;
 }
 
@@ -111,20 +136,32 @@ static double input_grad_at(const opd_call *call, struct cell x)
     return convolve_back(call, p, OPD_CONV_OUTPUT_GRAD, x);
 }
 
+/* Row by row, over the outputs whose tap `w` is not in the padding. */
 static double filter_grad_at(const opd_call *call, struct cell w)
 {
     const opd_conv_params *p = call->params;
     const int64_t group = w.outer / (p->out_channels / p->groups);
     const int64_t tap =
         (w.at[OPD_D] * p->kernel[OPD_H] + w.at[OPD_H]) * p->kernel[OPD_W] + w.at[OPD_W];
+    const int last = call->setup->inputs[OPD_CONV_INPUT]->rank - 1;
+    const int64_t left = w.at[OPD_W] * p->dilation[OPD_W] - p->pad_before[OPD_W];
+    int64_t begin = 0, end = p->out[OPD_W];
+    while (begin < end && left + begin * p->stride[OPD_W] < 0)
+        begin++;
+    while (begin < end && left + (end - 1) * p->stride[OPD_W] >= p->in[OPD_W])
+        end--;
+
     struct cell x = {.channel = group * (p->in_channels / p->groups) + w.channel},
                 y = {.channel = w.outer};
     double sum = 0;
-    for (int64_t i = 0; i < p->batch * volume(p->out); i++) {
+    for (int64_t i = begin; begin < end && i < p->batch * volume(p->out); i += p->out[OPD_W]) {
         x.outer = y.outer = i / volume(p->out);
         unravel(i, p->out, y.at);
-        if (window_source(WINDOW_OF(p), y.at, tap, x.at))
-            sum += read_input(call, x, 0) * read_cell(call, OPD_CONV_OUTPUT_GRAD, y);
+        if (!window_source(WINDOW_OF(p), y.at, tap, x.at))
+            continue;
+        struct run inputs = run_from(call, OPD_CONV_INPUT, x, last, 0);
+        inputs.step *= end - begin > 1 ? p->stride[OPD_W] : 1;
+        sum += dot(inputs, run_from(call, OPD_CONV_OUTPUT_GRAD, y, last, 0), end - begin);
     }
     return sum;
 }
