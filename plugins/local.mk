@@ -58,7 +58,8 @@ COMMON_FILES = \
 	plugins/common/activation.c plugins/common/activation.h plugins/common/bias_grad.c \
 	plugins/common/bias_grad.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
 	plugins/common/isa.h plugins/common/transpose.h plugins/common/util.h plugins/common/vec.h \
-	plugins/common/vec_math.h plugins/common/requantize.h plugins/common/lookup.h
+	plugins/common/vec_math.h plugins/common/requantize.h plugins/common/lookup.h \
+	plugins/common/nest.c plugins/common/nest.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
@@ -105,7 +106,7 @@ plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 
 TENSOR_FILES = \
 	plugins/tensor_simd/elementwise.c plugins/tensor_simd/kernels.h plugins/tensor_simd/micro.h \
-	plugins/tensor_simd/nest.c plugins/tensor_simd/nest.h plugins/tensor_simd/plugin.c \
+	plugins/tensor_simd/plugin.c \
 	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c \
 	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/gather.c plugins/tensor_simd/lines.c \
 	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c

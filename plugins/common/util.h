@@ -112,6 +112,12 @@ static inline size_t element_bytes(opd_dtype dtype)
     }
 }
 
+static inline bool is_channels_last(const opd_desc *desc)
+{
+    return desc->rank > 2 &&
+           (desc->layout == OPD_NHWC || (desc->strides[1] == 1 && desc->dims[1] > 1));
+}
+
 /* The offset of (outer, channel, position) in an image or filter of either spatial rank. */
 static inline int64_t image_offset(const opd_desc *desc, int64_t outer, int64_t channel,
                                    const int64_t position[OPD_AXES])

@@ -1,8 +1,8 @@
 /* binary and unary. */
 #include "../common/epilogue.h"
+#include "../common/nest.h"
 #include "kernels.h"
 #include "micro.h"
-#include "nest.h"
 
 static opd_status query(opd_setup *setup)
 {

@@ -1,8 +1,8 @@
 /* activation, its gradient and sum, in whichever layout the output has. */
 #include "../common/epilogue.h"
+#include "../common/nest.h"
 #include "kernels.h"
 #include "micro.h"
-#include "nest.h"
 
 static opd_status query_activation(opd_setup *setup)
 {

@@ -10,12 +10,6 @@ extern const opd_kernel pool2d_kernel, pool3d_kernel, resize_kernel, gather_kern
 /* What the f32 kernels share. */
 #define VECTOR_KERNEL .size = sizeof(opd_kernel), .layout = OPD_STRIDED, .keeps_nan = true
 
-static inline bool is_channels_last(const opd_desc *desc)
-{
-    return desc->rank > 2 &&
-           (desc->layout == OPD_NHWC || (desc->strides[1] == 1 && desc->dims[1] > 1));
-}
-
 /* For an operator that other backends have too. */
 static inline void defer_to_private_layouts(opd_setup *setup)
 {

@@ -1,7 +1,7 @@
 /* Changes of layout within a data type: NCHW to NHWC, a view to its compact copy, and so on. */
+#include "../common/nest.h"
 #include "../common/transpose.h"
 #include "kernels.h"
-#include "nest.h"
 
 #include <stdio.h>
 #include <string.h>

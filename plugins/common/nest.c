@@ -1,7 +1,5 @@
 #include "nest.h"
 
-#include "kernels.h"
-
 #include <stdlib.h>
 
 /* Long enough to be worth waking a thread for, and short enough to share out evenly. */

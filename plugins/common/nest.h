@@ -1,8 +1,8 @@
 /* The fewest loops that visit tensors that broadcast to one shape, in the output's memory order. */
-#ifndef TENSOR_SIMD_NEST_H
-#define TENSOR_SIMD_NEST_H
+#ifndef COMMON_NEST_H
+#define COMMON_NEST_H
 
-#include "../common/util.h"
+#include "util.h"
 
 struct loop {
     int64_t count;
