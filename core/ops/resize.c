@@ -2,6 +2,7 @@
 #include "builtin.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static const char *const samplings[] = {"linear", "nearest", "nearest_up", "floor", "ceil", NULL};
 
@@ -27,23 +28,37 @@ static const opd_attr *const attrs[] = {
     NULL};
 static const opd_slot *const inputs[] = {OPD_SLOT("input", 0), NULL};
 
+/* A scale comes from a float, which holds 0.6 only roughly, and the error would move a position
+ * that is whole, or half-way, to its neighbour. So it stands for the simplest fraction that rounds
+ * to the same float. Returns that one's denominator, or 1 if it is not simple. */
+static double denominator_of(double *scale)
+{
+    enum { LARGEST_DENOMINATOR = 1000 };
+    for (int q = 1; q <= LARGEST_DENOMINATOR; q++)
+        if ((float)(round(*scale * q) / q) == (float)*scale) {
+            *scale = round(*scale * q);
+            return q;
+        }
+    return 1;
+}
+
 /* `scale` is 0 if the sizes give it. */
 static void place_axis(opd_resize_params *p, int a, int64_t placing, double in, double out,
                        double scale)
 {
-    const double length = scale > 0 ? scale * in : out;
-    p->numerator[a] = scale > 0 ? 1 : in;
+    p->numerator[a] = scale > 0 ? denominator_of(&scale) : in;
     p->denominator[a] = scale > 0 ? scale : out;
+    const double length = scale > 0 ? in * scale / p->numerator[a] : out;
     p->offset[a] = placing == ALIGN_CORNERS || placing == ASYMMETRIC ? 0 : 0.5;
     p->shift[a] = placing == TENSORFLOW ? 0 : -p->offset[a];
     if (placing == SYMMETRIC)
         p->shift[a] += in / 2 * (1 - out / length);
     if (placing == ALIGN_CORNERS) {
         p->numerator[a] = in - 1;
-        p->denominator[a] = length - 1;
+        p->denominator[a] = out - 1;
     }
     const bool stays = in == out && length == out;
-    if (stays || (length <= 1 && (placing == PYTORCH || placing == ALIGN_CORNERS))) {
+    if (stays || (out <= 1 && (placing == PYTORCH || placing == ALIGN_CORNERS))) {
         p->numerator[a] = stays;
         p->denominator[a] = 1;
         p->offset[a] = p->shift[a] = 0;

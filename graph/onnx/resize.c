@@ -27,20 +27,49 @@ static double common_scale(const struct site *s, struct ints axes, const struct 
     return strcmp(policy, "stretch") == 0 ? 0 : common;
 }
 
-static const char *sampling_of(const struct site *s, const double *scales)
+static const char *sampling_of(const struct site *s)
 {
     if (strcmp(text_attr(s, "mode", "nearest"), "linear") == 0)
         return "linear";
-    bool shrinks = false;
-    for (int i = 0; i < s->in[0]->desc.rank; i++)
-        shrinks |= scales[i] < 1;
-    const char *mode = text_attr(s, "nearest_mode",
-                                 s->opset >= 11 ? "round_prefer_floor"
-                                 : shrinks      ? "ceil"
-                                                : "floor");
+    const char *mode = text_attr(s, "nearest_mode", s->opset < 11 ? "floor" : "round_prefer_floor");
     return strcmp(mode, "round_prefer_floor") == 0  ? "nearest"
            : strcmp(mode, "round_prefer_ceil") == 0 ? "nearest_up"
                                                     : mode;
+}
+
+/* `scales` may be NULL. */
+static struct value *resample(const struct site *s, struct value *x, const opd_desc *result,
+                              const double *scales, const char *sampling)
+{
+    struct node *node = node_of(s->g, "resize", x, NULL);
+    set_ints(s->g, node, "sizes", result->rank, result->dims);
+    if (scales)
+        set_floats(s->g, node, "scales", result->rank, scales);
+    set_text(s->g, node, "sampling", sampling);
+    set_text(s->g, node, "coordinates",
+             text_attr(s, "coordinate_transformation_mode",
+                       s->opset < 11 ? "asymmetric" : "half_pixel"));
+    return node_emit(s->g, node, result);
+}
+
+/* Opset 10 rounds up along the axes that shrink, and down along those that grow. */
+static struct value *nearest_of_opset_10(const struct site *s, const opd_desc *result,
+                                         const double *scales)
+{
+    struct value *x = s->in[0];
+    for (int grows = 0; grows < 2; grows++) {
+        opd_desc step = x->desc;
+        double part[OPD_MAX_RANK];
+        bool changes = false;
+        for (int i = 0; i < step.rank; i++) {
+            const bool in_part = grows ? scales[i] > 1 : scales[i] < 1;
+            part[i] = in_part ? scales[i] : 1;
+            step.dims[i] = in_part ? result->dims[i] : step.dims[i];
+            changes |= in_part;
+        }
+        x = changes ? resample(s, x, &step, part, grows ? "floor" : "ceil") : x;
+    }
+    return x;
 }
 
 static struct value *resize(struct site *s)
@@ -64,15 +93,9 @@ static struct value *resize(struct site *s)
                                        : common  ? common * in + 0.5
                                                  : number);
     }
-    struct node *node = node_of(s->g, "resize", s->in[0], NULL);
-    set_ints(s->g, node, "sizes", result.rank, result.dims);
-    if (by_scales || common)
-        set_floats(s->g, node, "scales", result.rank, scales);
-    set_text(s->g, node, "sampling", sampling_of(s, scales));
-    set_text(s->g, node, "coordinates",
-             text_attr(s, "coordinate_transformation_mode",
-                       s->opset < 11 ? "asymmetric" : "half_pixel"));
-    return node_emit(s->g, node, &result);
+    if (s->opset < 11 && by_scales && strcmp(sampling_of(s), "floor") == 0)
+        return nearest_of_opset_10(s, &result, scales);
+    return resample(s, s->in[0], &result, by_scales || common ? scales : NULL, sampling_of(s));
 }
 
 const struct importer resize_importers[] = {
