@@ -22,6 +22,7 @@ struct value *concat(struct graph *g, struct value *const *pieces, int count, in
 
 /* ---- build_math.c. Functions go by their attributes' names. ---- */
 
+bool is_float(opd_dtype dtype);
 void need_type(const struct value *x, opd_dtype dtype);
 /* function(a, b) + bias, which may be NULL. */
 struct value *binary_with_bias(struct graph *g, const char *function, struct value *a,
@@ -29,7 +30,7 @@ struct value *binary_with_bias(struct graph *g, const char *function, struct val
 struct value *binary(struct graph *g, const char *function, struct value *a, struct value *b);
 struct value *with_scalar(struct graph *g, const char *function, struct value *a, double b);
 struct value *unary(struct graph *g, const char *function, struct value *x);
-/* Floats round toward 0. */
+/* Floats round toward 0, and what does not fit saturates. */
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype);
 /* `mode` is "avg" or "max", and `axes` has a bit for each. They stay, with a size of 1. */
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes);

@@ -44,7 +44,7 @@ struct value *unary(struct graph *g, const char *function, struct value *x)
     return node_emit(g, node, &x->desc);
 }
 
-static bool is_float(opd_dtype dtype)
+bool is_float(opd_dtype dtype)
 {
     return dtype == OPD_F32 || dtype == OPD_F64;
 }

@@ -102,11 +102,29 @@ static struct value *prelu(struct site *s)
     return binary(s->g, "prelu", x, slope);
 }
 
+static bool holds_all_of(opd_dtype wide, opd_dtype narrow)
+{
+    return wide == narrow || element_bytes(wide) > element_bytes(narrow);
+}
+
+/* Keeps the bits that `narrow` has room for. A product wraps, so multiplying shifts the others out,
+ * and dividing brings these back with their sign. */
+static struct value *low_bits(struct graph *g, struct value *x, opd_dtype narrow)
+{
+    x = element_bytes(x->desc.dtype) == 1 ? cast(g, x, OPD_S32) : x;
+    const double shift = ldexp(1, 8 * (int)(element_bytes(x->desc.dtype) - element_bytes(narrow)));
+    x = narrow == OPD_U8 ? with_scalar(g, "sub", x, 128) : x;
+    x = with_scalar(g, "div", with_scalar(g, "mul", x, shift), shift);
+    return narrow == OPD_U8 ? with_scalar(g, "add", x, 128) : x;
+}
+
 static struct value *convert(struct site *s)
 {
     if (!find_attr(s->proto, "to"))
         refuse("it needs the attribute to");
-    return cast(s->g, s->in[0], dtype_of(int_attr(s, "to", 0)));
+    const opd_dtype from = s->in[0]->desc.dtype, to = dtype_of(int_attr(s, "to", 0));
+    const bool wraps = !is_float(from) && !is_float(to) && !holds_all_of(to, from);
+    return cast(s->g, wraps ? low_bits(s->g, s->in[0], to) : s->in[0], to);
 }
 
 static struct value *identity(struct site *s)

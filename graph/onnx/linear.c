@@ -1,23 +1,29 @@
 /* Matrix products. Those of integers go through doubles, and are exact up to 2^53. */
 #include "importer.h"
 
+static opd_dtype working_type(const struct value *x)
+{
+    return x->desc.dtype == OPD_F32 ? OPD_F32 : OPD_F64;
+}
+
+/* Of the working type. */
 static struct value *product(struct graph *g, struct value *a, struct value *b)
 {
-    const opd_dtype dtype = a->desc.dtype, working = dtype == OPD_F32 ? OPD_F32 : OPD_F64;
+    const opd_dtype working = working_type(a);
     opd_desc batch_a = a->desc, batch_b = b->desc;
     batch_a.rank -= 2;
     batch_b.rank -= 2;
-    need_type(b, dtype);
+    need_type(b, a->desc.dtype);
     if (a->desc.dims[batch_a.rank + 1] != b->desc.dims[batch_b.rank])
         refuse("cannot multiply %s by %s", shape_text(&a->desc).chars, shape_text(&b->desc).chars);
     opd_desc result = broadcast(&batch_a, &batch_b);
     result.dims[result.rank++] = a->desc.dims[batch_a.rank];
     result.dims[result.rank++] = b->desc.dims[batch_b.rank + 1];
-    if (b->desc.dims[batch_b.rank] == 0)
-        return expand(g, constant_scalar(g, dtype, 0), &result);
     result.dtype = working;
+    if (b->desc.dims[batch_b.rank] == 0)
+        return expand(g, constant_scalar(g, working, 0), &result);
     struct node *node = node_of(g, "matmul", cast(g, a, working), cast(g, b, working));
-    return cast(g, node_emit(g, node, &result), dtype);
+    return node_emit(g, node, &result);
 }
 
 /* A vector is a row on the left and a column on the right, and its new axis goes again. */
@@ -36,7 +42,7 @@ static struct value *any_product(struct site *s, struct value *a, struct value *
 
 static struct value *matmul(struct site *s)
 {
-    return any_product(s, s->in[0], s->in[1]);
+    return cast(s->g, any_product(s, s->in[0], s->in[1]), s->in[0]->desc.dtype);
 }
 
 static struct value *operand(const struct site *s, int input, const char *flag)
@@ -61,9 +67,12 @@ static struct value *gemm(struct site *s)
 {
     struct value *result =
         scaled(s, any_product(s, operand(s, 0, "transA"), operand(s, 1, "transB")), "alpha");
-    if (!s->in[2] || float_attr(s, "beta", 1) == 0)
-        return result;
-    return binary(s->g, "add", result, scaled(s, s->in[2], "beta"));
+    if (s->in[2] && float_attr(s, "beta", 1) != 0) {
+        need_type(s->in[2], s->in[0]->desc.dtype);
+        result = binary(s->g, "add", result,
+                        scaled(s, cast(s->g, s->in[2], result->desc.dtype), "beta"));
+    }
+    return cast(s->g, result, s->in[0]->desc.dtype);
 }
 
 const struct importer linear_importers[] = {

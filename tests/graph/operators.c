@@ -22,12 +22,28 @@ static const struct example {
      {-1, -2, -3, -4, -5, -6}},
     {"const d f32 - -4; Div x d -> q; Cast q -> y to=7", "2x3", {0, 0, 0, -1, -1, -1}},
     {"Cast x -> i to=6; const d s32 - -2; Div i d -> y", "2x3", {0, -1, -1, -2, -2, -3}},
+    {"Cast x -> i to=7; const b s64 3 4294967300,2147483647,-4294967300; Add i b -> s; "
+     "Cast s -> y to=6",
+     "2x3",
+     {5, -2147483647, -1, 8, -2147483644, 2}},
+    {"Cast x -> i to=6; const b s32 3 126,254,-4; Add i b -> s; Cast s -> y to=2",
+     "2x3",
+     {127, 0, 255, 130, 3, 2}},
+    {"Cast x -> i to=2; const b u8 3 126,250,0; Add i b -> s; Cast s -> y to=3",
+     "2x3",
+     {127, -4, 3, -126, -1, 6}},
+    {"const b f32 - -5; Add x b -> s; Cast s -> i to=3; Cast i -> y to=2",
+     "2x3",
+     {252, 253, 254, 255, 0, 1}},
     {"const h f32 - 4; Clip x _ h -> y", "2x3", {1, 2, 3, 4, 4, 4}},
     {"opset 6; Clip x -> y min=2.5 max=5.5", "2x3", {2.5, 2.5, 3, 4, 5, 5.5}},
     {"Neg x -> n; const s f32 3 1,2,3; PRelu n s -> y", "2x3", {-1, -4, -9, -4, -10, -18}},
     {"HardSigmoid x -> y", "2x3", {0.7, 0.9, 1, 1, 1, 1}},
     {"Dropout x -> d mask; Identity d -> y", "2x3", {1, 2, 3, 4, 5, 6}},
     {"const c f32 1 10; Gemm x x c -> y transB=1 alpha=2. beta=.5", "2x2", {33, 69, 69, 159}},
+    {"Cast x -> i to=6; const c s32 2 1,-75; Gemm i i c -> y transB=1 alpha=1.5 beta=.75",
+     "2x2",
+     {21, -8, 48, 59}},
     {"const v f32 3 1,0,-1; MatMul x v -> y", "2", {-2, -2}},
     {"Cast x -> i to=7; const v s64 2 1,10; MatMul v i -> y", "3", {41, 52, 63}},
     {"opset 13; ReduceMean x -> y axes=0, keepdims=0", "3", {2.5, 3.5, 4.5}},
@@ -86,6 +102,15 @@ static const struct example {
      "3x2",
      {1, 3, 2.5, 4.5, 4, 6}},
     {"opset 10; const s f32 2 1,1.5; Resize x s -> y", "2x4", {1, 1, 2, 3, 4, 4, 5, 6}},
+    {"const s f32 2 1,1.5; Resize x _ s -> y mode=linear "
+     "coordinate_transformation_mode=align_corners",
+     "2x4",
+     {1, 5.0 / 3, 7.0 / 3, 3, 4, 14.0 / 3, 16.0 / 3, 6}},
+    {"const s f32 2 1,.55; Resize x _ s -> y mode=linear "
+     "coordinate_transformation_mode=pytorch_half_pixel",
+     "2x1",
+     {1, 4}},
+    {"opset 10; const s f32 2 1.5,.7; Resize x s -> y", "3x2", {1, 3, 1, 3, 4, 6}},
     {"Concat x x -> c axis=0; const s s64 4 1,4,1,3; Reshape c s -> r; DepthToSpace r -> y "
      "blocksize=2",
      "1x1x2x6",
@@ -135,6 +160,29 @@ Test(onnx_operators, give_known_values_whether_run_or_folded)
                           "%s: element %ld is %g", text, (long)e, get(net.outputs[0], e));
         if (i % 2)
             cr_assert_str_eq(net_text(&net), "output", "%s", text);
+        opd_network_destroy(net.network);
+    }
+}
+
+/* The answers are worked out in integers. */
+Test(onnx_operators, nearest_resize_takes_a_scale_for_the_fraction_that_it_stands_for)
+{
+    static const int64_t fractions[][2] = {{3, 5}, {4, 5}, {6, 5}, {8, 5}, {1, 3}, {7, 10}, {7, 3}};
+    struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 30));
+    for (int64_t i = 0; i < x->count; i++)
+        put(x, i, (double)i);
+    for (int i = 0; i < 2 * COUNT(fractions); i++) {
+        const int64_t p = fractions[i / 2][0], q = fractions[i / 2][1];
+        char text[256];
+        snprintf(text, sizeof text, "in x f32 30; const s f32 1 %.9f; Resize x _ s -> y %s; out y",
+                 (double)p / (double)q,
+                 i % 2 ? "" : "coordinate_transformation_mode=asymmetric nearest_mode=floor");
+        const struct net net = net_run(context, text, &x);
+        cr_assert_eq(net.outputs[0]->count, 30 * p / q);
+        for (int64_t o = 0; o < net.outputs[0]->count; o++) {
+            const int64_t expected = i % 2 ? ((2 * o + 1) * q - 1) / (2 * p) : o * q / p;
+            cr_assert_eq(get(net.outputs[0], o), expected, "element %ld of %s", (long)o, text);
+        }
         opd_network_destroy(net.network);
     }
 }
