@@ -159,8 +159,8 @@ static opd_status start(struct backend *backend)
     backend->info.detail = arena_print(&context->arena, "%s", opd_last_error());
     if (context->arena.failed)
         return OPD_OUT_OF_MEMORY;
-    warn(context, "%s: backend '%s' is skipped: %s", backend->origin, backend->info.name,
-         backend->info.detail);
+    opd_context_warn(context, "%s: backend '%s' is skipped: %s", backend->origin,
+                     backend->info.name, backend->info.detail);
     return OPD_OK;
 }
 

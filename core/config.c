@@ -81,8 +81,8 @@ static void warn_of_repeats(const opd_context *context)
         const struct ini_entry *last =
             entry->key ? config_find(&context->config, entry->section, entry->key) : entry;
         if (last != entry)
-            warn(context, "%s: '%s' is ignored, because %s sets it again", entry->origin,
-                 entry->key, last->origin);
+            opd_context_warn(context, "%s: '%s' is ignored, because %s sets it again",
+                             entry->origin, entry->key, last->origin);
     }
 }
 
@@ -110,8 +110,8 @@ opd_status config_read_section(opd_context *context, const char *section, const 
         struct label hint;
         const int index = attrs_find(attrs, entry->key, &hint);
         if (index < 0)
-            warn(context, "%s: unknown key '%s' in [%s]%s", entry->origin, entry->key, section,
-                 hint.text);
+            opd_context_warn(context, "%s: unknown key '%s' in [%s]%s", entry->origin, entry->key,
+                             section, hint.text);
         else
             TRY(read_value(&context->arena, entry, attrs->items[index], &values->items[index]));
     }
@@ -171,7 +171,8 @@ static opd_status read_plugins(opd_context *context)
     FOR_EACH (const char, folder, &folders) {
         const char *absolute = config_resolve_path(arena, path, folder);
         if (access(absolute, R_OK | X_OK) != 0)
-            warn(context, "%s: cannot search %s: %s", path->origin, absolute, strerror(errno));
+            opd_context_warn(context, "%s: cannot search %s: %s", path->origin, absolute,
+                             strerror(errno));
         TRY(list_add(&config->folders, arena, absolute));
     }
     return list_add(&config->folders, arena, loader_installed_folder(arena));
@@ -184,9 +185,9 @@ static opd_isa cap_isa(const opd_context *context, int64_t cap)
     if (cap == ISA_AUTO || cap == best || (cap == OPD_ISA_BASELINE && best == OPD_ISA_NEON))
         return best;
     if (cap == OPD_ISA_NEON || best == OPD_ISA_NEON) {
-        warn(context, "%s: isa = %s is for another kind of processor; using %s",
-             config_find(&context->config, "runtime", "isa")->origin, isa_names[cap],
-             isa_names[best]);
+        opd_context_warn(context, "%s: isa = %s is for another kind of processor; using %s",
+                         config_find(&context->config, "runtime", "isa")->origin, isa_names[cap],
+                         isa_names[best]);
         return best;
     }
     return cap < best ? (opd_isa)cap : best;
@@ -237,8 +238,8 @@ void config_check_sections(const opd_context *context)
 {
     FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
         if (entry->key && !*entry->section)
-            warn(context, "%s: '%s' is ignored, because no [section] comes before it",
-                 entry->origin, entry->key);
+            opd_context_warn(context, "%s: '%s' is ignored, because no [section] comes before it",
+                             entry->origin, entry->key);
         if (entry->key || backend_find(context, entry->section))
             continue;
         struct suggestion suggestion = {.typed = entry->section};
@@ -246,7 +247,7 @@ void config_check_sections(const opd_context *context)
         suggestion_offer(&suggestion, "priority");
         suggestion_offer(&suggestion, "runtime");
         if (suggestion.distance > 0)
-            warn(context, "%s: unknown section [%s]%s", entry->origin, entry->section,
-                 backend_hint(context, suggestion).text);
+            opd_context_warn(context, "%s: unknown section [%s]%s", entry->origin, entry->section,
+                             backend_hint(context, suggestion).text);
     }
 }

@@ -6,9 +6,9 @@
 
 #include <stdio.h>
 
-void warn(const opd_context *context, const char *format, ...)
+void opd_context_warn(const opd_context *context, const char *format, ...)
 {
-    if (!context->options.warn)
+    if (!context || !context->options.warn)
         return;
     char message[MESSAGE_SIZE];
     va_list args;
@@ -50,6 +50,8 @@ static opd_status start(opd_context *context)
     TRY(add_gather_op(context));
     TRY(add_reorder_op(context));
     TRY(add_transpose_op(context));
+    FOR_EACH (struct op_type, type, &context->ops)
+        type->schema.onnx_domain = "opdock";
     TRY(backends_start(context));
     TRY(registry_finish(context));
     TRY(tuning_load(context));

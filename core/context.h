@@ -27,6 +27,5 @@ struct opd_context {
 
 opd_context *context_retain(opd_context *context);
 void context_release(opd_context *context);
-void warn(const opd_context *context, const char *format, ...) PRINTF_LIKE(2);
 
 #endif

@@ -18,7 +18,7 @@ PRINTF_LIKE(2) static void host_warn(const opd_backend *self, const char *format
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    warn(context_of(self), "%s: %s", self->name, message);
+    opd_context_warn(context_of(self), "%s: %s", self->name, message);
 }
 
 static void *host_allocate(const opd_backend *self, size_t bytes)

@@ -64,12 +64,14 @@ static void warn_if_useless(const opd_context *context, const struct op_type *ty
             suggestion_offer(&suggestion, kernel->public.name);
     }
     if (!backend->enabled)
-        warn(context, "%s: backend '%s' is not in [plugins] enable", origin, backend->name);
+        opd_context_warn(context, "%s: backend '%s' is not in [plugins] enable", origin,
+                         backend->name);
     else if (suggestion.nearest)
-        warn(context, "%s: %s has no kernel '%s'%s", origin, backend->name, preference->kernel,
-             suggestion_hint(&suggestion).text);
+        opd_context_warn(context, "%s: %s has no kernel '%s'%s", origin, backend->name,
+                         preference->kernel, suggestion_hint(&suggestion).text);
     else if (backend->loaded)
-        warn(context, "%s: %s has no kernel for %s", origin, backend->name, type->schema.name);
+        opd_context_warn(context, "%s: %s has no kernel for %s", origin, backend->name,
+                         type->schema.name);
 }
 
 opd_status priority_assign(opd_context *context, struct op_type *type)
@@ -85,7 +87,7 @@ opd_status priority_assign(opd_context *context, struct op_type *type)
         TRY(config_split_names(arena, line->value, &names));
     FOR_EACH (const char, name, &names)
         if (add_named(context, arena, name, &type->order) == OPD_INVALID_ARGUMENT && own)
-            warn(context, "%s: %s", own->origin, opd_last_error());
+            opd_context_warn(context, "%s: %s", own->origin, opd_last_error());
     FOR_EACH (struct preference, preference, &type->order) {
         preference->named = own != NULL;
         if (own)
@@ -107,6 +109,6 @@ void priority_check_operators(const opd_context *context)
         FOR_EACH (const struct op_type, type, &context->ops)
             known |= strcasecmp(type->schema.name, entry->key) == 0;
         if (!known && !registry_find(context, entry->key))
-            warn(context, "%s: %s", entry->origin, opd_last_error());
+            opd_context_warn(context, "%s: %s", entry->origin, opd_last_error());
     }
 }

@@ -132,8 +132,8 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
         opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
                  type->schema.special_case_of);
     if (!type || type->rules.borrows_kernels) {
-        warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name, public->name,
-             opd_last_error());
+        opd_context_warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name,
+                         public->name, opd_last_error());
         return OPD_OK;
     }
     kernel->info =
@@ -181,7 +181,9 @@ static opd_status describe(struct arena *arena, struct op_type *type)
                                .inputs = list_items(&type->inputs),
                                .outputs = list_items(&type->outputs),
                                .attrs = list_items(&type->attrs),
-                               .kernels = list_items(&infos)};
+                               .kernels = list_items(&infos),
+                               .onnx_domain = type->schema.onnx_domain,
+                               .onnx_type = type->schema.onnx_type};
     return OPD_OK;
 }
 

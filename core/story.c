@@ -62,8 +62,9 @@ void story_warn(const struct story *story, const opd_context *context, const opd
 {
     char verdicts[MESSAGE_SIZE] = "";
     list_verdicts(story, verdicts);
-    warn(context, "%s on %s falls to %s, which will be slow:%s", story->type->schema.name,
-         shape_label(&story->problem->tensors[0].desc).text, winner->backend, verdicts);
+    opd_context_warn(context, "%s on %s falls to %s, which will be slow:%s",
+                     story->type->schema.name, shape_label(&story->problem->tensors[0].desc).text,
+                     winner->backend, verdicts);
 }
 
 opd_status story_fail(const struct story *story)

@@ -59,11 +59,12 @@ static opd_status load(opd_context *context, struct arena *temp)
     TRY(tuning_file_read(temp, path, &lines));
     FOR_EACH (const struct tuning_line, line, &lines)
         if (line->damaged && ++damaged <= MOST_WARNINGS)
-            warn(context, "%s:%d: skipped a damaged entry", path, line->number);
+            opd_context_warn(context, "%s:%d: skipped a damaged entry", path, line->number);
         else if (line->fields[THREADS] && !strcmp(line->fields[THREADS], context->tuning.threads))
             TRY(add_winner(context, line));
     if (damaged > MOST_WARNINGS)
-        warn(context, "%s: skipped %d more damaged entries", path, damaged - MOST_WARNINGS);
+        opd_context_warn(context, "%s: skipped %d more damaged entries", path,
+                         damaged - MOST_WARNINGS);
     return OPD_OK;
 }
 
@@ -76,15 +77,15 @@ opd_status tuning_load(opd_context *context)
     const opd_status status = load(context, &temp);
     arena_release(&temp);
     if (status != OPD_OK && status != OPD_OUT_OF_MEMORY)
-        warn(context, "%s; it is skipped", opd_last_error());
+        opd_context_warn(context, "%s; it is skipped", opd_last_error());
     return status == OPD_OUT_OF_MEMORY ? status : OPD_OK;
 }
 
 static void report(const opd_context *context, const struct winner *winner, const char *reason)
 {
     if (!atomic_exchange(&((struct winner *)winner)->reported, true))
-        warn(context, "%s:%d: skipped a stale entry: %s; run opdock tune again",
-             context->config.tuning_path, winner->line, reason);
+        opd_context_warn(context, "%s:%d: skipped a stale entry: %s; run opdock tune again",
+                         context->config.tuning_path, winner->line, reason);
 }
 
 const struct winner *tuning_find(const opd_context *context, const char *signature)

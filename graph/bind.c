@@ -1,23 +1,12 @@
 #include "ir.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
-
-static bool is_spelling_of(const char *ours, const char *theirs)
-{
-    for (;; ours++, theirs++) {
-        ours += strspn(ours, "_");
-        theirs += strspn(theirs, "_");
-        if (!*ours || tolower((unsigned char)*ours) != tolower((unsigned char)*theirs))
-            return !*ours && !*theirs;
-    }
-}
 
 const opd_op_info *find_op(const opd_context *context, const char *name)
 {
     const opd_op_info *const *info = opd_context_describe(context)->ops;
-    while (*info && !is_spelling_of((*info)->name, name))
+    while (*info && strcmp((*info)->name, name) != 0)
         info++;
     return *info;
 }

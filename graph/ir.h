@@ -114,7 +114,7 @@ bool fold(struct graph *g, const struct node *node);
 
 /* ---- bind.c: from a node to an op ---- */
 
-/* NULL if the context has none of that name, whatever the letter case and underscores. */
+/* NULL if the context has none of that name. */
 const opd_op_info *find_op(const opd_context *context, const char *name);
 struct text input_slot(const opd_op_info *info, int index);
 /* Of an input or output, as the node sees it. */

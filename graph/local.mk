@@ -11,7 +11,8 @@ graph_libparts_la_SOURCES = \
 	graph/constants.c graph/constants.h graph/files.c graph/files.h graph/fold.c graph/ir.c graph/ir.h graph/model.c \
 	graph/model.h graph/network.c graph/network.h graph/run.c graph/schedule.c graph/scope.c \
 	graph/scope.h graph/shape.c graph/shape.h graph/steps.c graph/steps.h \
-	graph/onnx/elementwise.c graph/onnx/foreign.c graph/onnx/import.c \
+	graph/onnx/domains.c graph/onnx/elementwise.c graph/onnx/foreign.c \
+	graph/onnx/functions.c graph/onnx/import.c \
 	graph/onnx/importer.h graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c \
 	graph/onnx/norm.c graph/onnx/quantize.c graph/onnx/resize.c graph/onnx/shapes.c \
 	graph/onnx/site.c graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c \
@@ -28,8 +29,10 @@ graph_libopdock_graph_la_SOURCES =
 graph_libopdock_graph_la_LDFLAGS = -version-info 0:0:0 -no-undefined
 graph_libopdock_graph_la_LIBADD = graph/libparts.la core/libopdock.la
 
-CLEANFILES += graph/onnx.pb-c.c graph/onnx.pb-c.h
+EXTRA_DIST += graph/onnx/newer_fields.sed
+CLEANFILES += graph/onnx.proto graph/onnx.pb-c.c graph/onnx.pb-c.h
 graph/onnx.pb-c.c: graph/onnx.pb-c.h
-graph/onnx.pb-c.h: $(ONNX_PROTO)
+graph/onnx.pb-c.h: $(ONNX_PROTO) graph/onnx/newer_fields.sed
 	$(AM_V_GEN)$(MKDIR_P) graph && \
-	$(PROTOC_C) --c_out=graph -I"`dirname '$(ONNX_PROTO)'`" onnx.proto
+	$(SED) -f $(srcdir)/graph/onnx/newer_fields.sed '$(ONNX_PROTO)' >graph/onnx.proto && \
+	$(PROTOC_C) --c_out=graph -Igraph onnx.proto

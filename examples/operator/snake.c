@@ -2,7 +2,8 @@
  *
  *     opdock run snake --backend ./snake.so -i input=x.npy -a alpha=2
  *
- * In an ONNX file, it is a node of type Snake in any domain of your own. */
+ * In an ONNX file, it is a node of type Snake in any domain of your own. To take just one
+ * domain's, name it in the schema's onnx_domain. */
 #include <math.h>
 #include <opdock/plugin.h>
 

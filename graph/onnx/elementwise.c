@@ -165,5 +165,5 @@ const struct importer elementwise_importers[] = {
     {"Cast", convert, 1, 1, .attrs = "to saturate round_mode"},
     {"Identity", identity, 1, .most_inputs = 1},
     {"Dropout", identity, 1, 3, "ratio seed is_test=1", .fixed_inputs = FROM_INPUT(2),
-     .left_out = "mask"},
+     .spare_inputs = 1 << 1, .left_out = "mask"},
     {0}};

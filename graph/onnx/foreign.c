@@ -1,5 +1,5 @@
-/* A node in any domain but ONNX's is the operator of its type's name, such as a plugin's. Its
- * inputs and outputs go by position, and its attributes by name. */
+/* A node that names one of the context's operators, such as a plugin's. Its inputs and outputs go
+ * by position, and its attributes by name. */
 #include "importer.h"
 
 static void copy_attr(const struct site *s, struct node *node, const Onnx__AttributeProto *attr)
@@ -8,8 +8,8 @@ static void copy_attr(const struct site *s, struct node *node, const Onnx__Attri
     double *floats = NEW(s->g->scope, double, attr->n_floats);
     for (size_t i = 0; i < attr->n_floats; i++)
         floats[i] = attr->floats[i];
-    if (attr->has_s)
-        set_text(s->g, node, name, text_attr(s, name, NULL));
+    if (attr->has_s || is_blank(attr))
+        set_text(s->g, node, name, text_attr(s, name, ""));
     else if (attr->n_ints)
         set_ints(s->g, node, name, (int)attr->n_ints, attr->ints);
     else if (attr->n_floats)
@@ -46,7 +46,7 @@ static void infer(const struct site *s, const opd_op_info *info, struct node *no
 
 static struct value *lower(struct site *s)
 {
-    const opd_op_info *info = find_op(s->g->scope->context, s->proto->op_type);
+    const opd_op_info *info = s->node->op;
     struct node *node = node_new(s->g, COMPUTE, OPD_MAX_SLOTS);
     node->op = info->name;
     node->foreign = true;

@@ -21,8 +21,9 @@ static void import_node(void *arg)
     const struct source_node *node = im->node;
     const Onnx__NodeProto *proto = node->proto;
     struct site site = {im->g,
+                        node,
                         proto,
-                        im->source->opset,
+                        node->opset,
                         node->importer->ours,
                         (int)proto->n_input,
                         (int)proto->n_output,
@@ -37,7 +38,7 @@ static void import_node(void *arg)
     im->g->sources = proto->op_type;
     site.out[0] = node->importer->lower(&site);
     for (int i = 0; i < site.output_count; i++) {
-        if (!node->outputs[i] || !node->outputs[i]->is_read)
+        if (!node->outputs[i] || !node->outputs[i]->readers)
             continue;
         if (!site.out[i])
             refuse("it has no output number %d", i);

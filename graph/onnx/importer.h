@@ -8,6 +8,7 @@
 /* One of the file's nodes, while it is imported. */
 struct site {
     struct graph *g;
+    const struct source_node *node;
     const Onnx__NodeProto *proto;
     int64_t opset;
     const char *ours; /* The importer's. */
@@ -25,6 +26,7 @@ struct importer {
     const char *attrs;
     const char *ours;      /* A word for `lower`, if that serves several operators. */
     uint32_t fixed_inputs; /* A bit for each whose values it needs. */
+    uint32_t spare_inputs; /* And for each that it does without, if its type is one that we lack. */
     /* Outputs after the first that it cannot compute, in words. */
     const char *left_out;
 };
@@ -36,13 +38,15 @@ enum { ANY_NUMBER = 1 << 20 };
 extern const struct importer window_importers[], elementwise_importers[], norm_importers[],
     linear_importers[], shape_importers[], slice_importers[], resize_importers[],
     quantize_importers[];
-/* For a node in another domain, whose type is one of the context's operators. */
+/* For a node that names one of the context's operators. */
 extern const struct importer foreign_importer;
 
 /* ---- site.c. An attribute or input of the wrong type is refused. ---- */
 
 /* NULL if there is none. */
 const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *name);
+/* An empty string, which stands for the default. */
+bool is_blank(const Onnx__AttributeProto *attr);
 int64_t int_attr(const struct site *s, const char *name, int64_t otherwise);
 double float_attr(const struct site *s, const char *name, double otherwise);
 const char *text_attr(const struct site *s, const char *name, const char *otherwise);

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_NODES = 1 << 18 };
-
 static int by_name(const void *a, const void *b)
 {
     return strcmp(((const struct symbol *)a)->name, ((const struct symbol *)b)->name);
@@ -53,20 +51,15 @@ static void define_inputs(struct source *source, struct scope *scope)
         }
 }
 
-static struct source_node *define_nodes(struct source *source, struct scope *scope)
+static void define_outputs(struct source *source, struct source_node *node)
 {
-    struct source_node *nodes = NEW(scope, struct source_node, source->node_count);
-    for (size_t i = 0; i < source->node_count; i++) {
-        const Onnx__NodeProto *proto = nodes[i].proto = source->proto->graph->node[i];
-        nodes[i].name = or_empty(proto->name);
-        for (size_t j = 0; j < proto->n_output; j++) {
-            if (*proto->output[j])
-                define(source, proto->output[j])->producer = &nodes[i];
-            nodes[i].name = *nodes[i].name ? nodes[i].name : proto->output[j];
-        }
+    const Onnx__NodeProto *proto = node->proto;
+    node->name = or_empty(proto->name);
+    for (size_t i = 0; i < proto->n_output; i++) {
+        if (*proto->output[i])
+            define(source, proto->output[i])->producer = node;
+        node->name = *node->name ? node->name : proto->output[i];
     }
-    sort_symbols(source);
-    return nodes;
 }
 
 static struct symbol **resolve(const struct source *source, struct scope *scope,
@@ -77,20 +70,18 @@ static struct symbol **resolve(const struct source *source, struct scope *scope,
         symbols[i] = *names[i] ? find(source, names[i]) : NULL;
         if (*names[i] && !symbols[i])
             refuse("node '%s' reads '%s', which nothing defines", node->name, names[i]);
-        if (symbols[i] && names == node->proto->input)
-            symbols[i]->is_read = true;
     }
     return symbols;
 }
 
 /* Depth first, which leaves a file that is in order as it is. */
-static void sort_nodes(struct source *source, struct scope *scope, struct source_node *nodes)
+static void sort_nodes(struct source *source, struct scope *scope, struct source_node *const *nodes)
 {
     struct source_node **stack = NEW(scope, struct source_node *, source->node_count);
     source->nodes = NEW(scope, struct source_node *, source->node_count);
     for (size_t i = 0, depth = 0, sorted = 0; i < source->node_count; i++) {
-        if (nodes[i].state == UNSEEN)
-            stack[depth++] = &nodes[i];
+        if (nodes[i]->state == UNSEEN)
+            stack[depth++] = nodes[i];
         while (depth) {
             struct source_node *node = stack[depth - 1];
             const bool ready = node->next_input == node->proto->n_input;
@@ -111,25 +102,32 @@ void link_graph(struct source *source, struct scope *scope)
 {
     const Onnx__GraphProto *graph = source->proto->graph;
     size_t names = graph->n_initializer + graph->n_sparse_initializer + graph->n_input;
-    source->node_count = graph->n_node;
-    for (size_t i = 0; i < graph->n_node; i++)
-        names += graph->node[i]->n_output;
-    if (graph->n_node > MOST_NODES || names > (size_t)4 * MOST_NODES)
-        decline("it has %zu nodes and %zu tensors, and the limits are %d and %d", graph->n_node,
-                names, MOST_NODES, 4 * MOST_NODES);
+    struct source_node *const *nodes = list_items(&source->listed);
+    source->node_count = (size_t)source->listed.count;
+    for (size_t i = 0; i < source->node_count; i++)
+        names += nodes[i]->proto->n_output;
+    if (source->node_count > MOST_NODES || names > (size_t)4 * MOST_NODES)
+        decline("it has %zu nodes and %zu tensors, and the limits are %d and %d",
+                source->node_count, names, MOST_NODES, 4 * MOST_NODES);
     source->symbols = NEW(scope, struct symbol, names);
     define_inputs(source, scope);
-    struct source_node *nodes = define_nodes(source, scope);
-    for (struct source_node *node = nodes; node < nodes + graph->n_node; node++) {
+    for (size_t i = 0; i < source->node_count; i++)
+        define_outputs(source, nodes[i]);
+    sort_symbols(source);
+    for (size_t i = 0; i < source->node_count; i++) {
+        struct source_node *node = nodes[i];
         node->inputs = resolve(source, scope, node, node->proto->input, node->proto->n_input);
         node->outputs = resolve(source, scope, node, node->proto->output, node->proto->n_output);
+        for (size_t j = 0; j < node->proto->n_input; j++)
+            if (node->inputs[j])
+                node->inputs[j]->readers++;
     }
     source->outputs = NEW(scope, struct symbol *, graph->n_output);
     for (size_t i = 0; i < graph->n_output; i++) {
         source->outputs[i] = find(source, graph->output[i]->name);
         if (!source->outputs[i])
             refuse("nothing defines the output '%s'", or_empty(graph->output[i]->name));
-        source->outputs[i]->is_read = true;
+        source->outputs[i]->readers++;
     }
     sort_nodes(source, scope, nodes);
 }

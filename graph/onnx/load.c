@@ -1,6 +1,7 @@
 /* From a file to a model: what does not depend on the inputs' shapes. */
 #include "importer.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static void check_arity(const struct source_node *node)
@@ -40,12 +41,34 @@ static void read_constants(opd_model *model, struct source *source, struct origi
     for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
          symbol++) {
         const struct source_node *node = symbol->producer;
-        if (symbol->is_read && symbol->tensor)
+        if (symbol->readers && symbol->tensor)
             symbol->constant = read_tensor(&model->scope, symbol->tensor, symbol->name, origin);
-        else if (symbol->is_read && node && !node->importer->lower && node->outputs[0] == symbol)
+        else if (symbol->readers && node && !node->importer->lower && node->outputs[0] == symbol)
             symbol->constant = read_constant_node(&model->scope, node, origin);
         model->weight_bytes += symbol->constant.blob ? symbol->constant.blob->bytes : 0;
     }
+}
+
+static void read_value_attr(struct scope *scope, struct source_node *node, struct origin *origin)
+{
+    const Onnx__AttributeProto *attr = find_attr(node->proto, "value");
+    if (attr && attr->t && node->importer->lower && !node->op) {
+        const struct value value = read_tensor(scope, attr->t, node->name, origin);
+        node->value = scope_copy(scope, &value, sizeof value);
+    }
+}
+
+static void warn_of_newer_opset(const struct source *source, const opd_context *context,
+                                const char *path)
+{
+    int64_t newest = opset_among(source->proto->opset_import, source->proto->n_opset_import, 0);
+    for (size_t i = 0; i < source->node_count; i++)
+        newest = source->nodes[i]->opset > newest ? source->nodes[i]->opset : newest;
+    if (newest > NEWEST_OPSET)
+        opd_context_warn(context,
+                         "%s: opset %" PRId64 " is newer than this opdock knows, so its operators "
+                         "run as opset %d defines them",
+                         path, newest, NEWEST_OPSET);
 }
 
 /* Whatever a fixed value is computed from is fixed too, unless only its shape is read. */
@@ -108,13 +131,14 @@ void load_model(opd_model *model, const char *path)
         refuse("it is truncated, or no ONNX model: it has no graph with an output");
     if (!source->proto->n_opset_import)
         refuse("it is truncated, or from before ONNX had opsets: it names none");
-    for (size_t i = 0; i < source->proto->n_opset_import; i++)
-        if (is_standard(source->proto->opset_import[i]->domain))
-            source->opset = source->proto->opset_import[i]->version;
+    list_nodes(source, &model->scope);
     link_graph(source, &model->scope);
-    check_support(source, &model->scope);
-    for (size_t i = 0; i < source->node_count; i++)
+    warn_of_newer_opset(source, model->scope.context, path);
+    check_support(source);
+    for (size_t i = 0; i < source->node_count; i++) {
         check_arity(source->nodes[i]);
+        read_value_attr(&model->scope, source->nodes[i], &origin);
+    }
     read_constants(model, source, &origin);
     find_fixed_inputs(source);
     list_ports(model, source);

@@ -105,5 +105,5 @@ const struct importer resize_importers[] = {
      "align_corners|asymmetric|tf_half_pixel_for_nn "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
-     .fixed_inputs = FROM_INPUT(1)},
+     .fixed_inputs = FROM_INPUT(1), .spare_inputs = 1 << 1},
     {0}};

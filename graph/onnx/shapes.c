@@ -37,11 +37,10 @@ static struct value *expand_input(struct site *s)
 
 static struct value *constant_of_shape(struct site *s)
 {
-    const Onnx__AttributeProto *attr = find_attr(s->proto, "value");
-    if (!attr || !attr->t)
+    const struct value *given = s->node->value;
+    if (!given)
         return expand_to(s, constant_scalar(s->g, OPD_F32, 0), 0);
-    const struct value given = read_tensor(s->g->scope, attr->t, "value", NULL);
-    return expand_to(s, reshape(s->g, scope_copy(s->g->scope, &given, sizeof given), 0, NULL), 0);
+    return expand_to(s, reshape(s->g, scope_copy(s->g->scope, given, sizeof *given), 0, NULL), 0);
 }
 
 static double range_length(const struct site *s)

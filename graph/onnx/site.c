@@ -11,6 +11,11 @@ const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *n
     return NULL;
 }
 
+bool is_blank(const Onnx__AttributeProto *attr)
+{
+    return attr->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING && !attr->s.len;
+}
+
 static const Onnx__AttributeProto *typed_attr(const struct site *s, const char *name,
                                               Onnx__AttributeProto__AttributeType type,
                                               const char *words)
@@ -39,8 +44,9 @@ double float_attr(const struct site *s, const char *name, double otherwise)
 const char *text_attr(const struct site *s, const char *name, const char *otherwise)
 {
     const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, STRING, "a string");
-    return attr ? scope_print(s->g->scope, "%.*s", (int)attr->s.len, or_empty((char *)attr->s.data))
-                : otherwise;
+    return attr && !is_blank(attr)
+               ? scope_print(s->g->scope, "%.*s", (int)attr->s.len, (char *)attr->s.data)
+               : otherwise;
 }
 
 struct ints ints_attr(const struct site *s, const char *name)

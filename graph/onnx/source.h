@@ -13,13 +13,17 @@ struct symbol {
     struct source_node *producer;
     const Onnx__TensorProto *tensor; /* An initializer's. */
     struct value constant;           /* Its blob is NULL if it is none. */
-    bool is_read, fixes_shapes;
+    int readers;
+    bool fixes_shapes;
 };
 
 struct source_node {
     const Onnx__NodeProto *proto;
     const char *name;
+    int64_t opset;                     /* The model's, or that of the function that it came from. */
     const struct importer *importer;   /* NULL if it is unsupported. */
+    const opd_op_info *op;             /* For foreign_importer. */
+    struct value *value;               /* Its attribute of that name, if that is a tensor. */
     struct symbol **inputs, **outputs; /* NULL where one is omitted. */
     size_t next_input;                 /* For sorting. */
     enum { UNSEEN, WAITING, SORTED } state;
@@ -27,13 +31,15 @@ struct source_node {
 
 struct source {
     const Onnx__ModelProto *proto;
-    int64_t opset;
+    struct list listed; /* struct source_node, in the file's order. */
     size_t symbol_count, node_count;
     struct symbol *symbols;     /* By name. */
     struct source_node **nodes; /* Each after those that it reads. */
     struct symbol **outputs;
     struct list inputs; /* Onnx__ValueInfoProto, without the weights. */
 };
+
+enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27, MOST_NODES = 1 << 18 };
 
 static inline const char *or_empty(const char *text)
 {
@@ -60,12 +66,28 @@ struct stub {
 const ProtobufCMessage *read_message_file(struct scope *scope, struct origin *origin,
                                           const ProtobufCMessageDescriptor *type);
 
+/* functions.c: fills in `listed`. */
+void list_nodes(struct source *source, struct scope *scope);
+
 /* link.c: fills in the symbols, nodes, inputs and outputs. */
 void link_graph(struct source *source, struct scope *scope);
 
-/* support.c: finds each node's importer, or declines with all that is missing. */
-void check_support(struct source *source, struct scope *scope);
+/* ---- domains.c ---- */
+
 bool is_standard(const char *domain);
+/* ONNX's own has two spellings, and this gives one. */
+const char *domain_name(const char *domain);
+/* The version of ONNX's own domain. */
+int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t count, int64_t otherwise);
+/* Sets the node's importer and op. False if there is none, or if it only has a like name. */
+bool find_importer(const opd_context *context, struct source_node *node);
+
+/* ---- support.c ---- */
+
+/* As far as its type and attributes tell. */
+bool is_supported(const struct source_node *node);
+/* Declines with all that is missing. */
+void check_support(struct source *source);
 
 /* ---- tensors.c ---- */
 

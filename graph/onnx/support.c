@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { OLDEST_OPSET = 6 };
-
 /* Each once, one to a line. */
 struct missing {
     char text[3600];
@@ -31,25 +29,6 @@ static void add(struct missing *missing, const char *format, ...)
         missing->overflowed = true;
     else
         memcpy(missing->text + length - 1, line, bytes);
-}
-
-bool is_standard(const char *domain)
-{
-    return !*or_empty(domain) || strcmp(domain, "ai.onnx") == 0;
-}
-
-static const struct importer *find_importer(const opd_context *context, const Onnx__NodeProto *node)
-{
-    static const struct importer *const families[] = {
-        window_importers, elementwise_importers, norm_importers,   linear_importers,
-        shape_importers,  slice_importers,       resize_importers, quantize_importers};
-    if (!is_standard(node->domain))
-        return find_op(context, or_empty(node->op_type)) ? &foreign_importer : NULL;
-    for (size_t i = 0; i < COUNT(families); i++)
-        for (const struct importer *importer = families[i]; importer->name; importer++)
-            if (strcmp(importer->name, or_empty(node->op_type)) == 0)
-                return importer;
-    return NULL;
 }
 
 /* What follows `word` in a list with `separator` between its entries, or NULL. */
@@ -86,7 +65,7 @@ static void check_attr(struct missing *missing, const struct importer *importer,
         add(missing, "%s's attribute %s", importer->name, name);
     else if (strcmp(name, "to") == 0 || (strcmp(name, "output_dtype") == 0 && attr->i))
         check_type(missing, attr->i);
-    else if (*rest == '=' && !find_word(rest + 1, '|', value))
+    else if (*rest == '=' && !is_blank(attr) && !find_word(rest + 1, '|', value))
         add(missing, "%s with %s = %s", importer->name, name, value);
     else if (attr->t && strcmp(importer->name, "Constant") != 0)
         check_type(missing, attr->t->data_type);
@@ -98,25 +77,43 @@ static void check_symbol(struct missing *missing, const struct symbol *symbol)
         check_type(missing, symbol->type);
 }
 
-static void check_node(struct missing *missing, const struct source_node *node)
+static void check_operator(struct missing *missing, const struct source_node *node)
 {
-    const struct importer *importer = node->importer;
     const Onnx__NodeProto *proto = node->proto;
     const bool standard = is_standard(proto->domain);
-    if (!importer) {
+    if (standard && node->opset < OLDEST_OPSET)
+        add(missing, "opset %" PRId64 ", where %d is the oldest", node->opset, OLDEST_OPSET);
+    if (!node->importer)
         add(missing,
             standard ? "the operator %s%s" : "the operator %s of %s, which no enabled backend has",
             or_empty(proto->op_type), standard ? "" : proto->domain);
-        return;
-    }
-    for (size_t i = 0; standard && i < proto->n_attribute; i++)
-        check_attr(missing, importer, proto->attribute[i]);
-    for (size_t i = 1; importer->left_out && i < proto->n_output; i++)
-        if (node->outputs[i] && node->outputs[i]->is_read)
+    for (size_t i = 0; node->importer && !node->op && i < proto->n_attribute; i++)
+        check_attr(missing, node->importer, proto->attribute[i]);
+}
+
+bool is_supported(const struct source_node *node)
+{
+    struct missing missing = {"\n", false};
+    check_operator(&missing, node);
+    return !missing.text[1];
+}
+
+static void check_tensors(struct missing *missing, const struct source_node *node)
+{
+    const struct importer *importer = node->importer;
+    for (size_t i = 1; importer->left_out && i < node->proto->n_output; i++)
+        if (node->outputs[i] && node->outputs[i]->readers)
             add(missing, "%s's %s", importer->name, importer->left_out);
-    for (size_t i = 0; i < proto->n_input; i++)
+    for (size_t i = 0; i < node->proto->n_input; i++) {
+        struct symbol **input = &node->inputs[i];
+        if (*input && i < 32 && importer->spare_inputs >> i & 1 && (*input)->type &&
+            !dtype_of((*input)->type)) {
+            (*input)->readers--;
+            *input = NULL;
+        }
         if (i != 2 || strcmp(importer->name, "Dropout") != 0) /* The one use of a bool. */
-            check_symbol(missing, node->inputs[i]);
+            check_symbol(missing, *input);
+    }
 }
 
 static void note_types(struct missing *missing, const struct source *source)
@@ -124,7 +121,7 @@ static void note_types(struct missing *missing, const struct source *source)
     for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
          symbol++) {
         const Onnx__AttributeProto *value =
-            symbol->producer && strcmp(or_empty(symbol->producer->proto->op_type), "Constant") == 0
+            symbol->producer && symbol->producer->importer && !symbol->producer->importer->lower
                 ? find_attr(symbol->producer->proto, "value")
                 : NULL;
         if (value && value->t)
@@ -143,7 +140,7 @@ static void note_types(struct missing *missing, const struct source *source)
     }
 }
 
-void check_support(struct source *source, struct scope *scope)
+void check_support(struct source *source)
 {
     const Onnx__GraphProto *graph = source->proto->graph;
     struct missing missing = {"\n", false};
@@ -151,11 +148,9 @@ void check_support(struct source *source, struct scope *scope)
         add(&missing, "sparse initializers");
     note_types(&missing, source);
     for (size_t i = 0; i < source->node_count; i++) {
-        struct source_node *node = source->nodes[i];
-        if (source->opset < OLDEST_OPSET && is_standard(node->proto->domain))
-            add(&missing, "opset %" PRId64 ", where %d is the oldest", source->opset, OLDEST_OPSET);
-        node->importer = find_importer(scope->context, node->proto);
-        check_node(&missing, node);
+        check_operator(&missing, source->nodes[i]);
+        if (source->nodes[i]->importer)
+            check_tensors(&missing, source->nodes[i]);
     }
     for (size_t i = 0; i < graph->n_output; i++)
         check_symbol(&missing, source->outputs[i]);

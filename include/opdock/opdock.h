@@ -145,6 +145,9 @@ typedef struct opd_options {
  * start is skipped with a warning. A configuration that cannot be read is an error. */
 OPD_API opd_status opd_context_create(const opd_options *options, opd_context **context);
 OPD_API void opd_context_destroy(opd_context *context);
+/* For libraries built on this one: passes a message to the context's `warn`. */
+OPD_API void opd_context_warn(const opd_context *context, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* ---- Constant weights: values that never change, so kernels pack them once. Thread-safe. ---- */
 
@@ -311,6 +314,7 @@ typedef struct opd_op_info {
     const opd_slot *const *inputs, *const *outputs;
     const opd_attr *const *attrs;
     const opd_kernel_info *const *kernels; /* In the configured order. */
+    const char *onnx_domain, *onnx_type;   /* As in its opd_schema. */
 } opd_op_info;
 
 typedef struct opd_backend_info {

@@ -250,6 +250,9 @@ struct opd_schema {
     const char *(*feature_name)(int bit); /* NULL for a bit that is no feature. */
     const char *special_case_of;          /* An operator whose kernels can run this one too. */
     const char *gradient_of;              /* An operator whose priority line is its default. */
+    /* The ONNX nodes that it runs. With no domain, they may be in any but ONNX's own. With no type,
+     * theirs is `name`, whatever the letter case and underscores. */
+    const char *onnx_domain, *onnx_type;
 };
 
 /* ---- The host table ---- */

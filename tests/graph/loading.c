@@ -105,6 +105,26 @@ Test(loading, external_data_is_read_only_inside_the_models_folder)
     cr_assert_lt(heap_use.calls - before, 20);
 }
 
+Test(loading, an_attribute_may_be_external_data)
+{
+    write_bytes("seven", &(float){7}, 4);
+    const struct net net =
+        net_run(context, "const s s64 1 2; ConstantOfShape s -> y value=<seven; out y", NULL);
+    assert_values(net.outputs[0], VALUES(7, 7), 0);
+    opd_network_destroy(net.network);
+}
+
+Test(loading, an_opset_that_is_newer_than_we_know_earns_a_warning)
+{
+    assert_matches_unfused(context, "opset 27; in x f32 2; Relu x -> y; out y");
+    cr_assert_str_eq(warnings, "");
+    assert_matches_unfused(context, "opset 28; in x f32 2; Relu x -> y; out y");
+    assert_contains(warnings, "m.onnx: opset 28 is newer than this opdock knows");
+    assert_matches_unfused(context, "function my/F a -> b; opset 99; Relu a -> b; end; "
+                                    "in x f32 2; my/F x -> y; out y");
+    assert_contains(warnings, "m.onnx: opset 99 is newer");
+}
+
 Test(loading, large_weights_stay_in_their_file_and_a_rewritten_one_is_noticed)
 {
     const char *text = "in x f32 n,300; const w f32 300,300; Gemm x w -> y transB=1; out y";

@@ -101,6 +101,11 @@ static const struct example {
      "coordinate_transformation_mode=align_corners",
      "3x2",
      {1, 3, 2.5, 4.5, 4, 6}},
+    {"const r f64 4 0,0,1,1; const s f32 2 1,.7; Resize x r s -> y mode=", "2x2", {1, 3, 4, 6}},
+    {"const r f64 - .5; Dropout x r -> y", "2x3", {1, 2, 3, 4, 5, 6}},
+    {"const a s64 1 0; Unsqueeze x a -> u; MaxPool u -> y kernel_shape=2, pads=1,0 auto_pad=",
+     "1x2x3",
+     {1, 2, 3, 4, 5, 6}},
     {"opset 10; const s f32 2 1,1.5; Resize x s -> y", "2x4", {1, 1, 2, 3, 4, 4, 5, 6}},
     {"const s f32 2 1,1.5; Resize x _ s -> y mode=linear "
      "coordinate_transformation_mode=align_corners",

@@ -94,7 +94,10 @@ static struct message raw_values(const char *name, const char *type, int64_t cou
         const float real =
             random ? (float)(erand48(seed) - (positive ? -0.5 : 0.5)) : strtof(text, NULL);
         const int64_t whole = random ? 0 : strtoll(text, NULL, 10);
-        put_bytes(&raw, *type == 'f' ? (const void *)&real : &whole,
+        put_bytes(&raw,
+                  *type != 'f'         ? (const void *)&whole
+                  : strstr(type, "64") ? (void *)&(double){real}
+                                       : &real,
                   strstr(type, "64")   ? 8
                   : strstr(type, "32") ? 4
                                        : 1);
@@ -126,13 +129,21 @@ static struct message tensor_message(char **words, bool external)
 
 static struct message attribute(char *text)
 {
-    enum { FLOAT = 1, INT, STRING, INTS = 7 };
+    enum { FLOAT = 1, INT, STRING, TENSOR, INTS = 7 };
     struct message attr = {0};
     put_text(&attr, 1, strsep(&text, "="));
-    const int type = isalpha(*text)      ? STRING
-                     : strchr(text, '.') ? FLOAT
-                     : strchr(text, ',') ? INTS
-                                         : INT;
+    if (*text == '@') {
+        put_text(&attr, 21, text + 1);
+        return attr;
+    }
+    const int type = *text == '<'               ? TENSOR
+                     : isalpha(*text) || !*text ? STRING
+                     : strchr(text, '.')        ? FLOAT
+                     : strchr(text, ',')        ? INTS
+                                                : INT;
+    if (type == TENSOR)
+        put_part(&attr, 5,
+                 tensor_message((char *[]){"", "", "f32", (char[]){"1"}, text + 1, "0"}, true));
     if (type == STRING)
         put_text(&attr, 4, text);
     if (type == FLOAT) {
@@ -146,39 +157,69 @@ static struct message attribute(char *text)
     return attr;
 }
 
-static struct message node_message(char **words, struct message *exposed)
+/* A node and a function's heading are written alike, with these numbers. */
+static const struct fields {
+    uint64_t domain, type, overload, input, output, attribute;
+} of_node = {7, 4, 8, 1, 2, 5}, of_function = {10, 1, 13, 4, 5, 11};
+
+static struct message signature(char **words, const struct fields *fields, struct message *exposed)
 {
-    struct message node = {0};
+    struct message m = {0};
     char *op = words[0];
     if (strchr(op, '/'))
-        put_text(&node, 7, strsep(&op, "/"));
-    put_text(&node, 4, op);
-    uint64_t field = 1;
+        put_text(&m, fields->domain, strsep(&op, "/"));
+    put_text(&m, fields->type, strsep(&op, ":"));
+    if (op)
+        put_text(&m, fields->overload, op);
+    uint64_t field = fields->input;
     for (char **word = words + 1; *word; word++) {
         if (strcmp(*word, "->") == 0)
-            field = 2;
+            field = fields->output;
         else if (strchr(*word, '='))
-            put_part(&node, 5, attribute(*word));
+            put_part(&m, fields->attribute, attribute(*word));
         else
-            put_text(&node, field, strcmp(*word, "_") == 0 ? "" : *word);
-        if (field == 2 && strcmp(word[-1], "->") == 0)
+            put_text(&m, field, strcmp(*word, "_") == 0 ? "" : *word);
+        if (exposed && strcmp(word[-1], "->") == 0)
             put_part(exposed, 12, value_info(*word, NULL, NULL));
     }
-    return node;
+    return m;
+}
+
+static struct message opset_message(const char *version)
+{
+    struct message opset = {0};
+    put_int(&opset, 2, strtoll(version, NULL, 10));
+    return opset;
+}
+
+static void put_in_function(struct message *model, struct message *function, char **words)
+{
+    if (strcmp(words[0], "opset") == 0) {
+        put_part(function, 9, opset_message(words[1]));
+    } else if (strcmp(words[0], "end") == 0) {
+        put_part(model, 25, *function);
+        *function = (struct message){0};
+    } else {
+        put_part(function, 7, signature(words, &of_node, NULL));
+    }
 }
 
 void write_model(const char *path, const char *text, bool expose)
 {
-    struct message graph = {0}, exposed = {0}, opset = {0}, model = {0};
+    struct message graph = {0}, exposed = {0}, function = {0}, model = {0};
     char *copy = strdup(text), *rest = copy;
-    int64_t version = 20;
+    const char *version = "20";
     for (char *statement = NULL; (statement = strsep(&rest, ";"));) {
         char *words[40] = {strtok(statement, " ")};
         for (int i = 0; words[i]; i++)
             words[i + 1] = strtok(NULL, " ");
         const char *kind = words[0] ? words[0] : "";
-        if (strcmp(kind, "opset") == 0)
-            version = strtoll(words[1], NULL, 10);
+        if (function.length)
+            put_in_function(&model, &function, words);
+        else if (strcmp(kind, "function") == 0)
+            function = signature(words + 1, &of_function, NULL);
+        else if (strcmp(kind, "opset") == 0)
+            version = words[1];
         else if (strcmp(kind, "in") == 0)
             put_part(&graph, 11, value_info(words[1], words[2], words[3]));
         else if (strcmp(kind, "const") == 0 || strcmp(kind, "external") == 0)
@@ -187,13 +228,12 @@ void write_model(const char *path, const char *text, bool expose)
             for (char **name = words + 1; *name; name++)
                 put_part(&graph, 12, value_info(*name, NULL, NULL));
         else if (*kind)
-            put_part(&graph, 1, node_message(words, &exposed));
+            put_part(&graph, 1, signature(words, &of_node, &exposed));
     }
     put_bytes(&graph, exposed.bytes, expose ? exposed.length : 0);
     put_int(&model, 1, 9);
     put_part(&model, 7, graph);
-    put_int(&opset, 2, version);
-    put_part(&model, 8, opset);
+    put_part(&model, 8, opset_message(version));
     write_bytes(path, model.bytes, model.length);
     free(model.bytes);
     free(exposed.bytes);

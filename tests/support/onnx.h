@@ -5,7 +5,10 @@
  *     const w f32 4,3,3,3 1,2...  With no values it gets random ones, and with + positive ones.
  *     external w f32 4,3 FILE 16  From that offset in the file.
  *     Conv x w _ -> y pads=1,1,1,1 alpha=0.5 mode=edge axes=0,
- *     domain/Op x -> y
+ *     ConstantOfShape s -> y value=<FILE     One f32 in that file.
+ *     function domain/Op a -> b alpha=0.5    With defaults. Nodes and an opset follow, until:
+ *     end                                    In there, slope=@alpha refers to the call's alpha.
+ *     domain/Op x -> y                       Op:NAME is an overload.
  *     out y
  */
 #ifndef TESTS_ONNX_H

@@ -1,0 +1,208 @@
+/* Lists the graph's nodes, with the body of each of the model's functions in place of its calls.
+ * A body's tensors get names of their own, and an Identity hands each output to the caller. */
+#include "importer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* A small file can call for an enormous graph. A step is a byte written or compared. */
+enum { DEEPEST_CALL = 64, MOST_STEPS = 1 << 28 };
+
+struct expansion {
+    struct source *source;
+    struct scope *scope;
+    const Onnx__FunctionProto **functions; /* In the order of by_identity. */
+    size_t steps;
+    int calls;
+};
+
+struct call {
+    const struct call *caller;
+    const Onnx__NodeProto *node;
+    const Onnx__FunctionProto *function;
+    int number, depth;
+};
+
+static void spend(struct expansion *e, size_t steps)
+{
+    e->steps += steps;
+    if (e->steps > MOST_STEPS || e->calls > MOST_NODES || e->source->listed.count > 2 * MOST_NODES)
+        decline("its functions expand past the limit of %d nodes, or of %d MB of names", MOST_NODES,
+                MOST_STEPS >> 20);
+}
+
+static bool is_named(struct expansion *e, const char *candidate, const char *name)
+{
+    spend(e, 1 + strlen(or_empty(candidate)));
+    return strcmp(or_empty(candidate), name) == 0;
+}
+
+static int by_identity(const void *a, const void *b)
+{
+    const Onnx__FunctionProto *f = *(const Onnx__FunctionProto *const *)a,
+                              *g = *(const Onnx__FunctionProto *const *)b;
+    const int name = strcmp(or_empty(f->name), or_empty(g->name)),
+              domain = strcmp(domain_name(f->domain), domain_name(g->domain));
+    return name ? name : domain ? domain : strcmp(or_empty(f->overload), or_empty(g->overload));
+}
+
+static const Onnx__FunctionProto *find_function(const struct expansion *e,
+                                                const Onnx__NodeProto *node)
+{
+    const Onnx__FunctionProto *wanted = &(Onnx__FunctionProto){
+        .name = node->op_type, .domain = node->domain, .overload = node->overload};
+    const Onnx__FunctionProto *const *found =
+        bsearch(&wanted, e->functions, e->source->proto->n_functions, sizeof(void *), by_identity);
+    return found ? *found : NULL;
+}
+
+static char *inner_name(struct expansion *e, const struct call *call, const char *name)
+{
+    spend(e, 64 + strlen(name));
+    return scope_print(e->scope, "%.40s#%d/%s", or_empty(call->node->op_type), call->number, name);
+}
+
+static char *tensor_name(struct expansion *e, const struct call *call, char *name)
+{
+    for (size_t i = 0; *name && i < call->function->n_input; i++)
+        if (is_named(e, call->function->input[i], name))
+            return i < call->node->n_input ? call->node->input[i] : "";
+    return *name ? inner_name(e, call, name) : name;
+}
+
+static char **tensor_names(struct expansion *e, const struct call *call, char **names, size_t count)
+{
+    spend(e, count * sizeof *names);
+    char **renamed = NEW(e->scope, char *, count);
+    for (size_t i = 0; i < count; i++) {
+        renamed[i] = tensor_name(e, call, names[i]);
+        spend(e, strlen(renamed[i]));
+    }
+    return renamed;
+}
+
+/* The caller's attribute or else the function's default, if it refers to one. NULL if neither. */
+static Onnx__AttributeProto *bind_attr(struct expansion *e, const struct call *call,
+                                       Onnx__AttributeProto *attr)
+{
+    if (!*or_empty(attr->ref_attr_name))
+        return attr;
+    const size_t given = call->node->n_attribute;
+    for (size_t i = 0; i < given + call->function->n_attribute_proto; i++) {
+        const Onnx__AttributeProto *value =
+            i < given ? call->node->attribute[i] : call->function->attribute_proto[i - given];
+        if (is_named(e, value->name, attr->ref_attr_name)) {
+            Onnx__AttributeProto *bound = scope_copy(e->scope, value, sizeof *value);
+            bound->name = attr->name;
+            return bound;
+        }
+    }
+    return NULL;
+}
+
+static const Onnx__NodeProto *bind_node_of(struct expansion *e, const struct call *call,
+                                           const Onnx__NodeProto *inner)
+{
+    spend(e, sizeof *inner + inner->n_attribute * sizeof **inner->attribute +
+                 strlen(or_empty(inner->op_type)) + strlen(or_empty(inner->domain)) +
+                 strlen(or_empty(inner->overload)));
+    Onnx__NodeProto *node = scope_copy(e->scope, inner, sizeof *inner);
+    node->name = *or_empty(inner->name) ? inner_name(e, call, inner->name) : NULL;
+    node->input = tensor_names(e, call, inner->input, inner->n_input);
+    node->output = tensor_names(e, call, inner->output, inner->n_output);
+    node->attribute = NEW(e->scope, Onnx__AttributeProto *, inner->n_attribute);
+    node->n_attribute = 0;
+    for (size_t i = 0; i < inner->n_attribute; i++)
+        if ((node->attribute[node->n_attribute] = bind_attr(e, call, inner->attribute[i])))
+            node->n_attribute++;
+    return node;
+}
+
+static const Onnx__NodeProto *output_node(struct expansion *e, const struct call *call,
+                                          size_t output)
+{
+    const Onnx__NodeProto node = {.op_type = "Identity",
+                                  .n_input = 1,
+                                  .input =
+                                      tensor_names(e, call, call->function->output + output, 1),
+                                  .n_output = 1,
+                                  .output = call->node->output + output};
+    return scope_copy(e->scope, &node, sizeof node);
+}
+
+static void check_call(const struct call *call)
+{
+    const Onnx__NodeProto *node = call->node;
+    const Onnx__FunctionProto *function = call->function;
+    if (node->n_input > function->n_input || node->n_output > function->n_output)
+        refuse("the function %s has %zu inputs and %zu outputs, but a call of it has %zu and %zu",
+               or_empty(node->op_type), function->n_input, function->n_output, node->n_input,
+               node->n_output);
+    for (const struct call *outer = call->caller; outer; outer = outer->caller)
+        if (outer->function == function)
+            refuse("the function %s calls itself", or_empty(node->op_type));
+    if (call->depth > DEEPEST_CALL)
+        decline("its functions are nested over %d deep", DEEPEST_CALL);
+}
+
+static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t opset,
+                     const struct call *caller);
+
+static void add_body(struct expansion *e, const struct call *call, int64_t callers_opset)
+{
+    const Onnx__FunctionProto *function = call->function;
+    check_call(call);
+    spend(e, function->n_opset_import);
+    const int64_t opset =
+        opset_among(function->opset_import, function->n_opset_import, callers_opset);
+    for (size_t i = 0; i < function->n_node; i++)
+        add_node(e, bind_node_of(e, call, function->node[i]), opset, call);
+    for (size_t i = 0; i < call->node->n_output; i++)
+        if (*call->node->output[i])
+            add_node(e, output_node(e, call, i), NEWEST_OPSET, call);
+}
+
+static bool all_supported_from(const struct list *nodes, int first)
+{
+    while (first < nodes->count && is_supported(nodes->items[first]))
+        first++;
+    return first == nodes->count;
+}
+
+/* A function says what the node means, so it comes before an operator that only has a like name. */
+static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t opset,
+                     const struct call *caller)
+{
+    struct list *listed = &e->source->listed;
+    struct source_node node = {proto, .opset = opset};
+    const bool is_certain = find_importer(e->scope->context, &node);
+    const Onnx__FunctionProto *function = is_certain ? NULL : find_function(e, proto);
+    if (function) {
+        const int first = listed->count;
+        add_body(
+            e, &(struct call){caller, proto, function, ++e->calls, caller ? caller->depth + 1 : 1},
+            opset);
+        if (!node.importer || all_supported_from(listed, first))
+            return;
+        listed->count = first;
+    }
+    list_add(listed, e->scope, scope_copy(e->scope, &node, sizeof node));
+}
+
+void list_nodes(struct source *source, struct scope *scope)
+{
+    const Onnx__ModelProto *model = source->proto;
+    if (model->graph->n_node > MOST_NODES)
+        decline("it has %zu nodes, and the limit is %d", model->graph->n_node, MOST_NODES);
+    struct expansion e = {source, scope,
+                          .functions = NEW(scope, const Onnx__FunctionProto *, model->n_functions)};
+    for (size_t i = 0; i < model->n_functions; i++)
+        e.functions[i] = model->functions[i];
+    qsort(e.functions, model->n_functions, sizeof(void *), by_identity);
+    for (size_t i = 1; i < model->n_functions; i++)
+        if (by_identity(&e.functions[i - 1], &e.functions[i]) == 0)
+            refuse("the function %s is defined twice", or_empty(e.functions[i]->name));
+    const int64_t opset = opset_among(model->opset_import, model->n_opset_import, 0);
+    for (size_t i = 0; i < model->graph->n_node; i++)
+        add_node(&e, model->graph->node[i], opset, NULL);
+}
