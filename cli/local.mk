@@ -14,7 +14,7 @@ dist_completion_DATA = cli/completion/opdock
 
 if GRAPH
 cli_opdock_SOURCES += \
-	cli/model/bench.c cli/model/classes.c cli/model/classes.h cli/model/decode.c \
+	cli/model/bench.c cli/model/classes.c cli/model/classes.h cli/model/decode.c cli/model/exif.c \
 	cli/model/image.c cli/model/image.h cli/model/model_job.c cli/model/model_job.h \
 	cli/model/nodes.c cli/model/run.c cli/model/tune.c
 cli_opdock_LDADD += graph/libopdock-graph.la $(IMAGE_LIBS)

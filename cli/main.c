@@ -2,6 +2,7 @@
 #include "report.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 
 #ifdef WITHOUT_GRAPH
@@ -80,6 +81,7 @@ static void print_warning(void *user, const char *message)
 int main(int argc, char **argv)
 {
     static struct args args;
+    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as a failed write. */
     args_parse(&args, argc, argv);
     const struct command *command = find_command(&args);
     char load[1024]; /* Tuning checks its answers against `reference`, enabled or not. */

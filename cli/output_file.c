@@ -40,7 +40,6 @@ static void watch_for_the_end(void)
                       &(struct sigaction){.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND},
                       NULL);
     }
-    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as a failed write. */
     atexit(remove_temporaries);
 }
 

@@ -27,7 +27,7 @@ tests_suite_SOURCES = \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
 	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
 	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
-	tests/cli/check.c tests/cli/models.c tests/cli/tune.c tests/plugins/between_layers.c \
+	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/passes.c tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \

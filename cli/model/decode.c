@@ -1,4 +1,5 @@
-/* The two decoders. */
+/* The two decoders. Both give the stored colours, with no regard for alpha, gamma or a profile, as
+ * Pillow and OpenCV do for the pictures that models are trained on. */
 #include "../report.h"
 #include "image.h"
 
@@ -52,16 +53,43 @@ static struct picture picture_new(const char *path, int64_t width, int64_t heigh
                             1};
 }
 
-static struct picture decode_png(const char *path, FILE *file, int channels)
+static void png_failed(png_structp png, const char *message)
 {
-    png_image png = {.version = PNG_IMAGE_VERSION};
-    if (!png_image_begin_read_from_stdio(&png, file))
-        die("cannot decode %s: %s", path, png.message);
-    const struct picture picture = picture_new(path, png.width, png.height, channels);
-    png.format = channels == 3 ? PNG_FORMAT_RGB : PNG_FORMAT_GRAY;
-    png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-    if (!png_image_finish_read(&png, &(png_color){255, 255, 255}, picture.pixels, 0, NULL))
-        die("cannot decode %s: %s", path, png.message);
+    die("cannot decode %s: %s", (const char *)png_get_error_ptr(png),
+        png_get_io_ptr(png) && feof(png_get_io_ptr(png)) ? "it is cut short" : message);
+}
+
+static void png_warned(png_structp png, const char *message)
+{
+    (void)png, (void)message;
+}
+
+static struct picture decode_png(const char *path, FILE *file)
+{
+    png_structp png =
+        png_create_read_struct(PNG_LIBPNG_VER_STRING, (void *)path, png_failed, png_warned);
+    png_infop info = png_create_info_struct(png);
+    if (!info)
+        die("cannot decode %s: libpng does not start", path);
+    png_init_io(png, file);
+    png_read_info(png, info);
+    struct picture picture =
+        picture_new(path, png_get_image_width(png, info), png_get_image_height(png, info), 3);
+    png_set_expand(png);
+    png_set_strip_16(png);
+    png_set_strip_alpha(png);
+    png_set_gray_to_rgb(png);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, info);
+    for (int64_t row = 0; row < passes * picture.height; row++)
+        png_read_row(png, picture.pixels + row % picture.height * picture.width * 3, NULL);
+    png_read_end(png, info);
+
+    png_uint_32 bytes = 0;
+    png_bytep exif = NULL;
+    if (png_get_eXIf_1(png, info, &bytes, &exif))
+        picture.orientation = exif_orientation(exif, bytes);
+    png_destroy_read_struct(&png, &info, NULL);
     return picture;
 }
 
@@ -72,37 +100,22 @@ static void jpeg_failed(j_common_ptr jpeg)
     die("cannot decode %s: %s", (const char *)jpeg->client_data, message);
 }
 
-/* The library only warns of a file that ends early, and fills the rest with grey. */
+/* The library only warns of data that ends early, and fills the rest with grey. */
 static void jpeg_warned(j_common_ptr jpeg, int level)
 {
-    if (level < 0 && jpeg->err->msg_code == JWRN_JPEG_EOF)
+    const int code = jpeg->err->msg_code;
+    if (level < 0 && (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC))
         jpeg_failed(jpeg);
-}
-
-/* After "Exif\0\0" comes a TIFF file, whose first directory has entries of 12 bytes. */
-static size_t tiff_number(const struct jpeg_marker_struct *exif, size_t at, size_t bytes)
-{
-    size_t number = 0;
-    for (size_t i = 0; i < bytes && 6 + at + bytes <= exif->data_length; i++)
-        number = number << 8 | exif->data[6 + at + (exif->data[6] == 'M' ? i : bytes - 1 - i)];
-    return number;
 }
 
 static int orientation_in(const struct jpeg_marker_struct *marker)
 {
-    enum { ORIENTATION_TAG = 0x112 };
-    while (marker && (marker->data_length < 14 || memcmp(marker->data, "Exif", 5) != 0))
+    while (marker && (marker->data_length < 6 || memcmp(marker->data, "Exif", 5) != 0))
         marker = marker->next;
-    const size_t directory = marker ? tiff_number(marker, 4, 4) : 0;
-    for (size_t i = 0; marker && i < tiff_number(marker, directory, 2); i++) {
-        const size_t entry = directory + 2 + 12 * i, value = tiff_number(marker, entry + 8, 2);
-        if (tiff_number(marker, entry, 2) == ORIENTATION_TAG && value >= 1 && value <= 8)
-            return (int)value;
-    }
-    return 1;
+    return marker ? exif_orientation(marker->data + 6, marker->data_length - 6) : 1;
 }
 
-static struct picture decode_jpeg(const char *path, FILE *file, int channels)
+static struct picture decode_jpeg(const char *path, FILE *file)
 {
     struct jpeg_error_mgr errors;
     struct jpeg_decompress_struct jpeg = {.err = jpeg_std_error(&errors),
@@ -113,9 +126,10 @@ static struct picture decode_jpeg(const char *path, FILE *file, int channels)
     jpeg_stdio_src(&jpeg, file);
     jpeg_save_markers(&jpeg, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(&jpeg, TRUE);
+    const int channels = jpeg.out_color_space == JCS_CMYK ? 4 : 3;
     struct picture picture = picture_new(path, jpeg.image_width, jpeg.image_height, channels);
     picture.orientation = orientation_in(jpeg.marker_list);
-    jpeg.out_color_space = channels == 3 ? JCS_RGB : JCS_GRAYSCALE;
+    jpeg.out_color_space = channels == 3 ? JCS_RGB : JCS_CMYK;
     jpeg_start_decompress(&jpeg);
     while (jpeg.output_scanline < jpeg.output_height) {
         JSAMPROW row = picture.pixels + jpeg.output_scanline * picture.width * channels;
@@ -125,14 +139,37 @@ static struct picture decode_jpeg(const char *path, FILE *file, int channels)
     return picture;
 }
 
+/* A JPEG holds inks inverted, so each is the light that it lets through. */
+static void from_inks(struct picture *p)
+{
+    for (int64_t i = 0; i < p->width * p->height; i++)
+        for (int c = 0; c < 3; c++)
+            p->pixels[3 * i + c] =
+                (uint8_t)((p->pixels[4 * i + c] * p->pixels[4 * i + 3] + 127) / 255);
+    p->channels = 3;
+}
+
+/* The luma of BT.601, with weights of 16 bits. */
+static void to_grey(struct picture *p)
+{
+    for (int64_t i = 0; i < p->width * p->height; i++) {
+        const uint8_t *rgb = p->pixels + 3 * i;
+        p->pixels[i] = (uint8_t)((19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2] + 0x8000) >> 16);
+    }
+    p->channels = 1;
+}
+
 struct picture picture_decode(const char *path, int channels)
 {
     FILE *file = fopen(path, "rb");
     if (!file)
         die("cannot open %s: %s", path, strerror(errno));
-    const struct picture picture =
-        (format_of(path) == PNG ? decode_png : decode_jpeg)(path, file, channels);
+    struct picture picture = (format_of(path) == PNG ? decode_png : decode_jpeg)(path, file);
     fclose(file);
+    if (picture.channels == 4)
+        from_inks(&picture);
+    if (channels == 1)
+        to_grey(&picture);
     return picture;
 }
 

@@ -98,6 +98,17 @@ Test(limits, a_full_disk_a_closed_pipe_or_an_interrupt_leaves_the_earlier_output
     assert_untouched();
 }
 
+Test(limits, a_tuning_file_past_the_size_limit_stays_as_it_was)
+{
+    write_text("t.ini", "[runtime]\ntuning_file = winners");
+    assert_exits(0, "opdock tune sum -i input0=8 --config t.ini && "
+                    "for i in $(seq 200); do echo '# A comment, which is kept.'; done >>winners && "
+                    "cp winners before");
+    assert_exits(1, "ulimit -f 4; opdock tune sum -i input0=16 --config t.ini");
+    assert_contains(err, "File too large");
+    assert_exits(0, "cmp winners before && test ! -e winners.new");
+}
+
 Test(limits, names_from_a_model_stay_text)
 {
     write_model("m.onnx",
