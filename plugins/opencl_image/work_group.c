@@ -127,7 +127,9 @@ const char *choose_group(const opd_setup *setup, struct launch *launch, cl_kerne
     setup->host->release(setup->backend, saved);
     if (known)
         return "tuned earlier";
-    if (!tune(device, launch, &limits, kernel, memory))
+    /* Tuning has a queue of its own, and would share the device with what is still in this one. */
+    if (clFinish(client_of(setup)->queue) != CL_SUCCESS ||
+        !tune(device, launch, &limits, kernel, memory))
         return "by default";
     cache_store(key, launch->group, sizeof launch->group);
     return "tuned";

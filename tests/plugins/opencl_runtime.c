@@ -150,6 +150,21 @@ Test(opencl_runtime, groups_are_timed_only_on_request_and_only_once)
     cr_assert_eq(in_a_new_process("tune = true").timed_launches, 0);
 }
 
+Test(opencl_runtime, groups_are_timed_after_the_work_that_is_queued)
+{
+    opd_context *context = open_opencl("tune = true");
+    struct held held = {0};
+    run_link(context, small_layer(), &held, false);
+    cr_assert_gt(driver.unfinished, 0);
+    driver.timed_launches = 0;
+    const struct conv other = conv_square(1, 8, 8, 12, 1);
+    const struct job job = conv_job(&other, OPD_F32, OPD_NHWC);
+    assert_selects(context, &job, "opencl_image");
+    cr_assert(driver.timed_launches > 0 && driver.timed_too_early == 0);
+    opd_memory_release(context, &held.desc, held.memory);
+    opd_context_destroy(context);
+}
+
 Test(opencl_runtime, it_is_not_started_unless_enabled)
 {
     opd_context_destroy(open_context(""));

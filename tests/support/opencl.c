@@ -92,6 +92,8 @@ OPD_API cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, 
                                       cl_event *event)
 {
     *(event ? &driver.timed_launches : &driver.launches) += 1;
+    driver.timed_too_early += event && driver.unfinished;
+    driver.unfinished += !event;
     note_options(queue, kernel);
     return driver.fault == BAD_LAUNCH
                ? CL_OUT_OF_RESOURCES
@@ -121,6 +123,7 @@ OPD_API cl_int clFinish(cl_command_queue queue)
 {
     driver.waits++;
     const cl_int error = REAL(clFinish)(queue);
+    driver.unfinished = 0;
     return driver.fault == BAD_FINISH ? CL_OUT_OF_RESOURCES : error;
 }
 

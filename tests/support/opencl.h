@@ -8,6 +8,7 @@
 
 extern struct driver {
     int compiles, launches, timed_launches, waits, images;
+    int unfinished, timed_too_early; /* Launches since clFinish, and those timed behind them. */
     char last_options[128]; /* The build options of the last convolution that was launched. */
 
     enum fault {
