@@ -70,4 +70,5 @@ const opd_host host_table = {
     .plan_allocate = instance_allocate,
     .pack = instance_request_packing,
     .parallel_for = parallel_for,
+    .lend_pool = pool_borrow,
 };

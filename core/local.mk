@@ -9,7 +9,8 @@ core_libopdock_la_SOURCES = \
 	core/registry.c core/registry.h core/select.c core/select.h core/state.c core/state.h \
 	core/steps.c core/steps.h core/story.c core/story.h core/text.c core/text.h \
 	core/signature.c core/signature.h core/tuning.c core/tuning.h core/tuning_file.c \
-	core/tuning_file.h core/threads.c core/threads.h \
+	core/tuning_file.h core/threads.c core/threads.h core/pool.c core/pool.h \
+	core/cgroup.c core/cgroup.h \
 	core/value.c core/value.h core/weights.c core/weights.h \
 	core/ops/arithmetic.c core/ops/gather.c core/ops/lines.c core/ops/resize.c \
 	core/ops/builtin.h core/ops/checks.c core/ops/conv.c core/ops/conv.h core/ops/conv_grad.c \
@@ -19,7 +20,7 @@ core_libopdock_la_SOURCES = \
 core_libopdock_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPD_SYSCONFDIR='"$(sysconfdir)"' \
 	-DOPD_PLUGINDIR='"$(pkglibdir)"' -DOPD_DEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"'
 core_libopdock_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
-# nodelete: OpenMP's threads outlive a dlclose of the library.
+# nodelete: the pool's threads outlive a dlclose of the library.
 core_libopdock_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 core_libopdock_la_LIBADD = $(LTDL_LIBS) $(INIPARSER_LIBS) -lm
 

@@ -1,45 +1,11 @@
 #include "machine.h"
 
-#include <limits.h>
+#include "cgroup.h"
+
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Reads up to two numbers. A missing one, or "max", stays 0. */
-static void read_numbers(const char *folder, const char *name, long *first, long *second)
-{
-    char path[PATH_MAX + 64], line[64], *end = NULL;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return;
-    if (fgets(line, sizeof line, file)) {
-        *first = strtol(line, &end, 10);
-        if (second)
-            *second = strtol(end, NULL, 10);
-    }
-    fclose(file);
-}
-
-/* Lowers `threads` to the quota of a cgroup and of each of its parents, version 2 or 1. */
-static long cap_by_cgroup(long threads, const char *mount, const char *group)
-{
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s", mount, group);
-    for (;;) {
-        long quota = 0, period = 0;
-        read_numbers(folder, "cpu.max", &quota, &period);
-        read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
-        read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
-        if (quota > 0 && period > 0 && (quota - 1) / period + 1 < threads)
-            threads = (quota - 1) / period + 1;
-        char *last = strrchr(folder + strlen(mount), '/');
-        if (!last)
-            return threads;
-        *last = '\0';
-    }
-}
 
 int machine_threads(int limit)
 {
@@ -48,20 +14,25 @@ int machine_threads(int limit)
     const long wanted = setting ? strtol(setting, NULL, 10) : 0;
     if (wanted > 0 && wanted < threads)
         threads = wanted;
-
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    char line[PATH_MAX / 2];
-    while (groups && fgets(line, sizeof line, groups)) {
-        line[strcspn(line, "\n")] = '\0';
-        const char *group = strchr(line, '/');
-        if (group && strncmp(line, "0::", 3) == 0)
-            threads = cap_by_cgroup(threads, "/sys/fs/cgroup", group);
-        else if (group && (strstr(line, ":cpu,") || strstr(line, ":cpu:")))
-            threads = cap_by_cgroup(threads, "/sys/fs/cgroup/cpu", group);
-    }
-    if (groups)
-        fclose(groups);
+    if (omp_get_thread_limit() < threads)
+        threads = omp_get_thread_limit();
+    threads = cgroup_cap_threads(threads, "/proc/self");
     return threads < limit ? (int)threads : limit;
+}
+
+/* OpenMP has then bound the first thread to one place, which a new one would inherit. */
+void machine_place_thread(pthread_t thread, int number)
+{
+    const int places = omp_get_num_places();
+    if (!places || omp_get_proc_bind() == omp_proc_bind_false)
+        return;
+    int processors[omp_get_place_num_procs(number % places)];
+    omp_get_place_proc_ids(number % places, processors);
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    for (size_t i = 0; i < sizeof processors / sizeof *processors; i++)
+        CPU_SET(processors[i], &set);
+    pthread_setaffinity_np(thread, sizeof set, &set);
 }
 
 opd_isa machine_isa(void)

@@ -3,14 +3,9 @@
 #include "context.h"
 #include "machine.h"
 
-#include <omp.h>
 #include <pthread.h>
 
 static pthread_mutex_t locks[LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
-
-/* A child inherits OpenMP's record of its threads but not the threads, and would wait for them
- * for ever. So once the pool has started, a child works alone. */
-static atomic_bool pool_started, pool_lost;
 
 void lock(enum lock which)
 {
@@ -34,15 +29,9 @@ static void after_fork(void)
         unlock(i);
 }
 
-static void after_fork_in_child(void)
-{
-    pool_lost = pool_started;
-    after_fork();
-}
-
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(before_fork, after_fork, after_fork_in_child);
+    pthread_atfork(before_fork, after_fork, after_fork);
 }
 
 /* One worker's run of tasks, on a cache line of its own. */
@@ -96,24 +85,13 @@ static void work(void *context, int worker)
         fp_mode_set(own_mode);
 }
 
-static void run_on_openmp(struct job *job, int threads)
-{
-    if (!pool_started)
-        pool_started = true;
-        /* The team is always the whole budget: libgomp ends the threads that a smaller one omits.
-         */
-#pragma omp parallel num_threads(threads)
-    for (int worker = omp_get_thread_num(); worker < job->workers; worker += omp_get_num_threads())
-        work(job, worker);
-}
-
 void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg)
 {
     const struct call *ours = (const struct call *)call;
     const opd_options *options = &ours->context->options;
     const int threads = ours->context->config.threads;
     const int workers = count < threads ? (int)count : threads;
-    if (workers <= 1 || (pool_lost && !options->run_workers)) {
+    if (workers <= 1) {
         for (int64_t index = 0; index < count; index++)
             task(arg, index, ours->worker_scratch);
         return;
@@ -135,5 +113,5 @@ void parallel_for(const opd_call *call, int64_t count, opd_task *task, const voi
     if (options->run_workers)
         options->run_workers(options->user, workers, work, &job);
     else
-        run_on_openmp(&job, threads);
+        pool_run(workers, work, &job);
 }

@@ -1,10 +1,8 @@
-/* The process's locks and its thread pool, both of which survive fork(). */
+/* The process's locks, which survive fork(), and the sharing out of a kernel's tasks. */
 #ifndef CORE_THREADS_H
 #define CORE_THREADS_H
 
-#include <opdock/plugin.h>
-
-enum { MAX_THREADS = 1024 };
+#include "pool.h"
 
 enum lock {
     LOCK_LIBRARIES, /* Around libltdl and iniparser, which are not thread-safe. */

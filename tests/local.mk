@@ -22,6 +22,7 @@ tests_suite_SOURCES = \
 	tests/cli/commands.c tests/cli/files.c tests/cli/files.h tests/cli/npy.c \
 	tests/core/cache.c tests/core/config.c tests/core/loader.c tests/core/place.c \
 	tests/core/plan.c tests/core/select.c tests/core/threads.c \
+	tests/core/cgroup.c core/cgroup.c tests/host_process.c \
 	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \

@@ -136,7 +136,7 @@ typedef struct opd_options {
     /* Both or neither. Memory must be aligned to 64 bytes; NULL means that there is none. */
     void *(*allocate)(void *user, size_t bytes);
     void (*release)(void *user, void *memory);
-    /* A pool to use instead of OpenMP's: calls work(job, i) once for each i below `workers`,
+    /* A pool to use instead of opdock's: calls work(job, i) once for each i below `workers`,
      * in any order on any threads, and returns when all the calls have. */
     void (*run_workers)(void *user, int workers, void (*work)(void *job, int worker), void *job);
 } opd_options;

@@ -165,6 +165,9 @@ struct opd_kernel {
 /* `scratch` is the running thread's worker_scratch_bytes. */
 typedef void opd_task(const void *arg, int64_t index, void *scratch);
 
+/* As opd_options.run_workers. It may return false instead, having done nothing. */
+typedef bool opd_pool(int workers, void (*work)(void *job, int worker), void *job);
+
 /* Rewrites `source` as `packed`. It is a host tensor with any strides, but for an OPD_ANY kernel
  * in the layout that its query left. Of `call` it may use the setup, params and data, and
  * parallel_for; it has no scratch. */
@@ -285,6 +288,10 @@ struct opd_host {
     /* During `execute`: calls task(arg, i, scratch) for every i below `count`, and waits. Each
      * thread starts on its own run of neighbouring indices. Does not nest. */
     void (*parallel_for)(const opd_call *call, int64_t count, opd_task *task, const void *arg);
+    /* For a backend whose library has just used threads of its own, which now spin. For a second,
+     * the calling thread's parallel_for uses `pool`, so that the core's do not contend with them.
+     */
+    void (*lend_pool)(opd_pool *pool);
 };
 
 #ifdef __cplusplus

@@ -89,3 +89,9 @@ void assert_json(const char *condition)
     assert_exits(0, "python3 -c \"import json; j = json.load(open('j.json')); assert %s, j\"",
                  condition);
 }
+
+void configure_commands(const char *settings)
+{
+    write_text("commands.ini", test_options(settings).config_text);
+    setenv("OPDOCK_CONFIG", in_sandbox("commands.ini"), 1);
+}

@@ -15,6 +15,9 @@ void write_text(const char *path, const char *text);
 /* For free(), with a zero after the last byte. */
 char *read_bytes(const char *path, size_t *length);
 
+/* Makes the commands use test_options(settings). */
+void configure_commands(const char *settings);
+
 /* What the last command printed. */
 extern char out[65536], err[65536];
 /* Returns the exit status. `opdock` is the one that was just built. */
