@@ -63,7 +63,8 @@ struct job draw_direction(const struct draw *d, struct job forward)
 struct job draw_lrn(const struct draw *d)
 {
     struct job job = in_and_out(d, "lrn", "input", draw_shape(d), false);
-    job_attr(&job, "size=%d alpha=0.1 beta=%g k=1.5", (int)between(1, 7), one_in(2) ? 0.75 : 0.6);
+    job_attr(&job, "size=%d alpha=0.1 beta=%g k=1.5", (int)between(1, one_in(3) ? 17 : 7),
+             one_in(4) ? 0.6 : 0.75);
     return draw_direction(d, job);
 }
 

@@ -2,6 +2,8 @@
  * of their outputs, so a value is converted only where the next kernel cannot read it. */
 #include "steps.h"
 
+#include <string.h>
+
 static bool is_view(const struct node *node)
 {
     return node->kind == REMAP || node->kind == RESHAPE;
@@ -151,6 +153,13 @@ static void settle_outputs(const struct planner *p, const struct node *node, con
     }
 }
 
+/* The kernel chooses, but a reorder's leaves that to its caller: a cast keeps channels last. */
+static opd_layout output_layout(const struct node *node)
+{
+    return strcmp(node->op, "reorder") == 0 && is_channels_last(&node->inputs[0]->desc) ? OPD_NHWC
+                                                                                        : OPD_ANY;
+}
+
 static void schedule_compute(const struct planner *p, const struct node *node, int number)
 {
     const opd_op_info *info = find_op(p->g->scope->context, node->op);
@@ -159,7 +168,7 @@ static void schedule_compute(const struct planner *p, const struct node *node, i
         if (!node->outputs[i])
             continue;
         opd_desc desc = quantized(&node->outputs[i]->desc, &node->output_quantization);
-        desc.layout = OPD_ANY;
+        desc.layout = output_layout(node);
         must(opd_op_set_tensor(op, info->outputs[i]->name, &desc));
     }
     opd_plan *free_plan = plan_for(p, op);

@@ -9,7 +9,8 @@ FOR_AVX2 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2 $(AVX2_CFLAGS)
 FOR_AVX512 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512 $(AVX512_CFLAGS)
 
 COMMON_VECTOR_FILES = \
-	plugins/common/epilogue_vec.c plugins/common/requantize_vec.c plugins/common/transpose_vec.c
+	plugins/common/convert_vec.c plugins/common/epilogue_vec.c plugins/common/requantize_vec.c \
+	plugins/common/transpose_vec.c
 plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
@@ -59,8 +60,10 @@ COMMON_FILES = \
 	plugins/common/bias_grad.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
 	plugins/common/isa.h plugins/common/transpose.h plugins/common/util.h plugins/common/vec.h \
 	plugins/common/vec_math.h plugins/common/requantize.h plugins/common/lookup.h \
-	plugins/common/nest.c plugins/common/nest.h
+	plugins/common/nest.c plugins/common/nest.h plugins/common/convert.c plugins/common/convert.h \
+	plugins/common/room.c plugins/common/room.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
+plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 
@@ -106,7 +109,7 @@ plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 
 TENSOR_FILES = \
 	plugins/tensor_simd/elementwise.c plugins/tensor_simd/kernels.h plugins/tensor_simd/micro.h \
-	plugins/tensor_simd/plugin.c \
+	plugins/tensor_simd/convert.c plugins/tensor_simd/plugin.c \
 	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c \
 	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/gather.c plugins/tensor_simd/lines.c \
 	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c
@@ -125,7 +128,7 @@ MKLDNN_FILES = \
 	plugins/mkldnn/onednn.c plugins/mkldnn/onednn.h plugins/mkldnn/plugin.c \
 	plugins/mkldnn/pool_lrn.c plugins/mkldnn/program.c plugins/mkldnn/program.h \
 	plugins/mkldnn/query.c plugins/mkldnn/reorder.c plugins/mkldnn/runtime.c \
-	plugins/mkldnn/runtime.h
+	plugins/mkldnn/runtime.h plugins/mkldnn/team.c plugins/mkldnn/team.h
 if MKLDNN
 pkglib_LTLIBRARIES += plugins/mkldnn.la
 endif

@@ -32,7 +32,7 @@ tests_suite_SOURCES = \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/passes.c tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
-	tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
+	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
 	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
 	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c \
 	tests/support/chain.c tests/support/chain.h tests/support/opencl.c tests/support/opencl.h \

@@ -33,16 +33,15 @@ static int64_t stride_of(const opd_desc *desc, const opd_desc *output, int axis)
     return axis >= 0 && desc->dims[axis] > 1 ? desc->strides[axis] : 0;
 }
 
-void nest_build(struct nest *nest, const opd_setup *setup)
+void nest_over(struct nest *nest, const opd_desc *const *inputs, int input_count,
+               const opd_desc *output)
 {
-    const opd_desc *output = setup->outputs[0];
-    *nest = (struct nest){.tensors = setup->input_count + 1};
+    *nest = (struct nest){.tensors = input_count + 1};
     unsigned taken = 0;
     for (int axis = 0; (axis = next_axis(output, taken)) >= 0; taken |= 1U << axis) {
         struct loop loop = {.count = output->dims[axis], .block = 1};
         for (int t = 0; t < nest->tensors; t++)
-            loop.strides[t] =
-                stride_of(t < setup->input_count ? setup->inputs[t] : output, output, axis);
+            loop.strides[t] = stride_of(t < input_count ? inputs[t] : output, output, axis);
         if (nest->depth && continues(nest, &nest->loops[nest->depth - 1], &loop))
             nest->loops[nest->depth - 1].count *= loop.count;
         else
@@ -51,6 +50,11 @@ void nest_build(struct nest *nest, const opd_setup *setup)
     while (nest->depth < 2)
         nest->loops[nest->depth++] = (struct loop){.count = 1, .block = 1};
     nest_block(nest, TASK_ELEMENTS, TASK_ELEMENTS);
+}
+
+void nest_build(struct nest *nest, const opd_setup *setup)
+{
+    nest_over(nest, (const opd_desc *const *)setup->inputs, setup->input_count, setup->outputs[0]);
 }
 
 static int64_t even_block(int64_t count, int64_t longest)
@@ -64,6 +68,22 @@ void nest_block(struct nest *nest, int64_t longest, int64_t area)
     struct loop *loops = nest->loops;
     loops[0].block = even_block(loops[0].count, longest);
     loops[1].block = even_block(loops[1].count, ceil_div(area, loops[0].block));
+}
+
+/* A block is narrow enough that the lines it has begun to read stay in the first-level cache. */
+bool nest_block_across(struct nest *nest, int tensor)
+{
+    enum { COLUMNS = 64, LEAST_ELEMENTS = 4096 };
+    for (int i = 1; i < nest->depth; i++)
+        if (nest->loops[i].strides[tensor] == 1) {
+            const struct loop displaced = nest->loops[1];
+            nest->loops[1] = nest->loops[i];
+            nest->loops[i] = displaced;
+            nest->loops[i].block = 1;
+            nest_block(nest, max64(COLUMNS, LEAST_ELEMENTS / nest->loops[1].count), TASK_ELEMENTS);
+            return true;
+        }
+    return false;
 }
 
 int64_t nest_tasks(const struct nest *nest)

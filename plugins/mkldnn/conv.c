@@ -85,6 +85,8 @@ static opd_status make_request(const opd_setup *setup, struct pass pass, struct 
     r->adds_dst = setup->features & OPD_FEATURE_RESIDUAL;
     r->dst_weight = (float)p->residual_weight;
     TRY(check_window(setup, r));
+    /* The brgemm kernels drop the bias or crash where a window is all padding. */
+    r->shunned = pass.primitive == CONV && has_empty_window(r) ? "brg" : NULL;
     return p->activation->kind == OPD_IDENTITY
                ? OPD_OK
                : translate_activation(setup, p->activation, r->then);
@@ -98,9 +100,20 @@ static dnnl_primitive_desc_t describe_pass(const opd_setup *setup, struct pass p
     return describe(setup, r);
 }
 
+/* When this kernel cuts a long sum into parts, it reads the sums so far in whole vectors. With
+ * channels last, that goes past the end of a tensor whose channels do not fill them. */
+static bool overreads(struct pass pass, const_dnnl_primitive_desc_t desc, int64_t groups)
+{
+    const opd_desc *written = pass.primitive == CONV_DATA ? pass.src : pass.dst;
+    return desc && (pass.primitive == CONV_DATA || pass.primitive == DECONV) &&
+           written->layout == OPD_NHWC && written->dims[1] / groups % LINE_FLOATS &&
+           strstr(implementation_of(desc), "jit:avx512");
+}
+
 /* Channels last stays if oneDNN is fast in it. Otherwise oneDNN chooses. */
 static opd_status query(opd_setup *setup, struct pass pass)
 {
+    const int64_t groups = ((const opd_conv_params *)setup->params)->groups;
     const bool channels_last = setup->key->layout == OPD_NHWC;
     if (!is_native(pass.filter) || is_blocked(pass.filter))
         set_form(pass.filter, CHANNELS_FIRST);
@@ -111,7 +124,7 @@ static opd_status query(opd_setup *setup, struct pass pass)
     struct request r;
     TRY(make_request(setup, pass, &r));
     dnnl_primitive_desc_t desc = channels_last ? describe(setup, &r) : NULL;
-    if (!is_fast(desc)) {
+    if (!is_fast(desc) || overreads(pass, desc, groups)) {
         dnnl_primitive_desc_destroy(desc);
         r.src.tag = r.dst.tag = dnnl_format_tag_any;
         dnnl_primitive_desc_t any = describe(setup, &r);
@@ -120,6 +133,12 @@ static opd_status query(opd_setup *setup, struct pass pass)
             adopt_layout(pass.dst, layout_of(any, pass.dst_argument));
         }
         dnnl_primitive_desc_destroy(any);
+        desc = describe_pass(setup, pass, &r);
+    }
+    if (overreads(pass, desc, groups)) {
+        dnnl_primitive_desc_destroy(desc);
+        set_form(pass.src, CHANNELS_FIRST);
+        set_form(pass.dst, CHANNELS_FIRST);
         desc = describe_pass(setup, pass, &r);
     }
     if (r.adds_dst)
@@ -169,7 +188,6 @@ static struct stage *add_filter_pass(struct program *program, const struct reque
                     ARGUMENTS({DNNL_ARG_SRC, .address = AT(INPUT, OPD_CONV_INPUT)},
                               {DNNL_ARG_DIFF_DST, .address = AT(INPUT, OPD_CONV_OUTPUT_GRAD)},
                               {DNNL_ARG_DIFF_WEIGHTS, .address = own}));
-    stage->needs_whole_team = true;
     if (!direct && program->status == OPD_OK)
         program_add_copy(program,
                          (struct shape){.known = layout_of(stage->desc, DNNL_ARG_DIFF_WEIGHTS)},

@@ -47,6 +47,9 @@ opd_status choose_form(opd_setup *setup, int count,
         (request).after[i] = (p)->pad_after[a];                      \
     }
 
+/* Whether some output of a convolution or pool reads nothing but padding. */
+bool has_empty_window(const struct request *request);
+
 /* oneDNN's kernels count in 32 bits. */
 opd_status check_sizes(const opd_setup *setup);
 opd_status check_window(const opd_setup *setup, const struct request *request);

@@ -2,6 +2,8 @@
 
 #include "../common/util.h"
 
+#include <string.h>
+
 struct blocking {
     int rank, blocks;
     const dnnl_dim_t *dims, *strides, *block_sizes, *block_axes;
@@ -14,6 +16,11 @@ struct layouts {
 static dnnl_prop_kind_t direction(const struct request *r)
 {
     return r->training ? dnnl_forward_training : dnnl_forward_inference;
+}
+
+static bool is_shunned(const_dnnl_primitive_desc_t desc, const struct request *r)
+{
+    return r->shunned && strstr(implementation_of(desc), r->shunned);
 }
 
 #define WINDOW r->strides, r->gaps, r->before, r->after
@@ -58,16 +65,6 @@ static dnnl_status_t append_function(dnnl_post_ops_t ops, struct function f)
     return dnnl_post_ops_append_eltwise(ops, f.algorithm, f.alpha, f.beta);
 }
 
-static dnnl_status_t expect_zero_point(dnnl_primitive_attr_t attr, int argument)
-{
-    return dnnl_primitive_attr_set_zero_points_mask(attr, argument, 0);
-}
-
-static dnnl_status_t expect_scales(dnnl_primitive_attr_t attr, int mask)
-{
-    return dnnl_primitive_attr_set_scales_mask(attr, DNNL_ARG_SRC, mask);
-}
-
 static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
                                 const struct request *r, struct layouts l,
                                 dnnl_primitive_attr_t attr)
@@ -79,8 +76,9 @@ static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engin
                                           attr);
 }
 
-static dnnl_status_t create(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
-                            const struct request *r, struct layouts l, dnnl_primitive_attr_t attr)
+static dnnl_status_t create_first(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
+                                  const struct request *r, struct layouts l,
+                                  dnnl_primitive_attr_t attr)
 {
     const dnnl_alg_kind_t algorithm = r->function.algorithm;
     switch (r->primitive) {
@@ -116,6 +114,16 @@ static dnnl_status_t create(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
         return dnnl_eltwise_backward_primitive_desc_create(desc, engine, algorithm, l.src, l.dst,
                                                            l.src, PARAMETERS, r->forward, attr);
     }
+}
+
+static dnnl_status_t create(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
+                            const struct request *r, struct layouts l, dnnl_primitive_attr_t attr)
+{
+    dnnl_status_t status = create_first(desc, engine, r, l, attr);
+    while (status == dnnl_success && is_shunned(*desc, r))
+        if ((status = dnnl_primitive_desc_next_impl(*desc)) != dnnl_success)
+            dnnl_primitive_desc_destroy(*desc);
+    return status;
 }
 
 #else
@@ -154,17 +162,6 @@ static struct function adapted(struct function f)
 static dnnl_status_t append_function(dnnl_post_ops_t ops, struct function f)
 {
     return dnnl_post_ops_append_eltwise(ops, 1, f.algorithm, adapted(f).alpha, adapted(f).beta);
-}
-
-static dnnl_status_t expect_zero_point(dnnl_primitive_attr_t attr, int argument)
-{
-    return dnnl_primitive_attr_set_zero_points(attr, argument, 1, 0,
-                                               &(int32_t){DNNL_RUNTIME_S32_VAL});
-}
-
-static dnnl_status_t expect_scales(dnnl_primitive_attr_t attr, int mask)
-{
-    return dnnl_primitive_attr_set_output_scales(attr, 1, mask, &(float){DNNL_RUNTIME_F32_VAL});
 }
 
 static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
@@ -227,8 +224,17 @@ static dnnl_status_t create(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
                             const struct request *r, struct layouts l, dnnl_primitive_attr_t attr)
 {
     union operation op;
-    const dnnl_status_t status = describe_operation(&op, r, l);
-    return status ? status : dnnl_primitive_desc_create(desc, &op, attr, engine, r->forward);
+    dnnl_primitive_desc_iterator_t all = NULL;
+    dnnl_status_t status = describe_operation(&op, r, l);
+    if (status == dnnl_success)
+        status = dnnl_primitive_desc_iterator_create(&all, &op, attr, engine, r->forward);
+    while (status == dnnl_success && (*desc = dnnl_primitive_desc_iterator_fetch(all)) &&
+           is_shunned(*desc, r)) {
+        dnnl_primitive_desc_destroy(*desc);
+        status = dnnl_primitive_desc_iterator_next(all);
+    }
+    dnnl_primitive_desc_iterator_destroy(all);
+    return status;
 }
 
 #endif
@@ -239,6 +245,7 @@ static layout open_layout(const struct shape *s, dnnl_memory_desc_t *own)
     return s->known || !s->rank ? s->known : make_layout(s, own);
 }
 
+/* The arithmetic is strict whatever ONEDNN_DEFAULT_FPMATH_MODE says. */
 static bool set_attributes(dnnl_primitive_attr_t attr, const struct request *r)
 {
     dnnl_post_ops_t ops = NULL;
@@ -248,9 +255,7 @@ static bool set_attributes(dnnl_primitive_attr_t attr, const struct request *r)
                         (r->then[1].algorithm && append_function(ops, r->then[1])) ||
                         dnnl_primitive_attr_set_post_ops(attr, ops) ||
                         dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user) ||
-                        (r->src_zero_point && expect_zero_point(attr, DNNL_ARG_SRC)) ||
-                        (r->dst_zero_point && expect_zero_point(attr, DNNL_ARG_DST)) ||
-                        (r->scaled && expect_scales(attr, r->scale_mask));
+                        dnnl_primitive_attr_set_fpmath_mode(attr, dnnl_fpmath_mode_strict);
     dnnl_post_ops_destroy(ops);
     return !failed;
 }
@@ -272,15 +277,6 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request
     for (int i = 0; i < 4; i++)
         free_layout(&own[i]);
     return status == dnnl_success ? desc : NULL;
-}
-
-dnnl_status_t onednn_memory(dnnl_engine_t engine, const struct shape *shape, dnnl_memory_t *memory)
-{
-    dnnl_memory_desc_t own = {0};
-    const dnnl_status_t status =
-        dnnl_memory_create(memory, open_layout(shape, &own), engine, DNNL_MEMORY_NONE);
-    free_layout(&own);
-    return status;
 }
 
 bool layout_equals(layout actual, const struct shape *shape)

@@ -8,10 +8,8 @@
 /* oneDNN's own descriptor of memory, which belongs to some primitive. */
 #if DNNL_VERSION_MAJOR >= 3
 typedef const_dnnl_memory_desc_t layout;
-#define REORDER_SCALES_ARG (DNNL_ARG_ATTR_SCALES | DNNL_ARG_SRC)
 #else
 typedef const dnnl_memory_desc_t *layout;
-#define REORDER_SCALES_ARG DNNL_ARG_ATTR_OUTPUT_SCALES
 #endif
 
 /* A tensor, by `known` if that is set, else by `tag` if that is, else by `strides`. A rank of 0
@@ -56,20 +54,17 @@ struct request {
     const float *scales;                 /* A sum's. */
     const_dnnl_primitive_desc_t forward; /* For a gradient other than a convolution's. */
 
+    const char *shunned; /* Implementations with this in their name are passed over; or NULL. */
+
     /* Post-ops, in this order. */
     bool adds_dst;
     float dst_weight;
     struct function then[2];
-
-    /* Which values come as arguments. */
-    bool src_zero_point, dst_zero_point, scaled;
-    int scale_mask;
 };
 
 /* For the caller to destroy; NULL if oneDNN has nothing for it. It needs a scratchpad argument,
  * since with oneDNN's own, a primitive crashes on any thread but the one that made it. */
 dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request *request);
-dnnl_status_t onednn_memory(dnnl_engine_t engine, const struct shape *shape, dnnl_memory_t *memory);
 
 bool layout_equals(layout actual, const struct shape *shape);
 /* Of everything that says where an element is. */

@@ -36,16 +36,20 @@ static opd_status start(opd_backend *self)
     if (version->cpu_runtime != DNNL_RUNTIME_OMP && version->cpu_runtime != DNNL_RUNTIME_SEQ)
         return self->host->fail(OPD_DEVICE_FAILURE,
                                 "%s was built for another thread pool than OpenMP's", self->detail);
-    dnnl_engine_t engine = NULL;
-    if (dnnl_engine_create(&engine, dnnl_cpu, 0) != dnnl_success)
-        return self->host->fail(OPD_DEVICE_FAILURE, "oneDNN has no CPU engine");
-    self->state = engine;
-    return OPD_OK;
+    struct runtime *runtime = self->state = self->host->allocate(self, sizeof *runtime);
+    if (!runtime)
+        return OPD_OUT_OF_MEMORY;
+    *runtime = (struct runtime){0};
+    if (dnnl_engine_create(&runtime->engine, dnnl_cpu, 0) == dnnl_success)
+        return OPD_OK;
+    self->host->release(self, runtime);
+    return self->host->fail(OPD_DEVICE_FAILURE, "oneDNN has no CPU engine");
 }
 
 static void stop(opd_backend *self)
 {
-    dnnl_engine_destroy(self->state);
+    dnnl_engine_destroy(((struct runtime *)self->state)->engine);
+    self->host->release(self, self->state);
 }
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .stop = stop, .options = options);

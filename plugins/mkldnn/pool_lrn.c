@@ -39,6 +39,8 @@ static struct request forward_request(const opd_setup *setup)
         r.function = (struct function){dnnl_lrn_across_channels, (float)p->alpha, (float)p->beta};
         r.count = p->window;
         r.k = (float)p->k;
+        /* The AVX-512 gradient crashes for a size of 1, and is wrong for 7. */
+        r.shunned = gradient && p->window != 3 && p->window != 5 ? "jit" : NULL;
         return r;
     }
     const opd_pool_params *p = setup->params;
@@ -75,16 +77,6 @@ static opd_status choose_forms(opd_setup *setup)
     return choose_form(setup, is_gradient(setup) ? 2 : 1, describe_main);
 }
 
-static bool has_empty_window(const opd_pool_params *p)
-{
-    for (int a = 0; a < OPD_AXES; a++)
-        for (int64_t out = 0; out < p->out[a]; out++)
-            if (!range_size(range_inside(out * p->stride[a] - p->pad_before[a], p->dilation[a],
-                                         p->kernel[a], p->in[a])))
-                return true;
-    return false;
-}
-
 static opd_status query_pool(opd_setup *setup)
 {
     const bool counts_pad = setup->features & OPD_FEATURE_COUNT_PAD;
@@ -104,7 +96,7 @@ static opd_status query_pool(opd_setup *setup)
         volume(((const opd_pool_params *)setup->params)->kernel) > 1024)
         return setup->host->fail(
             OPD_DECLINED, "oneDNN's running sum would lose accuracy in a window of over 1024");
-    if (has_empty_window(setup->params))
+    if (has_empty_window(&r))
         return setup->host->fail(OPD_DECLINED, "a window lies wholly in the padding");
     return choose_forms(setup);
 }

@@ -135,11 +135,9 @@ opd_status program_create_state(const opd_setup *setup, void **result)
     for (const struct stage *stage = program->stages;
          stage < program->stages + program->stage_count; stage++)
         for (int i = stage->first; i < stage->first + stage->count && status == dnnl_success; i++) {
-            const struct argument *a = &program->arguments[i];
-            const struct shape shape = {a->count ? NULL : layout_of(stage->desc, a->id), 1, a->type,
-                                        dnnl_x, .dims = {a->count}};
-            state->arguments[i].arg = a->id;
-            status = onednn_memory(engine_of(setup), &shape, &state->arguments[i].memory);
+            const int id = state->arguments[i].arg = program->arguments[i].id;
+            status = dnnl_memory_create(&state->arguments[i].memory, layout_of(stage->desc, id),
+                                        engine_of(setup), DNNL_MEMORY_NONE);
         }
     if (status != dnnl_success)
         program_destroy_state(setup, state);
@@ -164,33 +162,33 @@ static void *locate(const opd_call *call, const struct address *address, void *c
         return call->outputs[address->index];
     case SCRATCH:
         return (char *)call->scratch + address->index;
-    case MOVABLE:
-        return movable ? movable[address->index] : NULL;
     default:
-        return (void *)address->memory;
+        return movable ? movable[address->index] : NULL;
     }
+}
+
+opd_status program_run_stage(const opd_call *call, int number, void *const *movable)
+{
+    const struct program *program = call->data;
+    const struct state *state = call->state;
+    const struct stage *stage = &program->stages[number];
+    const struct argument *arguments = program->arguments + stage->first;
+    const dnnl_exec_arg_t *objects = state->arguments + stage->first;
+    if (stage->is_copy && locate(call, &arguments[0].address, movable) ==
+                              locate(call, &arguments[1].address, movable))
+        return OPD_OK;
+    for (int i = 0; i < stage->count; i++)
+        dnnl_memory_set_data_handle(objects[i].memory,
+                                    locate(call, &arguments[i].address, movable));
+    return execute_primitive(
+        call->setup, &(struct execution){stage->primitive, state->stream, stage->count, objects});
 }
 
 opd_status program_run(const opd_call *call, int first, void *const *movable)
 {
-    const struct program *program = call->data;
-    const struct state *state = call->state;
-    opd_status status = OPD_OK;
-    for (int s = first; s < program->stage_count && status == OPD_OK; s++) {
-        const struct stage *stage = &program->stages[s];
-        const struct argument *arguments = program->arguments + stage->first;
-        const dnnl_exec_arg_t *objects = state->arguments + stage->first;
-        if (stage->is_copy && locate(call, &arguments[0].address, movable) ==
-                                  locate(call, &arguments[1].address, movable))
-            continue;
-        for (int i = 0; i < stage->count; i++)
-            dnnl_memory_set_data_handle(objects[i].memory,
-                                        locate(call, &arguments[i].address, movable));
-        status = execute_primitive(call->setup, &(struct execution){stage->primitive, state->stream,
-                                                                    stage->count, objects,
-                                                                    stage->needs_whole_team});
-    }
-    return status;
+    for (int s = first; s < ((const struct program *)call->data)->stage_count; s++)
+        TRY(program_run_stage(call, s, movable));
+    return OPD_OK;
 }
 
 opd_status program_execute(const opd_call *call)

@@ -8,25 +8,20 @@
 
 /* Where an argument's memory is, at an execution. */
 struct address {
-    enum base { NOWHERE, INPUT, OUTPUT, SCRATCH, FIXED, MOVABLE } base;
+    enum base { NOWHERE, INPUT, OUTPUT, SCRATCH, MOVABLE } base;
     size_t index; /* A slot, an offset in scratch, or a position among the caller's pointers. */
-    const void *memory;
 };
-#define AT(where, number) ((struct address){(where), (size_t)(number), NULL})
+#define AT(where, number) ((struct address){(where), (size_t)(number)})
 
 struct argument {
     int id;
     struct address address; /* NOWHERE leaves the argument out. */
-    /* For scales and zero points, whose shape oneDNN does not tell. */
-    dnnl_data_type_t type;
-    int64_t count;
 };
 
 struct stage {
     dnnl_primitive_t primitive;
     const_dnnl_primitive_desc_t desc;
-    bool is_copy; /* It is skipped if its two arguments are the same memory. */
-    bool needs_whole_team;
+    bool is_copy;     /* It is skipped if its two arguments are the same memory. */
     int first, count; /* Of the program's arguments. */
 };
 
@@ -59,7 +54,9 @@ opd_status program_finish(struct program *program, const struct stage *main);
 size_t program_add_packing(struct program *program, struct shape from, layout to);
 opd_status program_pack(const opd_call *call, const void *from, void *to);
 
-/* Runs the stages from `first` on. `movable` holds the MOVABLE addresses. */
+/* `movable` holds the MOVABLE addresses. */
+opd_status program_run_stage(const opd_call *call, int number, void *const *movable);
+/* The stages from `first` on. */
 opd_status program_run(const opd_call *call, int first, void *const *movable);
 
 /* A kernel's hooks. */

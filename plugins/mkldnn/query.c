@@ -45,6 +45,16 @@ opd_status check_window(const opd_setup *setup, const struct request *r)
     return check_sizes(setup);
 }
 
+bool has_empty_window(const struct request *r)
+{
+    for (int a = 0; a < r->src.rank - 2; a++)
+        for (int64_t out = 0; out < r->dst.dims[2 + a]; out++)
+            if (!range_size(range_inside(out * r->strides[a] - r->before[a], r->gaps[a] + 1,
+                                         r->kernel[a], r->src.dims[2 + a])))
+                return true;
+    return false;
+}
+
 static dnnl_primitive_desc_t
 describe_like(opd_setup *setup, int count, const opd_desc *model,
               dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup))

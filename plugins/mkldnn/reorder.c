@@ -1,11 +1,25 @@
-/* reorder, and so transpose: between plain and blocked layouts, with casts and quantization. */
+/* reorder, and so transpose: between plain and blocked layouts, with casts and quantization.
+ *
+ * oneDNN drops the zero point for some shapes, and adds it before rounding. So it only moves and
+ * casts, and quantization is our own, on plain copies of the ends that are blocked:
+ *
+ *     [blocked input ->] plain -> quantize -> plain [-> blocked output]
+ */
+#include "../common/convert.h"
 #include "kernels.h"
+
+#include <stdio.h>
 
 struct reorder {
     struct program program;
-    int32_t zero_points[2];
-    float scales[]; /* The input's over the output's. */
+    const struct conversion *conversion; /* NULL if oneDNN does it all. */
+    struct address copies[2];            /* Of the input and the output; NOWHERE if it is plain. */
 };
+
+static bool quantizes(const opd_setup *setup)
+{
+    return setup->features & OPD_FEATURE_QUANTIZATION;
+}
 
 static opd_status check_side(const opd_setup *setup, const opd_desc *desc)
 {
@@ -14,36 +28,11 @@ static opd_status check_side(const opd_setup *setup, const opd_desc *desc)
         return host->fail(OPD_DECLINED, "takes only f32, s32, s8 and u8");
     if (desc->layout == OPD_PRIVATE && !is_blocked(desc))
         return host->fail(OPD_DECLINED, "does not know the layout %s", desc->format->name);
-    for (int i = 0; desc->layout == OPD_STRIDED && i < desc->rank; i++)
+    for (int i = 0; !quantizes(setup) && desc->layout == OPD_STRIDED && i < desc->rank; i++)
         if (desc->dims[i] > 1 &&
             (desc->strides[i] <= 0 || desc->strides[i] * desc->dims[i] > INT32_MAX / 4))
             return host->fail(OPD_DECLINED, "oneDNN takes only positive strides within 2 GB");
-    for (int64_t i = 0; i < desc->quant_count; i++)
-        if (zero_point_of(desc, i) != zero_point_of(desc, 0) ||
-            (element_bytes(desc->dtype) > 1 && zero_point_of(desc, i)))
-            return host->fail(OPD_DECLINED,
-                              "oneDNN takes only one zero point, and only for u8 and s8");
     return OPD_OK;
-}
-
-/* Of the two sides, the one that has the more scales. */
-static const opd_desc *finer_side(const opd_setup *setup)
-{
-    return setup->inputs[0]->quant_count > setup->outputs[0]->quant_count ? setup->inputs[0]
-                                                                          : setup->outputs[0];
-}
-
-static struct request make_request(const opd_setup *setup)
-{
-    const opd_desc *from = setup->inputs[0], *to = setup->outputs[0], *finer = finer_side(setup);
-    const bool scaled = setup->features & OPD_FEATURE_QUANTIZATION;
-    return (struct request){REORDER,
-                            .src = shape_of(from),
-                            .dst = shape_of(to),
-                            .scaled = scaled,
-                            .scale_mask = finer->quant_count > 1 ? 1 << finer->quant_axis : 0,
-                            .src_zero_point = scaled && zero_point_of(from, 0),
-                            .dst_zero_point = scaled && zero_point_of(to, 0)};
 }
 
 static opd_status query(opd_setup *setup)
@@ -55,53 +44,69 @@ static opd_status query(opd_setup *setup)
     if (to->dtype == OPD_S32)
         return setup->host->fail(OPD_DECLINED,
                                  "oneDNN would round large s32 values, by way of floats");
-    if (from->quant_count > 1 && to->quant_count > 1 && from->quant_axis != to->quant_axis)
-        return setup->host->fail(OPD_DECLINED, "oneDNN takes scales along only one axis");
-    const struct request r = make_request(setup);
-    if ((r.src_zero_point || r.dst_zero_point) &&
-        (from->layout == OPD_STRIDED || to->layout == OPD_STRIDED))
-        return setup->host->fail(OPD_DECLINED, "oneDNN ignores the zero point of some views");
-    return judge(setup, describe(setup, &r));
+    if (quantizes(setup))
+        return convert_query(setup);
+    const struct request copy = {REORDER, .src = shape_of(from), .dst = shape_of(to)};
+    return judge(setup, describe(setup, &copy));
+}
+
+/* The end itself, or else a copy in scratch with channels last. */
+static opd_desc plain_end(struct reorder *r, int end, const opd_desc *desc)
+{
+    opd_desc plain = *desc;
+    if (!is_blocked(desc))
+        return plain;
+    set_form(&plain, CHANNELS_LAST);
+    const struct shape shape = shape_of(&plain);
+    for (int i = 0; i < plain.rank; i++)
+        plain.strides[i] = shape.strides[i];
+    r->copies[end] =
+        program_reserve(&r->program, (size_t)opd_element_count(desc) * element_bytes(desc->dtype));
+    return plain;
 }
 
 static opd_status prepare(opd_setup *setup)
 {
     const opd_desc *from = setup->inputs[0], *to = setup->outputs[0];
-    const int64_t count = max64(1, finer_side(setup)->quant_count);
-    struct reorder *own =
-        program_begin(setup, sizeof *own + (size_t)round_up(count, LINE_FLOATS) * sizeof(float));
-    if (!own)
+    struct reorder *r = program_begin(setup, sizeof *r);
+    if (!r)
         return OPD_OUT_OF_MEMORY;
-    own->zero_points[0] = zero_point_of(from, 0);
-    own->zero_points[1] = zero_point_of(to, 0);
-    for (int64_t i = 0; i < count; i++)
-        own->scales[i] = (float)(scale_of(from, i) / scale_of(to, i));
+    struct program *program = &r->program;
+    if (!quantizes(setup)) {
+        program_add_copy(program, shape_of(from), AT(INPUT, 0), shape_of(to), AT(OUTPUT, 0));
+        return program_finish(program, program->stages);
+    }
+    const opd_desc plain[] = {plain_end(r, 0, from), plain_end(r, 1, to)};
+    r->conversion = convert_plan(setup, &plain[0], &plain[1]);
+    if (!r->conversion)
+        return OPD_OUT_OF_MEMORY;
+    if (is_blocked(from))
+        program_add_copy(program, shape_of(from), AT(INPUT, 0), shape_of(&plain[0]), r->copies[0]);
+    if (is_blocked(to))
+        program_add_copy(program, shape_of(&plain[1]), r->copies[1], shape_of(to), AT(OUTPUT, 0));
+    snprintf(setup->detail, sizeof setup->detail, "quantization, outside oneDNN");
+    return program_finish(program, NULL);
+}
 
-    const struct request r = make_request(setup);
-    const struct stage *main = program_add(
-        &own->program, describe(setup, &r),
-        ARGUMENTS({DNNL_ARG_FROM, .address = AT(INPUT, 0)}, {DNNL_ARG_TO, .address = AT(OUTPUT, 0)},
-                  {REORDER_SCALES_ARG,
-                   {r.scaled ? FIXED : NOWHERE, .memory = own->scales},
-                   dnnl_f32,
-                   count},
-                  {DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_SRC,
-                   {r.src_zero_point ? FIXED : NOWHERE, .memory = &own->zero_points[0]},
-                   dnnl_s32,
-                   1},
-                  {DNNL_ARG_ATTR_ZERO_POINTS | DNNL_ARG_DST,
-                   {r.dst_zero_point ? FIXED : NOWHERE, .memory = &own->zero_points[1]},
-                   dnnl_s32,
-                   1}));
-    return program_finish(&own->program, main);
+static opd_status execute(const opd_call *call)
+{
+    const struct reorder *r = call->data;
+    if (!r->conversion)
+        return program_execute(call);
+    const bool copies_input = r->copies[0].base, copies_output = r->copies[1].base;
+    char *scratch = call->scratch;
+    if (copies_input)
+        TRY(program_run_stage(call, 0, NULL));
+    convert_run(call, r->conversion, copies_input ? scratch + r->copies[0].index : call->inputs[0],
+                copies_output ? scratch + r->copies[1].index : call->outputs[0]);
+    return program_run(call, copies_input, NULL);
 }
 
 const opd_kernel reorder_kernel = {PROGRAM_KERNEL,
                                    .name = "reorder",
-                                   .dtypes = OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_S32) |
-                                             OPD_DTYPE_BIT(OPD_S8) | OPD_DTYPE_BIT(OPD_U8),
+                                   .dtypes = CONVERTIBLE,
                                    .features = OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION |
                                                OPD_FEATURE_PRIVATE,
                                    .query = query,
                                    .prepare = prepare,
-                                   .execute = program_execute};
+                                   .execute = execute};

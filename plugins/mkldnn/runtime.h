@@ -1,16 +1,23 @@
-/* Calling oneDNN on the context's terms: its thread budget, its denormals, and after a fork. */
+/* Calling oneDNN within the context's thread budget. */
 #ifndef MKLDNN_RUNTIME_H
 #define MKLDNN_RUNTIME_H
 
 #include "onednn.h"
 
 #include <opdock/plugin.h>
+#include <stdatomic.h>
 
 enum { EXACT_INT8 }; /* The options. */
 
+/* The backend's state. */
+struct runtime {
+    dnnl_engine_t engine;
+    atomic_int threads; /* That primitives are made for; 0 before the first. */
+};
+
 static inline dnnl_engine_t engine_of(const opd_setup *setup)
 {
-    return setup->backend->state;
+    return ((const struct runtime *)setup->backend->state)->engine;
 }
 
 /* As onednn_describe. */
@@ -23,7 +30,6 @@ struct execution {
     dnnl_stream_t stream;
     int count;
     const dnnl_exec_arg_t *arguments;
-    bool needs_whole_team; /* It counts on getting every thread that it was made for. */
 };
 opd_status execute_primitive(const opd_setup *setup, const struct execution *execution);
 

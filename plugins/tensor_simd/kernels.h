@@ -3,7 +3,8 @@
 
 #include <opdock/plugin.h>
 
-extern const opd_kernel reorder_kernel, activation_kernel, activation_grad_kernel, sum_kernel;
+extern const opd_kernel reorder_kernel, convert_kernel;
+extern const opd_kernel activation_kernel, activation_grad_kernel, sum_kernel;
 extern const opd_kernel binary_kernel, unary_kernel, softmax_kernel, normalize_kernel;
 extern const opd_kernel pool2d_kernel, pool3d_kernel, resize_kernel, gather_kernel;
 

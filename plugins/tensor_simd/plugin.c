@@ -11,7 +11,7 @@ static opd_status start(opd_backend *self)
 }
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start,
-           .kernels = OPD_LIST(opd_kernel, &reorder_kernel, &activation_kernel,
+           .kernels = OPD_LIST(opd_kernel, &reorder_kernel, &convert_kernel, &activation_kernel,
                                &activation_grad_kernel, &sum_kernel, &binary_kernel, &unary_kernel,
                                &softmax_kernel, &normalize_kernel, &pool2d_kernel, &pool3d_kernel,
                                &resize_kernel, &gather_kernel));

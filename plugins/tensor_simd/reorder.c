@@ -15,25 +15,8 @@ struct reorder {
     const struct transposer *transposer;
 };
 
-/* Makes loop 1 the one along which the input is contiguous, if there is one. */
-static bool pair_for_transpose(struct nest *nest)
-{
-    for (int i = 1; i < nest->depth; i++)
-        if (nest->loops[i].strides[FROM] == 1) {
-            const struct loop displaced = nest->loops[1];
-            nest->loops[1] = nest->loops[i];
-            nest->loops[i] = displaced;
-            nest->loops[i].block = 1;
-            return true;
-        }
-    return false;
-}
-
 static opd_status prepare(opd_setup *setup)
 {
-    /* A block is narrow enough that the lines it has begun to read stay in the first-level cache.
-     */
-    enum { TRANSPOSE_COLUMNS = 64, TRANSPOSE_ELEMENTS = 16384 };
     static const char *const methods[] = {"contiguous runs", "vector transposes",
                                           "single elements"};
     struct reorder *r = setup->host->plan_allocate(setup, sizeof *r);
@@ -44,11 +27,9 @@ static opd_status prepare(opd_setup *setup)
     r->transposer = ISA_PICK(transposer, setup->backend->isa);
     const int64_t *inner = r->nest.loops[0].strides;
     r->method = inner[FROM] == 1 && inner[TO] == 1 ? RUNS : ELEMENTS;
-    if (r->method == ELEMENTS && inner[TO] == 1 && pair_for_transpose(&r->nest)) {
-        const int64_t rows = r->nest.loops[1].count;
-        nest_block(&r->nest, max64(TRANSPOSE_COLUMNS, 4096 / rows), TRANSPOSE_ELEMENTS);
-        r->method = r->width == sizeof(float) ? TRANSPOSE : ELEMENTS;
-    }
+    if (r->method == ELEMENTS && inner[TO] == 1 && nest_block_across(&r->nest, FROM) &&
+        r->width == sizeof(float))
+        r->method = TRANSPOSE;
     setup->data = r;
     snprintf(setup->detail, sizeof setup->detail, "%s", methods[r->method]);
     return OPD_OK;

@@ -1,0 +1,170 @@
+/* Two kinds of thread cannot have a team. One is in the application's own parallel region. The
+ * other is the first thread of a forked child, where libgomp may remember its parent's threads, and
+ * would wait for them for ever. Both hand their work to a thread of ours, the deputy. */
+#include "team.h"
+
+#include "../common/room.h"
+#include "../common/util.h"
+
+#include <fenv.h>
+#include <omp.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct errand {
+    const opd_backend *backend;
+    int threads;
+    void (*work)(void *arg);
+    void *arg;
+    femode_t mode;
+    bool done;
+};
+
+static struct deputy {
+    pthread_mutex_t turn;
+    bool started;
+    sem_t begin, end;
+    struct errand *errand;
+} deputy = {.turn = PTHREAD_MUTEX_INITIALIZER};
+
+static bool forked;
+static _Thread_local int largest_team, last_team; /* That this thread has had. */
+
+static void after_fork_in_child(void)
+{
+    forked = true;
+    deputy = (struct deputy){.turn = PTHREAD_MUTEX_INITIALIZER};
+}
+
+/* The fork may have come before this module was loaded. Linux marks such a process in its flags,
+ * which are the seventh field after its name. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    enum { FORKED_WITHOUT_EXEC = 0x40 };
+    char line[512] = "", flags[32] = "";
+    FILE *file = fopen("/proc/self/stat", "re");
+    if (file && fgets(line, sizeof line, file) && strrchr(line, ')'))
+        sscanf(strrchr(line, ')'), ") %*s %*s %*s %*s %*s %*s %31s", flags);
+    if (file)
+        fclose(file);
+    forked = strtoul(flags, NULL, 10) & FORKED_WITHOUT_EXEC;
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+static bool needs_deputy(void)
+{
+    return omp_in_parallel() || (forked && gettid() == getpid());
+}
+
+int team_size(int wanted)
+{
+    const int allowed = (int)min64(wanted, omp_get_thread_limit());
+    if (allowed == 1 || (allowed <= largest_team && !needs_deputy()))
+        return allowed;
+    const int own = needs_deputy() ? 0 : 1;
+    return (int)max64(1, own + room_for_threads(allowed - own));
+}
+
+/* Gives the team the caller's floating-point mode, or their own back. */
+static void share_mode(bool shares)
+{
+    static _Thread_local femode_t own;
+    femode_t callers;
+    fegetmode(&callers);
+#pragma omp parallel
+    {
+        if (shares)
+            fegetmode(&own);
+        fesetmode(shares ? &callers : &own);
+    }
+}
+
+/* libgomp ends the process if it cannot start a thread, so they are tried first, and then started
+ * before anything else can take their room. */
+static void run_here(struct errand *e)
+{
+    const bool grows = e->threads > 1 && e->threads > largest_team;
+    if (grows && room_for_threads(e->threads - 1) < e->threads - 1)
+        return;
+    const int threads = omp_get_max_threads(), dynamic = omp_get_dynamic();
+    const int levels = omp_get_max_active_levels();
+    omp_set_num_threads(e->threads);
+    omp_set_dynamic(false);
+    omp_set_max_active_levels(levels ? levels : 1);
+    const bool shares_mode = e->threads > 1 && (grows || e->backend->flush_denormals);
+    if (shares_mode)
+        share_mode(true);
+    largest_team = grows ? e->threads : largest_team;
+    e->work(e->arg);
+    if (shares_mode)
+        share_mode(false);
+    omp_set_max_active_levels(levels);
+    omp_set_dynamic(dynamic);
+    omp_set_num_threads(threads);
+    e->done = true;
+}
+
+static void await(sem_t *signal)
+{
+    while (sem_wait(signal) != 0)
+        continue;
+}
+
+static void *serve(void *unused)
+{
+    for (;;) {
+        await(&deputy.begin);
+        fesetmode(&deputy.errand->mode);
+        run_here(deputy.errand);
+        sem_post(&deputy.end);
+    }
+    return unused;
+}
+
+static void run_on_deputy(struct errand *errand)
+{
+    pthread_mutex_lock(&deputy.turn);
+    pthread_t thread;
+    if (!deputy.started)
+        deputy.started = !sem_init(&deputy.begin, false, 0) && !sem_init(&deputy.end, false, 0) &&
+                         !pthread_create(&thread, NULL, serve, NULL) && !pthread_detach(thread);
+    if (deputy.started) {
+        fegetmode(&errand->mode);
+        deputy.errand = errand;
+        sem_post(&deputy.begin);
+        await(&deputy.end);
+    }
+    pthread_mutex_unlock(&deputy.turn);
+}
+
+/* The team is always whole, since libgomp ends the threads that a smaller one omits. */
+static bool run_workers(int workers, void (*work)(void *job, int worker), void *job)
+{
+    if (workers > last_team)
+        return false;
+#pragma omp parallel num_threads(last_team)
+    for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads())
+        work(job, worker);
+    return true;
+}
+
+opd_status team_run(const opd_backend *backend, int threads, void (*work)(void *arg), void *arg)
+{
+    struct errand errand = {backend, threads, work, .arg = arg};
+    const bool deputes = threads > 1 && needs_deputy();
+    (deputes ? run_on_deputy : run_here)(&errand);
+    if (!errand.done)
+        return backend->host->fail(OPD_DEVICE_FAILURE,
+                                   "cannot start the %d threads that oneDNN planned for; the "
+                                   "process is at a limit, so lower [runtime] threads",
+                                   threads);
+    if (threads > 1 && !deputes) {
+        last_team = threads;
+        backend->host->lend_pool(run_workers);
+    }
+    return OPD_OK;
+}

@@ -1,0 +1,14 @@
+/* oneDNN cuts its work for a number of OpenMP threads, and counts on getting every one. */
+#ifndef MKLDNN_TEAM_H
+#define MKLDNN_TEAM_H
+
+#include <opdock/plugin.h>
+
+/* How many of `wanted` threads OpenMP and the system allow a team. */
+int team_size(int wanted);
+
+/* Calls work(arg) where a parallel region gets exactly `threads`, in the caller's floating-point
+ * mode. The caller's OpenMP settings stay as they were. */
+opd_status team_run(const opd_backend *backend, int threads, void (*work)(void *arg), void *arg);
+
+#endif
