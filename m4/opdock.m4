@@ -8,6 +8,18 @@ AC_DEFUN([OPD_REQUIRE_LIBRARY], [
   AC_SUBST([$1_LIBS], [-l$2])
 ])
 
+dnl OPD_SONAME(PREFIX, FUNCTION, WORD)
+dnl For a library that is opened at run time. Sets PREFIX_SONAME to the library with WORD in its name
+dnl that a program linked with PREFIX_LIBS would load, or else $why_not.
+AC_DEFUN([OPD_SONAME], [
+  opd_libs=$LIBS LIBS="$$1_LIBS $LIBS"
+  AC_LINK_IFELSE([AC_LANG_CALL([], [$2])],
+    [$1_SONAME=`$OBJDUMP -p conftest$EXEEXT | sed -n 's/^ *NEEDED  *//p' | grep $3 | head -n 1`])
+  LIBS=$opd_libs
+  test -n "$$1_SONAME" || why_not="$$1_LIBS gives no shared library with $2"
+  AC_SUBST([$1_SONAME])
+])
+
 dnl OPD_PART(NAME, CONDITIONAL, WHAT, CHECK)
 dnl Adds --enable-NAME and a row of the summary. CHECK sets $how, or $why_not if something is missing.
 AC_DEFUN([OPD_PART], [

@@ -147,10 +147,10 @@ plugins_gemm_cpu_la_SOURCES = \
 	plugins/gemm_cpu/im2col.h plugins/gemm_cpu/matrices.c plugins/gemm_cpu/matrices.h \
 	plugins/gemm_cpu/passes.h plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c \
 	plugins/gemm_cpu/tiling.h
-plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
+plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DOPENBLAS_SONAME='"$(OPENBLAS_SONAME)"'
 plugins_gemm_cpu_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
 plugins_gemm_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
-plugins_gemm_cpu_la_LIBADD = plugins/libcommon.la $(OPENBLAS_LIBS)
+plugins_gemm_cpu_la_LIBADD = plugins/libcommon.la
 
 if OPENCL_IMAGE
 pkglib_LTLIBRARIES += plugins/opencl_image.la

@@ -2,7 +2,7 @@
 #ifndef GEMM_CPU_BLAS_H
 #define GEMM_CPU_BLAS_H
 
-#include <opdock/opdock.h>
+#include <opdock/plugin.h>
 
 /* Every size and stride must be at most this. */
 #define BLAS_MAX_SIZE INT32_MAX
@@ -24,9 +24,12 @@ struct product {
     bool accumulate;
 };
 
+/* During `prepare`, and before anything below. */
+opd_status blas_open(const opd_backend *backend);
+
 /* Products go between these two, which any number of threads may be between at once. */
-void blas_enter(void);
-void blas_leave(void);
+opd_status blas_enter(const opd_backend *backend);
+void blas_leave(const opd_backend *backend);
 void blas_multiply(const struct product *product);
 
 void blas_describe(char *text, size_t capacity);

@@ -101,8 +101,8 @@ void activate_block(const struct matrices *m, struct epilogue_block block)
 
 opd_status run_products(const opd_call *call, int64_t count, opd_task *task)
 {
-    blas_enter();
+    TRY(blas_enter(call->setup->backend));
     call->host->parallel_for(call, count, task, call);
-    blas_leave();
+    blas_leave(call->setup->backend);
     return OPD_OK;
 }

@@ -3,6 +3,8 @@
 #include "passes.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
 
 /* In every operator here, the filter and its gradient are slot 1. */
 static opd_status query(opd_setup *setup)
@@ -24,25 +26,36 @@ static opd_status query(opd_setup *setup)
     return OPD_OK;
 }
 
+static opd_status prepare_products(opd_setup *setup, bool transposed,
+                                   opd_status (*prepare)(opd_setup *setup,
+                                                         const struct matrices *m))
+{
+    const struct matrices m = matrices_of(setup, transposed);
+    TRY(blas_open(setup->backend));
+    TRY(prepare(setup, &m));
+    char library[OPD_DETAIL_SIZE];
+    blas_describe(library, sizeof library);
+    const size_t length = strlen(setup->detail);
+    snprintf(setup->detail + length, sizeof setup->detail - length, "; %.80s", library);
+    return OPD_OK;
+}
+
 static opd_status prepare_forward(opd_setup *setup)
 {
-    const struct matrices m = matrices_of(setup, false);
-    return forward_prepare(setup, &m);
+    return prepare_products(setup, false, forward_prepare);
 }
 
 static opd_status prepare_transposed(opd_setup *setup)
 {
-    const struct matrices m = matrices_of(setup, true);
-    return data_prepare(setup, &m);
+    return prepare_products(setup, true, data_prepare);
 }
 
 static opd_status prepare_gradient(opd_setup *setup)
 {
-    const struct matrices m = matrices_of(setup, false);
     const opd_pass pass = pass_of(setup);
-    return pass == OPD_BIAS_GRAD    ? OPD_OK
-           : pass == OPD_INPUT_GRAD ? data_prepare(setup, &m)
-                                    : filter_prepare(setup, &m);
+    if (pass == OPD_BIAS_GRAD)
+        return OPD_OK;
+    return prepare_products(setup, false, pass == OPD_INPUT_GRAD ? data_prepare : filter_prepare);
 }
 
 static opd_status execute_gradient(const opd_call *call)
@@ -73,7 +86,8 @@ static opd_status start(opd_backend *self)
 {
     static const char *const names[2][2] = {{"im2col_nchw", "im2col_nhwc"},
                                             {"vol2col_ncdhw", "vol2col_ndhwc"}};
-    blas_describe(self->detail, sizeof self->detail);
+    snprintf(self->detail, sizeof self->detail, "OpenBLAS, from %s when it is first needed",
+             OPENBLAS_SONAME);
     opd_status status = OPD_OK;
     for (size_t i = 0; i < 4 * sizeof families / sizeof *families && status == OPD_OK; i++) {
         const struct family *family = &families[i / 4];
