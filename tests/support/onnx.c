@@ -86,13 +86,15 @@ static struct message value_info(const char *name, const char *type, char *dims)
 static struct message raw_values(const char *name, const char *type, int64_t count, char *values)
 {
     struct message raw = {0};
-    const bool positive = values && *values == '+', random = !values || positive;
+    const bool positive = values && *values == '+', scaled = values && *values == '*',
+               random = !values || positive || scaled;
+    const double width = scaled ? 2 * strtod(values + 1, NULL) : 1;
     unsigned short seed[3] = {(unsigned short)name[0], (unsigned short)name[1],
                               (unsigned short)count};
     while (random ? count-- > 0 : values != NULL) {
         const char *text = random ? NULL : strsep(&values, ",");
-        const float real =
-            random ? (float)(erand48(seed) - (positive ? -0.5 : 0.5)) : strtof(text, NULL);
+        const float real = random ? (float)(width * (erand48(seed) - (positive ? -0.5 : 0.5)))
+                                  : strtof(text, NULL);
         const int64_t whole = random ? 0 : strtoll(text, NULL, 10);
         put_bytes(&raw,
                   *type != 'f'         ? (const void *)&whole

@@ -2,7 +2,8 @@
  *
  *     opset 13                    The default is 20.
  *     in x f32 n,3,8,8            A letter is an open size, and - a scalar.
- *     const w f32 4,3,3,3 1,2...  With no values it gets random ones, and with + positive ones.
+ *     const w f32 4,3,3,3 1,2...  With no values it gets random ones, with + positive ones,
+ *                                 and with *0.1 ones of that magnitude.
  *     external w f32 4,3 FILE 16  From that offset in the file.
  *     Conv x w _ -> y pads=1,1,1,1 alpha=0.5 mode=edge axes=0,
  *     ConstantOfShape s -> y value=<FILE     One f32 in that file.

@@ -1,0 +1,8 @@
+/* Random convolutional networks, as text for write_model. */
+#ifndef TESTS_RANDOM_GRAPH_H
+#define TESTS_RANDOM_GRAPH_H
+
+/* Its values stay near 1, and a rounding error in it stays small. Valid until the next call. */
+const char *random_graph(void);
+
+#endif
