@@ -31,6 +31,19 @@ static void describe_context(opd_context *context)
     context->tuning.backends = tuning_field(arena, backends);
 }
 
+/* An entry may have more words in a backend's detail than the backend gives: earlier releases of a
+ * backend that now opens its library late wrote that library's version there. */
+static bool same_backends(const char *saved, const char *ours)
+{
+    for (; *saved == *ours; saved++, ours++) {
+        if (!*ours)
+            return true;
+        if (ours[1] == ')' && saved[1] == ' ')
+            saved += strcspn(saved + 1, ")");
+    }
+    return false;
+}
+
 static opd_status add_winner(opd_context *context, const struct tuning_line *line)
 {
     struct tuning *tuning = &context->tuning;
@@ -45,7 +58,7 @@ static opd_status add_winner(opd_context *context, const struct tuning_line *lin
     winner->line = line->number;
     if (strcmp(fields[PROCESSOR], tuning->processor) != 0)
         winner->stale = "it was timed on another processor";
-    else if (strcmp(fields[BACKENDS], tuning->backends) != 0)
+    else if (!same_backends(fields[BACKENDS], tuning->backends))
         winner->stale = "it was timed with other backends, or other versions of them";
     return list_add(&tuning->winners, arena, winner);
 }

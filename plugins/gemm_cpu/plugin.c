@@ -86,8 +86,7 @@ static opd_status start(opd_backend *self)
 {
     static const char *const names[2][2] = {{"im2col_nchw", "im2col_nhwc"},
                                             {"vol2col_ncdhw", "vol2col_ndhwc"}};
-    snprintf(self->detail, sizeof self->detail, "OpenBLAS, from %s when it is first needed",
-             OPENBLAS_SONAME);
+    snprintf(self->detail, sizeof self->detail, "OpenBLAS"); /* Which one is not known yet. */
     opd_status status = OPD_OK;
     for (size_t i = 0; i < 4 * sizeof families / sizeof *families && status == OPD_OK; i++) {
         const struct family *family = &families[i / 4];

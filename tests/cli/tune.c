@@ -96,6 +96,17 @@ Test(tune, stale_entries_are_skipped_with_a_warning)
     assert_exits(0, "cmp winners newer");
 }
 
+Test(tune, an_entry_that_names_the_version_of_openblas_holds)
+{
+    assert_exits(0, "opdock tune " LAYER " --backend gemm_cpu && cp winners fresh");
+    assert_exits(0, "sed 's/(OpenBLAS)/(OpenBLAS 0.3.21, Zen kernels, OpenMP flavour)/' fresh "
+                    ">winners && ! cmp -s fresh winners");
+    assert_chosen("", "gemm_cpu");
+    cr_assert_str_empty(err);
+    assert_exits(0, "sed 's/(OpenBLAS)/(OpenBLAS2)/' fresh >winners");
+    assert_chosen("", "dense_simd");
+}
+
 Test(tune, a_damaged_entry_costs_only_itself)
 {
     assert_exits(0, "opdock tune " LAYER " --backend gemm_cpu && echo 'half | a line' >>winners");
