@@ -135,7 +135,7 @@ static opd_status query(opd_setup *setup, struct pass pass)
         dnnl_primitive_desc_destroy(any);
         desc = describe_pass(setup, pass, &r);
     }
-    if (overreads(pass, desc, groups)) {
+    if (!desc || overreads(pass, desc, groups)) {
         dnnl_primitive_desc_destroy(desc);
         set_form(pass.src, CHANNELS_FIRST);
         set_form(pass.dst, CHANNELS_FIRST);

@@ -18,9 +18,11 @@ static dnnl_prop_kind_t direction(const struct request *r)
     return r->training ? dnnl_forward_training : dnnl_forward_inference;
 }
 
+/* The SSE4.1 kernels crash on unaligned memory, and read past a residual. */
 static bool is_shunned(const_dnnl_primitive_desc_t desc, const struct request *r)
 {
-    return r->shunned && strstr(implementation_of(desc), r->shunned);
+    const char *name = implementation_of(desc);
+    return strstr(name, "sse41") || (r->shunned && strstr(name, r->shunned));
 }
 
 #define WINDOW r->strides, r->gaps, r->before, r->after

@@ -14,11 +14,8 @@ opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc)
         return setup->host->fail(OPD_DECLINED, "oneDNN has no implementation for it");
     if (!is_fast(desc))
         setup->reluctance = "oneDNN has only its reference code for it";
-    const bool unsafe = strstr(implementation_of(desc), "sse41");
     dnnl_primitive_desc_destroy(desc);
-    return unsafe ? setup->host->fail(OPD_DECLINED,
-                                      "oneDNN's SSE4.1 kernels crash on unaligned memory")
-                  : OPD_OK;
+    return OPD_OK;
 }
 
 opd_status check_sizes(const opd_setup *setup)

@@ -90,7 +90,7 @@ static const char *int8_detail(const char *settings, const struct job *job)
     return detail;
 }
 
-Test(mkldnn, int8_is_exact_on_the_fast_kernels)
+Test(mkldnn, exact_int8_keeps_onednns_first_choice_of_kernel)
 {
     const struct conv conv = conv_square(1, 48, 32, 9, 3);
     const opd_desc input = conv_input(&conv, OPD_U8, OPD_NHWC),
@@ -101,14 +101,16 @@ Test(mkldnn, int8_is_exact_on_the_fast_kernels)
                       {{"input", quantized(tensor_random(&input), 1, 1, 3), INPUT},
                        {"filter", tensor_random(&filter), CONSTANT},
                        {"output", tensor_new(&output), OUTPUT}}};
-    const char *detail = int8_detail("", &job);
-    cr_assert(strstr(detail, "jit") || strstr(detail, "brg"), "%s", detail);
+    char implementation[128];
+    cr_assert_eq(sscanf(int8_detail("", &job), "%127[^,]", implementation), 1);
     job_set(&job, "input", INPUT, tensor_full(&input, 255));
     job_set(&job, "filter", CONSTANT, tensor_full(&filter, -128));
     int8_detail("", &job);
 
     job_set(&job, "filter", CONSTANT, tensor_full(&filter, 64));
-    assert_contains(int8_detail("[mkldnn]\nexact_int8 = false", &job), "in 1 part");
+    const char *inexact = int8_detail("[mkldnn]\nexact_int8 = false", &job);
+    assert_contains(inexact, implementation);
+    assert_contains(inexact, "in 1 part");
 }
 
 /* Sums far past 2^24, whose zero point takes nearly all of them off again. */
