@@ -9,8 +9,9 @@ check-local: $(check_PROGRAMS) $(check_LTLIBRARIES)
 	$(SUITE) --filter '!(install/*)' $(CHECK_FLAGS)
 ## Alone, since installing links the libraries again under the other tests' feet.
 	test -n "$(CHECK_FLAGS)" || $(SUITE) --filter 'install/*'
+	test -n "$(CHECK_FLAGS)" || $(srcdir)/tests/instruction-sets '$(SUITE)' '' $(OTHER_BACKENDS)
 if HAVE_OTHER_ONEDNN
-	OPDOCK_TEST_FIRST=$(abs_builddir)/tests/other/.libs $(SUITE) --filter 'mkldnn/*' $(CHECK_FLAGS)
+OTHER_BACKENDS = $(abs_builddir)/tests/other/.libs
 check_LTLIBRARIES += tests/other/mkldnn.la
 endif
 else
@@ -52,7 +53,7 @@ tests_suite_LDADD = check/libconform.la graph/libopdock-graph.la core/libopdock.
 tests_soak_SOURCES = tests/soak.c
 tests_soak_LDFLAGS = -no-install
 tests_soak_LDADD = graph/libopdock-graph.la core/libopdock.la
-EXTRA_DIST += tests/fuzz
+EXTRA_DIST += tests/fuzz tests/instruction-sets
 
 tests_onnx_cases_SOURCES = tests/onnx_cases.c
 tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

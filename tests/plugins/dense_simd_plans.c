@@ -36,14 +36,16 @@ static void assert_kernel(const char *settings, struct conv conv, const char *ou
 
 Test(dense_simd, the_cost_model_counts_tile_waste_and_the_weights)
 {
-    const struct conv wide = conv_square(1, 64, 64, 56, 3), deep = conv_square(1, 512, 512, 4, 3);
-    assert_kernel("", wide, "output", true, "winograd");
-    assert_kernel("", wide, "output", false, "winograd");
-    assert_kernel("", wide, "input_grad", false, "winograd");
-    assert_kernel("", wide, "filter_grad", false, "winograd");
-    assert_kernel("", conv_square(1, 64, 64, 1, 3), "output", true, "direct");
-    assert_kernel("", conv_square(1, 512, 512, 7, 3), "output", true, "winograd_2x2");
-    assert_kernel("", deep, "output", false, "direct");
+    const char *same = "isa = baseline"; /* On every machine: wider vectors move the balance. */
+    const struct conv wide = conv_square(1, 64, 64, 56, 3);
+    assert_kernel(same, wide, "output", true, "winograd");
+    assert_kernel(same, wide, "output", false, "winograd");
+    assert_kernel(same, wide, "input_grad", false, "winograd");
+    assert_kernel(same, wide, "filter_grad", false, "winograd");
+    assert_kernel(same, conv_square(1, 64, 64, 1, 3), "output", true, "direct");
+    assert_kernel(same, conv_square(1, 512, 512, 3, 3), "output", false, "direct");
+    assert_kernel(same, conv_square(1, 512, 512, 4, 3), "output", true, "winograd_2x2");
+    assert_kernel(same, conv_square(1, 512, 512, 8, 3), "output", true, "winograd_4x4");
 }
 
 Test(dense_simd, the_ini_file_turns_winograd_off)
