@@ -27,7 +27,7 @@ pkglib_LTLIBRARIES =
 include core/local.mk
 include plugins/local.mk
 include graph/local.mk
-include check/local.mk
+include conformance/local.mk
 include cli/local.mk
 include conf/local.mk
 include bench/local.mk

@@ -1,5 +1,5 @@
 /* opdock check */
-#include "../check/check.h"
+#include "../conformance/check.h"
 
 #include "cli.h"
 #include "report.h"

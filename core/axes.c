@@ -1,6 +1,6 @@
 #include "axes.h"
 
-#include "value.h"
+#include "util/value.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 #include "context.h"
 
-#include "backend.h"
+#include "config/backends.h"
 #include "ops/builtin.h"
-#include "state.h"
+#include "plan/state.h"
 
 #include <stdio.h>
 

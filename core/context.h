@@ -2,9 +2,9 @@
 #ifndef CORE_CONTEXT_H
 #define CORE_CONTEXT_H
 
-#include "cache.h"
-#include "config.h"
-#include "tuning.h"
+#include "config/config.h"
+#include "plan/cache.h"
+#include "tuning/winners.h"
 
 #include <stdatomic.h>
 

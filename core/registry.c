@@ -1,8 +1,8 @@
 #include "registry.h"
 
 #include "axes.h"
-#include "priority.h"
-#include "value.h"
+#include "config/priority.h"
+#include "util/value.h"
 
 #include <ctype.h>
 #include <stdlib.h>

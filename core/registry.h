@@ -2,7 +2,7 @@
 #ifndef CORE_REGISTRY_H
 #define CORE_REGISTRY_H
 
-#include "backend.h"
+#include "config/backends.h"
 
 struct kernel {
     opd_kernel public;

@@ -1,10 +1,10 @@
 #include "select.h"
 
-#include "place.h"
-#include "priority.h"
-#include "signature.h"
-#include "steps.h"
-#include "story.h"
+#include "config/place.h"
+#include "config/priority.h"
+#include "plan/explain.h"
+#include "plan/signature.h"
+#include "plan/steps.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef CORE_SELECT_H
 #define CORE_SELECT_H
 
-#include "plan.h"
+#include "plan/plan.h"
 
 /* A kernel that has accepted a problem, or the part of it that the kernel understands. */
 struct offer {

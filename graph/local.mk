@@ -7,18 +7,20 @@ endif
 
 # The tests link the parts too, to read and write ONNX's messages.
 graph_libparts_la_SOURCES = \
-	graph/arena.c graph/bind.c graph/build.h graph/build_math.c graph/build_views.c \
-	graph/constants.c graph/constants.h graph/files.c graph/files.h graph/fold.c graph/ir.c graph/ir.h graph/model.c \
-	graph/model.h graph/network.c graph/network.h graph/run.c graph/schedule.c graph/scope.c \
-	graph/scope.h graph/shape.c graph/shape.h graph/steps.c graph/steps.h \
-	graph/onnx/domains.c graph/onnx/elementwise.c graph/onnx/foreign.c \
-	graph/onnx/functions.c graph/onnx/import.c \
-	graph/onnx/importer.h graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c \
-	graph/onnx/norm.c graph/onnx/quantize.c graph/onnx/resize.c graph/onnx/shapes.c \
-	graph/onnx/site.c graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c \
-	graph/onnx/tensors.c graph/onnx/windows.c graph/onnx/wire.c \
-	graph/passes/affine.c graph/passes/fuse.c graph/passes/idioms.c graph/passes/padding.c \
-	graph/passes/gates.c graph/passes/passes.c graph/passes/passes.h
+	graph/model/bind.c graph/model/build.h graph/model/build_math.c graph/model/build_views.c \
+	graph/model/constants.c graph/model/constants.h graph/model/fold.c graph/model/ir.c \
+	graph/model/ir.h graph/model/model.c graph/model/model.h \
+	graph/network/arena.c graph/network/network.c graph/network/network.h graph/network/run.c \
+	graph/network/schedule.c graph/network/steps.c graph/network/steps.h \
+	graph/onnx/domains.c graph/onnx/elementwise.c graph/onnx/foreign.c graph/onnx/functions.c \
+	graph/onnx/import.c graph/onnx/importer.h graph/onnx/linear.c graph/onnx/link.c \
+	graph/onnx/load.c graph/onnx/norm.c graph/onnx/quantize.c graph/onnx/resize.c \
+	graph/onnx/shapes.c graph/onnx/site.c graph/onnx/slices.c graph/onnx/source.h \
+	graph/onnx/support.c graph/onnx/tensors.c graph/onnx/windows.c graph/onnx/wire.c \
+	graph/passes/affine.c graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c \
+	graph/passes/padding.c graph/passes/passes.c graph/passes/passes.h \
+	graph/util/files.c graph/util/files.h graph/util/scope.c graph/util/scope.h \
+	graph/util/shape.c graph/util/shape.h
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

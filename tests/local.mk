@@ -23,7 +23,7 @@ tests_suite_SOURCES = \
 	tests/cli/commands.c tests/cli/files.c tests/cli/files.h tests/cli/npy.c \
 	tests/core/cache.c tests/core/config.c tests/core/loader.c tests/core/place.c \
 	tests/core/plan.c tests/core/select.c tests/core/threads.c \
-	tests/core/cgroup.c core/cgroup.c tests/host_process.c \
+	tests/core/cgroup.c core/util/cgroup.c tests/host_process.c \
 	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
 	tests/install.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
@@ -48,7 +48,7 @@ tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS) $(OPENCL_
 	$(IMAGE_CFLAGS)
 $(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install -export-dynamic
-tests_suite_LDADD = check/libconform.la graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
+tests_suite_LDADD = conformance/libconformance.la graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
 
 tests_soak_SOURCES = tests/soak.c
 tests_soak_LDFLAGS = -no-install

@@ -3,7 +3,7 @@
 #define CORE_OPS_BUILTIN_H
 
 #include "../select.h"
-#include "../value.h"
+#include "../util/value.h"
 
 opd_status add_conv_ops(opd_context *context);
 opd_status add_conv_grad_ops(opd_context *context);

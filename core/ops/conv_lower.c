@@ -6,7 +6,7 @@
  * becomes a problem of its own, since the best kernel differs by pass. */
 #include "conv.h"
 
-#include "../steps.h"
+#include "../plan/steps.h"
 
 struct lowering {
     struct builder *builder;

@@ -6,7 +6,7 @@
  */
 #include "conv.h"
 
-#include "../steps.h"
+#include "../plan/steps.h"
 
 static opd_status narrow(struct arena *arena, struct problem *part, uint64_t missing)
 {

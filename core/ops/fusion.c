@@ -4,7 +4,7 @@
  */
 #include "builtin.h"
 
-#include "../steps.h"
+#include "../plan/steps.h"
 
 enum { OUTPUT = OPD_CONV_RESIDUAL + 1 };
 #define ANY_BIAS (OPD_FEATURE_BIAS | OPD_FEATURE_FULL_BIAS)

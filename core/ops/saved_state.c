@@ -1,5 +1,5 @@
 /* The bytes that pooling and LRN may leave for their gradients. */
-#include "../steps.h"
+#include "../plan/steps.h"
 #include "builtin.h"
 
 static const opd_slot *const outputs[] = {OPD_SLOT("output", OPD_SLOT_IMAGE),

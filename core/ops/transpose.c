@@ -1,5 +1,5 @@
 /* transpose: a reorder from a view of the input that has its axes permuted. */
-#include "../steps.h"
+#include "../plan/steps.h"
 #include "builtin.h"
 
 #include <inttypes.h>

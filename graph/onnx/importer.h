@@ -2,7 +2,7 @@
 #ifndef GRAPH_ONNX_IMPORTER_H
 #define GRAPH_ONNX_IMPORTER_H
 
-#include "../build.h"
+#include "../model/build.h"
 #include "source.h"
 
 /* One of the file's nodes, while it is imported. */

@@ -2,7 +2,7 @@
 #ifndef GRAPH_ONNX_SOURCE_H
 #define GRAPH_ONNX_SOURCE_H
 
-#include "../model.h"
+#include "../model/model.h"
 #include "onnx.pb-c.h"
 
 /* A tensor's name. */

@@ -2,7 +2,7 @@
 #ifndef GRAPH_PASSES_H
 #define GRAPH_PASSES_H
 
-#include "../build.h"
+#include "../model/build.h"
 
 /* Runs them all, and leaves only the nodes that the outputs need. */
 void optimize(struct graph *g);

@@ -1,6 +1,6 @@
 #include "asserts.h"
 
-#include "../../check/judge.h"
+#include "../../conformance/judge.h"
 
 #include <math.h>
 

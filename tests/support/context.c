@@ -1,6 +1,6 @@
 #include "context.h"
 
-#include "../../check/random.h"
+#include "../../conformance/random.h"
 
 #include <malloc.h>
 #include <stdio.h>

@@ -1,0 +1,25 @@
+/* What a plan has to get right. A fault is put in words, which last until the next call. */
+#ifndef CONFORMANCE_JUDGE_H
+#define CONFORMANCE_JUDGE_H
+
+#include "job.h"
+
+/* After a run. `before` is a job_clone from before it. NULL if only the outputs have changed. */
+const char *judge_memory(const struct job *job, const struct job *before);
+/* NULL if that output is within `tolerance` of the one in `expected`. */
+const char *judge_output(const struct job *job, const struct job *expected, const char *slot,
+                         double tolerance);
+
+struct hearing {
+    opd_context *context;
+    const struct job *job;
+    const opd_plan *plan;
+    void (*tick)(void); /* Before each run. */
+    bool compared;      /* Set if `reference` could judge its values. */
+};
+
+/* Runs it several times over, for every kind of fault but a crash or a hang. NULL if it has none.
+ */
+const char *judge_plan(struct hearing *hearing);
+
+#endif

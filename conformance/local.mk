@@ -1,0 +1,10 @@
+# The conformance suite, for the command and for the tests.
+noinst_LTLIBRARIES += conformance/libconformance.la
+conformance_libconformance_la_SOURCES = \
+	conformance/check.c conformance/check.h conformance/conv.c conformance/conv.h \
+	conformance/job.c conformance/job.h conformance/judge.c conformance/judge.h \
+	conformance/others.c conformance/others.h conformance/problems.c conformance/problems.h \
+	conformance/problems_reorder.c conformance/problems_tensors.c \
+	conformance/problems_unknown.c conformance/problems_windows.c conformance/random.c \
+	conformance/random.h conformance/tensor.c conformance/tensor.h conformance/values.c \
+	conformance/values.h conformance/worker.c conformance/worker.h

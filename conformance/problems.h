@@ -1,0 +1,66 @@
+/* Problems that suit one kernel. */
+#ifndef CONFORMANCE_PROBLEMS_H
+#define CONFORMANCE_PROBLEMS_H
+
+#include "conv.h"
+
+/* What one problem is drawn for. */
+struct draw {
+    opd_context *context;
+    const opd_op_info *op;
+    const opd_kernel_info *kernel;
+    int number;        /* Sizes grow with it. */
+    uint64_t features; /* Those that it may use. */
+    opd_dtype dtype;
+    bool real; /* It has the sizes of a real network's layer. */
+};
+
+/* The most that a real problem has in a tensor, and in multiply-adds: those of a ResNet's layer. */
+enum { REAL_ELEMENTS = 64 * 112 * 112, REAL_PRODUCTS = 64 * 64 * 9 * 56 * 56 };
+
+/* Whether the problem of this number is real. The first few dozen are not, so that a kernel's
+ * first failure is a small one if it can be. */
+bool problem_is_real(int number);
+
+/* The same seed and number give the same problem. The operator may well refuse it, if it is a
+ * plugin's. */
+struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_kernel_info *kernel,
+                        long seed, int number);
+
+/* ---- For the families ---- */
+
+bool draw_uses(const struct draw *d, uint64_t feature, int64_t chance);
+int64_t draw_size(const struct draw *d, int64_t most);
+/* Often at the edge of a vector. */
+int64_t draw_channels(const struct draw *d);
+/* The side of a real network's map. */
+int64_t draw_side(void);
+int64_t draw_batch(const struct draw *d);
+/* Mostly the kernel's own, so that it is the one that touches the tensor's memory. */
+opd_layout draw_layout(const struct draw *d);
+/* Floats are within `magnitude`. */
+struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude);
+/* An index into `activations`, or -1. */
+int draw_activation(const struct draw *d, struct job *job, int64_t chance);
+/* Gives the kernel a NaN to keep, if it says that it does. */
+void draw_nan(const struct draw *d, struct job *job, const char *slot);
+
+/* problems_windows.c */
+struct job draw_convolution(const struct draw *d);
+struct job draw_pool(const struct draw *d);
+/* problems_tensors.c */
+struct job draw_lrn(const struct draw *d);
+struct job draw_matmul(const struct draw *d);
+struct job draw_elementwise(const struct draw *d);
+struct job draw_binary(const struct draw *d);
+struct job draw_resize(const struct draw *d);
+struct job draw_gather(const struct draw *d);
+opd_desc draw_shape(const struct draw *d);
+/* For pooling and LRN: the forward job with its state, or the gradient. */
+struct job draw_direction(const struct draw *d, struct job forward);
+/* problems_reorder.c */
+struct job draw_reorder(const struct draw *d);
+/* problems_unknown.c: from the operator's slots and attributes alone. */
+struct job draw_unknown(const struct draw *d);
+
+#endif

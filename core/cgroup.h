@@ -1,8 +1,0 @@
-/* The CPU quota of the process's control groups, version 1 or 2. */
-#ifndef CORE_CGROUP_H
-#define CORE_CGROUP_H
-
-/* Lowers `threads` to that quota, rounded up. `self` is "/proc/self". */
-long cgroup_cap_threads(long threads, const char *self);
-
-#endif

@@ -1,0 +1,253 @@
+#include "config.h"
+
+#include "../context.h"
+#include "../plan/parallel.h"
+#include "../util/machine.h"
+#include "../util/value.h"
+#include "backends.h"
+#include "loader.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *const isa_names[] = {"baseline", "avx2", "avx512", "neon", "auto", NULL};
+enum { ISA_AUTO = OPD_ISA_NEON + 1 };
+
+enum { THREADS, FALLBACK, CACHE_MB, ISA, FLUSH_DENORMALS };
+static const opd_attr *const runtime_keys[] = {
+    [THREADS] = OPD_ATTR("threads", OPD_ATTR_INT, .preset = "0", .max = MAX_THREADS),
+    [FALLBACK] = OPD_ATTR("fallback", OPD_ATTR_BOOL, .preset = "true"),
+    [CACHE_MB] = OPD_ATTR("cache_mb", OPD_ATTR_INT, .preset = "256", .max = 1 << 30),
+    [ISA] = OPD_ATTR("isa", OPD_ATTR_CHOICE, .preset = "auto", .choices = isa_names),
+    [FLUSH_DENORMALS] = OPD_ATTR("flush_denormals", OPD_ATTR_BOOL, .preset = "false"),
+    OPD_ATTR("tuning_file", OPD_ATTR_TEXT, .preset = NULL),
+    NULL};
+
+static const opd_attr *const plugins_keys[] = {OPD_ATTR("enable", OPD_ATTR_TEXT, .preset = NULL),
+                                               OPD_ATTR("path", OPD_ATTR_TEXT, .preset = NULL),
+                                               NULL};
+
+static const char *nonempty_variable(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* A file that is there but unreadable counts, so that the user hears of it. */
+static bool is_there(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+static const char *locate(opd_context *context)
+{
+    struct arena *arena = &context->arena;
+    const char *named = context->options.config_path;
+    named = named ? named : nonempty_variable("OPDOCK_CONFIG");
+    if (named)
+        return arena_print(arena, "%s", named);
+
+    const char *xdg = nonempty_variable("XDG_CONFIG_HOME"), *home = nonempty_variable("HOME");
+    const char *personal = "";
+    if (xdg && xdg[0] == '/')
+        personal = arena_print(arena, "%s/opdock/opdock.ini", xdg);
+    else if (home && home[0] == '/')
+        personal = arena_print(arena, "%s/.config/opdock/opdock.ini", home);
+    if (is_there(personal))
+        return personal;
+    return is_there(OPD_SYSCONFDIR "/opdock.ini") ? OPD_SYSCONFDIR "/opdock.ini" : NULL;
+}
+
+static bool has_key(const struct ini_entry *entry, const char *section, const char *key)
+{
+    return entry->key && strcmp(entry->key, key) == 0 && strcmp(entry->section, section) == 0;
+}
+
+const struct ini_entry *config_find(const struct config *config, const char *section,
+                                    const char *key)
+{
+    for (int i = config->entries.count - 1; i >= 0; i--)
+        if (has_key(config->entries.items[i], section, key))
+            return config->entries.items[i];
+    return NULL;
+}
+
+static void warn_of_repeats(const opd_context *context)
+{
+    FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
+        const struct ini_entry *last =
+            entry->key ? config_find(&context->config, entry->section, entry->key) : entry;
+        if (last != entry)
+            opd_context_warn(context, "%s: '%s' is ignored, because %s sets it again",
+                             entry->origin, entry->key, last->origin);
+    }
+}
+
+static opd_status read_value(struct arena *arena, const struct ini_entry *entry,
+                             const opd_attr *attr, void **value)
+{
+    char *text = ini_unquote(arena, entry->value);
+    /* In a number or a choice these can only start a comment, even with no space before. */
+    char *comment = attr->type == OPD_ATTR_TEXT ? NULL : strpbrk(text, ";#");
+    if (comment)
+        *comment = '\0';
+    struct draft draft;
+    if (draft_from_text(&draft, attr, text) != OPD_OK)
+        return invalid("%s: %s: %s", entry->origin, entry->key, opd_last_error());
+    *value = (void *)value_keep(&draft.value, arena);
+    return *value ? OPD_OK : OPD_OUT_OF_MEMORY;
+}
+
+opd_status config_read_section(opd_context *context, const char *section, const struct list *attrs,
+                               struct list *values)
+{
+    FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
+        if (!entry->key || strcasecmp(entry->section, section) != 0)
+            continue;
+        struct label hint;
+        const int index = attrs_find(attrs, entry->key, &hint);
+        if (index < 0)
+            opd_context_warn(context, "%s: unknown key '%s' in [%s]%s", entry->origin, entry->key,
+                             section, hint.text);
+        else
+            TRY(read_value(&context->arena, entry, attrs->items[index], &values->items[index]));
+    }
+    return OPD_OK;
+}
+
+static opd_status read_own_section(opd_context *context, const char *section,
+                                   const opd_attr *const *keys, struct list *values)
+{
+    struct list attrs = {0};
+    TRY(attrs_import(keys, &context->arena, &attrs, values));
+    return config_read_section(context, section, &attrs, values);
+}
+
+const char *config_resolve_path(struct arena *arena, const struct ini_entry *entry,
+                                const char *path)
+{
+    const char *home = nonempty_variable("HOME");
+    if (home && strncmp(path, "~/", 2) == 0)
+        return arena_print(arena, "%s/%s", home, path + 2);
+    if (path[0] == '/')
+        return path;
+    char here[PATH_MAX];
+    const char *folder = entry->folder ? entry->folder : getcwd(here, sizeof here);
+    return arena_print(arena, "%s/%s", folder ? folder : "", path);
+}
+
+opd_status config_split_names(struct arena *arena, const char *value, struct list *names)
+{
+    struct list items = {0};
+    TRY(ini_split(arena, value, &items));
+    FOR_EACH (char, item, &items) {
+        const char *separators = strchr(item, '/') ? "" : ", \t";
+        char *rest = NULL;
+        for (char *name = strtok_r(item, separators, &rest); name;
+             name = strtok_r(NULL, separators, &rest))
+            TRY(list_add(names, arena, name));
+    }
+    return OPD_OK;
+}
+
+static opd_status read_plugins(opd_context *context)
+{
+    static const struct ini_entry everything_built = {.origin = "the built-in defaults",
+                                                      .value = OPD_DEFAULT_BACKENDS};
+    static const struct ini_entry no_folders = {.value = ""};
+    struct config *config = &context->config;
+    struct arena *arena = &context->arena;
+    struct list values = {0}, folders = {0};
+    TRY(read_own_section(context, "plugins", plugins_keys, &values));
+    const struct ini_entry *enable = config_find(config, "plugins", "enable");
+    config->enable = enable ? enable : &everything_built;
+
+    const struct ini_entry *path = config_find(config, "plugins", "path");
+    path = path ? path : &no_folders;
+    TRY(ini_split(arena, path->value, &folders));
+    FOR_EACH (const char, folder, &folders) {
+        const char *absolute = config_resolve_path(arena, path, folder);
+        if (access(absolute, R_OK | X_OK) != 0)
+            opd_context_warn(context, "%s: cannot search %s: %s", path->origin, absolute,
+                             strerror(errno));
+        TRY(list_add(&config->folders, arena, absolute));
+    }
+    return list_add(&config->folders, arena, loader_installed_folder(arena));
+}
+
+static opd_isa cap_isa(const opd_context *context, int64_t cap)
+{
+    const opd_isa best = machine_isa();
+    /* NEON is the baseline of the processors that have it. */
+    if (cap == ISA_AUTO || cap == best || (cap == OPD_ISA_BASELINE && best == OPD_ISA_NEON))
+        return best;
+    if (cap == OPD_ISA_NEON || best == OPD_ISA_NEON) {
+        opd_context_warn(context, "%s: isa = %s is for another kind of processor; using %s",
+                         config_find(&context->config, "runtime", "isa")->origin, isa_names[cap],
+                         isa_names[best]);
+        return best;
+    }
+    return cap < best ? (opd_isa)cap : best;
+}
+
+static int64_t number(const struct list *values, int index)
+{
+    return ((const opd_value *)values->items[index])->ints[0];
+}
+
+static opd_status read_runtime(opd_context *context)
+{
+    struct config *config = &context->config;
+    struct list values = {0};
+    TRY(read_own_section(context, "runtime", runtime_keys, &values));
+    const int wanted = context->options.threads;
+    if (wanted < 0 || wanted > MAX_THREADS)
+        return invalid("threads: %d is not between 0 and %d", wanted, MAX_THREADS);
+    config->threads = wanted ? wanted : (int)number(&values, THREADS);
+    if (config->threads == 0)
+        config->threads = machine_threads(MAX_THREADS);
+    config->fallback = number(&values, FALLBACK);
+    config->cache_bytes = (size_t)number(&values, CACHE_MB) << 20;
+    config->isa = cap_isa(context, number(&values, ISA));
+    config->flush_denormals = number(&values, FLUSH_DENORMALS);
+
+    const struct ini_entry *tuning = config_find(config, "runtime", "tuning_file");
+    const char *name = tuning ? ini_unquote(&context->arena, tuning->value) : "";
+    config->tuning_path = *name ? config_resolve_path(&context->arena, tuning, name) : NULL;
+    return OPD_OK;
+}
+
+opd_status config_read(opd_context *context)
+{
+    struct config *config = &context->config;
+    const char *text = context->options.config_text;
+    config->path = locate(context);
+    if (config->path)
+        TRY(ini_read_file(&context->arena, config->path, &config->entries));
+    warn_of_repeats(context);
+    if (text)
+        TRY(ini_read_text(&context->arena, "config_text", text, &config->entries));
+    TRY(read_plugins(context));
+    return read_runtime(context);
+}
+
+void config_check_sections(const opd_context *context)
+{
+    FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
+        if (entry->key && !*entry->section)
+            opd_context_warn(context, "%s: '%s' is ignored, because no [section] comes before it",
+                             entry->origin, entry->key);
+        if (entry->key || backend_find(context, entry->section))
+            continue;
+        struct suggestion suggestion = {.typed = entry->section};
+        suggestion_offer(&suggestion, "plugins");
+        suggestion_offer(&suggestion, "priority");
+        suggestion_offer(&suggestion, "runtime");
+        if (suggestion.distance > 0)
+            opd_context_warn(context, "%s: unknown section [%s]%s", entry->origin, entry->section,
+                             backend_hint(context, suggestion).text);
+    }
+}

@@ -1,0 +1,36 @@
+/* Where the ini file is, and what its keys mean. */
+#ifndef CORE_CONFIG_CONFIG_H
+#define CORE_CONFIG_CONFIG_H
+
+#include "ini.h"
+
+struct config {
+    const char *path;    /* NULL: the built-in defaults. */
+    struct list entries; /* struct ini_entry; of two with one key, the later counts. */
+
+    const struct ini_entry *enable;
+    struct list folders; /* Absolute paths to search for modules, the installed folder last. */
+    int threads;
+    bool fallback, flush_denormals;
+    size_t cache_bytes;
+    opd_isa isa;
+    const char *tuning_path;
+};
+
+/* Fills in context->config. */
+opd_status config_read(opd_context *context);
+
+const struct ini_entry *config_find(const struct config *config, const char *section,
+                                    const char *key);
+/* Overwrites `values`, which start as the presets of `attrs`, with what a section sets. */
+opd_status config_read_section(opd_context *context, const char *section, const struct list *attrs,
+                               struct list *values);
+/* `path` made absolute, starting from the entry's file. */
+const char *config_resolve_path(struct arena *arena, const struct ini_entry *entry,
+                                const char *path);
+/* Splits a list of backends, which commas or spaces separate. */
+opd_status config_split_names(struct arena *arena, const char *value, struct list *names);
+/* Warns of sections that belong neither to the core nor to a known backend. */
+void config_check_sections(const opd_context *context);
+
+#endif

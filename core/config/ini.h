@@ -1,0 +1,25 @@
+/* The syntax of ini files, as people and their editors write them. */
+#ifndef CORE_CONFIG_INI_H
+#define CORE_CONFIG_INI_H
+
+#include "../util/alloc.h"
+
+struct ini_entry {
+    const char *origin; /* FILE:LINE */
+    const char *folder; /* What its relative paths start from. */
+    const char *section;
+    const char *key;   /* NULL for the line that opens a section. */
+    const char *value; /* Without its comment, but with any quotes. */
+};
+
+/* These add a struct ini_entry for each line that says something, names in lower case. */
+opd_status ini_read_file(struct arena *arena, const char *path, struct list *entries);
+opd_status ini_read_text(struct arena *arena, const char *name, const char *text,
+                         struct list *entries);
+
+/* A value as one string, without the quotes around it. */
+char *ini_unquote(struct arena *arena, const char *value);
+/* A value as a list of strings. Commas within quotes do not separate. */
+opd_status ini_split(struct arena *arena, const char *value, struct list *items);
+
+#endif

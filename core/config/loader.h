@@ -1,0 +1,13 @@
+/* Finds and opens modules, and learns the true cause when one will not open. */
+#ifndef CORE_CONFIG_LOADER_H
+#define CORE_CONFIG_LOADER_H
+
+#include "../util/alloc.h"
+
+const char *loader_installed_folder(struct arena *arena);
+/* Adds the name of each NAME.so in `folder`, in alphabetical order. */
+opd_status loader_list(struct arena *arena, const char *folder, struct list *names);
+/* `path` is absolute. The module stays loaded for the life of the process. */
+opd_status loader_open(const char *path, opd_plugin *plugin);
+
+#endif

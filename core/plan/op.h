@@ -1,0 +1,26 @@
+/* An op as the application describes it. It is also the plan cache's key. */
+#ifndef CORE_PLAN_OP_H
+#define CORE_PLAN_OP_H
+
+#include "../registry.h"
+#include "../util/value.h"
+
+struct binding {
+    opd_desc desc; /* Its size is 0 if the slot is empty. The op owns its scales. */
+    opd_weights *weights;
+};
+
+struct opd_op {
+    opd_context *context;
+    const struct op_type *type;
+    char *backends;
+    opd_value *attrs[MAX_ATTRS]; /* NULL where the preset holds. */
+    struct binding slots[];      /* As slot_find numbers them. */
+};
+
+static inline int op_slot_count(const opd_op *op)
+{
+    return op->type->input_capacity + op->type->outputs.count;
+}
+
+#endif

@@ -1,0 +1,117 @@
+#include "parallel.h"
+
+#include "../context.h"
+#include "../util/machine.h"
+
+#include <pthread.h>
+
+static pthread_mutex_t locks[LOCK_COUNT] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
+
+void lock(enum lock which)
+{
+    pthread_mutex_lock(&locks[which]);
+}
+
+void unlock(enum lock which)
+{
+    pthread_mutex_unlock(&locks[which]);
+}
+
+static void before_fork(void)
+{
+    for (int i = 0; i < LOCK_COUNT; i++)
+        lock(i);
+}
+
+static void after_fork(void)
+{
+    for (int i = 0; i < LOCK_COUNT; i++)
+        unlock(i);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(before_fork, after_fork, after_fork);
+}
+
+/* One worker's run of tasks, on a cache line of its own. */
+struct share {
+    _Alignas(ALIGNMENT) _Atomic int64_t next;
+    int64_t end;
+};
+
+/* One cache line, as every line that a worker has to fetch from the caller's core delays it. */
+struct job {
+    _Alignas(ALIGNMENT) opd_task *task;
+    const void *arg, *tensors;
+    char *scratch;
+    size_t scratch_bytes;
+    struct share *shares; /* NULL if each worker has just one task. */
+    int workers;
+    unsigned fp_mode;
+};
+
+/* A worker does its own share, which keeps it on the same rows from one layer to the next, and
+ * then helps a few neighbours, which evens out slow cores. */
+static void work_on_shares(const struct job *job, int worker, void *scratch)
+{
+    enum { SHARES_VISITED = 4 };
+    for (int i = 0; i < SHARES_VISITED && i < job->workers; i++) {
+        struct share *share = &job->shares[(worker + i) % job->workers];
+        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+            const int64_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
+            if (index < share->end)
+                job->task(job->arg, index, scratch);
+        }
+    }
+}
+
+/* Takes on the caller's floating-point mode, so that a task gives the same bits wherever it runs.
+ */
+static void work(void *context, int worker)
+{
+    const struct job *job = context;
+    __builtin_prefetch(job->arg);
+    __builtin_prefetch(job->tensors);
+    void *scratch = job->scratch ? job->scratch + (size_t)worker * job->scratch_bytes : NULL;
+    const unsigned own_mode = fp_mode_get();
+    if (own_mode != job->fp_mode)
+        fp_mode_set(job->fp_mode);
+    if (job->shares)
+        work_on_shares(job, worker, scratch);
+    else
+        job->task(job->arg, worker, scratch);
+    if (own_mode != job->fp_mode)
+        fp_mode_set(own_mode);
+}
+
+void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg)
+{
+    const struct call *ours = (const struct call *)call;
+    const opd_options *options = &ours->context->options;
+    const int threads = ours->context->config.threads;
+    const int workers = count < threads ? (int)count : threads;
+    if (workers <= 1) {
+        for (int64_t index = 0; index < count; index++)
+            task(arg, index, ours->worker_scratch);
+        return;
+    }
+
+    struct share shares[workers];
+    for (int i = 0; count > workers && i < workers; i++) {
+        atomic_init(&shares[i].next, count * i / workers);
+        shares[i].end = count * (i + 1) / workers;
+    }
+    struct job job = {.task = task,
+                      .arg = arg,
+                      .tensors = call->inputs,
+                      .scratch = ours->worker_scratch,
+                      .scratch_bytes = ours->worker_bytes,
+                      .shares = count > workers ? shares : NULL,
+                      .workers = workers,
+                      .fp_mode = fp_mode_get()};
+    if (options->run_workers)
+        options->run_workers(options->user, workers, work, &job);
+    else
+        pool_run(workers, work, &job);
+}

@@ -1,0 +1,9 @@
+/* A problem in one line of words: its key in the tuning file. */
+#ifndef CORE_PLAN_SIGNATURE_H
+#define CORE_PLAN_SIGNATURE_H
+
+#include "problem.h"
+
+const char *signature_of(const struct problem *problem, struct arena *arena);
+
+#endif

@@ -1,9 +1,0 @@
-/* A problem in one line of words: its key in the tuning file. */
-#ifndef CORE_SIGNATURE_H
-#define CORE_SIGNATURE_H
-
-#include "problem.h"
-
-const char *signature_of(const struct problem *problem, struct arena *arena);
-
-#endif

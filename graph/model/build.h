@@ -1,0 +1,38 @@
+/* Expressions on values. Each checks its operands, and infers its result's shape. */
+#ifndef GRAPH_MODEL_BUILD_H
+#define GRAPH_MODEL_BUILD_H
+
+#include "ir.h"
+
+/* ---- build_views.c ---- */
+
+struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int64_t *dims);
+#define RESHAPE_TO(g, x, ...) \
+    reshape((g), (x), COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+/* Adds axes of size 1, so that it has `rank` and its own start at `axis`. */
+struct value *align_at(struct graph *g, struct value *x, int rank, int axis);
+struct value *permute(struct graph *g, struct value *x, const int *order);
+/* `count` elements along one axis. A step of 0 repeats one. */
+struct value *slice(struct graph *g, struct value *x, int axis, int64_t start, int64_t step,
+                    int64_t count);
+/* The shape that both broadcast to, with the type of `a`. */
+opd_desc broadcast(const opd_desc *a, const opd_desc *b);
+struct value *expand(struct graph *g, struct value *x, const opd_desc *shape);
+struct value *concat(struct graph *g, struct value *const *pieces, int count, int axis);
+
+/* ---- build_math.c. Functions go by their attributes' names. ---- */
+
+bool is_float(opd_dtype dtype);
+void need_type(const struct value *x, opd_dtype dtype);
+/* function(a, b) + bias, which may be NULL. */
+struct value *binary_with_bias(struct graph *g, const char *function, struct value *a,
+                               struct value *b, struct value *bias);
+struct value *binary(struct graph *g, const char *function, struct value *a, struct value *b);
+struct value *with_scalar(struct graph *g, const char *function, struct value *a, double b);
+struct value *unary(struct graph *g, const char *function, struct value *x);
+/* Floats round toward 0, and what does not fit saturates. */
+struct value *cast(struct graph *g, struct value *x, opd_dtype dtype);
+/* `mode` is "avg" or "max", and `axes` has a bit for each. They stay, with a size of 1. */
+struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes);
+
+#endif

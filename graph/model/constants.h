@@ -1,0 +1,38 @@
+/* Constant memory, and the weights handles through which a model's networks share packings. */
+#ifndef GRAPH_MODEL_CONSTANTS_H
+#define GRAPH_MODEL_CONSTANTS_H
+
+#include "../util/files.h"
+#include "../util/shape.h"
+
+/* Large weights stay in their file, and are read when a plan packs them. */
+struct blob {
+    const char *data; /* NULL if it is in `file`. */
+    const struct file *file;
+    int64_t position;
+    size_t bytes;
+    bool permanent;         /* It is the model's. Any other is one scope_block. */
+    struct handle *handles; /* One for each view of it that has been asked for. */
+    struct blob *twin;      /* The model's blob with the same bytes, once that is known. */
+    struct blob *next;      /* In its bucket. */
+};
+
+/* What networks have worked out from the model's weights alone, such as a filter with a batch
+ * norm folded in, by content. */
+struct derived {
+    struct blob *buckets[1024];
+};
+
+/* Its bytes in memory, which is that of `scope` if they have to be read. */
+const char *blob_data(const struct blob *blob, struct scope *scope);
+/* The model's blob with these bytes. If it has none, the block moves from `temp` to `model`. */
+struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
+                       struct scope *model);
+/* For a view of a permanent blob. */
+opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *desc,
+                          struct scope *model);
+/* A handle that belongs to `scope`. */
+opd_weights *scope_weights(struct scope *scope, const opd_desc *desc, const void *data,
+                           opd_ownership ownership);
+
+#endif

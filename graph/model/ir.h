@@ -1,0 +1,128 @@
+/* A network for one set of shapes, in opdock's own operators. It exists only while that is
+ * prepared: the importer builds it, the passes rewrite it, and the schedule turns it into plans. */
+#ifndef GRAPH_MODEL_IR_H
+#define GRAPH_MODEL_IR_H
+
+#include "constants.h"
+
+struct value {
+    opd_desc desc;         /* Row-major until it is scheduled, unless it is a constant or input. */
+    struct node *producer; /* NULL for a constant or an input. */
+    struct blob *blob;     /* For a constant. */
+    ptrdiff_t offset;      /* In bytes, into the blob or the buffer. */
+    bool per_shape;        /* A constant that would differ for other inputs. */
+    int readers;
+
+    /* If it is `unpadded` with zeros around it: before and after each axis. */
+    struct value *unpadded;
+    const int64_t (*padding)[2];
+
+    /* For the schedule: */
+    struct buffer *buffer;
+    int last_read;     /* The number of the last node that reads it, or a view of it. */
+    struct node *home; /* The concatenation or output that alone reads it. */
+    int64_t home_start;
+    bool at_home; /* It was written there, and needs no copy. */
+};
+
+/* One of `text`, `ints` and `floats` is set. */
+struct attr {
+    struct attr *next;
+    const char *name, *text;
+    int count;
+    int64_t *ints;
+    double *floats;
+};
+
+struct quantization {
+    int64_t count;
+    int axis;
+    const float *scales;
+    const int32_t *zero_points;
+};
+
+enum node_kind {
+    COMPUTE, /* An operator, whose inputs and outputs are by slot. */
+    REMAP,
+    RESHAPE,
+    CONCAT,
+    OUTPUT /* Its result is the caller's memory. */
+};
+
+struct node {
+    enum node_kind kind;
+    const char *name, *sources;
+    int input_count, output_count;
+    struct value **inputs, **outputs; /* NULL in an empty slot. */
+    bool removed;
+
+    const char *op;
+    bool foreign; /* The file named the operator itself, so no pass knows its form. */
+    struct attr *attrs;
+    struct quantization quantization[2], output_quantization; /* Of the first two inputs. */
+
+    const struct remap *remap;
+    int axis; /* Of a concatenation. */
+};
+
+struct graph {
+    struct scope *scope;
+    struct list nodes;          /* Each comes after those that it reads. */
+    const char *name, *sources; /* For the nodes that are added next. */
+    size_t fold_budget;         /* The bytes that constants may still take. */
+};
+
+static inline bool is_constant(const struct value *value)
+{
+    return value->blob != NULL;
+}
+
+static inline struct node *node_at(const struct graph *g, int index)
+{
+    return g->nodes.items[index];
+}
+
+/* ---- ir.c ---- */
+
+struct value *value_new(struct graph *g, const opd_desc *desc);
+/* A constant, and its memory to fill in. */
+struct value *constant_new(struct graph *g, const opd_desc *desc, void **data);
+struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number);
+/* `index` counts in row-major order. The first takes integers alone. */
+int64_t constant_int(const struct value *value, int64_t index);
+double constant_float(const struct value *value, int64_t index);
+
+/* With room for `inputs` and one output, and not yet in the graph. */
+struct node *node_new(struct graph *g, enum node_kind kind, int inputs);
+struct node *node_of(struct graph *g, const char *op, struct value *first, struct value *second);
+void set_text(struct graph *g, struct node *node, const char *name, const char *text);
+void set_ints(struct graph *g, struct node *node, const char *name, int count, const int64_t *ints);
+void set_floats(struct graph *g, struct node *node, const char *name, int count,
+                const double *floats);
+void set_int(struct graph *g, struct node *node, const char *name, int64_t value);
+void set_float(struct graph *g, struct node *node, const char *name, double value);
+/* NULL if it is not set. */
+struct attr *node_attr(const struct node *node, const char *name);
+
+/* Adds the node, or runs it now if its inputs are constant, and returns its first output. */
+struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result);
+
+/* ---- fold.c ---- */
+
+/* Makes the node's output a constant. False if it has to wait until the network runs. */
+bool fold(struct graph *g, const struct node *node);
+
+/* ---- bind.c: from a node to an op ---- */
+
+/* NULL if the context has none of that name. */
+const opd_op_info *find_op(const opd_context *context, const char *name);
+struct text input_slot(const opd_op_info *info, int index);
+/* Of an input or output, as the node sees it. */
+opd_desc quantized(const opd_desc *desc, const struct quantization *quantization);
+opd_desc input_desc(const struct node *node, int index);
+/* Sets the attributes, and describes the inputs. */
+void bind_node(opd_op *op, const opd_op_info *info, const struct node *node);
+/* The part of a concatenation that starts at `start` along `axis`. Returns its offset. */
+ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start);
+
+#endif

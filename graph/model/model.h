@@ -1,0 +1,28 @@
+/* A loaded model, as the rest of the library sees it. onnx/ has the file's side. */
+#ifndef GRAPH_MODEL_MODEL_H
+#define GRAPH_MODEL_MODEL_H
+
+#include "ir.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct opd_model {
+    struct scope scope;
+    opd_op *anchor; /* Keeps the context alive. */
+    atomic_long references;
+    opd_model_info info;
+    struct list inputs, outputs; /* opd_port */
+    size_t weight_bytes;
+    const struct source *source;
+
+    pthread_mutex_t lock; /* For the scope and the constants, while a network is prepared. */
+    struct derived derived;
+};
+
+/* Reads a file into all but the model's first three members. */
+void load_model(opd_model *model, const char *path);
+/* Adds its nodes to the graph, and returns its outputs. */
+struct value **import_model(const opd_model *model, struct graph *g, struct value *const *inputs);
+
+#endif

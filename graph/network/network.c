@@ -1,0 +1,183 @@
+/* Preparing a network: import, optimize, schedule and place. */
+#include "network.h"
+
+#include "../model/model.h"
+#include "../passes/passes.h"
+
+#include <string.h>
+
+struct request {
+    const opd_desc *const *inputs;
+    const void *const *values;
+    const char *backends;
+    opd_network network; /* Moves into its own scope once it is whole. */
+    struct scope temp;
+    opd_network *made;
+};
+
+static opd_desc given_desc(const opd_port *port, const opd_desc *given)
+{
+    const opd_desc *declared = port->desc;
+    bool open = declared->rank == OPD_INFER_RANK;
+    for (int i = 0; i < declared->rank; i++)
+        open |= declared->dims[i] < 0;
+    if (!given && open)
+        refuse("input '%s' needs a shape, as the model leaves it open", port->name);
+    if (!given)
+        return shape_of(declared->dtype, declared->rank, declared->dims);
+
+    shape_bytes(given); /* Refuses an invalid one. */
+    bool fits = declared->rank == OPD_INFER_RANK || declared->rank == given->rank;
+    for (int i = 0; fits && i < declared->rank; i++)
+        fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
+    if (given->dtype != declared->dtype || !fits)
+        refuse("input '%s' is %s %s, but the model takes %s %s", port->name,
+               shape_text(given).chars, opd_dtype_name(given->dtype),
+               shape_text(fits ? given : declared).chars, opd_dtype_name(declared->dtype));
+    if (!has_host_strides(given) || given->quant_count)
+        refuse("input '%s' must be plain host memory, with no scale or zero point", port->name);
+    opd_desc desc = shape_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
+    for (int i = 0; given->layout == OPD_STRIDED && i < desc.rank; i++) {
+        desc.layout = OPD_STRIDED;
+        desc.strides[i] = desc.dims[i] > 1 ? given->strides[i] : 0;
+    }
+    return desc;
+}
+
+static struct value *fixed_input(opd_network *network, struct graph *g, int index,
+                                 const opd_port *port, const char *memory)
+{
+    const int64_t width = element_bytes(port->desc->dtype), count = opd_element_count(port->desc);
+    if (!memory && count)
+        refuse("the values of input '%s' decide a shape or a scale, so they are needed now",
+               port->name);
+    void *data = NULL;
+    struct value *value = constant_new(g, port->desc, &data);
+    for (int64_t i = 0; i < count; i++)
+        memcpy((char *)data + i * width, memory + element_offset(port->desc, i) * width,
+               (size_t)width);
+    network->fixed_values[index] = scope_copy(&network->scope, data, value->blob->bytes);
+    value->per_shape = true;
+    return value;
+}
+
+static struct buffer *callers_buffer(opd_network *network, bool is_input, int index)
+{
+    struct buffer *buffer = NEW(&network->scope, struct buffer, 1);
+    buffer->kind = is_input ? CALLER_INPUT : CALLER_OUTPUT;
+    buffer->at = (size_t)index;
+    return buffer;
+}
+
+static const opd_port *port_with(opd_network *network, const opd_port *declared, opd_desc desc)
+{
+    opd_port port = *declared;
+    port.desc = scope_copy(&network->scope, &desc, sizeof desc);
+    return scope_copy(&network->scope, &port, sizeof port);
+}
+
+static struct value **take_inputs(struct request *r, struct graph *g)
+{
+    opd_network *network = &r->network;
+    const struct list *declared = &network->model->inputs;
+    const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
+    struct value **values = NEW(g->scope, struct value *, declared->count);
+    network->fixed_values = NEW(&network->scope, const char *, declared->count);
+    network->info.inputs = ports;
+    for (int i = 0; i < declared->count; i++) {
+        const opd_port *port = declared->items[i];
+        port = ports[i] =
+            port_with(network, port, given_desc(port, r->inputs ? r->inputs[i] : NULL));
+        if (port->fixes_shapes) {
+            values[i] = fixed_input(network, g, i, port, r->values ? r->values[i] : NULL);
+            continue;
+        }
+        values[i] = value_new(g, port->desc);
+        values[i]->desc = *port->desc;
+        values[i]->buffer = callers_buffer(network, true, i);
+    }
+    return values;
+}
+
+static void give_outputs(opd_network *network, struct graph *g, struct value *const *values)
+{
+    const struct list *declared = &network->model->outputs;
+    const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
+    network->info.outputs = ports;
+    for (int i = 0; i < declared->count; i++) {
+        const opd_port *port = declared->items[i];
+        g->name = port->name;
+        g->sources = "output";
+        struct node *node = node_new(g, OUTPUT, 1);
+        node->inputs[0] = values[i];
+        struct value *result = node_emit(g, node, &values[i]->desc);
+        result->buffer = callers_buffer(network, false, i);
+        ports[i] = port_with(network, port, result->desc);
+    }
+}
+
+static void prepare(void *arg)
+{
+    enum { FOLD_BYTES = 64 << 20, FOLD_RATIO = 8 };
+    struct request *r = arg;
+    opd_network *network = &r->network;
+    struct graph g = {.scope = &r->temp,
+                      .fold_budget = FOLD_BYTES + FOLD_RATIO * network->model->weight_bytes};
+    give_outputs(network, &g, import_model(network->model, &g, take_inputs(r, &g)));
+    optimize(&g);
+    schedule(network, &g, r->backends);
+    place_in_arena(network, &r->temp);
+    network->info.size = sizeof network->info;
+    network->info.nodes = list_items(&network->steps); /* A step starts with its info. */
+    network->info.memory_bytes = network->arena_bytes + network->scratch_bytes;
+    r->made = NEW(&network->scope, opd_network, 1);
+    workspaces_start(network);
+}
+
+static void release(opd_network *network)
+{
+    opd_model *model = network->model;
+    workspaces_release(network);
+    scope_release(&network->scope);
+    opd_model_destroy(model);
+}
+
+opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
+                              const void *const *values, const char *backends,
+                              opd_network **network)
+{
+    if (network)
+        *network = NULL;
+    if (!model || !network)
+        return opd_fail(OPD_INVALID_ARGUMENT, "opd_network_create: model or network is NULL");
+    const struct scope empty = {.context = model->scope.context};
+    struct request r = {inputs,
+                        values,
+                        backends,
+                        {.scope = empty, .model = model, .lock = PTHREAD_MUTEX_INITIALIZER},
+                        .temp = empty};
+    model->references++;
+    pthread_mutex_lock(&model->lock);
+    const opd_status status = attempt(prepare, &r);
+    pthread_mutex_unlock(&model->lock);
+    scope_release(&r.temp);
+    if (status != OPD_OK) {
+        release(&r.network);
+        return status;
+    }
+    *network = r.made;
+    **network = r.network;
+    pthread_mutex_init(&(*network)->lock, NULL);
+    return OPD_OK;
+}
+
+void opd_network_destroy(opd_network *network)
+{
+    if (network)
+        release(network);
+}
+
+const opd_network_info *opd_network_describe(const opd_network *network)
+{
+    return network ? &network->info : NULL;
+}

@@ -1,0 +1,117 @@
+#include "steps.h"
+
+#include "../model/model.h"
+
+/* Small constants are not worth sharing, and some of them follow the shapes. */
+static opd_weights *weights_of(const struct planner *p, const struct value *value,
+                               const opd_desc *desc)
+{
+    enum { SMALL_BYTES = 64 };
+    opd_model *model = p->network->model;
+    if (value->per_shape || value->blob->bytes <= SMALL_BYTES)
+        return scope_weights(&p->network->scope, desc,
+                             blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
+    struct blob *blob = blob_keep(value->blob, &model->derived, p->g->scope, &model->scope);
+    return blob_weights(blob, value->offset, desc, &model->scope);
+}
+
+opd_op *op_for(const struct planner *p, const struct node *node)
+{
+    const opd_op_info *info = find_op(p->g->scope->context, node->op);
+    opd_op *op = scope_op(&p->network->scope, node->op);
+    bind_node(op, info, node);
+    for (int i = 0; i < node->input_count; i++) {
+        if (!node->inputs[i] || !is_constant(node->inputs[i]))
+            continue;
+        const opd_desc desc = input_desc(node, i);
+        must(opd_op_set_weights(op, input_slot(info, i).chars,
+                                weights_of(p, node->inputs[i], &desc)));
+    }
+    return op;
+}
+
+opd_plan *plan_for(const struct planner *p, opd_op *op)
+{
+    opd_plan *plan = NULL;
+    must(opd_op_set_backends(op, p->backends));
+    opd_status status = opd_plan_create(op, &plan);
+    if (status == OPD_DECLINED && p->backends) {
+        must(opd_op_set_backends(op, NULL));
+        status = opd_plan_create(op, &plan);
+    }
+    must(status);
+    return plan;
+}
+
+int count_steps(const opd_plan *plan)
+{
+    int count = 0;
+    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
+        count += !(*step)->once;
+    return count;
+}
+
+static void release_plan(void *plan)
+{
+    opd_plan_destroy(plan);
+}
+
+void own_plan(const struct planner *p, opd_plan *plan)
+{
+    scope_own(&p->network->scope, plan, release_plan);
+}
+
+void add_step(const struct planner *p, const struct node *node, opd_op *op, const opd_plan *plan)
+{
+    opd_network *network = p->network;
+    if (!count_steps(plan))
+        return;
+    struct step *step = NEW(&network->scope, struct step, 1);
+    *step =
+        (struct step){{sizeof step->info, node->name,
+                       scope_print(&network->scope, "%s", node->sources), node->op, op, plan},
+                      node->input_count,
+                      node->output_count,
+                      NEW(&network->scope, struct operand, node->input_count + node->output_count)};
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        const struct value *value =
+            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+        if (!value || is_constant(value))
+            continue;
+        step->operands[i] = (struct operand){value->buffer, value->offset};
+        value->buffer->last = network->steps.count;
+    }
+    if (opd_plan_describe(plan)->scratch_bytes > network->scratch_bytes)
+        network->scratch_bytes = opd_plan_describe(plan)->scratch_bytes;
+    list_add(&network->steps, &network->scope, step);
+}
+
+void add_buffer(const struct planner *p, struct value *value)
+{
+    opd_network *network = p->network;
+    struct buffer *buffer = value->buffer = NEW(&network->scope, struct buffer, 1);
+    buffer->first = buffer->last = network->steps.count;
+    buffer->last_read = value->last_read;
+    if (value->desc.place) {
+        buffer->kind = ON_DEVICE;
+        buffer->at = (size_t)network->device_buffers.count;
+        buffer->desc = scope_copy(&network->scope, &value->desc, sizeof value->desc);
+    } else {
+        buffer->bytes = shape_bytes(&value->desc);
+    }
+    list_add(value->desc.place ? &network->device_buffers : &network->arena_buffers,
+             &network->scope, buffer);
+}
+
+void add_copy(const struct planner *p, const struct node *node, struct value *from,
+              struct value *to)
+{
+    const struct node copy = {COMPUTE, node->name, node->sources, 1,
+                              1,       &from,      &to,           .op = "reorder"};
+    opd_op *op = op_for(p, &copy);
+    must(opd_op_set_tensor(op, "output", &to->desc));
+    /* As with the steps that a plan adds, the caller's list is for the computing. */
+    opd_plan *plan = plan_for(&(struct planner){p->network, p->g, NULL}, op);
+    own_plan(p, plan);
+    add_step(p, &copy, op, plan);
+}

@@ -1,0 +1,29 @@
+/* From a node to a step: its op, its plan and its operands. */
+#ifndef GRAPH_NETWORK_STEPS_H
+#define GRAPH_NETWORK_STEPS_H
+
+#include "network.h"
+
+struct planner {
+    opd_network *network;
+    struct graph *g;
+    const char *backends;
+};
+
+/* With the node's attributes and inputs, constants as weights. */
+opd_op *op_for(const struct planner *p, const struct node *node);
+/* The caller owns it until it goes to own_plan. */
+opd_plan *plan_for(const struct planner *p, opd_op *op);
+/* Those that every execution runs. */
+int count_steps(const opd_plan *plan);
+/* The node's outputs must have their buffers by the time that this is called. */
+void add_step(const struct planner *p, const struct node *node, opd_op *op, const opd_plan *plan);
+void own_plan(const struct planner *p, opd_plan *plan);
+
+/* Gives `value`, whose descriptor is settled, memory of its own from the next step on. */
+void add_buffer(const struct planner *p, struct value *value);
+/* A step that copies between two values with the same shape. */
+void add_copy(const struct planner *p, const struct node *node, struct value *from,
+              struct value *to);
+
+#endif
