@@ -1,6 +1,6 @@
 /* opdock bench */
 #include "cli.h"
-#include "job.h"
+#include "loaded_op.h"
 #include "report.h"
 #include "timing.h"
 
@@ -18,32 +18,33 @@ static int compare_results(const void *a, const void *b)
                            &((const struct result *)b)->timing.median_ms);
 }
 
-static struct result measure(opd_context *context, const struct job *job, const opd_plan *plan)
+static struct result measure(opd_context *context, const struct loaded_op *loaded,
+                             const opd_plan *plan)
 {
-    struct execution execution = {context, plan, job->input_memory, job->output_memory};
+    struct execution execution = {context, plan, loaded->input_memory, loaded->output_memory};
     const opd_plan_info *info = opd_plan_describe(plan);
-    return (struct result){info->backend, info->kernel, plan == job->plan,
+    return (struct result){info->backend, info->kernel, plan == loaded->plan,
                            time_calls(execute, &execution, BENCH_MS)};
 }
 
-/* Adds a result for every other kernel that takes the whole job when it is asked by name. */
-static size_t measure_rivals(opd_context *context, const struct job *job, bool keep_to_named,
-                             struct result *results)
+/* Adds a result for every other kernel that takes the whole op when it is asked by name. */
+static size_t measure_rivals(opd_context *context, const struct loaded_op *loaded,
+                             bool keep_to_named, struct result *results)
 {
     size_t count = 0;
-    const opd_verdict *const *verdicts = opd_plan_describe(job->plan)->verdicts;
+    const opd_verdict *const *verdicts = opd_plan_describe(loaded->plan)->verdicts;
     for (const opd_verdict *const *at = verdicts; *at && (*at)->part == verdicts[0]->part; at++) {
         const opd_outcome outcome = (*at)->outcome;
         if (outcome == OPD_CHOSEN || outcome == OPD_UNABLE ||
             (outcome == OPD_EXCLUDED && keep_to_named))
             continue;
         opd_plan *plan = NULL;
-        must(opd_op_set_backends(job->op, kernel_text((*at)->backend, (*at)->kernel).chars));
-        const opd_status status = opd_plan_create(job->op, &plan);
+        must(opd_op_set_backends(loaded->op, kernel_text((*at)->backend, (*at)->kernel).chars));
+        const opd_status status = opd_plan_create(loaded->op, &plan);
         if (status == OPD_DECLINED)
             continue;
         must(status);
-        results[count++] = measure(context, job, plan);
+        results[count++] = measure(context, loaded, plan);
         opd_plan_destroy(plan);
     }
     return count;
@@ -93,14 +94,15 @@ static void print_table(const opd_plan_info *plan, int threads, const struct res
 
 void command_bench(opd_context *context, const struct args *args)
 {
-    struct job *job = job_create(context, args, NEEDS_VALUES);
-    const opd_plan_info *plan = opd_plan_describe(job->plan);
+    struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_VALUES);
+    const opd_plan_info *plan = opd_plan_describe(loaded->plan);
     size_t count = 1;
     while (plan->verdicts[count - 1])
         count++;
     struct result *results = allocate(count * sizeof *results);
-    const struct result chosen = results[0] = measure(context, job, job->plan);
-    count = 1 + (args->all ? measure_rivals(context, job, args->backends != NULL, results + 1) : 0);
+    const struct result chosen = results[0] = measure(context, loaded, loaded->plan);
+    count =
+        1 + (args->all ? measure_rivals(context, loaded, args->backends != NULL, results + 1) : 0);
     qsort(results, count, sizeof *results, compare_results);
 
     const int threads = opd_context_describe(context)->threads;
@@ -109,5 +111,5 @@ void command_bench(opd_context *context, const struct args *args)
     else
         print_table(plan, threads, results, count);
     free(results);
-    job_destroy(job);
+    loaded_op_destroy(loaded);
 }

@@ -1,6 +1,6 @@
 /* opdock explain */
 #include "cli.h"
-#include "job.h"
+#include "loaded_op.h"
 #include "report.h"
 
 #include <string.h>
@@ -45,15 +45,16 @@ void json_plan(struct json *json, const opd_plan_info *plan)
     json_close(json, ']');
 }
 
-static void print_tensors(const struct job_tensor *tensors)
+static void print_tensors(const struct loaded_tensor *tensors)
 {
-    for (const struct job_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
+    for (const struct loaded_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
         if (t->slot)
             say("  %-16s %s %s\n", t->slot, shape_text(&t->tensor.desc).chars,
                 opd_dtype_name(t->tensor.desc.dtype));
 }
 
-static void print_plan(const struct job *job, const opd_plan_info *plan, const char *asked_as)
+static void print_plan(const struct loaded_op *loaded, const opd_plan_info *plan,
+                       const char *asked_as)
 {
     say("%s", asked_as);
     if (strcmp(plan->op, asked_as) != 0)
@@ -62,8 +63,8 @@ static void print_plan(const struct job *job, const opd_plan_info *plan, const c
         say(" runs on %s:%s\n", plan->backend, plan->kernel);
     else
         say(" has nothing to compute\n");
-    print_tensors(job->inputs);
-    print_tensors(job->outputs);
+    print_tensors(loaded->inputs);
+    print_tensors(loaded->outputs);
     if (!*plan->steps)
         return;
     if (*plan->verdicts)
@@ -93,14 +94,14 @@ struct text kernel_text(const char *backend, const char *kernel)
 
 void command_explain(opd_context *context, const struct args *args)
 {
-    struct job *job = job_create(context, args, NEEDS_PLAN);
+    struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_PLAN);
     if (args->json) {
         struct json json = {0};
         json_open(&json, NULL, '{');
-        json_plan(&json, opd_plan_describe(job->plan));
+        json_plan(&json, opd_plan_describe(loaded->plan));
         json_close(&json, '}');
     } else {
-        print_plan(job, opd_plan_describe(job->plan), args->target);
+        print_plan(loaded, opd_plan_describe(loaded->plan), args->target);
     }
-    job_destroy(job);
+    loaded_op_destroy(loaded);
 }

@@ -1,6 +1,6 @@
 /* opdock plugins and opdock ops */
 #include "cli.h"
-#include "job.h"
+#include "loaded_op.h"
 #include "report.h"
 
 #include <string.h>

@@ -4,9 +4,9 @@
 #include "output_file.h"
 #include "report.h"
 
-void results_open(struct job_tensor *outputs, int count)
+void results_open(struct loaded_tensor *outputs, int count)
 {
-    for (struct job_tensor *output = outputs; output < outputs + count; output++) {
+    for (struct loaded_tensor *output = outputs; output < outputs + count; output++) {
         if (output->path && !npy_type_code(output->tensor.desc.dtype))
             die("cannot write %s: NumPy has no %s", output->path,
                 opd_dtype_name(output->tensor.desc.dtype));
@@ -14,15 +14,15 @@ void results_open(struct job_tensor *outputs, int count)
     }
 }
 
-void results_save(const struct job_tensor *outputs, int count)
+void results_save(const struct loaded_tensor *outputs, int count)
 {
-    for (const struct job_tensor *output = outputs; output < outputs + count; output++)
+    for (const struct loaded_tensor *output = outputs; output < outputs + count; output++)
         if (output->file)
             npy_write(output->file, &output->tensor);
     output_files_commit();
 }
 
-static void print_summary(const struct job_tensor *output)
+static void print_summary(const struct loaded_tensor *output)
 {
     const opd_desc *desc = &output->tensor.desc;
     const struct summary summary = tensor_summarize(&output->tensor);
@@ -42,7 +42,7 @@ void json_shape(struct json *json, const char *key, const opd_desc *desc)
     json_close(json, ']');
 }
 
-static void json_summary(struct json *json, const struct job_tensor *output)
+static void json_summary(struct json *json, const struct loaded_tensor *output)
 {
     const struct summary summary = tensor_summarize(&output->tensor);
     json_open(json, NULL, '{');
@@ -57,11 +57,11 @@ static void json_summary(struct json *json, const struct job_tensor *output)
     json_close(json, '}');
 }
 
-void results_print(const struct job_tensor *outputs, int count, struct json *json)
+void results_print(const struct loaded_tensor *outputs, int count, struct json *json)
 {
     if (json)
         json_open(json, "outputs", '[');
-    for (const struct job_tensor *output = outputs; output < outputs + count; output++)
+    for (const struct loaded_tensor *output = outputs; output < outputs + count; output++)
         if (output->slot && json)
             json_summary(json, output);
         else if (output->slot && !output->path)

@@ -1,6 +1,6 @@
 /* opdock tune */
 #include "cli.h"
-#include "job.h"
+#include "loaded_op.h"
 #include "report.h"
 #include "transfer.h"
 #include "tuner.h"
@@ -9,29 +9,30 @@
 
 /* A gradient has a kernel for each of its outputs, so each has a contest with the others left out.
  */
-static void tune_job(opd_context *context, const struct args *args, const struct job *job,
+static void tune_job(opd_context *context, const struct args *args, const struct loaded_op *loaded,
                      struct json *json)
 {
-    const bool separately = job->outputs[0].flags & OPD_SLOT_OPTIONAL;
+    const bool separately = loaded->outputs[0].flags & OPD_SLOT_OPTIONAL;
     for (int i = 0; i < (separately ? OPD_MAX_SLOTS : 1); i++) {
-        const char *slot = job->outputs[i].slot;
+        const char *slot = loaded->outputs[i].slot;
         if (!slot)
             continue;
-        for (const struct job_tensor *t = job->outputs;
-             separately && t < job->outputs + OPD_MAX_SLOTS; t++)
+        for (const struct loaded_tensor *t = loaded->outputs;
+             separately && t < loaded->outputs + OPD_MAX_SLOTS; t++)
             if (t->slot)
-                must(opd_op_set_tensor(job->op, t->slot,
-                                       t->slot == slot ? opd_plan_tensor(job->plan, slot) : NULL));
+                must(opd_op_set_tensor(loaded->op, t->slot,
+                                       t->slot == slot ? opd_plan_tensor(loaded->plan, slot)
+                                                       : NULL));
         const struct tensor start =
-            memory_read(context, opd_plan_tensor(job->plan, slot), job->output_memory[i]);
+            memory_read(context, opd_plan_tensor(loaded->plan, slot), loaded->output_memory[i]);
         const struct subject subject = {context,
-                                        job->op,
+                                        loaded->op,
                                         find_op(context, args->target),
                                         separately ? slot : args->target,
                                         args->backends,
-                                        job->input_memory,
+                                        loaded->input_memory,
                                         i,
-                                        job->accumulates ? start.data : NULL,
+                                        loaded->accumulates ? start.data : NULL,
                                         .saves = true};
         tune_subject(&subject, json);
         free(start.data);
@@ -40,10 +41,10 @@ static void tune_job(opd_context *context, const struct args *args, const struct
 
 void command_tune(opd_context *context, const struct args *args)
 {
-    struct job *job = job_create(context, args, NEEDS_VALUES);
+    struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_VALUES);
     struct json json = {0};
     tuning_begin(context, args->json ? &json : NULL);
-    tune_job(context, args, job, args->json ? &json : NULL);
+    tune_job(context, args, loaded, args->json ? &json : NULL);
     tuning_end(context, args->json ? &json : NULL);
-    job_destroy(job);
+    loaded_op_destroy(loaded);
 }

@@ -13,7 +13,7 @@
 
 struct watch {
     const struct check_request *request;
-    struct board *board;
+    struct progress *progress;
     void (*done)(const struct check_result *result);
     int reported;
 };
@@ -24,15 +24,15 @@ static _Noreturn void be_child(const struct watch *w)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     dup2(STDERR_FILENO, STDOUT_FILENO);
-    work(w->request, w->board);
+    work(w->request, w->progress);
     fflush(stdout);
     _exit(0);
 }
 
 static void report_finished(struct watch *w)
 {
-    while (w->reported < w->board->current && w->reported < CHECK_MOST_KERNELS)
-        w->done(&w->board->report.results[w->reported++]);
+    while (w->reported < w->progress->current && w->reported < CHECK_MOST_KERNELS)
+        w->done(&w->progress->report.results[w->reported++]);
 }
 
 /* False if it had to be killed. */
@@ -41,8 +41,8 @@ static bool wait_for(struct watch *w, pid_t child, int *status)
     enum { POLL_MS = 5 };
     for (long ticks = -1, still_ms = 0; waitpid(child, status, WNOHANG) == 0;
          usleep(1000 * POLL_MS)) {
-        still_ms = ticks == w->board->ticks ? still_ms + POLL_MS : 0;
-        ticks = w->board->ticks;
+        still_ms = ticks == w->progress->ticks ? still_ms + POLL_MS : 0;
+        ticks = w->progress->ticks;
         report_finished(w);
         if (still_ms > 1000L * w->request->timeout_seconds) {
             kill(child, SIGKILL);
@@ -57,8 +57,8 @@ static void describe_end(const struct watch *w, bool hung, int status, char *tex
 {
     if (hung)
         snprintf(text, room, "it hangs: one step took over %d s", w->request->timeout_seconds);
-    else if (*w->board->touched)
-        snprintf(text, room, "it reads or writes outside %s, and crashes", w->board->touched);
+    else if (*w->progress->touched)
+        snprintf(text, room, "it reads or writes outside %s, and crashes", w->progress->touched);
     else if (WIFSIGNALED(status))
         snprintf(text, room, "it crashes: %s", strsignal(WTERMSIG(status)));
     else
@@ -68,35 +68,35 @@ static void describe_end(const struct watch *w, bool hung, int status, char *tex
 /* Whether another child has anything left to do. */
 static bool record_end(struct watch *w, bool hung, int status)
 {
-    struct board *board = w->board;
-    struct check_report *report = &board->report;
+    struct progress *progress = w->progress;
+    struct check_report *report = &progress->report;
     char how[512];
     describe_end(w, hung, status, how, sizeof how);
-    if (board->finished)
+    if (progress->finished)
         return false;
-    if (!board->loaded || board->current >= report->count) {
+    if (!progress->loaded || progress->current >= report->count) {
         snprintf(report->fault, sizeof report->fault, "while it %s, %s",
-                 board->loaded ? "stops" : "loads", how);
+                 progress->loaded ? "stops" : "loads", how);
         return false;
     }
-    struct check_result *result = &report->results[board->current++];
+    struct check_result *result = &report->results[progress->current++];
     snprintf(result->fault, sizeof result->fault, "%s, in %s", how,
-             board->phase == INFERRING  ? "its operator's infer, or query or prepare"
-             : board->phase == PLANNING ? "infer, query, prepare or a packer"
-                                        : "an execution");
-    board->loaded = false;
-    board->touched[0] = '\0';
-    return board->current < report->count;
+             progress->phase == INFERRING  ? "its operator's infer, or query or prepare"
+             : progress->phase == PLANNING ? "infer, query, prepare or a packer"
+                                           : "an execution");
+    progress->loaded = false;
+    progress->touched[0] = '\0';
+    return progress->current < report->count;
 }
 
 struct check_report *check_backend(const struct check_request *request,
                                    void (*done)(const struct check_result *result))
 {
-    struct board *board =
-        mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (board == MAP_FAILED)
+    struct progress *progress =
+        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (progress == MAP_FAILED)
         return NULL;
-    struct watch watch = {request, board, done, 0};
+    struct watch watch = {request, progress, done, 0};
     pid_t child = 0;
     for (bool more = true; more && fflush(NULL) <= 0 && (child = fork()) >= 0;) {
         if (child == 0)
@@ -108,7 +108,7 @@ struct check_report *check_backend(const struct check_request *request,
     }
     struct check_report *report = child < 0 ? NULL : malloc(sizeof *report);
     if (report)
-        *report = board->report;
-    munmap(board, sizeof *board);
+        *report = progress->report;
+    munmap(progress, sizeof *progress);
     return report;
 }

@@ -92,7 +92,7 @@ const char *judge_output(const struct job *job, const struct job *expected, cons
 /* ---- One thread's tensors, scratch and state ---- */
 
 struct runner {
-    const struct hearing *hearing;
+    const struct plan_test *plan_test;
     struct job job, start, result; /* The two are copies, from before a run and after the first. */
     struct job_memory memory;
     struct tensor *scratch;
@@ -103,7 +103,7 @@ struct runner {
 
 enum { NAN_BYTE = 0xff, OTHER_BYTE = 0x42 };
 
-static opd_status runner_open(struct runner *r, const struct hearing *h, const struct job *job)
+static opd_status runner_open(struct runner *r, const struct plan_test *h, const struct job *job)
 {
     *r = (struct runner){h, *job, job_clone(job), .memory = job_memory(h->context, job),
                          .scratch = tensor_aligned(opd_plan_describe(h->plan)->scratch_bytes)};
@@ -121,13 +121,13 @@ static opd_status run(struct runner *r, int output_byte)
             memset(element_of(o->tensor, i), output_byte, dtype_bytes(o->tensor->desc.dtype));
     }
     const opd_status status =
-        opd_plan_execute(r->hearing->plan, r->state, r->memory.inputs, r->memory.outputs);
-    return status ? status : opd_context_synchronize(r->hearing->context);
+        opd_plan_execute(r->plan_test->plan, r->state, r->memory.inputs, r->memory.outputs);
+    return status ? status : opd_context_synchronize(r->plan_test->context);
 }
 
 static const char *run_alone(struct runner *r, int output_byte, int scratch_byte)
 {
-    r->hearing->tick();
+    r->plan_test->tick();
     memset(r->scratch->data, scratch_byte, r->scratch->bytes);
     if (run(r, output_byte) != OPD_OK)
         return fault("it fails: %s", opd_last_error());
@@ -224,7 +224,7 @@ static bool has_one_answer(const struct job *job)
     return from->dtype == to->dtype && !from->quant_count && !to->quant_count;
 }
 
-static const char *judge_values(struct hearing *h, const struct runner *r)
+static const char *judge_values(struct plan_test *h, const struct runner *r)
 {
     const struct job expected = job_clone(&r->start);
     if (job_try(h->context, &expected, "reference") != OPD_OK)
@@ -281,7 +281,7 @@ static const char *judge_threads(struct runner *first)
 {
     const struct job job = with_inputs_reversed(first);
     struct runner second;
-    if (runner_open(&second, first->hearing, &job) != OPD_OK)
+    if (runner_open(&second, first->plan_test, &job) != OPD_OK)
         return fault("it cannot make a second state: %s", opd_last_error());
     const char *found = run_alone(&second, NAN_BYTE, NAN_BYTE);
     second.result = job_clone(&second.job);
@@ -300,13 +300,13 @@ static const char *judge_threads(struct runner *first)
     return found;
 }
 
-const char *judge_plan(struct hearing *hearing)
+const char *judge_plan(struct plan_test *plan_test)
 {
     struct runner r;
-    if (runner_open(&r, hearing, hearing->job) != OPD_OK)
+    if (runner_open(&r, plan_test, plan_test->job) != OPD_OK)
         return fault("it cannot make a state: %s", opd_last_error());
     const char *found = judge_repeats(&r);
-    found = found ? found : judge_values(hearing, &r);
+    found = found ? found : judge_values(plan_test, &r);
     found = found ? found : judge_threads(&r);
     opd_state_destroy(r.state);
     return found;

@@ -10,7 +10,7 @@ const char *judge_memory(const struct job *job, const struct job *before);
 const char *judge_output(const struct job *job, const struct job *expected, const char *slot,
                          double tolerance);
 
-struct hearing {
+struct plan_test {
     opd_context *context;
     const struct job *job;
     const opd_plan *plan;
@@ -20,6 +20,6 @@ struct hearing {
 
 /* Runs it several times over, for every kind of fault but a crash or a hang. NULL if it has none.
  */
-const char *judge_plan(struct hearing *hearing);
+const char *judge_plan(struct plan_test *plan_test);
 
 #endif

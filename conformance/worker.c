@@ -8,14 +8,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-static struct board *board;
+static struct progress *progress;
 static const struct job *running;
 
 #define COPY(to, ...) snprintf((to), sizeof(to), __VA_ARGS__)
 
 static void tick(void)
 {
-    board->ticks++;
+    progress->ticks++;
 }
 
 /* Returning repeats the access, which then ends the process. */
@@ -28,7 +28,7 @@ static void note_crash(int signal, siginfo_t *info, void *unused)
                                                       : "";
     for (const struct operand *o = running ? running->operands : NULL; o && o->slot; o++)
         name = o->tensor == tensor ? o->slot : name;
-    strncpy(board->touched, name, sizeof board->touched - 1);
+    strncpy(progress->touched, name, sizeof progress->touched - 1);
     if (info->si_code <= 0)
         raise(signal);
 }
@@ -61,7 +61,7 @@ static void watch_warning(void *user, const char *message)
 {
     const opd_options *options = user;
     if (strstr(message, ": kernel '") && strstr(message, "' is ignored: "))
-        COPY(board->report.fault, "%s", message);
+        COPY(progress->report.fault, "%s", message);
     else if (options->warn && !strstr(message, "' is skipped: ") &&
              !strstr(message, ", which will be slow"))
         options->warn(options->user, message);
@@ -95,7 +95,7 @@ static void list_subjects(struct session *s, const char *backend)
     static const char *const layouts[] = {"NCHW", "NHWC", "any strides", "", "any layout"};
     const char *last = strrchr(s->request->backend, '/');
     const char *only = strchr(last ? last : s->request->backend, ':');
-    struct check_report *report = &board->report;
+    struct check_report *report = &progress->report;
     report->count = 0;
     for (const opd_op_info *const *op = opd_context_describe(s->context)->ops; *op; op++)
         for (const opd_kernel_info *const *at = (*op)->kernels; *at; at++) {
@@ -127,38 +127,38 @@ static bool open_session(struct session *s)
     options.warn = watch_warning;
     options.user = (void *)&s->request->options;
     if (opd_context_create(&options, &s->context) != OPD_OK) {
-        COPY(board->report.fault, "%s", opd_last_error());
+        COPY(progress->report.fault, "%s", opd_last_error());
         return false;
     }
     const opd_backend_info *backend = find_backend(s->context, s->request->backend);
     if (!backend || !backend->loaded) {
-        COPY(board->report.fault, "it does not load: %s",
+        COPY(progress->report.fault, "it does not load: %s",
              backend ? backend->detail : "it is no name");
         return false;
     }
-    COPY(board->report.backend, "%s", backend->name);
+    COPY(progress->report.backend, "%s", backend->name);
     list_subjects(s, backend->name);
     return true;
 }
 
 static void count_steps(const struct session *s, const opd_plan *plan)
 {
-    for (int i = 0; i < board->report.count; i++) {
+    for (int i = 0; i < progress->report.count; i++) {
         const opd_kernel_info *kernel = s->subjects[i].kernel;
         bool used = false;
         for (const opd_step_info *const *at = opd_plan_describe(plan)->steps; *at; at++)
             used |= strcmp((*at)->backend, kernel->backend) == 0 &&
                     strcmp((*at)->kernel, kernel->name) == 0 && strcmp((*at)->op, kernel->op) == 0;
-        board->report.results[i].as_step += used && i != board->current;
+        progress->report.results[i].as_step += used && i != progress->current;
     }
 }
 
-/* The kernel's own line in the story. */
+/* The kernel's own line in the list of reasons. */
 static void note_refusal(struct check_result *result, const char *name)
 {
-    const char *story = opd_last_error(), *line = strchr(story, '\n');
+    const char *reasons = opd_last_error(), *line = strchr(reasons, '\n');
     line = line ? strstr(line, name) : NULL;
-    line = line ? line + strlen(name) + 2 : story;
+    line = line ? line + strlen(name) + 2 : reasons;
     COPY(result->refusal, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
@@ -169,22 +169,22 @@ static void try_case(const struct session *s, const struct subject *subject,
     COPY(name, "%s:%s", subject->kernel->backend, subject->kernel->name);
     tick();
     result->problem[0] = '\0';
-    board->phase = INFERRING;
+    progress->phase = INFERRING;
     const struct job job =
         problem_draw(s->context, subject->op, subject->kernel, s->request->seed, result->number);
     COPY(result->problem, "%s", job_text(&job));
     running = &job;
-    board->phase = PLANNING;
+    progress->phase = PLANNING;
     opd_plan *plan = NULL;
     const opd_status status = job_plan(s->context, &job, name, &plan);
     if (status == OPD_OK && *opd_plan_describe(plan)->steps) {
-        struct hearing hearing = {s->context, &job, plan, tick, false};
+        struct plan_test plan_test = {s->context, &job, plan, tick, false};
         result->accepted++;
-        board->phase = EXECUTING;
+        progress->phase = EXECUTING;
         count_steps(s, plan);
-        const char *fault = judge_plan(&hearing);
+        const char *fault = judge_plan(&plan_test);
         COPY(result->fault, "%s", fault ? fault : "");
-        result->compared += hearing.compared;
+        result->compared += plan_test.compared;
     } else if (status != OPD_OK && (status == OPD_DECLINED || !result->declined)) {
         result->declined += status == OPD_DECLINED;
         note_refusal(result, name);
@@ -210,19 +210,19 @@ static void check_kernel(const struct session *s, const struct subject *subject,
     }
 }
 
-void work(const struct check_request *request, struct board *shared)
+void work(const struct check_request *request, struct progress *shared)
 {
     static struct session session;
     session.request = request;
-    board = shared;
-    board->loaded = open_session(&session);
+    progress = shared;
+    progress->loaded = open_session(&session);
     const struct sigaction action = {.sa_sigaction = note_crash,
                                      .sa_flags = SA_SIGINFO | SA_RESETHAND};
     sigaction(SIGSEGV, &action, NULL);
-    for (; board->loaded && board->current < board->report.count; board->current++)
-        check_kernel(&session, &session.subjects[board->current],
-                     &board->report.results[board->current]);
+    for (; progress->loaded && progress->current < progress->report.count; progress->current++)
+        check_kernel(&session, &session.subjects[progress->current],
+                     &progress->report.results[progress->current]);
     tick();
     opd_context_destroy(session.context);
-    board->finished = true;
+    progress->finished = true;
 }

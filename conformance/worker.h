@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-struct board {
+struct progress {
     atomic_long ticks;  /* It goes up before each step that should not take long. */
     atomic_int current; /* The kernel that is being checked; `count` after the last. */
     atomic_bool loaded, finished;
@@ -15,7 +15,7 @@ struct board {
     struct check_report report;
 };
 
-/* Checks the kernels from board->current on. */
-void work(const struct check_request *request, struct board *shared);
+/* Checks the kernels from progress->current on. */
+void work(const struct check_request *request, struct progress *shared);
 
 #endif

@@ -14,7 +14,8 @@ static const double NS_PER_ELEMENT = 0.8;
 static const double LARGE_FLOPS = 1e7, LARGE_ELEMENTS = 1e6;
 
 struct candidate {
-    opd_verdict verdict; /* First: the story reads the list of candidates as one of verdicts. */
+    opd_verdict
+        verdict; /* First: the explanation reads the list of candidates as one of verdicts. */
     const struct preference *preference; /* NULL if it is excluded. */
     struct offer offer;
     bool usable; /* Nothing has ruled it out so far. */
@@ -337,27 +338,27 @@ opd_status select_kernel(struct builder *builder, struct problem *problem, const
     if (!walk.type)
         return OPD_INVALID_ARGUMENT;
     walk.ranked_as = problem->part_of ? problem->part_of : walk.type;
-    const bool in_story = !*purpose || problem->part_of;
-    if (in_story && plan->context->config.tuning_path) {
+    const bool is_explained = !*purpose || problem->part_of;
+    if (is_explained && plan->context->config.tuning_path) {
         walk.signature = signature_of(problem, &plan->arena);
         walk.saved = tuning_find(plan->context, walk.signature);
     }
     struct candidate *winner = NULL;
     TRY(list_candidates(&walk));
     TRY(find_winner(&walk, &winner));
-    const struct story story = {problem, walk.ranked_as, &walk.order, &walk.candidates};
+    const struct explanation explanation = {problem, walk.ranked_as, &walk.order, &walk.candidates};
     if (!winner)
-        return story_fail(&story);
+        return explanation_fail(&explanation);
 
     const bool last_resort = winner->verdict.outcome == OPD_RELUCTANT &&
                              !winner->preference->named && !won_by_tuning(&walk, winner);
     close_verdicts(&walk, winner);
     if (last_resort &&
         (problem->flops >= LARGE_FLOPS || output_elements(problem) >= LARGE_ELEMENTS))
-        story_warn(&story, plan->context, &winner->verdict);
+        explanation_warn(&explanation, plan->context, &winner->verdict);
     if (walk.signature)
         TRY(tuning_note_choice(plan, walk.signature, winner->offer.kernel));
-    return in_story ? story_keep(&story, plan, &winner->verdict) : OPD_OK;
+    return is_explained ? explanation_keep(&explanation, plan, &winner->verdict) : OPD_OK;
 }
 
 opd_status select_steps(struct builder *builder, struct problem *problem, const char *purpose)

@@ -70,8 +70,8 @@ plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 DENSE_FILES = \
 	plugins/dense_simd/cost.h plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c \
 	plugins/dense_simd/fuse.h plugins/dense_simd/kernels.h plugins/dense_simd/layer.c \
-	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/mosaic.c \
-	plugins/dense_simd/mosaic.h plugins/dense_simd/panels.c plugins/dense_simd/panels.h \
+	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/tiling.c \
+	plugins/dense_simd/tiling.h plugins/dense_simd/panels.c plugins/dense_simd/panels.h \
 	plugins/dense_simd/partial.c plugins/dense_simd/partial.h plugins/dense_simd/plugin.c \
 	plugins/dense_simd/pointwise_filter.c \
 	plugins/dense_simd/regions.c plugins/dense_simd/regions.h plugins/dense_simd/split.c \

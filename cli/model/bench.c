@@ -3,15 +3,15 @@
 #include "../output_file.h"
 #include "../report.h"
 #include "../timing.h"
-#include "model_job.h"
+#include "loaded_model.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 static void run_whole(void *arg)
 {
-    const struct model_job *job = arg;
-    must(opd_network_run(job->network, job->input_memory, job->output_memory));
+    const struct loaded_model *loaded = arg;
+    must(opd_network_run(loaded->network, loaded->input_memory, loaded->output_memory));
 }
 
 struct stopwatch {
@@ -28,15 +28,15 @@ static void note_start(void *user, int node, const void *const *inputs)
 }
 
 /* Each node's median inside whole runs, where it finds the caches as it really would. */
-static double *time_nodes(const struct model_job *job, double whole_ms)
+static double *time_nodes(const struct loaded_model *loaded, double whole_ms)
 {
-    const size_t nodes = (size_t)job->node_count;
+    const size_t nodes = (size_t)loaded->node_count;
     const size_t runs = (size_t)fmin(fmax(BENCH_MS / whole_ms, 1), 99) | 1;
     double *samples = allocate(nodes * runs * sizeof *samples), *ms = allocate(nodes * sizeof *ms);
-    struct stopwatch watch = {job->context, allocate((nodes + 1) * sizeof(double))};
+    struct stopwatch watch = {loaded->context, allocate((nodes + 1) * sizeof(double))};
     for (size_t run = 0; run < runs; run++) {
-        must(opd_network_watch(job->network, job->input_memory, job->output_memory, note_start,
-                               &watch));
+        must(opd_network_watch(loaded->network, loaded->input_memory, loaded->output_memory,
+                               note_start, &watch));
         for (size_t i = 0; i < nodes; i++)
             samples[i * runs + run] = watch.starts[i + 1] - watch.starts[i];
     }
@@ -50,14 +50,14 @@ static double *time_nodes(const struct model_job *job, double whole_ms)
 }
 
 /* Chrome's trace events, in microseconds. */
-static void write_trace(FILE *file, const struct model_job *job, const double *ms)
+static void write_trace(FILE *file, const struct loaded_model *loaded, const double *ms)
 {
     struct json json = {.stream = file};
     double start = 0;
     json_open(&json, NULL, '{');
     json_open(&json, "traceEvents", '[');
-    for (int i = 0; i < job->node_count; i++) {
-        const opd_node_info *node = job->info->nodes[i];
+    for (int i = 0; i < loaded->node_count; i++) {
+        const opd_node_info *node = loaded->info->nodes[i];
         const opd_plan_info *plan = opd_plan_describe(node->plan);
         json_open(&json, NULL, '{');
         json_string(&json, "name", node->name);
@@ -81,13 +81,13 @@ static void write_trace(FILE *file, const struct model_job *job, const double *m
 
 void model_bench(opd_context *context, const struct args *args)
 {
-    struct model_job job = model_job_create(context, args, NEEDS_VALUES);
+    struct loaded_model loaded = loaded_model_create(context, args, NEEDS_VALUES);
     FILE *trace = args->trace ? output_file_open(args->trace) : NULL;
-    const struct timing whole = time_calls(run_whole, &job, 2 * BENCH_MS);
-    double *ms = time_nodes(&job, whole.median_ms);
+    const struct timing whole = time_calls(run_whole, &loaded, 2 * BENCH_MS);
+    double *ms = time_nodes(&loaded, whole.median_ms);
     const int threads = opd_context_describe(context)->threads;
     if (trace)
-        write_trace(trace, &job, ms);
+        write_trace(trace, &loaded, ms);
     if (args->json) {
         struct json json = {0};
         json_open(&json, NULL, '{');
@@ -95,24 +95,24 @@ void model_bench(opd_context *context, const struct args *args)
         json_number(&json, "min_ms", whole.min_ms);
         json_number(&json, "median_ms", whole.median_ms);
         json_number(&json, "runs", (double)whole.runs);
-        json_number(&json, "load_ms", job.load_ms);
-        json_number(&json, "prepare_ms", job.prepare_ms);
-        json_nodes(&json, &job, ms);
+        json_number(&json, "load_ms", loaded.load_ms);
+        json_number(&json, "prepare_ms", loaded.prepare_ms);
+        json_nodes(&json, &loaded, ms);
         if (args->all) {
             json_open(&json, "candidates", '[');
-            hold_contests(&job, args, false, &json);
+            hold_contests(&loaded, args, false, &json);
             json_close(&json, ']');
         }
         json_close(&json, '}');
     } else {
-        print_nodes(&job, ms);
+        print_nodes(&loaded, ms);
         say("\nOn %d thread%s: min %.3f ms, median %.3f ms of %zu runs. Loading took %.0f ms, and "
             "preparing %.0f ms.\n",
             threads, threads == 1 ? "" : "s", whole.min_ms, whole.median_ms, whole.runs,
-            job.load_ms, job.prepare_ms);
+            loaded.load_ms, loaded.prepare_ms);
         if (args->all)
-            hold_contests(&job, args, false, NULL);
+            hold_contests(&loaded, args, false, NULL);
     }
     free(ms);
-    model_job_destroy(&job);
+    loaded_model_destroy(&loaded);
 }

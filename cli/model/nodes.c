@@ -2,7 +2,7 @@
 #include "../cli.h"
 #include "../report.h"
 #include "../results.h"
-#include "model_job.h"
+#include "loaded_model.h"
 
 #include <string.h>
 
@@ -41,9 +41,9 @@ static double sum_of(const double *values, int count)
     return sum;
 }
 
-static void print_node(const struct model_job *job, const opd_node_info *node)
+static void print_node(const struct loaded_model *loaded, const opd_node_info *node)
 {
-    const opd_op_info *op = find_op(job->context, node->op_name);
+    const opd_op_info *op = find_op(loaded->context, node->op_name);
     const opd_plan_info *plan = opd_plan_describe(node->plan);
     say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).chars,
         tensor_text(first_of(node, op->outputs)).chars,
@@ -57,28 +57,28 @@ static void print_node(const struct model_job *job, const opd_node_info *node)
     say("\n");
 }
 
-void print_nodes(const struct model_job *job, const double *ms)
+void print_nodes(const struct loaded_model *loaded, const double *ms)
 {
-    const double total = sum_of(ms, job->node_count);
+    const double total = sum_of(ms, loaded->node_count);
     say("%4s %s%-20s %-20s %-25s %-22s %s\n", "", ms ? "       ms  share GFLOP/s  " : "", "input",
         "output", "kernel", "operators", "name; added steps");
-    for (int i = 0; i < job->node_count; i++) {
+    for (int i = 0; i < loaded->node_count; i++) {
         say("%4d ", i);
         if (ms)
             say("%9.4f %5.1f%% %7.1f  ", ms[i], 100 * ms[i] / total,
-                opd_plan_describe(job->info->nodes[i]->plan)->flops / ms[i] * 1e-6);
-        print_node(job, job->info->nodes[i]);
+                opd_plan_describe(loaded->info->nodes[i]->plan)->flops / ms[i] * 1e-6);
+        print_node(loaded, loaded->info->nodes[i]);
     }
 }
 
-void json_nodes(struct json *json, const struct model_job *job, const double *ms)
+void json_nodes(struct json *json, const struct loaded_model *loaded, const double *ms)
 {
-    const double total = sum_of(ms, job->node_count);
-    json_number(json, "memory_bytes", (double)job->info->memory_bytes);
+    const double total = sum_of(ms, loaded->node_count);
+    json_number(json, "memory_bytes", (double)loaded->info->memory_bytes);
     json_open(json, "nodes", '[');
-    for (int i = 0; i < job->node_count; i++) {
-        const opd_node_info *node = job->info->nodes[i];
-        const opd_op_info *op = find_op(job->context, node->op_name);
+    for (int i = 0; i < loaded->node_count; i++) {
+        const opd_node_info *node = loaded->info->nodes[i];
+        const opd_op_info *op = find_op(loaded->context, node->op_name);
         json_open(json, NULL, '{');
         json_string(json, "name", node->name);
         json_string(json, "sources", node->sources);
@@ -105,18 +105,18 @@ static void print_ports(const char *kind, const opd_port *const *ports)
 
 void model_explain(opd_context *context, const struct args *args)
 {
-    struct model_job job = model_job_create(context, args, NEEDS_PLAN);
+    struct loaded_model loaded = loaded_model_create(context, args, NEEDS_PLAN);
     if (args->json) {
         struct json json = {0};
         json_open(&json, NULL, '{');
-        json_nodes(&json, &job, NULL);
+        json_nodes(&json, &loaded, NULL);
         json_close(&json, '}');
     } else {
-        print_ports("input", job.info->inputs);
-        print_ports("output", job.info->outputs);
-        say("%d nodes, in %.1f MB of tensors and scratch\n\n", job.node_count,
-            (double)job.info->memory_bytes * 1e-6);
-        print_nodes(&job, NULL);
+        print_ports("input", loaded.info->inputs);
+        print_ports("output", loaded.info->outputs);
+        say("%d nodes, in %.1f MB of tensors and scratch\n\n", loaded.node_count,
+            (double)loaded.info->memory_bytes * 1e-6);
+        print_nodes(&loaded, NULL);
     }
-    model_job_destroy(&job);
+    loaded_model_destroy(&loaded);
 }

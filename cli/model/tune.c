@@ -3,12 +3,12 @@
 #include "../cli.h"
 #include "../report.h"
 #include "../tuner.h"
-#include "model_job.h"
+#include "loaded_model.h"
 
 #include <string.h>
 
 struct tour {
-    const struct model_job *job;
+    const struct loaded_model *loaded;
     const struct args *args;
     bool saves;
     struct json *json;
@@ -34,17 +34,17 @@ static bool is_repeat(const opd_network_info *network, int node)
 static void visit(void *user, int number, const void *const *inputs)
 {
     const struct tour *tour = user;
-    const struct model_job *job = tour->job;
-    const opd_node_info *node = job->info->nodes[number];
-    if (!node || !has_choice(opd_plan_describe(node->plan)) || is_repeat(job->info, number))
+    const struct loaded_model *loaded = tour->loaded;
+    const opd_node_info *node = loaded->info->nodes[number];
+    if (!node || !has_choice(opd_plan_describe(node->plan)) || is_repeat(loaded->info, number))
         return;
     struct text name;
-    snprintf(name.chars, sizeof name.chars, "node %d of %d, %s", number, job->node_count,
+    snprintf(name.chars, sizeof name.chars, "node %d of %d, %s", number, loaded->node_count,
              node->name);
     const char *order = opd_plan_describe(node->plan)->key;
-    const struct subject subject = {job->context,
+    const struct subject subject = {loaded->context,
                                     node->op,
-                                    find_op(job->context, node->op_name),
+                                    find_op(loaded->context, node->op_name),
                                     name.chars,
                                     strstr(order, "library any") ? NULL : tour->args->backends,
                                     inputs,
@@ -53,19 +53,19 @@ static void visit(void *user, int number, const void *const *inputs)
     tune_subject(&subject, tour->json);
 }
 
-void hold_contests(const struct model_job *job, const struct args *args, bool saves,
+void hold_contests(const struct loaded_model *loaded, const struct args *args, bool saves,
                    struct json *json)
 {
-    must(opd_network_watch(job->network, job->input_memory, job->output_memory, visit,
-                           &(struct tour){job, args, saves, json}));
+    must(opd_network_watch(loaded->network, loaded->input_memory, loaded->output_memory, visit,
+                           &(struct tour){loaded, args, saves, json}));
 }
 
 void model_tune(opd_context *context, const struct args *args)
 {
-    struct model_job job = model_job_create(context, args, NEEDS_VALUES);
+    struct loaded_model loaded = loaded_model_create(context, args, NEEDS_VALUES);
     struct json json = {0};
     tuning_begin(context, args->json ? &json : NULL);
-    hold_contests(&job, args, true, args->json ? &json : NULL);
+    hold_contests(&loaded, args, true, args->json ? &json : NULL);
     tuning_end(context, args->json ? &json : NULL);
-    model_job_destroy(&job);
+    loaded_model_destroy(&loaded);
 }

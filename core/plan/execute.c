@@ -119,11 +119,11 @@ opd_status opd_plan_execute(const opd_plan *plan, opd_state *state, const void *
     struct run run = {plan, inputs, outputs, state, state ? state->scratch : NULL};
     TRY(check_memory(&run));
 
-    struct loan loan = {0};
+    struct borrowed borrowed = {0};
     if (!state) {
-        TRY(loan_take((opd_plan *)plan, &loan));
-        run.state = loan.state;
-        run.scratch = loan.scratch;
+        TRY(borrow((opd_plan *)plan, &borrowed));
+        run.state = borrowed.state;
+        run.scratch = borrowed.scratch;
     }
     const bool flush = plan->context->config.flush_denormals;
     const unsigned callers_mode = flush ? fp_mode_get() : 0;
@@ -132,6 +132,6 @@ opd_status opd_plan_execute(const opd_plan *plan, opd_state *state, const void *
     const opd_status status = run_steps(&run);
     if (flush)
         fp_mode_set(callers_mode);
-    loan_return((opd_plan *)plan, &loan);
+    give_back((opd_plan *)plan, &borrowed);
     return status;
 }

@@ -4,16 +4,18 @@
 
 #include "plan.h"
 
-struct story {
+struct explanation {
     const struct problem *problem;
     const struct op_type *type;  /* The operator that it, or its whole, was selected as. */
     const struct list *order;    /* struct preference */
     const struct list *verdicts; /* opd_verdict */
 };
 
-opd_status story_keep(const struct story *story, opd_plan *plan, const opd_verdict *winner);
-void story_warn(const struct story *story, const opd_context *context, const opd_verdict *winner);
+opd_status explanation_keep(const struct explanation *explanation, opd_plan *plan,
+                            const opd_verdict *winner);
+void explanation_warn(const struct explanation *explanation, const opd_context *context,
+                      const opd_verdict *winner);
 /* Returns OPD_DECLINED. */
-opd_status story_fail(const struct story *story);
+opd_status explanation_fail(const struct explanation *explanation);
 
 #endif

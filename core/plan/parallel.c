@@ -41,7 +41,7 @@ struct share {
 };
 
 /* One cache line, as every line that a worker has to fetch from the caller's core delays it. */
-struct job {
+struct loop {
     _Alignas(ALIGNMENT) opd_task *task;
     const void *arg, *tensors;
     char *scratch;
@@ -53,15 +53,15 @@ struct job {
 
 /* A worker does its own share, which keeps it on the same rows from one layer to the next, and
  * then helps a few neighbours, which evens out slow cores. */
-static void work_on_shares(const struct job *job, int worker, void *scratch)
+static void work_on_shares(const struct loop *loop, int worker, void *scratch)
 {
     enum { SHARES_VISITED = 4 };
-    for (int i = 0; i < SHARES_VISITED && i < job->workers; i++) {
-        struct share *share = &job->shares[(worker + i) % job->workers];
+    for (int i = 0; i < SHARES_VISITED && i < loop->workers; i++) {
+        struct share *share = &loop->shares[(worker + i) % loop->workers];
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
             const int64_t index = atomic_fetch_add_explicit(&share->next, 1, memory_order_relaxed);
             if (index < share->end)
-                job->task(job->arg, index, scratch);
+                loop->task(loop->arg, index, scratch);
         }
     }
 }
@@ -70,18 +70,18 @@ static void work_on_shares(const struct job *job, int worker, void *scratch)
  */
 static void work(void *context, int worker)
 {
-    const struct job *job = context;
-    __builtin_prefetch(job->arg);
-    __builtin_prefetch(job->tensors);
-    void *scratch = job->scratch ? job->scratch + (size_t)worker * job->scratch_bytes : NULL;
+    const struct loop *loop = context;
+    __builtin_prefetch(loop->arg);
+    __builtin_prefetch(loop->tensors);
+    void *scratch = loop->scratch ? loop->scratch + (size_t)worker * loop->scratch_bytes : NULL;
     const unsigned own_mode = fp_mode_get();
-    if (own_mode != job->fp_mode)
-        fp_mode_set(job->fp_mode);
-    if (job->shares)
-        work_on_shares(job, worker, scratch);
+    if (own_mode != loop->fp_mode)
+        fp_mode_set(loop->fp_mode);
+    if (loop->shares)
+        work_on_shares(loop, worker, scratch);
     else
-        job->task(job->arg, worker, scratch);
-    if (own_mode != job->fp_mode)
+        loop->task(loop->arg, worker, scratch);
+    if (own_mode != loop->fp_mode)
         fp_mode_set(own_mode);
 }
 
@@ -102,16 +102,16 @@ void parallel_for(const opd_call *call, int64_t count, opd_task *task, const voi
         atomic_init(&shares[i].next, count * i / workers);
         shares[i].end = count * (i + 1) / workers;
     }
-    struct job job = {.task = task,
-                      .arg = arg,
-                      .tensors = call->inputs,
-                      .scratch = ours->worker_scratch,
-                      .scratch_bytes = ours->worker_bytes,
-                      .shares = count > workers ? shares : NULL,
-                      .workers = workers,
-                      .fp_mode = fp_mode_get()};
+    struct loop loop = {.task = task,
+                        .arg = arg,
+                        .tensors = call->inputs,
+                        .scratch = ours->worker_scratch,
+                        .scratch_bytes = ours->worker_bytes,
+                        .shares = count > workers ? shares : NULL,
+                        .workers = workers,
+                        .fp_mode = fp_mode_get()};
     if (options->run_workers)
-        options->run_workers(options->user, workers, work, &job);
+        options->run_workers(options->user, workers, work, &loop);
     else
-        pool_run(workers, work, &job);
+        pool_run(workers, work, &loop);
 }

@@ -1,4 +1,5 @@
-/* A plan: prepared kernels, the steps that run them, and the story of how they were chosen. */
+/* A plan: prepared kernels, the steps that run them, and the explanation of how they were chosen.
+ */
 #ifndef CORE_PLAN_PLAN_H
 #define CORE_PLAN_PLAN_H
 

@@ -64,7 +64,8 @@ opd_status problem_from_op(struct problem *problem, const opd_op *op, struct are
 struct problem problem_for_step(const opd_context *context, const char *op, void *params,
                                 struct tensor *tensors, int inputs);
 
-/* Makes that a part of `whole`: it is selected by the same order, and is in the plan's story. */
+/* Makes that a part of `whole`: it is selected by the same order, and is in the plan's explanation.
+ */
 void problem_make_part(const opd_context *context, struct problem *problem,
                        const struct problem *whole);
 

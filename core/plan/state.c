@@ -94,54 +94,54 @@ void opd_state_destroy(opd_state *state)
     opd_plan_destroy(plan);
 }
 
-static opd_status fill_loan(opd_plan *plan, struct loan *loan)
+static opd_status complete(opd_plan *plan, struct borrowed *borrowed)
 {
     const opd_options *heap = &plan->context->options;
     const size_t bytes = plan->info.scratch_bytes;
-    if (bytes && (!loan->block || loan->block->bytes < bytes)) {
-        heap_release(heap, loan->block);
-        loan->block = heap_allocate(heap, ALIGNMENT + bytes);
-        if (!loan->block)
+    if (bytes && (!borrowed->block || borrowed->block->bytes < bytes)) {
+        heap_release(heap, borrowed->block);
+        borrowed->block = heap_allocate(heap, ALIGNMENT + bytes);
+        if (!borrowed->block)
             return OPD_OUT_OF_MEMORY;
-        loan->block->bytes = bytes;
+        borrowed->block->bytes = bytes;
     }
-    loan->scratch = loan->block ? (char *)loan->block + ALIGNMENT : NULL;
-    return plan->needs_state && !loan->state ? state_new(plan, &loan->state) : OPD_OK;
+    borrowed->scratch = borrowed->block ? (char *)borrowed->block + ALIGNMENT : NULL;
+    return plan->needs_state && !borrowed->state ? state_new(plan, &borrowed->state) : OPD_OK;
 }
 
-opd_status loan_take(opd_plan *plan, struct loan *loan)
+opd_status borrow(opd_plan *plan, struct borrowed *borrowed)
 {
     opd_context *context = plan->context;
-    *loan = (struct loan){0};
+    *borrowed = (struct borrowed){0};
     if (!plan->info.scratch_bytes && !plan->needs_state)
         return OPD_OK;
     lock(LOCK_TABLES);
-    loan->block = plan->info.scratch_bytes ? context->idle_scratch : NULL;
-    if (loan->block)
-        context->idle_scratch = loan->block->next;
-    loan->state = plan->idle_states;
-    if (loan->state)
-        plan->idle_states = loan->state->next;
+    borrowed->block = plan->info.scratch_bytes ? context->idle_scratch : NULL;
+    if (borrowed->block)
+        context->idle_scratch = borrowed->block->next;
+    borrowed->state = plan->idle_states;
+    if (borrowed->state)
+        plan->idle_states = borrowed->state->next;
     unlock(LOCK_TABLES);
 
-    const opd_status status = fill_loan(plan, loan);
+    const opd_status status = complete(plan, borrowed);
     if (status != OPD_OK)
-        loan_return(plan, loan);
+        give_back(plan, borrowed);
     return status;
 }
 
-void loan_return(opd_plan *plan, const struct loan *loan)
+void give_back(opd_plan *plan, const struct borrowed *borrowed)
 {
-    if (!loan->block && !loan->state)
+    if (!borrowed->block && !borrowed->state)
         return;
     lock(LOCK_TABLES);
-    if (loan->block) {
-        loan->block->next = plan->context->idle_scratch;
-        plan->context->idle_scratch = loan->block;
+    if (borrowed->block) {
+        borrowed->block->next = plan->context->idle_scratch;
+        plan->context->idle_scratch = borrowed->block;
     }
-    if (loan->state) {
-        loan->state->next = plan->idle_states;
-        plan->idle_states = loan->state;
+    if (borrowed->state) {
+        borrowed->state->next = plan->idle_states;
+        plan->idle_states = borrowed->state;
     }
     unlock(LOCK_TABLES);
 }

@@ -16,14 +16,14 @@ struct opd_state {
 
 /* Borrowed scratch belongs to the context, not to a plan, so that successive layers reuse memory
  * that is still in cache and a thousand cached plans do not hold a thousand buffers. */
-struct loan {
+struct borrowed {
     opd_state *state; /* NULL if the plan needs none. */
     struct scratch *block;
     char *scratch;
 };
 
-opd_status loan_take(opd_plan *plan, struct loan *loan);
-void loan_return(opd_plan *plan, const struct loan *loan);
+opd_status borrow(opd_plan *plan, struct borrowed *borrowed);
+void give_back(opd_plan *plan, const struct borrowed *borrowed);
 
 void states_drop_idle(opd_plan *plan);
 /* Frees the idle scratch that has exactly this size, or all of it for 0. */

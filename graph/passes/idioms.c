@@ -55,7 +55,7 @@ static const char *gated(const struct value *x, const struct value *gate)
 static void become(struct graph *g, struct node *node, const char *activation, struct value *x,
                    const struct value *gate)
 {
-    credit(g, node, gate->producer->sources);
+    prepend_sources(g, node, gate->producer->sources);
     node->op = "activation";
     node->attrs = NULL;
     node->inputs[0] = x;

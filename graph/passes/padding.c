@@ -16,5 +16,5 @@ void merge_padding(struct graph *g, struct node *node)
         for (int end = 0; end < 2; end++)
             own[axis - 2][end] += input->padding[axis][end];
     node->inputs[0] = input->unpadded;
-    credit(g, node, "Pad");
+    prepend_sources(g, node, "Pad");
 }

@@ -35,7 +35,7 @@ struct node *sole_source(const struct value *value)
     return value && value->readers == 1 ? value->producer : NULL;
 }
 
-void credit(struct graph *g, struct node *node, const char *earlier)
+void prepend_sources(struct graph *g, struct node *node, const char *earlier)
 {
     if (earlier != node->sources)
         node->sources = scope_print(g->scope, "%.200s+%s", earlier, node->sources);
@@ -43,7 +43,7 @@ void credit(struct graph *g, struct node *node, const char *earlier)
 
 void absorb(struct graph *g, struct node *node, struct node *source)
 {
-    credit(g, node, source->sources);
+    prepend_sources(g, node, source->sources);
     const struct node own = *node;
     *node = *source;
     node->sources = own.sources;

@@ -30,6 +30,6 @@ struct node *sole_source(const struct value *value);
 /* `node` keeps its place and its output, and otherwise becomes `source`, which goes. */
 void absorb(struct graph *g, struct node *node, struct node *source);
 /* Puts the sources of `earlier` before the node's. */
-void credit(struct graph *g, struct node *node, const char *earlier);
+void prepend_sources(struct graph *g, struct node *node, const char *earlier);
 
 #endif

@@ -104,31 +104,32 @@ opd_status direct_query(opd_setup *setup)
 static void pack_panel(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
-    const struct packing *job = arg;
-    const struct direct *d = job->plan;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
     const struct panel *panel = &d->panels.at[index];
-    filter_block_read(&d->layer, job->desc, job->source,
+    filter_block_read(&d->layer, args->desc, args->source,
                       (struct filter_block){panel,
                                             {0, d->layer.group_in},
-                                            job->packed + panel->before * d->depth,
+                                            args->packed + panel->before * d->depth,
                                             d->layer.group_in * panel->width});
 }
 
 static void pack_narrow(const void *arg, int64_t vector, void *scratch)
 {
     (void)scratch;
-    const struct packing *job = arg;
-    const struct direct *d = job->plan;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
     const struct layer *l = &d->layer;
     const int64_t lanes = l->tiles->lanes, group = l->group_in;
-    float *to = job->packed + vector * lanes * d->depth;
+    float *to = args->packed + vector * lanes * d->depth;
     for (int64_t tap = 0; tap < l->taps; tap++) {
         int64_t position[OPD_AXES];
         unravel(tap, l->p.kernel, position);
         for (int64_t j = 0; j < group; j++)
             for (int64_t in = vector * lanes; in < (vector + 1) * lanes; in++) {
                 const int64_t outer = l->transposed ? in : in ^ j, inner = outer ^ j;
-                *to++ = job->source[image_offset(job->desc, outer, inner & (group - 1), position)];
+                *to++ =
+                    args->source[image_offset(args->desc, outer, inner & (group - 1), position)];
             }
     }
 }
@@ -136,8 +137,8 @@ static void pack_narrow(const void *arg, int64_t vector, void *scratch)
 static void pack_dots(const void *arg, int64_t group, void *scratch)
 {
     (void)scratch;
-    const struct packing *job = arg;
-    const struct direct *d = job->plan;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
     const struct layer *l = &d->layer;
     const int64_t lanes = l->tiles->lanes, floats = d->depth * l->group_out;
     for (int64_t i = 0; i < floats; i++) {
@@ -145,10 +146,10 @@ static void pack_dots(const void *arg, int64_t group, void *scratch)
         const int64_t lane = take_digit(&tap, lanes), out = take_digit(&tap, l->group_out);
         const int64_t in = take_digit(&tap, steps_per_tap(d)) * lanes + lane;
         unravel(tap, l->p.kernel, position);
-        job->packed[group * floats + i] =
-            job->source[l->transposed
-                            ? image_offset(job->desc, group * l->group_in + in, out, position)
-                            : image_offset(job->desc, group * l->group_out + out, in, position)];
+        args->packed[group * floats + i] =
+            args->source[l->transposed
+                             ? image_offset(args->desc, group * l->group_in + in, out, position)
+                             : image_offset(args->desc, group * l->group_out + out, in, position)];
     }
 }
 
@@ -256,42 +257,44 @@ static void take_piece(const struct direct *d, struct range *pixels, struct list
         list_steps(d, taps, lists, piece);
 }
 
-struct job {
+struct direct_args {
     const struct direct *plan;
     const float *in, *weights;
     float *out;
     struct fusion fusion;
 };
 
-static void aim(struct product *piece, const struct job *job, const struct panel *panel,
+static void aim(struct product *piece, const struct direct_args *args, const struct panel *panel,
                 int64_t first_input)
 {
     piece->columns = panel->columns;
-    piece->in = job->in + first_input * job->plan->layer.in.channel;
-    piece->weights = job->weights + panel->before * job->plan->depth;
-    piece->out = job->out + panel->first;
-    piece->fusion = fusion_at(job->fusion, panel->first);
+    piece->in = args->in + first_input * args->plan->layer.in.channel;
+    piece->weights = args->weights + panel->before * args->plan->depth;
+    piece->out = args->out + panel->first;
+    piece->fusion = fusion_at(args->fusion, panel->first);
 }
 
-static void run_narrow(const struct job *job, struct product *pieces, int count, struct range share)
+static void run_narrow(const struct direct_args *args, struct product *pieces, int count,
+                       struct range share)
 {
-    const struct layer *l = &job->plan->layer;
+    const struct layer *l = &args->plan->layer;
     const int64_t first = share.begin * l->tiles->lanes;
     const struct panel all = {first, range_size(share) * l->tiles->lanes, .before = first};
     for (struct product *piece = pieces; piece < pieces + count; piece++) {
-        aim(piece, job, &all, first);
+        aim(piece, args, &all, first);
         ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
         l->tiles->activate(piece);
     }
 }
 
-static void run_dots(const struct job *job, struct product *pieces, int count, struct range share)
+static void run_dots(const struct direct_args *args, struct product *pieces, int count,
+                     struct range share)
 {
-    const struct layer *l = &job->plan->layer;
+    const struct layer *l = &args->plan->layer;
     for (int64_t group = share.begin; group < share.end; group++)
         for (struct product *piece = pieces; piece < pieces + count; piece++) {
             const int64_t first = group * l->group_out;
-            aim(piece, job, &(struct panel){first, l->group_out, .before = first},
+            aim(piece, args, &(struct panel){first, l->group_out, .before = first},
                 group * l->group_in);
             ISA_PICK(narrow_kernels, l->isa)->multiply_dots(piece);
             l->tiles->activate(piece);
@@ -299,17 +302,18 @@ static void run_dots(const struct job *job, struct product *pieces, int count, s
 }
 
 /* The largest piece prefetches the next panel. */
-static void run_panels(const struct job *job, struct product *pieces, int count, struct range share)
+static void run_panels(const struct direct_args *args, struct product *pieces, int count,
+                       struct range share)
 {
-    const struct direct *d = job->plan;
+    const struct direct *d = args->plan;
     struct product *largest = pieces;
     for (struct product *piece = pieces; piece < pieces + count; piece++)
         largest = piece->rows > largest->rows ? piece : largest;
     for (int64_t i = share.begin; i < share.end; i++) {
         const struct panel *panel = &d->panels.at[i];
-        largest->ahead = i + 1 < share.end ? job->weights + panel[1].before * d->depth : NULL;
+        largest->ahead = i + 1 < share.end ? args->weights + panel[1].before * d->depth : NULL;
         for (struct product *piece = pieces; piece < pieces + count; piece++) {
-            aim(piece, job, panel, panel->group * d->layer.group_in);
+            aim(piece, args, panel, panel->group * d->layer.group_in);
             d->layer.tiles->multiply(piece);
             d->layer.tiles->activate(piece);
         }
@@ -318,8 +322,8 @@ static void run_panels(const struct job *job, struct product *pieces, int count,
 
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
-    const struct job *job = arg;
-    const struct direct *d = job->plan;
+    const struct direct_args *args = arg;
+    const struct direct *d = args->plan;
     const int64_t block = take_digit(&task, d->split.blocks);
     const struct range share = split_evenly(d->panels.count, d->split.shares, task);
     struct range pixels = {block * d->block, min64((block + 1) * d->block, d->pixels)};
@@ -331,15 +335,16 @@ static void run_task(const void *arg, int64_t task, void *scratch)
             take_piece(d, &pixels, &lists, &pieces[count++]);
         (d->feed == NARROW ? run_narrow
          : d->feed == DOTS ? run_dots
-                           : run_panels)(job, pieces, count, share);
+                           : run_panels)(args, pieces, count, share);
     }
 }
 
 opd_status direct_execute(const opd_call *call)
 {
     const struct direct *d = call->data;
-    const struct job job = {d, call->inputs[d->layer.in_slot], call->inputs[OPD_CONV_FILTER],
-                            call->outputs[0], layer_fusion(&d->layer, call)};
-    call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &job);
+    const struct direct_args args = {d, call->inputs[d->layer.in_slot],
+                                     call->inputs[OPD_CONV_FILTER], call->outputs[0],
+                                     layer_fusion(&d->layer, call)};
+    call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &args);
     return OPD_OK;
 }

@@ -51,14 +51,14 @@ static int64_t matrix_floats(const struct matmul *m)
 static void pack_panel(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
-    const struct packing *job = arg;
-    const struct matmul *m = job->plan;
-    const opd_desc *b = job->desc;
+    const struct packing *args = arg;
+    const struct matmul *m = args->plan;
+    const opd_desc *b = args->desc;
     const struct panel *panel = &m->panels.at[take_digit(&index, m->panels.count)];
     const opd_desc filter = {.rank = 2,
                              .strides = {b->strides[b->rank - 1], b->strides[b->rank - 2]}};
-    float *to = job->packed + index * matrix_floats(m) + panel->before * m->layer.group_in;
-    filter_block_read(&m->layer, &filter, job->source + offset_in(b, b->strides, b, 2, index),
+    float *to = args->packed + index * matrix_floats(m) + panel->before * m->layer.group_in;
+    filter_block_read(&m->layer, &filter, args->source + offset_in(b, b->strides, b, 2, index),
                       (struct filter_block){panel, {0, m->layer.group_in}, to, 0});
 }
 

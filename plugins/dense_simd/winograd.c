@@ -6,8 +6,8 @@
  */
 #include "cost.h"
 #include "kernels.h"
-#include "mosaic.h"
 #include "panels.h"
+#include "tiling.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,7 +16,7 @@ enum { MOST_BLOCK = 96, PACKED_CHANNELS = 8, MOST_PANEL_WIDTH = 64, MOST_TAPS = 
 
 struct winograd {
     struct layer layer;
-    struct mosaic mosaic;
+    struct tiling tiling;
     struct panels panels;
     struct split split;
     int64_t block;              /* The most tiles in one. */
@@ -35,7 +35,7 @@ static int64_t weight_plane(const struct winograd *w)
 
 static size_t scratch_bytes(const struct winograd *w)
 {
-    return (size_t)(w->mosaic.planes * (w->patch_plane + w->sum_plane)) * sizeof(float);
+    return (size_t)(w->tiling.planes * (w->patch_plane + w->sum_plane)) * sizeof(float);
 }
 
 /* Rows a multiple of 512 bytes apart would share too few sets of the cache. */
@@ -49,7 +49,7 @@ static void set_split(struct winograd *w, struct split split)
 {
     const int64_t lanes = w->layer.tiles->lanes;
     w->split = split;
-    w->block = ceil_div(w->mosaic.tiles, split.blocks);
+    w->block = ceil_div(w->tiling.tiles, split.blocks);
     w->patch_row = row_floats(w->layer.p.in_channels, lanes);
     w->sum_row = row_floats(
         min64(w->panels.width, ceil_div(w->panels.count, split.shares) * w->panels.widest), lanes);
@@ -62,13 +62,13 @@ static void set_split(struct winograd *w, struct split split)
 static double estimate(const struct winograd *w)
 {
     const struct layer *l = &w->layer;
-    const double planes = (double)w->mosaic.planes, blocks = (double)w->split.blocks;
-    const double tiles = (double)w->mosaic.tiles, lanes = l->tiles->lanes;
+    const double planes = (double)w->tiling.planes, blocks = (double)w->split.blocks;
+    const double tiles = (double)w->tiling.tiles, lanes = l->tiles->lanes;
     const double outputs = (double)w->panels.width / lanes;
     const double inputs =
         ceil((double)l->p.in_channels / lanes) * (double)ceil_div(w->split.shares, l->p.groups);
     const double spilled = fmax(0, 1 - 0.75 * L2_BYTES / (double)scratch_bytes(w));
-    const double transform = transform_cycles(&w->mosaic) + spilled * planes * lanes / 4;
+    const double transform = transform_cycles(&w->tiling) + spilled * planes * lanes / 4;
     const double products =
         blocks * planes *
         (product_cycles(tiles / blocks, outputs, (double)l->group_in) + 20 * outputs);
@@ -80,7 +80,7 @@ static double estimate(const struct winograd *w)
 
 static void consider(struct winograd *w, struct split split, struct split *best)
 {
-    split.blocks = min64(split.blocks, w->mosaic.tiles);
+    split.blocks = min64(split.blocks, w->tiling.tiles);
     split.shares = min64(split.shares, w->panels.count);
     set_split(w, split);
     const double cycles = estimate(w);
@@ -94,13 +94,13 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
 {
     w->layer = layer_of(setup);
     w->panels = panels_of(&w->layer);
-    TRY(mosaic_plan(&w->mosaic, &w->layer, setup));
+    TRY(tiling_plan(&w->tiling, &w->layer, setup));
     const int threads = w->layer.threads;
     struct split best = {0};
     w->cycles = INFINITY;
     for (int64_t block = 6; block <= MOST_BLOCK; block += 6)
         for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
-            const struct split split = {ceil_div(w->mosaic.tiles, block), min64(shares, threads)};
+            const struct split split = {ceil_div(w->tiling.tiles, block), min64(shares, threads)};
             consider(w, split, &best);
             consider(w,
                      (struct split){round_up(split.blocks, threads / split.shares), split.shares},
@@ -124,14 +124,14 @@ opd_status winograd_query(opd_setup *setup)
     struct winograd w;
     TRY(plan(&w, setup));
     const struct layer *l = &w.layer;
-    if (w.mosaic.kind->side > 6 && squashes(l->p.activation->kind))
+    if (w.tiling.kind->side > 6 && squashes(l->p.activation->kind))
         return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
     if (l->p.groups > 1 && layer_lane_use(l) <= 0.5)
         setup->reluctance = "narrow groups would leave lanes of each vector idle";
     const double floats = (double)weight_plane(&w);
     if (!setup->constant[OPD_CONV_FILTER])
         w.cycles +=
-            packing_cycles(floats * (double)l->taps, floats * (double)w.mosaic.planes) / l->threads;
+            packing_cycles(floats * (double)l->taps, floats * (double)w.tiling.planes) / l->threads;
     setup->cost = nanoseconds(w.cycles);
     return OPD_OK;
 }
@@ -139,8 +139,8 @@ opd_status winograd_query(opd_setup *setup)
 static void pack_panel(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
-    const struct packing *job = arg;
-    const struct winograd *w = job->plan;
+    const struct packing *args = arg;
+    const struct winograd *w = args->plan;
     const struct layer *l = &w->layer;
     const struct panel *panel = &w->panels.at[index];
     _Alignas(64) float taps[MOST_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
@@ -148,10 +148,10 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const struct planes turned = {taps + (l->taps - 1) * stride, -stride};
     for (int64_t c = 0; c < l->group_in; c += PACKED_CHANNELS) {
         const struct range channels = {c, min64(c + PACKED_CHANNELS, l->group_in)};
-        float *to = job->packed + panel->before * l->group_in + c * panel->width;
-        filter_block_read(l, job->desc, job->source,
+        float *to = args->packed + panel->before * l->group_in + c * panel->width;
+        filter_block_read(l, args->desc, args->source,
                           (struct filter_block){panel, channels, taps, stride});
-        w->mosaic.kind->filter(l->transposed ? turned : (struct planes){taps, stride},
+        w->tiling.kind->filter(l->transposed ? turned : (struct planes){taps, stride},
                                (struct planes){to, weight_plane(w)},
                                range_size(channels) * panel->width);
     }
@@ -172,8 +172,8 @@ opd_status winograd_prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     TRY(plan(w, setup));
     const struct layer *l = &w->layer;
-    const struct transforms *kind = w->mosaic.kind;
-    TRY(mosaic_prepare(&w->mosaic, l, setup));
+    const struct transforms *kind = w->tiling.kind;
+    TRY(tiling_prepare(&w->tiling, l, setup));
     TRY(panels_list(&w->panels, l, setup));
     w->runs = setup->host->plan_allocate(setup, (size_t)runs_in(l->group_in) * sizeof *w->runs);
     if (!w->runs)
@@ -191,9 +191,9 @@ opd_status winograd_prepare(opd_setup *setup)
              w->split.shares, w->block);
     char format[64];
     snprintf(format, sizeof format, "%s%" PRId64 " planes of panels in %" PRId64 " groups",
-             l->transposed ? "transposed, " : "", w->mosaic.planes, l->p.groups);
+             l->transposed ? "transposed, " : "", w->tiling.planes, l->p.groups);
     return setup->host->pack(setup, OPD_CONV_FILTER, format,
-                             (size_t)(w->mosaic.planes * weight_plane(w)) * sizeof(float), pack);
+                             (size_t)(w->tiling.planes * weight_plane(w)) * sizeof(float), pack);
 }
 
 struct task {
@@ -212,9 +212,9 @@ static void transform_input(const struct task *t)
                                    (w->panels.at[t->share.end - 1].group + 1) * l->group_in};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
         const float *pixels[MOST_PLANES];
-        mosaic_patch(&w->mosaic, l, mosaic_corner(&w->mosaic, l, t->tiles.begin + i),
+        tiling_patch(&w->tiling, l, tiling_corner(&w->tiling, l, t->tiles.begin + i),
                      t->call->inputs[l->in_slot], pixels);
-        w->mosaic.kind->input(
+        w->tiling.kind->input(
             pixels, channels,
             (struct planes){t->patches + w->patch_at[i] + channels.begin, w->patch_plane});
     }
@@ -232,9 +232,9 @@ static void multiply_planes(const struct task *t)
                         .out_at = w->sum_at,
                         .runs = w->runs,
                         .count = w->run_count};
-    for (int64_t plane = 0; plane < w->mosaic.planes; plane++, weights += stride) {
+    for (int64_t plane = 0; plane < w->tiling.planes; plane++, weights += stride) {
         const float *next_plane =
-            plane + 1 < w->mosaic.planes ? weights + stride : weights - plane * stride;
+            plane + 1 < w->tiling.planes ? weights + stride : weights - plane * stride;
         for (const struct panel *panel = first; panel < end; panel++) {
             p.columns = panel->width;
             p.in = t->patches + plane * w->patch_plane + panel->group * depth;
@@ -251,15 +251,15 @@ static void transform_output(const struct task *t)
 {
     const struct winograd *w = t->plan;
     const struct layer *l = &w->layer;
-    const int tile = w->mosaic.kind->tile;
+    const int tile = w->tiling.kind->tile;
     ptrdiff_t at[MOST_PLANES];
     struct product p = {.columns = range_size(t->columns),
                         .out = (float *)t->call->outputs[0] + t->columns.begin,
                         .out_at = at,
                         .fusion = fusion_at(layer_fusion(l, t->call), t->columns.begin)};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
-        mosaic_offsets(&w->mosaic, l, mosaic_corner(&w->mosaic, l, t->tiles.begin + i), at);
-        w->mosaic.kind->output((struct planes){t->sums + w->sum_at[i], w->sum_plane}, p.columns,
+        tiling_offsets(&w->tiling, l, tiling_corner(&w->tiling, l, t->tiles.begin + i), at);
+        w->tiling.kind->output((struct planes){t->sums + w->sum_at[i], w->sum_plane}, p.columns,
                                p.out, at, &p.fusion);
         p.rows = 0;
         for (int j = 0; p.fusion.activation && j < tile * tile; j++)
@@ -274,8 +274,8 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     const opd_call *call = arg;
     const struct winograd *w = call->data;
     struct task t = {w, call, .patches = scratch,
-                     .sums = (float *)scratch + w->mosaic.planes * w->patch_plane};
-    t.tiles = split_evenly(w->mosaic.tiles, w->split.blocks, take_digit(&index, w->split.blocks));
+                     .sums = (float *)scratch + w->tiling.planes * w->patch_plane};
+    t.tiles = split_evenly(w->tiling.tiles, w->split.blocks, take_digit(&index, w->split.blocks));
     t.share = split_evenly(w->panels.count, w->split.shares, index);
     t.columns = panels_columns(&w->panels, t.share);
     transform_input(&t);

@@ -8,8 +8,8 @@
  *     patches[band of channels][plane][tile][channel]     grads[panel][plane][tile][column]
  */
 #include "kernels.h"
-#include "mosaic.h"
 #include "partial.h"
+#include "tiling.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,7 +18,7 @@ enum { MOST_CHUNK = 128, MOST_BAND = 48 };
 
 struct winograd_filter {
     struct partials sums;
-    struct mosaic mosaic;
+    struct tiling tiling;
     int64_t chunk, band; /* The most tiles and input channels in one. */
     struct span steps[MOST_CHUNK];
     ptrdiff_t channel_at[MOST_BAND];
@@ -33,7 +33,7 @@ struct areas {
 static struct areas areas_of(const struct winograd_filter *w)
 {
     const struct partials *sums = &w->sums;
-    const int64_t planes = w->mosaic.planes;
+    const int64_t planes = w->tiling.planes;
     struct areas a = {plane_stride(w->chunk * w->band),
                       plane_stride(w->chunk * sums->panels.widest),
                       plane_stride(w->band * sums->panels.widest), .patches = 0};
@@ -49,15 +49,15 @@ static opd_status plan(struct winograd_filter *w, const opd_setup *setup)
     struct partials *sums = &w->sums;
     sums->layer = layer_of(setup);
     sums->panels = panels_of(&sums->layer);
-    TRY(mosaic_plan(&w->mosaic, &sums->layer, setup));
+    TRY(tiling_plan(&w->tiling, &sums->layer, setup));
     if (sums->layer.p.groups > 1)
         return setup->host->fail(OPD_DECLINED, "its filter pass takes no groups");
     w->band = round_up(24, sums->layer.tiles->lanes);
     for (int64_t most = MOST_CHUNK; most >= 4; most /= 2) {
-        sums->chunks = ceil_div(w->mosaic.tiles, most);
+        sums->chunks = ceil_div(w->tiling.tiles, most);
         partials_split(sums);
-        sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), w->mosaic.tiles);
-        w->chunk = ceil_div(w->mosaic.tiles, sums->chunks);
+        sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), w->tiling.tiles);
+        w->chunk = ceil_div(w->tiling.tiles, sums->chunks);
         if (areas_of(w).end * (int64_t)sizeof(float) <= MOST_SCRATCH_BYTES * 2 / 3)
             return OPD_OK;
     }
@@ -70,11 +70,11 @@ opd_status winograd_filter_query(opd_setup *setup)
     struct winograd_filter w;
     TRY(plan(&w, setup));
     const struct layer *l = &w.sums.layer;
-    const double lanes = l->tiles->lanes, planes = (double)w.mosaic.planes;
-    const double tiles = (double)w.mosaic.tiles, chunks = (double)w.sums.chunks;
+    const double lanes = l->tiles->lanes, planes = (double)w.tiling.planes;
+    const double tiles = (double)w.tiling.tiles, chunks = (double)w.sums.chunks;
     const double channels = (double)l->group_in, outputs = (double)w.sums.panels.width / lanes;
     const double inputs = ceil(channels / lanes) * (double)w.sums.split.shares;
-    const double transform = transform_cycles(&w.mosaic);
+    const double transform = transform_cycles(&w.tiling);
     const double cycles = chunks * (planes * product_cycles(channels, outputs, tiles / chunks) +
                                     channels * outputs * transform / 2) +
                           tiles * (inputs + outputs) * (transform + planes * lanes / 4) +
@@ -90,7 +90,7 @@ opd_status winograd_filter_prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     TRY(plan(w, setup));
     struct partials *sums = &w->sums;
-    TRY(mosaic_prepare(&w->mosaic, &sums->layer, setup));
+    TRY(tiling_prepare(&w->tiling, &sums->layer, setup));
     TRY(panels_list(&sums->panels, &sums->layer, setup));
     for (int64_t i = 0; i < w->chunk; i++)
         w->steps[i] = (struct span){i * w->band, i};
@@ -99,7 +99,7 @@ opd_status winograd_filter_prepare(opd_setup *setup)
     setup->worker_scratch_bytes = (size_t)areas_of(w).end * sizeof(float);
     if (sums->chunks > 1)
         setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
-    const struct transforms *kind = w->mosaic.kind;
+    const struct transforms *kind = w->tiling.kind;
     snprintf(setup->detail, sizeof setup->detail,
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " tiles",
              sums->layer.tiles->name, kind->tile, kind->tile, kind->kernel, kind->kernel,
@@ -119,13 +119,13 @@ struct task {
 
 static float *patches_of(const struct task *t, int64_t band)
 {
-    return t->scratch + t->areas.patches + band * t->plan->mosaic.planes * t->areas.patch_plane;
+    return t->scratch + t->areas.patches + band * t->plan->tiling.planes * t->areas.patch_plane;
 }
 
 static float *grads_of(const struct task *t, int64_t panel)
 {
     return t->scratch + t->areas.grads +
-           (panel - t->share.begin) * t->plan->mosaic.planes * t->areas.grad_plane;
+           (panel - t->share.begin) * t->plan->tiling.planes * t->areas.grad_plane;
 }
 
 static struct range channels_of(const struct winograd_filter *w, int64_t band)
@@ -137,17 +137,17 @@ static void transform_tile(const struct task *t, int64_t i)
 {
     const struct winograd_filter *w = t->plan;
     const struct layer *l = &w->sums.layer;
-    const struct corner corner = mosaic_corner(&w->mosaic, l, t->tiles.begin + i);
+    const struct corner corner = tiling_corner(&w->tiling, l, t->tiles.begin + i);
     const float *pixels[MOST_PLANES];
-    mosaic_patch(&w->mosaic, l, corner, t->call->inputs[OPD_CONV_INPUT], pixels);
+    tiling_patch(&w->tiling, l, corner, t->call->inputs[OPD_CONV_INPUT], pixels);
     for (int64_t band = 0; band * w->band < l->group_in; band++)
-        w->mosaic.kind->input(
+        w->tiling.kind->input(
             pixels, channels_of(w, band),
             (struct planes){patches_of(t, band) + i * w->band, t->areas.patch_plane});
-    mosaic_tile(&w->mosaic, l, corner, t->call->inputs[OPD_CONV_OUTPUT_GRAD], pixels);
+    tiling_tile(&w->tiling, l, corner, t->call->inputs[OPD_CONV_OUTPUT_GRAD], pixels);
     for (int64_t j = t->share.begin; j < t->share.end; j++) {
         const struct panel *panel = &w->sums.panels.at[j];
-        w->mosaic.kind->output_grad(
+        w->tiling.kind->output_grad(
             pixels, (struct range){panel->first, panel->first + panel->columns},
             (struct planes){grads_of(t, j) + i * panel->width, t->areas.grad_plane});
     }
@@ -164,7 +164,7 @@ static void sum_block(const struct task *t, int64_t band, int64_t index)
         out_at[i] = i * panel->width;
     struct product p = {range_size(channels), panel->width,      .in_at = w->channel_at,
                         .out_at = out_at,     .steps = w->steps, .count = range_size(t->tiles)};
-    for (int64_t plane = 0; plane < w->mosaic.planes; plane++) {
+    for (int64_t plane = 0; plane < w->tiling.planes; plane++) {
         p.in = patches_of(t, band) + plane * t->areas.patch_plane;
         p.weights = grads_of(t, index) + plane * t->areas.grad_plane;
         p.out = block.first + plane * block.stride;
@@ -175,7 +175,7 @@ static void sum_block(const struct task *t, int64_t band, int64_t index)
         w->sums.chunks > 1
             ? partials_block(t->call, &w->sums, t->part, panel, channels)
             : (struct filter_block){panel, channels, t->scratch + t->areas.taps, block.stride};
-    w->mosaic.kind->filter_grad(block, (struct planes){taps.memory, taps.tap_stride},
+    w->tiling.kind->filter_grad(block, (struct planes){taps.memory, taps.tap_stride},
                                 range_size(channels) * panel->width, !t->first);
     if (t->last && w->sums.split.blocks == 1)
         partials_emit(t->call, &w->sums, taps);
@@ -191,7 +191,7 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     t.share = split_evenly(sums->panels.count, sums->split.shares, index);
     const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, t.part);
     for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
-        t.tiles = split_evenly(w->mosaic.tiles, sums->chunks, chunk);
+        t.tiles = split_evenly(w->tiling.tiles, sums->chunks, chunk);
         t.first = chunk == chunks.begin;
         t.last = chunk == chunks.end - 1;
         for (int64_t i = 0; i < range_size(t.tiles); i++)

@@ -106,7 +106,7 @@ opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
 }
 
 /* A block on its way through the kernels. The strip's pointers are to the block's first tile. */
-struct job {
+struct block_pass {
     const opd_call *call;
     const struct sweep *f;
     struct block block;
@@ -115,11 +115,11 @@ struct job {
     float *tile; /* In scratch. */
 };
 
-static void stage_input(struct job *job, float *scratch)
+static void stage_input(struct block_pass *pass, float *scratch)
 {
-    const opd_conv_params *p = &job->f->p;
-    const struct range rows = job->block.rows.real, columns = job->block.columns.real;
-    struct strip *s = &job->strip;
+    const opd_conv_params *p = &pass->f->p;
+    const struct range rows = pass->block.rows.real, columns = pass->block.columns.real;
+    struct strip *s = &pass->strip;
     const struct staging staging = {.from = s->input + rows.begin * s->in_row +
                                             columns.begin * s->in_column,
                                     .from_row = s->in_row,
@@ -127,15 +127,15 @@ static void stage_input(struct job *job, float *scratch)
                                     .rows = range_size(rows),
                                     .columns = range_size(columns),
                                     .in_channels = p->in_channels,
-                                    .channels = job->block.channels,
+                                    .channels = pass->block.channels,
                                     .multiplier = p->out_channels / p->in_channels,
                                     .relu = p->relu_before,
                                     .to = scratch,
-                                    .to_column = round_up(s->channels, job->f->lanes)};
-    job->f->stager->run(&staging);
+                                    .to_column = round_up(s->channels, pass->f->lanes)};
+    pass->f->stager->run(&staging);
     s->in_column = staging.to_column;
     s->in_row = staging.columns * s->in_column;
-    s->in_advance = job->f->schedule.down.stride * s->in_row;
+    s->in_advance = pass->f->schedule.down.stride * s->in_row;
     s->input = scratch - rows.begin * s->in_row - columns.begin * s->in_column;
 }
 
@@ -158,23 +158,23 @@ static void run_kernel(strip_kernel *kernel, struct strip *s, int64_t lanes)
     s->channels = channels;
 }
 
-static void run_through_finisher(const struct job *job, strip_kernel *kernel, struct strip s,
-                                 int64_t width)
+static void run_through_finisher(const struct block_pass *pass, strip_kernel *kernel,
+                                 struct strip s, int64_t width)
 {
-    struct finished_tile tile = {job->tile,
+    struct finished_tile tile = {pass->tile,
                                  s.channels,
                                  width,
-                                 range_size(job->block.channels),
-                                 s.output - (float *)job->call->outputs[0],
+                                 range_size(pass->block.channels),
+                                 s.output - (float *)pass->call->outputs[0],
                                  s.out_column};
     const int64_t tiles = s.tiles;
-    s.output = job->tile;
+    s.output = pass->tile;
     s.out_column = s.channels;
     s.tiles = 1;
     s.out_ahead.step = 0;
     for (int64_t i = 0; i < tiles; i++, s.input += s.in_advance, tile.at += s.out_advance) {
-        run_kernel(kernel, &s, job->f->lanes);
-        job->f->finish(job->call, &tile);
+        run_kernel(kernel, &s, pass->f->lanes);
+        pass->f->finish(pass->call, &tile);
     }
 }
 
@@ -208,39 +208,40 @@ static int64_t alike_tiles(const struct axis *axis, const struct segment *segmen
     return (end - first) / size;
 }
 
-static void run_strip(const struct job *job, int64_t y, int64_t x, int64_t width, int64_t tiles)
+static void run_strip(const struct block_pass *pass, int64_t y, int64_t x, int64_t width,
+                      int64_t tiles)
 {
-    const struct schedule *schedule = &job->f->schedule;
-    const struct range rows = real_taps(&schedule->down, &job->block.rows, y, 1);
-    struct strip s = job->strip;
+    const struct schedule *schedule = &pass->f->schedule;
+    const struct range rows = real_taps(&schedule->down, &pass->block.rows, y, 1);
+    struct strip s = pass->strip;
     s.input += (y * schedule->down.stride + rows.begin) * s.in_row + x * s.stride * s.in_column;
-    s.output += y * job->out_row + x * s.out_column;
-    s.filter += rows.begin * s.taps * schedule->vectors * job->f->lanes;
+    s.output += y * pass->out_row + x * s.out_column;
+    s.filter += rows.begin * s.taps * schedule->vectors * pass->f->lanes;
     s.rows = range_size(rows);
-    s.real_columns = real_taps(&schedule->across, &job->block.columns, x, width);
+    s.real_columns = real_taps(&schedule->across, &pass->block.columns, x, width);
     s.tiles = tiles;
     set_lookahead(&s, schedule, width);
     strip_kernel *kernel =
         schedule->kernels[width - 1][edge_of(&schedule->across, s.real_columns, width)];
-    if (job->f->finish)
-        run_through_finisher(job, kernel, s, width);
+    if (pass->f->finish)
+        run_through_finisher(pass, kernel, s, width);
     else
-        run_kernel(kernel, &s, job->f->lanes);
+        run_kernel(kernel, &s, pass->f->lanes);
 }
 
-static void walk_block(const struct job *job)
+static void walk_block(const struct block_pass *pass)
 {
-    const struct schedule *s = &job->f->schedule;
-    const struct segment *rows = &job->block.rows, *columns = &job->block.columns;
+    const struct schedule *s = &pass->f->schedule;
+    const struct segment *rows = &pass->block.rows, *columns = &pass->block.columns;
     for (int64_t y = 0, tiles = 0; !s->goes_across && y < rows->outputs; y += tiles) {
         tiles = alike_tiles(&s->down, rows, y, 1);
-        run_strip(job, y, 0, columns->outputs, tiles);
+        run_strip(pass, y, 0, columns->outputs, tiles);
     }
     for (int64_t y = 0; s->goes_across && y < rows->outputs; y++)
         for (int64_t x = 0; x < columns->outputs;) {
             const int64_t width = min64(s->width, columns->outputs - x);
             const int64_t tiles = alike_tiles(&s->across, columns, x, width);
-            run_strip(job, y, x, width, tiles);
+            run_strip(pass, y, x, width, tiles);
             x += tiles * width;
         }
 }
@@ -252,9 +253,9 @@ static void compute_block(const struct sweep *f, const opd_call *call, struct sw
     const int64_t channel = block.channels.begin;
     const int64_t in_pixel =
         (block.image * p->in[OPD_H] + block.rows.in_first) * p->in[OPD_W] + block.columns.in_first;
-    struct job job = {
+    struct block_pass pass = {
         call, f, block, f->strip, f->schedule.down.out_step * f->out_row, (float *)memory.scratch};
-    struct strip *s = &job.strip;
+    struct strip *s = &pass.strip;
     s->input = memory.input + in_pixel * p->in_channels;
     s->output = (float *)call->outputs[0] + f->out_first + block.image * f->out_image +
                 block.rows.out_first * f->out_row + block.columns.out_first * f->out_column +
@@ -264,10 +265,10 @@ static void compute_block(const struct sweep *f, const opd_call *call, struct sw
     if (f->adds_bias)
         s->bias = (const float *)call->inputs[OPD_CONV_BIAS] + channel;
     if (f->stager)
-        stage_input(&job, (float *)(memory.scratch + f->tile_bytes));
+        stage_input(&pass, (float *)(memory.scratch + f->tile_bytes));
     else
         s->input += channel;
-    walk_block(&job);
+    walk_block(&pass);
 }
 
 void sweep_run(const struct sweep *f, const opd_call *call, struct sweep_memory memory,

@@ -71,7 +71,7 @@ static void average_band(const void *arg, int64_t band, void *scratch)
 }
 
 /* A task takes some rows of the output, or where those are few, some channels of one. */
-struct job {
+struct pool_args {
     const opd_call *call;
     int64_t rows, row_block, channel_block;
     struct range whole; /* The pixels of a row whose windows lie wholly inside it. */
@@ -121,19 +121,19 @@ static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, 
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
-    const struct job *job = arg;
-    const opd_pool_params *p = job->call->params;
-    const int64_t c = take_digit(&task, ceil_div(p->channels, job->channel_block));
-    const struct range channels = {c * job->channel_block,
-                                   min64(p->channels, (c + 1) * job->channel_block)};
-    for (int64_t row = task * job->row_block; row < min64(job->rows, (task + 1) * job->row_block);
-         row++) {
+    const struct pool_args *args = arg;
+    const opd_pool_params *p = args->call->params;
+    const int64_t c = take_digit(&task, ceil_div(p->channels, args->channel_block));
+    const struct range channels = {c * args->channel_block,
+                                   min64(p->channels, (c + 1) * args->channel_block)};
+    for (int64_t row = task * args->row_block;
+         row < min64(args->rows, (task + 1) * args->row_block); row++) {
         int64_t image = row, at[OPD_AXES] = {0};
         at[OPD_H] = take_digit(&image, p->out[OPD_H]);
         at[OPD_D] = take_digit(&image, p->out[OPD_D]);
         for (int64_t pixels = 0; at[OPD_W] < p->out[OPD_W]; at[OPD_W] += pixels) {
-            pixels = at[OPD_W] == job->whole.begin ? max64(1, range_size(job->whole)) : 1;
-            pool_pixels(job->call, image, at, pixels, channels);
+            pixels = at[OPD_W] == args->whole.begin ? max64(1, range_size(args->whole)) : 1;
+            pool_pixels(args->call, image, at, pixels, channels);
         }
     }
 }
@@ -156,19 +156,19 @@ static opd_status execute(const opd_call *call)
     }
 
     const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W];
-    struct job job = {
+    struct pool_args args = {
         call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
         range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W], p->in[OPD_W] - reach)};
     double row_reads = (double)p->out[OPD_W] * (double)p->channels;
     for (int a = 0; a < OPD_AXES; a++)
         row_reads *= (double)p->kernel[a];
     if (row_reads < TASK_READS)
-        job.row_block = (int64_t)(TASK_READS / row_reads);
-    else if (job.rows < backend->threads)
-        job.channel_block = round_up(ceil_div(p->channels, backend->threads), LINE_FLOATS);
+        args.row_block = (int64_t)(TASK_READS / row_reads);
+    else if (args.rows < backend->threads)
+        args.channel_block = round_up(ceil_div(p->channels, backend->threads), LINE_FLOATS);
     call->host->parallel_for(
-        call, ceil_div(job.rows, job.row_block) * ceil_div(p->channels, job.channel_block),
-        run_task, &job);
+        call, ceil_div(args.rows, args.row_block) * ceil_div(p->channels, args.channel_block),
+        run_task, &args);
     return OPD_OK;
 }
 

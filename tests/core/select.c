@@ -15,7 +15,7 @@ static struct job depthwise(opd_layout layout)
 }
 
 /* The plan's order, then "BACKEND:KERNEL: REASON" for each verdict. */
-static const char *story(const char *settings, struct job job, const char *winner)
+static const char *explanation(const char *settings, struct job job, const char *winner)
 {
     static char text[4096];
     opd_context *context = open_context(settings);
@@ -35,8 +35,8 @@ static const char *story(const char *settings, struct job job, const char *winne
 
 Test(select, the_order_of_enabling_is_the_default)
 {
-    story(MOODY_FIRST, dense(4), "moody");
-    const char *text = story("[plugins]\nenable = gemm_cpu, moody", dense(4), "gemm_cpu");
+    explanation(MOODY_FIRST, dense(4), "moody");
+    const char *text = explanation("[plugins]\nenable = gemm_cpu, moody", dense(4), "gemm_cpu");
     assert_contains(text, "gemm_cpu, moody ([plugins] enable, config_text:6)");
     assert_contains(text, "f32, host, NCHW, library any, plain");
     assert_contains(text, "moody:cheap: not asked: gemm_cpu comes first");
@@ -44,51 +44,52 @@ Test(select, the_order_of_enabling_is_the_default)
 
 Test(select, one_priority_line_changes_the_backend)
 {
-    story("", depthwise(OPD_NHWC), "depthwise_simd");
+    explanation("", depthwise(OPD_NHWC), "depthwise_simd");
     const char *text =
-        story("[priority]\ndepthwise_conv2d = gemm_cpu", depthwise(OPD_NHWC), "gemm_cpu");
+        explanation("[priority]\ndepthwise_conv2d = gemm_cpu", depthwise(OPD_NHWC), "gemm_cpu");
     assert_contains(text, "([priority] depthwise_conv2d, config_text:6)");
-    story("[priority]\nconv2d = reference", depthwise(OPD_NHWC), "depthwise_simd");
+    explanation("[priority]\nconv2d = reference", depthwise(OPD_NHWC), "depthwise_simd");
 }
 
 Test(select, cost_ranks_the_kernels_of_one_backend)
 {
-    assert_contains(story(MOODY_FIRST, dense(4), "moody"),
+    assert_contains(explanation(MOODY_FIRST, dense(4), "moody"),
                     "moody:dear: accepts, but cheap is no costlier");
-    assert_contains(story(MOODY_FIRST "[priority]\nconv2d = moody:dear", dense(4), "moody"),
+    assert_contains(explanation(MOODY_FIRST "[priority]\nconv2d = moody:dear", dense(4), "moody"),
                     "moody:dear: the first in the order");
 }
 
 Test(select, a_kernel_that_declines_or_fails_to_prepare_is_passed_with_its_reason)
 {
-    assert_contains(story(MOODY_FIRST "[moody]\nmood = declines", dense(4), "gemm_cpu"),
+    assert_contains(explanation(MOODY_FIRST "[moody]\nmood = declines", dense(4), "gemm_cpu"),
                     "moody:cheap: not today");
-    assert_contains(story(MOODY_FIRST "[moody]\nmood = fails_to_prepare", dense(4), "gemm_cpu"),
-                    "moody:dear: accepted, but did not prepare: lost its nerve");
+    assert_contains(
+        explanation(MOODY_FIRST "[moody]\nmood = fails_to_prepare", dense(4), "gemm_cpu"),
+        "moody:dear: accepted, but did not prepare: lost its nerve");
 }
 
 Test(select, a_reluctant_kernel_runs_if_named_or_alone)
 {
-    assert_contains(story(MOODY_FIRST "[moody]\nmood = reluctant", dense(4), "gemm_cpu"),
+    assert_contains(explanation(MOODY_FIRST "[moody]\nmood = reluctant", dense(4), "gemm_cpu"),
                     "would rather not");
-    assert_contains(story("[priority]\nconv2d = reference", dense(4), "reference"),
+    assert_contains(explanation("[priority]\nconv2d = reference", dense(4), "reference"),
                     "asked for by name");
-    assert_contains(story("[plugins]\nenable = reference", dense(4), "reference"),
+    assert_contains(explanation("[plugins]\nenable = reference", dense(4), "reference"),
                     "nothing else accepts");
 }
 
 Test(select, a_large_problem_that_falls_to_reference_warns_with_the_reasons)
 {
     const char *settings = "[plugins]\nenable = minimal, reference";
-    story(settings, dense(4), "reference");
-    story("[priority]\nconv2d = reference", dense(128), "reference");
+    explanation(settings, dense(4), "reference");
+    explanation("[priority]\nconv2d = reference", dense(128), "reference");
     cr_assert_str_empty(warnings);
-    story(settings, dense(128), "reference");
+    explanation(settings, dense(128), "reference");
     assert_contains(warnings, "conv2d on 1x8x128x128 falls to reference");
     assert_contains(warnings, "minimal:plain: does not understand padding");
 }
 
-Test(select, without_fallback_the_story_is_the_error)
+Test(select, without_fallback_the_explanation_is_the_error)
 {
     opd_context *context = open_context("fallback = false\n" MOODY_FIRST
                                         "[priority]\nconv2d = moody\n[moody]\nmood = declines");
@@ -134,6 +135,6 @@ Test(select, conversions_are_steps_like_any_other)
 Test(select, precision_is_never_lowered)
 {
     const struct conv conv = conv_square(16, 1, 1, 8, 3);
-    assert_contains(story("", conv_job(&conv, OPD_F64, OPD_NHWC), "gemm_cpu"),
+    assert_contains(explanation("", conv_job(&conv, OPD_F64, OPD_NHWC), "gemm_cpu"),
                     "depthwise_simd:strips: does not take f64");
 }

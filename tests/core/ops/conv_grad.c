@@ -31,7 +31,7 @@ Test(conv_grad, follows_its_own_priority_line_or_else_its_forward_operators)
                    "reference");
 }
 
-Test(conv_grad, tells_the_story_of_each_output)
+Test(conv_grad, explains_each_output)
 {
     opd_context *context = open_context("");
     const struct job job = gradient_of(conv_square(8, 1, 1, 6, 3));

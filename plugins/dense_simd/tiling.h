@@ -1,42 +1,42 @@
 /* Covers a layer's output with Winograd's tiles. With a dilation of d, the image is d x d
  * interleaved ones, and each has tiles of its own. */
-#ifndef DENSE_SIMD_MOSAIC_H
-#define DENSE_SIMD_MOSAIC_H
+#ifndef DENSE_SIMD_TILING_H
+#define DENSE_SIMD_TILING_H
 
 #include "layer.h"
 #include "transforms.h"
 
-struct mosaic {
+struct tiling {
     const struct transforms *kind;
     int64_t planes;
     int64_t along[OPD_AXES], tiles;
     int64_t pad[OPD_AXES];
-    const float *zeros; /* A pixel of padding. NULL until mosaic_prepare. */
+    const float *zeros; /* A pixel of padding. NULL until tiling_prepare. */
 };
 
 /* For the tile size in the kernel's name. Declines a layer that it has no transforms for. */
-opd_status mosaic_plan(struct mosaic *mosaic, const struct layer *layer, const opd_setup *setup);
-opd_status mosaic_prepare(struct mosaic *mosaic, const struct layer *layer, opd_setup *setup);
+opd_status tiling_plan(struct tiling *tiling, const struct layer *layer, const opd_setup *setup);
+opd_status tiling_prepare(struct tiling *tiling, const struct layer *layer, opd_setup *setup);
 
 /* A tile's first output. */
 struct corner {
     int64_t image, y, x;
 };
 
-struct corner mosaic_corner(const struct mosaic *mosaic, const struct layer *layer, int64_t tile);
+struct corner tiling_corner(const struct tiling *tiling, const struct layer *layer, int64_t tile);
 /* The pixels of a tile's patch of the input, or of the tile itself in `out`, row by row. */
-void mosaic_patch(const struct mosaic *mosaic, const struct layer *layer, struct corner corner,
+void tiling_patch(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                   const float *in, const float **pixels);
-void mosaic_tile(const struct mosaic *mosaic, const struct layer *layer, struct corner corner,
+void tiling_tile(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                  const float *out, const float **pixels);
 /* The offsets of the tile's pixels, column by column, or OUTSIDE. */
-void mosaic_offsets(const struct mosaic *mosaic, const struct layer *layer, struct corner corner,
+void tiling_offsets(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                     ptrdiff_t *at);
 
 /* The cycles to transform one vector of one tile, either way. */
-static inline double transform_cycles(const struct mosaic *mosaic)
+static inline double transform_cycles(const struct tiling *tiling)
 {
-    return (double)mosaic->planes * (1.2 + 0.35 * mosaic->kind->side);
+    return (double)tiling->planes * (1.2 + 0.35 * tiling->kind->side);
 }
 
 /* The floats from one plane to the next: an odd number of cache lines, so that the same element of

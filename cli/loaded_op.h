@@ -1,13 +1,13 @@
 /* An operator as the command line describes it, with memory for its tensors. */
-#ifndef CLI_JOB_H
-#define CLI_JOB_H
+#ifndef CLI_LOADED_OP_H
+#define CLI_LOADED_OP_H
 
 #include "args.h"
 #include "tensor.h"
 
 #include <stdio.h>
 
-struct job_tensor {
+struct loaded_tensor {
     const char *slot; /* NULL if the slot is empty. */
     const char *path; /* The file that it comes from or goes to, or NULL. */
     uint32_t flags;
@@ -15,24 +15,24 @@ struct job_tensor {
     FILE *file; /* While an output is written. */
 };
 
-struct job {
+struct loaded_op {
     opd_op *op;
     opd_plan *plan;
     bool filter_became_hwio, accumulates;
-    struct job_tensor inputs[OPD_MAX_SLOTS], outputs[OPD_MAX_SLOTS]; /* By slot. */
+    struct loaded_tensor inputs[OPD_MAX_SLOTS], outputs[OPD_MAX_SLOTS]; /* By slot. */
     const void *input_memory[OPD_MAX_SLOTS];
     void *output_memory[OPD_MAX_SLOTS];
 };
 
-enum job_needs {
+enum needs {
     NEEDS_FILES,  /* Every input is real. */
     NEEDS_VALUES, /* A shape gets random values. */
     NEEDS_PLAN    /* Nothing will run. */
 };
 
 /* Reads the inputs and makes the plan, or dies. */
-struct job *job_create(opd_context *context, const struct args *args, enum job_needs needs);
-void job_destroy(struct job *job);
+struct loaded_op *loaded_op_create(opd_context *context, const struct args *args, enum needs needs);
+void loaded_op_destroy(struct loaded_op *loaded);
 
 /* A shape, with no data, or a .npy file, whose name goes in `*path`. */
 struct tensor tensor_load(const char *source, const char **path);

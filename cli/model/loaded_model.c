@@ -1,4 +1,4 @@
-#include "model_job.h"
+#include "loaded_model.h"
 
 #include "../report.h"
 #include "../timing.h"
@@ -43,11 +43,11 @@ static struct tensor declared_shape(const opd_port *port)
     return tensor;
 }
 
-static struct job_tensor take_input(const opd_port *port, const struct args *args,
-                                    enum job_needs needs)
+static struct loaded_tensor take_input(const opd_port *port, const struct args *args,
+                                       enum needs needs)
 {
     const struct pair *pair = pairs_find(&args->inputs, port->name);
-    struct job_tensor input = {.slot = port->name};
+    struct loaded_tensor input = {.slot = port->name};
     if (pair && is_image_file(pair->value)) {
         input.path = pair->value;
         input.tensor = image_load(pair->value, port->desc, args);
@@ -76,43 +76,43 @@ static void make_up_values(struct tensor *tensor)
         tensor_randomize(tensor);
 }
 
-static void prepare(struct model_job *job, opd_model *model, const struct args *args,
-                    enum job_needs needs)
+static void prepare(struct loaded_model *loaded, opd_model *model, const struct args *args,
+                    enum needs needs)
 {
-    const opd_desc **descs = allocate((size_t)job->input_count * sizeof(void *));
-    for (int i = 0; i < job->input_count; i++) {
-        job->inputs[i] = take_input(opd_model_describe(model)->inputs[i], args, needs);
-        descs[i] = &job->inputs[i].tensor.desc;
-        job->input_memory[i] = job->inputs[i].tensor.data;
+    const opd_desc **descs = allocate((size_t)loaded->input_count * sizeof(void *));
+    for (int i = 0; i < loaded->input_count; i++) {
+        loaded->inputs[i] = take_input(opd_model_describe(model)->inputs[i], args, needs);
+        descs[i] = &loaded->inputs[i].tensor.desc;
+        loaded->input_memory[i] = loaded->inputs[i].tensor.data;
     }
     const double start = now_ms();
-    must(opd_network_create(model, descs, job->input_memory, args->backends, &job->network));
-    job->prepare_ms = now_ms() - start;
+    must(opd_network_create(model, descs, loaded->input_memory, args->backends, &loaded->network));
+    loaded->prepare_ms = now_ms() - start;
     free(descs);
-    job->info = opd_network_describe(job->network);
-    while (job->info->nodes[job->node_count])
-        job->node_count++;
+    loaded->info = opd_network_describe(loaded->network);
+    while (loaded->info->nodes[loaded->node_count])
+        loaded->node_count++;
 }
 
-static void add_memory(struct model_job *job, const struct args *args, enum job_needs needs)
+static void add_memory(struct loaded_model *loaded, const struct args *args, enum needs needs)
 {
-    for (int i = 0; needs != NEEDS_PLAN && i < job->input_count; i++) {
-        if (!job->inputs[i].tensor.data)
-            make_up_values(&job->inputs[i].tensor);
-        job->input_memory[i] = job->inputs[i].tensor.data;
+    for (int i = 0; needs != NEEDS_PLAN && i < loaded->input_count; i++) {
+        if (!loaded->inputs[i].tensor.data)
+            make_up_values(&loaded->inputs[i].tensor);
+        loaded->input_memory[i] = loaded->inputs[i].tensor.data;
     }
-    for (int i = 0; i < job->output_count; i++) {
-        const opd_port *port = job->info->outputs[i];
+    for (int i = 0; i < loaded->output_count; i++) {
+        const opd_port *port = loaded->info->outputs[i];
         const struct pair *pair = pairs_find(&args->outputs, port->name);
-        job->output_memory[i] = needs == NEEDS_PLAN ? NULL : allocate(desc_bytes(port->desc));
-        job->outputs[i] = (struct job_tensor){pair || !args->outputs.count ? port->name : NULL,
-                                              pair ? pair->value : NULL,
-                                              .tensor = {*port->desc, job->output_memory[i]}};
+        loaded->output_memory[i] = needs == NEEDS_PLAN ? NULL : allocate(desc_bytes(port->desc));
+        loaded->outputs[i] = (struct loaded_tensor){
+            pair || !args->outputs.count ? port->name : NULL, pair ? pair->value : NULL,
+            .tensor = {*port->desc, loaded->output_memory[i]}};
     }
 }
 
-struct model_job model_job_create(opd_context *context, const struct args *args,
-                                  enum job_needs needs)
+struct loaded_model loaded_model_create(opd_context *context, const struct args *args,
+                                        enum needs needs)
 {
     if (args->attrs.count)
         misuse("-a is for operators, and %s is a model", args->target);
@@ -120,30 +120,30 @@ struct model_job model_job_create(opd_context *context, const struct args *args,
     const double start = now_ms();
     must(opd_model_load(context, args->target, &model));
     const opd_model_info *info = opd_model_describe(model);
-    struct model_job job = {context, .input_count = count_ports(info->inputs),
-                            .output_count = count_ports(info->outputs),
-                            .load_ms = now_ms() - start};
+    struct loaded_model loaded = {context, .input_count = count_ports(info->inputs),
+                                  .output_count = count_ports(info->outputs),
+                                  .load_ms = now_ms() - start};
     check_names(&args->inputs, info->inputs, "input");
     check_names(&args->outputs, info->outputs, "output");
-    job.inputs = allocate((size_t)job.input_count * sizeof *job.inputs);
-    job.outputs = allocate((size_t)job.output_count * sizeof *job.outputs);
-    job.input_memory = allocate((size_t)job.input_count * sizeof(void *));
-    job.output_memory = allocate((size_t)job.output_count * sizeof(void *));
-    prepare(&job, model, args, needs);
+    loaded.inputs = allocate((size_t)loaded.input_count * sizeof *loaded.inputs);
+    loaded.outputs = allocate((size_t)loaded.output_count * sizeof *loaded.outputs);
+    loaded.input_memory = allocate((size_t)loaded.input_count * sizeof(void *));
+    loaded.output_memory = allocate((size_t)loaded.output_count * sizeof(void *));
+    prepare(&loaded, model, args, needs);
     opd_model_destroy(model);
-    add_memory(&job, args, needs);
-    return job;
+    add_memory(&loaded, args, needs);
+    return loaded;
 }
 
-void model_job_destroy(struct model_job *job)
+void loaded_model_destroy(struct loaded_model *loaded)
 {
-    for (int i = 0; i < job->input_count; i++)
-        free(job->inputs[i].tensor.data);
-    for (int i = 0; i < job->output_count; i++)
-        free(job->outputs[i].tensor.data);
-    free(job->inputs);
-    free(job->outputs);
-    free(job->input_memory);
-    free(job->output_memory);
-    opd_network_destroy(job->network);
+    for (int i = 0; i < loaded->input_count; i++)
+        free(loaded->inputs[i].tensor.data);
+    for (int i = 0; i < loaded->output_count; i++)
+        free(loaded->outputs[i].tensor.data);
+    free(loaded->inputs);
+    free(loaded->outputs);
+    free(loaded->input_memory);
+    free(loaded->output_memory);
+    opd_network_destroy(loaded->network);
 }

@@ -1,4 +1,4 @@
-#include "mosaic.h"
+#include "tiling.h"
 
 #include "kernels.h"
 
@@ -15,49 +15,49 @@ static const struct transforms *find_kind(const struct layer *l, long tile)
     return NULL;
 }
 
-opd_status mosaic_plan(struct mosaic *mosaic, const struct layer *l, const opd_setup *setup)
+opd_status tiling_plan(struct tiling *tiling, const struct layer *l, const opd_setup *setup)
 {
     const opd_conv_params *p = &l->p;
     const long tile = strtol(strrchr(setup->kernel->name, 'x') + 1, NULL, 10);
     if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
         return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
-    *mosaic = (struct mosaic){.kind = find_kind(l, tile), .tiles = p->batch};
-    if (!mosaic->kind)
+    *tiling = (struct tiling){.kind = find_kind(l, tile), .tiles = p->batch};
+    if (!tiling->kind)
         return setup->host->fail(OPD_DECLINED, "has no transforms for a %ldx%ld filter%s",
                                  (long)p->kernel[OPD_H], (long)p->kernel[OPD_W],
                                  l->to_filter ? "'s gradient" : "");
-    mosaic->planes = (int64_t)mosaic->kind->side * mosaic->kind->side;
+    tiling->planes = (int64_t)tiling->kind->side * tiling->kind->side;
     for (int a = OPD_H; a <= OPD_W; a++) {
         const int64_t dilation = p->dilation[a], period = dilation * tile;
-        mosaic->along[a] = p->out[a] / period * dilation + min64(p->out[a] % period, dilation);
-        mosaic->tiles *= mosaic->along[a];
+        tiling->along[a] = p->out[a] / period * dilation + min64(p->out[a] % period, dilation);
+        tiling->tiles *= tiling->along[a];
         /* At stride 1, a transposed convolution is a plain one with the filter turned round. */
-        mosaic->pad[a] =
+        tiling->pad[a] =
             l->transposed ? dilation * (p->kernel[a] - 1) - p->pad_before[a] : p->pad_before[a];
     }
     return OPD_OK;
 }
 
-opd_status mosaic_prepare(struct mosaic *mosaic, const struct layer *l, opd_setup *setup)
+opd_status tiling_prepare(struct tiling *tiling, const struct layer *l, opd_setup *setup)
 {
     const int64_t channels = max64(l->p.in_channels, l->p.out_channels);
-    mosaic->zeros = setup->host->plan_allocate(setup, (size_t)channels * sizeof(float));
-    return mosaic->zeros ? OPD_OK : OPD_OUT_OF_MEMORY;
+    tiling->zeros = setup->host->plan_allocate(setup, (size_t)channels * sizeof(float));
+    return tiling->zeros ? OPD_OK : OPD_OUT_OF_MEMORY;
 }
 
-static int64_t origin(const struct mosaic *mosaic, int64_t dilation, int64_t index)
+static int64_t origin(const struct tiling *tiling, int64_t dilation, int64_t index)
 {
     if (dilation == 1)
-        return index * mosaic->kind->tile;
-    return index / dilation * dilation * mosaic->kind->tile + index % dilation;
+        return index * tiling->kind->tile;
+    return index / dilation * dilation * tiling->kind->tile + index % dilation;
 }
 
-struct corner mosaic_corner(const struct mosaic *mosaic, const struct layer *l, int64_t tile)
+struct corner tiling_corner(const struct tiling *tiling, const struct layer *l, int64_t tile)
 {
-    const int64_t x = take_digit(&tile, mosaic->along[OPD_W]);
-    const int64_t y = take_digit(&tile, mosaic->along[OPD_H]);
-    return (struct corner){tile, origin(mosaic, l->p.dilation[OPD_H], y),
-                           origin(mosaic, l->p.dilation[OPD_W], x)};
+    const int64_t x = take_digit(&tile, tiling->along[OPD_W]);
+    const int64_t y = take_digit(&tile, tiling->along[OPD_H]);
+    return (struct corner){tile, origin(tiling, l->p.dilation[OPD_H], y),
+                           origin(tiling, l->p.dilation[OPD_W], x)};
 }
 
 /* Where each of `count` rows or columns is, or OUTSIDE. */
@@ -70,11 +70,11 @@ static void list_axis(const struct layer *l, bool of_input, int a, int64_t first
         at[i] = first >= 0 && first < size ? first * stride : OUTSIDE;
 }
 
-static void list_square(const struct mosaic *mosaic, const struct layer *l, bool of_input,
+static void list_square(const struct tiling *tiling, const struct layer *l, bool of_input,
                         struct corner corner, const float *image, const float **pixels)
 {
-    const int side = of_input ? mosaic->kind->side : mosaic->kind->tile;
-    const float *zeros = mosaic->zeros;
+    const int side = of_input ? tiling->kind->side : tiling->kind->tile;
+    const float *zeros = tiling->zeros;
     ptrdiff_t rows[MOST_SIDE], columns[MOST_SIDE];
     list_axis(l, of_input, OPD_H, corner.y, side, rows);
     list_axis(l, of_input, OPD_W, corner.x, side, columns);
@@ -84,24 +84,24 @@ static void list_square(const struct mosaic *mosaic, const struct layer *l, bool
                 rows[y] == OUTSIDE || columns[x] == OUTSIDE ? zeros : image + rows[y] + columns[x];
 }
 
-void mosaic_patch(const struct mosaic *mosaic, const struct layer *l, struct corner corner,
+void tiling_patch(const struct tiling *tiling, const struct layer *l, struct corner corner,
                   const float *in, const float **pixels)
 {
-    corner.y -= mosaic->pad[OPD_H];
-    corner.x -= mosaic->pad[OPD_W];
-    list_square(mosaic, l, true, corner, in + corner.image * l->in.image, pixels);
+    corner.y -= tiling->pad[OPD_H];
+    corner.x -= tiling->pad[OPD_W];
+    list_square(tiling, l, true, corner, in + corner.image * l->in.image, pixels);
 }
 
-void mosaic_tile(const struct mosaic *mosaic, const struct layer *l, struct corner corner,
+void tiling_tile(const struct tiling *tiling, const struct layer *l, struct corner corner,
                  const float *out, const float **pixels)
 {
-    list_square(mosaic, l, false, corner, out + corner.image * l->out.image, pixels);
+    list_square(tiling, l, false, corner, out + corner.image * l->out.image, pixels);
 }
 
-void mosaic_offsets(const struct mosaic *mosaic, const struct layer *l, struct corner corner,
+void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct corner corner,
                     ptrdiff_t *at)
 {
-    const int side = mosaic->kind->tile;
+    const int side = tiling->kind->tile;
     const ptrdiff_t image = corner.image * l->out.image;
     ptrdiff_t rows[MOST_SIDE], columns[MOST_SIDE];
     list_axis(l, false, OPD_H, corner.y, side, rows);

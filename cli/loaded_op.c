@@ -1,4 +1,4 @@
-#include "job.h"
+#include "loaded_op.h"
 
 #include "npy.h"
 #include "quantization.h"
@@ -79,17 +79,17 @@ static bool merge_multiplier(opd_desc *desc, uint32_t flags, const struct pairs 
     return true;
 }
 
-static void add_input(struct job *job, opd_context *context, const opd_op_info *info,
-                      const struct pair *pair, const struct args *args, enum job_needs needs)
+static void add_input(struct loaded_op *loaded, opd_context *context, const opd_op_info *info,
+                      const struct pair *pair, const struct args *args, enum needs needs)
 {
     uint32_t flags = 0;
-    must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
+    must_be_usable(opd_op_set_tensor(loaded->op, pair->name, NULL));
     const int index = find_slot(info->inputs, pair->name, &flags);
-    if (index < 0 && job->accumulates)
+    if (index < 0 && loaded->accumulates)
         return;
     if (index < 0)
         misuse("%s is an output of %s: use -o", pair->name, info->name);
-    struct job_tensor *input = &job->inputs[index];
+    struct loaded_tensor *input = &loaded->inputs[index];
     struct tensor *tensor = &input->tensor;
     input->slot = pair->name;
     *tensor = tensor_load(pair->value, &input->path);
@@ -97,39 +97,39 @@ static void add_input(struct job *job, opd_context *context, const opd_op_info *
         misuse("run needs a .npy file for %s; the shape %s will do for explain, bench and tune",
                input->slot, pair->value);
     quantization_read(&tensor->desc, input->slot, flags, &args->attrs);
-    job->filter_became_hwio |= merge_multiplier(&tensor->desc, flags, &args->attrs);
-    must(opd_op_set_tensor(job->op, input->slot, &tensor->desc));
+    loaded->filter_became_hwio |= merge_multiplier(&tensor->desc, flags, &args->attrs);
+    must(opd_op_set_tensor(loaded->op, input->slot, &tensor->desc));
     if (!tensor->data && (needs == NEEDS_VALUES || flags & OPD_SLOT_WEIGHTS))
         tensor_randomize(tensor);
-    job->input_memory[index] = tensor->data;
+    loaded->input_memory[index] = tensor->data;
     if (flags & OPD_SLOT_WEIGHTS) {
         opd_weights *weights = NULL;
         must(opd_weights_create(context, &tensor->desc, tensor->data, OPD_BORROW, &weights));
-        must(opd_op_set_weights(job->op, input->slot, weights));
+        must(opd_op_set_weights(loaded->op, input->slot, weights));
         opd_weights_release(weights);
     }
 }
 
-static bool has_slot(const struct job_tensor *tensors, const char *name, size_t length)
+static bool has_slot(const struct loaded_tensor *tensors, const char *name, size_t length)
 {
-    for (const struct job_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
+    for (const struct loaded_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
         if (t->slot && strlen(t->slot) == length && strncmp(t->slot, name, length) == 0)
             return true;
     return false;
 }
 
 /* In C these belong to a descriptor. */
-static bool describes_a_tensor(const struct job *job, const char *attr)
+static bool describes_a_tensor(const struct loaded_op *loaded, const char *attr)
 {
     const size_t slot = quantization_slot_length(attr);
-    if (slot && !has_slot(job->inputs, attr, slot) && !has_slot(job->outputs, attr, slot)) {
+    if (slot && !has_slot(loaded->inputs, attr, slot) && !has_slot(loaded->outputs, attr, slot)) {
         char *name = strndup(attr, slot);
-        if (opd_op_set_tensor(job->op, name, NULL) == OPD_OK)
+        if (opd_op_set_tensor(loaded->op, name, NULL) == OPD_OK)
             misuse("%s is given, but the slot %s is empty", attr, name);
         free(name);
     }
     return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0 ||
-           has_slot(job->inputs, attr, slot) || has_slot(job->outputs, attr, slot);
+           has_slot(loaded->inputs, attr, slot) || has_slot(loaded->outputs, attr, slot);
 }
 
 static opd_dtype output_dtype(const struct pairs *attrs)
@@ -152,7 +152,7 @@ static bool is_channels_last(const struct pair *format)
 
 /* Moves an output's channel axis in memory. The operator goes on listing the axes as before, and
  * so sees a view. */
-static void move_channels(struct job *job, struct job_tensor *output, bool to_last)
+static void move_channels(struct loaded_op *loaded, struct loaded_tensor *output, bool to_last)
 {
     opd_desc *stored = &output->tensor.desc, view = *stored;
     const int last = view.rank - 1;
@@ -168,23 +168,23 @@ static void move_channels(struct job *job, struct job_tensor *output, bool to_la
         stride *= view.dims[axis];
     }
     view.layout = OPD_STRIDED;
-    must(opd_op_set_tensor(job->op, output->slot, &view));
+    must(opd_op_set_tensor(loaded->op, output->slot, &view));
 }
 
-static void add_outputs(struct job *job, const opd_op_info *info, const struct args *args)
+static void add_outputs(struct loaded_op *loaded, const opd_op_info *info, const struct args *args)
 {
     for (int i = 0; i < args->outputs.count; i++) {
         const struct pair *pair = &args->outputs.items[i];
         uint32_t flags = 0;
         const int index = find_slot(info->outputs, pair->name, &flags);
         if (index < 0) {
-            must_be_usable(opd_op_set_tensor(job->op, pair->name, NULL));
+            must_be_usable(opd_op_set_tensor(loaded->op, pair->name, NULL));
             misuse("%s is an input of %s: use -i", pair->name, info->name);
         }
-        job->outputs[index] = (struct job_tensor){.slot = pair->name, .path = pair->value};
+        loaded->outputs[index] = (struct loaded_tensor){.slot = pair->name, .path = pair->value};
     }
     for (int i = 0; info->outputs[i]; i++) {
-        struct job_tensor *output = &job->outputs[i];
+        struct loaded_tensor *output = &loaded->outputs[i];
         if (!args->outputs.count || !(info->outputs[i]->flags & OPD_SLOT_OPTIONAL))
             output->slot = info->outputs[i]->name;
         output->flags = info->outputs[i]->flags;
@@ -192,24 +192,25 @@ static void add_outputs(struct job *job, const opd_op_info *info, const struct a
 }
 
 /* An output's list of scales follows the first input's channels, as only a reorder can have one. */
-static void describe_output(struct job *job, struct job_tensor *output, const struct pairs *attrs)
+static void describe_output(struct loaded_op *loaded, struct loaded_tensor *output,
+                            const struct pairs *attrs)
 {
     opd_desc *desc = &output->tensor.desc;
-    *desc = job->inputs[0].tensor.desc;
+    *desc = loaded->inputs[0].tensor.desc;
     desc->dtype = output->flags & OPD_SLOT_IMAGE ? output_dtype(attrs) : OPD_INFER_DTYPE;
     quantization_read(desc, output->slot, output->flags, attrs);
-    if (desc->quant_count > 1 && job->inputs[1].slot)
+    if (desc->quant_count > 1 && loaded->inputs[1].slot)
         misuse("%s takes one scale and zero point, not %ld", output->slot, (long)desc->quant_count);
     if (desc->quant_count <= 1)
         desc->rank = OPD_INFER_RANK;
-    must(opd_op_set_tensor(job->op, output->slot, desc));
+    must(opd_op_set_tensor(loaded->op, output->slot, desc));
 }
 
 /* NumPy makes float64 unless it is told otherwise, which is the usual cause of mixed types. */
-static void explain_mixed_floats(const struct job *job)
+static void explain_mixed_floats(const struct loaded_op *loaded)
 {
-    const struct job_tensor *single = NULL, *wide = NULL;
-    for (const struct job_tensor *input = job->inputs; input < job->inputs + OPD_MAX_SLOTS;
+    const struct loaded_tensor *single = NULL, *wide = NULL;
+    for (const struct loaded_tensor *input = loaded->inputs; input < loaded->inputs + OPD_MAX_SLOTS;
          input++) {
         if (!single && input->path && input->tensor.desc.dtype == OPD_F32)
             single = input;
@@ -221,17 +222,17 @@ static void explain_mixed_floats(const struct job *job)
             opd_last_error(), wide->path, single->path);
 }
 
-static void make_plan(struct job *job)
+static void make_plan(struct loaded_op *loaded)
 {
-    opd_plan_destroy(job->plan);
-    const opd_status status = opd_plan_create(job->op, &job->plan);
+    opd_plan_destroy(loaded->plan);
+    const opd_status status = opd_plan_create(loaded->op, &loaded->plan);
     if (status == OPD_INVALID_ARGUMENT)
-        explain_mixed_floats(job);
+        explain_mixed_floats(loaded);
     must(status);
 }
 
 /* With accumulate, -i gives an output its first values. */
-static void start_from(struct job_tensor *output, const char *source)
+static void start_from(struct loaded_tensor *output, const char *source)
 {
     const char *path = NULL;
     const struct tensor start = tensor_load(source, &path);
@@ -245,11 +246,12 @@ static void start_from(struct job_tensor *output, const char *source)
 }
 
 /* These two attributes describe images, and must not pass unnoticed where there is none. */
-static void refuse_idle_options(const struct job *job, const struct args *args)
+static void refuse_idle_options(const struct loaded_op *loaded, const struct args *args)
 {
     const opd_dtype dtype = output_dtype(&args->attrs);
     bool has_image = false, has_dtype = dtype == OPD_INFER_DTYPE;
-    for (const struct job_tensor *out = job->outputs; out < job->outputs + OPD_MAX_SLOTS; out++) {
+    for (const struct loaded_tensor *out = loaded->outputs; out < loaded->outputs + OPD_MAX_SLOTS;
+         out++) {
         has_image |= out->slot && out->flags & OPD_SLOT_IMAGE;
         has_dtype |= out->slot && out->tensor.desc.dtype == dtype;
     }
@@ -260,19 +262,19 @@ static void refuse_idle_options(const struct job *job, const struct args *args)
         misuse("output_format is given, but no output of %s is an image", args->target);
 }
 
-static void settle_outputs(struct job *job, const struct args *args, enum job_needs needs)
+static void settle_outputs(struct loaded_op *loaded, const struct args *args, enum needs needs)
 {
     const struct pair *format = pairs_find(&args->attrs, "output_format");
     const bool moves = format && is_channels_last(format) !=
                                      is_channels_last(pairs_find(&args->attrs, "data_format"));
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
-        struct job_tensor *output = &job->outputs[i];
+        struct loaded_tensor *output = &loaded->outputs[i];
         if (!output->slot)
             continue;
         opd_desc own = output->tensor.desc;
-        output->tensor.desc = *opd_plan_tensor(job->plan, output->slot);
+        output->tensor.desc = *opd_plan_tensor(loaded->plan, output->slot);
         if (moves && output->flags & OPD_SLOT_IMAGE)
-            move_channels(job, output, is_channels_last(format));
+            move_channels(loaded, output, is_channels_last(format));
         quantization_free(&own);
         output->tensor.desc.scales = NULL;
         output->tensor.desc.zero_points = NULL;
@@ -283,60 +285,60 @@ static void settle_outputs(struct job *job, const struct args *args, enum job_ne
             start_from(output, start->value);
         if (needs != NEEDS_PLAN && !output->tensor.data)
             output->tensor.data = allocate(desc_bytes(&output->tensor.desc));
-        job->output_memory[i] = output->tensor.data;
+        loaded->output_memory[i] = output->tensor.data;
     }
     if (moves)
-        make_plan(job);
+        make_plan(loaded);
 }
 
-static void add_inputs(struct job *job, opd_context *context, const opd_op_info *info,
-                       const struct args *args, enum job_needs needs)
+static void add_inputs(struct loaded_op *loaded, opd_context *context, const opd_op_info *info,
+                       const struct args *args, enum needs needs)
 {
     for (const struct pair *pair = args->inputs.items;
          pair < args->inputs.items + args->inputs.count; pair++) {
-        add_input(job, context, info, pair, args, needs);
-        if (!has_slot(job->inputs, pair->name, strlen(pair->name)) &&
-            !has_slot(job->outputs, pair->name, strlen(pair->name)))
+        add_input(loaded, context, info, pair, args, needs);
+        if (!has_slot(loaded->inputs, pair->name, strlen(pair->name)) &&
+            !has_slot(loaded->outputs, pair->name, strlen(pair->name)))
             misuse("-i gives %s its first values, but no -o asks for it", pair->name);
     }
     for (int i = 0; info->inputs[i]; i++)
-        if (!job->inputs[i].slot && !(info->inputs[i]->flags & OPD_SLOT_OPTIONAL))
+        if (!loaded->inputs[i].slot && !(info->inputs[i]->flags & OPD_SLOT_OPTIONAL))
             misuse("%s needs -i %s%s=...", info->name, info->inputs[i]->name,
                    info->inputs[i]->flags & OPD_SLOT_REPEATED ? "0" : "");
 }
 
-struct job *job_create(opd_context *context, const struct args *args, enum job_needs needs)
+struct loaded_op *loaded_op_create(opd_context *context, const struct args *args, enum needs needs)
 {
     const opd_op_info *info = find_op(context, args->target);
-    struct job *job = allocate(sizeof *job);
-    must(opd_op_create(context, args->target, &job->op));
-    must(opd_op_set_backends(job->op, args->backends));
-    job->accumulates = accumulates(&args->attrs);
-    add_outputs(job, info, args);
-    add_inputs(job, context, info, args, needs);
+    struct loaded_op *loaded = allocate(sizeof *loaded);
+    must(opd_op_create(context, args->target, &loaded->op));
+    must(opd_op_set_backends(loaded->op, args->backends));
+    loaded->accumulates = accumulates(&args->attrs);
+    add_outputs(loaded, info, args);
+    add_inputs(loaded, context, info, args, needs);
     for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count;
          attr++)
-        if (!describes_a_tensor(job, attr->name))
-            must_be_usable(opd_op_set(job->op, attr->name, attr->value));
-    if (job->filter_became_hwio)
-        must(opd_op_set(job->op, "filter_format", "HWIO"));
+        if (!describes_a_tensor(loaded, attr->name))
+            must_be_usable(opd_op_set(loaded->op, attr->name, attr->value));
+    if (loaded->filter_became_hwio)
+        must(opd_op_set(loaded->op, "filter_format", "HWIO"));
     for (int i = 0; i < OPD_MAX_SLOTS; i++)
-        if (job->outputs[i].slot)
-            describe_output(job, &job->outputs[i], &args->attrs);
-    make_plan(job);
-    settle_outputs(job, args, needs);
-    refuse_idle_options(job, args);
-    return job;
+        if (loaded->outputs[i].slot)
+            describe_output(loaded, &loaded->outputs[i], &args->attrs);
+    make_plan(loaded);
+    settle_outputs(loaded, args, needs);
+    refuse_idle_options(loaded, args);
+    return loaded;
 }
 
-void job_destroy(struct job *job)
+void loaded_op_destroy(struct loaded_op *loaded)
 {
-    opd_plan_destroy(job->plan);
-    opd_op_destroy(job->op);
+    opd_plan_destroy(loaded->plan);
+    opd_op_destroy(loaded->op);
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
-        quantization_free(&job->inputs[i].tensor.desc);
-        free(job->inputs[i].tensor.data);
-        free(job->outputs[i].tensor.data);
+        quantization_free(&loaded->inputs[i].tensor.desc);
+        free(loaded->inputs[i].tensor.data);
+        free(loaded->outputs[i].tensor.data);
     }
-    free(job);
+    free(loaded);
 }
