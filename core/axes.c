@@ -1,6 +1,6 @@
 #include "axes.h"
 
-#include "util/value.h"
+#include "desc.h"
 
 #include <inttypes.h>
 

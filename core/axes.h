@@ -2,7 +2,7 @@
 #ifndef CORE_AXES_H
 #define CORE_AXES_H
 
-#include "desc.h"
+#include <opdock/plugin.h>
 
 /* Lists of one, for attrs_import. */
 extern const opd_attr *const data_format_attr[];

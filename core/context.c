@@ -1,8 +1,8 @@
 #include "context.h"
 
-#include "config/backends.h"
 #include "ops/builtin.h"
 #include "plan/state.h"
+#include "util/abi.h"
 
 #include <stdio.h>
 
@@ -38,20 +38,7 @@ static opd_status describe(opd_context *context)
 static opd_status start(opd_context *context)
 {
     TRY(config_read(context));
-    TRY(add_conv_ops(context));
-    TRY(add_conv_grad_ops(context));
-    TRY(add_matmul_op(context));
-    TRY(add_pool_ops(context));
-    TRY(add_lrn_ops(context));
-    TRY(add_elementwise_ops(context));
-    TRY(add_arithmetic_ops(context));
-    TRY(add_line_ops(context));
-    TRY(add_resize_op(context));
-    TRY(add_gather_op(context));
-    TRY(add_reorder_op(context));
-    TRY(add_transpose_op(context));
-    FOR_EACH (struct op_type, type, &context->ops)
-        type->schema.onnx_domain = "opdock";
+    TRY(add_builtin_ops(context));
     TRY(backends_start(context));
     TRY(registry_finish(context));
     TRY(tuning_load(context));

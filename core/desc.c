@@ -1,5 +1,7 @@
 #include "desc.h"
 
+#include "util/abi.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>

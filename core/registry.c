@@ -1,11 +1,8 @@
 #include "registry.h"
 
-#include "axes.h"
 #include "config/priority.h"
-#include "util/value.h"
+#include "util/abi.h"
 
-#include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 static struct op_type *find_op(const opd_context *context, const char *name)
@@ -29,45 +26,6 @@ const struct op_type *registry_find(const opd_context *context, const char *name
     return NULL;
 }
 
-static opd_status import_slots(struct arena *arena, const opd_slot *const *theirs,
-                               struct list *slots, uint32_t *all_flags)
-{
-    for (; *theirs; theirs++) {
-        opd_slot *slot = arena_allocate(arena, sizeof *slot);
-        if (!slot)
-            return OPD_OUT_OF_MEMORY;
-        copy_sized(slot, sizeof *slot, *theirs);
-        if (!slot->name)
-            return invalid("a slot lacks its size or name");
-        *all_flags |= slot->flags;
-        TRY(list_add(slots, arena, slot));
-    }
-    return OPD_OK;
-}
-
-static opd_status import_schema(struct op_type *type, struct arena *arena)
-{
-    uint32_t flags = 0;
-    TRY(import_slots(arena, type->schema.inputs, &type->inputs, &flags));
-    TRY(import_slots(arena, type->schema.outputs, &type->outputs, &flags));
-    if (!type->inputs.count || !type->outputs.count ||
-        type->inputs.count + type->outputs.count > OPD_MAX_SLOTS)
-        return invalid("operator '%s' needs an input, an output, and at most %d slots",
-                       type->schema.name, OPD_MAX_SLOTS);
-    const opd_slot *last = type->inputs.items[type->inputs.count - 1];
-    type->input_capacity =
-        last->flags & OPD_SLOT_REPEATED ? OPD_MAX_SLOTS - type->outputs.count : type->inputs.count;
-
-    TRY(attrs_import(type->schema.attrs, arena, &type->attrs, &type->presets));
-    type->data_format = flags & OPD_SLOT_IMAGE ? type->attrs.count : -1;
-    if (flags & OPD_SLOT_IMAGE)
-        TRY(attrs_import(data_format_attr, arena, &type->attrs, &type->presets));
-    type->filter_format = flags & OPD_SLOT_FILTER ? type->attrs.count : -1;
-    if (flags & OPD_SLOT_FILTER)
-        TRY(attrs_import(filter_format_attr, arena, &type->attrs, &type->presets));
-    return OPD_OK;
-}
-
 opd_status registry_add_op(opd_context *context, const opd_schema *schema,
                            const struct op_rules *rules)
 {
@@ -81,7 +39,7 @@ opd_status registry_add_op(opd_context *context, const opd_schema *schema,
         return invalid("there is already an operator '%s'", type->schema.name);
     if (rules)
         type->rules = *rules;
-    TRY(import_schema(type, &context->arena));
+    TRY(op_type_import(type, &context->arena));
     return list_add(&context->ops, &context->arena, type);
 }
 
@@ -198,63 +156,4 @@ opd_status registry_finish(opd_context *context)
     }
     priority_check_operators(context);
     return OPD_OK;
-}
-
-const opd_slot *slot_at(const struct op_type *type, int index)
-{
-    if (index >= type->input_capacity)
-        return type->outputs.items[index - type->input_capacity];
-    return type->inputs.items[index < type->inputs.count ? index : type->inputs.count - 1];
-}
-
-struct label slot_label(const struct op_type *type, int index)
-{
-    const opd_slot *slot = slot_at(type, index);
-    if (slot->flags & OPD_SLOT_REPEATED)
-        return label("%s%d", slot->name, index - (type->inputs.count - 1));
-    return label("%s", slot->name);
-}
-
-/* The N in a name that is STEM followed by N, or -1. */
-static long repetition(const char *name, const char *stem)
-{
-    const size_t length = strlen(stem);
-    if (strncmp(name, stem, length) != 0 || !isdigit((unsigned char)name[length]))
-        return -1;
-    char *end = NULL;
-    const long number = strtol(name + length, &end, 10);
-    return *end ? -1 : number;
-}
-
-int slot_find(const struct op_type *type, const char *name)
-{
-    const int count = type->input_capacity + type->outputs.count;
-    for (int i = 0; i < count; i++) {
-        const opd_slot *slot = slot_at(type, i);
-        if (slot->flags & OPD_SLOT_REPEATED
-                ? repetition(name, slot->name) == i - type->inputs.count + 1
-                : strcmp(name, slot->name) == 0)
-            return i;
-    }
-    struct label all = {""};
-    for (int i = 0; i < count; i++)
-        if (i < type->inputs.count || i >= type->input_capacity)
-            label_list_add(&all, slot_label(type, i).text);
-        else if (i == type->input_capacity - 1)
-            append(all.text, sizeof all.text, " to %s", slot_label(type, i).text);
-    opd_fail(OPD_INVALID_ARGUMENT, "%s: unknown slot '%s'; it has %s", type->schema.name, name,
-             all.text);
-    return -1;
-}
-
-struct label features_label(const struct op_type *type, uint64_t features)
-{
-    struct label names = {""};
-    for (int bit = 0; bit < 64; bit++) {
-        if (!(features >> bit & 1))
-            continue;
-        const char *name = type->schema.feature_name ? type->schema.feature_name(bit) : NULL;
-        label_list_add(&names, name ? name : label("feature %d", bit).text);
-    }
-    return names;
 }

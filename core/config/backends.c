@@ -2,6 +2,7 @@
 
 #include "../registry.h"
 #include "../util/value.h"
+#include "../util/words.h"
 #include "loader.h"
 
 #include <string.h>
@@ -58,7 +59,7 @@ static opd_status enable(opd_context *context, const struct ini_entry *line)
 {
     struct arena *arena = &context->arena;
     struct list names = {0};
-    TRY(config_split_names(arena, line->value, &names));
+    TRY(split_names(arena, line->value, &names));
     FOR_EACH (const char, name, &names) {
         struct backend *backend = enlist(context, name);
         if (!backend)

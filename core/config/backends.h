@@ -3,6 +3,7 @@
 #define CORE_CONFIG_BACKENDS_H
 
 #include "../context.h"
+#include "../util/suggestion.h"
 
 struct backend {
     opd_backend public; /* First, so that the host's functions get from one to the other. */

@@ -1,9 +1,10 @@
 #include "config.h"
 
-#include "../context.h"
-#include "../plan/parallel.h"
-#include "../util/machine.h"
+#include "../plan/pool.h"
+#include "../util/affinity.h"
+#include "../util/cpu.h"
 #include "../util/value.h"
+#include "../util/words.h"
 #include "backends.h"
 #include "loader.h"
 
@@ -89,7 +90,7 @@ static void warn_of_repeats(const opd_context *context)
 static opd_status read_value(struct arena *arena, const struct ini_entry *entry,
                              const opd_attr *attr, void **value)
 {
-    char *text = ini_unquote(arena, entry->value);
+    char *text = unquote(arena, entry->value);
     /* In a number or a choice these can only start a comment, even with no space before. */
     char *comment = attr->type == OPD_ATTR_TEXT ? NULL : strpbrk(text, ";#");
     if (comment)
@@ -139,20 +140,6 @@ const char *config_resolve_path(struct arena *arena, const struct ini_entry *ent
     return arena_print(arena, "%s/%s", folder ? folder : "", path);
 }
 
-opd_status config_split_names(struct arena *arena, const char *value, struct list *names)
-{
-    struct list items = {0};
-    TRY(ini_split(arena, value, &items));
-    FOR_EACH (char, item, &items) {
-        const char *separators = strchr(item, '/') ? "" : ", \t";
-        char *rest = NULL;
-        for (char *name = strtok_r(item, separators, &rest); name;
-             name = strtok_r(NULL, separators, &rest))
-            TRY(list_add(names, arena, name));
-    }
-    return OPD_OK;
-}
-
 static opd_status read_plugins(opd_context *context)
 {
     static const struct ini_entry everything_built = {.origin = "the built-in defaults",
@@ -167,7 +154,7 @@ static opd_status read_plugins(opd_context *context)
 
     const struct ini_entry *path = config_find(config, "plugins", "path");
     path = path ? path : &no_folders;
-    TRY(ini_split(arena, path->value, &folders));
+    TRY(split_list(arena, path->value, &folders));
     FOR_EACH (const char, folder, &folders) {
         const char *absolute = config_resolve_path(arena, path, folder);
         if (access(absolute, R_OK | X_OK) != 0)
@@ -180,7 +167,7 @@ static opd_status read_plugins(opd_context *context)
 
 static opd_isa cap_isa(const opd_context *context, int64_t cap)
 {
-    const opd_isa best = machine_isa();
+    const opd_isa best = cpu_isa();
     /* NEON is the baseline of the processors that have it. */
     if (cap == ISA_AUTO || cap == best || (cap == OPD_ISA_BASELINE && best == OPD_ISA_NEON))
         return best;
@@ -208,14 +195,14 @@ static opd_status read_runtime(opd_context *context)
         return invalid("threads: %d is not between 0 and %d", wanted, MAX_THREADS);
     config->threads = wanted ? wanted : (int)number(&values, THREADS);
     if (config->threads == 0)
-        config->threads = machine_threads(MAX_THREADS);
+        config->threads = allowed_threads(MAX_THREADS);
     config->fallback = number(&values, FALLBACK);
     config->cache_bytes = (size_t)number(&values, CACHE_MB) << 20;
     config->isa = cap_isa(context, number(&values, ISA));
     config->flush_denormals = number(&values, FLUSH_DENORMALS);
 
     const struct ini_entry *tuning = config_find(config, "runtime", "tuning_file");
-    const char *name = tuning ? ini_unquote(&context->arena, tuning->value) : "";
+    const char *name = tuning ? unquote(&context->arena, tuning->value) : "";
     config->tuning_path = *name ? config_resolve_path(&context->arena, tuning, name) : NULL;
     return OPD_OK;
 }

@@ -28,8 +28,6 @@ opd_status config_read_section(opd_context *context, const char *section, const 
 /* `path` made absolute, starting from the entry's file. */
 const char *config_resolve_path(struct arena *arena, const struct ini_entry *entry,
                                 const char *path);
-/* Splits a list of backends, which commas or spaces separate. */
-opd_status config_split_names(struct arena *arena, const char *value, struct list *names);
 /* Warns of sections that belong neither to the core nor to a known backend. */
 void config_check_sections(const opd_context *context);
 

@@ -1,7 +1,5 @@
 /* The table through which a plugin reaches the core. */
 #include "../plan/instance.h"
-#include "../plan/parallel.h"
-#include "backends.h"
 #include "place.h"
 
 #include <stdio.h>

@@ -8,6 +8,10 @@
 #include "ini.h"
 
 #include "../util/encoding.h"
+#include "../util/heap.h"
+#include "../util/label.h"
+#include "../util/lock.h"
+#include "../util/words.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -24,30 +28,12 @@
 #include <iniparser.h>
 #endif
 
-#include "../plan/parallel.h"
-
 enum {
     MAX_FILE_BYTES = 1 << 20,
     MAX_ENTRIES = 4096, /* iniparser's time is quadratic in them. */
     MAX_NAME = 200,
     MAX_LINE = 1000 /* iniparser's limit, less room for the suffix. */
 };
-
-/* The first of `stops` outside quotes, or the end; NULL if a quote is left open. A quote opens
- * only where an item starts, so the apostrophe in /home/o'neil is a letter. */
-static char *find_unquoted(char *text, const char *stops)
-{
-    bool item_starts = true;
-    for (; *text && !strchr(stops, *text); text++) {
-        if (item_starts && (*text == '"' || *text == '\'')) {
-            text = strchr(text + 1, *text);
-            if (!text)
-                return NULL;
-        }
-        item_starts = *text == ',' || (item_starts && (*text == ' ' || *text == '\t'));
-    }
-    return text;
-}
 
 /* In a value, a comment starts at a ; or # that follows a space or a quote. */
 static opd_status cut_comment(char *value)
@@ -220,27 +206,4 @@ opd_status ini_read_file(struct arena *arena, const char *path, struct list *ent
     const opd_status status = parse(arena, path, folder_of(arena, path), text, entries);
     heap_release(arena->heap, text);
     return status;
-}
-
-char *ini_unquote(struct arena *arena, const char *value)
-{
-    const int length = (int)strlen(value);
-    if (length >= 2 && strchr("\"'", value[0]) && strchr(value + 1, value[0]) == value + length - 1)
-        return arena_print(arena, "%.*s", length - 2, value + 1);
-    return arena_print(arena, "%s", value);
-}
-
-opd_status ini_split(struct arena *arena, const char *value, struct list *items)
-{
-    for (char *at = arena_print(arena, "%s", value); *at;) {
-        char *end = find_unquoted(at, ",");
-        end = end ? end : at + strlen(at);
-        char *next = *end ? end + 1 : end;
-        *end = '\0';
-        const char *item = ini_unquote(arena, trim(at));
-        if (*item)
-            TRY(list_add(items, arena, item));
-        at = next;
-    }
-    return arena->failed ? OPD_OUT_OF_MEMORY : OPD_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef CORE_CONFIG_INI_H
 #define CORE_CONFIG_INI_H
 
-#include "../util/alloc.h"
+#include "../util/list.h"
 
 struct ini_entry {
     const char *origin; /* FILE:LINE */
@@ -16,10 +16,5 @@ struct ini_entry {
 opd_status ini_read_file(struct arena *arena, const char *path, struct list *entries);
 opd_status ini_read_text(struct arena *arena, const char *name, const char *text,
                          struct list *entries);
-
-/* A value as one string, without the quotes around it. */
-char *ini_unquote(struct arena *arena, const char *value);
-/* A value as a list of strings. Commas within quotes do not separate. */
-opd_status ini_split(struct arena *arena, const char *value, struct list *items);
 
 #endif

@@ -1,6 +1,7 @@
 #include "loader.h"
 
-#include "../plan/parallel.h"
+#include "../util/abi.h"
+#include "../util/lock.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
 #ifndef CORE_CONFIG_LOADER_H
 #define CORE_CONFIG_LOADER_H
 
-#include "../util/alloc.h"
+#include "../util/list.h"
 
 const char *loader_installed_folder(struct arena *arena);
 /* Adds the name of each NAME.so in `folder`, in alphabetical order. */

@@ -2,6 +2,7 @@
 
 #include "../desc.h"
 #include "../registry.h"
+#include "../util/heap.h"
 
 #include <string.h>
 

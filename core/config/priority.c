@@ -1,5 +1,7 @@
 #include "priority.h"
 
+#include "../util/words.h"
+
 #include <ctype.h>
 #include <string.h>
 
@@ -33,7 +35,7 @@ opd_status priority_parse(const opd_context *context, struct arena *arena, const
                           struct list *order)
 {
     struct list names = {0};
-    TRY(config_split_names(arena, backends, &names));
+    TRY(split_names(arena, backends, &names));
     if (!names.count)
         return invalid("the list of backends is empty");
     FOR_EACH (const char, name, &names)
@@ -84,7 +86,7 @@ opd_status priority_assign(opd_context *context, struct op_type *type)
 
     struct list names = {0};
     if (line)
-        TRY(config_split_names(arena, line->value, &names));
+        TRY(split_names(arena, line->value, &names));
     FOR_EACH (const char, name, &names)
         if (add_named(context, arena, name, &type->order) == OPD_INVALID_ARGUMENT && own)
             opd_context_warn(context, "%s: %s", own->origin, opd_last_error());

@@ -1,5 +1,7 @@
 /* binary and unary. */
-#include "builtin.h"
+#include "checks.h"
+#include "elementwise.h"
+#include "families.h"
 
 static const char *const binary_names[] = {"add", "sub", "mul",   "div", "pow",
                                            "max", "min", "prelu", NULL};

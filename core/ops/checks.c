@@ -1,5 +1,7 @@
-/* Checks and inferences that many schemas share. */
-#include "builtin.h"
+#include "checks.h"
+
+#include "../desc.h"
+#include "../util/list.h"
 
 #include <inttypes.h>
 #include <string.h>

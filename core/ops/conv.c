@@ -1,6 +1,10 @@
 /* The five forward convolutions. */
 #include "conv.h"
 
+#include "checks.h"
+#include "elementwise.h"
+#include "families.h"
+
 #include <inttypes.h>
 
 #define INPUTS(filter_flags)                                                                       \

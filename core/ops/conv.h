@@ -2,7 +2,7 @@
 #ifndef CORE_OPS_CONV_H
 #define CORE_OPS_CONV_H
 
-#include "builtin.h"
+#include "../plan/plan.h"
 
 /* One of the five forward operators. */
 struct conv_kind {

@@ -1,5 +1,8 @@
 /* The convolutions' gradients and double gradients. */
+#include "checks.h"
 #include "conv.h"
+#include "elementwise.h"
+#include "families.h"
 
 enum {
     IMAGE = OPD_SLOT_IMAGE,

@@ -4,9 +4,10 @@
  *
  * Every gradient, transposed gradient and double gradient is some of these in other roles. Each
  * becomes a problem of its own, since the best kernel differs by pass. */
-#include "conv.h"
-
 #include "../plan/steps.h"
+#include "conv.h"
+#include "elementwise.h"
+#include "reorder.h"
 
 struct lowering {
     struct builder *builder;

@@ -1,5 +1,8 @@
 /* What every convolution and gradient has: attributes, geometry, features and kernel type. */
+#include "checks.h"
 #include "conv.h"
+#include "elementwise.h"
+#include "fusion.h"
 #include "window.h"
 
 #include <inttypes.h>

@@ -4,9 +4,10 @@
  *     filter pass:  [relu] -> kernel -> [accumulate]
  *     data pass:              kernel -> [relu's mask] -> [accumulate]
  */
-#include "conv.h"
-
 #include "../plan/steps.h"
+#include "conv.h"
+#include "elementwise.h"
+#include "fusion.h"
 
 static opd_status narrow(struct arena *arena, struct problem *part, uint64_t missing)
 {

@@ -1,6 +1,10 @@
 /* activation, its gradient and sum: as operators, and as the steps that stand in for a missing
  * fusion. */
-#include "builtin.h"
+#include "elementwise.h"
+
+#include "../select.h"
+#include "checks.h"
+#include "families.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,9 +2,10 @@
  *
  *     kernel -> [sum of bias and residual] -> [activation]
  */
-#include "builtin.h"
+#include "fusion.h"
 
 #include "../plan/steps.h"
+#include "elementwise.h"
 
 enum { OUTPUT = OPD_CONV_RESIDUAL + 1 };
 #define ANY_BIAS (OPD_FEATURE_BIAS | OPD_FEATURE_FULL_BIAS)

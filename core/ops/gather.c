@@ -1,4 +1,6 @@
-#include "builtin.h"
+#include "../desc.h"
+#include "checks.h"
+#include "families.h"
 
 static const opd_slot *const inputs[] = {[OPD_GATHER_INPUT] = OPD_SLOT("input", 0),
                                          [OPD_GATHER_INDICES] =

@@ -1,5 +1,7 @@
 /* softmax and normalize. */
-#include "builtin.h"
+#include "../desc.h"
+#include "checks.h"
+#include "families.h"
 
 enum { AXIS, EPSILON };
 static const opd_attr *const softmax_attrs[] = {

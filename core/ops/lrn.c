@@ -1,5 +1,8 @@
 /* lrn, local response normalization across channels, and its gradient. */
-#include "builtin.h"
+#include "../desc.h"
+#include "checks.h"
+#include "families.h"
+#include "saved_state.h"
 
 enum { SIZE, ALPHA, BETA, K };
 static const opd_attr *const attrs[] = {

@@ -1,5 +1,8 @@
 /* matmul. A transposed operand is a view. */
-#include "builtin.h"
+#include "checks.h"
+#include "elementwise.h"
+#include "families.h"
+#include "fusion.h"
 
 #include <inttypes.h>
 

@@ -1,5 +1,8 @@
 /* pool2d, pool3d and their gradients. */
-#include "builtin.h"
+#include "../desc.h"
+#include "checks.h"
+#include "families.h"
+#include "saved_state.h"
 #include "window.h"
 
 static const char *const modes[] = {"max", "avg", NULL};

@@ -1,5 +1,9 @@
 /* reorder: another layout, place or data type, by way of the host if no kernel goes straight. */
-#include "builtin.h"
+#include "reorder.h"
+
+#include "../select.h"
+#include "elementwise.h"
+#include "families.h"
 
 #include <string.h>
 

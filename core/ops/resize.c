@@ -1,5 +1,7 @@
 /* resize, whose ways of placing the output over the input are ONNX's. */
-#include "builtin.h"
+#include "../desc.h"
+#include "checks.h"
+#include "families.h"
 
 #include <inttypes.h>
 #include <math.h>

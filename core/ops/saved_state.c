@@ -1,6 +1,10 @@
 /* The bytes that pooling and LRN may leave for their gradients. */
+#include "saved_state.h"
+
 #include "../plan/steps.h"
-#include "builtin.h"
+#include "checks.h"
+#include "elementwise.h"
+#include "reorder.h"
 
 static const opd_slot *const outputs[] = {OPD_SLOT("output", OPD_SLOT_IMAGE),
                                           OPD_SLOT("state", OPD_SLOT_OPTIONAL), NULL};

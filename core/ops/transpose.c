@@ -1,6 +1,7 @@
 /* transpose: a reorder from a view of the input that has its axes permuted. */
 #include "../plan/steps.h"
-#include "builtin.h"
+#include "families.h"
+#include "reorder.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "cache.h"
 
+#include "../util/lock.h"
 #include "op.h"
-#include "parallel.h"
 #include "plan.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
 /* The hot path: checks the caller's pointers and runs a plan's steps. */
-#include "../util/machine.h"
+#include "../util/fp_mode.h"
 #include "state.h"
 
 struct run {

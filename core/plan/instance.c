@@ -1,6 +1,7 @@
 #include "instance.h"
 
 #include "../config/place.h"
+#include "../desc.h"
 
 /* What a kernel's key makes of one tensor. */
 static opd_desc apply_key(const opd_kernel *kernel, const struct problem *problem, int index)

@@ -2,6 +2,7 @@
 #ifndef CORE_PLAN_INSTANCE_H
 #define CORE_PLAN_INSTANCE_H
 
+#include "../util/heap.h"
 #include "parallel.h"
 #include "problem.h"
 

@@ -2,6 +2,8 @@
 
 #include "../config/place.h"
 #include "../desc.h"
+#include "../registry.h"
+#include "../util/heap.h"
 #include "weights.h"
 
 #include <string.h>

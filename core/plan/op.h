@@ -2,7 +2,8 @@
 #ifndef CORE_PLAN_OP_H
 #define CORE_PLAN_OP_H
 
-#include "../registry.h"
+#include "../context.h"
+#include "../op_type.h"
 #include "../util/value.h"
 
 struct binding {

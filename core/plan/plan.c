@@ -2,6 +2,7 @@
 
 #include "../config/priority.h"
 #include "../select.h"
+#include "infer.h"
 #include "op.h"
 #include "state.h"
 #include "weights.h"

@@ -3,6 +3,7 @@
 #ifndef CORE_PLAN_PLAN_H
 #define CORE_PLAN_PLAN_H
 
+#include "../desc.h"
 #include "instance.h"
 
 struct step {

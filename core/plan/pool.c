@@ -9,8 +9,9 @@
  * OFFERED and RUNNING carry the caller's number, since many callers share the workers. */
 #include "pool.h"
 
-#include "../util/alloc.h"
-#include "../util/machine.h"
+#include "../util/affinity.h"
+#include "../util/cpu.h"
+#include "../util/heap.h"
 
 #include <linux/futex.h>
 #include <omp.h>
@@ -122,7 +123,7 @@ static bool start_worker(int number)
     const bool started = pthread_create(&thread, NULL, serve, &workers[number]) == 0;
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     if (started) {
-        machine_place_thread(thread, 1 + number);
+        bind_thread(thread, 1 + number);
         pthread_setname_np(thread, "opdock");
         pthread_detach(thread);
     }
@@ -133,7 +134,7 @@ static bool start_worker(int number)
 static bool grow(int parts)
 {
     if (!most_workers)
-        most_workers = machine_threads(MAX_THREADS);
+        most_workers = allowed_threads(MAX_THREADS);
     if (worker_count + 1 >= (parts > most_workers ? parts : most_workers) ||
         now() < refused_until || atomic_flag_test_and_set(&growing))
         return false;

@@ -2,7 +2,6 @@
 #ifndef CORE_PLAN_PROBLEM_H
 #define CORE_PLAN_PROBLEM_H
 
-#include "../desc.h"
 #include "../registry.h"
 
 /* Where an execution finds a tensor's memory. */
@@ -56,9 +55,6 @@ static inline int tensor_slot(const struct problem *problem, int index)
     return index < inputs ? index : problem->type->input_capacity + index - inputs;
 }
 
-/* Runs the op through its schema. What kernels may point to goes in `arena`. */
-opd_status problem_from_op(struct problem *problem, const opd_op *op, struct arena *arena);
-
 /* A problem that the core poses itself, for a step. `tensors` has `inputs` of them, and then one
  * for each of the operator's outputs. */
 struct problem problem_for_step(const opd_context *context, const char *op, void *params,
@@ -68,8 +64,5 @@ struct problem problem_for_step(const opd_context *context, const char *op, void
  */
 void problem_make_part(const opd_context *context, struct problem *problem,
                        const struct problem *whole);
-
-/* One of the problem's tensors, with its axes in the order that the op's caller lists them. */
-opd_desc problem_caller_view(const struct problem *problem, const opd_op *op, int index);
 
 #endif

@@ -1,7 +1,7 @@
 #include "signature.h"
 
+#include "../desc.h"
 #include "../tuning/file.h"
-#include "../util/value.h"
 
 #include <inttypes.h>
 

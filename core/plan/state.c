@@ -1,6 +1,7 @@
 #include "state.h"
 
 #include "../config/place.h"
+#include "../util/lock.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "steps.h"
 
 #include "../config/place.h"
-#include "../ops/builtin.h"
+#include "../ops/reorder.h"
 #include "weights.h"
 
 struct tensor steps_intermediate(const opd_desc *like)

@@ -2,7 +2,8 @@
 
 #include "../config/place.h"
 #include "../desc.h"
-#include "parallel.h"
+#include "../util/heap.h"
+#include "../util/lock.h"
 
 #include <string.h>
 

@@ -1,5 +1,8 @@
 #include "file.h"
 
+#include "../util/label.h"
+#include "../util/words.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
 #ifndef CORE_TUNING_FILE_H
 #define CORE_TUNING_FILE_H
 
-#include "../util/alloc.h"
+#include "../util/list.h"
 
 enum { PROBLEM, PROCESSOR, THREADS, BACKENDS, WINNER, TIME, FIELD_COUNT };
 

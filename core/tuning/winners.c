@@ -1,7 +1,7 @@
 #include "winners.h"
 
 #include "../plan/plan.h"
-#include "../util/machine.h"
+#include "../util/cpu.h"
 #include "file.h"
 
 #include <inttypes.h>
@@ -26,7 +26,7 @@ static void describe_context(opd_context *context)
                    *backends ? ", " : "", info->name, *info->version ? info->version : "?",
                    info->detail);
     }
-    context->tuning.processor = tuning_field(arena, machine_processor().text);
+    context->tuning.processor = tuning_field(arena, cpu_name().text);
     context->tuning.threads = arena_print(arena, "%d thread%s", threads, threads == 1 ? "" : "s");
     context->tuning.backends = tuning_field(arena, backends);
 }

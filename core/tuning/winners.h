@@ -2,7 +2,7 @@
 #ifndef CORE_TUNING_WINNERS_H
 #define CORE_TUNING_WINNERS_H
 
-#include "../util/alloc.h"
+#include "../util/list.h"
 
 #include <stdatomic.h>
 

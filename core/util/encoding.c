@@ -1,5 +1,8 @@
 #include "encoding.h"
 
+#include "error.h"
+#include "heap.h"
+
 #include <errno.h>
 #include <iconv.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef CORE_UTIL_ENCODING_H
 #define CORE_UTIL_ENCODING_H
 
-#include "alloc.h"
+#include <opdock/plugin.h>
 
 /* Reads UTF-8 or UTF-16, with or without a byte order mark, into a UTF-8 string on the heap.
  * No-break spaces, which come with text pasted from a web page, become plain ones. */

@@ -1,5 +1,8 @@
 #include "value.h"
 
+#include "abi.h"
+#include "suggestion.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>

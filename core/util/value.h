@@ -2,7 +2,8 @@
 #ifndef CORE_UTIL_VALUE_H
 #define CORE_UTIL_VALUE_H
 
-#include "alloc.h"
+#include "label.h"
+#include "list.h"
 
 enum { MAX_VALUES = 64, MAX_ATTRS = 32 };
 

@@ -1,31 +1,9 @@
-/* What the processor and the system allow this process. */
-#ifndef CORE_UTIL_MACHINE_H
-#define CORE_UTIL_MACHINE_H
-
-#include "text.h"
-
-#include <pthread.h>
-
-/* The least of `limit`, the affinity mask, the cgroup quota, OMP_NUM_THREADS and OMP_THREAD_LIMIT.
- */
-int machine_threads(int limit);
-/* Binds the thread of that number to its place, if OMP_PLACES or OMP_PROC_BIND asks for that. */
-void machine_place_thread(pthread_t thread, int number);
-opd_isa machine_isa(void);
-/* The processor's make and model, in words. */
-struct label machine_processor(void);
-
-/* One turn of a spin. */
-static inline void cpu_relax(void)
-{
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    __asm__ volatile("isb");
-#endif
-}
-
 /* The calling thread's floating-point control register. */
+#ifndef UTIL_FP_MODE_H
+#define UTIL_FP_MODE_H
+
+#include <stdint.h>
+
 #if defined(__x86_64__)
 #include <xmmintrin.h>
 

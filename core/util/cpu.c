@@ -1,41 +1,9 @@
-#include "machine.h"
+#include "cpu.h"
 
-#include "cgroup.h"
-
-#include <omp.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-int machine_threads(int limit)
-{
-    long threads = omp_get_num_procs();
-    const char *setting = getenv("OMP_NUM_THREADS");
-    const long wanted = setting ? strtol(setting, NULL, 10) : 0;
-    if (wanted > 0 && wanted < threads)
-        threads = wanted;
-    if (omp_get_thread_limit() < threads)
-        threads = omp_get_thread_limit();
-    threads = cgroup_cap_threads(threads, "/proc/self");
-    return threads < limit ? (int)threads : limit;
-}
-
-/* OpenMP has then bound the first thread to one place, which a new one would inherit. */
-void machine_place_thread(pthread_t thread, int number)
-{
-    const int places = omp_get_num_places();
-    if (!places || omp_get_proc_bind() == omp_proc_bind_false)
-        return;
-    int processors[omp_get_place_num_procs(number % places)];
-    omp_get_place_proc_ids(number % places, processors);
-    cpu_set_t set;
-    CPU_ZERO(&set);
-    for (size_t i = 0; i < sizeof processors / sizeof *processors; i++)
-        CPU_SET(processors[i], &set);
-    pthread_setaffinity_np(thread, sizeof set, &set);
-}
-
-opd_isa machine_isa(void)
+opd_isa cpu_isa(void)
 {
 #if defined(__x86_64__)
     /* These also check that the system saves the wide registers. */
@@ -52,7 +20,7 @@ opd_isa machine_isa(void)
 }
 
 /* A virtual machine's model name can be vague, and Arm's kernels give none. */
-struct label machine_processor(void)
+struct label cpu_name(void)
 {
     static const char *const keys[] = {"model name", "cpu family", "model", "CPU implementer",
                                        "CPU part"};

@@ -1,0 +1,27 @@
+/* Checks and inferences that many schemas share. */
+#ifndef OPS_CHECKS_H
+#define OPS_CHECKS_H
+
+#include <opdock/plugin.h>
+
+/* An image or filter with this many spatial axes, and no size 0 from `first_nonempty` on. */
+opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty);
+opd_status check_float(const opd_desc *desc, const char *name);
+/* For operators on floats, which would ignore a scale or zero point. */
+opd_status check_unquantized(const opd_problem *problem);
+/* That `desc`, unless it is NULL, has the type and shape of `model`. */
+opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *model,
+                      const char *model_name);
+/* For an operator on floats whose output is like its first input. */
+opd_status infer_like_input(opd_problem *problem);
+/* Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. */
+bool broadcast_shapes(opd_desc *shape, const opd_desc *other);
+/* An attribute that counts from the end if it is negative. */
+opd_status read_axis_of(const opd_desc *desc, int64_t value, int *axis);
+/* For OPD_FEATURE_FUNCTION bits. `names` ends with NULL. */
+const char *function_feature_name(const char *const *names, int bit);
+
+/* Lists of one slot that is no image: `input`, which may be the output's memory, and `output`. */
+extern const opd_slot *const plain_input[], *const plain_output[];
+
+#endif

@@ -1,0 +1,23 @@
+/* For operators whose inputs are two factors, a bias and a residual, as a convolution's are. */
+#ifndef OPS_FUSION_H
+#define OPS_FUSION_H
+
+#include "../select.h"
+
+extern const opd_attr residual_weight_attr;
+
+struct fusion {
+    const opd_activation_params *activation;
+    double residual_weight;
+    int bias_axis;
+};
+
+/* Takes the `missing` bias, residual and activation out of `part`, and whatever has to come after
+ * them. `activation` is the member of the part's own parameters. */
+void fusion_narrow(struct problem *part, uint64_t missing,
+                   const opd_activation_params **activation);
+/* Adds the offer's kernel, and then steps for what it was spared. */
+opd_status fusion_surround(struct builder *builder, struct problem *whole, struct offer *offer,
+                           struct fusion fusion);
+
+#endif

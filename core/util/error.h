@@ -1,0 +1,29 @@
+/* Statuses, the calling thread's last message, and warnings. */
+#ifndef UTIL_ERROR_H
+#define UTIL_ERROR_H
+
+#include <opdock/plugin.h>
+#include <stdarg.h>
+
+#define PRINTF_LIKE(format_index) \
+    __attribute__((format(printf, (format_index), (format_index) + 1)))
+
+/* Returns from the calling function if `call` fails. */
+#define TRY(call)                        \
+    do {                                 \
+        const opd_status tried = (call); \
+        if (tried != OPD_OK)             \
+            return tried;                \
+    } while (0)
+
+enum { MESSAGE_SIZE = 4096 };
+
+void clear_error(void);
+/* The present message, for a plugin that may have failed without setting one. */
+const char *error_or(const char *fallback);
+
+/* As opd_fail, in a form that lets a static analyser see the status come back. */
+#define fail(status, ...) (opd_fail((status), __VA_ARGS__), (status))
+#define invalid(...) fail(OPD_INVALID_ARGUMENT, __VA_ARGS__)
+
+#endif

@@ -1,0 +1,18 @@
+/* Strings of bounded length, for messages. */
+#ifndef UTIL_LABEL_H
+#define UTIL_LABEL_H
+
+#include "error.h"
+
+/* A short string that travels by value, as in printf("%s", shape_label(desc).text). */
+struct label {
+    char text[512];
+};
+
+struct label label(const char *format, ...) PRINTF_LIKE(1);
+
+/* These cut what does not fit. */
+void append(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
+void label_list_add(struct label *list, const char *item);
+
+#endif
