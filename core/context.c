@@ -1,30 +1,49 @@
-#include "context.h"
-
+/* A context: it owns the registry, and puts the other parts together. Nothing includes it. */
+#include "config/backends.h"
+#include "config/host.h"
+#include "config/priority.h"
 #include "ops/builtin.h"
-#include "plan/state.h"
+#include "order.h"
+#include "plan/cache.h"
+#include "plan/plan.h"
 #include "util/abi.h"
 
-#include <stdio.h>
+struct opd_context {
+    struct runtime runtime; /* First, for runtime_of. */
+    struct config config;
+    struct plan_cache cache;
+    opd_context_info info;
+};
 
-void opd_context_warn(const opd_context *context, const char *format, ...)
+static opd_status describe_op(struct arena *arena, struct op_type *type)
 {
-    if (!context || !context->options.warn)
-        return;
-    char message[MESSAGE_SIZE];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof message, format, args);
-    va_end(args);
-    context->options.warn(context->options.user, message);
+    struct list infos = {0};
+    FOR_EACH (const struct preference, preference, &type->order)
+        FOR_EACH (const struct kernel, kernel, &type->kernels)
+            if (preference_covers(preference, kernel) && !list_has(&infos, &kernel->info))
+                TRY(list_add(&infos, arena, &kernel->info));
+    type->info = (opd_op_info){.size = sizeof(opd_op_info),
+                               .name = type->schema.name,
+                               .help = type->schema.help ? type->schema.help : "",
+                               .inputs = list_items(&type->inputs),
+                               .outputs = list_items(&type->outputs),
+                               .attrs = list_items(&type->attrs),
+                               .kernels = list_items(&infos),
+                               .onnx_domain = type->schema.onnx_domain,
+                               .onnx_type = type->schema.onnx_type};
+    return OPD_OK;
 }
 
 static opd_status describe(opd_context *context)
 {
+    const struct registry *registry = &context->runtime.registry;
     struct list backends = {0}, ops = {0};
-    FOR_EACH (struct backend, backend, &context->backends)
-        TRY(list_add(&backends, &context->arena, &backend->info));
-    FOR_EACH (struct op_type, type, &context->ops)
-        TRY(list_add(&ops, &context->arena, &type->info));
+    FOR_EACH (struct backend, backend, &registry->backends)
+        TRY(list_add(&backends, registry->arena, &backend->info));
+    FOR_EACH (struct op_type, type, &registry->ops) {
+        TRY(describe_op(registry->arena, type));
+        TRY(list_add(&ops, registry->arena, &type->info));
+    }
     context->info = (opd_context_info){.size = sizeof(opd_context_info),
                                        .version = OPD_VERSION,
                                        .config_path = context->config.path,
@@ -37,11 +56,18 @@ static opd_status describe(opd_context *context)
 
 static opd_status start(opd_context *context)
 {
-    TRY(config_read(context));
-    TRY(add_builtin_ops(context));
-    TRY(backends_start(context));
-    TRY(registry_finish(context));
-    TRY(tuning_load(context));
+    struct runtime *runtime = &context->runtime;
+    struct registry *registry = &runtime->registry;
+    struct config *config = &context->config;
+    TRY(config_read(config, &runtime->options, &runtime->arena));
+    runtime->flush_denormals = config->flush_denormals;
+    context->cache.limit = config->cache_bytes;
+
+    TRY(add_builtin_ops(registry));
+    TRY(backends_start(registry, config));
+    TRY(registry_link_kernels(registry));
+    TRY(priority_assign(registry, config));
+    TRY(tuning_load(&runtime->tuning, registry, config->tuning_path, config->threads));
     return describe(context);
 }
 
@@ -62,18 +88,18 @@ opd_status opd_context_create(const opd_options *options, opd_context **context)
     opd_context *made = arena_allocate(&arena, sizeof *made);
     if (!made)
         return OPD_OUT_OF_MEMORY;
-    made->options = ours;
-    made->arena = arena;
-    made->arena.heap = &made->options;
-    made->references = 1;
+    struct runtime *runtime = &made->runtime;
+    *runtime = (struct runtime){ours, arena, .references = 1, .cache = &made->cache};
+    runtime->arena.heap = runtime->scratch.heap = &runtime->options;
+    runtime->registry = (struct registry){&runtime->options, &runtime->arena, .host = &host_table};
 
     const opd_status status = start(made);
-    if (status == OPD_OK && !made->arena.failed) {
+    const bool starved = runtime->arena.failed;
+    if (status == OPD_OK && !starved) {
         *context = made;
         return OPD_OK;
     }
-    const bool starved = made->arena.failed;
-    context_release(made);
+    runtime_release(runtime);
     return starved ? fail(OPD_OUT_OF_MEMORY, "out of memory while creating a context") : status;
 }
 
@@ -81,26 +107,35 @@ void opd_context_destroy(opd_context *context)
 {
     if (!context)
         return;
-    cache_close(&context->cache); /* Its plans hold references to the context. */
-    context_release(context);
-}
-
-opd_context *context_retain(opd_context *context)
-{
-    atomic_fetch_add_explicit(&context->references, 1, memory_order_relaxed);
-    return context;
-}
-
-void context_release(opd_context *context)
-{
-    if (--context->references > 0)
-        return;
-    scratch_trim(context, 0);
-    backends_stop(context);
-    arena_release(&context->arena);
+    cache_close(&context->cache); /* Its plans hold references to the runtime. */
+    runtime_release(&context->runtime);
 }
 
 const opd_context_info *opd_context_describe(const opd_context *context)
 {
     return context ? &context->info : NULL;
+}
+
+void opd_context_warn(const opd_context *context, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    if (context)
+        warn_user_v(&context->runtime.options, format, args);
+    va_end(args);
+}
+
+opd_status opd_context_save_winner(const opd_context *context, const opd_plan *plan,
+                                   double milliseconds)
+{
+    if (!context || (plan && plan->runtime != &context->runtime))
+        return invalid("opd_context_save_winner: context is NULL, or not the plan's");
+    if (!(milliseconds >= 0 && milliseconds < 1e12))
+        return invalid("opd_context_save_winner: %g milliseconds is no time", milliseconds);
+    if (!context->config.tuning_path)
+        return invalid("there is nowhere to save winners: add `tuning_file = opdock.tuning` under "
+                       "[runtime] in %s",
+                       context->config.path ? context->config.path : "~/.config/opdock/opdock.ini");
+    return tuning_save(&context->runtime.tuning, plan ? &plan->choices : &(struct list){0},
+                       milliseconds);
 }

@@ -1,11 +1,61 @@
 #include "kernel_type.h"
 
-opd_kernel_type default_key(const struct problem *problem)
+#include "desc.h"
+
+opd_kernel_type default_kernel_type(const char *op, const opd_desc *first_input)
 {
-    const opd_desc *first = &problem->tensors[0].desc;
     return (opd_kernel_type){.size = sizeof(opd_kernel_type),
-                             .op = problem->type->schema.name,
-                             .dtype = first->dtype,
-                             .place = first->place,
-                             .layout = first->layout};
+                             .op = op,
+                             .dtype = first_input->dtype,
+                             .place = first_input->place,
+                             .layout = first_input->layout};
+}
+
+opd_kernel_type get_expected_kernel_type(const opd_schema *schema, const opd_problem *problem,
+                                         const char *library)
+{
+    opd_kernel_type expected = default_kernel_type(schema->name, problem->inputs[0]);
+    expected.library = library;
+    if (schema->get_expected_kernel_type)
+        schema->get_expected_kernel_type(problem, &expected);
+    return expected;
+}
+
+struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_type *expected,
+                                  uint64_t features, const opd_kernel *kernel)
+{
+    const uint64_t lacked = features & ~kernel->features & ~type->rules.separable_features;
+    if (!(kernel->dtypes & OPD_DTYPE_BIT(expected->dtype)))
+        return label("does not take %s", opd_dtype_name(expected->dtype));
+    if (kernel->variant != expected->variant)
+        return label("is %s int8 kernel", kernel->variant == OPD_VARIANT_INT8 ? "an" : "not an");
+    if (lacked)
+        return label("does not understand %s", features_label(type, lacked).text);
+    return (struct label){""};
+}
+
+opd_desc get_kernel_type_for_tensor(const opd_kernel *kernel, const opd_desc *tensor,
+                                    const opd_slot *slot, const opd_desc *first_input)
+{
+    opd_desc desc = *tensor;
+    if (kernel->layout == OPD_ANY)
+        return desc;
+    opd_layout layout = slot->flags & OPD_SLOT_IMAGE ? kernel->layout : OPD_ROW_MAJOR;
+    if (kernel->layout == OPD_STRIDED && desc_has_strides(&desc) && desc.place == kernel->place)
+        layout = desc.layout;
+    else if (layout == OPD_STRIDED)
+        layout = first_input->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
+    desc.place = kernel->place;
+    desc_set_layout(&desc, layout);
+    return desc;
+}
+
+struct label kernel_type_label(const opd_kernel_type *expected, const opd_desc *first_input)
+{
+    opd_desc first = *first_input;
+    first.place = NULL;
+    return label("%s, %s, %s, library %s, %s", opd_dtype_name(expected->dtype),
+                 expected->place ? expected->place->name : "host", layout_label(&first).text,
+                 expected->library ? expected->library : "any",
+                 expected->variant == OPD_VARIANT_INT8 ? "int8" : "plain");
 }

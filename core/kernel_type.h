@@ -1,9 +1,24 @@
-/* The kernel type. */
+/* The kernel type: the data type, place, layout, library and variant that a problem asks of a
+ * kernel. The names follow Paddle's OpKernelType, GetExpectedKernelType and GetKernelTypeForVar. */
 #ifndef KERNEL_TYPE_H
 #define KERNEL_TYPE_H
 
-#include "plan/problem.h"
+#include "op_type.h"
 
-opd_kernel_type default_key(const struct problem *problem);
+/* That of the first input, for any library. */
+opd_kernel_type default_kernel_type(const char *op, const opd_desc *first_input);
+/* The default, as the schema amends it. `library` is the caller's list of backends, or NULL. */
+opd_kernel_type get_expected_kernel_type(const opd_schema *schema, const opd_problem *problem,
+                                         const char *library);
+
+/* Why `kernel` cannot serve that type and those features, without asking it; "" if it may. Place
+ * and layout never rule it out, since a plan can convert them. */
+struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_type *expected,
+                                  uint64_t features, const opd_kernel *kernel);
+/* The place and layout in which `kernel` gets one of a problem's tensors. */
+opd_desc get_kernel_type_for_tensor(const opd_kernel *kernel, const opd_desc *tensor,
+                                    const opd_slot *slot, const opd_desc *first_input);
+
+struct label kernel_type_label(const opd_kernel_type *expected, const opd_desc *first_input);
 
 #endif

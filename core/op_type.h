@@ -5,10 +5,7 @@
 #include "util/label.h"
 #include "util/list.h"
 
-struct builder;
-struct offer;
-struct problem;
-struct ini_entry;
+struct lowering;
 
 /* What a built-in operator knows beyond its schema. */
 struct op_rules {
@@ -17,16 +14,11 @@ struct op_rules {
     uint64_t implied_features;   /* Its kernels have these without saying so. */
     uint64_t separable_features; /* Steps can make up for these. */
     uint64_t updating_features;  /* With these, a kernel reads its outputs too. */
-    bool borrows_kernels; /* `lower` poses only other operators, so it can have none of its own. */
+    bool borrows_kernels; /* It is lowered to other operators, so it can have none of its own. */
     bool is_conversion;   /* Its kernels take tensors as they are. */
     /* The parameters in words, the same however the attributes gave them. */
     struct label (*describe)(const void *params);
-    /* Stands in for select_kernel, where a problem may take several kernels. */
-    opd_status (*lower)(struct builder *builder, struct problem *problem, const char *purpose);
-    /* Rewrites `part`, a copy of the problem, to do without the `missing` features. */
-    opd_status (*narrow)(struct arena *arena, struct problem *part, uint64_t missing);
-    /* Adds the steps that do `whole`, where the offer's kernel does its part. */
-    opd_status (*surround)(struct builder *builder, struct problem *whole, struct offer *offer);
+    const struct lowering *lowering; /* For the planner. NULL if one kernel always does it all. */
 };
 
 struct op_type {
@@ -37,9 +29,9 @@ struct op_type {
     int input_capacity;             /* Above inputs.count if the last one repeats. */
     int data_format, filter_format; /* Positions in `attrs`, or -1. */
 
-    struct list kernels; /* struct kernel: its own, then those of the more general operator. */
-    struct list order;   /* struct preference */
-    const struct ini_entry *priority_line;
+    struct list kernels;      /* struct kernel: its own, then those of the more general operator. */
+    struct list order;        /* struct preference */
+    const char *order_origin; /* The line of the ini file that gave it, in words. */
     opd_op_info info;
 };
 

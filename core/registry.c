@@ -1,46 +1,108 @@
 #include "registry.h"
 
-#include "config/priority.h"
 #include "util/abi.h"
 
 #include <string.h>
 
-static struct op_type *find_op(const opd_context *context, const char *name)
+/* The NAME in [FOLDER/]NAME[.so][:KERNEL]. */
+static struct label bare_name(const char *spelling)
 {
-    FOR_EACH (struct op_type, type, &context->ops)
+    const char *slash = strrchr(spelling, '/');
+    const char *name = slash ? slash + 1 : spelling;
+    int length = (int)strcspn(name, ":");
+    if (length > 3 && strncasecmp(name + length - 3, ".so", 3) == 0)
+        length -= 3;
+    return label("%.*s", length, name);
+}
+
+struct backend *registry_find_backend(const struct registry *registry, const char *name)
+{
+    const struct label bare = bare_name(name);
+    FOR_EACH (struct backend, backend, &registry->backends)
+        if (strcasecmp(backend->info.name, bare.text) == 0)
+            return backend;
+    return NULL;
+}
+
+struct label registry_suggest_backend(const struct registry *registry, struct suggestion suggestion)
+{
+    FOR_EACH (const struct backend, backend, &registry->backends)
+        if (*backend->info.path)
+            suggestion_offer(&suggestion, backend->info.name);
+    return suggestion_hint(&suggestion);
+}
+
+struct backend *registry_add_backend(struct registry *registry, const char *name)
+{
+    struct backend *backend = registry_find_backend(registry, name);
+    if (backend)
+        return backend;
+    backend = arena_allocate(registry->arena, sizeof *backend);
+    if (!backend)
+        return NULL;
+    backend->registry = registry;
+    backend->info =
+        (opd_backend_info){.size = sizeof(opd_backend_info),
+                           .name = arena_print(registry->arena, "%s", bare_name(name).text),
+                           .path = "",
+                           .version = "",
+                           .detail = "not in [plugins] enable"};
+    return list_add(&registry->backends, registry->arena, backend) == OPD_OK ? backend : NULL;
+}
+
+void registry_stop(struct registry *registry)
+{
+    for (int i = registry->backends.count - 1; i >= 0; i--) {
+        struct backend *backend = registry->backends.items[i];
+        if (backend->info.loaded && backend->plugin.stop)
+            backend->plugin.stop(&backend->public);
+    }
+}
+
+opd_status registry_check_place(const struct registry *registry, const opd_desc *desc)
+{
+    FOR_EACH (const opd_place, place, &registry->places)
+        if (place == desc->place)
+            return OPD_OK;
+    return desc->place ? invalid("its place belongs to another context") : OPD_OK;
+}
+
+static struct op_type *find_op(const struct registry *registry, const char *name)
+{
+    FOR_EACH (struct op_type, type, &registry->ops)
         if (strcmp(type->schema.name, name) == 0)
             return type;
     return NULL;
 }
 
-const struct op_type *registry_find(const opd_context *context, const char *name)
+const struct op_type *registry_find_op(const struct registry *registry, const char *name)
 {
-    const struct op_type *found = find_op(context, name);
+    const struct op_type *found = find_op(registry, name);
     if (found)
         return found;
     struct suggestion suggestion = {.typed = name};
-    FOR_EACH (const struct op_type, type, &context->ops)
+    FOR_EACH (const struct op_type, type, &registry->ops)
         suggestion_offer(&suggestion, type->schema.name);
     opd_fail(OPD_INVALID_ARGUMENT, "unknown operator '%s'%s", name,
              suggestion_hint(&suggestion).text);
     return NULL;
 }
 
-opd_status registry_add_op(opd_context *context, const opd_schema *schema,
+opd_status registry_add_op(struct registry *registry, const opd_schema *schema,
                            const struct op_rules *rules)
 {
-    struct op_type *type = arena_allocate(&context->arena, sizeof *type);
+    struct op_type *type = arena_allocate(registry->arena, sizeof *type);
     if (!type)
         return OPD_OUT_OF_MEMORY;
     copy_sized(&type->schema, sizeof type->schema, schema);
     if (!type->schema.name || !type->schema.inputs || !type->schema.outputs)
         return invalid("a schema lacks its .size, .name, .inputs or .outputs");
-    if (find_op(context, type->schema.name))
+    if (find_op(registry, type->schema.name))
         return invalid("there is already an operator '%s'", type->schema.name);
     if (rules)
         type->rules = *rules;
-    TRY(op_type_import(type, &context->arena));
-    return list_add(&context->ops, &context->arena, type);
+    TRY(op_type_import(type, registry->arena));
+    return list_add(&registry->ops, registry->arena, type);
 }
 
 static bool has_namesake(const struct list *kernels, const struct kernel *kernel, bool in_any_op)
@@ -55,8 +117,8 @@ static bool has_namesake(const struct list *kernels, const struct kernel *kernel
 
 opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel)
 {
-    opd_context *context = backend->context;
-    struct kernel *ours = arena_allocate(&context->arena, sizeof *ours);
+    struct registry *registry = backend->registry;
+    struct kernel *ours = arena_allocate(registry->arena, sizeof *ours);
     if (!ours)
         return OPD_OUT_OF_MEMORY;
     ours->backend = backend;
@@ -75,23 +137,23 @@ opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel
     if (copy->layout == OPD_PRIVATE || (unsigned)copy->layout > OPD_ANY)
         return invalid("kernel '%s': for a private layout, register OPD_ANY and set it in query",
                        copy->name);
-    if (has_namesake(&context->kernels, ours, false))
+    if (has_namesake(&registry->kernels, ours, false))
         return invalid("%s has two kernels named '%s'", copy->op, copy->name);
     if (!copy->dtypes)
         copy->dtypes = OPD_DTYPE_BIT(OPD_F32);
-    return list_add(&context->kernels, &context->arena, ours);
+    return list_add(&registry->kernels, registry->arena, ours);
 }
 
-static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
+static opd_status attach_kernel(struct registry *registry, struct kernel *kernel)
 {
     const opd_kernel *public = &kernel->public;
-    struct op_type *type = (struct op_type *)registry_find(context, public->op);
+    struct op_type *type = (struct op_type *)registry_find_op(registry, public->op);
     if (type && type->rules.borrows_kernels)
         opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
                  type->schema.special_case_of);
     if (!type || type->rules.borrows_kernels) {
-        opd_context_warn(context, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name,
-                         public->name, opd_last_error());
+        warn_user(registry->options, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name,
+                  public->name, opd_last_error());
         return OPD_OK;
     }
     kernel->info =
@@ -105,55 +167,30 @@ static opd_status attach_kernel(opd_context *context, struct kernel *kernel)
                           .keeps_nan = public->keeps_nan,
                           .feature_bits = public->features | type->rules.implied_features,
                           .place = public->place ? public->place->name : "host",
-                          .features = arena_print(&context->arena, "%s",
+                          .features = arena_print(registry->arena, "%s",
                                                   features_label(type, public->features).text)};
     kernel->public.features |= type->rules.implied_features;
-    return list_add(&type->kernels, &context->arena, kernel);
+    return list_add(&type->kernels, registry->arena, kernel);
 }
 
 /* The general operator was added earlier, so it has what it inherits in turn. */
-static opd_status inherit_kernels(opd_context *context, struct op_type *type)
+static opd_status inherit_kernels(struct registry *registry, struct op_type *type)
 {
     const char *name = type->schema.special_case_of;
-    const struct op_type *general = name ? find_op(context, name) : NULL;
+    const struct op_type *general = name ? find_op(registry, name) : NULL;
     if (!general)
         return OPD_OK;
     FOR_EACH (const struct kernel, kernel, &general->kernels)
         if (!has_namesake(&type->kernels, kernel, true))
-            TRY(list_add(&type->kernels, &context->arena, kernel));
+            TRY(list_add(&type->kernels, registry->arena, kernel));
     return OPD_OK;
 }
 
-static opd_status describe(struct arena *arena, struct op_type *type)
+opd_status registry_link_kernels(struct registry *registry)
 {
-    struct list ordered = {0}, infos = {0};
-    FOR_EACH (const struct preference, preference, &type->order)
-        FOR_EACH (const struct kernel, kernel, &type->kernels)
-            if (preference_covers(preference, kernel) && !has_namesake(&ordered, kernel, true)) {
-                TRY(list_add(&ordered, arena, kernel));
-                TRY(list_add(&infos, arena, &kernel->info));
-            }
-    type->info = (opd_op_info){.size = sizeof(opd_op_info),
-                               .name = type->schema.name,
-                               .help = type->schema.help ? type->schema.help : "",
-                               .inputs = list_items(&type->inputs),
-                               .outputs = list_items(&type->outputs),
-                               .attrs = list_items(&type->attrs),
-                               .kernels = list_items(&infos),
-                               .onnx_domain = type->schema.onnx_domain,
-                               .onnx_type = type->schema.onnx_type};
-    return OPD_OK;
-}
-
-opd_status registry_finish(opd_context *context)
-{
-    FOR_EACH (struct kernel, kernel, &context->kernels)
-        TRY(attach_kernel(context, kernel));
-    FOR_EACH (struct op_type, type, &context->ops) {
-        TRY(inherit_kernels(context, type));
-        TRY(priority_assign(context, type));
-        TRY(describe(&context->arena, type));
-    }
-    priority_check_operators(context);
+    FOR_EACH (struct kernel, kernel, &registry->kernels)
+        TRY(attach_kernel(registry, kernel));
+    FOR_EACH (struct op_type, type, &registry->ops)
+        TRY(inherit_kernels(registry, type));
     return OPD_OK;
 }

@@ -1,22 +1,53 @@
-/* The priority walk: which kernel gets a problem, and why not the others. */
-#ifndef CORE_SELECT_H
-#define CORE_SELECT_H
+/* Kernel selection: the walk down a priority order. It hands out candidates, best first, and its
+ * caller tries them:
+ *
+ *     selection_start(&s);
+ *     while (selection_next(&s, &candidate) == OPD_OK && candidate && !prepares(candidate))
+ *         selection_judge(&s, candidate, OPD_UNABLE, why); */
+#ifndef SELECT_H
+#define SELECT_H
 
-#include "plan/plan.h"
+#include "order.h"
 
-/* A kernel that has accepted a problem, or the part of it that the kernel understands. */
-struct offer {
-    const struct kernel *kernel;
-    struct problem part;
-    const char *purpose;
+/* What a kernel that accepts a problem says of it. */
+struct answer {
+    double cost;            /* Nanoseconds. It ranks only the kernels of one preference. */
+    const char *reluctance; /* Why it would be slow, or NULL. */
 };
 
-/* Both add the steps that solve `problem`, and on failure leave the plan as it was. They settle
- * outputs that are OPD_ANY or UNPLACED. `purpose` is "" for the problem that the caller posed. */
+struct candidate {
+    opd_verdict verdict;
+    const struct kernel *kernel;         /* NULL if the verdict is on a whole backend. */
+    const struct preference *preference; /* NULL if it is not in the order. */
+    bool usable;                         /* Nothing has ruled it out so far. */
+    bool asked;
+    double cost;
+};
 
-/* By one kernel, or by several if the operator knows how to break the problem up. */
-opd_status select_steps(struct builder *builder, struct problem *problem, const char *purpose);
-/* By one kernel, and what that kernel lacks. */
-opd_status select_kernel(struct builder *builder, struct problem *problem, const char *purpose);
+struct selection {
+    /* For the caller to set: */
+    struct arena *arena;
+    const struct op_type *type; /* Whose kernels. */
+    const opd_kernel_type *key;
+    uint64_t features;
+    struct list order; /* struct preference */
+    /* Any failure but OPD_OUT_OF_MEMORY means that the kernel declines, with the last error. */
+    opd_status (*query)(void *user, const struct kernel *kernel, struct answer *answer);
+    void *user;
+
+    struct list candidates;  /* struct candidate: every kernel of `type`, in the order. */
+    struct candidate *tuned; /* NULL, or one that the caller puts ahead of the order. */
+};
+
+/* Lists the candidates, and rules out those of the wrong kernel type. No kernel is asked yet. */
+opd_status selection_start(struct selection *selection);
+/* The best candidate that accepts and is still usable, or NULL. Later backends are not asked. */
+opd_status selection_next(struct selection *selection, struct candidate **next);
+void selection_judge(const struct selection *selection, struct candidate *candidate,
+                     opd_outcome outcome, const char *reason);
+
+/* NULL if no candidate has those names. */
+struct candidate *selection_find(const struct selection *selection, const char *backend,
+                                 const char *kernel);
 
 #endif

@@ -1,6 +1,5 @@
 #include "backends.h"
 
-#include "../registry.h"
 #include "../util/value.h"
 #include "../util/words.h"
 #include "loader.h"
@@ -8,60 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
-/* The NAME in [FOLDER/]NAME[.so][:KERNEL]. */
-static struct label bare_name(const char *spelling)
+static opd_status enable(struct registry *registry, const struct ini_entry *line)
 {
-    const char *slash = strrchr(spelling, '/');
-    const char *name = slash ? slash + 1 : spelling;
-    int length = (int)strcspn(name, ":");
-    if (length > 3 && strncasecmp(name + length - 3, ".so", 3) == 0)
-        length -= 3;
-    return label("%.*s", length, name);
-}
-
-struct backend *backend_find(const opd_context *context, const char *name)
-{
-    const struct label bare = bare_name(name);
-    FOR_EACH (struct backend, backend, &context->backends)
-        if (strcasecmp(backend->info.name, bare.text) == 0)
-            return backend;
-    return NULL;
-}
-
-struct label backend_hint(const opd_context *context, struct suggestion suggestion)
-{
-    FOR_EACH (const struct backend, backend, &context->backends)
-        if (*backend->info.path)
-            suggestion_offer(&suggestion, backend->info.name);
-    return suggestion_hint(&suggestion);
-}
-
-/* The backend of that name, added to the list if it is new; NULL if memory runs out. */
-static struct backend *enlist(opd_context *context, const char *name)
-{
-    struct backend *backend = backend_find(context, name);
-    if (backend)
-        return backend;
-    backend = arena_allocate(&context->arena, sizeof *backend);
-    if (!backend)
-        return NULL;
-    backend->context = context;
-    backend->info =
-        (opd_backend_info){.size = sizeof(opd_backend_info),
-                           .name = arena_print(&context->arena, "%s", bare_name(name).text),
-                           .path = "",
-                           .version = "",
-                           .detail = "not in [plugins] enable"};
-    return list_add(&context->backends, &context->arena, backend) == OPD_OK ? backend : NULL;
-}
-
-static opd_status enable(opd_context *context, const struct ini_entry *line)
-{
-    struct arena *arena = &context->arena;
+    struct arena *arena = registry->arena;
     struct list names = {0};
     TRY(split_names(arena, line->value, &names));
     FOR_EACH (const char, name, &names) {
-        struct backend *backend = enlist(context, name);
+        struct backend *backend = registry_add_backend(registry, name);
         if (!backend)
             return OPD_OUT_OF_MEMORY;
         if (backend->info.enabled)
@@ -78,68 +30,72 @@ static opd_status enable(opd_context *context, const struct ini_entry *line)
 }
 
 /* Gives each backend the first module of its name, and lists those that are not enabled. */
-static opd_status discover(opd_context *context, const char *folder)
+static opd_status discover(struct registry *registry, const char *folder)
 {
     struct list names = {0};
-    TRY(loader_list(&context->arena, folder, &names));
+    TRY(loader_list(registry->arena, folder, &names));
     FOR_EACH (const char, name, &names) {
-        struct backend *backend = enlist(context, name);
+        struct backend *backend = registry_add_backend(registry, name);
         if (!backend)
             return OPD_OUT_OF_MEMORY;
         if (!*backend->info.path) {
             backend->info.name = name;
-            backend->info.path = arena_print(&context->arena, "%s/%s.so", folder, name);
+            backend->info.path = arena_print(registry->arena, "%s/%s.so", folder, name);
         }
     }
     return OPD_OK;
 }
 
-static opd_status open_module(struct backend *backend, struct list *options, struct list *values)
+static opd_status open_module(struct backend *backend, const struct config *config,
+                              struct list *options, struct list *values)
 {
-    opd_context *context = backend->context;
+    struct registry *registry = backend->registry;
     if (!*backend->info.path) {
         struct label folders = {""};
-        FOR_EACH (const char, folder, &context->config.folders)
+        FOR_EACH (const char, folder, &config->folders)
             label_list_add(&folders, folder);
-        return fail(OPD_IO_ERROR, "there is no %s.so in %s%s", backend->info.name, folders.text,
-                    backend_hint(context, (struct suggestion){.typed = backend->info.name}).text);
+        return fail(
+            OPD_IO_ERROR, "there is no %s.so in %s%s", backend->info.name, folders.text,
+            registry_suggest_backend(registry, (struct suggestion){.typed = backend->info.name})
+                .text);
     }
     TRY(loader_open(backend->info.path, &backend->plugin));
     if (backend->plugin.version)
         backend->info.version = backend->plugin.version;
-    return attrs_import(backend->plugin.options, &context->arena, options, values);
+    return attrs_import(backend->plugin.options, registry->arena, options, values);
 }
 
 static opd_status register_and_start(struct backend *backend)
 {
     const opd_plugin *plugin = &backend->plugin;
     for (const opd_schema *const *schema = plugin->ops; schema && *schema; schema++)
-        TRY(registry_add_op(backend->context, *schema, &(struct op_rules){.is_foreign = true}));
+        TRY(registry_add_op(backend->registry, *schema, &(struct op_rules){.is_foreign = true}));
     for (const opd_kernel *const *kernel = plugin->kernels; kernel && *kernel; kernel++)
         TRY(registry_add_kernel(backend, *kernel));
     return plugin->start ? plugin->start(&backend->public) : OPD_OK;
 }
 
-static opd_status call_start(struct backend *backend, const struct list *values)
+static opd_status call_start(struct backend *backend, const struct config *config,
+                             const struct list *values)
 {
-    opd_context *context = backend->context;
-    const int ops = context->ops.count, kernels = context->kernels.count;
-    const int places = context->places.count;
+    struct registry *registry = backend->registry;
+    const int ops = registry->ops.count, kernels = registry->kernels.count;
+    const int places = registry->places.count;
     backend->public = (opd_backend){.size = sizeof(opd_backend),
-                                    .host = &host_table,
+                                    .host = registry->host,
                                     .name = backend->info.name,
                                     .options = list_items(values),
-                                    .threads = context->config.threads,
-                                    .isa = context->config.isa,
-                                    .flush_denormals = context->config.flush_denormals};
+                                    .threads = config->threads,
+                                    .isa = config->isa,
+                                    .flush_denormals = config->flush_denormals};
     clear_error();
     backend->starting = true;
     const opd_status status = register_and_start(backend);
     backend->starting = false;
     if (status != OPD_OK) {
-        list_truncate(&context->ops, ops);
-        list_truncate(&context->kernels, kernels);
-        list_truncate(&context->places, places);
+        list_truncate(&registry->ops, ops);
+        list_truncate(&registry->kernels, kernels);
+        list_truncate(&registry->places, places);
         return fail(status, "it failed to start: %s", error_or("it gave no reason"));
     }
     backend->public.detail[OPD_DETAIL_SIZE - 1] = '\0';
@@ -148,43 +104,56 @@ static opd_status call_start(struct backend *backend, const struct list *values)
     return OPD_OK;
 }
 
-static opd_status start(struct backend *backend)
+static opd_status start(struct backend *backend, const struct config *config)
 {
-    opd_context *context = backend->context;
+    struct registry *registry = backend->registry;
     struct list options = {0}, values = {0};
-    if (open_module(backend, &options, &values) == OPD_OK) {
-        TRY(config_read_section(context, backend->info.name, &options, &values));
-        if (call_start(backend, &values) == OPD_OK)
+    if (open_module(backend, config, &options, &values) == OPD_OK) {
+        TRY(config_read_section(config, backend->info.name, &options, &values));
+        if (call_start(backend, config, &values) == OPD_OK)
             return OPD_OK;
     }
-    backend->info.detail = arena_print(&context->arena, "%s", opd_last_error());
-    if (context->arena.failed)
+    backend->info.detail = arena_print(registry->arena, "%s", opd_last_error());
+    if (registry->arena->failed)
         return OPD_OUT_OF_MEMORY;
-    opd_context_warn(context, "%s: backend '%s' is skipped: %s", backend->origin,
-                     backend->info.name, backend->info.detail);
+    warn_user(registry->options, "%s: backend '%s' is skipped: %s", backend->origin,
+              backend->info.name, backend->info.detail);
     return OPD_OK;
 }
 
-opd_status backends_start(opd_context *context)
+/* Warns of sections that belong neither to the core nor to a known backend. */
+static void check_sections(const struct registry *registry, const struct config *config)
 {
-    TRY(enable(context, context->config.enable));
-    if (context->options.load)
-        TRY(enable(context, &(struct ini_entry){.origin = "the caller's list",
-                                                .value = context->options.load}));
-    FOR_EACH (const char, folder, &context->config.folders)
-        TRY(discover(context, folder));
-    FOR_EACH (struct backend, backend, &context->backends)
-        if (backend->info.enabled)
-            TRY(start(backend));
-    config_check_sections(context);
-    return OPD_OK;
-}
-
-void backends_stop(opd_context *context)
-{
-    for (int i = context->backends.count - 1; i >= 0; i--) {
-        struct backend *backend = context->backends.items[i];
-        if (backend->info.loaded && backend->plugin.stop)
-            backend->plugin.stop(&backend->public);
+    FOR_EACH (const struct ini_entry, entry, &config->entries) {
+        if (entry->key && !*entry->section)
+            warn_user(registry->options,
+                      "%s: '%s' is ignored, because no [section] comes before it", entry->origin,
+                      entry->key);
+        if (entry->key || registry_find_backend(registry, entry->section))
+            continue;
+        struct suggestion suggestion = {.typed = entry->section};
+        suggestion_offer(&suggestion, "plugins");
+        suggestion_offer(&suggestion, "priority");
+        suggestion_offer(&suggestion, "runtime");
+        if (suggestion.distance > 0)
+            warn_user(registry->options, "%s: unknown section [%s]%s", entry->origin,
+                      entry->section, registry_suggest_backend(registry, suggestion).text);
     }
+}
+
+opd_status backends_start(struct registry *registry, const struct config *config)
+{
+    TRY(enable(registry, config->enable));
+    FOR_EACH (struct backend, backend, &registry->backends)
+        backend->is_configured = true;
+    if (config->options->load)
+        TRY(enable(registry, &(struct ini_entry){.origin = "the caller's list",
+                                                 .value = config->options->load}));
+    FOR_EACH (const char, folder, &config->folders)
+        TRY(discover(registry, folder));
+    FOR_EACH (struct backend, backend, &registry->backends)
+        if (backend->info.enabled)
+            TRY(start(backend, config));
+    check_sections(registry, config);
+    return OPD_OK;
 }

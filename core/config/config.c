@@ -5,7 +5,6 @@
 #include "../util/cpu.h"
 #include "../util/value.h"
 #include "../util/words.h"
-#include "backends.h"
 #include "loader.h"
 
 #include <errno.h>
@@ -43,10 +42,10 @@ static bool is_there(const char *path)
     return access(path, F_OK) == 0;
 }
 
-static const char *locate(opd_context *context)
+static const char *locate(const struct config *config)
 {
-    struct arena *arena = &context->arena;
-    const char *named = context->options.config_path;
+    struct arena *arena = config->arena;
+    const char *named = config->options->config_path;
     named = named ? named : nonempty_variable("OPDOCK_CONFIG");
     if (named)
         return arena_print(arena, "%s", named);
@@ -76,14 +75,14 @@ const struct ini_entry *config_find(const struct config *config, const char *sec
     return NULL;
 }
 
-static void warn_of_repeats(const opd_context *context)
+static void warn_of_repeats(const struct config *config)
 {
-    FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
+    FOR_EACH (const struct ini_entry, entry, &config->entries) {
         const struct ini_entry *last =
-            entry->key ? config_find(&context->config, entry->section, entry->key) : entry;
+            entry->key ? config_find(config, entry->section, entry->key) : entry;
         if (last != entry)
-            opd_context_warn(context, "%s: '%s' is ignored, because %s sets it again",
-                             entry->origin, entry->key, last->origin);
+            warn_user(config->options, "%s: '%s' is ignored, because %s sets it again",
+                      entry->origin, entry->key, last->origin);
     }
 }
 
@@ -102,29 +101,29 @@ static opd_status read_value(struct arena *arena, const struct ini_entry *entry,
     return *value ? OPD_OK : OPD_OUT_OF_MEMORY;
 }
 
-opd_status config_read_section(opd_context *context, const char *section, const struct list *attrs,
-                               struct list *values)
+opd_status config_read_section(const struct config *config, const char *section,
+                               const struct list *attrs, struct list *values)
 {
-    FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
+    FOR_EACH (const struct ini_entry, entry, &config->entries) {
         if (!entry->key || strcasecmp(entry->section, section) != 0)
             continue;
         struct label hint;
         const int index = attrs_find(attrs, entry->key, &hint);
         if (index < 0)
-            opd_context_warn(context, "%s: unknown key '%s' in [%s]%s", entry->origin, entry->key,
-                             section, hint.text);
+            warn_user(config->options, "%s: unknown key '%s' in [%s]%s", entry->origin, entry->key,
+                      section, hint.text);
         else
-            TRY(read_value(&context->arena, entry, attrs->items[index], &values->items[index]));
+            TRY(read_value(config->arena, entry, attrs->items[index], &values->items[index]));
     }
     return OPD_OK;
 }
 
-static opd_status read_own_section(opd_context *context, const char *section,
+static opd_status read_own_section(const struct config *config, const char *section,
                                    const opd_attr *const *keys, struct list *values)
 {
     struct list attrs = {0};
-    TRY(attrs_import(keys, &context->arena, &attrs, values));
-    return config_read_section(context, section, &attrs, values);
+    TRY(attrs_import(keys, config->arena, &attrs, values));
+    return config_read_section(config, section, &attrs, values);
 }
 
 const char *config_resolve_path(struct arena *arena, const struct ini_entry *entry,
@@ -140,15 +139,14 @@ const char *config_resolve_path(struct arena *arena, const struct ini_entry *ent
     return arena_print(arena, "%s/%s", folder ? folder : "", path);
 }
 
-static opd_status read_plugins(opd_context *context)
+static opd_status read_plugins(struct config *config)
 {
     static const struct ini_entry everything_built = {.origin = "the built-in defaults",
                                                       .value = OPD_DEFAULT_BACKENDS};
     static const struct ini_entry no_folders = {.value = ""};
-    struct config *config = &context->config;
-    struct arena *arena = &context->arena;
+    struct arena *arena = config->arena;
     struct list values = {0}, folders = {0};
-    TRY(read_own_section(context, "plugins", plugins_keys, &values));
+    TRY(read_own_section(config, "plugins", plugins_keys, &values));
     const struct ini_entry *enable = config_find(config, "plugins", "enable");
     config->enable = enable ? enable : &everything_built;
 
@@ -158,23 +156,22 @@ static opd_status read_plugins(opd_context *context)
     FOR_EACH (const char, folder, &folders) {
         const char *absolute = config_resolve_path(arena, path, folder);
         if (access(absolute, R_OK | X_OK) != 0)
-            opd_context_warn(context, "%s: cannot search %s: %s", path->origin, absolute,
-                             strerror(errno));
+            warn_user(config->options, "%s: cannot search %s: %s", path->origin, absolute,
+                      strerror(errno));
         TRY(list_add(&config->folders, arena, absolute));
     }
     return list_add(&config->folders, arena, loader_installed_folder(arena));
 }
 
-static opd_isa cap_isa(const opd_context *context, int64_t cap)
+static opd_isa cap_isa(const struct config *config, int64_t cap)
 {
     const opd_isa best = cpu_isa();
     /* NEON is the baseline of the processors that have it. */
     if (cap == ISA_AUTO || cap == best || (cap == OPD_ISA_BASELINE && best == OPD_ISA_NEON))
         return best;
     if (cap == OPD_ISA_NEON || best == OPD_ISA_NEON) {
-        opd_context_warn(context, "%s: isa = %s is for another kind of processor; using %s",
-                         config_find(&context->config, "runtime", "isa")->origin, isa_names[cap],
-                         isa_names[best]);
+        warn_user(config->options, "%s: isa = %s is for another kind of processor; using %s",
+                  config_find(config, "runtime", "isa")->origin, isa_names[cap], isa_names[best]);
         return best;
     }
     return cap < best ? (opd_isa)cap : best;
@@ -185,12 +182,11 @@ static int64_t number(const struct list *values, int index)
     return ((const opd_value *)values->items[index])->ints[0];
 }
 
-static opd_status read_runtime(opd_context *context)
+static opd_status read_runtime(struct config *config)
 {
-    struct config *config = &context->config;
     struct list values = {0};
-    TRY(read_own_section(context, "runtime", runtime_keys, &values));
-    const int wanted = context->options.threads;
+    TRY(read_own_section(config, "runtime", runtime_keys, &values));
+    const int wanted = config->options->threads;
     if (wanted < 0 || wanted > MAX_THREADS)
         return invalid("threads: %d is not between 0 and %d", wanted, MAX_THREADS);
     config->threads = wanted ? wanted : (int)number(&values, THREADS);
@@ -198,43 +194,25 @@ static opd_status read_runtime(opd_context *context)
         config->threads = allowed_threads(MAX_THREADS);
     config->fallback = number(&values, FALLBACK);
     config->cache_bytes = (size_t)number(&values, CACHE_MB) << 20;
-    config->isa = cap_isa(context, number(&values, ISA));
+    config->isa = cap_isa(config, number(&values, ISA));
     config->flush_denormals = number(&values, FLUSH_DENORMALS);
 
     const struct ini_entry *tuning = config_find(config, "runtime", "tuning_file");
-    const char *name = tuning ? unquote(&context->arena, tuning->value) : "";
-    config->tuning_path = *name ? config_resolve_path(&context->arena, tuning, name) : NULL;
+    const char *name = tuning ? unquote(config->arena, tuning->value) : "";
+    config->tuning_path = *name ? config_resolve_path(config->arena, tuning, name) : NULL;
     return OPD_OK;
 }
 
-opd_status config_read(opd_context *context)
+opd_status config_read(struct config *config, const opd_options *options, struct arena *arena)
 {
-    struct config *config = &context->config;
-    const char *text = context->options.config_text;
-    config->path = locate(context);
+    *config = (struct config){options, .arena = arena};
+    const char *text = config->options->config_text;
+    config->path = locate(config);
     if (config->path)
-        TRY(ini_read_file(&context->arena, config->path, &config->entries));
-    warn_of_repeats(context);
+        TRY(ini_read_file(config->arena, config->path, &config->entries));
+    warn_of_repeats(config);
     if (text)
-        TRY(ini_read_text(&context->arena, "config_text", text, &config->entries));
-    TRY(read_plugins(context));
-    return read_runtime(context);
-}
-
-void config_check_sections(const opd_context *context)
-{
-    FOR_EACH (const struct ini_entry, entry, &context->config.entries) {
-        if (entry->key && !*entry->section)
-            opd_context_warn(context, "%s: '%s' is ignored, because no [section] comes before it",
-                             entry->origin, entry->key);
-        if (entry->key || backend_find(context, entry->section))
-            continue;
-        struct suggestion suggestion = {.typed = entry->section};
-        suggestion_offer(&suggestion, "plugins");
-        suggestion_offer(&suggestion, "priority");
-        suggestion_offer(&suggestion, "runtime");
-        if (suggestion.distance > 0)
-            opd_context_warn(context, "%s: unknown section [%s]%s", entry->origin, entry->section,
-                             backend_hint(context, suggestion).text);
-    }
+        TRY(ini_read_text(config->arena, "config_text", text, &config->entries));
+    TRY(read_plugins(config));
+    return read_runtime(config);
 }

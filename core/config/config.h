@@ -5,6 +5,8 @@
 #include "ini.h"
 
 struct config {
+    const opd_options *options;
+    struct arena *arena;
     const char *path;    /* NULL: the built-in defaults. */
     struct list entries; /* struct ini_entry; of two with one key, the later counts. */
 
@@ -17,18 +19,16 @@ struct config {
     const char *tuning_path;
 };
 
-/* Fills in context->config. */
-opd_status config_read(opd_context *context);
+/* Finds and reads the file, and the options' own text. */
+opd_status config_read(struct config *config, const opd_options *options, struct arena *arena);
 
 const struct ini_entry *config_find(const struct config *config, const char *section,
                                     const char *key);
 /* Overwrites `values`, which start as the presets of `attrs`, with what a section sets. */
-opd_status config_read_section(opd_context *context, const char *section, const struct list *attrs,
-                               struct list *values);
+opd_status config_read_section(const struct config *config, const char *section,
+                               const struct list *attrs, struct list *values);
 /* `path` made absolute, starting from the entry's file. */
 const char *config_resolve_path(struct arena *arena, const struct ini_entry *entry,
                                 const char *path);
-/* Warns of sections that belong neither to the core nor to a known backend. */
-void config_check_sections(const opd_context *context);
 
 #endif

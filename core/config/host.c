@@ -1,12 +1,13 @@
-/* The table through which a plugin reaches the core. */
+#include "host.h"
+
 #include "../plan/instance.h"
 #include "place.h"
 
 #include <stdio.h>
 
-static opd_context *context_of(const opd_backend *self)
+static struct registry *registry_of(const opd_backend *self)
 {
-    return ((const struct backend *)self)->context;
+    return ((const struct backend *)self)->registry;
 }
 
 PRINTF_LIKE(2) static void host_warn(const opd_backend *self, const char *format, ...)
@@ -16,17 +17,17 @@ PRINTF_LIKE(2) static void host_warn(const opd_backend *self, const char *format
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    opd_context_warn(context_of(self), "%s: %s", self->name, message);
+    warn_user(registry_of(self)->options, "%s: %s", self->name, message);
 }
 
 static void *host_allocate(const opd_backend *self, size_t bytes)
 {
-    return heap_allocate(&context_of(self)->options, bytes);
+    return heap_allocate(registry_of(self)->options, bytes);
 }
 
 static void host_release(const opd_backend *self, void *memory)
 {
-    heap_release(&context_of(self)->options, memory);
+    heap_release(registry_of(self)->options, memory);
 }
 
 static opd_status check_registration(const opd_backend *self, const void *thing)
@@ -47,7 +48,7 @@ static opd_status host_add_kernel(opd_backend *self, const opd_kernel *kernel)
 static opd_status host_add_op(opd_backend *self, const opd_schema *schema)
 {
     TRY(check_registration(self, schema));
-    return registry_add_op(context_of(self), schema, &(struct op_rules){.is_foreign = true});
+    return registry_add_op(registry_of(self), schema, &(struct op_rules){.is_foreign = true});
 }
 
 static opd_status host_add_place(opd_backend *self, const opd_place *place)

@@ -90,7 +90,7 @@ static const char *unary_feature_name(int bit)
     return function_feature_name(unary_names, bit);
 }
 
-opd_status add_arithmetic_ops(opd_context *context)
+opd_status add_arithmetic_ops(struct registry *registry)
 {
     const opd_schema binary = {.size = sizeof binary,
                                .name = "binary",
@@ -110,6 +110,6 @@ opd_status add_arithmetic_ops(opd_context *context)
                               .params_size = sizeof(opd_unary_params),
                               .infer = infer_unary,
                               .feature_name = unary_feature_name};
-    TRY(registry_add_op(context, &binary, NULL));
-    return registry_add_op(context, &unary, NULL);
+    TRY(registry_add_op(registry, &binary, NULL));
+    return registry_add_op(registry, &unary, NULL);
 }

@@ -2,8 +2,10 @@
 #ifndef OPS_BUILTIN_H
 #define OPS_BUILTIN_H
 
+#include "../registry.h"
+
 #include <opdock/plugin.h>
 
-opd_status add_builtin_ops(opd_context *context);
+opd_status add_builtin_ops(struct registry *registry);
 
 #endif

@@ -63,7 +63,7 @@ static opd_status infer(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_conv_ops(opd_context *context)
+opd_status add_conv_ops(struct registry *registry)
 {
     static const struct {
         const char *name, *help;
@@ -85,7 +85,7 @@ opd_status add_conv_ops(opd_context *context)
                                    .outputs = image_output,
                                    .infer = infer,
                                    .special_case_of = ops[i].kind.depthwise ? "conv2d" : NULL};
-        TRY(conv_add_op(context, schema, ops[i].kind, conv_rules));
+        TRY(conv_add_op(registry, schema, ops[i].kind, conv_rules));
     }
     return OPD_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef CORE_OPS_CONV_H
 #define CORE_OPS_CONV_H
 
-#include "../plan/plan.h"
+#include "../plan/builder.h"
 
 /* One of the five forward operators. */
 struct conv_kind {
@@ -20,7 +20,7 @@ struct conv_storage {
 /* ---- conv_shape.c ---- */
 
 /* Adds an operator of the family, given its name, help, slots and relations. */
-opd_status conv_add_op(opd_context *context, opd_schema schema, struct conv_kind kind,
+opd_status conv_add_op(struct registry *registry, opd_schema schema, struct conv_kind kind,
                        struct op_rules rules);
 
 /* Reads the attributes, the input and the filter into the problem's parameters, and gives the

@@ -1,4 +1,5 @@
 /* The convolutions' gradients and double gradients. */
+#include "../plan/planner.h"
 #include "checks.h"
 #include "conv.h"
 #include "elementwise.h"
@@ -107,9 +108,9 @@ static opd_status infer_grad_grad(opd_problem *problem)
     return OPD_OK;
 }
 
-static opd_status add(opd_context *context, const char *forward, struct conv_kind kind)
+static opd_status add(struct registry *registry, const char *forward, struct conv_kind kind)
 {
-    struct arena *arena = &context->arena;
+    struct arena *arena = registry->arena;
     const char *plain = kind.axes == 2 ? "conv2d_grad" : "conv3d_grad";
     const opd_schema grad = {.name = arena_print(arena, "%s_grad", forward),
                              .help = arena_print(arena, "the gradients of %s", forward),
@@ -119,9 +120,8 @@ static opd_status add(opd_context *context, const char *forward, struct conv_kin
                              .special_case_of = kind.depthwise || kind.transposed ? plain : NULL,
                              .gradient_of = forward};
     struct op_rules rules = conv_pass_rules;
-    rules.lower = conv_grad_lower;
     rules.borrows_kernels = kind.transposed;
-    TRY(conv_add_op(context, grad, kind, rules));
+    TRY(conv_add_op(registry, grad, kind, rules));
     if (kind.transposed)
         return OPD_OK;
     const opd_schema grad_grad = {.name = arena_print(arena, "%s_grad_grad", forward),
@@ -131,15 +131,16 @@ static opd_status add(opd_context *context, const char *forward, struct conv_kin
                                   .infer = infer_grad_grad,
                                   .special_case_of = grad.name,
                                   .gradient_of = forward};
-    return conv_add_op(context, grad_grad, kind,
-                       (struct op_rules){.borrows_kernels = true, .lower = conv_grad_grad_lower});
+    static const struct lowering lowering = {.lower = conv_grad_grad_lower};
+    return conv_add_op(registry, grad_grad, kind,
+                       (struct op_rules){.borrows_kernels = true, .lowering = &lowering});
 }
 
-opd_status add_conv_grad_ops(opd_context *context)
+opd_status add_conv_grad_ops(struct registry *registry)
 {
-    TRY(add(context, "conv2d", (struct conv_kind){.axes = 2}));
-    TRY(add(context, "conv3d", (struct conv_kind){.axes = 3}));
-    TRY(add(context, "depthwise_conv2d", (struct conv_kind){2, .depthwise = true}));
-    TRY(add(context, "conv2d_transpose", (struct conv_kind){2, .transposed = true}));
-    return add(context, "conv3d_transpose", (struct conv_kind){3, .transposed = true});
+    TRY(add(registry, "conv2d", (struct conv_kind){.axes = 2}));
+    TRY(add(registry, "conv3d", (struct conv_kind){.axes = 3}));
+    TRY(add(registry, "depthwise_conv2d", (struct conv_kind){2, .depthwise = true}));
+    TRY(add(registry, "conv2d_transpose", (struct conv_kind){2, .transposed = true}));
+    return add(registry, "conv3d_transpose", (struct conv_kind){3, .transposed = true});
 }

@@ -4,22 +4,22 @@
  *
  * Every gradient, transposed gradient and double gradient is some of these in other roles. Each
  * becomes a problem of its own, since the best kernel differs by pass. */
-#include "../plan/steps.h"
+#include "../plan/planner.h"
 #include "conv.h"
 #include "elementwise.h"
 #include "reorder.h"
 
-struct lowering {
+struct passes {
     struct builder *builder;
     struct problem *whole;
     struct conv_kind kind;
     opd_conv_params params; /* Of the next pass. */
 };
 
-static struct lowering begin(struct builder *builder, struct problem *whole)
+static struct passes begin(struct builder *builder, struct problem *whole)
 {
     const struct conv_storage *storage = whole->params;
-    struct lowering l = {builder, whole, storage->kind, storage->params};
+    struct passes l = {builder, whole, storage->kind, storage->params};
     if (l.kind.transposed)
         l.params = opd_conv_reversed(&l.params);
     l.params.activation = &identity_params;
@@ -33,22 +33,22 @@ static struct lowering begin(struct builder *builder, struct problem *whole)
     return l;
 }
 
-static struct tensor *output_of(const struct lowering *l, int output)
+static struct tensor *output_of(const struct passes *l, int output)
 {
     return &l->whole->tensors[l->whole->input_count + output];
 }
 
-static const char *name_of(const struct lowering *l, int output)
+static const char *name_of(const struct passes *l, int output)
 {
     return slot_at(l->whole->type, l->whole->type->input_capacity + output)->name;
 }
 
-static bool is_wanted(const struct lowering *l, int output)
+static bool is_wanted(const struct passes *l, int output)
 {
     return is_present(output_of(l, output)) && opd_element_count(&output_of(l, output)->desc) > 0;
 }
 
-static opd_status add_zeros(const struct lowering *l, int output)
+static opd_status add_zeros(const struct passes *l, int output)
 {
     if (!is_wanted(l, output) || l->params.accumulate)
         return OPD_OK;
@@ -58,12 +58,12 @@ static opd_status add_zeros(const struct lowering *l, int output)
 
 /* `tensors` are those of a forward convolution, or of a gradient if `features` has a pass. Both
  * have GRAD_INPUTS inputs. */
-static opd_status add_part(const struct lowering *l, struct tensor *tensors, uint64_t features,
+static opd_status add_part(const struct passes *l, struct tensor *tensors, uint64_t features,
                            int output)
 {
     static const char *const ops[2][3] = {{"conv2d", "conv3d", "depthwise_conv2d"},
                                           {"conv2d_grad", "conv3d_grad", "depthwise_conv2d_grad"}};
-    const opd_context *context = l->builder->plan->context;
+    const struct registry *registry = l->builder->registry;
     const bool is_pass = features & OPD_FEATURE_ANY_PASS;
     const bool depthwise = l->kind.depthwise || conv_is_depthwise(&l->params, l->kind.axes);
     opd_conv_params *params = arena_copy(&l->builder->plan->arena, &l->params, sizeof *params);
@@ -71,18 +71,18 @@ static opd_status add_part(const struct lowering *l, struct tensor *tensors, uin
         return OPD_OUT_OF_MEMORY;
     params->accumulate &= is_pass;
 
-    struct problem part = problem_for_step(context, ops[is_pass][depthwise ? 2 : l->kind.axes - 2],
+    struct problem part = problem_for_step(registry, ops[is_pass][depthwise ? 2 : l->kind.axes - 2],
                                            params, tensors, GRAD_INPUTS);
-    problem_make_part(context, &part, l->whole);
+    problem_make_part(registry, &part, l->whole);
     part.features = features;
     if (!(features & OPD_FEATURE_PASS(OPD_BIAS_GRAD))) {
         part.features |= conv_features(params);
         part.flops = conv_flops(params);
     }
-    return select_kernel(l->builder, &part, name_of(l, output));
+    return planner_select(l->builder, &part, name_of(l, output));
 }
 
-static opd_status add_forward(const struct lowering *l, const struct tensor *x,
+static opd_status add_forward(const struct passes *l, const struct tensor *x,
                               const struct tensor *w, int output)
 {
     if (!is_wanted(l, output))
@@ -99,7 +99,7 @@ struct roles {
     const struct tensor *x, *w, *y;
 };
 
-static opd_status add_pass(const struct lowering *l, opd_pass pass, struct roles roles, int output)
+static opd_status add_pass(const struct passes *l, opd_pass pass, struct roles roles, int output)
 {
     if (!is_wanted(l, output))
         return OPD_OK;
@@ -121,7 +121,7 @@ static opd_status add_pass(const struct lowering *l, opd_pass pass, struct roles
 }
 
 /* It sums the forward output's channels, whichever side of the product that is. */
-static opd_status add_bias_pass(struct lowering l, const struct tensor *dy)
+static opd_status add_bias_pass(struct passes l, const struct tensor *dy)
 {
     if (l.kind.transposed)
         l.params = opd_conv_reversed(&l.params);
@@ -129,7 +129,7 @@ static opd_status add_bias_pass(struct lowering l, const struct tensor *dy)
     return add_pass(&l, OPD_BIAS_GRAD, (struct roles){dy, dy, dy}, OPD_BIAS_GRAD);
 }
 
-static opd_status add_residual_grad(const struct lowering *l, const struct tensor *dy)
+static opd_status add_residual_grad(const struct passes *l, const struct tensor *dy)
 {
     const opd_conv_params *p = l->whole->params;
     struct tensor *result = output_of(l, RESIDUAL_GRAD), terms[3] = {*dy, *result};
@@ -140,13 +140,13 @@ static opd_status add_residual_grad(const struct lowering *l, const struct tenso
 }
 
 /* Makes `*gradient` stand for itself times the activation's slope at `at`. */
-static opd_status mask(const struct lowering *l, const opd_activation_params *activation,
+static opd_status mask(const struct passes *l, const opd_activation_params *activation,
                        const struct tensor *at, struct tensor *gradient, const char *purpose)
 {
     const struct tensor unmasked = *gradient;
     if (!is_present(gradient) || l->params.batch == 0)
         return OPD_OK;
-    *gradient = steps_intermediate(&unmasked.desc);
+    *gradient = intermediate_tensor(&unmasked.desc);
     return add_activation_grad_step(l->builder, activation, at, &unmasked, gradient, purpose);
 }
 
@@ -154,7 +154,7 @@ opd_status conv_grad_lower(struct builder *builder, struct problem *whole, const
 {
     (void)purpose;
     const opd_conv_params *p = whole->params;
-    const struct lowering l = begin(builder, whole);
+    const struct passes l = begin(builder, whole);
     const struct tensor *x = &whole->tensors[OPD_CONV_INPUT], *w = &whole->tensors[OPD_CONV_FILTER];
     struct tensor dy = whole->tensors[OPD_CONV_OUTPUT_GRAD];
     if (p->activation->kind != OPD_IDENTITY)
@@ -171,7 +171,7 @@ opd_status conv_grad_lower(struct builder *builder, struct problem *whole, const
 }
 
 /* The terms in which the gradient of a gradient is the input: a relu_before has become its mask. */
-static opd_status add_ddx_terms(struct lowering l, const struct tensor *inputs)
+static opd_status add_ddx_terms(struct passes l, const struct tensor *inputs)
 {
     struct tensor ddx = inputs[INPUT_GRAD_GRAD];
     const struct tensor *w = &inputs[OPD_CONV_FILTER], *dy = &inputs[OPD_CONV_OUTPUT_GRAD];
@@ -186,7 +186,7 @@ static opd_status add_ddx_terms(struct lowering l, const struct tensor *inputs)
 opd_status conv_grad_grad_lower(struct builder *builder, struct problem *whole, const char *purpose)
 {
     (void)purpose;
-    struct lowering l = begin(builder, whole);
+    struct passes l = begin(builder, whole);
     const struct tensor *inputs = whole->tensors, *x = &inputs[OPD_CONV_INPUT],
                         *ddw = &inputs[FILTER_GRAD_GRAD];
     const bool has_ddx = is_present(&inputs[INPUT_GRAD_GRAD]);

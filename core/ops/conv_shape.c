@@ -147,7 +147,7 @@ bool conv_is_depthwise(const opd_conv_params *p, int axes)
     return axes == 2 && p->groups == p->in_channels && p->groups > 1;
 }
 
-static void get_expected_kernel_type(const opd_problem *problem, opd_kernel_type *key)
+static void conv_kernel_type(const opd_problem *problem, opd_kernel_type *key)
 {
     static const char *const depthwise[] = {"depthwise_conv2d", "depthwise_conv2d_grad",
                                             "depthwise_conv2d_grad_grad"};
@@ -183,7 +183,7 @@ static struct label describe(const void *params)
                  dilations.text + 1, paddings.text + 1, p->groups);
 }
 
-opd_status conv_add_op(opd_context *context, opd_schema schema, struct conv_kind kind,
+opd_status conv_add_op(struct registry *registry, opd_schema schema, struct conv_kind kind,
                        struct op_rules rules)
 {
     const opd_attr *attrs[ACCUMULATE + 2] = {
@@ -194,10 +194,10 @@ opd_status conv_add_op(opd_context *context, opd_schema schema, struct conv_kind
     schema.size = sizeof schema;
     schema.attrs = attrs;
     schema.params_size = sizeof preset;
-    schema.get_expected_kernel_type = get_expected_kernel_type;
+    schema.get_expected_kernel_type = conv_kernel_type;
     schema.feature_name = feature_name;
-    rules.params = arena_copy(&context->arena, &preset, sizeof preset);
+    rules.params = arena_copy(registry->arena, &preset, sizeof preset);
     rules.describe = describe;
     rules.implied_features = kind.depthwise ? OPD_FEATURE_GROUPS : OPD_FEATURE_MULTIPLIER;
-    return rules.params ? registry_add_op(context, &schema, &rules) : OPD_OUT_OF_MEMORY;
+    return rules.params ? registry_add_op(registry, &schema, &rules) : OPD_OUT_OF_MEMORY;
 }

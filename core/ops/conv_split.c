@@ -4,12 +4,12 @@
  *     filter pass:  [relu] -> kernel -> [accumulate]
  *     data pass:              kernel -> [relu's mask] -> [accumulate]
  */
-#include "../plan/steps.h"
+#include "../plan/planner.h"
 #include "conv.h"
 #include "elementwise.h"
 #include "fusion.h"
 
-static opd_status narrow(struct arena *arena, struct problem *part, uint64_t missing)
+static opd_status unfuse(struct arena *arena, struct problem *part, uint64_t missing)
 {
     opd_conv_params *params = arena_copy(arena, part->params, sizeof *params);
     if (!params)
@@ -19,7 +19,7 @@ static opd_status narrow(struct arena *arena, struct problem *part, uint64_t mis
         missing & OPD_FEATURE_RELU_BEFORE && part->features & OPD_FEATURE_PASS(OPD_INPUT_GRAD);
     if (drops_mask)
         missing |= OPD_FEATURE_ACCUMULATE; /* It has to come after the mask. */
-    fusion_narrow(part, missing, &params->activation);
+    fusion_unfuse(part, missing, &params->activation);
 
     if (missing & OPD_FEATURE_RELU_BEFORE)
         params->relu_before = false;
@@ -34,12 +34,12 @@ static opd_status add_relu(struct builder *builder, const struct problem *whole,
                            struct offer *offer)
 {
     struct tensor *input = &offer->part.tensors[OPD_CONV_INPUT];
-    *input = steps_intermediate(&input->desc);
+    *input = intermediate_tensor(&input->desc);
     return add_activation_step(builder, &relu_params, &whole->tensors[OPD_CONV_INPUT], input,
                                "unfused relu_before");
 }
 
-static opd_status surround(struct builder *builder, struct problem *whole, struct offer *offer)
+static opd_status add_unfused(struct builder *builder, struct problem *whole, struct offer *offer)
 {
     const opd_conv_params *params = whole->params;
     const uint64_t separate = whole->features & ~offer->part.features;
@@ -49,11 +49,12 @@ static opd_status surround(struct builder *builder, struct problem *whole, struc
 
     if (separate & OPD_FEATURE_RELU_BEFORE)
         TRY(add_relu(builder, whole, offer));
-    return fusion_surround(builder, whole, offer,
-                           (struct fusion){params->activation, params->residual_weight, 1});
+    return fusion_add_unfused(builder, whole, offer,
+                              (struct fusion){params->activation, params->residual_weight, 1});
 }
 
-static opd_status surround_pass(struct builder *builder, struct problem *whole, struct offer *offer)
+static opd_status add_unfused_pass(struct builder *builder, struct problem *whole,
+                                   struct offer *offer)
 {
     const uint64_t separate = whole->features & ~offer->part.features;
     const bool relu = separate & OPD_FEATURE_RELU_BEFORE, sums = separate & OPD_FEATURE_ACCUMULATE;
@@ -66,7 +67,7 @@ static opd_status surround_pass(struct builder *builder, struct problem *whole, 
     if (relu && !masks)
         TRY(add_relu(builder, whole, offer));
     if (sums)
-        *result = steps_intermediate(&output->desc);
+        *result = intermediate_tensor(&output->desc);
     TRY(steps_add_kernel(builder, offer));
     if (masks)
         TRY(add_activation_grad_step(builder, &relu_params, &whole->tensors[OPD_CONV_INPUT], result,
@@ -78,10 +79,10 @@ static opd_status surround_pass(struct builder *builder, struct problem *whole, 
     return OPD_OK;
 }
 
-const struct op_rules conv_rules = {
-    .separable_features = OPD_FEATURE_ANY_FUSION, .narrow = narrow, .surround = surround};
-const struct op_rules conv_pass_rules = {.separable_features =
-                                             OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
-                                         .updating_features = OPD_FEATURE_ACCUMULATE,
-                                         .narrow = narrow,
-                                         .surround = surround_pass};
+const struct op_rules conv_rules = {.separable_features = OPD_FEATURE_ANY_FUSION,
+                                    .lowering =
+                                        &(const struct lowering){NULL, unfuse, add_unfused}};
+const struct op_rules conv_pass_rules = {
+    .separable_features = OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
+    .updating_features = OPD_FEATURE_ACCUMULATE,
+    .lowering = &(const struct lowering){conv_grad_lower, unfuse, add_unfused_pass}};

@@ -2,7 +2,7 @@
  * fusion. */
 #include "elementwise.h"
 
-#include "../select.h"
+#include "../plan/planner.h"
 #include "checks.h"
 #include "families.h"
 
@@ -110,7 +110,7 @@ static const opd_attr *const activation_attrs[] = {&activation_attr, &alpha_attr
 static const opd_attr *const sum_attrs[] = {
     OPD_ATTR("scales", OPD_ATTR_FLOATS, .help = "one for each input; all 1 if not set"), NULL};
 
-opd_status add_elementwise_ops(opd_context *context)
+opd_status add_elementwise_ops(struct registry *registry)
 {
     const opd_schema activation = {.size = sizeof activation,
                                    .name = "activation",
@@ -136,9 +136,9 @@ opd_status add_elementwise_ops(opd_context *context)
     gradient.outputs = image_input_grad;
     gradient.infer = infer_activation_grad;
     gradient.gradient_of = activation.name;
-    TRY(registry_add_op(context, &activation, NULL));
-    TRY(registry_add_op(context, &gradient, NULL));
-    return registry_add_op(context, &sum, NULL);
+    TRY(registry_add_op(registry, &activation, NULL));
+    TRY(registry_add_op(registry, &gradient, NULL));
+    return registry_add_op(registry, &sum, NULL);
 }
 
 /* The problem's tensors have room for the output after the inputs. */
@@ -147,7 +147,7 @@ static opd_status add_step(struct builder *builder, struct problem problem, stru
 {
     struct tensor *last = &problem.tensors[problem.input_count];
     *last = *output;
-    TRY(select_steps(builder, &problem, purpose));
+    TRY(planner_solve(builder, &problem, purpose));
     *output = *last;
     return OPD_OK;
 }
@@ -158,7 +158,7 @@ opd_status add_activation_step(struct builder *builder, const opd_activation_par
 {
     struct tensor tensors[2] = {*input};
     struct problem problem =
-        problem_for_step(builder->plan->context, "activation", (void *)params, tensors, 1);
+        problem_for_step(builder->registry, "activation", (void *)params, tensors, 1);
     problem.features = activation_feature(params->kind);
     return add_step(builder, problem, output, purpose);
 }
@@ -169,7 +169,7 @@ opd_status add_activation_grad_step(struct builder *builder, const opd_activatio
 {
     struct tensor tensors[3] = {*input, *output_grad};
     struct problem problem =
-        problem_for_step(builder->plan->context, "activation_grad", (void *)params, tensors, 2);
+        problem_for_step(builder->registry, "activation_grad", (void *)params, tensors, 2);
     problem.features = activation_feature(params->kind);
     return add_step(builder, problem, input_grad, purpose);
 }
@@ -182,7 +182,6 @@ opd_status add_sum_step(struct builder *builder, const double *scales, struct te
         return OPD_OUT_OF_MEMORY;
     memcpy(storage->scales, scales, (size_t)count * sizeof *scales);
     storage->params = (opd_sum_params){sizeof(opd_sum_params), storage->scales};
-    return add_step(builder,
-                    problem_for_step(builder->plan->context, "sum", storage, tensors, count),
+    return add_step(builder, problem_for_step(builder->registry, "sum", storage, tensors, count),
                     output, purpose);
 }

@@ -2,7 +2,7 @@
 #ifndef OPS_ELEMENTWISE_H
 #define OPS_ELEMENTWISE_H
 
-#include "../plan/plan.h"
+#include "../plan/builder.h"
 
 /* Lists of one slot: input, output and input_grad. */
 extern const opd_slot *const image_input[], *const image_output[], *const image_input_grad[];

@@ -4,7 +4,7 @@
  */
 #include "fusion.h"
 
-#include "../plan/steps.h"
+#include "../plan/convert.h"
 #include "elementwise.h"
 
 enum { OUTPUT = OPD_CONV_RESIDUAL + 1 };
@@ -13,7 +13,7 @@ enum { OUTPUT = OPD_CONV_RESIDUAL + 1 };
 const opd_attr residual_weight_attr = {sizeof(opd_attr), "residual_weight", OPD_ATTR_FLOAT, "1",
                                        .help = "multiplies the residual"};
 
-void fusion_narrow(struct problem *part, uint64_t missing, const opd_activation_params **activation)
+void fusion_unfuse(struct problem *part, uint64_t missing, const opd_activation_params **activation)
 {
     if (missing & (ANY_BIAS | OPD_FEATURE_RESIDUAL))
         missing |= OPD_FEATURE_ACTIVATIONS;
@@ -31,7 +31,7 @@ static opd_status broadcast_bias(struct builder *builder, struct tensor *bias,
                                  const opd_desc *output, int axis)
 {
     const opd_desc plain = desc_on_host(&bias->desc, OPD_ROW_MAJOR);
-    TRY(steps_convert_input(builder, bias, &plain, "bias"));
+    TRY(convert_input(builder, bias, &plain, "bias"));
     bias->desc = desc_on_host(output, OPD_STRIDED);
     for (int i = 0; i < output->rank; i++)
         bias->desc.strides[i] = i == axis;
@@ -57,15 +57,15 @@ static opd_status add_addends(struct builder *builder, struct problem *whole, ui
                         label("unfused %s", features_label(whole->type, added).text).text);
 }
 
-opd_status fusion_surround(struct builder *builder, struct problem *whole, struct offer *offer,
-                           struct fusion fusion)
+opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
+                              struct fusion fusion)
 {
     const uint64_t separate = whole->features & ~offer->part.features;
     const bool sums = separate & (ANY_BIAS | OPD_FEATURE_RESIDUAL);
     struct tensor *tensors = offer->part.tensors, output = whole->tensors[OUTPUT];
     /* The kernel cannot write the output itself while that may still hold the residual. */
     if (separate & OPD_FEATURE_RESIDUAL)
-        tensors[OUTPUT] = steps_intermediate(&output.desc);
+        tensors[OUTPUT] = intermediate_tensor(&output.desc);
     TRY(steps_add_kernel(builder, offer));
     if (!(separate & OPD_FEATURE_RESIDUAL))
         output = tensors[OUTPUT];

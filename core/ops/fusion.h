@@ -2,7 +2,7 @@
 #ifndef OPS_FUSION_H
 #define OPS_FUSION_H
 
-#include "../select.h"
+#include "../plan/steps.h"
 
 extern const opd_attr residual_weight_attr;
 
@@ -14,10 +14,10 @@ struct fusion {
 
 /* Takes the `missing` bias, residual and activation out of `part`, and whatever has to come after
  * them. `activation` is the member of the part's own parameters. */
-void fusion_narrow(struct problem *part, uint64_t missing,
+void fusion_unfuse(struct problem *part, uint64_t missing,
                    const opd_activation_params **activation);
 /* Adds the offer's kernel, and then steps for what it was spared. */
-opd_status fusion_surround(struct builder *builder, struct problem *whole, struct offer *offer,
-                           struct fusion fusion);
+opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
+                              struct fusion fusion);
 
 #endif

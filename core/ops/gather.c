@@ -34,7 +34,7 @@ static opd_status infer(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_gather_op(opd_context *context)
+opd_status add_gather_op(struct registry *registry)
 {
     const opd_schema schema = {.size = sizeof schema,
                                .name = "gather",
@@ -44,5 +44,5 @@ opd_status add_gather_op(opd_context *context)
                                .attrs = attrs,
                                .params_size = sizeof(opd_gather_params),
                                .infer = infer};
-    return registry_add_op(context, &schema, NULL);
+    return registry_add_op(registry, &schema, NULL);
 }

@@ -38,7 +38,7 @@ static opd_status infer_normalize(opd_problem *problem)
     return infer(problem, true);
 }
 
-opd_status add_line_ops(opd_context *context)
+opd_status add_line_ops(struct registry *registry)
 {
     opd_schema schema = {.size = sizeof schema,
                          .name = "softmax",
@@ -48,10 +48,10 @@ opd_status add_line_ops(opd_context *context)
                          .attrs = softmax_attrs,
                          .params_size = sizeof(opd_line_params),
                          .infer = infer_softmax};
-    TRY(registry_add_op(context, &schema, NULL));
+    TRY(registry_add_op(registry, &schema, NULL));
     schema.name = "normalize";
     schema.help = "a mean of 0 and a variance of 1 over the last axes";
     schema.attrs = normalize_attrs;
     schema.infer = infer_normalize;
-    return registry_add_op(context, &schema, NULL);
+    return registry_add_op(registry, &schema, NULL);
 }

@@ -37,7 +37,7 @@ static const char *feature_name(int bit)
     return UINT64_C(1) << bit == OPD_FEATURE_STATE ? "state" : NULL;
 }
 
-opd_status add_lrn_ops(opd_context *context)
+opd_status add_lrn_ops(struct registry *registry)
 {
     opd_schema schema = {.name = "lrn",
                          .help = "x / (k + alpha * mean square of the nearby channels)^beta",
@@ -45,9 +45,9 @@ opd_status add_lrn_ops(opd_context *context)
                          .params_size = sizeof(opd_lrn_params),
                          .infer = infer,
                          .feature_name = feature_name};
-    TRY(add_stateful_op(context, schema));
+    TRY(add_stateful_op(registry, schema));
     schema.gradient_of = schema.name;
     schema.name = "lrn_grad";
     schema.help = "lrn's gradient";
-    return add_stateful_op(context, schema);
+    return add_stateful_op(registry, schema);
 }

@@ -1,4 +1,5 @@
 /* matmul. A transposed operand is a view. */
+#include "../plan/planner.h"
 #include "checks.h"
 #include "elementwise.h"
 #include "families.h"
@@ -82,24 +83,25 @@ static const char *feature_name(int bit)
                                              : activation_feature_name(bit);
 }
 
-static opd_status narrow(struct arena *arena, struct problem *part, uint64_t missing)
+static opd_status unfuse(struct arena *arena, struct problem *part, uint64_t missing)
 {
     opd_matmul_params *params = part->params = arena_copy(arena, part->params, sizeof *params);
     if (!params)
         return OPD_OUT_OF_MEMORY;
-    fusion_narrow(part, missing, &params->activation);
+    fusion_unfuse(part, missing, &params->activation);
     return OPD_OK;
 }
 
-static opd_status surround(struct builder *builder, struct problem *whole, struct offer *offer)
+static opd_status add_unfused(struct builder *builder, struct problem *whole, struct offer *offer)
 {
     const opd_matmul_params *params = whole->params;
     const int last_axis = whole->tensors[whole->input_count].desc.rank - 1;
-    return fusion_surround(builder, whole, offer,
-                           (struct fusion){params->activation, params->residual_weight, last_axis});
+    return fusion_add_unfused(
+        builder, whole, offer,
+        (struct fusion){params->activation, params->residual_weight, last_axis});
 }
 
-opd_status add_matmul_op(opd_context *context)
+opd_status add_matmul_op(struct registry *registry)
 {
     const opd_schema schema = {.size = sizeof schema,
                                .name = "matmul",
@@ -110,7 +112,8 @@ opd_status add_matmul_op(opd_context *context)
                                .params_size = sizeof(struct storage),
                                .infer = infer,
                                .feature_name = feature_name};
-    const struct op_rules rules = {
-        .separable_features = OPD_FEATURE_ANY_FUSION, .narrow = narrow, .surround = surround};
-    return registry_add_op(context, &schema, &rules);
+    static const struct lowering lowering = {NULL, unfuse, add_unfused};
+    const struct op_rules rules = {.separable_features = OPD_FEATURE_ANY_FUSION,
+                                   .lowering = &lowering};
+    return registry_add_op(registry, &schema, &rules);
 }

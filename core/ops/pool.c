@@ -118,7 +118,7 @@ static const char *feature_name(int bit)
     return own < sizeof names / sizeof *names ? names[own] : window_feature_name(bit);
 }
 
-opd_status add_pool_ops(opd_context *context)
+opd_status add_pool_ops(struct registry *registry)
 {
     static const opd_schema schemas[] = {
         {.name = "pool2d", .help = "the maximum or average of each window", .infer = infer_2d},
@@ -136,7 +136,7 @@ opd_status add_pool_ops(opd_context *context)
         schema.attrs = attrs;
         schema.params_size = sizeof(opd_pool_params);
         schema.feature_name = feature_name;
-        TRY(add_stateful_op(context, schema));
+        TRY(add_stateful_op(registry, schema));
     }
     return OPD_OK;
 }

@@ -1,19 +1,12 @@
 /* reorder: another layout, place or data type, by way of the host if no kernel goes straight. */
 #include "reorder.h"
 
-#include "../select.h"
+#include "../plan/convert.h"
+#include "../plan/planner.h"
 #include "elementwise.h"
 #include "families.h"
 
 #include <string.h>
-
-static uint64_t features_of(const opd_desc *from, const opd_desc *to)
-{
-    return (from->dtype != to->dtype ? OPD_FEATURE_CAST : 0) |
-           (desc_same_quantization(from, to) ? 0 : OPD_FEATURE_QUANTIZATION) |
-           (from->place || to->place ? OPD_FEATURE_DEVICE : 0) |
-           (from->format || to->format ? OPD_FEATURE_PRIVATE : 0);
-}
 
 static const char *feature_name(int bit)
 {
@@ -29,15 +22,8 @@ static opd_status infer(opd_problem *problem)
         output->dtype = input->dtype;
     output->rank = input->rank;
     memcpy(output->dims, input->dims, sizeof output->dims);
-    problem->features = features_of(input, output);
+    problem->features = reorder_features(input, output);
     return OPD_OK;
-}
-
-struct problem reorder_problem(const opd_context *context, struct tensor *ends)
-{
-    struct problem problem = problem_for_step(context, "reorder", NULL, ends, 1);
-    problem.features = features_of(&ends[0].desc, &ends[1].desc);
-    return problem;
 }
 
 opd_status add_zero_step(struct builder *builder, struct tensor *output, const char *purpose)
@@ -47,8 +33,8 @@ opd_status add_zero_step(struct builder *builder, struct tensor *output, const c
         {desc_on_host(&output->desc, OPD_STRIDED), {CONSTANT, .memory = (void *)&zero}, NULL},
         *output};
     memset(ends[0].desc.strides, 0, sizeof ends[0].desc.strides);
-    struct problem problem = reorder_problem(builder->plan->context, ends);
-    TRY(select_steps(builder, &problem, purpose));
+    struct problem problem = reorder_problem(builder->registry, ends);
+    TRY(planner_solve(builder, &problem, purpose));
     *output = ends[1];
     return OPD_OK;
 }
@@ -68,7 +54,7 @@ static bool is_stopover(const opd_desc *special, const opd_desc *other)
 
 static opd_status lower(struct builder *builder, struct problem *problem, const char *purpose)
 {
-    const opd_status status = select_kernel(builder, problem, purpose);
+    const opd_status status = planner_select(builder, problem, purpose);
     struct tensor *from = &problem->tensors[0], *to = &problem->tensors[1];
     const bool leaves = is_stopover(&from->desc, &to->desc);
     if (status != OPD_DECLINED || problem->key.library ||
@@ -80,15 +66,15 @@ static opd_status lower(struct builder *builder, struct problem *problem, const 
         {nearest_on_host(leaves ? &from->desc : &to->desc), .at = {.source = UNPLACED}},
         *to};
     for (int leg = 0; leg < 2; leg++) {
-        struct problem part = reorder_problem(builder->plan->context, route + leg);
+        struct problem part = reorder_problem(builder->registry, route + leg);
         part.part_of = problem->part_of;
-        TRY(select_steps(builder, &part, purpose));
+        TRY(planner_solve(builder, &part, purpose));
     }
     *to = route[2];
     return OPD_OK;
 }
 
-opd_status add_reorder_op(opd_context *context)
+opd_status add_reorder_op(struct registry *registry)
 {
     const opd_schema schema = {.size = sizeof schema,
                                .name = "reorder",
@@ -97,6 +83,7 @@ opd_status add_reorder_op(opd_context *context)
                                .outputs = image_output,
                                .infer = infer,
                                .feature_name = feature_name};
-    return registry_add_op(context, &schema,
-                           &(struct op_rules){.is_conversion = true, .lower = lower});
+    static const struct lowering lowering = {.lower = lower};
+    return registry_add_op(registry, &schema,
+                           &(struct op_rules){.is_conversion = true, .lowering = &lowering});
 }

@@ -101,7 +101,7 @@ static const char *feature_name(int bit)
     return function_feature_name(samplings, bit);
 }
 
-opd_status add_resize_op(opd_context *context)
+opd_status add_resize_op(struct registry *registry)
 {
     const opd_schema schema = {.size = sizeof schema,
                                .name = "resize",
@@ -112,5 +112,5 @@ opd_status add_resize_op(opd_context *context)
                                .params_size = sizeof(opd_resize_params),
                                .infer = infer,
                                .feature_name = feature_name};
-    return registry_add_op(context, &schema, NULL);
+    return registry_add_op(registry, &schema, NULL);
 }

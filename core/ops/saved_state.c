@@ -1,7 +1,7 @@
 /* The bytes that pooling and LRN may leave for their gradients. */
 #include "saved_state.h"
 
-#include "../plan/steps.h"
+#include "../plan/planner.h"
 #include "checks.h"
 #include "elementwise.h"
 #include "reorder.h"
@@ -33,7 +33,7 @@ opd_status infer_state(opd_problem *problem, const opd_desc *image, int64_t byte
     return OPD_OK;
 }
 
-static opd_status narrow(struct arena *arena, struct problem *part, uint64_t missing)
+static opd_status unfuse(struct arena *arena, struct problem *part, uint64_t missing)
 {
     (void)arena;
     part->features &= ~missing;
@@ -42,7 +42,7 @@ static opd_status narrow(struct arena *arena, struct problem *part, uint64_t mis
 }
 
 /* Zeros, or a gradient might take an earlier run's state for this one's. */
-static opd_status surround(struct builder *builder, struct problem *whole, struct offer *offer)
+static opd_status add_unfused(struct builder *builder, struct problem *whole, struct offer *offer)
 {
     TRY(steps_add_kernel(builder, offer));
     whole->tensors[whole->input_count] = offer->part.tensors[whole->input_count];
@@ -57,19 +57,17 @@ static opd_status lower(struct builder *builder, struct problem *problem, const 
     const struct operand input = problem->tensors[OPD_GRAD_INPUT].at;
     if (problem->input_count > STATE && problem->features & OPD_FEATURE_AVERAGE)
         problem->tensors[OPD_GRAD_INPUT].at.source = ABSENT;
-    const opd_status status = select_kernel(builder, problem, purpose);
+    const opd_status status = planner_select(builder, problem, purpose);
     problem->tensors[OPD_GRAD_INPUT].at = input;
     return status;
 }
 
-opd_status add_stateful_op(opd_context *context, opd_schema schema)
+opd_status add_stateful_op(struct registry *registry, opd_schema schema)
 {
     schema.size = sizeof schema;
     schema.inputs = schema.gradient_of ? grad_inputs : image_input;
     schema.outputs = schema.gradient_of ? image_input_grad : outputs;
-    const struct op_rules rules = {.separable_features = OPD_FEATURE_STATE,
-                                   .lower = lower,
-                                   .narrow = narrow,
-                                   .surround = surround};
-    return registry_add_op(context, &schema, &rules);
+    static const struct lowering lowering = {lower, unfuse, add_unfused};
+    const struct op_rules rules = {.separable_features = OPD_FEATURE_STATE, .lowering = &lowering};
+    return registry_add_op(registry, &schema, &rules);
 }

@@ -1,7 +1,7 @@
 /* transpose: a reorder from a view of the input that has its axes permuted. */
-#include "../plan/steps.h"
+#include "../plan/convert.h"
+#include "../plan/planner.h"
 #include "families.h"
-#include "reorder.h"
 
 #include <inttypes.h>
 
@@ -38,7 +38,7 @@ static opd_status lower(struct builder *builder, struct problem *whole, const ch
     opd_desc *view = &ends[0].desc;
     if (view->place || !desc_has_strides(view)) {
         const opd_desc plain = desc_on_host(view, OPD_ROW_MAJOR);
-        TRY(steps_convert_input(builder, &ends[0], &plain, "input"));
+        TRY(convert_input(builder, &ends[0], &plain, "input"));
     }
     if (whole->tensors[0].desc.layout == OPD_ANY)
         whole->tensors[0].desc = *view;
@@ -47,9 +47,9 @@ static opd_status lower(struct builder *builder, struct problem *whole, const ch
     if (!ends[1].desc.quant_count)
         desc_drop_quantization(view);
 
-    struct problem part = reorder_problem(builder->plan->context, ends);
-    problem_make_part(builder->plan->context, &part, whole);
-    TRY(select_steps(builder, &part, purpose));
+    struct problem part = reorder_problem(builder->registry, ends);
+    problem_make_part(builder->registry, &part, whole);
+    TRY(planner_solve(builder, &part, purpose));
     whole->tensors[1] = ends[1];
     return OPD_OK;
 }
@@ -61,7 +61,7 @@ static const opd_attr *const attrs[] = {
              .help = "the input's axis for each of the output's; reversed if not set"),
     NULL};
 
-opd_status add_transpose_op(opd_context *context)
+opd_status add_transpose_op(struct registry *registry)
 {
     const opd_schema schema = {.size = sizeof schema,
                                .name = "transpose",
@@ -72,6 +72,7 @@ opd_status add_transpose_op(opd_context *context)
                                .params_size = sizeof(struct order),
                                .infer = infer,
                                .special_case_of = "reorder"};
-    return registry_add_op(context, &schema,
-                           &(struct op_rules){.borrows_kernels = true, .lower = lower});
+    static const struct lowering lowering = {.lower = lower};
+    return registry_add_op(registry, &schema,
+                           &(struct op_rules){.borrows_kernels = true, .lowering = &lowering});
 }

@@ -1,22 +1,33 @@
 /* The plans behind opd_op_run: least recently used first out, bounded in bytes. */
-#ifndef CORE_PLAN_CACHE_H
-#define CORE_PLAN_CACHE_H
+#ifndef PLAN_CACHE_H
+#define PLAN_CACHE_H
 
-#include <opdock/opdock.h>
+#include "../util/value.h"
 
+/* Enough for the default limit's 30,000 or so plans to have short chains. */
 enum { CACHE_BUCKETS = 4096 };
 
-/* Starts zeroed. */
-struct cache {
+/* Starts zeroed, but for its limit. */
+struct plan_cache {
+    size_t limit, bytes;
     struct entry *buckets[CACHE_BUCKETS];
     struct entry *newest, *oldest;
-    size_t bytes;
     bool closed;
 };
 
-/* Drops the plans that use these weights. */
-void cache_forget(struct cache *cache, const opd_weights *weights);
+/* An op's whole description, as pieces that lie in the op itself: a hit copies nothing. */
+struct cache_key {
+    struct span pieces[2 + MAX_ATTRS + 4 * OPD_MAX_SLOTS];
+    int count;
+    size_t bytes;
+    uint64_t hash;
+};
+
+/* A new reference, or NULL. */
+opd_plan *cache_find(struct plan_cache *cache, const struct cache_key *key);
+/* For a plan that no other thread knows yet. Failing to keep it is no error. */
+void cache_insert(struct plan_cache *cache, const struct cache_key *key, opd_plan *plan);
 /* Drops every plan, and keeps none from now on. */
-void cache_close(struct cache *cache);
+void cache_close(struct plan_cache *cache);
 
 #endif

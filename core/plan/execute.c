@@ -1,12 +1,13 @@
 /* The hot path: checks the caller's pointers and runs a plan's steps. */
 #include "../util/fp_mode.h"
-#include "state.h"
+#include "../util/lock.h"
+#include "plan.h"
 
 struct run {
     const opd_plan *plan;
     const void *const *inputs;
     void *const *outputs;
-    const opd_state *state; /* NULL if the plan needs none. */
+    opd_state *state; /* NULL if the plan needs none. */
     char *scratch;
 };
 
@@ -109,6 +110,51 @@ static opd_status run_steps(const struct run *run)
     return OPD_OK;
 }
 
+static opd_status borrow_state(opd_plan *plan, opd_state **state)
+{
+    lock(LOCK_TABLES);
+    *state = plan->idle_states;
+    if (*state)
+        plan->idle_states = (*state)->next;
+    unlock(LOCK_TABLES);
+    return *state ? OPD_OK : state_create(plan_state_needs(plan), state);
+}
+
+static void return_state(opd_plan *plan, opd_state *state)
+{
+    lock(LOCK_TABLES);
+    state->next = plan->idle_states;
+    plan->idle_states = state;
+    unlock(LOCK_TABLES);
+}
+
+static opd_status run_in_fp_mode(const struct run *run)
+{
+    if (!run->plan->runtime->flush_denormals)
+        return run_steps(run);
+    const unsigned callers_mode = fp_mode_get();
+    fp_mode_set(callers_mode | FP_FLUSH_DENORMALS);
+    const opd_status status = run_steps(run);
+    fp_mode_set(callers_mode);
+    return status;
+}
+
+static opd_status run_borrowing(struct run *run)
+{
+    opd_plan *plan = (opd_plan *)run->plan;
+    struct scratch_pool *pool = &plan->runtime->scratch;
+    if (plan->info.scratch_bytes && !(run->scratch = scratch_take(pool, plan->info.scratch_bytes)))
+        return OPD_OUT_OF_MEMORY;
+    opd_status status = plan->needs_state ? borrow_state(plan, &run->state) : OPD_OK;
+    if (status == OPD_OK)
+        status = run_in_fp_mode(run);
+    if (run->state)
+        return_state(plan, run->state);
+    if (run->scratch)
+        scratch_return(pool, run->scratch);
+    return status;
+}
+
 opd_status opd_plan_execute(const opd_plan *plan, opd_state *state, const void *const *inputs,
                             void *const *outputs)
 {
@@ -118,20 +164,5 @@ opd_status opd_plan_execute(const opd_plan *plan, opd_state *state, const void *
         return invalid("opd_plan_execute: the state was made for another plan");
     struct run run = {plan, inputs, outputs, state, state ? state->scratch : NULL};
     TRY(check_memory(&run));
-
-    struct borrowed borrowed = {0};
-    if (!state) {
-        TRY(borrow((opd_plan *)plan, &borrowed));
-        run.state = borrowed.state;
-        run.scratch = borrowed.scratch;
-    }
-    const bool flush = plan->context->config.flush_denormals;
-    const unsigned callers_mode = flush ? fp_mode_get() : 0;
-    if (flush)
-        fp_mode_set(callers_mode | FP_FLUSH_DENORMALS);
-    const opd_status status = run_steps(&run);
-    if (flush)
-        fp_mode_set(callers_mode);
-    give_back((opd_plan *)plan, &borrowed);
-    return status;
+    return state ? run_in_fp_mode(&run) : run_borrowing(&run);
 }

@@ -1,78 +1,102 @@
 #include "explain.h"
 
-static struct label key_label(const struct problem *problem)
+#include "../kernel_type.h"
+#include "plan.h"
+
+static struct label winning_reason(const struct explanation *e, const struct candidate *winner)
 {
-    const opd_kernel_type *key = &problem->key;
-    opd_desc first = problem->tensors[0].desc;
-    first.place = NULL;
-    return label("%s, %s, %s, library %s, %s", opd_dtype_name(key->dtype),
-                 key->place ? key->place->name : "host", layout_label(&first).text,
-                 key->library ? key->library : "any",
-                 key->variant == OPD_VARIANT_INT8 ? "int8" : "plain");
+    const struct winner *saved = e->saved;
+    if (winner == e->selection->tuned)
+        return label("tuned: the saved winner at %s", saved->origin);
+    struct label reason = {"the first in the order to accept"};
+    if (winner->verdict.outcome == OPD_RELUCTANT)
+        reason = label("reluctant (%s), but %s", winner->verdict.reason,
+                       winner->preference->named ? "asked for by name" : "nothing else accepts");
+    if (saved && order_is_named(&e->selection->order) &&
+        winner != selection_find(e->selection, saved->backend, saved->kernel))
+        append(reason.text, sizeof reason, "; that order overrides the saved winner, %s:%s",
+               saved->backend, saved->kernel);
+    return reason;
 }
 
-static struct label order_label(const struct explanation *explanation, const struct config *config)
+void explain_choice(const struct explanation *e, struct candidate *winner)
+{
+    const opd_verdict *won = &winner->verdict;
+    FOR_EACH (struct candidate, other, &e->selection->candidates) {
+        if (other == winner || other->verdict.outcome != OPD_PASSED_OVER)
+            continue;
+        struct label reason = label("not asked: %s comes first in the order", won->backend);
+        if (winner == e->selection->tuned)
+            reason = label("not asked: the tuning file has a winner");
+        else if (other->preference == winner->preference)
+            reason = label("accepts, but %s is no costlier, counting conversions", won->kernel);
+        selection_judge(e->selection, other, OPD_PASSED_OVER, reason.text);
+    }
+    selection_judge(e->selection, winner, OPD_CHOSEN, winning_reason(e, winner).text);
+}
+
+static struct label key_label(const struct problem *problem)
+{
+    return kernel_type_label(&problem->key, &problem->tensors[0].desc);
+}
+
+static struct label order_label(const struct explanation *e)
 {
     struct label names = {""};
-    FOR_EACH (const struct preference, preference, explanation->order)
+    FOR_EACH (const struct preference, preference, &e->selection->order)
         label_list_add(&names, label("%s%s%s", preference->backend->info.name,
                                      preference->kernel ? ":" : "",
                                      preference->kernel ? preference->kernel : "")
                                    .text);
-    const struct ini_entry *line = explanation->type->priority_line;
-    if (explanation->problem->key.library)
-        return label("%s (named by the caller)", names.text);
-    if (line)
-        return label("%s ([priority] %s, %s)", names.text, line->key, line->origin);
-    return label("%s ([plugins] enable, %s)", names.text, config->enable->origin);
+    return label("%s (%s)", names.text,
+                 e->problem->key.library ? "named by the caller" : e->type->order_origin);
 }
 
-opd_status explanation_keep(const struct explanation *explanation, opd_plan *plan,
-                            const opd_verdict *winner)
+opd_status explain_in_plan(const struct explanation *e, opd_plan *plan, const opd_verdict *winner)
 {
     struct arena *arena = &plan->arena;
     if (!plan->verdicts.count) {
         plan->info.backend = winner->backend;
         plan->info.kernel = winner->kernel;
-        plan->info.key = arena_print(arena, "%s", key_label(explanation->problem).text);
-        plan->info.order =
-            arena_print(arena, "%s", order_label(explanation, &plan->context->config).text);
+        plan->info.key = arena_print(arena, "%s", key_label(e->problem).text);
+        plan->info.order = arena_print(arena, "%s", order_label(e).text);
     }
-    const char *part = arena_print(arena, "%s", winner->part);
-    FOR_EACH (const opd_verdict, verdict, explanation->verdicts) {
-        opd_verdict *copy = arena_copy(arena, verdict, sizeof *verdict);
+    const char *part = arena_print(arena, "%s", e->purpose);
+    FOR_EACH (const struct candidate, candidate, &e->selection->candidates) {
+        opd_verdict *copy = arena_copy(arena, &candidate->verdict, sizeof *copy);
         if (!copy)
             return OPD_OUT_OF_MEMORY;
-        copy->reason = arena_print(arena, "%s", verdict->reason);
+        copy->reason = arena_print(arena, "%s", copy->reason);
         copy->part = part;
         TRY(list_add(&plan->verdicts, arena, copy));
     }
     return OPD_OK;
 }
 
-static void list_verdicts(const struct explanation *explanation, char *message)
+static void list_verdicts(const struct selection *selection, char *message)
 {
-    FOR_EACH (const opd_verdict, verdict, explanation->verdicts)
+    FOR_EACH (const struct candidate, candidate, &selection->candidates) {
+        const opd_verdict *verdict = &candidate->verdict;
         append(message, MESSAGE_SIZE, "\n  %s%s%s: %s", verdict->backend,
                *verdict->kernel ? ":" : "", verdict->kernel, verdict->reason);
-    if (!explanation->verdicts->count)
+    }
+    if (!selection->candidates.count)
         append(message, MESSAGE_SIZE, "\n  no enabled backend has a kernel for it");
 }
 
-void explanation_warn(const struct explanation *explanation, const opd_context *context,
+void explain_slowness(const struct explanation *e, const opd_options *options,
                       const opd_verdict *winner)
 {
     char verdicts[MESSAGE_SIZE] = "";
-    list_verdicts(explanation, verdicts);
-    opd_context_warn(
-        context, "%s on %s falls to %s, which will be slow:%s", explanation->type->schema.name,
-        shape_label(&explanation->problem->tensors[0].desc).text, winner->backend, verdicts);
+    list_verdicts(e->selection, verdicts);
+    warn_user(options, "%s on %s falls to %s, which will be slow:%s", e->type->schema.name,
+              shape_label(&e->problem->tensors[0].desc).text, winner->backend, verdicts);
 }
 
-opd_status explanation_fail(const struct explanation *explanation)
+opd_status explain_failure(const struct explanation *e)
 {
     char verdicts[MESSAGE_SIZE] = "";
-    list_verdicts(explanation, verdicts);
-    return fail(OPD_DECLINED, "%s: no kernel takes this problem (%s):%s",
-                explanation->type->schema.name, key_label(explanation->problem).text, verdicts);
+    list_verdicts(e->selection, verdicts);
+    return fail(OPD_DECLINED, "%s: no kernel takes this problem (%s):%s", e->type->schema.name,
+                key_label(e->problem).text, verdicts);
 }

@@ -198,7 +198,7 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
     for (int i = 0; i < tensor_count(problem); i++)
         descs[i] = is_present(&problem->tensors[i]) ? &problem->tensors[i].desc : NULL;
     opd_problem public = {.size = sizeof public,
-                          .host = &host_table,
+                          .host = op->runtime->registry.host,
                           .attrs = problem->attrs,
                           .input_count = problem->input_count,
                           .output_count = problem->output_count,
@@ -213,10 +213,8 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
             TRY(settle_output(problem, op, i));
     problem->features = public.features;
     problem->flops = public.flops;
-    problem->key = default_key(problem);
-    problem->key.library = op->backends ? arena_print(arena, "%s", op->backends) : NULL;
-    if (schema->get_expected_kernel_type)
-        schema->get_expected_kernel_type(&public, &problem->key);
+    problem->key = get_expected_kernel_type(
+        schema, &public, op->backends ? arena_print(arena, "%s", op->backends) : NULL);
     return OPD_OK;
 }
 

@@ -1,7 +1,7 @@
 #include "instance.h"
 
-#include "../config/place.h"
 #include "../desc.h"
+#include "../kernel_type.h"
 
 /* What a kernel's key makes of one tensor. */
 static opd_desc apply_key(const opd_kernel *kernel, const struct problem *problem, int index)
@@ -9,20 +9,9 @@ static opd_desc apply_key(const opd_kernel *kernel, const struct problem *proble
     opd_desc desc = problem->tensors[index].desc;
     if (problem->type->rules.is_conversion)
         return desc.layout == OPD_ANY ? desc_on_host(&desc, OPD_ROW_MAJOR) : desc;
-    if (kernel->layout == OPD_ANY)
-        return desc;
-
-    const bool is_image =
-        slot_at(problem->type, tensor_slot(problem, index))->flags & OPD_SLOT_IMAGE;
-    const opd_desc *first = &problem->tensors[0].desc;
-    opd_layout layout = is_image ? kernel->layout : OPD_ROW_MAJOR;
-    if (kernel->layout == OPD_STRIDED && desc_has_strides(&desc) && desc.place == kernel->place)
-        layout = desc.layout;
-    else if (layout == OPD_STRIDED)
-        layout = first->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
-    desc.place = kernel->place;
-    desc_set_layout(&desc, layout);
-    return desc;
+    return get_kernel_type_for_tensor(kernel, &desc,
+                                      slot_at(problem->type, tensor_slot(problem, index)),
+                                      &problem->tensors[0].desc);
 }
 
 /* Keeps of the query's changes only those that it may make. */
@@ -39,7 +28,7 @@ static opd_status accept_wish(struct instance *instance, const struct problem *p
     desc->place = wish.place;
     desc->format = wish.format;
     desc_set_layout(desc, wish.layout == OPD_ANY ? OPD_ROW_MAJOR : wish.layout);
-    return place_check(instance->kernel->backend->context, desc);
+    return registry_check_place(instance->kernel->backend->registry, desc);
 }
 
 static struct instance *instance_new(struct arena *arena, const struct kernel *kernel,
@@ -60,7 +49,7 @@ static struct instance *instance_new(struct arena *arena, const struct kernel *k
     if (arena->failed)
         return NULL;
     *instance = (struct instance){.setup = {.size = sizeof(opd_setup),
-                                            .host = &host_table,
+                                            .host = kernel->backend->public.host,
                                             .backend = &kernel->backend->public,
                                             .kernel = &kernel->public,
                                             .key = key,

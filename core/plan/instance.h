@@ -42,7 +42,7 @@ static inline struct call instance_call(const struct instance *instance, char *s
                                     .params = setup->params,
                                     .data = setup->data,
                                     .scratch = scratch},
-                         .context = instance->kernel->backend->context,
+                         .options = instance->kernel->backend->registry->options,
                          .worker_scratch =
                              scratch ? scratch + align_up(setup->scratch_bytes) : NULL,
                          .worker_bytes = scratch ? align_up(setup->worker_scratch_bytes) : 0};

@@ -1,8 +1,6 @@
 #include "op.h"
 
-#include "../config/place.h"
 #include "../desc.h"
-#include "../registry.h"
 #include "../util/heap.h"
 #include "weights.h"
 
@@ -14,16 +12,16 @@ opd_status opd_op_create(opd_context *context, const char *name, opd_op **op)
         *op = NULL;
     if (!context || !name || !op)
         return invalid("opd_op_create: context, name or op is NULL");
-    const struct op_type *type = registry_find(context, name);
+    const struct op_type *type = registry_find_op(&runtime_of(context)->registry, name);
     if (!type)
         return OPD_INVALID_ARGUMENT;
     const int slots = type->input_capacity + type->outputs.count;
     const size_t bytes = sizeof(opd_op) + (size_t)slots * sizeof(struct binding);
-    opd_op *made = heap_allocate(&context->options, bytes);
+    opd_op *made = heap_allocate(&runtime_of(context)->options, bytes);
     if (!made)
         return OPD_OUT_OF_MEMORY;
     memset(made, 0, bytes);
-    made->context = context_retain(context);
+    made->runtime = runtime_retain(runtime_of(context));
     made->type = type;
     *op = made;
     return OPD_OK;
@@ -33,8 +31,8 @@ static void unbind(const opd_op *op, struct binding *binding)
 {
     if (!binding->desc.size)
         return;
-    heap_release(&op->context->options, (void *)binding->desc.scales);
-    heap_release(&op->context->options, (void *)binding->desc.zero_points);
+    heap_release(&op->runtime->options, (void *)binding->desc.scales);
+    heap_release(&op->runtime->options, (void *)binding->desc.zero_points);
     opd_weights_release(binding->weights);
     memset(binding, 0, sizeof *binding);
 }
@@ -43,14 +41,14 @@ void opd_op_destroy(opd_op *op)
 {
     if (!op)
         return;
-    opd_context *context = op->context;
+    struct runtime *runtime = op->runtime;
     for (int i = 0; i < op_slot_count(op); i++)
         unbind(op, &op->slots[i]);
     for (int i = 0; i < op->type->attrs.count; i++)
-        heap_release(&context->options, op->attrs[i]);
-    heap_release(&context->options, op->backends);
-    heap_release(&context->options, op);
-    context_release(context);
+        heap_release(&runtime->options, op->attrs[i]);
+    heap_release(&runtime->options, op->backends);
+    heap_release(&runtime->options, op);
+    runtime_release(runtime);
 }
 
 /* Takes one of `text`, `ints` and `floats`. */
@@ -69,7 +67,7 @@ static opd_status set_attr(opd_op *op, const char *name, const char *text, int c
               : draft_from_numbers(&draft, attr, count, ints, floats)) != OPD_OK)
         return invalid("%s: %s: %s", op->type->schema.name, name, opd_last_error());
 
-    const opd_options *heap = &op->context->options;
+    const opd_options *heap = &op->runtime->options;
     opd_value *value = heap_allocate(heap, sizeof *value + value_contents(&draft.value).bytes);
     if (!value)
         return OPD_OUT_OF_MEMORY;
@@ -96,7 +94,7 @@ opd_status opd_op_set_floats(opd_op *op, const char *attr, int count, const doub
 
 static void *duplicate(const opd_op *op, const void *source, size_t bytes)
 {
-    void *copy = source ? heap_allocate(&op->context->options, bytes) : NULL;
+    void *copy = source ? heap_allocate(&op->runtime->options, bytes) : NULL;
     return copy ? memcpy(copy, source, bytes) : NULL;
 }
 
@@ -129,7 +127,7 @@ opd_status opd_op_set_tensor(opd_op *op, const char *slot, const opd_desc *desc)
     }
     opd_desc checked;
     if (desc_import(&checked, desc, index >= op->type->input_capacity) != OPD_OK ||
-        place_check(op->context, &checked) != OPD_OK)
+        registry_check_place(&op->runtime->registry, &checked) != OPD_OK)
         return invalid("%s: %s: %s", op->type->schema.name, slot, opd_last_error());
     return bind_slot(op, index, &checked, NULL);
 }
@@ -143,7 +141,7 @@ opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights *weights
         return OPD_INVALID_ARGUMENT;
     if (index >= op->type->input_capacity)
         return invalid("%s: %s is an output, and cannot be constant", op->type->schema.name, slot);
-    if (weights->context != op->context)
+    if (weights->runtime != op->runtime)
         return invalid("%s: %s: the weights belong to another context", op->type->schema.name,
                        slot);
     return bind_slot(op, index, &weights->desc, weights);
@@ -156,7 +154,7 @@ opd_status opd_op_set_backends(opd_op *op, const char *backends)
     char *copy = backends ? duplicate(op, backends, strlen(backends) + 1) : NULL;
     if (backends && !copy)
         return OPD_OUT_OF_MEMORY;
-    heap_release(&op->context->options, op->backends);
+    heap_release(&op->runtime->options, op->backends);
     op->backends = copy;
     return OPD_OK;
 }

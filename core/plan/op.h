@@ -2,9 +2,8 @@
 #ifndef CORE_PLAN_OP_H
 #define CORE_PLAN_OP_H
 
-#include "../context.h"
-#include "../op_type.h"
 #include "../util/value.h"
+#include "runtime.h"
 
 struct binding {
     opd_desc desc; /* Its size is 0 if the slot is empty. The op owns its scales. */
@@ -12,7 +11,7 @@ struct binding {
 };
 
 struct opd_op {
-    opd_context *context;
+    struct runtime *runtime;
     const struct op_type *type;
     char *backends;
     opd_value *attrs[MAX_ATTRS]; /* NULL where the preset holds. */

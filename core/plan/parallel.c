@@ -1,6 +1,5 @@
 #include "parallel.h"
 
-#include "../context.h"
 #include "../util/fp_mode.h"
 #include "../util/heap.h"
 
@@ -60,8 +59,8 @@ static void work(void *context, int worker)
 void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg)
 {
     const struct call *ours = (const struct call *)call;
-    const opd_options *options = &ours->context->options;
-    const int threads = ours->context->config.threads;
+    const opd_options *options = ours->options;
+    const int threads = call->setup->backend->threads;
     const int workers = count < threads ? (int)count : threads;
     if (workers <= 1) {
         for (int64_t index = 0; index < count; index++)

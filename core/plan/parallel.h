@@ -7,7 +7,7 @@
 /* An opd_call, with what parallel_for needs behind it. */
 struct call {
     opd_call public;
-    const opd_context *context;
+    const opd_options *options;
     char *worker_scratch;
     size_t worker_bytes;
 };

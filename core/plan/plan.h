@@ -1,10 +1,11 @@
-/* A plan: prepared kernels, the steps that run them, and the explanation of how they were chosen.
- */
+/* A plan: prepared kernels, the steps that run them, and why they were chosen. */
 #ifndef CORE_PLAN_PLAN_H
 #define CORE_PLAN_PLAN_H
 
 #include "../desc.h"
 #include "instance.h"
+#include "runtime.h"
+#include "state.h"
 
 struct step {
     opd_step_info info;
@@ -24,7 +25,7 @@ struct port {
 };
 
 struct opd_plan {
-    opd_context *context;
+    struct runtime *runtime;
     struct arena arena;
     atomic_long references;
     struct problem problem;
@@ -44,12 +45,6 @@ struct opd_plan {
     struct opd_state *idle_states; /* The one member that changes, under LOCK_TABLES. */
 };
 
-/* A plan under construction. */
-struct builder {
-    opd_plan *plan;
-    struct arena *temp; /* Goes when the plan is finished. */
-};
-
 /* How far construction had come, to go back to when a kernel fails. */
 struct mark {
     int instances, steps, device_temps;
@@ -59,9 +54,13 @@ struct mark {
 struct mark plan_mark(const opd_plan *plan);
 void plan_rewind(opd_plan *plan, struct mark mark);
 
-/* A plan for one of the core's own problems, whose tensors are the caller's to supply. */
-opd_status plan_for_problem(opd_context *context, const struct problem *problem,
-                            const char *purpose, opd_plan **plan);
+/* With no problem and no steps. NULL if memory runs out. */
+opd_plan *plan_new(struct runtime *runtime);
 opd_plan *plan_retain(const opd_plan *plan);
+
+static inline struct state_needs plan_state_needs(const opd_plan *plan)
+{
+    return (struct state_needs){&plan->runtime->options, &plan->instances, &plan->device_temps};
+}
 
 #endif

@@ -57,12 +57,12 @@ static inline int tensor_slot(const struct problem *problem, int index)
 
 /* A problem that the core poses itself, for a step. `tensors` has `inputs` of them, and then one
  * for each of the operator's outputs. */
-struct problem problem_for_step(const opd_context *context, const char *op, void *params,
+struct problem problem_for_step(const struct registry *registry, const char *op, void *params,
                                 struct tensor *tensors, int inputs);
 
 /* Makes that a part of `whole`: it is selected by the same order, and is in the plan's explanation.
  */
-void problem_make_part(const opd_context *context, struct problem *problem,
+void problem_make_part(const struct registry *registry, struct problem *problem,
                        const struct problem *whole);
 
 #endif

@@ -1,132 +1,12 @@
 #include "steps.h"
 
-#include "../config/place.h"
-#include "../ops/reorder.h"
+#include "convert.h"
 #include "weights.h"
-
-struct tensor steps_intermediate(const opd_desc *like)
-{
-    return (struct tensor){.desc = desc_on_host(like, OPD_ANY), .at = {.source = UNPLACED}};
-}
-
-static struct operand reserve_scratch(opd_plan *plan, size_t bytes)
-{
-    const struct operand operand = {SCRATCH, .index = plan->temp_bytes};
-    plan->temp_bytes += align_up(bytes);
-    return operand;
-}
-
-static opd_status place_temporary(opd_plan *plan, struct tensor *tensor)
-{
-    if (!tensor->desc.place) {
-        tensor->at = reserve_scratch(plan, (size_t)desc_extent(&tensor->desc).high);
-        return OPD_OK;
-    }
-    tensor->at = (struct operand){DEVICE, .index = (size_t)plan->device_temps.count};
-    const opd_desc *kept = arena_copy(&plan->arena, &tensor->desc, sizeof *kept);
-    return kept ? list_add(&plan->device_temps, &plan->arena, kept) : OPD_OUT_OF_MEMORY;
-}
-
-static opd_status add_step(opd_plan *plan, struct step step, const char *purpose)
-{
-    struct arena *arena = &plan->arena;
-    step.info.size = sizeof step.info;
-    step.info.purpose = arena_print(arena, "%s", purpose);
-    step.operands =
-        arena_copy(arena, step.operands, (size_t)step.operand_count * sizeof(struct operand));
-    const struct step *kept = arena_copy(arena, &step, sizeof step);
-    return arena->failed ? OPD_OUT_OF_MEMORY : list_add(&plan->steps, arena, kept);
-}
-
-/* One handle can be seen in several ways, as OIHW or as HWIO, so the view is part of the key. */
-static const char *packing_key(struct arena *arena, const opd_desc *source, const char *target)
-{
-    opd_desc view = *source;
-    view.layout = OPD_STRIDED;
-    return arena_print(arena, "%s, %s, to %s", shape_label(&view).text, layout_label(&view).text,
-                       target);
-}
-
-static opd_status fill_packing(const opd_plan *conversion, struct tensor *tensor,
-                               const opd_desc *wanted, const char *key, void **memory)
-{
-    const void *source = tensor->at.memory;
-    void *held = NULL;
-    TRY(weights_read(tensor->weights, &source, &held));
-    opd_status status = place_allocate(conversion->context, wanted, memory);
-    if (status == OPD_OK)
-        status = opd_plan_execute(conversion, NULL, &source, memory);
-    heap_release(&conversion->context->options, held);
-    if (status == OPD_OK)
-        return weights_add_packing(tensor->weights, key, wanted->place, memory);
-    place_release(conversion->context, wanted->place, *memory);
-    return status;
-}
-
-/* Converts constant weights now, by a plan of their own, unless their handle has the result. */
-static opd_status convert_constant(struct builder *builder, struct tensor *tensor,
-                                   const opd_desc *wanted, const char *purpose)
-{
-    opd_plan *plan = builder->plan, *conversion = NULL;
-    struct tensor ends[] = {{tensor->desc, .at = {.source = CALLER_INPUT}},
-                            {*wanted, .at = {.source = CALLER_OUTPUT}}};
-    const struct problem problem = reorder_problem(plan->context, ends);
-    TRY(plan_for_problem(plan->context, &problem, purpose, &conversion));
-    const char *key =
-        packing_key(builder->temp, &tensor->desc,
-                    label("%s %p", layout_label(wanted).text, (void *)wanted->format).text);
-    void *memory = weights_find_packing(tensor->weights, key);
-    opd_status status = builder->temp->failed ? OPD_OUT_OF_MEMORY : OPD_OK;
-    if (status == OPD_OK && !memory)
-        status = fill_packing(conversion, tensor, wanted, key, &memory);
-    FOR_EACH (const struct step, step, &conversion->steps) {
-        struct step record = {.info = step->info};
-        record.info.once = true;
-        record.info.detail = arena_print(&plan->arena, "%s", step->info.detail);
-        if (status == OPD_OK)
-            status = add_step(plan, record, step->info.purpose);
-    }
-    opd_plan_destroy(conversion);
-    tensor->desc = *wanted;
-    tensor->at.memory = memory;
-    return status;
-}
-
-static struct label conversion_purpose(const char *name, const opd_desc *from, const opd_desc *to)
-{
-    return label("%s from %s to %s", name, layout_label(from).text, layout_label(to).text);
-}
-
-static opd_status convert(struct builder *builder, const struct tensor *from, struct tensor *to,
-                          const char *name)
-{
-    struct tensor ends[] = {*from, *to};
-    struct problem problem = reorder_problem(builder->plan->context, ends);
-    TRY(select_steps(builder, &problem, conversion_purpose(name, &from->desc, &to->desc).text));
-    *to = ends[1];
-    return OPD_OK;
-}
-
-opd_status steps_convert_input(struct builder *builder, struct tensor *tensor,
-                               const opd_desc *wanted, const char *name)
-{
-    if (!desc_needs_conversion(&tensor->desc, wanted)) {
-        tensor->desc = *wanted;
-        return OPD_OK;
-    }
-    if (tensor->weights)
-        return convert_constant(builder, tensor, wanted,
-                                conversion_purpose(name, &tensor->desc, wanted).text);
-    struct tensor converted = {*wanted, .at = {.source = UNPLACED}};
-    TRY(convert(builder, tensor, &converted, name));
-    *tensor = converted;
-    return OPD_OK;
-}
 
 static opd_status pack_constant(struct builder *builder, const struct instance *instance,
                                 const struct packing_request *request, struct tensor *tensor)
 {
-    const opd_options *heap = &builder->plan->context->options;
+    const opd_options *heap = &builder->plan->runtime->options;
     const char *target =
         arena_print(builder->temp, "%s:%s of %zu bytes", instance->setup.backend->name,
                     request->format, request->bytes);
@@ -172,7 +52,7 @@ static opd_status pack_input(struct builder *builder, struct instance *instance,
         instance->kernel->public.layout == OPD_ANY ? instance->descs[slot] : &tensor->desc;
     request->source =
         !desc->place && desc_has_strides(desc) ? *desc : desc_on_host(desc, OPD_ROW_MAJOR);
-    TRY(steps_convert_input(builder, tensor, &request->source, name));
+    TRY(convert_input(builder, tensor, &request->source, name));
 
     struct operand ends[] = {tensor->at, {.source = ABSENT}};
     struct step step = step_of(instance, "pack");
@@ -185,7 +65,7 @@ static opd_status pack_input(struct builder *builder, struct instance *instance,
         step.operands = ends;
         step.operand_count = 2;
     }
-    return add_step(builder->plan, step, label("%s as %s", name, request->format).text);
+    return append_step(builder->plan, step, label("%s as %s", name, request->format).text);
 }
 
 static opd_status prepare(struct builder *builder, const struct offer *offer,
@@ -215,8 +95,8 @@ static opd_status aim_output(struct builder *builder, struct problem *problem, i
     if (desc_needs_conversion(&output->desc, wanted)) {
         TRY(place_temporary(builder->plan, &written));
         if (problem->features & problem->type->rules.updating_features)
-            TRY(convert(builder, output, &written,
-                        slot_label(problem->type, tensor_slot(problem, index)).text));
+            TRY(convert_tensor(builder, output, &written,
+                               slot_label(problem->type, tensor_slot(problem, index)).text));
     }
     *operand = written.at;
     return OPD_OK;
@@ -235,7 +115,7 @@ opd_status steps_add_kernel(struct builder *builder, struct offer *offer)
         if (instance->packings[i].packer)
             TRY(pack_input(builder, instance, i, &input, name.text));
         else if (is_present(&input))
-            TRY(steps_convert_input(builder, &input, instance->descs[i], name.text));
+            TRY(convert_input(builder, &input, instance->descs[i], name.text));
         if (input.weights)
             TRY(weights_keep(input.weights, &input.at.memory));
         operands[i] = input.at;
@@ -249,12 +129,12 @@ opd_status steps_add_kernel(struct builder *builder, struct offer *offer)
     step.input_count = problem->input_count;
     step.operand_count = tensor_count(problem);
     step.operands = operands;
-    TRY(add_step(builder->plan, step, offer->purpose));
+    TRY(append_step(builder->plan, step, offer->purpose));
 
     for (int i = problem->input_count; i < tensor_count(problem); i++)
         if (instance_converts(instance, problem, i))
-            TRY(convert(builder, &(struct tensor){*instance->descs[i], .at = operands[i]},
-                        &problem->tensors[i],
-                        slot_label(problem->type, tensor_slot(problem, i)).text));
+            TRY(convert_tensor(builder, &(struct tensor){*instance->descs[i], .at = operands[i]},
+                               &problem->tensors[i],
+                               slot_label(problem->type, tensor_slot(problem, i)).text));
     return OPD_OK;
 }

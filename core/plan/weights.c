@@ -1,9 +1,9 @@
 #include "weights.h"
 
-#include "../config/place.h"
 #include "../desc.h"
 #include "../util/heap.h"
 #include "../util/lock.h"
+#include "memory.h"
 
 #include <string.h>
 
@@ -63,11 +63,11 @@ static opd_status create(opd_context *context, const opd_desc *desc, const struc
         return invalid("constant weights start in plain host memory, not as %s",
                        layout_label(&checked).text);
 
-    struct arena arena = {.heap = &context->options};
+    struct arena arena = {.heap = &runtime_of(context)->options};
     opd_weights *made = arena_allocate(&arena, sizeof *made);
     if (!made)
         return OPD_OUT_OF_MEMORY;
-    made->context = context_retain(context);
+    made->runtime = runtime_retain(runtime_of(context));
     made->arena = arena;
     made->users = 1;
     made->references = 1;
@@ -103,11 +103,11 @@ opd_status weights_read(const opd_weights *weights, const void **data, void **he
     if (*data || !weights->read)
         return OPD_OK;
     *data = *held =
-        heap_allocate(&weights->context->options, (size_t)desc_extent(&weights->desc).high);
+        heap_allocate(&weights->runtime->options, (size_t)desc_extent(&weights->desc).high);
     const opd_status status = *held ? weights->read(weights->user, *held) : OPD_OUT_OF_MEMORY;
     if (status == OPD_OK)
         return OPD_OK;
-    heap_release(&weights->context->options, *held);
+    heap_release(&weights->runtime->options, *held);
     *held = NULL;
     return fail(status == OPD_OUT_OF_MEMORY ? status : OPD_IO_ERROR, "%s",
                 error_or("the weights could not be read"));
@@ -127,14 +127,6 @@ opd_weights *weights_add_user(opd_weights *weights)
     return weights;
 }
 
-void opd_weights_release(opd_weights *weights)
-{
-    if (!weights || --weights->users > 0)
-        return;
-    cache_forget(&weights->context->cache, weights);
-    weights_release(weights);
-}
-
 opd_weights *weights_retain(opd_weights *weights)
 {
     weights->references++;
@@ -145,14 +137,14 @@ void weights_release(opd_weights *weights)
 {
     if (--weights->references > 0)
         return;
-    opd_context *context = weights->context;
+    struct runtime *runtime = weights->runtime;
     for (struct packing *packing = weights->packings, *next = NULL; packing; packing = next) {
         next = packing->next;
-        place_release(context, packing->place, packing->memory);
-        heap_release(&context->options, packing);
+        place_release(&runtime->options, packing->place, packing->memory);
+        heap_release(&runtime->options, packing);
     }
     arena_release(&weights->arena);
-    context_release(context);
+    runtime_release(runtime);
 }
 
 static void *find_locked(const opd_weights *weights, const char *key)
@@ -174,11 +166,11 @@ void *weights_find_packing(opd_weights *weights, const char *key)
 opd_status weights_add_packing(opd_weights *weights, const char *key, const opd_place *place,
                                void **memory)
 {
-    const opd_context *context = weights->context;
+    const struct runtime *runtime = weights->runtime;
     const size_t key_bytes = strlen(key) + 1;
-    struct packing *packing = heap_allocate(&context->options, sizeof *packing + key_bytes);
+    struct packing *packing = heap_allocate(&runtime->options, sizeof *packing + key_bytes);
     if (!packing) {
-        place_release(context, place, *memory);
+        place_release(&runtime->options, place, *memory);
         return OPD_OUT_OF_MEMORY;
     }
     lock(LOCK_TABLES);
@@ -190,9 +182,17 @@ opd_status weights_add_packing(opd_weights *weights, const char *key, const opd_
     }
     unlock(LOCK_TABLES);
     if (earlier) {
-        heap_release(&context->options, packing);
-        place_release(context, place, *memory);
+        heap_release(&runtime->options, packing);
+        place_release(&runtime->options, place, *memory);
         *memory = earlier;
     }
     return OPD_OK;
+}
+
+const char *packing_key(struct arena *arena, const opd_desc *source, const char *target)
+{
+    opd_desc view = *source;
+    view.layout = OPD_STRIDED;
+    return arena_print(arena, "%s, %s, to %s", shape_label(&view).text, layout_label(&view).text,
+                       target);
 }

@@ -2,10 +2,10 @@
 #ifndef CORE_PLAN_WEIGHTS_H
 #define CORE_PLAN_WEIGHTS_H
 
-#include "../context.h"
+#include "runtime.h"
 
 struct opd_weights {
-    opd_context *context;
+    struct runtime *runtime;
     struct arena arena;
     /* Users are the application and its ops. When the last goes, no key can name these weights
      * again, so the cache drops their plans. References are the plans, and one for all users. */
@@ -27,6 +27,8 @@ opd_status weights_read(const opd_weights *weights, const void **data, void **he
 /* If `*data` is NULL, points it at values that stay as long as the handle. */
 opd_status weights_keep(opd_weights *weights, void **data);
 
+/* One handle can be seen in several ways, as OIHW or as HWIO, so the view is part of the key. */
+const char *packing_key(struct arena *arena, const opd_desc *source, const char *target);
 /* The packing called `key`, or NULL. */
 void *weights_find_packing(opd_weights *weights, const char *key);
 /* Takes over `*memory`, even on failure. If another thread was first, its packing replaces it. */

@@ -1,34 +1,42 @@
-/* Saved winners: which entries of the tuning file hold for this context, and saving new ones. */
-#ifndef CORE_TUNING_WINNERS_H
-#define CORE_TUNING_WINNERS_H
+/* Saved winners: which entries of the tuning file hold for a context, and saving new ones. */
+#ifndef TUNING_WINNERS_H
+#define TUNING_WINNERS_H
 
-#include "../util/list.h"
+#include "../registry.h"
 
 #include <stdatomic.h>
 
 struct winner {
     const char *problem, *backend, *kernel;
-    int line;
-    const char *stale; /* Why it no longer holds, or NULL. */
+    const char *origin; /* FILE:LINE */
+    const char *stale;  /* Why it no longer holds, or NULL. */
     atomic_bool reported;
 };
 
 struct tuning {
-    const char *processor, *threads, *backends; /* This context's, as an entry has them. */
+    const opd_options *options;
+    const char *path;                           /* NULL if there is no tuning file. */
+    const char *processor, *threads, *backends; /* The context's, as an entry has them. */
     struct list winners;                        /* struct winner, for this many threads. */
 };
 
-struct kernel;
+/* The kernel that a plan has for one problem. */
+struct choice {
+    const char *signature;
+    const struct kernel *kernel;
+};
 
 /* Once the backends have started. A file that cannot be used is only a warning. */
-opd_status tuning_load(opd_context *context);
+opd_status tuning_load(struct tuning *tuning, const struct registry *registry, const char *path,
+                       int threads);
 
 /* NULL if there is none that holds. A stale one gets a warning, the first time. */
-const struct winner *tuning_find(const opd_context *context, const char *signature);
+const struct winner *tuning_find(const struct tuning *tuning, const char *signature);
 /* Warns, the first time, that its kernel cannot run. */
-void tuning_reject(const opd_context *context, const struct winner *winner, const char *reason);
+void tuning_reject(const struct tuning *tuning, const struct winner *winner, const char *reason);
 
-/* Keeps a choice with the plan, in case the plan is saved as a winner. */
-opd_status tuning_note_choice(opd_plan *plan, const char *signature, const struct kernel *kernel);
+/* Writes an entry for each struct choice. */
+opd_status tuning_save(const struct tuning *tuning, const struct list *choices,
+                       double milliseconds);
 
 #endif

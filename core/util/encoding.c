@@ -1,6 +1,5 @@
 #include "encoding.h"
 
-#include "error.h"
 #include "heap.h"
 
 #include <errno.h>

@@ -30,3 +30,20 @@ const char *error_or(const char *fallback)
 {
     return last_error[0] ? last_error : fallback;
 }
+
+void warn_user_v(const opd_options *options, const char *format, va_list args)
+{
+    if (!options->warn)
+        return;
+    char message[MESSAGE_SIZE];
+    vsnprintf(message, sizeof message, format, args);
+    options->warn(options->user, message);
+}
+
+void warn_user(const opd_options *options, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    warn_user_v(options, format, args);
+    va_end(args);
+}

@@ -2,6 +2,8 @@
 #ifndef UTIL_HEAP_H
 #define UTIL_HEAP_H
 
+#include "error.h"
+
 #include <opdock/plugin.h>
 
 enum { ALIGNMENT = 64 };

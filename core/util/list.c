@@ -18,6 +18,14 @@ opd_status list_add(struct list *list, struct arena *arena, const void *item)
     return OPD_OK;
 }
 
+bool list_has(const struct list *list, const void *item)
+{
+    FOR_EACH (const void, held, list)
+        if (held == item)
+            return true;
+    return false;
+}
+
 void list_truncate(struct list *list, int count)
 {
     if (count < list->count) {

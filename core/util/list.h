@@ -10,6 +10,7 @@ struct list {
 };
 
 opd_status list_add(struct list *list, struct arena *arena, const void *item);
+bool list_has(const struct list *list, const void *item);
 void list_truncate(struct list *list, int count);
 const void *list_items(const struct list *list);
 

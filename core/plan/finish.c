@@ -1,0 +1,90 @@
+#include "finish.h"
+
+#include "plan.h"
+
+/* The first step that has the tensor as an operand, and which one that is; NULL if none does. */
+static const struct step *first_use(const opd_plan *plan, const struct tensor *tensor, int *operand)
+{
+    FOR_EACH (const struct step, step, &plan->steps)
+        for (*operand = 0; *operand < step->operand_count; ++*operand)
+            if (step->operands[*operand].source == tensor->at.source &&
+                step->operands[*operand].index == tensor->at.index)
+                return step;
+    return NULL;
+}
+
+/* Gives an OPD_ANY tensor the layout that the first step to touch it chose. */
+static void settle_layout(const opd_plan *plan, struct tensor *tensor)
+{
+    int operand = 0;
+    const struct step *step = first_use(plan, tensor, &operand);
+    if (tensor->desc.layout != OPD_ANY)
+        return;
+    if (!step)
+        tensor->desc = desc_on_host(&tensor->desc, OPD_ROW_MAJOR);
+    else if (step->packed_slot >= 0)
+        tensor->desc = step->instance->packings[step->packed_slot].source;
+    else
+        tensor->desc = *step->instance->descs[operand];
+}
+
+static struct port make_port(const opd_plan *plan, int index)
+{
+    const struct problem *problem = &plan->problem;
+    const struct tensor *tensor = &problem->tensors[index];
+    const opd_desc *desc = &tensor->desc;
+    struct port port = {.desc = *desc,
+                        .needs_memory = !tensor->weights && first_use(plan, tensor, &(int){0})};
+    if (!desc->place) {
+        port.misalignment = dtype_bytes(desc->dtype) - 1;
+        /* Views may interleave without touching, as the channel slices of one tensor do. */
+        port.extent = desc_extent(desc);
+        if (port.extent.high - port.extent.low >
+                opd_element_count(desc) * (ptrdiff_t)dtype_bytes(desc->dtype) &&
+            desc_has_strides(desc))
+            port.extent = (struct extent){0, 0};
+    }
+    for (int i = 0; index >= problem->input_count && i < problem->input_count; i++)
+        if (slot_at(problem->type, i)->flags & OPD_SLOT_IN_PLACE &&
+            desc_same_storage(&problem->tensors[i].desc, desc))
+            port.may_share |= UINT64_C(1) << i;
+    return port;
+}
+
+static void summarize(opd_plan *plan)
+{
+    size_t kernel_bytes = 0;
+    FOR_EACH (const struct instance, instance, &plan->instances) {
+        const size_t bytes = instance_scratch_bytes(instance);
+        kernel_bytes = bytes > kernel_bytes ? bytes : kernel_bytes;
+        if (instance->kernel->public.accuracy > plan->info.accuracy)
+            plan->info.accuracy = instance->kernel->public.accuracy;
+        plan->needs_state |= instance->kernel->public.create_state != NULL;
+    }
+    plan->needs_state |= plan->device_temps.count > 0;
+    if (!plan->verdicts.count && plan->steps.count) { /* Such as a gradient that is all zeros. */
+        const struct step *first = plan->steps.items[0];
+        plan->info.backend = first->info.backend;
+        plan->info.kernel = first->info.kernel;
+    }
+    plan->info.verdicts = list_items(&plan->verdicts);
+    plan->info.op = plan->problem.key.op;
+    plan->info.flops = plan->problem.flops;
+    plan->info.scratch_bytes = plan->temp_bytes + kernel_bytes;
+    plan->info.steps = list_items(&plan->steps); /* A step starts with its info. */
+}
+
+opd_status plan_finish(opd_plan *plan)
+{
+    struct problem *problem = &plan->problem;
+    plan->ports = arena_allocate(&plan->arena, (size_t)tensor_count(problem) * sizeof(struct port));
+    if (!plan->ports)
+        return OPD_OUT_OF_MEMORY;
+    for (int i = 0; i < tensor_count(problem); i++)
+        if (is_present(&problem->tensors[i])) {
+            settle_layout(plan, &problem->tensors[i]);
+            plan->ports[i] = make_port(plan, i);
+        }
+    summarize(plan);
+    return OPD_OK;
+}

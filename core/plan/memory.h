@@ -1,0 +1,11 @@
+/* Memory on the host or on a device. */
+#ifndef PLAN_MEMORY_H
+#define PLAN_MEMORY_H
+
+#include <opdock/plugin.h>
+
+/* For a valid, compact descriptor. */
+opd_status place_allocate(const opd_options *heap, const opd_desc *desc, void **memory);
+void place_release(const opd_options *heap, const opd_place *place, void *memory);
+
+#endif
