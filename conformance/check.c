@@ -1,4 +1,6 @@
 /* The parent's side of a check: it starts a child, and another after each one that dies. */
+#include "check.h"
+
 #include "worker.h"
 
 #include <signal.h>

@@ -6,5 +6,5 @@ conformance_libconformance_la_SOURCES = \
 	conformance/others.c conformance/others.h conformance/problems.c conformance/problems.h \
 	conformance/problems_reorder.c conformance/problems_tensors.c \
 	conformance/problems_unknown.c conformance/problems_windows.c conformance/random.c \
-	conformance/random.h conformance/tensor.c conformance/tensor.h conformance/values.c \
-	conformance/values.h conformance/worker.c conformance/worker.h
+	conformance/random.h conformance/report.h conformance/tensor.c conformance/tensor.h \
+	conformance/values.c conformance/values.h conformance/worker.c conformance/worker.h

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_WORKER_H
 #define CONFORMANCE_WORKER_H
 
-#include "check.h"
+#include "report.h"
 
 #include <stdatomic.h>
 
