@@ -59,7 +59,7 @@ COMMON_FILES = \
 	plugins/common/activation.c plugins/common/activation.h plugins/common/bias_grad.c \
 	plugins/common/bias_grad.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
 	plugins/common/isa.h plugins/common/transpose.h plugins/common/util.h plugins/common/vec.h \
-	plugins/common/vec_math.h plugins/common/requantize.h plugins/common/lookup.h \
+	plugins/common/vec_math.h plugins/common/requantize.h \
 	plugins/common/nest.c plugins/common/nest.h plugins/common/convert.c plugins/common/convert.h \
 	plugins/common/room.c plugins/common/room.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
@@ -178,9 +178,10 @@ if REFERENCE
 pkglib_LTLIBRARIES += plugins/reference.la
 endif
 plugins_reference_la_SOURCES = \
-	plugins/reference/arithmetic.c plugins/reference/lines.c plugins/reference/lookup.c \
-	plugins/reference/cells.c plugins/reference/conv.c plugins/reference/element.c \
-	plugins/reference/elementwise.c plugins/reference/lrn.c plugins/reference/matmul.c \
-	plugins/reference/plugin.c plugins/reference/pool.c plugins/reference/reference.h
+	plugins/reference/activation.c plugins/reference/arithmetic.c plugins/reference/cells.c \
+	plugins/reference/conv.c plugins/reference/element.c plugins/reference/elementwise.c \
+	plugins/reference/lines.c plugins/reference/lookup.c plugins/reference/lrn.c \
+	plugins/reference/matmul.c plugins/reference/plugin.c plugins/reference/pool.c \
+	plugins/reference/reference.h
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
-plugins_reference_la_LIBADD = plugins/libcommon.la
+plugins_reference_la_LIBADD = -lm

@@ -2,90 +2,76 @@
 
 #include <math.h>
 
-/* If the bounds cross, the upper one wins, as in PyTorch and ONNX. */
-static double clip(double x, double low, double high)
+/* Most activations are a gate, or x times a gate. */
+struct gate {
+    double value, slope;
+};
+
+static struct gate logistic(double u, double u_slope)
 {
-    x = x < low ? low : x;
-    return x > high ? high : x;
+    const double small = exp(-fabs(u)), larger_half = 1 / (1 + small);
+    return (struct gate){u < 0 ? small * larger_half : larger_half,
+                         small * larger_half * larger_half * u_slope};
 }
 
-static double sigmoid(double x)
+/* `value`, held within bounds, of which the upper wins. */
+static struct gate ramp(double value, double slope, double low, double high)
 {
-    return 1 / (1 + exp(-x));
+    if (value >= high || (value <= low && low >= high))
+        return (struct gate){high, 0};
+    return value <= low ? (struct gate){low, 0} : (struct gate){value, slope};
+}
+
+static struct gate times_x(double x, struct gate gate)
+{
+    return (struct gate){x * gate.value,
+                         gate.slope == 0 ? gate.value : gate.value + x * gate.slope};
+}
+
+static struct gate evaluate(const opd_activation_params *activation, double x)
+{
+    const double alpha = activation->alpha, beta = activation->beta;
+    const double linear = M_2_SQRTPI * M_SQRT2, square = linear * 0.044715 * x * x;
+    switch (activation->kind) {
+    case OPD_RELU:
+        return x <= 0 ? (struct gate){0, 0} : (struct gate){x, 1};
+    case OPD_LEAKY_RELU:
+        return times_x(x, (struct gate){x <= 0 ? alpha : 1, 0});
+    case OPD_RELU6:
+        return ramp(x, 1, 0, 6);
+    case OPD_CLIP:
+        return ramp(x, 1, alpha, beta);
+    case OPD_SIGMOID:
+        return logistic(x, 1);
+    case OPD_TANH:
+        return (struct gate){tanh(x), logistic(2 * x, 4).slope};
+    case OPD_ELU:
+        return x <= 0 ? (struct gate){alpha * expm1(x), alpha * exp(x)} : (struct gate){x, 1};
+    case OPD_GELU:
+        return times_x(x,
+                       (struct gate){0.5 * erfc(-M_SQRT1_2 * x), linear / 4 * exp(-0.5 * x * x)});
+    case OPD_GELU_TANH:
+        return times_x(x, logistic(x * (linear + square), linear + 3 * square));
+    case OPD_SWISH:
+        return times_x(x, logistic(x, 1));
+    case OPD_HARD_SIGMOID:
+        return ramp(alpha * x + beta, alpha, 0, 1);
+    case OPD_HARD_SWISH:
+        return times_x(x, ramp((x + 3) / 6, 1.0 / 6, 0, 1));
+    default:
+        return (struct gate){x, 1};
+    }
 }
 
 double activate(const opd_activation_params *activation, double x)
 {
-    const double alpha = activation->alpha, beta = activation->beta;
-    switch (activation->kind) {
-    case OPD_IDENTITY:
-        break;
-    case OPD_RELU:
-        return x < 0 ? 0 : x;
-    case OPD_LEAKY_RELU:
-        return x < 0 ? alpha * x : x;
-    case OPD_RELU6:
-        return clip(x, 0, 6);
-    case OPD_CLIP:
-        return clip(x, alpha, beta);
-    case OPD_SIGMOID:
-        return sigmoid(x);
-    case OPD_TANH:
-        return tanh(x);
-    case OPD_ELU:
-        return x < 0 ? alpha * expm1(x) : x;
-    case OPD_GELU:
-        return x * erfc(-x / sqrt(2)) / 2;
-    case OPD_GELU_TANH: /* (1 + tanh(u)) / 2, without its cancellation. */
-        return x * sigmoid(2 * sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
-    case OPD_SWISH:
-        return x * sigmoid(x);
-    case OPD_HARD_SIGMOID:
-        return clip(alpha * x + beta, 0, 1);
-    case OPD_HARD_SWISH:
-        return x * clip(x + 3, 0, 6) / 6;
-    }
-    return x;
-}
-
-static double sigmoid_slope(double x)
-{
-    return sigmoid(x) * sigmoid(-x);
+    return evaluate(activation, x).value;
 }
 
 double activation_gradient(const opd_activation_params *activation, double x, double gradient)
 {
-    const double alpha = activation->alpha, beta = activation->beta, c = 2 * sqrt(2 / M_PI);
-    const double u = c * (x + 0.044715 * x * x * x), u_slope = c * (1 + 3 * 0.044715 * x * x);
-    switch (activation->kind) {
-    case OPD_IDENTITY:
-        break;
-    case OPD_RELU:
-        return x <= 0 ? 0 : gradient;
-    case OPD_LEAKY_RELU:
-        return x <= 0 ? alpha * gradient : gradient;
-    case OPD_RELU6:
-        return x <= 0 || x >= 6 ? 0 : gradient;
-    case OPD_CLIP:
-        return x <= alpha || x >= beta ? 0 : gradient;
-    case OPD_SIGMOID:
-        return gradient * sigmoid_slope(x);
-    case OPD_TANH:
-        return gradient / (cosh(x) * cosh(x));
-    case OPD_ELU:
-        return x <= 0 ? gradient * alpha * exp(x) : gradient;
-    case OPD_GELU:
-        return gradient * (erfc(-x / sqrt(2)) / 2 + x * exp(-x * x / 2) / sqrt(2 * M_PI));
-    case OPD_GELU_TANH:
-        return gradient * (sigmoid(u) + x * sigmoid_slope(u) * u_slope);
-    case OPD_SWISH:
-        return gradient * (sigmoid(x) + x * sigmoid_slope(x));
-    case OPD_HARD_SIGMOID:
-        return alpha * x + beta <= 0 || alpha * x + beta >= 1 ? 0 : alpha * gradient;
-    case OPD_HARD_SWISH:
-        return x <= -3 ? 0 : x >= 3 ? gradient : gradient * (x / 3 + 0.5);
-    }
-    return gradient;
+    const double slope = evaluate(activation, x).slope;
+    return slope == 0 ? 0 : slope * gradient;
 }
 
 bool activation_as_clamp(const opd_activation_params *activation, float *low, float *high)

@@ -1,4 +1,4 @@
-/* The activations by their definitions, in double. */
+/* The activations in double. */
 #ifndef COMMON_ACTIVATION_H
 #define COMMON_ACTIVATION_H
 

@@ -1,5 +1,4 @@
 /* binary and unary. */
-#include "../common/activation.h"
 #include "reference.h"
 
 #include <math.h>

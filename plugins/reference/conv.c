@@ -1,5 +1,4 @@
 /* Convolution and its gradients, straight from their definitions. */
-#include "../common/activation.h"
 #include "reference.h"
 
 #include <math.h>
@@ -25,7 +24,7 @@ static struct run run_from(const opd_call *call, int slot, struct cell first, in
     const opd_desc *desc = call->setup->inputs[slot];
     return (struct run){desc->dtype,
                         call->inputs[slot],
-                        image_offset(desc, first.outer, first.channel, first.at),
+                        cell_offset(desc, first),
                         desc->strides[axis],
                         zero,
                         slot == OPD_CONV_INPUT && p->relu_before ? 0 : -INFINITY};
@@ -201,10 +200,11 @@ opd_status reference_conv_transpose(const opd_call *call)
 
 opd_status reference_conv_grad(const opd_call *call)
 {
-    const opd_pass pass = pass_of(call->setup);
-    if (pass == OPD_BIAS_GRAD)
-        write_bias_grad(call);
+    if (call->setup->outputs[OPD_INPUT_GRAD])
+        write_cells(call, OPD_INPUT_GRAD, input_grad_at);
+    else if (call->setup->outputs[OPD_FILTER_GRAD])
+        write_cells(call, OPD_FILTER_GRAD, filter_grad_at);
     else
-        write_cells(call, (int)pass, pass == OPD_INPUT_GRAD ? input_grad_at : filter_grad_at);
+        write_bias_grad(call);
     return OPD_OK;
 }

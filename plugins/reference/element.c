@@ -3,6 +3,24 @@
 
 #include <math.h>
 
+size_t element_bytes(opd_dtype dtype)
+{
+    static const size_t bytes[] = {
+        [OPD_F32] = 4, [OPD_F64] = 8, [OPD_F16] = 2, [OPD_BF16] = 2, [OPD_S32] = 4,
+        [OPD_S64] = 8, [OPD_S8] = 1,  [OPD_U8] = 1,  [OPD_BOOL] = 1};
+    return bytes[dtype];
+}
+
+double scale_of(const opd_desc *desc, int64_t channel)
+{
+    return desc->scales ? desc->scales[channel % desc->quant_count] : 1;
+}
+
+int32_t zero_point_of(const opd_desc *desc, int64_t channel)
+{
+    return desc->zero_points ? desc->zero_points[channel % desc->quant_count] : 0;
+}
+
 /* f16 and bf16 are a sign, 15 - m bits of exponent, and m bits of mantissa. */
 enum { F16_MANTISSA = 10, BF16_MANTISSA = 7, SIGN = 0x8000 };
 

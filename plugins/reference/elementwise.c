@@ -1,5 +1,4 @@
 /* activation, its gradient, sum and reorder, one element at a time. */
-#include "../common/activation.h"
 #include "reference.h"
 
 #include <math.h>

@@ -1,7 +1,29 @@
 /* resize and gather. */
-#include "../common/lookup.h"
-
 #include "reference.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Where an output samples the input along one axis. */
+static double source_position(const opd_resize_params *p, int axis, int64_t out, int64_t size)
+{
+    double x = ((double)out + p->offset[axis]) * p->numerator[axis] / p->denominator[axis];
+    x += p->shift[axis];
+    if (x <= 0 || x >= (double)(size - 1))
+        return x <= 0 ? 0 : (double)(size - 1);
+    switch (p->sampling) {
+    case OPD_LINEAR:
+        return x;
+    case OPD_ABOVE:
+        return ceil(x);
+    case OPD_NEAREST_TIES_UP:
+        return round(x);
+    case OPD_NEAREST_TIES_DOWN:
+        return round(x) - x == 0.5 ? floor(x) : round(x);
+    default:
+        return floor(x);
+    }
+}
 
 /* Interpolates along the axes from `axis` down, in the slice of the input at `offset`. */
 static double interpolate(const opd_call *call, int axis, int64_t index, int64_t offset)
@@ -10,13 +32,14 @@ static double interpolate(const opd_call *call, int axis, int64_t index, int64_t
     if (axis < 0)
         return element_load(input->dtype, call->inputs[0], offset);
     const int64_t out = take_digit(&index, call->setup->outputs[0]->dims[axis]);
-    const struct sample sample = resize_sample(call->params, axis, out, input->dims[axis]);
-    offset += sample.index * input->strides[axis];
+    const double x = source_position(call->params, axis, out, input->dims[axis]);
+    const double fraction = x - floor(x);
+    offset += (int64_t)x * input->strides[axis];
     const double low = interpolate(call, axis - 1, index, offset);
-    if (sample.fraction == 0)
+    if (fraction == 0)
         return low;
-    return (1 - sample.fraction) * low +
-           sample.fraction * interpolate(call, axis - 1, index, offset + input->strides[axis]);
+    return (1 - fraction) * low +
+           fraction * interpolate(call, axis - 1, index, offset + input->strides[axis]);
 }
 
 opd_status reference_resize(const opd_call *call)
@@ -32,10 +55,16 @@ opd_status reference_gather(const opd_call *call)
     const opd_gather_params *p = call->params;
     const opd_desc *indices = call->setup->inputs[OPD_GATHER_INDICES];
     for (int64_t i = 0; i < p->outer * p->indices * p->inner; i++) {
-        int64_t outer = i, index = 0;
+        int64_t outer = i;
         const int64_t inner = take_digit(&outer, p->inner);
-        TRY(gather_index(call, offset_of(indices, take_digit(&outer, p->indices)), &index));
-        copy_element(call, i, (outer * p->length + index) * p->inner + inner);
+        const int64_t index = integer_load(indices->dtype, call->inputs[OPD_GATHER_INDICES],
+                                           offset_of(indices, take_digit(&outer, p->indices)));
+        if (index < -p->length || index >= p->length)
+            return call->host->fail(OPD_INVALID_ARGUMENT,
+                                    "index %" PRId64 " is outside an axis of size %" PRId64, index,
+                                    p->length);
+        copy_element(call, i,
+                     (outer * p->length + (index + p->length) % p->length) * p->inner + inner);
     }
     return OPD_OK;
 }

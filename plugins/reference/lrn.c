@@ -14,9 +14,9 @@ static struct neighbours neighbours_of(const opd_call *call, int64_t index, int6
     const opd_desc *input = call->setup->inputs[0];
     const int64_t channels = input->dims[1],
                   step = opd_element_count(input) / input->dims[0] / channels;
-    const int64_t channel = index / step % channels;
-    return (struct neighbours){index - min64(below, channel) * step,
-                               index + min64(above, channels - 1 - channel) * step, step};
+    const int64_t channel = index / step % channels, after = channels - 1 - channel;
+    return (struct neighbours){index - (below < channel ? below : channel) * step,
+                               index + (above < after ? above : after) * step, step};
 }
 
 static double base_at(const opd_call *call, int64_t index)

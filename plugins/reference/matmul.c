@@ -1,4 +1,3 @@
-#include "../common/activation.h"
 #include "reference.h"
 
 /* Element (row, column) of the matrix in `slot` that goes with the output's number `matrix`. */

@@ -28,7 +28,10 @@ static double divisor(const opd_call *call, const int64_t *out)
     for (int a = 0; a < OPD_AXES; a++) {
         const int64_t start = out[a] * p->stride[a] - (counts_pad ? 0 : p->pad_before[a]);
         const int64_t size = p->in[a] + (counts_pad ? p->pad_before[a] + p->pad_after[a] : 0);
-        count *= (double)range_size(range_inside(start, p->dilation[a], p->kernel[a], size));
+        double inside = 0;
+        for (int64_t k = 0, at = start; k < p->kernel[a] && at < size; k++, at += p->dilation[a])
+            inside += at >= 0;
+        count *= inside;
     }
     return fmax(count, 1);
 }

@@ -1,8 +1,11 @@
+/* This backend judges the others, so it shares no code with them: where it spells out what
+ * plugins/common or tensor_simd does, that is on purpose. */
 #ifndef REFERENCE_H
 #define REFERENCE_H
 
-#include "../common/util.h"
+#include <opdock/plugin.h>
 
+#define ALL_DTYPES UINT32_MAX
 #define FLOATS                                                                  \
     (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64) | OPD_DTYPE_BIT(OPD_F16) | \
      OPD_DTYPE_BIT(OPD_BF16))
@@ -27,7 +30,18 @@ opd_status reference_resize(const opd_call *call);
 opd_status reference_gather(const opd_call *call);
 opd_status reference_reorder(const opd_call *call);
 
+/* ---- activation.c ---- */
+
+double activate(const opd_activation_params *activation, double x);
+/* `gradient` times the slope at x. At a corner, that is the slope of the flatter side. */
+double activation_gradient(const opd_activation_params *activation, double x, double gradient);
+
 /* ---- element.c ---- */
+
+size_t element_bytes(opd_dtype dtype);
+/* For a tensor's channel, if it has one for each. */
+double scale_of(const opd_desc *desc, int64_t channel);
+int32_t zero_point_of(const opd_desc *desc, int64_t channel);
 
 /* One element of any type. Storing rounds to the nearest, ties to even; integers saturate, and
  * take NaN as 0. */
@@ -44,6 +58,22 @@ struct cell {
     int64_t outer, channel, at[OPD_AXES];
 };
 
+/* Divides `*number` by `radix`, and returns the remainder. */
+static inline int64_t take_digit(int64_t *number, int64_t radix)
+{
+    const int64_t whole = *number;
+    *number = whole / radix;
+    return whole - *number * radix;
+}
+
+static inline int64_t volume(const int64_t *box)
+{
+    return box[OPD_W] * box[OPD_H] * box[OPD_D];
+}
+
+/* The position of a box's element number `index`. Numbers past the last wrap round. */
+void unravel(int64_t index, const int64_t *box, int64_t *at);
+int64_t cell_offset(const opd_desc *desc, struct cell cell);
 double read_cell(const opd_call *call, int slot, struct cell cell);
 /* Stores value(call, cell) in every cell of an output of rank 4 or 5. */
 void write_cells(const opd_call *call, int output,

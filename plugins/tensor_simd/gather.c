@@ -1,10 +1,27 @@
 /* gather, as one copy for each index. */
-#include "../common/lookup.h"
+#include "../common/util.h"
 #include "kernels.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum { TASK_ELEMENTS = 16384 };
+
+/* The index at `offset` among gather's, counted from the start. */
+static opd_status gather_index(const opd_call *call, int64_t offset, int64_t *index)
+{
+    const int64_t length = ((const opd_gather_params *)call->params)->length;
+    const void *indices = call->inputs[OPD_GATHER_INDICES];
+    const int64_t given = call->setup->inputs[OPD_GATHER_INDICES]->dtype == OPD_S64
+                              ? ((const int64_t *)indices)[offset]
+                              : ((const int32_t *)indices)[offset];
+    *index = given < 0 ? given + length : given;
+    if (*index < 0 || *index >= length)
+        return call->host->fail(OPD_INVALID_ARGUMENT,
+                                "index %" PRId64 " is outside an axis of size %" PRId64, given,
+                                length);
+    return OPD_OK;
+}
 
 static void run_task(const void *arg, int64_t task, void *scratch)
 {

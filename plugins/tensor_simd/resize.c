@@ -1,7 +1,9 @@
 /* resize: a row of the output at a time, with the channels innermost where they do not change. */
-#include "../common/lookup.h"
+#include "../common/util.h"
 #include "kernels.h"
 #include "micro.h"
+
+#include <math.h>
 
 enum { TASK_ELEMENTS = 16384 };
 
@@ -10,6 +12,25 @@ struct resize {
     int64_t rows, row_block, channels;
     struct share columns[][2];
 };
+
+/* An output is input[index], and `fraction` of the way to the next if that is not 0. */
+struct sample {
+    int64_t index;
+    double fraction;
+};
+
+static struct sample resize_sample(const opd_resize_params *p, int axis, int64_t out,
+                                   int64_t in_size)
+{
+    const double exact =
+        ((double)out + p->offset[axis]) * p->numerator[axis] / p->denominator[axis] +
+        p->shift[axis];
+    const double at = fmin(fmax(exact, 0), (double)(in_size - 1)), fraction = at - floor(at);
+    const bool up = p->sampling == OPD_NEAREST_TIES_DOWN ? fraction > 0.5
+                    : p->sampling == OPD_NEAREST_TIES_UP ? fraction >= 0.5
+                                                         : p->sampling == OPD_ABOVE && fraction > 0;
+    return (struct sample){(int64_t)at + up, p->sampling == OPD_LINEAR ? fraction : 0};
+}
 
 static bool keeps_channels(const opd_setup *setup)
 {
