@@ -163,12 +163,13 @@ $(plugins_opencl_image_la_OBJECTS): $(CL_FILES)
 plugins_opencl_image_la_SOURCES = \
 	plugins/opencl_image/conv.c plugins/opencl_image/device.c plugins/opencl_image/device.h \
 	plugins/opencl_image/disk_cache.c plugins/opencl_image/disk_cache.h \
-	plugins/opencl_image/images.c plugins/opencl_image/images.h plugins/opencl_image/kernels.h \
-	plugins/opencl_image/launch.c plugins/opencl_image/launch.h \
-	plugins/opencl_image/pixelwise.c plugins/opencl_image/plugin.c \
-	plugins/opencl_image/programs.c plugins/opencl_image/programs.h \
-	plugins/opencl_image/reorder.c plugins/opencl_image/work_group.c \
-	plugins/opencl_image/work_group.h
+	plugins/opencl_image/enqueue.c plugins/opencl_image/enqueue.h \
+	plugins/opencl_image/images.c plugins/opencl_image/images.h \
+	plugins/opencl_image/kernels.h plugins/opencl_image/launch.c \
+	plugins/opencl_image/launch.h plugins/opencl_image/pixelwise.c \
+	plugins/opencl_image/plugin.c plugins/opencl_image/programs.c \
+	plugins/opencl_image/programs.h plugins/opencl_image/reorder.c \
+	plugins/opencl_image/work_group.c plugins/opencl_image/work_group.h
 plugins_opencl_image_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS) \
 	-DSOURCE_FOLDER='"$(srcdir)/plugins/opencl_image"'
 plugins_opencl_image_la_LDFLAGS = $(MODULE_LDFLAGS)

@@ -2,7 +2,8 @@
 #ifndef OPENCL_IMAGE_WORK_GROUP_H
 #define OPENCL_IMAGE_WORK_GROUP_H
 
-#include "launch.h"
+#include "enqueue.h"
+#include "images.h"
 
 /* Sets launch->group, by timing on `memory` if the ini file says so. Returns its origin in words.
  */
