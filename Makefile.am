@@ -18,7 +18,7 @@ dist_pluginexample_DATA = examples/plugin/Makefile examples/plugin/pointwise.c
 operatorexampledir = $(examplesdir)/operator
 dist_operatorexample_DATA = examples/operator/Makefile examples/operator/snake.c
 
-EXTRA_DIST = quickstart scripts/install-packages
+EXTRA_DIST = quickstart scripts/install-packages scripts/layers.py
 CLEANFILES =
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =

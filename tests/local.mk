@@ -25,7 +25,7 @@ tests_suite_SOURCES = \
 	tests/core/plan.c tests/core/select.c tests/core/threads.c \
 	tests/core/cgroup.c core/util/cgroup.c tests/host_process.c \
 	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
-	tests/install.c \
+	tests/install.c tests/layers.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
 	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
 	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
