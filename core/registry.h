@@ -19,6 +19,7 @@ struct registry {
 struct backend {
     opd_backend public; /* First, so that the host's functions get from one to the other. */
     struct registry *registry;
+    const opd_cpu *cpu;
     opd_plugin plugin;
     opd_backend_info info;
     const char *origin; /* Of the line that enabled it. */

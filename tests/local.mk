@@ -23,7 +23,7 @@ tests_suite_SOURCES = \
 	tests/cli/commands.c tests/cli/files.c tests/cli/files.h tests/cli/npy.c \
 	tests/core/cache.c tests/core/config.c tests/core/loader.c tests/core/place.c \
 	tests/core/plan.c tests/core/select.c tests/core/threads.c \
-	tests/core/cgroup.c core/util/cgroup.c tests/host_process.c \
+	tests/core/cgroup.c tests/core/cpu.c core/util/cgroup.c tests/host_process.c \
 	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
 	tests/install.c tests/layers.c \
 	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
@@ -64,7 +64,7 @@ $(tests_onnx_cases_OBJECTS): graph/onnx.pb-c.h
 clean-local:
 	rm -rf tests/pocl-cache
 
-FIXTURES = tests/fixtures/blend.la \
+FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la \
 	tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
 	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
@@ -75,6 +75,8 @@ tests_fixtures_blend_la_SOURCES = tests/fixtures/blend.c
 tests_fixtures_blend_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_broken_la_SOURCES = tests/fixtures/broken.c
 tests_fixtures_broken_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_cpu_report_la_SOURCES = tests/fixtures/cpu_report.c
+tests_fixtures_cpu_report_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_resized_la_SOURCES = tests/fixtures/resized.c
 tests_fixtures_resized_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 # `gadget` again, as it was built against the headers of the last release.

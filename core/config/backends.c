@@ -1,5 +1,6 @@
 #include "backends.h"
 
+#include "../util/cpu.h"
 #include "../util/value.h"
 #include "../util/words.h"
 #include "loader.h"
@@ -86,8 +87,9 @@ static opd_status call_start(struct backend *backend, const struct config *confi
                                     .name = backend->info.name,
                                     .options = list_items(values),
                                     .threads = config->threads,
-                                    .isa = config->isa,
+                                    .isa = cpu_isa(&config->cpu),
                                     .flush_denormals = config->flush_denormals};
+    backend->cpu = &config->cpu;
     clear_error();
     backend->starting = true;
     const opd_status status = register_and_start(backend);

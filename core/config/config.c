@@ -13,15 +13,12 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const isa_names[] = {"baseline", "avx2", "avx512", "neon", "auto", NULL};
-enum { ISA_AUTO = OPD_ISA_NEON + 1 };
-
 enum { THREADS, FALLBACK, CACHE_MB, ISA, FLUSH_DENORMALS };
 static const opd_attr *const runtime_keys[] = {
     [THREADS] = OPD_ATTR("threads", OPD_ATTR_INT, .preset = "0", .max = MAX_THREADS),
     [FALLBACK] = OPD_ATTR("fallback", OPD_ATTR_BOOL, .preset = "true"),
     [CACHE_MB] = OPD_ATTR("cache_mb", OPD_ATTR_INT, .preset = "256", .max = 1 << 30),
-    [ISA] = OPD_ATTR("isa", OPD_ATTR_CHOICE, .preset = "auto", .choices = isa_names),
+    [ISA] = OPD_ATTR("isa", OPD_ATTR_CHOICE, .preset = "auto", .choices = cpu_levels),
     [FLUSH_DENORMALS] = OPD_ATTR("flush_denormals", OPD_ATTR_BOOL, .preset = "false"),
     OPD_ATTR("tuning_file", OPD_ATTR_TEXT, .preset = NULL),
     NULL};
@@ -163,20 +160,6 @@ static opd_status read_plugins(struct config *config)
     return list_add(&config->folders, arena, loader_installed_folder(arena));
 }
 
-static opd_isa cap_isa(const struct config *config, int64_t cap)
-{
-    const opd_isa best = cpu_isa();
-    /* NEON is the baseline of the processors that have it. */
-    if (cap == ISA_AUTO || cap == best || (cap == OPD_ISA_BASELINE && best == OPD_ISA_NEON))
-        return best;
-    if (cap == OPD_ISA_NEON || best == OPD_ISA_NEON) {
-        warn_user(config->options, "%s: isa = %s is for another kind of processor; using %s",
-                  config_find(config, "runtime", "isa")->origin, isa_names[cap], isa_names[best]);
-        return best;
-    }
-    return cap < best ? (opd_isa)cap : best;
-}
-
 static int64_t number(const struct list *values, int index)
 {
     return ((const opd_value *)values->items[index])->ints[0];
@@ -194,7 +177,9 @@ static opd_status read_runtime(struct config *config)
         config->threads = allowed_threads(MAX_THREADS);
     config->fallback = number(&values, FALLBACK);
     config->cache_bytes = (size_t)number(&values, CACHE_MB) << 20;
-    config->isa = cap_isa(config, number(&values, ISA));
+    if (!cpu_describe(&config->cpu, (int)number(&values, ISA)))
+        warn_user(config->options, "%s: isa = %s is for another kind of processor, and is ignored",
+                  config_find(config, "runtime", "isa")->origin, cpu_levels[number(&values, ISA)]);
     config->flush_denormals = number(&values, FLUSH_DENORMALS);
 
     const struct ini_entry *tuning = config_find(config, "runtime", "tuning_file");

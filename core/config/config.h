@@ -15,7 +15,7 @@ struct config {
     int threads;
     bool fallback, flush_denormals;
     size_t cache_bytes;
-    opd_isa isa;
+    opd_cpu cpu;
     const char *tuning_path;
 };
 

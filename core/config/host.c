@@ -57,6 +57,11 @@ static opd_status host_add_place(opd_backend *self, const opd_place *place)
     return place_add((struct backend *)self, place);
 }
 
+static const opd_cpu *host_cpu(const opd_backend *self)
+{
+    return ((const struct backend *)self)->cpu;
+}
+
 const opd_host host_table = {
     .size = sizeof(opd_host),
     .fail = opd_fail,
@@ -70,4 +75,5 @@ const opd_host host_table = {
     .pack = instance_request_packing,
     .parallel_for = parallel_for,
     .lend_pool = pool_borrow,
+    .cpu = host_cpu,
 };

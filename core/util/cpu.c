@@ -2,21 +2,104 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
-opd_isa cpu_isa(void)
-{
 #if defined(__x86_64__)
-    /* These also check that the system saves the wide registers. */
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return OPD_ISA_BASELINE;
-    const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-                        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-    return avx512 ? OPD_ISA_AVX512 : OPD_ISA_AVX2;
+#include <cpuid.h>
 #elif defined(__aarch64__)
-    return OPD_ISA_NEON;
-#else
-    return OPD_ISA_BASELINE;
+#include <sys/auxv.h>
 #endif
+
+enum {
+    AVX2 = OPD_CPU_AVX2 | OPD_CPU_F16C,
+    AVX512 = AVX2 | OPD_CPU_AVX512,
+    VNNI = AVX512 | OPD_CPU_AVX_VNNI | OPD_CPU_AVX512_VNNI,
+    BF16 = VNNI | OPD_CPU_AVX512_BF16,
+    X86 = BF16 | OPD_CPU_AMX,
+    ARM = OPD_CPU_NEON | OPD_CPU_NEON_DOT
+};
+
+/* NEON is the baseline of the processors that have it. */
+#define EACH_LEVEL(X)                                                                   \
+    X("auto", X86 | ARM)                                                                \
+    X("baseline", OPD_CPU_NEON) X("avx2", AVX2) X("avx2_vnni", AVX2 | OPD_CPU_AVX_VNNI) \
+        X("avx512", AVX512) X("avx512_vnni", VNNI) X("avx512_bf16", BF16) X("amx", X86) \
+            X("neon", OPD_CPU_NEON) X("neon_dot", ARM)
+#define NAME(name, features) name,
+#define FEATURES(name, features) features,
+const char *const cpu_levels[] = {EACH_LEVEL(NAME) NULL};
+static const uint64_t allowed[] = {EACH_LEVEL(FEATURES)};
+enum { FIRST_OF_ONE_ARCHITECTURE = 2 };
+
+#if defined(__x86_64__)
+static const uint64_t architecture = X86;
+
+/* The builtin also checks that the system saves the registers. CPUID's own bits, as Intel's manual
+ * numbers them, are for the features that some compilers' builtin does not know. */
+static uint64_t read_features(void)
+{
+    enum { F16C = 1 << 29, AVX_VNNI = 1 << 4, AMX = 1 << 22 | 1 << 24 | 1 << 25, TILES = 3 << 17 };
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        return 0;
+    unsigned unused = 0, leaf1_ecx = 0, leaf7_edx = 0, leaf7_1_eax = 0, saved = 0;
+    __get_cpuid(1, &unused, &unused, &leaf1_ecx, &unused);
+    __get_cpuid_count(7, 0, &unused, &unused, &unused, &leaf7_edx);
+    __get_cpuid_count(7, 1, &leaf7_1_eax, &unused, &unused, &unused);
+    __asm__("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+    const uint64_t narrow = OPD_CPU_AVX2 | (leaf1_ecx & F16C ? OPD_CPU_F16C : 0) |
+                            (leaf7_1_eax & AVX_VNNI ? OPD_CPU_AVX_VNNI : 0);
+    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
+        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
+        return narrow;
+    return narrow | OPD_CPU_AVX512 |
+           (__builtin_cpu_supports("avx512vnni") ? OPD_CPU_AVX512_VNNI : 0) |
+           (__builtin_cpu_supports("avx512bf16") ? OPD_CPU_AVX512_BF16 : 0) |
+           ((leaf7_edx & AMX) == AMX && (saved & TILES) == TILES ? OPD_CPU_AMX : 0);
+}
+#elif defined(__aarch64__)
+static const uint64_t architecture = ARM;
+
+static uint64_t read_features(void)
+{
+    return OPD_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? OPD_CPU_NEON_DOT : 0);
+}
+#else
+static const uint64_t architecture = 0;
+
+static uint64_t read_features(void)
+{
+    return 0;
+}
+#endif
+
+static size_t cache_bytes(int name)
+{
+    const long bytes = sysconf(name);
+    return bytes > 0 ? (size_t)bytes : 0;
+}
+
+bool cpu_describe(opd_cpu *cpu, int level)
+{
+    const bool applies = level < FIRST_OF_ONE_ARCHITECTURE || allowed[level] & architecture;
+    const uint64_t features = read_features() & (applies ? allowed[level] : architecture);
+    *cpu = (opd_cpu){.size = sizeof *cpu,
+                     .features = features,
+                     .vector_bytes = features & OPD_CPU_AVX512 ? 64
+                                     : features & OPD_CPU_AVX2 ? 32
+                                                               : 16,
+                     .vector_registers = features & (OPD_CPU_AVX512 | OPD_CPU_NEON) ? 32 : 16,
+                     .l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE),
+                     .l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE),
+                     .l3_bytes = cache_bytes(_SC_LEVEL3_CACHE_SIZE)};
+    return applies;
+}
+
+opd_isa cpu_isa(const opd_cpu *cpu)
+{
+    return cpu->features & OPD_CPU_AVX512 ? OPD_ISA_AVX512
+           : cpu->features & OPD_CPU_AVX2 ? OPD_ISA_AVX2
+           : cpu->features & OPD_CPU_NEON ? OPD_ISA_NEON
+                                          : OPD_ISA_BASELINE;
 }
 
 /* A virtual machine's model name can be vague, and Arm's kernels give none. */

@@ -4,7 +4,13 @@
 
 #include "label.h"
 
-opd_isa cpu_isa(void);
+/* The values of the ini file's `isa`, each of which allows some features. It ends with NULL. */
+extern const char *const cpu_levels[];
+
+/* This processor, with no more than cpu_levels[level] allows. False if that level is another
+ * architecture's, and then it has all that it has. */
+bool cpu_describe(opd_cpu *cpu, int level);
+opd_isa cpu_isa(const opd_cpu *cpu);
 /* The processor's make and model, in words. */
 struct label cpu_name(void);
 

@@ -49,6 +49,28 @@ typedef struct opd_value {
 
 typedef enum opd_isa { OPD_ISA_BASELINE, OPD_ISA_AVX2, OPD_ISA_AVX512, OPD_ISA_NEON } opd_isa;
 
+/* Bits of opd_cpu.features. */
+enum {
+    OPD_CPU_AVX2 = 1 << 0, /* With FMA. */
+    OPD_CPU_F16C = 1 << 1,
+    OPD_CPU_AVX_VNNI = 1 << 2,
+    OPD_CPU_AVX512 = 1 << 3, /* F, VL, BW and DQ. */
+    OPD_CPU_AVX512_VNNI = 1 << 4,
+    OPD_CPU_AVX512_BF16 = 1 << 5,
+    OPD_CPU_AMX = 1 << 6, /* int8 and bf16. Linux wants an arch_prctl before the first use. */
+    OPD_CPU_NEON = 1 << 7,
+    OPD_CPU_NEON_DOT = 1 << 8
+};
+
+/* The processor, as far as the ini file's `isa` allows it. */
+typedef struct opd_cpu {
+    size_t size;
+    uint64_t features;
+    int vector_bytes, vector_registers; /* Of the widest kind. */
+    /* One core's data caches, of which the last is shared. 0 where the system does not say. */
+    size_t l1_bytes, l2_bytes, l3_bytes;
+} opd_cpu;
+
 enum { OPD_DETAIL_SIZE = 128 };
 
 /* One backend in one context. */
@@ -289,9 +311,11 @@ struct opd_host {
      * thread starts on its own run of neighbouring indices. Does not nest. */
     void (*parallel_for)(const opd_call *call, int64_t count, opd_task *task, const void *arg);
     /* For a backend whose library has just used threads of its own, which now spin. For a second,
-     * the calling thread's parallel_for uses `pool`, so that the core's do not contend with them.
-     */
+     * the calling thread's parallel_for uses `pool`, so the core's do not contend with them. */
     void (*lend_pool)(opd_pool *pool);
+
+    /* It lasts as long as the backend. */
+    const opd_cpu *(*cpu)(const opd_backend *self);
 };
 
 #ifdef __cplusplus
