@@ -182,6 +182,8 @@ struct opd_kernel {
     /* What executions cannot share and scratch cannot hold: a queue, a library's handles. */
     opd_status (*create_state)(const opd_setup *setup, void **state);
     void (*destroy_state)(const opd_setup *setup, void *state);
+
+    const void *user; /* Your own, for kernels that share their hooks: setup->kernel->user. */
 };
 
 /* `scratch` is the running thread's worker_scratch_bytes. */

@@ -54,7 +54,7 @@ struct layer layer_of(const opd_setup *setup)
     const bool data_pass = is_gradient(setup) && pass_of(setup) == OPD_INPUT_GRAD;
     const opd_backend *backend = setup->backend;
     struct layer l = {.p = *(const opd_conv_params *)setup->params,
-                      .transposed = data_pass || strstr(setup->kernel->op, "transpose"),
+                      .transposed = data_pass || method_of(setup)->transposed,
                       .to_filter = is_gradient(setup) && !data_pass,
                       .in_slot = data_pass ? OPD_CONV_OUTPUT_GRAD : OPD_CONV_INPUT,
                       .isa = backend->isa,

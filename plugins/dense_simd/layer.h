@@ -10,6 +10,18 @@ struct strides {
     ptrdiff_t image, channel, axis[OPD_AXES];
 };
 
+/* A convolution kernel's `user`. */
+struct method {
+    const char *name;
+    int winograd_tile; /* The side of a tile of outputs; 0 for direct convolution. */
+    bool transposed;   /* Its operator is. */
+};
+
+static inline const struct method *method_of(const opd_setup *setup)
+{
+    return setup->kernel->user;
+}
+
 /* A data gradient is a transposed convolution from output_grad to input_grad. A filter gradient
  * has the forward geometry, and reads `out`. */
 struct layer {

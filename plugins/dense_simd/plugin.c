@@ -45,7 +45,7 @@ static const struct algorithm winograd[] = {
 static const struct algorithm *algorithm_for(const opd_setup *setup)
 {
     const opd_pass pass = setup->features & OPD_FEATURE_ANY_PASS ? pass_of(setup) : 0;
-    return &(setup->kernel->accuracy == OPD_ACCURACY_RELAXED ? winograd : direct)[pass];
+    return &(method_of(setup)->winograd_tile ? winograd : direct)[pass];
 }
 
 static opd_status query(opd_setup *setup)
@@ -64,21 +64,32 @@ static opd_status execute(const opd_call *call)
     return algorithm_for(call->setup)->execute(call);
 }
 
-static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features, int axes)
+#define METHODS(transposed)                                         \
+    {                                                               \
+        {"direct", 0, transposed}, {"winograd_2x2", 2, transposed}, \
+            {"winograd_4x4", 4, transposed},                        \
+        {                                                           \
+            "winograd_6x6", 6, transposed                           \
+        }                                                           \
+    }
+static const struct method plain[] = METHODS(false), adjoint[] = METHODS(true);
+
+static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features, int axes,
+                                   const struct method *methods)
 {
-    static const char *const names[] = {"direct", "winograd_2x2", "winograd_4x4", "winograd_6x6"};
-    for (int i = 0; i < (axes == 2 ? 4 : 1); i++) {
+    for (size_t i = 0; i < (axes == 2 ? sizeof plain / sizeof *plain : 1); i++) {
         const uint64_t geometry = OPD_FEATURE_ANY_GEOMETRY & ~(i ? OPD_FEATURE_STRIDES : 0);
         const opd_kernel kernel = {.size = sizeof kernel,
                                    .op = op,
-                                   .name = names[i],
+                                   .name = methods[i].name,
                                    .layout = OPD_STRIDED,
                                    .features = geometry | features,
                                    .accuracy = i ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL,
                                    .keeps_nan = true,
                                    .query = query,
                                    .prepare = prepare,
-                                   .execute = execute};
+                                   .execute = execute,
+                                   .user = &methods[i]};
         TRY(self->host->add_kernel(self, &kernel));
     }
     return OPD_OK;
@@ -87,12 +98,12 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
 static opd_status start(opd_backend *self)
 {
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
-    TRY(add_convolutions(self, "conv2d", FUSED, 2));
-    TRY(add_convolutions(self, "conv3d", FUSED, 3));
-    TRY(add_convolutions(self, "conv2d_transpose", FUSED, 2));
-    TRY(add_convolutions(self, "conv3d_transpose", FUSED, 3));
-    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, 2));
-    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, 3));
+    TRY(add_convolutions(self, "conv2d", FUSED, 2, plain));
+    TRY(add_convolutions(self, "conv3d", FUSED, 3, plain));
+    TRY(add_convolutions(self, "conv2d_transpose", FUSED, 2, adjoint));
+    TRY(add_convolutions(self, "conv3d_transpose", FUSED, 3, adjoint));
+    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, 2, plain));
+    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, 3, plain));
     const opd_kernel matmul = {.size = sizeof matmul,
                                .op = "matmul",
                                .name = "panels",

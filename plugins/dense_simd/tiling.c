@@ -2,10 +2,7 @@
 
 #include "kernels.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-static const struct transforms *find_kind(const struct layer *l, long tile)
+static const struct transforms *find_kind(const struct layer *l, int tile)
 {
     const struct transforms *kinds = ISA_PICK(transform_table, l->isa)->kinds;
     for (const struct transforms *kind = kinds; kind < kinds + TRANSFORM_KINDS; kind++)
@@ -18,7 +15,7 @@ static const struct transforms *find_kind(const struct layer *l, long tile)
 opd_status tiling_plan(struct tiling *tiling, const struct layer *l, const opd_setup *setup)
 {
     const opd_conv_params *p = &l->p;
-    const long tile = strtol(strrchr(setup->kernel->name, 'x') + 1, NULL, 10);
+    const int tile = method_of(setup)->winograd_tile;
     if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
         return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
     *tiling = (struct tiling){.kind = find_kind(l, tile), .tiles = p->batch};

@@ -14,7 +14,7 @@ struct tiling {
     const float *zeros; /* A pixel of padding. NULL until tiling_prepare. */
 };
 
-/* For the tile size in the kernel's name. Declines a layer that it has no transforms for. */
+/* For the kernel's tile size. Declines a layer that it has no transforms for. */
 opd_status tiling_plan(struct tiling *tiling, const struct layer *layer, const opd_setup *setup);
 opd_status tiling_prepare(struct tiling *tiling, const struct layer *layer, opd_setup *setup);
 

@@ -59,7 +59,7 @@ static struct pass find_pass(const opd_setup *setup)
 {
     opd_desc *const *in = setup->inputs, *const *out = setup->outputs;
     if (!(setup->features & OPD_FEATURE_ANY_PASS))
-        return (struct pass){strcmp(setup->kernel->name, deconv_kernel.name) == 0 ? DECONV : CONV,
+        return (struct pass){*(const enum primitive *)setup->kernel->user,
                              in[OPD_CONV_INPUT],
                              in[OPD_CONV_FILTER],
                              out[0],
@@ -247,9 +247,10 @@ static opd_status execute(const opd_call *call)
 #define FUSIONS (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 #define HOOKS PROGRAM_KERNEL, .query = query_pass, .prepare = prepare_pass, .execute = execute
 
-const opd_kernel conv_kernel = {HOOKS, .name = "convolution",
+const opd_kernel conv_kernel = {HOOKS, .name = "convolution", .user = &(const enum primitive){CONV},
                                 .features = OPD_FEATURE_ANY_GEOMETRY | FUSIONS};
 const opd_kernel deconv_kernel = {HOOKS, .name = "deconvolution",
+                                  .user = &(const enum primitive){DECONV},
                                   .features = OPD_FEATURE_ANY_GEOMETRY | FUSIONS};
 const opd_kernel conv_grad_kernel = {HOOKS, .name = "convolution",
                                      .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS};

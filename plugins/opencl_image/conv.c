@@ -3,7 +3,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 enum {
     PADDED = OPD_FEATURE_PADDING | OPD_FEATURE_ASYMMETRIC_PADDING,
@@ -30,14 +29,6 @@ static const struct variant {
     {"general", false, 0, 1, false, ANY_CHANNELS, OPD_FEATURE_ANY_GEOMETRY},
 };
 
-static const struct variant *variant_of(const opd_setup *setup)
-{
-    const struct variant *variant = variants;
-    while (strcmp(variant->name, setup->kernel->name) != 0)
-        variant++;
-    return variant;
-}
-
 static bool is_ragged(const opd_conv_params *p)
 {
     return p->in_channels / p->groups % 4;
@@ -46,7 +37,7 @@ static bool is_ragged(const opd_conv_params *p)
 static opd_status query(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
-    const struct variant *v = variant_of(setup);
+    const struct variant *v = setup->kernel->user;
     const opd_host *host = setup->host;
     if (v->size && (p->kernel[OPD_H] != v->size || p->kernel[OPD_W] != v->size))
         return host->fail(OPD_DECLINED, "the filter is not %dx%d", v->size, v->size);
@@ -77,7 +68,7 @@ static const char *channel_option(const struct variant *v, const opd_conv_params
 static opd_status prepare(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
-    const struct variant *v = variant_of(setup);
+    const struct variant *v = setup->kernel->user;
     char options[128];
     int length =
         snprintf(options, sizeof options, "-DOUTPUTS=%d %s", v->outputs, channel_option(v, p));
@@ -114,7 +105,8 @@ opd_status add_conv_kernels(opd_backend *self)
                                                  .name = v->name,
                                                  .features = v->features | fusions,
                                                  .query = query,
-                                                 .prepare = prepare}));
+                                                 .prepare = prepare,
+                                                 .user = v}));
     }
     return OPD_OK;
 }
