@@ -9,8 +9,8 @@ FOR_AVX2 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2 $(AVX2_CFLAGS)
 FOR_AVX512 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512 $(AVX512_CFLAGS)
 
 COMMON_VECTOR_FILES = \
-	plugins/common/convert_vec.c plugins/common/epilogue_vec.c plugins/common/requantize_vec.c \
-	plugins/common/transpose_vec.c
+	plugins/common/blocking_vec.c plugins/common/convert_vec.c plugins/common/epilogue_vec.c \
+	plugins/common/requantize_vec.c plugins/common/transpose_vec.c
 plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
@@ -57,11 +57,12 @@ endif
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
 COMMON_FILES = \
 	plugins/common/activation.c plugins/common/activation.h plugins/common/bias_grad.c \
-	plugins/common/bias_grad.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
-	plugins/common/isa.h plugins/common/transpose.h plugins/common/util.h plugins/common/vec.h \
-	plugins/common/vec_math.h plugins/common/requantize.h \
-	plugins/common/nest.c plugins/common/nest.h plugins/common/convert.c plugins/common/convert.h \
-	plugins/common/room.c plugins/common/room.h
+	plugins/common/bias_grad.h plugins/common/blocking.h plugins/common/convert.c \
+	plugins/common/convert.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
+	plugins/common/isa.h plugins/common/isa_sizes.h plugins/common/nest.c \
+	plugins/common/nest.h plugins/common/requantize.h plugins/common/room.c \
+	plugins/common/room.h plugins/common/transpose.h plugins/common/util.h \
+	plugins/common/vec.h plugins/common/vec_math.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)

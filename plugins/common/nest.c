@@ -2,9 +2,6 @@
 
 #include <stdlib.h>
 
-/* Long enough to be worth waking a thread for, and short enough to share out evenly. */
-enum { TASK_ELEMENTS = 16384 };
-
 /* The axis with the smallest stride among those not yet `taken`, or -1. */
 static int next_axis(const opd_desc *output, unsigned taken)
 {

@@ -26,6 +26,9 @@
 
 enum { LINE_FLOATS = 16 }; /* In a cache line, and in the widest vector. */
 
+/* Of an element-wise task: some microseconds of work, against a fraction of one to hand it out. */
+enum { TASK_ELEMENTS = 16384 };
+
 static inline int64_t min64(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -154,7 +157,8 @@ static inline int32_t zero_point_of(const opd_desc *desc, int64_t index)
     return desc->zero_points ? desc->zero_points[desc->quant_count > 1 ? index : 0] : 0;
 }
 
-/* How many threads are worth waking for this many multiply-adds. */
+/* How many threads are worth using for this many multiply-adds. Each should get 100,000, which take
+ * about 2 microseconds: several times what it costs to hand them over. */
 static inline int64_t useful_threads(double products, int threads)
 {
     const double worth = products / 100000;

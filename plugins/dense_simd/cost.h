@@ -3,41 +3,57 @@
 #ifndef DENSE_SIMD_COST_H
 #define DENSE_SIMD_COST_H
 
+#include "../common/blocking.h"
 #include "../common/util.h"
 
 #include <math.h>
 
-enum { L2_BYTES = 512 << 10, MOST_SCRATCH_BYTES = 12 << 20 };
+/* The manual promises under 16 MB a thread, and lists and alignment need some of that. */
+enum { MOST_SCRATCH_BYTES = 12 << 20 };
+/* A filter pass's share of that for partial sums. The rest is for its transforms and copies. */
+enum { PARTIAL_SUMS_BYTES = MOST_SCRATCH_BYTES / 3 };
 
-/* Multiplying `rows` by `vectors` of columns over `depth`, in tiles of up to six rows. Low tiles
- * wait for their sums, and each tile has to start and to store. */
-static inline double product_cycles(double rows, double vectors, double depth)
+/* Multiplying `rows` by `vectors` of columns over `depth`, in register tiles. */
+static inline double product_cycles(const struct blocking *b, double rows, double vectors,
+                                    double depth)
 {
-    const double tiles = ceil(rows / 6);
-    return vectors * (fmax(rows, 4 * tiles) * depth / 2 + rows + 8 * tiles);
+    const double FMAS_PER_CYCLE = 2;
+    const double FMA_LATENCY = 4; /* A tile of fewer rows waits for its sums. */
+    const double TILE_START = 8;  /* The first sums' wait, and as much for loading its addresses. */
+    const double tiles = ceil(rows / b->tile_rows), stores = rows;
+    return vectors *
+           (fmax(rows, FMA_LATENCY * tiles) * depth / FMAS_PER_CYCLE + stores + TILE_START * tiles);
 }
 
-/* Work that reads `bytes` of weights `passes` times. Prefetching hides most of the shorter of the
- * two times. */
-static inline double with_weight_traffic(double cycles, double bytes, double passes)
+/* Work that reads `bytes` of weights `passes` times. They stay in L2 if they take under half. */
+static inline double with_weight_traffic(const struct blocking *b, double cycles, double bytes,
+                                         double passes)
 {
-    const double MEMORY_BYTES_PER_CYCLE = 6, L3_BYTES_PER_CYCLE = 20, L3_BYTES = 16 << 20;
-    const double again = bytes < L2_BYTES / 2.0 ? 0
-                         : bytes < L3_BYTES     ? bytes / L3_BYTES_PER_CYCLE
-                                                : bytes / MEMORY_BYTES_PER_CYCLE;
+    /* What one Zen 3 core draws: about 18 GB/s from memory, and 60 from L3. */
+    const double MEMORY_BYTES_PER_CYCLE = 6, L3_BYTES_PER_CYCLE = 20;
+    const double UNHIDDEN = 0.25; /* An estimate of what prefetching leaves of the shorter time. */
+    const double again = bytes < (double)b->l2 / 2 ? 0
+                         : bytes < (double)b->l3   ? bytes / L3_BYTES_PER_CYCLE
+                                                   : bytes / MEMORY_BYTES_PER_CYCLE;
     const double traffic = bytes / MEMORY_BYTES_PER_CYCLE + (passes - 1) * again;
-    return fmax(cycles, traffic) + 0.25 * fmin(cycles, traffic);
+    return fmax(cycles, traffic) + UNHIDDEN * fmin(cycles, traffic);
 }
 
 /* Reading or writing a filter in the caller's layout, and `floats` in ours. */
-static inline double packing_cycles(double filter_floats, double floats)
+static inline double packing_cycles(const struct blocking *b, double filter_floats, double floats)
 {
-    return 0.6 * filter_floats + (floats > 3e6 ? 1.2 : 0.5) * floats;
+    /* Estimates for a float. A transposition runs at about the speed of memory, 4 bytes in 0.6
+     * cycles. Ours, once it leaves L3, is fetched and written back, which takes twice that. */
+    const double TRANSPOSED = 0.6, CACHED = 0.5, UNCACHED = 1.2;
+    const bool leaves_l3 = floats > 0.75 * (double)floats_in(b->l3);
+    return TRANSPOSED * filter_floats + (leaves_l3 ? UNCACHED : CACHED) * floats;
 }
 
+/* The clock matters only against the core's estimate for conversions. */
 static inline double nanoseconds(double cycles)
 {
-    return cycles / 3;
+    const double GHZ = 3;
+    return cycles / GHZ;
 }
 
 /* Work as a grid of tasks: blocks of pixels or tiles, by shares of the panels. */
@@ -59,9 +75,10 @@ struct workload {
     int threads;
 };
 
+/* With 64 tiles to each panel, its fetch is paid off, and the rows' offsets take only 6 KB. */
 enum { MOST_BLOCK_ROWS = 384 };
 
 /* Each block but the last has `*block` rows. */
-struct split split_rows(const struct workload *workload, int64_t *block);
+struct split split_rows(const struct blocking *b, const struct workload *workload, int64_t *block);
 
 #endif

@@ -15,7 +15,13 @@ enum feed {
     DOTS    /* Vectors along the input channels, for very few outputs. */
 };
 
-enum { STEM_CHANNELS = 4, MOST_PIECES = 32, SPAN_ROOM = 2048 };
+enum {
+    STEM_CHANNELS = 4,    /* Up to RGBA. */
+    SHORTEST_RUN = 8,     /* Two turns of the tile's unrolled loop. */
+    FEWEST_DOT_STEPS = 4, /* To pay for the sum across the lanes. */
+    MOST_PIECES = 32,     /* That share a pass over the panels: all 27 regions of a 3x3x3 filter. */
+    SPAN_ROOM = 2048      /* Their runs or steps, in 48 KB. */
+};
 
 struct direct {
     struct layer layer;
@@ -35,16 +41,16 @@ static bool is_stem(const opd_conv_params *p)
 
 static enum feed feed_of(const struct layer *l)
 {
-    const int64_t group = l->group_in, lanes = l->tiles->lanes;
+    const int64_t group = l->group_in, lanes = l->blocking.lanes;
     if (l->in.channel != 1)
         return STEPS;
     if (group == l->group_out && group > 1 && group < lanes && lanes % group == 0 &&
         l->p.out_channels % lanes == 0 && l->taps <= LONGEST_SUM)
         return NARROW;
     if (l->group_out <= min64(MOST_DOTS, lanes / 2) && group % lanes == 0 &&
-        l->taps * group <= LONGEST_SUM * lanes && l->taps * group >= 4 * lanes)
+        l->taps * group <= LONGEST_SUM * lanes && l->taps * group >= FEWEST_DOT_STEPS * lanes)
         return DOTS;
-    return group < 8 && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
+    return group < SHORTEST_RUN && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
 }
 
 static int64_t packed_floats(const struct direct *d)
@@ -55,7 +61,7 @@ static int64_t packed_floats(const struct direct *d)
 static int64_t steps_per_tap(const struct direct *d)
 {
     return d->feed == NARROW ? 1
-                             : d->layer.group_in / (d->feed == DOTS ? d->layer.tiles->lanes : 1);
+                             : d->layer.group_in / (d->feed == DOTS ? d->layer.blocking.lanes : 1);
 }
 
 static struct direct plan(const opd_setup *setup)
@@ -66,13 +72,14 @@ static struct direct plan(const opd_setup *setup)
     d.panels = panels_of(l);
     if (d.feed == NARROW || d.feed == DOTS)
         d.panels =
-            (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->tiles->lanes,
+            (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->blocking.lanes,
                             .width = l->p.out_channels};
     d.pixels = l->p.batch * volume(l->p.out);
     d.depth = l->taps * l->group_in;
     d.most_spans = l->taps * (d.feed == RUNS ? runs_in(l->group_in) : steps_per_tap(&d));
     const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
-    d.split = split_rows(&(struct workload){d.pixels, l->p.in_channels * reach, l->p.out_channels,
+    d.split = split_rows(&l->blocking,
+                         &(struct workload){d.pixels, l->p.in_channels * reach, l->p.out_channels,
                                             packed_floats(&d), d.panels.count, l->threads},
                          &d.block);
     return d;
@@ -91,12 +98,13 @@ opd_status direct_query(opd_setup *setup)
     const double floats = (double)packed_floats(&d);
     const double depth =
         layer_products(l) * layer_taps_inside(l) / (double)(d.pixels * l->p.out_channels);
-    double cycles =
-        product_cycles((double)d.pixels, (double)d.panels.width / l->tiles->lanes, depth);
-    cycles = with_weight_traffic(cycles, floats * sizeof(float), (double)d.split.blocks) *
-             makespan(d.split, l->threads);
+    double cycles = product_cycles(&l->blocking, (double)d.pixels,
+                                   (double)d.panels.width / l->blocking.lanes, depth);
+    cycles =
+        with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
+        makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
-        cycles += packing_cycles(floats, floats) / l->threads;
+        cycles += packing_cycles(&l->blocking, floats, floats) / l->threads;
     setup->cost = nanoseconds(cycles);
     return OPD_OK;
 }
@@ -120,7 +128,7 @@ static void pack_narrow(const void *arg, int64_t vector, void *scratch)
     const struct packing *args = arg;
     const struct direct *d = args->plan;
     const struct layer *l = &d->layer;
-    const int64_t lanes = l->tiles->lanes, group = l->group_in;
+    const int64_t lanes = l->blocking.lanes, group = l->group_in;
     float *to = args->packed + vector * lanes * d->depth;
     for (int64_t tap = 0; tap < l->taps; tap++) {
         int64_t position[OPD_AXES];
@@ -140,7 +148,7 @@ static void pack_dots(const void *arg, int64_t group, void *scratch)
     const struct packing *args = arg;
     const struct direct *d = args->plan;
     const struct layer *l = &d->layer;
-    const int64_t lanes = l->tiles->lanes, floats = d->depth * l->group_out;
+    const int64_t lanes = l->blocking.lanes, floats = d->depth * l->group_out;
     for (int64_t i = 0; i < floats; i++) {
         int64_t tap = i, position[OPD_AXES];
         const int64_t lane = take_digit(&tap, lanes), out = take_digit(&tap, l->group_out);
@@ -229,7 +237,7 @@ static void list_runs(const struct layer *l, int64_t taps, struct lists *lists, 
 static void list_steps(const struct direct *d, int64_t taps, struct lists *lists, struct product *p)
 {
     const int64_t count = steps_per_tap(d);
-    const ptrdiff_t stride = d->feed == DOTS ? d->layer.tiles->lanes : d->layer.in.channel;
+    const ptrdiff_t stride = d->feed == DOTS ? d->layer.blocking.lanes : d->layer.in.channel;
     struct span *end = lists->spans;
     p->steps = end;
     for (const struct span *tap = lists->taps; tap < lists->taps + taps; tap++)
@@ -278,8 +286,8 @@ static void run_narrow(const struct direct_args *args, struct product *pieces, i
                        struct range share)
 {
     const struct layer *l = &args->plan->layer;
-    const int64_t first = share.begin * l->tiles->lanes;
-    const struct panel all = {first, range_size(share) * l->tiles->lanes, .before = first};
+    const int64_t first = share.begin * l->blocking.lanes;
+    const struct panel all = {first, range_size(share) * l->blocking.lanes, .before = first};
     for (struct product *piece = pieces; piece < pieces + count; piece++) {
         aim(piece, args, &all, first);
         ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);

@@ -9,10 +9,14 @@
 #include <string.h>
 
 enum {
+    /* Pixels. A panel of them fits L1, and half as many leave room there for a wide input. */
     MOST_CHUNK = 256,
-    MOST_STEPS = 1 << 15, /* Of a chunk, over all taps. */
-    FEW_CHANNELS = 12,
-    BAND = 16
+    WIDE_INPUT = 64,
+    MOST_STEPS = 1 << 15,  /* Of a chunk, over all taps: their lists take 512 KB. */
+    FEW_CHANNELS = 12,     /* Under two register tiles of rows. */
+    BAND = LINE_FLOATS,    /* Channels of a staged pixel that lie together. */
+    MOST_STAGED = 1 << 14, /* Channels. A chunk of them takes 8 MB of the scratch. */
+    PANELS_WORTH_STAGING = 4
 };
 
 struct direct_filter {
@@ -41,15 +45,15 @@ static struct direct_filter plan(const opd_setup *setup)
     d.pixels = l->p.batch * volume(l->p.out);
     d.joins_taps = l->group_in < FEW_CHANNELS;
     d.stages_input = l->taps == 1 && l->p.groups == 1 && l->group_in % 128 == 0 &&
-                     l->group_in <= 1 << 14 && !(setup->features & OPD_FEATURE_PADDING) &&
-                     d.sums.panels.count >= 4;
+                     l->group_in <= MOST_STAGED && !(setup->features & OPD_FEATURE_PADDING) &&
+                     d.sums.panels.count >= PANELS_WORTH_STAGING;
     d.rows = l->group_in * (d.joins_taps ? l->taps : 1);
     d.compact_grads = setup->inputs[OPD_CONV_OUTPUT_GRAD]->layout == OPD_NHWC;
-    d.copies_grads = !d.compact_grads || l->p.out_channels % 128 == 0 || l->p.out_channels > 256 ||
+    d.copies_grads = !d.compact_grads || is_crowded(l->p.out_channels) ||
                      d.sums.panels.count * d.sums.panels.widest != l->p.out_channels;
     d.weight_step = d.copies_grads ? 1 : d.sums.panels.count;
-    const int64_t most =
-        min64(l->p.in_channels <= 64 ? MOST_CHUNK : MOST_CHUNK / 2, ceil_div(MOST_STEPS, l->taps));
+    const int64_t most = min64(l->p.in_channels <= WIDE_INPUT ? MOST_CHUNK : MOST_CHUNK / 2,
+                               ceil_div(MOST_STEPS, l->taps));
     d.sums.chunks = ceil_div(d.pixels, most);
     partials_split(&d.sums);
     d.sums.chunks = min64(round_up(d.sums.chunks, d.sums.split.blocks), d.pixels);
@@ -63,13 +67,14 @@ opd_status direct_filter_query(opd_setup *setup)
     layer_settle_layouts(setup, p->in_channels < FEW_CHANNELS);
     const struct direct_filter d = plan(setup);
     const struct layer *l = &d.sums.layer;
-    if (l->p.groups > 1 && (l->group_in == 1 || l->group_out <= l->tiles->lanes))
+    if (l->p.groups > 1 && (l->group_in == 1 || l->group_out <= l->blocking.lanes))
         setup->reluctance = "narrow groups would leave most of each tile idle";
     const double chunks = (double)d.sums.chunks, floats = (double)partials_floats(&d.sums);
-    const double cycles = chunks * product_cycles((double)(l->taps * l->group_in),
-                                                  (double)d.sums.panels.width / l->tiles->lanes,
+    const double cycles = chunks * product_cycles(&l->blocking, (double)(l->taps * l->group_in),
+                                                  (double)d.sums.panels.width / l->blocking.lanes,
                                                   (double)d.pixels / chunks * layer_taps_inside(l));
-    setup->cost = nanoseconds((1.1 * cycles + packing_cycles(floats, floats)) *
+    const double WITH_LISTS = 1.1; /* An estimate for listing the steps and copying output_grad. */
+    setup->cost = nanoseconds((WITH_LISTS * cycles + packing_cycles(&l->blocking, floats, floats)) *
                               makespan(d.sums.split, l->threads));
     return OPD_OK;
 }

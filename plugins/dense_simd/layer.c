@@ -58,7 +58,8 @@ struct layer layer_of(const opd_setup *setup)
                       .to_filter = is_gradient(setup) && !data_pass,
                       .in_slot = data_pass ? OPD_CONV_OUTPUT_GRAD : OPD_CONV_INPUT,
                       .isa = backend->isa,
-                      .tiles = ISA_PICK(tile_kernels, backend->isa)};
+                      .tiles = ISA_PICK(tile_kernels, backend->isa),
+                      .blocking = blocking_of(backend)};
     if (data_pass)
         l.p = opd_conv_reversed(&l.p);
     l.group_in = l.p.in_channels / l.p.groups;
@@ -66,7 +67,7 @@ struct layer layer_of(const opd_setup *setup)
     l.taps = volume(l.p.kernel);
     l.in = strides_of(setup->inputs[l.in_slot]);
     l.out = strides_of(l.to_filter ? setup->inputs[OPD_CONV_OUTPUT_GRAD] : setup->outputs[0]);
-    /* A few pixels wait for the weights, as if there were four. */
+    /* A layer of a few pixels is bound by reading its weights, at about four FMAs for each. */
     const double weights = (double)(l.p.out_channels * l.group_in * l.taps);
     l.threads = (int)useful_threads(fmax(layer_products(&l), 4 * weights), backend->threads);
     return l;
@@ -94,7 +95,7 @@ double layer_taps_inside(const struct layer *l)
 
 double layer_lane_use(const struct layer *l)
 {
-    return (double)l->group_out / (double)round_up(l->group_out, l->tiles->lanes);
+    return (double)l->group_out / (double)round_up(l->group_out, l->blocking.lanes);
 }
 
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,

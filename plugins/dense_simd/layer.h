@@ -2,6 +2,7 @@
 #ifndef DENSE_SIMD_LAYER_H
 #define DENSE_SIMD_LAYER_H
 
+#include "../common/blocking.h"
 #include "../common/util.h"
 #include "tile.h"
 
@@ -32,6 +33,7 @@ struct layer {
     struct strides in, out;
     opd_isa isa;
     const struct tile_kernels *tiles;
+    struct blocking blocking;
     int threads;
 };
 

@@ -30,8 +30,9 @@ opd_status matmul_query(opd_setup *setup)
     return OPD_OK;
 }
 
-/* The offset of row number `index` of the output in `desc`, which broadcasts to it. With `axes` 2,
- * of matrix number `index`. With no strides, counts in matrices. */
+/* Where an operand has the row (`axes` is 1) or the matrix (`axes` is 2) that goes into number
+ * `index` of the output's. Along an axis that the operand broadcasts, it stays where it is. The
+ * result counts elements, or with NULL `strides` whole matrices, as the packed `b` has them. */
 static ptrdiff_t offset_in(const opd_desc *desc, const int64_t *strides, const opd_desc *output,
                            int axes, int64_t index)
 {
@@ -78,7 +79,8 @@ static void plan(struct matmul *m, const opd_setup *setup)
                               .group_out = p->columns,
                               .taps = 1,
                               .isa = setup->backend->isa,
-                              .tiles = ISA_PICK(tile_kernels, setup->backend->isa)};
+                              .tiles = ISA_PICK(tile_kernels, setup->backend->isa),
+                              .blocking = blocking_of(setup->backend)};
     m->panels = panels_of(&m->layer);
     const opd_desc *b = setup->inputs[OPD_MATMUL_B];
     m->b_matrices = 1;
@@ -87,11 +89,12 @@ static void plan(struct matmul *m, const opd_setup *setup)
     m->matrices = m->b_matrices > 1 ? p->batch : 1;
     m->rows = p->batch / m->matrices * p->rows;
 
-    /* A few rows wait for the weights, as if there were eight. */
+    /* A product of a few rows is bound by reading `b`, which takes about as long as eight would. */
     const double products = (double)max64(8, p->batch * p->rows) * (double)matrix_floats(m);
     m->layer.threads =
         (int)ceil_div(useful_threads(products, setup->backend->threads), m->matrices);
-    m->split = split_rows(&(struct workload){m->rows, p->depth, p->columns, matrix_floats(m),
+    m->split = split_rows(&m->layer.blocking,
+                          &(struct workload){m->rows, p->depth, p->columns, matrix_floats(m),
                                              m->panels.count, m->layer.threads},
                           &m->block);
 }

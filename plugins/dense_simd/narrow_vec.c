@@ -1,11 +1,10 @@
 /* Tiles that multiply lane by lane, and move values between lanes only once, at the end. */
+#include "../common/isa_sizes.h"
 #include "fuse.h"
-
-enum { MOST_SUMS = VEC_REGISTERS * 3 / 4, MOST_ROWS = 6 };
 
 SPECIALIZED int rows_for(int sums)
 {
-    return (int)min64(MOST_ROWS, MOST_SUMS / sums);
+    return (int)min64(TILE_ROWS, TILE_SUMS / sums);
 }
 
 /* A vector holds several groups. Sum j has what each lane's input adds to the output j lanes away.
@@ -25,7 +24,7 @@ SPECIALIZED vec fold_groups(vec *sums, int group)
 SPECIALIZED void add_step(vec *sums, int rows, int width, const float *const *in, ptrdiff_t k,
                           const float *weights)
 {
-    vec x[MOST_ROWS], w[MOST_SUMS];
+    vec x[TILE_ROWS], w[TILE_SUMS];
     UNROLL
     for (int i = 0; i < rows * width; i++) {
         const int r = rows <= width ? i % rows : i / width,
@@ -41,13 +40,13 @@ SPECIALIZED void add_step(vec *sums, int rows, int width, const float *const *in
 SPECIALIZED void run_rows(const struct product *p, int64_t first, int rows, int group,
                           int64_t depth)
 {
-    const float *in[MOST_ROWS], *weights = p->weights;
+    const float *in[TILE_ROWS], *weights = p->weights;
     const struct span *const steps = p->steps, *const end = steps + p->count;
     UNROLL
     for (int r = 0; r < rows; r++)
         in[r] = p->in + p->in_at[first + r];
     for (int64_t c = 0; c < p->columns; c += LANES, weights += depth * group * LANES) {
-        vec sums[MOST_SUMS], results[MOST_ROWS];
+        vec sums[TILE_SUMS], results[TILE_ROWS];
         const vec bias = bias_at(&p->fusion, c, LANES);
         UNROLL
         for (int i = 0; i < rows * group; i++)
@@ -98,8 +97,8 @@ SPECIALIZED vec fold_dots(const vec *sums, int columns)
 
 SPECIALIZED void run_dots(const struct product *p, int64_t first, int rows, int columns)
 {
-    const float *in[MOST_ROWS], *weights = p->weights;
-    vec sums[MOST_SUMS], results[MOST_ROWS];
+    const float *in[TILE_ROWS], *weights = p->weights;
+    vec sums[TILE_SUMS], results[TILE_ROWS];
     UNROLL
     for (int i = 0; i < rows * columns; i++) {
         in[i / columns] = p->in + p->in_at[first + i / columns];

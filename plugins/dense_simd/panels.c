@@ -7,14 +7,14 @@
 /* Where a wider tile exists, an odd vector joins a panel and does not get a slow one to itself. */
 static int64_t panels_per_group(const struct layer *l)
 {
-    const struct tile_kernels *tiles = l->tiles;
-    const int64_t vectors = ceil_div(l->group_out, tiles->lanes);
-    return max64(vectors / tiles->vectors, ceil_div(vectors, tiles->most_vectors));
+    const struct blocking *b = &l->blocking;
+    const int64_t vectors = ceil_div(l->group_out, b->lanes);
+    return max64(vectors / b->tile_vectors, ceil_div(vectors, b->widest_tile));
 }
 
 struct panels panels_of(const struct layer *l)
 {
-    const int64_t lanes = l->tiles->lanes, vectors = ceil_div(l->group_out, lanes);
+    const int64_t lanes = l->blocking.lanes, vectors = ceil_div(l->group_out, lanes);
     return (struct panels){.count = l->p.groups * panels_per_group(l),
                            .width = l->p.groups * vectors * lanes,
                            .widest = ceil_div(vectors, panels_per_group(l)) * lanes};
@@ -22,7 +22,7 @@ struct panels panels_of(const struct layer *l)
 
 opd_status panels_list(struct panels *panels, const struct layer *l, opd_setup *setup)
 {
-    const int64_t lanes = l->tiles->lanes, per_group = panels_per_group(l);
+    const int64_t lanes = l->blocking.lanes, per_group = panels_per_group(l);
     struct panel *at = setup->host->plan_allocate(setup, (size_t)panels->count * sizeof *at);
     if (!at)
         return OPD_OUT_OF_MEMORY;

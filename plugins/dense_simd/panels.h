@@ -59,6 +59,13 @@ static inline int64_t runs_in(int64_t depth)
     return ceil_div(depth, LONGEST_SUM);
 }
 
+/* Whether pixels of this many channels are better copied than read in place. At a multiple of 512
+ * bytes they fall in 8 of L1's 64 sets, and past 1 KB a chunk of them lies on dozens of pages. */
+static inline bool is_crowded(int64_t channels)
+{
+    return channels % 128 == 0 || channels > 256;
+}
+
 /* What a packer hands to its tasks. */
 struct packing {
     const void *plan;

@@ -9,16 +9,17 @@ int64_t partials_floats(const struct partials *p)
  * parts than threads, so that no float takes too many chunks. */
 void partials_split(struct partials *p)
 {
-    enum { CHUNKS_WORTH_A_PART = 2, MOST_CHUNKS = 512 };
+    enum { CHUNKS_WORTH_A_PART = 2 }; /* Adding a part up costs about as much as storing a chunk. */
+    enum { PANELS_WORTH_A_SHARE = 4 }; /* With fewer, the repeated work on the input shows. */
     const int64_t threads = p->layer.threads, bytes = partials_floats(p) * (int64_t)sizeof(float);
-    const int64_t room = max64(1, MOST_SCRATCH_BYTES / 3 * threads / bytes);
+    const int64_t room = max64(1, PARTIAL_SUMS_BYTES * threads / bytes);
     int64_t parts = clamp64(p->chunks / CHUNKS_WORTH_A_PART, 1, min64(threads, room));
-    if (bytes > L2_BYTES)
-        parts = min64(parts, ceil_div(threads, p->panels.count / 4 + 1));
+    if (bytes > p->layer.blocking.l2)
+        parts = min64(parts, ceil_div(threads, p->panels.count / PANELS_WORTH_A_SHARE + 1));
     while (threads % parts)
         parts--;
     p->split.shares = min64(p->panels.count, threads / parts);
-    p->split.blocks = parts * clamp64(p->chunks / parts / MOST_CHUNKS, 1, room / parts);
+    p->split.blocks = parts * clamp64(p->chunks / parts / LONGEST_SUM, 1, room / parts);
 }
 
 struct filter_block partials_block(const opd_call *call, const struct partials *p, int64_t part,

@@ -9,7 +9,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_CHUNK = 128, MOST_CHUNKS = 512, BAND = 24, MOST_BAND = 64, BATCH_FLOATS = 32 << 10 };
+enum {
+    MOST_CHUNK = 128, /* Pixels. A panel of them is at most 32 KB, and fits L1. */
+    BAND_TILES = 4,   /* Register tiles that share a panel while it is there. */
+    MOST_BAND = 64    /* The columns of the widest tile. */
+};
 
 struct pointwise_filter {
     struct layer layer; /* With the input channels as its outputs, so that they make the panels. */
@@ -24,6 +28,7 @@ struct pointwise_filter {
     struct span steps[MOST_CHUNK];
 };
 
+/* Fewer than 8 input channels would leave most of a vector idle. */
 bool pointwise_filter_suits(const opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
@@ -35,22 +40,16 @@ bool pointwise_filter_suits(const opd_setup *setup)
            filter->strides[0] == p->in_channels;
 }
 
-/* Pixels this wide evict each other from the first-level cache, or lie on too many pages. */
-static bool is_crowded(int64_t channels)
-{
-    return channels % 128 == 0 || channels > 256;
-}
-
 /* Shares repeat the work on the input, and parts cost a filter each. A very long sum gets more
  * parts than threads, so that no float takes too many chunks. */
 static struct split split_work(const struct pointwise_filter *d)
 {
     const int64_t threads = d->layer.threads, bytes = d->ins * d->outs * (int64_t)sizeof(float);
-    const int64_t room = 1 + MOST_SCRATCH_BYTES / 3 * threads / bytes;
+    const int64_t room = 1 + PARTIAL_SUMS_BYTES * threads / bytes;
     int64_t parts = clamp64(d->pixels / (2 * d->outs), 1, min64(threads, room));
     while (threads % parts)
         parts--;
-    return (struct split){parts * clamp64(d->chunks / parts / MOST_CHUNKS, 1, room / parts),
+    return (struct split){parts * clamp64(d->chunks / parts / LONGEST_SUM, 1, room / parts),
                           min64(threads / parts, ceil_div(d->outs, d->band))};
 }
 
@@ -75,12 +74,13 @@ opd_status pointwise_filter_prepare(opd_setup *setup)
     d->copies_input =
         is_crowded(d->ins) || d->ins % 64 == 0 || d->panels.count * d->panels.widest != d->ins;
     d->copies_grads = is_crowded(d->outs);
-    d->band = d->copies_grads ? l->tiles->most_vectors * l->tiles->lanes : BAND;
+    d->band = d->copies_grads ? l->blocking.widest_tile * l->blocking.lanes
+                              : BAND_TILES * l->blocking.tile_rows;
     d->chunks = ceil_div(d->pixels, MOST_CHUNK);
     d->split = split_work(d);
     d->chunks = min64(round_up(d->chunks, d->split.blocks), d->pixels);
     d->chunk = ceil_div(d->pixels, d->chunks);
-    d->batches = ceil_div(d->panels.width * d->chunk, BATCH_FLOATS);
+    d->batches = ceil_div(d->panels.width * d->chunk, floats_in(l->blocking.block));
     for (int64_t i = 0; i < d->chunk; i++) {
         d->pixel_in[i] = i * d->ins;
         d->pixel_out[i] = i * d->outs;

@@ -2,19 +2,25 @@
 
 /* Weights that stay in L2 leave the block free to be small, so that its output stays there too.
  * Otherwise the block fills L2, and the weights pass by as seldom as they can. */
-struct split split_rows(const struct workload *w, int64_t *block)
+struct split split_rows(const struct blocking *b, const struct workload *w, int64_t *block)
 {
-    const bool streams = w->weights * (int64_t)sizeof(float) > 192 << 10;
+    /* In tiles: a block that pays for a panel's fetch, and the least that is worth a thread. */
+    enum { SMALLEST_BLOCK = 8, TILES_PER_THREAD = 4 };
+    enum {
+        BLOCKS_PER_THREAD = 4
+    }; /* From here on, one block more or less costs a thread little. */
+    const int64_t tile = b->tile_rows, threads = w->threads;
+    const bool streams = w->weights > floats_in(b->weights);
     const int64_t floats = max64(1, w->row_in + (streams ? 0 : w->row_out));
-    const int64_t bytes = streams ? 256 << 10 : 128 << 10;
-    const int64_t most = clamp64(bytes / (floats * (int64_t)sizeof(float)), 48, MOST_BLOCK_ROWS);
+    const int64_t most = clamp64(floats_in(streams ? b->input : b->block) / floats,
+                                 SMALLEST_BLOCK * tile, MOST_BLOCK_ROWS / tile * tile);
     struct split split = {ceil_div(w->rows, most), 1};
-    if (split.blocks < (int64_t)4 * w->threads && w->threads > 1) {
-        if (streams || w->rows < (int64_t)24 * w->threads)
-            split.shares = min64(w->panels, w->threads);
-        split.blocks = round_up(split.blocks, w->threads / split.shares);
+    if (split.blocks < BLOCKS_PER_THREAD * threads && threads > 1) {
+        if (streams || w->rows < TILES_PER_THREAD * tile * threads)
+            split.shares = min64(w->panels, threads);
+        split.blocks = round_up(split.blocks, threads / split.shares);
     }
-    *block = round_up(ceil_div(w->rows, split.blocks), 6);
+    *block = round_up(ceil_div(w->rows, split.blocks), tile);
     split.blocks = ceil_div(w->rows, *block);
     return split;
 }

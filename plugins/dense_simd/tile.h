@@ -49,9 +49,7 @@ struct product {
 
 struct tile_kernels {
     const char *name;
-    int lanes;
-    int vectors, most_vectors; /* In the best tile, and in the widest. */
-    /* For up to most_vectors of columns. */
+    /* For columns that fit the widest tile. */
     void (*multiply)(const struct product *product);
     /* Applies fusion.activation to what the product has written. */
     void (*activate)(const struct product *product);

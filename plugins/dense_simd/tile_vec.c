@@ -1,17 +1,12 @@
 #include "tile.h"
 
+#include "../common/isa_sizes.h"
 #include "../common/vec_math.h"
 #include "fuse.h"
 
-/* The sums take three quarters of the registers, which leaves a row of weights and one input:
- * 6x16 or 4x24 on AVX2, 6x64 on AVX-512, and 6x16 on NEON. */
-enum {
-    MOST_SUMS = VEC_REGISTERS * 3 / 4,
-    MOST_ROWS = 6,
-    BEST_VECTORS = MOST_SUMS / MOST_ROWS,
-    MOST_VECTORS = VEC_REGISTERS == 16 ? 3 : 4,
-    UNROLLED = 4
-};
+/* Steps in a turn of the loop: a multiple of every sets_of(), and so few that the code stays small.
+ */
+enum { UNROLLED = 4 };
 
 struct shape {
     int rows, vectors;
@@ -28,7 +23,7 @@ SPECIALIZED int sets_of(struct shape shape)
 SPECIALIZED void add_step(vec *sums, struct shape shape, const float *const *rows, ptrdiff_t k,
                           const float *weights)
 {
-    vec w[MOST_VECTORS];
+    vec w[WIDEST_TILE];
     UNROLL
     for (int v = 0; v < shape.vectors; v++)
         w[v] = vec_load(weights + v * VEC_STEP);
@@ -113,7 +108,7 @@ SPECIALIZED void add_runs(vec *sums, struct shape shape, const float *const *row
 {
     const int count = shape.rows * shape.vectors;
     const struct run *run = p->runs, *end = run + p->count;
-    vec aside[MOST_SUMS], *earlier = NULL;
+    vec aside[TILE_SUMS], *earlier = NULL;
     for (; run < end; run++) {
         add_run(sums, shape, rows, p->weights, run, ahead);
         if (!run->ends_sum)
@@ -150,8 +145,8 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
                           const vec *bias, struct lookahead *ahead)
 {
     const int count = shape.rows * shape.vectors;
-    const float *rows[MOST_ROWS];
-    vec sums[MOST_SUMS];
+    const float *rows[TILE_ROWS];
+    vec sums[TILE_SUMS];
     UNROLL
     for (int r = 0; r < shape.rows; r++) {
         rows[r] = p->in + p->in_at[first + r];
@@ -171,7 +166,7 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
                        LANES);
         return;
     }
-    vec copy[MOST_SUMS];
+    vec copy[TILE_SUMS];
     UNROLL
     for (int i = 0; i < count; i++)
         copy[i] = sums[i];
@@ -180,20 +175,22 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
 
 /* What the tiles of one product share. */
 struct sweep {
-    vec bias[MOST_VECTORS];
+    vec bias[WIDEST_TILE];
     const struct product *product;
     struct lookahead ahead;
 };
 
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape shape)
 {
-    if (shape.vectors > MOST_VECTORS || shape.rows * shape.vectors > MOST_SUMS)
+    if (shape.vectors > WIDEST_TILE || shape.rows * shape.vectors > TILE_SUMS)
         return;
     struct lookahead ahead = sweep->ahead;
     for (int64_t row = rows.begin; row < rows.end; row += shape.rows)
         run_tile(sweep->product, row, shape, sweep->bias, &ahead);
     sweep->ahead = ahead;
 }
+
+_Static_assert(TILE_ROWS == 6 && WIDEST_TILE <= 4, "the lists below have every shape");
 
 /* clang-format off */
 #define EACH_ROWS(X, vectors) \
@@ -204,20 +201,21 @@ SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape 
     { run_tiles(sweep, range, (struct shape){rows, vectors}); }
 #define LIST(rows, vectors) [vectors][rows] = tiles_##rows##x##vectors,
 EACH_SHAPE(DEFINE)
-static void (*const by_shape[][MOST_ROWS + 1])(struct sweep *, struct range) = {EACH_SHAPE(LIST)};
+static void (*const by_shape[][TILE_ROWS + 1])(struct sweep *, struct range) = {EACH_SHAPE(LIST)};
 /* clang-format on */
 
 /* The tiles differ in height by at most one row, so that none is too low to be efficient. */
 static void multiply(const struct product *p)
 {
     const int vectors = (int)((p->columns + LANES - 1) / LANES);
-    const int most = vectors > BEST_VECTORS ? MOST_SUMS / MOST_VECTORS : MOST_ROWS;
+    const int most = vectors > TILE_VECTORS ? TILE_SUMS / WIDEST_TILE : TILE_ROWS;
     const uint32_t rows = (uint32_t)p->rows, tiles = (rows + most - 1) / most;
     const uint32_t low = rows / tiles, tall_rows = rows % tiles * (low + 1);
 
     struct sweep sweep;
     sweep.product = p;
     sweep.ahead.at = (const char *)(p->ahead ? p->ahead : p->weights);
+    /* Bytes between prefetches. Two tiles, a line at a time, cover weights as large as these. */
     sweep.ahead.step = !p->ahead ? 0 : tiles > 2 ? (128 + tiles - 1) / tiles : 64;
     for (int v = 0; v < vectors; v++)
         sweep.bias[v] =
@@ -274,12 +272,11 @@ static void gather(float *weights, const float *from, const ptrdiff_t *at, int64
                    int64_t columns)
 {
     UNROLL
-    for (int vectors = 1; vectors <= MOST_VECTORS; vectors++)
+    for (int vectors = 1; vectors <= WIDEST_TILE; vectors++)
         if (columns == vectors * VEC_STEP)
             gather_rows(weights, from, at, rows, vectors, LANES);
         else if (ceil_div(columns, LANES) == vectors)
             gather_rows(weights, from, at, rows, vectors, (int)(columns % LANES));
 }
 
-const struct tile_kernels ISA_SYMBOL(tile_kernels) = {
-    VEC_NAME, LANES, BEST_VECTORS, MOST_VECTORS, multiply, activate, gather};
+const struct tile_kernels ISA_SYMBOL(tile_kernels) = {VEC_NAME, multiply, activate, gather};

@@ -33,10 +33,17 @@ void tiling_tile(const struct tiling *tiling, const struct layer *layer, struct 
 void tiling_offsets(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                     ptrdiff_t *at);
 
-/* The cycles to transform one vector of one tile, either way. */
+/* The cycles to transform one vector of one tile, either way. It is an estimate for each plane of a
+ * load and a store, and of additions that grow with the side. */
 static inline double transform_cycles(const struct tiling *tiling)
 {
     return (double)tiling->planes * (1.2 + 0.35 * tiling->kind->side);
+}
+
+/* What that costs more if the planes are not in L2: from L3, four floats come in a cycle. */
+static inline double spill_cycles(const struct tiling *tiling, const struct layer *layer)
+{
+    return (double)tiling->planes * layer->blocking.lanes / 4;
 }
 
 /* The floats from one plane to the next: an odd number of cache lines, so that the same element of

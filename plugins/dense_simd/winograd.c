@@ -12,7 +12,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_BLOCK = 96, PACKED_CHANNELS = 8, MOST_PANEL_WIDTH = 64, MOST_TAPS = 25 };
+enum {
+    MOST_BLOCK = 96, /* Tiles. The 36 planes of more would outgrow any L2 from 64 channels on. */
+    /* A packer's buffer, 50 KB of stack: some channels of AVX-512's panel of a 5x5 filter. */
+    PACKED_CHANNELS = 8,
+    MOST_PANEL_WIDTH = 64,
+    MOST_TAPS = 25
+};
 
 struct winograd {
     struct layer layer;
@@ -47,7 +53,7 @@ static int64_t row_floats(int64_t channels, int64_t lanes)
 
 static void set_split(struct winograd *w, struct split split)
 {
-    const int64_t lanes = w->layer.tiles->lanes;
+    const int64_t lanes = w->layer.blocking.lanes;
     w->split = split;
     w->block = ceil_div(w->tiling.tiles, split.blocks);
     w->patch_row = row_floats(w->layer.p.in_channels, lanes);
@@ -61,20 +67,27 @@ static void set_split(struct winograd *w, struct split split)
  * that outgrow L2 are slower to transform. */
 static double estimate(const struct winograd *w)
 {
+    const double USABLE_L2 = 0.75; /* The weights pass through the rest. */
+    /* Estimates, in cycles: to start a product, for each vector of its width (a call, and loading
+     * the shape and bias); and to find one pixel of a patch and one of a tile. */
+    const double PRODUCT_START = 20, PIXEL_ADDRESSES = 4;
     const struct layer *l = &w->layer;
     const double planes = (double)w->tiling.planes, blocks = (double)w->split.blocks;
-    const double tiles = (double)w->tiling.tiles, lanes = l->tiles->lanes;
+    const double tiles = (double)w->tiling.tiles, lanes = l->blocking.lanes;
     const double outputs = (double)w->panels.width / lanes;
     const double inputs =
         ceil((double)l->p.in_channels / lanes) * (double)ceil_div(w->split.shares, l->p.groups);
-    const double spilled = fmax(0, 1 - 0.75 * L2_BYTES / (double)scratch_bytes(w));
-    const double transform = transform_cycles(&w->tiling) + spilled * planes * lanes / 4;
+    const double spilled =
+        fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
+    const double transform = transform_cycles(&w->tiling) + spilled * spill_cycles(&w->tiling, l);
     const double products =
         blocks * planes *
-        (product_cycles(tiles / blocks, outputs, (double)l->group_in) + 20 * outputs);
+        (product_cycles(&l->blocking, tiles / blocks, outputs, (double)l->group_in) +
+         PRODUCT_START * outputs);
     const double weight_bytes = planes * (double)weight_plane(w) * sizeof(float);
-    return (with_weight_traffic(products, weight_bytes, blocks) +
-            tiles * ((inputs + outputs) * transform + 4 * planes * (double)w->split.shares)) *
+    return (with_weight_traffic(&l->blocking, products, weight_bytes, blocks) +
+            tiles * ((inputs + outputs) * transform +
+                     PIXEL_ADDRESSES * planes * (double)w->split.shares)) *
            makespan(w->split, l->threads);
 }
 
@@ -98,7 +111,8 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     const int threads = w->layer.threads;
     struct split best = {0};
     w->cycles = INFINITY;
-    for (int64_t block = 6; block <= MOST_BLOCK; block += 6)
+    const int rows = w->layer.blocking.tile_rows;
+    for (int64_t block = rows; block <= MOST_BLOCK; block += rows)
         for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
             const struct split split = {ceil_div(w->tiling.tiles, block), min64(shares, threads)};
             consider(w, split, &best);
@@ -130,8 +144,9 @@ opd_status winograd_query(opd_setup *setup)
         setup->reluctance = "narrow groups would leave lanes of each vector idle";
     const double floats = (double)weight_plane(&w);
     if (!setup->constant[OPD_CONV_FILTER])
-        w.cycles +=
-            packing_cycles(floats * (double)l->taps, floats * (double)w.tiling.planes) / l->threads;
+        w.cycles += packing_cycles(&l->blocking, floats * (double)l->taps,
+                                   floats * (double)w.tiling.planes) /
+                    l->threads;
     setup->cost = nanoseconds(w.cycles);
     return OPD_OK;
 }
@@ -208,7 +223,7 @@ static void transform_input(const struct task *t)
     const struct winograd *w = t->plan;
     const struct layer *l = &w->layer;
     const int64_t first = w->panels.at[t->share.begin].group * l->group_in;
-    const struct range channels = {first / l->tiles->lanes * l->tiles->lanes,
+    const struct range channels = {first / l->blocking.lanes * l->blocking.lanes,
                                    (w->panels.at[t->share.end - 1].group + 1) * l->group_in};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
         const float *pixels[MOST_PLANES];

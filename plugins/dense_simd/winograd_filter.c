@@ -14,7 +14,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_CHUNK = 128, MOST_BAND = 48 };
+enum {
+    MOST_CHUNK = 128, /* Tiles. One plane of a panel of them is at most 32 KB, and fits L1. */
+    FEWEST_CHUNK = 4, /* Below this, applying G' costs more than the products. */
+    BAND_TILES = 4,   /* Register tiles that share such a plane while it is there. */
+    MOST_BAND = 48    /* Room for their rows, in whole vectors. */
+};
 
 struct winograd_filter {
     struct partials sums;
@@ -52,13 +57,14 @@ static opd_status plan(struct winograd_filter *w, const opd_setup *setup)
     TRY(tiling_plan(&w->tiling, &sums->layer, setup));
     if (sums->layer.p.groups > 1)
         return setup->host->fail(OPD_DECLINED, "its filter pass takes no groups");
-    w->band = round_up(24, sums->layer.tiles->lanes);
-    for (int64_t most = MOST_CHUNK; most >= 4; most /= 2) {
+    w->band =
+        round_up((int64_t)BAND_TILES * sums->layer.blocking.tile_rows, sums->layer.blocking.lanes);
+    for (int64_t most = MOST_CHUNK; most >= FEWEST_CHUNK; most /= 2) {
         sums->chunks = ceil_div(w->tiling.tiles, most);
         partials_split(sums);
         sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), w->tiling.tiles);
         w->chunk = ceil_div(w->tiling.tiles, sums->chunks);
-        if (areas_of(w).end * (int64_t)sizeof(float) <= MOST_SCRATCH_BYTES * 2 / 3)
+        if (areas_of(w).end * (int64_t)sizeof(float) <= MOST_SCRATCH_BYTES - PARTIAL_SUMS_BYTES)
             return OPD_OK;
     }
     return setup->host->fail(OPD_DECLINED, "has too many channels for its scratch");
@@ -70,15 +76,16 @@ opd_status winograd_filter_query(opd_setup *setup)
     struct winograd_filter w;
     TRY(plan(&w, setup));
     const struct layer *l = &w.sums.layer;
-    const double lanes = l->tiles->lanes, planes = (double)w.tiling.planes;
+    const double lanes = l->blocking.lanes, planes = (double)w.tiling.planes;
     const double tiles = (double)w.tiling.tiles, chunks = (double)w.sums.chunks;
     const double channels = (double)l->group_in, outputs = (double)w.sums.panels.width / lanes;
     const double inputs = ceil(channels / lanes) * (double)w.sums.split.shares;
     const double transform = transform_cycles(&w.tiling);
-    const double cycles = chunks * (planes * product_cycles(channels, outputs, tiles / chunks) +
-                                    channels * outputs * transform / 2) +
-                          tiles * (inputs + outputs) * (transform + planes * lanes / 4) +
-                          packing_cycles((double)partials_floats(&w.sums), 0);
+    const double cycles =
+        chunks * (planes * product_cycles(&l->blocking, channels, outputs, tiles / chunks) +
+                  channels * outputs * transform / 2) +
+        tiles * (inputs + outputs) * (transform + spill_cycles(&w.tiling, l)) +
+        packing_cycles(&l->blocking, (double)partials_floats(&w.sums), 0);
     setup->cost = nanoseconds(cycles * makespan(w.sums.split, l->threads));
     return OPD_OK;
 }

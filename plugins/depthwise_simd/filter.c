@@ -17,10 +17,6 @@ enum {
     BLOCK_PIXELS = 60,
     SMALL_FILTER_COLUMNS = 32,
     MOST_COLUMNS = 64,
-    /* From this many floats, shorter blocks keep the prefetches nearer to the order of memory.
-     * They also suit a large filter whose lines crowd each other out. */
-    LARGE_FLOATS = 1 << 20,
-    DISTANT_FLOATS = 2 << 20,
     /* From this many channels a thread, merging partial sums costs more than sharing pixels. */
     OWN_CHANNELS = 192,
 };
@@ -71,11 +67,13 @@ static void choose_kernels(struct filter *f)
     }
 }
 
-static void cut_up(struct filter *f, const opd_conv_params *p, int threads)
+static void cut_up(struct filter *f, const opd_conv_params *p, const opd_backend *backend)
 {
+    const struct blocking b = blocking_of(backend);
     const double products =
         (double)(p->batch * p->out_channels * volume(p->out)) * (double)volume(p->kernel);
-    const int64_t busy = useful_threads(products, threads), rows = p->batch * p->out[OPD_H];
+    const int64_t busy = useful_threads(products, backend->threads),
+                  rows = p->batch * p->out[OPD_H];
     const bool by_channels = p->out_channels >= busy * (rows < busy ? LINE_FLOATS : OWN_CHANNELS);
     f->channel_parts = by_channels ? busy : 1;
     f->row_parts = by_channels ? 1 : min64(busy, rows);
@@ -85,9 +83,11 @@ static void cut_up(struct filter *f, const opd_conv_params *p, int threads)
         (ceil_div(p->out_channels / LINE_FLOATS, f->channel_parts) + 1) * LINE_FLOATS | LINE_FLOATS;
 
     const int64_t floats = p->batch * p->in_channels * volume(p->in);
-    f->is_distant = floats > DISTANT_FLOATS;
+    f->is_distant = is_distant(&b, floats);
+    /* For large tensors, shorter blocks keep the prefetches nearer to the order of memory. They
+     * also suit a large filter whose lines crowd each other out. */
     const bool shorter =
-        floats > LARGE_FLOATS || (is_crowded(p, &f->across) && p->kernel[OPD_W] > 3);
+        floats > floats_in(b.l3) / 4 || (is_crowded(p, &f->across) && p->kernel[OPD_W] > 3);
     const int64_t widest = p->kernel[OPD_W] > 3                      ? MOST_COLUMNS
                            : f->stages_input || p->stride[OPD_W] > 1 ? SMALL_FILTER_COLUMNS / 2
                                                                      : SMALL_FILTER_COLUMNS;
@@ -114,7 +114,7 @@ opd_status filter_prepare(opd_setup *setup)
     f->stages_gradient = p->out_channels < f->kernels->lanes;
     f->stages_input = f->stages_gradient || p->out_channels > p->in_channels || p->relu_before;
 
-    cut_up(f, p, setup->backend->threads);
+    cut_up(f, p, setup->backend);
     const int64_t columns = ceil_div(p->out[OPD_W], f->column_parts);
     setup->scratch_bytes =
         (size_t)(f->channel_parts * f->row_parts * volume(p->kernel) * f->room) * sizeof(float);

@@ -8,6 +8,7 @@
 #ifndef DEPTHWISE_SIMD_GRID_H
 #define DEPTHWISE_SIMD_GRID_H
 
+#include "../common/blocking.h"
 #include "../common/util.h"
 
 struct axis {
@@ -29,6 +30,12 @@ static inline struct axis axis_of(const opd_conv_params *p, int a)
 static inline bool is_crowded(const opd_conv_params *p, const struct axis *across)
 {
     return p->in_channels * across->in_step % 128 == 0;
+}
+
+/* Whether parts of that many floats will have left the caches by the next layer. */
+static inline bool is_distant(const struct blocking *b, int64_t floats)
+{
+    return floats > floats_in(b->l3) / 2;
 }
 
 /* How many input cells `outputs` neighbouring outputs read. */

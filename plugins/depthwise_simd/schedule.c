@@ -1,14 +1,9 @@
 #include "schedule.h"
 
-/* Sizes are in floats, and suit caches of 32 KB, 512 KB or more, and tens of MB. */
 enum {
-    TILE_FLOATS = 4000,        /* A tile's share of the first level; passing lines need the rest. */
-    NEAR_FLOATS = 512 * 1024,  /* Up to here, tensors gain nothing from prefetching. */
-    DISTANT_FLOATS = 2 << 20,  /* From here, parts of them have left the caches. */
-    STREAMED_FLOATS = 3 << 20, /* From here, most of them have, if the last level is shared. */
-    BAND_ROW_FLOATS = 32 * 1024, /* Three rows of this size stay in the second level. */
-    STAGED_FLOATS = 32 * 1024,
-    BLOCK_ROWS = 64,
+    BLOCK_ROWS = 64, /* The rows that two blocks both read are then a few percent of each. */
+    ACROSS_SUMS = 8, /* Enough to keep the FMAs busy, where memory sets the pace. */
+    LONG_RUN = 16,   /* Times the usual channels in a block, where little is read twice. */
     /* A thread that is done takes on its neighbour's tasks, but has to fetch their data from that
      * core. It pays only for tasks of this many multiply-adds. */
     TASK_PRODUCTS = 2000000,
@@ -32,7 +27,7 @@ static void choose_tiles(struct schedule *s, const opd_conv_params *p,
     s->vectors = pairs && widest_tile(s, kernels, 2) ? 2 : 1;
     s->width = widest_tile(s, kernels, s->vectors);
     if (s->goes_across)
-        s->width = (int)min64(s->width, 8 / s->vectors);
+        s->width = (int)min64(s->width, ACROSS_SUMS / s->vectors);
     for (int width = 1; width <= s->width; width++)
         for (enum edge edge = INNER; edge < EDGE_KINDS; edge++)
             s->kernels[width - 1][edge] = kernels->pick(
@@ -52,8 +47,8 @@ static int64_t most_channel_parts(const opd_conv_params *p)
 /* A block is one strip, with as many channels as keep a tile's inputs, outputs and weights in the
  * first-level cache. Where little would be found there again, longer runs of memory are worth more.
  */
-static void cut_into_strips(struct schedule *s, const opd_conv_params *p, bool stages_input,
-                            bool crowded)
+static void cut_into_strips(struct schedule *s, const opd_conv_params *p, const struct blocking *b,
+                            bool stages_input, bool crowded)
 {
     const int64_t rows = cells(p, OPD_H, &s->down), columns = cells(p, OPD_W, &s->across);
     s->column_parts = ceil_div(columns, s->width);
@@ -61,19 +56,21 @@ static void cut_into_strips(struct schedule *s, const opd_conv_params *p, bool s
     const int64_t reach = min64(axis_reach(&s->across, width), p->in[OPD_W]);
     const int64_t pixels = s->down.taps * (reach + s->across.taps) + width;
     const bool little_reuse = s->down.taps <= 3 && s->down.stride > 1;
-    const int64_t room = (int64_t)TILE_FLOATS * (little_reuse ? 16 : crowded ? 2 : 1);
+    const int64_t room = floats_in(b->strip) * (little_reuse ? LONG_RUN : crowded ? 2 : 1);
     const int64_t channels = round_up(ceil_div(room, pixels), LINE_FLOATS);
     s->channel_parts = min64(ceil_div(p->out_channels, channels), most_channel_parts(p));
 
     const int64_t staged_row = reach * clamp64(p->out_channels, LINE_FLOATS, channels);
     const int64_t tallest =
-        stages_input ? max64(1, STAGED_FLOATS / staged_row / s->down.stride) : BLOCK_ROWS;
+        stages_input ? max64(1, floats_in(b->block) / staged_row / s->down.stride) : BLOCK_ROWS;
     s->row_parts = ceil_div(rows, tallest);
 }
 
-static void cut_into_bands(struct schedule *s, const opd_conv_params *p)
+/* The three rows that a 3x3 filter reads stay in L2. */
+static void cut_into_bands(struct schedule *s, const opd_conv_params *p, const struct blocking *b)
 {
-    const int64_t widest = max64(s->width, BAND_ROW_FLOATS / p->out_channels / s->across.stride);
+    const int64_t widest =
+        max64(s->width, floats_in(b->block) / p->out_channels / s->across.stride);
     s->channel_parts = 1;
     s->column_parts = ceil_div(p->out[OPD_W], widest);
     s->row_parts = ceil_div(p->out[OPD_H], BLOCK_ROWS);
@@ -90,7 +87,8 @@ static int64_t count_blocks(const struct schedule *s, const opd_conv_params *p)
 static void share_out(struct schedule *s, const opd_conv_params *p, const struct demands *demands)
 {
     const opd_conv_params *whole = demands->whole;
-    enum { FEWEST_ROWS = 3, BLOCKS_PER_THREAD = 4 };
+    enum { FEWEST_ROWS = 3 };       /* With fewer, a thread reads twice the rows that it writes. */
+    enum { BLOCKS_PER_THREAD = 4 }; /* From here on, one more or less costs a thread little. */
     const int64_t rows = cells(p, OPD_H, &s->down);
     const double products = (double)(whole->batch * whole->out_channels * volume(whole->out)) *
                             (double)volume(whole->kernel);
@@ -110,26 +108,28 @@ void schedule_make(struct schedule *s, const opd_conv_params *p,
                    const struct strip_kernels *kernels, const struct demands *demands)
 {
     const opd_conv_params *whole = demands->whole;
+    const struct blocking *b = &demands->blocking;
     const bool stages_input = demands->stages_input;
     *s = (struct schedule){.down = axis_of(p, OPD_H), .across = axis_of(p, OPD_W)};
     const int64_t floats = whole->batch * (whole->in_channels * volume(whole->in) +
                                            whole->out_channels * volume(whole->out));
-    const bool distant = floats > DISTANT_FLOATS,
+    const bool distant = is_distant(b, floats),
                dilated = s->down.in_step > 1 || s->across.in_step > 1;
     const bool crowded = !stages_input && is_crowded(p, &s->across);
-    s->goes_across = floats > STREAMED_FLOATS && !stages_input && !dilated && s->down.taps <= 3;
+    const bool streamed = floats > floats_in(b->l3) * 3 / 4; /* Most of it comes from memory. */
+    const bool near = floats <= floats_in(b->l3) / 8;        /* Prefetching gains nothing. */
+    s->goes_across = streamed && !stages_input && !dilated && s->down.taps <= 3;
     /* Nearer by, prefetching costs more than it saves where the kernel is bound by arithmetic
      * (larger filters) or by bandwidth (strides), or where the lines would not last. */
-    const bool latency_bound =
-        floats > NEAR_FLOATS && !crowded && s->down.taps <= 3 && s->down.stride == 1;
+    const bool latency_bound = !near && !crowded && s->down.taps <= 3 && s->down.stride == 1;
     s->prefetches_input = !stages_input && (distant || latency_bound);
     s->prefetches_output = distant;
 
     choose_tiles(s, p, kernels, crowded);
     if (s->goes_across)
-        cut_into_bands(s, p);
+        cut_into_bands(s, p, b);
     else
-        cut_into_strips(s, p, stages_input, crowded);
+        cut_into_strips(s, p, b, stages_input, crowded);
     if (demands->keeps_channels_whole)
         s->channel_parts = 1;
     share_out(s, p, demands);

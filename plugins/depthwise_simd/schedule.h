@@ -29,6 +29,7 @@ struct demands {
     const opd_conv_params *whole; /* The convolution that the sweep is all or a part of. */
     int threads;
     bool stages_input, keeps_channels_whole;
+    struct blocking blocking;
 };
 
 void schedule_make(struct schedule *schedule, const opd_conv_params *p,

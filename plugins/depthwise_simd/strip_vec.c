@@ -10,7 +10,7 @@
  * their peak only from about ten. With 16 registers, that leaves room for three to five weights. */
 #include "strip.h"
 
-#include "../common/vec.h"
+#include "../common/isa_sizes.h"
 
 typedef vec tile[MAX_TILE_WIDTH]; /* [vector][column] */
 
@@ -18,7 +18,7 @@ enum { MAX_CHUNK = 5, MASK_BITS = 63, FLOAT = sizeof(float) };
 
 SPECIALIZED int chunk_taps(struct tile_shape shape)
 {
-    const int room = 15 - shape.vectors * shape.width;
+    const int room = STRIP_REGISTERS - shape.vectors * shape.width;
     return shape.taps == MAX_CHUNK && room >= MAX_CHUNK ? MAX_CHUNK : room > 3 ? 4 : 3;
 }
 

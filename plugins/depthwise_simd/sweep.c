@@ -90,7 +90,7 @@ opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
 
     const struct schedule *s = &f->schedule;
     const struct demands demands = {setup->params, setup->backend->threads, f->stager,
-                                    f->keeps_channels_whole};
+                                    f->keeps_channels_whole, blocking_of(setup->backend)};
     schedule_make(&f->schedule, p, kernels, &demands);
     set_geometry(f);
     const struct block most = schedule_bounds(s, p);

@@ -6,14 +6,14 @@
  * Beyond the ends of a row, g is 0. */
 #include "taps.h"
 
-#include "../common/vec.h"
+#include "../common/isa_sizes.h"
 
-enum { MOST_SUMS = 12, FLOAT = sizeof(float) };
+enum { FLOAT = sizeof(float) };
 
 enum { FOR_INPUT = 1, FOR_GRADIENT = 2 };
 
 struct walker {
-    vec sums[MOST_SUMS];
+    vec sums[TAP_SUMS];
     vec recent[MOST_TAP_COLUMNS]; /* Gradients, the newest first. */
     const char *input, *gradient;
     ptrdiff_t input_ahead, gradient_ahead;

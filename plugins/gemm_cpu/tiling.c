@@ -3,17 +3,18 @@
 enum {
     /* OpenBLAS cuts a longer depth itself, and the patches would leave the second-level cache. */
     MOST_DEPTH = 640,
-    TILE_BYTES = 256 * 1024, /* Of patches and output together. */
+    TILE_BYTES =
+        256 * 1024, /* Of patches and output: half of a small L2, beside OpenBLAS's copies. */
     /* With no patches to keep in cache, OpenBLAS's own blocking is the better one. */
     UNCOPIED_TILE_BYTES = 2 << 20,
-    FEWEST_PIXELS = 48,
-    MOST_PIXELS = 4096,
+    FEWEST_PIXELS = 48, /* A few of OpenBLAS's own register tiles. */
+    MOST_PIXELS = 4096, /* A 64x64 map. Larger ones are cut, so that threads can share them. */
     /* OpenBLAS packs the filter again for every tile, so a wide filter needs this many pixels. */
     PIXELS_PER_CHANNEL = 4,
     ENOUGH_PIXELS = 1024,
-    SMALLEST_SIDE = 16,
+    SMALLEST_SIDE = 16,   /* One such tile. */
     TILES_PER_THREAD = 8, /* From here, an uneven share costs little. */
-    SIDE_MULTIPLE = 8,
+    SIDE_MULTIPLE = 8,    /* A vector of AVX2. */
 };
 
 static int64_t even_size(int64_t total, int64_t parts)

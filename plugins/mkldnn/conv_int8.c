@@ -19,7 +19,8 @@
 #include <string.h>
 
 enum { IMAGE, WEIGHTS, SUMS }; /* The movable addresses. */
-enum { TASK_ELEMENTS = 4096, UNSATURATED = 64, EXACT_IN_FLOAT = 1 << 24 };
+enum { TASK_SUMS = 4096 };     /* As floats they take half of L1. */
+enum { UNSATURATED = 64, EXACT_IN_FLOAT = 1 << 24 };
 
 struct int8 {
     struct program program;
@@ -221,7 +222,7 @@ static opd_status prepare(opd_setup *setup)
     if (copies_input(setup))
         q->copy =
             program_reserve(&q->program, (size_t)(p->batch * volume(q->inner.in) * p->in_channels));
-    q->task_rows = ceil_div(TASK_ELEMENTS, p->out_channels);
+    q->task_rows = ceil_div(TASK_SUMS, p->out_channels);
     setup->worker_scratch_bytes = (size_t)(q->task_rows * p->out_channels) * sizeof(float);
 
     const struct request r = make_request(setup);

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { TASK_ELEMENTS = 16384 };
-
 /* The index at `offset` among gather's, counted from the start. */
 static opd_status gather_index(const opd_call *call, int64_t offset, int64_t *index)
 {

@@ -3,8 +3,6 @@
 
 #include "kernels.h"
 
-enum { TASK_ELEMENTS = 16384 };
-
 struct sharing {
     const opd_call *call;
     struct line_job job;

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-enum { TASK_ELEMENTS = 16384 };
-
 struct resize {
     bool channels_last;
     int64_t rows, row_block, channels;
