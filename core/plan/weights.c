@@ -193,6 +193,6 @@ const char *packing_key(struct arena *arena, const opd_desc *source, const char 
 {
     opd_desc view = *source;
     view.layout = OPD_STRIDED;
-    return arena_print(arena, "%s, %s, to %s", shape_label(&view).text, layout_label(&view).text,
-                       target);
+    return arena_print(arena, "%s, %s, %s, to %s", opd_dtype_name(view.dtype),
+                       shape_label(&view).text, layout_label(&view).text, target);
 }

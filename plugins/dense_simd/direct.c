@@ -164,8 +164,8 @@ static void pack_dots(const void *arg, int64_t group, void *scratch)
 static const struct {
     opd_task *pack;
     const char *format, *words;
-} feeds[] = {[RUNS] = {pack_panel, "panels", "runs of channels"},
-             [STEPS] = {pack_panel, "panels", "channel by channel"},
+} feeds[] = {[RUNS] = {pack_panel, "taps", "runs of channels"},
+             [STEPS] = {pack_panel, "taps", "channel by channel"},
              [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
              [DOTS] = {pack_dots, "columns", "dot products"}};
 
@@ -211,11 +211,8 @@ opd_status direct_prepare(opd_setup *setup)
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", l->tiles->name,
              feeds[d->feed].words, d->split.blocks, d->split.shares, min64(d->block, d->pixels));
-    char format[64];
-    snprintf(format, sizeof format, "%s%s in %" PRId64 " groups",
-             l->transposed ? "transposed " : "", feeds[d->feed].format, l->p.groups);
-    return setup->host->pack(setup, OPD_CONV_FILTER, format,
-                             (size_t)packed_floats(d) * sizeof(float), pack);
+    return panels_request_packing(l, setup, OPD_CONV_FILTER, feeds[d->feed].format,
+                                  packed_floats(d), pack);
 }
 
 static void list_runs(const struct layer *l, int64_t taps, struct lists *lists, struct product *p)

@@ -114,8 +114,8 @@ opd_status matmul_prepare(opd_setup *setup)
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
              m->matrices * m->split.blocks, m->split.shares, min64(m->block, m->rows));
-    return setup->host->pack(setup, OPD_MATMUL_B, "panels of matrices",
-                             (size_t)(m->b_matrices * matrix_floats(m)) * sizeof(float), pack);
+    return panels_request_packing(&m->layer, setup, OPD_MATMUL_B, "matrices",
+                                  m->b_matrices * matrix_floats(m), pack);
 }
 
 static void run_task(const void *arg, int64_t task, void *scratch)

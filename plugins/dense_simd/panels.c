@@ -2,6 +2,8 @@
 
 #include "../common/transpose.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 /* Where a wider tile exists, an odd vector joins a panel and does not get a slow one to itself. */
@@ -35,6 +37,16 @@ opd_status panels_list(struct panels *panels, const struct layer *l, opd_setup *
     }
     panels->at = at;
     return OPD_OK;
+}
+
+opd_status panels_request_packing(const struct layer *l, opd_setup *setup, int slot,
+                                  const char *order, int64_t floats, opd_packer *packer)
+{
+    char format[160];
+    snprintf(format, sizeof format, "%s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
+             l->transposed ? "transposed " : "", order, l->p.groups, panels_per_group(l),
+             l->blocking.lanes);
+    return setup->host->pack(setup, slot, format, (size_t)floats * sizeof(float), packer);
 }
 
 /* Where a block lies in the caller's filter. A transposed convolution's has its first two axes the

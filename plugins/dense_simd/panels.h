@@ -27,6 +27,10 @@ struct panels {
 struct panels panels_of(const struct layer *layer);
 opd_status panels_list(struct panels *panels, const struct layer *layer, opd_setup *setup);
 
+/* Has input `slot` packed in panels. `order` names whatever else the packer depends on. */
+opd_status panels_request_packing(const struct layer *layer, opd_setup *setup, int slot,
+                                  const char *order, int64_t floats, opd_packer *packer);
+
 /* The output channels of some neighbouring panels. */
 static inline struct range panels_columns(const struct panels *panels, struct range some)
 {

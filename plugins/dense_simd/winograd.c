@@ -204,11 +204,10 @@ opd_status winograd_prepare(opd_setup *setup)
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
              l->tiles->name, kind->tile, kind->tile, kind->kernel, kind->kernel, w->split.blocks,
              w->split.shares, w->block);
-    char format[64];
-    snprintf(format, sizeof format, "%s%" PRId64 " planes of panels in %" PRId64 " groups",
-             l->transposed ? "transposed, " : "", w->tiling.planes, l->p.groups);
-    return setup->host->pack(setup, OPD_CONV_FILTER, format,
-                             (size_t)(w->tiling.planes * weight_plane(w)) * sizeof(float), pack);
+    char order[64];
+    snprintf(order, sizeof order, "planes of F(%d, %d)", kind->tile, kind->kernel);
+    return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
+                                  w->tiling.planes * weight_plane(w), pack);
 }
 
 struct task {

@@ -59,8 +59,10 @@ opd_status quads_prepare(opd_setup *setup)
     setup->worker_scratch_bytes = pixel_bytes;
     snprintf(setup->detail, sizeof setup->detail, "quads of 2x2 pixels");
     const int64_t floats = 9 * round_up(p->in_channels, q->kernel->lanes);
-    return setup->host->pack(setup, OPD_CONV_FILTER, "vectors of 9 taps",
-                             (size_t)floats * sizeof(float), pack_filter);
+    char format[64];
+    snprintf(format, sizeof format, "9 taps of %d channels", q->kernel->lanes);
+    return setup->host->pack(setup, OPD_CONV_FILTER, format, (size_t)floats * sizeof(float),
+                             pack_filter);
 }
 
 /* NULL outside the image. */

@@ -35,7 +35,7 @@ struct request conv_request(const opd_conv_params *p, enum primitive primitive,
     return r;
 }
 
-void request_packing(struct program *program, const struct stage *main, size_t bytes,
+void request_packing(struct program *program, const struct stage *main, int parts, size_t bytes,
                      opd_packer *packer)
 {
     if (program->status != OPD_OK)
@@ -43,7 +43,7 @@ void request_packing(struct program *program, const struct stage *main, size_t b
     const uint64_t hash = layout_hash(layout_of(main->desc, DNNL_ARG_WEIGHTS)) +
                           31 * layout_hash(layout_of(program->packing.desc, DNNL_ARG_FROM));
     char format[64];
-    snprintf(format, sizeof format, "oneDNN's layout %016" PRIx64, hash);
+    snprintf(format, sizeof format, "oneDNN's layout %016" PRIx64 " x %d", hash, parts);
     program->status =
         program->setup->host->pack(program->setup, OPD_CONV_FILTER, format, bytes, packer);
 }
@@ -210,7 +210,7 @@ static opd_status prepare(opd_setup *setup, struct pass pass)
     if (program->status == OPD_OK &&
         !layout_equals(layout_of(main->desc, DNNL_ARG_WEIGHTS), &plain))
         request_packing(
-            program, main,
+            program, main, 1,
             program_add_packing(program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS)), pack);
     return program_finish(program, main);
 }

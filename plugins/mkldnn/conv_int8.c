@@ -196,7 +196,7 @@ static void add_filter(struct int8 *q, const struct stage *main)
     q->parts = count_parts(filter, saturates(setup, main->desc));
     q->part_bytes =
         program_add_packing(&q->program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS));
-    request_packing(&q->program, main,
+    request_packing(&q->program, main, q->parts,
                     (size_t)q->parts * q->part_bytes + (size_t)filter->dims[0] * sizeof(int32_t) +
                         (size_t)opd_element_count(filter),
                     pack);

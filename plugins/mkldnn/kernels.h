@@ -16,8 +16,8 @@ struct request conv_request(const opd_conv_params *p, enum primitive primitive,
 /* A compact filter with an axis for the groups, and its outputs before its inputs. */
 struct shape filter_shape(const opd_conv_params *p, enum primitive primitive,
                           const opd_desc *filter);
-/* Has the filter packed for `main`, in `bytes`. */
-void request_packing(struct program *program, const struct stage *main, size_t bytes,
+/* Has the filter packed for `main`, as `parts` that add up to it, in `bytes`. */
+void request_packing(struct program *program, const struct stage *main, int parts, size_t bytes,
                      opd_packer *packer);
 
 /* ---- elementwise.c ---- */
