@@ -48,7 +48,7 @@ void registry_stop(struct registry *registry);
 const struct op_type *registry_find_op(const struct registry *registry, const char *name);
 /* `name` may be in any case, and end in ".so" or ":KERNEL". NULL if there is none. */
 struct backend *registry_find_backend(const struct registry *registry, const char *name);
-/* The hint, once every backend has been offered too. */
+/* "; the nearest is 'NAME'", among the backends and the names that `suggestion` has seen. */
 struct label registry_suggest_backend(const struct registry *registry,
                                       struct suggestion suggestion);
 /* Fails if the descriptor is in a place that no backend here has added. */

@@ -16,7 +16,7 @@ struct fusion {
  * them. `activation` is the member of the part's own parameters. */
 void fusion_unfuse(struct problem *part, uint64_t missing,
                    const opd_activation_params **activation);
-/* Adds the offer's kernel, and then steps for what it was spared. */
+/* Adds the offer's kernel, and then a step for each thing that fusion_unfuse took out. */
 opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
                               struct fusion fusion);
 

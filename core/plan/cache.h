@@ -4,7 +4,7 @@
 
 #include "../util/value.h"
 
-/* Enough for the default limit's 30,000 or so plans to have short chains. */
+/* The default limit holds some 15,000 plans, so chains stay short. */
 enum { CACHE_BUCKETS = 4096 };
 
 /* Starts zeroed, but for its limit. */

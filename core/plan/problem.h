@@ -32,7 +32,9 @@ struct problem {
     double flops;
     opd_kernel_type key;
     const opd_value *const *attrs; /* NULL if the core posed it. */
-    /* For one part of the caller's problem: the whole's operator, whose order of backends holds. */
+    /* NULL, unless this is one of several problems that the caller's was lowered to, as a gradient
+     * is to its passes. Then it is the caller's operator, whose priority order is used for this
+     * one. */
     const struct op_type *part_of;
     int input_count, output_count;
     struct tensor *tensors; /* Inputs, then outputs. */

@@ -6,21 +6,31 @@ static bool has_shape_of(const struct value *value, const struct node *node)
     return same_shape(&value->desc, &node->outputs[0]->desc);
 }
 
+/* Makes `node`, an addition, become the source of one operand, with the other in `slot`. */
+static bool absorb_operand(struct graph *g, struct node *node, int operand, int slot)
+{
+    struct value *addend = node->inputs[1 - operand];
+    if (!has_shape_of(node->inputs[operand], node))
+        return false;
+    absorb(g, node, sole_source(node->inputs[operand]));
+    node->inputs[slot] = addend;
+    return true;
+}
+
+/* A convolution or product is tried first, as it adds while its sums are still in registers. Its
+ * residual does not broadcast, and the bias of a `binary` does. */
 void fuse_addend(struct graph *g, struct node *node)
 {
     if (!node_is(node, "binary", "add") || !is_bare_binary(node))
         return;
-    for (int i = 0; i < 4; i++) {
-        struct node *source = sole_source(node->inputs[i % 2]);
-        struct value *addend = node->inputs[1 - i % 2];
-        const bool fits =
-            i < 2 ? is_linear(source) && has_shape_of(addend, node) : is_bare_binary(source);
-        if (fits && has_shape_of(node->inputs[i % 2], node)) {
-            absorb(g, node, source);
-            node->inputs[i < 2 ? 3 : 2] = addend;
+    for (int i = 0; i < 2; i++)
+        if (is_linear(sole_source(node->inputs[i])) && has_shape_of(node->inputs[1 - i], node) &&
+            absorb_operand(g, node, i, OPD_CONV_RESIDUAL))
             return;
-        }
-    }
+    for (int i = 0; i < 2; i++)
+        if (is_bare_binary(sole_source(node->inputs[i])) &&
+            absorb_operand(g, node, i, OPD_BINARY_BIAS))
+            return;
 }
 
 void fuse_activation(struct graph *g, struct node *node)

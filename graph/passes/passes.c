@@ -22,12 +22,14 @@ bool takes_epilogue(const struct node *node)
 
 bool is_linear(const struct node *node)
 {
-    return takes_epilogue(node) && !node->inputs[3] && !node_attr(node, "activation");
+    return takes_epilogue(node) && !node->inputs[OPD_CONV_RESIDUAL] &&
+           !node_attr(node, "activation");
 }
 
 bool is_bare_binary(const struct node *node)
 {
-    return node_is(node, "binary", NULL) && !node->inputs[2] && !node_attr(node, "activation");
+    return node_is(node, "binary", NULL) && !node->inputs[OPD_BINARY_BIAS] &&
+           !node_attr(node, "activation");
 }
 
 struct node *sole_source(const struct value *value)

@@ -4,6 +4,8 @@
 
 #include "../model/build.h"
 
+#include <opdock/ops.h>
+
 /* Runs them all, and leaves only the nodes that the outputs need. */
 void optimize(struct graph *g);
 
@@ -29,7 +31,8 @@ bool is_bare_binary(const struct node *node);
 struct node *sole_source(const struct value *value);
 /* `node` keeps its place and its output, and otherwise becomes `source`, which goes. */
 void absorb(struct graph *g, struct node *node, struct node *source);
-/* Puts the sources of `earlier` before the node's. */
+/* A node lists the ONNX operators that it stands for, as in "Conv+Relu". This puts `earlier`, the
+ * list of a node that has been merged into it, before its own. */
 void prepend_sources(struct graph *g, struct node *node, const char *earlier);
 
 #endif

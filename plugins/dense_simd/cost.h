@@ -19,7 +19,7 @@ static inline double product_cycles(const struct blocking *b, double rows, doubl
 {
     const double FMAS_PER_CYCLE = 2;
     const double FMA_LATENCY = 4; /* A tile of fewer rows waits for its sums. */
-    const double TILE_START = 8;  /* The first sums' wait, and as much for loading its addresses. */
+    const double TILE_START = 8;  /* An estimate, for loading its addresses and its first sums. */
     const double tiles = ceil(rows / b->tile_rows), stores = rows;
     return vectors *
            (fmax(rows, FMA_LATENCY * tiles) * depth / FMAS_PER_CYCLE + stores + TILE_START * tiles);
