@@ -118,9 +118,19 @@ AM_CONDITIONAL([ONEDNN], [test "${peer%% *}" = yes])
 AC_ARG_VAR([OTHER_ONEDNN], [prefix of a second oneDNN, for the tests and benchmarks to use as well])
 AM_CONDITIONAL([HAVE_OTHER_ONEDNN], [test -n "$OTHER_ONEDNN"])
 
-dnl A program built with opdock.pc must find the library under a prefix that ld.so does not search.
-AS_CASE([$prefix], [/usr], [], [PC_RPATH='-Wl,-rpath,${libdir}'])
+dnl ---- An install that can be moved ----
+
+OPD_RELATIVE([SYSCONFDIR_FROM_LIBDIR], [libdir], [sysconfdir])
+OPD_RELATIVE([LIBDIR_FROM_BINDIR], [bindir], [libdir])
+
+dnl Under a prefix that ld.so does not search, programs need a run path to the libraries.
+AS_CASE([$prefix], [/usr], [],
+  [PC_RPATH='-Wl,-rpath,${libdir}'
+   PROGRAM_RPATH="-Wl,-rpath,'\$\$ORIGIN/$LIBDIR_FROM_BINDIR'"
+   LIBRARY_RPATH="-Wl,-rpath,'\$\$ORIGIN'"])
 AC_SUBST([PC_RPATH])
+AC_SUBST([PROGRAM_RPATH])
+AC_SUBST([LIBRARY_RPATH])
 
 AC_CONFIG_FILES([Makefile opdock.pc:conf/opdock.pc.in opdock-graph.pc:conf/opdock-graph.pc.in])
 AC_OUTPUT

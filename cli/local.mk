@@ -6,6 +6,7 @@ cli_opdock_SOURCES = \
 	cli/report.h cli/results.c cli/results.h cli/run.c cli/tensor.c cli/tensor.h cli/timing.c cli/timing.h cli/transfer.c \
 	cli/transfer.h cli/tune.c cli/tuner.c cli/tuner.h
 cli_opdock_CPPFLAGS = $(AM_CPPFLAGS) $(IMAGE_CFLAGS)
+cli_opdock_LDFLAGS = $(PROGRAM_RPATH)
 cli_opdock_LDADD = conformance/libconformance.la core/libopdock.la -lm
 
 dist_man_MANS = man/opdock.1 man/opdock.ini.5

@@ -6,7 +6,7 @@ core_libopdock_la_SOURCES = \
 	core/config/backends.c core/config/backends.h core/config/config.c core/config/config.h \
 	core/config/host.c core/config/host.h core/config/ini.c core/config/ini.h \
 	core/config/loader.c core/config/loader.h core/config/place.c core/config/place.h \
-	core/config/priority.c core/config/priority.h \
+	core/config/prefix.c core/config/prefix.h core/config/priority.c core/config/priority.h \
 	core/ops/arithmetic.c core/ops/builtin.c core/ops/builtin.h core/ops/checks.c \
 	core/ops/checks.h core/ops/conv.c core/ops/conv.h core/ops/conv_grad.c \
 	core/ops/conv_int8.c core/ops/conv_lower.c core/ops/conv_shape.c core/ops/conv_split.c \
@@ -35,6 +35,7 @@ core_libopdock_la_SOURCES = \
 	core/util/suggestion.c core/util/suggestion.h core/util/value.c core/util/value.h \
 	core/util/words.c core/util/words.h
 core_libopdock_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPD_SYSCONFDIR='"$(sysconfdir)"' \
+	-DOPD_SYSCONFDIR_FROM_LIBDIR='"$(SYSCONFDIR_FROM_LIBDIR)"' \
 	-DOPD_PLUGINDIR='"$(pkglibdir)"' -DOPD_DEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"'
 core_libopdock_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 # nodelete: the pool's threads outlive a dlclose of the library.
@@ -42,7 +43,7 @@ core_libopdock_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 core_libopdock_la_LIBADD = $(LTDL_LIBS) $(INIPARSER_LIBS) -lm
 
 # These have configure's choices compiled in.
-core/config/libopdock_la-config.lo core/config/libopdock_la-loader.lo: Makefile
+core/config/libopdock_la-config.lo core/config/libopdock_la-prefix.lo: Makefile
 
 # The library looks for backends in a folder beside itself, in the build tree too.
 all-local: core/libopdock.la

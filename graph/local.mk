@@ -28,7 +28,7 @@ graph_libparts_la_LIBADD = $(PROTOBUF_C_LIBS) -lm
 $(graph_libparts_la_OBJECTS): graph/onnx.pb-c.h
 
 graph_libopdock_graph_la_SOURCES =
-graph_libopdock_graph_la_LDFLAGS = -version-info 0:0:0 -no-undefined
+graph_libopdock_graph_la_LDFLAGS = -version-info 0:0:0 -no-undefined $(LIBRARY_RPATH)
 graph_libopdock_graph_la_LIBADD = graph/libparts.la core/libopdock.la
 
 EXTRA_DIST += graph/onnx/newer_fields.sed

@@ -41,3 +41,13 @@ AC_DEFUN([OPD_BACKEND], [
   OPD_PART([$1], [$2], [the $1 backend], [$3])
   test -n "$why_not" || DEFAULT_BACKENDS="${DEFAULT_BACKENDS:+$DEFAULT_BACKENDS, }$1"
 ])
+
+dnl OPD_RELATIVE(VARIABLE, FROM, TO)
+dnl The way from one installed folder to another, which still holds when the prefix is moved.
+AC_DEFUN([OPD_RELATIVE], [
+  $1=`test "$prefix" != NONE || prefix=$ac_default_prefix
+      test "$exec_prefix" != NONE || exec_prefix=$prefix
+      eval "from=\"$$2\" to=\"$$3\""
+      realpath -m -s --relative-to="$from" "$to"`
+  AC_SUBST([$1])
+])

@@ -68,6 +68,17 @@ static void use_the_completion(void)
     cr_assert_str_eq(out, "bench\nmatmul\ndense_simd\nfilter=\ngroups=\n--labels\n");
 }
 
+/* With nothing in the environment to point the way. */
+static void move_the_prefix(void)
+{
+    assert_exits(0, "cp -a stage moved && printf '[plugins]\\nenable = reference\\n' "
+                    ">'moved" SYSCONFDIR "/opdock.ini' && "
+                    "env -i 'moved" BINDIR "/opdock' plugins --json");
+    assert_contains(out, in_sandbox("moved" SYSCONFDIR "/opdock.ini"));
+    assert_contains(out, in_sandbox("moved" LIBDIR "/opdock/reference.so"));
+    assert_json("[p['name'] for p in j['backends'] if p['loaded']] == ['reference']");
+}
+
 /* One test, since two installs at once would link the same files. */
 Test(install, works_from_pkg_config_and_keeps_an_edited_ini)
 {
@@ -90,6 +101,7 @@ Test(install, works_from_pkg_config_and_keeps_an_edited_ini)
     use_the_templates();
     follow_the_tutorial();
     use_the_completion();
+    move_the_prefix();
 
     assert_exits(0, "echo '; mine' >>'stage" SYSCONFDIR "/opdock.ini'");
     assert_exits(0, MAKE "install && " MAKE "uninstall");

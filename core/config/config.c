@@ -5,7 +5,7 @@
 #include "../util/cpu.h"
 #include "../util/value.h"
 #include "../util/words.h"
-#include "loader.h"
+#include "prefix.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -33,12 +33,6 @@ static const char *nonempty_variable(const char *name)
     return value && *value ? value : NULL;
 }
 
-/* A file that is there but unreadable counts, so that the user hears of it. */
-static bool is_there(const char *path)
-{
-    return access(path, F_OK) == 0;
-}
-
 static const char *locate(const struct config *config)
 {
     struct arena *arena = config->arena;
@@ -53,9 +47,8 @@ static const char *locate(const struct config *config)
         personal = arena_print(arena, "%s/opdock/opdock.ini", xdg);
     else if (home && home[0] == '/')
         personal = arena_print(arena, "%s/.config/opdock/opdock.ini", home);
-    if (is_there(personal))
-        return personal;
-    return is_there(OPD_SYSCONFDIR "/opdock.ini") ? OPD_SYSCONFDIR "/opdock.ini" : NULL;
+    /* A file that is there but unreadable counts, so that the user hears of it. */
+    return access(personal, F_OK) == 0 ? personal : installed_ini_file(arena);
 }
 
 static bool has_key(const struct ini_entry *entry, const char *section, const char *key)
@@ -157,7 +150,7 @@ static opd_status read_plugins(struct config *config)
                       strerror(errno));
         TRY(list_add(&config->folders, arena, absolute));
     }
-    return list_add(&config->folders, arena, loader_installed_folder(arena));
+    return list_add(&config->folders, arena, installed_plugin_folder(arena));
 }
 
 static int64_t number(const struct list *values, int index)

@@ -16,20 +16,6 @@
 
 static const char entry_symbol[] = "opd_plugin_entry";
 
-/* The folder beside this library comes first, so that a staged or moved tree finds its own. */
-const char *loader_installed_folder(struct arena *arena)
-{
-    Dl_info self;
-    if (dladdr(entry_symbol, &self) && self.dli_fname[0] == '/') {
-        const int length = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
-        const char *beside = arena_print(arena, "%.*s/opdock", length, self.dli_fname);
-        struct stat status;
-        if (stat(beside, &status) == 0 && S_ISDIR(status.st_mode))
-            return beside;
-    }
-    return OPD_PLUGINDIR;
-}
-
 static int compare_names(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);

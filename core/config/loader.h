@@ -4,7 +4,6 @@
 
 #include "../util/list.h"
 
-const char *loader_installed_folder(struct arena *arena);
 /* Adds the name of each NAME.so in `folder`, in alphabetical order. */
 opd_status loader_list(struct arena *arena, const char *folder, struct list *names);
 /* `path` is absolute. The module stays loaded for the life of the process. */
