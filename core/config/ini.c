@@ -125,7 +125,7 @@ static char *unescape(char *text)
 static opd_status collect(const dictionary *parsed, struct arena *arena, const char *name,
                           const char *folder, struct list *entries)
 {
-    for (int i = 0; i < parsed->n; i++) {
+    for (size_t i = 0; i < (size_t)parsed->n; i++) { /* n is unsigned from iniparser 4.2. */
         const char *full = parsed->key[i], *key = strchr(full, ':');
         const struct ini_entry entry = {
             .origin = arena_print(arena, "%s:%s", name, strrchr(full, '@') + 1),
