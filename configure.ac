@@ -75,9 +75,9 @@ OPD_BACKEND([depthwise_simd], [DEPTHWISE_SIMD], [how=$vector_code])
 OPD_BACKEND([tensor_simd], [TENSOR_SIMD], [how=$vector_code])
 OPD_BACKEND([mkldnn], [MKLDNN], [how="oneDNN${with_onednn:+ in $with_onednn}" why_not=$no_onednn])
 OPD_BACKEND([gemm_cpu], [GEMM_CPU],
-  [PKG_CHECK_MODULES([OPENBLAS], [openblas], [how="OpenBLAS"
-    OPD_SONAME([OPENBLAS], [cblas_sgemm], [blas])],
-    [why_not="pkg-config finds no openblas (Debian: libopenblas-openmp-dev)"])])
+  [PKG_CHECK_MODULES([OPENBLAS], [openblas], [:], [OPD_SEARCH_OPENBLAS])
+   AS_IF([test -z "$why_not"], [how="OpenBLAS"
+     OPD_SONAME([OPENBLAS], [cblas_sgemm], [blas])])])
 OPD_BACKEND([reference], [REFERENCE], [how="plain loops"])
 AC_SUBST([DEFAULT_BACKENDS])
 

@@ -2,7 +2,11 @@
  * gemm_cpu, it spreads the copy over the threads and skips it for a 1x1 filter. */
 #include "harness.h"
 
+#ifdef CBLAS_IN_OWN_FOLDER
+#include <openblas/cblas.h>
+#else
 #include <cblas.h>
+#endif
 
 static struct layer l;
 static float *input, *output, *patches;

@@ -8,6 +8,19 @@ AC_DEFUN([OPD_REQUIRE_LIBRARY], [
   AC_SUBST([$1_LIBS], [-l$2])
 ])
 
+dnl OPD_SEARCH_OPENBLAS
+dnl For a system with no openblas.pc, such as Fedora, which calls the OpenMP flavour libopenblaso and
+dnl keeps the header in a folder of its own. Sets OPENBLAS_CFLAGS and OPENBLAS_LIBS, or else $why_not.
+AC_DEFUN([OPD_SEARCH_OPENBLAS], [
+  AC_CHECK_DECL([openblas_get_parallel], [OPENBLAS_CFLAGS=-DCBLAS_IN_OWN_FOLDER],
+    [AC_CHECK_DECL([openblas_get_config], [],
+       [why_not="no OpenBLAS header (Debian: libopenblas-openmp-dev)"], [#include <cblas.h>])],
+    [#include <openblas/cblas.h>])
+  AC_CHECK_LIB([openblaso], [cblas_sgemm], [OPENBLAS_LIBS=-lopenblaso],
+    [AC_CHECK_LIB([openblas], [cblas_sgemm], [OPENBLAS_LIBS=-lopenblas],
+       [why_not="no OpenBLAS (Debian: libopenblas-openmp-dev)"])])
+])
+
 dnl OPD_SONAME(PREFIX, FUNCTION, WORD)
 dnl For a library that is opened at run time. Sets PREFIX_SONAME to the library with WORD in its name
 dnl that a program linked with PREFIX_LIBS would load, or else $why_not.

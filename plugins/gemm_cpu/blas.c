@@ -11,7 +11,11 @@
 #include "../common/room.h"
 #include "../common/util.h"
 
+#ifdef CBLAS_IN_OWN_FOLDER
+#include <openblas/cblas.h>
+#else
 #include <cblas.h>
+#endif
 #include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
