@@ -96,13 +96,37 @@ typedef struct opd_desc {
     const int32_t *zero_points; /* NULL: all 0. */
 } opd_desc;
 
-/* In C: a pointer to a host descriptor that lives until the end of the enclosing block. */
+/* OPD_DESC(OPD_F32, OPD_NCHW, 1, 3, 8, 8): a pointer to a host descriptor that is valid until the
+ * end of the enclosing block. C++ has no such literal, so there each use of the macro owns one
+ * descriptor per thread, and a recursive call that reaches the same use overwrites it. */
+#ifdef __cplusplus
+extern "C++" template <typename... Sizes>
+inline opd_desc opd_desc_of(opd_dtype dtype, opd_layout layout, Sizes... sizes)
+{
+    static_assert(sizeof...(sizes) <= OPD_MAX_RANK, "too many dimensions");
+    const int64_t dims[OPD_MAX_RANK] = {static_cast<int64_t>(sizes)...};
+    opd_desc desc = opd_desc();
+    desc.size = sizeof desc;
+    desc.dtype = dtype;
+    desc.layout = layout;
+    desc.rank = static_cast<int>(sizeof...(sizes));
+    for (int axis = 0; axis < desc.rank; axis++)
+        desc.dims[axis] = dims[axis];
+    return desc;
+}
+#define OPD_DESC(type, order, ...)             \
+    ([](const opd_desc &opd_made) {            \
+        static thread_local opd_desc opd_kept; \
+        return &(opd_kept = opd_made);         \
+    }(opd_desc_of(type, order, __VA_ARGS__)))
+#else
 #define OPD_DESC(type, order, ...)                                                  \
     (&(opd_desc){.size = sizeof(opd_desc),                                          \
                  .dtype = (type),                                                   \
                  .layout = (order),                                                 \
                  .rank = (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), \
                  .dims = {__VA_ARGS__}})
+#endif
 
 static inline int64_t opd_element_count(const opd_desc *desc)
 {

@@ -27,13 +27,28 @@ typedef struct opd_kernel opd_kernel;
 typedef struct opd_kernel_type opd_kernel_type;
 typedef struct opd_schema opd_schema;
 
-/* In C, for tables at file scope: a list of pointers, and declarations to go in one. */
+/* For tables at file scope: a list of pointers, and declarations to go in one. In C++, name a
+ * struct's members in the order of their declaration. */
+#ifdef __cplusplus
+#define OPD_LITERAL(type, ...)                      \
+    ([] {                                           \
+        static const type opd_made = {__VA_ARGS__}; \
+        return &opd_made;                           \
+    }())
+#define OPD_LIST(type, ...)                                           \
+    ([] {                                                             \
+        static const type *const opd_list[] = {__VA_ARGS__, nullptr}; \
+        return &opd_list[0];                                          \
+    }())
+#else
+#define OPD_LITERAL(type, ...) (&(const type){__VA_ARGS__})
 #define OPD_LIST(type, ...) ((const type *const[]){__VA_ARGS__, NULL})
+#endif
 #define OPD_SLOT(slot_name, slot_flags) \
-    (&(const opd_slot){sizeof(opd_slot), (slot_name), (slot_flags)})
-#define OPD_ATTR(attr_name, attr_type, ...) \
-    (&(const opd_attr){                     \
-        .size = sizeof(opd_attr), .name = (attr_name), .type = (attr_type), __VA_ARGS__})
+    OPD_LITERAL(opd_slot, sizeof(opd_slot), (slot_name), (slot_flags))
+#define OPD_ATTR(attr_name, attr_type, ...)                                                   \
+    OPD_LITERAL(opd_attr, .size = sizeof(opd_attr), .name = (attr_name), .type = (attr_type), \
+                __VA_ARGS__)
 
 /* The value of an attribute or option. Choices (by index) and truth values are in `ints`. */
 typedef struct opd_value {
