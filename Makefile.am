@@ -7,6 +7,8 @@ AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra $(WERROR_CFLAGS)
 pkginclude_HEADERS = include/opdock/opdock.h include/opdock/ops.h include/opdock/plugin.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = opdock.pc
+cmakedir = $(libdir)/cmake/opdock
+cmake_DATA = conf/opdock-config.cmake conf/opdock-config-version.cmake
 dist_doc_DATA = README.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
 	docs/layers.svg docs/models.md docs/networks.svg docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md \

@@ -121,6 +121,7 @@ AM_CONDITIONAL([HAVE_OTHER_ONEDNN], [test -n "$OTHER_ONEDNN"])
 dnl ---- An install that can be moved ----
 
 OPD_RELATIVE([SYSCONFDIR_FROM_LIBDIR], [libdir], [sysconfdir])
+OPD_RELATIVE([INCLUDEDIR_FROM_LIBDIR], [libdir], [includedir])
 OPD_RELATIVE([LIBDIR_FROM_BINDIR], [bindir], [libdir])
 
 dnl Under a prefix that ld.so does not search, programs need a run path to the libraries.
@@ -132,7 +133,8 @@ AC_SUBST([PC_RPATH])
 AC_SUBST([PROGRAM_RPATH])
 AC_SUBST([LIBRARY_RPATH])
 
-AC_CONFIG_FILES([Makefile opdock.pc:conf/opdock.pc.in opdock-graph.pc:conf/opdock-graph.pc.in])
+AC_CONFIG_FILES([Makefile opdock.pc:conf/opdock.pc.in opdock-graph.pc:conf/opdock-graph.pc.in
+  conf/opdock-config.cmake conf/opdock-config-version.cmake])
 AC_OUTPUT
 
 cat <<END

@@ -79,6 +79,15 @@ static void move_the_prefix(void)
     assert_json("[p['name'] for p in j['backends'] if p['loaded']] == ['reference']");
 }
 
+static void use_cmake_and_cxx(void)
+{
+    assert_exits(0, "export MAKEFLAGS= && cmake -S '" SOURCE "/tests/cmake' -B cxx "
+                    "-Dopdock_DIR=\"$PWD/moved" LIBDIR "/cmake/opdock\" && cmake --build cxx");
+    write_text("cxx/opdock.ini", "[plugins]\npath = .\nenable = times\n");
+    assert_exits(0, "env -i OPDOCK_CONFIG=cxx/opdock.ini cxx/program");
+    cr_assert_str_eq(out, "3 -6 9 12\n");
+}
+
 /* One test, since two installs at once would link the same files. */
 Test(install, works_from_pkg_config_and_keeps_an_edited_ini)
 {
@@ -102,6 +111,7 @@ Test(install, works_from_pkg_config_and_keeps_an_edited_ini)
     follow_the_tutorial();
     use_the_completion();
     move_the_prefix();
+    use_cmake_and_cxx();
 
     assert_exits(0, "echo '; mine' >>'stage" SYSCONFDIR "/opdock.ini'");
     assert_exits(0, MAKE "install && " MAKE "uninstall");
