@@ -2,6 +2,9 @@
 
 SUITE = OMP_WAIT_POLICY=passive tests/suite --timeout 600
 
+.PHONY: test-programs
+test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)
+
 if TESTS_POSSIBLE
 check_PROGRAMS = tests/suite tests/onnx_cases tests/soak
 check_LTLIBRARIES = $(FIXTURES)
