@@ -1,34 +1,36 @@
 /* Tile shapes and block sizes: one table for each instruction set. For *_vec.c files; planning code
  * gets them through blocking.h.
  *
- * TILE_ROWS, TILE_VECTORS  dense_simd's register tile. Its sums take three quarters of the
- * registers, which leaves room for a row of weights and one input. WIDEST_TILE              In
- * vectors. A wider tile has fewer rows, and takes an odd last vector. STRIP_REGISTERS          For
- * a depthwise tile's sums and weights: all but one for the input. TAP_SUMS                 For a
- * depthwise filter gradient. Two FMA units of latency 4 need about 10. L1_KB, L2_KB             The
- * caches of a usual core, for where the system does not say.
+ * - TILE_ROWS by TILE_VECTORS: dense_simd's register tile. Its sums take three quarters of the
+ *   registers, which leaves room for a row of weights and one input.
+ * - WIDEST_TILE, in vectors: a wider tile has fewer rows, and takes an odd last vector.
+ * - STRIP_REGISTERS: a depthwise tile's sums and weights take all of AVX2's 16 but the input's.
+ * - TAP_SUMS: a depthwise filter gradient's sums. Two FMA units of latency 4 need about 10.
+ * - L1_KB, L2_KB: the caches of a usual core, for where the system does not say.
  *
  * The rest are blocks, in eighths of a cache:
- * STRIP_EIGHTHS            Of L1, for a depthwise tile. Lines that only pass through need the rest.
- * WEIGHTS_EIGHTHS          Of L2. Up to here a layer's weights stay, beside a block of rows.
- * BLOCK_EIGHTHS            Of L2, for that block's input and output, and for any other buffer that
- *                          has to stay while two more like it pass.
- * INPUT_EIGHTHS            Of L2, for a block's input alone, where the weights pass by it. */
+ * - STRIP_EIGHTHS of L1, for a depthwise tile. Lines that only pass through need the rest.
+ * - WEIGHTS_EIGHTHS of L2: up to here a layer's weights stay, beside a block of rows.
+ * - BLOCK_EIGHTHS of L2, for that block's input and output, and for any other buffer that has to
+ *   stay while two more like it pass.
+ * - INPUT_EIGHTHS of L2, for a block's input alone, where the weights pass by it. */
 #ifndef COMMON_ISA_SIZES_H
 #define COMMON_ISA_SIZES_H
 
 #include "vec.h"
 
-#if LANES == 16 /* AVX-512. The depthwise tiles are AVX2's, and leave half of the registers idle. \
-                 */
+#if LANES == 16
+/* AVX-512. The depthwise tiles are AVX2's, and leave half of the registers idle. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
 enum { L1_KB = 32, L2_KB = 1024 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
-#elif defined(VEC_NEON) /* The blocks are AVX2's, as no Arm processor has been timed. */
+#elif defined(VEC_NEON)
+/* The blocks are AVX2's, as no Arm processor has been timed. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
-#else                   /* AVX2, and the baseline, which has as many registers. */
+#else
+/* AVX2, and the baseline, which has as many registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2, WIDEST_TILE = 3, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
