@@ -1,4 +1,5 @@
 /* scripts/layers.py, on trees with one fault each. */
+#include "../conformance/random.h"
 #include "support/shell.h"
 
 TestSuite(layers, .init = enter_sandbox, .fini = leave_sandbox);

@@ -1,4 +1,5 @@
 /* The processor's description, against the kernel's list of flags. */
+#include "../../conformance/random.h"
 #include "../support/shell.h"
 
 #include <opdock/plugin.h>
