@@ -250,15 +250,15 @@ static const char *judge_values(struct plan_test *h, const struct runner *r)
 /* Each goes on until both have had their turns, so that they overlap all the while. */
 static void *run_beside_another(void *arg)
 {
-    enum { TURNS = 4, MOST_TURNS = 200 };
     struct runner *r = arg;
+    const int turns = r->plan_test->is_large ? 1 : 4, most_turns = r->plan_test->is_large ? 1 : 200;
     for (--*r->waiting; *r->waiting > 2;)
         sched_yield();
-    for (int turn = 1; turn <= TURNS || (*r->waiting && turn < MOST_TURNS); turn++) {
+    for (int turn = 1; turn <= turns || (*r->waiting && turn < most_turns); turn++) {
         const bool ran = run(r, NAN_BYTE) == OPD_OK;
         if (!ran || first_change(r))
             r->failure = ran ? first_change(r)->slot : "the status";
-        if (turn == TURNS)
+        if (turn == turns)
             --*r->waiting;
     }
     return NULL;

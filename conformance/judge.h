@@ -15,6 +15,7 @@ struct plan_test {
     const struct job *job;
     const opd_plan *plan;
     void (*tick)(void); /* Before each run. */
+    bool is_large;      /* One run lasts long enough to overlap another thread's. */
     bool compared;      /* Set if `reference` could judge its values. */
 };
 

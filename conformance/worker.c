@@ -178,7 +178,8 @@ static void try_case(const struct session *s, const struct subject *subject,
     opd_plan *plan = NULL;
     const opd_status status = job_plan(s->context, &job, name, &plan);
     if (status == OPD_OK && *opd_plan_describe(plan)->steps) {
-        struct plan_test plan_test = {s->context, &job, plan, tick, false};
+        struct plan_test plan_test = {s->context, &job, plan, tick, problem_is_real(result->number),
+                                      false};
         result->accepted++;
         progress->phase = EXECUTING;
         count_steps(s, plan);
