@@ -61,14 +61,14 @@ Test(check, passes_a_sound_backend_and_fails_if_nothing_was_checked)
     assert_contains(err, "while it loads, it crashes");
     assert_exits(1, "opdock check absent.so");
     assert_contains(err, "there is no absent.so");
-    assert_exits(0, "cp %s/minimal.so . && opdock check minimal.so --json", FIXTURES);
+    assert_exits(0, "cp %s/minimal.so . && opdock check minimal.so --small --json", FIXTURES);
     assert_json(
         "j['passed'] and j['kernels'][0]['accepted'] == 150 and j['kernels'][0]['compared'] > 140");
 }
 
 Test(check, an_operator_with_no_reference_gets_all_but_its_values_checked)
 {
-    assert_exits(0, "opdock check %s/gadget.so", FIXTURES);
+    assert_exits(0, "opdock check %s/gadget.so --small", FIXTURES);
     assert_contains(out, "not compared: there is no reference kernel");
     assert_contains(out, "passed, as a step around the others");
 }
@@ -93,8 +93,9 @@ ParameterizedTest(struct build_name *build, check, every_bundled_backend_passes)
              "[plugins]\npath = %s\n[runtime]\nisa = %s\n[opencl_image]\ndevice = any\n", FIXTURES,
              build->isa);
     write_text("c.ini", text);
-    assert_exits(0, "opdock check %s --config c.ini --cases %d --timeout 120", build->backend,
-                 strcmp(build->backend, "reference") ? 60 : 20);
+    assert_exits(0,
+                 "opdock check %s --config c.ini --cases %d --timeout 120 $OPDOCK_TEST_CHECK_FLAGS",
+                 build->backend, strcmp(build->backend, "reference") ? 60 : 20);
     cr_assert_null(strstr(out, "not compared"), "%s", out);
     const char *idle = strstr(out, "not checked"); /* Its images never take the plain copy. */
     cr_assert(!idle || (strstr(out, "copy_opencl") && idle > strstr(out, "copy_opencl")), "%s",

@@ -169,5 +169,5 @@ FAULT(the_environment_cannot_lower_the_precision)
 /* Its tensors end at a page that cannot be read, and 28 is the first case of a real size. */
 FAULT(it_conforms_at_real_sizes)
 {
-    assert_exits(0, "opdock check mkldnn --cases 29 --timeout 120");
+    assert_exits(0, "opdock check mkldnn --cases 29 --timeout 120 $OPDOCK_TEST_CHECK_FLAGS");
 }
