@@ -20,11 +20,19 @@ enum {
 };
 
 /* NEON is the baseline of the processors that have it. */
-#define EACH_LEVEL(X)                                                                   \
-    X("auto", X86 | ARM)                                                                \
-    X("baseline", OPD_CPU_NEON) X("avx2", AVX2) X("avx2_vnni", AVX2 | OPD_CPU_AVX_VNNI) \
-        X("avx512", AVX512) X("avx512_vnni", VNNI) X("avx512_bf16", BF16) X("amx", X86) \
-            X("neon", OPD_CPU_NEON) X("neon_dot", ARM)
+/* clang-format off */
+#define EACH_LEVEL(X)                       \
+    X("auto", X86 | ARM)                    \
+    X("baseline", OPD_CPU_NEON)             \
+    X("avx2", AVX2)                         \
+    X("avx2_vnni", AVX2 | OPD_CPU_AVX_VNNI) \
+    X("avx512", AVX512)                     \
+    X("avx512_vnni", VNNI)                  \
+    X("avx512_bf16", BF16)                  \
+    X("amx", X86)                           \
+    X("neon", OPD_CPU_NEON)                 \
+    X("neon_dot", ARM)
+/* clang-format on */
 #define NAME(name, features) name,
 #define FEATURES(name, features) features,
 const char *const cpu_levels[] = {EACH_LEVEL(NAME) NULL};
