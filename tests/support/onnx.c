@@ -7,12 +7,15 @@
 /* Protobuf's wire format, written apart from the library that reads it. */
 struct message {
     char *bytes;
-    size_t length;
+    size_t length, room;
 };
 
 static void put_bytes(struct message *m, const void *bytes, size_t length)
 {
-    m->bytes = realloc(m->bytes, m->length + length + 1);
+    if (m->length + length >= m->room) {
+        m->room = 2 * (m->length + length) + 1;
+        m->bytes = realloc(m->bytes, m->room);
+    }
     if (length)
         memcpy(m->bytes + m->length, bytes, length);
     m->length += length;
@@ -42,7 +45,7 @@ static void put_part(struct message *m, uint64_t field, struct message part)
 
 static void put_text(struct message *m, uint64_t field, const char *text)
 {
-    put_part(m, field, (struct message){strdup(text), strlen(text)});
+    put_part(m, field, (struct message){strdup(text), .length = strlen(text)});
 }
 
 static struct message wrapped(uint64_t field, struct message part)
