@@ -3,9 +3,11 @@
 #include "elementwise.h"
 #include "families.h"
 
-static const char *const binary_names[] = {"add", "sub", "mul",   "div", "pow",
-                                           "max", "min", "prelu", NULL};
-static const char *const unary_names[] = {"exp", "erf", "sqrt", "floor", "ceil", "trunc", NULL};
+static const char *const binary_names[] = {"add", "sub",   "mul", "div",  "pow", "max",
+                                           "min", "prelu", "mod", "fmod", NULL};
+static const char *const unary_names[] = {"exp",   "erf", "sqrt", "floor", "ceil",     "trunc",
+                                          "round", "abs", "sign", "log",   "softplus", "sin",
+                                          "cos",   "tan", "atan", NULL};
 
 static const opd_slot *const binary_inputs[] = {
     [OPD_BINARY_A] = OPD_SLOT("a", OPD_SLOT_IN_PLACE),
@@ -28,30 +30,11 @@ struct binary_storage {
     opd_activation_params activation;
 };
 
-static opd_status broadcast_inputs(const opd_problem *problem, opd_desc *shape)
-{
-    for (int i = 0; i <= OPD_BINARY_BIAS; i++) {
-        const opd_desc *input = problem->inputs[i], so_far = *shape;
-        const char *name = binary_inputs[i]->name;
-        if (!input)
-            continue;
-        if (input->dtype != shape->dtype)
-            return invalid("%s is %s, but a is %s", name, opd_dtype_name(input->dtype),
-                           opd_dtype_name(shape->dtype));
-        if (input->quant_count)
-            return invalid("%s takes no scale or zero point; reorder applies them", name);
-        if (!broadcast_shapes(shape, input))
-            return invalid("%s has shape %s, which does not broadcast with %s", name,
-                           shape_label(input).text, shape_label(&so_far).text);
-    }
-    return desc_check_shape(shape);
-}
-
 static opd_status infer_binary(opd_problem *problem)
 {
     struct binary_storage *storage = problem->params;
     opd_desc shape = *problem->inputs[OPD_BINARY_A];
-    TRY(broadcast_inputs(problem, &shape));
+    TRY(broadcast_inputs(problem, binary_inputs, &shape));
     TRY(check_unquantized(problem));
     TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
     if (shape.dtype == OPD_BOOL)

@@ -4,18 +4,13 @@
 
 opd_status add_builtin_ops(struct registry *registry)
 {
-    TRY(add_conv_ops(registry));
-    TRY(add_conv_grad_ops(registry));
-    TRY(add_matmul_op(registry));
-    TRY(add_pool_ops(registry));
-    TRY(add_lrn_ops(registry));
-    TRY(add_elementwise_ops(registry));
-    TRY(add_arithmetic_ops(registry));
-    TRY(add_line_ops(registry));
-    TRY(add_resize_op(registry));
-    TRY(add_gather_op(registry));
-    TRY(add_reorder_op(registry));
-    TRY(add_transpose_op(registry));
+    static opd_status (*const families[])(struct registry * registry) = {
+        add_conv_ops,        add_conv_grad_ops,  add_matmul_op,   add_pool_ops,   add_lrn_ops,
+        add_elementwise_ops, add_arithmetic_ops, add_line_ops,    add_resize_op,  add_gather_ops,
+        add_logic_ops,       add_reduce_ops,     add_find_ops,    add_sample_ops, add_recurrent_op,
+        add_random_op,       add_reorder_op,     add_transpose_op};
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        TRY(families[i](registry));
     FOR_EACH (struct op_type, type, &registry->ops)
         type->schema.onnx_domain = "opdock";
     return OPD_OK;

@@ -94,3 +94,32 @@ const char *function_feature_name(const char *const *names, int bit)
     const int function = bit - __builtin_ctzll(OPD_FEATURE_FUNCTION(0));
     return function >= 0 && function < count_pointers(names) ? names[function] : NULL;
 }
+
+opd_status broadcast_inputs(const opd_problem *problem, const opd_slot *const *slots,
+                            opd_desc *shape)
+{
+    for (int i = 0; slots[i]; i++) {
+        const opd_desc *input = problem->inputs[i], so_far = *shape;
+        const char *name = slots[i]->name;
+        if (!input)
+            continue;
+        if (input->dtype != shape->dtype && !(slots[i]->flags & OPD_SLOT_OWN_DTYPE))
+            return invalid("%s is %s, but %s is %s", name, opd_dtype_name(input->dtype),
+                           slots[0]->name, opd_dtype_name(shape->dtype));
+        if (input->quant_count)
+            return invalid("%s takes no scale or zero point; reorder applies them", name);
+        if (!broadcast_shapes(shape, input))
+            return invalid("%s has shape %s, which does not broadcast with %s", name,
+                           shape_label(input).text, shape_label(&so_far).text);
+    }
+    return desc_check_shape(shape);
+}
+
+opd_status check_is(const opd_desc *desc, const char *name, const opd_desc *wanted)
+{
+    if (desc && (desc->dtype != wanted->dtype || !desc_same_shape(desc, wanted)))
+        return invalid("%s is %s %s, but must be %s %s", name, shape_label(desc).text,
+                       opd_dtype_name(desc->dtype), shape_label(wanted).text,
+                       opd_dtype_name(wanted->dtype));
+    return OPD_OK;
+}

@@ -16,10 +16,23 @@ opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *mo
 opd_status infer_like_input(opd_problem *problem);
 /* Widens `shape` to what it and `other` broadcast to, by NumPy's rule. False if they do not. */
 bool broadcast_shapes(opd_desc *shape, const opd_desc *other);
+/* Does that with each of the inputs, which must have the type of `shape` unless their slot has
+ * OPD_SLOT_OWN_DTYPE. */
+opd_status broadcast_inputs(const opd_problem *problem, const opd_slot *const *slots,
+                            opd_desc *shape);
+/* That `desc`, unless it is NULL, has this type and these sizes. */
+opd_status check_is(const opd_desc *desc, const char *name, const opd_desc *wanted);
 /* An attribute that counts from the end if it is negative. */
 opd_status read_axis_of(const opd_desc *desc, int64_t value, int *axis);
 /* For OPD_FEATURE_FUNCTION bits. `names` ends with NULL. */
 const char *function_feature_name(const char *const *names, int bit);
+
+/* Defines a schema's feature_name for an operator whose only features are the functions `names`. */
+#define FUNCTION_FEATURES(function, names)        \
+    static const char *function(int bit)          \
+    {                                             \
+        return function_feature_name(names, bit); \
+    }
 
 /* Lists of one slot that is no image: `input`, which may be the output's memory, and `output`. */
 extern const opd_slot *const plain_input[], *const plain_output[];

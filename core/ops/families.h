@@ -13,7 +13,13 @@ opd_status add_elementwise_ops(struct registry *registry);
 opd_status add_arithmetic_ops(struct registry *registry);
 opd_status add_line_ops(struct registry *registry);
 opd_status add_resize_op(struct registry *registry);
-opd_status add_gather_op(struct registry *registry);
+opd_status add_gather_ops(struct registry *registry);
+opd_status add_logic_ops(struct registry *registry);
+opd_status add_reduce_ops(struct registry *registry);
+opd_status add_find_ops(struct registry *registry);
+opd_status add_sample_ops(struct registry *registry);
+opd_status add_recurrent_op(struct registry *registry);
+opd_status add_random_op(struct registry *registry);
 opd_status add_reorder_op(struct registry *registry);
 opd_status add_transpose_op(struct registry *registry);
 

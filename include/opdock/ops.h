@@ -193,11 +193,15 @@ typedef enum opd_binary {
     OPD_POW,
     OPD_MAX, /* These two keep a NaN in either input. */
     OPD_MIN,
-    OPD_PRELU /* a, or a * b below 0. */
+    OPD_PRELU, /* a, or a * b below 0. */
+    OPD_MOD,   /* The remainder, with the sign of b. Of integers, it is 0 for a divisor of 0. */
+    OPD_FMOD   /* The same, with the sign of a. */
 } opd_binary;
 
 #define OPD_FEATURE_FUNCTION(function) (UINT64_C(1) << (8 + (function)))
-#define OPD_FEATURE_ANY_BINARY (OPD_FEATURE_FUNCTION(OPD_PRELU + 1) - OPD_FEATURE_FUNCTION(0))
+/* The functions up to `last`. A list may grow, so a kernel says how far it knows it. */
+#define OPD_FEATURE_FUNCTIONS_TO(last) (OPD_FEATURE_FUNCTION((last) + 1) - OPD_FEATURE_FUNCTION(0))
+#define OPD_FEATURE_ANY_BINARY OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU) /* Without the remainders. */
 
 typedef struct opd_binary_params {
     size_t size;
@@ -207,20 +211,50 @@ typedef struct opd_binary_params {
 
 /* ---- unary: input -> output, which may be the same memory ---- */
 
-typedef enum opd_unary { OPD_EXP, OPD_ERF, OPD_SQRT, OPD_FLOOR, OPD_CEIL, OPD_TRUNC } opd_unary;
+typedef enum opd_unary {
+    OPD_EXP,
+    OPD_ERF,
+    OPD_SQRT,
+    OPD_FLOOR,
+    OPD_CEIL,
+    OPD_TRUNC,
+    OPD_ROUND, /* Ties go to even. */
+    OPD_ABS,
+    OPD_SIGN,
+    OPD_LOG,
+    OPD_SOFTPLUS, /* log(1 + exp(x)) */
+    OPD_SIN,
+    OPD_COS,
+    OPD_TAN,
+    OPD_ATAN
+} opd_unary;
 
-#define OPD_FEATURE_ANY_UNARY (OPD_FEATURE_FUNCTION(OPD_TRUNC + 1) - OPD_FEATURE_FUNCTION(0))
+#define OPD_FEATURE_ANY_UNARY OPD_FEATURE_FUNCTIONS_TO(OPD_TRUNC) /* Those up to there alone. */
 
 typedef struct opd_unary_params {
     size_t size;
     opd_unary function;
 } opd_unary_params;
 
-/* ---- softmax, normalize: input -> output, which may be the same memory ----
+/* ---- compare: a, b -> output, which is bool ----
+ * ---- where: yes, no, condition -> output ----
+ *
+ * The inputs broadcast. `where` has no parameters, and its condition is bool. */
+
+typedef enum opd_comparison { OPD_EQUAL, OPD_UNEQUAL, OPD_LESS, OPD_LESS_OR_EQUAL } opd_comparison;
+
+typedef struct opd_compare_params {
+    size_t size;
+    opd_comparison function;
+} opd_compare_params;
+
+enum { OPD_WHERE_YES, OPD_WHERE_NO, OPD_WHERE_CONDITION };
+
+/* ---- softmax, normalize, cumsum: input -> output, which may be the same memory ----
  *
  * Each works on lines: the elements that differ only on the axes from first_axis to last_axis.
- * softmax is exp(x) over the line's sum of those, and normalize is
- * (x - mean) / sqrt(variance + epsilon). */
+ * softmax is exp(x) over the line's sum of those, normalize is
+ * (x - mean) / sqrt(variance + epsilon), and cumsum is the sum up to and including x. */
 
 typedef struct opd_line_params {
     size_t size;
@@ -228,6 +262,39 @@ typedef struct opd_line_params {
     int64_t outer, length, inner; /* The elements on the axes before, on those, and after. */
     double epsilon;
 } opd_line_params;
+
+/* ---- reduce: input -> output ----
+ *
+ * Each line, which is never empty, becomes one element, and its axes stay with a size of 1.
+ * Integers wrap. The largest and the smallest keep a NaN. */
+
+typedef enum opd_reduction {
+    OPD_SUM,
+    OPD_SUM_OF_SQUARES,
+    OPD_PRODUCT,
+    OPD_LARGEST,
+    OPD_SMALLEST
+} opd_reduction;
+
+typedef struct opd_reduce_params {
+    size_t size;
+    opd_reduction function;
+    const opd_line_params *lines;
+} opd_reduce_params;
+
+/* ---- top_k: input -> values, indices ----
+ *
+ * The k largest or smallest of each line along one axis, best first, and their places as s64. Of
+ * equal ones the earlier comes first, and a NaN is larger than any number. */
+
+enum { OPD_TOP_VALUES, OPD_TOP_INDICES };
+
+typedef struct opd_top_params {
+    size_t size;
+    int64_t k;
+    bool smallest;
+    const opd_line_params *lines;
+} opd_top_params;
 
 /* ---- resize: input -> output ----
  *
@@ -266,6 +333,135 @@ typedef struct opd_gather_params {
     int64_t outer, length, inner; /* Of the input. */
     int64_t indices;
 } opd_gather_params;
+
+/* ---- scatter: input, indices, updates -> output, which may be the input's own memory ----
+ *
+ * A copy of the input, and then for each i in turn:
+ * output[outer][indices[i]][inner] = function(that element, updates[outer][i][inner])
+ * The indices are as gather's. A kernel declares the function, unless the update just replaces. */
+
+enum { OPD_SCATTER_UPDATES = OPD_GATHER_INDICES + 1 };
+
+typedef struct opd_scatter_params {
+    size_t size;
+    bool replaces;
+    opd_binary function; /* OPD_ADD, OPD_MUL, OPD_MAX or OPD_MIN. */
+    const opd_gather_params *shape;
+} opd_scatter_params;
+
+/* ---- nonzero: input -> found, count ----
+ * ---- suppress: boxes, scores -> found, count ----
+ *
+ * How much they find depends on the values. So `found` has room for the most that there can be,
+ * with zeros after the first `count` entries. Both are s64.
+ *
+ * nonzero takes bool, has no parameters, and finds each true element's number in row-major order.
+ *
+ * suppress is non-maximum suppression. For each image and class in turn, it goes through the boxes
+ * from the best score down, the earlier of equals first, and keeps those that overlap no kept one
+ * by more than iou_threshold. `boxes` is [images, boxes, 4], with two opposite corners in each, and
+ * `scores` is [images, classes, boxes]. An entry is an image, a class and a box. */
+
+enum { OPD_FOUND, OPD_FOUND_COUNT };
+enum { OPD_SUPPRESS_BOXES, OPD_SUPPRESS_SCORES };
+
+typedef struct opd_suppress_params {
+    size_t size;
+    int64_t images, classes, boxes;
+    int64_t limit;          /* On those kept for one image and class. It is at most `boxes`. */
+    double iou_threshold;   /* Intersection over union, compared as floats. */
+    double score_threshold; /* A box counts only if its score is above this. */
+} opd_suppress_params;
+
+/* ---- grid_sample: input, grid -> output ----
+ *
+ * The input is an image of 1 to 3 spatial axes, and the grid is [batch, the output's spatial axes,
+ * coordinates]. The coordinates run from -1 to 1 across the input, the last axis's first. One that
+ * is not finite gives NaN. The interpolation is a feature, as a function is. */
+
+enum { OPD_SAMPLED_INPUT, OPD_SAMPLED_AT, OPD_SAMPLED_IMAGES };
+
+typedef enum opd_interpolation {
+    OPD_GRID_LINEAR,
+    OPD_GRID_NEAREST,
+    OPD_GRID_CUBIC
+} opd_interpolation;
+typedef enum opd_outside { OPD_ZEROS, OPD_BORDER, OPD_REFLECTION } opd_outside;
+
+typedef struct opd_grid_params {
+    size_t size;
+    opd_interpolation interpolation; /* The nearest of two is the even one. Cubic has a = -0.75. */
+    opd_outside outside;
+    bool aligns_corners; /* -1 and 1 are the centres of the outer pixels, and not their edges. */
+} opd_grid_params;
+
+/* ---- roi_align: input, boxes, images -> output ----
+ *
+ * ONNX's RoiAlign. `boxes` is [count, 4], as left, top, right and bottom, and `images` has the s64
+ * number of each one's image. The output is [count, channels, height, width]. The kernel fails with
+ * OPD_INVALID_ARGUMENT for an image that is not there, or a box that is not finite or takes over
+ * OPD_MOST_SAMPLES along a bin's side. It declares OPD_FEATURE_AVERAGE and OPD_FEATURE_MAX. */
+
+enum { OPD_MOST_SAMPLES = 1024 };
+
+typedef struct opd_roi_params {
+    size_t size;
+    double scale;    /* From the boxes' units to pixels. */
+    int64_t samples; /* Along a bin's side. 0: its length in pixels, rounded up. */
+    bool half_pixel; /* Boxes move back by half a pixel. Otherwise their sides are at least 1. */
+} opd_roi_params;
+
+/* ---- recurrent: gates, weights, [hidden], [cell], [bias], [lengths]
+ *                 -> output, last_hidden, [last_cell] ----
+ *
+ * The part of a recurrent layer that has to go step by step. `gates` is [steps, batch, G * units],
+ * and has the input's products and the biases. Each step adds p = h weights^T, where the weights
+ * are [G * units, units], and h and c are [batch, units] and start from `hidden` and `cell`, or
+ * from 0.
+ *
+ *     cell              the G gates   with s for the sigmoid
+ *     OPD_RNN_TANH      a             h = tanh(a)
+ *     OPD_RNN_RELU      a             h = relu(a)
+ *     OPD_LSTM          i o f a       c = s(f) c + s(i) tanh(a), and h = s(o) tanh(c)
+ *     OPD_GRU           z r a         h = s(z) h + (1 - s(z)) tanh(a), and a's p is of s(r) h
+ *     OPD_GRU_AFTER     z r a         the same, but a gets s(r) (p + bias) in place of p
+ *
+ * `lengths` is s32, and the kernel fails with OPD_INVALID_ARGUMENT unless each is from 0 to
+ * `steps`. Past its length, a sequence's output is 0. The cell is a feature, as a function is. */
+
+enum {
+    OPD_RECURRENT_GATES,
+    OPD_RECURRENT_WEIGHTS,
+    OPD_RECURRENT_HIDDEN,
+    OPD_RECURRENT_CELL,
+    OPD_RECURRENT_BIAS,
+    OPD_RECURRENT_LENGTHS
+};
+enum { OPD_RECURRENT_OUTPUT, OPD_RECURRENT_LAST_HIDDEN, OPD_RECURRENT_LAST_CELL };
+
+typedef enum opd_cell { OPD_RNN_TANH, OPD_RNN_RELU, OPD_LSTM, OPD_GRU, OPD_GRU_AFTER } opd_cell;
+
+typedef struct opd_recurrent_params {
+    size_t size;
+    opd_cell cell;
+    int64_t steps, batch, units, gates;
+    bool reverses; /* Each sequence is taken from its own end. */
+} opd_recurrent_params;
+
+/* ---- random: key -> output, which is f32 ----
+ *
+ * The key is two s64, and the same key and stream give the same numbers. With m for SplitMix64's
+ * mixing function, element i has the bits m(m(m(m(key[0]) + key[1]) + stream) + (i + 1) * gamma).
+ * Their first 24, as a fraction, are the uniform u. With the next 24 as v, the normal is
+ * sqrt(-2 log(1 - u)) cos(2 pi v). The distribution is a feature, as a function is. */
+
+typedef enum opd_distribution { OPD_UNIFORM, OPD_NORMAL } opd_distribution;
+
+typedef struct opd_random_params {
+    size_t size;
+    opd_distribution distribution;
+    int64_t stream;
+} opd_random_params;
 
 /* ---- reorder: input -> output ----
  *

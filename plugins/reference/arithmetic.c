@@ -1,21 +1,31 @@
-/* binary and unary. */
+/* binary, unary, compare and where. */
 #include "reference.h"
 
 #include <math.h>
 
-/* The offset in an input of the element that goes with the output's number `index`. */
-static int64_t broadcast_offset(const opd_call *call, int slot, int64_t index)
+/* The number of an input's element that goes with the output's number `index`. */
+static int64_t broadcast_index(const opd_call *call, int slot, int64_t index)
 {
     const opd_desc *desc = call->setup->inputs[slot], *output = call->setup->outputs[0];
-    int64_t offset = 0;
-    for (int axis = desc->rank - 1; axis >= 0; axis--) {
+    int64_t own = 0, span = 1;
+    for (int axis = desc->rank - 1; axis >= 0; span *= desc->dims[axis--]) {
         const int64_t digit = take_digit(&index, output->dims[axis + output->rank - desc->rank]);
-        offset += desc->dims[axis] == 1 ? 0 : digit * desc->strides[axis];
+        own += desc->dims[axis] == 1 ? 0 : digit * span;
     }
-    return offset;
+    return own;
 }
 
-static double on_floats(opd_binary function, double a, double b)
+static double float_for(const opd_call *call, int slot, int64_t index)
+{
+    return read_element(call, slot, broadcast_index(call, slot, index));
+}
+
+static int64_t integer_for(const opd_call *call, int slot, int64_t index)
+{
+    return read_integer(call, slot, broadcast_index(call, slot, index));
+}
+
+double on_floats(opd_binary function, double a, double b)
 {
     switch (function) {
     case OPD_ADD:
@@ -32,6 +42,10 @@ static double on_floats(opd_binary function, double a, double b)
         return a > b || isnan(a) ? a : b;
     case OPD_MIN:
         return a < b || isnan(a) ? a : b;
+    case OPD_MOD:
+        return fmod(a, b) != 0 && signbit(a) != signbit(b) ? fmod(a, b) + b : fmod(a, b);
+    case OPD_FMOD:
+        return fmod(a, b);
     default:
         return a < 0 ? a * b : a;
     }
@@ -47,7 +61,7 @@ static uint64_t integer_power(int64_t base, int64_t exponent)
     return result;
 }
 
-static uint64_t on_integers(opd_binary function, int64_t a, int64_t b)
+uint64_t on_integers(opd_binary function, int64_t a, int64_t b)
 {
     const uint64_t x = (uint64_t)a, y = (uint64_t)b;
     switch (function) {
@@ -65,6 +79,11 @@ static uint64_t on_integers(opd_binary function, int64_t a, int64_t b)
         return a > b ? x : y;
     case OPD_MIN:
         return a < b ? x : y;
+    case OPD_MOD:
+    case OPD_FMOD: {
+        const int64_t rest = b == 0 || b == -1 ? 0 : a % b;
+        return (uint64_t)rest + (function == OPD_MOD && rest && (a < 0) != (b < 0) ? y : 0);
+    }
     default:
         return a < 0 ? x * y : x;
     }
@@ -76,38 +95,69 @@ static void compute_float(const opd_call *call, int64_t index)
     double x[] = {0, 0, -0.0};
     for (int slot = 0; slot <= OPD_BINARY_BIAS; slot++)
         if (call->inputs[slot])
-            x[slot] = element_load(call->setup->key->dtype, call->inputs[slot],
-                                   broadcast_offset(call, slot, index));
+            x[slot] = float_for(call, slot, index);
     write_element(call, index, activate(p->activation, on_floats(p->function, x[0], x[1]) + x[2]));
 }
 
 static void compute_integer(const opd_call *call, int64_t index)
 {
     const opd_binary_params *p = call->params;
-    const opd_desc *output = call->setup->outputs[0];
     int64_t x[] = {0, 0, 0};
     for (int slot = 0; slot <= OPD_BINARY_BIAS; slot++)
         if (call->inputs[slot])
-            x[slot] = integer_load(output->dtype, call->inputs[slot],
-                                   broadcast_offset(call, slot, index));
-    integer_store(output->dtype, call->outputs[0], offset_of(output, index),
-                  on_integers(p->function, x[0], x[1]) + (uint64_t)x[2]);
+            x[slot] = integer_for(call, slot, index);
+    write_integer(call, 0, index, on_integers(p->function, x[0], x[1]) + (uint64_t)x[2]);
 }
 
 opd_status reference_binary(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
-    const bool floats = OPD_DTYPE_BIT(output->dtype) & FLOATS;
     for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
-        (floats ? compute_float : compute_integer)(call, i);
+        (is_float(output->dtype) ? compute_float : compute_integer)(call, i);
     return OPD_OK;
+}
+
+static double sign(double x)
+{
+    return x > 0 ? 1 : x < 0 ? -1 : x;
+}
+
+static double softplus(double x)
+{
+    return x > 100 ? x : log1p(exp(x));
 }
 
 opd_status reference_unary(const opd_call *call)
 {
-    static double (*const functions[])(double) = {exp, erf, sqrt, floor, ceil, trunc};
+    static double (*const functions[])(double) = {exp,      erf,       sqrt, floor, ceil,
+                                                  trunc,    nearbyint, fabs, sign,  log,
+                                                  softplus, sin,       cos,  tan,   atan};
     const opd_unary_params *p = call->params;
     for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
         write_element(call, i, functions[p->function](read_element(call, 0, i)));
+    return OPD_OK;
+}
+
+opd_status reference_compare(const opd_call *call)
+{
+    const opd_compare_params *p = call->params;
+    const bool floats = is_float(call->setup->key->dtype);
+    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++) {
+        const bool equal = floats ? float_for(call, 0, i) == float_for(call, 1, i)
+                                  : integer_for(call, 0, i) == integer_for(call, 1, i);
+        const bool less = floats ? float_for(call, 0, i) < float_for(call, 1, i)
+                                 : integer_for(call, 0, i) < integer_for(call, 1, i);
+        const bool answers[] = {equal, !equal, less, less || equal};
+        write_element(call, i, answers[p->function]);
+    }
+    return OPD_OK;
+}
+
+opd_status reference_where(const opd_call *call)
+{
+    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++) {
+        const int slot = integer_for(call, OPD_WHERE_CONDITION, i) ? OPD_WHERE_YES : OPD_WHERE_NO;
+        copy_element(call, slot, i, broadcast_index(call, slot, i));
+    }
     return OPD_OK;
 }

@@ -18,10 +18,27 @@ double read_element(const opd_call *call, int slot, int64_t index)
     return element_load(desc->dtype, call->inputs[slot], offset_of(desc, index));
 }
 
+int64_t read_integer(const opd_call *call, int slot, int64_t index)
+{
+    const opd_desc *desc = call->setup->inputs[slot];
+    return integer_load(desc->dtype, call->inputs[slot], offset_of(desc, index));
+}
+
+void write_output(const opd_call *call, int output, int64_t index, double value)
+{
+    const opd_desc *desc = call->setup->outputs[output];
+    element_store(desc->dtype, call->outputs[output], offset_of(desc, index), value);
+}
+
 void write_element(const opd_call *call, int64_t index, double value)
 {
-    const opd_desc *desc = call->setup->outputs[0];
-    element_store(desc->dtype, call->outputs[0], offset_of(desc, index), value);
+    write_output(call, 0, index, value);
+}
+
+void write_integer(const opd_call *call, int output, int64_t index, uint64_t value)
+{
+    const opd_desc *desc = call->setup->outputs[output];
+    integer_store(desc->dtype, call->outputs[output], offset_of(desc, index), value);
 }
 
 opd_status reference_activation(const opd_call *call)
@@ -77,12 +94,12 @@ static void convert_element(const opd_call *call, int64_t index)
     write_element(call, index, to.zero_point != 0 ? nearbyint(scaled) + to.zero_point : scaled);
 }
 
-void copy_element(const opd_call *call, int64_t to, int64_t from)
+void copy_element(const opd_call *call, int slot, int64_t to, int64_t from)
 {
-    const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
+    const opd_desc *input = call->setup->inputs[slot], *output = call->setup->outputs[0];
     const int64_t width = (int64_t)element_bytes(output->dtype);
-    memcpy((char *)call->outputs[0] + offset_of(output, to) * width,
-           (const char *)call->inputs[0] + offset_of(input, from) * width, (size_t)width);
+    memmove((char *)call->outputs[0] + offset_of(output, to) * width,
+            (const char *)call->inputs[slot] + offset_of(input, from) * width, (size_t)width);
 }
 
 opd_status reference_reorder(const opd_call *call)
@@ -92,6 +109,6 @@ opd_status reference_reorder(const opd_call *call)
         if (call->setup->features)
             convert_element(call, i);
         else /* A double cannot hold every s64. */
-            copy_element(call, i, i);
+            copy_element(call, 0, i, i);
     return OPD_OK;
 }

@@ -1,4 +1,4 @@
-/* resize and gather. */
+/* resize, gather and scatter. */
 #include "reference.h"
 
 #include <inttypes.h>
@@ -50,21 +50,57 @@ opd_status reference_resize(const opd_call *call)
     return OPD_OK;
 }
 
+/* The input's element that number `pick` of gather's output comes from. */
+static opd_status find_pick(const opd_call *call, const opd_gather_params *p, int64_t pick,
+                            int64_t *element)
+{
+    const int64_t inner = take_digit(&pick, p->inner);
+    const int64_t index = read_integer(call, OPD_GATHER_INDICES, take_digit(&pick, p->indices));
+    if (index < -p->length || index >= p->length)
+        return call->host->fail(OPD_INVALID_ARGUMENT,
+                                "index %" PRId64 " is outside an axis of size %" PRId64, index,
+                                p->length);
+    *element = (pick * p->length + (index + p->length) % p->length) * p->inner + inner;
+    return OPD_OK;
+}
+
 opd_status reference_gather(const opd_call *call)
 {
     const opd_gather_params *p = call->params;
-    const opd_desc *indices = call->setup->inputs[OPD_GATHER_INDICES];
-    for (int64_t i = 0; i < p->outer * p->indices * p->inner; i++) {
-        int64_t outer = i;
-        const int64_t inner = take_digit(&outer, p->inner);
-        const int64_t index = integer_load(indices->dtype, call->inputs[OPD_GATHER_INDICES],
-                                           offset_of(indices, take_digit(&outer, p->indices)));
-        if (index < -p->length || index >= p->length)
-            return call->host->fail(OPD_INVALID_ARGUMENT,
-                                    "index %" PRId64 " is outside an axis of size %" PRId64, index,
-                                    p->length);
-        copy_element(call, i,
-                     (outer * p->length + (index + p->length) % p->length) * p->inner + inner);
+    for (int64_t i = 0, from = 0; i < p->outer * p->indices * p->inner; i++) {
+        if (find_pick(call, p, i, &from) != OPD_OK)
+            return OPD_INVALID_ARGUMENT;
+        copy_element(call, OPD_GATHER_INPUT, i, from);
+    }
+    return OPD_OK;
+}
+
+static void update(const opd_call *call, int64_t to, int64_t from)
+{
+    const opd_scatter_params *p = call->params;
+    const opd_desc *output = call->setup->outputs[0];
+    const int64_t at = offset_of(output, to);
+    if (p->replaces)
+        copy_element(call, OPD_SCATTER_UPDATES, to, from);
+    else if (is_float(output->dtype))
+        write_element(call, to,
+                      on_floats(p->function, element_load(output->dtype, call->outputs[0], at),
+                                read_element(call, OPD_SCATTER_UPDATES, from)));
+    else
+        write_integer(call, 0, to,
+                      on_integers(p->function, integer_load(output->dtype, call->outputs[0], at),
+                                  read_integer(call, OPD_SCATTER_UPDATES, from)));
+}
+
+opd_status reference_scatter(const opd_call *call)
+{
+    const opd_gather_params *p = ((const opd_scatter_params *)call->params)->shape;
+    for (int64_t i = 0; i < p->outer * p->length * p->inner; i++)
+        copy_element(call, OPD_GATHER_INPUT, i, i);
+    for (int64_t i = 0, to = 0; i < p->outer * p->indices * p->inner; i++) {
+        if (find_pick(call, p, i, &to) != OPD_OK)
+            return OPD_INVALID_ARGUMENT;
+        update(call, to, i);
     }
     return OPD_OK;
 }

@@ -2,6 +2,10 @@
 #include "reference.h"
 
 #define BYTES (OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S8))
+#define NUMBERS (ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BOOL))
+#define SCATTER                                                      \
+    (OPD_FEATURE_FUNCTION(OPD_ADD) | OPD_FEATURE_FUNCTION(OPD_MUL) | \
+     OPD_FEATURE_FUNCTION(OPD_MAX) | OPD_FEATURE_FUNCTION(OPD_MIN))
 #define CONV (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION)
 #define CONV_GRAD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE)
 
@@ -30,13 +34,26 @@ static const struct entry {
     {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation},
     {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation_grad},
     {"sum", FLOATS, 0, reference_sum},
-    {"binary", ALL_DTYPES, OPD_FEATURE_ANY_BINARY | OPD_FEATURE_BIAS | OPD_FEATURE_ACTIVATIONS,
+    {"binary", ALL_DTYPES,
+     OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) | OPD_FEATURE_BIAS | OPD_FEATURE_ACTIVATIONS,
      reference_binary},
-    {"unary", FLOATS, OPD_FEATURE_ANY_UNARY, reference_unary},
+    {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_ATAN), reference_unary},
     {"softmax", FLOATS, 0, reference_softmax},
     {"normalize", FLOATS, 0, reference_normalize},
     {"resize", ALL_DTYPES, OPD_FEATURE_ANY_SAMPLING, reference_resize},
     {"gather", ALL_DTYPES, 0, reference_gather},
+    {"scatter", ALL_DTYPES, SCATTER, reference_scatter},
+    {"compare", ALL_DTYPES, OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL), reference_compare},
+    {"where", ALL_DTYPES, 0, reference_where},
+    {"reduce", NUMBERS, OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST), reference_reduce},
+    {"cumsum", NUMBERS, 0, reference_cumsum},
+    {"top_k", NUMBERS, 0, reference_top_k},
+    {"nonzero", OPD_DTYPE_BIT(OPD_BOOL), 0, reference_nonzero},
+    {"suppress", FLOATS, 0, reference_suppress},
+    {"grid_sample", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_GRID_CUBIC), reference_grid_sample},
+    {"roi_align", FLOATS, OPD_FEATURE_AVERAGE | OPD_FEATURE_MAX, reference_roi_align},
+    {"recurrent", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER), reference_recurrent},
+    {"random", OPD_DTYPE_BIT(OPD_S64), OPD_FEATURE_FUNCTIONS_TO(OPD_NORMAL), reference_random},
     {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, reference_reorder},
 };
 
@@ -52,16 +69,18 @@ static opd_status start(opd_backend *self)
     for (size_t i = 0; status == OPD_OK && i < sizeof entries / sizeof *entries; i++) {
         const struct entry *entry = &entries[i];
         const bool int8 = entry->execute == reference_conv_int8;
-        const opd_kernel kernel = {.size = sizeof kernel,
-                                   .op = entry->op,
-                                   .name = int8 ? "int8_loops" : "loops",
-                                   .dtypes = entry->dtypes,
-                                   .layout = OPD_STRIDED,
-                                   .variant = int8 ? OPD_VARIANT_INT8 : OPD_VARIANT_PLAIN,
-                                   .features = entry->features,
-                                   .keeps_nan = true,
-                                   .query = be_reluctant,
-                                   .execute = entry->execute};
+        const opd_kernel kernel = {
+            .size = sizeof kernel,
+            .op = entry->op,
+            .name = int8 ? "int8_loops" : "loops",
+            .dtypes = entry->dtypes,
+            .layout = OPD_STRIDED,
+            .variant = int8 ? OPD_VARIANT_INT8 : OPD_VARIANT_PLAIN,
+            .features = entry->features,
+            .keeps_nan = true,
+            .query = be_reluctant,
+            .prepare = entry->execute == reference_recurrent ? reference_recurrent_prepare : NULL,
+            .execute = entry->execute};
         status = self->host->add_kernel(self, &kernel);
     }
     return status;

@@ -28,6 +28,19 @@ opd_status reference_softmax(const opd_call *call);
 opd_status reference_normalize(const opd_call *call);
 opd_status reference_resize(const opd_call *call);
 opd_status reference_gather(const opd_call *call);
+opd_status reference_scatter(const opd_call *call);
+opd_status reference_compare(const opd_call *call);
+opd_status reference_where(const opd_call *call);
+opd_status reference_reduce(const opd_call *call);
+opd_status reference_cumsum(const opd_call *call);
+opd_status reference_top_k(const opd_call *call);
+opd_status reference_nonzero(const opd_call *call);
+opd_status reference_suppress(const opd_call *call);
+opd_status reference_grid_sample(const opd_call *call);
+opd_status reference_roi_align(const opd_call *call);
+opd_status reference_recurrent_prepare(opd_setup *setup);
+opd_status reference_recurrent(const opd_call *call);
+opd_status reference_random(const opd_call *call);
 opd_status reference_reorder(const opd_call *call);
 
 /* ---- activation.c ---- */
@@ -36,7 +49,17 @@ double activate(const opd_activation_params *activation, double x);
 /* `gradient` times the slope at x. At a corner, that is the slope of the flatter side. */
 double activation_gradient(const opd_activation_params *activation, double x, double gradient);
 
+/* ---- arithmetic.c ---- */
+
+double on_floats(opd_binary function, double a, double b);
+uint64_t on_integers(opd_binary function, int64_t a, int64_t b);
+
 /* ---- element.c ---- */
+
+static inline bool is_float(opd_dtype dtype)
+{
+    return OPD_DTYPE_BIT(dtype) & FLOATS;
+}
 
 size_t element_bytes(opd_dtype dtype);
 /* For a tensor's channel, if it has one for each. */
@@ -97,7 +120,11 @@ bool window_target(struct window window, const int64_t *in, int64_t tap, int64_t
 int64_t offset_of(const opd_desc *desc, int64_t index);
 double read_element(const opd_call *call, int slot, int64_t index);
 void write_element(const opd_call *call, int64_t index, double value);
-/* From the first input to the output, bit for bit. */
-void copy_element(const opd_call *call, int64_t to, int64_t from);
+int64_t read_integer(const opd_call *call, int slot, int64_t index);
+/* These two are for any of the outputs. */
+void write_output(const opd_call *call, int output, int64_t index, double value);
+void write_integer(const opd_call *call, int output, int64_t index, uint64_t value);
+/* From an input to the first output, bit for bit. */
+void copy_element(const opd_call *call, int slot, int64_t to, int64_t from);
 
 #endif
