@@ -31,6 +31,9 @@ opd_status matmul_query(opd_setup *setup);
 opd_status matmul_prepare(opd_setup *setup);
 opd_status matmul_execute(const opd_call *call);
 
+opd_status recurrent_prepare(opd_setup *setup);
+opd_status recurrent_execute(const opd_call *call);
+
 enum { OPTION_WINOGRAD };
 
 #endif

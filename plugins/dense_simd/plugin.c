@@ -1,4 +1,5 @@
-/* Dense and grouped convolution in NHWC, and matrix multiplication, all on one register tile. */
+/* Dense and grouped convolution in NHWC and matrix products, on one register tile; and recurrent
+ * layers. */
 #include "../common/bias_grad.h"
 #include "kernels.h"
 #include "layer.h"
@@ -113,7 +114,15 @@ static opd_status start(opd_backend *self)
                                .query = matmul_query,
                                .prepare = matmul_prepare,
                                .execute = matmul_execute};
-    return self->host->add_kernel(self, &matmul);
+    const opd_kernel recurrent = {.size = sizeof recurrent,
+                                  .op = "recurrent",
+                                  .name = "cells",
+                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER),
+                                  .keeps_nan = true,
+                                  .prepare = recurrent_prepare,
+                                  .execute = recurrent_execute};
+    TRY(self->host->add_kernel(self, &matmul));
+    return self->host->add_kernel(self, &recurrent);
 }
 
 static const opd_attr *const options[] = {
