@@ -18,7 +18,7 @@ plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
 DENSE_VECTOR_FILES = plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
-	plugins/dense_simd/transforms_vec.c
+	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c
 plugins_libdense_baseline_la_SOURCES = $(DENSE_VECTOR_FILES)
 plugins_libdense_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libdense_avx2_la_SOURCES = $(DENSE_VECTOR_FILES)
@@ -34,7 +34,8 @@ plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx512_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512) $(DEPTHWISE_CFLAGS)
 TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/lines_vec.c \
-	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c
+	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c \
+	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
@@ -77,7 +78,7 @@ DENSE_FILES = \
 	plugins/dense_simd/pointwise_filter.c \
 	plugins/dense_simd/regions.c plugins/dense_simd/regions.h plugins/dense_simd/split.c \
 	plugins/dense_simd/tile.h plugins/dense_simd/transforms.h plugins/dense_simd/winograd.c \
-	plugins/dense_simd/winograd_filter.c
+	plugins/dense_simd/winograd_filter.c plugins/dense_simd/cell.h plugins/dense_simd/recurrent.c
 if DENSE_SIMD
 noinst_LTLIBRARIES += $(DENSE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/dense_simd.la
@@ -113,7 +114,10 @@ TENSOR_FILES = \
 	plugins/tensor_simd/convert.c plugins/tensor_simd/plugin.c \
 	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c \
 	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/gather.c plugins/tensor_simd/lines.c \
-	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c
+	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c \
+	plugins/tensor_simd/find.c plugins/tensor_simd/random.c plugins/tensor_simd/ranking.h \
+	plugins/tensor_simd/sample.c plugins/tensor_simd/top_k.c plugins/tensor_simd/transcendental.h \
+	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la

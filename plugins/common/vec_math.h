@@ -161,6 +161,12 @@ SPECIALIZED vec vec_floor(vec x)
     return vec_select(whole > x, whole - 1, whole);
 }
 
+/* Adding 2^23 rounds to the nearest even integer. */
+SPECIALIZED vec vec_round(vec x)
+{
+    return vec_select(vec_abs(x) < 0x1p23F, vec_with_sign_of(vec_abs(x) + 0x1p23F - 0x1p23F, x), x);
+}
+
 SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta)
 {
     switch (kind) {

@@ -143,7 +143,7 @@ opd_status reference_roi_align(const opd_call *call)
                                     ", but there are %" PRId64,
                                     box, image, images);
         for (int axis = 0; axis < 2; axis++)
-            if (!isfinite(side_of(call, box, axis).bin) ||
+            if (!isfinite(side_of(call, box, axis).start + side_of(call, box, axis).bin) ||
                 side_of(call, box, axis).samples > OPD_MOST_SAMPLES)
                 return call->host->fail(OPD_INVALID_ARGUMENT,
                                         "box %" PRId64

@@ -65,4 +65,4 @@ const opd_kernel binary_kernel = {ROWS, .op = "binary", .execute = execute_binar
                                   .features = OPD_FEATURE_ANY_BINARY | OPD_FEATURE_BIAS |
                                               OPD_FEATURE_ACTIVATIONS};
 const opd_kernel unary_kernel = {ROWS, .op = "unary", .execute = execute_unary,
-                                 .features = OPD_FEATURE_ANY_UNARY};
+                                 .features = OPD_FEATURE_FUNCTIONS_TO(OPD_ATAN)};

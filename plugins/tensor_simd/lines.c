@@ -1,4 +1,4 @@
-/* softmax and normalize, and the division of any lines among threads. */
+/* softmax, normalize, reduce and cumsum, and the division of any lines among threads. */
 #include "lines.h"
 
 #include "kernels.h"
@@ -36,21 +36,56 @@ opd_status lines_run(const opd_call *call, struct line_job job)
 }
 
 /* Channels-last suits lines that are the channels, or lie among the spatial axes. */
+void lines_settle_layouts(opd_setup *setup, const opd_line_params *p)
+{
+    const bool suits = p->first_axis > 1 || p->first_axis == p->last_axis;
+    setup->inputs[0]->layout =
+        suits && is_channels_last(setup->inputs[0]) ? OPD_NHWC : OPD_ROW_MAJOR;
+    for (int i = 0; i < setup->output_count; i++)
+        setup->outputs[i]->layout = setup->inputs[0]->layout;
+}
+
+struct line_job lines_in_memory(const opd_setup *setup, const opd_line_params *p)
+{
+    int last = p->last_axis;
+    while (p->length > 1 && setup->inputs[0]->dims[last] == 1)
+        last--;
+    const int64_t stride = p->length > 1 ? setup->inputs[0]->strides[last] : 1;
+    return (struct line_job){NULL, p->outer * p->inner / stride, p->length, stride,
+                             .epsilon = (float)p->epsilon};
+}
+
 static opd_status query(opd_setup *setup)
 {
-    const opd_line_params *p = setup->params;
-    const bool suits = p->first_axis > 1 || p->first_axis == p->last_axis;
-    setup->inputs[0]->layout = setup->outputs[0]->layout =
-        suits && is_channels_last(setup->inputs[0]) ? OPD_NHWC : OPD_ROW_MAJOR;
+    lines_settle_layouts(setup, setup->params);
+    return OPD_OK;
+}
+
+static opd_status query_reduce(opd_setup *setup)
+{
+    lines_settle_layouts(setup, ((const opd_reduce_params *)setup->params)->lines);
     return OPD_OK;
 }
 
 static opd_status execute(const opd_call *call, void (*kernel)(const struct lines *lines))
 {
-    const opd_line_params *p = call->params;
-    const int64_t stride = p->length > 1 ? call->setup->inputs[0]->strides[p->last_axis] : 1;
-    return lines_run(call, (struct line_job){kernel, p->outer * p->inner / stride, p->length,
-                                             stride, .epsilon = (float)p->epsilon});
+    struct line_job job = lines_in_memory(call->setup, call->params);
+    job.kernel = kernel;
+    return lines_run(call, job);
+}
+
+static opd_status execute_reduce(const opd_call *call)
+{
+    const opd_reduce_params *p = call->params;
+    struct line_job job = lines_in_memory(call->setup, p->lines);
+    job.kernel = ISA_PICK(line_kernels, call->setup->backend->isa)->reduce[p->function];
+    job.reduces = true;
+    return lines_run(call, job);
+}
+
+static opd_status execute_cumsum(const opd_call *call)
+{
+    return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->running_sums);
 }
 
 static opd_status execute_softmax(const opd_call *call)
@@ -67,3 +102,12 @@ const opd_kernel softmax_kernel = {VECTOR_KERNEL, .op = "softmax", .name = "line
                                    .execute = execute_softmax};
 const opd_kernel normalize_kernel = {VECTOR_KERNEL, .op = "normalize", .name = "lines",
                                      .query = query, .execute = execute_normalize};
+const opd_kernel cumsum_kernel = {VECTOR_KERNEL, .op = "cumsum", .name = "lines", .query = query,
+                                  .execute = execute_cumsum};
+const opd_kernel reduce_kernel = {VECTOR_KERNEL,
+                                  .op = "reduce",
+                                  .name = "lines",
+                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST) &
+                                              ~OPD_FEATURE_FUNCTION(OPD_PRODUCT),
+                                  .query = query_reduce,
+                                  .execute = execute_reduce};

@@ -11,8 +11,8 @@ struct pass {
     int64_t vectors;
     ptrdiff_t step;
     int lanes, rest;
-    bool along; /* The lanes belong to one line. */
-    double length;
+    bool along;    /* The lanes belong to one line. */
+    double length; /* What a mean divides by: 1 for a sum. */
 };
 
 /* What a pass makes of each x. */
@@ -78,6 +78,28 @@ SPECIALIZED vec largest_of(const struct pass *p)
     return largest;
 }
 
+SPECIALIZED vec extreme_of(vec a, vec b, bool is_largest)
+{
+    return is_largest ? vec_max(a, b) : vec_min(a, b);
+}
+
+/* Unlike largest_of, this keeps a NaN. */
+SPECIALIZED vec bound_of(const struct pass *p, bool is_largest)
+{
+    const float start = is_largest ? -INFINITY : INFINITY;
+    vec bound = vec_splat(start);
+    for (int64_t i = 0; i < p->vectors; i++)
+        bound = extreme_of(bound, vec_load_some(p->in + i * p->step, p->lanes), is_largest);
+    if (p->rest) {
+        const vec x = vec_load_first(p->in + p->vectors * LANES, p->rest);
+        bound = extreme_of(bound, keep_first(x, p->rest, start), is_largest);
+    }
+    UNROLL
+    for (int distance = 1; distance < LANES; distance *= 2)
+        bound = p->along ? extreme_of(bound, vec_swap_lanes(bound, distance), is_largest) : bound;
+    return bound;
+}
+
 /* out = (from - origin) * scale + shift */
 SPECIALIZED void rescale(const struct pass *p, const float *from, vec origin, vec scale, vec shift)
 {
@@ -91,7 +113,8 @@ SPECIALIZED void rescale(const struct pass *p, const float *from, vec origin, ve
     }
 }
 
-enum job { SOFTMAX, NORMALIZE, AVERAGE };
+/* From AVERAGE on, a line becomes one element. */
+enum job { SOFTMAX, NORMALIZE, AVERAGE, SUM, SUM_OF_SQUARES, LARGEST, SMALLEST };
 
 /* The mean is taken in two parts, as one float would be too coarse for a small variance. */
 SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
@@ -106,14 +129,22 @@ SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
         const vec scale = 1 / vec_sqrt(variance + epsilon);
         rescale(p, p->in, mean, scale, -residue * scale);
     } else {
-        vec_store_some(p->out, mean_of(p, zero, OFFSET), p->along ? 1 : p->lanes);
+        const vec result = job >= LARGEST
+                               ? bound_of(p, job == LARGEST)
+                               : mean_of(p, zero, job == SUM_OF_SQUARES ? SQUARE : OFFSET);
+        vec_store_some(p->out, result, p->along ? 1 : p->lanes);
     }
+}
+
+SPECIALIZED double divisor_of(const struct lines *l, enum job job)
+{
+    return job > AVERAGE ? 1 : (double)l->length;
 }
 
 SPECIALIZED void run_across(const struct lines *l, int64_t first, int lanes, enum job job)
 {
     run_pass(&(struct pass){l->in + first, l->out + first, l->length, l->stride, lanes,
-                            .length = (double)l->length},
+                            .length = divisor_of(l, job)},
              l->epsilon, job);
 }
 
@@ -122,9 +153,9 @@ SPECIALIZED void run_lines(const struct lines *l, enum job job)
     if (l->stride == 1) {
         for (int64_t i = 0; i < l->count; i++)
             run_pass(&(struct pass){l->in + i * l->length,
-                                    l->out + i * (job == AVERAGE ? 1 : l->length),
+                                    l->out + i * (job >= AVERAGE ? 1 : l->length),
                                     l->length / LANES, LANES, LANES, (int)(l->length % LANES), true,
-                                    (double)l->length},
+                                    divisor_of(l, job)},
                      l->epsilon, job);
         return;
     }
@@ -150,4 +181,49 @@ static void average(const struct lines *lines)
     run_lines(lines, AVERAGE);
 }
 
-const struct line_kernels ISA_SYMBOL(line_kernels) = {softmax, normalize, average};
+static void sum(const struct lines *lines)
+{
+    run_lines(lines, SUM);
+}
+
+static void sum_of_squares(const struct lines *lines)
+{
+    run_lines(lines, SUM_OF_SQUARES);
+}
+
+static void largest(const struct lines *lines)
+{
+    run_lines(lines, LARGEST);
+}
+
+static void smallest(const struct lines *lines)
+{
+    run_lines(lines, SMALLEST);
+}
+
+/* The totals are doubles, so that a long line does not drift. */
+static void running_sums(const struct lines *l)
+{
+    for (int64_t line = 0; l->stride == 1 && line < l->count; line++) {
+        double total = 0;
+        for (int64_t i = line * l->length; i < (line + 1) * l->length; i++)
+            l->out[i] = (float)(total += l->in[i]);
+    }
+    for (int64_t first = 0; l->stride != 1 && first < l->count; first += LANES) {
+        const int lanes = (int)min64(LANES, l->count - first);
+        dvec total = {0};
+        for (int64_t i = 0, at = first; i < l->length; i++, at += l->stride) {
+            total += __builtin_convertvector(vec_load_some(l->in + at, lanes), dvec);
+            vec_store_some(l->out + at, __builtin_convertvector(total, vec), lanes);
+        }
+    }
+}
+
+const struct line_kernels ISA_SYMBOL(line_kernels) = {softmax,
+                                                      normalize,
+                                                      average,
+                                                      running_sums,
+                                                      {[OPD_SUM] = sum,
+                                                       [OPD_SUM_OF_SQUARES] = sum_of_squares,
+                                                       [OPD_LARGEST] = largest,
+                                                       [OPD_SMALLEST] = smallest}};

@@ -59,6 +59,8 @@ struct line_kernels {
     void (*softmax)(const struct lines *lines);
     void (*normalize)(const struct lines *lines);
     void (*average)(const struct lines *lines); /* One output for each line. */
+    void (*running_sums)(const struct lines *lines);
+    void (*reduce[OPD_SMALLEST + 1])(const struct lines *lines); /* All but the product. */
 };
 
 ISA_DECLARE(struct line_kernels, line_kernels);
@@ -93,6 +95,9 @@ struct window_kernels {
     void (*maximum)(const struct windows *windows);
     void (*average)(const struct windows *windows);
     void (*blend)(const struct blend *blend);
+    /* One pixel: the sum of weight * in[at] over the shares, which is added to `out` if asked. */
+    void (*weigh)(float *out, const float *in, int64_t channels, const struct share *shares,
+                  int count, bool adds);
 };
 
 ISA_DECLARE(struct window_kernels, window_kernels);

@@ -14,4 +14,8 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start,
            .kernels = OPD_LIST(opd_kernel, &reorder_kernel, &convert_kernel, &activation_kernel,
                                &activation_grad_kernel, &sum_kernel, &binary_kernel, &unary_kernel,
                                &softmax_kernel, &normalize_kernel, &pool2d_kernel, &pool3d_kernel,
-                               &resize_kernel, &gather_kernel));
+                               &resize_kernel, &gather_kernel, &typed_binary_kernel,
+                               &compare_kernel, &where_kernel, &cast_kernel, &reduce_kernel,
+                               &cumsum_kernel, &top_k_kernel, &scatter_kernel, &nonzero_kernel,
+                               &suppress_kernel, &grid_sample_kernel, &roi_align_kernel,
+                               &random_kernel));

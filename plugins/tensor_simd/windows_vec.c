@@ -115,4 +115,23 @@ static void blend(const struct blend *given)
             blend_pixel(&b, pixel, 1);
 }
 
-const struct window_kernels ISA_SYMBOL(window_kernels) = {maximum, average, blend};
+SPECIALIZED void weigh_vector(float *out, const float *in, const struct share *shares, int count,
+                              bool adds, int lanes)
+{
+    vec sum = adds ? vec_load_some(out, lanes) : vec_splat(0);
+    for (int i = 0; i < count; i++)
+        sum = vec_fma(vec_load_some(in + shares[i].at, lanes), vec_splat(shares[i].weight), sum);
+    vec_store_some(out, sum, lanes);
+}
+
+static void weigh(float *out, const float *in, int64_t channels, const struct share *shares,
+                  int count, bool adds)
+{
+    const int rest = (int)(channels % LANES);
+    for (int64_t c = 0; c < channels - rest; c += LANES)
+        weigh_vector(out + c, in + c, shares, count, adds, LANES);
+    if (rest)
+        weigh_vector(out + channels - rest, in + channels - rest, shares, count, adds, rest);
+}
+
+const struct window_kernels ISA_SYMBOL(window_kernels) = {maximum, average, blend, weigh};
