@@ -33,8 +33,9 @@ static opd_status plan_conversion(const struct builder *builder, const opd_desc 
     return build_plan(plan, builder->solve, purpose);
 }
 
-static opd_status fill_packing(const opd_plan *conversion, struct tensor *tensor,
-                               const opd_desc *wanted, const char *key, void **memory)
+static opd_status fill_packing(struct packings *held_by, const opd_plan *conversion,
+                               struct tensor *tensor, const opd_desc *wanted, const char *key,
+                               void **memory)
 {
     const void *source = tensor->at.memory;
     void *held = NULL;
@@ -44,7 +45,8 @@ static opd_status fill_packing(const opd_plan *conversion, struct tensor *tensor
         status = opd_plan_execute(conversion, NULL, &source, memory);
     heap_release(&conversion->runtime->options, held);
     if (status == OPD_OK)
-        return weights_add_packing(tensor->weights, key, wanted->place, memory);
+        return weights_add_packing(held_by, tensor->weights,
+                                   &(struct packing_form){key, .place = wanted->place}, memory);
     place_release(&conversion->runtime->options, wanted->place, *memory);
     return status;
 }
@@ -72,9 +74,11 @@ static opd_status convert_constant(struct builder *builder, struct tensor *tenso
         return OPD_OUT_OF_MEMORY;
     opd_plan *conversion = NULL;
     opd_status status = plan_conversion(builder, &tensor->desc, wanted, purpose, &conversion);
-    void *memory = weights_find_packing(tensor->weights, key);
+    void *memory = NULL;
+    if (status == OPD_OK)
+        status = weights_find_packing(&builder->plan->packings, tensor->weights, key, &memory);
     if (status == OPD_OK && !memory)
-        status = fill_packing(conversion, tensor, wanted, key, &memory);
+        status = fill_packing(&builder->plan->packings, conversion, tensor, wanted, key, &memory);
     if (status == OPD_OK)
         status = record_steps(builder->plan, conversion);
     opd_plan_destroy(conversion);

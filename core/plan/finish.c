@@ -71,6 +71,7 @@ static void summarize(opd_plan *plan)
     plan->info.op = plan->problem.key.op;
     plan->info.flops = plan->problem.flops;
     plan->info.scratch_bytes = plan->temp_bytes + kernel_bytes;
+    plan->info.memory_bytes = plan->arena.bytes;
     plan->info.steps = list_items(&plan->steps); /* A step starts with its info. */
 }
 
@@ -86,5 +87,7 @@ opd_status plan_finish(opd_plan *plan)
             plan->ports[i] = make_port(plan, i);
         }
     summarize(plan);
+    FOR_EACH (opd_weights, weights, &plan->weights)
+        weights_trim(weights);
     return OPD_OK;
 }

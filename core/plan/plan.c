@@ -27,6 +27,7 @@ opd_plan *plan_new(struct runtime *runtime)
     plan->runtime = runtime_retain(runtime);
     plan->arena = arena;
     plan->references = 1;
+    plan->packings.arena = &plan->arena;
     plan->info = (opd_plan_info){.size = sizeof(opd_plan_info),
                                  .backend = "none",
                                  .kernel = "none",
@@ -55,8 +56,11 @@ void opd_plan_destroy(opd_plan *plan)
     if (plan->info.scratch_bytes)
         scratch_trim(&runtime->scratch, plan->info.scratch_bytes);
     plan_rewind(plan, (struct mark){0});
-    FOR_EACH (opd_weights, weights, &plan->weights)
+    packings_release(&plan->packings);
+    FOR_EACH (opd_weights, weights, &plan->weights) {
+        weights_trim(weights);
         weights_release(weights);
+    }
     arena_release(&plan->arena);
     runtime_release(runtime);
 }

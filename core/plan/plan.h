@@ -6,6 +6,7 @@
 #include "instance.h"
 #include "runtime.h"
 #include "state.h"
+#include "weights.h"
 
 struct step {
     opd_step_info info;
@@ -37,6 +38,7 @@ struct opd_plan {
     struct list verdicts;     /* opd_verdict */
     struct list choices;      /* struct choice, if there is a tuning file. */
     struct list device_temps; /* opd_desc */
+    struct packings packings;
     /* Scratch holds the temporaries, and then one area that the kernels use in turn. */
     size_t temp_bytes;
     bool needs_state;

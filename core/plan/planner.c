@@ -8,6 +8,9 @@
 
 /* A conversion or a separate step reads and writes each f32, at a core's 10 bytes a nanosecond. */
 static const double NS_PER_ELEMENT = 0.8;
+/* Another packing of the same weights takes memory, and time to make. Cost models are off by up to
+ * a quarter, so only a lead beyond that is worth it. */
+static const double NEW_PACKING_FACTOR = 1.25;
 /* From here on `reference` takes over 10 ms, which is worth a warning. */
 static const double LARGE_FLOPS = 1e7, LARGE_ELEMENTS = 1e6;
 
@@ -36,7 +39,12 @@ static double estimate(const struct instance *instance, const struct problem *pa
     for (int i = 0; i < tensor_count(part); i++)
         if (instance_converts(instance, part, i) && !part->tensors[i].weights)
             elements += (double)opd_element_count(&part->tensors[i].desc);
-    return instance->setup.cost + elements * NS_PER_ELEMENT;
+    double cost = instance->setup.cost + elements * NS_PER_ELEMENT;
+    for (int i = 0; i < part->input_count; i++)
+        if (part->tensors[i].weights &&
+            weights_are_packed_for_others(part->tensors[i].weights, instance->kernel))
+            cost *= NEW_PACKING_FACTOR;
+    return cost;
 }
 
 /* The part of the problem that the kernel understands. What the kernel may keep goes in `arena`. */

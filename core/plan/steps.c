@@ -13,7 +13,8 @@ static opd_status pack_constant(struct builder *builder, const struct instance *
     const char *key = packing_key(builder->temp, &request->source, target);
     if (builder->temp->failed || instance->arena->failed)
         return OPD_OUT_OF_MEMORY;
-    void *packed = weights_find_packing(tensor->weights, key);
+    void *packed = NULL;
+    TRY(weights_find_packing(&builder->plan->packings, tensor->weights, key, &packed));
     if (!packed) {
         const void *source = tensor->at.memory;
         void *held = NULL;
@@ -28,7 +29,8 @@ static opd_status pack_constant(struct builder *builder, const struct instance *
             heap_release(heap, packed);
             return status;
         }
-        TRY(weights_add_packing(tensor->weights, key, NULL, &packed));
+        TRY(weights_add_packing(&builder->plan->packings, tensor->weights,
+                                &(struct packing_form){key, instance->kernel, NULL}, &packed));
     }
     tensor->at.memory = packed;
     return OPD_OK;
@@ -117,7 +119,7 @@ opd_status steps_add_kernel(struct builder *builder, struct offer *offer)
         else if (is_present(&input))
             TRY(convert_input(builder, &input, instance->descs[i], name.text));
         if (input.weights)
-            TRY(weights_keep(input.weights, &input.at.memory));
+            TRY(weights_keep(&builder->plan->packings, input.weights, &input.at.memory));
         operands[i] = input.at;
     }
     for (int i = problem->input_count; i < tensor_count(problem); i++)

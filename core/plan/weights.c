@@ -9,6 +9,8 @@
 
 struct packing {
     struct packing *next;
+    long plans;                  /* Those that use it. */
+    const struct kernel *kernel; /* The first that asked for it, or NULL for a conversion. */
     const opd_place *place;
     void *memory;
     char key[];
@@ -113,12 +115,15 @@ opd_status weights_read(const opd_weights *weights, const void **data, void **he
                 error_or("the weights could not be read"));
 }
 
-opd_status weights_keep(opd_weights *weights, void **data)
+opd_status weights_keep(struct packings *held, opd_weights *weights, void **data)
 {
-    if (*data || !weights->read || (*data = weights_find_packing(weights, "")))
+    if (*data || !weights->read)
+        return OPD_OK;
+    TRY(weights_find_packing(held, weights, "", data));
+    if (*data)
         return OPD_OK;
     TRY(weights_read(weights, &(const void *){NULL}, data));
-    return weights_add_packing(weights, "", NULL, data);
+    return weights_add_packing(held, weights, &(struct packing_form){.key = ""}, data);
 }
 
 opd_weights *weights_add_user(opd_weights *weights)
@@ -133,60 +138,124 @@ opd_weights *weights_retain(opd_weights *weights)
     return weights;
 }
 
+static void free_packings(const struct runtime *runtime, struct packing *packing)
+{
+    for (struct packing *next = NULL; packing; packing = next) {
+        next = packing->next;
+        place_release(&runtime->options, packing->place, packing->memory);
+        heap_release(&runtime->options, packing);
+    }
+}
+
 void weights_release(opd_weights *weights)
 {
     if (--weights->references > 0)
         return;
     struct runtime *runtime = weights->runtime;
-    for (struct packing *packing = weights->packings, *next = NULL; packing; packing = next) {
-        next = packing->next;
-        place_release(&runtime->options, packing->place, packing->memory);
-        heap_release(&runtime->options, packing);
-    }
+    free_packings(runtime, weights->packings);
     arena_release(&weights->arena);
     runtime_release(runtime);
 }
 
-static void *find_locked(const opd_weights *weights, const char *key)
+/* A plan's use of one packing. */
+struct hold {
+    struct hold *next;
+    struct packing *packing;
+};
+
+static bool hold_locked(struct packings *held, struct hold *hold, const opd_weights *weights,
+                        const char *key)
 {
-    for (const struct packing *packing = weights->packings; packing; packing = packing->next)
-        if (strcmp(packing->key, key) == 0)
-            return packing->memory;
-    return NULL;
+    for (struct packing *packing = weights->packings; packing; packing = packing->next)
+        if (strcmp(packing->key, key) == 0) {
+            packing->plans++;
+            *hold = (struct hold){held->first, packing};
+            held->first = hold;
+            return true;
+        }
+    return false;
 }
 
-void *weights_find_packing(opd_weights *weights, const char *key)
+opd_status weights_find_packing(struct packings *held, opd_weights *weights, const char *key,
+                                void **memory)
 {
+    struct hold *hold = arena_copy(held->arena, NULL, sizeof *hold);
+    if (!hold)
+        return OPD_OUT_OF_MEMORY;
     lock(LOCK_TABLES);
-    void *memory = find_locked(weights, key);
+    *memory = hold_locked(held, hold, weights, key) ? hold->packing->memory : NULL;
     unlock(LOCK_TABLES);
-    return memory;
+    return OPD_OK;
 }
 
-opd_status weights_add_packing(opd_weights *weights, const char *key, const opd_place *place,
-                               void **memory)
+opd_status weights_add_packing(struct packings *held, opd_weights *weights,
+                               const struct packing_form *form, void **memory)
 {
     const struct runtime *runtime = weights->runtime;
-    const size_t key_bytes = strlen(key) + 1;
-    struct packing *packing = heap_allocate(&runtime->options, sizeof *packing + key_bytes);
+    const size_t key_bytes = strlen(form->key) + 1;
+    struct hold *hold = arena_copy(held->arena, NULL, sizeof *hold);
+    struct packing *packing =
+        hold ? heap_allocate(&runtime->options, sizeof *packing + key_bytes) : NULL;
     if (!packing) {
-        place_release(&runtime->options, place, *memory);
+        place_release(&runtime->options, form->place, *memory);
         return OPD_OUT_OF_MEMORY;
     }
+    *packing = (struct packing){NULL, 0, form->kernel, form->place, *memory};
+    memcpy(packing->key, form->key, key_bytes);
     lock(LOCK_TABLES);
-    void *earlier = find_locked(weights, key);
-    if (!earlier) {
-        *packing = (struct packing){weights->packings, place, *memory};
-        memcpy(packing->key, key, key_bytes);
+    const bool is_late = hold_locked(held, hold, weights, form->key);
+    if (!is_late) {
+        packing->next = weights->packings;
         weights->packings = packing;
+        hold_locked(held, hold, weights, form->key);
     }
     unlock(LOCK_TABLES);
-    if (earlier) {
-        heap_release(&runtime->options, packing);
-        place_release(&runtime->options, place, *memory);
-        *memory = earlier;
-    }
+    *memory = hold->packing->memory;
+    free_packings(runtime, is_late ? packing : NULL);
     return OPD_OK;
+}
+
+void packings_release(struct packings *held)
+{
+    if (!held->first)
+        return;
+    lock(LOCK_TABLES);
+    for (; held->first; held->first = held->first->next)
+        held->first->packing->plans--;
+    unlock(LOCK_TABLES);
+}
+
+void weights_trim(opd_weights *weights)
+{
+    struct packing *unused = NULL;
+    bool any_used = false;
+    lock(LOCK_TABLES);
+    for (const struct packing *packing = weights->packings; packing; packing = packing->next)
+        any_used |= packing->plans > 0;
+    for (struct packing **link = &weights->packings; any_used && *link;) {
+        struct packing *packing = *link;
+        if (packing->plans) {
+            link = &packing->next;
+            continue;
+        }
+        *link = packing->next;
+        packing->next = unused;
+        unused = packing;
+    }
+    unlock(LOCK_TABLES);
+    free_packings(weights->runtime, unused);
+}
+
+bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel)
+{
+    bool for_others = false, for_it = false;
+    lock(LOCK_TABLES);
+    for (const struct packing *packing = weights->packings; packing; packing = packing->next) {
+        for_it |= packing->kernel == kernel;
+        for_others |= packing->kernel && packing->plans;
+    }
+    unlock(LOCK_TABLES);
+    return for_others && !for_it;
 }
 
 const char *packing_key(struct arena *arena, const opd_desc *source, const char *target)

@@ -24,15 +24,33 @@ void weights_release(opd_weights *weights);
 /* If `*data` is NULL, reads the values into `*held`, which is for heap_release, and points it
  * there. */
 opd_status weights_read(const opd_weights *weights, const void **data, void **held);
-/* If `*data` is NULL, points it at values that stay as long as the handle. */
-opd_status weights_keep(opd_weights *weights, void **data);
 
+/* The packings that one plan uses. They stay at least until it releases them. */
+struct packings {
+    struct arena *arena;
+    struct hold *first;
+};
+
+struct packing_form {
+    const char *key;
+    const struct kernel *kernel; /* NULL for a conversion. */
+    const opd_place *place;
+};
+
+/* If `*data` is NULL, points it at the values, which count as a packing. */
+opd_status weights_keep(struct packings *held, opd_weights *weights, void **data);
 /* One handle can be seen in several ways, as OIHW or as HWIO, so the view is part of the key. */
 const char *packing_key(struct arena *arena, const opd_desc *source, const char *target);
-/* The packing called `key`, or NULL. */
-void *weights_find_packing(opd_weights *weights, const char *key);
+/* `*memory` is NULL if there is none called `key`. */
+opd_status weights_find_packing(struct packings *held, opd_weights *weights, const char *key,
+                                void **memory);
 /* Takes over `*memory`, even on failure. If another thread was first, its packing replaces it. */
-opd_status weights_add_packing(opd_weights *weights, const char *key, const opd_place *place,
-                               void **memory);
+opd_status weights_add_packing(struct packings *held, opd_weights *weights,
+                               const struct packing_form *form, void **memory);
+void packings_release(struct packings *held);
+/* Frees the packings that no plan uses. If no plan uses any, they stay for the next one. */
+void weights_trim(opd_weights *weights);
+/* Whether choosing `kernel` would add a packing to those in use. */
+bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel);
 
 #endif

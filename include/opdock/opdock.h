@@ -397,6 +397,7 @@ typedef struct opd_plan_info {
     opd_accuracy accuracy; /* The lowest of its kernels'. */
     const opd_step_info *const *steps;
     const opd_verdict *const *verdicts;
+    size_t memory_bytes; /* Its own: neither scratch nor packed weights, which plans share. */
 } opd_plan_info;
 
 OPD_API const opd_plan_info *opd_plan_describe(const opd_plan *plan);
