@@ -2,6 +2,7 @@
  * weights stays in its own cache. It goes through them forward and back in turn: if they do not all
  * fit, those that it read last are still there. */
 #include "../common/blocking.h"
+#include "../common/util.h"
 #include "cell.h"
 #include "kernels.h"
 

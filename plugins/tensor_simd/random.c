@@ -19,7 +19,7 @@ static uint64_t mixed(uint64_t x)
 static void apply(const opd_call *call, opd_unary function, float *values, int64_t count)
 {
     ISA_PICK(arithmetic, call->setup->backend->isa)
-        ->unary(&(struct block){1, count, {{values}}, .out = values}, function);
+        ->unary(&(struct block){1, count, {{.values = values}}, .out = values}, function);
 }
 
 static void fill_block(const void *arg, int64_t task, void *scratch)
