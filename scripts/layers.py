@@ -13,7 +13,7 @@ from pathlib import Path
 LAYERS = [
     ["core/util", "core", "core/tuning", "core/plan", "core/ops", "core/config", "core/context"],
     ["graph/util", "graph/model", "graph/onnx"],
-    ["graph/util", "graph/model", "graph/passes", "graph/network"],
+    ["graph/util", "graph/model", "graph/passes", "graph/network", "graph/session"],
     ["conformance", "cli", "cli/model"],
 ]
 # It judges the other backends, so it shares no code with them.

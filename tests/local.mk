@@ -61,7 +61,7 @@ EXTRA_DIST += tests/cmake tests/fuzz tests/instruction-sets
 tests_onnx_cases_SOURCES = tests/onnx_cases.c
 tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)
 tests_onnx_cases_LDFLAGS = -no-install
-tests_onnx_cases_LDADD = graph/libparts.la core/libopdock.la
+tests_onnx_cases_LDADD = graph/libparts.la conformance/libconformance.la core/libopdock.la
 $(tests_onnx_cases_OBJECTS): graph/onnx.pb-c.h
 
 clean-local:

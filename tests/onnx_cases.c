@@ -1,5 +1,7 @@
 /* Runs ONNX's conformance cases: every folder under the arguments that has a model.onnx, and beside
- * it test_data_set_0/ with input_N.pb and output_N.pb. It prints those that do not pass. */
+ * it test_data_set_0/ with input_N.pb and output_N.pb. Each runs in a session, and as one
+ * network. It prints those that do not pass. */
+#include "../conformance/values.h"
 #include "../graph/onnx/source.h"
 
 #include <ftw.h>
@@ -11,20 +13,28 @@
 static opd_context *context;
 static int passed, failed;
 
+/* Cases that contradict the specification's text, each with the reason. */
+static const char *const skipped[] = {
+    "test_maxunpool_export_with_output_shape",
+    "indices count the elements of MaxPool's input, which has output_shape; it takes a smaller one",
+    NULL};
+
 struct trial {
     struct scope scope;
     const char *folder;
     opd_model *model;
     opd_network *network;
+    opd_session *session;
+    opd_results *results;
 };
 
 static struct value read_case_tensor(struct trial *t, const char *kind, int number)
 {
     const char *path =
         scope_print(&t->scope, "%s/test_data_set_0/%s_%d.pb", t->folder, kind, number);
-    struct origin origin = {.path = path};
+    struct origin origin = {path, .file = file_open(&t->scope, path, "the file")};
     const ProtobufCMessage *message =
-        read_message_file(&t->scope, &origin, &onnx__tensor_proto__descriptor);
+        read_message_file(&t->scope, origin.file, &onnx__tensor_proto__descriptor);
     const struct value value =
         read_tensor(&t->scope, (const Onnx__TensorProto *)message, path, &origin);
     return constant_at(&t->scope, &value.desc, blob_data(value.blob, &t->scope));
@@ -37,12 +47,23 @@ static void compare(const char *name, const struct value *actual, const struct v
                opd_dtype_name(actual->desc.dtype), shape_text(&expected->desc).chars,
                opd_dtype_name(expected->desc.dtype));
     for (int64_t i = 0; i < opd_element_count(&actual->desc); i++) {
-        const double got = constant_float(actual, i), wanted = constant_float(expected, i);
+        const opd_dtype dtype = actual->desc.dtype;
+        const char *a = actual->blob->data + byte_offset(&actual->desc, i),
+                   *b = expected->blob->data + byte_offset(&actual->desc, i);
+        const double got = element_value(dtype, a), wanted = element_value(dtype, b);
         const bool close = isfinite(wanted) && fabs(got - wanted) <= 1e-7 + 1e-3 * fabs(wanted);
-        if (actual->desc.dtype == OPD_F32
-                ? !close && got != wanted && !(isnan(got) && isnan(wanted))
-                : constant_int(actual, i) != constant_int(expected, i))
+        if (is_float(dtype) ? !close && got != wanted && !(isnan(got) && isnan(wanted))
+                            : memcmp(a, b, dtype_bytes(dtype)) != 0)
             refuse("element %ld of %s is %.9g, not %.9g", (long)i, name, got, wanted);
+    }
+}
+
+static void compare_all(struct trial *t, const opd_port *const *ports, void *const *outputs)
+{
+    for (int i = 0; ports[i]; i++) {
+        const struct value actual = constant_at(&t->scope, ports[i]->desc, outputs[i]);
+        const struct value expected = read_case_tensor(t, "output", i);
+        compare(ports[i]->name, &actual, &expected);
     }
 }
 
@@ -53,13 +74,17 @@ static void run_case(void *arg)
     const void *inputs[OPD_MAX_SLOTS];
     void *outputs[OPD_MAX_SLOTS];
     must(opd_model_load(context, scope_print(&t->scope, "%s/model.onnx", t->folder), &t->model));
-    if (t->model->inputs.count > OPD_MAX_SLOTS || t->model->outputs.count > OPD_MAX_SLOTS)
+    if (t->model->whole.inputs.count > OPD_MAX_SLOTS ||
+        t->model->whole.outputs.count > OPD_MAX_SLOTS)
         refuse("it has too many inputs or outputs for this program");
-    for (int i = 0; i < t->model->inputs.count; i++) {
+    for (int i = 0; i < t->model->whole.inputs.count; i++) {
         const struct value input = read_case_tensor(t, "input", i);
         descs[i] = scope_copy(&t->scope, &input.desc, sizeof input.desc);
         inputs[i] = input.blob->data;
     }
+    must(opd_session_create(t->model, NULL, &t->session));
+    must(opd_session_run(t->session, descs, inputs, &t->results));
+    compare_all(t, t->results->outputs, t->results->data);
     must(opd_network_create(t->model, descs, inputs, NULL, &t->network));
     const opd_port *const *ports = opd_network_describe(t->network)->outputs;
     for (int i = 0; ports[i]; i++) {
@@ -67,11 +92,7 @@ static void run_case(void *arg)
         outputs[i] = memset(scope_block(&t->scope, bytes), 0xff, bytes);
     }
     must(opd_network_run(t->network, inputs, outputs));
-    for (int i = 0; ports[i]; i++) {
-        const struct value actual = constant_at(&t->scope, ports[i]->desc, outputs[i]);
-        const struct value expected = read_case_tensor(t, "output", i);
-        compare(ports[i]->name, &actual, &expected);
-    }
+    compare_all(t, ports, outputs);
 }
 
 static int visit(const char *path, const struct stat *status, int kind, struct FTW *walk)
@@ -80,13 +101,20 @@ static int visit(const char *path, const struct stat *status, int kind, struct F
     if (strcmp(path + walk->base, "model.onnx") != 0)
         return 0;
     char *folder = strndup(path, (size_t)walk->base - 1);
+    const char *const *skip = skipped;
+    while (*skip && strcmp(strrchr(folder, '/') ? strrchr(folder, '/') + 1 : folder, *skip) != 0)
+        skip += 2;
     struct trial trial = {{.context = context}, .folder = folder};
-    if (attempt(run_case, &trial) == OPD_OK) {
+    if (*skip) {
+        printf("SKIP %s: %s\n", skip[0], skip[1]);
+    } else if (attempt(run_case, &trial) == OPD_OK) {
         passed++;
     } else {
         failed++;
         printf("FAIL %s: %s\n", folder, opd_last_error());
     }
+    opd_results_destroy(trial.results);
+    opd_session_destroy(trial.session);
     opd_network_destroy(trial.network);
     opd_model_destroy(trial.model);
     scope_release(&trial.scope);

@@ -18,11 +18,17 @@ struct value *slice(struct graph *g, struct value *x, int axis, int64_t start, i
 /* The shape that both broadcast to, with the type of `a`. */
 opd_desc broadcast(const opd_desc *a, const opd_desc *b);
 struct value *expand(struct graph *g, struct value *x, const opd_desc *shape);
+/* A new axis of size 1, which will be number `axis`. */
+struct value *with_axis(struct graph *g, struct value *x, int axis);
+struct value *reverse(struct graph *g, struct value *x, int axis);
+struct value *flattened(struct graph *g, struct value *x);
+/* Swaps the last two axes. */
+struct value *transposed(struct graph *g, struct value *x);
 struct value *concat(struct graph *g, struct value *const *pieces, int count, int axis);
 
 /* ---- build_math.c. Functions go by their attributes' names. ---- */
 
-bool is_float(opd_dtype dtype);
+bool is_floating(opd_dtype dtype);
 void need_type(const struct value *x, opd_dtype dtype);
 /* function(a, b) + bias, which may be NULL. */
 struct value *binary_with_bias(struct graph *g, const char *function, struct value *a,
@@ -30,9 +36,32 @@ struct value *binary_with_bias(struct graph *g, const char *function, struct val
 struct value *binary(struct graph *g, const char *function, struct value *a, struct value *b);
 struct value *with_scalar(struct graph *g, const char *function, struct value *a, double b);
 struct value *unary(struct graph *g, const char *function, struct value *x);
-/* Floats round toward 0, and what does not fit saturates. */
+/* Floats round to even, and what does not fit saturates. */
+struct value *converted(struct graph *g, struct value *x, opd_dtype dtype);
+/* The same, but floats round toward 0. */
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype);
-/* `mode` is "avg" or "max", and `axes` has a bit for each. They stay, with a size of 1. */
+/* `mode` is "avg" or a function of the operator, and `axes` has a bit for each. They stay, with a
+ * size of 1. */
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes);
+struct value *activated(struct graph *g, const char *activation, struct value *x);
+struct value *compare(struct graph *g, const char *function, struct value *a, struct value *b);
+struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b);
+struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no);
+struct value *filled(struct graph *g, const opd_desc *desc, double number);
+/* Of matrices, whose leading axes broadcast. Integers go through f64, which is the result's type.
+ */
+struct value *product(struct graph *g, struct value *a, struct value *b);
+
+/* ---- build_index.c ---- */
+
+/* 0, step, 2 step... as s64. */
+struct value *steps_of(struct graph *g, int64_t count, int64_t step);
+struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis);
+/* `function` is scatter's. `updates` has the elements of what gather would give, in any shape. */
+struct value *scatter(struct graph *g, const char *function, struct value *x, struct value *indices,
+                      struct value *updates);
+/* Returns the values. */
+struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool smallest,
+                    struct value **indices);
 
 #endif

@@ -44,20 +44,22 @@ struct value *unary(struct graph *g, const char *function, struct value *x)
     return node_emit(g, node, &x->desc);
 }
 
-bool is_float(opd_dtype dtype)
+bool is_floating(opd_dtype dtype)
 {
-    return dtype == OPD_F32 || dtype == OPD_F64;
+    return dtype == OPD_F32 || dtype == OPD_F64 || dtype == OPD_F16;
+}
+
+struct value *converted(struct graph *g, struct value *x, opd_dtype dtype)
+{
+    opd_desc result = x->desc;
+    result.dtype = dtype;
+    return x->desc.dtype == dtype ? x : node_emit(g, node_of(g, "reorder", x, NULL), &result);
 }
 
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
 {
-    if (x->desc.dtype == dtype)
-        return x;
-    if (is_float(x->desc.dtype) && !is_float(dtype))
-        x = unary(g, "trunc", x);
-    opd_desc result = x->desc;
-    result.dtype = dtype;
-    return node_emit(g, node_of(g, "reorder", x, NULL), &result);
+    const bool truncates = is_floating(x->desc.dtype) && !is_floating(dtype) && dtype != OPD_BOOL;
+    return converted(g, truncates ? unary(g, "trunc", x) : x, dtype);
 }
 
 static struct value *pool_globally(struct graph *g, const char *mode, struct value *x)
@@ -72,21 +74,118 @@ static struct value *pool_globally(struct graph *g, const char *mode, struct val
 }
 
 /* Any axes but an image's own become the width of one, whose channels are the others. */
+static struct value *average(struct graph *g, struct value *x, unsigned axes,
+                             const opd_desc *result)
+{
+    const int rank = x->desc.rank;
+    int order[OPD_MAX_RANK], kept = 0;
+    for (int i = 0, next = rank - __builtin_popcount(axes); i < rank; i++)
+        order[axes >> i & 1 ? next++ : kept++] = i;
+    x = permute(g, x, order);
+    x = RESHAPE_TO(g, x, 1, shape_span(&x->desc, 0, kept), 1, shape_span(&x->desc, kept, rank));
+    return reshape(g, pool_globally(g, "avg", x), rank, result->dims);
+}
+
+/* One operator for each run of neighbouring axes. */
+static struct value *reduce_runs(struct graph *g, const char *function, struct value *x,
+                                 unsigned axes)
+{
+    for (int first = 0, end = 0; first < x->desc.rank; first = end + 1) {
+        opd_desc result = x->desc;
+        for (end = first; end < result.rank && axes >> end & 1; end++)
+            result.dims[end] = 1;
+        if (same_shape(&result, &x->desc))
+            continue;
+        struct node *node = node_of(g, "reduce", x, NULL);
+        set_text(g, node, "function", function);
+        set_int(g, node, "axis", first);
+        set_int(g, node, "last_axis", end - 1);
+        x = node_emit(g, node, &result);
+        function = strcmp(function, "sum_of_squares") == 0 ? "sum" : function;
+    }
+    return strcmp(function, "sum_of_squares") == 0 ? binary(g, "mul", x, x) : x;
+}
+
+static double result_of_nothing(const char *mode)
+{
+    return strcmp(mode, "avg") == 0   ? NAN
+           : strcmp(mode, "max") == 0 ? -INFINITY
+           : strcmp(mode, "min") == 0 ? INFINITY
+                                      : strcmp(mode, "product") == 0;
+}
+
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes)
 {
     const int rank = x->desc.rank;
+    const bool averages = strcmp(mode, "avg") == 0;
     opd_desc result = x->desc;
-    int order[OPD_MAX_RANK], kept = 0;
-    for (int i = 0, next = rank - __builtin_popcount(axes); i < rank; i++) {
-        order[axes >> i & 1 ? next++ : kept++] = i;
+    for (int i = 0; i < rank; i++)
         result.dims[i] = axes >> i & 1 ? 1 : result.dims[i];
-    }
     if (opd_element_count(&x->desc) == 0)
-        return expand(g, constant_scalar(g, result.dtype, strcmp(mode, "avg") ? -INFINITY : NAN),
-                      &result);
-    if ((rank == 4 || rank == 5) && axes == (1U << rank) - 4)
+        return filled(g, &result, result_of_nothing(mode));
+    if (result.dtype == OPD_BOOL)
+        return cast(g, reduce(g, mode, cast(g, x, OPD_U8), axes), OPD_BOOL);
+    if ((rank == 4 || rank == 5) && axes == (1U << rank) - 4 && is_floating(result.dtype) &&
+        (averages || strcmp(mode, "max") == 0))
         return pool_globally(g, mode, x);
-    x = permute(g, x, order);
-    x = RESHAPE_TO(g, x, 1, shape_span(&x->desc, 0, kept), 1, shape_span(&x->desc, kept, rank));
-    return reshape(g, pool_globally(g, mode, x), rank, result.dims);
+    return averages ? average(g, x, axes, &result) : reduce_runs(g, mode, x, axes);
+}
+
+struct value *activated(struct graph *g, const char *activation, struct value *x)
+{
+    struct node *node = node_of(g, "activation", x, NULL);
+    set_text(g, node, "activation", activation);
+    return node_emit(g, node, &x->desc);
+}
+
+struct value *compare(struct graph *g, const char *function, struct value *a, struct value *b)
+{
+    struct node *node = node_of(g, "compare", a, b);
+    opd_desc result = broadcast(&a->desc, &b->desc);
+    need_type(b, result.dtype);
+    result.dtype = OPD_BOOL;
+    set_text(g, node, "function", function);
+    return node_emit(g, node, &result);
+}
+
+struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b)
+{
+    return compare(g, function, a, constant_scalar(g, a->desc.dtype, b));
+}
+
+struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no)
+{
+    struct node *node = node_of(g, "where", yes, no);
+    const opd_desc both = broadcast(&yes->desc, &no->desc),
+                   result = broadcast(&both, &condition->desc);
+    need_type(condition, OPD_BOOL);
+    need_type(no, result.dtype);
+    node->inputs[2] = condition;
+    return node_emit(g, node, &result);
+}
+
+struct value *filled(struct graph *g, const opd_desc *desc, double number)
+{
+    struct value *result = expand(g, constant_scalar(g, desc->dtype, number), desc);
+    result->per_shape = true;
+    return result;
+}
+
+struct value *product(struct graph *g, struct value *a, struct value *b)
+{
+    const opd_dtype working = a->desc.dtype == OPD_F32 ? OPD_F32 : OPD_F64;
+    opd_desc batch_a = a->desc, batch_b = b->desc;
+    batch_a.rank -= 2;
+    batch_b.rank -= 2;
+    need_type(b, a->desc.dtype);
+    if (a->desc.dims[batch_a.rank + 1] != b->desc.dims[batch_b.rank])
+        refuse("cannot multiply %s by %s", shape_text(&a->desc).chars, shape_text(&b->desc).chars);
+    opd_desc result = broadcast(&batch_a, &batch_b);
+    result.dims[result.rank++] = a->desc.dims[batch_a.rank];
+    result.dims[result.rank++] = b->desc.dims[batch_b.rank + 1];
+    result.dtype = working;
+    if (b->desc.dims[batch_b.rank] == 0)
+        return filled(g, &result, 0);
+    struct node *node = node_of(g, "matmul", cast(g, a, working), cast(g, b, working));
+    return node_emit(g, node, &result);
 }

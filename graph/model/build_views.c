@@ -84,6 +84,34 @@ struct value *expand(struct graph *g, struct value *x, const opd_desc *shape)
     return remapped(g, x, &remap, &result);
 }
 
+struct value *with_axis(struct graph *g, struct value *x, int axis)
+{
+    int64_t dims[OPD_MAX_RANK + 1];
+    for (int i = 0; i <= x->desc.rank; i++)
+        dims[i] = i == axis ? 1 : x->desc.dims[i - (i > axis)];
+    return reshape(g, x, x->desc.rank + 1, dims);
+}
+
+struct value *reverse(struct graph *g, struct value *x, int axis)
+{
+    const int64_t size = x->desc.dims[axis];
+    return size > 1 ? slice(g, x, axis, size - 1, -1, size) : x;
+}
+
+struct value *flattened(struct graph *g, struct value *x)
+{
+    return RESHAPE_TO(g, x, opd_element_count(&x->desc));
+}
+
+struct value *transposed(struct graph *g, struct value *x)
+{
+    const int last = x->desc.rank - 1;
+    int order[OPD_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    order[last] = last - 1;
+    order[last - 1] = last;
+    return permute(g, x, order);
+}
+
 struct value *concat(struct graph *g, struct value *const *pieces, int count, int axis)
 {
     struct node *node = node_new(g, CONCAT, count);

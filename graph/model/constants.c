@@ -25,8 +25,21 @@ const char *blob_data(const struct blob *blob, struct scope *scope)
     if (blob->data)
         return blob->data;
     char *data = scope_block(scope, blob->bytes);
-    must(file_read(blob->file, blob->position, data, blob->bytes));
+    if (blob->compute)
+        blob->compute(blob, data);
+    else
+        must(file_read(blob->file, blob->position, data, blob->bytes));
     return data;
+}
+
+void blob_read(struct blob *blob, int64_t position, void *to, size_t bytes)
+{
+    if (blob->compute)
+        blob->data = blob_data(blob, blob->home);
+    if (blob->data)
+        memcpy(to, blob->data + position, bytes);
+    else
+        must(file_read(blob->file, blob->position + position, to, bytes));
 }
 
 struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
@@ -64,11 +77,32 @@ static void release_weights(void *weights)
     opd_weights_release(weights);
 }
 
+struct computing {
+    struct scope scope;
+    const struct handle *handle;
+    void *to;
+};
+
+static void compute_view(void *arg)
+{
+    struct computing *c = arg;
+    const struct blob *blob = c->handle->blob;
+    if (c->handle->bytes == blob->bytes)
+        blob->compute(blob, c->to);
+    else
+        memcpy(c->to, blob_data(blob, &c->scope) + c->handle->offset, c->handle->bytes);
+}
+
 static opd_status read_view(void *user, void *data)
 {
     const struct handle *handle = user;
-    return file_read(handle->blob->file, handle->blob->position + handle->offset, data,
-                     handle->bytes);
+    const struct blob *blob = handle->blob;
+    if (!blob->compute)
+        return file_read(blob->file, blob->position + handle->offset, data, handle->bytes);
+    struct computing computing = {{.context = blob->home->context}, handle, data};
+    const opd_status status = attempt(compute_view, &computing);
+    scope_release(&computing.scope);
+    return status;
 }
 
 static bool runs_forward(const opd_desc *desc)

@@ -5,9 +5,10 @@
 #include "../util/files.h"
 #include "../util/shape.h"
 
-/* Large weights stay in their file, and are read when a plan packs them. */
+/* Large weights stay in their file, and are read when a plan packs them. What is computed from them
+ * is likewise only a recipe until then. */
 struct blob {
-    const char *data; /* NULL if it is in `file`. */
+    const char *_Atomic data; /* NULL if it is in `file`, or is a recipe. */
     const struct file *file;
     int64_t position;
     size_t bytes;
@@ -15,16 +16,24 @@ struct blob {
     struct handle *handles; /* One for each view of it that has been asked for. */
     struct blob *twin;      /* The model's blob with the same bytes, once that is known. */
     struct blob *next;      /* In its bucket. */
+
+    /* For a recipe: */
+    void (*compute)(const struct blob *blob, void *to);
+    struct scope *home; /* The model's. */
+    int steps;          /* The operators that computing it runs. */
 };
 
 /* What networks have worked out from the model's weights alone, such as a filter with a batch
- * norm folded in, by content. */
+ * norm folded in. */
 struct derived {
-    struct blob *buckets[1024];
+    struct blob *buckets[1024];   /* By content. */
+    struct recipe *recipes[1024]; /* By how they are made. */
 };
 
 /* Its bytes in memory, which is that of `scope` if they have to be read. */
 const char *blob_data(const struct blob *blob, struct scope *scope);
+/* Some of them, under the model's lock. A recipe's result then stays. */
+void blob_read(struct blob *blob, int64_t position, void *to, size_t bytes);
 /* The model's blob with these bytes. If it has none, the block moves from `temp` to `model`. */
 struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
                        struct scope *model);

@@ -1,5 +1,6 @@
 #include "ir.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { MOST_NODES = 1 << 20 };
@@ -20,6 +21,29 @@ struct value *constant_new(struct graph *g, const opd_desc *desc, void **data)
     return value;
 }
 
+struct value *constant_table(struct graph *g, const opd_desc *desc, void **data)
+{
+    const opd_desc checked = shape_of(desc->dtype, desc->rank, desc->dims);
+    if (shape_bytes(&checked) > g->fold_budget)
+        decline("a table of %s is past the limit on constants", shape_text(desc).chars);
+    g->fold_budget -= shape_bytes(&checked);
+    struct value *value = constant_new(g, desc, data);
+    value->per_shape = true;
+    return value;
+}
+
+static int64_t whole_number(opd_dtype dtype, double number)
+{
+    const int64_t high = dtype == OPD_S64   ? INT64_MAX
+                         : dtype == OPD_S32 ? INT32_MAX
+                         : dtype == OPD_S8  ? INT8_MAX
+                         : dtype == OPD_U8  ? UINT8_MAX
+                                            : 1;
+    if (isinf(number))
+        return number > 0 ? high : dtype == OPD_U8 || dtype == OPD_BOOL ? 0 : -high - 1;
+    return number > -0x1p63 && number < 0x1p63 ? (int64_t)number : 0;
+}
+
 struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number)
 {
     void *data = NULL;
@@ -29,8 +53,7 @@ struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number)
     else if (dtype == OPD_F64)
         *(double *)data = number;
     else /* The low bytes come first. */
-        memcpy(data, &(int64_t){number > -0x1p63 && number < 0x1p63 ? (int64_t)number : 0},
-               value->blob->bytes);
+        memcpy(data, &(int64_t){whole_number(dtype, number)}, value->blob->bytes);
     return value;
 }
 
@@ -40,6 +63,7 @@ union element {
     int8_t s8;
     uint8_t u8;
     float f32;
+    double f64;
 };
 
 static union element element_of(const struct value *value, int64_t index)
@@ -47,10 +71,7 @@ static union element element_of(const struct value *value, int64_t index)
     const int64_t width = element_bytes(value->desc.dtype);
     const int64_t at = value->offset + element_offset(&value->desc, index) * width;
     union element element = {0};
-    if (value->blob->data)
-        memcpy(&element, value->blob->data + at, (size_t)width);
-    else
-        must(file_read(value->blob->file, value->blob->position + at, &element, (size_t)width));
+    blob_read(value->blob, at, &element, (size_t)width);
     return element;
 }
 
@@ -73,8 +94,9 @@ int64_t constant_int(const struct value *value, int64_t index)
 
 double constant_float(const struct value *value, int64_t index)
 {
-    return value->desc.dtype == OPD_F32 ? element_of(value, index).f32
-                                        : (double)constant_int(value, index);
+    return value->desc.dtype == OPD_F32   ? element_of(value, index).f32
+           : value->desc.dtype == OPD_F64 ? element_of(value, index).f64
+                                          : (double)constant_int(value, index);
 }
 
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs)
@@ -138,6 +160,14 @@ struct attr *node_attr(const struct node *node, const char *name)
     while (attr && strcmp(attr->name, name) != 0)
         attr = attr->next;
     return attr;
+}
+
+void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *const *descs)
+{
+    node->output_count = 1 + count;
+    node->outputs = NEW(g->scope, struct value *, node->output_count);
+    for (int i = 0; i < count; i++)
+        node->outputs[1 + i] = descs[i] ? value_new(g, descs[i]) : NULL;
 }
 
 struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result)

@@ -70,6 +70,15 @@ struct graph {
     struct list nodes;          /* Each comes after those that it reads. */
     const char *name, *sources; /* For the nodes that are added next. */
     size_t fold_budget;         /* The bytes that constants may still take. */
+
+    /* The model's, for constants that all its networks share. */
+    struct derived *derived;
+    struct scope *model_scope;
+    bool per_shape; /* The constants that are made now would differ for other inputs. */
+
+    int64_t unroll_budget;   /* The nodes that loops may still repeat. Below 0, it has run out. */
+    struct value *noise_key; /* For `random`. It differs at each run. */
+    int64_t noise_streams;
 };
 
 static inline bool is_constant(const struct value *value)
@@ -87,6 +96,9 @@ static inline struct node *node_at(const struct graph *g, int index)
 struct value *value_new(struct graph *g, const opd_desc *desc);
 /* A constant, and its memory to fill in. */
 struct value *constant_new(struct graph *g, const opd_desc *desc, void **data);
+/* One that an importer works out from shapes. It counts against the limit on constants. */
+struct value *constant_table(struct graph *g, const opd_desc *desc, void **data);
+/* An infinite number is an integer type's largest or smallest. */
 struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number);
 /* `index` counts in row-major order. The first takes integers alone. */
 int64_t constant_int(const struct value *value, int64_t index);
@@ -104,13 +116,26 @@ void set_float(struct graph *g, struct node *node, const char *name, double valu
 /* NULL if it is not set. */
 struct attr *node_attr(const struct node *node, const char *name);
 
+/* Gives it one output for each of `descs`, from the second on. A NULL leaves a slot empty. */
+void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *const *descs);
 /* Adds the node, or runs it now if its inputs are constant, and returns its first output. */
 struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result);
 
 /* ---- fold.c ---- */
 
-/* Makes the node's output a constant. False if it has to wait until the network runs. */
+/* Makes the node's outputs constants. False if it has to wait until the network runs. */
 bool fold(struct graph *g, const struct node *node);
+
+/* ---- evaluate.c ---- */
+
+/* Runs a node whose inputs are constant. */
+void evaluate(opd_context *context, const struct node *node, void *const *results);
+
+/* ---- recipes.c ---- */
+
+/* The model's blob for the node's one result, if that follows from weights alone. Otherwise NULL.
+ */
+struct blob *recipe_for(struct graph *g, const struct node *node);
 
 /* ---- bind.c: from a node to an op ---- */
 

@@ -1,18 +1,31 @@
 #include "model.h"
 
 struct request {
-    opd_model model; /* Moves into its own scope once it is whole. */
-    const char *path;
+    opd_model model;  /* Moves into its own scope once it is whole. */
+    const char *path; /* NULL if it is in memory: */
+    const void *bytes;
+    size_t count;
+    opd_ownership ownership;
     opd_model *made;
 };
+
+static const struct file *file_in_memory(struct request *r)
+{
+    struct scope *scope = &r->model.scope;
+    const bool copies = r->ownership != OPD_BORROW && r->count <= INT32_MAX;
+    const struct file file = {-1, r->count > INT64_MAX ? INT64_MAX : (int64_t)r->count,
+                              .what = "the model",
+                              .memory = copies ? scope_copy(scope, r->bytes, r->count) : r->bytes};
+    return scope_copy(scope, &file, sizeof file);
+}
 
 static void load(void *arg)
 {
     struct request *r = arg;
     must(opd_op_create(r->model.scope.context, "reorder", &r->model.anchor));
-    load_model(&r->model, r->path);
-    r->model.info = (opd_model_info){sizeof(opd_model_info), list_items(&r->model.inputs),
-                                     list_items(&r->model.outputs)};
+    load_model(&r->model,
+               r->path ? file_open(&r->model.scope, r->path, "the file") : file_in_memory(r),
+               r->path);
     r->made = NEW(&r->model.scope, opd_model, 1);
 }
 
@@ -23,22 +36,37 @@ static void release(opd_model *model)
     opd_op_destroy(anchor);
 }
 
-opd_status opd_model_load(opd_context *context, const char *path, opd_model **model)
+static opd_status create(opd_context *context, struct request *r, opd_model **model)
 {
     if (model)
         *model = NULL;
-    if (!context || !path || !model)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_model_load: context, path or model is NULL");
-    struct request r = {{.scope = {.context = context}, .references = 1}, .path = path};
-    const opd_status status = attempt(load, &r);
+    if (!context || !model || (!r->path && !r->bytes))
+        return opd_fail(OPD_INVALID_ARGUMENT,
+                        "opd_model_load: context, path, bytes or model is NULL");
+    r->model.scope.context = context;
+    r->model.references = 1;
+    const opd_status status = attempt(load, r);
     if (status != OPD_OK) {
-        release(&r.model);
-        return opd_fail(status, "%s: %s", path, opd_last_error());
+        release(&r->model);
+        return opd_fail(status, "%s: %s", r->path ? r->path : "the model in memory",
+                        opd_last_error());
     }
-    *model = r.made;
-    **model = r.model;
+    *model = r->made;
+    **model = r->model;
     pthread_mutex_init(&(*model)->lock, NULL);
     return OPD_OK;
+}
+
+opd_status opd_model_load(opd_context *context, const char *path, opd_model **model)
+{
+    return create(context, &(struct request){.path = path}, model);
+}
+
+opd_status opd_model_load_memory(opd_context *context, const void *bytes, size_t count,
+                                 opd_ownership ownership, opd_model **model)
+{
+    return create(context,
+                  &(struct request){.bytes = bytes, .count = count, .ownership = ownership}, model);
 }
 
 void opd_model_destroy(opd_model *model)

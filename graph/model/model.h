@@ -7,12 +7,19 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* Some of a model's nodes, which run as one network. */
+struct part {
+    struct list inputs, outputs; /* opd_port */
+    /* The file's: */
+    struct list nodes, input_symbols, output_symbols;
+};
+
 struct opd_model {
     struct scope scope;
     opd_op *anchor; /* Keeps the context alive. */
     atomic_long references;
     opd_model_info info;
-    struct list inputs, outputs; /* opd_port */
+    struct part whole;
     size_t weight_bytes;
     const struct source *source;
 
@@ -20,9 +27,10 @@ struct opd_model {
     struct derived derived;
 };
 
-/* Reads a file into all but the model's first three members. */
-void load_model(opd_model *model, const char *path);
-/* Adds its nodes to the graph, and returns its outputs. */
-struct value **import_model(const opd_model *model, struct graph *g, struct value *const *inputs);
+/* Reads a file into all but the model's first three members. `path` is NULL if it is in memory. */
+void load_model(opd_model *model, const struct file *file, const char *path);
+/* Adds the part's nodes to the graph, and returns its outputs. */
+struct value **import_part(const opd_model *model, const struct part *part, struct graph *g,
+                           struct value *const *inputs);
 
 #endif

@@ -1,21 +1,19 @@
 /* Preparing a network: import, optimize, schedule and place. */
 #include "network.h"
 
-#include "../model/model.h"
 #include "../passes/passes.h"
 
 #include <string.h>
 
 struct request {
-    const opd_desc *const *inputs;
-    const void *const *values;
-    const char *backends;
+    struct network_request *asked;
     opd_network network; /* Moves into its own scope once it is whole. */
     struct scope temp;
+    struct graph graph;
     opd_network *made;
 };
 
-static opd_desc given_desc(const opd_port *port, const opd_desc *given)
+opd_desc given_desc(const opd_port *port, const opd_desc *given)
 {
     const opd_desc *declared = port->desc;
     bool open = declared->rank == OPD_INFER_RANK;
@@ -30,7 +28,7 @@ static opd_desc given_desc(const opd_port *port, const opd_desc *given)
     bool fits = declared->rank == OPD_INFER_RANK || declared->rank == given->rank;
     for (int i = 0; fits && i < declared->rank; i++)
         fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
-    if (given->dtype != declared->dtype || !fits)
+    if ((declared->dtype && given->dtype != declared->dtype) || !fits)
         refuse("input '%s' is %s %s, but the model takes %s %s", port->name,
                shape_text(given).chars, opd_dtype_name(given->dtype),
                shape_text(fits ? given : declared).chars, opd_dtype_name(declared->dtype));
@@ -47,15 +45,12 @@ static opd_desc given_desc(const opd_port *port, const opd_desc *given)
 static struct value *fixed_input(opd_network *network, struct graph *g, int index,
                                  const opd_port *port, const char *memory)
 {
-    const int64_t width = element_bytes(port->desc->dtype), count = opd_element_count(port->desc);
-    if (!memory && count)
+    if (!memory && opd_element_count(port->desc))
         refuse("the values of input '%s' decide a shape or a scale, so they are needed now",
                port->name);
     void *data = NULL;
     struct value *value = constant_new(g, port->desc, &data);
-    for (int64_t i = 0; i < count; i++)
-        memcpy((char *)data + i * width, memory + element_offset(port->desc, i) * width,
-               (size_t)width);
+    copy_elements(data, port->desc, memory);
     network->fixed_values[index] = scope_copy(&network->scope, data, value->blob->bytes);
     value->per_shape = true;
     return value;
@@ -79,17 +74,18 @@ static const opd_port *port_with(opd_network *network, const opd_port *declared,
 static struct value **take_inputs(struct request *r, struct graph *g)
 {
     opd_network *network = &r->network;
-    const struct list *declared = &network->model->inputs;
+    const struct list *declared = &r->asked->part->inputs;
     const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
     struct value **values = NEW(g->scope, struct value *, declared->count);
     network->fixed_values = NEW(&network->scope, const char *, declared->count);
     network->info.inputs = ports;
     for (int i = 0; i < declared->count; i++) {
         const opd_port *port = declared->items[i];
-        port = ports[i] =
-            port_with(network, port, given_desc(port, r->inputs ? r->inputs[i] : NULL));
+        port = ports[i] = port_with(
+            network, port, given_desc(port, r->asked->inputs ? r->asked->inputs[i] : NULL));
         if (port->fixes_shapes) {
-            values[i] = fixed_input(network, g, i, port, r->values ? r->values[i] : NULL);
+            values[i] =
+                fixed_input(network, g, i, port, r->asked->values ? r->asked->values[i] : NULL);
             continue;
         }
         values[i] = value_new(g, port->desc);
@@ -99,9 +95,10 @@ static struct value **take_inputs(struct request *r, struct graph *g)
     return values;
 }
 
-static void give_outputs(opd_network *network, struct graph *g, struct value *const *values)
+/* A model in f16 computes in f32, and its outputs are rounded last. */
+static void give_outputs(opd_network *network, const struct list *declared, struct graph *g,
+                         struct value *const *values)
 {
-    const struct list *declared = &network->model->outputs;
     const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
     network->info.outputs = ports;
     for (int i = 0; i < declared->count; i++) {
@@ -109,29 +106,50 @@ static void give_outputs(opd_network *network, struct graph *g, struct value *co
         g->name = port->name;
         g->sources = "output";
         struct node *node = node_new(g, OUTPUT, 1);
-        node->inputs[0] = values[i];
-        struct value *result = node_emit(g, node, &values[i]->desc);
+        const bool is_half = port->desc->dtype == OPD_F16 && values[i]->desc.dtype == OPD_F32;
+        node->inputs[0] = is_half ? cast(g, values[i], OPD_F16) : values[i];
+        struct value *result = node_emit(g, node, &node->inputs[0]->desc);
         result->buffer = callers_buffer(network, false, i);
         ports[i] = port_with(network, port, result->desc);
     }
 }
 
-static void prepare(void *arg)
+static struct graph *start_graph(struct request *r)
 {
     enum { FOLD_BYTES = 64 << 20, FOLD_RATIO = 8 };
+    opd_model *model = r->network.model;
+    struct graph *g = &r->graph;
+    *g = (struct graph){.scope = &r->temp,
+                        .fold_budget = FOLD_BYTES + FOLD_RATIO * model->weight_bytes,
+                        .derived = &model->derived,
+                        .model_scope = &model->scope,
+                        .unroll_budget = r->asked->unroll_budget};
+    g->noise_key = value_new(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2));
+    g->noise_key->buffer = NEW(&r->network.scope, struct buffer, 1);
+    g->noise_key->buffer->kind = NOISE_KEY;
+    return g;
+}
+
+static void prepare(void *arg)
+{
     struct request *r = arg;
     opd_network *network = &r->network;
-    struct graph g = {.scope = &r->temp,
-                      .fold_budget = FOLD_BYTES + FOLD_RATIO * network->model->weight_bytes};
-    give_outputs(network, &g, import_model(network->model, &g, take_inputs(r, &g)));
-    optimize(&g);
-    schedule(network, &g, r->backends);
+    const struct part *part = r->asked->part;
+    struct graph *g = start_graph(r);
+    give_outputs(network, &part->outputs, g,
+                 import_part(network->model, part, g, take_inputs(r, g)));
+    optimize(g);
+    schedule(network, g, r->asked->backends);
     place_in_arena(network, &r->temp);
     network->info.size = sizeof network->info;
     network->info.nodes = list_items(&network->steps); /* A step starts with its info. */
     network->info.memory_bytes = network->arena_bytes + network->scratch_bytes;
     r->made = NEW(&network->scope, opd_network, 1);
-    workspaces_start(network);
+    struct workspace *first = NULL;
+    if (!network->is_stage) {
+        must(take_workspace(network, &first));
+        return_workspace(network, first);
+    }
 }
 
 static void release(opd_network *network)
@@ -142,24 +160,21 @@ static void release(opd_network *network)
     opd_model_destroy(model);
 }
 
-opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
-                              const void *const *values, const char *backends,
-                              opd_network **network)
+opd_status network_create(struct network_request *request, opd_network **network)
 {
-    if (network)
-        *network = NULL;
-    if (!model || !network)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_network_create: model or network is NULL");
+    opd_model *model = request->model;
     const struct scope empty = {.context = model->scope.context};
-    struct request r = {inputs,
-                        values,
-                        backends,
-                        {.scope = empty, .model = model, .lock = PTHREAD_MUTEX_INITIALIZER},
+    struct request r = {request,
+                        {.scope = empty,
+                         .model = model,
+                         .is_stage = request->is_stage,
+                         .lock = PTHREAD_MUTEX_INITIALIZER},
                         .temp = empty};
     model->references++;
     pthread_mutex_lock(&model->lock);
     const opd_status status = attempt(prepare, &r);
     pthread_mutex_unlock(&model->lock);
+    request->unroll_budget = r.graph.unroll_budget;
     scope_release(&r.temp);
     if (status != OPD_OK) {
         release(&r.network);
@@ -169,6 +184,20 @@ opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
     **network = r.network;
     pthread_mutex_init(&(*network)->lock, NULL);
     return OPD_OK;
+}
+
+opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
+                              const void *const *values, const char *backends,
+                              opd_network **network)
+{
+    enum { MOST_UNROLLED = 1 << 16 };
+    if (network)
+        *network = NULL;
+    if (!model || !network)
+        return opd_fail(OPD_INVALID_ARGUMENT, "opd_network_create: model or network is NULL");
+    return network_create(&(struct network_request){model, &model->whole, inputs, values, backends,
+                                                    .unroll_budget = MOST_UNROLLED},
+                          network);
 }
 
 void opd_network_destroy(opd_network *network)

@@ -2,12 +2,10 @@
 #ifndef GRAPH_NETWORK_NETWORK_H
 #define GRAPH_NETWORK_NETWORK_H
 
-#include "../model/ir.h"
-
-#include <pthread.h>
+#include "../model/model.h"
 
 struct buffer {
-    enum { IN_ARENA, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE } kind;
+    enum { IN_ARENA, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE, NOISE_KEY } kind;
     size_t at;       /* Its offset in the arena, or its number. */
     opd_desc *desc;  /* On a device. */
     size_t bytes;    /* In the arena, */
@@ -37,16 +35,88 @@ struct opd_network {
     size_t arena_bytes, scratch_bytes;
     const char **fixed_values; /* By input: a row-major copy of those that fix shapes. */
 
+    bool is_stage;      /* Of a session, which lends each run an arena. */
+    size_t other_bytes; /* What it holds outside its scope: plans, and its own constants. */
+
+    atomic_long runs;
     pthread_mutex_t lock;
     struct workspace *idle;
 };
 
-/* schedule.c: makes the steps. The inputs' values have their buffers. */
+/* ---- network.c ---- */
+
+struct network_request {
+    opd_model *model;
+    const struct part *part;
+    /* As for opd_network_create: */
+    const opd_desc *const *inputs;
+    const void *const *values;
+    const char *backends;
+    bool is_stage;
+    int64_t unroll_budget; /* As a graph's. It comes back below 0 if it has run out. */
+};
+
+opd_status network_create(struct network_request *request, opd_network **network);
+/* Checks a caller's descriptor, which may be NULL, and returns it with its strides. */
+opd_desc given_desc(const opd_port *port, const opd_desc *given);
+
+/* ---- schedule.c ---- */
+
+/* Makes the steps. The inputs' values have their buffers. */
 void schedule(opd_network *network, struct graph *g, const char *backends);
-/* arena.c */
+
+/* ---- arena.c ---- */
+
 void place_in_arena(opd_network *network, struct scope *temp);
-/* run.c */
-void workspaces_start(opd_network *network);
+
+/* ---- workspace.c: each thread that is in a network at once has one ---- */
+
+/* The addresses that an input or output covers. */
+struct extent {
+    uintptr_t low, high;
+    const opd_port *port;
+    bool is_output;
+};
+
+struct workspace {
+    struct scope scope;
+    struct workspace *next;
+    void **on_device;
+    /* A stage has none of these. */
+    char *arena;
+    opd_state **states;
+    struct extent *extents;
+};
+
+opd_status take_workspace(opd_network *network, struct workspace **workspace);
+void return_workspace(opd_network *network, struct workspace *workspace);
 void workspaces_release(opd_network *network);
+
+/* ---- run.c ---- */
+
+struct run {
+    opd_network *network;
+    const void *const *inputs;
+    void *const *outputs;
+    opd_watcher *watcher;
+    void *user;
+    int64_t noise_key[2];
+    char *arena;
+    struct workspace *workspace;
+};
+
+/* The second half of a run's first key. Its stages count on from there. */
+static inline int64_t noise_counter(long run)
+{
+    return (int64_t)((uint64_t)run << 32);
+}
+
+/* For a stage: the run has its arena, and its memory needs no checking. */
+opd_status run_stage(struct run *run);
+
+/* ---- ports.c ---- */
+
+/* Refuses memory that is missing or overlaps. It takes a struct run. */
+void check_ports(void *arg);
 
 #endif

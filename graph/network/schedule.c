@@ -238,7 +238,7 @@ void schedule(opd_network *network, struct graph *g, const char *backends)
     for (int i = 0; i < g->nodes.count; i++) {
         const opd_status status = attempt(schedule_node, &(struct turn){&planner, i});
         if (status != OPD_OK)
-            give_up(opd_fail(status, "node '%s' (%s): %s", node_at(g, i)->name,
-                             node_at(g, i)->sources, opd_last_error()));
+            give_up(opd_fail(status, "node '%s' (%s): %s", printable(node_at(g, i)->name).chars,
+                             printable(node_at(g, i)->sources).chars, opd_last_error()));
     }
 }

@@ -1,16 +1,17 @@
 #include "steps.h"
 
-#include "../model/model.h"
-
 /* Small constants are not worth sharing, and some of them follow the shapes. */
 static opd_weights *weights_of(const struct planner *p, const struct value *value,
                                const opd_desc *desc)
 {
-    enum { SMALL_BYTES = 64 };
+    enum { SMALL_BYTES = 64, HANDLE_BYTES = 1024 };
     opd_model *model = p->network->model;
-    if (value->per_shape || value->blob->bytes <= SMALL_BYTES)
+    if (value->per_shape || value->blob->bytes <= SMALL_BYTES) {
+        p->network->other_bytes +=
+            HANDLE_BYTES + 2 * shape_bytes(desc); /* A copy, and a packing. */
         return scope_weights(&p->network->scope, desc,
                              blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
+    }
     struct blob *blob = blob_keep(value->blob, &model->derived, p->g->scope, &model->scope);
     return blob_weights(blob, value->offset, desc, &model->scope);
 }
@@ -58,6 +59,8 @@ static void release_plan(void *plan)
 
 void own_plan(const struct planner *p, opd_plan *plan)
 {
+    enum { OP_BYTES = 1536 }; /* About those of the op that it was made from. */
+    p->network->other_bytes += OP_BYTES + opd_plan_describe(plan)->memory_bytes;
     scope_own(&p->network->scope, plan, release_plan);
 }
 

@@ -25,8 +25,11 @@ int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t count, int6
 static const struct importer *standard_importer(const char *type)
 {
     static const struct importer *const families[] = {
-        window_importers, elementwise_importers, norm_importers,   linear_importers,
-        shape_importers,  slice_importers,       resize_importers, quantize_importers};
+        window_importers,  elementwise_importers, norm_importers,   linear_importers,
+        shape_importers,   slice_importers,       resize_importers, quantize_importers,
+        logic_importers,   reduce_importers,      index_importers,  search_importers,
+        sample_importers,  recurrent_importers,   einsum_importers, attention_importers,
+        control_importers, random_importers};
     for (size_t i = 0; i < COUNT(families); i++)
         for (const struct importer *importer = families[i]; importer->name; importer++)
             if (strcmp(importer->name, type) == 0)

@@ -13,7 +13,7 @@ static struct node *activation_node(const struct site *s, const char *name)
 
 static struct value *activation(struct site *s)
 {
-    if (s->in[0]->desc.dtype != OPD_F32 && strcmp(s->ours, "relu") == 0)
+    if (!is_floating(s->in[0]->desc.dtype) && strcmp(s->ours, "relu") == 0)
         return with_scalar(s->g, "max", s->in[0], 0);
     const bool by_tanh = strcmp(text_attr(s, "approximate", "none"), "tanh") == 0;
     struct node *node = activation_node(s, by_tanh ? "gelu_tanh" : s->ours);
@@ -30,7 +30,7 @@ static struct value *clip(struct site *s)
 {
     double bounds[] = {float_attr(s, "min", -INFINITY), float_attr(s, "max", INFINITY)};
     struct value *x = s->in[0];
-    bool known = x->desc.dtype == OPD_F32;
+    bool known = is_floating(x->desc.dtype);
     for (int i = 0; i < 2; i++) {
         const struct value *bound = s->in[1 + i];
         known &= !bound || (is_constant(bound) && opd_element_count(&bound->desc) == 1);
@@ -59,15 +59,6 @@ static struct value *negate(struct site *s)
     return with_scalar(s->g, "mul", s->in[0], -1);
 }
 
-/* Opset 6 says where the second operand's axes go. */
-static struct value *second_operand(const struct site *s)
-{
-    const int rank = s->in[0]->desc.rank;
-    if (!int_attr(s, "broadcast", 0) || !find_attr(s->proto, "axis"))
-        return s->in[1];
-    return align_at(s->g, s->in[1], rank, axis_in(int_attr(s, "axis", 0), rank));
-}
-
 static struct value *arithmetic(struct site *s)
 {
     return binary(s->g, s->ours, s->in[0], second_operand(s));
@@ -88,7 +79,8 @@ static struct value *power(struct site *s)
     if (is_constant(exponent) && opd_element_count(&exponent->desc) == 1 &&
         constant_float(exponent, 0) == 2)
         return binary(s->g, "mul", base, expand(s->g, base, &exponent->desc));
-    const opd_dtype working = dtype != OPD_F32 && exponent->desc.dtype == OPD_F32 ? OPD_F64 : dtype;
+    const opd_dtype working =
+        !is_floating(dtype) && is_floating(exponent->desc.dtype) ? OPD_F64 : dtype;
     return cast(s->g, binary(s->g, "pow", cast(s->g, base, working), cast(s->g, exponent, working)),
                 dtype);
 }
@@ -118,13 +110,99 @@ static struct value *low_bits(struct graph *g, struct value *x, opd_dtype narrow
     return narrow == OPD_U8 ? with_scalar(g, "add", x, 128) : x;
 }
 
+static struct value *convert_to(struct graph *g, struct value *x, opd_dtype to)
+{
+    const opd_dtype from = x->desc.dtype;
+    const bool wraps = !is_floating(from) && !is_floating(to) && from != OPD_BOOL &&
+                       to != OPD_BOOL && !holds_all_of(to, from);
+    return cast(g, wraps ? low_bits(g, x, to) : x, to);
+}
+
 static struct value *convert(struct site *s)
 {
     if (!find_attr(s->proto, "to"))
         refuse("it needs the attribute to");
-    const opd_dtype from = s->in[0]->desc.dtype, to = dtype_of(int_attr(s, "to", 0));
-    const bool wraps = !is_float(from) && !is_float(to) && !holds_all_of(to, from);
-    return cast(s->g, wraps ? low_bits(s->g, s->in[0], to) : s->in[0], to);
+    return convert_to(s->g, s->in[0], dtype_of(int_attr(s, "to", 0)));
+}
+
+static struct value *convert_like(struct site *s)
+{
+    const opd_dtype to = s->in[1]->desc.dtype;
+    return convert_to(s->g, s->in[0], to == OPD_F32 && s->node->inputs[1]->is_half ? OPD_F16 : to);
+}
+
+static struct value *absolute(struct site *s)
+{
+    struct value *x = s->in[0];
+    if (is_floating(x->desc.dtype))
+        return unary(s->g, "abs", x);
+    return x->desc.dtype == OPD_U8 ? x : binary(s->g, "max", x, with_scalar(s->g, "mul", x, -1));
+}
+
+static struct value *sign(struct site *s)
+{
+    struct value *x = s->in[0];
+    if (is_floating(x->desc.dtype))
+        return unary(s->g, "sign", x);
+    return with_scalar(s->g, "min", x->desc.dtype == OPD_U8 ? x : with_scalar(s->g, "max", x, -1),
+                       1);
+}
+
+static struct value *reciprocal(struct site *s)
+{
+    return binary(s->g, "div", constant_scalar(s->g, s->in[0]->desc.dtype, 1), s->in[0]);
+}
+
+static struct value *modulo(struct site *s)
+{
+    return binary(s->g, int_attr(s, "fmod", 0) ? "fmod" : "mod", s->in[0], s->in[1]);
+}
+
+static struct value *mean(struct site *s)
+{
+    return with_scalar(s->g, "div", variadic(s), s->input_count);
+}
+
+static struct value *softsign(struct site *s)
+{
+    return binary(s->g, "div", s->in[0], with_scalar(s->g, "add", unary(s->g, "abs", s->in[0]), 1));
+}
+
+static struct value *mish(struct site *s)
+{
+    return binary(s->g, "mul", s->in[0],
+                  activated(s->g, "tanh", unary(s->g, "softplus", s->in[0])));
+}
+
+static struct value *swish(struct site *s)
+{
+    const double alpha = float_attr(s, "alpha", 1);
+    if (alpha == 1)
+        return activated(s->g, "swish", s->in[0]);
+    return binary(s->g, "mul", s->in[0],
+                  activated(s->g, "sigmoid", with_scalar(s->g, "mul", s->in[0], alpha)));
+}
+
+static struct value *selu(struct site *s)
+{
+    struct node *node = activation_node(s, "elu");
+    set_float(s->g, node, "alpha", float_attr(s, "alpha", 1.6732632423543772));
+    return with_scalar(s->g, "mul", node_emit(s->g, node, &s->in[0]->desc),
+                       float_attr(s, "gamma", 1.0507009873554805));
+}
+
+/* By the specification's formula, which an elu is only for a positive alpha. */
+static struct value *celu(struct site *s)
+{
+    struct graph *g = s->g;
+    const double alpha = float_attr(s, "alpha", 1);
+    struct value *scaled = with_scalar(g, "div", s->in[0], alpha);
+    if (alpha > 0)
+        return with_scalar(g, "mul", activated(g, "elu", scaled), alpha);
+    struct value *curve =
+        with_scalar(g, "mul", with_scalar(g, "sub", unary(g, "exp", scaled), 1), alpha);
+    return binary_with_bias(g, "min", curve, constant_scalar(g, curve->desc.dtype, 0),
+                            activated(g, "relu", s->in[0]));
 }
 
 static struct value *identity(struct site *s)
@@ -134,6 +212,11 @@ static struct value *identity(struct site *s)
         !(ratio && is_constant(ratio) && opd_element_count(&ratio->desc) &&
           !constant_float(ratio, 0)))
         decline("training_mode is not supported");
+    if (is_wanted(s, 1)) {
+        opd_desc mask = s->in[0]->desc;
+        mask.dtype = s->opset < 10 ? mask.dtype : OPD_BOOL;
+        s->out[1] = filled(s->g, &mask, 1);
+    }
     return s->in[0];
 }
 
@@ -153,6 +236,24 @@ const struct importer elementwise_importers[] = {
     {"Sqrt", function, 1, 1, .ours = "sqrt"},
     {"Floor", function, 1, 1, .ours = "floor"},
     {"Ceil", function, 1, 1, .ours = "ceil"},
+    {"Round", function, 1, 1, .ours = "round"},
+    {"Log", function, 1, 1, .ours = "log"},
+    {"Softplus", function, 1, 1, .ours = "softplus"},
+    {"Sin", function, 1, 1, .ours = "sin"},
+    {"Cos", function, 1, 1, .ours = "cos"},
+    {"Tan", function, 1, 1, .ours = "tan"},
+    {"Atan", function, 1, 1, .ours = "atan"},
+    {"Abs", absolute, 1, .most_inputs = 1},
+    {"Sign", sign, 1, .most_inputs = 1},
+    {"Reciprocal", reciprocal, 1, .most_inputs = 1},
+    {"Softsign", softsign, 1, .most_inputs = 1},
+    {"Mish", mish, 1, .most_inputs = 1},
+    {"Swish", swish, 1, 1, .attrs = "alpha"},
+    {"Selu", selu, 1, 1, .attrs = "alpha gamma"},
+    {"Celu", celu, 1, 1, .attrs = "alpha"},
+    {"Mod", modulo, 2, 2, .attrs = "fmod"},
+    {"Mean", mean, 1, ANY_NUMBER, .ours = "add"},
+    {"CastLike", convert_like, 2, 2, .attrs = "saturate round_mode"},
     {"Neg", negate, 1, .most_inputs = 1},
     {"Add", arithmetic, 2, 2, "axis broadcast", .ours = "add"},
     {"Sub", arithmetic, 2, 2, "axis broadcast", .ours = "sub"},
@@ -165,5 +266,5 @@ const struct importer elementwise_importers[] = {
     {"Cast", convert, 1, 1, .attrs = "to saturate round_mode"},
     {"Identity", identity, 1, .most_inputs = 1},
     {"Dropout", identity, 1, 3, "ratio seed is_test=1", .fixed_inputs = FROM_INPUT(2),
-     .spare_inputs = 1 << 1, .left_out = "mask"},
+     .spare_inputs = 1 << 1},
     {0}};

@@ -20,7 +20,7 @@ static void copy_attr(const struct site *s, struct node *node, const Onnx__Attri
         set_int(s->g, node, name, int_attr(s, name, 0));
 }
 
-static bool is_wanted(const struct site *s, const opd_op_info *info, int output)
+static bool is_asked_for(const struct site *s, const opd_op_info *info, int output)
 {
     return output == 0 || !(info->outputs[output]->flags & OPD_SLOT_OPTIONAL) ||
            (output < s->output_count && *s->proto->output[output]);
@@ -33,13 +33,13 @@ static void infer(const struct site *s, const opd_op_info *info, struct node *no
     opd_op *op = scope_op(s->g->scope, info->name);
     bind_node(op, info, node);
     for (int i = 0; i < node->output_count; i++)
-        if (is_wanted(s, info, i))
+        if (is_asked_for(s, info, i))
             must(opd_op_set_tensor(op, info->outputs[i]->name,
                                    &(opd_desc){sizeof(opd_desc), .rank = OPD_INFER_RANK}));
     opd_plan *plan = NULL;
     must(opd_plan_create(op, &plan));
     for (int i = 0; i < node->output_count; i++)
-        if (is_wanted(s, info, i))
+        if (is_asked_for(s, info, i))
             results[i] = *opd_plan_tensor(plan, info->outputs[i]->name);
     opd_plan_destroy(plan);
 }

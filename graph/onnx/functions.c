@@ -1,5 +1,6 @@
 /* Lists the graph's nodes, with the body of each of the model's functions in place of its calls.
- * A body's tensors get names of their own, and an Identity hands each output to the caller. */
+ * A body's tensors get names of their own, and an Identity hands each output to the caller.
+ * The graphs inside an If or a Loop are listed and linked on the way. */
 #include "importer.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@ struct expansion {
     struct scope *scope;
     const Onnx__FunctionProto **functions; /* In the order of by_identity. */
     size_t steps;
-    int calls;
+    int calls, nodes;
 };
 
 struct call {
@@ -26,7 +27,7 @@ struct call {
 static void spend(struct expansion *e, size_t steps)
 {
     e->steps += steps;
-    if (e->steps > MOST_STEPS || e->calls > MOST_NODES || e->source->listed.count > 2 * MOST_NODES)
+    if (e->steps > MOST_STEPS || e->calls > MOST_NODES || e->nodes > 2 * MOST_NODES)
         decline("its functions expand past the limit of %d nodes, or of %d MB of names", MOST_NODES,
                 MOST_STEPS >> 20);
 }
@@ -81,10 +82,50 @@ static char **tensor_names(struct expansion *e, const struct call *call, char **
     return renamed;
 }
 
+static const Onnx__NodeProto *bind_node_of(struct expansion *e, const struct call *call,
+                                           const Onnx__NodeProto *inner);
+
+static Onnx__ValueInfoProto **bind_ports(struct expansion *e, const struct call *call,
+                                         Onnx__ValueInfoProto *const *ports, size_t count)
+{
+    Onnx__ValueInfoProto **bound = NEW(e->scope, Onnx__ValueInfoProto *, count);
+    for (size_t i = 0; i < count; i++) {
+        spend(e, sizeof **ports);
+        bound[i] = scope_copy(e->scope, ports[i], sizeof **ports);
+        bound[i]->name = tensor_name(e, call, (char *)or_empty(ports[i]->name));
+    }
+    return bound;
+}
+
+/* A graph inside the function has its names changed as the function's own are. */
+static Onnx__GraphProto *bind_graph(struct expansion *e, const struct call *call,
+                                    const Onnx__GraphProto *inner)
+{
+    Onnx__GraphProto *graph = scope_copy(e->scope, inner, sizeof *inner);
+    graph->input = bind_ports(e, call, inner->input, inner->n_input);
+    graph->output = bind_ports(e, call, inner->output, inner->n_output);
+    graph->initializer = NEW(e->scope, Onnx__TensorProto *, inner->n_initializer);
+    for (size_t i = 0; i < inner->n_initializer; i++) {
+        spend(e, sizeof **inner->initializer);
+        graph->initializer[i] =
+            scope_copy(e->scope, inner->initializer[i], sizeof **inner->initializer);
+        graph->initializer[i]->name =
+            tensor_name(e, call, (char *)or_empty(inner->initializer[i]->name));
+    }
+    graph->node = NEW(e->scope, Onnx__NodeProto *, inner->n_node);
+    for (size_t i = 0; i < inner->n_node; i++)
+        graph->node[i] = (Onnx__NodeProto *)bind_node_of(e, call, inner->node[i]);
+    return graph;
+}
+
 /* The caller's attribute or else the function's default, if it refers to one. NULL if neither. */
 static Onnx__AttributeProto *bind_attr(struct expansion *e, const struct call *call,
                                        Onnx__AttributeProto *attr)
 {
+    if (attr->g) {
+        attr = scope_copy(e->scope, attr, sizeof *attr);
+        attr->g = bind_graph(e, call, attr->g);
+    }
     if (!*or_empty(attr->ref_attr_name))
         return attr;
     const size_t given = call->node->n_attribute;
@@ -169,12 +210,81 @@ static bool all_supported_from(const struct list *nodes, int first)
     return first == nodes->count;
 }
 
+static void list_node(struct expansion *e, const struct source_node *node)
+{
+    e->nodes++;
+    spend(e, 0);
+    list_add(&e->source->listed, e->scope, scope_copy(e->scope, node, sizeof *node));
+}
+
+static struct source *read_body(struct expansion *e, const struct source_node *node,
+                                const char *name, const struct call *caller)
+{
+    const Onnx__AttributeProto *attr = find_attr(node->proto, name);
+    struct source *owner = e->source, *body = NEW(e->scope, struct source, 1);
+    if (!attr || !attr->g)
+        refuse("%s needs a graph as its %s", node->importer->name, name);
+    if (owner->depth == DEEPEST_BODY)
+        decline("its subgraphs are nested over %d deep", DEEPEST_BODY);
+    *body = (struct source){owner->proto, attr->g, .depth = owner->depth + 1};
+    e->source = body;
+    for (size_t i = 0; i < attr->g->n_node; i++)
+        add_node(e, attr->g->node[i], node->opset, caller);
+    e->source = owner;
+    link_graph(body, e->scope);
+    spend(e, body->symbol_count * sizeof(void *));
+    return body;
+}
+
+/* What its bodies take from outside becomes more of its inputs. */
+static void add_bodies(struct expansion *e, struct source_node *node, const struct call *caller)
+{
+    Onnx__NodeProto *proto = scope_copy(e->scope, node->proto, sizeof *proto);
+    struct list inputs = {0};
+    const bool is_loop = node->importer->kind == LOOP_NODE;
+    while ((size_t)inputs.count < proto->n_input || (is_loop && inputs.count < 2))
+        list_add(&inputs, e->scope,
+                 (size_t)inputs.count < proto->n_input ? proto->input[inputs.count] : "");
+    node->own_inputs = (size_t)inputs.count;
+    for (int i = 0; i < 2 - is_loop; i++) {
+        node->bodies[i] = read_body(e, node,
+                                    is_loop ? "body"
+                                    : i     ? "else_branch"
+                                            : "then_branch",
+                                    caller);
+        for (const struct symbol *const *symbol = list_items(&node->bodies[i]->captures); *symbol;
+             symbol++)
+            list_add(&inputs, e->scope, (*symbol)->name);
+    }
+    proto->input = (char **)inputs.items;
+    proto->n_input = (size_t)inputs.count;
+    node->proto = proto;
+}
+
+/* The node becomes two: its search, and itself with the search's three outputs as its inputs. */
+static void add_search(struct expansion *e, struct source_node *node)
+{
+    Onnx__NodeProto *search = scope_copy(e->scope, node->proto, sizeof *search),
+                    *rest = scope_copy(e->scope, search, sizeof *rest);
+    char *name = *or_empty(search->name) || !search->n_output ? search->name : search->output[0];
+    search->n_output = rest->n_input = SEARCH_OUTPUTS;
+    search->output = rest->input = NEW(e->scope, char *, SEARCH_OUTPUTS);
+    search->name = name;
+    for (int i = 0; i < SEARCH_OUTPUTS; i++)
+        search->output[i] = scope_print(e->scope, "%s#%d:%d", node->importer->name, e->nodes, i);
+    list_node(e, &(struct source_node){search, .opset = node->opset,
+                                       .importer = node->importer->search,
+                                       .own_inputs = search->n_input});
+    node->proto = rest;
+    node->own_inputs = SEARCH_OUTPUTS;
+}
+
 /* A function says what the node means, so it comes before an operator that only has a like name. */
 static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t opset,
                      const struct call *caller)
 {
     struct list *listed = &e->source->listed;
-    struct source_node node = {proto, .opset = opset};
+    struct source_node node = {proto, .opset = opset, .own_inputs = proto->n_input};
     const bool is_certain = find_importer(e->scope->context, &node);
     const Onnx__FunctionProto *function = is_certain ? NULL : find_function(e, proto);
     if (function) {
@@ -186,7 +296,11 @@ static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t 
             return;
         listed->count = first;
     }
-    list_add(listed, e->scope, scope_copy(e->scope, &node, sizeof node));
+    if (node.importer && has_bodies(node.importer))
+        add_bodies(e, &node, caller);
+    if (node.importer && node.importer->search)
+        add_search(e, &node);
+    list_node(e, &node);
 }
 
 void list_nodes(struct source *source, struct scope *scope)

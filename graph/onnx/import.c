@@ -4,70 +4,112 @@
 enum { SPARE_SLOTS = 10 }; /* More than any operator has, if it has a limit. */
 
 struct importing {
-    const struct source *source;
     struct graph *g;
-    struct value **values; /* By symbol. */
+    struct value **values; /* By a symbol's number. */
     const struct source_node *node;
 };
 
-static struct value **value_of(const struct importing *im, const struct symbol *symbol)
+struct value *widened(struct graph *g, struct value *x)
 {
-    return &im->values[symbol - im->source->symbols];
+    return x->desc.dtype == OPD_F16 ? cast(g, x, OPD_F32) : x;
+}
+
+static struct value *value_of(const struct importing *im, const struct symbol *symbol)
+{
+    while (!im->values[symbol->number] && symbol->outer)
+        symbol = symbol->outer;
+    struct value **value = &im->values[symbol->number];
+    if (!*value)
+        *value = scope_copy(im->g->scope, &symbol->constant, sizeof symbol->constant);
+    im->g->per_shape = false;
+    return *value = widened(im->g, *value);
 }
 
 static void import_node(void *arg)
 {
-    const struct importing *im = arg;
+    struct importing *im = arg;
     const struct source_node *node = im->node;
     const Onnx__NodeProto *proto = node->proto;
-    struct site site = {im->g,
+    struct graph *g = im->g;
+    struct site site = {g,
                         node,
                         proto,
                         node->opset,
                         node->importer->ours,
                         (int)proto->n_input,
                         (int)proto->n_output,
-                        NEW(im->g->scope, struct value *, proto->n_input + SPARE_SLOTS),
-                        NEW(im->g->scope, struct value *, proto->n_output + SPARE_SLOTS)};
+                        NEW(g->scope, struct value *, proto->n_input + SPARE_SLOTS),
+                        NEW(g->scope, struct value *, proto->n_output + SPARE_SLOTS),
+                        im};
+    g->name = node->name;
+    g->sources = proto->op_type;
     bool per_shape = false;
     for (int i = 0; i < site.input_count; i++) {
-        site.in[i] = node->inputs[i] ? *value_of(im, node->inputs[i]) : NULL;
+        site.in[i] = node->inputs[i] ? value_of(im, node->inputs[i]) : NULL;
         per_shape |= site.in[i] && site.in[i]->per_shape;
     }
-    im->g->name = node->name;
-    im->g->sources = proto->op_type;
+    /* A node that computes may well have weights beside such an input, and those stay shared. */
+    g->per_shape = per_shape;
+    for (int i = 0; i < site.input_count; i++)
+        g->per_shape &= !site.in[i] || is_constant(site.in[i]);
     site.out[0] = node->importer->lower(&site);
     for (int i = 0; i < site.output_count; i++) {
-        if (!node->outputs[i] || !node->outputs[i]->readers)
+        if (!is_wanted(&site, i))
             continue;
         if (!site.out[i])
             refuse("it has no output number %d", i);
-        site.out[i]->per_shape |= per_shape && is_constant(site.out[i]);
-        *value_of(im, node->outputs[i]) = site.out[i];
+        struct value *result = im->values[node->outputs[i]->number] = widened(g, site.out[i]);
+        result->per_shape |= per_shape && is_constant(result) && !has_bodies(node->importer);
+    }
+    g->per_shape = false;
+}
+
+static void import_nodes(const struct importing *outer, struct source_node *const *nodes,
+                         size_t count)
+{
+    struct importing im = *outer;
+    for (size_t i = 0; i < count; i++) {
+        im.node = nodes[i];
+        const opd_status status = im.node->importer->lower ? attempt(import_node, &im) : OPD_OK;
+        if (status != OPD_OK)
+            give_up(opd_fail(status, "node '%s' (%s): %s", printable(im.node->name).chars,
+                             printable(im.node->proto->op_type).chars, opd_last_error()));
     }
 }
 
-struct value **import_model(const opd_model *model, struct graph *g, struct value *const *inputs)
+static void bind_inputs(const struct importing *im, const struct list *symbols,
+                        struct value *const *inputs)
 {
-    const struct source *source = model->source;
-    struct importing im = {source, g,
-                           .values = NEW(g->scope, struct value *, source->symbol_count)};
-    for (size_t i = 0; i < source->symbol_count; i++) {
-        const struct symbol *symbol = &source->symbols[i];
-        if (symbol->input >= 0)
-            im.values[i] = inputs[symbol->input];
-        else if (is_constant(&symbol->constant))
-            im.values[i] = scope_copy(g->scope, &symbol->constant, sizeof symbol->constant);
-    }
-    for (size_t i = 0; i < source->node_count; i++) {
-        im.node = source->nodes[i];
-        const opd_status status = im.node->importer->lower ? attempt(import_node, &im) : OPD_OK;
-        if (status != OPD_OK)
-            give_up(opd_fail(status, "node '%s' (%s): %s", im.node->name, im.node->proto->op_type,
-                             opd_last_error()));
-    }
-    struct value **outputs = NEW(g->scope, struct value *, model->outputs.count);
-    for (int i = 0; i < model->outputs.count; i++)
-        outputs[i] = *value_of(&im, source->outputs[i]);
-    return outputs;
+    for (int i = 0; i < symbols->count; i++)
+        im->values[((const struct symbol *)symbols->items[i])->number] = inputs[i];
+}
+
+static struct value **values_of(const struct importing *im, struct symbol *const *symbols,
+                                size_t count)
+{
+    struct value **values = NEW(im->g->scope, struct value *, count);
+    for (size_t i = 0; i < count; i++)
+        values[i] = value_of(im, symbols[i]);
+    return values;
+}
+
+struct value **import_body(const struct site *s, const struct source *body,
+                           struct value *const *inputs)
+{
+    bind_inputs(s->importing, &body->formals, inputs);
+    import_nodes(s->importing, body->nodes, body->node_count);
+    s->g->name = s->node->name;
+    s->g->sources = s->proto->op_type;
+    return values_of(s->importing, body->outputs, body->graph->n_output);
+}
+
+struct value **import_part(const opd_model *model, const struct part *part, struct graph *g,
+                           struct value *const *inputs)
+{
+    const struct importing im = {g, .values =
+                                        NEW(g->scope, struct value *, model->source->all_symbols)};
+    g->name = g->sources = "input";
+    bind_inputs(&im, &part->input_symbols, inputs);
+    import_nodes(&im, list_items(&part->nodes), (size_t)part->nodes.count);
+    return values_of(&im, list_items(&part->output_symbols), (size_t)part->output_symbols.count);
 }

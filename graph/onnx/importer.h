@@ -15,6 +15,7 @@ struct site {
     int input_count, output_count;
     struct value **in;  /* NULL where one is omitted, and for some way past the last. */
     struct value **out; /* For `lower` to fill in, from the second on. */
+    struct importing *importing;
 };
 
 struct importer {
@@ -29,7 +30,30 @@ struct importer {
     uint32_t spare_inputs; /* And for each that it does without, if its type is one that we lack. */
     /* Outputs after the first that it cannot compute, in words. */
     const char *left_out;
+    enum {
+        PLAIN_NODE,
+        SHAPE_NODE,  /* It reads no value of its input. */
+        RANDOM_NODE, /* Neither does this, and its result is never constant. */
+        IF_NODE,
+        LOOP_NODE
+    } kind;
+    /* If its result's length depends on the values: the importer of a node that goes before it, and
+     * gets its inputs. It then gets that one's outputs. */
+    const struct importer *search;
 };
+
+/* What a search finds, with room to spare; how much of that counts; and one thing more. */
+enum { SEARCH_FOUND, SEARCH_COUNT, SEARCH_EXTRA, SEARCH_OUTPUTS };
+
+static inline bool needs_value(const struct source_node *node, size_t input)
+{
+    return input < node->own_inputs && input < 32 && node->importer->fixed_inputs >> input & 1;
+}
+
+static inline bool has_bodies(const struct importer *importer)
+{
+    return importer->kind == IF_NODE || importer->kind == LOOP_NODE;
+}
 
 enum { ANY_NUMBER = 1 << 20 };
 #define FROM_INPUT(index) (~0U << (index))
@@ -37,9 +61,26 @@ enum { ANY_NUMBER = 1 << 20 };
 /* Each ends with an empty entry. */
 extern const struct importer window_importers[], elementwise_importers[], norm_importers[],
     linear_importers[], shape_importers[], slice_importers[], resize_importers[],
-    quantize_importers[];
+    quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
+    search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
+    attention_importers[], control_importers[], random_importers[];
 /* For a node that names one of the context's operators. */
 extern const struct importer foreign_importer;
+
+/* ---- import.c ---- */
+
+/* Adds a body's nodes, with these as its inputs, and returns its outputs. */
+struct value **import_body(const struct site *s, const struct source *body,
+                           struct value *const *inputs);
+/* As f32, if it is f16. */
+struct value *widened(struct graph *g, struct value *x);
+
+/* ---- control.c ---- */
+
+/* The shape and type of a Loop's output number `index`, a scanned one, after no iteration. */
+opd_desc empty_scan(const struct source_node *node, size_t index);
+/* Whether the Loop's condition cannot change. */
+bool never_breaks(const struct source_node *node);
 
 /* ---- site.c. An attribute or input of the wrong type is refused. ---- */
 
@@ -62,6 +103,13 @@ struct ints ints_attr(const struct site *s, const char *name);
 const struct value *fixed(const struct site *s, int input);
 /* What older opsets have as an attribute, and newer ones as an input. `name` may be NULL. */
 struct ints ints_of(const struct site *s, int input, const char *name);
+/* A fixed input with one element, which may be omitted. */
+double number_of(const struct site *s, int input, double otherwise);
+int64_t integer_of(const struct site *s, int input, int64_t otherwise);
+/* Whether anything reads that output. */
+bool is_wanted(const struct site *s, int output);
+/* Input 1, for broadcasting with input 0. Opset 6 says where its axes go. */
+struct value *second_operand(const struct site *s);
 void need_count(struct ints ints, const char *name, int64_t count);
 void need_rank(const struct value *x, int least, int most);
 
@@ -70,6 +118,17 @@ int axis_in(int64_t axis, int64_t rank);
 /* Each once, or if none are given, the first `count`. */
 struct ints axes_in(const struct site *s, struct ints axes, int64_t rank, int64_t count);
 unsigned axis_bits(struct ints axes);
+
+/* ---- linear.c ---- */
+
+/* As `product`, for vectors too. */
+struct value *any_product(const struct site *s, struct value *a, struct value *b);
+
+/* ---- resample.c ---- */
+
+/* Resize along one axis with a cubic or an antialiasing filter. */
+struct value *filter_axis(const struct site *s, struct value *x, int axis, int64_t size,
+                          double scale);
 
 /* ---- windows.c ---- */
 

@@ -1,33 +1,8 @@
 /* Matrix products. Those of integers go through doubles, and are exact up to 2^53. */
 #include "importer.h"
 
-static opd_dtype working_type(const struct value *x)
-{
-    return x->desc.dtype == OPD_F32 ? OPD_F32 : OPD_F64;
-}
-
-/* Of the working type. */
-static struct value *product(struct graph *g, struct value *a, struct value *b)
-{
-    const opd_dtype working = working_type(a);
-    opd_desc batch_a = a->desc, batch_b = b->desc;
-    batch_a.rank -= 2;
-    batch_b.rank -= 2;
-    need_type(b, a->desc.dtype);
-    if (a->desc.dims[batch_a.rank + 1] != b->desc.dims[batch_b.rank])
-        refuse("cannot multiply %s by %s", shape_text(&a->desc).chars, shape_text(&b->desc).chars);
-    opd_desc result = broadcast(&batch_a, &batch_b);
-    result.dims[result.rank++] = a->desc.dims[batch_a.rank];
-    result.dims[result.rank++] = b->desc.dims[batch_b.rank + 1];
-    result.dtype = working;
-    if (b->desc.dims[batch_b.rank] == 0)
-        return expand(g, constant_scalar(g, working, 0), &result);
-    struct node *node = node_of(g, "matmul", cast(g, a, working), cast(g, b, working));
-    return node_emit(g, node, &result);
-}
-
 /* A vector is a row on the left and a column on the right, and its new axis goes again. */
-static struct value *any_product(struct site *s, struct value *a, struct value *b)
+struct value *any_product(const struct site *s, struct value *a, struct value *b)
 {
     need_rank(a, 1, OPD_MAX_RANK);
     need_rank(b, 1, OPD_MAX_RANK);
@@ -48,13 +23,7 @@ static struct value *matmul(struct site *s)
 static struct value *operand(const struct site *s, int input, const char *flag)
 {
     struct value *x = s->in[input];
-    const int last = x->desc.rank - 1;
-    if (!int_attr(s, flag, 0) || last < 1)
-        return x;
-    int order[OPD_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-    order[last] = last - 1;
-    order[last - 1] = last;
-    return permute(s->g, x, order);
+    return int_attr(s, flag, 0) && x->desc.rank > 1 ? transposed(s->g, x) : x;
 }
 
 static struct value *scaled(const struct site *s, struct value *x, const char *name)

@@ -33,7 +33,7 @@ static void sort_symbols(struct source *source)
 /* An input with an initializer is a weight. */
 static void define_inputs(struct source *source, struct scope *scope)
 {
-    const Onnx__GraphProto *graph = source->proto->graph;
+    const Onnx__GraphProto *graph = source->graph;
     for (size_t i = 0; i < graph->n_initializer; i++) {
         struct symbol *symbol = define(source, graph->initializer[i]->name);
         symbol->tensor = graph->initializer[i];
@@ -60,6 +60,40 @@ static void define_outputs(struct source *source, struct source_node *node)
             define(source, proto->output[i])->producer = node;
         node->name = *node->name ? node->name : proto->output[i];
     }
+}
+
+/* A name that a body reads and does not define is that of a tensor outside it. */
+static void define_captures(struct source *source, struct scope *scope)
+{
+    const struct source own = *source;
+    struct source_node *const *nodes = list_items(&source->listed);
+    for (size_t i = 0; i < source->node_count; i++)
+        for (size_t j = 0; j < nodes[i]->proto->n_input; j++)
+            if (*nodes[i]->proto->input[j] && !find(&own, nodes[i]->proto->input[j]))
+                define(source, nodes[i]->proto->input[j]);
+    for (size_t i = 0; i < source->graph->n_output; i++)
+        if (*or_empty(source->graph->output[i]->name) &&
+            !find(&own, source->graph->output[i]->name))
+            define(source, source->graph->output[i]->name);
+    struct symbol *first = source->symbols + own.symbol_count;
+    size_t count = 0;
+    qsort(first, source->symbol_count - own.symbol_count, sizeof *first, by_name);
+    for (const struct symbol *next = first; next < source->symbols + source->symbol_count; next++)
+        if (!count || by_name(next, first + count - 1) != 0)
+            first[count++] = *next;
+    const struct symbol *names = scope_copy(scope, first, count * sizeof *first);
+    source->symbol_count = own.symbol_count + count;
+    sort_symbols(source);
+    for (size_t i = 0; i < count; i++)
+        list_add(&source->captures, scope, find(source, names[i].name));
+}
+
+static void bind_captures(const struct source_node *node)
+{
+    struct symbol *const *next = node->inputs + node->own_inputs;
+    for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
+        for (struct symbol *const *inner = list_items(&node->bodies[i]->captures); *inner; inner++)
+            (*inner)->outer = *next++;
 }
 
 static struct symbol **resolve(const struct source *source, struct scope *scope,
@@ -100,7 +134,7 @@ static void sort_nodes(struct source *source, struct scope *scope, struct source
 
 void link_graph(struct source *source, struct scope *scope)
 {
-    const Onnx__GraphProto *graph = source->proto->graph;
+    const Onnx__GraphProto *graph = source->graph;
     size_t names = graph->n_initializer + graph->n_sparse_initializer + graph->n_input;
     struct source_node *const *nodes = list_items(&source->listed);
     source->node_count = (size_t)source->listed.count;
@@ -109,11 +143,17 @@ void link_graph(struct source *source, struct scope *scope)
     if (source->node_count > MOST_NODES || names > (size_t)4 * MOST_NODES)
         decline("it has %zu nodes and %zu tensors, and the limits are %d and %d",
                 source->node_count, names, MOST_NODES, 4 * MOST_NODES);
-    source->symbols = NEW(scope, struct symbol, names);
+    for (size_t i = 0; source->depth && i < source->node_count; i++)
+        names += nodes[i]->proto->n_input;
+    source->symbols = NEW(scope, struct symbol, names + graph->n_output);
     define_inputs(source, scope);
     for (size_t i = 0; i < source->node_count; i++)
         define_outputs(source, nodes[i]);
     sort_symbols(source);
+    if (source->depth)
+        define_captures(source, scope);
+    for (const Onnx__ValueInfoProto *const *input = list_items(&source->inputs); *input; input++)
+        list_add(&source->formals, scope, find(source, (*input)->name));
     for (size_t i = 0; i < source->node_count; i++) {
         struct source_node *node = nodes[i];
         node->inputs = resolve(source, scope, node, node->proto->input, node->proto->n_input);
@@ -121,6 +161,7 @@ void link_graph(struct source *source, struct scope *scope)
         for (size_t j = 0; j < node->proto->n_input; j++)
             if (node->inputs[j])
                 node->inputs[j]->readers++;
+        bind_captures(node);
     }
     source->outputs = NEW(scope, struct symbol *, graph->n_output);
     for (size_t i = 0; i < graph->n_output; i++) {
@@ -130,4 +171,20 @@ void link_graph(struct source *source, struct scope *scope)
         source->outputs[i]->readers++;
     }
     sort_nodes(source, scope, nodes);
+}
+
+void number_graphs(struct source *root, struct scope *scope)
+{
+    list_add(&root->graphs, scope, root);
+    for (int next = 0; next < root->graphs.count; next++) {
+        const struct source *source = root->graphs.items[next];
+        for (size_t i = 0; i < source->symbol_count; i++)
+            source->symbols[i].number = root->all_symbols++;
+        for (size_t i = 0; i < source->node_count; i++) {
+            struct source_node *node = source->nodes[i];
+            node->number = root->all_nodes++;
+            for (size_t j = 0; j < COUNT(node->bodies) && node->bodies[j]; j++)
+                list_add(&root->graphs, scope, node->bodies[j]);
+        }
+    }
 }

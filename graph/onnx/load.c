@@ -1,5 +1,5 @@
 /* From a file to a model: what does not depend on the inputs' shapes. */
-#include "importer.h"
+#include "levels.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -7,15 +7,32 @@
 static void check_arity(const struct source_node *node)
 {
     const struct importer *importer = node->importer;
-    const size_t least = (size_t)importer->least_inputs, count = node->proto->n_input;
+    const size_t least = (size_t)importer->least_inputs, count = node->own_inputs;
     const size_t outputs = node->proto->n_output;
     if (count < least || count > (size_t)importer->most_inputs || !outputs ||
         (outputs > 1 && !importer->lower))
         refuse("node '%s' has %zu inputs and %zu outputs, which no %s has", node->name, count,
                outputs, node->proto->op_type);
-    for (size_t i = 0; i < (importer->most_inputs == ANY_NUMBER ? count : least); i++)
+    for (size_t i = importer->kind == LOOP_NODE ? LOOP_CARRIED : 0;
+         i < (importer->most_inputs == ANY_NUMBER ? count : least); i++)
         if (!node->inputs[i])
             refuse("node '%s' omits input %zu, which %s needs", node->name, i, importer->name);
+}
+
+/* A Loop's body gets all of its inputs, and gives a condition before its outputs. */
+static void check_bodies(const struct source_node *node)
+{
+    const bool is_loop = node->importer->kind == LOOP_NODE;
+    const size_t inputs = is_loop ? node->own_inputs : 0, outputs = node->proto->n_output + is_loop;
+    for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++) {
+        const struct source *body = node->bodies[i];
+        if ((size_t)body->formals.count != inputs || body->graph->n_output != outputs ||
+            outputs + 1 < inputs)
+            refuse("node '%s' has %zu inputs and %zu outputs, which do not suit a subgraph with %d "
+                   "and %zu",
+                   node->name, node->own_inputs, node->proto->n_output, body->formals.count,
+                   body->graph->n_output);
+    }
 }
 
 static struct value read_constant_node(struct scope *scope, const struct source_node *node,
@@ -36,7 +53,7 @@ static struct value read_constant_node(struct scope *scope, const struct source_
     return constant_at(scope, &desc, list ? attr->ints : &attr->i);
 }
 
-static void read_constants(opd_model *model, struct source *source, struct origin *origin)
+static void read_constants(opd_model *model, const struct source *source, struct origin *origin)
 {
     for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
          symbol++) {
@@ -71,18 +88,27 @@ static void warn_of_newer_opset(const struct source *source, const opd_context *
                          path, newest, NEWEST_OPSET);
 }
 
-/* Whatever a fixed value is computed from is fixed too, unless only its shape is read. */
-static void find_fixed_inputs(const struct source *source)
+/* CastLike alone needs to know. A result is f16 if the input that gives it its type is. */
+static void find_halves(const struct source *source)
 {
-    for (size_t n = source->node_count; n-- > 0;) {
+    for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
+         symbol++)
+        symbol->is_half =
+            symbol->outer ? symbol->outer->is_half : dtype_of(symbol->type) == OPD_F16;
+    for (size_t n = 0; n < source->node_count; n++) {
         const struct source_node *node = source->nodes[n];
-        bool all = false;
-        for (size_t i = 0; strcmp(node->importer->name, "Shape") != 0 && i < node->proto->n_output;
-             i++)
-            all |= node->outputs[i] && node->outputs[i]->fixes_shapes;
-        for (size_t i = 0; i < node->proto->n_input; i++)
-            if (node->inputs[i] && (all || (i < 32 && node->importer->fixed_inputs >> i & 1)))
-                node->inputs[i]->fixes_shapes = true;
+        const char *name = node->importer->name;
+        const Onnx__AttributeProto *to =
+            find_attr(node->proto, strcmp(name, "Cast") ? "dtype" : "to");
+        const size_t from = strcmp(name, "CastLike") == 0 || strcmp(name, "Where") == 0;
+        const bool is_half = to ? dtype_of(to->i) == OPD_F16
+                             : node->value
+                                 ? node->value->desc.dtype == OPD_F16
+                                 : node->importer->kind != SHAPE_NODE && from < node->own_inputs &&
+                                       node->inputs[from] && node->inputs[from]->is_half;
+        for (size_t i = 0; i < node->proto->n_output; i++)
+            if (node->outputs[i])
+                node->outputs[i]->is_half |= is_half;
     }
 }
 
@@ -96,50 +122,82 @@ static opd_port *port_for(struct scope *scope, const Onnx__ValueInfoProto *info)
                 OPD_MAX_RANK);
     opd_desc desc = {sizeof desc, dtype_of(is_tensor ? info->type->tensor_type->elem_type : 0),
                      .rank = shape ? (int)shape->n_dim : OPD_INFER_RANK};
+    const char **names = NEW(scope, const char *, shape ? shape->n_dim + 1 : 1);
     for (int i = 0; i < desc.rank; i++) {
+        const bool is_named =
+            shape->dim[i]->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
+        names[i] = is_named ? or_empty(shape->dim[i]->dim_param) : "";
         const bool known =
             shape->dim[i]->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
             shape->dim[i]->dim_value >= 0;
         desc.dims[i] = known ? shape->dim[i]->dim_value : -1;
     }
     const opd_port port = {sizeof port, or_empty(info->name),
-                           .desc = scope_copy(scope, &desc, sizeof desc)};
+                           .desc = scope_copy(scope, &desc, sizeof desc), .dim_names = names};
     return scope_copy(scope, &port, sizeof port);
 }
 
-static void list_ports(opd_model *model, const struct source *source)
+static void list_whole(struct part *whole, struct scope *scope, const struct source *source)
 {
-    const Onnx__GraphProto *graph = source->proto->graph;
-    for (int i = 0; i < source->inputs.count; i++)
-        list_add(&model->inputs, &model->scope, port_for(&model->scope, source->inputs.items[i]));
-    for (size_t i = 0; i < graph->n_output; i++)
-        list_add(&model->outputs, &model->scope, port_for(&model->scope, graph->output[i]));
-    for (size_t i = 0; i < source->symbol_count; i++)
-        if (source->symbols[i].input >= 0)
-            ((opd_port *)model->inputs.items[source->symbols[i].input])->fixes_shapes =
-                source->symbols[i].fixes_shapes;
+    for (int i = 0; i < source->inputs.count; i++) {
+        opd_port *port = port_for(scope, source->inputs.items[i]);
+        port->fixes_shapes = ((const struct symbol *)source->formals.items[i])->fixes_shapes;
+        list_add(&whole->inputs, scope, port);
+    }
+    whole->input_symbols = source->formals;
+    for (size_t i = 0; i < source->graph->n_output; i++) {
+        list_add(&whole->outputs, scope, port_for(scope, source->graph->output[i]));
+        list_add(&whole->output_symbols, scope, source->outputs[i]);
+    }
+    for (size_t i = 0; i < source->node_count; i++)
+        list_add(&whole->nodes, scope, source->nodes[i]);
 }
 
-void load_model(opd_model *model, const char *path)
+static void describe(opd_model *model, const struct source *source)
+{
+    struct list metadata = {0};
+    for (size_t i = 0; i < source->proto->n_metadata_props; i++) {
+        const Onnx__StringStringEntryProto *entry = source->proto->metadata_props[i];
+        const opd_property property = {sizeof property, or_empty(entry->key),
+                                       or_empty(entry->value)};
+        list_add(&metadata, &model->scope, scope_copy(&model->scope, &property, sizeof property));
+    }
+    list_whole(&model->whole, &model->scope, source);
+    model->info = (opd_model_info){sizeof(opd_model_info), list_items(&model->whole.inputs),
+                                   list_items(&model->whole.outputs), list_items(&metadata),
+                                   is_dynamic(source, &model->scope)};
+}
+
+static void read_graph(opd_model *model, const struct source *source, struct origin *origin)
+{
+    for (size_t i = 0; i < source->node_count; i++) {
+        check_arity(source->nodes[i]);
+        check_bodies(source->nodes[i]);
+        read_value_attr(&model->scope, source->nodes[i], origin);
+    }
+    read_constants(model, source, origin);
+    find_halves(source);
+}
+
+void load_model(opd_model *model, const struct file *file, const char *path)
 {
     struct source *source = NEW(&model->scope, struct source, 1);
-    struct origin origin = {.path = path};
+    struct origin origin = {path, .file = file};
     model->source = source;
-    source->proto = (const Onnx__ModelProto *)read_message_file(&model->scope, &origin,
+    source->proto = (const Onnx__ModelProto *)read_message_file(&model->scope, file,
                                                                 &onnx__model_proto__descriptor);
-    if (!source->proto->graph || !source->proto->graph->n_output)
+    source->graph = source->proto->graph;
+    if (!source->graph || !source->graph->n_output)
         refuse("it is truncated, or no ONNX model: it has no graph with an output");
     if (!source->proto->n_opset_import)
         refuse("it is truncated, or from before ONNX had opsets: it names none");
     list_nodes(source, &model->scope);
     link_graph(source, &model->scope);
-    warn_of_newer_opset(source, model->scope.context, path);
+    number_graphs(source, &model->scope);
+    warn_of_newer_opset(source, model->scope.context, path ? path : file->what);
     check_support(source);
-    for (size_t i = 0; i < source->node_count; i++) {
-        check_arity(source->nodes[i]);
-        read_value_attr(&model->scope, source->nodes[i], &origin);
-    }
-    read_constants(model, source, &origin);
-    find_fixed_inputs(source);
-    list_ports(model, source);
+    EACH_GRAPH (graph, source)
+        read_graph(model, *graph, &origin);
+    find_fixed_symbols(source);
+    describe(model, source);
 }

@@ -1,5 +1,7 @@
-/* Normalizations and means. */
+/* Normalizations. */
 #include "importer.h"
+
+#include <inttypes.h>
 
 static struct value *along_axis(struct graph *g, const char *op, struct value *x, int axis,
                                 const double *epsilon)
@@ -62,7 +64,9 @@ static struct value *layer_norm(struct site *s)
         s->out[1] = reduce(g, "avg", x, axes);
         struct value *offset = binary(g, "sub", x, s->out[1]);
         struct value *variance = reduce(g, "avg", binary(g, "mul", offset, offset), axes);
-        s->out[2] = binary(g, "div", constant_scalar(g, OPD_F32, 1), deviation(s, variance));
+        s->out[2] = binary(g, "div", constant_scalar(g, x->desc.dtype, 1), deviation(s, variance));
+        s->out[1] = cast(g, s->out[1], OPD_F32);
+        s->out[2] = cast(g, s->out[2], OPD_F32);
     }
     x = along_axis(g, "normalize", x, axis, &(double){epsilon_of(s)});
     return scale_and_shift(g, x, s->in[1], s->in[2]);
@@ -96,22 +100,58 @@ static struct value *lrn(struct site *s)
     return reshape(s->g, node_emit(s->g, node, &x->desc), shape->rank, shape->dims);
 }
 
-static struct value *reduce_mean(struct site *s)
+static struct value *log_softmax(struct site *s)
 {
+    struct graph *g = s->g;
+    const int rank = s->in[0]->desc.rank,
+              axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), rank);
+    const unsigned axes = (s->opset < 13 ? 1U << rank : 2U << axis) - (1U << axis);
+    struct value *x = binary(g, "sub", s->in[0], reduce(g, "max", s->in[0], axes));
+    return binary(g, "sub", x, unary(g, "log", reduce(g, "sum", unary(g, "exp", x), axes)));
+}
+
+/* A line of zeros stays so. */
+static struct value *lp_norm(struct site *s)
+{
+    struct graph *g = s->g;
     struct value *x = s->in[0];
-    const opd_desc *shape = &x->desc;
-    struct ints listed = ints_of(s, 1, "axes");
-    listed.given = listed.count > 0;
-    if (!listed.given && int_attr(s, "noop_with_empty_axes", 0))
-        return x;
-    const unsigned axes = axis_bits(axes_in(s, listed, shape->rank, shape->rank));
-    x = cast(s->g, x, shape->dtype == OPD_F32 ? OPD_F32 : OPD_F64);
-    x = cast(s->g, reduce(s->g, "avg", x, axes), shape->dtype);
-    int64_t dims[OPD_MAX_RANK], rank = 0;
-    for (int i = 0; i < shape->rank; i++)
-        if (int_attr(s, "keepdims", 1) || !(axes >> i & 1))
-            dims[rank++] = x->desc.dims[i];
-    return reshape(s->g, x, rank, dims);
+    const unsigned axes = 1U << axis_in(int_attr(s, "axis", -1), x->desc.rank);
+    struct value *norm = int_attr(s, "p", 2) == 1
+                             ? reduce(g, "sum", unary(g, "abs", x), axes)
+                             : unary(g, "sqrt", reduce(g, "sum_of_squares", x, axes));
+    return binary(
+        g, "div", x,
+        where(g, compare_scalar(g, "equal", norm, 0), constant_scalar(g, x->desc.dtype, 1), norm));
+}
+
+static struct value *rms_norm(struct site *s)
+{
+    struct graph *g = s->g;
+    struct value *x = s->in[0];
+    const int rank = x->desc.rank, axis = axis_in(int_attr(s, "axis", -1), rank);
+    struct value *squares = reduce(g, "sum_of_squares", x, (1U << rank) - (1U << axis));
+    x = binary(
+        g, "div", x,
+        deviation(s, with_scalar(g, "div", squares, (double)shape_span(&x->desc, axis, rank))));
+    return scale_and_shift(g, cast(g, x, s->in[1]->desc.dtype), s->in[1], NULL);
+}
+
+/* Before opset 21, the scale and the bias are by group. */
+static struct value *group_norm(struct site *s)
+{
+    struct graph *g = s->g;
+    const opd_desc *shape = &s->in[0]->desc;
+    const int64_t groups = int_attr(s, "num_groups", 0);
+    need_rank(s->in[0], 2, OPD_MAX_RANK);
+    if (groups < 1 || shape->dims[1] % groups)
+        refuse("the channels of %s do not make %" PRId64 " groups", shape_text(shape).chars,
+               groups);
+    struct value *x =
+        RESHAPE_TO(g, s->in[0], shape->dims[0], groups, shape_span(shape, 1, shape->rank) / groups);
+    x = along_axis(g, "normalize", x, 2, &(double){epsilon_of(s)});
+    if (s->opset < 21)
+        return reshape(g, by_channel(g, x, s->in[1], s->in[2]), shape->rank, shape->dims);
+    return by_channel(g, reshape(g, x, shape->rank, shape->dims), s->in[1], s->in[2]);
 }
 
 const struct importer norm_importers[] = {
@@ -121,6 +161,8 @@ const struct importer norm_importers[] = {
     {"LayerNormalization", layer_norm, 2, 3, .attrs = "axis epsilon stash_type=1"},
     {"Softmax", softmax, 1, 1, .attrs = "axis"},
     {"LRN", lrn, 1, 1, .attrs = "alpha beta bias size"},
-    {"ReduceMean", reduce_mean, 1, 2, "axes keepdims noop_with_empty_axes",
-     .fixed_inputs = FROM_INPUT(1)},
+    {"LogSoftmax", log_softmax, 1, 1, .attrs = "axis"},
+    {"LpNormalization", lp_norm, 1, 1, .attrs = "axis p=1|2"},
+    {"RMSNormalization", rms_norm, 2, 2, .attrs = "axis epsilon stash_type"},
+    {"GroupNormalization", group_norm, 3, 3, .attrs = "epsilon num_groups stash_type"},
     {0}};

@@ -29,7 +29,7 @@ static double common_scale(const struct site *s, struct ints axes, const struct 
 
 static const char *sampling_of(const struct site *s)
 {
-    if (strcmp(text_attr(s, "mode", "nearest"), "linear") == 0)
+    if (strstr(text_attr(s, "mode", "nearest"), "linear"))
         return "linear";
     const char *mode = text_attr(s, "nearest_mode", s->opset < 11 ? "floor" : "round_prefer_floor");
     return strcmp(mode, "round_prefer_floor") == 0  ? "nearest"
@@ -72,10 +72,51 @@ static struct value *nearest_of_opset_10(const struct site *s, const opd_desc *r
     return x;
 }
 
+/* Antialiasing changes only the axes that shrink. */
+static bool needs_filter(const struct site *s, const opd_desc *result, const double *scales)
+{
+    const char *mode = text_attr(s, "mode", "nearest");
+    bool shrinks = false;
+    for (int i = 0; i < result->rank; i++)
+        shrinks |= scales[i] ? scales[i] < 1 : result->dims[i] < s->in[0]->desc.dims[i];
+    return opd_element_count(result) &&
+           (strcmp(mode, "cubic") == 0 ||
+            (strcmp(mode, "linear") == 0 && shrinks && int_attr(s, "antialias", 0)));
+}
+
+/* A scale of 0 follows from the sizes. */
+static struct value *filtered(const struct site *s, const opd_desc *result, const double *scales)
+{
+    struct value *x = cast(s->g, s->in[0], is_floating(result->dtype) ? result->dtype : OPD_F32);
+    for (int i = 0; i < result->rank; i++) {
+        const double scale =
+            scales[i] ? scales[i] : (double)result->dims[i] / (double)x->desc.dims[i];
+        x = scale != 1 ? filter_axis(s, x, i, result->dims[i], scale) : x;
+    }
+    return converted(s->g, x, result->dtype);
+}
+
+/* Upsample has its scales as an attribute before opset 9, and two of them before opset 7. */
+static struct value *scales_attr(const struct site *s)
+{
+    const Onnx__AttributeProto *list = find_attr(s->proto, "scales");
+    const float image[] = {1, 1, (float)float_attr(s, "height_scale", 1),
+                           (float)float_attr(s, "width_scale", 1)};
+    void *data = NULL;
+    struct value *scales = constant_table(
+        s->g, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, (int64_t)(list ? list->n_floats : COUNT(image))),
+        &data);
+    for (int64_t i = 0; i < scales->desc.dims[0]; i++)
+        ((float *)data)[i] = list ? list->floats[i] : image[i];
+    return scales;
+}
+
 static struct value *resize(struct site *s)
 {
     opd_desc result = s->in[0]->desc;
-    const struct value *by_scales = unless_empty(fixed(s, s->opset < 11 ? 1 : 2));
+    s->opset = s->ours ? 10 : s->opset; /* Upsample is the Resize of that opset. */
+    const struct value *by_scales =
+        s->ours && !s->in[1] ? scales_attr(s) : unless_empty(fixed(s, s->opset < 11 ? 1 : 2));
     const struct value *by_sizes = unless_empty(fixed(s, 3));
     const struct value *given = by_sizes ? by_sizes : by_scales;
     const struct ints axes = axes_in(s, ints_attr(s, "axes"), result.rank, result.rank);
@@ -93,6 +134,8 @@ static struct value *resize(struct site *s)
                                        : common  ? common * in + 0.5
                                                  : number);
     }
+    if (needs_filter(s, &result, scales))
+        return filtered(s, &result, scales);
     if (s->opset < 11 && by_scales && strcmp(sampling_of(s), "floor") == 0)
         return nearest_of_opset_10(s, &result, scales);
     return resample(s, s->in[0], &result, by_scales || common ? scales : NULL, sampling_of(s));
@@ -100,10 +143,12 @@ static struct value *resize(struct site *s)
 
 const struct importer resize_importers[] = {
     {"Resize", resize, 1, 4,
-     "antialias=0 axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear "
+     "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear|cubic "
      "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
      "align_corners|asymmetric|tf_half_pixel_for_nn "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
      .fixed_inputs = FROM_INPUT(1), .spare_inputs = 1 << 1},
+    {"Upsample", resize, 1, 2, "mode=nearest|linear|bilinear scales height_scale width_scale",
+     "upsample", .fixed_inputs = FROM_INPUT(1)},
     {0}};

@@ -23,6 +23,14 @@ static struct value *shape(struct site *s)
     return result;
 }
 
+static struct value *size(struct site *s)
+{
+    struct value *result =
+        constant_scalar(s->g, OPD_S64, (double)opd_element_count(&s->in[0]->desc));
+    result->per_shape = true;
+    return result;
+}
+
 static struct value *expand_to(struct site *s, struct value *x, int input)
 {
     const struct ints dims = ints_of(s, input, NULL);
@@ -40,7 +48,8 @@ static struct value *constant_of_shape(struct site *s)
     const struct value *given = s->node->value;
     if (!given)
         return expand_to(s, constant_scalar(s->g, OPD_F32, 0), 0);
-    return expand_to(s, reshape(s->g, scope_copy(s->g->scope, given, sizeof *given), 0, NULL), 0);
+    return expand_to(
+        s, widened(s->g, reshape(s->g, scope_copy(s->g->scope, given, sizeof *given), 0, NULL)), 0);
 }
 
 static double range_length(const struct site *s)
@@ -52,6 +61,9 @@ static double range_length(const struct site *s)
     }
     if (constant_float(s->in[2], 0) == 0)
         refuse("its step is 0");
+    if (s->in[0]->desc.dtype == OPD_F64)
+        return ceil((constant_float(s->in[1], 0) - constant_float(s->in[0], 0)) /
+                    constant_float(s->in[2], 0));
     if (s->in[0]->desc.dtype == OPD_F32)
         return ceilf((float)(constant_float(s->in[1], 0) - constant_float(s->in[0], 0)) /
                      (float)constant_float(s->in[2], 0));
@@ -70,10 +82,12 @@ static struct value *range(struct site *s)
     struct value *result =
         constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
     s->g->fold_budget -= result->blob->bytes;
+    const double start = constant_float(s->in[0], 0), step = constant_float(s->in[2], 0);
     for (int64_t i = 0; dtype == OPD_F32 && i < (int64_t)length; i++)
-        ((float *)data)[i] =
-            (float)(constant_float(s->in[0], 0) + (double)i * constant_float(s->in[2], 0));
-    for (int64_t i = 0; dtype != OPD_F32 && i < (int64_t)length; i++) {
+        ((float *)data)[i] = (float)(start + (double)i * step);
+    for (int64_t i = 0; dtype == OPD_F64 && i < (int64_t)length; i++)
+        ((double *)data)[i] = start + (double)i * step;
+    for (int64_t i = 0; !is_floating(dtype) && i < (int64_t)length; i++) {
         const uint64_t value =
             (uint64_t)constant_int(s->in[0], 0) + (uint64_t)i * (uint64_t)constant_int(s->in[2], 0);
         memcpy((char *)data + i * width, &value, (size_t)width);
@@ -159,10 +173,46 @@ static struct value *depth_to_space(struct site *s)
     return RESHAPE_TO(s->g, x, dims[0], channels, dims[2] * side, dims[3] * side);
 }
 
+static struct value *space_to_depth(struct site *s)
+{
+    struct value *x = s->in[0];
+    need_rank(x, 4, 4);
+    const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
+    if (side < 1 || side > dims[2] || side > dims[3] || dims[2] % side || dims[3] % side)
+        refuse("%s does not make blocks of side %" PRId64, shape_text(&x->desc).chars, side);
+    x = RESHAPE_TO(s->g, x, dims[0], dims[1], dims[2] / side, side, dims[3] / side, side);
+    x = permute(s->g, x, (const int[]){0, 3, 5, 1, 2, 4});
+    return RESHAPE_TO(s->g, x, dims[0], dims[1] * side * side, dims[2] / side, dims[3] / side);
+}
+
+/* An axis of size 1 repeats as a view. Any other gets such an axis before it. */
+static struct value *tile(struct site *s)
+{
+    struct value *x = s->in[0];
+    const struct ints repeats = ints_of(s, 1, NULL);
+    need_count(repeats, "repeats", x->desc.rank);
+    for (int axis = x->desc.rank - 1; axis >= 0; axis--) {
+        opd_desc result = x->desc;
+        if (repeats.at[axis] < 0 ||
+            __builtin_mul_overflow(result.dims[axis], repeats.at[axis], &result.dims[axis]))
+            refuse("it cannot repeat axis %d of %s %" PRId64 " times", axis,
+                   shape_text(&x->desc).chars, repeats.at[axis]);
+        if (x->desc.dims[axis] == 1)
+            x = slice(s->g, x, axis, 0, repeats.at[axis] == 1, repeats.at[axis]);
+        else if (repeats.at[axis] != 1)
+            x = reshape(s->g, slice(s->g, with_axis(s->g, x, axis), axis, 0, 0, repeats.at[axis]),
+                        result.rank, result.dims);
+    }
+    return x;
+}
+
 const struct importer shape_importers[] = {
     /* Read with the weights, when the model is loaded. */
     {"Constant", .attrs = "value value_float value_floats value_int value_ints"},
-    {"Shape", shape, 1, 1, .attrs = "start end"},
+    {"Shape", shape, 1, 1, "start end", .kind = SHAPE_NODE},
+    {"Size", size, 1, 1, .kind = SHAPE_NODE},
+    {"Tile", tile, 2, 2, .fixed_inputs = FROM_INPUT(1)},
+    {"SpaceToDepth", space_to_depth, 1, 1, .attrs = "blocksize"},
     {"ConstantOfShape", constant_of_shape, 1, 1, "value", .fixed_inputs = FROM_INPUT(0)},
     {"Range", range, 3, 3, "stash_type", .fixed_inputs = FROM_INPUT(0)},
     {"Expand", expand_input, 2, 2, .fixed_inputs = FROM_INPUT(1)},

@@ -59,6 +59,9 @@ const struct value *fixed(const struct site *s, int input)
 {
     enum { MOST_VALUES = 1 << 20 };
     const struct value *value = s->in[input];
+    if (value && !is_constant(value) && s->g->noise_streams)
+        decline("its input '%s' decides a shape, and may be random, so the model needs a session",
+                s->proto->input[input]);
     if (value && (!is_constant(value) || opd_element_count(&value->desc) > MOST_VALUES))
         decline(
             "its input '%s' decides a shape or a scale, but is too large to work out beforehand",
@@ -76,6 +79,39 @@ struct ints ints_of(const struct site *s, int input, const char *name)
     for (int64_t i = 0; i < count; i++)
         at[i] = constant_int(value, i);
     return (struct ints){true, count, at};
+}
+
+static const struct value *fixed_scalar(const struct site *s, int input)
+{
+    const struct value *value = fixed(s, input);
+    if (value && opd_element_count(&value->desc) != 1)
+        refuse("its input '%s' is %s, but must be one number", s->proto->input[input],
+               shape_text(&value->desc).chars);
+    return value;
+}
+
+double number_of(const struct site *s, int input, double otherwise)
+{
+    return fixed_scalar(s, input) ? constant_float(s->in[input], 0) : otherwise;
+}
+
+int64_t integer_of(const struct site *s, int input, int64_t otherwise)
+{
+    return fixed_scalar(s, input) ? constant_int(s->in[input], 0) : otherwise;
+}
+
+bool is_wanted(const struct site *s, int output)
+{
+    return output < s->output_count && s->node->outputs[output] &&
+           s->node->outputs[output]->readers;
+}
+
+struct value *second_operand(const struct site *s)
+{
+    const int rank = s->in[0]->desc.rank;
+    if (!int_attr(s, "broadcast", 0) || !find_attr(s->proto, "axis"))
+        return s->in[1];
+    return align_at(s->g, s->in[1], rank, axis_in(int_attr(s, "axis", 0), rank));
 }
 
 void need_count(struct ints ints, const char *name, int64_t count)

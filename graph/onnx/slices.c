@@ -66,28 +66,6 @@ static struct value *join(struct site *s)
                   axis_in(int_attr(s, "axis", 1), s->in[0]->desc.rank));
 }
 
-/* One constant index is a view. */
-static struct value *gather(struct site *s)
-{
-    struct value *x = s->in[0], *indices = s->in[1];
-    const int axis = axis_in(int_attr(s, "axis", 0), x->desc.rank);
-    const int64_t size = x->desc.dims[axis];
-    int64_t dims[2 * OPD_MAX_RANK], rank = 0;
-    for (int i = 0; i < x->desc.rank; i++)
-        for (int j = 0; j < (i == axis ? indices->desc.rank : 1); j++)
-            dims[rank++] = i == axis ? indices->desc.dims[j] : x->desc.dims[i];
-    const opd_desc result = shape_of(x->desc.dtype, rank, dims);
-    const int64_t index = is_constant(indices) && opd_element_count(&indices->desc) == 1
-                              ? constant_int(indices, 0)
-                              : size;
-    if (index >= -size && index < size)
-        return reshape(s->g, slice(s->g, x, axis, index < 0 ? index + size : index, 1, 1), rank,
-                       dims);
-    struct node *node = node_of(s->g, "gather", x, indices);
-    set_int(s->g, node, "axis", axis);
-    return node_emit(s->g, node, &result);
-}
-
 /* The elements from `at` up to `end` of an axis that is mirrored at both its ends, over and over.
  */
 static void add_reflections(struct graph *g, struct list *pieces, struct value *x, int axis,
@@ -103,6 +81,21 @@ static void add_reflections(struct graph *g, struct list *pieces, struct value *
         list_add(pieces, g->scope,
                  slice(g, x, axis, phase < last ? phase : 2 * last - phase, phase < last ? 1 : -1,
                        count));
+    }
+}
+
+/* The same for an axis that is repeated. */
+static void add_repeats(struct graph *g, struct list *pieces, struct value *x, int axis, int64_t at,
+                        int64_t end)
+{
+    enum { MOST_REPEATS = 1000 };
+    const int64_t size = x->desc.dims[axis];
+    if ((end - at) / size > MOST_REPEATS)
+        decline("it repeats an axis over %d times", MOST_REPEATS);
+    for (int64_t count = 0; at < end; at += count) {
+        const int64_t phase = (at % size + size) % size;
+        count = clamp(size - phase, 0, end - at);
+        list_add(pieces, g->scope, slice(g, x, axis, phase, 1, count));
     }
 }
 
@@ -128,8 +121,9 @@ static struct value *pad_axis(const struct site *s, struct value *x, int axis,
             list_add(&pieces, s->g->scope,
                      slice(s->g, x, axis, end * (size - 1), 0, border.dims[axis]));
         else
-            add_reflections(s->g, &pieces, x, axis, end ? size : -border.dims[axis],
-                            end ? size + border.dims[axis] : 0);
+            (strcmp(text_attr(s, "mode", ""), "wrap") ? add_reflections : add_repeats)(
+                s->g, &pieces, x, axis, end ? size : -border.dims[axis],
+                end ? size + border.dims[axis] : 0);
         if (end == 0)
             list_add(&pieces, s->g->scope, x);
     }
@@ -166,6 +160,6 @@ const struct importer slice_importers[] = {
     {"Slice", slice_input, 1, 5, "starts ends axes", .fixed_inputs = FROM_INPUT(1)},
     {"Split", split, 1, 2, "axis split num_outputs", .fixed_inputs = FROM_INPUT(1)},
     {"Concat", join, 1, ANY_NUMBER, .attrs = "axis"},
-    {"Gather", gather, 2, 2, .attrs = "axis"},
-    {"Pad", pad, 1, 4, "mode=constant|edge|reflect pads value", .fixed_inputs = 1 << 1 | 1 << 3},
+    {"Pad", pad, 1, 4, "mode=constant|edge|reflect|wrap pads value",
+     .fixed_inputs = 1 << 1 | 1 << 3},
     {0}};

@@ -15,6 +15,9 @@ struct symbol {
     struct value constant;           /* Its blob is NULL if it is none. */
     int readers;
     bool fixes_shapes;
+    bool is_half;         /* The file has it as f16, and we as f32. */
+    struct symbol *outer; /* What it stands for, if a body takes it from outside. */
+    size_t number;        /* Among those of all the model's graphs. */
 };
 
 struct source_node {
@@ -25,21 +28,37 @@ struct source_node {
     const opd_op_info *op;             /* For foreign_importer. */
     struct value *value;               /* Its attribute of that name, if that is a tensor. */
     struct symbol **inputs, **outputs; /* NULL where one is omitted. */
-    size_t next_input;                 /* For sorting. */
+    /* An If's branches, or a Loop's body. What they take from outside follows its own inputs. */
+    struct source *bodies[2];
+    size_t own_inputs;
+    size_t number;     /* As a symbol's. It is higher than those of the nodes that it needs. */
+    size_t next_input; /* For sorting. */
     enum { UNSEEN, WAITING, SORTED } state;
 };
 
+/* One graph: the model's own, or a body. */
 struct source {
     const Onnx__ModelProto *proto;
+    const Onnx__GraphProto *graph;
+    int depth;          /* 0 for the model's own. */
     struct list listed; /* struct source_node, in the file's order. */
     size_t symbol_count, node_count;
     struct symbol *symbols;     /* By name. */
     struct source_node **nodes; /* Each after those that it reads. */
     struct symbol **outputs;
-    struct list inputs; /* Onnx__ValueInfoProto, without the weights. */
+    struct list inputs;   /* Onnx__ValueInfoProto, without the weights. */
+    struct list formals;  /* struct symbol, one for each of those. */
+    struct list captures; /* struct symbol: those that it takes from outside. */
+
+    /* Of the model's own: */
+    struct list graphs; /* struct source: itself, and then each body after its owner. */
+    size_t all_symbols, all_nodes;
 };
 
-enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27, MOST_NODES = 1 << 18 };
+enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27, MOST_NODES = 1 << 18, DEEPEST_BODY = 8 };
+
+#define EACH_GRAPH(graph, root) \
+    for (struct source *const *graph = list_items(&(root)->graphs); *(graph); (graph)++)
 
 static inline const char *or_empty(const char *text)
 {
@@ -48,7 +67,7 @@ static inline const char *or_empty(const char *text)
 
 /* A file, and the data files that it names. */
 struct origin {
-    const char *path;
+    const char *path; /* NULL if it is in memory. */
     const struct file *file;
     struct list data_files; /* struct file: those that stay open. */
 };
@@ -62,15 +81,24 @@ struct stub {
 };
 #define STUB_MARK UINT64_C(0xfff76b636f64706f) /* "opdock", and what makes it a NaN. */
 
-/* wire.c: opens the origin's file. Both that and the result are the scope's. */
-const ProtobufCMessage *read_message_file(struct scope *scope, struct origin *origin,
+/* wire.c: the result is the scope's. */
+const ProtobufCMessage *read_message_file(struct scope *scope, const struct file *file,
                                           const ProtobufCMessageDescriptor *type);
 
 /* functions.c: fills in `listed`. */
 void list_nodes(struct source *source, struct scope *scope);
 
-/* link.c: fills in the symbols, nodes, inputs and outputs. */
+/* ---- link.c ---- */
+
+/* Fills in the symbols, nodes, inputs and outputs. Its bodies have been linked. */
 void link_graph(struct source *source, struct scope *scope);
+/* Fills in `graphs`, and numbers all their symbols and nodes. */
+void number_graphs(struct source *root, struct scope *scope);
+
+/* ---- fixed.c ---- */
+
+/* Sets `fixes_shapes` wherever a network needs a symbol's values beforehand. */
+void find_fixed_symbols(struct source *source);
 
 /* ---- domains.c ---- */
 
@@ -87,7 +115,7 @@ bool find_importer(const opd_context *context, struct source_node *node);
 /* As far as its type and attributes tell. */
 bool is_supported(const struct source_node *node);
 /* Declines with all that is missing. */
-void check_support(struct source *source);
+void check_support(const struct source *root);
 
 /* ---- tensors.c ---- */
 

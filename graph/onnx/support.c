@@ -16,13 +16,13 @@ static void add(struct missing *missing, const char *format, ...) PRINTF_LIKE(2)
 
 static void add(struct missing *missing, const char *format, ...)
 {
-    char item[160], line[170];
+    char item[160], line[sizeof(struct text) + 8];
     va_list args;
     va_start(args, format);
     vsnprintf(item, sizeof item, format, args);
     va_end(args);
     const size_t length = strlen(missing->text);
-    const size_t bytes = (size_t)snprintf(line, sizeof line, "\n  %s\n", item) + 1;
+    const size_t bytes = (size_t)snprintf(line, sizeof line, "\n  %s\n", printable(item).chars) + 1;
     if (strstr(missing->text, line))
         return;
     if (length + bytes > sizeof missing->text)
@@ -47,7 +47,7 @@ static const char *find_word(const char *list, char separator, const char *word)
 
 static void check_type(struct missing *missing, int64_t type)
 {
-    if (!dtype_of(type) || dtype_of(type) == OPD_BOOL)
+    if (!dtype_of(type))
         add(missing, "the type %s", type_name(type).chars);
 }
 
@@ -63,7 +63,8 @@ static void check_attr(struct missing *missing, const struct importer *importer,
         snprintf(value, sizeof value, "%" PRId64, attr->i);
     if (!rest)
         add(missing, "%s's attribute %s", importer->name, name);
-    else if (strcmp(name, "to") == 0 || (strcmp(name, "output_dtype") == 0 && attr->i))
+    else if (strcmp(name, "to") == 0 || strcmp(name, "dtype") == 0 ||
+             (strcmp(name, "output_dtype") == 0 && attr->i))
         check_type(missing, attr->i);
     else if (*rest == '=' && !is_blank(attr) && !find_word(rest + 1, '|', value))
         add(missing, "%s with %s = %s", importer->name, name, value);
@@ -81,7 +82,8 @@ static void check_operator(struct missing *missing, const struct source_node *no
 {
     const Onnx__NodeProto *proto = node->proto;
     const bool standard = is_standard(proto->domain);
-    if (standard && node->opset < OLDEST_OPSET)
+    const bool has_one_version = standard && strcmp(or_empty(proto->op_type), "Not") == 0;
+    if (standard && node->opset < OLDEST_OPSET && !has_one_version)
         add(missing, "opset %" PRId64 ", where %d is the oldest", node->opset, OLDEST_OPSET);
     if (!node->importer)
         add(missing,
@@ -95,6 +97,10 @@ bool is_supported(const struct source_node *node)
 {
     struct missing missing = {"\n", false};
     check_operator(&missing, node);
+    for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
+        for (size_t j = 0; j < node->bodies[i]->node_count; j++)
+            if (!is_supported(node->bodies[i]->nodes[j]))
+                return false;
     return !missing.text[1];
 }
 
@@ -111,8 +117,7 @@ static void check_tensors(struct missing *missing, const struct source_node *nod
             (*input)->readers--;
             *input = NULL;
         }
-        if (i != 2 || strcmp(importer->name, "Dropout") != 0) /* The one use of a bool. */
-            check_symbol(missing, *input);
+        check_symbol(missing, *input);
     }
 }
 
@@ -130,31 +135,39 @@ static void note_types(struct missing *missing, const struct source *source)
             continue;
         const Onnx__TypeProto *type =
             ((const Onnx__ValueInfoProto *)source->inputs.items[symbol->input])->type;
+        if (source->depth && (!type || type->value_case == ONNX__TYPE_PROTO__VALUE__NOT_SET))
+            continue; /* A body need not declare its types. */
         if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
             symbol->type = type->tensor_type->elem_type;
         else
             add(missing, "an input that is no tensor");
-        if (!dtype_of(symbol->type) && type &&
+        if (!dtype_of(symbol->type) && !source->depth && type &&
             type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
             check_type(missing, symbol->type);
     }
 }
 
-void check_support(struct source *source)
+static void check_graph(struct missing *missing, const struct source *source)
 {
-    const Onnx__GraphProto *graph = source->proto->graph;
-    struct missing missing = {"\n", false};
-    if (graph->n_sparse_initializer)
-        add(&missing, "sparse initializers");
-    note_types(&missing, source);
+    if (source->graph->n_sparse_initializer)
+        add(missing, "sparse initializers");
+    note_types(missing, source);
     for (size_t i = 0; i < source->node_count; i++) {
-        check_operator(&missing, source->nodes[i]);
+        check_operator(missing, source->nodes[i]);
         if (source->nodes[i]->importer)
-            check_tensors(&missing, source->nodes[i]);
+            check_tensors(missing, source->nodes[i]);
     }
-    for (size_t i = 0; i < graph->n_output; i++)
-        check_symbol(&missing, source->outputs[i]);
+    for (size_t i = 0; i < source->graph->n_output; i++)
+        check_symbol(missing, source->outputs[i]);
+}
+
+void check_support(const struct source *root)
+{
+    struct missing missing = {"\n", false};
+    EACH_GRAPH (graph, root)
+        check_graph(&missing, *graph);
     if (missing.text[1])
-        decline("it needs what opdock does not support:%.*s%s", (int)strlen(missing.text) - 1,
-                missing.text, missing.overflowed ? "\n  and more" : "");
+        give_up(opd_fail(OPD_DECLINED, "it needs what opdock does not support:%.*s%s",
+                         (int)strlen(missing.text) - 1, missing.text,
+                         missing.overflowed ? "\n  and more" : ""));
 }

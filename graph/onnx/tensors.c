@@ -13,15 +13,15 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is us
 static const struct {
     const char *name;
     opd_dtype dtype;
-} types[] = {{"undefined", 0},      {"float", OPD_F32}, {"uint8", OPD_U8},
-             {"int8", OPD_S8},      {"uint16", 0},      {"int16", 0},
-             {"int32", OPD_S32},    {"int64", OPD_S64}, {"string", 0},
-             {"bool", OPD_BOOL},    {"float16", 0},     {"double", 0},
-             {"uint32", 0},         {"uint64", 0},      {"complex64", 0},
-             {"complex128", 0},     {"bfloat16", 0},    {"float8e4m3fn", 0},
-             {"float8e4m3fnuz", 0}, {"float8e5m2", 0},  {"float8e5m2fnuz", 0},
-             {"uint4", 0},          {"int4", 0},        {"float4e2m1", 0},
-             {"float8e8m0", 0},     {"uint2", 0},       {"int2", 0}};
+} types[] = {{"undefined", 0},      {"float", OPD_F32},   {"uint8", OPD_U8},
+             {"int8", OPD_S8},      {"uint16", 0},        {"int16", 0},
+             {"int32", OPD_S32},    {"int64", OPD_S64},   {"string", 0},
+             {"bool", OPD_BOOL},    {"float16", OPD_F16}, {"double", OPD_F64},
+             {"uint32", 0},         {"uint64", 0},        {"complex64", 0},
+             {"complex128", 0},     {"bfloat16", 0},      {"float8e4m3fn", 0},
+             {"float8e4m3fnuz", 0}, {"float8e5m2", 0},    {"float8e5m2fnuz", 0},
+             {"uint4", 0},          {"int4", 0},          {"float4e2m1", 0},
+             {"float8e8m0", 0},     {"uint2", 0},         {"int2", 0}};
 
 opd_dtype dtype_of(int64_t onnx_type)
 {
@@ -106,7 +106,8 @@ static const char *external_path(struct reading *r, const char *location, const 
 static struct value constant_in(struct reading *r, const opd_desc *desc, const struct file *file,
                                 int64_t position, bool stays_open)
 {
-    const struct blob blob = {NULL, file, position, shape_bytes(desc), .permanent = true};
+    const struct blob blob = {NULL,      file, position, shape_bytes(desc), .permanent = true,
+                              .steps = 1};
     if (position < 0 || position > file->bytes || (int64_t)blob.bytes > file->bytes - position)
         refuse("%s is truncated: it has %" PRId64 " bytes, and %zu are needed from %" PRId64 " on",
                file->what, file->bytes, blob.bytes, position);
@@ -121,6 +122,8 @@ static struct value read_external(struct reading *r, const opd_desc *desc)
     const int64_t bytes = (int64_t)shape_bytes(desc);
     const int64_t offset = external_number(r->tensor, "offset", 0);
     const int64_t length = external_number(r->tensor, "length", bytes);
+    if (r->origin && !r->origin->path)
+        refuse("its data is in another file, so the model must be loaded by its path");
     if (!location || !r->origin)
         refuse("its external data has no location that can be used");
     if (length != bytes)
@@ -143,18 +146,20 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
 {
     const Onnx__TensorProto *t = r->tensor;
     const size_t count = desc->dtype == OPD_F32   ? t->n_float_data
+                         : desc->dtype == OPD_F64 ? t->n_double_data
                          : desc->dtype == OPD_S64 ? t->n_int64_data
                                                   : t->n_int32_data;
     if (count != (size_t)opd_element_count(desc))
         refuse("its shape %s takes %" PRId64 " values, but it has %zu", shape_text(desc).chars,
                opd_element_count(desc), count);
-    if (desc->dtype == OPD_F32)
-        return t->float_data;
-    if (element_bytes(desc->dtype) > 1)
+    if (desc->dtype == OPD_F32 || desc->dtype == OPD_F64)
+        return desc->dtype == OPD_F32 ? (const void *)t->float_data : t->double_data;
+    const size_t width = (size_t)element_bytes(desc->dtype);
+    if (width >= sizeof *t->int32_data)
         return desc->dtype == OPD_S64 ? (const void *)t->int64_data : t->int32_data;
-    uint8_t *bytes = NEW(r->scope, uint8_t, count);
+    char *bytes = NEW(r->scope, char, count *width);
     for (size_t i = 0; i < count; i++)
-        bytes[i] = (uint8_t)t->int32_data[i];
+        memcpy(bytes + i * width, &t->int32_data[i], width);
     return bytes;
 }
 
@@ -190,6 +195,6 @@ struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, c
     const opd_status status = attempt(read_values, &reading);
     scope_release(&reading.temp);
     if (status != OPD_OK)
-        give_up(opd_fail(status, "tensor '%s': %s", name, opd_last_error()));
+        give_up(opd_fail(status, "tensor '%s': %s", printable(name).chars, opd_last_error()));
     return reading.result;
 }

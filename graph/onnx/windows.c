@@ -162,9 +162,84 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
 static struct value *conv(struct site *s)
 {
     opd_desc result;
-    need_type(s->in[0], OPD_F32);
+    need_type(s->in[0], is_floating(s->in[0]->desc.dtype) ? s->in[0]->desc.dtype : OPD_F32);
     struct node *node = convolution(s, s->in[0], s->in[1], s->in[2], &result);
     return like_rank_of(s->g, node_emit(s->g, node, &result), s->in[0]);
+}
+
+/* The pixel that a tap of one window reads, in row-major and in column-major order. False if it is
+ * padding. */
+static bool find_tap(const struct window *w, const opd_desc *x, int64_t window, int64_t tap,
+                     int64_t numbers[2])
+{
+    numbers[0] = numbers[1] = 0;
+    for (int a = w->axes - 1; a >= 0; window /= w->result.dims[2 + a], tap /= w->kernel[a--]) {
+        const int64_t at = window % w->result.dims[2 + a] * w->strides[a] - w->pads[a][0] +
+                           tap % w->kernel[a] * w->dilations[a];
+        if (at < 0 || at >= x->dims[2 + a])
+            return false;
+        numbers[0] += at * shape_span(x, 3 + a, x->rank);
+        numbers[1] += at * shape_span(x, 2, 2 + a);
+    }
+    return true;
+}
+
+/* Two tables, [order][tap][window]. A window's real taps come first, and the last one repeats. */
+static struct value *tap_tables(struct graph *g, const struct window *w, const opd_desc *x)
+{
+    const opd_desc kernel = shape_of(OPD_S64, w->axes, w->kernel);
+    const int64_t taps = opd_element_count(&kernel),
+                  windows = shape_span(&w->result, 2, w->result.rank);
+    void *data = NULL;
+    struct value *tables =
+        constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2, taps, windows), &data);
+    for (int64_t window = 0; window < windows; window++)
+        for (int64_t row = 0, tap = 0, kept[2] = {0}; row < taps; row++) {
+            bool is_found = false;
+            for (int64_t numbers[2]; !is_found && tap < taps; tap++)
+                if ((is_found = find_tap(w, x, window, tap, numbers)))
+                    memcpy(kept, numbers, sizeof kept);
+            for (int order = 0; order < 2; order++)
+                ((int64_t *)data)[(order * taps + row) * windows + window] = kept[order];
+        }
+    return tables;
+}
+
+/* MaxPool's indices: each window's taps are gathered and ranked. */
+static struct value *places_of_maxima(const struct site *s, const struct window *w)
+{
+    struct graph *g = s->g;
+    struct value *x = with_height(g, s->in[0]), *tables = tap_tables(g, w, &x->desc), *best = NULL;
+    const int64_t planes = shape_span(&x->desc, 0, 2),
+                  pixels = shape_span(&x->desc, 2, x->desc.rank);
+    const int64_t taps = tables->desc.dims[1], windows = tables->desc.dims[2];
+    struct value *by_rows = RESHAPE_TO(g, slice(g, tables, 0, 0, 1, 1), taps, windows);
+    top_k(g, gather(g, RESHAPE_TO(g, x, planes, pixels), by_rows, 1), 1, 1, false, &best);
+    best = binary_with_bias(g, "mul", best, constant_scalar(g, OPD_S64, (double)windows),
+                            steps_of(g, windows, 1));
+    best = gather(g, flattened(g, slice(g, tables, 0, int_attr(s, "storage_order", 0) != 0, 1, 1)),
+                  best, 0);
+    best = binary(g, "add", best, align_at(g, steps_of(g, planes, pixels), 3, 0));
+    return like_rank_of(g, reshape(g, best, w->result.rank, w->result.dims), s->in[0]);
+}
+
+/* The indices count the elements of the result, whichever way its shape is given. */
+static struct value *unpool(struct site *s)
+{
+    const struct window w = read_window(s, s->in[0]);
+    const struct ints asked = ints_of(s, 2, NULL);
+    opd_desc result = s->in[0]->desc;
+    need_count(ints_attr(s, "kernel_shape"), "kernel_shape", w.axes - w.first);
+    for (int a = w.first; a < w.axes; a++)
+        result.dims[2 + a - w.first] =
+            (bounded(w.result.dims[2 + a], "the input's shape", 1) - 1) * w.strides[a] +
+            w.kernel[a] - w.pads[a][0] - w.pads[a][1];
+    result = shape_of(result.dtype, asked.given ? asked.count : result.rank,
+                      asked.given ? asked.at : result.dims);
+    struct value *zeros =
+        filled(s->g, OPD_DESC(result.dtype, OPD_ROW_MAJOR, opd_element_count(&result)), 0);
+    return reshape(s->g, scatter(s->g, "replace", zeros, s->in[1], s->in[0]), result.rank,
+                   result.dims);
 }
 
 static struct value *pool(struct site *s)
@@ -173,6 +248,8 @@ static struct value *pool(struct site *s)
     need_count(ints_attr(s, "kernel_shape"), "kernel_shape", w.axes - w.first);
     const bool rounds_up = int_attr(s, "ceil_mode", 0) && strcmp(w.auto_pad, "NOTSET") == 0;
     slide(&w, rounds_up);
+    if (is_wanted(s, 1) && strcmp(s->ours, "max") == 0)
+        s->out[1] = places_of_maxima(s, &w);
     struct node *node =
         node_of(s->g, w.axes == 2 ? "pool2d" : "pool3d", with_height(s->g, s->in[0]), NULL);
     set_window(s->g, node, &w);
@@ -193,7 +270,8 @@ const struct importer window_importers[] = {
     {"Conv", conv, 2, 3, .attrs = WINDOW_ATTRS " group"},
     {"ConvTranspose", conv, 2, 3, WINDOW_ATTRS " group output_padding output_shape",
      .ours = "transposed"},
-    {"MaxPool", pool, 1, 1, WINDOW_ATTRS " ceil_mode storage_order", "max", .left_out = "indices"},
+    {"MaxPool", pool, 1, 1, WINDOW_ATTRS " ceil_mode storage_order", .ours = "max"},
+    {"MaxUnpool", unpool, 2, 3, "kernel_shape pads strides", .fixed_inputs = FROM_INPUT(2)},
     {"AveragePool", pool, 1, 1, WINDOW_ATTRS " ceil_mode count_include_pad", .ours = "avg"},
     {"GlobalAveragePool", global_pool, 1, 1, .ours = "avg"},
     {"GlobalMaxPool", global_pool, 1, 1, .ours = "max"},

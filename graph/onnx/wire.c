@@ -172,11 +172,10 @@ static void parse(void *arg)
         refuse("it is damaged, or no ONNX file: a field has the wrong type");
 }
 
-const ProtobufCMessage *read_message_file(struct scope *scope, struct origin *origin,
+const ProtobufCMessage *read_message_file(struct scope *scope, const struct file *file,
                                           const ProtobufCMessageDescriptor *type)
 {
-    origin->file = file_open(scope, origin->path, "the file");
-    struct parsing parsing = {scope, {.context = scope->context}, origin->file, .type = type};
+    struct parsing parsing = {scope, {.context = scope->context}, file, .type = type};
     const opd_status status = attempt(parse, &parsing);
     scope_release(&parsing.temp);
     must(status);

@@ -7,14 +7,20 @@ static int channel_axis(const struct node *layer)
     return node_is(layer, "matmul", NULL) ? layer->outputs[0]->desc.rank - 1 : 1;
 }
 
-/* The filter's axis that has the output's channels; -1 if none has. */
-static int filter_axis(const struct node *layer)
+/* A transposed convolution's filter is [input channels, a group's output channels, window]. */
+static struct value *scale_filter(struct graph *g, const struct node *layer, struct value *scale)
 {
+    struct value *filter = layer->inputs[1];
+    const opd_desc *shape = &filter->desc;
     if (node_is(layer, "matmul", NULL))
-        return layer->inputs[1]->desc.rank - 1;
+        return binary(g, "mul", filter, scale);
     if (node_is(layer, "conv2d", NULL) || node_is(layer, "conv3d", NULL))
-        return 0;
-    return node_attr(layer, "groups")->ints[0] == 1 ? 1 : -1;
+        return binary(g, "mul", filter, align_at(g, scale, shape->rank, 0));
+    const int64_t groups = node_attr(layer, "groups")->ints[0];
+    filter = RESHAPE_TO(g, filter, groups, shape->dims[0] / groups, shape->dims[1],
+                        shape_span(shape, 2, shape->rank));
+    return reshape(g, binary(g, "mul", filter, RESHAPE_TO(g, scale, groups, 1, shape->dims[1], 1)),
+                   shape->rank, shape->dims);
 }
 
 static bool is_by_channel(const struct value *term, int axis)
@@ -36,12 +42,11 @@ static void fold_into(struct graph *g, struct node *node, struct node *layer, st
     const int64_t channels = node->outputs[0]->desc.dims[axis];
     struct value *filter = layer->inputs[1], *bias = layer->inputs[2];
     if (!is_by_channel(scale, axis) || !is_by_channel(shift, axis) ||
-        (bias && !is_constant(bias)) || (scale && (!is_constant(filter) || filter_axis(layer) < 0)))
+        (bias && !is_constant(bias)) || (scale && !is_constant(filter)))
         return;
     if (scale) {
         scale = as_vector(g, scale, channels);
-        filter =
-            binary(g, "mul", filter, align_at(g, scale, filter->desc.rank, filter_axis(layer)));
+        filter = scale_filter(g, layer, scale);
         bias = bias ? binary(g, "mul", bias, scale) : NULL;
     }
     if (shift) {

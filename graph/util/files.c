@@ -43,6 +43,10 @@ static bool is_unchanged(const struct file *file)
 
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes)
 {
+    if (file->memory) {
+        memcpy(to, file->memory + position, bytes);
+        return OPD_OK;
+    }
     size_t done = 0;
     for (ssize_t got = -1; got != 0 && done<bytes; done += got> 0 ? (size_t)got : 0) {
         got = pread(file->descriptor, (char *)to + done, bytes - done, position + (int64_t)done);

@@ -10,7 +10,8 @@ struct file {
     int descriptor;
     int64_t bytes;
     struct timespec modified;
-    const char *what; /* Its name in messages. */
+    const char *memory; /* Its contents, if it was given as those. */
+    const char *what;   /* Its name in messages. */
 };
 
 /* The scope closes it. */

@@ -26,6 +26,33 @@ void give_up(opd_status status)
     longjmp(*escape, 1);
 }
 
+static void escape_into(char *to, size_t room, const char *text)
+{
+    for (const char *end = to + room - sizeof "\\x00"; *text && to < end; text++) {
+        const unsigned char c = (unsigned char)*text;
+        to += snprintf(to, sizeof "\\x00", c < ' ' || c == 0x7f ? "\\x%02x" : "%c", c);
+    }
+    *to = '\0';
+}
+
+struct text printable(const char *name)
+{
+    struct text text;
+    escape_into(text.chars, sizeof text.chars, name);
+    return text;
+}
+
+void give_up_saying(opd_status status, const char *format, ...)
+{
+    char raw[2048], escaped[sizeof raw];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(raw, sizeof raw, format, args);
+    va_end(args);
+    escape_into(escaped, sizeof escaped, raw);
+    give_up(opd_fail(status, "%s", escaped));
+}
+
 /* A header, padded to ALIGNMENT, and then the bytes. */
 struct block {
     struct block *next, **link;
@@ -45,6 +72,22 @@ static void link_block(struct scope *scope, struct block *block)
     if (block->next)
         block->next->link = &block->next;
     scope->blocks = block;
+    scope->bytes += (size_t)block->bytes;
+}
+
+static struct block *unlink_block(struct scope *scope, const void *memory)
+{
+    struct block *block = (struct block *)((const char *)memory - ALIGNMENT);
+    *(block->link ? block->link : &scope->blocks) = block->next;
+    if (block->next)
+        block->next->link = block->link;
+    scope->bytes -= (size_t)block->bytes;
+    return block;
+}
+
+static void release_block(opd_context *context, struct block *block)
+{
+    opd_memory_release(context, OPD_DESC(OPD_U8, OPD_ROW_MAJOR, block->bytes), block);
 }
 
 static void *try_block(struct scope *scope, size_t bytes)
@@ -62,13 +105,14 @@ static void *try_block(struct scope *scope, size_t bytes)
 
 void *scope_try(struct scope *scope, size_t bytes)
 {
-    enum { SHARED_BYTES = 32 << 10, SMALL_ALIGNMENT = 16 };
-    if (bytes > SHARED_BYTES / 4)
+    enum { FIRST_BYTES = 2 << 10, SHARED_BYTES = 32 << 10, SMALL_ALIGNMENT = 16 };
+    const size_t shared = scope->bytes < SHARED_BYTES ? FIRST_BYTES + scope->bytes : SHARED_BYTES;
+    if (bytes > shared / 4)
         return try_block(scope, bytes);
     bytes = (bytes + SMALL_ALIGNMENT - 1) / SMALL_ALIGNMENT * SMALL_ALIGNMENT;
     if (!scope->next || bytes > scope->left) {
-        scope->next = try_block(scope, SHARED_BYTES);
-        scope->left = SHARED_BYTES;
+        scope->next = try_block(scope, shared);
+        scope->left = shared;
         if (!scope->next)
             return NULL;
     }
@@ -91,11 +135,12 @@ void *scope_block(struct scope *scope, size_t bytes)
 
 void scope_move(struct scope *from, struct scope *to, const void *block)
 {
-    struct block *moved = (struct block *)((const char *)block - ALIGNMENT);
-    *(moved->link ? moved->link : &from->blocks) = moved->next;
-    if (moved->next)
-        moved->next->link = moved->link;
-    link_block(to, moved);
+    link_block(to, unlink_block(from, block));
+}
+
+void scope_free(struct scope *scope, const void *block)
+{
+    release_block(scope->context, unlink_block(scope, block));
 }
 
 void *scope_array(struct scope *scope, size_t count, size_t size)
@@ -151,7 +196,7 @@ void scope_release(struct scope *scope)
         p->release(p->object);
     for (struct block *block = scope->blocks, *next = NULL; block; block = next) {
         next = block->next;
-        opd_memory_release(context, OPD_DESC(OPD_U8, OPD_ROW_MAJOR, block->bytes), block);
+        release_block(context, block);
     }
 }
 

@@ -14,8 +14,18 @@
 opd_status attempt(void (*work)(void *arg), void *arg);
 /* Ends the attempt, with the message that the thread has. */
 _Noreturn void give_up(opd_status status);
-#define refuse(...) give_up(opd_fail(OPD_INVALID_ARGUMENT, __VA_ARGS__))
-#define decline(...) give_up(opd_fail(OPD_DECLINED, __VA_ARGS__))
+/* Sets a message of one line first. Control characters in it, which come from a file, are escaped.
+ */
+_Noreturn void give_up_saying(opd_status status, const char *format, ...) PRINTF_LIKE(2);
+#define refuse(...) give_up_saying(OPD_INVALID_ARGUMENT, __VA_ARGS__)
+#define decline(...) give_up_saying(OPD_DECLINED, __VA_ARGS__)
+
+struct text {
+    char chars[200];
+};
+
+/* A name from a file, escaped likewise, and cut short if it is long. */
+struct text printable(const char *name);
 
 static inline void must(opd_status status)
 {
@@ -32,6 +42,7 @@ struct scope {
     struct possession *possessions;
     char *next;
     size_t left;
+    size_t bytes; /* In all its blocks. */
 };
 
 /* Memory from the context's allocator, not cleared. NULL comes with a message. */
@@ -39,6 +50,7 @@ void *scope_try(struct scope *scope, size_t bytes);
 /* The same in a block of its own, which is aligned and can be moved to another scope. */
 void *scope_block(struct scope *scope, size_t bytes);
 void scope_move(struct scope *from, struct scope *to, const void *block);
+void scope_free(struct scope *scope, const void *block);
 
 void *scope_array(struct scope *scope, size_t count, size_t size); /* Zeroed. */
 #define NEW(scope, type, count) ((type *)scope_array((scope), (size_t)(count), sizeof(type)))

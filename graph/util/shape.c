@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 struct text shape_text(const opd_desc *desc)
 {
@@ -60,7 +61,7 @@ size_t shape_bytes(const opd_desc *desc)
 
 int64_t element_bytes(opd_dtype dtype)
 {
-    return (int64_t)shape_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1));
+    return dtype == OPD_F32 ? 4 : (int64_t)shape_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1));
 }
 
 bool same_shape(const opd_desc *a, const opd_desc *b)
@@ -149,4 +150,12 @@ bool view_reshape(opd_desc *view, const opd_desc *source)
     }
     name_layout(view);
     return true;
+}
+
+void copy_elements(void *to, const opd_desc *desc, const void *from)
+{
+    const int64_t width = element_bytes(desc->dtype);
+    for (int64_t i = 0, count = opd_element_count(desc); i < count; i++)
+        memcpy((char *)to + i * width, (const char *)from + element_offset(desc, i) * width,
+               (size_t)width);
 }

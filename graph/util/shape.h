@@ -6,10 +6,6 @@
 
 #define MOST_ELEMENTS (INT64_C(1) << 48)
 
-struct text {
-    char chars[200];
-};
-
 struct text shape_text(const opd_desc *desc);
 
 /* A row-major host descriptor. Refuses sizes that are negative or past the limits. */
@@ -28,6 +24,9 @@ bool same_storage(const opd_desc *a, const opd_desc *b);
 bool is_channels_last(const opd_desc *desc);
 /* The offset in elements of the one that is number `index` in row-major order. */
 int64_t element_offset(const opd_desc *desc, int64_t index);
+
+/* Copies its elements to `to`, in row-major order. For small tensors. */
+void copy_elements(void *to, const opd_desc *desc, const void *from);
 
 /* A transposition, slice or broadcast. Axis i of the result steps along `axis[i]` of the source. */
 struct remap {

@@ -18,6 +18,10 @@ typedef struct opd_model opd_model;
  * place, a network that must read it again is refused; those that exist go on working.
  * OPD_DECLINED comes with a list of all that the model uses and opdock lacks. */
 OPD_API opd_status opd_model_load(opd_context *context, const char *path, opd_model **model);
+/* The same, from a file's contents. It can have no external weights. With OPD_BORROW, the bytes
+ * must stay as they are while the model or anything made from it lives. */
+OPD_API opd_status opd_model_load_memory(opd_context *context, const void *bytes, size_t count,
+                                         opd_ownership ownership, opd_model **model);
 OPD_API void opd_model_destroy(opd_model *model);
 
 /* An input or output. */
@@ -28,11 +32,20 @@ typedef struct opd_port {
      * OPD_INFER_RANK for no shape at all. A network's is whole. */
     const opd_desc *desc;
     bool fixes_shapes; /* An input whose values decide a shape or a scale. */
+    /* For each axis that the model declares: the name of its open size, or "". */
+    const char *const *dim_names;
 } opd_port;
+
+typedef struct opd_property {
+    size_t size;
+    const char *key, *value;
+} opd_property;
 
 typedef struct opd_model_info {
     size_t size;
     const opd_port *const *inputs, *const *outputs; /* Weights are not among the inputs. */
+    const opd_property *const *metadata;
+    bool is_dynamic; /* It has a loop, or shapes that follow from data: run it in a session. */
 } opd_model_info;
 
 /* It lives as long as the model. */
@@ -84,6 +97,47 @@ typedef struct opd_network_info {
 
 /* It lives as long as the network. */
 OPD_API const opd_network_info *opd_network_describe(const opd_network *network);
+
+/* ---- Sessions: a model on whatever shapes it is given. Thread-safe. ---- */
+
+typedef struct opd_session opd_session;
+
+typedef struct opd_session_options {
+    size_t size;
+    /* The limit on the networks that it keeps, apart from their shared weights. 0: 64 MB. */
+    size_t cache_bytes;
+    const char *backends; /* As for opd_network_create(). */
+} opd_session_options;
+
+/* `options` may be NULL. */
+OPD_API opd_status opd_session_create(opd_model *model, const opd_session_options *options,
+                                      opd_session **session);
+OPD_API void opd_session_destroy(opd_session *session);
+/* A model's random operators give other numbers at each run. This starts their sequence again, from
+ * another seed. A new session has the seed 0, as a network has. */
+OPD_API void opd_session_seed(opd_session *session, uint64_t seed);
+
+typedef struct opd_results {
+    size_t size;
+    const opd_port *const *outputs; /* With the shapes that they had in this run. */
+    void *const *data;              /* Row-major, and aligned to 64 bytes. */
+} opd_results;
+
+/* `descs` is as the `inputs` of opd_network_create(), and `inputs` has their memory. Shapes that
+ * are new to it are planned first. Each thread that is in it at once has one arena, which serves
+ * all shapes. The results are the caller's, and may outlive the session. */
+OPD_API opd_status opd_session_run(opd_session *session, const opd_desc *const *descs,
+                                   const void *const *inputs, opd_results **results);
+OPD_API void opd_results_destroy(opd_results *results);
+
+/* Gets a node and its inputs by slot, just before it runs, and NULL whenever a run of nodes ends.
+ * The node lives as long as the session's cache keeps its network. */
+typedef void opd_session_watcher(void *user, const opd_node_info *node, const void *const *inputs);
+
+/* As opd_session_run(), for profilers and debuggers. */
+OPD_API opd_status opd_session_watch(opd_session *session, const opd_desc *const *descs,
+                                     const void *const *inputs, opd_session_watcher *watcher,
+                                     void *user, opd_results **results);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,73 @@
+/* Runs a node on constants, with the same kernels that would run it in a network. */
+#include "ir.h"
+
+static const char *data_of(const struct value *value, struct scope *scope)
+{
+    return value ? blob_data(value->blob, scope) + value->offset : NULL;
+}
+
+static void run_once(const opd_op *op, const void *const *inputs, void *const *outputs,
+                     opd_context *context)
+{
+    opd_plan *plan = NULL;
+    must(opd_plan_create(op, &plan));
+    opd_status status = opd_plan_execute(plan, NULL, inputs, outputs);
+    status = status ? status : opd_context_synchronize(context);
+    opd_plan_destroy(plan);
+    must(status);
+}
+
+struct evaluation {
+    struct scope scope;
+    const struct node *node;
+    void *const *results;
+};
+
+static void compute(void *arg)
+{
+    struct evaluation *e = arg;
+    const struct node *node = e->node;
+    const opd_op_info *info = find_op(e->scope.context, node->op);
+    const void *inputs[OPD_MAX_SLOTS] = {NULL};
+    opd_op *op = scope_op(&e->scope, node->op);
+    bind_node(op, info, node);
+    void *outputs[OPD_MAX_SLOTS] = {NULL};
+    for (int i = 0; i < node->output_count; i++) {
+        if (!node->outputs[i])
+            continue;
+        const opd_desc result = quantized(&node->outputs[i]->desc, &node->output_quantization);
+        must(opd_op_set_tensor(op, info->outputs[i]->name, &result));
+        outputs[i] = e->results[i];
+    }
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = data_of(node->inputs[i], &e->scope);
+    run_once(op, inputs, outputs, e->scope.context);
+}
+
+/* A reshape is a concatenation of one piece. */
+static void copy_pieces(void *arg)
+{
+    struct evaluation *e = arg;
+    const struct node *node = e->node;
+    opd_op *op = scope_op(&e->scope, "reorder");
+    for (int64_t i = 0, start = 0; i < node->input_count; i++) {
+        const struct value *input = node->inputs[i];
+        opd_desc piece = shape_compact(&input->desc, OPD_ROW_MAJOR);
+        const ptrdiff_t offset =
+            node->kind == CONCAT ? concat_piece(&piece, &node->outputs[0]->desc, node->axis, start)
+                                 : 0;
+        start += input->desc.dims[node->axis];
+        must(opd_op_set_tensor(op, "input", &input->desc));
+        must(opd_op_set_tensor(op, "output", &piece));
+        run_once(op, (const void *[]){data_of(input, &e->scope)},
+                 (void *[]){(char *)*e->results + offset}, e->scope.context);
+    }
+}
+
+void evaluate(opd_context *context, const struct node *node, void *const *results)
+{
+    struct evaluation evaluation = {{.context = context}, node, results};
+    const opd_status status = attempt(node->kind == COMPUTE ? compute : copy_pieces, &evaluation);
+    scope_release(&evaluation.scope);
+    must(status);
+}

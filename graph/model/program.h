@@ -1,0 +1,47 @@
+/* A model, cut into stages at the places where data decides a shape or a path. Each stage knows the
+ * shapes of its inputs when its turn comes, so it can be planned then.
+ *
+ *     network   everything up to NonZero's search, and its count
+ *     network   with the count as a constant: the rest, up to an If's condition
+ *     branch    one of two programs
+ *     network   the model's outputs
+ *
+ * Tensors pass between stages in numbered slots. A program's inputs are in the first of them. */
+#ifndef GRAPH_MODEL_PROGRAM_H
+#define GRAPH_MODEL_PROGRAM_H
+
+#include "model.h"
+
+enum { NO_SLOT = -1 };
+/* Of all a run's loops together. */
+enum { MOST_ITERATIONS = 1 << 20 };
+
+/* The inputs of a loop, and those of its body, which has the iteration's number for the first. */
+enum { LOOP_COUNT, LOOP_CONDITION, LOOP_CARRIED };
+
+struct stage {
+    enum { NETWORK, BRANCH, LOOP } kind;
+    int input_count, output_count;
+    int *inputs, *outputs; /* Slots. */
+    bool *is_last_use;     /* By input. */
+
+    struct part part; /* A network's. */
+
+    /* A branch's or a loop's. Its own inputs are followed by each body's from outside it. */
+    const char *name;
+    int own_inputs;
+    const struct program *bodies[2];
+    bool never_breaks;           /* Only the count can end the loop, once it has begun. */
+    const opd_desc *empty_scans; /* What its scanned outputs are after no iteration. */
+};
+
+struct program {
+    int slot_count, input_count, output_count;
+    int *outputs;
+    struct list stages;
+};
+
+/* With `unrolls`, a loop whose length follows from shapes lies inside a network. */
+const struct program *program_of(const opd_model *model, struct scope *scope, bool unrolls);
+
+#endif

@@ -1,0 +1,164 @@
+/* A constant that follows from weights alone belongs to the model, under the node that makes it. So
+ * a network for new shapes finds the same blob, and its packings, with nothing computed again. A
+ * large one is not even kept: it is computed when a kernel packs it. */
+#include "../util/key.h"
+#include "ir.h"
+
+#include <string.h>
+
+enum {
+    TINY_BYTES = 64,       /* An importer's own scalars, which are told apart by content. */
+    KEPT_BYTES = 32 << 10, /* Biases and scales, but few filters. */
+    MOST_STEPS = 16        /* A longer derivation is too slow to repeat. */
+};
+
+struct recipe {
+    struct blob blob; /* First, so that `compute` gets from one to the other. */
+    struct recipe *next;
+    struct key key;
+    struct node node;
+};
+
+/* The operators that computing it would run, or 0 if it is not to be a recipe. */
+static int count_steps(const struct node *node)
+{
+    bool has_weights = false;
+    int steps = 1;
+    for (int i = 0; i < node->input_count && steps <= MOST_STEPS; i++) {
+        const struct blob *blob = node->inputs[i] ? node->inputs[i]->blob : NULL;
+        if (blob && !blob->permanent && blob->bytes > TINY_BYTES)
+            return 0;
+        has_weights |= blob && blob->permanent;
+        steps += blob && !blob->data ? blob->steps : 0;
+    }
+    return has_weights && steps <= MOST_STEPS ? steps : 0;
+}
+
+static void add_text(struct key *key, const char *text)
+{
+    key_add(key, text ? text : "", text ? strlen(text) + 1 : 1);
+}
+
+static void add_quantization(struct key *key, const struct quantization *q)
+{
+    KEY_ADD(key, q->count);
+    KEY_ADD(key, q->axis);
+    key_add(key, q->scales, (size_t)q->count * sizeof *q->scales);
+    key_add(key, q->zero_points, (size_t)q->count * sizeof *q->zero_points);
+}
+
+static void add_input(struct key *key, int slot, const struct value *input)
+{
+    const struct blob *blob = input->blob;
+    const int64_t place[] = {slot, input->offset, (int64_t)blob->bytes,
+                             blob->permanent ? (intptr_t)blob : 0};
+    KEY_ADD(key, place);
+    key_add_desc(key, &input->desc);
+    if (!blob->permanent)
+        key_add(key, blob->data, blob->bytes);
+}
+
+static void describe(struct key *key, const struct node *node)
+{
+    const int kind[] = {node->kind, node->axis};
+    KEY_ADD(key, kind);
+    add_text(key, node->op);
+    for (const struct attr *attr = node->attrs; attr; attr = attr->next) {
+        add_text(key, attr->name);
+        add_text(key, attr->text ? attr->text : attr->ints ? "ints" : "floats");
+        KEY_ADD(key, attr->count);
+        key_add(key, attr->ints, attr->ints ? (size_t)attr->count * sizeof *attr->ints : 0);
+        key_add(key, attr->floats, attr->floats ? (size_t)attr->count * sizeof *attr->floats : 0);
+    }
+    add_text(key, NULL);
+    key_add_desc(key, &node->outputs[0]->desc);
+    add_quantization(key, &node->output_quantization);
+    for (size_t i = 0; i < COUNT(node->quantization); i++)
+        add_quantization(key, &node->quantization[i]);
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i])
+            add_input(key, i, node->inputs[i]);
+}
+
+static void *keep(struct scope *scope, const void *from, size_t bytes)
+{
+    return from ? scope_copy(scope, from, bytes) : NULL;
+}
+
+static void keep_quantization(struct scope *scope, struct quantization *q)
+{
+    q->scales = keep(scope, q->scales, (size_t)q->count * sizeof *q->scales);
+    q->zero_points = keep(scope, q->zero_points, (size_t)q->count * sizeof *q->zero_points);
+}
+
+static struct value **keep_values(struct scope *scope, struct value *const *values, int count)
+{
+    struct value **kept = NEW(scope, struct value *, count);
+    for (int i = 0; i < count; i++) {
+        kept[i] = keep(scope, values[i], sizeof **values);
+        const struct blob *blob = values[i] ? values[i]->blob : NULL;
+        if (blob && !blob->permanent)
+            kept[i]->blob = keep(
+                scope, &(struct blob){keep(scope, blob->data, blob->bytes), .bytes = blob->bytes},
+                sizeof *blob);
+    }
+    return kept;
+}
+
+/* A copy that outlives the graph. Names of operators and attributes already do. */
+static struct node keep_node(struct scope *scope, struct node node)
+{
+    node.inputs = keep_values(scope, node.inputs, node.input_count);
+    node.outputs = keep_values(scope, node.outputs, 1);
+    for (struct attr **link = &node.attrs; *link; link = &(*link)->next) {
+        struct attr *attr = *link = scope_copy(scope, *link, sizeof **link);
+        attr->text = attr->text ? scope_print(scope, "%s", attr->text) : NULL;
+        attr->ints = keep(scope, attr->ints, (size_t)attr->count * sizeof *attr->ints);
+        attr->floats = keep(scope, attr->floats, (size_t)attr->count * sizeof *attr->floats);
+    }
+    keep_quantization(scope, &node.output_quantization);
+    for (size_t i = 0; i < COUNT(node.quantization); i++)
+        keep_quantization(scope, &node.quantization[i]);
+    return node;
+}
+
+static void compute(const struct blob *blob, void *to)
+{
+    evaluate(blob->home->context, &((const struct recipe *)blob)->node, &to);
+}
+
+static struct recipe *make_recipe(struct graph *g, const struct node *node, int steps)
+{
+    const size_t bytes = shape_bytes(&node->outputs[0]->desc);
+    void *result = bytes < KEPT_BYTES ? scope_array(g->scope, bytes, 1) : NULL;
+    if (result)
+        evaluate(g->scope->context, node, &result);
+    struct recipe *recipe = NEW(g->model_scope, struct recipe, 1);
+    recipe->blob = (struct blob){
+        keep(g->model_scope, result, bytes), .bytes = bytes,         .permanent = true,
+        .compute = result ? NULL : compute,  .home = g->model_scope, .steps = steps};
+    if (!result)
+        recipe->node = keep_node(g->model_scope, *node);
+    return recipe;
+}
+
+struct blob *recipe_for(struct graph *g, const struct node *node)
+{
+    const int steps = count_steps(node);
+    if (!steps)
+        return NULL;
+    struct key key = {.scope = g->scope};
+    describe(&key, node);
+    struct recipe **bucket = &g->derived->recipes[key_hash(&key) % COUNT(g->derived->recipes)],
+                  *recipe = *bucket;
+    while (recipe && !key_equals(&recipe->key, &key))
+        recipe = recipe->next;
+    if (!recipe) {
+        recipe = make_recipe(g, node, steps);
+        recipe->key = key_keep(&key, g->model_scope);
+        recipe->next = *bucket;
+        *bucket = recipe;
+    }
+    scope_free(g->scope, key.bytes);
+    return &recipe->blob;
+}

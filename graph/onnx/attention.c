@@ -1,0 +1,133 @@
+/* Attention, as two products around a softmax. Scores are [batch, heads, queries, keys]. */
+#include "importer.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
+enum { PRESENT_KEY = 1, PRESENT_VALUE, SCORES };
+
+/* As [batch, heads, sequence, size]. With three axes, the heads are side by side in the last. */
+static struct value *by_head(const struct site *s, int input, const char *heads_attr)
+{
+    struct value *x = s->in[input];
+    const int64_t *dims = x->desc.dims, heads = int_attr(s, heads_attr, 0);
+    need_rank(x, 3, 4);
+    if (x->desc.rank == 4)
+        return x;
+    if (heads < 1 || dims[2] % heads)
+        refuse("%s is %" PRId64 ", which does not divide an input of %s", heads_attr, heads,
+               shape_text(&x->desc).chars);
+    return permute(s->g, RESHAPE_TO(s->g, x, dims[0], dims[1], heads, dims[2] / heads),
+                   (const int[]){0, 2, 1, 3});
+}
+
+static struct value *with_past(const struct site *s, int input, int past)
+{
+    struct value *x = by_head(s, input, "kv_num_heads");
+    if (!s->in[past])
+        return x;
+    need_rank(s->in[past], 4, 4);
+    return concat(s->g, (struct value *[]){s->in[past], x}, 2, 2);
+}
+
+/* Neighbouring heads of `a` share one of `b`. */
+static struct value *grouped_product(struct graph *g, struct value *a, struct value *b)
+{
+    const int64_t *dims = a->desc.dims, shared = b->desc.dims[1];
+    if (!shared || dims[1] % shared || dims[0] != b->desc.dims[0])
+        refuse("the batch and heads of %s do not suit those of %s", shape_text(&a->desc).chars,
+               shape_text(&b->desc).chars);
+    struct value *x =
+        product(g, RESHAPE_TO(g, a, dims[0], shared, dims[1] / shared, dims[2], dims[3]),
+                with_axis(g, b, 2));
+    return RESHAPE_TO(g, x, dims[0], dims[1], dims[2], b->desc.dims[3]);
+}
+
+/* `bias` may be NULL. */
+static struct value *allow_only(struct graph *g, struct value *allowed, struct value *bias,
+                                opd_dtype dtype)
+{
+    return where(g, allowed, bias ? bias : constant_scalar(g, dtype, 0),
+                 constant_scalar(g, dtype, -INFINITY));
+}
+
+/* Keys past the end of the mask are shut out. */
+static struct value *bias_of_mask(struct graph *g, struct value *mask, const opd_desc *scores)
+{
+    need_rank(mask, 1, 4);
+    mask = mask->desc.dtype == OPD_BOOL ? allow_only(g, mask, NULL, scores->dtype)
+                                        : cast(g, mask, scores->dtype);
+    opd_desc rest = mask->desc;
+    rest.dims[rest.rank - 1] = scores->dims[3] - rest.dims[rest.rank - 1];
+    if (rest.dims[rest.rank - 1] <= 0)
+        return mask;
+    return concat(g, (struct value *[]){mask, filled(g, &rest, -INFINITY)}, 2, rest.rank - 1);
+}
+
+/* What is added to the scores, or NULL. The first query stands after the past, or so that the last
+ * one stands at the last key that counts. */
+static struct value *bias_of(const struct site *s, const opd_desc *scores)
+{
+    struct graph *g = s->g;
+    struct value *bias = s->in[MASK] ? bias_of_mask(g, s->in[MASK], scores) : NULL,
+                 *keys = steps_of(g, scores->dims[3], 1);
+    struct value *first =
+        constant_scalar(g, OPD_S64, s->in[PAST_KEY] ? (double)s->in[PAST_KEY]->desc.dims[2] : 0);
+    if (s->in[KEY_COUNTS]) {
+        struct value *counts = align_at(g, s->in[KEY_COUNTS], 4, 0);
+        bias = allow_only(g, compare(g, "less", keys, counts), bias, scores->dtype);
+        first = with_scalar(g, "sub", counts, (double)scores->dims[2]);
+    }
+    if (!int_attr(s, "is_causal", 0))
+        return bias;
+    struct value *queries =
+        binary(g, "add", with_axis(g, steps_of(g, scores->dims[2], 1), 1), first);
+    return allow_only(g, compare(g, "less_or_equal", keys, queries), bias, scores->dtype);
+}
+
+/* A query that may see no key gives zeros. */
+static struct value *unless_blind(const struct site *s, struct value *x, struct value *bias)
+{
+    struct graph *g = s->g;
+    if (!s->in[MASK] && !s->in[KEY_COUNTS])
+        return x;
+    struct value *is_blind =
+        compare_scalar(g, "equal", reduce(g, "max", bias, 1U << (bias->desc.rank - 1)), -INFINITY);
+    return where(g, is_blind, constant_scalar(g, x->desc.dtype, 0), x);
+}
+
+static struct value *attention(struct site *s)
+{
+    struct graph *g = s->g;
+    struct value *query = by_head(s, QUERY, "q_num_heads"), *stages[4];
+    s->out[PRESENT_KEY] = with_past(s, KEY, PAST_KEY);
+    s->out[PRESENT_VALUE] = with_past(s, VALUE, PAST_VALUE);
+    const double scale = float_attr(s, "scale", 1 / sqrt((double)query->desc.dims[3])),
+                 cap = float_attr(s, "softcap", 0);
+    struct value *x = stages[0] =
+        grouped_product(g, with_scalar(g, "mul", query, scale), transposed(g, s->out[PRESENT_KEY]));
+    x = stages[1] =
+        cap > 0 ? with_scalar(g, "mul", activated(g, "tanh", with_scalar(g, "div", x, cap)), cap)
+                : x;
+    struct value *bias = bias_of(s, &x->desc);
+    x = stages[2] = bias ? binary(g, "add", x, bias) : x;
+    if (!same_shape(&x->desc, &stages[0]->desc))
+        refuse("the mask or the counts of keys do not suit scores of %s",
+               shape_text(&stages[0]->desc).chars);
+    x = node_emit(g, node_of(g, "softmax", x, NULL), &x->desc);
+    stages[3] = is_wanted(s, SCORES) ? unless_blind(s, x, bias) : x;
+    s->out[SCORES] = stages[int_attr(s, "qk_matmul_output_mode", 0) & 3];
+    x = unless_blind(
+        s, grouped_product(g, cast(g, x, s->in[VALUE]->desc.dtype), s->out[PRESENT_VALUE]), bias);
+    const int64_t *dims = x->desc.dims;
+    return s->in[QUERY]->desc.rank == 4 ? x
+                                        : RESHAPE_TO(g, permute(g, x, (const int[]){0, 2, 1, 3}),
+                                                     dims[0], dims[2], dims[1] * dims[3]);
+}
+
+const struct importer attention_importers[] = {
+    {"Attention", attention, 3, 7,
+     .attrs = "is_causal kv_num_heads q_num_heads qk_matmul_output_mode=0|1|2|3 scale softcap "
+              "softmax_precision"},
+    {0}};

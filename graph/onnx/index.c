@@ -1,0 +1,157 @@
+/* Operators that index. All become `gather` or `scatter` along one axis of a flattened tensor. */
+#include "importer.h"
+
+#include <string.h>
+
+static struct value *gather_slices(struct site *s)
+{
+    return gather(s->g, s->in[0], s->in[1], axis_in(int_attr(s, "axis", 0), s->in[0]->desc.rank));
+}
+
+/* Indices along an axis of that size, times a stride. Looking them up in a table also checks them,
+ * and counts negative ones from the end. */
+static struct value *scaled_indices(struct graph *g, struct value *indices, int64_t size,
+                                    int64_t stride)
+{
+    return gather(g, steps_of(g, size, stride), indices, 0);
+}
+
+/* The number, in `x`, of the element that each of the indices picks. */
+static struct value *element_numbers(const struct site *s, const opd_desc *x, struct value *indices)
+{
+    struct graph *g = s->g;
+    const int axis = axis_in(int_attr(s, "axis", 0), x->rank);
+    need_rank(indices, x->rank, x->rank);
+    struct value *others = constant_scalar(g, OPD_S64, 0);
+    for (int i = 0; i < x->rank; i++) {
+        const int64_t size = indices->desc.dims[i];
+        if (i != axis && size > x->dims[i])
+            refuse("the indices are %s, which reaches past %s", shape_text(&indices->desc).chars,
+                   shape_text(x).chars);
+        if (i != axis && size > 1)
+            others =
+                binary(g, "add", others,
+                       align_at(g, steps_of(g, size, shape_span(x, i + 1, x->rank)), x->rank, i));
+    }
+    if (opd_element_count(x) == x->dims[axis])
+        return indices;
+    return binary(g, "add",
+                  scaled_indices(g, indices, x->dims[axis], shape_span(x, axis + 1, x->rank)),
+                  others);
+}
+
+static struct value *gather_elements(struct site *s)
+{
+    return gather(s->g, flattened(s->g, s->in[0]), element_numbers(s, &s->in[0]->desc, s->in[1]),
+                  0);
+}
+
+static const char *function_of(const struct site *s)
+{
+    const char *reduction = text_attr(s, "reduction", "none");
+    return strcmp(reduction, "none") == 0 ? "replace" : reduction;
+}
+
+static struct value *scatter_elements(struct site *s)
+{
+    const opd_desc *x = &s->in[0]->desc;
+    if (!same_shape(&s->in[1]->desc, &s->in[2]->desc))
+        refuse("the indices are %s, but the updates %s", shape_text(&s->in[1]->desc).chars,
+               shape_text(&s->in[2]->desc).chars);
+    struct value *numbers = element_numbers(s, x, s->in[1]);
+    return reshape(s->g,
+                   scatter(s->g, function_of(s), flattened(s->g, s->in[0]), numbers, s->in[2]),
+                   x->rank, x->dims);
+}
+
+/* Makes one axis of those that the batch and the coordinates cover, in `*x`, and returns the
+ * indices along it. */
+static struct value *slice_numbers(struct graph *g, struct value **x, struct value *indices,
+                                   int64_t batch)
+{
+    const opd_desc data = (*x)->desc;
+    need_rank(indices, 1, OPD_MAX_RANK);
+    const int last = indices->desc.rank - 1;
+    const int64_t depth = indices->desc.dims[last];
+    if (batch < 0 || batch > last || depth > data.rank - batch ||
+        memcmp(data.dims, indices->desc.dims, (size_t)batch * sizeof *data.dims) != 0)
+        refuse("the indices are %s, which do not suit %s", shape_text(&indices->desc).chars,
+               shape_text(&data).chars);
+    const int end = (int)(batch + depth);
+    int64_t dims[OPD_MAX_RANK + 1] = {shape_span(&data, 0, end)};
+    memcpy(dims + 1, data.dims + end, (size_t)(data.rank - end) * sizeof *dims);
+    *x = reshape(g, *x, 1 + data.rank - end, dims);
+    if (end == 1 && depth == 1)
+        return reshape(g, indices, last, indices->desc.dims);
+    struct value *starts =
+        steps_of(g, shape_span(&data, 0, (int)batch), shape_span(&data, (int)batch, end));
+    struct value *numbers = align_at(g, reshape(g, starts, batch, data.dims), last, 0);
+    for (int i = (int)batch; i < end; i++) {
+        struct value *coordinate =
+            reshape(g, slice(g, indices, last, i - batch, 1, 1), last, indices->desc.dims);
+        numbers =
+            binary(g, "add", numbers,
+                   scaled_indices(g, coordinate, data.dims[i], shape_span(&data, i + 1, end)));
+    }
+    const opd_desc whole = shape_of(OPD_S64, last, indices->desc.dims);
+    return expand(g, numbers, &whole);
+}
+
+static struct value *gather_nd(struct site *s)
+{
+    struct value *x = s->in[0],
+                 *numbers = slice_numbers(s->g, &x, s->in[1], int_attr(s, "batch_dims", 0));
+    return gather(s->g, x, numbers, 0);
+}
+
+static struct value *scatter_nd(struct site *s)
+{
+    struct value *x = s->in[0], *numbers = slice_numbers(s->g, &x, s->in[1], 0);
+    return reshape(s->g, scatter(s->g, function_of(s), x, numbers, s->in[2]), s->in[0]->desc.rank,
+                   s->in[0]->desc.dims);
+}
+
+/* An index that is out of range matches nothing. */
+static struct value *one_hot(struct site *s)
+{
+    struct graph *g = s->g;
+    const double depth = number_of(s, 1, 0);
+    const int rank = s->in[0]->desc.rank + 1, axis = axis_in(int_attr(s, "axis", -1), rank);
+    if (!(depth >= 1 && depth <= (double)MOST_ELEMENTS))
+        refuse("its depth is %g", depth);
+    struct value *values = RESHAPE_TO(g, s->in[2], 2),
+                 *indices = with_axis(g, cast(g, s->in[0], OPD_S64), axis);
+    if (s->opset >= 11)
+        indices = where(g, compare_scalar(g, "less", indices, 0),
+                        with_scalar(g, "add", indices, depth), indices);
+    struct value *is_hot =
+        compare(g, "equal", indices, align_at(g, steps_of(g, (int64_t)depth, 1), rank, axis));
+    return where(g, is_hot, slice(g, values, 0, 1, 1, 1), slice(g, values, 0, 0, 1, 1));
+}
+
+static struct value *triangle(struct site *s)
+{
+    struct graph *g = s->g;
+    struct value *x = s->in[0];
+    need_rank(x, 2, OPD_MAX_RANK);
+    const int64_t *sizes = x->desc.dims + x->desc.rank - 2;
+    struct value *diagonal =
+        binary(g, "sub", steps_of(g, sizes[1], 1), with_axis(g, steps_of(g, sizes[0], 1), 1));
+    struct value *k = s->in[1] ? reshape(g, s->in[1], 0, NULL) : constant_scalar(g, OPD_S64, 0);
+    struct value *is_kept = int_attr(s, "upper", 1) ? compare(g, "less_or_equal", k, diagonal)
+                                                    : compare(g, "less_or_equal", diagonal, k);
+    return where(g, is_kept, x, constant_scalar(g, x->desc.dtype, 0));
+}
+
+#define REDUCTIONS "reduction=none|add|mul|max|min"
+
+const struct importer index_importers[] = {
+    {"Gather", gather_slices, 2, 2, .attrs = "axis"},
+    {"GatherElements", gather_elements, 2, 2, .attrs = "axis"},
+    {"GatherND", gather_nd, 2, 2, .attrs = "batch_dims"},
+    {"Scatter", scatter_elements, 3, 3, .attrs = "axis"},
+    {"ScatterElements", scatter_elements, 3, 3, .attrs = "axis " REDUCTIONS},
+    {"ScatterND", scatter_nd, 3, 3, .attrs = REDUCTIONS},
+    {"OneHot", one_hot, 3, 3, "axis", .fixed_inputs = 1 << 1},
+    {"Trilu", triangle, 1, 2, .attrs = "upper"},
+    {0}};

@@ -1,0 +1,127 @@
+#include "levels.h"
+
+struct levels levels_new(const struct source *root, struct scope *scope, bool unrolls)
+{
+    return (struct levels){NEW(scope, struct timing, root->all_symbols),
+                           NEW(scope, struct timing, root->all_nodes), unrolls};
+}
+
+static enum knowledge knowledge_of(const struct levels *l, const struct symbol *symbol)
+{
+    return symbol ? l->symbols[symbol->number].knowledge : CONSTANT;
+}
+
+static enum knowledge lesser(enum knowledge a, enum knowledge b)
+{
+    return a > b ? a : b;
+}
+
+static int time_nodes(const struct levels *l, const struct source *source);
+
+/* Whether a body can lie inside its owner's network, where no data is known beforehand. */
+static bool fits_inside(const struct levels *l, const struct source *body, enum knowledge carried)
+{
+    for (int i = 0; i < body->formals.count; i++)
+        l->symbols[((const struct symbol *)body->formals.items[i])->number] =
+            (struct timing){.knowledge = i < LOOP_CARRIED ? STATIC : carried};
+    for (const struct symbol *const *inner = list_items(&body->captures); *inner; inner++)
+        l->symbols[(*inner)->number] =
+            (struct timing){.knowledge = knowledge_of(l, (*inner)->outer)};
+    return time_nodes(l, body) == 0;
+}
+
+static bool unrolls(const struct levels *l, const struct source_node *node, enum knowledge inputs)
+{
+    const struct source *body = node->bodies[0];
+    bool fits = l->unrolls && knowledge_of(l, node->inputs[LOOP_COUNT]) != DATA &&
+                knowledge_of(l, node->inputs[LOOP_CONDITION]) != DATA &&
+                fits_inside(l, body, lesser(inputs, STATIC));
+    for (size_t i = 0; fits && i < body->graph->n_output; i++)
+        fits =
+            knowledge_of(l, body->outputs[i]) != DATA || (i ? inputs == DATA : never_breaks(node));
+    return fits;
+}
+
+static struct timing time_inputs(const struct levels *l, const struct source_node *node,
+                                 bool waits_for_values)
+{
+    const bool reads_values = node->importer->kind != SHAPE_NODE;
+    struct timing timing = {.knowledge = node->importer->kind == RANDOM_NODE ? DATA : CONSTANT};
+    for (size_t i = 0; i < node->proto->n_input; i++) {
+        if (!node->inputs[i])
+            continue;
+        struct timing input = l->symbols[node->inputs[i]->number];
+        const bool waits = waits_for_values && needs_value(node, i) && input.knowledge == DATA;
+        if (input.knowledge == DATA && (waits || !reads_values))
+            input.knowledge = STATIC;
+        input.level += waits && !input.stands_apart;
+        timing.knowledge = lesser(timing.knowledge, input.knowledge);
+        timing.level = input.level > timing.level ? input.level : timing.level;
+    }
+    return timing;
+}
+
+/* An If's outputs may well be known better than all of its inputs are. */
+static void time_branches(const struct levels *l, const struct source_node *node,
+                          struct timing *timing)
+{
+    for (size_t i = 0; i < node->proto->n_output; i++)
+        if (lesser(knowledge_of(l, node->bodies[0]->outputs[i]),
+                   knowledge_of(l, node->bodies[1]->outputs[i])) == DATA)
+            timing->knowledge = DATA;
+    for (size_t i = 0; i < node->proto->n_output; i++) {
+        const enum knowledge results = lesser(knowledge_of(l, node->bodies[0]->outputs[i]),
+                                              knowledge_of(l, node->bodies[1]->outputs[i]));
+        if (node->outputs[i])
+            l->symbols[node->outputs[i]->number] =
+                (struct timing){timing->knowledge == CONSTANT ? CONSTANT : lesser(results, STATIC),
+                                .level = timing->level};
+    }
+}
+
+static void time_node(const struct levels *l, const struct source_node *node)
+{
+    struct timing *timing = &l->nodes[node->number];
+    *timing = time_inputs(l, node, true);
+    if (node->importer->kind == IF_NODE && fits_inside(l, node->bodies[0], DATA) &&
+        fits_inside(l, node->bodies[1], DATA)) {
+        time_branches(l, node, timing);
+        return;
+    }
+    if (node->importer->kind == IF_NODE ||
+        (node->importer->kind == LOOP_NODE && !unrolls(l, node, timing->knowledge)))
+        *timing = (struct timing){DATA, time_inputs(l, node, false).level, true};
+    for (size_t i = 0; i < node->proto->n_output; i++)
+        if (node->outputs[i])
+            l->symbols[node->outputs[i]->number] = (struct timing){
+                timing->knowledge, timing->level + timing->stands_apart, timing->stands_apart};
+}
+
+static int time_nodes(const struct levels *l, const struct source *source)
+{
+    int last = 0;
+    for (size_t i = 0; i < source->node_count; i++) {
+        time_node(l, source->nodes[i]);
+        const struct timing *timing = &l->nodes[source->nodes[i]->number];
+        last = timing->level + timing->stands_apart > last ? timing->level + timing->stands_apart
+                                                           : last;
+    }
+    return last;
+}
+
+int find_levels(const struct levels *levels, const struct source *source)
+{
+    const struct timing given = {DATA, 0, true}, constant = {.knowledge = CONSTANT};
+    for (const struct symbol *const *input = list_items(&source->formals); *input; input++)
+        levels->symbols[(*input)->number] = given;
+    for (const struct symbol *const *inner = list_items(&source->captures); *inner; inner++)
+        levels->symbols[(*inner)->number] =
+            knowledge_of(levels, (*inner)->outer) == CONSTANT ? constant : given;
+    return time_nodes(levels, source);
+}
+
+bool is_dynamic(const struct source *root, struct scope *scope)
+{
+    const struct levels levels = levels_new(root, scope, false);
+    return find_levels(&levels, root) > 0;
+}

@@ -1,0 +1,35 @@
+/* When each tensor is known. A node that needs the values of some data, to decide a shape or a
+ * path, is one level after the node that computes it. The nodes of a level can be planned together.
+ */
+#ifndef GRAPH_ONNX_LEVELS_H
+#define GRAPH_ONNX_LEVELS_H
+
+#include "../model/program.h"
+#include "importer.h"
+
+enum knowledge {
+    CONSTANT, /* It follows from the file. */
+    STATIC,   /* It follows from shapes and fixed values, so planning can work it out. */
+    DATA
+};
+
+struct timing {
+    enum knowledge knowledge;
+    int level;
+    /* For a symbol: its values are there when its level is planned. For a node: it is an If or a
+     * Loop that runs as a stage, after its level's network. */
+    bool stands_apart;
+};
+
+struct levels {
+    struct timing *symbols, *nodes; /* By number. */
+    bool unrolls;
+};
+
+struct levels levels_new(const struct source *root, struct scope *scope, bool unrolls);
+/* For a graph that is a program of its own. Returns its last level. */
+int find_levels(const struct levels *levels, const struct source *source);
+/* As opd_model_info has it. */
+bool is_dynamic(const struct source *root, struct scope *scope);
+
+#endif

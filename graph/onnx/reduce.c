@@ -1,0 +1,123 @@
+/* Reductions, running sums and rankings. */
+#include "importer.h"
+
+#include <float.h>
+#include <string.h>
+
+static struct value *without_axes(const struct site *s, struct value *x, unsigned axes)
+{
+    int64_t dims[OPD_MAX_RANK], rank = 0;
+    for (int i = 0; i < x->desc.rank; i++)
+        if (int_attr(s, "keepdims", 1) || !(axes >> i & 1))
+            dims[rank++] = x->desc.dims[i];
+    return reshape(s->g, x, rank, dims);
+}
+
+/* The largest is taken out first, unless it is infinite, so that no exponential overflows. */
+static struct value *log_sum_exp(struct graph *g, struct value *x, unsigned axes)
+{
+    const double bound = x->desc.dtype == OPD_F32 ? FLT_MAX : DBL_MAX;
+    struct value *top =
+        with_scalar(g, "min", with_scalar(g, "max", reduce(g, "max", x, axes), -bound), bound);
+    struct value *sum = reduce(g, "sum", unary(g, "exp", binary(g, "sub", x, top)), axes);
+    return binary(g, "add", unary(g, "log", sum), top);
+}
+
+/* Those that are no function of `reduce`. Integers go through f64. */
+static struct value *derived(struct graph *g, const char *kind, struct value *x, unsigned axes)
+{
+    if (strcmp(kind, "l1") == 0)
+        return reduce(g, "sum", unary(g, "abs", x), axes);
+    if (strcmp(kind, "l2") == 0)
+        return unary(g, "sqrt", reduce(g, "sum_of_squares", x, axes));
+    if (strcmp(kind, "log_sum") == 0)
+        return unary(g, "log", reduce(g, "sum", x, axes));
+    return strcmp(kind, "avg") == 0 ? reduce(g, kind, x, axes) : log_sum_exp(g, x, axes);
+}
+
+static unsigned axes_of(const struct site *s)
+{
+    const int rank = s->in[0]->desc.rank;
+    struct ints listed = ints_of(s, 1, "axes");
+    listed.given = listed.count > 0;
+    return axis_bits(axes_in(s, listed, rank, int_attr(s, "noop_with_empty_axes", 0) ? 0 : rank));
+}
+
+static struct value *plain_reduction(struct site *s)
+{
+    return without_axes(s, reduce(s->g, s->ours, s->in[0], axes_of(s)), axes_of(s));
+}
+
+static struct value *derived_reduction(struct site *s)
+{
+    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const unsigned axes = axes_of(s);
+    if (!axes && strcmp(s->ours, "avg") == 0)
+        return s->in[0];
+    struct value *x = cast(s->g, s->in[0], dtype == OPD_F32 ? OPD_F32 : OPD_F64);
+    return without_axes(s, cast(s->g, derived(s->g, s->ours, x, axes), dtype), axes);
+}
+
+/* The last of equals is the first from the other end. */
+static struct value *place_of_best(struct site *s)
+{
+    struct graph *g = s->g;
+    struct value *x = s->in[0], *place = NULL;
+    const int axis = axis_in(int_attr(s, "axis", 0), x->desc.rank);
+    const bool takes_last = int_attr(s, "select_last_index", 0);
+    top_k(g, takes_last ? reverse(g, x, axis) : x, axis, 1, strcmp(s->ours, "min") == 0, &place);
+    if (takes_last)
+        place =
+            binary(g, "sub", constant_scalar(g, OPD_S64, (double)(x->desc.dims[axis] - 1)), place);
+    return without_axes(s, place, 1U << axis);
+}
+
+static struct value *best_few(struct site *s)
+{
+    const int axis = axis_in(int_attr(s, "axis", -1), s->in[0]->desc.rank);
+    return top_k(s->g, s->in[0], axis, integer_of(s, 1, int_attr(s, "k", -1)),
+                 !int_attr(s, "largest", 1), &s->out[1]);
+}
+
+static struct value *running_sum(struct site *s)
+{
+    struct graph *g = s->g;
+    struct value *x = s->in[0];
+    const int axis = axis_in(integer_of(s, 1, 0), x->desc.rank);
+    const int64_t size = x->desc.dims[axis];
+    const bool reverses = int_attr(s, "reverse", 0);
+    x = reverses ? reverse(g, x, axis) : x;
+    if (int_attr(s, "exclusive", 0) && size) {
+        opd_desc first = x->desc;
+        first.dims[axis] = 1;
+        x = concat(g, (struct value *[]){filled(g, &first, 0), slice(g, x, axis, 0, 1, size - 1)},
+                   2, axis);
+    }
+    struct node *node = node_of(g, "cumsum", x, NULL);
+    set_int(g, node, "axis", axis);
+    x = node_emit(g, node, &x->desc);
+    return reverses ? reverse(g, x, axis) : x;
+}
+
+#define REDUCTION(name, lower, kind)                                   \
+    {                                                                  \
+        name, lower, 1, 2, "axes keepdims noop_with_empty_axes", kind, \
+            .fixed_inputs = FROM_INPUT(1)                              \
+    }
+
+const struct importer reduce_importers[] = {
+    REDUCTION("ReduceSum", plain_reduction, "sum"),
+    REDUCTION("ReduceSumSquare", plain_reduction, "sum_of_squares"),
+    REDUCTION("ReduceProd", plain_reduction, "product"),
+    REDUCTION("ReduceMax", plain_reduction, "max"),
+    REDUCTION("ReduceMin", plain_reduction, "min"),
+    REDUCTION("ReduceMean", derived_reduction, "avg"),
+    REDUCTION("ReduceL1", derived_reduction, "l1"),
+    REDUCTION("ReduceL2", derived_reduction, "l2"),
+    REDUCTION("ReduceLogSum", derived_reduction, "log_sum"),
+    REDUCTION("ReduceLogSumExp", derived_reduction, "log_sum_exp"),
+    {"ArgMax", place_of_best, 1, 1, "axis keepdims select_last_index", .ours = "max"},
+    {"ArgMin", place_of_best, 1, 1, "axis keepdims select_last_index", .ours = "min"},
+    {"TopK", best_few, 1, 2, "axis k largest sorted", .fixed_inputs = FROM_INPUT(1)},
+    {"CumSum", running_sum, 2, 2, "exclusive reverse", .fixed_inputs = FROM_INPUT(1)},
+    {0}};

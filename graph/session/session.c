@@ -1,0 +1,231 @@
+/* A session's life, and the two ends of a run: the caller's inputs, and its results. */
+#include "visit.h"
+
+struct opd_session {
+    struct scope scope;
+    opd_model *model;
+    const char *backends;
+    const struct program *unrolled, *looping;
+    atomic_bool has_long_loops; /* Once a loop was too long to unroll, all run by stages. */
+    struct cache cache;
+
+    pthread_mutex_t lock; /* For these: */
+    uint64_t seed;
+    long runs;
+    struct arena *idle;
+};
+
+struct creation {
+    struct scope scope;
+    opd_model *model;
+    opd_session_options options;
+    opd_session *made;
+};
+
+static void create(void *arg)
+{
+    enum { CACHE_BYTES = 64 << 20 };
+    struct creation *c = arg;
+    opd_session *session = c->made = NEW(&c->scope, opd_session, 1);
+    session->model = c->model;
+    session->backends =
+        c->options.backends ? scope_print(&c->scope, "%s", c->options.backends) : NULL;
+    session->unrolled = program_of(c->model, &c->scope, true);
+    session->looping =
+        c->model->info.is_dynamic ? program_of(c->model, &c->scope, false) : session->unrolled;
+    session->cache.limit = c->options.cache_bytes ? c->options.cache_bytes : CACHE_BYTES;
+    session->scope = c->scope;
+}
+
+opd_status opd_session_create(opd_model *model, const opd_session_options *options,
+                              opd_session **session)
+{
+    if (session)
+        *session = NULL;
+    if (!model || !session)
+        return opd_fail(OPD_INVALID_ARGUMENT, "opd_session_create: model or session is NULL");
+    if (options && options->size < sizeof *options)
+        return opd_fail(OPD_INVALID_ARGUMENT,
+                        "the options' size is %zu; set it to sizeof(opd_session_options)",
+                        options->size);
+    struct creation c = {{.context = model->scope.context},
+                         model,
+                         .options = options ? *options : (opd_session_options){0}};
+    const opd_status status = attempt(create, &c);
+    if (status != OPD_OK) {
+        scope_release(&c.scope);
+        return status;
+    }
+    model->references++;
+    pthread_mutex_init(&c.made->lock, NULL);
+    pthread_mutex_init(&c.made->cache.lock, NULL);
+    *session = c.made;
+    return OPD_OK;
+}
+
+void opd_session_destroy(opd_session *session)
+{
+    if (!session)
+        return;
+    opd_model *model = session->model;
+    cache_clear(&session->cache);
+    for (struct arena *arena = session->idle, *next = NULL; arena; arena = next) {
+        next = arena->next;
+        scope_release(&arena->scope);
+    }
+    scope_release(&session->scope);
+    opd_model_destroy(model);
+}
+
+void opd_session_seed(opd_session *session, uint64_t seed)
+{
+    if (!session)
+        return;
+    pthread_mutex_lock(&session->lock);
+    session->seed = seed;
+    session->runs = 0;
+    pthread_mutex_unlock(&session->lock);
+}
+
+struct results {
+    opd_results public; /* First, so that opd_results_destroy gets from one to the other. */
+    struct scope scope;
+    opd_model *model; /* The ports' names are its. */
+};
+
+struct call {
+    struct visit visit;
+    const struct program *program;
+    const opd_desc *const *descs;
+    const void *const *inputs;
+    struct scope results_scope;
+    struct results *results;
+};
+
+static struct tensor **take_inputs(struct call *c)
+{
+    const struct list *ports = &c->visit.model->whole.inputs;
+    struct tensor **tensors = tensors_new(&c->visit, ports->count);
+    for (int i = 0; i < ports->count; i++) {
+        const opd_port *port = ports->items[i];
+        const opd_desc desc = given_desc(port, c->descs ? c->descs[i] : NULL);
+        const void *memory = c->inputs ? c->inputs[i] : NULL;
+        if (!memory && opd_element_count(&desc))
+            refuse("the memory of input '%s' is NULL", port->name);
+        if ((uintptr_t)memory % (size_t)element_bytes(desc.dtype))
+            refuse("the memory of input '%s' is not aligned to its elements", port->name);
+        tensors[i] = tensor_new(&c->visit, &desc, memory);
+    }
+    return tensors;
+}
+
+/* A program's outputs are tensors of their own, so each block can change hands. */
+static void give_results(struct call *c, struct tensor *const *tensors)
+{
+    const struct list *declared = &c->visit.model->whole.outputs;
+    struct scope *scope = &c->results_scope;
+    opd_port *ports = NEW(scope, opd_port, declared->count);
+    const opd_port **list = NEW(scope, const opd_port *, declared->count + 1);
+    void **data = NEW(scope, void *, declared->count);
+    c->results = NEW(scope, struct results, 1);
+    for (int i = 0; i < declared->count; i++) {
+        scope_move(&c->visit.scope, scope, tensors[i]);
+        ports[i] = *(const opd_port *)declared->items[i];
+        ports[i].desc = &tensors[i]->desc;
+        list[i] = &ports[i];
+        data[i] = tensors[i]->data;
+    }
+    *c->results = (struct results){{sizeof(opd_results), list, data}, *scope, c->visit.model};
+    c->visit.model->references++;
+}
+
+static void run_call(void *arg)
+{
+    struct call *c = arg;
+    struct visit *v = &c->visit;
+    if (!v->arena) {
+        struct scope scope = {.context = v->scope.context};
+        v->arena = scope_block(&scope, sizeof *v->arena);
+        *v->arena = (struct arena){.scope = scope};
+    }
+    v->key.scope = &v->scope;
+    struct tensor **outputs = tensors_new(v, c->program->output_count);
+    run_program(v, c->program, take_inputs(c), outputs);
+    give_results(c, outputs);
+}
+
+static void enter(opd_session *session, struct visit *v)
+{
+    pthread_mutex_lock(&session->lock);
+    v->noise_key[0] = (int64_t)session->seed;
+    v->noise_key[1] = noise_counter(session->runs++);
+    v->arena = session->idle;
+    session->idle = v->arena ? v->arena->next : NULL;
+    pthread_mutex_unlock(&session->lock);
+}
+
+static void leave(opd_session *session, struct arena *arena)
+{
+    if (!arena)
+        return;
+    pthread_mutex_lock(&session->lock);
+    arena->next = session->idle;
+    session->idle = arena;
+    pthread_mutex_unlock(&session->lock);
+}
+
+static opd_status try_program(struct call *c, const struct program *program)
+{
+    c->program = program;
+    const opd_status status = attempt(run_call, c);
+    if (c->visit.entry)
+        cache_release(c->visit.cache, c->visit.entry);
+    if (status != OPD_OK)
+        scope_release(&c->results_scope);
+    scope_release(&c->visit.scope);
+    return status;
+}
+
+opd_status opd_session_watch(opd_session *session, const opd_desc *const *descs,
+                             const void *const *inputs, opd_session_watcher *watcher, void *user,
+                             opd_results **results)
+{
+    if (results)
+        *results = NULL;
+    if (!session || !results)
+        return opd_fail(OPD_INVALID_ARGUMENT, "opd_session_run: session or results is NULL");
+    const struct scope empty = {.context = session->scope.context};
+    struct call first = {{empty, session->model, &session->cache, session->backends,
+                          .watcher = watcher, .user = user},
+                         .descs = descs,
+                         .inputs = inputs,
+                         .results_scope = empty};
+    enter(session, &first.visit);
+    struct call call = first;
+    opd_status status =
+        try_program(&call, session->has_long_loops ? session->looping : session->unrolled);
+    if (call.visit.cannot_unroll && call.program != session->looping) {
+        session->has_long_loops = true;
+        first.visit.arena = call.visit.arena;
+        call = first;
+        status = try_program(&call, session->looping);
+    }
+    leave(session, call.visit.arena);
+    *results = status == OPD_OK ? &call.results->public : NULL;
+    return status;
+}
+
+opd_status opd_session_run(opd_session *session, const opd_desc *const *descs,
+                           const void *const *inputs, opd_results **results)
+{
+    return opd_session_watch(session, descs, inputs, NULL, NULL, results);
+}
+
+void opd_results_destroy(opd_results *results)
+{
+    if (!results)
+        return;
+    opd_model *model = ((struct results *)results)->model;
+    scope_release(&((struct results *)results)->scope);
+    opd_model_destroy(model);
+}

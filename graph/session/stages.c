@@ -1,0 +1,113 @@
+#include "visit.h"
+
+/* A loop that repeats more nodes than this costs more to plan than running it by stages does. */
+enum { MOST_UNROLLED = 2048 };
+
+static void describe(struct visit *v, const struct stage *stage, struct tensor *const *inputs)
+{
+    v->key.count = 0;
+    key_add(&v->key, &(uintptr_t){(uintptr_t)stage}, sizeof(uintptr_t));
+    for (int i = 0; i < stage->input_count; i++) {
+        const opd_port *port = stage->part.inputs.items[i];
+        key_add_desc(&v->key, &inputs[i]->desc);
+        if (!port->fixes_shapes)
+            continue;
+        const size_t bytes =
+            (size_t)(opd_element_count(&inputs[i]->desc) * element_bytes(inputs[i]->desc.dtype));
+        copy_elements(key_extend(&v->key, bytes), &inputs[i]->desc, inputs[i]->data);
+    }
+}
+
+static void plan_stage(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
+                       const void *const *memory)
+{
+    const opd_desc **descs = scope_block(&v->scope, (size_t)stage->input_count * sizeof(void *));
+    for (int i = 0; i < stage->input_count; i++)
+        descs[i] = &inputs[i]->desc;
+    struct network_request request = {v->model,    &stage->part, descs,        memory,
+                                      v->backends, true,         MOST_UNROLLED};
+    opd_network *network = NULL;
+    const opd_status status = network_create(&request, &network);
+    v->cannot_unroll = request.unroll_budget < 0;
+    must(status);
+    scope_free(&v->scope, descs);
+    v->entry = cache_add(v->cache, &v->key, network);
+}
+
+static char *arena_of(struct arena *arena, size_t bytes)
+{
+    if (bytes > arena->bytes) {
+        if (arena->bytes)
+            scope_free(&arena->scope, arena->memory);
+        arena->bytes = 0;
+        arena->memory = scope_block(&arena->scope, bytes);
+        arena->bytes = bytes;
+    }
+    return arena->memory;
+}
+
+static void tell_watcher(void *user, int node, const void *const *inputs)
+{
+    const struct visit *v = user;
+    v->watcher(v->user, v->entry->network->info.nodes[node], inputs);
+}
+
+static void run_network(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
+                        struct tensor **outputs)
+{
+    void **memory =
+        scope_block(&v->scope, (size_t)(stage->input_count + stage->output_count) * sizeof *memory);
+    for (int i = 0; i < stage->input_count; i++)
+        memory[i] = inputs[i]->data;
+    describe(v, stage, inputs);
+    if (!(v->entry = cache_find(v->cache, &v->key)))
+        plan_stage(v, stage, inputs, (const void *const *)memory);
+    opd_network *network = v->entry->network;
+    for (int i = 0; i < stage->output_count; i++) {
+        outputs[i] = tensor_new(v, network->info.outputs[i]->desc, NULL);
+        memory[stage->input_count + i] = outputs[i]->data;
+    }
+    must(run_stage(&(struct run){network,
+                                 (const void *const *)memory,
+                                 memory + stage->input_count,
+                                 v->watcher ? tell_watcher : NULL,
+                                 v,
+                                 {v->noise_key[0], v->noise_key[1]++},
+                                 .arena = arena_of(v->arena, network->arena_bytes)}));
+    cache_release(v->cache, v->entry);
+    v->entry = NULL;
+    scope_free(&v->scope, memory);
+}
+
+static void take_stage(struct visit *v, const struct stage *stage, struct tensor **slots)
+{
+    struct tensor **inputs = tensors_new(v, stage->input_count + stage->output_count),
+                  **outputs = inputs + stage->input_count;
+    for (int i = 0; i < stage->input_count; i++)
+        inputs[i] = stage->inputs[i] == NO_SLOT ? NULL : tensor_hold(slots[stage->inputs[i]]);
+    for (int i = 0; i < stage->input_count; i++)
+        if (stage->is_last_use[i]) {
+            tensor_drop(v, slots[stage->inputs[i]]);
+            slots[stage->inputs[i]] = NULL;
+        }
+    (stage->kind == NETWORK  ? run_network
+     : stage->kind == BRANCH ? run_branch
+                             : run_loop)(v, stage, inputs, outputs);
+    for (int i = 0; i < stage->output_count; i++)
+        if (stage->outputs[i] != NO_SLOT)
+            slots[stage->outputs[i]] = tensor_hold(outputs[i]);
+    tensors_drop(v, inputs, stage->input_count + stage->output_count);
+}
+
+void run_program(struct visit *v, const struct program *program, struct tensor *const *inputs,
+                 struct tensor **outputs)
+{
+    struct tensor **slots = tensors_new(v, program->slot_count);
+    for (int i = 0; i < program->input_count; i++)
+        slots[i] = tensor_hold(inputs[i]);
+    for (int i = 0; i < program->stages.count; i++)
+        take_stage(v, program->stages.items[i], slots);
+    for (int i = 0; i < program->output_count; i++)
+        outputs[i] = tensor_hold(slots[program->outputs[i]]);
+    tensors_drop(v, slots, program->slot_count);
+}

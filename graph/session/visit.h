@@ -1,0 +1,63 @@
+/* One run of a session: its tensors, and the walk through a program's stages. */
+#ifndef GRAPH_SESSION_VISIT_H
+#define GRAPH_SESSION_VISIT_H
+
+#include "../model/program.h"
+#include "cache.h"
+
+/* One thread's, for the tensors inside any network. It only grows. */
+struct arena {
+    struct scope scope;
+    struct arena *next; /* While it is idle. */
+    char *memory;
+    size_t bytes;
+};
+
+/* It starts a block of the visit's scope. Unless it is the caller's, its data follows there. */
+struct tensor {
+    opd_desc desc;
+    void *data;
+    int references;
+};
+
+struct visit {
+    struct scope scope;
+    opd_model *model;
+    struct cache *cache;
+    const char *backends;
+    struct arena *arena;
+    opd_session_watcher *watcher;
+    void *user;
+    int64_t noise_key[2];
+
+    struct key key;      /* Used again for each stage. */
+    struct entry *entry; /* The network that it is in, or NULL. */
+    int64_t iterations;
+    bool cannot_unroll; /* Why it gave up, if a loop was too long for a network. */
+};
+
+/* ---- tensors.c. A NULL tensor may be held and dropped. ---- */
+
+/* With one reference. It gets memory of its own if `data` is NULL. */
+struct tensor *tensor_new(struct visit *v, const opd_desc *desc, const void *data);
+struct tensor *tensor_hold(struct tensor *tensor);
+void tensor_drop(struct visit *v, struct tensor *tensor);
+/* Room for pointers, all NULL, in a block that goes with tensors_drop. */
+struct tensor **tensors_new(struct visit *v, int count);
+void tensors_drop(struct visit *v, struct tensor **tensors, int count);
+
+/* These borrow their inputs, and give each output a reference. */
+
+/* ---- stages.c ---- */
+
+void run_program(struct visit *v, const struct program *program, struct tensor *const *inputs,
+                 struct tensor **outputs);
+
+/* ---- control.c ---- */
+
+void run_branch(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
+                struct tensor **outputs);
+void run_loop(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
+              struct tensor **outputs);
+
+#endif

@@ -1,0 +1,25 @@
+/* Keys for caches: strings of bytes, built piece by piece. */
+#ifndef GRAPH_UTIL_KEY_H
+#define GRAPH_UTIL_KEY_H
+
+#include "scope.h"
+
+/* Starts as {scope}. `bytes` is one of that scope's blocks. */
+struct key {
+    struct scope *scope;
+    char *bytes;
+    size_t count, capacity;
+};
+
+/* Returns room for that many more bytes. */
+void *key_extend(struct key *key, size_t count);
+void key_add(struct key *key, const void *bytes, size_t count);
+#define KEY_ADD(key, object) key_add((key), &(object), sizeof(object))
+/* Its type, shape and strides. */
+void key_add_desc(struct key *key, const opd_desc *desc);
+uint64_t key_hash(const struct key *key);
+bool key_equals(const struct key *a, const struct key *b);
+/* A copy in another scope, to be compared alone. */
+struct key key_keep(const struct key *key, struct scope *scope);
+
+#endif
