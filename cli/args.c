@@ -27,6 +27,8 @@ static const char usage[] =
     "  --size HxW            the picture is scaled to cover this, and cropped\n"
     "  --mean R,G,B          subtracted from values in [0, 1]; ImageNet's by default\n"
     "  --deviation R,G,B     which then divides them\n"
+    "  --bgr                 the input takes blue first, as OpenCV has it\n"
+    "  --seed N              for the model's random operators\n"
     "  --top N               run prints the likeliest classes\n"
     "  --labels FILE         their names, one to a line\n"
     "  --trace FILE          bench writes a Chrome trace\n"
@@ -57,6 +59,34 @@ const struct pair *pairs_find(const struct pairs *pairs, const char *name)
     return NULL;
 }
 
+void pairs_add(struct pairs *pairs, int option, struct pair pair, bool is_final)
+{
+    if (!pair.value && option != 'o')
+        misuse("-%c %s has no value", option, pair.name);
+    for (int i = 0; i < pairs->count; i++) {
+        const struct pair *other = &pairs->items[i];
+        if (is_final && strcmp(other->name, pair.name) == 0)
+            misuse("-%c %s is given twice", option, pair.name);
+        if (option == 'o' && pair.value && other->value && strcmp(other->value, pair.value) == 0)
+            misuse("%s and %s both go to %s", other->name, pair.name, pair.value);
+    }
+    if (pairs->count == sizeof pairs->items / sizeof *pairs->items)
+        misuse("-%c is given more than %d times", option, pairs->count);
+    pairs->items[pairs->count++] = pair;
+}
+
+bool pair_extend_name(struct pair *pair)
+{
+    if (!pair->value)
+        return false;
+    char *value = (char *)pair->value, *equals = strchr(value, '=');
+    value[-1] = '=';
+    if (equals)
+        *equals = '\0';
+    pair->value = equals ? equals + 1 : NULL;
+    return true;
+}
+
 static void add_pair(struct pairs *pairs, int option, char *text, const char *form)
 {
     char *equals = strchr(text, '=');
@@ -64,14 +94,8 @@ static void add_pair(struct pairs *pairs, int option, char *text, const char *fo
         misuse("-%c takes %s, not '%s'", option, form, text);
     if (equals)
         *equals = '\0';
-    if (pairs_find(pairs, text))
-        misuse("-%c %s is given twice", option, text);
-    for (int i = 0; option == 'o' && equals && i < pairs->count; i++)
-        if (pairs->items[i].value && strcmp(pairs->items[i].value, equals + 1) == 0)
-            misuse("%s and %s both go to %s", pairs->items[i].name, text, equals + 1);
-    if (pairs->count == sizeof pairs->items / sizeof *pairs->items)
-        misuse("-%c is given more than %d times", option, pairs->count);
-    pairs->items[pairs->count++] = (struct pair){text, equals ? equals + 1 : NULL};
+    pairs_add(pairs, option, (struct pair){text, equals ? equals + 1 : NULL},
+              option == 'a' || !equals || !strchr(equals + 1, '='));
 }
 
 /* Those that set one member of struct args. */
@@ -90,6 +114,7 @@ static const struct long_option {
     {"size", MEMBER(size), .kind = TEXT},
     {"mean", MEMBER(mean), .kind = TEXT},
     {"deviation", MEMBER(deviation), .kind = TEXT},
+    {"bgr", MEMBER(bgr), .kind = FLAG},
     {"top", MEMBER(top), NUMBER, 1, INT32_MAX},
     {"labels", MEMBER(labels), .kind = TEXT},
     {"trace", MEMBER(trace), .kind = TEXT},

@@ -24,6 +24,7 @@ struct args {
     /* For a model: */
     const char *size, *mean, *deviation, *labels, *trace;
     int top;
+    bool bgr;
 
     /* For check: */
     const char *op;
@@ -34,6 +35,10 @@ struct args {
 
 /* Handles --help and --version, and exits on wrong usage. Cuts up argv's strings. */
 void args_parse(struct args *args, int argc, char **argv);
+/* `option` is its letter. Unless `is_final`, the name may yet grow, and so may repeat another. */
+void pairs_add(struct pairs *pairs, int option, struct pair pair, bool is_final);
+/* Moves the cut to the next =, or past the end. False if it is there already. */
+bool pair_extend_name(struct pair *pair);
 /* NULL if there is none of that name. */
 const struct pair *pairs_find(const struct pairs *pairs, const char *name);
 

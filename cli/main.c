@@ -43,6 +43,10 @@ static void check_model_options(const struct command *command, const struct args
         misuse("--size, --mean and --deviation are for a model's pictures");
     if ((args->top || args->labels) && !(model && command->run == command_run))
         misuse("--top and --labels are for run, with a model");
+    if (args->bgr && !model)
+        misuse("--bgr is for a model's pictures");
+    if (args->seed && !model && command->kind != NAMES_BACKEND)
+        misuse("--seed is for check, or for a model");
     if (args->trace && !(model && command->run == command_bench))
         misuse("--trace is for bench, with a model");
 }
@@ -58,9 +62,9 @@ static const struct command *find_command(const struct args *args)
         misuse("%s needs an operator or a model; 'opdock ops' lists them", command->name);
     if (command->kind == NAMES_BACKEND && (!args->target || args->backends))
         misuse("check takes one backend's name or file: opdock check BACKEND");
-    if (command->kind != NAMES_BACKEND && (args->op || args->seed || args->cases ||
-                                           args->one_case >= 0 || args->timeout || args->small))
-        misuse("--op, --seed, --cases, --case, --small and --timeout are for check");
+    if (command->kind != NAMES_BACKEND &&
+        (args->op || args->cases || args->one_case >= 0 || args->timeout || args->small))
+        misuse("--op, --cases, --case, --small and --timeout are for check");
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
     if (command->kind != COMPUTES &&

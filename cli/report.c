@@ -33,6 +33,15 @@ void say(const char *format, ...)
     va_end(args);
 }
 
+struct name on_one_line(const char *name)
+{
+    struct name line = {""};
+    for (char *to = line.chars; *name && to < line.chars + sizeof line.chars - sizeof "\\x0a";
+         name++)
+        to += snprintf(to, sizeof "\\x0a", *name == '\n' ? "\\x%02x" : "%c", *name);
+    return line;
+}
+
 void progress(const char *format, ...)
 {
     va_list args;

@@ -10,6 +10,11 @@
 
 /* As printf, but text from a file or a plugin cannot send control codes to the terminal. */
 void say(const char *format, ...) PRINTF_LIKE(1);
+/* A name from a file, for a place where a line break in it would pass for one of ours. */
+struct name {
+    char chars[1024];
+};
+struct name on_one_line(const char *name);
 void progress(const char *format, ...) PRINTF_LIKE(1); /* A line on stderr. */
 void warning(const char *format, ...) PRINTF_LIKE(1);
 /* These exit with 1 and with 2. */

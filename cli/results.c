@@ -26,7 +26,8 @@ static void print_summary(const struct loaded_tensor *output)
 {
     const opd_desc *desc = &output->tensor.desc;
     const struct summary summary = tensor_summarize(&output->tensor);
-    say("%s: %s %s", output->slot, shape_text(desc).chars, opd_dtype_name(desc->dtype));
+    say("%s: %s %s", on_one_line(output->slot).chars, shape_text(desc).chars,
+        opd_dtype_name(desc->dtype));
     if (desc_bytes(desc))
         say(", min %g, max %g, mean %g", summary.min, summary.max, summary.mean);
     if (summary.nans)

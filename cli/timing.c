@@ -30,15 +30,14 @@ struct timing time_calls(void (*call)(void *arg), void *arg, double budget_ms)
 {
     enum { VERY_SLOW_MS = 1000, FEWEST = 3, MOST = 100000 };
     static double samples[MOST];
-    size_t runs = 1;
-    samples[0] = time_once(call, arg);
-    if (samples[0] < VERY_SLOW_MS) {
-        for (const double end = now_ms() + budget_ms / 4 - samples[0]; now_ms() < end;)
-            call(arg);
-        const double end = now_ms() + budget_ms;
-        for (runs = 0; runs < FEWEST || (runs < MOST && now_ms() < end); runs++)
-            samples[runs] = time_once(call, arg);
-    }
+    const double cold_ms = time_once(call, arg);
+    for (const double end = now_ms() + budget_ms / 4 - cold_ms; now_ms() < end;)
+        call(arg);
+    const double end = now_ms() + budget_ms;
+    const size_t fewest = cold_ms < VERY_SLOW_MS ? FEWEST : 1;
+    size_t runs = 0;
+    for (; runs < fewest || (runs < MOST && now_ms() < end); runs++)
+        samples[runs] = time_once(call, arg);
     qsort(samples, runs, sizeof *samples, compare_doubles);
     return (struct timing){samples[0], samples[runs / 2], runs};
 }

@@ -10,21 +10,25 @@
 
 static void run_whole(void *arg)
 {
-    const struct loaded_model *loaded = arg;
-    must(opd_network_run(loaded->network, loaded->input_memory, loaded->output_memory));
+    loaded_model_run(arg, NULL, NULL);
 }
 
 struct stopwatch {
     opd_context *context;
-    double *starts;
+    double *totals; /* By node, and one more for the time between them. */
+    int node;
+    double start;
 };
 
 static void note_start(void *user, int node, const void *const *inputs)
 {
     (void)inputs;
-    const struct stopwatch *watch = user;
+    struct stopwatch *watch = user;
     must(opd_context_synchronize(watch->context));
-    watch->starts[node] = now_ms();
+    const double now = now_ms();
+    watch->totals[watch->node] += now - watch->start;
+    watch->node = node;
+    watch->start = now;
 }
 
 /* Each node's median inside whole runs, where it finds the caches as it really would. */
@@ -33,19 +37,19 @@ static double *time_nodes(const struct loaded_model *loaded, double whole_ms)
     const size_t nodes = (size_t)loaded->node_count;
     const size_t runs = (size_t)fmin(fmax(BENCH_MS / whole_ms, 1), 99) | 1;
     double *samples = allocate(nodes * runs * sizeof *samples), *ms = allocate(nodes * sizeof *ms);
-    struct stopwatch watch = {loaded->context, allocate((nodes + 1) * sizeof(double))};
     for (size_t run = 0; run < runs; run++) {
-        must(opd_network_watch(loaded->network, loaded->input_memory, loaded->output_memory,
-                               note_start, &watch));
+        struct stopwatch watch = {loaded->context, allocate((nodes + 1) * sizeof(double)),
+                                  loaded->node_count, now_ms()};
+        loaded_model_run(loaded, note_start, &watch);
         for (size_t i = 0; i < nodes; i++)
-            samples[i * runs + run] = watch.starts[i + 1] - watch.starts[i];
+            samples[i * runs + run] = watch.totals[i];
+        free(watch.totals);
     }
     for (size_t i = 0; i < nodes; i++) {
         qsort(samples + i * runs, runs, sizeof *samples, compare_doubles);
         ms[i] = samples[i * runs + runs / 2];
     }
     free(samples);
-    free(watch.starts);
     return ms;
 }
 

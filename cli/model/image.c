@@ -127,7 +127,8 @@ struct tensor image_load(const char *path, const opd_desc *declared, const struc
         NULL};
     tensor.data = allocate(desc_bytes(&tensor.desc));
     for (int64_t i = 0, pixels = f.size[Y] * f.size[X]; i < pixels * f.channels; i++) {
-        const int64_t c = f.channels_last ? i % f.channels : i / pixels;
+        const int64_t place = f.channels_last ? i % f.channels : i / pixels;
+        const int64_t c = args->bgr ? f.channels - 1 - place : place;
         const int64_t pixel = f.channels_last ? i / f.channels : i % pixels;
         const int64_t at[2] = {pixel / f.size[X], pixel % f.size[X]};
         double centre[2];

@@ -1,5 +1,6 @@
 #include "loaded_model.h"
 
+#include "../../conformance/values.h"
 #include "../report.h"
 #include "../timing.h"
 #include "image.h"
@@ -15,18 +16,49 @@ static int count_ports(const opd_port *const *ports)
     return count;
 }
 
-static void check_names(const struct pairs *pairs, const opd_port *const *ports, const char *kind)
+static bool has_port(const opd_port *const *ports, const char *name)
 {
-    for (const struct pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
-        char names[1024] = "";
-        const opd_port *const *port = ports;
-        for (; *port && strcmp((*port)->name, pair->name) != 0; port++)
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%s'",
-                     port == ports ? "" : ", ", (*port)->name);
-        if (!*port)
-            misuse("the model has no %s '%s'; it has %s", kind, pair->name,
-                   *ports ? names : "none");
+    while (*ports && strcmp((*ports)->name, name) != 0)
+        ports++;
+    return *ports != NULL;
+}
+
+static _Noreturn void no_such_port(const char *name, const opd_port *const *ports, const char *kind)
+{
+    char names[1024] = "";
+    for (const opd_port *const *port = ports; *port; port++)
+        snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%.200s'",
+                 port == ports ? "" : ", ", on_one_line((*port)->name).chars);
+    misuse("the model has no %s '%s'; it has %s", kind, name, *ports ? names : "none");
+}
+
+/* A name may have = in it, so each argument is cut at the first that follows a port's name. */
+static struct pairs name_pairs(const struct pairs *given, const opd_port *const *ports,
+                               const char *kind)
+{
+    struct pairs pairs = {0};
+    for (int i = 0; i < given->count; i++) {
+        struct pair pair = given->items[i];
+        struct text first;
+        snprintf(first.chars, sizeof first.chars, "%s", pair.name);
+        while (!has_port(ports, pair.name))
+            if (!pair_extend_name(&pair))
+                no_such_port(first.chars, ports, kind);
+        pairs_add(&pairs, *kind, pair, true);
     }
+    return pairs;
+}
+
+/* One that fits what is declared: a picture's where it may be one, and otherwise a sequence's. */
+static struct text example_shape(const opd_desc *declared)
+{
+    static const int64_t picture[] = {1, 3, 224, 224};
+    opd_desc example = *declared;
+    example.rank = declared->rank < 0 ? 4 : declared->rank;
+    for (int i = 0; i < example.rank; i++)
+        if (declared->rank < 0 || declared->dims[i] < 0)
+            example.dims[i] = example.rank == 4 ? picture[i] : i ? 128 : 1;
+    return shape_text(&example);
 }
 
 /* An open batch is 1. */
@@ -37,15 +69,18 @@ static struct tensor declared_shape(const opd_port *port)
     for (int i = 1; i < tensor.desc.rank; i++)
         open |= tensor.desc.dims[i] < 0;
     if (open)
-        misuse("the model leaves the shape of '%s' open: give it, as in -i %s=1x3x224x224",
-               port->name, port->name);
+        misuse("the model leaves the shape of '%s' open: give it, as in -i %s=%s",
+               on_one_line(port->name).chars, on_one_line(port->name).chars,
+               example_shape(port->desc).chars);
     tensor.desc.dims[0] = tensor.desc.dims[0] < 0 ? 1 : tensor.desc.dims[0];
     return tensor;
 }
 
 static struct loaded_tensor take_input(const opd_port *port, const struct args *args,
-                                       enum needs needs)
+                                       enum needs needs, bool is_dynamic)
 {
+    /* Where shapes follow from data, any picture or sound will do for timing. */
+    const bool needs_values = port->fixes_shapes && !(is_dynamic && is_float(port->desc->dtype));
     const struct pair *pair = pairs_find(&args->inputs, port->name);
     struct loaded_tensor input = {.slot = port->name};
     if (pair && is_image_file(pair->value)) {
@@ -56,14 +91,14 @@ static struct loaded_tensor take_input(const opd_port *port, const struct args *
         if (!input.path && !strchr(pair->value, ':'))
             input.tensor.desc.dtype = port->desc->dtype;
     }
-    if (!input.path && (needs == NEEDS_FILES || port->fixes_shapes))
-        misuse("%s needs -i %s=FILE%s", args->command, port->name,
-               port->fixes_shapes ? ", as that input's values decide a shape or a scale" : "");
+    if (!input.path && (needs == NEEDS_FILES || needs_values))
+        misuse("%s needs -i %s=FILE%s", args->command, on_one_line(port->name).chars,
+               needs_values ? ", as that input's values decide a shape or a scale" : "");
     if (!pair)
         input.tensor = declared_shape(port);
     if (input.path && input.tensor.desc.dtype == OPD_F64 && port->desc->dtype == OPD_F32)
         die("%s holds float64, but '%s' takes float32; save it with .astype(numpy.float32)",
-            input.path, port->name);
+            input.path, on_one_line(port->name).chars);
     return input;
 }
 
@@ -76,35 +111,40 @@ static void make_up_values(struct tensor *tensor)
         tensor_randomize(tensor);
 }
 
-static void prepare(struct loaded_model *loaded, opd_model *model, const struct args *args,
-                    enum needs needs)
+static void take_inputs(struct loaded_model *loaded, const struct args *args, enum needs needs,
+                        bool runs)
 {
-    const opd_desc **descs = allocate((size_t)loaded->input_count * sizeof(void *));
+    const opd_model_info *info = opd_model_describe(loaded->model);
     for (int i = 0; i < loaded->input_count; i++) {
-        loaded->inputs[i] = take_input(opd_model_describe(model)->inputs[i], args, needs);
-        descs[i] = &loaded->inputs[i].tensor.desc;
-        loaded->input_memory[i] = loaded->inputs[i].tensor.data;
-    }
-    const double start = now_ms();
-    must(opd_network_create(model, descs, loaded->input_memory, args->backends, &loaded->network));
-    loaded->prepare_ms = now_ms() - start;
-    free(descs);
-    loaded->info = opd_network_describe(loaded->network);
-    while (loaded->info->nodes[loaded->node_count])
-        loaded->node_count++;
-}
-
-static void add_memory(struct loaded_model *loaded, const struct args *args, enum needs needs)
-{
-    for (int i = 0; needs != NEEDS_PLAN && i < loaded->input_count; i++) {
-        if (!loaded->inputs[i].tensor.data)
+        loaded->inputs[i] = take_input(info->inputs[i], args, needs, info->is_dynamic);
+        if (runs && !loaded->inputs[i].tensor.data)
             make_up_values(&loaded->inputs[i].tensor);
         loaded->input_memory[i] = loaded->inputs[i].tensor.data;
     }
+}
+
+static void prepare(struct loaded_model *loaded, const struct args *args)
+{
+    const opd_desc **descs = allocate((size_t)loaded->input_count * sizeof(void *));
+    for (int i = 0; i < loaded->input_count; i++)
+        descs[i] = &loaded->inputs[i].tensor.desc;
+    const double start = now_ms();
+    must(opd_network_create(loaded->model, descs, loaded->input_memory, args->backends,
+                            &loaded->network));
+    loaded->prepare_ms = now_ms() - start;
+    free(descs);
+    loaded->info = opd_network_describe(loaded->network);
+}
+
+static void add_outputs(struct loaded_model *loaded, const struct args *args, enum needs needs)
+{
     for (int i = 0; i < loaded->output_count; i++) {
         const opd_port *port = loaded->info->outputs[i];
         const struct pair *pair = pairs_find(&args->outputs, port->name);
         loaded->output_memory[i] = needs == NEEDS_PLAN ? NULL : allocate(desc_bytes(port->desc));
+        if (loaded->session && loaded->output_memory[i])
+            memcpy(loaded->output_memory[i], session_output(loaded->session, i),
+                   desc_bytes(port->desc));
         loaded->outputs[i] = (struct loaded_tensor){
             pair || !args->outputs.count ? port->name : NULL, pair ? pair->value : NULL,
             .tensor = {*port->desc, loaded->output_memory[i]}};
@@ -120,19 +160,35 @@ struct loaded_model loaded_model_create(opd_context *context, const struct args 
     const double start = now_ms();
     must(opd_model_load(context, args->target, &model));
     const opd_model_info *info = opd_model_describe(model);
-    struct loaded_model loaded = {context, .input_count = count_ports(info->inputs),
+    struct loaded_model loaded = {context, model, .input_count = count_ports(info->inputs),
                                   .output_count = count_ports(info->outputs),
                                   .load_ms = now_ms() - start};
-    check_names(&args->inputs, info->inputs, "input");
-    check_names(&args->outputs, info->outputs, "output");
+    struct args named = *args;
+    named.inputs = name_pairs(&args->inputs, info->inputs, "input");
+    named.outputs = name_pairs(&args->outputs, info->outputs, "output");
     loaded.inputs = allocate((size_t)loaded.input_count * sizeof *loaded.inputs);
     loaded.outputs = allocate((size_t)loaded.output_count * sizeof *loaded.outputs);
     loaded.input_memory = allocate((size_t)loaded.input_count * sizeof(void *));
     loaded.output_memory = allocate((size_t)loaded.output_count * sizeof(void *));
-    prepare(&loaded, model, args, needs);
-    opd_model_destroy(model);
-    add_memory(&loaded, args, needs);
+    const bool needs_session = info->is_dynamic || args->seed;
+    take_inputs(&loaded, &named, needs, needs_session || needs != NEEDS_PLAN);
+    if (needs_session)
+        session_start(&loaded, args, needs != NEEDS_FILES);
+    else
+        prepare(&loaded, args);
+    while (loaded.info->nodes[loaded.node_count])
+        loaded.node_count++;
+    add_outputs(&loaded, &named, needs);
     return loaded;
+}
+
+void loaded_model_run(const struct loaded_model *loaded, opd_watcher *watcher, void *user)
+{
+    if (loaded->session)
+        session_repeat(loaded, watcher, user);
+    else
+        must(opd_network_watch(loaded->network, loaded->input_memory, loaded->output_memory,
+                               watcher, user));
 }
 
 void loaded_model_destroy(struct loaded_model *loaded)
@@ -145,5 +201,7 @@ void loaded_model_destroy(struct loaded_model *loaded)
     free(loaded->outputs);
     free(loaded->input_memory);
     free(loaded->output_memory);
+    session_end(loaded->session);
     opd_network_destroy(loaded->network);
+    opd_model_destroy(loaded->model);
 }

@@ -9,7 +9,10 @@
 
 struct loaded_model {
     opd_context *context;
+    opd_model *model;
+    /* It has one of these. A session has run once already, and `info` tells of that run. */
     opd_network *network;
+    struct session_run *session;
     const opd_network_info *info;
     int input_count, output_count, node_count;
     struct loaded_tensor *inputs, *outputs; /* An output that was not asked for has no slot. */
@@ -22,6 +25,19 @@ struct loaded_model {
 struct loaded_model loaded_model_create(opd_context *context, const struct args *args,
                                         enum needs needs);
 void loaded_model_destroy(struct loaded_model *loaded);
+/* `watcher` may be NULL. It gets `node_count` whenever no node is running. */
+void loaded_model_run(const struct loaded_model *loaded, opd_watcher *watcher, void *user);
+
+/* ---- session_run.c: for a model whose nodes are known only once it has run ---- */
+
+/* Runs it, and sets `session`, `info` and `prepare_ms`. With `lists_nodes` false, `info` has none.
+ */
+void session_start(struct loaded_model *loaded, const struct args *args, bool lists_nodes);
+/* The memory of an output of that first run. */
+const void *session_output(const struct session_run *run, int output);
+/* With the same seed, so that it takes the same path. */
+void session_repeat(const struct loaded_model *loaded, opd_watcher *watcher, void *user);
+void session_end(struct session_run *run);
 
 /* ---- nodes.c ---- */
 

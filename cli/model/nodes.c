@@ -47,7 +47,8 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
     const opd_plan_info *plan = opd_plan_describe(node->plan);
     say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).chars,
         tensor_text(first_of(node, op->outputs)).chars,
-        kernel_text(plan->backend, plan->kernel).chars, node->sources, node->name);
+        kernel_text(plan->backend, plan->kernel).chars, on_one_line(node->sources).chars,
+        on_one_line(node->name).chars);
     for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
         if ((*verdict)->outcome == OPD_CHOSEN && strncmp((*verdict)->reason, "tuned", 5) == 0)
             say("; tuned");
@@ -74,7 +75,8 @@ void print_nodes(const struct loaded_model *loaded, const double *ms)
 void json_nodes(struct json *json, const struct loaded_model *loaded, const double *ms)
 {
     const double total = sum_of(ms, loaded->node_count);
-    json_number(json, "memory_bytes", (double)loaded->info->memory_bytes);
+    if (!loaded->session)
+        json_number(json, "memory_bytes", (double)loaded->info->memory_bytes);
     json_open(json, "nodes", '[');
     for (int i = 0; i < loaded->node_count; i++) {
         const opd_node_info *node = loaded->info->nodes[i];
@@ -98,8 +100,8 @@ void json_nodes(struct json *json, const struct loaded_model *loaded, const doub
 static void print_ports(const char *kind, const opd_port *const *ports)
 {
     for (; *ports; ports++)
-        say("%-7s%s: %s %s%s\n", kind, (*ports)->name, shape_text((*ports)->desc).chars,
-            opd_dtype_name((*ports)->desc->dtype),
+        say("%-7s%s: %s %s%s\n", kind, on_one_line((*ports)->name).chars,
+            shape_text((*ports)->desc).chars, opd_dtype_name((*ports)->desc->dtype),
             (*ports)->fixes_shapes ? ", whose values fix a shape or a scale" : "");
 }
 
@@ -110,12 +112,20 @@ void model_explain(opd_context *context, const struct args *args)
         struct json json = {0};
         json_open(&json, NULL, '{');
         json_nodes(&json, &loaded, NULL);
+        json_open(&json, "metadata", '{');
+        for (const opd_property *const *entry = opd_model_describe(loaded.model)->metadata; *entry;
+             entry++)
+            json_string(&json, (*entry)->key, (*entry)->value);
+        json_close(&json, '}');
         json_close(&json, '}');
     } else {
         print_ports("input", loaded.info->inputs);
         print_ports("output", loaded.info->outputs);
-        say("%d nodes, in %.1f MB of tensors and scratch\n\n", loaded.node_count,
-            (double)loaded.info->memory_bytes * 1e-6);
+        if (loaded.session)
+            say("%d nodes, as they ran on these inputs\n\n", loaded.node_count);
+        else
+            say("%d nodes, in %.1f MB of tensors and scratch\n\n", loaded.node_count,
+                (double)loaded.info->memory_bytes * 1e-6);
         print_nodes(&loaded, NULL);
     }
     loaded_model_destroy(&loaded);

@@ -21,7 +21,8 @@ void model_run(opd_context *context, const struct args *args)
     if (classifies)
         classes = classes_read(args, &first_asked_for(&loaded)->desc);
     results_open(loaded.outputs, loaded.output_count);
-    must(opd_network_run(loaded.network, loaded.input_memory, loaded.output_memory));
+    if (!loaded.session)
+        loaded_model_run(&loaded, NULL, NULL);
     results_save(loaded.outputs, loaded.output_count);
 
     struct json object = {0}, *json = args->json ? &object : NULL;

@@ -12,6 +12,7 @@ struct tour {
     const struct args *args;
     bool saves;
     struct json *json;
+    int next; /* The nodes before it have had their turn, and come again only in a loop. */
 };
 
 static bool has_choice(const opd_plan_info *plan)
@@ -33,14 +34,17 @@ static bool is_repeat(const opd_network_info *network, int node)
 
 static void visit(void *user, int number, const void *const *inputs)
 {
-    const struct tour *tour = user;
+    struct tour *tour = user;
     const struct loaded_model *loaded = tour->loaded;
     const opd_node_info *node = loaded->info->nodes[number];
-    if (!node || !has_choice(opd_plan_describe(node->plan)) || is_repeat(loaded->info, number))
+    if (!node || number < tour->next)
+        return;
+    tour->next = number + 1;
+    if (!has_choice(opd_plan_describe(node->plan)) || is_repeat(loaded->info, number))
         return;
     struct text name;
-    snprintf(name.chars, sizeof name.chars, "node %d of %d, %s", number, loaded->node_count,
-             node->name);
+    snprintf(name.chars, sizeof name.chars, "node %d of %d, %.150s", number, loaded->node_count,
+             on_one_line(node->name).chars);
     const char *order = opd_plan_describe(node->plan)->key;
     const struct subject subject = {loaded->context,
                                     node->op,
@@ -56,8 +60,7 @@ static void visit(void *user, int number, const void *const *inputs)
 void hold_contests(const struct loaded_model *loaded, const struct args *args, bool saves,
                    struct json *json)
 {
-    must(opd_network_watch(loaded->network, loaded->input_memory, loaded->output_memory, visit,
-                           &(struct tour){loaded, args, saves, json}));
+    loaded_model_run(loaded, visit, &(struct tour){loaded, args, saves, json, 0});
 }
 
 void model_tune(opd_context *context, const struct args *args)
