@@ -4,7 +4,7 @@ BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runt
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
 EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer_onnxruntime.py \
-	bench/run.py bench/scale.py bench/layers.csv bench/more_layers.csv
+	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 
 bench_layer_opdock_SOURCES = bench/layer_opdock.c bench/layer_op.c bench/layer_op.h $(HARNESS)
 bench_layer_opdock_LDADD = core/libopdock.la -lm
@@ -36,6 +36,13 @@ bench_layer_other_onednn_SOURCES = bench/layer_onednn.c $(HARNESS)
 bench_layer_other_onednn_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
 bench_layer_other_onednn_LDFLAGS = -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
 bench_layer_other_onednn_LDADD = -ldnnl -lm
+
+if GRAPH
+BENCHES += bench/sizes
+endif
+bench_sizes_SOURCES = bench/sizes.c bench/timing.h
+bench_sizes_LDADD = graph/libopdock-graph.la core/libopdock.la
+bench_sizes_LDFLAGS = -no-install
 
 bench_huge_SOURCES = bench/huge.c bench/timing.h
 bench_huge_LDADD = core/libopdock.la
