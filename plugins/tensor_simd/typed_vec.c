@@ -1,6 +1,6 @@
 #include "typed.h"
 
-#include "../common/util.h"
+#include "../common/vec_math.h"
 
 #include <math.h>
 #include <string.h>
@@ -270,6 +270,23 @@ static void where(const struct typed_row *rows, int count, int function)
 
 /* ---- Casts. To an integer, they round to even and saturate, and NaN becomes 0. ---- */
 
+/* The usual case, in steps that have vector instructions. From 2^23 on, a float is whole already.
+ */
+static void cast_float_to_s32(const struct typed_row *rows, int count)
+{
+    float real[TYPED_CHUNK] = {0};
+    int32_t whole[TYPED_CHUNK];
+    load_floats(real, rows, count);
+    for (int i = 0; i < count; i += LANES) {
+        const vec x = vec_round(vec_load(real + i));
+        const ivec fits = vec_abs(x) < 0x1p31F;
+        const ivec result = __builtin_convertvector((vec)((ivec)x & fits), ivec) |
+                            (~fits & (((x > 0) & INT32_MAX) | ((x < 0) & INT32_MIN)));
+        memcpy(whole + i, &result, sizeof result);
+    }
+    ALONG(rows + 1, count, int32_t, *x = whole[i]);
+}
+
 static void cast_to_integer(const struct typed_row *rows, int count)
 {
     const opd_dtype to = rows[1].dtype;
@@ -313,7 +330,8 @@ static void cast(const struct typed_row *rows, int count, int function)
         store_doubles(rows + 1, wide, count);
         break;
     default:
-        cast_to_integer(rows, count);
+        (rows[0].dtype == OPD_F32 && rows[1].dtype == OPD_S32 ? cast_float_to_s32
+                                                              : cast_to_integer)(rows, count);
     }
 }
 
