@@ -41,12 +41,11 @@ struct backend *registry_add_backend(struct registry *registry, const char *name
     if (!backend)
         return NULL;
     backend->registry = registry;
-    backend->info =
-        (opd_backend_info){.size = sizeof(opd_backend_info),
-                           .name = arena_print(registry->arena, "%s", bare_name(name).text),
-                           .path = "",
-                           .version = "",
-                           .detail = "not in [plugins] enable"};
+    backend->info = (opd_backend_info){.size = sizeof(opd_backend_info),
+                                       .name = arena_text(registry->arena, bare_name(name).text),
+                                       .path = "",
+                                       .version = "",
+                                       .detail = "not in [plugins] enable"};
     return list_add(&registry->backends, registry->arena, backend) == OPD_OK ? backend : NULL;
 }
 

@@ -8,7 +8,7 @@ void selection_judge(const struct selection *s, struct candidate *candidate, opd
                      const char *reason)
 {
     candidate->verdict.outcome = outcome;
-    candidate->verdict.reason = arena_print(s->arena, "%s", reason);
+    candidate->verdict.reason = arena_text(s->arena, reason);
     candidate->usable = outcome == OPD_PASSED_OVER || outcome == OPD_RELUCTANT;
 }
 

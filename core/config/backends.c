@@ -115,7 +115,7 @@ static opd_status start(struct backend *backend, const struct config *config)
         if (call_start(backend, config, &values) == OPD_OK)
             return OPD_OK;
     }
-    backend->info.detail = arena_print(registry->arena, "%s", opd_last_error());
+    backend->info.detail = arena_text(registry->arena, opd_last_error());
     if (registry->arena->failed)
         return OPD_OUT_OF_MEMORY;
     warn_user(registry->options, "%s: backend '%s' is skipped: %s", backend->origin,

@@ -39,7 +39,7 @@ static const char *locate(const struct config *config)
     const char *named = config->options->config_path;
     named = named ? named : nonempty_variable("OPDOCK_CONFIG");
     if (named)
-        return arena_print(arena, "%s", named);
+        return arena_text(arena, named);
 
     const char *xdg = nonempty_variable("XDG_CONFIG_HOME"), *home = nonempty_variable("HOME");
     const char *personal = "";

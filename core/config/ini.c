@@ -132,7 +132,7 @@ static opd_status collect(const dictionary *parsed, struct arena *arena, const c
             .folder = folder,
             .section = arena_print(arena, "%.*s", (int)strcspn(full, "@:"), full),
             .key = key ? arena_print(arena, "%.*s", (int)strcspn(key + 1, "@"), key + 1) : NULL,
-            .value = unescape(arena_print(arena, "%s", parsed->val[i] ? parsed->val[i] : ""))};
+            .value = unescape(arena_text(arena, parsed->val[i] ? parsed->val[i] : ""))};
         const struct ini_entry *kept = arena_copy(arena, &entry, sizeof entry);
         if (arena->failed)
             return OPD_OUT_OF_MEMORY;
@@ -187,7 +187,7 @@ static opd_status parse(struct arena *arena, const char *name, const char *folde
 opd_status ini_read_text(struct arena *arena, const char *name, const char *text,
                          struct list *entries)
 {
-    return parse(arena, name, NULL, arena_print(arena, "%s", text), entries);
+    return parse(arena, name, NULL, arena_text(arena, text), entries);
 }
 
 /* The absolute folder that `path` names the file in, even if the file is a link to elsewhere. */
@@ -196,7 +196,7 @@ static const char *folder_of(struct arena *arena, const char *path)
     char resolved[PATH_MAX];
     const char *slash = strrchr(path, '/');
     const char *folder = slash ? arena_print(arena, "%.*s/", (int)(slash - path), path) : ".";
-    return realpath(folder, resolved) ? arena_print(arena, "%s", resolved) : NULL;
+    return realpath(folder, resolved) ? arena_text(arena, resolved) : NULL;
 }
 
 opd_status ini_read_file(struct arena *arena, const char *path, struct list *entries)

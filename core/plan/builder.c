@@ -31,7 +31,7 @@ opd_status build_plan(opd_plan *plan, solver *solve, const char *purpose)
             TRY(list_add(&plan->weights, &plan->arena, problem->tensors[i].weights));
             weights_retain(problem->tensors[i].weights);
         }
-    struct arena temp = {.heap = &plan->runtime->options};
+    struct arena temp = {&plan->runtime->options, .block_bytes = 32 << 10}; /* One will do. */
     const opd_status status =
         add_steps(&(struct builder){plan, &plan->runtime->registry, &temp, solve}, purpose);
     const bool starved = temp.failed || plan->arena.failed;
@@ -68,7 +68,7 @@ opd_status append_step(opd_plan *plan, struct step step, const char *purpose)
 {
     struct arena *arena = &plan->arena;
     step.info.size = sizeof step.info;
-    step.info.purpose = arena_print(arena, "%s", purpose);
+    step.info.purpose = arena_text(arena, purpose);
     step.operands =
         arena_copy(arena, step.operands, (size_t)step.operand_count * sizeof(struct operand));
     const struct step *kept = arena_copy(arena, &step, sizeof step);

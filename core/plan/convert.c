@@ -57,7 +57,7 @@ static opd_status record_steps(opd_plan *plan, const opd_plan *conversion)
     FOR_EACH (const struct step, step, &conversion->steps) {
         struct step record = {.info = step->info};
         record.info.once = true;
-        record.info.detail = arena_print(&plan->arena, "%s", step->info.detail);
+        record.info.detail = arena_text(&plan->arena, step->info.detail);
         TRY(append_step(plan, record, step->info.purpose));
     }
     return OPD_OK;

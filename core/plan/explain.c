@@ -3,6 +3,8 @@
 #include "../kernel_type.h"
 #include "plan.h"
 
+#include <string.h>
+
 static struct label winning_reason(const struct explanation *e, const struct candidate *winner)
 {
     const struct winner *saved = e->saved;
@@ -22,15 +24,17 @@ static struct label winning_reason(const struct explanation *e, const struct can
 void explain_choice(const struct explanation *e, struct candidate *winner)
 {
     const opd_verdict *won = &winner->verdict;
+    const struct label later = winner == e->selection->tuned
+                                   ? (struct label){"not asked: the tuning file has a winner"}
+                                   : label("not asked: %s comes first in the order", won->backend);
+    const struct label costlier =
+        label("accepts, but %s is no costlier, counting conversions", won->kernel);
     FOR_EACH (struct candidate, other, &e->selection->candidates) {
-        if (other == winner || other->verdict.outcome != OPD_PASSED_OVER)
-            continue;
-        struct label reason = label("not asked: %s comes first in the order", won->backend);
-        if (winner == e->selection->tuned)
-            reason = label("not asked: the tuning file has a winner");
-        else if (other->preference == winner->preference)
-            reason = label("accepts, but %s is no costlier, counting conversions", won->kernel);
-        selection_judge(e->selection, other, OPD_PASSED_OVER, reason.text);
+        const bool was_asked =
+            winner != e->selection->tuned && other->preference == winner->preference;
+        if (other != winner && other->verdict.outcome == OPD_PASSED_OVER)
+            selection_judge(e->selection, other, OPD_PASSED_OVER,
+                            was_asked ? costlier.text : later.text);
     }
     selection_judge(e->selection, winner, OPD_CHOSEN, winning_reason(e, winner).text);
 }
@@ -43,11 +47,11 @@ static struct label key_label(const struct problem *problem)
 static struct label order_label(const struct explanation *e)
 {
     struct label names = {""};
-    FOR_EACH (const struct preference, preference, &e->selection->order)
-        label_list_add(&names, label("%s%s%s", preference->backend->info.name,
-                                     preference->kernel ? ":" : "",
-                                     preference->kernel ? preference->kernel : "")
-                                   .text);
+    FOR_EACH (const struct preference, preference, &e->selection->order) {
+        label_list_add(&names, preference->backend->info.name);
+        if (preference->kernel)
+            append(names.text, sizeof names, ":%s", preference->kernel);
+    }
     return label("%s (%s)", names.text,
                  e->problem->key.library ? "named by the caller" : e->type->order_origin);
 }
@@ -58,15 +62,16 @@ opd_status explain_in_plan(const struct explanation *e, opd_plan *plan, const op
     if (!plan->verdicts.count) {
         plan->info.backend = winner->backend;
         plan->info.kernel = winner->kernel;
-        plan->info.key = arena_print(arena, "%s", key_label(e->problem).text);
-        plan->info.order = arena_print(arena, "%s", order_label(e).text);
+        plan->info.key = arena_text(arena, key_label(e->problem).text);
+        plan->info.order = arena_text(arena, order_label(e).text);
     }
-    const char *part = arena_print(arena, "%s", e->purpose);
+    const char *part = arena_text(arena, e->purpose), *reason = "";
     FOR_EACH (const struct candidate, candidate, &e->selection->candidates) {
         opd_verdict *copy = arena_copy(arena, &candidate->verdict, sizeof *copy);
         if (!copy)
             return OPD_OUT_OF_MEMORY;
-        copy->reason = arena_print(arena, "%s", copy->reason);
+        copy->reason = reason =
+            strcmp(reason, copy->reason) ? arena_text(arena, copy->reason) : reason;
         copy->part = part;
         TRY(list_add(&plan->verdicts, arena, copy));
     }

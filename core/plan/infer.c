@@ -213,8 +213,8 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
             TRY(settle_output(problem, op, i));
     problem->features = public.features;
     problem->flops = public.flops;
-    problem->key = get_expected_kernel_type(
-        schema, &public, op->backends ? arena_print(arena, "%s", op->backends) : NULL);
+    problem->key = get_expected_kernel_type(schema, &public,
+                                            op->backends ? arena_text(arena, op->backends) : NULL);
     return OPD_OK;
 }
 

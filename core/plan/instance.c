@@ -136,6 +136,6 @@ opd_status instance_request_packing(opd_setup *setup, int slot, const char *form
     if (!format || !packer || bytes > MAX_ELEMENTS)
         return invalid("a packing needs a format, a packer and at most 2^48 bytes");
     instance->packings[slot] = (struct packing_request){
-        .packer = packer, .format = arena_print(instance->arena, "%s", format), .bytes = bytes};
+        .packer = packer, .format = arena_text(instance->arena, format), .bytes = bytes};
     return OPD_OK;
 }

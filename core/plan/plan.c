@@ -26,6 +26,7 @@ opd_plan *plan_new(struct runtime *runtime)
         return NULL;
     plan->runtime = runtime_retain(runtime);
     plan->arena = arena;
+    plan->arena.block_bytes = 1536; /* After a first page, few need much more. */
     plan->references = 1;
     plan->packings.arena = &plan->arena;
     plan->info = (opd_plan_info){.size = sizeof(opd_plan_info),

@@ -8,9 +8,9 @@
 
 /* A conversion or a separate step reads and writes each f32, at a core's 10 bytes a nanosecond. */
 static const double NS_PER_ELEMENT = 0.8;
-/* Another packing of the same weights takes memory, and time to make. Cost models are off by up to
- * a quarter, so only a lead beyond that is worth it. */
-static const double NEW_PACKING_FACTOR = 1.25;
+/* Another packing of the same weights has to be clearly faster. Its lead must pass the cost models'
+ * usual error, and repay within 20 runs the 30 ns that a Winograd filter takes for each weight. */
+static const double NEW_PACKING_FACTOR = 1.15, NEW_PACKING_NS_PER_WEIGHT = 1.5;
 /* From here on `reference` takes over 10 ms, which is worth a warning. */
 static const double LARGE_FLOPS = 1e7, LARGE_ELEMENTS = 1e6;
 
@@ -43,7 +43,8 @@ static double estimate(const struct instance *instance, const struct problem *pa
     for (int i = 0; i < part->input_count; i++)
         if (part->tensors[i].weights &&
             weights_are_packed_for_others(part->tensors[i].weights, instance->kernel))
-            cost *= NEW_PACKING_FACTOR;
+            cost = cost * NEW_PACKING_FACTOR +
+                   NEW_PACKING_NS_PER_WEIGHT * (double)opd_element_count(&part->tensors[i].desc);
     return cost;
 }
 

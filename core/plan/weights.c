@@ -65,7 +65,7 @@ static opd_status create(opd_context *context, const opd_desc *desc, const struc
         return invalid("constant weights start in plain host memory, not as %s",
                        layout_label(&checked).text);
 
-    struct arena arena = {.heap = &runtime_of(context)->options};
+    struct arena arena = {&runtime_of(context)->options, .block_bytes = 512};
     opd_weights *made = arena_allocate(&arena, sizeof *made);
     if (!made)
         return OPD_OUT_OF_MEMORY;

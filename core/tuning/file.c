@@ -19,7 +19,7 @@ enum { VERSION = 1, MOST_BYTES = 64 << 20 };
 
 const char *tuning_field(struct arena *arena, const char *text)
 {
-    char *field = arena_print(arena, "%s", text);
+    char *field = arena_text(arena, text);
     for (char *at = field; *at; at++)
         if (*at == '|' || (unsigned char)*at < ' ')
             *at = '?';
@@ -34,7 +34,7 @@ static bool ends_with(const char *text, const char *end)
 static void parse_line(struct arena *arena, struct tuning_line *line)
 {
     const char *fields[FIELD_COUNT] = {NULL};
-    char *rest = arena_print(arena, "%s", line->text);
+    char *rest = arena_text(arena, line->text);
     if (!*rest || *rest == '#')
         return;
     for (int i = 0; i < FIELD_COUNT && rest; i++)

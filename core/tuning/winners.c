@@ -44,9 +44,9 @@ static opd_status add_winner(struct tuning *tuning, struct arena *arena,
     struct winner *winner = arena_allocate(arena, sizeof *winner);
     if (!winner)
         return OPD_OUT_OF_MEMORY;
-    winner->problem = arena_print(arena, "%s", fields[PROBLEM]);
+    winner->problem = arena_text(arena, fields[PROBLEM]);
     winner->backend = arena_print(arena, "%.*s", (int)(colon - fields[WINNER]), fields[WINNER]);
-    winner->kernel = arena_print(arena, "%s", colon + 1);
+    winner->kernel = arena_text(arena, colon + 1);
     winner->origin = arena_print(arena, "%s:%d", tuning->path, line->number);
     if (strcmp(fields[PROCESSOR], tuning->processor) != 0)
         winner->stale = "it was timed on another processor";

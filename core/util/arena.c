@@ -11,14 +11,15 @@ struct block {
     size_t used, capacity;
 };
 
-enum { BLOCK_BYTES = 4096 - ALIGNMENT };
+static char nothing[1];
 
 static void *take(struct arena *arena, size_t bytes, size_t alignment)
 {
     struct block *block = arena->blocks;
     size_t start = block ? (block->used + alignment - 1) & ~(alignment - 1) : 0;
     if (!block || bytes > block->capacity - start) {
-        const size_t wanted = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
+        const size_t usual = (arena->block_bytes ? arena->block_bytes : 4096) - ALIGNMENT;
+        const size_t wanted = bytes > usual ? bytes : usual;
         block = heap_allocate(arena->heap, wanted > PTRDIFF_MAX ? wanted : ALIGNMENT + wanted);
         if (!block) {
             arena->failed = true;
@@ -46,11 +47,13 @@ void *arena_copy(struct arena *arena, const void *source, size_t bytes)
 
 char *arena_print(struct arena *arena, const char *format, ...)
 {
-    static char nothing[1];
+    char usual[256];
     va_list args;
     va_start(args, format);
-    const size_t bytes = (size_t)vsnprintf(NULL, 0, format, args) + 1;
+    const size_t bytes = (size_t)vsnprintf(usual, sizeof usual, format, args) + 1;
     va_end(args);
+    if (bytes <= sizeof usual)
+        return arena_text(arena, usual);
     char *text = take(arena, bytes, 1);
     if (!text)
         return nothing;
@@ -58,6 +61,13 @@ char *arena_print(struct arena *arena, const char *format, ...)
     vsnprintf(text, bytes, format, args);
     va_end(args);
     return text;
+}
+
+char *arena_text(struct arena *arena, const char *text)
+{
+    const size_t bytes = strlen(text) + 1;
+    char *copy = take(arena, bytes, 1);
+    return copy ? memcpy(copy, text, bytes) : nothing;
 }
 
 void arena_release(struct arena *arena)

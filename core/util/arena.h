@@ -6,6 +6,7 @@
 
 struct arena {
     const opd_options *heap;
+    size_t block_bytes; /* What it takes at a time. 0: a page. */
     struct block *blocks;
     size_t bytes; /* Taken from the heap. */
     bool failed;  /* Some request was refused. */
@@ -16,6 +17,8 @@ void *arena_allocate(struct arena *arena, size_t bytes);
 void *arena_copy(struct arena *arena, const void *source, size_t bytes);
 /* Gives "" when memory runs out, so check `failed` once, at the end. */
 char *arena_print(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
+/* The same for one string, which is several times quicker. */
+char *arena_text(struct arena *arena, const char *text);
 /* The arena may itself lie in one of its blocks. */
 void arena_release(struct arena *arena);
 

@@ -22,7 +22,13 @@ void append(char *buffer, size_t capacity, const char *format, ...)
     va_end(args);
 }
 
+void label_add(struct label *label, const char *text)
+{
+    strncat(label->text, text, sizeof label->text - 1 - strlen(label->text));
+}
+
 void label_list_add(struct label *list, const char *item)
 {
-    append(list->text, sizeof list->text, "%s%s", list->text[0] ? ", " : "", item);
+    label_add(list, list->text[0] ? ", " : "");
+    label_add(list, item);
 }

@@ -13,6 +13,7 @@ struct label label(const char *format, ...) PRINTF_LIKE(1);
 
 /* These cut what does not fit. */
 void append(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
+void label_add(struct label *label, const char *text);
 void label_list_add(struct label *list, const char *item);
 
 #endif

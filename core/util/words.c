@@ -32,12 +32,12 @@ char *unquote(struct arena *arena, const char *value)
     const int length = (int)strlen(value);
     if (length >= 2 && strchr("\"'", value[0]) && strchr(value + 1, value[0]) == value + length - 1)
         return arena_print(arena, "%.*s", length - 2, value + 1);
-    return arena_print(arena, "%s", value);
+    return arena_text(arena, value);
 }
 
 opd_status split_list(struct arena *arena, const char *value, struct list *items)
 {
-    for (char *at = arena_print(arena, "%s", value); *at;) {
+    for (char *at = arena_text(arena, value); *at;) {
         char *end = find_unquoted(at, ",");
         end = end ? end : at + strlen(at);
         char *next = *end ? end + 1 : end;

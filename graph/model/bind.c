@@ -19,9 +19,10 @@ struct text input_slot(const opd_op_info *info, int index)
     if (!info->inputs[i])
         refuse("%s has only %d inputs", info->name, i);
     struct text text;
-    snprintf(text.chars, sizeof text.chars,
-             info->inputs[i]->flags & OPD_SLOT_REPEATED ? "%s%d" : "%s", info->inputs[i]->name,
-             index - i);
+    if (info->inputs[i]->flags & OPD_SLOT_REPEATED)
+        snprintf(text.chars, sizeof text.chars, "%s%d", info->inputs[i]->name, index - i);
+    else
+        *stpncpy(text.chars, info->inputs[i]->name, sizeof text.chars - 1) = '\0';
     return text;
 }
 

@@ -1,12 +1,14 @@
 #include "steps.h"
 
-/* Small constants are not worth sharing, and some of them follow the shapes. */
+#include <string.h>
+
+/* An importer's own small constants are not worth sharing, and some of them follow the shapes. */
 static opd_weights *weights_of(const struct planner *p, const struct value *value,
                                const opd_desc *desc)
 {
     enum { SMALL_BYTES = 64, HANDLE_BYTES = 1024 };
     opd_model *model = p->network->model;
-    if (value->per_shape || value->blob->bytes <= SMALL_BYTES) {
+    if (value->per_shape || (value->blob->bytes <= SMALL_BYTES && !value->blob->permanent)) {
         p->network->other_bytes +=
             HANDLE_BYTES + 2 * shape_bytes(desc); /* A copy, and a packing. */
         return scope_weights(&p->network->scope, desc,
@@ -70,12 +72,12 @@ void add_step(const struct planner *p, const struct node *node, opd_op *op, cons
     if (!count_steps(plan))
         return;
     struct step *step = NEW(&network->scope, struct step, 1);
-    *step =
-        (struct step){{sizeof step->info, node->name,
-                       scope_print(&network->scope, "%s", node->sources), node->op, op, plan},
-                      node->input_count,
-                      node->output_count,
-                      NEW(&network->scope, struct operand, node->input_count + node->output_count)};
+    *step = (struct step){
+        {sizeof step->info, node->name,
+         scope_copy(&network->scope, node->sources, strlen(node->sources) + 1), node->op, op, plan},
+        node->input_count,
+        node->output_count,
+        NEW(&network->scope, struct operand, node->input_count + node->output_count)};
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         const struct value *value =
             i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];

@@ -13,10 +13,18 @@ static void leave_order(struct cache *cache, const struct entry *entry)
 
 static void make_newest(struct cache *cache, struct entry *entry)
 {
+    entry->last_run = cache->last_run;
     entry->newer = NULL;
     entry->older = cache->newest;
     *(cache->newest ? &cache->newest->newer : &cache->oldest) = entry;
     cache->newest = entry;
+}
+
+void cache_start_run(struct cache *cache)
+{
+    pthread_mutex_lock(&cache->lock);
+    cache->last_run++;
+    pthread_mutex_unlock(&cache->lock);
 }
 
 struct entry *cache_find(struct cache *cache, const struct key *key)
@@ -35,11 +43,13 @@ struct entry *cache_find(struct cache *cache, const struct key *key)
     return entry;
 }
 
-/* With the cache's reference. NULL if it is within `limit`. */
-static struct entry *take_oldest(struct cache *cache, size_t limit)
+/* With the cache's reference. NULL if it is within its limits. */
+static struct entry *take_oldest(struct cache *cache)
 {
     pthread_mutex_lock(&cache->lock);
-    struct entry *entry = cache->bytes > limit ? cache->oldest : NULL;
+    const bool is_recent = cache->oldest && cache->oldest->last_run + 1 >= cache->last_run;
+    struct entry *entry =
+        cache->bytes > (is_recent ? cache->run_limit : cache->limit) ? cache->oldest : NULL;
     if (entry) {
         struct entry **link = bucket_of(cache, entry->hash);
         while (*link != entry)
@@ -52,9 +62,9 @@ static struct entry *take_oldest(struct cache *cache, size_t limit)
     return entry;
 }
 
-static void shrink(struct cache *cache, size_t limit)
+static void shrink(struct cache *cache)
 {
-    for (struct entry *entry = NULL; (entry = take_oldest(cache, limit));)
+    for (struct entry *entry = NULL; (entry = take_oldest(cache));)
         cache_release(cache, entry);
 }
 
@@ -82,7 +92,7 @@ struct entry *cache_add(struct cache *cache, const struct key *key, opd_network 
     make_newest(cache, entry);
     cache->bytes += entry->bytes;
     pthread_mutex_unlock(&cache->lock);
-    shrink(cache, cache->limit);
+    shrink(cache);
     return entry;
 }
 
@@ -97,5 +107,6 @@ void cache_release(struct cache *cache, struct entry *entry)
 
 void cache_clear(struct cache *cache)
 {
-    shrink(cache, 0);
+    cache->limit = cache->run_limit = 0;
+    shrink(cache);
 }

@@ -12,15 +12,20 @@ struct entry {
     uint64_t hash;
     size_t bytes;
     long references; /* The cache's, and one for each run that is in it. */
+    long last_run;
     struct entry *next_in_bucket, *newer, *older;
 };
 
 struct cache {
     pthread_mutex_t lock;
     size_t bytes, limit;
+    size_t
+        run_limit; /* Up to here, what the last two runs have used stays whatever `limit` says. */
+    long last_run;
     struct entry *newest, *oldest, *buckets[1024];
 };
 
+void cache_start_run(struct cache *cache);
 /* These two return a reference. The first gives NULL if there is none. */
 struct entry *cache_find(struct cache *cache, const struct key *key);
 /* It takes over the network, even if it gives up. */

@@ -24,7 +24,7 @@ struct creation {
 
 static void create(void *arg)
 {
-    enum { CACHE_BYTES = 64 << 20 };
+    enum { CACHE_BYTES = 16 << 20, RUN_BYTES = 512 << 20 };
     struct creation *c = arg;
     opd_session *session = c->made = NEW(&c->scope, opd_session, 1);
     session->model = c->model;
@@ -34,6 +34,7 @@ static void create(void *arg)
     session->looping =
         c->model->info.is_dynamic ? program_of(c->model, &c->scope, false) : session->unrolled;
     session->cache.limit = c->options.cache_bytes ? c->options.cache_bytes : CACHE_BYTES;
+    session->cache.run_limit = c->options.cache_bytes ? c->options.cache_bytes : RUN_BYTES;
     session->scope = c->scope;
 }
 
@@ -156,6 +157,7 @@ static void run_call(void *arg)
 
 static void enter(opd_session *session, struct visit *v)
 {
+    cache_start_run(&session->cache);
     pthread_mutex_lock(&session->lock);
     v->noise_key[0] = (int64_t)session->seed;
     v->noise_key[1] = noise_counter(session->runs++);

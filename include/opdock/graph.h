@@ -104,7 +104,8 @@ typedef struct opd_session opd_session;
 
 typedef struct opd_session_options {
     size_t size;
-    /* The limit on the networks that it keeps, apart from their shared weights. 0: 64 MB. */
+    /* The limit on the networks that it keeps, apart from their shared weights.
+     * 0: 16 MB, or as much as its last two runs have used, up to 512 MB. */
     size_t cache_bytes;
     const char *backends; /* As for opd_network_create(). */
 } opd_session_options;
