@@ -216,7 +216,8 @@ static bool scales_exactly(const opd_desc *desc)
 static bool has_one_answer(const struct job *job)
 {
     if (strcmp(job->op, "reorder") != 0)
-        return strcmp(job->op, "gather") == 0 ||
+        return strcmp(job->op, "gather") == 0 || strcmp(job->op, "where") == 0 ||
+               strcmp(job->op, "top_k") == 0 ||
                (strcmp(job->op, "resize") == 0 && !strstr(job->attrs, "linear"));
     const opd_desc *from = &job_get(job, "input")->desc, *to = &job_get(job, "output")->desc;
     if (dtype_bytes(to->dtype) == 1 && (from->dtype == OPD_F32 || dtype_bytes(from->dtype) == 1))

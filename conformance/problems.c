@@ -124,7 +124,17 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
                     {" binary ", draw_binary},
                     {" reorder ", draw_reorder},
                     {" resize ", draw_resize},
-                    {" gather ", draw_gather}};
+                    {" gather ", draw_gather},
+                    {" compare ", draw_compare},
+                    {" where ", draw_where},
+                    {" reduce cumsum top_k ", draw_lines},
+                    {" scatter ", draw_scatter},
+                    {" nonzero ", draw_nonzero},
+                    {" suppress ", draw_suppress},
+                    {" grid_sample ", draw_grid_sample},
+                    {" roi_align ", draw_roi_align},
+                    {" recurrent ", draw_recurrent},
+                    {" random ", draw_random}};
     random_seed(seed * 1000003 + number);
     const struct draw d = {context,
                            op,

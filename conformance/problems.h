@@ -56,8 +56,23 @@ struct job draw_binary(const struct draw *d);
 struct job draw_resize(const struct draw *d);
 struct job draw_gather(const struct draw *d);
 opd_desc draw_shape(const struct draw *d);
+/* Of its axes before the last `kept`, some become 1, and some of the first go. */
+opd_desc draw_narrowed(const struct draw *d, opd_desc desc, int kept);
+/* Sets the operator's first attribute of that name to one of the choices that are declared. */
+const char *draw_function(const struct draw *d, struct job *job, const char *name);
 /* For pooling and LRN: the forward job with its state, or the gradient. */
 struct job draw_direction(const struct draw *d, struct job forward);
+/* problems_general.c */
+struct job draw_compare(const struct draw *d);
+struct job draw_where(const struct draw *d);
+struct job draw_lines(const struct draw *d);
+struct job draw_scatter(const struct draw *d);
+struct job draw_nonzero(const struct draw *d);
+struct job draw_suppress(const struct draw *d);
+struct job draw_grid_sample(const struct draw *d);
+struct job draw_roi_align(const struct draw *d);
+struct job draw_recurrent(const struct draw *d);
+struct job draw_random(const struct draw *d);
 /* problems_reorder.c */
 struct job draw_reorder(const struct draw *d);
 /* problems_unknown.c: from the operator's slots and attributes alone. */

@@ -68,8 +68,7 @@ struct job draw_lrn(const struct draw *d)
     return draw_direction(d, job);
 }
 
-/* Sets the operator's first attribute of that name to one of the choices that are declared. */
-static const char *draw_function(const struct draw *d, struct job *job, const char *name)
+const char *draw_function(const struct draw *d, struct job *job, const char *name)
 {
     const opd_attr *const *attr = d->op->attrs;
     while (strcmp((*attr)->name, name) != 0)
@@ -118,8 +117,7 @@ struct job draw_elementwise(const struct draw *d)
     return job;
 }
 
-/* Of its axes before the last `kept`, some become 1, and some of the first go. */
-static opd_desc narrowed(const struct draw *d, opd_desc desc, int kept)
+opd_desc draw_narrowed(const struct draw *d, opd_desc desc, int kept)
 {
     for (int i = 0; i < desc.rank - kept; i++)
         desc.dims[i] = one_in(2) ? 1 : desc.dims[i];
@@ -134,9 +132,9 @@ struct job draw_binary(const struct draw *d)
     const bool a_is_whole = !one_in(3);
     struct job job = in_and_out(d, "binary", a_is_whole ? "a" : "b", desc, one_in(3));
     job_set(&job, a_is_whole ? "b" : "a", one_in(3) ? CONSTANT : INPUT,
-            draw_tensor(d, one_in(3) ? relaid(d, desc) : narrowed(d, desc, 0), 2));
+            draw_tensor(d, one_in(3) ? relaid(d, desc) : draw_narrowed(d, desc, 0), 2));
     if (draw_uses(d, OPD_FEATURE_BIAS, 3))
-        job_set(&job, "bias", INPUT, draw_tensor(d, narrowed(d, desc, 0), 1));
+        job_set(&job, "bias", INPUT, draw_tensor(d, draw_narrowed(d, desc, 0), 1));
     if (strcmp(draw_function(d, &job, "function"), "max") == 0)
         draw_nan(d, &job, one_in(2) ? "a" : "b");
     else if (is_float(d->dtype))
@@ -161,7 +159,7 @@ struct job draw_matmul(const struct draw *d)
     struct job job = {"matmul",
                       "",
                       {{"a", draw_tensor(d, a, 1), INPUT},
-                       {"b", draw_tensor(d, narrowed(d, b, 2), 3 / sqrt((double)depth)),
+                       {"b", draw_tensor(d, draw_narrowed(d, b, 2), 3 / sqrt((double)depth)),
                         one_in(2) ? CONSTANT : INPUT},
                        {"output", tensor_new(&output), OUTPUT}}};
     if (draw_uses(d, OPD_FEATURE_BIAS, 2))
