@@ -249,6 +249,8 @@ void weights_trim(opd_weights *weights)
 bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel)
 {
     bool for_others = false, for_it = false;
+    if (!weights->read)
+        return false;
     lock(LOCK_TABLES);
     for (const struct packing *packing = weights->packings; packing; packing = packing->next) {
         for_it |= packing->kernel == kernel;

@@ -50,7 +50,8 @@ opd_status weights_add_packing(struct packings *held, opd_weights *weights,
 void packings_release(struct packings *held);
 /* Frees the packings that no plan uses. If no plan uses any, they stay for the next one. */
 void weights_trim(opd_weights *weights);
-/* Whether choosing `kernel` would add a packing to those in use. */
+/* Whether choosing `kernel` would add a packing to those in use. Never for a plain handle, so that
+ * its results do not depend on which other plans exist. A lazy one is there to save memory. */
 bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel);
 
 #endif
