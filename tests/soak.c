@@ -11,14 +11,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { THREADS = 4, SHAPES = 40, CHANNELS = 16, ROOM = CHANNELS * (SHAPES + 3) * 12 };
+enum { THREADS = 4, BATCHES = 6, SHAPES = 40, CHANNELS = 16, ROOM = CHANNELS * (SHAPES + 3) * 12 };
 
 static opd_context *context;
 static opd_weights *filters[2];
 static opd_plan *plans[SHAPES];
 static opd_model *model;
 static opd_network *network;
+static opd_session *session;
 static float input[ROOM], answers[SHAPES + 1][ROOM]; /* The last is the model's. */
+static float by_batch[BATCHES];
 static atomic_long live_bytes;
 
 static void require(bool condition, const char *what)
@@ -81,6 +83,17 @@ static opd_network *prepare(void)
     return made;
 }
 
+/* Returns the first element of its result. */
+static float run_any_batch(int batch)
+{
+    opd_results *results = NULL;
+    MUST(opd_session_run(session, (const opd_desc *[]){OPD_DESC(OPD_F32, OPD_NCHW, batch, 2, 4, 4)},
+                         (const void *[]){input}, &results));
+    const float first = *(float *)results->data[0];
+    opd_results_destroy(results);
+    return first;
+}
+
 static void call(long kind, int shape)
 {
     float output[ROOM] = {0};
@@ -99,6 +112,9 @@ static void call(long kind, int shape)
         MUST(opd_network_run(own ? own : network, inputs, outputs));
     require(memcmp((char *)output, (char *)answers[kind < 85 ? shape : SHAPES], sizeof output) == 0,
             "an answer differs");
+    if (kind >= 95)
+        require(run_any_batch(1 + shape % BATCHES) == by_batch[shape % BATCHES],
+                "an answer differs");
     opd_plan_destroy(plan);
     opd_network_destroy(own);
     opd_op_destroy(op);
@@ -137,6 +153,11 @@ static void set_up(const char *path)
         opd_op_destroy(op);
     }
     MUST(opd_model_load(context, path, &model));
+    MUST(opd_session_create(
+        model, &(opd_session_options){sizeof(opd_session_options), .cache_bytes = 400 << 10},
+        &session));
+    for (int i = 0; i < BATCHES; i++)
+        by_batch[i] = run_any_batch(1 + i);
     network = prepare();
     MUST(opd_network_run(network, (const void *[]){input}, (void *[]){answers[SHAPES]}));
 }
@@ -146,6 +167,7 @@ static void tear_down(void)
     opd_context_destroy(context);
     opd_model_destroy(model);
     opd_network_destroy(network);
+    opd_session_destroy(session);
     for (int i = 0; i < 2; i++)
         opd_weights_release(filters[i]);
     for (int shape = 0; shape < SHAPES; shape++)

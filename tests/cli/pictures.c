@@ -186,6 +186,10 @@ Test(pictures, a_picture_is_fitted_and_normalized)
     const struct tensor *x = load("x.npy", OPD_DESC(OPD_F32, OPD_NCHW, 1, 3, 16, 16));
     cr_assert(get(x, 0) == 2 && get(x, 7) == 1.75 && get(x, 15) == 0 && get(x, 256) == -2 &&
               get(x, 512 + 15) == 2);
+    assert_exits(
+        0, "opdock run m.onnx -i x=p.png --size 16 --mean 1,0,0 --deviation 0.5 --bgr -o x=x.npy");
+    x = load("x.npy", &x->desc);
+    cr_assert(get(x, 0) == 0 && get(x, 15) == 2 && get(x, 512) == 0 && get(x, 512 + 15) == -2);
     assert_exits(2, "opdock run m.onnx -i x=p.png --mean 1,2");
 }
 

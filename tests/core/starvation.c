@@ -121,3 +121,33 @@ Test(starvation, while_a_model_is_loaded_prepared_and_run)
     opd_context_destroy(context);
     starve(load_prepare_and_run, net.out[0]);
 }
+
+static opd_status run_in_a_session(opd_context *context, const void *unused)
+{
+    (void)unused;
+    opd_model *model = NULL;
+    opd_session *session = NULL;
+    opd_results *results = NULL;
+    opd_status status = opd_model_load(context, "m.onnx", &model);
+    status = status ? status : opd_session_create(model, NULL, &session);
+    status = status ? status
+                    : opd_session_run(session, NULL, (const void *[]){(float[]){3, -1}}, &results);
+    cr_assert(status != OPD_OK ||
+              (results->outputs[0]->desc->dims[0] == 3 && ((float *)results->data[0])[2] == 24));
+    opd_results_destroy(results);
+    opd_session_destroy(session);
+    opd_model_destroy(model);
+    return status;
+}
+
+Test(starvation, while_a_session_runs_a_loop)
+{
+    write_model("m.onnx",
+                "in x f32 2; const z f32 - 0; const top f32 - 20; const go bool - 1; Greater x z "
+                "-> g; Compress x g -> p; "
+                "graph b; in i s64 -; in c bool -; in v f32 1; Add v v -> w; Less w top -> more; "
+                "out more w w; "
+                "Loop _ go p -> y all body=&b; out all",
+                false);
+    starve(run_in_a_session, NULL);
+}

@@ -5,10 +5,13 @@
 
 enum { MOST_PORTS = 16, MOST_BYTES = 1 << 16, MOST_FLOPS = 1000000 };
 
+/* A session then runs out of memory, which is the way to stop it. */
+static bool is_overworked;
+
 static void *allocate_little(void *user, size_t bytes)
 {
     (void)user;
-    return bytes > 64 * (size_t)MOST_BYTES ? NULL : aligned_alloc(64, bytes);
+    return is_overworked || bytes > 64 * (size_t)MOST_BYTES ? NULL : aligned_alloc(64, bytes);
 }
 
 static void release(void *user, void *memory)
@@ -45,6 +48,26 @@ static void run(opd_network *network, const void *const *inputs)
         free(outputs[i]);
 }
 
+static void count_work(void *user, const opd_node_info *node, const void *const *inputs)
+{
+    (void)inputs;
+    enum { NODE_FLOPS = 100 };
+    *(double *)user += NODE_FLOPS + (node ? opd_plan_describe(node->plan)->flops : 0);
+    is_overworked = *(double *)user > MOST_FLOPS;
+}
+
+static void run_in_session(opd_model *model, const opd_desc *const *descs,
+                           const void *const *inputs)
+{
+    opd_session *session = NULL;
+    opd_results *results = NULL;
+    if (worked(opd_session_create(model, NULL, &session)))
+        worked(opd_session_watch(session, descs, inputs, count_work, &(double){0}, &results));
+    is_overworked = false;
+    opd_results_destroy(results);
+    opd_session_destroy(session);
+}
+
 static void prepare(opd_model *model)
 {
     const opd_port *const *ports = opd_model_describe(model)->inputs;
@@ -66,6 +89,8 @@ static void prepare(opd_model *model)
         worked(opd_network_create(model, given, (const void *const *)inputs, NULL, &network)))
         run(network, (const void *const *)inputs);
     opd_network_destroy(network);
+    if (!ports[count] && opd_model_describe(model)->is_dynamic)
+        run_in_session(model, given, (const void *const *)inputs);
     for (int i = 0; i < count; i++)
         free(inputs[i]);
 }
@@ -83,7 +108,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!context && opd_context_create(&options, &context) != OPD_OK)
         abort();
     opd_model *model = NULL;
-    if (worked(opd_model_load(context, as_file(data, size), &model)))
+    if (worked(opd_model_load_memory(context, data, size, OPD_BORROW, &model)))
         prepare(model);
     opd_model_destroy(model);
     return 0;

@@ -12,17 +12,18 @@ static void assert_refused(const char *text, opd_status status, const char *word
 
 Test(loading, one_message_lists_all_that_is_missing)
 {
-    assert_refused(
-        "in x f32 1,1,4,4; in h f16 1; Einsum x -> a; Einsum a -> b; acme/Frob b -> c; "
-        "Resize c -> d mode=cubic antialias=1; Relu d -> e color=3; Cast e -> f to=11; "
-        "MaxPool f -> g i kernel_shape=2,2; Pad g -> p mode=wrap; Dropout p -> y m; out y i m h",
-        OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
+    assert_refused("in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
+                   "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e "
+                   "color=3; Cast e -> f to=16; "
+                   "BatchNormalization f f f f f -> y m training_mode=1; out y m",
+                   OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
     cr_assert_str_eq(
         strchr(opd_last_error(), '\n'),
-        "\n  the type float16\n  the operator Einsum\n  the operator Frob of acme, which no "
-        "enabled backend has\n"
-        "  Resize with mode = cubic\n  Resize with antialias = 1\n  Relu's attribute color\n"
-        "  the type double\n  MaxPool's indices\n  Pad with mode = wrap\n  Dropout's mask");
+        "\n  the operator Det\n  the operator Frob of acme, which no enabled backend has\n"
+        "  Resize with coordinate_transformation_mode = tf_crop_and_resize\n  Relu's attribute "
+        "color\n"
+        "  the type bfloat16\n  BatchNormalization with training_mode = 1\n  BatchNormalization's "
+        "training outputs");
     assert_refused("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");
 }
 

@@ -140,6 +140,117 @@ static const struct example {
      "QLinearConv q s z w s z s z -> y",
      "1x1x1x3",
      {61, 85, 109}},
+    {"const m f32 - 4; Less x m -> l; Neg x -> n; Where l x n -> y", "2x3", {1, 2, 3, -4, -5, -6}},
+    {"const a f32 - 2; const b f32 - 5; GreaterOrEqual x a -> p; LessOrEqual x b -> q; And p q"
+     " -> r; Not r -> s; Equal x b -> e; Or s e -> o; Greater x b -> g; Xor o g -> y",
+     "2x3",
+     {1, 0, 0, 0, 1, 0}},
+    {"const c f32 3 1,0,3; Sub x c -> d; const z f32 - 0; Div d z -> q; IsNaN q -> a; IsInf q "
+     "-> b detect_negative=0; Concat a b -> y axis=1",
+     "2x6",
+     {1, 0, 1, 0, 1, 0, 0, 0, 0, 1, 1, 1}},
+    {"const d f32 - 4; Div x d -> q; Cast q -> y to=9", "2x3", {1, 1, 1, 1, 1, 1}},
+    {"const d f32 - -2; Div x d -> q; Round q -> r; Abs r -> y", "2x3", {0, 1, 2, 2, 2, 3}},
+    {"Cast x -> i to=7; const b s64 - 3; Sub i b -> d; Sign d -> s; Abs d -> a; Add s a -> y",
+     "2x3",
+     {1, 0, 0, 2, 3, 4}},
+    {"Cast x -> i to=6; const m s32 - -4; Mod i m -> y", "2x3", {-3, -2, -1, 0, -3, -2}},
+    {"const m f32 - -4; Mod x m -> y fmod=1", "2x3", {1, 2, 3, 0, 1, 2}},
+    {"Log x -> l; Exp l -> e; Reciprocal e -> r; Mul r x -> o; Mean o x -> y",
+     "2x3",
+     {1, 1.5, 2, 2.5, 3, 3.5}},
+    {"Sin x -> s; Cos x -> c; Div s c -> q; Tan x -> t; Div q t -> o; Atan o -> y",
+     "2x3",
+     {M_PI_4, M_PI_4, M_PI_4, M_PI_4, M_PI_4, M_PI_4}},
+    {"Softsign x -> y", "2x3", {0.5, 2. / 3, 0.75, 0.8, 5. / 6, 6. / 7}},
+    {"Log x -> l; Softplus l -> s; Exp s -> y", "2x3", {2, 3, 4, 5, 6, 7}},
+    {"Log x -> l; Neg l -> n; Selu n -> y alpha=2. gamma=3.", "2x3", {0, -3, -4, -4.5, -4.8, -5}},
+    {"const d f32 - 0.000244140625; Add x d -> s; Cast s -> h to=10; CastLike s h -> l; Add h "
+     "l -> t; Cast t -> y to=11",
+     "2x3",
+     {2, 4, 6, 8, 10, 12}},
+    {"const a s64 1 1; ReduceSum x a -> y keepdims=0", "2", {6, 15}},
+    {"opset 11; ReduceProd x -> y axes=0,", "1x3", {4, 10, 18}},
+    {"ReduceSumSquare x -> y", "1x1", {91}},
+    {"opset 13; Neg x -> n; ReduceL1 n -> a axes=1,; ReduceMin n -> b axes=1,; ReduceMax n -> "
+     "c axes=1,; Concat a b c -> y axis=1",
+     "2x3",
+     {6, -3, -1, 15, -6, -4}},
+    {"const s s64 3 2,1,3; Reshape x s -> r; const t s64 3 1,2,1; Tile r t -> w; const a s64 2"
+     " 0,2; ReduceSum w a -> y",
+     "1x2x1",
+     {21, 21}},
+    {"Log x -> l; ReduceLogSumExp l -> r; Exp r -> e; Round e -> y", "1x1", {21}},
+    {"const b s64 1 0; Slice x b b b -> e; ReduceProd e b -> y", "1x3", {1, 1, 1}},
+    {"const c f32 - 2; Min x c -> m; ArgMax m -> y axis=1 select_last_index=1 keepdims=0",
+     "2",
+     {2, 2}},
+    {"const c f32 - 2; Min x c -> m; ArgMax m -> y axis=1", "2x1", {1, 0}},
+    {"const k s64 1 2; TopK x k -> v y", "2x2", {2, 1, 2, 1}},
+    {"const a s64 - 1; CumSum x a -> y exclusive=1 reverse=1", "2x3", {5, 3, 0, 11, 6, 0}},
+    {"Log x -> l; LogSoftmax l -> s; Exp s -> y",
+     "2x3",
+     {1. / 6, 2. / 6, 3. / 6, 4. / 15, 5. / 15, 6. / 15}},
+    {"LpNormalization x -> y axis=0 p=1", "2x3", {0.2, 2. / 7, 1. / 3, 0.8, 5. / 7, 2. / 3}},
+    {"const i s64 2,2 2,-3,1,1; GatherElements x i -> y axis=1", "2x2", {3, 1, 5, 5}},
+    {"const i s64 2,2 1,0,-2,-1; GatherND x i -> y", "2", {4, 3}},
+    {"const i s64 2,1 2,0; GatherND x i -> y batch_dims=1", "2", {3, 4}},
+    {"const i s64 1,2 1,1; const u f32 1,2 10,20; ScatterElements x i u -> y axis=1 "
+     "reduction=add",
+     "2x3",
+     {1, 32, 3, 4, 5, 6}},
+    {"const i s64 1,1 -1; const u f32 1,3 7,8,9; ScatterND x i u -> y", "2x3", {1, 2, 3, 7, 8, 9}},
+    {"const k s64 - 1; Trilu x k -> y", "2x3", {0, 2, 3, 0, 0, 6}},
+    {"const d s64 - 3; const v f32 2 5,7; OneHot x d v -> y axis=0",
+     "3x2x3",
+     {5, 5, 5, 5, 5, 5, 7, 5, 5, 5, 5, 5, 5, 7, 5, 5, 5, 5}},
+    {"const p s64 4 0,2,0,1; Pad x p -> y mode=wrap", "2x6", {2, 3, 1, 2, 3, 1, 5, 6, 4, 5, 6, 4}},
+    {"const c f32 - 2.5; Greater x c -> g; NonZero g -> y", "2x4", {0, 1, 1, 1, 2, 0, 1, 2}},
+    {"const c bool 3 1,0,1; Compress x c -> y axis=1", "2x2", {1, 3, 4, 6}},
+    {"Einsum x x -> y equation=ij,kj->ik", "2x2", {14, 32, 32, 77}},
+    {"Einsum x x -> s equation=ij,ik; Einsum s -> y equation=ii->i", "3", {17, 29, 45}},
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; MaxPool r -> m y kernel_shape=2,2 strides=1,1 "
+     "pads=0,1,0,0 storage_order=1",
+     "1x1x1x3",
+     {1, 3, 5}},
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; MaxPool r -> m i kernel_shape=1,2 strides=1,2; "
+     "MaxUnpool m i s -> y kernel_shape=1,2 strides=1,2",
+     "1x1x2x3",
+     {0, 2, 0, 0, 5, 0}},
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; const g f32 1,1,3,2 0,0,-1,1,2,-1; GridSample r"
+     " g -> y align_corners=1",
+     "1x1x1x3",
+     {3.5, 4, 0}},
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; const b f32 1,4 0.5,0.5,2.5,1.5; const i s64 1 "
+     "0; RoiAlign r b i -> y output_width=2",
+     "1x1x1x2",
+     {3, 4}},
+    {"const z s64 2 2,1; Resize x _ _ z -> y mode=linear antialias=1 exclude_outside=1",
+     "2x1",
+     {2, 5}},
+    {"const z s64 2 3,3; Resize x _ _ z -> y mode=cubic "
+     "coordinate_transformation_mode=align_corners",
+     "3x3",
+     {1, 2, 3, 2.5, 3.5, 4.5, 4, 5, 6}},
+    {"opset 9; const s f32 2 1,2; Upsample x s -> y", "2x6", {1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6}},
+    {"Cast x -> i to=2; const w s8 3,1 127,-128,1; const z u8 - 255; MatMulInteger i w z -> y",
+     "2x1",
+     {-126, -126}},
+    {"const o f32 - 2; Sub x o -> d; DynamicQuantizeLinear d -> y s z",
+     "2x3",
+     {0, 51, 102, 153, 204, 255}},
+    {"const s s64 3 1,1,6; Reshape x s -> c; const b f32 1,6,4 "
+     "0,0,1,1,0,0,1,1,5,5,6,6,0,0,1,1.1,9,9,8,8,5,5,6,6; const m s64 1 9; const t f32 1 0.5; "
+     "NonMaxSuppression b c m t -> y",
+     "3x3",
+     {0, 0, 5, 0, 0, 4, 0, 0, 3}},
+    {"const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; Attention q q v -> y is_causal=1",
+     "1x1x2x3",
+     {1, 2, 3, 2.5, 3.5, 4.5}},
+    {"const s s64 3 2,1,3; Reshape x s -> r; const w f32 1,1,3 1,1,-0.5; const u f32 1,1,1 2; "
+     "RNN r w u -> y activations=[Relu direction=reverse",
+     "2x1x1x1",
+     {13.5, 6}},
 };
 
 static void assert_shape(const struct tensor *tensor, const struct example *example)
@@ -220,4 +331,62 @@ Test(onnx_operators, any_transposition_then_any_reshape_keeps_the_order)
                          text);
         opd_network_destroy(net.network);
     }
+}
+
+/* A clip that never bites takes the path of plain nodes, which shares nothing with the kernels. */
+Test(onnx_operators, recurrent_kernels_agree_with_the_steps_spelled_out)
+{
+    static const struct {
+        const char *op, *rest;
+        int gates;
+    } layers[] = {{"LSTM", "h -> y a b", 4},
+                  {"GRU", "-> y a", 3},
+                  {"GRU", "-> y a linear_before_reset=1", 3},
+                  {"RNN", "-> y a", 1}};
+    for (int i = 0; i < 6 * COUNT(layers); i++, tensors_release()) {
+        const int units = i < COUNT(layers) ? 256 : (int)between(1, 40),
+                  width = layers[i % 4].gates * units;
+        struct tensor *inputs[] = {tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 5, 4, 7)),
+                                   tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 4, units))};
+        struct net nets[2];
+        for (int plain = 0; plain < 2; plain++) {
+            char text[512];
+            snprintf(
+                text, sizeof text,
+                "in x f32 t,n,7; in h f32 2,n,u; const w f32 2,%d,7; const r f32 2,%d,%d *0.1; "
+                "const c f32 2,%d; const l s32 4 5,1,3,0; %s x w r c l h %s "
+                "direction=bidirectional %s; out y a %s",
+                width, width, units, 2 * width, layers[i % 4].op, layers[i % 4].rest,
+                plain ? "clip=1000." : "", i % 4 ? "" : "b");
+            nets[plain] = net_run(context, text, inputs);
+        }
+        cr_assert_lt(strlen(net_text(&nets[0])), 80, "%s", net_text(&nets[0]));
+        for (int o = 0; nets[0].outputs[o]; o++)
+            cr_assert_leq(relative_error(nets[0].outputs[o], nets[1].outputs[o]), 2e-5,
+                          "%s of %d units, output %d", layers[i % 4].op, units, o);
+        opd_network_destroy(nets[0].network);
+        opd_network_destroy(nets[1].network);
+    }
+}
+
+Test(onnx_operators, long_integer_products_are_exact)
+{
+    struct tensor *x[] = {tensor_full(OPD_DESC(OPD_U8, OPD_ROW_MAJOR, 1, 3001), 255),
+                          tensor_full(OPD_DESC(OPD_U8, OPD_ROW_MAJOR, 3001, 1), 255)};
+    const struct net net =
+        net_run(context, "in a u8 1,k; in b u8 k,1; MatMulInteger a b -> y; out y", x);
+    cr_assert_eq(get(net.outputs[0], 0), 3001 * 255 * 255);
+    opd_network_destroy(net.network);
+}
+
+/* In f16, the sum would overflow. */
+Test(onnx_operators, a_half_model_computes_in_f32_and_keeps_its_types)
+{
+    enum { LARGEST_HALF = 0x7bff };
+    struct tensor *x = tensor_full(OPD_DESC(OPD_F16, OPD_ROW_MAJOR, 9), LARGEST_HALF);
+    const struct net net =
+        net_run(context, "in x f16 9; Add x x -> s; Sub s x -> y; out y:f16", &x);
+    cr_assert_eq(net.outputs[0]->desc.dtype, OPD_F16);
+    cr_assert_arr_eq(net.out[0], x->data, 9 * sizeof(uint16_t));
+    opd_network_destroy(net.network);
 }

@@ -13,7 +13,7 @@ static const char *const graphs[][2] = {
     {"ConvTranspose x w -> a; BatchNormalization a b v b v -> y",
      "ConvTranspose+BatchNormalization"},
     {"const g f32 8,4,1,1; ConvTranspose x g -> a group=2; BatchNormalization a b v b v -> y",
-     "ConvTranspose BatchNormalization"},
+     "ConvTranspose+BatchNormalization"},
     {"Conv x w -> a; Relu a -> r; BatchNormalization r b v b v -> n; Tanh n -> y",
      "Conv+Relu BatchNormalization+Tanh"},
     {"Conv x w -> a; Relu a -> r; Add r x -> y", "Conv+Relu Add"},

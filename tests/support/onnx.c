@@ -132,13 +132,27 @@ static struct message tensor_message(char **words, bool external)
     return tensor;
 }
 
+/* Graphs that have been written, and wait for the attribute that names them by their letter. */
+static struct message bodies[26];
+
 static struct message attribute(char *text)
 {
-    enum { FLOAT = 1, INT, STRING, TENSOR, INTS = 7 };
+    enum { FLOAT = 1, INT, STRING, TENSOR, GRAPH, INTS = 7, STRINGS };
     struct message attr = {0};
     put_text(&attr, 1, strsep(&text, "="));
     if (*text == '@') {
         put_text(&attr, 21, text + 1);
+        return attr;
+    }
+    if (*text == '&') {
+        put_part(&attr, 6, bodies[text[1] - 'a']);
+        put_int(&attr, 20, GRAPH);
+        return attr;
+    }
+    if (*text == '[') {
+        for (char *rest = text + 1; rest;)
+            put_text(&attr, 9, strsep(&rest, ","));
+        put_int(&attr, 20, STRINGS);
         return attr;
     }
     const int type = *text == '<'               ? TENSOR
@@ -209,31 +223,63 @@ static void put_in_function(struct message *model, struct message *function, cha
     }
 }
 
+static void put_outputs(struct message *graph, char **names)
+{
+    for (char *type = NULL; (type = *names); names++) {
+        const char *name = strsep(&type, ":");
+        put_part(graph, 12, value_info(name, type, (char[]){"-"}));
+    }
+}
+
+static void put_in_graph(struct message *graph, struct message *exposed, char **words)
+{
+    if (strcmp(words[0], "in") == 0)
+        put_part(graph, 11, value_info(words[1], words[2], words[3]));
+    else if (strcmp(words[0], "const") == 0 || strcmp(words[0], "external") == 0)
+        put_part(graph, 5, tensor_message(words, *words[0] == 'e'));
+    else if (strcmp(words[0], "out") == 0)
+        put_outputs(graph, words + 1);
+    else
+        put_part(graph, 1, signature(words, &of_node, exposed));
+}
+
+static struct message property(char **words)
+{
+    struct message entry = {0};
+    put_text(&entry, 1, words[1]);
+    put_text(&entry, 2, words[2]);
+    return entry;
+}
+
 void write_model(const char *path, const char *text, bool expose)
 {
-    struct message graph = {0}, exposed = {0}, function = {0}, model = {0};
+    struct message graph = {0}, exposed = {0}, function = {0}, model = {0}, *body = NULL;
     char *copy = strdup(text), *rest = copy;
     const char *version = "20";
     for (char *statement = NULL; (statement = strsep(&rest, ";"));) {
         char *words[40] = {strtok(statement, " ")};
         for (int i = 0; words[i]; i++)
             words[i + 1] = strtok(NULL, " ");
-        const char *kind = words[0] ? words[0] : "";
-        if (function.length)
+        const char *kind = words[0];
+        if (!kind)
+            continue;
+        if (strcmp(kind, "graph") == 0) {
+            body = &bodies[*words[1] - 'a'];
+            *body = (struct message){0};
+        } else if (body) {
+            put_in_graph(body, NULL, words);
+            body = strcmp(kind, "out") == 0 ? NULL : body;
+        } else if (function.length) {
             put_in_function(&model, &function, words);
-        else if (strcmp(kind, "function") == 0)
+        } else if (strcmp(kind, "function") == 0) {
             function = signature(words + 1, &of_function, NULL);
-        else if (strcmp(kind, "opset") == 0)
+        } else if (strcmp(kind, "opset") == 0) {
             version = words[1];
-        else if (strcmp(kind, "in") == 0)
-            put_part(&graph, 11, value_info(words[1], words[2], words[3]));
-        else if (strcmp(kind, "const") == 0 || strcmp(kind, "external") == 0)
-            put_part(&graph, 5, tensor_message(words, *kind == 'e'));
-        else if (strcmp(kind, "out") == 0)
-            for (char **name = words + 1; *name; name++)
-                put_part(&graph, 12, value_info(*name, NULL, NULL));
-        else if (*kind)
-            put_part(&graph, 1, signature(words, &of_node, &exposed));
+        } else if (strcmp(kind, "meta") == 0) {
+            put_part(&model, 14, property(words));
+        } else {
+            put_in_graph(&graph, &exposed, words);
+        }
     }
     put_bytes(&graph, exposed.bytes, expose ? exposed.length : 0);
     put_int(&model, 1, 9);

@@ -10,7 +10,10 @@
  *     function domain/Op a -> b alpha=0.5    With defaults. Nodes and an opset follow, until:
  *     end                                    In there, slope=@alpha refers to the call's alpha.
  *     domain/Op x -> y                       Op:NAME is an overload.
- *     out y
+ *     graph b; in i s64 -; ...; out c z      A subgraph, up to its `out`. Its name is one letter.
+ *     Loop n _ x -> y body=&b activations=[Relu,Tanh     That graph, and a list of strings.
+ *     meta key value
+ *     out y z:f16                 The second has a declared type.
  */
 #ifndef TESTS_ONNX_H
 #define TESTS_ONNX_H

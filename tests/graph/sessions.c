@@ -1,0 +1,347 @@
+/* Sessions: any shapes, shapes that follow from data, If and Loop, and their limits. */
+#include "../cli/files.h"
+#include "fixture.h"
+
+#include <math.h>
+#include <pthread.h>
+
+GRAPH_SUITE(sessions);
+
+#define VECTOR(...)                                                               \
+    tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, COUNT(((double[]){__VA_ARGS__}))), \
+              VALUES(__VA_ARGS__))
+
+static opd_session *session_of(const char *text, size_t cache_bytes)
+{
+    opd_model *model = NULL;
+    opd_session *session = NULL;
+    assert_ok(try_model(context, text, &model));
+    assert_ok(opd_session_create(
+        model, &(opd_session_options){sizeof(opd_session_options), .cache_bytes = cache_bytes},
+        &session));
+    opd_model_destroy(model);
+    return session;
+}
+
+static opd_status try_run(opd_session *session, const struct tensor *x, opd_results **results)
+{
+    return opd_session_run(session, (const opd_desc *[]){&x->desc}, (const void *[]){x->data},
+                           results);
+}
+
+/* Each output as its shape and values: "2x1: 3 4; 0:". */
+static const char *results_text(opd_session *session, const struct tensor *x)
+{
+    static char text[1024];
+    char *end = text;
+    opd_results *results = NULL;
+    assert_ok(try_run(session, x, &results));
+    for (int i = 0; results->outputs[i]; i++) {
+        const opd_desc *desc = results->outputs[i]->desc;
+        end = stpcpy(end, i ? "; " : "");
+        for (int axis = 0; axis < desc->rank; axis++)
+            end += sprintf(end, "%s%ld", axis ? "x" : "", (long)desc->dims[axis]);
+        end = stpcpy(end, ":");
+        for (int64_t e = 0; e < opd_element_count(desc); e++)
+            end += sprintf(
+                end, " %g",
+                element_value(desc->dtype, (char *)results->data[i] + byte_offset(desc, e)));
+    }
+    opd_results_destroy(results);
+    return text;
+}
+
+#define assert_gives(session, x, expected)                \
+    do {                                                  \
+        const char *given = results_text((session), (x)); \
+        cr_assert_str_eq(given, (expected), "%s", given); \
+    } while (0)
+
+static const char positives[] =
+    "in x f32 n; const z f32 - 0; Greater x z -> g; NonZero g -> i; Transpose i -> t; "
+    "GatherND x t -> p; Add p p -> y; ReduceSum y -> s keepdims=0; out y s x";
+
+Test(sessions, shapes_follow_from_data_and_may_be_empty)
+{
+    opd_session *session = session_of(positives, 0);
+    assert_gives(session, VECTOR(1, -2, 3), "2: 2 6; : 8; 3: 1 -2 3");
+    assert_gives(session, VECTOR(-1, 5, -3), "1: 10; : 10; 3: -1 5 -3");
+    assert_gives(session, VECTOR(-1, -2, -3), "0:; : 0; 3: -1 -2 -3");
+    assert_gives(session, VECTOR(4, 7, -3), "2: 8 14; : 22; 3: 4 7 -3");
+    assert_gives(session, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 0)), "0:; : 0; 0:");
+    opd_session_destroy(session);
+
+    session =
+        session_of("in x f32 n; ReduceMin x -> m keepdims=1; Cast m -> k to=7; TopK x k -> v i; "
+                   "Squeeze k -> n; const o s64 - 1; Range o n o -> r; out v r",
+                   0);
+    assert_gives(session, VECTOR(3, 9, 4, 8), "3: 9 8 4; 2: 1 2");
+    assert_gives(session, VECTOR(3, 1, 4, 8), "1: 8; 0:");
+    assert_fails(try_run(session, VECTOR(7, 8), &(opd_results *){NULL}), OPD_INVALID_ARGUMENT,
+                 "it takes 7 along axis 0 of 2");
+    opd_session_destroy(session);
+}
+
+Test(sessions, an_if_that_shapes_decide_is_folded_away)
+{
+    static const char text[] =
+        "in x f32 n; Size x -> n; const two s64 - 2; Equal n two -> c; graph a; Relu x -> r; out "
+        "r; "
+        "graph b; Exp x -> e; out e; If c -> y then_branch=&a else_branch=&b; out y";
+    opd_model *model = NULL;
+    assert_ok(try_model(context, text, &model));
+    cr_assert(!opd_model_describe(model)->is_dynamic &&
+              !opd_model_describe(model)->inputs[0]->fixes_shapes);
+    for (int i = 0; i < 2; i++) {
+        const struct net net =
+            net_of(model, (struct tensor *[]){i ? VECTOR(1, 2) : VECTOR(1)}, NULL);
+        cr_assert_str_eq(net_text(&net), i ? "Relu" : "Exp");
+        opd_network_destroy(net.network);
+    }
+    opd_model_destroy(model);
+}
+
+/* The second branch has a stage of its own, and the If is inside a function that is called twice.
+ */
+Test(sessions, data_picks_a_branch)
+{
+    opd_session *session = session_of(
+        "in x f32 n; const zero f32 - 0; function my/Pick v z -> w; ReduceSum v -> s keepdims=0; "
+        "Less s z -> c; "
+        "graph a; Abs v -> r; out r; graph b; Greater v z -> g; Compress v g -> k; out k; "
+        "If c -> w then_branch=&a else_branch=&b; end; my/Pick x zero -> y; Neg x -> m; my/Pick m "
+        "zero -> u; out y u",
+        0);
+    assert_gives(session, VECTOR(1, -5, 2), "3: 1 5 2; 1: 5");
+    assert_gives(session, VECTOR(4, -5, 2), "2: 4 2; 3: 4 5 2");
+    opd_session_destroy(session);
+}
+
+Test(sessions, a_loop_ends_by_its_data_and_may_change_shapes)
+{
+    opd_session *session = session_of(
+        "in x f32 n; const top f32 - 20; ReduceSum x -> first keepdims=0; Less first top -> go; "
+        "graph b; in i s64 -; in c bool -; in v f32 n; Concat v x -> w axis=0; ReduceSum w -> s "
+        "keepdims=0; Less s top -> more; out more w s:f32; "
+        "Loop _ go x -> y sums body=&b; out y sums",
+        0);
+    assert_gives(session, VECTOR(2, 5), "6: 2 5 2 5 2 5; 2: 14 21");
+    assert_gives(session, VECTOR(4), "5: 4 4 4 4 4; 4: 8 12 16 20");
+    assert_gives(session, VECTOR(30), "1: 30; 0:");
+    opd_session_destroy(session);
+}
+
+static const char summing_loop[] =
+    "in x f32 n; Size x -> n; const z f32 - 0; const w f32 - 2; Neg w -> m; "
+    "graph b; in i s64 -; in c bool -; in v f32 -; Gather x i -> e; Mul e m -> d; Sub v d -> s; "
+    "out c s; "
+    "Loop n _ z -> y body=&b; out y";
+
+Test(sessions, a_loop_that_shapes_decide_is_unrolled_unless_it_is_long)
+{
+    const struct net net = net_run(context, summing_loop, (struct tensor *[]){VECTOR(1, 2)});
+    cr_assert_str_eq(net_text(&net), "Mul Sub Mul Sub");
+    cr_assert_eq(get(net.outputs[0], 0), 6);
+    opd_network_destroy(net.network);
+
+    opd_session *session = session_of(summing_loop, 0);
+    assert_gives(session, VECTOR(1, 2, 3), ": 12");
+    assert_gives(session, tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 30000), 1), ": 60000");
+    assert_gives(session, VECTOR(5), ": 10");
+    opd_session_destroy(session);
+}
+
+Test(sessions, what_passes_a_limit_is_refused_by_name)
+{
+    opd_session *session = session_of(summing_loop, 0);
+    opd_results *results = NULL;
+    assert_fails(
+        try_run(session, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, (1 << 20) + 1)), &results),
+        OPD_DECLINED, "the limit of 1048576 iterations");
+    opd_session_destroy(session);
+
+    session = session_of("in x f32 n; Cast x -> i to=7; const d f32 2,2; const s s64 2 -1,2; "
+                         "Reshape i s -> j; GatherND d j -> y; out y",
+                         0);
+    assert_fails(try_run(session, VECTOR(0, 2), &results), OPD_INVALID_ARGUMENT,
+                 "index 2 is outside an axis of size 2");
+    assert_fails(try_run(session, tensor_new(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, 2)), &results),
+                 OPD_INVALID_ARGUMENT, "input 'x' is 2 s32");
+    assert_fails(opd_session_run(session, (const opd_desc *[]){&VECTOR(1)->desc}, NULL, &results),
+                 OPD_INVALID_ARGUMENT, "the memory of input 'x' is NULL");
+    cr_assert_null(results);
+    opd_session_destroy(session);
+
+    char text[2048] = "in c bool -; graph a; out c", *end = strchr(text, '\0');
+    for (int depth = 1; depth <= 8; depth++)
+        end += sprintf(
+            end, "; graph %c; out c; graph %c; If c -> r then_branch=&%c else_branch=&%c; out r",
+            'n' + depth, 'a' + depth, 'a' + depth - 1, 'n' + depth);
+    sprintf(end, "; graph z; out c; If c -> y then_branch=&i else_branch=&z; out y");
+    opd_model *model = NULL;
+    assert_fails(try_model(context, text, &model), OPD_DECLINED,
+                 "subgraphs are nested over 8 deep");
+    assert_fails(try_model(context,
+                           "in c bool -; graph a; Det c -> r; out r; graph b; Bad\nOp c -> r; out "
+                           "r; If c -> y then_branch=&a else_branch=&b; out y",
+                           &model),
+                 OPD_DECLINED, "\n  the operator Det\n  the operator Bad\\x0aOp");
+    assert_fails(try_model(context,
+                           "in c bool -; graph a; out c c; graph b; out c; If c -> y "
+                           "then_branch=&a else_branch=&b; out y",
+                           &model),
+                 OPD_INVALID_ARGUMENT, "do not suit a subgraph");
+    assert_fails(try_model(context,
+                           "in c bool -; graph a; out c; graph b; out lost; If c -> y "
+                           "then_branch=&a else_branch=&b; out y",
+                           &model),
+                 OPD_INVALID_ARGUMENT, "reads 'lost', which nothing defines");
+}
+
+Test(sessions, noise_has_its_distribution_and_follows_the_seed)
+{
+    opd_session *session =
+        session_of("in x f32 n; RandomNormalLike x -> a mean=3. scale=2.; RandomUniformLike x -> b "
+                   "low=1. high=2.; RandomUniformLike x -> c low=1. high=2.; out a b c",
+                   0);
+    struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 100000));
+    opd_results *runs[4];
+    for (int i = 0; i < 4; i++) {
+        if (i != 1)
+            opd_session_seed(session, i < 3 ? 7 : 8);
+        assert_ok(try_run(session, x, &runs[i]));
+    }
+    opd_session_destroy(session);
+    const float *normal = runs[0]->data[0], *flat = runs[0]->data[1], *other = runs[0]->data[2];
+    double mean = 0, variance = 0, low_quarter = 0, covariance = 0;
+    for (int64_t i = 0; i < x->count; i++) {
+        cr_assert(flat[i] >= 1 && flat[i] <= 2);
+        mean += normal[i] / 1e5;
+        variance += pow(normal[i] - 3, 2) / 1e5;
+        low_quarter += (flat[i] < 1.25) / 1e5;
+        covariance += (flat[i] - 1.5) * (other[i] - 1.5) / 1e5;
+    }
+    cr_assert(fabs(mean - 3) < 0.03 && fabs(variance - 4) < 0.08 &&
+              fabs(low_quarter - 0.25) < 0.007 && fabs(covariance) < 0.002);
+    for (int i = 3; i >= 0; i--) {
+        cr_assert_eq(memcmp(runs[i]->data[0], runs[0]->data[0], 400) == 0, i % 2 == 0, "run %d", i);
+        opd_results_destroy(runs[i]);
+    }
+}
+
+static const char layers[] = "in x f32 1,64,h,w; const w f32 64,64,3,3 *0.05; const b f32 64; "
+                             "const v f32 64 +; Conv x w -> c pads=1,1,1,1; "
+                             "BatchNormalization c b v b v -> n; Relu n -> r; Add r x -> y; out y";
+
+Test(sessions, any_size_is_right_and_memory_stays_bounded)
+{
+    opd_session *session = session_of(layers, 100 << 10);
+    opd_model *model = NULL;
+    assert_ok(try_model(context, layers, &model));
+    long settled = 0;
+    for (int i = 0; i < 160; i++, tensors_release()) {
+        struct tensor *x =
+            tensor_random(OPD_DESC(OPD_F32, layout_random(), 1, 64, 20 - i / 16, 20 - i % 16));
+        opd_results *results = NULL;
+        assert_ok(try_run(session, x, &results));
+        if (i % 40 == 7) {
+            const struct net net = net_of(model, &x, "reference");
+            assert_ok(opd_network_run(net.network, net.in, net.out));
+            cr_assert_leq(gap_error(gap_between(results->outputs[0]->desc, results->data[0],
+                                                &net.outputs[0]->desc, net.out[0]),
+                                    OPD_F32),
+                          1e-4);
+            opd_network_destroy(net.network);
+        }
+        opd_results_destroy(results);
+        settled = i == 32 ? heap_use.bytes : settled;
+    }
+    cr_assert_leq(heap_use.bytes, settled + (600 << 10), "%ld bytes, from %ld", heap_use.bytes,
+                  settled);
+    opd_model_destroy(model);
+    opd_session_destroy(session);
+}
+
+static void *count_positives(void *session)
+{
+    for (int i = 0; i < 300; i++) {
+        float x[24];
+        const int count = 1 + i % 24, kept = i % 7 % (count + 1);
+        for (int j = 0; j < count; j++)
+            x[j] = j < kept ? 1 : -1;
+        opd_results *results = NULL;
+        const bool is_right =
+            opd_session_run(session, (const opd_desc *[]){OPD_DESC(OPD_F32, OPD_ROW_MAJOR, count)},
+                            (const void *[]){x}, &results) == OPD_OK &&
+            results->outputs[0]->desc->dims[0] == kept &&
+            *(float *)results->data[1] == 2.0F * (float)kept;
+        opd_results_destroy(results);
+        if (!is_right)
+            return session;
+    }
+    return NULL;
+}
+
+Test(sessions, threads_share_one_while_its_cache_turns_over)
+{
+    opd_session *session = session_of(positives, 200 << 10);
+    pthread_t threads[4];
+    for (int i = 0; i < COUNT(threads); i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, count_positives, session), 0);
+    for (int i = 0; i < COUNT(threads); i++) {
+        void *failed = NULL;
+        pthread_join(threads[i], &failed);
+        cr_assert_null(failed);
+    }
+    opd_session_destroy(session);
+}
+
+Test(sessions, a_model_loads_from_memory_with_its_metadata_and_the_names_of_its_sizes)
+{
+    write_model(
+        "m.onnx",
+        "meta alphabet abc; in x f32 batch,256; const w f32 256,256; MatMul x w -> y; out y",
+        false);
+    size_t count = 0;
+    char *bytes = read_bytes("m.onnx", &count);
+    opd_model *models[2];
+    assert_fails(opd_model_load_memory(context, bytes, count - 9, OPD_BORROW, &models[0]),
+                 OPD_INVALID_ARGUMENT, "truncated");
+    assert_ok(opd_model_load_memory(context, bytes, count, OPD_COPY, &models[0]));
+    free(memset(bytes, 0, count));
+    assert_ok(opd_model_load(context, "m.onnx", &models[1]));
+    const opd_model_info *info = opd_model_describe(models[0]);
+    cr_assert(!strcmp(info->metadata[0]->key, "alphabet") &&
+              !strcmp(info->metadata[0]->value, "abc") && !info->metadata[1]);
+    cr_assert(!strcmp(info->inputs[0]->dim_names[0], "batch") && !*info->inputs[0]->dim_names[1]);
+    struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 256)), *outputs[2];
+    for (int i = 0; i < 2; i++) {
+        const struct net net = net_of(models[i], &x, NULL);
+        assert_ok(opd_network_run(net.network, net.in, net.out));
+        outputs[i] = net.outputs[0];
+        opd_network_destroy(net.network);
+        opd_model_destroy(models[i]);
+    }
+    cr_assert_eq(difference(outputs[0], outputs[1]), 0);
+}
+
+Test(sessions, the_command_runs_explains_and_times_a_dynamic_model)
+{
+    write_model("m.onnx", positives, false);
+    save("x.npy", VECTOR(1, -2, 3));
+    assert_exits(0, "opdock run m.onnx -i x=x.npy -o y=y.npy -o s");
+    assert_contains(out, "s: scalar f32, min 8");
+    assert_values(load("y.npy", OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2)), VALUES(2, 6), 0);
+    assert_exits(0, "opdock bench m.onnx -i x=50 --json");
+    assert_json("[n['op'] for n in j['nodes']].count('nonzero') == 1 and all(n['median_ms'] > 0 "
+                "for n in j['nodes'])");
+    write_model("m.onnx", "meta k v; in a=b s64 n,m; in a=c s64 1; in p\nq s64 1; out a=b a=c p\nq",
+                false);
+    assert_exits(2, "opdock explain m.onnx");
+    assert_contains(err, "as in -i a=b=1x128");
+    assert_exits(0, "opdock explain m.onnx -i a=b=2x3 -i a=c=1");
+    assert_contains(out, "a=b: 2x3 s64");
+    assert_contains(out, "p\\x0aq: 1 s64");
+    assert_exits(0, "opdock explain m.onnx -i a=b=2x3 --json");
+    assert_json("j['metadata'] == {'k': 'v'}");
+}

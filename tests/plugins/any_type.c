@@ -1,0 +1,82 @@
+/* tensor_simd's functions and casts, across the whole range of their inputs. */
+#include "../support/asserts.h"
+
+#include <math.h>
+
+static struct job job_to(const char *op, struct tensor *input, opd_dtype dtype)
+{
+    struct tensor *output = tensor_new(OPD_DESC(dtype, OPD_ROW_MAJOR, input->count));
+    return (struct job){op, "", {{"input", input, INPUT}, {"output", output, OUTPUT}}};
+}
+
+/* Element by element, since one tolerance for all would hide the small results. */
+static void hold_functions(struct build build)
+{
+    static const struct {
+        const char *name;
+        double (*truth)(double);
+        double floor; /* Near the zeros of a periodic function, the error is absolute. */
+    } functions[] = {{"log", log, 0},   {"sin", sin, 1e-4},      {"cos", cos, 1e-4},
+                     {"atan", atan, 0}, {"round", nearbyint, 0}, {"abs", fabs, 0}};
+    static const double specials[] = {0,   INFINITY, -INFINITY, NAN,   1,      0.5,
+                                      1.5, -2.5,     1e-42,     65536, 8388609};
+    struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 6001));
+    for (int64_t i = 0; i < x->count; i++)
+        put(x, i,
+            i < COUNT(specials)
+                ? specials[i]
+                : ldexp(uniform(-1, 1), (int)(i < 5000 ? between(-8, 15) : between(-125, 127))));
+    for (int f = 0; f < COUNT(functions); f++) {
+        struct job job = job_to("unary", x, OPD_F32);
+        job_attr(&job, "function=%s", functions[f].name);
+        job_run(build.context, &job, build.backend);
+        for (int64_t i = 0; i < x->count; i++) {
+            const double got = get(job_get(&job, "output"), i),
+                         wanted = functions[f].truth(get(x, i));
+            cr_assert(isfinite(wanted)
+                          ? fabs(got - wanted) <= 1e-6 * fmax(fabs(wanted), functions[f].floor)
+                      : isnan(wanted) ? isnan(got)
+                                      : got == wanted,
+                      "%s(%.9g) is %.9g, not %.9g", functions[f].name, get(x, i), got, wanted);
+        }
+    }
+}
+
+Test(any_type, functions_hold_to_the_c_library_at_every_magnitude)
+{
+    for_each_build("tensor_simd", hold_functions);
+}
+
+/* The floats are each half, the tie above it, and the two beside that tie. */
+static void hold_casts(struct build build)
+{
+    static const opd_dtype targets[] = {OPD_F16, OPD_S32, OPD_S64, OPD_BOOL};
+    struct tensor *halves = tensor_new(OPD_DESC(OPD_F16, OPD_ROW_MAJOR, 1 << 16));
+    for (int64_t i = 0; i < halves->count; i++)
+        put(halves, i, (double)i);
+    const struct job widening = job_to("reorder", halves, OPD_F32);
+    assert_matches_reference(build.context, &widening, build.backend, 0);
+    struct tensor *floats = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 4 * halves->count));
+    for (int64_t i = 0; i < floats->count; i++) {
+        const float exact = (float)get(job_get(&widening, "output"), i / 4);
+        const float tie =
+            exact + copysignf(fmaxf(ldexpf(1, exact && isfinite(exact) ? ilogbf(exact) - 11 : -25),
+                                    0x1p-25F),
+                              exact);
+        put(floats, i,
+            i % 4 == 0   ? exact
+            : i % 4 == 1 ? tie
+                         : nextafterf(tie, i % 4 == 2 ? 0 : 2 * tie));
+    }
+    put(floats, 0, 3e9);
+    put(floats, 1, -1e19);
+    for (int i = 0; i < COUNT(targets); i++) {
+        const struct job job = job_to("reorder", floats, targets[i]);
+        assert_matches_reference(build.context, &job, build.backend, 0);
+    }
+}
+
+Test(any_type, casts_of_every_half_and_its_ties_are_exact)
+{
+    for_each_build("tensor_simd", hold_casts);
+}
