@@ -55,7 +55,9 @@ def main() -> None:
     args = parser.parse_args()
     shapes = draw_shapes(args.pattern, args.count)
     seconds, plan_ms, peak = measure([str(args.program), args.model, *shapes], args.threads)
-    print(f"opdock        {seconds:7.2f} s {peak:6.0f} MB; a new size takes {plan_ms:.2f} ms to plan")
+    print(
+        f"opdock        {seconds:7.2f} s {peak:6.0f} MB; a new size takes {plan_ms:.2f} ms to plan"
+    )
     peer = [sys.executable, "-c", PEER, str(args.threads), args.model, *shapes]
     seconds, idle, peak = measure(peer, args.threads)
     print(f"ONNX Runtime  {seconds:7.2f} s {peak:6.0f} MB; {peak - idle:.0f} MB without Python")

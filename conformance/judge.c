@@ -209,7 +209,8 @@ static bool has_nan(const struct job *job)
 static bool scales_exactly(const opd_desc *desc)
 {
     int exponent = 0;
-    return !desc->quant_count || (desc->quant_count == 1 && frexp(*desc->scales, &exponent) == 0.5);
+    return !desc->quant_count ||
+           (desc->quant_count == 1 && frexpf(*desc->scales, &exponent) == 0.5);
 }
 
 /* It only copies, or makes bytes by arithmetic that a float holds exactly. */

@@ -1,7 +1,7 @@
 """Fails on a cycle among modules, or on a dependency against the layers of docs/architecture.md.
 
-A module is NAME.c with NAME.h. It depends on what it includes, and on the modules of its own library
-whose public functions it calls. The argument is the source tree.
+A module is NAME.c with NAME.h. It depends on what it includes, and on the modules of its own
+library whose public functions it calls. The argument is the source tree.
 """
 
 import graphlib

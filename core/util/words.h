@@ -6,8 +6,8 @@
 
 /* Cuts the white space at its end, and returns where the rest starts. */
 char *trim(char *text);
-/* The first of the characters in `wanted` that is outside quotes, or NULL. */
-char *find_unquoted(char *text, const char *wanted);
+/* The first of the characters in `stops` that is outside quotes, or NULL. */
+char *find_unquoted(char *text, const char *stops);
 /* A value as one string, without the quotes around it. */
 char *unquote(struct arena *arena, const char *value);
 /* A value as a list of strings. Commas within quotes do not separate. */

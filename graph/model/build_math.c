@@ -108,10 +108,9 @@ static struct value *reduce_runs(struct graph *g, const char *function, struct v
 
 static double result_of_nothing(const char *mode)
 {
-    return strcmp(mode, "avg") == 0   ? NAN
-           : strcmp(mode, "max") == 0 ? -INFINITY
-           : strcmp(mode, "min") == 0 ? INFINITY
-                                      : strcmp(mode, "product") == 0;
+    if (strcmp(mode, "max") == 0 || strcmp(mode, "min") == 0)
+        return strcmp(mode, "max") == 0 ? -INFINITY : INFINITY;
+    return strcmp(mode, "avg") == 0 ? NAN : strcmp(mode, "product") == 0 ? 1.0F : 0.0F;
 }
 
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes)

@@ -90,7 +90,7 @@ static struct value *bias_of(const struct site *s, const opd_desc *scores)
 static struct value *unless_blind(const struct site *s, struct value *x, struct value *bias)
 {
     struct graph *g = s->g;
-    if (!s->in[MASK] && !s->in[KEY_COUNTS])
+    if (!bias || (!s->in[MASK] && !s->in[KEY_COUNTS]))
         return x;
     struct value *is_blind =
         compare_scalar(g, "equal", reduce(g, "max", bias, 1U << (bias->desc.rank - 1)), -INFINITY);

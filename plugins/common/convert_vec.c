@@ -92,6 +92,7 @@ static void write_chunk(const struct row_end *to, const float *buffer, int64_t a
 {
     if (to->dtype == OPD_F32)
         for (int64_t i = 0; i < count; i++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): vector stores filled it. */
             ((float *)to->memory)[(at + i) * to->stride] = buffer[i];
     else if (to->stride == 1)
         write_bytes((uint8_t *)to->memory + at, buffer, 1, count);

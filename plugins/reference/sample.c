@@ -86,7 +86,7 @@ static struct side side_of(const opd_call *call, int64_t box, int axis)
     const double bin = (p->half_pixel || !(length < 1) ? length : 1) /
                        (double)call->setup->outputs[0]->dims[2 + axis];
     return (struct side){p->half_pixel ? from - 0.5 : from, bin,
-                         p->samples ? (double)p->samples : ceil((float)bin)};
+                         p->samples ? (double)p->samples : ceilf((float)bin)};
 }
 
 /* The sum or the largest of a sample's four weighted pixels. */
