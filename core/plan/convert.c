@@ -105,7 +105,8 @@ opd_status convert_tensor(struct builder *builder, const struct tensor *from, st
 opd_status convert_input(struct builder *builder, struct tensor *tensor, const opd_desc *wanted,
                          const char *name)
 {
-    if (!desc_needs_conversion(&tensor->desc, wanted)) {
+    const bool is_nothing = !opd_element_count(wanted) && !tensor->desc.place && !wanted->place;
+    if (is_nothing || !desc_needs_conversion(&tensor->desc, wanted)) {
         tensor->desc = *wanted;
         return OPD_OK;
     }

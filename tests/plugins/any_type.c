@@ -47,6 +47,21 @@ Test(any_type, functions_hold_to_the_c_library_at_every_magnitude)
     for_each_build("tensor_simd", hold_functions);
 }
 
+Test(any_type, an_empty_input_is_not_read_in_any_layout)
+{
+    opd_context *context = open_context("");
+    struct tensor *count = tensor_new(OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 1));
+    const struct job job = {"nonzero",
+                            "",
+                            {{"input", tensor_new(OPD_DESC(OPD_BOOL, OPD_NHWC, 2, 3, 0, 4)), INPUT},
+                             {"found", tensor_new(OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 0)), OUTPUT},
+                             {"count", count, OUTPUT}}};
+    cr_assert_str_eq(assert_selects(context, &job, "tensor_simd"), "nonzero:tensor_simd");
+    job_run(context, &job, NULL);
+    cr_assert_eq(get(count, 0), 0);
+    opd_context_destroy(context);
+}
+
 /* The floats are each half, the tie above it, and the two beside that tie. */
 static void hold_casts(struct build build)
 {
