@@ -88,7 +88,35 @@ static void warn_of_newer_opset(const struct source *source, const opd_context *
                          path, newest, NEWEST_OPSET);
 }
 
-/* CastLike alone needs to know. A result is f16 if the input that gives it its type is. */
+/* The input whose type a node's results have. */
+static size_t typing_input(const char *name)
+{
+    if (strcmp(name, "OneHot") == 0)
+        return 2;
+    return strcmp(name, "CastLike") == 0 || strcmp(name, "Where") == 0 ||
+           strcmp(name, "DequantizeLinear") == 0;
+}
+
+static bool gives_half(const struct source_node *node, size_t output)
+{
+    const char *name = node->importer->name;
+    const Onnx__AttributeProto *to = find_attr(node->proto, strcmp(name, "Cast") ? "dtype" : "to");
+    if (to)
+        return dtype_of(to->i) == OPD_F16;
+    if (node->value)
+        return node->value->desc.dtype == OPD_F16;
+    if (node->bodies[0]) {
+        const Onnx__TypeProto *type =
+            node->bodies[0]->graph->output[output + (node->importer->kind == LOOP_NODE)]->type;
+        return type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
+               dtype_of(type->tensor_type->elem_type) == OPD_F16;
+    }
+    const size_t from = typing_input(name);
+    return node->importer->kind != SHAPE_NODE && strcmp(name, "ConstantOfShape") != 0 &&
+           from < node->own_inputs && node->inputs[from] && node->inputs[from]->is_half;
+}
+
+/* f16 is computed as f32, so CastLike alone needs to know which tensors the file has as f16. */
 static void find_halves(const struct source *source)
 {
     for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
@@ -97,18 +125,9 @@ static void find_halves(const struct source *source)
             symbol->outer ? symbol->outer->is_half : dtype_of(symbol->type) == OPD_F16;
     for (size_t n = 0; n < source->node_count; n++) {
         const struct source_node *node = source->nodes[n];
-        const char *name = node->importer->name;
-        const Onnx__AttributeProto *to =
-            find_attr(node->proto, strcmp(name, "Cast") ? "dtype" : "to");
-        const size_t from = strcmp(name, "CastLike") == 0 || strcmp(name, "Where") == 0;
-        const bool is_half = to ? dtype_of(to->i) == OPD_F16
-                             : node->value
-                                 ? node->value->desc.dtype == OPD_F16
-                                 : node->importer->kind != SHAPE_NODE && from < node->own_inputs &&
-                                       node->inputs[from] && node->inputs[from]->is_half;
         for (size_t i = 0; i < node->proto->n_output; i++)
             if (node->outputs[i])
-                node->outputs[i]->is_half |= is_half;
+                node->outputs[i]->is_half |= gives_half(node, i);
     }
 }
 

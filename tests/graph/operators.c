@@ -244,6 +244,10 @@ static const struct example {
      "NonMaxSuppression b c m t -> y",
      "3x3",
      {0, 0, 5, 0, 0, 4, 0, 0, 3}},
+    {"Cast x -> h to=10; const d s64 - 2; const v f32 2 0,1; OneHot h d v -> o; const b f32 - "
+     "2049; CastLike b o -> y",
+     "",
+     {2049}},
     {"const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; Attention q q v -> y is_causal=1",
      "1x1x2x3",
      {1, 2, 3, 2.5, 3.5, 4.5}},
