@@ -52,15 +52,17 @@ static struct value *allow_only(struct graph *g, struct value *allowed, struct v
                  constant_scalar(g, dtype, -INFINITY));
 }
 
-/* Keys past the end of the mask are shut out. */
-static struct value *bias_of_mask(struct graph *g, struct value *mask, const opd_desc *scores)
+/* Keys past the end of the mask are shut out. Before opset 24, one column stands for all keys. */
+static struct value *bias_of_mask(const struct site *s, const opd_desc *scores)
 {
+    struct graph *g = s->g;
+    struct value *mask = s->in[MASK];
     need_rank(mask, 1, 4);
     mask = mask->desc.dtype == OPD_BOOL ? allow_only(g, mask, NULL, scores->dtype)
                                         : cast(g, mask, scores->dtype);
     opd_desc rest = mask->desc;
     rest.dims[rest.rank - 1] = scores->dims[3] - rest.dims[rest.rank - 1];
-    if (rest.dims[rest.rank - 1] <= 0)
+    if (rest.dims[rest.rank - 1] <= 0 || (s->opset < 24 && mask->desc.dims[rest.rank - 1] == 1))
         return mask;
     return concat(g, (struct value *[]){mask, filled(g, &rest, -INFINITY)}, 2, rest.rank - 1);
 }
@@ -70,7 +72,7 @@ static struct value *bias_of_mask(struct graph *g, struct value *mask, const opd
 static struct value *bias_of(const struct site *s, const opd_desc *scores)
 {
     struct graph *g = s->g;
-    struct value *bias = s->in[MASK] ? bias_of_mask(g, s->in[MASK], scores) : NULL,
+    struct value *bias = s->in[MASK] ? bias_of_mask(s, scores) : NULL,
                  *keys = steps_of(g, scores->dims[3], 1);
     struct value *first =
         constant_scalar(g, OPD_S64, s->in[PAST_KEY] ? (double)s->in[PAST_KEY]->desc.dims[2] : 0);

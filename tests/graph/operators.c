@@ -248,6 +248,10 @@ static const struct example {
      "2049; CastLike b o -> y",
      "",
      {2049}},
+    {"opset 23; const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; const m f32 2,1; Attention "
+     "q q v m -> y",
+     "1x1x2x3",
+     {2.5, 3.5, 4.5, 2.5, 3.5, 4.5}},
     {"const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; Attention q q v -> y is_causal=1",
      "1x1x2x3",
      {1, 2, 3, 2.5, 3.5, 4.5}},
