@@ -32,6 +32,7 @@ struct stage {
     int own_inputs;
     const struct program *bodies[2];
     bool never_breaks;           /* Only the count can end the loop, once it has begun. */
+    opd_desc number;             /* The shape of the iteration's. */
     const opd_desc *empty_scans; /* What its scanned outputs are after no iteration. */
 };
 

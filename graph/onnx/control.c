@@ -37,6 +37,15 @@ bool never_breaks(const struct source_node *node)
             opd_element_count(&known->desc) == 1 && constant_int(known, 0));
 }
 
+/* A scalar, unless the body asks for a list of one. */
+opd_desc number_shape(const struct source_node *node)
+{
+    const Onnx__TypeProto *type = node->bodies[0]->graph->input[LOOP_COUNT]->type;
+    const bool is_list = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
+                         type->tensor_type->shape && type->tensor_type->shape->n_dim == 1;
+    return shape_of(OPD_S64, is_list, (const int64_t[]){1});
+}
+
 /* A size that the body leaves open is 0. */
 opd_desc empty_scan(const struct source_node *node, size_t index)
 {
@@ -70,6 +79,7 @@ static struct value *unroll(struct site *s)
     const struct source *body = s->node->bodies[0];
     const int carried = (int)s->node->own_inputs - LOOP_CARRIED;
     const int64_t count = integer_of(s, LOOP_COUNT, INT64_MAX);
+    const opd_desc shape = number_shape(s->node);
     struct list *scans = NEW(g->scope, struct list, s->output_count);
     struct value **state = s->in;
     state[LOOP_CONDITION] =
@@ -80,7 +90,8 @@ static struct value *unroll(struct site *s)
     for (int64_t number = 0; goes_on && number < count; number++) {
         need_room(g, body, 1);
         g->unroll_budget -= (int64_t)body->node_count + 1;
-        state[LOOP_COUNT] = constant_scalar(g, OPD_S64, (double)number);
+        state[LOOP_COUNT] =
+            reshape(g, constant_scalar(g, OPD_S64, (double)number), shape.rank, shape.dims);
         struct value **results = import_body(s, body, state);
         memcpy(state + LOOP_CONDITION, results, (size_t)(1 + carried) * sizeof(void *));
         for (int i = carried; i < s->output_count; i++)

@@ -77,6 +77,8 @@ struct value *widened(struct graph *g, struct value *x);
 
 /* ---- control.c ---- */
 
+/* Of the iteration's number, as a Loop's body gets it. */
+opd_desc number_shape(const struct source_node *node);
 /* The shape and type of a Loop's output number `index`, a scanned one, after no iteration. */
 opd_desc empty_scan(const struct source_node *node, size_t index);
 /* Whether the Loop's condition cannot change. */

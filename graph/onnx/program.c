@@ -168,6 +168,7 @@ static struct stage *control_stage(const struct cutting *g, const struct source_
         for (size_t i = carried; i < outputs; i++)
             scans[i - carried] = empty_scan(node, i);
         stage->empty_scans = scans;
+        stage->number = number_shape(node);
         stage->never_breaks = never_breaks(node);
     }
     return stage;

@@ -89,13 +89,12 @@ void run_loop(struct visit *v, const struct stage *stage, struct tensor *const *
         inputs[LOOP_COUNT]
             ? *(const int64_t *)scalar_in(stage, inputs[LOOP_COUNT], OPD_S64, "count")
             : INT64_MAX;
-    const opd_desc number_desc = shape_of(OPD_S64, 0, NULL),
-                   condition_desc = shape_of(OPD_BOOL, 0, NULL);
+    const opd_desc condition_desc = shape_of(OPD_BOOL, 0, NULL);
     int64_t number = 0;
     struct tensor **state = tensors_new(v, stage->input_count);
     for (int i = LOOP_CONDITION; i < stage->input_count; i++)
         state[i] = tensor_hold(inputs[i]);
-    state[LOOP_COUNT] = tensor_new(v, &number_desc, &number);
+    state[LOOP_COUNT] = tensor_new(v, &stage->number, &number);
     if (!state[LOOP_CONDITION])
         state[LOOP_CONDITION] = tensor_new(v, &condition_desc, &yes);
     bool goes_on = holds(stage, state[LOOP_CONDITION]);

@@ -131,6 +131,20 @@ Test(sessions, a_loop_ends_by_its_data_and_may_change_shapes)
     opd_session_destroy(session);
 }
 
+Test(sessions, a_loop_gets_its_number_in_the_shape_that_it_declares)
+{
+    for (int i = 0; i < 2; i++) {
+        char text[256];
+        sprintf(text,
+                "in x f32 n; Cast x -> k to=7; %s -> n; graph b; in i s64 1; in c bool -; out c i; "
+                "Loop n _ -> y body=&b; out y",
+                i ? "Squeeze k" : "Size x");
+        opd_session *session = session_of(text, 0);
+        assert_gives(session, i ? VECTOR(2) : VECTOR(7, 7), "2x1: 0 1");
+        opd_session_destroy(session);
+    }
+}
+
 static const char summing_loop[] =
     "in x f32 n; Size x -> n; const z f32 - 0; const w f32 - 2; Neg w -> m; "
     "graph b; in i s64 -; in c bool -; in v f32 -; Gather x i -> e; Mul e m -> d; Sub v d -> s; "
