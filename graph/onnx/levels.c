@@ -36,9 +36,11 @@ static bool unrolls(const struct levels *l, const struct source_node *node, enum
     bool fits = l->unrolls && knowledge_of(l, node->inputs[LOOP_COUNT]) != DATA &&
                 knowledge_of(l, node->inputs[LOOP_CONDITION]) != DATA &&
                 fits_inside(l, body, lesser(inputs, STATIC));
+    const struct symbol *condition = body->formals.items[LOOP_CONDITION];
+    const bool ignores_condition = never_breaks(node) && !condition->readers;
     for (size_t i = 0; fits && i < body->graph->n_output; i++)
         fits =
-            knowledge_of(l, body->outputs[i]) != DATA || (i ? inputs == DATA : never_breaks(node));
+            knowledge_of(l, body->outputs[i]) != DATA || (i ? inputs == DATA : ignores_condition);
     return fits;
 }
 

@@ -145,6 +145,19 @@ Test(sessions, a_loop_gets_its_number_in_the_shape_that_it_declares)
     }
 }
 
+Test(sessions, a_condition_that_cannot_end_a_loop_still_reaches_its_body)
+{
+    opd_session *session = session_of(
+        "in x f32 n; const n s64 - 2; const z f32 - 0; graph p; Abs x -> r; out r; graph q; Neg x "
+        "-> t; out t; "
+        "graph b; in i s64 -; in c bool -; "
+        "If c -> e then_branch=&p else_branch=&q; "
+        "ReduceSum x -> s keepdims=0; Less s z -> more; out more e; Loop n _ -> y body=&b; out y",
+        0);
+    assert_gives(session, VECTOR(3), "2x1: 3 -3");
+    opd_session_destroy(session);
+}
+
 static const char summing_loop[] =
     "in x f32 n; Size x -> n; const z f32 - 0; const w f32 - 2; Neg w -> m; "
     "graph b; in i s64 -; in c bool -; in v f32 -; Gather x i -> e; Mul e m -> d; Sub v d -> s; "
