@@ -116,11 +116,12 @@ static void give_outputs(opd_network *network, const struct list *declared, stru
 
 static struct graph *start_graph(struct request *r)
 {
-    enum { FOLD_BYTES = 64 << 20, FOLD_RATIO = 8 };
+    enum { FOLD_BYTES = 64 << 20, TABLE_BYTES = 256 << 20, FOLD_RATIO = 8 };
     opd_model *model = r->network.model;
     struct graph *g = &r->graph;
     *g = (struct graph){.scope = &r->temp,
                         .fold_budget = FOLD_BYTES + FOLD_RATIO * model->weight_bytes,
+                        .table_budget = TABLE_BYTES + FOLD_RATIO * model->weight_bytes,
                         .derived = &model->derived,
                         .model_scope = &model->scope,
                         .unroll_budget = r->asked->unroll_budget};

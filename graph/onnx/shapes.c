@@ -76,12 +76,12 @@ static struct value *range(struct site *s)
     const double length = fmax(range_length(s), 0);
     const opd_dtype dtype = s->in[0]->desc.dtype;
     const int64_t width = element_bytes(dtype);
-    if (length * (double)width > (double)s->g->fold_budget)
+    if (length * (double)width > (double)s->g->table_budget)
         decline("its %g values are past the limit on constants", length);
     void *data = NULL;
     struct value *result =
         constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
-    s->g->fold_budget -= result->blob->bytes;
+    s->g->table_budget -= result->blob->bytes;
     const double start = constant_float(s->in[0], 0), step = constant_float(s->in[2], 0);
     for (int64_t i = 0; dtype == OPD_F32 && i < (int64_t)length; i++)
         ((float *)data)[i] = (float)(start + (double)i * step);
