@@ -45,13 +45,26 @@ static struct value *quantize(struct site *s)
     return node_emit(s->g, node, &result);
 }
 
+/* A descriptor's scales are above 0. Quantizers write 0 for a channel of zeros. */
 static struct value *dequantize(struct site *s)
 {
     opd_desc result = s->in[0]->desc;
+    const int64_t axis = int_attr(s, "axis", 1);
     struct node *node = node_of(s->g, "reorder", s->in[0], NULL);
-    node->quantization[0] = quantization_of(s, 1, 2, &result, int_attr(s, "axis", 1));
+    const struct quantization q = quantization_of(s, 1, 2, &result, axis);
+    bool scales_fit = true;
+    for (int64_t i = 0; i < q.count; i++)
+        scales_fit &= q.scales[i] > 0;
+    node->quantization[0] = scales_fit ? q : quantization_of(s, NO_INPUT, 2, &result, axis);
     result.dtype = OPD_F32;
-    return node_emit(s->g, node, &result);
+    struct value *y = node_emit(s->g, node, &result);
+    if (scales_fit)
+        return y;
+    struct value *scale = s->in[1];
+    return binary(s->g, "mul", y,
+                  opd_element_count(&scale->desc) == 1
+                      ? reshape(s->g, scale, 0, NULL)
+                      : align_at(s->g, scale, result.rank, q.axis));
 }
 
 static struct value *conv_integer(struct site *s)
