@@ -79,7 +79,9 @@ static opd_status start(opd_backend *self)
             .features = entry->features,
             .keeps_nan = true,
             .query = be_reluctant,
-            .prepare = entry->execute == reference_recurrent ? reference_recurrent_prepare : NULL,
+            .prepare = entry->execute == reference_recurrent   ? reference_recurrent_prepare
+                       : entry->execute == reference_pool_grad ? reference_pool_grad_prepare
+                                                               : NULL,
             .execute = entry->execute};
         status = self->host->add_kernel(self, &kernel);
     }

@@ -2,6 +2,7 @@
 #include "reference.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The first tap that holds the window's maximum, or a NaN; -1 if all of them are padding. */
 static int64_t find_maximum(const opd_call *call, struct cell y, double *maximum)
@@ -62,24 +63,47 @@ opd_status reference_pool(const opd_call *call)
     return OPD_OK;
 }
 
-static double input_grad_at(const opd_call *call, struct cell x)
+opd_status reference_pool_grad_prepare(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    setup->worker_scratch_bytes = (size_t)volume(p->in) * sizeof(double);
+    return OPD_OK;
+}
+
+/* Adds the gradient of `y` to the `sums` of the inputs in its window. */
+static void spread(const opd_call *call, struct cell y, double *sums)
 {
     const opd_pool_params *p = call->params;
-    struct cell y = x;
-    double sum = 0, maximum = 0;
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++) {
-        if (!window_target(WINDOW_OF(p), x.at, tap, y.at))
-            continue;
-        if (call->setup->features & OPD_FEATURE_AVERAGE)
-            sum += read_cell(call, OPD_GRAD_OUTPUT_GRAD, y) / divisor(call, y.at);
-        else if (find_maximum(call, y, &maximum) == tap)
-            sum += read_cell(call, OPD_GRAD_OUTPUT_GRAD, y);
+    const bool is_max = call->setup->features & OPD_FEATURE_MAX;
+    const int64_t best = is_max ? find_maximum(call, y, &(double){0}) : -1;
+    const double share =
+        read_cell(call, OPD_GRAD_OUTPUT_GRAD, y) / (is_max ? 1 : divisor(call, y.at));
+    int64_t at[OPD_AXES];
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
+        if ((!is_max || tap == best) && window_source(WINDOW_OF(p), y.at, tap, at))
+            sums[(at[OPD_D] * p->in[OPD_H] + at[OPD_H]) * p->in[OPD_W] + at[OPD_W]] += share;
+}
+
+static void spread_plane(const void *arg, int64_t index, void *scratch)
+{
+    const opd_call *call = arg;
+    const opd_pool_params *p = call->params;
+    const opd_desc *desc = call->setup->outputs[0];
+    double *sums = memset(scratch, 0, (size_t)volume(p->in) * sizeof *sums);
+    struct cell cell = {.outer = index / desc->dims[1], .channel = index % desc->dims[1]};
+    for (int64_t i = 0; i < volume(p->out); i++) {
+        unravel(i, p->out, cell.at);
+        spread(call, cell, sums);
     }
-    return sum;
+    for (int64_t i = 0; i < volume(p->in); i++) {
+        unravel(i, p->in, cell.at);
+        element_store(desc->dtype, call->outputs[0], cell_offset(desc, cell), sums[i]);
+    }
 }
 
 opd_status reference_pool_grad(const opd_call *call)
 {
-    write_cells(call, 0, input_grad_at);
+    const opd_desc *desc = call->setup->outputs[0];
+    call->host->parallel_for(call, desc->dims[0] * desc->dims[1], spread_plane, call);
     return OPD_OK;
 }

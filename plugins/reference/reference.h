@@ -16,6 +16,7 @@ opd_status reference_conv_transpose(const opd_call *call);
 opd_status reference_conv_grad(const opd_call *call);
 opd_status reference_matmul(const opd_call *call);
 opd_status reference_pool(const opd_call *call);
+opd_status reference_pool_grad_prepare(opd_setup *setup);
 opd_status reference_pool_grad(const opd_call *call);
 opd_status reference_lrn(const opd_call *call);
 opd_status reference_lrn_grad(const opd_call *call);
