@@ -90,6 +90,16 @@ static opd_desc inner_filter(const opd_setup *setup)
     return filter;
 }
 
+/* Whether the windows leave gaps between them. With AMX, the brgemm kernels then crash or race, as
+ * they do anywhere for a window that is all padding. */
+static bool skips_input(const opd_conv_params *p)
+{
+    bool skips = false;
+    for (int a = 0; a < OPD_AXES; a++)
+        skips |= p->stride[a] > p->kernel[a];
+    return skips;
+}
+
 static struct request make_request(const opd_setup *setup)
 {
     const opd_conv_params p = inner_params(setup);
@@ -102,9 +112,8 @@ static struct request make_request(const opd_setup *setup)
     r.src = shape_of(&input);
     r.dst = shape_of(&output);
     r.src.type = dnnl_u8;
-
     r.dst.type = dnnl_s32;
-
+    r.shunned = has_empty_window(&r) || skips_input(&p) ? "brg" : NULL;
     return r;
 }
 

@@ -119,6 +119,30 @@ FAULT(a_window_that_is_all_padding_gives_the_bias_and_the_residual)
     assert_values(job_get(&job, "output"), VALUES(0, 1), 0);
 }
 
+FAULT(an_int8_convolution_may_skip_parts_of_its_input)
+{
+    const struct {
+        const char *op, *attributes;
+        const opd_desc *input, *filter, *output;
+    } cases[] = {
+        {"conv2d", "strides=4,1 paddings=0,0,2,2", OPD_DESC(OPD_U8, OPD_NHWC, 2, 6, 8, 4),
+         OPD_DESC(OPD_S8, OPD_NCHW, 5, 6, 1, 5), OPD_DESC(OPD_S32, OPD_NHWC, 2, 5, 2, 4)},
+        {"conv2d", "strides=4", OPD_DESC(OPD_U8, OPD_NHWC, 1, 48, 18, 18),
+         OPD_DESC(OPD_S8, OPD_NCHW, 12, 48, 2, 2), OPD_DESC(OPD_S32, OPD_NHWC, 1, 12, 5, 5)},
+        {"conv3d", "strides=1,2,1 dilations=1,1,3", OPD_DESC(OPD_U8, OPD_NHWC, 1, 256, 2, 14, 19),
+         OPD_DESC(OPD_S8, OPD_NCHW, 128, 256, 1, 1, 1),
+         OPD_DESC(OPD_S32, OPD_NHWC, 1, 128, 2, 7, 19)}};
+    for (int i = 0; i < COUNT(cases); i++) {
+        struct job job = {cases[i].op,
+                          "",
+                          {{"input", tensor_random(cases[i].input), INPUT},
+                           {"filter", tensor_random(cases[i].filter), CONSTANT},
+                           {"output", tensor_new(cases[i].output), OUTPUT}}};
+        job_attr(&job, "%s", cases[i].attributes);
+        assert_matches_reference(context, &job, "mkldnn", 0);
+    }
+}
+
 FAULT(the_gradient_of_lrn_is_right_at_every_size)
 {
     for (int i = 0; i < 4 * 9; i++, tensors_release()) {
