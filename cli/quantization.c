@@ -54,7 +54,8 @@ static int channel_axis(const opd_desc *desc, uint32_t flags, const struct pairs
     const char *name = format ? format->value : "";
     if (flags & OPD_SLOT_FILTER)
         return strcasestr(name, "HWIO") || strcasestr(name, "HWCM") ? desc->rank - 1 : 0;
-    return desc->rank < 2 ? 0 : strcasestr(name, "HWC") ? desc->rank - 1 : 1;
+    const bool is_matrix = flags & OPD_SLOT_WEIGHTS && !(flags & OPD_SLOT_IMAGE);
+    return desc->rank < 2 ? 0 : is_matrix || strcasestr(name, "HWC") ? desc->rank - 1 : 1;
 }
 
 void quantization_read(opd_desc *desc, const char *slot, uint32_t flags, const struct pairs *attrs)

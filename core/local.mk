@@ -9,7 +9,7 @@ core_libopdock_la_SOURCES = \
 	core/config/prefix.c core/config/prefix.h core/config/priority.c core/config/priority.h \
 	core/ops/arithmetic.c core/ops/builtin.c core/ops/builtin.h core/ops/checks.c \
 	core/ops/checks.h core/ops/conv.c core/ops/conv.h core/ops/conv_grad.c \
-	core/ops/conv_int8.c core/ops/conv_lower.c core/ops/conv_shape.c core/ops/conv_split.c \
+	core/ops/int8.c core/ops/int8.h core/ops/bytes.c core/ops/conv_lower.c core/ops/conv_shape.c core/ops/conv_split.c \
 	core/ops/elementwise.c core/ops/elementwise.h core/ops/families.h core/ops/fusion.c \
 	core/ops/fusion.h core/ops/gather.c core/ops/lines.c core/ops/lrn.c core/ops/matmul.c \
 	core/ops/pool.c core/ops/reorder.c core/ops/reorder.h core/ops/resize.c \

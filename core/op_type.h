@@ -14,6 +14,9 @@ struct op_rules {
     uint64_t implied_features;   /* Its kernels have these without saying so. */
     uint64_t separable_features; /* Steps can make up for these. */
     uint64_t updating_features;  /* With these, a kernel reads its outputs too. */
+    /* The last few, which problems count only if they are filled. Plugins from before those slots
+     * thus see the input_count that they know. */
+    int uncounted_inputs;
     bool borrows_kernels; /* It is lowered to other operators, so it can have none of its own. */
     bool is_conversion;   /* Its kernels take tensors as they are. */
     /* The parameters in words, the same however the attributes gave them. */

@@ -164,6 +164,7 @@ static opd_status attach_kernel(struct registry *registry, struct kernel *kernel
                           .op = public->op,
                           .accuracy = public->accuracy,
                           .keeps_nan = public->keeps_nan,
+                          .is_int8 = public->variant == OPD_VARIANT_INT8,
                           .feature_bits = public->features | type->rules.implied_features,
                           .place = public->place ? public->place->name : "host",
                           .features = arena_print(registry->arena, "%s",

@@ -1,7 +1,9 @@
 /* binary and unary. */
+#include "../desc.h"
 #include "checks.h"
 #include "elementwise.h"
 #include "families.h"
+#include "int8.h"
 
 static const char *const binary_names[] = {"add", "sub",   "mul", "div",  "pow", "max",
                                            "min", "prelu", "mod", "fmod", NULL};
@@ -30,17 +32,51 @@ struct binary_storage {
     opd_activation_params activation;
 };
 
+static bool is_quantized(const opd_desc *desc)
+{
+    return dtype_is_int8(desc->dtype) && desc->quant_count;
+}
+
+static opd_status check_quantized(opd_problem *problem, opd_desc *shape)
+{
+    const opd_desc *a = problem->inputs[OPD_BINARY_A], *b = problem->inputs[OPD_BINARY_B];
+    TRY(check_bytes(a, "a", PER_TENSOR));
+    TRY(check_bytes(b, "a has a scale, and b", PER_TENSOR));
+    TRY(check_byte_output(problem));
+    if (problem->inputs[OPD_BINARY_BIAS])
+        return invalid("a has a scale, so there can be no bias");
+    if (!broadcast_shapes(shape, b))
+        return invalid("b has shape %s, which does not broadcast with %s", shape_label(b).text,
+                       shape_label(a).text);
+    shape->dtype = problem->outputs[0]->dtype;
+    return OPD_OK;
+}
+
+static opd_status check_plain(const opd_problem *problem, opd_desc *shape,
+                              opd_activation activation)
+{
+    TRY(broadcast_inputs(problem, binary_inputs, shape));
+    TRY(check_unquantized(problem));
+    if (shape->dtype == OPD_BOOL)
+        return invalid("a is bool, but must be a number");
+    return activation == OPD_IDENTITY ? OPD_OK
+                                      : check_float(shape, "there is an activation, and a");
+}
+
+static void binary_kernel_type(const opd_problem *problem, opd_kernel_type *key)
+{
+    if (is_quantized(problem->inputs[OPD_BINARY_A]))
+        key->variant = OPD_VARIANT_INT8;
+}
+
 static opd_status infer_binary(opd_problem *problem)
 {
     struct binary_storage *storage = problem->params;
     opd_desc shape = *problem->inputs[OPD_BINARY_A];
-    TRY(broadcast_inputs(problem, binary_inputs, &shape));
-    TRY(check_unquantized(problem));
     TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
-    if (shape.dtype == OPD_BOOL)
-        return invalid("a is bool, but must be a number");
-    if (storage->activation.kind != OPD_IDENTITY)
-        TRY(check_float(&shape, "there is an activation, and a"));
+    TRY(is_quantized(&shape) ? check_quantized(problem, &shape)
+                             : check_plain(problem, &shape, storage->activation.kind));
+    TRY(desc_check_shape(&shape));
     opd_shape_like(problem->outputs[0], &shape);
     storage->params =
         (opd_binary_params){sizeof(opd_binary_params),
@@ -83,6 +119,7 @@ opd_status add_arithmetic_ops(struct registry *registry)
                                .attrs = binary_attrs,
                                .params_size = sizeof(struct binary_storage),
                                .infer = infer_binary,
+                               .get_expected_kernel_type = binary_kernel_type,
                                .feature_name = binary_feature_name};
     const opd_schema unary = {.size = sizeof unary,
                               .name = "unary",

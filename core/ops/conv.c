@@ -4,27 +4,28 @@
 #include "checks.h"
 #include "elementwise.h"
 #include "families.h"
+#include "int8.h"
 
 #include <inttypes.h>
 
-#define INPUTS(filter_flags)                                                                       \
+#define INPUTS(filter_flags, ...)                                                                  \
     {                                                                                              \
         [OPD_CONV_INPUT] = OPD_SLOT("input", OPD_SLOT_IMAGE),                                      \
         [OPD_CONV_FILTER] = OPD_SLOT("filter", OPD_SLOT_WEIGHTS | (filter_flags)),                 \
         [OPD_CONV_BIAS] = OPD_SLOT("bias", OPD_SLOT_IMAGE | OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL), \
         [OPD_CONV_RESIDUAL] =                                                                      \
             OPD_SLOT("residual", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),          \
-        NULL                                                                                       \
+        __VA_ARGS__                                                                                \
     }
-static const opd_slot *const inputs[] = INPUTS(OPD_SLOT_FILTER);
-static const opd_slot *const transposed_inputs[] = INPUTS(0);
+static const opd_slot *const inputs[] =
+    INPUTS(OPD_SLOT_FILTER, &dynamic_scale_slot, &dynamic_zero_point_slot, NULL);
+static const opd_slot *const transposed_inputs[] = INPUTS(0, NULL);
 
 static opd_status check_bias(const opd_desc *bias, const opd_desc *output)
 {
-    const opd_dtype needed = dtype_is_int8(output->dtype) ? OPD_S32 : output->dtype;
-    if (bias->dtype != needed)
+    if (dtype_is_float(output->dtype) && bias->dtype != output->dtype)
         return invalid("bias is %s, but input is %s, so it must be %s", opd_dtype_name(bias->dtype),
-                       opd_dtype_name(output->dtype), opd_dtype_name(needed));
+                       opd_dtype_name(output->dtype), opd_dtype_name(output->dtype));
     if (!(bias->rank == 1 && bias->dims[0] == output->dims[1]) && !desc_same_shape(bias, output))
         return invalid("bias has shape %s, but needs %" PRId64
                        " (one per channel) or the output's %s (channels second)",
@@ -49,14 +50,15 @@ static opd_status infer(opd_problem *problem)
     if (residual && dtype_is_int8(dtype))
         output.dtype = residual->dtype;
     TRY(check_like(residual, "residual", &output, "the output"));
-    if (dtype_is_int8(dtype)) {
-        TRY(conv_check_int8(problem));
-        output.dtype = problem->outputs[0]->dtype;
-    }
-    opd_shape_like(problem->outputs[0], &output);
-
     problem->features =
         conv_features(&storage->params) | activation_feature(storage->activation.kind);
+    if (dtype_is_int8(dtype)) {
+        TRY(check_int8_layer(problem, inputs, 0, storage->activation.kind));
+        output.dtype = problem->outputs[0]->dtype;
+    } else {
+        TRY(check_not_dynamic(problem));
+    }
+    opd_shape_like(problem->outputs[0], &output);
     if (bias)
         problem->features |= bias->rank == 1 ? OPD_FEATURE_BIAS : OPD_FEATURE_FULL_BIAS;
     problem->features |= residual ? OPD_FEATURE_RESIDUAL : 0;
@@ -85,7 +87,9 @@ opd_status add_conv_ops(struct registry *registry)
                                    .outputs = image_output,
                                    .infer = infer,
                                    .special_case_of = ops[i].kind.depthwise ? "conv2d" : NULL};
-        TRY(conv_add_op(registry, schema, ops[i].kind, conv_rules));
+        struct op_rules rules = conv_rules;
+        rules.uncounted_inputs = ops[i].kind.transposed ? 0 : DYNAMIC_SLOTS;
+        TRY(conv_add_op(registry, schema, ops[i].kind, rules));
     }
     return OPD_OK;
 }

@@ -31,11 +31,6 @@ uint64_t conv_features(const opd_conv_params *p);
 double conv_flops(const opd_conv_params *p);
 bool conv_is_depthwise(const opd_conv_params *p, int axes);
 
-/* ---- conv_int8.c ---- */
-
-/* Checks the types, scales and zero points, and settles the output's type. */
-opd_status conv_check_int8(opd_problem *problem);
-
 /* ---- conv_split.c: for kernels that cannot fuse everything ---- */
 
 extern const struct op_rules conv_rules, conv_pass_rules;

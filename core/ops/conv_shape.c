@@ -3,6 +3,7 @@
 #include "conv.h"
 #include "elementwise.h"
 #include "fusion.h"
+#include "int8.h"
 #include "window.h"
 
 #include <inttypes.h>
@@ -152,8 +153,7 @@ static void conv_kernel_type(const opd_problem *problem, opd_kernel_type *key)
     static const char *const depthwise[] = {"depthwise_conv2d", "depthwise_conv2d_grad",
                                             "depthwise_conv2d_grad_grad"};
     const struct conv_storage *storage = problem->params;
-    if (dtype_is_int8(key->dtype))
-        key->variant = OPD_VARIANT_INT8;
+    int8_kernel_type(problem, key);
     for (int i = 0; i < 3 && conv_is_depthwise(&storage->params, storage->kind.axes); i++)
         if (strcmp(key->op, depthwise[i] + strlen("depthwise_")) == 0)
             key->op = depthwise[i];
@@ -165,7 +165,7 @@ static const char *feature_name(int bit)
                                         "residual",  "relu_before", "input_grad", "filter_grad",
                                         "bias_grad", "accumulate"};
     if ((size_t)bit >= sizeof names / sizeof *names)
-        return activation_feature_name(bit);
+        return int8_feature_name(bit) ? int8_feature_name(bit) : activation_feature_name(bit);
     return names[bit] ? names[bit] : window_feature_name(bit);
 }
 

@@ -43,10 +43,7 @@ static opd_status add_unfused(struct builder *builder, struct problem *whole, st
 {
     const opd_conv_params *params = whole->params;
     const uint64_t separate = whole->features & ~offer->part.features;
-    if (offer->part.key.variant == OPD_VARIANT_INT8)
-        return fail(OPD_DECLINED, "in int8, %s cannot be a separate step",
-                    features_label(whole->type, separate).text);
-
+    TRY(fusion_check_separable(whole, offer));
     if (separate & OPD_FEATURE_RELU_BEFORE)
         TRY(add_relu(builder, whole, offer));
     return fusion_add_unfused(builder, whole, offer,

@@ -20,6 +20,7 @@ opd_status add_find_ops(struct registry *registry);
 opd_status add_sample_ops(struct registry *registry);
 opd_status add_recurrent_op(struct registry *registry);
 opd_status add_random_op(struct registry *registry);
+opd_status add_byte_ops(struct registry *registry);
 opd_status add_reorder_op(struct registry *registry);
 opd_status add_transpose_op(struct registry *registry);
 

@@ -57,6 +57,14 @@ static opd_status add_addends(struct builder *builder, struct problem *whole, ui
                         label("unfused %s", features_label(whole->type, added).text).text);
 }
 
+opd_status fusion_check_separable(const struct problem *whole, const struct offer *offer)
+{
+    if (whole->key.variant == OPD_VARIANT_INT8)
+        return fail(OPD_DECLINED, "in int8, %s cannot be a separate step",
+                    features_label(whole->type, whole->features & ~offer->part.features).text);
+    return OPD_OK;
+}
+
 opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
                               struct fusion fusion)
 {

@@ -19,5 +19,7 @@ void fusion_unfuse(struct problem *part, uint64_t missing,
 /* Adds the offer's kernel, and then a step for each thing that fusion_unfuse took out. */
 opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
                               struct fusion fusion);
+/* Declines in int8, where the output is rounded before any step could follow. */
+opd_status fusion_check_separable(const struct problem *whole, const struct offer *offer);
 
 #endif

@@ -4,6 +4,7 @@
 #include "elementwise.h"
 #include "families.h"
 #include "fusion.h"
+#include "int8.h"
 
 #include <inttypes.h>
 
@@ -17,6 +18,8 @@ static const opd_slot *const inputs[] = {
     [OPD_MATMUL_B] = OPD_SLOT("b", OPD_SLOT_WEIGHTS),
     [OPD_MATMUL_BIAS] = OPD_SLOT("bias", OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL),
     [OPD_MATMUL_RESIDUAL] = OPD_SLOT("residual", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
+    &dynamic_scale_slot,
+    &dynamic_zero_point_slot,
     NULL};
 
 enum { ACTIVATION, RESIDUAL_WEIGHT = ACTIVATION + 3 };
@@ -40,8 +43,35 @@ static opd_status infer_shape(const opd_desc *a, const opd_desc *b, opd_desc *ou
                        shape_label(b).text);
     batch.dims[batch.rank++] = a->dims[a->rank - 2];
     batch.dims[batch.rank++] = b->dims[b->rank - 1];
+    batch.dtype = output->dtype;
     opd_shape_like(output, &batch);
     return desc_check_shape(output);
+}
+
+/* Also settles the output's. */
+static opd_status check_types(opd_problem *problem, opd_activation activation)
+{
+    const opd_desc *a = problem->inputs[OPD_MATMUL_A], *b = problem->inputs[OPD_MATMUL_B];
+    if (dtype_is_int8(a->dtype))
+        return check_int8_layer(problem, inputs, b->rank - 1, activation);
+    if (!dtype_is_float(a->dtype))
+        return invalid("a is %s, but must be a float, u8 or s8", opd_dtype_name(a->dtype));
+    TRY(check_not_dynamic(problem));
+    TRY(check_unquantized(problem));
+    if (b->dtype != a->dtype)
+        return invalid("b is %s, but a is %s", opd_dtype_name(b->dtype), opd_dtype_name(a->dtype));
+    problem->outputs[0]->dtype = a->dtype;
+    return OPD_OK;
+}
+
+/* In int8 an addend has a type of its own. */
+static opd_status check_addend(const opd_problem *problem, int slot, opd_desc model,
+                               const char *model_name)
+{
+    const opd_desc *addend = problem->inputs[slot];
+    if (addend && dtype_is_int8(problem->inputs[OPD_MATMUL_A]->dtype))
+        model.dtype = addend->dtype;
+    return check_like(addend, inputs[slot]->name, &model, model_name);
 }
 
 static opd_status infer(opd_problem *problem)
@@ -51,15 +81,13 @@ static opd_status infer(opd_problem *problem)
     const opd_desc *residual = problem->inputs[OPD_MATMUL_RESIDUAL];
     opd_desc *output = problem->outputs[0];
     struct storage *storage = problem->params;
-    TRY(check_float(a, "a"));
-    TRY(check_unquantized(problem));
-    if (b->dtype != a->dtype)
-        return invalid("b is %s, but a is %s", opd_dtype_name(b->dtype), opd_dtype_name(a->dtype));
+    TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
+    TRY(check_types(problem, storage->activation.kind));
     TRY(infer_shape(a, b, output));
     const int64_t rows = a->dims[a->rank - 2], columns = b->dims[b->rank - 1];
-    TRY(check_like(bias, "bias", OPD_DESC(a->dtype, OPD_ROW_MAJOR, columns), "an output row"));
-    TRY(check_like(residual, "residual", output, "the output"));
-    TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
+    TRY(check_addend(problem, OPD_MATMUL_BIAS, *OPD_DESC(a->dtype, OPD_ROW_MAJOR, columns),
+                     "an output row"));
+    TRY(check_addend(problem, OPD_MATMUL_RESIDUAL, *output, "the output"));
 
     const int64_t elements = opd_element_count(output);
     storage->params = (opd_matmul_params){sizeof(opd_matmul_params),
@@ -70,8 +98,8 @@ static opd_status infer(opd_problem *problem)
                                           &storage->activation,
                                           problem->attrs[RESIDUAL_WEIGHT]->floats[0]};
     problem->flops = 2.0 * (double)elements * (double)storage->params.depth;
-    problem->features = activation_feature(storage->activation.kind) |
-                        (bias ? OPD_FEATURE_BIAS : 0) | (residual ? OPD_FEATURE_RESIDUAL : 0);
+    problem->features |= activation_feature(storage->activation.kind) |
+                         (bias ? OPD_FEATURE_BIAS : 0) | (residual ? OPD_FEATURE_RESIDUAL : 0);
     return OPD_OK;
 }
 
@@ -80,6 +108,7 @@ static const char *feature_name(int bit)
     const uint64_t feature = UINT64_C(1) << bit;
     return feature == OPD_FEATURE_BIAS       ? "bias"
            : feature == OPD_FEATURE_RESIDUAL ? "residual"
+           : int8_feature_name(bit)          ? int8_feature_name(bit)
                                              : activation_feature_name(bit);
 }
 
@@ -96,6 +125,7 @@ static opd_status add_unfused(struct builder *builder, struct problem *whole, st
 {
     const opd_matmul_params *params = whole->params;
     const int last_axis = whole->tensors[whole->input_count].desc.rank - 1;
+    TRY(fusion_check_separable(whole, offer));
     return fusion_add_unfused(
         builder, whole, offer,
         (struct fusion){params->activation, params->residual_weight, last_axis});
@@ -111,9 +141,11 @@ opd_status add_matmul_op(struct registry *registry)
                                .attrs = attrs,
                                .params_size = sizeof(struct storage),
                                .infer = infer,
+                               .get_expected_kernel_type = int8_kernel_type,
                                .feature_name = feature_name};
     static const struct lowering lowering = {NULL, unfuse, add_unfused};
     const struct op_rules rules = {.separable_features = OPD_FEATURE_ANY_FUSION,
+                                   .uncounted_inputs = DYNAMIC_SLOTS,
                                    .lowering = &lowering};
     return registry_add_op(registry, &schema, &rules);
 }

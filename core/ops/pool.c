@@ -63,7 +63,7 @@ static opd_status read_geometry(opd_problem *problem, int axes, opd_desc *output
     return OPD_OK;
 }
 
-static opd_status check_input(const opd_problem *problem, bool is_gradient)
+static opd_status check_input(opd_problem *problem, bool is_gradient)
 {
     const opd_desc *input = problem->inputs[0], *output = problem->outputs[0];
     TRY(check_unquantized(problem));
@@ -71,8 +71,12 @@ static opd_status check_input(const opd_problem *problem, bool is_gradient)
         return check_float(input, "input");
     if (!dtype_is_float(input->dtype) && !dtype_is_int8(input->dtype))
         return invalid("input is %s, but must be a float, u8 or s8", opd_dtype_name(input->dtype));
-    if (input->quant_count > 1 || (output->quant_count && !desc_same_quantization(input, output)))
-        return invalid("input and output must share one scale and zero point");
+    const bool differs = output->quant_count && !desc_same_quantization(input, output);
+    if (input->quant_count > 1 || output->quant_count > 1 ||
+        (differs && !problem->attrs[MODE]->ints[0]))
+        return invalid("input and output must share one scale and zero point, or for an average "
+                       "have one each");
+    problem->features |= differs ? OPD_FEATURE_REQUANTIZE : 0;
     return OPD_OK;
 }
 
@@ -113,7 +117,8 @@ static opd_status infer_3d(opd_problem *problem)
 
 static const char *feature_name(int bit)
 {
-    static const char *const names[] = {"state", "max", "avg", "count_include_pad", "overhang"};
+    static const char *const names[] = {"state",    "max",           "avg", "count_include_pad",
+                                        "overhang", "requantization"};
     const size_t own = (size_t)(bit - __builtin_ctzll(OPD_FEATURE_STATE));
     return own < sizeof names / sizeof *names ? names[own] : window_feature_name(bit);
 }

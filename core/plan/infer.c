@@ -64,7 +64,8 @@ static opd_status make_logical(struct problem *problem, const opd_op *op, int in
 static int count_inputs(const opd_op *op)
 {
     int count = op->type->input_capacity;
-    while (count > op->type->inputs.count && !op->slots[count - 1].desc.size)
+    const int least = op->type->inputs.count - op->type->rules.uncounted_inputs;
+    while (count > least && !op->slots[count - 1].desc.size)
         count--;
     return count;
 }

@@ -330,6 +330,7 @@ typedef struct opd_kernel_info {
     const char *op;        /* Its own operator, which may be a more general one. */
     opd_accuracy accuracy;
     bool keeps_nan;
+    bool is_int8; /* Its variant is OPD_VARIANT_INT8. */
 } opd_kernel_info;
 
 typedef struct opd_op_info {

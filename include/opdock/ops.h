@@ -42,8 +42,7 @@ typedef struct opd_activation_params {
 /* ---- conv2d, conv3d, depthwise_conv2d ----
  *
  * output = activation(conv(input, filter) + bias + residual_weight * residual)
- * The residual may be the output's own memory. An OPD_VARIANT_INT8 kernel finds the scales and zero
- * points in the descriptors, and gets no separate steps: it must declare all that it is to fuse. */
+ * The residual may be the output's own memory. */
 
 enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
 
@@ -64,6 +63,14 @@ enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
 #define OPD_FEATURE_ANY_FUSION                                                                   \
     (OPD_FEATURE_BIAS | OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_RELU_BEFORE | \
      OPD_FEATURE_ACTIVATIONS)
+
+/* An OPD_VARIANT_INT8 kernel, here and for matmul, finds the scales and zero points in the
+ * descriptors, and gets no separate steps: it must declare all that it is to fuse. */
+#define OPD_FEATURE_REAL_BIAS (UINT64_C(1) << 14) /* It is f32, and adds after the scales. */
+/* The first input's scale, zero point or both are scalars in two more slots, which count in
+ * input_count only as far as they are filled. */
+#define OPD_FEATURE_DYNAMIC (UINT64_C(1) << 15)
+enum { OPD_DYNAMIC_SCALE = OPD_CONV_RESIDUAL + 1, OPD_DYNAMIC_ZERO_POINT };
 
 /* Spatial axes. A 2-D problem has a depth of 1, so one routine can serve both ranks. */
 enum { OPD_D, OPD_H, OPD_W, OPD_AXES };
@@ -153,6 +160,9 @@ enum { OPD_STATE_TAG_BYTES = 64 };
      OPD_FEATURE_ASYMMETRIC_PADDING | OPD_FEATURE_MAX | OPD_FEATURE_AVERAGE | \
      OPD_FEATURE_COUNT_PAD | OPD_FEATURE_OVERHANG)
 
+/* An average in u8 or s8 whose output has another scale or zero point than its input. */
+#define OPD_FEATURE_REQUANTIZE (UINT64_C(1) << 21)
+
 /* The window moves as a convolution's does. */
 typedef struct opd_pool_params {
     size_t size;
@@ -181,7 +191,9 @@ typedef struct opd_sum_params {
  *
  * output = activation(function(a, b) + bias)
  * The inputs broadcast, as NumPy's do. Integers wrap, and their division rounds toward 0 and gives
- * 0 for a divisor of 0. A kernel declares its functions, OPD_FEATURE_BIAS and the activations. */
+ * 0 for a divisor of 0. A kernel declares its functions, OPD_FEATURE_BIAS and the activations.
+ * If `a` has a scale the variant is OPD_VARIANT_INT8: each tensor is u8 or s8 with one scale and
+ * zero point, the arithmetic is on the real values, and there is no bias. */
 
 enum { OPD_BINARY_A, OPD_BINARY_B, OPD_BINARY_BIAS };
 
@@ -254,7 +266,8 @@ enum { OPD_WHERE_YES, OPD_WHERE_NO, OPD_WHERE_CONDITION };
  *
  * Each works on lines: the elements that differ only on the axes from first_axis to last_axis.
  * softmax is exp(x) over the line's sum of those, normalize is
- * (x - mean) / sqrt(variance + epsilon), and cumsum is the sum up to and including x. */
+ * (x - mean) / sqrt(variance + epsilon), and cumsum is the sum up to and including x.
+ * softmax has an OPD_VARIANT_INT8, as binary does. */
 
 typedef struct opd_line_params {
     size_t size;
@@ -462,6 +475,20 @@ typedef struct opd_random_params {
     opd_distribution distribution;
     int64_t stream;
 } opd_random_params;
+
+/* ---- lookup: input, table -> output, which may be the input's own memory ----
+ *
+ * output = table[the input's byte, read as u8]
+ * Each tensor is u8 or s8, and the table has 256 entries. It has no parameters. */
+
+enum { OPD_LOOKUP_INPUT, OPD_LOOKUP_TABLE };
+
+/* ---- dynamic_quantize: input -> output, scale, zero_point ----
+ *
+ * ONNX's DynamicQuantizeLinear, from f32 to u8, with no parameters. The range takes in 0, and if
+ * that is all of it the scale is 1. The last two outputs are scalars. */
+
+enum { OPD_QUANTIZED, OPD_QUANTIZED_SCALE, OPD_QUANTIZED_ZERO_POINT };
 
 /* ---- reorder: input -> output ----
  *

@@ -1,0 +1,28 @@
+/* The types, scales and zero points that operators take in int8. */
+#ifndef OPS_INT8_H
+#define OPS_INT8_H
+
+#include <opdock/plugin.h>
+
+enum { PER_TENSOR = -1, DYNAMIC_SLOTS = 2 };
+
+/* The slots that end a convolution's or a product's inputs. */
+extern const opd_slot dynamic_scale_slot, dynamic_zero_point_slot;
+
+/* That it is u8 or s8, with at most one scale, or one for each index along `axis`. */
+opd_status check_bytes(const opd_desc *desc, const char *name, int axis);
+/* The same for the first output, whose type is by default the first input's. */
+opd_status check_byte_output(opd_problem *problem);
+
+/* For a convolution or product, whose second input may have scales along `axis`. Checks all but the
+ * shapes, settles the output's type, and adds the features that only int8 has. */
+opd_status check_int8_layer(opd_problem *problem, const opd_slot *const *slots, int axis,
+                            opd_activation activation);
+/* For the same in floats. */
+opd_status check_not_dynamic(const opd_problem *problem);
+const char *int8_feature_name(int bit);
+
+/* A get_expected_kernel_type for operators on which u8 and s8 always stand for real numbers. */
+void int8_kernel_type(const opd_problem *problem, opd_kernel_type *key);
+
+#endif
