@@ -4,7 +4,7 @@ conformance_libconformance_la_SOURCES = \
 	conformance/check.c conformance/check.h conformance/conv.c conformance/conv.h \
 	conformance/job.c conformance/job.h conformance/judge.c conformance/judge.h \
 	conformance/others.c conformance/others.h conformance/problems.c conformance/problems.h \
-	conformance/problems_general.c \
+	conformance/problems_general.c conformance/problems_int8.c \
 	conformance/problems_reorder.c conformance/problems_tensors.c \
 	conformance/problems_unknown.c conformance/problems_windows.c conformance/random.c \
 	conformance/random.h conformance/report.h conformance/tensor.c conformance/tensor.h \

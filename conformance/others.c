@@ -77,33 +77,44 @@ static struct tensor *random_bytes(opd_desc desc, int64_t count, double scale,
                      one_in(zero_point_one_in) ? (int32_t)between(low, low + 255) : 0);
 }
 
-struct job int8_random(const struct conv *conv)
+static opd_desc retyped(const struct tensor *tensor, opd_dtype dtype)
+{
+    opd_desc desc = tensor->desc;
+    desc.dtype = dtype;
+    return desc;
+}
+
+struct job int8_layer(struct job job, int weights_axis)
 {
     static const opd_dtype types[] = {OPD_U8, OPD_S8, OPD_F32, OPD_S32};
-    const opd_layout layout = layout_random();
-    struct job job = conv_job(conv, OPD_F32, layout);
-    const opd_desc filter = conv_filter(conv, one_in(5) ? OPD_U8 : OPD_S8, OPD_ROW_MAJOR);
-    const opd_desc output = conv_output(conv, PICK(types), layout);
-    const double spread = sqrt((double)(job_get(&job, "filter")->count) / (double)filter.dims[0]);
-    job_set(&job, "input", INPUT,
-            random_bytes(conv_input(conv, types[between(0, 1)], layout), 1, 0.01, 2));
-    job_set(&job, "filter", one_in(2) ? CONSTANT : INPUT,
-            random_bytes(filter, one_in(2) ? 1 : filter.dims[0], 0.02 / spread, 5));
+    struct operand *input = &job.operands[0], *weights = &job.operands[1];
+    const struct tensor *shape = job_get(&job, "output");
+    const opd_desc filter = retyped(weights->tensor, one_in(5) ? OPD_U8 : OPD_S8);
+    const opd_desc output = retyped(shape, PICK(types));
+    const int64_t channels = filter.dims[weights_axis];
+    const double spread = sqrt((double)weights->tensor->count / (double)channels);
+    input->tensor = random_bytes(retyped(input->tensor, types[between(0, 1)]), 1, 0.01, 2);
+    weights->tensor = random_bytes(filter, one_in(2) ? 1 : channels, 0.02 / spread, 5);
+    weights->tensor->desc.quant_axis = weights_axis;
+    weights->role = one_in(2) ? CONSTANT : INPUT;
     struct tensor *result =
         job_set(&job, "output", OUTPUT,
                 output.dtype == OPD_U8 || output.dtype == OPD_S8 ? random_bytes(output, 1, 0.05, 2)
                                                                  : tensor_random(&output));
     if (one_in(2))
-        job_set(&job, "bias", CONSTANT,
-                tensor_random(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, filter.dims[0])));
+        job_set(&job, "bias", CONSTANT, tensor_random(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, channels)));
     if (output.dtype != OPD_S32 && one_in(3)) {
         job_set(&job, "residual", INPUT,
-                one_in(2)
-                    ? result
-                    : random_bytes(conv_output(conv, types[between(0, 1)], layout), 1, 0.03, 2));
+                one_in(2) ? result
+                          : random_bytes(retyped(shape, types[between(0, 1)]), 1, 0.03, 2));
         job_attr(&job, "residual_weight=0.75");
     }
     if (output.dtype != OPD_S32 && one_in(2))
         job_attr(&job, "%s", PICK(activations));
     return job;
+}
+
+struct job int8_random(const struct conv *conv)
+{
+    return int8_layer(conv_job(conv, OPD_F32, layout_random()), 0);
 }

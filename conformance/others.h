@@ -14,5 +14,8 @@ struct job lrn_random(opd_dtype dtype, opd_layout layout);
 struct tensor *quantized(struct tensor *tensor, int64_t count, double scale, int32_t zero_point);
 /* Full-range values, with any types, zero points and fusions that go together. */
 struct job int8_random(const struct conv *conv);
+/* The same, from the shapes of a convolution or product whose first two operands are its input and
+ * its weights. Those have the output's channels along `weights_axis`. */
+struct job int8_layer(struct job job, int weights_axis);
 
 #endif

@@ -134,7 +134,9 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
                     {" grid_sample ", draw_grid_sample},
                     {" roi_align ", draw_roi_align},
                     {" recurrent ", draw_recurrent},
-                    {" random ", draw_random}};
+                    {" random ", draw_random},
+                    {" lookup ", draw_lookup},
+                    {" dynamic_quantize ", draw_dynamic_quantize}};
     random_seed(seed * 1000003 + number);
     const struct draw d = {context,
                            op,

@@ -73,6 +73,16 @@ struct job draw_grid_sample(const struct draw *d);
 struct job draw_roi_align(const struct draw *d);
 struct job draw_recurrent(const struct draw *d);
 struct job draw_random(const struct draw *d);
+/* problems_int8.c. The first varies a job from int8_layer(), given the names of its two operands.
+ */
+struct job draw_int8_layer(const struct draw *d, struct job job, const char *input,
+                           const char *weights);
+/* Gives each tensor of an element-wise job a scale and zero point, and some inputs the other type.
+ */
+void draw_scales(const struct draw *d, struct job *job);
+void draw_pool_scales(const struct draw *d, struct job *job);
+struct job draw_lookup(const struct draw *d);
+struct job draw_dynamic_quantize(const struct draw *d);
 /* problems_reorder.c */
 struct job draw_reorder(const struct draw *d);
 /* problems_unknown.c: from the operator's slots and attributes alone. */

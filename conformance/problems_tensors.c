@@ -109,6 +109,8 @@ struct job draw_elementwise(const struct draw *d)
         job_attr(&job, "axis=%d", (int)between(-desc.rank, desc.rank - 1));
     else if (draw_activation(d, &job, 1) == 0 && !is_gradient)
         draw_nan(d, &job, "input");
+    if (d->kernel->is_int8)
+        draw_scales(d, &job);
     if (!is_gradient)
         return job;
     job = draw_direction(&(struct draw){d->context, d->op, d->kernel, .dtype = d->dtype}, job);
@@ -137,8 +139,10 @@ struct job draw_binary(const struct draw *d)
         job_set(&job, "bias", INPUT, draw_tensor(d, draw_narrowed(d, desc, 0), 1));
     if (strcmp(draw_function(d, &job, "function"), "max") == 0)
         draw_nan(d, &job, one_in(2) ? "a" : "b");
-    else if (is_float(d->dtype))
+    else if (is_float(d->dtype) || d->kernel->is_int8)
         draw_activation(d, &job, 3);
+    if (d->kernel->is_int8)
+        draw_scales(d, &job);
     return job;
 }
 
@@ -162,6 +166,8 @@ struct job draw_matmul(const struct draw *d)
                        {"b", draw_tensor(d, draw_narrowed(d, b, 2), 3 / sqrt((double)depth)),
                         one_in(2) ? CONSTANT : INPUT},
                        {"output", tensor_new(&output), OUTPUT}}};
+    if (!is_float(d->dtype))
+        return draw_int8_layer(d, int8_layer(job, job_get(&job, "b")->desc.rank - 1), "a", "b");
     if (draw_uses(d, OPD_FEATURE_BIAS, 2))
         job_set(&job, "bias", CONSTANT,
                 draw_tensor(d, *OPD_DESC(d->dtype, OPD_ROW_MAJOR, columns), 4));

@@ -167,7 +167,7 @@ struct job draw_convolution(const struct draw *d)
 {
     const struct conv conv = draw_geometry(d);
     if (d->dtype == OPD_U8 || d->dtype == OPD_S8)
-        return int8_random(&conv);
+        return draw_int8_layer(d, int8_random(&conv), "input", "filter");
     const struct job job = draw_layer(d, &conv);
     return strstr(d->op->name, "_grad") ? draw_gradient(d, job) : draw_forward(d, job);
 }
@@ -181,6 +181,7 @@ struct job draw_pool(const struct draw *d)
     job_attr(&job, "mode=%s count_include_pad=%d", takes_max ? "max" : "avg",
              draw_uses(d, OPD_FEATURE_COUNT_PAD, 2));
     redraw(d, &job, "input", INPUT, 4);
+    draw_pool_scales(d, &job);
     if (takes_max && !strstr(d->op->name, "_grad"))
         draw_nan(d, &job, "input");
     return draw_direction(d, job);

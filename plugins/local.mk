@@ -189,6 +189,6 @@ plugins_reference_la_SOURCES = \
 	plugins/reference/lines.c plugins/reference/lookup.c plugins/reference/lrn.c \
 	plugins/reference/matmul.c plugins/reference/plugin.c plugins/reference/pool.c \
 	plugins/reference/reference.h plugins/reference/find.c plugins/reference/random.c \
-	plugins/reference/recurrent.c plugins/reference/sample.c
+	plugins/reference/recurrent.c plugins/reference/sample.c plugins/reference/int8.c
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = -lm

@@ -95,8 +95,9 @@ static void compute_float(const opd_call *call, int64_t index)
     double x[] = {0, 0, -0.0};
     for (int slot = 0; slot <= OPD_BINARY_BIAS; slot++)
         if (call->inputs[slot])
-            x[slot] = float_for(call, slot, index);
-    write_element(call, index, activate(p->activation, on_floats(p->function, x[0], x[1]) + x[2]));
+            x[slot] = real_of(call->setup->inputs[slot], float_for(call, slot, index));
+    const double real = activate(p->activation, on_floats(p->function, x[0], x[1]) + x[2]);
+    write_element(call, index, stored_of(call->setup->outputs[0], real));
 }
 
 static void compute_integer(const opd_call *call, int64_t index)
@@ -112,8 +113,9 @@ static void compute_integer(const opd_call *call, int64_t index)
 opd_status reference_binary(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
+    const bool reals = is_float(output->dtype) || call->setup->key->variant == OPD_VARIANT_INT8;
     for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
-        (is_float(output->dtype) ? compute_float : compute_integer)(call, i);
+        (reals ? compute_float : compute_integer)(call, i);
     return OPD_OK;
 }
 

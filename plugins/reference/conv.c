@@ -94,7 +94,7 @@ static double finish(const opd_call *call, struct cell y, double sum)
         return activate(p->activation, sum);
     double term = read_cell(call, OPD_CONV_RESIDUAL, y);
     if (call->setup->kernel->variant == OPD_VARIANT_INT8)
-        term = scale_of(residual, 0) * (term - zero_point_of(residual, 0));
+        term = real_of(residual, term);
     sum += p->residual_weight * term;
     return activate(p->activation, sum);
 }
@@ -107,18 +107,10 @@ static double output_at(const opd_call *call, struct cell y)
 /* A double holds the accumulator exactly. */
 static double int8_output_at(const opd_call *call, struct cell y)
 {
-    const opd_desc *input = call->setup->inputs[OPD_CONV_INPUT], *output = call->setup->outputs[0];
-    const opd_desc *filter = call->setup->inputs[OPD_CONV_FILTER];
-    const double accumulator =
-        convolve(call, y, zero_point_of(input, 0), zero_point_of(filter, y.channel)) +
-        bias_at(call, y);
-    if (output->dtype == OPD_S32)
-        return accumulator;
-    const double real =
-        finish(call, y, scale_of(input, 0) * scale_of(filter, y.channel) * accumulator);
-    return output->dtype == OPD_F32
-               ? real
-               : nearbyint(real / scale_of(output, 0)) + zero_point_of(output, 0);
+    const double sum = convolve(call, y, input_zero_point(call),
+                                zero_point_of(call->setup->inputs[OPD_CONV_FILTER], y.channel));
+    return stored_of(call->setup->outputs[0],
+                     finish(call, y, real_of_sum(call, sum, bias_at(call, y), y.channel)));
 }
 
 static double transposed_output_at(const opd_call *call, struct cell y)

@@ -10,7 +10,7 @@ static int64_t index_of(const opd_line_params *p, int64_t line, int64_t i)
 
 static double read_line(const opd_call *call, int64_t line, int64_t i)
 {
-    return read_element(call, 0, index_of(call->params, line, i));
+    return real_of(call->setup->inputs[0], read_element(call, 0, index_of(call->params, line, i)));
 }
 
 opd_status reference_softmax(const opd_call *call)
@@ -23,8 +23,9 @@ opd_status reference_softmax(const opd_call *call)
         for (int64_t i = 0; i < p->length; i++)
             sum += exp(read_line(call, line, i) - largest);
         for (int64_t i = 0; i < p->length; i++)
-            write_element(call, index_of(p, line, i),
-                          exp(read_line(call, line, i) - largest) / sum);
+            write_element(
+                call, index_of(p, line, i),
+                stored_of(call->setup->outputs[0], exp(read_line(call, line, i) - largest) / sum));
     }
     return OPD_OK;
 }

@@ -16,18 +16,23 @@ static double read_entry(const opd_call *call, int slot, int64_t matrix, int64_t
 opd_status reference_matmul(const opd_call *call)
 {
     const opd_matmul_params *p = call->params;
+    const opd_desc *residual = call->setup->inputs[OPD_MATMUL_RESIDUAL];
+    const double a_zero = input_zero_point(call);
     for (int64_t i = 0; i < p->batch * p->rows * p->columns; i++) {
         int64_t matrix = i;
         const int64_t column = take_digit(&matrix, p->columns), row = take_digit(&matrix, p->rows);
+        const double b_zero = zero_point_of(call->setup->inputs[OPD_MATMUL_B], column);
         double sum = 0;
         for (int64_t k = 0; k < p->depth; k++)
-            sum += read_entry(call, OPD_MATMUL_A, matrix, row, k) *
-                   read_entry(call, OPD_MATMUL_B, matrix, k, column);
-        if (call->inputs[OPD_MATMUL_BIAS])
-            sum += read_element(call, OPD_MATMUL_BIAS, column);
-        if (call->inputs[OPD_MATMUL_RESIDUAL])
-            sum += p->residual_weight * read_element(call, OPD_MATMUL_RESIDUAL, i);
-        write_element(call, i, activate(p->activation, sum));
+            sum += (read_entry(call, OPD_MATMUL_A, matrix, row, k) - a_zero) *
+                   (read_entry(call, OPD_MATMUL_B, matrix, k, column) - b_zero);
+        const double bias =
+            call->inputs[OPD_MATMUL_BIAS] ? read_element(call, OPD_MATMUL_BIAS, column) : 0;
+        sum = real_of_sum(call, sum, bias, column);
+        if (residual)
+            sum +=
+                p->residual_weight * real_of(residual, read_element(call, OPD_MATMUL_RESIDUAL, i));
+        write_element(call, i, stored_of(call->setup->outputs[0], activate(p->activation, sum)));
     }
     return OPD_OK;
 }

@@ -7,26 +7,29 @@
     (OPD_FEATURE_FUNCTION(OPD_ADD) | OPD_FEATURE_FUNCTION(OPD_MUL) | \
      OPD_FEATURE_FUNCTION(OPD_MAX) | OPD_FEATURE_FUNCTION(OPD_MIN))
 #define CONV (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION)
+#define MATMUL (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
+#define BINARY (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) | OPD_FEATURE_ACTIVATIONS)
+#define POOL (OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE)
+#define INT8 (OPD_FEATURE_REAL_BIAS | OPD_FEATURE_DYNAMIC)
 #define CONV_GRAD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE)
 
-static const struct entry {
+struct entry {
     const char *op;
     uint32_t dtypes;
     uint64_t features;
     opd_status (*execute)(const opd_call *call);
-} entries[] = {
+};
+
+static const struct entry entries[] = {
     {"conv2d", FLOATS, CONV, reference_conv},
     {"conv3d", FLOATS, CONV, reference_conv},
-    {"conv2d", BYTES, CONV, reference_conv_int8},
-    {"conv3d", BYTES, CONV, reference_conv_int8},
     {"conv2d_transpose", FLOATS, CONV, reference_conv_transpose},
     {"conv3d_transpose", FLOATS, CONV, reference_conv_transpose},
     {"conv2d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
     {"conv3d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
-    {"matmul", FLOATS, OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS,
-     reference_matmul},
-    {"pool2d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL, reference_pool},
-    {"pool3d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL, reference_pool},
+    {"matmul", FLOATS, MATMUL, reference_matmul},
+    {"pool2d", FLOATS | BYTES, POOL, reference_pool},
+    {"pool3d", FLOATS | BYTES, POOL, reference_pool},
     {"pool2d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},
     {"pool3d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},
     {"lrn", FLOATS, 0, reference_lrn},
@@ -34,9 +37,7 @@ static const struct entry {
     {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation},
     {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation_grad},
     {"sum", FLOATS, 0, reference_sum},
-    {"binary", ALL_DTYPES,
-     OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) | OPD_FEATURE_BIAS | OPD_FEATURE_ACTIVATIONS,
-     reference_binary},
+    {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_BIAS, reference_binary},
     {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_ATAN), reference_unary},
     {"softmax", FLOATS, 0, reference_softmax},
     {"normalize", FLOATS, 0, reference_normalize},
@@ -54,7 +55,17 @@ static const struct entry {
     {"roi_align", FLOATS, OPD_FEATURE_AVERAGE | OPD_FEATURE_MAX, reference_roi_align},
     {"recurrent", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER), reference_recurrent},
     {"random", OPD_DTYPE_BIT(OPD_S64), OPD_FEATURE_FUNCTIONS_TO(OPD_NORMAL), reference_random},
+    {"lookup", BYTES, 0, reference_lookup},
+    {"dynamic_quantize", OPD_DTYPE_BIT(OPD_F32), 0, reference_dynamic_quantize},
     {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, reference_reorder},
+};
+
+static const struct entry int8_entries[] = {
+    {"conv2d", BYTES, CONV | INT8, reference_conv_int8},
+    {"conv3d", BYTES, CONV | INT8, reference_conv_int8},
+    {"matmul", BYTES, MATMUL | INT8, reference_matmul},
+    {"binary", BYTES, BINARY, reference_binary},
+    {"softmax", BYTES, 0, reference_softmax},
 };
 
 static opd_status be_reluctant(opd_setup *setup)
@@ -63,12 +74,11 @@ static opd_status be_reluctant(opd_setup *setup)
     return OPD_OK;
 }
 
-static opd_status start(opd_backend *self)
+static opd_status add_kernels(opd_backend *self, const struct entry *list, size_t count, bool int8)
 {
     opd_status status = OPD_OK;
-    for (size_t i = 0; status == OPD_OK && i < sizeof entries / sizeof *entries; i++) {
-        const struct entry *entry = &entries[i];
-        const bool int8 = entry->execute == reference_conv_int8;
+    for (size_t i = 0; status == OPD_OK && i < count; i++) {
+        const struct entry *entry = &list[i];
         const opd_kernel kernel = {
             .size = sizeof kernel,
             .op = entry->op,
@@ -86,6 +96,14 @@ static opd_status start(opd_backend *self)
         status = self->host->add_kernel(self, &kernel);
     }
     return status;
+}
+
+static opd_status start(opd_backend *self)
+{
+    const opd_status status = add_kernels(self, entries, sizeof entries / sizeof *entries, false);
+    if (status != OPD_OK)
+        return status;
+    return add_kernels(self, int8_entries, sizeof int8_entries / sizeof *int8_entries, true);
 }
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start);

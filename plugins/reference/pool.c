@@ -54,7 +54,10 @@ static double average_at(const opd_call *call, struct cell y)
     for (int64_t tap = 0; tap < volume(p->kernel); tap++)
         if (window_source(WINDOW_OF(p), y.at, tap, x.at))
             sum += read_cell(call, 0, x) - zero;
-    return sum / divisor(call, y.at) + zero;
+    const double average = sum / divisor(call, y.at) + zero;
+    if (call->setup->features & OPD_FEATURE_REQUANTIZE)
+        return stored_of(call->setup->outputs[0], real_of(call->setup->inputs[0], average));
+    return average;
 }
 
 opd_status reference_pool(const opd_call *call)

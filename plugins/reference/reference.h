@@ -42,6 +42,8 @@ opd_status reference_roi_align(const opd_call *call);
 opd_status reference_recurrent_prepare(opd_setup *setup);
 opd_status reference_recurrent(const opd_call *call);
 opd_status reference_random(const opd_call *call);
+opd_status reference_lookup(const opd_call *call);
+opd_status reference_dynamic_quantize(const opd_call *call);
 opd_status reference_reorder(const opd_call *call);
 
 /* ---- activation.c ---- */
@@ -74,6 +76,15 @@ void element_store(opd_dtype dtype, void *memory, int64_t offset, double value);
 /* The same for the integer types, with every bit. Storing wraps. */
 int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset);
 void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value);
+
+/* ---- int8.c. A float with no scale stands for itself. ---- */
+
+double real_of(const opd_desc *desc, double stored);
+/* It is saturated when it is written. */
+double stored_of(const opd_desc *desc, double real);
+/* These two are for a convolution or product. An s32 output's "real" is the accumulator. */
+double input_zero_point(const opd_call *call);
+double real_of_sum(const opd_call *call, double sum, double bias, int64_t channel);
 
 /* ---- cells.c ---- */
 

@@ -1,0 +1,61 @@
+/* What u8 and s8 stand for, and the operators that only they have. */
+#include "reference.h"
+
+#include <math.h>
+
+double real_of(const opd_desc *desc, double stored)
+{
+    return scale_of(desc, 0) * (stored - zero_point_of(desc, 0));
+}
+
+double stored_of(const opd_desc *desc, double real)
+{
+    return is_float(desc->dtype) ? real
+                                 : nearbyint(real / scale_of(desc, 0)) + zero_point_of(desc, 0);
+}
+
+static double dynamic_or(const opd_call *call, int slot, double otherwise)
+{
+    return slot < call->setup->input_count && call->inputs[slot] ? read_element(call, slot, 0)
+                                                                 : otherwise;
+}
+
+double input_zero_point(const opd_call *call)
+{
+    return dynamic_or(call, OPD_DYNAMIC_ZERO_POINT, zero_point_of(call->setup->inputs[0], 0));
+}
+
+double real_of_sum(const opd_call *call, double sum, double bias, int64_t channel)
+{
+    if (call->setup->outputs[0]->dtype == OPD_S32)
+        return sum + bias;
+    const double scale = dynamic_or(call, OPD_DYNAMIC_SCALE, scale_of(call->setup->inputs[0], 0)) *
+                         scale_of(call->setup->inputs[1], channel);
+    return call->setup->features & OPD_FEATURE_REAL_BIAS ? scale * sum + bias
+                                                         : scale * (sum + bias);
+}
+
+opd_status reference_lookup(const opd_call *call)
+{
+    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
+        copy_element(call, OPD_LOOKUP_TABLE, i, (uint8_t)read_integer(call, OPD_LOOKUP_INPUT, i));
+    return OPD_OK;
+}
+
+/* ONNX defines each step in f32. */
+opd_status reference_dynamic_quantize(const opd_call *call)
+{
+    const int64_t count = opd_element_count(call->setup->inputs[0]);
+    float low = 0, high = 0;
+    for (int64_t i = 0; i < count; i++) {
+        low = fminf(low, (float)read_element(call, 0, i));
+        high = fmaxf(high, (float)read_element(call, 0, i));
+    }
+    const float step = (high - low) / UINT8_MAX, scale = step == 0 ? 1 : step;
+    const float zero_point = fminf(nearbyintf(-low / scale), UINT8_MAX);
+    write_output(call, OPD_QUANTIZED_SCALE, 0, scale);
+    write_output(call, OPD_QUANTIZED_ZERO_POINT, 0, zero_point);
+    for (int64_t i = 0; i < count; i++)
+        write_element(call, i, nearbyintf((float)read_element(call, 0, i) / scale) + zero_point);
+    return OPD_OK;
+}
