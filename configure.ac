@@ -41,6 +41,7 @@ dnl ---- Instruction sets: each gets its own objects, and one is picked at run t
 
 AC_SUBST([AVX2_CFLAGS], ["-mavx2 -mfma"])
 AC_SUBST([AVX512_CFLAGS], ["-mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma"])
+AC_SUBST([NEON_DOT_CFLAGS], ["-march=armv8.2-a+dotprod"])
 AS_CASE([$host_cpu],
   [x86_64], [vector_code="baseline, avx2, avx512"],
   [aarch64], [vector_code="neon"],
@@ -48,6 +49,7 @@ AS_CASE([$host_cpu],
 dnl At -O2, GCC vectorizes no loop that needs a remainder; naming the option lifts that.
 AC_SUBST([VECTOR_CFLAGS], [-ftree-vectorize])
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
+AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 dnl ---- oneDNN, for a backend and as the benchmarks' peer ----
 

@@ -7,6 +7,12 @@ PLUGIN_CPPFLAGS = $(AM_CPPFLAGS)
 FOR_BASELINE = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline
 FOR_AVX2 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2 $(AVX2_CFLAGS)
 FOR_AVX512 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512 $(AVX512_CFLAGS)
+# One on common/dot.h is also built for each instruction set that has a dot product of bytes.
+FOR_AVX2_VNNI = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2_vnni -DDOT_BYTES $(AVX2_CFLAGS)
+FOR_AVX512_VNNI = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_vnni -DDOT_BYTES $(AVX512_CFLAGS)
+FOR_AVX2_NARROW = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2_narrow -DDOT_BYTES -DDOT_NARROW \
+	$(AVX2_CFLAGS)
+FOR_NEON_DOT = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=neon_dot -DDOT_BYTES $(NEON_DOT_CFLAGS)
 
 COMMON_VECTOR_FILES = \
 	plugins/common/blocking_vec.c plugins/common/convert_vec.c plugins/common/epilogue_vec.c \
@@ -17,7 +23,9 @@ plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
-DENSE_VECTOR_FILES = plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
+DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
+DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
+	plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
 	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c
 plugins_libdense_baseline_la_SOURCES = $(DENSE_VECTOR_FILES)
 plugins_libdense_baseline_la_CFLAGS = $(FOR_BASELINE)
@@ -25,7 +33,17 @@ plugins_libdense_avx2_la_SOURCES = $(DENSE_VECTOR_FILES)
 plugins_libdense_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libdense_avx512_la_SOURCES = $(DENSE_VECTOR_FILES)
 plugins_libdense_avx512_la_CFLAGS = $(FOR_AVX512)
-DEPTHWISE_VECTOR_FILES = plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
+plugins_libdense_avx2_vnni_la_SOURCES = $(DENSE_DOT_FILES)
+plugins_libdense_avx2_vnni_la_CFLAGS = $(FOR_AVX2_VNNI)
+plugins_libdense_avx512_vnni_la_SOURCES = $(DENSE_DOT_FILES)
+plugins_libdense_avx512_vnni_la_CFLAGS = $(FOR_AVX512_VNNI)
+plugins_libdense_avx2_narrow_la_SOURCES = $(DENSE_DOT_FILES)
+plugins_libdense_avx2_narrow_la_CFLAGS = $(FOR_AVX2_NARROW)
+plugins_libdense_neon_dot_la_SOURCES = $(DENSE_DOT_FILES)
+plugins_libdense_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
+DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8_vec.c
+DEPTHWISE_VECTOR_FILES = $(DEPTHWISE_DOT_FILES) \
+	plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
 	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE) $(DEPTHWISE_CFLAGS)
@@ -33,9 +51,16 @@ plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx512_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512) $(DEPTHWISE_CFLAGS)
+plugins_libdepthwise_avx2_vnni_la_SOURCES = $(DEPTHWISE_DOT_FILES)
+plugins_libdepthwise_avx2_vnni_la_CFLAGS = $(FOR_AVX2_VNNI)
+plugins_libdepthwise_avx512_vnni_la_SOURCES = $(DEPTHWISE_DOT_FILES)
+plugins_libdepthwise_avx512_vnni_la_CFLAGS = $(FOR_AVX512_VNNI)
+plugins_libdepthwise_neon_dot_la_SOURCES = $(DEPTHWISE_DOT_FILES)
+plugins_libdepthwise_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/lines_vec.c \
 	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c \
-	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c
+	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c \
+	plugins/tensor_simd/bytes_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
@@ -50,9 +75,17 @@ TENSOR_VARIANTS = plugins/libtensor_baseline.la
 if X86_64
 PLUGIN_CPPFLAGS += -DHAVE_X86_VARIANTS
 COMMON_VARIANTS += plugins/libcommon_avx2.la plugins/libcommon_avx512.la
-DENSE_VARIANTS += plugins/libdense_avx2.la plugins/libdense_avx512.la
-DEPTHWISE_VARIANTS += plugins/libdepthwise_avx2.la plugins/libdepthwise_avx512.la
+DENSE_VARIANTS += plugins/libdense_avx2.la plugins/libdense_avx512.la \
+	plugins/libdense_avx2_vnni.la plugins/libdense_avx512_vnni.la \
+	plugins/libdense_avx2_narrow.la
+DEPTHWISE_VARIANTS += plugins/libdepthwise_avx2.la plugins/libdepthwise_avx512.la \
+	plugins/libdepthwise_avx2_vnni.la plugins/libdepthwise_avx512_vnni.la
 TENSOR_VARIANTS += plugins/libtensor_avx2.la plugins/libtensor_avx512.la
+endif
+if AARCH64
+PLUGIN_CPPFLAGS += -DHAVE_ARM_VARIANTS
+DENSE_VARIANTS += plugins/libdense_neon_dot.la
+DEPTHWISE_VARIANTS += plugins/libdepthwise_neon_dot.la
 endif
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
@@ -63,13 +96,21 @@ COMMON_FILES = \
 	plugins/common/isa.h plugins/common/isa_sizes.h plugins/common/nest.c \
 	plugins/common/nest.h plugins/common/requantize.h plugins/common/room.c \
 	plugins/common/room.h plugins/common/transpose.h plugins/common/util.h \
-	plugins/common/vec.h plugins/common/vec_math.h
+	plugins/common/vec.h plugins/common/vec_math.h plugins/common/byte_form.h \
+	plugins/common/bytes.h plugins/common/dot.h plugins/common/finish.c plugins/common/finish.h \
+	plugins/common/finish_tile.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 
-DENSE_FILES = \
+DENSE_INT8_FILES = \
+	plugins/dense_simd/int8/conv.c plugins/dense_simd/int8/kernels.h \
+	plugins/dense_simd/int8/matmul.c plugins/dense_simd/int8/micro.h \
+	plugins/dense_simd/int8/product.c plugins/dense_simd/int8/product.h \
+	plugins/dense_simd/int8/paired.h plugins/dense_simd/int8/panels.c \
+	plugins/dense_simd/int8/winograd.c
+DENSE_FILES = $(DENSE_INT8_FILES) plugins/dense_simd/operands.h \
 	plugins/dense_simd/cost.h plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c \
 	plugins/dense_simd/fuse.h plugins/dense_simd/kernels.h plugins/dense_simd/layer.c \
 	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/tiling.c \
@@ -90,6 +131,7 @@ plugins_dense_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_dense_simd_la_LIBADD = $(DENSE_VARIANTS) plugins/libcommon.la
 
 DEPTHWISE_FILES = \
+	plugins/depthwise_simd/int8.c plugins/depthwise_simd/int8.h \
 	plugins/depthwise_simd/data.c plugins/depthwise_simd/data_quads.c \
 	plugins/depthwise_simd/quads.h plugins/depthwise_simd/filter.c \
 	plugins/depthwise_simd/forward.c plugins/depthwise_simd/grid.h \
@@ -117,7 +159,8 @@ TENSOR_FILES = \
 	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c \
 	plugins/tensor_simd/find.c plugins/tensor_simd/random.c plugins/tensor_simd/ranking.h \
 	plugins/tensor_simd/sample.c plugins/tensor_simd/top_k.c plugins/tensor_simd/transcendental.h \
-	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h
+	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h plugins/tensor_simd/bytes.c \
+	plugins/tensor_simd/bytes.h plugins/tensor_simd/byte_lines.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la

@@ -34,7 +34,7 @@ tests_suite_SOURCES = \
 	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
 	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
-	tests/graph/sessions.c tests/plugins/any_type.c \
+	tests/graph/sessions.c tests/plugins/any_type.c tests/plugins/int8.c \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
@@ -72,7 +72,8 @@ FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la \
 	tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
 	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
-	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la
+	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la \
+	tests/fixtures/int8_emulated_256.la tests/fixtures/int8_emulated_512.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
 tests_fixtures_blend_la_SOURCES = tests/fixtures/blend.c
@@ -114,6 +115,19 @@ tests_fixtures_tensor_simd_wide_la_SOURCES = \
 	$(TENSOR_FILES) $(TENSOR_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
 tests_fixtures_tensor_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
+
+# The int8 kernels as they are with AVX-VNNI and AVX-512 VNNI, but with the dot product in plain C.
+EMULATED_FILES = tests/fixtures/int8_emulated.c $(DENSE_INT8_FILES) $(DENSE_DOT_FILES) \
+	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/split.c \
+	plugins/depthwise_simd/int8.c $(DEPTHWISE_DOT_FILES) plugins/common/activation.c \
+	plugins/common/blocking_vec.c plugins/common/finish.c
+FOR_EMULATED = $(FOR_BASELINE) -DDOT_BYTES -DUNSPECIALIZED -Wno-psabi
+tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES)
+tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=8
+tests_fixtures_int8_emulated_256_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
+tests_fixtures_int8_emulated_512_la_SOURCES = $(EMULATED_FILES)
+tests_fixtures_int8_emulated_512_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=16
+tests_fixtures_int8_emulated_512_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 # The backend again, on the second oneDNN.
 tests_other_mkldnn_la_SOURCES = $(MKLDNN_FILES)

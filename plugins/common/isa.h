@@ -22,4 +22,22 @@
 #define ISA_PICK(name, isa) ((void)(isa), &name##_baseline)
 #endif
 
+/* The same for a file on common/dot.h, which has a further build for each kind of dot product. */
+#define DOT_DECLARE(type, name) \
+    ISA_DECLARE(type, name), name##_avx2_vnni, name##_avx512_vnni, name##_neon_dot
+
+#define CPU_HAS(backend, feature) ((backend)->host->cpu(backend)->features & (feature))
+#if defined(HAVE_X86_VARIANTS)
+#define DOT_PICK(name, backend)                                             \
+    (CPU_HAS(backend, OPD_CPU_AVX512_VNNI) ? &name##_avx512_vnni            \
+     : (backend)->isa == OPD_ISA_AVX2 && CPU_HAS(backend, OPD_CPU_AVX_VNNI) \
+         ? &name##_avx2_vnni                                                \
+         : ISA_PICK(name, (backend)->isa))
+#elif defined(HAVE_ARM_VARIANTS)
+#define DOT_PICK(name, backend) \
+    (CPU_HAS(backend, OPD_CPU_NEON_DOT) ? &name##_neon_dot : &name##_baseline)
+#else
+#define DOT_PICK(name, backend) ISA_PICK(name, (backend)->isa)
+#endif
+
 #endif

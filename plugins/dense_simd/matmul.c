@@ -2,6 +2,7 @@
  * Matrices of `a` that share their `b` count as one tall matrix. */
 #include "cost.h"
 #include "kernels.h"
+#include "operands.h"
 #include "panels.h"
 
 #include <inttypes.h>
@@ -28,20 +29,6 @@ opd_status matmul_query(opd_setup *setup)
             setup->inputs[slot]->layout = OPD_ROW_MAJOR;
     setup->outputs[0]->layout = OPD_ROW_MAJOR;
     return OPD_OK;
-}
-
-/* Where an operand has the row (`axes` is 1) or the matrix (`axes` is 2) that goes into number
- * `index` of the output's. Along an axis that the operand broadcasts, it stays where it is. The
- * result counts elements, or with NULL `strides` whole matrices, as the packed `b` has them. */
-static ptrdiff_t offset_in(const opd_desc *desc, const int64_t *strides, const opd_desc *output,
-                           int axes, int64_t index)
-{
-    ptrdiff_t offset = 0, compact = 1;
-    for (int i = desc->rank - 1 - axes; i >= 0; compact *= desc->dims[i--]) {
-        const int64_t digit = take_digit(&index, output->dims[i + output->rank - desc->rank]);
-        offset += desc->dims[i] > 1 ? digit * (strides ? strides[i] : compact) : 0;
-    }
-    return offset;
 }
 
 static int64_t matrix_floats(const struct matmul *m)

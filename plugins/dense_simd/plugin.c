@@ -1,6 +1,7 @@
 /* Dense and grouped convolution in NHWC and matrix products, on one register tile; and recurrent
  * layers. */
 #include "../common/bias_grad.h"
+#include "int8/kernels.h"
 #include "kernels.h"
 #include "layer.h"
 
@@ -131,4 +132,7 @@ static const opd_attr *const options[] = {
                  .help = "false keeps to direct convolution, which is slower and more exact"),
     NULL};
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options);
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
+           .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
+                               &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
+                               &int8_matmul_kernel));

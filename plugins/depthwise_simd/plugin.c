@@ -1,5 +1,6 @@
 /* Depthwise convolution in NHWC, with the channels across the lanes of a vector. */
 #include "../common/bias_grad.h"
+#include "int8.h"
 #include "passes.h"
 #include "strip.h"
 
@@ -44,4 +45,4 @@ static opd_status start(opd_backend *self)
 }
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start,
-           .kernels = OPD_LIST(opd_kernel, &forward, &gradient));
+           .kernels = OPD_LIST(opd_kernel, &forward, &gradient, &int8_depthwise_kernel));

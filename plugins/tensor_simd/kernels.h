@@ -10,9 +10,14 @@ extern const opd_kernel pool2d_kernel, pool3d_kernel, resize_kernel, gather_kern
 extern const opd_kernel typed_binary_kernel, compare_kernel, where_kernel, cast_kernel;
 extern const opd_kernel reduce_kernel, cumsum_kernel, top_k_kernel, scatter_kernel, nonzero_kernel;
 extern const opd_kernel suppress_kernel, grid_sample_kernel, roi_align_kernel, random_kernel;
+extern const opd_kernel int8_binary_kernel, int8_softmax_kernel, lookup_kernel;
+extern const opd_kernel byte_pool2d_kernel, byte_pool3d_kernel, byte_resize_kernel;
+extern const opd_kernel dynamic_quantize_kernel;
 
 /* What the f32 kernels share. */
 #define VECTOR_KERNEL .size = sizeof(opd_kernel), .layout = OPD_STRIDED, .keeps_nan = true
+/* And those on u8 and s8. */
+#define BYTE_KERNEL .size = sizeof(opd_kernel), .layout = OPD_STRIDED, .dtypes = BYTE_DTYPES
 
 /* For an operator that other backends have too. */
 static inline void defer_to_private_layouts(opd_setup *setup)

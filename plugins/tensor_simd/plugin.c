@@ -18,4 +18,6 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start,
                                &compare_kernel, &where_kernel, &cast_kernel, &reduce_kernel,
                                &cumsum_kernel, &top_k_kernel, &scatter_kernel, &nonzero_kernel,
                                &suppress_kernel, &grid_sample_kernel, &roi_align_kernel,
-                               &random_kernel));
+                               &random_kernel, &int8_binary_kernel, &int8_softmax_kernel,
+                               &lookup_kernel, &byte_pool2d_kernel, &byte_pool3d_kernel,
+                               &byte_resize_kernel, &dynamic_quantize_kernel));

@@ -1,15 +1,17 @@
-/* Pooling in NHWC, and global averages in NCHW too. */
+/* Pooling in NHWC, and global averages of floats in NCHW too. */
+#include "bytes.h"
 #include "kernels.h"
 #include "lines.h"
 
 enum { TASK_READS = 65536 };
 
+/* Of floats. */
 static bool averages_all(const opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
     const uint64_t partial = OPD_FEATURE_PADDING | OPD_FEATURE_DILATIONS | OPD_FEATURE_OVERHANG;
-    return setup->features & OPD_FEATURE_AVERAGE && !(setup->features & partial) &&
-           volume(p->kernel) == volume(p->in);
+    return setup->key->dtype == OPD_F32 && setup->features & OPD_FEATURE_AVERAGE &&
+           !(setup->features & partial) && volume(p->kernel) == volume(p->in);
 }
 
 static bool averages_planes(const opd_setup *setup)
@@ -39,6 +41,21 @@ static opd_status query(opd_setup *setup)
         if (planes || !is_channels_last(ends[i]))
             ends[i]->layout = planes ? OPD_ROW_MAJOR : OPD_NHWC;
     return OPD_OK;
+}
+
+static opd_status query_bytes(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    if (setup->features & OPD_FEATURE_AVERAGE && volume(p->in) > INT32_MAX / UINT8_MAX &&
+        (double)p->kernel[OPD_D] * (double)p->kernel[OPD_H] * (double)p->kernel[OPD_W] >
+            (double)INT32_MAX / UINT8_MAX)
+        return setup->host->fail(OPD_DECLINED, "a window's sum could overflow 32 bits");
+    for (int i = 0; i < 2; i++) {
+        const struct byte_form form = byte_form_of(i ? setup->outputs[0] : setup->inputs[0]);
+        if (form.zero_point < 0 || form.zero_point > UINT8_MAX)
+            return setup->host->fail(OPD_DECLINED, "a zero point is outside its type's range");
+    }
+    return query(setup);
 }
 
 static opd_status prepare(opd_setup *setup)
@@ -89,6 +106,18 @@ static int64_t taps_with_padding(const opd_pool_params *p, int a, int64_t out)
                                    p->pad_before[a] + p->in[a] + p->pad_after[a]));
 }
 
+static void pool_bytes(const opd_call *call, const struct windows *w, ptrdiff_t from, ptrdiff_t to)
+{
+    const opd_setup *setup = call->setup;
+    const struct byte_kernels *kernels = ISA_PICK(byte_kernels, setup->backend->isa);
+    const struct byte_ends ends = {(const uint8_t *)call->inputs[0] + from,
+                                   (uint8_t *)call->outputs[0] + to, byte_form_of(setup->inputs[0]),
+                                   byte_form_of(setup->features & OPD_FEATURE_REQUANTIZE
+                                                    ? setup->outputs[0]
+                                                    : setup->inputs[0])};
+    (setup->features & OPD_FEATURE_MAX ? kernels->maximum : kernels->average)(w, &ends);
+}
+
 static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, int64_t pixels,
                         struct range channels)
 {
@@ -112,8 +141,14 @@ static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, 
                                                                    : w.taps[a]);
     }
     w.scale = divisor > 0 ? 1 / divisor : 0;
-    w.in = (const float *)call->inputs[0] + image_offset(input, image, channels.begin, first);
-    w.out = (float *)call->outputs[0] + image_offset(output, image, channels.begin, at);
+    const ptrdiff_t from = image_offset(input, image, channels.begin, first);
+    const ptrdiff_t to = image_offset(output, image, channels.begin, at);
+    if (input->dtype != OPD_F32) {
+        pool_bytes(call, &w, from, to);
+        return;
+    }
+    w.in = (const float *)call->inputs[0] + from;
+    w.out = (float *)call->outputs[0] + to;
     const struct window_kernels *kernels = ISA_PICK(window_kernels, call->setup->backend->isa);
     (call->setup->features & OPD_FEATURE_MAX ? kernels->maximum : kernels->average)(&w);
 }
@@ -178,3 +213,11 @@ static opd_status execute(const opd_call *call)
 
 const opd_kernel pool2d_kernel = {POOL, .op = "pool2d"};
 const opd_kernel pool3d_kernel = {POOL, .op = "pool3d"};
+
+#define BYTE_POOL                                                                                 \
+    BYTE_KERNEL, .name = "byte_windows",                                                          \
+                 .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .query = query_bytes, \
+                 .execute = execute
+
+const opd_kernel byte_pool2d_kernel = {BYTE_POOL, .op = "pool2d"};
+const opd_kernel byte_pool3d_kernel = {BYTE_POOL, .op = "pool3d"};

@@ -1,6 +1,7 @@
 /* Changes of layout within a data type: NCHW to NHWC, a view to its compact copy, and so on. */
 #include "../common/nest.h"
 #include "../common/transpose.h"
+#include "bytes.h"
 #include "kernels.h"
 
 #include <stdio.h>
@@ -28,7 +29,7 @@ static opd_status prepare(opd_setup *setup)
     const int64_t *inner = r->nest.loops[0].strides;
     r->method = inner[FROM] == 1 && inner[TO] == 1 ? RUNS : ELEMENTS;
     if (r->method == ELEMENTS && inner[TO] == 1 && nest_block_across(&r->nest, FROM) &&
-        r->width == sizeof(float))
+        (r->width == sizeof(float) || r->width == 1))
         r->method = TRANSPOSE;
     setup->data = r;
     snprintf(setup->detail, sizeof setup->detail, "%s", methods[r->method]);
@@ -66,6 +67,13 @@ static void copy_patch(const void *arg, int64_t task, void *scratch)
     nest_patch(&r->nest, task, &patch);
     const char *from = (const char *)call->inputs[0] + patch.offsets[FROM] * r->width;
     char *to = (char *)call->outputs[0] + patch.offsets[TO] * r->width;
+    if (r->method == TRANSPOSE && r->width == 1) {
+        ISA_PICK(byte_kernels, call->setup->backend->isa)
+            ->transpose(&(struct byte_block){
+                patch.rows, patch.columns, .a = {(uint8_t *)from, .stride = loops[0].strides[FROM]},
+                .out = {(uint8_t *)to, .stride = loops[1].strides[TO]}});
+        return;
+    }
     if (r->method == TRANSPOSE) {
         r->transposer->run(&(struct transposition){patch.rows, patch.columns, (float *)to,
                                                    (const float *)from, loops[1].strides[TO],

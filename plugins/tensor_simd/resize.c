@@ -1,7 +1,6 @@
 /* resize: a row of the output at a time, with the channels innermost where they do not change. */
-#include "../common/util.h"
+#include "bytes.h"
 #include "kernels.h"
-#include "micro.h"
 
 #include <math.h>
 
@@ -95,6 +94,23 @@ static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows)
     return count;
 }
 
+/* Bytes are blended as they are stored, whatever their zero point. */
+static void blend_row(const opd_call *call, struct blend blend, ptrdiff_t at)
+{
+    const opd_isa isa = call->setup->backend->isa;
+    const opd_dtype dtype = call->setup->key->dtype;
+    if (dtype == OPD_F32) {
+        blend.in = call->inputs[0];
+        blend.out = (float *)call->outputs[0] + at;
+        ISA_PICK(window_kernels, isa)->blend(&blend);
+    } else {
+        const struct byte_form form = byte_form_of(&(opd_desc){.dtype = dtype});
+        ISA_PICK(byte_kernels, isa)
+            ->blend(&blend, &(struct byte_ends){call->inputs[0], (uint8_t *)call->outputs[0] + at,
+                                                form, form});
+    }
+}
+
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
@@ -105,14 +121,13 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     for (int64_t row = task * r->row_block; row < min64(r->rows, (task + 1) * r->row_block);
          row++) {
         struct share rows[1 << (OPD_MAX_RANK - 1)];
-        const struct blend blend = {call->inputs[0],
-                                    (float *)call->outputs[0] + row * width * r->channels,
-                                    width,
-                                    r->channels,
-                                    list_rows(call, row, rows),
-                                    rows,
-                                    r->columns};
-        ISA_PICK(window_kernels, call->setup->backend->isa)->blend(&blend);
+        blend_row(call,
+                  (struct blend){.pixels = width,
+                                 .channels = r->channels,
+                                 .row_count = list_rows(call, row, rows),
+                                 .rows = rows,
+                                 .columns = r->columns},
+                  row * width * r->channels);
     }
 }
 
@@ -125,4 +140,7 @@ static opd_status execute(const opd_call *call)
 
 const opd_kernel resize_kernel = {
     VECTOR_KERNEL,  .op = "resize",     .name = "rows",    .features = OPD_FEATURE_ANY_SAMPLING,
+    .query = query, .prepare = prepare, .execute = execute};
+const opd_kernel byte_resize_kernel = {
+    BYTE_KERNEL,    .op = "resize",     .name = "byte_rows", .features = OPD_FEATURE_ANY_SAMPLING,
     .query = query, .prepare = prepare, .execute = execute};

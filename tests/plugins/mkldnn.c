@@ -80,8 +80,7 @@ static const char *int8_detail(const char *settings, const struct job *job)
     static char detail[128];
     opd_context *own = open_context(settings);
     opd_plan *plan = NULL;
-    assert_ok(job_plan(own, job, NULL, &plan));
-    cr_assert_str_eq(opd_plan_describe(plan)->backend, "mkldnn");
+    assert_ok(job_plan(own, job, "mkldnn", &plan));
     for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
         snprintf(detail, sizeof detail, "%s", (*step)->detail);
     opd_plan_destroy(plan);

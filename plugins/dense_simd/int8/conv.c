@@ -1,0 +1,92 @@
+/* Direct int8 convolution: pointwise, stems, groups, and whatever else Winograd does not take. */
+#include "kernels.h"
+#include "product.h"
+
+/* AMX multiplies tiles of 16 by 64 by 16 at eight times VNNI's rate, and oneDNN has kernels for it.
+ * Its sums go through memory, so a layer needs some depth to gain. */
+static bool suits_amx(const opd_setup *setup)
+{
+    enum { LEAST_CHANNELS = 64, LEAST_DEPTH = 512, LEAST_PIXELS = 32 };
+    const opd_conv_params *p = setup->params;
+    return setup->host->cpu(setup->backend)->features & OPD_CPU_AMX &&
+           !(setup->features &
+             (OPD_FEATURE_GROUPS | OPD_FEATURE_DYNAMIC | OPD_FEATURE_REAL_BIAS)) &&
+           min64(p->in_channels, p->out_channels) >= LEAST_CHANNELS &&
+           p->in_channels * volume(p->kernel) >= LEAST_DEPTH &&
+           p->batch * volume(p->out) >= LEAST_PIXELS && p->stride[OPD_W] <= p->kernel[OPD_W];
+}
+
+opd_status int8_conv_settle(opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    if (!is_pixel_list(setup->inputs[OPD_CONV_INPUT]))
+        setup->inputs[OPD_CONV_INPUT]->layout = OPD_NHWC;
+    finish_settle_layouts(setup);
+    if (suits_amx(setup))
+        setup->reluctance = "with AMX, mkldnn is faster on a layer this large";
+    return finish_check_depth(setup, p->in_channels / p->groups * volume(p->kernel));
+}
+
+/* If each output reads just its own pixel, they are all one line. */
+static double plan(struct int8_product *m, const opd_setup *setup)
+{
+    const opd_desc *input = setup->inputs[OPD_CONV_INPUT];
+    *m = (struct int8_product){*(const opd_conv_params *)setup->params, .filters = 1, .repeats = 1};
+    opd_conv_params *p = &m->p;
+    if (volume(p->kernel) == 1 &&
+        !(setup->features & (OPD_FEATURE_STRIDES | OPD_FEATURE_PADDING))) {
+        p->in[OPD_W] = p->out[OPD_W] = p->batch * volume(p->in);
+        p->batch = p->in[OPD_D] = p->out[OPD_D] = p->in[OPD_H] = p->out[OPD_H] = 1;
+    }
+    m->image_step = input->layout == OPD_NHWC ? p->in_channels : pixel_pitch(input, 1);
+    for (int a = OPD_W; a >= 0; m->image_step *= p->in[a--])
+        m->pixel_step[a] = m->image_step;
+    return product_plan(m, setup);
+}
+
+static opd_status query(opd_setup *setup)
+{
+    struct int8_product m;
+    TRY(int8_conv_settle(setup));
+    setup->cost = nanoseconds(plan(&m, setup));
+    if (m.p.groups > 1 && m.p.groups == m.p.in_channels && m.p.groups == m.p.out_channels &&
+        setup->inputs[OPD_CONV_INPUT]->rank == 4)
+        setup->reluctance = "a depthwise filter would fill its panels with zeros";
+    return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    struct int8_product *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
+    if (!m)
+        return OPD_OUT_OF_MEMORY;
+    plan(m, setup);
+    return product_prepare(m, setup);
+}
+
+struct execution {
+    const struct int8_product *m;
+    struct int8_operands operands;
+};
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    const struct execution *e = arg;
+    product_run(e->m, e->operands, task, scratch);
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const struct execution e = {
+        call->data,
+        {finish_of_conv(call), call->inputs[OPD_CONV_INPUT], call->inputs[OPD_CONV_FILTER], 0, 0}};
+    call->host->parallel_for(call, product_tasks(e.m), run_task, &e);
+    return OPD_OK;
+}
+
+#define DIRECT                                                                             \
+    INT8_KERNEL, .name = "int8_direct", .features = OPD_FEATURE_ANY_GEOMETRY | INT8_FUSED, \
+                 .query = query, .prepare = prepare, .execute = execute
+
+const opd_kernel int8_conv2d_kernel = {DIRECT, .op = "conv2d"};
+const opd_kernel int8_conv3d_kernel = {DIRECT, .op = "conv3d"};

@@ -1,0 +1,16 @@
+#ifndef DENSE_SIMD_INT8_KERNELS_H
+#define DENSE_SIMD_INT8_KERNELS_H
+
+#include "../../common/finish.h"
+
+extern const opd_kernel int8_conv2d_kernel, int8_conv3d_kernel, int8_matmul_kernel;
+extern const opd_kernel int8_winograd_2x2_kernel, int8_winograd_4x4_kernel;
+
+#define INT8_KERNEL                                                           \
+    .size = sizeof(opd_kernel), .dtypes = BYTE_DTYPES, .layout = OPD_STRIDED, \
+    .variant = OPD_VARIANT_INT8
+
+/* The start of a convolution's `query`: its layouts, its limit, and whether AMX would be faster. */
+opd_status int8_conv_settle(opd_setup *setup);
+
+#endif

@@ -1,0 +1,85 @@
+/* int8 matrix multiplication. Matrices of `a` that share their `b` count as one tall matrix. */
+#include "../operands.h"
+#include "kernels.h"
+#include "product.h"
+
+static int64_t count_matrices(const opd_desc *desc)
+{
+    int64_t count = 1;
+    for (int i = 0; i < desc->rank - 2; i++)
+        count *= desc->dims[i];
+    return count;
+}
+
+static opd_status query(opd_setup *setup)
+{
+    const opd_matmul_params *p = setup->params;
+    opd_desc *a = setup->inputs[OPD_MATMUL_A];
+    const bool is_tall = count_matrices(setup->inputs[OPD_MATMUL_B]) == 1 && p->batch > 1;
+    if (a->strides[a->rank - 1] != 1 || a->strides[a->rank - 2] < 0 || is_tall)
+        a->layout = OPD_ROW_MAJOR;
+    for (int slot = OPD_MATMUL_BIAS; slot <= OPD_MATMUL_RESIDUAL; slot++)
+        if (setup->inputs[slot])
+            setup->inputs[slot]->layout = OPD_ROW_MAJOR;
+    setup->outputs[0]->layout = OPD_ROW_MAJOR;
+    if (!p->depth)
+        return setup->host->fail(OPD_DECLINED, "there is nothing to multiply");
+    return finish_check_depth(setup, p->depth);
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const opd_matmul_params *p = setup->params;
+    const opd_desc *a = setup->inputs[OPD_MATMUL_A];
+    struct int8_product *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
+    if (!m)
+        return OPD_OUT_OF_MEMORY;
+    m->is_matmul = true;
+    m->filters = count_matrices(setup->inputs[OPD_MATMUL_B]);
+    m->repeats = m->filters > 1 ? p->batch : 1;
+    const int64_t rows = p->batch / m->repeats * p->rows;
+    m->p = (opd_conv_params){.batch = 1,
+                             .in_channels = p->depth,
+                             .out_channels = p->columns,
+                             .groups = 1,
+                             .in = {1, 1, rows},
+                             .out = {1, 1, rows},
+                             .kernel = {1, 1, 1},
+                             .stride = {1, 1, 1},
+                             .dilation = {1, 1, 1}};
+    m->pixel_step[OPD_W] = a->layout == OPD_ROW_MAJOR ? p->depth : a->strides[a->rank - 2];
+    product_plan(m, setup);
+    return product_prepare(m, setup);
+}
+
+struct execution {
+    const opd_call *call;
+    struct finish finish;
+};
+
+static void run_task(const void *arg, int64_t matrix, void *scratch)
+{
+    const struct execution *e = arg;
+    const opd_call *call = e->call;
+    const struct int8_product *m = call->data;
+    const opd_desc *a = call->setup->inputs[OPD_MATMUL_A], *b = call->setup->inputs[OPD_MATMUL_B];
+    const opd_desc *output = call->setup->outputs[0];
+    const int64_t task = take_digit(&matrix, product_tasks(m));
+    const struct int8_operands operands = {
+        e->finish,
+        (const uint8_t *)call->inputs[OPD_MATMUL_A] + offset_in(a, a->strides, output, 2, matrix),
+        call->inputs[OPD_MATMUL_B], offset_in(b, NULL, output, 2, matrix), matrix * m->rows};
+    product_run(m, operands, task, scratch);
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const struct int8_product *m = call->data;
+    const struct execution e = {call, finish_of_matmul(call)};
+    call->host->parallel_for(call, m->repeats * product_tasks(m), run_task, &e);
+    return OPD_OK;
+}
+
+const opd_kernel int8_matmul_kernel = {
+    INT8_KERNEL,    .op = "matmul",     .name = "int8_panels", .features = INT8_FUSED,
+    .query = query, .prepare = prepare, .execute = execute};

@@ -1,0 +1,123 @@
+/* The packed weights of an int8 product. */
+#include "../operands.h"
+#include "product.h"
+
+#include <string.h>
+
+enum { NARROW_WEIGHT = 64 };
+
+/* For each output channel. */
+static int64_t packed_depth(const struct int8_product *m)
+{
+    return m->units * m->kernels->depth;
+}
+
+int64_t panels_size(const struct int8_product *m)
+{
+    return m->groups * round_up(m->group_out, m->kernels->lanes) * packed_depth(m);
+}
+
+size_t filter_offset(const struct int8_product *m, int64_t filter)
+{
+    const int64_t line = sizeof(struct packing_header);
+    return (size_t)(line +
+                    filter * round_up(panels_size(m) + m->p.out_channels * (int64_t)sizeof(int32_t),
+                                      line));
+}
+
+struct panel panel_at(const struct int8_product *m, int64_t index)
+{
+    const int64_t first = take_digit(&index, m->group_panels) * panel_width(m);
+    const int64_t channels = min64(panel_width(m), m->group_out - first), lanes = m->kernels->lanes;
+    return (struct panel){index, index * m->group_out + first, (int)channels,
+                          (index * round_up(m->group_out, lanes) + first) * packed_depth(m),
+                          round_up(channels, lanes) * packed_depth(m)};
+}
+
+struct packing {
+    const struct int8_product *m;
+    bool tries_narrow;
+    opd_desc filter;          /* [out, in, window...] */
+    const opd_desc *matrices; /* For a matrix product; otherwise NULL. */
+    const uint8_t *source;
+    struct packing_header *header;
+};
+
+/* Between merged groups lies the zero point, which stands for 0. Returns the channel's sum. */
+SPECIALIZED int32_t pack_channel(const struct packing *p, const uint8_t *source, int64_t channel,
+                                 int8_t *to, ptrdiff_t unit_step, int depth)
+{
+    const struct int8_product *m = p->m;
+    const int flip = p->filter.dtype == OPD_U8 ? 0x80 : 0;
+    const int zero = zero_point_of(&p->filter, channel) - flip;
+    const int64_t own = m->group_in / m->merged, taps = volume(m->p.kernel);
+    const int64_t first = channel % m->group_out / (m->group_out / m->merged) * own;
+    const ptrdiff_t stride = p->filter.strides[1];
+    int32_t sum = 0;
+    for (int64_t k = 0; m->merged > 1 && k < taps * m->group_in; k++)
+        to[k / depth * unit_step + k % depth] = (int8_t)zero;
+    for (int64_t tap = 0, position[OPD_AXES]; tap < taps; tap++) {
+        unravel(tap, m->p.kernel, position);
+        const uint8_t *from = source + image_offset(&p->filter, channel, 0, position);
+        uint64_t k = (uint64_t)(tap * m->group_in + first);
+        for (int64_t i = 0; i < own; i++, k++) {
+            const int8_t weight = (int8_t)(from[i * stride] ^ flip);
+            to[k / depth * unit_step + k % depth] = weight;
+            sum += weight - zero;
+        }
+    }
+    return sum;
+}
+
+static bool are_narrow(const int8_t *weights, int64_t count)
+{
+    uint8_t wide = 0;
+    for (int64_t i = 0; i < count; i++)
+        wide |= (uint8_t)(weights[i] + NARROW_WEIGHT) > 2 * NARROW_WEIGHT;
+    return !wide;
+}
+
+static void pack_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *p = arg;
+    const struct int8_product *m = p->m;
+    if (p->tries_narrow && !p->header->is_narrow)
+        return;
+    const struct panel panel = panel_at(m, take_digit(&index, m->groups * m->group_panels));
+    const opd_desc *b = p->matrices;
+    const uint8_t *source = p->source + (b ? offset_in(b, b->strides, b, 2, index) : 0);
+    char *packed = (char *)p->header + filter_offset(m, index);
+    const int depth = m->kernels->depth;
+    const ptrdiff_t unit_step = round_up(panel.channels, m->kernels->lanes) * depth;
+    int8_t *to = memset(packed + panel.at, 0, (size_t)panel.bytes);
+    int32_t *sums = (int32_t *)(packed + panels_size(m)) + panel.channel;
+    for (int64_t c = 0; c < panel.channels; c++)
+        sums[c] = depth == 2 ? pack_channel(p, source, panel.channel + c, to + 2 * c, unit_step, 2)
+                             : pack_channel(p, source, panel.channel + c, to + 4 * c, unit_step, 4);
+    if (p->tries_narrow && !are_narrow(to, panel.bytes))
+        p->header->is_narrow = false;
+}
+
+/* The first weight that is too large for the narrow kernels ends that attempt. */
+opd_status product_pack(const opd_call *call, const opd_desc *desc, const void *source,
+                        void *packed)
+{
+    const struct int8_product *m = call->data;
+    const int64_t tasks = m->filters * m->groups * m->group_panels;
+    struct packing p = {m->narrow, true, *desc, NULL, source, packed};
+    if (m->is_matmul) {
+        p.matrices = desc;
+        p.filter.rank = 2;
+        p.filter.strides[0] = desc->strides[desc->rank - 1];
+        p.filter.strides[1] = desc->strides[desc->rank - 2];
+    }
+    atomic_init(&p.header->is_narrow, m->narrow != NULL);
+    if (m->narrow)
+        call->host->parallel_for(call, tasks, pack_panel, &p);
+    p.m = m;
+    p.tries_narrow = false;
+    if (!p.header->is_narrow)
+        call->host->parallel_for(call, tasks, pack_panel, &p);
+    return OPD_OK;
+}

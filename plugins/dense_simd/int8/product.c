@@ -1,0 +1,272 @@
+#include "product.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { LINE_BYTES = 64 };
+
+static int64_t depth_of(const struct int8_product *m)
+{
+    return m->group_in * volume(m->p.kernel);
+}
+
+/* ---- Planning ---- */
+
+static void merge_groups(struct int8_product *m)
+{
+    const opd_conv_params *p = &m->p;
+    m->merged = clamp64(m->kernels->lanes / (p->out_channels / p->groups), 1, p->groups);
+    while (p->groups % m->merged)
+        m->merged--;
+    m->groups = p->groups / m->merged;
+    m->group_in = p->in_channels / m->groups;
+    m->group_out = p->out_channels / m->groups;
+}
+
+/* Whether the input's own pixels are rows of units. */
+static bool can_read_in_place(const struct int8_product *m, const opd_desc *input)
+{
+    const opd_conv_params *p = &m->p;
+    return m->kernels->depth == UNIT_BYTES && byte_form_of(input).flip == m->kernels->offset &&
+           m->group_in % UNIT_BYTES == 0 && volume(p->kernel) == 1 && p->out[OPD_W] == m->rows &&
+           p->in[OPD_W] == m->rows && p->stride[OPD_W] == 1 && !p->pad_before[OPD_D] &&
+           !p->pad_before[OPD_H];
+}
+
+static double plan_on_kernels(struct int8_product *m, const opd_setup *setup)
+{
+    const double FINISH_CYCLES = 1.5, STAGE_CYCLES = 1; /* For a vector. */
+    const opd_backend *backend = setup->backend;
+    struct blocking blocking = blocking_of(backend);
+    blocking.tile_rows = m->kernels->tile_rows;
+    merge_groups(m);
+    m->units = ceil_div(depth_of(m), m->kernels->depth);
+    m->rows = m->p.batch * volume(m->p.out);
+    m->group_panels = ceil_div(m->group_out, panel_width(m));
+    m->needs_row_sums = has_zero_points(setup->inputs[1]);
+    m->reads_in_place = can_read_in_place(m, setup->inputs[0]);
+
+    /* A product of a few rows is bound by reading the weights, as if it had eight. */
+    const double work = (double)max64(8, m->rows * m->repeats) * (double)panels_size(m) / 2;
+    const int threads = (int)ceil_div(useful_threads(work, backend->threads), m->repeats);
+    m->split = split_rows(&blocking,
+                          &(struct workload){m->rows, m->units, floats_in(m->p.out_channels),
+                                             floats_in(panels_size(m)), m->groups * m->group_panels,
+                                             threads},
+                          &m->block);
+    m->block = min64(m->block, m->rows);
+
+    const double rows = (double)(m->rows * m->groups), lanes = m->kernels->lanes;
+    const double cycles = dot_cycles(backend, rows, m->group_out, m->units) +
+                          rows / lanes *
+                              (FINISH_CYCLES * (double)m->group_out +
+                               STAGE_CYCLES * (double)(m->units * m->split.shares));
+    return with_weight_traffic(&blocking, cycles, (double)panels_size(m), (double)m->split.blocks) *
+           makespan(m->split, threads);
+}
+
+double product_plan(struct int8_product *m, const opd_setup *setup)
+{
+    m->kernels = DOT_PICK(dot_kernels, setup->backend);
+    return plan_on_kernels(m, setup);
+}
+
+/* Along the width, taps that are neighbours in memory make one run. */
+static opd_status list_runs(struct int8_product *m, opd_setup *setup)
+{
+    const opd_conv_params *p = &m->p;
+    const bool joins = p->dilation[OPD_W] * m->pixel_step[OPD_W] == m->group_in;
+    const int64_t taps_in_run = joins ? p->kernel[OPD_W] : 1;
+    m->run_count = volume(p->kernel) / taps_in_run;
+    m->run_bytes = m->group_in * taps_in_run;
+    m->runs = setup->host->plan_allocate(setup, (size_t)m->run_count * sizeof *m->runs);
+    if (!m->runs)
+        return OPD_OUT_OF_MEMORY;
+    m->input_bytes = (p->batch - 1) * m->image_step + p->in_channels;
+    for (int a = 0; a < OPD_AXES; a++)
+        m->input_bytes += (p->in[a] - 1) * m->pixel_step[a];
+    for (int64_t run = 0, tap[OPD_AXES]; run < m->run_count; run++) {
+        unravel(run * taps_in_run, p->kernel, tap);
+        for (int a = 0; a < OPD_AXES; a++) /* A tap that is further off is never inside. */
+            m->runs[run] += min64(tap[a] * p->dilation[a], p->in[a]) * m->pixel_step[a];
+    }
+    return OPD_OK;
+}
+
+/* Returns a worker's bytes. */
+static size_t lay_out_scratch(struct int8_product *m)
+{
+    const struct dot_kernels *k = m->kernels;
+    m->pitch = round_up(m->units * UNIT_BYTES, (int64_t)k->lanes * UNIT_BYTES);
+    m->row_sums_at = (size_t)round_up(m->block * m->pitch + 2L * STAGE_SLACK, LINE_BYTES);
+    m->row_terms_at = m->row_sums_at + (size_t)m->block * sizeof(int32_t);
+    m->window_at = m->row_terms_at + (size_t)(m->block + 3) * sizeof(int32_t);
+    m->widened_at = (size_t)round_up((int64_t)m->window_at + depth_of(m) + STAGE_SLACK, LINE_BYTES);
+    return m->widened_at + (size_t)(k->depth == 2 ? m->units * UNIT_BYTES * panel_width(m) : 0);
+}
+
+static const struct dot_kernels *narrow_kernels(const struct dot_kernels *usual)
+{
+#ifdef HAVE_X86_VARIANTS
+    return usual == &dot_kernels_avx2 ? &dot_kernels_avx2_narrow : NULL;
+#else
+    (void)usual;
+    return NULL;
+#endif
+}
+
+/* It keeps the tasks, and takes no more scratch. */
+static opd_status add_narrow(struct int8_product *m, opd_setup *setup)
+{
+    struct int8_product *narrow = setup->host->plan_allocate(setup, sizeof *narrow);
+    if (!narrow)
+        return OPD_OUT_OF_MEMORY;
+    *narrow = *m;
+    narrow->kernels = narrow_kernels(m->kernels);
+    plan_on_kernels(narrow, setup);
+    narrow->split = m->split;
+    narrow->block = m->block;
+    lay_out_scratch(narrow);
+    m->narrow = narrow;
+    return OPD_OK;
+}
+
+opd_status product_prepare(struct int8_product *m, opd_setup *setup)
+{
+    const struct dot_kernels *k = m->kernels;
+    TRY(list_runs(m, setup));
+    setup->worker_scratch_bytes = lay_out_scratch(m);
+    if (narrow_kernels(k) && setup->constant[1])
+        TRY(add_narrow(m, setup));
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", k->name,
+             m->repeats * m->split.blocks, m->split.shares, m->block);
+    char format[96];
+    snprintf(format, sizeof format, "int8 %s panels for %s, %" PRId64 " of %" PRId64 " groups",
+             setup->kernel->op, k->name, m->merged, m->p.groups);
+    return setup->host->pack(setup, 1, format, filter_offset(m->narrow ? m->narrow : m, m->filters),
+                             product_pack);
+}
+
+/* ---- Running ---- */
+
+struct block {
+    const struct int8_product *m;
+    const uint8_t *in;
+    int64_t group_at; /* The first channel. */
+    struct byte_form form;
+    char *scratch;
+};
+
+/* A window that takes in padding, or lies at the input's very end, is gathered tap by tap. */
+static void stage_edge(const struct block *b, int64_t image, const int64_t *first, char *to)
+{
+    const struct int8_product *m = b->m;
+    const opd_conv_params *p = &m->p;
+    uint8_t *window =
+        memset(b->scratch + m->window_at, b->form.zero_point ^ b->form.flip, (size_t)depth_of(m));
+    struct range taps[OPD_AXES];
+    for (int a = 0; a < OPD_AXES; a++)
+        taps[a] = range_inside(first[a], p->dilation[a], p->kernel[a], p->in[a]);
+    const int64_t joined = m->run_bytes > m->group_in ? range_size(taps[OPD_W]) : 1;
+    for (int64_t z = taps[OPD_D].begin; z < taps[OPD_D].end; z++)
+        for (int64_t y = taps[OPD_H].begin; y < taps[OPD_H].end; y++)
+            for (int64_t x = taps[OPD_W].begin; x < taps[OPD_W].end; x += joined) {
+                const int64_t tap[] = {z, y, x};
+                ptrdiff_t at = image * m->image_step + b->group_at;
+                for (int a = 0; a < OPD_AXES; a++)
+                    at += (first[a] + tap[a] * p->dilation[a]) * m->pixel_step[a];
+                memcpy(window + ((z * p->kernel[OPD_H] + y) * p->kernel[OPD_W] + x) * m->group_in,
+                       b->in + at, (size_t)(joined * m->group_in));
+            }
+    m->kernels->stage(
+        &(struct staging){window, 0, 1, (ptrdiff_t[]){0}, 1, depth_of(m), b->form.flip, to, 0});
+}
+
+/* Some outputs of one line, whose number counts through the images and their other axes. */
+static void stage_line(const struct block *b, int64_t line, struct range outputs, char *to)
+{
+    const struct int8_product *m = b->m;
+    const opd_conv_params *p = &m->p;
+    const int64_t stride = p->stride[OPD_W], left = -p->pad_before[OPD_W];
+    struct range inner = range_inside(left, stride, outputs.end,
+                                      p->in[OPD_W] - (p->kernel[OPD_W] - 1) * p->dilation[OPD_W]);
+    inner.begin = clamp64(inner.begin, outputs.begin, max64(outputs.begin, inner.end));
+    int64_t first[OPD_AXES];
+    ptrdiff_t at = b->group_at;
+    for (int a = OPD_H; a >= 0; a--) {
+        first[a] = take_digit(&line, p->out[a]) * p->stride[a] - p->pad_before[a];
+        if (first[a] < 0 || first[a] + (p->kernel[a] - 1) * p->dilation[a] >= p->in[a])
+            inner.end = inner.begin;
+        else
+            at += first[a] * m->pixel_step[a];
+    }
+    at += line * m->image_step;
+    const ptrdiff_t reach =
+        at + m->runs[m->run_count - 1] + round_up(m->run_bytes, 2L * m->kernels->lanes);
+    while (inner.end > inner.begin &&
+           reach + (left + (inner.end - 1) * stride) * m->pixel_step[OPD_W] > m->input_bytes)
+        inner.end--;
+
+    for (int64_t x = outputs.begin, count = 1; x < outputs.end;
+         x += count, to += count * m->pitch) {
+        const bool is_inner = x >= inner.begin && x < inner.end;
+        count = is_inner ? inner.end - x : 1;
+        first[OPD_W] = left + x * stride;
+        if (is_inner)
+            m->kernels->stage(&(struct staging){b->in + at + first[OPD_W] * m->pixel_step[OPD_W],
+                                                count > 1 ? stride * m->pixel_step[OPD_W] : 0,
+                                                count, m->runs, m->run_count, m->run_bytes,
+                                                b->form.flip, to, m->pitch});
+        else
+            stage_edge(b, line, first, to);
+    }
+}
+
+/* Points `d` at the rows. */
+static void stage_block(const struct block *b, int64_t first, struct dots *d)
+{
+    const struct int8_product *m = b->m;
+    const int64_t width = m->p.out[OPD_W];
+    d->pitch = m->reads_in_place ? m->pixel_step[OPD_W] : m->pitch;
+    d->in = m->reads_in_place ? (const char *)b->in + first * d->pitch + b->group_at : b->scratch;
+    for (int64_t done = 0, count = 0; !m->reads_in_place && done < d->rows; done += count) {
+        int64_t line = first + done;
+        const int64_t x = take_digit(&line, width);
+        count = min64(width - x, d->rows - done);
+        stage_line(b, line, (struct range){x, x + count}, b->scratch + done * m->pitch);
+    }
+    d->row_terms = (const int32_t *)(b->scratch + m->row_terms_at);
+    if (m->kernels->pair_rows)
+        m->kernels->pair_rows(d, (int32_t *)(b->scratch + m->row_terms_at));
+    if (m->needs_row_sums)
+        m->kernels->sum_rows(d, (int32_t *)(b->scratch + m->row_sums_at));
+}
+
+void product_run(const struct int8_product *m, struct int8_operands o, int64_t task, char *scratch)
+{
+    m = ((const struct packing_header *)o.packed)->is_narrow ? m->narrow : m;
+    o.packed += filter_offset(m, o.filter);
+    const int64_t first = take_digit(&task, m->split.blocks) * m->block;
+    const struct range share = split_evenly(m->groups * m->group_panels, m->split.shares, task);
+    o.finish.filter_sums = (const int32_t *)(o.packed + panels_size(m));
+    o.finish.input_offset = m->kernels->offset;
+    struct dots d = {.rows = min64(m->block, m->rows - first), .units = m->units};
+    struct destination to = {&o.finish, o.first_pixel + first, 0,
+                             m->needs_row_sums ? (int32_t *)(scratch + m->row_sums_at) : NULL};
+    for (int64_t i = share.begin, staged = -1; i < share.end; i++) {
+        const struct panel panel = panel_at(m, i);
+        if (panel.group != staged)
+            stage_block(
+                &(struct block){m, o.in, panel.group * m->group_in, o.finish.input, scratch}, first,
+                &d);
+        staged = panel.group;
+        d.channels = panel.channels;
+        d.panel = o.packed + panel.at;
+        d.ahead = d.panel + panel.bytes;
+        d.ahead_bytes = i + 1 < share.end ? panel.bytes : 0;
+        to.channel = panel.channel;
+        m->kernels->multiply(&d, &to, scratch + m->widened_at);
+    }
+}

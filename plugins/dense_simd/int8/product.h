@@ -1,0 +1,92 @@
+/* An int8 convolution or matrix product, as rows by panels. A task stages the windows of a block of
+ * output pixels as rows of units, and takes those through a share of the panels. */
+#ifndef DENSE_SIMD_INT8_PRODUCT_H
+#define DENSE_SIMD_INT8_PRODUCT_H
+
+#include "../cost.h"
+#include "micro.h"
+
+#include <stdatomic.h>
+
+struct int8_product {
+    /* For the caller to fill in. A matrix product is a 1x1 convolution over one line of pixels. */
+    opd_conv_params p;
+    bool is_matmul;
+    ptrdiff_t image_step, pixel_step[OPD_AXES]; /* Of the input, whose channels are neighbours. */
+    int64_t filters;                            /* In one packing: a product may have several. */
+    int64_t repeats;                            /* The times that an execution does all this. */
+
+    const struct dot_kernels *kernels;
+    /* Narrow groups are merged until they fill a vector, with zeros between their weights. */
+    int64_t merged, groups, group_in, group_out;
+    int64_t units, rows, group_panels;
+    bool needs_row_sums, reads_in_place;
+    int64_t block;
+    struct split split;
+
+    ptrdiff_t *runs; /* A window, as offsets from its first tap. */
+    int64_t run_count, run_bytes;
+    ptrdiff_t input_bytes, pitch;
+    size_t row_sums_at, row_terms_at, window_at,
+        widened_at; /* In a worker's scratch, after the rows. */
+
+    /* The same plan on faster kernels that need small weights, or NULL. The packing says which. */
+    const struct int8_product *narrow;
+};
+
+static inline int64_t panel_width(const struct int8_product *m)
+{
+    return (int64_t)m->kernels->tile_vectors * m->kernels->lanes;
+}
+
+/* For `query`. Returns the estimated cycles. */
+double product_plan(struct int8_product *m, const opd_setup *setup);
+/* For `prepare`, after that. It has the second input packed by product_pack. */
+opd_status product_prepare(struct int8_product *m, opd_setup *setup);
+
+struct int8_operands {
+    struct finish finish;
+    const uint8_t *in;
+    const char *packed;
+    int64_t filter;      /* Its number in the packing. */
+    int64_t first_pixel; /* Of the output. */
+};
+
+static inline int64_t product_tasks(const struct int8_product *m)
+{
+    return m->split.blocks * m->split.shares;
+}
+
+void product_run(const struct int8_product *m, struct int8_operands operands, int64_t task,
+                 char *scratch);
+
+/* ---- panels.c. A packing is a header, and for each filter its panels and its channels' sums. ----
+ */
+
+struct panel {
+    int64_t group, channel; /* Its first. */
+    int channels;
+    int64_t at, bytes; /* In its filter. */
+};
+
+struct packing_header {
+    _Alignas(64) atomic_bool is_narrow;
+};
+
+struct panel panel_at(const struct int8_product *m, int64_t index);
+int64_t panels_size(const struct int8_product *m); /* Of one filter. */
+/* Where a filter starts, or with `filters` where the packing ends. */
+size_t filter_offset(const struct int8_product *m, int64_t filter);
+opd_status product_pack(const opd_call *call, const opd_desc *desc, const void *source,
+                        void *packed);
+
+/* The cycles for `rows` by `channels` over `units`. A unit takes as long as an FMA would. */
+static inline double dot_cycles(const opd_backend *backend, double rows, int64_t channels,
+                                int64_t units)
+{
+    const struct blocking blocking = blocking_of(backend);
+    return product_cycles(&blocking, rows, (double)ceil_div(channels, blocking.lanes),
+                          (double)units);
+}
+
+#endif
