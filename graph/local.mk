@@ -11,6 +11,7 @@ graph_libparts_la_SOURCES = \
 	graph/model/build_views.c graph/model/constants.c graph/model/constants.h \
 	graph/model/evaluate.c graph/model/fold.c graph/model/ir.c graph/model/ir.h \
 	graph/model/model.c graph/model/model.h graph/model/program.h graph/model/recipes.c \
+	graph/model/stored.c \
 	graph/network/arena.c graph/network/network.c graph/network/network.h graph/network/ports.c \
 	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/steps.h \
 	graph/network/workspace.c \
@@ -23,9 +24,12 @@ graph_libparts_la_SOURCES = \
 	graph/onnx/recurrent_steps.c graph/onnx/reduce.c graph/onnx/resample.c graph/onnx/resize.c \
 	graph/onnx/sample.c graph/onnx/search.c graph/onnx/shapes.c graph/onnx/site.c \
 	graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c graph/onnx/tensors.c \
-	graph/onnx/windows.c graph/onnx/wire.c \
+	graph/onnx/windows.c graph/onnx/wire.c graph/onnx/quantize.h \
+	graph/onnx/integer_products.c graph/onnx/microsoft.c \
 	graph/passes/affine.c graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c \
 	graph/passes/padding.c graph/passes/passes.c graph/passes/passes.h \
+	graph/passes/int8_inputs.c graph/passes/int8_outputs.c graph/passes/int8_remarks.c \
+	graph/passes/int8_tables.c \
 	graph/session/cache.c graph/session/cache.h graph/session/control.c graph/session/session.c \
 	graph/session/stages.c graph/session/tensors.c graph/session/visit.h \
 	graph/util/files.c graph/util/files.h graph/util/key.c graph/util/key.h graph/util/scope.c \

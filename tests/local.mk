@@ -34,7 +34,7 @@ tests_suite_SOURCES = \
 	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
 	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
-	tests/graph/sessions.c tests/plugins/any_type.c tests/plugins/int8.c \
+	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c tests/plugins/int8.c \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \

@@ -55,6 +55,8 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
     for (const opd_step_info *const *step = plan->steps; *step; step++)
         if (is_added(*step))
             say("; %s on %s: %s", (*step)->op, (*step)->backend, (*step)->purpose);
+    if (*node->remark)
+        say("; %s", on_one_line(node->remark).chars);
     say("\n");
 }
 
@@ -84,6 +86,8 @@ void json_nodes(struct json *json, const struct loaded_model *loaded, const doub
         json_open(json, NULL, '{');
         json_string(json, "name", node->name);
         json_string(json, "sources", node->sources);
+        if (*node->remark)
+            json_string(json, "remark", node->remark);
         json_shape(json, "input", first_of(node, op->inputs));
         json_shape(json, "output", first_of(node, op->outputs));
         json_plan(json, opd_plan_describe(node->plan));

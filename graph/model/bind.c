@@ -26,23 +26,6 @@ struct text input_slot(const opd_op_info *info, int index)
     return text;
 }
 
-opd_desc quantized(const opd_desc *desc, const struct quantization *quantization)
-{
-    opd_desc result = *desc;
-    result.quant_count = quantization->count;
-    result.quant_axis = quantization->axis;
-    result.scales = quantization->scales;
-    result.zero_points = quantization->zero_points;
-    return result;
-}
-
-opd_desc input_desc(const struct node *node, int index)
-{
-    const opd_desc *desc = &node->inputs[index]->desc;
-    return index < (int)COUNT(node->quantization) ? quantized(desc, &node->quantization[index])
-                                                  : *desc;
-}
-
 void bind_node(opd_op *op, const opd_op_info *info, const struct node *node)
 {
     for (const struct attr *attr = node->attrs; attr; attr = attr->next)
@@ -52,7 +35,7 @@ void bind_node(opd_op *op, const opd_op_info *info, const struct node *node)
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i])
             continue;
-        const opd_desc desc = input_desc(node, i);
+        const opd_desc desc = desc_of(node->inputs[i]);
         must(opd_op_set_tensor(op, input_slot(info, i).chars, &desc));
     }
 }

@@ -51,6 +51,9 @@ struct value *filled(struct graph *g, const opd_desc *desc, double number);
 /* Of matrices, whose leading axes broadcast. Integers go through f64, which is the result's type.
  */
 struct value *product(struct graph *g, struct value *a, struct value *b);
+opd_desc product_shape(const struct value *a, const struct value *b);
+/* The most products of bytes, less their zero points, that always sum within 32 bits. */
+enum { MOST_INT8_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
 /* ---- build_index.c ---- */
 

@@ -170,20 +170,26 @@ struct value *filled(struct graph *g, const opd_desc *desc, double number)
     return result;
 }
 
-struct value *product(struct graph *g, struct value *a, struct value *b)
+opd_desc product_shape(const struct value *a, const struct value *b)
 {
-    const opd_dtype working = a->desc.dtype == OPD_F32 ? OPD_F32 : OPD_F64;
     opd_desc batch_a = a->desc, batch_b = b->desc;
     batch_a.rank -= 2;
     batch_b.rank -= 2;
-    need_type(b, a->desc.dtype);
     if (a->desc.dims[batch_a.rank + 1] != b->desc.dims[batch_b.rank])
         refuse("cannot multiply %s by %s", shape_text(&a->desc).chars, shape_text(&b->desc).chars);
     opd_desc result = broadcast(&batch_a, &batch_b);
     result.dims[result.rank++] = a->desc.dims[batch_a.rank];
     result.dims[result.rank++] = b->desc.dims[batch_b.rank + 1];
+    return result;
+}
+
+struct value *product(struct graph *g, struct value *a, struct value *b)
+{
+    const opd_dtype working = a->desc.dtype == OPD_F32 ? OPD_F32 : OPD_F64;
+    need_type(b, a->desc.dtype);
+    opd_desc result = product_shape(a, b);
     result.dtype = working;
-    if (b->desc.dims[batch_b.rank] == 0)
+    if (b->desc.dims[b->desc.rank - 2] == 0)
         return filled(g, &result, 0);
     struct node *node = node_of(g, "matmul", cast(g, a, working), cast(g, b, working));
     return node_emit(g, node, &result);

@@ -28,6 +28,8 @@ struct blob {
 struct derived {
     struct blob *buckets[1024];   /* By content. */
     struct recipe *recipes[1024]; /* By how they are made. */
+    /* 0 to 255. Tables for `lookup` follow from it, and so are kept as recipes' results are. */
+    struct blob every_byte;
 };
 
 /* Its bytes in memory, which is that of `scope` if they have to be read. */

@@ -35,7 +35,7 @@ static void compute(void *arg)
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])
             continue;
-        const opd_desc result = quantized(&node->outputs[i]->desc, &node->output_quantization);
+        const opd_desc result = desc_of(node->outputs[i]);
         must(opd_op_set_tensor(op, info->outputs[i]->name, &result));
         outputs[i] = e->results[i];
     }

@@ -9,6 +9,8 @@ struct value *value_new(struct graph *g, const opd_desc *desc)
 {
     struct value *value = NEW(g->scope, struct value, 1);
     value->desc = shape_of(desc->dtype, desc->rank, desc->dims);
+    value->quantization =
+        (struct quantization){desc->quant_count, desc->quant_axis, desc->scales, desc->zero_points};
     return value;
 }
 
@@ -121,6 +123,26 @@ struct node *node_of(struct graph *g, const char *op, struct value *first, struc
     return node;
 }
 
+struct node *node_copy(struct graph *g, const struct node *node)
+{
+    struct node *copy = scope_copy(g->scope, node, sizeof *node);
+    copy->inputs = NEW(g->scope, struct value *, node->input_count);
+    memcpy(copy->inputs, node->inputs, (size_t)node->input_count * sizeof(struct value *));
+    copy->outputs = NEW(g->scope, struct value *, 1);
+    copy->output_count = 1;
+    return copy;
+}
+
+void set_input(struct graph *g, struct node *node, int slot, struct value *value)
+{
+    if (slot >= node->input_count) {
+        node->inputs = memcpy(NEW(g->scope, struct value *, slot + 1), node->inputs,
+                              (size_t)node->input_count * sizeof(struct value *));
+        node->input_count = slot + 1;
+    }
+    node->inputs[slot] = value;
+}
+
 static struct attr *add_attr(struct graph *g, struct node *node, const char *name, int count)
 {
     const struct attr attr = {node->attrs, name, .count = count};
@@ -170,16 +192,21 @@ void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *
         node->outputs[1 + i] = descs[i] ? value_new(g, descs[i]) : NULL;
 }
 
-struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result)
+static void add_node(struct graph *g, struct node *node)
 {
-    node->outputs[0] = value_new(g, result);
-    if (fold(g, node))
-        return node->outputs[0];
     if (g->nodes.count == MOST_NODES)
         decline("the network takes over %d operators", MOST_NODES);
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             node->outputs[i]->producer = node;
     list_add(&g->nodes, g->scope, node);
+}
+
+struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result)
+{
+    node->outputs[0] = value_new(g, result);
+    if (!fold(g, node))
+        add_node(g, node);
+    carry_stored(g, node);
     return node->outputs[0];
 }

@@ -5,6 +5,14 @@
 
 #include "constants.h"
 
+/* As in a descriptor. A count of 0 is none. */
+struct quantization {
+    int64_t count;
+    int axis;
+    const float *scales;
+    const int32_t *zero_points;
+};
+
 struct value {
     opd_desc desc;         /* Row-major until it is scheduled, unless it is a constant or input. */
     struct node *producer; /* NULL for a constant or an input. */
@@ -12,6 +20,10 @@ struct value {
     ptrdiff_t offset;      /* In bytes, into the blob or the buffer. */
     bool per_shape;        /* A constant that would differ for other inputs. */
     int readers;
+
+    /* With this, its integers stand for real numbers. The file's own tensors never have it. */
+    struct quantization quantization;
+    struct value *stored; /* For floats: a quantized value that stands for the very same numbers. */
 
     /* If it is `unpadded` with zeros around it: before and after each axis. */
     struct value *unpadded;
@@ -34,13 +46,6 @@ struct attr {
     double *floats;
 };
 
-struct quantization {
-    int64_t count;
-    int axis;
-    const float *scales;
-    const int32_t *zero_points;
-};
-
 enum node_kind {
     COMPUTE, /* An operator, whose inputs and outputs are by slot. */
     REMAP,
@@ -59,7 +64,7 @@ struct node {
     const char *op;
     bool foreign; /* The file named the operator itself, so no pass knows its form. */
     struct attr *attrs;
-    struct quantization quantization[2], output_quantization; /* Of the first two inputs. */
+    const char *remark; /* For `explain`. */
 
     const struct remap *remap;
     int axis; /* Of a concatenation. */
@@ -75,7 +80,8 @@ struct graph {
     /* The model's, for constants that all its networks share. */
     struct derived *derived;
     struct scope *model_scope;
-    bool per_shape; /* The constants that are made now would differ for other inputs. */
+    bool per_shape;   /* The constants that are made now would differ for other inputs. */
+    bool scales_vary; /* So would a scale or zero point. */
 
     int64_t unroll_budget;   /* The nodes that loops may still repeat. Below 0, it has run out. */
     struct value *noise_key; /* For `random`. It differs at each run. */
@@ -94,6 +100,7 @@ static inline struct node *node_at(const struct graph *g, int index)
 
 /* ---- ir.c ---- */
 
+/* It takes the descriptor's type, shape and quantization. */
 struct value *value_new(struct graph *g, const opd_desc *desc);
 /* A constant, and its memory to fill in. */
 struct value *constant_new(struct graph *g, const opd_desc *desc, void **data);
@@ -108,6 +115,8 @@ double constant_float(const struct value *value, int64_t index);
 /* With room for `inputs` and one output, and not yet in the graph. */
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs);
 struct node *node_of(struct graph *g, const char *op, struct value *first, struct value *second);
+/* The slot may be past those that it has room for. */
+void set_input(struct graph *g, struct node *node, int slot, struct value *value);
 void set_text(struct graph *g, struct node *node, const char *name, const char *text);
 void set_ints(struct graph *g, struct node *node, const char *name, int count, const int64_t *ints);
 void set_floats(struct graph *g, struct node *node, const char *name, int count,
@@ -121,6 +130,35 @@ struct attr *node_attr(const struct node *node, const char *name);
 void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *const *descs);
 /* Adds the node, or runs it now if its inputs are constant, and returns its first output. */
 struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result);
+
+/* Another node like it, with the same inputs, and not yet in the graph. */
+struct node *node_copy(struct graph *g, const struct node *node);
+
+/* ---- stored.c ---- */
+
+opd_desc quantized(const opd_desc *desc, const struct quantization *quantization);
+/* Its descriptor with its quantization. */
+opd_desc desc_of(const struct value *value);
+/* `shape`, with the type and quantization of `model`. */
+opd_desc stored_like(const opd_desc *shape, const struct value *model);
+bool stored_alike(const struct value *a, const struct value *b);
+/* Whether it is u8 or s8 with one scale, or one for each index along `axis`. False for NULL. */
+bool is_bytes(const struct value *value, int axis);
+enum { PER_TENSOR = -1 };
+
+/* The same integers, read another way. */
+struct value *with_quantization(struct graph *g, struct value *x, const struct quantization *q);
+/* Whether it is such a change and no more. */
+bool is_alias(const struct node *node);
+/* To f32, from a value that has a quantization. */
+struct value *dequantized(struct graph *g, struct value *x);
+/* From f32, to the type and quantization of `model`. */
+struct value *quantized_like(struct graph *g, struct value *x, const struct value *model);
+
+/* Whether each output is one of the inputs, chosen in a way that quantizing would not change. */
+bool only_picks(const struct node *node);
+/* Gives the output of such a node a `stored`, if its inputs have theirs. */
+void carry_stored(struct graph *g, const struct node *node);
 
 /* ---- fold.c ---- */
 
@@ -143,9 +181,6 @@ struct blob *recipe_for(struct graph *g, const struct node *node);
 /* NULL if the context has none of that name. */
 const opd_op_info *find_op(const opd_context *context, const char *name);
 struct text input_slot(const opd_op_info *info, int index);
-/* Of an input or output, as the node sees it. */
-opd_desc quantized(const opd_desc *desc, const struct quantization *quantization);
-opd_desc input_desc(const struct node *node, int index);
 /* Sets the attributes, and describes the inputs. */
 void bind_node(opd_op *op, const opd_op_info *info, const struct node *node);
 /* The part of a concatenation that starts at `start` along `axis`. Returns its offset. */

@@ -54,6 +54,7 @@ static void add_input(struct key *key, int slot, const struct value *input)
                              blob->permanent ? (intptr_t)blob : 0};
     KEY_ADD(key, place);
     key_add_desc(key, &input->desc);
+    add_quantization(key, &input->quantization);
     if (!blob->permanent)
         key_add(key, blob->data, blob->bytes);
 }
@@ -72,9 +73,7 @@ static void describe(struct key *key, const struct node *node)
     }
     add_text(key, NULL);
     key_add_desc(key, &node->outputs[0]->desc);
-    add_quantization(key, &node->output_quantization);
-    for (size_t i = 0; i < COUNT(node->quantization); i++)
-        add_quantization(key, &node->quantization[i]);
+    add_quantization(key, &node->outputs[0]->quantization);
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i])
             add_input(key, i, node->inputs[i]);
@@ -96,7 +95,10 @@ static struct value **keep_values(struct scope *scope, struct value *const *valu
     struct value **kept = NEW(scope, struct value *, count);
     for (int i = 0; i < count; i++) {
         kept[i] = keep(scope, values[i], sizeof **values);
-        const struct blob *blob = values[i] ? values[i]->blob : NULL;
+        if (!values[i])
+            continue;
+        keep_quantization(scope, &kept[i]->quantization);
+        const struct blob *blob = values[i]->blob;
         if (blob && !blob->permanent)
             kept[i]->blob = keep(
                 scope, &(struct blob){keep(scope, blob->data, blob->bytes), .bytes = blob->bytes},
@@ -116,9 +118,6 @@ static struct node keep_node(struct scope *scope, struct node node)
         attr->ints = keep(scope, attr->ints, (size_t)attr->count * sizeof *attr->ints);
         attr->floats = keep(scope, attr->floats, (size_t)attr->count * sizeof *attr->floats);
     }
-    keep_quantization(scope, &node.output_quantization);
-    for (size_t i = 0; i < COUNT(node.quantization); i++)
-        keep_quantization(scope, &node.quantization[i]);
     return node;
 }
 

@@ -108,6 +108,8 @@ static void give_outputs(opd_network *network, const struct list *declared, stru
         struct node *node = node_new(g, OUTPUT, 1);
         const bool is_half = port->desc->dtype == OPD_F16 && values[i]->desc.dtype == OPD_F32;
         node->inputs[0] = is_half ? cast(g, values[i], OPD_F16) : values[i];
+        if (is_alias(node->inputs[0]->producer))
+            node->inputs[0] = node->inputs[0]->producer->inputs[0];
         struct value *result = node_emit(g, node, &node->inputs[0]->desc);
         result->buffer = callers_buffer(network, false, i);
         ports[i] = port_with(network, port, result->desc);

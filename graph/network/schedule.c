@@ -98,7 +98,7 @@ static opd_plan *plan_at_home(const struct planner *p, const struct node *node, 
         return NULL;
     const struct value piece =
         piece_of(p, output->home, output, output->home_start, layout_like(natural));
-    opd_desc desc = quantized(&piece.desc, &node->output_quantization);
+    opd_desc desc = quantized(&piece.desc, &output->quantization);
     must(opd_op_set_tensor(op, slot, &desc));
     opd_plan *plan = plan_for(p, op);
     if (count_steps(plan) <= count_steps(free_plan)) {
@@ -167,7 +167,7 @@ static void schedule_compute(const struct planner *p, const struct node *node, i
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])
             continue;
-        opd_desc desc = quantized(&node->outputs[i]->desc, &node->output_quantization);
+        opd_desc desc = desc_of(node->outputs[i]);
         desc.layout = output_layout(node);
         must(opd_op_set_tensor(op, info->outputs[i]->name, &desc));
     }

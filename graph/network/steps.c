@@ -26,7 +26,7 @@ opd_op *op_for(const struct planner *p, const struct node *node)
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || !is_constant(node->inputs[i]))
             continue;
-        const opd_desc desc = input_desc(node, i);
+        const opd_desc desc = desc_of(node->inputs[i]);
         must(opd_op_set_weights(op, input_slot(info, i).chars,
                                 weights_of(p, node->inputs[i], &desc)));
     }
@@ -74,7 +74,8 @@ void add_step(const struct planner *p, const struct node *node, opd_op *op, cons
     struct step *step = NEW(&network->scope, struct step, 1);
     *step = (struct step){
         {sizeof step->info, node->name,
-         scope_copy(&network->scope, node->sources, strlen(node->sources) + 1), node->op, op, plan},
+         scope_copy(&network->scope, node->sources, strlen(node->sources) + 1), node->op, op, plan,
+         node->remark ? scope_print(&network->scope, "%s", node->remark) : ""},
         node->input_count,
         node->output_count,
         NEW(&network->scope, struct operand, node->input_count + node->output_count)};
@@ -111,6 +112,9 @@ void add_buffer(const struct planner *p, struct value *value)
 void add_copy(const struct planner *p, const struct node *node, struct value *from,
               struct value *to)
 {
+    struct value plain = *from; /* A copy moves integers, whatever they stand for. */
+    plain.quantization = (struct quantization){0};
+    from = &plain;
     const struct node copy = {COMPUTE, node->name, node->sources, 1,
                               1,       &from,      &to,           .op = "reorder"};
     opd_op *op = op_for(p, &copy);

@@ -22,19 +22,33 @@ int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t count, int6
     return otherwise;
 }
 
-static const struct importer *standard_importer(const char *type)
+static const struct importer *find_in(const struct importer *family, const char *type)
+{
+    while (family->name && strcmp(family->name, type) != 0)
+        family++;
+    return family->name ? family : NULL;
+}
+
+const struct importer *standard_importer(const char *type)
 {
     static const struct importer *const families[] = {
-        window_importers,  elementwise_importers, norm_importers,   linear_importers,
-        shape_importers,   slice_importers,       resize_importers, quantize_importers,
-        logic_importers,   reduce_importers,      index_importers,  search_importers,
-        sample_importers,  recurrent_importers,   einsum_importers, attention_importers,
-        control_importers, random_importers};
-    for (size_t i = 0; i < COUNT(families); i++)
-        for (const struct importer *importer = families[i]; importer->name; importer++)
-            if (strcmp(importer->name, type) == 0)
-                return importer;
-    return NULL;
+        window_importers,  elementwise_importers, norm_importers,           linear_importers,
+        shape_importers,   slice_importers,       resize_importers,         quantize_importers,
+        logic_importers,   reduce_importers,      index_importers,          search_importers,
+        sample_importers,  recurrent_importers,   einsum_importers,         attention_importers,
+        control_importers, random_importers,      integer_product_importers};
+    const struct importer *found = NULL;
+    for (size_t i = 0; !found && i < COUNT(families); i++)
+        found = find_in(families[i], type);
+    return found;
+}
+
+/* That domain also has the two conversions, for types that ONNX's once lacked. */
+static const struct importer *microsoft_importer(const char *type)
+{
+    const bool is_shared =
+        strcmp(type, "QuantizeLinear") == 0 || strcmp(type, "DequantizeLinear") == 0;
+    return is_shared ? standard_importer(type) : find_in(microsoft_importers, type);
 }
 
 /* Whatever the letter case and underscores. */
@@ -65,6 +79,9 @@ bool find_importer(const opd_context *context, struct source_node *node)
         if (answers_to(*op, domain, type) &&
             (!node->op || ((*op)->onnx_domain && !node->op->onnx_domain)))
             node->op = *op;
-    node->importer = node->op ? &foreign_importer : NULL;
+    if (node->op)
+        node->importer = &foreign_importer;
+    else if (strcmp(or_empty(domain), "com.microsoft") == 0)
+        node->importer = microsoft_importer(type);
     return node->op && node->op->onnx_domain;
 }

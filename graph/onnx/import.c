@@ -1,8 +1,6 @@
 /* Runs each node's importer, for one set of input shapes. */
 #include "importer.h"
 
-enum { SPARE_SLOTS = 10 }; /* More than any operator has, if it has a limit. */
-
 struct importing {
     struct graph *g;
     struct value **values; /* By a symbol's number. */

@@ -56,6 +56,7 @@ static inline bool has_bodies(const struct importer *importer)
 }
 
 enum { ANY_NUMBER = 1 << 20 };
+enum { SPARE_SLOTS = 10 }; /* More than any operator has, if it has a limit. */
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
@@ -63,9 +64,15 @@ extern const struct importer window_importers[], elementwise_importers[], norm_i
     linear_importers[], shape_importers[], slice_importers[], resize_importers[],
     quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
     search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
-    attention_importers[], control_importers[], random_importers[];
+    attention_importers[], control_importers[], random_importers[], integer_product_importers[],
+    microsoft_importers[];
 /* For a node that names one of the context's operators. */
 extern const struct importer foreign_importer;
+
+/* ---- domains.c ---- */
+
+/* For an operator in ONNX's own domain. NULL if there is none. */
+const struct importer *standard_importer(const char *type);
 
 /* ---- import.c ---- */
 

@@ -2,16 +2,13 @@
  * the convolution or product before them. */
 #include "passes.h"
 
-static int channel_axis(const struct node *layer)
-{
-    return node_is(layer, "matmul", NULL) ? layer->outputs[0]->desc.rank - 1 : 1;
-}
-
 /* A transposed convolution's filter is [input channels, a group's output channels, window]. */
 static struct value *scale_filter(struct graph *g, const struct node *layer, struct value *scale)
 {
     struct value *filter = layer->inputs[1];
     const opd_desc *shape = &filter->desc;
+    if (is_int8(layer))
+        return rescaled_filter(g, layer, scale);
     if (node_is(layer, "matmul", NULL))
         return binary(g, "mul", filter, scale);
     if (node_is(layer, "conv2d", NULL) || node_is(layer, "conv3d", NULL))
@@ -53,8 +50,8 @@ static void fold_into(struct graph *g, struct node *node, struct node *layer, st
         shift = as_vector(g, shift, channels);
         bias = bias ? binary(g, "add", bias, shift) : shift;
     }
-    if ((scale && !is_constant(filter)) || (bias && !is_constant(bias)))
-        return; /* Too large to fold. */
+    if (!filter || (scale && !is_constant(filter)) || (bias && !is_constant(bias)))
+        return; /* Too large to fold, or no scale that a quantized filter can have. */
     absorb(g, node, layer);
     node->inputs[1] = filter;
     node->inputs[2] = bias;

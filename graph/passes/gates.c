@@ -7,7 +7,7 @@ void move_gate(struct graph *g, struct node *node)
     (void)g;
     enum { WORTHWHILE_RATIO = 8 };
     struct node *product = sole_source(node->inputs[0]);
-    if (!takes_epilogue(node) || !node_is(node, "conv2d", NULL) ||
+    if (!takes_epilogue(node) || !node_is(node, "conv2d", NULL) || is_int8(node) ||
         node_attr(node, "groups")->ints[0] != 1 || !node_is(product, "binary", "mul") ||
         !is_bare_binary(product) || !is_constant(node->inputs[1]))
         return;

@@ -10,14 +10,34 @@ bool node_is(const struct node *node, const char *op, const char *detail)
     return !detail || (attr && attr->text && strcmp(attr->text, detail) == 0);
 }
 
-bool takes_epilogue(const struct node *node)
+bool is_layer(const struct node *node)
 {
     static const char *const ops[] = {"conv2d", "conv3d", "conv2d_transpose", "conv3d_transpose",
                                       "matmul"};
     bool linear = false;
     for (size_t i = 0; i < COUNT(ops); i++)
         linear |= node_is(node, ops[i], NULL);
-    return linear && node->inputs[0]->desc.dtype == OPD_F32;
+    return linear;
+}
+
+int channel_axis(const struct node *layer)
+{
+    return node_is(layer, "matmul", NULL) ? layer->outputs[0]->desc.rank - 1 : 1;
+}
+
+int filter_axis_of(const struct node *layer)
+{
+    return node_is(layer, "matmul", NULL) ? layer->inputs[1]->desc.rank - 1 : 0;
+}
+
+bool is_int8(const struct node *layer)
+{
+    return element_bytes(layer->inputs[0]->desc.dtype) == 1;
+}
+
+bool takes_epilogue(const struct node *node)
+{
+    return is_layer(node) && node->outputs[0]->desc.dtype == OPD_F32;
 }
 
 bool is_linear(const struct node *node)
@@ -60,8 +80,9 @@ static void clear_readers(struct value *const *values, int count)
             values[i]->readers = 0;
 }
 
-/* Also counts the readers. */
-static void prune(struct graph *g)
+/* Also counts the readers. Until the passes are done, to read a float is to read its integers too,
+ * as one of them may come to do. */
+static void prune(struct graph *g, bool is_final)
 {
     for (int i = 0; i < g->nodes.count; i++) {
         clear_readers(node_at(g, i)->inputs, node_at(g, i)->input_count);
@@ -73,9 +94,13 @@ static void prune(struct graph *g)
         for (int j = 0; j < node->output_count; j++)
             needed |= node->outputs[j] && node->outputs[j]->readers;
         node->removed |= !needed;
-        for (int j = 0; !node->removed && j < node->input_count; j++)
-            if (node->inputs[j])
-                node->inputs[j]->readers++;
+        for (int j = 0; !node->removed && j < node->input_count; j++) {
+            struct value *input = node->inputs[j];
+            if (input)
+                input->readers++;
+            if (input && input->stored && !is_final)
+                input->stored->readers++;
+        }
     }
     int kept = 0;
     for (int i = 0; i < g->nodes.count; i++) {
@@ -86,14 +111,31 @@ static void prune(struct graph *g)
     g->nodes.count = kept;
 }
 
+/* The nodes that a pass emits come before the one that it is looking at. */
+static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *))
+{
+    const struct list nodes = g->nodes;
+    g->nodes = (struct list){0};
+    for (int i = 0; i < nodes.count; i++) {
+        struct node *node = nodes.items[i];
+        g->name = node->name;
+        g->sources = node->sources;
+        if (node->kind == COMPUTE && !node->foreign)
+            pass(g, node);
+        list_add(&g->nodes, g->scope, node);
+    }
+    prune(g, false);
+}
+
 void optimize(struct graph *g)
 {
     static void (*const passes[])(struct graph *, struct node *) = {
-        merge_padding, recognize_activation, fold_affine, fuse_addend, fuse_activation, move_gate,
-        prefer_sum};
-    prune(g);
-    for (size_t p = 0; p < COUNT(passes); p++, prune(g))
-        for (int i = 0, count = g->nodes.count; i < count; i++)
-            if (node_at(g, i)->kind == COMPUTE && !node_at(g, i)->foreign)
-                passes[p](g, node_at(g, i));
+        merge_padding, recognize_activation, read_integers,   scale_sums,
+        fold_affine,   fuse_addend,          fuse_activation, read_integer_addends,
+        move_gate,     write_integers,       prefer_sum};
+    prune(g, false);
+    for (size_t p = 0; p < COUNT(passes); p++)
+        run_pass(g, passes[p]);
+    prune(g, true);
+    remark_on_floats(g);
 }

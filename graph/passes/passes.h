@@ -16,12 +16,26 @@ void fuse_addend(struct graph *g, struct node *node);
 void fuse_activation(struct graph *g, struct node *node);
 void move_gate(struct graph *g, struct node *node);
 void prefer_sum(struct graph *g, struct node *node);
+/* int8_inputs.c */
+void read_integers(struct graph *g, struct node *node);
+void scale_sums(struct graph *g, struct node *node);
+void read_integer_addends(struct graph *g, struct node *node);
+/* int8_outputs.c */
+void write_integers(struct graph *g, struct node *node);
+/* int8_remarks.c, which looks at the whole graph. */
+void remark_on_floats(struct graph *g);
 
 /* ---- For the passes ---- */
 
 /* `detail` is NULL, or its function or activation. False for a NULL node. */
 bool node_is(const struct node *node, const char *op, const char *detail);
-/* A float convolution or product. */
+/* A convolution or product. */
+bool is_layer(const struct node *node);
+/* Where its output has the channels, and where its filter does unless it is transposed. */
+int channel_axis(const struct node *layer);
+int filter_axis_of(const struct node *layer);
+bool is_int8(const struct node *layer);
+/* One whose output is f32. */
 bool takes_epilogue(const struct node *node);
 /* One to which nothing has been added but a bias. */
 bool is_linear(const struct node *node);
@@ -34,5 +48,13 @@ void absorb(struct graph *g, struct node *node, struct node *source);
 /* A node lists the ONNX operators that it stands for, as in "Conv+Relu". This puts `earlier`, the
  * list of a node that has been merged into it, before its own. */
 void prepend_sources(struct graph *g, struct node *node, const char *earlier);
+
+/* int8_inputs.c: a quantized filter whose scales are multiplied by constant `factors`, one or one
+ * for each channel. NULL unless they all stay positive and finite. */
+struct value *rescaled_filter(struct graph *g, const struct node *layer,
+                              const struct value *factors);
+/* int8_tables.c: `x` quantized like `model`, if it is a function of one tensor of bytes, element by
+ * element. Otherwise NULL. */
+struct value *by_table(struct graph *g, const struct value *x, const struct value *model);
 
 #endif

@@ -86,6 +86,7 @@ typedef struct opd_node_info {
     const char *op_name;
     opd_op *op; /* What was planned. Changing it does not change the network. */
     const opd_plan *plan;
+    const char *remark; /* Why a quantized network leaves integers here. Otherwise empty. */
 } opd_node_info;
 
 typedef struct opd_network_info {

@@ -1,0 +1,30 @@
+/* What the importers of quantized operators share. An operand has its scale and zero point in two
+ * inputs, either of which may be omitted. */
+#ifndef GRAPH_ONNX_QUANTIZE_H
+#define GRAPH_ONNX_QUANTIZE_H
+
+#include "importer.h"
+
+enum { NO_INPUT = -1 };
+
+/* `x` with those as its quantization. A list goes along `axis`. Refuses a scale that is not
+ * positive and finite. */
+struct value *with_inputs(const struct site *s, struct value *x, int scale_input, int zero_input,
+                          int64_t axis);
+/* As DequantizeLinear, which takes any scale. The zero point is the input after the scale. */
+struct value *dequantize_by(const struct site *s, struct value *x, int scale_input, int64_t axis);
+/* As QuantizeLinear. Without a zero point the result has the type `otherwise`. */
+struct value *quantize_by(const struct site *s, struct value *x, int scale_input, int64_t axis,
+                          opd_dtype otherwise);
+/* Emits a node whose output those two inputs quantize, and returns its plain integers. */
+struct value *emit_quantized(const struct site *s, struct node *node, opd_desc result,
+                             int scale_input);
+/* Sets a layer's first input, whose zero point need not be constant. */
+void set_integer_input(const struct site *s, struct node *node, int zero_input);
+
+/* Whether it is omitted, or a constant whose values are all scales that a descriptor can have. */
+bool are_plain_scales(const struct value *scales);
+/* Refuses a zero point, by name, unless it has the type of `x`. */
+void check_zero_point(const struct site *s, int input, const struct value *x);
+
+#endif
