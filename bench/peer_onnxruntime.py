@@ -12,7 +12,8 @@ import onnxruntime
 def main(model: str, sample: str, threads: str) -> None:
     feed = {"input": numpy.load(sample)}
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(threads)
+    options.intra_op_num_threads, options.log_severity_level = int(threads), 3
+    options.add_session_config_entry("session.x64quantprecision", "1")  # Exact int8 sums.
     start = time.perf_counter()
     session = onnxruntime.InferenceSession(model, options)
     load_ms = 1e3 * (time.perf_counter() - start)
