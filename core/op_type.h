@@ -5,11 +5,15 @@
 #include "util/label.h"
 #include "util/list.h"
 
+struct backend;
 struct lowering;
 
 /* What a built-in operator knows beyond its schema. */
 struct op_rules {
-    bool is_foreign;             /* A plugin registered it. */
+    const struct backend *owner; /* The plugin that registered it; NULL for a built-in one. */
+    /* It came after the first release, when a plugin may already have had its name. If one does,
+     * that keeps the name, and this becomes opdock_NAME. */
+    bool yields_name;
     const void *params;          /* What `infer` starts from, instead of zeros. */
     uint64_t implied_features;   /* Its kernels have these without saying so. */
     uint64_t separable_features; /* Steps can make up for these. */

@@ -96,8 +96,9 @@ opd_status registry_add_op(struct registry *registry, const opd_schema *schema,
     copy_sized(&type->schema, sizeof type->schema, schema);
     if (!type->schema.name || !type->schema.inputs || !type->schema.outputs)
         return invalid("a schema lacks its .size, .name, .inputs or .outputs");
-    if (find_op(registry, type->schema.name))
-        return invalid("there is already an operator '%s'", type->schema.name);
+    FOR_EACH (const struct op_type, other, &registry->ops)
+        if (strcmp(other->schema.name, type->schema.name) == 0 && !other->rules.yields_name)
+            return invalid("there is already an operator '%s'", type->schema.name);
     if (rules)
         type->rules = *rules;
     TRY(op_type_import(type, registry->arena));
@@ -123,6 +124,7 @@ opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel
     ours->backend = backend;
     opd_kernel *copy = &ours->public;
     copy_sized(copy, sizeof *copy, kernel);
+    ours->is_of_first_release = kernel->size <= offsetof(opd_kernel, user);
     if (kernel->size < offsetof(opd_kernel, destroy))
         return invalid("a kernel's .size is %zu; set it to sizeof(opd_kernel)", kernel->size);
     if (!copy->op || !copy->name || !copy->execute)
@@ -143,10 +145,33 @@ opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel
     return list_add(&registry->kernels, registry->arena, ours);
 }
 
+/* Of two operators that had one name, a kernel is for the plugin's if it is that plugin's own, or
+ * is older than the built-in one. */
+static const struct op_type *op_of_kernel(const struct registry *registry,
+                                          const struct kernel *kernel)
+{
+    const struct op_type *named = registry_find_op(registry, kernel->public.op);
+    const struct op_type *renamed = find_op(registry, label("opdock_%s", kernel->public.op).text);
+    const bool is_for_renamed = named && renamed && renamed->rules.yields_name &&
+                                named->rules.owner != kernel->backend &&
+                                !kernel->is_of_first_release;
+    return is_for_renamed ? renamed : named;
+}
+
+static opd_status yield_name(struct registry *registry, struct op_type *type)
+{
+    FOR_EACH (const struct op_type, other, &registry->ops)
+        if (other != type && strcmp(other->schema.name, type->schema.name) == 0) {
+            type->schema.onnx_type = type->schema.name;
+            type->schema.name = arena_print(registry->arena, "opdock_%s", type->schema.name);
+        }
+    return registry->arena->failed ? OPD_OUT_OF_MEMORY : OPD_OK;
+}
+
 static opd_status attach_kernel(struct registry *registry, struct kernel *kernel)
 {
     const opd_kernel *public = &kernel->public;
-    struct op_type *type = (struct op_type *)registry_find_op(registry, public->op);
+    struct op_type *type = (struct op_type *)op_of_kernel(registry, kernel);
     if (type && type->rules.borrows_kernels)
         opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
                  type->schema.special_case_of);
@@ -188,6 +213,9 @@ static opd_status inherit_kernels(struct registry *registry, struct op_type *typ
 
 opd_status registry_link_kernels(struct registry *registry)
 {
+    FOR_EACH (struct op_type, type, &registry->ops)
+        if (type->rules.yields_name)
+            TRY(yield_name(registry, type));
     FOR_EACH (struct kernel, kernel, &registry->kernels)
         TRY(attach_kernel(registry, kernel));
     FOR_EACH (struct op_type, type, &registry->ops)

@@ -31,6 +31,7 @@ struct kernel {
     opd_kernel public;
     struct backend *backend;
     opd_kernel_info info;
+    bool is_of_first_release; /* By the headers that it was built with. */
 };
 
 /* The backend of that name, added as not enabled if it is new. NULL if memory runs out. */

@@ -73,7 +73,8 @@ FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la \
 	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la \
-	tests/fixtures/int8_emulated_256.la tests/fixtures/int8_emulated_512.la
+	tests/fixtures/int8_emulated_256.la tests/fixtures/int8_emulated_512.la \
+	tests/fixtures/namesake.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
 tests_fixtures_blend_la_SOURCES = tests/fixtures/blend.c
@@ -89,6 +90,9 @@ tests_fixtures_frozen_la_SOURCES = tests/fixtures/gadget.c tests/abi/opdock/grap
 	tests/abi/opdock/opdock.h tests/abi/opdock/ops.h tests/abi/opdock/plugin.h
 tests_fixtures_frozen_la_CPPFLAGS = -I$(top_srcdir)/tests/abi
 tests_fixtures_frozen_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_namesake_la_SOURCES = tests/fixtures/namesake.c
+tests_fixtures_namesake_la_CPPFLAGS = -I$(top_srcdir)/tests/abi
+tests_fixtures_namesake_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_future_la_SOURCES = tests/fixtures/future.c
 tests_fixtures_future_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_gadget_la_SOURCES = tests/fixtures/gadget.c

@@ -48,7 +48,8 @@ static opd_status host_add_kernel(opd_backend *self, const opd_kernel *kernel)
 static opd_status host_add_op(opd_backend *self, const opd_schema *schema)
 {
     TRY(check_registration(self, schema));
-    return registry_add_op(registry_of(self), schema, &(struct op_rules){.is_foreign = true});
+    return registry_add_op(registry_of(self), schema,
+                           &(struct op_rules){.owner = (struct backend *)self});
 }
 
 static opd_status host_add_place(opd_backend *self, const opd_place *place)

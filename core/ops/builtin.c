@@ -2,6 +2,16 @@
 
 #include "families.h"
 
+#include <string.h>
+
+/* The convolutions and pools, and these. */
+static bool is_of_first_release(const char *op)
+{
+    static const char names[] = " matmul lrn lrn_grad activation activation_grad sum unary softmax "
+                                "normalize binary resize gather reorder transpose ";
+    return strstr(op, "2d") || strstr(op, "3d") || strstr(names, label(" %s ", op).text);
+}
+
 opd_status add_builtin_ops(struct registry *registry)
 {
     static opd_status (*const families[])(struct registry * registry) = {
@@ -11,7 +21,9 @@ opd_status add_builtin_ops(struct registry *registry)
         add_random_op,       add_byte_ops,       add_reorder_op, add_transpose_op};
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
         TRY(families[i](registry));
-    FOR_EACH (struct op_type, type, &registry->ops)
+    FOR_EACH (struct op_type, type, &registry->ops) {
         type->schema.onnx_domain = "opdock";
+        type->rules.yields_name = !is_of_first_release(type->schema.name);
+    }
     return OPD_OK;
 }

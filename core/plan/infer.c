@@ -159,7 +159,7 @@ static opd_status check_declarations(const struct problem *problem)
             return invalid("it needs the attribute %s", attr->name);
     }
     const opd_dtype first = problem->tensors[0].desc.dtype;
-    for (int i = 1; type->rules.is_foreign && i < problem->input_count; i++)
+    for (int i = 1; type->rules.owner && i < problem->input_count; i++)
         if (is_present(&problem->tensors[i]) && problem->tensors[i].desc.dtype != first &&
             !(slot_at(type, i)->flags & OPD_SLOT_OWN_DTYPE))
             return invalid("%s is %s, but %s is %s", slot_label(type, i).text,

@@ -27,9 +27,9 @@ static void compute(void *arg)
 {
     struct evaluation *e = arg;
     const struct node *node = e->node;
-    const opd_op_info *info = find_op(e->scope.context, node->op);
+    const opd_op_info *info = op_of(e->scope.context, node);
     const void *inputs[OPD_MAX_SLOTS] = {NULL};
-    opd_op *op = scope_op(&e->scope, node->op);
+    opd_op *op = scope_op(&e->scope, info->name);
     bind_node(op, info, node);
     void *outputs[OPD_MAX_SLOTS] = {NULL};
     for (int i = 0; i < node->output_count; i++) {

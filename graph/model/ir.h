@@ -180,6 +180,8 @@ struct blob *recipe_for(struct graph *g, const struct node *node);
 
 /* NULL if the context has none of that name. */
 const opd_op_info *find_op(const opd_context *context, const char *name);
+/* A built-in operator has another name if a plugin has taken its own. */
+const opd_op_info *op_of(const opd_context *context, const struct node *node);
 struct text input_slot(const opd_op_info *info, int index);
 /* Sets the attributes, and describes the inputs. */
 void bind_node(opd_op *op, const opd_op_info *info, const struct node *node);

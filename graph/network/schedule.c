@@ -135,7 +135,7 @@ static const struct value *spent_input(const struct node *node, const opd_op_inf
 static void settle_outputs(const struct planner *p, const struct node *node, const opd_plan *plan,
                            int number)
 {
-    const opd_op_info *info = find_op(p->g->scope->context, node->op);
+    const opd_op_info *info = op_of(p->g->scope->context, node);
     for (int i = 0; i < node->output_count; i++) {
         struct value *output = node->outputs[i];
         if (!output)
@@ -162,7 +162,7 @@ static opd_layout output_layout(const struct node *node)
 
 static void schedule_compute(const struct planner *p, const struct node *node, int number)
 {
-    const opd_op_info *info = find_op(p->g->scope->context, node->op);
+    const opd_op_info *info = op_of(p->g->scope->context, node);
     opd_op *op = op_for(p, node);
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])

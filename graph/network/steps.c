@@ -20,8 +20,8 @@ static opd_weights *weights_of(const struct planner *p, const struct value *valu
 
 opd_op *op_for(const struct planner *p, const struct node *node)
 {
-    const opd_op_info *info = find_op(p->g->scope->context, node->op);
-    opd_op *op = scope_op(&p->network->scope, node->op);
+    const opd_op_info *info = op_of(p->g->scope->context, node);
+    opd_op *op = scope_op(&p->network->scope, info->name);
     bind_node(op, info, node);
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || !is_constant(node->inputs[i]))
@@ -72,13 +72,14 @@ void add_step(const struct planner *p, const struct node *node, opd_op *op, cons
     if (!count_steps(plan))
         return;
     struct step *step = NEW(&network->scope, struct step, 1);
-    *step = (struct step){
-        {sizeof step->info, node->name,
-         scope_copy(&network->scope, node->sources, strlen(node->sources) + 1), node->op, op, plan,
-         node->remark ? scope_print(&network->scope, "%s", node->remark) : ""},
-        node->input_count,
-        node->output_count,
-        NEW(&network->scope, struct operand, node->input_count + node->output_count)};
+    *step =
+        (struct step){{sizeof step->info, node->name,
+                       scope_copy(&network->scope, node->sources, strlen(node->sources) + 1),
+                       op_of(p->g->scope->context, node)->name, op, plan,
+                       node->remark ? scope_print(&network->scope, "%s", node->remark) : ""},
+                      node->input_count,
+                      node->output_count,
+                      NEW(&network->scope, struct operand, node->input_count + node->output_count)};
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         const struct value *value =
             i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];

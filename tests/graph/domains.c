@@ -130,3 +130,19 @@ Test(domains, a_broken_or_enormous_function_gets_its_cause)
                        depth == 40 ? "expand past the limit" : "nested over 64 deep");
     }
 }
+
+Test(domains, a_plugin_keeps_a_name_that_a_built_in_operator_took_later)
+{
+    opd_context *own = open_context("[plugins]\nenable = " DEFAULT_BACKENDS ", namesake");
+    cr_assert(backend_info(own, "namesake")->loaded, "%s", warnings);
+    struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 3), VALUES(2, 3, 5));
+    const struct job job = {
+        "reduce", "", {{"input", x, INPUT}, {"output", tensor_new(&x->desc), OUTPUT}}};
+    job_run(own, &job, NULL);
+    assert_values(job_get(&job, "output"), VALUES(1, 2, 4), 0);
+    const struct net net = net_run(own, "in x f32 3; mine/Reduce x -> a; ReduceSum a -> y; out y",
+                                   (struct tensor *[]){x, NULL});
+    assert_values(net.outputs[0], VALUES(7), 0);
+    opd_network_destroy(net.network);
+    opd_context_destroy(own);
+}
