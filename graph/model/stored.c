@@ -108,7 +108,8 @@ bool only_picks(const struct node *node)
         return node->kind == REMAP || node->kind == RESHAPE || node->kind == CONCAT;
     if (strcmp(node->op, "resize") == 0)
         return !has_text(node, "sampling", "linear");
-    return has_text(node, "mode", "max") && !may_have_empty_window(node);
+    return strncmp(node->op, "pool", 4) == 0 && has_text(node, "mode", "max") &&
+           !may_have_empty_window(node);
 }
 
 /* Where the result of a view has the input's `axis`, whole and in order. -1 if nowhere. */

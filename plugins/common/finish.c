@@ -50,10 +50,12 @@ bool has_zero_points(const opd_desc *filter)
     return any;
 }
 
-opd_status finish_check_depth(const opd_setup *setup, int64_t depth)
+opd_status finish_check_range(const opd_setup *setup, int64_t depth)
 {
     if (depth > INT32_MAX / UINT8_MAX / largest_weight(setup->inputs[OPD_CONV_FILTER]))
         return setup->host->fail(OPD_DECLINED, "the accumulators could overflow 32 bits");
+    if (scale_of(setup->outputs[0], 0) < 0x1p-80)
+        return setup->host->fail(OPD_DECLINED, "dividing by the output's scale could overflow");
     return OPD_OK;
 }
 

@@ -43,8 +43,9 @@ int64_t pixel_pitch(const opd_desc *desc, int channel_axis);
 bool is_pixel_list(const opd_desc *desc);
 /* For `query`: the layouts of a convolution's bias, residual and output. */
 void finish_settle_layouts(opd_setup *setup);
-/* For `query`: declines if the sums of `depth` products could leave 32 bits. */
-opd_status finish_check_depth(const opd_setup *setup, int64_t depth);
+/* For `query`: declines if the sums of `depth` products could leave 32 bits, or their factors
+ * a float's range. */
+opd_status finish_check_range(const opd_setup *setup, int64_t depth);
 /* The largest magnitude that a weight less its zero point could have. */
 int largest_weight(const opd_desc *filter);
 /* Whether any is not 0 once the filter is s8. */

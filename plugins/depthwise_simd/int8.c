@@ -34,7 +34,7 @@ static opd_status query(opd_setup *setup)
         MOST_BAND_BYTES)
         return setup->host->fail(OPD_DECLINED,
                                  "one row of outputs reads over 8 MB of padded input");
-    return finish_check_depth(setup, volume(p->kernel));
+    return finish_check_range(setup, volume(p->kernel));
 }
 
 static size_t weights_bytes(const struct bands *b, int64_t channels)

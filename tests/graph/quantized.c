@@ -241,6 +241,7 @@ Test(quantized, microsofts_operators_have_their_known_values)
                  {"QLinearSigmoid q h z f _", {12, 50, 88, 100}},
                  {"QLinearSoftmax q h z f z -> y axis=2 opset=12", {10, 10, 11, 109}},
                  {"QLinearGlobalAveragePool q o z h z -> y channels_last=1", {10, 24}},
+                 {"QLinearSoftmax q h z f z -> y opset=11", {22, 98, 11, 109}},
                  {"QLinearConcat h z q o z -> y axis=0", {2, 10, 18, 38}},
                  {"QLinearWhere c q o z q h z o z", {6, 10, 12, 24}},
                  {"QGemm m o z w v u b -> y transB=1 alpha=2.0", {-6, 13, 66, 45}}};
@@ -285,4 +286,25 @@ Test(quantized, a_bad_scale_or_zero_point_is_named)
                      graphs[i][1]);
         opd_model_destroy(model);
     }
+}
+
+Test(quantized, only_a_pools_maximum_passes_bytes_through)
+{
+    assert_contains(
+        steps_of(
+            REALS
+            "const r f32 1,4 0,0,4,4; const n s64 1 0; RoiAlign x r n -> f mode=max" THEN_BYTES),
+        "roi_align:f32");
+}
+
+Test(quantized, a_tiny_output_scale_leaves_a_zero_exact)
+{
+    const struct net net =
+        net_run(context,
+                REALS "const t f32 - 1e-9; DequantizeLinear q s z -> u; Transpose u -> w1; "
+                      "Transpose w1 -> w2; Sub x w2 -> f; QuantizeLinear f t z -> y",
+                NULL);
+    for (int64_t i = 0; i < net.outputs[0]->count; i++)
+        cr_assert_eq(get(net.outputs[0], i), 120);
+    opd_network_destroy(net.network);
 }

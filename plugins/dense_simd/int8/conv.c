@@ -24,7 +24,7 @@ opd_status int8_conv_settle(opd_setup *setup)
     finish_settle_layouts(setup);
     if (suits_amx(setup))
         setup->reluctance = "with AMX, mkldnn is faster on a layer this large";
-    return finish_check_depth(setup, p->in_channels / p->groups * volume(p->kernel));
+    return finish_check_range(setup, p->in_channels / p->groups * volume(p->kernel));
 }
 
 /* If each output reads just its own pixel, they are all one line. */

@@ -24,7 +24,7 @@ static opd_status query(opd_setup *setup)
     setup->outputs[0]->layout = OPD_ROW_MAJOR;
     if (!p->depth)
         return setup->host->fail(OPD_DECLINED, "there is nothing to multiply");
-    return finish_check_depth(setup, p->depth);
+    return finish_check_range(setup, p->depth);
 }
 
 static opd_status prepare(opd_setup *setup)
