@@ -23,6 +23,8 @@ MOST_CORE_LINES = 2000
 
 
 def layer_of(module: str) -> str:
+    if module.startswith("plugins/"):  # A backend is one layer, with any folders that it has.
+        return "/".join(module.split("/")[:2])
     return module if module == "core/context" else str(Path(module).parent)
 
 
