@@ -47,7 +47,7 @@ def race(floats: Path, model: Path, sample: Path, threads: int, args: argparse.N
     rounds = [[networks.run(*command) for command in commands] for _ in range(args.rounds)]
     ours, own_floats, theirs = (networks.summarize(list(r)) for r in zip(*rounds, strict=True))
     print(
-        f"  {threads} thread(s): {ours[0]:.2f} ms, {theirs[0] / ours[0]:.2f} times the peer's speed "
+        f"  {threads} thread(s): {ours[0]:.2f} ms, {theirs[0] / ours[0]:.2f} times the peer's "
         f"and {own_floats[0] / ours[0]:.2f} times f32's; {ours[3]:.0f} MB to {own_floats[3]:.0f}",
         flush=True,
     )
