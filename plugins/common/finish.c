@@ -33,7 +33,7 @@ void finish_settle_layouts(opd_setup *setup)
 int largest_weight(const opd_desc *filter)
 {
     const int flip = byte_form_of(filter).flip;
-    int64_t largest = 0;
+    int64_t largest = -INT8_MIN;
     for (int64_t c = 0; c < max64(1, filter->quant_count); c++) {
         const int zero_point = zero_point_of(filter, c) + flip;
         largest = max64(largest, max64(zero_point, UINT8_MAX - zero_point));
