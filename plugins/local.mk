@@ -98,7 +98,7 @@ COMMON_FILES = \
 	plugins/common/room.h plugins/common/transpose.h plugins/common/util.h \
 	plugins/common/vec.h plugins/common/vec_math.h plugins/common/byte_form.h \
 	plugins/common/bytes.h plugins/common/dot.h plugins/common/finish.c plugins/common/finish.h \
-	plugins/common/finish_tile.h
+	plugins/common/finish_tile.h plugins/common/row_math.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)

@@ -34,7 +34,8 @@ tests_suite_SOURCES = \
 	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
 	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
-	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c tests/plugins/int8.c \
+	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
+	tests/plugins/int8.c \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
@@ -124,7 +125,7 @@ tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 EMULATED_FILES = tests/fixtures/int8_emulated.c $(DENSE_INT8_FILES) $(DENSE_DOT_FILES) \
 	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/split.c \
 	plugins/depthwise_simd/int8.c $(DEPTHWISE_DOT_FILES) plugins/common/activation.c \
-	plugins/common/blocking_vec.c plugins/common/finish.c
+	plugins/common/blocking_vec.c plugins/common/epilogue_vec.c plugins/common/finish.c
 FOR_EMULATED = $(FOR_BASELINE) -DDOT_BYTES -DUNSPECIALIZED -Wno-psabi
 tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES)
 tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=8

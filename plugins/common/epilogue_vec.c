@@ -82,7 +82,7 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
                       .residual_weight = vec_splat((float)b->residual_weight),
                       .alpha = b->activation ? (float)b->activation->alpha : 0,
                       .beta = b->activation ? (float)b->activation->beta : 0};
-    const bool abreast = is_logistic(kind) && b->in && !b->bias && !b->residual;
+    const bool abreast = is_long(kind) && b->in && !b->bias && !b->residual;
     for (int64_t r = abreast ? activate_rows(b, kind) : 0; r < b->rows; r++) {
         row.out = (float *)b->out + r * b->out_stride;
         row.in = row_of(b->in, r * b->in_stride);

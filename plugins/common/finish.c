@@ -95,6 +95,7 @@ static struct finish finish_of(const opd_call *call, int axis, int64_t depth,
     const bool is_folded = activation->kind == OPD_IDENTITY ||
                            (to_bytes && byte_form_clamp(&f.output.form, activation));
     f.activation = is_folded ? NULL : activation;
+    f.activate = ISA_PICK(epilogue_f32, setup->backend->isa)->run;
     f.before = is_folded ? f.output.form.scale : 1;
     f.after = is_folded ? 1 : 1 / f.output.form.scale;
     f.largest_bias = (int32_t)max64(0, INT32_MAX - depth * UINT8_MAX * UINT8_MAX);

@@ -9,6 +9,7 @@
 #define COMMON_FINISH_H
 
 #include "byte_form.h"
+#include "epilogue.h"
 
 #define INT8_FUSED                                                                           \
     (OPD_FEATURE_BIAS | OPD_FEATURE_REAL_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_DYNAMIC | \
@@ -30,6 +31,7 @@ struct finish {
     bool real_bias;
     struct pixels residual, output;
     const opd_activation_params *activation; /* NULL if the output's range does its work. */
+    void (*activate)(const struct epilogue_block *block);
     /* The output's scale divides before the activation if there is none, or else after. */
     float before, after;  /* The second is its inverse. */
     int32_t largest_bias; /* One above this could make a sum wrap, and joins it as a float. */

@@ -4,7 +4,6 @@
 
 #include "bytes.h"
 #include "finish.h"
-#include "vec_math.h"
 
 /* What up to four vectors of neighbouring channels need: real = sum * scale + shift. */
 struct terms {
@@ -110,40 +109,47 @@ SPECIALIZED void finish_quickly(const struct terms *t, const ivec *sums, const i
     }
 }
 
-SPECIALIZED void finish_vector(const struct finish *f, const struct terms *t, ivec sum,
-                               int64_t pixel, int v, int lanes, opd_activation kind)
+SPECIALIZED vec real_at(const struct terms *t, ivec sum, int64_t pixel, int v, int lanes)
+{
+    const vec x = reals_of(sum) * t->scale[v] + t->shift[v];
+    if (t->residual.dtype != OPD_F32)
+        return t->residual.memory ? add_byte_residual(t, x, pixel, v, lanes) : x;
+    const float *residual = (const float *)(t->residual.memory + pixel * t->residual.pitch);
+    return vec_fma(vec_load_some(residual + v * VEC_STEP, lanes), t->residual_scale, x);
+}
+
+SPECIALIZED void store_real(const struct terms *t, vec x, int64_t pixel, int v, int lanes)
 {
     char *out = t->output.memory + pixel * t->output.pitch;
-    vec x = reals_of(sum) * t->scale[v] + t->shift[v];
-    if (t->residual.dtype == OPD_F32) {
-        const float *residual = (const float *)(t->residual.memory + pixel * t->residual.pitch);
-        x = vec_fma(vec_load_some(residual + v * VEC_STEP, lanes), t->residual_scale, x);
-    } else if (t->residual.memory) {
-        x = add_byte_residual(t, x, pixel, v, lanes);
-    }
-    if (kind != OPD_IDENTITY)
-        x = vec_activate(x, kind, (float)f->activation->alpha, (float)f->activation->beta) *
-            f->after;
-    if (t->output.dtype == OPD_F32 || t->output.dtype == OPD_S32)
-        vec_store_some((float *)out + v * VEC_STEP, t->output.dtype == OPD_S32 ? (vec)sum : x,
-                       lanes);
+    if (element_bytes(t->output.dtype) == sizeof(float))
+        vec_store_some((float *)out + v * VEC_STEP, x, lanes);
     else
         bytes_store(out + v * VEC_STEP, bytes_round_in_order((vec[]){x, x, x, x}, &t->rounding), 0,
                     lanes);
 }
 
-/* Any case, from sums in memory. */
+/* Any case, from sums in memory, which it overwrites. An activation takes them all at once. */
 static __attribute__((noinline, unused)) void finish_slowly(const struct finish *f,
-                                                            const struct terms *t, const ivec *sums,
+                                                            const struct terms *t, ivec *sums,
                                                             const int64_t *pixels, int64_t rows)
 {
-    const opd_activation kind = f->activation ? f->activation->kind : OPD_IDENTITY;
-    const int whole = t->channels / LANES, rest = t->channels % LANES;
-    for (int64_t row = 0; row < rows; row++) {
-        for (int v = 0; v < whole; v++)
-            finish_vector(f, t, *sums++, pixels[row], v, LANES, kind);
+    const int whole = t->channels / LANES, rest = t->channels % LANES, vectors = whole + (rest > 0);
+    for (int64_t row = 0, i = 0; t->output.dtype != OPD_S32 && row<rows; row++, i += rest> 0) {
+        for (int v = 0; v < whole; v++, i++)
+            sums[i] = (ivec)real_at(t, sums[i], pixels[row], v, LANES);
         if (rest)
-            finish_vector(f, t, *sums++, pixels[row], whole, rest, kind);
+            sums[i] = (ivec)real_at(t, sums[i], pixels[row], whole, rest);
+    }
+    if (f->activation)
+        f->activate(&(struct epilogue_block){1, rows * vectors * LANES, sums, sums,
+                                             .activation = f->activation});
+    for (int64_t i = 0; f->after != 1 && i < rows * vectors; i++)
+        sums[i] = (ivec)((vec)sums[i] * f->after);
+    for (int64_t row = 0; row < rows; row++, sums += vectors) {
+        for (int v = 0; v < whole; v++)
+            store_real(t, (vec)sums[v], pixels[row], v, LANES);
+        if (rest)
+            store_real(t, (vec)sums[whole], pixels[row], whole, rest);
     }
 }
 

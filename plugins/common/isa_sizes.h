@@ -6,6 +6,7 @@
  * - WIDEST_TILE, in vectors: a wider tile has fewer rows, and takes an odd last vector.
  * - DOT_ROWS by DOT_VECTORS: the same in int8. A product of words needs one more register, and on
  *   NEON each operand needs two.
+ * - PAIRED_ROWS: by two vectors, for the paired inner product, which needs eight more registers.
  * - STRIP_REGISTERS: a depthwise tile's sums and weights take all of AVX2's 16 but the input's.
  * - TAP_SUMS: a depthwise filter gradient's sums. Two FMA units of latency 4 need about 10.
  * - L1_KB, L2_KB: the caches of a usual core, for where the system does not say.
@@ -24,19 +25,19 @@
 #if LANES == 16
 /* AVX-512. The depthwise tiles are AVX2's, and leave half of the registers idle. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
-enum { DOT_ROWS = 6, DOT_VECTORS = 4 };
+enum { DOT_ROWS = 6, DOT_VECTORS = 4, PAIRED_ROWS = 8 };
 enum { L1_KB = 32, L2_KB = 1024 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #elif defined(VEC_NEON)
 /* The blocks are AVX2's, as no Arm processor has been timed. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
-enum { DOT_ROWS = 5, DOT_VECTORS = 4 };
+enum { DOT_ROWS = 5, DOT_VECTORS = 4, PAIRED_ROWS = 8 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #else
 /* AVX2, and the baseline, which has as many registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2, WIDEST_TILE = 3, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
-enum { DOT_ROWS = 6, DOT_VECTORS = 2 };
+enum { DOT_ROWS = 6, DOT_VECTORS = 2, PAIRED_ROWS = 4 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #endif

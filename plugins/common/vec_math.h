@@ -54,44 +54,110 @@ SPECIALIZED vec vec_expm1_nonpositive(vec x)
  * each step on several vectors at once keeps the processor's queues from filling with one chain. */
 enum { ABREAST = 4 };
 
-/* top[i] / (1 + exp(-x[i])), with exp(-x) = 2^n * 2^f. At the lower clamp, 2^n is infinite. */
-SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
+SPECIALIZED void polynomials(vec *sum, const vec *x, int count, const float *coefficients,
+                             int terms)
+{
+    UNROLL
+    for (int i = 0; i < count; i++)
+        sum[i] = vec_splat(coefficients[terms - 1]);
+    UNROLL
+    for (int k = terms - 2; k >= 0; k--) {
+        UNROLL
+        for (int i = 0; i < count; i++) {
+            vec next = vec_fma(sum[i], x[i], vec_splat(coefficients[k]));
+            KEEP_ORDER(next);
+            sum[i] = next;
+        }
+    }
+}
+
+/* 2^(x[i] * scale) is power[i] * rest[i], where the power is that of the nearest integer. That must
+ * be from -127, which gives 0, to 128, which gives infinity. */
+SPECIALIZED void powers_of_two(vec *power, vec *rest, const vec *x, float scale, int count)
 {
     static const float fit[] = {
         1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151286F, 0.00132647271F};
-    const vec rounder = vec_splat(0x1.8p23F + 127), scale = vec_splat(-1.44269504F);
-    vec f[ABREAST], biased[ABREAST], sum[ABREAST];
-    UNROLL
-    for (int i = 0; i < count; i++) {
-        f[i] = vec_clamp(x[i], -88.7F, 80);
-        biased[i] = vec_fma(f[i], scale, rounder);
-        sum[i] = vec_splat(fit[5]);
-    }
+    const vec rounder = vec_splat(0x1.8p23F + 127);
+    vec f[ABREAST];
     UNROLL
     for (int i = 0; i < count; i++)
-        f[i] = vec_fma(f[i], scale, rounder - biased[i]);
-    UNROLL
-    for (int k = 4; k >= 0; k--) {
-        UNROLL
-        for (int i = 0; i < count; i++) {
-            sum[i] = vec_fma(sum[i], f[i], vec_splat(fit[k]));
-            KEEP_ORDER(sum[i]);
-        }
-    }
+        power[i] = vec_fma(x[i], vec_splat(scale), rounder);
     UNROLL
     for (int i = 0; i < count; i++)
-        top[i] /= vec_fma((vec)((uvec)biased[i] << 23), sum[i], vec_splat(1));
+        f[i] = vec_fma(x[i], vec_splat(scale), rounder - power[i]);
+    polynomials(rest, f, count, fit, 6);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        power[i] = (vec)((uvec)power[i] << 23);
 }
 
-static inline bool is_logistic(opd_activation kind)
+#define LOG2_E 1.44269504F
+
+/* exp(x[i] * factor), for products of 0 or less. */
+SPECIALIZED void vec_exponentials(vec *x, float factor, int count)
 {
-    return kind == OPD_SIGMOID || kind == OPD_SWISH || kind == OPD_GELU_TANH;
+    vec power[ABREAST], rest[ABREAST];
+    const vec end = vec_splat(-88 / factor);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = factor > 0 ? vec_at_least(x[i], end) : vec_at_most(x[i], end);
+    powers_of_two(power, rest, x, factor * LOG2_E, count);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = power[i] * rest[i];
+}
+
+/* top[i] / (1 + exp(-x[i])). At the lower clamp, the exponential is infinite. */
+SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
+{
+    vec inside[ABREAST], power[ABREAST], rest[ABREAST];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        inside[i] = vec_clamp(x[i], -88.7F, 80);
+    powers_of_two(power, rest, inside, -LOG2_E, count);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        top[i] /= vec_fma(power[i], rest[i], vec_splat(1));
+}
+
+/* The normal distribution's tail beyond |x| is exp(-x^2 / 2) times a slowly varying factor, which
+ * is fitted on [0, 13] as a polynomial in t = 1 / (1 + 0.3 |x|). */
+SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
+{
+    static const float fit[] = {0.119623224F,   0.120846097F, 0.0993436935F, 0.130427446F,
+                                -0.0571875567F, 0.21013972F,  -0.159390343F, 0.0361976615F};
+    vec t[ABREAST], factor[ABREAST];
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        t[i] = 1 / vec_fma(vec_abs(x[i]), vec_splat(0.3F), vec_splat(1));
+        cdf[i] = x[i] * x[i];
+    }
+    vec_exponentials(cdf, -0.5F, count);
+    polynomials(factor, t, count, fit, 8);
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        const vec tail = cdf[i] * t[i] * factor[i];
+        cdf[i] = vec_select(x[i] < 0, tail, 1 - tail);
+    }
+}
+
+/* Whether its chain of steps is long enough to be taken abreast. */
+static inline bool is_long(opd_activation kind)
+{
+    return kind == OPD_SIGMOID || kind == OPD_SWISH || kind == OPD_GELU_TANH || kind == OPD_GELU;
 }
 
 /* In gelu_tanh, (1 + tanh(u)) / 2 is sigmoid(2 u), with u = sqrt(2 / pi) (x + 0.044715 x^3). */
-SPECIALIZED void vec_activate_logistic(vec *x, int count, opd_activation kind)
+SPECIALIZED void vec_activate_long(vec *x, int count, opd_activation kind)
 {
     vec u[ABREAST];
+    if (kind == OPD_GELU) {
+        vec_normal_cdfs(u, x, count);
+        UNROLL
+        for (int i = 0; i < count; i++)
+            x[i] *= u[i];
+        return;
+    }
     UNROLL
     for (int i = 0; i < count; i++) {
         u[i] = x[i];
@@ -105,7 +171,7 @@ SPECIALIZED void vec_activate_logistic(vec *x, int count, opd_activation kind)
 
 SPECIALIZED vec vec_sigmoid(vec x)
 {
-    vec_activate_logistic(&x, 1, OPD_SIGMOID);
+    vec_activate_long(&x, 1, OPD_SIGMOID);
     return x;
 }
 
@@ -115,15 +181,11 @@ SPECIALIZED vec vec_tanh(vec x)
     return (vec)((ivec)vec_abs(e / (e + 2)) | ((ivec)x & INT32_MIN));
 }
 
-/* The normal distribution's tail beyond |x| is exp(-x^2 / 2) times a slowly varying factor, which
- * is fitted on [0, 13] as a polynomial in t = 1 / (1 + 0.3 |x|). */
 SPECIALIZED vec vec_normal_cdf(vec x)
 {
-    static const float fit[] = {0.119623224F,   0.120846097F, 0.0993436935F, 0.130427446F,
-                                -0.0571875567F, 0.21013972F,  -0.159390343F, 0.0361976615F};
-    const vec t = 1 / vec_fma(vec_abs(x), vec_splat(0.3F), vec_splat(1));
-    const vec tail = vec_exp_nonpositive(-0.5F * x * x) * t * vec_polynomial(t, fit, 8);
-    return vec_select(x < 0, tail, 1 - tail);
+    vec cdf;
+    vec_normal_cdfs(&cdf, &x, 1);
+    return cdf;
 }
 
 SPECIALIZED vec vec_with_sign_of(vec magnitude, vec x)
@@ -187,7 +249,7 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
     case OPD_SIGMOID:
     case OPD_GELU_TANH:
     case OPD_SWISH:
-        vec_activate_logistic(&x, 1, kind);
+        vec_activate_long(&x, 1, kind);
         return x;
     case OPD_HARD_SIGMOID:
         return vec_clamp(vec_fma(x, vec_splat(alpha), vec_splat(beta)), 0, 1);
@@ -211,13 +273,13 @@ SPECIALIZED void activate_column(const struct abreast *rows, int64_t at, int lan
     UNROLL
     for (int i = 0; i < ABREAST; i++)
         x[i] = vec_load_some(rows->in[i] + at, lanes);
-    vec_activate_logistic(x, ABREAST, kind);
+    vec_activate_long(x, ABREAST, kind);
     UNROLL
     for (int i = 0; i < ABREAST; i++)
         vec_store_some(rows->out[i] + at, x[i], lanes);
 }
 
-/* For a kind that is_logistic. */
+/* For a kind that is_long. */
 SPECIALIZED void activate_abreast(const struct abreast *rows, int64_t columns, opd_activation kind)
 {
     const int rest = (int)(columns % LANES);

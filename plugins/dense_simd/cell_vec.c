@@ -32,7 +32,7 @@ SPECIALIZED void finish_row(const struct cell_step *s, const struct cell_row *ro
         gates[i] = given[i] + products[i];
     }
     if (gates_in(pass) > 1)
-        vec_activate_logistic(gates, pass == LSTM ? 3 : 2, OPD_SIGMOID);
+        vec_activate_long(gates, pass == LSTM ? 3 : 2, OPD_SIGMOID);
     if (pass == GRU_GATES) {
         vec_store(cell, gates[0]);
         vec_store(row->reset + s->first, gates[1] * hidden);

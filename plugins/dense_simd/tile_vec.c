@@ -232,7 +232,7 @@ SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
     const int64_t whole = p->columns / LANES * LANES;
     const int rest = (int)(p->columns % LANES);
     int64_t r = 0;
-    for (; is_logistic(kind) && r < p->rows - 1; r += ABREAST) {
+    for (; is_long(kind) && r < p->rows - 1; r += ABREAST) {
         struct abreast rows;
         UNROLL
         for (int i = 0; i < ABREAST; i++)

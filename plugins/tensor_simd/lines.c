@@ -18,15 +18,19 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const int64_t first = take_digit(&task, ceil_div(lines, s->block)) * s->block;
     const int64_t at =
         job->inner > 1 ? task * job->length * job->inner + first : first * job->length;
-    job->kernel(&(struct lines){
-        (const float *)s->call->inputs[0] + at,
-        (float *)s->call->outputs[0] + (job->reduces ? task * job->inner + first : at),
-        min64(s->block, lines - first), job->length, job->inner, job->epsilon});
+    job->kernel(&(struct lines){(const float *)s->call->inputs[0] + at,
+                                (float *)s->call->outputs[0] +
+                                    (job->reduces ? task * job->inner + first : at),
+                                min64(s->block, lines - first), job->length, job->inner,
+                                job->epsilon, job->factors, job->offsets});
 }
 
 opd_status lines_run(const opd_call *call, struct line_job job)
 {
-    int64_t block = ceil_div(TASK_ELEMENTS, job.length), tasks = ceil_div(job.outer, block);
+    enum { TOGETHER = 4 }; /* As the kernels take lines that lie end to end. */
+    int64_t block = ceil_div(TASK_ELEMENTS, job.length);
+    block = block > 1 ? round_up(block, TOGETHER) : 1;
+    int64_t tasks = ceil_div(job.outer, block);
     if (job.inner > 1) {
         block = round_up(block, LINE_FLOATS);
         tasks = job.outer * ceil_div(job.inner, block);

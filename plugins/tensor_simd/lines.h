@@ -9,6 +9,7 @@ struct line_job {
     int64_t outer, length, inner;
     bool reduces; /* The output has one element for each line. */
     float epsilon;
+    const float *factors, *offsets;
 };
 
 /* For `query`: one compact layout for the first input and all the outputs. */

@@ -1,5 +1,5 @@
 /* A vector holds either neighbours in one line, or one element of each of several lines. */
-#include "../common/vec_math.h"
+#include "../common/row_math.h"
 #include "micro.h"
 
 #include <math.h>
@@ -22,15 +22,6 @@ SPECIALIZED vec term_of(vec x, vec origin, enum summand term)
 {
     x -= origin;
     return term == SQUARE ? x * x : term == EXPONENTIAL ? vec_exp_nonpositive(x) : x;
-}
-
-SPECIALIZED vec keep_first(vec x, int lanes, float others)
-{
-    ivec lane;
-    UNROLL
-    for (int i = 0; i < LANES; i++)
-        lane[i] = i;
-    return vec_select(lane < lanes, x, vec_splat(others));
 }
 
 /* Floats take a few terms at a time, and doubles the totals. Exponentials are stored too. */
@@ -166,14 +157,92 @@ SPECIALIZED void run_lines(const struct lines *l, enum job job)
         run_across(l, l->count - rest, rest, job);
 }
 
+/* out = (x - origin) * scale + shift, and then the same with the lines' own factors and offsets. */
+struct rescaling {
+    vec origin[ABREAST], scale[ABREAST], shift[ABREAST];
+    const float *factors, *offsets;
+};
+
+SPECIALIZED void rescale_column(const struct abreast *rows, const struct rescaling *r, int64_t at,
+                                int lanes, enum job job)
+{
+    vec x[ABREAST];
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        x[i] = job == SOFTMAX ? vec_load_some(rows->out[i] + at, lanes) * r->scale[i]
+                              : vec_fma(vec_load_some(rows->in[i] + at, lanes) - r->origin[i],
+                                        r->scale[i], r->shift[i]);
+    if (job == NORMALIZE && r->factors) {
+        const vec factor = vec_load_some(r->factors + at, lanes);
+        const vec offset = r->offsets ? vec_load_some(r->offsets + at, lanes) : vec_splat(-0.0F);
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            x[i] = vec_fma(x[i], factor, offset);
+    }
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        vec_store_some(rows->out[i] + at, x[i], lanes);
+}
+
+SPECIALIZED void find_moments(struct rescaling *r, const struct abreast *rows,
+                              const struct lines *l)
+{
+    const float share = 1 / (float)l->length;
+    struct row_sums sums = pass_rows(rows, l->length, NULL, SUM_UP);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        r->origin[i] = sums.first[i] * share;
+    sums = pass_rows(rows, l->length, r->origin, SUM_OFFSETS);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++) {
+        const vec residue = sums.first[i] * share;
+        const vec variance = vec_at_least(sums.second[i] * share - residue * residue, (vec){0});
+        r->scale[i] = 1 / vec_sqrt(variance + l->epsilon);
+        r->shift[i] = -residue * r->scale[i];
+    }
+}
+
+SPECIALIZED void run_abreast(const struct lines *lines, enum job job)
+{
+    const struct lines l = *lines;
+    const int rest = (int)(l.length % LANES);
+    for (int64_t first = 0; first < l.count; first += ABREAST) {
+        const struct abreast rows = rows_from(l.in, l.out, l.length, first, l.count);
+        struct rescaling r = {.factors = l.factors, .offsets = l.offsets};
+        if (job == SOFTMAX) {
+            const struct row_sums sums = exponentiate_rows(&rows, l.length);
+            UNROLL
+            for (int i = 0; i < ABREAST; i++)
+                r.scale[i] = 1 / sums.first[i];
+        } else {
+            find_moments(&r, &rows, &l);
+        }
+        for (int64_t at = 0; at < l.length - rest; at += LANES)
+            rescale_column(&rows, &r, at, LANES, job);
+        if (rest)
+            rescale_column(&rows, &r, l.length - rest, rest, job);
+    }
+}
+
+static bool goes_abreast(const struct lines *l)
+{
+    return l->factors || (l->stride == 1 && l->count > 2 && l->length <= LONGEST_ROW);
+}
+
 static void softmax(const struct lines *lines)
 {
-    run_lines(lines, SOFTMAX);
+    if (goes_abreast(lines))
+        run_abreast(lines, SOFTMAX);
+    else
+        run_lines(lines, SOFTMAX);
 }
 
 static void normalize(const struct lines *lines)
 {
-    run_lines(lines, NORMALIZE);
+    if (goes_abreast(lines))
+        run_abreast(lines, NORMALIZE);
+    else
+        run_lines(lines, NORMALIZE);
 }
 
 static void average(const struct lines *lines)

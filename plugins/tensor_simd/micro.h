@@ -53,6 +53,8 @@ struct lines {
     int64_t count, length;
     ptrdiff_t stride;
     float epsilon;
+    /* For normalize, where each may be NULL: one for each place along lines that lie end to end. */
+    const float *factors, *offsets;
 };
 
 struct line_kernels {

@@ -93,7 +93,7 @@ SPECIALIZED int fetches_per_turn(int vectors)
 
 SPECIALIZED int tile_rows(bool words)
 {
-    return IS_PAIRED && !words ? PAIRED_ROWS : DOT_ROWS;
+    return IS_PAIRED && !words ? PAIRED_DOT_ROWS : DOT_ROWS;
 }
 
 SPECIALIZED struct fetch fetch_for(const struct dots *d, int vectors, bool words)
@@ -318,7 +318,7 @@ static void pair_rows(const struct dots *d, int32_t *row_terms)
 const struct dot_kernels ISA_SYMBOL(dot_kernels) = {.name = DOT_NAME,
                                                     .lanes = LANES,
                                                     .tile_vectors = DOT_VECTORS,
-                                                    .tile_rows = IS_PAIRED ? (int)PAIRED_ROWS
+                                                    .tile_rows = IS_PAIRED ? (int)PAIRED_DOT_ROWS
                                                                            : DOT_ROWS,
                                                     .word_rows = DOT_ROWS,
                                                     .depth = DOT_DEPTH,
