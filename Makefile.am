@@ -19,6 +19,8 @@ pluginexampledir = $(examplesdir)/plugin
 dist_pluginexample_DATA = examples/plugin/Makefile examples/plugin/pointwise.c
 operatorexampledir = $(examplesdir)/operator
 dist_operatorexample_DATA = examples/operator/Makefile examples/operator/snake.c
+fusionexampledir = $(examplesdir)/fusion
+dist_fusionexample_DATA = examples/fusion/Makefile examples/fusion/gated.c
 
 EXTRA_DIST = quickstart scripts/install-packages scripts/layers.py
 CLEANFILES =

@@ -1,5 +1,7 @@
 #include "judge.h"
 
+#include "chain.h"
+
 #include <math.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -230,7 +232,7 @@ static bool has_one_answer(const struct job *job)
 static const char *judge_values(struct plan_test *h, const struct runner *r)
 {
     const struct job expected = job_clone(&r->start);
-    if (job_try(h->context, &expected, "reference") != OPD_OK)
+    if (job_expect(h->context, &expected) != OPD_OK)
         return NULL;
     EACH_OPERAND (o, &r->result) {
         const struct tensor *wanted = job_get(&expected, o->slot);

@@ -1,6 +1,7 @@
 # The conformance suite, for the command and for the tests.
 noinst_LTLIBRARIES += conformance/libconformance.la
 conformance_libconformance_la_SOURCES = \
+	conformance/chain.c conformance/chain.h \
 	conformance/check.c conformance/check.h conformance/conv.c conformance/conv.h \
 	conformance/job.c conformance/job.h conformance/judge.c conformance/judge.h \
 	conformance/others.c conformance/others.h conformance/problems.c conformance/problems.h \

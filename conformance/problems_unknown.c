@@ -1,6 +1,8 @@
 /* A plugin's own operator. These are guesses, and its schema sorts out those that make sense. */
+#include "chain.h"
 #include "problems.h"
 
+#include <math.h>
 #include <string.h>
 
 static void draw_number(const struct draw *d, const opd_attr *attr, char *text, size_t room)
@@ -47,13 +49,63 @@ static opd_desc draw_companion(const struct draw *d, const opd_desc *first, uint
     return *OPD_DESC(d->dtype, OPD_ROW_MAJOR, one_in(5) ? 1 : one_in(2) ? channels : last);
 }
 
-struct job draw_unknown(const struct draw *d)
+/* The axes of `desc` from `first` on, after ones. */
+static opd_desc last_axes(opd_desc desc, int first)
+{
+    for (int i = 0; i < first; i++)
+        desc.dims[i] = 1;
+    return desc;
+}
+
+/* A chain's input, for the slot of a link that reads it. Weights are scaled as a network's are. */
+static struct tensor *draw_for_link(const void *arg, const struct job *link, const char *slot,
+                                    const opd_slot *own)
+{
+    const struct draw *d = arg;
+    const struct tensor *first = link->operands[0].tensor, *second = link->operands[1].tensor;
+    if (own->flags & OPD_SLOT_OPTIONAL && one_in(2))
+        return NULL;
+    opd_desc desc = first ? first->desc : draw_shape(d);
+    const int last = desc.rank - 1;
+    const bool is_product = strcmp(link->op, "matmul") == 0, is_conv = strstr(link->op, "conv");
+    desc.layout = draw_layout(d);
+    memset(desc.strides, 0, sizeof desc.strides);
+    while (!first && d->real && desc.dims[0] * desc.dims[1] > 64) /* Or the products take long. */
+        desc.dims[desc.dims[0] > 1 ? 0 : 1] /= 2;
+    if (!first || last < 1)
+        return draw_tensor(d, desc, 1);
+    if (is_conv && strcmp(slot, "filter") == 0) {
+        const bool is_depthwise = strstr(link->op, "depthwise");
+        const int64_t side = one_in(2) ? 1 : 3, in = is_depthwise ? 1 : desc.dims[1];
+        desc = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, is_depthwise ? desc.dims[1] : draw_channels(d),
+                         in, side, side);
+        return draw_tensor(d, desc, 2 / sqrt((double)(in * side * side)));
+    }
+    if (is_product && strcmp(slot, "b") == 0) {
+        desc.dims[last - 1] = desc.dims[last];
+        desc.dims[last] = d->real ? draw_side() : draw_channels(d);
+        return draw_tensor(d, one_in(3) ? draw_narrowed(d, desc, 2) : desc, 1);
+    }
+    if ((is_conv || is_product) && second && strcmp(slot, "bias") == 0)
+        return draw_tensor(d,
+                           *OPD_DESC(d->dtype, OPD_ROW_MAJOR,
+                                     second->desc.dims[is_conv ? 0 : second->desc.rank - 1]),
+                           1);
+    if ((is_conv || is_product) && second)
+        desc.dims[is_conv ? 1 : last] = second->desc.dims[is_conv ? 0 : second->desc.rank - 1];
+    else if (one_in(4))
+        desc = draw_narrowed(d, desc, 0);
+    else
+        desc = last_axes(desc, one_in(3)   ? last
+                               : one_in(2) ? desc.rank
+                                           : (int)between(0, desc.rank));
+    return draw_tensor(d, desc, 1);
+}
+
+static void draw_inputs(const struct draw *d, struct job *job)
 {
     static char repeated[2][128];
-    struct job job = {.op = d->op->name};
     const opd_desc first = draw_shape(d);
-    const bool in_place = d->op->inputs[0]->flags & OPD_SLOT_IN_PLACE;
-    const char *result = d->op->outputs[0]->name;
     for (const opd_slot *const *slot = d->op->inputs; *slot; slot++) {
         const uint32_t flags = (*slot)->flags;
         for (int i = 0; i < (flags & OPD_SLOT_REPEATED ? 2 : 1); i++) {
@@ -61,14 +113,28 @@ struct job draw_unknown(const struct draw *d)
                 snprintf(repeated[i], sizeof repeated[i], "%s%d", (*slot)->name, i);
             if (flags & OPD_SLOT_OPTIONAL && one_in(2))
                 break;
-            job_set(&job, flags & OPD_SLOT_REPEATED ? repeated[i] : (*slot)->name,
+            job_set(job, flags & OPD_SLOT_REPEATED ? repeated[i] : (*slot)->name,
                     flags & OPD_SLOT_WEIGHTS && one_in(2) ? CONSTANT : INPUT,
                     draw_tensor(d, slot == d->op->inputs ? first : draw_companion(d, &first, flags),
                                 2));
         }
     }
+}
+
+struct job draw_unknown(const struct draw *d)
+{
+    struct job job = {.op = d->op->name};
+    const bool in_place = d->op->inputs[0]->flags & OPD_SLOT_IN_PLACE;
+    const char *result = d->op->outputs[0]->name;
+    if (!d->op->chain)
+        draw_inputs(d, &job);
     for (const opd_attr *const *attr = d->op->attrs; *attr; attr++)
-        draw_attr(d, &job, *attr, first.rank);
+        draw_attr(d, &job, *attr, d->op->chain ? 2 : job.operands[0].tensor->desc.rank);
+    if (d->op->chain)
+        chain_run(d->context, d->op, &job, draw_for_link, d);
+    if (!job.operands[0].tensor)
+        return job;
+    const opd_desc first = job.operands[0].tensor->desc;
     const opd_layout layout = first.layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
     for (const opd_slot *const *slot = d->op->outputs; *slot; slot++)
         if (job_add_output(d->context, &job, (*slot)->name,

@@ -200,6 +200,7 @@ static void check_kernel(const struct session *s, const struct subject *subject,
 {
     enum { DRAWS_PER_CASE = 20 };
     const struct check_request *request = s->request;
+    result->has_reference = subject->op->chain;
     for (const opd_kernel_info *const *at = subject->op->kernels; *at; at++)
         result->has_reference |= strcmp((*at)->backend, "reference") == 0;
     const int first = request->only_case < 0 ? 0 : request->only_case;

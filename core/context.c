@@ -30,7 +30,8 @@ static opd_status describe_op(struct arena *arena, struct op_type *type)
                                .attrs = list_items(&type->attrs),
                                .kernels = list_items(&infos),
                                .onnx_domain = type->schema.onnx_domain,
-                               .onnx_type = type->schema.onnx_type};
+                               .onnx_type = type->schema.onnx_type,
+                               .chain = type->schema.chain};
     return OPD_OK;
 }
 

@@ -24,6 +24,22 @@ static opd_status import_slots(struct arena *arena, const opd_slot *const *their
     return OPD_OK;
 }
 
+static opd_status check_chain(const struct op_type *type)
+{
+    enum { MOST_LINKS = 16 };
+    const opd_link *const *links = type->schema.chain;
+    const int count = count_pointers(links);
+    if (count < 1 || count > MOST_LINKS || type->outputs.count != 1)
+        return invalid("operator '%s' has a chain, so it needs 1 to %d links and one output",
+                       type->schema.name, MOST_LINKS);
+    for (int i = 0; i < count; i++)
+        if (links[i]->size < offsetof(opd_link, attrs) + sizeof links[i]->attrs || !links[i]->op ||
+            !links[i]->inputs || !links[i]->result || !links[i]->attrs)
+            return invalid("link %d of operator '%s' lacks its size or one of its four texts", i,
+                           type->schema.name);
+    return OPD_OK;
+}
+
 opd_status op_type_import(struct op_type *type, struct arena *arena)
 {
     uint32_t flags = 0;
@@ -33,6 +49,8 @@ opd_status op_type_import(struct op_type *type, struct arena *arena)
         type->inputs.count + type->outputs.count > OPD_MAX_SLOTS)
         return invalid("operator '%s' needs an input, an output, and at most %d slots",
                        type->schema.name, OPD_MAX_SLOTS);
+    if (type->schema.chain)
+        TRY(check_chain(type));
     const opd_slot *last = type->inputs.items[type->inputs.count - 1];
     type->input_capacity =
         last->flags & OPD_SLOT_REPEATED ? OPD_MAX_SLOTS - type->outputs.count : type->inputs.count;
@@ -45,6 +63,27 @@ opd_status op_type_import(struct op_type *type, struct arena *arena)
     if (flags & OPD_SLOT_FILTER)
         TRY(attrs_import(filter_format_attr, arena, &type->attrs, &type->presets));
     return OPD_OK;
+}
+
+bool op_type_repeats(const struct op_type *type, const struct op_type *other)
+{
+    const opd_link *const *ours = type->schema.chain, *const *theirs = other->schema.chain;
+    bool same = ours && theirs && count_pointers(ours) == count_pointers(theirs) &&
+                !type->schema.params_size && type->inputs.count == other->inputs.count &&
+                type->attrs.count == other->attrs.count;
+    for (int i = 0; same && ours[i]; i++)
+        same = !strcmp(ours[i]->op, theirs[i]->op) && !strcmp(ours[i]->attrs, theirs[i]->attrs) &&
+               !strcmp(ours[i]->inputs, theirs[i]->inputs) &&
+               !strcmp(ours[i]->result, theirs[i]->result);
+    for (int i = 0; same && i < type->inputs.count; i++) {
+        const opd_slot *a = type->inputs.items[i], *b = other->inputs.items[i];
+        same = !strcmp(a->name, b->name) && a->flags == b->flags;
+    }
+    for (int i = 0; same && i < type->attrs.count; i++) {
+        const opd_attr *a = type->attrs.items[i], *b = other->attrs.items[i];
+        same = !strcmp(a->name, b->name) && a->type == b->type;
+    }
+    return same;
 }
 
 const opd_slot *slot_at(const struct op_type *type, int index)

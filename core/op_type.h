@@ -44,6 +44,8 @@ struct op_type {
 
 /* Fills in the slots and attributes from `type->schema`. */
 opd_status op_type_import(struct op_type *type, struct arena *arena);
+/* Whether they are one fused operator, so that a kernel written for either serves both. */
+bool op_type_repeats(const struct op_type *type, const struct op_type *other);
 
 /* Slots are numbered inputs first, and outputs from input_capacity. -1 comes with a message. */
 int slot_find(const struct op_type *type, const char *name);

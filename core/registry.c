@@ -96,12 +96,14 @@ opd_status registry_add_op(struct registry *registry, const opd_schema *schema,
     copy_sized(&type->schema, sizeof type->schema, schema);
     if (!type->schema.name || !type->schema.inputs || !type->schema.outputs)
         return invalid("a schema lacks its .size, .name, .inputs or .outputs");
-    FOR_EACH (const struct op_type, other, &registry->ops)
-        if (strcmp(other->schema.name, type->schema.name) == 0 && !other->rules.yields_name)
-            return invalid("there is already an operator '%s'", type->schema.name);
     if (rules)
         type->rules = *rules;
     TRY(op_type_import(type, registry->arena));
+    FOR_EACH (const struct op_type, other, &registry->ops)
+        if (strcmp(other->schema.name, type->schema.name) == 0 && !other->rules.yields_name)
+            return op_type_repeats(type, other)
+                       ? OPD_OK
+                       : invalid("there is already an operator '%s'", type->schema.name);
     return list_add(&registry->ops, registry->arena, type);
 }
 

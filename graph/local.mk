@@ -29,7 +29,7 @@ graph_libparts_la_SOURCES = \
 	graph/passes/affine.c graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c \
 	graph/passes/padding.c graph/passes/passes.c graph/passes/passes.h \
 	graph/passes/int8_inputs.c graph/passes/int8_outputs.c graph/passes/int8_remarks.c \
-	graph/passes/int8_tables.c \
+	graph/passes/int8_tables.c graph/passes/chains.c graph/passes/norms.c \
 	graph/session/cache.c graph/session/cache.h graph/session/control.c graph/session/session.c \
 	graph/session/stages.c graph/session/tensors.c graph/session/visit.h \
 	graph/util/files.c graph/util/files.h graph/util/key.c graph/util/key.h graph/util/scope.c \

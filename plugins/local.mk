@@ -160,7 +160,7 @@ TENSOR_FILES = \
 	plugins/tensor_simd/find.c plugins/tensor_simd/random.c plugins/tensor_simd/ranking.h \
 	plugins/tensor_simd/sample.c plugins/tensor_simd/top_k.c plugins/tensor_simd/transcendental.h \
 	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h plugins/tensor_simd/bytes.c \
-	plugins/tensor_simd/bytes.h plugins/tensor_simd/byte_lines.c
+	plugins/tensor_simd/bytes.h plugins/tensor_simd/byte_lines.c plugins/tensor_simd/layer_norm.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la

@@ -74,6 +74,7 @@ struct graph {
     struct scope *scope;
     struct list nodes;          /* Each comes after those that it reads. */
     const char *name, *sources; /* For the nodes that are added next. */
+    const char *backends;       /* The caller's list, or NULL. */
     size_t fold_budget;         /* The bytes that folded nodes may still take. Others run. */
     size_t table_budget;        /* The same for constants that no node could compute at a run. */
 

@@ -122,6 +122,7 @@ static struct graph *start_graph(struct request *r)
     opd_model *model = r->network.model;
     struct graph *g = &r->graph;
     *g = (struct graph){.scope = &r->temp,
+                        .backends = r->asked->backends,
                         .fold_budget = FOLD_BYTES + FOLD_RATIO * model->weight_bytes,
                         .table_budget = TABLE_BYTES + FOLD_RATIO * model->weight_bytes,
                         .derived = &model->derived,

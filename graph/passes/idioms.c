@@ -39,6 +39,21 @@ static bool is_gelu_gate(const struct value *gate, const struct value *x)
     return operand_of(scaled, "div", M_SQRT2) == x || operand_of(scaled, "mul", M_SQRT1_2) == x;
 }
 
+/* Whether `gate` is x + 3, clipped to from 0 to 6. */
+static bool is_clipped_gate(const struct value *gate, const struct value *x)
+{
+    const struct node *node = gate ? gate->producer : NULL;
+    return node && node_is(node, "activation", "relu6") &&
+           operand_of(node->inputs[0], "add", 3) == x;
+}
+
+/* x, if `value` is a sixth of it. Otherwise NULL. */
+static struct value *six_times(const struct value *value)
+{
+    struct value *whole = operand_of(value, "div", 6);
+    return whole ? whole : operand_of(value, "mul", 1.0 / 6);
+}
+
 /* What x * gate is, or NULL. */
 static const char *gated(const struct value *x, const struct value *gate)
 {
@@ -48,6 +63,8 @@ static const char *gated(const struct value *x, const struct value *gate)
     if (node_is(node, "activation", "hard_sigmoid") && node->inputs[0] == x &&
         is_near(node_attr(node, "alpha")->floats[0], 1.0 / 6) &&
         is_near(node_attr(node, "beta")->floats[0], 0.5))
+        return "hard_swish";
+    if (is_clipped_gate(six_times(gate), x))
         return "hard_swish";
     return is_gelu_gate(operand_of(gate, "mul", 0.5), x) ? "gelu" : NULL;
 }
@@ -67,6 +84,12 @@ void recognize_activation(struct graph *g, struct node *node)
 {
     if (node->outputs[0]->desc.dtype != OPD_F32)
         return;
+    const struct value *sixfold = six_times(node->outputs[0]);
+    for (int i = 0; i < 2 && sixfold && is_plain(sixfold->producer, "mul"); i++) {
+        struct value *const *factors = sixfold->producer->inputs;
+        if (is_clipped_gate(factors[1 - i], factors[i]))
+            become(g, node, "hard_swish", factors[i], factors[1 - i]);
+    }
     const struct value *doubled = operand_of(node->outputs[0], "mul", 0.5);
     for (int i = 0; i < 2 && is_plain(node, "mul"); i++) {
         struct value *x = node->inputs[i], *gate = node->inputs[1 - i];

@@ -62,13 +62,6 @@ struct factors {
     struct value *scalar, *constant;
 };
 
-static struct value *without_reshapes(struct value *value)
-{
-    while (value->producer && value->producer->kind == RESHAPE)
-        value = value->producer->inputs[0];
-    return value;
-}
-
 static struct factors factorize(struct value *factor)
 {
     const struct node *product = without_reshapes(factor)->producer;

@@ -4,11 +4,6 @@
 
 enum { DEEPEST = 6, ENTRIES = 256 };
 
-static bool is_number(const struct value *value)
-{
-    return is_constant(value) && opd_element_count(&value->desc) == 1;
-}
-
 static bool is_lookup(const struct value *bytes)
 {
     return node_is(bytes->producer, "lookup", NULL);

@@ -52,6 +52,18 @@ bool is_bare_binary(const struct node *node)
            !node_attr(node, "activation");
 }
 
+struct value *without_reshapes(struct value *value)
+{
+    while (value->producer && value->producer->kind == RESHAPE)
+        value = value->producer->inputs[0];
+    return value;
+}
+
+bool is_number(const struct value *value)
+{
+    return is_constant(value) && opd_element_count(&value->desc) == 1;
+}
+
 struct node *sole_source(const struct value *value)
 {
     return value && value->readers == 1 ? value->producer : NULL;
@@ -130,9 +142,9 @@ static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *
 void optimize(struct graph *g)
 {
     static void (*const passes[])(struct graph *, struct node *) = {
-        merge_padding, recognize_activation, read_integers,   scale_sums,
-        fold_affine,   fuse_addend,          fuse_activation, read_integer_addends,
-        move_gate,     write_integers,       prefer_sum};
+        merge_padding,  recognize_activation, recognize_norm,  read_integers,        scale_sums,
+        fold_affine,    fuse_addend,          fuse_activation, read_integer_addends, move_gate,
+        write_integers, fuse_chain,           prefer_sum};
     prune(g, false);
     for (size_t p = 0; p < COUNT(passes); p++)
         run_pass(g, passes[p]);

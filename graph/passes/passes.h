@@ -11,11 +11,13 @@ void optimize(struct graph *g);
 
 void merge_padding(struct graph *g, struct node *node);
 void recognize_activation(struct graph *g, struct node *node);
+void recognize_norm(struct graph *g, struct node *node);
 void fold_affine(struct graph *g, struct node *node);
 void fuse_addend(struct graph *g, struct node *node);
 void fuse_activation(struct graph *g, struct node *node);
 void move_gate(struct graph *g, struct node *node);
 void prefer_sum(struct graph *g, struct node *node);
+void fuse_chain(struct graph *g, struct node *node);
 /* int8_inputs.c */
 void read_integers(struct graph *g, struct node *node);
 void scale_sums(struct graph *g, struct node *node);
@@ -41,6 +43,10 @@ bool takes_epilogue(const struct node *node);
 bool is_linear(const struct node *node);
 /* With no bias or activation. */
 bool is_bare_binary(const struct node *node);
+/* A constant of one element. */
+bool is_number(const struct value *value);
+/* What it is a reshape of, or itself. */
+struct value *without_reshapes(struct value *value);
 /* The node that makes `value`, if only one node reads that. Otherwise NULL. */
 struct node *sole_source(const struct value *value);
 /* `node` keeps its place and its output, and otherwise becomes `source`, which goes. */

@@ -333,13 +333,27 @@ typedef struct opd_kernel_info {
     bool is_int8; /* Its variant is OPD_VARIANT_INT8. */
 } opd_kernel_info;
 
+/* One operator in a chain that another stands for. Lists have spaces between their entries. */
+typedef struct opd_link {
+    size_t size;
+    const char *op;
+    /* By slot: an input of the chain, the result of an earlier link, or - for none. If all but the
+     * first are optional inputs of the chain and are left empty, the link is left out. */
+    const char *inputs;
+    const char *result; /* A name for its one output. The last link's is the chain's. */
+    /* NAME=VALUE, where a value of @OWN is that attribute of the chain. Others are at their
+     * presets. */
+    const char *attrs;
+} opd_link;
+
 typedef struct opd_op_info {
     size_t size;
     const char *name, *help;
     const opd_slot *const *inputs, *const *outputs;
     const opd_attr *const *attrs;
     const opd_kernel_info *const *kernels; /* In the configured order. */
-    const char *onnx_domain, *onnx_type;   /* As in its opd_schema. */
+    const char *onnx_domain, *onnx_type;   /* These three are as in its opd_schema. */
+    const opd_link *const *chain;
 } opd_op_info;
 
 typedef struct opd_backend_info {

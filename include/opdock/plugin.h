@@ -49,6 +49,8 @@ typedef struct opd_schema opd_schema;
 #define OPD_ATTR(attr_name, attr_type, ...)                                                   \
     OPD_LITERAL(opd_attr, .size = sizeof(opd_attr), .name = (attr_name), .type = (attr_type), \
                 __VA_ARGS__)
+#define OPD_LINK(link_op, link_inputs, link_result, link_attrs) \
+    OPD_LITERAL(opd_link, sizeof(opd_link), (link_op), (link_inputs), (link_result), (link_attrs))
 
 /* The value of an attribute or option. Choices (by index) and truth values are in `ints`. */
 typedef struct opd_value {
@@ -295,6 +297,10 @@ struct opd_schema {
     /* The ONNX nodes that it runs. With no domain, they may be in any but ONNX's own. With no type,
      * theirs is `name`, whatever the letter case and underscores. */
     const char *onnx_domain, *onnx_type;
+    /* For a fused operator with one output: the operators that it stands for, in order. A network
+     * runs it in their place if one of its kernels accepts, and `opdock check` judges it by them.
+     */
+    const opd_link *const *chain;
 };
 
 /* ---- The host table ---- */

@@ -10,7 +10,7 @@ static opd_status start(opd_backend *self)
     return OPD_OK;
 }
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start,
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .ops = OPD_LIST(opd_schema, &layer_norm_schema),
            .kernels = OPD_LIST(opd_kernel, &reorder_kernel, &convert_kernel, &activation_kernel,
                                &activation_grad_kernel, &sum_kernel, &binary_kernel, &unary_kernel,
                                &softmax_kernel, &normalize_kernel, &pool2d_kernel, &pool3d_kernel,
@@ -20,4 +20,4 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start,
                                &suppress_kernel, &grid_sample_kernel, &roi_align_kernel,
                                &random_kernel, &int8_binary_kernel, &int8_softmax_kernel,
                                &lookup_kernel, &byte_pool2d_kernel, &byte_pool3d_kernel,
-                               &byte_resize_kernel, &dynamic_quantize_kernel));
+                               &byte_resize_kernel, &dynamic_quantize_kernel, &layer_norm_kernel));

@@ -29,6 +29,12 @@ static const char *const graphs[][2] = {
      "e one -> p; "
      "Mul x p -> m; Mul m h -> y",
      "Add+Mul"},
+    {"const t f32 - 3; const z f32 - 0; const s f32 - 6; Conv x w -> a; Add a t -> p; Clip p z s "
+     "-> k; Mul a k -> m; Div m s -> y",
+     "Conv+Clip+Div"},
+    {"const t f32 - 2; const z f32 - 0; const s f32 - 6; Add x t -> p; Clip p z s -> k; Mul x k -> "
+     "m; Div m s -> y",
+     "Add+Clip Mul Div"},
     {"const p s64 8 0,0,1,0,0,0,2,1; Pad x p -> z; Conv z w -> y pads=1,1,0,0", "Pad+Conv"},
     {"const p s64 8 0,0,1,0,0,0,0,0; const k f32 - 1; Pad x p k -> z; Conv z w -> y",
      "Pad Pad Conv"},

@@ -221,7 +221,7 @@ Test(quantized, each_form_runs_in_integers)
          "ConvInteger a i az wz -> n; Cast n -> c to=1; Mul c k -> d; Add d b -> e; Relu e -> y",
          "dynamic_quantize:u8 conv2d:f32 leaves int8: an output is f32"},
         {REALS "const k f32 6; LayerNormalization x k -> y",
-         "reorder:f32 normalize:f32 binary:f32 leaves int8: LayerNormalization has no int8 form"},
+         "reorder:f32 layer_norm_chain:f32 leaves int8: LayerNormalization has no int8 form"},
         {REALS "const k f32 8,8,1,1; Conv x k -> y",
          "reorder:f32 conv2d:f32 leaves int8: Conv has an operand that is not quantized"}};
     for (int i = 0; i < COUNT(graphs); i++)

@@ -3,14 +3,6 @@
 #include "kernels.h"
 #include "product.h"
 
-static int64_t count_matrices(const opd_desc *desc)
-{
-    int64_t count = 1;
-    for (int i = 0; i < desc->rank - 2; i++)
-        count *= desc->dims[i];
-    return count;
-}
-
 static opd_status query(opd_setup *setup)
 {
     const opd_matmul_params *p = setup->params;

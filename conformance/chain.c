@@ -1,0 +1,133 @@
+#include "chain.h"
+
+#include <string.h>
+
+enum { MOST_LINKS = 16, WORD_BYTES = 64 };
+
+static const opd_op_info *find_op(const opd_context *context, const char *name)
+{
+    const opd_op_info *const *op = opd_context_describe(context)->ops;
+    while (*op && strcmp((*op)->name, name) != 0)
+        op++;
+    return *op;
+}
+
+static bool next_word(const char **text, char *word)
+{
+    int length = 0;
+    const bool found = sscanf(*text, " %63s%n", word, &length) == 1;
+    *text += length;
+    return found;
+}
+
+/* The last that the job sets, or else the preset. False if there is neither. */
+static bool find_attr(const opd_op_info *op, const struct job *job, const char *name, char *value)
+{
+    char word[WORD_BYTES];
+    *value = '\0';
+    for (const opd_attr *const *attr = op->attrs; *attr; attr++)
+        if (strcmp((*attr)->name, name) == 0 && (*attr)->preset)
+            snprintf(value, WORD_BYTES, "%s", (*attr)->preset);
+    for (const char *at = job->attrs; next_word(&at, word);)
+        if (strncmp(word, name, strlen(name)) == 0 && word[strlen(name)] == '=')
+            snprintf(value, WORD_BYTES, "%s", word + strlen(name) + 1);
+    return *value;
+}
+
+static void set_attrs(const opd_op_info *op, const struct job *job, const opd_link *link,
+                      struct job *own)
+{
+    char word[WORD_BYTES], value[WORD_BYTES];
+    for (const char *at = link->attrs; next_word(&at, word);) {
+        const char *name = strstr(word, "=@");
+        if (!name)
+            job_attr(own, "%s", word);
+        else if (find_attr(op, job, name + 2, value))
+            job_attr(own, "%.*s=%s", (int)(name - word), word, value);
+    }
+}
+
+struct walk {
+    opd_context *context;
+    const opd_op_info *op;
+    struct job *job;
+    input_maker *make;
+    const void *arg;
+    struct tensor *results[MOST_LINKS];
+    bool failed;
+};
+
+/* Where a tensor is going. A link's first input goes where its result does. */
+struct use {
+    const struct job *link;
+    const char *slot;
+};
+
+static struct tensor *run_link(struct walk *w, int number, struct use use);
+
+static struct tensor *find_input(struct walk *w, int number, const char *name, struct use use)
+{
+    for (const opd_slot *const *input = w->op->inputs; *input; input++) {
+        if (strcmp((*input)->name, name) != 0)
+            continue;
+        if (w->make && !job_get(w->job, name))
+            job_set(w->job, (*input)->name,
+                    (*input)->flags & OPD_SLOT_WEIGHTS && one_in(2) ? CONSTANT : INPUT,
+                    w->make(w->arg, use.link, use.slot, *input));
+        return job_get(w->job, name);
+    }
+    while (--number >= 0)
+        if (strcmp(w->op->chain[number]->result, name) == 0)
+            return w->results[number] ? w->results[number]
+                                      : (w->results[number] = run_link(w, number, use));
+    return NULL;
+}
+
+static struct tensor *run_link(struct walk *w, int number, struct use use)
+{
+    const opd_link *link = w->op->chain[number];
+    const opd_op_info *op = find_op(w->context, link->op);
+    struct job own = {.op = link->op};
+    char name[WORD_BYTES];
+    int named = 0, given = 0;
+    set_attrs(w->op, w->job, link, &own);
+    for (const char *at = link->inputs; op && op->inputs[named] && next_word(&at, name); named++) {
+        const char *slot = op->inputs[named]->name;
+        given +=
+            job_set(&own, slot, INPUT,
+                    find_input(w, number, name, named ? (struct use){&own, slot} : use)) != NULL;
+    }
+    w->failed |= !op;
+    if (op && named > 1 && given == 1)
+        return job_get(&own, op->inputs[0]->name);
+    w->failed = w->failed ||
+                job_add_output(w->context, &own, op->outputs[0]->name, OPD_ROW_MAJOR) != OPD_OK ||
+                job_try(w->context, &own, "reference") != OPD_OK;
+    return w->failed ? NULL : job_get(&own, op->outputs[0]->name);
+}
+
+struct tensor *chain_run(opd_context *context, const opd_op_info *op, struct job *job,
+                         input_maker *make, const void *arg)
+{
+    struct walk w = {context, op, job, make, arg, {NULL}, false};
+    int last = 0;
+    while (op->chain[last + 1])
+        last++;
+    struct tensor *result = run_link(&w, last, (struct use){&(struct job){.op = ""}, ""});
+    return w.failed ? NULL : result;
+}
+
+opd_status job_expect(opd_context *context, const struct job *job)
+{
+    const opd_op_info *op = find_op(context, job->op);
+    if (!op || !op->chain)
+        return job_try(context, job, "reference");
+    struct job copy = *job;
+    const struct tensor *result = chain_run(context, op, &copy, NULL, NULL);
+    struct tensor *output = job_get(job, op->outputs[0]->name);
+    if (!result || result->count != output->count)
+        return OPD_INVALID_ARGUMENT;
+    for (int64_t i = 0; i < output->count; i++)
+        put(output, i, get(result, i));
+    return OPD_OK;
+}

@@ -1,0 +1,20 @@
+/* Fused operators, which are judged by the chains that their schemas list. */
+#ifndef CONFORMANCE_CHAIN_H
+#define CONFORMANCE_CHAIN_H
+
+#include "job.h"
+
+/* Gives a link an input that the job lacks. It gets the job so far of the link that will read it,
+ * and may return NULL. */
+typedef struct tensor *input_maker(const void *arg, const struct job *link, const char *slot,
+                                   const opd_slot *own);
+
+/* Runs the links on `reference`. Returns the last one's result, or NULL if one fails. With `make`,
+ * it adds the inputs to the job as it goes. */
+struct tensor *chain_run(opd_context *context, const opd_op_info *op, struct job *job,
+                         input_maker *make, const void *arg);
+
+/* As job_try on `reference`, or for a fused operator by its chain. */
+opd_status job_expect(opd_context *context, const struct job *job);
+
+#endif

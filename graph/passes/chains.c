@@ -1,0 +1,296 @@
+/* Fused operators. A schema lists the chain that it stands for, which is matched from its last link
+ * backward. Nothing outside the chain may read what lies within it. */
+#include "passes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_LINKS = 16, MOST_WORDS = 16, WORD_BYTES = 64 };
+
+struct words {
+    int count;
+    char at[MOST_WORDS][WORD_BYTES];
+};
+
+static struct words words_of(const char *text)
+{
+    struct words words = {0};
+    for (int length = 0;
+         words.count < MOST_WORDS && sscanf(text, " %63s%n", words.at[words.count], &length) == 1;
+         text += length)
+        words.count++;
+    return words;
+}
+
+/* It is copied whole to try one reading, and copied back if that fails. */
+struct match {
+    struct graph *g;
+    const opd_op_info *fused;
+    bool skips_edges; /* It leaves out the optional links that read only the chain's inputs. */
+    struct value *inputs[OPD_MAX_SLOTS];
+    uint64_t settled; /* A bit for each of those that has been met, perhaps as an empty slot. */
+    struct node attrs;
+    struct {
+        const struct value *value;
+        int uses;
+    } results[MOST_LINKS];
+    const struct node *nodes[MOST_LINKS];
+};
+
+static int slot_named(const opd_op_info *op, const char *name)
+{
+    for (int i = 0; op->inputs[i]; i++)
+        if (strcmp(op->inputs[i]->name, name) == 0)
+            return i;
+    return -1;
+}
+
+/* ---- Attributes ---- */
+
+/* As numbers if it is numbers. One stands for any number of them. */
+static bool has_value(const struct attr *attr, const char *text)
+{
+    if (!text || attr->text)
+        return text && strcmp(attr->text, text) == 0;
+    bool same = true;
+    char *at = (char *)text;
+    for (int i = 0; same && i < attr->count; i++) {
+        char *end = NULL;
+        const double number = strtod(at, &end);
+        same = end != at && number == (attr->ints ? (double)attr->ints[i] : attr->floats[i]) &&
+               (i + 1 < attr->count || !*end);
+        at = *end == ',' ? end + 1 : at == text ? at : end;
+    }
+    return same;
+}
+
+static const char *preset_of(const opd_op_info *op, const char *name)
+{
+    for (const opd_attr *const *attr = op->attrs; *attr; attr++)
+        if (strcmp((*attr)->name, name) == 0)
+            return (*attr)->preset;
+    return NULL;
+}
+
+static bool same_attr(const struct attr *a, const struct attr *b)
+{
+    if (a->text || b->text)
+        return a->text && b->text && strcmp(a->text, b->text) == 0;
+    bool same = a->count == b->count;
+    for (int i = 0; same && i < a->count; i++)
+        same = (a->ints ? (double)a->ints[i] : a->floats[i]) ==
+               (b->ints ? (double)b->ints[i] : b->floats[i]);
+    return same;
+}
+
+static bool take_attr(struct match *m, const char *own, struct attr attr)
+{
+    const struct attr *earlier = node_attr(&m->attrs, own);
+    if (earlier)
+        return same_attr(earlier, &attr);
+    attr.name = scope_print(m->g->scope, "%s", own);
+    attr.next = m->attrs.attrs;
+    m->attrs.attrs = scope_copy(m->g->scope, &attr, sizeof attr);
+    return true;
+}
+
+static bool match_attrs(struct match *m, const opd_link *link, const struct node *node)
+{
+    const opd_op_info *op = op_of(m->g->scope->context, node);
+    struct words listed = words_of(link->attrs);
+    for (int i = 0; i < listed.count; i++) {
+        char *value = listed.at[i];
+        const char *name = strsep(&value, "=");
+        const struct attr *given = node_attr(node, name);
+        const struct attr attr =
+            given ? *given : (struct attr){.text = preset_of(op, name), .count = 1};
+        const bool is_set = given || attr.text;
+        if (!value || !(*value == '@' ? !is_set || take_attr(m, value + 1, attr)
+                                      : is_set && has_value(&attr, value)))
+            return false;
+    }
+    for (const struct attr *attr = node->attrs; attr; attr = attr->next) {
+        bool is_known = has_value(attr, preset_of(op, attr->name));
+        for (int i = 0; i < listed.count; i++)
+            is_known |= strcmp(listed.at[i], attr->name) == 0;
+        if (!is_known)
+            return false;
+    }
+    return true;
+}
+
+/* ---- Links ---- */
+
+static bool match_link(struct match *m, int number, struct value *value);
+
+/* `name` is an input of link `number`. */
+static bool match_name(struct match *m, int number, const char *name, struct value *value)
+{
+    const int slot = slot_named(m->fused, name);
+    if (value && value->quantization.count)
+        return false;
+    if (slot >= 0) {
+        const bool fits = m->settled >> slot & 1
+                              ? m->inputs[slot] == value
+                              : value || m->fused->inputs[slot]->flags & OPD_SLOT_OPTIONAL;
+        m->settled |= UINT64_C(1) << slot;
+        m->inputs[slot] = value;
+        return fits;
+    }
+    while (--number >= 0)
+        if (strcmp(m->fused->chain[number]->result, name) == 0)
+            return value && match_link(m, number, value);
+    return !value && strcmp(name, "-") == 0;
+}
+
+static bool match_node(struct match *m, int number, const struct node *node, bool swaps)
+{
+    const opd_link *link = m->fused->chain[number];
+    const struct words names = words_of(link->inputs);
+    bool matches = match_attrs(m, link, node);
+    for (int i = 0; matches && (i < names.count || i < node->input_count); i++)
+        matches =
+            match_name(m, number, i < names.count ? names.at[i] : "-",
+                       i < node->input_count ? node->inputs[swaps && i < 2 ? 1 - i : i] : NULL);
+    m->nodes[number] = node;
+    return matches;
+}
+
+static bool match_without(struct match *m, int number, struct value *value)
+{
+    const struct words names = words_of(m->fused->chain[number]->inputs);
+    bool matches = names.count > 1;
+    for (int i = 1; matches && i < names.count; i++)
+        matches = match_name(m, number, names.at[i], NULL);
+    return matches && match_name(m, number, names.at[0], value);
+}
+
+static bool match_link(struct match *m, int number, struct value *value)
+{
+    m->results[number].uses++;
+    if (m->results[number].value)
+        return m->results[number].value == value;
+    m->results[number].value = value;
+    const struct words names = words_of(m->fused->chain[number]->inputs);
+    const struct node *node = value->producer;
+    const struct match before = *m;
+    if (m->skips_edges && slot_named(m->fused, names.at[0]) >= 0 && match_without(m, number, value))
+        return true;
+    *m = before;
+    const bool commutes = node_is(node, "binary", "add") || node_is(node, "binary", "mul");
+    for (int swaps = 0; swaps <= commutes; swaps++, *m = before)
+        if (node_is(node, m->fused->chain[number]->op, NULL) && node->output_count == 1 &&
+            match_node(m, number, node, swaps))
+            return true;
+    return match_without(m, number, value);
+}
+
+/* ---- Replacing ---- */
+
+static bool is_closed(const struct match *m, int links)
+{
+    bool closed = m->nodes[links - 1] != NULL;
+    for (int i = 0; i < links - 1; i++)
+        closed &= !m->nodes[i] || m->results[i].value->readers == m->results[i].uses;
+    return closed;
+}
+
+static int rank_of(const opd_context *context, const char *backend)
+{
+    const opd_backend_info *const *backends = opd_context_describe(context)->backends;
+    int rank = 0;
+    while (backends[rank] && strcmp(backends[rank]->name, backend) != 0)
+        rank++;
+    return rank;
+}
+
+/* A fusion does not overrule the ini file. No priority line may have moved another backend to the
+ * front for a link, and for some link the fusion's must be enabled no later than the first. */
+static bool is_welcome(const struct match *m, const char *backend)
+{
+    const opd_context *context = m->g->scope->context;
+    bool outranks = false, is_usual = true;
+    for (int i = 0; i < MOST_LINKS; i++) {
+        const opd_op_info *op = m->nodes[i] ? op_of(context, m->nodes[i]) : NULL;
+        if (!op || !*op->kernels)
+            continue;
+        const char *first = (*op->kernels)->backend;
+        outranks |= rank_of(context, backend) <= rank_of(context, first);
+        for (const opd_kernel_info *const *kernel = op->kernels; *kernel; kernel++)
+            is_usual &= strcmp(first, backend) == 0 ||
+                        rank_of(context, first) <= rank_of(context, (*kernel)->backend);
+    }
+    return m->g->backends || (outranks && is_usual);
+}
+
+struct trial {
+    struct scope scope;
+    const struct match *match;
+    const struct node *node;
+    bool is_taken;
+};
+
+static void try_to_plan(void *arg)
+{
+    struct trial *t = arg;
+    const opd_op_info *info = t->match->fused;
+    opd_op *op = scope_op(&t->scope, info->name);
+    opd_plan *plan = NULL;
+    bind_node(op, info, t->node);
+    must(opd_op_set_tensor(op, info->outputs[0]->name, &t->node->outputs[0]->desc));
+    must(opd_op_set_backends(op, t->match->g->backends));
+    must(opd_plan_create(op, &plan));
+    t->is_taken = is_welcome(t->match, opd_plan_describe(plan)->backend);
+    opd_plan_destroy(plan);
+}
+
+static bool replace(const struct match *m, struct node *last, int links)
+{
+    struct graph *g = m->g;
+    struct node fused = {COMPUTE,
+                         last->name,
+                         last->sources,
+                         0,
+                         1,
+                         (struct value **)m->inputs,
+                         last->outputs,
+                         .op = m->fused->name,
+                         .foreign = true,
+                         .attrs = m->attrs.attrs};
+    while (m->fused->inputs[fused.input_count])
+        fused.input_count++;
+    struct trial trial = {{.context = g->scope->context}, m, &fused, false};
+    const opd_status status = attempt(try_to_plan, &trial);
+    scope_release(&trial.scope);
+    if (status == OPD_OUT_OF_MEMORY)
+        give_up(status);
+    if (!trial.is_taken)
+        return false;
+    fused.inputs =
+        scope_copy(g->scope, m->inputs, (size_t)fused.input_count * sizeof(struct value *));
+    for (int i = links - 2; i >= 0; i--)
+        if (m->nodes[i])
+            prepend_sources(g, &fused, m->nodes[i]->sources);
+    *last = fused;
+    return true;
+}
+
+void fuse_chain(struct graph *g, struct node *node)
+{
+    if (node->outputs[0]->quantization.count)
+        return;
+    for (const opd_op_info *const *op = opd_context_describe(g->scope->context)->ops; *op; op++) {
+        int links = 0;
+        while ((*op)->chain && (*op)->chain[links])
+            links++;
+        if (!links || strcmp((*op)->chain[links - 1]->op, node->op) != 0)
+            continue;
+        for (int skips_edges = 0; skips_edges < 2; skips_edges++) {
+            struct match m = {g, *op, .skips_edges = skips_edges};
+            if (match_link(&m, links - 1, node->outputs[0]) && is_closed(&m, links) &&
+                replace(&m, node, links))
+                return;
+        }
+    }
+}

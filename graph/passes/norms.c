@@ -1,0 +1,61 @@
+/* Layer normalization as exporters spell it out below opset 17:
+ *
+ *     d = x - mean(x),  d / sqrt(mean(d^2) + epsilon)
+ */
+#include "passes.h"
+
+#include <string.h>
+
+static const struct node *binary_for(const struct value *value, const char *function)
+{
+    const struct node *node = value ? value->producer : NULL;
+    return node_is(node, "binary", function) && is_bare_binary(node) ? node : NULL;
+}
+
+/* x, if `mean` is its mean over the last axis, which `reduce` makes a pool over [1, rows, 1, that].
+ * Otherwise NULL. */
+static struct value *averaged(struct value *mean, const opd_desc *shape)
+{
+    opd_desc kept = *shape;
+    kept.dims[kept.rank - 1] = 1;
+    const struct node *pool = without_reshapes(mean)->producer;
+    if (!same_shape(&mean->desc, &kept) || !node_is(pool, "pool2d", NULL) ||
+        !node_attr(pool, "global") || strcmp(node_attr(pool, "mode")->text, "avg") != 0 ||
+        shape_span(&pool->inputs[0]->desc, 2, 4) != shape->dims[shape->rank - 1])
+        return NULL;
+    return without_reshapes(pool->inputs[0]);
+}
+
+static bool is_square_of(const struct value *square, const struct value *x)
+{
+    const struct node *power = binary_for(square, "pow"), *product = binary_for(square, "mul");
+    if (power)
+        return power->inputs[0] == x && is_number(power->inputs[1]) &&
+               constant_float(power->inputs[1], 0) == 2;
+    return product && product->inputs[0] == x && product->inputs[1] == x;
+}
+
+void recognize_norm(struct graph *g, struct node *node)
+{
+    const opd_desc *shape = &node->outputs[0]->desc;
+    if (!binary_for(node->outputs[0], "div") || shape->dtype != OPD_F32 || !shape->rank)
+        return;
+    const struct node *centring = binary_for(node->inputs[0], "sub"),
+                      *root = node->inputs[1]->producer;
+    const struct node *sum =
+        node_is(root, "unary", "sqrt") ? binary_for(root->inputs[0], "add") : NULL;
+    if (!centring || !sum || !is_number(sum->inputs[1]) ||
+        !(constant_float(sum->inputs[1], 0) >= 0))
+        return;
+    struct value *x = centring->inputs[0];
+    if (!same_shape(&x->desc, shape) ||
+        averaged(centring->inputs[1], shape) != without_reshapes(x) ||
+        !is_square_of(averaged(sum->inputs[0], shape), node->inputs[0]))
+        return;
+    prepend_sources(g, node, "ReduceMean+Sub+Sqrt");
+    node->op = "normalize";
+    node->attrs = NULL;
+    node->inputs[0] = x;
+    node->inputs[1] = NULL;
+    set_float(g, node, "epsilon", constant_float(sum->inputs[1], 0));
+}
