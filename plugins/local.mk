@@ -26,7 +26,8 @@ plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
-	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c
+	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c \
+	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c
 plugins_libdense_baseline_la_SOURCES = $(DENSE_VECTOR_FILES)
 plugins_libdense_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libdense_avx2_la_SOURCES = $(DENSE_VECTOR_FILES)
@@ -111,6 +112,8 @@ DENSE_INT8_FILES = \
 	plugins/dense_simd/int8/paired.h plugins/dense_simd/int8/panels.c \
 	plugins/dense_simd/int8/winograd.c
 DENSE_FILES = $(DENSE_INT8_FILES) plugins/dense_simd/operands.h \
+	plugins/dense_simd/attention.c plugins/dense_simd/matrices.c plugins/dense_simd/matrices.h \
+	plugins/dense_simd/paired.c plugins/dense_simd/paired.h plugins/dense_simd/scores.h \
 	plugins/dense_simd/cost.h plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c \
 	plugins/dense_simd/fuse.h plugins/dense_simd/kernels.h plugins/dense_simd/layer.c \
 	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/tiling.c \

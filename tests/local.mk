@@ -35,7 +35,7 @@ tests_suite_SOURCES = \
 	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
-	tests/plugins/int8.c \
+	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/int8.c \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
@@ -75,7 +75,7 @@ FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la \
 	tests/fixtures/int8_emulated_256.la tests/fixtures/int8_emulated_512.la \
-	tests/fixtures/namesake.la
+	tests/fixtures/namesake.la tests/fixtures/gated.la tests/fixtures/gated_wrongly.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
 tests_fixtures_blend_la_SOURCES = tests/fixtures/blend.c
@@ -94,6 +94,10 @@ tests_fixtures_frozen_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_namesake_la_SOURCES = tests/fixtures/namesake.c
 tests_fixtures_namesake_la_CPPFLAGS = -I$(top_srcdir)/tests/abi
 tests_fixtures_namesake_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_gated_la_SOURCES = examples/fusion/gated.c
+tests_fixtures_gated_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
+tests_fixtures_gated_wrongly_la_SOURCES = tests/fixtures/gated_wrongly.c
+tests_fixtures_gated_wrongly_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 tests_fixtures_future_la_SOURCES = tests/fixtures/future.c
 tests_fixtures_future_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_gadget_la_SOURCES = tests/fixtures/gadget.c

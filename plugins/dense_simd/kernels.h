@@ -34,6 +34,11 @@ opd_status matmul_execute(const opd_call *call);
 opd_status recurrent_prepare(opd_setup *setup);
 opd_status recurrent_execute(const opd_call *call);
 
+extern const opd_schema attention_schema;
+extern const opd_kernel attention_kernel, paired_conv2d_kernel, paired_matmul_kernel;
+
+#define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
+
 enum { OPTION_WINOGRAD };
 
 #endif

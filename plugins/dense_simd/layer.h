@@ -16,6 +16,7 @@ struct method {
     const char *name;
     int winograd_tile; /* The side of a tile of outputs; 0 for direct convolution. */
     bool transposed;   /* Its operator is. */
+    bool polyphase;    /* It is for a stride of 2, and no other. */
 };
 
 static inline const struct method *method_of(const opd_setup *setup)

@@ -93,6 +93,12 @@ static void move_block(const struct layer *l, const opd_desc *desc, float *filte
 {
     const struct view v = view_of(l, desc, b);
     const bool by_channel = l->taps == 1;
+    if (by_channel && v.column == 1 && !writes) {
+        for (int64_t i = 0; i < range_size(b.channels); i++)
+            memcpy(b.memory + i * b.panel->width, filter + v.origin + i * v.channel,
+                   (size_t)b.panel->columns * sizeof(float));
+        return;
+    }
     if (by_channel ? v.channel != 1 : !v.compact_taps) {
         move_elements(l, desc, filter, b, writes);
         return;

@@ -7,8 +7,6 @@
 
 #include <stdio.h>
 
-#define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
-
 struct algorithm {
     opd_status (*query)(opd_setup *setup);
     opd_status (*prepare)(opd_setup *setup);
@@ -66,26 +64,33 @@ static opd_status execute(const opd_call *call)
     return algorithm_for(call->setup)->execute(call);
 }
 
-#define METHODS(transposed)                                         \
-    {                                                               \
-        {"direct", 0, transposed}, {"winograd_2x2", 2, transposed}, \
-            {"winograd_4x4", 4, transposed},                        \
-        {                                                           \
-            "winograd_6x6", 6, transposed                           \
-        }                                                           \
-    }
-static const struct method plain[] = METHODS(false), adjoint[] = METHODS(true);
+/* clang-format off */
+#define METHODS(transposed) \
+    {"direct", 0, transposed, false}, {"winograd_2x2", 2, transposed, false}, \
+    {"winograd_4x4", 4, transposed, false}, {"winograd_6x6", 6, transposed, false}
+static const struct method adjoint[] = {METHODS(true)};
+static const struct method plain[] = {
+    METHODS(false), {"polyphase_3x3", 3, false, true}, {"polyphase_4x4", 4, false, true},
+    {"polyphase_5x5", 5, false, true}};
+/* clang-format on */
+enum { DIRECT_ALONE = 1, AT_STRIDE_1 = 4, ALL_METHODS = sizeof plain / sizeof *plain };
 
-static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features, int axes,
-                                   const struct method *methods)
+static uint64_t geometry_of(const struct method *method)
 {
-    for (size_t i = 0; i < (axes == 2 ? sizeof plain / sizeof *plain : 1); i++) {
-        const uint64_t geometry = OPD_FEATURE_ANY_GEOMETRY & ~(i ? OPD_FEATURE_STRIDES : 0);
+    if (method->polyphase)
+        return OPD_FEATURE_STRIDES | OPD_FEATURE_PADDING | OPD_FEATURE_ASYMMETRIC_PADDING;
+    return OPD_FEATURE_ANY_GEOMETRY & ~(method->winograd_tile ? OPD_FEATURE_STRIDES : 0);
+}
+
+static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features,
+                                   const struct method *methods, int count)
+{
+    for (int i = 0; i < count; i++) {
         const opd_kernel kernel = {.size = sizeof kernel,
                                    .op = op,
                                    .name = methods[i].name,
                                    .layout = OPD_STRIDED,
-                                   .features = geometry | features,
+                                   .features = geometry_of(&methods[i]) | features,
                                    .accuracy = i ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL,
                                    .keeps_nan = true,
                                    .query = query,
@@ -100,12 +105,12 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
 static opd_status start(opd_backend *self)
 {
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
-    TRY(add_convolutions(self, "conv2d", FUSED, 2, plain));
-    TRY(add_convolutions(self, "conv3d", FUSED, 3, plain));
-    TRY(add_convolutions(self, "conv2d_transpose", FUSED, 2, adjoint));
-    TRY(add_convolutions(self, "conv3d_transpose", FUSED, 3, adjoint));
-    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, 2, plain));
-    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, 3, plain));
+    TRY(add_convolutions(self, "conv2d", FUSED, plain, ALL_METHODS));
+    TRY(add_convolutions(self, "conv3d", FUSED, plain, DIRECT_ALONE));
+    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, AT_STRIDE_1));
+    TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, DIRECT_ALONE));
+    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, AT_STRIDE_1));
+    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, DIRECT_ALONE));
     const opd_kernel matmul = {.size = sizeof matmul,
                                .op = "matmul",
                                .name = "panels",
@@ -123,6 +128,8 @@ static opd_status start(opd_backend *self)
                                   .prepare = recurrent_prepare,
                                   .execute = recurrent_execute};
     TRY(self->host->add_kernel(self, &matmul));
+    TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
+    TRY(self->host->add_kernel(self, &paired_matmul_kernel));
     return self->host->add_kernel(self, &recurrent);
 }
 
@@ -133,6 +140,7 @@ static const opd_attr *const options[] = {
     NULL};
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
+           .ops = OPD_LIST(opd_schema, &attention_schema),
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
-                               &int8_matmul_kernel));
+                               &int8_matmul_kernel, &attention_kernel));

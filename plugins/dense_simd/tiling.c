@@ -2,12 +2,12 @@
 
 #include "kernels.h"
 
-static const struct transforms *find_kind(const struct layer *l, int tile)
+static const struct transforms *find_kind(const struct layer *l, int tile, int stride)
 {
     const struct transforms *kinds = ISA_PICK(transform_table, l->isa)->kinds;
     for (const struct transforms *kind = kinds; kind < kinds + TRANSFORM_KINDS; kind++)
-        if (kind->tile == tile && kind->kernel == l->p.kernel[OPD_H] &&
-            kind->kernel == l->p.kernel[OPD_W] && (!l->to_filter || kind->filter_grad))
+        if (kind->tile == tile && kind->kernel == ceil_div(l->p.kernel[OPD_H], stride) &&
+            l->p.kernel[OPD_H] == l->p.kernel[OPD_W] && (!l->to_filter || kind->filter_grad))
             return kind;
     return NULL;
 }
@@ -18,7 +18,11 @@ opd_status tiling_plan(struct tiling *tiling, const struct layer *l, const opd_s
     const int tile = method_of(setup)->winograd_tile;
     if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
         return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
-    *tiling = (struct tiling){.kind = find_kind(l, tile), .tiles = p->batch};
+    const int stride = method_of(setup)->polyphase ? 2 : 1;
+    if (p->stride[OPD_H] != stride || p->stride[OPD_W] != stride)
+        return setup->host->fail(OPD_DECLINED, "is for a stride of %d", stride);
+    *tiling =
+        (struct tiling){find_kind(l, tile, stride), stride, stride * stride, .tiles = p->batch};
     if (!tiling->kind)
         return setup->host->fail(OPD_DECLINED, "has no transforms for a %ldx%ld filter%s",
                                  (long)p->kernel[OPD_H], (long)p->kernel[OPD_W],
@@ -59,11 +63,11 @@ struct corner tiling_corner(const struct tiling *tiling, const struct layer *l, 
 
 /* Where each of `count` rows or columns is, or OUTSIDE. */
 static void list_axis(const struct layer *l, bool of_input, int a, int64_t first, int count,
-                      ptrdiff_t *at)
+                      int step, ptrdiff_t *at)
 {
     const int64_t size = (of_input ? l->p.in : l->p.out)[a];
     const ptrdiff_t stride = (of_input ? l->in : l->out).axis[a];
-    for (int i = 0; i < count; i++, first += l->p.dilation[a])
+    for (int i = 0; i < count; i++, first += step * l->p.dilation[a])
         at[i] = first >= 0 && first < size ? first * stride : OUTSIDE;
 }
 
@@ -71,10 +75,11 @@ static void list_square(const struct tiling *tiling, const struct layer *l, bool
                         struct corner corner, const float *image, const float **pixels)
 {
     const int side = of_input ? tiling->kind->side : tiling->kind->tile;
+    const int step = of_input ? tiling->stride : 1;
     const float *zeros = tiling->zeros;
     ptrdiff_t rows[MOST_SIDE], columns[MOST_SIDE];
-    list_axis(l, of_input, OPD_H, corner.y, side, rows);
-    list_axis(l, of_input, OPD_W, corner.x, side, columns);
+    list_axis(l, of_input, OPD_H, corner.y, side, step, rows);
+    list_axis(l, of_input, OPD_W, corner.x, side, step, columns);
     for (int y = 0; y < side; y++)
         for (int x = 0; x < side; x++)
             *pixels++ =
@@ -82,10 +87,10 @@ static void list_square(const struct tiling *tiling, const struct layer *l, bool
 }
 
 void tiling_patch(const struct tiling *tiling, const struct layer *l, struct corner corner,
-                  const float *in, const float **pixels)
+                  int phase, const float *in, const float **pixels)
 {
-    corner.y -= tiling->pad[OPD_H];
-    corner.x -= tiling->pad[OPD_W];
+    corner.y = corner.y * tiling->stride + phase / 2 - tiling->pad[OPD_H];
+    corner.x = corner.x * tiling->stride + phase % 2 - tiling->pad[OPD_W];
     list_square(tiling, l, true, corner, in + corner.image * l->in.image, pixels);
 }
 
@@ -101,8 +106,8 @@ void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct c
     const int side = tiling->kind->tile;
     const ptrdiff_t image = corner.image * l->out.image;
     ptrdiff_t rows[MOST_SIDE], columns[MOST_SIDE];
-    list_axis(l, false, OPD_H, corner.y, side, rows);
-    list_axis(l, false, OPD_W, corner.x, side, columns);
+    list_axis(l, false, OPD_H, corner.y, side, 1, rows);
+    list_axis(l, false, OPD_W, corner.x, side, 1, columns);
     for (int x = 0; x < side; x++)
         for (int y = 0; y < side; y++)
             *at++ = rows[y] == OUTSIDE || columns[x] == OUTSIDE ? OUTSIDE

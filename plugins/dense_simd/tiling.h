@@ -1,5 +1,9 @@
 /* Covers a layer's output with Winograd's tiles. With a dilation of d, the image is d x d
- * interleaved ones, and each has tiles of its own. */
+ * interleaved ones, and each has tiles of its own.
+ *
+ * At stride 2, an even tap only ever meets even pixels, and an odd one odd pixels. So along both
+ * axes there are four phases, each a convolution at stride 1 with a filter of half the size. They
+ * add up, just as four times the channels would. */
 #ifndef DENSE_SIMD_TILING_H
 #define DENSE_SIMD_TILING_H
 
@@ -8,6 +12,7 @@
 
 struct tiling {
     const struct transforms *kind;
+    int stride, phases;
     int64_t planes;
     int64_t along[OPD_AXES], tiles;
     int64_t pad[OPD_AXES];
@@ -26,7 +31,7 @@ struct corner {
 struct corner tiling_corner(const struct tiling *tiling, const struct layer *layer, int64_t tile);
 /* The pixels of a tile's patch of the input, or of the tile itself in `out`, row by row. */
 void tiling_patch(const struct tiling *tiling, const struct layer *layer, struct corner corner,
-                  const float *in, const float **pixels);
+                  int phase, const float *in, const float **pixels);
 void tiling_tile(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                  const float *out, const float **pixels);
 /* The offsets of the tile's pixels, column by column, or OUTSIDE. */

@@ -11,7 +11,7 @@
 #include "../common/util.h"
 #include "tile.h"
 
-enum { MOST_SIDE = 8, MOST_PLANES = MOST_SIDE * MOST_SIDE, TRANSFORM_KINDS = 5 };
+enum { MOST_SIDE = 8, MOST_PLANES = MOST_SIDE * MOST_SIDE, TRANSFORM_KINDS = 9 };
 #define OUTSIDE PTRDIFF_MIN /* As an output pixel's offset. */
 
 /* A square of arrays, row by row. Those that a transform writes get whole vectors. */

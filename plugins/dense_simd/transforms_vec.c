@@ -293,9 +293,11 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
 #define KIND(m, r, ...) {m, r, (m) + (r) - 1, input_##m##r, filter_##m##r, output_##m##r, __VA_ARGS__}
 
 FORWARD(2, 3) FORWARD(4, 3) FORWARD(6, 3) FORWARD(2, 5) FORWARD(4, 5)
+FORWARD(3, 2) FORWARD(5, 2) FORWARD(3, 4) FORWARD(5, 4)
 ADJOINTS(2, 3) ADJOINTS(4, 3) ADJOINTS(2, 5)
 
 const struct transform_table ISA_SYMBOL(transform_table) = {{
     KIND(2, 3, output_grad_23, filter_grad_23), KIND(4, 3, output_grad_43, filter_grad_43),
-    KIND(6, 3, NULL, NULL), KIND(2, 5, output_grad_25, filter_grad_25), KIND(4, 5, NULL, NULL)}};
+    KIND(6, 3, NULL, NULL), KIND(2, 5, output_grad_25, filter_grad_25), KIND(4, 5, NULL, NULL),
+    KIND(3, 2, NULL, NULL), KIND(5, 2, NULL, NULL), KIND(3, 4, NULL, NULL), KIND(5, 4, NULL, NULL)}};
 /* clang-format on */

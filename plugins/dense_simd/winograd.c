@@ -11,13 +11,16 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     MOST_BLOCK = 96, /* Tiles. The 36 planes of more would outgrow any L2 from 64 channels on. */
-    /* A packer's buffer, 50 KB of stack: some channels of AVX-512's panel of a 5x5 filter. */
-    PACKED_CHANNELS = 8,
+    /* A packer's buffers, 80 KB of stack: some channels of AVX-512's panel of an 8x8 filter, and of
+     * one phase of that. */
+    PACKED_CHANNELS = 4,
     MOST_PANEL_WIDTH = 64,
-    MOST_TAPS = 25
+    MOST_TAPS = 64,
+    PHASE_TAPS = 16
 };
 
 struct winograd {
@@ -30,13 +33,23 @@ struct winograd {
     int64_t patch_plane, sum_plane;
     double cycles;
     ptrdiff_t patch_at[MOST_BLOCK], sum_at[MOST_BLOCK];
-    struct run *runs;
-    int64_t run_count;
+    int64_t depth; /* A group's channels, in each phase. */
+    /* For the planes that are in the last row or not, and then in the last column or not. */
+    struct run *runs[2][2];
+    int64_t run_count[2][2];
 };
+
+/* The odd phase of an odd filter is a tap short. That tap alone is the value at infinity, which is
+ * the last row or column of the planes, so there the phase has nothing to add. It is worth leaving
+ * out if the runs that remain are not too short. */
+static bool skips_phases(const struct winograd *w)
+{
+    return w->tiling.phases > 1 && w->layer.p.kernel[OPD_H] % 2 && w->layer.group_in >= 8;
+}
 
 static int64_t weight_plane(const struct winograd *w)
 {
-    return plane_stride(w->panels.width * w->layer.group_in);
+    return plane_stride(w->panels.width * w->depth);
 }
 
 static size_t scratch_bytes(const struct winograd *w)
@@ -56,7 +69,9 @@ static void set_split(struct winograd *w, struct split split)
     const int64_t lanes = w->layer.blocking.lanes;
     w->split = split;
     w->block = ceil_div(w->tiling.tiles, split.blocks);
-    w->patch_row = row_floats(w->layer.p.in_channels, lanes);
+    w->patch_row = row_floats(w->layer.p.in_channels * (w->tiling.phases - 1) +
+                                  round_up(w->layer.p.in_channels, lanes),
+                              lanes);
     w->sum_row = row_floats(
         min64(w->panels.width, ceil_div(w->panels.count, split.shares) * w->panels.widest), lanes);
     w->patch_plane = plane_stride(w->block * w->patch_row);
@@ -75,19 +90,24 @@ static double estimate(const struct winograd *w)
     const double planes = (double)w->tiling.planes, blocks = (double)w->split.blocks;
     const double tiles = (double)w->tiling.tiles, lanes = l->blocking.lanes;
     const double outputs = (double)w->panels.width / lanes;
-    const double inputs =
-        ceil((double)l->p.in_channels / lanes) * (double)ceil_div(w->split.shares, l->p.groups);
+    const double used = skips_phases(w) ? pow(1 - 0.5 / w->tiling.kind->side, 2) : 1;
+    const double SKIPPING_PIXELS =
+        1.6; /* A phase reads every second one, which is this much slower. */
+    const double inputs = (w->tiling.phases > 1 ? SKIPPING_PIXELS * w->tiling.phases : 1) *
+                          ceil((double)l->p.in_channels / lanes) *
+                          (double)ceil_div(w->split.shares, l->p.groups);
     const double spilled =
         fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
     const double transform = transform_cycles(&w->tiling) + spilled * spill_cycles(&w->tiling, l);
     const double products =
         blocks * planes *
-        (product_cycles(&l->blocking, tiles / blocks, outputs, (double)l->group_in) +
+        (product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
          PRODUCT_START * outputs);
-    const double weight_bytes = planes * (double)weight_plane(w) * sizeof(float);
+    const double weight_bytes = used * planes * (double)weight_plane(w) * sizeof(float);
     return (with_weight_traffic(&l->blocking, products, weight_bytes, blocks) +
-            tiles * ((inputs + outputs) * transform +
-                     PIXEL_ADDRESSES * planes * (double)w->split.shares)) *
+            tiles *
+                ((inputs + outputs) * transform +
+                 PIXEL_ADDRESSES * planes * (w->tiling.phases + 1) / 2 * (double)w->split.shares)) *
            makespan(w->split, l->threads);
 }
 
@@ -108,6 +128,7 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->layer = layer_of(setup);
     w->panels = panels_of(&w->layer);
     TRY(tiling_plan(&w->tiling, &w->layer, setup));
+    w->depth = w->tiling.phases * w->layer.group_in;
     const int threads = w->layer.threads;
     struct split best = {0};
     w->cycles = INFINITY;
@@ -151,6 +172,21 @@ opd_status winograd_query(opd_setup *setup)
     return OPD_OK;
 }
 
+/* Every second tap along both axes, and zeros where they run out. */
+static struct planes take_phase(const struct winograd *w, struct planes taps, int phase, float *to)
+{
+    const int64_t side = w->layer.p.kernel[OPD_W], half = w->tiling.kind->kernel;
+    const size_t bytes = (size_t)taps.stride * sizeof(float);
+    for (int64_t i = 0; i < half * half; i++) {
+        const int64_t y = i / half * 2 + phase / 2, x = i % half * 2 + phase % 2;
+        if (y < side && x < side)
+            memcpy(to + i * taps.stride, taps.first + (y * side + x) * taps.stride, bytes);
+        else
+            memset(to + i * taps.stride, 0, bytes);
+    }
+    return (struct planes){to, taps.stride};
+}
+
 static void pack_panel(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
@@ -159,16 +195,19 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const struct layer *l = &w->layer;
     const struct panel *panel = &w->panels.at[index];
     _Alignas(64) float taps[MOST_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
+    _Alignas(64) float phase_taps[PHASE_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
     const ptrdiff_t stride = PACKED_CHANNELS * panel->width;
     const struct planes turned = {taps + (l->taps - 1) * stride, -stride};
     for (int64_t c = 0; c < l->group_in; c += PACKED_CHANNELS) {
         const struct range channels = {c, min64(c + PACKED_CHANNELS, l->group_in)};
-        float *to = args->packed + panel->before * l->group_in + c * panel->width;
+        float *to = args->packed + panel->before * w->depth + c * panel->width;
         filter_block_read(l, args->desc, args->source,
                           (struct filter_block){panel, channels, taps, stride});
-        w->tiling.kind->filter(l->transposed ? turned : (struct planes){taps, stride},
-                               (struct planes){to, weight_plane(w)},
-                               range_size(channels) * panel->width);
+        const struct planes whole = l->transposed ? turned : (struct planes){taps, stride};
+        for (int phase = 0; phase < w->tiling.phases; phase++, to += l->group_in * panel->width)
+            w->tiling.kind->filter(
+                w->tiling.phases > 1 ? take_phase(w, whole, phase, phase_taps) : whole,
+                (struct planes){to, weight_plane(w)}, range_size(channels) * panel->width);
     }
 }
 
@@ -177,6 +216,25 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     const struct winograd *w = call->data;
     call->host->parallel_for(call, w->panels.count, pack_panel,
                              &(struct packing){w, desc, source, packed});
+    return OPD_OK;
+}
+
+static opd_status list_runs(struct winograd *w, opd_setup *setup, int last_row, int last_column)
+{
+    const int64_t channels = w->layer.group_in;
+    const int phases = w->tiling.phases;
+    struct run *runs = setup->host->plan_allocate(setup, (size_t)(phases * runs_in(channels)) *
+                                                             sizeof *runs),
+               *end = runs;
+    if (!runs)
+        return OPD_OUT_OF_MEMORY;
+    const bool skips = skips_phases(w);
+    const int used = skips && last_row ? 2 : phases, length = skips && last_column ? 1 : used;
+    for (int64_t phase = 0, terms = 0; phase < used; phase += max64(2, length))
+        end = runs_add(end, (struct span){phase * channels, phase * channels}, length * channels,
+                       &terms);
+    w->runs[last_row][last_column] = runs;
+    w->run_count[last_row][last_column] = end - runs;
     return OPD_OK;
 }
 
@@ -190,10 +248,8 @@ opd_status winograd_prepare(opd_setup *setup)
     const struct transforms *kind = w->tiling.kind;
     TRY(tiling_prepare(&w->tiling, l, setup));
     TRY(panels_list(&w->panels, l, setup));
-    w->runs = setup->host->plan_allocate(setup, (size_t)runs_in(l->group_in) * sizeof *w->runs);
-    if (!w->runs)
-        return OPD_OUT_OF_MEMORY;
-    w->run_count = runs_add(w->runs, (struct span){0}, l->group_in, &(int64_t){0}) - w->runs;
+    for (int i = 0; i < 4; i++)
+        TRY(list_runs(w, setup, i / 2, i % 2));
     for (int64_t i = 0; i < w->block; i++) {
         w->patch_at[i] = i * w->patch_row;
         w->sum_at[i] = i * w->sum_row;
@@ -205,7 +261,8 @@ opd_status winograd_prepare(opd_setup *setup)
              l->tiles->name, kind->tile, kind->tile, kind->kernel, kind->kernel, w->split.blocks,
              w->split.shares, w->block);
     char order[64];
-    snprintf(order, sizeof order, "planes of F(%d, %d)", kind->tile, kind->kernel);
+    snprintf(order, sizeof order, "planes of F(%d, %d)%s", kind->tile, kind->kernel,
+             w->tiling.phases > 1 ? " in phases" : "");
     return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
                                   w->tiling.planes * weight_plane(w), pack);
 }
@@ -225,12 +282,13 @@ static void transform_input(const struct task *t)
     const struct range channels = {first / l->blocking.lanes * l->blocking.lanes,
                                    (w->panels.at[t->share.end - 1].group + 1) * l->group_in};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
-        const float *pixels[MOST_PLANES];
-        tiling_patch(&w->tiling, l, tiling_corner(&w->tiling, l, t->tiles.begin + i),
-                     t->call->inputs[l->in_slot], pixels);
-        w->tiling.kind->input(
-            pixels, channels,
-            (struct planes){t->patches + w->patch_at[i] + channels.begin, w->patch_plane});
+        const struct corner corner = tiling_corner(&w->tiling, l, t->tiles.begin + i);
+        float *to = t->patches + w->patch_at[i] + channels.begin;
+        for (int phase = 0; phase < w->tiling.phases; phase++, to += l->group_in) {
+            const float *pixels[MOST_PLANES];
+            tiling_patch(&w->tiling, l, corner, phase, t->call->inputs[l->in_slot], pixels);
+            w->tiling.kind->input(pixels, channels, (struct planes){to, w->patch_plane});
+        }
     }
 }
 
@@ -238,17 +296,16 @@ static void transform_input(const struct task *t)
 static void multiply_planes(const struct task *t)
 {
     const struct winograd *w = t->plan;
-    const int64_t depth = w->layer.group_in, stride = weight_plane(w);
+    const int64_t depth = w->depth, side = w->tiling.kind->side, stride = weight_plane(w);
     const struct panel *first = &w->panels.at[t->share.begin], *end = &w->panels.at[t->share.end];
     const float *weights = t->call->inputs[OPD_CONV_FILTER];
-    struct product p = {.rows = range_size(t->tiles),
-                        .in_at = w->patch_at,
-                        .out_at = w->sum_at,
-                        .runs = w->runs,
-                        .count = w->run_count};
+    struct product p = {.rows = range_size(t->tiles), .in_at = w->patch_at, .out_at = w->sum_at};
     for (int64_t plane = 0; plane < w->tiling.planes; plane++, weights += stride) {
         const float *next_plane =
             plane + 1 < w->tiling.planes ? weights + stride : weights - plane * stride;
+        const bool last_row = plane / side == side - 1, last_column = plane % side == side - 1;
+        p.runs = w->runs[last_row][last_column];
+        p.count = w->run_count[last_row][last_column];
         for (const struct panel *panel = first; panel < end; panel++) {
             p.columns = panel->width;
             p.in = t->patches + plane * w->patch_plane + panel->group * depth;

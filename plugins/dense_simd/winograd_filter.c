@@ -146,7 +146,7 @@ static void transform_tile(const struct task *t, int64_t i)
     const struct layer *l = &w->sums.layer;
     const struct corner corner = tiling_corner(&w->tiling, l, t->tiles.begin + i);
     const float *pixels[MOST_PLANES];
-    tiling_patch(&w->tiling, l, corner, t->call->inputs[OPD_CONV_INPUT], pixels);
+    tiling_patch(&w->tiling, l, corner, 0, t->call->inputs[OPD_CONV_INPUT], pixels);
     for (int64_t band = 0; band * w->band < l->group_in; band++)
         w->tiling.kind->input(
             pixels, channels_of(w, band),

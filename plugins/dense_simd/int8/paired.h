@@ -19,7 +19,7 @@ enum { IS_PAIRED = false };
 #endif
 
 /* Ten sums, the first unit's weights and four for the work. The second unit's come from memory. */
-enum { PAIRED_ROWS = 5 };
+enum { PAIRED_DOT_ROWS = 5 };
 
 /* In C the compiler would load it once for all the rows, into a register that is not free. */
 SPECIALIZED ivec add_words_from(ivec x, const char *memory)

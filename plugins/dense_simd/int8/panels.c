@@ -108,9 +108,7 @@ opd_status product_pack(const opd_call *call, const opd_desc *desc, const void *
     struct packing p = {m->narrow, true, *desc, NULL, source, packed};
     if (m->is_matmul) {
         p.matrices = desc;
-        p.filter.rank = 2;
-        p.filter.strides[0] = desc->strides[desc->rank - 1];
-        p.filter.strides[1] = desc->strides[desc->rank - 2];
+        p.filter = as_filter(desc);
     }
     atomic_init(&p.header->is_narrow, m->narrow != NULL);
     if (m->narrow)

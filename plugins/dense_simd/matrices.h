@@ -1,0 +1,45 @@
+/* The right-hand side of a matrix product: any number of matrices, each packed as a 1x1 filter. */
+#ifndef DENSE_SIMD_MATRICES_H
+#define DENSE_SIMD_MATRICES_H
+
+#include "operands.h"
+#include "panels.h"
+
+struct matrices {
+    struct layer layer;
+    struct panels panels;
+    int64_t count;
+    struct run *runs;
+    int64_t run_count;
+};
+
+struct matrices matrices_of(const opd_setup *setup, int slot);
+/* `packer` is to call matrices_pack. */
+opd_status matrices_prepare(struct matrices *m, opd_setup *setup, int slot, opd_packer *packer);
+void matrices_pack(const struct matrices *m, const opd_call *call, const opd_desc *desc,
+                   const void *source, void *packed);
+
+static inline int64_t matrix_floats(const struct matrices *m)
+{
+    return m->panels.width * m->layer.group_in;
+}
+
+/* The packed matrix of input `slot` that goes with the output's number `matrix`. */
+static inline const float *matrix_for(const struct matrices *m, const opd_call *call, int slot,
+                                      int64_t matrix)
+{
+    return (const float *)call->inputs[slot] +
+           offset_in(call->setup->inputs[slot], NULL, call->setup->outputs[0], 2, matrix) *
+               matrix_floats(m);
+}
+
+/* Takes the rows of `p` through a share of one matrix's panels. Its `out` and fusion are from the
+ * first column. */
+void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
+                     struct product p);
+
+/* For a kernel of `matmul` itself. */
+void matmul_settle_layouts(opd_setup *setup);
+struct fusion matmul_fusion(const opd_call *call);
+
+#endif

@@ -1,0 +1,262 @@
+/* Pointwise convolution and matmul by the paired inner product of paired.h. The weights have to be
+ * constant. A task stages a block of rows, and takes it through a share of the panels:
+ *
+ *     packing: the scale of each input channel, and then the panels
+ */
+#include "paired.h"
+
+#include "cost.h"
+#include "kernels.h"
+#include "matrices.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
+
+struct paired {
+    struct layer layer;
+    const struct paired_kernels *kernels;
+    bool is_matmul;
+    int64_t rows, width, panels;
+    ptrdiff_t panels_at, panel_floats, pitch;
+    int64_t block, tiled_block; /* The second is in whole tiles. */
+    struct split split;
+};
+
+/* The paired loop's speed over the plain one's. Every Zen has two adders beside its two
+ * multipliers. Elsewhere they share ports, and the loop has a quarter more instructions. */
+static double paired_gain(opd_isa isa)
+{
+#if defined(__x86_64__)
+    if (isa != OPD_ISA_BASELINE && __builtin_cpu_is("amd"))
+        return 1.16;
+#endif
+    (void)isa;
+    return 0.8;
+}
+
+/* Returns the estimated cycles. */
+static double plan(struct paired *m, const opd_setup *setup)
+{
+    /* To stage a vector and a row, and to finish a vector. */
+    const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
+    const bool is_matmul = !method_of(setup);
+    *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
+                         ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
+    const struct layer *l = &m->layer;
+    struct blocking b = l->blocking;
+    b.tile_rows = m->kernels->tile_rows;
+    m->rows = opd_element_count(setup->outputs[0]) / l->group_out;
+    m->width = (int64_t)PAIRED_VECTORS * b.lanes;
+    m->panels = ceil_div(l->group_out, m->width);
+    m->panels_at = round_up(l->group_in, LINE_FLOATS);
+    m->pitch = round_up(l->group_in, b.lanes);
+    m->panel_floats = (PANEL_HEAD + m->pitch) * m->width;
+    const double floats = (double)(m->panels * m->panel_floats);
+    const int threads =
+        (int)useful_threads((double)max64(8, m->rows) * floats, setup->backend->threads);
+    m->split = split_rows(
+        &b,
+        &(struct workload){m->rows, l->group_in, l->group_out, (int64_t)floats, m->panels, threads},
+        &m->block);
+    m->block = min64(m->block, m->rows);
+    m->tiled_block = round_up(m->block, b.tile_rows);
+
+    const double rows = (double)round_up(m->rows, b.tile_rows), depth = (double)m->pitch;
+    const double cycles =
+        rows *
+        ((double)(m->panels * PAIRED_VECTORS) * (depth / 2 / paired_gain(l->isa) + FINISH_CYCLES) +
+         (double)m->split.shares * (STAGE_CYCLES * depth / b.lanes + ROW_CYCLES));
+    return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
+           makespan(m->split, threads);
+}
+
+static opd_status query(opd_setup *setup)
+{
+    const opd_desc *weights = setup->inputs[1];
+    const bool is_matmul = !method_of(setup);
+    const int64_t depth = weights->dims[is_matmul ? weights->rank - 2 : 1];
+    if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
+        return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
+    if (is_matmul ? count_matrices(weights) != 1
+                  : volume(((const opd_conv_params *)setup->params)->kernel) != 1)
+        return setup->host->fail(OPD_DECLINED, is_matmul ? "takes only one matrix as b"
+                                                         : "takes only 1x1 filters");
+    if (!setup->constant[1] || !depth || depth > DEEPEST)
+        return setup->host->fail(OPD_DECLINED, "takes constant weights for 1 to %d inputs",
+                                 DEEPEST);
+    if (is_matmul)
+        matmul_settle_layouts(setup);
+    else
+        layer_settle_layouts(setup, false);
+    struct paired m;
+    setup->cost = nanoseconds(plan(&m, setup));
+    if (m.rows < 2L * m.kernels->tile_rows)
+        setup->reluctance = "so few rows only wait for the weights";
+    return OPD_OK;
+}
+
+/* ---- Packing ---- */
+
+static float *panel_in(const struct packing *args, int64_t panel)
+{
+    const struct paired *m = args->plan;
+    return args->packed + m->panels_at + panel * m->panel_floats;
+}
+
+static void read_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct paired *m = args->plan;
+    const struct layer *l = &m->layer;
+    const struct panel panel = {index * m->width, min64(m->width, l->group_out - index * m->width),
+                                m->width, .group = 0};
+    float *weights = panel_in(args, index) + PANEL_HEAD * m->width;
+    filter_block_read(l, args->desc, args->source,
+                      (struct filter_block){&panel, {0, l->group_in}, weights, 0});
+    memset(weights + l->group_in * m->width, 0,
+           (size_t)((m->pitch - l->group_in) * m->width) * sizeof(float));
+}
+
+static void scale_line(const struct packing *args, int64_t line, bool again)
+{
+    const struct paired *m = args->plan;
+    const struct range inputs = {line * LINE_FLOATS,
+                                 min64((line + 1) * LINE_FLOATS, m->layer.group_in)};
+    m->kernels->scale_inputs(panel_in(args, 0), m->panels, m->panel_floats, inputs, again,
+                             args->packed);
+}
+
+static void scale_inputs(const void *arg, int64_t line, void *scratch)
+{
+    (void)scratch;
+    scale_line(arg, line, false);
+}
+
+static void measure_columns(const void *arg, int64_t panel, void *scratch)
+{
+    (void)scratch;
+    const struct paired *m = ((const struct packing *)arg)->plan;
+    m->kernels->measure_columns(panel_in(arg, panel), m->layer.group_in);
+}
+
+static void scale_inputs_again(const void *arg, int64_t line, void *scratch)
+{
+    (void)scratch;
+    scale_line(arg, line, true);
+}
+
+static void scale_columns(const void *arg, int64_t panel, void *scratch)
+{
+    (void)scratch;
+    const struct paired *m = ((const struct packing *)arg)->plan;
+    m->kernels->scale_columns(panel_in(arg, panel), m->layer.group_in);
+}
+
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    const struct paired *m = call->data;
+    const opd_desc filter = m->is_matmul ? as_filter(desc) : *desc;
+    const struct packing args = {m, &filter, source, packed};
+    call->host->parallel_for(call, m->panels, read_panel, &args);
+    call->host->parallel_for(call, m->panels_at / LINE_FLOATS, scale_inputs, &args);
+    call->host->parallel_for(call, m->panels, measure_columns, &args);
+    call->host->parallel_for(call, m->panels_at / LINE_FLOATS, scale_inputs_again, &args);
+    call->host->parallel_for(call, m->panels, scale_columns, &args);
+    return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    struct paired *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
+    if (!m)
+        return OPD_OUT_OF_MEMORY;
+    plan(m, setup);
+    setup->worker_scratch_bytes =
+        (size_t)m->tiled_block *
+        ((size_t)(m->pitch + m->width) * sizeof(float) + sizeof(struct row_head));
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
+             m->split.blocks, m->split.shares, m->block);
+    char format[64];
+    snprintf(format, sizeof format, "paired %s panels of %" PRId64, setup->kernel->op, m->width);
+    return setup->host->pack(setup, 1, format,
+                             (size_t)(m->panels_at + m->panels * m->panel_floats) * sizeof(float),
+                             pack);
+}
+
+/* ---- Running ---- */
+
+static void list_pixels(const struct layer *l, int64_t first, int64_t count, ptrdiff_t *in_at,
+                        ptrdiff_t *out_at)
+{
+    for (int64_t i = 0, left = 0; i < count; i++, left--) {
+        if (left) {
+            in_at[i] = in_at[i - 1] + l->p.stride[OPD_W] * l->in.axis[OPD_W];
+            out_at[i] = out_at[i - 1] + l->out.axis[OPD_W];
+            continue;
+        }
+        int64_t at[OPD_AXES];
+        const int64_t image = (first + i) / volume(l->p.out);
+        unravel(first + i, l->p.out, at);
+        in_at[i] = image * l->in.image;
+        out_at[i] = image * l->out.image;
+        for (int a = 0; a < OPD_AXES; a++) {
+            in_at[i] += at[a] * l->p.stride[a] * l->in.axis[a];
+            out_at[i] += at[a] * l->out.axis[a];
+        }
+        left = l->p.out[OPD_W] - at[OPD_W];
+    }
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    const opd_call *call = arg;
+    const struct paired *m = call->data;
+    const struct layer *l = &m->layer;
+    const int64_t first = take_digit(&task, m->split.blocks) * m->block;
+    const struct range share = split_evenly(m->panels, m->split.shares, task);
+    ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
+    struct product p = {min64(m->block, m->rows - first), .in = call->inputs[0], .in_at = in_at,
+                        .out_at = out_at};
+    if (m->is_matmul) {
+        list_rows(call->setup->inputs[0], call->setup->outputs[0], first, p.rows, in_at);
+        list_rows(call->setup->outputs[0], call->setup->outputs[0], first, p.rows, out_at);
+    } else {
+        list_pixels(l, first, p.rows, in_at, out_at);
+    }
+    const float *packed = call->inputs[1];
+    float *partial = (float *)scratch + m->tiled_block * m->pitch;
+    const struct paired_rows rows = {
+        scratch, (struct row_head *)(partial + m->tiled_block * m->width), l->group_in, partial};
+    m->kernels->stage(&p, packed, &rows);
+    const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
+    for (int64_t i = share.begin; i < share.end; i++) {
+        p.columns = min64(m->width, l->group_out - i * m->width);
+        p.out = (float *)call->outputs[0] + i * m->width;
+        p.weights = packed + m->panels_at + i * m->panel_floats;
+        p.fusion = fusion_at(fusion, i * m->width);
+        m->kernels->multiply(&p, &rows);
+        l->tiles->activate(&p);
+    }
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const struct paired *m = call->data;
+    call->host->parallel_for(call, m->split.blocks * m->split.shares, run_task, call);
+    return OPD_OK;
+}
+
+#define PAIRED                                                                               \
+    .size = sizeof(opd_kernel), .name = "paired", .layout = OPD_STRIDED,                     \
+    .accuracy = OPD_ACCURACY_RELAXED, .keeps_nan = true, .query = query, .prepare = prepare, \
+    .execute = execute
+
+const opd_kernel paired_conv2d_kernel = {PAIRED, .op = "conv2d",
+                                         .features = FUSED | OPD_FEATURE_STRIDES,
+                                         .user = &(const struct method){.name = "paired"}};
+const opd_kernel paired_matmul_kernel = {PAIRED, .op = "matmul", .features = FUSED};

@@ -1,0 +1,56 @@
+/* Winograd's inner product of 1968, for processors whose adders are apart from their multipliers:
+ *
+ *     x0 w0 + x1 w1 = (x0 + w1) (x1 + w0) - x0 x1 - w0 w1
+ *
+ * The last two terms belong to one row or one column, so two additions and an FMA do the work of
+ * two FMAs. Of every four terms the first two are paired, which on a Zen 3 is the fastest mix.
+ *
+ * It is accurate only if x and w are of like size. So powers of two, which are exact, scale first
+ * each input channel by its largest weight, and then each column and each row to about 1. Where one
+ * column is far larger than the rest, its chance small weights leave the others' standing out: a
+ * second round on the input channels evens those. Every second pair has x0 and w0 negated, so that
+ * the last two terms cancel and do not pile up. */
+#ifndef DENSE_SIMD_PAIRED_H
+#define DENSE_SIMD_PAIRED_H
+
+#include "../common/util.h"
+#include "tile.h"
+
+enum { PAIRED_VECTORS = 2, PAIRED_TURN = 4 };
+
+/* A panel is rows of PAIRED_VECTORS: these two, and then the weights, for whole vectors of inputs.
+ */
+enum { COLUMN_SCALES, COLUMN_TERMS, PANEL_HEAD };
+
+struct row_head {
+    float scale, term;
+};
+
+/* Rows that have been copied and scaled. A tile's are interleaved, so that one pointer walks them:
+ *
+ *     values[tile][vector][row][lane]
+ */
+struct paired_rows {
+    float *values;
+    struct row_head *heads;
+    int64_t depth;
+    float *partial; /* A panel's width for each. */
+};
+
+struct paired_kernels {
+    int tile_rows;
+    /* For `inputs` of all the panels, which are `panel_floats` apart. The second round needs each
+     * panel measured. */
+    void (*scale_inputs)(float *panels, int64_t count, ptrdiff_t panel_floats, struct range inputs,
+                         bool again, float *input_scales);
+    void (*measure_columns)(float *panel, int64_t depth);
+    void (*scale_columns)(float *panel, int64_t depth);
+    /* These two take a product's rows, and the second its columns, weights and fusion too. */
+    void (*stage)(const struct product *p, const float *input_scales,
+                  const struct paired_rows *rows);
+    void (*multiply)(const struct product *p, const struct paired_rows *rows);
+};
+
+ISA_DECLARE(struct paired_kernels, paired_kernels);
+
+#endif

@@ -1,0 +1,106 @@
+/* Fused operators: where a network takes them, and that `opdock check` judges them. */
+#include "fixture.h"
+
+GRAPH_SUITE(chains);
+
+#define HEADS                                                                                  \
+    "in q f32 2,3,17,8; in j f32 2,3,21,8; in v f32 2,3,21,5; const c f32 - 0.3; const m f32 " \
+    "2,1,1,21; "                                                                               \
+    "Transpose j -> k perm=0,1,3,2; out y; "
+#define ROWS                                                                                    \
+    "in x f32 2,7,19; const g f32 19; const b f32 19; const two f32 - 2; const e f32 - 0.001; " \
+    "out y; "
+#define SPELLED_OUT(axis)                                                 \
+    "opset 13; ReduceMean x -> u axes=" axis                              \
+    ",; Sub x u -> d; Pow d two -> s; ReduceMean s -> w axes=" axis ",; " \
+    "Add w e -> a; Sqrt a -> r; Div d r -> n; Mul n g -> t; Add t b -> y"
+
+static int count_ops(const char *text, const char *op)
+{
+    const struct net net = net_run(context, text, NULL);
+    int count = 0;
+    for (const opd_node_info *const *node = opd_network_describe(net.network)->nodes; *node; node++)
+        count += strcmp((*node)->op_name, op) == 0;
+    opd_network_destroy(net.network);
+    return count;
+}
+
+Test(chains, are_fused_only_where_they_match)
+{
+    static const struct {
+        const char *op;
+        int count;
+        const char *text;
+    } graphs[] = {
+        {"attention_chain", 1, HEADS "MatMul q k -> s; Softmax s -> p; MatMul p v -> y"},
+        {"attention_chain", 1,
+         HEADS
+         "Mul c q -> a; Mul k c -> b; MatMul a b -> s; Softmax s -> p axis=3; MatMul p v -> y"},
+        {"attention_chain", 1,
+         HEADS "MatMul q k -> s; Div s c -> d; Add d m -> e; Softmax e -> p; MatMul p v -> y"},
+        {"attention_chain", 1,
+         HEADS "MatMul q k -> s; Add m s -> e; Softmax e -> p; MatMul p v -> y"},
+        {"attention_chain", 1,
+         HEADS "Mul q q -> a; MatMul a k -> s; Softmax s -> p; MatMul p v -> y"},
+        {"attention_chain", 0,
+         HEADS "MatMul q k -> s; Div c s -> d; Tanh d -> t; Softmax t -> p; MatMul p v -> y"},
+        {"attention_chain", 0,
+         HEADS "MatMul q k -> s; Sub s m -> e; Softmax e -> p; MatMul p v -> y"},
+        {"attention_chain", 0,
+         HEADS "MatMul q k -> s; Mul s m -> e; Softmax e -> p; MatMul p v -> y"},
+        {"attention_chain", 0, HEADS "MatMul q k -> s; Softmax s -> p axis=2; MatMul p v -> y"},
+        {"attention_chain", 0, HEADS "MatMul q k -> s; Softmax s -> p; MatMul p v -> y; out p"},
+        {"attention_chain", 0,
+         HEADS "MatMul q k -> s; Relu s -> r; Softmax r -> p; MatMul p v -> y"},
+        {"layer_norm_chain", 1, ROWS "LayerNormalization x g b -> y epsilon=0.1"},
+        {"layer_norm_chain", 1, ROWS "LayerNormalization x g -> y"},
+        {"layer_norm_chain", 1, ROWS SPELLED_OUT("-1")},
+        {"layer_norm_chain", 0, ROWS SPELLED_OUT("1")},
+        {"layer_norm_chain", 0, ROWS "LayerNormalization x g b -> n; Relu n -> y"},
+        {"layer_norm_chain", 0, ROWS "const h f32 7; InstanceNormalization x h h -> y"}};
+    for (int i = 0; i < COUNT(graphs); i++) {
+        assert_matches_unfused(context, graphs[i].text);
+        cr_expect_eq(count_ops(graphs[i].text, graphs[i].op), graphs[i].count, "%s",
+                     strstr(graphs[i].text, "out y"));
+    }
+}
+
+Test(chains, do_not_overrule_the_ini_file)
+{
+    opd_context_destroy(context);
+    context = open_context("[priority]\nnormalize = reference\nbinary = reference");
+    cr_assert_eq(count_ops(ROWS "LayerNormalization x g b -> y", "layer_norm_chain"), 0);
+}
+
+Test(chains, a_strangers_is_found_in_a_network_and_judged_by_its_links)
+{
+    opd_context_destroy(context);
+    context = open_context("[plugins]\nenable = gated, " DEFAULT_BACKENDS);
+    const char *const text = "in x f32 3,50; in g f32 3,50; Sigmoid g -> s; Mul s x -> y; out y";
+    cr_assert_eq(count_ops(text, "sigmoid_gate"), 1);
+    assert_matches_unfused(context, text);
+    cr_assert_eq(count_ops("in x f32 3,50; in g f32 50; Sigmoid g -> s; Mul s x -> y; out y",
+                           "sigmoid_gate"),
+                 0);
+    cr_assert_eq(
+        count_ops("in x f32 3,50; in g f32 3,50; Tanh g -> s; Mul s x -> y; out y", "sigmoid_gate"),
+        0);
+
+    configure_commands("");
+    assert_exits(0, "opdock check " FIXTURES "/gated.so --cases 20");
+    cr_assert_null(strstr(out, "not compared"), "%s", out);
+    assert_exits(1, "opdock check " FIXTURES "/gated_wrongly.so --cases 20");
+    assert_contains(out, "wrong values");
+}
+
+Test(chains, two_backends_may_declare_the_same_one)
+{
+    opd_context_destroy(context);
+    context = open_context("[plugins]\nenable = gated, gated_wrongly");
+    const opd_op_info *const *op = opd_context_describe(context)->ops;
+    while (*op && strcmp((*op)->name, "sigmoid_gate") != 0)
+        op++;
+    cr_assert_not_null(*op);
+    cr_assert_str_eq((*op)->kernels[0]->backend, "gated");
+    cr_assert_str_eq((*op)->kernels[1]->backend, "gated_wrongly");
+}

@@ -1,0 +1,106 @@
+/* dense_simd's paired inner product and polyphase Winograd, on the data that strains them. */
+#include "../support/asserts.h"
+
+#include <math.h>
+
+static void assert_close(struct build b, const struct job *job, const char *kernel)
+{
+    char name[128];
+    snprintf(name, sizeof name, "%s:%s", b.backend, kernel);
+    assert_matches_reference(b.context, job, name, 1e-4);
+    tensors_release();
+}
+
+enum data { PLAIN, POSITIVE, UNEVEN_CHANNELS, HUGE_AND_TINY, SPARSE, KINDS_OF_DATA };
+
+/* In an uneven channel the input is as much larger as the weights are smaller. */
+static struct job layer_with(const struct conv *conv, enum data data)
+{
+    struct job job = conv_job(conv, OPD_F32, OPD_NHWC);
+    struct tensor *x = job_get(&job, "input"),
+                  *w = job_set(&job, "filter", CONSTANT, job_get(&job, "filter"));
+    const int64_t channels = conv->group_in, pixels = x->count / channels / conv->batch;
+    const int64_t taps = w->count / channels / conv->group_out;
+    for (int i = 0; i < 2; i++) {
+        struct tensor *t = i ? w : x;
+        for (int64_t j = 0; j < t->count; j++) {
+            const int64_t channel = j / (i ? taps : pixels) % channels;
+            const double exponent = data == UNEVEN_CHANNELS ? (double)(channel * 7 % 11 - 5)
+                                    : data == HUGE_AND_TINY ? 25
+                                                            : 0;
+            const double value = data == POSITIVE ? 1 + get(t, j) / 8 : get(t, j);
+            put(t, j,
+                data == SPARSE && !i && !one_in(50) ? 0
+                                                    : value * pow(10, i ? -exponent : exponent));
+        }
+    }
+    return job;
+}
+
+static void paired_cases(struct build b)
+{
+    static const int64_t shapes[][3] = {
+        {1, 1, 3}, {5, 17, 3}, {24, 40, 5}, {257, 33, 3}, {2048, 48, 3}};
+    random_seed(1);
+    for (int i = 0; i < KINDS_OF_DATA * COUNT(shapes); i++) {
+        const int64_t *shape = shapes[i / KINDS_OF_DATA];
+        const struct conv conv = conv_square(1, shape[0], shape[1], shape[2], 1);
+        const struct job job = layer_with(&conv, i % KINDS_OF_DATA);
+        assert_close(b, &job, "paired");
+    }
+}
+
+Test(fewer_products, the_paired_product_holds_on_any_data)
+{
+    for_each_build("dense_simd", paired_cases);
+}
+
+Test(fewer_products, small_rows_and_columns_keep_their_own_precision)
+{
+    enum { ROWS = 9, DEPTH = 300, COLUMNS = 9 };
+    opd_context *context = open_context("");
+    random_seed(2);
+    struct tensor *a = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, ROWS, DEPTH));
+    struct tensor *b = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, DEPTH, COLUMNS));
+    const double sizes[] = {0, 1e-12, 1e-9, 1e-6, 1e-3, 1, 1e3, 1e6, 1e9};
+    for (int64_t i = 0; i < a->count; i++) {
+        put(a, i, get(a, i) * sizes[i / DEPTH]);
+        put(b, i, get(b, i) * sizes[i % COLUMNS]);
+    }
+    struct tensor *c = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, ROWS, COLUMNS));
+    job_run(
+        context,
+        &(struct job){"matmul", "", {{"a", a, INPUT}, {"b", b, CONSTANT}, {"output", c, OUTPUT}}},
+        "dense_simd:paired");
+    for (int64_t i = 0; i < c->count; i++) {
+        double sum = 0;
+        for (int64_t k = 0; k < DEPTH; k++)
+            sum += get(a, i / COLUMNS * DEPTH + k) * get(b, k * COLUMNS + i % COLUMNS);
+        cr_assert_leq(fabs(get(c, i) - sum), 1e-4 * sizes[i / COLUMNS] * sizes[i % COLUMNS],
+                      "element %ld", (long)i);
+    }
+    opd_context_destroy(context);
+}
+
+static void polyphase_cases(struct build b)
+{
+    static const struct {
+        const char *kernel;
+        int64_t side, channels;
+    } layers[] = {{"polyphase_3x3", 3, 9},  {"polyphase_5x5", 3, 130}, {"polyphase_5x5", 4, 5},
+                  {"polyphase_4x4", 5, 16}, {"polyphase_4x4", 6, 3},   {"polyphase_3x3", 7, 8},
+                  {"polyphase_5x5", 7, 3},  {"polyphase_5x5", 8, 2}};
+    random_seed(3);
+    for (int i = 0; i < KINDS_OF_DATA * COUNT(layers); i++) {
+        const int n = i / KINDS_OF_DATA;
+        struct conv conv = conv_square(1, layers[n].channels, 19, between(8, 14), layers[n].side);
+        conv.axis[0].stride = conv.axis[1].stride = 2;
+        const struct job job = layer_with(&conv, i % KINDS_OF_DATA);
+        assert_close(b, &job, layers[n].kernel);
+    }
+}
+
+Test(fewer_products, polyphase_winograd_holds_on_any_data)
+{
+    for_each_build("dense_simd", polyphase_cases);
+}
