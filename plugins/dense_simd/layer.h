@@ -16,7 +16,7 @@ struct method {
     const char *name;
     int winograd_tile; /* The side of a tile of outputs; 0 for direct convolution. */
     bool transposed;   /* Its operator is. */
-    bool polyphase;    /* It is for a stride of 2, and no other. */
+    bool polyphase;    /* It is for strides above 1, and no others. */
 };
 
 static inline const struct method *method_of(const opd_setup *setup)

@@ -67,13 +67,12 @@ static opd_status execute(const opd_call *call)
 /* clang-format off */
 #define METHODS(transposed) \
     {"direct", 0, transposed, false}, {"winograd_2x2", 2, transposed, false}, \
-    {"winograd_4x4", 4, transposed, false}, {"winograd_6x6", 6, transposed, false}
-static const struct method adjoint[] = {METHODS(true)};
-static const struct method plain[] = {
-    METHODS(false), {"polyphase_3x3", 3, false, true}, {"polyphase_4x4", 4, false, true},
-    {"polyphase_5x5", 5, false, true}};
+    {"winograd_4x4", 4, transposed, false}, {"winograd_6x6", 6, transposed, false}, \
+    {"winograd_5x5", 5, transposed, false}, {"polyphase_3x3", 3, transposed, true}, \
+    {"polyphase_4x4", 4, transposed, true}, {"polyphase_5x5", 5, transposed, true}
 /* clang-format on */
-enum { DIRECT_ALONE = 1, AT_STRIDE_1 = 4, ALL_METHODS = sizeof plain / sizeof *plain };
+static const struct method plain[] = {METHODS(false)}, adjoint[] = {METHODS(true)};
+enum { DIRECT_ALONE = 1, ALL_METHODS = sizeof plain / sizeof *plain };
 
 static uint64_t geometry_of(const struct method *method)
 {
@@ -107,9 +106,9 @@ static opd_status start(opd_backend *self)
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
     TRY(add_convolutions(self, "conv2d", FUSED, plain, ALL_METHODS));
     TRY(add_convolutions(self, "conv3d", FUSED, plain, DIRECT_ALONE));
-    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, AT_STRIDE_1));
+    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, ALL_METHODS));
     TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, DIRECT_ALONE));
-    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, AT_STRIDE_1));
+    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, ALL_METHODS));
     TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, DIRECT_ALONE));
     const opd_kernel matmul = {.size = sizeof matmul,
                                .op = "matmul",

@@ -2,39 +2,81 @@
 
 #include "kernels.h"
 
-static const struct transforms *find_kind(const struct layer *l, int tile, int stride)
+/* The transforms for pieces of this many taps. Only F(5, 4) is worth cutting a filter up for. */
+static const struct transforms *find_kind(const struct layer *l, int tile, int64_t taps,
+                                          bool is_flat)
 {
     const struct transforms *kinds = ISA_PICK(transform_table, l->isa)->kinds;
+    if (tile == 5 && taps > 4 && l->p.groups == 1 && volume(l->p.stride) == 1)
+        taps = 4;
     for (const struct transforms *kind = kinds; kind < kinds + TRANSFORM_KINDS; kind++)
-        if (kind->tile == tile && kind->kernel == ceil_div(l->p.kernel[OPD_H], stride) &&
-            l->p.kernel[OPD_H] == l->p.kernel[OPD_W] && (!l->to_filter || kind->filter_grad))
+        if (kind->tile == tile && kind->kernel == taps && kind->is_flat == is_flat &&
+            (!l->to_filter || kind->filter_grad))
             return kind;
     return NULL;
+}
+
+static struct tiled_axis tile_axis(const struct transforms *kind, const struct layer *l, int a)
+{
+    const opd_conv_params *p = &l->p;
+    const int stride = (int)p->stride[a];
+    const bool has_phases = l->transposed && stride > 1;
+    struct tiled_axis t = {1, 1, 1, 1, 1, 1, .pad = p->pad_before[a]};
+    if (p->kernel[a] > 1) {
+        t.tile = kind->tile;
+        t.taps = kind->kernel;
+        t.side = kind->side;
+    }
+    int64_t outputs = p->out[a];
+    if (has_phases) {
+        t.phases = stride;
+        t.crop = p->pad_before[a];
+        t.pad = t.taps - 1;
+        t.first = t.crop / stride;
+        outputs = (outputs - 1 + t.crop) / stride - t.first + 1;
+    } else {
+        t.stride = stride;
+        t.parts = stride * (int)ceil_div(p->kernel[a], (int64_t)stride * t.taps);
+        /* At stride 1, a transposed convolution is a plain one with the filter turned round. */
+        if (l->transposed)
+            t.pad = p->dilation[a] * (p->kernel[a] - 1) - t.pad;
+    }
+    const int64_t dilation = p->dilation[a], period = dilation * t.tile;
+    t.tiles = outputs / period * dilation + min64(outputs % period, dilation);
+    /* With room to spare, the tiles overhang at both ends, and both rims have less work. */
+    if (dilation == 1 && !l->to_filter && t.tiles * t.tile >= outputs + 2)
+        t.first--;
+    return t;
 }
 
 opd_status tiling_plan(struct tiling *tiling, const struct layer *l, const opd_setup *setup)
 {
     const opd_conv_params *p = &l->p;
-    const int tile = method_of(setup)->winograd_tile;
+    const struct method *method = method_of(setup);
     if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
         return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
-    const int stride = method_of(setup)->polyphase ? 2 : 1;
-    if (p->stride[OPD_H] != stride || p->stride[OPD_W] != stride)
-        return setup->host->fail(OPD_DECLINED, "is for a stride of %d", stride);
-    *tiling =
-        (struct tiling){find_kind(l, tile, stride), stride, stride * stride, .tiles = p->batch};
+    const int along = p->kernel[OPD_W] > 1 ? OPD_W : OPD_H, across = OPD_H + OPD_W - along;
+    const bool is_flat = p->kernel[across] == 1;
+    const int64_t stride = p->stride[along];
+    if (p->stride[across] != (is_flat ? 1 : stride) || (stride > 1) != method->polyphase ||
+        stride > (is_flat ? MOST_PARTS : 4) || (l->to_filter && stride > 1))
+        return setup->host->fail(OPD_DECLINED, "is not for these strides");
+    if (l->transposed && stride > 1 && (p->pad_before[OPD_H] < 0 || p->pad_before[OPD_W] < 0))
+        return setup->host->fail(OPD_DECLINED, "takes no negative padding");
+    *tiling = (struct tiling){.parts = 1, .phases = 1, .planes = 1, .tiles = p->batch};
+    if ((is_flat || p->kernel[OPD_H] == p->kernel[OPD_W]) && l->taps <= MOST_FILTER_TAPS)
+        tiling->kind =
+            find_kind(l, method->winograd_tile, ceil_div(p->kernel[along], stride), is_flat);
     if (!tiling->kind)
         return setup->host->fail(OPD_DECLINED, "has no transforms for a %ldx%ld filter%s",
                                  (long)p->kernel[OPD_H], (long)p->kernel[OPD_W],
                                  l->to_filter ? "'s gradient" : "");
-    tiling->planes = (int64_t)tiling->kind->side * tiling->kind->side;
     for (int a = OPD_H; a <= OPD_W; a++) {
-        const int64_t dilation = p->dilation[a], period = dilation * tile;
-        tiling->along[a] = p->out[a] / period * dilation + min64(p->out[a] % period, dilation);
-        tiling->tiles *= tiling->along[a];
-        /* At stride 1, a transposed convolution is a plain one with the filter turned round. */
-        tiling->pad[a] =
-            l->transposed ? dilation * (p->kernel[a] - 1) - p->pad_before[a] : p->pad_before[a];
+        const struct tiled_axis t = tiling->axis[a] = tile_axis(tiling->kind, l, a);
+        tiling->parts *= t.parts;
+        tiling->phases *= t.phases;
+        tiling->planes *= t.side;
+        tiling->tiles *= t.tiles;
     }
     return OPD_OK;
 }
@@ -46,70 +88,180 @@ opd_status tiling_prepare(struct tiling *tiling, const struct layer *l, opd_setu
     return tiling->zeros ? OPD_OK : OPD_OUT_OF_MEMORY;
 }
 
-static int64_t origin(const struct tiling *tiling, int64_t dilation, int64_t index)
+/* ---- The filter ---- */
+
+static int first_tap(const struct tiled_axis *t, int part)
+{
+    return part % t->stride + part / t->stride * t->stride * t->taps;
+}
+
+static int64_t tap_along(const struct tiled_axis *t, const struct layer *l, int a,
+                         struct piece piece, int i)
+{
+    const int tap = t->phases > 1 ? piece.phase + (t->taps - 1 - i) * t->phases
+                                  : first_tap(t, piece.part) + i * t->stride;
+    if (tap >= l->p.kernel[a])
+        return -1;
+    return l->transposed && t->phases == 1 ? l->p.kernel[a] - 1 - tap : tap;
+}
+
+int64_t tiling_tap(const struct tiling *tiling, const struct layer *l, struct piece piece, int y,
+                   int x)
+{
+    const struct tiled_axis *h = &tiling->axis[OPD_H], *w = &tiling->axis[OPD_W];
+    const int64_t row =
+        tap_along(h, l, OPD_H, (struct piece){piece.part / w->parts, piece.phase / w->phases}, y);
+    const int64_t column =
+        tap_along(w, l, OPD_W, (struct piece){piece.part % w->parts, piece.phase % w->phases}, x);
+    return row < 0 || column < 0 ? -1 : row * l->p.kernel[OPD_W] + column;
+}
+
+/* ---- The pixels ---- */
+
+static int64_t origin(const struct tiled_axis *t, int64_t dilation, int64_t index)
 {
     if (dilation == 1)
-        return index * tiling->kind->tile;
-    return index / dilation * dilation * tiling->kind->tile + index % dilation;
+        return t->first + index * t->tile;
+    return index / dilation * dilation * t->tile + index % dilation;
 }
 
 struct corner tiling_corner(const struct tiling *tiling, const struct layer *l, int64_t tile)
 {
-    const int64_t x = take_digit(&tile, tiling->along[OPD_W]);
-    const int64_t y = take_digit(&tile, tiling->along[OPD_H]);
-    return (struct corner){tile, origin(tiling, l->p.dilation[OPD_H], y),
-                           origin(tiling, l->p.dilation[OPD_W], x)};
+    const struct tiled_axis *h = &tiling->axis[OPD_H], *w = &tiling->axis[OPD_W];
+    const int64_t x = take_digit(&tile, w->tiles), y = take_digit(&tile, h->tiles);
+    return (struct corner){tile, origin(h, l->p.dilation[OPD_H], y),
+                           origin(w, l->p.dilation[OPD_W], x)};
 }
 
-/* Where each of `count` rows or columns is, or OUTSIDE. */
-static void list_axis(const struct layer *l, bool of_input, int a, int64_t first, int count,
-                      int step, ptrdiff_t *at)
+/* Where each row or column of a patch or a tile is, or OUTSIDE. */
+struct lines {
+    int count;
+    ptrdiff_t at[MOST_SIDE];
+};
+
+static inline void list_lines(struct lines *lines, int64_t first, int64_t step, int64_t size,
+                              ptrdiff_t stride)
 {
-    const int64_t size = (of_input ? l->p.in : l->p.out)[a];
-    const ptrdiff_t stride = (of_input ? l->in : l->out).axis[a];
-    for (int i = 0; i < count; i++, first += step * l->p.dilation[a])
-        at[i] = first >= 0 && first < size ? first * stride : OUTSIDE;
+    for (int i = 0; i < lines->count; i++, first += step)
+        lines->at[i] = first >= 0 && first < size ? first * stride : OUTSIDE;
 }
 
-static void list_square(const struct tiling *tiling, const struct layer *l, bool of_input,
-                        struct corner corner, const float *image, const float **pixels)
+static inline void list_patch(const struct tiling *tiling, const struct layer *l, int a,
+                              int64_t corner, int part, struct lines *lines)
 {
-    const int side = of_input ? tiling->kind->side : tiling->kind->tile;
-    const int step = of_input ? tiling->stride : 1;
-    const float *zeros = tiling->zeros;
-    ptrdiff_t rows[MOST_SIDE], columns[MOST_SIDE];
-    list_axis(l, of_input, OPD_H, corner.y, side, step, rows);
-    list_axis(l, of_input, OPD_W, corner.x, side, step, columns);
-    for (int y = 0; y < side; y++)
-        for (int x = 0; x < side; x++)
-            *pixels++ =
-                rows[y] == OUTSIDE || columns[x] == OUTSIDE ? zeros : image + rows[y] + columns[x];
+    const struct tiled_axis *t = &tiling->axis[a];
+    const int64_t skipped = part ? first_tap(t, part) * l->p.dilation[a] : 0;
+    lines->count = t->side;
+    list_lines(lines, corner * t->stride - t->pad + skipped, t->stride * l->p.dilation[a],
+               l->p.in[a], l->in.axis[a]);
+}
+
+static inline void list_tile(const struct tiling *tiling, const struct layer *l,
+                             struct corner corner, int phase, struct lines *lines)
+{
+    const int across = tiling->axis[OPD_W].phases;
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        const struct tiled_axis *t = &tiling->axis[a];
+        const int64_t first = a == OPD_H ? corner.y * t->phases + phase / across
+                                         : corner.x * t->phases + phase % across;
+        lines[a].count = t->tile;
+        list_lines(&lines[a], first - t->crop, t->phases * l->p.dilation[a], l->p.out[a],
+                   l->out.axis[a]);
+    }
+}
+
+static inline void list_pixels(const struct lines *lines, const float *image, const float *zeros,
+                               const float **pixels)
+{
+    const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];
+    for (int y = 0; y < rows->count; y++)
+        for (int x = 0; x < columns->count; x++)
+            *pixels++ = rows->at[y] == OUTSIDE || columns->at[x] == OUTSIDE
+                            ? zeros
+                            : image + rows->at[y] + columns->at[x];
 }
 
 void tiling_patch(const struct tiling *tiling, const struct layer *l, struct corner corner,
-                  int phase, const float *in, const float **pixels)
+                  int part, const float *in, const float **pixels)
 {
-    corner.y = corner.y * tiling->stride + phase / 2 - tiling->pad[OPD_H];
-    corner.x = corner.x * tiling->stride + phase % 2 - tiling->pad[OPD_W];
-    list_square(tiling, l, true, corner, in + corner.image * l->in.image, pixels);
+    const int across = tiling->axis[OPD_W].parts;
+    struct lines lines[OPD_AXES];
+    list_patch(tiling, l, OPD_H, corner.y, part / across, &lines[OPD_H]);
+    list_patch(tiling, l, OPD_W, corner.x, part % across, &lines[OPD_W]);
+    list_pixels(lines, in + corner.image * l->in.image, tiling->zeros, pixels);
 }
 
 void tiling_tile(const struct tiling *tiling, const struct layer *l, struct corner corner,
                  const float *out, const float **pixels)
 {
-    list_square(tiling, l, false, corner, out + corner.image * l->out.image, pixels);
+    struct lines lines[OPD_AXES];
+    list_tile(tiling, l, corner, 0, lines);
+    list_pixels(lines, out + corner.image * l->out.image, tiling->zeros, pixels);
 }
 
 void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct corner corner,
-                    ptrdiff_t *at)
+                    int phase, ptrdiff_t *at)
 {
-    const int side = tiling->kind->tile;
     const ptrdiff_t image = corner.image * l->out.image;
-    ptrdiff_t rows[MOST_SIDE], columns[MOST_SIDE];
-    list_axis(l, false, OPD_H, corner.y, side, 1, rows);
-    list_axis(l, false, OPD_W, corner.x, side, 1, columns);
-    for (int x = 0; x < side; x++)
-        for (int y = 0; y < side; y++)
-            *at++ = rows[y] == OUTSIDE || columns[x] == OUTSIDE ? OUTSIDE
-                                                                : image + rows[y] + columns[x];
+    struct lines lines[OPD_AXES];
+    list_tile(tiling, l, corner, phase, lines);
+    const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];
+    for (int x = 0; x < columns->count; x++)
+        for (int y = 0; y < rows->count; y++)
+            *at++ = rows->at[y] == OUTSIDE || columns->at[x] == OUTSIDE
+                        ? OUTSIDE
+                        : image + rows->at[y] + columns->at[x];
+}
+
+/* ---- The rims ---- */
+
+int rims_of_plane(const struct tiling *tiling, int64_t plane)
+{
+    const int height = tiling->axis[OPD_H].side, width = tiling->axis[OPD_W].side;
+    const int64_t y = plane / width, x = plane % width;
+    return (y == 0            ? TOP
+            : y == height - 1 ? BOTTOM
+                              : 0) |
+           (x == 0           ? LEFT
+            : x == width - 1 ? RIGHT
+                             : 0);
+}
+
+int rims_missing_from_piece(const struct tiling *tiling, const struct layer *l, struct piece piece)
+{
+    const int height = tiling->axis[OPD_H].taps, width = tiling->axis[OPD_W].taps;
+    int missing = TOP | BOTTOM | LEFT | RIGHT;
+    for (int y = 0; y < height; y++)
+        for (int x = 0; x < width; x++)
+            if (tiling_tap(tiling, l, piece, y, x) >= 0)
+                missing &= ~((y == 0 ? TOP : 0) | (y == height - 1 ? BOTTOM : 0) |
+                             (x == 0 ? LEFT : 0) | (x == width - 1 ? RIGHT : 0));
+    return missing;
+}
+
+int rims_missing_from_tile(const struct tiling *tiling, const struct layer *l, struct corner corner,
+                           int phase)
+{
+    struct lines lines[OPD_AXES];
+    list_tile(tiling, l, corner, phase, lines);
+    const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];
+    return (rows->at[0] == OUTSIDE ? TOP : 0) |
+           (rows->at[rows->count - 1] == OUTSIDE ? BOTTOM : 0) |
+           (columns->at[0] == OUTSIDE ? LEFT : 0) |
+           (columns->at[columns->count - 1] == OUTSIDE ? RIGHT : 0);
+}
+
+struct usage tiling_usage(const struct tiling *tiling, const struct layer *l)
+{
+    struct usage usage = {1, 1};
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        const struct tiled_axis *t = &tiling->axis[a];
+        const int pieces = t->parts * t->phases;
+        const int64_t short_pieces =
+            min64((int64_t)pieces * t->taps - l->p.kernel[a], (int64_t)t->stride * t->phases);
+        const int64_t spare = t->tiles * t->tile - ceil_div(l->p.out[a], t->phases);
+        usage.weights *= 1 - (double)short_pieces / pieces / t->side;
+        usage.tiles *= 1 - (double)min64(spare, 2) / (double)t->tiles / t->side;
+    }
+    return usage;
 }

@@ -1,27 +1,48 @@
-/* Covers a layer's output with Winograd's tiles. With a dilation of d, the image is d x d
- * interleaved ones, and each has tiles of its own.
+/* Covers a layer's output with Winograd's tiles. Along each axis:
  *
- * At stride 2, an even tap only ever meets even pixels, and an odd one odd pixels. So along both
- * axes there are four phases, each a convolution at stride 1 with a filter of half the size. They
- * add up, just as four times the channels would. */
+ * - With a dilation of d, the image is d interleaved ones, and each has tiles of its own.
+ * - At stride 2, an even tap only ever meets even pixels, and an odd one odd pixels. So the filter
+ *   falls into two parts of half its size, each at stride 1. A filter too long for the transforms
+ *   is cut into parts as well. Parts add up, just as more channels would.
+ * - Transposed at a stride of s, every s-th output meets every s-th tap. These s phases of the
+ *   output are each at stride 1, and share the transformed input.
+ * - Where the filter has one tap, nothing is transformed. */
 #ifndef DENSE_SIMD_TILING_H
 #define DENSE_SIMD_TILING_H
 
 #include "layer.h"
 #include "transforms.h"
 
+struct tiled_axis {
+    int tile, taps, side;
+    int parts, phases;
+    int stride;           /* Between the pixels of a patch. */
+    int64_t first, tiles; /* `first` is the first tile's corner. */
+    int64_t pad, crop;    /* Of the input and of the output. */
+};
+
+enum { MOST_PARTS = 16, MOST_FILTER_TAPS = 64 };
+
 struct tiling {
     const struct transforms *kind;
-    int stride, phases;
-    int64_t planes;
-    int64_t along[OPD_AXES], tiles;
-    int64_t pad[OPD_AXES];
+    struct tiled_axis axis[OPD_AXES];
+    int parts, phases; /* Over both axes, and numbered row by row. */
+    int64_t planes, tiles;
     const float *zeros; /* A pixel of padding. NULL until tiling_prepare. */
 };
 
 /* For the kernel's tile size. Declines a layer that it has no transforms for. */
 opd_status tiling_plan(struct tiling *tiling, const struct layer *layer, const opd_setup *setup);
 opd_status tiling_prepare(struct tiling *tiling, const struct layer *layer, opd_setup *setup);
+
+/* One part of the filter, for one phase of the output. */
+struct piece {
+    int part, phase;
+};
+
+/* Which of the filter's taps is at (y, x) in the piece, or -1 where they have run out. */
+int64_t tiling_tap(const struct tiling *tiling, const struct layer *layer, struct piece piece,
+                   int y, int x);
 
 /* A tile's first output. */
 struct corner {
@@ -31,18 +52,38 @@ struct corner {
 struct corner tiling_corner(const struct tiling *tiling, const struct layer *layer, int64_t tile);
 /* The pixels of a tile's patch of the input, or of the tile itself in `out`, row by row. */
 void tiling_patch(const struct tiling *tiling, const struct layer *layer, struct corner corner,
-                  int phase, const float *in, const float **pixels);
+                  int part, const float *in, const float **pixels);
 void tiling_tile(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                  const float *out, const float **pixels);
 /* The offsets of the tile's pixels, column by column, or OUTSIDE. */
 void tiling_offsets(const struct tiling *tiling, const struct layer *layer, struct corner corner,
-                    ptrdiff_t *at);
+                    int phase, ptrdiff_t *at);
+
+/* The first row of planes holds the values at 0. They come from the filter's first row alone, and
+ * go to the tile's first row alone. The same holds at infinity for the last, and for columns. So a
+ * plane on a rim has no work for a piece that lacks those taps, or a tile that lacks those outputs.
+ */
+enum { TOP = 1, BOTTOM = 2, LEFT = 4, RIGHT = 8, RIM_SETS = 16 };
+
+int rims_of_plane(const struct tiling *tiling, int64_t plane);
+int rims_missing_from_piece(const struct tiling *tiling, const struct layer *layer,
+                            struct piece piece);
+int rims_missing_from_tile(const struct tiling *tiling, const struct layer *layer,
+                           struct corner corner, int phase);
+
+/* The shares of the planes' weights, and of their tiles, that this leaves. */
+struct usage {
+    double weights, tiles;
+};
+
+struct usage tiling_usage(const struct tiling *tiling, const struct layer *layer);
 
 /* The cycles to transform one vector of one tile, either way. It is an estimate for each plane of a
  * load and a store, and of additions that grow with the side. */
 static inline double transform_cycles(const struct tiling *tiling)
 {
-    return (double)tiling->planes * (1.2 + 0.35 * tiling->kind->side);
+    return (double)tiling->planes *
+           (1.2 + (tiling->kind->is_flat ? 0.15 : 0.35) * tiling->kind->side);
 }
 
 /* What that costs more if the planes are not in L2: from L3, four floats come in a cycle. */

@@ -11,7 +11,7 @@
 #include "../common/util.h"
 #include "tile.h"
 
-enum { MOST_SIDE = 8, MOST_PLANES = MOST_SIDE * MOST_SIDE, TRANSFORM_KINDS = 9 };
+enum { MOST_SIDE = 8, MOST_PLANES = MOST_SIDE * MOST_SIDE, TRANSFORM_KINDS = 13 };
 #define OUTSIDE PTRDIFF_MIN /* As an output pixel's offset. */
 
 /* A square of arrays, row by row. Those that a transform writes get whole vectors. */
@@ -25,7 +25,8 @@ typedef void pixel_transform(const float *const *pixels, struct range channels, 
 
 struct transforms {
     int tile, kernel, side;
-    pixel_transform *input;                                               /* B' patch B */
+    bool is_flat;           /* For a filter of one row or column: each square is a single line. */
+    pixel_transform *input; /* B' patch B */
     void (*filter)(struct planes taps, struct planes to, int64_t floats); /* G filter G' */
     /* A' sums A, with the fusion but for its `activation`. `at` goes column by column. */
     void (*output)(struct planes sums, int64_t channels, float *out, const ptrdiff_t *at,

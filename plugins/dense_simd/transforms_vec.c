@@ -7,6 +7,7 @@
 
 struct kind {
     int tile, kernel;
+    bool is_flat;
 };
 
 SPECIALIZED int side_of(struct kind kind)
@@ -158,6 +159,11 @@ SPECIALIZED void apply(struct kind kind, enum matrix matrix, const vec *from, ve
         collect(kind, from, size_after(kind, matrix), matrix == FILTER_GRAD, to);
 }
 
+SPECIALIZED int width_of(struct kind kind, int height)
+{
+    return kind.is_flat ? 1 : height;
+}
+
 /* A square does not fit the registers, so it passes through here, transposed, between its rows'
  * transform and its columns'. */
 struct halfway {
@@ -169,7 +175,7 @@ SPECIALIZED void transform_rows(struct kind kind, enum matrix matrix, const floa
                                 struct planes planes, int64_t channel, int lanes,
                                 struct halfway *half)
 {
-    const int size = size_before(kind, matrix);
+    const int size = size_before(kind, matrix), width = width_of(kind, size);
     struct walk walk = walk_by(planes.stride * (ptrdiff_t)sizeof(float));
     if (!pixels)
         walk_start(&walk, planes.first + channel);
@@ -177,12 +183,15 @@ SPECIALIZED void transform_rows(struct kind kind, enum matrix matrix, const floa
     for (int y = 0; y < size; y++) {
         vec row[MOST_SIDE], result[MOST_SIDE];
         UNROLL
-        for (int x = 0; x < size; x++)
-            row[x] = pixels ? vec_load_some(pixels[y * size + x] + channel, lanes)
-                            : vec_load(walk_at(&walk, y * size + x));
-        apply(kind, matrix, row, result);
+        for (int x = 0; x < width; x++)
+            row[x] = pixels ? vec_load_some(pixels[y * width + x] + channel, lanes)
+                            : vec_load(walk_at(&walk, y * width + x));
+        if (kind.is_flat)
+            result[0] = row[0];
+        else
+            apply(kind, matrix, row, result);
         UNROLL
-        for (int x = 0; x < size_after(kind, matrix); x++)
+        for (int x = 0; x < width_of(kind, size_after(kind, matrix)); x++)
             half->columns[x][y] = result[x];
     }
 }
@@ -190,11 +199,11 @@ SPECIALIZED void transform_rows(struct kind kind, enum matrix matrix, const floa
 SPECIALIZED void transform_columns(struct kind kind, enum matrix matrix, const struct halfway *half,
                                    struct planes to, int64_t channel, bool adds)
 {
-    const int size = size_after(kind, matrix);
-    struct walk walk = walk_by(size * to.stride * (ptrdiff_t)sizeof(float));
+    const int size = size_after(kind, matrix), width = width_of(kind, size);
+    struct walk walk = walk_by(width * to.stride * (ptrdiff_t)sizeof(float));
     float *top = to.first + channel;
     UNROLL
-    for (int x = 0; x < size; x++, top += to.stride) {
+    for (int x = 0; x < width; x++, top += to.stride) {
         vec column[MOST_SIDE];
         apply(kind, matrix, half->columns[x], column);
         walk_start(&walk, top);
@@ -211,7 +220,8 @@ SPECIALIZED void from_pixels(struct kind kind, enum matrix matrix, const float *
 {
     for (int64_t c = channels.begin; c < channels.end; c += LANES) {
         struct halfway storage, *half = &storage;
-        FORGET_ORIGIN(half);
+        if (!kind.is_flat)
+            FORGET_ORIGIN(half);
         FORGET_ORIGIN(pixels);
         if (c + LANES <= channels.end)
             transform_rows(kind, matrix, pixels, to, c, LANES, half);
@@ -242,7 +252,7 @@ SPECIALIZED void store_columns(struct kind kind, const struct halfway *half, str
                                int64_t channel, int lanes, bool whole)
 {
     const vec bias = bias_at(to.fusion, channel, lanes);
-    for (int x = 0; x < kind.tile; x++, to.at += kind.tile) {
+    for (int x = 0; x < width_of(kind, kind.tile); x++, to.at += kind.tile) {
         vec column[MOST_SIDE];
         apply(kind, OUTPUT, half->columns[x], column);
         UNROLL
@@ -261,7 +271,8 @@ SPECIALIZED void store_columns(struct kind kind, const struct halfway *half, str
 
 SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channels, struct outlet to)
 {
-    const bool whole = to.at[kind.tile * kind.tile - 1] != OUTSIDE;
+    const bool whole =
+        to.at[0] != OUTSIDE && to.at[kind.tile * width_of(kind, kind.tile) - 1] != OUTSIDE;
     for (int64_t c = 0; c < channels; c += LANES) {
         struct halfway half;
         transform_rows(kind, OUTPUT, NULL, sums, c, LANES, &half);
@@ -275,29 +286,35 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
 }
 
 /* clang-format off */
-#define FORWARD(m, r) \
-    static void input_##m##r(const float *const *pixels, struct range channels, struct planes to) \
-    { from_pixels((struct kind){m, r}, INPUT, pixels, channels, to); } \
-    static void filter_##m##r(struct planes taps, struct planes to, int64_t floats) \
-    { between_planes((struct kind){m, r}, FILTER, taps, to, floats, false); } \
-    static void output_##m##r(struct planes sums, int64_t channels, float *out, \
-                              const ptrdiff_t *at, const struct fusion *fusion) \
-    { to_pixels((struct kind){m, r}, sums, channels, (struct outlet){out, at, fusion}); }
+#define KIND_OF(m, r, flat) ((struct kind){m, r, flat})
+#define FORWARD(m, r, flat) \
+    static void input_##m##r##flat(const float *const *pixels, struct range channels, \
+                                   struct planes to) \
+    { from_pixels(KIND_OF(m, r, flat), INPUT, pixels, channels, to); } \
+    static void filter_##m##r##flat(struct planes taps, struct planes to, int64_t floats) \
+    { between_planes(KIND_OF(m, r, flat), FILTER, taps, to, floats, false); } \
+    static void output_##m##r##flat(struct planes sums, int64_t channels, float *out, \
+                                    const ptrdiff_t *at, const struct fusion *fusion) \
+    { to_pixels(KIND_OF(m, r, flat), sums, channels, (struct outlet){out, at, fusion}); }
 #define ADJOINTS(m, r) \
     static void output_grad_##m##r(const float *const *pixels, struct range channels, \
                                    struct planes to) \
-    { from_pixels((struct kind){m, r}, OUTPUT_GRAD, pixels, channels, to); } \
+    { from_pixels(KIND_OF(m, r, 0), OUTPUT_GRAD, pixels, channels, to); } \
     static void filter_grad_##m##r(struct planes sums, struct planes taps, int64_t floats, \
                                    bool adds) \
-    { between_planes((struct kind){m, r}, FILTER_GRAD, sums, taps, floats, adds); }
-#define KIND(m, r, ...) {m, r, (m) + (r) - 1, input_##m##r, filter_##m##r, output_##m##r, __VA_ARGS__}
+    { between_planes(KIND_OF(m, r, 0), FILTER_GRAD, sums, taps, floats, adds); }
+#define MEMBERS(m, r, flat) \
+    m, r, (m) + (r) - 1, flat, input_##m##r##flat, filter_##m##r##flat, output_##m##r##flat
+#define LIST(m, r, flat) {MEMBERS(m, r, flat), NULL, NULL},
+#define LIST_WITH_ADJOINTS(m, r) {MEMBERS(m, r, 0), output_grad_##m##r, filter_grad_##m##r},
 
-FORWARD(2, 3) FORWARD(4, 3) FORWARD(6, 3) FORWARD(2, 5) FORWARD(4, 5)
-FORWARD(3, 2) FORWARD(5, 2) FORWARD(3, 4) FORWARD(5, 4)
-ADJOINTS(2, 3) ADJOINTS(4, 3) ADJOINTS(2, 5)
+#define EACH_WITH_ADJOINTS(X) X(2, 3) X(4, 3) X(2, 5)
+#define EACH_OTHER(X) X(6, 3, 0) X(4, 5, 0) X(3, 2, 0) X(5, 2, 0) X(3, 4, 0) X(5, 4, 0) \
+                      X(6, 3, 1) X(4, 5, 1) X(5, 2, 1) X(5, 4, 1)
+#define BOTH(m, r) FORWARD(m, r, 0) ADJOINTS(m, r)
+EACH_WITH_ADJOINTS(BOTH)
+EACH_OTHER(FORWARD)
 
-const struct transform_table ISA_SYMBOL(transform_table) = {{
-    KIND(2, 3, output_grad_23, filter_grad_23), KIND(4, 3, output_grad_43, filter_grad_43),
-    KIND(6, 3, NULL, NULL), KIND(2, 5, output_grad_25, filter_grad_25), KIND(4, 5, NULL, NULL),
-    KIND(3, 2, NULL, NULL), KIND(5, 2, NULL, NULL), KIND(3, 4, NULL, NULL), KIND(5, 4, NULL, NULL)}};
+const struct transform_table ISA_SYMBOL(transform_table) = {
+    {EACH_WITH_ADJOINTS(LIST_WITH_ADJOINTS) EACH_OTHER(LIST)}};
 /* clang-format on */

@@ -2,7 +2,7 @@
  * block is still in cache:
  *
  *     input -> patches[plane][tile][channel] -> sums[plane][tile][column] -> output
- *                           times weights[plane][panel][channel][column]
+ *                    times weights[phase][plane][panel][channel][column]
  */
 #include "cost.h"
 #include "kernels.h"
@@ -16,11 +16,10 @@
 enum {
     MOST_BLOCK = 96, /* Tiles. The 36 planes of more would outgrow any L2 from 64 channels on. */
     /* A packer's buffers, 80 KB of stack: some channels of AVX-512's panel of an 8x8 filter, and of
-     * one phase of that. */
+     * one piece of that. */
     PACKED_CHANNELS = 4,
     MOST_PANEL_WIDTH = 64,
-    MOST_TAPS = 64,
-    PHASE_TAPS = 16
+    PIECE_TAPS = 16
 };
 
 struct winograd {
@@ -32,19 +31,18 @@ struct winograd {
     int64_t patch_row, sum_row; /* The floats for one tile in one plane. */
     int64_t patch_plane, sum_plane;
     double cycles;
-    ptrdiff_t patch_at[MOST_BLOCK], sum_at[MOST_BLOCK];
-    int64_t depth; /* A group's channels, in each phase. */
-    /* For the planes that are in the last row or not, and then in the last column or not. */
-    struct run *runs[2][2];
-    int64_t run_count[2][2];
+    int64_t depth; /* A group's channels, in each part. */
+    struct usage usage;
+    struct run_list {
+        const struct run *runs;
+        int64_t count;
+    } (*runs)[RIM_SETS]; /* By phase, and by the rims that a plane is on. */
 };
 
-/* The odd phase of an odd filter is a tap short. That tap alone is the value at infinity, which is
- * the last row or column of the planes, so there the phase has nothing to add. It is worth leaving
- * out if the runs that remain are not too short. */
-static bool skips_phases(const struct winograd *w)
+/* A part is worth leaving out of a plane if the runs that remain are not too short. */
+static bool skips_parts(const struct winograd *w)
 {
-    return w->tiling.phases > 1 && w->layer.p.kernel[OPD_H] % 2 && w->layer.group_in >= 8;
+    return w->layer.group_in >= 8;
 }
 
 static int64_t weight_plane(const struct winograd *w)
@@ -69,7 +67,7 @@ static void set_split(struct winograd *w, struct split split)
     const int64_t lanes = w->layer.blocking.lanes;
     w->split = split;
     w->block = ceil_div(w->tiling.tiles, split.blocks);
-    w->patch_row = row_floats(w->layer.p.in_channels * (w->tiling.phases - 1) +
+    w->patch_row = row_floats(w->layer.p.in_channels * (w->tiling.parts - 1) +
                                   round_up(w->layer.p.in_channels, lanes),
                               lanes);
     w->sum_row = row_floats(
@@ -84,30 +82,32 @@ static double estimate(const struct winograd *w)
 {
     const double USABLE_L2 = 0.75; /* The weights pass through the rest. */
     /* Estimates, in cycles: to start a product, for each vector of its width (a call, and loading
-     * the shape and bias); and to find one pixel of a patch and one of a tile. */
-    const double PRODUCT_START = 20, PIXEL_ADDRESSES = 4;
+     * the shape and bias); and to find one pixel of a patch and one of a tile,
+     * and where they have few, to find the two themselves. */
+    const double PRODUCT_START = 20, PIXEL_ADDRESSES = 4, TILE_ADDRESSES = 80;
     const struct layer *l = &w->layer;
-    const double planes = (double)w->tiling.planes, blocks = (double)w->split.blocks;
-    const double tiles = (double)w->tiling.tiles, lanes = l->blocking.lanes;
-    const double outputs = (double)w->panels.width / lanes;
-    const double used = skips_phases(w) ? pow(1 - 0.5 / w->tiling.kind->side, 2) : 1;
-    const double SKIPPING_PIXELS =
-        1.6; /* A phase reads every second one, which is this much slower. */
-    const double inputs = (w->tiling.phases > 1 ? SKIPPING_PIXELS * w->tiling.phases : 1) *
+    const struct tiling *tiling = &w->tiling;
+    const double planes = (double)tiling->planes, blocks = (double)w->split.blocks;
+    const double tiles = (double)tiling->tiles, lanes = l->blocking.lanes;
+    const double outputs = tiling->phases * (double)w->panels.width / lanes;
+    const double SKIPPING_PIXELS = 1.6; /* Reading every second one is this much slower. */
+    const double inputs = (tiling->axis[OPD_W].stride > 1 ? SKIPPING_PIXELS : 1) * tiling->parts *
                           ceil((double)l->p.in_channels / lanes) *
                           (double)ceil_div(w->split.shares, l->p.groups);
     const double spilled =
         fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
-    const double transform = transform_cycles(&w->tiling) + spilled * spill_cycles(&w->tiling, l);
+    const double transform = transform_cycles(tiling) + spilled * spill_cycles(tiling, l);
+    const double used = skips_parts(w) ? w->usage.weights : 1;
     const double products =
-        blocks * planes *
+        blocks * planes * w->usage.tiles *
         (product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
          PRODUCT_START * outputs);
-    const double weight_bytes = used * planes * (double)weight_plane(w) * sizeof(float);
+    const double weight_bytes =
+        used * tiling->phases * planes * (double)weight_plane(w) * sizeof(float);
+    const double addresses = (PIXEL_ADDRESSES * planes + TILE_ADDRESSES * tiling->kind->is_flat) *
+                             (tiling->parts + tiling->phases) / 2;
     return (with_weight_traffic(&l->blocking, products, weight_bytes, blocks) +
-            tiles *
-                ((inputs + outputs) * transform +
-                 PIXEL_ADDRESSES * planes * (w->tiling.phases + 1) / 2 * (double)w->split.shares)) *
+            tiles * ((inputs + outputs) * transform + addresses * (double)w->split.shares)) *
            makespan(w->split, l->threads);
 }
 
@@ -128,7 +128,8 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->layer = layer_of(setup);
     w->panels = panels_of(&w->layer);
     TRY(tiling_plan(&w->tiling, &w->layer, setup));
-    w->depth = w->tiling.phases * w->layer.group_in;
+    w->depth = w->tiling.parts * w->layer.group_in;
+    w->usage = tiling_usage(&w->tiling, &w->layer);
     const int threads = w->layer.threads;
     struct split best = {0};
     w->cycles = INFINITY;
@@ -165,22 +166,27 @@ opd_status winograd_query(opd_setup *setup)
         setup->reluctance = "narrow groups would leave lanes of each vector idle";
     const double floats = (double)weight_plane(&w);
     if (!setup->constant[OPD_CONV_FILTER])
-        w.cycles += packing_cycles(&l->blocking, floats * (double)l->taps,
-                                   floats * (double)w.tiling.planes) /
+        w.cycles += packing_cycles(&l->blocking, floats * (double)l->taps / w.tiling.parts,
+                                   floats * (double)(w.tiling.planes * w.tiling.phases)) /
                     l->threads;
     setup->cost = nanoseconds(w.cycles);
     return OPD_OK;
 }
 
-/* Every second tap along both axes, and zeros where they run out. */
-static struct planes take_phase(const struct winograd *w, struct planes taps, int phase, float *to)
+static struct planes take_piece(const struct winograd *w, struct planes taps, struct piece piece,
+                                float *to)
 {
-    const int64_t side = w->layer.p.kernel[OPD_W], half = w->tiling.kind->kernel;
+    const struct tiling *tiling = &w->tiling;
+    if (tiling->parts * tiling->phases == 1)
+        return w->layer.transposed
+                   ? (struct planes){taps.first + (w->layer.taps - 1) * taps.stride, -taps.stride}
+                   : taps;
+    const int width = tiling->axis[OPD_W].taps;
     const size_t bytes = (size_t)taps.stride * sizeof(float);
-    for (int64_t i = 0; i < half * half; i++) {
-        const int64_t y = i / half * 2 + phase / 2, x = i % half * 2 + phase % 2;
-        if (y < side && x < side)
-            memcpy(to + i * taps.stride, taps.first + (y * side + x) * taps.stride, bytes);
+    for (int i = 0; i < tiling->axis[OPD_H].taps * width; i++) {
+        const int64_t tap = tiling_tap(tiling, &w->layer, piece, i / width, i % width);
+        if (tap >= 0)
+            memcpy(to + i * taps.stride, taps.first + tap * taps.stride, bytes);
         else
             memset(to + i * taps.stride, 0, bytes);
     }
@@ -193,21 +199,23 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const struct packing *args = arg;
     const struct winograd *w = args->plan;
     const struct layer *l = &w->layer;
+    const struct tiling *tiling = &w->tiling;
     const struct panel *panel = &w->panels.at[index];
-    _Alignas(64) float taps[MOST_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
-    _Alignas(64) float phase_taps[PHASE_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
-    const ptrdiff_t stride = PACKED_CHANNELS * panel->width;
-    const struct planes turned = {taps + (l->taps - 1) * stride, -stride};
+    _Alignas(64) float whole[MOST_FILTER_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
+    _Alignas(64) float some[PIECE_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
+    const struct planes taps = {whole, PACKED_CHANNELS * panel->width};
     for (int64_t c = 0; c < l->group_in; c += PACKED_CHANNELS) {
         const struct range channels = {c, min64(c + PACKED_CHANNELS, l->group_in)};
-        float *to = args->packed + panel->before * w->depth + c * panel->width;
         filter_block_read(l, args->desc, args->source,
-                          (struct filter_block){panel, channels, taps, stride});
-        const struct planes whole = l->transposed ? turned : (struct planes){taps, stride};
-        for (int phase = 0; phase < w->tiling.phases; phase++, to += l->group_in * panel->width)
-            w->tiling.kind->filter(
-                w->tiling.phases > 1 ? take_phase(w, whole, phase, phase_taps) : whole,
-                (struct planes){to, weight_plane(w)}, range_size(channels) * panel->width);
+                          (struct filter_block){panel, channels, whole, taps.stride});
+        for (int i = 0; i < tiling->parts * tiling->phases; i++) {
+            const struct piece piece = {i % tiling->parts, i / tiling->parts};
+            float *to = args->packed + piece.phase * tiling->planes * weight_plane(w) +
+                        panel->before * w->depth + (piece.part * l->group_in + c) * panel->width;
+            tiling->kind->filter(take_piece(w, taps, piece, some),
+                                 (struct planes){to, weight_plane(w)},
+                                 range_size(channels) * panel->width);
+        }
     }
 }
 
@@ -219,22 +227,40 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return OPD_OK;
 }
 
-static opd_status list_runs(struct winograd *w, opd_setup *setup, int last_row, int last_column)
+/* Neighbouring parts make one run. Returns the end of the list. */
+static struct run *list_runs(const struct winograd *w, const int *missing, int rims,
+                             struct run *runs)
 {
     const int64_t channels = w->layer.group_in;
-    const int phases = w->tiling.phases;
-    struct run *runs = setup->host->plan_allocate(setup, (size_t)(phases * runs_in(channels)) *
-                                                             sizeof *runs),
-               *end = runs;
-    if (!runs)
+    int64_t terms = 0;
+    for (int64_t part = 0, first = 0; part <= w->tiling.parts; part++) {
+        if (part < w->tiling.parts && !(missing[part] & rims))
+            continue;
+        runs = runs_add(runs, (struct span){first * channels, first * channels},
+                        (part - first) * channels, &terms);
+        first = part + 1;
+    }
+    return runs;
+}
+
+static opd_status list_all_runs(struct winograd *w, opd_setup *setup)
+{
+    const struct tiling *tiling = &w->tiling;
+    const int64_t most = runs_in(w->layer.group_in) * tiling->parts * tiling->phases * RIM_SETS;
+    struct run *runs = setup->host->plan_allocate(setup, (size_t)most * sizeof *runs);
+    w->runs = setup->host->plan_allocate(setup, (size_t)tiling->phases * sizeof *w->runs);
+    if (!runs || !w->runs)
         return OPD_OUT_OF_MEMORY;
-    const bool skips = skips_phases(w);
-    const int used = skips && last_row ? 2 : phases, length = skips && last_column ? 1 : used;
-    for (int64_t phase = 0, terms = 0; phase < used; phase += max64(2, length))
-        end = runs_add(end, (struct span){phase * channels, phase * channels}, length * channels,
-                       &terms);
-    w->runs[last_row][last_column] = runs;
-    w->run_count[last_row][last_column] = end - runs;
+    for (int phase = 0; phase < tiling->phases; phase++) {
+        int missing[MOST_PARTS] = {0};
+        for (int part = 0; part < tiling->parts && skips_parts(w); part++)
+            missing[part] = rims_missing_from_piece(tiling, &w->layer, (struct piece){part, phase});
+        for (int rims = 0; rims < RIM_SETS; rims++) {
+            struct run *end = list_runs(w, missing, rims, runs);
+            w->runs[phase][rims] = (struct run_list){runs, end - runs};
+            runs = end;
+        }
+    }
     return OPD_OK;
 }
 
@@ -245,26 +271,21 @@ opd_status winograd_prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     TRY(plan(w, setup));
     const struct layer *l = &w->layer;
-    const struct transforms *kind = w->tiling.kind;
+    const struct tiled_axis *y = &w->tiling.axis[OPD_H], *x = &w->tiling.axis[OPD_W];
     TRY(tiling_prepare(&w->tiling, l, setup));
     TRY(panels_list(&w->panels, l, setup));
-    for (int i = 0; i < 4; i++)
-        TRY(list_runs(w, setup, i / 2, i % 2));
-    for (int64_t i = 0; i < w->block; i++) {
-        w->patch_at[i] = i * w->patch_row;
-        w->sum_at[i] = i * w->sum_row;
-    }
+    TRY(list_all_runs(w, setup));
     setup->worker_scratch_bytes = scratch_bytes(w);
 
     snprintf(setup->detail, sizeof setup->detail,
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
-             l->tiles->name, kind->tile, kind->tile, kind->kernel, kind->kernel, w->split.blocks,
-             w->split.shares, w->block);
+             l->tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks, w->split.shares,
+             w->block);
     char order[64];
-    snprintf(order, sizeof order, "planes of F(%d, %d)%s", kind->tile, kind->kernel,
-             w->tiling.phases > 1 ? " in phases" : "");
+    snprintf(order, sizeof order, "planes of F(%d, %d) at stride %d", w->tiling.kind->tile,
+             w->tiling.kind->kernel, (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
     return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
-                                  w->tiling.planes * weight_plane(w), pack);
+                                  w->tiling.phases * w->tiling.planes * weight_plane(w), pack);
 }
 
 struct task {
@@ -272,6 +293,7 @@ struct task {
     const opd_call *call;
     struct range tiles, share, columns;
     float *patches, *sums;
+    struct corner corners[MOST_BLOCK];
 };
 
 static void transform_input(const struct task *t)
@@ -282,31 +304,62 @@ static void transform_input(const struct task *t)
     const struct range channels = {first / l->blocking.lanes * l->blocking.lanes,
                                    (w->panels.at[t->share.end - 1].group + 1) * l->group_in};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
-        const struct corner corner = tiling_corner(&w->tiling, l, t->tiles.begin + i);
-        float *to = t->patches + w->patch_at[i] + channels.begin;
-        for (int phase = 0; phase < w->tiling.phases; phase++, to += l->group_in) {
+        float *to = t->patches + i * w->patch_row + channels.begin;
+        for (int part = 0; part < w->tiling.parts; part++, to += l->group_in) {
             const float *pixels[MOST_PLANES];
-            tiling_patch(&w->tiling, l, corner, phase, t->call->inputs[l->in_slot], pixels);
+            tiling_patch(&w->tiling, l, t->corners[i], part, t->call->inputs[l->in_slot], pixels);
             w->tiling.kind->input(pixels, channels, (struct planes){to, w->patch_plane});
         }
     }
 }
 
+/* The tiles that a plane has work for. The others' sums stay as they were, and reach no output. */
+struct tile_list {
+    int rims;
+    int64_t count;
+    ptrdiff_t patch_at[MOST_BLOCK], sum_at[MOST_BLOCK];
+};
+
+static void list_tiles(const struct task *t, const int *missing, int rims, struct tile_list *list)
+{
+    list->rims = rims;
+    list->count = 0;
+    for (int64_t i = 0; i < range_size(t->tiles); i++) {
+        list->patch_at[list->count] = i * t->plan->patch_row;
+        list->sum_at[list->count] = i * t->plan->sum_row;
+        list->count += !(missing[i] & rims);
+    }
+}
+
 /* A panel stores whole vectors. What it writes past its columns, the next one writes over. */
-static void multiply_planes(const struct task *t)
+static void multiply_planes(const struct task *t, int phase)
 {
     const struct winograd *w = t->plan;
-    const int64_t depth = w->depth, side = w->tiling.kind->side, stride = weight_plane(w);
+    const int64_t depth = w->depth, planes = w->tiling.planes, stride = weight_plane(w);
     const struct panel *first = &w->panels.at[t->share.begin], *end = &w->panels.at[t->share.end];
-    const float *weights = t->call->inputs[OPD_CONV_FILTER];
-    struct product p = {.rows = range_size(t->tiles), .in_at = w->patch_at, .out_at = w->sum_at};
-    for (int64_t plane = 0; plane < w->tiling.planes; plane++, weights += stride) {
-        const float *next_plane =
-            plane + 1 < w->tiling.planes ? weights + stride : weights - plane * stride;
-        const bool last_row = plane / side == side - 1, last_column = plane % side == side - 1;
-        p.runs = w->runs[last_row][last_column];
-        p.count = w->run_count[last_row][last_column];
-        for (const struct panel *panel = first; panel < end; panel++) {
+    const float *const start = t->call->inputs[OPD_CONV_FILTER];
+    const float *weights = start + phase * planes * stride;
+    int missing[MOST_BLOCK], any_missing = 0;
+    for (int64_t i = 0; i < range_size(t->tiles); i++)
+        any_missing |= missing[i] =
+            rims_missing_from_tile(&w->tiling, &w->layer, t->corners[i], phase);
+    struct tile_list all, some;
+    list_tiles(t, missing, 0, &all);
+    some.rims = 0;
+    struct product p = {0};
+    for (int64_t plane = 0; plane < planes; plane++, weights += stride) {
+        const bool is_last = plane == planes - 1 && phase == w->tiling.phases - 1;
+        const float *next_plane = is_last ? start : weights + stride;
+        const int rims = rims_of_plane(&w->tiling, plane);
+        if (rims & any_missing && (rims & any_missing) != some.rims)
+            list_tiles(t, missing, rims & any_missing, &some);
+        const struct tile_list *tiles = rims & any_missing ? &some : &all;
+        p.rows = tiles->count;
+        p.in_at = tiles->patch_at;
+        p.out_at = tiles->sum_at;
+        p.runs = w->runs[phase][rims].runs;
+        p.count = w->runs[phase][rims].count;
+        for (const struct panel *panel = first; panel < end && p.rows; panel++) {
             p.columns = panel->width;
             p.in = t->patches + plane * w->patch_plane + panel->group * depth;
             p.out = t->sums + plane * w->sum_plane + panel->first - t->columns.begin;
@@ -318,22 +371,22 @@ static void multiply_planes(const struct task *t)
     }
 }
 
-static void transform_output(const struct task *t)
+static void transform_output(const struct task *t, int phase)
 {
     const struct winograd *w = t->plan;
     const struct layer *l = &w->layer;
-    const int tile = w->tiling.kind->tile;
+    const int pixels = w->tiling.axis[OPD_H].tile * w->tiling.axis[OPD_W].tile;
     ptrdiff_t at[MOST_PLANES];
     struct product p = {.columns = range_size(t->columns),
                         .out = (float *)t->call->outputs[0] + t->columns.begin,
                         .out_at = at,
                         .fusion = fusion_at(layer_fusion(l, t->call), t->columns.begin)};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
-        tiling_offsets(&w->tiling, l, tiling_corner(&w->tiling, l, t->tiles.begin + i), at);
-        w->tiling.kind->output((struct planes){t->sums + w->sum_at[i], w->sum_plane}, p.columns,
+        tiling_offsets(&w->tiling, l, t->corners[i], phase, at);
+        w->tiling.kind->output((struct planes){t->sums + i * w->sum_row, w->sum_plane}, p.columns,
                                p.out, at, &p.fusion);
         p.rows = 0;
-        for (int j = 0; p.fusion.activation && j < tile * tile; j++)
+        for (int j = 0; p.fusion.activation && j < pixels; j++)
             if (at[j] != OUTSIDE)
                 at[p.rows++] = at[j];
         l->tiles->activate(&p);
@@ -349,9 +402,13 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     t.tiles = split_evenly(w->tiling.tiles, w->split.blocks, take_digit(&index, w->split.blocks));
     t.share = split_evenly(w->panels.count, w->split.shares, index);
     t.columns = panels_columns(&w->panels, t.share);
+    for (int64_t i = 0; i < range_size(t.tiles); i++)
+        t.corners[i] = tiling_corner(&w->tiling, &w->layer, t.tiles.begin + i);
     transform_input(&t);
-    multiply_planes(&t);
-    transform_output(&t);
+    for (int phase = 0; phase < w->tiling.phases; phase++) {
+        multiply_planes(&t, phase);
+        transform_output(&t, phase);
+    }
 }
 
 opd_status winograd_execute(const opd_call *call)
