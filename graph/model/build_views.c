@@ -112,6 +112,36 @@ struct value *transposed(struct graph *g, struct value *x)
     return permute(g, x, order);
 }
 
+/* What `piece` is a plain slice of along `axis`, and from where. Otherwise NULL. Integers may stand
+ * for other numbers than their source's. */
+static struct value *sliced_from(const struct value *piece, int axis, int64_t *start)
+{
+    const struct node *node = piece->producer;
+    if (!node || node->kind != REMAP || piece->desc.dtype != OPD_F32)
+        return NULL;
+    struct remap plain = remap_identity();
+    opd_desc shape = node->inputs[0]->desc;
+    *start = plain.start[axis] = node->remap->start[axis];
+    shape.dims[axis] = piece->desc.dims[axis];
+    return memcmp(&plain, node->remap, sizeof plain) == 0 && same_shape(&shape, &piece->desc)
+               ? node->inputs[0]
+               : NULL;
+}
+
+/* Neighbours that were split apart are one piece again. */
+static void add_piece(struct graph *g, struct node *node, struct value *piece)
+{
+    const int axis = node->axis;
+    struct value **last = node->input_count ? &node->inputs[node->input_count - 1] : NULL;
+    int64_t start = 0, next = 0;
+    struct value *source = last ? sliced_from(*last, axis, &start) : NULL;
+    if (source && source == sliced_from(piece, axis, &next) &&
+        next == start + (*last)->desc.dims[axis])
+        *last = slice(g, source, axis, start, 1, next - start + piece->desc.dims[axis]);
+    else
+        node->inputs[node->input_count++] = piece;
+}
+
 struct value *concat(struct graph *g, struct value *const *pieces, int count, int axis)
 {
     struct node *node = node_new(g, CONCAT, count);
@@ -128,7 +158,7 @@ struct value *concat(struct graph *g, struct value *const *pieces, int count, in
         result.dims[axis] += pieces[i]->desc.dims[axis];
         result = shape_of(result.dtype, result.rank, result.dims);
         if (pieces[i]->desc.dims[axis])
-            node->inputs[node->input_count++] = pieces[i];
+            add_piece(g, node, pieces[i]);
     }
     if (node->input_count <= 1)
         return node->input_count ? node->inputs[0] : pieces[0];

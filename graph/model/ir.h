@@ -32,7 +32,7 @@ struct value {
     /* For the schedule: */
     struct buffer *buffer;
     int last_read;     /* The number of the last node that reads it, or a view of it. */
-    struct node *home; /* The concatenation or output that alone reads it. */
+    struct node *home; /* The concatenation or output that reads it last. */
     int64_t home_start;
     bool at_home; /* It was written there, and needs no copy. */
 };

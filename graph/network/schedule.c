@@ -9,6 +9,25 @@ static bool is_view(const struct node *node)
     return node->kind == REMAP || node->kind == RESHAPE;
 }
 
+/* Whether it reads some of each pixel's channels as fast as it would all of them. */
+static bool reads_strided(const struct node *node)
+{
+    static const char *const ops[] = {"conv2d", "pool2d", "binary", "sum"};
+    bool reads = node->kind == REMAP;
+    for (size_t i = 0; node->kind == COMPUTE && i < COUNT(ops); i++)
+        reads |= strcmp(node->op, ops[i]) == 0;
+    return reads;
+}
+
+/* Others may read a value in its home, if they are done by then: later, that can be overwritten. */
+static bool can_house(const struct node *node, const struct value *input)
+{
+    if (input->readers == 1)
+        return node->kind == CONCAT || node->kind == OUTPUT;
+    return node->kind == CONCAT && node->axis == 1 && input->desc.rank == 4 && !input->last_read &&
+           !node->outputs[0]->home;
+}
+
 static void find_lifetimes(const struct graph *g)
 {
     for (int i = g->nodes.count - 1; i >= 0; i--) {
@@ -18,11 +37,13 @@ static void find_lifetimes(const struct graph *g)
             struct value *input = node->inputs[j];
             if (!input)
                 continue;
-            input->last_read = read > input->last_read ? read : input->last_read;
-            if (input->readers == 1 && (node->kind == CONCAT || node->kind == OUTPUT)) {
+            if (can_house(node, input)) {
                 input->home = node;
                 input->home_start = start;
+            } else if (!reads_strided(node) || read > input->last_read) {
+                input->home = NULL;
             }
+            input->last_read = read > input->last_read ? read : input->last_read;
             start += node->kind == CONCAT ? input->desc.dims[node->axis] : 0;
         }
     }
