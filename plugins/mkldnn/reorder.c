@@ -9,6 +9,7 @@
 #include "kernels.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct reorder {
     struct program program;
@@ -35,6 +36,14 @@ static opd_status check_side(const opd_setup *setup, const opd_desc *desc)
     return OPD_OK;
 }
 
+static bool has_gaps(const opd_desc *desc)
+{
+    int64_t reach = 1;
+    for (int i = 0; i < desc->rank; i++)
+        reach += (desc->dims[i] - 1) * desc->strides[i];
+    return desc->layout == OPD_STRIDED && reach != opd_element_count(desc);
+}
+
 static opd_status query(opd_setup *setup)
 {
     const opd_desc *from = setup->inputs[0], *to = setup->outputs[0];
@@ -47,7 +56,14 @@ static opd_status query(opd_setup *setup)
     if (quantizes(setup))
         return convert_query(setup);
     const struct request copy = {REORDER, .src = shape_of(from), .dst = shape_of(to)};
-    return judge(setup, describe(setup, &copy));
+    dnnl_primitive_desc_t desc = describe(setup, &copy);
+    /* That one takes all the axes outside a transposed square for a single one. */
+    if (desc && strcmp(implementation_of(desc), "jit:blk") == 0 &&
+        (has_gaps(from) || has_gaps(to))) {
+        dnnl_primitive_desc_destroy(desc);
+        return setup->host->fail(OPD_DECLINED, "oneDNN would misplace the blocks of such a view");
+    }
+    return judge(setup, desc);
 }
 
 /* The end itself, or else a copy in scratch with channels last. */

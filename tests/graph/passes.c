@@ -80,7 +80,7 @@ static const char *const links[] = {
     "Conv t#1 d -> t#3 pads=1,1,1,1 group=8",
     "Add t#1 t#2 -> t#3",
     "Add t#2 t#1 -> t#3",
-    "Sub t#2 t#1 -> t#3",
+    "Tanh t#1 -> u#3; Sub t#2 u#3 -> t#3", /* A bare one could cancel to its rounding errors. */
     "Mul t#1 c -> t#3",
     "Relu t#1 -> t#3",
     "Tanh t#1 -> t#3",

@@ -258,3 +258,21 @@ Test(mkldnn, reorders_match_reference, .init = start)
     }
     finish(50);
 }
+
+Test(mkldnn, views_with_gaps_between_their_squares_are_transposed_whole)
+{
+    context = open_context("[plugins]\nenable = mkldnn, reference");
+    for (int64_t side = 4; side <= 32; side *= 2, tensors_release()) {
+        opd_desc from = *OPD_DESC(OPD_F32, OPD_STRIDED, 3, 4, side, side), to = from;
+        from.strides[0] = to.strides[0] = 8 * side * side;
+        from.strides[1] = to.strides[1] = side * side;
+        from.strides[2] = to.strides[3] = 1;
+        from.strides[3] = to.strides[2] = side;
+        const struct job job = {
+            "reorder",
+            "",
+            {{"input", tensor_random(&from), INPUT}, {"output", tensor_new(&to), OUTPUT}}};
+        assert_matches_reference(context, &job, "mkldnn, reference", 0);
+    }
+    opd_context_destroy(context);
+}
