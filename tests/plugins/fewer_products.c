@@ -104,3 +104,43 @@ Test(fewer_products, polyphase_winograd_holds_on_any_data)
 {
     for_each_build("dense_simd", polyphase_cases);
 }
+
+/* Sizes run through every overhang of the last tile, and so through every way to skip a rim. */
+static void cut_filter_cases(struct build b)
+{
+    static const struct {
+        const char *kernel;
+        int64_t height, width, stride, dilation;
+        bool transposed;
+    } layers[] = {{"winograd_6x6", 1, 3, 1, 3, false},  {"winograd_4x4", 5, 1, 1, 1, false},
+                  {"winograd_5x5", 1, 11, 1, 5, false}, {"winograd_5x5", 7, 7, 1, 1, false},
+                  {"winograd_5x5", 1, 7, 1, 2, true},   {"winograd_6x6", 3, 3, 1, 1, false},
+                  {"polyphase_5x5", 1, 3, 2, 1, false}, {"polyphase_5x5", 1, 16, 8, 1, true},
+                  {"polyphase_5x5", 4, 4, 2, 1, true},  {"polyphase_3x3", 3, 3, 2, 1, true}};
+    enum { SIZES = 6 };
+    random_seed(4);
+    for (int i = 0; i < SIZES * COUNT(layers); i++) {
+        const int n = i / SIZES;
+        struct conv conv = conv_square(1, 17, 9, 3, 1);
+        conv.batch = 2;
+        for (int a = 0; a < 2; a++) {
+            const int64_t taps = a ? layers[n].width : layers[n].height;
+            const int64_t stride = layers[n].stride, reach = (taps - 1) * layers[n].dilation;
+            if (taps > 1)
+                conv.axis[a] = (struct axis){.in = (6 + i % SIZES) * stride + reach,
+                                             .kernel = taps,
+                                             .stride = stride,
+                                             .dilation = layers[n].dilation,
+                                             .before = between(0, reach / 2),
+                                             .after = between(0, reach / 2)};
+        }
+        const struct job job =
+            (layers[n].transposed ? conv_transposed_job : conv_job)(&conv, OPD_F32, OPD_NHWC);
+        assert_close(b, &job, layers[n].kernel);
+    }
+}
+
+Test(fewer_products, flat_long_and_transposed_filters_hold_at_every_overhang)
+{
+    for_each_build("dense_simd", cut_filter_cases);
+}
