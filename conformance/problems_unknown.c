@@ -76,7 +76,8 @@ static struct tensor *draw_for_link(const void *arg, const struct job *link, con
         return draw_tensor(d, desc, 1);
     if (is_conv && strcmp(slot, "filter") == 0) {
         const bool is_depthwise = strstr(link->op, "depthwise");
-        const int64_t side = one_in(2) ? 1 : 3, in = is_depthwise ? 1 : desc.dims[1];
+        const int64_t side = (is_depthwise ? 3 : 1) + 2 * one_in(3);
+        const int64_t in = is_depthwise ? 1 : desc.dims[1];
         desc = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, is_depthwise ? desc.dims[1] : draw_channels(d),
                          in, side, side);
         return draw_tensor(d, desc, 2 / sqrt((double)(in * side * side)));

@@ -45,7 +45,8 @@ plugins_libdense_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8_vec.c
 DEPTHWISE_VECTOR_FILES = $(DEPTHWISE_DOT_FILES) \
 	plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
-	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c
+	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c \
+	plugins/depthwise_simd/ring_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
@@ -135,6 +136,7 @@ plugins_dense_simd_la_LIBADD = $(DENSE_VARIANTS) plugins/libcommon.la
 
 DEPTHWISE_FILES = \
 	plugins/depthwise_simd/int8.c plugins/depthwise_simd/int8.h \
+	plugins/depthwise_simd/expand.c plugins/depthwise_simd/ring.h \
 	plugins/depthwise_simd/data.c plugins/depthwise_simd/data_quads.c \
 	plugins/depthwise_simd/quads.h plugins/depthwise_simd/filter.c \
 	plugins/depthwise_simd/forward.c plugins/depthwise_simd/grid.h \

@@ -46,6 +46,22 @@ static int slot_named(const opd_op_info *op, const char *name)
     return -1;
 }
 
+/* As the core sees it: the importer makes no difference for a depthwise convolution. */
+static struct node as_chosen(const struct node *node)
+{
+    struct node seen = *node;
+    const struct attr *groups = node_is(node, "conv2d", NULL) ? node_attr(node, "groups") : NULL;
+    if (groups && groups->ints[0] > 1 && groups->ints[0] == node->inputs[0]->desc.dims[1])
+        seen.op = "depthwise_conv2d";
+    return seen;
+}
+
+static bool has_op(const struct node *node, const char *op)
+{
+    return node_is(node, op, NULL) ||
+           (node_is(node, "conv2d", NULL) && strcmp(as_chosen(node).op, op) == 0);
+}
+
 /* ---- Attributes ---- */
 
 /* As numbers if it is numbers. One stands for any number of them. */
@@ -111,7 +127,8 @@ static bool match_attrs(struct match *m, const opd_link *link, const struct node
             return false;
     }
     for (const struct attr *attr = node->attrs; attr; attr = attr->next) {
-        bool is_known = has_value(attr, preset_of(op, attr->name));
+        bool is_known = has_value(attr, preset_of(op, attr->name)) ||
+                        (strcmp(attr->name, "groups") == 0 && strcmp(link->op, node->op) != 0);
         for (int i = 0; i < listed.count; i++)
             is_known |= strcmp(listed.at[i], attr->name) == 0;
         if (!is_known)
@@ -180,7 +197,7 @@ static bool match_link(struct match *m, int number, struct value *value)
     *m = before;
     const bool commutes = node_is(node, "binary", "add") || node_is(node, "binary", "mul");
     for (int swaps = 0; swaps <= commutes; swaps++, *m = before)
-        if (node_is(node, m->fused->chain[number]->op, NULL) && node->output_count == 1 &&
+        if (has_op(node, m->fused->chain[number]->op) && node->output_count == 1 &&
             match_node(m, number, node, swaps))
             return true;
     return match_without(m, number, value);
@@ -205,44 +222,64 @@ static int rank_of(const opd_context *context, const char *backend)
     return rank;
 }
 
-/* A fusion does not overrule the ini file. No priority line may have moved another backend to the
- * front for a link, and for some link the fusion's must be enabled no later than the first. */
-static bool is_welcome(const struct match *m, const char *backend)
-{
-    const opd_context *context = m->g->scope->context;
-    bool outranks = false, is_usual = true;
-    for (int i = 0; i < MOST_LINKS; i++) {
-        const opd_op_info *op = m->nodes[i] ? op_of(context, m->nodes[i]) : NULL;
-        if (!op || !*op->kernels)
-            continue;
-        const char *first = (*op->kernels)->backend;
-        outranks |= rank_of(context, backend) <= rank_of(context, first);
-        for (const opd_kernel_info *const *kernel = op->kernels; *kernel; kernel++)
-            is_usual &= strcmp(first, backend) == 0 ||
-                        rank_of(context, first) <= rank_of(context, (*kernel)->backend);
-    }
-    return m->g->backends || (outranks && is_usual);
-}
-
 struct trial {
     struct scope scope;
-    const struct match *match;
+    const struct graph *g;
     const struct node *node;
-    bool is_taken;
+    const char *backend;
 };
 
 static void try_to_plan(void *arg)
 {
     struct trial *t = arg;
-    const opd_op_info *info = t->match->fused;
+    const opd_op_info *info = op_of(t->scope.context, t->node);
     opd_op *op = scope_op(&t->scope, info->name);
     opd_plan *plan = NULL;
     bind_node(op, info, t->node);
     must(opd_op_set_tensor(op, info->outputs[0]->name, &t->node->outputs[0]->desc));
-    must(opd_op_set_backends(op, t->match->g->backends));
+    must(opd_op_set_backends(op, t->g->backends));
     must(opd_plan_create(op, &plan));
-    t->is_taken = is_welcome(t->match, opd_plan_describe(plan)->backend);
+    t->backend = opd_plan_describe(plan)->backend;
     opd_plan_destroy(plan);
+}
+
+/* The backend that would run it, or NULL. */
+static const char *backend_for(const struct graph *g, const struct node *node)
+{
+    struct trial trial = {{.context = g->scope->context}, g, node, NULL};
+    const opd_status status = attempt(try_to_plan, &trial);
+    scope_release(&trial.scope);
+    if (status == OPD_OUT_OF_MEMORY)
+        give_up(status);
+    return trial.backend;
+}
+
+/* Whether a priority line has moved another backend to the front for it. */
+static bool is_promised(const opd_context *context, const struct node *node, const char *backend)
+{
+    const struct node seen = as_chosen(node);
+    const opd_kernel_info *const *kernels = op_of(context, &seen)->kernels;
+    bool promised = false;
+    for (int i = 0; kernels[i] && strcmp(kernels[0]->backend, backend) != 0; i++)
+        promised |= rank_of(context, kernels[0]->backend) > rank_of(context, kernels[i]->backend);
+    return promised;
+}
+
+/* A fusion does not overrule the ini file: no link is promised to another backend, and one of them
+ * would go to a backend that is enabled no earlier than the fusion's. */
+static bool is_welcome(const struct match *m, const char *backend)
+{
+    const opd_context *context = m->g->scope->context;
+    if (m->g->backends)
+        return true;
+    bool outranks = false;
+    for (int i = MOST_LINKS - 1; i >= 0; i--) {
+        if (m->nodes[i] && is_promised(context, m->nodes[i], backend))
+            return false;
+        const char *other = m->nodes[i] && !outranks ? backend_for(m->g, m->nodes[i]) : NULL;
+        outranks |= other && rank_of(context, backend) <= rank_of(context, other);
+    }
+    return outranks;
 }
 
 static bool replace(const struct match *m, struct node *last, int links)
@@ -260,12 +297,8 @@ static bool replace(const struct match *m, struct node *last, int links)
                          .attrs = m->attrs.attrs};
     while (m->fused->inputs[fused.input_count])
         fused.input_count++;
-    struct trial trial = {{.context = g->scope->context}, m, &fused, false};
-    const opd_status status = attempt(try_to_plan, &trial);
-    scope_release(&trial.scope);
-    if (status == OPD_OUT_OF_MEMORY)
-        give_up(status);
-    if (!trial.is_taken)
+    const char *backend = backend_for(g, &fused);
+    if (!backend || !is_welcome(m, backend))
         return false;
     fused.inputs =
         scope_copy(g->scope, m->inputs, (size_t)fused.input_count * sizeof(struct value *));
@@ -284,7 +317,7 @@ void fuse_chain(struct graph *g, struct node *node)
         int links = 0;
         while ((*op)->chain && (*op)->chain[links])
             links++;
-        if (!links || strcmp((*op)->chain[links - 1]->op, node->op) != 0)
+        if (!links || !has_op(node, (*op)->chain[links - 1]->op))
             continue;
         for (int skips_edges = 0; skips_edges < 2; skips_edges++) {
             struct match m = {g, *op, .skips_edges = skips_edges};

@@ -17,4 +17,7 @@ opd_status quads_execute(const opd_call *call);
 opd_status filter_prepare(opd_setup *setup);
 opd_status filter_execute(const opd_call *call);
 
+extern const opd_schema expand_schema;
+extern const opd_kernel expand_kernel;
+
 #endif

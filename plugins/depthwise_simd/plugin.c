@@ -44,5 +44,6 @@ static opd_status start(opd_backend *self)
     return OPD_OK;
 }
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start,
-           .kernels = OPD_LIST(opd_kernel, &forward, &gradient, &int8_depthwise_kernel));
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .ops = OPD_LIST(opd_schema, &expand_schema),
+           .kernels = OPD_LIST(opd_kernel, &forward, &gradient, &int8_depthwise_kernel,
+                               &expand_kernel));

@@ -10,6 +10,10 @@ GRAPH_SUITE(chains);
 #define ROWS                                                                                    \
     "in x f32 2,7,19; const g f32 19; const b f32 19; const two f32 - 2; const e f32 - 0.001; " \
     "out y; "
+#define BLOCK(side)                                                                              \
+    "in x f32 2,16,9,37; const w f32 76,16,1,1; const b f32 76; const d f32 76,1," side "," side \
+    "; "                                                                                         \
+    "const c f32 76; out y; "
 #define SPELLED_OUT(axis)                                                 \
     "opset 13; ReduceMean x -> u axes=" axis                              \
     ",; Sub x u -> d; Pow d two -> s; ReduceMean s -> w axes=" axis ",; " \
@@ -52,6 +56,20 @@ Test(chains, are_fused_only_where_they_match)
         {"attention_chain", 0, HEADS "MatMul q k -> s; Softmax s -> p; MatMul p v -> y; out p"},
         {"attention_chain", 0,
          HEADS "MatMul q k -> s; Relu s -> r; Softmax r -> p; MatMul p v -> y"},
+        {"expand_depthwise_chain", 1,
+         BLOCK("3") "Conv x w b -> e; Relu e -> r; Conv r d c -> f group=76 pads=1,1,1,1; Relu f "
+                    "-> y"},
+        {"expand_depthwise_chain", 1,
+         BLOCK("5") "Conv x w -> e; HardSwish e -> r; Conv r d -> f group=76 pads=1,2,2,0 "
+                    "strides=2,2; HardSwish f -> y"},
+        {"expand_depthwise_chain", 0,
+         BLOCK("3") "Conv x w b -> e; Relu e -> r; Conv r d c -> y group=76"},
+        {"expand_depthwise_chain", 0,
+         BLOCK("3") "Conv x w b -> e; Conv e d c -> y group=76 dilations=2,2"},
+        {"expand_depthwise_chain", 0,
+         BLOCK("3") "Conv x w b -> e pads=1,0,0,0; Conv e d c -> y group=76"},
+        {"expand_depthwise_chain", 0,
+         BLOCK("3") "Conv x w -> e; LeakyRelu e -> r; Conv r d -> f group=76; LeakyRelu f -> y"},
         {"layer_norm_chain", 1, ROWS "LayerNormalization x g b -> y epsilon=0.1"},
         {"layer_norm_chain", 1, ROWS "LayerNormalization x g -> y"},
         {"layer_norm_chain", 1, ROWS SPELLED_OUT("-1")},
@@ -70,6 +88,25 @@ Test(chains, do_not_overrule_the_ini_file)
     opd_context_destroy(context);
     context = open_context("[priority]\nnormalize = reference\nbinary = reference");
     cr_assert_eq(count_ops(ROWS "LayerNormalization x g b -> y", "layer_norm_chain"), 0);
+    static const char *const settings[] = {"[priority]\ndepthwise_conv2d = reference",
+                                           "[plugins]\nenable = mkldnn, " DEFAULT_BACKENDS};
+    for (int i = 0; i < COUNT(settings); i++) {
+        opd_context_destroy(context);
+        context = open_context(settings[i]);
+        cr_assert_eq(
+            count_ops(BLOCK("3") "Conv x w -> e; Conv e d -> y group=76", "expand_depthwise_chain"),
+            0);
+    }
+}
+
+Test(chains, mobilenets_first_block_is_right_at_its_real_size)
+{
+    const char *const text = "in x f32 1,16,112,112; const w f32 96,16,1,1; const b f32 96; const "
+                             "d f32 96,1,3,3; out y; "
+                             "Conv x w b -> e; Relu e -> r; Conv r d b -> f group=96 pads=1,1,1,1 "
+                             "strides=2,2; Relu f -> y";
+    cr_assert_eq(count_ops(text, "expand_depthwise_chain"), 1);
+    assert_matches_unfused(context, text);
 }
 
 Test(chains, a_strangers_is_found_in_a_network_and_judged_by_its_links)

@@ -1,0 +1,39 @@
+/* A pointwise expansion and the depthwise layer that reads it, for one panel of channels at a time.
+ * Of the expanded image only the rows under the filter exist, in a ring that stays in cache:
+ *
+ *     ring[row % taps][padded column][vector][lane]
+ */
+#ifndef DEPTHWISE_SIMD_RING_H
+#define DEPTHWISE_SIMD_RING_H
+
+#include "../common/isa.h"
+#include "../common/util.h"
+
+enum {
+    PANEL_VECTORS = 2,
+    EXPAND_SUMS = 12,
+    SHORTEST_ROW = 16, /* Two of the lowest tiles, at one vector. */
+    RING_TILE = 7,     /* Outputs at a time. It divides the widths that come of 224. */
+    DEPTH_TURN = 4,    /* Input channels at a time. */
+    MOST_RING_TAPS = 5
+};
+
+/* One row of one panel. Weights have rows of `vectors`, by input channel or by tap. */
+struct ring_row {
+    int vectors;
+    opd_activation activation; /* None, relu, relu6, swish or hard_swish. */
+    const float *weights, *bias;
+    int64_t pixels;
+    ptrdiff_t pitch; /* Between the pixels that are not in the ring. */
+};
+
+struct ring_kernels {
+    void (*expand)(const struct ring_row *row, const float *input, int64_t depth, float *ring);
+    /* With 3 or 5 taps, at stride 1 or 2. */
+    void (*filter)(const struct ring_row *row, const float *const *ring, int taps, int stride,
+                   float *output);
+};
+
+ISA_DECLARE(struct ring_kernels, ring_kernels);
+
+#endif

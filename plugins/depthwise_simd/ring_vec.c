@@ -1,0 +1,163 @@
+#include "ring.h"
+
+#include "../common/vec_math.h"
+
+SPECIALIZED void activate_as(vec *sums, int count, opd_activation kind)
+{
+    UNROLL
+    for (int i = 0; i < count; i += ABREAST)
+        if (is_long(kind))
+            vec_activate_long(sums + i, count - i < ABREAST ? count - i : ABREAST, kind);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        if (!is_long(kind))
+            sums[i] = vec_activate(sums[i], kind, 0, 0);
+}
+
+struct shape {
+    int pixels, vectors;
+};
+
+SPECIALIZED void add_channel(vec *sums, const float *const *x, ptrdiff_t k, const float *w,
+                             struct shape shape)
+{
+    const vec weights[] = {vec_load(w), vec_load(w + (shape.vectors - 1) * VEC_STEP)};
+    UNROLL
+    for (int r = 0; r < shape.pixels; r++) {
+        const vec value = vec_splat(x[r][k]);
+        UNROLL
+        for (int v = 0; v < shape.vectors; v++, sums++)
+            *sums = vec_accumulate(*sums, value, weights[v]);
+    }
+}
+
+SPECIALIZED void expand_tile(const struct ring_row *row, const float *input, int64_t depth,
+                             float *ring, struct shape shape, opd_activation kind)
+{
+    const int count = shape.pixels * shape.vectors;
+    const float *ends[EXPAND_SUMS], *w = row->weights;
+    vec sums[EXPAND_SUMS];
+    UNROLL
+    for (int r = 0; r < shape.pixels; r++) {
+        ends[r] = input + (r + 1) * depth;
+        FORGET_ORIGIN(ends[r]);
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = vec_load(row->bias + i % shape.vectors * VEC_STEP);
+    ptrdiff_t k = -depth;
+    do {
+        FORGET_ORIGIN(k);
+        UNROLL
+        for (int i = 0; i < DEPTH_TURN; i++, w += shape.vectors * VEC_STEP)
+            add_channel(sums, ends, k + i, w, shape);
+    } while (k += DEPTH_TURN);
+    activate_as(sums, count, kind);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        vec_store(ring + i * VEC_STEP, sums[i]);
+}
+
+/* Tiles of 12 sums, and then up to two of 8, so that the overlap is small. */
+SPECIALIZED void expand_tiles(const struct ring_row *row, const float *input, int64_t depth,
+                              float *ring, int vectors, opd_activation kind)
+{
+    const struct shape tall = {EXPAND_SUMS / vectors, vectors}, low = {8 / vectors, vectors};
+    const int64_t pixels = row->pixels, rest = pixels % tall.pixels;
+    const int64_t lows = rest && rest <= low.pixels ? 1 + (2 * rest <= low.pixels) : 0;
+    int64_t first = 0;
+    for (; first < pixels - lows * low.pixels; first += tall.pixels) {
+        first = min64(first, pixels - tall.pixels);
+        expand_tile(row, input + first * depth, depth, ring + first * vectors * LANES, tall, kind);
+    }
+    for (first = pixels - lows * low.pixels; first < pixels; first += low.pixels)
+        expand_tile(row, input + first * depth, depth, ring + first * vectors * LANES, low, kind);
+}
+
+SPECIALIZED void expand_as(const struct ring_row *row, const float *input, int64_t depth,
+                           float *ring, opd_activation kind)
+{
+    if (row->vectors == PANEL_VECTORS)
+        expand_tiles(row, input, depth, ring, PANEL_VECTORS, kind);
+    else
+        expand_tiles(row, input, depth, ring, 1, kind);
+}
+
+/* clang-format off */
+#define WITH_RING_ACTIVATION(kind, function, ...) \
+    switch (kind) { \
+    case OPD_RELU: function(__VA_ARGS__, OPD_RELU); break; \
+    case OPD_RELU6: function(__VA_ARGS__, OPD_RELU6); break; \
+    case OPD_SWISH: function(__VA_ARGS__, OPD_SWISH); break; \
+    case OPD_HARD_SWISH: function(__VA_ARGS__, OPD_HARD_SWISH); break; \
+    default: function(__VA_ARGS__, OPD_IDENTITY); break; \
+    }
+/* clang-format on */
+
+static void expand(const struct ring_row *row, const float *input, int64_t depth, float *ring)
+{
+    WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth, ring)
+}
+
+struct window {
+    int vectors, taps, stride;
+};
+
+/* Each input is loaded once, and added to every sum that it reaches. */
+SPECIALIZED void add_row(vec *sums, const float *x, const float *w, struct window window)
+{
+    const ptrdiff_t step = window.vectors * VEC_STEP;
+    vec weights[MOST_RING_TAPS];
+    UNROLL
+    for (int k = 0; k < window.taps; k++)
+        weights[k] = vec_load(w + k * step);
+    UNROLL
+    for (int j = 0; j < (RING_TILE - 1) * window.stride + window.taps; j++) {
+        vec value = vec_load(x + j * step);
+        KEEP_ORDER(value);
+        UNROLL
+        for (int k = j % window.stride; k < window.taps; k += window.stride) {
+            const int t = (j - k) / window.stride;
+            if (k <= j && t < RING_TILE)
+                sums[t] = vec_accumulate(sums[t], value, weights[k]);
+        }
+    }
+}
+
+SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ring, float *output,
+                              struct window window, opd_activation kind)
+{
+    const ptrdiff_t step = window.vectors * VEC_STEP, pitch = row->pitch;
+    const int64_t last = row->pixels - RING_TILE;
+    const float *const weights = row->weights, *const bias = row->bias;
+    for (int64_t next = 0; next < last + RING_TILE; next += RING_TILE)
+        for (ptrdiff_t lane = 0; lane < step; lane += LANES) {
+            const int64_t first = min64(next, last);
+            vec sums[RING_TILE];
+            FORGET_ORIGIN(lane);
+            UNROLL
+            for (int t = 0; t < RING_TILE; t++)
+                sums[t] = vec_load(bias + lane);
+            UNROLL
+            for (int y = 0; y < window.taps; y++)
+                add_row(sums, ring[y] + first * window.stride * step + lane,
+                        weights + y * window.taps * step + lane, window);
+            activate_as(sums, RING_TILE, kind);
+            UNROLL
+            for (int t = 0; t < RING_TILE; t++)
+                vec_store(output + (first + t) * pitch + lane, sums[t]);
+        }
+}
+
+static void filter(const struct ring_row *row, const float *const *ring, int taps, int stride,
+                   float *output)
+{
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        const struct window window = {1 + i % 2, 3 + i / 2 % 2 * 2, 1 + i / 4};
+        if (row->vectors == window.vectors && taps == window.taps && stride == window.stride)
+            WITH_RING_ACTIVATION(row->activation, filter_tiles, row, ring, output, window)
+    }
+}
+
+const struct ring_kernels ISA_SYMBOL(ring_kernels) = {expand, filter};
