@@ -44,8 +44,7 @@ static enum feed feed_of(const struct layer *l)
     const int64_t group = l->group_in, lanes = l->blocking.lanes;
     if (l->in.channel != 1)
         return STEPS;
-    if (group == l->group_out && group > 1 && group < lanes && lanes % group == 0 &&
-        l->p.out_channels % lanes == 0 && l->taps <= LONGEST_SUM)
+    if (layer_is_narrow(l) && l->taps <= LONGEST_SUM)
         return NARROW;
     if (l->group_out <= min64(MOST_DOTS, lanes / 2) && group % lanes == 0 &&
         l->taps * group <= LONGEST_SUM * lanes && l->taps * group >= FEWEST_DOT_STEPS * lanes)
@@ -100,6 +99,9 @@ opd_status direct_query(opd_setup *setup)
         layer_products(l) * layer_taps_inside(l) / (double)(d.pixels * l->p.out_channels);
     double cycles = product_cycles(&l->blocking, (double)d.pixels,
                                    (double)d.panels.width / l->blocking.lanes, depth);
+    const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
+    if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
+        cycles *= ONE_VECTOR;
     cycles =
         with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
         makespan(d.split, l->threads);

@@ -25,6 +25,7 @@ struct direct_filter {
     /* A few channels make poor tiles. So pixels that have all their taps inside the input take them
      * together, as the rows of one product. */
     bool joins_taps;
+    bool is_narrow; /* Then a panel is a vector of groups, and a row all of its channels. */
     /* Pixels that lie a page or so apart evict each other. Those of a pointwise layer are copied to
      * [band of channels][pixel][channel]. */
     bool stages_input;
@@ -37,19 +38,36 @@ struct direct_filter {
     struct range *inside; /* For each column of the filter, the outputs that have it inside. */
 };
 
+static struct layer in_panels(const struct direct_filter *d)
+{
+    struct layer l = d->sums.layer;
+    if (d->is_narrow) {
+        l.group_out = l.blocking.lanes;
+        l.p.groups = l.p.out_channels / l.group_out;
+    }
+    return l;
+}
+
+static int64_t rows_per_tap(const struct direct_filter *d)
+{
+    return d->is_narrow ? 1 : d->sums.layer.group_in;
+}
+
 static struct direct_filter plan(const opd_setup *setup)
 {
     struct direct_filter d = {.sums.layer = layer_of(setup)};
     const struct layer *l = &d.sums.layer;
-    d.sums.panels = panels_of(l);
+    d.is_narrow = layer_is_narrow(l);
+    const struct layer grouped = in_panels(&d);
+    d.sums.panels = panels_of(&grouped);
     d.pixels = l->p.batch * volume(l->p.out);
     d.joins_taps = l->group_in < FEW_CHANNELS;
     d.stages_input = l->taps == 1 && l->p.groups == 1 && l->group_in % 128 == 0 &&
                      l->group_in <= MOST_STAGED && !(setup->features & OPD_FEATURE_PADDING) &&
                      d.sums.panels.count >= PANELS_WORTH_STAGING;
-    d.rows = l->group_in * (d.joins_taps ? l->taps : 1);
+    d.rows = rows_per_tap(&d) * (d.joins_taps ? l->taps : 1);
     d.compact_grads = setup->inputs[OPD_CONV_OUTPUT_GRAD]->layout == OPD_NHWC;
-    d.copies_grads = !d.compact_grads || is_crowded(l->p.out_channels) ||
+    d.copies_grads = !d.compact_grads || d.is_narrow || is_crowded(l->p.out_channels) ||
                      d.sums.panels.count * d.sums.panels.widest != l->p.out_channels;
     d.weight_step = d.copies_grads ? 1 : d.sums.panels.count;
     const int64_t most = min64(l->p.in_channels <= WIDE_INPUT ? MOST_CHUNK : MOST_CHUNK / 2,
@@ -67,7 +85,7 @@ opd_status direct_filter_query(opd_setup *setup)
     layer_settle_layouts(setup, p->in_channels < FEW_CHANNELS);
     const struct direct_filter d = plan(setup);
     const struct layer *l = &d.sums.layer;
-    if (l->p.groups > 1 && (l->group_in == 1 || l->group_out <= l->blocking.lanes))
+    if (l->p.groups > 1 && !d.is_narrow && (l->group_in == 1 || l->group_out <= l->blocking.lanes))
         setup->reluctance = "narrow groups would leave most of each tile idle";
     const double chunks = (double)d.sums.chunks, floats = (double)partials_floats(&d.sums);
     const double cycles = chunks * product_cycles(&l->blocking, (double)(l->taps * l->group_in),
@@ -116,7 +134,7 @@ static ptrdiff_t row_offset(const struct direct_filter *d, int64_t row)
     const struct layer *l = &d->sums.layer;
     if (d->stages_input)
         return row / BAND * BAND * d->chunk + row % BAND;
-    ptrdiff_t offset = take_digit(&row, l->group_in) * l->in.channel;
+    ptrdiff_t offset = take_digit(&row, rows_per_tap(d)) * l->in.channel;
     for (int a = OPD_W; a >= 0; a--) /* No window that is larger than the input joins its taps. */
         offset +=
             min64(take_digit(&row, l->p.kernel[a]) * l->p.dilation[a], l->p.in[a]) * l->in.axis[a];
@@ -132,7 +150,8 @@ opd_status direct_filter_prepare(opd_setup *setup)
     struct partials *sums = &d->sums;
     const struct layer *l = &sums->layer;
     const opd_conv_params *p = &l->p;
-    TRY(panels_list(&sums->panels, l, setup));
+    const struct layer grouped = in_panels(d);
+    TRY(panels_list(&sums->panels, &grouped, setup));
     d->in_at = setup->host->plan_allocate(setup, (size_t)d->rows * sizeof *d->in_at);
     d->inside = setup->host->plan_allocate(setup, (size_t)p->kernel[OPD_W] * sizeof *d->inside);
     if (!d->in_at || !d->inside)
@@ -259,25 +278,29 @@ static void sum_panel(const opd_call *call, const struct lists *lists, struct fi
     if (d->copies_grads)
         l->tiles->gather(lists->grads, grads, lists->grad_at, lists->pixels, panel->columns);
     for (int64_t row = 0; row < d->rows; row++)
-        lists->out_at[row] = row * panel->width;
-    struct product p = {.columns = panel->width,
-                        .in = input + panel->group * l->group_in * l->in.channel,
-                        .in_at = d->in_at,
-                        .out_at = lists->out_at,
-                        .weights = d->copies_grads ? lists->grads : grads + lists->grad_at[0],
-                        .fusion.addend_weight = 1};
+        lists->out_at[row] = row * panel->width * (l->group_in / rows_per_tap(d));
+    struct product p = {
+        .columns = panel->width,
+        .in = input + (d->is_narrow ? panel->first : panel->group * l->group_in * l->in.channel),
+        .in_at = d->in_at,
+        .out_at = lists->out_at,
+        .weights = d->copies_grads ? lists->grads : grads + lists->grad_at[0],
+        .fusion.addend_weight = 1};
     if (lists->ahead) /* Between them, the panels prefetch the next chunk. */
         p.ahead = lists->ahead + panel->first * lists->pixels;
     for (int64_t list = l->taps; list >= 0; list--) {
         const bool joined = list == l->taps;
-        p.rows = joined ? d->rows : l->group_in;
+        p.rows = joined ? d->rows : rows_per_tap(d);
         p.steps = lists->steps + list * d->chunk;
         p.count = lists->counts[list];
         p.out = sums.memory + (joined ? 0 : list * sums.tap_stride);
         p.fusion.addend = adds ? p.out : NULL;
         if (p.count == 0 && (adds || joined))
             continue;
-        l->tiles->multiply(&p);
+        if (d->is_narrow)
+            ISA_PICK(narrow_kernels, l->isa)->correlate_groups(&p, (int)l->group_in);
+        else
+            l->tiles->multiply(&p);
         adds |= joined;
         p.ahead = NULL;
     }

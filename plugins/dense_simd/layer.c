@@ -98,6 +98,13 @@ double layer_lane_use(const struct layer *l)
     return (double)l->group_out / (double)round_up(l->group_out, l->blocking.lanes);
 }
 
+bool layer_is_narrow(const struct layer *l)
+{
+    const int64_t group = l->group_in, lanes = l->blocking.lanes;
+    return l->in.channel == 1 && group == l->group_out && group > 1 && group < lanes &&
+           lanes % group == 0 && l->p.out_channels % lanes == 0;
+}
+
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight)
 {

@@ -49,6 +49,8 @@ double layer_products(const struct layer *layer);
 double layer_taps_inside(const struct layer *layer);
 /* The share of a vector's lanes that a group's outputs fill. */
 double layer_lane_use(const struct layer *layer);
+/* Whether several whole groups fill each vector, of the input and of the output. */
+bool layer_is_narrow(const struct layer *layer);
 
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight);

@@ -80,6 +80,88 @@ static void multiply_groups(const struct product *p, int group, int64_t depth)
         run_all(p, 8, depth);
 }
 
+/* ---- The filter pass of such groups ---- */
+
+/* Sum j has each lane's input times the gradient j lanes away. It becomes each lane's gradient
+ * times its group's input j. */
+SPECIALIZED void untangle(vec *sums, int group)
+{
+    const ivec lane = {QUADS(0, 1, 2, 3)};
+    UNROLL
+    for (int bit = 1; bit < group; bit *= 2) {
+        UNROLL
+        for (int j = 0; j < group; j++)
+            sums[j] = j & bit ? vec_swap_lanes(sums[j], bit) : sums[j];
+    }
+    UNROLL
+    for (int bit = 1; bit < group; bit *= 2) {
+        UNROLL
+        for (int j = 0; j < group; j++) {
+            if (j & bit)
+                continue;
+            const vec a = sums[j], b = sums[j | bit];
+            sums[j] = vec_select((lane & bit) != 0, b, a);
+            sums[j | bit] = vec_select((lane & bit) != 0, a, b);
+        }
+    }
+}
+
+/* In Gray's order, each gradient is one swap from the last. */
+SPECIALIZED void correlate_step(vec *sums, int rows, int group, const float *const *in, ptrdiff_t k,
+                                vec grad)
+{
+    vec x[TILE_ROWS];
+    UNROLL
+    for (int i = 0; i < rows * group; i++) {
+        const int r = i % rows, turn = i / rows, j = turn ^ turn >> 1;
+        if (turn == 0)
+            x[r] = vec_load(in[r] + k);
+        else if (r == 0)
+            grad = vec_swap_lanes(grad, turn & -turn);
+        sums[r * group + j] = vec_accumulate(sums[r * group + j], x[r], grad);
+    }
+}
+
+SPECIALIZED void correlate_rows(const struct product *p, int64_t first, int rows, int group)
+{
+    const float *in[TILE_ROWS];
+    vec sums[TILE_SUMS];
+    UNROLL
+    for (int i = 0; i < rows * group; i++) {
+        in[i / group] = p->in + p->in_at[first + i / group];
+        sums[i] = (vec){0};
+    }
+    for (const struct span *step = p->steps, *end = step + p->count; step < end; step++)
+        correlate_step(sums, rows, group, in, step->in,
+                       vec_load(p->weights + step->weight * LANES));
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        untangle(&sums[(ptrdiff_t)r * group], group);
+    fuse_and_store(&p->fusion, sums, rows, group, p->out, p->out_at + first, 0, LANES);
+}
+
+SPECIALIZED void correlate_all(const struct product *p, int group)
+{
+    const int rows = 3; /* A row of the usual filter. */
+    int64_t first = 0;
+    for (; first + rows <= p->rows; first += rows)
+        correlate_rows(p, first, rows, group);
+    for (; first < p->rows; first++)
+        correlate_rows(p, first, 1, group);
+}
+
+static void correlate_groups(const struct product *p, int group)
+{
+    if (group == 2)
+        correlate_all(p, 2);
+    else if (group == 4 && LANES > 4)
+        correlate_all(p, 4);
+    else if (LANES > 8)
+        correlate_all(p, 8);
+}
+
+/* ---- Few outputs ---- */
+
 /* Lane j of the result is the total of sum j. */
 SPECIALIZED vec fold_dots(const vec *sums, int columns)
 {
@@ -127,4 +209,5 @@ static void multiply_dots(const struct product *p)
     }
 }
 
-const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, multiply_dots};
+const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, correlate_groups,
+                                                          multiply_dots};

@@ -66,6 +66,10 @@ struct narrow_kernels {
      *
      *     weights[vector][step][j][lane] goes from input `lane` to output `lane ^ j` */
     void (*multiply_groups)(const struct product *product, int group, int64_t steps_per_vector);
+    /* Their filter pass, for one vector. A row is a tap, and its
+     * output is `group` vectors, by input channel. The weights are a vector of output_grad for each
+     * step. */
+    void (*correlate_groups)(const struct product *product, int group);
     /* Up to MOST_DOTS columns, each a sum across the lanes: weights[step][column][lane] */
     void (*multiply_dots)(const struct product *product);
 };
