@@ -30,6 +30,19 @@ static int64_t stride_of(const opd_desc *desc, const opd_desc *output, int axis)
     return axis >= 0 && desc->dims[axis] > 1 ? desc->strides[axis] : 0;
 }
 
+/* Finding a patch takes divisions, which a few elements do not pay for. */
+static void widen_patches(struct nest *nest)
+{
+    enum { LEAST_ELEMENTS = 32 };
+    struct loop *loops = nest->loops;
+    for (int i = 2; i < nest->depth && loops[0].count * loops[1].count < LEAST_ELEMENTS; i++)
+        if (loops[i].count > loops[1].count) {
+            const struct loop shorter = loops[1];
+            loops[1] = loops[i];
+            loops[i] = shorter;
+        }
+}
+
 void nest_over(struct nest *nest, const opd_desc *const *inputs, int input_count,
                const opd_desc *output)
 {
@@ -46,6 +59,7 @@ void nest_over(struct nest *nest, const opd_desc *const *inputs, int input_count
     }
     while (nest->depth < 2)
         nest->loops[nest->depth++] = (struct loop){.count = 1, .block = 1};
+    widen_patches(nest);
     nest_block(nest, TASK_ELEMENTS, TASK_ELEMENTS);
 }
 

@@ -1,4 +1,5 @@
-/* The fewest loops that visit tensors that broadcast to one shape, in the output's memory order. */
+/* The fewest loops that visit tensors that broadcast to one shape, in the output's memory order
+ * unless its inner axes are very short. */
 #ifndef COMMON_NEST_H
 #define COMMON_NEST_H
 
