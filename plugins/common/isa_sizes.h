@@ -7,12 +7,13 @@
  * - DOT_ROWS by DOT_VECTORS: the same in int8. A product of words needs one more register, and on
  *   NEON each operand needs two.
  * - PAIRED_ROWS: by two vectors, for the paired inner product, which needs eight more registers.
- * - STRIP_REGISTERS: a depthwise tile's sums and weights take all of AVX2's 16 but the input's.
+ * - STRIP_REGISTERS: a depthwise tile's sums and weights may take all but the input's.
  * - TAP_SUMS: a depthwise filter gradient's sums. Two FMA units of latency 4 need about 10.
  * - L1_KB, L2_KB: the caches of a usual core, for where the system does not say.
  *
  * The rest are blocks, in eighths of a cache:
- * - STRIP_EIGHTHS of L1, for a depthwise tile. Lines that only pass through need the rest.
+ * - STRIP_EIGHTHS of L1, for a depthwise tile or the weights of narrow groups. Lines that only
+ *   pass through need the rest.
  * - WEIGHTS_EIGHTHS of L2: up to here a layer's weights stay, beside a block of rows.
  * - BLOCK_EIGHTHS of L2, for that block's input and output, and for any other buffer that has to
  *   stay while two more like it pass.
@@ -23,14 +24,14 @@
 #include "vec.h"
 
 #if LANES == 16
-/* AVX-512. The depthwise tiles are AVX2's, and leave half of the registers idle. */
-enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
+/* AVX-512. */
+enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 31, TAP_SUMS = 12 };
 enum { DOT_ROWS = 6, DOT_VECTORS = 4, PAIRED_ROWS = 8 };
 enum { L1_KB = 32, L2_KB = 1024 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #elif defined(VEC_NEON)
 /* The blocks are AVX2's, as no Arm processor has been timed. */
-enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
+enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 31, TAP_SUMS = 12 };
 enum { DOT_ROWS = 5, DOT_VECTORS = 4, PAIRED_ROWS = 8 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };

@@ -285,12 +285,17 @@ static void run_narrow(const struct direct_args *args, struct product *pieces, i
                        struct range share)
 {
     const struct layer *l = &args->plan->layer;
-    const int64_t first = share.begin * l->blocking.lanes;
-    const struct panel all = {first, range_size(share) * l->blocking.lanes, .before = first};
-    for (struct product *piece = pieces; piece < pieces + count; piece++) {
-        aim(piece, args, &all, first);
-        ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
-        l->tiles->activate(piece);
+    const int64_t lanes = l->blocking.lanes;
+    /* So many vectors that their weights stay in L1 while the pixels pass. */
+    const int64_t most = max64(1, floats_in(l->blocking.strip) / (lanes * args->plan->depth));
+    for (int64_t vector = share.begin; vector < share.end; vector += most) {
+        const int64_t first = vector * lanes;
+        const struct panel some = {first, min64(most, share.end - vector) * lanes, .before = first};
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            aim(piece, args, &some, first);
+            ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
+            l->tiles->activate(piece);
+        }
     }
 }
 

@@ -218,9 +218,10 @@ SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, vec *sums)
         sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % PAIRED_VECTORS * VEC_STEP),
                           vec_splat(s->rows.heads[first + i / PAIRED_VECTORS].scale),
                           s->bias[i % PAIRED_VECTORS]);
-    if (p->columns == WIDTH && first + PAIRED_ROWS <= p->rows) {
+    const int last_lanes = (int)p->columns - (WIDTH - LANES);
+    if ((HAS_MASKS ? last_lanes > 0 : last_lanes == LANES) && first + PAIRED_ROWS <= p->rows) {
         fuse_and_store(&p->fusion, sums, PAIRED_ROWS, PAIRED_VECTORS, p->out, p->out_at + first, 0,
-                       LANES);
+                       HAS_MASKS ? last_lanes : LANES);
         return;
     }
     vec copy[SUMS];

@@ -161,9 +161,10 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
         add_runs(sums, shape, rows, p, ahead);
     merge_sets(sums, shape);
 
-    if (p->columns == shape.vectors * VEC_STEP) {
+    const int last_lanes = (int)p->columns - (shape.vectors - 1) * LANES;
+    if (HAS_MASKS || last_lanes == LANES) {
         fuse_and_store(&p->fusion, sums, shape.rows, shape.vectors, p->out, p->out_at + first, 0,
-                       LANES);
+                       HAS_MASKS ? last_lanes : LANES);
         return;
     }
     vec copy[TILE_SUMS];

@@ -7,7 +7,7 @@
 #include "../common/isa.h"
 #include "../common/util.h"
 
-enum { MAX_TILE_WIDTH = 12 }; /* The sums that leave three of STRIP_REGISTERS for weights. */
+enum { MAX_TILE_WIDTH = 14 }; /* It divides the widths that come of 224. */
 
 /* For each cache line of a tile's channels, from channel c, prefetches one line for each column:
  * `offset` + c * `spread` + column * `step` bytes from the tile's start. */

@@ -7,19 +7,20 @@
  *     sum 2            w0  w1  w2
  *
  * Two FMA units with a latency of four need eight independent sums just to keep up, and reach
- * their peak only from about ten. With 16 registers, that leaves room for three to five weights. */
+ * their peak only from about ten. With 16 registers, that leaves room for three to seven weights.
+ * With 32, a tile is as wide as 14, and holds a whole row of the filter. */
 #include "strip.h"
 
 #include "../common/isa_sizes.h"
 
 typedef vec tile[MAX_TILE_WIDTH]; /* [vector][column] */
 
-enum { MAX_CHUNK = 5, MASK_BITS = 63, FLOAT = sizeof(float) };
+enum { MAX_CHUNK = 7, MASK_BITS = 63, FLOAT = sizeof(float) };
 
 SPECIALIZED int chunk_taps(struct tile_shape shape)
 {
     const int room = STRIP_REGISTERS - shape.vectors * shape.width;
-    return shape.taps == MAX_CHUNK && room >= MAX_CHUNK ? MAX_CHUNK : room > 3 ? 4 : 3;
+    return shape.taps > 4 && room >= shape.taps ? (int)shape.taps : room > 3 ? 4 : 3;
 }
 
 SPECIALIZED ptrdiff_t group_floats(struct tile_shape shape)
@@ -234,12 +235,26 @@ SPECIALIZED void run_strip(const struct strip *s, struct tile_shape shape)
 #define USUAL_EDGES(WIDTHS, X, ...) \
     WIDTHS(X, __VA_ARGS__, INNER) WIDTHS(X, __VA_ARGS__, LEFT) WIDTHS(X, __VA_ARGS__, RIGHT)
 
+#if LANES == 16 || defined(VEC_NEON) /* With 32 registers. */
+#define WIDTHS_13_14(X, ...) X(__VA_ARGS__, 13) X(__VA_ARGS__, 14)
+#define WIDTHS_11_14(X, ...) X(__VA_ARGS__, 11) X(__VA_ARGS__, 12) WIDTHS_13_14(X, __VA_ARGS__)
+#define WIDTH_14(X, ...) X(__VA_ARGS__, 14)
+#define SAME_AT_14(X, taps) USUAL_EDGES(WIDTH_14, X, 1, taps, 1) X(1, taps, 1, BOTH, 14)
+#define WIDE(X) SAME_AT_14(X, 3) SAME_AT_14(X, 5) SAME_AT_14(X, 7)
+#define WIDE_AND_GENERAL(X) INNER_OR_NOT(WIDTHS_11_14, X, 1, 0, 1)
+#else
+#define WIDE(X)
+#define WIDE_AND_GENERAL(X)
+#endif
+
 #define ONE_VECTOR(X) \
+    WIDE(X) \
     USUAL_EDGES(WIDTHS_7_12, X, 1, 3, 1) WIDTHS_7_12(X, 1, 3, 1, BOTH) WIDTHS_7_12(X, 1, 3, 1, MASKED) \
     USUAL_EDGES(WIDTHS_6_8, X, 1, 3, 2) \
     USUAL_EDGES(WIDTHS_7_10, X, 1, 5, 1) X(1, 5, 1, BOTH, 7) \
     USUAL_EDGES(WIDTHS_7_10, X, 1, 7, 1) X(1, 7, 1, BOTH, 7) \
     INNER_OR_NOT(WIDTHS_7_10, X, 1, 0, 1) WIDTHS_1_5(X, 1, 0, 1, MASKED) X(1, 0, 1, MASKED, 6) \
+    WIDE_AND_GENERAL(X) \
     INNER_OR_NOT(WIDTHS_6_8, X, 1, 0, 2) WIDTHS_1_5(X, 1, 0, 2, MASKED) \
     INNER_OR_NOT(WIDTHS_6_8, X, 1, 0, 0) WIDTHS_1_5(X, 1, 0, 0, MASKED)
 
