@@ -3,7 +3,7 @@ HARNESS = bench/harness.c bench/harness.h bench/timing.h
 BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
-EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer_onnxruntime.py \
+EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer.py \
 	bench/quantized.py \
 	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 

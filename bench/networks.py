@@ -1,7 +1,8 @@
-"""Exports networks from PyTorch, checks opdock's answers, and times it beside ONNX Runtime.
+"""Exports networks from PyTorch, checks opdock's answers, and times it beside its peers.
 
-It needs torch, torchvision, onnx, onnxscript, onnxruntime and GNU time. The contestants take turns,
-each in a process of its own. A ratio of times is ONNX Runtime's over opdock's.
+It needs torch, torchvision, onnx, onnxscript, the peers and GNU time. The contestants take turns,
+each in a process of its own. A ratio is the fastest peer's least time over opdock's. Start and
+memory are compared with the first peer's.
 """
 
 import argparse
@@ -10,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -23,6 +25,7 @@ OTHERS = ["shufflenet_v2_x1_0", "densenet121", "inception_v3", "convnext_tiny", 
 ON_DEVICE = ["mobilenet_v2", "squeezenet1_1"]
 EXPORTERS = ["dynamo", "torchscript"]
 BACKENDS = "dense_simd, depthwise_simd, tensor_simd, mkldnn, gemm_cpu, reference"
+PEERS = ["onnxruntime", "openvino", "mnn"]
 TOLERANCE = 1e-3
 
 Result = dict[str, Any]
@@ -84,34 +87,33 @@ def summarize(rounds: list[Result]) -> list[float]:
 
 
 def race(name: str, threads: int, args: argparse.Namespace) -> float:
-    """Returns the ratio of median times."""
-    model, sample = args.folder / f"{name}.{args.exporter}.onnx", args.folder / f"{name}.input.npy"
-    peer = Path(__file__).with_name("peer_onnxruntime.py")
-    ours, theirs = [], []
-    for _ in range(args.rounds):
-        options = ["--json", "--threads", threads]
-        ours.append(run(args.opdock, "bench", model, f"-iinput={sample}", *options))
-        theirs.append(run(sys.executable, peer, model, sample, threads))
-    a, b = summarize(ours), summarize(theirs)
-    slow = sum(node["share"] for node in ours[0]["nodes"] if node["backend"] == "reference")
-    print(f"{name:20}{a[0]:8.2f}{a[1]:8.2f}{b[0]:8.2f}{b[1]:8.2f}", end="")
-    print(
-        f"{b[0] / a[0]:7.2f}{b[1] / a[1]:7.2f}{a[2]:7.0f}{b[2]:7.0f}{a[3]:7.0f}{b[3]:7.0f}", end=""
-    )
-    print(f"{slow:11.1%}  {theirs[0]['version']}", flush=True)
-    return b[1] / a[1]
+    model = args.folder / f"{name}.{args.exporter}.onnx"
+    sample, expected = (args.folder / f"{name}.{kind}.npy" for kind in ("input", "output"))
+    script = Path(__file__).with_name("peer.py")
+    commands = [[args.opdock, "bench", model, f"-iinput={sample}", "--json", "--threads", threads]]
+    commands += [[sys.executable, script, p, model, sample, threads, expected] for p in args.peers]
+    rounds = [[run(*command) for command in commands] for _ in range(args.rounds)]
+    ours, *theirs = (summarize(list(results)) for results in zip(*rounds, strict=True))
+    ratio = min(peer[0] for peer in theirs) / ours[0]
+    slow = sum(node["share"] for node in rounds[0][0]["nodes"] if node["backend"] == "reference")
+    print(f"{name:20}" + "".join(f"{t[0]:8.2f}{t[1]:8.2f}" for t in (ours, *theirs)), end="")
+    costs = "".join(f"{t[i]:7.0f}" for i in (2, 3) for t in (ours, theirs[0]))
+    print(f"{ratio:7.2f}{costs}{slow:11.1%}", flush=True)
+    return ratio
 
 
 def race_all(names: list[str], args: argparse.Namespace) -> None:
     series = {}
+    print("\n" + ", ".join(f"{peer} {version(peer)}" for peer in args.peers))
     for threads in args.threads:
-        print(f"\n{threads} thread(s){'ours, ms':>25}{'peer, ms':>16}{'ratio':>14}", end="")
-        print(f"{'start, ms':>14}{'peak, MB':>14}{'in':>11}\n{'':20}", end="")
-        print(f"{'min':>8}{'median':>8}" * 2 + f"{'min':>7}{'median':>7}", end="")
-        print(f"{'ours':>7}{'peer':>7}" * 2 + f"{'reference':>11}  peer")
+        print(f"\n{f'{threads} thread(s), ms':20}", end="")
+        print("".join(f"{who:>16}" for who in ("opdock", *args.peers)), end="")
+        print(f"{'start, ms':>21}{'peak, MB':>14}{'in':>11}\n{'':20}", end="")
+        print(f"{'min':>8}{'median':>8}" * (1 + len(args.peers)) + f"{'ratio':>7}", end="")
+        print(f"{'ours':>7}{'peer':>7}" * 2 + f"{'reference':>11}")
         series[f"{threads} thread(s)"] = {name: race(name, threads, args) for name in names}
     if args.chart:
-        chart.draw(args.chart, "ONNX Runtime's median time over opdock's", {"batch 1": series})
+        chart.draw(args.chart, "The fastest peer's time over opdock's", {"batch 1": series})
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -122,6 +124,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--parts", nargs="+", choices=["check", "time"], default=["check", "time"])
     parser.add_argument("--only", nargs="+", help="torchvision's names, or unet")
     parser.add_argument("--exporter", choices=EXPORTERS, default="dynamo", help="for the timing")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")

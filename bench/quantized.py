@@ -38,11 +38,11 @@ def error(answer: Path, model: Path, sample: Path) -> float:
 
 def race(floats: Path, model: Path, sample: Path, threads: int, args: argparse.Namespace) -> None:
     options = [f"-iinput={sample}", "--json", "--threads", threads]
-    peer = Path(__file__).with_name("peer_onnxruntime.py")
+    peer = Path(__file__).with_name("peer.py")
     commands = [
         [args.opdock, "bench", model, *options],
         [args.opdock, "bench", floats, *options],
-        [sys.executable, peer, model, sample, threads],
+        [sys.executable, peer, "onnxruntime", model, sample, threads],
     ]
     rounds = [[networks.run(*command) for command in commands] for _ in range(args.rounds)]
     ours, own_floats, theirs = (networks.summarize(list(r)) for r in zip(*rounds, strict=True))
