@@ -7,6 +7,8 @@
  * - DOT_ROWS by DOT_VECTORS: the same in int8. A product of words needs one more register, and on
  *   NEON each operand needs two.
  * - PAIRED_ROWS: by two vectors, for the paired inner product, which needs eight more registers.
+ * - PAIRS: in each vector of its terms. Five of 16 keep adders and multipliers equally busy. With
+ *   AVX2's few registers, half the terms are best left plain.
  * - STRIP_REGISTERS: a depthwise tile's sums and weights may take all but the input's.
  * - TAP_SUMS: a depthwise filter gradient's sums. Two FMA units of latency 4 need about 10.
  * - L1_KB, L2_KB: the caches of a usual core, for where the system does not say.
@@ -26,19 +28,19 @@
 #if LANES == 16
 /* AVX-512. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 31, TAP_SUMS = 12 };
-enum { DOT_ROWS = 6, DOT_VECTORS = 4, PAIRED_ROWS = 8 };
+enum { DOT_ROWS = 6, DOT_VECTORS = 4, PAIRED_ROWS = 8, PAIRS = 5 };
 enum { L1_KB = 32, L2_KB = 1024 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #elif defined(VEC_NEON)
 /* The blocks are AVX2's, as no Arm processor has been timed. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 4, WIDEST_TILE = 4, STRIP_REGISTERS = 31, TAP_SUMS = 12 };
-enum { DOT_ROWS = 5, DOT_VECTORS = 4, PAIRED_ROWS = 8 };
+enum { DOT_ROWS = 5, DOT_VECTORS = 4, PAIRED_ROWS = 8, PAIRS = 1 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #else
 /* AVX2, and the baseline, which has as many registers. */
 enum { TILE_ROWS = 6, TILE_VECTORS = 2, WIDEST_TILE = 3, STRIP_REGISTERS = 15, TAP_SUMS = 12 };
-enum { DOT_ROWS = 6, DOT_VECTORS = 2, PAIRED_ROWS = 4 };
+enum { DOT_ROWS = 6, DOT_VECTORS = 2, PAIRED_ROWS = 4, PAIRS = LANES / 4 };
 enum { L1_KB = 32, L2_KB = 512 };
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
 #endif

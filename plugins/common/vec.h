@@ -270,6 +270,17 @@ SPECIALIZED vec vec_accumulate(vec sum, vec a, vec b)
 #endif
 }
 
+/* The same for one float in all the lanes, which AVX-512 broadcasts within the instruction. */
+SPECIALIZED vec vec_accumulate_from(vec sum, const float *a, vec b)
+{
+#if defined(VEC_AVX512)
+    __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(b), "m"(*a));
+    return sum;
+#else
+    return vec_accumulate(sum, vec_splat(*a), b);
+#endif
+}
+
 /* Steps that are marked so stay in the order that they are written in. */
 #if defined(X86)
 #define KEEP_ORDER(vector) __asm__ volatile("" : "+v"(vector))

@@ -15,9 +15,15 @@
 
 enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
 
+struct adders {
+    double gain; /* The paired loop's speed over the plain one's. */
+    bool folds;  /* As for paired_kernels. */
+};
+
 struct paired {
     struct layer layer;
     const struct paired_kernels *kernels;
+    struct adders adders;
     bool is_matmul;
     int64_t rows, width, panels;
     ptrdiff_t panels_at, panel_floats, pitch;
@@ -25,16 +31,18 @@ struct paired {
     struct split split;
 };
 
-/* The paired loop's speed over the plain one's. Every Zen has two adders beside its two
- * multipliers. Elsewhere they share ports, and the loop has a quarter more instructions. */
-static double paired_gain(opd_isa isa)
+/* How the processor takes the paired loop. Every Zen has two adders beside its two multipliers.
+ * Elsewhere they share ports, and the loop has a quarter more instructions. */
+static struct adders adders_of(opd_isa isa)
 {
 #if defined(__x86_64__)
+    if (isa == OPD_ISA_AVX512 && __builtin_cpu_is("amdfam19h")) /* A Zen 4. */
+        return (struct adders){1.38, .folds = true};
     if (isa != OPD_ISA_BASELINE && __builtin_cpu_is("amd"))
-        return 1.16;
+        return (struct adders){1.16, .folds = false};
 #endif
     (void)isa;
-    return 0.8;
+    return (struct adders){0.8, .folds = false};
 }
 
 /* Returns the estimated cycles. */
@@ -44,7 +52,7 @@ static double plan(struct paired *m, const opd_setup *setup)
     const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
     const bool is_matmul = !method_of(setup);
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
-                         ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
+                         ISA_PICK(paired_kernels, setup->backend->isa), adders_of(setup->backend->isa), .is_matmul = is_matmul};
     const struct layer *l = &m->layer;
     struct blocking b = l->blocking;
     b.tile_rows = m->kernels->tile_rows;
@@ -64,10 +72,10 @@ static double plan(struct paired *m, const opd_setup *setup)
     m->block = min64(m->block, m->rows);
     m->tiled_block = round_up(m->block, b.tile_rows);
 
-    const double rows = (double)round_up(m->rows, b.tile_rows), depth = (double)m->pitch;
+    const double rows = (double)round_up(m->rows, 2), depth = (double)m->pitch;
     const double cycles =
         rows *
-        ((double)(m->panels * PAIRED_VECTORS) * (depth / 2 / paired_gain(l->isa) + FINISH_CYCLES) +
+        ((double)ceil_div(l->group_out, b.lanes) * (depth / 2 / m->adders.gain + FINISH_CYCLES) +
          (double)m->split.shares * (STAGE_CYCLES * depth / b.lanes + ROW_CYCLES));
     return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
            makespan(m->split, threads);
@@ -175,9 +183,7 @@ static opd_status prepare(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
-    setup->worker_scratch_bytes =
-        (size_t)m->tiled_block *
-        ((size_t)(m->pitch + m->width) * sizeof(float) + sizeof(struct row_head));
+    setup->worker_scratch_bytes = (size_t)(m->tiled_block * (m->pitch + m->width + 2)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
              m->split.blocks, m->split.shares, m->block);
@@ -230,8 +236,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     }
     const float *packed = call->inputs[1];
     float *partial = (float *)scratch + m->tiled_block * m->pitch;
-    const struct paired_rows rows = {
-        scratch, (struct row_head *)(partial + m->tiled_block * m->width), l->group_in, partial};
+    float *scales = partial + m->tiled_block * m->width;
+    const struct paired_rows rows = {scratch, scales, scales + m->tiled_block, l->group_in, partial};
     m->kernels->stage(&p, packed, &rows);
     const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
     for (int64_t i = share.begin; i < share.end; i++) {
@@ -239,7 +245,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         p.out = (float *)call->outputs[0] + i * m->width;
         p.weights = packed + m->panels_at + i * m->panel_floats;
         p.fusion = fusion_at(fusion, i * m->width);
-        m->kernels->multiply(&p, &rows);
+        m->kernels->multiply(&p, &rows, m->adders.folds);
         l->tiles->activate(&p);
     }
 }

@@ -3,7 +3,7 @@
  *     x0 w0 + x1 w1 = (x0 + w1) (x1 + w0) - x0 x1 - w0 w1
  *
  * The last two terms belong to one row or one column, so two additions and an FMA do the work of
- * two FMAs. Of every four terms the first two are paired, which on a Zen 3 is the fastest mix.
+ * two FMAs. The other terms stay plain, to keep the multipliers as busy as the adders.
  *
  * It is accurate only if x and w are of like size. So powers of two, which are exact, scale first
  * each input channel by its largest weight, and then each column and each row to about 1. Where one
@@ -16,15 +16,11 @@
 #include "../common/util.h"
 #include "tile.h"
 
-enum { PAIRED_VECTORS = 2, PAIRED_TURN = 4 };
+enum { PAIRED_VECTORS = 2 };
 
 /* A panel is rows of PAIRED_VECTORS: these two, and then the weights, for whole vectors of inputs.
  */
 enum { COLUMN_SCALES, COLUMN_TERMS, PANEL_HEAD };
-
-struct row_head {
-    float scale, term;
-};
 
 /* Rows that have been copied and scaled. A tile's are interleaved, so that one pointer walks them:
  *
@@ -32,7 +28,7 @@ struct row_head {
  */
 struct paired_rows {
     float *values;
-    struct row_head *heads;
+    float *scales, *terms; /* One for each row. */
     int64_t depth;
     float *partial; /* A panel's width for each. */
 };
@@ -48,7 +44,8 @@ struct paired_kernels {
     /* These two take a product's rows, and the second its columns, weights and fusion too. */
     void (*stage)(const struct product *p, const float *input_scales,
                   const struct paired_rows *rows);
-    void (*multiply)(const struct product *p, const struct paired_rows *rows);
+    /* `folds` is for a processor that has more loads to spare than vector operations. */
+    void (*multiply)(const struct product *p, const struct paired_rows *rows, bool folds);
 };
 
 ISA_DECLARE(struct paired_kernels, paired_kernels);

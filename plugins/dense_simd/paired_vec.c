@@ -7,7 +7,18 @@
 enum { WIDTH = PAIRED_VECTORS * LANES, SUMS = PAIRED_ROWS * PAIRED_VECTORS };
 /* The terms whose weights stay in half of L1 while the tiles pass. */
 enum { CHUNK = L1_KB * 1024 / 2 / WIDTH / (int)sizeof(float) };
-enum { FETCH_TERMS = LANES == 8 ? 8 : 4 }; /* Between prefetches, which take a load's place. */
+enum { FETCHES = LANES == 16 ? 4 : 1 }; /* In a vector of terms. Each takes a load's place. */
+
+/* Of each vector of terms, the first 2 * PAIRS are paired. */
+static bool starts_pair(int64_t term)
+{
+    return term % 2 == 0 && term % LANES < 2L * PAIRS;
+}
+
+static bool is_negated(int64_t term)
+{
+    return starts_pair(term) && (term / LANES * PAIRS + term % LANES / 2) % 2;
+}
 
 /* ---- Scaling ---- */
 
@@ -46,7 +57,7 @@ static void scale_inputs(float *panels, int64_t count, ptrdiff_t panel_floats, s
             }
         if (again)
             largest = vec_at_most(largest, vec_splat(MOST_AGAIN));
-        const float sign = !again && k % (2L * PAIRED_TURN) == PAIRED_TURN ? -1 : 1;
+        const float sign = !again && is_negated(k) ? -1 : 1;
         const vec power = power_below(lanes_largest(largest)), factor = sign * inverse_of(power);
         input_scales[k] = (again ? input_scales[k] : sign) * power[0];
         if (factor[0] == 1)
@@ -79,9 +90,10 @@ static void scale_columns(float *panel, int64_t depth)
         const vec power = 2 * power_below(largest), factor = inverse_of(power);
         for (int64_t k = 0; k < depth; k++)
             vec_store(w + k * WIDTH, vec_load(w + k * WIDTH) * factor);
-        for (int64_t k = 0; k < depth; k += PAIRED_TURN)
-            term += __builtin_convertvector(vec_load(w + k * WIDTH) * vec_load(w + (k + 1) * WIDTH),
-                                            dvec);
+        for (int64_t k = 0; k < depth; k += 2)
+            if (starts_pair(k))
+                term += __builtin_convertvector(
+                    vec_load(w + k * WIDTH) * vec_load(w + (k + 1) * WIDTH), dvec);
         vec_store(panel + (ptrdiff_t)COLUMN_SCALES * WIDTH, power);
         vec_store(panel + (ptrdiff_t)COLUMN_TERMS * WIDTH, -__builtin_convertvector(term, vec));
     }
@@ -94,57 +106,80 @@ SPECIALIZED float *tile_at(const struct paired_rows *rows, int64_t first)
     return rows->values + first * round_up(rows->depth, LANES);
 }
 
-SPECIALIZED void copy_column(const struct abreast *rows, const float *input_scales, vec *largest,
-                             int64_t at, int lanes)
+/* Lane i of each group of four gets the largest lane of x[i], or their total. */
+SPECIALIZED vec fold_rows(vec *x, bool adds)
+{
+    vec_transpose_quads(x);
+    vec all = adds ? (x[0] + x[1]) + (x[2] + x[3])
+                   : vec_at_least(vec_at_least(x[0], x[1]), vec_at_least(x[2], x[3]));
+    UNROLL
+    for (int distance = 4; distance < LANES; distance *= 2) {
+        const vec other = vec_swap_lanes(all, distance);
+        all = adds ? all + other : vec_at_least(all, other);
+    }
+    return all;
+}
+
+struct staging {
+    struct abreast rows;
+    vec factors[ABREAST], results[ABREAST];
+};
+
+/* The first pass finds each row's largest size. The second copies, and sums neighbours' products. */
+SPECIALIZED void stage_column(struct staging *s, const float *input_scales, int64_t at, int lanes,
+                              bool copies)
 {
     const vec scale = vec_load_some(input_scales + at, lanes);
     UNROLL
     for (int i = 0; i < ABREAST; i++) {
-        const vec x = vec_load_some(rows->in[i] + at, lanes) * scale;
-        vec_store(rows->out[i] + at * PAIRED_ROWS, x);
-        largest[i] = vec_at_least(largest[i], vec_abs(x));
+        vec x = vec_load_some(s->rows.in[i] + at, lanes) * scale;
+        if (!copies) {
+            s->results[i] = vec_at_least(s->results[i], vec_abs(x));
+            continue;
+        }
+        x *= s->factors[i];
+        vec_store(s->rows.out[i] + at * PAIRED_ROWS, x);
+        s->results[i] = vec_fma(x, vec_swap_lanes(x, 1), s->results[i]);
     }
+}
+
+SPECIALIZED vec stage_pass(struct staging *s, const float *input_scales, int64_t depth, bool copies)
+{
+    const ivec lane = {QUADS(0, 1, 2, 3)};
+    const int rest = (int)(depth % LANES);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        s->results[i] = (vec){0};
+    for (int64_t at = 0; at < depth - rest; at += LANES)
+        stage_column(s, input_scales, at, LANES, copies);
+    if (rest)
+        stage_column(s, input_scales, depth - rest, rest, copies);
+    UNROLL
+    for (int i = 0; i < ABREAST && copies; i++)
+        s->results[i] = (vec)((ivec)s->results[i] & (lane < 2 * PAIRS) & ((lane & 1) == 0));
+    return fold_rows(s->results, copies);
 }
 
 static void stage(const struct product *p, const float *input_scales, const struct paired_rows *to)
 {
-    const int64_t depth = to->depth;
-    const int rest = (int)(depth % LANES);
+    _Static_assert(ABREAST == 4, "fold_rows takes four");
     for (int64_t first = 0; first < round_up(p->rows, PAIRED_ROWS); first += ABREAST) {
-        struct abreast rows;
-        vec largest[ABREAST] = {{0}}, terms[ABREAST] = {{0}}, factors[ABREAST];
+        struct staging s;
         UNROLL
         for (int i = 0; i < ABREAST; i++) {
-            rows.in[i] = p->in + p->in_at[min64(first + i, p->rows - 1)];
-            rows.out[i] =
+            s.rows.in[i] = p->in + p->in_at[min64(first + i, p->rows - 1)];
+            s.rows.out[i] =
                 tile_at(to, first / PAIRED_ROWS * PAIRED_ROWS) + (first % PAIRED_ROWS + i) * LANES;
         }
-        for (int64_t at = 0; at < depth - rest; at += LANES)
-            copy_column(&rows, input_scales, largest, at, LANES);
-        if (rest)
-            copy_column(&rows, input_scales, largest, depth - rest, rest);
-        UNROLL
-        for (int i = 0; i < ABREAST; i++) {
-            const vec power = power_below(lanes_largest(largest[i]));
-            to->heads[first + i].scale = power[0];
-            factors[i] = inverse_of(power);
-        }
-        for (int64_t at = 0; at < depth; at += LANES) {
-            UNROLL
-            for (int i = 0; i < ABREAST; i++) {
-                const vec x = vec_load(rows.out[i] + at * PAIRED_ROWS) * factors[i];
-                vec_store(rows.out[i] + at * PAIRED_ROWS, x);
-                terms[i] = vec_fma(x, vec_swap_lanes(x, 1), terms[i]);
-            }
-        }
-        UNROLL
-        for (int i = 0; i < ABREAST; i++) {
-            float term = 0;
-            UNROLL
-            for (int lane = 0; lane < LANES; lane += PAIRED_TURN)
-                term += terms[i][lane];
-            to->heads[first + i].term = term;
-        }
+        const vec powers = power_below(stage_pass(&s, input_scales, to->depth, false));
+        const vec factors = inverse_of(powers);
+        s.factors[0] = SHUFFLE_QUADS(factors, factors, 0, 0, 0, 0);
+        s.factors[1] = SHUFFLE_QUADS(factors, factors, 1, 1, 1, 1);
+        s.factors[2] = SHUFFLE_QUADS(factors, factors, 2, 2, 2, 2);
+        s.factors[3] = SHUFFLE_QUADS(factors, factors, 3, 3, 3, 3);
+        const vec terms = stage_pass(&s, input_scales, to->depth, true);
+        memcpy(to->scales + first, &powers, ABREAST * sizeof(float));
+        memcpy(to->terms + first, &terms, ABREAST * sizeof(float));
     }
 }
 
@@ -156,39 +191,82 @@ SPECIALIZED vec held(vec x)
     return x;
 }
 
-/* Straight from memory, whatever its neighbours tempt the compiler to. */
-SPECIALIZED vec broadcast(const float *from)
+/* A row's value for all the lanes. Folded, it is an operand of each instruction that uses it.
+ * That doubles the loads, but on a Zen 4 a broadcast of its own takes an adder's turn. */
+struct spread {
+    const float *from;
+    vec lanes;
+    bool is_folded;
+};
+
+SPECIALIZED struct spread spread_of(const float *from, bool is_folded)
 {
+    struct spread x = {from, .is_folded = is_folded};
 #if defined(VEC_AVX2) || defined(VEC_AVX512)
-    vec x;
-    __asm__ volatile("vbroadcastss %1, %0" : "=v"(x) : "m"(*from));
-    return x;
+    if (!is_folded) /* Straight from memory, whatever its neighbours tempt the compiler to. */
+        __asm__ volatile("vbroadcastss %1, %0" : "=v"(x.lanes) : "m"(*from));
 #else
-    return vec_splat(*from);
+    x.lanes = vec_splat(*from);
 #endif
+    return x;
 }
 
-SPECIALIZED void add_pair(vec *sums, const float *x, const float *w)
+SPECIALIZED vec spread_add(struct spread x, vec w)
 {
-    const vec w00 = held(vec_load(w)), w01 = held(vec_load(w + LANES));
-    const vec w10 = held(vec_load(w + WIDTH)), w11 = held(vec_load(w + WIDTH + LANES));
+#if defined(VEC_AVX512)
+    if (x.is_folded) {
+        vec sum;
+        __asm__ volatile("vaddps %2%{1to16%}, %1, %0" : "=v"(sum) : "v"(w), "m"(*x.from));
+        return sum;
+    }
+#endif
+    return held(x.lanes + w);
+}
+
+struct form {
+    int rows, vectors;
+    bool folds;
+};
+
+SPECIALIZED void add_pair(vec *sums, struct form form, const float *x, const float *w)
+{
+    vec w0[PAIRED_VECTORS], w1[PAIRED_VECTORS];
     UNROLL
-    for (ptrdiff_t r = 0; r < PAIRED_ROWS; r++) {
-        const vec x0 = broadcast(x + r * LANES), x1 = broadcast(x + r * LANES + 1);
-        const vec a = held(x0 + w10), b = held(x1 + w00), c = held(x0 + w11), d = held(x1 + w01);
-        sums[2 * r] = vec_accumulate(sums[2 * r], a, b);
-        sums[2 * r + 1] = vec_accumulate(sums[2 * r + 1], c, d);
+    for (int v = 0; v < form.vectors; v++) {
+        w0[v] = held(vec_load(w + v * VEC_STEP));
+        w1[v] = held(vec_load(w + v * VEC_STEP + WIDTH));
+    }
+    UNROLL
+    for (ptrdiff_t r = 0; r < form.rows; r++, sums += form.vectors) {
+        const struct spread x0 = spread_of(x + r * LANES, form.folds),
+                            x1 = spread_of(x + r * LANES + 1, form.folds);
+        vec a[PAIRED_VECTORS], b[PAIRED_VECTORS];
+        UNROLL
+        for (int v = 0; v < form.vectors; v++) {
+            a[v] = spread_add(x0, w1[v]);
+            b[v] = spread_add(x1, w0[v]);
+        }
+        UNROLL
+        for (int v = 0; v < form.vectors; v++)
+            sums[v] = vec_accumulate(sums[v], a[v], b[v]);
     }
 }
 
-SPECIALIZED void add_term(vec *sums, const float *x, const float *w)
+SPECIALIZED void add_term(vec *sums, struct form form, const float *x, const float *w)
 {
-    const vec w0 = held(vec_load(w)), w1 = held(vec_load(w + LANES));
+    vec w0[PAIRED_VECTORS];
     UNROLL
-    for (ptrdiff_t r = 0; r < PAIRED_ROWS; r++) {
-        const vec x0 = broadcast(x + r * LANES);
-        sums[2 * r] = vec_accumulate(sums[2 * r], x0, w0);
-        sums[2 * r + 1] = vec_accumulate(sums[2 * r + 1], x0, w1);
+    for (int v = 0; v < form.vectors; v++)
+        w0[v] = held(vec_load(w + v * VEC_STEP));
+    UNROLL
+    for (ptrdiff_t r = 0; r < form.rows; r++, sums += form.vectors) {
+        const struct spread x0 = spread_of(x + r * LANES, form.folds);
+        UNROLL
+        for (int v = 0; v < form.vectors; v++) {
+            sums[v] = form.folds ? vec_accumulate_from(sums[v], x0.from, w0[v])
+                                 : vec_accumulate(sums[v], x0.lanes, w0[v]);
+            KEEP_ORDER(sums[v]);
+        }
     }
 }
 
@@ -204,79 +282,104 @@ struct sweep {
 static void store_ragged(const struct product *p, int64_t first, vec *sums)
 {
     for (int64_t r = 0; r < min64(PAIRED_ROWS, p->rows - first); r++)
-        for (int64_t v = 0; v * LANES < p->columns; v++)
-            fuse_and_store(&p->fusion, sums + r * PAIRED_VECTORS + v, 1, 1, p->out,
-                           p->out_at + first + r, v * LANES,
-                           (int)min64(LANES, p->columns - v * LANES));
+        for (int64_t c = 0; c < p->columns; c += LANES)
+            fuse_and_store(&p->fusion, sums++, 1, 1, p->out, p->out_at + first + r, c,
+                           (int)min64(LANES, p->columns - c));
 }
 
-SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, vec *sums)
+SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form form, vec *sums)
 {
     const struct product *p = s->p;
+    const int vectors = form.vectors, last_lanes = (int)p->columns - (vectors - 1) * LANES;
     UNROLL
-    for (int i = 0; i < SUMS; i++)
-        sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % PAIRED_VECTORS * VEC_STEP),
-                          vec_splat(s->rows.heads[first + i / PAIRED_VECTORS].scale),
-                          s->bias[i % PAIRED_VECTORS]);
-    const int last_lanes = (int)p->columns - (WIDTH - LANES);
-    if ((HAS_MASKS ? last_lanes > 0 : last_lanes == LANES) && first + PAIRED_ROWS <= p->rows) {
-        fuse_and_store(&p->fusion, sums, PAIRED_ROWS, PAIRED_VECTORS, p->out, p->out_at + first, 0,
+    for (int i = 0; i < form.rows * vectors; i++)
+        sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % vectors * VEC_STEP),
+                          vec_splat(s->rows.scales[first + i / vectors]), s->bias[i % vectors]);
+    if ((HAS_MASKS || last_lanes == LANES) && first + form.rows <= p->rows) {
+        fuse_and_store(&p->fusion, sums, form.rows, vectors, p->out, p->out_at + first, 0,
                        HAS_MASKS ? last_lanes : LANES);
         return;
     }
     vec copy[SUMS];
     UNROLL
-    for (int i = 0; i < SUMS; i++)
+    for (int i = 0; i < form.rows * vectors; i++)
         copy[i] = sums[i];
     store_ragged(p, first, copy);
 }
 
-SPECIALIZED void run_tile(struct sweep *s, int64_t first)
+/* Pairs and single terms take turns, so that the adders and the multipliers both have work. */
+SPECIALIZED void add_vector(struct sweep *s, vec *sums, struct form form, const float *x,
+                            const float *w)
+{
+    enum { SINGLES = LANES - 2 * PAIRS };
+    UNROLL
+    for (ptrdiff_t i = 0; i < PAIRS; i++) {
+        if (i < FETCHES) {
+            __builtin_prefetch(s->ahead, 0, 2);
+            s->ahead += s->ahead_step;
+        }
+        add_pair(sums, form, x + 2 * i, w + 2 * i * WIDTH);
+        UNROLL
+        for (ptrdiff_t k = i * SINGLES / PAIRS; k < (i + 1) * SINGLES / PAIRS; k++)
+            add_term(sums, form, x + 2L * PAIRS + k, w + (2L * PAIRS + k) * WIDTH);
+    }
+}
+
+SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
 {
     const float *panel = s->p->weights, *w = panel + (PANEL_HEAD + s->terms.begin) * WIDTH;
     const float *x = tile_at(&s->rows, first) + s->terms.begin * PAIRED_ROWS;
     const float *const end = x + range_size(s->terms) * PAIRED_ROWS;
+    const int count = form.rows * form.vectors;
     float *partial = s->rows.partial + first * WIDTH;
     vec sums[SUMS];
     UNROLL
-    for (int i = 0; i < SUMS; i++)
+    for (int i = 0; i < count; i++)
         sums[i] = (vec){0};
-    for (; x < end; x += PAIRED_ROWS * VEC_STEP, w += WIDTH * VEC_STEP) {
-        UNROLL
-        for (ptrdiff_t k = 0; k < LANES; k += PAIRED_TURN) {
-            if (k % FETCH_TERMS == 0) {
-                __builtin_prefetch(s->ahead, 0, 2);
-                s->ahead += s->ahead_step;
-            }
-            add_pair(sums, x + k, w + k * WIDTH);
-            add_term(sums, x + k + 2, w + (k + 2) * WIDTH);
-            add_term(sums, x + k + 3, w + (k + 3) * WIDTH);
-        }
-    }
+    for (; x < end; x += PAIRED_ROWS * VEC_STEP, w += WIDTH * VEC_STEP)
+        add_vector(s, sums, form, x, w);
     if (s->terms.begin) {
         UNROLL
-        for (int i = 0; i < SUMS; i++)
+        for (int i = 0; i < count; i++)
             sums[i] += vec_load(partial + i * VEC_STEP);
     } else {
         UNROLL
-        for (int i = 0; i < SUMS; i++)
-            sums[i] += vec_load(panel + WIDTH + i % PAIRED_VECTORS * VEC_STEP) -
-                       s->rows.heads[first + i / PAIRED_VECTORS].term;
+        for (int i = 0; i < count; i++)
+            sums[i] += vec_load(panel + WIDTH + i % form.vectors * VEC_STEP) -
+                       s->rows.terms[first + i / form.vectors];
     }
     if (s->terms.end >= s->rows.depth) {
-        finish_tile(s, first, sums);
+        finish_tile(s, first, form, sums);
         return;
     }
     UNROLL
-    for (int i = 0; i < SUMS; i++)
+    for (int i = 0; i < count; i++)
         vec_store(partial + i * VEC_STEP, sums[i]);
 }
 
+/* The last tile is only as tall as it must be, in twos. A last vector alone is rare, and gets whole
+ * tiles. */
+SPECIALIZED void run_tiles(struct sweep *s, bool folds)
+{
+    const int64_t rows = round_up(s->p->rows, 2), whole = rows - rows % PAIRED_ROWS;
+    if (s->p->columns <= LANES) {
+        for (int64_t first = 0; first < rows; first += PAIRED_ROWS)
+            run_tile(s, first, (struct form){PAIRED_ROWS, 1, folds});
+        return;
+    }
+    for (int64_t first = 0; first < whole; first += PAIRED_ROWS)
+        run_tile(s, first, (struct form){PAIRED_ROWS, PAIRED_VECTORS, folds});
+    UNROLL
+    for (int rest = 2; rest < PAIRED_ROWS; rest += 2)
+        if (rows - whole == rest)
+            run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds});
+}
+
 /* The weights that follow each chunk are fetched evenly over its tiles. */
-static void multiply(const struct product *p, const struct paired_rows *rows)
+static void multiply(const struct product *p, const struct paired_rows *rows, bool folds)
 {
     const int64_t vectors = ceil_div(rows->depth, LANES), chunks = ceil_div(rows->depth, CHUNK);
-    const int64_t fetch_bytes = (int64_t)sizeof(float) * FETCH_TERMS * WIDTH;
+    const int64_t fetch_bytes = (int64_t)sizeof(float) * LANES / FETCHES * WIDTH;
     struct sweep s = {p, *rows,
                       .ahead_step = ceil_div(fetch_bytes, ceil_div(p->rows, PAIRED_ROWS))};
     for (int64_t v = 0; v * LANES < p->columns; v++)
@@ -285,8 +388,10 @@ static void multiply(const struct product *p, const struct paired_rows *rows)
         const struct range own = split_evenly(vectors, chunks, chunk);
         s.terms = (struct range){own.begin * LANES, own.end * LANES};
         s.ahead = (const char *)(p->weights + (PANEL_HEAD + s.terms.end) * WIDTH);
-        for (int64_t first = 0; first < p->rows; first += PAIRED_ROWS)
-            run_tile(&s, first);
+        if (LANES == 16 && folds)
+            run_tiles(&s, true);
+        else
+            run_tiles(&s, false);
     }
 }
 

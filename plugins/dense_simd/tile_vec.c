@@ -29,6 +29,10 @@ SPECIALIZED void add_step(vec *sums, struct shape shape, const float *const *row
         w[v] = vec_load(weights + v * VEC_STEP);
     UNROLL
     for (int r = 0; r < shape.rows; r++) {
+        if (shape.vectors == 1) {
+            sums[r] = vec_accumulate_from(sums[r], rows[r] + k, w[0]);
+            continue;
+        }
         const vec x = vec_splat(rows[r][k]);
         UNROLL
         for (int v = 0; v < shape.vectors; v++)
