@@ -10,12 +10,12 @@
 
 enum { FLOAT = sizeof(float) };
 
-enum { FOR_INPUT = 1, FOR_GRADIENT = 2 };
+enum { FOR_INPUT = 1, FOR_GRADIENT = 2, IN_ORDER = 4 };
 
 struct walker {
     vec sums[TAP_SUMS];
     vec recent[MOST_TAP_COLUMNS]; /* Gradients, the newest first. */
-    const char *input, *gradient;
+    const char *input, *gradient, *next_input, *next_gradient;
     ptrdiff_t input_ahead, gradient_ahead;
     int prefetch; /* A constant. */
     ptrdiff_t tap_down, tap_across, in_across, gradient_across;
@@ -45,6 +45,10 @@ SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape sha
     w->gradient += w->gradient_across;
     FORGET_ORIGIN(w->input);
     FORGET_ORIGIN(w->gradient);
+    if (w->prefetch & IN_ORDER) {
+        __builtin_prefetch(w->next_input += sizeof(vec));
+        __builtin_prefetch(w->next_gradient += sizeof(vec));
+    }
     if (w->prefetch & FOR_INPUT)
         __builtin_prefetch(w->input + w->input_ahead);
     if (w->prefetch & FOR_GRADIENT)
@@ -89,6 +93,10 @@ SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
         __asm__ volatile("" : "+r"(b)); /* Or its members are hoisted, and spill the pointers. */
         w.input = (const char *)input;
         w.gradient = (const char *)gradient;
+        const ptrdiff_t done = c * (b->end - b->real - 1);
+        w.next_input =
+            (const char *)(input + b->next_input + (shape.rows - 1) * b->tap_down + done);
+        w.next_gradient = (const char *)(gradient + b->next_gradient + done);
         walk_row(&w, b, shape);
     }
 
@@ -105,11 +113,14 @@ SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
     }
 }
 
-/* The vectors of a line take turns at prefetching the next, unless it has far to come. */
+/* The vectors of a line take turns at prefetching the next, unless it has far to come. Then at
+ * stride 1 they share the next block out in the order of memory, which brings it twice as fast. */
 SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
 {
     for (int64_t c = 0; c < b->channels; c += LANES)
-        if (LANES == LINE_FLOATS || b->is_distant)
+        if (b->is_distant && shape.fresh == 1)
+            run_vector(b, c, IN_ORDER, shape);
+        else if (LANES == LINE_FLOATS || b->is_distant)
             run_vector(b, c, FOR_INPUT | FOR_GRADIENT, shape);
         else if (c & LANES)
             run_vector(b, c, FOR_GRADIENT, shape);
