@@ -87,9 +87,8 @@ const char *contestant_prepare(struct layer *l, const char *variant)
     must(opd_op_set_tensor(op, "input", &d.input));
     must(opd_plan_create(op, &plan));
     const opd_plan_info *info = opd_plan_describe(plan);
-    for (const opd_step_info *const *step = info->steps; *step; step++)
-        if (strncmp((*step)->kernel, "winograd", 8) == 0)
-            l->tolerance = 1e-4;
+    if (info->accuracy == OPD_ACCURACY_RELAXED)
+        l->tolerance = 1e-4;
     return strcmp(info->backend, "dense_simd") == 0 ? info->kernel : info->backend;
 }
 
