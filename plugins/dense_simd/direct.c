@@ -1,5 +1,6 @@
 /* Direct convolution: a tile's rows are output pixels, and its spans are the taps. A task takes a
  * block of pixels through a share of the panels. */
+#include "../common/epilogue.h"
 #include "cost.h"
 #include "kernels.h"
 #include "panels.h"
@@ -31,7 +32,8 @@ struct direct {
     int64_t pixels, depth;
     int64_t block; /* The most pixels in one. */
     struct split split;
-    int64_t most_spans; /* For one region. */
+    int64_t most_spans;  /* For one region. */
+    bool activates_late; /* In a pass of its own, as a pixel would leave most lanes idle. */
 };
 
 static bool is_stem(const opd_conv_params *p)
@@ -46,8 +48,9 @@ static enum feed feed_of(const struct layer *l)
         return STEPS;
     if (layer_is_narrow(l) && l->taps <= LONGEST_SUM)
         return NARROW;
-    if (l->group_out <= min64(MOST_DOTS, lanes / 2) && group % lanes == 0 &&
-        l->taps * group <= LONGEST_SUM * lanes && l->taps * group >= FEWEST_DOT_STEPS * lanes)
+    const int64_t dot_steps = l->taps * ceil_div(group, lanes);
+    if (l->group_out <= min64(MOST_DOTS, lanes / 2) && group >= 2 * l->group_out &&
+        group >= lanes / 2 && dot_steps <= LONGEST_SUM && dot_steps >= FEWEST_DOT_STEPS)
         return DOTS;
     return group < SHORTEST_RUN && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
 }
@@ -59,8 +62,9 @@ static int64_t packed_floats(const struct direct *d)
 
 static int64_t steps_per_tap(const struct direct *d)
 {
-    return d->feed == NARROW ? 1
-                             : d->layer.group_in / (d->feed == DOTS ? d->layer.blocking.lanes : 1);
+    return d->feed == NARROW
+               ? 1
+               : ceil_div(d->layer.group_in, d->feed == DOTS ? d->layer.blocking.lanes : 1);
 }
 
 static struct direct plan(const opd_setup *setup)
@@ -74,7 +78,9 @@ static struct direct plan(const opd_setup *setup)
             (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->blocking.lanes,
                             .width = l->p.out_channels};
     d.pixels = l->p.batch * volume(l->p.out);
-    d.depth = l->taps * l->group_in;
+    d.depth = l->taps * round_up(l->group_in, d.feed == DOTS ? l->blocking.lanes : 1);
+    d.activates_late =
+        l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
     d.most_spans = l->taps * (d.feed == RUNS ? runs_in(l->group_in) : steps_per_tap(&d));
     const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
     d.split = split_rows(&l->blocking,
@@ -102,6 +108,10 @@ opd_status direct_query(opd_setup *setup)
     const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
     if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
         cycles *= ONE_VECTOR;
+    /* Measured on a Zen 4, where each vector is a line of its own that comes from L2. */
+    const double NARROW_LINES = 2.4;
+    if (d.feed == NARROW && l->blocking.lanes == LINE_FLOATS)
+        cycles *= NARROW_LINES;
     cycles =
         with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
         makespan(d.split, l->threads);
@@ -130,18 +140,13 @@ static void pack_narrow(const void *arg, int64_t vector, void *scratch)
     const struct packing *args = arg;
     const struct direct *d = args->plan;
     const struct layer *l = &d->layer;
-    const int64_t lanes = l->blocking.lanes, group = l->group_in;
-    float *to = args->packed + vector * lanes * d->depth;
-    for (int64_t tap = 0; tap < l->taps; tap++) {
-        int64_t position[OPD_AXES];
-        unravel(tap, l->p.kernel, position);
-        for (int64_t j = 0; j < group; j++)
-            for (int64_t in = vector * lanes; in < (vector + 1) * lanes; in++) {
-                const int64_t outer = l->transposed ? in : in ^ j, inner = outer ^ j;
-                *to++ =
-                    args->source[image_offset(args->desc, outer, inner & (group - 1), position)];
-            }
-    }
+    const int64_t lanes = l->blocking.lanes;
+    narrow_block_read(l, args->desc, args->source,
+                      (struct filter_block){&(struct panel){vector * lanes, .width = lanes},
+                                            {0, l->group_in},
+                                            args->packed + vector * lanes * d->depth,
+                                            l->group_in * lanes},
+                      false);
 }
 
 static void pack_dots(const void *arg, int64_t group, void *scratch)
@@ -157,9 +162,12 @@ static void pack_dots(const void *arg, int64_t group, void *scratch)
         const int64_t in = take_digit(&tap, steps_per_tap(d)) * lanes + lane;
         unravel(tap, l->p.kernel, position);
         args->packed[group * floats + i] =
-            args->source[l->transposed
-                             ? image_offset(args->desc, group * l->group_in + in, out, position)
-                             : image_offset(args->desc, group * l->group_out + out, in, position)];
+            in >= l->group_in
+                ? 0
+                : args->source[l->transposed ? image_offset(args->desc, group * l->group_in + in,
+                                                            out, position)
+                                             : image_offset(args->desc, group * l->group_out + out,
+                                                            in, position)];
     }
 }
 
@@ -308,7 +316,7 @@ static void run_dots(const struct direct_args *args, struct product *pieces, int
             const int64_t first = group * l->group_out;
             aim(piece, args, &(struct panel){first, l->group_out, .before = first},
                 group * l->group_in);
-            ISA_PICK(narrow_kernels, l->isa)->multiply_dots(piece);
+            ISA_PICK(narrow_kernels, l->isa)->multiply_dots(piece, l->group_in);
             l->tiles->activate(piece);
         }
 }
@@ -351,12 +359,28 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     }
 }
 
+static void activate_share(const void *arg, int64_t share, void *scratch)
+{
+    (void)scratch;
+    const struct direct_args *args = arg;
+    const struct layer *l = &args->plan->layer;
+    const struct range some =
+        split_evenly(args->plan->pixels * l->p.out_channels, l->threads, share);
+    epilogue_for(OPD_F32, l->isa)
+        ->run(&(struct epilogue_block){1, range_size(some), args->out + some.begin,
+                                       args->out + some.begin, .activation = l->p.activation});
+}
+
 opd_status direct_execute(const opd_call *call)
 {
     const struct direct *d = call->data;
-    const struct direct_args args = {d, call->inputs[d->layer.in_slot],
-                                     call->inputs[OPD_CONV_FILTER], call->outputs[0],
-                                     layer_fusion(&d->layer, call)};
+    struct direct_args args = {d, call->inputs[d->layer.in_slot], call->inputs[OPD_CONV_FILTER],
+                               call->outputs[0], layer_fusion(&d->layer, call)};
+    const bool activates_late = d->activates_late && args.fusion.activation;
+    if (activates_late)
+        args.fusion.activation = NULL;
     call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &args);
+    if (activates_late)
+        call->host->parallel_for(call, d->layer.threads, activate_share, &args);
     return OPD_OK;
 }

@@ -40,12 +40,7 @@ struct direct_filter {
 
 static struct layer in_panels(const struct direct_filter *d)
 {
-    struct layer l = d->sums.layer;
-    if (d->is_narrow) {
-        l.group_out = l.blocking.lanes;
-        l.p.groups = l.p.out_channels / l.group_out;
-    }
-    return l;
+    return d->is_narrow ? layer_by_vectors(&d->sums.layer) : d->sums.layer;
 }
 
 static int64_t rows_per_tap(const struct direct_filter *d)

@@ -105,6 +105,14 @@ bool layer_is_narrow(const struct layer *l)
            lanes % group == 0 && l->p.out_channels % lanes == 0;
 }
 
+struct layer layer_by_vectors(const struct layer *l)
+{
+    struct layer wide = *l;
+    wide.group_in = wide.group_out = l->blocking.lanes;
+    wide.p.groups = l->p.out_channels / wide.group_out;
+    return wide;
+}
+
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight)
 {

@@ -51,6 +51,8 @@ double layer_taps_inside(const struct layer *layer);
 double layer_lane_use(const struct layer *layer);
 /* Whether several whole groups fill each vector, of the input and of the output. */
 bool layer_is_narrow(const struct layer *layer);
+/* Such a layer with each vector as one group, which then makes a panel. */
+struct layer layer_by_vectors(const struct layer *layer);
 
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight);

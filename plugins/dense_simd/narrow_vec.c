@@ -22,7 +22,7 @@ SPECIALIZED vec fold_groups(vec *sums, int group)
 
 /* Whichever are fewer, the rows' inputs or the weights, stay in registers. */
 SPECIALIZED void add_step(vec *sums, int rows, int width, const float *const *in, ptrdiff_t k,
-                          const float *weights)
+                          const float *weights, int lanes)
 {
     vec x[TILE_ROWS], w[TILE_SUMS];
     UNROLL
@@ -30,7 +30,7 @@ SPECIALIZED void add_step(vec *sums, int rows, int width, const float *const *in
         const int r = rows <= width ? i % rows : i / width,
                   j = rows <= width ? i / rows : i % width;
         if (j == 0)
-            x[r] = vec_load(in[r] + k);
+            x[r] = vec_load_some(in[r] + k, lanes);
         if (r == 0)
             w[j] = vec_load(weights + j * VEC_STEP);
         sums[r * width + j] = vec_accumulate(sums[r * width + j], x[r], w[j]);
@@ -52,7 +52,8 @@ SPECIALIZED void run_rows(const struct product *p, int64_t first, int rows, int 
         for (int i = 0; i < rows * group; i++)
             sums[i] = i % group ? (vec){0} : bias;
         for (const struct span *step = steps; step < end; step++)
-            add_step(sums, rows, group, in, c + step->in, weights + step->weight * group * LANES);
+            add_step(sums, rows, group, in, c + step->in, weights + step->weight * group * LANES,
+                     LANES);
         UNROLL
         for (int r = 0; r < rows; r++)
             results[r] = fold_groups(&sums[(ptrdiff_t)r * group], group);
@@ -78,6 +79,40 @@ static void multiply_groups(const struct product *p, int group, int64_t depth)
         run_all(p, 4, depth);
     else if (LANES > 8)
         run_all(p, 8, depth);
+}
+
+/* In Gray's order, each input is one swap from the last. */
+SPECIALIZED void mix_all(const struct product *p, int group)
+{
+    const ptrdiff_t *const in_at = p->in_at, *const out_at = p->out_at;
+    const int64_t rows = p->rows;
+    for (int64_t c = 0; c < p->columns; c += LANES) {
+        const float *const in = p->in + c;
+        float *const out = p->out + c;
+        vec w[LANES / 2];
+        UNROLL
+        for (int j = 0; j < group; j++)
+            w[j] = vec_load(p->weights + c * group + j * VEC_STEP);
+        for (int64_t r = 0; r < rows; r++) {
+            vec x = vec_load(in + in_at[r]), sum = x * w[0];
+            UNROLL
+            for (int turn = 1; turn < group; turn++) {
+                x = vec_swap_lanes(x, turn & -turn);
+                sum = vec_accumulate(sum, x, w[turn ^ turn >> 1]);
+            }
+            vec_store(out + out_at[r], sum);
+        }
+    }
+}
+
+static void mix_groups(const struct product *p, int group)
+{
+    if (group == 2)
+        mix_all(p, 2);
+    else if (group == 4 && LANES > 4)
+        mix_all(p, 4);
+    else if (LANES > 8)
+        mix_all(p, 8);
 }
 
 /* ---- The filter pass of such groups ---- */
@@ -177,7 +212,8 @@ SPECIALIZED vec fold_dots(const vec *sums, int columns)
     return totals;
 }
 
-SPECIALIZED void run_dots(const struct product *p, int64_t first, int rows, int columns)
+SPECIALIZED void run_dots(const struct product *p, int64_t first, int rows, int columns,
+                          int64_t channels)
 {
     const float *in[TILE_ROWS], *weights = p->weights;
     vec sums[TILE_SUMS], results[TILE_ROWS];
@@ -186,8 +222,16 @@ SPECIALIZED void run_dots(const struct product *p, int64_t first, int rows, int 
         in[i / columns] = p->in + p->in_at[first + i / columns];
         sums[i] = (vec){0};
     }
-    for (const struct span *step = p->steps, *end = step + p->count; step < end; step++)
-        add_step(sums, rows, columns, in, step->in, weights + step->weight * columns * LANES);
+    const int rest = (int)(channels % LANES);
+    for (const struct span *step = p->steps, *end = step + p->count; step < end;) {
+        for (const struct span *whole = rest ? step + channels / LANES : end; step < whole; step++)
+            add_step(sums, rows, columns, in, step->in, weights + step->weight * columns * LANES,
+                     LANES);
+        if (!rest)
+            break;
+        add_step(sums, rows, columns, in, step->in, weights + step->weight * columns * LANES, rest);
+        step++;
+    }
     const vec bias = bias_at(&p->fusion, 0, columns);
     UNROLL
     for (int r = 0; r < rows; r++)
@@ -195,7 +239,7 @@ SPECIALIZED void run_dots(const struct product *p, int64_t first, int rows, int 
     fuse_and_store(&p->fusion, results, rows, 1, p->out, p->out_at + first, 0, columns);
 }
 
-static void multiply_dots(const struct product *p)
+static void multiply_dots(const struct product *p, int64_t channels)
 {
     UNROLL
     for (int columns = 1; columns <= MOST_DOTS; columns++) {
@@ -203,11 +247,11 @@ static void multiply_dots(const struct product *p)
             continue;
         int64_t first = 0;
         for (; first + rows_for(columns) <= p->rows; first += rows_for(columns))
-            run_dots(p, first, rows_for(columns), columns);
+            run_dots(p, first, rows_for(columns), columns, channels);
         for (; first < p->rows; first++)
-            run_dots(p, first, 1, columns);
+            run_dots(p, first, 1, columns, channels);
     }
 }
 
-const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, correlate_groups,
-                                                          multiply_dots};
+const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, mix_groups,
+                                                          correlate_groups, multiply_dots};

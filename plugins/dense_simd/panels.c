@@ -129,6 +129,21 @@ void filter_block_write(const struct layer *l, const opd_desc *desc, float *filt
     move_block(l, desc, filter, b, true);
 }
 
+void narrow_block_read(const struct layer *l, const opd_desc *desc, const float *filter,
+                       struct filter_block b, bool by_output)
+{
+    for (int64_t tap = 0; tap < l->taps; tap++) {
+        int64_t position[OPD_AXES];
+        unravel(tap, l->p.kernel, position);
+        float *to = b.memory + tap * b.tap_stride;
+        for (int64_t j = b.channels.begin; j < b.channels.end; j++)
+            for (int64_t c = b.panel->first; c < b.panel->first + b.panel->width; c++) {
+                const int64_t outer = l->transposed != by_output ? c : c ^ j, inner = outer ^ j;
+                *to++ = filter[image_offset(desc, outer, inner & (l->group_in - 1), position)];
+            }
+    }
+}
+
 struct run *runs_add(struct run *runs, struct span start, int64_t depth, int64_t *terms)
 {
     for (int64_t done = 0; done < depth; done += LONGEST_SUM) {

@@ -53,6 +53,11 @@ void filter_block_read(const struct layer *layer, const opd_desc *desc, const fl
 void filter_block_write(const struct layer *layer, const opd_desc *desc, float *filter,
                         struct filter_block block);
 
+/* For a narrow layer, whose panel is one vector. Its "channel" j is the weight between each lane
+ * and lane ^ j, of which the first is the output if `by_output`. */
+void narrow_block_read(const struct layer *layer, const opd_desc *desc, const float *filter,
+                       struct filter_block block, bool by_output);
+
 /* Lists `depth` values of k from `start` on as runs, none of which takes a sum past LONGEST_SUM
  * terms. `*terms` counts those of the present sum. Returns the end of the list. */
 struct run *runs_add(struct run *runs, struct span start, int64_t depth, int64_t *terms);

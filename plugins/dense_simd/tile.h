@@ -49,6 +49,7 @@ struct product {
 
 struct tile_kernels {
     const char *name;
+    bool has_masks; /* Part of a vector is stored as quickly as all of it. */
     /* For columns that fit the widest tile. */
     void (*multiply)(const struct product *product);
     /* Applies fusion.activation to what the product has written. */
@@ -66,12 +67,17 @@ struct narrow_kernels {
      *
      *     weights[vector][step][j][lane] goes from input `lane` to output `lane ^ j` */
     void (*multiply_groups)(const struct product *product, int group, int64_t steps_per_vector);
+    /* The same for a single step, where it is cheaper to move the inputs between lanes:
+     *
+     *     weights[vector][j][lane] goes from input `lane ^ j` to output `lane` */
+    void (*mix_groups)(const struct product *product, int group);
     /* Their filter pass, for one vector. A row is a tap, and its
      * output is `group` vectors, by input channel. The weights are a vector of output_grad for each
      * step. */
     void (*correlate_groups)(const struct product *product, int group);
-    /* Up to MOST_DOTS columns, each a sum across the lanes: weights[step][column][lane] */
-    void (*multiply_dots)(const struct product *product);
+    /* Up to MOST_DOTS columns, each a sum across the lanes: weights[step][column][lane]. Each tap
+     * has `channels`, so its last step may be part of a vector. */
+    void (*multiply_dots)(const struct product *product, int64_t channels);
 };
 
 enum { MOST_DOTS = 4 };

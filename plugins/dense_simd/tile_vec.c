@@ -10,7 +10,19 @@ enum { UNROLLED = 4 };
 
 struct shape {
     int rows, vectors;
+    bool ends_in_half; /* The last vector has at most half its lanes in use. */
 };
+
+/* A Zen 4 takes two turns for an FMA of 16 lanes, and one for 8. */
+SPECIALIZED vec accumulate_half(vec sum, vec a, vec b)
+{
+#if defined(VEC_AVX512)
+    __asm__("vfmadd231ps %t2, %t1, %t0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return vec_accumulate(sum, a, b);
+#endif
+}
 
 /* An FMA takes four cycles and two start in each. So a small tile keeps several sets of sums,
  * which take turns. */
@@ -28,15 +40,14 @@ SPECIALIZED void add_step(vec *sums, struct shape shape, const float *const *row
     for (int v = 0; v < shape.vectors; v++)
         w[v] = vec_load(weights + v * VEC_STEP);
     UNROLL
-    for (int r = 0; r < shape.rows; r++) {
-        if (shape.vectors == 1) {
-            sums[r] = vec_accumulate_from(sums[r], rows[r] + k, w[0]);
-            continue;
-        }
+    for (int r = 0; r < shape.rows; r++, sums += shape.vectors) {
         const vec x = vec_splat(rows[r][k]);
         UNROLL
         for (int v = 0; v < shape.vectors; v++)
-            sums[r * shape.vectors + v] = vec_accumulate(sums[r * shape.vectors + v], x, w[v]);
+            sums[v] = shape.vectors == 1 ? vec_accumulate_from(sums[v], rows[r] + k, w[v])
+                      : shape.ends_in_half && v == shape.vectors - 1
+                          ? accumulate_half(sums[v], x, w[v])
+                          : vec_accumulate(sums[v], x, w[v]);
     }
 }
 
@@ -187,7 +198,8 @@ struct sweep {
 
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape shape)
 {
-    if (shape.vectors > WIDEST_TILE || shape.rows * shape.vectors > TILE_SUMS)
+    if (shape.vectors > WIDEST_TILE || shape.rows * shape.vectors > TILE_SUMS ||
+        (shape.ends_in_half && !HAS_MASKS))
         return;
     struct lookahead ahead = sweep->ahead;
     for (int64_t row = rows.begin; row < rows.end; row += shape.rows)
@@ -198,15 +210,18 @@ SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape 
 _Static_assert(TILE_ROWS == 6 && WIDEST_TILE <= 4, "the lists below have every shape");
 
 /* clang-format off */
-#define EACH_ROWS(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
-#define EACH_SHAPE(X) EACH_ROWS(X, 1) EACH_ROWS(X, 2) EACH_ROWS(X, 3) EACH_ROWS(X, 4)
-#define DEFINE(rows, vectors) \
-    static void tiles_##rows##x##vectors(struct sweep *sweep, struct range range) \
-    { run_tiles(sweep, range, (struct shape){rows, vectors}); }
-#define LIST(rows, vectors) [vectors][rows] = tiles_##rows##x##vectors,
+#define EACH_ROWS(X, ...) \
+    X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) X(5, __VA_ARGS__) \
+    X(6, __VA_ARGS__)
+#define EACH_SHAPE(X) EACH_ROWS(X, 1, 0) EACH_ROWS(X, 2, 0) EACH_ROWS(X, 3, 0) EACH_ROWS(X, 4, 0) \
+                      EACH_ROWS(X, 2, 1) EACH_ROWS(X, 3, 1)
+#define DEFINE(rows, vectors, half) \
+    static void tiles_##rows##x##vectors##_##half(struct sweep *sweep, struct range range) \
+    { run_tiles(sweep, range, (struct shape){rows, vectors, half}); }
+#define LIST(rows, vectors, half) [half][vectors][rows] = tiles_##rows##x##vectors##_##half,
 EACH_SHAPE(DEFINE)
-static void (*const by_shape[][TILE_ROWS + 1])(struct sweep *, struct range) = {EACH_SHAPE(LIST)};
+static void (*const by_shape[2][5][TILE_ROWS + 1])(struct sweep *, struct range) = {
+    EACH_SHAPE(LIST)};
 /* clang-format on */
 
 /* The tiles differ in height by at most one row, so that none is too low to be efficient. */
@@ -225,9 +240,11 @@ static void multiply(const struct product *p)
     for (int v = 0; v < vectors; v++)
         sweep.bias[v] =
             bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP));
+    const bool half =
+        HAS_MASKS && by_shape[1][vectors][1] && p->columns <= vectors * LANES - LANES / 2;
     if (tall_rows)
-        by_shape[vectors][low + 1](&sweep, (struct range){0, tall_rows});
-    by_shape[vectors][low](&sweep, (struct range){tall_rows, rows});
+        by_shape[half][vectors][low + 1](&sweep, (struct range){0, tall_rows});
+    by_shape[half][vectors][low](&sweep, (struct range){tall_rows, rows});
 }
 
 SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
@@ -284,4 +301,5 @@ static void gather(float *weights, const float *from, const ptrdiff_t *at, int64
             gather_rows(weights, from, at, rows, vectors, (int)(columns % LANES));
 }
 
-const struct tile_kernels ISA_SYMBOL(tile_kernels) = {VEC_NAME, multiply, activate, gather};
+const struct tile_kernels ISA_SYMBOL(tile_kernels) = {VEC_NAME, HAS_MASKS, multiply, activate,
+                                                      gather};

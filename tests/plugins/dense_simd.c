@@ -83,7 +83,9 @@ static void thin_layers(struct build build)
     for (int i = 0; i < 60; i++) {
         const int64_t width = PICK(widths);
         struct conv convs[] = {conv_square(one_in(2) ? 8 : between(2, 17), width, width, 1, 1),
-                               conv_square(between(1, 2), 16 * between(1, 4), between(1, 5), 1, 1),
+                               conv_square(between(1, 2),
+                                           one_in(2) ? 16 * between(1, 4) : between(4, 70),
+                                           between(1, 5), 1, 1),
                                conv_square(1, between(1, 4), between(8, 70), 1, 1)};
         for (struct conv *conv = convs; conv < convs + COUNT(convs); conv++) {
             conv->axis[0] = axis_random(7, conv == convs + 2 ? 7 : 3);
