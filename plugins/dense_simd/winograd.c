@@ -24,6 +24,7 @@ enum {
 
 struct winograd {
     struct layer layer;
+    int narrow_group; /* Its channels, if several fill a vector. Then `layer` is by vectors. */
     struct tiling tiling;
     struct panels panels;
     struct split split;
@@ -32,6 +33,9 @@ struct winograd {
     int64_t patch_plane, sum_plane;
     double cycles;
     int64_t depth; /* A group's channels, in each part. */
+    /* From a pixel to the same one in the next tile, to prefetch a tensor that is not in L2; or 0.
+     */
+    ptrdiff_t next_in, next_out;
     struct usage usage;
     struct run_list {
         const struct run *runs;
@@ -98,10 +102,13 @@ static double estimate(const struct winograd *w)
         fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
     const double transform = transform_cycles(tiling) + spilled * spill_cycles(tiling, l);
     const double used = skips_parts(w) ? w->usage.weights : 1;
-    const double products =
-        blocks * planes * w->usage.tiles *
-        (product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
-         PRODUCT_START * outputs);
+    /* A narrow product has no tile to start, but a swap of lanes for each FMA. */
+    const double product =
+        w->narrow_group
+            ? outputs * (tiles / blocks + 1) * (0.5 * w->narrow_group + 1)
+            : product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
+                  PRODUCT_START * outputs;
+    const double products = blocks * planes * w->usage.tiles * product;
     const double weight_bytes =
         used * tiling->phases * planes * (double)weight_plane(w) * sizeof(float);
     const double addresses = (PIXEL_ADDRESSES * planes + TILE_ADDRESSES * tiling->kind->is_flat) *
@@ -126,9 +133,12 @@ static void consider(struct winograd *w, struct split split, struct split *best)
 static opd_status plan(struct winograd *w, const opd_setup *setup)
 {
     w->layer = layer_of(setup);
-    w->panels = panels_of(&w->layer);
     TRY(tiling_plan(&w->tiling, &w->layer, setup));
     w->depth = w->tiling.parts * w->layer.group_in;
+    w->narrow_group = layer_is_narrow(&w->layer) ? (int)w->depth : 0;
+    if (w->narrow_group)
+        w->layer = layer_by_vectors(&w->layer);
+    w->panels = panels_of(&w->layer);
     w->usage = tiling_usage(&w->tiling, &w->layer);
     const int threads = w->layer.threads;
     struct split best = {0};
@@ -198,7 +208,8 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     (void)scratch;
     const struct packing *args = arg;
     const struct winograd *w = args->plan;
-    const struct layer *l = &w->layer;
+    struct layer layer = w->layer, *l = &layer;
+    l->group_in = w->depth / w->tiling.parts;
     const struct tiling *tiling = &w->tiling;
     const struct panel *panel = &w->panels.at[index];
     _Alignas(64) float whole[MOST_FILTER_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
@@ -206,8 +217,11 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const struct planes taps = {whole, PACKED_CHANNELS * panel->width};
     for (int64_t c = 0; c < l->group_in; c += PACKED_CHANNELS) {
         const struct range channels = {c, min64(c + PACKED_CHANNELS, l->group_in)};
-        filter_block_read(l, args->desc, args->source,
-                          (struct filter_block){panel, channels, whole, taps.stride});
+        const struct filter_block block = {panel, channels, whole, taps.stride};
+        if (w->narrow_group)
+            narrow_block_read(l, args->desc, args->source, block, true);
+        else
+            filter_block_read(l, args->desc, args->source, block);
         for (int i = 0; i < tiling->parts * tiling->phases; i++) {
             const struct piece piece = {i % tiling->parts, i / tiling->parts};
             float *to = args->packed + piece.phase * tiling->planes * weight_plane(w) +
@@ -276,14 +290,20 @@ opd_status winograd_prepare(opd_setup *setup)
     TRY(panels_list(&w->panels, l, setup));
     TRY(list_all_runs(w, setup));
     setup->worker_scratch_bytes = scratch_bytes(w);
+    const int64_t room = floats_in(l->blocking.l2) * l->threads;
+    if (opd_element_count(setup->inputs[l->in_slot]) > room)
+        w->next_in = l->in.axis[OPD_W] * x->tile * x->stride;
+    if (opd_element_count(setup->outputs[0]) > room)
+        w->next_out = l->out.axis[OPD_W] * x->tile * x->phases;
 
     snprintf(setup->detail, sizeof setup->detail,
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
              l->tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks, w->split.shares,
              w->block);
     char order[64];
-    snprintf(order, sizeof order, "planes of F(%d, %d) at stride %d", w->tiling.kind->tile,
-             w->tiling.kind->kernel, (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
+    snprintf(order, sizeof order, "%splanes of F(%d, %d) at stride %d",
+             w->narrow_group ? "narrow " : "", w->tiling.kind->tile, w->tiling.kind->kernel,
+             (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
     return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
                                   w->tiling.phases * w->tiling.planes * weight_plane(w), pack);
 }
@@ -295,6 +315,14 @@ struct task {
     float *patches, *sums;
     struct corner corners[MOST_BLOCK];
 };
+
+/* A transform reads a line from each of many pixels in turn, which no hardware prefetcher follows.
+ */
+static void prefetch(const float *base, ptrdiff_t offset, int64_t floats)
+{
+    for (int64_t c = offset; c < offset + floats; c += LINE_FLOATS)
+        __builtin_prefetch(base + c, 0, 2);
+}
 
 static void transform_input(const struct task *t)
 {
@@ -308,6 +336,8 @@ static void transform_input(const struct task *t)
         for (int part = 0; part < w->tiling.parts; part++, to += l->group_in) {
             const float *pixels[MOST_PLANES];
             tiling_patch(&w->tiling, l, t->corners[i], part, t->call->inputs[l->in_slot], pixels);
+            for (int j = 0; w->next_in && j < w->tiling.planes; j++)
+                prefetch(pixels[j], w->next_in + channels.begin, range_size(channels));
             w->tiling.kind->input(pixels, channels, (struct planes){to, w->patch_plane});
         }
     }
@@ -331,12 +361,38 @@ static void list_tiles(const struct task *t, const int *missing, int rims, struc
     }
 }
 
-/* A panel stores whole vectors. What it writes past its columns, the next one writes over. */
+struct plane {
+    const float *patches, *weights, *next_weights;
+    float *sums;
+};
+
+/* Without masks a panel stores whole vectors. What it writes past its columns, the next one writes
+ * over. */
+static void multiply_plane(const struct task *t, struct plane plane, struct product *p)
+{
+    const struct winograd *w = t->plan;
+    const struct panel *first = &w->panels.at[t->share.begin], *end = &w->panels.at[t->share.end];
+    for (const struct panel *panel = first; panel < end; panel++) {
+        p->out = plane.sums + panel->first - t->columns.begin;
+        p->weights = plane.weights + panel->before * w->depth;
+        if (w->narrow_group) {
+            p->columns = range_size(t->columns);
+            p->in = plane.patches + panel->first;
+            ISA_PICK(narrow_kernels, w->layer.isa)->mix_groups(p, w->narrow_group);
+            return;
+        }
+        p->columns = w->layer.tiles->has_masks ? panel->columns : panel->width;
+        p->in = plane.patches + panel->group * w->depth;
+        p->ahead = panel + 1 < end ? plane.weights + panel[1].before * w->depth
+                                   : plane.next_weights + first->before * w->depth;
+        w->layer.tiles->multiply(p);
+    }
+}
+
 static void multiply_planes(const struct task *t, int phase)
 {
     const struct winograd *w = t->plan;
-    const int64_t depth = w->depth, planes = w->tiling.planes, stride = weight_plane(w);
-    const struct panel *first = &w->panels.at[t->share.begin], *end = &w->panels.at[t->share.end];
+    const int64_t planes = w->tiling.planes, stride = weight_plane(w);
     const float *const start = t->call->inputs[OPD_CONV_FILTER];
     const float *weights = start + phase * planes * stride;
     int missing[MOST_BLOCK], any_missing = 0;
@@ -359,15 +415,11 @@ static void multiply_planes(const struct task *t, int phase)
         p.out_at = tiles->sum_at;
         p.runs = w->runs[phase][rims].runs;
         p.count = w->runs[phase][rims].count;
-        for (const struct panel *panel = first; panel < end && p.rows; panel++) {
-            p.columns = panel->width;
-            p.in = t->patches + plane * w->patch_plane + panel->group * depth;
-            p.out = t->sums + plane * w->sum_plane + panel->first - t->columns.begin;
-            p.weights = weights + panel->before * depth;
-            p.ahead = panel + 1 < end ? weights + panel[1].before * depth
-                                      : next_plane + first->before * depth;
-            w->layer.tiles->multiply(&p);
-        }
+        if (p.rows)
+            multiply_plane(t,
+                           (struct plane){t->patches + plane * w->patch_plane, weights, next_plane,
+                                          t->sums + plane * w->sum_plane},
+                           &p);
     }
 }
 
@@ -383,6 +435,9 @@ static void transform_output(const struct task *t, int phase)
                         .fusion = fusion_at(layer_fusion(l, t->call), t->columns.begin)};
     for (int64_t i = 0; i < range_size(t->tiles); i++) {
         tiling_offsets(&w->tiling, l, t->corners[i], phase, at);
+        for (int j = 0; w->next_out && j < pixels; j++)
+            if (at[j] != OUTSIDE)
+                prefetch(p.out, at[j] + w->next_out, p.columns);
         w->tiling.kind->output((struct planes){t->sums + i * w->sum_row, w->sum_plane}, p.columns,
                                p.out, at, &p.fusion);
         p.rows = 0;
