@@ -35,7 +35,8 @@ opd_status recurrent_prepare(opd_setup *setup);
 opd_status recurrent_execute(const opd_call *call);
 
 extern const opd_schema attention_schema;
-extern const opd_kernel attention_kernel, paired_conv2d_kernel, paired_matmul_kernel;
+extern const opd_kernel attention_kernel, paired_conv2d_kernel, paired_conv2d_grad_kernel,
+    paired_matmul_kernel;
 
 #define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 

@@ -1,5 +1,5 @@
-/* Pointwise convolution and matmul by the paired inner product of paired.h. The weights have to be
- * constant. A task stages a block of rows, and takes it through a share of the panels:
+/* Pointwise convolution, its data gradient and matmul by the paired inner product of paired.h. A
+ * task stages a block of rows, and takes it through a share of the panels:
  *
  *     packing: the scale of each input channel, and then the panels
  */
@@ -25,6 +25,7 @@ struct paired {
     const struct paired_kernels *kernels;
     struct adders adders;
     bool is_matmul;
+    bool fetches_input; /* That of the next block, as the weights stay in L2. */
     int64_t rows, width, panels;
     ptrdiff_t panels_at, panel_floats, pitch;
     int64_t block, tiled_block; /* The second is in whole tiles. */
@@ -52,7 +53,8 @@ static double plan(struct paired *m, const opd_setup *setup)
     const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
     const bool is_matmul = !method_of(setup);
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
-                         ISA_PICK(paired_kernels, setup->backend->isa), adders_of(setup->backend->isa), .is_matmul = is_matmul};
+                         ISA_PICK(paired_kernels, setup->backend->isa),
+                         adders_of(setup->backend->isa), .is_matmul = is_matmul};
     const struct layer *l = &m->layer;
     struct blocking b = l->blocking;
     b.tile_rows = m->kernels->tile_rows;
@@ -69,6 +71,7 @@ static double plan(struct paired *m, const opd_setup *setup)
         &b,
         &(struct workload){m->rows, l->group_in, l->group_out, (int64_t)floats, m->panels, threads},
         &m->block);
+    m->fetches_input = m->split.blocks > 2L * threads && floats < (double)floats_in(b.weights);
     m->block = min64(m->block, m->rows);
     m->tiled_block = round_up(m->block, b.tile_rows);
 
@@ -77,24 +80,27 @@ static double plan(struct paired *m, const opd_setup *setup)
         rows *
         ((double)ceil_div(l->group_out, b.lanes) * (depth / 2 / m->adders.gain + FINISH_CYCLES) +
          (double)m->split.shares * (STAGE_CYCLES * depth / b.lanes + ROW_CYCLES));
+    const double SCALING_CYCLES = 1.5; /* For a weight, over the four passes that scale it. */
+    const double packing = packing_cycles(&b, floats, floats) + SCALING_CYCLES * floats;
     return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
-           makespan(m->split, threads);
+               makespan(m->split, threads) +
+           (setup->constant[1] ? 0 : packing / threads);
 }
 
 static opd_status query(opd_setup *setup)
 {
     const opd_desc *weights = setup->inputs[1];
     const bool is_matmul = !method_of(setup);
-    const int64_t depth = weights->dims[is_matmul ? weights->rank - 2 : 1];
+    const bool is_gradient = !is_matmul && setup->features & OPD_FEATURE_ANY_PASS;
+    const int64_t depth = weights->dims[is_matmul ? weights->rank - 2 : !is_gradient];
     if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
         return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
     if (is_matmul ? count_matrices(weights) != 1
                   : volume(((const opd_conv_params *)setup->params)->kernel) != 1)
         return setup->host->fail(OPD_DECLINED, is_matmul ? "takes only one matrix as b"
                                                          : "takes only 1x1 filters");
-    if (!setup->constant[1] || !depth || depth > DEEPEST)
-        return setup->host->fail(OPD_DECLINED, "takes constant weights for 1 to %d inputs",
-                                 DEEPEST);
+    if (!depth || depth > DEEPEST)
+        return setup->host->fail(OPD_DECLINED, "takes sums of 1 to %d terms", DEEPEST);
     if (is_matmul)
         matmul_settle_layouts(setup);
     else
@@ -183,7 +189,8 @@ static opd_status prepare(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
-    setup->worker_scratch_bytes = (size_t)(m->tiled_block * (m->pitch + m->width + 2)) * sizeof(float);
+    setup->worker_scratch_bytes =
+        (size_t)(m->tiled_block * (m->pitch + m->width + 2)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
              m->split.blocks, m->split.shares, m->block);
@@ -226,8 +233,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const int64_t first = take_digit(&task, m->split.blocks) * m->block;
     const struct range share = split_evenly(m->panels, m->split.shares, task);
     ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
-    struct product p = {min64(m->block, m->rows - first), .in = call->inputs[0], .in_at = in_at,
-                        .out_at = out_at};
+    struct product p = {min64(m->block, m->rows - first), .in = call->inputs[l->in_slot],
+                        .in_at = in_at, .out_at = out_at};
     if (m->is_matmul) {
         list_rows(call->setup->inputs[0], call->setup->outputs[0], first, p.rows, in_at);
         list_rows(call->setup->outputs[0], call->setup->outputs[0], first, p.rows, out_at);
@@ -237,7 +244,9 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const float *packed = call->inputs[1];
     float *partial = (float *)scratch + m->tiled_block * m->pitch;
     float *scales = partial + m->tiled_block * m->width;
-    const struct paired_rows rows = {scratch, scales, scales + m->tiled_block, l->group_in, partial};
+    const struct paired_rows rows = {
+        scratch,     scales,  scales + m->tiled_block,
+        l->group_in, partial, ceil_div(p.rows * l->group_in, range_size(share))};
     m->kernels->stage(&p, packed, &rows);
     const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
     for (int64_t i = share.begin; i < share.end; i++) {
@@ -245,6 +254,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         p.out = (float *)call->outputs[0] + i * m->width;
         p.weights = packed + m->panels_at + i * m->panel_floats;
         p.fusion = fusion_at(fusion, i * m->width);
+        if (m->fetches_input)
+            p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * rows.ahead_floats;
         m->kernels->multiply(&p, &rows, m->adders.folds);
         l->tiles->activate(&p);
     }
@@ -265,4 +276,7 @@ static opd_status execute(const opd_call *call)
 const opd_kernel paired_conv2d_kernel = {PAIRED, .op = "conv2d",
                                          .features = FUSED | OPD_FEATURE_STRIDES,
                                          .user = &(const struct method){.name = "paired"}};
+const opd_kernel paired_conv2d_grad_kernel = {PAIRED, .op = "conv2d_grad",
+                                              .features = OPD_FEATURE_PASS(OPD_INPUT_GRAD),
+                                              .user = &(const struct method){.name = "paired"}};
 const opd_kernel paired_matmul_kernel = {PAIRED, .op = "matmul", .features = FUSED};

@@ -30,7 +30,8 @@ struct paired_rows {
     float *values;
     float *scales, *terms; /* One for each row. */
     int64_t depth;
-    float *partial; /* A panel's width for each. */
+    float *partial;       /* A panel's width for each. */
+    int64_t ahead_floats; /* How many to prefetch, where a product has an `ahead`. */
 };
 
 struct paired_kernels {

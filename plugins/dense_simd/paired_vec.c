@@ -125,7 +125,8 @@ struct staging {
     vec factors[ABREAST], results[ABREAST];
 };
 
-/* The first pass finds each row's largest size. The second copies, and sums neighbours' products. */
+/* The first pass finds each row's largest size. The second copies, and sums neighbours' products.
+ */
 SPECIALIZED void stage_column(struct staging *s, const float *input_scales, int64_t at, int lanes,
                               bool copies)
 {
@@ -375,19 +376,21 @@ SPECIALIZED void run_tiles(struct sweep *s, bool folds)
             run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds});
 }
 
-/* The weights that follow each chunk are fetched evenly over its tiles. */
+/* Evenly over the tiles, it fetches what it is told to, or else the weights after each chunk. */
 static void multiply(const struct product *p, const struct paired_rows *rows, bool folds)
 {
     const int64_t vectors = ceil_div(rows->depth, LANES), chunks = ceil_div(rows->depth, CHUNK);
-    const int64_t fetch_bytes = (int64_t)sizeof(float) * LANES / FETCHES * WIDTH;
-    struct sweep s = {p, *rows,
-                      .ahead_step = ceil_div(fetch_bytes, ceil_div(p->rows, PAIRED_ROWS))};
+    const int64_t floats = p->ahead ? rows->ahead_floats : vectors * LANES * WIDTH;
+    const int64_t fetches = ceil_div(p->rows, PAIRED_ROWS) * vectors * FETCHES;
+    struct sweep s = {p, *rows, .ahead = (const char *)p->ahead,
+                      .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches)};
     for (int64_t v = 0; v * LANES < p->columns; v++)
         s.bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         const struct range own = split_evenly(vectors, chunks, chunk);
         s.terms = (struct range){own.begin * LANES, own.end * LANES};
-        s.ahead = (const char *)(p->weights + (PANEL_HEAD + s.terms.end) * WIDTH);
+        if (!p->ahead)
+            s.ahead = (const char *)(p->weights + (PANEL_HEAD + s.terms.end) * WIDTH);
         if (LANES == 16 && folds)
             run_tiles(&s, true);
         else

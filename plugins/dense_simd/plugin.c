@@ -128,6 +128,7 @@ static opd_status start(opd_backend *self)
                                   .execute = recurrent_execute};
     TRY(self->host->add_kernel(self, &matmul));
     TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
+    TRY(self->host->add_kernel(self, &paired_conv2d_grad_kernel));
     TRY(self->host->add_kernel(self, &paired_matmul_kernel));
     return self->host->add_kernel(self, &recurrent);
 }

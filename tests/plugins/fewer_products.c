@@ -55,6 +55,51 @@ Test(fewer_products, the_paired_product_holds_on_any_data)
     for_each_build("dense_simd", paired_cases);
 }
 
+/* The tallest tile has 8 rows, and the widest panel 32 columns. */
+static void paired_shapes(struct build b)
+{
+    random_seed(5);
+    for (int64_t i = 0; i < 17L * 5; i++) {
+        struct conv conv = conv_square(1, between(1, 50), 1 + i * 7 % 50, 1, 1);
+        conv.axis[1].in = 1 + i % 17;
+        struct job job = conv_job(&conv, OPD_F32, layout_random());
+        if (i % 2) {
+            job = job_gradient(&job);
+            job_set(&job, "filter_grad", OUTPUT, NULL);
+        } else {
+            conv_vary(&job, &conv);
+        }
+        assert_close(b, &job, "paired");
+    }
+}
+
+Test(fewer_products, the_paired_product_holds_for_every_tile_forward_and_backward)
+{
+    for_each_build("dense_simd", paired_shapes);
+}
+
+static void narrow_groups(struct build b)
+{
+    static const char *const kernels[] = {"winograd_2x2", "winograd_4x4", "winograd_6x6"};
+    random_seed(6);
+    for (int i = 0; i < 3 * 3 * 2; i++) {
+        const int64_t group = 2 << i % 3;
+        const struct conv conv =
+            conv_square(16 * between(1, 8) / group, group, group, between(5, 28), 3);
+        struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
+        if (i % 2) {
+            job = job_gradient(&job);
+            job_set(&job, "filter_grad", OUTPUT, NULL);
+        }
+        assert_close(b, &job, kernels[i / 6]);
+    }
+}
+
+Test(fewer_products, winograd_holds_where_groups_share_a_vector)
+{
+    for_each_build("dense_simd", narrow_groups);
+}
+
 Test(fewer_products, small_rows_and_columns_keep_their_own_precision)
 {
     enum { ROWS = 9, DEPTH = 300, COLUMNS = 9 };
