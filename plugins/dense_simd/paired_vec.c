@@ -7,7 +7,9 @@
 enum { WIDTH = PAIRED_VECTORS * LANES, SUMS = PAIRED_ROWS * PAIRED_VECTORS };
 /* The terms whose weights stay in half of L1 while the tiles pass. */
 enum { CHUNK = L1_KB * 1024 / 2 / WIDTH / (int)sizeof(float) };
-enum { FETCHES = LANES == 16 ? 4 : 1 }; /* In a vector of terms. Each takes a load's place. */
+/* In a vector of terms. Each takes a load's place. On AVX-512 it takes five for the tiles of a 7x7
+ * map to cover all the lines of the next weights. */
+enum { FETCHES = LANES == 16 ? 5 : 1 };
 
 /* Of each vector of terms, the first 2 * PAIRS are paired. */
 static bool starts_pair(int64_t term)
