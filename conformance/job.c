@@ -91,6 +91,13 @@ static opd_status set_operand(opd_context *context, opd_op *op, const struct ope
     return status;
 }
 
+static opd_status set_attr(opd_op *op, const char *name, const char *value)
+{
+    return strcmp(name, "precision") != 0 || strcmp(value, "bf16") != 0
+               ? opd_op_set(op, name, value)
+               : opd_op_set_precision(op, OPD_BF16);
+}
+
 opd_status job_op(opd_context *context, const struct job *job, const char *backends, opd_op **op)
 {
     opd_status status = opd_op_create(context, job->op, op);
@@ -98,7 +105,7 @@ opd_status job_op(opd_context *context, const struct job *job, const char *backe
     int length = 0;
     for (const char *at = job->attrs; sscanf(at, " %63[^=]=%127s%n", name, value, &length) == 2;
          at += length)
-        status = status ? status : opd_op_set(*op, name, value);
+        status = status ? status : set_attr(*op, name, value);
     EACH_OPERAND (o, job)
         status = status ? status : set_operand(context, *op, o);
     return status ? status : opd_op_set_backends(*op, backends);

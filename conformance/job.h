@@ -16,7 +16,7 @@ struct operand {
 
 struct job {
     const char *op;
-    char attrs[400]; /* NAME=VALUE, with spaces between. */
+    char attrs[400]; /* NAME=VALUE, with spaces between. precision=bf16 is for any op. */
     struct operand operands[OPD_MAX_SLOTS + 2];
 };
 

@@ -60,7 +60,7 @@ static double half_bits(opd_dtype dtype, float value)
     return fabsf(value) < 0x1p-14F ? sign : sign | ((bits & INT32_MAX) - ((127 - 15) << 23)) >> 13;
 }
 
-/* A kernel in half precision gets inputs that it can hold exactly. */
+/* A kernel in half precision or bf16 gets inputs that it can hold exactly. */
 struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude)
 {
     struct tensor *tensor = tensor_random(&desc);
@@ -68,7 +68,7 @@ struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude
     for (int64_t i = 0; is_float(desc.dtype) && i < tensor->count; i++) {
         int exponent = 0;
         double value = uniform(-magnitude, magnitude);
-        if (half || d->kernel->accuracy == OPD_ACCURACY_HALF) {
+        if (half || d->kernel->accuracy >= OPD_ACCURACY_HALF) {
             value = round(256 * frexp(value, &exponent));
             value = ldexp(value, exponent - 8);
         }

@@ -85,6 +85,8 @@ double allowed_error(const char *slot, opd_dtype dtype, opd_accuracy accuracy)
 {
     if (!is_float(dtype))
         return dtype == OPD_U8 || dtype == OPD_S8;
+    if (accuracy == OPD_ACCURACY_BF16)
+        return 2e-2;
     if (dtype == OPD_BF16)
         return 0x1p-7;
     if (dtype == OPD_F16 || accuracy == OPD_ACCURACY_HALF)

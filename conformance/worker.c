@@ -121,6 +121,7 @@ static bool open_session(struct session *s)
     COPY(settings, "%s\n[runtime]\nfallback = true",
          options.config_text ? options.config_text : "");
     options.load = load;
+    options.precision = OPD_F32;
     options.config_text = settings;
     options.allocate = allocate;
     options.release = release;
@@ -170,8 +171,10 @@ static void try_case(const struct session *s, const struct subject *subject,
     tick();
     result->problem[0] = '\0';
     progress->phase = INFERRING;
-    const struct job job =
+    struct job job =
         problem_draw(s->context, subject->op, subject->kernel, s->request->seed, result->number);
+    if (subject->kernel->accuracy == OPD_ACCURACY_BF16)
+        job_attr(&job, "precision=bf16");
     COPY(result->problem, "%s", job_text(&job));
     running = &job;
     progress->phase = PLANNING;

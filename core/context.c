@@ -51,7 +51,8 @@ static opd_status describe(opd_context *context)
                                        .tuning_path = context->config.tuning_path,
                                        .threads = context->config.threads,
                                        .backends = list_items(&backends),
-                                       .ops = list_items(&ops)};
+                                       .ops = list_items(&ops),
+                                       .precision = context->config.precision};
     return OPD_OK;
 }
 
@@ -62,6 +63,7 @@ static opd_status start(opd_context *context)
     struct config *config = &context->config;
     TRY(config_read(config, &runtime->options, &runtime->arena));
     runtime->flush_denormals = config->flush_denormals;
+    runtime->precision = config->precision;
     context->cache.limit = config->cache_bytes;
 
     TRY(add_builtin_ops(registry));

@@ -8,14 +8,25 @@ opd_kernel_type default_kernel_type(const char *op, const opd_desc *first_input)
                              .op = op,
                              .dtype = first_input->dtype,
                              .place = first_input->place,
-                             .layout = first_input->layout};
+                             .layout = first_input->layout,
+                             .precision = OPD_F32};
+}
+
+opd_status precision_check(opd_dtype precision)
+{
+    if (!precision || precision == OPD_F32 || precision == OPD_BF16)
+        return OPD_OK;
+    const char *name = opd_dtype_name(precision);
+    return invalid("precision: %s is not one of f32, bf16",
+                   name ? name : label("%d", precision).text);
 }
 
 opd_kernel_type get_expected_kernel_type(const opd_schema *schema, const opd_problem *problem,
-                                         const char *library)
+                                         const char *library, opd_dtype precision)
 {
     opd_kernel_type expected = default_kernel_type(schema->name, problem->inputs[0]);
     expected.library = library;
+    expected.precision = expected.dtype == OPD_F32 ? precision : OPD_F32;
     if (schema->get_expected_kernel_type)
         schema->get_expected_kernel_type(problem, &expected);
     return expected;
@@ -29,6 +40,8 @@ struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_t
         return label("does not take %s", opd_dtype_name(expected->dtype));
     if (kernel->variant != expected->variant)
         return label("is %s int8 kernel", kernel->variant == OPD_VARIANT_INT8 ? "an" : "not an");
+    if (kernel->accuracy == OPD_ACCURACY_BF16 && expected->precision != OPD_BF16)
+        return label("needs precision = bf16");
     if (lacked)
         return label("does not understand %s", features_label(type, lacked).text);
     return (struct label){""};
@@ -54,8 +67,9 @@ struct label kernel_type_label(const opd_kernel_type *expected, const opd_desc *
 {
     opd_desc first = *first_input;
     first.place = NULL;
-    return label("%s, %s, %s, library %s, %s", opd_dtype_name(expected->dtype),
+    return label("%s, %s, %s, library %s, %s%s", opd_dtype_name(expected->dtype),
                  expected->place ? expected->place->name : "host", layout_label(&first).text,
                  expected->library ? expected->library : "any",
-                 expected->variant == OPD_VARIANT_INT8 ? "int8" : "plain");
+                 expected->variant == OPD_VARIANT_INT8 ? "int8" : "plain",
+                 expected->precision == OPD_BF16 ? ", bf16 allowed" : "");
 }

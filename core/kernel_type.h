@@ -1,5 +1,6 @@
-/* The kernel type: the data type, place, layout, library and variant that a problem asks of a
- * kernel. The names follow Paddle's OpKernelType, GetExpectedKernelType and GetKernelTypeForVar. */
+/* The kernel type: the data type, place, layout, library, variant and precision that a problem asks
+ * of a kernel. The names follow Paddle's OpKernelType, GetExpectedKernelType and
+ * GetKernelTypeForVar. */
 #ifndef KERNEL_TYPE_H
 #define KERNEL_TYPE_H
 
@@ -7,9 +8,11 @@
 
 /* That of the first input, for any library. */
 opd_kernel_type default_kernel_type(const char *op, const opd_desc *first_input);
+/* 0, which stands for the default, passes too. */
+opd_status precision_check(opd_dtype precision);
 /* The default, as the schema amends it. `library` is the caller's list of backends, or NULL. */
 opd_kernel_type get_expected_kernel_type(const opd_schema *schema, const opd_problem *problem,
-                                         const char *library);
+                                         const char *library, opd_dtype precision);
 
 /* Why `kernel` cannot serve that type and those features, without asking it; "" if it may. Place
  * and layout never rule it out, since a plan can convert them. */

@@ -1,5 +1,6 @@
 #include "config.h"
 
+#include "../kernel_type.h"
 #include "../plan/pool.h"
 #include "../util/affinity.h"
 #include "../util/cpu.h"
@@ -13,13 +14,15 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { THREADS, FALLBACK, CACHE_MB, ISA, FLUSH_DENORMALS };
+enum { THREADS, FALLBACK, CACHE_MB, ISA, FLUSH_DENORMALS, PRECISION };
+static const char *const precisions[] = {"f32", "bf16", NULL};
 static const opd_attr *const runtime_keys[] = {
     [THREADS] = OPD_ATTR("threads", OPD_ATTR_INT, .preset = "0", .max = MAX_THREADS),
     [FALLBACK] = OPD_ATTR("fallback", OPD_ATTR_BOOL, .preset = "true"),
     [CACHE_MB] = OPD_ATTR("cache_mb", OPD_ATTR_INT, .preset = "256", .max = 1 << 30),
     [ISA] = OPD_ATTR("isa", OPD_ATTR_CHOICE, .preset = "auto", .choices = cpu_levels),
     [FLUSH_DENORMALS] = OPD_ATTR("flush_denormals", OPD_ATTR_BOOL, .preset = "false"),
+    [PRECISION] = OPD_ATTR("precision", OPD_ATTR_CHOICE, .preset = "f32", .choices = precisions),
     OPD_ATTR("tuning_file", OPD_ATTR_TEXT, .preset = NULL),
     NULL};
 
@@ -174,6 +177,10 @@ static opd_status read_runtime(struct config *config)
         warn_user(config->options, "%s: isa = %s is for another kind of processor, and is ignored",
                   config_find(config, "runtime", "isa")->origin, cpu_levels[number(&values, ISA)]);
     config->flush_denormals = number(&values, FLUSH_DENORMALS);
+    TRY(precision_check(config->options->precision));
+    config->precision = config->options->precision   ? config->options->precision
+                        : number(&values, PRECISION) ? OPD_BF16
+                                                     : OPD_F32;
 
     const struct ini_entry *tuning = config_find(config, "runtime", "tuning_file");
     const char *name = tuning ? unquote(config->arena, tuning->value) : "";

@@ -14,6 +14,7 @@ struct config {
     struct list folders; /* Absolute paths to search for modules, the installed folder last. */
     int threads;
     bool fallback, flush_denormals;
+    opd_dtype precision;
     size_t cache_bytes;
     opd_cpu cpu;
     const char *tuning_path;

@@ -69,6 +69,7 @@ static void summarize(opd_plan *plan)
     }
     plan->info.verdicts = list_items(&plan->verdicts);
     plan->info.op = plan->problem.key.op;
+    plan->info.precision = plan->problem.key.precision;
     plan->info.flops = plan->problem.flops;
     plan->info.scratch_bytes = plan->temp_bytes + kernel_bytes;
     plan->info.memory_bytes = plan->arena.bytes;

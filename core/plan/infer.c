@@ -215,7 +215,8 @@ static opd_status run_schema(struct problem *problem, const opd_op *op, struct a
     problem->features = public.features;
     problem->flops = public.flops;
     problem->key = get_expected_kernel_type(schema, &public,
-                                            op->backends ? arena_text(arena, op->backends) : NULL);
+                                            op->backends ? arena_text(arena, op->backends) : NULL,
+                                            op->precision ? op->precision : op->runtime->precision);
     return OPD_OK;
 }
 

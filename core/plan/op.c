@@ -1,6 +1,7 @@
 #include "op.h"
 
 #include "../desc.h"
+#include "../kernel_type.h"
 #include "../util/heap.h"
 #include "weights.h"
 
@@ -156,5 +157,14 @@ opd_status opd_op_set_backends(opd_op *op, const char *backends)
         return OPD_OUT_OF_MEMORY;
     heap_release(&op->runtime->options, op->backends);
     op->backends = copy;
+    return OPD_OK;
+}
+
+opd_status opd_op_set_precision(opd_op *op, opd_dtype precision)
+{
+    if (!op)
+        return invalid("opd_op_set_precision: op is NULL");
+    TRY(precision_check(precision));
+    op->precision = precision;
     return OPD_OK;
 }

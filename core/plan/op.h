@@ -14,6 +14,7 @@ struct opd_op {
     struct runtime *runtime;
     const struct op_type *type;
     char *backends;
+    opd_dtype precision;         /* 0: the context's. */
     opd_value *attrs[MAX_ATTRS]; /* NULL where the preset holds. */
     struct binding slots[];      /* As slot_find numbers them. */
 };

@@ -9,7 +9,7 @@
 struct outline {
     const struct op_type *type;
     uint64_t slots, weights, scales, zero_points; /* Masks of the slots that have them. */
-    uint64_t backends_bytes;
+    uint32_t backends_bytes, precision;
     uint16_t attr_bytes[MAX_ATTRS]; /* 0 where the preset holds. */
 };
 
@@ -61,7 +61,8 @@ static void key_make(struct cache_key *key, struct outline *outline, const opd_o
         outline->attr_bytes[i] = (uint16_t)value.bytes;
         key_add(key, value.start, value.bytes);
     }
-    outline->backends_bytes = op->backends ? strlen(op->backends) + 1 : 0;
+    outline->precision = op->precision;
+    outline->backends_bytes = op->backends ? (uint32_t)strlen(op->backends) + 1 : 0;
     key_add(key, op->backends, outline->backends_bytes);
     key_add(key, outline, sizeof *outline);
 }

@@ -175,7 +175,8 @@ opd_status planner_select(struct builder *builder, struct problem *problem, cons
         return OPD_INVALID_ARGUMENT;
     /* Steps that only serve another kernel are neither tuned nor explained. */
     const bool is_callers = !*purpose || problem->part_of;
-    const char *signature = is_callers && tuning->path ? signature_of(problem, &plan->arena) : NULL;
+    const char *signature =
+        is_callers && tuning->path ? signature_of(problem, type, &plan->arena) : NULL;
     struct search search = {builder, problem, .purpose = purpose};
     const struct explanation explanation = {
         problem, problem->part_of ? problem->part_of : type, &search.selection,

@@ -19,4 +19,5 @@ void problem_make_part(const struct registry *registry, struct problem *problem,
 {
     problem->part_of = registry_find_op(registry, whole->key.op);
     problem->key.library = whole->key.library;
+    problem->key.precision = whole->key.precision;
 }

@@ -14,6 +14,7 @@ struct runtime {
     atomic_long references; /* The application's, and one for each op, plan and weights handle. */
     struct registry registry;
     struct tuning tuning;
+    opd_dtype precision;
     bool flush_denormals;
     struct scratch_pool scratch;
     struct plan_cache *cache;

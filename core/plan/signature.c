@@ -30,7 +30,17 @@ static void add_attrs(char *text, const struct problem *problem)
             add_attr(text, type->attrs.items[i], problem->attrs[i]);
 }
 
-const char *signature_of(const struct problem *problem, struct arena *arena)
+/* Without one, the precision makes no difference, and one entry serves both. */
+static bool has_bf16_kernel(const struct op_type *type)
+{
+    FOR_EACH (const struct kernel, kernel, &type->kernels)
+        if (kernel->public.accuracy == OPD_ACCURACY_BF16)
+            return true;
+    return false;
+}
+
+const char *signature_of(const struct problem *problem, const struct op_type *selected_as,
+                         struct arena *arena)
 {
     const struct op_type *type = problem->type;
     char text[MESSAGE_SIZE] = "";
@@ -49,5 +59,7 @@ const char *signature_of(const struct problem *problem, struct arena *arena)
         add_attrs(text, problem);
     if (problem->features)
         append(text, sizeof text, " [%s]", features_label(type, problem->features).text);
+    if (problem->key.precision == OPD_BF16 && has_bf16_kernel(selected_as))
+        append(text, sizeof text, " precision=bf16");
     return tuning_field(arena, text);
 }

@@ -4,6 +4,7 @@
 
 #include "problem.h"
 
-const char *signature_of(const struct problem *problem, struct arena *arena);
+const char *signature_of(const struct problem *problem, const struct op_type *selected_as,
+                         struct arena *arena);
 
 #endif

@@ -163,6 +163,8 @@ typedef struct opd_options {
     /* A pool to use instead of opdock's: calls work(job, i) once for each i below `workers`,
      * in any order on any threads, and returns when all the calls have. */
     void (*run_workers)(void *user, int workers, void (*work)(void *job, int worker), void *job);
+
+    opd_dtype precision; /* Overrides [runtime] precision, unless 0. See opd_op_set_precision(). */
 } opd_options;
 
 /* Reads the configuration and starts its backends; `options` may be NULL. A backend that cannot
@@ -220,6 +222,10 @@ OPD_API opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights 
 /* Allows only these backends, in this order: "A,B", where "A:KERNEL" names one kernel. Steps that
  * the plan adds may come from any. NULL goes back to the configured order. */
 OPD_API opd_status opd_op_set_backends(opd_op *op, const char *backends);
+
+/* With OPD_BF16, a kernel may round the operands of an f32 operator's products to bf16, if that is
+ * faster. Sums and tensors stay f32. OPD_F32 forbids it, and 0 goes back to the context's. */
+OPD_API opd_status opd_op_set_precision(opd_op *op, opd_dtype precision);
 
 /* Runs the op now, on a plan from the context's cache. See opd_plan_execute() for the arrays. */
 OPD_API opd_status opd_op_run(const opd_op *op, const void *const *inputs, void *const *outputs);
@@ -316,7 +322,8 @@ typedef struct opd_attr {
 typedef enum opd_accuracy {
     OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
     OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
-    OPD_ACCURACY_HALF     /* 4e-3. */
+    OPD_ACCURACY_HALF,    /* 4e-3. */
+    OPD_ACCURACY_BF16     /* 2e-2. Such a kernel is offered only where the precision is bf16. */
 } opd_accuracy;
 
 typedef struct opd_kernel_info {
@@ -372,6 +379,7 @@ typedef struct opd_context_info {
     int threads;
     const opd_backend_info *const *backends; /* The enabled ones, then others that were found. */
     const opd_op_info *const *ops;
+    opd_dtype precision;
 } opd_context_info;
 
 OPD_API const opd_context_info *opd_context_describe(const opd_context *context);
@@ -413,6 +421,7 @@ typedef struct opd_plan_info {
     const opd_step_info *const *steps;
     const opd_verdict *const *verdicts;
     size_t memory_bytes; /* Its own: neither scratch nor packed weights, which plans share. */
+    opd_dtype precision; /* What was allowed. `accuracy` tells whether a kernel took bf16 up. */
 } opd_plan_info;
 
 OPD_API const opd_plan_info *opd_plan_describe(const opd_plan *plan);

@@ -275,6 +275,7 @@ struct opd_kernel_type {
     opd_layout layout;
     const char *library; /* The backends that the caller named; NULL for any. */
     opd_variant variant;
+    opd_dtype precision; /* OPD_BF16 lets in kernels of OPD_ACCURACY_BF16. Otherwise OPD_F32. */
 };
 
 /* `name`, `inputs` and `outputs` are required. The core sees to it that all inputs have the type
