@@ -109,6 +109,13 @@ static opd_status query(opd_setup *setup)
             desc->layout = OPD_ROW_MAJOR;
     }
     setup->outputs[0]->layout = OPD_ROW_MAJOR;
+    /* The two kernels differ only in their products, and a very short one does not repay rounding.
+     */
+    const struct matrices k = matrices_of(setup, K);
+    if (k.layer.pairs && k.depth > MOST_PAIRS)
+        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_PAIRS);
+    layer_weigh_precision(&k.layer, setup, 0);
+    setup->cost = (k.layer.pairs != NULL) != (min64(keys, k.layer.group_in) >= 16);
     return OPD_OK;
 }
 
@@ -142,9 +149,12 @@ static opd_status prepare(opd_setup *setup)
     a->blocks = ceil_div(a->rows, tiles * b->tile_rows);
     a->blocks = min64(a->rows, round_up(a->blocks, threads / gcd(matrices, threads)));
     a->block = ceil_div(a->rows, a->blocks);
-    setup->worker_scratch_bytes = (size_t)(a->block * a->pitch) * sizeof(float);
+    setup->worker_scratch_bytes =
+        (size_t)(a->block *
+                 (a->pitch + max64(matrix_row_room(&a->keys), matrix_row_room(&a->values)))) *
+        sizeof(float);
     snprintf(setup->detail, sizeof setup->detail, "%s, %" PRId64 " tasks of %" PRId64 " rows",
-             a->keys.layer.tiles->name, matrices * a->blocks, a->block);
+             layer_code(&a->keys.layer), matrices * a->blocks, a->block);
     TRY(matrices_prepare(&a->keys, setup, K, pack_keys));
     return matrices_prepare(&a->values, setup, V, pack_values);
 }
@@ -178,6 +188,7 @@ static void run_task(const void *arg, int64_t matrix, void *scratch)
     float *out = (float *)call->outputs[0] + first * width, shares[MOST_BLOCK + 3];
     ptrdiff_t q_at[MOST_BLOCK], score_at[MOST_BLOCK], out_at[MOST_BLOCK],
         mask_at[MOST_MASKS][MOST_BLOCK];
+    float *room = (float *)scratch + a->block * a->pitch;
     struct scores scores = {scratch, count, a->keys.layer.group_out, a->pitch, .scale = 1};
     take_terms(call, first, &scores, mask_at);
     list_rows(call->setup->inputs[Q], call->setup->outputs[0], first, count, q_at);
@@ -188,12 +199,14 @@ static void run_task(const void *arg, int64_t matrix, void *scratch)
     matrix_multiply(&a->keys, matrix_for(&a->keys, call, K, matrix),
                     (struct range){0, a->keys.panels.count},
                     (struct product){count, .in = call->inputs[Q], .out = scratch, .in_at = q_at,
-                                     .out_at = score_at});
+                                     .out_at = score_at},
+                    room);
     kernels->exponentiate(&scores, shares);
     matrix_multiply(
         &a->values, matrix_for(&a->values, call, V, matrix),
         (struct range){0, a->values.panels.count},
-        (struct product){count, .in = scratch, .out = out, .in_at = score_at, .out_at = out_at});
+        (struct product){count, .in = scratch, .out = out, .in_at = score_at, .out_at = out_at},
+        room);
     kernels->share_out(out, count, width, shares);
 }
 
@@ -205,11 +218,10 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel attention_kernel = {.size = sizeof(opd_kernel),
-                                     .op = "attention_chain",
-                                     .name = "blocks",
-                                     .layout = OPD_STRIDED,
-                                     .keeps_nan = true,
-                                     .query = query,
-                                     .prepare = prepare,
-                                     .execute = execute};
+#define ATTENTION                                                                                  \
+    .size = sizeof(opd_kernel), .op = "attention_chain", .layout = OPD_STRIDED, .keeps_nan = true, \
+    .query = query, .prepare = prepare, .execute = execute
+
+const opd_kernel attention_kernel = {ATTENTION, .name = "blocks"};
+const opd_kernel bf16_attention_kernel = {ATTENTION, .name = "bf16_blocks",
+                                          .accuracy = OPD_ACCURACY_BF16};

@@ -1,5 +1,6 @@
 /* Direct convolution: a tile's rows are output pixels, and its spans are the taps. A task takes a
  * block of pixels through a share of the panels. */
+#include "../common/bf16.h"
 #include "../common/epilogue.h"
 #include "cost.h"
 #include "kernels.h"
@@ -13,7 +14,8 @@ enum feed {
     RUNS,   /* Of a tap's channels, or of several taps that are neighbours. */
     STEPS,  /* Where such runs would be short or the channels lie in planes, as in a stem. */
     NARROW, /* Several groups to a vector. */
-    DOTS    /* Vectors along the input channels, for very few outputs. */
+    DOTS,   /* Vectors along the input channels, for very few outputs. */
+    PAIRS   /* In bf16: each pixel's taps are rounded into a row of the worker's. */
 };
 
 enum {
@@ -30,7 +32,8 @@ struct direct {
     struct regions regions;
     enum feed feed;
     int64_t pixels, depth;
-    int64_t block; /* The most pixels in one. */
+    ptrdiff_t pitch; /* Of the rows of PAIRS. */
+    int64_t block;   /* The most pixels in one. */
     struct split split;
     int64_t most_spans;  /* For one region. */
     bool activates_late; /* In a pass of its own, as a pixel would leave most lanes idle. */
@@ -44,6 +47,8 @@ static bool is_stem(const opd_conv_params *p)
 static enum feed feed_of(const struct layer *l)
 {
     const int64_t group = l->group_in, lanes = l->blocking.lanes;
+    if (l->pairs)
+        return PAIRS;
     if (l->in.channel != 1)
         return STEPS;
     if (layer_is_narrow(l) && l->taps <= LONGEST_SUM)
@@ -78,14 +83,23 @@ static struct direct plan(const opd_setup *setup)
             (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->blocking.lanes,
                             .width = l->p.out_channels};
     d.pixels = l->p.batch * volume(l->p.out);
-    d.depth = l->taps * round_up(l->group_in, d.feed == DOTS ? l->blocking.lanes : 1);
+    d.depth =
+        l->taps * round_up(layer_units(l, l->group_in), d.feed == DOTS ? l->blocking.lanes : 1);
+    /* The last tap may write a vector past its end. */
+    d.pitch = l->pairs
+                  ? paired_pitch(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
+                                                ? l->blocking.lanes
+                                                : 0))
+                  : 0;
     d.activates_late =
         l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
-    d.most_spans = l->taps * (d.feed == RUNS ? runs_in(l->group_in) : steps_per_tap(&d));
+    d.most_spans =
+        l->taps * (d.feed == RUNS || d.feed == PAIRS ? runs_in(l->group_in) : steps_per_tap(&d));
     const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
     d.split = split_rows(&l->blocking,
-                         &(struct workload){d.pixels, l->p.in_channels * reach, l->p.out_channels,
-                                            packed_floats(&d), d.panels.count, l->threads},
+                         &(struct workload){d.pixels, l->pairs ? d.depth : l->p.in_channels * reach,
+                                            l->p.out_channels, packed_floats(&d), d.panels.count,
+                                            l->threads},
                          &d.block);
     return d;
 }
@@ -93,9 +107,13 @@ static struct direct plan(const opd_setup *setup)
 opd_status direct_query(opd_setup *setup)
 {
     const bool forward = !(setup->features & OPD_FEATURE_ANY_PASS);
-    layer_settle_layouts(setup, forward && is_stem(setup->params));
+    layer_settle_layouts(setup, forward && is_stem(setup->params) && !rounds_to_bf16(setup));
     const struct direct d = plan(setup);
     const struct layer *l = &d.layer;
+    if (l->pairs && (l->taps > MOST_PAIRED_TAPS || d.depth > MOST_PAIRS))
+        return setup->host->fail(OPD_DECLINED, "takes up to %d taps, and sums of up to %d terms",
+                                 MOST_PAIRED_TAPS, 2 * MOST_PAIRS);
+    layer_weigh_precision(l, setup, d.pixels);
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
         layer_lane_use(l) < 1)
         setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
@@ -103,8 +121,12 @@ opd_status direct_query(opd_setup *setup)
     const double floats = (double)packed_floats(&d);
     const double depth =
         layer_products(l) * layer_taps_inside(l) / (double)(d.pixels * l->p.out_channels);
-    double cycles = product_cycles(&l->blocking, (double)d.pixels,
-                                   (double)d.panels.width / l->blocking.lanes, depth);
+    const double units = (double)layer_units(l, l->group_in), taps = depth / (double)l->group_in;
+    double cycles =
+        product_cycles(&l->blocking, (double)d.pixels, (double)d.panels.width / l->blocking.lanes,
+                       l->pairs ? taps * units : depth);
+    if (l->pairs)
+        cycles += pairing_cycles(&l->blocking, (double)(d.pixels * d.split.shares) * taps, units);
     const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
     if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
         cycles *= ONE_VECTOR;
@@ -116,7 +138,7 @@ opd_status direct_query(opd_setup *setup)
         with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
         makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
-        cycles += packing_cycles(&l->blocking, floats, floats) / l->threads;
+        cycles += packing_cycles(&l->blocking, l->pairs ? 2 * floats : floats, floats) / l->threads;
     setup->cost = nanoseconds(cycles);
     return OPD_OK;
 }
@@ -127,11 +149,7 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const struct packing *args = arg;
     const struct direct *d = args->plan;
     const struct panel *panel = &d->panels.at[index];
-    filter_block_read(&d->layer, args->desc, args->source,
-                      (struct filter_block){panel,
-                                            {0, d->layer.group_in},
-                                            args->packed + panel->before * d->depth,
-                                            d->layer.group_in * panel->width});
+    panel_pack(&d->layer, args->desc, args->source, panel, args->packed + panel->before * d->depth);
 }
 
 static void pack_narrow(const void *arg, int64_t vector, void *scratch)
@@ -177,7 +195,8 @@ static const struct {
 } feeds[] = {[RUNS] = {pack_panel, "taps", "runs of channels"},
              [STEPS] = {pack_panel, "taps", "channel by channel"},
              [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
-             [DOTS] = {pack_dots, "columns", "dot products"}};
+             [DOTS] = {pack_dots, "columns", "dot products"},
+             [PAIRS] = {pack_panel, "taps", "rows of pairs"}};
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
@@ -189,6 +208,8 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
 
 /* A worker's lists, for the part of a block that it is working on. */
 struct lists {
+    float *pairs;
+    ptrdiff_t pairs_used;
     ptrdiff_t *in_at, *out_at;
     struct span *taps;
     void *spans, *spans_end;
@@ -196,7 +217,8 @@ struct lists {
 
 static struct lists lists_in(const struct direct *d, void *scratch)
 {
-    struct lists lists = {.in_at = scratch};
+    struct lists lists = {scratch, 0,
+                          .in_at = (ptrdiff_t *)((float *)scratch + d->block * d->pitch)};
     lists.out_at = lists.in_at + d->block;
     lists.taps = (struct span *)(lists.out_at + d->block);
     lists.spans = lists.taps + d->layer.taps;
@@ -211,15 +233,16 @@ opd_status direct_prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     *d = plan(setup);
     const struct layer *l = &d->layer;
-    if (d->feed == RUNS || d->feed == STEPS)
+    if (d->feed != NARROW && d->feed != DOTS)
         TRY(panels_list(&d->panels, l, setup));
     TRY(regions_plan(&d->regions, l, setup));
-    setup->worker_scratch_bytes = (size_t)d->block * 2 * sizeof(ptrdiff_t) +
-                                  (size_t)l->taps * sizeof(struct span) +
-                                  (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
+    setup->worker_scratch_bytes =
+        (size_t)d->block * (2 * sizeof(ptrdiff_t) + (size_t)d->pitch * sizeof(float)) +
+        (size_t)l->taps * sizeof(struct span) +
+        (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
 
     snprintf(setup->detail, sizeof setup->detail,
-             "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", l->tiles->name,
+             "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", layer_code(l),
              feeds[d->feed].words, d->split.blocks, d->split.shares, min64(d->block, d->pixels));
     return panels_request_packing(l, setup, OPD_CONV_FILTER, feeds[d->feed].format,
                                   packed_floats(d), pack);
@@ -227,15 +250,16 @@ opd_status direct_prepare(opd_setup *setup)
 
 static void list_runs(const struct layer *l, int64_t taps, struct lists *lists, struct product *p)
 {
+    const int64_t units = layer_units(l, l->group_in);
     struct run *end = lists->spans;
     const struct span *tap = lists->taps;
     p->runs = end;
     for (int64_t i = 0, joined = 0, terms = 0; i < taps; i += joined) {
         for (joined = 1; i + joined < taps && tap[i + joined].weight == tap[i].weight + joined &&
-                         tap[i + joined].in == tap[i].in + joined * l->group_in;)
+                         tap[i + joined].in == tap[i].in + joined * units;)
             joined++;
-        end = runs_add(end, (struct span){tap[i].in, tap[i].weight * l->group_in},
-                       joined * l->group_in, &terms);
+        end =
+            runs_add(end, (struct span){tap[i].in, tap[i].weight * units}, joined * units, &terms);
     }
     p->count = end - p->runs;
     lists->spans = end;
@@ -254,19 +278,37 @@ static void list_steps(const struct direct *d, int64_t taps, struct lists *lists
     lists->spans = end;
 }
 
+/* Afterwards its offsets and its taps' are into the lists' pairs. */
+static void pair_piece(const struct direct *d, int64_t taps, struct lists *lists, struct product *p)
+{
+    const struct layer *l = &d->layer;
+    for (int64_t i = 0; i < taps; i++) {
+        const struct rows rows = {p->rows, l->group_in, p->in + lists->taps[i].in, p->in_at};
+        lists->taps[i].in = i * layer_units(l, l->group_in);
+        l->pairs->pair_along(rows, lists->pairs + lists->pairs_used + lists->taps[i].in, d->pitch);
+    }
+    for (ptrdiff_t *at = lists->in_at - p->rows; at < lists->in_at;
+         at++, lists->pairs_used += d->pitch)
+        *at = lists->pairs_used;
+    p->in = lists->pairs;
+}
+
 /* Describes the pixels at the start of `*pixels` that share a region, and takes them off. */
-static void take_piece(const struct direct *d, struct range *pixels, struct lists *lists,
-                       struct product *piece)
+static void take_piece(const struct direct *d, const float *in, struct range *pixels,
+                       struct lists *lists, struct product *piece)
 {
     const struct region region = region_of(&d->regions, &d->layer, pixels->begin);
     const struct range taken = {pixels->begin, min64(pixels->end, region.pixels.end)};
-    *piece = (struct product){range_size(taken), .in_at = lists->in_at, .out_at = lists->out_at};
+    *piece = (struct product){range_size(taken), .in = in, .in_at = lists->in_at,
+                              .out_at = lists->out_at};
     region_list_pixels(&region, &d->layer, taken, lists->in_at, lists->out_at);
     lists->in_at += piece->rows;
     lists->out_at += piece->rows;
     pixels->begin = taken.end;
     const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
-    if (d->feed == RUNS)
+    if (d->feed == PAIRS)
+        pair_piece(d, taps, lists, piece);
+    if (d->feed == RUNS || d->feed == PAIRS)
         list_runs(&d->layer, taps, lists, piece);
     else
         list_steps(d, taps, lists, piece);
@@ -283,7 +325,8 @@ static void aim(struct product *piece, const struct direct_args *args, const str
                 int64_t first_input)
 {
     piece->columns = panel->columns;
-    piece->in = args->in + first_input * args->plan->layer.in.channel;
+    if (args->plan->feed != PAIRS)
+        piece->in = args->in + first_input * args->plan->layer.in.channel;
     piece->weights = args->weights + panel->before * args->plan->depth;
     piece->out = args->out + panel->first;
     piece->fusion = fusion_at(args->fusion, panel->first);
@@ -334,8 +377,7 @@ static void run_panels(const struct direct_args *args, struct product *pieces, i
         largest->ahead = i + 1 < share.end ? args->weights + panel[1].before * d->depth : NULL;
         for (struct product *piece = pieces; piece < pieces + count; piece++) {
             aim(piece, args, panel, panel->group * d->layer.group_in);
-            d->layer.tiles->multiply(piece);
-            d->layer.tiles->activate(piece);
+            layer_multiply(&d->layer, piece);
         }
     }
 }
@@ -352,7 +394,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         struct product pieces[MOST_PIECES];
         int count = 0;
         while (range_size(pixels) > 0 && count < MOST_PIECES && lists.spans < lists.spans_end)
-            take_piece(d, &pixels, &lists, &pieces[count++]);
+            take_piece(d, args->in, &pixels, &lists, &pieces[count++]);
         (d->feed == NARROW ? run_narrow
          : d->feed == DOTS ? run_dots
                            : run_panels)(args, pieces, count, share);

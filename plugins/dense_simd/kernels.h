@@ -18,6 +18,10 @@ bool pointwise_filter_suits(const opd_setup *setup);
 opd_status pointwise_filter_prepare(opd_setup *setup);
 opd_status pointwise_filter_execute(const opd_call *call);
 
+opd_status bf16_filter_query(opd_setup *setup);
+opd_status bf16_filter_prepare(opd_setup *setup);
+opd_status bf16_filter_execute(const opd_call *call);
+
 /* Forward, transposed, and the data pass. */
 opd_status winograd_query(opd_setup *setup);
 opd_status winograd_prepare(opd_setup *setup);
@@ -35,8 +39,8 @@ opd_status recurrent_prepare(opd_setup *setup);
 opd_status recurrent_execute(const opd_call *call);
 
 extern const opd_schema attention_schema;
-extern const opd_kernel attention_kernel, paired_conv2d_kernel, paired_conv2d_grad_kernel,
-    paired_matmul_kernel;
+extern const opd_kernel attention_kernel, bf16_attention_kernel, paired_conv2d_kernel,
+    paired_conv2d_grad_kernel, paired_matmul_kernel;
 
 #define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 

@@ -1,6 +1,7 @@
 #include "layer.h"
 
 #include "../common/activation.h"
+#include "../common/bf16.h"
 
 #include <math.h>
 #include <string.h>
@@ -49,6 +50,35 @@ static struct strides strides_of(const opd_desc *desc)
     return strides;
 }
 
+void layer_pick_code(struct layer *l, const opd_setup *setup)
+{
+    const opd_backend *backend = setup->backend;
+    l->isa = backend->isa;
+    if (rounds_to_bf16(setup)) {
+        l->isa = OPD_ISA_BASELINE;
+        l->pairs = &pair_kernels_baseline;
+    }
+#if defined(HAVE_X86_VARIANTS)
+    if (l->pairs && CPU_HAS(backend, OPD_CPU_AVX512_BF16)) {
+        l->isa = OPD_ISA_AVX512;
+        l->pairs = &pair_kernels_avx512_bf16;
+    }
+#endif
+    l->tiles = ISA_PICK(tile_kernels, l->isa);
+    l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
+}
+
+/* mkldnn has no transposed convolution in bf16, and shuns AMX where the stride skips pixels. */
+void layer_weigh_precision(const struct layer *l, opd_setup *setup, int64_t rows)
+{
+    const bool is_plain = l->p.groups == 1 && l->p.stride[OPD_W] <= l->p.kernel[OPD_W] &&
+                          !(method_of(setup) && method_of(setup)->transposed);
+    if (is_plain && bf16_suits_amx(setup, rows, l->group_in * l->taps, l->group_out))
+        setup->reluctance = "with AMX, mkldnn is faster in bf16 on a product this large";
+    else if (l->pairs)
+        setup->reluctance = why_bf16_vectors_are_slow(setup->backend);
+}
+
 struct layer layer_of(const opd_setup *setup)
 {
     const bool data_pass = is_gradient(setup) && pass_of(setup) == OPD_INPUT_GRAD;
@@ -56,10 +86,8 @@ struct layer layer_of(const opd_setup *setup)
     struct layer l = {.p = *(const opd_conv_params *)setup->params,
                       .transposed = data_pass || method_of(setup)->transposed,
                       .to_filter = is_gradient(setup) && !data_pass,
-                      .in_slot = data_pass ? OPD_CONV_OUTPUT_GRAD : OPD_CONV_INPUT,
-                      .isa = backend->isa,
-                      .tiles = ISA_PICK(tile_kernels, backend->isa),
-                      .blocking = blocking_of(backend)};
+                      .in_slot = data_pass ? OPD_CONV_OUTPUT_GRAD : OPD_CONV_INPUT};
+    layer_pick_code(&l, setup);
     if (data_pass)
         l.p = opd_conv_reversed(&l.p);
     l.group_in = l.p.in_channels / l.p.groups;

@@ -4,7 +4,7 @@
 
 #include "../common/blocking.h"
 #include "../common/util.h"
-#include "tile.h"
+#include "bf16/pairs.h"
 
 /* In floats. An axis that a tensor lacks has 0. */
 struct strides {
@@ -34,9 +34,40 @@ struct layer {
     struct strides in, out;
     opd_isa isa;
     const struct tile_kernels *tiles;
+    const struct pair_kernels *pairs; /* NULL, unless the kernel works in bf16. */
     struct blocking blocking;
     int threads;
 };
+
+/* The operands of 32 bits that this many terms of a sum make. */
+static inline int64_t layer_units(const struct layer *layer, int64_t terms)
+{
+    return layer->pairs ? ceil_div(terms, 2) : terms;
+}
+
+static inline const char *layer_code(const struct layer *layer)
+{
+    return layer->pairs ? layer->pairs->name : layer->tiles->name;
+}
+
+/* A product and its activation. */
+static inline void layer_multiply(const struct layer *layer, const struct product *product)
+{
+    (layer->pairs ? layer->pairs->multiply : layer->tiles->multiply)(product);
+    layer->tiles->activate(product);
+}
+
+/* The floats from one row of pairs to the next: an odd number of lines, to spread over the cache.
+ */
+static inline ptrdiff_t paired_pitch(int64_t units)
+{
+    return (ceil_div(units, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
+/* Sets `isa`, the kernels and the blocking. */
+void layer_pick_code(struct layer *layer, const opd_setup *setup);
+/* For `query`, on a product of that many rows: is reluctant where bf16 is slow, or AMX faster. */
+void layer_weigh_precision(const struct layer *layer, opd_setup *setup, int64_t rows);
 
 /* For `query`: asks for layouts in which a pixel's channels are neighbours. Views that have that
  * stay as they are, and with `planar_input` so does any input. */

@@ -33,12 +33,15 @@ static double plan(struct matmul *m, const opd_setup *setup)
     const int threads =
         (int)ceil_div(useful_threads(products, setup->backend->threads), m->matrices);
     m->split = split_rows(&m->b.layer.blocking,
-                          &(struct workload){m->rows, p->depth, p->columns, matrix_floats(&m->b),
+                          &(struct workload){m->rows, m->b.depth, p->columns, matrix_floats(&m->b),
                                              m->b.panels.count, threads},
                           &m->block);
     const struct blocking *b = &m->b.layer.blocking;
-    const double cycles =
-        product_cycles(b, (double)m->rows, (double)m->b.panels.width / b->lanes, (double)p->depth);
+    const double cycles = product_cycles(b, (double)m->rows, (double)m->b.panels.width / b->lanes,
+                                         (double)m->b.depth) +
+                          (m->b.layer.pairs ? pairing_cycles(b, (double)(m->rows * m->split.shares),
+                                                             (double)m->b.depth)
+                                            : 0);
     return with_weight_traffic(b, cycles, (double)matrix_floats(&m->b) * sizeof(float),
                                (double)m->split.blocks) *
            makespan(m->split, threads) * (double)m->matrices;
@@ -49,6 +52,9 @@ opd_status matmul_query(opd_setup *setup)
     struct matmul m;
     matmul_settle_layouts(setup);
     setup->cost = nanoseconds(plan(&m, setup));
+    if (m.b.layer.pairs && m.b.depth > MOST_PAIRS)
+        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_PAIRS);
+    layer_weigh_precision(&m.b.layer, setup, m.b.count == 1 ? m.rows : 0);
     return OPD_OK;
 }
 
@@ -58,15 +64,15 @@ opd_status matmul_prepare(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
+    setup->worker_scratch_bytes = (size_t)(m->block * matrix_row_room(&m->b)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
-             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->b.layer.tiles->name,
+             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", layer_code(&m->b.layer),
              m->matrices * m->split.blocks, m->split.shares, min64(m->block, m->rows));
     return matrices_prepare(&m->b, setup, OPD_MATMUL_B, pack);
 }
 
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
-    (void)scratch;
     const opd_call *call = arg;
     const struct matmul *m = call->data;
     const opd_matmul_params *params = call->params;
@@ -84,7 +90,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     list_rows(a, output, task * m->rows + first, p.rows, in_at);
     for (int64_t i = 0; i < p.rows; i++)
         out_at[i] = (task * m->rows + first + i) * params->columns;
-    matrix_multiply(&m->b, matrix_for(&m->b, call, OPD_MATMUL_B, task), share, p);
+    matrix_multiply(&m->b, matrix_for(&m->b, call, OPD_MATMUL_B, task), share, p, scratch);
 }
 
 opd_status matmul_execute(const opd_call *call)

@@ -1,23 +1,24 @@
 #include "matrices.h"
 
+#include "cost.h"
+
 struct matrices matrices_of(const opd_setup *setup, int slot)
 {
     const opd_desc *b = setup->inputs[slot];
     struct matrices m = {{.p = {.groups = 1, .kernel = {1, 1, 1}},
                           .group_in = b->dims[b->rank - 2],
                           .group_out = b->dims[b->rank - 1],
-                          .taps = 1,
-                          .isa = setup->backend->isa,
-                          .tiles = ISA_PICK(tile_kernels, setup->backend->isa),
-                          .blocking = blocking_of(setup->backend)},
+                          .taps = 1},
                          .count = count_matrices(b)};
+    layer_pick_code(&m.layer, setup);
+    m.depth = layer_units(&m.layer, m.layer.group_in);
     m.panels = panels_of(&m.layer);
     return m;
 }
 
 opd_status matrices_prepare(struct matrices *m, opd_setup *setup, int slot, opd_packer *packer)
 {
-    const int64_t depth = m->layer.group_in;
+    const int64_t depth = m->depth;
     TRY(panels_list(&m->panels, &m->layer, setup));
     m->runs = setup->host->plan_allocate(setup, (size_t)(runs_in(depth) + 1) * sizeof *m->runs);
     if (!m->runs)
@@ -35,9 +36,8 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const opd_desc *b = args->desc;
     const struct panel *panel = &m->panels.at[take_digit(&index, m->panels.count)];
     const opd_desc filter = as_filter(b);
-    float *to = args->packed + index * matrix_floats(m) + panel->before * m->layer.group_in;
-    filter_block_read(&m->layer, &filter, args->source + offset_in(b, b->strides, b, 2, index),
-                      (struct filter_block){panel, {0, m->layer.group_in}, to, 0});
+    float *to = args->packed + index * matrix_floats(m) + panel->before * m->depth;
+    panel_pack(&m->layer, &filter, args->source + offset_in(b, b->strides, b, 2, index), panel, to);
 }
 
 void matrices_pack(const struct matrices *m, const opd_call *call, const opd_desc *desc,
@@ -48,8 +48,18 @@ void matrices_pack(const struct matrices *m, const opd_call *call, const opd_des
 }
 
 void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
-                     struct product p)
+                     struct product p, float *scratch)
 {
+    ptrdiff_t paired_at[MOST_BLOCK_ROWS];
+    if (m->layer.pairs) {
+        const ptrdiff_t pitch = matrix_row_room(m);
+        m->layer.pairs->pair_along((struct rows){p.rows, m->layer.group_in, p.in, p.in_at}, scratch,
+                                   pitch);
+        for (int64_t i = 0; i < p.rows; i++)
+            paired_at[i] = i * pitch;
+        p.in = scratch;
+        p.in_at = paired_at;
+    }
     const struct fusion fusion = p.fusion;
     float *const out = p.out;
     p.runs = m->runs;
@@ -58,11 +68,10 @@ void matrix_multiply(const struct matrices *m, const float *matrix, struct range
         const struct panel *panel = &m->panels.at[i];
         p.columns = panel->columns;
         p.out = out + panel->first;
-        p.weights = matrix + panel->before * m->layer.group_in;
-        p.ahead = i + 1 < share.end ? matrix + panel[1].before * m->layer.group_in : NULL;
+        p.weights = matrix + panel->before * m->depth;
+        p.ahead = i + 1 < share.end ? matrix + panel[1].before * m->depth : NULL;
         p.fusion = fusion_at(fusion, panel->first);
-        m->layer.tiles->multiply(&p);
-        m->layer.tiles->activate(&p);
+        layer_multiply(&m->layer, &p);
     }
 }
 

@@ -8,7 +8,7 @@
 struct matrices {
     struct layer layer;
     struct panels panels;
-    int64_t count;
+    int64_t count, depth; /* The second is in units. */
     struct run *runs;
     int64_t run_count;
 };
@@ -21,7 +21,13 @@ void matrices_pack(const struct matrices *m, const opd_call *call, const opd_des
 
 static inline int64_t matrix_floats(const struct matrices *m)
 {
-    return m->panels.width * m->layer.group_in;
+    return m->panels.width * m->depth;
+}
+
+/* The floats of scratch that matrix_multiply needs for each row. */
+static inline int64_t matrix_row_room(const struct matrices *m)
+{
+    return m->layer.pairs ? paired_pitch(m->depth) : 0;
 }
 
 /* The packed matrix of input `slot` that goes with the output's number `matrix`. */
@@ -36,7 +42,7 @@ static inline const float *matrix_for(const struct matrices *m, const opd_call *
 /* Takes the rows of `p` through a share of one matrix's panels. Its `out` and fusion are from the
  * first column. */
 void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
-                     struct product p);
+                     struct product p, float *scratch);
 
 /* For a kernel of `matmul` itself. */
 void matmul_settle_layouts(opd_setup *setup);

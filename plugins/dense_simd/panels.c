@@ -43,9 +43,9 @@ opd_status panels_request_packing(const struct layer *l, opd_setup *setup, int s
                                   const char *order, int64_t floats, opd_packer *packer)
 {
     char format[160];
-    snprintf(format, sizeof format, "%s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
-             l->transposed ? "transposed " : "", order, l->p.groups, panels_per_group(l),
-             l->blocking.lanes);
+    snprintf(format, sizeof format, "%s%s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
+             l->pairs ? "bf16 " : "", l->transposed ? "transposed " : "", order, l->p.groups,
+             panels_per_group(l), l->blocking.lanes);
     return setup->host->pack(setup, slot, format, (size_t)floats * sizeof(float), packer);
 }
 
@@ -127,6 +127,32 @@ void filter_block_write(const struct layer *l, const opd_desc *desc, float *filt
                         struct filter_block b)
 {
     move_block(l, desc, filter, b, true);
+}
+
+void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter,
+                const struct panel *panel, float *to)
+{
+    enum { ROWS = 2 * MOST_PAIRED_TAPS, WIDEST = 64 }; /* 64 KB of stack. */
+    const int64_t width = panel->width, units = layer_units(l, l->group_in);
+    if (!l->pairs) {
+        filter_block_read(l, desc, filter,
+                          (struct filter_block){panel, {0, units}, to, units * width});
+        return;
+    }
+    _Alignas(64) float some[ROWS * WIDEST];
+    ptrdiff_t at[ROWS];
+    const int64_t most = MOST_PAIRED_TAPS / l->taps * 2;
+    for (int64_t i = 0; i < most; i++)
+        at[i] = i * width;
+    for (int64_t c = 0; c < l->group_in; c += most) {
+        const struct range channels = {c, min64(c + most, l->group_in)};
+        filter_block_read(l, desc, filter,
+                          (struct filter_block){panel, channels, some, most * width});
+        for (int64_t tap = 0; tap < l->taps; tap++)
+            l->pairs->pair_across(
+                (struct rows){range_size(channels), width, some + tap * most * width, at},
+                to + (tap * units + c / 2) * width, width);
+    }
 }
 
 void narrow_block_read(const struct layer *l, const opd_desc *desc, const float *filter,

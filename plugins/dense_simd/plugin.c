@@ -1,5 +1,6 @@
 /* Dense and grouped convolution in NHWC and matrix products, on one register tile; and recurrent
  * layers. */
+#include "../common/bf16.h"
 #include "../common/bias_grad.h"
 #include "int8/kernels.h"
 #include "kernels.h"
@@ -37,6 +38,10 @@ static opd_status filter_execute(const opd_call *call)
 static const struct algorithm direct[] = {{direct_query, direct_prepare, direct_execute},
                                           {direct_filter_query, filter_prepare, filter_execute},
                                           {bias_query, NULL, bias_grad_execute}};
+static const struct algorithm bf16[] = {
+    {direct_query, direct_prepare, direct_execute},
+    {bf16_filter_query, bf16_filter_prepare, bf16_filter_execute},
+    {bias_query, NULL, bias_grad_execute}};
 static const struct algorithm winograd[] = {
     {winograd_query, winograd_prepare, winograd_execute},
     {winograd_filter_query, winograd_filter_prepare, winograd_filter_execute},
@@ -45,7 +50,9 @@ static const struct algorithm winograd[] = {
 static const struct algorithm *algorithm_for(const opd_setup *setup)
 {
     const opd_pass pass = setup->features & OPD_FEATURE_ANY_PASS ? pass_of(setup) : 0;
-    return &(method_of(setup)->winograd_tile ? winograd : direct)[pass];
+    return &(method_of(setup)->winograd_tile ? winograd
+             : rounds_to_bf16(setup)         ? bf16
+                                             : direct)[pass];
 }
 
 static opd_status query(opd_setup *setup)
@@ -81,24 +88,29 @@ static uint64_t geometry_of(const struct method *method)
     return OPD_FEATURE_ANY_GEOMETRY & ~(method->winograd_tile ? OPD_FEATURE_STRIDES : 0);
 }
 
+/* The first `count` methods in f32, and then the direct one in bf16. */
 static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features,
                                    const struct method *methods, int count)
 {
+    opd_kernel kernel = {.size = sizeof kernel,
+                         .op = op,
+                         .layout = OPD_STRIDED,
+                         .keeps_nan = true,
+                         .query = query,
+                         .prepare = prepare,
+                         .execute = execute};
     for (int i = 0; i < count; i++) {
-        const opd_kernel kernel = {.size = sizeof kernel,
-                                   .op = op,
-                                   .name = methods[i].name,
-                                   .layout = OPD_STRIDED,
-                                   .features = geometry_of(&methods[i]) | features,
-                                   .accuracy = i ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL,
-                                   .keeps_nan = true,
-                                   .query = query,
-                                   .prepare = prepare,
-                                   .execute = execute,
-                                   .user = &methods[i]};
+        kernel.name = methods[i].name;
+        kernel.features = geometry_of(&methods[i]) | features;
+        kernel.accuracy = i ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL;
+        kernel.user = &methods[i];
         TRY(self->host->add_kernel(self, &kernel));
     }
-    return OPD_OK;
+    kernel.name = "bf16_direct";
+    kernel.features = (geometry_of(methods) & ~OPD_FEATURE_GROUPS) | features;
+    kernel.accuracy = OPD_ACCURACY_BF16;
+    kernel.user = methods;
+    return self->host->add_kernel(self, &kernel);
 }
 
 static opd_status start(opd_backend *self)
@@ -110,15 +122,15 @@ static opd_status start(opd_backend *self)
     TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, DIRECT_ALONE));
     TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, ALL_METHODS));
     TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, DIRECT_ALONE));
-    const opd_kernel matmul = {.size = sizeof matmul,
-                               .op = "matmul",
-                               .name = "panels",
-                               .layout = OPD_STRIDED,
-                               .features = FUSED,
-                               .keeps_nan = true,
-                               .query = matmul_query,
-                               .prepare = matmul_prepare,
-                               .execute = matmul_execute};
+    opd_kernel matmul = {.size = sizeof matmul,
+                         .op = "matmul",
+                         .name = "panels",
+                         .layout = OPD_STRIDED,
+                         .features = FUSED,
+                         .keeps_nan = true,
+                         .query = matmul_query,
+                         .prepare = matmul_prepare,
+                         .execute = matmul_execute};
     const opd_kernel recurrent = {.size = sizeof recurrent,
                                   .op = "recurrent",
                                   .name = "cells",
@@ -126,6 +138,9 @@ static opd_status start(opd_backend *self)
                                   .keeps_nan = true,
                                   .prepare = recurrent_prepare,
                                   .execute = recurrent_execute};
+    TRY(self->host->add_kernel(self, &matmul));
+    matmul.name = "bf16_panels";
+    matmul.accuracy = OPD_ACCURACY_BF16;
     TRY(self->host->add_kernel(self, &matmul));
     TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
     TRY(self->host->add_kernel(self, &paired_conv2d_grad_kernel));
@@ -143,4 +158,4 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
            .ops = OPD_LIST(opd_schema, &attention_schema),
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
-                               &int8_matmul_kernel, &attention_kernel));
+                               &int8_matmul_kernel, &attention_kernel, &bf16_attention_kernel));

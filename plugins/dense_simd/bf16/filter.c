@@ -1,0 +1,198 @@
+/* The filter pass in bf16. Its sums run over pixels, so each two pixels of a chunk make a pair:
+ *
+ *     grads[panel][pair][column]      once for the chunk
+ *     input[band][pair][channel]      for each tap, with zeros where it falls on padding
+ *
+ * A tile's rows are input channels, and its steps the pairs. */
+#include "../kernels.h"
+#include "../partial.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    MOST_CHUNK = 192,       /* Pixels. A panel of their pairs takes 24 KB, and fits L1. */
+    BAND = LINE_FLOATS,     /* The channels that lie together. */
+    MOST_CHANNELS = 1 << 13 /* Of each side. A chunk of both then takes 6 MB. */
+};
+
+struct paired_filter {
+    struct partials sums;
+    int64_t pixels, pairs; /* The second is the most in a chunk. */
+    ptrdiff_t *in_at;      /* By input channel. */
+    struct span steps[MOST_CHUNK / 2];
+};
+
+static void plan(struct paired_filter *d, const opd_setup *setup)
+{
+    struct partials *sums = &d->sums;
+    sums->layer = layer_of(setup);
+    sums->panels = panels_of(&sums->layer);
+    d->pixels = sums->layer.p.batch * volume(sums->layer.p.out);
+    sums->chunks = ceil_div(d->pixels, MOST_CHUNK);
+    partials_split(sums);
+    sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), d->pixels);
+    d->pairs = ceil_div(ceil_div(d->pixels, sums->chunks), 2);
+}
+
+opd_status bf16_filter_query(opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    if (max64(p->in_channels, p->out_channels) > MOST_CHANNELS)
+        return setup->host->fail(OPD_DECLINED, "takes up to %d channels", MOST_CHANNELS);
+    layer_settle_layouts(setup, false);
+    struct paired_filter d;
+    plan(&d, setup);
+    const struct layer *l = &d.sums.layer;
+    const struct blocking *b = &l->blocking;
+    layer_weigh_precision(l, setup, d.pixels);
+    const double PAIRING = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
+    const double pairs = (double)d.pairs, width = (double)d.sums.panels.width;
+    const double chunk =
+        (double)l->taps * (product_cycles(b, (double)l->group_in, width / b->lanes, pairs) +
+                           PAIRING * pairing_cycles(b, pairs * (double)d.sums.split.shares,
+                                                    (double)l->group_in)) +
+        PAIRING * pairing_cycles(b, pairs, width);
+    const double floats = (double)partials_floats(&d.sums);
+    setup->cost = nanoseconds(((double)d.sums.chunks * chunk + packing_cycles(b, floats, floats)) *
+                              makespan(d.sums.split, l->threads));
+    return OPD_OK;
+}
+
+opd_status bf16_filter_prepare(opd_setup *setup)
+{
+    struct paired_filter *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
+    if (!d)
+        return OPD_OUT_OF_MEMORY;
+    plan(d, setup);
+    struct partials *sums = &d->sums;
+    const int64_t channels = sums->layer.group_in;
+    TRY(panels_list(&sums->panels, &sums->layer, setup));
+    d->in_at = setup->host->plan_allocate(setup, (size_t)channels * sizeof *d->in_at);
+    if (!d->in_at)
+        return OPD_OUT_OF_MEMORY;
+    for (int64_t c = 0; c < channels; c++)
+        d->in_at[c] = c / BAND * BAND * d->pairs + c % BAND;
+    for (int64_t i = 0; i < d->pairs; i++)
+        d->steps[i] = (struct span){i * BAND, i};
+    setup->worker_scratch_bytes =
+        (size_t)(d->pairs * (sums->panels.width + round_up(channels, BAND))) * sizeof(float) +
+        (size_t)channels * sizeof(ptrdiff_t);
+    setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " pairs of pixels",
+             layer_code(&sums->layer), sums->split.blocks, sums->split.shares, d->pairs);
+    return OPD_OK;
+}
+
+struct task {
+    const opd_call *call;
+    int64_t part;
+    struct range share, pixels;
+    float *grads, *input;
+    ptrdiff_t *out_at;
+};
+
+/* For each of the chunk's pixels, where that tap reads the input; or with NULL, its gradient. */
+static void list_pixels(const struct layer *l, struct range pixels, const int64_t *tap,
+                        ptrdiff_t *at)
+{
+    const opd_conv_params *p = &l->p;
+    const struct strides *strides = tap ? &l->in : &l->out;
+    for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
+        int64_t position[OPD_AXES];
+        unravel(pixel, p->out, position);
+        const int64_t count = min64(pixels.end - pixel, p->out[OPD_W] - position[OPD_W]);
+        const int64_t *size = tap ? p->in : p->out, step = tap ? p->stride[OPD_W] : 1;
+        ptrdiff_t row = pixel / volume(p->out) * strides->image;
+        for (int a = 0; a < OPD_AXES; a++) {
+            if (tap)
+                position[a] =
+                    position[a] * p->stride[a] + tap[a] * p->dilation[a] - p->pad_before[a];
+            if (a < OPD_W && row != ZERO_ROW)
+                row = position[a] >= 0 && position[a] < size[a]
+                          ? row + position[a] * strides->axis[a]
+                          : ZERO_ROW;
+        }
+        for (int64_t i = 0, x = position[OPD_W]; i < count; i++, x += step)
+            *at++ = row != ZERO_ROW && x >= 0 && x < size[OPD_W] ? row + x * strides->axis[OPD_W]
+                                                                 : ZERO_ROW;
+        pixel += count;
+    }
+}
+
+static void add_tap(const struct task *t, int64_t tap, bool adds)
+{
+    const struct paired_filter *d = t->call->data;
+    const struct layer *l = &d->sums.layer;
+    const float *input = t->call->inputs[OPD_CONV_INPUT];
+    ptrdiff_t at[MOST_CHUNK];
+    int64_t position[OPD_AXES];
+    unravel(tap, l->p.kernel, position);
+    list_pixels(l, t->pixels, position, at);
+    for (int64_t c = 0; c < l->group_in; c += BAND)
+        l->pairs->pair_across(
+            (struct rows){range_size(t->pixels), min64(BAND, l->group_in - c), input + c, at},
+            t->input + c * d->pairs, BAND);
+    struct product p = {l->group_in,
+                        .in = t->input,
+                        .in_at = d->in_at,
+                        .out_at = t->out_at,
+                        .count = ceil_div(range_size(t->pixels), 2),
+                        .steps = d->steps,
+                        .fusion.addend_weight = 1};
+    for (int64_t i = t->share.begin; i < t->share.end; i++) {
+        const struct panel *panel = &d->sums.panels.at[i];
+        const struct filter_block sums =
+            partials_block(t->call, &d->sums, t->part, panel, (struct range){0, l->group_in});
+        for (int64_t c = 0; p.columns != panel->width && c < l->group_in; c++)
+            t->out_at[c] = c * panel->width;
+        p.columns = panel->width;
+        p.weights = t->grads + panel->before * d->pairs;
+        p.out = sums.memory + tap * sums.tap_stride;
+        p.fusion.addend = adds ? p.out : NULL;
+        l->pairs->multiply(&p);
+    }
+}
+
+static void add_chunk(const struct task *t, bool adds)
+{
+    const struct paired_filter *d = t->call->data;
+    const struct layer *l = &d->sums.layer;
+    const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
+    ptrdiff_t at[MOST_CHUNK];
+    list_pixels(l, t->pixels, NULL, at);
+    for (int64_t i = t->share.begin; i < t->share.end; i++) {
+        const struct panel *panel = &d->sums.panels.at[i];
+        l->pairs->pair_across(
+            (struct rows){range_size(t->pixels), panel->columns, grads + panel->first, at},
+            t->grads + panel->before * d->pairs, panel->width);
+    }
+    for (int64_t tap = 0; tap < l->taps; tap++)
+        add_tap(t, tap, adds);
+}
+
+static void run_task(const void *arg, int64_t index, void *scratch)
+{
+    const opd_call *call = arg;
+    const struct paired_filter *d = call->data;
+    const struct partials *sums = &d->sums;
+    const struct range channels = {0, sums->layer.group_in};
+    struct task t = {call, take_digit(&index, sums->split.blocks), .grads = scratch};
+    t.share = split_evenly(sums->panels.count, sums->split.shares, index);
+    t.input = t.grads + d->pairs * sums->panels.width;
+    t.out_at = (ptrdiff_t *)(t.input + d->pairs * round_up(channels.end, BAND));
+    const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, t.part);
+    for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
+        t.pixels = split_evenly(d->pixels, sums->chunks, chunk);
+        add_chunk(&t, chunk > chunks.begin);
+    }
+    for (int64_t i = t.share.begin; i < t.share.end && sums->split.blocks == 1; i++)
+        partials_emit(call, sums, partials_block(call, sums, 0, &sums->panels.at[i], channels));
+}
+
+opd_status bf16_filter_execute(const opd_call *call)
+{
+    partials_run(call, &((const struct paired_filter *)call->data)->sums, run_task);
+    return OPD_OK;
+}
