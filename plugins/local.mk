@@ -28,6 +28,12 @@ DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
 	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c \
 	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c
+DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
+plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
+plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
+# No plan chooses this one unless it is named, so it need not be fast.
+plugins_libdense_bf16_emulated_la_SOURCES = $(DENSE_BF16_FILES)
+plugins_libdense_bf16_emulated_la_CFLAGS = $(FOR_BASELINE) -DUNSPECIALIZED
 plugins_libdense_baseline_la_SOURCES = $(DENSE_VECTOR_FILES)
 plugins_libdense_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libdense_avx2_la_SOURCES = $(DENSE_VECTOR_FILES)
@@ -71,7 +77,7 @@ plugins_libtensor_avx512_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_avx512_la_CFLAGS = $(FOR_AVX512)
 
 COMMON_VARIANTS = plugins/libcommon_baseline.la
-DENSE_VARIANTS = plugins/libdense_baseline.la
+DENSE_VARIANTS = plugins/libdense_baseline.la plugins/libdense_bf16_emulated.la
 DEPTHWISE_VARIANTS = plugins/libdepthwise_baseline.la
 TENSOR_VARIANTS = plugins/libtensor_baseline.la
 if X86_64
@@ -79,7 +85,7 @@ PLUGIN_CPPFLAGS += -DHAVE_X86_VARIANTS
 COMMON_VARIANTS += plugins/libcommon_avx2.la plugins/libcommon_avx512.la
 DENSE_VARIANTS += plugins/libdense_avx2.la plugins/libdense_avx512.la \
 	plugins/libdense_avx2_vnni.la plugins/libdense_avx512_vnni.la \
-	plugins/libdense_avx2_narrow.la
+	plugins/libdense_avx2_narrow.la plugins/libdense_bf16.la
 DEPTHWISE_VARIANTS += plugins/libdepthwise_avx2.la plugins/libdepthwise_avx512.la \
 	plugins/libdepthwise_avx2_vnni.la plugins/libdepthwise_avx512_vnni.la
 TENSOR_VARIANTS += plugins/libtensor_avx2.la plugins/libtensor_avx512.la
@@ -100,7 +106,7 @@ COMMON_FILES = \
 	plugins/common/room.h plugins/common/transpose.h plugins/common/util.h \
 	plugins/common/vec.h plugins/common/vec_math.h plugins/common/byte_form.h \
 	plugins/common/bytes.h plugins/common/dot.h plugins/common/finish.c plugins/common/finish.h \
-	plugins/common/finish_tile.h plugins/common/row_math.h
+	plugins/common/finish_tile.h plugins/common/row_math.h plugins/common/bf16.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
@@ -113,6 +119,7 @@ DENSE_INT8_FILES = \
 	plugins/dense_simd/int8/paired.h plugins/dense_simd/int8/panels.c \
 	plugins/dense_simd/int8/winograd.c
 DENSE_FILES = $(DENSE_INT8_FILES) plugins/dense_simd/operands.h \
+	plugins/dense_simd/bf16/filter.c plugins/dense_simd/bf16/pairs.h plugins/dense_simd/tile_loops.h \
 	plugins/dense_simd/attention.c plugins/dense_simd/matrices.c plugins/dense_simd/matrices.h \
 	plugins/dense_simd/paired.c plugins/dense_simd/paired.h plugins/dense_simd/scores.h \
 	plugins/dense_simd/cost.h plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c \
@@ -177,6 +184,7 @@ plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
 
 MKLDNN_FILES = \
 	plugins/mkldnn/conv.c plugins/mkldnn/conv_int8.c plugins/mkldnn/elementwise.c \
+	plugins/mkldnn/matmul.c \
 	plugins/mkldnn/kernels.h plugins/mkldnn/layouts.c plugins/mkldnn/layouts.h \
 	plugins/mkldnn/onednn.c plugins/mkldnn/onednn.h plugins/mkldnn/plugin.c \
 	plugins/mkldnn/pool_lrn.c plugins/mkldnn/program.c plugins/mkldnn/program.h \

@@ -1,4 +1,5 @@
 /* Float convolutions, transposed convolutions and gradients. */
+#include "../common/bf16.h"
 #include "../common/bias_grad.h"
 #include "kernels.h"
 
@@ -80,6 +81,11 @@ static opd_status make_request(const opd_setup *setup, struct pass pass, struct 
     *r = conv_request(p, pass.primitive, pass.filter);
     r->src = shape_of(pass.src);
     r->dst = shape_of(pass.dst);
+    if (rounds_to_bf16(setup)) { /* The two tensors that the pass reads. */
+        r->src.type = pass.primitive == CONV_DATA ? dnnl_f32 : dnnl_bf16;
+        r->weights.type = pass.primitive == CONV_FILTER ? dnnl_f32 : dnnl_bf16;
+        r->dst.type = pass.primitive == CONV ? dnnl_f32 : dnnl_bf16;
+    }
     if (setup->features & OPD_FEATURE_BIAS)
         r->bias = shape_of(setup->inputs[OPD_CONV_BIAS]);
     r->adds_dst = setup->features & OPD_FEATURE_RESIDUAL;
@@ -87,6 +93,9 @@ static opd_status make_request(const opd_setup *setup, struct pass pass, struct 
     TRY(check_window(setup, r));
     /* The brgemm kernels drop the bias or crash where a window is all padding. */
     r->shunned = pass.primitive == CONV && has_empty_window(r) ? "brg" : NULL;
+    if (rounds_to_bf16(setup) && (has_empty_window(r) || p->stride[OPD_W] > p->kernel[OPD_W]))
+        r->shunned =
+            "brg"; /* With AMX, their int8 twins also fail where the stride skips pixels. */
     return p->activation->kind == OPD_IDENTITY
                ? OPD_OK
                : translate_activation(setup, p->activation, r->then);
@@ -123,7 +132,17 @@ static opd_status query(opd_setup *setup, struct pass pass)
     set_form(pass.dst, CHANNELS_LAST);
     struct request r;
     TRY(make_request(setup, pass, &r));
-    dnnl_primitive_desc_t desc = channels_last ? describe(setup, &r) : NULL;
+    dnnl_primitive_desc_t desc =
+        channels_last || rounds_to_bf16(setup) ? describe(setup, &r) : NULL;
+    if (rounds_to_bf16(setup) && overreads(pass, desc, groups)) {
+        dnnl_primitive_desc_destroy(desc);
+        return setup->host->fail(OPD_DECLINED,
+                                 "oneDNN would read past channels that fill no vector");
+    }
+    if (rounds_to_bf16(setup)) {
+        set_form_like(r.adds_dst ? setup->inputs[OPD_CONV_RESIDUAL] : NULL, pass.dst);
+        return judge(setup, desc);
+    }
     if (!is_fast(desc) || overreads(pass, desc, groups)) {
         dnnl_primitive_desc_destroy(desc);
         r.src.tag = r.dst.tag = dnnl_format_tag_any;
@@ -152,14 +171,28 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return program_pack(call, source, packed);
 }
 
+/* Where the primitive finds a compact input: in its slot, or rounded to bf16 in scratch. */
+static struct address operand(struct program *program, struct shape shape, int slot)
+{
+    if (shape.type != dnnl_bf16)
+        return AT(INPUT, slot);
+    const size_t count = (size_t)opd_element_count(program->setup->inputs[slot]);
+    const struct address rounded = program_reserve(program, count * sizeof(uint16_t));
+    struct shape given = shape;
+    given.type = dnnl_f32;
+    program_add_copy(program, given, AT(INPUT, slot), shape, rounded);
+    return rounded;
+}
+
 /* The residual goes into the output first, and a post-op adds to it there. */
 static struct stage *add_forward(struct program *program, const struct request *r)
 {
     if (r->adds_dst)
         program_add_copy(program, r->dst, AT(INPUT, OPD_CONV_RESIDUAL), r->dst, AT(OUTPUT, 0));
+    const struct address input = operand(program, r->src, OPD_CONV_INPUT);
     return program_add(
         program, describe(program->setup, r),
-        ARGUMENTS({DNNL_ARG_SRC, .address = AT(INPUT, OPD_CONV_INPUT)},
+        ARGUMENTS({DNNL_ARG_SRC, .address = input},
                   {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
                   {DNNL_ARG_BIAS, .address = AT(r->bias.rank ? INPUT : NOWHERE, OPD_CONV_BIAS)},
                   {DNNL_ARG_DST, .address = AT(OUTPUT, 0)}));
@@ -167,8 +200,9 @@ static struct stage *add_forward(struct program *program, const struct request *
 
 static struct stage *add_data_pass(struct program *program, const struct request *r)
 {
+    const struct address grads = operand(program, r->dst, OPD_CONV_OUTPUT_GRAD);
     return program_add(program, describe(program->setup, r),
-                       ARGUMENTS({DNNL_ARG_DIFF_DST, .address = AT(INPUT, OPD_CONV_OUTPUT_GRAD)},
+                       ARGUMENTS({DNNL_ARG_DIFF_DST, .address = grads},
                                  {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
                                  {DNNL_ARG_DIFF_SRC, .address = AT(OUTPUT, OPD_INPUT_GRAD)}));
 }
@@ -176,6 +210,8 @@ static struct stage *add_data_pass(struct program *program, const struct request
 static struct stage *add_filter_pass(struct program *program, const struct request *r,
                                      struct shape plain)
 {
+    const struct address input = operand(program, r->src, OPD_CONV_INPUT);
+    const struct address grads = operand(program, r->dst, OPD_CONV_OUTPUT_GRAD);
     dnnl_primitive_desc_t desc = describe(program->setup, r);
     const bool direct = !desc || layout_equals(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS), &plain);
     const struct address output = AT(OUTPUT, OPD_FILTER_GRAD);
@@ -183,11 +219,10 @@ static struct stage *add_filter_pass(struct program *program, const struct reque
         direct ? output
                : program_reserve(program,
                                  dnnl_memory_desc_get_size(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS)));
-    struct stage *stage =
-        program_add(program, desc,
-                    ARGUMENTS({DNNL_ARG_SRC, .address = AT(INPUT, OPD_CONV_INPUT)},
-                              {DNNL_ARG_DIFF_DST, .address = AT(INPUT, OPD_CONV_OUTPUT_GRAD)},
-                              {DNNL_ARG_DIFF_WEIGHTS, .address = own}));
+    struct stage *stage = program_add(program, desc,
+                                      ARGUMENTS({DNNL_ARG_SRC, .address = input},
+                                                {DNNL_ARG_DIFF_DST, .address = grads},
+                                                {DNNL_ARG_DIFF_WEIGHTS, .address = own}));
     if (!direct && program->status == OPD_OK)
         program_add_copy(program,
                          (struct shape){.known = layout_of(stage->desc, DNNL_ARG_DIFF_WEIGHTS)},
@@ -195,24 +230,28 @@ static struct stage *add_filter_pass(struct program *program, const struct reque
     return stage;
 }
 
+opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape filter)
+{
+    struct program *program = program_begin(setup, sizeof *program);
+    if (!program)
+        return OPD_OUT_OF_MEMORY;
+    if (r->primitive == CONV_FILTER)
+        return program_finish(program, add_filter_pass(program, r, filter));
+    const struct stage *main =
+        (r->primitive == CONV_DATA ? add_data_pass : add_forward)(program, r);
+    if (program->status == OPD_OK &&
+        !layout_equals(layout_of(main->desc, DNNL_ARG_WEIGHTS), &filter))
+        request_packing(
+            program, main, 1,
+            program_add_packing(program, filter, layout_of(main->desc, DNNL_ARG_WEIGHTS)), pack);
+    return program_finish(program, main);
+}
+
 static opd_status prepare(opd_setup *setup, struct pass pass)
 {
     struct request r;
     TRY(make_request(setup, pass, &r));
-    struct program *program = program_begin(setup, sizeof *program);
-    if (!program)
-        return OPD_OUT_OF_MEMORY;
-    const struct shape plain = filter_shape(setup->params, pass.primitive, pass.filter);
-    if (pass.primitive == CONV_FILTER)
-        return program_finish(program, add_filter_pass(program, &r, plain));
-    const struct stage *main =
-        (pass.primitive == CONV_DATA ? add_data_pass : add_forward)(program, &r);
-    if (program->status == OPD_OK &&
-        !layout_equals(layout_of(main->desc, DNNL_ARG_WEIGHTS), &plain))
-        request_packing(
-            program, main, 1,
-            program_add_packing(program, plain, layout_of(main->desc, DNNL_ARG_WEIGHTS)), pack);
-    return program_finish(program, main);
+    return prepare_product(setup, &r, filter_shape(setup->params, pass.primitive, pass.filter));
 }
 
 /* oneDNN sums the bias only along with the filter, which another backend may have got. */
@@ -244,7 +283,6 @@ static opd_status execute(const opd_call *call)
     return is_bias_pass(call->setup) ? bias_grad_execute(call) : program_execute(call);
 }
 
-#define FUSIONS (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 #define HOOKS PROGRAM_KERNEL, .query = query_pass, .prepare = prepare_pass, .execute = execute
 
 const opd_kernel conv_kernel = {HOOKS, .name = "convolution", .user = &(const enum primitive){CONV},
@@ -254,3 +292,12 @@ const opd_kernel deconv_kernel = {HOOKS, .name = "deconvolution",
                                   .features = OPD_FEATURE_ANY_GEOMETRY | FUSIONS};
 const opd_kernel conv_grad_kernel = {HOOKS, .name = "convolution",
                                      .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS};
+
+#define IN_BF16 HOOKS, .name = "bf16_convolution", .accuracy = OPD_ACCURACY_BF16
+#define UNGROUPED (OPD_FEATURE_ANY_GEOMETRY & ~OPD_FEATURE_GROUPS)
+
+const opd_kernel bf16_conv_kernel = {IN_BF16, .user = &(const enum primitive){CONV},
+                                     .features = UNGROUPED | FUSIONS};
+const opd_kernel bf16_conv_grad_kernel = {IN_BF16, .features = UNGROUPED |
+                                                               OPD_FEATURE_PASS(OPD_INPUT_GRAD) |
+                                                               OPD_FEATURE_PASS(OPD_FILTER_GRAD)};

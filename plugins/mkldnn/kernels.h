@@ -5,8 +5,11 @@
 #include "program.h"
 
 extern const opd_kernel conv_kernel, deconv_kernel, conv_grad_kernel, int8_kernel;
+extern const opd_kernel bf16_conv_kernel, bf16_conv_grad_kernel, bf16_matmul_kernel;
 extern const opd_kernel pool_kernel, lrn_kernel;
 extern const opd_kernel activation_kernel, sum_kernel, reorder_kernel;
+
+#define FUSIONS (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 
 /* ---- conv.c ---- */
 
@@ -19,6 +22,9 @@ struct shape filter_shape(const opd_conv_params *p, enum primitive primitive,
 /* Has the filter packed for `main`, as `parts` that add up to it, in `bytes`. */
 void request_packing(struct program *program, const struct stage *main, int parts, size_t bytes,
                      opd_packer *packer);
+/* All of `prepare`, for any pass. The tensors are in a convolution's slots, and `filter` is the
+ * caller's. */
+opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape filter);
 
 /* ---- elementwise.c ---- */
 

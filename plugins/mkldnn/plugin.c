@@ -1,12 +1,17 @@
 /* Convolutions and the operators around them, on oneDNN. */
+#include "../common/isa.h"
 #include "kernels.h"
 
 #include <stdio.h>
 
+/* Where both accept and neither is reluctant, the earlier kernel wins. */
 static const struct {
     const opd_kernel *kernel;
     const char *ops[4];
-} entries[] = {{&conv_kernel, {"conv2d", "conv3d"}},
+} entries[] = {{&bf16_conv_kernel, {"conv2d", "conv3d"}},
+               {&bf16_conv_grad_kernel, {"conv2d_grad", "conv3d_grad"}},
+               {&bf16_matmul_kernel, {"matmul"}},
+               {&conv_kernel, {"conv2d", "conv3d"}},
                {&int8_kernel, {"conv2d", "conv3d"}},
                {&deconv_kernel, {"conv2d_transpose", "conv3d_transpose"}},
                {&conv_grad_kernel, {"conv2d_grad", "conv3d_grad"}},
@@ -28,7 +33,8 @@ static opd_status start(opd_backend *self)
         for (int j = 0; j < 4 && entries[i].ops[j]; j++) {
             opd_kernel kernel = *entries[i].kernel;
             kernel.op = entries[i].ops[j];
-            TRY(self->host->add_kernel(self, &kernel));
+            if (kernel.accuracy != OPD_ACCURACY_BF16 || CPU_HAS(self, OPD_CPU_AVX512_BF16))
+                TRY(self->host->add_kernel(self, &kernel));
         }
     const dnnl_version_t *version = dnnl_version();
     snprintf(self->detail, sizeof self->detail, "oneDNN %d.%d.%d", version->major, version->minor,

@@ -25,7 +25,7 @@ struct stage {
     int first, count; /* Of the program's arguments. */
 };
 
-enum { MOST_STAGES = 3, MOST_ARGUMENTS = OPD_MAX_SLOTS + 8 };
+enum { MOST_STAGES = 4, MOST_ARGUMENTS = OPD_MAX_SLOTS + 8 };
 
 struct program {
     opd_setup *setup;  /* Until it is finished. */

@@ -1,4 +1,5 @@
 /* What the kernels' queries have in common. */
+#include "../common/bf16.h"
 #include "kernels.h"
 
 #include <string.h>
@@ -14,6 +15,8 @@ opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc)
         return setup->host->fail(OPD_DECLINED, "oneDNN has no implementation for it");
     if (!is_fast(desc))
         setup->reluctance = "oneDNN has only its reference code for it";
+    else if (rounds_to_bf16(setup) && !strstr(implementation_of(desc), "amx"))
+        setup->reluctance = why_bf16_vectors_are_slow(setup->backend);
     dnnl_primitive_desc_destroy(desc);
     return OPD_OK;
 }
