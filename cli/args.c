@@ -31,6 +31,8 @@ static const char usage[] =
     "  --seed N              for the model's random operators\n"
     "  --top N               run prints the likeliest classes\n"
     "  --labels FILE         their names, one to a line\n"
+    "  --compare             run also runs in f32, and shows the error and where it grows\n"
+    "  --keep-f32 A[,B...]   these nodes stay in f32; * and ? are wildcards\n"
     "  --trace FILE          bench writes a Chrome trace\n"
     "\n"
     "For check:\n"
@@ -43,6 +45,7 @@ static const char usage[] =
     "OPTIONS:\n"
     "  --config FILE         the ini file\n"
     "  --threads N           overrides the ini file's threads\n"
+    "  --precision f32|bf16  overrides the ini file's precision; bf16 is faster and less exact\n"
     "  --json                print one JSON object\n"
     "  --help, --version\n"
     "\n"
@@ -109,6 +112,9 @@ static const struct long_option {
     {"backend", MEMBER(backends), .kind = TEXT},
     {"config", MEMBER(config), .kind = TEXT},
     {"threads", MEMBER(threads), NUMBER, 0, 1024},
+    {"precision", MEMBER(precision), .kind = TEXT},
+    {"keep-f32", MEMBER(keep_f32), .kind = TEXT},
+    {"compare", MEMBER(compare), .kind = FLAG},
     {"json", MEMBER(json), .kind = FLAG},
     {"all", MEMBER(all), .kind = FLAG},
     {"size", MEMBER(size), .kind = TEXT},
@@ -143,6 +149,8 @@ static void take_long_option(struct args *args, const struct long_option *option
     void *member = (char *)args + option->member;
     if (member == &args->backends && args->backends)
         misuse("--backend is given twice; list the backends as A,B");
+    if (member == &args->keep_f32 && args->keep_f32)
+        misuse("--keep-f32 is given twice; list the nodes as A,B");
     if (option->kind == FLAG)
         *(bool *)member = true;
     else if (option->kind == TEXT)

@@ -17,14 +17,15 @@ struct pairs {
 struct args {
     const char *command, *target;
     struct pairs inputs, outputs, attrs;
-    const char *backends, *config;
+    const char *backends, *config, *precision;
     int threads;
     bool json, all;
 
     /* For a model: */
     const char *size, *mean, *deviation, *labels, *trace;
+    const char *keep_f32; /* With commas between. */
     int top;
-    bool bgr;
+    bool bgr, compare;
 
     /* For check: */
     const char *op;

@@ -17,6 +17,7 @@ void json_plan(struct json *json, const opd_plan_info *plan)
     json_string(json, "backend", plan->backend);
     json_string(json, "kernel", plan->kernel);
     json_string(json, "key", plan->key);
+    json_bool(json, "bf16", plan->accuracy == OPD_ACCURACY_BF16);
     json_string(json, "order", plan->order);
     json_number(json, "flops", plan->flops);
     json_number(json, "scratch_bytes", (double)plan->scratch_bytes);

@@ -17,7 +17,7 @@ if GRAPH
 cli_opdock_SOURCES += \
 	cli/model/bench.c cli/model/classes.c cli/model/classes.h cli/model/decode.c cli/model/exif.c \
 	cli/model/image.c cli/model/image.h cli/model/loaded_model.c cli/model/loaded_model.h \
-	cli/model/nodes.c cli/model/run.c cli/model/session_run.c cli/model/tune.c
+	cli/model/compare.c cli/model/nodes.c cli/model/run.c cli/model/session_run.c cli/model/tune.c
 cli_opdock_LDADD += graph/libopdock-graph.la $(IMAGE_LIBS)
 else
 cli_opdock_CPPFLAGS += -DWITHOUT_GRAPH

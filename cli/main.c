@@ -1,5 +1,6 @@
 #include "cli.h"
 #include "report.h"
+#include "tensor.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -43,6 +44,10 @@ static void check_model_options(const struct command *command, const struct args
         misuse("--size, --mean and --deviation are for a model's pictures");
     if ((args->top || args->labels) && !(model && command->run == command_run))
         misuse("--top and --labels are for run, with a model");
+    if (args->compare && !(model && command->run == command_run))
+        misuse("--compare is for run, with a model");
+    if (args->keep_f32 && !model)
+        misuse("--keep-f32 is for a model's nodes");
     if (args->bgr && !model)
         misuse("--bgr is for a model's pictures");
     if (args->seed && !model && command->kind != NAMES_BACKEND)
@@ -76,6 +81,14 @@ static const struct command *find_command(const struct args *args)
     return command;
 }
 
+static opd_dtype precision_of(const struct args *args)
+{
+    const opd_dtype precision = args->precision ? dtype_from_name(args->precision) : 0;
+    if (args->precision && precision != OPD_F32 && precision != OPD_BF16)
+        misuse("--precision takes f32 or bf16, not '%s'", args->precision);
+    return precision;
+}
+
 static void print_warning(void *user, const char *message)
 {
     (void)user;
@@ -95,7 +108,8 @@ int main(int argc, char **argv)
                                  .config_path = args.config,
                                  .load = command->run == command_tune ? load : args.backends,
                                  .threads = args.threads,
-                                 .warn = print_warning};
+                                 .warn = print_warning,
+                                 .precision = precision_of(&args)};
     opd_context *context = NULL;
     if (command->kind == NAMES_BACKEND) {
         command_check(&options, &args);

@@ -11,7 +11,7 @@ graph_libparts_la_SOURCES = \
 	graph/model/build_views.c graph/model/constants.c graph/model/constants.h \
 	graph/model/evaluate.c graph/model/fold.c graph/model/ir.c graph/model/ir.h \
 	graph/model/model.c graph/model/model.h graph/model/program.h graph/model/recipes.c \
-	graph/model/stored.c \
+	graph/model/precision.c graph/model/stored.c \
 	graph/network/arena.c graph/network/network.c graph/network/network.h graph/network/ports.c \
 	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/steps.h \
 	graph/network/workspace.c \

@@ -36,6 +36,7 @@ tests_suite_SOURCES = \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
 	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/int8.c \
+	tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
@@ -116,7 +117,7 @@ tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE) $(DEPTHWISE_CFLAGS)
 tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 tests_fixtures_dense_simd_wide_la_SOURCES = \
-	$(DENSE_FILES) $(DENSE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
+	$(DENSE_FILES) $(DENSE_VECTOR_FILES) $(DENSE_BF16_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
 tests_fixtures_dense_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_dense_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 

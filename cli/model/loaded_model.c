@@ -151,11 +151,16 @@ static void add_outputs(struct loaded_model *loaded, const struct args *args, en
     }
 }
 
-struct loaded_model loaded_model_create(opd_context *context, const struct args *args,
-                                        enum needs needs)
+static void keep_in_f32(opd_model *model, const char *names)
 {
-    if (args->attrs.count)
-        misuse("-a is for operators, and %s is a model", args->target);
+    char *list = memcpy(allocate(strlen(names) + 1), names, strlen(names));
+    for (char *rest = list; rest;)
+        must(opd_model_set_precision(model, strsep(&rest, ","), OPD_F32));
+    free(list);
+}
+
+static struct loaded_model open_model(opd_context *context, const struct args *args)
+{
     opd_model *model = NULL;
     const double start = now_ms();
     must(opd_model_load(context, args->target, &model));
@@ -163,22 +168,57 @@ struct loaded_model loaded_model_create(opd_context *context, const struct args 
     struct loaded_model loaded = {context, model, .input_count = count_ports(info->inputs),
                                   .output_count = count_ports(info->outputs),
                                   .load_ms = now_ms() - start};
-    struct args named = *args;
-    named.inputs = name_pairs(&args->inputs, info->inputs, "input");
-    named.outputs = name_pairs(&args->outputs, info->outputs, "output");
     loaded.inputs = allocate((size_t)loaded.input_count * sizeof *loaded.inputs);
     loaded.outputs = allocate((size_t)loaded.output_count * sizeof *loaded.outputs);
     loaded.input_memory = allocate((size_t)loaded.input_count * sizeof(void *));
     loaded.output_memory = allocate((size_t)loaded.output_count * sizeof(void *));
-    const bool needs_session = info->is_dynamic || args->seed;
-    take_inputs(&loaded, &named, needs, needs_session || needs != NEEDS_PLAN);
-    if (needs_session)
-        session_start(&loaded, args, needs != NEEDS_FILES);
+    return loaded;
+}
+
+static bool needs_session(const struct loaded_model *loaded, const struct args *args)
+{
+    return opd_model_describe(loaded->model)->is_dynamic || args->seed;
+}
+
+static void start(struct loaded_model *loaded, const struct args *args, enum needs needs)
+{
+    if (needs_session(loaded, args))
+        session_start(loaded, args, needs != NEEDS_FILES || args->compare);
     else
-        prepare(&loaded, args);
-    while (loaded.info->nodes[loaded.node_count])
-        loaded.node_count++;
-    add_outputs(&loaded, &named, needs);
+        prepare(loaded, args);
+    while (loaded->info->nodes[loaded->node_count])
+        loaded->node_count++;
+    add_outputs(loaded, args, needs);
+}
+
+struct loaded_model loaded_model_create(opd_context *context, const struct args *args,
+                                        enum needs needs)
+{
+    if (args->attrs.count)
+        misuse("-a is for operators, and %s is a model", args->target);
+    struct loaded_model loaded = open_model(context, args);
+    if (args->keep_f32)
+        keep_in_f32(loaded.model, args->keep_f32);
+    const opd_model_info *info = opd_model_describe(loaded.model);
+    struct args named = *args;
+    named.inputs = name_pairs(&args->inputs, info->inputs, "input");
+    named.outputs = name_pairs(&args->outputs, info->outputs, "output");
+    take_inputs(&loaded, &named, needs, needs_session(&loaded, args) || needs != NEEDS_PLAN);
+    start(&loaded, &named, needs);
+    return loaded;
+}
+
+struct loaded_model loaded_model_in_f32(const struct loaded_model *other, const struct args *args)
+{
+    struct loaded_model loaded = open_model(other->context, args);
+    must(opd_model_set_precision(loaded.model, NULL, OPD_F32));
+    for (int i = 0; i < loaded.input_count; i++) {
+        struct tensor *tensor = &loaded.inputs[i].tensor;
+        const size_t bytes = desc_bytes(&other->inputs[i].tensor.desc);
+        loaded.inputs[i] = other->inputs[i];
+        loaded.input_memory[i] = tensor->data = memcpy(allocate(bytes), tensor->data, bytes);
+    }
+    start(&loaded, args, NEEDS_FILES);
     return loaded;
 }
 

@@ -24,6 +24,8 @@ struct loaded_model {
 /* Dies rather than fail. */
 struct loaded_model loaded_model_create(opd_context *context, const struct args *args,
                                         enum needs needs);
+/* The same model on the same inputs, with every node in f32. */
+struct loaded_model loaded_model_in_f32(const struct loaded_model *other, const struct args *args);
 void loaded_model_destroy(struct loaded_model *loaded);
 /* `watcher` may be NULL. It gets `node_count` whenever no node is running. */
 void loaded_model_run(const struct loaded_model *loaded, opd_watcher *watcher, void *user);
@@ -41,10 +43,17 @@ void session_end(struct session_run *run);
 
 /* ---- nodes.c ---- */
 
+/* The name of slot `index` among an operator's inputs or outputs, or "" past the last. */
+struct text slot_name(const opd_slot *const *slots, int index);
 /* `ms` is NULL, or has each node's time. */
 void print_nodes(const struct loaded_model *loaded, const double *ms);
 /* Adds the network's members to the open object. */
 void json_nodes(struct json *json, const struct loaded_model *loaded, const double *ms);
+
+/* ---- compare.c: runs it again in f32, and reports. `json` is NULL, or an open object. ---- */
+
+void compare_with_f32(const struct loaded_model *loaded, const struct args *args,
+                      struct json *json);
 
 /* ---- tune.c: a contest for each node that has a choice. `json` is NULL, or an open array. ---- */
 

@@ -6,12 +6,22 @@
 
 #include <string.h>
 
+struct text slot_name(const opd_slot *const *slots, int index)
+{
+    struct text name = {""};
+    int first = 0;
+    while (first < index && slots[first] && !(slots[first]->flags & OPD_SLOT_REPEATED))
+        first++;
+    if (slots[first] && slots[first]->flags & OPD_SLOT_REPEATED)
+        snprintf(name.chars, sizeof name.chars, "%s%d", slots[first]->name, index - first);
+    else if (slots[first])
+        snprintf(name.chars, sizeof name.chars, "%s", slots[first]->name);
+    return name;
+}
+
 static const opd_desc *first_of(const opd_node_info *node, const opd_slot *const *slots)
 {
-    struct text name;
-    snprintf(name.chars, sizeof name.chars, "%s%s", slots[0]->name,
-             slots[0]->flags & OPD_SLOT_REPEATED ? "0" : "");
-    return opd_plan_tensor(node->plan, name.chars);
+    return opd_plan_tensor(node->plan, slot_name(slots, 0).chars);
 }
 
 static const char *layout_name(const opd_desc *desc)
@@ -41,6 +51,22 @@ static double sum_of(const double *values, int count)
     return sum;
 }
 
+/* The verdict on the first bf16 kernel, if the node was allowed one and has none. */
+static const char *why_not_bf16(opd_context *context, const opd_plan_info *plan)
+{
+    if (plan->precision != OPD_BF16 || plan->accuracy == OPD_ACCURACY_BF16)
+        return NULL;
+    for (const opd_kernel_info *const *kernel = find_op(context, plan->op)->kernels; *kernel;
+         kernel++)
+        for (const opd_verdict *const *at = plan->verdicts; *at; at++)
+            if ((*kernel)->accuracy == OPD_ACCURACY_BF16 &&
+                strcmp((*at)->backend, (*kernel)->backend) == 0 &&
+                strcmp((*at)->kernel, (*kernel)->name) == 0)
+                return (*at)->outcome == OPD_PASSED_OVER ? "bf16 would be no faster here"
+                                                         : (*at)->reason;
+    return NULL;
+}
+
 static void print_node(const struct loaded_model *loaded, const opd_node_info *node)
 {
     const opd_op_info *op = find_op(loaded->context, node->op_name);
@@ -55,6 +81,9 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
     for (const opd_step_info *const *step = plan->steps; *step; step++)
         if (is_added(*step))
             say("; %s on %s: %s", (*step)->op, (*step)->backend, (*step)->purpose);
+    const char *why = why_not_bf16(loaded->context, plan);
+    if (why)
+        say("; in f32: %s", why);
     if (*node->remark)
         say("; %s", on_one_line(node->remark).chars);
     say("\n");

@@ -32,6 +32,8 @@ void model_run(opd_context *context, const struct args *args)
         results_print(loaded.outputs, loaded.output_count, json);
     if (classifies)
         classes_print(&classes, first_asked_for(&loaded), json);
+    if (args->compare)
+        compare_with_f32(&loaded, args, json);
     if (json)
         json_close(json, '}');
     classes_free(&classes);

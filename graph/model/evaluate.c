@@ -31,6 +31,7 @@ static void compute(void *arg)
     const void *inputs[OPD_MAX_SLOTS] = {NULL};
     opd_op *op = scope_op(&e->scope, info->name);
     bind_node(op, info, node);
+    must(opd_op_set_precision(op, OPD_F32)); /* It runs once, so bf16 would gain nothing. */
     void *outputs[OPD_MAX_SLOTS] = {NULL};
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])

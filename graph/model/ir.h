@@ -62,7 +62,8 @@ struct node {
     bool removed;
 
     const char *op;
-    bool foreign; /* The file named the operator itself, so no pass knows its form. */
+    bool foreign;   /* The file named the operator itself, so no pass knows its form. */
+    bool keeps_f32; /* It stands for several nodes, and the user has kept one of them in f32. */
     struct attr *attrs;
     const char *remark; /* For `explain`. */
 
@@ -81,6 +82,7 @@ struct graph {
     /* The model's, for constants that all its networks share. */
     struct derived *derived;
     struct scope *model_scope;
+    const struct list *precisions;
     bool per_shape;   /* The constants that are made now would differ for other inputs. */
     bool scales_vary; /* So would a scale or zero point. */
 
@@ -170,6 +172,13 @@ bool fold(struct graph *g, const struct node *node);
 
 /* Runs a node whose inputs are constant. */
 void evaluate(opd_context *context, const struct node *node, void *const *results);
+
+/* ---- precision.c ---- */
+
+/* It is the name itself, or a shell pattern for it. */
+bool name_matches(const char *name, const char *pattern);
+/* 0 for the context's. */
+opd_dtype precision_of(const struct graph *g, const struct node *node);
 
 /* ---- recipes.c ---- */
 

@@ -25,10 +25,13 @@ struct opd_model {
 
     pthread_mutex_t lock; /* For the scope and the constants, while a network is prepared. */
     struct derived derived;
+    struct list precisions; /* For precision.c. */
 };
 
 /* Reads a file into all but the model's first three members. `path` is NULL if it is in memory. */
 void load_model(opd_model *model, const struct file *file, const char *path);
+/* Whether name_matches for any of the file's nodes. */
+bool has_node_like(const opd_model *model, const char *pattern);
 /* Adds the part's nodes to the graph, and returns its outputs. */
 struct value **import_part(const opd_model *model, const struct part *part, struct graph *g,
                            struct value *const *inputs);

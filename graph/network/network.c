@@ -127,6 +127,7 @@ static struct graph *start_graph(struct request *r)
                         .table_budget = TABLE_BYTES + FOLD_RATIO * model->weight_bytes,
                         .derived = &model->derived,
                         .model_scope = &model->scope,
+                        .precisions = &model->precisions,
                         .unroll_budget = r->asked->unroll_budget};
     g->noise_key = value_new(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2));
     g->noise_key->buffer = NEW(&r->network.scope, struct buffer, 1);

@@ -23,6 +23,7 @@ opd_op *op_for(const struct planner *p, const struct node *node)
     const opd_op_info *info = op_of(p->g->scope->context, node);
     opd_op *op = scope_op(&p->network->scope, info->name);
     bind_node(op, info, node);
+    must(opd_op_set_precision(op, precision_of(p->g, node)));
     for (int i = 0; i < node->input_count; i++) {
         if (!node->inputs[i] || !is_constant(node->inputs[i]))
             continue;

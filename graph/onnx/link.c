@@ -188,3 +188,12 @@ void number_graphs(struct source *root, struct scope *scope)
         }
     }
 }
+
+bool has_node_like(const opd_model *model, const char *pattern)
+{
+    EACH_GRAPH (graph, model->source)
+        for (size_t i = 0; i < (*graph)->node_count; i++)
+            if (name_matches((*graph)->nodes[i]->name, pattern))
+                return true;
+    return false;
+}

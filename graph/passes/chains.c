@@ -305,6 +305,8 @@ static bool replace(const struct match *m, struct node *last, int links)
     for (int i = links - 2; i >= 0; i--)
         if (m->nodes[i])
             prepend_sources(g, &fused, m->nodes[i]->sources);
+    for (int i = 0; i < links; i++)
+        fused.keeps_f32 |= m->nodes[i] && precision_of(g, m->nodes[i]) == OPD_F32;
     *last = fused;
     return true;
 }

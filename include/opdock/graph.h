@@ -51,6 +51,12 @@ typedef struct opd_model_info {
 /* It lives as long as the model. */
 OPD_API const opd_model_info *opd_model_describe(const opd_model *model);
 
+/* As opd_op_set_precision(), for the nodes whose name is `nodes` or matches it as a shell pattern,
+ * or with NULL for all. It fails if none does. Of several calls for a node, the last holds. It
+ * applies to what is planned afterwards, so call it before making a network or a session. */
+OPD_API opd_status opd_model_set_precision(opd_model *model, const char *nodes,
+                                           opd_dtype precision);
+
 /* ---- Networks: a model, planned for one set of input shapes. Thread-safe. ---- */
 
 typedef struct opd_network opd_network;

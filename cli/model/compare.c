@@ -1,0 +1,266 @@
+/* opdock run --compare: what a lower precision costs. An error is the root mean square of the
+ * difference from the run in f32, over that of the tensor itself. */
+#include "../cli.h"
+#include "../report.h"
+#include "../transfer.h"
+#include "loaded_model.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_SAMPLES = 4096, LISTED_NODES = 10 };
+
+struct sample {
+    int64_t elements; /* Of the whole tensor. */
+    float *values;
+};
+
+/* What one node read and wrote. */
+struct trace {
+    struct sample inputs[OPD_MAX_SLOTS], output;
+};
+
+struct recording {
+    const struct loaded_model *loaded;
+    struct trace *traces;
+};
+
+/* The golden ratio spreads the samples over every axis, whatever their sizes. */
+static struct sample take_sample(opd_context *context, const opd_desc *desc, const void *memory)
+{
+    const int64_t count = opd_element_count(desc);
+    const struct sample sample = {count, allocate(MOST_SAMPLES * sizeof(float))};
+    float *all = memory_read(context, desc, memory).data;
+    for (int i = 0; i < MOST_SAMPLES && i < count; i++)
+        sample.values[i] =
+            all[count <= MOST_SAMPLES ? i
+                                      : (int64_t)(fmod(i * 0.618033988749895, 1) * (double)count)];
+    free(all);
+    return sample;
+}
+
+/* A watcher sees no outputs, so this runs the node once more, into memory of its own. */
+static struct sample sample_output(opd_context *context, const opd_node_info *node,
+                                   const void *const *inputs)
+{
+    const opd_slot *const *slots = find_op(context, node->op_name)->outputs;
+    const opd_desc *descs[OPD_MAX_SLOTS] = {0};
+    void *outputs[OPD_MAX_SLOTS] = {0};
+    for (int i = 0; slots[i]; i++)
+        if ((descs[i] = opd_plan_tensor(node->plan, slots[i]->name)))
+            outputs[i] = memory_create(context, descs[i]);
+    struct sample sample = {0};
+    if (descs[0] && descs[0]->dtype == OPD_F32) {
+        must(opd_plan_execute(node->plan, NULL, inputs, outputs));
+        sample = take_sample(context, descs[0], outputs[0]);
+    }
+    for (int i = 0; slots[i]; i++)
+        if (descs[i])
+            memory_destroy(context, descs[i], outputs[i]);
+    return sample;
+}
+
+static void trace_clear(struct trace *trace)
+{
+    for (int i = 0; i < OPD_MAX_SLOTS; i++)
+        free(trace->inputs[i].values);
+    free(trace->output.values);
+    *trace = (struct trace){0};
+}
+
+/* In a loop, the last turn counts. */
+static void record_node(void *user, int number, const void *const *inputs)
+{
+    const struct recording *r = user;
+    if (number >= r->loaded->node_count)
+        return;
+    opd_context *context = r->loaded->context;
+    const opd_node_info *node = r->loaded->info->nodes[number];
+    const opd_slot *const *slots = find_op(context, node->op_name)->inputs;
+    struct trace *trace = &r->traces[number];
+    trace_clear(trace);
+    for (int i = 0; i < OPD_MAX_SLOTS; i++) {
+        const struct text slot = slot_name(slots, i);
+        const opd_desc *desc = *slot.chars ? opd_plan_tensor(node->plan, slot.chars) : NULL;
+        if (desc && desc->dtype == OPD_F32 && inputs[i])
+            trace->inputs[i] = take_sample(context, desc, inputs[i]);
+    }
+    trace->output = sample_output(context, node, inputs);
+}
+
+static struct recording record(const struct loaded_model *loaded)
+{
+    struct recording r = {loaded, allocate((size_t)loaded->node_count * sizeof(struct trace))};
+    loaded_model_run(loaded, record_node, &r);
+    return r;
+}
+
+static void recording_free(const struct recording *r)
+{
+    for (int i = 0; i < r->loaded->node_count; i++)
+        trace_clear(&r->traces[i]);
+    free(r->traces);
+}
+
+/* Infinite if only one of two values is finite. Integers give the share that differ. */
+static double error_of(opd_dtype dtype, const char *got, const char *wanted, int64_t count)
+{
+    double off = 0, size = 0;
+    for (size_t at = 0; at < (size_t)count * dtype_bytes(dtype); at += dtype_bytes(dtype)) {
+        const double a = element_value(dtype, got + at), b = element_value(dtype, wanted + at);
+        if (a != b && !(isnan(a) && isnan(b)))
+            off += !is_float(dtype) ? 1 : isfinite(a - b) ? (a - b) * (a - b) : INFINITY;
+        size += !is_float(dtype) ? 1 : isfinite(b) ? b * b : 0;
+    }
+    return off == 0 ? 0 : is_float(dtype) ? sqrt(off / size) : off / size;
+}
+
+static double sample_error(struct sample got, struct sample wanted)
+{
+    if (!got.values || !wanted.values || got.elements != wanted.elements)
+        return 0;
+    return error_of(OPD_F32, (char *)got.values, (char *)wanted.values, MOST_SAMPLES);
+}
+
+struct growth {
+    const opd_node_info *node;
+    double before, after; /* The worst input's error, and the output's. */
+};
+
+static bool is_same_node(const opd_node_info *a, const opd_node_info *b)
+{
+    return strcmp(a->name, b->name) == 0 && strcmp(a->op_name, b->op_name) == 0;
+}
+
+static int by_growth(const void *first, const void *second)
+{
+    const struct growth *a = first, *b = second;
+    return (a->after - a->before < b->after - b->before) -
+           (a->after - a->before > b->after - b->before);
+}
+
+/* The two runs have their nodes in one order, but either may have copies that the other lacks.
+ * Returns how many there are whose error grows, the worst first. */
+static int list_growth(const struct recording *low, const struct recording *full,
+                       struct growth *list)
+{
+    int count = 0;
+    for (int i = 0, next = 0; i < low->loaded->node_count; i++) {
+        struct growth g = {low->loaded->info->nodes[i], 0, 0};
+        int twin = next;
+        while (twin < full->loaded->node_count &&
+               !is_same_node(g.node, full->loaded->info->nodes[twin]))
+            twin++;
+        if (twin == full->loaded->node_count)
+            continue;
+        next = twin + 1;
+        for (int slot = 0; slot < OPD_MAX_SLOTS; slot++)
+            g.before = fmax(g.before, sample_error(low->traces[i].inputs[slot],
+                                                   full->traces[twin].inputs[slot]));
+        g.after = sample_error(low->traces[i].output, full->traces[twin].output);
+        if (g.after > g.before && strcmp(g.node->op_name, "reorder") != 0)
+            list[count++] = g;
+    }
+    qsort(list, (size_t)count, sizeof *list, by_growth);
+    return count;
+}
+
+static bool is_in_bf16(const opd_node_info *node)
+{
+    return opd_plan_describe(node->plan)->accuracy == OPD_ACCURACY_BF16;
+}
+
+static void report_output(const char *name, const struct tensor *got, const struct tensor *wanted,
+                          struct json *json)
+{
+    const bool alike = strcmp(shape_text(&got->desc).chars, shape_text(&wanted->desc).chars) == 0;
+    const double error =
+        alike ? error_of(got->desc.dtype, got->data, wanted->data, opd_element_count(&got->desc))
+              : NAN;
+    if (json) {
+        json_open(json, NULL, '{');
+        json_string(json, "slot", name);
+        json_number(json, "error", error);
+        json_close(json, '}');
+    } else if (!alike) {
+        say("  %s: is %s, but in f32 %s\n", on_one_line(name).chars, shape_text(&got->desc).chars,
+            shape_text(&wanted->desc).chars);
+    } else if (is_float(got->desc.dtype)) {
+        say("  %s: error %.1e\n", on_one_line(name).chars, error);
+    } else {
+        say("  %s: %.2g%% differ\n", on_one_line(name).chars, 100 * error);
+    }
+}
+
+static void report_node(const struct growth *g, struct json *json)
+{
+    if (!json) {
+        say("  %7.1e  %7.1e  %-5s %-22s %s\n", g->before, g->after,
+            is_in_bf16(g->node) ? "bf16" : "f32", on_one_line(g->node->sources).chars,
+            on_one_line(g->node->name).chars);
+        return;
+    }
+    json_open(json, NULL, '{');
+    json_string(json, "name", g->node->name);
+    json_bool(json, "bf16", is_in_bf16(g->node));
+    json_number(json, "input_error", g->before);
+    json_number(json, "error", g->after);
+    json_close(json, '}');
+}
+
+static void report_outputs(const struct loaded_model *low, const struct loaded_model *full,
+                           struct json *json)
+{
+    int lowered = 0;
+    for (int i = 0; i < low->node_count; i++)
+        lowered += is_in_bf16(low->info->nodes[i]);
+    if (json) {
+        json_number(json, "bf16_nodes", lowered);
+        json_open(json, "outputs", '[');
+    } else {
+        say("\nAgainst f32, with %d of %d nodes in bf16%s:\n", lowered, low->node_count,
+            opd_context_describe(low->context)->precision == OPD_BF16
+                ? ""
+                : ", as --precision bf16 is not given");
+    }
+    for (int i = 0; i < low->output_count; i++)
+        report_output(low->info->outputs[i]->name, &low->outputs[i].tensor,
+                      &full->outputs[i].tensor, json);
+    if (json)
+        json_close(json, ']');
+}
+
+static void report_nodes(const struct recording *low, const struct recording *full,
+                         struct json *json)
+{
+    struct growth *list = allocate((size_t)low->loaded->node_count * sizeof *list);
+    const int count = list_growth(low, full, list);
+    if (json)
+        json_open(json, "nodes", '[');
+    else if (count)
+        say("\nWhere the error grows most:\n  %-7s  %-7s  %-5s %-22s name\n", "input", "output",
+            "in", "operators");
+    for (int i = 0; i < count && i < LISTED_NODES; i++)
+        report_node(&list[i], json);
+    if (json)
+        json_close(json, ']');
+    free(list);
+}
+
+void compare_with_f32(const struct loaded_model *loaded, const struct args *args, struct json *json)
+{
+    struct loaded_model full = loaded_model_in_f32(loaded, args);
+    if (!full.session) /* As the other has run, and each run draws other random numbers. */
+        loaded_model_run(&full, NULL, NULL);
+    const struct recording ours = record(loaded), theirs = record(&full);
+    if (json)
+        json_open(json, "comparison", '{');
+    report_outputs(loaded, &full, json);
+    report_nodes(&ours, &theirs, json);
+    if (json)
+        json_close(json, '}');
+    recording_free(&ours);
+    recording_free(&theirs);
+    loaded_model_destroy(&full);
+}
