@@ -87,8 +87,8 @@ const char *contestant_prepare(struct layer *l, const char *variant)
     must(opd_op_set_tensor(op, "input", &d.input));
     must(opd_plan_create(op, &plan));
     const opd_plan_info *info = opd_plan_describe(plan);
-    if (info->accuracy == OPD_ACCURACY_RELAXED)
-        l->tolerance = 1e-4;
+    if (info->accuracy != OPD_ACCURACY_FULL)
+        l->tolerance = info->accuracy == OPD_ACCURACY_BF16 ? 2e-2 : 1e-4;
     return strcmp(info->backend, "dense_simd") == 0 ? info->kernel : info->backend;
 }
 

@@ -238,6 +238,7 @@ static void try_to_plan(void *arg)
     bind_node(op, info, t->node);
     must(opd_op_set_tensor(op, info->outputs[0]->name, &t->node->outputs[0]->desc));
     must(opd_op_set_backends(op, t->g->backends));
+    must(opd_op_set_precision(op, precision_of(t->g, t->node)));
     must(opd_plan_create(op, &plan));
     t->backend = opd_plan_describe(plan)->backend;
     opd_plan_destroy(plan);
@@ -297,6 +298,8 @@ static bool replace(const struct match *m, struct node *last, int links)
                          .attrs = m->attrs.attrs};
     while (m->fused->inputs[fused.input_count])
         fused.input_count++;
+    for (int i = 0; i < links; i++)
+        fused.keeps_f32 |= m->nodes[i] && precision_of(g, m->nodes[i]) == OPD_F32;
     const char *backend = backend_for(g, &fused);
     if (!backend || !is_welcome(m, backend))
         return false;
@@ -305,8 +308,6 @@ static bool replace(const struct match *m, struct node *last, int links)
     for (int i = links - 2; i >= 0; i--)
         if (m->nodes[i])
             prepend_sources(g, &fused, m->nodes[i]->sources);
-    for (int i = 0; i < links; i++)
-        fused.keeps_f32 |= m->nodes[i] && precision_of(g, m->nodes[i]) == OPD_F32;
     *last = fused;
     return true;
 }

@@ -6,6 +6,7 @@
 
 struct blocking {
     int lanes, tile_rows, tile_vectors, widest_tile;
+    int passes; /* That a unit makes over a vector: a Zen 4 does AVX-512 in two halves. */
     /* In bytes: */
     int64_t l2, l3;
     int64_t strip, weights, block, input;

@@ -1,5 +1,6 @@
-/* The cost model, in cycles of a core that starts two FMAs in each. It has to rank the kernels
- * inside a network, where a layer's weights come from memory and not from a cache. */
+/* The cost model, in cycles of a core that starts two FMAs in each, however long that takes. It has
+ * to rank the kernels inside a network, where a layer's weights come from memory and not from a
+ * cache. */
 #ifndef DENSE_SIMD_COST_H
 #define DENSE_SIMD_COST_H
 
@@ -41,7 +42,7 @@ static inline double with_weight_traffic(const struct blocking *b, double cycles
                                          double passes)
 {
     /* What one Zen 3 core draws: about 18 GB/s from memory, and 60 from L3. */
-    const double MEMORY_BYTES_PER_CYCLE = 6, L3_BYTES_PER_CYCLE = 20;
+    const double MEMORY_BYTES_PER_CYCLE = 6 * b->passes, L3_BYTES_PER_CYCLE = 20 * b->passes;
     const double UNHIDDEN = 0.25; /* An estimate of what prefetching leaves of the shorter time. */
     const double again = bytes < (double)b->l2 / 2 ? 0
                          : bytes < (double)b->l3   ? bytes / L3_BYTES_PER_CYCLE

@@ -36,6 +36,7 @@ struct direct {
     int64_t block;   /* The most pixels in one. */
     struct split split;
     int64_t most_spans;  /* For one region. */
+    bool fetches_input;  /* That of the next block, as the weights stay in L2. */
     bool activates_late; /* In a pass of its own, as a pixel would leave most lanes idle. */
 };
 
@@ -101,6 +102,8 @@ static struct direct plan(const opd_setup *setup)
                                             l->p.out_channels, packed_floats(&d), d.panels.count,
                                             l->threads},
                          &d.block);
+    d.fetches_input = !l->transposed && l->in.channel == 1 && d.split.blocks > 2L * l->threads &&
+                      packed_floats(&d) < floats_in(l->blocking.weights);
     return d;
 }
 
@@ -306,6 +309,14 @@ static void take_piece(const struct direct *d, const float *in, struct range *pi
     lists->out_at += piece->rows;
     pixels->begin = taken.end;
     const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
+    if (d->fetches_input && taps) {
+        const struct layer *l = &d->layer;
+        const double step =
+            (double)l->p.stride[OPD_H] * (double)l->p.stride[OPD_W] * (double)l->in.axis[OPD_W];
+        piece->ahead = in + piece->in_at[piece->rows - 1] + lists->taps[taps - 1].in;
+        piece->ahead_share =
+            (float)fmin(MOST_BLOCK_ROWS, (double)piece->rows * step / (double)packed_floats(d));
+    }
     if (d->feed == PAIRS)
         pair_piece(d, taps, lists, piece);
     if (d->feed == RUNS || d->feed == PAIRS)
@@ -364,7 +375,7 @@ static void run_dots(const struct direct_args *args, struct product *pieces, int
         }
 }
 
-/* The largest piece prefetches the next panel. */
+/* Unless each prefetches its own input, the largest piece prefetches the next panel. */
 static void run_panels(const struct direct_args *args, struct product *pieces, int count,
                        struct range share)
 {
@@ -374,10 +385,13 @@ static void run_panels(const struct direct_args *args, struct product *pieces, i
         largest = piece->rows > largest->rows ? piece : largest;
     for (int64_t i = share.begin; i < share.end; i++) {
         const struct panel *panel = &d->panels.at[i];
-        largest->ahead = i + 1 < share.end ? args->weights + panel[1].before * d->depth : NULL;
+        if (!d->fetches_input)
+            largest->ahead = i + 1 < share.end ? args->weights + panel[1].before * d->depth : NULL;
         for (struct product *piece = pieces; piece < pieces + count; piece++) {
             aim(piece, args, panel, panel->group * d->layer.group_in);
             layer_multiply(&d->layer, piece);
+            if (piece->ahead_share > 0)
+                piece->ahead += (ptrdiff_t)(piece->ahead_share * (float)(panel->width * d->depth));
         }
     }
 }

@@ -34,15 +34,14 @@ struct paired {
 
 /* How the processor takes the paired loop. Every Zen has two adders beside its two multipliers.
  * Elsewhere they share ports, and the loop has a quarter more instructions. */
-static struct adders adders_of(opd_isa isa)
+static struct adders adders_of(const struct layer *l)
 {
-#if defined(__x86_64__)
-    if (isa == OPD_ISA_AVX512 && __builtin_cpu_is("amdfam19h")) /* A Zen 4. */
+    if (l->blocking.passes == 2)
         return (struct adders){1.38, .folds = true};
-    if (isa != OPD_ISA_BASELINE && __builtin_cpu_is("amd"))
+#if defined(__x86_64__)
+    if (l->isa != OPD_ISA_BASELINE && __builtin_cpu_is("amd"))
         return (struct adders){1.16, .folds = false};
 #endif
-    (void)isa;
     return (struct adders){0.8, .folds = false};
 }
 
@@ -53,9 +52,9 @@ static double plan(struct paired *m, const opd_setup *setup)
     const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
     const bool is_matmul = !method_of(setup);
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
-                         ISA_PICK(paired_kernels, setup->backend->isa),
-                         adders_of(setup->backend->isa), .is_matmul = is_matmul};
+                         ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
     const struct layer *l = &m->layer;
+    m->adders = adders_of(l);
     struct blocking b = l->blocking;
     b.tile_rows = m->kernels->tile_rows;
     m->rows = opd_element_count(setup->outputs[0]) / l->group_out;

@@ -44,6 +44,7 @@ struct product {
     const struct run *runs;
     const struct span *steps; /* One value of k each, and at most LONGEST_SUM of them. */
     const float *ahead;       /* NULL, or as many floats to prefetch as the weights have. */
+    float ahead_share;        /* Unless 0, that many times as many. */
     struct fusion fusion;
 };
 

@@ -233,7 +233,8 @@ static void multiply(const struct product *p)
     sweep.product = p;
     sweep.ahead.at = (const char *)(p->ahead ? p->ahead : p->weights);
     /* Bytes between prefetches. Two tiles, a line at a time, cover weights as large as these. */
-    sweep.ahead.step = !p->ahead ? 0 : tiles > 2 ? (128 + tiles - 1) / tiles : 64;
+    const uint32_t bytes = p->ahead_share > 0 ? (uint32_t)(128 * p->ahead_share) : 128;
+    sweep.ahead.step = p->ahead ? min64(64, (bytes + tiles - 1) / tiles) : 0;
     for (int v = 0; v < vectors; v++)
         sweep.bias[v] =
             bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP));

@@ -1,5 +1,6 @@
 /* The first two layers of an inverted bottleneck, as one fused operator. A task takes a band of
  * rows through some of the panels of ring.h. */
+#include "../common/bf16.h"
 #include "../common/blocking.h"
 #include "passes.h"
 #include "ring.h"
@@ -104,7 +105,7 @@ struct expand {
 static opd_status query(opd_setup *setup)
 {
     /* A deeper expansion's arithmetic outweighs its output, and dense_simd has less of it. */
-    enum { DEEPEST = 48, WIDEST = 4096 };
+    enum { DEEPEST = 48, DEEPEST_AGAINST_BF16 = 16, WIDEST = 4096 };
     const int64_t *in = setup->inputs[INPUT]->dims, *filter = setup->inputs[FILTER]->dims;
     const int64_t stride = stride_of(setup->attrs, 0);
     if (filter[2] != filter[3] || (filter[2] != 3 && filter[2] != MOST_RING_TAPS) || stride > 2 ||
@@ -114,6 +115,9 @@ static opd_status query(opd_setup *setup)
         filter[0] < (int64_t)PANEL_VECTORS * blocking_of(setup->backend).lanes)
         return setup->host->fail(
             OPD_DECLINED, "expands up to %d channels, in fours, to two vectors or more", DEEPEST);
+    if (in[1] > DEEPEST_AGAINST_BF16 && setup->key->precision == OPD_BF16 &&
+        !why_bf16_vectors_are_slow(setup->backend))
+        return setup->host->fail(OPD_DECLINED, "so deep an expansion is faster apart, in bf16");
     if (in[3] < SHORTEST_ROW || setup->outputs[0]->dims[3] < RING_TILE ||
         max64(in[3], setup->outputs[0]->dims[3]) > WIDEST)
         return setup->host->fail(OPD_DECLINED, "takes rows of %d to %d pixels", SHORTEST_ROW,
