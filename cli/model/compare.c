@@ -133,11 +133,17 @@ static bool is_same_node(const opd_node_info *a, const opd_node_info *b)
     return strcmp(a->name, b->name) == 0 && strcmp(a->op_name, b->op_name) == 0;
 }
 
+/* Later nodes magnify whatever reaches them, so it is the factor that tells a node's share in the
+ * end. Errors below that of one rounding to bf16 count as that. */
+static double factor_of(const struct growth *g)
+{
+    return g->after / fmax(g->before, 0x1p-10);
+}
+
 static int by_growth(const void *first, const void *second)
 {
-    const struct growth *a = first, *b = second;
-    return (a->after - a->before < b->after - b->before) -
-           (a->after - a->before > b->after - b->before);
+    const double a = factor_of(first), b = factor_of(second);
+    return (a < b) - (a > b);
 }
 
 /* The two runs have their nodes in one order, but either may have copies that the other lacks.

@@ -25,7 +25,7 @@ Test(cli_precision, compare_gives_the_true_error_and_the_nodes_that_make_it)
     assert_exits(0, "opdock run m.onnx -i x=x.npy -o y=full.npy --compare");
     assert_contains(out, "y: error 0.0e+00");
     assert_contains(out, "--precision bf16 is not given");
-    assert_exits(0, "opdock run " IN_BF16 " -o y=low.npy --compare --json");
+    assert_exits(0, "opdock run " IN_BF16 " -o y=low.npy");
     const opd_desc *shape = OPD_DESC(OPD_F32, OPD_NCHW, 1, 16, 6, 6);
     const struct tensor *full = load("full.npy", shape), *low = load("low.npy", shape);
     double off = 0, size = 0;
@@ -33,12 +33,13 @@ Test(cli_precision, compare_gives_the_true_error_and_the_nodes_that_make_it)
         off += pow(get(low, i) - get(full, i), 2);
         size += pow(get(full, i), 2);
     }
-    char condition[128];
+    char condition[256];
     snprintf(condition, sizeof condition,
-             "abs(j['comparison']['outputs'][0]['error'] / %g - 1) < 0.01", sqrt(off / size));
+             "abs(j['comparison']['outputs'][0]['error'] / %g - 1) < 0.01 and "
+             "{n['name'] for n in j['comparison']['nodes'] if n['bf16']} == {'first', 'second'}",
+             sqrt(off / size));
+    assert_exits(0, "opdock run " IN_BF16 " --compare --json");
     assert_json(condition);
-    assert_json(
-        "{n['name'] for n in j['comparison']['nodes'] if n['bf16']} == {'first', 'second'}");
     assert_exits(0, "opdock run " IN_BF16 " --compare --seed 1");
     assert_contains(out, "with 2 of");
     assert_contains(out, "Where the error grows most");
