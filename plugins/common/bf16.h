@@ -3,6 +3,7 @@
 #define COMMON_BF16_H
 
 #include "isa.h"
+#include "util.h"
 
 static inline bool rounds_to_bf16(const opd_setup *setup)
 {
@@ -20,6 +21,20 @@ static inline const char *why_bf16_vectors_are_slow(const opd_backend *backend)
         return NULL;
 #endif
     return "this processor's bf16 vector product is no faster than its f32 one";
+}
+
+/* The 2-D layers that mkldnn takes in bf16. Outside these, oneDNN 2.6 and 3.x give wrong sums or
+ * read scratch that they have not written: for odd channels, for a map narrower than the filter,
+ * and in 3-D. With AMX, their int8 twins fail where the stride skips pixels. */
+static inline bool bf16_suits_onednn(const opd_conv_params *p)
+{
+    bool suits = p->groups == 1 && p->in_channels % 16 == 0 && p->out_channels % 16 == 0;
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        const int64_t reach = (p->kernel[a] - 1) * p->dilation[a] + 1;
+        suits &= p->stride[a] <= p->kernel[a] && p->in[a] >= reach &&
+                 max64(p->pad_before[a], p->pad_after[a]) <= reach / 2;
+    }
+    return suits;
 }
 
 /* AMX multiplies tiles of 16 by 32 by 16, and its sums go through memory. So a product needs

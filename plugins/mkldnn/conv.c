@@ -93,9 +93,6 @@ static opd_status make_request(const opd_setup *setup, struct pass pass, struct 
     TRY(check_window(setup, r));
     /* The brgemm kernels drop the bias or crash where a window is all padding. */
     r->shunned = pass.primitive == CONV && has_empty_window(r) ? "brg" : NULL;
-    if (rounds_to_bf16(setup) && (has_empty_window(r) || p->stride[OPD_W] > p->kernel[OPD_W]))
-        r->shunned =
-            "brg"; /* With AMX, their int8 twins also fail where the stride skips pixels. */
     return p->activation->kind == OPD_IDENTITY
                ? OPD_OK
                : translate_activation(setup, p->activation, r->then);
@@ -124,6 +121,10 @@ static opd_status query(opd_setup *setup, struct pass pass)
 {
     const int64_t groups = ((const opd_conv_params *)setup->params)->groups;
     const bool channels_last = setup->key->layout == OPD_NHWC;
+    if (rounds_to_bf16(setup) && !bf16_suits_onednn(setup->params))
+        return setup->host->fail(
+            OPD_DECLINED,
+            "takes channels in sixteens, and a filter that fits the map and skips none of it");
     if (!is_native(pass.filter) || is_blocked(pass.filter))
         set_form(pass.filter, CHANNELS_FIRST);
     if (setup->features & OPD_FEATURE_BIAS)
@@ -134,11 +135,6 @@ static opd_status query(opd_setup *setup, struct pass pass)
     TRY(make_request(setup, pass, &r));
     dnnl_primitive_desc_t desc =
         channels_last || rounds_to_bf16(setup) ? describe(setup, &r) : NULL;
-    if (rounds_to_bf16(setup) && overreads(pass, desc, groups)) {
-        dnnl_primitive_desc_destroy(desc);
-        return setup->host->fail(OPD_DECLINED,
-                                 "oneDNN would read past channels that fill no vector");
-    }
     if (rounds_to_bf16(setup)) {
         set_form_like(r.adds_dst ? setup->inputs[OPD_CONV_RESIDUAL] : NULL, pass.dst);
         return judge(setup, desc);

@@ -8,8 +8,8 @@
 static const struct {
     const opd_kernel *kernel;
     const char *ops[4];
-} entries[] = {{&bf16_conv_kernel, {"conv2d", "conv3d"}},
-               {&bf16_conv_grad_kernel, {"conv2d_grad", "conv3d_grad"}},
+} entries[] = {{&bf16_conv_kernel, {"conv2d"}},
+               {&bf16_conv_grad_kernel, {"conv2d_grad"}},
                {&bf16_matmul_kernel, {"matmul"}},
                {&conv_kernel, {"conv2d", "conv3d"}},
                {&int8_kernel, {"conv2d", "conv3d"}},

@@ -148,11 +148,12 @@ Test(mkldnn, bf16_matches_reference_wherever_onednn_has_it)
 {
     opd_context *context = open_context("");
     random_seed(5);
-    for (int i = 0; i < 30; i++, tensors_release()) {
-        struct conv conv = conv_random(2);
+    for (int i = 0; i < 60; i++, tensors_release()) {
+        struct conv conv =
+            i % 2 ? conv_random(2) : conv_square(1, 1, 1, between(1, 15), 1 + 2 * between(0, 1));
         conv.groups = 1;
         conv.group_in = 16 * between(1, 4);
-        conv.group_out = between(2, 70);
+        conv.group_out = one_in(4) ? between(2, 70) : 16 * between(1, 4);
         struct job jobs[3] = {conv_job(&conv, OPD_F32, layout_random())};
         jobs[1] = job_gradient(&jobs[0]);
         jobs[2] = product(tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, between(1, 40), 1 + i)),
