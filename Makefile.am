@@ -12,7 +12,7 @@ cmake_DATA = conf/opdock-config.cmake conf/opdock-config-version.cmake
 dist_doc_DATA = README.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
 	docs/layers.svg docs/models.md docs/networks.svg docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md \
-	docs/architecture.md docs/quantization.md docs/tutorial.md
+	docs/architecture.md docs/precision.md docs/quantization.md docs/tutorial.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c
 pluginexampledir = $(examplesdir)/plugin
