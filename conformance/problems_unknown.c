@@ -129,8 +129,9 @@ struct job draw_unknown(const struct draw *d)
     const char *result = d->op->outputs[0]->name;
     if (!d->op->chain)
         draw_inputs(d, &job);
+    const struct tensor *drawn = job.operands[0].tensor;
     for (const opd_attr *const *attr = d->op->attrs; *attr; attr++)
-        draw_attr(d, &job, *attr, d->op->chain ? 2 : job.operands[0].tensor->desc.rank);
+        draw_attr(d, &job, *attr, drawn ? drawn->desc.rank : 2);
     if (d->op->chain)
         chain_run(d->context, d->op, &job, draw_for_link, d);
     if (!job.operands[0].tensor)
