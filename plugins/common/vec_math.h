@@ -110,7 +110,7 @@ SPECIALIZED void vec_exponentials(vec *x, float factor, int count)
 /* top[i] / (1 + exp(-x[i])). At the lower clamp, the exponential is infinite. */
 SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
 {
-    vec inside[ABREAST], power[ABREAST], rest[ABREAST];
+    vec inside[ABREAST] = {0}, power[ABREAST], rest[ABREAST];
     UNROLL
     for (int i = 0; i < count; i++)
         inside[i] = vec_clamp(x[i], -88.7F, 80);

@@ -6,10 +6,11 @@ static void scale_and_mask(const struct scores *s, int64_t row)
 {
     float *restrict x = s->values + row * s->pitch;
     float scale = s->scale;
-    for (int m = 0; m < s->mask_count; m++, scale = 1) {
+    for (int m = 0; m < s->mask_count; m++) {
         const float *restrict mask = s->masks[m] + s->mask_at[m][row];
         for (int64_t i = 0; i < s->length; i++)
             x[i] = x[i] * scale + mask[i];
+        scale = 1;
     }
     for (int64_t i = 0; scale != 1 && i < s->length; i++)
         x[i] *= scale;

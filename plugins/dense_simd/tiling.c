@@ -203,7 +203,7 @@ void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct c
                     int phase, ptrdiff_t *at)
 {
     const ptrdiff_t image = corner.image * l->out.image;
-    struct lines lines[OPD_AXES];
+    struct lines lines[OPD_AXES] = {0};
     list_tile(tiling, l, corner, phase, lines);
     const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];
     for (int x = 0; x < columns->count; x++)

@@ -141,7 +141,7 @@ SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ri
             UNROLL
             for (int y = 0; y < window.taps; y++)
                 add_row(sums, ring[y] + first * window.stride * step + lane,
-                        weights + y * window.taps * step + lane, window);
+                        weights + step * window.taps * y + lane, window);
             activate_as(sums, RING_TILE, kind);
             UNROLL
             for (int t = 0; t < RING_TILE; t++)

@@ -93,10 +93,10 @@ static const char *const links[] = {
     "GlobalAveragePool t#2 -> u#3; Mul t#1 u#3 -> t#3",
     "Concat t#1 t#2 -> u#3 axis=1; Conv u#3 j -> t#3",
     "Concat t#1 t#2 -> u#3 axis=2; AveragePool u#3 -> t#3 kernel_shape=2,1 strides=2,1",
-    "Split t#1 -> u#3 v#3 axis=1 num_outputs=2; Add v#3 u#3 -> w#3; Concat u#3 v#3 w#3 w#3 -> z#3 "
-    "axis=1; Relu z#3 -> r#3; Conv r#3 j -> t#3",
-    "Conv t#1 w -> u#3; Conv u#3 w -> v#3; Concat v#3 u#3 -> z#3 axis=1; Relu z#3 -> r#3; "
-    "Conv r#3 j -> t#3",
+    ("Split t#1 -> u#3 v#3 axis=1 num_outputs=2; Add v#3 u#3 -> w#3; "
+     "Concat u#3 v#3 w#3 w#3 -> z#3 axis=1; Relu z#3 -> r#3; Conv r#3 j -> t#3"),
+    ("Conv t#1 w -> u#3; Conv u#3 w -> v#3; Concat v#3 u#3 -> z#3 axis=1; Relu z#3 -> r#3; "
+     "Conv r#3 j -> t#3"),
     "Split t#1 -> u#3 v#3 axis=1 num_outputs=2; Relu u#3 -> w#3; Concat v#3 w#3 -> t#3 axis=1",
     "Reshape t#1 five -> u#3; Transpose u#3 -> v#3 perm=0,2,1,3,4; Reshape v#3 four -> t#3",
 };
