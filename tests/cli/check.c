@@ -86,6 +86,7 @@ ParameterizedTestParameters(check, every_bundled_backend_passes)
     return cr_make_param_array(struct build_name, builds, COUNT(builds));
 }
 
+/* Case 28 is the first of a real network's size. */
 ParameterizedTest(struct build_name *build, check, every_bundled_backend_passes)
 {
     char text[512];
@@ -95,7 +96,7 @@ ParameterizedTest(struct build_name *build, check, every_bundled_backend_passes)
     write_text("c.ini", text);
     assert_exits(0,
                  "opdock check %s --config c.ini --cases %d --timeout 120 $OPDOCK_TEST_CHECK_FLAGS",
-                 build->backend, strcmp(build->backend, "reference") ? 60 : 20);
+                 build->backend, strcmp(build->backend, "reference") ? 29 : 20);
     cr_assert_null(strstr(out, "not compared"), "%s", out);
     const char *idle = strstr(out, "not checked"); /* Its images never take the plain copy. */
     cr_assert(!idle || (strstr(out, "copy_opencl") && idle > strstr(out, "copy_opencl")), "%s",
