@@ -17,11 +17,12 @@ static opd_status enable(struct registry *registry, const struct ini_entry *line
         struct backend *backend = registry_add_backend(registry, name);
         if (!backend)
             return OPD_OUT_OF_MEMORY;
-        if (backend->info.enabled)
+        /* A file that the caller names takes the place of the configured one of its name. */
+        const char *slash = strrchr(name, '/');
+        if (backend->info.enabled && !(slash && backend->is_configured))
             continue;
         backend->info.enabled = true;
         backend->origin = line->origin;
-        const char *slash = strrchr(name, '/');
         if (slash)
             backend->info.path = config_resolve_path(
                 arena, line,

@@ -66,6 +66,13 @@ Test(check, passes_a_sound_backend_and_fails_if_nothing_was_checked)
         "j['passed'] and j['kernels'][0]['accepted'] == 150 and j['kernels'][0]['compared'] > 140");
 }
 
+Test(check, a_named_file_is_checked_in_place_of_the_enabled_backend_of_its_name)
+{
+    assert_exits(0, "cp %s/gated_wrongly.so tensor_simd.so", FIXTURES);
+    assert_exits(1, "opdock check ./tensor_simd.so --cases 20");
+    assert_contains(out, "wrong values");
+}
+
 Test(check, an_operator_with_no_reference_gets_all_but_its_values_checked)
 {
     assert_exits(0, "opdock check %s/gadget.so --small", FIXTURES);
