@@ -36,12 +36,15 @@ struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_t
                                   uint64_t features, const opd_kernel *kernel)
 {
     const uint64_t lacked = features & ~kernel->features & ~type->rules.separable_features;
-    if (!(kernel->dtypes & OPD_DTYPE_BIT(expected->dtype)))
-        return label("does not take %s", opd_dtype_name(expected->dtype));
+    if (!(kernel->dtypes & OPD_DTYPE_BIT(expected->dtype))) {
+        struct label reason = {"does not take "}; /* Every plan says it often, so no printf. */
+        label_add(&reason, opd_dtype_name(expected->dtype));
+        return reason;
+    }
     if (kernel->variant != expected->variant)
         return label("is %s int8 kernel", kernel->variant == OPD_VARIANT_INT8 ? "an" : "not an");
     if (kernel->accuracy == OPD_ACCURACY_BF16 && expected->precision != OPD_BF16)
-        return label("needs precision = bf16");
+        return (struct label){"needs precision = bf16"};
     if (lacked)
         return label("does not understand %s", features_label(type, lacked).text);
     return (struct label){""};

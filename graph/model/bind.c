@@ -13,11 +13,12 @@ const opd_op_info *find_op(const opd_context *context, const char *name)
 
 const opd_op_info *op_of(const opd_context *context, const struct node *node)
 {
+    const opd_op_info *info = find_op(context, node->op);
+    if (node->foreign || (info->onnx_domain && strcmp(info->onnx_domain, "opdock") == 0))
+        return info;
     struct text renamed;
     snprintf(renamed.chars, sizeof renamed.chars, "opdock_%s", node->op);
-    const opd_op_info *info = find_op(context, node->op);
-    const bool is_built_in = info->onnx_domain && strcmp(info->onnx_domain, "opdock") == 0;
-    return node->foreign || is_built_in ? info : find_op(context, renamed.chars);
+    return find_op(context, renamed.chars);
 }
 
 struct text input_slot(const opd_op_info *info, int index)

@@ -2,7 +2,6 @@
  * backward. Nothing outside the chain may read what lies within it. */
 #include "passes.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,11 +14,13 @@ struct words {
 
 static struct words words_of(const char *text)
 {
+    static const char spaces[] = " \t\n";
     struct words words = {0};
-    for (int length = 0;
-         words.count < MOST_WORDS && sscanf(text, " %63s%n", words.at[words.count], &length) == 1;
-         text += length)
-        words.count++;
+    while (words.count < MOST_WORDS && *(text += strspn(text, spaces))) {
+        const size_t length = strcspn(text, spaces);
+        memcpy(words.at[words.count++], text, length < WORD_BYTES ? length : WORD_BYTES - 1);
+        text += length;
+    }
     return words;
 }
 
@@ -322,11 +323,15 @@ void fuse_chain(struct graph *g, struct node *node)
             links++;
         if (!links || !has_op(node, (*op)->chain[links - 1]->op))
             continue;
+        const struct node *refused[MOST_LINKS] = {0};
         for (int skips_edges = 0; skips_edges < 2; skips_edges++) {
             struct match m = {g, *op, .skips_edges = skips_edges};
-            if (match_link(&m, links - 1, node->outputs[0]) && is_closed(&m, links) &&
-                replace(&m, node, links))
+            if (!match_link(&m, links - 1, node->outputs[0]) || !is_closed(&m, links) ||
+                memcmp(refused, m.nodes, sizeof refused) == 0)
+                continue;
+            if (replace(&m, node, links))
                 return;
+            memcpy(refused, m.nodes, sizeof refused);
         }
     }
 }

@@ -144,7 +144,9 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     struct split best = {0};
     w->cycles = INFINITY;
     const int rows = w->layer.blocking.tile_rows;
-    for (int64_t block = rows; block <= MOST_BLOCK; block += rows)
+    /* Another backend takes a depthwise layer, so it is not worth a search. */
+    const int64_t most = w->layer.p.groups > 1 && w->layer.group_in == 1 ? rows : MOST_BLOCK;
+    for (int64_t block = rows; block <= most; block += rows)
         for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
             const struct split split = {ceil_div(w->tiling.tiles, block), min64(shares, threads)};
             consider(w, split, &best);
