@@ -203,7 +203,7 @@ void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct c
                     int phase, ptrdiff_t *at)
 {
     const ptrdiff_t image = corner.image * l->out.image;
-    struct lines lines[OPD_AXES] = {0};
+    struct lines lines[OPD_AXES];
     list_tile(tiling, l, corner, phase, lines);
     const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];
     for (int x = 0; x < columns->count; x++)
@@ -242,7 +242,7 @@ int rims_missing_from_piece(const struct tiling *tiling, const struct layer *l, 
 int rims_missing_from_tile(const struct tiling *tiling, const struct layer *l, struct corner corner,
                            int phase)
 {
-    struct lines lines[OPD_AXES];
+    struct lines lines[OPD_AXES] = {0};
     list_tile(tiling, l, corner, phase, lines);
     const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];
     return (rows->at[0] == OUTSIDE ? TOP : 0) |
