@@ -130,6 +130,11 @@ static void consider(struct winograd *w, struct split split, struct split *best)
     }
 }
 
+static bool leaves_lanes_idle(const struct layer *l)
+{
+    return l->p.groups > 1 && layer_lane_use(l) <= 0.5;
+}
+
 static opd_status plan(struct winograd *w, const opd_setup *setup)
 {
     w->layer = layer_of(setup);
@@ -144,8 +149,8 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     struct split best = {0};
     w->cycles = INFINITY;
     const int rows = w->layer.blocking.tile_rows;
-    /* Another backend takes a depthwise layer, so it is not worth a search. */
-    const int64_t most = w->layer.p.groups > 1 && w->layer.group_in == 1 ? rows : MOST_BLOCK;
+    /* A layer that it is reluctant to take is not worth a search. */
+    const int64_t most = leaves_lanes_idle(&w->layer) ? rows : MOST_BLOCK;
     for (int64_t block = rows; block <= most; block += rows)
         for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
             const struct split split = {ceil_div(w->tiling.tiles, block), min64(shares, threads)};
@@ -175,7 +180,7 @@ opd_status winograd_query(opd_setup *setup)
     if (w.tiling.kind->side > 6 && squashes(l->p.activation->kind))
         return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
     layer_weigh_precision(l, setup, l->p.batch * volume(l->p.out));
-    if (l->p.groups > 1 && layer_lane_use(l) <= 0.5)
+    if (leaves_lanes_idle(l))
         setup->reluctance = "narrow groups would leave lanes of each vector idle";
     const double floats = (double)weight_plane(&w);
     if (!setup->constant[OPD_CONV_FILTER])
