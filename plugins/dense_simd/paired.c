@@ -33,13 +33,15 @@ struct paired {
 };
 
 /* How the processor takes the paired loop. Every Zen has two adders beside its two multipliers.
- * Elsewhere they share ports, and the loop has a quarter more instructions. */
+ * Elsewhere they share ports, and the loop has a quarter more instructions. With 16 registers it
+ * is bound by their dispatch: a Zen 3 gains 6% with a core to itself, and loses up to 40% while the
+ * core's other thread is busy, so there it is left to `opdock tune`. */
 static struct adders adders_of(const struct layer *l)
 {
     if (l->blocking.passes == 2)
         return (struct adders){1.38, .folds = true};
 #if defined(__x86_64__)
-    if (l->isa != OPD_ISA_BASELINE && __builtin_cpu_is("amd"))
+    if (l->isa == OPD_ISA_AVX512 && __builtin_cpu_is("amd"))
         return (struct adders){1.16, .folds = false};
 #endif
     return (struct adders){0.8, .folds = false};
