@@ -102,7 +102,8 @@ static struct direct plan(const opd_setup *setup)
                                             l->p.out_channels, packed_floats(&d), d.panels.count,
                                             l->threads},
                          &d.block);
-    d.fetches_input = !l->transposed && l->in.channel == 1 && d.split.blocks > 2L * l->threads &&
+    const bool reads_in_order = !l->transposed || (l->taps == 1 && volume(l->p.stride) == 1);
+    d.fetches_input = reads_in_order && l->in.channel == 1 && d.split.blocks > 2L * l->threads &&
                       packed_floats(&d) < floats_in(l->blocking.weights);
     return d;
 }
