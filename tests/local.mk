@@ -76,7 +76,7 @@ FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la \
 	tests/fixtures/int8_emulated_256.la tests/fixtures/int8_emulated_512.la \
-	tests/fixtures/namesake.la tests/fixtures/gated.la tests/fixtures/gated_wrongly.la
+	tests/fixtures/namesake.la tests/fixtures/optional.la tests/fixtures/gated.la tests/fixtures/gated_wrongly.la
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures
 
 tests_fixtures_blend_la_SOURCES = tests/fixtures/blend.c
@@ -105,6 +105,8 @@ tests_fixtures_gadget_la_SOURCES = tests/fixtures/gadget.c
 tests_fixtures_gadget_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_minimal_la_SOURCES = tests/fixtures/minimal.c
 tests_fixtures_minimal_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_optional_la_SOURCES = tests/fixtures/optional.c
+tests_fixtures_optional_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_moody_la_SOURCES = tests/fixtures/moody.c
 tests_fixtures_moody_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 

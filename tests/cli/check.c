@@ -80,6 +80,12 @@ Test(check, an_operator_with_no_reference_gets_all_but_its_values_checked)
     assert_contains(out, "passed, as a step around the others");
 }
 
+Test(check, copes_with_an_operator_whose_inputs_are_all_optional)
+{
+    assert_exits(0, "opdock check %s/optional.so --small --json", FIXTURES);
+    assert_json("j['passed'] and 0 < j['kernels'][0]['accepted']");
+}
+
 struct build_name {
     char backend[32], isa[16];
 };
