@@ -243,3 +243,39 @@ opd_status problem_from_op(struct problem *problem, const opd_op *op, struct are
         return fail(status, "%s: %s", op->type->schema.name, error_or("its schema refused"));
     return OPD_OK;
 }
+
+static opd_status infer_slot(const opd_op *op, int slot, struct arena *arena, opd_desc *desc)
+{
+    struct problem problem;
+    TRY(problem_from_op(&problem, op, arena));
+    for (int i = 0; i < tensor_count(&problem); i++) {
+        if (tensor_slot(&problem, i) != slot || !is_present(&problem.tensors[i]))
+            continue;
+        *desc = problem_caller_view(&problem, op, i);
+        desc->scales = op->slots[slot].desc.scales; /* The problem's copies go with the arena. */
+        desc->zero_points = op->slots[slot].desc.zero_points;
+        return OPD_OK;
+    }
+    return invalid("%s: the slot '%s' is empty", op->type->schema.name,
+                   slot_label(op->type, slot).text);
+}
+
+opd_status opd_op_infer(const opd_op *op, const char *slot, opd_desc *desc)
+{
+    if (!op || !slot || !desc)
+        return invalid("opd_op_infer: op, slot or desc is NULL");
+    if (desc->size < offsetof(opd_desc, zero_points) + sizeof(void *))
+        return invalid("the descriptor's size is %zu; set it to sizeof(opd_desc)", desc->size);
+    const int number = slot_find(op->type, slot);
+    if (number < 0)
+        return OPD_INVALID_ARGUMENT;
+    struct arena arena = {.heap = &op->runtime->options};
+    opd_desc whole;
+    const opd_status status = infer_slot(op, number, &arena, &whole);
+    arena_release(&arena);
+    if (status == OPD_OK) {
+        whole.size = desc->size < sizeof whole ? desc->size : sizeof whole;
+        memcpy(desc, &whole, whole.size);
+    }
+    return status;
+}

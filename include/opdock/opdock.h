@@ -227,6 +227,11 @@ OPD_API opd_status opd_op_set_backends(opd_op *op, const char *backends);
  * faster. Sums and tensors stay f32. OPD_F32 forbids it, and 0 goes back to the context's. */
 OPD_API opd_status opd_op_set_precision(opd_op *op, opd_dtype precision);
 
+/* Validates the op, and writes the descriptor that `slot` would have in a plan, without making one.
+ * Set desc->size first. An OPD_ANY layout stays open, and the scales are the op's own, until that
+ * slot is set again. An empty slot is an error. */
+OPD_API opd_status opd_op_infer(const opd_op *op, const char *slot, opd_desc *desc);
+
 /* Runs the op now, on a plan from the context's cache. See opd_plan_execute() for the arrays. */
 OPD_API opd_status opd_op_run(const opd_op *op, const void *const *inputs, void *const *outputs);
 

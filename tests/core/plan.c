@@ -34,6 +34,28 @@ Test(plan, a_warm_execution_allocates_nothing)
     }
 }
 
+Test(plan, inferring_gives_a_plans_descriptor_even_where_no_kernel_would_run)
+{
+    opd_op *op = NULL;
+    opd_plan *plan = NULL;
+    opd_desc desc = {.size = sizeof desc};
+    assert_ok(opd_op_create(context, "conv2d", &op) || opd_op_set(op, "data_format", "NHWC") ||
+              opd_op_set(op, "strides", "2") || opd_op_set_backends(op, "tensor_simd") ||
+              opd_op_set_tensor(op, "input", OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 9, 7, 3)));
+    assert_fails(opd_op_infer(op, "output", &desc), OPD_INVALID_ARGUMENT, "'filter' is required");
+    assert_ok(opd_op_set_tensor(op, "filter", OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 5, 3, 3, 3)));
+    cr_assert_eq(opd_plan_create(op, &plan), OPD_DECLINED);
+    assert_ok(opd_op_infer(op, "output", &desc));
+    cr_assert(desc.dtype == OPD_F32 && desc.layout == OPD_ROW_MAJOR && desc.rank == 4);
+    cr_assert_arr_eq(desc.dims, ((int64_t[]){2, 4, 3, 5}), sizeof(int64_t[4]));
+    cr_assert_arr_eq(desc.strides, ((int64_t[]){60, 15, 5, 1}), sizeof(int64_t[4]));
+    assert_fails(opd_op_infer(op, "bias", &desc), OPD_INVALID_ARGUMENT, "'bias' is empty");
+    assert_fails(opd_op_infer(op, "outptu", &desc), OPD_INVALID_ARGUMENT, "outptu");
+    assert_fails(opd_op_infer(op, "output", &(opd_desc){0}), OPD_INVALID_ARGUMENT, "size is 0");
+    assert_fails(opd_op_infer(op, "output", NULL), OPD_INVALID_ARGUMENT, "NULL");
+    opd_op_destroy(op);
+}
+
 Test(plan, runs_in_the_callers_scratch)
 {
     opd_plan *plan = NULL;
