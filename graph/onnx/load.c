@@ -182,9 +182,17 @@ static void describe(opd_model *model, const struct source *source)
         list_add(&metadata, &model->scope, scope_copy(&model->scope, &property, sizeof property));
     }
     list_whole(&model->whole, &model->scope, source);
-    model->info = (opd_model_info){sizeof(opd_model_info), list_items(&model->whole.inputs),
-                                   list_items(&model->whole.outputs), list_items(&metadata),
-                                   is_dynamic(source, &model->scope)};
+    model->info = (opd_model_info){.size = sizeof(opd_model_info),
+                                   .inputs = list_items(&model->whole.inputs),
+                                   .outputs = list_items(&model->whole.outputs),
+                                   .metadata = list_items(&metadata),
+                                   .is_dynamic = is_dynamic(source, &model->scope),
+                                   .producer = or_empty(source->proto->producer_name),
+                                   .domain = or_empty(source->proto->domain),
+                                   .description = or_empty(source->proto->doc_string),
+                                   .graph_name = or_empty(source->graph->name),
+                                   .graph_description = or_empty(source->graph->doc_string),
+                                   .version = source->proto->model_version};
 }
 
 static void read_graph(opd_model *model, const struct source *source, struct origin *origin)

@@ -46,6 +46,9 @@ typedef struct opd_model_info {
     const opd_port *const *inputs, *const *outputs; /* Weights are not among the inputs. */
     const opd_property *const *metadata;
     bool is_dynamic; /* It has a loop, or shapes that follow from data: run it in a session. */
+    /* What the file says of itself, or "" and 0. */
+    const char *producer, *domain, *description, *graph_name, *graph_description;
+    int64_t version;
 } opd_model_info;
 
 /* It lives as long as the model. */
