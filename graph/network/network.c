@@ -24,7 +24,8 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given)
     if (!given)
         return shape_of(declared->dtype, declared->rank, declared->dims);
 
-    shape_bytes(given); /* Refuses an invalid one. */
+    if (opd_desc_bytes(given, &(size_t){0}) != OPD_OK)
+        refuse("input '%s': %s", port->name, opd_last_error());
     bool fits = declared->rank == OPD_INFER_RANK || declared->rank == given->rank;
     for (int i = 0; fits && i < declared->rank; i++)
         fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
