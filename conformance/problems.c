@@ -119,6 +119,7 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
                      draw_convolution},
                     {" pool2d pool3d pool2d_grad pool3d_grad ", draw_pool},
                     {" lrn lrn_grad ", draw_lrn},
+                    {" batch_norm batch_norm_grad ", draw_batch_norm},
                     {" activation activation_grad sum unary softmax normalize ", draw_elementwise},
                     {" matmul ", draw_matmul},
                     {" binary ", draw_binary},

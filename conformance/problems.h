@@ -50,6 +50,7 @@ struct job draw_convolution(const struct draw *d);
 struct job draw_pool(const struct draw *d);
 /* problems_tensors.c */
 struct job draw_lrn(const struct draw *d);
+struct job draw_batch_norm(const struct draw *d);
 struct job draw_matmul(const struct draw *d);
 struct job draw_elementwise(const struct draw *d);
 struct job draw_binary(const struct draw *d);

@@ -68,6 +68,54 @@ struct job draw_lrn(const struct draw *d)
     return draw_direction(d, job);
 }
 
+/* Rounding decides the slope near an activation's corner, so nothing flows back through there.
+ * Every corner that is drawn is a multiple of 1/4. */
+static void avoid_corners(const struct job *job, double epsilon)
+{
+    const struct tensor *input = job_get(job, "input"), *scale = job_get(job, "scale"),
+                        *shift = job_get(job, "shift"), *mean = job_get(job, "mean"),
+                        *variance = job_get(job, "variance");
+    struct tensor *gradient = job_get(job, "output_grad");
+    const int64_t plane = input->count / input->desc.dims[0] / scale->count;
+    for (int64_t i = 0; i < input->count; i++) {
+        const int64_t c = i / plane % scale->count;
+        const double normal = (get(input, i) - get(mean, c)) / sqrt(get(variance, c) + epsilon);
+        if (fabs(remainder(normal * get(scale, c) + get(shift, c), 0.25)) < 1e-4)
+            put(gradient, i, 0);
+    }
+}
+
+struct job draw_batch_norm(const struct draw *d)
+{
+    const double epsilon = 0.01;
+    opd_desc desc = draw_shape(d);
+    while (desc.rank < 2)
+        desc = draw_shape(d);
+    const opd_desc vector = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, desc.dims[1]);
+    struct job job = in_and_out(d, "batch_norm", "input", desc, false);
+    job_set(&job, "scale", INPUT, draw_tensor(d, vector, 3));
+    job_set(&job, "shift", INPUT, draw_tensor(d, vector, 2));
+    job_set(&job, "mean", OUTPUT, tensor_new(&vector));
+    job_set(&job, "variance", OUTPUT, tensor_new(&vector));
+    job_attr(&job, "epsilon=%g", epsilon);
+    draw_activation(d, &job, 1 + one_in(2));
+    if (strcmp(d->op->name, job.op) == 0) {
+        draw_nan(d, &job, "input");
+        return job;
+    }
+    job_try(d->context, &job, "reference");
+    job.op = d->op->name;
+    job_set(&job, "mean", INPUT, job_get(&job, "mean"));
+    job_set(&job, "variance", INPUT, job_get(&job, "variance"));
+    job_set(&job, "input_grad", OUTPUT, tensor_new(&job_get(&job, "output")->desc));
+    job_set(&job, "output", OUTPUT, NULL);
+    job_set(&job, "output_grad", INPUT, draw_tensor(d, relaid(d, desc), 1));
+    job_set(&job, "scale_grad", OUTPUT, tensor_new(&vector));
+    job_set(&job, "shift_grad", OUTPUT, tensor_new(&vector));
+    avoid_corners(&job, epsilon);
+    return job;
+}
+
 const char *draw_function(const struct draw *d, struct job *job, const char *name)
 {
     const opd_attr *const *attr = d->op->attrs;

@@ -15,7 +15,7 @@ core_libopdock_la_SOURCES = \
 	core/ops/pool.c core/ops/reorder.c core/ops/reorder.h core/ops/resize.c \
 	core/ops/saved_state.c core/ops/saved_state.h core/ops/transpose.c core/ops/window.c \
 	core/ops/window.h core/ops/find.c core/ops/logic.c core/ops/random.c \
-	core/ops/recurrent.c core/ops/reduce.c core/ops/sample.c \
+	core/ops/recurrent.c core/ops/reduce.c core/ops/sample.c core/ops/batch_norm.c \
 	core/plan/builder.c core/plan/builder.h core/plan/cache.c core/plan/cache.h \
 	core/plan/convert.c core/plan/convert.h core/plan/execute.c core/plan/explain.c \
 	core/plan/explain.h core/plan/finish.c core/plan/finish.h core/plan/infer.c \

@@ -36,7 +36,7 @@ tests_suite_SOURCES = \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
 	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/int8.c \
-	tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
+	tests/plugins/batch_norm.c tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \

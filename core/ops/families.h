@@ -9,6 +9,7 @@ opd_status add_conv_grad_ops(struct registry *registry);
 opd_status add_matmul_op(struct registry *registry);
 opd_status add_pool_ops(struct registry *registry);
 opd_status add_lrn_ops(struct registry *registry);
+opd_status add_batch_norm_ops(struct registry *registry);
 opd_status add_elementwise_ops(struct registry *registry);
 opd_status add_arithmetic_ops(struct registry *registry);
 opd_status add_line_ops(struct registry *registry);

@@ -180,6 +180,31 @@ typedef struct opd_lrn_params {
     double alpha, beta, k;
 } opd_lrn_params;
 
+/* ---- batch_norm: input, scale, shift -> output, mean, variance ----
+ * ---- batch_norm_grad: input, scale, shift, mean, variance, output_grad
+ *                       -> input_grad, scale_grad, shift_grad ----
+ *
+ * output = activation((input - mean) / sqrt(variance + epsilon) * scale + shift)
+ * As in training, the mean and the biased variance are each channel's in this input, and the
+ * gradient goes through them. A kernel declares the activations. */
+
+enum {
+    OPD_NORM_INPUT,
+    OPD_NORM_SCALE,
+    OPD_NORM_SHIFT,
+    OPD_NORM_MEAN,
+    OPD_NORM_VARIANCE,
+    OPD_NORM_OUTPUT_GRAD
+};
+enum { OPD_NORMALIZED, OPD_BATCH_MEAN, OPD_BATCH_VARIANCE }; /* A gradient has its input's slot. */
+
+typedef struct opd_batch_norm_params {
+    size_t size;
+    int64_t channels, pixels; /* Those of all the images: at least 1. */
+    double epsilon;
+    const opd_activation_params *activation; /* Never NULL. */
+} opd_batch_norm_params;
+
 /* ---- sum: input0, input1... -> output, which may be any input's own memory ---- */
 
 typedef struct opd_sum_params {

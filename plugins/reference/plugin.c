@@ -34,6 +34,8 @@ static const struct entry entries[] = {
     {"pool3d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},
     {"lrn", FLOATS, 0, reference_lrn},
     {"lrn_grad", FLOATS, 0, reference_lrn_grad},
+    {"batch_norm", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_batch_norm},
+    {"batch_norm_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_batch_norm_grad},
     {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation},
     {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, reference_activation_grad},
     {"sum", FLOATS, 0, reference_sum},

@@ -20,6 +20,8 @@ opd_status reference_pool_grad_prepare(opd_setup *setup);
 opd_status reference_pool_grad(const opd_call *call);
 opd_status reference_lrn(const opd_call *call);
 opd_status reference_lrn_grad(const opd_call *call);
+opd_status reference_batch_norm(const opd_call *call);
+opd_status reference_batch_norm_grad(const opd_call *call);
 opd_status reference_activation(const opd_call *call);
 opd_status reference_activation_grad(const opd_call *call);
 opd_status reference_sum(const opd_call *call);

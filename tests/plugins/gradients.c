@@ -2,6 +2,7 @@
 #include "../support/asserts.h"
 
 #include <math.h>
+#include <opdock/ops.h>
 
 static opd_context *context;
 
@@ -131,6 +132,38 @@ Test(gradients, of_pooling_lrn_and_activations_match_finite_differences)
                            {{"input", input, INPUT}, {"output", tensor_new(&input->desc), OUTPUT}}};
         job_attr(&job, "%s", activations[i % COUNT(activations)]);
         check_gradient(&job, "reference");
+    }
+}
+
+Test(gradients, of_batch_norm_match_finite_differences)
+{
+    for (int i = 0; i < 52; i++, tensors_release()) {
+        const opd_desc *image = OPD_DESC(OPD_F64, layout_random(), 3, between(1, 5), 2, 4);
+        const opd_desc *vector = OPD_DESC(OPD_F64, OPD_ROW_MAJOR, image->dims[1]);
+        struct job forward = {"batch_norm",
+                              "epsilon=0.1",
+                              {{"input", tensor_random(image), INPUT},
+                               {"scale", tensor_random(vector), INPUT},
+                               {"shift", tensor_random(vector), INPUT},
+                               {"mean", tensor_new(vector), OUTPUT},
+                               {"variance", tensor_new(vector), OUTPUT}}};
+        job_attr(&forward, "%s", i % 13 ? activations[i % 13 - 1] : "");
+        struct job backward = forward;
+        backward.op = "batch_norm_grad";
+        backward.operands[OPD_NORM_MEAN].role = backward.operands[OPD_NORM_VARIANCE].role = INPUT;
+        job_set(&forward, "output", OUTPUT, tensor_new(image));
+        const struct loss loss = {
+            &forward,
+            "reference",
+            {{"output", job_set(&backward, "output_grad", INPUT, tensor_random(image))}}};
+        job_set(&backward, "input_grad", OUTPUT, tensor_new(image));
+        job_set(&backward, "scale_grad", OUTPUT, tensor_new(vector));
+        job_set(&backward, "shift_grad", OUTPUT, tensor_new(vector));
+        job_run(context, &forward, "reference");
+        job_run(context, &backward, "reference");
+        assert_slope(&loss, "input", job_get(&backward, "input_grad"));
+        assert_slope(&loss, "scale", job_get(&backward, "scale_grad"));
+        assert_slope(&loss, "shift", job_get(&backward, "shift_grad"));
     }
 }
 
