@@ -12,9 +12,10 @@ cmake_DATA = conf/opdock-config.cmake conf/opdock-config-version.cmake
 dist_doc_DATA = README.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/backends.md docs/building.md docs/cli.md docs/configuration.md \
 	docs/layers.svg docs/models.md docs/networks.svg docs/opencl.md docs/operators.md docs/performance.md docs/plugins.md \
-	docs/architecture.md docs/precision.md docs/quantization.md docs/tutorial.md
+	docs/architecture.md docs/precision.md docs/python.md docs/quantization.md docs/tutorial.md
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c
+dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c \
+	examples/train_ddp.py
 pluginexampledir = $(examplesdir)/plugin
 dist_pluginexample_DATA = examples/plugin/Makefile examples/plugin/pointwise.c
 operatorexampledir = $(examplesdir)/operator
@@ -22,7 +23,7 @@ dist_operatorexample_DATA = examples/operator/Makefile examples/operator/snake.c
 fusionexampledir = $(examplesdir)/fusion
 dist_fusionexample_DATA = examples/fusion/Makefile examples/fusion/gated.c
 
-EXTRA_DIST = quickstart scripts/install-packages scripts/layers.py
+EXTRA_DIST = quickstart scripts/check-python scripts/install-packages scripts/layers.py
 CLEANFILES =
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =
@@ -36,3 +37,4 @@ include cli/local.mk
 include conf/local.mk
 include bench/local.mk
 include tests/local.mk
+include python/local.mk

@@ -1,0 +1,68 @@
+"""NumPy arrays as the library's tensors."""
+
+from collections.abc import Sequence
+from ctypes import sizeof
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from . import _abi
+from ._errors import InvalidArgument
+
+Array = npt.NDArray[Any]
+
+CODES: dict[np.dtype[Any], int] = {
+    np.dtype(np.float32): _abi.F32,
+    np.dtype(np.float64): _abi.F64,
+    np.dtype(np.float16): _abi.F16,
+    np.dtype(np.int32): _abi.S32,
+    np.dtype(np.int64): _abi.S64,
+    np.dtype(np.int8): _abi.S8,
+    np.dtype(np.uint8): _abi.U8,
+    np.dtype(np.bool_): _abi.BOOL,
+}
+DTYPES = {code: dtype for dtype, code in CODES.items()}
+
+
+def make_desc(dtype: int, layout: int, shape: Sequence[int], strides: Sequence[int] = ()) -> Any:
+    return _abi.Desc(sizeof(_abi.Desc), dtype, layout, len(shape), 0, (*shape,), (*strides,))
+
+
+def as_array(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Array:
+    """An array that the library can read: the value's own memory, unless that is unaligned or in
+    the other byte order. Lists and Python's numbers have no type of their own, and take `dtype`."""
+    array = value if type(value) is np.ndarray else _convert(value, what, dtype)
+    if not array.flags.aligned or not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    if array.dtype not in CODES:
+        expected = dtype or "one of " + ", ".join(map(str, CODES))
+        raise InvalidArgument(f"{what} is {array.dtype}, but must be {expected}")
+    if array.ndim > _abi.MAX_RANK:
+        raise InvalidArgument(f"{what} has rank {array.ndim}, and the limit is {_abi.MAX_RANK}")
+    return array
+
+
+def _convert(value: Any, what: str, dtype: np.dtype[Any] | None) -> Array:
+    try:
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            # PyTorch negates some views lazily, and exports them without their sign.
+            return np.from_dlpack(value.resolve_neg() if hasattr(value, "resolve_neg") else value)
+        array = np.asarray(value)
+        if array.dtype.kind in "OSU":
+            raise TypeError(f"it is a {type(value).__name__} that does not hold numbers")
+        if dtype is None or type(value) not in (list, tuple, int, float, bool):
+            return array
+        typed = array.astype(dtype)
+        if dtype.kind != "f" and not np.array_equal(typed, array):
+            raise ValueError(f"{dtype} cannot hold its values")
+        return typed
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise InvalidArgument(f"{what} must be an array in the CPU's memory: {error}") from error
+
+
+def desc_of(array: Array) -> Any:
+    """For what as_array gives."""
+    layout = _abi.ROW_MAJOR if array.flags.c_contiguous else _abi.STRIDED
+    strides = [stride // array.itemsize for stride in array.strides]
+    return make_desc(CODES[array.dtype], layout, array.shape, strides)

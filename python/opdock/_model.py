@@ -1,0 +1,138 @@
+"""A loaded ONNX file: what it declares, and how Python's values go in and come out."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from ctypes import sizeof
+from typing import Any
+
+import numpy as np
+
+from . import _abi, _native
+from ._arrays import DTYPES, Array, as_array
+from ._calls import Handle, bounded, call, decode, encode
+from ._context import Context, Path, optional
+from ._errors import InvalidArgument, InvalidModel
+from ._options import ModelMetadata, NodeArg, SessionOptions
+
+Source = Path | bytes | bytearray | memoryview
+Feed = Mapping[str, object]
+
+_ONNX_NAMES = {_abi.F32: "float", _abi.F64: "double"}
+
+
+def _load(context: Context, source: Source) -> Handle:
+    if isinstance(source, bytes | bytearray | memoryview):
+        data = bytes(source)
+        load, arguments = _abi.model_load_memory, [data, len(data), _abi.COPY]
+    elif isinstance(source, str | os.PathLike):
+        load, arguments = _abi.model_load, [encode(os.fsdecode(source), "the model's path")]
+    else:
+        raise TypeError(f"the model must be a path or bytes, not {type(source).__name__}")
+    try:
+        return Handle(load, _abi.model_destroy, context.handle, *arguments)
+    except InvalidArgument as error:
+        raise InvalidModel(*error.args) from None
+
+
+def _node_arg(port: Any) -> NodeArg:
+    desc = port.desc.contents
+    sizes = enumerate(desc.dims[: max(desc.rank, 0)])
+    return NodeArg(
+        decode(port.name),
+        f"tensor({_ONNX_NAMES.get(desc.dtype) or DTYPES.get(desc.dtype, 'undefined')})",
+        [size if size >= 0 else decode(port.dim_names[axis]) or None for axis, size in sizes],
+    )
+
+
+def _quoted(names: Iterable[object]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+class Model:
+    def __init__(self, source: Source, options: SessionOptions) -> None:
+        self.context = Context(
+            threads=options.intra_op_num_threads,
+            precision=options.precision,
+            config_path=options.config_path,
+            config_text=options.config_text,
+            warns=options.log_severity_level <= 2,
+        )
+        self._handle = _load(self.context, source)
+        self._backends = optional(options.backends, "backends")
+        for nodes in [options.keep_f32] if isinstance(options.keep_f32, str) else options.keep_f32:
+            call(_abi.model_set_precision, self._handle, encode(nodes, "keep_f32"), _abi.F32)
+        self._info = _abi.model_describe(self._handle).contents
+        self._dtypes = {
+            decode(port.name): DTYPES.get(port.desc.contents.dtype)
+            for port in _abi.items(self._info.inputs)
+        }
+        self._inputs = [(name, f"input {name!r}", dtype) for name, dtype in self._dtypes.items()]
+        self._outputs = [output.name for output in self.outputs()]
+        self._output_numbers = {name: number for number, name in enumerate(self._outputs)}
+        self._all_outputs = [*range(len(self._outputs))]
+
+    def inputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in _abi.items(self._info.inputs)]
+
+    def outputs(self) -> list[NodeArg]:
+        return [_node_arg(port) for port in _abi.items(self._info.outputs)]
+
+    def metadata(self) -> ModelMetadata:
+        info = self._info
+        return ModelMetadata(
+            producer_name=decode(info.producer),
+            domain=decode(info.domain),
+            description=decode(info.description),
+            graph_name=decode(info.graph_name),
+            graph_description=decode(info.graph_description),
+            version=info.version,
+            custom_metadata_map={decode(p.key): decode(p.value) for p in _abi.items(info.metadata)},
+        )
+
+    def start_session(self, cache_bytes: int) -> Handle:
+        limit = bounded(cache_bytes, "cache_bytes", 0, 2**63 - 1)
+        options = _abi.SessionOptions(sizeof(_abi.SessionOptions), limit, self._backends)
+        return Handle(_abi.session_create, _abi.session_destroy, self._handle, options)
+
+    def sample_feed(self) -> Feed:
+        """Values that suit the declared inputs: random floats, and zeros for other types."""
+        feed, random = {}, np.random.default_rng(0)
+        for port in _abi.items(self._info.inputs):
+            desc, name = port.desc.contents, decode(port.name)
+            if desc.rank < 0 or -1 in desc.dims or not desc.dtype or port.fixes_shapes:
+                raise InvalidArgument(f"input {name!r} decides a shape, so give an input_feed")
+            dtype = DTYPES[desc.dtype]
+            values = random.uniform(-1, 1, desc.dims[: desc.rank]) * (dtype.kind == "f")
+            feed[name] = np.array(values, dtype)
+        return feed
+
+    def number_outputs(self, names: Sequence[str] | None) -> list[int]:
+        if names is None:
+            return self._all_outputs
+        if isinstance(names, (str, bytes, dict)):
+            raise TypeError(f"output_names must be a list or None, not {type(names).__name__}")
+        try:
+            return [self._output_numbers[name] for name in names] or self._all_outputs
+        except KeyError as error:
+            raise InvalidArgument(
+                f"the model has no output {error}; it has {_quoted(self._outputs)}"
+            ) from None
+
+    def _refuse_names(self, feed: Feed) -> None:
+        for name in feed:
+            if name not in self._dtypes:
+                raise InvalidArgument(
+                    f"the model has no input {name!r}; it has {_quoted(self._dtypes)}"
+                )
+        missing = [name for name in self._dtypes if name not in feed]
+        raise InvalidArgument(f"input_feed lacks {_quoted(missing)}")
+
+    def run(self, session: Handle, feed: Feed, numbers: list[int], watcher: int = 0) -> list[Array]:
+        if type(feed) is not dict and not isinstance(feed, Mapping):
+            raise TypeError(f"input_feed must map names to arrays, not be a {type(feed).__name__}")
+        if feed.keys() != self._dtypes.keys():
+            self._refuse_names(feed)
+        inputs = [as_array(feed[name], what, dtype) for name, what, dtype in self._inputs]
+        outputs: list[Any] = numbers.copy()
+        call(_native.run, session.address, watcher, inputs, outputs)
+        return outputs

@@ -1,0 +1,83 @@
+"""ONNX Runtime's options and descriptions of a model, under its names."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+from ._context import Path
+
+
+class GraphOptimizationLevel(IntEnum):
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionOptions:
+    """A session reads these once, when it is made. 0 and None leave a choice to the ini file."""
+
+    intra_op_num_threads: int = 0
+    log_severity_level: int = 2  # Above 2, the library's warnings are dropped.
+
+    # opdock's own.
+    precision: str | None = None  # "f32" or "bf16".
+    keep_f32: list[str] = field(default_factory=list)  # Nodes' names, or shell patterns.
+    config_path: Path | None = None
+    config_text: str | None = None  # More ini text, whose keys override the file's.
+    backends: str | None = None  # "A,B": these go first.
+    cache_bytes: int = 0  # The limit on the plans that are kept for input sizes.
+
+    # These steer ONNX Runtime's own machinery, and have no effect.
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    enable_profiling: bool = False
+    use_deterministic_compute: bool = False
+    log_verbosity_level: int = 0
+    logid: str = ""
+    _entries: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_session_config_entry(self, key: str) -> str:
+        return self._entries[key]
+
+
+@dataclass(slots=True, kw_only=True)
+class RunOptions:
+    """`run` takes these, and they have no effect."""
+
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+
+@dataclass
+class NodeArg:
+    """An input or output. A size that is left open is its name, or None if it has none."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+@dataclass
+class ModelMetadata:
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]

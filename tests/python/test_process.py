@@ -1,0 +1,118 @@
+"""Threads, forks, memory and the order in which objects go."""
+
+import ctypes
+import gc
+import itertools
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from support import assert_close, oracle, run_python, small_network
+
+import opdock
+from opdock import _abi
+
+START = """
+import numpy as np, opdock, support
+options = opdock.SessionOptions(intra_op_num_threads=3)
+session = opdock.InferenceSession(support.small_network(32).SerializeToString(), options)
+def run(side):
+    return session.run(None, {"image": np.ones((1, 3, side, 40), "f4")})[1].tolist()
+"""
+
+
+def test_threads_share_a_session(rng):
+    model = small_network()
+    session, expected = opdock.InferenceSession(model.SerializeToString()), oracle(model)
+    feeds = [{"image": rng.standard_normal((1, 3, 20 + i % 9, 50), "f4")} for i in range(200)]
+    with ThreadPoolExecutor(6) as threads:
+        outputs = list(threads.map(lambda feed: session.run(None, feed)[0], feeds))
+    for feed, output in zip(feeds, outputs, strict=True):
+        assert_close(output, expected.run(None, feed)[0])
+
+
+def test_a_run_releases_the_gil():
+    """No thread is made to give way, so the other can run only while this one is in the library."""
+    code = """
+import threading
+sys.setswitchinterval(1e3)
+feed, go, ran = {"image": np.ones((1, 3, 200, 200), "f4")}, threading.Event(), []
+threading.Thread(target=lambda: (go.wait(), ran.append(True))).start()
+go.set()
+for _ in range(10000):
+    if ran:
+        break
+    session.run(["map"], feed)
+print(ran)
+"""
+    assert run_python(START + code) == "[True]\n"
+
+
+def test_workers_run_after_a_fork_even_while_another_thread_plans():
+    code = """
+import itertools, multiprocessing, threading, warnings
+warnings.simplefilter("ignore", DeprecationWarning)
+threading.Thread(target=lambda: [run(1 + i % 999) for i in itertools.count()], daemon=True).start()
+for side in range(1000, 1020):
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        theirs = pool.map_async(run, [side, 64]).get(60)
+    np.testing.assert_allclose(theirs, [run(side), run(64)], rtol=1e-4)
+print("same")
+"""
+    assert run_python(START + code) == "same\n"
+
+
+def test_memory_is_bounded_over_sizes_and_sessions():
+    code = """
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
+def churn(sizes):
+    for size in sizes:
+        image = np.ones((1, 3, 60 + size % 50, 60 + size // 50), "f4")
+        session.run(None, {"image": image})
+        if size % 10 == 0:
+            opdock.InferenceSession(data, options).run(None, {"image": image})
+data, options.cache_bytes = support.small_network(32).SerializeToString(), 1 << 20
+session = opdock.InferenceSession(data, options)
+churn(range(1500, 1200, -1))
+before = resident()
+churn(range(1200))
+print((resident() - before) >> 20)
+"""
+    assert int(run_python(START + code)) < 8
+
+
+def test_objects_may_go_in_any_order():
+    data, image = small_network().SerializeToString(), np.ones((1, 3, 99, 99), "f4")
+    expected = opdock.InferenceSession(data).run(None, {"image": image})[0].sum()
+    for order in itertools.permutations(["session", "output", "ops", "constant"]):
+        held = {"session": opdock.InferenceSession(data), "ops": opdock.ops.Operators()}
+        held["output"] = held["session"].run(None, {"image": image})[0][0]
+        held["constant"] = held["ops"].constant(image)
+        activation = held["ops"].activation
+        for name in order:
+            del held[name]
+            gc.collect(0)
+            assert "output" not in held or held["output"].sum() == expected
+            assert "constant" not in held or activation(held["constant"]).sum() == image.size
+
+
+def test_importing_needs_numpy_alone():
+    code = "import opdock; print({'onnx', 'torch', 'onnxruntime'} & set(sys.modules))"
+    assert run_python(code) == "set()\n"
+
+
+def test_the_structs_match_the_headers(tmp_path):
+    structs = [s for s in vars(_abi).values() if type(s) is type(ctypes.Structure)]
+    lines = [
+        f"_Static_assert(offsetof({s.__name__}, {name}) == {getattr(s, name).offset} && "
+        f'sizeof(({s.__name__} *)0)->{name} == {getattr(s, name).size}, "{name}");'
+        for s in structs
+        for name, _ in getattr(s, "_fields_", ())
+    ]
+    constants = [name for name, value in vars(_abi).items() if type(value) is int]
+    lines += [f'_Static_assert(OPD_{c} == {getattr(_abi, c)}, "{c}");' for c in constants]
+    assert len(lines) > 100
+    (tmp_path / "abi.c").write_text("\n".join(["#include <opdock/graph.h>", *lines]))
+    compile = ["cc", "-fsyntax-only", "-I", opdock.get_include(), tmp_path / "abi.c"]
+    subprocess.run(compile, check=True)
