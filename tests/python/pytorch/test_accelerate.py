@@ -1,0 +1,229 @@
+"""accelerate, against the same model without it."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+
+import pytest
+import torch
+import torchvision
+from support import ROOT, run_python
+from torch import nn
+
+from opdock.torch import _memory, accelerate, empty_cache, restore
+
+
+@pytest.fixture(autouse=True)
+def seed():
+    torch.manual_seed(0)
+
+
+def assert_near(actual, expected, tolerance=1e-4):
+    assert actual.shape == expected.shape
+    assert (actual - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+def block(activation=nn.SiLU, **norm):
+    return nn.Sequential(
+        nn.Conv2d(16, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32, **norm), activation()
+    )
+
+
+def image():
+    return torch.randn(4, 16, 64, 64)
+
+
+def ours_in(output):
+    """The names of our nodes in its graph."""
+    names, nodes = [], [output.grad_fn]
+    for node in nodes:
+        nodes += [next for next, _ in node.next_functions if next and next not in nodes]
+        names += [node.name()] if "opdock" in node.name() else []
+    return names
+
+
+def assert_trains_alike(model, input, nodes, prepare=accelerate):
+    exact, fast = copy.deepcopy(model).double(), prepare(copy.deepcopy(model))
+    for step in range(2):
+        x, y = (input + step).requires_grad_(), (input + step).double().requires_grad_()
+        actual, expected = fast(x), exact(y)
+        assert nodes is None or len(ours_in(actual)) == nodes
+        dy = torch.randn_like(actual)
+        actual.backward(dy), expected.backward(dy.double())
+        assert_near(actual, expected), assert_near(x.grad, y.grad)
+    for a, e in zip(fast.parameters(), exact.parameters(), strict=True):
+        assert_near(a.grad, e.grad)
+    for a, e in zip(fast.buffers(), exact.buffers(), strict=True):
+        assert_near(a, e)
+
+
+@pytest.mark.parametrize(
+    ("make", "nodes"),
+    [
+        (lambda: nn.Conv2d(16, 32, (3, 5), (2, 1), (0, 2), (1, 2)), 1),
+        (lambda: nn.Conv2d(16, 64, 3, groups=2), 1),
+        (lambda: nn.Conv2d(16, 32, 5, groups=16), 1),
+        (lambda: nn.Conv2d(16, 16, (3, 5), padding="same"), 1),
+        (lambda: nn.Conv2d(16, 16, (2, 3), padding="same"), 1),
+        (lambda: nn.Conv2d(16, 16, 3, padding="valid"), 1),
+        (lambda: nn.Conv2d(16, 16, 3, padding=(1, 2), padding_mode="reflect"), 1),
+        (lambda: nn.ConvTranspose2d(16, 24, 3, 2, 1, output_padding=(1, 0)), 1),
+        (lambda: nn.Sequential(nn.Unflatten(2, (8, 8)), nn.Conv3d(16, 16, 3)), 1),
+        (lambda: nn.utils.parametrizations.weight_norm(nn.Conv2d(16, 16, 3)), 1),
+        (lambda: block(), 2),
+        (lambda: block(nn.Tanh, momentum=None), 2),
+        (lambda: block(nn.Hardswish, track_running_stats=False), 2),
+        (lambda: block(affine=False), 1),
+        (lambda: block().eval(), 1),
+        (lambda: nn.Conv2d(16, 1, 3), 0),
+        (lambda: nn.Conv2d(16, 4, 1), 0),
+        (lambda: nn.ConvTranspose2d(16, 16, 4, 2, groups=16), 0),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Using padding='same'")
+def test_layers(make, nodes):
+    assert_trains_alike(make(), image(), nodes)
+
+
+@pytest.mark.parametrize(("name", "batch"), [("resnet18", 4), ("mobilenet_v2", 4)])
+def test_real_networks_have_the_same_losses(name, batch):
+    model, losses = torchvision.models.get_model(name), []
+    for contestant in copy.deepcopy(model), accelerate(model):
+        torch.manual_seed(1)
+        optimizer = torch.optim.SGD(contestant.parameters(), lr=1e-4, momentum=0.9)
+        for _ in range(4):
+            optimizer.zero_grad()
+            scores = contestant(torch.randn(batch, 3, 224, 224))
+            losses.append(nn.functional.cross_entropy(scores, torch.randint(1000, (batch,))))
+            assert (len(ours_in(scores)) > 20) == (contestant is model)
+            losses[-1].backward()
+            optimizer.step()
+    assert torch.allclose(torch.stack(losses[4:]), torch.stack(losses[:4]), rtol=1e-3, atol=0)
+
+
+def test_the_model_stays_what_it_was():
+    model, x = block(), image()
+    text, state, parameters = repr(model), copy.deepcopy(model.state_dict()), [*model.parameters()]
+    assert accelerate(accelerate(model)) is model and repr(model) == text
+    assert all(a is b for a, b in zip(model.parameters(), parameters, strict=True))
+    torch.testing.assert_close(model.state_dict(), state, rtol=0, atol=0, check_stride=True)
+    for duplicate in copy.deepcopy(model), pickle.loads(pickle.dumps(model)):
+        duplicate(x).sum().backward()
+        assert duplicate[0].weight.grad is not None and model[0].weight.grad is None
+    assert ours_in(restore(model)(x)) == [] and b"opdock" not in pickle.dumps(model)
+
+
+def test_a_users_own_forward_and_hooks_still_run():
+    class Doubled(nn.Conv2d):
+        def _conv_forward(self, input, weight, bias):
+            return 2 * super()._conv_forward(input, weight, bias)
+
+    assert_trains_alike(Doubled(16, 16, 3), image(), 0)
+    model, seen = accelerate(block(nn.ReLU)), []
+    assert "batch_norm" in model(image()).grad_fn.name()
+    model[1].register_forward_hook(lambda module, inputs, output: seen.append(output.min()))
+    assert model(image()).min() == 0 > seen[0]
+
+
+def test_a_model_that_calls_view_can_keep_its_layout():
+    assert accelerate(block(), channels_last=False)(image()).view(4, -1).shape == (4, 32 * 64 * 64)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_compiles_whole(dynamic):
+    def prepare(model):
+        return torch.compile(accelerate(model), fullgraph=True, dynamic=dynamic)
+
+    torch.compiler.reset()
+    model = nn.Sequential(block(), nn.ConvTranspose2d(32, 8, 2, 2))
+    with torch.profiler.profile() as profile:
+        assert_trains_alike(model, image(), None, prepare)
+    ours = {f"opdock::{op}{grad}" for op in ("conv", "batch_norm") for grad in ("", "_grad")}
+    assert ours <= {event.name for event in profile.events()}
+
+
+def test_second_derivatives():
+    model, x = block(), image()
+    grads = []
+    for network, input in (copy.deepcopy(model).double(), x.double()), (accelerate(model), x):
+        (slope,) = torch.autograd.grad(
+            network(input.requires_grad_()).square().sum(), input, create_graph=True
+        )
+        grads.append(torch.autograd.grad(slope.square().sum(), [*network.parameters()]))
+    for expected, actual in zip(*grads, strict=True):
+        assert_near(actual, expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+def test_pytorchs_other_tools_still_work():
+    plain, x = block().eval(), image()
+    model, expected = accelerate(copy.deepcopy(plain)), plain(x)
+    with torch.autocast("cpu"):
+        assert torch.equal(model(x), plain(x))
+    with torch.inference_mode():
+        assert_near(model(x), expected)
+    assert_near(torch.func.jvp(model, (x,), (x,))[1], torch.func.jvp(plain, (x,), (x,))[1])
+    assert_near(torch.fx.symbolic_trace(model)(x), expected)
+    assert "opdock" not in str(torch.export.export(model, (x,)).graph)
+    again = torch.utils.checkpoint.checkpoint(model, x, use_reentrant=False)
+    slopes = [
+        torch.autograd.grad(y.sum(), m[0].weight)[0] for y, m in [(again, model), (expected, plain)]
+    ]
+    assert_near(*slopes)
+
+
+def test_a_lazily_negated_gradient_keeps_its_sign():
+    layer = accelerate(nn.Conv2d(16, 16, 3))
+    y = layer(image())
+    dy = torch.randn_like(y)
+    lazy, plain = torch.complex(dy, -dy).conj().imag, dy
+    assert_near(
+        *(torch.autograd.grad(y, layer.weight, g, retain_graph=True)[0] for g in (lazy, plain))
+    )
+
+
+def test_memory_is_used_again_only_when_nothing_refers_to_it():
+    layer = accelerate(nn.Conv2d(16, 16, 3)).requires_grad_(False)
+    empty_cache()
+    before, y = _memory._pool.held, layer(image())
+    address, values, storage = y.data_ptr(), y.clone(), y.untyped_storage()
+    del y
+    assert layer(image()).data_ptr() != address
+    assert torch.equal(torch.empty(0).set_(storage, 0, values.shape, values.stride()), values)
+    del storage
+    assert layer(image()).data_ptr() == address
+    for side in range(64, 400, 3):
+        layer(torch.ones(1, 16, side, side))
+    assert _memory._pool.held - before <= 64 << 20
+    empty_cache()
+    assert _memory._pool.held <= before
+
+
+def test_both_libraries_use_one_team_of_threads():
+    code = """
+import os, torch, opdock.torch
+torch.set_num_threads(3)
+layer, x = torch.nn.Conv2d(16, 32, 3), torch.randn(4, 16, 64, 64)
+expected = layer(x)
+expected.sum().backward()
+before = set(os.listdir("/proc/self/task"))
+actual = opdock.torch.accelerate(layer)(x)
+actual.sum().backward()
+print(set(os.listdir("/proc/self/task")) - before, torch.allclose(actual, expected, atol=1e-3))
+print(actual.grad_fn.name(), torch.get_num_threads())
+"""
+    assert run_python(code) == "set() True\nopdock::convBackward 3\n"
+
+
+def test_two_processes_reach_the_weights_of_one(tmp_path):
+    example, settings = ROOT / "examples/train_ddp.py", os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    for name, launcher in ("one", []), ("two", [*torchrun, "--nproc-per-node", "2"]):
+        command = [sys.executable, *launcher, example, tmp_path / name]
+        log = subprocess.run(command, env=settings, stdout=subprocess.PIPE, check=True).stdout
+        assert float(log.split()[-1]) < 0.1
+    one, two = torch.load(tmp_path / "one"), torch.load(tmp_path / "two")
+    for name in one:
+        assert_near(two[name], one[name], 1e-3)
