@@ -68,7 +68,8 @@ plugins_libdepthwise_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/lines_vec.c \
 	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c \
 	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c \
-	plugins/tensor_simd/bytes_vec.c plugins/tensor_simd/channels_vec.c
+	plugins/tensor_simd/bytes_vec.c plugins/tensor_simd/channels_vec.c \
+	plugins/tensor_simd/lrn_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
@@ -173,7 +174,7 @@ TENSOR_FILES = \
 	plugins/tensor_simd/sample.c plugins/tensor_simd/top_k.c plugins/tensor_simd/transcendental.h \
 	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h plugins/tensor_simd/bytes.c \
 	plugins/tensor_simd/bytes.h plugins/tensor_simd/byte_lines.c plugins/tensor_simd/layer_norm.c \
-	plugins/tensor_simd/batch_norm.c plugins/tensor_simd/channels.h
+	plugins/tensor_simd/batch_norm.c plugins/tensor_simd/channels.h plugins/tensor_simd/lrn.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la

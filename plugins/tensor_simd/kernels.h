@@ -13,7 +13,7 @@ extern const opd_kernel suppress_kernel, grid_sample_kernel, roi_align_kernel, r
 extern const opd_kernel int8_binary_kernel, int8_softmax_kernel, lookup_kernel;
 extern const opd_kernel byte_pool2d_kernel, byte_pool3d_kernel, byte_resize_kernel;
 extern const opd_kernel dynamic_quantize_kernel, layer_norm_kernel;
-extern const opd_kernel batch_norm_kernel, batch_norm_grad_kernel;
+extern const opd_kernel batch_norm_kernel, batch_norm_grad_kernel, lrn_kernel;
 extern const opd_schema layer_norm_schema;
 
 /* What the f32 kernels share. */

@@ -67,6 +67,22 @@ struct line_kernels {
 
 ISA_DECLARE(struct line_kernels, line_kernels);
 
+/* ---- lrn_vec.c ---- */
+
+/* `squares` has room for each pixel's, with zeros for the window to reach on both sides. */
+struct lrn_rows {
+    const float *in;
+    float *out, *squares;
+    int64_t pixels, channels, below, above;
+    float k, factor, beta;
+};
+
+struct lrn_kernels {
+    void (*run)(const struct lrn_rows *rows);
+};
+
+ISA_DECLARE(struct lrn_kernels, lrn_kernels);
+
 /* ---- windows_vec.c: channels are neighbours ---- */
 
 /* A row of output pixels whose windows have the same taps inside the input. */

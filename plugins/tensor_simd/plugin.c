@@ -21,4 +21,4 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .ops = OPD_LIST(opd_schema, &
                                &random_kernel, &int8_binary_kernel, &int8_softmax_kernel,
                                &lookup_kernel, &byte_pool2d_kernel, &byte_pool3d_kernel,
                                &byte_resize_kernel, &dynamic_quantize_kernel, &layer_norm_kernel,
-                               &batch_norm_kernel, &batch_norm_grad_kernel));
+                               &batch_norm_kernel, &batch_norm_grad_kernel, &lrn_kernel));

@@ -73,7 +73,7 @@ Test(mkldnn, names_its_implementation_and_packs_constant_weights_once)
 
 Test(mkldnn, is_reluctant_where_onednn_has_only_reference_code)
 {
-    opd_context *context = open_context("");
+    opd_context *context = open_context("[plugins]\nenable = mkldnn, reference");
     const opd_desc *desc = OPD_DESC(OPD_F32, OPD_NCHW, 1, 3, 2, 2);
     const struct job job = {
         "lrn",

@@ -86,3 +86,21 @@ Test(tensor_simd, sums_match_reference)
 {
     for_each_build("tensor_simd", sums);
 }
+
+static void local_responses(struct build build)
+{
+    for (int i = 0; i < 100; i++, tensors_release()) {
+        const opd_desc *alexnet = OPD_DESC(OPD_F32, OPD_NHWC, 1, 96, 55, 55);
+        const struct job job = i ? lrn_random(OPD_F32, layout_random())
+                                 : (struct job){"lrn",
+                                                "size=5 alpha=2",
+                                                {{"input", tensor_random(alexnet), INPUT},
+                                                 {"output", tensor_new(alexnet), OUTPUT}}};
+        assert_matches_reference(build.context, &job, build.backend, tolerance_of(OPD_F32));
+    }
+}
+
+Test(tensor_simd, lrn_matches_reference)
+{
+    for_each_build("tensor_simd", local_responses);
+}
