@@ -20,10 +20,6 @@ OPTIONS = [
     "--enable-images",
     "--disable-dependency-tracking",
 ]
-SOURCES = (
-    "Makefile.am configure.ac README.md LICENSE "
-    "bench cli conf conformance core docs examples graph include m4 man plugins python tests"
-).split()
 BUILT = shutil.ignore_patterns(
     "*.o", "*.so", "*.lo", "*.la", ".libs", ".deps", ".dirstamp", "*.pb-c.*", "site"
 )
@@ -31,12 +27,12 @@ TOOLS = {"autoreconf": "autoconf", "automake": "automake", "libtoolize": "libtoo
 TOOLS |= {"pkg-config": "pkg-config", "make": "build-essential"}
 
 
-def build(root: Path, work: Path) -> None:
+def build(root: Path, sources: list[str], work: Path) -> None:
     """Builds in a copy, so the checkout stays clean, and may itself be configured."""
     missing = [package for tool, package in TOOLS.items() if not shutil.which(tool)]
     if missing:
         raise RuntimeError(f"building opdock needs these packages: {' '.join(missing)}")
-    for name in SOURCES:
+    for name in sources:
         if (root / name).is_dir():
             shutil.copytree(root / name, work / name, ignore=BUILT)
         else:
@@ -66,7 +62,8 @@ def carried(work: Path) -> dict[Path, Path]:
 class Hook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self.work = tempfile.TemporaryDirectory(prefix="opdock-")
-        build(Path(self.root), Path(self.work.name))
+        sources = self.metadata.hatch.build_targets["sdist"]["only-include"]
+        build(Path(self.root), sources, Path(self.work.name))
         for place, path in carried(Path(self.work.name)).items():
             if version == "editable":  # The package is imported from the checkout.
                 beside = Path(self.root, "python/opdock", place)
