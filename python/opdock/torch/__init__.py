@@ -24,9 +24,9 @@ def _computes_as(module: nn.Module, *classes: type[nn.Module]) -> bool:
     )
 
 
-def _set_forward(module: Any, function: Any, *arguments: object) -> None:
+def _set_forward(module: Any, function: Any) -> None:
     """Unlike a closure, this survives deepcopy and pickle, and the module keeps its class."""
-    module.forward = partial(function, module, *arguments)
+    module.forward = partial(_layers.enter, function, module, type(module))
 
 
 def accelerate(model: _Model, channels_last: bool = True) -> _Model:
@@ -40,10 +40,10 @@ def accelerate(model: _Model, channels_last: bool = True) -> _Model:
         raise TypeError(f"accelerate takes a torch.nn.Module, not a {type(model).__name__}")
     for module in restore(model).modules():
         if _computes_as(module, nn.Conv2d, nn.Conv3d) and _layers.conv_can_pay(module):
-            _set_forward(module, _layers.convolve, not channels_last)
+            _set_forward(module, partial(_layers.convolve, not channels_last))
         elif _computes_as(module, nn.ConvTranspose2d, nn.ConvTranspose3d):
             if _layers.conv_can_pay(module):
-                _set_forward(module, _layers.convolve_transposed, not channels_last)
+                _set_forward(module, partial(_layers.convolve_transposed, not channels_last))
         elif _computes_as(module, nn.BatchNorm2d, nn.BatchNorm3d):
             _set_forward(module, _layers.normalize)
     for module in model.modules():
@@ -54,9 +54,8 @@ def accelerate(model: _Model, channels_last: bool = True) -> _Model:
 
 
 def restore(model: _Model) -> _Model:
-    """Undoes `accelerate`: for TorchScript, or to pickle a model that loads without opdock."""
+    """Undoes `accelerate`: for instance to pickle a model that loads without opdock."""
     for module in model.modules():
-        function = getattr(vars(module).get("forward"), "func", None)
-        if getattr(function, "__module__", None) == _layers.__name__:
+        if getattr(vars(module).get("forward"), "func", None) is _layers.enter:
             del module.forward
     return model

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .._errors import InvalidArgument
 from ._batch_norm import batch_norm
 from ._conv import conv, has_fast_kernels
 from ._memory import channels_last
@@ -31,8 +32,30 @@ def _suits(input: object, weight: Tensor | None, rank: int) -> bool:
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return False
     return torch.compiler.is_compiling() or not (
-        torch.jit.is_tracing() or torch.overrides.has_torch_function_variadic(input, weight)
+        torch.jit.is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.overrides.has_torch_function_variadic(input, weight)
     )
+
+
+def enter(function: Any, module: Any, known: type, *arguments: Any, **keywords: Any) -> Any:
+    """Ours, unless the module has been given another class."""
+    if type(module) is known:
+        return function(module, *arguments, **keywords)
+    return type(module).forward(module, *arguments, **keywords)
+
+
+def function_of(module: nn.Module) -> Any:
+    """The one in this file that it runs, or None."""
+    forward: Any = module.forward
+    is_ours = getattr(forward, "func", None) is enter and forward.args[2] is type(module)
+    return forward.args[0] if is_ours else None
+
+
+def _per_axis(value: Any, axes: int) -> list[int]:
+    """One value may stand for all."""
+    values = [*value] if isinstance(value, (tuple, list)) else [value]
+    return values * axes if len(values) == 1 else values
 
 
 def conv_can_pay(module: Any) -> bool:
@@ -40,11 +63,15 @@ def conv_can_pay(module: Any) -> bool:
     ins, outs, groups = module.in_channels, module.out_channels, module.groups
     if not ins or outs < 2:  # A lazy module has no input channels yet.
         return False
+    window, none = module.kernel_size, [0] * len(module.kernel_size)
+    stride, dilation = (_per_axis(v, len(window)) for v in (module.stride, module.dilation))
     channels = (ins, outs // groups) if module.transposed else (outs, ins // groups)
-    sides = [16 + k * d for k, d in zip(module.kernel_size, module.dilation, strict=True)]
-    none = [0] * len(sides)
-    geometry = (module.stride, none, module.dilation, module.transposed, none, groups)
-    return has_fast_kernels([2, ins, *sides], [*channels, *module.kernel_size], *geometry)
+    sides = [16 + max(window) * max(dilation)] * len(window)
+    geometry = (stride, none, dilation, module.transposed, none, groups)
+    try:
+        return has_fast_kernels([2, ins, *sides], [*channels, *window], *geometry)
+    except InvalidArgument:  # PyTorch has its own words for that, if the module is ever called.
+        return False
 
 
 def _conv_pays(module: Any, input: Tensor, weight: Tensor) -> bool:
@@ -56,35 +83,52 @@ def _conv_pays(module: Any, input: Tensor, weight: Tensor) -> bool:
     return bool(input.shape[1] == module.in_channels and products >= LEAST_PRODUCTS)
 
 
+def _pad(module: Any, input: Tensor, weight: Tensor, dilation: list[int]) -> tuple[Tensor, Any]:
+    """Does the padding that `conv` cannot, and returns the rest."""
+    if module.padding_mode != "zeros":
+        return functional.pad(
+            input, module._reversed_padding_repeated_twice, module.padding_mode
+        ), 0
+    if module.padding != "same":
+        return input, 0 if module.padding == "valid" else module.padding
+    totals = [d * (k - 1) for d, k in zip(dilation, weight.shape[2:], strict=True)]
+    odd = [side for total in reversed(totals) for side in (0, total % 2)]
+    return functional.pad(input, odd) if any(odd) else input, [total // 2 for total in totals]
+
+
+def _convolve(module: Any, input: Tensor, weight: Tensor, padding: Any, extra: Any) -> Tensor:
+    axes = input.dim() - 2
+    window = [_per_axis(value, axes) for value in (module.stride, padding, module.dilation)]
+    rest = (module.transposed, _per_axis(extra, axes), module.groups)
+    output: Tensor = conv(input, weight, module.bias, *window, *rest)
+    return output
+
+
 def _in_layout(output: Tensor, input: Tensor, keeps_layout: bool) -> Tensor:
-    return output.contiguous() if keeps_layout and input.is_contiguous() else output
+    is_channels_last = input.stride(1) == 1 and not input.is_contiguous()
+    return output.contiguous() if keeps_layout and not is_channels_last else output
 
 
-def convolve(module: Any, keeps_layout: bool, input: Tensor) -> Any:
-    weight = module.weight  # A parametrization computes it at each use.
+def convolve(keeps_layout: bool, module: Any, input: Tensor) -> Any:
+    weight = module.weight  # A parametrization computes it at each use, and may keep state.
     if not _conv_pays(module, input, weight):
         return module._conv_forward(input, weight, module.bias)
-    padded, sides = input, module._reversed_padding_repeated_twice
-    padding = sides[-2::-2]
-    if module.padding_mode != "zeros" or sides[::2] != sides[1::2]:
-        mode = "constant" if module.padding_mode == "zeros" else module.padding_mode
-        padded, padding = functional.pad(input, sides, mode), [0] * len(padding)
-    elif not isinstance(module.padding, str):
-        padding = module.padding
-    geometry = (module.stride, padding, module.dilation, False, [0] * len(padding), module.groups)
-    return _in_layout(conv(padded, weight, module.bias, *geometry), input, keeps_layout)
+    padded, padding = _pad(module, input, weight, _per_axis(module.dilation, input.dim() - 2))
+    return _in_layout(_convolve(module, padded, weight, padding, 0), input, keeps_layout)
 
 
 def convolve_transposed(
-    module: Any, keeps_layout: bool, input: Tensor, output_size: list[int] | None = None
+    keeps_layout: bool, module: Any, input: Tensor, output_size: list[int] | None = None
 ) -> Any:
-    weight = module.weight
-    if module.padding_mode != "zeros" or not _conv_pays(module, input, weight):
+    if module.padding_mode != "zeros":
         return type(module).forward(module, input, output_size)
-    window = (module.stride, module.padding, module.kernel_size, input.dim() - 2, module.dilation)
+    weight, axes = module.weight, len(module.kernel_size)
+    window = (module.stride, module.padding, module.kernel_size, axes, module.dilation)
     extra = module._output_padding(input, output_size, *window)
-    geometry = (module.stride, module.padding, module.dilation, True, extra, module.groups)
-    return _in_layout(conv(input, weight, module.bias, *geometry), input, keeps_layout)
+    if not _conv_pays(module, input, weight):
+        own = functional.conv_transpose2d if axes == 2 else functional.conv_transpose3d
+        return own(input, weight, module.bias, *window[:2], extra, module.groups, module.dilation)
+    return _in_layout(_convolve(module, input, weight, module.padding, extra), input, keeps_layout)
 
 
 def _norm_pays(module: Any, input: Tensor, least_elements: int) -> bool:
@@ -92,6 +136,7 @@ def _norm_pays(module: Any, input: Tensor, least_elements: int) -> bool:
     return (
         module.training
         and module.bias is not None
+        and (module.running_mean is None) == (module.num_batches_tracked is None)
         and _suits(input, module.weight, rank)
         and input.shape[1] == module.num_features >= LEAST_CHANNELS
         and input.numel() >= max(least_elements, 2 * input.shape[1])
@@ -105,8 +150,9 @@ def _normalize(module: Any, input: Tensor, activation: str) -> Tensor:
         pixels = input.numel() // input.shape[1]
         module.num_batches_tracked.add_(1)
         share = 1 / module.num_batches_tracked if module.momentum is None else module.momentum
-        module.running_mean.lerp_(mean, share)
-        module.running_var.lerp_(variance * (pixels / (pixels - 1)), share)
+        # As PyTorch's own update, this must not upset an earlier call that has saved the two.
+        module.running_mean.data.lerp_(mean, share)
+        module.running_var.data.lerp_(variance * (pixels / (pixels - 1)), share)
     return output
 
 
@@ -134,7 +180,8 @@ def can_fuse(norm: nn.Module, activation: nn.Module) -> bool:
     """Neither module would be called, so neither may have a hook, or a forward of the user's."""
     return (
         type(activation) in ACTIVATIONS
-        and getattr(norm.forward, "func", None) is normalize
+        and (getattr(activation, "min_val", 0), getattr(activation, "max_val", 6)) == (0, 6)
+        and function_of(norm) is normalize
         and "forward" not in activation.__dict__
         and not _is_watched(norm)
         and not _is_watched(activation)

@@ -11,6 +11,7 @@ import torch
 import torchvision
 from support import ROOT, run_python
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from opdock.torch import _memory, accelerate, empty_cache, restore
 
@@ -72,6 +73,8 @@ def assert_trains_alike(model, input, nodes, prepare=accelerate):
         (lambda: nn.ConvTranspose2d(16, 24, 3, 2, 1, output_padding=(1, 0)), 1),
         (lambda: nn.Sequential(nn.Unflatten(2, (8, 8)), nn.Conv3d(16, 16, 3)), 1),
         (lambda: nn.utils.parametrizations.weight_norm(nn.Conv2d(16, 16, 3)), 1),
+        (lambda: nn.utils.parametrizations.spectral_norm(nn.ConvTranspose2d(16, 2, 1)), 0),
+        (lambda: nn.Conv2d(16, 32, 3, stride=(2,)), 1),
         (lambda: block(), 2),
         (lambda: block(nn.Tanh, momentum=None), 2),
         (lambda: block(nn.Hardswish, track_running_stats=False), 2),
@@ -127,8 +130,42 @@ def test_a_users_own_forward_and_hooks_still_run():
     assert model(image()).min() == 0 > seen[0]
 
 
+class Negated(nn.Conv2d):
+    def forward(self, input):
+        return -super().forward(input)
+
+
+@pytest.mark.parametrize(
+    ("layer", "name", "value"),
+    [
+        (0, "dilation", (2, 3)),
+        (0, "padding", 2),
+        (0, "__class__", Negated),
+        (1, "num_batches_tracked", None),
+        (2, "max_val", 1.0),
+    ],
+)
+def test_follows_changes_that_are_made_afterwards(layer, name, value):
+    plain = nn.Sequential(nn.Conv2d(16, 32, 3, padding="same"), nn.BatchNorm2d(32), nn.ReLU6())
+    fast, x = accelerate(copy.deepcopy(plain)), image()
+    for model in plain, fast:
+        setattr(model[layer], name, value)
+    assert_near(fast(x), plain(x))
+
+
+def test_a_batch_norm_can_serve_a_small_map_and_then_a_large_one():
+    plain, x = block(), image()
+    fast = accelerate(copy.deepcopy(plain))
+    for model in plain, fast:
+        (model(x[..., :4, :4]).mean() + model(x).square().mean()).backward()
+    assert_near(fast[0].weight.grad, plain[0].weight.grad)
+    assert_near(fast[1].running_var, plain[1].running_var)
+
+
 def test_a_model_that_calls_view_can_keep_its_layout():
-    assert accelerate(block(), channels_last=False)(image()).view(4, -1).shape == (4, 32 * 64 * 64)
+    model = accelerate(block(), channels_last=False)
+    for x in image(), image()[..., 2:]:
+        assert model(x).is_contiguous() and ours_in(model(x))
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -162,6 +199,9 @@ def test_pytorchs_other_tools_still_work():
     model, expected = accelerate(copy.deepcopy(plain)), plain(x)
     with torch.autocast("cpu"):
         assert torch.equal(model(x), plain(x))
+    with FlopCounterMode(display=False) as counter:
+        model(x)
+    assert counter.get_total_flops() == 2 * 16 * 9 * expected.numel()
     with torch.inference_mode():
         assert_near(model(x), expected)
     assert_near(torch.func.jvp(model, (x,), (x,))[1], torch.func.jvp(plain, (x,), (x,))[1])
