@@ -49,8 +49,8 @@ def _convert(value: Any, what: str, dtype: np.dtype[Any] | None) -> Array:
             # PyTorch negates some views lazily, and exports them without their sign.
             return np.from_dlpack(value.resolve_neg() if hasattr(value, "resolve_neg") else value)
         array = np.asarray(value)
-        if array.dtype.kind in "OSU":
-            raise TypeError(f"it is a {type(value).__name__} that does not hold numbers")
+        if array.dtype.kind in "OSUc" and not isinstance(value, np.ndarray):
+            raise TypeError(f"it is a {type(value).__name__} that does not hold real numbers")
         if dtype is None or type(value) not in (list, tuple, int, float, bool):
             return array
         typed = array.astype(dtype)

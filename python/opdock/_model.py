@@ -51,7 +51,7 @@ def _quoted(names: Iterable[object]) -> str:
 class Model:
     def __init__(self, source: Source, options: SessionOptions) -> None:
         self.context = Context(
-            threads=options.intra_op_num_threads,
+            threads=0 if options.intra_op_num_threads == -1 else options.intra_op_num_threads,
             precision=options.precision,
             config_path=options.config_path,
             config_text=options.config_text,

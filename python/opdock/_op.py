@@ -17,7 +17,8 @@ def _as_text(value: object, name: str) -> bytes:
         return encode(value, name)
     numbers = np.asarray(value)
     if numbers.dtype.kind not in "biuf" or numbers.ndim > 1:
-        raise TypeError(f"{name} must be text, a number or a list of numbers, not {value!r}")
+        kind = f"this {type(value).__name__}"
+        raise TypeError(f"{name} is no slot, and an attribute takes text or numbers, not {kind}")
     return ",".join(map(repr, numbers.ravel().tolist())).lower().encode()
 
 

@@ -41,7 +41,9 @@ class SessionOptions:
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
-    enable_profiling: bool = False
+    enable_profiling: bool = False  # See InferenceSession.profile.
+    profile_file_prefix: str = ""
+    use_per_session_threads: bool = True
     use_deterministic_compute: bool = False
     log_verbosity_level: int = 0
     logid: str = ""
@@ -61,6 +63,9 @@ class RunOptions:
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Has no effect."""
 
 
 @dataclass

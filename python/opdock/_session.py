@@ -40,10 +40,9 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, object]] | None = None,
-        *,
-        disabled_optimizers: Sequence[str] = (),
-        enable_fallback: bool = True,
+        **kwargs: object,
     ) -> None:
+        """As ONNX Runtime does, it ignores keywords that it does not know."""
         if not isinstance(sess_options, SessionOptions | None):
             raise TypeError(f"sess_options must be opdock's SessionOptions, not {sess_options!r}")
         _check_providers(providers)
@@ -103,3 +102,9 @@ class InferenceSession:
         provider_options: Sequence[Mapping[str, object]] | None = None,
     ) -> None:
         _check_providers(providers)
+
+    def enable_fallback(self) -> None:
+        """Has no effect, as there is no other provider."""
+
+    def disable_fallback(self) -> None:
+        """Has no effect, as there is no other provider."""

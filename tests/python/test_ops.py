@@ -78,7 +78,7 @@ X, W = np.ones((1, 4, 5, 5), "f4"), np.ones((2, 4, 3, 3), "f4")
         ((X, W), {"stride": 2}, "unknown attribute 'stride'.*strides"),
         ((X, W), {"strides": 1.5}, "conv2d: strides"),
         ((X, W), {"strides": 2**32 + 1}, "conv2d: strides"),
-        ((X, W), {"strides": {}}, "conv2d: strides must be text, a number"),
+        ((X, W), {"out": X}, "conv2d: out is no slot"),
         ((X, W), {"output": X}, "output has shape 1x4x5x5, but the result has 1x2x3x3"),
         ((X, W), {"output": np.broadcast_to(X, X.shape)}, "output must be writeable"),
         ((X, W), {"output": [0]}, "output must be True, a type or a NumPy array"),

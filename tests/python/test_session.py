@@ -134,6 +134,7 @@ def test_does_not_copy_an_input(session, wrap):
         ({"image": IMAGE[:, :2]}, r"input 'image' is 2x2x10x12 f32, but the model takes \?x3"),
         ({"image": np.ones((1,) * 9, "f4")}, "input 'image' has rank 9"),
         ({"image": None}, "input 'image' must be an array"),
+        ({"image": [1j]}, "input 'image' must be an array"),
         ({"image": "text"}, "input 'image' must be an array"),
         ({"image": [[1], [2, 3]]}, "input 'image' must be an array"),
         ({"image": np.broadcast_to(np.float32(0), (2**20, 3, 2**19, 2**19))}, "input 'image'"),
@@ -198,7 +199,7 @@ def test_warns_in_pythons_way():
     options.config_text = "[runtime]\nthraeds = 1"
     with pytest.warns(RuntimeWarning, match="unknown key 'thraeds'"):
         opdock.InferenceSession(data, options)
-    options.log_severity_level = 3
+    options.log_severity_level, options.intra_op_num_threads = 3, -1
     opdock.InferenceSession(data, options, providers=["CPUExecutionProvider"])
 
 

@@ -2,7 +2,7 @@
 
 from .. import _errors
 
-Fail = RuntimeException = _errors.Error
+EPFail = Fail = RuntimeException = _errors.Error
 InvalidArgument = _errors.InvalidArgument
 InvalidGraph = InvalidProtobuf = _errors.InvalidModel
 NoSuchFile = _errors.FileError
