@@ -76,7 +76,11 @@ def main() -> None:
         child.send(True)
         ms, found = child.recv()
         times.append(ms)
-        findings.append(found)
+        findings.append(sorted(found))  # Rounding decides the order of near-equal scores.
+    for child in children:
+        child.send(False)
+    for process in spawn.active_children():
+        process.join()
     labels, boxes = ([[finding[i] for finding in found] for found in findings] for i in (0, 1))
     if not labels[0] or any(some != labels[0] for some in labels):
         sys.exit(f"they found nothing, or differ:\n{labels[0]}\n{labels[1]}")
