@@ -170,7 +170,7 @@ static opd_status read_runtime(struct config *config)
         return invalid("threads: %d is not between 0 and %d", wanted, MAX_THREADS);
     config->threads = wanted ? wanted : (int)number(&values, THREADS);
     if (config->threads == 0)
-        config->threads = allowed_threads(MAX_THREADS);
+        config->threads = allowed_threads(MAX_THREADS, config->options->ignores_omp_num_threads);
     config->fallback = number(&values, FALLBACK);
     config->cache_bytes = (size_t)number(&values, CACHE_MB) << 20;
     if (!cpu_describe(&config->cpu, (int)number(&values, ISA)))

@@ -134,7 +134,7 @@ static bool start_worker(int number)
 static bool grow(int parts)
 {
     if (!most_workers)
-        most_workers = allowed_threads(MAX_THREADS);
+        most_workers = allowed_threads(MAX_THREADS, false);
     if (worker_count + 1 >= (parts > most_workers ? parts : most_workers) ||
         now() < refused_until || atomic_flag_test_and_set(&growing))
         return false;

@@ -5,10 +5,10 @@
 #include <omp.h>
 #include <stdlib.h>
 
-int allowed_threads(int limit)
+int allowed_threads(int limit, bool ignores_omp_num_threads)
 {
     long threads = omp_get_num_procs();
-    const char *setting = getenv("OMP_NUM_THREADS");
+    const char *setting = ignores_omp_num_threads ? NULL : getenv("OMP_NUM_THREADS");
     const long wanted = setting ? strtol(setting, NULL, 10) : 0;
     if (wanted > 0 && wanted < threads)
         threads = wanted;

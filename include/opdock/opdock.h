@@ -165,6 +165,8 @@ typedef struct opd_options {
     void (*run_workers)(void *user, int workers, void (*work)(void *job, int worker), void *job);
 
     opd_dtype precision; /* Overrides [runtime] precision, unless 0. See opd_op_set_precision(). */
+    /* For a host that sets that variable for another library: it does not cap `threads = 0`. */
+    bool ignores_omp_num_threads;
 } opd_options;
 
 /* Reads the configuration and starts its backends; `options` may be NULL. A backend that cannot

@@ -79,6 +79,7 @@ Options = _struct(
     release=c_void_p,
     run_workers=c_void_p,
     precision=c_int,
+    ignores_omp_num_threads=c_bool,
 )
 Slot = _struct("opd_slot", name=c_char_p, flags=c_uint32)
 Attr = _struct(

@@ -30,6 +30,7 @@ class Context:
         config_text: str | None = None,
         load: str | None = None,
         warns: bool = True,
+        ignores_omp_num_threads: bool = False,
         pool: tuple[int | None, int | None] = (None, None),
     ) -> None:
         if precision not in _PRECISIONS:
@@ -45,6 +46,7 @@ class Context:
             run_workers=pool[0],
             user=pool[1],
             precision=_PRECISIONS[precision],
+            ignores_omp_num_threads=ignores_omp_num_threads,
         )
         self.handle = Handle(_abi.context_create, _abi.context_destroy, options)
 

@@ -56,6 +56,7 @@ class Model:
             config_path=options.config_path,
             config_text=options.config_text,
             warns=options.log_severity_level <= 2,
+            ignores_omp_num_threads=True,  # As ONNX Runtime does. Ultralytics sets it to 1.
         )
         self._handle = _load(self.context, source)
         self._backends = optional(options.backends, "backends")

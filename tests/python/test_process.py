@@ -31,6 +31,20 @@ def test_threads_share_a_session(rng):
         assert_close(output, expected.run(None, feed)[0])
 
 
+def test_a_session_ignores_omp_num_threads_as_onnx_runtime_does(monkeypatch):
+    def threads(owner):
+        return _abi.context_describe(owner.handle).contents.threads
+
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    allowed = threads(opdock.ops.Operators()._context)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    session = opdock.InferenceSession(small_network().SerializeToString())
+    assert (threads(session._model.context), threads(opdock.ops.Operators()._context)) == (
+        allowed,
+        1,
+    )
+
+
 def test_a_run_releases_the_gil():
     """No thread is made to give way, so the other can run only while this one is in the library."""
     code = """
