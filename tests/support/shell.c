@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-char out[65536], err[65536];
+char out[1 << 20], err[1 << 20];
 static char sandbox[PATH_MAX / 2];
 
 void enter_sandbox(void)
@@ -65,6 +65,7 @@ static void take_output(const char *name, char *text)
 {
     size_t length = 0;
     char *bytes = read_bytes(in_sandbox(name), &length);
+    cr_assert_lt(length, sizeof out, "the command printed more than a test can hold");
     snprintf(text, sizeof out, "%s", bytes);
     free(bytes);
 }

@@ -19,7 +19,7 @@ char *read_bytes(const char *path, size_t *length);
 void configure_commands(const char *settings);
 
 /* What the last command printed. */
-extern char out[65536], err[65536];
+extern char out[1 << 20], err[1 << 20];
 /* Returns the exit status. `opdock` is the one that was just built. */
 int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
 #define assert_exits(status, ...) cr_assert_eq(shell(__VA_ARGS__), (status), "%s%s", out, err)
