@@ -26,7 +26,8 @@ static struct job plain_link(const char *op, const char *attrs, int64_t channels
 /* 12 channels leave part of a block empty, and a sigmoid would put 0.5 there. */
 Test(mkldnn, a_chain_stays_in_onednns_layout)
 {
-    opd_context *context = open_context("[priority]\nconv2d = mkldnn\npool2d = mkldnn");
+    opd_context *context =
+        open_context("[priority]\nconv2d = mkldnn\npool2d = mkldnn\nlrn = mkldnn");
     for (int64_t channels = 32; channels >= 12; channels -= 20) {
         struct job links[] = {conv_link(16, channels, 12),
                               plain_link("pool2d", "kernel=2", channels),
