@@ -25,11 +25,19 @@ static inline struct axis axis_of(const opd_conv_params *p, int a)
                          p->kernel[a]};
 }
 
-/* The first-level cache's sets repeat every 4 KB, so cells that are a multiple of 128 floats apart
- * crowd into eight sets or fewer. */
+/* The first-level cache's sets repeat every 4 KB, so one channel of a row's cells falls in at most
+ * this many of them. */
+static inline int64_t sets_reached(const opd_conv_params *p, const struct axis *across)
+{
+    enum { PERIOD = 4096 / sizeof(float) };
+    return PERIOD / gcd(p->in_channels * across->in_step, PERIOD);
+}
+
+enum { CROWDED_SETS = 8 };
+
 static inline bool is_crowded(const opd_conv_params *p, const struct axis *across)
 {
-    return p->in_channels * across->in_step % 128 == 0;
+    return sets_reached(p, across) <= CROWDED_SETS;
 }
 
 /* Whether parts of that many floats will have left the caches by the next layer. */

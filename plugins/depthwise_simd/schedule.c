@@ -104,15 +104,32 @@ static void share_out(struct schedule *s, const opd_conv_params *p, const struct
         rounds < (double)s->blocks ? min64(s->blocks, busy * max64(1, (int64_t)rounds)) : s->blocks;
 }
 
+static int64_t floats_of(const opd_conv_params *p)
+{
+    return p->batch * (p->in_channels * volume(p->in) + p->out_channels * volume(p->out));
+}
+
+/* A 3x3 tile has about 26 lines, which four sets hold and two do not. A larger filter's overflow
+ * eight. A copy cannot hide memory's latency, and is not repaid where little is read twice. */
+bool schedule_gains_by_staging(const opd_conv_params *p, const opd_conv_params *whole,
+                               const struct blocking *b)
+{
+    enum { FEWEST_CELLS = 5 };
+    const struct axis down = axis_of(p, OPD_H), across = axis_of(p, OPD_W);
+    if (is_distant(b, floats_of(whole)) || down.taps < down.stride + 2 ||
+        across.taps < across.stride + 2 || cells(p, OPD_H, &down) < FEWEST_CELLS ||
+        cells(p, OPD_W, &across) < FEWEST_CELLS)
+        return false;
+    return sets_reached(p, &across) <= (across.taps > 3 ? CROWDED_SETS : 2);
+}
+
 void schedule_make(struct schedule *s, const opd_conv_params *p,
                    const struct strip_kernels *kernels, const struct demands *demands)
 {
-    const opd_conv_params *whole = demands->whole;
     const struct blocking *b = &demands->blocking;
     const bool stages_input = demands->stages_input;
     *s = (struct schedule){.down = axis_of(p, OPD_H), .across = axis_of(p, OPD_W)};
-    const int64_t floats = whole->batch * (whole->in_channels * volume(whole->in) +
-                                           whole->out_channels * volume(whole->out));
+    const int64_t floats = floats_of(demands->whole);
     const bool distant = is_distant(b, floats),
                dilated = s->down.in_step > 1 || s->across.in_step > 1;
     const bool crowded = !stages_input && is_crowded(p, &s->across);

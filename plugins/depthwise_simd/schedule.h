@@ -32,6 +32,9 @@ struct demands {
     struct blocking blocking;
 };
 
+/* Whether a tile's lines would push each other out of the first-level cache, and a copy pays. */
+bool schedule_gains_by_staging(const opd_conv_params *p, const opd_conv_params *whole,
+                               const struct blocking *b);
 void schedule_make(struct schedule *schedule, const opd_conv_params *p,
                    const struct strip_kernels *kernels, const struct demands *demands);
 

@@ -1,6 +1,7 @@
 /* Copies a block of the input to scratch, as the output's channels see it. After that, a depth
- * multiplier, relu_before and too few channels for a vector are all the ordinary case. Merging
- * is the way back, for the data pass. */
+ * multiplier, relu_before and too few channels for a vector are all the ordinary case, and so
+ * are pixels that crowd into a few of the cache's sets. Merging is the way back, for the data pass.
+ */
 #ifndef DEPTHWISE_SIMD_STAGE_H
 #define DEPTHWISE_SIMD_STAGE_H
 

@@ -35,9 +35,30 @@ SPECIALIZED void stage_row(const struct staging *s, const float *from, float *to
     }
 }
 
+/* With no multiplier, a pixel's channels are one run of memory. */
+static void copy_pixels(const struct staging *s)
+{
+    const vec low = vec_splat(s->relu ? 0 : -INFINITY);
+    const int64_t last = range_size(s->channels) - LANES;
+    float *to = s->to;
+    for (int64_t y = 0; y < s->rows; y++) {
+        const float *from = s->from + y * s->from_row + s->channels.begin;
+        for (int64_t x = 0; x < s->columns; x++, from += s->from_column, to += s->to_column) {
+#pragma GCC unroll 4
+            for (int64_t c = 0; c < last; c += LANES)
+                vec_store(to + c, vec_at_least(vec_load(from + c), low));
+            vec_store(to + last, vec_at_least(vec_load(from + last), low));
+        }
+    }
+}
+
 static void run(const struct staging *staging)
 {
     const struct staging s = *staging;
+    if (s.multiplier == 1 && range_size(s.channels) >= LANES) {
+        copy_pixels(&s);
+        return;
+    }
     for (int64_t c = s.channels.begin; c < s.channels.end; c += LANES) {
         const struct source source = find_source(&s, c);
         for (int64_t y = 0; y < s.rows; y++) {

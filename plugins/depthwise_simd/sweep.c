@@ -69,13 +69,21 @@ static void set_geometry(struct sweep *f)
     strip->stride = s->across.stride;
 }
 
+/* From one staged pixel to the next. An odd number of lines spreads them over the cache's sets. */
+static int64_t staged_pitch(const struct sweep *f, int64_t channels)
+{
+    return channels <= LINE_FLOATS ? round_up(channels, f->lanes)
+                                   : (ceil_div(channels, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
 static void ask_for_scratch(opd_setup *setup, struct sweep *f, const struct block *most)
 {
-    const size_t pixel_bytes = (size_t)range_size(most->channels) * sizeof(float);
-    f->tile_bytes = f->finish ? (size_t)f->schedule.width * pixel_bytes : 0;
+    const int64_t channels = range_size(most->channels);
+    f->tile_bytes = f->finish ? (size_t)(f->schedule.width * channels) * sizeof(float) : 0;
     const int64_t staged =
         f->stager ? range_size(most->rows.real) * range_size(most->columns.real) : 0;
-    const size_t bytes = f->tile_bytes + (size_t)staged * pixel_bytes;
+    const size_t bytes =
+        f->tile_bytes + (size_t)(staged * staged_pitch(f, channels)) * sizeof(float);
     if (bytes > setup->worker_scratch_bytes)
         setup->worker_scratch_bytes = bytes;
 }
@@ -85,12 +93,14 @@ opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
     const opd_conv_params *p = &f->p;
     const struct strip_kernels *kernels = ISA_PICK(strip_kernels, setup->backend->isa);
     f->lanes = kernels->lanes;
-    if (is_narrow(setup, p->out_channels) || p->out_channels > p->in_channels || p->relu_before)
+    const struct blocking blocking = blocking_of(setup->backend);
+    if (is_narrow(setup, p->out_channels) || p->out_channels > p->in_channels || p->relu_before ||
+        schedule_gains_by_staging(p, setup->params, &blocking))
         f->stager = ISA_PICK(stager, setup->backend->isa);
 
     const struct schedule *s = &f->schedule;
     const struct demands demands = {setup->params, setup->backend->threads, f->stager,
-                                    f->keeps_channels_whole, blocking_of(setup->backend)};
+                                    f->keeps_channels_whole, blocking};
     schedule_make(&f->schedule, p, kernels, &demands);
     set_geometry(f);
     const struct block most = schedule_bounds(s, p);
@@ -131,7 +141,7 @@ static void stage_input(struct block_pass *pass, float *scratch)
                                     .multiplier = p->out_channels / p->in_channels,
                                     .relu = p->relu_before,
                                     .to = scratch,
-                                    .to_column = round_up(s->channels, pass->f->lanes)};
+                                    .to_column = staged_pitch(pass->f, s->channels)};
     pass->f->stager->run(&staging);
     s->in_column = staging.to_column;
     s->in_row = staging.columns * s->in_column;

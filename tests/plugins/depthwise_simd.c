@@ -177,3 +177,24 @@ Test(depthwise_simd, the_filter_pass_has_a_sum_for_each_thread_whatever_the_batc
     cr_assert_eq(scratch[0], scratch[1]);
     opd_context_destroy(context);
 }
+
+/* Layers of EfficientNet, ConvNeXt, MobileNet and DeepLab, and channels that end in part of a line.
+ */
+static void crowded_layers(struct build build)
+{
+    struct conv convs[] = {conv_square(1152, 1, 1, 7, 5), conv_square(384, 1, 1, 14, 7),
+                           conv_square(512, 1, 1, 14, 3), conv_square(256, 1, 1, 17, 3),
+                           conv_square(128, 1, 1, 21, 5), conv_square(36, 1, 1, 9, 5)};
+    convs[3].axis[0] = convs[3].axis[1] = (struct axis){17, 3, 1, 2, 2, 2};
+    convs[4].axis[0].stride = convs[4].axis[1].stride = 2;
+    convs[5].axis[1] = (struct axis){170, 5, 1, 32, 64, 64};
+    for (int i = 0; i < 2 * COUNT(convs); i++) {
+        check(build, &convs[i / 2], i % 2);
+        check_gradients(build, &convs[i / 2], i % 2);
+    }
+}
+
+Test(depthwise_simd, pixels_that_share_cache_sets_match_reference)
+{
+    for_each_build("depthwise_simd", crowded_layers);
+}
