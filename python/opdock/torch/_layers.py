@@ -10,7 +10,6 @@ from torch.nn import functional
 from .._errors import InvalidArgument
 from ._batch_norm import batch_norm
 from ._conv import conv, has_fast_kernels
-from ._memory import channels_last
 
 ACTIVATIONS = {nn.ReLU: "relu", nn.ReLU6: "relu6", nn.SiLU: "swish", nn.Hardswish: "hard_swish"}
 
@@ -20,6 +19,12 @@ LEAST_PRODUCTS, WINDOW_WEIGHT, DEPTHWISE_WEIGHT = 1 << 23, 4, 16
 LEAST_ELEMENTS, LEAST_FUSED_ELEMENTS, LEAST_CHANNELS = 1 << 19, 1 << 17, 8
 
 
+@torch.compiler.assume_constant_result  # type: ignore[misc]
+def _is_exporting() -> bool:
+    """Called outside the trace: within it, PyTorch 2.10 says so under torch.compile too."""
+    return bool(torch.compiler.is_exporting())
+
+
 def _suits(input: object, weight: Tensor | None, rank: int) -> bool:
     """Whether both are plain f32 tensors on the CPU, in a call that is really to be run."""
     if not isinstance(input, Tensor) or weight is None or input.is_nested or input.dim() != rank:
@@ -27,7 +32,7 @@ def _suits(input: object, weight: Tensor | None, rank: int) -> bool:
     for tensor in input, weight:
         if not tensor.is_cpu or tensor.dtype != torch.float32 or tensor.layout != torch.strided:
             return False
-    if torch.is_autocast_enabled("cpu") or torch.compiler.is_exporting():
+    if torch.is_autocast_enabled("cpu") or _is_exporting():
         return False
     if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
         return False
@@ -140,7 +145,7 @@ def _norm_pays(module: Any, input: Tensor, least_elements: int) -> bool:
         and _suits(input, module.weight, rank)
         and input.shape[1] == module.num_features >= LEAST_CHANNELS
         and input.numel() >= max(least_elements, 2 * input.shape[1])
-        and input.is_contiguous(memory_format=channels_last(rank))
+        and input.movedim(1, -1).is_contiguous()  # Channels-last, even with symbolic sizes.
     )
 
 
