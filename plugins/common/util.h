@@ -61,6 +61,13 @@ static inline int64_t round_up(int64_t a, int64_t b)
     return ceil_div(a, b) * b;
 }
 
+/* A pitch with room for `floats`: an odd number of cache lines, so that the same element of many
+ * rows or planes does not fall in one set of the cache. */
+static inline int64_t odd_lines(int64_t floats)
+{
+    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
+}
+
 struct range {
     int64_t begin, end;
 };

@@ -143,7 +143,7 @@ static opd_status prepare(opd_setup *setup)
     const struct blocking *b = &a->keys.layer.blocking;
     const int64_t matrices = count_matrices(setup->outputs[0]), threads = setup->backend->threads;
     a->rows = size_from_end(setup->inputs[Q], 2);
-    a->pitch = (ceil_div(a->keys.layer.group_out, LINE_FLOATS) | 1) * LINE_FLOATS;
+    a->pitch = odd_lines(a->keys.layer.group_out);
     const int64_t tiles =
         clamp64(floats_in(b->block) / a->pitch / b->tile_rows, 2, MOST_BLOCK / b->tile_rows);
     a->blocks = ceil_div(a->rows, tiles * b->tile_rows);

@@ -87,11 +87,10 @@ static struct direct plan(const opd_setup *setup)
     d.depth =
         l->taps * round_up(layer_units(l, l->group_in), d.feed == DOTS ? l->blocking.lanes : 1);
     /* The last tap may write a vector past its end. */
-    d.pitch = l->pairs
-                  ? paired_pitch(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
-                                                ? l->blocking.lanes
-                                                : 0))
-                  : 0;
+    d.pitch = l->pairs ? odd_lines(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
+                                                  ? l->blocking.lanes
+                                                  : 0))
+                       : 0;
     d.activates_late =
         l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
     d.most_spans =

@@ -57,13 +57,6 @@ static inline void layer_multiply(const struct layer *layer, const struct produc
     layer->tiles->activate(product);
 }
 
-/* The floats from one row of pairs to the next: an odd number of lines, to spread over the cache.
- */
-static inline ptrdiff_t paired_pitch(int64_t units)
-{
-    return (ceil_div(units, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
-
 /* Sets `isa`, the kernels and the blocking. */
 void layer_pick_code(struct layer *layer, const opd_setup *setup);
 /* For `query`, on a product of that many rows: is reluctant where bf16 is slow, or AMX faster. */

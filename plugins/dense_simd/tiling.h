@@ -92,11 +92,4 @@ static inline double spill_cycles(const struct tiling *tiling, const struct laye
     return (double)tiling->planes * layer->blocking.lanes / 4;
 }
 
-/* The floats from one plane to the next: an odd number of cache lines, so that the same element of
- * all the planes does not fall in one set of the cache. */
-static inline int64_t plane_stride(int64_t floats)
-{
-    return (ceil_div(floats, LINE_FLOATS) | 1) * LINE_FLOATS;
-}
-
 #endif

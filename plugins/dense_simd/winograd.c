@@ -51,7 +51,7 @@ static bool skips_parts(const struct winograd *w)
 
 static int64_t weight_plane(const struct winograd *w)
 {
-    return plane_stride(w->panels.width * w->depth);
+    return odd_lines(w->panels.width * w->depth);
 }
 
 static size_t scratch_bytes(const struct winograd *w)
@@ -76,8 +76,8 @@ static void set_split(struct winograd *w, struct split split)
                               lanes);
     w->sum_row = row_floats(
         min64(w->panels.width, ceil_div(w->panels.count, split.shares) * w->panels.widest), lanes);
-    w->patch_plane = plane_stride(w->block * w->patch_row);
-    w->sum_plane = plane_stride(w->block * w->sum_row);
+    w->patch_plane = odd_lines(w->block * w->patch_row);
+    w->sum_plane = odd_lines(w->block * w->sum_row);
 }
 
 /* Each share transforms the input again, and each block reads the weights again. Patches and sums

@@ -39,9 +39,8 @@ static struct areas areas_of(const struct winograd_filter *w)
 {
     const struct partials *sums = &w->sums;
     const int64_t planes = w->tiling.planes;
-    struct areas a = {plane_stride(w->chunk * w->band),
-                      plane_stride(w->chunk * sums->panels.widest),
-                      plane_stride(w->band * sums->panels.widest), .patches = 0};
+    struct areas a = {odd_lines(w->chunk * w->band), odd_lines(w->chunk * sums->panels.widest),
+                      odd_lines(w->band * sums->panels.widest), .patches = 0};
     a.grads = ceil_div(sums->layer.group_in, w->band) * planes * a.patch_plane;
     a.block = a.grads + ceil_div(sums->panels.count, sums->split.shares) * planes * a.grad_plane;
     a.taps = a.block + planes * a.block_plane;

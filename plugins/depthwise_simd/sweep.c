@@ -69,11 +69,10 @@ static void set_geometry(struct sweep *f)
     strip->stride = s->across.stride;
 }
 
-/* From one staged pixel to the next. An odd number of lines spreads them over the cache's sets. */
+/* From one staged pixel to the next. */
 static int64_t staged_pitch(const struct sweep *f, int64_t channels)
 {
-    return channels <= LINE_FLOATS ? round_up(channels, f->lanes)
-                                   : (ceil_div(channels, LINE_FLOATS) | 1) * LINE_FLOATS;
+    return channels <= LINE_FLOATS ? round_up(channels, f->lanes) : odd_lines(channels);
 }
 
 static void ask_for_scratch(opd_setup *setup, struct sweep *f, const struct block *most)
