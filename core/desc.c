@@ -86,12 +86,18 @@ static opd_status check_header(const opd_desc *desc, bool is_output)
     return OPD_OK;
 }
 
+opd_status desc_check_size(const opd_desc *theirs)
+{
+    if (theirs->size < offsetof(opd_desc, zero_points) + sizeof(void *))
+        return invalid("the descriptor's size is %zu; set it to sizeof(opd_desc)", theirs->size);
+    return OPD_OK;
+}
+
 opd_status desc_import(opd_desc *desc, const opd_desc *theirs, bool is_output)
 {
     if (!theirs)
         return invalid("the descriptor is NULL");
-    if (theirs->size < offsetof(opd_desc, zero_points) + sizeof(void *))
-        return invalid("the descriptor's size is %zu; set it to sizeof(opd_desc)", theirs->size);
+    TRY(desc_check_size(theirs));
     copy_sized(desc, sizeof *desc, theirs);
     TRY(check_header(desc, is_output));
     TRY(desc_check_shape(desc));

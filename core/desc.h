@@ -13,6 +13,8 @@ size_t dtype_bytes(opd_dtype dtype);
 bool dtype_is_float(opd_dtype dtype);
 bool dtype_is_int8(opd_dtype dtype);
 
+/* That a caller's struct has all the members of the first release. */
+opd_status desc_check_size(const opd_desc *theirs);
 /* Checks a caller's descriptor and copies it in canonical form, where equal descriptors have
  * equal bytes. Only an output may leave its type or shape to be inferred. */
 opd_status desc_import(opd_desc *desc, const opd_desc *theirs, bool is_output);

@@ -264,8 +264,7 @@ opd_status opd_op_infer(const opd_op *op, const char *slot, opd_desc *desc)
 {
     if (!op || !slot || !desc)
         return invalid("opd_op_infer: op, slot or desc is NULL");
-    if (desc->size < offsetof(opd_desc, zero_points) + sizeof(void *))
-        return invalid("the descriptor's size is %zu; set it to sizeof(opd_desc)", desc->size);
+    TRY(desc_check_size(desc));
     const int number = slot_find(op->type, slot);
     if (number < 0)
         return OPD_INVALID_ARGUMENT;
