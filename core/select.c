@@ -99,16 +99,49 @@ static bool ranks_before(const struct candidate *a, const struct candidate *b)
     return a->cost < b->cost;
 }
 
+bool candidate_is_bf16(const struct candidate *candidate)
+{
+    return candidate->kernel && candidate->kernel->public.accuracy == OPD_ACCURACY_BF16;
+}
+
+enum among { WILLING, WILLING_IN_BF16, EVEN_RELUCTANT };
+
 static opd_status best_of(const struct selection *s, const struct preference *preference,
-                          bool even_reluctant, struct candidate **best)
+                          enum among among, struct candidate **best)
 {
     FOR_EACH (struct candidate, candidate, &s->candidates) {
-        if (candidate->preference != preference)
+        if (candidate->preference != preference ||
+            (among == WILLING_IN_BF16 && !candidate_is_bf16(candidate)))
             continue;
         TRY(ask(s, candidate));
-        if (candidate->usable && (even_reluctant || candidate->verdict.outcome != OPD_RELUCTANT) &&
+        if (candidate->usable &&
+            (among == EVEN_RELUCTANT || candidate->verdict.outcome != OPD_RELUCTANT) &&
             (!*best || ranks_before(candidate, *best)))
             *best = candidate;
+    }
+    return OPD_OK;
+}
+
+/* Whether it is in f32 only because its backend's bf16 is slow here. Costs do not compare across
+ * backends, but a kernel that is willing in bf16 claims to beat f32. */
+static bool forgoes_bf16(const struct selection *s, const struct candidate *best)
+{
+    if (!best || best == s->tuned || best->preference->named || candidate_is_bf16(best))
+        return false;
+    FOR_EACH (const struct candidate, other, &s->candidates)
+        if (other->preference == best->preference && candidate_is_bf16(other) &&
+            other->verdict.outcome == OPD_RELUCTANT)
+            return true;
+    return false;
+}
+
+static opd_status first_in_order(const struct selection *s, enum among among,
+                                 struct candidate **first)
+{
+    FOR_EACH (const struct preference, preference, &s->order) {
+        const bool insists = among == WILLING && preference->named;
+        if (!*first)
+            TRY(best_of(s, preference, insists ? EVEN_RELUCTANT : among, first));
     }
     return OPD_OK;
 }
@@ -120,13 +153,13 @@ opd_status selection_next(struct selection *s, struct candidate **next)
     if (s->tuned)
         TRY(ask(s, s->tuned));
     *next = s->tuned && s->tuned->usable ? s->tuned : NULL;
-    FOR_EACH (const struct preference, preference, &s->order)
-        if (!*next)
-            TRY(best_of(s, preference, preference->named, next));
-    FOR_EACH (const struct preference, preference, &s->order)
-        if (!*next)
-            TRY(best_of(s, preference, true, next));
-    return OPD_OK;
+    TRY(first_in_order(s, WILLING, next));
+    struct candidate *in_bf16 = NULL;
+    if (forgoes_bf16(s, *next))
+        TRY(first_in_order(s, WILLING_IN_BF16, &in_bf16));
+    s->went_on_for_bf16 = in_bf16 != NULL;
+    *next = in_bf16 ? in_bf16 : *next;
+    return first_in_order(s, EVEN_RELUCTANT, next);
 }
 
 struct candidate *selection_find(const struct selection *s, const char *backend, const char *kernel)

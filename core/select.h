@@ -37,14 +37,18 @@ struct selection {
 
     struct list candidates;  /* struct candidate: every kernel of `type`, in the order. */
     struct candidate *tuned; /* NULL, or one that the caller puts ahead of the order. */
+    bool went_on_for_bf16;   /* The last candidate came before an earlier backend's in f32. */
 };
 
 /* Lists the candidates, and rules out those of the wrong kernel type. No kernel is asked yet. */
 opd_status selection_start(struct selection *selection);
-/* The best candidate that accepts and is still usable, or NULL. Later backends are not asked. */
+/* The best candidate that accepts and is still usable, or NULL. Later backends are not asked,
+ * except for their bf16 kernels if its own is reluctant. */
 opd_status selection_next(struct selection *selection, struct candidate **next);
 void selection_judge(const struct selection *selection, struct candidate *candidate,
                      opd_outcome outcome, const char *reason);
+
+bool candidate_is_bf16(const struct candidate *candidate);
 
 /* NULL if no candidate has those names. */
 struct candidate *selection_find(const struct selection *selection, const char *backend,

@@ -11,6 +11,8 @@ static struct label winning_reason(const struct explanation *e, const struct can
     if (winner == e->selection->tuned)
         return label("tuned: the saved winner at %s", saved->origin);
     struct label reason = {"the first in the order to accept"};
+    if (e->selection->went_on_for_bf16)
+        label_add(&reason, " in bf16");
     if (winner->verdict.outcome == OPD_RELUCTANT)
         reason = label("reluctant (%s), but %s", winner->verdict.reason,
                        winner->preference->named ? "asked for by name" : "nothing else accepts");
@@ -32,9 +34,12 @@ void explain_choice(const struct explanation *e, struct candidate *winner)
     FOR_EACH (struct candidate, other, &e->selection->candidates) {
         const bool was_asked =
             winner != e->selection->tuned && other->preference == winner->preference;
+        const bool gave_way = e->selection->went_on_for_bf16 && !candidate_is_bf16(other);
         if (other != winner && other->verdict.outcome == OPD_PASSED_OVER)
             selection_judge(e->selection, other, OPD_PASSED_OVER,
-                            was_asked ? costlier.text : later.text);
+                            gave_way    ? "is in f32, and a kernel is willing in bf16"
+                            : was_asked ? costlier.text
+                                        : later.text);
     }
     selection_judge(e->selection, winner, OPD_CHOSEN, winning_reason(e, winner).text);
 }

@@ -20,30 +20,16 @@ static inline const char *why_bf16_vectors_are_slow(const opd_backend *backend)
     if (__builtin_cpu_is("amd"))
         return NULL;
 #endif
-    return "this processor's bf16 vector product is no faster than its f32 one";
+    return CPU_HAS(backend, OPD_CPU_AMX)
+               ? "only AMX is faster here, on the large products that mkldnn takes"
+               : "this processor's bf16 vector product is no faster than its f32 one";
 }
 
-/* The 2-D layers that mkldnn takes in bf16. Outside these, oneDNN 2.6 and 3.x give wrong sums or
- * read scratch that they have not written: for odd channels, for a map narrower than the filter,
- * and in 3-D. With AMX, their int8 twins fail where the stride skips pixels. */
-static inline bool bf16_suits_onednn(const opd_conv_params *p)
+/* For the `query` of a kernel that multiplies in vectors. */
+static inline void bf16_weigh_vectors(opd_setup *setup)
 {
-    bool suits = p->groups == 1 && p->in_channels % 16 == 0 && p->out_channels % 16 == 0;
-    for (int a = OPD_H; a <= OPD_W; a++) {
-        const int64_t reach = (p->kernel[a] - 1) * p->dilation[a] + 1;
-        suits &= p->stride[a] <= p->kernel[a] && p->in[a] >= reach &&
-                 max64(p->pad_before[a], p->pad_after[a]) <= reach / 2;
-    }
-    return suits;
-}
-
-/* AMX multiplies tiles of 16 by 32 by 16, and its sums go through memory. So a product needs
- * whole tiles and some depth to gain. */
-static inline bool bf16_suits_amx(const opd_setup *setup, int64_t rows, int64_t depth,
-                                  int64_t columns)
-{
-    return setup->key->precision == OPD_BF16 && CPU_HAS(setup->backend, OPD_CPU_AMX) &&
-           rows >= 32 && depth >= 64 && columns >= 64;
+    if (rounds_to_bf16(setup))
+        setup->reluctance = why_bf16_vectors_are_slow(setup->backend);
 }
 
 #endif

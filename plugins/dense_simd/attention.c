@@ -1,5 +1,6 @@
 /* Attention as one fused operator. A task takes a block of one matrix's queries through both
  * products, so the scores never leave its cache. */
+#include "../common/bf16.h"
 #include "cost.h"
 #include "kernels.h"
 #include "matrices.h"
@@ -114,7 +115,7 @@ static opd_status query(opd_setup *setup)
     const struct matrices k = matrices_of(setup, K);
     if (k.layer.pairs && k.depth > MOST_PAIRS)
         return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_PAIRS);
-    layer_weigh_precision(&k.layer, setup, 0);
+    bf16_weigh_vectors(setup);
     setup->cost = (k.layer.pairs != NULL) != (min64(keys, k.layer.group_in) >= 16);
     return OPD_OK;
 }

@@ -116,7 +116,7 @@ opd_status direct_query(opd_setup *setup)
     if (l->pairs && (l->taps > MOST_PAIRED_TAPS || d.depth > MOST_PAIRS))
         return setup->host->fail(OPD_DECLINED, "takes up to %d taps, and sums of up to %d terms",
                                  MOST_PAIRED_TAPS, 2 * MOST_PAIRS);
-    layer_weigh_precision(l, setup, d.pixels);
+    bf16_weigh_vectors(setup);
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
         layer_lane_use(l) < 1)
         setup->reluctance = "a depthwise filter would leave lanes of each vector idle";

@@ -80,7 +80,6 @@ opd_status direct_filter_query(opd_setup *setup)
     layer_settle_layouts(setup, p->in_channels < FEW_CHANNELS);
     const struct direct_filter d = plan(setup);
     const struct layer *l = &d.sums.layer;
-    layer_weigh_precision(l, setup, d.pixels);
     if (l->p.groups > 1 && !d.is_narrow && (l->group_in == 1 || l->group_out <= l->blocking.lanes))
         setup->reluctance = "narrow groups would leave most of each tile idle";
     const double chunks = (double)d.sums.chunks, floats = (double)partials_floats(&d.sums);

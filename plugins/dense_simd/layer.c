@@ -68,17 +68,6 @@ void layer_pick_code(struct layer *l, const opd_setup *setup)
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
 }
 
-void layer_weigh_precision(const struct layer *l, opd_setup *setup, int64_t rows)
-{
-    const struct method *method = method_of(setup);
-    const bool has_peer = !method || (!method->transposed && setup->inputs[l->in_slot]->rank == 4 &&
-                                      bf16_suits_onednn(setup->params));
-    if (has_peer && bf16_suits_amx(setup, rows, l->group_in * l->taps, l->group_out))
-        setup->reluctance = "with AMX, mkldnn is faster in bf16 on a product this large";
-    else if (l->pairs)
-        setup->reluctance = why_bf16_vectors_are_slow(setup->backend);
-}
-
 struct layer layer_of(const opd_setup *setup)
 {
     const bool data_pass = is_gradient(setup) && pass_of(setup) == OPD_INPUT_GRAD;

@@ -59,8 +59,6 @@ static inline void layer_multiply(const struct layer *layer, const struct produc
 
 /* Sets `isa`, the kernels and the blocking. */
 void layer_pick_code(struct layer *layer, const opd_setup *setup);
-/* For `query`, on a product of that many rows: is reluctant where bf16 is slow, or AMX faster. */
-void layer_weigh_precision(const struct layer *layer, opd_setup *setup, int64_t rows);
 
 /* For `query`: asks for layouts in which a pixel's channels are neighbours. Views that have that
  * stay as they are, and with `planar_input` so does any input. */

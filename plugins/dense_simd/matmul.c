@@ -1,5 +1,6 @@
 /* Matrix multiplication. A task takes a block of one matrix's rows through a share of the panels.
  * Matrices of `a` that share their `b` count as one tall matrix. */
+#include "../common/bf16.h"
 #include "cost.h"
 #include "kernels.h"
 #include "matrices.h"
@@ -54,7 +55,7 @@ opd_status matmul_query(opd_setup *setup)
     setup->cost = nanoseconds(plan(&m, setup));
     if (m.b.layer.pairs && m.b.depth > MOST_PAIRS)
         return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_PAIRS);
-    layer_weigh_precision(&m.b.layer, setup, m.b.count == 1 ? m.rows : 0);
+    bf16_weigh_vectors(setup);
     return OPD_OK;
 }
 

@@ -108,7 +108,6 @@ static opd_status query(opd_setup *setup)
         layer_settle_layouts(setup, false);
     struct paired m;
     setup->cost = nanoseconds(plan(&m, setup));
-    layer_weigh_precision(&m.layer, setup, m.rows);
     if (m.rows < 2L * m.kernels->tile_rows)
         setup->reluctance = "so few rows only wait for the weights";
     return OPD_OK;

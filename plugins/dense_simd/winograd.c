@@ -179,7 +179,6 @@ opd_status winograd_query(opd_setup *setup)
     const struct layer *l = &w.layer;
     if (w.tiling.kind->side > 6 && squashes(l->p.activation->kind))
         return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
-    layer_weigh_precision(l, setup, l->p.batch * volume(l->p.out));
     if (leaves_lanes_idle(l))
         setup->reluctance = "narrow groups would leave lanes of each vector idle";
     const double floats = (double)weight_plane(&w);

@@ -85,7 +85,6 @@ opd_status winograd_filter_query(opd_setup *setup)
                   channels * outputs * transform / 2) +
         tiles * (inputs + outputs) * (transform + spill_cycles(&w.tiling, l)) +
         packing_cycles(&l->blocking, (double)partials_floats(&w.sums), 0);
-    layer_weigh_precision(l, setup, l->p.batch * volume(l->p.out));
     setup->cost = nanoseconds(cycles * makespan(w.sums.split, l->threads));
     return OPD_OK;
 }

@@ -116,12 +116,35 @@ static bool overreads(struct pass pass, const_dnnl_primitive_desc_t desc, int64_
            strstr(implementation_of(desc), "jit:avx512");
 }
 
+/* Outside these layers, oneDNN 2.6 and 3.x give wrong sums or read scratch that they have not
+ * written: for odd channels, for a map narrower than the filter, and in 3-D. With AMX, their int8
+ * twins fail where the stride skips pixels. */
+static bool is_sound_in_bf16(const opd_conv_params *p)
+{
+    bool sound = p->in_channels % 16 == 0 && p->out_channels % 16 == 0;
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        const int64_t reach = (p->kernel[a] - 1) * p->dilation[a] + 1;
+        sound &= p->stride[a] <= p->kernel[a] && p->in[a] >= reach &&
+                 max64(p->pad_before[a], p->pad_after[a]) <= reach / 2;
+    }
+    return sound;
+}
+
+static struct product_size size_of(const opd_conv_params *p, enum primitive primitive)
+{
+    const int64_t taps = volume(p->kernel);
+    if (primitive == CONV_DATA)
+        return (struct product_size){p->batch * volume(p->in), p->out_channels * taps,
+                                     p->in_channels};
+    return (struct product_size){p->batch * volume(p->out), p->in_channels * taps, p->out_channels};
+}
+
 /* Channels last stays if oneDNN is fast in it. Otherwise oneDNN chooses. */
 static opd_status query(opd_setup *setup, struct pass pass)
 {
     const int64_t groups = ((const opd_conv_params *)setup->params)->groups;
     const bool channels_last = setup->key->layout == OPD_NHWC;
-    if (rounds_to_bf16(setup) && !bf16_suits_onednn(setup->params))
+    if (rounds_to_bf16(setup) && !is_sound_in_bf16(setup->params))
         return setup->host->fail(
             OPD_DECLINED,
             "takes channels in sixteens, and a filter that fits the map and skips none of it");
@@ -137,7 +160,7 @@ static opd_status query(opd_setup *setup, struct pass pass)
         channels_last || rounds_to_bf16(setup) ? describe(setup, &r) : NULL;
     if (rounds_to_bf16(setup)) {
         set_form_like(r.adds_dst ? setup->inputs[OPD_CONV_RESIDUAL] : NULL, pass.dst);
-        return judge(setup, desc);
+        return judge_bf16(setup, desc, size_of(setup->params, pass.primitive));
     }
     if (!is_fast(desc) || overreads(pass, desc, groups)) {
         dnnl_primitive_desc_destroy(desc);

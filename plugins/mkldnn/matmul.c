@@ -47,7 +47,8 @@ static opd_status query(opd_setup *setup)
     struct request r;
     TRY(check_sizes(setup));
     TRY(make_request(setup, &r));
-    return judge(setup, describe(setup, &r));
+    return judge_bf16(setup, describe(setup, &r),
+                      (struct product_size){p->batch * p->rows, p->depth, p->columns});
 }
 
 static opd_status prepare(opd_setup *setup)

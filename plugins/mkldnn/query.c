@@ -15,10 +15,19 @@ opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc)
         return setup->host->fail(OPD_DECLINED, "oneDNN has no implementation for it");
     if (!is_fast(desc))
         setup->reluctance = "oneDNN has only its reference code for it";
-    else if (rounds_to_bf16(setup) && !strstr(implementation_of(desc), "amx"))
-        setup->reluctance = why_bf16_vectors_are_slow(setup->backend);
     dnnl_primitive_desc_destroy(desc);
     return OPD_OK;
+}
+
+/* AMX multiplies tiles of 16 by 32 by 16, and its sums go through memory. So a product needs whole
+ * tiles and some depth to gain. */
+opd_status judge_bf16(opd_setup *setup, dnnl_primitive_desc_t desc, struct product_size size)
+{
+    if (!desc || !strstr(implementation_of(desc), "amx"))
+        bf16_weigh_vectors(setup);
+    else if (size.rows < 32 || size.depth < 64 || size.columns < 64)
+        setup->reluctance = "AMX gains only from 32 rows, 64 terms and 64 columns";
+    return judge(setup, desc);
 }
 
 opd_status check_sizes(const opd_setup *setup)

@@ -138,3 +138,40 @@ Test(select, precision_is_never_lowered)
     assert_contains(explanation("", conv_job(&conv, OPD_F64, OPD_NHWC), "gemm_cpu"),
                     "depthwise_simd:strips: does not take f64");
 }
+
+/* dense_simd is then reluctant in bf16 on any processor, as it is on one with AMX. */
+#define SLOW_IN_BF16 \
+    "isa = baseline\nprecision = bf16\n[plugins]\nenable = dense_simd, tensor_simd, moody\n"
+#define MOODY_IN_BF16 "[moody]\nbf16 = true\n"
+
+Test(select, a_backend_that_is_slow_in_bf16_gives_way_to_one_that_is_not)
+{
+    const char *text = explanation(SLOW_IN_BF16 MOODY_IN_BF16, dense(8), "moody");
+    assert_contains(text, "moody:cheap: the first in the order to accept in bf16");
+    assert_contains(text, "dense_simd:direct: is in f32, and a kernel is willing in bf16");
+    explanation(SLOW_IN_BF16 MOODY_IN_BF16 "[priority]\nconv2d = dense_simd", dense(8),
+                "dense_simd");
+    explanation(
+        "precision = bf16\n[plugins]\nenable = gemm_cpu, tensor_simd, moody\n" MOODY_IN_BF16,
+        dense(8), "gemm_cpu");
+}
+
+Test(select, f32_keeps_its_choice_unless_a_kernel_runs_willingly_in_bf16)
+{
+    static const char *const others[] = {"", MOODY_IN_BF16 "mood = declines",
+                                         MOODY_IN_BF16 "mood = reluctant",
+                                         MOODY_IN_BF16 "mood = fails_to_prepare"};
+    char settings[256], choice[128];
+    opd_context *context = open_context("isa = baseline");
+    const struct job job = dense(8);
+    opd_plan *plan = NULL;
+    assert_ok(job_plan(context, &job, NULL, &plan));
+    snprintf(choice, sizeof choice, "dense_simd:%s: the first in the order to accept\n",
+             opd_plan_describe(plan)->kernel);
+    opd_plan_destroy(plan);
+    opd_context_destroy(context);
+    for (int i = 0; i < COUNT(others); i++) {
+        snprintf(settings, sizeof settings, SLOW_IN_BF16 "%s", others[i]);
+        assert_contains(explanation(settings, job, "dense_simd"), choice);
+    }
+}

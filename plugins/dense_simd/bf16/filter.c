@@ -4,6 +4,7 @@
  *     input[band][pair][channel]      for each tap, with zeros where it falls on padding
  *
  * A tile's rows are input channels, and its steps the pairs. */
+#include "../../common/bf16.h"
 #include "../kernels.h"
 #include "../partial.h"
 
@@ -45,7 +46,7 @@ opd_status bf16_filter_query(opd_setup *setup)
     plan(&d, setup);
     const struct layer *l = &d.sums.layer;
     const struct blocking *b = &l->blocking;
-    layer_weigh_precision(l, setup, d.pixels);
+    bf16_weigh_vectors(setup);
     const double PAIRING = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
     const double pairs = (double)d.pairs, width = (double)d.sums.panels.width;
     const double chunk =
