@@ -75,12 +75,37 @@ static struct pass find_pass(const opd_setup *setup)
                          DNNL_ARG_SRC,         DNNL_ARG_DIFF_DST};
 }
 
+/* A pointwise layer's stride only picks pixels. Rounding copies the input anyway, so it picks them,
+ * and oneDNN sees no stride. */
+static bool picks_pixels(const opd_setup *setup, enum primitive primitive)
+{
+    const opd_conv_params *p = setup->params;
+    return rounds_to_bf16(setup) && primitive != CONV_DATA && volume(p->kernel) == 1 &&
+           !(setup->features & OPD_FEATURE_PADDING);
+}
+
+/* What the pass reads of the caller's input. */
+static struct shape input_shape(const opd_setup *setup, struct pass pass)
+{
+    const opd_conv_params *p = setup->params;
+    struct shape shape = shape_of(pass.src);
+    for (int i = 0; i < 2 && picks_pixels(setup, pass.primitive); i++) {
+        shape.dims[2 + i] = p->out[OPD_H + i];
+        shape.strides[2 + i] *= min64(p->stride[OPD_H + i], p->in[OPD_H + i]);
+    }
+    return shape;
+}
+
 static opd_status make_request(const opd_setup *setup, struct pass pass, struct request *r)
 {
     const opd_conv_params *p = setup->params;
     *r = conv_request(p, pass.primitive, pass.filter);
-    r->src = shape_of(pass.src);
+    r->src = input_shape(setup, pass);
     r->dst = shape_of(pass.dst);
+    if (picks_pixels(setup, pass.primitive)) {
+        r->src.tag = dnnl_nhwc;
+        r->strides[0] = r->strides[1] = 1;
+    }
     if (rounds_to_bf16(setup)) { /* The two tensors that the pass reads. */
         r->src.type = pass.primitive == CONV_DATA ? dnnl_f32 : dnnl_bf16;
         r->weights.type = pass.primitive == CONV_FILTER ? dnnl_f32 : dnnl_bf16;
@@ -119,12 +144,12 @@ static bool overreads(struct pass pass, const_dnnl_primitive_desc_t desc, int64_
 /* Outside these layers, oneDNN 2.6 and 3.x give wrong sums or read scratch that they have not
  * written: for odd channels, for a map narrower than the filter, and in 3-D. With AMX, their int8
  * twins fail where the stride skips pixels. */
-static bool is_sound_in_bf16(const opd_conv_params *p)
+static bool is_sound_in_bf16(const opd_conv_params *p, bool picks)
 {
     bool sound = p->in_channels % 16 == 0 && p->out_channels % 16 == 0;
     for (int a = OPD_H; a <= OPD_W; a++) {
         const int64_t reach = (p->kernel[a] - 1) * p->dilation[a] + 1;
-        sound &= p->stride[a] <= p->kernel[a] && p->in[a] >= reach &&
+        sound &= (picks || p->stride[a] <= p->kernel[a]) && p->in[a] >= reach &&
                  max64(p->pad_before[a], p->pad_after[a]) <= reach / 2;
     }
     return sound;
@@ -144,7 +169,8 @@ static opd_status query(opd_setup *setup, struct pass pass)
 {
     const int64_t groups = ((const opd_conv_params *)setup->params)->groups;
     const bool channels_last = setup->key->layout == OPD_NHWC;
-    if (rounds_to_bf16(setup) && !is_sound_in_bf16(setup->params))
+    if (rounds_to_bf16(setup) &&
+        !is_sound_in_bf16(setup->params, picks_pixels(setup, pass.primitive)))
         return setup->host->fail(
             OPD_DECLINED,
             "takes channels in sixteens, and a filter that fits the map and skips none of it");
@@ -190,25 +216,28 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return program_pack(call, source, packed);
 }
 
-/* Where the primitive finds a compact input: in its slot, or rounded to bf16 in scratch. */
-static struct address operand(struct program *program, struct shape shape, int slot)
+/* Where the primitive finds an f32 input: in its slot, or rounded to bf16 in scratch. */
+static struct address operand(struct program *program, struct shape given, struct shape wanted,
+                              int slot)
 {
-    if (shape.type != dnnl_bf16)
+    if (wanted.type != dnnl_bf16)
         return AT(INPUT, slot);
-    const size_t count = (size_t)opd_element_count(program->setup->inputs[slot]);
-    const struct address rounded = program_reserve(program, count * sizeof(uint16_t));
-    struct shape given = shape;
+    size_t bytes = sizeof(uint16_t);
+    for (int i = 0; i < wanted.rank; i++)
+        bytes *= (size_t)wanted.dims[i];
+    const struct address rounded = program_reserve(program, bytes);
     given.type = dnnl_f32;
-    program_add_copy(program, given, AT(INPUT, slot), shape, rounded);
+    program_add_copy(program, given, AT(INPUT, slot), wanted, rounded);
     return rounded;
 }
 
 /* The residual goes into the output first, and a post-op adds to it there. */
-static struct stage *add_forward(struct program *program, const struct request *r)
+static struct stage *add_forward(struct program *program, const struct request *r,
+                                 struct shape given)
 {
     if (r->adds_dst)
         program_add_copy(program, r->dst, AT(INPUT, OPD_CONV_RESIDUAL), r->dst, AT(OUTPUT, 0));
-    const struct address input = operand(program, r->src, OPD_CONV_INPUT);
+    const struct address input = operand(program, given, r->src, OPD_CONV_INPUT);
     return program_add(
         program, describe(program->setup, r),
         ARGUMENTS({DNNL_ARG_SRC, .address = input},
@@ -219,7 +248,7 @@ static struct stage *add_forward(struct program *program, const struct request *
 
 static struct stage *add_data_pass(struct program *program, const struct request *r)
 {
-    const struct address grads = operand(program, r->dst, OPD_CONV_OUTPUT_GRAD);
+    const struct address grads = operand(program, r->dst, r->dst, OPD_CONV_OUTPUT_GRAD);
     return program_add(program, describe(program->setup, r),
                        ARGUMENTS({DNNL_ARG_DIFF_DST, .address = grads},
                                  {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
@@ -227,10 +256,10 @@ static struct stage *add_data_pass(struct program *program, const struct request
 }
 
 static struct stage *add_filter_pass(struct program *program, const struct request *r,
-                                     struct shape plain)
+                                     struct shape given, struct shape plain)
 {
-    const struct address input = operand(program, r->src, OPD_CONV_INPUT);
-    const struct address grads = operand(program, r->dst, OPD_CONV_OUTPUT_GRAD);
+    const struct address input = operand(program, given, r->src, OPD_CONV_INPUT);
+    const struct address grads = operand(program, r->dst, r->dst, OPD_CONV_OUTPUT_GRAD);
     dnnl_primitive_desc_t desc = describe(program->setup, r);
     const bool direct = !desc || layout_equals(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS), &plain);
     const struct address output = AT(OUTPUT, OPD_FILTER_GRAD);
@@ -249,15 +278,16 @@ static struct stage *add_filter_pass(struct program *program, const struct reque
     return stage;
 }
 
-opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape filter)
+opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape input,
+                           struct shape filter)
 {
     struct program *program = program_begin(setup, sizeof *program);
     if (!program)
         return OPD_OUT_OF_MEMORY;
     if (r->primitive == CONV_FILTER)
-        return program_finish(program, add_filter_pass(program, r, filter));
+        return program_finish(program, add_filter_pass(program, r, input, filter));
     const struct stage *main =
-        (r->primitive == CONV_DATA ? add_data_pass : add_forward)(program, r);
+        r->primitive == CONV_DATA ? add_data_pass(program, r) : add_forward(program, r, input);
     if (program->status == OPD_OK &&
         !layout_equals(layout_of(main->desc, DNNL_ARG_WEIGHTS), &filter))
         request_packing(
@@ -270,7 +300,8 @@ static opd_status prepare(opd_setup *setup, struct pass pass)
 {
     struct request r;
     TRY(make_request(setup, pass, &r));
-    return prepare_product(setup, &r, filter_shape(setup->params, pass.primitive, pass.filter));
+    return prepare_product(setup, &r, input_shape(setup, pass),
+                           filter_shape(setup->params, pass.primitive, pass.filter));
 }
 
 /* oneDNN sums the bias only along with the filter, which another backend may have got. */

@@ -22,9 +22,10 @@ struct shape filter_shape(const opd_conv_params *p, enum primitive primitive,
 /* Has the filter packed for `main`, as `parts` that add up to it, in `bytes`. */
 void request_packing(struct program *program, const struct stage *main, int parts, size_t bytes,
                      opd_packer *packer);
-/* All of `prepare`, for any pass. The tensors are in a convolution's slots, and `filter` is the
- * caller's. */
-opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape filter);
+/* All of `prepare`, for any pass. The tensors are in a convolution's slots, and `input` and
+ * `filter` are as the caller has them. */
+opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape input,
+                           struct shape filter);
 
 /* ---- elementwise.c ---- */
 

@@ -55,7 +55,7 @@ static opd_status prepare(opd_setup *setup)
 {
     struct request r;
     TRY(make_request(setup, &r));
-    return prepare_product(setup, &r, as_filter(setup->params, dnnl_f32, dnnl_hwio));
+    return prepare_product(setup, &r, r.src, as_filter(setup->params, dnnl_f32, dnnl_hwio));
 }
 
 const opd_kernel bf16_matmul_kernel = {PROGRAM_KERNEL,

@@ -151,6 +151,8 @@ Test(mkldnn, bf16_matches_reference_wherever_onednn_has_it)
     for (int i = 0; i < 60; i++, tensors_release()) {
         struct conv conv =
             i % 2 ? conv_random(2) : conv_square(1, 1, 1, between(1, 15), 1 + 2 * between(0, 1));
+        for (int a = 0; a < 2 && i % 4 == 0; a++) /* A ResNet's shortcut. */
+            conv.axis[a] = (struct axis){between(1, 15), 1, between(1, 3), 1, 0, 0};
         conv.groups = 1;
         conv.group_in = 16 * between(1, 4);
         conv.group_out = one_in(4) ? between(2, 70) : 16 * between(1, 4);
