@@ -52,7 +52,7 @@ static double sum_of(const double *values, int count)
 }
 
 /* The verdict on the first bf16 kernel, if the node was allowed one and has none. */
-static const char *why_not_bf16(opd_context *context, const opd_plan_info *plan)
+static const opd_verdict *unused_bf16(opd_context *context, const opd_plan_info *plan)
 {
     if (plan->precision != OPD_BF16 || plan->accuracy == OPD_ACCURACY_BF16)
         return NULL;
@@ -62,9 +62,17 @@ static const char *why_not_bf16(opd_context *context, const opd_plan_info *plan)
             if ((*kernel)->accuracy == OPD_ACCURACY_BF16 &&
                 strcmp((*at)->backend, (*kernel)->backend) == 0 &&
                 strcmp((*at)->kernel, (*kernel)->name) == 0)
-                return (*at)->outcome == OPD_PASSED_OVER ? "bf16 would be no faster here"
-                                                         : (*at)->reason;
+                return *at;
     return NULL;
+}
+
+static void print_why_not_bf16(const opd_verdict *verdict)
+{
+    say("; in f32: ");
+    if (verdict->outcome == OPD_UNABLE || verdict->outcome == OPD_EXCLUDED)
+        say("%s: ", verdict->kernel);
+    say("%s",
+        verdict->outcome == OPD_PASSED_OVER ? "bf16 would be no faster here" : verdict->reason);
 }
 
 static void print_node(const struct loaded_model *loaded, const opd_node_info *node)
@@ -81,9 +89,9 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
     for (const opd_step_info *const *step = plan->steps; *step; step++)
         if (is_added(*step))
             say("; %s on %s: %s", (*step)->op, (*step)->backend, (*step)->purpose);
-    const char *why = why_not_bf16(loaded->context, plan);
-    if (why)
-        say("; in f32: %s", why);
+    const opd_verdict *unused = unused_bf16(loaded->context, plan);
+    if (unused)
+        print_why_not_bf16(unused);
     if (*node->remark)
         say("; %s", on_one_line(node->remark).chars);
     say("\n");

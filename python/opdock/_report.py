@@ -56,6 +56,13 @@ def _first_tensor(node: Any, slots: Any) -> str:
     return shape + (" device" if desc.place else _LAYOUTS[desc.layout])
 
 
+def _why_not_bf16(verdict: Any) -> bytes:
+    if verdict.outcome == _abi.PASSED_OVER:
+        return b"bf16 would be no faster here"
+    subject = b"" if verdict.outcome == _abi.RELUCTANT else b"%s: " % verdict.kernel
+    return subject + bytes(verdict.reason)
+
+
 def _remarks(model: Model, node: Any, plan: Any) -> Iterator[bytes]:
     verdicts = list(_abi.items(plan.verdicts))
     for verdict in verdicts:
@@ -67,7 +74,7 @@ def _remarks(model: Model, node: Any, plan: Any) -> Iterator[bytes]:
     if plan.precision == _abi.BF16 and plan.accuracy != _abi.ACCURACY_BF16:
         kernels = _abi.items(model.context.ops[decode(plan.op)].kernels)
         unused = [
-            b"bf16 would be no faster here" if v.outcome == _abi.PASSED_OVER else v.reason
+            _why_not_bf16(v)
             for k in kernels
             for v in verdicts
             if k.accuracy == _abi.ACCURACY_BF16 and (v.backend, v.kernel) == (k.backend, k.name)

@@ -60,6 +60,10 @@ Test(cli_precision, explain_says_why_it_changes_nothing)
     write_text("c.ini", "[runtime]\nisa = baseline\nprecision = bf16");
     assert_exits(0, "opdock explain m.onnx --config c.ini");
     assert_contains(out, "in f32: this processor has no bf16 product");
+    write_model("g.onnx", "in x f32 1,16,6,6; const w f32 16,1,3,3; Conv x w -> y group=16; out y",
+                false);
+    assert_exits(0, "opdock explain g.onnx --config c.ini");
+    assert_contains(out, "in f32: bf16_direct: does not understand groups");
     assert_exits(0, "opdock explain m.onnx --config c.ini --precision f32");
     cr_assert_null(strstr(out, "bf16"), "%s", out);
     assert_exits(2, "opdock explain m.onnx --precision f16");
