@@ -23,7 +23,7 @@ opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc)
  * tiles and some depth to gain. */
 opd_status judge_bf16(opd_setup *setup, dnnl_primitive_desc_t desc, struct product_size size)
 {
-    if (!desc || !strstr(implementation_of(desc), "amx"))
+    if (!desc || !CPU_HAS(setup->backend, OPD_CPU_AMX) || !strstr(implementation_of(desc), "amx"))
         bf16_weigh_vectors(setup);
     else if (size.rows < 32 || size.depth < 64 || size.columns < 64)
         setup->reluctance = "AMX gains only from 32 rows, 64 terms and 64 columns";
