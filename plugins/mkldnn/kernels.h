@@ -37,12 +37,14 @@ opd_status translate_activation(const opd_setup *setup, const opd_activation_par
 
 /* Declines NULL, is reluctant about oneDNN's reference code, and destroys `desc`. */
 opd_status judge(opd_setup *setup, dnnl_primitive_desc_t desc);
-/* Is also reluctant where bf16 would not beat f32. */
+bool is_fast(const_dnnl_primitive_desc_t desc);
+
 struct product_size {
     int64_t rows, depth, columns;
 };
+
+/* Like `judge`, and also reluctant where bf16 would not beat f32. */
 opd_status judge_bf16(opd_setup *setup, dnnl_primitive_desc_t desc, struct product_size size);
-bool is_fast(const_dnnl_primitive_desc_t desc);
 
 /* Gives the first `count` inputs and the first output one form: that of the first input if oneDNN
  * is fast in it, or else one in which it is. Then it judges. */
