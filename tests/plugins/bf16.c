@@ -151,8 +151,6 @@ Test(mkldnn, bf16_matches_reference_wherever_onednn_has_it)
     for (int i = 0; i < 60; i++, tensors_release()) {
         struct conv conv =
             i % 2 ? conv_random(2) : conv_square(1, 1, 1, between(1, 15), 1 + 2 * between(0, 1));
-        for (int a = 0; a < 2 && i % 4 == 0; a++) /* A ResNet's shortcut. */
-            conv.axis[a] = (struct axis){between(1, 15), 1, between(1, 3), 1, 0, 0};
         conv.groups = 1;
         conv.group_in = 16 * between(1, 4);
         conv.group_out = one_in(4) ? between(2, 70) : 16 * between(1, 4);
@@ -166,6 +164,30 @@ Test(mkldnn, bf16_matches_reference_wherever_onednn_has_it)
             assert_matches_reference(
                 context, &job, "mkldnn:bf16_convolution,mkldnn:bf16_product,dense_simd", 1e-4);
         }
+    }
+    opd_context_destroy(context);
+}
+
+Test(mkldnn, bf16_takes_a_pointwise_layer_whose_stride_divides_its_map)
+{
+    const char *kernel = "mkldnn:bf16_convolution";
+    opd_context *context = open_context("");
+    random_seed(6);
+    for (int i = 0; i < 20; i++, tensors_release()) {
+        const bool divides = i % 2;
+        struct conv conv = conv_square(1, 16 * between(1, 4), 16 * between(1, 4), 14, 1);
+        conv.batch = between(1, 2);
+        const struct job plain = in_bf16(conv_job(&conv, OPD_F32, OPD_NHWC));
+        for (int a = 0; a < 2; a++) {
+            conv.axis[a].stride = between(1 + a, 3);
+            conv.axis[a].in = conv.axis[a].stride * between(1, 5) + !divides;
+        }
+        const struct job strided = conv_job(&conv, OPD_F32, layout_random());
+        const struct job jobs[] = {in_bf16(strided), in_bf16(job_gradient(&strided))};
+        if (divides && job_is_taken(context, &plain, kernel))
+            cr_assert(job_is_taken(context, &jobs[0], kernel), "%s", job_text(&strided));
+        for (int j = 0; j < COUNT(jobs); j++)
+            assert_matches_reference(context, &jobs[j], "mkldnn:bf16_convolution,dense_simd", 1e-4);
     }
     opd_context_destroy(context);
 }
