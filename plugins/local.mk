@@ -27,7 +27,8 @@ DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
 	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c \
-	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c
+	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c \
+	plugins/dense_simd/guard/survey_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
 plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
 plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
@@ -119,7 +120,11 @@ DENSE_INT8_FILES = \
 	plugins/dense_simd/int8/product.c plugins/dense_simd/int8/product.h \
 	plugins/dense_simd/int8/paired.h plugins/dense_simd/int8/panels.c \
 	plugins/dense_simd/int8/winograd.c
-DENSE_FILES = $(DENSE_INT8_FILES) plugins/dense_simd/operands.h \
+DENSE_GUARD_FILES = \
+	plugins/dense_simd/guard/norms.h plugins/dense_simd/guard/survey.c \
+	plugins/dense_simd/guard/survey.h
+DENSE_FILES = $(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) \
+	plugins/dense_simd/operands.h \
 	plugins/dense_simd/bf16/filter.c plugins/dense_simd/bf16/pairs.h plugins/dense_simd/tile_loops.h \
 	plugins/dense_simd/attention.c plugins/dense_simd/matrices.c plugins/dense_simd/matrices.h \
 	plugins/dense_simd/paired.c plugins/dense_simd/paired.h plugins/dense_simd/scores.h \

@@ -133,6 +133,23 @@ SPECIALIZED vec vec_select(ivec mask, vec yes, vec no)
     return (vec)((mask & (ivec)yes) | (~mask & (ivec)no));
 }
 
+/* Bit i is lane i of a comparison's result. */
+SPECIALIZED unsigned vec_true_lanes(ivec mask)
+{
+#if defined(VEC_AVX512)
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif defined(X86)
+    return (unsigned)X86(movemask)((vec)mask);
+#elif defined(VEC_NEON)
+    return vaddvq_u32((uint32x4_t)(mask & (ivec){1, 2, 4, 8}));
+#else
+    unsigned bits = 0;
+    for (int i = 0; i < LANES; i++)
+        bits |= (unsigned)mask[i] & 1U << i;
+    return bits;
+#endif
+}
+
 /* These two keep a NaN in `x`. On x86 that takes having it as the second operand. */
 SPECIALIZED vec vec_at_least(vec x, vec low)
 {

@@ -61,6 +61,12 @@ static inline double packing_cycles(const struct blocking *b, double filter_floa
     return TRANSPOSED * filter_floats + (leaves_l3 ? UNCACHED : CACHED) * floats;
 }
 
+/* Four passes over that many weights, to learn what the guards need. */
+static inline double survey_cycles(const struct blocking *b, double floats)
+{
+    return 5 * floats / b->lanes;
+}
+
 /* The clock matters only against the core's estimate for conversions. */
 static inline double nanoseconds(double cycles)
 {

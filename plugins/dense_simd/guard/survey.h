@@ -1,0 +1,77 @@
+/* What the guards know of a layer's weights.
+ *
+ * A plain sum errs in proportion to S, the summed magnitudes of its own terms. Winograd's
+ * algorithms err in proportion to |x| |w|, the 2-norms of everything that they mix. A guard lets
+ * one run only where it can show that S is large enough beside that, without computing S. For any
+ * t,
+ *
+ *     S  =  sum |x| |w|  >=  t sum |x| min(1, |w| / t)  >=  t (|x|_1 - deficit |x|_2)
+ *
+ * by Cauchy and Schwarz, where the deficit is the 2-norm of max(0, 1 - |w| / t): about the root of
+ * how many weights are below t. That takes two norms of the input and one number for the weights.
+ * Learned weights have a small deficit, and an input passes if it is spread over more terms than
+ * that. Banded or pruned weights have a large one.
+ *
+ * An input channel whose weights are all small counts for as much less, in S and in the error. So
+ * the norms are of x times its channel's size, and of w over it. */
+#ifndef DENSE_SIMD_GUARD_SURVEY_H
+#define DENSE_SIMD_GUARD_SURVEY_H
+
+#include "../panels.h"
+
+enum { MOST_PHASES = 16 };
+
+/* The size of a channel whose weights are smaller still. It is stored negated, so that its inputs
+ * add to the bound on the error and never to the bound on S. */
+#define LEAST_SIZE 0x1p-60F
+/* No guard vouches for an input's or a column's norm above these, so no transform overflows. */
+#define MOST_INPUT_NORM 0x1p50F
+#define MOST_COLUMN_NORM 0x1p40F
+
+/* A guard's terms. A result passes if |x|_1 - deficit |x|_2 >= reach * (the norm of what is mixed).
+ */
+struct margin {
+    float level; /* t, over the root mean square of its column. */
+    float reach;
+};
+
+/* For sums of `terms` that are safe where S >= `ratio` |w| |mixed|. `spread` is how many times the
+ * norm of a result's own inputs that of the mixed ones usually is. */
+struct margin margin_for(double ratio, double spread, int64_t terms);
+
+/* It lies in a packing, after the weights that it describes. */
+struct survey {
+    const struct layer *layer;
+    const struct panels *panels;
+    const float *weights; /* Each panel's are `panel->before * pitch` further on. */
+    int64_t pitch;
+    int phases;                  /* Sets of taps that never meet in one result. */
+    const uint8_t *phase_of_tap; /* NULL if there is one. */
+
+    float *sizes;    /* By input channel: a power of two up to 1. */
+    float *norms;    /* By column, with the panels end to end. */
+    float *deficits; /* The largest, by panel and phase. Infinite where only plain sums will do. */
+    float *shares;   /* By panel and input channel: its part in the channel's size. */
+};
+
+int64_t survey_floats(const struct survey *survey);
+/* Points the last four members into `memory`. */
+void survey_place(struct survey *survey, const float *memory);
+
+/* These run in order, the first and the last for each panel. The first finds the weights that are
+ * not finite, and the columns of whole numbers, whose sums must be exact. */
+void survey_columns(const struct survey *survey, int64_t panel);
+void survey_channels(const struct survey *survey);
+void survey_deficits(const struct survey *survey, int64_t panel, float level);
+
+/* Of all the panels. */
+float survey_largest_deficit(const struct survey *survey, int phase);
+
+struct survey_kernels {
+    void (*columns)(const struct survey *survey, int64_t panel);
+    void (*deficits)(const struct survey *survey, int64_t panel, float level);
+};
+
+ISA_DECLARE(struct survey_kernels, survey_kernels);
+
+#endif
