@@ -1,11 +1,12 @@
 /* Pointwise convolution, its data gradient and matmul by the paired inner product of paired.h. A
  * task stages a block of rows, and takes it through a share of the panels:
  *
- *     packing: the scale of each input channel, and then the panels
+ *     packing: the scale of each input channel, the panels, and their survey
  */
 #include "paired.h"
 
 #include "cost.h"
+#include "guard/survey.h"
 #include "kernels.h"
 #include "matrices.h"
 
@@ -14,6 +15,10 @@
 #include <string.h>
 
 enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
+
+/* The S, over |x| |w|, from which the error is within 1e-3 S. The error stays under 2e-7 |x| |w|
+ * unless the row has all its weight in a few pairs, and such a row is not spread enough to pass. */
+static const double SAFE_RATIO = 2e-4;
 
 struct adders {
     double gain; /* The paired loop's speed over the plain one's. */
@@ -26,10 +31,14 @@ struct paired {
     struct adders adders;
     bool is_matmul;
     bool fetches_input; /* That of the next block, as the weights stay in L2. */
-    int64_t rows, width, panels;
+    int64_t rows, width;
+    struct panels panels;
     ptrdiff_t panels_at, panel_floats, pitch;
     int64_t block, tiled_block; /* The second is in whole tiles. */
     struct split split;
+    struct margin margin;
+    struct run *runs; /* Of a plain sum. */
+    int64_t run_count;
 };
 
 /* How the processor takes the paired loop. Every Zen has two adders beside its two multipliers.
@@ -61,17 +70,18 @@ static double plan(struct paired *m, const opd_setup *setup)
     b.tile_rows = m->kernels->tile_rows;
     m->rows = opd_element_count(setup->outputs[0]) / l->group_out;
     m->width = (int64_t)PAIRED_VECTORS * b.lanes;
-    m->panels = ceil_div(l->group_out, m->width);
+    m->panels = (struct panels){ceil_div(l->group_out, m->width), round_up(l->group_out, m->width),
+                                .widest = m->width};
     m->panels_at = round_up(l->group_in, LINE_FLOATS);
     m->pitch = round_up(l->group_in, b.lanes);
     m->panel_floats = (PANEL_HEAD + m->pitch) * m->width;
-    const double floats = (double)(m->panels * m->panel_floats);
+    const double floats = (double)(m->panels.count * m->panel_floats);
     const int threads =
         (int)useful_threads((double)max64(8, m->rows) * floats, setup->backend->threads);
-    m->split = split_rows(
-        &b,
-        &(struct workload){m->rows, l->group_in, l->group_out, (int64_t)floats, m->panels, threads},
-        &m->block);
+    m->split = split_rows(&b,
+                          &(struct workload){m->rows, l->group_in, l->group_out, (int64_t)floats,
+                                             m->panels.count, threads},
+                          &m->block);
     m->fetches_input = m->split.blocks > 2L * threads && floats < (double)floats_in(b.weights);
     m->block = min64(m->block, m->rows);
     m->tiled_block = round_up(m->block, b.tile_rows);
@@ -81,8 +91,9 @@ static double plan(struct paired *m, const opd_setup *setup)
         rows *
         ((double)ceil_div(l->group_out, b.lanes) * (depth / 2 / m->adders.gain + FINISH_CYCLES) +
          (double)m->split.shares * (STAGE_CYCLES * depth / b.lanes + ROW_CYCLES));
-    const double SCALING_CYCLES = 1.5; /* For a weight, over the four passes that scale it. */
-    const double packing = packing_cycles(&b, floats, floats) + SCALING_CYCLES * floats;
+    const double SCALING_CYCLES = 0.7; /* For a weight. */
+    const double packing =
+        packing_cycles(&b, floats, floats) + survey_cycles(&b, floats) + SCALING_CYCLES * floats;
     return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
                makespan(m->split, threads) +
            (setup->constant[1] ? 0 : packing / threads);
@@ -115,6 +126,17 @@ static opd_status query(opd_setup *setup)
 
 /* ---- Packing ---- */
 
+/* With NULL it only says how large it is. */
+static struct survey survey_in(const struct paired *m, const float *packed)
+{
+    struct survey survey = {&m->layer, &m->panels, .pitch = PANEL_HEAD + m->pitch, .phases = 1};
+    if (packed) {
+        survey.weights = packed + m->panels_at + PANEL_HEAD * m->width;
+        survey_place(&survey, packed + m->panels_at + m->panels.count * m->panel_floats);
+    }
+    return survey;
+}
+
 static float *panel_in(const struct packing *args, int64_t panel)
 {
     const struct paired *m = args->plan;
@@ -127,48 +149,27 @@ static void read_panel(const void *arg, int64_t index, void *scratch)
     const struct packing *args = arg;
     const struct paired *m = args->plan;
     const struct layer *l = &m->layer;
-    const struct panel panel = {index * m->width, min64(m->width, l->group_out - index * m->width),
-                                m->width, .group = 0};
+    const struct survey survey = survey_in(m, args->packed);
     float *weights = panel_in(args, index) + PANEL_HEAD * m->width;
     filter_block_read(l, args->desc, args->source,
-                      (struct filter_block){&panel, {0, l->group_in}, weights, 0});
+                      (struct filter_block){&m->panels.at[index], {0, l->group_in}, weights, 0});
     memset(weights + l->group_in * m->width, 0,
            (size_t)((m->pitch - l->group_in) * m->width) * sizeof(float));
+    survey_columns(&survey, index);
 }
 
-static void scale_line(const struct packing *args, int64_t line, bool again)
+/* A panel is scaled unless its deficit is infinite. */
+static void scale_panel(const void *arg, int64_t index, void *scratch)
 {
+    (void)scratch;
+    const struct packing *args = arg;
     const struct paired *m = args->plan;
-    const struct range inputs = {line * LINE_FLOATS,
-                                 min64((line + 1) * LINE_FLOATS, m->layer.group_in)};
-    m->kernels->scale_inputs(panel_in(args, 0), m->panels, m->panel_floats, inputs, again,
-                             args->packed);
-}
-
-static void scale_inputs(const void *arg, int64_t line, void *scratch)
-{
-    (void)scratch;
-    scale_line(arg, line, false);
-}
-
-static void measure_columns(const void *arg, int64_t panel, void *scratch)
-{
-    (void)scratch;
-    const struct paired *m = ((const struct packing *)arg)->plan;
-    m->kernels->measure_columns(panel_in(arg, panel), m->layer.group_in);
-}
-
-static void scale_inputs_again(const void *arg, int64_t line, void *scratch)
-{
-    (void)scratch;
-    scale_line(arg, line, true);
-}
-
-static void scale_columns(const void *arg, int64_t panel, void *scratch)
-{
-    (void)scratch;
-    const struct paired *m = ((const struct packing *)arg)->plan;
-    m->kernels->scale_columns(panel_in(arg, panel), m->layer.group_in);
+    const struct survey survey = survey_in(m, args->packed);
+    survey_deficits(&survey, index, m->margin.level);
+    if (!isinf(survey.deficits[index]) &&
+        !m->kernels->scale(panel_in(args, index), m->layer.group_in, args->packed,
+                           survey.norms + index * m->width))
+        survey.deficits[index] = INFINITY;
 }
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
@@ -176,11 +177,25 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     const struct paired *m = call->data;
     const opd_desc filter = m->is_matmul ? as_filter(desc) : *desc;
     const struct packing args = {m, &filter, source, packed};
-    call->host->parallel_for(call, m->panels, read_panel, &args);
-    call->host->parallel_for(call, m->panels_at / LINE_FLOATS, scale_inputs, &args);
-    call->host->parallel_for(call, m->panels, measure_columns, &args);
-    call->host->parallel_for(call, m->panels_at / LINE_FLOATS, scale_inputs_again, &args);
-    call->host->parallel_for(call, m->panels, scale_columns, &args);
+    const struct survey survey = survey_in(m, packed);
+    call->host->parallel_for(call, m->panels.count, read_panel, &args);
+    survey_channels(&survey);
+    m->kernels->sign_inputs(survey.sizes, m->layer.group_in, packed);
+    call->host->parallel_for(call, m->panels.count, scale_panel, &args);
+    return OPD_OK;
+}
+
+static opd_status list_panels_and_runs(struct paired *m, opd_setup *setup)
+{
+    const struct layer *l = &m->layer;
+    struct panel *at = setup->host->plan_allocate(setup, (size_t)m->panels.count * sizeof *at);
+    m->runs = setup->host->plan_allocate(setup, (size_t)runs_in(l->group_in) * sizeof *m->runs);
+    if (!at || !m->runs)
+        return OPD_OUT_OF_MEMORY;
+    for (int64_t i = 0, first = 0; i < m->panels.count; i++, first += m->width)
+        at[i] = (struct panel){first, min64(m->width, l->group_out - first), m->width, first, 0};
+    m->panels.at = at;
+    m->run_count = runs_add(m->runs, (struct span){0}, l->group_in, &(int64_t){0}) - m->runs;
     return OPD_OK;
 }
 
@@ -190,16 +205,19 @@ static opd_status prepare(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
+    TRY(list_panels_and_runs(m, setup));
+    m->margin = margin_for(SAFE_RATIO, 1, m->layer.group_in);
     setup->worker_scratch_bytes =
-        (size_t)(m->tiled_block * (m->pitch + m->width + 2)) * sizeof(float);
+        (size_t)(m->pitch * m->width + m->tiled_block * (m->pitch + m->width + 3)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
              m->split.blocks, m->split.shares, m->block);
     char format[64];
     snprintf(format, sizeof format, "paired %s panels of %" PRId64, setup->kernel->op, m->width);
-    return setup->host->pack(setup, 1, format,
-                             (size_t)(m->panels_at + m->panels * m->panel_floats) * sizeof(float),
-                             pack);
+    const struct survey survey = survey_in(m, NULL);
+    const int64_t floats =
+        m->panels_at + m->panels.count * m->panel_floats + survey_floats(&survey);
+    return setup->host->pack(setup, 1, format, (size_t)floats * sizeof(float), pack);
 }
 
 /* ---- Running ---- */
@@ -226,13 +244,77 @@ static void list_pixels(const struct layer *l, int64_t first, int64_t count, ptr
     }
 }
 
+/* A block of rows, on its way through a share of the panels. */
+struct task {
+    const struct paired *plan;
+    const float *packed;
+    struct survey survey;
+    struct paired_rows rows;
+    float least_spread; /* That any of the rows has. */
+    float *unscaled;
+};
+
+/* The spread that a row needs. */
+static float bound_of(const struct task *t, int64_t panel)
+{
+    return t->survey.deficits[panel] + t->plan->margin.reach;
+}
+
+static void stage_block(struct task *t, const struct product *p, struct range share)
+{
+    t->rows.least_spread = t->least_spread = INFINITY;
+    for (int64_t i = share.begin; i < share.end; i++)
+        if (bound_of(t, i) < t->rows.least_spread)
+            t->rows.least_spread = bound_of(t, i);
+    t->plan->kernels->stage(p, t->survey.sizes, t->packed, &t->rows);
+    for (int64_t r = 0; r < p->rows; r++)
+        if (t->rows.spreads[r] < t->least_spread)
+            t->least_spread = t->rows.spreads[r];
+}
+
+/* For a panel in which some rows need a plain sum. If many do, all get one. */
+static void multiply_both_ways(struct task *t, const struct product *p, int64_t panel)
+{
+    const struct paired *m = t->plan;
+    ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
+    struct product plain = {0,         p->columns,  p->in,        p->out,  p->in_at,
+                            p->out_at, t->unscaled, m->run_count, m->runs, .fusion = p->fusion};
+    t->rows.least_spread = bound_of(t, panel);
+    for (int64_t r = 0; r < p->rows; r++) {
+        in_at[plain.rows] = p->in_at[r];
+        out_at[plain.rows] = p->out_at[r];
+        plain.rows += t->rows.spreads[r] < t->rows.least_spread;
+    }
+    if (5 * plain.rows < p->rows) {
+        m->kernels->multiply(p, &t->rows, m->adders.folds);
+        plain.in_at = in_at;
+        plain.out_at = out_at;
+    } else {
+        plain.rows = p->rows;
+    }
+    m->kernels->unscale(p, m->layer.group_in, isinf(bound_of(t, panel)) ? NULL : t->packed,
+                        t->unscaled);
+    m->layer.tiles->multiply(&plain);
+}
+
+static struct task task_in(const struct paired *m, const float *packed, float *scratch)
+{
+    float *values = scratch + m->pitch * m->width, *partial = values + m->tiled_block * m->pitch;
+    float *scales = partial + m->tiled_block * m->width;
+    return (struct task){m, packed, survey_in(m, packed),
+                         .rows = {values, scales, scales + m->tiled_block,
+                                  scales + 2 * m->tiled_block, .depth = m->layer.group_in,
+                                  .partial = partial},
+                         .unscaled = scratch};
+}
+
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     const opd_call *call = arg;
     const struct paired *m = call->data;
     const struct layer *l = &m->layer;
     const int64_t first = take_digit(&task, m->split.blocks) * m->block;
-    const struct range share = split_evenly(m->panels, m->split.shares, task);
+    const struct range share = split_evenly(m->panels.count, m->split.shares, task);
     ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
     struct product p = {min64(m->block, m->rows - first), .in = call->inputs[l->in_slot],
                         .in_at = in_at, .out_at = out_at};
@@ -242,22 +324,22 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     } else {
         list_pixels(l, first, p.rows, in_at, out_at);
     }
-    const float *packed = call->inputs[1];
-    float *partial = (float *)scratch + m->tiled_block * m->pitch;
-    float *scales = partial + m->tiled_block * m->width;
-    const struct paired_rows rows = {
-        scratch,     scales,  scales + m->tiled_block,
-        l->group_in, partial, ceil_div(p.rows * l->group_in, range_size(share))};
-    m->kernels->stage(&p, packed, &rows);
+    struct task t = task_in(m, call->inputs[1], scratch);
+    t.rows.ahead_floats = ceil_div(p.rows * l->group_in, range_size(share));
+    stage_block(&t, &p, share);
     const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
     for (int64_t i = share.begin; i < share.end; i++) {
         p.columns = min64(m->width, l->group_out - i * m->width);
         p.out = (float *)call->outputs[0] + i * m->width;
-        p.weights = packed + m->panels_at + i * m->panel_floats;
+        p.weights = t.packed + m->panels_at + i * m->panel_floats;
         p.fusion = fusion_at(fusion, i * m->width);
         if (m->fetches_input)
-            p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * rows.ahead_floats;
-        m->kernels->multiply(&p, &rows, m->adders.folds);
+            p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * t.rows.ahead_floats;
+        t.rows.least_spread = 0;
+        if (t.least_spread >= bound_of(&t, i))
+            m->kernels->multiply(&p, &t.rows, m->adders.folds);
+        else
+            multiply_both_ways(&t, &p, i);
         l->tiles->activate(&p);
     }
 }

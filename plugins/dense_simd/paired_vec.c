@@ -1,8 +1,9 @@
 #include "paired.h"
 
 #include "../common/isa_sizes.h"
-#include "../common/row_math.h"
 #include "fuse.h"
+#include "guard/norms.h"
+#include "guard/survey.h"
 
 enum { WIDTH = PAIRED_VECTORS * LANES, SUMS = PAIRED_ROWS * PAIRED_VECTORS };
 /* The terms whose weights stay in half of L1 while the tiles pass. */
@@ -24,80 +25,58 @@ static bool is_negated(int64_t term)
 
 /* ---- Scaling ---- */
 
-enum { EXPONENT = 0x7f800000, ONE = 0x3f800000, LARGEST_POWER = 0x7e800000 };
+/* The 2-norm that rows and columns get. It is so large that weights are only ever scaled up, which
+ * can be undone even for those that are tiny beside their neighbours. */
+static const float NORM = 0x1p20F;
 
-/* The largest power of two that is at most x, or 0 below the normal floats. */
-SPECIALIZED vec power_below(vec x)
+/* The power of two that is to be taken out of a row or column. */
+SPECIALIZED vec scale_for(vec norm)
 {
-    return vec_at_most((vec)((ivec)x & EXPONENT), (vec)((ivec){0} + LARGEST_POWER));
+    return power_below(norm * (float)M_SQRT2) * (1 / NORM);
 }
 
-/* For 0 it is 0. */
-SPECIALIZED vec inverse_of(vec power)
+static void sign_inputs(const float *sizes, int64_t depth, float *input_scales)
 {
-    return (vec)((2 * ONE - (ivec)power) & (power != 0));
+    for (int64_t k = 0; k < depth; k++)
+        input_scales[k] = copysignf(sizes[k], is_negated(k) ? -1 : 1);
 }
 
-/* One that is not finite must spoil its own column alone. */
-SPECIALIZED vec finite_size(vec w)
+static bool scale(float *panel, int64_t depth, const float *input_scales, const float *norms)
 {
-    return (vec)((ivec)vec_abs(w) & (vec_abs(w) < INFINITY));
-}
-
-static void scale_inputs(float *panels, int64_t count, ptrdiff_t panel_floats, struct range inputs,
-                         bool again, float *input_scales)
-{
-    /* What the second round gives the small columns, the large one may lose. */
-    const float MOST_AGAIN = 32;
-    for (int64_t k = inputs.begin; k < inputs.end; k++) {
-        float *row = panels + (PANEL_HEAD + k) * WIDTH;
-        vec largest = vec_splat(again ? 1 : 0);
-        for (ptrdiff_t at = 0; at < count * panel_floats; at += panel_floats)
-            for (ptrdiff_t v = at; v < at + WIDTH; v += LANES) {
-                const vec size = finite_size(vec_load(row + v));
-                largest = vec_at_least(largest, again ? size * vec_load(panels + v) : size);
-            }
-        if (again)
-            largest = vec_at_most(largest, vec_splat(MOST_AGAIN));
-        const float sign = !again && is_negated(k) ? -1 : 1;
-        const vec power = power_below(lanes_largest(largest)), factor = sign * inverse_of(power);
-        input_scales[k] = (again ? input_scales[k] : sign) * power[0];
-        if (factor[0] == 1)
-            continue;
-        for (ptrdiff_t at = 0; at < count * panel_floats; at += panel_floats)
-            for (ptrdiff_t v = at; v < at + WIDTH; v += LANES)
-                vec_store(row + v, vec_load(row + v) * factor);
+    vec powers[PAIRED_VECTORS];
+    for (int v = 0; v < PAIRED_VECTORS; v++) {
+        const vec norm = vec_load(norms + v * VEC_STEP);
+        powers[v] = scale_for(norm);
+        if (vec_true_lanes((powers[v] > 1) | ((powers[v] < FLT_MIN) & (norm > 0))))
+            return false;
     }
-}
-
-/* For now a column's scale brings a weight of 8 times its mean size to about 1. */
-static void measure_columns(float *panel, int64_t depth)
-{
-    for (int v = 0; v < PAIRED_VECTORS; v++, panel += LANES) {
-        vec sum = {0};
-        for (int64_t k = 0; k < depth; k++)
-            sum += finite_size(vec_load(panel + (PANEL_HEAD + k) * WIDTH));
-        vec_store(panel, inverse_of(power_below(sum * (8 / (float)depth))));
-    }
-}
-
-static void scale_columns(float *panel, int64_t depth)
-{
     for (int v = 0; v < PAIRED_VECTORS; v++, panel += LANES) {
         float *w = panel + (ptrdiff_t)PANEL_HEAD * WIDTH;
-        vec largest = {0};
+        const vec factor = inverse_of(powers[v]);
         dvec term = {0};
         for (int64_t k = 0; k < depth; k++)
-            largest = vec_at_least(largest, finite_size(vec_load(w + k * WIDTH)));
-        const vec power = 2 * power_below(largest), factor = inverse_of(power);
-        for (int64_t k = 0; k < depth; k++)
-            vec_store(w + k * WIDTH, vec_load(w + k * WIDTH) * factor);
+            vec_store(w + k * WIDTH, vec_load(w + k * WIDTH) * (1 / input_scales[k]) * factor);
         for (int64_t k = 0; k < depth; k += 2)
             if (starts_pair(k))
                 term += __builtin_convertvector(
                     vec_load(w + k * WIDTH) * vec_load(w + (k + 1) * WIDTH), dvec);
-        vec_store(panel + (ptrdiff_t)COLUMN_SCALES * WIDTH, power);
+        vec_store(panel + (ptrdiff_t)COLUMN_SCALES * WIDTH, powers[v]);
         vec_store(panel + (ptrdiff_t)COLUMN_TERMS * WIDTH, -__builtin_convertvector(term, vec));
+    }
+    return true;
+}
+
+static void unscale(const struct product *p, int64_t depth, const float *input_scales, float *to)
+{
+    const float *w = p->weights + (ptrdiff_t)PANEL_HEAD * WIDTH;
+    const int64_t width = round_up(p->columns, LANES);
+    for (int64_t k = 0; k < depth; k++, w += WIDTH, to += width) {
+        UNROLL
+        for (int64_t c = 0; c < WIDTH; c += LANES)
+            if (c < width)
+                vec_store(to + c, input_scales
+                                      ? vec_load(w + c) * vec_load(p->weights + c) * input_scales[k]
+                                      : vec_load(w + c));
     }
 }
 
@@ -108,64 +87,55 @@ SPECIALIZED float *tile_at(const struct paired_rows *rows, int64_t first)
     return rows->values + first * round_up(rows->depth, LANES);
 }
 
-/* Lane i of each group of four gets the largest lane of x[i], or their total. */
-SPECIALIZED vec fold_rows(vec *x, bool adds)
-{
-    vec_transpose_quads(x);
-    vec all = adds ? (x[0] + x[1]) + (x[2] + x[3])
-                   : vec_at_least(vec_at_least(x[0], x[1]), vec_at_least(x[2], x[3]));
-    UNROLL
-    for (int distance = 4; distance < LANES; distance *= 2) {
-        const vec other = vec_swap_lanes(all, distance);
-        all = adds ? all + other : vec_at_least(all, other);
-    }
-    return all;
-}
-
 struct staging {
     struct abreast rows;
-    vec factors[ABREAST], results[ABREAST];
+    vec factors[ABREAST], terms[ABREAST];
 };
 
-/* The first pass finds each row's largest size. The second copies, and sums neighbours' products.
- */
-SPECIALIZED void stage_column(struct staging *s, const float *input_scales, int64_t at, int lanes,
-                              bool copies)
+SPECIALIZED void copy_column(struct staging *s, const float *input_scales, int64_t at, int lanes)
 {
     const vec scale = vec_load_some(input_scales + at, lanes);
     UNROLL
     for (int i = 0; i < ABREAST; i++) {
-        vec x = vec_load_some(s->rows.in[i] + at, lanes) * scale;
-        if (!copies) {
-            s->results[i] = vec_at_least(s->results[i], vec_abs(x));
-            continue;
-        }
-        x *= s->factors[i];
+        const vec x = vec_load_some(s->rows.in[i] + at, lanes) * scale * s->factors[i];
         vec_store(s->rows.out[i] + at * PAIRED_ROWS, x);
-        s->results[i] = vec_fma(x, vec_swap_lanes(x, 1), s->results[i]);
+        s->terms[i] = vec_fma(x, vec_swap_lanes(x, 1), s->terms[i]);
     }
 }
 
-SPECIALIZED vec stage_pass(struct staging *s, const float *input_scales, int64_t depth, bool copies)
+/* Returns each row's sum of the products within its pairs. */
+SPECIALIZED vec copy_rows(struct staging *s, const float *input_scales, int64_t depth, vec factors)
 {
     const ivec lane = {QUADS(0, 1, 2, 3)};
     const int rest = (int)(depth % LANES);
+    s->factors[0] = SHUFFLE_QUADS(factors, factors, 0, 0, 0, 0);
+    s->factors[1] = SHUFFLE_QUADS(factors, factors, 1, 1, 1, 1);
+    s->factors[2] = SHUFFLE_QUADS(factors, factors, 2, 2, 2, 2);
+    s->factors[3] = SHUFFLE_QUADS(factors, factors, 3, 3, 3, 3);
     UNROLL
     for (int i = 0; i < ABREAST; i++)
-        s->results[i] = (vec){0};
+        s->terms[i] = (vec){0};
     for (int64_t at = 0; at < depth - rest; at += LANES)
-        stage_column(s, input_scales, at, LANES, copies);
+        copy_column(s, input_scales, at, LANES);
     if (rest)
-        stage_column(s, input_scales, depth - rest, rest, copies);
+        copy_column(s, input_scales, depth - rest, rest);
     UNROLL
-    for (int i = 0; i < ABREAST && copies; i++)
-        s->results[i] = (vec)((ivec)s->results[i] & (lane < 2 * PAIRS) & ((lane & 1) == 0));
-    return fold_rows(s->results, copies);
+    for (int i = 0; i < ABREAST; i++)
+        s->terms[i] = (vec)((ivec)s->terms[i] & (lane < 2 * PAIRS) & ((lane & 1) == 0));
+    return totals_of_four(s->terms);
 }
 
-static void stage(const struct product *p, const float *input_scales, const struct paired_rows *to)
+/* A row of zeros passes any bound, and one that is not finite none. */
+SPECIALIZED vec spreads_of(vec sums, vec norms)
 {
-    _Static_assert(ABREAST == 4, "fold_rows takes four");
+    return vec_select(norms == 0, vec_splat(FLT_MAX),
+                      (vec)((ivec)(sums / norms) & (norms <= MOST_INPUT_NORM)));
+}
+
+static void stage(const struct product *p, const float *sizes, const float *input_scales,
+                  const struct paired_rows *to)
+{
+    _Static_assert(ABREAST == 4, "norms_of_four takes four");
     for (int64_t first = 0; first < round_up(p->rows, PAIRED_ROWS); first += ABREAST) {
         struct staging s;
         UNROLL
@@ -174,13 +144,13 @@ static void stage(const struct product *p, const float *input_scales, const stru
             s.rows.out[i] =
                 tile_at(to, first / PAIRED_ROWS * PAIRED_ROWS) + (first % PAIRED_ROWS + i) * LANES;
         }
-        const vec powers = power_below(stage_pass(&s, input_scales, to->depth, false));
-        const vec factors = inverse_of(powers);
-        s.factors[0] = SHUFFLE_QUADS(factors, factors, 0, 0, 0, 0);
-        s.factors[1] = SHUFFLE_QUADS(factors, factors, 1, 1, 1, 1);
-        s.factors[2] = SHUFFLE_QUADS(factors, factors, 2, 2, 2, 2);
-        s.factors[3] = SHUFFLE_QUADS(factors, factors, 3, 3, 3, 3);
-        const vec terms = stage_pass(&s, input_scales, to->depth, true);
+        const struct norms both = norms_of_four(s.rows.in, sizes, to->depth);
+        const vec norms = vec_sqrt(both.squares), spreads = spreads_of(both.sums, norms);
+        memcpy(to->spreads + first, &spreads, ABREAST * sizeof(float));
+        if (!vec_true_lanes(spreads >= to->least_spread))
+            continue;
+        const vec powers = scale_for(norms);
+        const vec terms = copy_rows(&s, input_scales, to->depth, inverse_of(powers));
         memcpy(to->scales + first, &powers, ABREAST * sizeof(float));
         memcpy(to->terms + first, &terms, ABREAST * sizeof(float));
     }
@@ -282,12 +252,22 @@ struct sweep {
     ptrdiff_t ahead_step;
 };
 
-static void store_ragged(const struct product *p, int64_t first, vec *sums)
+/* For a tile that lacks rows or columns. */
+static void store_ragged(const struct sweep *s, int64_t first, int vectors, vec *sums)
 {
-    for (int64_t r = 0; r < min64(PAIRED_ROWS, p->rows - first); r++)
-        for (int64_t c = 0; c < p->columns; c += LANES)
-            fuse_and_store(&p->fusion, sums++, 1, 1, p->out, p->out_at + first + r, c,
-                           (int)min64(LANES, p->columns - c));
+    const struct product *p = s->p;
+    for (int64_t r = first; r < min64(first + PAIRED_ROWS, p->rows); r++, sums += vectors)
+        for (int v = 0; v < vectors && s->rows.spreads[r] >= s->rows.least_spread; v++)
+            fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, p->out_at + r, v * VEC_STEP,
+                           (int)min64(LANES, p->columns - v * VEC_STEP));
+}
+
+SPECIALIZED bool has_all_rows(const struct sweep *s, int64_t first, int rows)
+{
+    bool all = first + rows <= s->p->rows;
+    for (int r = 0; r < rows && s->rows.least_spread > 0; r++)
+        all &= s->rows.spreads[first + r] >= s->rows.least_spread;
+    return all;
 }
 
 SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form form, vec *sums)
@@ -298,7 +278,7 @@ SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form f
     for (int i = 0; i < form.rows * vectors; i++)
         sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % vectors * VEC_STEP),
                           vec_splat(s->rows.scales[first + i / vectors]), s->bias[i % vectors]);
-    if ((HAS_MASKS || last_lanes == LANES) && first + form.rows <= p->rows) {
+    if ((HAS_MASKS || last_lanes == LANES) && has_all_rows(s, first, form.rows)) {
         fuse_and_store(&p->fusion, sums, form.rows, vectors, p->out, p->out_at + first, 0,
                        HAS_MASKS ? last_lanes : LANES);
         return;
@@ -307,7 +287,7 @@ SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form f
     UNROLL
     for (int i = 0; i < form.rows * vectors; i++)
         copy[i] = sums[i];
-    store_ragged(p, first, copy);
+    store_ragged(s, first, vectors, copy);
 }
 
 /* Pairs and single terms take turns, so that the adders and the multipliers both have work. */
@@ -400,5 +380,5 @@ static void multiply(const struct product *p, const struct paired_rows *rows, bo
     }
 }
 
-const struct paired_kernels ISA_SYMBOL(paired_kernels) = {
-    PAIRED_ROWS, scale_inputs, measure_columns, scale_columns, stage, multiply};
+const struct paired_kernels ISA_SYMBOL(paired_kernels) = {PAIRED_ROWS, sign_inputs, scale,
+                                                          unscale,     stage,       multiply};
