@@ -1,5 +1,7 @@
 /* Direct convolution: a tile's rows are output pixels, and its spans are the taps. A task takes a
  * block of pixels through a share of the panels. */
+#include "direct.h"
+
 #include "../common/bf16.h"
 #include "../common/epilogue.h"
 #include "cost.h"
@@ -45,17 +47,17 @@ static bool is_stem(const opd_conv_params *p)
     return p->in_channels <= STEM_CHANNELS && p->in_channels * volume(p->kernel) <= LONGEST_SUM;
 }
 
-static enum feed feed_of(const struct layer *l)
+static enum feed feed_of(const struct layer *l, bool is_fallback)
 {
     const int64_t group = l->group_in, lanes = l->blocking.lanes;
     if (l->pairs)
         return PAIRS;
     if (l->in.channel != 1)
         return STEPS;
-    if (layer_is_narrow(l) && l->taps <= LONGEST_SUM)
+    if (!is_fallback && layer_is_narrow(l) && l->taps <= LONGEST_SUM)
         return NARROW;
     const int64_t dot_steps = l->taps * ceil_div(group, lanes);
-    if (l->group_out <= min64(MOST_DOTS, lanes / 2) && group >= 2 * l->group_out &&
+    if (!is_fallback && l->group_out <= min64(MOST_DOTS, lanes / 2) && group >= 2 * l->group_out &&
         group >= lanes / 2 && dot_steps <= LONGEST_SUM && dot_steps >= FEWEST_DOT_STEPS)
         return DOTS;
     return group < SHORTEST_RUN && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
@@ -73,11 +75,11 @@ static int64_t steps_per_tap(const struct direct *d)
                : ceil_div(d->layer.group_in, d->feed == DOTS ? d->layer.blocking.lanes : 1);
 }
 
-static struct direct plan(const opd_setup *setup)
+static struct direct plan(const opd_setup *setup, bool is_fallback)
 {
     struct direct d = {.layer = layer_of(setup)};
     const struct layer *l = &d.layer;
-    d.feed = feed_of(l);
+    d.feed = feed_of(l, is_fallback);
     d.panels = panels_of(l);
     if (d.feed == NARROW || d.feed == DOTS)
         d.panels =
@@ -111,7 +113,7 @@ opd_status direct_query(opd_setup *setup)
 {
     const bool forward = !(setup->features & OPD_FEATURE_ANY_PASS);
     layer_settle_layouts(setup, forward && is_stem(setup->params) && !rounds_to_bf16(setup));
-    const struct direct d = plan(setup);
+    const struct direct d = plan(setup, false);
     const struct layer *l = &d.layer;
     if (l->pairs && (l->taps > MOST_PAIRED_TAPS || d.depth > MOST_PAIRS))
         return setup->host->fail(OPD_DECLINED, "takes up to %d taps, and sums of up to %d terms",
@@ -166,8 +168,7 @@ static void pack_narrow(const void *arg, int64_t vector, void *scratch)
                       (struct filter_block){&(struct panel){vector * lanes, .width = lanes},
                                             {0, l->group_in},
                                             args->packed + vector * lanes * d->depth,
-                                            l->group_in * lanes},
-                      false);
+                                            l->group_in * lanes});
 }
 
 static void pack_dots(const void *arg, int64_t group, void *scratch)
@@ -229,12 +230,12 @@ static struct lists lists_in(const struct direct *d, void *scratch)
     return lists;
 }
 
-opd_status direct_prepare(opd_setup *setup)
+static opd_status make_plan(opd_setup *setup, bool is_fallback, struct direct **made)
 {
-    struct direct *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
+    struct direct *d = *made = setup->host->plan_allocate(setup, sizeof *d);
     if (!d)
         return OPD_OUT_OF_MEMORY;
-    *d = plan(setup);
+    *d = plan(setup, is_fallback);
     const struct layer *l = &d->layer;
     if (d->feed != NARROW && d->feed != DOTS)
         TRY(panels_list(&d->panels, l, setup));
@@ -243,7 +244,20 @@ opd_status direct_prepare(opd_setup *setup)
         (size_t)d->block * (2 * sizeof(ptrdiff_t) + (size_t)d->pitch * sizeof(float)) +
         (size_t)l->taps * sizeof(struct span) +
         (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
+    return OPD_OK;
+}
 
+opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan)
+{
+    return make_plan(setup, true, plan);
+}
+
+opd_status direct_prepare(opd_setup *setup)
+{
+    struct direct *d = NULL;
+    TRY(make_plan(setup, false, &d));
+    const struct layer *l = &d->layer;
+    setup->data = d;
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", layer_code(l),
              feeds[d->feed].words, d->split.blocks, d->split.shares, min64(d->block, d->pixels));
@@ -296,18 +310,49 @@ static void pair_piece(const struct direct *d, int64_t taps, struct lists *lists
     p->in = lists->pairs;
 }
 
-/* Describes the pixels at the start of `*pixels` that share a region, and takes them off. */
-static void take_piece(const struct direct *d, const float *in, struct range *pixels,
-                       struct lists *lists, struct product *piece)
+struct direct_args {
+    const struct direct *plan;
+    const float *in, *weights;
+    float *out;
+    struct fusion fusion;
+    const uint8_t *is_wanted; /* By output pixel, or NULL for all. */
+};
+
+/* Leaves in the lists only those of the pixels that are wanted, and returns how many. */
+static int64_t keep_wanted(const struct direct_args *args, const struct region *region,
+                           struct range pixels, struct lists *lists)
 {
+    const struct layer numbered = layer_numbering_outputs(&args->plan->layer);
+    ptrdiff_t numbers[MOST_BLOCK_ROWS];
+    int64_t kept = 0;
+    region_list_pixels(region, &numbered, pixels, lists->in_at, numbers);
+    for (int64_t i = 0; i < range_size(pixels); i++) {
+        lists->in_at[kept] = lists->in_at[i];
+        lists->out_at[kept] = lists->out_at[i];
+        kept += args->is_wanted[numbers[i]];
+    }
+    return kept;
+}
+
+/* Describes the pixels at the start of `*pixels` that share a region, and takes them off. Returns
+ * whether any of them is wanted. */
+static bool take_piece(const struct direct_args *args, struct range *pixels, struct lists *lists,
+                       struct product *piece)
+{
+    const struct direct *d = args->plan;
+    const float *in = args->in;
     const struct region region = region_of(&d->regions, &d->layer, pixels->begin);
     const struct range taken = {pixels->begin, min64(pixels->end, region.pixels.end)};
     *piece = (struct product){range_size(taken), .in = in, .in_at = lists->in_at,
                               .out_at = lists->out_at};
     region_list_pixels(&region, &d->layer, taken, lists->in_at, lists->out_at);
+    pixels->begin = taken.end;
+    if (args->is_wanted)
+        piece->rows = keep_wanted(args, &region, taken, lists);
+    if (!piece->rows)
+        return false;
     lists->in_at += piece->rows;
     lists->out_at += piece->rows;
-    pixels->begin = taken.end;
     const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
     if (d->fetches_input && taps) {
         const struct layer *l = &d->layer;
@@ -323,14 +368,8 @@ static void take_piece(const struct direct *d, const float *in, struct range *pi
         list_runs(&d->layer, taps, lists, piece);
     else
         list_steps(d, taps, lists, piece);
+    return true;
 }
-
-struct direct_args {
-    const struct direct *plan;
-    const float *in, *weights;
-    float *out;
-    struct fusion fusion;
-};
 
 static void aim(struct product *piece, const struct direct_args *args, const struct panel *panel,
                 int64_t first_input)
@@ -408,7 +447,9 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         struct product pieces[MOST_PIECES];
         int count = 0;
         while (range_size(pixels) > 0 && count < MOST_PIECES && lists.spans < lists.spans_end)
-            take_piece(d, args->in, &pixels, &lists, &pieces[count++]);
+            count += take_piece(args, &pixels, &lists, &pieces[count]);
+        if (!count)
+            return;
         (d->feed == NARROW ? run_narrow
          : d->feed == DOTS ? run_dots
                            : run_panels)(args, pieces, count, share);
@@ -427,16 +468,25 @@ static void activate_share(const void *arg, int64_t share, void *scratch)
                                        args->out + some.begin, .activation = l->p.activation});
 }
 
-opd_status direct_execute(const opd_call *call)
+void direct_run(const struct direct *d, const opd_call *call, const float *weights,
+                const uint8_t *is_wanted)
 {
-    const struct direct *d = call->data;
-    struct direct_args args = {d, call->inputs[d->layer.in_slot], call->inputs[OPD_CONV_FILTER],
-                               call->outputs[0], layer_fusion(&d->layer, call)};
-    const bool activates_late = d->activates_late && args.fusion.activation;
+    struct direct_args args = {d,
+                               call->inputs[d->layer.in_slot],
+                               weights,
+                               call->outputs[0],
+                               layer_fusion(&d->layer, call),
+                               is_wanted};
+    const bool activates_late = d->activates_late && args.fusion.activation && !is_wanted;
     if (activates_late)
         args.fusion.activation = NULL;
     call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &args);
     if (activates_late)
         call->host->parallel_for(call, d->layer.threads, activate_share, &args);
+}
+
+opd_status direct_execute(const opd_call *call)
+{
+    direct_run(call->data, call, call->inputs[OPD_CONV_FILTER], NULL);
     return OPD_OK;
 }

@@ -130,6 +130,15 @@ struct layer layer_by_vectors(const struct layer *l)
     return wide;
 }
 
+struct layer layer_numbering_outputs(const struct layer *l)
+{
+    struct layer numbered = *l;
+    const int64_t *sizes = l->p.out;
+    numbered.out =
+        (struct strides){volume(sizes), 0, {sizes[OPD_H] * sizes[OPD_W], sizes[OPD_W], 1}};
+    return numbered;
+}
+
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight)
 {

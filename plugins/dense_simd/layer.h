@@ -76,6 +76,9 @@ bool layer_is_narrow(const struct layer *layer);
 /* Such a layer with each vector as one group, which then makes a panel. */
 struct layer layer_by_vectors(const struct layer *layer);
 
+/* The layer with strides that make each output pixel's offset its number. */
+struct layer layer_numbering_outputs(const struct layer *layer);
+
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight);
 /* A forward pass's bias, residual and activation. A data pass has none. */

@@ -81,40 +81,6 @@ static void multiply_groups(const struct product *p, int group, int64_t depth)
         run_all(p, 8, depth);
 }
 
-/* In Gray's order, each input is one swap from the last. */
-SPECIALIZED void mix_all(const struct product *p, int group)
-{
-    const ptrdiff_t *const in_at = p->in_at, *const out_at = p->out_at;
-    const int64_t rows = p->rows;
-    for (int64_t c = 0; c < p->columns; c += LANES) {
-        const float *const in = p->in + c;
-        float *const out = p->out + c;
-        vec w[LANES / 2];
-        UNROLL
-        for (int j = 0; j < group; j++)
-            w[j] = vec_load(p->weights + c * group + j * VEC_STEP);
-        for (int64_t r = 0; r < rows; r++) {
-            vec x = vec_load(in + in_at[r]), sum = x * w[0];
-            UNROLL
-            for (int turn = 1; turn < group; turn++) {
-                x = vec_swap_lanes(x, turn & -turn);
-                sum = vec_accumulate(sum, x, w[turn ^ turn >> 1]);
-            }
-            vec_store(out + out_at[r], sum);
-        }
-    }
-}
-
-static void mix_groups(const struct product *p, int group)
-{
-    if (group == 2)
-        mix_all(p, 2);
-    else if (group == 4 && LANES > 4)
-        mix_all(p, 4);
-    else if (LANES > 8)
-        mix_all(p, 8);
-}
-
 /* ---- The filter pass of such groups ---- */
 
 /* Sum j has each lane's input times the gradient j lanes away. It becomes each lane's gradient
@@ -253,5 +219,5 @@ static void multiply_dots(const struct product *p, int64_t channels)
     }
 }
 
-const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, mix_groups,
-                                                          correlate_groups, multiply_dots};
+const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, correlate_groups,
+                                                          multiply_dots};

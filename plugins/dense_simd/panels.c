@@ -156,7 +156,7 @@ void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter
 }
 
 void narrow_block_read(const struct layer *l, const opd_desc *desc, const float *filter,
-                       struct filter_block b, bool by_output)
+                       struct filter_block b)
 {
     for (int64_t tap = 0; tap < l->taps; tap++) {
         int64_t position[OPD_AXES];
@@ -164,7 +164,7 @@ void narrow_block_read(const struct layer *l, const opd_desc *desc, const float 
         float *to = b.memory + tap * b.tap_stride;
         for (int64_t j = b.channels.begin; j < b.channels.end; j++)
             for (int64_t c = b.panel->first; c < b.panel->first + b.panel->width; c++) {
-                const int64_t outer = l->transposed != by_output ? c : c ^ j, inner = outer ^ j;
+                const int64_t outer = l->transposed ? c : c ^ j, inner = outer ^ j;
                 *to++ = filter[image_offset(desc, outer, inner & (l->group_in - 1), position)];
             }
     }

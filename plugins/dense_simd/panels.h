@@ -60,9 +60,9 @@ void panel_pack(const struct layer *layer, const opd_desc *desc, const float *fi
 enum { MOST_PAIRED_TAPS = 128 };
 
 /* For a narrow layer, whose panel is one vector. Its "channel" j is the weight between each lane
- * and lane ^ j, of which the first is the output if `by_output`. */
+ * and lane ^ j, of which the first is the input. */
 void narrow_block_read(const struct layer *layer, const opd_desc *desc, const float *filter,
-                       struct filter_block block, bool by_output);
+                       struct filter_block block);
 
 /* Lists `depth` values of k from `start` on as runs, none of which takes a sum past LONGEST_SUM
  * terms. `*terms` counts those of the present sum. Returns the end of the list. */

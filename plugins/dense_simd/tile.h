@@ -68,10 +68,6 @@ struct narrow_kernels {
      *
      *     weights[vector][step][j][lane] goes from input `lane` to output `lane ^ j` */
     void (*multiply_groups)(const struct product *product, int group, int64_t steps_per_vector);
-    /* The same for a single step, where it is cheaper to move the inputs between lanes:
-     *
-     *     weights[vector][j][lane] goes from input `lane ^ j` to output `lane` */
-    void (*mix_groups)(const struct product *product, int group);
     /* Their filter pass, for one vector. A row is a tap, and its
      * output is `group` vectors, by input channel. The weights are a vector of output_grad for each
      * step. */

@@ -81,25 +81,13 @@ opd_status tiling_plan(struct tiling *tiling, const struct layer *l, const opd_s
     return OPD_OK;
 }
 
-opd_status tiling_prepare(struct tiling *tiling, const struct layer *l, opd_setup *setup)
-{
-    const int64_t channels = max64(l->p.in_channels, l->p.out_channels);
-    tiling->zeros = setup->host->plan_allocate(setup, (size_t)channels * sizeof(float));
-    return tiling->zeros ? OPD_OK : OPD_OUT_OF_MEMORY;
-}
-
 /* ---- The filter ---- */
-
-static int first_tap(const struct tiled_axis *t, int part)
-{
-    return part % t->stride + part / t->stride * t->stride * t->taps;
-}
 
 static int64_t tap_along(const struct tiled_axis *t, const struct layer *l, int a,
                          struct piece piece, int i)
 {
     const int tap = t->phases > 1 ? piece.phase + (t->taps - 1 - i) * t->phases
-                                  : first_tap(t, piece.part) + i * t->stride;
+                                  : tiling_first_tap(t, piece.part) + i * t->stride;
     if (tap >= l->p.kernel[a])
         return -1;
     return l->transposed && t->phases == 1 ? l->p.kernel[a] - 1 - tap : tap;
@@ -116,6 +104,36 @@ int64_t tiling_tap(const struct tiling *tiling, const struct layer *l, struct pi
     return row < 0 || column < 0 ? -1 : row * l->p.kernel[OPD_W] + column;
 }
 
+static int phase_along(const struct tiling *tiling, int a, int phase)
+{
+    return a == OPD_H ? phase / tiling->axis[OPD_W].phases : phase % tiling->axis[OPD_W].phases;
+}
+
+void tiling_windows(const struct tiling *tiling, const struct layer *l, int phase,
+                    struct range *windows)
+{
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        const struct tiled_axis *t = &tiling->axis[a];
+        windows[a] = (struct range){0, l->p.kernel[a]};
+        if (t->phases > 1)
+            windows[a] = (struct range){
+                t->taps - ceil_div(l->p.kernel[a] - phase_along(tiling, a, phase), t->phases),
+                t->taps};
+    }
+}
+
+int64_t tiling_tap_at(const struct tiling *tiling, const struct layer *l, int phase, int64_t y,
+                      int64_t x)
+{
+    int64_t at[OPD_AXES] = {[OPD_H] = y, [OPD_W] = x};
+    for (int a = OPD_H; a <= OPD_W && l->transposed; a++) {
+        const struct tiled_axis *t = &tiling->axis[a];
+        at[a] = t->phases > 1 ? phase_along(tiling, a, phase) + (t->taps - 1 - at[a]) * t->phases
+                              : l->p.kernel[a] - 1 - at[a];
+    }
+    return at[OPD_H] * l->p.kernel[OPD_W] + at[OPD_W];
+}
+
 /* ---- The pixels ---- */
 
 static int64_t origin(const struct tiled_axis *t, int64_t dilation, int64_t index)
@@ -129,8 +147,24 @@ struct corner tiling_corner(const struct tiling *tiling, const struct layer *l, 
 {
     const struct tiled_axis *h = &tiling->axis[OPD_H], *w = &tiling->axis[OPD_W];
     const int64_t x = take_digit(&tile, w->tiles), y = take_digit(&tile, h->tiles);
-    return (struct corner){tile, origin(h, l->p.dilation[OPD_H], y),
-                           origin(w, l->p.dilation[OPD_W], x)};
+    struct corner c = {tile, origin(h, l->p.dilation[OPD_H], y), origin(w, l->p.dilation[OPD_W], x),
+                       .is_inner = false};
+    c.is_inner = c.y >= tiling->inner[OPD_H].begin && c.y < tiling->inner[OPD_H].end &&
+                 c.x >= tiling->inner[OPD_W].begin && c.x < tiling->inner[OPD_W].end;
+    return c;
+}
+
+/* From the corner (0, 0) of the first image. */
+static ptrdiff_t in_offset(const struct tiling *tiling, const struct layer *l, struct corner c)
+{
+    return c.image * l->in.image + c.y * tiling->axis[OPD_H].stride * l->in.axis[OPD_H] +
+           c.x * tiling->axis[OPD_W].stride * l->in.axis[OPD_W];
+}
+
+static ptrdiff_t out_offset(const struct tiling *tiling, const struct layer *l, struct corner c)
+{
+    return c.image * l->out.image + c.y * tiling->axis[OPD_H].phases * l->out.axis[OPD_H] +
+           c.x * tiling->axis[OPD_W].phases * l->out.axis[OPD_W];
 }
 
 /* Where each row or column of a patch or a tile is, or OUTSIDE. */
@@ -150,23 +184,38 @@ static inline void list_patch(const struct tiling *tiling, const struct layer *l
                               int64_t corner, int part, struct lines *lines)
 {
     const struct tiled_axis *t = &tiling->axis[a];
-    const int64_t skipped = part ? first_tap(t, part) * l->p.dilation[a] : 0;
+    const int64_t skipped = part ? tiling_first_tap(t, part) * l->p.dilation[a] : 0;
     lines->count = t->side;
     list_lines(lines, corner * t->stride - t->pad + skipped, t->stride * l->p.dilation[a],
                l->p.in[a], l->in.axis[a]);
 }
 
+static inline int64_t first_output(const struct tiling *tiling, int a, struct corner corner,
+                                   int phase)
+{
+    const struct tiled_axis *t = &tiling->axis[a];
+    return (a == OPD_H ? corner.y : corner.x) * t->phases + phase_along(tiling, a, phase) - t->crop;
+}
+
 static inline void list_tile(const struct tiling *tiling, const struct layer *l,
                              struct corner corner, int phase, struct lines *lines)
 {
-    const int across = tiling->axis[OPD_W].phases;
     for (int a = OPD_H; a <= OPD_W; a++) {
         const struct tiled_axis *t = &tiling->axis[a];
-        const int64_t first = a == OPD_H ? corner.y * t->phases + phase / across
-                                         : corner.x * t->phases + phase % across;
         lines[a].count = t->tile;
-        list_lines(&lines[a], first - t->crop, t->phases * l->p.dilation[a], l->p.out[a],
-                   l->out.axis[a]);
+        list_lines(&lines[a], first_output(tiling, a, corner, phase), t->phases * l->p.dilation[a],
+                   l->p.out[a], l->out.axis[a]);
+    }
+}
+
+void tiling_outputs(const struct tiling *tiling, const struct layer *l, struct corner corner,
+                    int64_t tiles, int phase, struct range *outputs)
+{
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        const struct tiled_axis *t = &tiling->axis[a];
+        outputs[a] =
+            range_inside(first_output(tiling, a, corner, phase), t->phases * l->p.dilation[a],
+                         (a == OPD_W ? tiles : 1) * t->tile, l->p.out[a]);
     }
 }
 
@@ -181,14 +230,43 @@ static inline void list_pixels(const struct lines *lines, const float *image, co
                             : image + rows->at[y] + columns->at[x];
 }
 
-void tiling_patch(const struct tiling *tiling, const struct layer *l, struct corner corner,
-                  int part, const float *in, const float **pixels)
+static inline void list_part(const struct tiling *tiling, const struct layer *l,
+                             struct corner corner, int part, struct lines *lines)
 {
     const int across = tiling->axis[OPD_W].parts;
-    struct lines lines[OPD_AXES];
     list_patch(tiling, l, OPD_H, corner.y, part / across, &lines[OPD_H]);
     list_patch(tiling, l, OPD_W, corner.x, part % across, &lines[OPD_W]);
+}
+
+void tiling_patch(const struct tiling *tiling, const struct layer *l, struct corner corner,
+                  int part, const float *in, const float **restrict pixels)
+{
+    if (corner.is_inner) {
+        const ptrdiff_t offset = in_offset(tiling, l, corner);
+        const ptrdiff_t *at = tiling->patch_at + part * tiling->planes;
+        for (int64_t i = 0; i < tiling->planes; i++)
+            pixels[i] = in + (offset + at[i]);
+        return;
+    }
+    struct lines lines[OPD_AXES];
+    list_part(tiling, l, corner, part, lines);
     list_pixels(lines, in + corner.image * l->in.image, tiling->zeros, pixels);
+}
+
+void tiling_prefetch(const struct tiling *tiling, const struct layer *l, struct corner corner,
+                     const float *in)
+{
+    const struct tiled_axis *h = &tiling->axis[OPD_H], *w = &tiling->axis[OPD_W];
+    if (!corner.is_inner)
+        return;
+    const ptrdiff_t down = l->p.dilation[OPD_H] * l->in.axis[OPD_H];
+    const ptrdiff_t across = l->p.dilation[OPD_W] * l->in.axis[OPD_W];
+    const float *last =
+        in + (in_offset(tiling, l, corner) + tiling->patch_at[tiling->parts * tiling->planes - 1]);
+    for (int64_t y = 1 - (int64_t)h->tile * h->stride; y <= 0; y++)
+        for (int64_t x = 1 - (int64_t)w->tile * w->stride; x <= 0; x++)
+            for (int64_t c = 0; c < l->p.in_channels; c += LINE_FLOATS)
+                __builtin_prefetch(last + (y * down + x * across + c), 0, 2);
 }
 
 void tiling_tile(const struct tiling *tiling, const struct layer *l, struct corner corner,
@@ -200,8 +278,14 @@ void tiling_tile(const struct tiling *tiling, const struct layer *l, struct corn
 }
 
 void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct corner corner,
-                    int phase, ptrdiff_t *at)
+                    int phase, ptrdiff_t *restrict at)
 {
+    if (corner.is_inner) {
+        const ptrdiff_t offset = out_offset(tiling, l, corner), pixels = tiling_pixels(tiling);
+        for (int64_t i = 0; i < pixels; i++)
+            at[i] = offset + tiling->tile_at[phase * pixels + i];
+        return;
+    }
     const ptrdiff_t image = corner.image * l->out.image;
     struct lines lines[OPD_AXES];
     list_tile(tiling, l, corner, phase, lines);
@@ -211,6 +295,52 @@ void tiling_offsets(const struct tiling *tiling, const struct layer *l, struct c
             *at++ = rows->at[y] == OUTSIDE || columns->at[x] == OUTSIDE
                         ? OUTSIDE
                         : image + rows->at[y] + columns->at[x];
+}
+
+static struct range inner_corners(const struct tiled_axis *t, const struct layer *l, int a)
+{
+    const int64_t dilation = l->p.dilation[a], corners = l->p.out[a] + t->crop;
+    const struct range in =
+        range_inside(-t->pad, t->stride, corners, l->p.in[a] - (tiling_span(t) - 1) * dilation);
+    const struct range out =
+        range_inside(-t->crop, t->phases, corners,
+                     l->p.out[a] - (t->phases - 1) - (t->tile - 1L) * t->phases * dilation);
+    return (struct range){max64(in.begin, out.begin), min64(in.end, out.end)};
+}
+
+static void list_inner_offsets(struct tiling *tiling, const struct layer *l)
+{
+    const struct corner corner = {0, tiling->inner[OPD_H].begin, tiling->inner[OPD_W].begin, false};
+    ptrdiff_t *at = tiling->patch_at;
+    for (int part = 0; part < tiling->parts; part++) {
+        struct lines lines[OPD_AXES];
+        list_part(tiling, l, corner, part, lines);
+        for (int y = 0; y < lines[OPD_H].count; y++)
+            for (int x = 0; x < lines[OPD_W].count; x++)
+                *at++ = lines[OPD_H].at[y] + lines[OPD_W].at[x] - in_offset(tiling, l, corner);
+    }
+    at = tiling->tile_at;
+    for (int phase = 0; phase < tiling->phases; phase++) {
+        tiling_offsets(tiling, l, corner, phase, at);
+        for (int i = 0; i < tiling_pixels(tiling); i++)
+            *at++ -= out_offset(tiling, l, corner);
+    }
+}
+
+opd_status tiling_prepare(struct tiling *tiling, const struct layer *l, opd_setup *setup)
+{
+    const int64_t channels = max64(l->p.in_channels, l->p.out_channels);
+    const size_t bytes = (size_t)tiling->planes * sizeof(ptrdiff_t);
+    tiling->zeros = setup->host->plan_allocate(setup, (size_t)channels * sizeof(float));
+    tiling->patch_at = setup->host->plan_allocate(setup, (size_t)tiling->parts * bytes);
+    tiling->tile_at = setup->host->plan_allocate(setup, (size_t)tiling->phases * bytes);
+    if (!tiling->zeros || !tiling->patch_at || !tiling->tile_at)
+        return OPD_OUT_OF_MEMORY;
+    for (int a = OPD_H; a <= OPD_W; a++)
+        tiling->inner[a] = inner_corners(&tiling->axis[a], l, a);
+    if (range_size(tiling->inner[OPD_H]) > 0 && range_size(tiling->inner[OPD_W]) > 0)
+        list_inner_offsets(tiling, l);
+    return OPD_OK;
 }
 
 /* ---- The rims ---- */
@@ -242,6 +372,8 @@ int rims_missing_from_piece(const struct tiling *tiling, const struct layer *l, 
 int rims_missing_from_tile(const struct tiling *tiling, const struct layer *l, struct corner corner,
                            int phase)
 {
+    if (corner.is_inner)
+        return 0;
     struct lines lines[OPD_AXES] = {0};
     list_tile(tiling, l, corner, phase, lines);
     const struct lines *rows = &lines[OPD_H], *columns = &lines[OPD_W];

@@ -28,12 +28,34 @@ struct tiling {
     struct tiled_axis axis[OPD_AXES];
     int parts, phases; /* Over both axes, and numbered row by row. */
     int64_t planes, tiles;
-    const float *zeros; /* A pixel of padding. NULL until tiling_prepare. */
+    /* The rest are from tiling_prepare. */
+    const float *zeros; /* A pixel of padding. */
+    /* The corners of the inner tiles, which have no padding and no overhang; and from such a
+     * corner, the offsets of each part's patch and of each phase's tile. */
+    struct range inner[OPD_AXES];
+    ptrdiff_t *patch_at, *tile_at;
 };
 
 /* For the kernel's tile size. Declines a layer that it has no transforms for. */
 opd_status tiling_plan(struct tiling *tiling, const struct layer *layer, const opd_setup *setup);
 opd_status tiling_prepare(struct tiling *tiling, const struct layer *layer, opd_setup *setup);
+
+static inline int tiling_pixels(const struct tiling *tiling)
+{
+    return tiling->axis[OPD_H].tile * tiling->axis[OPD_W].tile;
+}
+
+/* Where a part starts, in the filter and so in the patch. */
+static inline int tiling_first_tap(const struct tiled_axis *t, int part)
+{
+    return part % t->stride + part / t->stride * t->stride * t->taps;
+}
+
+/* The pixels from the start of the first part's patch to the end of the last one's. */
+static inline int tiling_span(const struct tiled_axis *t)
+{
+    return tiling_first_tap(t, t->parts - 1) + (t->side - 1) * t->stride + 1;
+}
 
 /* One part of the filter, for one phase of the output. */
 struct piece {
@@ -44,9 +66,17 @@ struct piece {
 int64_t tiling_tap(const struct tiling *tiling, const struct layer *layer, struct piece piece,
                    int y, int x);
 
+/* An output's window along each axis, in pixels of its grid from the start of its patch. */
+void tiling_windows(const struct tiling *tiling, const struct layer *layer, int phase,
+                    struct range *windows);
+/* Which of the filter's taps is at (y, x) in that window. */
+int64_t tiling_tap_at(const struct tiling *tiling, const struct layer *layer, int phase, int64_t y,
+                      int64_t x);
+
 /* A tile's first output. */
 struct corner {
     int64_t image, y, x;
+    bool is_inner;
 };
 
 struct corner tiling_corner(const struct tiling *tiling, const struct layer *layer, int64_t tile);
@@ -55,9 +85,16 @@ void tiling_patch(const struct tiling *tiling, const struct layer *layer, struct
                   int part, const float *in, const float **pixels);
 void tiling_tile(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                  const float *out, const float **pixels);
+/* Prefetches the pixels of an inner tile's patches that no tile above it or to its left has. */
+void tiling_prefetch(const struct tiling *tiling, const struct layer *layer, struct corner corner,
+                     const float *in);
 /* The offsets of the tile's pixels, column by column, or OUTSIDE. */
 void tiling_offsets(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                     int phase, ptrdiff_t *at);
+
+/* Of `tiles` side by side, the rows and the columns of outputs that are not OUTSIDE. */
+void tiling_outputs(const struct tiling *tiling, const struct layer *layer, struct corner corner,
+                    int64_t tiles, int phase, struct range *outputs);
 
 /* The first row of planes holds the values at 0. They come from the filter's first row alone, and
  * go to the tile's first row alone. The same holds at infinity for the last, and for columns. So a

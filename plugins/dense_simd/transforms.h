@@ -23,14 +23,21 @@ struct planes {
 /* From some channels of a square of pixels. */
 typedef void pixel_transform(const float *const *pixels, struct range channels, struct planes to);
 
+/* Where a tile goes. */
+struct outlet {
+    float *out;
+    const ptrdiff_t *at; /* Of its pixels, column by column. */
+    bool is_whole;       /* None of them is OUTSIDE. */
+    const struct fusion *fusion;
+};
+
 struct transforms {
     int tile, kernel, side;
     bool is_flat;           /* For a filter of one row or column: each square is a single line. */
     pixel_transform *input; /* B' patch B */
     void (*filter)(struct planes taps, struct planes to, int64_t floats); /* G filter G' */
-    /* A' sums A, with the fusion but for its `activation`. `at` goes column by column. */
-    void (*output)(struct planes sums, int64_t channels, float *out, const ptrdiff_t *at,
-                   const struct fusion *fusion);
+    /* A' sums A, with the fusion but for its `activation`. */
+    void (*output)(struct planes sums, int64_t channels, const struct outlet *to);
 
     /* The adjoints of those two, for the filter pass. NULL where there is none. */
     pixel_transform *output_grad;

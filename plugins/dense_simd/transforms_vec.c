@@ -241,12 +241,6 @@ SPECIALIZED void between_planes(struct kind kind, enum matrix matrix, struct pla
     }
 }
 
-struct outlet {
-    float *out;
-    const ptrdiff_t *at;
-    const struct fusion *fusion;
-};
-
 /* Unless the tile is `whole`, some of its pixels are OUTSIDE. */
 SPECIALIZED void store_columns(struct kind kind, const struct halfway *half, struct outlet to,
                                int64_t channel, int lanes, bool whole)
@@ -271,14 +265,12 @@ SPECIALIZED void store_columns(struct kind kind, const struct halfway *half, str
 
 SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channels, struct outlet to)
 {
-    const bool whole =
-        to.at[0] != OUTSIDE && to.at[kind.tile * width_of(kind, kind.tile) - 1] != OUTSIDE;
     for (int64_t c = 0; c < channels; c += LANES) {
         struct halfway half;
         transform_rows(kind, OUTPUT, NULL, sums, c, LANES, &half);
         if (c + LANES > channels)
             store_columns(kind, &half, to, c, (int)(channels - c) % LANES, false);
-        else if (whole)
+        else if (to.is_whole)
             store_columns(kind, &half, to, c, LANES, true);
         else
             store_columns(kind, &half, to, c, LANES, false);
@@ -293,9 +285,9 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
     { from_pixels(KIND_OF(m, r, flat), INPUT, pixels, channels, to); } \
     static void filter_##m##r##flat(struct planes taps, struct planes to, int64_t floats) \
     { between_planes(KIND_OF(m, r, flat), FILTER, taps, to, floats, false); } \
-    static void output_##m##r##flat(struct planes sums, int64_t channels, float *out, \
-                                    const ptrdiff_t *at, const struct fusion *fusion) \
-    { to_pixels(KIND_OF(m, r, flat), sums, channels, (struct outlet){out, at, fusion}); }
+    static void output_##m##r##flat(struct planes sums, int64_t channels, \
+                                    const struct outlet *to) \
+    { to_pixels(KIND_OF(m, r, flat), sums, channels, *to); }
 #define ADJOINTS(m, r) \
     static void output_grad_##m##r(const float *const *pixels, struct range channels, \
                                    struct planes to) \

@@ -3,55 +3,25 @@
  *
  *     input -> patches[plane][tile][channel] -> sums[plane][tile][column] -> output
  *                    times weights[phase][plane][panel][channel][column]
+ *
+ * First the guard looks at the block. The outputs that it doubts are left out, and direct
+ * convolution computes them at the end.
  */
-#include "cost.h"
+#include "winograd.h"
+
 #include "kernels.h"
-#include "panels.h"
-#include "tiling.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-enum {
-    MOST_BLOCK = 96, /* Tiles. The 36 planes of more would outgrow any L2 from 64 channels on. */
-    /* A packer's buffers, 80 KB of stack: some channels of AVX-512's panel of an 8x8 filter, and of
-     * one piece of that. */
-    PACKED_CHANNELS = 4,
-    MOST_PANEL_WIDTH = 64,
-    PIECE_TAPS = 16
-};
-
-struct winograd {
-    struct layer layer;
-    int narrow_group; /* Its channels, if several fill a vector. Then `layer` is by vectors. */
-    struct tiling tiling;
-    struct panels panels;
-    struct split split;
-    int64_t block;              /* The most tiles in one. */
-    int64_t patch_row, sum_row; /* The floats for one tile in one plane. */
-    int64_t patch_plane, sum_plane;
-    double cycles;
-    int64_t depth; /* A group's channels, in each part. */
-    /* From a pixel to the same one in the next tile, to prefetch a tensor that is not in L2; or 0.
-     */
-    ptrdiff_t next_in, next_out;
-    struct usage usage;
-    struct run_list {
-        const struct run *runs;
-        int64_t count;
-    } (*runs)[RIM_SETS]; /* By phase, and by the rims that a plane is on. */
-};
+/* Tiles. The 36 planes of more would outgrow any L2 from 64 channels on. */
+enum { MOST_BLOCK = 96 };
 
 /* A part is worth leaving out of a plane if the runs that remain are not too short. */
 static bool skips_parts(const struct winograd *w)
 {
     return w->layer.group_in >= 8;
-}
-
-static int64_t weight_plane(const struct winograd *w)
-{
-    return odd_lines(w->panels.width * w->depth);
 }
 
 static size_t scratch_bytes(const struct winograd *w)
@@ -102,12 +72,9 @@ static double estimate(const struct winograd *w)
         fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
     const double transform = transform_cycles(tiling) + spilled * spill_cycles(tiling, l);
     const double used = skips_parts(w) ? w->usage.weights : 1;
-    /* A narrow product has no tile to start, but a swap of lanes for each FMA. */
     const double product =
-        w->narrow_group
-            ? outputs * (tiles / blocks + 1) * (0.5 * w->narrow_group + 1)
-            : product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
-                  PRODUCT_START * outputs;
+        product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
+        PRODUCT_START * outputs;
     const double products = blocks * planes * w->usage.tiles * product;
     const double weight_bytes =
         used * tiling->phases * planes * (double)weight_plane(w) * sizeof(float);
@@ -130,9 +97,16 @@ static void consider(struct winograd *w, struct split split, struct split *best)
     }
 }
 
-static bool leaves_lanes_idle(const struct layer *l)
+/* Why direct convolution is the better way, or NULL. */
+static const char *reluctance_of(const struct layer *l)
 {
-    return l->p.groups > 1 && layer_lane_use(l) <= 0.5;
+    /* After a ReLU, some narrower group of nearly every pixel has too few terms for the guard. */
+    enum { NARROWEST_GROUP = 16 };
+    if (l->p.groups > 1 && l->group_in < NARROWEST_GROUP)
+        return "in narrow groups, most results would need a plain sum";
+    if (l->p.groups > 1 ? layer_lane_use(l) <= 0.5 : l->group_out <= MOST_DOTS)
+        return "so few outputs would leave lanes of each vector idle";
+    return NULL;
 }
 
 static opd_status plan(struct winograd *w, const opd_setup *setup)
@@ -140,9 +114,6 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->layer = layer_of(setup);
     TRY(tiling_plan(&w->tiling, &w->layer, setup));
     w->depth = w->tiling.parts * w->layer.group_in;
-    w->narrow_group = layer_is_narrow(&w->layer) ? (int)w->depth : 0;
-    if (w->narrow_group)
-        w->layer = layer_by_vectors(&w->layer);
     w->panels = panels_of(&w->layer);
     w->usage = tiling_usage(&w->tiling, &w->layer);
     const int threads = w->layer.threads;
@@ -150,7 +121,7 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->cycles = INFINITY;
     const int rows = w->layer.blocking.tile_rows;
     /* A layer that it is reluctant to take is not worth a search. */
-    const int64_t most = leaves_lanes_idle(&w->layer) ? rows : MOST_BLOCK;
+    const int64_t most = reluctance_of(&w->layer) ? rows : MOST_BLOCK;
     for (int64_t block = rows; block <= most; block += rows)
         for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
             const struct split split = {ceil_div(w->tiling.tiles, block), min64(shares, threads)};
@@ -179,72 +150,15 @@ opd_status winograd_query(opd_setup *setup)
     const struct layer *l = &w.layer;
     if (w.tiling.kind->side > 6 && squashes(l->p.activation->kind))
         return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
-    if (leaves_lanes_idle(l))
-        setup->reluctance = "narrow groups would leave lanes of each vector idle";
-    const double floats = (double)weight_plane(&w);
+    setup->reluctance = reluctance_of(l);
+    w.cycles += (double)w.tiling.tiles * tile_guard_cycles(l, &w.tiling) / l->threads;
+    const double floats = (double)weight_plane(&w), plain = (double)plain_floats(&w);
     if (!setup->constant[OPD_CONV_FILTER])
-        w.cycles += packing_cycles(&l->blocking, floats * (double)l->taps / w.tiling.parts,
-                                   floats * (double)(w.tiling.planes * w.tiling.phases)) /
+        w.cycles += (packing_cycles(&l->blocking, plain,
+                                    plain + floats * (double)(w.tiling.planes * w.tiling.phases)) +
+                     survey_cycles(&l->blocking, plain)) /
                     l->threads;
     setup->cost = nanoseconds(w.cycles);
-    return OPD_OK;
-}
-
-static struct planes take_piece(const struct winograd *w, struct planes taps, struct piece piece,
-                                float *to)
-{
-    const struct tiling *tiling = &w->tiling;
-    if (tiling->parts * tiling->phases == 1)
-        return w->layer.transposed
-                   ? (struct planes){taps.first + (w->layer.taps - 1) * taps.stride, -taps.stride}
-                   : taps;
-    const int width = tiling->axis[OPD_W].taps;
-    const size_t bytes = (size_t)taps.stride * sizeof(float);
-    for (int i = 0; i < tiling->axis[OPD_H].taps * width; i++) {
-        const int64_t tap = tiling_tap(tiling, &w->layer, piece, i / width, i % width);
-        if (tap >= 0)
-            memcpy(to + i * taps.stride, taps.first + tap * taps.stride, bytes);
-        else
-            memset(to + i * taps.stride, 0, bytes);
-    }
-    return (struct planes){to, taps.stride};
-}
-
-static void pack_panel(const void *arg, int64_t index, void *scratch)
-{
-    (void)scratch;
-    const struct packing *args = arg;
-    const struct winograd *w = args->plan;
-    struct layer layer = w->layer, *l = &layer;
-    l->group_in = w->depth / w->tiling.parts;
-    const struct tiling *tiling = &w->tiling;
-    const struct panel *panel = &w->panels.at[index];
-    _Alignas(64) float whole[MOST_FILTER_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
-    _Alignas(64) float some[PIECE_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
-    const struct planes taps = {whole, PACKED_CHANNELS * panel->width};
-    for (int64_t c = 0; c < l->group_in; c += PACKED_CHANNELS) {
-        const struct range channels = {c, min64(c + PACKED_CHANNELS, l->group_in)};
-        const struct filter_block block = {panel, channels, whole, taps.stride};
-        if (w->narrow_group)
-            narrow_block_read(l, args->desc, args->source, block, true);
-        else
-            filter_block_read(l, args->desc, args->source, block);
-        for (int i = 0; i < tiling->parts * tiling->phases; i++) {
-            const struct piece piece = {i % tiling->parts, i / tiling->parts};
-            float *to = args->packed + piece.phase * tiling->planes * weight_plane(w) +
-                        panel->before * w->depth + (piece.part * l->group_in + c) * panel->width;
-            tiling->kind->filter(take_piece(w, taps, piece, some),
-                                 (struct planes){to, weight_plane(w)},
-                                 range_size(channels) * panel->width);
-        }
-    }
-}
-
-static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
-{
-    const struct winograd *w = call->data;
-    call->host->parallel_for(call, w->panels.count, pack_panel,
-                             &(struct packing){w, desc, source, packed});
     return OPD_OK;
 }
 
@@ -296,10 +210,16 @@ opd_status winograd_prepare(opd_setup *setup)
     TRY(tiling_prepare(&w->tiling, l, setup));
     TRY(panels_list(&w->panels, l, setup));
     TRY(list_all_runs(w, setup));
-    setup->worker_scratch_bytes = scratch_bytes(w);
+    TRY(direct_prepare_fallback(setup, &w->direct));
+    tile_guard_plan(&w->guard, l, &w->tiling, w->block);
+    setup->worker_scratch_bytes =
+        (size_t)max64(max64((int64_t)setup->worker_scratch_bytes, (int64_t)scratch_bytes(w)),
+                      tile_guard_scratch_floats(&w->guard) * (int64_t)sizeof(float));
+    setup->scratch_bytes = (size_t)(w->tiling.tiles * w->tiling.phases) * sizeof(doubts) +
+                           (size_t)(l->p.batch * volume(l->p.out));
     const int64_t room = floats_in(l->blocking.l2) * l->threads;
-    if (opd_element_count(setup->inputs[l->in_slot]) > room)
-        w->next_in = l->in.axis[OPD_W] * x->tile * x->stride;
+    w->fetches_input = l->p.dilation[OPD_W] > 1 && w->split.shares == 1 &&
+                       opd_element_count(setup->inputs[l->in_slot]) > room;
     if (opd_element_count(setup->outputs[0]) > room)
         w->next_out = l->out.axis[OPD_W] * x->tile * x->phases;
 
@@ -307,23 +227,21 @@ opd_status winograd_prepare(opd_setup *setup)
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
              l->tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks, w->split.shares,
              w->block);
-    char order[64];
-    snprintf(order, sizeof order, "%splanes of F(%d, %d) at stride %d",
-             w->narrow_group ? "narrow " : "", w->tiling.kind->tile, w->tiling.kind->kernel,
-             (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
-    return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
-                                  w->tiling.phases * w->tiling.planes * weight_plane(w), pack);
+    return winograd_request_packing(w, setup);
 }
 
 struct task {
     const struct winograd *plan;
     const opd_call *call;
-    struct range tiles, share, columns;
+    struct range share, columns;
     float *patches, *sums;
+    int64_t next;  /* The first tile of the next block. */
+    int64_t tiles; /* Those of its block that the guard has not given up. */
+    const doubts *doubts[MOST_BLOCK];
     struct corner corners[MOST_BLOCK];
 };
 
-/* A transform reads a line from each of many pixels in turn, which no hardware prefetcher follows.
+/* A transform writes a line of each of many pixels in turn, which no hardware prefetcher follows.
  */
 static void prefetch(const float *base, ptrdiff_t offset, int64_t floats)
 {
@@ -338,13 +256,14 @@ static void transform_input(const struct task *t)
     const int64_t first = w->panels.at[t->share.begin].group * l->group_in;
     const struct range channels = {first / l->blocking.lanes * l->blocking.lanes,
                                    (w->panels.at[t->share.end - 1].group + 1) * l->group_in};
-    for (int64_t i = 0; i < range_size(t->tiles); i++) {
+    for (int64_t i = 0; i < t->tiles; i++) {
         float *to = t->patches + i * w->patch_row + channels.begin;
+        if (w->fetches_input && t->next + i < w->tiling.tiles)
+            tiling_prefetch(&w->tiling, l, tiling_corner(&w->tiling, l, t->next + i),
+                            t->call->inputs[l->in_slot]);
         for (int part = 0; part < w->tiling.parts; part++, to += l->group_in) {
             const float *pixels[MOST_PLANES];
             tiling_patch(&w->tiling, l, t->corners[i], part, t->call->inputs[l->in_slot], pixels);
-            for (int j = 0; w->next_in && j < w->tiling.planes; j++)
-                prefetch(pixels[j], w->next_in + channels.begin, range_size(channels));
             w->tiling.kind->input(pixels, channels, (struct planes){to, w->patch_plane});
         }
     }
@@ -361,7 +280,7 @@ static void list_tiles(const struct task *t, const int *missing, int rims, struc
 {
     list->rims = rims;
     list->count = 0;
-    for (int64_t i = 0; i < range_size(t->tiles); i++) {
+    for (int64_t i = 0; i < t->tiles; i++) {
         list->patch_at[list->count] = i * t->plan->patch_row;
         list->sum_at[list->count] = i * t->plan->sum_row;
         list->count += !(missing[i] & rims);
@@ -382,12 +301,6 @@ static void multiply_plane(const struct task *t, struct plane plane, struct prod
     for (const struct panel *panel = first; panel < end; panel++) {
         p->out = plane.sums + panel->first - t->columns.begin;
         p->weights = plane.weights + panel->before * w->depth;
-        if (w->narrow_group) {
-            p->columns = range_size(t->columns);
-            p->in = plane.patches + panel->first;
-            ISA_PICK(narrow_kernels, w->layer.isa)->mix_groups(p, w->narrow_group);
-            return;
-        }
         p->columns = w->layer.tiles->has_masks ? panel->columns : panel->width;
         p->in = plane.patches + panel->group * w->depth;
         p->ahead = panel + 1 < end ? plane.weights + panel[1].before * w->depth
@@ -403,7 +316,7 @@ static void multiply_planes(const struct task *t, int phase)
     const float *const start = t->call->inputs[OPD_CONV_FILTER];
     const float *weights = start + phase * planes * stride;
     int missing[MOST_BLOCK], any_missing = 0;
-    for (int64_t i = 0; i < range_size(t->tiles); i++)
+    for (int64_t i = 0; i < t->tiles; i++)
         any_missing |= missing[i] =
             rims_missing_from_tile(&w->tiling, &w->layer, t->corners[i], phase);
     struct tile_list all, some;
@@ -434,19 +347,24 @@ static void transform_output(const struct task *t, int phase)
 {
     const struct winograd *w = t->plan;
     const struct layer *l = &w->layer;
-    const int pixels = w->tiling.axis[OPD_H].tile * w->tiling.axis[OPD_W].tile;
+    const int pixels = tiling_pixels(&w->tiling);
     ptrdiff_t at[MOST_PLANES];
     struct product p = {.columns = range_size(t->columns),
                         .out = (float *)t->call->outputs[0] + t->columns.begin,
                         .out_at = at,
                         .fusion = fusion_at(layer_fusion(l, t->call), t->columns.begin)};
-    for (int64_t i = 0; i < range_size(t->tiles); i++) {
+    for (int64_t i = 0; i < t->tiles; i++) {
         tiling_offsets(&w->tiling, l, t->corners[i], phase, at);
+        const doubts doubted = t->doubts[i][phase];
+        const struct outlet outlet = {
+            p.out, at, !doubted && at[0] != OUTSIDE && at[pixels - 1] != OUTSIDE, &p.fusion};
+        for (int j = 0; doubted && j < pixels; j++)
+            at[j] = doubted >> j & 1 ? OUTSIDE : at[j];
         for (int j = 0; w->next_out && j < pixels; j++)
             if (at[j] != OUTSIDE)
                 prefetch(p.out, at[j] + w->next_out, p.columns);
         w->tiling.kind->output((struct planes){t->sums + i * w->sum_row, w->sum_plane}, p.columns,
-                               p.out, at, &p.fusion);
+                               &outlet);
         p.rows = 0;
         for (int j = 0; p.fusion.activation && j < pixels; j++)
             if (at[j] != OUTSIDE)
@@ -455,19 +373,39 @@ static void transform_output(const struct task *t, int phase)
     }
 }
 
+struct winograd_args {
+    const opd_call *call;
+    struct guard_call guard;
+};
+
+static void guard_block(const void *arg, int64_t block, void *scratch)
+{
+    const struct winograd_args *args = arg;
+    const struct winograd *w = args->call->data;
+    tile_guard_run(&args->guard, split_evenly(w->tiling.tiles, w->split.blocks, block), scratch);
+}
+
+/* A task that has a block to itself guards it too, which brings its input into the cache. */
 static void run_task(const void *arg, int64_t index, void *scratch)
 {
-    const opd_call *call = arg;
-    const struct winograd *w = call->data;
-    struct task t = {w, call, .patches = scratch,
+    const struct winograd_args *args = arg;
+    const struct winograd *w = args->call->data;
+    struct task t = {w, args->call, .patches = scratch,
                      .sums = (float *)scratch + w->tiling.planes * w->patch_plane};
-    t.tiles = split_evenly(w->tiling.tiles, w->split.blocks, take_digit(&index, w->split.blocks));
+    const int64_t block = take_digit(&index, w->split.blocks);
+    const struct range tiles = split_evenly(w->tiling.tiles, w->split.blocks, block);
+    t.next = tiles.end;
     t.share = split_evenly(w->panels.count, w->split.shares, index);
     t.columns = panels_columns(&w->panels, t.share);
-    for (int64_t i = 0; i < range_size(t.tiles); i++)
-        t.corners[i] = tiling_corner(&w->tiling, &w->layer, t.tiles.begin + i);
+    if (w->split.shares == 1)
+        guard_block(args, block, scratch);
+    for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
+        t.doubts[t.tiles] = args->guard.doubts + tile * w->tiling.phases;
+        t.corners[t.tiles] = tiling_corner(&w->tiling, &w->layer, tile);
+        t.tiles += *t.doubts[t.tiles] != ALL_DOUBTED;
+    }
     transform_input(&t);
-    for (int phase = 0; phase < w->tiling.phases; phase++) {
+    for (int phase = 0; t.tiles && phase < w->tiling.phases; phase++) {
         multiply_planes(&t, phase);
         transform_output(&t, phase);
     }
@@ -476,6 +414,22 @@ static void run_task(const void *arg, int64_t index, void *scratch)
 opd_status winograd_execute(const opd_call *call)
 {
     const struct winograd *w = call->data;
-    call->host->parallel_for(call, w->split.blocks * w->split.shares, run_task, call);
+    const size_t pixels = (size_t)(w->layer.p.batch * volume(w->layer.p.out));
+    struct winograd_args args = {call,
+                                 {&w->guard, winograd_survey(w, call->inputs[OPD_CONV_FILTER]),
+                                  .in = call->inputs[w->layer.in_slot], .doubts = call->scratch}};
+    struct guard_call *guard = &args.guard;
+    for (int phase = 0; phase < w->tiling.phases; phase++)
+        guard->deficits[phase] = survey_largest_deficit(&guard->survey, phase);
+    if (isinf(guard->deficits[0])) {
+        direct_run(w->direct, call, guard->survey.weights, NULL);
+        return OPD_OK;
+    }
+    guard->is_doubted = memset(guard->doubts + w->tiling.tiles * w->tiling.phases, 0, pixels);
+    if (w->split.shares > 1)
+        call->host->parallel_for(call, w->split.blocks, guard_block, &args);
+    call->host->parallel_for(call, w->split.blocks * w->split.shares, run_task, &args);
+    if (memchr(guard->is_doubted, 1, pixels))
+        direct_run(w->direct, call, guard->survey.weights, guard->is_doubted);
     return OPD_OK;
 }

@@ -146,6 +146,9 @@ Test(plan, plans_for_other_sizes_share_a_packing)
 
 Test(plan, a_packing_goes_with_its_last_plan_unless_it_is_the_only_one)
 {
+    enum {
+        WINOGRAD = 4 + 1
+    }; /* The transformed filter, and the plain one that it falls back on. */
     const struct conv conv = conv_square(1, 128, 128, 9, 3);
     struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
     const long filter = (long)job_set(&job, "filter", CONSTANT, job_get(&job, "filter"))->bytes;
@@ -155,13 +158,13 @@ Test(plan, a_packing_goes_with_its_last_plan_unless_it_is_the_only_one)
     const long bare = heap_use.bytes;
     assert_ok(opd_plan_create(op, &direct) || opd_op_set_backends(op, "dense_simd:winograd_4x4") ||
               opd_plan_create(op, &winograd));
-    cr_assert_eq((heap_use.bytes - bare) / filter, 1 + 4);
+    cr_assert_eq((heap_use.bytes - bare) / filter, 1 + WINOGRAD);
     opd_plan_destroy(winograd);
     cr_assert_eq((heap_use.bytes - bare) / filter, 1);
     opd_plan_destroy(direct);
     cr_assert_eq((heap_use.bytes - bare) / filter, 1);
     assert_ok(opd_plan_create(op, &winograd));
-    cr_assert_eq((heap_use.bytes - bare) / filter, 4);
+    cr_assert_eq((heap_use.bytes - bare) / filter, WINOGRAD);
     opd_plan_destroy(winograd);
     opd_op_destroy(op);
 }

@@ -1,0 +1,15 @@
+/* Direct convolution, for a faster kernel to fall back on where it cannot vouch for its results. */
+#ifndef DENSE_SIMD_DIRECT_H
+#define DENSE_SIMD_DIRECT_H
+
+#include <opdock/plugin.h>
+
+struct direct;
+
+/* It sets the setup's worker_scratch_bytes. The caller packs the weights, in the layer's panels. */
+opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan);
+/* Computes the output pixels for which `is_wanted` has 1, by number, or with NULL all of them. */
+void direct_run(const struct direct *plan, const opd_call *call, const float *weights,
+                const uint8_t *is_wanted);
+
+#endif

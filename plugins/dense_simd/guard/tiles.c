@@ -1,0 +1,129 @@
+#include "tiles.h"
+
+#include <math.h>
+#include <string.h>
+
+/* By the transform's side and the pixel's place in it: the sum over the planes of (A G B)^2, for
+ * the worst of the outputs and on average over the taps. */
+static const float gains[MOST_SIDE + 1][MOST_SIDE] = {[1] = {1},
+                                                      [4] = {0.5F, 1, 1, 0.5F},
+                                                      [6] = {0.5F, 1.3F, 7, 6, 1.3F, 0.5F},
+                                                      [8] = {0.5F, 2, 17, 22, 22, 17, 2, 0.5F}};
+
+/* Returns the gains' total. */
+static double plan_axis(struct guarded_axis *axis, const struct tiled_axis *t)
+{
+    double total = 0;
+    *axis = (struct guarded_axis){tiling_span(t), .step = t->tile * t->stride};
+    for (int part = 0; part < t->parts; part++)
+        for (int i = 0; i < t->side; i++) {
+            axis->gains[tiling_first_tap(t, part) + i * t->stride] += gains[t->side][i];
+            total += gains[t->side][i];
+        }
+    return total;
+}
+
+/* A plane's sum of n products rounds n times. If they all have one sign, the error's deviation is
+ * 1e-8 sqrt(n) |w| |patch|, and if their signs are random, 1e-8 |w| |patch|. For an error within
+ * 1e-3 S, these are the S that cover, at n = 64:
+ *
+ * - SURE: nearly four deviations of the first kind. It is for terms that were really added up.
+ * - BOUND: seven of the second kind. It is for survey.h's bound, which is 25 times too low or more
+ *   unless the inputs lie just on the column's smallest weights.
+ *
+ * Both grow with sqrt(n). */
+static const double SURE = 3e-4, BOUND = 7e-5;
+
+void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct tiling *tiling,
+                     int64_t tiles)
+{
+    /* With fewer products in an output pixel, finding its largest terms costs as much as they do.
+     */
+    enum { FEWEST_PRODUCTS = 1024 };
+    *g = (struct tile_guard){.layer = l, .tiling = tiling};
+    const double gain = plan_axis(&g->axis[OPD_H], &tiling->axis[OPD_H]) *
+                        plan_axis(&g->axis[OPD_W], &tiling->axis[OPD_W]);
+    const int64_t terms = l->taps * l->group_in, own_terms = ceil_div(terms, tiling->phases);
+    const double growth = sqrt((double)clamp64(tiling->parts * l->group_in, 64, LONGEST_SUM) / 64);
+    g->margin = margin_for(BOUND * growth, sqrt(gain * tiling->phases / (double)l->taps), terms);
+    g->sure_ratio = (float)(SURE * growth);
+    if (own_terms * ceil_div(l->group_out, l->blocking.lanes) >= FEWEST_PRODUCTS)
+        g->most_terms = (int)clamp64(own_terms / 8, 16, MOST_TERMS);
+    const struct guarded_axis *x = &g->axis[OPD_W];
+    g->pitch =
+        odd_lines(min64(tiles, tiling->axis[OPD_W].tiles) * x->step + x->span + 3L * LINE_FLOATS);
+    const int down = tiling->axis[OPD_H].phases, across = tiling->axis[OPD_W].phases;
+    for (int64_t tap = 0, width = l->p.kernel[OPD_W]; tap < l->taps; tap++)
+        g->phase_of_tap[tap] = (uint8_t)(tap / width % down * across + tap % width % across);
+}
+
+/* Two norms for each row of the patches and for a row of windows, and two rows for the tiles. */
+int64_t tile_guard_scratch_floats(const struct tile_guard *g)
+{
+    return (2L * g->axis[OPD_H].span + 4) * g->pitch;
+}
+
+double tile_guard_cycles(const struct layer *l, const struct tiling *tiling)
+{
+    /* Estimates: to add a vector to a pixel's norms, to total them, and to start a strip. */
+    const double VECTOR = 1.2, PIXEL = 3, STRIP = 300;
+    const struct tiled_axis *y = &tiling->axis[OPD_H], *x = &tiling->axis[OPD_W];
+    const double pixel = VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL;
+    return (double)l->p.groups * (tiling_span(y) * x->tile * x->stride * pixel +
+                                  STRIP / (double)ceil_div(x->tiles, l->p.dilation[OPD_W]));
+}
+
+static void judge_strips(const struct guard_call *call, struct range tiles, float *scratch)
+{
+    const struct layer *l = call->guard->layer;
+    const struct tiling *tiling = call->guard->tiling;
+    const int64_t across = tiling->axis[OPD_W].tiles, grids = l->p.dilation[OPD_W];
+    for (int64_t first = tiles.begin, end = 0; first < tiles.end; first = end) {
+        end = min64(tiles.end, (first / across + 1) * across);
+        for (int64_t tile = first; tile < min64(end, first + grids); tile++) {
+            struct strip strip = {tiling_corner(tiling, l, tile), ceil_div(end - tile, grids),
+                                  .doubts = call->doubts + tile * tiling->phases};
+            for (; strip.group < l->p.groups; strip.group++)
+                ISA_PICK(strip_kernels, l->isa)->judge(call, &strip, scratch);
+        }
+    }
+}
+
+static void mark_pixels(const struct guard_call *call, int64_t tile)
+{
+    const struct tiling *tiling = call->guard->tiling;
+    const struct layer numbered = layer_numbering_outputs(call->guard->layer);
+    struct corner corner = tiling_corner(tiling, &numbered, tile);
+    corner.is_inner = false; /* The tiling's own offsets are for the tensor's strides. */
+    for (int phase = 0; phase < tiling->phases; phase++) {
+        const doubts bits = call->doubts[tile * tiling->phases + phase];
+        ptrdiff_t at[MOST_PLANES];
+        tiling_offsets(tiling, &numbered, corner, phase, at);
+        for (int i = 0; i < tiling_pixels(tiling); i++)
+            if (bits >> i & 1 && at[i] != OUTSIDE)
+                call->is_doubted[at[i]] = 1;
+    }
+}
+
+void tile_guard_run(const struct guard_call *call, struct range tiles, float *scratch)
+{
+    const int phases = call->guard->tiling->phases;
+    doubts *const first = call->doubts + tiles.begin * phases;
+    const size_t bytes = (size_t)(range_size(tiles) * phases) * sizeof *first;
+    memset(first, 0, bytes);
+    judge_strips(call, tiles, scratch);
+
+    /* A few tiles are not worth reading all the transformed weights for. */
+    int64_t kept = 0;
+    for (int64_t i = 0; i < range_size(tiles); i++)
+        kept += first[i * phases] != ALL_DOUBTED;
+    if (2 * kept < range_size(tiles))
+        memset(first, 0xff, bytes);
+    for (int64_t i = 0; i < range_size(tiles); i++) {
+        doubts any = 0;
+        for (int phase = 0; phase < phases; phase++)
+            any |= first[i * phases + phase];
+        if (any)
+            mark_pixels(call, tiles.begin + i);
+    }
+}
