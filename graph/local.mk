@@ -33,7 +33,8 @@ graph_libparts_la_SOURCES = \
 	graph/session/cache.c graph/session/cache.h graph/session/control.c graph/session/session.c \
 	graph/session/stages.c graph/session/tensors.c graph/session/visit.h \
 	graph/util/files.c graph/util/files.h graph/util/key.c graph/util/key.h graph/util/scope.c \
-	graph/util/scope.h graph/util/shape.c graph/util/shape.h
+	graph/util/scope.h graph/util/shape.c graph/util/shape.h graph/util/snapshot.c \
+	graph/util/snapshot.h
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

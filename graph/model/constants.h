@@ -5,8 +5,8 @@
 #include "../util/files.h"
 #include "../util/shape.h"
 
-/* Large weights stay in their file, and are read when a plan packs them. What is computed from them
- * is likewise only a recipe until then. */
+/* Large weights lie in the model's snapshot, and are read when a plan packs them. What is computed
+ * from them is likewise only a recipe until then. */
 struct blob {
     const char *_Atomic data; /* NULL if it is in `file`, or is a recipe. */
     const struct file *file;

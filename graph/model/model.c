@@ -23,9 +23,10 @@ static void load(void *arg)
 {
     struct request *r = arg;
     must(opd_op_create(r->model.scope.context, "reorder", &r->model.anchor));
-    load_model(&r->model,
-               r->path ? file_open(&r->model.scope, r->path, "the file") : file_in_memory(r),
-               r->path);
+    struct file *file = r->path ? file_open(&r->model.scope, r->path, "the file") : NULL;
+    load_model(&r->model, file ? file : file_in_memory(r), r->path);
+    if (file)
+        file_close(file);
     r->made = NEW(&r->model.scope, opd_model, 1);
 }
 

@@ -38,7 +38,7 @@ struct stage {
 
 struct program {
     int slot_count, input_count, output_count;
-    int *outputs;
+    int *outputs; /* Consecutive slots. */
     struct list stages;
 };
 

@@ -225,6 +225,9 @@ void load_model(opd_model *model, const struct file *file, const char *path)
     check_support(source);
     EACH_GRAPH (graph, source)
         read_graph(model, *graph, &origin);
+    if (origin.data_file)
+        file_close(origin.data_file);
+    snapshot_finish(&origin.snapshot);
     find_fixed_symbols(source);
     describe(model, source);
 }

@@ -3,6 +3,7 @@
 #define GRAPH_ONNX_SOURCE_H
 
 #include "../model/model.h"
+#include "../util/snapshot.h"
 #include "onnx.pb-c.h"
 
 /* A tensor's name. */
@@ -69,10 +70,11 @@ static inline const char *or_empty(const char *text)
 struct origin {
     const char *path; /* NULL if it is in memory. */
     const struct file *file;
-    struct list data_files; /* struct file: those that stay open. */
+    struct file *data_file; /* The last that was read, which is still open. */
+    struct snapshot snapshot;
 };
 
-/* Raw data of this size stays in its file. */
+/* Raw data of this size is not parsed, and stays out of memory until a kernel packs it. */
 enum { LARGE_BYTES = 128 << 10 };
 /* The message gets this as its raw_data. */
 struct stub {

@@ -45,8 +45,6 @@ struct value constant_at(struct scope *scope, const opd_desc *desc, const void *
     return (struct value){*desc, .blob = scope_copy(scope, &blob, sizeof blob)};
 }
 
-enum { MOST_OPEN_FILES = 16 };
-
 struct reading {
     struct scope *scope, temp;
     const Onnx__TensorProto *tensor;
@@ -102,18 +100,32 @@ static const char *external_path(struct reading *r, const char *location, const 
     return scope_print(&r->temp, "%s", real);
 }
 
-/* What is small is read now, and so is all that is in a file that will not stay open. */
+/* Nothing is left in a file of the user's: what is small is read, and the rest is copied. */
 static struct value constant_in(struct reading *r, const opd_desc *desc, const struct file *file,
-                                int64_t position, bool stays_open)
+                                int64_t position)
 {
-    const struct blob blob = {NULL,      file, position, shape_bytes(desc), .permanent = true,
+    struct blob blob = {NULL,      file, position, shape_bytes(desc), .permanent = true,
                               .steps = 1};
     if (position < 0 || position > file->bytes || (int64_t)blob.bytes > file->bytes - position)
         refuse("%s is truncated: it has %" PRId64 " bytes, and %zu are needed from %" PRId64 " on",
                file->what, file->bytes, blob.bytes, position);
-    if (!stays_open || blob.bytes < LARGE_BYTES)
+    if (blob.bytes < LARGE_BYTES)
         return constant_at(r->scope, desc, blob_data(&blob, r->scope));
+    if (!file->memory)
+        blob.file = snapshot_add(&r->origin->snapshot, r->scope, file, &blob.position, blob.bytes);
     return (struct value){*desc, .blob = scope_copy(r->scope, &blob, sizeof blob)};
+}
+
+/* One is open at a time, as a model may have a file for each tensor. */
+static const struct file *data_file(struct reading *r, const char *location)
+{
+    const char *what = scope_print(&r->temp, "the data file '%s'", location);
+    struct file **file = &r->origin->data_file;
+    if (*file && strcmp((*file)->what, what) == 0)
+        return *file;
+    if (*file)
+        file_close(*file);
+    return *file = file_open(r->scope, external_path(r, location, what), what);
 }
 
 static struct value read_external(struct reading *r, const opd_desc *desc)
@@ -129,17 +141,7 @@ static struct value read_external(struct reading *r, const opd_desc *desc)
     if (length != bytes)
         refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
                shape_text(desc).chars, bytes, length);
-    const char *what = scope_print(&r->temp, "the data file '%s'", location);
-    struct list *open = &r->origin->data_files;
-    for (const struct file *const *file = list_items(open); *file; file++)
-        if (strcmp((*file)->what, what) == 0)
-            return constant_in(r, desc, *file, offset, true);
-    const bool stays_open = open->count < MOST_OPEN_FILES;
-    const struct file *file =
-        file_open(stays_open ? r->scope : &r->temp, external_path(r, location, what), what);
-    if (stays_open)
-        list_add(open, r->scope, file);
-    return constant_in(r, desc, file, offset, stays_open);
+    return constant_in(r, desc, data_file(r, location), offset);
 }
 
 static const void *read_numbers(struct reading *r, const opd_desc *desc)
@@ -183,7 +185,7 @@ static void read_values(void *arg)
         refuse("its shape %s takes %zu bytes, but it has %" PRId64, shape_text(&desc).chars,
                shape_bytes(&desc), raw.bytes);
     else if (in_file)
-        r->result = constant_in(r, &desc, r->origin->file, raw.position, true);
+        r->result = constant_in(r, &desc, r->origin->file, raw.position);
     else
         r->result = constant_at(r->scope, &desc, t->raw_data.data);
 }

@@ -3,17 +3,20 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 static void close_file(void *object)
 {
-    const struct file *file = object;
+    struct file *file = object;
     if (file->descriptor >= 0)
         close(file->descriptor);
+    file->descriptor = -1;
 }
 
-const struct file *file_open(struct scope *scope, const char *path, const char *what)
+struct file *file_open(struct scope *scope, const char *path, const char *what)
 {
     static const char lfs[] = "version https://git-lfs";
     struct file *file = NEW(scope, struct file, 1);
@@ -33,27 +36,58 @@ const struct file *file_open(struct scope *scope, const char *path, const char *
     return file;
 }
 
-static bool is_unchanged(const struct file *file)
+static opd_status has_changed(const struct file *file)
+{
+    return opd_fail(OPD_IO_ERROR, "%s changed while it was being read", file->what);
+}
+
+void file_close(struct file *file)
 {
     struct stat status;
-    return fstat(file->descriptor, &status) == 0 && status.st_size == file->bytes &&
-           status.st_mtim.tv_sec == file->modified.tv_sec &&
-           status.st_mtim.tv_nsec == file->modified.tv_nsec;
+    const bool is_same = fstat(file->descriptor, &status) == 0 && status.st_size == file->bytes &&
+                         status.st_mtim.tv_sec == file->modified.tv_sec &&
+                         status.st_mtim.tv_nsec == file->modified.tv_nsec;
+    close_file(file);
+    if (!is_same)
+        give_up(has_changed(file));
+}
+
+/* Lets go of each piece's pages once it is copied, so that they do not count as the process's
+ * memory. A fault maps its neighbours too, up to a huge page, so pieces are that large. */
+static void read_mapped(const struct file *file, int64_t position, char *to, int64_t bytes)
+{
+    enum { PIECE_BYTES = 2 << 20 };
+    for (const int64_t end = position + bytes; position < end;) {
+        const int64_t first = position - position % PIECE_BYTES;
+        const int64_t last = MIN(first + PIECE_BYTES, file->bytes);
+        to = mempcpy(to, file->memory + position, (size_t)(MIN(last, end) - position));
+        madvise((void *)(file->memory + first), (size_t)(last - first), MADV_DONTNEED);
+        position = last;
+    }
+}
+
+static opd_status read_open(const struct file *file, int64_t position, char *to, size_t bytes)
+{
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t got =
+            pread(file->descriptor, to + done, bytes - done, position + (int64_t)done);
+        if (got == 0)
+            return has_changed(file);
+        if (got < 0 && errno != EINTR)
+            return opd_fail(OPD_IO_ERROR, "cannot read %s: %s", file->what, strerror(errno));
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return OPD_OK;
 }
 
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes)
 {
-    if (file->memory) {
+    if (!file->memory)
+        return read_open(file, position, to, bytes);
+    /* A table is read element by element, which must not cost a fault for each. */
+    if (file->is_mapped && bytes > sizeof(int64_t))
+        read_mapped(file, position, to, (int64_t)bytes);
+    else
         memcpy(to, file->memory + position, bytes);
-        return OPD_OK;
-    }
-    size_t done = 0;
-    for (ssize_t got = -1; got != 0 && done<bytes; done += got> 0 ? (size_t)got : 0) {
-        got = pread(file->descriptor, (char *)to + done, bytes - done, position + (int64_t)done);
-        if (got < 0 && errno != EINTR)
-            return opd_fail(OPD_IO_ERROR, "cannot read %s: %s", file->what, strerror(errno));
-    }
-    if (done < bytes || !is_unchanged(file))
-        return opd_fail(OPD_IO_ERROR, "%s has changed since the model was loaded", file->what);
     return OPD_OK;
 }

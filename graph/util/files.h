@@ -1,4 +1,4 @@
-/* A model's files. */
+/* Where a model's bytes are read from: an open file, or memory. */
 #ifndef GRAPH_UTIL_FILES_H
 #define GRAPH_UTIL_FILES_H
 
@@ -7,17 +7,19 @@
 #include <time.h>
 
 struct file {
-    int descriptor;
+    int descriptor; /* -1 if it has none. */
     int64_t bytes;
     struct timespec modified;
-    const char *memory; /* Its contents, if it was given as those. */
+    const char *memory; /* Its contents, if they are in memory. */
+    bool is_mapped;     /* `memory` maps a file, so a page that has been read need not stay. */
     const char *what;   /* Its name in messages. */
 };
 
-/* The scope closes it. */
-const struct file *file_open(struct scope *scope, const char *path, const char *what);
-/* Fails if the file has changed since it was opened. It does not give up, so the core may call it.
- */
+/* The scope closes it, unless file_close has. */
+struct file *file_open(struct scope *scope, const char *path, const char *what);
+/* Gives up if the file has changed since it was opened: what was read may mix two versions. */
+void file_close(struct file *file);
+/* It does not give up, so the core may call it. */
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes);
 
 #endif

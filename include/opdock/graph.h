@@ -13,9 +13,9 @@ extern "C" {
 
 typedef struct opd_model opd_model;
 
-/* External weights must be inside the file's folder. Large weights are read only when a network
- * packs them, so the files stay open. They may be deleted or replaced, but if one is rewritten in
- * place, a network that must read it again is refused; those that exist go on working.
+/* External weights must be inside the file's folder. When it returns, the files are closed and
+ * nothing depends on them: the model has its own copy of the large weights, in a file with no name
+ * in $TMPDIR or /var/tmp, or in memory if that folder cannot take it.
  * OPD_DECLINED comes with a list of all that the model uses and opdock lacks. */
 OPD_API opd_status opd_model_load(opd_context *context, const char *path, opd_model **model);
 /* The same, from a file's contents. It can have no external weights. With OPD_BORROW, the bytes

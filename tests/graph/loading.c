@@ -1,6 +1,9 @@
 /* Files that cannot be run, and weights that are elsewhere. */
 #include "fixture.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 GRAPH_SUITE(loading);
 
 static void assert_refused(const char *text, opd_status status, const char *words)
@@ -126,30 +129,94 @@ Test(loading, an_opset_that_is_newer_than_we_know_earns_a_warning)
     assert_contains(warnings, "m.onnx: opset 99 is newer");
 }
 
-Test(loading, large_weights_stay_in_their_file_and_a_rewritten_one_is_noticed)
-{
-    const char *text = "in x f32 n,300; const w f32 300,300; Gemm x w -> y transB=1; out y";
-    struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 300));
-    opd_model *model = NULL;
-    const long before = heap_use.bytes;
-    assert_ok(try_model(context, text, &model));
-    cr_assert_lt(heap_use.bytes - before, 150000);
-    const struct net packed = net_of(model, &x, NULL);
-    cr_assert_lt(heap_use.bytes - before, 700000);
+enum { SIDE = 200, WEIGHT_BYTES = SIDE * SIDE * sizeof(float) };
 
-    assert_exits(0, "cp m.onnx copy && truncate -s 10 m.onnx");
-    opd_network *network = NULL;
-    assert_fails(
-        opd_network_create(model, (const opd_desc *[]){&x->desc}, NULL, "reference", &network),
-        OPD_IO_ERROR, "has changed since the model was loaded");
+static const char inner_weights[] =
+    "in x f32 n,200; const w f32 200,200; const v f32 200,200; MatMul x w -> a; MatMul a v -> y; "
+    "out y";
+static const char outer_weights[] =
+    "in x f32 n,200; external w f32 200,200 first 4; external v f32 200,200 second 0; "
+    "MatMul x w -> a; MatMul a v -> y; out y";
+
+static void write_files(const char *text)
+{
+    const opd_desc *desc = OPD_DESC(OPD_F32, OPD_ROW_MAJOR, SIDE * SIDE + 1);
+    write_bytes("first", tensor_random(desc)->data, WEIGHT_BYTES + 4);
+    write_bytes("second", tensor_random(desc)->data, WEIGHT_BYTES);
+    write_model("m.onnx", text, false);
+}
+
+static struct tensor *output_of(opd_model *model, struct tensor *x, const char *backends)
+{
+    const struct net net = net_of(model, &x, backends);
+    assert_ok(opd_network_run(net.network, net.in, net.out));
+    opd_network_destroy(net.network);
+    return net.outputs[0];
+}
+
+/* Returns the memory that the model took. Each backend has to read the weights anew. */
+static long assert_outlives(const char *command)
+{
+    struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, SIDE));
+    opd_model *model = NULL;
+    assert_ok(opd_model_load(context, "m.onnx", &model));
+    const struct tensor *expected = output_of(model, x, "reference");
     opd_model_destroy(model);
-    assert_ok(opd_model_load(context, "copy", &model));
-    assert_exits(0, "rm copy");
-    const struct net plain = net_of(model, &x, "reference");
-    assert_ok(opd_network_run(packed.network, packed.in, packed.out) ||
-              opd_network_run(plain.network, plain.in, plain.out));
-    cr_assert_leq(relative_error(packed.outputs[0], plain.outputs[0]), 2e-5);
-    opd_network_destroy(packed.network);
-    opd_network_destroy(plain.network);
+
+    const long before = heap_use.bytes;
+    assert_ok(opd_model_load(context, "m.onnx", &model));
+    const long taken = heap_use.bytes - before;
+    assert_exits(0, "%s", command);
+    cr_assert_leq(relative_error(output_of(model, x, NULL), expected), 2e-5, "%s", command);
+    cr_assert_eq(difference(output_of(model, x, "reference"), expected), 0, "%s", command);
     opd_model_destroy(model);
+    return taken;
+}
+
+static const char overwrite[] = "for f in m.onnx first second; do cp -p $f old && "
+                                "head -c $(wc -c <old) /dev/zero 1<>$f && touch -r old $f; done";
+
+Test(loading, nothing_done_to_its_files_affects_a_model_whose_weights_stay_out_of_memory)
+{
+    const char *commands[] = {overwrite, "truncate -s 10 m.onnx first second",
+                              "touch -d yesterday m.onnx first second",
+                              "mv first m.onnx && rm second"};
+    setenv("TMPDIR", ".", true);
+    for (int i = 0; i < 2 * COUNT(commands); i++) {
+        write_files(i % 2 ? outer_weights : inner_weights);
+        cr_assert_lt(assert_outlives(commands[i / 2]), WEIGHT_BYTES);
+    }
+}
+
+Test(loading, weights_that_the_temporary_folder_cannot_take_are_kept_in_memory)
+{
+    setenv("TMPDIR", "absent", true);
+    write_files(inner_weights);
+    cr_assert_geq(assert_outlives(overwrite), 2L * WEIGHT_BYTES);
+
+    setenv("TMPDIR", ".", true);
+    write_files(outer_weights);
+    struct rlimit usual;
+    getrlimit(RLIMIT_FSIZE, &usual);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){WEIGHT_BYTES + 100, usual.rlim_max});
+    cr_assert_eq(assert_outlives(overwrite) / WEIGHT_BYTES, 1);
+    setrlimit(RLIMIT_FSIZE, &usual);
+}
+
+Test(loading, a_model_holds_no_descriptor_and_the_lack_of_one_is_named)
+{
+    opd_model *models[40];
+    write_files(outer_weights);
+    const int lowest_free = dup(STDERR_FILENO);
+    close(lowest_free);
+    struct rlimit usual;
+    getrlimit(RLIMIT_NOFILE, &usual);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free, usual.rlim_max});
+    assert_fails(opd_model_load(context, "m.onnx", models), OPD_IO_ERROR, "Too many open files");
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free + 20, usual.rlim_max});
+    for (int i = 0; i < COUNT(models); i++)
+        assert_ok(opd_model_load(context, "m.onnx", &models[i]));
+    setrlimit(RLIMIT_NOFILE, &usual);
+    for (int i = 0; i < COUNT(models); i++)
+        opd_model_destroy(models[i]);
 }
