@@ -104,8 +104,7 @@ static const char *external_path(struct reading *r, const char *location, const 
 static struct value constant_in(struct reading *r, const opd_desc *desc, const struct file *file,
                                 int64_t position)
 {
-    struct blob blob = {NULL,      file, position, shape_bytes(desc), .permanent = true,
-                              .steps = 1};
+    struct blob blob = {NULL, file, position, shape_bytes(desc), .permanent = true, .steps = 1};
     if (position < 0 || position > file->bytes || (int64_t)blob.bytes > file->bytes - position)
         refuse("%s is truncated: it has %" PRId64 " bytes, and %zu are needed from %" PRId64 " on",
                file->what, file->bytes, blob.bytes, position);

@@ -172,12 +172,36 @@ static void parse(void *arg)
         refuse("it is damaged, or no ONNX file: a field has the wrong type");
 }
 
+/* For a file that did not parse: models are published in other formats too. */
+static void refuse_other_formats(const struct file *file)
+{
+    static const struct {
+        size_t at, length;
+        const char *mark, *name;
+    } formats[] = {
+        {4, 4, "ORTM", "in ONNX Runtime's .ort format: use the .onnx file that it was made from"},
+        {4, 4, "TFL3", "a TensorFlow Lite model: convert it to ONNX"},
+        {0, 4, "GGUF", "a GGUF model: export the original to ONNX"},
+        {0, 4, "\x89HDF", "an HDF5 file, as Keras saves: convert it to ONNX"},
+        {4, 6, "\0\0\0\0{\"", "a safetensors file, which has weights but no graph"},
+        {0, 4, "PK\3\4", "a zip archive, as PyTorch saves: unpack it, or export the model to ONNX"},
+        {0, 3, "\x1f\x8b\b", "compressed with gzip: unpack it"}};
+    char start[10];
+    if (file->bytes < (int64_t)sizeof start || file_read(file, 0, start, sizeof start) != OPD_OK)
+        return;
+    for (size_t i = 0; i < COUNT(formats); i++)
+        if (memcmp(start + formats[i].at, formats[i].mark, formats[i].length) == 0)
+            refuse("it is no ONNX file, but %s", formats[i].name);
+}
+
 const ProtobufCMessage *read_message_file(struct scope *scope, const struct file *file,
                                           const ProtobufCMessageDescriptor *type)
 {
     struct parsing parsing = {scope, {.context = scope->context}, file, .type = type};
     const opd_status status = attempt(parse, &parsing);
     scope_release(&parsing.temp);
+    if (status == OPD_INVALID_ARGUMENT)
+        refuse_other_formats(file);
     must(status);
     return parsing.result;
 }

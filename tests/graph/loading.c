@@ -76,6 +76,25 @@ Test(loading, a_file_that_is_cut_anywhere_or_is_no_model_gets_its_cause)
     assert_fails(opd_model_load(context, ".", &model), OPD_IO_ERROR, "not a regular file");
 }
 
+Test(loading, another_format_is_named)
+{
+    static const char cases[][2][32] = {{"\x14\0\0\0ORTM", "ONNX Runtime's .ort format"},
+                                        {"\x1c\0\0\0TFL3", "TensorFlow Lite"},
+                                        {"GGUF\3", "GGUF"},
+                                        {"\x89HDF\r\n\x1a\n", "HDF5"},
+                                        {"\x48\1\0\0\0\0\0\0{\"w\":", "safetensors"},
+                                        {"PK\3\4", "zip archive"},
+                                        {"\x1f\x8b\b", "gzip"}};
+    for (int i = 0; i < COUNT(cases); i++) {
+        opd_model *model = NULL;
+        write_bytes("other", cases[i][0], sizeof cases[i][0]);
+        assert_fails(opd_model_load(context, "other", &model), OPD_INVALID_ARGUMENT, cases[i][1]);
+        assert_fails(
+            opd_model_load_memory(context, cases[i][0], sizeof cases[i][0], OPD_BORROW, &model),
+            OPD_INVALID_ARGUMENT, cases[i][1]);
+    }
+}
+
 static opd_status load_external(const char *dims, const char *location)
 {
     char text[256];
@@ -129,7 +148,7 @@ Test(loading, an_opset_that_is_newer_than_we_know_earns_a_warning)
     assert_contains(warnings, "m.onnx: opset 99 is newer");
 }
 
-enum { SIDE = 200, WEIGHT_BYTES = SIDE * SIDE * sizeof(float) };
+enum { SIDE = 200, WEIGHT_BYTES = sizeof(float) * SIDE * SIDE };
 
 static const char inner_weights[] =
     "in x f32 n,200; const w f32 200,200; const v f32 200,200; MatMul x w -> a; MatMul a v -> y; "
