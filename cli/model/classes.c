@@ -2,28 +2,54 @@
 
 #include "../report.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-static char **read_labels(const char *path, int64_t count)
+/* For free(). Reading stops at a zero byte, which UTF-8 text does not have. */
+static char *read_text(const char *path)
 {
     FILE *file = fopen(path, "r");
     if (!file)
         die("cannot open %s: %s", path, strerror(errno));
-    char **labels = allocate((size_t)count * sizeof *labels), *line = NULL;
+    char *text = NULL;
+    const ssize_t length = getdelim(&text, &(size_t){0}, '\0', file);
+    if (length < 0)
+        die("cannot read %s: %s", path, feof(file) ? "it is empty" : strerror(errno));
+    if (!text[length - 1])
+        die("%s has zero bytes, as UTF-16 does: save it as UTF-8 text", path);
+    fclose(file);
+    return text;
+}
+
+/* A line ends in LF, with any CRs before it, or in a CR alone. */
+static const char *next_line(const char *end)
+{
+    const char *after_returns = end + strspn(end, "\r");
+    return *after_returns == '\n' ? after_returns + 1 : end + (*end == '\r');
+}
+
+/* A label is a line without the blanks around it. Lines after the last class must be blank. */
+static char **read_labels(const char *path, int64_t count)
+{
+    char *text = read_text(path), **labels = allocate((size_t)count * sizeof *labels);
     int64_t lines = 0, filled = 0;
-    for (size_t capacity = 0; getline(&line, &capacity, file) >= 0; lines++) {
-        const char *label = line + (lines == 0 && strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-        const size_t length = strcspn(label, "\r\n");
+    for (const char *line = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0); *line;
+         lines++) {
+        line += strspn(line, " \t");
+        size_t length = strcspn(line, "\r\n");
+        const char *next = next_line(line + length);
+        while (length && isspace((unsigned char)line[length - 1]))
+            length--;
         filled = length ? lines + 1 : filled;
         if (lines < count)
-            labels[lines] = memcpy(allocate(length + 1), label, length);
+            labels[lines] = memcpy(allocate(length + 1), line, length);
+        line = next;
     }
-    free(line);
-    fclose(file);
+    free(text);
     if (lines < count || filled > count)
         die("%s has %" PRId64 " labels, but the model has %" PRId64 " classes", path, filled,
             count);

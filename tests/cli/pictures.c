@@ -200,9 +200,20 @@ Test(pictures, the_likeliest_classes_get_their_labels)
         "in x f32 1,3,8,8; const w f32 3,1,1 1,1,2; Mul x w -> m; GlobalMaxPool m -> y; out y",
         false);
     write_png(&red_and_blue, PNG_COLOR_TYPE_RGB, 8, false);
-    write_text("labels", "\xef\xbb\xbfred\r\ngreen\r\nblue\r\n");
-    assert_exits(0, "opdock run m.onnx -i x=p.png --mean 0 --deviation 1 --labels labels --top 2");
-    cr_assert_str_eq(out, " 66.5%     2  blue\n 24.5%     0  red\n");
+    const char *files[] = {"\xef\xbb\xbfred\r\ngreen\r\nblue\r\n", "red\rgreen\rblue",
+                           "red\r\rblue\r", "red\r\r\ngreen\r\r\nblue\r\r\n",
+                           " red \t\ngreen\nblue  \n \t \n\n  "};
+    for (int i = 0; i < COUNT(files); i++) {
+        write_text("labels", files[i]);
+        assert_exits(0,
+                     "opdock run m.onnx -i x=p.png --mean 0 --deviation 1 --labels labels --top 2");
+        cr_assert_str_eq(out, " 66.5%     2  blue\n 24.5%     0  red\n");
+    }
+    write_bytes("labels", "\xff\xfer\0\n\0g\0\n\0b\0\n\0", 14);
+    assert_exits(1, "opdock run m.onnx -i x=p.png --labels labels");
+    assert_contains(err, "as UTF-16 does: save it as UTF-8");
+    assert_exits(1, "opdock run m.onnx -i x=p.png --labels .");
+    assert_contains(err, "Is a directory");
     assert_exits(1, "echo one >labels && opdock run m.onnx -i x=p.png --labels labels");
     assert_contains(err, "1 labels, but the model has 3 classes");
 }
