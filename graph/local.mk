@@ -31,7 +31,7 @@ graph_libparts_la_SOURCES = \
 	graph/passes/int8_inputs.c graph/passes/int8_outputs.c graph/passes/int8_remarks.c \
 	graph/passes/int8_tables.c graph/passes/chains.c graph/passes/norms.c \
 	graph/session/cache.c graph/session/cache.h graph/session/control.c graph/session/session.c \
-	graph/session/stages.c graph/session/tensors.c graph/session/visit.h \
+	graph/session/results.c graph/session/stages.c graph/session/tensors.c graph/session/visit.h \
 	graph/util/files.c graph/util/files.h graph/util/key.c graph/util/key.h graph/util/scope.c \
 	graph/util/scope.h graph/util/shape.c graph/util/shape.h graph/util/snapshot.c \
 	graph/util/snapshot.h

@@ -145,7 +145,7 @@ static void prepare(void *arg)
     give_outputs(network, &part->outputs, g,
                  import_part(network->model, part, g, take_inputs(r, g)));
     optimize(g);
-    schedule(network, g, r->asked->backends);
+    schedule(network, g, r->asked);
     place_in_arena(network, &r->temp);
     network->info.size = sizeof network->info;
     network->info.nodes = list_items(&network->steps); /* A step starts with its info. */

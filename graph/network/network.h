@@ -53,7 +53,8 @@ struct network_request {
     const void *const *values;
     const char *backends;
     bool is_stage;
-    int64_t unroll_budget; /* As a graph's. It comes back below 0 if it has run out. */
+    int64_t unroll_budget;          /* As a graph's. It comes back below 0 if it has run out. */
+    const opd_run_options *options; /* Of the session's run that needs it, or NULL. */
 };
 
 opd_status network_create(struct network_request *request, opd_network **network);
@@ -63,7 +64,7 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given);
 /* ---- schedule.c ---- */
 
 /* Makes the steps. The inputs' values have their buffers. */
-void schedule(opd_network *network, struct graph *g, const char *backends);
+void schedule(opd_network *network, struct graph *g, const struct network_request *request);
 
 /* ---- arena.c ---- */
 
@@ -103,12 +104,21 @@ struct run {
     int64_t noise_key[2];
     char *arena;
     struct workspace *workspace;
+    const opd_run_options *options; /* A session's, or NULL. */
 };
 
 /* The second half of a run's first key. Its stages count on from there. */
 static inline int64_t noise_counter(long run)
 {
     return (int64_t)((uint64_t)run << 32);
+}
+
+/* OPD_CANCELLED, with its message, if the caller wants that. `options` may be NULL. */
+static inline opd_status ask_to_go_on(const opd_run_options *options)
+{
+    if (options && options->is_cancelled && options->is_cancelled(options->user))
+        return opd_fail(OPD_CANCELLED, "the run was cancelled");
+    return OPD_OK;
 }
 
 /* For a stage: the run has its arena, and its memory needs no checking. */

@@ -20,6 +20,11 @@ static opd_status run_steps(const struct run *run)
 {
     const opd_network *network = run->network;
     for (int i = 0; i < network->steps.count; i++) {
+        if (ask_to_go_on(run->options) != OPD_OK) {
+            /* A device may still be writing to memory that the caller is about to free. */
+            const opd_status status = opd_context_synchronize(network->scope.context);
+            return status ? status : OPD_CANCELLED;
+        }
         const struct step *step = network->steps.items[i];
         void *memory[2 * OPD_MAX_SLOTS];
         for (int j = 0; j < step->input_count + step->output_count; j++)

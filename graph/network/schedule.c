@@ -252,11 +252,24 @@ static void schedule_node(void *arg)
         schedule_pieces(turn->planner, node);
 }
 
-void schedule(opd_network *network, struct graph *g, const char *backends)
+/* The caller's function may take long, or use the model itself. Between two nodes the model is
+ * consistent, so its lock can go for that time. */
+static void stop_if_cancelled(const struct network_request *request)
 {
-    const struct planner planner = {network, g, backends};
+    if (!request->options || !request->options->is_cancelled)
+        return;
+    pthread_mutex_unlock(&request->model->lock);
+    const opd_status status = ask_to_go_on(request->options);
+    pthread_mutex_lock(&request->model->lock);
+    must(status);
+}
+
+void schedule(opd_network *network, struct graph *g, const struct network_request *request)
+{
+    const struct planner planner = {network, g, request->backends};
     find_lifetimes(g);
     for (int i = 0; i < g->nodes.count; i++) {
+        stop_if_cancelled(request);
         const opd_status status = attempt(schedule_node, &(struct turn){&planner, i});
         if (status != OPD_OK)
             give_up(opd_fail(status, "node '%s' (%s): %s", printable(node_at(g, i)->name).chars,

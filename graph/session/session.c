@@ -1,10 +1,11 @@
-/* A session's life, and the two ends of a run: the caller's inputs, and its results. */
+/* A session's life, and the start and end of a run. */
 #include "visit.h"
 
 struct opd_session {
     struct scope scope;
     opd_model *model;
     const char *backends;
+    struct output_ports *ports;
     const struct program *unrolled, *looping;
     atomic_bool has_long_loops; /* Once a loop was too long to unroll, all run by stages. */
     struct cache cache;
@@ -30,6 +31,7 @@ static void create(void *arg)
     session->model = c->model;
     session->backends =
         c->options.backends ? scope_print(&c->scope, "%s", c->options.backends) : NULL;
+    session->ports = output_ports_new(c->model, &c->scope);
     session->unrolled = program_of(c->model, &c->scope, true);
     session->looping =
         c->model->info.is_dynamic ? program_of(c->model, &c->scope, false) : session->unrolled;
@@ -88,19 +90,13 @@ void opd_session_seed(opd_session *session, uint64_t seed)
     pthread_mutex_unlock(&session->lock);
 }
 
-struct results {
-    opd_results public; /* First, so that opd_results_destroy gets from one to the other. */
-    struct scope scope;
-    opd_model *model; /* The ports' names are its. */
-};
-
 struct call {
     struct visit visit;
-    const struct program *program;
     const opd_desc *const *descs;
     const void *const *inputs;
+    struct output_ports *ports;
     struct scope results_scope;
-    struct results *results;
+    opd_results *results;
 };
 
 static struct tensor **take_inputs(struct call *c)
@@ -120,26 +116,6 @@ static struct tensor **take_inputs(struct call *c)
     return tensors;
 }
 
-/* A program's outputs are tensors of their own, so each block can change hands. */
-static void give_results(struct call *c, struct tensor *const *tensors)
-{
-    const struct list *declared = &c->visit.model->whole.outputs;
-    struct scope *scope = &c->results_scope;
-    opd_port *ports = NEW(scope, opd_port, declared->count);
-    const opd_port **list = NEW(scope, const opd_port *, declared->count + 1);
-    void **data = NEW(scope, void *, declared->count);
-    c->results = NEW(scope, struct results, 1);
-    for (int i = 0; i < declared->count; i++) {
-        scope_move(&c->visit.scope, scope, tensors[i]);
-        ports[i] = *(const opd_port *)declared->items[i];
-        ports[i].desc = &tensors[i]->desc;
-        list[i] = &ports[i];
-        data[i] = tensors[i]->data;
-    }
-    *c->results = (struct results){{sizeof(opd_results), list, data}, *scope, c->visit.model};
-    c->visit.model->references++;
-}
-
 static void run_call(void *arg)
 {
     struct call *c = arg;
@@ -150,9 +126,9 @@ static void run_call(void *arg)
         *v->arena = (struct arena){.scope = scope};
     }
     v->key.scope = &v->scope;
-    struct tensor **outputs = tensors_new(v, c->program->output_count);
-    run_program(v, c->program, take_inputs(c), outputs);
-    give_results(c, outputs);
+    struct tensor **outputs = tensors_new(v, v->whole->output_count);
+    run_program(v, v->whole, take_inputs(c), outputs);
+    c->results = results_new(v, &c->results_scope, c->ports, outputs);
 }
 
 static void enter(opd_session *session, struct visit *v)
@@ -178,7 +154,7 @@ static void leave(opd_session *session, struct arena *arena)
 
 static opd_status try_program(struct call *c, const struct program *program)
 {
-    c->program = program;
+    c->visit.whole = program;
     const opd_status status = attempt(run_call, c);
     if (c->visit.entry)
         cache_release(c->visit.cache, c->visit.entry);
@@ -188,46 +164,50 @@ static opd_status try_program(struct call *c, const struct program *program)
     return status;
 }
 
-opd_status opd_session_watch(opd_session *session, const opd_desc *const *descs,
-                             const void *const *inputs, opd_session_watcher *watcher, void *user,
-                             opd_results **results)
+opd_status opd_session_run_with(opd_session *session, const opd_desc *const *descs,
+                                const void *const *inputs, const opd_run_options *options,
+                                opd_results **results)
 {
     if (results)
         *results = NULL;
     if (!session || !results)
         return opd_fail(OPD_INVALID_ARGUMENT, "opd_session_run: session or results is NULL");
+    if (options && options->size < sizeof *options)
+        return opd_fail(OPD_INVALID_ARGUMENT,
+                        "the options' size is %zu; set it to sizeof(opd_run_options)",
+                        options->size);
     const struct scope empty = {.context = session->scope.context};
     struct call first = {{empty, session->model, &session->cache, session->backends,
-                          .watcher = watcher, .user = user},
+                          .options = options ? *options : (opd_run_options){0}},
                          .descs = descs,
                          .inputs = inputs,
+                         .ports = session->ports,
                          .results_scope = empty};
     enter(session, &first.visit);
     struct call call = first;
     opd_status status =
         try_program(&call, session->has_long_loops ? session->looping : session->unrolled);
-    if (call.visit.cannot_unroll && call.program != session->looping) {
+    if (call.visit.cannot_unroll && call.visit.whole != session->looping) {
         session->has_long_loops = true;
         first.visit.arena = call.visit.arena;
         call = first;
         status = try_program(&call, session->looping);
     }
     leave(session, call.visit.arena);
-    *results = status == OPD_OK ? &call.results->public : NULL;
+    *results = status == OPD_OK ? call.results : NULL;
     return status;
 }
 
 opd_status opd_session_run(opd_session *session, const opd_desc *const *descs,
                            const void *const *inputs, opd_results **results)
 {
-    return opd_session_watch(session, descs, inputs, NULL, NULL, results);
+    return opd_session_run_with(session, descs, inputs, NULL, results);
 }
 
-void opd_results_destroy(opd_results *results)
+opd_status opd_session_watch(opd_session *session, const opd_desc *const *descs,
+                             const void *const *inputs, opd_session_watcher *watcher, void *user,
+                             opd_results **results)
 {
-    if (!results)
-        return;
-    opd_model *model = ((struct results *)results)->model;
-    scope_release(&((struct results *)results)->scope);
-    opd_model_destroy(model);
+    const opd_run_options options = {sizeof options, user, .watcher = watcher};
+    return opd_session_run_with(session, descs, inputs, &options, results);
 }

@@ -24,8 +24,8 @@ static void plan_stage(struct visit *v, const struct stage *stage, struct tensor
     const opd_desc **descs = scope_block(&v->scope, (size_t)stage->input_count * sizeof(void *));
     for (int i = 0; i < stage->input_count; i++)
         descs[i] = &inputs[i]->desc;
-    struct network_request request = {v->model,    &stage->part, descs,        memory,
-                                      v->backends, true,         MOST_UNROLLED};
+    struct network_request request = {v->model,    &stage->part, descs,         memory,
+                                      v->backends, true,         MOST_UNROLLED, &v->options};
     opd_network *network = NULL;
     const opd_status status = network_create(&request, &network);
     v->cannot_unroll = request.unroll_budget < 0;
@@ -49,7 +49,26 @@ static char *arena_of(struct arena *arena, size_t bytes)
 static void tell_watcher(void *user, int node, const void *const *inputs)
 {
     const struct visit *v = user;
-    v->watcher(v->user, v->entry->network->info.nodes[node], inputs);
+    v->options.watcher(v->options.user, v->entry->network->info.nodes[node], inputs);
+}
+
+/* What the caller gives for a network's output, if that is one of the model's. Else NULL. */
+static void *callers_memory(const struct visit *v, const struct stage *stage, int output,
+                            const opd_desc *desc)
+{
+    if (!v->options.allocate_output)
+        return NULL;
+    const int number = stage->outputs[output] - v->whole->outputs[0];
+    const struct list *declared = &v->model->whole.outputs;
+    /* A body numbers its slots anew, but has ports of its own. */
+    if (number < 0 || number >= declared->count ||
+        declared->items[number] != stage->part.outputs.items[output])
+        return NULL;
+    void *memory = v->options.allocate_output(v->options.user, number, desc);
+    if ((uintptr_t)memory % ALIGNMENT)
+        refuse("the memory of output '%s' is not aligned to %d bytes",
+               ((const opd_port *)declared->items[number])->name, ALIGNMENT);
+    return memory;
 }
 
 static void run_network(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
@@ -64,16 +83,18 @@ static void run_network(struct visit *v, const struct stage *stage, struct tenso
         plan_stage(v, stage, inputs, (const void *const *)memory);
     opd_network *network = v->entry->network;
     for (int i = 0; i < stage->output_count; i++) {
-        outputs[i] = tensor_new(v, network->info.outputs[i]->desc, NULL);
+        const opd_desc *desc = network->info.outputs[i]->desc;
+        outputs[i] = tensor_new(v, desc, callers_memory(v, stage, i, desc));
         memory[stage->input_count + i] = outputs[i]->data;
     }
     must(run_stage(&(struct run){network,
                                  (const void *const *)memory,
                                  memory + stage->input_count,
-                                 v->watcher ? tell_watcher : NULL,
+                                 v->options.watcher ? tell_watcher : NULL,
                                  v,
                                  {v->noise_key[0], v->noise_key[1]++},
-                                 .arena = arena_of(v->arena, network->arena_bytes)}));
+                                 .arena = arena_of(v->arena, network->arena_bytes),
+                                 .options = &v->options}));
     cache_release(v->cache, v->entry);
     v->entry = NULL;
     scope_free(&v->scope, memory);
@@ -84,7 +105,8 @@ static void take_stage(struct visit *v, const struct stage *stage, struct tensor
     struct tensor **inputs = tensors_new(v, stage->input_count + stage->output_count),
                   **outputs = inputs + stage->input_count;
     for (int i = 0; i < stage->input_count; i++)
-        inputs[i] = stage->inputs[i] == NO_SLOT ? NULL : tensor_hold(slots[stage->inputs[i]]);
+        if (stage->inputs[i] != NO_SLOT)
+            inputs[i] = tensor_hold(slots[stage->inputs[i]]);
     for (int i = 0; i < stage->input_count; i++)
         if (stage->is_last_use[i]) {
             tensor_drop(v, slots[stage->inputs[i]]);

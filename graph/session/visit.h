@@ -26,8 +26,8 @@ struct visit {
     struct cache *cache;
     const char *backends;
     struct arena *arena;
-    opd_session_watcher *watcher;
-    void *user;
+    opd_run_options options;
+    const struct program *whole; /* The model's own, and not a body. */
     int64_t noise_key[2];
 
     struct key key;      /* Used again for each stage. */
@@ -45,6 +45,17 @@ void tensor_drop(struct visit *v, struct tensor *tensor);
 /* Room for pointers, all NULL, in a block that goes with tensors_drop. */
 struct tensor **tensors_new(struct visit *v, int count);
 void tensors_drop(struct visit *v, struct tensor **tensors, int count);
+
+/* ---- results.c ---- */
+
+/* A copy of the model's output ports, which a session shares with its results. */
+struct output_ports;
+
+/* With one reference, which `owner` gives up. */
+struct output_ports *output_ports_new(const opd_model *model, struct scope *owner);
+/* Moves the tensors from the visit to `scope`, which the results take over unless it gives up. */
+opd_results *results_new(struct visit *v, struct scope *scope, struct output_ports *ports,
+                         struct tensor *const *tensors);
 
 /* These borrow their inputs, and give each output a reference. */
 

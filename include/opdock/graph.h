@@ -136,7 +136,8 @@ typedef struct opd_results {
 
 /* `descs` is as the `inputs` of opd_network_create(), and `inputs` has their memory. Shapes that
  * are new to it are planned first. Each thread that is in it at once has one arena, which serves
- * all shapes. The results are the caller's, and may outlive the session. */
+ * all shapes. The results are the caller's. They may outlive the session and the model, and do not
+ * keep those in memory. */
 OPD_API opd_status opd_session_run(opd_session *session, const opd_desc *const *descs,
                                    const void *const *inputs, opd_results **results);
 OPD_API void opd_results_destroy(opd_results *results);
@@ -149,6 +150,27 @@ typedef void opd_session_watcher(void *user, const opd_node_info *node, const vo
 OPD_API opd_status opd_session_watch(opd_session *session, const opd_desc *const *descs,
                                      const void *const *inputs, opd_session_watcher *watcher,
                                      void *user, opd_results **results);
+
+/* For one run. The callbacks get `user`, are called on the run's own thread with no lock held, and
+ * may be NULL. */
+typedef struct opd_run_options {
+    size_t size;
+    void *user;
+    opd_session_watcher *watcher;
+    /* Asked before each node is planned or run, so it must be quick. If it says true, the run ends
+     * with OPD_CANCELLED, and the session can run again. To cancel from another thread or from a
+     * signal handler, have it read an atomic flag. */
+    bool (*is_cancelled)(void *user);
+    /* Gives row-major memory for the output of that number, aligned to 64 bytes, or NULL to leave
+     * it to the results. The memory stays yours, even if the run fails, so one output can be kept
+     * without the others. A run that has to start again asks again, and the last answer holds. */
+    void *(*allocate_output)(void *user, int number, const opd_desc *desc);
+} opd_run_options;
+
+/* As opd_session_run(). `options` may be NULL. */
+OPD_API opd_status opd_session_run_with(opd_session *session, const opd_desc *const *descs,
+                                        const void *const *inputs, const opd_run_options *options,
+                                        opd_results **results);
 
 #ifdef __cplusplus
 }

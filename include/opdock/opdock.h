@@ -30,7 +30,8 @@ typedef enum opd_status {
     OPD_INVALID_ARGUMENT,
     OPD_OUT_OF_MEMORY,
     OPD_DEVICE_FAILURE,
-    OPD_IO_ERROR
+    OPD_IO_ERROR,
+    OPD_CANCELLED /* The caller asked for a run to stop. */
 } opd_status;
 
 /* Why the calling thread's last failed call failed. Valid until that thread's next call. */

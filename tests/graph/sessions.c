@@ -256,6 +256,82 @@ Test(sessions, noise_has_its_distribution_and_follows_the_seed)
     }
 }
 
+static bool has_run_out(void *patience)
+{
+    return --*(int *)patience < 0;
+}
+
+/* The cache is too small to keep a network, so each try stops at another node's planning or run. */
+Test(sessions, a_run_can_be_cancelled_at_any_node_and_the_session_goes_on)
+{
+    opd_session *session = session_of(positives, 1);
+    const struct tensor *x = VECTOR(1, -2, 3);
+    int tries = 0;
+    for (opd_status status = OPD_CANCELLED; status != OPD_OK; tries++) {
+        const opd_run_options options = {sizeof options, &(int){tries},
+                                         .is_cancelled = has_run_out};
+        opd_results *results = NULL;
+        status = opd_session_run_with(session, (const opd_desc *[]){&x->desc},
+                                      (const void *[]){x->data}, &options, &results);
+        cr_assert_eq(status, results ? OPD_OK : OPD_CANCELLED);
+        opd_results_destroy(results);
+        assert_gives(session, x, "2: 2 6; : 8; 3: 1 -2 3");
+    }
+    cr_assert_geq(tries, 10);
+    opd_session_destroy(session);
+}
+
+Test(sessions, a_long_loop_can_be_cancelled)
+{
+    opd_session *session = session_of("in x f32 1; Squeeze x -> s; Cast s -> n to=7; graph b; "
+                                      "in i s64 -; in c bool -; in v f32 1; out c v; "
+                                      "Loop n _ x -> y body=&b; out y",
+                                      0);
+    const opd_run_options options = {sizeof options, &(int){1000}, .is_cancelled = has_run_out};
+    assert_fails(opd_session_run_with(session, NULL, (const void *[]){&(float){1e6F}}, &options,
+                                      &(opd_results *){NULL}),
+                 OPD_CANCELLED, "the run was cancelled");
+    opd_session_destroy(session);
+}
+
+static void *give_all_but_the_first(void *memory, int number, const opd_desc *desc)
+{
+    cr_assert_eq(opd_element_count(desc), ((int[]){2, 1, 3})[number]);
+    return number ? (char *)memory + (ptrdiff_t)64 * (number - 1) : NULL;
+}
+
+Test(sessions, outputs_may_lie_in_the_callers_memory)
+{
+    _Alignas(64) float memory[32] = {0};
+    opd_session *session = session_of(positives, 0);
+    const struct tensor *x = VECTOR(1, -2, 3);
+    const opd_desc *descs[] = {&x->desc};
+    const void *inputs[] = {x->data};
+    opd_run_options options = {sizeof options, memory, .allocate_output = give_all_but_the_first};
+    opd_results *results = NULL;
+    assert_ok(opd_session_run_with(session, descs, inputs, &options, &results));
+    cr_assert(((float *)results->data[0])[1] == 6 && results->data[1] == memory);
+    opd_results_destroy(results);
+    cr_assert(memory[0] == 8 && memory[16] == 1 && memory[17] == -2 && memory[18] == 3);
+    options.user = memory + 1;
+    assert_fails(opd_session_run_with(session, descs, inputs, &options, &results),
+                 OPD_INVALID_ARGUMENT, "is not aligned to 64 bytes");
+    opd_session_destroy(session);
+}
+
+Test(sessions, results_do_not_keep_the_model_in_memory)
+{
+    const long before = heap_use.bytes;
+    opd_session *session =
+        session_of("in x f32 300; const w f32 300,300; MatMul x w -> scores; out scores", 0);
+    opd_results *results = NULL;
+    assert_ok(try_run(session, tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 300)), &results));
+    opd_session_destroy(session);
+    cr_assert_lt(heap_use.bytes - before, 100000);
+    cr_assert_str_eq(results->outputs[0]->name, "scores");
+    opd_results_destroy(results);
+}
+
 static const char layers[] = "in x f32 1,64,h,w; const w f32 64,64,3,3 *0.05; const b f32 64; "
                              "const v f32 64 +; Conv x w -> c pads=1,1,1,1; "
                              "BatchNormalization c b v b v -> n; Relu n -> r; Add r x -> y; out y";
