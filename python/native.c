@@ -4,9 +4,13 @@
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
 #include <opdock/graph.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 
-/* An output in place keeps all of its run's results alive, and the model. A small one is copied. */
+/* A larger output is written straight into memory that its array owns. */
 enum { MOST_COPIED = 1 << 16 };
 
 /* By opd_dtype: the buffer protocol's letters. */
@@ -14,11 +18,23 @@ static const char *const letters[] = {"", "f", "d", "e", "", "i", "lq", "b", "B"
 
 static PyObject *ndarray, *block_type;
 
+/* One call of `run`. The library's callbacks get it while the GIL is released. */
+struct call {
+    PyThreadState *thread;
+    PyObject *watcher;
+    bool has_raised;
+    int64_t next_look; /* For signals, in milliseconds. */
+    Py_ssize_t output_count;
+    struct output {
+        long number;
+        void *memory; /* For free(), or NULL if the results have it. */
+    } * outputs;
+};
+
 /* ---- The memory of one output ---- */
 
 struct block {
     PyObject head;
-    PyObject *results; /* A capsule. */
     void *data;
     size_t bytes;
 };
@@ -31,14 +47,30 @@ static int block_get_buffer(PyObject *self, Py_buffer *view, int flags)
 
 static void block_destroy(PyObject *self)
 {
-    Py_XDECREF(((struct block *)self)->results);
+    free(((struct block *)self)->data);
     PyObject_Free(self);
     Py_DECREF(block_type);
 }
 
-static void results_destroy(PyObject *capsule)
+/* NumPy's allocator would need the GIL. Huge pages are several times quicker to touch at first. */
+static void *allocate_output(void *user, int number, const opd_desc *desc)
 {
-    opd_results_destroy(PyCapsule_GetPointer(capsule, NULL));
+    enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
+    const struct call *call = user;
+    size_t bytes = 0;
+    opd_desc_bytes(desc, &bytes);
+    for (Py_ssize_t i = 0; bytes > MOST_COPIED && i < call->output_count; i++) {
+        void **memory = &call->outputs[i].memory;
+        if (call->outputs[i].number != number)
+            continue;
+        free(*memory);
+        if (posix_memalign(memory, bytes < HUGE_PAGE ? ALIGNMENT : HUGE_PAGE, bytes) != 0)
+            *memory = NULL;
+        else if (bytes >= HUGE_PAGE)
+            madvise(*memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+        return *memory;
+    }
+    return NULL;
 }
 
 /* ---- Outputs ---- */
@@ -67,36 +99,63 @@ static PyObject *copy_of(const opd_desc *desc, const void *data)
     return array;
 }
 
-static PyObject *output_array(PyObject *capsule, Py_ssize_t number)
+static PyObject *output_array(struct output *output, const opd_results *results)
 {
-    const opd_results *results = PyCapsule_GetPointer(capsule, NULL);
-    const opd_desc *desc = results->outputs[number]->desc;
-    size_t bytes = 0;
-    opd_desc_bytes(desc, &bytes);
-    if (bytes <= MOST_COPIED)
-        return copy_of(desc, results->data[number]);
+    const opd_desc *desc = results->outputs[output->number]->desc;
+    if (!output->memory)
+        return copy_of(desc, results->data[output->number]);
     struct block *block = PyObject_New(struct block, (PyTypeObject *)block_type);
     if (!block)
         return NULL;
-    *block = (struct block){block->head, Py_NewRef(capsule), results->data[number], bytes};
+    block->data = output->memory;
+    output->memory = NULL;
+    opd_desc_bytes(desc, &block->bytes);
     return PyObject_CallFunction(ndarray, "NCN", shape_of(desc), *letters[desc->dtype], block);
 }
 
-/* Takes the results over. */
-static bool replace_numbers(PyObject *outputs, opd_results *results)
+static bool replace_numbers(PyObject *list, const struct call *call, const opd_results *results)
 {
-    PyObject *capsule = PyCapsule_New(results, NULL, results_destroy);
-    if (!capsule) {
-        opd_results_destroy(results);
-        return false;
+    for (Py_ssize_t i = 0; i < call->output_count; i++) {
+        PyObject *array = output_array(&call->outputs[i], results);
+        if (!array || PyList_SetItem(list, i, array) < 0)
+            return false;
     }
-    bool is_well = true;
-    for (Py_ssize_t i = 0; is_well && i < PyList_Size(outputs); i++) {
-        PyObject *array = output_array(capsule, PyLong_AsSsize_t(PyList_GetItem(outputs, i)));
-        is_well = array && PyList_SetItem(outputs, i, array) == 0;
+    return true;
+}
+
+/* ---- Python's code, during a run. An exception from it cancels the run. ---- */
+
+/* Runs the handlers of pending signals, which Python does in its main thread alone. Taking the GIL
+ * from a busy thread can cost 5 ms, so it is seldom done, and never in a short run. */
+static bool is_cancelled(void *user)
+{
+    enum { PERIOD_MS = 200 };
+    struct call *call = user;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+    const int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1000000;
+    if (now < call->next_look || call->has_raised)
+        return call->has_raised;
+    if (call->next_look && syscall(SYS_gettid) == getpid()) {
+        PyEval_RestoreThread(call->thread);
+        call->has_raised = PyErr_CheckSignals() < 0;
+        call->thread = PyEval_SaveThread();
     }
-    Py_DECREF(capsule);
-    return is_well;
+    call->next_look = now + PERIOD_MS;
+    return call->has_raised;
+}
+
+static void tell_watcher(void *user, const opd_node_info *node, const void *const *inputs)
+{
+    (void)inputs;
+    struct call *call = user;
+    if (call->has_raised)
+        return;
+    PyEval_RestoreThread(call->thread);
+    PyObject *none = PyObject_CallFunction(call->watcher, "N", PyLong_FromVoidPtr((void *)node));
+    call->has_raised = !none;
+    Py_XDECREF(none);
+    call->thread = PyEval_SaveThread();
 }
 
 /* ---- Inputs ---- */
@@ -121,7 +180,7 @@ static opd_desc desc_of(const Py_buffer *view)
 }
 
 /* `pointers` has room for the descriptors' addresses, and then the memory's. */
-static PyObject *run_on(opd_session *session, opd_session_watcher *watcher, PyObject *arrays,
+static PyObject *run_on(opd_session *session, struct call *call, PyObject *arrays,
                         struct input *inputs, const void **pointers, PyObject *outputs)
 {
     const Py_ssize_t count = PyList_Size(arrays);
@@ -132,31 +191,47 @@ static PyObject *run_on(opd_session *session, opd_session_watcher *watcher, PyOb
         pointers[i] = &inputs[i].desc;
         pointers[count + i] = inputs[i].view.buf;
     }
+    const opd_run_options options = {sizeof options, call,
+                                     call->watcher == Py_None ? NULL : tell_watcher, is_cancelled,
+                                     allocate_output};
     opd_results *results = NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    const opd_status status = opd_session_watch(session, (const opd_desc *const *)pointers,
-                                                pointers + count, watcher, NULL, &results);
-    PyEval_RestoreThread(thread);
-    return status || replace_numbers(outputs, results) ? PyLong_FromLong(status) : NULL;
+    call->thread = PyEval_SaveThread();
+    const opd_status status = opd_session_run_with(session, (const opd_desc *const *)pointers,
+                                                   pointers + count, &options, &results);
+    PyEval_RestoreThread(call->thread);
+    const bool is_well = !call->has_raised && (status || replace_numbers(outputs, call, results));
+    opd_results_destroy(results);
+    return is_well ? PyLong_FromLong(status) : NULL;
 }
 
 /* _native.pyi has its arguments. */
 static PyObject *run(PyObject *module, PyObject *arguments)
 {
     (void)module;
-    PyObject *session = NULL, *watcher = NULL, *arrays = NULL, *outputs = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O!O!O!", &PyLong_Type, &session, &PyLong_Type, &watcher,
-                          &PyList_Type, &arrays, &PyList_Type, &outputs))
+    struct call call = {0};
+    PyObject *session = NULL, *arrays = NULL, *outputs = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!OO!O!", &PyLong_Type, &session, &call.watcher, &PyList_Type,
+                          &arrays, &PyList_Type, &outputs))
         return NULL;
     const size_t count = (size_t)PyList_Size(arrays);
+    call.output_count = PyList_Size(outputs);
+    call.outputs = PyMem_Calloc((size_t)call.output_count, sizeof *call.outputs);
     struct input *inputs = PyMem_Calloc(count, sizeof *inputs + 2 * sizeof(void *));
-    if (!inputs)
+    if (!inputs || !call.outputs) {
+        PyMem_Free(inputs);
+        PyMem_Free(call.outputs);
         return PyErr_NoMemory();
-    PyObject *status = run_on(PyLong_AsVoidPtr(session), PyLong_AsVoidPtr(watcher), arrays, inputs,
+    }
+    for (Py_ssize_t i = 0; i < call.output_count; i++)
+        call.outputs[i].number = PyLong_AsLong(PyList_GetItem(outputs, i));
+    PyObject *status = run_on(PyLong_AsVoidPtr(session), &call, arrays, inputs,
                               (const void **)(inputs + count), outputs);
     for (size_t i = 0; i < count; i++)
         PyBuffer_Release(&inputs[i].view);
+    for (Py_ssize_t i = 0; i < call.output_count; i++)
+        free(call.outputs[i].memory);
     PyMem_Free(inputs);
+    PyMem_Free(call.outputs);
     return status;
 }
 

@@ -34,7 +34,6 @@ ACCURACY_BF16 = 3
 COPY, BORROW = range(2)
 
 Warn = CFUNCTYPE(None, c_void_p, c_char_p)
-Watcher = CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)
 
 
 def _struct(name: str, /, **members: Any) -> Any:

@@ -40,12 +40,15 @@ os.register_at_fork(
 def call(function: Callable[..., int], *arguments: object) -> None:
     """Raises the exception for the status that the function returns."""
     caller = threading.get_ident()
-    try:
-        with _entrance:
-            _callers.add(caller)
+    if caller in _callers:  # A signal's handler, in the middle of a run.
         status = function(*arguments)
-    finally:
-        _callers.discard(caller)
+    else:
+        try:
+            with _entrance:
+                _callers.add(caller)
+            status = function(*arguments)
+        finally:
+            _callers.discard(caller)
     cause = _abi.last_error() if status else b""
     if _messages:
         _issue_warnings()

@@ -1,7 +1,7 @@
 """A loaded ONNX file: what it declares, and how Python's values go in and come out."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import sizeof
 from typing import Any
 
@@ -128,7 +128,13 @@ class Model:
         missing = [name for name in self._dtypes if name not in feed]
         raise InvalidArgument(f"input_feed lacks {_quoted(missing)}")
 
-    def run(self, session: Handle, feed: Feed, numbers: list[int], watcher: int = 0) -> list[Array]:
+    def run(
+        self,
+        session: Handle,
+        feed: Feed,
+        numbers: list[int],
+        watcher: Callable[[int], None] | None = None,
+    ) -> list[Array]:
         if type(feed) is not dict and not isinstance(feed, Mapping):
             raise TypeError(f"input_feed must map names to arrays, not be a {type(feed).__name__}")
         if feed.keys() != self._dtypes.keys():

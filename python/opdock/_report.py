@@ -1,6 +1,5 @@
 """The tables of `opdock explain` and `opdock bench`, with a row for each node of a model."""
 
-import ctypes
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -101,14 +100,9 @@ def _row(model: Model, address: int, ms: float | None) -> Row:
 
 def _time_nodes(model: Model, session: Handle, feed: Feed) -> dict[int, float]:
     """One run's milliseconds, by the address of each node."""
-    starts: list[tuple[int | None, float]] = []
-
-    def note(user: None, node: int | None, inputs: int | None) -> None:
-        starts.append((node, time.perf_counter()))
-
+    starts: list[tuple[int, float]] = []
     _abi.session_seed(session, 0)
-    watcher = _abi.Watcher(note)
-    model.run(session, feed, [], ctypes.cast(watcher, ctypes.c_void_p).value or 0)
+    model.run(session, feed, [], lambda node: starts.append((node, time.perf_counter())))
     totals: dict[int, float] = defaultdict(float)
     for (node, start), (_, end) in zip(starts, starts[1:], strict=False):
         if node:

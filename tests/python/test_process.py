@@ -7,6 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
 from support import assert_close, oracle, run_python, small_network
 
 import opdock
@@ -18,6 +19,8 @@ options = opdock.SessionOptions(intra_op_num_threads=3)
 session = opdock.InferenceSession(support.small_network(32).SerializeToString(), options)
 def run(side):
     return session.run(None, {"image": np.ones((1, 3, side, 40), "f4")})[1].tolist()
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * 4096
 """
 
 
@@ -78,8 +81,6 @@ print("same")
 
 def test_memory_is_bounded_over_sizes_and_sessions():
     code = """
-def resident():
-    return int(open("/proc/self/statm").read().split()[1]) * 4096
 def churn(sizes):
     for size in sizes:
         image = np.ones((1, 3, 60 + size % 50, 60 + size // 50), "f4")
@@ -94,6 +95,69 @@ churn(range(1200))
 print((resident() - before) >> 20)
 """
     assert int(run_python(START + code)) < 8
+
+
+def test_a_kept_output_holds_neither_the_other_outputs_nor_the_model():
+    code = """
+model = support.model_of(
+    "m (float[1, 25000] x) => (float[1, 25000] kept, float[130, 25000] dropped)"
+    "{ kept = Neg (x)  dropped = Add (x, w) }",
+    w=np.ones((130, 25000), "f4"),
+).SerializeToString()
+def keep(value, names):
+    x = np.full((1, 25000), value, "f4")
+    return opdock.InferenceSession(model).run(names, {"x": x})[0]
+kept = [keep(i, None) for i in range(3)]
+before = resident()
+kept += [keep(i, [None, ["kept"]][i % 2]) for i in range(3, 23)]
+print(resident() - before < 60 << 20, all((y == -i).all() for i, y in enumerate(kept)))
+"""
+    assert run_python(START + code) == "True True\n"
+
+
+def test_many_sessions_need_no_descriptors_no_files_and_no_memory_for_their_weights(tmp_path):
+    code = """
+import os, resource, onnx
+resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
+os.environ["TMPDIR"], path = sys.argv[1], sys.argv[1] + "/m.onnx"
+text = "m (float[n, 500] x) => (float[n, 500] y) { y = MatMul (x, w) }"
+before, sessions = resident(), []
+for i in range(40):
+    onnx.save(support.model_of(text, w=np.full((500, 500), i, "f4")), path)
+    sessions.append(opdock.InferenceSession(path))
+print(resident() - before < 30 << 20, end=" ")
+for rows in 1, 64:
+    sums = [s.run(None, {"x": np.ones((rows, 500), "f4")})[0][0, 0] for s in sessions]
+    print(sums == [500 * i for i in range(40)], end=" ")
+"""
+    assert run_python(START + code, tmp_path) == "True True True "
+
+
+@pytest.mark.parametrize("method", ["run(None, feed)", "explain(feed)"])
+def test_ctrl_c_ends_a_long_run_and_a_handler_that_returns_does_not(method):
+    """The loop would take hours. The first signal's handler runs the same session."""
+    code = """
+import signal
+text = '''m (int64 n, float[512, 512] x) => (float[512, 512] y) {
+    y = Loop (n, , x) <body = b (int64 i, bool c, float[512, 512] v) => (bool d, float[?, ?] u)
+        { d = Identity (c)  p = MatMul (v, x)  q = MatMul (p, x)  u = Sin (q) }>
+}'''
+looping = opdock.InferenceSession(support.model_of(text).SerializeToString())
+feed = dict(n=10**6, x=np.eye(512, dtype="f4"))
+def once():
+    print("%.2f" % looping.run(None, feed | dict(n=1))[0][0, 0], end=" ")
+def handle(*_):
+    once()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+signal.signal(signal.SIGALRM, handle)
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+try:
+    looping.METHOD
+except KeyboardInterrupt:
+    once()
+"""
+    assert run_python(START + code.replace("METHOD", method)) == "0.84 0.84 "
 
 
 def test_objects_may_go_in_any_order():
