@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._errors import InvalidArgument
-from ._custom import CustomOp
+from ._custom import CustomOp, in_forward_mode
 from ._memory import Allocator, new_image, pooled_image
 from ._runtime import Attrs, is_slow, run
 
@@ -121,6 +121,18 @@ def _only(grads: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor | None
     return [grad if is_wanted else None for grad, is_wanted in zip(grads, wanted, strict=True)]
 
 
+def _grads(
+    input: Tensor, weight: Tensor, output_grad: Tensor, geometry: Any, wanted: list[bool]
+) -> Any:
+    """A backward pass may meet tangents, even if its forward pass had none."""
+    if not in_forward_mode():
+        return conv_grad(input, weight, output_grad, *geometry, wanted)
+    bias_shape = [output_grad.shape[1]]
+    return torch.ops.aten.convolution_backward(
+        output_grad, input, weight, bias_shape, *geometry, wanted
+    )
+
+
 def _save_conv(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs[:2])
     ctx.geometry = inputs[3:]
@@ -128,7 +140,8 @@ def _save_conv(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _conv_backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
     wanted = [*ctx.needs_input_grad[:3]]
-    grads = conv_grad(*ctx.saved_tensors, output_grad, *ctx.geometry, wanted)
+    input, weight = ctx.saved_tensors
+    grads = _grads(input, weight, output_grad, ctx.geometry, wanted)
     return *_only(grads, wanted), *[None] * len(ctx.geometry)
 
 
@@ -142,12 +155,13 @@ def _conv_grad_backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
     ddx, ddw, ddb = _only(grads, ctx.wanted)
     dx = dw = ddy = None
     if ddw is not None and ctx.needs_input_grad[0]:
-        dx = conv_grad(x, ddw, dy, *ctx.geometry, [True, False, False])[0]
+        dx = _grads(x, ddw, dy, ctx.geometry, [True, False, False])[0]
     if ddx is not None and ctx.needs_input_grad[1]:
-        dw = conv_grad(ddx, w, dy, *ctx.geometry, [False, True, False])[1]
+        dw = _grads(ddx, w, dy, ctx.geometry, [False, True, False])[1]
     if ctx.needs_input_grad[2]:
         pairs = [(a, b) for a, b in [(ddx, w), (x, ddw)] if a is not None and b is not None]
-        terms = [conv(a, b, None, *ctx.geometry) for a, b in pairs]
+        convolve = torch.convolution if in_forward_mode() else conv
+        terms = [convolve(a, b, None, *ctx.geometry) for a, b in pairs]
         if ddb is not None:
             terms.append(ddb.reshape(-1, *[1] * (dy.dim() - 2)).expand_as(dy))
         ddy = sum(terms[1:], terms[0])

@@ -1,13 +1,26 @@
 """A torch.library custom operator, with a short cut for plain tensors."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._errors import Unsupported
+
 with torch.inference_mode(False):
     _PLAIN = torch._C._dispatch_keys(torch.empty(0, device="cpu"))
+
+
+def in_forward_mode() -> bool:
+    """Whether a tensor may have a tangent, which a custom operator would drop."""
+    return bool(torch.autograd.forward_ad._current_level >= 0)
+
+
+def has_values(tensor: Tensor) -> bool:
+    """False for a compiler's stand-in."""
+    return not torch.compiler.is_compiling() and not torch._subclasses.fake_tensor.is_fake(tensor)
 
 
 def _needs_dispatcher(arguments: tuple[object, ...]) -> bool:
@@ -29,8 +42,14 @@ class CustomOp:
     """
 
     def __init__(self, compute: Callable[..., Any], fake: Callable[..., Any]) -> None:
+        @wraps(compute)
+        def checked(*arguments: object) -> Any:
+            if in_forward_mode():
+                raise Unsupported(f"{self._name} has no rule for forward-mode AD")
+            return compute(*arguments)
+
         self._name, self._compute = f"opdock::{compute.__name__.lstrip('_')}", compute
-        self.op = torch.library.custom_op(self._name, compute, mutates_args=(), device_types="cpu")
+        self.op = torch.library.custom_op(self._name, checked, mutates_args=(), device_types="cpu")
         self.op.register_fake(fake)
         self._record: Callable[..., Any] = self.op
 

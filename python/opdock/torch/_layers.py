@@ -10,6 +10,8 @@ from torch.nn import functional
 from .._errors import InvalidArgument
 from ._batch_norm import batch_norm
 from ._conv import conv, has_fast_kernels
+from ._custom import in_forward_mode
+from ._patches import is_unpatched
 
 ACTIVATIONS = {nn.ReLU: "relu", nn.ReLU6: "relu6", nn.SiLU: "swish", nn.Hardswish: "hard_swish"}
 
@@ -34,7 +36,7 @@ def _suits(input: object, weight: Tensor | None, rank: int) -> bool:
             return False
     if torch.is_autocast_enabled("cpu") or _is_exporting():
         return False
-    if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+    if torch._C._are_functorch_transforms_active() or in_forward_mode():
         return False
     return torch.compiler.is_compiling() or not (
         torch.jit.is_tracing()
@@ -44,8 +46,8 @@ def _suits(input: object, weight: Tensor | None, rank: int) -> bool:
 
 
 def enter(function: Any, module: Any, known: type, *arguments: Any, **keywords: Any) -> Any:
-    """Ours, unless the module has been given another class."""
-    if type(module) is known:
+    """Ours, unless the module has been given another class, or patched. Pickles refer to it."""
+    if type(module) is known and is_unpatched(module):
         return function(module, *arguments, **keywords)
     return type(module).forward(module, *arguments, **keywords)
 
@@ -188,6 +190,8 @@ def can_fuse(norm: nn.Module, activation: nn.Module) -> bool:
         and (getattr(activation, "min_val", 0), getattr(activation, "max_val", 6)) == (0, 6)
         and function_of(norm) is normalize
         and "forward" not in activation.__dict__
+        and is_unpatched(norm)
+        and is_unpatched(activation)
         and not _is_watched(norm)
         and not _is_watched(activation)
     )

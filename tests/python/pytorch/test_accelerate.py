@@ -5,15 +5,17 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 import torch
 import torchvision
 from support import ROOT, run_python
 from torch import nn
+from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
 
-from opdock.torch import _memory, accelerate, empty_cache, restore
+from opdock.torch import _layers, _memory, accelerate, empty_cache, restore
 
 
 @pytest.fixture(autouse=True)
@@ -116,6 +118,154 @@ def test_the_model_stays_what_it_was():
         duplicate(x).sum().backward()
         assert duplicate[0].weight.grad is not None and model[0].weight.grad is None
     assert ours_in(restore(model)(x)) == [] and b"opdock" not in pickle.dumps(model)
+
+
+def with_attributes(module, attributes):
+    clone = object.__new__(type(module))
+    clone.__dict__.update(attributes)
+    return clone
+
+
+def subclass_clone(module):
+    """As higher.innerloop_ctx makes one."""
+    clone = object.__new__(type("Patched", (type(module),), {}))
+    for name, value in vars(module).items():
+        object.__setattr__(clone, name, value)
+    return clone
+
+
+@pytest.mark.parametrize(
+    ("clone", "nodes"),
+    [
+        (copy.copy, 3),
+        (copy.deepcopy, 3),
+        (lambda m: pickle.loads(pickle.dumps(m)), 3),
+        (lambda m: m._replicate_for_data_parallel(), 0),
+        (lambda m: with_attributes(m, vars(m)), 0),
+        (lambda m: with_attributes(m, {**vars(m)}), 0),
+        (lambda m: with_attributes(m, copy.copy(vars(m))), 0),
+        (lambda m: with_attributes(m, copy.deepcopy(vars(m))), 0),
+        (subclass_clone, 0),
+    ],
+)
+def test_a_clone_runs_its_own_weights(clone, nodes):
+    def with_weights_of(module, source):
+        made = clone(module)
+        made._parameters, made._buffers = dict(source._parameters), dict(source._buffers)
+        made._modules = {k: with_weights_of(m, source[int(k)]) for k, m in module._modules.items()}
+        return made
+
+    model, other = (block().append(nn.ConvTranspose2d(32, 8, 2, 2)) for _ in range(2))
+    nn.init.normal_(other[1].weight)
+    made, x = with_weights_of(accelerate(model), other), image()
+    assert_near(made(x), other(x))
+    assert_near(made[0].forward(x), other[0](x))
+    assert (len(ours_in(made(x))), len(ours_in(model(x)))) == (nodes, 3)
+
+
+def test_functional_calls_and_parametrized_copies_run_their_own_weights():
+    model, other, x = accelerate(block()), block(), image()
+    output = torch.func.functional_call(model, dict(other.named_parameters()), x)
+    assert_near(output, other(x))
+    weight_norm = nn.utils.parametrizations.weight_norm
+    for layer in weight_norm(model[0]), accelerate(weight_norm(other[0])):
+        negated = copy.deepcopy(layer)
+        negated.parametrizations.weight.original0.data.neg_()
+        assert_near(negated(x), -layer(x))
+        assert ours_in(negated(x)) == ours_in(layer(x))
+
+
+def test_a_pickle_of_the_first_release_runs():
+    """That release pickled a `forward` among each module's attributes, in this form."""
+    plain, x = block().append(nn.ConvTranspose2d(32, 8, 2, 2)), image()
+    stored = copy.deepcopy(plain)
+    for module, function in [
+        (stored, _layers.run_sequence),
+        (stored[0], partial(_layers.convolve, False)),
+        (stored[1], _layers.normalize),
+        (stored[3], partial(_layers.convolve_transposed, False)),
+    ]:
+        module.forward = partial(_layers.enter, function, module, type(module))
+    model = pickle.loads(pickle.dumps(stored))
+    assert_near(model(x), plain(x))
+    assert len(ours_in(model(x))) == len(ours_in(accelerate(copy.deepcopy(model))(x))) == 3
+    assert b"opdock" not in pickle.dumps(restore(model))
+
+
+@pytest.mark.parametrize(
+    ("find", "name"),
+    [
+        (lambda model: model[0], "_conv_forward"),
+        (lambda model: model[2], "forward"),
+        (lambda _: nn.Conv2d, "_conv_forward"),
+        (lambda _: nn.Conv2d, "forward"),
+        (lambda _: nn.ConvTranspose2d, "forward"),
+        (lambda _: nn.BatchNorm2d, "forward"),
+        (lambda _: nn.SiLU, "forward"),
+        (lambda _: nn.Sequential, "forward"),
+        (lambda _: nn.functional, "conv2d"),
+        (lambda _: nn.functional, "conv_transpose2d"),
+        (lambda _: nn.functional, "batch_norm"),
+        (lambda _: nn.functional, "silu"),
+    ],
+)
+def test_honours_a_patch_that_is_made_afterwards(monkeypatch, find, name):
+    plain, x = block().append(nn.ConvTranspose2d(32, 8, 2, 2)), image()
+    fast = accelerate(copy.deepcopy(plain))
+    for owner in {find(plain), find(fast)}:
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, own=original, **k: own(*a, **k).abs() - 1)
+    assert_near(fast(x), plain(x))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda norm: norm.bias.data.add_(1),
+        lambda norm: norm.bias.detach().add_(1),
+        lambda norm: norm.weight.data.mul_(-2),
+        lambda norm: setattr(norm.weight, "data", norm.weight.data + 1),
+    ],
+)
+def test_parameters_may_change_between_the_two_passes(change, create_graph):
+    model, x, dy, grads = block(), image(), torch.randn(4, 32, 64, 64), []
+    for network in copy.deepcopy(model), accelerate(model):
+        output = network(x)
+        change(network[1])
+        parameters = [*network.parameters()]
+        grads.append(torch.autograd.grad(output, parameters, dy, create_graph=create_graph))
+    for expected, actual in zip(*grads, strict=True):
+        assert_near(actual, expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("order", [1, 2])
+def test_a_dual_gradient_keeps_its_tangent(order):
+    model, x, tangents = block(), image().requires_grad_(), []
+    for network in copy.deepcopy(model), accelerate(model):
+        torch.manual_seed(1)
+        output, inputs = network(x), [x, network[0].weight, network[1].weight]
+        if order == 2:
+            (output,) = torch.autograd.grad(output.square().sum(), x, create_graph=True)
+        with forward_ad.dual_level():
+            dy = forward_ad.make_dual(torch.randn(output.shape), torch.randn(output.shape))
+            grads = torch.autograd.grad(output, inputs, dy, create_graph=True)
+            tangents.append([forward_ad.unpack_dual(grad).tangent for grad in grads])
+    for expected, actual in zip(*tangents, strict=True):
+        assert_near(actual, expected)
+
+
+def test_a_zero_background_opens_no_relu():
+    """A new VGG's biases are 0, so the background stays exactly 0 and must give no gradient."""
+    plain = torchvision.models.vgg11(num_classes=2).features[:11]
+    fast, x = accelerate(copy.deepcopy(plain)), torch.zeros(4, 3, 128, 128)
+    x[..., 45:70, 51:80] = torch.rand(4, 3, 25, 29)
+    for model in plain, fast:
+        model(x).sum().backward()
+    assert ours_in(fast(x))
+    for actual, expected in zip(fast.parameters(), plain.parameters(), strict=True):
+        assert_near(actual.grad, expected.grad, 1e-3)
 
 
 def test_a_users_own_forward_and_hooks_still_run():

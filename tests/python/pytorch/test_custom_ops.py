@@ -4,7 +4,7 @@ import random
 
 import pytest
 import torch
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import forward_ad, gradcheck, gradgradcheck
 from torch.nn import functional
 
 import opdock.torch
@@ -104,6 +104,13 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(opdock.InvalidArgument, match=message):
             ours.conv(*tensors, *geometry)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_tangent_is_refused_and_not_dropped():
+    x, w = torch.ones(1, 4, 5, 5), torch.ones(2, 4, 3, 3)
+    with forward_ad.dual_level(), pytest.raises(opdock.Unsupported, match="forward-mode"):
+        ours.conv(forward_ad.make_dual(x, x), w, None, [1, 1], [0, 0], [1, 1], False, [0, 0], 1)
 
 
 def test_a_session_reads_tensors_in_place():

@@ -1,0 +1,52 @@
+"""Whether a module still computes what PyTorch defines. Programs patch its methods, on the module
+or on its class, and the functions that those call, at any time."""
+
+from types import BuiltinFunctionType
+from typing import Any
+
+from torch import nn
+from torch.nn import functional
+
+# What each class's `forward` calls in torch.nn.functional.
+_CALLS = {
+    nn.Conv2d: "conv2d",
+    nn.Conv3d: "conv3d",
+    nn.ConvTranspose2d: "conv_transpose2d",
+    nn.ConvTranspose3d: "conv_transpose3d",
+    nn.BatchNorm2d: "batch_norm",
+    nn.BatchNorm3d: "batch_norm",
+    nn.ReLU: "relu",
+    nn.ReLU6: "hardtanh",
+    nn.SiLU: "silu",
+    nn.Hardswish: "hardswish",
+    nn.Sequential: None,
+}
+
+
+def _original(owner: object, name: str) -> Any:
+    """None if it was patched before this import. A wrapper copies names, but not globals."""
+    function = getattr(owner, name, None)
+    home = getattr(function, "__globals__", {}).get("__name__", "")
+    is_pytorchs = isinstance(function, BuiltinFunctionType) or home.startswith("torch.nn.")
+    return function if is_pytorchs else None
+
+
+_ORIGINALS = {
+    _original(known, "forward"): (
+        _original(known, "_conv_forward"),
+        name,
+        name and _original(functional, name),
+    )
+    for known, name in _CALLS.items()
+}
+
+
+def is_unpatched(module: nn.Module) -> bool:
+    """It does not look for a `forward` in the module's own attributes."""
+    originals = _ORIGINALS.get(type(module).forward)
+    if originals is None or "_conv_forward" in module.__dict__:
+        return False
+    conv_forward, name, function = originals
+    return getattr(type(module), "_conv_forward", None) is conv_forward and (
+        name is None or getattr(functional, name) is function
+    )
