@@ -29,9 +29,6 @@ AC_SUBST([WERROR_CFLAGS])
 
 dnl ---- The core ----
 
-AC_OPENMP
-AS_IF([test "$enable_openmp" = no || test "$ac_cv_prog_c_openmp" = unsupported],
-  [AC_MSG_ERROR([opdock needs OpenMP; with clang, install libomp-dev])])
 OPD_REQUIRE_LIBRARY([LTDL], [ltdl], [lt_dlopenadvise], [ltdl.h], [libltdl-dev])
 OPD_REQUIRE_LIBRARY([INIPARSER], [iniparser], [iniparser_load],
   [iniparser/iniparser.h iniparser.h], [libiniparser-dev])
@@ -51,6 +48,12 @@ AC_SUBST([VECTOR_CFLAGS], [-ftree-vectorize])
 AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
 AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
+dnl ---- OpenMP, for the backends whose libraries use it ----
+
+AC_OPENMP
+AS_IF([test "$enable_openmp" = no || test "$ac_cv_prog_c_openmp" = unsupported],
+  [no_openmp="no OpenMP (with clang, Debian: libomp-dev)"])
+
 dnl ---- oneDNN, for a backend and as the benchmarks' peer ----
 
 AC_ARG_WITH([onednn], [AS_HELP_STRING([--with-onednn=PREFIX], [where oneDNN 2.6 or 3.x is])])
@@ -68,6 +71,7 @@ opd_found=no
 AC_CHECK_DECL([dnnl_eltwise_hardswish], [AC_CHECK_LIB([dnnl], [dnnl_version], [opd_found=yes])], [],
   [#include <dnnl.h>])
 AS_IF([test $opd_found = no], [no_onednn="no oneDNN 2.6 or later (Debian: libdnnl-dev)"])
+test -z "$no_openmp" || no_onednn=$no_openmp
 CPPFLAGS=$opd_cppflags LDFLAGS=$opd_ldflags
 
 dnl ---- Backends, in their default order ----
@@ -78,6 +82,7 @@ OPD_BACKEND([tensor_simd], [TENSOR_SIMD], [how=$vector_code])
 OPD_BACKEND([mkldnn], [MKLDNN], [how="oneDNN${with_onednn:+ in $with_onednn}" why_not=$no_onednn])
 OPD_BACKEND([gemm_cpu], [GEMM_CPU],
   [PKG_CHECK_MODULES([OPENBLAS], [openblas], [:], [OPD_SEARCH_OPENBLAS])
+   test -z "$no_openmp" || why_not=$no_openmp
    AS_IF([test -z "$why_not"], [how="OpenBLAS"
      OPD_SONAME([OPENBLAS], [cblas_sgemm], [blas])])])
 OPD_BACKEND([reference], [REFERENCE], [how="plain loops"])

@@ -7,6 +7,10 @@
 #include "plan/cache.h"
 #include "plan/plan.h"
 #include "util/abi.h"
+#include "util/affinity.h"
+#include "util/openmp.h"
+
+#include <dlfcn.h>
 
 struct opd_context {
     struct runtime runtime; /* First, for runtime_of. */
@@ -56,6 +60,16 @@ static opd_status describe(opd_context *context)
     return OPD_OK;
 }
 
+/* A backend's libraries may count the calling thread's processors, start threads that inherit them,
+ * or, as libgomp does under OMP_PROC_BIND, pin it to one. */
+static opd_status start_backends(struct registry *registry, const struct config *config)
+{
+    const struct processors own = thread_unpin();
+    const opd_status status = backends_start(registry, config);
+    thread_repin(&own);
+    return status;
+}
+
 static opd_status start(opd_context *context)
 {
     struct runtime *runtime = &context->runtime;
@@ -67,7 +81,8 @@ static opd_status start(opd_context *context)
     context->cache.limit = config->cache_bytes;
 
     TRY(add_builtin_ops(registry));
-    TRY(backends_start(registry, config));
+    openmp_notice(RTLD_DEFAULT);
+    TRY(start_backends(registry, config));
     TRY(registry_link_kernels(registry));
     TRY(priority_assign(registry, config));
     TRY(tuning_load(&runtime->tuning, registry, config->tuning_path, config->threads));

@@ -33,12 +33,12 @@ core_libopdock_la_SOURCES = \
 	core/util/encoding.c core/util/encoding.h core/util/error.c core/util/error.h \
 	core/util/fp_mode.h core/util/heap.c core/util/heap.h core/util/label.c core/util/label.h \
 	core/util/list.c core/util/list.h core/util/lock.c core/util/lock.h \
+	core/util/openmp.c core/util/openmp.h \
 	core/util/suggestion.c core/util/suggestion.h core/util/value.c core/util/value.h \
 	core/util/words.c core/util/words.h
 core_libopdock_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPD_SYSCONFDIR='"$(sysconfdir)"' \
 	-DOPD_SYSCONFDIR_FROM_LIBDIR='"$(SYSCONFDIR_FROM_LIBDIR)"' \
 	-DOPD_PLUGINDIR='"$(pkglibdir)"' -DOPD_DEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"'
-core_libopdock_la_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS)
 # nodelete: the pool's threads outlive a dlclose of the library.
 core_libopdock_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
 core_libopdock_la_LIBADD = $(LTDL_LIBS) $(INIPARSER_LIBS) -lm

@@ -2,6 +2,7 @@
 
 #include "../util/abi.h"
 #include "../util/lock.h"
+#include "../util/openmp.h"
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -108,6 +109,7 @@ opd_status loader_open(const char *path, opd_plugin *plugin)
     lock(LOCK_LIBRARIES);
     const opd_status status = open_resident(path, &entry);
     unlock(LOCK_LIBRARIES);
+    openmp_notice(strict);
     dlclose(strict);
     TRY(status);
 

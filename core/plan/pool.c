@@ -12,9 +12,9 @@
 #include "../util/affinity.h"
 #include "../util/cpu.h"
 #include "../util/heap.h"
+#include "../util/openmp.h"
 
 #include <linux/futex.h>
-#include <omp.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -30,7 +30,8 @@ enum { IDLE, ASLEEP, CLAIMED, OFFERED, RUNNING, STATES = 8 };
 static const double AWAKE_SECONDS = 1e-3;
 /* libgomp's threads spin for some 10 ms after a region, so leaving them costs about 1% of this. */
 static const double BORROWED_SECONDS = 1;
-static const double RETRY_SECONDS = 1; /* After the system has refused a thread. */
+static const double RETRY_SECONDS = 1;    /* After the system has refused a thread. */
+static const double FOLLOW_SECONDS = 0.1; /* Between a busy worker's looks at the processors. */
 
 static struct worker {
     _Alignas(ALIGNMENT) atomic_uint state;
@@ -99,13 +100,18 @@ static void *serve(void *arg)
     struct worker *worker = arg;
     const char *policy = getenv("OMP_WAIT_POLICY");
     const double awake_seconds = policy && strcasecmp(policy, "passive") == 0 ? 0 : AWAKE_SECONDS;
-    omp_set_num_threads(1);
-    for (;;) {
+    struct processors mains = {0};
+    for (double next_look = 0;;) {
         const unsigned offer = await_offer(worker, awake_seconds);
         if (!move(worker, offer, offer - OFFERED + RUNNING))
             continue;
+        openmp_keep_serial();
         worker->work(worker->job, worker->part);
         atomic_store_explicit(&worker->state, IDLE, memory_order_release);
+        if (now() >= next_look) {
+            thread_follow_main(&mains);
+            next_look = now() + FOLLOW_SECONDS;
+        }
     }
     return NULL;
 }
@@ -120,10 +126,11 @@ static bool start_worker(int number)
         sigdelset(&blocked, faults[i]);
     pthread_t thread;
     pthread_sigmask(SIG_SETMASK, &blocked, &callers);
+    const struct processors own = thread_unpin();
     const bool started = pthread_create(&thread, NULL, serve, &workers[number]) == 0;
+    thread_repin(&own);
     pthread_sigmask(SIG_SETMASK, &callers, NULL);
     if (started) {
-        bind_thread(thread, 1 + number);
         pthread_setname_np(thread, "opdock");
         pthread_detach(thread);
     }
@@ -210,13 +217,12 @@ void pool_run(int parts, void (*work)(void *job, int worker), void *job)
     if (caller.borrowed && now() > caller.borrowed_until)
         caller.borrowed = NULL;
 
-    if (omp_in_parallel()) { /* The application has the other cores. */
+    if (openmp_in_parallel()) { /* The application has the other cores. */
         for (int part = 0; part < parts; part++)
             work(job, part);
     } else if (!caller.borrowed || !caller.borrowed(parts, work, job)) {
-        const int callers_threads = omp_get_max_threads();
-        omp_set_num_threads(1);
+        const struct team_sizes callers_teams = openmp_keep_serial();
         run_on_workers(parts, work, job);
-        omp_set_num_threads(callers_threads);
+        openmp_restore(&callers_teams);
     }
 }

@@ -9,6 +9,7 @@
 #include <fenv.h>
 #include <omp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -83,11 +84,33 @@ static void share_mode(bool shares)
     }
 }
 
+/* Lets the calling thread run on the main thread's processors too, and returns those that it had.
+ */
+static cpu_set_t unpin(void)
+{
+    cpu_set_t own = {0}, all = {0};
+    if (!sched_getaffinity(0, sizeof own, &own) && !sched_getaffinity(getpid(), sizeof all, &all)) {
+        CPU_OR(&all, &all, &own);
+        sched_setaffinity(0, sizeof all, &all);
+    }
+    return own;
+}
+
+/* New threads inherit their creator's processors. And under OMP_PROC_BIND, libgomp pins any thread
+ * at its first region, which the application may never have meant for this one. */
+static void start_team(void)
+{
+    const cpu_set_t own = unpin();
+    share_mode(true);
+    share_mode(false);
+    sched_setaffinity(0, sizeof own, &own);
+}
+
 /* libgomp ends the process if it cannot start a thread, so they are tried first, and then started
  * before anything else can take their room. */
 static void run_here(struct errand *e)
 {
-    const bool grows = e->threads > 1 && e->threads > largest_team;
+    const bool grows = e->threads > largest_team;
     if (grows && room_for_threads(e->threads - 1) < e->threads - 1)
         return;
     const int threads = omp_get_max_threads(), dynamic = omp_get_dynamic();
@@ -95,7 +118,9 @@ static void run_here(struct errand *e)
     omp_set_num_threads(e->threads);
     omp_set_dynamic(false);
     omp_set_max_active_levels(levels ? levels : 1);
-    const bool shares_mode = e->threads > 1 && (grows || e->backend->flush_denormals);
+    if (grows)
+        start_team();
+    const bool shares_mode = e->threads > 1 && e->backend->flush_denormals;
     if (shares_mode)
         share_mode(true);
     largest_team = grows ? e->threads : largest_team;
@@ -116,6 +141,7 @@ static void await(sem_t *signal)
 
 static void *serve(void *unused)
 {
+    unpin();
     for (;;) {
         await(&deputy.begin);
         fesetmode(&deputy.errand->mode);

@@ -1,0 +1,24 @@
+/* The OpenMP runtimes that the application and the backends have brought. The core links to none,
+ * since libgomp binds the thread that loads it if OMP_PROC_BIND is set. */
+#ifndef UTIL_OPENMP_H
+#define UTIL_OPENMP_H
+
+#include <stdbool.h>
+
+enum { MOST_RUNTIMES = 4 };
+
+/* Notes the runtime, if any, that dlsym finds in `library`, which must stay loaded. */
+void openmp_notice(void *library);
+
+/* Whether the calling thread is in a parallel region. */
+bool openmp_in_parallel(void);
+
+struct team_sizes {
+    int count, threads[MOST_RUNTIMES];
+};
+
+/* Keeps the calling thread's parallel regions on that thread, and returns what it had before. */
+struct team_sizes openmp_keep_serial(void);
+void openmp_restore(const struct team_sizes *sizes);
+
+#endif
