@@ -3,6 +3,9 @@
 
 #include <omp.h>
 #include <stdio.h>
+#ifdef __x86_64__
+#include <sys/platform/x86.h>
+#endif
 
 /* Enough independent sums to hide the latency of every FMA unit, and few enough for the registers.
  */
@@ -46,8 +49,8 @@ int main(void)
 {
     int lanes = 4;
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        lanes = __builtin_cpu_supports("avx512f") ? 16 : 8;
+    if (CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA)) {
+        lanes = CPU_FEATURE_ACTIVE(AVX512F) ? 16 : 8;
         spin = lanes == 16 ? spin_16 : spin_8;
     }
 #endif

@@ -42,27 +42,40 @@ enum { FIRST_OF_ONE_ARCHITECTURE = 2 };
 #if defined(__x86_64__)
 static const uint64_t architecture = X86;
 
-/* The builtin also checks that the system saves the registers. CPUID's own bits, as Intel's manual
- * numbers them, are for the features that some compilers' builtin does not know. */
+static bool has_all(unsigned bits, unsigned wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+/* From CPUID itself, since GCC's __builtin_cpu_supports denies every feature to a maker that it
+ * does not know, such as Hygon or Zhaoxin. XGETBV says which registers the system saves. */
 static uint64_t read_features(void)
 {
-    enum { F16C = 1 << 29, AVX_VNNI = 1 << 4, AMX = 1 << 22 | 1 << 24 | 1 << 25, TILES = 3 << 17 };
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        return 0;
-    unsigned unused = 0, leaf1_ecx = 0, leaf7_edx = 0, leaf7_1_eax = 0, saved = 0;
+    enum { SAVES_YMM = 3 << 1, SAVES_ZMM = 7 << 5, SAVES_TILES = 3 << 17 };
+    /* Some compilers' cpuid.h lacks these. The numbers are from Intel's manual. */
+    enum { AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5, AMX = 1 << 22 | 1 << 24 | 1 << 25 };
+    unsigned unused = 0, leaf1_ecx = 0, leaf7_1_eax = 0, saved = 0;
+    struct {
+        unsigned last_subleaf, ebx, ecx, edx;
+    } leaf7 = {0};
     __get_cpuid(1, &unused, &unused, &leaf1_ecx, &unused);
-    __get_cpuid_count(7, 0, &unused, &unused, &unused, &leaf7_edx);
-    __get_cpuid_count(7, 1, &leaf7_1_eax, &unused, &unused, &unused);
-    __asm__("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
-    const uint64_t narrow = OPD_CPU_AVX2 | (leaf1_ecx & F16C ? OPD_CPU_F16C : 0) |
+    __get_cpuid_count(7, 0, &leaf7.last_subleaf, &leaf7.ebx, &leaf7.ecx, &leaf7.edx);
+    if (leaf7.last_subleaf >= 1)
+        __get_cpuid_count(7, 1, &leaf7_1_eax, &unused, &unused, &unused);
+    if (leaf1_ecx & bit_OSXSAVE)
+        __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+
+    if (!has_all(saved, SAVES_YMM) || !has_all(leaf1_ecx, bit_AVX | bit_FMA) ||
+        !(leaf7.ebx & bit_AVX2))
+        return 0;
+    const uint64_t narrow = OPD_CPU_AVX2 | (leaf1_ecx & bit_F16C ? OPD_CPU_F16C : 0) |
                             (leaf7_1_eax & AVX_VNNI ? OPD_CPU_AVX_VNNI : 0);
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512vl") ||
-        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512dq"))
+    if (!has_all(saved, SAVES_ZMM) ||
+        !has_all(leaf7.ebx, bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ))
         return narrow;
-    return narrow | OPD_CPU_AVX512 |
-           (__builtin_cpu_supports("avx512vnni") ? OPD_CPU_AVX512_VNNI : 0) |
-           (__builtin_cpu_supports("avx512bf16") ? OPD_CPU_AVX512_BF16 : 0) |
-           ((leaf7_edx & AMX) == AMX && (saved & TILES) == TILES ? OPD_CPU_AMX : 0);
+    return narrow | OPD_CPU_AVX512 | (leaf7.ecx & bit_AVX512VNNI ? OPD_CPU_AVX512_VNNI : 0) |
+           (leaf7_1_eax & AVX512_BF16 ? OPD_CPU_AVX512_BF16 : 0) |
+           (has_all(leaf7.edx, AMX) && has_all(saved, SAVES_TILES) ? OPD_CPU_AMX : 0);
 }
 #elif defined(__aarch64__)
 static const uint64_t architecture = ARM;

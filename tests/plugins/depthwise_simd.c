@@ -1,5 +1,9 @@
 #include "../support/asserts.h"
 
+#ifdef __x86_64__
+#include <sys/platform/x86.h>
+#endif
+
 static void check(struct build build, const struct conv *conv, bool varied)
 {
     struct job job = conv_job(conv, OPD_F32, varied ? layout_random() : OPD_NHWC);
@@ -96,7 +100,7 @@ Test(depthwise_simd, the_ini_file_caps_the_instruction_set)
     opd_context_destroy(context);
 #ifdef __x86_64__
     context = open_context("isa = avx2");
-    const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    const bool has_avx2 = CPU_FEATURE_ACTIVE(AVX2) && CPU_FEATURE_ACTIVE(FMA);
     cr_assert_str_eq(backend_info(context, "depthwise_simd")->detail,
                      has_avx2 ? "avx2" : "baseline");
     opd_context_destroy(context);
