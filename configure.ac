@@ -67,10 +67,7 @@ AC_SUBST([ONEDNN_CPPFLAGS])
 AC_SUBST([ONEDNN_LDFLAGS])
 opd_cppflags=$CPPFLAGS opd_ldflags=$LDFLAGS
 CPPFLAGS="$CPPFLAGS $ONEDNN_CPPFLAGS" LDFLAGS="$LDFLAGS $ONEDNN_LDFLAGS"
-opd_found=no
-AC_CHECK_DECL([dnnl_eltwise_hardswish], [AC_CHECK_LIB([dnnl], [dnnl_version], [opd_found=yes])], [],
-  [#include <dnnl.h>])
-AS_IF([test $opd_found = no], [no_onednn="no oneDNN 2.6 or later (Debian: libdnnl-dev)"])
+AS_IF([test -z "$no_onednn"], [OPD_CHECK_ONEDNN])
 test -z "$no_openmp" || no_onednn=$no_openmp
 CPPFLAGS=$opd_cppflags LDFLAGS=$opd_ldflags
 

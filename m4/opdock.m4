@@ -8,6 +8,21 @@ AC_DEFUN([OPD_REQUIRE_LIBRARY], [
   AC_SUBST([$1_LIBS], [-l$2])
 ])
 
+dnl OPD_CHECK_ONEDNN
+dnl Sets $no_onednn to the reason, unless oneDNN is there and new enough.
+AC_DEFUN([OPD_CHECK_ONEDNN], [
+  AC_MSG_CHECKING([the version of oneDNN])
+  AC_COMPUTE_INT([opd_number], [100 * DNNL_VERSION_MAJOR + DNNL_VERSION_MINOR],
+    [#include <dnnl.h>], [opd_number=0])
+  opd_version=$((opd_number / 100)).$((opd_number % 100))
+  test $opd_number != 0 || opd_version=none
+  AC_MSG_RESULT([$opd_version])
+  AS_IF([test $opd_version = none], [no_onednn="no oneDNN 2.6 or later (Debian: libdnnl-dev)"],
+    [test $opd_number -lt 206], [no_onednn="oneDNN $opd_version is too old; 2.6 or later is needed"],
+    [AC_CHECK_LIB([dnnl], [dnnl_version], [:],
+       [no_onednn="oneDNN $opd_version's header is there, but libdnnl does not link"])])
+])
+
 dnl OPD_SEARCH_OPENBLAS
 dnl For a system with no openblas.pc, such as Fedora, which calls the OpenMP flavour libopenblaso and
 dnl keeps the header in a folder of its own. Sets OPENBLAS_CFLAGS and OPENBLAS_LIBS, or else $why_not.
