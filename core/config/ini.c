@@ -15,6 +15,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -148,7 +149,13 @@ struct temporary {
     bool on_disk;
 };
 
-static opd_status temporary_open(struct temporary *temporary)
+static opd_status lacks_temporary(const char *name)
+{
+    return fail(OPD_IO_ERROR, "cannot read %s by way of a temporary file: %s", name,
+                strerror(errno));
+}
+
+static opd_status temporary_open(struct temporary *temporary, const char *name)
 {
     int fd = access("/proc/self/fd", X_OK) == 0 ? memfd_create("opdock.ini", MFD_CLOEXEC) : -1;
     temporary->on_disk = fd < 0;
@@ -158,24 +165,37 @@ static opd_status temporary_open(struct temporary *temporary)
     temporary->file = fd < 0 ? NULL : fdopen(fd, "w");
     if (temporary->file)
         return OPD_OK;
-    opd_fail(OPD_IO_ERROR, "cannot make a temporary file for iniparser: %s", strerror(errno));
+    lacks_temporary(name);
     if (fd >= 0)
         close(fd);
     return OPD_IO_ERROR;
+}
+
+/* iniparser opens the file again. If it cannot, it prints a line and gives no cause. */
+static opd_status check_reopens(const struct temporary *temporary, const char *name)
+{
+    const int fd = fflush(temporary->file) ? -1 : open(temporary->path.text, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return lacks_temporary(name);
+    close(fd);
+    return OPD_OK;
 }
 
 static opd_status parse(struct arena *arena, const char *name, const char *folder, char *text,
                         struct list *entries)
 {
     struct temporary normal;
-    TRY(temporary_open(&normal));
+    TRY(temporary_open(&normal, name));
     opd_status status = normalize(normal.file, name, text);
+    if (status == OPD_OK)
+        status = check_reopens(&normal, name);
     if (status == OPD_OK) {
         lock(LOCK_LIBRARIES);
-        dictionary *parsed = fflush(normal.file) == 0 ? iniparser_load(normal.path.text) : NULL;
+        dictionary *parsed = iniparser_load(normal.path.text);
+        const int cause = errno;
         unlock(LOCK_LIBRARIES);
         status = parsed ? collect(parsed, arena, name, folder, entries)
-                        : fail(OPD_IO_ERROR, "%s: iniparser could not load it", name);
+                        : fail(OPD_IO_ERROR, "cannot read %s: %s", name, strerror(cause));
         iniparser_freedict(parsed);
     }
     fclose(normal.file);

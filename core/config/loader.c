@@ -25,6 +25,8 @@ static int compare_names(const void *a, const void *b)
 opd_status loader_list(struct arena *arena, const char *folder, struct list *names)
 {
     DIR *stream = opendir(folder);
+    if (!stream && (errno == EMFILE || errno == ENFILE || errno == ENOMEM))
+        return fail(OPD_IO_ERROR, "cannot search %s for backends: %s", folder, strerror(errno));
     if (!stream)
         return OPD_OK;
     opd_status status = OPD_OK;

@@ -47,15 +47,9 @@ static void drop_invisibles(char *text)
     *to = '\0';
 }
 
-/* `text` has room for three times `limit`, and a little: the raw bytes go in its last third. */
-static opd_status decode(FILE *file, const char *path, size_t limit, char *text)
+/* `text` has room for twice `length`, and a zero. */
+static opd_status decode(char *raw, size_t length, const char *path, char *text)
 {
-    char *raw = text + 2 * limit + 1;
-    size_t length = fread(raw, 1, limit + 1, file);
-    if (ferror(file))
-        return fail(OPD_IO_ERROR, "cannot read %s: %s", path, strerror(errno));
-    if (length > limit)
-        return invalid("%s is larger than the limit of %zu bytes", path, limit);
     const char *encoding = wide_encoding(raw, length);
     if (!encoding)
         memcpy(text, raw, length);
@@ -66,14 +60,32 @@ static opd_status decode(FILE *file, const char *path, size_t limit, char *text)
     return OPD_OK;
 }
 
-opd_status read_text_file(const opd_options *heap, const char *path, size_t limit, char **text)
+/* `raw` has room for one byte over the limit. The file is closed before iconv, which may need its
+ * descriptor to load a converter. */
+static opd_status read_raw(const char *path, size_t limit, char *raw, size_t *length)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
         return fail(OPD_IO_ERROR, "cannot open %s: %s", path, strerror(errno));
-    *text = heap_allocate(heap, 3 * limit + 2);
-    const opd_status status = *text ? decode(file, path, limit, *text) : OPD_OUT_OF_MEMORY;
+    *length = fread(raw, 1, limit + 1, file);
+    const int error = ferror(file) ? errno : 0;
     fclose(file);
+    if (error)
+        return fail(OPD_IO_ERROR, "cannot read %s: %s", path, strerror(error));
+    return *length > limit ? invalid("%s is larger than the limit of %zu bytes", path, limit)
+                           : OPD_OK;
+}
+
+opd_status read_text_file(const opd_options *heap, const char *path, size_t limit, char **text)
+{
+    *text = heap_allocate(heap, 3 * limit + 2);
+    if (!*text)
+        return OPD_OUT_OF_MEMORY;
+    char *raw = *text + 2 * limit + 1;
+    size_t length = 0;
+    opd_status status = read_raw(path, limit, raw, &length);
+    if (status == OPD_OK)
+        status = decode(raw, length, path, *text);
     if (status != OPD_OK)
         heap_release(heap, *text);
     return status;

@@ -1,6 +1,9 @@
 #include "../support/asserts.h"
 #include "../support/shell.h"
 
+#include <sys/resource.h>
+#include <unistd.h>
+
 TestSuite(config, .init = enter_sandbox, .fini = leave_sandbox);
 
 static opd_status open_file(const char *path, opd_context **context)
@@ -136,6 +139,23 @@ Test(config, what_cannot_be_read_is_an_error_with_its_line)
     assert_fails(open_file("absent.ini", &context), OPD_IO_ERROR, "cannot open absent.ini");
     assert_fails(open_file(".", &context), OPD_IO_ERROR, "Is a directory");
     cr_assert_null(context);
+}
+
+Test(config, a_lack_of_descriptors_is_named_as_the_cause)
+{
+    write_text("a.ini", "[plugins]\nenable = reference");
+    assert_exits(0, "iconv -f UTF-8 -t UTF-16 a.ini >wide.ini");
+    const int lowest_free = dup(0);
+    close(lowest_free);
+    struct rlimit before;
+    cr_assert_eq(getrlimit(RLIMIT_NOFILE, &before), 0);
+    for (int i = 0; i < 4; i++) {
+        opd_context *context = NULL;
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)(lowest_free + i % 2), before.rlim_max});
+        const opd_status status = open_file(i < 2 ? "a.ini" : "wide.ini", &context);
+        setrlimit(RLIMIT_NOFILE, &before);
+        assert_fails(status, OPD_IO_ERROR, "Too many open files");
+    }
 }
 
 Test(config, no_threads_setting_follows_the_environment)
