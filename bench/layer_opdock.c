@@ -1,5 +1,5 @@
-/* opdock. The variant is "nhwc", "changing" (whose filter is not constant), "nchw", "int8" or
- * "inexact_int8", and then optionally ":BACKEND". The last three run only forward. */
+/* opdock. The variant is "nhwc", "changing" (whose filter is not constant), "nchw" or "int8", and
+ * then optionally ":BACKEND". The last two run only forward. */
 #include "layer_op.h"
 
 #include <math.h>
@@ -70,10 +70,7 @@ const char *contestant_prepare(struct layer *l, const char *variant)
 {
     const opd_layout layout = strncmp(variant, "nchw", 4) == 0 ? OPD_NCHW : OPD_NHWC;
     const char *backend = strchr(variant, ':');
-    const opd_options options = {sizeof options, .config_text = strstr(variant, "inexact")
-                                                                    ? "[mkldnn]\nexact_int8 = false"
-                                                                    : NULL};
-    must(opd_context_create(&options, &context));
+    must(opd_context_create(NULL, &context));
     op = make_op(context, l, backend ? backend + 1 : NULL);
     struct descs d = descs_of(l, layout);
     if (strstr(variant, "int8"))

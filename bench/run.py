@@ -158,12 +158,11 @@ def list_matches(programs: Path, layers: list[Layer], passes: list[str]) -> dict
         ],
         "int8": [
             Match(
-                f"{variant} against oneDNN's f32 in NHWC",
-                Contestant(opdock, f"{variant}:mkldnn"),
+                "int8 against oneDNN's f32 in NHWC",
+                Contestant(opdock, "int8:mkldnn"),
                 linked,
                 [layer for layer in layers if layer.kind != "depthwise_rare"],
             )
-            for variant in ("int8", "inexact_int8")
         ],
         "im2col": [
             Match(

@@ -102,7 +102,10 @@ opd_status config_read_section(const struct config *config, const char *section,
             continue;
         struct label hint;
         const int index = attrs_find(attrs, entry->key, &hint);
-        if (index < 0)
+        if (!attrs->count)
+            warn_user(config->options, "%s: '%s' is ignored, because [%s] has no options",
+                      entry->origin, entry->key, section);
+        else if (index < 0)
             warn_user(config->options, "%s: unknown key '%s' in [%s]%s", entry->origin, entry->key,
                       section, hint.text);
         else

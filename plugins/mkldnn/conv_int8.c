@@ -54,8 +54,7 @@ static int64_t count_slices(const opd_setup *setup)
     const int64_t depth = p->in_channels / p->groups * volume(p->kernel);
     const int64_t fewest = ceil_div(depth, EXACT_IN_FLOAT / (UINT8_MAX * -INT8_MIN));
     const bool shows =
-        setup->outputs[0]->dtype == OPD_S32 || (zero_point_as_u8(setup->inputs[OPD_CONV_INPUT]) &&
-                                                setup->backend->options[EXACT_INT8]->ints[0]);
+        setup->outputs[0]->dtype == OPD_S32 || zero_point_as_u8(setup->inputs[OPD_CONV_INPUT]);
     if (fewest == 1 || !shows)
         return 1;
     for (int64_t block = LINE_FLOATS; p->groups == 1 && block >= 1;
@@ -123,8 +122,8 @@ static bool saturates(const opd_setup *setup, const_dnnl_primitive_desc_t desc)
     const char *name = implementation_of(desc);
     const bool depthwise =
         p->groups > 1 && p->groups == p->in_channels && p->groups == p->out_channels;
-    return setup->backend->options[EXACT_INT8]->ints[0] && !strstr(name, "vnni") &&
-           !strstr(name, "amx") && !(depthwise && strncmp(name, "jit", 3) == 0);
+    return !strstr(name, "vnni") && !strstr(name, "amx") &&
+           !(depthwise && strncmp(name, "jit", 3) == 0);
 }
 
 static int count_parts(const opd_desc *filter, bool saturating)

@@ -21,12 +21,6 @@ static const struct {
                {&sum_kernel, {"sum"}},
                {&reorder_kernel, {"reorder"}}};
 
-static const opd_attr *const options[] = {
-    [EXACT_INT8] =
-        OPD_ATTR("exact_int8", OPD_ATTR_BOOL, .preset = "true",
-                 .help = "false is faster without VNNI, and wrong for weights outside [-64, 64]"),
-    NULL};
-
 static opd_status start(opd_backend *self)
 {
     for (size_t i = 0; i < sizeof entries / sizeof *entries; i++)
@@ -58,4 +52,4 @@ static void stop(opd_backend *self)
     self->host->release(self, self->state);
 }
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start, .stop = stop, .options = options);
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .stop = stop);

@@ -7,8 +7,6 @@
 #include <opdock/plugin.h>
 #include <stdatomic.h>
 
-enum { EXACT_INT8 }; /* The options. */
-
 /* The backend's state. */
 struct runtime {
     dnnl_engine_t engine;

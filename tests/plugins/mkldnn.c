@@ -75,21 +75,7 @@ Test(mkldnn, int8_convolutions_match_reference, .init = start)
     finish(90);
 }
 
-static const char *int8_detail(const char *settings, const struct job *job)
-{
-    static char detail[128];
-    opd_context *own = open_context(settings);
-    opd_plan *plan = NULL;
-    assert_ok(job_plan(own, job, "mkldnn", &plan));
-    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
-        snprintf(detail, sizeof detail, "%s", (*step)->detail);
-    opd_plan_destroy(plan);
-    assert_matches_reference(own, job, "mkldnn", 0);
-    opd_context_destroy(own);
-    return detail;
-}
-
-Test(mkldnn, exact_int8_keeps_onednns_first_choice_of_kernel)
+Test(mkldnn, int8_does_not_saturate_whatever_the_ini_file_says)
 {
     const struct conv conv = conv_square(1, 48, 32, 9, 3);
     const opd_desc input = conv_input(&conv, OPD_U8, OPD_NHWC),
@@ -100,16 +86,13 @@ Test(mkldnn, exact_int8_keeps_onednns_first_choice_of_kernel)
                       {{"input", quantized(tensor_random(&input), 1, 1, 3), INPUT},
                        {"filter", tensor_random(&filter), CONSTANT},
                        {"output", tensor_new(&output), OUTPUT}}};
-    char implementation[128];
-    cr_assert_eq(sscanf(int8_detail("", &job), "%127[^,]", implementation), 1);
+    opd_context *own = open_context("[mkldnn]\nexact_int8 = false");
+    assert_contains(warnings, "'exact_int8' is ignored, because [mkldnn] has no options");
+    assert_matches_reference(own, &job, "mkldnn", 0);
     job_set(&job, "input", INPUT, tensor_full(&input, 255));
     job_set(&job, "filter", CONSTANT, tensor_full(&filter, -128));
-    int8_detail("", &job);
-
-    job_set(&job, "filter", CONSTANT, tensor_full(&filter, 64));
-    const char *inexact = int8_detail("[mkldnn]\nexact_int8 = false", &job);
-    assert_contains(inexact, implementation);
-    assert_contains(inexact, "in 1 part");
+    assert_matches_reference(own, &job, "mkldnn", 0);
+    opd_context_destroy(own);
 }
 
 /* Sums far past 2^24, whose zero point takes nearly all of them off again. */
@@ -218,7 +201,6 @@ Test(mkldnn, activations_and_sums_match_reference, .init = start)
         const opd_desc shape = any_shape();
         struct tensor *x = any_tensor(&shape, OPD_F32, 7), *y = any_tensor(&shape, OPD_F32, 1),
                       *z = any_tensor(&shape, OPD_F32, 1);
-        put(x, 0, 0.5); /* oneDNN's error is absolute, so not every slope may be near 0. */
         struct job job = {
             "activation", "", {{"input", x, INPUT}, {"output", one_in(2) ? x : y, OUTPUT}}};
         job_attr(&job, "%s",
