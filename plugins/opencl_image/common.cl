@@ -9,6 +9,18 @@ float4 texel(__read_only image2d_t image, int x, int y)
     return read_imagef(image, zero_border, (int2)(x, y));
 }
 
+/* A device may round toward zero as it writes a half image, and that bias adds up over the layers.
+ * So it is given a value that a half holds exactly. */
+void store(__write_only image2d_t image, int2 at, float4 value)
+{
+    if (get_image_channel_data_type(image) == CLK_HALF_FLOAT) {
+        ushort4 bits;
+        vstore_half4_rte(value, 0, (__private half *)&bits);
+        value = vload_half4(0, (__private const half *)&bits);
+    }
+    write_imagef(image, at, value);
+}
+
 float lane_of(float4 value, int lane)
 {
     return lane == 0 ? value.x : lane == 1 ? value.y : lane == 2 ? value.z : value.w;

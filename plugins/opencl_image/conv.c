@@ -34,6 +34,19 @@ static bool is_ragged(const opd_conv_params *p)
     return p->in_channels / p->groups % 4;
 }
 
+static bool has_long_sums(const opd_conv_params *p)
+{
+    return p->in_channels / p->groups * volume(p->kernel) > LONGEST_SUM;
+}
+
+/* The most that a term goes through with LONG_SUMS, in add_row or in plain_sum. */
+static int64_t count_additions(const opd_conv_params *p)
+{
+    const int64_t channels = p->in_channels / p->groups;
+    return max64(4 * p->kernel[OPD_W] + p->kernel[OPD_H] * ceil_div(channels, 4),
+                 channels + volume(p->kernel));
+}
+
 static opd_status query(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
@@ -47,6 +60,8 @@ static opd_status query(opd_setup *setup)
         return host->fail(OPD_DECLINED, "the input's channels are %s multiple of 4",
                           is_ragged(p) ? "no" : "a");
     TRY(CHECK_WINDOW(setup, p));
+    if (has_long_sums(p))
+        TRY(check_additions(setup, count_additions(p)));
     setup->cost = (double)(v - variants);
     for (int i = 0; i < setup->input_count; i++)
         TRY(want_image(setup, setup->inputs[i],
@@ -70,8 +85,8 @@ static opd_status prepare(opd_setup *setup)
     const opd_conv_params *p = setup->params;
     const struct variant *v = setup->kernel->user;
     char options[128];
-    int length =
-        snprintf(options, sizeof options, "-DOUTPUTS=%d %s", v->outputs, channel_option(v, p));
+    int length = snprintf(options, sizeof options, "-DOUTPUTS=%d %s%s", v->outputs,
+                          channel_option(v, p), has_long_sums(p) ? " -DLONG_SUMS" : "");
     if (v->size)
         length +=
             snprintf(options + length, sizeof options - (size_t)length, " -DSIZE=%d", v->size);

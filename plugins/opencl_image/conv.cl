@@ -5,6 +5,7 @@
  *   RAGGED     a group's input channels are no multiple of 4
  *   DEPTHWISE  each output channel reads one input channel, and MULTIPLIED: not its own
  *   LANEWISE   a texel's channels may lie in different groups
+ *   LONG_SUMS  one running sum would lose too much, so each row of a block is summed apart
  *
  * Pairs are (across, down). */
 
@@ -16,11 +17,23 @@
 #define UNROLL_TAPS
 #endif
 
+#ifdef LANEWISE
+#define ONLY_PLAIN true
+#else
+#define ONLY_PLAIN false
+#endif
+
+#ifdef LONG_SUMS
+#define SUMS_APART true
+#else
+#define SUMS_APART false
+#endif
+
 /* Where a work item reads one row of one block of channels. */
 typedef struct {
     int block_x, left, width, y;
     float least;   /* 0 for relu_before. */
-    int4 channels; /* MULTIPLIED: those that the four lanes read. */
+    int4 channels; /* The first that each lane reads. */
 } row_t;
 
 float channel_at(__read_only image2d_t input, int channel, int width, int column, int y)
@@ -28,15 +41,20 @@ float channel_at(__read_only image2d_t input, int channel, int width, int column
     return lane_of(texel(input, channel / 4 * width + column, y), channel % 4);
 }
 
+float4 channels_at(__read_only image2d_t input, int4 channels, int width, int column, int y)
+{
+    return (float4)(channel_at(input, channels.x, width, column, y),
+                    channel_at(input, channels.y, width, column, y),
+                    channel_at(input, channels.z, width, column, y),
+                    channel_at(input, channels.w, width, column, y));
+}
+
 /* The sampler gives zeros for row -1. */
 float4 input_at(__read_only image2d_t input, row_t row, int offset)
 {
     const int column = row.left + offset, y = column >= 0 && column < row.width ? row.y : -1;
 #ifdef MULTIPLIED
-    const float4 x = (float4)(channel_at(input, row.channels.x, row.width, column, y),
-                              channel_at(input, row.channels.y, row.width, column, y),
-                              channel_at(input, row.channels.z, row.width, column, y),
-                              channel_at(input, row.channels.w, row.width, column, y));
+    const float4 x = channels_at(input, row.channels, row.width, column, y);
 #else
     const float4 x = texel(input, row.block_x + column, y);
 #endif
@@ -60,6 +78,10 @@ void add_row(float4 *sums, __read_only image2d_t input, row_t row, __read_only i
 #else
 #define INPUT(o, k) input_at(input, row, (o)*stride + (k)*dilation)
 #endif
+    float4 parts[OUTPUTS];
+#pragma unroll
+    for (int o = 0; o < OUTPUTS; o++)
+        parts[o] = SUMS_APART ? 0.0f : sums[o];
 
     UNROLL_TAPS
     for (int k = 0; k < TAPS.x; k++) {
@@ -67,7 +89,7 @@ void add_row(float4 *sums, __read_only image2d_t input, row_t row, __read_only i
         const float4 w = texel(filter, weights.x + k, weights.y);
 #pragma unroll
         for (int o = 0; o < OUTPUTS; o++)
-            sums[o] += INPUT(o, k) * w;
+            parts[o] += INPUT(o, k) * w;
 #else
         float4 w[4];
 #pragma unroll
@@ -79,27 +101,39 @@ void add_row(float4 *sums, __read_only image2d_t input, row_t row, __read_only i
 #pragma unroll
             for (int i = 0; i < 4; i++)
                 if (i < lanes)
-                    sums[o] += lane_of(x, i) * w[i];
+                    parts[o] += lane_of(x, i) * w[i];
         }
 #endif
     }
+#pragma unroll
+    for (int o = 0; o < OUTPUTS; o++)
+        sums[o] = SUMS_APART ? sums[o] + parts[o] : parts[o];
 }
 
-/* As add_row for all the input channels, one at a time. `first` has each lane's group's first. */
-void add_row_lanewise(float4 *sum, __read_only image2d_t input, row_t row,
-                      __read_only image2d_t filter, int weights_y, int4 first, int count, int taps,
-                      int dilation)
+/* One texel's sum, a channel at a time and with no term for the padding. Its window starts `offset`
+ * columns into `row`, at row `top` of an image whose first is row.y and which has `height`. */
+float4 plain_sum(__read_only image2d_t input, row_t row, int offset, int top, int height,
+                 __read_only image2d_t filter, int block, int channels, int2 taps, int2 dilation)
 {
-    for (int k = 0; k < taps; k++) {
-        const int column = row.left + k * dilation;
-        for (int i = 0; column >= 0 && column < row.width && i < count; i++) {
-            const float4 x = (float4)(channel_at(input, first.x + i, row.width, column, row.y),
-                                      channel_at(input, first.y + i, row.width, column, row.y),
-                                      channel_at(input, first.z + i, row.width, column, row.y),
-                                      channel_at(input, first.w + i, row.width, column, row.y));
-            *sum += x * texel(filter, i, weights_y + k);
-        }
+    float4 sum = 0.0f;
+    const int first_y = row.y;
+    for (int tap = 0; tap < taps.x * taps.y; tap++) {
+        const int across = offset + tap % taps.x * dilation.x, h = top + tap / taps.x * dilation.y;
+        const int column = row.left + across;
+        if (column < 0 || column >= row.width || h < 0 || h >= height)
+            continue;
+        row.y = first_y + h;
+#ifdef DEPTHWISE
+        sum += input_at(input, row, across) * texel(filter, tap, block);
+#else
+        float4 part = 0.0f;
+        for (int i = 0; i < channels; i++)
+            part += channels_at(input, row.channels + i, row.width, column, row.y) *
+                    texel(filter, i, block * taps.x * taps.y + tap);
+        sum += part;
+#endif
     }
+    return sum;
 }
 
 /* `group` is its input and output channels. `adds` is the bias (1: per channel, 2: per element),
@@ -121,15 +155,13 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
     for (int o = 0; o < OUTPUTS; o++)
         sums[o] = 0.0f;
 
-    for (int k = 0; k < TAPS.y; k++) {
+    for (int k = 0; !ONLY_PLAIN && k < TAPS.y; k++) {
         const int h = top + k * dilation.y, weights_y = (block * TAPS.y + k) * TAPS.x;
         if (h < 0 || h >= in.y)
             continue;
         row.y = at.y / out.y * in.y + h;
-#if defined(DEPTHWISE)
+#ifdef DEPTHWISE
         add_row(sums, input, row, filter, (int2)(k * TAPS.x, block), 1, taps, stride.x, dilation.x);
-#elif defined(LANEWISE)
-        add_row_lanewise(sums, input, row, filter, weights_y, first, group.x, taps.x, dilation.x);
 #else
         row.block_x = first.x / 4 * in.x;
         int i = 0;
@@ -142,6 +174,7 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
 #endif
     }
 
+    row.y = at.y / out.y * in.y;
     for (int o = 0; o < OUTPUTS && x + o < out.x; o++) {
         const int2 to = (int2)(block * out.x + x + o, at.y);
         float4 sum = sums[0];
@@ -149,10 +182,15 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
                 */
         for (int i = 1; i < OUTPUTS; i++)
             sum = i == o ? sums[i] : sum;
+        /* add_row multiplies the side padding as zeros, which an infinite weight turns to NaN. */
+        const int left = row.left + o * stride.x, right = left + (TAPS.x - 1) * dilation.x;
+        if (ONLY_PLAIN || ((left < 0 || right >= in.x) && any(isnan(sum))))
+            sum = plain_sum(input, row, o * stride.x, top, in.y, filter, block, group.x, TAPS,
+                            dilation);
         if (adds.x)
             sum += adds.x == 1 ? texel(bias, block, 0) : texel(bias, to.x, to.y);
         if (adds.y)
             sum += weights.x * texel(residual, to.x, to.y);
-        write_imagef(output, to, activate(sum, activation, parameters));
+        store(output, to, activate(sum, activation, parameters));
     }
 }

@@ -18,6 +18,13 @@ opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int
     return OPD_OK;
 }
 
+opd_status check_additions(const opd_setup *setup, int64_t additions)
+{
+    if (additions > LONGEST_SUM)
+        return setup->host->fail(OPD_DECLINED, "its sums are too long to stay accurate in floats");
+    return OPD_OK;
+}
+
 /* Tensor 0 is the output, and the inputs follow. NULL if the problem lacks it. */
 static const opd_desc *tensor_at(const opd_setup *setup, int index)
 {

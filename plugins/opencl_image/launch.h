@@ -19,6 +19,12 @@ opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int
 #define CHECK_WINDOW(setup, p) \
     check_window(setup, (p)->kernel, (p)->stride, (p)->dilation, (p)->pad_before, (p)->pad_after)
 
+/* Each addition to a running sum may lose 2^-24 of the terms' summed magnitudes, so this many in a
+ * row stay within a thousandth. */
+enum { LONGEST_SUM = 16384 };
+/* For a query: declines more. */
+opd_status check_additions(const opd_setup *setup, int64_t additions);
+
 /* A kernel's hooks. A tensor in host memory goes by way of a buffer. */
 opd_status launch_execute(const opd_call *call);
 opd_status launch_create_state(const opd_setup *setup, void **result);

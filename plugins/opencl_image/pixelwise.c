@@ -55,6 +55,8 @@ static opd_status query_pool(opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
     TRY(CHECK_WINDOW(setup, p));
+    if (setup->features & OPD_FEATURE_AVERAGE) /* It is a sum of rows' sums. */
+        TRY(check_additions(setup, p->kernel[OPD_H] + p->kernel[OPD_W] - 2));
     return query(setup);
 }
 

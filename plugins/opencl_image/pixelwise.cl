@@ -5,7 +5,7 @@ __kernel void activation(__write_only image2d_t output, __read_only image2d_t in
 {
     const int3 at = item();
     if (all(at < items))
-        write_imagef(output, at.xy, activate(texel(input, at.x, at.y), kind, parameters));
+        store(output, at.xy, activate(texel(input, at.x, at.y), kind, parameters));
 }
 
 __kernel void sum(__write_only image2d_t output, __read_only image2d_t a, __read_only image2d_t b,
@@ -22,7 +22,7 @@ __kernel void sum(__write_only image2d_t output, __read_only image2d_t a, __read
         total += scales.z * texel(c, at.x, at.y);
     if (count > 3)
         total += scales.w * texel(d, at.x, at.y);
-    write_imagef(output, at.xy, total);
+    store(output, at.xy, total);
 }
 
 /* How many of a window's taps lie in [low, high). */
@@ -56,6 +56,6 @@ __kernel void pool(__write_only image2d_t output, __read_only image2d_t input, i
     }
     const int count = count_taps(start.x, taps.x, dilation.x, counted.x, counted.z) *
                       count_taps(start.y, taps.y, dilation.y, counted.y, counted.w);
-    write_imagef(output, (int2)(at.z * out.x + at.x, at.y),
-                 averages ? total / (float)max(count, 1) : maximum);
+    store(output, (int2)(at.z * out.x + at.x, at.y),
+          averages ? total / (float)max(count, 1) : maximum);
 }

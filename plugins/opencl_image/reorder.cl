@@ -26,7 +26,7 @@ __kernel void to_image(__write_only image2d_t image, __global const float *buffe
     for (int i = 0, from = offset_of(at.xy, inner, strides); i < real_lanes(at.xy, inner, lanes);
          i++, from += lanes.z)
         x[i] = halves ? vload_half(from, (__global const half *)buffer) : buffer[from];
-    write_imagef(image, at.xy, (float4)(x[0], x[1], x[2], x[3]));
+    store(image, at.xy, (float4)(x[0], x[1], x[2], x[3]));
 }
 
 __kernel void from_image(__global float *buffer, __read_only image2d_t image, int3 items,

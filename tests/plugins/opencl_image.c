@@ -212,6 +212,65 @@ Test(opencl, only_precision_f16_rounds_float_tensors)
     }
 }
 
+/* Halves between 1 and 2 are 2^-10 apart. Each kernel's result is 1 plus some quarters of that. */
+Test(opencl, halves_round_to_nearest_even_on_a_device_that_truncates)
+{
+    driver.fault = TRUNCATED_HALVES;
+    opd_context *context = open_opencl("precision = f16");
+    const opd_desc *row = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 4);
+    const double step = 0x1p-10, *nearest = VALUES(1, 1, 1 + step, 1 + 2 * step);
+    struct tensor *ones = tensor_full(row, 1), *output = tensor_new(row);
+    struct tensor *small = tensor_of(row, VALUES(step / 4, step / 2, 3 * step / 4, 3 * step / 2));
+    struct tensor *whole = tensor_new(row);
+    for (int i = 0; i < 4; i++)
+        put(whole, i, 1 + get(small, i));
+    const struct operand result = {"output", output, OUTPUT};
+    const struct job jobs[] = {
+        {"activation", "", {{"input", whole, INPUT}, result}},
+        {"sum", "", {{"input0", ones, INPUT}, {"input1", small, INPUT}, result}},
+        {"conv2d",
+         "",
+         {{"input", ones, INPUT},
+          {"filter", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1), 1), CONSTANT},
+          {"residual", small, INPUT},
+          result}}};
+    for (int i = 0; i < COUNT(jobs); i++) {
+        job_run(context, &jobs[i], "opencl_image");
+        assert_values(output, nearest, 0);
+    }
+    opd_context_destroy(context);
+}
+
+Test(opencl, nan_and_infinity_reach_only_the_sums_that_they_are_terms_of)
+{
+    opd_context *context = open_opencl("");
+    for (int i = 0; i < 12 * COUNT(variants); i++, tensors_release()) {
+        const struct conv conv = conv_for(&variants[i / 12], 9);
+        const struct job job = conv_job(&conv, OPD_F32, OPD_NCHW);
+        struct tensor *spoiled = job_get(&job, i % 3 ? "filter" : "input");
+        put(spoiled, between(0, spoiled->count - 1), one_in(3) ? NAN : INFINITY);
+        assert_matches_reference(context, &job, "opencl_image", 2e-5);
+    }
+    opd_context_destroy(context);
+}
+
+/* After a first term of 1, one running sum would drop every term of 2^-24. */
+Test(opencl, a_long_sum_keeps_its_small_terms)
+{
+    opd_context *context = open_opencl("");
+    struct tensor *input = tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 4096, 3, 3), 0x1p-24);
+    struct tensor *output = tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1));
+    put(input, 0, 1);
+    const struct job job = {"conv2d",
+                            "",
+                            {{"input", input, INPUT},
+                             {"filter", tensor_full(&input->desc, 1), CONSTANT},
+                             {"output", output, OUTPUT}}};
+    job_run(context, &job, "opencl_image");
+    assert_values(output, VALUES(1 + (4096 * 9 - 1) * 0x1p-24), 1e-3);
+    opd_context_destroy(context);
+}
+
 Test(opencl, nan_survives_relu_and_max_pooling_in_every_lane)
 {
     opd_context *context = open_opencl("");

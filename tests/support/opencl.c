@@ -29,6 +29,17 @@ static void *real_function(const char *name)
     return dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), name);
 }
 
+/* OpenCL lets a device round toward zero as it writes a half image. */
+static const char truncating_writes[] =
+    "void write_truncated(__write_only image2d_t image, int2 at, float4 value) {\n"
+    "    ushort4 bits;\n"
+    "    vstore_half4_rtz(value, 0, (__private half *)&bits);\n"
+    "    const bool halves = get_image_channel_data_type(image) == CLK_HALF_FLOAT;\n"
+    "    write_imagef(image, at, halves ? vload_half4(0, (__private half *)&bits) : value);\n"
+    "}\n"
+    "#undef write_imagef\n"
+    "#define write_imagef write_truncated\n";
+
 #define REAL(name) ((__typeof__(name) *)real_function(#name))
 /* The program exports these, so the backend finds them before the driver's. */
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
@@ -51,6 +62,11 @@ OPD_API cl_program clCreateProgramWithSource(cl_context context, cl_uint count,
     driver.compiles++;
     if (driver.fault == BAD_BUILD)
         sources[0] = "#error the compiler is unwell\n";
+    if (driver.fault == TRUNCATED_HALVES) {
+        cr_assert(count == 2 && !lengths);
+        return REAL(clCreateProgramWithSource)(
+            context, 3, (const char *[]){truncating_writes, sources[0], sources[1]}, NULL, error);
+    }
     return REAL(clCreateProgramWithSource)(context, count, sources, lengths, error);
 }
 

@@ -16,6 +16,7 @@ extern struct driver {
         NO_IMAGES,
         SMALL_IMAGES,
         BAD_BUILD,
+        TRUNCATED_HALVES,
         NO_MEMORY,
         LATE_NO_MEMORY,
         BAD_LAUNCH,
