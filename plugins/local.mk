@@ -16,7 +16,8 @@ FOR_NEON_DOT = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=neon_dot -DDOT_BYTES $(NE
 
 COMMON_VECTOR_FILES = \
 	plugins/common/blocking_vec.c plugins/common/convert_vec.c plugins/common/epilogue_vec.c \
-	plugins/common/requantize_vec.c plugins/common/transpose_vec.c
+	plugins/common/requantize_vec.c plugins/common/transpose_vec.c \
+	plugins/common/activation_grad_vec.c
 plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
@@ -108,7 +109,8 @@ COMMON_FILES = \
 	plugins/common/room.h plugins/common/transpose.h plugins/common/util.h \
 	plugins/common/vec.h plugins/common/vec_math.h plugins/common/byte_form.h \
 	plugins/common/bytes.h plugins/common/dot.h plugins/common/finish.c plugins/common/finish.h \
-	plugins/common/finish_tile.h plugins/common/row_math.h plugins/common/bf16.h
+	plugins/common/finish_tile.h plugins/common/row_math.h plugins/common/bf16.h \
+	plugins/common/activation_grad.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
@@ -193,7 +195,9 @@ plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
 
 MKLDNN_FILES = \
 	plugins/mkldnn/conv.c plugins/mkldnn/conv_int8.c plugins/mkldnn/elementwise.c \
-	plugins/mkldnn/matmul.c \
+	plugins/mkldnn/matmul.c plugins/mkldnn/max_pool.c plugins/mkldnn/pieces.c \
+	plugins/mkldnn/pieces.h plugins/mkldnn/plain_sum.c plugins/mkldnn/product.c \
+	plugins/mkldnn/product.h plugins/mkldnn/sweeps.c plugins/mkldnn/sweeps.h \
 	plugins/mkldnn/kernels.h plugins/mkldnn/layouts.c plugins/mkldnn/layouts.h \
 	plugins/mkldnn/onednn.c plugins/mkldnn/onednn.h plugins/mkldnn/plugin.c \
 	plugins/mkldnn/pool_lrn.c plugins/mkldnn/program.c plugins/mkldnn/program.h \

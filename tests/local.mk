@@ -40,7 +40,8 @@ tests_suite_SOURCES = \
 	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
-	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/reference_conv.c \
+	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/mkldnn_values.c \
+	tests/core/affinity.c tests/plugins/reference_conv.c \
 	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
 	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c \
 	tests/support/chain.c tests/support/chain.h tests/support/opencl.c tests/support/opencl.h \
@@ -70,7 +71,7 @@ $(tests_onnx_cases_OBJECTS): graph/onnx.pb-c.h
 clean-local:
 	rm -rf tests/pocl-cache
 
-FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la \
+FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la tests/fixtures/thread_report.la \
 	tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
 	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
 	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
@@ -85,6 +86,8 @@ tests_fixtures_broken_la_SOURCES = tests/fixtures/broken.c
 tests_fixtures_broken_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_cpu_report_la_SOURCES = tests/fixtures/cpu_report.c
 tests_fixtures_cpu_report_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_thread_report_la_SOURCES = tests/fixtures/thread_report.c
+tests_fixtures_thread_report_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_resized_la_SOURCES = tests/fixtures/resized.c
 tests_fixtures_resized_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 # `gadget` again, as it was built against the headers of the last release.

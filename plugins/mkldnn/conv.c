@@ -2,6 +2,7 @@
 #include "../common/bf16.h"
 #include "../common/bias_grad.h"
 #include "kernels.h"
+#include "product.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -113,14 +114,10 @@ static opd_status make_request(const opd_setup *setup, struct pass pass, struct 
     }
     if (setup->features & OPD_FEATURE_BIAS)
         r->bias = shape_of(setup->inputs[OPD_CONV_BIAS]);
-    r->adds_dst = setup->features & OPD_FEATURE_RESIDUAL;
-    r->dst_weight = (float)p->residual_weight;
     TRY(check_window(setup, r));
     /* The brgemm kernels drop the bias or crash where a window is all padding. */
     r->shunned = pass.primitive == CONV && has_empty_window(r) ? "brg" : NULL;
-    return p->activation->kind == OPD_IDENTITY
-               ? OPD_OK
-               : translate_activation(setup, p->activation, r->then);
+    return OPD_OK;
 }
 
 static dnnl_primitive_desc_t describe_pass(const opd_setup *setup, struct pass pass,
@@ -184,10 +181,8 @@ static opd_status query(opd_setup *setup, struct pass pass)
     TRY(make_request(setup, pass, &r));
     dnnl_primitive_desc_t desc =
         channels_last || rounds_to_bf16(setup) ? describe(setup, &r) : NULL;
-    if (rounds_to_bf16(setup)) {
-        set_form_like(r.adds_dst ? setup->inputs[OPD_CONV_RESIDUAL] : NULL, pass.dst);
+    if (rounds_to_bf16(setup))
         return judge_bf16(setup, desc, size_of(setup->params, pass.primitive));
-    }
     if (!is_fast(desc) || overreads(pass, desc, groups)) {
         dnnl_primitive_desc_destroy(desc);
         r.src.tag = r.dst.tag = dnnl_format_tag_any;
@@ -205,103 +200,78 @@ static opd_status query(opd_setup *setup, struct pass pass)
         set_form(pass.dst, CHANNELS_FIRST);
         desc = describe_pass(setup, pass, &r);
     }
-    if (r.adds_dst)
-        set_form_like(setup->inputs[OPD_CONV_RESIDUAL], pass.dst);
     return judge(setup, desc);
 }
 
-static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+/* The most terms of one result, in any pass but the filter's. */
+static int64_t count_terms(const opd_conv_params *p, enum primitive primitive)
 {
-    (void)desc;
-    return program_pack(call, source, packed);
+    int64_t terms = (primitive == CONV_DATA ? p->out_channels : p->in_channels) / p->groups;
+    const int64_t *source = primitive == CONV_DATA ? p->out : p->in;
+    for (int a = 0; a < OPD_AXES; a++)
+        terms *= min64(p->kernel[a], source[a]);
+    return terms;
 }
 
-/* Where the primitive finds an f32 input: in its slot, or rounded to bf16 in scratch. */
-static struct address operand(struct program *program, struct shape given, struct shape wanted,
-                              int slot)
+/* A filter gradient as oneDNN sees it, which is one of its pieces. */
+struct piece_setup {
+    opd_setup setup;
+    opd_conv_params params;
+    opd_desc input, grads, *inputs[OPD_CONV_OUTPUT_GRAD + 1];
+};
+
+static opd_setup *pose_piece(struct piece_setup *piece, const opd_setup *whole)
 {
-    if (wanted.type != dnnl_bf16)
-        return AT(INPUT, slot);
-    size_t bytes = sizeof(uint16_t);
-    for (int i = 0; i < wanted.rank; i++)
-        bytes *= (size_t)wanted.dims[i];
-    const struct address rounded = program_reserve(program, bytes);
-    given.type = dnnl_f32;
-    program_add_copy(program, given, AT(INPUT, slot), wanted, rounded);
-    return rounded;
+    *piece = (struct piece_setup){
+        *whole,
+        piece_params(whole->params),
+        *whole->inputs[OPD_CONV_INPUT],
+        *whole->inputs[OPD_CONV_OUTPUT_GRAD],
+        {[OPD_CONV_INPUT] = &piece->input, [OPD_CONV_OUTPUT_GRAD] = &piece->grads}};
+    piece->setup.params = &piece->params;
+    piece->setup.inputs = piece->inputs;
+    piece->setup.input_count = OPD_CONV_OUTPUT_GRAD + 1;
+    piece->input.dims[0] = piece->grads.dims[0] = piece->params.batch;
+    for (int i = 2, rank = piece->input.rank; i < rank; i++) {
+        piece->input.dims[i] = piece->params.in[OPD_AXES - rank + i];
+        piece->grads.dims[i] = piece->params.out[OPD_AXES - rank + i];
+    }
+    return &piece->setup;
 }
 
-/* The residual goes into the output first, and a post-op adds to it there. */
-static struct stage *add_forward(struct program *program, const struct request *r,
-                                 struct shape given)
+static opd_status query_filter_pass(opd_setup *setup)
 {
-    if (r->adds_dst)
-        program_add_copy(program, r->dst, AT(INPUT, OPD_CONV_RESIDUAL), r->dst, AT(OUTPUT, 0));
-    const struct address input = operand(program, given, r->src, OPD_CONV_INPUT);
-    return program_add(
-        program, describe(program->setup, r),
-        ARGUMENTS({DNNL_ARG_SRC, .address = input},
-                  {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
-                  {DNNL_ARG_BIAS, .address = AT(r->bias.rank ? INPUT : NOWHERE, OPD_CONV_BIAS)},
-                  {DNNL_ARG_DST, .address = AT(OUTPUT, 0)}));
+    TRY(check_sizes(setup));
+    struct piece_setup piece;
+    pose_piece(&piece, setup);
+    TRY(query(&piece.setup, find_pass(&piece.setup)));
+    set_form_like(setup->inputs[OPD_CONV_INPUT], &piece.input);
+    set_form_like(setup->inputs[OPD_CONV_OUTPUT_GRAD], &piece.grads);
+    setup->reluctance = piece.setup.reluctance;
+    return OPD_OK;
 }
 
-static struct stage *add_data_pass(struct program *program, const struct request *r)
+static struct sums sums_of(const opd_setup *setup, struct pass pass)
 {
-    const struct address grads = operand(program, r->dst, r->dst, OPD_CONV_OUTPUT_GRAD);
-    return program_add(program, describe(program->setup, r),
-                       ARGUMENTS({DNNL_ARG_DIFF_DST, .address = grads},
-                                 {DNNL_ARG_WEIGHTS, .address = AT(INPUT, OPD_CONV_FILTER)},
-                                 {DNNL_ARG_DIFF_SRC, .address = AT(OUTPUT, OPD_INPUT_GRAD)}));
+    const opd_conv_params *p = setup->params;
+    const struct image src = image_of(pass.src), dst = image_of(pass.dst);
+    if (pass.primitive == CONV_FILTER)
+        return (struct sums){CONV_FILTER, *p, src, image_of(pass.filter), .grads = dst};
+    if (pass.primitive == CONV_DATA)
+        return (struct sums){CONV_DATA, opd_conv_reversed(p), .source = dst, .result = src};
+    return (struct sums){pass.primitive, *p, .source = src, .result = dst};
 }
 
-static struct stage *add_filter_pass(struct program *program, const struct request *r,
-                                     struct shape given, struct shape plain)
+static opd_status prepare(opd_setup *setup, struct pass whole)
 {
-    const struct address input = operand(program, given, r->src, OPD_CONV_INPUT);
-    const struct address grads = operand(program, r->dst, r->dst, OPD_CONV_OUTPUT_GRAD);
-    dnnl_primitive_desc_t desc = describe(program->setup, r);
-    const bool direct = !desc || layout_equals(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS), &plain);
-    const struct address output = AT(OUTPUT, OPD_FILTER_GRAD);
-    const struct address own =
-        direct ? output
-               : program_reserve(program,
-                                 dnnl_memory_desc_get_size(layout_of(desc, DNNL_ARG_DIFF_WEIGHTS)));
-    struct stage *stage = program_add(program, desc,
-                                      ARGUMENTS({DNNL_ARG_SRC, .address = input},
-                                                {DNNL_ARG_DIFF_DST, .address = grads},
-                                                {DNNL_ARG_DIFF_WEIGHTS, .address = own}));
-    if (!direct && program->status == OPD_OK)
-        program_add_copy(program,
-                         (struct shape){.known = layout_of(stage->desc, DNNL_ARG_DIFF_WEIGHTS)},
-                         own, plain, output);
-    return stage;
-}
-
-opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape input,
-                           struct shape filter)
-{
-    struct program *program = program_begin(setup, sizeof *program);
-    if (!program)
-        return OPD_OUT_OF_MEMORY;
-    if (r->primitive == CONV_FILTER)
-        return program_finish(program, add_filter_pass(program, r, input, filter));
-    const struct stage *main =
-        r->primitive == CONV_DATA ? add_data_pass(program, r) : add_forward(program, r, input);
-    if (program->status == OPD_OK &&
-        !layout_equals(layout_of(main->desc, DNNL_ARG_WEIGHTS), &filter))
-        request_packing(
-            program, main, 1,
-            program_add_packing(program, filter, layout_of(main->desc, DNNL_ARG_WEIGHTS)), pack);
-    return program_finish(program, main);
-}
-
-static opd_status prepare(opd_setup *setup, struct pass pass)
-{
+    struct piece_setup piece;
+    const opd_setup *posed = whole.primitive == CONV_FILTER ? pose_piece(&piece, setup) : setup;
+    const struct pass pass = find_pass(posed);
+    const struct sums sums = sums_of(setup, whole);
     struct request r;
-    TRY(make_request(setup, pass, &r));
-    return prepare_product(setup, &r, input_shape(setup, pass),
-                           filter_shape(setup->params, pass.primitive, pass.filter));
+    TRY(make_request(posed, pass, &r));
+    return product_prepare(setup, &sums, &r, input_shape(posed, pass),
+                           filter_shape(posed->params, pass.primitive, pass.filter));
 }
 
 /* oneDNN sums the bias only along with the filter, which another backend may have got. */
@@ -312,12 +282,19 @@ static bool is_bias_pass(const opd_setup *setup)
 
 static opd_status query_pass(opd_setup *setup)
 {
-    if (!is_bias_pass(setup))
-        return query(setup, find_pass(setup));
-    set_form(setup->inputs[OPD_CONV_OUTPUT_GRAD],
-             setup->key->layout == OPD_NCHW ? CHANNELS_FIRST : CHANNELS_LAST);
-    set_form(setup->outputs[OPD_BIAS_GRAD], CHANNELS_FIRST);
-    return OPD_OK;
+    if (is_bias_pass(setup)) {
+        set_form(setup->inputs[OPD_CONV_OUTPUT_GRAD],
+                 setup->key->layout == OPD_NCHW ? CHANNELS_FIRST : CHANNELS_LAST);
+        set_form(setup->outputs[OPD_BIAS_GRAD], CHANNELS_FIRST);
+        return OPD_OK;
+    }
+    const struct pass pass = find_pass(setup);
+    if (pass.primitive == CONV_FILTER)
+        return query_filter_pass(setup);
+    TRY(query(setup, pass));
+    if (setup->features & OPD_FEATURE_RESIDUAL)
+        set_form_like(setup->inputs[OPD_CONV_RESIDUAL], pass.dst);
+    return check_terms(setup, count_terms(setup->params, pass.primitive));
 }
 
 static opd_status prepare_pass(opd_setup *setup)
@@ -330,7 +307,7 @@ static opd_status prepare_pass(opd_setup *setup)
 
 static opd_status execute(const opd_call *call)
 {
-    return is_bias_pass(call->setup) ? bias_grad_execute(call) : program_execute(call);
+    return is_bias_pass(call->setup) ? bias_grad_execute(call) : product_execute(call);
 }
 
 #define HOOKS PROGRAM_KERNEL, .query = query_pass, .prepare = prepare_pass, .execute = execute

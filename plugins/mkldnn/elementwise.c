@@ -1,96 +1,47 @@
-/* activation, its gradient and sum. */
+/* activation, its gradient and sum. The first two are our own vector code on oneDNN's layouts,
+ * since oneDNN's turn NaN into a number, and lose small results. */
+#include "../common/activation_grad.h"
+#include "../common/epilogue.h"
 #include "kernels.h"
+#include "sweeps.h"
 
-opd_status translate_activation(const opd_setup *setup, const opd_activation_params *activation,
-                                struct function *functions)
-{
-    const float alpha = (float)activation->alpha, beta = (float)activation->beta;
-    const struct function table[][2] = {
-        [OPD_IDENTITY] = {{dnnl_eltwise_linear, 1, 0}},
-        [OPD_RELU] = {{dnnl_eltwise_relu, 0, 0}},
-        [OPD_LEAKY_RELU] = {{dnnl_eltwise_relu, alpha, 0}},
-        [OPD_RELU6] = {{dnnl_eltwise_clip_v2, 0, 6}},
-        [OPD_CLIP] = {{dnnl_eltwise_clip_v2, alpha, beta}},
-        [OPD_SIGMOID] = {{dnnl_eltwise_logistic, 0, 0}},
-        [OPD_TANH] = {{dnnl_eltwise_tanh, 0, 0}},
-        [OPD_ELU] = {{dnnl_eltwise_elu, alpha, 0}},
-        [OPD_GELU] = {{dnnl_eltwise_gelu_erf, 0, 0}},
-        [OPD_GELU_TANH] = {{dnnl_eltwise_gelu_tanh, 0, 0}},
-        [OPD_SWISH] = {{dnnl_eltwise_swish, 1, 0}},
-        [OPD_HARD_SIGMOID] = {{dnnl_eltwise_linear, alpha, beta}, {dnnl_eltwise_clip_v2, 0, 1}},
-        [OPD_HARD_SWISH] = {{dnnl_eltwise_hardswish, 1.0F / 6, 0.5F}}};
-    if (activation->kind == OPD_CLIP && alpha > beta)
-        return setup->host->fail(OPD_DECLINED, "oneDNN's clip takes no floor above its ceiling");
-    functions[0] = table[activation->kind][0];
-    functions[1] = table[activation->kind][1];
-    return OPD_OK;
-}
-
-/* The second function, if any, works on the result of the first. */
-static opd_status read_functions(const opd_setup *setup, struct function *functions)
-{
-    const opd_activation_params *activation = setup->params;
-    TRY(translate_activation(setup, activation, functions));
-    if (setup->input_count == 1 || activation->kind != OPD_HARD_SIGMOID)
-        return OPD_OK;
-    /* Its gradient is a clip's between the two corners, times its slope. */
-    const double alpha = activation->alpha, beta = activation->beta;
-    if (alpha <= 0)
-        return setup->host->fail(OPD_DECLINED, "takes only a hard_sigmoid that rises");
-    functions[0] = (struct function){dnnl_eltwise_clip_v2, (float)(-beta / alpha),
-                                     (float)((1 - beta) / alpha)};
-    functions[1] = (struct function){dnnl_eltwise_linear, (float)alpha, 0};
-    return OPD_OK;
-}
-
-static dnnl_primitive_desc_t describe_function(const opd_setup *setup, struct function function,
-                                               bool gradient)
-{
-    const struct shape shape = shape_of(setup->outputs[0]);
-    struct request r = {ELTWISE, function, .training = gradient, .src = shape, .dst = shape};
-    dnnl_primitive_desc_t forward = describe(setup, &r);
-    if (!forward || !gradient)
-        return forward;
-    r.primitive = ELTWISE_GRAD;
-    r.forward = forward;
-    dnnl_primitive_desc_t backward = describe(setup, &r);
-    dnnl_primitive_desc_destroy(forward);
-    return backward;
-}
-
-static dnnl_primitive_desc_t describe_activation(const opd_setup *setup)
-{
-    struct function functions[2] = {0};
-    read_functions(setup, functions);
-    return describe_function(setup, functions[0], setup->input_count > 1);
-}
+#include <stdio.h>
 
 static opd_status query_activation(opd_setup *setup)
 {
-    TRY(check_sizes(setup));
-    TRY(read_functions(setup, (struct function[2]){0}));
-    return choose_form(setup, setup->input_count, describe_activation);
+    const opd_desc model = native_like(setup->inputs[0]);
+    set_forms_like(setup, setup->input_count, &model);
+    return OPD_OK;
 }
 
 static opd_status prepare_activation(opd_setup *setup)
 {
-    struct function functions[2] = {0};
-    TRY(read_functions(setup, functions));
-    struct program *program = program_begin(setup, sizeof *program);
-    if (!program)
-        return OPD_OUT_OF_MEMORY;
-    const bool gradient = setup->input_count > 1;
-    const struct stage *main = program_add(
-        program, describe_activation(setup),
-        ARGUMENTS(
-            {DNNL_ARG_SRC, .address = AT(INPUT, 0)},
-            {DNNL_ARG_DIFF_DST, .address = AT(gradient ? INPUT : NOWHERE, OPD_GRAD_OUTPUT_GRAD)},
-            {gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_DST, .address = AT(OUTPUT, 0)}));
-    if (functions[1].algorithm)
-        program_add(program, describe_function(setup, functions[1], false),
-                    ARGUMENTS({DNNL_ARG_SRC, .address = AT(OUTPUT, 0)},
-                              {DNNL_ARG_DST, .address = AT(OUTPUT, 0)}));
-    return program_finish(program, main);
+    snprintf(setup->detail, sizeof setup->detail, "outside oneDNN");
+    return OPD_OK;
+}
+
+static void activate_span(const opd_call *call, const void *arg, struct range span)
+{
+    (void)arg;
+    const opd_isa isa = call->setup->backend->isa;
+    const float *input = (const float *)call->inputs[0] + span.begin;
+    float *output = (float *)call->outputs[0] + span.begin;
+    if (call->setup->input_count > 1)
+        ISA_PICK(activation_grad_f32, isa)
+            ->run(output, input, (const float *)call->inputs[OPD_GRAD_OUTPUT_GRAD] + span.begin,
+                  range_size(span), call->params);
+    else
+        ISA_PICK(epilogue_f32, isa)
+            ->run(&(struct epilogue_block){1, range_size(span), output, input,
+                                           .activation = call->params});
+}
+
+static opd_status execute_activation(const opd_call *call)
+{
+    const struct image image = image_of(call->setup->outputs[0]);
+    sweep(call, image_elements(&image), activate_span, NULL);
+    clear_empty_lanes(call, &image, call->outputs[0]);
+    return OPD_OK;
 }
 
 static dnnl_primitive_desc_t describe_sum(const opd_setup *setup)
@@ -136,11 +87,11 @@ static opd_status execute_sum(const opd_call *call)
     return program_run(call, 0, &target);
 }
 
-const opd_kernel activation_kernel = {PROGRAM_KERNEL,
+const opd_kernel activation_kernel = {ANY_FORM_KERNEL,
                                       .name = "eltwise",
                                       .features = OPD_FEATURE_ACTIVATIONS,
                                       .query = query_activation,
                                       .prepare = prepare_activation,
-                                      .execute = program_execute};
+                                      .execute = execute_activation};
 const opd_kernel sum_kernel = {PROGRAM_KERNEL, .name = "sum", .query = query_sum,
                                .prepare = prepare_sum, .execute = execute_sum};

@@ -22,16 +22,11 @@ struct shape filter_shape(const opd_conv_params *p, enum primitive primitive,
 /* Has the filter packed for `main`, as `parts` that add up to it, in `bytes`. */
 void request_packing(struct program *program, const struct stage *main, int parts, size_t bytes,
                      opd_packer *packer);
-/* All of `prepare`, for any pass. The tensors are in a convolution's slots, and `input` and
- * `filter` are as the caller has them. */
-opd_status prepare_product(opd_setup *setup, const struct request *r, struct shape input,
-                           struct shape filter);
 
-/* ---- elementwise.c ---- */
+/* ---- max_pool.c ---- */
 
-/* As one or two of oneDNN's functions in turn. Declines what it would get wrong. */
-opd_status translate_activation(const opd_setup *setup, const opd_activation_params *activation,
-                                struct function *functions);
+/* Max pooling or its gradient in f32, without oneDNN. */
+void max_pool_plainly(const opd_call *call);
 
 /* ---- query.c ---- */
 
@@ -46,8 +41,12 @@ struct product_size {
 /* Like `judge`, and also reluctant where bf16 would not beat f32. */
 opd_status judge_bf16(opd_setup *setup, dnnl_primitive_desc_t desc, struct product_size size);
 
-/* Gives the first `count` inputs and the first output one form: that of the first input if oneDNN
- * is fast in it, or else one in which it is. Then it judges. */
+/* `desc` itself if it is native, or else in the plain form that is nearest to it. */
+opd_desc native_like(const opd_desc *desc);
+/* For the first `count` inputs and the first output. */
+void set_forms_like(opd_setup *setup, int count, const opd_desc *model);
+/* Gives those one form: that of the first input if oneDNN is fast in it, or else one in which it
+ * is. Then it judges. */
 opd_status choose_form(opd_setup *setup, int count,
                        dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup));
 
@@ -67,5 +66,11 @@ bool has_empty_window(const struct request *request);
 /* oneDNN's kernels count in 32 bits. */
 opd_status check_sizes(const opd_setup *setup);
 opd_status check_window(const opd_setup *setup, const struct request *request);
+
+/* oneDNN adds a result's terms in one running sum. Each addition may lose 2^-24 of their summed
+ * magnitudes, so this many stay within a thousandth. */
+enum { LONGEST_SUM = 16384 };
+/* Declines a longer sum in f32. */
+opd_status check_terms(const opd_setup *setup, int64_t terms);
 
 #endif

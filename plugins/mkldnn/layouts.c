@@ -2,7 +2,7 @@
  *
  *     [n][c / 8][h][w][c % 8]
  *
- * oneDNN keeps the empty lanes at zero. */
+ * oneDNN counts on zeros in the empty lanes. */
 #include "layouts.h"
 
 static size_t blocked_bytes(const opd_desc *desc);
@@ -15,11 +15,23 @@ static const dnnl_format_tag_t tags[][2] = {[BLOCKS_OF_16] = {dnnl_nChw16c, dnnl
                                             [BLOCKS_OF_8] = {dnnl_nChw8c, dnnl_nCdhw8c},
                                             [BLOCKS_OF_4] = {dnnl_nChw4c, dnnl_nCdhw4c}};
 
+struct image image_of(const opd_desc *desc)
+{
+    struct image image = {desc->rank > 0 ? desc->dims[0] : 1, desc->rank > 1 ? desc->dims[1] : 1,
+                          .pixels = 1, .lanes = 1};
+    for (int i = 2; i < desc->rank; i++)
+        image.pixels *= desc->dims[i];
+    if (desc->layout == OPD_PRIVATE)
+        image.lanes = 16 >> (desc->format - &formats[BLOCKS_OF_16]);
+    else if (desc->layout == OPD_NHWC)
+        image.lanes = max64(1, image.channels);
+    return image;
+}
+
 static size_t blocked_bytes(const opd_desc *desc)
 {
-    opd_desc padded = *desc;
-    padded.dims[1] = round_up(desc->dims[1], 16 >> (desc->format - &formats[BLOCKS_OF_16]));
-    return (size_t)opd_element_count(&padded) * element_bytes(desc->dtype);
+    const struct image image = image_of(desc);
+    return (size_t)image_elements(&image) * element_bytes(desc->dtype);
 }
 
 dnnl_data_type_t type_of(opd_dtype dtype)

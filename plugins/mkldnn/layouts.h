@@ -23,4 +23,30 @@ void set_form_like(opd_desc *desc, const opd_desc *model);
 /* Gives `desc` the form that oneDNN chose, or channels last if it is none of them. */
 void adopt_layout(opd_desc *desc, layout chosen);
 
+/* Every form is [batch][blocks][pixels][lanes]. NHWC has one block, and NCHW one lane. A plain
+ * filter is an image too, with its outputs as the batch and its taps as the pixels. */
+struct image {
+    int64_t batch, channels, pixels, lanes;
+};
+
+/* For a native descriptor. */
+struct image image_of(const opd_desc *desc);
+
+static inline int64_t image_blocks(const struct image *image)
+{
+    return ceil_div(image->channels, image->lanes);
+}
+
+/* With the lanes past the last channel. */
+static inline int64_t image_elements(const struct image *image)
+{
+    return image->batch * image_blocks(image) * image->pixels * image->lanes;
+}
+
+static inline int64_t image_at(const struct image *image, int64_t n, int64_t channel, int64_t pixel)
+{
+    const int64_t lane = take_digit(&channel, image->lanes);
+    return ((n * image_blocks(image) + channel) * image->pixels + pixel) * image->lanes + lane;
+}
+
 #endif

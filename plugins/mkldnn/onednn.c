@@ -4,11 +4,6 @@
 
 #include <string.h>
 
-struct blocking {
-    int rank, blocks;
-    const dnnl_dim_t *dims, *strides, *block_sizes, *block_axes;
-};
-
 struct layouts {
     layout src, weights, bias, dst;
 };
@@ -45,9 +40,9 @@ static void free_layout(dnnl_memory_desc_t *own)
         dnnl_memory_desc_destroy(*own);
 }
 
-static struct blocking blocking_of(layout actual)
+struct placement placement_of(layout actual)
 {
-    struct blocking b = {0};
+    struct placement b = {0};
     dnnl_memory_desc_query(actual, dnnl_query_ndims_s32, &b.rank);
     dnnl_memory_desc_query(actual, dnnl_query_inner_nblks_s32, &b.blocks);
     dnnl_memory_desc_query(actual, dnnl_query_padded_dims, &b.dims);
@@ -55,16 +50,6 @@ static struct blocking blocking_of(layout actual)
     dnnl_memory_desc_query(actual, dnnl_query_inner_blks, &b.block_sizes);
     dnnl_memory_desc_query(actual, dnnl_query_inner_idxs, &b.block_axes);
     return b;
-}
-
-static dnnl_status_t append_sum(dnnl_post_ops_t ops, float weight)
-{
-    return dnnl_post_ops_append_sum(ops, weight, 0, dnnl_data_type_undef);
-}
-
-static dnnl_status_t append_function(dnnl_post_ops_t ops, struct function f)
-{
-    return dnnl_post_ops_append_eltwise(ops, f.algorithm, f.alpha, f.beta);
 }
 
 static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
@@ -105,16 +90,10 @@ static dnnl_status_t create_first(dnnl_primitive_desc_t *desc, dnnl_engine_t eng
     case LRN:
         return dnnl_lrn_forward_primitive_desc_create(desc, engine, direction(r), algorithm, l.src,
                                                       l.dst, r->count, PARAMETERS, r->k, attr);
-    case LRN_GRAD:
+    default:
         return dnnl_lrn_backward_primitive_desc_create(desc, engine, algorithm, l.src, l.dst, l.src,
                                                        r->count, PARAMETERS, r->k, r->forward,
                                                        attr);
-    case ELTWISE:
-        return dnnl_eltwise_forward_primitive_desc_create(desc, engine, direction(r), algorithm,
-                                                          l.src, l.dst, PARAMETERS, attr);
-    default:
-        return dnnl_eltwise_backward_primitive_desc_create(desc, engine, algorithm, l.src, l.dst,
-                                                           l.src, PARAMETERS, r->forward, attr);
     }
 }
 
@@ -143,27 +122,11 @@ static void free_layout(dnnl_memory_desc_t *own)
     (void)own;
 }
 
-static struct blocking blocking_of(layout actual)
+struct placement placement_of(layout actual)
 {
     const dnnl_blocking_desc_t *b = &actual->format_desc.blocking;
-    return (struct blocking){actual->ndims, b->inner_nblks, actual->padded_dims,
-                             b->strides,    b->inner_blks,  b->inner_idxs};
-}
-
-static dnnl_status_t append_sum(dnnl_post_ops_t ops, float weight)
-{
-    return dnnl_post_ops_append_sum(ops, weight);
-}
-
-/* Here hardswish has its constants built in. */
-static struct function adapted(struct function f)
-{
-    return f.algorithm == dnnl_eltwise_hardswish ? (struct function){.algorithm = f.algorithm} : f;
-}
-
-static dnnl_status_t append_function(dnnl_post_ops_t ops, struct function f)
-{
-    return dnnl_post_ops_append_eltwise(ops, 1, f.algorithm, adapted(f).alpha, adapted(f).beta);
+    return (struct placement){actual->ndims, b->inner_nblks, actual->padded_dims,
+                              b->strides,    b->inner_blks,  b->inner_idxs};
 }
 
 static dnnl_status_t create_sum(dnnl_primitive_desc_t *desc, dnnl_engine_t engine,
@@ -181,13 +144,12 @@ union operation {
     dnnl_convolution_desc_t conv;
     dnnl_pooling_v2_desc_t pool;
     dnnl_lrn_desc_t lrn;
-    dnnl_eltwise_desc_t eltwise;
 };
 
 static dnnl_status_t describe_operation(union operation *op, const struct request *r,
                                         struct layouts l)
 {
-    const struct function f = adapted(r->function);
+    const struct function f = r->function;
     switch (r->primitive) {
     case CONV:
         return dnnl_dilated_convolution_forward_desc_init(&op->conv, direction(r), f.algorithm,
@@ -210,15 +172,9 @@ static dnnl_status_t describe_operation(union operation *op, const struct reques
     case LRN:
         return dnnl_lrn_forward_desc_init(&op->lrn, direction(r), f.algorithm, l.src, r->count,
                                           PARAMETERS, r->k);
-    case LRN_GRAD:
+    default:
         return dnnl_lrn_backward_desc_init(&op->lrn, f.algorithm, l.dst, l.src, r->count,
                                            PARAMETERS, r->k);
-    case ELTWISE:
-        return dnnl_eltwise_forward_desc_init(&op->eltwise, direction(r), f.algorithm, l.src,
-                                              f.alpha, f.beta);
-    default:
-        return dnnl_eltwise_backward_desc_init(&op->eltwise, f.algorithm, l.dst, l.src, f.alpha,
-                                               f.beta);
     }
 }
 
@@ -248,18 +204,10 @@ static layout open_layout(const struct shape *s, dnnl_memory_desc_t *own)
 }
 
 /* The arithmetic is strict whatever ONEDNN_DEFAULT_FPMATH_MODE says. */
-static bool set_attributes(dnnl_primitive_attr_t attr, const struct request *r)
+static bool set_attributes(dnnl_primitive_attr_t attr)
 {
-    dnnl_post_ops_t ops = NULL;
-    const bool failed = dnnl_post_ops_create(&ops) ||
-                        (r->adds_dst && append_sum(ops, r->dst_weight)) ||
-                        (r->then[0].algorithm && append_function(ops, r->then[0])) ||
-                        (r->then[1].algorithm && append_function(ops, r->then[1])) ||
-                        dnnl_primitive_attr_set_post_ops(attr, ops) ||
-                        dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user) ||
-                        dnnl_primitive_attr_set_fpmath_mode(attr, dnnl_fpmath_mode_strict);
-    dnnl_post_ops_destroy(ops);
-    return !failed;
+    return !dnnl_primitive_attr_set_scratchpad_mode(attr, dnnl_scratchpad_mode_user) &&
+           !dnnl_primitive_attr_set_fpmath_mode(attr, dnnl_fpmath_mode_strict);
 }
 
 dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request *r)
@@ -270,8 +218,7 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request
     dnnl_primitive_attr_t attr = NULL;
     dnnl_primitive_desc_t desc = NULL;
     dnnl_status_t status = dnnl_invalid_arguments;
-    if (l.src && l.dst && dnnl_primitive_attr_create(&attr) == dnnl_success &&
-        set_attributes(attr, r))
+    if (l.src && l.dst && dnnl_primitive_attr_create(&attr) == dnnl_success && set_attributes(attr))
         status = r->primitive == REORDER
                      ? dnnl_reorder_primitive_desc_create(&desc, l.src, engine, l.dst, engine, attr)
                      : (r->primitive == SUM ? create_sum : create)(&desc, engine, r, l, attr);
@@ -279,6 +226,15 @@ dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request
     for (int i = 0; i < 4; i++)
         free_layout(&own[i]);
     return status == dnnl_success ? desc : NULL;
+}
+
+int64_t offset_along(const struct placement *p, int axis, int64_t index)
+{
+    int64_t offset = 0, step = 1;
+    for (int i = p->blocks - 1; i >= 0; step *= p->block_sizes[i--])
+        if (p->block_axes[i] == axis)
+            offset += step * take_digit(&index, p->block_sizes[i]);
+    return offset + index * p->strides[axis];
 }
 
 bool layout_equals(layout actual, const struct shape *shape)
@@ -292,7 +248,7 @@ bool layout_equals(layout actual, const struct shape *shape)
 
 uint64_t layout_hash(layout actual)
 {
-    const struct blocking b = blocking_of(actual);
+    const struct placement b = placement_of(actual);
     const size_t axes = (size_t)b.rank * sizeof(dnnl_dim_t),
                  blocks = (size_t)b.blocks * sizeof(dnnl_dim_t);
     const uint64_t outer = hash_bytes(hash_bytes(dnnl_memory_desc_get_size(actual), b.dims, axes),

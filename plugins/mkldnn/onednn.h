@@ -23,7 +23,7 @@ struct shape {
 };
 
 struct function {
-    dnnl_alg_kind_t algorithm; /* 0: none. */
+    dnnl_alg_kind_t algorithm;
     float alpha, beta;
 };
 
@@ -36,8 +36,6 @@ enum primitive {
     POOL_GRAD,
     LRN,
     LRN_GRAD,
-    ELTWISE,
-    ELTWISE_GRAD,
     SUM,
     REORDER
 };
@@ -55,16 +53,21 @@ struct request {
     const_dnnl_primitive_desc_t forward; /* For a gradient other than a convolution's. */
 
     const char *shunned; /* Implementations with this in their name are passed over; or NULL. */
-
-    /* Post-ops, in this order. */
-    bool adds_dst;
-    float dst_weight;
-    struct function then[2];
 };
 
 /* For the caller to destroy; NULL if oneDNN has nothing for it. It needs a scratchpad argument,
  * since with oneDNN's own, a primitive crashes on any thread but the one that made it. */
 dnnl_primitive_desc_t onednn_describe(dnnl_engine_t engine, const struct request *request);
+
+/* How a layout places its elements. It points into the layout. */
+struct placement {
+    int rank, blocks;
+    const dnnl_dim_t *dims, *strides, *block_sizes, *block_axes;
+};
+
+struct placement placement_of(layout actual);
+/* An element's offset is the sum of these over its axes. */
+int64_t offset_along(const struct placement *p, int axis, int64_t index);
 
 bool layout_equals(layout actual, const struct shape *shape);
 /* Of everything that says where an element is. */

@@ -3,6 +3,7 @@
  * It travels in the operator's state, behind a tag that names the primitive and its layout. A
  * gradient that does not find its own tag there first runs the forward primitive itself. */
 #include "kernels.h"
+#include "sweeps.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -25,6 +26,13 @@ static bool is_pool(const opd_setup *setup)
     return setup->features & (OPD_FEATURE_MAX | OPD_FEATURE_AVERAGE);
 }
 
+/* As oneDNN sees it. Its LRN then takes each square off a running sum as the window moves on, so
+ * a NaN or a large value spoils all the later channels. */
+static bool is_in_planes(const opd_desc *desc)
+{
+    return !is_blocked(desc) && (desc->layout == OPD_NCHW || image_of(desc).pixels == 1);
+}
+
 static struct request forward_request(const opd_setup *setup)
 {
     const bool gradient = is_gradient(setup);
@@ -40,7 +48,8 @@ static struct request forward_request(const opd_setup *setup)
         r.count = p->window;
         r.k = (float)p->k;
         /* The AVX-512 gradient crashes for a size of 1, and is wrong for 7. */
-        r.shunned = gradient && p->window != 3 && p->window != 5 ? "jit" : NULL;
+        const bool misfits = gradient && p->window != 3 && p->window != 5;
+        r.shunned = misfits || is_in_planes(setup->outputs[0]) ? "jit" : NULL;
         return r;
     }
     const opd_pool_params *p = setup->params;
@@ -77,6 +86,15 @@ static opd_status choose_forms(opd_setup *setup)
     return choose_form(setup, is_gradient(setup) ? 2 : 1, describe_main);
 }
 
+/* The most windows that one input can lie in. */
+static int64_t count_overlaps(const opd_pool_params *p)
+{
+    int64_t overlaps = 1;
+    for (int a = 0; a < OPD_AXES; a++)
+        overlaps *= min64(p->kernel[a], p->out[a]);
+    return overlaps;
+}
+
 static opd_status query_pool(opd_setup *setup)
 {
     const bool counts_pad = setup->features & OPD_FEATURE_COUNT_PAD;
@@ -96,6 +114,8 @@ static opd_status query_pool(opd_setup *setup)
         volume(((const opd_pool_params *)setup->params)->kernel) > 1024)
         return setup->host->fail(
             OPD_DECLINED, "oneDNN's running sum would lose accuracy in a window of over 1024");
+    if (is_gradient(setup))
+        TRY(check_terms(setup, count_overlaps(setup->params)));
     if (has_empty_window(&r))
         return setup->host->fail(OPD_DECLINED, "a window lies wholly in the padding");
     return choose_forms(setup);
@@ -167,6 +187,15 @@ static opd_status prepare(opd_setup *setup)
     return program_finish(program, main);
 }
 
+/* oneDNN's maximum starts from -FLT_MAX, and passes over NaN. */
+static bool defeats_maximum(const opd_call *call)
+{
+    if (!(call->setup->features & OPD_FEATURE_MAX) || call->setup->key->dtype != OPD_F32)
+        return false;
+    const struct image input = image_of(call->setup->inputs[0]);
+    return has_extremes(call, call->inputs[0], image_elements(&input));
+}
+
 static opd_status execute(const opd_call *call)
 {
     const struct stateful *s = call->data;
@@ -175,6 +204,12 @@ static opd_status execute(const opd_call *call)
     if (state && !gradient)
         memcpy(state, s->tag, sizeof s->tag);
     const bool in_state = state && s->fits_state && memcmp(state, s->tag, sizeof s->tag) == 0;
+    if (!(gradient && in_state) && defeats_maximum(call)) {
+        if (state && !gradient)
+            memset(state, 0, sizeof s->tag);
+        max_pool_plainly(call);
+        return OPD_OK;
+    }
     void *workspace = in_state        ? state + sizeof s->tag
                       : call->scratch ? (char *)call->scratch + s->spare.index
                                       : NULL;

@@ -65,8 +65,9 @@ void program_destroy(const opd_setup *setup);
 opd_status program_create_state(const opd_setup *setup, void **result);
 void program_destroy_state(const opd_setup *setup, void *state);
 
-#define PROGRAM_KERNEL                                                         \
-    .size = sizeof(opd_kernel), .layout = OPD_ANY, .destroy = program_destroy, \
-    .create_state = program_create_state, .destroy_state = program_destroy_state
+#define ANY_FORM_KERNEL .size = sizeof(opd_kernel), .layout = OPD_ANY, .keeps_nan = true
+#define PROGRAM_KERNEL                                                                 \
+    ANY_FORM_KERNEL, .destroy = program_destroy, .create_state = program_create_state, \
+                     .destroy_state = program_destroy_state
 
 #endif

@@ -64,23 +64,42 @@ bool has_empty_window(const struct request *r)
     return false;
 }
 
-static dnnl_primitive_desc_t
-describe_like(opd_setup *setup, int count, const opd_desc *model,
-              dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup))
+opd_status check_terms(const opd_setup *setup, int64_t terms)
+{
+    if (terms > LONGEST_SUM && !rounds_to_bf16(setup))
+        return setup->host->fail(
+            OPD_DECLINED, "oneDNN's running sum could lose accuracy in over %d terms", LONGEST_SUM);
+    return OPD_OK;
+}
+
+opd_desc native_like(const opd_desc *desc)
+{
+    opd_desc native = *desc;
+    if (!is_native(desc))
+        set_form(&native,
+                 desc->layout == OPD_ANY || desc->strides[1] == 1 ? CHANNELS_LAST : CHANNELS_FIRST);
+    return native;
+}
+
+void set_forms_like(opd_setup *setup, int count, const opd_desc *model)
 {
     for (int i = 0; i < count; i++)
         set_form_like(setup->inputs[i], model);
     set_form_like(setup->outputs[0], model);
+}
+
+static dnnl_primitive_desc_t
+describe_like(opd_setup *setup, int count, const opd_desc *model,
+              dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup))
+{
+    set_forms_like(setup, count, model);
     return describe_main(setup);
 }
 
 opd_status choose_form(opd_setup *setup, int count,
                        dnnl_primitive_desc_t (*describe_main)(const opd_setup *setup))
 {
-    opd_desc given = *setup->inputs[setup->inputs[0] ? 0 : 1], other = given;
-    if (!is_native(&given))
-        set_form(&given,
-                 given.layout == OPD_ANY || given.strides[1] == 1 ? CHANNELS_LAST : CHANNELS_FIRST);
+    opd_desc given = native_like(setup->inputs[setup->inputs[0] ? 0 : 1]), other = given;
     dnnl_primitive_desc_t desc = describe_like(setup, count, &given, describe_main);
     for (enum form form = 0; !is_fast(desc) && form <= FORMS; form++) {
         if (form < FORMS && !set_form(&other, form))

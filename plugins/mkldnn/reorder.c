@@ -1,7 +1,8 @@
 /* reorder, and so transpose: between plain and blocked layouts, with casts and quantization.
  *
- * oneDNN drops the zero point for some shapes, and adds it before rounding. So it only moves and
- * casts, and quantization is our own, on plain copies of the ends that are blocked:
+ * oneDNN drops the zero point for some shapes, adds it before rounding, and casts NaN to one end of
+ * the range. So quantization and casts of floats are our own, on plain copies of the ends that are
+ * blocked:
  *
  *     [blocked input ->] plain -> quantize -> plain [-> blocked output]
  */
@@ -17,9 +18,11 @@ struct reorder {
     struct address copies[2];            /* Of the input and the output; NOWHERE if it is plain. */
 };
 
+/* A cast of floats to integers is quantization with a scale of 1. */
 static bool quantizes(const opd_setup *setup)
 {
-    return setup->features & OPD_FEATURE_QUANTIZATION;
+    return setup->features & OPD_FEATURE_QUANTIZATION ||
+           (setup->inputs[0]->dtype == OPD_F32 && setup->outputs[0]->dtype != OPD_F32);
 }
 
 static opd_status check_side(const opd_setup *setup, const opd_desc *desc)

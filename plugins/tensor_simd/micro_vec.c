@@ -1,5 +1,6 @@
 #include "micro.h"
 
+#include "../common/activation_grad.h"
 #include "../common/vec_math.h"
 
 struct float_term {
@@ -32,37 +33,12 @@ static void sum(void *out, int64_t length, const struct term *terms, int count)
         sum_vector(out, floats, count, length - rest, rest);
 }
 
-struct gradient_row {
-    float *out;
-    const float *input, *gradient;
-    float alpha, beta;
-};
-
-SPECIALIZED void gradient_vector(struct gradient_row row, int64_t at, int lanes,
-                                 opd_activation kind)
-{
-    const vec x = vec_load_some(row.input + at, lanes),
-              gradient = vec_load_some(row.gradient + at, lanes);
-    vec_store_some(row.out + at, vec_activation_gradient(x, gradient, kind, row.alpha, row.beta),
-                   lanes);
-}
-
-SPECIALIZED void gradient_vectors(struct gradient_row row, int64_t length, opd_activation kind)
-{
-    const int rest = (int)(length % LANES);
-    for (int64_t at = 0; at < length - rest; at += LANES)
-        gradient_vector(row, at, LANES, kind);
-    if (rest)
-        gradient_vector(row, length - rest, rest, kind);
-}
-
 static void activation_grad(void *out, int64_t length, const struct term *terms,
                             const opd_activation_params *activation)
 {
-    const struct gradient_row row = {out, terms[OPD_GRAD_INPUT].values,
-                                     terms[OPD_GRAD_OUTPUT_GRAD].values, (float)activation->alpha,
-                                     (float)activation->beta};
-    WITH_ACTIVATION(activation->kind, gradient_vectors, row, length)
+    const struct activation_grad *gradient = &ISA_SYMBOL(activation_grad_f32);
+    gradient->run(out, terms[OPD_GRAD_INPUT].values, terms[OPD_GRAD_OUTPUT_GRAD].values, length,
+                  activation);
 }
 
 const struct tensor_micro ISA_SYMBOL(tensor_micro) = {VEC_NAME, sum, activation_grad};

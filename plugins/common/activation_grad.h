@@ -1,0 +1,15 @@
+/* A row of gradients, each times an activation's slope at its input. */
+#ifndef COMMON_ACTIVATION_GRAD_H
+#define COMMON_ACTIVATION_GRAD_H
+
+#include "isa.h"
+
+struct activation_grad {
+    /* `out` may be either of the others. */
+    void (*run)(float *out, const float *input, const float *gradient, int64_t length,
+                const opd_activation_params *activation);
+};
+
+ISA_DECLARE(struct activation_grad, activation_grad_f32);
+
+#endif

@@ -1,0 +1,37 @@
+#include "activation_grad.h"
+
+#include "vec_math.h"
+
+struct gradient_row {
+    float *out;
+    const float *input, *gradient;
+    float alpha, beta;
+};
+
+SPECIALIZED void gradient_vector(struct gradient_row row, int64_t at, int lanes,
+                                 opd_activation kind)
+{
+    const vec x = vec_load_some(row.input + at, lanes),
+              gradient = vec_load_some(row.gradient + at, lanes);
+    vec_store_some(row.out + at, vec_activation_gradient(x, gradient, kind, row.alpha, row.beta),
+                   lanes);
+}
+
+SPECIALIZED void gradient_vectors(struct gradient_row row, int64_t length, opd_activation kind)
+{
+    const int rest = (int)(length % LANES);
+    for (int64_t at = 0; at < length - rest; at += LANES)
+        gradient_vector(row, at, LANES, kind);
+    if (rest)
+        gradient_vector(row, length - rest, rest, kind);
+}
+
+static void run(float *out, const float *input, const float *gradient, int64_t length,
+                const opd_activation_params *activation)
+{
+    const struct gradient_row row = {out, input, gradient, (float)activation->alpha,
+                                     (float)activation->beta};
+    WITH_ACTIVATION(activation->kind, gradient_vectors, row, length)
+}
+
+const struct activation_grad ISA_SYMBOL(activation_grad_f32) = {run};
