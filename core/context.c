@@ -66,6 +66,7 @@ static opd_status start_backends(struct registry *registry, const struct config 
 {
     const struct processors own = thread_unpin();
     const opd_status status = backends_start(registry, config);
+    openmp_introduce_thread();
     thread_repin(&own);
     return status;
 }

@@ -1,6 +1,7 @@
 /* The hot path: checks the caller's pointers and runs a plan's steps. */
 #include "../util/fp_mode.h"
 #include "../util/lock.h"
+#include "../util/openmp.h"
 #include "plan.h"
 
 struct run {
@@ -164,5 +165,6 @@ opd_status opd_plan_execute(const opd_plan *plan, opd_state *state, const void *
         return invalid("opd_plan_execute: the state was made for another plan");
     struct run run = {plan, inputs, outputs, state, state ? state->scratch : NULL};
     TRY(check_memory(&run));
+    openmp_introduce_thread();
     return state ? run_in_fp_mode(&run) : run_borrowing(&run);
 }

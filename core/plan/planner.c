@@ -1,5 +1,6 @@
 #include "planner.h"
 
+#include "../util/openmp.h"
 #include "explain.h"
 #include "infer.h"
 #include "memory.h"
@@ -223,6 +224,7 @@ opd_status opd_plan_create(const opd_op *op, opd_plan **plan)
         *plan = NULL;
     if (!op || !plan)
         return invalid("opd_plan_create: op or plan is NULL");
+    openmp_introduce_thread();
     opd_plan *made = plan_new(op->runtime);
     const opd_status status = made ? plan_op(made, op) : OPD_OUT_OF_MEMORY;
     if (status == OPD_OK)

@@ -39,13 +39,14 @@ struct search {
 };
 
 /* Python's wheels carry copies with names such as libgomp-a34b3233.so.1. */
-static int find_libgomp(struct dl_phdr_info *library, size_t size, void *arg)
+static int find_runtime(struct dl_phdr_info *library, size_t size, void *arg)
 {
     (void)size;
     struct search *search = arg;
-    if (!strstr(library->dlpi_name, "/libgomp") || search->to_skip-- > 0)
+    const char *path = library->dlpi_name;
+    if ((!strstr(path, "/libgomp") && !strstr(path, "/libomp")) || search->to_skip-- > 0)
         return false;
-    snprintf(search->path, sizeof search->path, "%s", library->dlpi_name);
+    snprintf(search->path, sizeof search->path, "%s", path);
     return true;
 }
 
@@ -71,12 +72,10 @@ static void add_places(struct processors *to, void *runtime, const struct proces
 /* Those of each runtime that has bound the main thread. */
 static void add_openmp_places(struct processors *to, const struct processors *mains)
 {
-    if (!getenv("OMP_PROC_BIND") && !getenv("OMP_PLACES") && !getenv("GOMP_CPU_AFFINITY"))
-        return;
     add_places(to, RTLD_DEFAULT, mains);
     for (int i = 0;; i++) {
         struct search search = {.to_skip = i};
-        if (!dl_iterate_phdr(find_libgomp, &search))
+        if (!dl_iterate_phdr(find_runtime, &search))
             return;
         void *runtime = dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD);
         if (runtime) {
@@ -93,8 +92,12 @@ static struct processors processors_of_process(void)
     const struct processors mains = processors_of(getpid()), own = processors_of(CALLER);
     struct processors all = own;
     add_all(&all, &mains);
-    add_openmp_places(&all, &mains);
-    thread_repin(&own); /* LLVM's runtime binds the first thread that asks it anything. */
+    if (getenv("OMP_PROC_BIND") || getenv("OMP_PLACES") || getenv("GOMP_CPU_AFFINITY")) {
+        /* LLVM's runtime makes its places from the first thread that asks, and then binds it. */
+        thread_repin(&all);
+        add_openmp_places(&all, &mains);
+        thread_repin(&own);
+    }
     return all;
 }
 

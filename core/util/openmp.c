@@ -1,8 +1,10 @@
 #include "openmp.h"
 
+#include "affinity.h"
 #include "lock.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 static struct runtime {
@@ -11,8 +13,23 @@ static struct runtime {
 } runtimes[MOST_RUNTIMES];
 static atomic_int runtime_count; /* An entry is whole before it is counted, and never changes. */
 
+static _Thread_local int introductions; /* How many of them know this thread. */
+
+/* A runtime starts afresh in a child. */
+static void forget_introductions(void)
+{
+    introductions = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_introductions);
+}
+
 void openmp_notice(void *library)
 {
+    if (dlsym(RTLD_DEFAULT, "omp_in_parallel")) /* It comes before a library's own. */
+        library = RTLD_DEFAULT;
     const struct runtime found = {dlsym(library, "omp_in_parallel"),
                                   dlsym(library, "omp_get_max_threads"),
                                   dlsym(library, "omp_set_num_threads")};
@@ -29,6 +46,16 @@ void openmp_notice(void *library)
     unlock(LOCK_TABLES);
 }
 
+void openmp_introduce_thread(void)
+{
+    if (introductions == runtime_count)
+        return;
+    const struct processors own = thread_unpin();
+    for (; introductions < runtime_count; introductions++)
+        runtimes[introductions].get_max_threads();
+    thread_repin(&own);
+}
+
 bool openmp_in_parallel(void)
 {
     for (int i = 0; i < runtime_count; i++)
@@ -39,7 +66,8 @@ bool openmp_in_parallel(void)
 
 struct team_sizes openmp_keep_serial(void)
 {
-    struct team_sizes before = {.count = runtime_count};
+    openmp_introduce_thread();
+    struct team_sizes before = {.count = introductions};
     for (int i = 0; i < before.count; i++) {
         before.threads[i] = runtimes[i].get_max_threads();
         runtimes[i].set_num_threads(1);

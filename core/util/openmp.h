@@ -7,8 +7,12 @@
 
 enum { MOST_RUNTIMES = 4 };
 
-/* Notes the runtime, if any, that dlsym finds in `library`, which must stay loaded. */
+/* Notes the runtime, if any, that `library` uses. That is a handle for dlsym, and stays loaded. */
 void openmp_notice(void *library);
+
+/* LLVM's and Intel's runtimes set a thread's processors at its first call to them. This makes that
+ * call for the calling thread, if it is still to come, and puts the processors back. */
+void openmp_introduce_thread(void);
 
 /* Whether the calling thread is in a parallel region. */
 bool openmp_in_parallel(void);

@@ -40,6 +40,7 @@ static opd_status start(opd_backend *self)
     if (!runtime)
         return OPD_OUT_OF_MEMORY;
     *runtime = (struct runtime){0};
+    sched_getaffinity(0, sizeof runtime->processors, &runtime->processors);
     if (dnnl_engine_create(&runtime->engine, dnnl_cpu, 0) == dnnl_success)
         return OPD_OK;
     self->host->release(self, runtime);

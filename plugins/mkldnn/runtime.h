@@ -5,12 +5,15 @@
 #include "onednn.h"
 
 #include <opdock/plugin.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 /* The backend's state. */
 struct runtime {
     dnnl_engine_t engine;
     atomic_int threads; /* That primitives are made for; 0 before the first. */
+    cpu_set_t
+        processors; /* The process's, which the core gives the thread that starts a backend. */
 };
 
 static inline dnnl_engine_t engine_of(const opd_setup *setup)

@@ -5,6 +5,7 @@
 
 #include "../common/room.h"
 #include "../common/util.h"
+#include "runtime.h"
 
 #include <fenv.h>
 #include <omp.h>
@@ -84,12 +85,11 @@ static void share_mode(bool shares)
     }
 }
 
-/* Lets the calling thread run on the main thread's processors too, and returns those that it had.
- */
-static cpu_set_t unpin(void)
+/* Lets the calling thread run on the process's processors too, and returns those that it had. */
+static cpu_set_t unpin(const opd_backend *backend)
 {
-    cpu_set_t own = {0}, all = {0};
-    if (!sched_getaffinity(0, sizeof own, &own) && !sched_getaffinity(getpid(), sizeof all, &all)) {
+    cpu_set_t own = {0}, all = ((const struct runtime *)backend->state)->processors;
+    if (sched_getaffinity(0, sizeof own, &own) == 0) {
         CPU_OR(&all, &all, &own);
         sched_setaffinity(0, sizeof all, &all);
     }
@@ -98,9 +98,9 @@ static cpu_set_t unpin(void)
 
 /* New threads inherit their creator's processors. And under OMP_PROC_BIND, libgomp pins any thread
  * at its first region, which the application may never have meant for this one. */
-static void start_team(void)
+static void start_team(const opd_backend *backend)
 {
-    const cpu_set_t own = unpin();
+    const cpu_set_t own = unpin(backend);
     share_mode(true);
     share_mode(false);
     sched_setaffinity(0, sizeof own, &own);
@@ -119,7 +119,7 @@ static void run_here(struct errand *e)
     omp_set_dynamic(false);
     omp_set_max_active_levels(levels ? levels : 1);
     if (grows)
-        start_team();
+        start_team(e->backend);
     const bool shares_mode = e->threads > 1 && e->backend->flush_denormals;
     if (shares_mode)
         share_mode(true);
@@ -141,9 +141,10 @@ static void await(sem_t *signal)
 
 static void *serve(void *unused)
 {
-    unpin();
     for (;;) {
         await(&deputy.begin);
+        if (!largest_team) /* Its first errand. It has the processors of whoever sent that. */
+            unpin(deputy.errand->backend);
         fesetmode(&deputy.errand->mode);
         run_here(deputy.errand);
         sem_post(&deputy.end);

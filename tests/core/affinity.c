@@ -84,6 +84,11 @@ Test(affinity, a_pinned_main_thread_does_not_pin_the_workers)
     run_pinned("dense_simd");
 }
 
+Test(affinity, a_pinned_main_thread_does_not_pin_onednns_team)
+{
+    run_pinned("mkldnn");
+}
+
 /* The command's budget and its main thread's processors, as "N threads on M". It runs without
  * libtool's script, whose shell a preloaded libgomp would pin. */
 static const char *report(const char *environment, const char *backends)
