@@ -34,6 +34,12 @@ dnnl_primitive_desc_t describe(const opd_setup *setup, const struct request *req
     return desc;
 }
 
+static opd_status run_with_team(const opd_setup *setup, void (*work)(void *arg), void *arg)
+{
+    const struct runtime *runtime = setup->backend->state;
+    return team_run(setup->backend, &runtime->processors, threads_of(setup), work, arg);
+}
+
 struct making {
     const_dnnl_primitive_desc_t desc;
     dnnl_primitive_t *primitive;
@@ -50,7 +56,7 @@ opd_status make_primitive(const opd_setup *setup, const_dnnl_primitive_desc_t de
                           dnnl_primitive_t *primitive)
 {
     struct making making = {desc, .primitive = primitive};
-    TRY(team_run(setup->backend, threads_of(setup), make, &making));
+    TRY(run_with_team(setup, make, &making));
     return checked(setup, making.status, "make a primitive");
 }
 
@@ -69,6 +75,6 @@ static void run(void *arg)
 opd_status execute_primitive(const opd_setup *setup, const struct execution *execution)
 {
     struct running running = {.execution = execution};
-    TRY(team_run(setup->backend, threads_of(setup), run, &running));
+    TRY(run_with_team(setup, run, &running));
     return checked(setup, running.status, "run");
 }

@@ -5,12 +5,10 @@
 
 #include "../common/room.h"
 #include "../common/util.h"
-#include "runtime.h"
 
 #include <fenv.h>
 #include <omp.h>
 #include <pthread.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +17,7 @@
 
 struct errand {
     const opd_backend *backend;
+    const cpu_set_t *processors;
     int threads;
     void (*work)(void *arg);
     void *arg;
@@ -85,10 +84,10 @@ static void share_mode(bool shares)
     }
 }
 
-/* Lets the calling thread run on the process's processors too, and returns those that it had. */
-static cpu_set_t unpin(const opd_backend *backend)
+/* Lets the calling thread run on those processors too, and returns those that it had. */
+static cpu_set_t unpin(const cpu_set_t *processors)
 {
-    cpu_set_t own = {0}, all = ((const struct runtime *)backend->state)->processors;
+    cpu_set_t own = {0}, all = *processors;
     if (sched_getaffinity(0, sizeof own, &own) == 0) {
         CPU_OR(&all, &all, &own);
         sched_setaffinity(0, sizeof all, &all);
@@ -98,9 +97,9 @@ static cpu_set_t unpin(const opd_backend *backend)
 
 /* New threads inherit their creator's processors. And under OMP_PROC_BIND, libgomp pins any thread
  * at its first region, which the application may never have meant for this one. */
-static void start_team(const opd_backend *backend)
+static void start_team(const cpu_set_t *processors)
 {
-    const cpu_set_t own = unpin(backend);
+    const cpu_set_t own = unpin(processors);
     share_mode(true);
     share_mode(false);
     sched_setaffinity(0, sizeof own, &own);
@@ -119,7 +118,7 @@ static void run_here(struct errand *e)
     omp_set_dynamic(false);
     omp_set_max_active_levels(levels ? levels : 1);
     if (grows)
-        start_team(e->backend);
+        start_team(e->processors);
     const bool shares_mode = e->threads > 1 && e->backend->flush_denormals;
     if (shares_mode)
         share_mode(true);
@@ -144,7 +143,7 @@ static void *serve(void *unused)
     for (;;) {
         await(&deputy.begin);
         if (!largest_team) /* Its first errand. It has the processors of whoever sent that. */
-            unpin(deputy.errand->backend);
+            unpin(deputy.errand->processors);
         fesetmode(&deputy.errand->mode);
         run_here(deputy.errand);
         sem_post(&deputy.end);
@@ -179,9 +178,10 @@ static bool run_workers(int workers, void (*work)(void *job, int worker), void *
     return true;
 }
 
-opd_status team_run(const opd_backend *backend, int threads, void (*work)(void *arg), void *arg)
+opd_status team_run(const opd_backend *backend, const cpu_set_t *processors, int threads,
+                    void (*work)(void *arg), void *arg)
 {
-    struct errand errand = {backend, threads, work, .arg = arg};
+    struct errand errand = {backend, processors, threads, work, .arg = arg};
     const bool deputes = threads > 1 && needs_deputy();
     (deputes ? run_on_deputy : run_here)(&errand);
     if (!errand.done)
