@@ -156,11 +156,11 @@ static struct job filter_gradient(const struct conv *conv, opd_layout layout)
 VALUE_TEST(a_long_filter_gradient_keeps_its_small_terms)
 {
     for (int i = 0; i < 2; i++, tensors_release()) {
-        struct conv conv = conv_square(1, 8, 8, i ? 400 : 40, 1);
-        conv.batch = i ? 1 : 100;
-        struct job job = filter_gradient(&conv, OPD_NHWC);
+        const struct axis axis = {i ? 401 : 41, 2, 1, 1, 0, 0};
+        const struct conv conv = {i ? 1 : 100, 1, 8, 8, 2, {axis, axis}};
+        struct job job = filter_gradient(&conv, OPD_NCHW);
         const opd_desc *desc = &job_get(&job, "input")->desc;
-        job_set(&job, "output_grad", INPUT, tensor_full(desc, 1));
+        job_set(&job, "output_grad", INPUT, tensor_full(&job_get(&job, "output_grad")->desc, 1));
         put(job_set(&job, "input", INPUT, tensor_full(desc, 0x1p-24)), 0, 1);
         job_run(context, &job, "mkldnn");
         cr_assert_float_eq(get(job_get(&job, "filter_grad"), 0), 1 + 160000 * 0x1p-24, 1e-3);
@@ -173,7 +173,7 @@ VALUE_TEST(a_filter_gradient_is_right_however_it_is_cut)
     const struct axis flat = {1, 1, 1, 1, 0, 0}, same = {67, 3, 1, 1, 1, 1};
     const struct conv convs[] = {{7, 1, 2, 3, 2, {same, same}},
                                  {2, 1, 2, 2, 2, {{278, 3, 2, 2, 3, 1}, {131, 2, 1, 1, 0, 1}}},
-                                 {1, 2, 1, 1, 2, {flat, {3 * 16411, 2, 3, 1, 1, 0}}},
+                                 {1, 2, 1, 1, 2, {flat, {49233, 2, 3, 1, 1, 0}}},
                                  {1, 1, 1, 2, 3, {{7, 2, 1, 1, 1, 0}, same, {67, 1, 1, 1, 0, 0}}},
                                  {1, 1, 8, 8, 2, {{139, 1, 1, 1, 0, 0}, {131, 1, 1, 1, 0, 0}}}};
     for (int i = 0; i < 2 * COUNT(convs); i++, tensors_release()) {
