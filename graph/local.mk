@@ -21,7 +21,7 @@ graph_libparts_la_SOURCES = \
 	graph/onnx/levels.h graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c \
 	graph/onnx/logic.c graph/onnx/norm.c graph/onnx/program.c graph/onnx/quantize.c \
 	graph/onnx/random.c graph/onnx/recurrent.c graph/onnx/recurrent.h \
-	graph/onnx/recurrent_steps.c graph/onnx/reduce.c graph/onnx/resample.c graph/onnx/resize.c \
+	graph/onnx/recurrent_steps.c graph/onnx/reduce.c graph/onnx/resize.c \
 	graph/onnx/sample.c graph/onnx/search.c graph/onnx/shapes.c graph/onnx/site.c \
 	graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c graph/onnx/tensors.c \
 	graph/onnx/windows.c graph/onnx/wire.c graph/onnx/quantize.h \

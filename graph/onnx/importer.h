@@ -28,8 +28,6 @@ struct importer {
     const char *ours;      /* A word for `lower`, if that serves several operators. */
     uint32_t fixed_inputs; /* A bit for each whose values it needs. */
     uint32_t spare_inputs; /* And for each that it does without, if its type is one that we lack. */
-    /* Outputs after the first that it cannot compute, in words. */
-    const char *left_out;
     enum {
         PLAIN_NODE,
         SHAPE_NODE,  /* It reads no value of its input. */

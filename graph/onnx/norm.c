@@ -2,6 +2,8 @@
 #include "importer.h"
 
 #include <inttypes.h>
+#include <math.h>
+#include <opdock/ops.h>
 
 static struct value *along_axis(struct graph *g, const char *op, struct value *x, int axis,
                                 const double *epsilon)
@@ -40,11 +42,74 @@ static struct value *by_channel(struct graph *g, struct value *x, struct value *
     return scale_and_shift(g, x, align_at(g, scale, rank, axis), align_at(g, shift, rank, axis));
 }
 
+/* Before opset 14, a node asks for training's form by naming more than one output, whether or not
+ * anything reads them. */
+static bool is_training(const struct site *s)
+{
+    bool names_statistics = false;
+    for (int i = 1; i < s->output_count; i++)
+        names_statistics |= *s->proto->output[i] != '\0';
+    return int_attr(s, "training_mode",
+                    s->opset < 14 && !int_attr(s, "is_test", !names_statistics));
+}
+
+/* The stored statistic in input `input`, moved toward the batch's. */
+static struct value *running_average(const struct site *s, int input, struct value *batch)
+{
+    const double momentum = float_attr(s, "momentum", 0.9);
+    const opd_desc *stored = &s->in[input]->desc;
+    batch = cast(s->g, reshape(s->g, batch, stored->rank, stored->dims), stored->dtype);
+    return binary(s->g, "add", with_scalar(s->g, "mul", s->in[input], momentum),
+                  with_scalar(s->g, "mul", batch, 1 - momentum));
+}
+
+/* With `spatial` at 0, each pixel of each channel has statistics of its own. */
+static struct value *as_image(const struct site *s, struct value *x)
+{
+    const opd_desc *shape = &x->desc;
+    need_rank(x, 1, OPD_MAX_RANK);
+    const int first_pixel = shape->rank > 1 && int_attr(s, "spatial", 1) ? 2 : shape->rank;
+    if (shape->rank == 4 && first_pixel == 2)
+        return x;
+    return RESHAPE_TO(s->g, x, shape->dims[0], shape_span(shape, 1, first_pixel), 1,
+                      shape_span(shape, first_pixel, shape->rank));
+}
+
+static struct value *by_batch_statistics(struct site *s)
+{
+    enum { RUNNING_MEAN = 1, RUNNING_VARIANCE, SAVED_MEAN, SAVED_INVERSE_DEVIATION };
+    struct graph *g = s->g;
+    struct value *x = as_image(s, s->in[0]);
+    const opd_desc *vector = OPD_DESC(x->desc.dtype, OPD_ROW_MAJOR, x->desc.dims[1]);
+    struct value *mean = filled(g, vector, NAN), *variance = mean;
+    if (opd_element_count(&x->desc)) {
+        struct node *node = node_of(g, "batch_norm", x, NULL);
+        for (int i = 1; i <= 2; i++)
+            node->inputs[i] = cast(g, flattened(g, s->in[i]), vector->dtype);
+        set_float(g, node, "epsilon", epsilon_of(s));
+        add_outputs(g, node, 2, (const opd_desc *[]){vector, vector});
+        x = node_emit(g, node, &x->desc);
+        mean = node->outputs[OPD_BATCH_MEAN];
+        variance = node->outputs[OPD_BATCH_VARIANCE];
+    }
+    s->out[RUNNING_MEAN] = running_average(s, 3, mean);
+    s->out[RUNNING_VARIANCE] = running_average(s, 4, variance);
+    s->out[SAVED_MEAN] = mean;
+    s->out[SAVED_INVERSE_DEVIATION] =
+        binary(g, "div", constant_scalar(g, vector->dtype, 1), deviation(s, variance));
+    return reshape(g, x, s->in[0]->desc.rank, s->in[0]->desc.dims);
+}
+
 static struct value *batch_norm(struct site *s)
 {
-    struct value *scale = binary(s->g, "div", s->in[1], deviation(s, s->in[4]));
-    struct value *shift = binary(s->g, "sub", s->in[2], binary(s->g, "mul", s->in[3], scale));
-    return by_channel(s->g, s->in[0], scale, shift);
+    if (is_training(s))
+        return by_batch_statistics(s);
+    struct graph *g = s->g;
+    struct value *in[5];
+    for (int i = 0; i < 5; i++)
+        in[i] = cast(g, s->in[i], s->in[0]->desc.dtype);
+    struct value *scale = binary(g, "div", in[1], deviation(s, in[4]));
+    return by_channel(g, in[0], scale, binary(g, "sub", in[2], binary(g, "mul", in[3], scale)));
 }
 
 static struct value *instance_norm(struct site *s)
@@ -155,8 +220,8 @@ static struct value *group_norm(struct site *s)
 }
 
 const struct importer norm_importers[] = {
-    {"BatchNormalization", batch_norm, 5, 5, "epsilon momentum spatial is_test=1 training_mode=0",
-     .left_out = "training outputs"},
+    {"BatchNormalization", batch_norm, 5, 5,
+     .attrs = "epsilon momentum spatial is_test training_mode"},
     {"InstanceNormalization", instance_norm, 3, 3, .attrs = "epsilon"},
     {"LayerNormalization", layer_norm, 2, 3, .attrs = "axis epsilon stash_type=1"},
     {"Softmax", softmax, 1, 1, .attrs = "axis"},

@@ -107,9 +107,6 @@ bool is_supported(const struct source_node *node)
 static void check_tensors(struct missing *missing, const struct source_node *node)
 {
     const struct importer *importer = node->importer;
-    for (size_t i = 1; importer->left_out && i < node->proto->n_output; i++)
-        if (node->outputs[i] && node->outputs[i]->readers)
-            add(missing, "%s's %s", importer->name, importer->left_out);
     for (size_t i = 0; i < node->proto->n_input; i++) {
         struct symbol **input = &node->inputs[i];
         if (*input && i < 32 && importer->spare_inputs >> i & 1 && (*input)->type &&
