@@ -95,6 +95,33 @@ static struct value *range(struct site *s)
     return result;
 }
 
+/* The product of the sizes other than 0, and how many are 0. */
+static int64_t nonzero_span(const opd_desc *shape, int *zeros)
+{
+    int64_t span = 1;
+    for (int i = 0; i < shape->rank; i++) {
+        *zeros += shape->dims[i] == 0;
+        if (shape->dims[i] && __builtin_mul_overflow(span, shape->dims[i], &span))
+            refuse("the shape %s is too large", shape_text(shape).chars);
+    }
+    return span;
+}
+
+/* The size that -1 stands for. An empty axis in `known` cancels one of the input's, so the result
+ * is what it would be if both had one element. */
+static int64_t open_size(const opd_desc *input, const opd_desc *known)
+{
+    int input_zeros = 0, known_zeros = 0;
+    const int64_t whole = nonzero_span(input, &input_zeros),
+                  part = nonzero_span(known, &known_zeros);
+    if (input_zeros > known_zeros)
+        return 0;
+    if (known_zeros && whole % part)
+        refuse("cannot reshape %s to a multiple of %s", shape_text(input).chars,
+               shape_text(known).chars);
+    return whole / part;
+}
+
 static struct value *reshape_input(struct site *s)
 {
     const opd_desc *x = &s->in[0]->desc;
@@ -108,8 +135,8 @@ static struct value *reshape_input(struct site *s)
             dims[open = i] = 1;
     }
     const opd_desc known = shape_of(x->dtype, asked.count, dims);
-    if (open >= 0 && opd_element_count(&known))
-        dims[open] = opd_element_count(x) / opd_element_count(&known);
+    if (open >= 0)
+        dims[open] = open_size(x, &known);
     return reshape(s->g, s->in[0], asked.count, dims);
 }
 
@@ -130,6 +157,8 @@ static struct value *squeeze(struct site *s)
     for (int i = 0; i < x->rank; i++)
         if (listed.count ? !(axes >> i & 1) : x->dims[i] != 1)
             dims[rank++] = x->dims[i];
+        else if (x->dims[i] != 1)
+            refuse("cannot squeeze axis %d of %s", i, shape_text(x).chars);
     return reshape(s->g, s->in[0], rank, dims);
 }
 
@@ -156,12 +185,14 @@ static struct value *transpose(struct site *s)
     return permute(s->g, s->in[0], order);
 }
 
+enum { MOST_BLOCK_SIDE = 1 << 24 }; /* The root of MOST_ELEMENTS. */
+
 static struct value *depth_to_space(struct site *s)
 {
     struct value *x = s->in[0];
     need_rank(x, 4, 4);
     const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
-    if (side < 1 || side > dims[1] || dims[1] % side || dims[1] / side % side)
+    if (side < 1 || side > MOST_BLOCK_SIDE || dims[1] % side || dims[1] / side % side)
         refuse("%" PRId64 " channels do not make blocks of side %" PRId64, dims[1], side);
     const int64_t channels = dims[1] / side / side;
     if (strcmp(text_attr(s, "mode", "DCR"), "DCR") == 0)
@@ -178,7 +209,7 @@ static struct value *space_to_depth(struct site *s)
     struct value *x = s->in[0];
     need_rank(x, 4, 4);
     const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
-    if (side < 1 || side > dims[2] || side > dims[3] || dims[2] % side || dims[3] % side)
+    if (side < 1 || side > MOST_BLOCK_SIDE || dims[2] % side || dims[3] % side)
         refuse("%s does not make blocks of side %" PRId64, shape_text(&x->desc).chars, side);
     x = RESHAPE_TO(s->g, x, dims[0], dims[1], dims[2] / side, side, dims[3] / side, side);
     x = permute(s->g, x, (const int[]){0, 3, 5, 1, 2, 4});
