@@ -54,8 +54,13 @@ static opd_status check_types(opd_problem *problem, opd_activation activation)
     const opd_desc *a = problem->inputs[OPD_MATMUL_A], *b = problem->inputs[OPD_MATMUL_B];
     if (dtype_is_int8(a->dtype))
         return check_int8_layer(problem, inputs, b->rank - 1, activation);
-    if (!dtype_is_float(a->dtype))
-        return invalid("a is %s, but must be a float, u8 or s8", opd_dtype_name(a->dtype));
+    if (a->dtype == OPD_BOOL)
+        return invalid("a is bool, but must be a number");
+    if (!dtype_is_float(a->dtype) &&
+        (problem->inputs[OPD_MATMUL_BIAS] || problem->inputs[OPD_MATMUL_RESIDUAL] ||
+         activation != OPD_IDENTITY))
+        return invalid("a is %s, so there can be no bias, residual or activation",
+                       opd_dtype_name(a->dtype));
     TRY(check_not_dynamic(problem));
     TRY(check_unquantized(problem));
     if (b->dtype != a->dtype)

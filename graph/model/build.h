@@ -40,6 +40,10 @@ struct value *unary(struct graph *g, const char *function, struct value *x);
 struct value *converted(struct graph *g, struct value *x, opd_dtype dtype);
 /* The same, but floats round toward 0. */
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype);
+/* As `cast`, but an integer keeps the low bits that another integer type has room for. */
+struct value *wrapping_cast(struct graph *g, struct value *x, opd_dtype to);
+/* The absolute value, of integers too. */
+struct value *magnitude(struct graph *g, struct value *x);
 /* `mode` is "avg" or a function of the operator, and `axes` has a bit for each. They stay, with a
  * size of 1. */
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes);
@@ -48,8 +52,7 @@ struct value *compare(struct graph *g, const char *function, struct value *a, st
 struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b);
 struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no);
 struct value *filled(struct graph *g, const opd_desc *desc, double number);
-/* Of matrices, whose leading axes broadcast. Integers go through f64, which is the result's type.
- */
+/* Of matrices, whose leading axes broadcast. Integers wrap. */
 struct value *product(struct graph *g, struct value *a, struct value *b);
 opd_desc product_shape(const struct value *a, const struct value *b);
 /* The most products of bytes, less their zero points, that always sum within 32 bits. */

@@ -62,6 +62,37 @@ struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
     return converted(g, truncates ? unary(g, "trunc", x) : x, dtype);
 }
 
+static bool holds_all_of(opd_dtype wide, opd_dtype narrow)
+{
+    return wide == narrow || element_bytes(wide) > element_bytes(narrow);
+}
+
+/* Keeps the bits that `narrow` has room for. A product wraps, so multiplying shifts the others out,
+ * and dividing brings these back with their sign. */
+static struct value *low_bits(struct graph *g, struct value *x, opd_dtype narrow)
+{
+    x = element_bytes(x->desc.dtype) == 1 ? cast(g, x, OPD_S32) : x;
+    const double shift = ldexp(1, 8 * (int)(element_bytes(x->desc.dtype) - element_bytes(narrow)));
+    x = narrow == OPD_U8 ? with_scalar(g, "sub", x, 128) : x;
+    x = with_scalar(g, "div", with_scalar(g, "mul", x, shift), shift);
+    return narrow == OPD_U8 ? with_scalar(g, "add", x, 128) : x;
+}
+
+struct value *wrapping_cast(struct graph *g, struct value *x, opd_dtype to)
+{
+    const opd_dtype from = x->desc.dtype;
+    const bool wraps = !is_floating(from) && !is_floating(to) && from != OPD_BOOL &&
+                       to != OPD_BOOL && !holds_all_of(to, from);
+    return cast(g, wraps ? low_bits(g, x, to) : x, to);
+}
+
+struct value *magnitude(struct graph *g, struct value *x)
+{
+    if (is_floating(x->desc.dtype))
+        return unary(g, "abs", x);
+    return x->desc.dtype == OPD_U8 ? x : binary(g, "max", x, with_scalar(g, "mul", x, -1));
+}
+
 static struct value *pool_globally(struct graph *g, const char *mode, struct value *x)
 {
     struct node *node = node_of(g, x->desc.rank == 4 ? "pool2d" : "pool3d", x, NULL);
@@ -183,14 +214,15 @@ opd_desc product_shape(const struct value *a, const struct value *b)
     return result;
 }
 
+/* To `matmul`, bytes are quantized numbers, so plain ones go through s32. */
 struct value *product(struct graph *g, struct value *a, struct value *b)
 {
-    const opd_dtype working = a->desc.dtype == OPD_F32 ? OPD_F32 : OPD_F64;
-    need_type(b, a->desc.dtype);
-    opd_desc result = product_shape(a, b);
-    result.dtype = working;
+    const opd_dtype dtype = a->desc.dtype;
+    need_type(b, dtype);
+    if (element_bytes(dtype) == 1)
+        return wrapping_cast(g, product(g, cast(g, a, OPD_S32), cast(g, b, OPD_S32)), dtype);
+    const opd_desc result = product_shape(a, b);
     if (b->desc.dims[b->desc.rank - 2] == 0)
         return filled(g, &result, 0);
-    struct node *node = node_of(g, "matmul", cast(g, a, working), cast(g, b, working));
-    return node_emit(g, node, &result);
+    return node_emit(g, node_of(g, "matmul", a, b), &result);
 }

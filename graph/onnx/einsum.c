@@ -179,8 +179,7 @@ static struct term contract(const struct equation *e, const struct term *a, cons
         as_matrices(e, a, (uint64_t[]){batch, sets[1], depth}, (const struct term *[]){a, a, a});
     struct value *right =
         as_matrices(e, b, (uint64_t[]){batch, depth, sets[2]}, (const struct term *[]){a, a, b});
-    struct value *x = depth ? cast(e->g, product(e->g, left, right), left->desc.dtype)
-                            : binary(e->g, "mul", left, right);
+    struct value *x = depth ? product(e->g, left, right) : binary(e->g, "mul", left, right);
     struct term result = {0};
     int64_t dims[OPD_MAX_RANK];
     for (int set = 0; set < 3; set++) {

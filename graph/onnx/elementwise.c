@@ -94,49 +94,23 @@ static struct value *prelu(struct site *s)
     return binary(s->g, "prelu", x, slope);
 }
 
-static bool holds_all_of(opd_dtype wide, opd_dtype narrow)
-{
-    return wide == narrow || element_bytes(wide) > element_bytes(narrow);
-}
-
-/* Keeps the bits that `narrow` has room for. A product wraps, so multiplying shifts the others out,
- * and dividing brings these back with their sign. */
-static struct value *low_bits(struct graph *g, struct value *x, opd_dtype narrow)
-{
-    x = element_bytes(x->desc.dtype) == 1 ? cast(g, x, OPD_S32) : x;
-    const double shift = ldexp(1, 8 * (int)(element_bytes(x->desc.dtype) - element_bytes(narrow)));
-    x = narrow == OPD_U8 ? with_scalar(g, "sub", x, 128) : x;
-    x = with_scalar(g, "div", with_scalar(g, "mul", x, shift), shift);
-    return narrow == OPD_U8 ? with_scalar(g, "add", x, 128) : x;
-}
-
-static struct value *convert_to(struct graph *g, struct value *x, opd_dtype to)
-{
-    const opd_dtype from = x->desc.dtype;
-    const bool wraps = !is_floating(from) && !is_floating(to) && from != OPD_BOOL &&
-                       to != OPD_BOOL && !holds_all_of(to, from);
-    return cast(g, wraps ? low_bits(g, x, to) : x, to);
-}
-
 static struct value *convert(struct site *s)
 {
     if (!find_attr(s->proto, "to"))
         refuse("it needs the attribute to");
-    return convert_to(s->g, s->in[0], dtype_of(int_attr(s, "to", 0)));
+    return wrapping_cast(s->g, s->in[0], dtype_of(int_attr(s, "to", 0)));
 }
 
 static struct value *convert_like(struct site *s)
 {
     const opd_dtype to = s->in[1]->desc.dtype;
-    return convert_to(s->g, s->in[0], to == OPD_F32 && s->node->inputs[1]->is_half ? OPD_F16 : to);
+    return wrapping_cast(s->g, s->in[0],
+                         to == OPD_F32 && s->node->inputs[1]->is_half ? OPD_F16 : to);
 }
 
 static struct value *absolute(struct site *s)
 {
-    struct value *x = s->in[0];
-    if (is_floating(x->desc.dtype))
-        return unary(s->g, "abs", x);
-    return x->desc.dtype == OPD_U8 ? x : binary(s->g, "max", x, with_scalar(s->g, "mul", x, -1));
+    return magnitude(s->g, s->in[0]);
 }
 
 static struct value *sign(struct site *s)

@@ -1,5 +1,7 @@
-/* Matrix products. Those of integers go through doubles, and are exact up to 2^53. */
+/* MatMul and Gemm. */
 #include "importer.h"
+
+#include <math.h>
 
 /* A vector is a row on the left and a column on the right, and its new axis goes again. */
 struct value *any_product(const struct site *s, struct value *a, struct value *b)
@@ -17,7 +19,7 @@ struct value *any_product(const struct site *s, struct value *a, struct value *b
 
 static struct value *matmul(struct site *s)
 {
-    return cast(s->g, any_product(s, s->in[0], s->in[1]), s->in[0]->desc.dtype);
+    return any_product(s, s->in[0], s->in[1]);
 }
 
 static struct value *operand(const struct site *s, int input, const char *flag)
@@ -32,16 +34,27 @@ static struct value *scaled(const struct site *s, struct value *x, const char *n
     return factor == 1 ? x : with_scalar(s->g, "mul", x, factor);
 }
 
+static bool is_whole(double factor)
+{
+    return factor == trunc(factor) && fabs(factor) < 0x1p63;
+}
+
+/* Integers that a fraction scales go on in f64, and round toward 0 at the end. */
 static struct value *gemm(struct site *s)
 {
-    struct value *result =
-        scaled(s, any_product(s, operand(s, 0, "transA"), operand(s, 1, "transB")), "alpha");
-    if (s->in[2] && float_attr(s, "beta", 1) != 0) {
-        need_type(s->in[2], s->in[0]->desc.dtype);
-        result = binary(s->g, "add", result,
-                        scaled(s, cast(s->g, s->in[2], result->desc.dtype), "beta"));
+    struct graph *g = s->g;
+    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const double beta = s->in[2] ? float_attr(s, "beta", 1) : 0;
+    const bool keeps_type =
+        is_floating(dtype) || (is_whole(float_attr(s, "alpha", 1)) && is_whole(beta));
+    const opd_dtype working = keeps_type ? dtype : OPD_F64;
+    struct value *result = any_product(s, operand(s, 0, "transA"), operand(s, 1, "transB"));
+    result = scaled(s, cast(g, result, working), "alpha");
+    if (beta != 0) {
+        need_type(s->in[2], dtype);
+        result = binary(g, "add", result, scaled(s, cast(g, s->in[2], working), "beta"));
     }
-    return cast(s->g, result, s->in[0]->desc.dtype);
+    return cast(g, result, dtype);
 }
 
 const struct importer linear_importers[] = {

@@ -23,16 +23,37 @@ static struct value *log_sum_exp(struct graph *g, struct value *x, unsigned axes
     return binary(g, "add", unary(g, "log", sum), top);
 }
 
-/* Those that are no function of `reduce`. Integers go through f64. */
+/* Of s64, rounded toward 0. Quotients and remainders are summed apart, so nothing overflows. */
+static struct value *integer_mean(struct graph *g, struct value *x, unsigned axes)
+{
+    double count = 1;
+    for (int i = 0; i < x->desc.rank; i++)
+        count *= axes >> i & 1 ? (double)x->desc.dims[i] : 1;
+    struct value *n = constant_scalar(g, OPD_S64, count);
+    struct value *rest = reduce(g, "sum", binary(g, "fmod", x, n), axes);
+    struct value *mean =
+        binary_with_bias(g, "div", rest, n, reduce(g, "sum", binary(g, "div", x, n), axes));
+    /* A last remainder of the other sign takes the mean one step toward 0. */
+    struct value *sign = with_scalar(g, "min", with_scalar(g, "max", mean, -1), 1);
+    rest = binary_with_bias(g, "mul", sign, n, binary(g, "fmod", rest, n));
+    return binary_with_bias(g, "div", rest, n, binary(g, "sub", mean, sign));
+}
+
+/* Those that are no function of `reduce`. Integers are summed in s64, and need f64 only for a root
+ * or a logarithm. */
 static struct value *derived(struct graph *g, const char *kind, struct value *x, unsigned axes)
 {
+    const bool floats = is_floating(x->desc.dtype);
     if (strcmp(kind, "l1") == 0)
-        return reduce(g, "sum", unary(g, "abs", x), axes);
+        return reduce(g, "sum", magnitude(g, floats ? x : cast(g, x, OPD_S64)), axes);
+    if (strcmp(kind, "avg") == 0)
+        return floats ? reduce(g, kind, x, axes) : integer_mean(g, cast(g, x, OPD_S64), axes);
+    x = floats ? x : cast(g, x, OPD_F64);
     if (strcmp(kind, "l2") == 0)
         return unary(g, "sqrt", reduce(g, "sum_of_squares", x, axes));
     if (strcmp(kind, "log_sum") == 0)
         return unary(g, "log", reduce(g, "sum", x, axes));
-    return strcmp(kind, "avg") == 0 ? reduce(g, kind, x, axes) : log_sum_exp(g, x, axes);
+    return log_sum_exp(g, x, axes);
 }
 
 static unsigned axes_of(const struct site *s)
@@ -54,8 +75,7 @@ static struct value *derived_reduction(struct site *s)
     const unsigned axes = axes_of(s);
     if (!axes && strcmp(s->ours, "avg") == 0)
         return s->in[0];
-    struct value *x = cast(s->g, s->in[0], dtype == OPD_F32 ? OPD_F32 : OPD_F64);
-    return without_axes(s, cast(s->g, derived(s->g, s->ours, x, axes), dtype), axes);
+    return without_axes(s, cast(s->g, derived(s->g, s->ours, s->in[0], axes), dtype), axes);
 }
 
 /* The last of equals is the first from the other end. */

@@ -128,7 +128,8 @@ typedef enum opd_pass { OPD_INPUT_GRAD, OPD_FILTER_GRAD, OPD_BIAS_GRAD } opd_pas
  * output = activation(a b + bias + residual_weight * residual)
  * a is [..., rows, depth] and b [..., depth, columns]. Their leading axes broadcast, as NumPy's do.
  * The bias has one value for each column, and the residual may be the output's own memory. A kernel
- * declares OPD_FEATURE_BIAS, OPD_FEATURE_RESIDUAL and the activations as for a convolution. */
+ * declares OPD_FEATURE_BIAS, OPD_FEATURE_RESIDUAL and the activations as for a convolution.
+ * A product of s32 or s64 has none of those three, and wraps. */
 
 enum { OPD_MATMUL_A, OPD_MATMUL_B, OPD_MATMUL_BIAS, OPD_MATMUL_RESIDUAL };
 

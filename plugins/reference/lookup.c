@@ -42,11 +42,31 @@ static double interpolate(const opd_call *call, int axis, int64_t index, int64_t
            fraction * interpolate(call, axis - 1, index, offset + input->strides[axis]);
 }
 
+/* The number of the input's element that an output lies on, or -1 if it lies between some. */
+static int64_t element_under(const opd_call *call, int64_t index)
+{
+    const opd_desc *input = call->setup->inputs[0];
+    int64_t element = 0, span = 1;
+    for (int axis = input->rank - 1; axis >= 0; span *= input->dims[axis--]) {
+        const int64_t out = take_digit(&index, call->setup->outputs[0]->dims[axis]);
+        const double x = source_position(call->params, axis, out, input->dims[axis]);
+        if (x != floor(x))
+            return -1;
+        element += (int64_t)x * span;
+    }
+    return element;
+}
+
 opd_status reference_resize(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
-    for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
-        write_element(call, i, interpolate(call, output->rank - 1, i, 0));
+    for (int64_t i = 0, count = opd_element_count(output); i < count; i++) {
+        const int64_t element = element_under(call, i);
+        if (element >= 0) /* A double cannot hold every s64. */
+            copy_element(call, 0, i, element);
+        else
+            write_element(call, i, interpolate(call, output->rank - 1, i, 0));
+    }
     return OPD_OK;
 }
 

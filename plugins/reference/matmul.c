@@ -1,8 +1,8 @@
 #include "reference.h"
 
 /* Element (row, column) of the matrix in `slot` that goes with the output's number `matrix`. */
-static double read_entry(const opd_call *call, int slot, int64_t matrix, int64_t row,
-                         int64_t column)
+static int64_t entry_offset(const opd_call *call, int slot, int64_t matrix, int64_t row,
+                            int64_t column)
 {
     const opd_desc *desc = call->setup->inputs[slot], *output = call->setup->outputs[0];
     int64_t offset = row * desc->strides[desc->rank - 2] + column * desc->strides[desc->rank - 1];
@@ -10,11 +10,42 @@ static double read_entry(const opd_call *call, int slot, int64_t matrix, int64_t
         const int64_t index = take_digit(&matrix, output->dims[axis + output->rank - desc->rank]);
         offset += desc->dims[axis] == 1 ? 0 : index * desc->strides[axis];
     }
-    return element_load(desc->dtype, call->inputs[slot], offset);
+    return offset;
+}
+
+static double read_entry(const opd_call *call, int slot, int64_t matrix, int64_t row,
+                         int64_t column)
+{
+    return element_load(call->setup->inputs[slot]->dtype, call->inputs[slot],
+                        entry_offset(call, slot, matrix, row, column));
+}
+
+static uint64_t read_integer_entry(const opd_call *call, int slot, int64_t matrix, int64_t row,
+                                   int64_t column)
+{
+    return (uint64_t)integer_load(call->setup->inputs[slot]->dtype, call->inputs[slot],
+                                  entry_offset(call, slot, matrix, row, column));
+}
+
+static opd_status multiply_integers(const opd_call *call)
+{
+    const opd_matmul_params *p = call->params;
+    for (int64_t i = 0; i < p->batch * p->rows * p->columns; i++) {
+        int64_t matrix = i;
+        const int64_t column = take_digit(&matrix, p->columns), row = take_digit(&matrix, p->rows);
+        uint64_t sum = 0;
+        for (int64_t k = 0; k < p->depth; k++)
+            sum += read_integer_entry(call, OPD_MATMUL_A, matrix, row, k) *
+                   read_integer_entry(call, OPD_MATMUL_B, matrix, k, column);
+        write_integer(call, 0, i, sum);
+    }
+    return OPD_OK;
 }
 
 opd_status reference_matmul(const opd_call *call)
 {
+    if (call->setup->key->dtype == OPD_S32 || call->setup->key->dtype == OPD_S64)
+        return multiply_integers(call);
     const opd_matmul_params *p = call->params;
     const opd_desc *residual = call->setup->inputs[OPD_MATMUL_RESIDUAL];
     const double a_zero = input_zero_point(call);

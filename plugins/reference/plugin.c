@@ -27,7 +27,7 @@ static const struct entry entries[] = {
     {"conv3d_transpose", FLOATS, CONV, reference_conv_transpose},
     {"conv2d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
     {"conv3d_grad", FLOATS, CONV_GRAD, reference_conv_grad},
-    {"matmul", FLOATS, MATMUL, reference_matmul},
+    {"matmul", NUMBERS & ~BYTES, MATMUL, reference_matmul},
     {"pool2d", FLOATS | BYTES, POOL, reference_pool},
     {"pool3d", FLOATS | BYTES, POOL, reference_pool},
     {"pool2d_grad", FLOATS, OPD_FEATURE_ANY_POOL, reference_pool_grad},
