@@ -29,7 +29,8 @@ DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
 	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c \
 	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c \
-	plugins/dense_simd/guard/survey_vec.c plugins/dense_simd/guard/tiles_vec.c
+	plugins/dense_simd/guard/survey_vec.c plugins/dense_simd/guard/tiles_vec.c \
+	plugins/dense_simd/wide/tile_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
 plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
 plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
@@ -71,7 +72,7 @@ TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/l
 	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c \
 	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c \
 	plugins/tensor_simd/bytes_vec.c plugins/tensor_simd/channels_vec.c \
-	plugins/tensor_simd/lrn_vec.c
+	plugins/tensor_simd/lrn_vec.c plugins/tensor_simd/filter_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
@@ -129,6 +130,7 @@ DENSE_GUARD_FILES = \
 DENSE_FILES = $(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) \
 	plugins/dense_simd/winograd.h plugins/dense_simd/winograd_weights.c \
 	plugins/dense_simd/direct.h plugins/dense_simd/operands.h \
+	plugins/dense_simd/wide/matmul.c plugins/dense_simd/wide/tile.h \
 	plugins/dense_simd/bf16/filter.c plugins/dense_simd/bf16/pairs.h plugins/dense_simd/tile_loops.h \
 	plugins/dense_simd/attention.c plugins/dense_simd/matrices.c plugins/dense_simd/matrices.h \
 	plugins/dense_simd/paired.c plugins/dense_simd/paired.h plugins/dense_simd/scores.h \
@@ -183,7 +185,9 @@ TENSOR_FILES = \
 	plugins/tensor_simd/sample.c plugins/tensor_simd/top_k.c plugins/tensor_simd/transcendental.h \
 	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h plugins/tensor_simd/bytes.c \
 	plugins/tensor_simd/bytes.h plugins/tensor_simd/byte_lines.c plugins/tensor_simd/layer_norm.c \
-	plugins/tensor_simd/batch_norm.c plugins/tensor_simd/channels.h plugins/tensor_simd/lrn.c
+	plugins/tensor_simd/batch_norm.c plugins/tensor_simd/channels.h plugins/tensor_simd/lrn.c \
+	plugins/tensor_simd/ranking_any.c plugins/tensor_simd/filter.c plugins/tensor_simd/filter.h \
+	plugins/tensor_simd/typed_lines.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
@@ -259,6 +263,6 @@ plugins_reference_la_SOURCES = \
 	plugins/reference/matmul.c plugins/reference/plugin.c plugins/reference/pool.c \
 	plugins/reference/reference.h plugins/reference/find.c plugins/reference/random.c \
 	plugins/reference/recurrent.c plugins/reference/sample.c plugins/reference/int8.c \
-	plugins/reference/batch_norm.c
+	plugins/reference/batch_norm.c plugins/reference/queue.c plugins/reference/filter.c
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = -lm

@@ -5,6 +5,7 @@
 #include "int8/kernels.h"
 #include "kernels.h"
 #include "layer.h"
+#include "wide/tile.h"
 
 #include <stdio.h>
 
@@ -158,4 +159,5 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
            .ops = OPD_LIST(opd_schema, &attention_schema),
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
-                               &int8_matmul_kernel, &attention_kernel, &bf16_attention_kernel));
+                               &int8_matmul_kernel, &wide_matmul_kernel, &attention_kernel,
+                               &bf16_attention_kernel));
