@@ -39,22 +39,24 @@ static double overlap(const opd_call *call, int64_t a, int64_t b)
     return shared / (areas[0] + areas[1] - shared);
 }
 
-/* The box that comes after `last` among one class's scores, or -1. */
-static int64_t next_box(const opd_call *call, int64_t scores, int64_t last)
+opd_status reference_suppress_prepare(opd_setup *setup)
+{
+    const opd_suppress_params *p = setup->params;
+    setup->scratch_bytes = (size_t)p->boxes * sizeof(struct ranked);
+    return OPD_OK;
+}
+
+/* The boxes that count, in one image's class. */
+static struct queue candidates(const opd_call *call, int64_t list)
 {
     const opd_suppress_params *p = call->params;
-    const double ceiling =
-        last < 0 ? INFINITY : read_element(call, OPD_SUPPRESS_SCORES, scores + last);
-    double best = p->score_threshold;
-    int64_t next = -1;
+    struct queue queue = {.entries = call->scratch};
     for (int64_t box = 0; box < p->boxes; box++) {
-        const double score = read_element(call, OPD_SUPPRESS_SCORES, scores + box);
-        if (score > best && (score < ceiling || (score == ceiling && box > last))) {
-            best = score;
-            next = box;
-        }
+        const double score = read_element(call, OPD_SUPPRESS_SCORES, list * p->boxes + box);
+        if (score > p->score_threshold)
+            queue_add(&queue, (struct ranked){.real = score, .place = box});
     }
-    return next;
+    return queue;
 }
 
 opd_status reference_suppress(const opd_call *call)
@@ -64,8 +66,8 @@ opd_status reference_suppress(const opd_call *call)
     int64_t count = 0;
     for (int64_t list = 0; list < p->images * p->classes; list++) {
         const int64_t image = list / p->classes, first = count;
-        for (int64_t box = -1;
-             count - first < p->limit && (box = next_box(call, list * p->boxes, box)) >= 0;) {
+        for (struct queue left = candidates(call, list); left.count && count - first < p->limit;) {
+            const int64_t box = queue_take(&left);
             bool is_kept = true;
             for (int64_t i = first; is_kept && i < count; i++) {
                 const int64_t kept =

@@ -102,49 +102,30 @@ opd_status reference_cumsum(const opd_call *call)
     return OPD_OK;
 }
 
-static bool is_larger(const opd_call *call, int64_t a, int64_t b)
+opd_status reference_top_k_prepare(opd_setup *setup)
 {
-    if (!is_float(call->setup->key->dtype))
-        return read_integer(call, 0, a) > read_integer(call, 0, b);
-    const double x = read_element(call, 0, a), y = read_element(call, 0, b);
-    return x > y || (isnan(x) && !isnan(y));
-}
-
-static bool ranks_before(const opd_call *call, int64_t line, int64_t i, int64_t j)
-{
-    const opd_top_params *p = call->params;
-    const int64_t a = index_of(p->lines, line, i), b = index_of(p->lines, line, j);
-    return is_larger(call, a, b) ? !p->smallest : is_larger(call, b, a) ? p->smallest : i < j;
-}
-
-/* An insertion sort, into the indices that it has found so far. */
-static void rank_line(const opd_call *call, const opd_line_params *out, int64_t line)
-{
-    const opd_top_params *p = call->params;
-    const opd_desc *desc = call->setup->outputs[OPD_TOP_INDICES];
-    int64_t *indices = call->outputs[OPD_TOP_INDICES];
-    for (int64_t i = 0; i < p->lines->length; i++) {
-        int64_t place = i < p->k ? i : p->k;
-        for (; place > 0; place--) {
-            const int64_t before = indices[offset_of(desc, index_of(out, line, place - 1))];
-            if (!ranks_before(call, line, i, before))
-                break;
-            if (place < p->k)
-                write_integer(call, OPD_TOP_INDICES, index_of(out, line, place), (uint64_t)before);
-        }
-        if (place < p->k)
-            write_integer(call, OPD_TOP_INDICES, index_of(out, line, place), (uint64_t)i);
-    }
-    for (int64_t i = 0; i < p->k; i++)
-        copy_element(call, 0, index_of(out, line, i),
-                     index_of(p->lines, line, indices[offset_of(desc, index_of(out, line, i))]));
+    const opd_top_params *p = setup->params;
+    setup->scratch_bytes = (size_t)p->lines->length * sizeof(struct ranked);
+    return OPD_OK;
 }
 
 opd_status reference_top_k(const opd_call *call)
 {
     const opd_top_params *p = call->params;
     const opd_line_params out = {.length = p->k, .inner = p->lines->inner};
-    for (int64_t line = 0; line < p->lines->outer * p->lines->inner; line++)
-        rank_line(call, &out, line);
+    const bool floats = is_float(call->setup->key->dtype);
+    for (int64_t line = 0; line < p->lines->outer * p->lines->inner; line++) {
+        struct queue queue = {call->scratch, 0, p->smallest};
+        for (int64_t i = 0; i < p->lines->length; i++) {
+            const int64_t index = index_of(p->lines, line, i);
+            queue_add(&queue, (struct ranked){floats ? read_element(call, 0, index) : 0,
+                                              floats ? 0 : read_integer(call, 0, index), i});
+        }
+        for (int64_t i = 0; i < p->k; i++) {
+            const int64_t place = queue_take(&queue);
+            write_integer(call, OPD_TOP_INDICES, index_of(&out, line, i), (uint64_t)place);
+            copy_element(call, 0, index_of(&out, line, i), index_of(p->lines, line, place));
+        }
+    }
     return OPD_OK;
 }

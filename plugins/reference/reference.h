@@ -36,8 +36,10 @@ opd_status reference_compare(const opd_call *call);
 opd_status reference_where(const opd_call *call);
 opd_status reference_reduce(const opd_call *call);
 opd_status reference_cumsum(const opd_call *call);
+opd_status reference_top_k_prepare(opd_setup *setup);
 opd_status reference_top_k(const opd_call *call);
 opd_status reference_nonzero(const opd_call *call);
+opd_status reference_suppress_prepare(opd_setup *setup);
 opd_status reference_suppress(const opd_call *call);
 opd_status reference_grid_sample(const opd_call *call);
 opd_status reference_roi_align(const opd_call *call);
@@ -87,6 +89,24 @@ double stored_of(const opd_desc *desc, double real);
 /* These two are for a convolution or product. An s32 output's "real" is the accumulator. */
 double input_zero_point(const opd_call *call);
 double real_of_sum(const opd_call *call, double sum, double bias, int64_t channel);
+
+/* ---- queue.c ---- */
+
+/* The value is in the member that suits its type, and the other is 0. */
+struct ranked {
+    double real;
+    int64_t integer, place;
+};
+
+struct queue {
+    struct ranked *entries; /* With room for all that are added. */
+    int64_t count;
+    bool smallest_first;
+};
+
+void queue_add(struct queue *q, struct ranked entry);
+/* Removes the best, or the earliest of equals, and returns its place. */
+int64_t queue_take(struct queue *q);
 
 /* ---- cells.c ---- */
 

@@ -58,6 +58,22 @@ static inline int64_t heap_pop(int64_t *heap, int64_t count)
     return least;
 }
 
+/* ---- ranking_any.c: for other types, whose keys may need all 64 bits ---- */
+
+struct candidate {
+    int64_t key, place;
+};
+
+struct any_line {
+    const void *values;
+    opd_dtype dtype;
+    int64_t length;
+    ptrdiff_t stride;
+};
+
+/* Fills in the `k` best, in order. */
+void rank_any_type(struct candidate *best, int64_t k, const struct any_line *line, int32_t flip);
+
 /* ---- ranking_vec.c ---- */
 
 enum { MOST_ABREAST = 256 };

@@ -1,5 +1,5 @@
-/* top_k. The best alone is found on vectors. For more, a heap holds the best so far, and most of a
- * long line fails one comparison with its top. */
+/* top_k. The best of f32 alone is found on vectors. Otherwise a heap holds the best so far, and
+ * most of a long line fails one comparison with its top. */
 #include "kernels.h"
 #include "lines.h"
 #include "ranking.h"
@@ -23,7 +23,10 @@ static opd_status query(opd_setup *setup)
 static opd_status prepare(opd_setup *setup)
 {
     const opd_top_params *p = setup->params;
-    setup->worker_scratch_bytes = p->k > 1 ? (size_t)p->k * sizeof(int64_t) : 0;
+    if (setup->key->dtype != OPD_F32)
+        setup->worker_scratch_bytes = (size_t)p->k * sizeof(struct candidate);
+    else if (p->k > 1)
+        setup->worker_scratch_bytes = (size_t)p->k * sizeof(int64_t);
     return OPD_OK;
 }
 
@@ -54,6 +57,20 @@ static void rank_line(const struct ranking *r, const float *line, int64_t to, in
         give(r, line, to + (left - 1) * stride, place_in(heap_pop(heap, left)));
 }
 
+static void rank_other_line(const struct ranking *r, int64_t from, int64_t to,
+                            struct candidate *best)
+{
+    const opd_dtype dtype = r->call->setup->key->dtype;
+    const int64_t width = (int64_t)element_bytes(dtype), stride = r->lines.inner;
+    const char *line = (const char *)r->call->inputs[0] + from * width;
+    rank_any_type(best, r->k, &(struct any_line){line, dtype, r->lines.length, stride}, r->flip);
+    for (int64_t i = 0; i < r->k; i++, to += stride) {
+        memcpy((char *)r->call->outputs[OPD_TOP_VALUES] + to * width,
+               line + best[i].place * stride * width, (size_t)width);
+        ((int64_t *)r->call->outputs[OPD_TOP_INDICES])[to] = best[i].place;
+    }
+}
+
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     const struct ranking *r = arg;
@@ -61,6 +78,12 @@ static void run_task(const void *arg, int64_t task, void *scratch)
                   length = r->lines.length;
     const int64_t first = take_digit(&task, ceil_div(lines, r->block)) * r->block;
     const int count = (int)min64(r->block, lines - first);
+    if (r->call->setup->key->dtype != OPD_F32) {
+        for (int64_t line = first; line < first + count; line++)
+            rank_other_line(r, start_of(r, task, line, length), start_of(r, task, line, r->k),
+                            scratch);
+        return;
+    }
     const float *in = r->call->inputs[0];
     int32_t places[MOST_ABREAST];
     if (r->k == 1)
@@ -89,5 +112,7 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel top_k_kernel = {VECTOR_KERNEL,  .op = "top_k",      .name = "lines",
-                                 .query = query, .prepare = prepare, .execute = execute};
+const opd_kernel top_k_kernel = {VECTOR_KERNEL,     .op = "top_k",
+                                 .name = "lines",   .dtypes = ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BOOL),
+                                 .query = query,    .prepare = prepare,
+                                 .execute = execute};
