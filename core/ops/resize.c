@@ -6,7 +6,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-static const char *const samplings[] = {"linear", "nearest", "nearest_up", "floor", "ceil", NULL};
+static const char *const samplings[] = {"linear", "nearest", "nearest_up", "floor",
+                                        "ceil",   "cubic",   NULL};
 
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TENSORFLOW };
 static const char *const placings[] = {"half_pixel",
@@ -17,7 +18,7 @@ static const char *const placings[] = {"half_pixel",
                                        "tf_half_pixel_for_nn",
                                        NULL};
 
-enum { SIZES, SCALES, SAMPLING, COORDINATES };
+enum { SIZES, SCALES, SAMPLING, COORDINATES, ANTIALIAS, CUBIC_SLOPE, EXCLUDE_OUTSIDE };
 static const opd_attr *const attrs[] = {
     OPD_ATTR("sizes", OPD_ATTR_INTS, .max = MAX_ELEMENTS,
              .help = "the output's, one for each axis"),
@@ -27,6 +28,11 @@ static const opd_attr *const attrs[] = {
              .help = "nearest takes the lower of two that tie"),
     OPD_ATTR("coordinates", OPD_ATTR_CHOICE, .preset = "half_pixel", .choices = placings,
              .help = "where each output lies in the input"),
+    OPD_ATTR("antialias", OPD_ATTR_BOOL, .preset = "false",
+             .help = "widens a linear or cubic filter along the axes that shrink"),
+    OPD_ATTR("cubic_slope", OPD_ATTR_FLOAT, .preset = "-0.75", .help = "at a distance of 1"),
+    OPD_ATTR("exclude_outside", OPD_ATTR_BOOL, .preset = "false",
+             .help = "a cubic or widened filter gives no weight to places past the ends"),
     NULL};
 static const opd_slot *const inputs[] = {OPD_SLOT("input", 0), NULL};
 
@@ -50,6 +56,7 @@ static void place_axis(opd_resize_params *p, int a, int64_t placing, double in, 
 {
     p->numerator[a] = scale > 0 ? denominator_of(&scale) : in;
     p->denominator[a] = scale > 0 ? scale : out;
+    p->stretch[a] = out > 0 ? fmax(p->numerator[a] / p->denominator[a], 1) : 1;
     const double length = scale > 0 ? in * scale / p->numerator[a] : out;
     p->offset[a] = placing == ALIGN_CORNERS || placing == ASYMMETRIC ? 0 : 0.5;
     p->shift[a] = placing == TENSORFLOW ? 0 : -p->offset[a];
@@ -65,6 +72,26 @@ static void place_axis(opd_resize_params *p, int a, int64_t placing, double in, 
         p->denominator[a] = 1;
         p->offset[a] = p->shift[a] = 0;
     }
+}
+
+/* Keeps the stretches only where they antialias. A filter's time grows with its stretch, which is
+ * so held to what would leave one output. */
+static opd_status read_filter(opd_problem *problem, opd_resize_params *p)
+{
+    const opd_desc *input = problem->inputs[0];
+    const bool antialiases = problem->attrs[ANTIALIAS]->ints[0] &&
+                             (p->sampling == OPD_LINEAR || p->sampling == OPD_CUBIC);
+    p->cubic_slope = problem->attrs[CUBIC_SLOPE]->number;
+    p->excludes_outside = problem->attrs[EXCLUDE_OUTSIDE]->ints[0];
+    for (int a = 0; a < input->rank; a++) {
+        p->stretch[a] = antialiases ? p->stretch[a] : 1;
+        if (p->stretch[a] > 2 * (double)input->dims[a] + 1)
+            return invalid("the scale of axis %d would leave less than one of its %" PRId64
+                           " elements",
+                           a, input->dims[a]);
+        problem->features |= p->stretch[a] > 1 ? OPD_FEATURE_ANTIALIAS : 0;
+    }
+    return OPD_OK;
 }
 
 static opd_status infer(opd_problem *problem)
@@ -93,12 +120,13 @@ static opd_status infer(opd_problem *problem)
     TRY(desc_check_shape(output));
     problem->features = OPD_FEATURE_FUNCTION(p->sampling);
     problem->flops = (double)opd_element_count(output);
-    return OPD_OK;
+    return read_filter(problem, p);
 }
 
 static const char *feature_name(int bit)
 {
-    return function_feature_name(samplings, bit);
+    return UINT64_C(1) << bit == OPD_FEATURE_ANTIALIAS ? "antialias"
+                                                       : function_feature_name(samplings, bit);
 }
 
 opd_status add_resize_op(struct registry *registry)

@@ -107,7 +107,7 @@ bool only_picks(const struct node *node)
     if (node->kind != COMPUTE || node->foreign)
         return node->kind == REMAP || node->kind == RESHAPE || node->kind == CONCAT;
     if (strcmp(node->op, "resize") == 0)
-        return !has_text(node, "sampling", "linear");
+        return !has_text(node, "sampling", "linear") && !has_text(node, "sampling", "cubic");
     return strncmp(node->op, "pool", 4) == 0 && has_text(node, "mode", "max") &&
            !may_have_empty_window(node);
 }

@@ -131,12 +131,6 @@ unsigned axis_bits(struct ints axes);
 /* As `product`, for vectors too. */
 struct value *any_product(const struct site *s, struct value *a, struct value *b);
 
-/* ---- resample.c ---- */
-
-/* Resize along one axis with a cubic or an antialiasing filter. */
-struct value *filter_axis(const struct site *s, struct value *x, int axis, int64_t size,
-                          double scale);
-
 /* ---- windows.c ---- */
 
 #define WINDOW_ATTRS \

@@ -31,6 +31,8 @@ static const char *sampling_of(const struct site *s)
 {
     if (strstr(text_attr(s, "mode", "nearest"), "linear"))
         return "linear";
+    if (strcmp(text_attr(s, "mode", "nearest"), "cubic") == 0)
+        return "cubic";
     const char *mode = text_attr(s, "nearest_mode", s->opset < 11 ? "floor" : "round_prefer_floor");
     return strcmp(mode, "round_prefer_floor") == 0  ? "nearest"
            : strcmp(mode, "round_prefer_ceil") == 0 ? "nearest_up"
@@ -49,6 +51,11 @@ static struct value *resample(const struct site *s, struct value *x, const opd_d
     set_text(s->g, node, "coordinates",
              text_attr(s, "coordinate_transformation_mode",
                        s->opset < 11 ? "asymmetric" : "half_pixel"));
+    if (int_attr(s, "antialias", 0) || strcmp(sampling, "cubic") == 0) {
+        set_int(s->g, node, "antialias", int_attr(s, "antialias", 0) != 0);
+        set_int(s->g, node, "exclude_outside", int_attr(s, "exclude_outside", 0) != 0);
+        set_float(s->g, node, "cubic_slope", float_attr(s, "cubic_coeff_a", -0.75));
+    }
     return node_emit(s->g, node, result);
 }
 
@@ -72,28 +79,13 @@ static struct value *nearest_of_opset_10(const struct site *s, const opd_desc *r
     return x;
 }
 
-/* Antialiasing changes only the axes that shrink. */
-static bool needs_filter(const struct site *s, const opd_desc *result, const double *scales)
+/* The filters have fast kernels for floats and bytes, so wider integers go through f64. */
+static opd_dtype working_type(const struct site *s)
 {
-    const char *mode = text_attr(s, "mode", "nearest");
-    bool shrinks = false;
-    for (int i = 0; i < result->rank; i++)
-        shrinks |= scales[i] ? scales[i] < 1 : result->dims[i] < s->in[0]->desc.dims[i];
-    return opd_element_count(result) &&
-           (strcmp(mode, "cubic") == 0 ||
-            (strcmp(mode, "linear") == 0 && shrinks && int_attr(s, "antialias", 0)));
-}
-
-/* A scale of 0 follows from the sizes. */
-static struct value *filtered(const struct site *s, const opd_desc *result, const double *scales)
-{
-    struct value *x = cast(s->g, s->in[0], is_floating(result->dtype) ? result->dtype : OPD_F32);
-    for (int i = 0; i < result->rank; i++) {
-        const double scale =
-            scales[i] ? scales[i] : (double)result->dims[i] / (double)x->desc.dims[i];
-        x = scale != 1 ? filter_axis(s, x, i, result->dims[i], scale) : x;
-    }
-    return converted(s->g, x, result->dtype);
+    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const bool filters = strcmp(sampling_of(s), "cubic") == 0 ||
+                         (strcmp(sampling_of(s), "linear") == 0 && int_attr(s, "antialias", 0));
+    return filters && (dtype == OPD_S32 || dtype == OPD_S64) ? OPD_F64 : dtype;
 }
 
 /* Upsample has its scales as an attribute before opset 9, and two of them before opset 7. */
@@ -134,11 +126,12 @@ static struct value *resize(struct site *s)
                                        : common  ? common * in + 0.5
                                                  : number);
     }
-    if (needs_filter(s, &result, scales))
-        return filtered(s, &result, scales);
     if (s->opset < 11 && by_scales && strcmp(sampling_of(s), "floor") == 0)
         return nearest_of_opset_10(s, &result, scales);
-    return resample(s, s->in[0], &result, by_scales || common ? scales : NULL, sampling_of(s));
+    result.dtype = working_type(s);
+    struct value *x = resample(s, cast(s->g, s->in[0], result.dtype), &result,
+                               by_scales || common ? scales : NULL, sampling_of(s));
+    return converted(s->g, x, s->in[0]->desc.dtype);
 }
 
 const struct importer resize_importers[] = {

@@ -340,23 +340,33 @@ typedef struct opd_top_params {
  * Along each axis, output o lies at this position in the input, clamped to its ends:
  *
  *     (o + offset) * numerator / denominator + shift
- */
+ *
+ * OPD_CUBIC, and OPD_LINEAR with OPD_FEATURE_ANTIALIAS, are filters, and do not clamp the position.
+ * Each whole place i has the weight f(|i - position| / stretch), where f is Keys's cubic or the
+ * triangle max(1 - d, 0), and the weights are scaled to sum to 1. A place past an end stands for
+ * the element at that end, and a place of weight 0 is not read. */
 
 typedef enum opd_sampling {
-    OPD_LINEAR, /* Between the two neighbours. The others take one of them. */
+    OPD_LINEAR, /* Between the two neighbours. The next four take one of them. */
     OPD_NEAREST_TIES_DOWN,
     OPD_NEAREST_TIES_UP,
     OPD_BELOW,
-    OPD_ABOVE
+    OPD_ABOVE,
+    OPD_CUBIC
 } opd_sampling;
 
-#define OPD_FEATURE_ANY_SAMPLING (OPD_FEATURE_FUNCTION(OPD_ABOVE + 1) - OPD_FEATURE_FUNCTION(0))
+#define OPD_FEATURE_ANY_SAMPLING OPD_FEATURE_FUNCTIONS_TO(OPD_ABOVE) /* Without the cubic. */
+#define OPD_FEATURE_ANTIALIAS (UINT64_C(1) << 0) /* Some axis has a stretch above 1. */
 
 typedef struct opd_resize_params {
     size_t size;
     opd_sampling sampling; /* It is a feature, as a function is. */
     double offset[OPD_MAX_RANK], numerator[OPD_MAX_RANK], denominator[OPD_MAX_RANK];
     double shift[OPD_MAX_RANK];
+    /* For a filter: */
+    double stretch[OPD_MAX_RANK];
+    double cubic_slope;    /* At a distance of 1. */
+    bool excludes_outside; /* A place past an end has the weight 0. */
 } opd_resize_params;
 
 /* ---- gather: input, indices -> output ----

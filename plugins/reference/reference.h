@@ -30,6 +30,7 @@ opd_status reference_unary(const opd_call *call);
 opd_status reference_softmax(const opd_call *call);
 opd_status reference_normalize(const opd_call *call);
 opd_status reference_resize(const opd_call *call);
+opd_status reference_filter(const opd_call *call);
 opd_status reference_gather(const opd_call *call);
 opd_status reference_scatter(const opd_call *call);
 opd_status reference_compare(const opd_call *call);
