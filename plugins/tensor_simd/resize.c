@@ -4,6 +4,10 @@
 
 #include <math.h>
 
+/* Each output column's inputs are in a table, unless the row is so long that the table would
+ * outweigh a tensor of few rows. Those of a longer row are worked out a piece at a time. */
+enum { LONGEST_TABLE = 1 << 16, PIECE = 512 };
+
 struct resize {
     bool channels_last;
     int64_t rows, row_block, channels;
@@ -59,15 +63,16 @@ static opd_status prepare(opd_setup *setup)
 {
     const opd_desc *output = setup->outputs[0];
     const int64_t width = output->dims[output->rank - 1];
+    const int64_t listed = width <= LONGEST_TABLE ? width : 0;
     struct resize *r = setup->data =
-        setup->host->plan_allocate(setup, sizeof *r + (size_t)width * sizeof *r->columns);
+        setup->host->plan_allocate(setup, sizeof *r + (size_t)listed * sizeof *r->columns);
     if (!r)
         return OPD_OUT_OF_MEMORY;
     r->channels_last = keeps_channels(setup);
     r->channels = r->channels_last ? output->dims[1] : 1;
     r->rows = opd_element_count(output) / width / r->channels;
     r->row_block = ceil_div(TASK_ELEMENTS, width * r->channels);
-    for (int64_t x = 0; x < width; x++)
+    for (int64_t x = 0; x < listed; x++)
         share_out(setup, output->rank - 1, x, r->columns[x]);
     return OPD_OK;
 }
@@ -131,10 +136,36 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     }
 }
 
+static void run_piece(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const opd_call *call = arg;
+    const struct resize *r = call->data;
+    const opd_desc *output = call->setup->outputs[0];
+    const int64_t width = output->dims[output->rank - 1], first = task * PIECE,
+                  pixels = min64(PIECE, width - first);
+    struct share rows[1 << (OPD_MAX_RANK - 1)], columns[PIECE][2];
+    for (int64_t x = 0; x < pixels; x++)
+        share_out(call->setup, output->rank - 1, first + x, columns[x]);
+    for (int64_t row = 0; row < r->rows; row++)
+        blend_row(call,
+                  (struct blend){.pixels = pixels,
+                                 .channels = r->channels,
+                                 .row_count = list_rows(call, row, rows),
+                                 .rows = rows,
+                                 .columns = columns},
+                  (row * width + first) * r->channels);
+}
+
 static opd_status execute(const opd_call *call)
 {
     const struct resize *r = call->data;
-    call->host->parallel_for(call, ceil_div(r->rows, r->row_block), run_task, call);
+    const opd_desc *output = call->setup->outputs[0];
+    const int64_t width = output->dims[output->rank - 1];
+    if (width > LONGEST_TABLE)
+        call->host->parallel_for(call, ceil_div(width, PIECE), run_piece, call);
+    else
+        call->host->parallel_for(call, ceil_div(r->rows, r->row_block), run_task, call);
     return OPD_OK;
 }
 
