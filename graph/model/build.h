@@ -62,6 +62,9 @@ enum { MOST_INT8_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
 /* 0, step, 2 step... as s64. */
 struct value *steps_of(struct graph *g, int64_t count, int64_t step);
+/* `places` is [outer, ..., inner]. The number, in a tensor of [outer, size, inner], of the element
+ * at each place along its middle axis. */
+struct value *numbers_along(struct graph *g, struct value *places, int64_t size);
 struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis);
 /* `function` is scatter's. `updates` has the elements of what gather would give, in any shape. */
 struct value *scatter(struct graph *g, const char *function, struct value *x, struct value *indices,

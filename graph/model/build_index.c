@@ -2,13 +2,31 @@
 
 #include <inttypes.h>
 
+/* A long list is the sum of two short ones, so it need not be a constant. */
 struct value *steps_of(struct graph *g, int64_t count, int64_t step)
 {
+    enum { LONGEST_TABLE = 1 << 16 };
+    if (count > LONGEST_TABLE) {
+        struct value *starts =
+            steps_of(g, (count + LONGEST_TABLE - 1) / LONGEST_TABLE, LONGEST_TABLE * step);
+        struct value *all =
+            binary(g, "add", with_axis(g, starts, 1), steps_of(g, LONGEST_TABLE, step));
+        return slice(g, flattened(g, all), 0, 0, 1, count);
+    }
     void *data = NULL;
     struct value *result = constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, count), &data);
     for (int64_t i = 0; i < count; i++)
         ((int64_t *)data)[i] = i * step;
     return result;
+}
+
+struct value *numbers_along(struct graph *g, struct value *places, int64_t size)
+{
+    const int rank = places->desc.rank;
+    const int64_t inner = places->desc.dims[rank - 1];
+    struct value *starts = align_at(g, steps_of(g, places->desc.dims[0], size * inner), rank, 0);
+    places = binary_with_bias(g, "mul", places, constant_scalar(g, OPD_S64, (double)inner), starts);
+    return inner > 1 ? binary(g, "add", places, steps_of(g, inner, 1)) : places;
 }
 
 static opd_desc picked_shape(const struct value *x, const struct value *indices, int axis)

@@ -1,6 +1,7 @@
 /* Operators that index. All become `gather` or `scatter` along one axis of a flattened tensor. */
 #include "importer.h"
 
+#include <math.h>
 #include <string.h>
 
 static struct value *gather_slices(struct site *s)
@@ -9,11 +10,20 @@ static struct value *gather_slices(struct site *s)
 }
 
 /* Indices along an axis of that size, times a stride. Looking them up in a table also checks them,
- * and counts negative ones from the end. */
+ * and counts negative ones from the end. For a long axis, the lookup is in a view of one zero, and
+ * only checks. */
 static struct value *scaled_indices(struct graph *g, struct value *indices, int64_t size,
                                     int64_t stride)
 {
-    return gather(g, steps_of(g, size, stride), indices, 0);
+    enum { SHORT_AXIS = 4096 };
+    if (size <= SHORT_AXIS)
+        return gather(g, steps_of(g, size, stride), indices, 0);
+    struct value *zeros =
+        gather(g, filled(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, size), 0), indices, 0);
+    indices = cast(g, indices, OPD_S64);
+    indices = where(g, compare_scalar(g, "less", indices, 0),
+                    with_scalar(g, "add", indices, (double)size), indices);
+    return binary_with_bias(g, "mul", indices, constant_scalar(g, OPD_S64, (double)stride), zeros);
 }
 
 /* The number, in `x`, of the element that each of the indices picks. */
@@ -111,22 +121,31 @@ static struct value *scatter_nd(struct site *s)
                    s->in[0]->desc.dims);
 }
 
-/* An index that is out of range matches nothing. */
+/* Each index writes one element of a tensor that is all `off`. One that is out of range writes
+ * `off` again, at the nearer end. */
 static struct value *one_hot(struct site *s)
 {
     struct graph *g = s->g;
-    const double depth = number_of(s, 1, 0);
+    const double depth = trunc(number_of(s, 1, 0));
     const int rank = s->in[0]->desc.rank + 1, axis = axis_in(int_attr(s, "axis", -1), rank);
     if (!(depth >= 1 && depth <= (double)MOST_ELEMENTS))
         refuse("its depth is %g", depth);
-    struct value *values = RESHAPE_TO(g, s->in[2], 2),
-                 *indices = with_axis(g, cast(g, s->in[0], OPD_S64), axis);
+    opd_desc result = with_axis(g, s->in[0], axis)->desc;
+    result.dims[axis] = (int64_t)depth;
+    result = shape_of(result.dtype, rank, result.dims);
+    const int64_t outer = shape_span(&result, 0, axis), inner = shape_span(&result, axis + 1, rank);
+    struct value *values = RESHAPE_TO(g, s->in[2], 2), *off = slice(g, values, 0, 0, 1, 1),
+                 *indices = RESHAPE_TO(g, cast(g, s->in[0], OPD_S64), outer, inner);
     if (s->opset >= 11)
         indices = where(g, compare_scalar(g, "less", indices, 0),
                         with_scalar(g, "add", indices, depth), indices);
-    struct value *is_hot =
-        compare(g, "equal", indices, align_at(g, steps_of(g, (int64_t)depth, 1), rank, axis));
-    return where(g, is_hot, slice(g, values, 0, 1, 1, 1), slice(g, values, 0, 0, 1, 1));
+    struct value *inside = with_scalar(g, "min", with_scalar(g, "max", indices, 0), depth - 1);
+    struct value *updates =
+        where(g, compare(g, "equal", inside, indices), slice(g, values, 0, 1, 1, 1), off);
+    struct value *blank = slice(g, off, 0, 0, 0, opd_element_count(&result));
+    return reshape(
+        g, scatter(g, "replace", blank, numbers_along(g, inside, result.dims[axis]), updates), rank,
+        result.dims);
 }
 
 static struct value *triangle(struct site *s)
@@ -135,11 +154,15 @@ static struct value *triangle(struct site *s)
     struct value *x = s->in[0];
     need_rank(x, 2, OPD_MAX_RANK);
     const int64_t *sizes = x->desc.dims + x->desc.rank - 2;
-    struct value *diagonal =
-        binary(g, "sub", steps_of(g, sizes[1], 1), with_axis(g, steps_of(g, sizes[0], 1), 1));
-    struct value *k = s->in[1] ? reshape(g, s->in[1], 0, NULL) : constant_scalar(g, OPD_S64, 0);
-    struct value *is_kept = int_attr(s, "upper", 1) ? compare(g, "less_or_equal", k, diagonal)
-                                                    : compare(g, "less_or_equal", diagonal, k);
+    struct value *columns = steps_of(g, sizes[1], 1),
+                 *diagonal = with_axis(g, steps_of(g, sizes[0], 1), 1);
+    if (s->in[1]) { /* It is clamped, so that adding it cannot overflow. */
+        struct value *k = with_scalar(g, "min", reshape(g, s->in[1], 0, NULL), (double)sizes[1]);
+        diagonal = binary(g, "add", diagonal, k);
+    }
+    struct value *is_kept = int_attr(s, "upper", 1)
+                                ? compare(g, "less_or_equal", diagonal, columns)
+                                : compare(g, "less_or_equal", columns, diagonal);
     return where(g, is_kept, x, constant_scalar(g, x->desc.dtype, 0));
 }
 

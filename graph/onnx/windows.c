@@ -167,60 +167,47 @@ static struct value *conv(struct site *s)
     return like_rank_of(s->g, node_emit(s->g, node, &result), s->in[0]);
 }
 
-/* The pixel that a tap of one window reads, in row-major and in column-major order. False if it is
- * padding. */
-static bool find_tap(const struct window *w, const opd_desc *x, int64_t window, int64_t tap,
-                     int64_t numbers[2])
+/* Where some `taps` of each window along axis `a` read, with the windows as the last axis but one.
+ * A tap in the padding moves to the nearest that is not, or to the edge if there is none. */
+static struct value *tap_places(struct graph *g, const struct window *w, int a, int64_t size,
+                                struct value *taps)
 {
-    numbers[0] = numbers[1] = 0;
-    for (int a = w->axes - 1; a >= 0; window /= w->result.dims[2 + a], tap /= w->kernel[a--]) {
-        const int64_t at = window % w->result.dims[2 + a] * w->strides[a] - w->pads[a][0] +
-                           tap % w->kernel[a] * w->dilations[a];
-        if (at < 0 || at >= x->dims[2 + a])
-            return false;
-        numbers[0] += at * shape_span(x, 3 + a, x->rank);
-        numbers[1] += at * shape_span(x, 2, 2 + a);
-    }
-    return true;
+    struct value *step = constant_scalar(g, OPD_S64, (double)w->dilations[a]),
+                 *last = constant_scalar(g, OPD_S64, (double)(size - 1));
+    struct value *starts =
+        with_scalar(g, "sub", with_axis(g, steps_of(g, w->result.dims[2 + a], w->strides[a]), 1),
+                    (double)w->pads[a][0]);
+    struct value *lowest = binary(g, "mod", starts, step);
+    struct value *highest =
+        binary(g, "sub", last, binary(g, "mod", binary(g, "sub", last, starts), step));
+    struct value *places = binary_with_bias(g, "mul", taps, step, starts);
+    places = binary(g, "min", binary(g, "max", places, lowest), highest);
+    return with_scalar(g, "max", places, 0);
 }
 
-/* Two tables, [order][tap][window]. A window's real taps come first, and the last one repeats. */
-static struct value *tap_tables(struct graph *g, const struct window *w, const opd_desc *x)
-{
-    const opd_desc kernel = shape_of(OPD_S64, w->axes, w->kernel);
-    const int64_t taps = opd_element_count(&kernel),
-                  windows = shape_span(&w->result, 2, w->result.rank);
-    void *data = NULL;
-    struct value *tables =
-        constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2, taps, windows), &data);
-    for (int64_t window = 0; window < windows; window++)
-        for (int64_t row = 0, tap = 0, kept[2] = {0}; row < taps; row++) {
-            bool is_found = false;
-            for (int64_t numbers[2]; !is_found && tap < taps; tap++)
-                if ((is_found = find_tap(w, x, window, tap, numbers)))
-                    memcpy(kept, numbers, sizeof kept);
-            for (int order = 0; order < 2; order++)
-                ((int64_t *)data)[(order * taps + row) * windows + window] = kept[order];
-        }
-    return tables;
-}
-
-/* MaxPool's indices: each window's taps are gathered and ranked. */
+/* MaxPool's indices. Along one axis at a time, from the last, each window's taps are gathered and
+ * ranked, and the winner takes its index along. So the first of equals in row-major order wins. */
 static struct value *places_of_maxima(const struct site *s, const struct window *w)
 {
     struct graph *g = s->g;
-    struct value *x = with_height(g, s->in[0]), *tables = tap_tables(g, w, &x->desc), *best = NULL;
-    const int64_t planes = shape_span(&x->desc, 0, 2),
-                  pixels = shape_span(&x->desc, 2, x->desc.rank);
-    const int64_t taps = tables->desc.dims[1], windows = tables->desc.dims[2];
-    struct value *by_rows = RESHAPE_TO(g, slice(g, tables, 0, 0, 1, 1), taps, windows);
-    top_k(g, gather(g, RESHAPE_TO(g, x, planes, pixels), by_rows, 1), 1, 1, false, &best);
-    best = binary_with_bias(g, "mul", best, constant_scalar(g, OPD_S64, (double)windows),
-                            steps_of(g, windows, 1));
-    best = gather(g, flattened(g, slice(g, tables, 0, int_attr(s, "storage_order", 0) != 0, 1, 1)),
-                  best, 0);
-    best = binary(g, "add", best, align_at(g, steps_of(g, planes, pixels), 3, 0));
-    return like_rank_of(g, reshape(g, best, w->result.rank, w->result.dims), s->in[0]);
+    struct value *x = with_height(g, s->in[0]), *indices = NULL, *best = NULL;
+    const opd_desc in = x->desc;
+    for (int a = w->axes - 1; a >= w->first; a--) {
+        const int64_t outer = shape_span(&in, 0, 2 + a), size = in.dims[2 + a],
+                      inner = shape_span(&w->result, 3 + a, in.rank);
+        struct value *taps = transposed(g, tap_places(g, w, a, size, steps_of(g, w->kernel[a], 1)));
+        x = top_k(g, gather(g, RESHAPE_TO(g, x, outer, size, inner), taps, 1), 1, 1, false, &best);
+        best = tap_places(g, w, a, size, RESHAPE_TO(g, best, outer, w->result.dims[2 + a], inner));
+        const int64_t stride = int_attr(s, "storage_order", 0) ? shape_span(&in, 2, 2 + a)
+                                                               : shape_span(&in, 3 + a, in.rank);
+        indices = binary_with_bias(
+            g, "mul", best, constant_scalar(g, OPD_S64, (double)stride),
+            indices ? gather(g, flattened(g, indices), numbers_along(g, best, size), 0) : NULL);
+    }
+    const int64_t planes = shape_span(&in, 0, 2);
+    indices = binary(g, "add", RESHAPE_TO(g, indices, planes, shape_span(&w->result, 2, in.rank)),
+                     with_axis(g, steps_of(g, planes, shape_span(&in, 2, in.rank)), 1));
+    return like_rank_of(g, reshape(g, indices, in.rank, w->result.dims), s->in[0]);
 }
 
 /* The indices count the elements of the result, whichever way its shape is given. */

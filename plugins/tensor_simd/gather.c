@@ -21,6 +21,33 @@ SPECIALIZED int64_t index_at(const opd_call *call, int64_t i, int64_t length)
     return given < 0 ? given + length : given;
 }
 
+/* The input is a vector that repeats one element, which is read where it is. */
+static bool is_repeated(const opd_setup *setup)
+{
+    const opd_desc *input = setup->inputs[OPD_GATHER_INPUT];
+    return input->rank == 1 && input->dims[0] > 1 && input->layout == OPD_STRIDED &&
+           input->strides[0] == 0;
+}
+
+static opd_status query(opd_setup *setup)
+{
+    for (int i = is_repeated(setup) ? OPD_GATHER_INDICES : 0; i < setup->input_count; i++)
+        setup->inputs[i]->layout = OPD_ROW_MAJOR;
+    setup->outputs[0]->layout = OPD_ROW_MAJOR;
+    return OPD_OK;
+}
+
+/* Writes `count` copies of the input's first element to the output. */
+static void repeat(const opd_call *call, int64_t count)
+{
+    const int64_t width = (int64_t)element_bytes(call->setup->key->dtype), bytes = count * width;
+    char *out = memmove(call->outputs[0], call->inputs[OPD_GATHER_INPUT], (size_t)width);
+    for (int64_t done = width, more = 0; done < bytes; done += more) {
+        more = min64(min64(done, TASK_ELEMENTS), bytes - done);
+        memcpy(out + done, out, (size_t)more);
+    }
+}
+
 static opd_status check_indices(const opd_call *call, const opd_gather_params *p)
 {
     for (int64_t i = 0; i < p->indices; i++)
@@ -73,9 +100,12 @@ static opd_status execute_gather(const opd_call *call)
 {
     const opd_gather_params *p = call->params;
     TRY(check_indices(call, p));
-    call->host->parallel_for(call,
-                             ceil_div(p->outer * p->indices, ceil_div(TASK_ELEMENTS, p->inner)),
-                             gather_task, call);
+    if (is_repeated(call->setup))
+        repeat(call, p->indices);
+    else
+        call->host->parallel_for(call,
+                                 ceil_div(p->outer * p->indices, ceil_div(TASK_ELEMENTS, p->inner)),
+                                 gather_task, call);
     return OPD_OK;
 }
 
@@ -107,7 +137,9 @@ static void scatter_task(const void *arg, int64_t task, void *scratch)
                                 min64(p->outer, (task + 1) * scatter_block(p))};
     const struct range picks = {outer.begin * p->indices, outer.end * p->indices};
     const int64_t bytes = p->length * p->inner * (int64_t)element_bytes(call->setup->key->dtype);
-    if (call->outputs[0] != call->inputs[OPD_GATHER_INPUT])
+    if (is_repeated(call->setup))
+        repeat(call, p->length);
+    else if (call->outputs[0] != call->inputs[OPD_GATHER_INPUT])
         memcpy((char *)call->outputs[0] + outer.begin * bytes,
                (const char *)call->inputs[OPD_GATHER_INPUT] + outer.begin * bytes,
                (size_t)(range_size(outer) * bytes));
@@ -126,7 +158,7 @@ static opd_status query_scatter(opd_setup *setup)
 {
     return setup->features && setup->key->dtype != OPD_F32
                ? setup->host->fail(OPD_DECLINED, "it combines only f32")
-               : OPD_OK;
+               : query(setup);
 }
 
 static opd_status execute_scatter(const opd_call *call)
@@ -137,9 +169,9 @@ static opd_status execute_scatter(const opd_call *call)
     return OPD_OK;
 }
 
-#define COPY .size = sizeof(opd_kernel), .name = "copy", .dtypes = ALL_DTYPES, .keeps_nan = true
+#define COPY VECTOR_KERNEL, .name = "copy", .dtypes = ALL_DTYPES
 
-const opd_kernel gather_kernel = {COPY, .op = "gather", .execute = execute_gather};
+const opd_kernel gather_kernel = {COPY, .op = "gather", .query = query, .execute = execute_gather};
 const opd_kernel scatter_kernel = {
     COPY, .op = "scatter",
     .features = OPD_FEATURE_FUNCTION(OPD_ADD) | OPD_FEATURE_FUNCTION(OPD_MUL) |
