@@ -1,4 +1,4 @@
-/* softmax and normalize. */
+/* softmax, log_softmax and normalize. */
 #include "../desc.h"
 #include "checks.h"
 #include "families.h"
@@ -6,8 +6,7 @@
 
 enum { AXIS, EPSILON };
 static const opd_attr *const softmax_attrs[] = {
-    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which the results sum to 1"),
-    NULL};
+    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which it sums"), NULL};
 static const opd_attr *const normalize_attrs[] = {
     OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "the first of the axes that it covers"),
     OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"), NULL};
@@ -39,6 +38,12 @@ static opd_status infer_softmax(opd_problem *problem)
     return OPD_OK;
 }
 
+static opd_status infer_log_softmax(opd_problem *problem)
+{
+    TRY(read_lines(problem, false));
+    return infer_like_input(problem);
+}
+
 static opd_status infer_normalize(opd_problem *problem)
 {
     opd_line_params *p = problem->params;
@@ -60,6 +65,10 @@ opd_status add_line_ops(struct registry *registry)
                          .params_size = sizeof(opd_line_params),
                          .infer = infer_softmax,
                          .get_expected_kernel_type = int8_kernel_type};
+    TRY(registry_add_op(registry, &schema, NULL));
+    schema.name = "log_softmax";
+    schema.help = "the logarithm of softmax";
+    schema.infer = infer_log_softmax;
     TRY(registry_add_op(registry, &schema, NULL));
     schema.name = "normalize";
     schema.help = "a mean of 0 and a variance of 1 over the last axes";

@@ -143,10 +143,10 @@ static struct value *softmax(struct site *s)
     const opd_desc *shape = &s->in[0]->desc;
     const int axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), shape->rank);
     if (s->opset >= 13 || shape_span(shape, axis + 1, shape->rank) == 1)
-        return along_axis(s->g, "softmax", s->in[0], axis, NULL);
+        return along_axis(s->g, s->ours, s->in[0], axis, NULL);
     struct value *rows = RESHAPE_TO(s->g, s->in[0], shape_span(shape, 0, axis),
                                     shape_span(shape, axis, shape->rank));
-    return reshape(s->g, along_axis(s->g, "softmax", rows, 1, NULL), shape->rank, shape->dims);
+    return reshape(s->g, along_axis(s->g, s->ours, rows, 1, NULL), shape->rank, shape->dims);
 }
 
 static struct value *lrn(struct site *s)
@@ -163,16 +163,6 @@ static struct value *lrn(struct site *s)
     set_float(s->g, node, "beta", float_attr(s, "beta", 0.75));
     set_float(s->g, node, "k", float_attr(s, "bias", 1));
     return reshape(s->g, node_emit(s->g, node, &x->desc), shape->rank, shape->dims);
-}
-
-static struct value *log_softmax(struct site *s)
-{
-    struct graph *g = s->g;
-    const int rank = s->in[0]->desc.rank,
-              axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), rank);
-    const unsigned axes = (s->opset < 13 ? 1U << rank : 2U << axis) - (1U << axis);
-    struct value *x = binary(g, "sub", s->in[0], reduce(g, "max", s->in[0], axes));
-    return binary(g, "sub", x, unary(g, "log", reduce(g, "sum", unary(g, "exp", x), axes)));
 }
 
 /* A line of zeros stays so. */
@@ -224,9 +214,9 @@ const struct importer norm_importers[] = {
      .attrs = "epsilon momentum spatial is_test training_mode"},
     {"InstanceNormalization", instance_norm, 3, 3, .attrs = "epsilon"},
     {"LayerNormalization", layer_norm, 2, 3, .attrs = "axis epsilon stash_type=1"},
-    {"Softmax", softmax, 1, 1, .attrs = "axis"},
+    {"Softmax", softmax, 1, 1, "axis", .ours = "softmax"},
     {"LRN", lrn, 1, 1, .attrs = "alpha beta bias size"},
-    {"LogSoftmax", log_softmax, 1, 1, .attrs = "axis"},
+    {"LogSoftmax", softmax, 1, 1, "axis", .ours = "log_softmax"},
     {"LpNormalization", lp_norm, 1, 1, .attrs = "axis p=1|2"},
     {"RMSNormalization", rms_norm, 2, 2, .attrs = "axis epsilon stash_type"},
     {"GroupNormalization", group_norm, 3, 3, .attrs = "epsilon num_groups stash_type"},

@@ -288,10 +288,10 @@ typedef struct opd_compare_params {
 
 enum { OPD_WHERE_YES, OPD_WHERE_NO, OPD_WHERE_CONDITION };
 
-/* ---- softmax, normalize, cumsum: input -> output, which may be the same memory ----
+/* ---- softmax, log_softmax, normalize, cumsum: input -> output, which may be the same memory ----
  *
  * Each works on lines: the elements that differ only on the axes from first_axis to last_axis.
- * softmax is exp(x) over the line's sum of those, normalize is
+ * softmax is exp(x) over the line's sum of those, log_softmax is its logarithm, normalize is
  * (x - mean) / sqrt(variance + epsilon), and cumsum is the sum up to and including x.
  * softmax has an OPD_VARIANT_INT8, as binary does. */
 

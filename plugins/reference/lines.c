@@ -1,4 +1,4 @@
-/* softmax, normalize, reduce, cumsum and top_k. */
+/* softmax, log_softmax, normalize, reduce, cumsum and top_k. */
 #include "reference.h"
 
 #include <math.h>
@@ -26,6 +26,25 @@ opd_status reference_softmax(const opd_call *call)
             write_element(
                 call, index_of(p, line, i),
                 stored_of(call->setup->outputs[0], exp(read_line(call, line, i) - largest) / sum));
+    }
+    return OPD_OK;
+}
+
+/* The largest's own term of 1 stays out of the sum, where it would swamp the others. */
+opd_status reference_log_softmax(const opd_call *call)
+{
+    const opd_line_params *p = call->params;
+    for (int64_t line = 0; line < p->outer * p->inner; line++) {
+        int64_t best = 0;
+        for (int64_t i = 0; i < p->length; i++)
+            best = read_line(call, line, i) > read_line(call, line, best) ? i : best;
+        const double largest = read_line(call, line, best);
+        double others = isfinite(largest) ? 0 : NAN;
+        for (int64_t i = 0; i < p->length; i++)
+            others += i == best ? 0 : exp(read_line(call, line, i) - largest);
+        for (int64_t i = 0; i < p->length; i++)
+            write_element(call, index_of(p, line, i),
+                          read_line(call, line, i) - largest - log1p(others));
     }
     return OPD_OK;
 }

@@ -42,6 +42,7 @@ static const struct entry entries[] = {
     {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_BIAS, reference_binary},
     {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_ATAN), reference_unary},
     {"softmax", FLOATS, 0, reference_softmax},
+    {"log_softmax", FLOATS, 0, reference_log_softmax},
     {"normalize", FLOATS, 0, reference_normalize},
     {"resize", ALL_DTYPES, OPD_FEATURE_FUNCTIONS_TO(OPD_CUBIC) | OPD_FEATURE_ANTIALIAS,
      reference_resize},

@@ -28,6 +28,7 @@ opd_status reference_sum(const opd_call *call);
 opd_status reference_binary(const opd_call *call);
 opd_status reference_unary(const opd_call *call);
 opd_status reference_softmax(const opd_call *call);
+opd_status reference_log_softmax(const opd_call *call);
 opd_status reference_normalize(const opd_call *call);
 opd_status reference_resize(const opd_call *call);
 opd_status reference_filter(const opd_call *call);

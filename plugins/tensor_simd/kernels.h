@@ -5,7 +5,8 @@
 
 extern const opd_kernel reorder_kernel, convert_kernel;
 extern const opd_kernel activation_kernel, activation_grad_kernel, sum_kernel;
-extern const opd_kernel binary_kernel, unary_kernel, softmax_kernel, normalize_kernel;
+extern const opd_kernel binary_kernel, unary_kernel, softmax_kernel, log_softmax_kernel,
+    normalize_kernel;
 extern const opd_kernel pool2d_kernel, pool3d_kernel, resize_kernel, filter_kernel, gather_kernel;
 extern const opd_kernel typed_binary_kernel, compare_kernel, where_kernel, cast_kernel;
 extern const opd_kernel reduce_kernel, cumsum_kernel, top_k_kernel, scatter_kernel, nonzero_kernel;

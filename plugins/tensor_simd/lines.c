@@ -1,4 +1,5 @@
-/* softmax, normalize, reduce and cumsum, and the division of any lines among threads. */
+/* softmax, log_softmax, normalize, reduce and cumsum, and the division of any lines among threads.
+ */
 #include "lines.h"
 
 #include "kernels.h"
@@ -97,6 +98,11 @@ static opd_status execute_softmax(const opd_call *call)
     return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->softmax);
 }
 
+static opd_status execute_log_softmax(const opd_call *call)
+{
+    return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->log_softmax);
+}
+
 static opd_status execute_normalize(const opd_call *call)
 {
     return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->normalize);
@@ -104,6 +110,8 @@ static opd_status execute_normalize(const opd_call *call)
 
 const opd_kernel softmax_kernel = {VECTOR_KERNEL, .op = "softmax", .name = "lines", .query = query,
                                    .execute = execute_softmax};
+const opd_kernel log_softmax_kernel = {VECTOR_KERNEL, .op = "log_softmax", .name = "lines",
+                                       .query = query, .execute = execute_log_softmax};
 const opd_kernel normalize_kernel = {VECTOR_KERNEL, .op = "normalize", .name = "lines",
                                      .query = query, .execute = execute_normalize};
 const opd_kernel cumsum_kernel = {VECTOR_KERNEL, .op = "cumsum", .name = "lines", .query = query,

@@ -16,11 +16,21 @@ struct pass {
 };
 
 /* What a pass makes of each x. */
-enum summand { OFFSET, SQUARE, EXPONENTIAL };
+enum summand {
+    OFFSET,
+    SQUARE,
+    EXPONENTIAL,
+    LESSER_EXPONENTIAL, /* The same, but 0 at the origin. */
+    TIE                 /* 1 at the origin, and 0 elsewhere. */
+};
 
 SPECIALIZED vec term_of(vec x, vec origin, enum summand term)
 {
     x -= origin;
+    if (term == LESSER_EXPONENTIAL)
+        return vec_select(x == 0, vec_splat(0), vec_exp_nonpositive(x));
+    if (term == TIE)
+        return vec_select(x == 0, vec_splat(1), vec_splat(0));
     return term == SQUARE ? x * x : term == EXPONENTIAL ? vec_exp_nonpositive(x) : x;
 }
 
@@ -104,8 +114,19 @@ SPECIALIZED void rescale(const struct pass *p, const float *from, vec origin, ve
     }
 }
 
+/* The largest's own term of 1 stays out of the sum, where it would swamp the others. */
+SPECIALIZED vec log_of_sum(const struct pass *p, vec largest)
+{
+    vec sum = mean_of(p, largest, LESSER_EXPONENTIAL) + (mean_of(p, largest, TIE) - 1);
+    if (p->along)
+        return vec_splat(log1pf(sum[0]));
+    for (int i = 0; i < p->lanes; i++)
+        sum[i] = log1pf(sum[i]);
+    return sum;
+}
+
 /* From AVERAGE on, a line becomes one element. */
-enum job { SOFTMAX, NORMALIZE, AVERAGE, SUM, SUM_OF_SQUARES, LARGEST, SMALLEST };
+enum job { SOFTMAX, LOG_SOFTMAX, NORMALIZE, AVERAGE, SUM, SUM_OF_SQUARES, LARGEST, SMALLEST };
 
 /* The mean is taken in two parts, as one float would be too coarse for a small variance. */
 SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
@@ -114,6 +135,9 @@ SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
     if (job == SOFTMAX) {
         const vec sum = mean_of(p, largest_of(p), EXPONENTIAL) * (float)p->length;
         rescale(p, p->out, zero, 1 / sum, zero);
+    } else if (job == LOG_SOFTMAX) {
+        const vec largest = largest_of(p);
+        rescale(p, p->in, largest, vec_splat(1), -log_of_sum(p, largest));
     } else if (job == NORMALIZE) {
         const vec mean = mean_of(p, zero, OFFSET), residue = mean_of(p, mean, OFFSET);
         const vec variance = vec_at_least(mean_of(p, mean, SQUARE) - residue * residue, zero);
@@ -129,7 +153,7 @@ SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
 
 SPECIALIZED double divisor_of(const struct lines *l, enum job job)
 {
-    return job > AVERAGE ? 1 : (double)l->length;
+    return job > AVERAGE || job == LOG_SOFTMAX ? 1 : (double)l->length;
 }
 
 SPECIALIZED void run_across(const struct lines *l, int64_t first, int lanes, enum job job)
@@ -237,6 +261,11 @@ static void softmax(const struct lines *lines)
         run_lines(lines, SOFTMAX);
 }
 
+static void log_softmax(const struct lines *lines)
+{
+    run_lines(lines, LOG_SOFTMAX);
+}
+
 static void normalize(const struct lines *lines)
 {
     if (goes_abreast(lines))
@@ -289,6 +318,7 @@ static void running_sums(const struct lines *l)
 }
 
 const struct line_kernels ISA_SYMBOL(line_kernels) = {softmax,
+                                                      log_softmax,
                                                       normalize,
                                                       average,
                                                       running_sums,

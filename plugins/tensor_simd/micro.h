@@ -59,6 +59,7 @@ struct lines {
 
 struct line_kernels {
     void (*softmax)(const struct lines *lines);
+    void (*log_softmax)(const struct lines *lines);
     void (*normalize)(const struct lines *lines);
     void (*average)(const struct lines *lines); /* One output for each line. */
     void (*running_sums)(const struct lines *lines);
