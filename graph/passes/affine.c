@@ -2,6 +2,8 @@
  * the convolution or product before them. */
 #include "passes.h"
 
+#include <math.h>
+
 /* A transposed convolution's filter is [input channels, a group's output channels, window]. */
 static struct value *scale_filter(struct graph *g, const struct node *layer, struct value *scale)
 {
@@ -31,6 +33,17 @@ static struct value *as_vector(struct graph *g, struct value *term, int64_t chan
                   OPD_DESC(OPD_F32, OPD_ROW_MAJOR, channels));
 }
 
+/* An infinite factor would turn a weight of 0, or terms of both signs, into NaN. */
+static bool takes_scale(const struct node *layer, const struct value *scale)
+{
+    if (!is_constant(layer->inputs[1]) || (!is_int8(layer) && may_be_whole(layer->inputs[1])))
+        return false;
+    for (int64_t i = 0, count = opd_element_count(&scale->desc); i < count; i++)
+        if (isinf(constant_float(scale, i)))
+            return false;
+    return true;
+}
+
 /* `scale` and `shift` may each be NULL. */
 static void fold_into(struct graph *g, struct node *node, struct node *layer, struct value *scale,
                       struct value *shift)
@@ -39,7 +52,7 @@ static void fold_into(struct graph *g, struct node *node, struct node *layer, st
     const int64_t channels = node->outputs[0]->desc.dims[axis];
     struct value *filter = layer->inputs[1], *bias = layer->inputs[2];
     if (!is_by_channel(scale, axis) || !is_by_channel(shift, axis) ||
-        (bias && !is_constant(bias)) || (scale && !is_constant(filter)))
+        (bias && !is_constant(bias)) || (scale && !takes_scale(layer, scale)))
         return;
     if (scale) {
         scale = as_vector(g, scale, channels);

@@ -9,7 +9,7 @@ void move_gate(struct graph *g, struct node *node)
     struct node *product = sole_source(node->inputs[0]);
     if (!takes_epilogue(node) || !node_is(node, "conv2d", NULL) || is_int8(node) ||
         node_attr(node, "groups")->ints[0] != 1 || !node_is(product, "binary", "mul") ||
-        !is_bare_binary(product) || !is_constant(node->inputs[1]))
+        !is_bare_binary(product) || !is_constant(node->inputs[1]) || may_be_whole(node->inputs[1]))
         return;
     struct value *filter = node->inputs[1], *gated = node->inputs[0];
     const int64_t channels = gated->desc.dims[1];

@@ -1,5 +1,6 @@
 #include "passes.h"
 
+#include <math.h>
 #include <string.h>
 
 bool node_is(const struct node *node, const char *op, const char *detail)
@@ -62,6 +63,20 @@ struct value *without_reshapes(struct value *value)
 bool is_number(const struct value *value)
 {
     return is_constant(value) && opd_element_count(&value->desc) == 1;
+}
+
+bool may_be_whole(const struct value *filter)
+{
+    enum { SAMPLES = 61 };
+    const int64_t count = opd_element_count(&filter->desc);
+    if (!filter->blob->data && filter->blob->compute) /* Reading it would keep it in memory. */
+        return false;
+    for (int64_t i = 0; i < SAMPLES && i < count; i++) {
+        const double weight = constant_float(filter, count > SAMPLES ? i * count / SAMPLES : i);
+        if (weight != trunc(weight))
+            return false;
+    }
+    return true;
 }
 
 struct node *sole_source(const struct value *value)

@@ -45,6 +45,9 @@ bool is_linear(const struct node *node);
 bool is_bare_binary(const struct node *node);
 /* A constant of one element. */
 bool is_number(const struct value *value);
+/* Whether a constant filter of floats holds only whole numbers, as far as a sample shows. Such a
+ * one counts, selects and cancels exactly, and would not once a factor had gone into it. */
+bool may_be_whole(const struct value *filter);
 /* What it is a reshape of, or itself. */
 struct value *without_reshapes(struct value *value);
 /* The node that makes `value`, if only one node reads that. Otherwise NULL. */
