@@ -155,7 +155,11 @@ struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigne
         return filled(g, &result, result_of_nothing(mode));
     if (result.dtype == OPD_BOOL)
         return cast(g, reduce(g, mode, cast(g, x, OPD_U8), axes), OPD_BOOL);
-    if ((rank == 4 || rank == 5) && axes == (1U << rank) - 4 && is_floating(result.dtype) &&
+    if (averages && result.dtype == OPD_F64)
+        return with_scalar(g, "div", reduce_runs(g, "sum", x, axes),
+                           (double)opd_element_count(&x->desc) /
+                               (double)opd_element_count(&result));
+    if ((rank == 4 || rank == 5) && axes == (1U << rank) - 4 && result.dtype == OPD_F32 &&
         (averages || strcmp(mode, "max") == 0))
         return pool_globally(g, mode, x);
     return averages ? average(g, x, axes, &result) : reduce_runs(g, mode, x, axes);

@@ -15,7 +15,12 @@ extern const opd_kernel int8_binary_kernel, int8_softmax_kernel, lookup_kernel;
 extern const opd_kernel byte_pool2d_kernel, byte_pool3d_kernel, byte_resize_kernel;
 extern const opd_kernel dynamic_quantize_kernel, layer_norm_kernel;
 extern const opd_kernel batch_norm_kernel, batch_norm_grad_kernel, lrn_kernel;
+extern const opd_kernel typed_reduce_kernel, typed_cumsum_kernel;
 extern const opd_schema layer_norm_schema;
+
+#define INTEGERS                                                               \
+    (OPD_DTYPE_BIT(OPD_S64) | OPD_DTYPE_BIT(OPD_S32) | OPD_DTYPE_BIT(OPD_S8) | \
+     OPD_DTYPE_BIT(OPD_U8))
 
 /* What the f32 kernels share. */
 #define VECTOR_KERNEL .size = sizeof(opd_kernel), .layout = OPD_STRIDED, .keeps_nan = true

@@ -5,9 +5,6 @@
 #include "kernels.h"
 
 #define WIDENED (ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BF16))
-#define INTEGERS                                                               \
-    (OPD_DTYPE_BIT(OPD_S64) | OPD_DTYPE_BIT(OPD_S32) | OPD_DTYPE_BIT(OPD_S8) | \
-     OPD_DTYPE_BIT(OPD_U8))
 
 struct job {
     const opd_call *call;
