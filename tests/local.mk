@@ -37,7 +37,7 @@ tests_suite_SOURCES = \
 	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
 	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/int8.c \
 	tests/plugins/batch_norm.c tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
-	tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
+	tests/graph/values.c tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
 	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/mkldnn_values.c \

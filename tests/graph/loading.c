@@ -18,15 +18,14 @@ Test(loading, one_message_lists_all_that_is_missing)
     assert_refused("in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
                    "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e "
                    "color=3; Cast e -> f to=16; "
-                   "BatchNormalization f f f f f -> y m training_mode=1; out y m",
+                   "out f",
                    OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
     cr_assert_str_eq(
         strchr(opd_last_error(), '\n'),
         "\n  the operator Det\n  the operator Frob of acme, which no enabled backend has\n"
         "  Resize with coordinate_transformation_mode = tf_crop_and_resize\n  Relu's attribute "
         "color\n"
-        "  the type bfloat16\n  BatchNormalization with training_mode = 1\n  BatchNormalization's "
-        "training outputs");
+        "  the type bfloat16");
     assert_refused("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");
 }
 

@@ -95,3 +95,34 @@ Test(any_type, casts_of_every_half_and_its_ties_are_exact)
 {
     for_each_build("tensor_simd", hold_casts);
 }
+
+/* Value i is (i * 7919) % half, so each comes twice, `half` apart. An insertion sort of these would
+ * take minutes. */
+Test(any_type, top_k_sorts_a_long_line_of_any_type)
+{
+    static const opd_dtype dtypes[] = {OPD_S64, OPD_S32, OPD_F64};
+    const int64_t half = 25000;
+    opd_context *context = open_context("");
+    for (int i = 0; i <= COUNT(dtypes); i++, tensors_release()) {
+        const opd_desc *line = OPD_DESC(dtypes[i % COUNT(dtypes)], OPD_ROW_MAJOR, 2 * half);
+        struct tensor *x = tensor_new(line), *values = tensor_new(line),
+                      *places = tensor_new(OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2 * half));
+        for (int64_t e = 0; e < x->count; e++)
+            put(x, e, (double)(e * 7919 % half - 100));
+        struct job job = {
+            "top_k",
+            "",
+            {{"input", x, INPUT}, {"values", values, OUTPUT}, {"indices", places, OUTPUT}}};
+        job_attr(&job, "k=%d smallest=%d", (int)x->count, i % 2);
+        job_run(context, &job, i < COUNT(dtypes) ? "tensor_simd" : "reference");
+        int64_t wrong = 0;
+        for (int64_t e = 0; e < x->count; e++) {
+            const int64_t value = (i % 2 ? e / 2 : half - 1 - e / 2) - 100,
+                          place = (int64_t)get(places, e);
+            wrong += get(values, e) != (double)value || get(x, place) != (double)value ||
+                     place / half != e % 2;
+        }
+        cr_assert_eq(wrong, 0);
+    }
+    opd_context_destroy(context);
+}

@@ -159,3 +159,29 @@ Test(between_layers, pools_match_reference_and_keep_nan)
 {
     for_each_build("tensor_simd", pools);
 }
+
+static void resizes(struct build build)
+{
+    static const char *const filters[] = {"sampling=cubic", "sampling=cubic antialias=1",
+                                          "sampling=linear antialias=1"};
+    for (int i = 0; i < 30; i++, tensors_release()) {
+        const opd_desc from = *FLOATS(between(1, 3), between(1, 2), between(2, 6), i ? 9 : 300),
+                       to = *FLOATS(between(1, 3), from.dims[1], between(1, 12), between(1, 8));
+        struct job job = {
+            "resize", "", {{"input", laid_out(from), INPUT}, {"output", laid_out(to), OUTPUT}}};
+        put(job_get(&job, "input"), 0, i % 4 == 3 ? NAN : 1);
+        job_attr(&job, "sizes=%d,%d,%d,%d exclude_outside=%d %s", (int)to.dims[0], (int)to.dims[1],
+                 (int)to.dims[2], (int)to.dims[3], one_in(2), filters[(i + 1) % COUNT(filters)]);
+        assert_matches_reference(build.context, &job, build.backend, 2e-5);
+    }
+    const struct job signal = {"resize",
+                               "sizes=1,2,66001 sampling=linear",
+                               {{"input", tensor_random(FLOATS(1, 2, 1000)), INPUT},
+                                {"output", tensor_new(FLOATS(1, 2, 66001)), OUTPUT}}};
+    assert_matches_reference(build.context, &signal, build.backend, 2e-5);
+}
+
+Test(between_layers, filters_and_long_resized_rows_match_reference)
+{
+    for_each_build("tensor_simd", resizes);
+}

@@ -62,3 +62,47 @@ Test(matmul, random_products_match_reference)
 {
     for_each_build("dense_simd", random_products);
 }
+
+/* Integers fill all their bits, so their sums wrap. */
+static struct tensor *wide_operand(opd_desc desc, bool may_broadcast)
+{
+    struct tensor *tensor = operand(desc, may_broadcast);
+    for (size_t i = 0; desc.dtype != OPD_F64 && i < tensor->bytes; i++)
+        tensor->memory[i] = (char)between(0, 255);
+    return tensor;
+}
+
+static void wide_products(struct build build)
+{
+    static const opd_dtype dtypes[] = {OPD_F64, OPD_S64, OPD_S32};
+    static const int64_t largest[][3] = {{14, 14, 70}, {3, 600, 20}, {400, 3, 9}, {7, 5, 300}};
+    for (int i = 0; i < 48; i++, tensors_release()) {
+        const opd_dtype dtype = dtypes[i % 3];
+        const int64_t *most = largest[i < 12 ? i % 4 : 0], least = i < 12 ? 9 : 0;
+        int64_t sizes[3];
+        for (int s = 0; s < 3; s++)
+            sizes[s] = between(1 + (most[s] - 1) * least / 10, most[s]);
+        const int64_t batch = between(1, 3);
+        struct job job = {.op = "matmul"};
+        job_set(&job, "a", INPUT,
+                wide_operand(*OPD_DESC(dtype, 0, batch, sizes[0], sizes[1]), i % 2));
+        job_set(&job, "b", one_in(2) ? CONSTANT : INPUT,
+                wide_operand(*OPD_DESC(dtype, 0, batch, sizes[1], sizes[2]), i % 2 == 0));
+        struct tensor *output =
+            job_set(&job, "output", OUTPUT,
+                    tensor_new(OPD_DESC(dtype, OPD_ROW_MAJOR, batch, sizes[0], sizes[2])));
+        if (dtype == OPD_F64) {
+            assert_matches_reference(build.context, &job, build.backend, tolerance_of(dtype));
+            continue;
+        }
+        job_run(build.context, &job, "reference");
+        struct tensor *actual = job_set(&job, "output", OUTPUT, tensor_new(&output->desc));
+        job_run(build.context, &job, build.backend);
+        cr_assert_arr_eq(actual->data, output->data, output->bytes);
+    }
+}
+
+Test(matmul, products_of_doubles_and_integers_match_reference)
+{
+    for_each_build("dense_simd", wide_products);
+}

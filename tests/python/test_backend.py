@@ -14,7 +14,6 @@ import opdock.backend
 # Cases that run and do not pass, with how many there are of each.
 DIFFERENCES = {
     "test_bernoulli_": 3,  # They expect NumPy's random numbers.
-    "test_logsoftmax_small_log_probability_": 18,  # We give log(1 + x) as 0 below x's last bit.
     "test_attention_4d_causal_fp16_expanded": 1,  # It rounds every step to f16, and we do not.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 1,  # Overhang.
     "test_maxunpool_export_4d": 1,  # Its four spatial axes are refused as invalid.
@@ -42,7 +41,7 @@ def test_cases_pass_or_are_refused_but_for_the_known_differences(capsys):
         print(f"\nonnx {onnx.__version__}: {len(passed)} cases pass, {len(refused)} are refused")
     assert {n: why for n, why in wrong.items() if not n.startswith(tuple(DIFFERENCES))} == {}
     assert len(wrong) == sum(DIFFERENCES.values())
-    assert len(passed) >= 1324
+    assert len(passed) >= 1344
 
 
 def test_run_node():
