@@ -1,6 +1,8 @@
-/* Layer normalization as exporters spell it out below opset 17:
+/* Layer normalization as exporters spell it out below opset 17, and LogSoftmax as ONNX's own
+ * function does:
  *
  *     d = x - mean(x),  d / sqrt(mean(d^2) + epsilon)
+ *     d = x - max(x),   d - log(sum(exp(d)))
  */
 #include "passes.h"
 
@@ -58,4 +60,36 @@ void recognize_norm(struct graph *g, struct node *node)
     node->inputs[0] = x;
     node->inputs[1] = NULL;
     set_float(g, node, "epsilon", constant_float(sum->inputs[1], 0));
+}
+
+static struct value *argument_of(const struct value *value, const char *op, const char *function)
+{
+    return value && node_is(value->producer, op, function) ? value->producer->inputs[0] : NULL;
+}
+
+/* The one axis that a `reduce` covers, or -1 if it covers several. */
+static int64_t reduced_axis(const struct value *result)
+{
+    const int64_t axis = node_attr(result->producer, "axis")->ints[0];
+    return axis == node_attr(result->producer, "last_axis")->ints[0] ? axis : -1;
+}
+
+void recognize_log_softmax(struct graph *g, struct node *node)
+{
+    const struct node *shifting =
+        binary_for(node->outputs[0], "sub") ? binary_for(node->inputs[0], "sub") : NULL;
+    if (!shifting)
+        return;
+    struct value *x = shifting->inputs[0], *largest = shifting->inputs[1],
+                 *sum = argument_of(node->inputs[1], "unary", "log");
+    if (argument_of(largest, "reduce", "max") != x ||
+        argument_of(argument_of(sum, "reduce", "sum"), "unary", "exp") != node->inputs[0] ||
+        reduced_axis(sum) < 0 || reduced_axis(sum) != reduced_axis(largest))
+        return;
+    prepend_sources(g, node, "ReduceMax+Sub+Exp+ReduceSum+Log");
+    node->op = "log_softmax";
+    node->attrs = NULL;
+    node->inputs[0] = x;
+    node->inputs[1] = NULL;
+    set_int(g, node, "axis", reduced_axis(sum));
 }

@@ -12,6 +12,7 @@ void optimize(struct graph *g);
 void merge_padding(struct graph *g, struct node *node);
 void recognize_activation(struct graph *g, struct node *node);
 void recognize_norm(struct graph *g, struct node *node);
+void recognize_log_softmax(struct graph *g, struct node *node);
 void fold_affine(struct graph *g, struct node *node);
 void fuse_addend(struct graph *g, struct node *node);
 void fuse_activation(struct graph *g, struct node *node);

@@ -40,6 +40,12 @@ static const char *const graphs[][2] = {
      "Pad Pad Conv"},
     {"const p s64 8 0,0,1,0,0,0,0,0; Pad x p -> z; MaxPool z -> y kernel_shape=2,2",
      "Pad Pad MaxPool"},
+    {"const a s64 1 1; ReduceMax x a -> m; Sub x m -> d; Exp d -> e; ReduceSum e a -> s; "
+     "Log s -> l; Sub d l -> y",
+     "ReduceMax+Sub+Exp+ReduceSum+Log+Sub"},
+    {"const a s64 1 1; const o s64 1 2; ReduceMax x a -> m; Sub x m -> d; Exp d -> e; "
+     "ReduceSum e o -> s; Log s -> l; Sub d l -> y",
+     "ReduceMax Sub Exp ReduceSum Log Sub"},
     {"GlobalAveragePool x -> g; Mul x g -> m; Conv m w b -> y", "GlobalAveragePool Mul Conv"},
     {"Conv x w -> a; Conv x w b -> d; Concat a d -> j axis=1; MaxPool j -> y kernel_shape=2,2",
      "Conv Conv MaxPool"},
