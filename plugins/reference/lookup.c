@@ -59,7 +59,7 @@ static int64_t element_under(const opd_call *call, int64_t index)
 
 opd_status reference_resize(const opd_call *call)
 {
-    if (call->setup->features & (OPD_FEATURE_FUNCTION(OPD_CUBIC) | OPD_FEATURE_ANTIALIAS))
+    if (is_filter(call->setup))
         return reference_filter(call);
     const opd_desc *output = call->setup->outputs[0];
     for (int64_t i = 0, count = opd_element_count(output); i < count; i++) {

@@ -95,6 +95,7 @@ static opd_status add_kernels(opd_backend *self, const struct entry *list, size_
             .query = be_reluctant,
             .prepare = entry->execute == reference_recurrent   ? reference_recurrent_prepare
                        : entry->execute == reference_pool_grad ? reference_pool_grad_prepare
+                       : entry->execute == reference_resize    ? reference_resize_prepare
                        : entry->execute == reference_top_k     ? reference_top_k_prepare
                        : entry->execute == reference_suppress  ? reference_suppress_prepare
                                                                : NULL,

@@ -30,8 +30,8 @@ opd_status reference_unary(const opd_call *call);
 opd_status reference_softmax(const opd_call *call);
 opd_status reference_log_softmax(const opd_call *call);
 opd_status reference_normalize(const opd_call *call);
+opd_status reference_resize_prepare(opd_setup *setup);
 opd_status reference_resize(const opd_call *call);
-opd_status reference_filter(const opd_call *call);
 opd_status reference_gather(const opd_call *call);
 opd_status reference_scatter(const opd_call *call);
 opd_status reference_compare(const opd_call *call);
@@ -82,6 +82,11 @@ void element_store(opd_dtype dtype, void *memory, int64_t offset, double value);
 /* The same for the integer types, with every bit. Storing wraps. */
 int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset);
 void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value);
+
+/* ---- filter.c: for a resize that is cubic or antialiased ---- */
+
+bool is_filter(const opd_setup *setup);
+opd_status reference_filter(const opd_call *call);
 
 /* ---- int8.c. A float with no scale stands for itself. ---- */
 
