@@ -1,6 +1,7 @@
 /* A vector holds either neighbours in one line, or one element of each of several lines. */
 #include "../common/row_math.h"
 #include "micro.h"
+#include "transcendental.h"
 
 #include <math.h>
 
@@ -34,10 +35,11 @@ SPECIALIZED vec term_of(vec x, vec origin, enum summand term)
     return term == SQUARE ? x * x : term == EXPONENTIAL ? vec_exp_nonpositive(x) : x;
 }
 
+enum { FLOAT_TERMS = 32 };
+
 /* Floats take a few terms at a time, and doubles the totals. Exponentials are stored too. */
 SPECIALIZED vec mean_of(const struct pass *p, vec origin, enum summand term)
 {
-    enum { FLOAT_TERMS = 32 };
     dvec total = {0};
     for (int64_t first = 0; first < p->vectors; first += FLOAT_TERMS) {
         vec sum = {0};
@@ -114,15 +116,24 @@ SPECIALIZED void rescale(const struct pass *p, const float *from, vec origin, ve
     }
 }
 
-/* The largest's own term of 1 stays out of the sum, where it would swamp the others. */
-SPECIALIZED vec log_of_sum(const struct pass *p, vec largest)
+/* The sum of the exponentials, but for the largest's own term of 1, which would swamp the others.
+ * Floats alone will do for a short line. */
+SPECIALIZED vec sum_of_others(const struct pass *p, vec largest)
 {
-    vec sum = mean_of(p, largest, LESSER_EXPONENTIAL) + (mean_of(p, largest, TIE) - 1);
-    if (p->along)
-        return vec_splat(log1pf(sum[0]));
-    for (int i = 0; i < p->lanes; i++)
-        sum[i] = log1pf(sum[i]);
-    return sum;
+    if (p->vectors > FLOAT_TERMS)
+        return mean_of(p, largest, LESSER_EXPONENTIAL) + (mean_of(p, largest, TIE) - 1);
+    vec lesser = {0}, ties = {0};
+    for (int64_t i = 0; i < p->vectors; i++) {
+        const vec x = vec_load_some(p->in + i * p->step, p->lanes);
+        lesser += term_of(x, largest, LESSER_EXPONENTIAL);
+        ties += term_of(x, largest, TIE);
+    }
+    if (p->rest) {
+        const vec x = vec_load_first(p->in + p->vectors * LANES, p->rest);
+        lesser += keep_first(term_of(x, largest, LESSER_EXPONENTIAL), p->rest, 0);
+        ties += keep_first(term_of(x, largest, TIE), p->rest, 0);
+    }
+    return p->along ? lanes_sum(lesser) + (lanes_sum(ties) - 1) : lesser + (ties - 1);
 }
 
 /* From AVERAGE on, a line becomes one element. */
@@ -137,7 +148,7 @@ SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
         rescale(p, p->out, zero, 1 / sum, zero);
     } else if (job == LOG_SOFTMAX) {
         const vec largest = largest_of(p);
-        rescale(p, p->in, largest, vec_splat(1), -log_of_sum(p, largest));
+        rescale(p, p->in, largest, vec_splat(1), -vec_log1p(sum_of_others(p, largest)));
     } else if (job == NORMALIZE) {
         const vec mean = mean_of(p, zero, OFFSET), residue = mean_of(p, mean, OFFSET);
         const vec variance = vec_at_least(mean_of(p, mean, SQUARE) - residue * residue, zero);
@@ -261,9 +272,25 @@ static void softmax(const struct lines *lines)
         run_lines(lines, SOFTMAX);
 }
 
-static void log_softmax(const struct lines *lines)
+/* Along a short line, each step would wait for the one before. So such lines are turned to lie side
+ * by side, a vector of them at a time. */
+static void log_softmax(const struct lines *l)
 {
-    run_lines(lines, LOG_SOFTMAX);
+    int64_t done = 0;
+    for (; l->stride == 1 && l->length <= FLOAT_TERMS && done + LANES <= l->count; done += LANES) {
+        float turned[FLOAT_TERMS * LANES];
+        for (int64_t line = 0; line < LANES; line++)
+            for (int64_t i = 0; i < l->length; i++)
+                turned[i * LANES + line] = l->in[(done + line) * l->length + i];
+        run_across(&(struct lines){turned, turned, LANES, l->length, .stride = LANES}, 0, LANES,
+                   LOG_SOFTMAX);
+        for (int64_t line = 0; line < LANES; line++)
+            for (int64_t i = 0; i < l->length; i++)
+                l->out[(done + line) * l->length + i] = turned[i * LANES + line];
+    }
+    run_lines(&(struct lines){l->in + done * l->length, l->out + done * l->length, l->count - done,
+                              l->length, .stride = l->stride},
+              LOG_SOFTMAX);
 }
 
 static void normalize(const struct lines *lines)

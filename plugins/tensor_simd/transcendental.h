@@ -28,6 +28,12 @@ SPECIALIZED vec vec_log(vec x)
                       vec_select(x == 0, vec_splat(-INFINITY), vec_sqrt(x)));
 }
 
+/* log(1 + x), for x of 0 or more. */
+SPECIALIZED vec vec_log1p(vec x)
+{
+    return vec_select(x < 1, vec_log_ratio(x / (x + 2)), vec_log(x + 1));
+}
+
 SPECIALIZED vec vec_softplus(vec x)
 {
     const vec e = vec_exp_nonpositive(-vec_abs(x));

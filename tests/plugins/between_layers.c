@@ -116,7 +116,10 @@ static void lines(struct build build)
 {
     for (int i = 0; i < 400; i++, tensors_release()) {
         const opd_desc desc = i < 8 ? *FLOATS(2, 21, 3, 1000) : any_shape();
-        struct job job = one_to_one(i % 2 ? "softmax" : "normalize", desc);
+        struct job job = one_to_one(i % 5 == 4 ? "log_softmax"
+                                    : i % 2    ? "softmax"
+                                               : "normalize",
+                                    desc);
         struct tensor *input = job_get(&job, "input");
         for (int64_t e = 0; i % 4 < 2 && e < input->count; e++)
             put(input, e, 1000 + 5 * get(input, e));
