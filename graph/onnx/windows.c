@@ -167,46 +167,93 @@ static struct value *conv(struct site *s)
     return like_rank_of(s->g, node_emit(s->g, node, &result), s->in[0]);
 }
 
-/* Where some `taps` of each window along axis `a` read, with the windows as the last axis but one.
- * A tap in the padding moves to the nearest that is not, or to the edge if there is none. */
-static struct value *tap_places(struct graph *g, const struct window *w, int a, int64_t size,
-                                struct value *taps)
+/* Where each window along axis `a` reads, as [tap][window]. A tap in the padding moves to the
+ * nearest that is not, or to the edge if there is none. */
+static struct value *tap_places(struct graph *g, const struct window *w, int a, int64_t size)
 {
     struct value *step = constant_scalar(g, OPD_S64, (double)w->dilations[a]),
                  *last = constant_scalar(g, OPD_S64, (double)(size - 1));
-    struct value *starts =
-        with_scalar(g, "sub", with_axis(g, steps_of(g, w->result.dims[2 + a], w->strides[a]), 1),
-                    (double)w->pads[a][0]);
+    struct value *starts = with_scalar(g, "sub", steps_of(g, w->result.dims[2 + a], w->strides[a]),
+                                       (double)w->pads[a][0]);
     struct value *lowest = binary(g, "mod", starts, step);
     struct value *highest =
         binary(g, "sub", last, binary(g, "mod", binary(g, "sub", last, starts), step));
-    struct value *places = binary_with_bias(g, "mul", taps, step, starts);
+    struct value *places =
+        binary(g, "add", with_axis(g, steps_of(g, w->kernel[a], w->dilations[a]), 1), starts);
     places = binary(g, "min", binary(g, "max", places, lowest), highest);
     return with_scalar(g, "max", places, 0);
 }
 
-/* MaxPool's indices. Along one axis at a time, from the last, each window's taps are gathered and
- * ranked, and the winner takes its index along. So the first of equals in row-major order wins. */
-static struct value *places_of_maxima(const struct site *s, const struct window *w)
+/* The same for the axes from `first` up to `end` together, with each axis's place times its stride.
+ */
+static struct value *tap_table(struct graph *g, const struct window *w, const opd_desc *in,
+                               int first, int end, const int64_t *strides)
+{
+    struct value *table = RESHAPE_TO(g, constant_scalar(g, OPD_S64, 0), 1, 1);
+    for (int a = first; a < end; a++) {
+        const int64_t taps = table->desc.dims[0], windows = table->desc.dims[1],
+                      more = w->result.dims[2 + a];
+        struct value *places =
+            RESHAPE_TO(g, tap_places(g, w, a, in->dims[2 + a]), w->kernel[a], 1, more);
+        table = binary_with_bias(g, "mul", places, constant_scalar(g, OPD_S64, (double)strides[a]),
+                                 RESHAPE_TO(g, table, taps, 1, windows, 1));
+        table = RESHAPE_TO(g, table, taps * w->kernel[a], windows * more);
+    }
+    return table;
+}
+
+/* Maxima over the last axes so far, and their indices within a plane, which are NULL at first. */
+struct maxima {
+    struct value *values, *indices;
+};
+
+/* Takes in the axes from `first` up to `end`: each window's taps are gathered and ranked. */
+static struct maxima rank_taps(const struct site *s, const struct window *w, const opd_desc *in,
+                               struct maxima so_far, int first, int end)
 {
     struct graph *g = s->g;
-    struct value *x = with_height(g, s->in[0]), *indices = NULL, *best = NULL;
-    const opd_desc in = x->desc;
-    for (int a = w->axes - 1; a >= w->first; a--) {
-        const int64_t outer = shape_span(&in, 0, 2 + a), size = in.dims[2 + a],
-                      inner = shape_span(&w->result, 3 + a, in.rank);
-        struct value *taps = transposed(g, tap_places(g, w, a, size, steps_of(g, w->kernel[a], 1)));
-        x = top_k(g, gather(g, RESHAPE_TO(g, x, outer, size, inner), taps, 1), 1, 1, false, &best);
-        best = tap_places(g, w, a, size, RESHAPE_TO(g, best, outer, w->result.dims[2 + a], inner));
-        const int64_t stride = int_attr(s, "storage_order", 0) ? shape_span(&in, 2, 2 + a)
-                                                               : shape_span(&in, 3 + a, in.rank);
-        indices = binary_with_bias(
-            g, "mul", best, constant_scalar(g, OPD_S64, (double)stride),
-            indices ? gather(g, flattened(g, indices), numbers_along(g, best, size), 0) : NULL);
+    int64_t strides[MOST_AXES] = {0}, index_strides[MOST_AXES] = {0};
+    for (int a = first; a < end; a++) {
+        strides[a] = shape_span(in, 3 + a, 2 + end);
+        index_strides[a] = int_attr(s, "storage_order", 0) ? shape_span(in, 2, 2 + a)
+                                                           : shape_span(in, 3 + a, in->rank);
     }
-    const int64_t planes = shape_span(&in, 0, 2);
-    indices = binary(g, "add", RESHAPE_TO(g, indices, planes, shape_span(&w->result, 2, in.rank)),
-                     with_axis(g, steps_of(g, planes, shape_span(&in, 2, in.rank)), 1));
+    struct value *places = tap_table(g, w, in, first, end, strides), *best = NULL;
+    const int64_t outer = shape_span(in, 0, 2 + first), size = shape_span(in, 2 + first, 2 + end),
+                  inner = shape_span(&w->result, 2 + end, in->rank), windows = places->desc.dims[1];
+    struct value *taps = gather(g, RESHAPE_TO(g, so_far.values, outer, size, inner), places, 1);
+    struct maxima next = {.values = top_k(g, taps, 1, 1, false, &best)};
+    best = binary_with_bias(g, "mul", RESHAPE_TO(g, best, outer, windows, inner),
+                            constant_scalar(g, OPD_S64, (double)windows),
+                            with_axis(g, steps_of(g, windows, 1), 1));
+    next.indices = gather(g, flattened(g, tap_table(g, w, in, first, end, index_strides)), best, 0);
+    if (so_far.indices) {
+        struct value *winners = numbers_along(g, gather(g, flattened(g, places), best, 0), size);
+        next.indices =
+            binary(g, "add", next.indices, gather(g, flattened(g, so_far.indices), winners, 0));
+    }
+    return next;
+}
+
+/* MaxPool's indices. If a plane's windows have too many taps to list, the axes go one at a time.
+ * They go from the last, so that the first of equals in row-major order still wins. */
+static struct value *places_of_maxima(const struct site *s, const struct window *w)
+{
+    enum { MOST_LISTED_TAPS = 1 << 20 };
+    struct graph *g = s->g;
+    struct maxima found = {.values = with_height(g, s->in[0])};
+    const opd_desc in = found.values->desc;
+    const int64_t planes = shape_span(&in, 0, 2), windows = shape_span(&w->result, 2, in.rank);
+    double taps = (double)windows;
+    for (int a = 0; a < w->axes; a++)
+        taps *= (double)w->kernel[a];
+    for (int end = w->axes, first = 0; end > w->first; end = first) {
+        first = taps > MOST_LISTED_TAPS ? end - 1 : w->first;
+        found = rank_taps(s, w, &in, found, first, end);
+    }
+    struct value *indices =
+        binary(g, "add", RESHAPE_TO(g, found.indices, planes, windows),
+               with_axis(g, steps_of(g, planes, shape_span(&in, 2, in.rank)), 1));
     return like_rank_of(g, reshape(g, indices, in.rank, w->result.dims), s->in[0]);
 }
 

@@ -168,17 +168,19 @@ Test(onnx_values, one_hot_and_trilu_only_choose)
 }
 
 /* The values have many ties, and the first in row-major order wins. */
-Test(onnx_values, max_pool_finds_the_places_that_a_search_does)
+static void check_places_of_maxima(int64_t side)
 {
-    const int64_t side = 7, out = 4;
-    struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 3, side, side));
+    const int64_t out = (side + 1) / 2;
+    struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 2, side, side));
+    float *values = x->data;
     for (int64_t i = 0; i < x->count; i++)
-        put(x, i, (double)between(0, 3));
+        values[i] = (float)between(0, 3);
     const struct net net = net_run(context,
-                                   "in x f32 1,3,7,7; MaxPool x -> m y kernel_shape=3,3 "
+                                   "in x f32 1,2,h,w; MaxPool x -> m y kernel_shape=3,3 "
                                    "strides=2,2 dilations=2,2 pads=1,1,3,3; out y",
                                    &x);
-    cr_assert_eq(net.outputs[0]->count, 3 * out * out);
+    cr_assert_eq(net.outputs[0]->count, 2 * out * out);
+    int64_t wrong = 0;
     for (int64_t i = 0; i < net.outputs[0]->count; i++) {
         int64_t best = -1;
         for (int64_t tap = 0; tap < 9; tap++) {
@@ -186,12 +188,20 @@ Test(onnx_values, max_pool_finds_the_places_that_a_search_does)
                           column = 2 * (i % out + tap % 3) - 1,
                           at = (i / out / out * side + row) * side + column;
             if (row >= 0 && row < side && column >= 0 && column < side &&
-                (best < 0 || get(x, at) > get(x, best)))
+                (best < 0 || values[at] > values[best]))
                 best = at;
         }
-        cr_assert_eq(get(net.outputs[0], i), best, "window %ld", (long)i);
+        wrong += ((const int64_t *)net.out[0])[i] != best;
     }
+    cr_assert_eq(wrong, 0, "with a side of %ld", (long)side);
     opd_network_destroy(net.network);
+}
+
+/* The larger has too many taps for one table. */
+Test(onnx_values, max_pool_finds_the_places_that_a_search_does)
+{
+    check_places_of_maxima(7);
+    check_places_of_maxima(685);
 }
 
 Test(onnx_values, a_factor_stays_out_of_a_filter_that_it_would_spoil)
