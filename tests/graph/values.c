@@ -7,11 +7,15 @@ GRAPH_SUITE(onnx_values);
 
 #define LONGS(...) ((const int64_t[]){__VA_ARGS__})
 
-static void assert_gives(const char *text, struct tensor *x, const double *expected,
+/* An array of values, and their count. */
+#define THESE(...) VALUES(__VA_ARGS__), COUNT(VALUES(__VA_ARGS__))
+
+static void assert_gives(const char *text, struct tensor *x, const double *expected, int count,
                          double tolerance)
 {
-    const struct net net = net_run(context, text, x ? &x : NULL);
-    for (int64_t i = 0; i < net.outputs[0]->count; i++) {
+    const struct net net = net_run(context, text, &x);
+    cr_assert_eq(net.outputs[0]->count, count, "%s", text);
+    for (int64_t i = 0; i < count; i++) {
         const double got = get(net.outputs[0], i);
         cr_assert(isnan(expected[i]) ? isnan(got)
                                      : got == expected[i] ||
@@ -42,7 +46,7 @@ Test(onnx_values, batch_norm_in_training_form_uses_the_batchs_statistics)
                  "BatchNormalization x two one one one -> %s epsilon=0.; out y",
                  forms[i].opset, forms[i].rest);
         assert_gives(text, tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 2), VALUES(1, 6, 5, 14)),
-                     forms[i].values, 1e-6);
+                     forms[i].values, forms[i].rest[0] == 'y' ? 4 : 2, 1e-6);
     }
 }
 
@@ -102,7 +106,7 @@ Test(onnx_values, log_softmax_keeps_results_near_0)
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3),
                                  VALUES(0, -20, -INFINITY, 7, 7, -INFINITY));
     assert_gives("in x f32 2,3; LogSoftmax x -> y; out y", x,
-                 VALUES(-exp(-20), -20, -INFINITY, -M_LN2, -M_LN2, -INFINITY), 1e-6);
+                 THESE(-exp(-20), -20, -INFINITY, -M_LN2, -M_LN2, -INFINITY), 1e-6);
 }
 
 /* Every other output lies on an input, so its neighbours have the weight 0. */
@@ -111,7 +115,7 @@ Test(onnx_values, a_cubic_resize_keeps_nan_to_the_outputs_that_weigh_it)
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 5), VALUES(1, NAN, 3, 3, 3));
     assert_gives("in x f32 5; const s s64 1 9; Resize x _ _ s -> y mode=cubic "
                  "coordinate_transformation_mode=align_corners; out y",
-                 x, VALUES(1, NAN, NAN, NAN, 3, NAN, 3, 3, 3), 0);
+                 x, THESE(1, NAN, NAN, NAN, 3, NAN, 3, 3, 3), 0);
 }
 
 /* A ramp keeps its values under any symmetric filter. */
@@ -137,7 +141,7 @@ Test(onnx_values, indexing_a_long_axis_builds_no_table_of_it)
     assert_gives("in x s64 2; const d f32 1,1 7; const s s64 2 1,40000000; Expand d s -> e; "
                  "const i s64 2,1 0,0; const a s64 1 1; Unsqueeze x a -> u; "
                  "Concat i u -> c axis=1; GatherND e c -> y; out y",
-                 x, VALUES(7, 7), 0);
+                 x, THESE(7, 7), 0);
 }
 
 Test(onnx_values, indices_along_a_long_axis_are_counted_and_checked)
@@ -160,11 +164,11 @@ Test(onnx_values, one_hot_and_trilu_only_choose)
 {
     assert_gives("in x f32 2; const i s64 4 -1,3,-4,1; const d s64 - 3; OneHot i d x -> y; out y",
                  tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2), VALUES(2, NAN)),
-                 VALUES(2, 2, NAN, 2, 2, 2, 2, 2, 2, 2, NAN, 2), 0);
+                 THESE(2, 2, NAN, 2, 2, 2, 2, 2, 2, 2, NAN, 2), 0);
     assert_gives("in x f32 2,2; const k s64 - 9223372036854775807; Trilu x k -> l upper=0; "
                  "Trilu l -> y; out y",
                  tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 2), VALUES(1, 2, NAN, 4)),
-                 VALUES(1, 2, 0, 4), 0);
+                 THESE(1, 2, 0, 4), 0);
 }
 
 /* The values have many ties, and the first in row-major order wins. */
@@ -209,8 +213,8 @@ Test(onnx_values, a_factor_stays_out_of_a_filter_that_it_would_spoil)
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 1, 3, 1, 1), VALUES(7, 7, 7));
     assert_gives("in x f32 1,3,1,1; const w f32 1,3,1,1 3,7,-10; const k f32 - 0.3; "
                  "Conv x w -> c; Mul c k -> y; out y",
-                 x, VALUES(0), 0);
+                 x, THESE(0), 0);
     assert_gives("in x f32 1,3,1,1; const w f32 1,3,1,1 1.5,0,-0.5; const k f32 - inf; "
                  "Conv x w -> c; Mul c k -> y; out y",
-                 x, VALUES(INFINITY), 0);
+                 x, THESE(INFINITY), 0);
 }
