@@ -222,7 +222,8 @@ static bool has_one_answer(const struct job *job)
         return strcmp(job->op, "gather") == 0 || strcmp(job->op, "where") == 0 ||
                strcmp(job->op, "top_k") == 0 || strcmp(job->op, "lookup") == 0 ||
                strcmp(job->op, "dynamic_quantize") == 0 ||
-               (strcmp(job->op, "resize") == 0 && !strstr(job->attrs, "linear"));
+               (strcmp(job->op, "resize") == 0 && !strstr(job->attrs, "linear") &&
+                !strstr(job->attrs, "cubic"));
     const opd_desc *from = &job_get(job, "input")->desc, *to = &job_get(job, "output")->desc;
     if (dtype_bytes(to->dtype) == 1 && (from->dtype == OPD_F32 || dtype_bytes(from->dtype) == 1))
         return scales_exactly(from) && scales_exactly(to);

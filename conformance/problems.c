@@ -121,6 +121,7 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
                     {" lrn lrn_grad ", draw_lrn},
                     {" batch_norm batch_norm_grad ", draw_batch_norm},
                     {" activation activation_grad sum unary softmax normalize ", draw_elementwise},
+                    {" log_softmax ", draw_elementwise},
                     {" matmul ", draw_matmul},
                     {" binary ", draw_binary},
                     {" reorder ", draw_reorder},

@@ -214,6 +214,8 @@ struct job draw_matmul(const struct draw *d)
                        {"b", draw_tensor(d, draw_narrowed(d, b, 2), 3 / sqrt((double)depth)),
                         one_in(2) ? CONSTANT : INPUT},
                        {"output", tensor_new(&output), OUTPUT}}};
+    if (d->dtype == OPD_S32 || d->dtype == OPD_S64)
+        return job;
     if (!is_float(d->dtype))
         return draw_int8_layer(d, int8_layer(job, job_get(&job, "b")->desc.rank - 1), "a", "b");
     if (draw_uses(d, OPD_FEATURE_BIAS, 2))
@@ -243,6 +245,8 @@ struct job draw_resize(const struct draw *d)
     job_set(&job, "output", OUTPUT, tensor_new(&desc));
     job_attr(&job, "sizes=%s coordinates=%s", sizes + 1, PICK(placings));
     draw_function(d, &job, "sampling");
+    if (draw_uses(d, OPD_FEATURE_ANTIALIAS, 2))
+        job_attr(&job, "antialias=1 exclude_outside=%d", one_in(2));
     return job;
 }
 
