@@ -101,6 +101,7 @@ static void print_json(const struct check_request *request, const struct check_r
         json_number(&json, "accepted", r->accepted);
         json_number(&json, "declined", r->declined);
         json_number(&json, "compared", r->compared);
+        json_number(&json, "hard", r->hard);
         json_string(&json, "verdict", verdict_on(r));
         if (*r->fault) {
             json_string(&json, "fault", r->fault);

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { MOST_LINKS = 16, WORD_BYTES = 64 };
+enum { WORD_BYTES = 64 };
 
 static const opd_op_info *find_op(const opd_context *context, const char *name)
 {
@@ -23,14 +23,12 @@ static bool next_word(const char **text, char *word)
 /* The last that the job sets, or else the preset. False if there is neither. */
 static bool find_attr(const opd_op_info *op, const struct job *job, const char *name, char *value)
 {
-    char word[WORD_BYTES];
     *value = '\0';
     for (const opd_attr *const *attr = op->attrs; *attr; attr++)
         if (strcmp((*attr)->name, name) == 0 && (*attr)->preset)
             snprintf(value, WORD_BYTES, "%s", (*attr)->preset);
-    for (const char *at = job->attrs; next_word(&at, word);)
-        if (strncmp(word, name, strlen(name)) == 0 && word[strlen(name)] == '=')
-            snprintf(value, WORD_BYTES, "%s", word + strlen(name) + 1);
+    if (job_value(job, name))
+        snprintf(value, WORD_BYTES, "%.63s", job_value(job, name));
     return *value;
 }
 
@@ -53,6 +51,8 @@ struct walk {
     struct job *job;
     input_maker *make;
     const void *arg;
+    link_visitor *visit;
+    void *visitor_arg;
     struct tensor *results[MOST_LINKS];
     bool failed;
 };
@@ -100,21 +100,48 @@ static struct tensor *run_link(struct walk *w, int number, struct use use)
     w->failed |= !op;
     if (op && named > 1 && given == 1)
         return job_get(&own, op->inputs[0]->name);
-    w->failed = w->failed ||
-                job_add_output(w->context, &own, op->outputs[0]->name, OPD_ROW_MAJOR) != OPD_OK ||
-                job_try(w->context, &own, "reference") != OPD_OK;
-    return w->failed ? NULL : job_get(&own, op->outputs[0]->name);
+    struct tensor *result = w->failed ? NULL : w->visit(w->visitor_arg, &own);
+    w->failed = !result;
+    return result;
+}
+
+static struct tensor *run_links(struct walk *w)
+{
+    int last = 0;
+    while (w->op->chain[last + 1])
+        last++;
+    struct tensor *result = run_link(w, last, (struct use){&(struct job){.op = ""}, ""});
+    return w->failed ? NULL : result;
+}
+
+static struct tensor *run_on_reference(void *context, struct job *link)
+{
+    const char *slot = find_op(context, link->op)->outputs[0]->name;
+    return job_add_output(context, link, slot, OPD_ROW_MAJOR) == OPD_OK &&
+                   job_try(context, link, "reference") == OPD_OK
+               ? job_get(link, slot)
+               : NULL;
 }
 
 struct tensor *chain_run(opd_context *context, const opd_op_info *op, struct job *job,
                          input_maker *make, const void *arg)
 {
-    struct walk w = {context, op, job, make, arg, {NULL}, false};
-    int last = 0;
-    while (op->chain[last + 1])
-        last++;
-    struct tensor *result = run_link(&w, last, (struct use){&(struct job){.op = ""}, ""});
-    return w.failed ? NULL : result;
+    return run_links(
+        &(struct walk){context, op, job, make, arg, run_on_reference, .visitor_arg = context});
+}
+
+struct tensor *chain_visit(opd_context *context, const struct job *job, link_visitor *visit,
+                           void *arg)
+{
+    struct job copy = *job;
+    return run_links(&(struct walk){context, find_op(context, job->op), &copy, .visit = visit,
+                                    .visitor_arg = arg});
+}
+
+bool job_is_chain(const opd_context *context, const struct job *job)
+{
+    const opd_op_info *op = find_op(context, job->op);
+    return op && op->chain;
 }
 
 opd_status job_expect(opd_context *context, const struct job *job)

@@ -4,6 +4,18 @@
 
 #include "job.h"
 
+enum { MOST_LINKS = 16 };
+
+bool job_is_chain(const opd_context *context, const struct job *job);
+
+/* Gets a link as a job with no output, and returns the tensor that is to stand for its result, or
+ * NULL to end the walk. */
+typedef struct tensor *link_visitor(void *arg, struct job *link);
+/* Visits each link that is not left out, after those that it reads. Returns what stands for the
+ * last one's result. */
+struct tensor *chain_visit(opd_context *context, const struct job *job, link_visitor *visit,
+                           void *arg);
+
 /* Gives a link an input that the job lacks. It gets the job so far of the link that will read it,
  * and may return NULL. */
 typedef struct tensor *input_maker(const void *arg, const struct job *link, const char *slot,

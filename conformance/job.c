@@ -16,6 +16,40 @@ void job_attr(struct job *job, const char *format, ...)
     APPEND(job->attrs, " %s", attr);
 }
 
+/* Where the last ATTR=VALUE starts, or -1. */
+static ptrdiff_t find_word(const struct job *job, const char *attr)
+{
+    ptrdiff_t found = -1;
+    for (const char *at = job->attrs; (at = strstr(at, attr)); at++)
+        if ((at == job->attrs || at[-1] == ' ') && at[strlen(attr)] == '=')
+            found = at - job->attrs;
+    return found;
+}
+
+const char *job_value(const struct job *job, const char *attr)
+{
+    static char value[128];
+    const ptrdiff_t at = find_word(job, attr);
+    return at >= 0 && sscanf(job->attrs + at + strlen(attr), "=%127s", value) == 1 ? value : NULL;
+}
+
+bool job_says(const struct job *job, const char *attr, const char *value)
+{
+    const char *own = job_value(job, attr);
+    return own && strcmp(own, value) == 0;
+}
+
+bool job_is_set(const struct job *job, const char *attr)
+{
+    return job_says(job, attr, "true") || job_says(job, attr, "1");
+}
+
+void job_drop(struct job *job, const char *attr)
+{
+    for (ptrdiff_t at = 0; (at = find_word(job, attr)) >= 0;)
+        memset(job->attrs + at, ' ', strcspn(job->attrs + at, " "));
+}
+
 struct tensor *job_set(struct job *job, const char *slot, enum role role, struct tensor *tensor)
 {
     struct operand *o = job->operands;

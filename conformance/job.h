@@ -24,6 +24,12 @@ struct job {
 #define EACH_OPERAND(o, job) for (const struct operand *o = (job)->operands; (o)->slot; (o)++)
 
 void job_attr(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* The last value that the job gives an attribute, until the next call. NULL if it gives none. */
+const char *job_value(const struct job *job, const char *attr);
+bool job_says(const struct job *job, const char *attr, const char *value);
+/* Whether a boolean attribute is true. */
+bool job_is_set(const struct job *job, const char *attr);
+void job_drop(struct job *job, const char *attr);
 /* Adds, replaces or (with NULL) removes an operand, and returns `tensor`. */
 struct tensor *job_set(struct job *job, const char *slot, enum role role, struct tensor *tensor);
 /* NULL if the slot is empty. */

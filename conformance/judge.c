@@ -18,7 +18,7 @@ __attribute__((format(printf, 1, 2))) static const char *fault(const char *forma
     return text;
 }
 
-static const char *position(const opd_desc *desc, int64_t index)
+const char *position_text(const opd_desc *desc, int64_t index)
 {
     static char text[OPD_MAX_RANK * 24];
     int64_t digits[OPD_MAX_RANK];
@@ -49,7 +49,7 @@ static bool is_read(const struct job *job, const struct tensor *tensor)
     EACH_OPERAND (o, job)
         if (o->tensor == tensor && o->role != OUTPUT)
             return true;
-    return strstr(job->attrs, "accumulate=true");
+    return job_is_set(job, "accumulate");
 }
 
 static bool keeps_gaps(const struct tensor *tensor, const struct tensor *before)
@@ -87,7 +87,7 @@ const char *judge_output(const struct job *job, const struct job *expected, cons
         return NULL;
     return fault(
         "wrong values: %s%s is %.9g, and should be %.9g; the error is %.2g, and may be %.2g", slot,
-        position(&got->desc, gap.index), element_value(dtype, element_of(got, gap.index)),
+        position_text(&got->desc, gap.index), element_value(dtype, element_of(got, gap.index)),
         element_value(dtype, element_of(wanted, gap.index)), gap_error(gap, dtype), tolerance);
 }
 
@@ -158,7 +158,8 @@ static const char *why_it_changed(const struct runner *r, const struct operand *
     for (int64_t i = 0; i < first->count; i++)
         if (memcmp(element_of(first, i), fills[0], width) == 0 &&
             memcmp(element_of(o->tensor, i), fills[1], width) == 0)
-            return fault("it leaves an output unwritten: %s%s", o->slot, position(&first->desc, i));
+            return fault("it leaves an output unwritten: %s%s", o->slot,
+                         position_text(&first->desc, i));
     return fault(
         "%s differs between two runs: its tasks race, or it depends on what the output held, "
         "or on an earlier run",
@@ -181,13 +182,12 @@ static const char *judge_repeats(struct runner *r)
     return found;
 }
 
-/* Winograd spreads a NaN, so only those that are lost count. */
 static const char *judge_nans(const struct operand *o, const struct tensor *expected)
 {
     for (int64_t i = 0; i < expected->count; i++)
         if (isnan(get(expected, i)) && !isnan(get(o->tensor, i)))
             return fault("wrong values: %s%s is %g, but should be NaN, as the kernel has keeps_nan",
-                         o->slot, position(&expected->desc, i), get(o->tensor, i));
+                         o->slot, position_text(&expected->desc, i), get(o->tensor, i));
     return NULL;
 }
 
@@ -243,9 +243,8 @@ static const char *judge_values(struct plan_test *h, const struct runner *r)
         const double allowed = has_one_answer(&r->job) && accuracy == OPD_ACCURACY_FULL
                                    ? 0
                                    : allowed_error(o->slot, wanted->desc.dtype, accuracy);
-        const char *found = has_nan(&r->start)
-                                ? judge_nans(o, wanted)
-                                : judge_output(&r->result, &expected, o->slot, allowed);
+        const char *found = has_nan(&r->start) ? judge_nans(o, wanted) : NULL;
+        found = found ? found : judge_output(&r->result, &expected, o->slot, allowed);
         h->compared = true;
         if (found)
             return found;

@@ -4,6 +4,9 @@
 
 #include "job.h"
 
+/* The coordinates of an element, as in [0][3]. */
+const char *position_text(const opd_desc *desc, int64_t index);
+
 /* After a run. `before` is a job_clone from before it. NULL if only the outputs have changed. */
 const char *judge_memory(const struct job *job, const struct job *before);
 /* NULL if that output is within `tolerance` of the one in `expected`. */

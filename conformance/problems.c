@@ -49,17 +49,6 @@ opd_layout draw_layout(const struct draw *d)
     return (own == OPD_NCHW || own == OPD_NHWC) && !one_in(5) ? own : layout_random();
 }
 
-/* The bits of a 16-bit float that has at most 8 significant ones. */
-static double half_bits(opd_dtype dtype, float value)
-{
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype == OPD_BF16)
-        return bits >> 16;
-    const uint32_t sign = bits >> 16 & 0x8000;
-    return fabsf(value) < 0x1p-14F ? sign : sign | ((bits & INT32_MAX) - ((127 - 15) << 23)) >> 13;
-}
-
 /* A kernel in half precision or bf16 gets inputs that it can hold exactly. */
 struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude)
 {
@@ -72,7 +61,7 @@ struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude
             value = round(256 * frexp(value, &exponent));
             value = ldexp(value, exponent - 8);
         }
-        put(tensor, i, half ? half_bits(desc.dtype, (float)value) : value);
+        put_real(tensor, i, value);
     }
     return tensor;
 }

@@ -21,10 +21,11 @@ struct check_result {
     char op[CHECK_NAME_SIZE], kernel[CHECK_NAME_SIZE];
     char declares[512]; /* Its layout and features. */
     int accepted, declined, compared;
+    int hard;    /* Runs on hard data that were held to the contract on sums. */
     int as_step; /* Problems in which it was a step around another of the backend's kernels. */
     bool has_reference;
     int number;                      /* Of the latest case. */
-    char problem[2048], fault[1200]; /* `fault` is empty if it has none. */
+    char problem[2048], fault[2048]; /* `fault` is empty if it has none. */
     char refusal[512];               /* Why it declined the latest that it did. */
 };
 

@@ -226,6 +226,30 @@ void put(struct tensor *tensor, int64_t index, double value)
     EACH_DTYPE(PUT)
 }
 
+double get_real(const struct tensor *tensor, int64_t index)
+{
+    return element_value(tensor->desc.dtype,
+                         (char *)tensor->data + byte_offset(&tensor->desc, index));
+}
+
+static double half_bits(opd_dtype dtype, float value)
+{
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    if (dtype == OPD_BF16)
+        return bits >> 16;
+    const uint32_t sign = bits >> 16 & 0x8000;
+    if (!isfinite(value))
+        return sign | (isnan(value) ? 0x7e00 : 0x7c00);
+    return fabsf(value) < 0x1p-14F ? sign : sign | ((bits & INT32_MAX) - ((127 - 15) << 23)) >> 13;
+}
+
+void put_real(struct tensor *tensor, int64_t index, double value)
+{
+    const opd_dtype dtype = tensor->desc.dtype;
+    put(tensor, index, dtype_bytes(dtype) == 2 ? half_bits(dtype, (float)value) : value);
+}
+
 double dot(const struct tensor *a, const struct tensor *b)
 {
     double sum = 0;

@@ -38,6 +38,9 @@ void tensors_release(void);
 /* f16 and bf16 count as their bits. */
 double get(const struct tensor *tensor, int64_t index);
 void put(struct tensor *tensor, int64_t index, double value);
+/* These take them as numbers. One that is put has at most 8 significant bits, and is in range. */
+double get_real(const struct tensor *tensor, int64_t index);
+void put_real(struct tensor *tensor, int64_t index, double value);
 double dot(const struct tensor *a, const struct tensor *b);
 
 /* The largest difference. A NaN or infinity on one side alone makes it infinite. */

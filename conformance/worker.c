@@ -1,5 +1,6 @@
 #include "worker.h"
 
+#include "contract.h"
 #include "judge.h"
 #include "problems.h"
 
@@ -163,6 +164,28 @@ static void note_refusal(struct check_result *result, const char *name)
     COPY(result->refusal, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
+/* `reference` takes long on a real network's sizes, so only some of the lighter ones get a turn. */
+static int hard_runs_for(int number, const opd_plan *plan)
+{
+    const double light_flops = REAL_PRODUCTS / 4.0;
+    if (!problem_is_real(number))
+        return 3;
+    return number % 2 && opd_plan_describe(plan)->flops <= light_flops;
+}
+
+static const char *try_hard_data(const struct plan_test *test, const opd_kernel_info *kernel,
+                                 const char *name, struct check_result *result)
+{
+    const char *fault = NULL;
+    const int runs =
+        has_bounds(test->context, test->job) ? hard_runs_for(result->number, test->plan) : 0;
+    for (int i = 0; i < runs && !fault; i++) {
+        tick();
+        fault = judge_hard_data(test->context, test->job, name, kernel, &result->hard);
+    }
+    return fault;
+}
+
 static void try_case(const struct session *s, const struct subject *subject,
                      struct check_result *result)
 {
@@ -187,6 +210,7 @@ static void try_case(const struct session *s, const struct subject *subject,
         progress->phase = EXECUTING;
         count_steps(s, plan);
         const char *fault = judge_plan(&plan_test);
+        fault = fault ? fault : try_hard_data(&plan_test, subject->kernel, name, result);
         COPY(result->fault, "%s", fault ? fault : "");
         result->compared += plan_test.compared;
     } else if (status != OPD_OK && (status == OPD_DECLINED || !result->declined)) {

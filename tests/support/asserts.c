@@ -1,5 +1,6 @@
 #include "asserts.h"
 
+#include "../../conformance/contract.h"
 #include "../../conformance/judge.h"
 
 #include <math.h>
@@ -68,6 +69,18 @@ void assert_matches_reference(opd_context *context, const struct job *job, const
     EACH_OPERAND (o, job)
         if (!fault && o->role == OUTPUT)
             fault = judge_output(job, &expected, o->slot, tolerance);
+    if (fault)
+        cr_assert_fail("on %s, %s: %s", backends ? backends : "the default", fault, job_text(job));
+}
+
+void assert_meets_contract(opd_context *context, const struct job *job, const char *backends)
+{
+    opd_plan *plan = NULL;
+    cr_assert(has_bounds(context, job), "it has no sums: %s", job_text(job));
+    if (job_plan(context, job, backends, &plan) != OPD_OK)
+        cr_assert_fail("%s\n%s", opd_last_error(), job_text(job));
+    const char *fault = judge_contract(context, job, plan, true);
+    opd_plan_destroy(plan);
     if (fault)
         cr_assert_fail("on %s, %s: %s", backends ? backends : "the default", fault, job_text(job));
 }

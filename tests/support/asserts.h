@@ -21,6 +21,9 @@ const char *assert_selects(opd_context *context, const struct job *job, const ch
 void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
                               double tolerance);
 
+/* Runs the job on `backends`, and asserts that each result meets the contract on sums. */
+void assert_meets_contract(opd_context *context, const struct job *job, const char *backends);
+
 static inline double tolerance_of(opd_dtype dtype)
 {
     return allowed_error("output", dtype, OPD_ACCURACY_FULL);

@@ -1,0 +1,168 @@
+#include "bounds_steps.h"
+#include "chain.h"
+
+#include <float.h>
+#include <string.h>
+
+struct arithmetic arithmetic_of(opd_dtype dtype, opd_accuracy accuracy, bool keeps_nan)
+{
+    struct arithmetic a = {1e-3, 2e-5, 0x1p-110, FLT_MIN, FLT_MAX, 0x1p24, false, keeps_nan};
+    if (dtype == OPD_F16 || accuracy == OPD_ACCURACY_HALF)
+        return (struct arithmetic){4e-3, 4e-3, 0x1p-14, 0x1p-14, 65504, 0x1p11, true, keeps_nan};
+    if (dtype == OPD_BF16 || accuracy == OPD_ACCURACY_BF16) {
+        a.share = 2e-2;
+        a.is_coarse = true;
+    }
+    if (dtype == OPD_BF16) {
+        a.rounding = 0x1p-7;
+        a.largest = 0x1.fep127;
+        a.whole = 0x1p8;
+    }
+    return a;
+}
+
+/* ---- Which jobs have bounds ---- */
+
+static bool is_named(const struct job *job, const char *op)
+{
+    return strcmp(job->op, op) == 0;
+}
+
+static bool is_sum(const struct job *job)
+{
+    static const char convolutions[] =
+        " conv2d conv3d depthwise_conv2d conv2d_transpose conv3d_transpose conv2d_grad conv3d_grad "
+        "depthwise_conv2d_grad conv2d_transpose_grad conv3d_transpose_grad conv2d_grad_grad "
+        "conv3d_grad_grad depthwise_conv2d_grad_grad ";
+    char word[128];
+    snprintf(word, sizeof word, " %s ", job->op);
+    if (strstr(" pool2d pool3d pool2d_grad pool3d_grad ", word))
+        return job_says(job, "mode", "avg") && !job_get(job, "state");
+    if (is_named(job, "reduce"))
+        return job_says(job, "function", "sum") || job_says(job, "function", "sum_of_squares");
+    return strstr(convolutions, word) || is_named(job, "matmul") || is_named(job, "cumsum");
+}
+
+static bool is_arithmetic(const struct job *job)
+{
+    return is_named(job, "binary") &&
+           (!job_value(job, "function") || job_says(job, "function", "add") ||
+            job_says(job, "function", "sub") || job_says(job, "function", "mul") ||
+            job_says(job, "function", "div"));
+}
+
+struct census {
+    int sums, unknown;
+};
+
+static struct tensor *count_link(void *arg, struct job *link)
+{
+    struct census *census = arg;
+    census->sums += is_sum(link);
+    census->unknown += !is_sum(link) && !is_arithmetic(link) && !is_named(link, "softmax") &&
+                       !is_named(link, "activation");
+    return link->operands[0].tensor;
+}
+
+bool has_bounds(opd_context *context, const struct job *job)
+{
+    EACH_OPERAND (o, job)
+        if (!is_float(o->tensor->desc.dtype))
+            return false;
+    struct census census = {0};
+    return job_is_chain(context, job)
+               ? chain_visit(context, job, count_link, &census) && census.sums && !census.unknown
+               : is_sum(job);
+}
+
+/* ---- From a job to its steps ---- */
+
+struct tensor *doubles_like(const struct tensor *shape)
+{
+    opd_desc desc = {sizeof desc, OPD_F64, OPD_ROW_MAJOR, .rank = shape->desc.rank};
+    memcpy(desc.dims, shape->desc.dims, sizeof desc.dims);
+    struct tensor *zeros = tensor_new(&desc);
+    memset(zeros->data, 0, zeros->bytes);
+    return zeros;
+}
+
+static struct job in_f64(const struct job *job)
+{
+    struct job wide = *job;
+    job_drop(&wide, "precision");
+    for (struct operand *o = wide.operands; o->slot; o++) {
+        struct tensor *copy = doubles_like(o->tensor);
+        for (int64_t i = 0; i < copy->count; i++)
+            ((double *)copy->data)[i] = get_real(o->tensor, i);
+        o->tensor = copy;
+    }
+    return wide;
+}
+
+/* A gradient's activation only masks what is summed. */
+static bool bound_step(const struct step *step, struct bounds *bounds)
+{
+    const struct job *job = &step->job;
+    if (strstr(job->op, "_grad"))
+        return bound_sums(step, bounds);
+    struct bounds *result = bounds;
+    for (const struct operand *o = job->operands; o->slot && o->role != OUTPUT; o++)
+        result++;
+    if (is_named(job, "softmax") || is_named(job, "activation")) {
+        struct tensor *input = job->operands[0].tensor;
+        double *error = doubles_like(input)->data, *none = doubles_like(input)->data;
+        if (step->errors[0])
+            memcpy(error, step->errors[0], input->bytes);
+        *result = (struct bounds){input, error, none, none, false};
+        return (is_named(job, "softmax") ? bound_softmax : bound_activation)(step, result);
+    }
+    struct step linear = *step;
+    job_drop(&linear.job, "activation");
+    job_drop(&linear.job, "alpha");
+    job_drop(&linear.job, "beta");
+    return bound_sums(&linear, bounds) && bound_activation(step, result);
+}
+
+struct progress_along_chain {
+    struct step whole;
+    struct bounds results[MOST_LINKS];
+    int count;
+};
+
+static struct tensor *bound_link(void *arg, struct job *link)
+{
+    struct progress_along_chain *p = arg;
+    struct step step = {p->whole.context, p->whole.arithmetic, *link, {NULL}};
+    int inputs = 0;
+    for (; link->operands[inputs].slot; inputs++) {
+        struct operand *input = &step.job.operands[inputs];
+        for (int i = 0; i < p->count; i++)
+            if (p->results[i].expected == input->tensor)
+                step.errors[inputs] = p->results[i].error;
+        EACH_OPERAND (o, &p->whole.job)
+            if (o->tensor == input->tensor)
+                input->role = o->role;
+    }
+    struct bounds bounds[COUNT(link->operands)];
+    if (job_add_output(step.context, &step.job, "output", OPD_ROW_MAJOR) != OPD_OK ||
+        !bound_step(&step, bounds))
+        return NULL;
+    p->results[p->count++] = bounds[inputs];
+    return bounds[inputs].expected;
+}
+
+bool find_bounds(opd_context *context, const struct job *job, const struct arithmetic *arithmetic,
+                 struct bounds *bounds)
+{
+    struct progress_along_chain p = {.whole = {context, arithmetic, in_f64(job), {NULL}}};
+    if (!job_is_chain(context, job))
+        return bound_step(&p.whole, bounds);
+    if (!chain_visit(context, &p.whole.job, bound_link, &p) || !p.count)
+        return false;
+    EACH_OPERAND (o, job) {
+        bounds[o - job->operands] = p.results[p.count - 1];
+        if (o->role == OUTPUT && o->tensor->count != p.results[p.count - 1].expected->count)
+            return false;
+    }
+    return true;
+}

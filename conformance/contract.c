@@ -1,0 +1,87 @@
+#include "contract.h"
+
+#include "hard_job.h"
+#include "judge.h"
+
+#include <math.h>
+
+static bool is_allowed(double got, double expected, double error)
+{
+    if (isinf(error))
+        return true;
+    return isnan(expected)   ? isnan(got)
+           : isinf(expected) ? got == expected
+                             : fabs(got - expected) <= error;
+}
+
+static const char *broken_rule(const struct bounds *b, int64_t i, double got)
+{
+    if (!isfinite(got) || !isfinite(get(b->expected, i)))
+        return "NaN and infinities reach the results that they are a term of, and no others";
+    if (b->products[i] == 0)
+        return "where every product is 0, the result is exactly the bias";
+    if (b->is_whole && b->error[i] == 0)
+        return "with constant whole weights, sums of whole numbers are exact";
+    return "an error is a small share of S";
+}
+
+static const char *judge_results(const struct operand *o, const struct bounds *b)
+{
+    static char text[512];
+    const double *expected = b->expected->data;
+    for (int64_t i = 0; i < o->tensor->count; i++) {
+        const double got = get_real(o->tensor, i);
+        if (is_allowed(got, expected[i], b->error[i]))
+            continue;
+        snprintf(text, sizeof text,
+                 "wrong values: %s%s is %.9g, and should be %.9g to within %.2g, as the magnitudes "
+                 "of its finite terms sum to S = %.3g. The rule: %s",
+                 o->slot, position_text(&o->tensor->desc, i), got, expected[i],
+                 isfinite(expected[i]) ? b->error[i] : 0, b->magnitude[i], broken_rule(b, i, got));
+        return text;
+    }
+    return NULL;
+}
+
+const char *judge_contract(opd_context *context, const struct job *job, const opd_plan *plan,
+                           bool keeps_nan)
+{
+    static char text[1024];
+    const struct arithmetic arithmetic = arithmetic_of(
+        job->operands[0].tensor->desc.dtype, opd_plan_describe(plan)->accuracy, keeps_nan);
+    const struct job before = job_clone(job);
+    const struct job_memory memory = job_memory(context, job);
+    struct bounds bounds[COUNT(job->operands)];
+    const bool has_answer = find_bounds(context, job, &arithmetic, bounds);
+    if (!has_answer || opd_plan_execute(plan, NULL, memory.inputs, memory.outputs) != OPD_OK ||
+        opd_context_synchronize(context) != OPD_OK) {
+        snprintf(text, sizeof text, "%s fails: %s", has_answer ? "it" : "reference",
+                 opd_last_error());
+        return text;
+    }
+    const char *found = judge_memory(job, &before);
+    EACH_OPERAND (o, job)
+        if (!found && o->role == OUTPUT)
+            found = judge_results(o, &bounds[o - job->operands]);
+    return found;
+}
+
+const char *judge_hard_data(opd_context *context, const struct job *job, const char *backends,
+                            const opd_kernel_info *kernel, int *judged)
+{
+    static char text[2048];
+    const struct arithmetic arithmetic =
+        arithmetic_of(job->operands[0].tensor->desc.dtype, kernel->accuracy, kernel->keeps_nan);
+    struct job hard = job_clone(job);
+    const char *data = harden(context, &hard, &arithmetic), *found = NULL;
+    opd_plan *plan = NULL;
+    if (job_plan(context, &hard, backends, &plan) == OPD_OK) {
+        found = judge_contract(context, &hard, plan, kernel->keeps_nan);
+        ++*judged;
+    }
+    opd_plan_destroy(plan);
+    if (!found)
+        return NULL;
+    snprintf(text, sizeof text, "%s.\nThe data:%s", found, data);
+    return text;
+}
