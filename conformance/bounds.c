@@ -1,25 +1,9 @@
+#include "bounds.h"
+
 #include "bounds_steps.h"
 #include "chain.h"
 
-#include <float.h>
 #include <string.h>
-
-struct arithmetic arithmetic_of(opd_dtype dtype, opd_accuracy accuracy, bool keeps_nan)
-{
-    struct arithmetic a = {1e-3, 2e-5, 0x1p-110, FLT_MIN, FLT_MAX, 0x1p24, false, keeps_nan};
-    if (dtype == OPD_F16 || accuracy == OPD_ACCURACY_HALF)
-        return (struct arithmetic){4e-3, 4e-3, 0x1p-14, 0x1p-14, 65504, 0x1p11, true, keeps_nan};
-    if (dtype == OPD_BF16 || accuracy == OPD_ACCURACY_BF16) {
-        a.share = 2e-2;
-        a.is_coarse = true;
-    }
-    if (dtype == OPD_BF16) {
-        a.rounding = 0x1p-7;
-        a.largest = 0x1.fep127;
-        a.whole = 0x1p8;
-    }
-    return a;
-}
 
 /* ---- Which jobs have bounds ---- */
 
@@ -76,15 +60,6 @@ bool has_bounds(opd_context *context, const struct job *job)
 }
 
 /* ---- From a job to its steps ---- */
-
-struct tensor *doubles_like(const struct tensor *shape)
-{
-    opd_desc desc = {sizeof desc, OPD_F64, OPD_ROW_MAJOR, .rank = shape->desc.rank};
-    memcpy(desc.dims, shape->desc.dims, sizeof desc.dims);
-    struct tensor *zeros = tensor_new(&desc);
-    memset(zeros->data, 0, zeros->bytes);
-    return zeros;
-}
 
 static struct job in_f64(const struct job *job)
 {

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_BOUNDS_STEPS_H
 #define CONFORMANCE_BOUNDS_STEPS_H
 
-#include "bounds.h"
+#include "allowance.h"
 
 /* A job of one operator, whose tensors are row-major f64. */
 struct step {
@@ -11,9 +11,6 @@ struct step {
     struct job job;
     const double *errors[OPD_MAX_SLOTS + 2]; /* By operand. NULL for one that is exact. */
 };
-
-/* Zeros in row-major f64, with that shape. */
-struct tensor *doubles_like(const struct tensor *shape);
 
 /* bounds_sum.c: a sum or a `binary`, before any activation. It fills in one for each OUTPUT. */
 bool bound_sums(const struct step *step, struct bounds *bounds);

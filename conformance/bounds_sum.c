@@ -172,7 +172,8 @@ bool bound_sums(const struct step *step, struct bounds *bounds)
     EACH_OPERAND (o, job) {
         has_errors |= step->errors[o - job->operands] != NULL;
         if (o->role == OUTPUT)
-            job_set(&values, o->slot, OUTPUT, tensor_clone(o->tensor));
+            memcpy(job_set(&values, o->slot, OUTPUT, doubles_like(o->tensor))->data,
+                   o->tensor->data, o->tensor->bytes);
     }
     if (job_try(step->context, &values, "reference") != OPD_OK ||
         !sum_magnitudes(step, false, &sums) ||

@@ -25,6 +25,12 @@ static const char *broken_rule(const struct bounds *b, int64_t i, double got)
     return "an error is a small share of S";
 }
 
+/* The sign of a NaN depends on the processor, and means nothing. */
+static double unsigned_nan(double x)
+{
+    return isnan(x) ? NAN : x;
+}
+
 static const char *judge_results(const struct operand *o, const struct bounds *b)
 {
     static char text[512];
@@ -36,8 +42,9 @@ static const char *judge_results(const struct operand *o, const struct bounds *b
         snprintf(text, sizeof text,
                  "wrong values: %s%s is %.9g, and should be %.9g to within %.2g, as the magnitudes "
                  "of its finite terms sum to S = %.3g. The rule: %s",
-                 o->slot, position_text(&o->tensor->desc, i), got, expected[i],
-                 isfinite(expected[i]) ? b->error[i] : 0, b->magnitude[i], broken_rule(b, i, got));
+                 o->slot, position_text(&o->tensor->desc, i), unsigned_nan(got),
+                 unsigned_nan(expected[i]), isfinite(expected[i]) ? b->error[i] : 0,
+                 b->magnitude[i], broken_rule(b, i, got));
         return text;
     }
     return NULL;

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_HARD_JOB_H
 #define CONFORMANCE_HARD_JOB_H
 
-#include "bounds.h"
+#include "allowance.h"
 
 /* Gives a job that has_bounds other values, and makes its weights constant or changing. Returns a
  * line of words for each operand, which last until the next call. */

@@ -1,7 +1,5 @@
 #include "hard_values.h"
 
-#include "bounds_steps.h"
-
 #include <math.h>
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_HARD_VALUES_H
 #define CONFORMANCE_HARD_VALUES_H
 
-#include "bounds.h"
+#include "allowance.h"
 
 /* A tensor's next values, and the words for them. */
 struct draft {

@@ -1,6 +1,7 @@
 # The conformance suite, for the command and for the tests.
 noinst_LTLIBRARIES += conformance/libconformance.la
 conformance_libconformance_la_SOURCES = \
+	conformance/allowance.c conformance/allowance.h \
 	conformance/bounds.c conformance/bounds.h conformance/bounds_functions.c \
 	conformance/bounds_steps.h conformance/bounds_sum.c \
 	conformance/contract.c conformance/contract.h \

@@ -95,11 +95,16 @@ const struct tensor *tensor_guarded_by(const void *address)
     return m ? &m->tensor : NULL;
 }
 
+static struct mapping *add_mapping(size_t extra_bytes)
+{
+    struct mapping *m = or_abort(calloc(1, sizeof *m + extra_bytes));
+    m->next = mappings;
+    return mappings = m;
+}
+
 struct tensor *tensor_new(const opd_desc *desc)
 {
-    struct mapping *m = or_abort(calloc(1, sizeof *m));
-    m->next = mappings;
-    mappings = m;
+    struct mapping *m = add_mapping(0);
     struct tensor *t = &m->tensor;
     *t = (struct tensor){.desc = *desc, .count = 1};
     if (desc->layout != OPD_STRIDED || !has_strides(desc))
@@ -118,6 +123,21 @@ struct tensor *tensor_new(const opd_desc *desc)
     return t;
 }
 
+struct tensor *doubles_like(const struct tensor *shape)
+{
+    const size_t bytes = (size_t)shape->count * sizeof(double);
+    struct mapping *m = add_mapping(bytes);
+    m->tensor =
+        (struct tensor){{sizeof(opd_desc), OPD_F64, OPD_ROW_MAJOR, .rank = shape->desc.rank},
+                        m + 1,
+                        shape->count,
+                        (char *)(m + 1),
+                        bytes};
+    memcpy(m->tensor.desc.dims, shape->desc.dims, sizeof shape->desc.dims);
+    lay_out(&m->tensor.desc);
+    return &m->tensor;
+}
+
 struct tensor *tensor_aligned(size_t bytes)
 {
     struct tensor *t = NULL;
@@ -130,7 +150,8 @@ void tensors_release(void)
 {
     for (struct mapping *next = NULL; mappings; mappings = next) {
         next = mappings->next;
-        munmap(mappings->start, mappings->length);
+        if (mappings->start)
+            munmap(mappings->start, mappings->length);
         free(mappings);
     }
 }

@@ -26,6 +26,8 @@ struct tensor *tensor_clone(const struct tensor *tensor);
 struct tensor *tensor_as(const struct tensor *tensor, opd_layout layout);
 /* A compact tensor whose axis i is axis order[i] of this one. */
 struct tensor *tensor_transposed(const struct tensor *tensor, const int *order);
+/* Zeros in row-major f64, with that shape. It is quick to make, as it has no guard pages. */
+struct tensor *doubles_like(const struct tensor *shape);
 /* Bytes for scratch. */
 struct tensor *tensor_aligned(size_t bytes);
 /* Whether the bytes on either side of it are untouched. */

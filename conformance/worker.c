@@ -164,21 +164,21 @@ static void note_refusal(struct check_result *result, const char *name)
     COPY(result->refusal, "%.*s", (int)strcspn(line, "\n"), line);
 }
 
-/* `reference` takes long on a real network's sizes, so only some of the lighter ones get a turn. */
-static int hard_runs_for(int number, const opd_plan *plan)
+/* `reference` sets the pace, so larger problems get fewer runs, and the largest none. */
+static int hard_runs_for(const struct plan_test *test, int number)
 {
-    const double light_flops = REAL_PRODUCTS / 4.0;
-    if (!problem_is_real(number))
-        return 3;
-    return number % 2 && opd_plan_describe(plan)->flops <= light_flops;
+    const double FLOPS_PER_ELEMENT = 20; /* What making and judging one is worth. */
+    double work = opd_plan_describe(test->plan)->flops;
+    EACH_OPERAND (o, test->job)
+        work += FLOPS_PER_ELEMENT * (double)o->tensor->count;
+    return work <= 2e5 ? 3 : work <= 2e6 ? 1 : work <= 4e7 && number % 2;
 }
 
 static const char *try_hard_data(const struct plan_test *test, const opd_kernel_info *kernel,
                                  const char *name, struct check_result *result)
 {
     const char *fault = NULL;
-    const int runs =
-        has_bounds(test->context, test->job) ? hard_runs_for(result->number, test->plan) : 0;
+    const int runs = has_bounds(test->context, test->job) ? hard_runs_for(test, result->number) : 0;
     for (int i = 0; i < runs && !fault; i++) {
         tick();
         fault = judge_hard_data(test->context, test->job, name, kernel, &result->hard);
