@@ -91,6 +91,7 @@ static void run_row(const opd_call *call, int64_t image, int64_t y, float *scrat
                                      (int64_t[]){image, 2 * y + i - p->pad_before[OPD_H],
                                                  2 * x + j - p->pad_before[OPD_W]});
                 run.from[i][j] = from ? from : q->zeros;
+                run.absent[i][j] = !from;
                 run.from_step[i] = from ? run.channels : 0;
                 run.to[i][j] = to ? to : scratch;
                 run.to_step[i] = to ? 2 * run.channels : 0;

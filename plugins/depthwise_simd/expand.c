@@ -2,6 +2,7 @@
  * rows through some of the panels of ring.h. */
 #include "../common/bf16.h"
 #include "../common/blocking.h"
+#include "../common/finite.h"
 #include "passes.h"
 #include "ring.h"
 
@@ -201,6 +202,21 @@ static struct ring_row row_of(const opd_call *call, int slot, int64_t panel, con
                              image->dims[1]};
 }
 
+/* Computes the outputs of row `y` whose windows lie partly on padding again, without it. */
+static void redo_border(const opd_call *call, const struct ring_row *row, const float *const *lines,
+                        int64_t y, float *output)
+{
+    const struct expand *e = call->data;
+    const int64_t *in = call->setup->inputs[INPUT]->dims;
+    struct ring_taps taps = {e->taps,
+                             .rows = range_inside(y * e->stride - e->top, 1, e->taps, in[2])};
+    for (int64_t x = 0; x < row->pixels; x++) {
+        taps.columns = range_inside(x * e->stride - e->left, 1, e->taps, in[3]);
+        if (range_size(taps.rows) < e->taps || range_size(taps.columns) < e->taps)
+            e->kernels->filter_part(row, lines, x * e->stride, &taps, output + x * row->pitch);
+    }
+}
+
 /* After the ring comes a row of padding. */
 static void run_panel(const opd_call *call, int64_t image, struct range rows, int64_t panel,
                       float *ring)
@@ -213,6 +229,7 @@ static void run_panel(const opd_call *call, int64_t image, struct range rows, in
     const int64_t height = in->dims[2], in_row = in->dims[3] * in->dims[1];
     const float *input = (const float *)call->inputs[INPUT] + image * height * in_row;
     float *output = (float *)call->outputs[0] + panel_of(e, panel).begin;
+    const bool is_finite = all_below(deep.weights, width * e->taps * e->taps, INFINITY);
     for (int64_t y = rows.begin, expanded = 0; y < rows.end; y++) {
         const float *lines[MOST_RING_TAPS];
         for (int64_t k = 0, from = y * e->stride - e->top; k < e->taps; k++, from++) {
@@ -225,8 +242,10 @@ static void run_panel(const opd_call *call, int64_t image, struct range rows, in
             }
             lines[k] = line;
         }
-        e->kernels->filter(&deep, lines, e->taps, e->stride,
-                           output + (image * out->dims[2] + y) * out->dims[3] * e->channels);
+        float *outputs = output + (image * out->dims[2] + y) * out->dims[3] * e->channels;
+        e->kernels->filter(&deep, lines, e->taps, e->stride, outputs);
+        if (!is_finite)
+            redo_border(call, &deep, lines, y, outputs);
     }
 }
 

@@ -1,6 +1,7 @@
 /* The filter pass. Each thread gets a share of the rows, or of the channels where there are many,
  * and adds into partial sums of its own, laid out [tap][channel]. Those of the same channels are
  * then added in order, and transposed into the output. */
+#include "../common/finite.h"
 #include "../common/transpose.h"
 #include "grid.h"
 #include "passes.h"
@@ -25,7 +26,7 @@ enum {
 struct tap_group {
     struct range taps;
     int fresh, tallest;
-    tap_kernel *kernels[MOST_TAP_ROWS]; /* By rows less one. */
+    tap_kernel *kernels[MOST_TAP_ROWS][2]; /* By rows less one, and whether it is careful. */
 };
 
 struct filter {
@@ -39,6 +40,10 @@ struct filter {
     int64_t room; /* For one tap's partial sums. */
     int64_t block_rows, column_parts;
     size_t staged_input_bytes;
+    /* A long task goes in stretches of this many rows, and sets the sums of each aside in doubles.
+     * For a short one it is 0. */
+    int64_t stretch;
+    size_t totals_at; /* Where its scratch has those. */
 };
 
 static struct range channels_of(const opd_conv_params *p, int64_t parts, int64_t index)
@@ -61,8 +66,10 @@ static void choose_kernels(struct filter *f)
         const int columns = (int)range_size(g->taps);
         g->fresh = f->across.stride <= 2 ? (int)min64(f->across.stride, columns) : columns;
         for (int rows = 1; rows <= MOST_TAP_ROWS; rows++) {
-            g->kernels[rows - 1] = f->kernels->pick((struct tap_shape){rows, columns, g->fresh});
-            g->tallest = g->kernels[rows - 1] ? rows : g->tallest;
+            for (int careful = 0; careful < 2; careful++)
+                g->kernels[rows - 1][careful] =
+                    f->kernels->pick((struct tap_shape){rows, columns, g->fresh, careful});
+            g->tallest = g->kernels[rows - 1][0] ? rows : g->tallest;
         }
     }
 }
@@ -97,6 +104,20 @@ static void cut_up(struct filter *f, const opd_conv_params *p, const opd_backend
                             min64(p->out[OPD_H], BLOCK_PIXELS));
 }
 
+/* Stretches bound both a float's rounding and the work that a NaN makes a task repeat. */
+static void plan_stretches(struct filter *f, opd_setup *setup)
+{
+    enum { PIXELS_WORTH_A_STRETCH = 2048, FEWEST_STRETCHES = 4 };
+    const opd_conv_params *p = setup->params;
+    const int64_t rows = ceil_div(p->batch * p->out[OPD_H], f->row_parts) * f->column_parts;
+    const int64_t most = MOST_ADDITIONS / 4 / min64(f->across.phases, MOST_COLUMNS);
+    const int64_t least = PIXELS_WORTH_A_STRETCH * f->column_parts / p->out[OPD_W];
+    const int64_t stretch = min64(max64(ceil_div(rows, FEWEST_STRETCHES), least), most);
+    f->stretch = rows > stretch ? stretch : 0;
+    f->totals_at = setup->worker_scratch_bytes;
+    setup->worker_scratch_bytes += (size_t)(volume(p->kernel) * f->room) * sizeof(double);
+}
+
 opd_status filter_prepare(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
@@ -126,6 +147,7 @@ opd_status filter_prepare(opd_setup *setup)
     setup->worker_scratch_bytes =
         f->staged_input_bytes +
         (f->stages_gradient ? (size_t)(f->block_rows * columns) * pixel_bytes : 0);
+    plan_stretches(f, setup);
     snprintf(setup->detail, sizeof setup->detail,
              "%" PRId64 " partial sums of %" PRId64 " part%s of the channels%s", f->row_parts,
              f->channel_parts, f->channel_parts == 1 ? "" : "s",
@@ -148,6 +170,7 @@ struct task {
     char *scratch;
     struct view input, gradient;
     struct range rows, columns; /* The present block's. */
+    bool is_careful;            /* It has met a sum that is not finite. */
 };
 
 static struct view view_of(const struct task *t, int slot, int64_t image)
@@ -209,6 +232,15 @@ static void run_kernel(const struct task *t, tap_kernel *kernel, struct tap_bloc
     kernel(&b);
 }
 
+/* The filter's columns that have a term at step `j`, given the fresh ones that are real there. */
+static unsigned terms_at(int64_t j, unsigned real, int fresh, int64_t window, int64_t outputs)
+{
+    unsigned terms = 0;
+    for (int64_t age = max64(0, j - outputs + 1); age <= min64(j, window - 1); age++)
+        terms |= real << age * fresh;
+    return terms & (HAS_OUTPUT - 1);
+}
+
 /* Which steps of a row have what. `left` is the first step's first column, and `real` has room. */
 static void mark_steps(struct tap_block *b, const struct task *t, const struct tap_group *g,
                        int64_t left, int64_t outputs, uint8_t *real)
@@ -220,6 +252,8 @@ static void mark_steps(struct tap_block *b, const struct task *t, const struct t
     const int64_t steps = range_inside(left, step, outputs + window - 1, width).end;
     struct range inner =
         range_inside(left, step, min64(outputs, steps), width - (g->fresh - 1) * axis->in_step);
+    if (t->is_careful)
+        inner.begin = min64(max64(inner.begin, window - 1), inner.end);
     inner.end -= range_size(inner) % window;
     b->real = real;
     b->inner_begin = real + inner.begin;
@@ -233,8 +267,10 @@ static void mark_steps(struct tap_block *b, const struct task *t, const struct t
     for (int64_t j = inner.begin ? 0 : inner.end; j < steps;
          j = j + 1 == inner.begin ? inner.end : j + 1) {
         const struct range inside = range_inside(left + j * step, axis->in_step, g->fresh, limit);
+        const unsigned fresh = (1U << inside.end) - (1U << inside.begin);
         real[j] =
-            (uint8_t)(((1U << inside.end) - (1U << inside.begin)) | (j < outputs ? HAS_OUTPUT : 0));
+            (uint8_t)((t->is_careful ? terms_at(j, fresh, g->fresh, window, outputs) : fresh) |
+                      (j < outputs ? HAS_OUTPUT : 0));
     }
 }
 
@@ -272,7 +308,7 @@ static void add_phase(const struct task *t, const struct tap_group *g, int64_t f
         for (int64_t row = rows.begin; row < rows.end; row += g->tallest) {
             b.input = top + row * b.tap_down;
             b.sums = t->sums + row * b.sums_down + g->taps.begin * b.sums_across;
-            run_kernel(t, g->kernels[min64(g->tallest, rows.end - row) - 1], b);
+            run_kernel(t, g->kernels[min64(g->tallest, rows.end - row) - 1][t->is_careful], b);
         }
     }
 }
@@ -328,6 +364,38 @@ static void write_gradient(const opd_call *call, int64_t channel_part)
         ->run(&(struct transposition){count, taps, output, sums, taps, f->room});
 }
 
+/* An input that is not finite shows in the first `fresh` taps of its group. */
+static bool has_finite_sums(const struct task *t, int64_t channels)
+{
+    const struct filter *f = t->f;
+    bool all = true;
+    for (int64_t row = 0; row < t->p->kernel[OPD_H]; row++)
+        for (const struct tap_group *g = f->groups; g < f->groups + f->group_count; g++)
+            for (int64_t tap = g->taps.begin; tap < g->taps.begin + g->fresh; tap++)
+                all &=
+                    all_below(t->sums + (row * f->across.taps + tap) * f->room, channels, INFINITY);
+    return all;
+}
+
+/* Sums some of the task's rows, which count through its `share` once for each part of the columns.
+ * False if that takes the careful kernels. Data that is full of NaN shows so in the first block. */
+static bool sum_stretch(struct task *t, struct range share, struct range stretch)
+{
+    const struct filter *f = t->f;
+    const int64_t height = t->p->out[OPD_H];
+    memset(t->sums, 0, (size_t)(volume(t->p->kernel) * f->room) * sizeof *t->sums);
+    for (int64_t at = stretch.begin; at < stretch.end; at += range_size(t->rows)) {
+        const int64_t row = share.begin + at % range_size(share);
+        const int64_t most = min64(f->block_rows, min64(share.end - row, stretch.end - at));
+        t->columns = split_evenly(t->p->out[OPD_W], f->column_parts, at / range_size(share));
+        t->rows = (struct range){row % height, min64(height, row % height + most)};
+        add_block(t, row / height);
+        if (at == 0 && !t->is_careful && !has_finite_sums(t, LINE_FLOATS))
+            return false;
+    }
+    return t->is_careful || has_finite_sums(t, f->room);
+}
+
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     const opd_call *call = arg;
@@ -339,17 +407,19 @@ static void run_task(const void *arg, int64_t task, void *scratch)
                      channels_of(p, f->channel_parts, task / f->row_parts),
                      sums_of(call, task),
                      .scratch = scratch};
-    memset(t.sums, 0, (size_t)(volume(p->kernel) * f->room) * sizeof(float));
-    const int64_t height = p->out[OPD_H];
-    const struct range share = split_evenly(p->batch * height, f->row_parts, task % f->row_parts);
-    for (int64_t i = 0; i < f->column_parts; i++) {
-        t.columns = split_evenly(p->out[OPD_W], f->column_parts, i);
-        for (int64_t row = share.begin; row < share.end; row += range_size(t.rows)) {
-            t.rows = (struct range){
-                row % height, min64(height, row % height + min64(f->block_rows, share.end - row))};
-            add_block(&t, row / height);
-        }
+    const struct range share =
+        split_evenly(p->batch * p->out[OPD_H], f->row_parts, task % f->row_parts);
+    const int64_t rows = range_size(share) * f->column_parts, step = f->stretch ? f->stretch : rows;
+    const int64_t count = volume(p->kernel) * f->room;
+    double *totals = f->stretch ? (double *)(t.scratch + f->totals_at) : NULL;
+    for (int64_t first = 0; first < rows; first += step) {
+        while (!sum_stretch(&t, share, (struct range){first, min64(rows, first + step)}))
+            t.is_careful = true;
+        for (int64_t i = 0; totals && i < count; i++)
+            totals[i] = first ? totals[i] + t.sums[i] : t.sums[i];
     }
+    for (int64_t i = 0; totals && i < count; i++)
+        t.sums[i] = (float)totals[i];
     if (f->row_parts == 1)
         write_gradient(call, task);
 }

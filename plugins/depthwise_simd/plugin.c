@@ -1,10 +1,20 @@
 /* Depthwise convolution in NHWC, with the channels across the lanes of a vector. */
 #include "../common/bias_grad.h"
+#include "../common/finite.h"
 #include "int8.h"
 #include "passes.h"
 #include "strip.h"
 
 #include <stdio.h>
+
+/* A sweep sums all of an output's taps in one float. */
+static opd_status query(opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    if (setup->outputs[0] && volume(p->kernel) > MOST_ADDITIONS)
+        return setup->host->fail(OPD_DECLINED, "takes up to %d taps", MOST_ADDITIONS);
+    return OPD_OK;
+}
 
 static opd_status prepare_gradient(opd_setup *setup)
 {
@@ -26,6 +36,7 @@ static const opd_kernel forward = {.size = sizeof forward,
                                    .layout = OPD_NHWC,
                                    .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION,
                                    .keeps_nan = true,
+                                   .query = query,
                                    .prepare = forward_prepare,
                                    .execute = forward_execute};
 static const opd_kernel gradient = {.size = sizeof gradient,
@@ -35,6 +46,7 @@ static const opd_kernel gradient = {.size = sizeof gradient,
                                     .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS |
                                                 OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
                                     .keeps_nan = true,
+                                    .query = query,
                                     .prepare = prepare_gradient,
                                     .execute = execute_gradient};
 

@@ -15,6 +15,7 @@ struct quad_run {
     const float *from[2][2];
     float *to[2][2];
     ptrdiff_t from_step[2], to_step[2]; /* By row. */
+    bool absent[2][2];                  /* Those of `from` that lie past a border, and are zeros. */
     int64_t quads;
     int64_t channels;    /* At least a vector. */
     const float *filter; /* [vector][tap][lane]. The last vector overlaps its neighbour. */

@@ -2,8 +2,16 @@
 
 #include "../common/vec.h"
 
-SPECIALIZED void write_quad(const struct quad_run *r, const vec *w, int64_t at)
+/* `keep` has a mask for each of `from`, or is NULL if none is absent. An absent one's weights
+ * become zeros too, as they may be infinite. */
+SPECIALIZED void write_quad(const struct quad_run *r, const vec *weights, const ivec *keep,
+                            int64_t at)
 {
+    static const int source_of_tap[] = {3, 3, 2, 3, 3, 2, 1, 1, 0};
+    vec w[9];
+    UNROLL
+    for (int k = 0; k < 9; k++)
+        w[k] = keep ? (vec)((ivec)weights[k] & keep[source_of_tap[k]]) : weights[k];
     const vec a = vec_load(r->from[0][0] + at), b = vec_load(r->from[0][1] + at);
     const vec c = vec_load(r->from[1][0] + at), d = vec_load(r->from[1][1] + at);
     vec_store(r->to[0][0] + at, vec_fma(w[8], a, vec_fma(w[6], b, vec_fma(w[2], c, w[0] * d))));
@@ -12,21 +20,36 @@ SPECIALIZED void write_quad(const struct quad_run *r, const vec *w, int64_t at)
     vec_store(r->to[1][1] + at, w[4] * d);
 }
 
-static void run(const struct quad_run *given)
+SPECIALIZED void write_quads(const struct quad_run *given, const ivec *keep)
 {
     struct quad_run r = *given;
     const int64_t last = r.channels - LANES;
     for (int64_t n = r.quads; n > 0; n--) {
         const vec *w = (const vec *)r.filter;
         for (int64_t at = 0; at < last; at += LANES, w += 9)
-            write_quad(&r, w, at);
-        write_quad(&r, w, last);
+            write_quad(&r, w, keep, at);
+        write_quad(&r, w, keep, last);
         UNROLL
         for (int i = 0; i < 4; i++) {
             r.from[i / 2][i % 2] += r.from_step[i / 2];
             r.to[i / 2][i % 2] += r.to_step[i / 2];
         }
     }
+}
+
+static void run(const struct quad_run *r)
+{
+    ivec keep[4];
+    bool is_at_border = false;
+    UNROLL
+    for (int i = 0; i < 4; i++) {
+        keep[i] = (ivec){0} - !r->absent[i / 2][i % 2];
+        is_at_border |= r->absent[i / 2][i % 2];
+    }
+    if (is_at_border)
+        write_quads(r, keep);
+    else
+        write_quads(r, NULL);
 }
 
 const struct quad_kernel ISA_SYMBOL(quad_kernel) = {LANES, run};

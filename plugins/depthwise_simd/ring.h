@@ -27,11 +27,19 @@ struct ring_row {
     ptrdiff_t pitch; /* Between the pixels that are not in the ring. */
 };
 
+struct ring_taps {
+    int side;
+    struct range rows, columns;
+};
+
 struct ring_kernels {
     void (*expand)(const struct ring_row *row, const float *input, int64_t depth, float *ring);
     /* With 3 or 5 taps, at stride 1 or 2. */
     void (*filter)(const struct ring_row *row, const float *const *ring, int taps, int stride,
                    float *output);
+    /* One output, whose window starts at `column` of the ring, from some of the filter's taps. */
+    void (*filter_part)(const struct ring_row *row, const float *const *ring, int64_t column,
+                        const struct ring_taps *taps, float *output);
 };
 
 ISA_DECLARE(struct ring_kernels, ring_kernels);

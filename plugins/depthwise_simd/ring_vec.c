@@ -160,4 +160,18 @@ static void filter(const struct ring_row *row, const float *const *ring, int tap
     }
 }
 
-const struct ring_kernels ISA_SYMBOL(ring_kernels) = {expand, filter};
+static void filter_part(const struct ring_row *row, const float *const *ring, int64_t column,
+                        const struct ring_taps *taps, float *output)
+{
+    const ptrdiff_t step = row->vectors * VEC_STEP;
+    for (ptrdiff_t lane = 0; lane < step; lane += LANES) {
+        vec sum = vec_load(row->bias + lane);
+        for (int64_t y = taps->rows.begin; y < taps->rows.end; y++)
+            for (int64_t x = taps->columns.begin; x < taps->columns.end; x++)
+                sum = vec_fma(vec_load(ring[y] + (column + x) * step + lane),
+                              vec_load(row->weights + (y * taps->side + x) * step + lane), sum);
+        vec_store(output + lane, vec_activate(sum, row->activation, 0, 0));
+    }
+}
+
+const struct ring_kernels ISA_SYMBOL(ring_kernels) = {expand, filter, filter_part};

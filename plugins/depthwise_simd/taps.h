@@ -12,7 +12,8 @@ enum { MOST_TAP_ROWS = 3, MOST_TAP_COLUMNS = 7, HAS_OUTPUT = 1 << MOST_TAP_COLUM
 /* Step j of a row takes output j's gradient, and `fresh` input columns from column j * stride. */
 struct tap_shape {
     int rows, columns;
-    int fresh; /* The stride if that is 1 or 2, and otherwise all the columns. */
+    int fresh;       /* The stride if that is 1 or 2, and otherwise all the columns. */
+    bool is_careful; /* It is a little slower, and right on values that are not finite too. */
 };
 
 /* How many steps use one gradient. */
@@ -32,7 +33,7 @@ struct tap_block {
 
     /* Every tap is in a real row. Each step has a byte, whose bit i says whether fresh column i is
      * real, and HAS_OUTPUT whether the output is. The inner ones have all, and are whole windows.
-     */
+     * For the careful kernel, bit i says whether column i of the filter has a term there. */
     const uint8_t *real, *inner_begin, *inner_end, *end;
 
     float *sums; /* The first tap's. They are added to. */

@@ -3,7 +3,8 @@
  *
  *     step j:   sum 0 += x[j] * g[j]    sum 1 += x[j] * g[j - 1]    sum 2 += x[j] * g[j - 2]
  *
- * Beyond the ends of a row, g is 0. */
+ * Beyond the ends of a row, g is 0. That makes a NaN of an x that is not finite, so such data takes
+ * a careful kernel, which leaves those products out. */
 #include "taps.h"
 
 #include "../common/isa_sizes.h"
@@ -21,12 +22,8 @@ struct walker {
     ptrdiff_t tap_down, tap_across, in_across, gradient_across;
 };
 
-SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape shape)
+SPECIALIZED void add_columns(struct walker *w, unsigned real, struct tap_shape shape)
 {
-    UNROLL
-    for (int m = tap_window(shape) - 1; m > 0; m--)
-        w->recent[m] = w->recent[m - 1];
-    w->recent[0] = real & HAS_OUTPUT ? vec_load((const float *)w->gradient) : vec_splat(0);
     UNROLL
     for (int i = 0; i < shape.fresh; i++) {
         if (!(real >> i & 1))
@@ -41,6 +38,35 @@ SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape sha
                     vec_accumulate(w->sums[r * shape.columns + k], x, w->recent[k / shape.fresh]);
         }
     }
+}
+
+SPECIALIZED void add_terms(struct walker *w, unsigned terms, struct tap_shape shape)
+{
+    UNROLL
+    for (int k = 0; k < shape.columns; k++) {
+        if (!(terms >> k & 1))
+            continue;
+        UNROLL
+        for (int r = 0; r < shape.rows; r++) {
+            __asm__("" : "+r"(w->tap_down));
+            const char *x = w->input + k % shape.fresh * w->tap_across + r * w->tap_down;
+            w->sums[r * shape.columns + k] =
+                vec_accumulate(w->sums[r * shape.columns + k], vec_load((const float *)x),
+                               w->recent[k / shape.fresh]);
+        }
+    }
+}
+
+SPECIALIZED void take_step(struct walker *w, unsigned real, struct tap_shape shape)
+{
+    UNROLL
+    for (int m = tap_window(shape) - 1; m > 0; m--)
+        w->recent[m] = w->recent[m - 1];
+    w->recent[0] = real & HAS_OUTPUT ? vec_load((const float *)w->gradient) : vec_splat(0);
+    if (shape.is_careful && real != ~0U)
+        add_terms(w, real, shape);
+    else
+        add_columns(w, real, shape);
     w->input += w->in_across;
     w->gradient += w->gradient_across;
     FORGET_ORIGIN(w->input);
@@ -118,9 +144,9 @@ SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
 SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
 {
     for (int64_t c = 0; c < b->channels; c += LANES)
-        if (b->is_distant && shape.fresh == 1)
+        if (b->is_distant && shape.fresh == 1 && !shape.is_careful)
             run_vector(b, c, IN_ORDER, shape);
-        else if (LANES == LINE_FLOATS || b->is_distant)
+        else if (LANES == LINE_FLOATS || b->is_distant || shape.is_careful)
             run_vector(b, c, FOR_INPUT | FOR_GRADIENT, shape);
         else if (c & LANES)
             run_vector(b, c, FOR_GRADIENT, shape);
@@ -128,11 +154,12 @@ SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
             run_vector(b, c, FOR_INPUT, shape);
 }
 
-/* As X(rows, columns, fresh). The sums, the gradients and an input fit 16 registers. */
+/* As X(rows, columns, fresh, is_careful). The sums, the gradients and an input fit 16 registers. */
 /* clang-format off */
-#define ROWS_1(X, ...) X(1, __VA_ARGS__)
-#define ROWS_2(X, ...) ROWS_1(X, __VA_ARGS__) X(2, __VA_ARGS__)
-#define ROWS_3(X, ...) ROWS_2(X, __VA_ARGS__) X(3, __VA_ARGS__)
+#define BOTH_WAYS(X, ...) X(__VA_ARGS__, 0) X(__VA_ARGS__, 1)
+#define ROWS_1(X, ...) BOTH_WAYS(X, 1, __VA_ARGS__)
+#define ROWS_2(X, ...) ROWS_1(X, __VA_ARGS__) BOTH_WAYS(X, 2, __VA_ARGS__)
+#define ROWS_3(X, ...) ROWS_2(X, __VA_ARGS__) BOTH_WAYS(X, 3, __VA_ARGS__)
 #define SHAPES(X) \
     ROWS_3(X, 1, 1) ROWS_3(X, 2, 1) ROWS_3(X, 3, 1) ROWS_2(X, 4, 1) ROWS_2(X, 5, 1) \
     ROWS_1(X, 6, 1) ROWS_1(X, 7, 1) \
@@ -140,7 +167,7 @@ SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
     ROWS_3(X, 3, 3) ROWS_3(X, 4, 4) ROWS_2(X, 5, 5) ROWS_2(X, 6, 6) ROWS_1(X, 7, 7)
 /* clang-format on */
 
-#define NAME(rows, columns, fresh) taps_##rows##_##columns##_##fresh
+#define NAME(rows, columns, fresh, careful) taps_##rows##_##columns##_##fresh##_##careful
 #define DEFINE(...)                                              \
     static void NAME(__VA_ARGS__)(const struct tap_block *block) \
     {                                                            \
@@ -159,7 +186,7 @@ static tap_kernel *pick(struct tap_shape shape)
 {
     for (const struct entry *e = entries; e < entries + sizeof entries / sizeof *entries; e++)
         if (e->shape.rows == shape.rows && e->shape.columns == shape.columns &&
-            e->shape.fresh == shape.fresh)
+            e->shape.fresh == shape.fresh && e->shape.is_careful == shape.is_careful)
             return e->kernel;
     return NULL;
 }

@@ -1,0 +1,36 @@
+/* What kernels need to keep the contract on sums: padding is no term, so its zeros may multiply
+ * only finite values; and no float may take so many additions that their rounding shows. */
+#ifndef COMMON_FINITE_H
+#define COMMON_FINITE_H
+
+#include "util.h"
+
+#include <math.h>
+#include <string.h>
+
+/* Each errs by up to 2^-24 of the sum so far, so these come to at most 5e-4 of the whole. */
+enum { MOST_ADDITIONS = 1 << 14 };
+
+typedef int32_t four_words __attribute__((vector_size(16), aligned(4), may_alias));
+
+/* In magnitude, and no NaN is. Magnitudes are in the order of their bits, so one that reaches the
+ * limit leaves a difference that is negative. */
+static inline bool all_below(const float *values, int64_t count, float limit)
+{
+    int32_t most = 0;
+    memcpy(&most, &limit, sizeof most);
+    most--;
+    four_words signs = {0};
+    int64_t i = 0;
+    for (; i + LINE_FLOATS <= count; i += LINE_FLOATS) {
+        const four_words *line = (const four_words *)(values + i);
+        signs |= ((most - (line[0] & INT32_MAX)) | (most - (line[1] & INT32_MAX))) |
+                 ((most - (line[2] & INT32_MAX)) | (most - (line[3] & INT32_MAX)));
+    }
+    bool all = (signs[0] | signs[1] | signs[2] | signs[3]) >= 0;
+    for (; i < count; i++)
+        all &= fabsf(values[i]) < limit;
+    return all;
+}
+
+#endif
