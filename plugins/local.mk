@@ -111,7 +111,7 @@ COMMON_FILES = \
 	plugins/common/vec.h plugins/common/vec_math.h plugins/common/byte_form.h \
 	plugins/common/bytes.h plugins/common/dot.h plugins/common/finish.c plugins/common/finish.h \
 	plugins/common/finish_tile.h plugins/common/row_math.h plugins/common/bf16.h \
-	plugins/common/activation_grad.h
+	plugins/common/activation_grad.h plugins/common/finite.h
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
@@ -223,6 +223,7 @@ plugins_gemm_cpu_la_SOURCES = \
 	plugins/gemm_cpu/blas.c plugins/gemm_cpu/blas.h plugins/gemm_cpu/data.c \
 	plugins/gemm_cpu/filter.c plugins/gemm_cpu/forward.c plugins/gemm_cpu/im2col.c \
 	plugins/gemm_cpu/im2col.h plugins/gemm_cpu/matrices.c plugins/gemm_cpu/matrices.h \
+	plugins/gemm_cpu/padding.c plugins/gemm_cpu/padding.h \
 	plugins/gemm_cpu/passes.h plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c \
 	plugins/gemm_cpu/tiling.h
 plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DOPENBLAS_SONAME='"$(OPENBLAS_SONAME)"'

@@ -168,7 +168,7 @@ static void gemm(const struct product *p)
                    p->c, ldc);
 }
 
-void blas_multiply(const struct product *product)
+static void multiply_on_one_thread(const struct product *product)
 {
     if (blas.flavour == OPENBLAS_SEQUENTIAL) {
         lock();
@@ -181,6 +181,20 @@ void blas_multiply(const struct product *product)
         omp_set_num_threads(callers_threads);
     } else {
         gemm(product);
+    }
+}
+
+void blas_multiply(const struct product *product)
+{
+    const int64_t width = product->dtype == OPD_F64 ? sizeof(double) : sizeof(float);
+    const int64_t a_step = width * (product->a.transposed ? product->a.stride : 1),
+                  b_step = width * (product->b.transposed ? 1 : product->b.stride);
+    struct product part = *product;
+    for (int64_t done = 0; done < product->k; done += part.k, part.accumulate = true) {
+        part.k = product->k - done < BLAS_MOST_TERMS ? product->k - done : BLAS_MOST_TERMS;
+        part.a.data = (const char *)product->a.data + done * a_step;
+        part.b.data = (const char *)product->b.data + done * b_step;
+        multiply_on_one_thread(&part);
     }
 }
 

@@ -7,6 +7,11 @@
 /* Every size and stride must be at most this. */
 #define BLAS_MAX_SIZE INT32_MAX
 
+/* OpenBLAS sums about this many terms, or more, before it adds them to the result. */
+enum { BLAS_BLOCK = 256 };
+/* Its kernels for small matrices sum all the terms at once, so it gets no more than this. */
+enum { BLAS_MOST_TERMS = 4096 };
+
 /* Row-major, with `stride` elements between rows. */
 struct matrix {
     const void *data;

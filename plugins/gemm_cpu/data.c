@@ -38,6 +38,7 @@ static void share_out(struct data *d, int threads)
 
 opd_status data_prepare(opd_setup *setup, const struct matrices *m)
 {
+    TRY(check_additions(setup, max64(volume(m->p.kernel), m->products.channels / BLAS_BLOCK)));
     struct data *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
     if (!d)
         return OPD_OUT_OF_MEMORY;

@@ -1,5 +1,6 @@
 /* The forward pass. A tile of y starts as bias plus residual, gains the product of the filter and
  * the patches, and is activated while it is in cache. */
+#include "padding.h"
 #include "passes.h"
 
 #include <inttypes.h>
@@ -12,11 +13,13 @@ struct forward {
 
 opd_status forward_prepare(opd_setup *setup, const struct matrices *m)
 {
+    TRY(check_additions(setup, m->products.depth / BLAS_BLOCK));
     struct forward *f = setup->data = setup->host->plan_allocate(setup, sizeof *f);
     if (!f)
         return OPD_OUT_OF_MEMORY;
     *f = (struct forward){*m, tiling_choose(&m->products, setup->backend->threads)};
-    setup->worker_scratch_bytes = f->tiling.patch_bytes;
+    setup->worker_scratch_bytes =
+        f->tiling.patch_bytes + padding_scratch_bytes(m, f->tiling.depth, f->tiling.pixels);
     snprintf(setup->detail, sizeof setup->detail,
              "%" PRId64 " tiles of %" PRId64 " pixels by %" PRId64 " channels%s", f->tiling.tiles,
              f->tiling.pixels, f->tiling.channels, m->products.unfolded ? "" : ", with no copy");
@@ -35,13 +38,12 @@ static struct tile find_tile(const struct forward *f, int64_t index)
     return (struct tile){index, pixels, range_shifted(channels, group * all->channels)};
 }
 
-static void compute_tile(const void *arg, int64_t index, void *scratch)
+/* False if it has to be done again, with `carefully`. */
+static bool sum_tile(const opd_call *call, struct tile tile, struct epilogue_block block,
+                     char *scratch, bool carefully)
 {
-    const opd_call *call = arg;
     const struct forward *f = call->data;
     const struct matrices *m = &f->m;
-    const struct tile tile = find_tile(f, index);
-    const struct epilogue_block block = addends_of(call, m, tile, place_in_y(m, tile));
     struct product product = {.dtype = m->dtype,
                               .m = block.rows,
                               .n = block.columns,
@@ -61,10 +63,29 @@ static void compute_tile(const void *arg, int64_t index, void *scratch)
         product.a = m->channels_last ? patches : filter;
         product.b = m->channels_last ? filter : patches;
         product.k = range_size(depth);
-        blas_multiply(&product);
+        const struct patch_product next = {m,     product, tile.pixels,
+                                           depth, false,   scratch + f->tiling.patch_bytes};
+        if (carefully)
+            multiply_patches(&next);
+        else if (!try_multiply_patches(&next))
+            return false;
         product.accumulate = true;
     }
-    activate_block(m, block);
+    return true;
+}
+
+/* A residual that is the output's own memory would not be there for a second try. */
+static void compute_tile(const void *arg, int64_t index, void *scratch)
+{
+    enum { PIXELS_THAT_HIDE_A_SCAN = 224 };
+    const opd_call *call = arg;
+    const struct forward *f = call->data;
+    const struct tile tile = find_tile(f, index);
+    const struct epilogue_block block = addends_of(call, &f->m, tile, place_in_y(&f->m, tile));
+    if (block.residual == block.out || range_size(tile.pixels) >= PIXELS_THAT_HIDE_A_SCAN ||
+        !sum_tile(call, tile, block, scratch, false))
+        sum_tile(call, tile, block, scratch, true);
+    activate_block(&f->m, block);
 }
 
 opd_status forward_execute(const opd_call *call)

@@ -1,5 +1,6 @@
 #include "matrices.h"
 
+#include "../common/finite.h"
 #include "im2col.h"
 
 struct matrices matrices_of(const opd_setup *setup, bool transposed)
@@ -20,6 +21,13 @@ struct matrices matrices_of(const opd_setup *setup, bool transposed)
                           .width = element_bytes(m.dtype),
                           .unfolded = volume(p->kernel) > 1 || setup->features & needs_copy};
     return m;
+}
+
+opd_status check_additions(const opd_setup *setup, int64_t additions)
+{
+    return setup->key->dtype == OPD_F32 && additions > MOST_ADDITIONS
+               ? setup->host->fail(OPD_DECLINED, "sums this long would lose accuracy in f32")
+               : OPD_OK;
 }
 
 static struct placement place(const struct matrices *m, struct tile tile, int64_t channels,

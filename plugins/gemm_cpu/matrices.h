@@ -21,6 +21,9 @@ struct matrices {
 
 struct matrices matrices_of(const opd_setup *setup, bool transposed);
 
+/* For `prepare`: declines if a float would take so many additions that their rounding shows. */
+opd_status check_additions(const opd_setup *setup, int64_t additions);
+
 /* Part of x or y. With channels last, the image is 0 and the pixels run on through the batch. */
 struct tile {
     int64_t image;

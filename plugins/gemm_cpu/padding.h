@@ -1,0 +1,24 @@
+/* Patches have zeros where a window lies on padding, and those times an infinity or a NaN would be
+ * NaN, though padding is no term of a sum. This product leaves them out. */
+#ifndef GEMM_CPU_PADDING_H
+#define GEMM_CPU_PADDING_H
+
+#include "matrices.h"
+
+/* One product of a tile's patches: with the filter, or for the filter's gradient with y. */
+struct patch_product {
+    const struct matrices *m;
+    struct product product;
+    struct range pixels, depth; /* The patches'. */
+    bool sums_pixels;           /* Otherwise it sums the depth. */
+    void *scratch;              /* Of padding_scratch_bytes. */
+};
+
+/* For products that sum up to `terms`, with up to `columns` results for each channel. */
+size_t padding_scratch_bytes(const struct matrices *m, int64_t terms, int64_t columns);
+void multiply_patches(const struct patch_product *p);
+/* The same without first reading the factors, which takes long if there are few columns. False if
+ * that may have spoiled the results. */
+bool try_multiply_patches(const struct patch_product *p);
+
+#endif
