@@ -3,8 +3,10 @@
  *     grads[panel][pair][column]      once for the chunk
  *     input[band][pair][channel]      for each tap, with zeros where it falls on padding
  *
- * A tile's rows are input channels, and its steps the pairs. */
+ * A tile's rows are input channels, and its steps the pairs. If a gradient that is not finite would
+ * meet those zeros, the gradients are paired again for that tap, with zeros in the same places. */
 #include "../../common/bf16.h"
+#include "../../common/finite.h"
 #include "../kernels.h"
 #include "../partial.h"
 
@@ -122,15 +124,38 @@ static void list_pixels(const struct layer *l, struct range pixels, const int64_
     }
 }
 
-static void add_tap(const struct task *t, int64_t tap, bool adds)
+static void pair_grads(const struct task *t, const ptrdiff_t *at)
+{
+    const struct paired_filter *d = t->call->data;
+    const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
+    for (int64_t i = t->share.begin; i < t->share.end; i++) {
+        const struct panel *panel = &d->sums.panels.at[i];
+        d->sums.layer.pairs->pair_across(
+            (struct rows){range_size(t->pixels), panel->columns, grads + panel->first, at},
+            t->grads + panel->before * d->pairs, panel->width);
+    }
+}
+
+static bool is_finite_on_padding(const struct task *t, const ptrdiff_t *grad_at,
+                                 const ptrdiff_t *in_at)
+{
+    const float ROUNDS_TO_INFINITY = 0x1.ffp127F;
+    const struct paired_filter *d = t->call->data;
+    const struct range columns = panels_columns(&d->sums.panels, t->share);
+    const float *grads = (const float *)t->call->inputs[OPD_CONV_OUTPUT_GRAD] + columns.begin;
+    for (int64_t i = 0; i < range_size(t->pixels); i++)
+        if (in_at[i] == ZERO_ROW &&
+            !all_below(grads + grad_at[i], range_size(columns), ROUNDS_TO_INFINITY))
+            return false;
+    return true;
+}
+
+/* `at` has where the tap reads the input. */
+static void add_tap(const struct task *t, int64_t tap, const ptrdiff_t *at, bool adds)
 {
     const struct paired_filter *d = t->call->data;
     const struct layer *l = &d->sums.layer;
     const float *input = t->call->inputs[OPD_CONV_INPUT];
-    ptrdiff_t at[MOST_CHUNK];
-    int64_t position[OPD_AXES];
-    unravel(tap, l->p.kernel, position);
-    list_pixels(l, t->pixels, position, at);
     for (int64_t c = 0; c < l->group_in; c += BAND)
         l->pairs->pair_across(
             (struct rows){range_size(t->pixels), min64(BAND, l->group_in - c), input + c, at},
@@ -160,17 +185,21 @@ static void add_chunk(const struct task *t, bool adds)
 {
     const struct paired_filter *d = t->call->data;
     const struct layer *l = &d->sums.layer;
-    const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
-    ptrdiff_t at[MOST_CHUNK];
-    list_pixels(l, t->pixels, NULL, at);
-    for (int64_t i = t->share.begin; i < t->share.end; i++) {
-        const struct panel *panel = &d->sums.panels.at[i];
-        l->pairs->pair_across(
-            (struct rows){range_size(t->pixels), panel->columns, grads + panel->first, at},
-            t->grads + panel->before * d->pairs, panel->width);
+    ptrdiff_t grad_at[MOST_CHUNK] = {0}, in_at[MOST_CHUNK] = {0}, masked_at[MOST_CHUNK];
+    list_pixels(l, t->pixels, NULL, grad_at);
+    bool has_all_grads = false;
+    for (int64_t tap = 0; tap < l->taps; tap++) {
+        int64_t position[OPD_AXES];
+        unravel(tap, l->p.kernel, position);
+        list_pixels(l, t->pixels, position, in_at);
+        const bool masks = !is_finite_on_padding(t, grad_at, in_at);
+        for (int64_t i = 0; masks && i < range_size(t->pixels); i++)
+            masked_at[i] = in_at[i] == ZERO_ROW ? ZERO_ROW : grad_at[i];
+        if (masks || !has_all_grads)
+            pair_grads(t, masks ? masked_at : grad_at);
+        has_all_grads = !masks;
+        add_tap(t, tap, in_at, adds);
     }
-    for (int64_t tap = 0; tap < l->taps; tap++)
-        add_tap(t, tap, adds);
 }
 
 static void run_task(const void *arg, int64_t index, void *scratch)
