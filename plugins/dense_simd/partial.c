@@ -1,12 +1,20 @@
 #include "partial.h"
 
+#include "../common/finite.h"
+
 int64_t partials_floats(const struct partials *p)
 {
     return p->panels.width * p->layer.taps * p->layer.group_in;
 }
 
-/* Shares repeat the work on the input, and parts cost a filter each. A very long sum gets more
- * parts than threads, so that no float takes too many chunks. */
+int64_t partials_for_length(int64_t parts, int64_t chunks, int64_t room)
+{
+    /* A chunk may be added in two pieces. */
+    const int64_t needed = ceil_div(2 * chunks, parts * MOST_ADDITIONS);
+    return parts * max64(needed, clamp64(chunks / parts / LONGEST_SUM, 1, room / parts));
+}
+
+/* Shares repeat the work on the input, and parts cost a filter each. */
 void partials_split(struct partials *p)
 {
     enum { CHUNKS_WORTH_A_PART = 2 }; /* Adding a part up costs about as much as storing a chunk. */
@@ -19,7 +27,7 @@ void partials_split(struct partials *p)
     while (threads % parts)
         parts--;
     p->split.shares = min64(p->panels.count, threads / parts);
-    p->split.blocks = parts * clamp64(p->chunks / parts / LONGEST_SUM, 1, room / parts);
+    p->split.blocks = partials_for_length(parts, p->chunks, room);
 }
 
 struct filter_block partials_block(const opd_call *call, const struct partials *p, int64_t part,

@@ -14,6 +14,9 @@ struct partials {
     struct split split; /* Its blocks are the parts. */
 };
 
+/* How many parts a sum of `chunks` takes: a multiple of `parts`. A very long one gets more, up to
+ * `room`, so that no float takes too many chunks; and past `room` if the contract needs that. */
+int64_t partials_for_length(int64_t parts, int64_t chunks, int64_t room);
 /* Given all else, chooses the split. */
 void partials_split(struct partials *partials);
 /* One part's filter. */

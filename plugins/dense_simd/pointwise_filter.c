@@ -2,9 +2,8 @@
  * rows are output channels and its columns input channels, so the sums are already in the caller's
  * order. Tasks split the pixels into parts and the output channels into shares. The first part sums
  * into filter_grad itself, and the others into scratch. */
-#include "cost.h"
 #include "kernels.h"
-#include "panels.h"
+#include "partial.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -40,8 +39,7 @@ bool pointwise_filter_suits(const opd_setup *setup)
            filter->strides[0] == p->in_channels;
 }
 
-/* Shares repeat the work on the input, and parts cost a filter each. A very long sum gets more
- * parts than threads, so that no float takes too many chunks. */
+/* Shares repeat the work on the input, and parts cost a filter each. */
 static struct split split_work(const struct pointwise_filter *d)
 {
     const int64_t threads = d->layer.threads, bytes = d->ins * d->outs * (int64_t)sizeof(float);
@@ -49,7 +47,7 @@ static struct split split_work(const struct pointwise_filter *d)
     int64_t parts = clamp64(d->pixels / (2 * d->outs), 1, min64(threads, room));
     while (threads % parts)
         parts--;
-    return (struct split){parts * clamp64(d->chunks / parts / LONGEST_SUM, 1, room / parts),
+    return (struct split){partials_for_length(parts, d->chunks, room),
                           min64(threads / parts, ceil_div(d->outs, d->band))};
 }
 
