@@ -95,8 +95,8 @@ const opd_schema attention_schema = {
 
 struct attention {
     struct matrices keys, values;
-    int64_t rows, blocks, block; /* Of one matrix. */
-    ptrdiff_t pitch;
+    int64_t rows, blocks, block;  /* Of one matrix. */
+    ptrdiff_t pitch, query_pitch; /* Of the scores, and of scaled queries; 0 if there are none. */
 };
 
 static opd_status query(opd_setup *setup)
@@ -145,14 +145,16 @@ static opd_status prepare(opd_setup *setup)
     const int64_t matrices = count_matrices(setup->outputs[0]), threads = setup->backend->threads;
     a->rows = size_from_end(setup->inputs[Q], 2);
     a->pitch = odd_lines(a->keys.layer.group_out);
+    if (setup->inputs[Q_SCALE] || setup->inputs[K_SCALE])
+        a->query_pitch = odd_lines(a->keys.layer.group_in);
     const int64_t tiles =
         clamp64(floats_in(b->block) / a->pitch / b->tile_rows, 2, MOST_BLOCK / b->tile_rows);
     a->blocks = ceil_div(a->rows, tiles * b->tile_rows);
     a->blocks = min64(a->rows, round_up(a->blocks, threads / gcd(matrices, threads)));
     a->block = ceil_div(a->rows, a->blocks);
     setup->worker_scratch_bytes =
-        (size_t)(a->block *
-                 (a->pitch + max64(matrix_row_room(&a->keys), matrix_row_room(&a->values)))) *
+        (size_t)(a->block * (a->pitch + a->query_pitch +
+                             max64(matrix_row_room(&a->keys), matrix_row_room(&a->values)))) *
         sizeof(float);
     snprintf(setup->detail, sizeof setup->detail, "%s, %" PRId64 " tasks of %" PRId64 " rows",
              layer_code(&a->keys.layer), matrices * a->blocks, a->block);
@@ -160,55 +162,103 @@ static opd_status prepare(opd_setup *setup)
     return matrices_prepare(&a->values, setup, V, pack_values);
 }
 
-/* The factors come together, and what is added is listed by row. */
+static float factor_in(const opd_call *call, int slot)
+{
+    return call->inputs[slot] ? *(const float *)call->inputs[slot] : 1;
+}
+
+/* Takes the operand and the mask. What is added is listed by row. */
 static void take_terms(const opd_call *call, int64_t first, struct scores *s,
                        ptrdiff_t at[][MOST_BLOCK])
 {
     const opd_setup *setup = call->setup;
-    for (int slot = Q_SCALE; slot <= MASK; slot++) {
+    for (int slot = OPERAND; slot <= MASK; slot++) {
         const float *term = call->inputs[slot];
         if (term && is_mask(setup->attrs, slot)) {
             list_rows(setup->inputs[slot], setup->outputs[0], first, s->rows, at[s->mask_count]);
             s->mask_at[s->mask_count] = at[s->mask_count];
             s->masks[s->mask_count++] = term;
         } else if (term) {
-            const bool divides = slot == OPERAND && setup->attrs[FUNCTION]->ints[0] == DIV;
-            s->scale = divides ? s->scale / *term : s->scale * *term;
+            s->scale = setup->attrs[FUNCTION]->ints[0] == DIV ? 1 / *term : *term;
         }
     }
 }
 
+/* A block of one matrix's queries. */
+struct task {
+    const opd_call *call;
+    const struct score_kernels *kernels;
+    int64_t matrix, first; /* The second counts the rows of all matrices. */
+    struct scores scores;
+    ptrdiff_t score_at[MOST_BLOCK];
+    float *queries, *room;
+};
+
+/* The keys are packed without their scale. One below 1 goes to the queries and one above to the
+ * scores, so that nothing on the way is larger than it is in the chain. */
+static void multiply_keys(struct task *t)
+{
+    const opd_call *call = t->call;
+    const struct attention *a = call->data;
+    const float k_scale = factor_in(call, K_SCALE), *q = call->inputs[Q];
+    const bool shrinks = fabsf(k_scale) <= 1;
+    ptrdiff_t q_at[MOST_BLOCK];
+    list_rows(call->setup->inputs[Q], call->setup->outputs[0], t->first, t->scores.rows, q_at);
+    for (int64_t i = 0; a->query_pitch && i < t->scores.rows; i++) {
+        t->kernels->scale(t->queries + i * a->query_pitch, q + q_at[i], a->keys.layer.group_in,
+                          factor_in(call, Q_SCALE), shrinks ? k_scale : 1);
+        q_at[i] = i * a->query_pitch;
+    }
+    t->scores.early_scale = shrinks ? 1 : k_scale;
+    matrix_multiply(&a->keys, matrix_for(&a->keys, call, K, t->matrix),
+                    (struct range){0, a->keys.panels.count},
+                    (struct product){t->scores.rows, .in = a->query_pitch ? t->queries : q,
+                                     .out = t->scores.values, .in_at = q_at, .out_at = t->score_at},
+                    t->room);
+}
+
+static void multiply_values(const struct task *t, float *out)
+{
+    const struct attention *a = t->call->data;
+    ptrdiff_t out_at[MOST_BLOCK];
+    for (int64_t i = 0; i < t->scores.rows; i++)
+        out_at[i] = i * a->values.layer.group_out;
+    matrix_multiply(&a->values, matrix_for(&a->values, t->call, V, t->matrix),
+                    (struct range){0, a->values.panels.count},
+                    (struct product){t->scores.rows, .in = t->scores.values, .out = out,
+                                     .in_at = t->score_at, .out_at = out_at},
+                    t->room);
+}
+
+/* Dividing the outputs by softmax's sums is less work than dividing the scores. But the undivided
+ * sums of huge values can overflow, so a block with an output that is not finite goes the other
+ * way. */
 static void run_task(const void *arg, int64_t matrix, void *scratch)
 {
     const opd_call *call = arg;
     const struct attention *a = call->data;
-    const struct score_kernels *kernels = ISA_PICK(score_kernels, call->setup->backend->isa);
     const struct range rows = split_evenly(a->rows, a->blocks, take_digit(&matrix, a->blocks));
-    const int64_t first = matrix * a->rows + rows.begin, count = range_size(rows);
-    const int64_t width = a->values.layer.group_out;
-    float *out = (float *)call->outputs[0] + first * width, shares[MOST_BLOCK + 3];
-    ptrdiff_t q_at[MOST_BLOCK], score_at[MOST_BLOCK], out_at[MOST_BLOCK],
-        mask_at[MOST_MASKS][MOST_BLOCK];
-    float *room = (float *)scratch + a->block * a->pitch;
-    struct scores scores = {scratch, count, a->keys.layer.group_out, a->pitch, .scale = 1};
-    take_terms(call, first, &scores, mask_at);
-    list_rows(call->setup->inputs[Q], call->setup->outputs[0], first, count, q_at);
-    for (int64_t i = 0; i < count; i++) {
-        score_at[i] = i * a->pitch;
-        out_at[i] = i * width;
+    const int64_t count = range_size(rows), keys = a->keys.layer.group_out,
+                  width = a->values.layer.group_out;
+    struct task t = {call,
+                     ISA_PICK(score_kernels, call->setup->backend->isa),
+                     matrix,
+                     matrix * a->rows + rows.begin,
+                     {scratch, count, keys, a->pitch, .scale = 1},
+                     .queries = (float *)scratch + a->block * a->pitch};
+    float *out = (float *)call->outputs[0] + t.first * width, shares[MOST_BLOCK + 3];
+    ptrdiff_t mask_at[MOST_MASKS][MOST_BLOCK];
+    t.room = t.queries + a->block * a->query_pitch;
+    for (int64_t i = 0; i < count; i++)
+        t.score_at[i] = i * a->pitch;
+    take_terms(call, t.first, &t.scores, mask_at);
+    multiply_keys(&t);
+    t.kernels->exponentiate(&t.scores, shares);
+    multiply_values(&t, out);
+    if (!t.kernels->share_out(out, count, width, width, shares)) {
+        t.kernels->share_out(t.scores.values, count, keys, a->pitch, shares);
+        multiply_values(&t, out);
     }
-    matrix_multiply(&a->keys, matrix_for(&a->keys, call, K, matrix),
-                    (struct range){0, a->keys.panels.count},
-                    (struct product){count, .in = call->inputs[Q], .out = scratch, .in_at = q_at,
-                                     .out_at = score_at},
-                    room);
-    kernels->exponentiate(&scores, shares);
-    matrix_multiply(
-        &a->values, matrix_for(&a->values, call, V, matrix),
-        (struct range){0, a->values.panels.count},
-        (struct product){count, .in = scratch, .out = out, .in_at = score_at, .out_at = out_at},
-        room);
-    kernels->share_out(out, count, width, shares);
 }
 
 static opd_status execute(const opd_call *call)
