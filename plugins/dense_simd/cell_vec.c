@@ -14,9 +14,10 @@ SPECIALIZED int first_gate(enum cell_pass pass)
     return pass == GRU_CANDIDATE ? 2 : 0;
 }
 
+/* As two products, so that a gate of 1 keeps even a tiny state exactly. */
 SPECIALIZED vec blend(vec kept, vec hidden, vec candidate)
 {
-    return vec_fma(kept, hidden - candidate, candidate);
+    return vec_fma(kept, hidden, (1 - kept) * candidate);
 }
 
 SPECIALIZED void finish_row(const struct cell_step *s, const struct cell_row *row,
