@@ -39,6 +39,7 @@ tests_suite_SOURCES = \
 	tests/plugins/batch_norm.c tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
 	tests/graph/values.c tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
+	tests/plugins/contract.c tests/plugins/long_sums.c \
 	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
 	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/mkldnn_values.c \
 	tests/core/affinity.c tests/plugins/reference_conv.c \
@@ -74,7 +75,7 @@ clean-local:
 FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la tests/fixtures/thread_report.la \
 	tests/fixtures/broken.la tests/fixtures/frozen.la tests/fixtures/resized.la \
 	tests/fixtures/future.la tests/fixtures/gadget.la tests/fixtures/minimal.la \
-	tests/fixtures/moody.la tests/fixtures/depthwise_simd_wide.la \
+	tests/fixtures/moody.la tests/fixtures/sloppy.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/dense_simd_wide.la \
 	tests/fixtures/int8_emulated_256.la tests/fixtures/int8_emulated_512.la \
 	tests/fixtures/namesake.la tests/fixtures/optional.la tests/fixtures/gated.la tests/fixtures/gated_wrongly.la
@@ -110,6 +111,8 @@ tests_fixtures_minimal_la_SOURCES = tests/fixtures/minimal.c
 tests_fixtures_minimal_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_optional_la_SOURCES = tests/fixtures/optional.c
 tests_fixtures_optional_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_sloppy_la_SOURCES = tests/fixtures/sloppy.c
+tests_fixtures_sloppy_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 tests_fixtures_moody_la_SOURCES = tests/fixtures/moody.c
 tests_fixtures_moody_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 

@@ -48,6 +48,33 @@ Test(check, finds_each_kind_of_fault_and_its_command_finds_it_again)
     }
 }
 
+static int check_sloppy(const char *fault)
+{
+    char text[512];
+    snprintf(text, sizeof text, "[plugins]\npath = %s\n[sloppy]\nfault = %s\n", FIXTURES, fault);
+    write_text("s.ini", text);
+    return shell("opdock check sloppy --config s.ini --small --cases 60 --json");
+}
+
+Test(check, finds_each_breach_of_the_contract_on_sums)
+{
+    static const char *const faults[][2] = {
+        {"drops_small_inputs", "an error is a small share of S"},
+        {"leaves_noise", "the result is exactly the bias"},
+        {"is_inexact", "sums of whole numbers are exact"},
+        {"skips_zero_weights", "should be nan"},
+        {"spreads_nan", "is nan, and should be"},
+        {"loses_sign", "is inf, and should be -inf"}};
+    cr_assert_eq(check_sloppy("none"), 0, "%s%s", out, err);
+    assert_json("j['kernels'][0]['hard'] >= 60");
+    for (int i = 0; i < COUNT(faults); i++) {
+        cr_assert_eq(check_sloppy(faults[i][0]), 1, "%s: %s", faults[i][0], out);
+        assert_contains(out, faults[i][1]);
+        assert_contains(out, "sum to S = ");
+        assert_contains(out, "The data:");
+    }
+}
+
 Test(check, passes_a_sound_backend_and_fails_if_nothing_was_checked)
 {
     cr_assert_eq(check_broken("none"), 0, "%s%s", out, err);
