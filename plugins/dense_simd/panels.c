@@ -172,9 +172,13 @@ void narrow_block_read(const struct layer *l, const opd_desc *desc, const float 
 
 struct run *runs_add(struct run *runs, struct span start, int64_t depth, int64_t *terms)
 {
-    for (int64_t done = 0; done < depth; done += LONGEST_SUM) {
-        const int64_t length = min64(LONGEST_SUM, depth - done);
-        if (*terms + length > LONGEST_SUM) {
+    /* What is set aside is a running sum too, so a huge depth gets as many terms as sums. */
+    int64_t longest = LONGEST_SUM;
+    while (depth > longest * longest)
+        longest *= 2;
+    for (int64_t done = 0; done < depth; done += longest) {
+        const int64_t length = min64(longest, depth - done);
+        if (*terms + length > longest) {
             runs[-1].ends_sum = true;
             *terms = 0;
         }
