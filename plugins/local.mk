@@ -30,7 +30,7 @@ DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c \
 	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c \
 	plugins/dense_simd/guard/survey_vec.c plugins/dense_simd/guard/tiles_vec.c \
-	plugins/dense_simd/wide/tile_vec.c
+	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/wide/tile_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
 plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
 plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
@@ -126,7 +126,7 @@ DENSE_INT8_FILES = \
 DENSE_GUARD_FILES = \
 	plugins/dense_simd/guard/norms.h plugins/dense_simd/guard/survey.c \
 	plugins/dense_simd/guard/survey.h plugins/dense_simd/guard/tiles.c \
-	plugins/dense_simd/guard/tiles.h
+	plugins/dense_simd/guard/tiles.h plugins/dense_simd/guard/gradient.h
 DENSE_FILES = $(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) \
 	plugins/dense_simd/winograd.h plugins/dense_simd/winograd_weights.c \
 	plugins/dense_simd/direct.h plugins/dense_simd/operands.h \

@@ -14,6 +14,11 @@ enum { MOST_SCRATCH_BYTES = 12 << 20 };
 /* A filter pass's share of that for partial sums. The rest is for its transforms and copies. */
 enum { PARTIAL_SUMS_BYTES = MOST_SCRATCH_BYTES / 3 };
 
+static inline size_t max_size(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
 /* Multiplying `rows` by `vectors` of columns over `depth`, in register tiles. */
 static inline double product_cycles(const struct blocking *b, double rows, double vectors,
                                     double depth)

@@ -41,7 +41,7 @@ struct transforms {
 
     /* The adjoints of those two, for the filter pass. NULL where there is none. */
     pixel_transform *output_grad;
-    void (*filter_grad)(struct planes sums, struct planes taps, int64_t floats, bool adds);
+    void (*filter_grad)(struct planes sums, struct planes taps, int64_t floats);
 };
 
 struct transform_table {

@@ -197,7 +197,7 @@ SPECIALIZED void transform_rows(struct kind kind, enum matrix matrix, const floa
 }
 
 SPECIALIZED void transform_columns(struct kind kind, enum matrix matrix, const struct halfway *half,
-                                   struct planes to, int64_t channel, bool adds)
+                                   struct planes to, int64_t channel)
 {
     const int size = size_after(kind, matrix), width = width_of(kind, size);
     struct walk walk = walk_by(width * to.stride * (ptrdiff_t)sizeof(float));
@@ -208,10 +208,8 @@ SPECIALIZED void transform_columns(struct kind kind, enum matrix matrix, const s
         apply(kind, matrix, half->columns[x], column);
         walk_start(&walk, top);
         UNROLL
-        for (int y = 0; y < size; y++) {
-            float *at = (float *)walk_at(&walk, y);
-            vec_store(at, adds ? column[y] + vec_load(at) : column[y]);
-        }
+        for (int y = 0; y < size; y++)
+            vec_store((float *)walk_at(&walk, y), column[y]);
     }
 }
 
@@ -227,17 +225,17 @@ SPECIALIZED void from_pixels(struct kind kind, enum matrix matrix, const float *
             transform_rows(kind, matrix, pixels, to, c, LANES, half);
         else
             transform_rows(kind, matrix, pixels, to, c, (int)(channels.end - c) % LANES, half);
-        transform_columns(kind, matrix, half, to, c - channels.begin, false);
+        transform_columns(kind, matrix, half, to, c - channels.begin);
     }
 }
 
 SPECIALIZED void between_planes(struct kind kind, enum matrix matrix, struct planes from,
-                                struct planes to, int64_t floats, bool adds)
+                                struct planes to, int64_t floats)
 {
     for (int64_t c = 0; c < floats; c += LANES) {
         struct halfway half;
         transform_rows(kind, matrix, NULL, from, c, LANES, &half);
-        transform_columns(kind, matrix, &half, to, c, adds);
+        transform_columns(kind, matrix, &half, to, c);
     }
 }
 
@@ -284,7 +282,7 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
                                    struct planes to) \
     { from_pixels(KIND_OF(m, r, flat), INPUT, pixels, channels, to); } \
     static void filter_##m##r##flat(struct planes taps, struct planes to, int64_t floats) \
-    { between_planes(KIND_OF(m, r, flat), FILTER, taps, to, floats, false); } \
+    { between_planes(KIND_OF(m, r, flat), FILTER, taps, to, floats); } \
     static void output_##m##r##flat(struct planes sums, int64_t channels, \
                                     const struct outlet *to) \
     { to_pixels(KIND_OF(m, r, flat), sums, channels, *to); }
@@ -292,9 +290,8 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
     static void output_grad_##m##r(const float *const *pixels, struct range channels, \
                                    struct planes to) \
     { from_pixels(KIND_OF(m, r, 0), OUTPUT_GRAD, pixels, channels, to); } \
-    static void filter_grad_##m##r(struct planes sums, struct planes taps, int64_t floats, \
-                                   bool adds) \
-    { between_planes(KIND_OF(m, r, 0), FILTER_GRAD, sums, taps, floats, adds); }
+    static void filter_grad_##m##r(struct planes sums, struct planes taps, int64_t floats) \
+    { between_planes(KIND_OF(m, r, 0), FILTER_GRAD, sums, taps, floats); }
 #define MEMBERS(m, r, flat) \
     m, r, (m) + (r) - 1, flat, input_##m##r##flat, filter_##m##r##flat, output_##m##r##flat
 #define LIST(m, r, flat) {MEMBERS(m, r, flat), NULL, NULL},

@@ -213,8 +213,8 @@ opd_status winograd_prepare(opd_setup *setup)
     TRY(direct_prepare_fallback(setup, &w->direct));
     tile_guard_plan(&w->guard, l, &w->tiling, w->block);
     setup->worker_scratch_bytes =
-        (size_t)max64(max64((int64_t)setup->worker_scratch_bytes, (int64_t)scratch_bytes(w)),
-                      tile_guard_scratch_floats(&w->guard) * (int64_t)sizeof(float));
+        max_size(max_size(setup->worker_scratch_bytes, scratch_bytes(w)),
+                 (size_t)tile_guard_scratch_floats(&w->guard) * sizeof(float));
     setup->scratch_bytes = (size_t)(w->tiling.tiles * w->tiling.phases) * sizeof(doubts) +
                            (size_t)(l->p.batch * volume(l->p.out));
     const int64_t room = floats_in(l->blocking.l2) * l->threads;

@@ -34,21 +34,30 @@ static double plan_axis(struct guarded_axis *axis, const struct tiled_axis *t)
  * Both grow with sqrt(n). */
 static const double SURE = 3e-4, BOUND = 7e-5;
 
+/* Whether adding up a window's largest terms takes under a third of its plain sum's time. */
+static bool terms_pay(const struct layer *l, int64_t taps)
+{
+    /* Estimates, in cycles: to start, to search a tap and a vector of it, and for each vector of
+     * columns. */
+    const int64_t START = 150, TAP = 15, VECTOR = 2, COLUMNS = 30;
+    const int64_t lanes = l->blocking.lanes, columns = ceil_div(l->group_out, lanes);
+    const int64_t cycles =
+        START + taps * (TAP + VECTOR * ceil_div(l->group_in, lanes)) + COLUMNS * columns;
+    return 3 * cycles < taps * l->group_in * columns / 2;
+}
+
 void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct tiling *tiling,
                      int64_t tiles)
 {
-    /* With fewer products in an output pixel, finding its largest terms costs as much as they do.
-     */
-    enum { FEWEST_PRODUCTS = 1024 };
     *g = (struct tile_guard){.layer = l, .tiling = tiling};
     const double gain = plan_axis(&g->axis[OPD_H], &tiling->axis[OPD_H]) *
                         plan_axis(&g->axis[OPD_W], &tiling->axis[OPD_W]);
-    const int64_t terms = l->taps * l->group_in, own_terms = ceil_div(terms, tiling->phases);
+    const int64_t terms = l->taps * l->group_in;
     const double growth = sqrt((double)clamp64(tiling->parts * l->group_in, 64, LONGEST_SUM) / 64);
     g->margin = margin_for(BOUND * growth, sqrt(gain * tiling->phases / (double)l->taps), terms);
     g->sure_ratio = (float)(SURE * growth);
-    if (own_terms * ceil_div(l->group_out, l->blocking.lanes) >= FEWEST_PRODUCTS)
-        g->most_terms = (int)clamp64(own_terms / 8, 16, MOST_TERMS);
+    if (terms_pay(l, ceil_div(l->taps, tiling->phases)))
+        g->most_terms = (int)clamp64(ceil_div(terms, tiling->phases) / 12, 16, MOST_TERMS);
     const struct guarded_axis *x = &g->axis[OPD_W];
     g->pitch =
         odd_lines(min64(tiles, tiling->axis[OPD_W].tiles) * x->step + x->span + 3L * LINE_FLOATS);

@@ -256,8 +256,8 @@ static bool largest_terms_suffice(const struct sheet *s, const struct output *o)
     return true;
 }
 
-/* A tile is given up once a quarter of it is in doubt. */
-static void look_closer(const struct sheet *s, const struct output *o)
+/* Returns whether that makes a new doubt. A tile is given up once a quarter of it is in doubt. */
+static bool look_closer(const struct sheet *s, const struct output *o)
 {
     const struct tiled_axis *down = &s->tiling->axis[OPD_H], *across = down + 1;
     const int phases = s->tiling->phases;
@@ -265,23 +265,31 @@ static void look_closer(const struct sheet *s, const struct output *o)
     doubts *tile = s->strip->doubts + (int64_t)(column / (uint32_t)across->tile) *
                                           s->layer->p.dilation[OPD_W] * phases;
     if (*tile == ALL_DOUBTED || (int64_t)column * across->stride != o->x)
-        return;
+        return false;
     const doubts bit =
         (doubts)1 << (column % (uint32_t)across->tile * down->tile + o->y / down->stride);
     if (tile[o->phase] & bit || largest_terms_suffice(s, o))
-        return;
+        return false;
     tile[o->phase] |= bit;
     int count = 0;
     for (int phase = 0; phase < phases; phase++)
         count += __builtin_popcountll(tile[phase]);
     if (4 * count > phases * tiling_pixels(s->tiling))
         memset(tile, 0xff, (size_t)phases * sizeof *tile);
+    return true;
 }
 
 /* ---- The bound, on every output ---- */
 
-/* Under a stride it is taken at every position, and only the outputs' are looked at. */
-static void judge_row(const struct sheet *s, struct output *o, struct range positions)
+/* Of a strip so far. */
+struct tally {
+    int64_t positions, doubts;
+};
+
+/* Under a stride it is taken at every position, and only the outputs' are looked at. False once so
+ * many are in doubt that the rest of the strip is not worth judging. */
+static bool judge_row(const struct sheet *s, struct output *o, struct range positions,
+                      struct tally *tally)
 {
     const struct line row = add_down(s, o->y + o->taps[OPD_H].begin, range_size(o->taps[OPD_H]));
     const struct range taps = o->taps[OPD_W];
@@ -301,9 +309,22 @@ static void judge_row(const struct sheet *s, struct output *o, struct range posi
             o->x = x + lane;
             o->sum = sum[lane];
             o->square = square[lane];
-            look_closer(s, o);
+            tally->doubts += look_closer(s, o);
         }
+        tally->positions += lanes;
+        if (tally->doubts >= 8 &&
+            5 * tally->doubts * s->tiling->axis[OPD_W].stride > tally->positions)
+            return false;
     }
+    return true;
+}
+
+static void give_up(const struct sheet *s)
+{
+    const int phases = s->tiling->phases;
+    for (int64_t i = 0; i < s->strip->tiles; i++)
+        memset(s->strip->doubts + i * s->layer->p.dilation[OPD_W] * phases, 0xff,
+               (size_t)phases * sizeof(doubts));
 }
 
 static void judge(const struct guard_call *call, const struct strip *strip, float *scratch)
@@ -313,6 +334,7 @@ static void judge(const struct guard_call *call, const struct strip *strip, floa
     for (int64_t y = 0; y < call->guard->axis[OPD_H].span; y++)
         measure_row(&s, y);
     measure_patches(&s);
+    struct tally tally = {0};
     for (int phase = 0; phase < s.tiling->phases; phase++) {
         struct output o = {.phase = phase};
         struct range outputs[OPD_AXES];
@@ -322,7 +344,10 @@ static void judge(const struct guard_call *call, const struct strip *strip, floa
                                         (outputs[OPD_W].end - 1) * across->stride + 1};
         for (int64_t y = outputs[OPD_H].begin; y < outputs[OPD_H].end; y++) {
             o.y = y * down->stride;
-            judge_row(&s, &o, positions);
+            if (!judge_row(&s, &o, positions, &tally)) {
+                give_up(&s);
+                return;
+            }
         }
     }
 }

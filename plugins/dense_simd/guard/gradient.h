@@ -1,0 +1,48 @@
+/* The guard of Winograd's filter pass, for one chunk of tiles.
+ *
+ * The gradient between two channels errs in proportion to the sum, over the tiles, of the patch's
+ * norm in one times the tile's norm in the other. That is one more plane of the same product. A
+ * result that is large beside it stands, since S, the summed magnitudes of its terms, is no
+ * smaller. For the few others the terms are added up, tile by tile. Usually a tile or two show that
+ * S is large enough. If none do, that has made the plain sum, which takes the result's place. */
+#ifndef DENSE_SIMD_GUARD_GRADIENT_H
+#define DENSE_SIMD_GUARD_GRADIENT_H
+
+#include "../panels.h"
+#include "../transforms.h"
+
+enum { MOST_CHUNK = 128 }; /* Tiles. One plane of a panel of them is at most 32 KB, and fits L1. */
+
+/* Row by row, as tiling.h lists them. */
+struct tile_pixels {
+    const float *patch[36], *grads[16];
+};
+
+/* A band of input channels by a panel. */
+struct gradient_block {
+    const struct transforms *kind;
+    int64_t tiles, chunks; /* The second counts all that go into `sums`. */
+    const struct tile_pixels *pixels;
+    const float *patch_norms, *tile_norms; /* [tile][channel] and [tile][column] */
+    ptrdiff_t band;                        /* The first one's pitch. */
+    const float *products;                 /* Of those, summed: [channel][column] */
+    struct planes results;
+    struct filter_block sums;
+    bool adds; /* The sums hold earlier chunks. */
+};
+
+struct gradient_kernels {
+    /* The 2-norm of a square of pixels in each channel, in whole vectors, with each pixel weighed
+     * by how much error it can cause. It is 0 only if they are. */
+    void (*measure_patch)(const struct transforms *kind, const float *const *pixels,
+                          struct range channels, float *norms);
+    void (*measure_tile)(const struct transforms *kind, const float *const *pixels,
+                         struct range channels, float *norms);
+    /* Replaces the results that cannot stand. False if a value is not finite, a transform may have
+     * overflowed, or so many are in doubt that a plain sum of the block is quicker. */
+    bool (*mend)(const struct gradient_block *block);
+};
+
+ISA_DECLARE(struct gradient_kernels, gradient_kernels);
+
+#endif
