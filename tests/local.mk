@@ -35,7 +35,7 @@ tests_suite_SOURCES = \
 	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
 	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
 	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
-	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/int8.c \
+	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/guards.c tests/plugins/int8.c \
 	tests/plugins/batch_norm.c tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
 	tests/graph/values.c tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
 	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
