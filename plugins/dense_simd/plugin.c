@@ -150,9 +150,9 @@ static opd_status start(opd_backend *self)
 }
 
 static const opd_attr *const options[] = {
-    [OPTION_WINOGRAD] =
-        OPD_ATTR("winograd", OPD_ATTR_BOOL, .preset = "true",
-                 .help = "false keeps to direct convolution, which is slower and more exact"),
+    [OPTION_WINOGRAD] = OPD_ATTR(
+        "winograd", OPD_ATTR_BOOL, .preset = "true",
+        .help = "false keeps to direct convolution, which is slower and takes less memory"),
     NULL};
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
