@@ -257,19 +257,17 @@ struct task {
 /* The spread that a row needs. */
 static float bound_of(const struct task *t, int64_t panel)
 {
-    return t->survey.deficits[panel] + t->plan->margin.reach;
+    const float root = t->survey.deficits[panel] + t->plan->margin.reach;
+    return root * root;
 }
 
 static void stage_block(struct task *t, const struct product *p, struct range share)
 {
-    t->rows.least_spread = t->least_spread = INFINITY;
+    t->rows.least_spread = INFINITY;
     for (int64_t i = share.begin; i < share.end; i++)
         if (bound_of(t, i) < t->rows.least_spread)
             t->rows.least_spread = bound_of(t, i);
-    t->plan->kernels->stage(p, t->survey.sizes, t->packed, &t->rows);
-    for (int64_t r = 0; r < p->rows; r++)
-        if (t->rows.spreads[r] < t->least_spread)
-            t->least_spread = t->rows.spreads[r];
+    t->least_spread = t->plan->kernels->stage(p, t->survey.sizes, t->packed, &t->rows);
 }
 
 /* For a panel in which some rows need a plain sum. If many do, all get one. */

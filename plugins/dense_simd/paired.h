@@ -10,8 +10,8 @@
  * Every second pair has x0 and w0 negated, so that the last two terms cancel and do not pile up.
  *
  * The error then follows the product of the two norms, and not the terms. So a row takes this way
- * through a panel only if its spread, its 1-norm over its 2-norm, passes the survey's bound. For
- * the others, the panel's scales are undone and the sum is plain. */
+ * through a panel only if its spread, the square of its 1-norm over its 2-norm, passes the survey's
+ * bound. For the others, the panel's scales are undone and the sum is plain. */
 #ifndef DENSE_SIMD_PAIRED_H
 #define DENSE_SIMD_PAIRED_H
 
@@ -46,9 +46,10 @@ struct paired_kernels {
     /* Copies the weights of a product's panel as they were, for tile.h. Without `input_scales` the
      * panel is one that was left alone. */
     void (*unscale)(const struct product *p, int64_t depth, const float *input_scales, float *to);
-    /* These two take a product's rows, and the second its columns, weights and fusion too. */
-    void (*stage)(const struct product *p, const float *sizes, const float *input_scales,
-                  const struct paired_rows *rows);
+    /* These two take a product's rows, and the second its columns, weights and fusion too. The
+     * first returns the least of their spreads. */
+    float (*stage)(const struct product *p, const float *sizes, const float *input_scales,
+                   const struct paired_rows *rows);
     /* `folds` is for a processor that has more loads to spare than vector operations. */
     void (*multiply)(const struct product *p, const struct paired_rows *rows, bool folds);
 };

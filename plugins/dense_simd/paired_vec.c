@@ -126,16 +126,24 @@ SPECIALIZED vec copy_rows(struct staging *s, const float *input_scales, int64_t 
 }
 
 /* A row of zeros passes any bound, and one that is not finite none. */
-SPECIALIZED vec spreads_of(vec sums, vec norms)
+SPECIALIZED vec spreads_of(struct norms n)
 {
-    return vec_select(norms == 0, vec_splat(FLT_MAX),
-                      (vec)((ivec)(sums / norms) & (norms <= MOST_INPUT_NORM)));
+    const ivec is_usable = (n.squares <= MOST_INPUT_NORM * MOST_INPUT_NORM) & (n.sums > 0);
+    return vec_select(n.squares == 0, vec_splat(FLT_MAX),
+                      (vec)((ivec)(n.sums * n.sums / n.squares) & is_usable));
 }
 
-static void stage(const struct product *p, const float *sizes, const float *input_scales,
-                  const struct paired_rows *to)
+/* Within 7%, by halving the bits' distance from those of 1. The copy waits for it. */
+SPECIALIZED vec rough_root(vec x)
+{
+    return (vec)((ivec)(((uvec)x + ONE_BITS) >> 1) & (x > 0));
+}
+
+static float stage(const struct product *p, const float *sizes, const float *input_scales,
+                   const struct paired_rows *to)
 {
     _Static_assert(ABREAST == 4, "norms_of_four takes four");
+    vec least = vec_splat(FLT_MAX);
     for (int64_t first = 0; first < round_up(p->rows, PAIRED_ROWS); first += ABREAST) {
         struct staging s;
         UNROLL
@@ -144,16 +152,18 @@ static void stage(const struct product *p, const float *sizes, const float *inpu
             s.rows.out[i] =
                 tile_at(to, first / PAIRED_ROWS * PAIRED_ROWS) + (first % PAIRED_ROWS + i) * LANES;
         }
-        const struct norms both = norms_of_four(s.rows.in, sizes, to->depth);
-        const vec norms = vec_sqrt(both.squares), spreads = spreads_of(both.sums, norms);
+        const struct norms norms = norms_of_four(s.rows.in, sizes, to->depth);
+        const vec spreads = spreads_of(norms);
+        least = vec_at_most(least, spreads);
         memcpy(to->spreads + first, &spreads, ABREAST * sizeof(float));
         if (!vec_true_lanes(spreads >= to->least_spread))
             continue;
-        const vec powers = scale_for(norms);
+        const vec powers = scale_for(rough_root(norms.squares));
         const vec terms = copy_rows(&s, input_scales, to->depth, inverse_of(powers));
         memcpy(to->scales + first, &powers, ABREAST * sizeof(float));
         memcpy(to->terms + first, &terms, ABREAST * sizeof(float));
     }
+    return -lanes_largest(-least)[0];
 }
 
 /* ---- The tile ---- */
@@ -248,11 +258,12 @@ struct sweep {
     struct paired_rows rows;
     vec bias[PAIRED_VECTORS];
     struct range terms;
+    int64_t whole_rows; /* Those before the first that is left out. */
     const char *ahead;
     ptrdiff_t ahead_step;
 };
 
-/* For a tile that lacks rows or columns. */
+/* For a tile that lacks rows or columns, or may have rows that are left out. */
 static void store_ragged(const struct sweep *s, int64_t first, int vectors, vec *sums)
 {
     const struct product *p = s->p;
@@ -260,14 +271,6 @@ static void store_ragged(const struct sweep *s, int64_t first, int vectors, vec 
         for (int v = 0; v < vectors && s->rows.spreads[r] >= s->rows.least_spread; v++)
             fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, p->out_at + r, v * VEC_STEP,
                            (int)min64(LANES, p->columns - v * VEC_STEP));
-}
-
-SPECIALIZED bool has_all_rows(const struct sweep *s, int64_t first, int rows)
-{
-    bool all = first + rows <= s->p->rows;
-    for (int r = 0; r < rows && s->rows.least_spread > 0; r++)
-        all &= s->rows.spreads[first + r] >= s->rows.least_spread;
-    return all;
 }
 
 SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form form, vec *sums)
@@ -278,7 +281,7 @@ SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form f
     for (int i = 0; i < form.rows * vectors; i++)
         sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % vectors * VEC_STEP),
                           vec_splat(s->rows.scales[first + i / vectors]), s->bias[i % vectors]);
-    if ((HAS_MASKS || last_lanes == LANES) && has_all_rows(s, first, form.rows)) {
+    if ((HAS_MASKS || last_lanes == LANES) && first + form.rows <= s->whole_rows) {
         fuse_and_store(&p->fusion, sums, form.rows, vectors, p->out, p->out_at + first, 0,
                        HAS_MASKS ? last_lanes : LANES);
         return;
@@ -366,6 +369,9 @@ static void multiply(const struct product *p, const struct paired_rows *rows, bo
     const int64_t fetches = ceil_div(p->rows, PAIRED_ROWS) * vectors * FETCHES;
     struct sweep s = {p, *rows, .ahead = (const char *)p->ahead,
                       .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches)};
+    s.whole_rows = rows->least_spread > 0 ? 0 : p->rows;
+    while (s.whole_rows < p->rows && rows->spreads[s.whole_rows] >= rows->least_spread)
+        s.whole_rows++;
     for (int64_t v = 0; v * LANES < p->columns; v++)
         s.bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
