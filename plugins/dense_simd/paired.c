@@ -17,8 +17,12 @@
 enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
 
 /* The S, over |x| |w|, from which the error is within 1e-3 S. The error stays under 2e-7 |x| |w|
- * unless the row has all its weight in a few pairs, and such a row is not spread enough to pass. */
-static const double SAFE_RATIO = 2e-4;
+ * unless the row has all its weight in a few pairs, and only a short row can then pass the bound.
+ */
+static double safe_ratio(int64_t terms)
+{
+    return 2e-4 + 2e-3 / sqrt((double)terms);
+}
 
 struct adders {
     double gain; /* The paired loop's speed over the plain one's. */
@@ -206,7 +210,7 @@ static opd_status prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
     TRY(list_panels_and_runs(m, setup));
-    m->margin = margin_for(SAFE_RATIO, 1, m->layer.group_in);
+    m->margin = margin_for(safe_ratio(m->layer.group_in), 1, m->layer.group_in);
     setup->worker_scratch_bytes =
         (size_t)(m->pitch * m->width + m->tiled_block * (m->pitch + m->width + 3)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
