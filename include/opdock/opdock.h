@@ -326,7 +326,8 @@ typedef struct opd_attr {
 
 #define OPD_DTYPE_BIT(dtype) (1U << (dtype))
 
-/* The largest error over the largest value. */
+/* The largest error over the largest value, on ordinary data. On any data, sums also keep the
+ * contract under "Accuracy" in the manual's operators.md. */
 typedef enum opd_accuracy {
     OPD_ACCURACY_FULL,    /* 2e-5 in f32, 1e-12 in f64. */
     OPD_ACCURACY_RELAXED, /* 1e-4, as Winograd needs. */
