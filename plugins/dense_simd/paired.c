@@ -17,8 +17,8 @@
 enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
 
 /* The S, over |x| |w|, from which the error is within 1e-3 S. The error stays under 2e-7 |x| |w|
- * unless the row has all its weight in a few pairs, and only a short row can then pass the bound.
- */
+ * unless a row or a column has all its weight in a few pairs. Of such rows only short ones can pass
+ * the bound, and the survey's peak allows for such columns. */
 static double safe_ratio(int64_t terms)
 {
     return 2e-4 + 2e-3 / sqrt((double)terms);
@@ -258,10 +258,11 @@ struct task {
     float *unscaled;
 };
 
-/* The spread that a row needs. */
+/* The spread that a row needs. A peak counts twice, as the weights multiply each other too. */
 static float bound_of(const struct task *t, int64_t panel)
 {
-    const float root = t->survey.deficits[panel] + t->plan->margin.reach;
+    const float peak = t->survey.peaks[panel];
+    const float root = t->survey.deficits[panel] + t->plan->margin.reach * peak * peak;
     return root * root;
 }
 

@@ -211,6 +211,8 @@ opd_status winograd_prepare(opd_setup *setup)
     TRY(panels_list(&w->panels, l, setup));
     TRY(list_all_runs(w, setup));
     TRY(direct_prepare_fallback(setup, &w->direct));
+    /* The transform takes weights down by up to 2^-13, where they must keep their bits. */
+    w->least_weight = setup->backend->flush_denormals ? 0x1p-90F : 0x1p-113F;
     tile_guard_plan(&w->guard, l, &w->tiling, w->block);
     setup->worker_scratch_bytes =
         max_size(max_size(setup->worker_scratch_bytes, scratch_bytes(w)),
@@ -425,6 +427,7 @@ opd_status winograd_execute(const opd_call *call)
         direct_run(w->direct, call, guard->survey.weights, NULL);
         return OPD_OK;
     }
+    guard->reach = w->guard.margin.reach * survey_largest_peak(&guard->survey);
     guard->is_doubted = memset(guard->doubts + w->tiling.tiles * w->tiling.phases, 0, pixels);
     if (w->split.shares > 1)
         call->host->parallel_for(call, w->split.blocks, guard_block, &args);

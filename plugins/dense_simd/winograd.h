@@ -22,6 +22,7 @@ struct winograd {
     /* That of the next block. Its guard reads a dilation's grids, which the hardware does not
      * follow. */
     bool fetches_input;
+    float least_weight; /* As for the survey. */
     struct tile_guard guard;
     struct direct *direct;
     struct usage usage;

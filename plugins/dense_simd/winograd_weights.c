@@ -9,8 +9,13 @@ enum { PACKED_CHANNELS = 4, MOST_PANEL_WIDTH = 64, PIECE_TAPS = 16 };
 
 struct survey winograd_survey(const struct winograd *w, const float *packed)
 {
-    struct survey survey = {&w->layer, &w->panels, .pitch = w->layer.taps * w->layer.group_in,
-                            .phases = w->tiling.phases, .phase_of_tap = w->guard.phase_of_tap};
+    struct survey survey = {&w->layer,
+                            &w->panels,
+                            .pitch = w->layer.taps * w->layer.group_in,
+                            .least_weight = w->least_weight,
+                            .shuns_drift = true,
+                            .phases = w->tiling.phases,
+                            .phase_of_tap = w->guard.phase_of_tap};
     if (packed) {
         survey.weights = packed + transformed_floats(w);
         survey_place(&survey, survey.weights + plain_floats(w));

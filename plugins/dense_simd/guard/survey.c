@@ -14,7 +14,7 @@ struct margin margin_for(double ratio, double spread, int64_t terms)
 int64_t survey_floats(const struct survey *s)
 {
     return round_up(s->layer->p.groups * s->layer->group_in + s->panels->width +
-                        s->panels->count * (s->phases + s->layer->group_in),
+                        s->panels->count * (s->phases + 1 + s->layer->group_in),
                     LINE_FLOATS);
 }
 
@@ -23,7 +23,8 @@ void survey_place(struct survey *s, const float *memory)
     s->norms = (float *)memory;
     s->sizes = s->norms + s->panels->width;
     s->deficits = s->sizes + s->layer->p.groups * s->layer->group_in;
-    s->shares = s->deficits + s->panels->count * s->phases;
+    s->peaks = s->deficits + s->panels->count * s->phases;
+    s->shares = s->peaks + s->panels->count;
 }
 
 void survey_columns(const struct survey *s, int64_t panel)
@@ -74,5 +75,13 @@ float survey_largest_deficit(const struct survey *s, int phase)
     float largest = 0;
     for (int64_t i = 0; i < s->panels->count; i++)
         largest = fmaxf(largest, s->deficits[i * s->phases + phase]);
+    return largest;
+}
+
+float survey_largest_peak(const struct survey *s)
+{
+    float largest = 0;
+    for (int64_t i = 0; i < s->panels->count; i++)
+        largest = fmaxf(largest, s->peaks[i]);
     return largest;
 }

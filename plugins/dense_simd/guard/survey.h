@@ -28,7 +28,8 @@ enum { MOST_PHASES = 16 };
 #define MOST_INPUT_NORM 0x1p50F
 #define MOST_COLUMN_NORM 0x1p40F
 
-/* A guard's terms. A result passes if |x|_1 - deficit |x|_2 >= reach * (the norm of what is mixed).
+/* A guard's terms, for normal weights. A result passes if |x|_1 - deficit |x|_2 >= reach * (the
+ * norm of what is mixed).
  */
 struct margin {
     float level; /* t, over the root mean square of its column. */
@@ -45,17 +46,20 @@ struct survey {
     const struct panels *panels;
     const float *weights; /* Each panel's are `panel->before * pitch` further on. */
     int64_t pitch;
-    int phases;                  /* Sets of taps that never meet in one result. */
+    float least_weight; /* A channel of a column must be this large, unless the column is 0. */
+    bool shuns_drift;   /* Long sums of one sign or of equal products are to be plain. */
+    int phases;         /* Sets of taps that never meet in one result. */
     const uint8_t *phase_of_tap; /* NULL if there is one. */
 
     float *sizes;    /* By input channel: a power of two up to 1. */
     float *norms;    /* By column, with the panels end to end. */
     float *deficits; /* The largest, by panel and phase. Infinite where only plain sums will do. */
+    float *peaks;    /* By panel: how many times the margin's reach its most peaked column needs. */
     float *shares;   /* By panel and input channel: its part in the channel's size. */
 };
 
 int64_t survey_floats(const struct survey *survey);
-/* Points the last four members into `memory`. */
+/* Points the last five members into `memory`. */
 void survey_place(struct survey *survey, const float *memory);
 
 /* These run in order, the first and the last for each panel. The first finds the weights that are
@@ -66,6 +70,7 @@ void survey_deficits(const struct survey *survey, int64_t panel, float level);
 
 /* Of all the panels. */
 float survey_largest_deficit(const struct survey *survey, int phase);
+float survey_largest_peak(const struct survey *survey);
 
 struct survey_kernels {
     void (*columns)(const struct survey *survey, int64_t panel);

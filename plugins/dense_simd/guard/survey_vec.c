@@ -70,6 +70,7 @@ SPECIALIZED void survey_columns_as(const struct survey *s, int64_t panel, struct
     vec factors[WIDEST_TILE];
     const bool is_plain = find_factors(c, factors);
     set_deficits(s, panel, is_plain ? INFINITY : 0);
+    s->peaks[panel] = 1;
     if (is_plain)
         memset(shares, 0, (size_t)c.channels * sizeof *shares);
     for (int64_t channel = 0; channel < c.channels && !is_plain; channel++) {
@@ -115,12 +116,26 @@ SPECIALIZED struct tap_sums sum_tap(struct columns c, int64_t tap, const float *
     return t;
 }
 
-/* Stores the true norms, and gives those of the scaled columns. Returns whether the panel needs
- * plain sums. The guards count on roundings that cancel, which they do less in a long sum of one
- * sign, and not at all if its products are equal. So a column needs plain sums if along the
- * channels its weights have one sign, or sizes that are alike. */
-SPECIALIZED bool find_norms(struct columns c, const float *sizes, const vec *factors, vec *norms)
+static float least_norm_for(const struct survey *s, const float *sizes, int64_t channels)
 {
+    float least = 1;
+    for (int64_t i = 0; i < channels; i++)
+        least = sizes[i] > 0 && sizes[i] < least ? sizes[i] : least;
+    return s->least_weight / least;
+}
+
+struct column_sums {
+    vec sizes[WIDEST_TILE], norms[WIDEST_TILE];
+};
+
+/* Stores the true norms, and gives the scaled columns' sums. Returns whether the panel needs plain
+ * sums. The guards count on roundings that cancel, which they do less in a long sum of one sign,
+ * and not at all if its products are equal. So a column needs plain sums if along the channels its
+ * weights have one sign, or sizes that are alike. */
+SPECIALIZED bool find_norms(const struct survey *s, struct columns c, const float *sizes,
+                            const vec *factors, struct column_sums *sums)
+{
+    const float least_norm = least_norm_for(s, sizes, c.channels);
     /* The square of the mean size is 0.64 of the mean square for normal weights, and 0.75 for
      * uniform ones. The second term allows for chance. */
     const float alike = 0.78F + 1 / sqrtf((float)(c.taps * c.channels)), ONE_SIGN = 0.9F;
@@ -131,6 +146,7 @@ SPECIALIZED bool find_norms(struct columns c, const float *sizes, const vec *fac
         const struct tap_sums t = sum_tap(c, tap, sizes, factors, false);
         UNROLL
         for (int v = 0; v < c.vectors; v++) {
+            sums->sizes[v] += t.sizes[v];
             squares[v] += t.squares[v];
             squared_sums[v] += t.sums[v] * t.sums[v];
             squared_sizes[v] += t.sizes[v] * t.sizes[v];
@@ -138,33 +154,52 @@ SPECIALIZED bool find_norms(struct columns c, const float *sizes, const vec *fac
     }
     ivec is_plain = {0};
     for (int v = 0; v < c.vectors; v++) {
-        norms[v] = vec_sqrt(squares[v]);
-        const vec norm = norms[v] * inverse_of(factors[v]);
+        sums->norms[v] = vec_sqrt(squares[v]);
+        const vec norm = sums->norms[v] * inverse_of(factors[v]);
         vec_store(c.norms + v * VEC_STEP, norm);
-        is_plain |= ~(norm <= MOST_COLUMN_NORM);
-        if (c.channels >= LONG_SUM)
+        is_plain |= ~(norm <= MOST_COLUMN_NORM) | ((norm < least_norm) & (squares[v] > 0));
+        if (s->shuns_drift && c.channels >= LONG_SUM)
             is_plain |= (squared_sums[v] > ONE_SIGN * squared_sizes[v]) |
                         (squared_sizes[v] > alike * (float)c.channels * squares[v]);
     }
     return vec_true_lanes(is_plain);
 }
 
+/* Makes each factor bring its column's t to 1, and returns the panel's peak. Most weights should be
+ * far above t, even where a few hold the whole norm. So in a peaked column t follows the mean size,
+ * and the reach grows to make up for that. It grows again if the column is very peaked, since a sum
+ * that one product dominates rounds worse. */
+SPECIALIZED float set_levels(struct columns c, const struct column_sums *sums, float level,
+                             vec *factors)
+{
+    const float PEAKED = 3; /* The root mean square over the mean size. It is 1.25 if normal. */
+    const float root = sqrtf((float)(c.taps * c.channels));
+    vec peak = vec_splat(1);
+    for (int v = 0; v < c.vectors; v++) {
+        const vec ratio = sums->norms[v] * root / (PEAKED * sums->sizes[v]);
+        const vec excess = vec_select(ratio > 1, ratio, vec_splat(1));
+        factors[v] =
+            vec_at_most(factors[v] * (excess * root / level / sums->norms[v]), vec_splat(FLT_MAX));
+        peak = vec_at_least(peak, excess);
+    }
+    const float largest = lanes_largest(peak)[0];
+    return largest * fmaxf(1, largest / 1.5F);
+}
+
+/* A column of zeros has no error, and no deficit. */
 SPECIALIZED void survey_deficits_as(const struct survey *s, int64_t panel, struct columns c,
                                     float level)
 {
     const float *sizes = s->sizes + s->panels->at[panel].group * c.channels;
-    vec factors[WIDEST_TILE], norms[WIDEST_TILE];
+    vec factors[WIDEST_TILE];
+    struct column_sums sums = {0};
     for (int v = 0; v < c.vectors; v++)
         factors[v] = vec_load(c.norms + v * VEC_STEP);
-    if (find_norms(c, sizes, factors, norms)) {
+    if (find_norms(s, c, sizes, factors, &sums)) {
         set_deficits(s, panel, INFINITY);
         return;
     }
-    /* From here on a factor brings t to 1. A column of zeros has no error, and no deficit. */
-    const float root_of_terms = sqrtf((float)(c.taps * c.channels));
-    for (int v = 0; v < c.vectors; v++)
-        factors[v] =
-            vec_at_most(factors[v] * (root_of_terms / level / norms[v]), vec_splat(FLT_MAX));
+    s->peaks[panel] = set_levels(c, &sums, level, factors);
     for (int phase = 0; phase < s->phases; phase++) {
         vec squares[WIDEST_TILE] = {0}, largest = {0};
         for (int64_t tap = 0; tap < c.taps; tap++) {
@@ -175,7 +210,7 @@ SPECIALIZED void survey_deficits_as(const struct survey *s, int64_t panel, struc
                 squares[v] += t.squares[v];
         }
         for (int v = 0; v < c.vectors; v++)
-            largest = vec_at_least(largest, (vec)((ivec)squares[v] & (norms[v] > 0)));
+            largest = vec_at_least(largest, (vec)((ivec)squares[v] & (sums.norms[v] > 0)));
         s->deficits[panel * s->phases + phase] = sqrtf(lanes_largest(largest)[0]);
     }
 }

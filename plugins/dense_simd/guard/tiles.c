@@ -28,7 +28,7 @@ static double plan_axis(struct guarded_axis *axis, const struct tiled_axis *t)
  * 1e-3 S, these are the S that cover, at n = 64:
  *
  * - SURE: nearly four deviations of the first kind. It is for terms that were really added up.
- * - BOUND: seven of the second kind. It is for survey.h's bound, which is 25 times too low or more
+ * - BOUND: seven of the second kind. It is for survey.h's bound, which is some 25 times too low
  *   unless the inputs lie just on the column's smallest weights.
  *
  * Both grow with sqrt(n). */
@@ -54,7 +54,10 @@ void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct t
                         plan_axis(&g->axis[OPD_W], &tiling->axis[OPD_W]);
     const int64_t terms = l->taps * l->group_in;
     const double growth = sqrt((double)clamp64(tiling->parts * l->group_in, 64, LONGEST_SUM) / 64);
-    g->margin = margin_for(BOUND * growth, sqrt(gain * tiling->phases / (double)l->taps), terms);
+    /* In a short sum, one input may lie on the smallest weight by chance. */
+    const double shortness = 1 + pow(50.0 * tiling->phases / (double)terms, 2);
+    g->margin = margin_for(BOUND * growth * shortness,
+                           sqrt(gain * tiling->phases / (double)l->taps), terms);
     g->sure_ratio = (float)(SURE * growth);
     if (terms_pay(l, ceil_div(l->taps, tiling->phases)))
         g->most_terms = (int)clamp64(ceil_div(terms, tiling->phases) / 12, 16, MOST_TERMS);

@@ -51,7 +51,7 @@ typedef uint64_t doubts;
 struct guard_call {
     const struct tile_guard *guard;
     struct survey survey;
-    float deficits[MOST_PHASES];
+    float deficits[MOST_PHASES], reach;
     const float *in;
     doubts *doubts; /* By tile and phase. */
     /* By output pixel. It starts as zeros, and gets a 1 for each doubt. */

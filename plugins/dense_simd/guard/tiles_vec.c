@@ -293,7 +293,7 @@ static bool judge_row(const struct sheet *s, struct output *o, struct range posi
 {
     const struct line row = add_down(s, o->y + o->taps[OPD_H].begin, range_size(o->taps[OPD_H]));
     const struct range taps = o->taps[OPD_W];
-    const float deficit = s->call->deficits[o->phase], reach = s->call->guard->margin.reach;
+    const float deficit = s->call->deficits[o->phase], reach = s->call->reach;
     for (int64_t x = positions.begin; x < positions.end; x += LANES) {
         vec sum = {0}, square = {0};
         for (int64_t at = x + taps.begin; at < x + taps.end; at++) {
