@@ -202,18 +202,22 @@ static bool sum_by_planes(const struct task *t, int64_t band, int64_t index,
     const struct planes block = {t->scratch + t->areas.block, t->areas.block_plane};
     ptrdiff_t out_at[MOST_BAND];
     struct product p = product_for(t, sums, out_at);
-    p.steps = w->steps;
-    p.count = range_size(t->tiles);
+    const int64_t tiles = range_size(t->tiles), runs = ceil_div(tiles, RUN_TILES);
     for (int64_t plane = 0; plane <= w->tiling.planes; plane++) {
         p.in = patches_of(t, band) + plane * t->areas.patch_plane;
         p.weights = grads_of(t, index) + plane * t->areas.grad_plane;
         p.out = block.first + plane * block.stride;
-        w->sums.layer.tiles->multiply(&p);
+        for (int64_t run = 0, first = 0; run < runs; run++, first += p.count) {
+            p.steps = w->steps + first;
+            p.count = min64(RUN_TILES, tiles - first);
+            p.fusion = (struct fusion){.addend = run ? p.out : NULL, .addend_weight = 1};
+            w->sums.layer.tiles->multiply(&p);
+        }
     }
     const struct planes taps = {t->scratch + t->areas.taps, block.stride};
     w->tiling.kind->filter_grad(block, taps, p.rows * p.columns);
     return t->guard->mend(&(struct gradient_block){
-        w->tiling.kind, p.count, ceil_div(w->sums.chunks, w->sums.split.blocks), t->pixels, p.in,
+        w->tiling.kind, tiles, ceil_div(w->sums.chunks, w->sums.split.blocks), t->pixels, p.in,
         p.weights, w->band, p.out, taps, sums, !t->first});
 }
 

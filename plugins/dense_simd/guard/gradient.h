@@ -11,6 +11,9 @@
 #include "../panels.h"
 #include "../transforms.h"
 
+/* The most tiles whose products go into one running sum. Equal tiles all round the same way, so the
+ * error grows in step with this. */
+enum { RUN_TILES = 32 };
 enum { MOST_CHUNK = 128 }; /* Tiles. One plane of a panel of them is at most 32 KB, and fits L1. */
 
 /* Row by row, as tiling.h lists them. */

@@ -146,10 +146,10 @@ SPECIALIZED ivec lanes_in(unsigned bits)
 }
 
 /* The S, over the summed products of the norms, from which the error is within 1e-3 S. It covers a
- * chunk whose products all have one sign, where the error is largest. */
+ * run of equal tiles, where the error is largest. */
 static float safe_ratio(const struct gradient_block *b)
 {
-    return (b->kind->side > 4 ? 4e-4F : 6e-4F) * sqrtf((float)max64(b->tiles, 32) / 32);
+    return b->kind->side > 4 ? 9e-4F : 1.2e-3F;
 }
 
 /* The earlier chunks' sum is no larger than the whole S either. Their errors are independent, so
