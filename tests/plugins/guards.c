@@ -273,6 +273,46 @@ Test(guards, layers_meet_the_contract_where_only_some_outputs_are_doubted)
     for_each_build("dense_simd", partly_doubted);
 }
 
+/* A residual block that has been folded into its filter: one weight holds each column's norm, and
+ * meets a channel of rare, large values. */
+static void near_identity(struct build b)
+{
+    enum { CHANNELS = 64, SIDE = 20 };
+    const struct conv conv = conv_square(1, CHANNELS, CHANNELS, SIDE, 3);
+    for (int round = 0; round < 4; round++, tensors_release()) {
+        const struct job job = constant_layer(&conv);
+        struct tensor *x = job_get(&job, "input"), *w = job_get(&job, "filter");
+        rectify(x);
+        for (int64_t i = 0; i < w->count; i++)
+            put(w, i, i % (9L * CHANNELS + 9) == 0 ? uniform(0.8, 1.2) : copysign(2e-3, get(w, i)));
+        for (int64_t i = 0; i < (int64_t)SIDE * SIDE; i++)
+            put(x, i, one_in(25) ? uniform(20, 40) * (1 << round) : 0);
+        assert_meets_contract(b.context, &job, named(b, "winograd_6x6"));
+    }
+}
+
+/* No term underflows, but the transformed weights would. */
+static void tiny_weights(opd_context *context, double size)
+{
+    const struct conv conv = conv_square(1, 32, 16, 12, 3);
+    const struct job job = constant_layer(&conv);
+    struct tensor *x = job_get(&job, "input"), *w = job_get(&job, "filter");
+    for (int64_t i = 0; i < x->count; i++)
+        scale(x, i, 1e10);
+    for (int64_t i = 0; i < w->count; i++)
+        scale(w, i, size);
+    assert_matches_reference(context, &job, "dense_simd:winograd_6x6", 1e-4);
+}
+
+Test(guards, winograd_is_right_on_peaked_weights_and_tiny_ones)
+{
+    random_seed(6);
+    for_each_build("dense_simd", near_identity);
+    opd_context *context = open_context("flush_denormals = true");
+    tiny_weights(context, 1e-33);
+    opd_context_destroy(context);
+}
+
 /* ---- The filter pass ---- */
 
 static struct job filter_gradient(int64_t dilation)
@@ -308,10 +348,36 @@ static void thin_channels(struct build b)
     }
 }
 
-Test(guards, the_filter_pass_repairs_channels_that_are_nearly_dead)
+/* Every tile is the same, so all the additions round the same way. */
+static void equal_tiles(struct build b)
+{
+    struct conv conv = conv_square(1, 8, 8, 44, 3);
+    conv.axis[0].before = conv.axis[0].after = conv.axis[1].before = conv.axis[1].after = 0;
+    conv.axis[0].in = conv.axis[1].in = 46;
+    for (int round = 0; round < 16; round++, tensors_release()) {
+        const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
+        struct job job = job_gradient(&forward);
+        job_set(&job, "input_grad", OUTPUT, NULL);
+        job_set(&job, "output", INPUT, NULL);
+        for (int side = 0; side < 2; side++) {
+            struct tensor *t = job_get(&job, side ? "input" : "output_grad");
+            const int64_t width = t->desc.dims[3], hot = between(0, 15);
+            const double height = uniform(100, 400);
+            for (int64_t i = 0; i < t->count; i++) {
+                const int64_t place = i / width % width % 4 * 4 + i % width % 4;
+                const int64_t channel = i / width / width;
+                put(t, i, (1 + 0.137 * (double)channel) * (place == hot ? height : 0.1));
+            }
+        }
+        assert_meets_contract(b.context, &job, named(b, "winograd_4x4"));
+    }
+}
+
+Test(guards, the_filter_pass_is_right_on_nearly_dead_channels_and_equal_tiles)
 {
     random_seed(4);
     for_each_build("dense_simd", thin_channels);
+    for_each_build("dense_simd", equal_tiles);
 }
 
 /* ---- Ordinary data ---- */
