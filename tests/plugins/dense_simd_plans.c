@@ -60,7 +60,8 @@ Test(dense_simd, the_ini_file_turns_winograd_off)
     opd_context_destroy(context);
 }
 
-/* Winograd's guard also keeps a byte for each output pixel, and eight for each tile. */
+/* Winograd's guard also keeps a byte for each output pixel, and eight for each tile. A filter
+ * gradient keeps a partial sum for each million pixels, or one float would take too many. */
 Test(dense_simd, scratch_stays_under_16_mb_a_thread_at_any_image_size)
 {
     static const char *const outputs[] = {"output", "input_grad", "filter_grad"};
@@ -75,8 +76,10 @@ Test(dense_simd, scratch_stays_under_16_mb_a_thread_at_any_image_size)
         const int64_t side = convs[i / 9].axis[0].in, pixels = convs[i / 9].batch * side * side;
         const int64_t tile = i % 3 < 2 ? i / 3 % 3 * 2 : 0;
         const int64_t doubts = tile ? pixels + 8 * pixels / tile / tile : 0;
-        cr_assert_lt(opd_plan_describe(plan)->scratch_bytes, (size_t)((16 << 20) + doubts),
-                     "case %d", i);
+        const int64_t filter = convs[i / 9].group_in * convs[i / 9].group_out * 9 * 4;
+        const int64_t partials = i % 3 == 2 ? (pixels >> 20) * filter : 0;
+        cr_assert_lt(opd_plan_describe(plan)->scratch_bytes,
+                     (size_t)((16 << 20) + doubts + partials), "case %d", i);
         opd_plan_destroy(plan);
     }
     opd_context_destroy(context);
