@@ -92,7 +92,7 @@ opd_status winograd_filter_query(opd_setup *setup)
                   channels * outputs * transform / 2) +
         tiles * (inputs + outputs) * (transform + spill_cycles(&w.tiling, l)) +
         packing_cycles(&l->blocking, (double)partials_floats(&w.sums), 0);
-    const double GUARDED = 1.3; /* Measured, on a ResNet's gradients. */
+    const double GUARDED = 1.4; /* Measured, on a ResNet's gradients. */
     setup->cost = nanoseconds(GUARDED * cycles * makespan(w.sums.split, l->threads));
     return OPD_OK;
 }
@@ -218,7 +218,7 @@ static bool sum_by_planes(const struct task *t, int64_t band, int64_t index,
     w->tiling.kind->filter_grad(block, taps, p.rows * p.columns);
     return t->guard->mend(&(struct gradient_block){
         w->tiling.kind, tiles, ceil_div(w->sums.chunks, w->sums.split.blocks), t->pixels, p.in,
-        p.weights, w->band, p.out, taps, sums, !t->first});
+        p.weights, w->band, block, taps, sums, !t->first});
 }
 
 /* Of some tiles: the pixels of output_grad that exist, and where each one's window starts. */

@@ -28,7 +28,7 @@ struct gradient_block {
     const struct tile_pixels *pixels;
     const float *patch_norms, *tile_norms; /* [tile][channel] and [tile][column] */
     ptrdiff_t band;                        /* The first one's pitch. */
-    const float *products;                 /* Of those, summed: [channel][column] */
+    struct planes planes; /* [channel][column], and after the last, the summed products of norms. */
     struct planes results;
     struct filter_block sums;
     bool adds; /* The sums hold earlier chunks. */

@@ -145,11 +145,25 @@ SPECIALIZED ivec lanes_in(unsigned bits)
     return (((ivec){0} + (int32_t)bits) >> lane & 1) != 0;
 }
 
-/* The S, over the summed products of the norms, from which the error is within 1e-3 S. It covers a
- * run of equal tiles, where the error is largest. */
-static float safe_ratio(const struct gradient_block *b)
+/* The S from which the error is within 1e-3 S. Part of the error follows the summed products of
+ * the norms. It is larger where the tiles' products do not cancel, most of all if they are equal,
+ * and that shows in the planes' sums. Each of those counts by its largest factor in G. */
+SPECIALIZED vec need_at(const struct gradient_block *b, ptrdiff_t at, vec products, int side)
 {
-    return b->kind->side > 4 ? 9e-4F : 1.2e-3F;
+    static const float SMALL[] = {1, 0.5F, 0.5F, 1}, LARGE[] = {1.2F, 0.7F, 0.7F, 0.3F, 0.3F, 1};
+    static const float LARGE_5X5[] = {1.2F, 0.7F, 0.7F, 0.6F, 0.6F, 1};
+    const float *factors = side == 4 ? SMALL : b->kind->kernel == 3 ? LARGE : LARGE_5X5;
+    vec sums = {0};
+    UNROLL
+    for (int y = 0; y < side; y++) {
+        vec row = {0};
+        UNROLL
+        for (int x = 0; x < side; x++)
+            row += factors[x] *
+                   vec_abs(vec_load(b->planes.first + (y * side + x) * b->planes.stride + at));
+        sums += factors[y] * row;
+    }
+    return side == 4 ? 3e-4F * products + 3e-4F * sums : 1.3e-4F * products + 2.4e-4F * sums;
 }
 
 /* The earlier chunks' sum is no larger than the whole S either. Their errors are independent, so
@@ -170,20 +184,20 @@ SPECIALIZED void find_doubts(const struct gradient_block *b, struct inquiry *q, 
     }
 }
 
-SPECIALIZED bool mend_results(const struct gradient_block *b, int taps)
+SPECIALIZED bool mend_results(const struct gradient_block *b, int side, int taps)
 {
     const double SHARE = 0.4; /* Of a plain sum's time. With the transforms, that is as fast. */
     const ptrdiff_t width = b->sums.panel->width, rows = range_size(b->sums.channels);
     const int64_t terms = max64(b->tiles * b->kind->tile * b->kind->tile, 256);
     const double allowance = SHARE * 0.5 * (double)(terms * taps * rows * width) / LANES;
-    const float ratio = safe_ratio(b), borrowed = 1 / sqrtf((float)b->chunks);
+    const float borrowed = 1 / sqrtf((float)b->chunks);
     struct inquiry q;
     q.cycles = 0;
     for (q.row = 0; q.row < rows; q.row++)
         for (q.column = 0; q.column < width; q.column += LANES) {
             const ptrdiff_t at = q.row * width + q.column;
-            q.products = vec_load(b->products + at);
-            q.need = ratio * q.products;
+            q.products = vec_load(b->planes.first + b->planes.stride * side * side + at);
+            q.need = need_at(b, at, q.products, side);
             if (vec_true_lanes(~(q.products < 0x1p100F)) || q.cycles > allowance)
                 return false;
             find_doubts(b, &q, at, taps, borrowed);
@@ -204,8 +218,9 @@ SPECIALIZED bool mend_results(const struct gradient_block *b, int taps)
 
 static bool mend(const struct gradient_block *b)
 {
-    const int taps = b->kind->kernel * b->kind->kernel;
-    return taps == 9 ? mend_results(b, 9) : mend_results(b, taps);
+    if (b->kind->kernel == 5)
+        return mend_results(b, 6, MOST_TAPS);
+    return b->kind->side == 6 ? mend_results(b, 6, 9) : mend_results(b, 4, 9);
 }
 
 const struct gradient_kernels ISA_SYMBOL(gradient_kernels) = {measure_patch, measure_tile, mend};
