@@ -130,14 +130,11 @@ static opd_status query(opd_setup *setup)
 
 /* ---- Packing ---- */
 
-/* With NULL it only says how large it is. */
 static struct survey survey_in(const struct paired *m, const float *packed)
 {
-    struct survey survey = {&m->layer, &m->panels, .pitch = PANEL_HEAD + m->pitch, .phases = 1};
-    if (packed) {
-        survey.weights = packed + m->panels_at + PANEL_HEAD * m->width;
-        survey_place(&survey, packed + m->panels_at + m->panels.count * m->panel_floats);
-    }
+    struct survey survey = {&m->layer, &m->panels, packed + m->panels_at + PANEL_HEAD * m->width,
+                            .pitch = PANEL_HEAD + m->pitch, .phases = 1};
+    survey_place(&survey, packed + m->panels_at + m->panels.count * m->panel_floats);
     return survey;
 }
 
@@ -218,9 +215,8 @@ static opd_status prepare(opd_setup *setup)
              m->split.blocks, m->split.shares, m->block);
     char format[64];
     snprintf(format, sizeof format, "paired %s panels of %" PRId64, setup->kernel->op, m->width);
-    const struct survey survey = survey_in(m, NULL);
     const int64_t floats =
-        m->panels_at + m->panels.count * m->panel_floats + survey_floats(&survey);
+        m->panels_at + m->panels.count * m->panel_floats + survey_floats(&m->layer, &m->panels, 1);
     return setup->host->pack(setup, 1, format, (size_t)floats * sizeof(float), pack);
 }
 

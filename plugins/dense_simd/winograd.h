@@ -47,8 +47,7 @@ static inline int64_t plain_floats(const struct winograd *w)
     return w->panels.width * w->layer.taps * w->layer.group_in;
 }
 
-/* With NULL it only says how large it is. */
-struct survey winograd_survey(const struct winograd *plan, const float *packed);
-opd_status winograd_request_packing(const struct winograd *plan, opd_setup *setup);
+struct survey winograd_survey(const struct winograd *w, const float *packed);
+opd_status winograd_request_packing(const struct winograd *w, opd_setup *setup);
 
 #endif

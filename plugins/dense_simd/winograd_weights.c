@@ -11,15 +11,13 @@ struct survey winograd_survey(const struct winograd *w, const float *packed)
 {
     struct survey survey = {&w->layer,
                             &w->panels,
+                            packed + transformed_floats(w),
                             .pitch = w->layer.taps * w->layer.group_in,
                             .least_weight = w->least_weight,
                             .shuns_drift = true,
                             .phases = w->tiling.phases,
                             .phase_of_tap = w->guard.phase_of_tap};
-    if (packed) {
-        survey.weights = packed + transformed_floats(w);
-        survey_place(&survey, survey.weights + plain_floats(w));
-    }
+    survey_place(&survey, survey.weights + plain_floats(w));
     return survey;
 }
 
@@ -99,8 +97,8 @@ opd_status winograd_request_packing(const struct winograd *w, opd_setup *setup)
     char order[64];
     snprintf(order, sizeof order, "planes of F(%d, %d) at stride %d", w->tiling.kind->tile,
              w->tiling.kind->kernel, (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
-    const struct survey survey = winograd_survey(w, NULL);
     return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
-                                  transformed_floats(w) + plain_floats(w) + survey_floats(&survey),
+                                  transformed_floats(w) + plain_floats(w) +
+                                      survey_floats(l, &w->panels, w->tiling.phases),
                                   pack);
 }

@@ -11,10 +11,10 @@ struct margin margin_for(double ratio, double spread, int64_t terms)
     return (struct margin){(float)level, (float)(ratio * sqrt((double)terms) / level)};
 }
 
-int64_t survey_floats(const struct survey *s)
+int64_t survey_floats(const struct layer *l, const struct panels *panels, int phases)
 {
-    return round_up(s->layer->p.groups * s->layer->group_in + s->panels->width +
-                        s->panels->count * (s->phases + 1 + s->layer->group_in),
+    return round_up(l->p.groups * l->group_in + panels->width +
+                        panels->count * (phases + 1 + l->group_in),
                     LINE_FLOATS);
 }
 

@@ -58,7 +58,7 @@ struct survey {
     float *shares;   /* By panel and input channel: its part in the channel's size. */
 };
 
-int64_t survey_floats(const struct survey *survey);
+int64_t survey_floats(const struct layer *layer, const struct panels *panels, int phases);
 /* Points the last five members into `memory`. */
 void survey_place(struct survey *survey, const float *memory);
 

@@ -226,7 +226,7 @@ SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, stru
         if (t->count < wanted)
             find_terms(s, o, t, wanted);
         const int end = (int)min64(wanted, t->count);
-        if (done == end)
+        if (done >= end)
             return false;
         for (; done < end; done++)
             sum = vec_fma(vec_splat(t->sizes[done]),
@@ -266,8 +266,8 @@ static bool look_closer(const struct sheet *s, const struct output *o)
                                           s->layer->p.dilation[OPD_W] * phases;
     if (*tile == ALL_DOUBTED || (int64_t)column * across->stride != o->x)
         return false;
-    const doubts bit =
-        (doubts)1 << (column % (uint32_t)across->tile * down->tile + o->y / down->stride);
+    const doubts bit = (doubts)1 << ((int64_t)(column % (uint32_t)across->tile) * down->tile +
+                                     o->y / down->stride);
     if (tile[o->phase] & bit || largest_terms_suffice(s, o))
         return false;
     tile[o->phase] |= bit;
