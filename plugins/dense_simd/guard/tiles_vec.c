@@ -229,6 +229,7 @@ SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, stru
         if (done >= end)
             return false;
         for (; done < end; done++)
+            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `count` of them are set. */
             sum = vec_fma(vec_splat(t->sizes[done]),
                           vec_abs(vec_load(weights + t->rows[done] * width)), sum);
     }
