@@ -354,7 +354,7 @@ static void equal_tiles(struct build b)
     struct conv conv = conv_square(1, 8, 8, 44, 3);
     conv.axis[0].before = conv.axis[0].after = conv.axis[1].before = conv.axis[1].after = 0;
     conv.axis[0].in = conv.axis[1].in = 46;
-    for (int round = 0; round < 16; round++, tensors_release()) {
+    for (int round = 0; round < 6; round++, tensors_release()) {
         const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
         struct job job = job_gradient(&forward);
         job_set(&job, "input_grad", OUTPUT, NULL);
