@@ -77,10 +77,12 @@ int64_t tile_guard_scratch_floats(const struct tile_guard *g)
 
 double tile_guard_cycles(const struct layer *l, const struct tiling *tiling)
 {
-    /* Estimates: to add a vector to a pixel's norms, to total them, and to start a strip. */
-    const double VECTOR = 1.2, PIXEL = 3, STRIP = 300;
+    /* Estimates: to add a vector to a pixel's norms, to total them, for a last vector that is not
+     * whole, and to start a strip. */
+    const double VECTOR = 1.2, PIXEL = 3, RAGGED = 7, STRIP = 300;
     const struct tiled_axis *y = &tiling->axis[OPD_H], *x = &tiling->axis[OPD_W];
-    const double pixel = VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL;
+    const double pixel = VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL +
+                         (l->group_in % l->blocking.lanes ? RAGGED : 0);
     return (double)l->p.groups * (tiling_span(y) * x->tile * x->stride * pixel +
                                   STRIP / (double)ceil_div(x->tiles, l->p.dilation[OPD_W]));
 }
