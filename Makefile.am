@@ -25,6 +25,13 @@ dist_fusionexample_DATA = examples/fusion/Makefile examples/fusion/gated.c
 
 EXTRA_DIST = quickstart scripts/check-python scripts/install-packages scripts/layers.py
 CLEANFILES =
+# The lists of sources leave the headers out, so the tarball gets every one that it finds.
+dist-hook:
+	cd $(srcdir) && find $(SOURCE_FOLDERS) -name '*.h' ! -name '*.pb-c.h' \
+	    -exec cp --parents {} '$(abs_top_builddir)/$(distdir)' \;
+	rm -rf $(distdir)/python/opdock/prefix $(distdir)/python/opdock/*.so \
+	    `find $(distdir) -name __pycache__`
+SOURCE_FOLDERS = bench cli conformance core graph plugins tests
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =
 pkglib_LTLIBRARIES =

@@ -1,10 +1,9 @@
 bin_PROGRAMS = cli/opdock
 cli_opdock_SOURCES = \
-	cli/args.c cli/args.h cli/bench.c cli/check.c cli/cli.h cli/explain.c cli/loaded_op.c cli/loaded_op.h cli/json.c \
-	cli/json.h cli/list.c cli/main.c cli/npy.h cli/npy_header.c cli/npy_read.c cli/npy_write.c \
-	cli/output_file.c cli/output_file.h cli/quantization.c cli/quantization.h cli/report.c \
-	cli/report.h cli/results.c cli/results.h cli/run.c cli/tensor.c cli/tensor.h cli/timing.c cli/timing.h cli/transfer.c \
-	cli/transfer.h cli/tune.c cli/tuner.c cli/tuner.h
+	cli/args.c cli/bench.c cli/check.c cli/explain.c cli/json.c cli/list.c cli/loaded_op.c \
+	cli/main.c cli/npy_header.c cli/npy_read.c cli/npy_write.c cli/output_file.c \
+	cli/quantization.c cli/report.c cli/results.c cli/run.c cli/tensor.c cli/timing.c \
+	cli/transfer.c cli/tune.c cli/tuner.c
 cli_opdock_CPPFLAGS = $(AM_CPPFLAGS) $(IMAGE_CFLAGS)
 cli_opdock_LDFLAGS = $(PROGRAM_RPATH)
 cli_opdock_LDADD = conformance/libconformance.la core/libopdock.la -lm
@@ -15,9 +14,9 @@ dist_completion_DATA = cli/completion/opdock
 
 if GRAPH
 cli_opdock_SOURCES += \
-	cli/model/bench.c cli/model/classes.c cli/model/classes.h cli/model/decode.c cli/model/exif.c \
-	cli/model/image.c cli/model/image.h cli/model/loaded_model.c cli/model/loaded_model.h \
-	cli/model/compare.c cli/model/nodes.c cli/model/run.c cli/model/session_run.c cli/model/tune.c
+	cli/model/bench.c cli/model/classes.c cli/model/compare.c cli/model/decode.c cli/model/exif.c \
+	cli/model/image.c cli/model/loaded_model.c cli/model/nodes.c cli/model/run.c \
+	cli/model/session_run.c cli/model/tune.c
 cli_opdock_LDADD += graph/libopdock-graph.la $(IMAGE_LIBS)
 else
 cli_opdock_CPPFLAGS += -DWITHOUT_GRAPH

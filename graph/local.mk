@@ -7,34 +7,26 @@ endif
 
 # The tests link the parts too, to read and write ONNX's messages.
 graph_libparts_la_SOURCES = \
-	graph/model/bind.c graph/model/build.h graph/model/build_index.c graph/model/build_math.c \
-	graph/model/build_views.c graph/model/constants.c graph/model/constants.h \
-	graph/model/evaluate.c graph/model/fold.c graph/model/ir.c graph/model/ir.h \
-	graph/model/model.c graph/model/model.h graph/model/program.h graph/model/recipes.c \
-	graph/model/precision.c graph/model/stored.c \
-	graph/network/arena.c graph/network/network.c graph/network/network.h graph/network/ports.c \
-	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/steps.h \
-	graph/network/workspace.c \
+	graph/model/bind.c graph/model/build_index.c graph/model/build_math.c \
+	graph/model/build_views.c graph/model/constants.c graph/model/evaluate.c graph/model/fold.c \
+	graph/model/ir.c graph/model/model.c graph/model/precision.c graph/model/recipes.c \
+	graph/model/stored.c graph/network/arena.c graph/network/network.c graph/network/ports.c \
+	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
 	graph/onnx/attention.c graph/onnx/control.c graph/onnx/domains.c graph/onnx/einsum.c \
 	graph/onnx/elementwise.c graph/onnx/fixed.c graph/onnx/foreign.c graph/onnx/functions.c \
-	graph/onnx/import.c graph/onnx/importer.h graph/onnx/index.c graph/onnx/levels.c \
-	graph/onnx/levels.h graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c \
-	graph/onnx/logic.c graph/onnx/norm.c graph/onnx/program.c graph/onnx/quantize.c \
-	graph/onnx/random.c graph/onnx/recurrent.c graph/onnx/recurrent.h \
-	graph/onnx/recurrent_steps.c graph/onnx/reduce.c graph/onnx/resize.c \
-	graph/onnx/sample.c graph/onnx/search.c graph/onnx/shapes.c graph/onnx/site.c \
-	graph/onnx/slices.c graph/onnx/source.h graph/onnx/support.c graph/onnx/tensors.c \
-	graph/onnx/windows.c graph/onnx/wire.c graph/onnx/quantize.h \
-	graph/onnx/integer_products.c graph/onnx/microsoft.c \
-	graph/passes/affine.c graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c \
-	graph/passes/padding.c graph/passes/passes.c graph/passes/passes.h \
-	graph/passes/int8_inputs.c graph/passes/int8_outputs.c graph/passes/int8_remarks.c \
-	graph/passes/int8_tables.c graph/passes/chains.c graph/passes/norms.c \
-	graph/session/cache.c graph/session/cache.h graph/session/control.c graph/session/session.c \
-	graph/session/results.c graph/session/stages.c graph/session/tensors.c graph/session/visit.h \
-	graph/util/files.c graph/util/files.h graph/util/key.c graph/util/key.h graph/util/scope.c \
-	graph/util/scope.h graph/util/shape.c graph/util/shape.h graph/util/snapshot.c \
-	graph/util/snapshot.h
+	graph/onnx/import.c graph/onnx/index.c graph/onnx/integer_products.c graph/onnx/levels.c \
+	graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c graph/onnx/logic.c \
+	graph/onnx/microsoft.c graph/onnx/norm.c graph/onnx/program.c graph/onnx/quantize.c \
+	graph/onnx/random.c graph/onnx/recurrent.c graph/onnx/recurrent_steps.c graph/onnx/reduce.c \
+	graph/onnx/resize.c graph/onnx/sample.c graph/onnx/search.c graph/onnx/shapes.c \
+	graph/onnx/site.c graph/onnx/slices.c graph/onnx/support.c graph/onnx/tensors.c \
+	graph/onnx/windows.c graph/onnx/wire.c graph/passes/affine.c graph/passes/chains.c \
+	graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c graph/passes/int8_inputs.c \
+	graph/passes/int8_outputs.c graph/passes/int8_remarks.c graph/passes/int8_tables.c \
+	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/session/cache.c \
+	graph/session/control.c graph/session/results.c graph/session/session.c \
+	graph/session/stages.c graph/session/tensors.c graph/util/files.c graph/util/key.c \
+	graph/util/scope.c graph/util/shape.c graph/util/snapshot.c
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

@@ -15,9 +15,9 @@ FOR_AVX2_NARROW = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2_narrow -DDOT_BYTE
 FOR_NEON_DOT = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=neon_dot -DDOT_BYTES $(NEON_DOT_CFLAGS)
 
 COMMON_VECTOR_FILES = \
-	plugins/common/blocking_vec.c plugins/common/convert_vec.c plugins/common/epilogue_vec.c \
-	plugins/common/requantize_vec.c plugins/common/transpose_vec.c \
-	plugins/common/activation_grad_vec.c
+	plugins/common/activation_grad_vec.c plugins/common/blocking_vec.c \
+	plugins/common/convert_vec.c plugins/common/epilogue_vec.c plugins/common/requantize_vec.c \
+	plugins/common/transpose_vec.c
 plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
@@ -25,12 +25,12 @@ plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
 plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
-DENSE_VECTOR_FILES = $(DENSE_DOT_FILES) plugins/dense_simd/int8/winograd_vec.c \
-	plugins/dense_simd/narrow_vec.c plugins/dense_simd/tile_vec.c \
-	plugins/dense_simd/transforms_vec.c plugins/dense_simd/cell_vec.c \
-	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c \
+DENSE_VECTOR_FILES = \
+	$(DENSE_DOT_FILES) plugins/dense_simd/cell_vec.c plugins/dense_simd/narrow_vec.c \
+	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c plugins/dense_simd/tile_vec.c \
+	plugins/dense_simd/transforms_vec.c plugins/dense_simd/guard/gradient_vec.c \
 	plugins/dense_simd/guard/survey_vec.c plugins/dense_simd/guard/tiles_vec.c \
-	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/wide/tile_vec.c
+	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/wide/tile_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
 plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
 plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
@@ -52,10 +52,10 @@ plugins_libdense_avx2_narrow_la_CFLAGS = $(FOR_AVX2_NARROW)
 plugins_libdense_neon_dot_la_SOURCES = $(DENSE_DOT_FILES)
 plugins_libdense_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8_vec.c
-DEPTHWISE_VECTOR_FILES = $(DEPTHWISE_DOT_FILES) \
+DEPTHWISE_VECTOR_FILES = \
+	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/ring_vec.c \
 	plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
-	plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/taps_vec.c \
-	plugins/depthwise_simd/ring_vec.c
+	plugins/depthwise_simd/taps_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
@@ -68,11 +68,12 @@ plugins_libdepthwise_avx512_vnni_la_SOURCES = $(DEPTHWISE_DOT_FILES)
 plugins_libdepthwise_avx512_vnni_la_CFLAGS = $(FOR_AVX512_VNNI)
 plugins_libdepthwise_neon_dot_la_SOURCES = $(DEPTHWISE_DOT_FILES)
 plugins_libdepthwise_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
-TENSOR_VECTOR_FILES = plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/lines_vec.c \
-	plugins/tensor_simd/micro_vec.c plugins/tensor_simd/windows_vec.c \
+TENSOR_VECTOR_FILES = \
+	plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/bytes_vec.c \
+	plugins/tensor_simd/channels_vec.c plugins/tensor_simd/filter_vec.c \
+	plugins/tensor_simd/lines_vec.c plugins/tensor_simd/lrn_vec.c plugins/tensor_simd/micro_vec.c \
 	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c \
-	plugins/tensor_simd/bytes_vec.c plugins/tensor_simd/channels_vec.c \
-	plugins/tensor_simd/lrn_vec.c plugins/tensor_simd/filter_vec.c
+	plugins/tensor_simd/windows_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
@@ -102,47 +103,29 @@ endif
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
 COMMON_FILES = \
-	plugins/common/activation.c plugins/common/activation.h plugins/common/bias_grad.c \
-	plugins/common/bias_grad.h plugins/common/blocking.h plugins/common/convert.c \
-	plugins/common/convert.h plugins/common/epilogue.h plugins/common/epilogue_f64.c \
-	plugins/common/isa.h plugins/common/isa_sizes.h plugins/common/nest.c \
-	plugins/common/nest.h plugins/common/requantize.h plugins/common/room.c \
-	plugins/common/room.h plugins/common/transpose.h plugins/common/util.h \
-	plugins/common/vec.h plugins/common/vec_math.h plugins/common/byte_form.h \
-	plugins/common/bytes.h plugins/common/dot.h plugins/common/finish.c plugins/common/finish.h \
-	plugins/common/finish_tile.h plugins/common/row_math.h plugins/common/bf16.h \
-	plugins/common/activation_grad.h plugins/common/finite.h
+	plugins/common/activation.c plugins/common/bias_grad.c plugins/common/convert.c \
+	plugins/common/epilogue_f64.c plugins/common/finish.c plugins/common/nest.c \
+	plugins/common/room.c
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
 
 DENSE_INT8_FILES = \
-	plugins/dense_simd/int8/conv.c plugins/dense_simd/int8/kernels.h \
-	plugins/dense_simd/int8/matmul.c plugins/dense_simd/int8/micro.h \
-	plugins/dense_simd/int8/product.c plugins/dense_simd/int8/product.h \
-	plugins/dense_simd/int8/paired.h plugins/dense_simd/int8/panels.c \
+	plugins/dense_simd/int8/conv.c plugins/dense_simd/int8/matmul.c \
+	plugins/dense_simd/int8/panels.c plugins/dense_simd/int8/product.c \
 	plugins/dense_simd/int8/winograd.c
-DENSE_GUARD_FILES = \
-	plugins/dense_simd/guard/norms.h plugins/dense_simd/guard/survey.c \
-	plugins/dense_simd/guard/survey.h plugins/dense_simd/guard/tiles.c \
-	plugins/dense_simd/guard/tiles.h plugins/dense_simd/guard/gradient.h
-DENSE_FILES = $(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) \
-	plugins/dense_simd/winograd.h plugins/dense_simd/winograd_weights.c \
-	plugins/dense_simd/direct.h plugins/dense_simd/operands.h \
-	plugins/dense_simd/wide/matmul.c plugins/dense_simd/wide/tile.h \
-	plugins/dense_simd/bf16/filter.c plugins/dense_simd/bf16/pairs.h plugins/dense_simd/tile_loops.h \
-	plugins/dense_simd/attention.c plugins/dense_simd/matrices.c plugins/dense_simd/matrices.h \
-	plugins/dense_simd/paired.c plugins/dense_simd/paired.h plugins/dense_simd/scores.h \
-	plugins/dense_simd/cost.h plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c \
-	plugins/dense_simd/fuse.h plugins/dense_simd/kernels.h plugins/dense_simd/layer.c \
-	plugins/dense_simd/layer.h plugins/dense_simd/matmul.c plugins/dense_simd/tiling.c \
-	plugins/dense_simd/tiling.h plugins/dense_simd/panels.c plugins/dense_simd/panels.h \
-	plugins/dense_simd/partial.c plugins/dense_simd/partial.h plugins/dense_simd/plugin.c \
-	plugins/dense_simd/pointwise_filter.c \
-	plugins/dense_simd/regions.c plugins/dense_simd/regions.h plugins/dense_simd/split.c \
-	plugins/dense_simd/tile.h plugins/dense_simd/transforms.h plugins/dense_simd/winograd.c \
-	plugins/dense_simd/winograd_filter.c plugins/dense_simd/cell.h plugins/dense_simd/recurrent.c
+DENSE_GUARD_FILES = plugins/dense_simd/guard/survey.c plugins/dense_simd/guard/tiles.c
+DENSE_FILES = \
+	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/attention.c \
+	plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c plugins/dense_simd/layer.c \
+	plugins/dense_simd/matmul.c plugins/dense_simd/matrices.c plugins/dense_simd/paired.c \
+	plugins/dense_simd/panels.c plugins/dense_simd/partial.c plugins/dense_simd/plugin.c \
+	plugins/dense_simd/pointwise_filter.c plugins/dense_simd/recurrent.c \
+	plugins/dense_simd/regions.c plugins/dense_simd/split.c plugins/dense_simd/tiling.c \
+	plugins/dense_simd/winograd.c plugins/dense_simd/winograd_filter.c \
+	plugins/dense_simd/winograd_weights.c plugins/dense_simd/bf16/filter.c \
+	plugins/dense_simd/wide/matmul.c
 if DENSE_SIMD
 noinst_LTLIBRARIES += $(DENSE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/dense_simd.la
@@ -154,15 +137,11 @@ plugins_dense_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_dense_simd_la_LIBADD = $(DENSE_VARIANTS) plugins/libcommon.la
 
 DEPTHWISE_FILES = \
-	plugins/depthwise_simd/int8.c plugins/depthwise_simd/int8.h \
-	plugins/depthwise_simd/expand.c plugins/depthwise_simd/ring.h \
 	plugins/depthwise_simd/data.c plugins/depthwise_simd/data_quads.c \
-	plugins/depthwise_simd/quads.h plugins/depthwise_simd/filter.c \
-	plugins/depthwise_simd/forward.c plugins/depthwise_simd/grid.h \
-	plugins/depthwise_simd/passes.h plugins/depthwise_simd/plugin.c \
-	plugins/depthwise_simd/schedule.c plugins/depthwise_simd/schedule.h \
-	plugins/depthwise_simd/stage.h plugins/depthwise_simd/strip.h \
-	plugins/depthwise_simd/sweep.c plugins/depthwise_simd/sweep.h plugins/depthwise_simd/taps.h
+	plugins/depthwise_simd/expand.c plugins/depthwise_simd/filter.c \
+	plugins/depthwise_simd/forward.c plugins/depthwise_simd/int8.c \
+	plugins/depthwise_simd/plugin.c plugins/depthwise_simd/schedule.c \
+	plugins/depthwise_simd/sweep.c
 if DEPTHWISE_SIMD
 noinst_LTLIBRARIES += $(DEPTHWISE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/depthwise_simd.la
@@ -176,18 +155,14 @@ plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 
 TENSOR_FILES = \
-	plugins/tensor_simd/elementwise.c plugins/tensor_simd/kernels.h plugins/tensor_simd/micro.h \
-	plugins/tensor_simd/convert.c plugins/tensor_simd/plugin.c \
-	plugins/tensor_simd/reorder.c plugins/tensor_simd/micro_f64.c \
-	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/gather.c plugins/tensor_simd/lines.c \
-	plugins/tensor_simd/lines.h plugins/tensor_simd/pool.c plugins/tensor_simd/resize.c \
-	plugins/tensor_simd/find.c plugins/tensor_simd/random.c plugins/tensor_simd/ranking.h \
-	plugins/tensor_simd/sample.c plugins/tensor_simd/top_k.c plugins/tensor_simd/transcendental.h \
-	plugins/tensor_simd/typed.c plugins/tensor_simd/typed.h plugins/tensor_simd/bytes.c \
-	plugins/tensor_simd/bytes.h plugins/tensor_simd/byte_lines.c plugins/tensor_simd/layer_norm.c \
-	plugins/tensor_simd/batch_norm.c plugins/tensor_simd/channels.h plugins/tensor_simd/lrn.c \
-	plugins/tensor_simd/ranking_any.c plugins/tensor_simd/filter.c plugins/tensor_simd/filter.h \
-	plugins/tensor_simd/typed_lines.c
+	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/batch_norm.c \
+	plugins/tensor_simd/byte_lines.c plugins/tensor_simd/bytes.c plugins/tensor_simd/convert.c \
+	plugins/tensor_simd/elementwise.c plugins/tensor_simd/filter.c plugins/tensor_simd/find.c \
+	plugins/tensor_simd/gather.c plugins/tensor_simd/layer_norm.c plugins/tensor_simd/lines.c \
+	plugins/tensor_simd/lrn.c plugins/tensor_simd/micro_f64.c plugins/tensor_simd/plugin.c \
+	plugins/tensor_simd/pool.c plugins/tensor_simd/random.c plugins/tensor_simd/ranking_any.c \
+	plugins/tensor_simd/reorder.c plugins/tensor_simd/resize.c plugins/tensor_simd/sample.c \
+	plugins/tensor_simd/top_k.c plugins/tensor_simd/typed.c plugins/tensor_simd/typed_lines.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
@@ -199,14 +174,11 @@ plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
 
 MKLDNN_FILES = \
 	plugins/mkldnn/conv.c plugins/mkldnn/conv_int8.c plugins/mkldnn/elementwise.c \
-	plugins/mkldnn/matmul.c plugins/mkldnn/max_pool.c plugins/mkldnn/pieces.c \
-	plugins/mkldnn/pieces.h plugins/mkldnn/plain_sum.c plugins/mkldnn/product.c \
-	plugins/mkldnn/product.h plugins/mkldnn/sweeps.c plugins/mkldnn/sweeps.h \
-	plugins/mkldnn/kernels.h plugins/mkldnn/layouts.c plugins/mkldnn/layouts.h \
-	plugins/mkldnn/onednn.c plugins/mkldnn/onednn.h plugins/mkldnn/plugin.c \
-	plugins/mkldnn/pool_lrn.c plugins/mkldnn/program.c plugins/mkldnn/program.h \
-	plugins/mkldnn/query.c plugins/mkldnn/reorder.c plugins/mkldnn/runtime.c \
-	plugins/mkldnn/runtime.h plugins/mkldnn/team.c plugins/mkldnn/team.h
+	plugins/mkldnn/layouts.c plugins/mkldnn/matmul.c plugins/mkldnn/max_pool.c \
+	plugins/mkldnn/onednn.c plugins/mkldnn/pieces.c plugins/mkldnn/plain_sum.c \
+	plugins/mkldnn/plugin.c plugins/mkldnn/pool_lrn.c plugins/mkldnn/product.c \
+	plugins/mkldnn/program.c plugins/mkldnn/query.c plugins/mkldnn/reorder.c \
+	plugins/mkldnn/runtime.c plugins/mkldnn/sweeps.c plugins/mkldnn/team.c
 if MKLDNN
 pkglib_LTLIBRARIES += plugins/mkldnn.la
 endif
@@ -220,12 +192,9 @@ if GEMM_CPU
 pkglib_LTLIBRARIES += plugins/gemm_cpu.la
 endif
 plugins_gemm_cpu_la_SOURCES = \
-	plugins/gemm_cpu/blas.c plugins/gemm_cpu/blas.h plugins/gemm_cpu/data.c \
-	plugins/gemm_cpu/filter.c plugins/gemm_cpu/forward.c plugins/gemm_cpu/im2col.c \
-	plugins/gemm_cpu/im2col.h plugins/gemm_cpu/matrices.c plugins/gemm_cpu/matrices.h \
-	plugins/gemm_cpu/padding.c plugins/gemm_cpu/padding.h \
-	plugins/gemm_cpu/passes.h plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c \
-	plugins/gemm_cpu/tiling.h
+	plugins/gemm_cpu/blas.c plugins/gemm_cpu/data.c plugins/gemm_cpu/filter.c \
+	plugins/gemm_cpu/forward.c plugins/gemm_cpu/im2col.c plugins/gemm_cpu/matrices.c \
+	plugins/gemm_cpu/padding.c plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c
 plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DOPENBLAS_SONAME='"$(OPENBLAS_SONAME)"'
 plugins_gemm_cpu_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
 plugins_gemm_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
@@ -240,15 +209,11 @@ CL_FILES = \
 EXTRA_DIST += $(CL_FILES)
 $(plugins_opencl_image_la_OBJECTS): $(CL_FILES)
 plugins_opencl_image_la_SOURCES = \
-	plugins/opencl_image/conv.c plugins/opencl_image/device.c plugins/opencl_image/device.h \
-	plugins/opencl_image/disk_cache.c plugins/opencl_image/disk_cache.h \
-	plugins/opencl_image/enqueue.c plugins/opencl_image/enqueue.h \
-	plugins/opencl_image/images.c plugins/opencl_image/images.h \
-	plugins/opencl_image/kernels.h plugins/opencl_image/launch.c \
-	plugins/opencl_image/launch.h plugins/opencl_image/pixelwise.c \
-	plugins/opencl_image/plugin.c plugins/opencl_image/programs.c \
-	plugins/opencl_image/programs.h plugins/opencl_image/reorder.c \
-	plugins/opencl_image/work_group.c plugins/opencl_image/work_group.h
+	plugins/opencl_image/conv.c plugins/opencl_image/device.c plugins/opencl_image/disk_cache.c \
+	plugins/opencl_image/enqueue.c plugins/opencl_image/images.c plugins/opencl_image/launch.c \
+	plugins/opencl_image/pixelwise.c plugins/opencl_image/plugin.c \
+	plugins/opencl_image/programs.c plugins/opencl_image/reorder.c \
+	plugins/opencl_image/work_group.c
 plugins_opencl_image_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS) \
 	-DSOURCE_FOLDER='"$(srcdir)/plugins/opencl_image"'
 plugins_opencl_image_la_LDFLAGS = $(MODULE_LDFLAGS)
@@ -258,12 +223,12 @@ if REFERENCE
 pkglib_LTLIBRARIES += plugins/reference.la
 endif
 plugins_reference_la_SOURCES = \
-	plugins/reference/activation.c plugins/reference/arithmetic.c plugins/reference/cells.c \
-	plugins/reference/conv.c plugins/reference/element.c plugins/reference/elementwise.c \
-	plugins/reference/lines.c plugins/reference/lookup.c plugins/reference/lrn.c \
-	plugins/reference/matmul.c plugins/reference/plugin.c plugins/reference/pool.c \
-	plugins/reference/reference.h plugins/reference/find.c plugins/reference/random.c \
-	plugins/reference/recurrent.c plugins/reference/sample.c plugins/reference/int8.c \
-	plugins/reference/batch_norm.c plugins/reference/queue.c plugins/reference/filter.c
+	plugins/reference/activation.c plugins/reference/arithmetic.c plugins/reference/batch_norm.c \
+	plugins/reference/cells.c plugins/reference/conv.c plugins/reference/element.c \
+	plugins/reference/elementwise.c plugins/reference/filter.c plugins/reference/find.c \
+	plugins/reference/int8.c plugins/reference/lines.c plugins/reference/lookup.c \
+	plugins/reference/lrn.c plugins/reference/matmul.c plugins/reference/plugin.c \
+	plugins/reference/pool.c plugins/reference/queue.c plugins/reference/random.c \
+	plugins/reference/recurrent.c plugins/reference/sample.c
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = -lm

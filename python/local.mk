@@ -1,9 +1,6 @@
 # The Python package is python/opdock, with an installation in its folder `prefix`.
 
 EXTRA_DIST += pyproject.toml python/build_hook.py python/native.c python/opdock tests/python
-dist-hook:
-	rm -rf $(distdir)/python/opdock/prefix $(distdir)/python/opdock/*.so \
-	    `find $(distdir) -name __pycache__`
 
 EXTRA_LTLIBRARIES += python/team.la
 CLEANFILES += python/team.la

@@ -23,31 +23,27 @@ check-local:
 endif
 
 tests_suite_SOURCES = \
-	tests/cli/commands.c tests/cli/files.c tests/cli/files.h tests/cli/npy.c \
-	tests/core/cache.c tests/core/config.c tests/core/loader.c tests/core/place.c \
-	tests/core/plan.c tests/core/select.c tests/core/threads.c \
-	tests/core/cgroup.c tests/core/cpu.c core/util/cgroup.c tests/host_process.c \
+	core/util/cgroup.c tests/host_process.c tests/install.c tests/layers.c tests/cli/check.c \
+	tests/cli/commands.c tests/cli/files.c tests/cli/limits.c tests/cli/models.c tests/cli/npy.c \
+	tests/cli/pictures.c tests/cli/precision.c tests/cli/tune.c tests/core/affinity.c \
+	tests/core/cache.c tests/core/cgroup.c tests/core/config.c tests/core/cpu.c \
+	tests/core/loader.c tests/core/misuse.c tests/core/place.c tests/core/plan.c \
+	tests/core/precision.c tests/core/select.c tests/core/starvation.c tests/core/threads.c \
 	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
-	tests/install.c tests/layers.c \
-	tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c \
-	tests/plugins/dense_simd.c tests/plugins/dense_simd_plans.c tests/plugins/matmul.c \
-	tests/core/misuse.c tests/core/starvation.c tests/cli/limits.c \
-	tests/cli/check.c tests/cli/models.c tests/cli/pictures.c tests/cli/tune.c tests/plugins/between_layers.c \
-	tests/graph/domains.c tests/graph/fixture.h tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c \
-	tests/graph/sessions.c tests/plugins/any_type.c tests/graph/quantized.c \
-	tests/graph/chains.c tests/plugins/fewer_products.c tests/plugins/guards.c tests/plugins/int8.c \
-	tests/plugins/batch_norm.c tests/plugins/bf16.c tests/core/precision.c tests/cli/precision.c \
-	tests/graph/values.c tests/graph/passes.c tests/graph/random.c tests/support/random_graph.c \
-	tests/support/random_graph.h tests/support/net.c tests/support/onnx.c tests/support/onnx.h \
-	tests/plugins/contract.c tests/plugins/long_sums.c \
-	tests/plugins/gradients.c tests/plugins/known_values.c tests/plugins/mkldnn.c \
+	tests/graph/chains.c tests/graph/domains.c tests/graph/loading.c tests/graph/networks.c \
+	tests/graph/operators.c tests/graph/passes.c tests/graph/quantized.c tests/graph/random.c \
+	tests/graph/sessions.c tests/graph/values.c tests/plugins/any_type.c \
+	tests/plugins/batch_norm.c tests/plugins/between_layers.c tests/plugins/bf16.c \
+	tests/plugins/contract.c tests/plugins/conv_cases.c tests/plugins/dense_simd.c \
+	tests/plugins/dense_simd_plans.c tests/plugins/depthwise_simd.c \
+	tests/plugins/fewer_products.c tests/plugins/gemm_cpu.c tests/plugins/gradients.c \
+	tests/plugins/guards.c tests/plugins/int8.c tests/plugins/known_values.c \
+	tests/plugins/long_sums.c tests/plugins/matmul.c tests/plugins/mkldnn.c \
 	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/mkldnn_values.c \
-	tests/core/affinity.c tests/plugins/reference_conv.c \
-	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c \
-	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c \
-	tests/support/chain.c tests/support/chain.h tests/support/opencl.c tests/support/opencl.h \
-	tests/support/asserts.c tests/support/asserts.h tests/support/context.c \
-	tests/support/context.h tests/support/shell.c tests/support/shell.h
+	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c tests/plugins/reference_conv.c \
+	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c tests/support/asserts.c \
+	tests/support/chain.c tests/support/context.c tests/support/net.c tests/support/onnx.c \
+	tests/support/opencl.c tests/support/random_graph.c tests/support/shell.c
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \
 	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \
@@ -92,8 +88,7 @@ tests_fixtures_thread_report_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_resized_la_SOURCES = tests/fixtures/resized.c
 tests_fixtures_resized_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 # `gadget` again, as it was built against the headers of the last release.
-tests_fixtures_frozen_la_SOURCES = tests/fixtures/gadget.c tests/abi/opdock/graph.h \
-	tests/abi/opdock/opdock.h tests/abi/opdock/ops.h tests/abi/opdock/plugin.h
+tests_fixtures_frozen_la_SOURCES = tests/fixtures/gadget.c
 tests_fixtures_frozen_la_CPPFLAGS = -I$(top_srcdir)/tests/abi
 tests_fixtures_frozen_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_namesake_la_SOURCES = tests/fixtures/namesake.c
@@ -135,10 +130,11 @@ tests_fixtures_tensor_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 # The int8 kernels as they are with AVX-VNNI and AVX-512 VNNI, but with the dot product in plain C.
-EMULATED_FILES = tests/fixtures/int8_emulated.c $(DENSE_INT8_FILES) $(DENSE_DOT_FILES) \
-	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/split.c \
-	plugins/depthwise_simd/int8.c $(DEPTHWISE_DOT_FILES) plugins/common/activation.c \
-	plugins/common/blocking_vec.c plugins/common/epilogue_vec.c plugins/common/finish.c
+EMULATED_FILES = \
+	$(DENSE_INT8_FILES) $(DENSE_DOT_FILES) $(DEPTHWISE_DOT_FILES) plugins/common/activation.c \
+	plugins/common/blocking_vec.c plugins/common/epilogue_vec.c plugins/common/finish.c \
+	plugins/dense_simd/split.c plugins/dense_simd/int8/winograd_vec.c \
+	plugins/depthwise_simd/int8.c tests/fixtures/int8_emulated.c
 FOR_EMULATED = $(FOR_BASELINE) -DDOT_BYTES -DUNSPECIALIZED -Wno-psabi
 tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES)
 tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=8
