@@ -15,9 +15,9 @@ FOR_AVX2_NARROW = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2_narrow -DDOT_BYTE
 FOR_NEON_DOT = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=neon_dot -DDOT_BYTES $(NEON_DOT_CFLAGS)
 
 COMMON_VECTOR_FILES = \
-	plugins/common/activation_grad_vec.c plugins/common/blocking_vec.c \
-	plugins/common/convert_vec.c plugins/common/epilogue_vec.c plugins/common/requantize_vec.c \
-	plugins/common/transpose_vec.c
+	plugins/common/epilogue/activation_grad_vec.c plugins/common/epilogue/epilogue_vec.c \
+	plugins/common/loops/transpose_vec.c plugins/common/quantization/convert_vec.c \
+	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c
 plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
@@ -103,9 +103,10 @@ endif
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
 COMMON_FILES = \
-	plugins/common/activation.c plugins/common/bias_grad.c plugins/common/convert.c \
-	plugins/common/epilogue_f64.c plugins/common/finish.c plugins/common/nest.c \
-	plugins/common/room.c
+	plugins/common/room.c plugins/common/epilogue/activation.c \
+	plugins/common/epilogue/bias_grad.c plugins/common/epilogue/epilogue_f64.c \
+	plugins/common/loops/nest.c plugins/common/quantization/convert.c \
+	plugins/common/quantization/finish.c
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
 plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)

@@ -131,8 +131,9 @@ tests_fixtures_tensor_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS) -lm
 
 # The int8 kernels as they are with AVX-VNNI and AVX-512 VNNI, but with the dot product in plain C.
 EMULATED_FILES = \
-	$(DENSE_INT8_FILES) $(DENSE_DOT_FILES) $(DEPTHWISE_DOT_FILES) plugins/common/activation.c \
-	plugins/common/blocking_vec.c plugins/common/epilogue_vec.c plugins/common/finish.c \
+	$(DENSE_INT8_FILES) $(DENSE_DOT_FILES) $(DEPTHWISE_DOT_FILES) \
+	plugins/common/epilogue/activation.c plugins/common/epilogue/epilogue_vec.c \
+	plugins/common/quantization/finish.c plugins/common/simd/blocking_vec.c \
 	plugins/dense_simd/split.c plugins/dense_simd/int8/winograd_vec.c \
 	plugins/depthwise_simd/int8.c tests/fixtures/int8_emulated.c
 FOR_EMULATED = $(FOR_BASELINE) -DDOT_BYTES -DUNSPECIALIZED -Wno-psabi

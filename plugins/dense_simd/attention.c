@@ -1,6 +1,6 @@
 /* Attention as one fused operator. A task takes a block of one matrix's queries through both
  * products, so the scores never leave its cache. */
-#include "../common/bf16.h"
+#include "../common/simd/bf16.h"
 #include "cost.h"
 #include "kernels.h"
 #include "matrices.h"

@@ -5,7 +5,7 @@
 #ifndef DENSE_SIMD_CELL_H
 #define DENSE_SIMD_CELL_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 
 /* A plain GRU takes two passes, as its last product needs every unit's reset gate. */
 enum cell_pass { RNN_TANH, RNN_RELU, LSTM, GRU_GATES, GRU_AFTER, GRU_CANDIDATE };

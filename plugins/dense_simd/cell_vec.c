@@ -1,6 +1,6 @@
 #include "cell.h"
 
-#include "../common/vec_math.h"
+#include "../common/simd/vec_math.h"
 
 enum { MOST_GATES = 4 };
 

@@ -4,7 +4,7 @@
 #ifndef DENSE_SIMD_COST_H
 #define DENSE_SIMD_COST_H
 
-#include "../common/blocking.h"
+#include "../common/simd/blocking.h"
 #include "../common/util.h"
 
 #include <math.h>

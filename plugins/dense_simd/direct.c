@@ -2,8 +2,8 @@
  * block of pixels through a share of the panels. */
 #include "direct.h"
 
-#include "../common/bf16.h"
-#include "../common/epilogue.h"
+#include "../common/epilogue/epilogue.h"
+#include "../common/simd/bf16.h"
 #include "cost.h"
 #include "kernels.h"
 #include "panels.h"

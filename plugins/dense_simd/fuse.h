@@ -2,7 +2,7 @@
 #ifndef DENSE_SIMD_FUSE_H
 #define DENSE_SIMD_FUSE_H
 
-#include "../common/vec.h"
+#include "../common/simd/vec.h"
 #include "tile.h"
 
 SPECIALIZED vec bias_at(const struct fusion *fusion, int64_t column, int lanes)

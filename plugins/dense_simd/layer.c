@@ -1,7 +1,7 @@
 #include "layer.h"
 
-#include "../common/activation.h"
-#include "../common/bf16.h"
+#include "../common/epilogue/activation.h"
+#include "../common/simd/bf16.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef DENSE_SIMD_LAYER_H
 #define DENSE_SIMD_LAYER_H
 
-#include "../common/blocking.h"
+#include "../common/simd/blocking.h"
 #include "../common/util.h"
 #include "bf16/pairs.h"
 

@@ -1,6 +1,6 @@
 /* Matrix multiplication. A task takes a block of one matrix's rows through a share of the panels.
  * Matrices of `a` that share their `b` count as one tall matrix. */
-#include "../common/bf16.h"
+#include "../common/simd/bf16.h"
 #include "cost.h"
 #include "kernels.h"
 #include "matrices.h"

@@ -1,6 +1,6 @@
 #include "panels.h"
 
-#include "../common/transpose.h"
+#include "../common/loops/transpose.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Dense and grouped convolution in NHWC and matrix products, on one register tile; and recurrent
  * layers. */
-#include "../common/bf16.h"
-#include "../common/bias_grad.h"
+#include "../common/epilogue/bias_grad.h"
+#include "../common/simd/bf16.h"
 #include "int8/kernels.h"
 #include "kernels.h"
 #include "layer.h"

@@ -1,7 +1,7 @@
 /* recurrent. At each step, every thread takes the same share of the units, so its part of the
  * weights stays in its own cache. It goes through them forward and back in turn: if they do not all
  * fit, those that it read last are still there. */
-#include "../common/blocking.h"
+#include "../common/simd/blocking.h"
 #include "../common/util.h"
 #include "cell.h"
 #include "kernels.h"

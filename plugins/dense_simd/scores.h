@@ -2,7 +2,7 @@
 #ifndef DENSE_SIMD_SCORES_H
 #define DENSE_SIMD_SCORES_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 
 enum { MOST_MASKS = 2, LONGEST_SCORES = 1 << 16 };
 

@@ -1,6 +1,6 @@
 #include "scores.h"
 
-#include "../common/row_math.h"
+#include "../common/simd/row_math.h"
 
 static void scale_and_mask(const struct scores *s, int64_t row)
 {

@@ -7,7 +7,7 @@
 #ifndef DENSE_SIMD_TILE_H
 #define DENSE_SIMD_TILE_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 
 /* The most terms that go into one float before it is set aside, which bounds the rounding error of
  * a long sum whose terms share a sign. */

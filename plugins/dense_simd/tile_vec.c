@@ -1,6 +1,6 @@
 #include "tile.h"
 
-#include "../common/vec_math.h"
+#include "../common/simd/vec_math.h"
 
 SPECIALIZED vec spread(const float *from)
 {

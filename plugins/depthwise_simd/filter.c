@@ -2,7 +2,7 @@
  * and adds into partial sums of its own, laid out [tap][channel]. Those of the same channels are
  * then added in order, and transposed into the output. */
 #include "../common/finite.h"
-#include "../common/transpose.h"
+#include "../common/loops/transpose.h"
 #include "grid.h"
 #include "passes.h"
 #include "stage.h"

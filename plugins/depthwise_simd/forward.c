@@ -1,6 +1,6 @@
 /* The forward pass: one sweep. */
-#include "../common/activation.h"
-#include "../common/epilogue.h"
+#include "../common/epilogue/activation.h"
+#include "../common/epilogue/epilogue.h"
 #include "passes.h"
 #include "sweep.h"
 

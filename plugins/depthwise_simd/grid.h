@@ -8,7 +8,7 @@
 #ifndef DEPTHWISE_SIMD_GRID_H
 #define DEPTHWISE_SIMD_GRID_H
 
-#include "../common/blocking.h"
+#include "../common/simd/blocking.h"
 #include "../common/util.h"
 
 struct axis {

@@ -1,5 +1,5 @@
 /* Depthwise convolution in NHWC, with the channels across the lanes of a vector. */
-#include "../common/bias_grad.h"
+#include "../common/epilogue/bias_grad.h"
 #include "../common/finite.h"
 #include "int8.h"
 #include "passes.h"

@@ -7,7 +7,7 @@
 #ifndef DEPTHWISE_SIMD_QUADS_H
 #define DEPTHWISE_SIMD_QUADS_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 /* Quads along a row. Steps count floats, from one quad to the next. */

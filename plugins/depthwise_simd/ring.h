@@ -6,7 +6,7 @@
 #ifndef DEPTHWISE_SIMD_RING_H
 #define DEPTHWISE_SIMD_RING_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 enum {

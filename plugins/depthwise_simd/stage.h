@@ -5,7 +5,7 @@
 #ifndef DEPTHWISE_SIMD_STAGE_H
 #define DEPTHWISE_SIMD_STAGE_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 /* Strides count floats. */

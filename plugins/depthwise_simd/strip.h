@@ -4,7 +4,7 @@
 #ifndef DEPTHWISE_SIMD_STRIP_H
 #define DEPTHWISE_SIMD_STRIP_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 enum { MAX_TILE_WIDTH = 14 }; /* It divides the widths that come of 224. */

@@ -7,7 +7,7 @@
 #ifndef GEMM_CPU_MATRICES_H
 #define GEMM_CPU_MATRICES_H
 
-#include "../common/epilogue.h"
+#include "../common/epilogue/epilogue.h"
 #include "blas.h"
 #include "tiling.h"
 

@@ -1,5 +1,5 @@
 /* Every float convolution and gradient, as matrix products on OpenBLAS. */
-#include "../common/bias_grad.h"
+#include "../common/epilogue/bias_grad.h"
 #include "passes.h"
 
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 /* Float convolutions, transposed convolutions and gradients. */
-#include "../common/bf16.h"
-#include "../common/bias_grad.h"
+#include "../common/epilogue/bias_grad.h"
+#include "../common/simd/bf16.h"
 #include "kernels.h"
 #include "product.h"
 

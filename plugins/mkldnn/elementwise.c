@@ -1,7 +1,7 @@
 /* activation, its gradient and sum. The first two are our own vector code on oneDNN's layouts,
  * since oneDNN's turn NaN into a number, and lose small results. */
-#include "../common/activation_grad.h"
-#include "../common/epilogue.h"
+#include "../common/epilogue/activation_grad.h"
+#include "../common/epilogue/epilogue.h"
 #include "kernels.h"
 #include "sweeps.h"
 

@@ -1,5 +1,5 @@
 /* Convolutions and the operators around them, on oneDNN. */
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "kernels.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "product.h"
 
-#include "../common/bf16.h"
-#include "../common/epilogue.h"
+#include "../common/epilogue/epilogue.h"
+#include "../common/simd/bf16.h"
 #include "kernels.h"
 #include "sweeps.h"
 

@@ -1,5 +1,5 @@
 /* What the kernels' queries have in common. */
-#include "../common/bf16.h"
+#include "../common/simd/bf16.h"
 #include "kernels.h"
 
 #include <string.h>

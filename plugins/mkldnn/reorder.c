@@ -6,7 +6,7 @@
  *
  *     [blocked input ->] plain -> quantize -> plain [-> blocked output]
  */
-#include "../common/convert.h"
+#include "../common/quantization/convert.h"
 #include "kernels.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* binary and unary. */
-#include "../common/epilogue.h"
-#include "../common/nest.h"
+#include "../common/epilogue/epilogue.h"
+#include "../common/loops/nest.h"
 #include "kernels.h"
 #include "micro.h"
 

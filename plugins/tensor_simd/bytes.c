@@ -1,7 +1,7 @@
 /* binary in int8, lookup and dynamic_quantize. */
 #include "bytes.h"
 
-#include "../common/nest.h"
+#include "../common/loops/nest.h"
 #include "kernels.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef TENSOR_SIMD_BYTES_H
 #define TENSOR_SIMD_BYTES_H
 
-#include "../common/byte_form.h"
+#include "../common/quantization/byte_form.h"
 #include "micro.h"
 
 /* Rows whose elements are neighbours, or all one. */

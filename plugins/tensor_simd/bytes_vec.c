@@ -1,6 +1,6 @@
 #include "bytes.h"
 
-#include "../common/bytes.h"
+#include "../common/simd/bytes.h"
 
 /* Calls body(arguments..., at, count) on whole bvecs, with a constant count, and then on the rest.
  */

@@ -7,7 +7,7 @@
 #ifndef TENSOR_SIMD_CHANNELS_H
 #define TENSOR_SIMD_CHANNELS_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 
 struct pixels {
     int64_t count, channels;

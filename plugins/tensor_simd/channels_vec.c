@@ -1,6 +1,6 @@
 #include "channels.h"
 
-#include "../common/vec_math.h"
+#include "../common/simd/vec_math.h"
 
 /* Pixels that share one load of their channels' terms. With 1,024 channels each is in the same
  * cache set, so more would evict each other. */

@@ -1,5 +1,5 @@
 /* Casts and quantization, with any change of layout on the way. */
-#include "../common/convert.h"
+#include "../common/quantization/convert.h"
 
 #include "../common/util.h"
 #include "kernels.h"

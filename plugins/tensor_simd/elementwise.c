@@ -1,6 +1,6 @@
 /* activation, its gradient and sum, in whichever layout the output has. */
-#include "../common/epilogue.h"
-#include "../common/nest.h"
+#include "../common/epilogue/epilogue.h"
+#include "../common/loops/nest.h"
 #include "kernels.h"
 #include "micro.h"
 

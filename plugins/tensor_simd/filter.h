@@ -2,7 +2,7 @@
 #ifndef TENSOR_SIMD_FILTER_H
 #define TENSOR_SIMD_FILTER_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 /* The most sums that share one working out of their weights. They are doubles on the stack. */

@@ -1,5 +1,5 @@
 /* A vector holds either neighbours in one line, or one element of each of several lines. */
-#include "../common/row_math.h"
+#include "../common/simd/row_math.h"
 #include "micro.h"
 #include "transcendental.h"
 

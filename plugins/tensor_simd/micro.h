@@ -2,7 +2,7 @@
 #ifndef TENSOR_SIMD_MICRO_H
 #define TENSOR_SIMD_MICRO_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 struct term {

@@ -1,7 +1,7 @@
 /* Doubles get threads and contiguous rows, and no vectors. */
 #include "micro.h"
 
-#include "../common/activation.h"
+#include "../common/epilogue/activation.h"
 
 static void sum(void *out, int64_t length, const struct term *terms, int count)
 {

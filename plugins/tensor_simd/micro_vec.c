@@ -1,7 +1,7 @@
 #include "micro.h"
 
-#include "../common/activation_grad.h"
-#include "../common/vec_math.h"
+#include "../common/epilogue/activation_grad.h"
+#include "../common/simd/vec_math.h"
 
 struct float_term {
     const float *values;

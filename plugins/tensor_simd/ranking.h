@@ -7,7 +7,7 @@
 #ifndef TENSOR_SIMD_RANKING_H
 #define TENSOR_SIMD_RANKING_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 #include "../common/util.h"
 
 #include <string.h>

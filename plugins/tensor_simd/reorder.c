@@ -1,6 +1,6 @@
 /* Changes of layout within a data type: NCHW to NHWC, a view to its compact copy, and so on. */
-#include "../common/nest.h"
-#include "../common/transpose.h"
+#include "../common/loops/nest.h"
+#include "../common/loops/transpose.h"
 #include "bytes.h"
 #include "kernels.h"
 

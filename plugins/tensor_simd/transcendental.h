@@ -2,7 +2,7 @@
 #ifndef TENSOR_SIMD_TRANSCENDENTAL_H
 #define TENSOR_SIMD_TRANSCENDENTAL_H
 
-#include "../common/vec_math.h"
+#include "../common/simd/vec_math.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* compare, where, casts, and the arithmetic that f32's own kernels leave. */
 #include "typed.h"
 
-#include "../common/nest.h"
+#include "../common/loops/nest.h"
 #include "kernels.h"
 
 #define WIDENED (ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BF16))

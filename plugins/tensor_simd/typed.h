@@ -3,7 +3,7 @@
 #ifndef TENSOR_SIMD_TYPED_H
 #define TENSOR_SIMD_TYPED_H
 
-#include "../common/isa.h"
+#include "../common/simd/isa.h"
 
 enum { TYPED_CHUNK = 256 }; /* Four buffers of doubles take a quarter of the smallest L1. */
 

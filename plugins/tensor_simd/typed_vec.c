@@ -1,6 +1,6 @@
 #include "typed.h"
 
-#include "../common/vec_math.h"
+#include "../common/simd/vec_math.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Pooling and resizing, with channels across the lanes. */
-#include "../common/vec.h"
+#include "../common/simd/vec.h"
 #include "micro.h"
 
 #include <math.h>

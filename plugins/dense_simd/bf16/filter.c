@@ -5,8 +5,8 @@
  *
  * A tile's rows are input channels, and its steps the pairs. If a gradient that is not finite would
  * meet those zeros, the gradients are paired again for that tap, with zeros in the same places. */
-#include "../../common/bf16.h"
 #include "../../common/finite.h"
+#include "../../common/simd/bf16.h"
 #include "../kernels.h"
 #include "../partial.h"
 

@@ -1,6 +1,6 @@
 #include "pairs.h"
 
-#include "../../common/dot.h"
+#include "../../common/simd/dot.h"
 
 #if defined(VEC_AVX512)
 #define PAIRS_NAME "avx512_bf16"

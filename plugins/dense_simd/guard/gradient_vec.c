@@ -1,6 +1,6 @@
 #include "gradient.h"
 
-#include "../../common/vec_math.h"
+#include "../../common/simd/vec_math.h"
 
 #include <math.h>
 

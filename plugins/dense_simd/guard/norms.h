@@ -2,7 +2,7 @@
 #ifndef DENSE_SIMD_GUARD_NORMS_H
 #define DENSE_SIMD_GUARD_NORMS_H
 
-#include "../../common/row_math.h"
+#include "../../common/simd/row_math.h"
 
 #include <float.h>
 

@@ -1,7 +1,7 @@
 #ifndef DENSE_SIMD_INT8_KERNELS_H
 #define DENSE_SIMD_INT8_KERNELS_H
 
-#include "../../common/finish.h"
+#include "../../common/quantization/finish.h"
 
 extern const opd_kernel int8_conv2d_kernel, int8_conv3d_kernel, int8_matmul_kernel;
 extern const opd_kernel int8_winograd_2x2_kernel, int8_winograd_4x4_kernel;

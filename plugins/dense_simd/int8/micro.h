@@ -6,8 +6,8 @@
 #ifndef DENSE_SIMD_INT8_MICRO_H
 #define DENSE_SIMD_INT8_MICRO_H
 
-#include "../../common/finish.h"
-#include "../../common/isa.h"
+#include "../../common/quantization/finish.h"
+#include "../../common/simd/isa.h"
 
 enum { UNIT_BYTES = 4 };
 /* Staging may read this far past a run, and write twice as far past a row. */

@@ -9,7 +9,7 @@
 #ifndef DENSE_SIMD_INT8_PAIRED_H
 #define DENSE_SIMD_INT8_PAIRED_H
 
-#include "../../common/dot.h"
+#include "../../common/simd/dot.h"
 #include "micro.h"
 
 #if defined(VEC_AVX2) && !defined(DOT_BYTES)

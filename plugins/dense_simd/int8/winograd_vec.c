@@ -1,6 +1,6 @@
 /* The transforms of winograd.c. The input's are in s16, where they cannot overflow, and the
  * output's in u32, where they wrap on purpose. */
-#include "../../common/bytes.h"
+#include "../../common/simd/bytes.h"
 #include "micro.h"
 
 enum { MOST_SIDE = 6 };

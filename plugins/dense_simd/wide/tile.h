@@ -3,7 +3,7 @@
 #ifndef DENSE_SIMD_WIDE_TILE_H
 #define DENSE_SIMD_WIDE_TILE_H
 
-#include "../../common/isa.h"
+#include "../../common/simd/isa.h"
 
 enum { WIDE_TILE_ROWS = 6 };
 

@@ -1,6 +1,6 @@
 #include "tile.h"
 
-#include "../../common/vec.h"
+#include "../../common/simd/vec.h"
 
 /* A tile's sums take three quarters of the registers. */
 enum {

@@ -5,7 +5,7 @@
 #ifndef COMMON_EPILOGUE_H
 #define COMMON_EPILOGUE_H
 
-#include "isa.h"
+#include "../simd/isa.h"
 
 /* Rows are contiguous, and strides count elements. A NULL term is 0. `in` and `residual` may be
  * `out` itself. */

@@ -1,6 +1,6 @@
 #include "convert.h"
 
-#include "nest.h"
+#include "../loops/nest.h"
 
 /* The nest's tensors. The first two count each end's scales. */
 enum { FROM_CHANNEL, TO_CHANNEL, FROM, TO };

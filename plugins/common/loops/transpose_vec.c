@@ -1,6 +1,6 @@
 #include "transpose.h"
 
-#include "vec.h"
+#include "../simd/vec.h"
 
 /* Four rows of LANES columns. The loads put each 4x4 block in a quarter of the vectors, which
  * leaves only shuffles within quarters: the cheap kind, on every instruction set. */

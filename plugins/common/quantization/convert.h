@@ -8,7 +8,7 @@
 #ifndef COMMON_CONVERT_H
 #define COMMON_CONVERT_H
 
-#include "isa.h"
+#include "../simd/isa.h"
 
 #define CONVERTIBLE                                                            \
     (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_S32) | OPD_DTYPE_BIT(OPD_S8) | \

@@ -1,5 +1,5 @@
+#include "../simd/vec_math.h"
 #include "epilogue.h"
-#include "vec_math.h"
 
 struct row {
     float *out;

@@ -5,8 +5,8 @@
 #ifndef COMMON_VEC_H
 #define COMMON_VEC_H
 
+#include "../util.h"
 #include "isa.h"
-#include "util.h"
 
 #include <string.h>
 

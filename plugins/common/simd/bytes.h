@@ -8,7 +8,7 @@
 #ifndef COMMON_BYTES_H
 #define COMMON_BYTES_H
 
-#include "byte_form.h"
+#include "../quantization/byte_form.h"
 #include "vec.h"
 
 #if defined(VEC_AVX512)

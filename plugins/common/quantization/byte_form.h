@@ -3,8 +3,8 @@
 #ifndef COMMON_BYTE_FORM_H
 #define COMMON_BYTE_FORM_H
 
-#include "activation.h"
-#include "util.h"
+#include "../epilogue/activation.h"
+#include "../util.h"
 
 #include <math.h>
 

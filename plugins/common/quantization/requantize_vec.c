@@ -1,7 +1,7 @@
 #include "requantize.h"
 
-#include "epilogue.h"
-#include "vec.h"
+#include "../epilogue/epilogue.h"
+#include "../simd/vec.h"
 
 /* Integers travel as the bits of floats. They add as unsigned, which wraps without harm. */
 SPECIALIZED void sum_vector(const struct requantization *b, int64_t at, int64_t channel, int lanes)

@@ -1,6 +1,6 @@
 #include "activation_grad.h"
 
-#include "vec_math.h"
+#include "../simd/vec_math.h"
 
 struct gradient_row {
     float *out;

@@ -8,8 +8,8 @@
 #ifndef COMMON_FINISH_H
 #define COMMON_FINISH_H
 
+#include "../epilogue/epilogue.h"
 #include "byte_form.h"
-#include "epilogue.h"
 
 #define INT8_FUSED                                                                           \
     (OPD_FEATURE_BIAS | OPD_FEATURE_REAL_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_DYNAMIC | \

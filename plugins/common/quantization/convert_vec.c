@@ -2,7 +2,7 @@
  * compiler vectorizes the first and last steps where the stride is 1. */
 #include "convert.h"
 
-#include "vec.h"
+#include "../simd/vec.h"
 
 enum { CHUNK = 512 };
 

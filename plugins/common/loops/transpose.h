@@ -2,7 +2,7 @@
 #ifndef COMMON_TRANSPOSE_H
 #define COMMON_TRANSPOSE_H
 
-#include "isa.h"
+#include "../simd/isa.h"
 
 /* to[r * to_stride + c] = from[c * from_stride + r], bit for bit. */
 struct transposition {

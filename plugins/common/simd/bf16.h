@@ -2,8 +2,8 @@
 #ifndef COMMON_BF16_H
 #define COMMON_BF16_H
 
+#include "../util.h"
 #include "isa.h"
-#include "util.h"
 
 static inline bool rounds_to_bf16(const opd_setup *setup)
 {

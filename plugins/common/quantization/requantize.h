@@ -7,7 +7,7 @@
 #ifndef COMMON_REQUANTIZE_H
 #define COMMON_REQUANTIZE_H
 
-#include "isa.h"
+#include "../simd/isa.h"
 
 /* Pointers are to whole tensors, and the block starts at element `first`. */
 struct requantization {

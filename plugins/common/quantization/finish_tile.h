@@ -2,7 +2,7 @@
 #ifndef COMMON_FINISH_TILE_H
 #define COMMON_FINISH_TILE_H
 
-#include "bytes.h"
+#include "../simd/bytes.h"
 #include "finish.h"
 
 /* What up to four vectors of neighbouring channels need: real = sum * scale + shift. */

@@ -1,6 +1,6 @@
 #include "bias_grad.h"
 
-#include "util.h"
+#include "../util.h"
 
 enum { MOST_COLUMNS = 256, PLANE_COLUMNS = 32 };
 

@@ -2,7 +2,7 @@
 #ifndef COMMON_ACTIVATION_GRAD_H
 #define COMMON_ACTIVATION_GRAD_H
 
-#include "isa.h"
+#include "../simd/isa.h"
 
 struct activation_grad {
     /* `out` may be either of the others. */

@@ -3,7 +3,7 @@
 #ifndef COMMON_NEST_H
 #define COMMON_NEST_H
 
-#include "util.h"
+#include "../util.h"
 
 struct loop {
     int64_t count;
