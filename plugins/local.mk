@@ -26,11 +26,12 @@ plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
 plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_VECTOR_FILES = \
-	$(DENSE_DOT_FILES) plugins/dense_simd/cell_vec.c plugins/dense_simd/narrow_vec.c \
-	plugins/dense_simd/paired_vec.c plugins/dense_simd/scores_vec.c plugins/dense_simd/tile_vec.c \
-	plugins/dense_simd/transforms_vec.c plugins/dense_simd/guard/gradient_vec.c \
-	plugins/dense_simd/guard/survey_vec.c plugins/dense_simd/guard/tiles_vec.c \
-	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/wide/tile_vec.c
+	$(DENSE_DOT_FILES) plugins/dense_simd/attention/scores_vec.c \
+	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \
+	plugins/dense_simd/guard/tiles_vec.c plugins/dense_simd/int8/winograd_vec.c \
+	plugins/dense_simd/matmul/wide_tile_vec.c plugins/dense_simd/paired/paired_vec.c \
+	plugins/dense_simd/product/lanewise_vec.c plugins/dense_simd/product/tile_vec.c \
+	plugins/dense_simd/recurrent/cell_vec.c plugins/dense_simd/winograd/transforms_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
 plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
 plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
@@ -118,15 +119,17 @@ DENSE_INT8_FILES = \
 	plugins/dense_simd/int8/winograd.c
 DENSE_GUARD_FILES = plugins/dense_simd/guard/survey.c plugins/dense_simd/guard/tiles.c
 DENSE_FILES = \
-	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/attention.c \
-	plugins/dense_simd/direct.c plugins/dense_simd/direct_filter.c plugins/dense_simd/layer.c \
-	plugins/dense_simd/matmul.c plugins/dense_simd/matrices.c plugins/dense_simd/paired.c \
-	plugins/dense_simd/panels.c plugins/dense_simd/partial.c plugins/dense_simd/plugin.c \
-	plugins/dense_simd/pointwise_filter.c plugins/dense_simd/recurrent.c \
-	plugins/dense_simd/regions.c plugins/dense_simd/split.c plugins/dense_simd/tiling.c \
-	plugins/dense_simd/winograd.c plugins/dense_simd/winograd_filter.c \
-	plugins/dense_simd/winograd_weights.c plugins/dense_simd/bf16/filter.c \
-	plugins/dense_simd/wide/matmul.c
+	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
+	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
+	plugins/dense_simd/bf16/filter.c plugins/dense_simd/direct/direct.c \
+	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
+	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \
+	plugins/dense_simd/matmul/wide.c plugins/dense_simd/paired/paired.c \
+	plugins/dense_simd/product/matrices.c plugins/dense_simd/product/panels.c \
+	plugins/dense_simd/product/partial.c plugins/dense_simd/product/split.c \
+	plugins/dense_simd/recurrent/recurrent.c plugins/dense_simd/winograd/tiling.c \
+	plugins/dense_simd/winograd/winograd.c plugins/dense_simd/winograd/winograd_filter.c \
+	plugins/dense_simd/winograd/winograd_weights.c
 if DENSE_SIMD
 noinst_LTLIBRARIES += $(DENSE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/dense_simd.la

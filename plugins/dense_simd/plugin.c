@@ -5,7 +5,7 @@
 #include "int8/kernels.h"
 #include "kernels.h"
 #include "layer.h"
-#include "wide/tile.h"
+#include "matmul/wide_tile.h"
 
 #include <stdio.h>
 

@@ -8,7 +8,7 @@
 #include "../../common/finite.h"
 #include "../../common/simd/bf16.h"
 #include "../kernels.h"
-#include "../partial.h"
+#include "../product/partial.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -8,7 +8,7 @@
 #ifndef DENSE_SIMD_BF16_PAIRS_H
 #define DENSE_SIMD_BF16_PAIRS_H
 
-#include "../tile.h"
+#include "../product/tile.h"
 
 /* Some floats of each of several rows. */
 struct rows {

@@ -38,7 +38,7 @@ SPECIALIZED vec term_from(vec sum, const float *from, vec w)
 #endif
 }
 
-#include "../tile_loops.h"
+#include "../product/tile_loops.h"
 
 typedef uint16_t halves __attribute__((vector_size(4 * LANES)));
 

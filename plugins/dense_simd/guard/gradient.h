@@ -8,8 +8,8 @@
 #ifndef DENSE_SIMD_GUARD_GRADIENT_H
 #define DENSE_SIMD_GUARD_GRADIENT_H
 
-#include "../panels.h"
-#include "../transforms.h"
+#include "../product/panels.h"
+#include "../winograd/transforms.h"
 
 /* The most tiles whose products go into one running sum. Equal tiles all round the same way, so the
  * error grows in step with this. */

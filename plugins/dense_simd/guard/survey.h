@@ -17,7 +17,7 @@
 #ifndef DENSE_SIMD_GUARD_SURVEY_H
 #define DENSE_SIMD_GUARD_SURVEY_H
 
-#include "../panels.h"
+#include "../product/panels.h"
 
 enum { MOST_PHASES = 16 };
 

@@ -10,7 +10,7 @@
 #ifndef DENSE_SIMD_GUARD_TILES_H
 #define DENSE_SIMD_GUARD_TILES_H
 
-#include "../tiling.h"
+#include "../winograd/tiling.h"
 #include "survey.h"
 
 enum { MOST_SPAN = MOST_PARTS * MOST_SIDE };

@@ -1,5 +1,5 @@
 /* int8 matrix multiplication. Matrices of `a` that share their `b` count as one tall matrix. */
-#include "../operands.h"
+#include "../product/operands.h"
 #include "kernels.h"
 #include "product.h"
 

@@ -1,5 +1,5 @@
 /* The packed weights of an int8 product. */
-#include "../operands.h"
+#include "../product/operands.h"
 #include "product.h"
 
 #include <string.h>

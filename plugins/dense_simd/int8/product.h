@@ -3,7 +3,7 @@
 #ifndef DENSE_SIMD_INT8_PRODUCT_H
 #define DENSE_SIMD_INT8_PRODUCT_H
 
-#include "../cost.h"
+#include "../product/cost.h"
 #include "micro.h"
 
 #include <stdatomic.h>

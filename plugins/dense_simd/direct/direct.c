@@ -1,0 +1,492 @@
+/* Direct convolution: a tile's rows are output pixels, and its spans are the taps. A task takes a
+ * block of pixels through a share of the panels. */
+#include "direct.h"
+
+#include "../../common/epilogue/epilogue.h"
+#include "../../common/simd/bf16.h"
+#include "../kernels.h"
+#include "../product/cost.h"
+#include "../product/panels.h"
+#include "regions.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum feed {
+    RUNS,   /* Of a tap's channels, or of several taps that are neighbours. */
+    STEPS,  /* Where such runs would be short or the channels lie in planes, as in a stem. */
+    NARROW, /* Several groups to a vector. */
+    DOTS,   /* Vectors along the input channels, for very few outputs. */
+    PAIRS   /* In bf16: each pixel's taps are rounded into a row of the worker's. */
+};
+
+enum {
+    STEM_CHANNELS = 4,    /* Up to RGBA. */
+    SHORTEST_RUN = 8,     /* Two turns of the tile's unrolled loop. */
+    FEWEST_DOT_STEPS = 4, /* To pay for the sum across the lanes. */
+    MOST_PIECES = 32,     /* That share a pass over the panels: all 27 regions of a 3x3x3 filter. */
+    SPAN_ROOM = 2048      /* Their runs or steps, in 48 KB. */
+};
+
+struct direct {
+    struct layer layer;
+    struct panels panels; /* Not listed for NARROW and DOTS: one for each vector, or group. */
+    struct regions regions;
+    enum feed feed;
+    int64_t pixels, depth;
+    ptrdiff_t pitch; /* Of the rows of PAIRS. */
+    int64_t block;   /* The most pixels in one. */
+    struct split split;
+    int64_t most_spans;  /* For one region. */
+    bool fetches_input;  /* That of the next block, as the weights stay in L2. */
+    bool activates_late; /* In a pass of its own, as a pixel would leave most lanes idle. */
+};
+
+static bool is_stem(const opd_conv_params *p)
+{
+    return p->in_channels <= STEM_CHANNELS && p->in_channels * volume(p->kernel) <= LONGEST_SUM;
+}
+
+static enum feed feed_of(const struct layer *l, bool is_fallback)
+{
+    const int64_t group = l->group_in, lanes = l->blocking.lanes;
+    if (l->pairs)
+        return PAIRS;
+    if (l->in.channel != 1)
+        return STEPS;
+    if (!is_fallback && layer_is_narrow(l) && l->taps <= LONGEST_SUM)
+        return NARROW;
+    const int64_t dot_steps = l->taps * ceil_div(group, lanes);
+    if (!is_fallback && l->group_out <= min64(MOST_DOTS, lanes / 2) && group >= 2 * l->group_out &&
+        group >= lanes / 2 && dot_steps <= LONGEST_SUM && dot_steps >= FEWEST_DOT_STEPS)
+        return DOTS;
+    return group < SHORTEST_RUN && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
+}
+
+static int64_t packed_floats(const struct direct *d)
+{
+    return d->panels.width * d->depth;
+}
+
+static int64_t steps_per_tap(const struct direct *d)
+{
+    return d->feed == NARROW
+               ? 1
+               : ceil_div(d->layer.group_in, d->feed == DOTS ? d->layer.blocking.lanes : 1);
+}
+
+static struct direct plan(const opd_setup *setup, bool is_fallback)
+{
+    struct direct d = {.layer = layer_of(setup)};
+    const struct layer *l = &d.layer;
+    d.feed = feed_of(l, is_fallback);
+    d.panels = panels_of(l);
+    if (d.feed == NARROW || d.feed == DOTS)
+        d.panels =
+            (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->blocking.lanes,
+                            .width = l->p.out_channels};
+    d.pixels = l->p.batch * volume(l->p.out);
+    d.depth =
+        l->taps * round_up(layer_units(l, l->group_in), d.feed == DOTS ? l->blocking.lanes : 1);
+    /* The last tap may write a vector past its end. */
+    d.pitch = l->pairs ? odd_lines(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
+                                                  ? l->blocking.lanes
+                                                  : 0))
+                       : 0;
+    d.activates_late =
+        l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
+    d.most_spans =
+        l->taps * (d.feed == RUNS || d.feed == PAIRS ? runs_in(l->group_in) : steps_per_tap(&d));
+    const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
+    d.split = split_rows(&l->blocking,
+                         &(struct workload){d.pixels, l->pairs ? d.depth : l->p.in_channels * reach,
+                                            l->p.out_channels, packed_floats(&d), d.panels.count,
+                                            l->threads},
+                         &d.block);
+    const bool reads_in_order = !l->transposed || (l->taps == 1 && volume(l->p.stride) == 1);
+    d.fetches_input = reads_in_order && l->in.channel == 1 && d.split.blocks > 2L * l->threads &&
+                      packed_floats(&d) < floats_in(l->blocking.weights);
+    return d;
+}
+
+opd_status direct_query(opd_setup *setup)
+{
+    const bool forward = !(setup->features & OPD_FEATURE_ANY_PASS);
+    layer_settle_layouts(setup, forward && is_stem(setup->params) && !rounds_to_bf16(setup));
+    const struct direct d = plan(setup, false);
+    const struct layer *l = &d.layer;
+    if (l->pairs && (l->taps > MOST_PAIRED_TAPS || d.depth > MOST_PAIRS))
+        return setup->host->fail(OPD_DECLINED, "takes up to %d taps, and sums of up to %d terms",
+                                 MOST_PAIRED_TAPS, 2 * MOST_PAIRS);
+    bf16_weigh_vectors(setup);
+    if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
+        layer_lane_use(l) < 1)
+        setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
+
+    const double floats = (double)packed_floats(&d);
+    const double depth =
+        layer_products(l) * layer_taps_inside(l) / (double)(d.pixels * l->p.out_channels);
+    const double units = (double)layer_units(l, l->group_in), taps = depth / (double)l->group_in;
+    double cycles =
+        product_cycles(&l->blocking, (double)d.pixels, (double)d.panels.width / l->blocking.lanes,
+                       l->pairs ? taps * units : depth);
+    if (l->pairs)
+        cycles += pairing_cycles(&l->blocking, (double)(d.pixels * d.split.shares) * taps, units);
+    const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
+    if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
+        cycles *= ONE_VECTOR;
+    /* Measured on a Zen 4, where each vector is a line of its own that comes from L2. */
+    const double NARROW_LINES = 2.4;
+    if (d.feed == NARROW && l->blocking.lanes == LINE_FLOATS)
+        cycles *= NARROW_LINES;
+    cycles =
+        with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
+        makespan(d.split, l->threads);
+    if (!setup->constant[OPD_CONV_FILTER])
+        cycles += packing_cycles(&l->blocking, l->pairs ? 2 * floats : floats, floats) / l->threads;
+    setup->cost = nanoseconds(cycles);
+    return OPD_OK;
+}
+
+static void pack_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
+    const struct panel *panel = &d->panels.at[index];
+    panel_pack(&d->layer, args->desc, args->source, panel, args->packed + panel->before * d->depth);
+}
+
+static void pack_narrow(const void *arg, int64_t vector, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
+    const struct layer *l = &d->layer;
+    const int64_t lanes = l->blocking.lanes;
+    narrow_block_read(l, args->desc, args->source,
+                      (struct filter_block){&(struct panel){vector * lanes, .width = lanes},
+                                            {0, l->group_in},
+                                            args->packed + vector * lanes * d->depth,
+                                            l->group_in * lanes});
+}
+
+static void pack_dots(const void *arg, int64_t group, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
+    const struct layer *l = &d->layer;
+    const int64_t lanes = l->blocking.lanes, floats = d->depth * l->group_out;
+    for (int64_t i = 0; i < floats; i++) {
+        int64_t tap = i, position[OPD_AXES];
+        const int64_t lane = take_digit(&tap, lanes), out = take_digit(&tap, l->group_out);
+        const int64_t in = take_digit(&tap, steps_per_tap(d)) * lanes + lane;
+        unravel(tap, l->p.kernel, position);
+        args->packed[group * floats + i] =
+            in >= l->group_in
+                ? 0
+                : args->source[l->transposed ? image_offset(args->desc, group * l->group_in + in,
+                                                            out, position)
+                                             : image_offset(args->desc, group * l->group_out + out,
+                                                            in, position)];
+    }
+}
+
+static const struct {
+    opd_task *pack;
+    const char *format, *words;
+} feeds[] = {[RUNS] = {pack_panel, "taps", "runs of channels"},
+             [STEPS] = {pack_panel, "taps", "channel by channel"},
+             [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
+             [DOTS] = {pack_dots, "columns", "dot products"},
+             [PAIRS] = {pack_panel, "taps", "rows of pairs"}};
+
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    const struct direct *d = call->data;
+    call->host->parallel_for(call, d->panels.count, feeds[d->feed].pack,
+                             &(struct packing){d, desc, source, packed});
+    return OPD_OK;
+}
+
+/* A worker's lists, for the part of a block that it is working on. */
+struct lists {
+    float *pairs;
+    ptrdiff_t pairs_used;
+    ptrdiff_t *in_at, *out_at;
+    struct span *taps;
+    void *spans, *spans_end;
+};
+
+static struct lists lists_in(const struct direct *d, void *scratch)
+{
+    struct lists lists = {scratch, 0,
+                          .in_at = (ptrdiff_t *)((float *)scratch + d->block * d->pitch)};
+    lists.out_at = lists.in_at + d->block;
+    lists.taps = (struct span *)(lists.out_at + d->block);
+    lists.spans = lists.taps + d->layer.taps;
+    lists.spans_end = (struct run *)lists.spans + SPAN_ROOM;
+    return lists;
+}
+
+static opd_status make_plan(opd_setup *setup, bool is_fallback, struct direct **made)
+{
+    struct direct *d = *made = setup->host->plan_allocate(setup, sizeof *d);
+    if (!d)
+        return OPD_OUT_OF_MEMORY;
+    *d = plan(setup, is_fallback);
+    const struct layer *l = &d->layer;
+    if (d->feed != NARROW && d->feed != DOTS)
+        TRY(panels_list(&d->panels, l, setup));
+    TRY(regions_plan(&d->regions, l, setup));
+    setup->worker_scratch_bytes =
+        (size_t)d->block * (2 * sizeof(ptrdiff_t) + (size_t)d->pitch * sizeof(float)) +
+        (size_t)l->taps * sizeof(struct span) +
+        (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
+    return OPD_OK;
+}
+
+opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan)
+{
+    return make_plan(setup, true, plan);
+}
+
+opd_status direct_prepare(opd_setup *setup)
+{
+    struct direct *d = NULL;
+    TRY(make_plan(setup, false, &d));
+    const struct layer *l = &d->layer;
+    setup->data = d;
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", layer_code(l),
+             feeds[d->feed].words, d->split.blocks, d->split.shares, min64(d->block, d->pixels));
+    return panels_request_packing(l, setup, OPD_CONV_FILTER, feeds[d->feed].format,
+                                  packed_floats(d), pack);
+}
+
+static void list_runs(const struct layer *l, int64_t taps, struct lists *lists, struct product *p)
+{
+    const int64_t units = layer_units(l, l->group_in);
+    struct run *end = lists->spans;
+    const struct span *tap = lists->taps;
+    p->runs = end;
+    for (int64_t i = 0, joined = 0, terms = 0; i < taps; i += joined) {
+        for (joined = 1; i + joined < taps && tap[i + joined].weight == tap[i].weight + joined &&
+                         tap[i + joined].in == tap[i].in + joined * units;)
+            joined++;
+        end =
+            runs_add(end, (struct span){tap[i].in, tap[i].weight * units}, joined * units, &terms);
+    }
+    p->count = end - p->runs;
+    lists->spans = end;
+}
+
+static void list_steps(const struct direct *d, int64_t taps, struct lists *lists, struct product *p)
+{
+    const int64_t count = steps_per_tap(d);
+    const ptrdiff_t stride = d->feed == DOTS ? d->layer.blocking.lanes : d->layer.in.channel;
+    struct span *end = lists->spans;
+    p->steps = end;
+    for (const struct span *tap = lists->taps; tap < lists->taps + taps; tap++)
+        for (int64_t c = 0; c < count; c++)
+            *end++ = (struct span){tap->in + c * stride, tap->weight * count + c};
+    p->count = end - p->steps;
+    lists->spans = end;
+}
+
+/* Afterwards its offsets and its taps' are into the lists' pairs. */
+static void pair_piece(const struct direct *d, int64_t taps, struct lists *lists, struct product *p)
+{
+    const struct layer *l = &d->layer;
+    for (int64_t i = 0; i < taps; i++) {
+        const struct rows rows = {p->rows, l->group_in, p->in + lists->taps[i].in, p->in_at};
+        lists->taps[i].in = i * layer_units(l, l->group_in);
+        l->pairs->pair_along(rows, lists->pairs + lists->pairs_used + lists->taps[i].in, d->pitch);
+    }
+    for (ptrdiff_t *at = lists->in_at - p->rows; at < lists->in_at;
+         at++, lists->pairs_used += d->pitch)
+        *at = lists->pairs_used;
+    p->in = lists->pairs;
+}
+
+struct direct_args {
+    const struct direct *plan;
+    const float *in, *weights;
+    float *out;
+    struct fusion fusion;
+    const uint8_t *is_wanted; /* By output pixel, or NULL for all. */
+};
+
+/* Leaves in the lists only those of the pixels that are wanted, and returns how many. */
+static int64_t keep_wanted(const struct direct_args *args, const struct region *region,
+                           struct range pixels, struct lists *lists)
+{
+    const struct layer numbered = layer_numbering_outputs(&args->plan->layer);
+    ptrdiff_t numbers[MOST_BLOCK_ROWS];
+    int64_t kept = 0;
+    region_list_pixels(region, &numbered, pixels, lists->in_at, numbers);
+    for (int64_t i = 0; i < range_size(pixels); i++) {
+        lists->in_at[kept] = lists->in_at[i];
+        lists->out_at[kept] = lists->out_at[i];
+        kept += args->is_wanted[numbers[i]];
+    }
+    return kept;
+}
+
+/* Describes the pixels at the start of `*pixels` that share a region, and takes them off. Returns
+ * whether any of them is wanted. */
+static bool take_piece(const struct direct_args *args, struct range *pixels, struct lists *lists,
+                       struct product *piece)
+{
+    const struct direct *d = args->plan;
+    const float *in = args->in;
+    const struct region region = region_of(&d->regions, &d->layer, pixels->begin);
+    const struct range taken = {pixels->begin, min64(pixels->end, region.pixels.end)};
+    *piece = (struct product){range_size(taken), .in = in, .in_at = lists->in_at,
+                              .out_at = lists->out_at};
+    region_list_pixels(&region, &d->layer, taken, lists->in_at, lists->out_at);
+    pixels->begin = taken.end;
+    if (args->is_wanted)
+        piece->rows = keep_wanted(args, &region, taken, lists);
+    if (!piece->rows)
+        return false;
+    lists->in_at += piece->rows;
+    lists->out_at += piece->rows;
+    const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
+    if (d->fetches_input && taps) {
+        const struct layer *l = &d->layer;
+        const double step =
+            (double)l->p.stride[OPD_H] * (double)l->p.stride[OPD_W] * (double)l->in.axis[OPD_W];
+        piece->ahead = in + piece->in_at[piece->rows - 1] + lists->taps[taps - 1].in;
+        piece->ahead_share =
+            (float)fmin(MOST_BLOCK_ROWS, (double)piece->rows * step / (double)packed_floats(d));
+    }
+    if (d->feed == PAIRS)
+        pair_piece(d, taps, lists, piece);
+    if (d->feed == RUNS || d->feed == PAIRS)
+        list_runs(&d->layer, taps, lists, piece);
+    else
+        list_steps(d, taps, lists, piece);
+    return true;
+}
+
+static void aim(struct product *piece, const struct direct_args *args, const struct panel *panel,
+                int64_t first_input)
+{
+    piece->columns = panel->columns;
+    if (args->plan->feed != PAIRS)
+        piece->in = args->in + first_input * args->plan->layer.in.channel;
+    piece->weights = args->weights + panel->before * args->plan->depth;
+    piece->out = args->out + panel->first;
+    piece->fusion = fusion_at(args->fusion, panel->first);
+}
+
+static void run_narrow(const struct direct_args *args, struct product *pieces, int count,
+                       struct range share)
+{
+    const struct layer *l = &args->plan->layer;
+    const int64_t lanes = l->blocking.lanes;
+    /* So many vectors that their weights stay in L1 while the pixels pass. */
+    const int64_t most = max64(1, floats_in(l->blocking.strip) / (lanes * args->plan->depth));
+    for (int64_t vector = share.begin; vector < share.end; vector += most) {
+        const int64_t first = vector * lanes;
+        const struct panel some = {first, min64(most, share.end - vector) * lanes, .before = first};
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            aim(piece, args, &some, first);
+            ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
+            l->tiles->activate(piece);
+        }
+    }
+}
+
+static void run_dots(const struct direct_args *args, struct product *pieces, int count,
+                     struct range share)
+{
+    const struct layer *l = &args->plan->layer;
+    for (int64_t group = share.begin; group < share.end; group++)
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            const int64_t first = group * l->group_out;
+            aim(piece, args, &(struct panel){first, l->group_out, .before = first},
+                group * l->group_in);
+            ISA_PICK(narrow_kernels, l->isa)->multiply_dots(piece, l->group_in);
+            l->tiles->activate(piece);
+        }
+}
+
+/* Unless each prefetches its own input, the largest piece prefetches the next panel. */
+static void run_panels(const struct direct_args *args, struct product *pieces, int count,
+                       struct range share)
+{
+    const struct direct *d = args->plan;
+    struct product *largest = pieces;
+    for (struct product *piece = pieces; piece < pieces + count; piece++)
+        largest = piece->rows > largest->rows ? piece : largest;
+    for (int64_t i = share.begin; i < share.end; i++) {
+        const struct panel *panel = &d->panels.at[i];
+        if (!d->fetches_input)
+            largest->ahead = i + 1 < share.end ? args->weights + panel[1].before * d->depth : NULL;
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            aim(piece, args, panel, panel->group * d->layer.group_in);
+            layer_multiply(&d->layer, piece);
+            if (piece->ahead_share > 0)
+                piece->ahead += (ptrdiff_t)(piece->ahead_share * (float)(panel->width * d->depth));
+        }
+    }
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    const struct direct_args *args = arg;
+    const struct direct *d = args->plan;
+    const int64_t block = take_digit(&task, d->split.blocks);
+    const struct range share = split_evenly(d->panels.count, d->split.shares, task);
+    struct range pixels = {block * d->block, min64((block + 1) * d->block, d->pixels)};
+    while (range_size(pixels) > 0) {
+        struct lists lists = lists_in(d, scratch);
+        struct product pieces[MOST_PIECES];
+        int count = 0;
+        while (range_size(pixels) > 0 && count < MOST_PIECES && lists.spans < lists.spans_end)
+            count += take_piece(args, &pixels, &lists, &pieces[count]);
+        if (!count)
+            return;
+        (d->feed == NARROW ? run_narrow
+         : d->feed == DOTS ? run_dots
+                           : run_panels)(args, pieces, count, share);
+    }
+}
+
+static void activate_share(const void *arg, int64_t share, void *scratch)
+{
+    (void)scratch;
+    const struct direct_args *args = arg;
+    const struct layer *l = &args->plan->layer;
+    const struct range some =
+        split_evenly(args->plan->pixels * l->p.out_channels, l->threads, share);
+    epilogue_for(OPD_F32, l->isa)
+        ->run(&(struct epilogue_block){1, range_size(some), args->out + some.begin,
+                                       args->out + some.begin, .activation = l->p.activation});
+}
+
+void direct_run(const struct direct *d, const opd_call *call, const float *weights,
+                const uint8_t *is_wanted)
+{
+    struct direct_args args = {d,
+                               call->inputs[d->layer.in_slot],
+                               weights,
+                               call->outputs[0],
+                               layer_fusion(&d->layer, call),
+                               is_wanted};
+    const bool activates_late = d->activates_late && args.fusion.activation && !is_wanted;
+    if (activates_late)
+        args.fusion.activation = NULL;
+    call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &args);
+    if (activates_late)
+        call->host->parallel_for(call, d->layer.threads, activate_share, &args);
+}
+
+opd_status direct_execute(const opd_call *call)
+{
+    direct_run(call->data, call, call->inputs[OPD_CONV_FILTER], NULL);
+    return OPD_OK;
+}

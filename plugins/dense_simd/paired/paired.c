@@ -1,0 +1,364 @@
+/* Pointwise convolution, its data gradient and matmul by the paired inner product of paired.h. A
+ * task stages a block of rows, and takes it through a share of the panels:
+ *
+ *     packing: the scale of each input channel, the panels, and their survey
+ */
+#include "paired.h"
+
+#include "../guard/survey.h"
+#include "../kernels.h"
+#include "../product/cost.h"
+#include "../product/matrices.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
+
+/* The S, over |x| |w|, from which the error is within 1e-3 S. The error stays under 2e-7 |x| |w|
+ * unless a row or a column has all its weight in a few pairs. Of such rows only short ones can pass
+ * the bound, and the survey's peak allows for such columns. */
+static double safe_ratio(int64_t terms)
+{
+    return 2e-4 + 2e-3 / sqrt((double)terms);
+}
+
+struct adders {
+    double gain; /* The paired loop's speed over the plain one's. */
+    bool folds;  /* As for paired_kernels. */
+};
+
+struct paired {
+    struct layer layer;
+    const struct paired_kernels *kernels;
+    struct adders adders;
+    bool is_matmul;
+    bool fetches_input; /* That of the next block, as the weights stay in L2. */
+    int64_t rows, width;
+    struct panels panels;
+    ptrdiff_t panels_at, panel_floats, pitch;
+    int64_t block, tiled_block; /* The second is in whole tiles. */
+    struct split split;
+    struct margin margin;
+    struct run *runs; /* Of a plain sum. */
+    int64_t run_count;
+};
+
+/* How the processor takes the paired loop. Every Zen has two adders beside its two multipliers.
+ * Elsewhere they share ports, and the loop has a quarter more instructions. With 16 registers it
+ * is bound by their dispatch: a Zen 3 gains 6% with a core to itself, and loses up to 40% while the
+ * core's other thread is busy, so there it is left to `opdock tune`. */
+static struct adders adders_of(const struct layer *l)
+{
+    if (l->blocking.passes == 2)
+        return (struct adders){1.38, .folds = true};
+#if defined(__x86_64__)
+    if (l->isa == OPD_ISA_AVX512 && __builtin_cpu_is("amd"))
+        return (struct adders){1.16, .folds = false};
+#endif
+    return (struct adders){0.8, .folds = false};
+}
+
+/* Returns the estimated cycles. */
+static double plan(struct paired *m, const opd_setup *setup)
+{
+    /* To stage a vector and a row, and to finish a vector. */
+    const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
+    const bool is_matmul = !method_of(setup);
+    *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
+                         ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
+    const struct layer *l = &m->layer;
+    m->adders = adders_of(l);
+    struct blocking b = l->blocking;
+    b.tile_rows = m->kernels->tile_rows;
+    m->rows = opd_element_count(setup->outputs[0]) / l->group_out;
+    m->width = (int64_t)PAIRED_VECTORS * b.lanes;
+    m->panels = (struct panels){ceil_div(l->group_out, m->width), round_up(l->group_out, m->width),
+                                .widest = m->width};
+    m->panels_at = round_up(l->group_in, LINE_FLOATS);
+    m->pitch = round_up(l->group_in, b.lanes);
+    m->panel_floats = (PANEL_HEAD + m->pitch) * m->width;
+    const double floats = (double)(m->panels.count * m->panel_floats);
+    const int threads =
+        (int)useful_threads((double)max64(8, m->rows) * floats, setup->backend->threads);
+    m->split = split_rows(&b,
+                          &(struct workload){m->rows, l->group_in, l->group_out, (int64_t)floats,
+                                             m->panels.count, threads},
+                          &m->block);
+    m->fetches_input = m->split.blocks > 2L * threads && floats < (double)floats_in(b.weights);
+    m->block = min64(m->block, m->rows);
+    m->tiled_block = round_up(m->block, b.tile_rows);
+
+    const double rows = (double)round_up(m->rows, 2), depth = (double)m->pitch;
+    const double cycles =
+        rows *
+        ((double)ceil_div(l->group_out, b.lanes) * (depth / 2 / m->adders.gain + FINISH_CYCLES) +
+         (double)m->split.shares * (STAGE_CYCLES * depth / b.lanes + ROW_CYCLES));
+    const double SCALING_CYCLES = 0.7; /* For a weight. */
+    const double packing =
+        packing_cycles(&b, floats, floats) + survey_cycles(&b, floats) + SCALING_CYCLES * floats;
+    return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
+               makespan(m->split, threads) +
+           (setup->constant[1] ? 0 : packing / threads);
+}
+
+static opd_status query(opd_setup *setup)
+{
+    const opd_desc *weights = setup->inputs[1];
+    const bool is_matmul = !method_of(setup);
+    const bool is_gradient = !is_matmul && setup->features & OPD_FEATURE_ANY_PASS;
+    const int64_t depth = weights->dims[is_matmul ? weights->rank - 2 : !is_gradient];
+    if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
+        return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
+    if (is_matmul ? count_matrices(weights) != 1
+                  : volume(((const opd_conv_params *)setup->params)->kernel) != 1)
+        return setup->host->fail(OPD_DECLINED, is_matmul ? "takes only one matrix as b"
+                                                         : "takes only 1x1 filters");
+    if (!depth || depth > DEEPEST)
+        return setup->host->fail(OPD_DECLINED, "takes sums of 1 to %d terms", DEEPEST);
+    if (is_matmul)
+        matmul_settle_layouts(setup);
+    else
+        layer_settle_layouts(setup, false);
+    struct paired m;
+    setup->cost = nanoseconds(plan(&m, setup));
+    if (m.rows < 2L * m.kernels->tile_rows)
+        setup->reluctance = "so few rows only wait for the weights";
+    return OPD_OK;
+}
+
+/* ---- Packing ---- */
+
+static struct survey survey_in(const struct paired *m, const float *packed)
+{
+    struct survey survey = {&m->layer, &m->panels, packed + m->panels_at + PANEL_HEAD * m->width,
+                            .pitch = PANEL_HEAD + m->pitch, .phases = 1};
+    survey_place(&survey, packed + m->panels_at + m->panels.count * m->panel_floats);
+    return survey;
+}
+
+static float *panel_in(const struct packing *args, int64_t panel)
+{
+    const struct paired *m = args->plan;
+    return args->packed + m->panels_at + panel * m->panel_floats;
+}
+
+static void read_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct paired *m = args->plan;
+    const struct layer *l = &m->layer;
+    const struct survey survey = survey_in(m, args->packed);
+    float *weights = panel_in(args, index) + PANEL_HEAD * m->width;
+    filter_block_read(l, args->desc, args->source,
+                      (struct filter_block){&m->panels.at[index], {0, l->group_in}, weights, 0});
+    memset(weights + l->group_in * m->width, 0,
+           (size_t)((m->pitch - l->group_in) * m->width) * sizeof(float));
+    survey_columns(&survey, index);
+}
+
+/* A panel is scaled unless its deficit is infinite. */
+static void scale_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct paired *m = args->plan;
+    const struct survey survey = survey_in(m, args->packed);
+    survey_deficits(&survey, index, m->margin.level);
+    if (!isinf(survey.deficits[index]) &&
+        !m->kernels->scale(panel_in(args, index), m->layer.group_in, args->packed,
+                           survey.norms + index * m->width))
+        survey.deficits[index] = INFINITY;
+}
+
+static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
+{
+    const struct paired *m = call->data;
+    const opd_desc filter = m->is_matmul ? as_filter(desc) : *desc;
+    const struct packing args = {m, &filter, source, packed};
+    const struct survey survey = survey_in(m, packed);
+    call->host->parallel_for(call, m->panels.count, read_panel, &args);
+    survey_channels(&survey);
+    m->kernels->sign_inputs(survey.sizes, m->layer.group_in, packed);
+    call->host->parallel_for(call, m->panels.count, scale_panel, &args);
+    return OPD_OK;
+}
+
+static opd_status list_panels_and_runs(struct paired *m, opd_setup *setup)
+{
+    const struct layer *l = &m->layer;
+    struct panel *at = setup->host->plan_allocate(setup, (size_t)m->panels.count * sizeof *at);
+    m->runs = setup->host->plan_allocate(setup, (size_t)runs_in(l->group_in) * sizeof *m->runs);
+    if (!at || !m->runs)
+        return OPD_OUT_OF_MEMORY;
+    for (int64_t i = 0, first = 0; i < m->panels.count; i++, first += m->width)
+        at[i] = (struct panel){first, min64(m->width, l->group_out - first), m->width, first, 0};
+    m->panels.at = at;
+    m->run_count = runs_add(m->runs, (struct span){0}, l->group_in, &(int64_t){0}) - m->runs;
+    return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    struct paired *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
+    if (!m)
+        return OPD_OUT_OF_MEMORY;
+    plan(m, setup);
+    TRY(list_panels_and_runs(m, setup));
+    m->margin = margin_for(safe_ratio(m->layer.group_in), 1, m->layer.group_in);
+    setup->worker_scratch_bytes =
+        (size_t)(m->pitch * m->width + m->tiled_block * (m->pitch + m->width + 3)) * sizeof(float);
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
+             m->split.blocks, m->split.shares, m->block);
+    char format[64];
+    snprintf(format, sizeof format, "paired %s panels of %" PRId64, setup->kernel->op, m->width);
+    const int64_t floats =
+        m->panels_at + m->panels.count * m->panel_floats + survey_floats(&m->layer, &m->panels, 1);
+    return setup->host->pack(setup, 1, format, (size_t)floats * sizeof(float), pack);
+}
+
+/* ---- Running ---- */
+
+static void list_pixels(const struct layer *l, int64_t first, int64_t count, ptrdiff_t *in_at,
+                        ptrdiff_t *out_at)
+{
+    for (int64_t i = 0, left = 0; i < count; i++, left--) {
+        if (left) {
+            in_at[i] = in_at[i - 1] + l->p.stride[OPD_W] * l->in.axis[OPD_W];
+            out_at[i] = out_at[i - 1] + l->out.axis[OPD_W];
+            continue;
+        }
+        int64_t at[OPD_AXES];
+        const int64_t image = (first + i) / volume(l->p.out);
+        unravel(first + i, l->p.out, at);
+        in_at[i] = image * l->in.image;
+        out_at[i] = image * l->out.image;
+        for (int a = 0; a < OPD_AXES; a++) {
+            in_at[i] += at[a] * l->p.stride[a] * l->in.axis[a];
+            out_at[i] += at[a] * l->out.axis[a];
+        }
+        left = l->p.out[OPD_W] - at[OPD_W];
+    }
+}
+
+/* A block of rows, on its way through a share of the panels. */
+struct task {
+    const struct paired *plan;
+    const float *packed;
+    struct survey survey;
+    struct paired_rows rows;
+    float least_spread; /* That any of the rows has. */
+    float *unscaled;
+};
+
+/* The spread that a row needs. A peak counts twice, as the weights multiply each other too. */
+static float bound_of(const struct task *t, int64_t panel)
+{
+    const float peak = t->survey.peaks[panel];
+    const float root = t->survey.deficits[panel] + t->plan->margin.reach * peak * peak;
+    return root * root;
+}
+
+static void stage_block(struct task *t, const struct product *p, struct range share)
+{
+    t->rows.least_spread = INFINITY;
+    for (int64_t i = share.begin; i < share.end; i++)
+        if (bound_of(t, i) < t->rows.least_spread)
+            t->rows.least_spread = bound_of(t, i);
+    t->least_spread = t->plan->kernels->stage(p, t->survey.sizes, t->packed, &t->rows);
+}
+
+/* For a panel in which some rows need a plain sum. If many do, all get one. */
+static void multiply_both_ways(struct task *t, const struct product *p, int64_t panel)
+{
+    const struct paired *m = t->plan;
+    ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
+    struct product plain = {0,         p->columns,  p->in,        p->out,  p->in_at,
+                            p->out_at, t->unscaled, m->run_count, m->runs, .fusion = p->fusion};
+    t->rows.least_spread = bound_of(t, panel);
+    for (int64_t r = 0; r < p->rows; r++) {
+        in_at[plain.rows] = p->in_at[r];
+        out_at[plain.rows] = p->out_at[r];
+        plain.rows += t->rows.spreads[r] < t->rows.least_spread;
+    }
+    if (5 * plain.rows < p->rows) {
+        m->kernels->multiply(p, &t->rows, m->adders.folds);
+        plain.in_at = in_at;
+        plain.out_at = out_at;
+    } else {
+        plain.rows = p->rows;
+    }
+    m->kernels->unscale(p, m->layer.group_in, isinf(bound_of(t, panel)) ? NULL : t->packed,
+                        t->unscaled);
+    m->layer.tiles->multiply(&plain);
+}
+
+static struct task task_in(const struct paired *m, const float *packed, float *scratch)
+{
+    float *values = scratch + m->pitch * m->width, *partial = values + m->tiled_block * m->pitch;
+    float *scales = partial + m->tiled_block * m->width;
+    return (struct task){m, packed, survey_in(m, packed),
+                         .rows = {values, scales, scales + m->tiled_block,
+                                  scales + 2 * m->tiled_block, .depth = m->layer.group_in,
+                                  .partial = partial},
+                         .unscaled = scratch};
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    const opd_call *call = arg;
+    const struct paired *m = call->data;
+    const struct layer *l = &m->layer;
+    const int64_t first = take_digit(&task, m->split.blocks) * m->block;
+    const struct range share = split_evenly(m->panels.count, m->split.shares, task);
+    ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
+    struct product p = {min64(m->block, m->rows - first), .in = call->inputs[l->in_slot],
+                        .in_at = in_at, .out_at = out_at};
+    if (m->is_matmul) {
+        list_rows(call->setup->inputs[0], call->setup->outputs[0], first, p.rows, in_at);
+        list_rows(call->setup->outputs[0], call->setup->outputs[0], first, p.rows, out_at);
+    } else {
+        list_pixels(l, first, p.rows, in_at, out_at);
+    }
+    struct task t = task_in(m, call->inputs[1], scratch);
+    t.rows.ahead_floats = ceil_div(p.rows * l->group_in, range_size(share));
+    stage_block(&t, &p, share);
+    const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
+    for (int64_t i = share.begin; i < share.end; i++) {
+        p.columns = min64(m->width, l->group_out - i * m->width);
+        p.out = (float *)call->outputs[0] + i * m->width;
+        p.weights = t.packed + m->panels_at + i * m->panel_floats;
+        p.fusion = fusion_at(fusion, i * m->width);
+        if (m->fetches_input)
+            p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * t.rows.ahead_floats;
+        t.rows.least_spread = 0;
+        if (t.least_spread >= bound_of(&t, i))
+            m->kernels->multiply(&p, &t.rows, m->adders.folds);
+        else
+            multiply_both_ways(&t, &p, i);
+        l->tiles->activate(&p);
+    }
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const struct paired *m = call->data;
+    call->host->parallel_for(call, m->split.blocks * m->split.shares, run_task, call);
+    return OPD_OK;
+}
+
+#define PAIRED                                                                               \
+    .size = sizeof(opd_kernel), .name = "paired", .layout = OPD_STRIDED,                     \
+    .accuracy = OPD_ACCURACY_RELAXED, .keeps_nan = true, .query = query, .prepare = prepare, \
+    .execute = execute
+
+const opd_kernel paired_conv2d_kernel = {PAIRED, .op = "conv2d",
+                                         .features = FUSED | OPD_FEATURE_STRIDES,
+                                         .user = &(const struct method){.name = "paired"}};
+const opd_kernel paired_conv2d_grad_kernel = {PAIRED, .op = "conv2d_grad",
+                                              .features = OPD_FEATURE_PASS(OPD_INPUT_GRAD),
+                                              .user = &(const struct method){.name = "paired"}};
+const opd_kernel paired_matmul_kernel = {PAIRED, .op = "matmul", .features = FUSED};

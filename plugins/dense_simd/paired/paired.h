@@ -1,0 +1,59 @@
+/* Winograd's inner product of 1968, for processors whose adders are apart from their multipliers:
+ *
+ *     x0 w0 + x1 w1 = (x0 + w1) (x1 + w0) - x0 x1 - w0 w1
+ *
+ * The last two terms belong to one row or one column, so two additions and an FMA do the work of
+ * two FMAs. The other terms stay plain, to keep the multipliers as busy as the adders.
+ *
+ * It is accurate only if x and w are of like size. So powers of two, which are exact, scale each
+ * input channel by its size in guard/survey.h, and then each column and each row to one 2-norm.
+ * Every second pair has x0 and w0 negated, so that the last two terms cancel and do not pile up.
+ *
+ * The error then follows the product of the two norms, and not the terms. So a row takes this way
+ * through a panel only if its spread, the square of its 1-norm over its 2-norm, passes the survey's
+ * bound. For the others, the panel's scales are undone and the sum is plain. */
+#ifndef DENSE_SIMD_PAIRED_H
+#define DENSE_SIMD_PAIRED_H
+
+#include "../../common/util.h"
+#include "../product/tile.h"
+
+enum { PAIRED_VECTORS = 2 };
+
+/* A panel is rows of PAIRED_VECTORS: these two, and then the weights, for whole vectors of inputs.
+ */
+enum { COLUMN_SCALES, COLUMN_TERMS, PANEL_HEAD };
+
+/* Rows that have been copied and scaled. A tile's are interleaved, so that one pointer walks them:
+ *
+ *     values[tile][vector][row][lane]
+ */
+struct paired_rows {
+    float *values;
+    float *scales, *terms, *spreads; /* One for each row. */
+    float least_spread;              /* Rows with less are left out. 0 if none has. */
+    int64_t depth;
+    float *partial;       /* A panel's width for each. */
+    int64_t ahead_floats; /* How many to prefetch, where a product has an `ahead`. */
+};
+
+struct paired_kernels {
+    int tile_rows;
+    /* `sizes` are the survey's, and `input_scales` the same with the signs of the pairs. */
+    void (*sign_inputs)(const float *sizes, int64_t depth, float *input_scales);
+    /* False, and the panel is left alone, if scaling its columns' `norms` would lose bits. */
+    bool (*scale)(float *panel, int64_t depth, const float *input_scales, const float *norms);
+    /* Copies the weights of a product's panel as they were, for tile.h. Without `input_scales` the
+     * panel is one that was left alone. */
+    void (*unscale)(const struct product *p, int64_t depth, const float *input_scales, float *to);
+    /* These two take a product's rows, and the second its columns, weights and fusion too. The
+     * first returns the least of their spreads. */
+    float (*stage)(const struct product *p, const float *sizes, const float *input_scales,
+                   const struct paired_rows *rows);
+    /* `folds` is for a processor that has more loads to spare than vector operations. */
+    void (*multiply)(const struct product *p, const struct paired_rows *rows, bool folds);
+};
+
+ISA_DECLARE(struct paired_kernels, paired_kernels);
+
+#endif

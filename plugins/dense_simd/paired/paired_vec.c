@@ -1,0 +1,390 @@
+#include "paired.h"
+
+#include "../../common/simd/isa_sizes.h"
+#include "../guard/norms.h"
+#include "../guard/survey.h"
+#include "../product/fuse.h"
+
+enum { WIDTH = PAIRED_VECTORS * LANES, SUMS = PAIRED_ROWS * PAIRED_VECTORS };
+/* The terms whose weights stay in half of L1 while the tiles pass. */
+enum { CHUNK = L1_KB * 1024 / 2 / WIDTH / (int)sizeof(float) };
+/* In a vector of terms. Each takes a load's place. On AVX-512 it takes five for the tiles of a 7x7
+ * map to cover all the lines of the next weights. */
+enum { FETCHES = LANES == 16 ? 5 : 1 };
+
+/* Of each vector of terms, the first 2 * PAIRS are paired. */
+static bool starts_pair(int64_t term)
+{
+    return term % 2 == 0 && term % LANES < 2L * PAIRS;
+}
+
+static bool is_negated(int64_t term)
+{
+    return starts_pair(term) && (term / LANES * PAIRS + term % LANES / 2) % 2;
+}
+
+/* ---- Scaling ---- */
+
+/* The 2-norm that rows and columns get. It is so large that weights are only ever scaled up, which
+ * can be undone even for those that are tiny beside their neighbours. */
+static const float NORM = 0x1p20F;
+
+/* The power of two that is to be taken out of a row or column. */
+SPECIALIZED vec scale_for(vec norm)
+{
+    return power_below(norm * (float)M_SQRT2) * (1 / NORM);
+}
+
+static void sign_inputs(const float *sizes, int64_t depth, float *input_scales)
+{
+    for (int64_t k = 0; k < depth; k++)
+        input_scales[k] = copysignf(sizes[k], is_negated(k) ? -1 : 1);
+}
+
+static bool scale(float *panel, int64_t depth, const float *input_scales, const float *norms)
+{
+    vec powers[PAIRED_VECTORS];
+    for (int v = 0; v < PAIRED_VECTORS; v++) {
+        const vec norm = vec_load(norms + v * VEC_STEP);
+        powers[v] = scale_for(norm);
+        if (vec_true_lanes((powers[v] > 1) | ((powers[v] < FLT_MIN) & (norm > 0))))
+            return false;
+    }
+    for (int v = 0; v < PAIRED_VECTORS; v++, panel += LANES) {
+        float *w = panel + (ptrdiff_t)PANEL_HEAD * WIDTH;
+        const vec factor = inverse_of(powers[v]);
+        dvec term = {0};
+        for (int64_t k = 0; k < depth; k++)
+            vec_store(w + k * WIDTH, vec_load(w + k * WIDTH) * (1 / input_scales[k]) * factor);
+        for (int64_t k = 0; k < depth; k += 2)
+            if (starts_pair(k))
+                term += __builtin_convertvector(
+                    vec_load(w + k * WIDTH) * vec_load(w + (k + 1) * WIDTH), dvec);
+        vec_store(panel + (ptrdiff_t)COLUMN_SCALES * WIDTH, powers[v]);
+        vec_store(panel + (ptrdiff_t)COLUMN_TERMS * WIDTH, -__builtin_convertvector(term, vec));
+    }
+    return true;
+}
+
+static void unscale(const struct product *p, int64_t depth, const float *input_scales, float *to)
+{
+    const float *w = p->weights + (ptrdiff_t)PANEL_HEAD * WIDTH;
+    const int64_t width = round_up(p->columns, LANES);
+    for (int64_t k = 0; k < depth; k++, w += WIDTH, to += width) {
+        UNROLL
+        for (int64_t c = 0; c < WIDTH; c += LANES)
+            if (c < width)
+                vec_store(to + c, input_scales
+                                      ? vec_load(w + c) * vec_load(p->weights + c) * input_scales[k]
+                                      : vec_load(w + c));
+    }
+}
+
+/* ---- Staging: two passes over four rows at a time ---- */
+
+SPECIALIZED float *tile_at(const struct paired_rows *rows, int64_t first)
+{
+    return rows->values + first * round_up(rows->depth, LANES);
+}
+
+struct staging {
+    struct abreast rows;
+    vec factors[ABREAST], terms[ABREAST];
+};
+
+SPECIALIZED void copy_column(struct staging *s, const float *input_scales, int64_t at, int lanes)
+{
+    const vec scale = vec_load_some(input_scales + at, lanes);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++) {
+        const vec x = vec_load_some(s->rows.in[i] + at, lanes) * scale * s->factors[i];
+        vec_store(s->rows.out[i] + at * PAIRED_ROWS, x);
+        s->terms[i] = vec_fma(x, vec_swap_lanes(x, 1), s->terms[i]);
+    }
+}
+
+/* Returns each row's sum of the products within its pairs. */
+SPECIALIZED vec copy_rows(struct staging *s, const float *input_scales, int64_t depth, vec factors)
+{
+    const ivec lane = {QUADS(0, 1, 2, 3)};
+    const int rest = (int)(depth % LANES);
+    s->factors[0] = SHUFFLE_QUADS(factors, factors, 0, 0, 0, 0);
+    s->factors[1] = SHUFFLE_QUADS(factors, factors, 1, 1, 1, 1);
+    s->factors[2] = SHUFFLE_QUADS(factors, factors, 2, 2, 2, 2);
+    s->factors[3] = SHUFFLE_QUADS(factors, factors, 3, 3, 3, 3);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        s->terms[i] = (vec){0};
+    for (int64_t at = 0; at < depth - rest; at += LANES)
+        copy_column(s, input_scales, at, LANES);
+    if (rest)
+        copy_column(s, input_scales, depth - rest, rest);
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        s->terms[i] = (vec)((ivec)s->terms[i] & (lane < 2 * PAIRS) & ((lane & 1) == 0));
+    return totals_of_four(s->terms);
+}
+
+/* A row of zeros passes any bound, and one that is not finite none. */
+SPECIALIZED vec spreads_of(struct norms n)
+{
+    const ivec is_usable = (n.squares <= MOST_INPUT_NORM * MOST_INPUT_NORM) & (n.sums > 0);
+    return vec_select(n.squares == 0, vec_splat(FLT_MAX),
+                      (vec)((ivec)(n.sums * n.sums / n.squares) & is_usable));
+}
+
+/* Within 7%, by halving the bits' distance from those of 1. The copy waits for it. */
+SPECIALIZED vec rough_root(vec x)
+{
+    return (vec)((ivec)(((uvec)x + ONE_BITS) >> 1) & (x > 0));
+}
+
+static float stage(const struct product *p, const float *sizes, const float *input_scales,
+                   const struct paired_rows *to)
+{
+    _Static_assert(ABREAST == 4, "norms_of_four takes four");
+    vec least = vec_splat(FLT_MAX);
+    for (int64_t first = 0; first < round_up(p->rows, PAIRED_ROWS); first += ABREAST) {
+        struct staging s;
+        UNROLL
+        for (int i = 0; i < ABREAST; i++) {
+            s.rows.in[i] = p->in + p->in_at[min64(first + i, p->rows - 1)];
+            s.rows.out[i] =
+                tile_at(to, first / PAIRED_ROWS * PAIRED_ROWS) + (first % PAIRED_ROWS + i) * LANES;
+        }
+        const struct norms norms = norms_of_four(s.rows.in, sizes, to->depth);
+        const vec spreads = spreads_of(norms);
+        least = vec_at_most(least, spreads);
+        memcpy(to->spreads + first, &spreads, ABREAST * sizeof(float));
+        if (!vec_true_lanes(spreads >= to->least_spread))
+            continue;
+        const vec powers = scale_for(rough_root(norms.squares));
+        const vec terms = copy_rows(&s, input_scales, to->depth, inverse_of(powers));
+        memcpy(to->scales + first, &powers, ABREAST * sizeof(float));
+        memcpy(to->terms + first, &terms, ABREAST * sizeof(float));
+    }
+    return -lanes_largest(-least)[0];
+}
+
+/* ---- The tile ---- */
+
+SPECIALIZED vec held(vec x)
+{
+    KEEP_ORDER(x);
+    return x;
+}
+
+/* A row's value for all the lanes. Folded, it is an operand of each instruction that uses it.
+ * That doubles the loads, but on a Zen 4 a broadcast of its own takes an adder's turn. */
+struct spread {
+    const float *from;
+    vec lanes;
+    bool is_folded;
+};
+
+SPECIALIZED struct spread spread_of(const float *from, bool is_folded)
+{
+    struct spread x = {from, .is_folded = is_folded};
+#if defined(VEC_AVX2) || defined(VEC_AVX512)
+    if (!is_folded) /* Straight from memory, whatever its neighbours tempt the compiler to. */
+        __asm__ volatile("vbroadcastss %1, %0" : "=v"(x.lanes) : "m"(*from));
+#else
+    x.lanes = vec_splat(*from);
+#endif
+    return x;
+}
+
+SPECIALIZED vec spread_add(struct spread x, vec w)
+{
+#if defined(VEC_AVX512)
+    if (x.is_folded) {
+        vec sum;
+        __asm__ volatile("vaddps %2%{1to16%}, %1, %0" : "=v"(sum) : "v"(w), "m"(*x.from));
+        return sum;
+    }
+#endif
+    return held(x.lanes + w);
+}
+
+struct form {
+    int rows, vectors;
+    bool folds;
+};
+
+SPECIALIZED void add_pair(vec *sums, struct form form, const float *x, const float *w)
+{
+    vec w0[PAIRED_VECTORS], w1[PAIRED_VECTORS];
+    UNROLL
+    for (int v = 0; v < form.vectors; v++) {
+        w0[v] = held(vec_load(w + v * VEC_STEP));
+        w1[v] = held(vec_load(w + v * VEC_STEP + WIDTH));
+    }
+    UNROLL
+    for (ptrdiff_t r = 0; r < form.rows; r++, sums += form.vectors) {
+        const struct spread x0 = spread_of(x + r * LANES, form.folds),
+                            x1 = spread_of(x + r * LANES + 1, form.folds);
+        vec a[PAIRED_VECTORS], b[PAIRED_VECTORS];
+        UNROLL
+        for (int v = 0; v < form.vectors; v++) {
+            a[v] = spread_add(x0, w1[v]);
+            b[v] = spread_add(x1, w0[v]);
+        }
+        UNROLL
+        for (int v = 0; v < form.vectors; v++)
+            sums[v] = vec_accumulate(sums[v], a[v], b[v]);
+    }
+}
+
+SPECIALIZED void add_term(vec *sums, struct form form, const float *x, const float *w)
+{
+    vec w0[PAIRED_VECTORS];
+    UNROLL
+    for (int v = 0; v < form.vectors; v++)
+        w0[v] = held(vec_load(w + v * VEC_STEP));
+    UNROLL
+    for (ptrdiff_t r = 0; r < form.rows; r++, sums += form.vectors) {
+        const struct spread x0 = spread_of(x + r * LANES, form.folds);
+        UNROLL
+        for (int v = 0; v < form.vectors; v++) {
+            sums[v] = form.folds ? vec_accumulate_from(sums[v], x0.from, w0[v])
+                                 : vec_accumulate(sums[v], x0.lanes, w0[v]);
+            KEEP_ORDER(sums[v]);
+        }
+    }
+}
+
+struct sweep {
+    const struct product *p;
+    struct paired_rows rows;
+    vec bias[PAIRED_VECTORS];
+    struct range terms;
+    int64_t whole_rows; /* Those before the first that is left out. */
+    const char *ahead;
+    ptrdiff_t ahead_step;
+};
+
+/* For a tile that lacks rows or columns, or may have rows that are left out. */
+static void store_ragged(const struct sweep *s, int64_t first, int vectors, vec *sums)
+{
+    const struct product *p = s->p;
+    for (int64_t r = first; r < min64(first + PAIRED_ROWS, p->rows); r++, sums += vectors)
+        for (int v = 0; v < vectors && s->rows.spreads[r] >= s->rows.least_spread; v++)
+            fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, p->out_at + r, v * VEC_STEP,
+                           (int)min64(LANES, p->columns - v * VEC_STEP));
+}
+
+SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form form, vec *sums)
+{
+    const struct product *p = s->p;
+    const int vectors = form.vectors, last_lanes = (int)p->columns - (vectors - 1) * LANES;
+    UNROLL
+    for (int i = 0; i < form.rows * vectors; i++)
+        sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % vectors * VEC_STEP),
+                          vec_splat(s->rows.scales[first + i / vectors]), s->bias[i % vectors]);
+    if ((HAS_MASKS || last_lanes == LANES) && first + form.rows <= s->whole_rows) {
+        fuse_and_store(&p->fusion, sums, form.rows, vectors, p->out, p->out_at + first, 0,
+                       HAS_MASKS ? last_lanes : LANES);
+        return;
+    }
+    vec copy[SUMS];
+    UNROLL
+    for (int i = 0; i < form.rows * vectors; i++)
+        copy[i] = sums[i];
+    store_ragged(s, first, vectors, copy);
+}
+
+/* Pairs and single terms take turns, so that the adders and the multipliers both have work. */
+SPECIALIZED void add_vector(struct sweep *s, vec *sums, struct form form, const float *x,
+                            const float *w)
+{
+    enum { SINGLES = LANES - 2 * PAIRS };
+    UNROLL
+    for (ptrdiff_t i = 0; i < PAIRS; i++) {
+        if (i < FETCHES) {
+            __builtin_prefetch(s->ahead, 0, 2);
+            s->ahead += s->ahead_step;
+        }
+        add_pair(sums, form, x + 2 * i, w + 2 * i * WIDTH);
+        UNROLL
+        for (ptrdiff_t k = i * SINGLES / PAIRS; k < (i + 1) * SINGLES / PAIRS; k++)
+            add_term(sums, form, x + 2L * PAIRS + k, w + (2L * PAIRS + k) * WIDTH);
+    }
+}
+
+SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
+{
+    const float *panel = s->p->weights, *w = panel + (PANEL_HEAD + s->terms.begin) * WIDTH;
+    const float *x = tile_at(&s->rows, first) + s->terms.begin * PAIRED_ROWS;
+    const float *const end = x + range_size(s->terms) * PAIRED_ROWS;
+    const int count = form.rows * form.vectors;
+    float *partial = s->rows.partial + first * WIDTH;
+    vec sums[SUMS];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = (vec){0};
+    for (; x < end; x += PAIRED_ROWS * VEC_STEP, w += WIDTH * VEC_STEP)
+        add_vector(s, sums, form, x, w);
+    if (s->terms.begin) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] += vec_load(partial + i * VEC_STEP);
+    } else {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] += vec_load(panel + WIDTH + i % form.vectors * VEC_STEP) -
+                       s->rows.terms[first + i / form.vectors];
+    }
+    if (s->terms.end >= s->rows.depth) {
+        finish_tile(s, first, form, sums);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        vec_store(partial + i * VEC_STEP, sums[i]);
+}
+
+/* The last tile is only as tall as it must be, in twos. A last vector alone is rare, and gets whole
+ * tiles. */
+SPECIALIZED void run_tiles(struct sweep *s, bool folds)
+{
+    const int64_t rows = round_up(s->p->rows, 2), whole = rows - rows % PAIRED_ROWS;
+    if (s->p->columns <= LANES) {
+        for (int64_t first = 0; first < rows; first += PAIRED_ROWS)
+            run_tile(s, first, (struct form){PAIRED_ROWS, 1, folds});
+        return;
+    }
+    for (int64_t first = 0; first < whole; first += PAIRED_ROWS)
+        run_tile(s, first, (struct form){PAIRED_ROWS, PAIRED_VECTORS, folds});
+    UNROLL
+    for (int rest = 2; rest < PAIRED_ROWS; rest += 2)
+        if (rows - whole == rest)
+            run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds});
+}
+
+/* Evenly over the tiles, it fetches what it is told to, or else the weights after each chunk. */
+static void multiply(const struct product *p, const struct paired_rows *rows, bool folds)
+{
+    const int64_t vectors = ceil_div(rows->depth, LANES), chunks = ceil_div(rows->depth, CHUNK);
+    const int64_t floats = p->ahead ? rows->ahead_floats : vectors * LANES * WIDTH;
+    const int64_t fetches = ceil_div(p->rows, PAIRED_ROWS) * vectors * FETCHES;
+    struct sweep s = {p, *rows, .ahead = (const char *)p->ahead,
+                      .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches)};
+    s.whole_rows = rows->least_spread > 0 ? 0 : p->rows;
+    while (s.whole_rows < p->rows && rows->spreads[s.whole_rows] >= rows->least_spread)
+        s.whole_rows++;
+    for (int64_t v = 0; v * LANES < p->columns; v++)
+        s.bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
+    for (int64_t chunk = 0; chunk < chunks; chunk++) {
+        const struct range own = split_evenly(vectors, chunks, chunk);
+        s.terms = (struct range){own.begin * LANES, own.end * LANES};
+        if (!p->ahead)
+            s.ahead = (const char *)(p->weights + (PANEL_HEAD + s.terms.end) * WIDTH);
+        if (LANES == 16 && folds)
+            run_tiles(&s, true);
+        else
+            run_tiles(&s, false);
+    }
+}
+
+const struct paired_kernels ISA_SYMBOL(paired_kernels) = {PAIRED_ROWS, sign_inputs, scale,
+                                                          unscale,     stage,       multiply};

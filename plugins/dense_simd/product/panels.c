@@ -1,0 +1,189 @@
+#include "panels.h"
+
+#include "../../common/loops/transpose.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Where a wider tile exists, an odd vector joins a panel and does not get a slow one to itself. */
+static int64_t panels_per_group(const struct layer *l)
+{
+    const struct blocking *b = &l->blocking;
+    const int64_t vectors = ceil_div(l->group_out, b->lanes);
+    return max64(vectors / b->tile_vectors, ceil_div(vectors, b->widest_tile));
+}
+
+struct panels panels_of(const struct layer *l)
+{
+    const int64_t lanes = l->blocking.lanes, vectors = ceil_div(l->group_out, lanes);
+    return (struct panels){.count = l->p.groups * panels_per_group(l),
+                           .width = l->p.groups * vectors * lanes,
+                           .widest = ceil_div(vectors, panels_per_group(l)) * lanes};
+}
+
+opd_status panels_list(struct panels *panels, const struct layer *l, opd_setup *setup)
+{
+    const int64_t lanes = l->blocking.lanes, per_group = panels_per_group(l);
+    struct panel *at = setup->host->plan_allocate(setup, (size_t)panels->count * sizeof *at);
+    if (!at)
+        return OPD_OUT_OF_MEMORY;
+    for (int64_t i = 0, before = 0; i < panels->count; before += at[i++].width) {
+        const struct range vectors =
+            split_evenly(ceil_div(l->group_out, lanes), per_group, i % per_group);
+        const int64_t first = vectors.begin * lanes, width = range_size(vectors) * lanes;
+        at[i] = (struct panel){i / per_group * l->group_out + first,
+                               min64(width, l->group_out - first), width, before, i / per_group};
+    }
+    panels->at = at;
+    return OPD_OK;
+}
+
+opd_status panels_request_packing(const struct layer *l, opd_setup *setup, int slot,
+                                  const char *order, int64_t floats, opd_packer *packer)
+{
+    char format[160];
+    snprintf(format, sizeof format, "%s%s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
+             l->pairs ? "bf16 " : "", l->transposed ? "transposed " : "", order, l->p.groups,
+             panels_per_group(l), l->blocking.lanes);
+    return setup->host->pack(setup, slot, format, (size_t)floats * sizeof(float), packer);
+}
+
+/* Where a block lies in the caller's filter. A transposed convolution's has its first two axes the
+ * other way round, and then the group goes with the input channel. */
+struct view {
+    ptrdiff_t origin, column, channel;
+    bool compact_taps;
+};
+
+static struct view view_of(const struct layer *l, const opd_desc *desc, struct filter_block b)
+{
+    struct view v = {.column = desc->strides[l->transposed],
+                     .channel = desc->strides[!l->transposed],
+                     .compact_taps = true};
+    const int64_t group = l->transposed ? b.panel->group : 0;
+    v.origin = (b.panel->first - group * l->group_out) * v.column +
+               (b.channels.begin + group * l->group_in) * v.channel;
+    for (int64_t i = desc->rank - 1, taps = 1; i >= 2; taps *= desc->dims[i--])
+        v.compact_taps &= desc->dims[i] == 1 || desc->strides[i] == taps;
+    return v;
+}
+
+static void move_elements(const struct layer *l, const opd_desc *desc, float *filter,
+                          struct filter_block b, bool writes)
+{
+    const struct view v = view_of(l, desc, b);
+    for (int64_t tap = 0; tap < l->taps; tap++) {
+        int64_t position[OPD_AXES];
+        unravel(tap, l->p.kernel, position);
+        float *theirs = filter + v.origin + image_offset(desc, 0, 0, position);
+        float *ours = b.memory + tap * b.tap_stride;
+        for (int64_t i = 0; i < range_size(b.channels); i++)
+            for (int64_t c = 0; c < b.panel->columns; c++) {
+                float *own = ours + i * b.panel->width + c;
+                float *other = theirs + i * v.channel + c * v.column;
+                *(writes ? other : own) = *(writes ? own : other);
+            }
+    }
+}
+
+/* In the usual layout, each column has its taps side by side, or with one tap its channels. */
+static void move_block(const struct layer *l, const opd_desc *desc, float *filter,
+                       struct filter_block b, bool writes)
+{
+    const struct view v = view_of(l, desc, b);
+    const bool by_channel = l->taps == 1;
+    if (by_channel && v.column == 1 && !writes) {
+        for (int64_t i = 0; i < range_size(b.channels); i++)
+            memcpy(b.memory + i * b.panel->width, filter + v.origin + i * v.channel,
+                   (size_t)b.panel->columns * sizeof(float));
+        return;
+    }
+    if (by_channel ? v.channel != 1 : !v.compact_taps) {
+        move_elements(l, desc, filter, b, writes);
+        return;
+    }
+    const int64_t run = by_channel ? range_size(b.channels) : l->taps, columns = b.panel->columns;
+    const ptrdiff_t stride = by_channel ? b.panel->width : b.tap_stride;
+    for (int64_t i = 0; i < (by_channel ? 1 : range_size(b.channels)); i++) {
+        float *ours = b.memory + i * b.panel->width, *theirs = filter + v.origin + i * v.channel;
+        const struct transposition move =
+            writes ? (struct transposition){columns, run, theirs, ours, v.column, stride}
+                   : (struct transposition){run, columns, ours, theirs, stride, v.column};
+        ISA_PICK(transposer, l->isa)->run(&move);
+    }
+}
+
+void filter_block_read(const struct layer *l, const opd_desc *desc, const float *filter,
+                       struct filter_block b)
+{
+    for (int64_t tap = 0; b.panel->columns < b.panel->width && tap < l->taps; tap++)
+        memset(b.memory + tap * b.tap_stride, 0,
+               (size_t)(range_size(b.channels) * b.panel->width) * sizeof(float));
+    move_block(l, desc, (float *)filter, b, false);
+}
+
+void filter_block_write(const struct layer *l, const opd_desc *desc, float *filter,
+                        struct filter_block b)
+{
+    move_block(l, desc, filter, b, true);
+}
+
+void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter,
+                const struct panel *panel, float *to)
+{
+    enum { ROWS = 2 * MOST_PAIRED_TAPS, WIDEST = 64 }; /* 64 KB of stack. */
+    const int64_t width = panel->width, units = layer_units(l, l->group_in);
+    if (!l->pairs) {
+        filter_block_read(l, desc, filter,
+                          (struct filter_block){panel, {0, units}, to, units * width});
+        return;
+    }
+    _Alignas(64) float some[ROWS * WIDEST];
+    ptrdiff_t at[ROWS];
+    const int64_t most = MOST_PAIRED_TAPS / l->taps * 2;
+    for (int64_t i = 0; i < most; i++)
+        at[i] = i * width;
+    for (int64_t c = 0; c < l->group_in; c += most) {
+        const struct range channels = {c, min64(c + most, l->group_in)};
+        filter_block_read(l, desc, filter,
+                          (struct filter_block){panel, channels, some, most * width});
+        for (int64_t tap = 0; tap < l->taps; tap++)
+            l->pairs->pair_across(
+                (struct rows){range_size(channels), width, some + tap * most * width, at},
+                to + (tap * units + c / 2) * width, width);
+    }
+}
+
+void narrow_block_read(const struct layer *l, const opd_desc *desc, const float *filter,
+                       struct filter_block b)
+{
+    for (int64_t tap = 0; tap < l->taps; tap++) {
+        int64_t position[OPD_AXES];
+        unravel(tap, l->p.kernel, position);
+        float *to = b.memory + tap * b.tap_stride;
+        for (int64_t j = b.channels.begin; j < b.channels.end; j++)
+            for (int64_t c = b.panel->first; c < b.panel->first + b.panel->width; c++) {
+                const int64_t outer = l->transposed ? c : c ^ j, inner = outer ^ j;
+                *to++ = filter[image_offset(desc, outer, inner & (l->group_in - 1), position)];
+            }
+    }
+}
+
+struct run *runs_add(struct run *runs, struct span start, int64_t depth, int64_t *terms)
+{
+    /* What is set aside is a running sum too, so a huge depth gets as many terms as sums. */
+    int64_t longest = LONGEST_SUM;
+    while (depth > longest * longest)
+        longest *= 2;
+    for (int64_t done = 0; done < depth; done += longest) {
+        const int64_t length = min64(longest, depth - done);
+        if (*terms + length > longest) {
+            runs[-1].ends_sum = true;
+            *terms = 0;
+        }
+        *terms += length;
+        *runs++ = (struct run){{start.in + done, start.weight + done}, (int32_t)length, false};
+    }
+    return runs;
+}

@@ -1,0 +1,93 @@
+/* The register tile under every kernel of this backend: a few rows by a few vectors of
+ *
+ *     out[r][c] = sum over k of in[r][k] * weights[k][c]
+ *
+ * Rows lie wherever their offsets say, and k runs through a list of spans. So a row can be a pixel
+ * and a span one tap of a filter, with nothing copied. */
+#ifndef DENSE_SIMD_TILE_H
+#define DENSE_SIMD_TILE_H
+
+#include "../../common/simd/isa.h"
+
+/* The most terms that go into one float before it is set aside, which bounds the rounding error of
+ * a long sum whose terms share a sign. */
+enum { LONGEST_SUM = 512 };
+
+struct span {
+    ptrdiff_t in;   /* From the start of a row. */
+    int64_t weight; /* The first row of the weights. */
+};
+
+/* Neighbouring values of k, which are neighbours in memory too. */
+struct run {
+    struct span start;
+    int32_t depth;
+    bool ends_sum; /* The sums so far are set aside after it. */
+};
+
+/* out = activation(sum + bias + addend_weight * addend). NULL terms are left out. */
+struct fusion {
+    const float *bias;   /* By column. */
+    const float *addend; /* Laid out as `out`, which it may be. */
+    float addend_weight, low, high;
+    bool clamps_low, clamps_high;
+    const opd_activation_params *activation; /* If it is more than a clamp. */
+};
+
+struct product {
+    int64_t rows, columns;
+    const float *in;
+    float *out;
+    const ptrdiff_t *in_at, *out_at; /* Where each row starts. */
+    const float *weights;            /* Each row is `columns`, rounded up to whole vectors. */
+    int64_t count;                   /* Of one of these two: */
+    const struct run *runs;
+    const struct span *steps; /* One value of k each, and at most LONGEST_SUM of them. */
+    const float *ahead;       /* NULL, or as many floats to prefetch as the weights have. */
+    float ahead_share;        /* Unless 0, that many times as many. */
+    struct fusion fusion;
+};
+
+struct tile_kernels {
+    const char *name;
+    bool has_masks; /* Part of a vector is stored as quickly as all of it. */
+    /* For columns that fit the widest tile. */
+    void (*multiply)(const struct product *product);
+    /* Applies fusion.activation to what the product has written. */
+    void (*activate)(const struct product *product);
+    /* Makes weights of the rows at from[at[i]]. */
+    void (*gather)(float *weights, const float *from, const ptrdiff_t *at, int64_t rows,
+                   int64_t columns);
+};
+
+/* For fewer columns than would fill a vector. These load whole vectors of a row, so each of their
+ * `steps` covers a vector of k. */
+struct narrow_kernels {
+    /* Column c sums only the values that lie in its own group of lanes, which is a power of two
+     * from 2 to half of them. It takes any whole number of vectors of columns.
+     *
+     *     weights[vector][step][j][lane] goes from input `lane` to output `lane ^ j` */
+    void (*multiply_groups)(const struct product *product, int group, int64_t steps_per_vector);
+    /* Their filter pass, for one vector. A row is a tap, and its
+     * output is `group` vectors, by input channel. The weights are a vector of output_grad for each
+     * step. */
+    void (*correlate_groups)(const struct product *product, int group);
+    /* Up to MOST_DOTS columns, each a sum across the lanes: weights[step][column][lane]. Each tap
+     * has `channels`, so its last step may be part of a vector. */
+    void (*multiply_dots)(const struct product *product, int64_t channels);
+};
+
+enum { MOST_DOTS = 4 };
+
+ISA_DECLARE(struct tile_kernels, tile_kernels);
+ISA_DECLARE(struct narrow_kernels, narrow_kernels);
+
+/* The same fusion, for outputs that start `column` columns further on. */
+static inline struct fusion fusion_at(struct fusion fusion, int64_t column)
+{
+    fusion.bias = fusion.bias ? fusion.bias + column : NULL;
+    fusion.addend = fusion.addend ? fusion.addend + column : NULL;
+    return fusion;
+}
+
+#endif
