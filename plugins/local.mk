@@ -52,11 +52,11 @@ plugins_libdense_avx2_narrow_la_SOURCES = $(DENSE_DOT_FILES)
 plugins_libdense_avx2_narrow_la_CFLAGS = $(FOR_AVX2_NARROW)
 plugins_libdense_neon_dot_la_SOURCES = $(DENSE_DOT_FILES)
 plugins_libdense_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
-DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8_vec.c
+DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8/int8_vec.c
 DEPTHWISE_VECTOR_FILES = \
-	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/quads_vec.c plugins/depthwise_simd/ring_vec.c \
-	plugins/depthwise_simd/stage_vec.c plugins/depthwise_simd/strip_vec.c \
-	plugins/depthwise_simd/taps_vec.c
+	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/expand/ring_vec.c \
+	plugins/depthwise_simd/gradients/quads_vec.c plugins/depthwise_simd/gradients/taps_vec.c \
+	plugins/depthwise_simd/sweep/stage_vec.c plugins/depthwise_simd/sweep/strip_vec.c
 plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
 plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE) $(DEPTHWISE_CFLAGS)
 plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
@@ -141,11 +141,11 @@ plugins_dense_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_dense_simd_la_LIBADD = $(DENSE_VARIANTS) plugins/libcommon.la
 
 DEPTHWISE_FILES = \
-	plugins/depthwise_simd/data.c plugins/depthwise_simd/data_quads.c \
-	plugins/depthwise_simd/expand.c plugins/depthwise_simd/filter.c \
-	plugins/depthwise_simd/forward.c plugins/depthwise_simd/int8.c \
-	plugins/depthwise_simd/plugin.c plugins/depthwise_simd/schedule.c \
-	plugins/depthwise_simd/sweep.c
+	plugins/depthwise_simd/forward.c plugins/depthwise_simd/plugin.c \
+	plugins/depthwise_simd/expand/expand.c plugins/depthwise_simd/gradients/data.c \
+	plugins/depthwise_simd/gradients/data_quads.c plugins/depthwise_simd/gradients/filter.c \
+	plugins/depthwise_simd/int8/int8.c plugins/depthwise_simd/sweep/schedule.c \
+	plugins/depthwise_simd/sweep/sweep.c
 if DEPTHWISE_SIMD
 noinst_LTLIBRARIES += $(DEPTHWISE_VARIANTS)
 pkglib_LTLIBRARIES += plugins/depthwise_simd.la

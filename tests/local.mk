@@ -135,7 +135,7 @@ EMULATED_FILES = \
 	plugins/common/epilogue/activation.c plugins/common/epilogue/epilogue_vec.c \
 	plugins/common/quantization/finish.c plugins/common/simd/blocking_vec.c \
 	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/product/split.c \
-	plugins/depthwise_simd/int8.c tests/fixtures/int8_emulated.c
+	plugins/depthwise_simd/int8/int8.c tests/fixtures/int8_emulated.c
 FOR_EMULATED = $(FOR_BASELINE) -DDOT_BYTES -DUNSPECIALIZED -Wno-psabi
 tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES)
 tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=8

@@ -2,7 +2,7 @@
 #include "../common/epilogue/activation.h"
 #include "../common/epilogue/epilogue.h"
 #include "passes.h"
-#include "sweep.h"
+#include "sweep/sweep.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* Depthwise convolution in NHWC, with the channels across the lanes of a vector. */
 #include "../common/epilogue/bias_grad.h"
 #include "../common/finite.h"
-#include "int8.h"
+#include "int8/int8.h"
 #include "passes.h"
-#include "strip.h"
+#include "sweep/strip.h"
 
 #include <stdio.h>
 

@@ -8,8 +8,8 @@
 #ifndef DEPTHWISE_SIMD_GRID_H
 #define DEPTHWISE_SIMD_GRID_H
 
-#include "../common/simd/blocking.h"
-#include "../common/util.h"
+#include "../../common/simd/blocking.h"
+#include "../../common/util.h"
 
 struct axis {
     int64_t phases;            /* That have any outputs. */

@@ -7,8 +7,8 @@
  *     output 1     0 1 2
  *
  * So the pass is one sweep for each pair of such classes, one down and one across. */
-#include "passes.h"
-#include "sweep.h"
+#include "../passes.h"
+#include "../sweep/sweep.h"
 
 #include <inttypes.h>
 #include <stdio.h>

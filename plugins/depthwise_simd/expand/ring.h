@@ -6,8 +6,8 @@
 #ifndef DEPTHWISE_SIMD_RING_H
 #define DEPTHWISE_SIMD_RING_H
 
-#include "../common/simd/isa.h"
-#include "../common/util.h"
+#include "../../common/simd/isa.h"
+#include "../../common/util.h"
 
 enum {
     PANEL_VECTORS = 2,

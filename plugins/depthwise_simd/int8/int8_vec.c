@@ -1,5 +1,5 @@
-#include "../common/quantization/finish_tile.h"
-#include "../common/simd/dot.h"
+#include "../../common/quantization/finish_tile.h"
+#include "../../common/simd/dot.h"
 #include "int8.h"
 
 enum { USUAL_TAPS = 9 };

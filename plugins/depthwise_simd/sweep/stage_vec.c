@@ -1,6 +1,6 @@
 #include "stage.h"
 
-#include "../common/simd/vec.h"
+#include "../../common/simd/vec.h"
 
 #include <math.h>
 

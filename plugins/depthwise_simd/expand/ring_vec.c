@@ -1,6 +1,6 @@
 #include "ring.h"
 
-#include "../common/simd/vec_math.h"
+#include "../../common/simd/vec_math.h"
 
 SPECIALIZED void activate_as(vec *sums, int count, opd_activation kind)
 {

@@ -1,6 +1,6 @@
 #include "int8.h"
 
-#include "../common/simd/blocking.h"
+#include "../../common/simd/blocking.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The data pass of the commonest strided layer, 3x3 at stride 2. As sweeps it has too few products
  * for each store. Quad (y, x) is the inputs from (2y, 2x), counted from the padding's start.
  * Beyond the borders, quads read a pixel of zeros and write to scratch. */
-#include "passes.h"
+#include "../passes.h"
 #include "quads.h"
 
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* The filter pass. Each thread gets a share of the rows, or of the channels where there are many,
  * and adds into partial sums of its own, laid out [tap][channel]. Those of the same channels are
  * then added in order, and transposed into the output. */
-#include "../common/finite.h"
-#include "../common/loops/transpose.h"
-#include "grid.h"
-#include "passes.h"
-#include "stage.h"
+#include "../../common/finite.h"
+#include "../../common/loops/transpose.h"
+#include "../passes.h"
+#include "../sweep/grid.h"
+#include "../sweep/stage.h"
 #include "taps.h"
 
 #include <inttypes.h>

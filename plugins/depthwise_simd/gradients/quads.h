@@ -7,8 +7,8 @@
 #ifndef DEPTHWISE_SIMD_QUADS_H
 #define DEPTHWISE_SIMD_QUADS_H
 
-#include "../common/simd/isa.h"
-#include "../common/util.h"
+#include "../../common/simd/isa.h"
+#include "../../common/util.h"
 
 /* Quads along a row. Steps count floats, from one quad to the next. */
 struct quad_run {

@@ -1,6 +1,6 @@
 #include "quads.h"
 
-#include "../common/simd/vec.h"
+#include "../../common/simd/vec.h"
 
 /* `keep` has a mask for each of `from`, or is NULL if none is absent. An absent one's weights
  * become zeros too, as they may be infinite. */

@@ -4,8 +4,8 @@
 #ifndef DEPTHWISE_SIMD_INT8_H
 #define DEPTHWISE_SIMD_INT8_H
 
-#include "../common/quantization/finish.h"
-#include "../common/simd/isa.h"
+#include "../../common/quantization/finish.h"
+#include "../../common/simd/isa.h"
 
 extern const opd_kernel int8_depthwise_kernel;
 

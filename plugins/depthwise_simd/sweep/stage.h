@@ -5,8 +5,8 @@
 #ifndef DEPTHWISE_SIMD_STAGE_H
 #define DEPTHWISE_SIMD_STAGE_H
 
-#include "../common/simd/isa.h"
-#include "../common/util.h"
+#include "../../common/simd/isa.h"
+#include "../../common/util.h"
 
 /* Strides count floats. */
 struct staging {

@@ -1,9 +1,9 @@
 /* The first two layers of an inverted bottleneck, as one fused operator. A task takes a band of
  * rows through some of the panels of ring.h. */
-#include "../common/finite.h"
-#include "../common/simd/bf16.h"
-#include "../common/simd/blocking.h"
-#include "passes.h"
+#include "../../common/finite.h"
+#include "../../common/simd/bf16.h"
+#include "../../common/simd/blocking.h"
+#include "../passes.h"
 #include "ring.h"
 
 #include <inttypes.h>

@@ -4,8 +4,8 @@
 #ifndef DEPTHWISE_SIMD_TAPS_H
 #define DEPTHWISE_SIMD_TAPS_H
 
-#include "../common/simd/isa.h"
-#include "../common/util.h"
+#include "../../common/simd/isa.h"
+#include "../../common/util.h"
 
 enum { MOST_TAP_ROWS = 3, MOST_TAP_COLUMNS = 7, HAS_OUTPUT = 1 << MOST_TAP_COLUMNS };
 

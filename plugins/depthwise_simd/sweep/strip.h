@@ -4,8 +4,8 @@
 #ifndef DEPTHWISE_SIMD_STRIP_H
 #define DEPTHWISE_SIMD_STRIP_H
 
-#include "../common/simd/isa.h"
-#include "../common/util.h"
+#include "../../common/simd/isa.h"
+#include "../../common/util.h"
 
 enum { MAX_TILE_WIDTH = 14 }; /* It divides the widths that come of 224. */
 
