@@ -70,11 +70,11 @@ plugins_libdepthwise_avx512_vnni_la_CFLAGS = $(FOR_AVX512_VNNI)
 plugins_libdepthwise_neon_dot_la_SOURCES = $(DEPTHWISE_DOT_FILES)
 plugins_libdepthwise_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 TENSOR_VECTOR_FILES = \
-	plugins/tensor_simd/arithmetic_vec.c plugins/tensor_simd/bytes_vec.c \
-	plugins/tensor_simd/channels_vec.c plugins/tensor_simd/filter_vec.c \
-	plugins/tensor_simd/lines_vec.c plugins/tensor_simd/lrn_vec.c plugins/tensor_simd/micro_vec.c \
-	plugins/tensor_simd/ranking_vec.c plugins/tensor_simd/typed_vec.c \
-	plugins/tensor_simd/windows_vec.c
+	plugins/tensor_simd/elementwise/arithmetic_vec.c plugins/tensor_simd/elementwise/micro_vec.c \
+	plugins/tensor_simd/elementwise/typed_vec.c plugins/tensor_simd/image/filter_vec.c \
+	plugins/tensor_simd/image/windows_vec.c plugins/tensor_simd/int8/bytes_vec.c \
+	plugins/tensor_simd/normalize/channels_vec.c plugins/tensor_simd/normalize/lrn_vec.c \
+	plugins/tensor_simd/reduce/lines_vec.c plugins/tensor_simd/reduce/ranking_vec.c
 plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
 plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
 plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
@@ -159,14 +159,18 @@ plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
 
 TENSOR_FILES = \
-	plugins/tensor_simd/arithmetic.c plugins/tensor_simd/batch_norm.c \
-	plugins/tensor_simd/byte_lines.c plugins/tensor_simd/bytes.c plugins/tensor_simd/convert.c \
-	plugins/tensor_simd/elementwise.c plugins/tensor_simd/filter.c plugins/tensor_simd/find.c \
-	plugins/tensor_simd/gather.c plugins/tensor_simd/layer_norm.c plugins/tensor_simd/lines.c \
-	plugins/tensor_simd/lrn.c plugins/tensor_simd/micro_f64.c plugins/tensor_simd/plugin.c \
-	plugins/tensor_simd/pool.c plugins/tensor_simd/random.c plugins/tensor_simd/ranking_any.c \
-	plugins/tensor_simd/reorder.c plugins/tensor_simd/resize.c plugins/tensor_simd/sample.c \
-	plugins/tensor_simd/top_k.c plugins/tensor_simd/typed.c plugins/tensor_simd/typed_lines.c
+	plugins/tensor_simd/plugin.c plugins/tensor_simd/convert/convert.c \
+	plugins/tensor_simd/convert/reorder.c plugins/tensor_simd/elementwise/arithmetic.c \
+	plugins/tensor_simd/elementwise/elementwise.c plugins/tensor_simd/elementwise/micro_f64.c \
+	plugins/tensor_simd/elementwise/random.c plugins/tensor_simd/elementwise/typed.c \
+	plugins/tensor_simd/image/filter.c plugins/tensor_simd/image/pool.c \
+	plugins/tensor_simd/image/resize.c plugins/tensor_simd/image/sample.c \
+	plugins/tensor_simd/index/find.c plugins/tensor_simd/index/gather.c \
+	plugins/tensor_simd/int8/byte_lines.c plugins/tensor_simd/int8/bytes.c \
+	plugins/tensor_simd/normalize/batch_norm.c plugins/tensor_simd/normalize/layer_norm.c \
+	plugins/tensor_simd/normalize/lrn.c plugins/tensor_simd/reduce/lines.c \
+	plugins/tensor_simd/reduce/ranking_any.c plugins/tensor_simd/reduce/top_k.c \
+	plugins/tensor_simd/reduce/typed_lines.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la

@@ -1,0 +1,127 @@
+#include "../micro.h"
+#include "transcendental.h"
+
+SPECIALIZED vec apply_binary(vec a, vec b, opd_binary function)
+{
+    switch (function) {
+    case OPD_ADD:
+        return a + b;
+    case OPD_SUB:
+        return a - b;
+    case OPD_MUL:
+        return a * b;
+    case OPD_DIV:
+        return a / b;
+    case OPD_POW:
+        for (int i = 0; i < LANES; i++)
+            a[i] = powf(a[i], b[i]);
+        return a;
+    case OPD_MAX:
+        return vec_max(a, b);
+    case OPD_MIN:
+        return vec_min(a, b);
+    default:
+        return vec_select(a < 0, a * b, a);
+    }
+}
+
+SPECIALIZED vec apply_unary(vec x, opd_unary function)
+{
+    switch (function) {
+    case OPD_EXP:
+        return vec_exp(x);
+    case OPD_ERF:
+        return vec_erf(x);
+    case OPD_SQRT:
+        return vec_sqrt(x);
+    case OPD_FLOOR:
+        return vec_floor(x);
+    case OPD_CEIL:
+        return -vec_floor(-x);
+    case OPD_TRUNC:
+        return vec_trunc(x);
+    case OPD_ROUND:
+        return vec_round(x);
+    case OPD_ABS:
+        return vec_abs(x);
+    case OPD_SIGN:
+        return vec_select(vec_abs(x) > 0, vec_with_sign_of(vec_splat(1), x), x);
+    case OPD_LOG:
+        return vec_log(x);
+    case OPD_SOFTPLUS:
+        return vec_softplus(x);
+    case OPD_SIN:
+    case OPD_COS:
+        return vec_sine(x, function == OPD_COS);
+    case OPD_TAN:
+        return vec_sine(x, false) / vec_sine(x, true);
+    default:
+        return vec_atan(x);
+    }
+}
+
+/* A constant row is read from one vector of copies, so that the loop has no test in it. */
+struct cursor {
+    const float *at;
+    ptrdiff_t step;
+};
+
+SPECIALIZED struct cursor cursor_of(const struct rows *rows, int64_t row, vec *copies)
+{
+    const float *values = rows->values + row * rows->stride;
+    if (!rows->constant)
+        return (struct cursor){values, LANES};
+    *copies = vec_splat(*values);
+    return (struct cursor){(const float *)copies, 0};
+}
+
+SPECIALIZED vec next_result(struct cursor *in, int inputs, int function, int lanes)
+{
+    vec x[3];
+    UNROLL
+    for (int i = 0; i < inputs; i++) {
+        x[i] = vec_load_some(in[i].at, lanes);
+        in[i].at += lanes == LANES ? in[i].step : 0;
+    }
+    if (inputs == 1)
+        return apply_unary(x[0], (opd_unary)function);
+    const vec result = apply_binary(x[0], x[1], (opd_binary)function);
+    return inputs == 3 ? result + x[2] : result;
+}
+
+SPECIALIZED void run_block(const struct block *b, int inputs, int function)
+{
+    const int rest = (int)(b->columns % LANES);
+    for (int64_t row = 0; row < b->rows; row++) {
+        struct cursor in[3];
+        vec copies[3];
+        UNROLL
+        for (int i = 0; i < inputs; i++)
+            in[i] = cursor_of(&b->in[i], row, &copies[i]);
+        float *out = b->out + row * b->out_stride;
+        for (const float *end = out + b->columns - rest; out < end; out += LANES)
+            vec_store(out, next_result(in, inputs, function, LANES));
+        if (rest)
+            vec_store_first(out, next_result(in, inputs, function, rest), rest);
+    }
+}
+
+static void binary(const struct block *block, opd_binary function)
+{
+    UNROLL
+    for (int known = 0; known <= OPD_PRELU; known++)
+        if (known == (int)function && block->in[OPD_BINARY_BIAS].values)
+            run_block(block, 3, known);
+        else if (known == (int)function)
+            run_block(block, 2, known);
+}
+
+static void unary(const struct block *block, opd_unary function)
+{
+    UNROLL
+    for (int known = 0; known <= OPD_ATAN; known++)
+        if (known == (int)function)
+            run_block(block, 1, known);
+}
+
+const struct arithmetic ISA_SYMBOL(arithmetic) = {binary, unary};

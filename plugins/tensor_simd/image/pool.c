@@ -1,0 +1,223 @@
+/* Pooling in NHWC, and global averages of floats in NCHW too. */
+#include "../int8/bytes.h"
+#include "../kernels.h"
+#include "../reduce/lines.h"
+
+enum { TASK_READS = 65536 };
+
+/* Of floats. */
+static bool averages_all(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const uint64_t partial = OPD_FEATURE_PADDING | OPD_FEATURE_DILATIONS | OPD_FEATURE_OVERHANG;
+    return setup->key->dtype == OPD_F32 && setup->features & OPD_FEATURE_AVERAGE &&
+           !(setup->features & partial) && volume(p->kernel) == volume(p->in);
+}
+
+static bool averages_planes(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    return averages_all(setup) && (!is_channels_last(setup->inputs[0]) || p->channels == 1);
+}
+
+/* A global average of one image gives each thread the rows that it has just written, and has a
+ * partial sum for each. 1 for any other problem. */
+static int64_t count_bands(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    if (!averages_all(setup) || averages_planes(setup) || p->batch > 1 ||
+        setup->inputs[0]->layout != OPD_NHWC)
+        return 1;
+    const double reads = (double)(p->channels * volume(p->in));
+    return min64(useful_threads(4 * reads, setup->backend->threads), volume(p->in));
+}
+
+static opd_status query(opd_setup *setup)
+{
+    defer_to_private_layouts(setup);
+    opd_desc *ends[] = {setup->inputs[0], setup->outputs[0]};
+    const bool planes = averages_planes(setup);
+    for (int i = 0; i < 2; i++)
+        if (planes || !is_channels_last(ends[i]))
+            ends[i]->layout = planes ? OPD_ROW_MAJOR : OPD_NHWC;
+    return OPD_OK;
+}
+
+static opd_status query_bytes(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    if (setup->features & OPD_FEATURE_AVERAGE && volume(p->in) > INT32_MAX / UINT8_MAX &&
+        (double)p->kernel[OPD_D] * (double)p->kernel[OPD_H] * (double)p->kernel[OPD_W] >
+            (double)INT32_MAX / UINT8_MAX)
+        return setup->host->fail(OPD_DECLINED, "a window's sum could overflow 32 bits");
+    for (int i = 0; i < 2; i++) {
+        const struct byte_form form = byte_form_of(i ? setup->outputs[0] : setup->inputs[0]);
+        if (form.zero_point < 0 || form.zero_point > UINT8_MAX)
+            return setup->host->fail(OPD_DECLINED, "a zero point is outside its type's range");
+    }
+    return query(setup);
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const int64_t bands = count_bands(setup);
+    if (bands > 1)
+        setup->scratch_bytes = (size_t)(bands * round_up(p->channels, LINE_FLOATS)) * sizeof(float);
+    return OPD_OK;
+}
+
+static void add_pixels(const opd_call *call, const float *in, int64_t pixels, ptrdiff_t step,
+                       double scale, float *out)
+{
+    const opd_pool_params *p = call->params;
+    ISA_PICK(window_kernels, call->setup->backend->isa)
+        ->average(&(struct windows){
+            in, out, 1, p->channels, {1, 1, pixels}, .tap_step = {0, 0, step}, .scale = scale});
+}
+
+static void average_band(const void *arg, int64_t band, void *scratch)
+{
+    (void)scratch;
+    const opd_call *call = arg;
+    const opd_pool_params *p = call->params;
+    const struct range pixels = split_evenly(volume(p->in), count_bands(call->setup), band);
+    add_pixels(call, (const float *)call->inputs[0] + pixels.begin * p->channels,
+               range_size(pixels), p->channels, 1 / (double)volume(p->in),
+               (float *)call->scratch + band * round_up(p->channels, LINE_FLOATS));
+}
+
+/* A task takes some rows of the output, or where those are few, some channels of one. */
+struct pool_args {
+    const opd_call *call;
+    int64_t rows, row_block, channel_block;
+    struct range whole; /* The pixels of a row whose windows lie wholly inside it. */
+};
+
+static struct range taps_inside(const opd_pool_params *p, int a, int64_t out)
+{
+    return range_inside(out * p->stride[a] - p->pad_before[a], p->dilation[a], p->kernel[a],
+                        p->in[a]);
+}
+
+static int64_t taps_with_padding(const opd_pool_params *p, int a, int64_t out)
+{
+    return range_size(range_inside(out * p->stride[a], p->dilation[a], p->kernel[a],
+                                   p->pad_before[a] + p->in[a] + p->pad_after[a]));
+}
+
+static void pool_bytes(const opd_call *call, const struct windows *w, ptrdiff_t from, ptrdiff_t to)
+{
+    const opd_setup *setup = call->setup;
+    const struct byte_kernels *kernels = ISA_PICK(byte_kernels, setup->backend->isa);
+    const struct byte_ends ends = {(const uint8_t *)call->inputs[0] + from,
+                                   (uint8_t *)call->outputs[0] + to, byte_form_of(setup->inputs[0]),
+                                   byte_form_of(setup->features & OPD_FEATURE_REQUANTIZE
+                                                    ? setup->outputs[0]
+                                                    : setup->inputs[0])};
+    (setup->features & OPD_FEATURE_MAX ? kernels->maximum : kernels->average)(w, &ends);
+}
+
+static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, int64_t pixels,
+                        struct range channels)
+{
+    const opd_pool_params *p = call->params;
+    const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
+    const int last = input->rank - 1;
+    struct windows w = {.pixels = pixels,
+                        .channels = range_size(channels),
+                        .in_step = pixels > 1 ? p->stride[OPD_W] * input->strides[last] : 0,
+                        .out_step = output->strides[last]};
+    int64_t first[OPD_AXES];
+    double divisor = 1;
+    for (int a = 0; a < OPD_AXES; a++) {
+        const struct range taps = taps_inside(p, a, at[a]);
+        w.taps[a] = range_size(taps);
+        w.tap_step[a] = w.taps[a] > 1 ? p->dilation[a] * input->strides[last - OPD_W + a] : 0;
+        first[a] =
+            w.taps[a] ? at[a] * p->stride[a] - p->pad_before[a] + taps.begin * p->dilation[a] : 0;
+        divisor *=
+            (double)(call->setup->features & OPD_FEATURE_COUNT_PAD ? taps_with_padding(p, a, at[a])
+                                                                   : w.taps[a]);
+    }
+    w.scale = divisor > 0 ? 1 / divisor : 0;
+    const ptrdiff_t from = image_offset(input, image, channels.begin, first);
+    const ptrdiff_t to = image_offset(output, image, channels.begin, at);
+    if (input->dtype != OPD_F32) {
+        pool_bytes(call, &w, from, to);
+        return;
+    }
+    w.in = (const float *)call->inputs[0] + from;
+    w.out = (float *)call->outputs[0] + to;
+    const struct window_kernels *kernels = ISA_PICK(window_kernels, call->setup->backend->isa);
+    (call->setup->features & OPD_FEATURE_MAX ? kernels->maximum : kernels->average)(&w);
+}
+
+static void run_task(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const struct pool_args *args = arg;
+    const opd_pool_params *p = args->call->params;
+    const int64_t c = take_digit(&task, ceil_div(p->channels, args->channel_block));
+    const struct range channels = {c * args->channel_block,
+                                   min64(p->channels, (c + 1) * args->channel_block)};
+    for (int64_t row = task * args->row_block;
+         row < min64(args->rows, (task + 1) * args->row_block); row++) {
+        int64_t image = row, at[OPD_AXES] = {0};
+        at[OPD_H] = take_digit(&image, p->out[OPD_H]);
+        at[OPD_D] = take_digit(&image, p->out[OPD_D]);
+        for (int64_t pixels = 0; at[OPD_W] < p->out[OPD_W]; at[OPD_W] += pixels) {
+            pixels = at[OPD_W] == args->whole.begin ? max64(1, range_size(args->whole)) : 1;
+            pool_pixels(args->call, image, at, pixels, channels);
+        }
+    }
+}
+
+static opd_status execute(const opd_call *call)
+{
+    const opd_pool_params *p = call->params;
+    const opd_backend *backend = call->setup->backend;
+    if (averages_planes(call->setup))
+        return lines_run(call, (struct line_job){ISA_PICK(line_kernels, backend->isa)->average,
+                                                 p->batch * p->channels, volume(p->in), 1,
+                                                 .reduces = true});
+
+    const int64_t bands = count_bands(call->setup);
+    if (bands > 1) {
+        call->host->parallel_for(call, bands, average_band, call);
+        add_pixels(call, call->scratch, bands, round_up(p->channels, LINE_FLOATS), 1,
+                   call->outputs[0]);
+        return OPD_OK;
+    }
+
+    const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W];
+    struct pool_args args = {
+        call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
+        range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W], p->in[OPD_W] - reach)};
+    double row_reads = (double)p->out[OPD_W] * (double)p->channels;
+    for (int a = 0; a < OPD_AXES; a++)
+        row_reads *= (double)p->kernel[a];
+    if (row_reads < TASK_READS)
+        args.row_block = (int64_t)(TASK_READS / row_reads);
+    else if (args.rows < backend->threads)
+        args.channel_block = round_up(ceil_div(p->channels, backend->threads), LINE_FLOATS);
+    call->host->parallel_for(
+        call, ceil_div(args.rows, args.row_block) * ceil_div(p->channels, args.channel_block),
+        run_task, &args);
+    return OPD_OK;
+}
+
+#define POOL                                                                            \
+    VECTOR_KERNEL, .name = "windows", .features = OPD_FEATURE_ANY_POOL, .query = query, \
+                   .prepare = prepare, .execute = execute
+
+const opd_kernel pool2d_kernel = {POOL, .op = "pool2d"};
+const opd_kernel pool3d_kernel = {POOL, .op = "pool3d"};
+
+#define BYTE_POOL                                                                                 \
+    BYTE_KERNEL, .name = "byte_windows",                                                          \
+                 .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .query = query_bytes, \
+                 .execute = execute
+
+const opd_kernel byte_pool2d_kernel = {BYTE_POOL, .op = "pool2d"};
+const opd_kernel byte_pool3d_kernel = {BYTE_POOL, .op = "pool3d"};

@@ -1,0 +1,92 @@
+#include "channels.h"
+
+#include "../../common/simd/vec_math.h"
+
+/* Pixels that share one load of their channels' terms. With 1,024 channels each is in the same
+ * cache set, so more would evict each other. */
+enum { STRIP = 4 };
+/* A strip zigzags, which the processor's own prefetcher follows poorly. In elements. */
+enum { AHEAD = 512 };
+
+enum pass { MOMENTS, NORMALIZE, GRADIENTS, INPUT_GRAD };
+
+struct strip {
+    struct pixels p;
+    float alpha, beta;
+    int64_t ahead, begin, end; /* In elements. */
+};
+
+SPECIALIZED void visit_vector(const struct strip *s, int64_t c, int lanes, enum pass pass,
+                              opd_activation kind)
+{
+    const struct pixels *p = &s->p;
+    const vec none = {0}, mean = vec_load_some(p->mean + c, lanes);
+    const vec factor = pass == MOMENTS ? none : vec_load_some(p->factor + c, lanes);
+    const vec shift = pass == MOMENTS ? none : vec_load_some(p->shift + c, lanes);
+    vec first = pass == INPUT_GRAD ? vec_load_some(p->sums[0] + c, lanes) : none;
+    vec second = pass == INPUT_GRAD ? vec_load_some(p->sums[1] + c, lanes) : none;
+    for (int64_t at = s->begin + c; at < s->end; at += p->channels) {
+        __builtin_prefetch(p->input + at + s->ahead);
+        if (pass == GRADIENTS || pass == INPUT_GRAD)
+            __builtin_prefetch(p->output_grad + at + s->ahead);
+        if (pass == NORMALIZE || pass == INPUT_GRAD)
+            __builtin_prefetch(p->out + at + s->ahead, 1);
+        const vec d = vec_load_some(p->input + at, lanes) - mean, z = vec_fma(d, factor, shift);
+        if (pass == NORMALIZE) {
+            vec_store_some(p->out + at, vec_activate(z, kind, s->alpha, s->beta), lanes);
+            continue;
+        }
+        const vec g = pass == MOMENTS
+                          ? d
+                          : vec_activation_gradient(z, vec_load_some(p->output_grad + at, lanes),
+                                                    kind, s->alpha, s->beta);
+        if (pass == INPUT_GRAD) {
+            vec_store_some(p->out + at, (g - vec_fma(second, d, first)) * factor, lanes);
+        } else {
+            first += g;
+            second = vec_fma(g, d, second);
+        }
+    }
+    if (pass == MOMENTS || pass == GRADIENTS) {
+        vec_store_some(p->sums[0] + c, vec_load_some(p->sums[0] + c, lanes) + first, lanes);
+        vec_store_some(p->sums[1] + c, vec_load_some(p->sums[1] + c, lanes) + second, lanes);
+    }
+}
+
+SPECIALIZED void visit(const struct pixels *p, enum pass pass, opd_activation kind)
+{
+    const int64_t channels = p->channels, elements = p->count * channels;
+    const int rest = (int)(channels % LANES);
+    struct strip s = {*p, (float)p->activation->alpha, (float)p->activation->beta,
+                      .ahead = round_up(AHEAD, STRIP * channels)};
+    for (; s.begin < elements; s.begin = s.end) {
+        s.end = min64(s.begin + STRIP * channels, elements);
+        for (int64_t c = 0; c < channels - rest; c += LANES)
+            visit_vector(&s, c, LANES, pass, kind);
+        if (rest)
+            visit_vector(&s, channels - rest, rest, pass, kind);
+    }
+}
+
+static void add_moments(const struct pixels *p)
+{
+    visit(p, MOMENTS, OPD_IDENTITY);
+}
+
+static void normalize(const struct pixels *p)
+{
+    WITH_ACTIVATION(p->activation->kind, visit, p, NORMALIZE)
+}
+
+static void add_gradients(const struct pixels *p)
+{
+    WITH_ACTIVATION(p->activation->kind, visit, p, GRADIENTS)
+}
+
+static void input_grad(const struct pixels *p)
+{
+    WITH_ACTIVATION(p->activation->kind, visit, p, INPUT_GRAD)
+}
+
+const struct channel_kernels ISA_SYMBOL(channel_kernels) = {add_moments, normalize, add_gradients,
+                                                            input_grad};
