@@ -181,12 +181,13 @@ plugins_tensor_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
 
 MKLDNN_FILES = \
-	plugins/mkldnn/conv.c plugins/mkldnn/conv_int8.c plugins/mkldnn/elementwise.c \
-	plugins/mkldnn/layouts.c plugins/mkldnn/matmul.c plugins/mkldnn/max_pool.c \
-	plugins/mkldnn/onednn.c plugins/mkldnn/pieces.c plugins/mkldnn/plain_sum.c \
-	plugins/mkldnn/plugin.c plugins/mkldnn/pool_lrn.c plugins/mkldnn/product.c \
-	plugins/mkldnn/program.c plugins/mkldnn/query.c plugins/mkldnn/reorder.c \
-	plugins/mkldnn/runtime.c plugins/mkldnn/sweeps.c plugins/mkldnn/team.c
+	plugins/mkldnn/elementwise.c plugins/mkldnn/layouts.c plugins/mkldnn/max_pool.c \
+	plugins/mkldnn/plugin.c plugins/mkldnn/pool_lrn.c plugins/mkldnn/query.c \
+	plugins/mkldnn/reorder.c plugins/mkldnn/sweeps.c plugins/mkldnn/conv/conv.c \
+	plugins/mkldnn/conv/conv_int8.c plugins/mkldnn/conv/matmul.c plugins/mkldnn/conv/pieces.c \
+	plugins/mkldnn/conv/plain_sum.c plugins/mkldnn/conv/product.c plugins/mkldnn/library/onednn.c \
+	plugins/mkldnn/library/program.c plugins/mkldnn/library/runtime.c \
+	plugins/mkldnn/library/team.c
 if MKLDNN
 pkglib_LTLIBRARIES += plugins/mkldnn.la
 endif

@@ -2,7 +2,7 @@
 #ifndef MKLDNN_KERNELS_H
 #define MKLDNN_KERNELS_H
 
-#include "program.h"
+#include "library/program.h"
 
 extern const opd_kernel conv_kernel, deconv_kernel, conv_grad_kernel, int8_kernel;
 extern const opd_kernel bf16_conv_kernel, bf16_conv_grad_kernel, bf16_matmul_kernel;

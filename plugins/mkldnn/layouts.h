@@ -3,7 +3,7 @@
 #define MKLDNN_LAYOUTS_H
 
 #include "../common/util.h"
-#include "onednn.h"
+#include "library/onednn.h"
 
 /* dnnl_data_type_undef for a type that we do not give to oneDNN. */
 dnnl_data_type_t type_of(opd_dtype dtype);

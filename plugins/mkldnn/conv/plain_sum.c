@@ -1,5 +1,5 @@
 /* One result of a convolution at a time, by its definition. Each sum stops at its first NaN. */
-#include "../common/simd/bf16.h"
+#include "../../common/simd/bf16.h"
 #include "product.h"
 
 #include <math.h>

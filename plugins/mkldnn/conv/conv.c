@@ -1,7 +1,7 @@
 /* Float convolutions, transposed convolutions and gradients. */
-#include "../common/epilogue/bias_grad.h"
-#include "../common/simd/bf16.h"
-#include "kernels.h"
+#include "../../common/epilogue/bias_grad.h"
+#include "../../common/simd/bf16.h"
+#include "../kernels.h"
 #include "product.h"
 
 #include <inttypes.h>

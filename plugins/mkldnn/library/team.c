@@ -3,8 +3,8 @@
  * would wait for them for ever. Both hand their work to a thread of ours, the deputy. */
 #include "team.h"
 
-#include "../common/room.h"
-#include "../common/util.h"
+#include "../../common/room.h"
+#include "../../common/util.h"
 
 #include <fenv.h>
 #include <omp.h>

@@ -1,5 +1,5 @@
 /* matmul in bf16, for the sake of AMX. It is a pointwise convolution on an image one pixel wide. */
-#include "kernels.h"
+#include "../kernels.h"
 #include "product.h"
 
 _Static_assert((int)OPD_MATMUL_B == OPD_CONV_FILTER && (int)OPD_MATMUL_BIAS == OPD_CONV_BIAS &&

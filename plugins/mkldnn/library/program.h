@@ -3,7 +3,7 @@
 #ifndef MKLDNN_PROGRAM_H
 #define MKLDNN_PROGRAM_H
 
-#include "layouts.h"
+#include "../layouts.h"
 #include "runtime.h"
 
 /* Where an argument's memory is, at an execution. */

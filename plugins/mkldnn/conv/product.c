@@ -1,9 +1,9 @@
 #include "product.h"
 
-#include "../common/epilogue/epilogue.h"
-#include "../common/simd/bf16.h"
-#include "kernels.h"
-#include "sweeps.h"
+#include "../../common/epilogue/epilogue.h"
+#include "../../common/simd/bf16.h"
+#include "../kernels.h"
+#include "../sweeps.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "onednn.h"
 
-#include "../common/util.h"
+#include "../../common/util.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "pieces.h"
 
-#include "kernels.h"
+#include "../kernels.h"
 
 #include <string.h>
 

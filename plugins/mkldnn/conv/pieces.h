@@ -4,7 +4,7 @@
 #ifndef MKLDNN_PIECES_H
 #define MKLDNN_PIECES_H
 
-#include "program.h"
+#include "../library/program.h"
 
 /* One piece as a layer of its own. An axis that is cut has no padding: the piece's input is then a
  * copy with zeros in its place, as there are past the end of the last piece. */

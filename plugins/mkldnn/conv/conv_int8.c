@@ -12,8 +12,8 @@
  *
  * oneDNN passes its sums through floats. Where rounding at 2^24 would show, the input's channels
  * are cut into slices with shorter sums, which oneDNN sees as groups. */
-#include "../common/quantization/requantize.h"
-#include "kernels.h"
+#include "../../common/quantization/requantize.h"
+#include "../kernels.h"
 
 #include <stdio.h>
 #include <string.h>

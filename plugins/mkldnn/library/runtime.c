@@ -1,6 +1,6 @@
 #include "runtime.h"
 
-#include "../common/util.h"
+#include "../../common/util.h"
 #include "team.h"
 
 #include <dnnl_debug.h>
