@@ -12,15 +12,18 @@ graph_libparts_la_SOURCES = \
 	graph/model/ir.c graph/model/model.c graph/model/precision.c graph/model/recipes.c \
 	graph/model/stored.c graph/network/arena.c graph/network/network.c graph/network/ports.c \
 	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
-	graph/onnx/attention.c graph/onnx/control.c graph/onnx/domains.c graph/onnx/einsum.c \
-	graph/onnx/elementwise.c graph/onnx/fixed.c graph/onnx/foreign.c graph/onnx/functions.c \
-	graph/onnx/import.c graph/onnx/index.c graph/onnx/integer_products.c graph/onnx/levels.c \
-	graph/onnx/linear.c graph/onnx/link.c graph/onnx/load.c graph/onnx/logic.c \
-	graph/onnx/microsoft.c graph/onnx/norm.c graph/onnx/program.c graph/onnx/quantize.c \
-	graph/onnx/random.c graph/onnx/recurrent.c graph/onnx/recurrent_steps.c graph/onnx/reduce.c \
-	graph/onnx/resize.c graph/onnx/sample.c graph/onnx/search.c graph/onnx/shapes.c \
-	graph/onnx/site.c graph/onnx/slices.c graph/onnx/support.c graph/onnx/tensors.c \
-	graph/onnx/windows.c graph/onnx/wire.c graph/passes/affine.c graph/passes/chains.c \
+	graph/onnx/domains.c graph/onnx/fixed.c graph/onnx/import.c graph/onnx/levels.c \
+	graph/onnx/program.c graph/onnx/site.c graph/onnx/support.c graph/onnx/file/functions.c \
+	graph/onnx/file/link.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
+	graph/onnx/file/wire.c graph/onnx/ops/control.c graph/onnx/ops/foreign.c \
+	graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c graph/onnx/ops/math/logic.c \
+	graph/onnx/ops/math/random.c graph/onnx/ops/math/reduce.c graph/onnx/ops/nn/attention.c \
+	graph/onnx/ops/nn/linear.c graph/onnx/ops/nn/norm.c graph/onnx/ops/nn/recurrent.c \
+	graph/onnx/ops/nn/recurrent_steps.c graph/onnx/ops/nn/resize.c graph/onnx/ops/nn/sample.c \
+	graph/onnx/ops/nn/windows.c graph/onnx/ops/quantized/integer_products.c \
+	graph/onnx/ops/quantized/microsoft.c graph/onnx/ops/quantized/quantize.c \
+	graph/onnx/ops/tensor/index.c graph/onnx/ops/tensor/search.c graph/onnx/ops/tensor/shapes.c \
+	graph/onnx/ops/tensor/slices.c graph/passes/affine.c graph/passes/chains.c \
 	graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c graph/passes/int8_inputs.c \
 	graph/passes/int8_outputs.c graph/passes/int8_remarks.c graph/passes/int8_tables.c \
 	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/session/cache.c \
@@ -37,10 +40,10 @@ graph_libopdock_graph_la_SOURCES =
 graph_libopdock_graph_la_LDFLAGS = -version-info 0:0:0 -no-undefined $(LIBRARY_RPATH)
 graph_libopdock_graph_la_LIBADD = graph/libparts.la core/libopdock.la
 
-EXTRA_DIST += graph/onnx/newer_fields.sed
+EXTRA_DIST += graph/onnx/file/newer_fields.sed
 CLEANFILES += graph/onnx.proto graph/onnx.pb-c.c graph/onnx.pb-c.h
 graph/onnx.pb-c.c: graph/onnx.pb-c.h
-graph/onnx.pb-c.h: $(ONNX_PROTO) graph/onnx/newer_fields.sed
+graph/onnx.pb-c.h: $(ONNX_PROTO) graph/onnx/file/newer_fields.sed
 	$(AM_V_GEN)$(MKDIR_P) graph && \
-	$(SED) -f $(srcdir)/graph/onnx/newer_fields.sed '$(ONNX_PROTO)' >graph/onnx.proto && \
+	$(SED) -f $(srcdir)/graph/onnx/file/newer_fields.sed '$(ONNX_PROTO)' >graph/onnx.proto && \
 	$(PROTOC_C) --c_out=graph -Igraph onnx.proto

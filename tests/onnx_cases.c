@@ -2,7 +2,7 @@
  * it test_data_set_0/ with input_N.pb and output_N.pb. Each runs in a session, and as one
  * network. It prints those that do not pass. */
 #include "../conformance/values.h"
-#include "../graph/onnx/source.h"
+#include "../graph/onnx/file/source.h"
 
 #include <ftw.h>
 #include <math.h>

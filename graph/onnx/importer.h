@@ -3,7 +3,7 @@
 #define GRAPH_ONNX_IMPORTER_H
 
 #include "../model/build.h"
-#include "source.h"
+#include "file/source.h"
 
 /* One of the file's nodes, while it is imported. */
 struct site {

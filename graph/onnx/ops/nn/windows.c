@@ -1,5 +1,5 @@
 /* Convolutions and pools. Padding is always made explicit, so that passes can add to it. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <inttypes.h>
 #include <string.h>

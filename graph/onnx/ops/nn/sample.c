@@ -1,5 +1,5 @@
 /* GridSample and RoiAlign. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Activations and arithmetic. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Operators that index. All become `gather` or `scatter` along one axis of a flattened tensor. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <math.h>
 #include <string.h>

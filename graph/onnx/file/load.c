@@ -1,5 +1,5 @@
 /* From a file to a model: what does not depend on the inputs' shapes. */
-#include "levels.h"
+#include "../levels.h"
 
 #include <inttypes.h>
 #include <string.h>

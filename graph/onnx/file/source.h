@@ -2,8 +2,8 @@
 #ifndef GRAPH_ONNX_SOURCE_H
 #define GRAPH_ONNX_SOURCE_H
 
-#include "../model/model.h"
-#include "../util/snapshot.h"
+#include "../../model/model.h"
+#include "../../util/snapshot.h"
 #include "onnx.pb-c.h"
 
 /* A tensor's name. */

@@ -1,6 +1,6 @@
 /* A node that names one of the context's operators, such as a plugin's. Its inputs and outputs go
  * by position, and its attributes by name. */
-#include "importer.h"
+#include "../importer.h"
 
 static void copy_attr(const struct site *s, struct node *node, const Onnx__AttributeProto *attr)
 {

@@ -1,5 +1,5 @@
 /* Reductions, running sums and rankings. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <float.h>
 #include <string.h>

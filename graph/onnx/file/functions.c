@@ -1,7 +1,7 @@
 /* Lists the graph's nodes, with the body of each of the model's functions in place of its calls.
  * A body's tensors get names of their own, and an Identity hands each output to the caller.
  * The graphs inside an If or a Loop are listed and linked on the way. */
-#include "importer.h"
+#include "../importer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Attention, as two products around a softmax. Scores are [batch, heads, queries, keys]. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Comparisons, and operators on their results. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <math.h>
 

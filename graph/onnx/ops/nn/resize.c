@@ -1,4 +1,4 @@
-#include "importer.h"
+#include "../../importer.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef GRAPH_ONNX_QUANTIZE_H
 #define GRAPH_ONNX_QUANTIZE_H
 
-#include "importer.h"
+#include "../../importer.h"
 
 enum { NO_INPUT = -1 };
 

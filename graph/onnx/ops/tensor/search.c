@@ -1,6 +1,6 @@
 /* Operators whose result has a length that depends on the values. Each is two nodes: a search with
  * room for the most that it can find, and one that needs the count and cuts the result to it. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <string.h>
 

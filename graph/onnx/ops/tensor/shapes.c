@@ -1,5 +1,5 @@
 /* Operators that read shapes, make tensors of a shape, or see a tensor in another. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <inttypes.h>
 #include <math.h>

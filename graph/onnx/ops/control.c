@@ -1,6 +1,6 @@
 /* If and Loop inside one network: the branch that is taken, and the loop unrolled. */
-#include "../model/program.h"
-#include "importer.h"
+#include "../../model/program.h"
+#include "../importer.h"
 
 #include <string.h>
 

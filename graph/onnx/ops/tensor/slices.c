@@ -1,5 +1,5 @@
 /* Operators that take parts of tensors, and join them. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <inttypes.h>
 #include <string.h>

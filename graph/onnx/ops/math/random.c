@@ -1,5 +1,5 @@
 /* Noise. Each node has a stream of its own, which its `seed` attribute moves. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef GRAPH_ONNX_RECURRENT_H
 #define GRAPH_ONNX_RECURRENT_H
 
-#include "importer.h"
+#include "../../importer.h"
 
 /* A name from ONNX's list, in any letter case. A parameter that is not given is NaN. */
 struct gate_function {

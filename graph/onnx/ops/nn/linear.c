@@ -1,5 +1,5 @@
 /* MatMul and Gemm. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <math.h>
 

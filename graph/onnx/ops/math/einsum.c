@@ -1,6 +1,6 @@
 /* Einsum, as matrix products from left to right. An axis of size 1 is dropped at the start and put
  * back at the end, which is all that broadcasting takes. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <string.h>
 

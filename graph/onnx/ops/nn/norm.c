@@ -1,5 +1,5 @@
 /* Normalizations. */
-#include "importer.h"
+#include "../../importer.h"
 
 #include <inttypes.h>
 #include <math.h>
