@@ -1,8 +1,8 @@
 #include "worker.h"
 
-#include "contract.h"
+#include "contract/contract.h"
 #include "judge.h"
-#include "problems.h"
+#include "problems/problems.h"
 
 #include <signal.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "../../conformance/problems.h"
+#include "../../conformance/problems/problems.h"
 #include "../support/asserts.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 /* The contract on sums: every kernel on seeded hard data, and the cases that chance seldom draws.
  */
-#include "../../conformance/contract.h"
-#include "../../conformance/problems.h"
+#include "../../conformance/contract/contract.h"
+#include "../../conformance/problems/problems.h"
 #include "../support/asserts.h"
 
 #include <float.h>

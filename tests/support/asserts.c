@@ -1,6 +1,6 @@
 #include "asserts.h"
 
-#include "../../conformance/contract.h"
+#include "../../conformance/contract/contract.h"
 #include "../../conformance/judge.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_ASSERTS_H
 #define TESTS_ASSERTS_H
 
-#include "../../conformance/others.h"
+#include "../../conformance/problems/others.h"
 #include "context.h"
 
 void assert_values(const struct tensor *actual, const double *expected, double tolerance);

@@ -1,5 +1,5 @@
 /* A plugin's own operator. These are guesses, and its schema sorts out those that make sense. */
-#include "chain.h"
+#include "../chain.h"
 #include "problems.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "hard_job.h"
 
-#include "chain.h"
+#include "../chain.h"
 #include "hard_values.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "bounds.h"
 
+#include "../chain.h"
 #include "bounds_steps.h"
-#include "chain.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_ALLOWANCE_H
 #define CONFORMANCE_ALLOWANCE_H
 
-#include "job.h"
+#include "../job.h"
 
 /* What a kernel's declarations let it do. */
 struct arithmetic {

@@ -1,7 +1,7 @@
 #include "contract.h"
 
+#include "../judge.h"
 #include "hard_job.h"
-#include "judge.h"
 
 #include <math.h>
 

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_CONV_H
 #define CONFORMANCE_CONV_H
 
-#include "job.h"
+#include "../job.h"
 
 struct axis {
     int64_t in, kernel, stride, dilation, before, after;
