@@ -4,7 +4,7 @@
 
 #include "args.h"
 #include "json.h"
-#include "tensor.h"
+#include "tensors/tensor.h"
 
 #include <opdock/opdock.h>
 

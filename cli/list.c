@@ -1,6 +1,6 @@
 /* opdock plugins and opdock ops */
 #include "cli.h"
-#include "loaded_op.h"
+#include "op/loaded_op.h"
 #include "report.h"
 
 #include <string.h>

@@ -1,9 +1,9 @@
 bin_PROGRAMS = cli/opdock
 cli_opdock_SOURCES = \
-	cli/args.c cli/bench.c cli/check.c cli/explain.c cli/json.c cli/list.c cli/loaded_op.c \
-	cli/main.c cli/npy_header.c cli/npy_read.c cli/npy_write.c cli/output_file.c \
-	cli/quantization.c cli/report.c cli/results.c cli/run.c cli/tensor.c cli/timing.c \
-	cli/transfer.c cli/tune.c cli/tuner.c
+	cli/args.c cli/check.c cli/json.c cli/list.c cli/main.c cli/report.c cli/timing.c cli/tuner.c \
+	cli/op/bench.c cli/op/explain.c cli/op/loaded_op.c cli/op/quantization.c cli/op/run.c \
+	cli/op/tune.c cli/tensors/npy_header.c cli/tensors/npy_read.c cli/tensors/npy_write.c \
+	cli/tensors/output_file.c cli/tensors/results.c cli/tensors/tensor.c cli/tensors/transfer.c
 cli_opdock_CPPFLAGS = $(AM_CPPFLAGS) $(IMAGE_CFLAGS)
 cli_opdock_LDFLAGS = $(PROGRAM_RPATH)
 cli_opdock_LDADD = conformance/libconformance.la core/libopdock.la -lm

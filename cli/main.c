@@ -1,6 +1,6 @@
 #include "cli.h"
 #include "report.h"
-#include "tensor.h"
+#include "tensors/tensor.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,8 +2,8 @@
 
 #include "cli.h"
 #include "report.h"
+#include "tensors/transfer.h"
 #include "timing.h"
-#include "transfer.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* opdock bench, for a model. */
 #include "../cli.h"
-#include "../output_file.h"
 #include "../report.h"
+#include "../tensors/output_file.h"
 #include "../timing.h"
 #include "loaded_model.h"
 

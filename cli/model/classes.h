@@ -4,7 +4,7 @@
 
 #include "../args.h"
 #include "../json.h"
-#include "../tensor.h"
+#include "../tensors/tensor.h"
 
 struct classes {
     int64_t count, top;

@@ -2,7 +2,7 @@
  * difference from the run in f32, over that of the tensor itself. */
 #include "../cli.h"
 #include "../report.h"
-#include "../transfer.h"
+#include "../tensors/transfer.h"
 #include "loaded_model.h"
 
 #include <math.h>

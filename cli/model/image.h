@@ -3,7 +3,7 @@
 #define CLI_MODEL_IMAGE_H
 
 #include "../args.h"
-#include "../tensor.h"
+#include "../tensors/tensor.h"
 
 /* By its first bytes. */
 bool is_image_file(const char *path);

@@ -3,7 +3,7 @@
 #define CLI_MODEL_LOADED_MODEL_H
 
 #include "../json.h"
-#include "../loaded_op.h"
+#include "../op/loaded_op.h"
 
 #include <opdock/graph.h>
 

@@ -1,7 +1,7 @@
 /* opdock explain, for a model, and the table of nodes that bench shares with it. */
 #include "../cli.h"
 #include "../report.h"
-#include "../results.h"
+#include "../tensors/results.h"
 #include "loaded_model.h"
 
 #include <string.h>

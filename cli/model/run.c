@@ -1,7 +1,7 @@
 /* opdock run, for a model. */
 #include "../cli.h"
 #include "../report.h"
-#include "../results.h"
+#include "../tensors/results.h"
 #include "classes.h"
 #include "loaded_model.h"
 

@@ -1,4 +1,4 @@
-#include "../../cli/npy.h"
+#include "../../cli/tensors/npy.h"
 
 #include "fuzz.h"
 

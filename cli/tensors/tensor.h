@@ -2,7 +2,7 @@
 #ifndef CLI_TENSOR_H
 #define CLI_TENSOR_H
 
-#include "../conformance/values.h"
+#include "../../conformance/values.h"
 
 struct tensor {
     opd_desc desc;

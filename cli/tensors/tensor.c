@@ -1,6 +1,6 @@
 #include "tensor.h"
 
-#include "report.h"
+#include "../report.h"
 
 #include <ctype.h>
 #include <inttypes.h>

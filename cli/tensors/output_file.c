@@ -1,6 +1,6 @@
 #include "output_file.h"
 
-#include "report.h"
+#include "../report.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -2,8 +2,8 @@
 #ifndef CLI_LOADED_OP_H
 #define CLI_LOADED_OP_H
 
-#include "args.h"
-#include "tensor.h"
+#include "../args.h"
+#include "../tensors/tensor.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #ifndef CLI_QUANTIZATION_H
 #define CLI_QUANTIZATION_H
 
-#include "args.h"
+#include "../args.h"
 
 /* The length of the SLOT in such a name, or 0 if it is not one. */
 size_t quantization_slot_length(const char *attr);

@@ -2,8 +2,8 @@
 #ifndef CLI_RESULTS_H
 #define CLI_RESULTS_H
 
-#include "json.h"
-#include "loaded_op.h"
+#include "../json.h"
+#include "../op/loaded_op.h"
 
 /* Before the work, since that is a better time to find a file that cannot be written. */
 void results_open(struct loaded_tensor *outputs, int count);

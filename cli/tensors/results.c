@@ -1,8 +1,8 @@
 #include "results.h"
 
+#include "../report.h"
 #include "npy.h"
 #include "output_file.h"
-#include "report.h"
 
 void results_open(struct loaded_tensor *outputs, int count)
 {

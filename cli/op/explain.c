@@ -1,7 +1,7 @@
 /* opdock explain */
-#include "cli.h"
+#include "../cli.h"
+#include "../report.h"
 #include "loaded_op.h"
-#include "report.h"
 
 #include <string.h>
 

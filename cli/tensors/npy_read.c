@@ -1,5 +1,5 @@
+#include "../report.h"
 #include "npy.h"
-#include "report.h"
 
 #include <errno.h>
 #include <stdlib.h>

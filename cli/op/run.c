@@ -1,7 +1,7 @@
 /* opdock run */
-#include "cli.h"
-#include "report.h"
-#include "results.h"
+#include "../cli.h"
+#include "../report.h"
+#include "../tensors/results.h"
 
 void command_run(opd_context *context, const struct args *args)
 {

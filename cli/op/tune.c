@@ -1,9 +1,9 @@
 /* opdock tune */
-#include "cli.h"
+#include "../cli.h"
+#include "../report.h"
+#include "../tensors/transfer.h"
+#include "../tuner.h"
 #include "loaded_op.h"
-#include "report.h"
-#include "transfer.h"
-#include "tuner.h"
 
 #include <stdlib.h>
 

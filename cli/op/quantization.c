@@ -1,6 +1,6 @@
 #include "quantization.h"
 
-#include "report.h"
+#include "../report.h"
 
 #include <math.h>
 #include <stdlib.h>

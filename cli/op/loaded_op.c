@@ -1,8 +1,8 @@
 #include "loaded_op.h"
 
-#include "npy.h"
+#include "../report.h"
+#include "../tensors/npy.h"
 #include "quantization.h"
-#include "report.h"
 
 #include <errno.h>
 #include <stdlib.h>

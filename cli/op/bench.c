@@ -1,8 +1,8 @@
 /* opdock bench */
-#include "cli.h"
+#include "../cli.h"
+#include "../report.h"
+#include "../timing.h"
 #include "loaded_op.h"
-#include "report.h"
-#include "timing.h"
 
 #include <stdlib.h>
 
