@@ -34,14 +34,15 @@ tests_suite_SOURCES = \
 	tests/graph/operators.c tests/graph/passes.c tests/graph/quantized.c tests/graph/random.c \
 	tests/graph/sessions.c tests/graph/values.c tests/plugins/any_type.c \
 	tests/plugins/batch_norm.c tests/plugins/between_layers.c tests/plugins/bf16.c \
-	tests/plugins/contract.c tests/plugins/conv_cases.c tests/plugins/dense_simd.c \
-	tests/plugins/dense_simd_plans.c tests/plugins/depthwise_simd.c \
-	tests/plugins/fewer_products.c tests/plugins/gemm_cpu.c tests/plugins/gradients.c \
-	tests/plugins/guards.c tests/plugins/int8.c tests/plugins/known_values.c \
-	tests/plugins/long_sums.c tests/plugins/matmul.c tests/plugins/mkldnn.c \
-	tests/plugins/mkldnn_faults.c tests/plugins/mkldnn_plans.c tests/plugins/mkldnn_values.c \
-	tests/plugins/opencl_image.c tests/plugins/opencl_runtime.c tests/plugins/reference_conv.c \
-	tests/plugins/reference_elementwise.c tests/plugins/tensor_simd.c tests/support/asserts.c \
+	tests/plugins/contract.c tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c \
+	tests/plugins/gemm_cpu.c tests/plugins/gradients.c tests/plugins/int8.c \
+	tests/plugins/known_values.c tests/plugins/long_sums.c tests/plugins/matmul.c \
+	tests/plugins/tensor_simd.c tests/plugins/dense_simd/conv.c \
+	tests/plugins/dense_simd/fewer_products.c tests/plugins/dense_simd/guards.c \
+	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c tests/plugins/mkldnn/kernels.c \
+	tests/plugins/mkldnn/plans.c tests/plugins/mkldnn/values.c \
+	tests/plugins/opencl_image/kernels.c tests/plugins/opencl_image/runtime.c \
+	tests/plugins/reference/conv.c tests/plugins/reference/elementwise.c tests/support/asserts.c \
 	tests/support/chain.c tests/support/context.c tests/support/net.c tests/support/onnx.c \
 	tests/support/opencl.c tests/support/random_graph.c tests/support/shell.c
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \

@@ -1,5 +1,5 @@
 /* What dense_simd chooses, and what its plans need. */
-#include "../support/asserts.h"
+#include "../../support/asserts.h"
 
 /* For layers too large to fill with values. */
 static opd_plan *plan_layer(opd_context *context, const struct conv *conv, const char *output,

@@ -1,6 +1,6 @@
 /* The suite `mkldnn` runs on each oneDNN that configure was given, at each instruction set. */
-#include "../support/asserts.h"
-#include "../support/shell.h"
+#include "../../support/asserts.h"
+#include "../../support/shell.h"
 
 static opd_context *context;
 static int offered, taken;

@@ -1,5 +1,5 @@
 /* dense_simd's convolutions against `reference`, on every build of its vector code. */
-#include "../support/asserts.h"
+#include "../../support/asserts.h"
 
 static const char *const winograds[] = {"winograd_2x2", "winograd_4x4", "winograd_6x6"};
 

@@ -1,5 +1,5 @@
 /* The oracle is itself held to other arithmetic than its own. */
-#include "../support/asserts.h"
+#include "../../support/asserts.h"
 
 /* Where reference gathers each output's inputs, this scatters each input to its outputs. */
 static void scatter(const struct conv *c, const struct job *job, struct tensor *sums)

@@ -1,5 +1,5 @@
 /* Values that oneDNN gets wrong if it is left to itself: NaN, infinities, and very small terms. */
-#include "../support/chain.h"
+#include "../../support/chain.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "../support/asserts.h"
+#include "../../support/asserts.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* The guards of Winograd's kernels and the paired product: work that those algorithms get wrong,
  * data on either side of each threshold, and ordinary data, which must keep the fast way. */
-#include "../support/asserts.h"
+#include "../../support/asserts.h"
 
 #include <math.h>
 

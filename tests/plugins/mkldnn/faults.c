@@ -1,6 +1,6 @@
 /* Problems that oneDNN gets wrong if it is left to itself. */
-#include "../cli/files.h"
-#include "../support/chain.h"
+#include "../../cli/files.h"
+#include "../../support/chain.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* opencl_image around its kernels: residence, caches, tuning and failures. */
-#include "../support/chain.h"
-#include "../support/opencl.h"
+#include "../../support/chain.h"
+#include "../../support/opencl.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

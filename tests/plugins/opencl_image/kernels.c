@@ -1,5 +1,5 @@
 /* opencl_image's kernels, against reference. */
-#include "../support/opencl.h"
+#include "../../support/opencl.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
 /* dense_simd's paired inner product and polyphase Winograd, on the data that strains them. */
-#include "../support/asserts.h"
+#include "../../support/asserts.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* How mkldnn's plans behave: layouts, explanations and threads. */
-#include "../support/asserts.h"
-#include "../support/chain.h"
+#include "../../support/asserts.h"
+#include "../../support/chain.h"
 
 #include <omp.h>
 #include <pthread.h>
