@@ -1,5 +1,5 @@
 # `make bench` builds these and runs bench/run.py, with BENCH_FLAGS as its arguments.
-HARNESS = bench/harness.c
+HARNESS = bench/layers/harness.c
 BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
@@ -7,25 +7,25 @@ EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer.py \
 	bench/binding.py bench/programs.py bench/quantized.py bench/training.py \
 	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 
-bench_layer_opdock_SOURCES = $(HARNESS) bench/layer_op.c bench/layer_opdock.c
+bench_layer_opdock_SOURCES = $(HARNESS) bench/layers/op.c bench/layers/opdock.c
 bench_layer_opdock_LDADD = core/libopdock.la -lm
 bench_layer_opdock_LDFLAGS = -no-install
 
-bench_layer_device_SOURCES = $(HARNESS) bench/layer_device.c bench/layer_op.c
+bench_layer_device_SOURCES = $(HARNESS) bench/layers/device.c bench/layers/op.c
 bench_layer_device_LDADD = core/libopdock.la -lm
 bench_layer_device_LDFLAGS = -no-install
 
 if GEMM_CPU
 BENCHES += bench/layer_im2col
 endif
-bench_layer_im2col_SOURCES = $(HARNESS) bench/layer_im2col.c
+bench_layer_im2col_SOURCES = $(HARNESS) bench/layers/im2col.c
 bench_layer_im2col_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
 bench_layer_im2col_LDADD = $(OPENBLAS_LIBS) -lm
 
 if ONEDNN
 BENCHES += bench/layer_onednn
 endif
-bench_layer_onednn_SOURCES = $(HARNESS) bench/layer_onednn.c
+bench_layer_onednn_SOURCES = $(HARNESS) bench/layers/onednn.c
 bench_layer_onednn_CPPFLAGS = $(AM_CPPFLAGS) $(ONEDNN_CPPFLAGS)
 bench_layer_onednn_LDFLAGS = $(ONEDNN_LDFLAGS)
 bench_layer_onednn_LDADD = -ldnnl -lm
@@ -33,7 +33,7 @@ bench_layer_onednn_LDADD = -ldnnl -lm
 if HAVE_OTHER_ONEDNN
 BENCHES += bench/layer_other_onednn
 endif
-bench_layer_other_onednn_SOURCES = $(HARNESS) bench/layer_onednn.c
+bench_layer_other_onednn_SOURCES = $(HARNESS) bench/layers/onednn.c
 bench_layer_other_onednn_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
 bench_layer_other_onednn_LDFLAGS = -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
 bench_layer_other_onednn_LDADD = -ldnnl -lm

@@ -1,6 +1,6 @@
 /* opdock. The variant is "nhwc", "changing" (whose filter is not constant), "nchw" or "int8", and
  * then optionally ":BACKEND". The last two run only forward. */
-#include "layer_op.h"
+#include "op.h"
 
 #include <math.h>
 #include <opdock/ops.h>

@@ -1,4 +1,4 @@
-#include "layer_op.h"
+#include "op.h"
 
 void must(opd_status status)
 {

@@ -1,7 +1,7 @@
 /* PROGRAM VARIANT forward|data|filter SECONDS n c_in h w c_out kh kw stride pad dilation groups
  * Prints the least and the median milliseconds, and what ran. OMP_NUM_THREADS sets the threads. */
 #include "harness.h"
-#include "timing.h"
+#include "../timing.h"
 
 #include <math.h>
 #include <stdio.h>

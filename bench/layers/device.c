@@ -1,6 +1,6 @@
 /* opencl_image, with the tensors staying on the device. The variant is "PRECISION,KERNEL,DEVICE",
  * where the kernel may be "best". */
-#include "layer_op.h"
+#include "op.h"
 
 #include <stdio.h>
 #include <string.h>
