@@ -31,11 +31,14 @@ dist-hook:
 	    -exec cp --parents {} '$(abs_top_builddir)/$(distdir)' \;
 	rm -rf $(distdir)/python/opdock/prefix $(distdir)/python/opdock/*.so \
 	    `find $(distdir) -name __pycache__`
-SOURCE_FOLDERS = bench cli conformance core graph plugins tests
+SOURCE_FOLDERS = bench cli conformance core graph ops plugins runtime tests util
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =
 pkglib_LTLIBRARIES =
 
+include util/local.mk
+include ops/local.mk
+include runtime/local.mk
 include core/local.mk
 include plugins/local.mk
 include graph/local.mk

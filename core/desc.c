@@ -1,6 +1,6 @@
 #include "desc.h"
 
-#include "util/abi.h"
+#include "../util/abi.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 #ifndef CORE_DESC_H
 #define CORE_DESC_H
 
-#include "util/arena.h"
-#include "util/label.h"
+#include "../util/arena.h"
+#include "../util/label.h"
 
 /* Bounds a tensor's elements and its strides' reach, far enough below 2^63 that sums of sizes
  * and products with an element's width cannot overflow. */

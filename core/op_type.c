@@ -1,8 +1,8 @@
 #include "op_type.h"
 
+#include "../util/abi.h"
 #include "axes.h"
-#include "util/abi.h"
-#include "util/value.h"
+#include "value.h"
 
 #include <ctype.h>
 #include <stdlib.h>

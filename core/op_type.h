@@ -2,8 +2,8 @@
 #ifndef OP_TYPE_H
 #define OP_TYPE_H
 
-#include "util/label.h"
-#include "util/list.h"
+#include "../util/label.h"
+#include "../util/list.h"
 
 struct backend;
 struct lowering;

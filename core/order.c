@@ -1,6 +1,6 @@
 #include "order.h"
 
-#include "util/words.h"
+#include "config/words.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 #include "registry.h"
 
-#include "util/abi.h"
+#include "../util/abi.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #define REGISTRY_H
 
 #include "op_type.h"
-#include "util/suggestion.h"
+#include "suggestion.h"
 
 struct registry {
     const opd_options *options;

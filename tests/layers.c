@@ -7,11 +7,10 @@ TestSuite(layers, .init = enter_sandbox, .fini = leave_sandbox);
 Test(layers, each_kind_of_fault_is_named)
 {
     static const char *const faults[][2] = {
-        {"echo '#include \"../registry.h\"' >core/util/list.c",
-         "core/util/list uses core/registry"},
+        {"echo '#include \"../registry.h\"' >util/list.c", "core/util/list uses core/registry"},
         {"echo '#include \"select.h\"' >core/desc.c; echo '#include \"desc.h\"' >core/select.h",
          "a cycle: "},
-        {"printf 'void opd_f(void)\\n{\\n}\\n' >core/context.c; echo ' opd_f();' >core/desc.c",
+        {"printf 'void opd_f(void)\\n{\\n}\\n' >runtime/context.c; echo ' opd_f();' >core/desc.c",
          "core/desc uses core/context"},
         {"echo '#include \"../common/util.h\"' >plugins/reference/a.c", "against the layers"},
         {"echo '#include \"../core/desc.h\"' >cli/main.c", "cli/main uses core/desc"},

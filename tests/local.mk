@@ -23,16 +23,14 @@ check-local:
 endif
 
 tests_suite_SOURCES = \
-	core/util/cgroup.c tests/host_process.c tests/install.c tests/layers.c tests/cli/check.c \
+	core/machine/cgroup.c tests/host_process.c tests/install.c tests/layers.c tests/cli/check.c \
 	tests/cli/commands.c tests/cli/files.c tests/cli/limits.c tests/cli/models.c tests/cli/npy.c \
 	tests/cli/pictures.c tests/cli/precision.c tests/cli/tune.c tests/core/affinity.c \
-	tests/core/cache.c tests/core/cgroup.c tests/core/config.c tests/core/cpu.c \
-	tests/core/loader.c tests/core/misuse.c tests/core/place.c tests/core/plan.c \
-	tests/core/precision.c tests/core/select.c tests/core/starvation.c tests/core/threads.c \
-	tests/core/ops/conv.c tests/core/ops/conv_grad.c tests/core/ops/refusals.c \
-	tests/graph/chains.c tests/graph/domains.c tests/graph/loading.c tests/graph/networks.c \
-	tests/graph/operators.c tests/graph/passes.c tests/graph/quantized.c tests/graph/random.c \
-	tests/graph/sessions.c tests/graph/values.c tests/plugins/any_type.c \
+	tests/core/cgroup.c tests/core/config.c tests/core/cpu.c tests/core/loader.c \
+	tests/core/precision.c tests/core/select.c tests/graph/chains.c tests/graph/domains.c \
+	tests/graph/loading.c tests/graph/networks.c tests/graph/operators.c tests/graph/passes.c \
+	tests/graph/quantized.c tests/graph/random.c tests/graph/sessions.c tests/graph/values.c \
+	tests/ops/conv.c tests/ops/conv_grad.c tests/ops/refusals.c tests/plugins/any_type.c \
 	tests/plugins/batch_norm.c tests/plugins/between_layers.c tests/plugins/bf16.c \
 	tests/plugins/contract.c tests/plugins/conv_cases.c tests/plugins/depthwise_simd.c \
 	tests/plugins/gemm_cpu.c tests/plugins/gradients.c tests/plugins/int8.c \
@@ -42,9 +40,11 @@ tests_suite_SOURCES = \
 	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c tests/plugins/mkldnn/kernels.c \
 	tests/plugins/mkldnn/plans.c tests/plugins/mkldnn/values.c \
 	tests/plugins/opencl_image/kernels.c tests/plugins/opencl_image/runtime.c \
-	tests/plugins/reference/conv.c tests/plugins/reference/elementwise.c tests/support/asserts.c \
-	tests/support/chain.c tests/support/context.c tests/support/net.c tests/support/onnx.c \
-	tests/support/opencl.c tests/support/random_graph.c tests/support/shell.c
+	tests/plugins/reference/conv.c tests/plugins/reference/elementwise.c tests/runtime/cache.c \
+	tests/runtime/misuse.c tests/runtime/place.c tests/runtime/plan.c tests/runtime/starvation.c \
+	tests/runtime/threads.c tests/support/asserts.c tests/support/chain.c tests/support/context.c \
+	tests/support/net.c tests/support/onnx.c tests/support/opencl.c tests/support/random_graph.c \
+	tests/support/shell.c
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \
 	-DFIXTURES='"$(abs_builddir)/tests/fixtures/.libs"' -DDEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"' \
 	-DBINDIR='"$(bindir)"' -DLIBDIR='"$(libdir)"' -DSYSCONFDIR='"$(sysconfdir)"' \

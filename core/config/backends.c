@@ -1,9 +1,9 @@
 #include "backends.h"
 
-#include "../util/cpu.h"
-#include "../util/value.h"
-#include "../util/words.h"
+#include "../machine/cpu.h"
+#include "../value.h"
 #include "loader.h"
+#include "words.h"
 
 #include <string.h>
 #include <unistd.h>

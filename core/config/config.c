@@ -1,12 +1,12 @@
 #include "config.h"
 
+#include "../../runtime/execute/pool.h"
 #include "../kernel_type.h"
-#include "../plan/pool.h"
-#include "../util/affinity.h"
-#include "../util/cpu.h"
-#include "../util/value.h"
-#include "../util/words.h"
+#include "../machine/affinity.h"
+#include "../machine/cpu.h"
+#include "../value.h"
 #include "prefix.h"
+#include "words.h"
 
 #include <errno.h>
 #include <limits.h>

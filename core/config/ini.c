@@ -7,11 +7,11 @@
  * The suffixes carry the line numbers through, and keep repeated keys apart. */
 #include "ini.h"
 
-#include "../util/encoding.h"
-#include "../util/heap.h"
-#include "../util/label.h"
-#include "../util/lock.h"
-#include "../util/words.h"
+#include "../../util/heap.h"
+#include "../../util/label.h"
+#include "../lock.h"
+#include "encoding.h"
+#include "words.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #ifndef CORE_CONFIG_INI_H
 #define CORE_CONFIG_INI_H
 
-#include "../util/list.h"
+#include "../../util/list.h"
 
 struct ini_entry {
     const char *origin; /* FILE:LINE */

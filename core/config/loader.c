@@ -1,8 +1,8 @@
 #include "loader.h"
 
-#include "../util/abi.h"
-#include "../util/lock.h"
-#include "../util/openmp.h"
+#include "../../util/abi.h"
+#include "../lock.h"
+#include "../machine/openmp.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
 #ifndef CORE_CONFIG_LOADER_H
 #define CORE_CONFIG_LOADER_H
 
-#include "../util/list.h"
+#include "../../util/list.h"
 
 /* Adds the name of each NAME.so in `folder`, in alphabetical order. */
 opd_status loader_list(struct arena *arena, const char *folder, struct list *names);

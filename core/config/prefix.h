@@ -3,7 +3,7 @@
 #ifndef CORE_CONFIG_PREFIX_H
 #define CORE_CONFIG_PREFIX_H
 
-#include "../util/arena.h"
+#include "../../util/arena.h"
 
 const char *installed_plugin_folder(struct arena *arena);
 /* NULL if there is none. */

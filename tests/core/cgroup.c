@@ -1,5 +1,5 @@
 /* The CPU quota, from folders that stand for /proc/self and for the hierarchies. */
-#include "../../core/util/cgroup.h"
+#include "../../core/machine/cgroup.h"
 
 #include "../support/shell.h"
 

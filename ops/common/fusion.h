@@ -1,0 +1,25 @@
+/* For operators whose inputs are two factors, a bias and a residual, as a convolution's are. */
+#ifndef OPS_FUSION_H
+#define OPS_FUSION_H
+
+#include "../../runtime/plan/steps.h"
+
+extern const opd_attr residual_weight_attr;
+
+struct fusion {
+    const opd_activation_params *activation;
+    double residual_weight;
+    int bias_axis;
+};
+
+/* Takes the `missing` bias, residual and activation out of `part`, and whatever has to come after
+ * them. `activation` is the member of the part's own parameters. */
+void fusion_unfuse(struct problem *part, uint64_t missing,
+                   const opd_activation_params **activation);
+/* Adds the offer's kernel, and then a step for each thing that fusion_unfuse took out. */
+opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
+                              struct fusion fusion);
+/* Declines in int8, where the output is rounded before any step could follow. */
+opd_status fusion_check_separable(const struct problem *whole, const struct offer *offer);
+
+#endif

@@ -1,0 +1,95 @@
+/* The five forward convolutions. */
+#include "conv.h"
+
+#include "../common/checks.h"
+#include "../common/int8.h"
+#include "../families.h"
+#include "../tensor/elementwise.h"
+
+#include <inttypes.h>
+
+#define INPUTS(filter_flags, ...)                                                                  \
+    {                                                                                              \
+        [OPD_CONV_INPUT] = OPD_SLOT("input", OPD_SLOT_IMAGE),                                      \
+        [OPD_CONV_FILTER] = OPD_SLOT("filter", OPD_SLOT_WEIGHTS | (filter_flags)),                 \
+        [OPD_CONV_BIAS] = OPD_SLOT("bias", OPD_SLOT_IMAGE | OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL), \
+        [OPD_CONV_RESIDUAL] =                                                                      \
+            OPD_SLOT("residual", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),          \
+        __VA_ARGS__                                                                                \
+    }
+static const opd_slot *const inputs[] =
+    INPUTS(OPD_SLOT_FILTER, &dynamic_scale_slot, &dynamic_zero_point_slot, NULL);
+static const opd_slot *const transposed_inputs[] = INPUTS(0, NULL);
+
+static opd_status check_bias(const opd_desc *bias, const opd_desc *output)
+{
+    if (dtype_is_float(output->dtype) && bias->dtype != output->dtype)
+        return invalid("bias is %s, but input is %s, so it must be %s", opd_dtype_name(bias->dtype),
+                       opd_dtype_name(output->dtype), opd_dtype_name(output->dtype));
+    if (!(bias->rank == 1 && bias->dims[0] == output->dims[1]) && !desc_same_shape(bias, output))
+        return invalid("bias has shape %s, but needs %" PRId64
+                       " (one per channel) or the output's %s (channels second)",
+                       shape_label(bias).text, output->dims[1], shape_label(output).text);
+    return OPD_OK;
+}
+
+static opd_status infer(opd_problem *problem)
+{
+    const struct conv_storage *storage = problem->params;
+    const opd_desc *bias = problem->inputs[OPD_CONV_BIAS],
+                   *residual = problem->inputs[OPD_CONV_RESIDUAL];
+    const opd_dtype dtype = problem->inputs[OPD_CONV_INPUT]->dtype;
+    opd_desc output;
+    if (storage->kind.transposed)
+        TRY(check_float(problem->inputs[OPD_CONV_INPUT], "input"));
+    if (!dtype_is_float(dtype) && !dtype_is_int8(dtype))
+        return invalid("input is %s, but must be a float, u8 or s8", opd_dtype_name(dtype));
+    TRY(conv_read(problem, &output));
+    if (bias)
+        TRY(check_bias(bias, &output));
+    if (residual && dtype_is_int8(dtype))
+        output.dtype = residual->dtype;
+    TRY(check_like(residual, "residual", &output, "the output"));
+    problem->features =
+        conv_features(&storage->params) | activation_feature(storage->activation.kind);
+    if (dtype_is_int8(dtype)) {
+        TRY(check_int8_layer(problem, inputs, 0, storage->activation.kind));
+        output.dtype = problem->outputs[0]->dtype;
+    } else {
+        TRY(check_not_dynamic(problem));
+    }
+    opd_shape_like(problem->outputs[0], &output);
+    if (bias)
+        problem->features |= bias->rank == 1 ? OPD_FEATURE_BIAS : OPD_FEATURE_FULL_BIAS;
+    problem->features |= residual ? OPD_FEATURE_RESIDUAL : 0;
+    return OPD_OK;
+}
+
+opd_status add_conv_ops(struct registry *registry)
+{
+    static const struct {
+        const char *name, *help;
+        struct conv_kind kind;
+    } ops[] = {
+        {"conv2d",
+         "activation(convolution + bias + residual_weight * residual), in 2-D",
+         {.axes = 2}},
+        {"conv3d", "as conv2d, in 3-D", {.axes = 3}},
+        {"depthwise_conv2d",
+         "conv2d with one group for each input channel",
+         {2, .depthwise = true}},
+        {"conv2d_transpose", "as conv2d, with the convolution's adjoint", {2, .transposed = true}},
+        {"conv3d_transpose", "as conv2d_transpose, in 3-D", {3, .transposed = true}}};
+    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
+        const opd_schema schema = {.name = ops[i].name,
+                                   .help = ops[i].help,
+                                   .inputs = ops[i].kind.transposed ? transposed_inputs : inputs,
+                                   .outputs = image_output,
+                                   .infer = infer,
+                                   .special_case_of = ops[i].kind.depthwise ? "conv2d" : NULL};
+        struct op_rules rules = conv_rules;
+        rules.uncounted_inputs = ops[i].kind.transposed ? 0 : DYNAMIC_SLOTS;
+        TRY(conv_add_op(registry, schema, ops[i].kind, rules));
+    }
+    return OPD_OK;
+}

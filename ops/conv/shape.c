@@ -1,0 +1,203 @@
+/* What every convolution and gradient has: attributes, geometry, features and kernel type. */
+#include "../common/checks.h"
+#include "../common/fusion.h"
+#include "../common/int8.h"
+#include "../common/window.h"
+#include "../tensor/elementwise.h"
+#include "conv.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { WINDOW, GROUPS = WINDOW + 4, ACTIVATION, RESIDUAL_WEIGHT = ACTIVATION + 3, OWN, ACCUMULATE };
+static const opd_attr *const shared_attrs[OWN] = {
+    [WINDOW] = &strides_attr,
+    &dilations_attr,
+    &paddings_attr,
+    &auto_pad_attr,
+    [GROUPS] = OPD_ATTR("groups", OPD_ATTR_INT, .min = 1, .max = MAX_ELEMENTS,
+                        .help = "1 if not set; for depthwise_conv2d, the input's channels"),
+    [ACTIVATION] = &activation_attr,
+    &alpha_attr,
+    &beta_attr,
+    [RESIDUAL_WEIGHT] = &residual_weight_attr};
+/* At OWN, an operator has one of these two. */
+static const opd_attr *const relu_before_attr =
+    OPD_ATTR("relu_before", OPD_ATTR_BOOL, .preset = "false",
+             .help = "depthwise only: convolves max(input, 0)");
+static const opd_attr *const output_padding_attr =
+    OPD_ATTR("output_padding", OPD_ATTR_INTS, .preset = "0", .max = INT32_MAX,
+             .help = "lengthens each axis of the output at its end");
+static const opd_attr *const accumulate_attr = OPD_ATTR(
+    "accumulate", OPD_ATTR_BOOL, .preset = "false", .help = "adds to what the outputs hold");
+
+static opd_status read_channels(const opd_problem *problem, struct conv_kind kind,
+                                opd_conv_params *p)
+{
+    const opd_desc *input = problem->inputs[OPD_CONV_INPUT];
+    const opd_desc *filter = problem->inputs[OPD_CONV_FILTER];
+    const opd_value *groups = problem->attrs[GROUPS];
+    p->batch = input->dims[0];
+    p->in_channels = input->dims[1];
+    p->out_channels = filter->dims[0];
+    p->groups = groups->count ? groups->ints[0] : kind.depthwise ? p->in_channels : 1;
+    if (kind.depthwise && p->groups != p->in_channels)
+        return invalid("groups is %" PRId64 ", but must equal the input's %" PRId64 " channels",
+                       p->groups, p->in_channels);
+    if (p->in_channels % p->groups)
+        return invalid("input has %" PRId64 " channels, which %" PRId64 " groups do not divide",
+                       p->in_channels, p->groups);
+
+    if (kind.transposed && filter->dims[0] != p->in_channels)
+        return invalid("filter %s is [in, out / groups, window], but input has %" PRId64
+                       " channels",
+                       shape_label(filter).text, p->in_channels);
+    if (kind.transposed) {
+        p->out_channels = filter->dims[1] * p->groups;
+        return OPD_OK;
+    }
+    if (filter->dims[1] != p->in_channels / p->groups)
+        return invalid("filter has %" PRId64 " input channels, but input has %" PRId64
+                       " in %" PRId64 " group%s (%" PRId64 " each)",
+                       filter->dims[1], p->in_channels, p->groups, p->groups == 1 ? "" : "s",
+                       p->in_channels / p->groups);
+    if (p->out_channels % p->groups)
+        return invalid("filter has %" PRId64 " output channels, which %" PRId64
+                       " groups do not divide",
+                       p->out_channels, p->groups);
+    return OPD_OK;
+}
+
+static opd_status read_geometry(const opd_problem *problem, struct conv_kind kind,
+                                opd_conv_params *p, opd_desc *output)
+{
+    const opd_value *const *attrs = problem->attrs;
+    *output = (opd_desc){sizeof *output, problem->inputs[OPD_CONV_INPUT]->dtype,
+                         .rank = kind.axes + 2, .dims = {p->batch, p->out_channels}};
+    for (int a = 0; a < OPD_AXES; a++) {
+        const int axis = a - (OPD_AXES - kind.axes);
+        struct window_axis window = unit_axis;
+        if (axis >= 0) {
+            window.in = problem->inputs[OPD_CONV_INPUT]->dims[2 + axis];
+            window.kernel = problem->inputs[OPD_CONV_FILTER]->dims[2 + axis];
+            TRY(kind.transposed ? window_resolve_transposed(attrs + WINDOW, attrs[OWN], kind.axes,
+                                                            axis, &window)
+                                : window_resolve(attrs + WINDOW, kind.axes, axis, &window));
+            output->dims[2 + axis] = window.out;
+        }
+        WINDOW_STORE(p, a, window);
+    }
+    return OPD_OK;
+}
+
+opd_status conv_read(opd_problem *problem, opd_desc *output)
+{
+    const opd_value *const *attrs = problem->attrs;
+    struct conv_storage *storage = problem->params;
+    const struct conv_kind kind = storage->kind;
+    opd_conv_params *p = &storage->params;
+    TRY(activation_read(attrs + ACTIVATION, &storage->activation));
+    TRY(check_unquantized(problem));
+    *p = (opd_conv_params){.size = sizeof *p,
+                           .activation = &storage->activation,
+                           .residual_weight = attrs[RESIDUAL_WEIGHT]->floats[0],
+                           .relu_before = !kind.transposed && attrs[OWN]->ints[0],
+                           .accumulate = problem->output_count > 1 && attrs[ACCUMULATE]->ints[0]};
+    const opd_desc *input = problem->inputs[OPD_CONV_INPUT],
+                   *filter = problem->inputs[OPD_CONV_FILTER];
+    TRY(check_rank(input, "input", kind.axes, 1));
+    TRY(check_rank(filter, "filter", kind.axes, 0));
+    if (dtype_is_float(input->dtype) && filter->dtype != input->dtype)
+        return invalid("filter is %s, but input is %s", opd_dtype_name(filter->dtype),
+                       opd_dtype_name(input->dtype));
+    TRY(read_channels(problem, kind, p));
+    TRY(read_geometry(problem, kind, p, output));
+    if (p->relu_before && p->groups != p->in_channels)
+        return invalid("relu_before is for depthwise convolutions, but groups is %" PRId64
+                       " and input has %" PRId64 " channels",
+                       p->groups, p->in_channels);
+
+    const opd_conv_params plain = kind.transposed ? opd_conv_reversed(p) : *p;
+    problem->flops = conv_flops(&plain);
+    return OPD_OK;
+}
+
+uint64_t conv_features(const opd_conv_params *p)
+{
+    uint64_t features = p->relu_before ? OPD_FEATURE_RELU_BEFORE : 0;
+    features |= p->groups > 1 ? OPD_FEATURE_GROUPS : 0;
+    features |=
+        p->groups == p->in_channels && p->out_channels > p->groups ? OPD_FEATURE_MULTIPLIER : 0;
+    for (int a = 0; a < OPD_AXES; a++)
+        features |=
+            window_features(p->stride[a], p->dilation[a], p->pad_before[a], p->pad_after[a]);
+    return features;
+}
+
+double conv_flops(const opd_conv_params *p)
+{
+    double flops = 2.0 * (double)p->batch * (double)p->out_channels * (double)p->in_channels /
+                   (double)p->groups;
+    for (int a = 0; a < OPD_AXES; a++)
+        flops *= (double)p->out[a] * (double)p->kernel[a];
+    return flops;
+}
+
+bool conv_is_depthwise(const opd_conv_params *p, int axes)
+{
+    return axes == 2 && p->groups == p->in_channels && p->groups > 1;
+}
+
+static void conv_kernel_type(const opd_problem *problem, opd_kernel_type *key)
+{
+    static const char *const depthwise[] = {"depthwise_conv2d", "depthwise_conv2d_grad",
+                                            "depthwise_conv2d_grad_grad"};
+    const struct conv_storage *storage = problem->params;
+    int8_kernel_type(problem, key);
+    for (int i = 0; i < 3 && conv_is_depthwise(&storage->params, storage->kind.axes); i++)
+        if (strcmp(key->op, depthwise[i] + strlen("depthwise_")) == 0)
+            key->op = depthwise[i];
+}
+
+static const char *feature_name(int bit)
+{
+    static const char *const names[] = {"groups",    "multiplier",  [6] = "bias", "full bias",
+                                        "residual",  "relu_before", "input_grad", "filter_grad",
+                                        "bias_grad", "accumulate"};
+    if ((size_t)bit >= sizeof names / sizeof *names)
+        return int8_feature_name(bit) ? int8_feature_name(bit) : activation_feature_name(bit);
+    return names[bit] ? names[bit] : window_feature_name(bit);
+}
+
+static struct label describe(const void *params)
+{
+    const opd_conv_params *p = params;
+    struct label strides = {""}, dilations = {""}, paddings = {""};
+    for (int a = p->in[OPD_D] > 1 || p->kernel[OPD_D] > 1 ? OPD_D : OPD_H; a < OPD_AXES; a++) {
+        append(strides.text, sizeof strides, ",%" PRId64, p->stride[a]);
+        append(dilations.text, sizeof dilations, ",%" PRId64, p->dilation[a]);
+        append(paddings.text, sizeof paddings, ",%" PRId64 ",%" PRId64, p->pad_before[a],
+               p->pad_after[a]);
+    }
+    return label("strides=%s dilations=%s paddings=%s groups=%" PRId64, strides.text + 1,
+                 dilations.text + 1, paddings.text + 1, p->groups);
+}
+
+opd_status conv_add_op(struct registry *registry, opd_schema schema, struct conv_kind kind,
+                       struct op_rules rules)
+{
+    const opd_attr *attrs[ACCUMULATE + 2] = {
+        [OWN] = kind.transposed ? output_padding_attr : relu_before_attr,
+        [ACCUMULATE] = schema.gradient_of ? accumulate_attr : NULL};
+    memcpy(attrs, shared_attrs, sizeof shared_attrs);
+    const struct conv_storage preset = {.kind = kind};
+    schema.size = sizeof schema;
+    schema.attrs = attrs;
+    schema.params_size = sizeof preset;
+    schema.get_expected_kernel_type = conv_kernel_type;
+    schema.feature_name = feature_name;
+    rules.params = arena_copy(registry->arena, &preset, sizeof preset);
+    rules.describe = describe;
+    rules.implied_features = kind.depthwise ? OPD_FEATURE_GROUPS : OPD_FEATURE_MULTIPLIER;
+    return rules.params ? registry_add_op(registry, &schema, &rules) : OPD_OUT_OF_MEMORY;
+}

@@ -1,0 +1,78 @@
+/* softmax, log_softmax and normalize. */
+#include "../../core/desc.h"
+#include "../common/checks.h"
+#include "../common/int8.h"
+#include "../families.h"
+
+enum { AXIS, EPSILON };
+static const opd_attr *const softmax_attrs[] = {
+    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which it sums"), NULL};
+static const opd_attr *const normalize_attrs[] = {
+    OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "the first of the axes that it covers"),
+    OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"), NULL};
+
+static opd_status read_lines(opd_problem *problem, bool to_last_axis)
+{
+    const opd_desc *input = problem->inputs[0];
+    opd_line_params *p = problem->params;
+    p->size = sizeof *p;
+    TRY(read_axis_of(input, problem->attrs[AXIS]->ints[0], &p->first_axis));
+    p->last_axis = to_last_axis ? input->rank - 1 : p->first_axis;
+    p->outer = desc_span(input, 0, p->first_axis);
+    p->length = desc_span(input, p->first_axis, p->last_axis + 1);
+    p->inner = desc_span(input, p->last_axis + 1, input->rank);
+    return OPD_OK;
+}
+
+static opd_status infer_softmax(opd_problem *problem)
+{
+    opd_desc result = *problem->inputs[0];
+    TRY(read_lines(problem, false));
+    if (!dtype_is_int8(result.dtype) || !result.quant_count)
+        return infer_like_input(problem);
+    TRY(check_bytes(&result, "input", PER_TENSOR));
+    TRY(check_byte_output(problem));
+    result.dtype = problem->outputs[0]->dtype;
+    opd_shape_like(problem->outputs[0], &result);
+    problem->flops = (double)opd_element_count(&result);
+    return OPD_OK;
+}
+
+static opd_status infer_log_softmax(opd_problem *problem)
+{
+    TRY(read_lines(problem, false));
+    return infer_like_input(problem);
+}
+
+static opd_status infer_normalize(opd_problem *problem)
+{
+    opd_line_params *p = problem->params;
+    p->epsilon = problem->attrs[EPSILON]->floats[0];
+    if (!(p->epsilon >= 0))
+        return invalid("epsilon is %g, but must be 0 or more", p->epsilon);
+    TRY(read_lines(problem, true));
+    return infer_like_input(problem);
+}
+
+opd_status add_line_ops(struct registry *registry)
+{
+    opd_schema schema = {.size = sizeof schema,
+                         .name = "softmax",
+                         .help = "exp(x) over the sum of those along an axis",
+                         .inputs = plain_input,
+                         .outputs = plain_output,
+                         .attrs = softmax_attrs,
+                         .params_size = sizeof(opd_line_params),
+                         .infer = infer_softmax,
+                         .get_expected_kernel_type = int8_kernel_type};
+    TRY(registry_add_op(registry, &schema, NULL));
+    schema.name = "log_softmax";
+    schema.help = "the logarithm of softmax";
+    schema.infer = infer_log_softmax;
+    TRY(registry_add_op(registry, &schema, NULL));
+    schema.name = "normalize";
+    schema.help = "a mean of 0 and a variance of 1 over the last axes";
+    schema.attrs = normalize_attrs;
+    schema.infer = infer_normalize;
+    return registry_add_op(registry, &schema, NULL);
+}

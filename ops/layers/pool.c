@@ -1,0 +1,147 @@
+/* pool2d, pool3d and their gradients. */
+#include "../../core/desc.h"
+#include "../common/checks.h"
+#include "../common/window.h"
+#include "../families.h"
+#include "saved_state.h"
+
+static const char *const modes[] = {"max", "avg", NULL};
+
+enum { MODE, KERNEL, WINDOW, GLOBAL = WINDOW + 4, CEIL_MODE, COUNT_INCLUDE_PAD };
+static const opd_attr *const attrs[] = {
+    [MODE] = OPD_ATTR("mode", OPD_ATTR_CHOICE, .preset = "max", .choices = modes,
+                      .help = "the maximum or the average"),
+    [KERNEL] = OPD_ATTR("kernel", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX,
+                        .help = "the window's size: one for each axis, or one for all"),
+    [WINDOW] = OPD_ATTR("strides", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX,
+                        .help = "as kernel, which is their default"),
+    &dilations_attr,
+    &paddings_attr,
+    &auto_pad_attr,
+    [GLOBAL] = OPD_ATTR("global", OPD_ATTR_BOOL, .preset = "false",
+                        .help = "one window over the whole image"),
+    [CEIL_MODE] = OPD_ATTR("ceil_mode", OPD_ATTR_BOOL, .preset = "false",
+                           .help = "keeps a last window that overhangs"),
+    [COUNT_INCLUDE_PAD] = OPD_ATTR("count_include_pad", OPD_ATTR_BOOL, .preset = "false",
+                                   .help = "an average's divisor counts the padding"),
+    NULL};
+
+static opd_status read_axis(const opd_problem *problem, int axes, int axis,
+                            struct window_axis *window)
+{
+    const opd_value *const *values = problem->attrs;
+    const int64_t in = problem->inputs[0]->dims[2 + axis];
+    *window = (struct window_axis){.in = in, .kernel = in, .stride = 1, .dilation = 1, .out = 1};
+    if (values[GLOBAL]->ints[0])
+        return OPD_OK;
+    if (!values[KERNEL]->count)
+        return invalid("it needs a kernel, or global=true");
+    TRY(window_value(values[KERNEL], "kernel", axes, axis, &window->kernel));
+    window->stride = window->kernel;
+    window->rounds_up = values[CEIL_MODE]->ints[0];
+    return window_resolve(values + WINDOW, axes, axis, window);
+}
+
+static opd_status read_geometry(opd_problem *problem, int axes, opd_desc *output)
+{
+    opd_pool_params *p = problem->params;
+    *p = (opd_pool_params){sizeof *p, .batch = output->dims[0], .channels = output->dims[1]};
+    problem->flops = (double)(p->batch * p->channels);
+    for (int a = 0; a < OPD_AXES; a++) {
+        const int axis = a - (OPD_AXES - axes);
+        struct window_axis w = unit_axis;
+        if (axis >= 0) {
+            TRY(read_axis(problem, axes, axis, &w));
+            output->dims[2 + axis] = w.out;
+        }
+        WINDOW_STORE(p, a, w);
+        problem->features |= window_features(p->stride[a], p->dilation[a], w.before, w.after);
+        if ((w.out - 1) * w.stride + (w.kernel - 1) * w.dilation >= w.before + w.in + w.after)
+            problem->features |= OPD_FEATURE_OVERHANG;
+        problem->flops *= (double)w.out * (double)w.kernel;
+    }
+    return OPD_OK;
+}
+
+static opd_status check_input(opd_problem *problem, bool is_gradient)
+{
+    const opd_desc *input = problem->inputs[0], *output = problem->outputs[0];
+    TRY(check_unquantized(problem));
+    if (is_gradient)
+        return check_float(input, "input");
+    if (!dtype_is_float(input->dtype) && !dtype_is_int8(input->dtype))
+        return invalid("input is %s, but must be a float, u8 or s8", opd_dtype_name(input->dtype));
+    const bool differs = output->quant_count && !desc_same_quantization(input, output);
+    if (input->quant_count > 1 || output->quant_count > 1 ||
+        (differs && !problem->attrs[MODE]->ints[0]))
+        return invalid("input and output must share one scale and zero point, or for an average "
+                       "have one each");
+    problem->features |= differs ? OPD_FEATURE_REQUANTIZE : 0;
+    return OPD_OK;
+}
+
+static opd_status infer(opd_problem *problem, int axes)
+{
+    const bool is_gradient = problem->input_count > 1, averages = problem->attrs[MODE]->ints[0];
+    const opd_desc *input = problem->inputs[0];
+    opd_desc output = *input;
+    TRY(check_rank(input, "input", axes, 1));
+    TRY(check_input(problem, is_gradient));
+    TRY(read_geometry(problem, axes, &output));
+    TRY(desc_check_shape(&output));
+    problem->features |= averages ? OPD_FEATURE_AVERAGE : OPD_FEATURE_MAX;
+    if (averages && problem->features & OPD_FEATURE_PADDING &&
+        problem->attrs[COUNT_INCLUDE_PAD]->ints[0])
+        problem->features |= OPD_FEATURE_COUNT_PAD;
+
+    if (is_gradient)
+        TRY(check_like(problem->inputs[OPD_GRAD_OUTPUT_GRAD], "output_grad", &output,
+                       "the output"));
+    opd_shape_like(problem->outputs[0], is_gradient ? input : &output);
+    /* Enough for each maximum's place in its window. */
+    const opd_pool_params *p = problem->params;
+    const double taps =
+        (double)p->kernel[OPD_D] * (double)p->kernel[OPD_H] * (double)p->kernel[OPD_W];
+    return infer_state(problem, &output, averages ? 0 : taps <= UINT8_MAX ? 1 : 4);
+}
+
+static opd_status infer_2d(opd_problem *problem)
+{
+    return infer(problem, 2);
+}
+
+static opd_status infer_3d(opd_problem *problem)
+{
+    return infer(problem, 3);
+}
+
+static const char *feature_name(int bit)
+{
+    static const char *const names[] = {"state",    "max",           "avg", "count_include_pad",
+                                        "overhang", "requantization"};
+    const size_t own = (size_t)(bit - __builtin_ctzll(OPD_FEATURE_STATE));
+    return own < sizeof names / sizeof *names ? names[own] : window_feature_name(bit);
+}
+
+opd_status add_pool_ops(struct registry *registry)
+{
+    static const opd_schema schemas[] = {
+        {.name = "pool2d", .help = "the maximum or average of each window", .infer = infer_2d},
+        {.name = "pool2d_grad",
+         .help = "pool2d's gradient",
+         .infer = infer_2d,
+         .gradient_of = "pool2d"},
+        {.name = "pool3d", .help = "as pool2d, in 3-D", .infer = infer_3d},
+        {.name = "pool3d_grad",
+         .help = "pool3d's gradient",
+         .infer = infer_3d,
+         .gradient_of = "pool3d"}};
+    for (size_t i = 0; i < sizeof schemas / sizeof *schemas; i++) {
+        opd_schema schema = schemas[i];
+        schema.attrs = attrs;
+        schema.params_size = sizeof(opd_pool_params);
+        schema.feature_name = feature_name;
+        TRY(add_stateful_op(registry, schema));
+    }
+    return OPD_OK;
+}

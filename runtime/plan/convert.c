@@ -1,0 +1,120 @@
+#include "convert.h"
+
+#include "../execute/memory.h"
+#include "../weights.h"
+
+uint64_t reorder_features(const opd_desc *from, const opd_desc *to)
+{
+    return (from->dtype != to->dtype ? OPD_FEATURE_CAST : 0) |
+           (desc_same_quantization(from, to) ? 0 : OPD_FEATURE_QUANTIZATION) |
+           (from->place || to->place ? OPD_FEATURE_DEVICE : 0) |
+           (from->format || to->format ? OPD_FEATURE_PRIVATE : 0);
+}
+
+struct problem reorder_problem(const struct registry *registry, struct tensor *ends)
+{
+    struct problem problem = problem_for_step(registry, "reorder", NULL, ends, 1);
+    problem.features = reorder_features(&ends[0].desc, &ends[1].desc);
+    return problem;
+}
+
+/* A plan of its own, for which the caller supplies both tensors. It is to be destroyed even on
+ * failure. */
+static opd_status plan_conversion(const struct builder *builder, const opd_desc *from,
+                                  const opd_desc *to, const char *purpose, opd_plan **conversion)
+{
+    const struct tensor ends[] = {{*from, .at = {.source = CALLER_INPUT}},
+                                  {*to, .at = {.source = CALLER_OUTPUT}}};
+    opd_plan *plan = *conversion = plan_new(builder->plan->runtime);
+    struct tensor *kept = plan ? arena_copy(&plan->arena, ends, sizeof ends) : NULL;
+    if (!kept)
+        return OPD_OUT_OF_MEMORY;
+    plan->problem = reorder_problem(builder->registry, kept);
+    return build_plan(plan, builder->solve, purpose);
+}
+
+static opd_status fill_packing(struct packings *held_by, const opd_plan *conversion,
+                               struct tensor *tensor, const opd_desc *wanted, const char *key,
+                               void **memory)
+{
+    const void *source = tensor->at.memory;
+    void *held = NULL;
+    TRY(weights_read(tensor->weights, &source, &held));
+    opd_status status = place_allocate(&conversion->runtime->options, wanted, memory);
+    if (status == OPD_OK)
+        status = opd_plan_execute(conversion, NULL, &source, memory);
+    heap_release(&conversion->runtime->options, held);
+    if (status == OPD_OK)
+        return weights_add_packing(held_by, tensor->weights,
+                                   &(struct packing_form){key, .place = wanted->place}, memory);
+    place_release(&conversion->runtime->options, wanted->place, *memory);
+    return status;
+}
+
+/* The steps that have been run now, for `explain`. */
+static opd_status record_steps(opd_plan *plan, const opd_plan *conversion)
+{
+    FOR_EACH (const struct step, step, &conversion->steps) {
+        struct step record = {.info = step->info};
+        record.info.once = true;
+        record.info.detail = arena_text(&plan->arena, step->info.detail);
+        TRY(append_step(plan, record, step->info.purpose));
+    }
+    return OPD_OK;
+}
+
+/* Converts constant weights now, unless their handle has the result. */
+static opd_status convert_constant(struct builder *builder, struct tensor *tensor,
+                                   const opd_desc *wanted, const char *purpose)
+{
+    const char *key =
+        packing_key(builder->temp, &tensor->desc,
+                    label("%s %p", layout_label(wanted).text, (void *)wanted->format).text);
+    if (builder->temp->failed)
+        return OPD_OUT_OF_MEMORY;
+    opd_plan *conversion = NULL;
+    opd_status status = plan_conversion(builder, &tensor->desc, wanted, purpose, &conversion);
+    void *memory = NULL;
+    if (status == OPD_OK)
+        status = weights_find_packing(&builder->plan->packings, tensor->weights, key, &memory);
+    if (status == OPD_OK && !memory)
+        status = fill_packing(&builder->plan->packings, conversion, tensor, wanted, key, &memory);
+    if (status == OPD_OK)
+        status = record_steps(builder->plan, conversion);
+    opd_plan_destroy(conversion);
+    tensor->desc = *wanted;
+    tensor->at.memory = memory;
+    return status;
+}
+
+static struct label conversion_purpose(const char *name, const opd_desc *from, const opd_desc *to)
+{
+    return label("%s from %s to %s", name, layout_label(from).text, layout_label(to).text);
+}
+
+opd_status convert_tensor(struct builder *builder, const struct tensor *from, struct tensor *to,
+                          const char *name)
+{
+    struct tensor ends[] = {*from, *to};
+    struct problem problem = reorder_problem(builder->registry, ends);
+    TRY(builder->solve(builder, &problem, conversion_purpose(name, &from->desc, &to->desc).text));
+    *to = ends[1];
+    return OPD_OK;
+}
+
+opd_status convert_input(struct builder *builder, struct tensor *tensor, const opd_desc *wanted,
+                         const char *name)
+{
+    const bool is_nothing = !opd_element_count(wanted) && !tensor->desc.place && !wanted->place;
+    if (is_nothing || !desc_needs_conversion(&tensor->desc, wanted)) {
+        tensor->desc = *wanted;
+        return OPD_OK;
+    }
+    if (tensor->weights)
+        return convert_constant(builder, tensor, wanted,
+                                conversion_purpose(name, &tensor->desc, wanted).text);
+    struct tensor converted = {*wanted, .at = {.source = UNPLACED}};
+    TRY(convert_tensor(builder, tensor, &converted, name));
+    *tensor = converted;
+    return OPD_OK;
+}

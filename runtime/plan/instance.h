@@ -1,0 +1,56 @@
+/* One kernel applied to one problem: the opd_setup that it sees, from query to destroy. */
+#ifndef CORE_PLAN_INSTANCE_H
+#define CORE_PLAN_INSTANCE_H
+
+#include "../../util/heap.h"
+#include "../execute/parallel.h"
+#include "problem.h"
+
+struct packing_request {
+    opd_packer *packer; /* NULL: the input is not packed. */
+    const char *format;
+    size_t bytes;
+    opd_desc source;
+};
+
+struct instance {
+    opd_setup setup; /* First, so that the host's functions get from one to the other. */
+    const struct kernel *kernel;
+    struct arena *arena;
+    opd_desc **descs;                 /* As the kernel wants them: inputs, then outputs. */
+    struct packing_request *packings; /* By input. NULL until prepare. */
+    int number;                       /* Its position in the plan. */
+};
+
+/* Lays the problem's tensors out by the kernel's key, and asks the kernel. */
+opd_status instance_query(struct arena *arena, const struct kernel *kernel,
+                          const struct problem *problem, struct instance **instance);
+opd_status instance_prepare(struct instance *instance);
+void instance_destroy(const struct instance *instance);
+
+/* Whether the kernel's wish for tensor `index` takes a conversion. */
+bool instance_converts(const struct instance *instance, const struct problem *problem, int index);
+size_t instance_scratch_bytes(const struct instance *instance);
+
+/* A call with no tensors yet. `scratch` is NULL, or has instance_scratch_bytes. */
+static inline struct call instance_call(const struct instance *instance, char *scratch)
+{
+    const opd_setup *setup = &instance->setup;
+    return (struct call){.public = {.size = sizeof(opd_call),
+                                    .host = setup->host,
+                                    .setup = setup,
+                                    .params = setup->params,
+                                    .data = setup->data,
+                                    .scratch = scratch},
+                         .options = instance->kernel->backend->registry->options,
+                         .worker_scratch =
+                             scratch ? scratch + align_up(setup->scratch_bytes) : NULL,
+                         .worker_bytes = scratch ? align_up(setup->worker_scratch_bytes) : 0};
+}
+
+/* For the host table. */
+void *instance_allocate(opd_setup *setup, size_t bytes);
+opd_status instance_request_packing(opd_setup *setup, int slot, const char *format, size_t bytes,
+                                    opd_packer *packer);
+
+#endif

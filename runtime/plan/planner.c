@@ -1,0 +1,235 @@
+#include "planner.h"
+
+#include "../../core/machine/openmp.h"
+#include "../execute/memory.h"
+#include "../op/infer.h"
+#include "../op/op.h"
+#include "../tuning/signature.h"
+#include "explain.h"
+
+/* A conversion or a separate step reads and writes each f32, at a core's 10 bytes a nanosecond. */
+static const double NS_PER_ELEMENT = 0.8;
+/* Another packing of the same weights has to be clearly faster. Its lead must pass the cost models'
+ * usual error, and repay within 20 runs the 30 ns that a Winograd filter takes for each weight. */
+static const double NEW_PACKING_FACTOR = 1.15, NEW_PACKING_NS_PER_WEIGHT = 1.5;
+/* From here on `reference` takes over 10 ms, which is worth a warning. */
+static const double LARGE_FLOPS = 1e7, LARGE_ELEMENTS = 1e6;
+
+/* The search for one problem's kernel. */
+struct search {
+    struct builder *builder;
+    struct problem *problem;
+    const char *purpose;
+    struct selection selection;
+};
+
+static double output_elements(const struct problem *problem)
+{
+    double elements = 0;
+    for (int i = problem->input_count; i < tensor_count(problem); i++)
+        if (is_present(&problem->tensors[i]))
+            elements += (double)opd_element_count(&problem->tensors[i].desc);
+    return elements;
+}
+
+/* The kernel's own estimate, and ours for what the plan would have to add at every execution. */
+static double estimate(const struct instance *instance, const struct problem *part,
+                       uint64_t missing)
+{
+    double elements = __builtin_popcountll(missing) * output_elements(part);
+    for (int i = 0; i < tensor_count(part); i++)
+        if (instance_converts(instance, part, i) && !part->tensors[i].weights)
+            elements += (double)opd_element_count(&part->tensors[i].desc);
+    double cost = instance->setup.cost + elements * NS_PER_ELEMENT;
+    for (int i = 0; i < part->input_count; i++)
+        if (part->tensors[i].weights &&
+            weights_are_packed_for_others(part->tensors[i].weights, instance->kernel))
+            cost = cost * NEW_PACKING_FACTOR +
+                   NEW_PACKING_NS_PER_WEIGHT * (double)opd_element_count(&part->tensors[i].desc);
+    return cost;
+}
+
+/* The part of the problem that the kernel understands. What the kernel may keep goes in `arena`. */
+static opd_status make_offer(const struct search *s, const struct kernel *kernel,
+                             struct arena *arena, struct offer *offer)
+{
+    *offer = (struct offer){kernel, *s->problem, s->purpose};
+    struct problem *part = &offer->part;
+    const uint64_t missing = part->features & ~kernel->public.features;
+    part->tensors = arena_copy(s->builder->temp, part->tensors,
+                               (size_t)tensor_count(part) * sizeof *part->tensors);
+    if (!part->tensors)
+        return OPD_OUT_OF_MEMORY;
+    return missing ? s->selection.type->rules.lowering->unfuse(arena, part, missing) : OPD_OK;
+}
+
+static opd_status query_kernel(void *search, const struct kernel *kernel, struct answer *answer)
+{
+    const struct search *s = search;
+    struct offer offer;
+    struct instance *instance = NULL;
+    TRY(make_offer(s, kernel, s->builder->temp, &offer));
+    TRY(instance_query(s->builder->temp, kernel, &offer.part, &instance));
+    answer->cost = estimate(instance, &offer.part, s->problem->features & ~kernel->public.features);
+    answer->reluctance = instance->setup.reluctance;
+    return OPD_OK;
+}
+
+static opd_status add_kernel(const struct search *s, const struct kernel *kernel)
+{
+    struct problem *whole = s->problem;
+    struct offer offer;
+    TRY(make_offer(s, kernel, &s->builder->plan->arena, &offer));
+    if (offer.part.features != whole->features)
+        return s->selection.type->rules.lowering->add_unfused(s->builder, whole, &offer);
+    TRY(steps_add_kernel(s->builder, &offer));
+    for (int i = whole->input_count; i < tensor_count(whole); i++)
+        whole->tensors[i] = offer.part.tensors[i];
+    return OPD_OK;
+}
+
+/* An execution needs them all at once. A failure now still lets the next kernel run. */
+static opd_status try_device_temps(const opd_plan *plan, int first)
+{
+    if (first == plan->device_temps.count)
+        return OPD_OK;
+    const opd_desc *desc = plan->device_temps.items[first];
+    void *memory = NULL;
+    TRY(place_allocate(&plan->runtime->options, desc, &memory));
+    const opd_status status = try_device_temps(plan, first + 1);
+    place_release(&plan->runtime->options, desc->place, memory);
+    return status;
+}
+
+/* Adds the steps of the first candidate that prepares. `*winner` is NULL if none does. */
+static opd_status find_winner(struct search *s, struct candidate **winner)
+{
+    opd_plan *plan = s->builder->plan;
+    const struct mark mark = plan_mark(plan);
+    for (;;) {
+        TRY(selection_next(&s->selection, winner));
+        opd_status status = *winner ? add_kernel(s, (*winner)->kernel) : OPD_OK;
+        if (status == OPD_OK && plan->device_temps.count > mark.device_temps)
+            status = try_device_temps(plan, 0);
+        if (status == OPD_OK)
+            return OPD_OK;
+        selection_judge(
+            &s->selection, *winner, OPD_UNABLE,
+            label("accepted, but did not prepare: %s", error_or("it gave no reason")).text);
+        plan_rewind(plan, mark);
+        if (status == OPD_OUT_OF_MEMORY || status == OPD_IO_ERROR)
+            return status;
+    }
+}
+
+/* The caller's list and the operator's own priority line come before a saved winner. */
+static opd_status find_tuned_winner(struct search *s, const struct winner *saved,
+                                    struct candidate **winner)
+{
+    if (!saved || order_is_named(&s->selection.order))
+        return find_winner(s, winner);
+    const struct candidate *tuned = s->selection.tuned =
+        selection_find(&s->selection, saved->backend, saved->kernel);
+    TRY(find_winner(s, winner));
+    if (!tuned || *winner != tuned)
+        tuning_reject(&s->builder->plan->runtime->tuning, saved,
+                      tuned ? tuned->verdict.reason : "there is no such kernel");
+    return OPD_OK;
+}
+
+static opd_status start_selection(struct search *s, const struct op_type *type,
+                                  const struct op_type *ranked_as)
+{
+    const opd_kernel_type *key = &s->problem->key;
+    struct arena *temp = s->builder->temp;
+    s->selection =
+        (struct selection){temp, type, key, s->problem->features, .query = query_kernel, .user = s};
+    if (key->library)
+        TRY(order_parse(s->builder->registry, temp, key->library, &s->selection.order));
+    else
+        s->selection.order = ranked_as->order;
+    return selection_start(&s->selection);
+}
+
+static bool deserves_warning(const struct search *s, const struct candidate *winner)
+{
+    return winner->verdict.outcome == OPD_RELUCTANT && !winner->preference->named &&
+           winner != s->selection.tuned &&
+           (s->problem->flops >= LARGE_FLOPS || output_elements(s->problem) >= LARGE_ELEMENTS);
+}
+
+/* In case the plan is saved as a winner. */
+static opd_status keep_choice(opd_plan *plan, struct choice choice)
+{
+    if (!plan->choices.count)
+        plan->info.problem = choice.signature;
+    const struct choice *kept = arena_copy(&plan->arena, &choice, sizeof choice);
+    return kept ? list_add(&plan->choices, &plan->arena, kept) : OPD_OUT_OF_MEMORY;
+}
+
+opd_status planner_select(struct builder *builder, struct problem *problem, const char *purpose)
+{
+    opd_plan *plan = builder->plan;
+    const struct tuning *tuning = &plan->runtime->tuning;
+    const struct op_type *type = registry_find_op(builder->registry, problem->key.op);
+    if (!type)
+        return OPD_INVALID_ARGUMENT;
+    /* Steps that only serve another kernel are neither tuned nor explained. */
+    const bool is_callers = !*purpose || problem->part_of;
+    const char *signature =
+        is_callers && tuning->path ? signature_of(problem, type, &plan->arena) : NULL;
+    struct search search = {builder, problem, .purpose = purpose};
+    const struct explanation explanation = {
+        problem, problem->part_of ? problem->part_of : type, &search.selection,
+        signature ? tuning_find(tuning, signature) : NULL, purpose};
+    struct candidate *winner = NULL;
+    TRY(start_selection(&search, type, explanation.type));
+    TRY(find_tuned_winner(&search, explanation.saved, &winner));
+    if (!winner)
+        return explain_failure(&explanation);
+
+    const bool warns = deserves_warning(&search, winner);
+    explain_choice(&explanation, winner);
+    if (warns)
+        explain_slowness(&explanation, &plan->runtime->options, &winner->verdict);
+    if (signature)
+        TRY(keep_choice(plan, (struct choice){signature, winner->kernel}));
+    return is_callers ? explain_in_plan(&explanation, plan, &winner->verdict) : OPD_OK;
+}
+
+opd_status planner_solve(struct builder *builder, struct problem *problem, const char *purpose)
+{
+    const struct lowering *lowering = problem->type->rules.lowering;
+    const struct mark mark = plan_mark(builder->plan);
+    const opd_status status =
+        (lowering && lowering->lower ? lowering->lower : planner_select)(builder, problem, purpose);
+    if (status != OPD_OK)
+        plan_rewind(builder->plan, mark);
+    return status;
+}
+
+static opd_status plan_op(opd_plan *plan, const opd_op *op)
+{
+    TRY(problem_from_op(&plan->problem, op, &plan->arena));
+    TRY(build_plan(plan, planner_solve, ""));
+    for (int i = 0; i < tensor_count(&plan->problem); i++)
+        if (is_present(&plan->problem.tensors[i]))
+            plan->ports[i].desc = problem_caller_view(&plan->problem, op, i);
+    return OPD_OK;
+}
+
+opd_status opd_plan_create(const opd_op *op, opd_plan **plan)
+{
+    if (plan)
+        *plan = NULL;
+    if (!op || !plan)
+        return invalid("opd_plan_create: op or plan is NULL");
+    openmp_introduce_thread();
+    opd_plan *made = plan_new(op->runtime);
+    const opd_status status = made ? plan_op(made, op) : OPD_OUT_OF_MEMORY;
+    if (status == OPD_OK)
+        *plan = made;
+    else
+        opd_plan_destroy(made);
+    return status;
+}

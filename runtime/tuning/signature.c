@@ -1,0 +1,65 @@
+#include "signature.h"
+
+#include "../../core/desc.h"
+#include "file.h"
+
+#include <inttypes.h>
+
+static void add_attr(char *text, const opd_attr *attr, const opd_value *value)
+{
+    append(text, MESSAGE_SIZE, " %s=", attr->name);
+    if (attr->type == OPD_ATTR_TEXT || attr->type == OPD_ATTR_CHOICE) {
+        append(text, MESSAGE_SIZE, "%s",
+               attr->type == OPD_ATTR_TEXT ? value->text : attr->choices[value->ints[0]]);
+        return;
+    }
+    for (int i = 0; i < value->count; i++)
+        if (attr->type == OPD_ATTR_FLOAT || attr->type == OPD_ATTR_FLOATS)
+            append(text, MESSAGE_SIZE, "%s%a", i ? "," : "", value->floats[i]);
+        else
+            append(text, MESSAGE_SIZE, "%s%" PRId64, i ? "," : "", value->ints[i]);
+}
+
+/* The formats are left out, as the tensors' layouts tell them. */
+static void add_attrs(char *text, const struct problem *problem)
+{
+    const struct op_type *type = problem->type;
+    for (int i = 0; problem->attrs && i < type->attrs.count; i++)
+        if (problem->attrs[i] != type->presets.items[i] && i != type->data_format &&
+            i != type->filter_format)
+            add_attr(text, type->attrs.items[i], problem->attrs[i]);
+}
+
+/* Without one, the precision makes no difference, and one entry serves both. */
+static bool has_bf16_kernel(const struct op_type *type)
+{
+    FOR_EACH (const struct kernel, kernel, &type->kernels)
+        if (kernel->public.accuracy == OPD_ACCURACY_BF16)
+            return true;
+    return false;
+}
+
+const char *signature_of(const struct problem *problem, const struct op_type *selected_as,
+                         struct arena *arena)
+{
+    const struct op_type *type = problem->type;
+    char text[MESSAGE_SIZE] = "";
+    append(text, sizeof text, "%s", problem->key.op);
+    for (int i = 0; i < tensor_count(problem); i++) {
+        const struct tensor *tensor = &problem->tensors[i];
+        if (is_present(tensor))
+            append(text, sizeof text, " %s=%s:%s (%s%s)",
+                   slot_label(type, tensor_slot(problem, i)).text, shape_label(&tensor->desc).text,
+                   opd_dtype_name(tensor->desc.dtype), layout_label(&tensor->desc).text,
+                   tensor->weights ? ", constant" : "");
+    }
+    if (type->rules.describe)
+        append(text, sizeof text, " %s", type->rules.describe(problem->params).text);
+    else
+        add_attrs(text, problem);
+    if (problem->features)
+        append(text, sizeof text, " [%s]", features_label(type, problem->features).text);
+    if (problem->key.precision == OPD_BF16 && has_bf16_kernel(selected_as))
+        append(text, sizeof text, " precision=bf16");
+    return tuning_field(arena, text);
+}
