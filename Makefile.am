@@ -4,7 +4,8 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -I$(top_srcdir)/include -D_GNU_SOURCE -DOPD_VERSION='"$(PACKAGE_VERSION)"'
 AM_CFLAGS = -std=c11 -pthread -fvisibility=hidden -Wall -Wextra $(WERROR_CFLAGS)
 
-pkginclude_HEADERS = include/opdock/opdock.h include/opdock/ops.h include/opdock/plugin.h
+pkginclude_HEADERS = include/opdock/desc.h include/opdock/opdock.h include/opdock/ops.h \
+	include/opdock/plugin.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = opdock.pc
 cmakedir = $(libdir)/cmake/opdock

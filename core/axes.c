@@ -48,7 +48,7 @@ static opd_status merge_multiplier(opd_desc *desc, int64_t channels)
     const int c = desc->rank - 2, m = desc->rank - 1;
     if (desc->dims[c] != channels)
         return invalid("as HWCM, shape %s is for %" PRId64 " channels, but the input has %" PRId64,
-                       shape_label(desc).text, desc->dims[c], channels);
+                       opd_shape_text(desc).text, desc->dims[c], channels);
     if (desc->dims[m] == 1)
         desc->strides[m] = desc->strides[c];
     else if (channels > 1 && desc->strides[c] != desc->dims[m] * desc->strides[m])
@@ -73,7 +73,7 @@ opd_status axes_to_logical(opd_desc *desc, enum axis_order order, int64_t channe
         int from[OPD_MAX_RANK] = {0};
         for (int axis = 0; axis < desc->rank; axis++)
             from[axis] = position(order, desc->rank, axis);
-        desc_permute(desc, from);
+        opd_permute(desc, from);
     }
     desc_recognize_layout(desc);
     return OPD_OK;
@@ -86,7 +86,7 @@ void axes_from_logical(opd_desc *desc, enum axis_order order, int64_t channels)
     int from[OPD_MAX_RANK] = {0};
     for (int axis = 0; axis < desc->rank; axis++)
         from[position(order, desc->rank, axis)] = axis;
-    desc_permute(desc, from);
+    opd_permute(desc, from);
     if (order == AXES_HWCM && channels > 0) {
         const int c = desc->rank - 2, m = desc->rank - 1;
         desc->dims[c] = channels;
@@ -94,7 +94,7 @@ void axes_from_logical(opd_desc *desc, enum axis_order order, int64_t channels)
         desc->strides[c] = desc->dims[m] * desc->strides[m];
     }
     /* OPD_NHWC would say that the axes are logical, which they no longer are. */
-    const opd_desc compact = desc_on_host(desc, OPD_ROW_MAJOR);
-    if (desc->layout == OPD_STRIDED && desc_same_storage(desc, &compact))
-        desc_set_layout(desc, OPD_ROW_MAJOR);
+    const opd_desc compact = opd_on_host(desc, OPD_ROW_MAJOR);
+    if (desc->layout == OPD_STRIDED && opd_same_storage(desc, &compact))
+        opd_set_layout(desc, OPD_ROW_MAJOR);
 }

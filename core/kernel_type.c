@@ -57,12 +57,12 @@ opd_desc get_kernel_type_for_tensor(const opd_kernel *kernel, const opd_desc *te
     if (kernel->layout == OPD_ANY)
         return desc;
     opd_layout layout = slot->flags & OPD_SLOT_IMAGE ? kernel->layout : OPD_ROW_MAJOR;
-    if (kernel->layout == OPD_STRIDED && desc_has_strides(&desc) && desc.place == kernel->place)
+    if (kernel->layout == OPD_STRIDED && opd_has_strides(&desc) && desc.place == kernel->place)
         layout = desc.layout;
     else if (layout == OPD_STRIDED)
         layout = first_input->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
     desc.place = kernel->place;
-    desc_set_layout(&desc, layout);
+    opd_set_layout(&desc, layout);
     return desc;
 }
 

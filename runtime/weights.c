@@ -29,7 +29,7 @@ static opd_status take_data(opd_weights *weights, const char *data, opd_ownershi
     const size_t bytes = (size_t)(extent.high - extent.low);
     if (bytes && !data)
         return invalid("opd_weights_create: data is NULL");
-    if (ownership == OPD_BORROW && (uintptr_t)data % dtype_bytes(weights->desc.dtype))
+    if (ownership == OPD_BORROW && (uintptr_t)data % opd_element_bytes(weights->desc.dtype))
         return invalid("opd_weights_create: data is not aligned to its elements");
     weights->data = data;
     if (ownership != OPD_BORROW && bytes) {
@@ -61,7 +61,7 @@ static opd_status create(opd_context *context, const opd_desc *desc, const struc
         return invalid("opd_weights_create: context or weights is NULL");
     opd_desc checked;
     TRY(desc_import(&checked, desc, false));
-    if (checked.place || !desc_has_strides(&checked))
+    if (checked.place || !opd_has_strides(&checked))
         return invalid("constant weights start in plain host memory, not as %s",
                        layout_label(&checked).text);
 
@@ -265,5 +265,5 @@ const char *packing_key(struct arena *arena, const opd_desc *source, const char 
     opd_desc view = *source;
     view.layout = OPD_STRIDED;
     return arena_print(arena, "%s, %s, %s, to %s", opd_dtype_name(view.dtype),
-                       shape_label(&view).text, layout_label(&view).text, target);
+                       opd_shape_text(&view).text, layout_label(&view).text, target);
 }

@@ -4,7 +4,7 @@
 
 #include "error.h"
 
-/* A short string that travels by value, as in printf("%s", shape_label(desc).text). */
+/* A short string that travels by value, as in printf("%s", opd_shape_text(desc).text). */
 struct label {
     char text[512];
 };

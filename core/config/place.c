@@ -10,7 +10,7 @@ static opd_status query_copy(opd_setup *setup)
     const opd_place *place = setup->kernel->place;
     if (!(from->place == place && !to->place) && !(to->place == place && !from->place))
         return fail(OPD_DECLINED, "copies only between %s and the host", place->name);
-    if (from->layout == OPD_STRIDED || !desc_same_storage(from, to))
+    if (from->layout == OPD_STRIDED || !opd_same_storage(from, to))
         return fail(OPD_DECLINED, "does not change the layout");
     return OPD_OK;
 }

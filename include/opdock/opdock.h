@@ -49,6 +49,7 @@ enum {
     OPD_INFER_RANK = -1 /* As an output's rank: the operator works out the shape. */
 };
 
+/* <opdock/desc.h> has the table that describes them. */
 typedef enum opd_dtype {
     OPD_INFER_DTYPE, /* For outputs: the operator works out the type. */
     OPD_F32,

@@ -12,6 +12,7 @@
 #ifndef OPDOCK_PLUGIN_H
 #define OPDOCK_PLUGIN_H
 
+#include <opdock/desc.h>
 #include <opdock/opdock.h>
 #include <opdock/ops.h>
 

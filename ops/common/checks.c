@@ -9,21 +9,28 @@
 const opd_slot *const plain_input[] = {OPD_SLOT("input", OPD_SLOT_IN_PLACE), NULL};
 const opd_slot *const plain_output[] = {OPD_SLOT("output", 0), NULL};
 
+opd_status check_shape(const opd_desc *desc)
+{
+    if (!opd_shape_fits(desc))
+        return invalid("shape %s is past the limit of 2^48 elements", opd_shape_text(desc).text);
+    return OPD_OK;
+}
+
 opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty)
 {
     if (desc->rank != axes + 2)
-        return invalid("%s has shape %s, but needs %d axes", name, shape_label(desc).text,
+        return invalid("%s has shape %s, but needs %d axes", name, opd_shape_text(desc).text,
                        axes + 2);
     for (int i = first_nonempty; i < desc->rank; i++)
         if (desc->dims[i] == 0)
             return invalid("%s has shape %s, but only the batch may be 0", name,
-                           shape_label(desc).text);
+                           opd_shape_text(desc).text);
     return OPD_OK;
 }
 
 opd_status check_float(const opd_desc *desc, const char *name)
 {
-    if (!dtype_is_float(desc->dtype))
+    if (!opd_is_float(desc->dtype))
         return invalid("%s is %s, but must be a float", name, opd_dtype_name(desc->dtype));
     return OPD_OK;
 }
@@ -34,9 +41,10 @@ opd_status check_like(const opd_desc *desc, const char *name, const opd_desc *mo
     if (desc && desc->dtype != model->dtype)
         return invalid("%s is %s, but %s is %s", name, opd_dtype_name(desc->dtype), model_name,
                        opd_dtype_name(model->dtype));
-    if (desc && !desc_same_shape(desc, model))
-        return invalid("%s has shape %s, but %s has %s%s", name, shape_label(desc).text, model_name,
-                       shape_label(model).text, model->rank > 2 ? " (channels second)" : "");
+    if (desc && !opd_same_shape(desc, model))
+        return invalid("%s has shape %s, but %s has %s%s", name, opd_shape_text(desc).text,
+                       model_name, opd_shape_text(model).text,
+                       model->rank > 2 ? " (channels second)" : "");
     return OPD_OK;
 }
 
@@ -58,7 +66,7 @@ opd_status read_axis_of(const opd_desc *desc, int64_t value, int *axis)
 {
     if (value < -desc->rank || value >= desc->rank)
         return invalid("there is no axis %" PRId64 " in the shape %s", value,
-                       shape_label(desc).text);
+                       opd_shape_text(desc).text);
     *axis = (int)(value < 0 ? value + desc->rank : value);
     return OPD_OK;
 }
@@ -66,8 +74,7 @@ opd_status read_axis_of(const opd_desc *desc, int64_t value, int *axis)
 opd_status check_unquantized(const opd_problem *problem)
 {
     const opd_dtype dtype = problem->inputs[0]->dtype;
-    for (int i = 0; dtype_is_float(dtype) && i < problem->input_count + problem->output_count;
-         i++) {
+    for (int i = 0; opd_is_float(dtype) && i < problem->input_count + problem->output_count; i++) {
         const opd_desc *desc = i < problem->input_count
                                    ? problem->inputs[i]
                                    : problem->outputs[i - problem->input_count];
@@ -110,16 +117,16 @@ opd_status broadcast_inputs(const opd_problem *problem, const opd_slot *const *s
             return invalid("%s takes no scale or zero point; reorder applies them", name);
         if (!broadcast_shapes(shape, input))
             return invalid("%s has shape %s, which does not broadcast with %s", name,
-                           shape_label(input).text, shape_label(&so_far).text);
+                           opd_shape_text(input).text, opd_shape_text(&so_far).text);
     }
-    return desc_check_shape(shape);
+    return check_shape(shape);
 }
 
 opd_status check_is(const opd_desc *desc, const char *name, const opd_desc *wanted)
 {
-    if (desc && (desc->dtype != wanted->dtype || !desc_same_shape(desc, wanted)))
-        return invalid("%s is %s %s, but must be %s %s", name, shape_label(desc).text,
-                       opd_dtype_name(desc->dtype), shape_label(wanted).text,
+    if (desc && (desc->dtype != wanted->dtype || !opd_same_shape(desc, wanted)))
+        return invalid("%s is %s %s, but must be %s %s", name, opd_shape_text(desc).text,
+                       opd_dtype_name(desc->dtype), opd_shape_text(wanted).text,
                        opd_dtype_name(wanted->dtype));
     return OPD_OK;
 }

@@ -4,6 +4,8 @@
 
 #include <opdock/plugin.h>
 
+/* That the shape is within the limit on elements. */
+opd_status check_shape(const opd_desc *desc);
 /* An image or filter with this many spatial axes, and no size 0 from `first_nonempty` on. */
 opd_status check_rank(const opd_desc *desc, const char *name, int axes, int first_nonempty);
 opd_status check_float(const opd_desc *desc, const char *name);

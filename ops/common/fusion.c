@@ -30,9 +30,9 @@ void fusion_unfuse(struct problem *part, uint64_t missing, const opd_activation_
 static opd_status broadcast_bias(struct builder *builder, struct tensor *bias,
                                  const opd_desc *output, int axis)
 {
-    const opd_desc plain = desc_on_host(&bias->desc, OPD_ROW_MAJOR);
+    const opd_desc plain = opd_on_host(&bias->desc, OPD_ROW_MAJOR);
     TRY(convert_input(builder, bias, &plain, "bias"));
-    bias->desc = desc_on_host(output, OPD_STRIDED);
+    bias->desc = opd_on_host(output, OPD_STRIDED);
     for (int i = 0; i < output->rank; i++)
         bias->desc.strides[i] = i == axis;
     return OPD_OK;

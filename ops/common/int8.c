@@ -16,8 +16,7 @@ static opd_status check_quantization(const opd_desc *desc, const char *name, int
                        desc->quant_count, desc->quant_axis,
                        axis == PER_TENSOR ? "" : ", or one for each output channel");
     const int low = desc->dtype == OPD_S8 ? INT8_MIN : 0, high = low + UINT8_MAX;
-    for (int64_t i = 0; dtype_is_int8(desc->dtype) && desc->zero_points && i < desc->quant_count;
-         i++)
+    for (int64_t i = 0; opd_is_int8(desc->dtype) && desc->zero_points && i < desc->quant_count; i++)
         if (desc->zero_points[i] < low || desc->zero_points[i] > high)
             return invalid("%s has the zero point %d, which %s cannot hold", name,
                            desc->zero_points[i], opd_dtype_name(desc->dtype));
@@ -26,7 +25,7 @@ static opd_status check_quantization(const opd_desc *desc, const char *name, int
 
 opd_status check_bytes(const opd_desc *desc, const char *name, int axis)
 {
-    if (!dtype_is_int8(desc->dtype))
+    if (!opd_is_int8(desc->dtype))
         return invalid("%s is %s, but must be s8 or u8", name, opd_dtype_name(desc->dtype));
     return check_quantization(desc, name, axis);
 }
@@ -41,7 +40,7 @@ opd_status check_byte_output(opd_problem *problem)
 static opd_status check_layer_output(opd_problem *problem, opd_activation activation)
 {
     const opd_desc *output = problem->outputs[0];
-    if (output->dtype == OPD_INFER_DTYPE || dtype_is_int8(output->dtype))
+    if (output->dtype == OPD_INFER_DTYPE || opd_is_int8(output->dtype))
         return check_byte_output(problem);
     if (output->dtype != OPD_F32 && output->dtype != OPD_S32)
         return invalid("output is %s, but must be u8, s8, s32 or f32",
@@ -66,7 +65,7 @@ static opd_status check_addends(opd_problem *problem)
                        opd_dtype_name(bias->dtype), opd_dtype_name(problem->inputs[0]->dtype));
     if (bias && bias->quant_count)
         return invalid("bias adds to the accumulator, and takes no scale or zero point");
-    if (residual && !dtype_is_int8(residual->dtype) && residual->dtype != OPD_F32)
+    if (residual && !opd_is_int8(residual->dtype) && residual->dtype != OPD_F32)
         return invalid("residual is %s, but must be u8, s8 or f32",
                        opd_dtype_name(residual->dtype));
     problem->features |= bias && bias->dtype == OPD_F32 ? OPD_FEATURE_REAL_BIAS : 0;
@@ -77,7 +76,7 @@ opd_status check_int8_layer(opd_problem *problem, const opd_slot *const *slots, 
                             opd_activation activation)
 {
     const opd_desc *input = problem->inputs[0], *weights = problem->inputs[1];
-    if (!dtype_is_int8(weights->dtype))
+    if (!opd_is_int8(weights->dtype))
         return invalid("%s is %s, but %s is %s, so it must be s8 or u8", slots[1]->name,
                        opd_dtype_name(weights->dtype), slots[0]->name,
                        opd_dtype_name(input->dtype));
@@ -111,6 +110,6 @@ const char *int8_feature_name(int bit)
 void int8_kernel_type(const opd_problem *problem, opd_kernel_type *key)
 {
     (void)problem;
-    if (dtype_is_int8(key->dtype))
+    if (opd_is_int8(key->dtype))
         key->variant = OPD_VARIANT_INT8;
 }

@@ -75,7 +75,7 @@ static opd_status read_attrs(const opd_value *const *attrs, int axes, int axis,
     TRY(window_value(attrs[STRIDES], "strides", axes, axis, &window->stride));
     TRY(window_value(attrs[DILATIONS], "dilations", axes, axis, &window->dilation));
     TRY(read_paddings(attrs[PADDINGS], axes, axis, window));
-    if (window->kernel - 1 > MAX_ELEMENTS / window->dilation)
+    if (window->kernel - 1 > OPD_MAX_ELEMENTS / window->dilation)
         return invalid("the dilated filter's %s is past the limit of 2^48", axis_name(axes, axis));
     const int64_t mode = attrs[AUTO_PAD]->ints[0];
     if (mode != PAD_EXPLICIT && (window->before || window->after))
@@ -132,7 +132,7 @@ opd_status window_resolve_transposed(const opd_value *const *attrs, const opd_va
         return invalid("output_padding %" PRId64 " must be less than the stride %" PRId64
                        " or the dilation %" PRId64,
                        extra, stride, window->dilation);
-    if (in > MAX_ELEMENTS / stride)
+    if (in > OPD_MAX_ELEMENTS / stride)
         return invalid("the output's %s is past the limit of 2^48", name);
 
     const int64_t reach = (in - 1) * stride + span_of(window) + extra;

@@ -23,13 +23,13 @@ static const opd_slot *const transposed_inputs[] = INPUTS(0, NULL);
 
 static opd_status check_bias(const opd_desc *bias, const opd_desc *output)
 {
-    if (dtype_is_float(output->dtype) && bias->dtype != output->dtype)
+    if (opd_is_float(output->dtype) && bias->dtype != output->dtype)
         return invalid("bias is %s, but input is %s, so it must be %s", opd_dtype_name(bias->dtype),
                        opd_dtype_name(output->dtype), opd_dtype_name(output->dtype));
-    if (!(bias->rank == 1 && bias->dims[0] == output->dims[1]) && !desc_same_shape(bias, output))
+    if (!(bias->rank == 1 && bias->dims[0] == output->dims[1]) && !opd_same_shape(bias, output))
         return invalid("bias has shape %s, but needs %" PRId64
                        " (one per channel) or the output's %s (channels second)",
-                       shape_label(bias).text, output->dims[1], shape_label(output).text);
+                       opd_shape_text(bias).text, output->dims[1], opd_shape_text(output).text);
     return OPD_OK;
 }
 
@@ -42,17 +42,17 @@ static opd_status infer(opd_problem *problem)
     opd_desc output;
     if (storage->kind.transposed)
         TRY(check_float(problem->inputs[OPD_CONV_INPUT], "input"));
-    if (!dtype_is_float(dtype) && !dtype_is_int8(dtype))
+    if (!opd_is_float(dtype) && !opd_is_int8(dtype))
         return invalid("input is %s, but must be a float, u8 or s8", opd_dtype_name(dtype));
     TRY(conv_read(problem, &output));
     if (bias)
         TRY(check_bias(bias, &output));
-    if (residual && dtype_is_int8(dtype))
+    if (residual && opd_is_int8(dtype))
         output.dtype = residual->dtype;
     TRY(check_like(residual, "residual", &output, "the output"));
     problem->features =
         conv_features(&storage->params) | activation_feature(storage->activation.kind);
-    if (dtype_is_int8(dtype)) {
+    if (opd_is_int8(dtype)) {
         TRY(check_int8_layer(problem, inputs, 0, storage->activation.kind));
         output.dtype = problem->outputs[0]->dtype;
     } else {

@@ -27,7 +27,7 @@ static struct passes begin(struct builder *builder, struct problem *whole)
     /* Several kernels read these, so no one of them can choose the layout. */
     for (int i = 0; i < whole->input_count; i++)
         if (whole->tensors[i].desc.layout == OPD_ANY)
-            whole->tensors[i].desc = desc_on_host(
+            whole->tensors[i].desc = opd_on_host(
                 &whole->tensors[i].desc,
                 slot_at(whole->type, i)->flags & OPD_SLOT_IMAGE ? OPD_NHWC : OPD_ROW_MAJOR);
     return l;

@@ -15,7 +15,7 @@ static const opd_attr *const shared_attrs[OWN] = {
     &dilations_attr,
     &paddings_attr,
     &auto_pad_attr,
-    [GROUPS] = OPD_ATTR("groups", OPD_ATTR_INT, .min = 1, .max = MAX_ELEMENTS,
+    [GROUPS] = OPD_ATTR("groups", OPD_ATTR_INT, .min = 1, .max = OPD_MAX_ELEMENTS,
                         .help = "1 if not set; for depthwise_conv2d, the input's channels"),
     [ACTIVATION] = &activation_attr,
     &alpha_attr,
@@ -51,7 +51,7 @@ static opd_status read_channels(const opd_problem *problem, struct conv_kind kin
     if (kind.transposed && filter->dims[0] != p->in_channels)
         return invalid("filter %s is [in, out / groups, window], but input has %" PRId64
                        " channels",
-                       shape_label(filter).text, p->in_channels);
+                       opd_shape_text(filter).text, p->in_channels);
     if (kind.transposed) {
         p->out_channels = filter->dims[1] * p->groups;
         return OPD_OK;
@@ -107,7 +107,7 @@ opd_status conv_read(opd_problem *problem, opd_desc *output)
                    *filter = problem->inputs[OPD_CONV_FILTER];
     TRY(check_rank(input, "input", kind.axes, 1));
     TRY(check_rank(filter, "filter", kind.axes, 0));
-    if (dtype_is_float(input->dtype) && filter->dtype != input->dtype)
+    if (opd_is_float(input->dtype) && filter->dtype != input->dtype)
         return invalid("filter is %s, but input is %s", opd_dtype_name(filter->dtype),
                        opd_dtype_name(input->dtype));
     TRY(read_channels(problem, kind, p));

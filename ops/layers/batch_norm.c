@@ -36,7 +36,7 @@ static opd_status infer(opd_problem *problem)
     TRY(infer_like_input(problem));
     if (input->rank < 2 || !opd_element_count(input))
         return invalid("input has shape %s, but needs a batch and channels, and no empty axis",
-                       shape_label(input).text);
+                       opd_shape_text(input).text);
     if (!(epsilon >= 0))
         return invalid("epsilon is %g, but must be 0 or more", epsilon);
     const opd_desc *vector = OPD_DESC(input->dtype, OPD_ROW_MAJOR, input->dims[1]);

@@ -18,9 +18,9 @@ static opd_status read_lines(opd_problem *problem, bool to_last_axis)
     p->size = sizeof *p;
     TRY(read_axis_of(input, problem->attrs[AXIS]->ints[0], &p->first_axis));
     p->last_axis = to_last_axis ? input->rank - 1 : p->first_axis;
-    p->outer = desc_span(input, 0, p->first_axis);
-    p->length = desc_span(input, p->first_axis, p->last_axis + 1);
-    p->inner = desc_span(input, p->last_axis + 1, input->rank);
+    p->outer = opd_span(input, 0, p->first_axis);
+    p->length = opd_span(input, p->first_axis, p->last_axis + 1);
+    p->inner = opd_span(input, p->last_axis + 1, input->rank);
     return OPD_OK;
 }
 
@@ -28,7 +28,7 @@ static opd_status infer_softmax(opd_problem *problem)
 {
     opd_desc result = *problem->inputs[0];
     TRY(read_lines(problem, false));
-    if (!dtype_is_int8(result.dtype) || !result.quant_count)
+    if (!opd_is_int8(result.dtype) || !result.quant_count)
         return infer_like_input(problem);
     TRY(check_bytes(&result, "input", PER_TENSOR));
     TRY(check_byte_output(problem));

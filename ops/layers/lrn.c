@@ -21,7 +21,7 @@ static opd_status infer(opd_problem *problem)
     TRY(check_unquantized(problem));
     if (input->rank < 2)
         return invalid("input has shape %s, but needs a batch and channels",
-                       shape_label(input).text);
+                       opd_shape_text(input).text);
     if (problem->input_count > 1)
         TRY(check_like(problem->inputs[OPD_GRAD_OUTPUT_GRAD], "output_grad", input, "input"));
     opd_lrn_params *p = problem->params;
@@ -29,7 +29,7 @@ static opd_status infer(opd_problem *problem)
                           values[BETA]->floats[0], values[K]->floats[0]};
     problem->flops = 2.0 * (double)p->window * (double)opd_element_count(input);
     opd_shape_like(problem->outputs[0], input);
-    return infer_state(problem, input, 2 * (int64_t)dtype_bytes(input->dtype));
+    return infer_state(problem, input, 2 * (int64_t)opd_element_bytes(input->dtype));
 }
 
 static const char *feature_name(int bit)

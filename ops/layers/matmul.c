@@ -29,34 +29,34 @@ static const opd_attr *const attrs[] = {&activation_attr, &alpha_attr, &beta_att
 static opd_status infer_shape(const opd_desc *a, const opd_desc *b, opd_desc *output)
 {
     if (a->rank < 2 || b->rank < 2)
-        return invalid("a is %s and b is %s, but each needs at least 2 axes", shape_label(a).text,
-                       shape_label(b).text);
+        return invalid("a is %s and b is %s, but each needs at least 2 axes",
+                       opd_shape_text(a).text, opd_shape_text(b).text);
     if (a->dims[a->rank - 1] != b->dims[b->rank - 2])
         return invalid("a %s has %" PRId64 " columns, but b %s has %" PRId64 " rows",
-                       shape_label(a).text, a->dims[a->rank - 1], shape_label(b).text,
+                       opd_shape_text(a).text, a->dims[a->rank - 1], opd_shape_text(b).text,
                        b->dims[b->rank - 2]);
     opd_desc batch = *a, other = *b;
     batch.rank -= 2;
     other.rank -= 2;
     if (!broadcast_shapes(&batch, &other))
-        return invalid("the leading axes of a %s and b %s do not broadcast", shape_label(a).text,
-                       shape_label(b).text);
+        return invalid("the leading axes of a %s and b %s do not broadcast", opd_shape_text(a).text,
+                       opd_shape_text(b).text);
     batch.dims[batch.rank++] = a->dims[a->rank - 2];
     batch.dims[batch.rank++] = b->dims[b->rank - 1];
     batch.dtype = output->dtype;
     opd_shape_like(output, &batch);
-    return desc_check_shape(output);
+    return check_shape(output);
 }
 
 /* Also settles the output's. */
 static opd_status check_types(opd_problem *problem, opd_activation activation)
 {
     const opd_desc *a = problem->inputs[OPD_MATMUL_A], *b = problem->inputs[OPD_MATMUL_B];
-    if (dtype_is_int8(a->dtype))
+    if (opd_is_int8(a->dtype))
         return check_int8_layer(problem, inputs, b->rank - 1, activation);
     if (a->dtype == OPD_BOOL)
         return invalid("a is bool, but must be a number");
-    if (!dtype_is_float(a->dtype) &&
+    if (!opd_is_float(a->dtype) &&
         (problem->inputs[OPD_MATMUL_BIAS] || problem->inputs[OPD_MATMUL_RESIDUAL] ||
          activation != OPD_IDENTITY))
         return invalid("a is %s, so there can be no bias, residual or activation",
@@ -74,7 +74,7 @@ static opd_status check_addend(const opd_problem *problem, int slot, opd_desc mo
                                const char *model_name)
 {
     const opd_desc *addend = problem->inputs[slot];
-    if (addend && dtype_is_int8(problem->inputs[OPD_MATMUL_A]->dtype))
+    if (addend && opd_is_int8(problem->inputs[OPD_MATMUL_A]->dtype))
         model.dtype = addend->dtype;
     return check_like(addend, inputs[slot]->name, &model, model_name);
 }

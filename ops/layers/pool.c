@@ -69,9 +69,9 @@ static opd_status check_input(opd_problem *problem, bool is_gradient)
     TRY(check_unquantized(problem));
     if (is_gradient)
         return check_float(input, "input");
-    if (!dtype_is_float(input->dtype) && !dtype_is_int8(input->dtype))
+    if (!opd_is_float(input->dtype) && !opd_is_int8(input->dtype))
         return invalid("input is %s, but must be a float, u8 or s8", opd_dtype_name(input->dtype));
-    const bool differs = output->quant_count && !desc_same_quantization(input, output);
+    const bool differs = output->quant_count && !opd_same_quantization(input, output);
     if (input->quant_count > 1 || output->quant_count > 1 ||
         (differs && !problem->attrs[MODE]->ints[0]))
         return invalid("input and output must share one scale and zero point, or for an average "
@@ -88,7 +88,7 @@ static opd_status infer(opd_problem *problem, int axes)
     TRY(check_rank(input, "input", axes, 1));
     TRY(check_input(problem, is_gradient));
     TRY(read_geometry(problem, axes, &output));
-    TRY(desc_check_shape(&output));
+    TRY(check_shape(&output));
     problem->features |= averages ? OPD_FEATURE_AVERAGE : OPD_FEATURE_MAX;
     if (averages && problem->features & OPD_FEATURE_PADDING &&
         problem->attrs[COUNT_INCLUDE_PAD]->ints[0])

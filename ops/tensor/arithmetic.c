@@ -34,7 +34,7 @@ struct binary_storage {
 
 static bool is_quantized(const opd_desc *desc)
 {
-    return dtype_is_int8(desc->dtype) && desc->quant_count;
+    return opd_is_int8(desc->dtype) && desc->quant_count;
 }
 
 static opd_status check_quantized(opd_problem *problem, opd_desc *shape)
@@ -46,8 +46,8 @@ static opd_status check_quantized(opd_problem *problem, opd_desc *shape)
     if (problem->inputs[OPD_BINARY_BIAS])
         return invalid("a has a scale, so there can be no bias");
     if (!broadcast_shapes(shape, b))
-        return invalid("b has shape %s, which does not broadcast with %s", shape_label(b).text,
-                       shape_label(a).text);
+        return invalid("b has shape %s, which does not broadcast with %s", opd_shape_text(b).text,
+                       opd_shape_text(a).text);
     shape->dtype = problem->outputs[0]->dtype;
     return OPD_OK;
 }
@@ -76,7 +76,7 @@ static opd_status infer_binary(opd_problem *problem)
     TRY(activation_read(problem->attrs + ACTIVATION, &storage->activation));
     TRY(is_quantized(&shape) ? check_quantized(problem, &shape)
                              : check_plain(problem, &shape, storage->activation.kind));
-    TRY(desc_check_shape(&shape));
+    TRY(check_shape(&shape));
     opd_shape_like(problem->outputs[0], &shape);
     storage->params =
         (opd_binary_params){sizeof(opd_binary_params),

@@ -41,7 +41,7 @@ static opd_status infer_suppress(opd_problem *problem)
     const opd_value *limit = problem->attrs[LIMIT], *least = problem->attrs[SCORE_THRESHOLD];
     if (scores->rank != 3)
         return invalid("scores has shape %s, but needs images, classes and boxes",
-                       shape_label(scores).text);
+                       opd_shape_text(scores).text);
     TRY(check_float(scores, "scores"));
     opd_suppress_params *p = problem->params;
     *p = (opd_suppress_params){sizeof *p,

@@ -49,8 +49,8 @@ static opd_status infer_picks(const opd_problem *problem, opd_desc *output,
     for (int i = axis + 1; i < input->rank; i++)
         output->dims[output->rank++] = input->dims[i];
     *params =
-        (opd_gather_params){sizeof(opd_gather_params), desc_span(input, 0, axis), input->dims[axis],
-                            desc_span(input, axis + 1, input->rank), opd_element_count(indices)};
+        (opd_gather_params){sizeof(opd_gather_params), opd_span(input, 0, axis), input->dims[axis],
+                            opd_span(input, axis + 1, input->rank), opd_element_count(indices)};
     return OPD_OK;
 }
 

@@ -9,7 +9,7 @@ static const opd_slot *const inputs[] = {OPD_SLOT("key", 0), NULL};
 
 enum { COUNT, DISTRIBUTION, STREAM };
 static const opd_attr *const attrs[] = {
-    OPD_ATTR("count", OPD_ATTR_INT, .max = MAX_ELEMENTS, .required = true,
+    OPD_ATTR("count", OPD_ATTR_INT, .max = OPD_MAX_ELEMENTS, .required = true,
              .help = "of the numbers"),
     OPD_ATTR("distribution", OPD_ATTR_CHOICE, .preset = "uniform", .choices = distributions,
              .help = "from 0 up to 1, or with a mean of 0 and a variance of 1"),

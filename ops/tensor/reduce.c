@@ -21,7 +21,8 @@ static const opd_attr *const cumsum_attrs[] = {AXIS_ATTR("along which it sums"),
 enum { K = AXIS + 1, SMALLEST };
 static const opd_attr *const top_attrs[] = {
     AXIS_ATTR("along which it ranks"),
-    OPD_ATTR("k", OPD_ATTR_INT, .preset = "1", .max = MAX_ELEMENTS, .help = "how many it keeps"),
+    OPD_ATTR("k", OPD_ATTR_INT, .preset = "1", .max = OPD_MAX_ELEMENTS,
+             .help = "how many it keeps"),
     OPD_ATTR("smallest", OPD_ATTR_BOOL, .preset = "false", .help = "false keeps the largest"),
     NULL};
 
@@ -50,9 +51,9 @@ static opd_status read_lines(opd_problem *problem, const opd_value *last, opd_li
     TRY(read_axis_of(input, last->count ? last->ints[0] : p->first_axis, &p->last_axis));
     if (p->last_axis < p->first_axis)
         return invalid("last_axis is %d, which is before axis %d", p->last_axis, p->first_axis);
-    p->outer = desc_span(input, 0, p->first_axis);
-    p->length = desc_span(input, p->first_axis, p->last_axis + 1);
-    p->inner = desc_span(input, p->last_axis + 1, input->rank);
+    p->outer = opd_span(input, 0, p->first_axis);
+    p->length = opd_span(input, p->first_axis, p->last_axis + 1);
+    p->inner = opd_span(input, p->last_axis + 1, input->rank);
     opd_shape_like(problem->outputs[0], input);
     problem->flops = (double)opd_element_count(input);
     return check_unquantized(problem);
@@ -64,7 +65,7 @@ static opd_status infer_reduce(opd_problem *problem)
     TRY(read_lines(problem, problem->attrs[LAST_AXIS], &s->lines));
     if (!s->lines.length)
         return invalid("input has shape %s, so its lines are empty",
-                       shape_label(problem->inputs[0]).text);
+                       opd_shape_text(problem->inputs[0]).text);
     for (int axis = s->lines.first_axis; axis <= s->lines.last_axis; axis++)
         problem->outputs[0]->dims[axis] = 1;
     s->params = (opd_reduce_params){sizeof s->params,

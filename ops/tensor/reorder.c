@@ -30,7 +30,7 @@ opd_status add_zero_step(struct builder *builder, struct tensor *output, const c
 {
     static const int64_t zero; /* In any data type. */
     struct tensor ends[] = {
-        {desc_on_host(&output->desc, OPD_STRIDED), {CONSTANT, .memory = (void *)&zero}, NULL},
+        {opd_on_host(&output->desc, OPD_STRIDED), {CONSTANT, .memory = (void *)&zero}, NULL},
         *output};
     memset(ends[0].desc.strides, 0, sizeof ends[0].desc.strides);
     struct problem problem = reorder_problem(builder->registry, ends);
@@ -42,14 +42,14 @@ opd_status add_zero_step(struct builder *builder, struct tensor *output, const c
 /* The form in plain host memory that every place and private layout can convert to and from. */
 static opd_desc nearest_on_host(const opd_desc *desc)
 {
-    return desc_on_host(desc, desc->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
+    return opd_on_host(desc, desc->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
 }
 
 static bool is_stopover(const opd_desc *special, const opd_desc *other)
 {
     const opd_desc nearest = nearest_on_host(special);
     return (special->place || special->format) &&
-           (desc_needs_conversion(other, &nearest) || !desc_same_quantization(other, &nearest));
+           (desc_needs_conversion(other, &nearest) || !opd_same_quantization(other, &nearest));
 }
 
 static opd_status lower(struct builder *builder, struct problem *problem, const char *purpose)

@@ -20,7 +20,7 @@ static const char *const placings[] = {"half_pixel",
 
 enum { SIZES, SCALES, SAMPLING, COORDINATES, ANTIALIAS, CUBIC_SLOPE, EXCLUDE_OUTSIDE };
 static const opd_attr *const attrs[] = {
-    OPD_ATTR("sizes", OPD_ATTR_INTS, .max = MAX_ELEMENTS,
+    OPD_ATTR("sizes", OPD_ATTR_INTS, .max = OPD_MAX_ELEMENTS,
              .help = "the output's, one for each axis"),
     OPD_ATTR("scales", OPD_ATTR_FLOATS,
              .help = "one for each axis, if positions are not to follow from the sizes"),
@@ -102,7 +102,7 @@ static opd_status infer(opd_problem *problem)
     opd_resize_params *p = problem->params;
     if (sizes->count != input->rank || (scales->count && scales->count != input->rank))
         return invalid("input has shape %s, but there are %d sizes and %d scales",
-                       shape_label(input).text, sizes->count, scales->count);
+                       opd_shape_text(input).text, sizes->count, scales->count);
     TRY(check_unquantized(problem));
     *p =
         (opd_resize_params){sizeof *p, .sampling = (opd_sampling)problem->attrs[SAMPLING]->ints[0]};
@@ -117,7 +117,7 @@ static opd_status infer(opd_problem *problem)
         place_axis(p, a, problem->attrs[COORDINATES]->ints[0], (double)input->dims[a],
                    (double)output->dims[a], scale);
     }
-    TRY(desc_check_shape(output));
+    TRY(check_shape(output));
     problem->features = OPD_FEATURE_FUNCTION(p->sampling);
     problem->flops = (double)opd_element_count(output);
     return read_filter(problem, p);

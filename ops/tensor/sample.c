@@ -60,7 +60,7 @@ static opd_status infer_grid(opd_problem *problem)
         output->dims[2 + a] = wanted.dims[1 + a] = grid->dims[1 + a];
     wanted.dims[1 + axes] = axes;
     TRY(check_is(grid, "grid", &wanted));
-    TRY(desc_check_shape(output));
+    TRY(check_shape(output));
     opd_grid_params *p = problem->params;
     *p = (opd_grid_params){sizeof *p, (opd_interpolation)problem->attrs[INTERPOLATION]->ints[0],
                            (opd_outside)problem->attrs[OUTSIDE]->ints[0],
@@ -85,7 +85,7 @@ static opd_status infer_roi(opd_problem *problem)
                        attrs[SIZES]->count);
     opd_shape_like(problem->outputs[0], OPD_DESC(input->dtype, OPD_ROW_MAJOR, count, input->dims[1],
                                                  attrs[SIZES]->ints[0], attrs[SIZES]->ints[1]));
-    TRY(desc_check_shape(problem->outputs[0]));
+    TRY(check_shape(problem->outputs[0]));
     opd_roi_params *p = problem->params;
     *p = (opd_roi_params){sizeof *p, attrs[SCALE]->number, attrs[SAMPLES]->ints[0],
                           attrs[HALF_PIXEL]->ints[0]};

@@ -17,7 +17,7 @@ static opd_status infer(opd_problem *problem)
     const int rank = permuted.rank;
     if (axes->count && axes->count != rank)
         return invalid("axes has %d values, but input has shape %s", axes->count,
-                       shape_label(&permuted).text);
+                       opd_shape_text(&permuted).text);
     for (int i = 0, seen = 0; i < rank; seen |= 1 << order->axes[i++]) {
         const int64_t axis = axes->count ? axes->ints[i] : rank - 1 - i;
         if (axis < -rank || axis >= rank)
@@ -26,7 +26,7 @@ static opd_status infer(opd_problem *problem)
         if (seen >> order->axes[i] & 1)
             return invalid("axes has %d twice", order->axes[i]);
     }
-    desc_permute(&permuted, order->axes);
+    opd_permute(&permuted, order->axes);
     opd_shape_like(problem->outputs[0], &permuted);
     return OPD_OK;
 }
@@ -36,16 +36,16 @@ static opd_status lower(struct builder *builder, struct problem *whole, const ch
     const struct order *order = whole->params;
     struct tensor ends[] = {whole->tensors[0], whole->tensors[1]};
     opd_desc *view = &ends[0].desc;
-    if (view->place || !desc_has_strides(view)) {
-        const opd_desc plain = desc_on_host(view, OPD_ROW_MAJOR);
+    if (view->place || !opd_has_strides(view)) {
+        const opd_desc plain = opd_on_host(view, OPD_ROW_MAJOR);
         TRY(convert_input(builder, &ends[0], &plain, "input"));
     }
     if (whole->tensors[0].desc.layout == OPD_ANY)
         whole->tensors[0].desc = *view;
-    desc_permute(view, order->axes);
+    opd_permute(view, order->axes);
     desc_recognize_layout(view);
     if (!ends[1].desc.quant_count)
-        desc_drop_quantization(view);
+        opd_drop_quantization(view);
 
     struct problem part = reorder_problem(builder->registry, ends);
     problem_make_part(builder->registry, &part, whole);

@@ -105,23 +105,6 @@ static inline int64_t volume(const int64_t sizes[OPD_AXES])
     return sizes[OPD_D] * sizes[OPD_H] * sizes[OPD_W];
 }
 
-static inline size_t element_bytes(opd_dtype dtype)
-{
-    switch (dtype) {
-    case OPD_F64:
-    case OPD_S64:
-        return 8;
-    case OPD_F32:
-    case OPD_S32:
-        return 4;
-    case OPD_F16:
-    case OPD_BF16:
-        return 2;
-    default:
-        return 1;
-    }
-}
-
 static inline bool is_channels_last(const opd_desc *desc)
 {
     return desc->rank > 2 &&
@@ -151,17 +134,6 @@ static inline opd_pass pass_of(const opd_setup *setup)
     return setup->outputs[OPD_INPUT_GRAD]    ? OPD_INPUT_GRAD
            : setup->outputs[OPD_FILTER_GRAD] ? OPD_FILTER_GRAD
                                              : OPD_BIAS_GRAD;
-}
-
-/* Of a tensor with one for each `index`, or one for all, or none. */
-static inline double scale_of(const opd_desc *desc, int64_t index)
-{
-    return desc->scales ? desc->scales[desc->quant_count > 1 ? index : 0] : 1;
-}
-
-static inline int32_t zero_point_of(const opd_desc *desc, int64_t index)
-{
-    return desc->zero_points ? desc->zero_points[desc->quant_count > 1 ? index : 0] : 0;
 }
 
 /* How many threads are worth using for this many multiply-adds. Each should get 100,000, which take

@@ -18,7 +18,7 @@ struct matrices matrices_of(const opd_setup *setup, bool transposed)
                           .pixels = batch_in_pixels * volume(p->out),
                           .channels = p->out_channels / p->groups,
                           .depth = p->in_channels / p->groups * volume(p->kernel),
-                          .width = element_bytes(m.dtype),
+                          .width = opd_element_bytes(m.dtype),
                           .unfolded = volume(p->kernel) > 1 || setup->features & needs_copy};
     return m;
 }

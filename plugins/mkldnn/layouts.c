@@ -31,7 +31,7 @@ struct image image_of(const opd_desc *desc)
 static size_t blocked_bytes(const opd_desc *desc)
 {
     const struct image image = image_of(desc);
-    return (size_t)image_elements(&image) * element_bytes(desc->dtype);
+    return (size_t)image_elements(&image) * opd_element_bytes(desc->dtype);
 }
 
 dnnl_data_type_t type_of(opd_dtype dtype)

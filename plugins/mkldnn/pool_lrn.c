@@ -103,7 +103,7 @@ static opd_status query_pool(opd_setup *setup)
     if (counts_pad && setup->features & OPD_FEATURE_OVERHANG)
         return setup->host->fail(OPD_DECLINED,
                                  "oneDNN would count ceil_mode's overhang in the divisor");
-    if (counts_pad && !is_gradient(setup) && zero_point_of(setup->inputs[0], 0))
+    if (counts_pad && !is_gradient(setup) && opd_zero_point(setup->inputs[0], 0))
         return setup->host->fail(OPD_DECLINED, "oneDNN would pad with 0, not with the zero point");
     if (setup->key->dtype != OPD_F32 &&
         min64(opd_element_count(setup->inputs[0]), opd_element_count(setup->outputs[0])) < 128)

@@ -35,7 +35,7 @@ opd_status check_sizes(const opd_setup *setup)
     for (int i = 0; i < setup->input_count + setup->output_count; i++) {
         const opd_desc *desc =
             i < setup->input_count ? setup->inputs[i] : setup->outputs[i - setup->input_count];
-        if (desc && (size_t)opd_element_count(desc) * element_bytes(desc->dtype) > INT32_MAX)
+        if (desc && (size_t)opd_element_count(desc) * opd_element_bytes(desc->dtype) > INT32_MAX)
             return setup->host->fail(OPD_DECLINED,
                                      "oneDNN's 32-bit offsets may overflow in a tensor of 2 GB");
     }

@@ -79,8 +79,8 @@ static opd_desc plain_end(struct reorder *r, int end, const opd_desc *desc)
     const struct shape shape = shape_of(&plain);
     for (int i = 0; i < plain.rank; i++)
         plain.strides[i] = shape.strides[i];
-    r->copies[end] =
-        program_reserve(&r->program, (size_t)opd_element_count(desc) * element_bytes(desc->dtype));
+    r->copies[end] = program_reserve(&r->program, (size_t)opd_element_count(desc) *
+                                                      opd_element_bytes(desc->dtype));
     return plain;
 }
 

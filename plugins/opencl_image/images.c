@@ -122,9 +122,10 @@ static opd_status allocate(const opd_place *place, const opd_desc *desc, void **
     cl_int error = CL_SUCCESS;
     TRY(check_process(s->backend));
     if (desc->layout != OPD_PRIVATE) {
-        *memory = clCreateBuffer(
-            s->device->context, CL_MEM_READ_WRITE,
-            (size_t)max64(1, opd_element_count(desc)) * element_bytes(desc->dtype), NULL, &error);
+        *memory = clCreateBuffer(s->device->context, CL_MEM_READ_WRITE,
+                                 (size_t)max64(1, opd_element_count(desc)) *
+                                     opd_element_bytes(desc->dtype),
+                                 NULL, &error);
         return commit(s, error, memory, "allocate a buffer");
     }
     if (!is_image(s, desc))

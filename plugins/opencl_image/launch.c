@@ -115,7 +115,7 @@ void launch_destroy_state(const opd_setup *setup, void *state)
 
 static size_t plain_bytes(const opd_desc *desc)
 {
-    return (size_t)opd_element_count(desc) * element_bytes(desc->dtype);
+    return (size_t)opd_element_count(desc) * opd_element_bytes(desc->dtype);
 }
 
 static opd_status copy_output(const opd_call *call)

@@ -48,7 +48,7 @@ opd_desc problem_caller_view(const struct problem *problem, const opd_op *op, in
     if (view.layout != OPD_PRIVATE)
         axes_from_logical(&view, order_of(problem, op, index), read_axes(problem, op).channels);
     if (asked != OPD_ANY)
-        desc_set_layout(&view, asked);
+        opd_set_layout(&view, asked);
     return view;
 }
 
@@ -125,7 +125,7 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
         return invalid("its schema's infer gave %s no shape or no type", name.text);
     inferred.layout = OPD_ANY;
     inferred.format = NULL;
-    desc_drop_quantization(&inferred);
+    opd_drop_quantization(&inferred);
     if (desc_import(&view, &inferred, false) != OPD_OK)
         return invalid("%s: %s", name.text, opd_last_error());
     axes_from_logical(&view, order_of(problem, op, index), read_axes(problem, op).channels);
@@ -133,9 +133,9 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
     if (given.dtype != OPD_INFER_DTYPE && given.dtype != view.dtype)
         return invalid("%s is %s, but must be %s", name.text, opd_dtype_name(given.dtype),
                        opd_dtype_name(view.dtype));
-    if (given.rank != OPD_INFER_RANK && !desc_same_shape(&given, &view))
+    if (given.rank != OPD_INFER_RANK && !opd_same_shape(&given, &view))
         return invalid("%s has shape %s, but the result has %s", name.text,
-                       shape_label(&given).text, shape_label(&view).text);
+                       opd_shape_text(&given).text, opd_shape_text(&view).text);
     if (given.layout == OPD_STRIDED && opd_element_count(&given) && may_overlap_itself(&given))
         return invalid("%s: with %s, elements would share memory", name.text,
                        layout_label(&given).text);
@@ -145,7 +145,7 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
     whole.rank = view.rank;
     for (int i = 0; i < view.rank; i++)
         whole.dims[i] = view.dims[i];
-    desc_set_layout(&whole, whole.layout);
+    opd_set_layout(&whole, whole.layout);
     return make_logical(problem, op, index, whole);
 }
 
@@ -174,9 +174,9 @@ static opd_status infer_elementwise(opd_problem *problem)
     if (!first)
         return invalid("the first input is missing");
     for (int i = 1; i < problem->input_count; i++)
-        if (problem->inputs[i] && !desc_same_shape(problem->inputs[i], first))
+        if (problem->inputs[i] && !opd_same_shape(problem->inputs[i], first))
             return invalid("the inputs must have one shape, but have %s and %s",
-                           shape_label(first).text, shape_label(problem->inputs[i]).text);
+                           opd_shape_text(first).text, opd_shape_text(problem->inputs[i]).text);
     for (int i = 0; i < problem->output_count; i++)
         opd_shape_like(problem->outputs[i], first);
     return OPD_OK;

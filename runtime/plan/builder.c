@@ -43,7 +43,7 @@ opd_status build_plan(opd_plan *plan, solver *solve, const char *purpose)
 
 struct tensor intermediate_tensor(const opd_desc *like)
 {
-    return (struct tensor){.desc = desc_on_host(like, OPD_ANY), .at = {.source = UNPLACED}};
+    return (struct tensor){.desc = opd_on_host(like, OPD_ANY), .at = {.source = UNPLACED}};
 }
 
 struct operand reserve_scratch(opd_plan *plan, size_t bytes)

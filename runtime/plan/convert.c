@@ -6,7 +6,7 @@
 uint64_t reorder_features(const opd_desc *from, const opd_desc *to)
 {
     return (from->dtype != to->dtype ? OPD_FEATURE_CAST : 0) |
-           (desc_same_quantization(from, to) ? 0 : OPD_FEATURE_QUANTIZATION) |
+           (opd_same_quantization(from, to) ? 0 : OPD_FEATURE_QUANTIZATION) |
            (from->place || to->place ? OPD_FEATURE_DEVICE : 0) |
            (from->format || to->format ? OPD_FEATURE_PRIVATE : 0);
 }

@@ -100,7 +100,7 @@ void explain_slowness(const struct explanation *e, const opd_options *options,
     char verdicts[MESSAGE_SIZE] = "";
     list_verdicts(e->selection, verdicts);
     warn_user(options, "%s on %s falls to %s, which will be slow:%s", e->type->schema.name,
-              shape_label(&e->problem->tensors[0].desc).text, winner->backend, verdicts);
+              opd_shape_text(&e->problem->tensors[0].desc).text, winner->backend, verdicts);
 }
 
 opd_status explain_failure(const struct explanation *e)

@@ -21,7 +21,7 @@ static void settle_layout(const opd_plan *plan, struct tensor *tensor)
     if (tensor->desc.layout != OPD_ANY)
         return;
     if (!step)
-        tensor->desc = desc_on_host(&tensor->desc, OPD_ROW_MAJOR);
+        tensor->desc = opd_on_host(&tensor->desc, OPD_ROW_MAJOR);
     else if (step->packed_slot >= 0)
         tensor->desc = step->instance->packings[step->packed_slot].source;
     else
@@ -36,17 +36,17 @@ static struct port make_port(const opd_plan *plan, int index)
     struct port port = {.desc = *desc,
                         .needs_memory = !tensor->weights && first_use(plan, tensor, &(int){0})};
     if (!desc->place) {
-        port.misalignment = dtype_bytes(desc->dtype) - 1;
+        port.misalignment = opd_element_bytes(desc->dtype) - 1;
         /* Views may interleave without touching, as the channel slices of one tensor do. */
         port.extent = desc_extent(desc);
         if (port.extent.high - port.extent.low >
-                opd_element_count(desc) * (ptrdiff_t)dtype_bytes(desc->dtype) &&
-            desc_has_strides(desc))
+                opd_element_count(desc) * (ptrdiff_t)opd_element_bytes(desc->dtype) &&
+            opd_has_strides(desc))
             port.extent = (struct extent){0, 0};
     }
     for (int i = 0; index >= problem->input_count && i < problem->input_count; i++)
         if (slot_at(problem->type, i)->flags & OPD_SLOT_IN_PLACE &&
-            desc_same_storage(&problem->tensors[i].desc, desc))
+            opd_same_storage(&problem->tensors[i].desc, desc))
             port.may_share |= UINT64_C(1) << i;
     return port;
 }

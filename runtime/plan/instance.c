@@ -8,7 +8,7 @@ static opd_desc apply_key(const opd_kernel *kernel, const struct problem *proble
 {
     opd_desc desc = problem->tensors[index].desc;
     if (problem->type->rules.is_conversion)
-        return desc.layout == OPD_ANY ? desc_on_host(&desc, OPD_ROW_MAJOR) : desc;
+        return desc.layout == OPD_ANY ? opd_on_host(&desc, OPD_ROW_MAJOR) : desc;
     return get_kernel_type_for_tensor(kernel, &desc,
                                       slot_at(problem->type, tensor_slot(problem, index)),
                                       &problem->tensors[0].desc);
@@ -27,7 +27,7 @@ static opd_status accept_wish(struct instance *instance, const struct problem *p
         return invalid("its query asked for a layout that a plan cannot make");
     desc->place = wish.place;
     desc->format = wish.format;
-    desc_set_layout(desc, wish.layout == OPD_ANY ? OPD_ROW_MAJOR : wish.layout);
+    opd_set_layout(desc, wish.layout == OPD_ANY ? OPD_ROW_MAJOR : wish.layout);
     return registry_check_place(instance->kernel->backend->registry, desc);
 }
 
@@ -94,7 +94,7 @@ opd_status instance_prepare(struct instance *instance)
     if (setup->kernel->prepare)
         TRY(setup->kernel->prepare(setup));
     setup->detail[OPD_DETAIL_SIZE - 1] = '\0';
-    if (setup->scratch_bytes > MAX_ELEMENTS || setup->worker_scratch_bytes > MAX_ELEMENTS) {
+    if (setup->scratch_bytes > OPD_MAX_ELEMENTS || setup->worker_scratch_bytes > OPD_MAX_ELEMENTS) {
         instance_destroy(instance);
         return fail(OPD_DECLINED, "it asks for over 2^48 bytes of scratch");
     }
@@ -133,7 +133,7 @@ opd_status instance_request_packing(opd_setup *setup, int slot, const char *form
         return invalid("pack can be called only during prepare");
     if (slot < 0 || slot >= setup->input_count || !setup->inputs[slot])
         return invalid("cannot pack input %d, which this problem lacks", slot);
-    if (!format || !packer || bytes > MAX_ELEMENTS)
+    if (!format || !packer || bytes > OPD_MAX_ELEMENTS)
         return invalid("a packing needs a format, a packer and at most 2^48 bytes");
     instance->packings[slot] = (struct packing_request){
         .packer = packer, .format = arena_text(instance->arena, format), .bytes = bytes};

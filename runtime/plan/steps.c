@@ -53,7 +53,7 @@ static opd_status pack_input(struct builder *builder, struct instance *instance,
     const opd_desc *desc =
         instance->kernel->public.layout == OPD_ANY ? instance->descs[slot] : &tensor->desc;
     request->source =
-        !desc->place && desc_has_strides(desc) ? *desc : desc_on_host(desc, OPD_ROW_MAJOR);
+        !desc->place && opd_has_strides(desc) ? *desc : opd_on_host(desc, OPD_ROW_MAJOR);
     TRY(convert_input(builder, tensor, &request->source, name));
 
     struct operand ends[] = {tensor->at, {.source = ABSENT}};

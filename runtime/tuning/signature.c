@@ -49,9 +49,9 @@ const char *signature_of(const struct problem *problem, const struct op_type *se
         const struct tensor *tensor = &problem->tensors[i];
         if (is_present(tensor))
             append(text, sizeof text, " %s=%s:%s (%s%s)",
-                   slot_label(type, tensor_slot(problem, i)).text, shape_label(&tensor->desc).text,
-                   opd_dtype_name(tensor->desc.dtype), layout_label(&tensor->desc).text,
-                   tensor->weights ? ", constant" : "");
+                   slot_label(type, tensor_slot(problem, i)).text,
+                   opd_shape_text(&tensor->desc).text, opd_dtype_name(tensor->desc.dtype),
+                   layout_label(&tensor->desc).text, tensor->weights ? ", constant" : "");
     }
     if (type->rules.describe)
         append(text, sizeof text, " %s", type->rules.describe(problem->params).text);

@@ -182,5 +182,5 @@ char *nest_row(const opd_call *call, const struct patch *patch, int index, int64
     char *memory =
         index < call->setup->input_count ? (char *)call->inputs[index] : call->outputs[0];
     const int64_t offset = patch->offsets[index] + row * nest->loops[1].strides[index];
-    return memory ? memory + offset * (int64_t)element_bytes(call->setup->key->dtype) : NULL;
+    return memory ? memory + offset * (int64_t)opd_element_bytes(call->setup->key->dtype) : NULL;
 }

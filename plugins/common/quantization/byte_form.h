@@ -19,7 +19,7 @@ struct byte_form {
 static inline struct byte_form byte_form_of(const opd_desc *desc)
 {
     const int flip = desc->dtype == OPD_S8 ? 0x80 : 0;
-    return (struct byte_form){(float)scale_of(desc, 0), flip, zero_point_of(desc, 0) + flip, 0,
+    return (struct byte_form){(float)opd_scale(desc, 0), flip, opd_zero_point(desc, 0) + flip, 0,
                               UINT8_MAX};
 }
 

@@ -18,8 +18,9 @@ opd_status convert_query(opd_setup *setup)
         return setup->host->fail(OPD_DECLINED, "converts only to f32, s8 and u8");
     const opd_desc *ends[] = {setup->inputs[0], to};
     for (int end = 0; end < 2; end++)
-        for (int64_t i = 0; element_bytes(ends[end]->dtype) > 1 && i < ends[end]->quant_count; i++)
-            if (zero_point_of(ends[end], i))
+        for (int64_t i = 0; opd_element_bytes(ends[end]->dtype) > 1 && i < ends[end]->quant_count;
+             i++)
+            if (opd_zero_point(ends[end], i))
                 return setup->host->fail(OPD_DECLINED, "takes zero points only for u8 and s8");
     return OPD_OK;
 }
@@ -40,8 +41,8 @@ static bool plan_end(opd_setup *setup, struct conversion *c, int end, const opd_
     if (!numbers)
         return false;
     for (int64_t i = 0; i < count; i++) {
-        numbers[i] = (float)scale_of(desc, i);
-        numbers[count + i] = (float)zero_point_of(desc, i);
+        numbers[i] = (float)opd_scale(desc, i);
+        numbers[count + i] = (float)opd_zero_point(desc, i);
     }
     c->ends[end] = (struct row_end){
         desc->dtype, NULL, inner[FROM + end], numbers, numbers + count, inner[FROM_CHANNEL + end]};
@@ -73,7 +74,7 @@ static struct row_end end_at(const struct execution *e, int end, const struct pa
     const int64_t channel = patch->offsets[FROM_CHANNEL + end] + row * steps[FROM_CHANNEL + end];
     const int64_t offset = patch->offsets[FROM + end] + row * steps[FROM + end];
     struct row_end at = e->conversion->ends[end];
-    at.memory = e->memory[end] + offset * (int64_t)element_bytes(at.dtype);
+    at.memory = e->memory[end] + offset * (int64_t)opd_element_bytes(at.dtype);
     at.scales += channel;
     at.zero_points += channel;
     return at;

@@ -20,7 +20,7 @@ static const float *read_chunk(float *buffer, const struct row_end *from, int64_
 {
     static const opd_dtype dtypes[] = {OPD_F32, OPD_S32, OPD_S8, OPD_U8};
     const void *first =
-        (const char *)from->memory + at * from->stride * (int64_t)element_bytes(from->dtype);
+        (const char *)from->memory + at * from->stride * (int64_t)opd_element_bytes(from->dtype);
     if (from->dtype == OPD_F32 && from->stride == 1)
         return first;
     UNROLL

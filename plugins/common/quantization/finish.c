@@ -35,7 +35,7 @@ int largest_weight(const opd_desc *filter)
     const int flip = byte_form_of(filter).flip;
     int64_t largest = -INT8_MIN;
     for (int64_t c = 0; c < max64(1, filter->quant_count); c++) {
-        const int zero_point = zero_point_of(filter, c) + flip;
+        const int zero_point = opd_zero_point(filter, c) + flip;
         largest = max64(largest, max64(zero_point, UINT8_MAX - zero_point));
     }
     return (int)largest;
@@ -46,7 +46,7 @@ bool has_zero_points(const opd_desc *filter)
     const int middle = filter->dtype == OPD_U8 ? -INT8_MIN : 0;
     bool any = false;
     for (int64_t c = 0; c < max64(1, filter->quant_count); c++)
-        any |= zero_point_of(filter, c) != middle;
+        any |= opd_zero_point(filter, c) != middle;
     return any;
 }
 
@@ -54,7 +54,7 @@ opd_status finish_check_range(const opd_setup *setup, int64_t depth)
 {
     if (depth > INT32_MAX / UINT8_MAX / largest_weight(setup->inputs[OPD_CONV_FILTER]))
         return setup->host->fail(OPD_DECLINED, "the accumulators could overflow 32 bits");
-    if (scale_of(setup->outputs[0], 0) < 0x1p-80)
+    if (opd_scale(setup->outputs[0], 0) < 0x1p-80)
         return setup->host->fail(OPD_DECLINED, "dividing by the output's scale could overflow");
     return OPD_OK;
 }
@@ -64,7 +64,7 @@ static struct pixels pixels_of(const opd_desc *desc, const void *memory, int axi
     if (!desc)
         return (struct pixels){0};
     return (struct pixels){(char *)memory,
-                           pixel_pitch(desc, axis) * (int64_t)element_bytes(desc->dtype),
+                           pixel_pitch(desc, axis) * (int64_t)opd_element_bytes(desc->dtype),
                            desc->dtype, byte_form_of(desc)};
 }
 
@@ -91,7 +91,7 @@ static struct finish finish_of(const opd_call *call, int axis, int64_t depth,
                        .residual = pixels_of(setup->inputs[OPD_CONV_RESIDUAL],
                                              call->inputs[OPD_CONV_RESIDUAL], axis),
                        .output = pixels_of(setup->outputs[0], call->outputs[0], axis)};
-    const bool to_bytes = element_bytes(f.output.dtype) == 1;
+    const bool to_bytes = opd_element_bytes(f.output.dtype) == 1;
     const bool is_folded = activation->kind == OPD_IDENTITY ||
                            (to_bytes && byte_form_clamp(&f.output.form, activation));
     f.activation = is_folded ? NULL : activation;

@@ -34,7 +34,7 @@ static inline void find_vector_terms(struct terms *t, const struct finish *f, in
     const opd_desc *filter = f->filter;
     const bool varies = filter->quant_count > 1;
     const vec scale = varies && filter->scales ? vec_load_some(filter->scales + at, lanes)
-                                               : vec_splat((float)scale_of(filter, 0));
+                                               : vec_splat((float)opd_scale(filter, 0));
     const ivec bias = f->bias ? ints_load_some((const int32_t *)f->bias + at, lanes) : (ivec){0};
     const uvec start = (uvec)ints_load_some(f->filter_sums + at, lanes) *
                        (uint32_t)(f->input_offset - f->input.zero_point);
@@ -43,7 +43,7 @@ static inline void find_vector_terms(struct terms *t, const struct finish *f, in
     t->start[v] = (ivec)(start + (uvec)whole);
     t->filter_zero[v] = varies && filter->zero_points
                             ? ints_load_some(filter->zero_points + at, lanes)
-                            : (ivec){0} + zero_point_of(filter, 0);
+                            : (ivec){0} + opd_zero_point(filter, 0);
     t->filter_zero[v] += filter->dtype == OPD_U8 ? INT8_MIN : 0;
     t->scale[v] = scale * f->input.scale / f->before;
     t->shift[v] = (f->real_bias ? (vec)bias / f->before : reals_of(bias - whole) * t->scale[v]) -
@@ -60,8 +60,8 @@ static inline void find_terms(struct terms *t, const struct finish *f, int64_t f
     t->residual = f->residual;
     t->output = f->output;
     if (t->residual.memory)
-        t->residual.memory += first * (int64_t)element_bytes(t->residual.dtype);
-    t->output.memory += first * (int64_t)element_bytes(t->output.dtype);
+        t->residual.memory += first * (int64_t)opd_element_bytes(t->residual.dtype);
+    t->output.memory += first * (int64_t)opd_element_bytes(t->output.dtype);
     t->channels = channels;
 }
 
@@ -121,7 +121,7 @@ SPECIALIZED vec real_at(const struct terms *t, ivec sum, int64_t pixel, int v, i
 SPECIALIZED void store_real(const struct terms *t, vec x, int64_t pixel, int v, int lanes)
 {
     char *out = t->output.memory + pixel * t->output.pitch;
-    if (element_bytes(t->output.dtype) == sizeof(float))
+    if (opd_element_bytes(t->output.dtype) == sizeof(float))
         vec_store_some((float *)out + v * VEC_STEP, x, lanes);
     else
         bytes_store(out + v * VEC_STEP, bytes_round_in_order((vec[]){x, x, x, x}, &t->rounding), 0,

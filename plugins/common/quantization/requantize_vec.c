@@ -44,8 +44,8 @@ static int flip_of(const opd_desc *desc)
 static void add_residual(const struct requantization *b, float *restrict reals, int64_t count)
 {
     const opd_desc *desc = b->residual_desc;
-    const float weight = (float)(b->residual_weight * scale_of(desc, 0));
-    const int flip = flip_of(desc), zero = zero_point_of(desc, 0) + flip;
+    const float weight = (float)(b->residual_weight * opd_scale(desc, 0));
+    const int flip = flip_of(desc), zero = opd_zero_point(desc, 0) + flip;
     if (desc->dtype == OPD_F32) {
         const float *restrict floats = (const float *)b->residual + b->first;
         for (int64_t i = 0; i < count; i++)
@@ -67,8 +67,8 @@ SPECIALIZED void round_vector(float *reals, int lanes, float inverse, float low)
 
 static void quantize(const struct requantization *b, float *restrict reals, int64_t count)
 {
-    const int zero = zero_point_of(b->output_desc, 0), rest = (int)(count % LANES);
-    const float inverse = (float)(1 / scale_of(b->output_desc, 0)),
+    const int zero = opd_zero_point(b->output_desc, 0), rest = (int)(count % LANES);
+    const float inverse = (float)(1 / opd_scale(b->output_desc, 0)),
                 low = (float)(-flip_of(b->output_desc) - zero);
     for (int64_t i = 0; i < count - rest; i += LANES)
         round_vector(reals + i, LANES, inverse, low);

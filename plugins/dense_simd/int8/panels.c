@@ -49,7 +49,7 @@ SPECIALIZED int32_t pack_channel(const struct packing *p, const uint8_t *source,
 {
     const struct int8_product *m = p->m;
     const int flip = p->filter.dtype == OPD_U8 ? 0x80 : 0;
-    const int zero = zero_point_of(&p->filter, channel) - flip;
+    const int zero = opd_zero_point(&p->filter, channel) - flip;
     const int64_t own = m->group_in / m->merged, taps = volume(m->p.kernel);
     const int64_t first = channel % m->group_out / (m->group_out / m->merged) * own;
     const ptrdiff_t stride = p->filter.strides[1];

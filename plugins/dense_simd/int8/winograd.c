@@ -192,7 +192,7 @@ static void pack_panel(const void *arg, int64_t panel, void *scratch)
             for (int64_t c = 0; c < channels; c++) {
                 const uint8_t *from =
                     a->source + (first + c) * filter->strides[0] + i * filter->strides[1];
-                const int zero_point = zero_point_of(filter, first + c);
+                const int zero_point = opd_zero_point(filter, first + c);
                 int16_t *to = packed + (i / 2 - units.begin) * unit_step + 2 * c + i % 2;
                 sums[c] +=
                     w->form == forms

@@ -71,7 +71,7 @@ SPECIALIZED void store_row(char *out, const doubles *sums, size_t bytes, bool ad
 SPECIALIZED void multiply_panel(const struct wide_strip *s, int64_t start, int rows,
                                 opd_dtype dtype)
 {
-    const int64_t width = (int64_t)element_bytes(dtype);
+    const int64_t width = (int64_t)opd_element_bytes(dtype);
     const char *panel = s->panels + start * s->depth, *end = panel + PANEL_BYTES * s->depth;
     doubles sums[WIDE_TILE_ROWS][VECTORS] = {0};
     for (ptrdiff_t at = 0; panel < end; panel += PANEL_BYTES, at += s->a_stride * width) {
@@ -101,7 +101,8 @@ SPECIALIZED void multiply_as(const struct wide_strip *strip, opd_dtype dtype)
     UNROLL
     for (int r = 1; r < WIDE_TILE_ROWS; r++)
         s.a[r] = r < s.rows ? s.a[r] : s.a[r - 1];
-    for (int64_t start = 0; start < s.columns * (int64_t)element_bytes(dtype); start += PANEL_BYTES)
+    for (int64_t start = 0; start < s.columns * (int64_t)opd_element_bytes(dtype);
+         start += PANEL_BYTES)
         if (s.rows <= 2)
             multiply_panel(&s, start, 2, dtype);
         else

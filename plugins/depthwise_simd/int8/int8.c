@@ -56,7 +56,7 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
         for (int64_t tap = 0, at[OPD_AXES]; tap < volume(p->kernel); tap++) {
             unravel(tap, p->kernel, at);
             const int stored = ((const uint8_t *)source)[image_offset(desc, c, 0, at)] ^ flip;
-            const int weight = stored - flip - zero_point_of(desc, c);
+            const int weight = stored - flip - opd_zero_point(desc, c);
             const int64_t unit = (c / b->chunk * b->units + tap / b->depth) * b->chunk + lane;
             if (b->depth == 2)
                 ((int16_t *)packed)[2 * unit + tap % 2] = (int16_t)weight;

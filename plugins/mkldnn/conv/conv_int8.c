@@ -36,7 +36,7 @@ struct int8 {
 
 static int32_t zero_point_as_u8(const opd_desc *input)
 {
-    return zero_point_of(input, 0) - (input->dtype == OPD_S8 ? INT8_MIN : 0);
+    return opd_zero_point(input, 0) - (input->dtype == OPD_S8 ? INT8_MIN : 0);
 }
 
 static bool copies_input(const opd_setup *setup)
@@ -133,8 +133,8 @@ static int count_parts(const opd_desc *filter, bool saturating)
     for (int64_t c = 0; c < filter->dims[0]; c++)
         parts = max64(
             parts,
-            max64(ceil_div(high - zero_point_of(filter, c), saturating ? UNSATURATED : INT8_MAX),
-                  ceil_div(zero_point_of(filter, c) - low, saturating ? UNSATURATED : -INT8_MIN)));
+            max64(ceil_div(high - opd_zero_point(filter, c), saturating ? UNSATURATED : INT8_MAX),
+                  ceil_div(opd_zero_point(filter, c) - low, saturating ? UNSATURATED : -INT8_MIN)));
     return (int)parts;
 }
 
@@ -185,7 +185,7 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
             for (int64_t i = first; i < first + depth / q->slices; i++) {
                 const int stored = desc->dtype == OPD_S8 ? ((const int8_t *)source)[i]
                                                          : ((const uint8_t *)source)[i];
-                const int value = (stored - zero_point_of(desc, c) + part + lift) / q->parts - 256;
+                const int value = (stored - opd_zero_point(desc, c) + part + lift) / q->parts - 256;
                 *to++ = (int8_t)value;
                 sums[c] += value;
             }
@@ -223,7 +223,7 @@ static opd_status prepare(opd_setup *setup)
     if (!q)
         return OPD_OUT_OF_MEMORY;
     for (int64_t c = 0; c < p->out_channels; c++)
-        q->scales[c] = (float)(scale_of(input, 0) * scale_of(setup->inputs[OPD_CONV_FILTER], c));
+        q->scales[c] = (float)(opd_scale(input, 0) * opd_scale(setup->inputs[OPD_CONV_FILTER], c));
     q->zero_point = zero_point_as_u8(input);
     q->slices = count_slices(setup);
     q->inner = inner_params(setup);

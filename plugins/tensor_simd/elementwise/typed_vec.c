@@ -253,7 +253,7 @@ static void compare(const struct typed_row *rows, int count, int function)
 static void where(const struct typed_row *rows, int count, int function)
 {
     (void)function;
-    switch (element_bytes(rows->dtype)) {
+    switch (opd_element_bytes(rows->dtype)) {
     case 1:
         CHOOSE(uint8_t);
         break;

@@ -48,7 +48,7 @@ static void add_pass(struct passes *passes, const opd_setup *setup, int64_t *siz
     for (int i = 0; i < output->rank; i++)
         *(i < place ? &pass.outer : &pass.inner) *= i == place ? 1 : sizes[i];
     const size_t bytes = (size_t)round_up(pass.outer * pass.in_size * pass.inner, LINE_FLOATS) *
-                         element_bytes(working);
+                         opd_element_bytes(working);
     if (passes->count && bytes > passes->between)
         passes->between = bytes;
     sizes[place] = pass.out_size;

@@ -36,9 +36,9 @@ static struct byte_block block_of(const opd_call *call, int64_t task)
 static opd_status query_binary(opd_setup *setup)
 {
     const double LARGEST_RATIO = 1 << 14; /* 255 times that is still whole in a float. */
-    const double a = scale_of(setup->inputs[0], 0), b = scale_of(setup->inputs[1], 0);
+    const double a = opd_scale(setup->inputs[0], 0), b = opd_scale(setup->inputs[1], 0);
     const bool multiplies = ((const opd_binary_params *)setup->params)->function == OPD_MUL;
-    if ((multiplies ? a * b : fmax(a, b)) > LARGEST_RATIO * scale_of(setup->outputs[0], 0))
+    if ((multiplies ? a * b : fmax(a, b)) > LARGEST_RATIO * opd_scale(setup->outputs[0], 0))
         return setup->host->fail(OPD_DECLINED, "the output's scale is too small for the inputs'");
     nest_settle_layouts(setup, true);
     return OPD_OK;
