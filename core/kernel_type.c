@@ -2,16 +2,6 @@
 
 #include "desc.h"
 
-opd_kernel_type default_kernel_type(const char *op, const opd_desc *first_input)
-{
-    return (opd_kernel_type){.size = sizeof(opd_kernel_type),
-                             .op = op,
-                             .dtype = first_input->dtype,
-                             .place = first_input->place,
-                             .layout = first_input->layout,
-                             .precision = OPD_F32};
-}
-
 opd_status precision_check(opd_dtype precision)
 {
     if (!precision || precision == OPD_F32 || precision == OPD_BF16)
@@ -21,21 +11,26 @@ opd_status precision_check(opd_dtype precision)
                    name ? name : label("%d", precision).text);
 }
 
-opd_kernel_type get_expected_kernel_type(const opd_schema *schema, const opd_problem *problem,
-                                         const char *library, opd_dtype precision)
+opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char *library,
+                                         opd_dtype precision)
 {
-    opd_kernel_type expected = default_kernel_type(schema->name, problem->inputs[0]);
-    expected.library = library;
-    expected.precision = expected.dtype == OPD_F32 ? precision : OPD_F32;
-    if (schema->get_expected_kernel_type)
-        schema->get_expected_kernel_type(problem, &expected);
+    const opd_desc *first = problem->inputs[0];
+    opd_kernel_type expected = {.size = sizeof expected,
+                                .op = problem->schema->name,
+                                .dtype = first->dtype,
+                                .place = first->place,
+                                .layout = first->layout,
+                                .library = library,
+                                .precision = first->dtype == OPD_F32 ? precision : OPD_F32};
+    if (problem->schema->get_expected_kernel_type)
+        problem->schema->get_expected_kernel_type(problem, &expected);
     return expected;
 }
 
 struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_type *expected,
                                   uint64_t features, const opd_kernel *kernel)
 {
-    const uint64_t lacked = features & ~kernel->features & ~type->rules.separable_features;
+    const uint64_t lacked = features & ~kernel->features & ~type->schema.separable_features;
     if (!(kernel->dtypes & OPD_DTYPE_BIT(expected->dtype))) {
         struct label reason = {"does not take "}; /* Every plan says it often, so no printf. */
         label_add(&reason, opd_dtype_name(expected->dtype));

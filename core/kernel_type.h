@@ -6,13 +6,12 @@
 
 #include "op_type.h"
 
-/* That of the first input, for any library. */
-opd_kernel_type default_kernel_type(const char *op, const opd_desc *first_input);
-/* 0, which stands for the default, passes too. */
+/* Fails unless it is f32, bf16, or 0 for the default. */
 opd_status precision_check(opd_dtype precision);
-/* The default, as the schema amends it. `library` is the caller's list of backends, or NULL. */
-opd_kernel_type get_expected_kernel_type(const opd_schema *schema, const opd_problem *problem,
-                                         const char *library, opd_dtype precision);
+/* The first input's properties, as the schema amends them. `library` is the caller's list of
+ * backends, or NULL. */
+opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char *library,
+                                         opd_dtype precision);
 
 /* Why `kernel` cannot serve that type and those features, without asking it; "" if it may. Place
  * and layout never rule it out, since a plan can convert them. */

@@ -40,17 +40,30 @@ static opd_status check_chain(const struct op_type *type)
     return OPD_OK;
 }
 
+static opd_status check_schema(const struct op_type *type)
+{
+    const opd_schema *schema = &type->schema;
+    if (!type->inputs.count || !type->outputs.count ||
+        type->inputs.count + type->outputs.count > OPD_MAX_SLOTS)
+        return invalid("operator '%s' needs an input, an output, and at most %d slots",
+                       schema->name, OPD_MAX_SLOTS);
+    if (schema->separable_features && (!schema->unfuse || !schema->add_unfused))
+        return invalid("operator '%s' has separable features, so it needs .unfuse and .add_unfused",
+                       schema->name);
+    if (schema->takes_no_kernels && !schema->lower)
+        return invalid("operator '%s' takes no kernels, so it needs .lower", schema->name);
+    if (((const opd_slot *)type->outputs.items[0])->flags & OPD_SLOT_TRUE_SHAPE)
+        return invalid("operator '%s' has a true shape before the output that it is for",
+                       schema->name);
+    return schema->chain ? check_chain(type) : OPD_OK;
+}
+
 opd_status op_type_import(struct op_type *type, struct arena *arena)
 {
     uint32_t flags = 0;
     TRY(import_slots(arena, type->schema.inputs, &type->inputs, &flags));
     TRY(import_slots(arena, type->schema.outputs, &type->outputs, &flags));
-    if (!type->inputs.count || !type->outputs.count ||
-        type->inputs.count + type->outputs.count > OPD_MAX_SLOTS)
-        return invalid("operator '%s' needs an input, an output, and at most %d slots",
-                       type->schema.name, OPD_MAX_SLOTS);
-    if (type->schema.chain)
-        TRY(check_chain(type));
+    TRY(check_schema(type));
     const opd_slot *last = type->inputs.items[type->inputs.count - 1];
     type->input_capacity =
         last->flags & OPD_SLOT_REPEATED ? OPD_MAX_SLOTS - type->outputs.count : type->inputs.count;
@@ -84,6 +97,15 @@ bool op_type_repeats(const struct op_type *type, const struct op_type *other)
         same = !strcmp(a->name, b->name) && a->type == b->type;
     }
     return same;
+}
+
+int attr_find(const struct op_type *type, const char *name)
+{
+    struct label hint;
+    const int index = attrs_find(&type->attrs, name, &hint);
+    if (index < 0)
+        opd_fail(OPD_INVALID_ARGUMENT, "%s: unknown attribute '%s'%s", type->name, name, hint.text);
+    return index;
 }
 
 const opd_slot *slot_at(const struct op_type *type, int index)

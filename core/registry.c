@@ -66,45 +66,88 @@ opd_status registry_check_place(const struct registry *registry, const opd_desc 
     return desc->place ? invalid("its place belongs to another context") : OPD_OK;
 }
 
-static struct op_type *find_op(const struct registry *registry, const char *name)
+const struct backend *op_owner(const struct op_type *type)
 {
-    FOR_EACH (struct op_type, type, &registry->ops)
-        if (strcmp(type->schema.name, name) == 0)
-            return type;
-    return NULL;
+    return type->owners.count ? type->owners.items[0] : NULL;
 }
 
-const struct op_type *registry_find_op(const struct registry *registry, const char *name)
+const char *op_owner_name(const struct op_type *type)
 {
-    const struct op_type *found = find_op(registry, name);
-    if (found)
-        return found;
+    return op_owner(type) ? op_owner(type)->info.name : "opdock";
+}
+
+static const struct op_type *unknown_op(const struct registry *registry, const char *name)
+{
     struct suggestion suggestion = {.typed = name};
     FOR_EACH (const struct op_type, type, &registry->ops)
-        suggestion_offer(&suggestion, type->schema.name);
+        suggestion_offer(&suggestion, type->name);
     opd_fail(OPD_INVALID_ARGUMENT, "unknown operator '%s'%s", name,
              suggestion_hint(&suggestion).text);
     return NULL;
 }
 
+const struct op_type *registry_find_op(const struct registry *registry, const char *name)
+{
+    const char *colon = strchr(name, ':');
+    FOR_EACH (const struct op_type, type, &registry->ops)
+        if (strcmp(type->name, name) == 0 ||
+            (colon && strcmp(type->schema.name, colon + 1) == 0 &&
+             strncmp(op_owner_name(type), name, (size_t)(colon - name)) == 0 &&
+             !op_owner_name(type)[colon - name]))
+            return type;
+    return unknown_op(registry, name);
+}
+
+const struct op_type *registry_resolve_op(const struct registry *registry, const char *name,
+                                          const struct backend *asker)
+{
+    const struct op_type *first = NULL; /* The standard operators are the first in the list. */
+    FOR_EACH (const struct op_type, type, &registry->ops) {
+        if (strcmp(type->schema.name, name) != 0)
+            continue;
+        if (!asker || list_has(&type->owners, asker))
+            return type;
+        first = first ? first : type;
+    }
+    return first ? first : registry_find_op(registry, name);
+}
+
+static opd_status add_reference(const struct op_type *type, struct backend *owner)
+{
+    opd_kernel kernel;
+    copy_sized(&kernel, sizeof kernel, type->schema.reference);
+    kernel.op = type->schema.name;
+    kernel.name = kernel.name ? kernel.name : "reference";
+    TRY(registry_add_kernel(owner, &kernel));
+    const struct list *kernels = &owner->registry->kernels;
+    ((struct kernel *)kernels->items[kernels->count - 1])->is_reference = true;
+    return OPD_OK;
+}
+
 opd_status registry_add_op(struct registry *registry, const opd_schema *schema,
-                           const struct op_rules *rules)
+                           struct backend *owner)
 {
     struct op_type *type = arena_allocate(registry->arena, sizeof *type);
     if (!type)
         return OPD_OUT_OF_MEMORY;
     copy_sized(&type->schema, sizeof type->schema, schema);
-    if (!type->schema.name || !type->schema.inputs || !type->schema.outputs)
+    type->name = type->schema.name;
+    if (!type->name || !type->schema.inputs || !type->schema.outputs)
         return invalid("a schema lacks its .size, .name, .inputs or .outputs");
-    if (rules)
-        type->rules = *rules;
     TRY(op_type_import(type, registry->arena));
-    FOR_EACH (const struct op_type, other, &registry->ops)
-        if (strcmp(other->schema.name, type->schema.name) == 0 && !other->rules.yields_name)
-            return op_type_repeats(type, other)
-                       ? OPD_OK
-                       : invalid("there is already an operator '%s'", type->schema.name);
-    return list_add(&registry->ops, registry->arena, type);
+    if (!owner)
+        return list_add(&registry->ops, registry->arena, type);
+    FOR_EACH (struct op_type, other, &registry->ops) {
+        if (strcmp(other->name, type->name) != 0)
+            continue;
+        if (op_type_repeats(type, other))
+            return list_add(&other->owners, registry->arena, owner);
+        if (list_has(&other->owners, owner))
+            return invalid("it has two operators named '%s'", type->name);
+    }
+    TRY(list_add(&type->owners, registry->arena, owner));
+    TRY(list_add(&registry->ops, registry->arena, type));
+    return type->schema.reference ? add_reference(type, owner) : OPD_OK;
 }
 
 static bool has_namesake(const struct list *kernels, const struct kernel *kernel, bool in_any_op)
@@ -126,7 +169,6 @@ opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel
     ours->backend = backend;
     opd_kernel *copy = &ours->public;
     copy_sized(copy, sizeof *copy, kernel);
-    ours->is_of_first_release = kernel->size <= offsetof(opd_kernel, user);
     if (kernel->size < offsetof(opd_kernel, destroy))
         return invalid("a kernel's .size is %zu; set it to sizeof(opd_kernel)", kernel->size);
     if (!copy->op || !copy->name || !copy->execute)
@@ -147,56 +189,46 @@ opd_status registry_add_kernel(struct backend *backend, const opd_kernel *kernel
     return list_add(&registry->kernels, registry->arena, ours);
 }
 
-/* Of two operators that had one name, a kernel is for the plugin's if it is that plugin's own, or
- * is older than the built-in one. */
-static const struct op_type *op_of_kernel(const struct registry *registry,
-                                          const struct kernel *kernel)
+/* Of the operators that share a name, the first plugin's keeps it. */
+static void take_name(struct registry *registry, struct op_type *type)
 {
-    const struct op_type *named = registry_find_op(registry, kernel->public.op);
-    const struct op_type *renamed = find_op(registry, label("opdock_%s", kernel->public.op).text);
-    const bool is_for_renamed = named && renamed && renamed->rules.yields_name &&
-                                named->rules.owner != kernel->backend &&
-                                !kernel->is_of_first_release;
-    return is_for_renamed ? renamed : named;
-}
-
-static opd_status yield_name(struct registry *registry, struct op_type *type)
-{
-    FOR_EACH (const struct op_type, other, &registry->ops)
-        if (other != type && strcmp(other->schema.name, type->schema.name) == 0) {
-            type->schema.onnx_type = type->schema.name;
-            type->schema.name = arena_print(registry->arena, "opdock_%s", type->schema.name);
+    FOR_EACH (struct op_type, other, &registry->ops)
+        if (other != type && strcmp(other->name, type->name) == 0) {
+            other->name = arena_print(registry->arena, "%s:%s", op_owner_name(other), other->name);
+            type->info.replaces = type->info.replaces ? type->info.replaces : &other->info;
         }
-    return registry->arena->failed ? OPD_OUT_OF_MEMORY : OPD_OK;
 }
 
 static opd_status attach_kernel(struct registry *registry, struct kernel *kernel)
 {
     const opd_kernel *public = &kernel->public;
-    struct op_type *type = (struct op_type *)op_of_kernel(registry, kernel);
-    if (type && type->rules.borrows_kernels)
+    struct op_type *type =
+        (struct op_type *)registry_resolve_op(registry, public->op, kernel->backend);
+    if (type && type->schema.takes_no_kernels)
         opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
-                 type->schema.special_case_of);
-    if (!type || type->rules.borrows_kernels) {
+                 type->schema.special_case_of ? type->schema.special_case_of : "other operators");
+    if (!type || type->schema.takes_no_kernels) {
         warn_user(registry->options, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name,
                   public->name, opd_last_error());
         return OPD_OK;
     }
+    if (kernel->is_reference)
+        type->info.reference = &kernel->info;
     kernel->info =
         (opd_kernel_info){.size = sizeof(opd_kernel_info),
                           .backend = kernel->backend->info.name,
                           .name = public->name,
                           .dtypes = public->dtypes,
                           .layout = public->layout,
-                          .op = public->op,
+                          .op = type->name,
                           .accuracy = public->accuracy,
                           .keeps_nan = public->keeps_nan,
                           .is_int8 = public->variant == OPD_VARIANT_INT8,
-                          .feature_bits = public->features | type->rules.implied_features,
+                          .feature_bits = public->features | type->schema.implied_features,
                           .place = public->place ? public->place->name : "host",
                           .features = arena_print(registry->arena, "%s",
                                                   features_label(type, public->features).text)};
-    kernel->public.features |= type->rules.implied_features;
+    kernel->public.features |= type->schema.implied_features;
     return list_add(&type->kernels, registry->arena, kernel);
 }
 
@@ -204,8 +236,11 @@ static opd_status attach_kernel(struct registry *registry, struct kernel *kernel
 static opd_status inherit_kernels(struct registry *registry, struct op_type *type)
 {
     const char *name = type->schema.special_case_of;
-    const struct op_type *general = name ? find_op(registry, name) : NULL;
-    if (!general)
+    if (!name)
+        return OPD_OK;
+    const struct op_type *general = registry_resolve_op(
+        registry, name, strcmp(name, type->schema.name) == 0 ? NULL : op_owner(type));
+    if (!general || general == type)
         return OPD_OK;
     FOR_EACH (const struct kernel, kernel, &general->kernels)
         if (!has_namesake(&type->kernels, kernel, true))
@@ -216,8 +251,8 @@ static opd_status inherit_kernels(struct registry *registry, struct op_type *typ
 opd_status registry_link_kernels(struct registry *registry)
 {
     FOR_EACH (struct op_type, type, &registry->ops)
-        if (type->rules.yields_name)
-            TRY(yield_name(registry, type));
+        if (op_owner(type))
+            take_name(registry, type);
     FOR_EACH (struct kernel, kernel, &registry->kernels)
         TRY(attach_kernel(registry, kernel));
     FOR_EACH (struct op_type, type, &registry->ops)

@@ -41,8 +41,8 @@ static struct label why_no_kernel(const struct selection *s, const struct prefer
     if (!backend->loaded)
         return label("is not loaded: %s", backend->detail);
     if (preference->kernel)
-        return label("has no kernel '%s' for %s", preference->kernel, s->type->schema.name);
-    return label("has no kernel for %s", s->type->schema.name);
+        return label("has no kernel '%s' for %s", preference->kernel, s->type->name);
+    return label("has no kernel for %s", s->type->name);
 }
 
 static opd_status list_preference(struct selection *s, const struct preference *preference)
@@ -87,6 +87,8 @@ static opd_status ask(const struct selection *s, struct candidate *candidate)
     candidate->cost = answer.cost;
     if (status != OPD_OK)
         selection_judge(s, candidate, OPD_UNABLE, error_or("it declined, and gave no reason"));
+    else if (candidate->kernel->is_reference)
+        selection_judge(s, candidate, OPD_RELUCTANT, "is its schema's reference");
     else if (answer.reluctance)
         selection_judge(s, candidate, OPD_RELUCTANT, answer.reluctance);
     return OPD_OK;

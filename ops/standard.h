@@ -1,11 +1,10 @@
-/* The operators that every context has. */
-#ifndef OPS_BUILTIN_H
-#define OPS_BUILTIN_H
-
-#include "../core/registry.h"
+/* The standard operators. They are written on the public headers alone, as a plugin's would be. */
+#ifndef OPS_STANDARD_H
+#define OPS_STANDARD_H
 
 #include <opdock/plugin.h>
 
-opd_status add_builtin_ops(struct registry *registry);
+/* Each family is an array that ends with a schema of no name, and the list ends with NULL. */
+extern const opd_schema *const standard_ops[];
 
 #endif

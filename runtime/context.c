@@ -27,7 +27,7 @@ static opd_status describe_op(struct arena *arena, struct op_type *type)
             if (preference_covers(preference, kernel) && !list_has(&infos, &kernel->info))
                 TRY(list_add(&infos, arena, &kernel->info));
     type->info = (opd_op_info){.size = sizeof(opd_op_info),
-                               .name = type->schema.name,
+                               .name = type->name,
                                .help = type->schema.help ? type->schema.help : "",
                                .inputs = list_items(&type->inputs),
                                .outputs = list_items(&type->outputs),
@@ -35,7 +35,12 @@ static opd_status describe_op(struct arena *arena, struct op_type *type)
                                .kernels = list_items(&infos),
                                .onnx_domain = type->schema.onnx_domain,
                                .onnx_type = type->schema.onnx_type,
-                               .chain = type->schema.chain};
+                               .chain = type->schema.chain,
+                               .backend = op_owner_name(type),
+                               .replaces = type->info.replaces,
+                               .examples = type->schema.examples,
+                               .reference = type->info.reference,
+                               .is_lowered = type->schema.lower != NULL};
     return OPD_OK;
 }
 
@@ -60,6 +65,18 @@ static opd_status describe(opd_context *context)
     return OPD_OK;
 }
 
+/* An ONNX file can name them in the domain "opdock". */
+static opd_status add_standard_ops(struct registry *registry)
+{
+    for (const opd_schema *const *family = standard_ops; *family; family++)
+        for (const opd_schema *next = *family; next->name; next++) {
+            opd_schema schema = *next;
+            schema.onnx_domain = "opdock";
+            TRY(registry_add_op(registry, &schema, NULL));
+        }
+    return OPD_OK;
+}
+
 /* A backend's libraries may count the calling thread's processors, start threads that inherit them,
  * or, as libgomp does under OMP_PROC_BIND, pin it to one. */
 static opd_status start_backends(struct registry *registry, const struct config *config)
@@ -81,7 +98,7 @@ static opd_status start(opd_context *context)
     runtime->precision = config->precision;
     context->cache.limit = config->cache_bytes;
 
-    TRY(add_builtin_ops(registry));
+    TRY(add_standard_ops(registry));
     openmp_notice(RTLD_DEFAULT);
     TRY(start_backends(registry, config));
     TRY(registry_link_kernels(registry));

@@ -48,14 +48,19 @@ static opd_status host_add_kernel(opd_backend *self, const opd_kernel *kernel)
 static opd_status host_add_op(opd_backend *self, const opd_schema *schema)
 {
     TRY(check_registration(self, schema));
-    return registry_add_op(registry_of(self), schema,
-                           &(struct op_rules){.owner = (struct backend *)self});
+    return registry_add_op(registry_of(self), schema, (struct backend *)self);
 }
 
 static opd_status host_add_place(opd_backend *self, const opd_place *place)
 {
     TRY(check_registration(self, place));
     return place_add((struct backend *)self, place);
+}
+
+static opd_status host_pack(opd_setup *setup, int slot, const char *format, size_t bytes,
+                            opd_packer *packer)
+{
+    return instance_request_packing(setup, slot, 0, format, bytes, packer);
 }
 
 static const opd_cpu *host_cpu(const opd_backend *self)
@@ -73,8 +78,9 @@ const opd_host host_table = {
     .add_op = host_add_op,
     .add_place = host_add_place,
     .plan_allocate = instance_allocate,
-    .pack = instance_request_packing,
+    .pack = host_pack,
     .parallel_for = parallel_for,
     .lend_pool = pool_borrow,
     .cpu = host_cpu,
+    .pack_together = instance_request_packing,
 };

@@ -71,6 +71,8 @@ static opd_status create(opd_context *context, const opd_desc *desc, const struc
         return OPD_OUT_OF_MEMORY;
     made->runtime = runtime_retain(runtime_of(context));
     made->arena = arena;
+    static atomic_long made_so_far;
+    made->serial = ++made_so_far;
     made->users = 1;
     made->references = 1;
     made->desc = checked;

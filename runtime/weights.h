@@ -10,6 +10,7 @@ struct opd_weights {
     /* Users are the application and its ops. When the last goes, no key can name these weights
      * again, so the cache drops their plans. References are the plans, and one for all users. */
     atomic_long users, references;
+    long serial; /* Unlike their address, it never comes back for other weights. */
     opd_desc desc;
     const void *data; /* NULL for those that have a reader. */
     opd_reader *read;

@@ -8,13 +8,7 @@
 #define PRINTF_LIKE(format_index) \
     __attribute__((format(printf, (format_index), (format_index) + 1)))
 
-/* Returns from the calling function if `call` fails. */
-#define TRY(call)                        \
-    do {                                 \
-        const opd_status tried = (call); \
-        if (tried != OPD_OK)             \
-            return tried;                \
-    } while (0)
+#define TRY OPD_TRY
 
 enum { MESSAGE_SIZE = 4096 };
 

@@ -71,7 +71,7 @@ static opd_status register_and_start(struct backend *backend)
 {
     const opd_plugin *plugin = &backend->plugin;
     for (const opd_schema *const *schema = plugin->ops; schema && *schema; schema++)
-        TRY(registry_add_op(backend->registry, *schema, &(struct op_rules){.owner = backend}));
+        TRY(registry_add_op(backend->registry, *schema, backend));
     for (const opd_kernel *const *kernel = plugin->kernels; kernel && *kernel; kernel++)
         TRY(registry_add_kernel(backend, *kernel));
     return plugin->start ? plugin->start(&backend->public) : OPD_OK;

@@ -1,6 +1,5 @@
 #include "config.h"
 
-#include "../../runtime/execute/pool.h"
 #include "../kernel_type.h"
 #include "../machine/affinity.h"
 #include "../machine/cpu.h"
@@ -87,11 +86,9 @@ static opd_status read_value(struct arena *arena, const struct ini_entry *entry,
     char *comment = attr->type == OPD_ATTR_TEXT ? NULL : strpbrk(text, ";#");
     if (comment)
         *comment = '\0';
-    struct draft draft;
-    if (draft_from_text(&draft, attr, text) != OPD_OK)
-        return invalid("%s: %s: %s", entry->origin, entry->key, opd_last_error());
-    *value = (void *)value_keep(&draft.value, arena);
-    return *value ? OPD_OK : OPD_OUT_OF_MEMORY;
+    const opd_status status = value_parse(arena, attr, text, (const opd_value **)value);
+    return status ? fail(status, "%s: %s: %s", entry->origin, entry->key, opd_last_error())
+                  : OPD_OK;
 }
 
 opd_status config_read_section(const struct config *config, const char *section,

@@ -35,14 +35,14 @@ static void warn_if_useless(const struct registry *registry, const struct op_typ
                   preference->kernel, suggestion_hint(&suggestion).text);
     else if (backend->loaded)
         warn_user(registry->options, "%s: %s has no kernel for %s", origin, backend->name,
-                  type->schema.name);
+                  type->name);
 }
 
 static opd_status assign(const struct registry *registry, const struct config *config,
                          struct op_type *type)
 {
     struct arena *arena = registry->arena;
-    const struct ini_entry *own = find_line(config, type->schema.name), *line = own;
+    const struct ini_entry *own = find_line(config, type->name), *line = own;
     if (!own && type->schema.gradient_of)
         line = find_line(config, type->schema.gradient_of);
     type->order_origin = line ? arena_print(arena, "[priority] %s, %s", line->key, line->origin)
@@ -73,7 +73,7 @@ static void check_operators(const struct registry *registry, const struct config
             continue;
         bool known = false;
         FOR_EACH (const struct op_type, type, &registry->ops)
-            known |= strcasecmp(type->schema.name, entry->key) == 0;
+            known |= strcasecmp(type->name, entry->key) == 0;
         if (!known && !registry_find_op(registry, entry->key))
             warn_user(registry->options, "%s: %s", entry->origin, opd_last_error());
     }

@@ -9,6 +9,8 @@
 #include <sched.h>
 #include <stdbool.h>
 
+enum { MAX_THREADS = 1024 };
+
 struct processors {
     cpu_set_t sets[8]; /* Linux can be built for up to 8,192 processors. */
 };

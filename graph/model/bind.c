@@ -14,11 +14,8 @@ const opd_op_info *find_op(const opd_context *context, const char *name)
 const opd_op_info *op_of(const opd_context *context, const struct node *node)
 {
     const opd_op_info *info = find_op(context, node->op);
-    if (node->foreign || (info->onnx_domain && strcmp(info->onnx_domain, "opdock") == 0))
-        return info;
-    struct text renamed;
-    snprintf(renamed.chars, sizeof renamed.chars, "opdock_%s", node->op);
-    return find_op(context, renamed.chars);
+    /* The importers and the passes mean the standard operator, even if a plugin has its name. */
+    return node->foreign || !info->replaces ? info : info->replaces;
 }
 
 struct text input_slot(const opd_op_info *info, int index)

@@ -50,7 +50,7 @@ static void copy_pieces(void *arg)
 {
     struct evaluation *e = arg;
     const struct node *node = e->node;
-    opd_op *op = scope_op(&e->scope, "reorder");
+    opd_op *op = scope_op(&e->scope, "opdock:reorder");
     for (int64_t i = 0, start = 0; i < node->input_count; i++) {
         const struct value *input = node->inputs[i];
         opd_desc piece = shape_compact(&input->desc, OPD_ROW_MAJOR);

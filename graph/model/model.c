@@ -22,7 +22,7 @@ static const struct file *file_in_memory(struct request *r)
 static void load(void *arg)
 {
     struct request *r = arg;
-    must(opd_op_create(r->model.scope.context, "reorder", &r->model.anchor));
+    must(opd_op_create(r->model.scope.context, "opdock:reorder", &r->model.anchor));
     struct file *file = r->path ? file_open(&r->model.scope, r->path, "the file") : NULL;
     load_model(&r->model, file ? file : file_in_memory(r), r->path);
     if (file)

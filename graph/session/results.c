@@ -48,7 +48,7 @@ struct output_ports *output_ports_new(const opd_model *model, struct scope *owne
     struct output_ports *ports = scope_block(&scope, sizeof *ports);
     *ports = (struct output_ports){scope, .references = 1};
     scope_own(owner, ports, release_ports);
-    must(opd_op_create(scope.context, "reorder", &ports->anchor));
+    must(opd_op_create(scope.context, "opdock:reorder", &ports->anchor));
     ports->items = NEW(&ports->scope, opd_port, declared->count);
     for (int i = 0; i < declared->count; i++)
         ports->items[i] = copy_port(&ports->scope, declared->items[i]);

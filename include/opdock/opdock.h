@@ -41,6 +41,14 @@ OPD_API const char *opd_last_error(void);
 OPD_API opd_status opd_fail(opd_status status, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Returns from the calling function if `call` fails. */
+#define OPD_TRY(call)                        \
+    do {                                     \
+        const opd_status opd_tried = (call); \
+        if (opd_tried != OPD_OK)             \
+            return opd_tried;                \
+    } while (0)
+
 /* ---- Tensor descriptors ---- */
 
 enum {
@@ -207,14 +215,22 @@ OPD_API void opd_weights_release(opd_weights *weights);
 
 typedef struct opd_op opd_op;
 
+/* A plugin's operator takes its name over from a standard one, and from a later plugin's. Those
+ * stay within reach as "opdock:NAME" and "BACKEND:NAME". */
 OPD_API opd_status opd_op_create(opd_context *context, const char *name, opd_op **op);
 OPD_API void opd_op_destroy(opd_op *op);
 
-/* Sets any attribute from text: "relu", "2,2", "0.5", "true". */
+/* Sets any attribute from text: "relu", "2,2", "0.5", "true". Commas separate a list's values, ""
+ * is an empty list, and a list of numbers gives a tensor attribute a vector of f32. */
 OPD_API opd_status opd_op_set(opd_op *op, const char *attr, const char *text);
 /* Set an attribute that holds numbers or a truth value. */
 OPD_API opd_status opd_op_set_ints(opd_op *op, const char *attr, int count, const int64_t *values);
 OPD_API opd_status opd_op_set_floats(opd_op *op, const char *attr, int count, const double *values);
+/* Set an OPD_ATTR_TEXTS, and an OPD_ATTR_TENSOR from row-major host memory with no scales. */
+OPD_API opd_status opd_op_set_texts(opd_op *op, const char *attr, int count,
+                                    const char *const *values);
+OPD_API opd_status opd_op_set_tensor_attr(opd_op *op, const char *attr, const opd_desc *desc,
+                                          const void *data);
 
 /* Describes an input or output; NULL empties the slot. An optional output is computed only if it
  * is described. A required one that is not gets the inferred shape and type in host memory:
@@ -289,12 +305,18 @@ OPD_API opd_status opd_context_synchronize(opd_context *context);
 
 enum {
     OPD_SLOT_OPTIONAL = 1 << 0,
-    OPD_SLOT_IMAGE = 1 << 1,    /* Follows `data_format`, and takes the kernel's layout. */
-    OPD_SLOT_FILTER = 1 << 2,   /* Follows `filter_format`. */
-    OPD_SLOT_WEIGHTS = 1 << 3,  /* Is usually constant. */
-    OPD_SLOT_IN_PLACE = 1 << 4, /* An input that may be an output's own memory. */
-    OPD_SLOT_REPEATED = 1 << 5, /* The last input only: stands for NAME0, NAME1 and so on. */
-    OPD_SLOT_OWN_DTYPE = 1 << 6 /* An input whose type need not be the first input's. */
+    OPD_SLOT_IMAGE = 1 << 1,     /* Follows `data_format`, and takes the kernel's layout. */
+    OPD_SLOT_FILTER = 1 << 2,    /* Follows `filter_format`. */
+    OPD_SLOT_WEIGHTS = 1 << 3,   /* Is usually constant. */
+    OPD_SLOT_IN_PLACE = 1 << 4,  /* An input that may be an output's own memory. */
+    OPD_SLOT_REPEATED = 1 << 5,  /* The last input only: stands for NAME0, NAME1 and so on. */
+    OPD_SLOT_OWN_DTYPE = 1 << 6, /* An input whose type need not be the first input's. */
+    /* An input whose values the schema's `infer` reads, so it must be set as row-major weights. */
+    OPD_SLOT_CONSTANT = 1 << 7,
+    /* For a result whose shape follows from the data. The output before this one is row-major, and
+     * is inferred at its largest. The kernel fills that from its start, and writes the sizes that
+     * the result really has here, as one s64 for each axis. `infer` need not describe this slot. */
+    OPD_SLOT_TRUE_SHAPE = 1 << 8
 };
 
 typedef struct opd_slot {
@@ -310,8 +332,12 @@ typedef enum opd_attr_type {
     OPD_ATTR_FLOATS,
     OPD_ATTR_BOOL,
     OPD_ATTR_CHOICE,
-    OPD_ATTR_TEXT
+    OPD_ATTR_TEXT,
+    OPD_ATTR_TEXTS,
+    OPD_ATTR_TENSOR
 } opd_attr_type;
+
+enum { OPD_ATTR_MAY_BE_EMPTY = 1 << 0, OPD_MAX_VALUES = 1 << 24 /* In a list. */ };
 
 /* An operator's attribute, or a backend's ini option. */
 typedef struct opd_attr {
@@ -323,6 +349,8 @@ typedef struct opd_attr {
     const char *const *choices; /* For OPD_ATTR_CHOICE; ends with NULL. */
     int64_t min, max;           /* Bounds on integers, unless both are 0. */
     bool required;              /* An operator's attribute that has no preset, and must be set. */
+    /* 0, or OPD_ATTR_MAY_BE_EMPTY for a list that is required or has a preset, but may be empty. */
+    uint64_t flags;
 } opd_attr;
 
 #define OPD_DTYPE_BIT(dtype) (1U << (dtype))
@@ -371,6 +399,12 @@ typedef struct opd_op_info {
     const opd_kernel_info *const *kernels; /* In the configured order. */
     const char *onnx_domain, *onnx_type;   /* These three are as in its opd_schema. */
     const opd_link *const *chain;
+    const char *backend; /* The plugin that defines it, or "opdock" for a standard operator. */
+    /* The operator whose name it has taken, or NULL. That one's `name` is now "BACKEND:NAME". */
+    const struct opd_op_info *replaces;
+    const char *const *examples;      /* As in its opd_schema. */
+    const opd_kernel_info *reference; /* Its schema's own kernel, or NULL. */
+    bool is_lowered;                  /* Its schema may run it as other operators. */
 } opd_op_info;
 
 typedef struct opd_backend_info {
@@ -432,6 +466,7 @@ typedef struct opd_plan_info {
     const opd_verdict *const *verdicts;
     size_t memory_bytes; /* Its own: neither scratch nor packed weights, which plans share. */
     opd_dtype precision; /* What was allowed. `accuracy` tells whether a kernel took bf16 up. */
+    const opd_op_info *op_info; /* The operator that was asked for. It tells whose that is. */
 } opd_plan_info;
 
 OPD_API const opd_plan_info *opd_plan_describe(const opd_plan *plan);

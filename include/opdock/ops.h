@@ -1,4 +1,4 @@
-/* The built-in operators as kernels see them: slot numbers, optional features and parameters.
+/* The standard operators as kernels see them: slot numbers, optional features and parameters.
  * The core has validated all of it, and every size and offset fits an int64_t. */
 #ifndef OPDOCK_OPS_H
 #define OPDOCK_OPS_H
@@ -67,8 +67,7 @@ enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
 /* An OPD_VARIANT_INT8 kernel, here and for matmul, finds the scales and zero points in the
  * descriptors, and gets no separate steps: it must declare all that it is to fuse. */
 #define OPD_FEATURE_REAL_BIAS (UINT64_C(1) << 14) /* It is f32, and adds after the scales. */
-/* The first input's scale, zero point or both are scalars in two more slots, which count in
- * input_count only as far as they are filled. */
+/* The first input's scale, zero point or both are scalars in two more slots. */
 #define OPD_FEATURE_DYNAMIC (UINT64_C(1) << 15)
 enum { OPD_DYNAMIC_SCALE = OPD_CONV_RESIDUAL + 1, OPD_DYNAMIC_ZERO_POINT };
 
@@ -239,7 +238,6 @@ typedef enum opd_binary {
 #define OPD_FEATURE_FUNCTION(function) (UINT64_C(1) << (8 + (function)))
 /* The functions up to `last`. A list may grow, so a kernel says how far it knows it. */
 #define OPD_FEATURE_FUNCTIONS_TO(last) (OPD_FEATURE_FUNCTION((last) + 1) - OPD_FEATURE_FUNCTION(0))
-#define OPD_FEATURE_ANY_BINARY OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU) /* Without the remainders. */
 
 typedef struct opd_binary_params {
     size_t size;
@@ -266,8 +264,6 @@ typedef enum opd_unary {
     OPD_TAN,
     OPD_ATAN
 } opd_unary;
-
-#define OPD_FEATURE_ANY_UNARY OPD_FEATURE_FUNCTIONS_TO(OPD_TRUNC) /* Those up to there alone. */
 
 typedef struct opd_unary_params {
     size_t size;

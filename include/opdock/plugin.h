@@ -56,11 +56,15 @@ typedef struct opd_schema opd_schema;
 /* The value of an attribute or option. Choices (by index) and truth values are in `ints`. */
 typedef struct opd_value {
     size_t size;
-    int count; /* 0: not set, and it has no preset. */
+    int count; /* Of a list's values, and 1 for any other value. 0 if it is empty or not set. */
     const int64_t *ints;
     const double *floats;
     const char *text;
-    double number; /* The first of `ints` or `floats`, or 0 if there is none. */
+    double number;            /* The first of `ints` or `floats`, or 0 if there is none. */
+    const char *const *texts; /* Ends with NULL. */
+    const opd_desc *tensor;   /* Row-major, with its elements at `data`. */
+    const void *data;
+    bool is_set; /* By the caller or by a preset. It tells an empty list from none. */
 } opd_value;
 
 /* ---- Backends ---- */
@@ -153,7 +157,7 @@ typedef struct opd_setup {
     size_t worker_scratch_bytes;  /* For each of its threads. */
     char detail[OPD_DETAIL_SIZE]; /* For `opdock explain`. */
 
-    /* For a plugin's operator: its attributes, in the order of opd_schema.attrs. */
+    /* In the order of opd_schema.attrs. A standard operator's kernels read `params` instead. */
     const opd_value *const *attrs;
 } opd_setup;
 
@@ -211,8 +215,8 @@ typedef void opd_task(const void *arg, int64_t index, void *scratch);
 typedef bool opd_pool(int workers, void (*work)(void *job, int worker), void *job);
 
 /* Rewrites `source` as `packed`. It is a host tensor with any strides, but for an OPD_ANY kernel
- * in the layout that its query left. Of `call` it may use the setup, params and data, and
- * parallel_for; it has no scratch. */
+ * in the layout that its query left. Of `call` it may use the setup, params and data, the inputs
+ * that pack_together names, and parallel_for; it has no scratch. */
 typedef opd_status opd_packer(const opd_call *call, const opd_desc *desc, const void *source,
                               void *packed);
 
@@ -253,6 +257,9 @@ typedef struct opd_problem {
     void *params;             /* params_size zeroed bytes, which may point into `attrs`; or NULL. */
     uint64_t features;
     double flops;
+
+    const opd_schema *schema;
+    const void *const *constants; /* By input slot: the values of each OPD_SLOT_CONSTANT. */
 } opd_problem;
 
 /* For `infer`: gives an output, unless it is NULL, the type and shape of `model`. */
@@ -279,6 +286,67 @@ struct opd_kernel_type {
     opd_dtype precision; /* OPD_BF16 lets in kernels of OPD_ACCURACY_BF16. Otherwise OPD_F32. */
 };
 
+/* ---- Lowering: an operator that runs as several steps. Most need none of this. ---- */
+
+/* One of the tensors of a plan that is being made. The handle lasts until the hook returns. */
+typedef struct opd_tensor opd_tensor;
+
+/* It is logical. A layout of OPD_ANY is settled by the first step that has the tensor. */
+static inline const opd_desc *opd_tensor_desc(const opd_tensor *tensor)
+{
+    return (const opd_desc *)tensor;
+}
+
+/* An operator applied to such tensors. */
+typedef struct opd_step {
+    size_t size;
+    const char *op;      /* The plugin's own of that name, or else the standard one, or else any. */
+    const char *purpose; /* For `opdock explain`. */
+    opd_tensor *inputs[OPD_MAX_SLOTS], *outputs[OPD_MAX_SLOTS]; /* By slot; NULL if empty. */
+    /* As in opd_link: "NAME=VALUE NAME=VALUE", or NULL. The operator's schema validates the step,
+     * and infers the shapes and types that a temporary has left open. */
+    const char *attrs;
+    /* Or, for a step that is known to be valid, what `infer` would have set. `params` and what it
+     * points to must last as long as the plan: see opd_planner.keep. */
+    const void *params;
+    uint64_t features;
+    double flops;
+    uint64_t unread_inputs; /* A bit for each input slot that the kernel is to find empty. */
+    /* It does the operator's main work, so the operator's priority line, the caller's list of
+     * backends and the tuning file choose its kernel, and `explain` has the verdicts. */
+    bool is_part;
+} opd_step;
+
+/* What a schema's hooks build a plan with. If a function that returns a pointer fails, so do the
+ * later steps and the hook, with its message. So only the statuses need checking. */
+typedef struct opd_planner opd_planner;
+struct opd_planner {
+    size_t size;
+    const opd_host *host;
+    const opd_schema *schema;
+    const opd_value *const *attrs;
+    const opd_kernel_type *key;
+
+    /* Appends a step, with any conversions that its kernel needs. */
+    opd_status (*add_step)(opd_planner *planner, const opd_step *step);
+    /* The same, but it skips the `lower` of the step's operator, and so runs on one kernel. */
+    opd_status (*add_kernel)(opd_planner *planner, const opd_step *step);
+
+    /* Memory for an intermediate result. With NULL, its step settles shape, type and layout. */
+    opd_tensor *(*temporary)(opd_planner *planner, const opd_desc *desc);
+    /* Host memory that lasts as long as the plan. */
+    opd_tensor *(*constant)(opd_planner *planner, const opd_desc *desc, const void *values);
+    /* The same values in host memory, OPD_ROW_MAJOR or OPD_NHWC. It adds a step if it has to. */
+    opd_tensor *(*convert)(opd_planner *planner, opd_tensor *tensor, opd_layout layout,
+                           const char *name);
+    /* Another shape and strides for the memory of a host tensor that has strides. */
+    opd_tensor *(*view)(opd_planner *planner, opd_tensor *tensor, const opd_desc *desc);
+    /* A copy that lasts as long as the plan. */
+    const void *(*keep)(opd_planner *planner, const void *source, size_t bytes);
+};
+
+/* ---- Schemas ---- */
+
 /* `name`, `inputs` and `outputs` are required. The core sees to it that all inputs have the type
  * of the first, by which kernels are chosen, unless a slot is OPD_SLOT_OWN_DTYPE. An operator with
  * image or filter slots gets the attributes `data_format` and `filter_format` from the core. */
@@ -294,15 +362,43 @@ struct opd_schema {
     /* Amends a key that starts with the operator's name and its first input's properties. */
     void (*get_expected_kernel_type)(const opd_problem *problem, opd_kernel_type *key);
     const char *(*feature_name)(int bit); /* NULL for a bit that is no feature. */
-    const char *special_case_of;          /* An operator whose kernels can run this one too. */
-    const char *gradient_of;              /* An operator whose priority line is its default. */
-    /* The ONNX nodes that it runs. With no domain, they may be in any but ONNX's own. With no type,
-     * theirs is `name`, whatever the letter case and underscores. */
+    /* An operator whose kernels can run this one too. A schema that takes a standard operator's
+     * name, and keeps its slots and parameters, gets its kernels by giving that name here. */
+    const char *special_case_of;
+    const char *gradient_of; /* An operator whose priority line is its default. */
+    /* The ONNX nodes that it runs, in place of opdock's own reading of them. ONNX's own domain is
+     * "ai.onnx"; with no domain, they may be in any other. With no type, theirs is `name`, whatever
+     * the letter case and underscores. */
     const char *onnx_domain, *onnx_type;
     /* For a fused operator with one output: the operators that it stands for, in order. A network
      * runs it in their place if one of its kernels accepts, and `opdock check` judges it by them.
      */
     const opd_link *const *chain;
+
+    /* For `opdock check`: problems such as "input=2x3x8x8 index=5:s64 alpha=2", ending with NULL,
+     * and a plain kernel by which the others are judged. That one needs no `op` or `name`, and also
+     * runs the problems that no other accepts. */
+    const char *const *examples;
+    const opd_kernel *reference;
+
+    const void *user; /* Your own, for schemas that share their hooks. */
+    /* Writes the parameters in words, the same however the attributes gave them. They name a
+     * problem in the tuning file. Without it, the attributes that are set do. */
+    void (*describe)(const void *params, opd_text *words);
+    uint64_t implied_features;  /* Its kernels have these without declaring them. */
+    uint64_t updating_features; /* With any of these, a kernel also reads its outputs. */
+
+    /* Adds the steps that compute `whole`, which it may change and pass to planner->add_kernel. */
+    opd_status (*lower)(opd_planner *planner, opd_step *whole);
+    /* A kernel that lacks these features is still asked, about the part that `unfuse` leaves when
+     * it takes them out of a copy of the problem. If it is chosen, `add_unfused` passes that part
+     * to planner->add_kernel, and adds the steps that make it up to the whole. */
+    uint64_t separable_features;
+    void (*unfuse)(opd_planner *planner, opd_step *part, uint64_t missing);
+    opd_status (*add_unfused)(opd_planner *planner, const opd_step *whole, opd_step *part);
+
+    bool takes_no_kernels; /* It always runs as other operators. */
+    bool is_conversion;    /* Its kernels get tensors as they are, in any layout and place. */
 };
 
 /* ---- The host table ---- */
@@ -341,6 +437,13 @@ struct opd_host {
 
     /* It lasts as long as the backend. */
     const opd_cpu *(*cpu)(const opd_backend *self);
+
+    /* As `pack`, for a packing that also takes in other inputs, such as the weights' scales.
+     * `others` has a bit for each of their slots. The packer finds them in call->inputs, as
+     * `execute` would have, and `execute` finds NULL. It is made once if all of them are constant.
+     */
+    opd_status (*pack_together)(opd_setup *setup, int slot, uint64_t others, const char *format,
+                                size_t bytes, opd_packer *packer);
 };
 
 #ifdef __cplusplus

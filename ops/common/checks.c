@@ -1,13 +1,12 @@
 #include "checks.h"
 
-#include "../../core/desc.h"
-#include "../../util/list.h"
-
 #include <inttypes.h>
-#include <string.h>
 
 const opd_slot *const plain_input[] = {OPD_SLOT("input", OPD_SLOT_IN_PLACE), NULL};
 const opd_slot *const plain_output[] = {OPD_SLOT("output", 0), NULL};
+const opd_slot *const image_input[] = {OPD_SLOT("input", OPD_SLOT_IMAGE), NULL};
+const opd_slot *const image_output[] = {OPD_SLOT("output", OPD_SLOT_IMAGE), NULL};
+const opd_slot *const image_input_grad[] = {OPD_SLOT("input_grad", OPD_SLOT_IMAGE), NULL};
 
 opd_status check_shape(const opd_desc *desc)
 {
@@ -98,21 +97,19 @@ opd_status infer_like_input(opd_problem *problem)
 
 const char *function_feature_name(const char *const *names, int bit)
 {
-    const int function = bit - __builtin_ctzll(OPD_FEATURE_FUNCTION(0));
-    return function >= 0 && function < count_pointers(names) ? names[function] : NULL;
+    for (int function = 0; names[function]; function++)
+        if (OPD_FEATURE_FUNCTION(function) == UINT64_C(1) << bit)
+            return names[function];
+    return NULL;
 }
 
-opd_status broadcast_inputs(const opd_problem *problem, const opd_slot *const *slots,
-                            opd_desc *shape)
+opd_status broadcast_inputs(const opd_problem *problem, opd_desc *shape)
 {
-    for (int i = 0; slots[i]; i++) {
+    for (int i = 0; i < problem->input_count; i++) {
         const opd_desc *input = problem->inputs[i], so_far = *shape;
-        const char *name = slots[i]->name;
+        const char *name = problem->schema->inputs[i]->name;
         if (!input)
             continue;
-        if (input->dtype != shape->dtype && !(slots[i]->flags & OPD_SLOT_OWN_DTYPE))
-            return invalid("%s is %s, but %s is %s", name, opd_dtype_name(input->dtype),
-                           slots[0]->name, opd_dtype_name(shape->dtype));
         if (input->quant_count)
             return invalid("%s takes no scale or zero point; reorder applies them", name);
         if (!broadcast_shapes(shape, input))

@@ -2,7 +2,7 @@
 #ifndef OPS_FUSION_H
 #define OPS_FUSION_H
 
-#include "../../runtime/plan/steps.h"
+#include "steps.h"
 
 extern const opd_attr residual_weight_attr;
 
@@ -13,13 +13,12 @@ struct fusion {
 };
 
 /* Takes the `missing` bias, residual and activation out of `part`, and whatever has to come after
- * them. `activation` is the member of the part's own parameters. */
-void fusion_unfuse(struct problem *part, uint64_t missing,
-                   const opd_activation_params **activation);
-/* Adds the offer's kernel, and then a step for each thing that fusion_unfuse took out. */
-opd_status fusion_add_unfused(struct builder *builder, struct problem *whole, struct offer *offer,
+ * them. `activation` is that member of the parameters that the part will have. */
+void fusion_unfuse(opd_step *part, uint64_t missing, const opd_activation_params **activation);
+/* Adds the part's kernel, and then a step for each thing that fusion_unfuse took out. */
+opd_status fusion_add_unfused(opd_planner *planner, const opd_step *whole, opd_step *part,
                               struct fusion fusion);
 /* Declines in int8, where the output is rounded before any step could follow. */
-opd_status fusion_check_separable(const struct problem *whole, const struct offer *offer);
+opd_status fusion_check_separable(const opd_planner *planner, uint64_t separate);
 
 #endif

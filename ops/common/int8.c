@@ -1,13 +1,13 @@
 #include "int8.h"
 
-#include "../../core/desc.h"
 #include "checks.h"
 
 #include <inttypes.h>
 
 const opd_slot dynamic_scale_slot = {sizeof(opd_slot), "input_scale",
                                      OPD_SLOT_OPTIONAL | OPD_SLOT_OWN_DTYPE};
-const opd_slot dynamic_zero_point_slot = {sizeof(opd_slot), "input_zero_point", OPD_SLOT_OPTIONAL};
+const opd_slot dynamic_zero_point_slot = {sizeof(opd_slot), "input_zero_point",
+                                          OPD_SLOT_OPTIONAL | OPD_SLOT_OWN_DTYPE};
 
 static opd_status check_quantization(const opd_desc *desc, const char *name, int axis)
 {
@@ -72,9 +72,9 @@ static opd_status check_addends(opd_problem *problem)
     return residual ? check_quantization(residual, "residual", PER_TENSOR) : OPD_OK;
 }
 
-opd_status check_int8_layer(opd_problem *problem, const opd_slot *const *slots, int axis,
-                            opd_activation activation)
+opd_status check_int8_layer(opd_problem *problem, int axis, opd_activation activation)
 {
+    const opd_slot *const *slots = problem->schema->inputs;
     const opd_desc *input = problem->inputs[0], *weights = problem->inputs[1];
     if (!opd_is_int8(weights->dtype))
         return invalid("%s is %s, but %s is %s, so it must be s8 or u8", slots[1]->name,
@@ -86,16 +86,17 @@ opd_status check_int8_layer(opd_problem *problem, const opd_slot *const *slots, 
     for (int i = OPD_DYNAMIC_SCALE; i < problem->input_count; i++) {
         const opd_desc scalar = {.dtype = i == OPD_DYNAMIC_SCALE ? OPD_F32 : input->dtype};
         TRY(check_is(problem->inputs[i], slots[i]->name, &scalar));
-        problem->features |= OPD_FEATURE_DYNAMIC;
+        problem->features |= problem->inputs[i] ? OPD_FEATURE_DYNAMIC : 0;
     }
     return check_layer_output(problem, activation);
 }
 
 opd_status check_not_dynamic(const opd_problem *problem)
 {
-    if (problem->input_count > OPD_DYNAMIC_SCALE)
-        return invalid("the input is %s, so it takes no input_scale or input_zero_point",
-                       opd_dtype_name(problem->inputs[0]->dtype));
+    for (int i = OPD_DYNAMIC_SCALE; i < problem->input_count; i++)
+        if (problem->inputs[i])
+            return invalid("the input is %s, so it takes no input_scale or input_zero_point",
+                           opd_dtype_name(problem->inputs[0]->dtype));
     return OPD_OK;
 }
 

@@ -4,7 +4,7 @@
 
 #include <opdock/plugin.h>
 
-enum { PER_TENSOR = -1, DYNAMIC_SLOTS = 2 };
+enum { PER_TENSOR = -1 };
 
 /* The slots that end a convolution's or a product's inputs. */
 extern const opd_slot dynamic_scale_slot, dynamic_zero_point_slot;
@@ -16,8 +16,7 @@ opd_status check_byte_output(opd_problem *problem);
 
 /* For a convolution or product, whose second input may have scales along `axis`. Checks all but the
  * shapes, settles the output's type, and adds the features that only int8 has. */
-opd_status check_int8_layer(opd_problem *problem, const opd_slot *const *slots, int axis,
-                            opd_activation activation);
+opd_status check_int8_layer(opd_problem *problem, int axis, opd_activation activation);
 /* For the same in floats. */
 opd_status check_not_dynamic(const opd_problem *problem);
 const char *int8_feature_name(int bit);

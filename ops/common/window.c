@@ -1,6 +1,6 @@
 #include "window.h"
 
-#include "../../core/desc.h"
+#include "checks.h"
 
 #include <inttypes.h>
 

@@ -1,21 +1,21 @@
 /* The five forward convolutions. */
 #include "conv.h"
 
+#include "../common/activation.h"
 #include "../common/checks.h"
 #include "../common/int8.h"
-#include "../families.h"
-#include "../tensor/elementwise.h"
 
 #include <inttypes.h>
 
-#define INPUTS(filter_flags, ...)                                                                  \
-    {                                                                                              \
-        [OPD_CONV_INPUT] = OPD_SLOT("input", OPD_SLOT_IMAGE),                                      \
-        [OPD_CONV_FILTER] = OPD_SLOT("filter", OPD_SLOT_WEIGHTS | (filter_flags)),                 \
-        [OPD_CONV_BIAS] = OPD_SLOT("bias", OPD_SLOT_IMAGE | OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL), \
-        [OPD_CONV_RESIDUAL] =                                                                      \
-            OPD_SLOT("residual", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),          \
-        __VA_ARGS__                                                                                \
+/* In int8 each of these has a type of its own. */
+enum { OPERAND = OPD_SLOT_OWN_DTYPE, ADDEND = OPERAND | OPD_SLOT_IMAGE | OPD_SLOT_OPTIONAL };
+
+#define INPUTS(filter_flags, ...)                                                            \
+    {                                                                                        \
+        [OPD_CONV_INPUT] = OPD_SLOT("input", OPD_SLOT_IMAGE),                                \
+        [OPD_CONV_FILTER] = OPD_SLOT("filter", OPERAND | OPD_SLOT_WEIGHTS | (filter_flags)), \
+        [OPD_CONV_BIAS] = OPD_SLOT("bias", ADDEND | OPD_SLOT_WEIGHTS),                       \
+        [OPD_CONV_RESIDUAL] = OPD_SLOT("residual", ADDEND | OPD_SLOT_IN_PLACE), __VA_ARGS__  \
     }
 static const opd_slot *const inputs[] =
     INPUTS(OPD_SLOT_FILTER, &dynamic_scale_slot, &dynamic_zero_point_slot, NULL);
@@ -40,7 +40,7 @@ static opd_status infer(opd_problem *problem)
                    *residual = problem->inputs[OPD_CONV_RESIDUAL];
     const opd_dtype dtype = problem->inputs[OPD_CONV_INPUT]->dtype;
     opd_desc output;
-    if (storage->kind.transposed)
+    if (((const struct conv_kind *)problem->schema->user)->transposed)
         TRY(check_float(problem->inputs[OPD_CONV_INPUT], "input"));
     if (!opd_is_float(dtype) && !opd_is_int8(dtype))
         return invalid("input is %s, but must be a float, u8 or s8", opd_dtype_name(dtype));
@@ -53,7 +53,7 @@ static opd_status infer(opd_problem *problem)
     problem->features =
         conv_features(&storage->params) | activation_feature(storage->activation.kind);
     if (opd_is_int8(dtype)) {
-        TRY(check_int8_layer(problem, inputs, 0, storage->activation.kind));
+        TRY(check_int8_layer(problem, 0, storage->activation.kind));
         output.dtype = problem->outputs[0]->dtype;
     } else {
         TRY(check_not_dynamic(problem));
@@ -65,31 +65,20 @@ static opd_status infer(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_conv_ops(struct registry *registry)
-{
-    static const struct {
-        const char *name, *help;
-        struct conv_kind kind;
-    } ops[] = {
-        {"conv2d",
-         "activation(convolution + bias + residual_weight * residual), in 2-D",
-         {.axes = 2}},
-        {"conv3d", "as conv2d, in 3-D", {.axes = 3}},
-        {"depthwise_conv2d",
-         "conv2d with one group for each input channel",
-         {2, .depthwise = true}},
-        {"conv2d_transpose", "as conv2d, with the convolution's adjoint", {2, .transposed = true}},
-        {"conv3d_transpose", "as conv2d_transpose, in 3-D", {3, .transposed = true}}};
-    for (size_t i = 0; i < sizeof ops / sizeof *ops; i++) {
-        const opd_schema schema = {.name = ops[i].name,
-                                   .help = ops[i].help,
-                                   .inputs = ops[i].kind.transposed ? transposed_inputs : inputs,
-                                   .outputs = image_output,
-                                   .infer = infer,
-                                   .special_case_of = ops[i].kind.depthwise ? "conv2d" : NULL};
-        struct op_rules rules = conv_rules;
-        rules.uncounted_inputs = ops[i].kind.transposed ? 0 : DYNAMIC_SLOTS;
-        TRY(conv_add_op(registry, schema, ops[i].kind, rules));
-    }
-    return OPD_OK;
-}
+#define FORWARD(name, help, kind, ...)                                               \
+    CONV_SCHEMA(name, help, kind, .outputs = image_output, .infer = infer,           \
+                .separable_features = OPD_FEATURE_ANY_FUSION, .unfuse = conv_unfuse, \
+                .add_unfused = conv_add_unfused, __VA_ARGS__)
+#define PLAIN .inputs = inputs, .attrs = conv_attrs
+#define TRANSPOSED .inputs = transposed_inputs, .attrs = transposed_attrs
+
+const opd_schema conv_ops[] = {
+    FORWARD("conv2d", "activation(convolution + bias + residual_weight * residual), in 2-D",
+            plain_2d, PLAIN, DENSE),
+    FORWARD("conv3d", "as conv2d, in 3-D", plain_3d, PLAIN, DENSE),
+    FORWARD("depthwise_conv2d", "conv2d with one group for each input channel", depthwise_2d, PLAIN,
+            DEPTHWISE, .special_case_of = "conv2d"),
+    FORWARD("conv2d_transpose", "as conv2d, with the convolution's adjoint", transposed_2d,
+            TRANSPOSED, DENSE),
+    FORWARD("conv3d_transpose", "as conv2d_transpose, in 3-D", transposed_3d, TRANSPOSED, DENSE),
+    {0}};

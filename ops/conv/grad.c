@@ -1,8 +1,6 @@
 /* The convolutions' gradients and double gradients. */
-#include "../../runtime/plan/planner.h"
+#include "../common/activation.h"
 #include "../common/checks.h"
-#include "../families.h"
-#include "../tensor/elementwise.h"
 #include "conv.h"
 
 enum {
@@ -108,39 +106,29 @@ static opd_status infer_grad_grad(opd_problem *problem)
     return OPD_OK;
 }
 
-static opd_status add(struct registry *registry, const char *forward, struct conv_kind kind)
-{
-    struct arena *arena = registry->arena;
-    const char *plain = kind.axes == 2 ? "conv2d_grad" : "conv3d_grad";
-    const opd_schema grad = {.name = arena_print(arena, "%s_grad", forward),
-                             .help = arena_print(arena, "the gradients of %s", forward),
-                             .inputs = grad_inputs[kind.transposed],
-                             .outputs = grad_outputs[kind.transposed],
-                             .infer = infer_grad,
-                             .special_case_of = kind.depthwise || kind.transposed ? plain : NULL,
-                             .gradient_of = forward};
-    struct op_rules rules = conv_pass_rules;
-    rules.borrows_kernels = kind.transposed;
-    TRY(conv_add_op(registry, grad, kind, rules));
-    if (kind.transposed)
-        return OPD_OK;
-    const opd_schema grad_grad = {.name = arena_print(arena, "%s_grad_grad", forward),
-                                  .help = arena_print(arena, "the gradients of %s", grad.name),
-                                  .inputs = grad_grad_inputs,
-                                  .outputs = grad_grad_outputs,
-                                  .infer = infer_grad_grad,
-                                  .special_case_of = grad.name,
-                                  .gradient_of = forward};
-    static const struct lowering lowering = {.lower = conv_grad_grad_lower};
-    return conv_add_op(registry, grad_grad, kind,
-                       (struct op_rules){.borrows_kernels = true, .lowering = &lowering});
-}
+#define GRAD(forward, kind, is_transposed, ...)                                               \
+    CONV_SCHEMA(forward "_grad", "the gradients of " forward, kind, .gradient_of = (forward), \
+                .inputs = grad_inputs[is_transposed], .outputs = grad_outputs[is_transposed], \
+                .attrs = (is_transposed) ? transposed_grad_attrs : conv_grad_attrs,           \
+                .takes_no_kernels = (is_transposed), .infer = infer_grad,                     \
+                .lower = conv_grad_lower,                                                     \
+                .separable_features = OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,       \
+                .updating_features = OPD_FEATURE_ACCUMULATE, .unfuse = conv_unfuse,           \
+                .add_unfused = conv_add_unfused_pass, __VA_ARGS__)
+#define GRAD_GRAD(forward, kind)                                                              \
+    CONV_SCHEMA(forward "_grad_grad", "the gradients of " forward "_grad", kind,              \
+                .gradient_of = (forward), .special_case_of = forward "_grad",                 \
+                .inputs = grad_grad_inputs, .outputs = grad_grad_outputs,                     \
+                .attrs = conv_grad_attrs, .takes_no_kernels = true, .infer = infer_grad_grad, \
+                .lower = conv_grad_grad_lower)
 
-opd_status add_conv_grad_ops(struct registry *registry)
-{
-    TRY(add(registry, "conv2d", (struct conv_kind){.axes = 2}));
-    TRY(add(registry, "conv3d", (struct conv_kind){.axes = 3}));
-    TRY(add(registry, "depthwise_conv2d", (struct conv_kind){2, .depthwise = true}));
-    TRY(add(registry, "conv2d_transpose", (struct conv_kind){2, .transposed = true}));
-    return add(registry, "conv3d_transpose", (struct conv_kind){3, .transposed = true});
-}
+const opd_schema conv_grad_ops[] = {
+    GRAD("conv2d", plain_2d, false, DENSE),
+    GRAD_GRAD("conv2d", plain_2d),
+    GRAD("conv3d", plain_3d, false, DENSE),
+    GRAD_GRAD("conv3d", plain_3d),
+    GRAD("depthwise_conv2d", depthwise_2d, false, DEPTHWISE, .special_case_of = "conv2d_grad"),
+    GRAD_GRAD("depthwise_conv2d", depthwise_2d),
+    GRAD("conv2d_transpose", transposed_2d, true, .special_case_of = "conv2d_grad"),
+    GRAD("conv3d_transpose", transposed_3d, true, .special_case_of = "conv3d_grad"),
+    {0}};

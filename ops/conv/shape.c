@@ -1,35 +1,45 @@
 /* What every convolution and gradient has: attributes, geometry, features and kernel type. */
+#include "../common/activation.h"
 #include "../common/checks.h"
 #include "../common/fusion.h"
 #include "../common/int8.h"
 #include "../common/window.h"
-#include "../tensor/elementwise.h"
 #include "conv.h"
 
 #include <inttypes.h>
 #include <string.h>
 
+const struct conv_kind plain_2d = {.axes = 2}, plain_3d = {.axes = 3};
+const struct conv_kind depthwise_2d = {2, .depthwise = true};
+const struct conv_kind transposed_2d = {2, .transposed = true};
+const struct conv_kind transposed_3d = {3, .transposed = true};
+
+static const opd_attr groups_attr = {
+    sizeof(opd_attr),
+    "groups",
+    OPD_ATTR_INT,
+    .min = 1,
+    .max = OPD_MAX_ELEMENTS,
+    .help = "1 if not set; for depthwise_conv2d, the input's channels"};
+static const opd_attr relu_before_attr = {sizeof(opd_attr), "relu_before", OPD_ATTR_BOOL, "false",
+                                          .help = "depthwise only: convolves max(input, 0)"};
+static const opd_attr output_padding_attr = {
+    sizeof(opd_attr), "output_padding",
+    OPD_ATTR_INTS,    "0",
+    .max = INT32_MAX, .help = "lengthens each axis of the output at its end"};
+static const opd_attr accumulate_attr = {sizeof(opd_attr), "accumulate", OPD_ATTR_BOOL, "false",
+                                         .help = "adds to what the outputs hold"};
+
+/* OWN is relu_before, or a transposed convolution's output_padding. */
 enum { WINDOW, GROUPS = WINDOW + 4, ACTIVATION, RESIDUAL_WEIGHT = ACTIVATION + 3, OWN, ACCUMULATE };
-static const opd_attr *const shared_attrs[OWN] = {
-    [WINDOW] = &strides_attr,
-    &dilations_attr,
-    &paddings_attr,
-    &auto_pad_attr,
-    [GROUPS] = OPD_ATTR("groups", OPD_ATTR_INT, .min = 1, .max = OPD_MAX_ELEMENTS,
-                        .help = "1 if not set; for depthwise_conv2d, the input's channels"),
-    [ACTIVATION] = &activation_attr,
-    &alpha_attr,
-    &beta_attr,
-    [RESIDUAL_WEIGHT] = &residual_weight_attr};
-/* At OWN, an operator has one of these two. */
-static const opd_attr *const relu_before_attr =
-    OPD_ATTR("relu_before", OPD_ATTR_BOOL, .preset = "false",
-             .help = "depthwise only: convolves max(input, 0)");
-static const opd_attr *const output_padding_attr =
-    OPD_ATTR("output_padding", OPD_ATTR_INTS, .preset = "0", .max = INT32_MAX,
-             .help = "lengthens each axis of the output at its end");
-static const opd_attr *const accumulate_attr = OPD_ATTR(
-    "accumulate", OPD_ATTR_BOOL, .preset = "false", .help = "adds to what the outputs hold");
+#define SHARED_ATTRS                                                              \
+    &strides_attr, &dilations_attr, &paddings_attr, &auto_pad_attr, &groups_attr, \
+        &activation_attr, &alpha_attr, &beta_attr, &residual_weight_attr
+const opd_attr *const conv_attrs[] = {SHARED_ATTRS, &relu_before_attr, NULL};
+const opd_attr *const conv_grad_attrs[] = {SHARED_ATTRS, &relu_before_attr, &accumulate_attr, NULL};
+const opd_attr *const transposed_attrs[] = {SHARED_ATTRS, &output_padding_attr, NULL};
+const opd_attr *const transposed_grad_attrs[] = {SHARED_ATTRS, &output_padding_attr,
+                                                 &accumulate_attr, NULL};
 
 static opd_status read_channels(const opd_problem *problem, struct conv_kind kind,
                                 opd_conv_params *p)
@@ -94,7 +104,7 @@ opd_status conv_read(opd_problem *problem, opd_desc *output)
 {
     const opd_value *const *attrs = problem->attrs;
     struct conv_storage *storage = problem->params;
-    const struct conv_kind kind = storage->kind;
+    const struct conv_kind kind = *(const struct conv_kind *)problem->schema->user;
     opd_conv_params *p = &storage->params;
     TRY(activation_read(attrs + ACTIVATION, &storage->activation));
     TRY(check_unquantized(problem));
@@ -148,18 +158,18 @@ bool conv_is_depthwise(const opd_conv_params *p, int axes)
     return axes == 2 && p->groups == p->in_channels && p->groups > 1;
 }
 
-static void conv_kernel_type(const opd_problem *problem, opd_kernel_type *key)
+void conv_kernel_type(const opd_problem *problem, opd_kernel_type *key)
 {
     static const char *const depthwise[] = {"depthwise_conv2d", "depthwise_conv2d_grad",
                                             "depthwise_conv2d_grad_grad"};
-    const struct conv_storage *storage = problem->params;
+    const struct conv_kind *kind = problem->schema->user;
     int8_kernel_type(problem, key);
-    for (int i = 0; i < 3 && conv_is_depthwise(&storage->params, storage->kind.axes); i++)
+    for (int i = 0; i < 3 && conv_is_depthwise(problem->params, kind->axes); i++)
         if (strcmp(key->op, depthwise[i] + strlen("depthwise_")) == 0)
             key->op = depthwise[i];
 }
 
-static const char *feature_name(int bit)
+const char *conv_feature_name(int bit)
 {
     static const char *const names[] = {"groups",    "multiplier",  [6] = "bias", "full bias",
                                         "residual",  "relu_before", "input_grad", "filter_grad",
@@ -169,35 +179,16 @@ static const char *feature_name(int bit)
     return names[bit] ? names[bit] : window_feature_name(bit);
 }
 
-static struct label describe(const void *params)
+void conv_describe(const void *params, opd_text *words)
 {
     const opd_conv_params *p = params;
-    struct label strides = {""}, dilations = {""}, paddings = {""};
+    char strides[64] = "", dilations[64] = "", paddings[128] = "";
     for (int a = p->in[OPD_D] > 1 || p->kernel[OPD_D] > 1 ? OPD_D : OPD_H; a < OPD_AXES; a++) {
-        append(strides.text, sizeof strides, ",%" PRId64, p->stride[a]);
-        append(dilations.text, sizeof dilations, ",%" PRId64, p->dilation[a]);
-        append(paddings.text, sizeof paddings, ",%" PRId64 ",%" PRId64, p->pad_before[a],
-               p->pad_after[a]);
+        sprintf(strchr(strides, '\0'), ",%" PRId64, p->stride[a]);
+        sprintf(strchr(dilations, '\0'), ",%" PRId64, p->dilation[a]);
+        sprintf(strchr(paddings, '\0'), ",%" PRId64 ",%" PRId64, p->pad_before[a], p->pad_after[a]);
     }
-    return label("strides=%s dilations=%s paddings=%s groups=%" PRId64, strides.text + 1,
-                 dilations.text + 1, paddings.text + 1, p->groups);
-}
-
-opd_status conv_add_op(struct registry *registry, opd_schema schema, struct conv_kind kind,
-                       struct op_rules rules)
-{
-    const opd_attr *attrs[ACCUMULATE + 2] = {
-        [OWN] = kind.transposed ? output_padding_attr : relu_before_attr,
-        [ACCUMULATE] = schema.gradient_of ? accumulate_attr : NULL};
-    memcpy(attrs, shared_attrs, sizeof shared_attrs);
-    const struct conv_storage preset = {.kind = kind};
-    schema.size = sizeof schema;
-    schema.attrs = attrs;
-    schema.params_size = sizeof preset;
-    schema.get_expected_kernel_type = conv_kernel_type;
-    schema.feature_name = feature_name;
-    rules.params = arena_copy(registry->arena, &preset, sizeof preset);
-    rules.describe = describe;
-    rules.implied_features = kind.depthwise ? OPD_FEATURE_GROUPS : OPD_FEATURE_MULTIPLIER;
-    return rules.params ? registry_add_op(registry, &schema, &rules) : OPD_OUT_OF_MEMORY;
+    snprintf(words->text, sizeof words->text,
+             "strides=%.40s dilations=%.40s paddings=%.110s groups=%" PRId64, strides + 1,
+             dilations + 1, paddings + 1, p->groups);
 }

@@ -4,82 +4,60 @@
  *     filter pass:  [relu] -> kernel -> [accumulate]
  *     data pass:              kernel -> [relu's mask] -> [accumulate]
  */
-#include "../../runtime/plan/planner.h"
-#include "../common/fusion.h"
-#include "../tensor/elementwise.h"
 #include "conv.h"
 
-static opd_status unfuse(struct arena *arena, struct problem *part, uint64_t missing)
+void conv_unfuse(opd_planner *planner, opd_step *part, uint64_t missing)
 {
-    opd_conv_params *params = arena_copy(arena, part->params, sizeof *params);
-    if (!params)
-        return OPD_OUT_OF_MEMORY;
-    part->params = params;
-    const bool drops_mask =
-        missing & OPD_FEATURE_RELU_BEFORE && part->features & OPD_FEATURE_PASS(OPD_INPUT_GRAD);
-    if (drops_mask)
-        missing |= OPD_FEATURE_ACCUMULATE; /* It has to come after the mask. */
-    fusion_unfuse(part, missing, &params->activation);
-
+    opd_conv_params params = *(const opd_conv_params *)part->params;
+    if (missing & OPD_FEATURE_RELU_BEFORE && part->features & OPD_FEATURE_PASS(OPD_INPUT_GRAD)) {
+        part->unread_inputs = 1 << OPD_CONV_INPUT; /* It was read only for the mask. */
+        missing |= OPD_FEATURE_ACCUMULATE;         /* That has to come after the mask. */
+    }
+    fusion_unfuse(part, missing, &params.activation);
     if (missing & OPD_FEATURE_RELU_BEFORE)
-        params->relu_before = false;
+        params.relu_before = false;
     if (missing & OPD_FEATURE_ACCUMULATE)
-        params->accumulate = false;
-    if (drops_mask)
-        part->tensors[OPD_CONV_INPUT].at.source = ABSENT;
-    return OPD_OK;
+        params.accumulate = false;
+    part->params = planner->keep(planner, &params, sizeof params);
 }
 
-static opd_status add_relu(struct builder *builder, const struct problem *whole,
-                           struct offer *offer)
+static opd_status add_relu(opd_planner *planner, opd_step *part)
 {
-    struct tensor *input = &offer->part.tensors[OPD_CONV_INPUT];
-    *input = intermediate_tensor(&input->desc);
-    return add_activation_step(builder, &relu_params, &whole->tensors[OPD_CONV_INPUT], input,
+    opd_tensor *input = part->inputs[OPD_CONV_INPUT];
+    part->inputs[OPD_CONV_INPUT] = temporary_like(planner, input);
+    return add_activation_step(planner, &relu_params, input, part->inputs[OPD_CONV_INPUT],
                                "unfused relu_before");
 }
 
-static opd_status add_unfused(struct builder *builder, struct problem *whole, struct offer *offer)
+opd_status conv_add_unfused(opd_planner *planner, const opd_step *whole, opd_step *part)
 {
     const opd_conv_params *params = whole->params;
-    const uint64_t separate = whole->features & ~offer->part.features;
-    TRY(fusion_check_separable(whole, offer));
+    const uint64_t separate = whole->features & ~part->features;
+    TRY(fusion_check_separable(planner, separate));
     if (separate & OPD_FEATURE_RELU_BEFORE)
-        TRY(add_relu(builder, whole, offer));
-    return fusion_add_unfused(builder, whole, offer,
+        TRY(add_relu(planner, part));
+    return fusion_add_unfused(planner, whole, part,
                               (struct fusion){params->activation, params->residual_weight, 1});
 }
 
-static opd_status add_unfused_pass(struct builder *builder, struct problem *whole,
-                                   struct offer *offer)
+opd_status conv_add_unfused_pass(opd_planner *planner, const opd_step *whole, opd_step *part)
 {
-    const uint64_t separate = whole->features & ~offer->part.features;
+    const uint64_t separate = whole->features & ~part->features;
     const bool relu = separate & OPD_FEATURE_RELU_BEFORE, sums = separate & OPD_FEATURE_ACCUMULATE;
-    int index = whole->input_count;
-    while (!is_present(&whole->tensors[index]))
-        index++;
-    const bool masks = relu && index == whole->input_count + OPD_INPUT_GRAD;
-    struct tensor *result = &offer->part.tensors[index], *output = &whole->tensors[index];
+    int pass = OPD_INPUT_GRAD;
+    while (!whole->outputs[pass])
+        pass++;
+    opd_tensor *output = whole->outputs[pass];
+    opd_tensor *result = part->outputs[pass] = sums ? temporary_like(planner, output) : output;
 
-    if (relu && !masks)
-        TRY(add_relu(builder, whole, offer));
-    if (sums)
-        *result = intermediate_tensor(&output->desc);
-    TRY(steps_add_kernel(builder, offer));
-    if (masks)
-        TRY(add_activation_grad_step(builder, &relu_params, &whole->tensors[OPD_CONV_INPUT], result,
+    if (relu && pass != OPD_INPUT_GRAD)
+        TRY(add_relu(planner, part));
+    TRY(planner->add_kernel(planner, part));
+    if (relu && pass == OPD_INPUT_GRAD)
+        TRY(add_activation_grad_step(planner, &relu_params, whole->inputs[OPD_CONV_INPUT], result,
                                      result, "unfused relu_before"));
-    if (sums)
-        return add_sum_step(builder, (double[]){1, 1}, (struct tensor[3]){*output, *result}, 2,
-                            output, "unfused accumulate");
-    *output = *result;
-    return OPD_OK;
+    if (!sums)
+        return OPD_OK;
+    return add_sum_step(planner, (struct terms){{output, result}, {1, 1}}, output,
+                        "unfused accumulate");
 }
-
-const struct op_rules conv_rules = {.separable_features = OPD_FEATURE_ANY_FUSION,
-                                    .lowering =
-                                        &(const struct lowering){NULL, unfuse, add_unfused}};
-const struct op_rules conv_pass_rules = {
-    .separable_features = OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
-    .updating_features = OPD_FEATURE_ACCUMULATE,
-    .lowering = &(const struct lowering){conv_grad_lower, unfuse, add_unfused_pass}};

@@ -1,8 +1,6 @@
 /* batch_norm, on a batch's own statistics, and its gradient. */
-#include "../../core/desc.h"
+#include "../common/activation.h"
 #include "../common/checks.h"
-#include "../families.h"
-#include "../tensor/elementwise.h"
 
 enum { EPSILON, ACTIVATION };
 static const opd_attr *const attrs[] = {
@@ -53,22 +51,12 @@ static opd_status infer(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_batch_norm_ops(struct registry *registry)
-{
-    opd_schema schema = {.size = sizeof schema,
-                         .name = "batch_norm",
-                         .help = "normalizes each channel by the batch's own mean and variance",
-                         .inputs = inputs,
-                         .outputs = outputs,
-                         .attrs = attrs,
-                         .params_size = sizeof(struct storage),
-                         .infer = infer,
-                         .feature_name = activation_feature_name};
-    TRY(registry_add_op(registry, &schema, NULL));
-    schema.gradient_of = schema.name;
-    schema.name = "batch_norm_grad";
-    schema.help = "batch_norm's gradient";
-    schema.inputs = grad_inputs;
-    schema.outputs = grad_outputs;
-    return registry_add_op(registry, &schema, NULL);
-}
+const opd_schema batch_norm_ops[] = {
+    SCHEMA("batch_norm", "normalizes each channel by the batch's own mean and variance",
+           .inputs = inputs, .outputs = outputs, .attrs = attrs,
+           .params_size = sizeof(struct storage), .infer = infer,
+           .feature_name = activation_feature_name),
+    SCHEMA("batch_norm_grad", "batch_norm's gradient", .inputs = grad_inputs,
+           .outputs = grad_outputs, .attrs = attrs, .params_size = sizeof(struct storage),
+           .infer = infer, .feature_name = activation_feature_name, .gradient_of = "batch_norm"),
+    {0}};

@@ -1,8 +1,6 @@
 /* softmax, log_softmax and normalize. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
 #include "../common/int8.h"
-#include "../families.h"
 
 enum { AXIS, EPSILON };
 static const opd_attr *const softmax_attrs[] = {
@@ -54,25 +52,13 @@ static opd_status infer_normalize(opd_problem *problem)
     return infer_like_input(problem);
 }
 
-opd_status add_line_ops(struct registry *registry)
-{
-    opd_schema schema = {.size = sizeof schema,
-                         .name = "softmax",
-                         .help = "exp(x) over the sum of those along an axis",
-                         .inputs = plain_input,
-                         .outputs = plain_output,
-                         .attrs = softmax_attrs,
-                         .params_size = sizeof(opd_line_params),
-                         .infer = infer_softmax,
-                         .get_expected_kernel_type = int8_kernel_type};
-    TRY(registry_add_op(registry, &schema, NULL));
-    schema.name = "log_softmax";
-    schema.help = "the logarithm of softmax";
-    schema.infer = infer_log_softmax;
-    TRY(registry_add_op(registry, &schema, NULL));
-    schema.name = "normalize";
-    schema.help = "a mean of 0 and a variance of 1 over the last axes";
-    schema.attrs = normalize_attrs;
-    schema.infer = infer_normalize;
-    return registry_add_op(registry, &schema, NULL);
-}
+#define LINES .inputs = plain_input, .outputs = plain_output, .params_size = sizeof(opd_line_params)
+
+const opd_schema line_ops[] = {
+    SCHEMA("softmax", "exp(x) over the sum of those along an axis", LINES, .attrs = softmax_attrs,
+           .infer = infer_softmax, .get_expected_kernel_type = int8_kernel_type),
+    SCHEMA("log_softmax", "the logarithm of softmax", LINES, .attrs = softmax_attrs,
+           .infer = infer_log_softmax),
+    SCHEMA("normalize", "a mean of 0 and a variance of 1 over the last axes", LINES,
+           .attrs = normalize_attrs, .infer = infer_normalize),
+    {0}};

@@ -1,7 +1,5 @@
 /* lrn, local response normalization across channels, and its gradient. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 #include "saved_state.h"
 
 enum { SIZE, ALPHA, BETA, K };
@@ -37,17 +35,11 @@ static const char *feature_name(int bit)
     return UINT64_C(1) << bit == OPD_FEATURE_STATE ? "state" : NULL;
 }
 
-opd_status add_lrn_ops(struct registry *registry)
-{
-    opd_schema schema = {.name = "lrn",
-                         .help = "x / (k + alpha * mean square of the nearby channels)^beta",
-                         .attrs = attrs,
-                         .params_size = sizeof(opd_lrn_params),
-                         .infer = infer,
-                         .feature_name = feature_name};
-    TRY(add_stateful_op(registry, schema));
-    schema.gradient_of = schema.name;
-    schema.name = "lrn_grad";
-    schema.help = "lrn's gradient";
-    return add_stateful_op(registry, schema);
-}
+const opd_schema lrn_ops[] = {
+    SCHEMA("lrn", "x / (k + alpha * mean square of the nearby channels)^beta", SAVES_STATE,
+           .attrs = attrs, .params_size = sizeof(opd_lrn_params), .infer = infer,
+           .feature_name = feature_name),
+    SCHEMA("lrn_grad", "lrn's gradient", READS_STATE, .attrs = attrs,
+           .params_size = sizeof(opd_lrn_params), .infer = infer, .feature_name = feature_name,
+           .gradient_of = "lrn"),
+    {0}};

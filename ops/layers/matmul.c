@@ -1,10 +1,8 @@
 /* matmul. A transposed operand is a view. */
-#include "../../runtime/plan/planner.h"
+#include "../common/activation.h"
 #include "../common/checks.h"
 #include "../common/fusion.h"
 #include "../common/int8.h"
-#include "../families.h"
-#include "../tensor/elementwise.h"
 
 #include <inttypes.h>
 
@@ -13,11 +11,13 @@ struct storage {
     opd_activation_params activation;
 };
 
+/* In int8 each input has a type of its own. */
+enum { ADDEND = OPD_SLOT_OWN_DTYPE | OPD_SLOT_OPTIONAL };
 static const opd_slot *const inputs[] = {
     [OPD_MATMUL_A] = OPD_SLOT("a", 0),
-    [OPD_MATMUL_B] = OPD_SLOT("b", OPD_SLOT_WEIGHTS),
-    [OPD_MATMUL_BIAS] = OPD_SLOT("bias", OPD_SLOT_WEIGHTS | OPD_SLOT_OPTIONAL),
-    [OPD_MATMUL_RESIDUAL] = OPD_SLOT("residual", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
+    [OPD_MATMUL_B] = OPD_SLOT("b", OPD_SLOT_OWN_DTYPE | OPD_SLOT_WEIGHTS),
+    [OPD_MATMUL_BIAS] = OPD_SLOT("bias", ADDEND | OPD_SLOT_WEIGHTS),
+    [OPD_MATMUL_RESIDUAL] = OPD_SLOT("residual", ADDEND | OPD_SLOT_IN_PLACE),
     &dynamic_scale_slot,
     &dynamic_zero_point_slot,
     NULL};
@@ -53,7 +53,7 @@ static opd_status check_types(opd_problem *problem, opd_activation activation)
 {
     const opd_desc *a = problem->inputs[OPD_MATMUL_A], *b = problem->inputs[OPD_MATMUL_B];
     if (opd_is_int8(a->dtype))
-        return check_int8_layer(problem, inputs, b->rank - 1, activation);
+        return check_int8_layer(problem, b->rank - 1, activation);
     if (a->dtype == OPD_BOOL)
         return invalid("a is bool, but must be a number");
     if (!opd_is_float(a->dtype) &&
@@ -117,40 +117,27 @@ static const char *feature_name(int bit)
                                              : activation_feature_name(bit);
 }
 
-static opd_status unfuse(struct arena *arena, struct problem *part, uint64_t missing)
+static void unfuse(opd_planner *planner, opd_step *part, uint64_t missing)
 {
-    opd_matmul_params *params = part->params = arena_copy(arena, part->params, sizeof *params);
-    if (!params)
-        return OPD_OUT_OF_MEMORY;
-    fusion_unfuse(part, missing, &params->activation);
-    return OPD_OK;
+    opd_matmul_params params = *(const opd_matmul_params *)part->params;
+    fusion_unfuse(part, missing, &params.activation);
+    part->params = planner->keep(planner, &params, sizeof params);
 }
 
-static opd_status add_unfused(struct builder *builder, struct problem *whole, struct offer *offer)
+static opd_status add_unfused(opd_planner *planner, const opd_step *whole, opd_step *part)
 {
     const opd_matmul_params *params = whole->params;
-    const int last_axis = whole->tensors[whole->input_count].desc.rank - 1;
-    TRY(fusion_check_separable(whole, offer));
+    const int last_axis = opd_tensor_desc(whole->outputs[0])->rank - 1;
+    TRY(fusion_check_separable(planner, whole->features & ~part->features));
     return fusion_add_unfused(
-        builder, whole, offer,
+        planner, whole, part,
         (struct fusion){params->activation, params->residual_weight, last_axis});
 }
 
-opd_status add_matmul_op(struct registry *registry)
-{
-    const opd_schema schema = {.size = sizeof schema,
-                               .name = "matmul",
-                               .help = "activation(a b + bias + residual_weight * residual)",
-                               .inputs = inputs,
-                               .outputs = plain_output,
-                               .attrs = attrs,
-                               .params_size = sizeof(struct storage),
-                               .infer = infer,
-                               .get_expected_kernel_type = int8_kernel_type,
-                               .feature_name = feature_name};
-    static const struct lowering lowering = {NULL, unfuse, add_unfused};
-    const struct op_rules rules = {.separable_features = OPD_FEATURE_ANY_FUSION,
-                                   .uncounted_inputs = DYNAMIC_SLOTS,
-                                   .lowering = &lowering};
-    return registry_add_op(registry, &schema, &rules);
-}
+const opd_schema matmul_ops[] = {
+    SCHEMA("matmul", "activation(a b + bias + residual_weight * residual)", .inputs = inputs,
+           .outputs = plain_output, .attrs = attrs, .params_size = sizeof(struct storage),
+           .infer = infer, .get_expected_kernel_type = int8_kernel_type,
+           .feature_name = feature_name, .separable_features = OPD_FEATURE_ANY_FUSION,
+           .unfuse = unfuse, .add_unfused = add_unfused),
+    {0}};

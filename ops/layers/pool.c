@@ -1,8 +1,6 @@
 /* pool2d, pool3d and their gradients. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
 #include "../common/window.h"
-#include "../families.h"
 #include "saved_state.h"
 
 static const char *const modes[] = {"max", "avg", NULL};
@@ -80,8 +78,9 @@ static opd_status check_input(opd_problem *problem, bool is_gradient)
     return OPD_OK;
 }
 
-static opd_status infer(opd_problem *problem, int axes)
+static opd_status infer(opd_problem *problem)
 {
+    const int axes = *(const int *)problem->schema->user;
     const bool is_gradient = problem->input_count > 1, averages = problem->attrs[MODE]->ints[0];
     const opd_desc *input = problem->inputs[0];
     opd_desc output = *input;
@@ -105,14 +104,12 @@ static opd_status infer(opd_problem *problem, int axes)
     return infer_state(problem, &output, averages ? 0 : taps <= UINT8_MAX ? 1 : 4);
 }
 
-static opd_status infer_2d(opd_problem *problem)
+/* An average's gradient reads only the input's shape. */
+static opd_status lower_grad(opd_planner *planner, opd_step *whole)
 {
-    return infer(problem, 2);
-}
-
-static opd_status infer_3d(opd_problem *problem)
-{
-    return infer(problem, 3);
+    if (whole->features & OPD_FEATURE_AVERAGE)
+        whole->unread_inputs = 1 << OPD_GRAD_INPUT;
+    return planner->add_kernel(planner, whole);
 }
 
 static const char *feature_name(int bit)
@@ -123,25 +120,15 @@ static const char *feature_name(int bit)
     return own < sizeof names / sizeof *names ? names[own] : window_feature_name(bit);
 }
 
-opd_status add_pool_ops(struct registry *registry)
-{
-    static const opd_schema schemas[] = {
-        {.name = "pool2d", .help = "the maximum or average of each window", .infer = infer_2d},
-        {.name = "pool2d_grad",
-         .help = "pool2d's gradient",
-         .infer = infer_2d,
-         .gradient_of = "pool2d"},
-        {.name = "pool3d", .help = "as pool2d, in 3-D", .infer = infer_3d},
-        {.name = "pool3d_grad",
-         .help = "pool3d's gradient",
-         .infer = infer_3d,
-         .gradient_of = "pool3d"}};
-    for (size_t i = 0; i < sizeof schemas / sizeof *schemas; i++) {
-        opd_schema schema = schemas[i];
-        schema.attrs = attrs;
-        schema.params_size = sizeof(opd_pool_params);
-        schema.feature_name = feature_name;
-        TRY(add_stateful_op(registry, schema));
-    }
-    return OPD_OK;
-}
+#define POOL(axes)                                                                      \
+    .user = &(const int){axes}, .attrs = attrs, .params_size = sizeof(opd_pool_params), \
+    .infer = infer, .feature_name = feature_name
+
+const opd_schema pool_ops[] = {
+    SCHEMA("pool2d", "the maximum or average of each window", POOL(2), SAVES_STATE),
+    SCHEMA("pool2d_grad", "pool2d's gradient", POOL(2), READS_STATE, .gradient_of = "pool2d",
+           .lower = lower_grad),
+    SCHEMA("pool3d", "as pool2d, in 3-D", POOL(3), SAVES_STATE),
+    SCHEMA("pool3d_grad", "pool3d's gradient", POOL(3), READS_STATE, .gradient_of = "pool3d",
+           .lower = lower_grad),
+    {0}};

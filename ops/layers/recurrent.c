@@ -1,6 +1,4 @@
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 static const char *const cells[] = {"rnn_tanh", "rnn_relu", "lstm", "gru", "gru_after", NULL};
 static const int gate_counts[] = {1, 1, 4, 3, 3};
@@ -72,17 +70,8 @@ static opd_status infer(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_recurrent_op(struct registry *registry)
-{
-    const opd_schema recurrent = {.size = sizeof recurrent,
-                                  .name = "recurrent",
-                                  .help =
-                                      "the steps of an LSTM, GRU or RNN, after its input's product",
-                                  .inputs = inputs,
-                                  .outputs = outputs,
-                                  .attrs = attrs,
-                                  .params_size = sizeof(opd_recurrent_params),
-                                  .infer = infer,
-                                  .feature_name = cell_name};
-    return registry_add_op(registry, &recurrent, NULL);
-}
+const opd_schema recurrent_ops[] = {
+    SCHEMA("recurrent", "the steps of an LSTM, GRU or RNN, after its input's product",
+           .inputs = inputs, .outputs = outputs, .attrs = attrs,
+           .params_size = sizeof(opd_recurrent_params), .infer = infer, .feature_name = cell_name),
+    {0}};

@@ -1,9 +1,7 @@
 /* binary and unary. */
-#include "../../core/desc.h"
+#include "../common/activation.h"
 #include "../common/checks.h"
 #include "../common/int8.h"
-#include "../families.h"
-#include "elementwise.h"
 
 static const char *const binary_names[] = {"add", "sub",   "mul", "div",  "pow", "max",
                                            "min", "prelu", "mod", "fmod", NULL};
@@ -13,7 +11,7 @@ static const char *const unary_names[] = {"exp",   "erf", "sqrt", "floor", "ceil
 
 static const opd_slot *const binary_inputs[] = {
     [OPD_BINARY_A] = OPD_SLOT("a", OPD_SLOT_IN_PLACE),
-    [OPD_BINARY_B] = OPD_SLOT("b", OPD_SLOT_IN_PLACE),
+    [OPD_BINARY_B] = OPD_SLOT("b", OPD_SLOT_IN_PLACE | OPD_SLOT_OWN_DTYPE),
     [OPD_BINARY_BIAS] = OPD_SLOT("bias", OPD_SLOT_IN_PLACE | OPD_SLOT_OPTIONAL),
     NULL};
 
@@ -55,7 +53,10 @@ static opd_status check_quantized(opd_problem *problem, opd_desc *shape)
 static opd_status check_plain(const opd_problem *problem, opd_desc *shape,
                               opd_activation activation)
 {
-    TRY(broadcast_inputs(problem, binary_inputs, shape));
+    const opd_dtype of_b = problem->inputs[OPD_BINARY_B]->dtype;
+    if (of_b != shape->dtype)
+        return invalid("b is %s, but a is %s", opd_dtype_name(of_b), opd_dtype_name(shape->dtype));
+    TRY(broadcast_inputs(problem, shape));
     TRY(check_unquantized(problem));
     if (shape->dtype == OPD_BOOL)
         return invalid("a is bool, but must be a number");
@@ -104,32 +105,14 @@ static const char *binary_feature_name(int bit)
     return name ? name : activation_feature_name(bit);
 }
 
-static const char *unary_feature_name(int bit)
-{
-    return function_feature_name(unary_names, bit);
-}
+FUNCTION_FEATURES(unary_feature_name, unary_names)
 
-opd_status add_arithmetic_ops(struct registry *registry)
-{
-    const opd_schema binary = {.size = sizeof binary,
-                               .name = "binary",
-                               .help = "activation(function(a, b) + bias), with broadcasting",
-                               .inputs = binary_inputs,
-                               .outputs = plain_output,
-                               .attrs = binary_attrs,
-                               .params_size = sizeof(struct binary_storage),
-                               .infer = infer_binary,
-                               .get_expected_kernel_type = binary_kernel_type,
-                               .feature_name = binary_feature_name};
-    const opd_schema unary = {.size = sizeof unary,
-                              .name = "unary",
-                              .help = "a function of each element that is no activation",
-                              .inputs = plain_input,
-                              .outputs = plain_output,
-                              .attrs = unary_attrs,
-                              .params_size = sizeof(opd_unary_params),
-                              .infer = infer_unary,
-                              .feature_name = unary_feature_name};
-    TRY(registry_add_op(registry, &binary, NULL));
-    return registry_add_op(registry, &unary, NULL);
-}
+const opd_schema arithmetic_ops[] = {
+    SCHEMA("binary", "activation(function(a, b) + bias), with broadcasting",
+           .inputs = binary_inputs, .outputs = plain_output, .attrs = binary_attrs,
+           .params_size = sizeof(struct binary_storage), .infer = infer_binary,
+           .get_expected_kernel_type = binary_kernel_type, .feature_name = binary_feature_name),
+    SCHEMA("unary", "a function of each element that is no activation", .inputs = plain_input,
+           .outputs = plain_output, .attrs = unary_attrs, .params_size = sizeof(opd_unary_params),
+           .infer = infer_unary, .feature_name = unary_feature_name),
+    {0}};

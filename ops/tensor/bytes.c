@@ -1,8 +1,6 @@
 /* lookup and dynamic_quantize, the operators that only int8 has. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
 #include "../common/int8.h"
-#include "../families.h"
 
 static const opd_slot *const lookup_inputs[] = {
     [OPD_LOOKUP_INPUT] = OPD_SLOT("input", OPD_SLOT_IN_PLACE),
@@ -43,20 +41,9 @@ static opd_status infer_quantize(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_byte_ops(struct registry *registry)
-{
-    const opd_schema lookup = {.size = sizeof lookup,
-                               .name = "lookup",
-                               .help = "each byte's entry in a table of 256",
-                               .inputs = lookup_inputs,
-                               .outputs = plain_output,
-                               .infer = infer_lookup};
-    const opd_schema quantize = {.size = sizeof quantize,
-                                 .name = "dynamic_quantize",
-                                 .help = "to u8, with the scale that the values' own range gives",
-                                 .inputs = quantize_inputs,
-                                 .outputs = quantize_outputs,
-                                 .infer = infer_quantize};
-    TRY(registry_add_op(registry, &lookup, NULL));
-    return registry_add_op(registry, &quantize, NULL);
-}
+const opd_schema byte_ops[] = {
+    SCHEMA("lookup", "each byte's entry in a table of 256", .inputs = lookup_inputs,
+           .outputs = plain_output, .infer = infer_lookup),
+    SCHEMA("dynamic_quantize", "to u8, with the scale that the values' own range gives",
+           .inputs = quantize_inputs, .outputs = quantize_outputs, .infer = infer_quantize),
+    {0}};

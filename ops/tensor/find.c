@@ -1,7 +1,5 @@
 /* nonzero and suppress, whose results have a length that depends on the values. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 #include <math.h>
 
@@ -59,23 +57,10 @@ static opd_status infer_suppress(opd_problem *problem)
                         OPD_DESC(OPD_S64, OPD_ROW_MAJOR, p->limit * p->images * p->classes, 3));
 }
 
-opd_status add_find_ops(struct registry *registry)
-{
-    const opd_schema nonzero = {.size = sizeof nonzero,
-                                .name = "nonzero",
-                                .help = "the numbers of the true elements, and their count",
-                                .inputs = nonzero_inputs,
-                                .outputs = outputs,
-                                .infer = infer_nonzero};
-    const opd_schema suppress = {.size = sizeof suppress,
-                                 .name = "suppress",
-                                 .help =
-                                     "non-maximum suppression: the best boxes that do not overlap",
-                                 .inputs = suppress_inputs,
-                                 .outputs = outputs,
-                                 .attrs = suppress_attrs,
-                                 .params_size = sizeof(opd_suppress_params),
-                                 .infer = infer_suppress};
-    TRY(registry_add_op(registry, &nonzero, NULL));
-    return registry_add_op(registry, &suppress, NULL);
-}
+const opd_schema find_ops[] = {
+    SCHEMA("nonzero", "the numbers of the true elements, and their count", .inputs = nonzero_inputs,
+           .outputs = outputs, .infer = infer_nonzero),
+    SCHEMA("suppress", "non-maximum suppression: the best boxes that do not overlap",
+           .inputs = suppress_inputs, .outputs = outputs, .attrs = suppress_attrs,
+           .params_size = sizeof(opd_suppress_params), .infer = infer_suppress),
+    {0}};

@@ -1,7 +1,5 @@
 /* gather, and scatter, which is its mirror. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 static const opd_slot *const inputs[] = {[OPD_GATHER_INPUT] = OPD_SLOT("input", 0),
                                          [OPD_GATHER_INDICES] =
@@ -83,25 +81,12 @@ static const char *scatter_feature_name(int bit)
     return NULL;
 }
 
-opd_status add_gather_ops(struct registry *registry)
-{
-    const opd_schema gather = {.size = sizeof gather,
-                               .name = "gather",
-                               .help = "picks slices along an axis, as NumPy's take does",
-                               .inputs = inputs,
-                               .outputs = plain_output,
-                               .attrs = attrs,
-                               .params_size = sizeof(opd_gather_params),
-                               .infer = infer_gather};
-    const opd_schema scatter = {.size = sizeof scatter,
-                                .name = "scatter",
-                                .help = "a copy in which the slices that indices pick are updated",
-                                .inputs = scatter_inputs,
-                                .outputs = plain_output,
-                                .attrs = scatter_attrs,
-                                .params_size = sizeof(struct scatter_storage),
-                                .infer = infer_scatter,
-                                .feature_name = scatter_feature_name};
-    TRY(registry_add_op(registry, &gather, NULL));
-    return registry_add_op(registry, &scatter, NULL);
-}
+const opd_schema gather_ops[] = {
+    SCHEMA("gather", "picks slices along an axis, as NumPy's take does", .inputs = inputs,
+           .outputs = plain_output, .attrs = attrs, .params_size = sizeof(opd_gather_params),
+           .infer = infer_gather),
+    SCHEMA("scatter", "a copy in which the slices that indices pick are updated",
+           .inputs = scatter_inputs, .outputs = plain_output, .attrs = scatter_attrs,
+           .params_size = sizeof(struct scatter_storage), .infer = infer_scatter,
+           .feature_name = scatter_feature_name),
+    {0}};

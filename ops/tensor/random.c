@@ -1,6 +1,4 @@
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 static const char *const distributions[] = {"uniform", "normal", NULL};
 FUNCTION_FEATURES(distribution_name, distributions)
@@ -28,16 +26,8 @@ static opd_status infer(opd_problem *problem)
     return check_unquantized(problem);
 }
 
-opd_status add_random_op(struct registry *registry)
-{
-    const opd_schema random = {.size = sizeof random,
-                               .name = "random",
-                               .help = "uniform or normal numbers that follow from a key",
-                               .inputs = inputs,
-                               .outputs = plain_output,
-                               .attrs = attrs,
-                               .params_size = sizeof(opd_random_params),
-                               .infer = infer,
-                               .feature_name = distribution_name};
-    return registry_add_op(registry, &random, NULL);
-}
+const opd_schema random_ops[] = {
+    SCHEMA("random", "uniform or normal numbers that follow from a key", .inputs = inputs,
+           .outputs = plain_output, .attrs = attrs, .params_size = sizeof(opd_random_params),
+           .infer = infer, .feature_name = distribution_name),
+    {0}};

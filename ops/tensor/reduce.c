@@ -1,7 +1,5 @@
 /* reduce, cumsum and top_k: lines of any type. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 #include <inttypes.h>
 
@@ -94,36 +92,14 @@ static opd_status infer_top(opd_problem *problem)
     return OPD_OK;
 }
 
-opd_status add_reduce_ops(struct registry *registry)
-{
-    const opd_schema reduce = {.size = sizeof reduce,
-                               .name = "reduce",
-                               .help =
-                                   "the sum, product, largest or smallest over neighbouring axes",
-                               .inputs = inputs,
-                               .outputs = plain_output,
-                               .attrs = reduce_attrs,
-                               .params_size = sizeof(struct reduce_storage),
-                               .infer = infer_reduce,
-                               .feature_name = reduction_name};
-    const opd_schema cumsum = {.size = sizeof cumsum,
-                               .name = "cumsum",
-                               .help = "running sums along an axis",
-                               .inputs = plain_input,
-                               .outputs = plain_output,
-                               .attrs = cumsum_attrs,
-                               .params_size = sizeof(opd_line_params),
-                               .infer = infer_cumsum};
-    const opd_schema top_k = {
-        .size = sizeof top_k,
-        .name = "top_k",
-        .help = "the largest or smallest along an axis, in order, and their places",
-        .inputs = inputs,
-        .outputs = top_outputs,
-        .attrs = top_attrs,
-        .params_size = sizeof(struct top_storage),
-        .infer = infer_top};
-    TRY(registry_add_op(registry, &reduce, NULL));
-    TRY(registry_add_op(registry, &cumsum, NULL));
-    return registry_add_op(registry, &top_k, NULL);
-}
+const opd_schema reduce_ops[] = {
+    SCHEMA("reduce", "the sum, product, largest or smallest over neighbouring axes",
+           .inputs = inputs, .outputs = plain_output, .attrs = reduce_attrs,
+           .params_size = sizeof(struct reduce_storage), .infer = infer_reduce,
+           .feature_name = reduction_name),
+    SCHEMA("cumsum", "running sums along an axis", .inputs = plain_input, .outputs = plain_output,
+           .attrs = cumsum_attrs, .params_size = sizeof(opd_line_params), .infer = infer_cumsum),
+    SCHEMA("top_k", "the largest or smallest along an axis, in order, and their places",
+           .inputs = inputs, .outputs = top_outputs, .attrs = top_attrs,
+           .params_size = sizeof(struct top_storage), .infer = infer_top),
+    {0}};

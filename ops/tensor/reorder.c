@@ -1,12 +1,5 @@
 /* reorder: another layout, place or data type, by way of the host if no kernel goes straight. */
-#include "reorder.h"
-
-#include "../../runtime/plan/convert.h"
-#include "../../runtime/plan/planner.h"
-#include "../families.h"
-#include "elementwise.h"
-
-#include <string.h>
+#include "../common/checks.h"
 
 static const char *feature_name(int bit)
 {
@@ -18,24 +11,13 @@ static opd_status infer(opd_problem *problem)
 {
     const opd_desc *input = problem->inputs[0];
     opd_desc *output = problem->outputs[0];
-    if (output->dtype == OPD_INFER_DTYPE)
-        output->dtype = input->dtype;
-    output->rank = input->rank;
-    memcpy(output->dims, input->dims, sizeof output->dims);
-    problem->features = reorder_features(input, output);
-    return OPD_OK;
-}
-
-opd_status add_zero_step(struct builder *builder, struct tensor *output, const char *purpose)
-{
-    static const int64_t zero; /* In any data type. */
-    struct tensor ends[] = {
-        {opd_on_host(&output->desc, OPD_STRIDED), {CONSTANT, .memory = (void *)&zero}, NULL},
-        *output};
-    memset(ends[0].desc.strides, 0, sizeof ends[0].desc.strides);
-    struct problem problem = reorder_problem(builder->registry, ends);
-    TRY(planner_solve(builder, &problem, purpose));
-    *output = ends[1];
+    const opd_dtype dtype = output->dtype == OPD_INFER_DTYPE ? input->dtype : output->dtype;
+    opd_shape_like(output, input);
+    output->dtype = dtype;
+    problem->features = (input->dtype != dtype ? OPD_FEATURE_CAST : 0) |
+                        (opd_same_quantization(input, output) ? 0 : OPD_FEATURE_QUANTIZATION) |
+                        (input->place || output->place ? OPD_FEATURE_DEVICE : 0) |
+                        (input->format || output->format ? OPD_FEATURE_PRIVATE : 0);
     return OPD_OK;
 }
 
@@ -45,45 +27,38 @@ static opd_desc nearest_on_host(const opd_desc *desc)
     return opd_on_host(desc, desc->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
 }
 
+/* Whether that form of `special` lies on the way to `other`, and is not the end of it. */
 static bool is_stopover(const opd_desc *special, const opd_desc *other)
 {
     const opd_desc nearest = nearest_on_host(special);
+    const bool is_stored_so =
+        other->layout == OPD_ANY || (!other->place && opd_same_storage(other, &nearest));
     return (special->place || special->format) &&
-           (desc_needs_conversion(other, &nearest) || !opd_same_quantization(other, &nearest));
+           !(is_stored_so && opd_same_quantization(other, &nearest));
 }
 
-static opd_status lower(struct builder *builder, struct problem *problem, const char *purpose)
+static opd_status lower(opd_planner *planner, opd_step *whole)
 {
-    const opd_status status = planner_select(builder, problem, purpose);
-    struct tensor *from = &problem->tensors[0], *to = &problem->tensors[1];
-    const bool leaves = is_stopover(&from->desc, &to->desc);
-    if (status != OPD_DECLINED || problem->key.library ||
-        (!leaves && !is_stopover(&to->desc, &from->desc)))
+    const opd_status status = planner->add_kernel(planner, whole);
+    const opd_desc *from = opd_tensor_desc(whole->inputs[0]),
+                   *to = opd_tensor_desc(whole->outputs[0]);
+    const bool leaves = is_stopover(from, to);
+    if (status != OPD_DECLINED || planner->key->library || (!leaves && !is_stopover(to, from)))
         return status;
 
-    struct tensor route[] = {
-        *from,
-        {nearest_on_host(leaves ? &from->desc : &to->desc), .at = {.source = UNPLACED}},
-        *to};
-    for (int leg = 0; leg < 2; leg++) {
-        struct problem part = reorder_problem(builder->registry, route + leg);
-        part.part_of = problem->part_of;
-        TRY(planner_solve(builder, &part, purpose));
+    const opd_desc nearest = nearest_on_host(leaves ? from : to);
+    opd_tensor *route[] = {whole->inputs[0], planner->temporary(planner, &nearest),
+                           whole->outputs[0]};
+    for (int i = 0; i < 2; i++) {
+        const opd_step leg = {sizeof leg, "reorder",      whole->purpose,
+                              {route[i]}, {route[i + 1]}, .is_part = true};
+        TRY(planner->add_step(planner, &leg));
     }
-    *to = route[2];
     return OPD_OK;
 }
 
-opd_status add_reorder_op(struct registry *registry)
-{
-    const opd_schema schema = {.size = sizeof schema,
-                               .name = "reorder",
-                               .help = "the same values in another layout, place or data type",
-                               .inputs = image_input,
-                               .outputs = image_output,
-                               .infer = infer,
-                               .feature_name = feature_name};
-    static const struct lowering lowering = {.lower = lower};
-    return registry_add_op(registry, &schema,
-                           &(struct op_rules){.is_conversion = true, .lowering = &lowering});
-}
+const opd_schema reorder_ops[] = {
+    SCHEMA("reorder", "the same values in another layout, place or data type",
+           .inputs = image_input, .outputs = image_output, .infer = infer,
+           .feature_name = feature_name, .lower = lower, .is_conversion = true),
+    {0}};

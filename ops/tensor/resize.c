@@ -1,7 +1,5 @@
 /* resize, whose ways of placing the output over the input are ONNX's. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -129,16 +127,8 @@ static const char *feature_name(int bit)
                                                        : function_feature_name(samplings, bit);
 }
 
-opd_status add_resize_op(struct registry *registry)
-{
-    const opd_schema schema = {.size = sizeof schema,
-                               .name = "resize",
-                               .help = "samples the input on another grid",
-                               .inputs = inputs,
-                               .outputs = plain_output,
-                               .attrs = attrs,
-                               .params_size = sizeof(opd_resize_params),
-                               .infer = infer,
-                               .feature_name = feature_name};
-    return registry_add_op(registry, &schema, NULL);
-}
+const opd_schema resize_ops[] = {SCHEMA("resize", "samples the input on another grid",
+                                        .inputs = inputs, .outputs = plain_output, .attrs = attrs,
+                                        .params_size = sizeof(opd_resize_params), .infer = infer,
+                                        .feature_name = feature_name),
+                                 {0}};

@@ -1,7 +1,5 @@
 /* grid_sample and roi_align, which read an image at positions that are data too. */
-#include "../../core/desc.h"
 #include "../common/checks.h"
-#include "../families.h"
 
 static const char *const interpolations[] = {"linear", "nearest", "cubic", NULL};
 static const char *const outsides[] = {"zeros", "border", "reflection", NULL};
@@ -101,26 +99,11 @@ static const char *mode_name(int bit)
     return feature == OPD_FEATURE_AVERAGE ? modes[0] : feature == OPD_FEATURE_MAX ? modes[1] : NULL;
 }
 
-opd_status add_sample_ops(struct registry *registry)
-{
-    const opd_schema grid_sample = {.size = sizeof grid_sample,
-                                    .name = "grid_sample",
-                                    .help = "an image, read at the positions in a grid",
-                                    .inputs = grid_inputs,
-                                    .outputs = outputs,
-                                    .attrs = grid_attrs,
-                                    .params_size = sizeof(opd_grid_params),
-                                    .infer = infer_grid,
-                                    .feature_name = interpolation_name};
-    const opd_schema roi_align = {.size = sizeof roi_align,
-                                  .name = "roi_align",
-                                  .help = "boxes of an image, each pooled to one size",
-                                  .inputs = roi_inputs,
-                                  .outputs = outputs,
-                                  .attrs = roi_attrs,
-                                  .params_size = sizeof(opd_roi_params),
-                                  .infer = infer_roi,
-                                  .feature_name = mode_name};
-    TRY(registry_add_op(registry, &grid_sample, NULL));
-    return registry_add_op(registry, &roi_align, NULL);
-}
+const opd_schema sample_ops[] = {
+    SCHEMA("grid_sample", "an image, read at the positions in a grid", .inputs = grid_inputs,
+           .outputs = outputs, .attrs = grid_attrs, .params_size = sizeof(opd_grid_params),
+           .infer = infer_grid, .feature_name = interpolation_name),
+    SCHEMA("roi_align", "boxes of an image, each pooled to one size", .inputs = roi_inputs,
+           .outputs = outputs, .attrs = roi_attrs, .params_size = sizeof(opd_roi_params),
+           .infer = infer_roi, .feature_name = mode_name),
+    {0}};

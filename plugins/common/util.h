@@ -14,13 +14,7 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
-/* Returns from the calling function if `call` fails. */
-#define TRY(call)                        \
-    do {                                 \
-        const opd_status tried = (call); \
-        if (tried != OPD_OK)             \
-            return tried;                \
-    } while (0)
+#define TRY OPD_TRY
 
 #define ALL_DTYPES (~0U)
 

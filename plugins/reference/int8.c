@@ -16,8 +16,7 @@ double stored_of(const opd_desc *desc, double real)
 
 static double dynamic_or(const opd_call *call, int slot, double otherwise)
 {
-    return slot < call->setup->input_count && call->inputs[slot] ? read_element(call, slot, 0)
-                                                                 : otherwise;
+    return call->inputs[slot] ? read_element(call, slot, 0) : otherwise;
 }
 
 double input_zero_point(const opd_call *call)

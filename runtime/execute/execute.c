@@ -24,7 +24,7 @@ __attribute__((cold, noinline)) static opd_status refuse(const opd_plan *plan, i
                                                          const char *fault, int other)
 {
     const struct problem *problem = &plan->problem;
-    return invalid("%s: the memory of %s %s%s", problem->type->schema.name,
+    return invalid("%s: the memory of %s %s%s", problem->type->name,
                    slot_label(problem->type, tensor_slot(problem, index)).text, fault,
                    other < 0 ? "" : slot_label(problem->type, tensor_slot(problem, other)).text);
 }
@@ -82,15 +82,16 @@ static void *locate(const struct run *run, const struct operand *operand)
 static opd_status run_step(const struct run *run, const struct step *step)
 {
     const struct instance *instance = step->instance;
-    if (step->packed_slot >= 0) {
-        const struct packing_request *request = &instance->packings[step->packed_slot];
-        const struct call call = instance_call(instance, NULL);
-        return request->packer(&call.public, &request->source, locate(run, &step->operands[0]),
-                               locate(run, &step->operands[1]));
-    }
     void *memory[OPD_MAX_SLOTS];
     for (int i = 0; i < step->operand_count; i++)
         memory[i] = locate(run, &step->operands[i]);
+    if (step->packed_slot >= 0) {
+        const struct packing_request *request = &instance->packings[step->packed_slot];
+        struct call call = instance_call(instance, NULL);
+        call.public.inputs = (const void *const *)memory;
+        return request->packer(&call.public, &request->source, memory[step->packed_slot],
+                               memory[step->input_count]);
+    }
     struct call call =
         instance_call(instance, run->scratch ? run->scratch + run->plan->temp_bytes : NULL);
     call.public.inputs = (const void *const *)memory;

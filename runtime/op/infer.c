@@ -2,7 +2,7 @@
 
 #include "../../core/axes.h"
 #include "../../core/desc.h"
-#include "../../core/kernel_type.h"
+#include "../plan/schema.h"
 #include "../weights.h"
 #include "op.h"
 
@@ -64,8 +64,7 @@ static opd_status make_logical(struct problem *problem, const opd_op *op, int in
 static int count_inputs(const opd_op *op)
 {
     int count = op->type->input_capacity;
-    const int least = op->type->inputs.count - op->type->rules.uncounted_inputs;
-    while (count > least && !op->slots[count - 1].desc.size)
+    while (count > op->type->inputs.count && !op->slots[count - 1].desc.size)
         count--;
     return count;
 }
@@ -74,10 +73,8 @@ static opd_status take_input(struct problem *problem, const opd_op *op, int inde
 {
     const struct binding *binding = &op->slots[index];
     struct tensor *tensor = &problem->tensors[index];
-    if (!binding->desc.size && index > 0 && slot_at(op->type, index)->flags & OPD_SLOT_OPTIONAL)
-        return OPD_OK;
     if (!binding->desc.size)
-        return invalid("the slot '%s' is required, but empty", slot_label(op->type, index).text);
+        return OPD_OK;
     tensor->weights = binding->weights;
     tensor->at = binding->weights
                      ? (struct operand){CONSTANT, .memory = (void *)binding->weights->data}
@@ -95,7 +92,6 @@ static opd_status take_outputs(struct problem *problem, const opd_op *op)
         struct tensor *tensor = &problem->tensors[i];
         tensor->at = (struct operand){CALLER_OUTPUT, .index = (size_t)(i - problem->input_count)};
         tensor->desc = given_desc(problem, op, i);
-        tensor->desc.rank = OPD_INFER_RANK;
         any = true;
     }
     return any ? OPD_OK : invalid("no output is asked for");
@@ -120,14 +116,8 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
 {
     const struct label name = slot_label(op->type, tensor_slot(problem, index));
     const opd_desc given = given_desc(problem, op, index);
-    opd_desc inferred = problem->tensors[index].desc, view;
-    if (inferred.rank == OPD_INFER_RANK || inferred.dtype == OPD_INFER_DTYPE)
-        return invalid("its schema's infer gave %s no shape or no type", name.text);
-    inferred.layout = OPD_ANY;
-    inferred.format = NULL;
-    opd_drop_quantization(&inferred);
-    if (desc_import(&view, &inferred, false) != OPD_OK)
-        return invalid("%s: %s", name.text, opd_last_error());
+    opd_desc view = opd_on_host(&problem->tensors[index].desc, OPD_ANY);
+    opd_drop_quantization(&view);
     axes_from_logical(&view, order_of(problem, op, index), read_axes(problem, op).channels);
 
     if (given.dtype != OPD_INFER_DTYPE && given.dtype != view.dtype)
@@ -149,83 +139,28 @@ static opd_status settle_output(struct problem *problem, const opd_op *op, int i
     return make_logical(problem, op, index, whole);
 }
 
-/* What a schema has declared, and so need not check itself. */
-static opd_status check_declarations(const struct problem *problem)
+static opd_status take_attrs(struct problem *problem, const opd_op *op, struct arena *arena)
 {
-    const struct op_type *type = problem->type;
-    for (int i = 0; i < type->attrs.count; i++) {
-        const opd_attr *attr = type->attrs.items[i];
-        if (attr->required && !problem->attrs[i]->count)
-            return invalid("it needs the attribute %s", attr->name);
-    }
-    const opd_dtype first = problem->tensors[0].desc.dtype;
-    for (int i = 1; type->rules.owner && i < problem->input_count; i++)
-        if (is_present(&problem->tensors[i]) && problem->tensors[i].desc.dtype != first &&
-            !(slot_at(type, i)->flags & OPD_SLOT_OWN_DTYPE))
-            return invalid("%s is %s, but %s is %s", slot_label(type, i).text,
-                           opd_dtype_name(problem->tensors[i].desc.dtype), slot_label(type, 0).text,
-                           opd_dtype_name(first));
-    return OPD_OK;
-}
-
-static opd_status infer_elementwise(opd_problem *problem)
-{
-    const opd_desc *first = problem->inputs[0];
-    if (!first)
-        return invalid("the first input is missing");
-    for (int i = 1; i < problem->input_count; i++)
-        if (problem->inputs[i] && !opd_same_shape(problem->inputs[i], first))
-            return invalid("the inputs must have one shape, but have %s and %s",
-                           opd_shape_text(first).text, opd_shape_text(problem->inputs[i]).text);
-    for (int i = 0; i < problem->output_count; i++)
-        opd_shape_like(problem->outputs[i], first);
-    return OPD_OK;
-}
-
-static opd_status run_schema(struct problem *problem, const opd_op *op, struct arena *arena)
-{
-    const opd_schema *schema = &op->type->schema;
     const opd_value *attrs[MAX_ATTRS + 1] = {0};
     for (int i = 0; i < op->type->attrs.count; i++)
         attrs[i] = op->attrs[i] ? value_keep(op->attrs[i], arena) : attr_value(op, i);
-    problem->params = schema->params_size ? arena_allocate(arena, schema->params_size) : NULL;
-    problem->attrs = arena_copy(arena, attrs, sizeof attrs);
-    if (arena->failed)
-        return OPD_OUT_OF_MEMORY;
-    if (problem->params && op->type->rules.params)
-        memcpy(problem->params, op->type->rules.params, schema->params_size);
-
-    opd_desc *descs[OPD_MAX_SLOTS] = {0};
-    for (int i = 0; i < tensor_count(problem); i++)
-        descs[i] = is_present(&problem->tensors[i]) ? &problem->tensors[i].desc : NULL;
-    opd_problem public = {.size = sizeof public,
-                          .host = op->runtime->registry.host,
-                          .attrs = problem->attrs,
-                          .input_count = problem->input_count,
-                          .output_count = problem->output_count,
-                          .inputs = (const opd_desc *const *)descs,
-                          .outputs = descs + problem->input_count,
-                          .params = problem->params};
-    clear_error();
-    TRY(check_declarations(problem));
-    TRY((schema->infer ? schema->infer : infer_elementwise)(&public));
-    for (int i = problem->input_count; i < tensor_count(problem); i++)
-        if (descs[i])
-            TRY(settle_output(problem, op, i));
-    problem->features = public.features;
-    problem->flops = public.flops;
-    problem->key = get_expected_kernel_type(schema, &public,
-                                            op->backends ? arena_text(arena, op->backends) : NULL,
-                                            op->precision ? op->precision : op->runtime->precision);
-    return OPD_OK;
+    problem->attrs = arena_copy(arena, attrs, (op->type->attrs.count + 1) * sizeof(void *));
+    return arena->failed ? OPD_OUT_OF_MEMORY : OPD_OK;
 }
 
 static opd_status resolve(struct problem *problem, const opd_op *op, struct arena *arena)
 {
+    const opd_host *host = op->runtime->registry.host;
     for (int i = 0; i < problem->input_count; i++)
         TRY(take_input(problem, op, i));
     TRY(take_outputs(problem, op));
-    TRY(run_schema(problem, op, arena));
+    TRY(take_attrs(problem, op, arena));
+    TRY(schema_infer(problem, host, arena));
+    for (int i = problem->input_count; i < tensor_count(problem); i++)
+        if (is_present(&problem->tensors[i]))
+            TRY(settle_output(problem, op, i));
+    schema_set_key(problem, host, op->backends ? arena_text(arena, op->backends) : NULL,
+                   op->precision ? op->precision : op->runtime->precision);
     for (int i = 0; i < tensor_count(problem); i++)
         TRY(desc_keep_quantization(&problem->tensors[i].desc, arena));
     return OPD_OK;
@@ -233,14 +168,13 @@ static opd_status resolve(struct problem *problem, const opd_op *op, struct aren
 
 opd_status problem_from_op(struct problem *problem, const opd_op *op, struct arena *arena)
 {
-    *problem = (struct problem){
-        .type = op->type, .input_count = count_inputs(op), .output_count = op->type->outputs.count};
+    *problem = problem_new(op->type, NULL, count_inputs(op));
     problem->tensors = arena_allocate(arena, (size_t)tensor_count(problem) * sizeof(struct tensor));
     if (!problem->tensors)
         return OPD_OUT_OF_MEMORY;
     const opd_status status = resolve(problem, op, arena);
     if (status != OPD_OK)
-        return fail(status, "%s: %s", op->type->schema.name, error_or("its schema refused"));
+        return fail(status, "%s: %s", op->type->name, error_or("its schema refused"));
     return OPD_OK;
 }
 
@@ -256,8 +190,7 @@ static opd_status infer_slot(const opd_op *op, int slot, struct arena *arena, op
         desc->zero_points = op->slots[slot].desc.zero_points;
         return OPD_OK;
     }
-    return invalid("%s: the slot '%s' is empty", op->type->schema.name,
-                   slot_label(op->type, slot).text);
+    return invalid("%s: the slot '%s' is empty", op->type->name, slot_label(op->type, slot).text);
 }
 
 opd_status opd_op_infer(const opd_op *op, const char *slot, opd_desc *desc)

@@ -52,27 +52,18 @@ void opd_op_destroy(opd_op *op)
     runtime_release(runtime);
 }
 
-/* Takes one of `text`, `ints` and `floats`. */
-static opd_status set_attr(opd_op *op, const char *name, const char *text, int count,
-                           const int64_t *ints, const double *floats)
+static opd_status set_attr(opd_op *op, const char *name, bool has_value, struct given given)
 {
-    if (!op || !name || (!text && !ints && !floats))
+    if (!op || !name || !has_value)
         return invalid("cannot set an attribute: the op, name or value is NULL");
-    struct label hint;
-    const int index = attrs_find(&op->type->attrs, name, &hint);
+    const int index = attr_find(op->type, name);
     if (index < 0)
-        return invalid("%s: unknown attribute '%s'%s", op->type->schema.name, name, hint.text);
-    const opd_attr *attr = op->type->attrs.items[index];
-    struct draft draft;
-    if ((text ? draft_from_text(&draft, attr, text)
-              : draft_from_numbers(&draft, attr, count, ints, floats)) != OPD_OK)
-        return invalid("%s: %s: %s", op->type->schema.name, name, opd_last_error());
-
+        return OPD_INVALID_ARGUMENT;
     const opd_options *heap = &op->runtime->options;
-    opd_value *value = heap_allocate(heap, sizeof *value + value_contents(&draft.value).bytes);
-    if (!value)
-        return OPD_OUT_OF_MEMORY;
-    *value = value_moved(&draft.value, value + 1);
+    opd_value *value = NULL;
+    const opd_status status = value_make(heap, op->type->attrs.items[index], &given, &value);
+    if (status != OPD_OK)
+        return fail(status, "%s: %s: %s", op->type->name, name, opd_last_error());
     heap_release(heap, op->attrs[index]);
     op->attrs[index] = value;
     return OPD_OK;
@@ -80,17 +71,33 @@ static opd_status set_attr(opd_op *op, const char *name, const char *text, int c
 
 opd_status opd_op_set(opd_op *op, const char *attr, const char *text)
 {
-    return set_attr(op, attr, text, 0, NULL, NULL);
+    return set_attr(op, attr, text, (struct given){.text = text});
 }
+
+/* In these three, an empty list may come with a NULL pointer. */
 
 opd_status opd_op_set_ints(opd_op *op, const char *attr, int count, const int64_t *values)
 {
-    return set_attr(op, attr, NULL, count, values, NULL);
+    return set_attr(op, attr, values || !count,
+                    (struct given){.count = count, .ints = values ? values : &(int64_t){0}});
 }
 
 opd_status opd_op_set_floats(opd_op *op, const char *attr, int count, const double *values)
 {
-    return set_attr(op, attr, NULL, count, NULL, values);
+    return set_attr(op, attr, values || !count,
+                    (struct given){.count = count, .floats = values ? values : &(double){0}});
+}
+
+opd_status opd_op_set_texts(opd_op *op, const char *attr, int count, const char *const *values)
+{
+    return set_attr(op, attr, values || !count,
+                    (struct given){.count = count, .texts = values ? values : &attr});
+}
+
+opd_status opd_op_set_tensor_attr(opd_op *op, const char *attr, const opd_desc *desc,
+                                  const void *data)
+{
+    return set_attr(op, attr, desc, (struct given){.tensor = desc, .data = data});
 }
 
 static void *duplicate(const opd_op *op, const void *source, size_t bytes)
@@ -129,7 +136,7 @@ opd_status opd_op_set_tensor(opd_op *op, const char *slot, const opd_desc *desc)
     opd_desc checked;
     if (desc_import(&checked, desc, index >= op->type->input_capacity) != OPD_OK ||
         registry_check_place(&op->runtime->registry, &checked) != OPD_OK)
-        return invalid("%s: %s: %s", op->type->schema.name, slot, opd_last_error());
+        return invalid("%s: %s: %s", op->type->name, slot, opd_last_error());
     return bind_slot(op, index, &checked, NULL);
 }
 
@@ -141,10 +148,9 @@ opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights *weights
     if (index < 0)
         return OPD_INVALID_ARGUMENT;
     if (index >= op->type->input_capacity)
-        return invalid("%s: %s is an output, and cannot be constant", op->type->schema.name, slot);
+        return invalid("%s: %s is an output, and cannot be constant", op->type->name, slot);
     if (weights->runtime != op->runtime)
-        return invalid("%s: %s: the weights belong to another context", op->type->schema.name,
-                       slot);
+        return invalid("%s: %s: the weights belong to another context", op->type->name, slot);
     return bind_slot(op, index, &weights->desc, weights);
 }
 

@@ -10,7 +10,7 @@ struct outline {
     const struct op_type *type;
     uint64_t slots, weights, scales, zero_points; /* Masks of the slots that have them. */
     uint32_t backends_bytes, precision;
-    uint16_t attr_bytes[MAX_ATTRS]; /* 0 where the preset holds. */
+    uint64_t attr_bytes[MAX_ATTRS]; /* 0 where the preset holds. */
 };
 
 /* One multiplication a word, none of which waits for another. */
@@ -58,7 +58,7 @@ static void key_make(struct cache_key *key, struct outline *outline, const opd_o
             key_add_slot(key, outline, &op->slots[i], UINT64_C(1) << i);
     for (int i = 0; i < op->type->attrs.count; i++) {
         const struct span value = op->attrs[i] ? value_contents(op->attrs[i]) : (struct span){0};
-        outline->attr_bytes[i] = (uint16_t)value.bytes;
+        outline->attr_bytes[i] = value.bytes;
         key_add(key, value.start, value.bytes);
     }
     outline->precision = op->precision;

@@ -4,26 +4,18 @@
 #include "../weights.h"
 #include "finish.h"
 
-static bool has_work(const struct problem *problem)
-{
-    for (int i = problem->input_count; i < tensor_count(problem); i++)
-        if (is_present(&problem->tensors[i]) && opd_element_count(&problem->tensors[i].desc) > 0)
-            return true;
-    return false;
-}
-
 static opd_status add_steps(struct builder *builder, const char *purpose)
 {
     struct problem *problem = &builder->plan->problem;
-    if (has_work(problem))
-        return builder->solve(builder, problem, purpose);
+    if (problem_has_work(problem))
+        return builder->planner.solve(builder, problem, purpose);
     if (!problem->key.library)
         return OPD_OK;
     /* A wrong name is an error for an empty batch too. */
     return order_parse(builder->registry, builder->temp, problem->key.library, &(struct list){0});
 }
 
-opd_status build_plan(opd_plan *plan, solver *solve, const char *purpose)
+opd_status build_plan(opd_plan *plan, struct solvers planner, const char *purpose)
 {
     const struct problem *problem = &plan->problem;
     for (int i = 0; i < problem->input_count; i++)
@@ -33,17 +25,12 @@ opd_status build_plan(opd_plan *plan, solver *solve, const char *purpose)
         }
     struct arena temp = {&plan->runtime->options, .block_bytes = 32 << 10}; /* One will do. */
     const opd_status status =
-        add_steps(&(struct builder){plan, &plan->runtime->registry, &temp, solve}, purpose);
+        add_steps(&(struct builder){plan, &plan->runtime->registry, &temp, planner, 0}, purpose);
     const bool starved = temp.failed || plan->arena.failed;
     arena_release(&temp);
     if (starved)
         return fail(OPD_OUT_OF_MEMORY, "out of memory while making a plan");
     return status == OPD_OK ? plan_finish(plan) : status;
-}
-
-struct tensor intermediate_tensor(const opd_desc *like)
-{
-    return (struct tensor){.desc = opd_on_host(like, OPD_ANY), .at = {.source = UNPLACED}};
 }
 
 struct operand reserve_scratch(opd_plan *plan, size_t bytes)
@@ -62,6 +49,23 @@ opd_status place_temporary(opd_plan *plan, struct tensor *tensor)
     tensor->at = (struct operand){DEVICE, .index = (size_t)plan->device_temps.count};
     const opd_desc *kept = arena_copy(&plan->arena, &tensor->desc, sizeof *kept);
     return kept ? list_add(&plan->device_temps, &plan->arena, kept) : OPD_OUT_OF_MEMORY;
+}
+
+opd_status locate_input(opd_plan *plan, const struct tensor *input, struct operand *operand)
+{
+    *operand = input->at;
+    return input->weights ? weights_keep(&plan->packings, input->weights, &operand->memory)
+                          : OPD_OK;
+}
+
+struct step instance_step(const struct instance *instance, const char *op)
+{
+    return (struct step){.info = {.op = op,
+                                  .backend = instance->setup.backend->name,
+                                  .kernel = instance->kernel->public.name,
+                                  .detail = ""},
+                         .instance = instance,
+                         .packed_slot = -1};
 }
 
 opd_status append_step(opd_plan *plan, struct step step, const char *purpose)

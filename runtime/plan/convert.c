@@ -2,20 +2,16 @@
 
 #include "../execute/memory.h"
 #include "../weights.h"
+#include "schema.h"
 
-uint64_t reorder_features(const opd_desc *from, const opd_desc *to)
+/* From ends[0] to ends[1]. */
+static opd_status pose_reorder(opd_plan *plan, struct tensor *ends, struct problem *problem)
 {
-    return (from->dtype != to->dtype ? OPD_FEATURE_CAST : 0) |
-           (opd_same_quantization(from, to) ? 0 : OPD_FEATURE_QUANTIZATION) |
-           (from->place || to->place ? OPD_FEATURE_DEVICE : 0) |
-           (from->format || to->format ? OPD_FEATURE_PRIVATE : 0);
-}
-
-struct problem reorder_problem(const struct registry *registry, struct tensor *ends)
-{
-    struct problem problem = problem_for_step(registry, "reorder", NULL, ends, 1);
-    problem.features = reorder_features(&ends[0].desc, &ends[1].desc);
-    return problem;
+    const struct registry *registry = &plan->runtime->registry;
+    *problem = problem_new(registry_resolve_op(registry, "reorder", NULL), ends, 1);
+    TRY(schema_infer(problem, registry->host, &plan->arena));
+    schema_set_key(problem, registry->host, NULL, OPD_F32);
+    return OPD_OK;
 }
 
 /* A plan of its own, for which the caller supplies both tensors. It is to be destroyed even on
@@ -29,8 +25,8 @@ static opd_status plan_conversion(const struct builder *builder, const opd_desc 
     struct tensor *kept = plan ? arena_copy(&plan->arena, ends, sizeof ends) : NULL;
     if (!kept)
         return OPD_OUT_OF_MEMORY;
-    plan->problem = reorder_problem(builder->registry, kept);
-    return build_plan(plan, builder->solve, purpose);
+    TRY(pose_reorder(plan, kept, &plan->problem));
+    return build_plan(plan, builder->planner, purpose);
 }
 
 static opd_status fill_packing(struct packings *held_by, const opd_plan *conversion,
@@ -96,8 +92,10 @@ opd_status convert_tensor(struct builder *builder, const struct tensor *from, st
                           const char *name)
 {
     struct tensor ends[] = {*from, *to};
-    struct problem problem = reorder_problem(builder->registry, ends);
-    TRY(builder->solve(builder, &problem, conversion_purpose(name, &from->desc, &to->desc).text));
+    struct problem problem;
+    TRY(pose_reorder(builder->plan, ends, &problem));
+    TRY(builder->planner.solve(builder, &problem,
+                               conversion_purpose(name, &from->desc, &to->desc).text));
     *to = ends[1];
     return OPD_OK;
 }
@@ -117,4 +115,14 @@ opd_status convert_input(struct builder *builder, struct tensor *tensor, const o
     TRY(convert_tensor(builder, tensor, &converted, name));
     *tensor = converted;
     return OPD_OK;
+}
+
+opd_status convert_slot(struct builder *builder, struct problem *problem, int slot,
+                        const opd_desc *wanted, struct tensor *converted)
+{
+    struct tensor *given = &problem->tensors[slot];
+    if (given->desc.layout == OPD_ANY)
+        given->desc = *wanted;
+    *converted = *given;
+    return convert_input(builder, converted, wanted, slot_label(problem->type, slot).text);
 }

@@ -4,15 +4,14 @@
 
 #include "builder.h"
 
-uint64_t reorder_features(const opd_desc *from, const opd_desc *to);
-/* From ends[0] to ends[1]. */
-struct problem reorder_problem(const struct registry *registry, struct tensor *ends);
-
 /* Settles `to` if it is UNPLACED. `name` is the slot's. */
 opd_status convert_tensor(struct builder *builder, const struct tensor *from, struct tensor *to,
                           const char *name);
 /* Makes `*tensor` stand for the same values as `wanted` describes them, converting if need be. */
 opd_status convert_input(struct builder *builder, struct tensor *tensor, const opd_desc *wanted,
                          const char *name);
+/* The same for a problem's input, which takes the wanted layout itself if its own is OPD_ANY. */
+opd_status convert_slot(struct builder *builder, struct problem *problem, int slot,
+                        const opd_desc *wanted, struct tensor *converted);
 
 #endif

@@ -99,7 +99,7 @@ void explain_slowness(const struct explanation *e, const opd_options *options,
 {
     char verdicts[MESSAGE_SIZE] = "";
     list_verdicts(e->selection, verdicts);
-    warn_user(options, "%s on %s falls to %s, which will be slow:%s", e->type->schema.name,
+    warn_user(options, "%s on %s falls to %s, which will be slow:%s", e->type->name,
               opd_shape_text(&e->problem->tensors[0].desc).text, winner->backend, verdicts);
 }
 
@@ -107,6 +107,6 @@ opd_status explain_failure(const struct explanation *e)
 {
     char verdicts[MESSAGE_SIZE] = "";
     list_verdicts(e->selection, verdicts);
-    return fail(OPD_DECLINED, "%s: no kernel takes this problem (%s):%s", e->type->schema.name,
+    return fail(OPD_DECLINED, "%s: no kernel takes this problem (%s):%s", e->type->name,
                 key_label(e->problem).text, verdicts);
 }

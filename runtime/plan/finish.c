@@ -2,30 +2,14 @@
 
 #include "plan.h"
 
-/* The first step that has the tensor as an operand, and which one that is; NULL if none does. */
-static const struct step *first_use(const opd_plan *plan, const struct tensor *tensor, int *operand)
+static bool is_operand(const opd_plan *plan, const struct tensor *tensor)
 {
     FOR_EACH (const struct step, step, &plan->steps)
-        for (*operand = 0; *operand < step->operand_count; ++*operand)
-            if (step->operands[*operand].source == tensor->at.source &&
-                step->operands[*operand].index == tensor->at.index)
-                return step;
-    return NULL;
-}
-
-/* Gives an OPD_ANY tensor the layout that the first step to touch it chose. */
-static void settle_layout(const opd_plan *plan, struct tensor *tensor)
-{
-    int operand = 0;
-    const struct step *step = first_use(plan, tensor, &operand);
-    if (tensor->desc.layout != OPD_ANY)
-        return;
-    if (!step)
-        tensor->desc = opd_on_host(&tensor->desc, OPD_ROW_MAJOR);
-    else if (step->packed_slot >= 0)
-        tensor->desc = step->instance->packings[step->packed_slot].source;
-    else
-        tensor->desc = *step->instance->descs[operand];
+        for (int i = 0; i < step->operand_count; i++)
+            if (step->operands[i].source == tensor->at.source &&
+                step->operands[i].index == tensor->at.index)
+                return true;
+    return false;
 }
 
 static struct port make_port(const opd_plan *plan, int index)
@@ -34,7 +18,7 @@ static struct port make_port(const opd_plan *plan, int index)
     const struct tensor *tensor = &problem->tensors[index];
     const opd_desc *desc = &tensor->desc;
     struct port port = {.desc = *desc,
-                        .needs_memory = !tensor->weights && first_use(plan, tensor, &(int){0})};
+                        .needs_memory = !tensor->weights && is_operand(plan, tensor)};
     if (!desc->place) {
         port.misalignment = opd_element_bytes(desc->dtype) - 1;
         /* Views may interleave without touching, as the channel slices of one tensor do. */
@@ -69,6 +53,7 @@ static void summarize(opd_plan *plan)
     }
     plan->info.verdicts = list_items(&plan->verdicts);
     plan->info.op = plan->problem.key.op;
+    plan->info.op_info = &plan->problem.type->info;
     plan->info.precision = plan->problem.key.precision;
     plan->info.flops = plan->problem.flops;
     plan->info.scratch_bytes = plan->temp_bytes + kernel_bytes;
@@ -84,7 +69,9 @@ opd_status plan_finish(opd_plan *plan)
         return OPD_OUT_OF_MEMORY;
     for (int i = 0; i < tensor_count(problem); i++)
         if (is_present(&problem->tensors[i])) {
-            settle_layout(plan, &problem->tensors[i]);
+            opd_desc *desc = &problem->tensors[i].desc;
+            if (desc->layout == OPD_ANY) /* No step has it. */
+                *desc = opd_on_host(desc, OPD_ROW_MAJOR);
             plan->ports[i] = make_port(plan, i);
         }
     summarize(plan);

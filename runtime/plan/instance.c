@@ -7,7 +7,7 @@
 static opd_desc apply_key(const opd_kernel *kernel, const struct problem *problem, int index)
 {
     opd_desc desc = problem->tensors[index].desc;
-    if (problem->type->rules.is_conversion)
+    if (problem->type->schema.is_conversion)
         return desc.layout == OPD_ANY ? opd_on_host(&desc, OPD_ROW_MAJOR) : desc;
     return get_kernel_type_for_tensor(kernel, &desc,
                                       slot_at(problem->type, tensor_slot(problem, index)),
@@ -20,7 +20,7 @@ static opd_status accept_wish(struct instance *instance, const struct problem *p
     const opd_desc wish = *instance->descs[index];
     opd_desc *desc = instance->descs[index];
     *desc = apply_key(&instance->kernel->public, problem, index);
-    if (problem->type->rules.is_conversion)
+    if (problem->type->schema.is_conversion)
         return OPD_OK;
     if ((unsigned)wish.layout > OPD_ANY || (wish.layout == OPD_PRIVATE && !wish.format) ||
         (wish.layout == OPD_STRIDED && desc->layout != OPD_STRIDED))
@@ -125,17 +125,24 @@ void *instance_allocate(opd_setup *setup, size_t bytes)
     return arena_allocate(((struct instance *)setup)->arena, bytes);
 }
 
-opd_status instance_request_packing(opd_setup *setup, int slot, const char *format, size_t bytes,
-                                    opd_packer *packer)
+opd_status instance_request_packing(opd_setup *setup, int slot, uint64_t others, const char *format,
+                                    size_t bytes, opd_packer *packer)
 {
     struct instance *instance = (struct instance *)setup;
     if (!instance->packings)
         return invalid("pack can be called only during prepare");
     if (slot < 0 || slot >= setup->input_count || !setup->inputs[slot])
         return invalid("cannot pack input %d, which this problem lacks", slot);
+    for (int i = 0; i < OPD_MAX_SLOTS; i++)
+        if (others >> i & 1 && (i >= setup->input_count || !setup->inputs[i]))
+            return invalid("cannot pack input %d, which this problem lacks", i);
     if (!format || !packer || bytes > OPD_MAX_ELEMENTS)
         return invalid("a packing needs a format, a packer and at most 2^48 bytes");
-    instance->packings[slot] = (struct packing_request){
-        .packer = packer, .format = arena_text(instance->arena, format), .bytes = bytes};
+    instance->packings[slot] =
+        (struct packing_request){.packer = packer,
+                                 .format = arena_text(instance->arena, format),
+                                 .bytes = bytes,
+                                 .others = others};
+    instance->packed_with_others |= others;
     return OPD_OK;
 }

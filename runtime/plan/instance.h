@@ -10,6 +10,7 @@ struct packing_request {
     opd_packer *packer; /* NULL: the input is not packed. */
     const char *format;
     size_t bytes;
+    uint64_t others; /* A bit for each further input that the packer reads. */
     opd_desc source;
 };
 
@@ -19,6 +20,7 @@ struct instance {
     struct arena *arena;
     opd_desc **descs;                 /* As the kernel wants them: inputs, then outputs. */
     struct packing_request *packings; /* By input. NULL until prepare. */
+    uint64_t packed_with_others;      /* The `others` of all the packings. */
     int number;                       /* Its position in the plan. */
 };
 
@@ -50,7 +52,7 @@ static inline struct call instance_call(const struct instance *instance, char *s
 
 /* For the host table. */
 void *instance_allocate(opd_setup *setup, size_t bytes);
-opd_status instance_request_packing(opd_setup *setup, int slot, const char *format, size_t bytes,
-                                    opd_packer *packer);
+opd_status instance_request_packing(opd_setup *setup, int slot, uint64_t others, const char *format,
+                                    size_t bytes, opd_packer *packer);
 
 #endif

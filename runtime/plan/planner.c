@@ -1,11 +1,14 @@
-#include "planner.h"
-
+/* The planner: from a problem, through selection, to a plan's steps. */
 #include "../../core/machine/openmp.h"
 #include "../execute/memory.h"
 #include "../op/infer.h"
 #include "../op/op.h"
 #include "../tuning/signature.h"
 #include "explain.h"
+#include "lowering.h"
+#include "steps.h"
+
+#include <string.h>
 
 /* A conversion or a separate step reads and writes each f32, at a core's 10 bytes a nanosecond. */
 static const double NS_PER_ELEMENT = 0.8;
@@ -49,43 +52,35 @@ static double estimate(const struct instance *instance, const struct problem *pa
     return cost;
 }
 
-/* The part of the problem that the kernel understands. What the kernel may keep goes in `arena`. */
-static opd_status make_offer(const struct search *s, const struct kernel *kernel,
-                             struct arena *arena, struct offer *offer)
-{
-    *offer = (struct offer){kernel, *s->problem, s->purpose};
-    struct problem *part = &offer->part;
-    const uint64_t missing = part->features & ~kernel->public.features;
-    part->tensors = arena_copy(s->builder->temp, part->tensors,
-                               (size_t)tensor_count(part) * sizeof *part->tensors);
-    if (!part->tensors)
-        return OPD_OUT_OF_MEMORY;
-    return missing ? s->selection.type->rules.lowering->unfuse(arena, part, missing) : OPD_OK;
-}
-
 static opd_status query_kernel(void *search, const struct kernel *kernel, struct answer *answer)
 {
     const struct search *s = search;
-    struct offer offer;
+    const uint64_t missing = s->problem->features & ~kernel->public.features;
+    struct problem part = *s->problem;
     struct instance *instance = NULL;
-    TRY(make_offer(s, kernel, s->builder->temp, &offer));
-    TRY(instance_query(s->builder->temp, kernel, &offer.part, &instance));
-    answer->cost = estimate(instance, &offer.part, s->problem->features & ~kernel->public.features);
+    if (missing)
+        TRY(lowering_unfuse(s->builder, (struct offer){s->selection.type, kernel}, s->problem,
+                            &part));
+    TRY(instance_query(s->builder->temp, kernel, &part, &instance));
+    answer->cost = estimate(instance, &part, missing);
     answer->reluctance = instance->setup.reluctance;
     return OPD_OK;
 }
 
-static opd_status add_kernel(const struct search *s, const struct kernel *kernel)
+/* It works on a copy of the tensors, so that a failure leaves them unsettled for the next kernel.
+ */
+static opd_status add_kernel(const struct search *s, const struct kernel *kernel,
+                             struct problem *trial)
 {
-    struct problem *whole = s->problem;
-    struct offer offer;
-    TRY(make_offer(s, kernel, &s->builder->plan->arena, &offer));
-    if (offer.part.features != whole->features)
-        return s->selection.type->rules.lowering->add_unfused(s->builder, whole, &offer);
-    TRY(steps_add_kernel(s->builder, &offer));
-    for (int i = whole->input_count; i < tensor_count(whole); i++)
-        whole->tensors[i] = offer.part.tensors[i];
-    return OPD_OK;
+    *trial = *s->problem;
+    trial->tensors =
+        arena_copy(s->builder->temp, trial->tensors, tensor_count(trial) * sizeof(struct tensor));
+    if (!trial->tensors)
+        return OPD_OUT_OF_MEMORY;
+    if (trial->features & ~kernel->public.features)
+        return lowering_add_unfused(s->builder, (struct offer){s->selection.type, kernel}, trial,
+                                    s->purpose);
+    return steps_add_kernel(s->builder, kernel, trial, s->purpose);
 }
 
 /* An execution needs them all at once. A failure now still lets the next kernel run. */
@@ -108,11 +103,17 @@ static opd_status find_winner(struct search *s, struct candidate **winner)
     const struct mark mark = plan_mark(plan);
     for (;;) {
         TRY(selection_next(&s->selection, winner));
-        opd_status status = *winner ? add_kernel(s, (*winner)->kernel) : OPD_OK;
+        if (!*winner)
+            return OPD_OK;
+        struct problem trial;
+        opd_status status = add_kernel(s, (*winner)->kernel, &trial);
         if (status == OPD_OK && plan->device_temps.count > mark.device_temps)
             status = try_device_temps(plan, 0);
-        if (status == OPD_OK)
+        if (status == OPD_OK) {
+            memcpy(s->problem->tensors, trial.tensors,
+                   tensor_count(&trial) * sizeof(struct tensor));
             return OPD_OK;
+        }
         selection_judge(
             &s->selection, *winner, OPD_UNABLE,
             label("accepted, but did not prepare: %s", error_or("it gave no reason")).text);
@@ -167,11 +168,12 @@ static opd_status keep_choice(opd_plan *plan, struct choice choice)
     return kept ? list_add(&plan->choices, &plan->arena, kept) : OPD_OUT_OF_MEMORY;
 }
 
-opd_status planner_select(struct builder *builder, struct problem *problem, const char *purpose)
+static opd_status select_kernel(struct builder *builder, struct problem *problem,
+                                const char *purpose)
 {
     opd_plan *plan = builder->plan;
     const struct tuning *tuning = &plan->runtime->tuning;
-    const struct op_type *type = registry_find_op(builder->registry, problem->key.op);
+    const struct op_type *type = problem_selected_as(builder->registry, problem);
     if (!type)
         return OPD_INVALID_ARGUMENT;
     /* Steps that only serve another kernel are neither tuned nor explained. */
@@ -197,12 +199,11 @@ opd_status planner_select(struct builder *builder, struct problem *problem, cons
     return is_callers ? explain_in_plan(&explanation, plan, &winner->verdict) : OPD_OK;
 }
 
-opd_status planner_solve(struct builder *builder, struct problem *problem, const char *purpose)
+static opd_status solve(struct builder *builder, struct problem *problem, const char *purpose)
 {
-    const struct lowering *lowering = problem->type->rules.lowering;
     const struct mark mark = plan_mark(builder->plan);
     const opd_status status =
-        (lowering && lowering->lower ? lowering->lower : planner_select)(builder, problem, purpose);
+        (problem->type->schema.lower ? lowering_lower : select_kernel)(builder, problem, purpose);
     if (status != OPD_OK)
         plan_rewind(builder->plan, mark);
     return status;
@@ -211,7 +212,7 @@ opd_status planner_solve(struct builder *builder, struct problem *problem, const
 static opd_status plan_op(opd_plan *plan, const opd_op *op)
 {
     TRY(problem_from_op(&plan->problem, op, &plan->arena));
-    TRY(build_plan(plan, planner_solve, ""));
+    TRY(build_plan(plan, (struct solvers){solve, select_kernel}, ""));
     for (int i = 0; i < tensor_count(&plan->problem); i++)
         if (is_present(&plan->problem.tensors[i]))
             plan->ports[i].desc = problem_caller_view(&plan->problem, op, i);

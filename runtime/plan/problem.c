@@ -1,23 +1,26 @@
 #include "problem.h"
 
-#include "../../core/kernel_type.h"
-
-struct problem problem_for_step(const struct registry *registry, const char *op, void *params,
-                                struct tensor *tensors, int inputs)
+bool problem_has_work(const struct problem *problem)
 {
-    struct problem problem = {.type = registry_find_op(registry, op),
-                              .params = params,
-                              .input_count = inputs,
-                              .tensors = tensors};
-    problem.output_count = problem.type->outputs.count;
-    problem.key = default_kernel_type(problem.type->schema.name, &tensors[0].desc);
-    return problem;
+    for (int i = problem->input_count; i < tensor_count(problem); i++)
+        if (is_present(&problem->tensors[i]) && opd_element_count(&problem->tensors[i].desc) > 0)
+            return true;
+    return false;
 }
 
-void problem_make_part(const struct registry *registry, struct problem *problem,
-                       const struct problem *whole)
+const struct op_type *problem_selected_as(const struct registry *registry,
+                                          const struct problem *problem)
 {
-    problem->part_of = registry_find_op(registry, whole->key.op);
-    problem->key.library = whole->key.library;
-    problem->key.precision = whole->key.precision;
+    if (problem->key.op == problem->type->schema.name)
+        return problem->type;
+    return registry_resolve_op(registry, problem->key.op, op_owner(problem->type));
+}
+
+struct problem problem_new(const struct op_type *type, struct tensor *tensors, int inputs)
+{
+    return (struct problem){.type = type,
+                            .attrs = list_items(&type->presets),
+                            .input_count = inputs,
+                            .output_count = type->outputs.count,
+                            .tensors = tensors};
 }

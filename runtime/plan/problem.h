@@ -19,19 +19,21 @@ struct operand {
     void *memory;
 };
 
+/* A schema's hooks know it as an opd_tensor. */
 struct tensor {
-    opd_desc desc;
+    opd_desc desc; /* First, for opd_tensor_desc. */
     struct operand at;
     opd_weights *weights; /* If it is constant. */
 };
 
 struct problem {
     const struct op_type *type;
-    void *params;
+    const void *params;
     uint64_t features;
     double flops;
     opd_kernel_type key;
-    const opd_value *const *attrs; /* NULL if the core posed it. */
+    const opd_value *const *attrs;
+    const void *const *constants; /* As in opd_problem. */
     /* NULL, unless this is one of several problems that the caller's was lowered to, as a gradient
      * is to its passes. Then it is the caller's operator, whose priority order is used for this
      * one. */
@@ -57,14 +59,15 @@ static inline int tensor_slot(const struct problem *problem, int index)
     return index < inputs ? index : problem->type->input_capacity + index - inputs;
 }
 
-/* A problem that the core poses itself, for a step. `tensors` has `inputs` of them, and then one
- * for each of the operator's outputs. */
-struct problem problem_for_step(const struct registry *registry, const char *op, void *params,
-                                struct tensor *tensors, int inputs);
+/* Whether any output has an element. */
+bool problem_has_work(const struct problem *problem);
 
-/* Makes that a part of `whole`: it is selected by the same order, and is in the plan's explanation.
- */
-void problem_make_part(const struct registry *registry, struct problem *problem,
-                       const struct problem *whole);
+/* The operator that its kernel type names, as its schema means that. NULL comes with a message. */
+const struct op_type *problem_selected_as(const struct registry *registry,
+                                          const struct problem *problem);
+
+/* With its attributes at their presets. `tensors` has `inputs` of them, and then one for each of
+ * the operator's outputs. */
+struct problem problem_new(const struct op_type *type, struct tensor *tensors, int inputs);
 
 #endif

@@ -44,7 +44,7 @@ Test(refusals, of_gradients)
     assert_refused(
         &job, FAULTS({"output_grad has shape 1x6x4x5, but the output has 1x6x5x5", "",
                       "output_grad", F32(1, 6, 4, 5)},
-                     {"output_grad is f64, but the output is f32", "", "output_grad",
+                     {"output_grad is f64, but input is f32", "", "output_grad",
                       OPD_DESC(OPD_F64, OPD_NCHW, 1, 6, 5, 5)},
                      {"filter_grad has shape 6x2x3x2, but the result has 6x2x3x3", "",
                       "filter_grad", F32(6, 2, 3, 2)},

@@ -62,7 +62,7 @@ static opd_status execute_unary(const opd_call *call)
 #define ROWS VECTOR_KERNEL, .name = "rows", .query = query, .prepare = nest_prepare
 
 const opd_kernel binary_kernel = {ROWS, .op = "binary", .execute = execute_binary,
-                                  .features = OPD_FEATURE_ANY_BINARY | OPD_FEATURE_BIAS |
-                                              OPD_FEATURE_ACTIVATIONS};
+                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU) |
+                                              OPD_FEATURE_BIAS | OPD_FEATURE_ACTIVATIONS};
 const opd_kernel unary_kernel = {ROWS, .op = "unary", .execute = execute_unary,
                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_ATAN)};

@@ -85,7 +85,7 @@ static opd_status query(opd_setup *setup)
 
 static opd_status query_binary(opd_setup *setup)
 {
-    if (setup->key->dtype == OPD_F32 && setup->features & OPD_FEATURE_ANY_BINARY)
+    if (setup->key->dtype == OPD_F32 && setup->features & OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU))
         return setup->host->fail(OPD_DECLINED, "of f32, it takes only the remainders");
     return query(setup);
 }

@@ -1,0 +1,116 @@
+#include "packing.h"
+
+#include "convert.h"
+
+/* One packing in the making. */
+struct job {
+    struct builder *builder;
+    struct instance *instance;
+    int slot;
+    struct tensor *sources; /* By input slot, as the packer is to see them. Most are absent. */
+};
+
+static opd_status run_packer(const struct job *job, void *packed)
+{
+    const struct packing_request *request = &job->instance->packings[job->slot];
+    const int count = job->instance->setup.input_count;
+    const void *values[OPD_MAX_SLOTS] = {0};
+    void *held[OPD_MAX_SLOTS] = {0};
+    opd_status status = OPD_OK;
+    for (int i = 0; status == OPD_OK && i < count; i++) {
+        values[i] = job->sources[i].at.memory;
+        if (job->sources[i].weights)
+            status = weights_read(job->sources[i].weights, &values[i], &held[i]);
+    }
+    struct call call = instance_call(job->instance, NULL);
+    call.public.inputs = values;
+    if (status == OPD_OK)
+        status = request->packer(&call.public, &request->source, values[job->slot], packed);
+    for (int i = 0; i < count; i++)
+        heap_release(&job->builder->plan->runtime->options, held[i]);
+    return status;
+}
+
+/* The name under which the weights keep it. It has all that the result depends on. */
+static const char *key_of(const struct job *job)
+{
+    const struct packing_request *request = &job->instance->packings[job->slot];
+    struct arena *temp = job->builder->temp;
+    const char *target = arena_print(temp, "%s:%s of %zu bytes", job->instance->setup.backend->name,
+                                     request->format, request->bytes);
+    for (int i = 0; i < job->instance->setup.input_count; i++)
+        if (i != job->slot && job->sources[i].weights)
+            target = arena_print(temp, "input %d is weights %ld as %s", i,
+                                 job->sources[i].weights->serial,
+                                 packing_key(temp, &job->sources[i].desc, target));
+    return packing_key(temp, &request->source, target);
+}
+
+static opd_status pack_constant(const struct job *job, void **packed)
+{
+    opd_plan *plan = job->builder->plan;
+    opd_weights *weights = job->sources[job->slot].weights;
+    const char *key = key_of(job);
+    if (job->builder->temp->failed || job->instance->arena->failed)
+        return OPD_OUT_OF_MEMORY;
+    TRY(weights_find_packing(&plan->packings, weights, key, packed));
+    if (*packed)
+        return OPD_OK;
+    /* It comes before the values that are read for it, so that those leave no hole in the heap. */
+    *packed = heap_allocate(&plan->runtime->options, job->instance->packings[job->slot].bytes);
+    const opd_status status = *packed ? run_packer(job, *packed) : OPD_OUT_OF_MEMORY;
+    if (status == OPD_OK)
+        return weights_add_packing(&plan->packings, weights,
+                                   &(struct packing_form){key, job->instance->kernel, NULL},
+                                   packed);
+    heap_release(&plan->runtime->options, *packed);
+    return status;
+}
+
+static opd_status convert_sources(const struct job *job, struct problem *problem)
+{
+    const struct instance *instance = job->instance;
+    struct packing_request *request = &instance->packings[job->slot];
+    const opd_desc *desc = instance->kernel->public.layout == OPD_ANY
+                               ? instance->descs[job->slot]
+                               : &problem->tensors[job->slot].desc;
+    request->source =
+        !desc->place && opd_has_strides(desc) ? *desc : opd_on_host(desc, OPD_ROW_MAJOR);
+    for (int i = 0; i < problem->input_count; i++)
+        if (i == job->slot || request->others >> i & 1)
+            TRY(convert_slot(job->builder, problem, i,
+                             i == job->slot ? &request->source : instance->descs[i],
+                             &job->sources[i]));
+    return OPD_OK;
+}
+
+opd_status pack_input(struct builder *builder, struct instance *instance, struct problem *problem,
+                      int slot, struct operand *packed)
+{
+    const struct packing_request *request = &instance->packings[slot];
+    const int count = problem->input_count;
+    const struct job job = {builder, instance, slot,
+                            arena_copy(builder->temp, NULL, count * sizeof(struct tensor))};
+    TRY(job.sources ? convert_sources(&job, problem) : OPD_OUT_OF_MEMORY);
+
+    struct step step = instance_step(instance, "pack");
+    struct operand operands[OPD_MAX_SLOTS];
+    step.packed_slot = slot;
+    step.info.once = true;
+    for (int i = 0; i < count; i++)
+        step.info.once &= !is_present(&job.sources[i]) || job.sources[i].weights;
+    if (step.info.once) {
+        *packed = (struct operand){.source = CONSTANT};
+        TRY(pack_constant(&job, &packed->memory));
+    } else {
+        for (int i = 0; i < count; i++)
+            TRY(locate_input(builder->plan, &job.sources[i], &operands[i]));
+        *packed = operands[count] = reserve_scratch(builder->plan, request->bytes);
+        step.operands = operands;
+        step.input_count = count;
+        step.operand_count = count + 1;
+    }
+    return append_step(
+        builder->plan, step,
+        label("%s as %s", slot_label(problem->type, slot).text, request->format).text);
+}

@@ -1,0 +1,12 @@
+/* Inputs that a kernel has asked to get in a form of its own. */
+#ifndef RUNTIME_PLAN_PACKING_H
+#define RUNTIME_PLAN_PACKING_H
+
+#include "builder.h"
+
+/* Packs input `slot` now if all that it is made from is constant, and otherwise adds a step that
+ * does. `packed` says where the kernel finds the result. */
+opd_status pack_input(struct builder *builder, struct instance *instance, struct problem *problem,
+                      int slot, struct operand *packed);
+
+#endif
