@@ -2,10 +2,10 @@
 lib_LTLIBRARIES = core/libopdock.la
 core_libopdock_la_SOURCES = \
 	$(UTIL_FILES) $(OPS_FILES) $(RUNTIME_FILES) core/axes.c core/desc.c core/kernel_type.c \
-	core/lock.c core/op_type.c core/order.c core/registry.c core/select.c core/suggestion.c \
+	core/machine/lock.c core/op_type.c core/order.c core/registry.c core/select.c core/suggestion.c \
 	core/value.c core/config/backends.c core/config/config.c core/config/encoding.c \
 	core/config/ini.c core/config/loader.c core/config/place.c core/config/prefix.c \
-	core/config/priority.c core/config/words.c core/machine/affinity.c core/machine/cgroup.c \
+	core/config/priority.c core/words.c core/machine/affinity.c core/machine/cgroup.c \
 	core/machine/cpu.c core/machine/openmp.c
 core_libopdock_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPD_SYSCONFDIR='"$(sysconfdir)"' \
 	-DOPD_SYSCONFDIR_FROM_LIBDIR='"$(SYSCONFDIR_FROM_LIBDIR)"' \

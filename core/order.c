@@ -1,6 +1,6 @@
 #include "order.h"
 
-#include "config/words.h"
+#include "words.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "weights.h"
 
 #include "../core/desc.h"
-#include "../core/lock.h"
+#include "../core/machine/lock.h"
 #include "../util/heap.h"
 #include "execute/memory.h"
 

@@ -2,8 +2,8 @@
 
 #include "../machine/cpu.h"
 #include "../value.h"
+#include "../words.h"
 #include "loader.h"
-#include "words.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -4,8 +4,8 @@
 #include "../machine/affinity.h"
 #include "../machine/cpu.h"
 #include "../value.h"
+#include "../words.h"
 #include "prefix.h"
-#include "words.h"
 
 #include <errno.h>
 #include <limits.h>

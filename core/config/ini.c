@@ -9,9 +9,9 @@
 
 #include "../../util/heap.h"
 #include "../../util/label.h"
-#include "../lock.h"
+#include "../machine/lock.h"
+#include "../words.h"
 #include "encoding.h"
-#include "words.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "loader.h"
 
 #include "../../util/abi.h"
-#include "../lock.h"
+#include "../machine/lock.h"
 #include "../machine/openmp.h"
 
 #include <dirent.h>

@@ -1,7 +1,7 @@
 #include "priority.h"
 
 #include "../order.h"
-#include "words.h"
+#include "../words.h"
 
 #include <ctype.h>
 #include <string.h>

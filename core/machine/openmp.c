@@ -1,7 +1,7 @@
 #include "openmp.h"
 
-#include "../lock.h"
 #include "affinity.h"
+#include "lock.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

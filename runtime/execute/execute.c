@@ -1,5 +1,5 @@
 /* The hot path: checks the caller's pointers and runs a plan's steps. */
-#include "../../core/lock.h"
+#include "../../core/machine/lock.h"
 #include "../../core/machine/openmp.h"
 #include "../plan/plan.h"
 #include "fp_mode.h"

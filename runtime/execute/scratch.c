@@ -1,6 +1,6 @@
 #include "scratch.h"
 
-#include "../../core/lock.h"
+#include "../../core/machine/lock.h"
 #include "../../util/heap.h"
 
 /* A header, padded to ALIGNMENT, and then the bytes. */

@@ -1,6 +1,6 @@
 #include "cache.h"
 
-#include "../../core/lock.h"
+#include "../../core/machine/lock.h"
 #include "../plan/plan.h"
 #include "../weights.h"
 

@@ -1,6 +1,6 @@
 #include "file.h"
 
-#include "../../core/config/words.h"
+#include "../../core/words.h"
 #include "../../util/label.h"
 
 #include <ctype.h>

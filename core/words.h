@@ -2,7 +2,7 @@
 #ifndef UTIL_WORDS_H
 #define UTIL_WORDS_H
 
-#include "../../util/list.h"
+#include "../util/list.h"
 
 /* Cuts the white space at its end, and returns where the rest starts. */
 char *trim(char *text);
