@@ -49,7 +49,7 @@ Test(refusals, of_gradients)
                      {"filter_grad has shape 6x2x3x2, but the result has 6x2x3x3", "",
                       "filter_grad", F32(6, 2, 3, 2)},
                      {"bias_grad has shape 4, but the result has 6", "", "bias_grad", F32(4)},
-                     {"input is u8, but must be a float", "", "input",
+                     {"filter is f32, but input is u8", "", "input",
                       OPD_DESC(OPD_U8, OPD_NCHW, 1, 4, 5, 5)},
                      {"input has 4 channels, which 3 groups do not divide", .attrs = "groups=3"},
                      {"a fused relu needs the forward 'output'", "activation=relu", "output", NULL},
