@@ -33,6 +33,9 @@ OPD_REQUIRE_LIBRARY([LTDL], [ltdl], [lt_dlopenadvise], [ltdl.h], [libltdl-dev])
 OPD_REQUIRE_LIBRARY([INIPARSER], [iniparser], [iniparser_load],
   [iniparser/iniparser.h iniparser.h], [libiniparser-dev])
 AC_SEARCH_LIBS([dladdr], [dl])
+dnl Its functions are compiled in, so nothing is linked.
+AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is missing (Debian: libxxhash-dev)])])
+OPD_REQUIRE_LIBRARY([JANSSON], [jansson], [json_dumpf], [jansson.h], [libjansson-dev])
 
 dnl ---- Instruction sets: each gets its own objects, and one is picked at run time ----
 
@@ -106,8 +109,8 @@ OPD_PART([graph], [GRAPH], [libopdock-graph, which runs ONNX models],
    test -n "$PROTOC_C" || why_not="no protoc-c (Debian: protobuf-c-compiler)"
    test -f "$ONNX_PROTO" || why_not="no onnx.proto (Debian: libonnx-dev)"])
 OPD_PART([images], [IMAGES], [PNG and JPEG inputs],
-  [PKG_CHECK_MODULES([IMAGE], [libpng libjpeg], [how="PNG and JPEG"],
-     [why_not="pkg-config lacks libpng or libjpeg (Debian: libpng-dev, libjpeg-dev)"])])
+  [PKG_CHECK_MODULES([IMAGE], [libpng libjpeg libexif], [how="PNG and JPEG"],
+     [why_not="pkg-config lacks one of them (Debian: libpng-dev, libjpeg-dev, libexif-dev)"])])
 
 dnl ---- Tests and benchmarks ----
 
