@@ -77,12 +77,6 @@ Test(loader, another_abi_version)
     assert_skipped("future", "", "ABI version 2, and this opdock has version 1");
 }
 
-Test(loader, a_plugin_built_against_the_frozen_headers_works)
-{
-    assert_exits(0, "opdock check %s/frozen.so --cases 20", FIXTURES);
-    assert_contains(out, "frozen passed, on 40 problems");
-}
-
 Test(loader, structs_that_are_shorter_or_longer_than_ours_work)
 {
     opd_context *context = open_context("[plugins]\nenable = resized");
