@@ -204,10 +204,11 @@ static opd_status attach_kernel(struct registry *registry, struct kernel *kernel
     const opd_kernel *public = &kernel->public;
     struct op_type *type =
         (struct op_type *)registry_resolve_op(registry, public->op, kernel->backend);
-    if (type && type->schema.takes_no_kernels)
+    const bool is_refused = type && type->schema.takes_no_kernels && !kernel->is_reference;
+    if (is_refused)
         opd_fail(OPD_INVALID_ARGUMENT, "%s runs on the kernels of %s", public->op,
                  type->schema.special_case_of ? type->schema.special_case_of : "other operators");
-    if (!type || type->schema.takes_no_kernels) {
+    if (!type || is_refused) {
         warn_user(registry->options, "%s: kernel '%s' is ignored: %s", kernel->backend->info.name,
                   public->name, opd_last_error());
         return OPD_OK;

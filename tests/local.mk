@@ -26,7 +26,7 @@ tests_suite_SOURCES = \
 	core/machine/cgroup.c tests/host_process.c tests/install.c tests/layers.c \
 	tests/core/affinity.c tests/core/cgroup.c tests/core/config.c tests/core/cpu.c \
 	tests/core/loader.c tests/core/precision.c tests/core/select.c tests/ops/conv.c \
-	tests/ops/conv_grad.c tests/ops/refusals.c tests/runtime/cache.c tests/runtime/misuse.c \
+	tests/ops/conv_grad.c tests/ops/refusals.c tests/ops/schemas.c tests/runtime/cache.c tests/runtime/misuse.c \
 	tests/runtime/place.c tests/runtime/plan.c tests/runtime/starvation.c \
 	tests/runtime/threads.c tests/support/asserts.c tests/support/chain.c \
 	tests/support/context.c tests/support/net.c tests/support/onnx.c tests/support/opencl.c \
@@ -71,6 +71,14 @@ tests_fixtures_namesake_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_optional_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_resized_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_thread_report_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+
+FIXTURES += tests/fixtures/author.la tests/fixtures/standard_again.la
+tests_fixtures_author_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+# The standard operators as a stranger's plugin, which can link only what libopdock exports.
+tests_fixtures_standard_again_la_SOURCES = tests/fixtures/standard_again.c $(OPS_FILES)
+tests_fixtures_standard_again_la_CFLAGS = $(AM_CFLAGS)
+tests_fixtures_standard_again_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_standard_again_la_LIBADD = core/libopdock.la
 
 include tests/cli/local.mk
 include tests/graph/local.mk

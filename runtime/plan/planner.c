@@ -199,13 +199,25 @@ static opd_status select_kernel(struct builder *builder, struct problem *problem
     return is_callers ? explain_in_plan(&explanation, plan, &winner->verdict) : OPD_OK;
 }
 
+static bool names_reference(const struct problem *problem)
+{
+    const opd_kernel_info *reference = problem->type->info.reference;
+    return reference && problem->key.library &&
+           !strcasecmp(problem->key.library,
+                       label("%s:%s", reference->backend, reference->name).text);
+}
+
+/* A schema's reference stands in for its lowering if the caller names it, or if that declines. */
 static opd_status solve(struct builder *builder, struct problem *problem, const char *purpose)
 {
+    if (!problem->type->schema.lower || names_reference(problem))
+        return select_kernel(builder, problem, purpose);
     const struct mark mark = plan_mark(builder->plan);
-    const opd_status status =
-        (problem->type->schema.lower ? lowering_lower : select_kernel)(builder, problem, purpose);
+    const opd_status status = lowering_lower(builder, problem, purpose);
     if (status != OPD_OK)
         plan_rewind(builder->plan, mark);
+    if (status == OPD_DECLINED && problem->type->info.reference)
+        return select_kernel(builder, problem, purpose);
     return status;
 }
 

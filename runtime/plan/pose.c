@@ -150,6 +150,8 @@ opd_status problem_pose(struct builder *builder, struct problem *problem, const 
     while (inputs > posed->inputs.count && !step->inputs[inputs - 1])
         inputs--;
     *problem = problem_new(posed, NULL, inputs);
+    if (posed == whole->type)
+        problem->attrs = whole->attrs;
     opd_status status =
         step->params ? problem_amend(builder, problem, step) : take_tensors(builder, problem, step);
     if (status == OPD_OK)
