@@ -32,7 +32,7 @@ DENSE_VECTOR_FILES = \
 	plugins/dense_simd/matmul/wide_tile_vec.c plugins/dense_simd/paired/paired_vec.c \
 	plugins/dense_simd/product/lanewise_vec.c plugins/dense_simd/product/tile_vec.c \
 	plugins/dense_simd/recurrent/cell_vec.c plugins/dense_simd/winograd/transforms_vec.c
-DENSE_BF16_FILES = plugins/dense_simd/bf16/pairs_vec.c
+DENSE_BF16_FILES = plugins/dense_simd/bf16/tile_vec.c
 plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
 plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
 # No plan chooses this one unless it is named, so it need not be fast.

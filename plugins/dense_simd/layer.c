@@ -56,12 +56,12 @@ void layer_pick_code(struct layer *l, const opd_setup *setup)
     l->isa = backend->isa;
     if (rounds_to_bf16(setup)) {
         l->isa = OPD_ISA_BASELINE;
-        l->pairs = &pair_kernels_baseline;
+        l->bf16 = &bf16_kernels_baseline;
     }
 #if defined(HAVE_X86_VARIANTS)
-    if (l->pairs && CPU_HAS(backend, OPD_CPU_AVX512_BF16)) {
+    if (l->bf16 && CPU_HAS(backend, OPD_CPU_AVX512_BF16)) {
         l->isa = OPD_ISA_AVX512;
-        l->pairs = &pair_kernels_avx512_bf16;
+        l->bf16 = &bf16_kernels_avx512_bf16;
     }
 #endif
     l->tiles = ISA_PICK(tile_kernels, l->isa);

@@ -4,7 +4,7 @@
 
 #include "../common/simd/blocking.h"
 #include "../common/util.h"
-#include "bf16/pairs.h"
+#include "bf16/tile.h"
 
 /* In floats. An axis that a tensor lacks has 0. */
 struct strides {
@@ -34,7 +34,7 @@ struct layer {
     struct strides in, out;
     opd_isa isa;
     const struct tile_kernels *tiles;
-    const struct pair_kernels *pairs; /* NULL, unless the kernel works in bf16. */
+    const struct bf16_kernels *bf16; /* NULL, unless the kernel works in bf16. */
     struct blocking blocking;
     int threads;
 };
@@ -42,18 +42,18 @@ struct layer {
 /* The operands of 32 bits that this many terms of a sum make. */
 static inline int64_t layer_units(const struct layer *layer, int64_t terms)
 {
-    return layer->pairs ? ceil_div(terms, 2) : terms;
+    return layer->bf16 ? ceil_div(terms, 2) : terms;
 }
 
 static inline const char *layer_code(const struct layer *layer)
 {
-    return layer->pairs ? layer->pairs->name : layer->tiles->name;
+    return layer->bf16 ? layer->bf16->name : layer->tiles->name;
 }
 
 /* A product and its activation. */
 static inline void layer_multiply(const struct layer *layer, const struct product *product)
 {
-    (layer->pairs ? layer->pairs->multiply : layer->tiles->multiply)(product);
+    (layer->bf16 ? layer->bf16->multiply : layer->tiles->multiply)(product);
     layer->tiles->activate(product);
 }
 

@@ -113,10 +113,10 @@ static opd_status query(opd_setup *setup)
     /* The two kernels differ only in their products, and a very short one does not repay rounding.
      */
     const struct matrices k = matrices_of(setup, K);
-    if (k.layer.pairs && k.depth > MOST_PAIRS)
-        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_PAIRS);
+    if (k.layer.bf16 && k.depth > MOST_BF16_UNITS)
+        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_BF16_UNITS);
     bf16_weigh_vectors(setup);
-    setup->cost = (k.layer.pairs != NULL) != (min64(keys, k.layer.group_in) >= 16);
+    setup->cost = (k.layer.bf16 != NULL) != (min64(keys, k.layer.group_in) >= 16);
     return OPD_OK;
 }
 

@@ -1,10 +1,10 @@
-/* The filter pass in bf16. Its sums run over pixels, so each two pixels of a chunk make a pair:
+/* The filter pass in bf16. Its sums run over pixels, so each two pixels of a chunk make a unit:
  *
- *     grads[panel][pair][column]      once for the chunk
- *     input[band][pair][channel]      for each tap, with zeros where it falls on padding
+ *     grads[panel][unit][column]      once for the chunk
+ *     input[band][unit][channel]      for each tap, with zeros where it falls on padding
  *
- * A tile's rows are input channels, and its steps the pairs. If a gradient that is not finite would
- * meet those zeros, the gradients are paired again for that tap, with zeros in the same places. */
+ * A tile's rows are input channels, and its steps the units. If a gradient that is not finite would
+ * meet those zeros, the gradients are rounded again for that tap, with zeros in the same places. */
 #include "../../common/finite.h"
 #include "../../common/simd/bf16.h"
 #include "../kernels.h"
@@ -14,19 +14,19 @@
 #include <stdio.h>
 
 enum {
-    MOST_CHUNK = 192,       /* Pixels. A panel of their pairs takes 24 KB, and fits L1. */
+    MOST_CHUNK = 192,       /* Pixels. A panel of their units takes 24 KB, and fits L1. */
     BAND = LINE_FLOATS,     /* The channels that lie together. */
     MOST_CHANNELS = 1 << 13 /* Of each side. A chunk of both then takes 6 MB. */
 };
 
-struct paired_filter {
+struct bf16_filter {
     struct partials sums;
-    int64_t pixels, pairs; /* The second is the most in a chunk. */
+    int64_t pixels, units; /* The second is the most in a chunk. */
     ptrdiff_t *in_at;      /* By input channel. */
     struct span steps[MOST_CHUNK / 2];
 };
 
-static void plan(struct paired_filter *d, const opd_setup *setup)
+static void plan(struct bf16_filter *d, const opd_setup *setup)
 {
     struct partials *sums = &d->sums;
     sums->layer = layer_of(setup);
@@ -35,7 +35,7 @@ static void plan(struct paired_filter *d, const opd_setup *setup)
     sums->chunks = ceil_div(d->pixels, MOST_CHUNK);
     partials_split(sums);
     sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), d->pixels);
-    d->pairs = ceil_div(ceil_div(d->pixels, sums->chunks), 2);
+    d->units = ceil_div(ceil_div(d->pixels, sums->chunks), 2);
 }
 
 opd_status bf16_filter_query(opd_setup *setup)
@@ -44,18 +44,18 @@ opd_status bf16_filter_query(opd_setup *setup)
     if (max64(p->in_channels, p->out_channels) > MOST_CHANNELS)
         return setup->host->fail(OPD_DECLINED, "takes up to %d channels", MOST_CHANNELS);
     layer_settle_layouts(setup, false);
-    struct paired_filter d;
+    struct bf16_filter d;
     plan(&d, setup);
     const struct layer *l = &d.sums.layer;
     const struct blocking *b = &l->blocking;
     bf16_weigh_vectors(setup);
-    const double PAIRING = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
-    const double pairs = (double)d.pairs, width = (double)d.sums.panels.width;
+    const double ACROSS = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
+    const double units = (double)d.units, width = (double)d.sums.panels.width;
     const double chunk =
-        (double)l->taps * (product_cycles(b, (double)l->group_in, width / b->lanes, pairs) +
-                           PAIRING * pairing_cycles(b, pairs * (double)d.sums.split.shares,
+        (double)l->taps * (product_cycles(b, (double)l->group_in, width / b->lanes, units) +
+                           ACROSS * rounding_cycles(b, units * (double)d.sums.split.shares,
                                                     (double)l->group_in)) +
-        PAIRING * pairing_cycles(b, pairs, width);
+        ACROSS * rounding_cycles(b, units, width);
     const double floats = (double)partials_floats(&d.sums);
     setup->cost = nanoseconds(((double)d.sums.chunks * chunk + packing_cycles(b, floats, floats)) *
                               makespan(d.sums.split, l->threads));
@@ -64,7 +64,7 @@ opd_status bf16_filter_query(opd_setup *setup)
 
 opd_status bf16_filter_prepare(opd_setup *setup)
 {
-    struct paired_filter *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
+    struct bf16_filter *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
     if (!d)
         return OPD_OUT_OF_MEMORY;
     plan(d, setup);
@@ -75,16 +75,16 @@ opd_status bf16_filter_prepare(opd_setup *setup)
     if (!d->in_at)
         return OPD_OUT_OF_MEMORY;
     for (int64_t c = 0; c < channels; c++)
-        d->in_at[c] = c / BAND * BAND * d->pairs + c % BAND;
-    for (int64_t i = 0; i < d->pairs; i++)
+        d->in_at[c] = c / BAND * BAND * d->units + c % BAND;
+    for (int64_t i = 0; i < d->units; i++)
         d->steps[i] = (struct span){i * BAND, i};
     setup->worker_scratch_bytes =
-        (size_t)(d->pairs * (sums->panels.width + round_up(channels, BAND))) * sizeof(float) +
+        (size_t)(d->units * (sums->panels.width + round_up(channels, BAND))) * sizeof(float) +
         (size_t)channels * sizeof(ptrdiff_t);
     setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " pairs of pixels",
-             layer_code(&sums->layer), sums->split.blocks, sums->split.shares, d->pairs);
+             layer_code(&sums->layer), sums->split.blocks, sums->split.shares, d->units);
     return OPD_OK;
 }
 
@@ -124,15 +124,15 @@ static void list_pixels(const struct layer *l, struct range pixels, const int64_
     }
 }
 
-static void pair_grads(const struct task *t, const ptrdiff_t *at)
+static void round_grads(const struct task *t, const ptrdiff_t *at)
 {
-    const struct paired_filter *d = t->call->data;
+    const struct bf16_filter *d = t->call->data;
     const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
     for (int64_t i = t->share.begin; i < t->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
-        d->sums.layer.pairs->pair_across(
+        d->sums.layer.bf16->round_across(
             (struct rows){range_size(t->pixels), panel->columns, grads + panel->first, at},
-            t->grads + panel->before * d->pairs, panel->width);
+            t->grads + panel->before * d->units, panel->width);
     }
 }
 
@@ -140,7 +140,7 @@ static bool is_finite_on_padding(const struct task *t, const ptrdiff_t *grad_at,
                                  const ptrdiff_t *in_at)
 {
     const float ROUNDS_TO_INFINITY = 0x1.ffp127F;
-    const struct paired_filter *d = t->call->data;
+    const struct bf16_filter *d = t->call->data;
     const struct range columns = panels_columns(&d->sums.panels, t->share);
     const float *grads = (const float *)t->call->inputs[OPD_CONV_OUTPUT_GRAD] + columns.begin;
     for (int64_t i = 0; i < range_size(t->pixels); i++)
@@ -153,13 +153,13 @@ static bool is_finite_on_padding(const struct task *t, const ptrdiff_t *grad_at,
 /* `at` has where the tap reads the input. */
 static void add_tap(const struct task *t, int64_t tap, const ptrdiff_t *at, bool adds)
 {
-    const struct paired_filter *d = t->call->data;
+    const struct bf16_filter *d = t->call->data;
     const struct layer *l = &d->sums.layer;
     const float *input = t->call->inputs[OPD_CONV_INPUT];
     for (int64_t c = 0; c < l->group_in; c += BAND)
-        l->pairs->pair_across(
+        l->bf16->round_across(
             (struct rows){range_size(t->pixels), min64(BAND, l->group_in - c), input + c, at},
-            t->input + c * d->pairs, BAND);
+            t->input + c * d->units, BAND);
     struct product p = {l->group_in,
                         .in = t->input,
                         .in_at = d->in_at,
@@ -174,16 +174,16 @@ static void add_tap(const struct task *t, int64_t tap, const ptrdiff_t *at, bool
         for (int64_t c = 0; p.columns != panel->width && c < l->group_in; c++)
             t->out_at[c] = c * panel->width;
         p.columns = panel->width;
-        p.weights = t->grads + panel->before * d->pairs;
+        p.weights = t->grads + panel->before * d->units;
         p.out = sums.memory + tap * sums.tap_stride;
         p.fusion.addend = adds ? p.out : NULL;
-        l->pairs->multiply(&p);
+        l->bf16->multiply(&p);
     }
 }
 
 static void add_chunk(const struct task *t, bool adds)
 {
-    const struct paired_filter *d = t->call->data;
+    const struct bf16_filter *d = t->call->data;
     const struct layer *l = &d->sums.layer;
     ptrdiff_t grad_at[MOST_CHUNK] = {0}, in_at[MOST_CHUNK] = {0}, masked_at[MOST_CHUNK];
     list_pixels(l, t->pixels, NULL, grad_at);
@@ -196,7 +196,7 @@ static void add_chunk(const struct task *t, bool adds)
         for (int64_t i = 0; masks && i < range_size(t->pixels); i++)
             masked_at[i] = in_at[i] == ZERO_ROW ? ZERO_ROW : grad_at[i];
         if (masks || !has_all_grads)
-            pair_grads(t, masks ? masked_at : grad_at);
+            round_grads(t, masks ? masked_at : grad_at);
         has_all_grads = !masks;
         add_tap(t, tap, in_at, adds);
     }
@@ -205,13 +205,13 @@ static void add_chunk(const struct task *t, bool adds)
 static void run_task(const void *arg, int64_t index, void *scratch)
 {
     const opd_call *call = arg;
-    const struct paired_filter *d = call->data;
+    const struct bf16_filter *d = call->data;
     const struct partials *sums = &d->sums;
     const struct range channels = {0, sums->layer.group_in};
     struct task t = {call, take_digit(&index, sums->split.blocks), .grads = scratch};
     t.share = split_evenly(sums->panels.count, sums->split.shares, index);
-    t.input = t.grads + d->pairs * sums->panels.width;
-    t.out_at = (ptrdiff_t *)(t.input + d->pairs * round_up(channels.end, BAND));
+    t.input = t.grads + d->units * sums->panels.width;
+    t.out_at = (ptrdiff_t *)(t.input + d->units * round_up(channels.end, BAND));
     const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, t.part);
     for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
         t.pixels = split_evenly(d->pixels, sums->chunks, chunk);
@@ -223,6 +223,6 @@ static void run_task(const void *arg, int64_t index, void *scratch)
 
 opd_status bf16_filter_execute(const opd_call *call)
 {
-    partials_run(call, &((const struct paired_filter *)call->data)->sums, run_task);
+    partials_run(call, &((const struct bf16_filter *)call->data)->sums, run_task);
     return OPD_OK;
 }

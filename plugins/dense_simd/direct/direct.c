@@ -17,7 +17,7 @@ enum feed {
     STEPS,  /* Where such runs would be short or the channels lie in planes, as in a stem. */
     NARROW, /* Several groups to a vector. */
     DOTS,   /* Vectors along the input channels, for very few outputs. */
-    PAIRS   /* In bf16: each pixel's taps are rounded into a row of the worker's. */
+    BF16    /* In bf16: each pixel's taps are rounded into a row of the worker's. */
 };
 
 enum {
@@ -34,7 +34,7 @@ struct direct {
     struct regions regions;
     enum feed feed;
     int64_t pixels, depth;
-    ptrdiff_t pitch; /* Of the rows of PAIRS. */
+    ptrdiff_t pitch; /* Of the rows of BF16. */
     int64_t block;   /* The most pixels in one. */
     struct split split;
     int64_t most_spans;  /* For one region. */
@@ -50,8 +50,8 @@ static bool is_stem(const opd_conv_params *p)
 static enum feed feed_of(const struct layer *l, bool is_fallback)
 {
     const int64_t group = l->group_in, lanes = l->blocking.lanes;
-    if (l->pairs)
-        return PAIRS;
+    if (l->bf16)
+        return BF16;
     if (l->in.channel != 1)
         return STEPS;
     if (!is_fallback && layer_is_narrow(l) && l->taps <= LONGEST_SUM)
@@ -89,17 +89,17 @@ static struct direct plan(const opd_setup *setup, bool is_fallback)
     d.depth =
         l->taps * round_up(layer_units(l, l->group_in), d.feed == DOTS ? l->blocking.lanes : 1);
     /* The last tap may write a vector past its end. */
-    d.pitch = l->pairs ? odd_lines(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
-                                                  ? l->blocking.lanes
-                                                  : 0))
-                       : 0;
+    d.pitch = l->bf16 ? odd_lines(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
+                                                 ? l->blocking.lanes
+                                                 : 0))
+                      : 0;
     d.activates_late =
         l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
     d.most_spans =
-        l->taps * (d.feed == RUNS || d.feed == PAIRS ? runs_in(l->group_in) : steps_per_tap(&d));
+        l->taps * (d.feed == RUNS || d.feed == BF16 ? runs_in(l->group_in) : steps_per_tap(&d));
     const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
     d.split = split_rows(&l->blocking,
-                         &(struct workload){d.pixels, l->pairs ? d.depth : l->p.in_channels * reach,
+                         &(struct workload){d.pixels, l->bf16 ? d.depth : l->p.in_channels * reach,
                                             l->p.out_channels, packed_floats(&d), d.panels.count,
                                             l->threads},
                          &d.block);
@@ -115,9 +115,9 @@ opd_status direct_query(opd_setup *setup)
     layer_settle_layouts(setup, forward && is_stem(setup->params) && !rounds_to_bf16(setup));
     const struct direct d = plan(setup, false);
     const struct layer *l = &d.layer;
-    if (l->pairs && (l->taps > MOST_PAIRED_TAPS || d.depth > MOST_PAIRS))
+    if (l->bf16 && (l->taps > MOST_BF16_TAPS || d.depth > MOST_BF16_UNITS))
         return setup->host->fail(OPD_DECLINED, "takes up to %d taps, and sums of up to %d terms",
-                                 MOST_PAIRED_TAPS, 2 * MOST_PAIRS);
+                                 MOST_BF16_TAPS, 2 * MOST_BF16_UNITS);
     bf16_weigh_vectors(setup);
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
         layer_lane_use(l) < 1)
@@ -129,9 +129,9 @@ opd_status direct_query(opd_setup *setup)
     const double units = (double)layer_units(l, l->group_in), taps = depth / (double)l->group_in;
     double cycles =
         product_cycles(&l->blocking, (double)d.pixels, (double)d.panels.width / l->blocking.lanes,
-                       l->pairs ? taps * units : depth);
-    if (l->pairs)
-        cycles += pairing_cycles(&l->blocking, (double)(d.pixels * d.split.shares) * taps, units);
+                       l->bf16 ? taps * units : depth);
+    if (l->bf16)
+        cycles += rounding_cycles(&l->blocking, (double)(d.pixels * d.split.shares) * taps, units);
     const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
     if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
         cycles *= ONE_VECTOR;
@@ -143,7 +143,7 @@ opd_status direct_query(opd_setup *setup)
         with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
         makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
-        cycles += packing_cycles(&l->blocking, l->pairs ? 2 * floats : floats, floats) / l->threads;
+        cycles += packing_cycles(&l->blocking, l->bf16 ? 2 * floats : floats, floats) / l->threads;
     setup->cost = nanoseconds(cycles);
     return OPD_OK;
 }
@@ -200,7 +200,7 @@ static const struct {
              [STEPS] = {pack_panel, "taps", "channel by channel"},
              [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
              [DOTS] = {pack_dots, "columns", "dot products"},
-             [PAIRS] = {pack_panel, "taps", "rows of pairs"}};
+             [BF16] = {pack_panel, "taps", "rows of pairs"}};
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
@@ -212,8 +212,8 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
 
 /* A worker's lists, for the part of a block that it is working on. */
 struct lists {
-    float *pairs;
-    ptrdiff_t pairs_used;
+    float *rounded;
+    ptrdiff_t rounded_used;
     ptrdiff_t *in_at, *out_at;
     struct span *taps;
     void *spans, *spans_end;
@@ -295,19 +295,21 @@ static void list_steps(const struct direct *d, int64_t taps, struct lists *lists
     lists->spans = end;
 }
 
-/* Afterwards its offsets and its taps' are into the lists' pairs. */
-static void pair_piece(const struct direct *d, int64_t taps, struct lists *lists, struct product *p)
+/* Afterwards its offsets and its taps' are into the lists' rounded rows. */
+static void round_piece(const struct direct *d, int64_t taps, struct lists *lists,
+                        struct product *p)
 {
     const struct layer *l = &d->layer;
     for (int64_t i = 0; i < taps; i++) {
         const struct rows rows = {p->rows, l->group_in, p->in + lists->taps[i].in, p->in_at};
         lists->taps[i].in = i * layer_units(l, l->group_in);
-        l->pairs->pair_along(rows, lists->pairs + lists->pairs_used + lists->taps[i].in, d->pitch);
+        l->bf16->round_along(rows, lists->rounded + lists->rounded_used + lists->taps[i].in,
+                             d->pitch);
     }
     for (ptrdiff_t *at = lists->in_at - p->rows; at < lists->in_at;
-         at++, lists->pairs_used += d->pitch)
-        *at = lists->pairs_used;
-    p->in = lists->pairs;
+         at++, lists->rounded_used += d->pitch)
+        *at = lists->rounded_used;
+    p->in = lists->rounded;
 }
 
 struct direct_args {
@@ -362,9 +364,9 @@ static bool take_piece(const struct direct_args *args, struct range *pixels, str
         piece->ahead_share =
             (float)fmin(MOST_BLOCK_ROWS, (double)piece->rows * step / (double)packed_floats(d));
     }
-    if (d->feed == PAIRS)
-        pair_piece(d, taps, lists, piece);
-    if (d->feed == RUNS || d->feed == PAIRS)
+    if (d->feed == BF16)
+        round_piece(d, taps, lists, piece);
+    if (d->feed == RUNS || d->feed == BF16)
         list_runs(&d->layer, taps, lists, piece);
     else
         list_steps(d, taps, lists, piece);
@@ -375,7 +377,7 @@ static void aim(struct product *piece, const struct direct_args *args, const str
                 int64_t first_input)
 {
     piece->columns = panel->columns;
-    if (args->plan->feed != PAIRS)
+    if (args->plan->feed != BF16)
         piece->in = args->in + first_input * args->plan->layer.in.channel;
     piece->weights = args->weights + panel->before * args->plan->depth;
     piece->out = args->out + panel->first;

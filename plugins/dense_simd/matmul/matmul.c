@@ -40,9 +40,9 @@ static double plan(struct matmul *m, const opd_setup *setup)
     const struct blocking *b = &m->b.layer.blocking;
     const double cycles = product_cycles(b, (double)m->rows, (double)m->b.panels.width / b->lanes,
                                          (double)m->b.depth) +
-                          (m->b.layer.pairs ? pairing_cycles(b, (double)(m->rows * m->split.shares),
+                          (m->b.layer.bf16 ? rounding_cycles(b, (double)(m->rows * m->split.shares),
                                                              (double)m->b.depth)
-                                            : 0);
+                                           : 0);
     return with_weight_traffic(b, cycles, (double)matrix_floats(&m->b) * sizeof(float),
                                (double)m->split.blocks) *
            makespan(m->split, threads) * (double)m->matrices;
@@ -53,8 +53,8 @@ opd_status matmul_query(opd_setup *setup)
     struct matmul m;
     matmul_settle_layouts(setup);
     setup->cost = nanoseconds(plan(&m, setup));
-    if (m.b.layer.pairs && m.b.depth > MOST_PAIRS)
-        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_PAIRS);
+    if (m.b.layer.bf16 && m.b.depth > MOST_BF16_UNITS)
+        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_BF16_UNITS);
     bf16_weigh_vectors(setup);
     return OPD_OK;
 }

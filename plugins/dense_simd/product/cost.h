@@ -31,15 +31,15 @@ static inline double product_cycles(const struct blocking *b, double rows, doubl
            (fmax(rows, FMA_LATENCY * tiles) * depth / FMAS_PER_CYCLE + stores + TILE_START * tiles);
 }
 
-/* The longest sum in bf16, in pairs. The smallest block of such rows takes 6 MB. */
-enum { MOST_PAIRS = 1 << 15 };
+/* The longest sum in bf16, in units. The smallest block of such rows takes 6 MB. */
+enum { MOST_BF16_UNITS = 1 << 15 };
 
-/* Rounding rows of that many pairs to bf16: an estimate for two loads and a store, and a row's
+/* Rounding rows of that many units to bf16: an estimate for two loads and a store, and a row's
  * start.
  */
-static inline double pairing_cycles(const struct blocking *b, double rows, double pairs)
+static inline double rounding_cycles(const struct blocking *b, double rows, double units)
 {
-    return rows * (2.5 * ceil(pairs / b->lanes) + 2);
+    return rows * (2.5 * ceil(units / b->lanes) + 2);
 }
 
 /* Work that reads `bytes` of weights `passes` times. They stay in L2 if they take under half. */

@@ -50,15 +50,15 @@ void matrices_pack(const struct matrices *m, const opd_call *call, const opd_des
 void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
                      struct product p, float *scratch)
 {
-    ptrdiff_t paired_at[MOST_BLOCK_ROWS];
-    if (m->layer.pairs) {
+    ptrdiff_t rounded_at[MOST_BLOCK_ROWS];
+    if (m->layer.bf16) {
         const ptrdiff_t pitch = matrix_row_room(m);
-        m->layer.pairs->pair_along((struct rows){p.rows, m->layer.group_in, p.in, p.in_at}, scratch,
+        m->layer.bf16->round_along((struct rows){p.rows, m->layer.group_in, p.in, p.in_at}, scratch,
                                    pitch);
         for (int64_t i = 0; i < p.rows; i++)
-            paired_at[i] = i * pitch;
+            rounded_at[i] = i * pitch;
         p.in = scratch;
-        p.in_at = paired_at;
+        p.in_at = rounded_at;
     }
     const struct fusion fusion = p.fusion;
     float *const out = p.out;

@@ -27,7 +27,7 @@ static inline int64_t matrix_floats(const struct matrices *m)
 /* The floats of scratch that matrix_multiply needs for each row. */
 static inline int64_t matrix_row_room(const struct matrices *m)
 {
-    return m->layer.pairs ? odd_lines(m->depth) : 0;
+    return m->layer.bf16 ? odd_lines(m->depth) : 0;
 }
 
 /* The packed matrix of input `slot` that goes with the output's number `matrix`. */

@@ -44,7 +44,7 @@ opd_status panels_request_packing(const struct layer *l, opd_setup *setup, int s
 {
     char format[160];
     snprintf(format, sizeof format, "%s%s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
-             l->pairs ? "bf16 " : "", l->transposed ? "transposed " : "", order, l->p.groups,
+             l->bf16 ? "bf16 " : "", l->transposed ? "transposed " : "", order, l->p.groups,
              panels_per_group(l), l->blocking.lanes);
     return setup->host->pack(setup, slot, format, (size_t)floats * sizeof(float), packer);
 }
@@ -132,16 +132,16 @@ void filter_block_write(const struct layer *l, const opd_desc *desc, float *filt
 void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter,
                 const struct panel *panel, float *to)
 {
-    enum { ROWS = 2 * MOST_PAIRED_TAPS, WIDEST = 64 }; /* 64 KB of stack. */
+    enum { ROWS = 2 * MOST_BF16_TAPS, WIDEST = 64 }; /* 64 KB of stack. */
     const int64_t width = panel->width, units = layer_units(l, l->group_in);
-    if (!l->pairs) {
+    if (!l->bf16) {
         filter_block_read(l, desc, filter,
                           (struct filter_block){panel, {0, units}, to, units * width});
         return;
     }
     _Alignas(64) float some[ROWS * WIDEST];
     ptrdiff_t at[ROWS];
-    const int64_t most = MOST_PAIRED_TAPS / l->taps * 2;
+    const int64_t most = MOST_BF16_TAPS / l->taps * 2;
     for (int64_t i = 0; i < most; i++)
         at[i] = i * width;
     for (int64_t c = 0; c < l->group_in; c += most) {
@@ -149,7 +149,7 @@ void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter
         filter_block_read(l, desc, filter,
                           (struct filter_block){panel, channels, some, most * width});
         for (int64_t tap = 0; tap < l->taps; tap++)
-            l->pairs->pair_across(
+            l->bf16->round_across(
                 (struct rows){range_size(channels), width, some + tap * most * width, at},
                 to + (tap * units + c / 2) * width, width);
     }

@@ -53,11 +53,11 @@ void filter_block_read(const struct layer *layer, const opd_desc *desc, const fl
 void filter_block_write(const struct layer *layer, const opd_desc *desc, float *filter,
                         struct filter_block block);
 
-/* A whole panel, in bf16 if the layer is. Then it takes up to MOST_PAIRED_TAPS. */
+/* A whole panel, in bf16 if the layer is. Then it takes up to MOST_BF16_TAPS. */
 void panel_pack(const struct layer *layer, const opd_desc *desc, const float *filter,
                 const struct panel *panel, float *to);
 
-enum { MOST_PAIRED_TAPS = 128 };
+enum { MOST_BF16_TAPS = 128 };
 
 /* For a narrow layer, whose panel is one vector. Its "channel" j is the weight between each lane
  * and lane ^ j, of which the first is the input. */

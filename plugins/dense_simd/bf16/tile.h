@@ -5,8 +5,8 @@
  *
  * Products are exact and sums are f32. Rounding is to the nearest even, and keeps NaN. As in the
  * instructions, an operand below the normal floats becomes 0. An odd last term is paired with 0. */
-#ifndef DENSE_SIMD_BF16_PAIRS_H
-#define DENSE_SIMD_BF16_PAIRS_H
+#ifndef DENSE_SIMD_BF16_TILE_H
+#define DENSE_SIMD_BF16_TILE_H
 
 #include "../product/tile.h"
 
@@ -19,16 +19,16 @@ struct rows {
 
 #define ZERO_ROW PTRDIFF_MIN
 
-struct pair_kernels {
+struct bf16_kernels {
     const char *name;
     void (*multiply)(const struct product *product);
     /* Pairs the neighbours within each row. It may write zeros for a vector past a row's end. */
-    void (*pair_along)(struct rows rows, float *to, ptrdiff_t pitch);
+    void (*round_along)(struct rows rows, float *to, ptrdiff_t pitch);
     /* Pairs each even row with the next, in whole vectors. Only this one takes a ZERO_ROW. */
-    void (*pair_across)(struct rows rows, float *to, ptrdiff_t pitch);
+    void (*round_across)(struct rows rows, float *to, ptrdiff_t pitch);
 };
 
 /* The baseline's does in plain vector code what the instructions do. */
-extern const struct pair_kernels pair_kernels_baseline, pair_kernels_avx512_bf16;
+extern const struct bf16_kernels bf16_kernels_baseline, bf16_kernels_avx512_bf16;
 
 #endif

@@ -1,11 +1,11 @@
-#include "pairs.h"
+#include "tile.h"
 
 #include "../../common/simd/dot.h"
 
 #if defined(VEC_AVX512)
-#define PAIRS_NAME "avx512_bf16"
+#define BF16_NAME "avx512_bf16"
 #else
-#define PAIRS_NAME "bf16 emulated"
+#define BF16_NAME "bf16 emulated"
 #endif
 
 SPECIALIZED vec spread(const float *from)
@@ -80,7 +80,7 @@ SPECIALIZED vec load_rest(const float *from, int64_t left)
     return left > 0 ? vec_load_first(from, (int)min64(left, LANES)) : (vec){0};
 }
 
-static void pair_along(struct rows rows, float *to, ptrdiff_t pitch)
+static void round_along(struct rows rows, float *to, ptrdiff_t pitch)
 {
     const int64_t whole = rows.length / (2 * VEC_STEP) * 2 * VEC_STEP, rest = rows.length - whole;
     for (int64_t r = 0; r < rows.count; r++, to += pitch) {
@@ -100,7 +100,7 @@ SPECIALIZED vec load_column(const struct rows *rows, int64_t r, int64_t c)
     return vec_load_some(rows->from + rows->at[r] + c, (int)min64(LANES, rows->length - c));
 }
 
-static void pair_across(struct rows rows, float *to, ptrdiff_t pitch)
+static void round_across(struct rows rows, float *to, ptrdiff_t pitch)
 {
     for (int64_t r = 0; r < rows.count; r += 2, to += pitch)
         for (int64_t c = 0; c < rows.length; c += LANES)
@@ -108,5 +108,5 @@ static void pair_across(struct rows rows, float *to, ptrdiff_t pitch)
                       interleaved(rounded(load_column(&rows, r, c), load_column(&rows, r + 1, c))));
 }
 
-const struct pair_kernels ISA_SYMBOL(pair_kernels) = {PAIRS_NAME, multiply, pair_along,
-                                                      pair_across};
+const struct bf16_kernels ISA_SYMBOL(bf16_kernels) = {BF16_NAME, multiply, round_along,
+                                                      round_across};
