@@ -4,7 +4,7 @@
 
 #include <opdock/plugin.h>
 
-/* Lists of one, for attrs_import. */
+/* Each is a list of one attribute, as attrs_import takes them. */
 extern const opd_attr *const data_format_attr[];
 extern const opd_attr *const filter_format_attr[];
 
@@ -21,7 +21,7 @@ struct axes axes_read(const opd_value *data_format, const opd_value *filter_form
 /* The order in which a tensor of this layout lists its axes, in a slot with these flags. */
 enum axis_order axes_order(const struct axes *axes, uint32_t slot_flags, opd_layout layout);
 
-/* Both describe the same memory anew. */
+/* These reorder the descriptor's axes. The memory that it describes stays as it is. */
 opd_status axes_to_logical(opd_desc *desc, enum axis_order order, int64_t channels);
 void axes_from_logical(opd_desc *desc, enum axis_order order, int64_t channels);
 

@@ -22,7 +22,7 @@ struct backend {
     const opd_cpu *cpu;
     opd_plugin plugin;
     opd_backend_info info;
-    const char *origin; /* Of the line that enabled it. */
+    const char *origin; /* FILE:LINE of the line that enabled it. */
     bool is_configured; /* The ini file enabled it, and not the caller's own list. */
     bool starting;
 };

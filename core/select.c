@@ -124,8 +124,9 @@ static opd_status best_of(const struct selection *s, const struct preference *pr
     return OPD_OK;
 }
 
-/* Whether it is in f32 only because its backend's bf16 is slow here. Costs do not compare across
- * backends, but a kernel that is willing in bf16 claims to beat f32. */
+/* Whether `best` is an f32 kernel only because its own backend's bf16 kernel is slow here. A later
+ * backend's bf16 kernel may then come first: costs do not compare across backends, but one that is
+ * not reluctant claims to beat f32. */
 static bool forgoes_bf16(const struct selection *s, const struct candidate *best)
 {
     if (!best || best == s->tuned || best->preference->named || candidate_is_bf16(best))
@@ -148,8 +149,8 @@ static opd_status first_in_order(const struct selection *s, enum among among,
     return OPD_OK;
 }
 
-/* The tuned kernel; then the order, where a reluctant kernel counts only if it was named; and then
- * the order again, with the reluctant ones. */
+/* The search has three rounds: the tuned kernel; then the order, where a reluctant kernel counts
+ * only if it was named; and then the order again, with the reluctant ones. */
 opd_status selection_next(struct selection *s, struct candidate **next)
 {
     if (s->tuned)

@@ -37,7 +37,7 @@ struct selection {
 
     struct list candidates;  /* struct candidate: every kernel of `type`, in the order. */
     struct candidate *tuned; /* NULL, or one that the caller puts ahead of the order. */
-    bool went_on_for_bf16;   /* The last candidate came before an earlier backend's in f32. */
+    bool went_on_for_bf16;   /* The last candidate is in bf16, and passed an earlier one in f32. */
 };
 
 /* Lists the candidates, and rules out those of the wrong kernel type. No kernel is asked yet. */

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Levenshtein's, ignoring case, on the first 63 characters. */
+/* The Levenshtein distance, ignoring case, between the first 63 characters. */
 static int edit_distance(const char *a, const char *b)
 {
     enum { LONGEST = 63 };

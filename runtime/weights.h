@@ -38,7 +38,8 @@ struct packing_form {
     const opd_place *place;
 };
 
-/* If `*data` is NULL, points it at the values, which count as a packing. */
+/* For weights that have a reader: if `*data` is NULL, reads the values and keeps them for the plan,
+ * as it would a packing. */
 opd_status weights_keep(struct packings *held, opd_weights *weights, void **data);
 /* One handle can be seen in several ways, as OIHW or as HWIO, so the view is part of the key. */
 const char *packing_key(struct arena *arena, const opd_desc *source, const char *target);
@@ -51,8 +52,9 @@ opd_status weights_add_packing(struct packings *held, opd_weights *weights,
 void packings_release(struct packings *held);
 /* Frees the packings that no plan uses. If no plan uses any, they stay for the next one. */
 void weights_trim(opd_weights *weights);
-/* Whether choosing `kernel` would add a packing to those in use. Never for a plain handle, so that
- * its results do not depend on which other plans exist. A lazy one is there to save memory. */
+/* Whether choosing `kernel` would add a packing to those in use. It is true only for weights that
+ * have a reader, whose purpose is to save memory. The results on any others must not depend on
+ * which other plans exist. */
 bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel);
 
 #endif

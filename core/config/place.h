@@ -4,7 +4,7 @@
 
 #include "../registry.h"
 
-/* Also gives the backend a `reorder` kernel that calls the place's `copy`. */
+/* Registers the place, and gives the backend a `reorder` kernel that calls the place's `copy`. */
 opd_status place_add(struct backend *backend, const opd_place *place);
 
 #endif

@@ -15,7 +15,8 @@ static const struct ini_entry *find_line(const struct config *config, const char
     return line && *line->value ? line : NULL;
 }
 
-/* An enabled backend that did not load has had its warning. */
+/* Warns of a name in a priority line that stands for no kernel. It is silent about an enabled
+ * backend that did not load, since that has had a warning of its own. */
 static void warn_if_useless(const struct registry *registry, const struct op_type *type,
                             const struct preference *preference, const char *origin)
 {

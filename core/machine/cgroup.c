@@ -28,7 +28,7 @@ static void read_numbers(const char *folder, const char *name, long *first, long
     fclose(file);
 }
 
-/* By the group's own quota, and that of each of its parents. */
+/* Lowers `threads` to the group's own quota, and to that of each of its parents. */
 static long cap_by_group(long threads, const char *mount, const char *group)
 {
     char folder[2 * PATH_MAX];

@@ -23,7 +23,7 @@ const opd_activation_params relu_params = {sizeof relu_params, .kind = OPD_RELU}
 
 opd_status activation_read(const opd_value *const *attrs, opd_activation_params *params)
 {
-    /* 0 where it has no such parameter. */
+    /* The defaults of alpha and beta. An activation that has 0 here takes no such parameter. */
     static const double defaults[OPD_HARD_SWISH + 1][2] = {[OPD_LEAKY_RELU] = {0.01},
                                                            [OPD_CLIP] = {-INFINITY, INFINITY},
                                                            [OPD_ELU] = {1},

@@ -88,7 +88,7 @@ static int64_t span_of(const struct window_axis *window)
     return window->dilation * (window->kernel - 1) + 1;
 }
 
-/* If auto_pad asks for it. */
+/* Splits the `needed` padding between the two ends, and returns true, if auto_pad asks for that. */
 static bool pad_to_same(const opd_value *const *attrs, struct window_axis *window, int64_t needed)
 {
     const int64_t mode = attrs[AUTO_PAD]->ints[0], total = needed > 0 ? needed : 0;

@@ -17,19 +17,20 @@ struct window_axis {
 /* The depth of a 2-D problem. */
 extern const struct window_axis unit_axis;
 
-/* Both fill in spatial axis `axis` of `axes`. A transposed window's `after` is less the whole
- * strides in its output padding, which makes the reverse a plain window. */
+/* Both fill in spatial axis `axis` of `axes`. Any whole strides in a transposed window's output
+ * padding are taken off its `after`, so that the same window in reverse is a plain convolution's.
+ */
 opd_status window_resolve(const opd_value *const *attrs, int axes, int axis,
                           struct window_axis *window);
 opd_status window_resolve_transposed(const opd_value *const *attrs, const opd_value *output_padding,
                                      int axes, int axis, struct window_axis *window);
 
-/* From an attribute with one value for each axis or one for all. If it has none, `*result` stays.
+/* Reads an attribute that has a value for each axis, or one for all. With none, `*result` stays.
  */
 opd_status window_value(const opd_value *value, const char *name, int axes, int axis,
                         int64_t *result);
 
-/* Into axis `a` of a convolution's or a pool's parameters. */
+/* Copies the window_axis `w` into axis `a` of a convolution's or a pool's parameters. */
 #define WINDOW_STORE(p, a, w)                                                           \
     ((p)->in[a] = (w).in, (p)->out[a] = (w).out, (p)->kernel[a] = (w).kernel,           \
      (p)->stride[a] = (w).stride, (p)->dilation[a] = (w).kernel > 1 ? (w).dilation : 1, \

@@ -40,7 +40,7 @@ void conv_describe(const void *params, opd_text *words);
 /* Reads the attributes, the input and the filter into the problem's parameters, and gives the
  * forward output's shape, in the input's type. */
 opd_status conv_read(opd_problem *problem, opd_desc *output);
-/* Those of the geometry, and relu_before. */
+/* The features that follow from the geometry, and relu_before. */
 uint64_t conv_features(const opd_conv_params *p);
 double conv_flops(const opd_conv_params *p);
 bool conv_is_depthwise(const opd_conv_params *p, int axes);

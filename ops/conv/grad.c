@@ -10,7 +10,7 @@ enum {
     OPTIONAL = OPD_SLOT_OPTIONAL
 };
 
-/* A transposed convolution's filter has one format. */
+/* `filter` is FILTER, or 0 for a transposed convolution, whose filter has no `filter_format`. */
 #define GRAD_INPUT_SLOTS(filter)                                                       \
     {                                                                                  \
         OPD_SLOT("input", IMAGE), OPD_SLOT("filter", WEIGHTS | (filter)),              \
@@ -53,7 +53,8 @@ static const char *name_of(opd_activation kind)
     return activation_attr.choices[kind];
 }
 
-/* Only for these does the output tell the slope. */
+/* The gradient takes a fused activation's slope from the forward output. That tells the slope only
+ * for the relus and clip. */
 static opd_status check_mask(const opd_activation_params *activation, const opd_desc *output)
 {
     const opd_activation kind = activation->kind;

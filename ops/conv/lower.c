@@ -10,7 +10,7 @@ struct passes {
     opd_planner *planner;
     const opd_step *whole;
     struct conv_kind kind;
-    opd_conv_params params; /* Of the next pass. */
+    opd_conv_params params; /* What the next pass will get. */
 };
 
 static struct passes begin(opd_planner *planner, const opd_step *whole)
@@ -154,7 +154,8 @@ opd_status conv_grad_lower(opd_planner *planner, opd_step *whole)
     return add_residual_grad(&l, dy);
 }
 
-/* The terms in which the gradient of a gradient is the input: a relu_before has become its mask. */
+/* The terms of a double gradient in which ddx stands where the input did. A relu_before then means
+ * masking ddx by the input's sign. */
 static opd_status add_ddx_terms(struct passes l, opd_tensor *const *inputs)
 {
     opd_tensor *ddx = inputs[INPUT_GRAD_GRAD];

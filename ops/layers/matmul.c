@@ -48,7 +48,7 @@ static opd_status infer_shape(const opd_desc *a, const opd_desc *b, opd_desc *ou
     return check_shape(output);
 }
 
-/* Also settles the output's. */
+/* Checks the inputs' types, and settles the output's. */
 static opd_status check_types(opd_problem *problem, opd_activation activation)
 {
     const opd_desc *a = problem->inputs[OPD_MATMUL_A], *b = problem->inputs[OPD_MATMUL_B];

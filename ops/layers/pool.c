@@ -97,7 +97,7 @@ static opd_status infer(opd_problem *problem)
         TRY(check_like(problem->inputs[OPD_GRAD_OUTPUT_GRAD], "output_grad", &output,
                        "the output"));
     opd_shape_like(problem->outputs[0], is_gradient ? input : &output);
-    /* Enough for each maximum's place in its window. */
+    /* The state needs room for each maximum's place in its window. */
     const opd_pool_params *p = problem->params;
     const double taps =
         (double)p->kernel[OPD_D] * (double)p->kernel[OPD_H] * (double)p->kernel[OPD_W];

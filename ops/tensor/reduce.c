@@ -38,7 +38,7 @@ struct top_storage {
     opd_line_params lines;
 };
 
-/* Also gives the first output the input's shape. */
+/* Reads the axes that a line covers, and gives the first output the input's shape. */
 static opd_status read_lines(opd_problem *problem, const opd_value *last, opd_line_params *p)
 {
     const opd_desc *input = problem->inputs[0];

@@ -4,7 +4,7 @@
 
 #include <opdock/plugin.h>
 
-/* For a valid, compact descriptor. */
+/* Allocates a tensor in its descriptor's place. The descriptor is valid and compact. */
 opd_status place_allocate(const opd_options *heap, const opd_desc *desc, void **memory);
 void place_release(const opd_options *heap, const opd_place *place, void *memory);
 

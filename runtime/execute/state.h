@@ -21,7 +21,7 @@ struct opd_state {
     void *kernel_states[]; /* By instance. */
 };
 
-/* It has no scratch yet. */
+/* The caller gives the new state its scratch. */
 opd_status state_create(struct state_needs needs, opd_state **state);
 void state_free(opd_state *state);
 

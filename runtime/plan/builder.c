@@ -23,7 +23,8 @@ opd_status build_plan(opd_plan *plan, struct solvers planner, const char *purpos
             TRY(list_add(&plan->weights, &plan->arena, problem->tensors[i].weights));
             weights_retain(problem->tensors[i].weights);
         }
-    struct arena temp = {&plan->runtime->options, .block_bytes = 32 << 10}; /* One will do. */
+    struct arena temp = {&plan->runtime->options,
+                         .block_bytes = 32 << 10}; /* One block is enough. */
     const opd_status status =
         add_steps(&(struct builder){plan, &plan->runtime->registry, &temp, planner, 0}, purpose);
     const bool starved = temp.failed || plan->arena.failed;

@@ -21,7 +21,7 @@ struct builder {
     const struct registry *registry;
     struct arena *temp; /* Goes when the plan is finished. */
     struct solvers planner;
-    int depth; /* Of steps that stand for other steps. */
+    int depth; /* How many lowerings the present step lies within. */
 };
 
 /* Gives steps to a new plan that has its problem. */

@@ -4,7 +4,7 @@
 #include "../weights.h"
 #include "schema.h"
 
-/* From ends[0] to ends[1]. */
+/* The problem of converting ends[0] to ends[1]. */
 static opd_status pose_reorder(opd_plan *plan, struct tensor *ends, struct problem *problem)
 {
     const struct registry *registry = &plan->runtime->registry;
@@ -47,7 +47,8 @@ static opd_status fill_packing(struct packings *held_by, const opd_plan *convers
     return status;
 }
 
-/* The steps that have been run now, for `explain`. */
+/* Lists in the plan the steps that a conversion of constants has just run, for `explain` to show.
+ */
 static opd_status record_steps(opd_plan *plan, const opd_plan *conversion)
 {
     FOR_EACH (const struct step, step, &conversion->steps) {

@@ -50,7 +50,7 @@ static inline struct call instance_call(const struct instance *instance, char *s
                          .worker_bytes = scratch ? align_up(setup->worker_scratch_bytes) : 0};
 }
 
-/* For the host table. */
+/* These are opd_host.plan_allocate and opd_host.pack_together. */
 void *instance_allocate(opd_setup *setup, size_t bytes);
 opd_status instance_request_packing(opd_setup *setup, int slot, uint64_t others, const char *format,
                                     size_t bytes, opd_packer *packer);

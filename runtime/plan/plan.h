@@ -56,7 +56,7 @@ struct mark {
 struct mark plan_mark(const opd_plan *plan);
 void plan_rewind(opd_plan *plan, struct mark mark);
 
-/* With no problem and no steps. NULL if memory runs out. */
+/* A plan with no problem and no steps yet, or NULL if memory runs out. */
 opd_plan *plan_new(struct runtime *runtime);
 opd_plan *plan_retain(const opd_plan *plan);
 

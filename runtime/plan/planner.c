@@ -15,7 +15,7 @@ static const double NS_PER_ELEMENT = 0.8;
 /* Another packing of the same weights has to be clearly faster. Its lead must pass the cost models'
  * usual error, and repay within 20 runs the 30 ns that a Winograd filter takes for each weight. */
 static const double NEW_PACKING_FACTOR = 1.15, NEW_PACKING_NS_PER_WEIGHT = 1.5;
-/* From here on `reference` takes over 10 ms, which is worth a warning. */
+/* On a problem this large `reference` takes over 10 ms, which is worth a warning. */
 static const double LARGE_FLOPS = 1e7, LARGE_ELEMENTS = 1e6;
 
 /* The search for one problem's kernel. */
@@ -83,7 +83,8 @@ static opd_status add_kernel(const struct search *s, const struct kernel *kernel
     return steps_add_kernel(s->builder, kernel, trial, s->purpose);
 }
 
-/* An execution needs them all at once. A failure now still lets the next kernel run. */
+/* Allocates the plan's temporaries on devices all at once, as an execution will, and frees them
+ * again. If they do not fit, it is not yet too late to try the next kernel. */
 static opd_status try_device_temps(const opd_plan *plan, int first)
 {
     if (first == plan->device_temps.count)
@@ -159,7 +160,7 @@ static bool deserves_warning(const struct search *s, const struct candidate *win
            (s->problem->flops >= LARGE_FLOPS || output_elements(s->problem) >= LARGE_ELEMENTS);
 }
 
-/* In case the plan is saved as a winner. */
+/* Notes which kernel a problem got, in case the plan is later saved in the tuning file. */
 static opd_status keep_choice(opd_plan *plan, struct choice choice)
 {
     if (!plan->choices.count)

@@ -23,7 +23,7 @@ struct operand {
 struct tensor {
     opd_desc desc; /* First, for opd_tensor_desc. */
     struct operand at;
-    opd_weights *weights; /* If it is constant. */
+    opd_weights *weights; /* NULL unless it is constant. */
 };
 
 struct problem {

@@ -34,7 +34,8 @@ static void add_attrs(char *text, const struct problem *problem)
             add_attr(text, type->attrs.items[i], problem->attrs[i]);
 }
 
-/* Without one, the precision makes no difference, and one entry serves both. */
+/* If an operator has no such kernel, the precision makes no difference, and one entry serves both.
+ */
 static bool has_bf16_kernel(const struct op_type *type)
 {
     FOR_EACH (const struct kernel, kernel, &type->kernels)
