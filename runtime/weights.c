@@ -29,7 +29,7 @@ static opd_status take_data(opd_weights *weights, const char *data, opd_ownershi
     const size_t bytes = (size_t)(extent.high - extent.low);
     if (bytes && !data)
         return invalid("opd_weights_create: data is NULL");
-    if (ownership == OPD_BORROW && (uintptr_t)data % opd_element_bytes(weights->desc.dtype))
+    if (ownership == OPD_BORROW && (uintptr_t)data & (opd_element_bytes(weights->desc.dtype) - 1))
         return invalid("opd_weights_create: data is not aligned to its elements");
     weights->data = data;
     if (ownership != OPD_BORROW && bytes) {

@@ -105,7 +105,7 @@ static opd_status take_desc(struct lowering *l, opd_desc *desc, const opd_desc *
                             bool is_output)
 {
     TRY(desc_import(desc, theirs, is_output));
-    if (desc->layout == OPD_STRIDED)
+    if (theirs && theirs->layout == OPD_STRIDED)
         memcpy(desc->strides, theirs->strides, sizeof desc->strides);
     desc_recognize_layout(desc);
     TRY(registry_check_place(l->builder->registry, desc));
@@ -170,7 +170,7 @@ static opd_status make_view(struct lowering *l, opd_tensor *handle, const opd_de
     struct tensor *base = tensor_of(handle);
     TRY(tensor_settle(l->builder->plan, base));
     *made = *base;
-    TRY(take_desc(l, &made->desc, desc, false));
+    TRY(desc ? take_desc(l, &made->desc, desc, false) : invalid("a view needs a descriptor"));
     if (base->desc.place || desc->place || !opd_has_strides(&base->desc) ||
         !opd_has_strides(desc) || desc->dtype != base->desc.dtype)
         return invalid("a view and its tensor need one type, and strides into host memory");

@@ -163,7 +163,8 @@ static void assert_reports(const opd_op *op, const double *expected)
 
 Test(schemas, attributes_may_be_tensors_words_and_lists_of_any_length)
 {
-    static int64_t many[100000] = {[99999] = 5};
+    static int64_t many[100000];
+    many[COUNT(many) - 1] = 5;
     opd_op *op = NULL;
     assert_ok(opd_op_create(context, "softmax", &op) || opd_op_set_tensor(op, "input", F32(5)));
     assert_reports(op, VALUES(-1, -1, 2, 3, -1));
