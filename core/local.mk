@@ -1,7 +1,7 @@
 # libopdock is the core, the runtime and the standard operators.
 lib_LTLIBRARIES = core/libopdock.la
 core_libopdock_la_SOURCES = \
-	$(UTIL_FILES) $(OPS_FILES) $(RUNTIME_FILES) core/axes.c core/desc.c core/kernel_type.c \
+	util/error.c $(OPS_FILES) $(RUNTIME_FILES) core/axes.c core/desc.c core/kernel_type.c \
 	core/machine/lock.c core/op_type.c core/order.c core/registry.c core/select.c core/suggestion.c \
 	core/value.c core/config/backends.c core/config/config.c core/config/encoding.c \
 	core/config/ini.c core/config/loader.c core/config/place.c core/config/prefix.c \
@@ -12,7 +12,7 @@ core_libopdock_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPD_SYSCONFDIR='"$(sysconfdir)"' \
 	-DOPD_PLUGINDIR='"$(pkglibdir)"' -DOPD_DEFAULT_BACKENDS='"$(DEFAULT_BACKENDS)"'
 # nodelete: the pool's threads outlive a dlclose of the library.
 core_libopdock_la_LDFLAGS = -version-info 0:0:0 -no-undefined -Wl,-z,nodelete
-core_libopdock_la_LIBADD = $(LTDL_LIBS) $(INIPARSER_LIBS) -lm
+core_libopdock_la_LIBADD = util/libutil.la $(LTDL_LIBS) $(INIPARSER_LIBS) -lm
 
 # These have configure's choices compiled in.
 core/config/libopdock_la-config.lo core/config/libopdock_la-prefix.lo: Makefile

@@ -33,7 +33,7 @@ graph_libparts_la_SOURCES = \
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)
-graph_libparts_la_LIBADD = $(PROTOBUF_C_LIBS) -lm
+graph_libparts_la_LIBADD = util/libutil.la $(PROTOBUF_C_LIBS) -lm
 $(graph_libparts_la_OBJECTS): graph/onnx.pb-c.h
 
 graph_libopdock_graph_la_SOURCES =

@@ -42,7 +42,8 @@ static struct value read_case_tensor(struct trial *t, const char *kind, int numb
 
 static void compare(const char *name, const struct value *actual, const struct value *expected)
 {
-    if (actual->desc.dtype != expected->desc.dtype || !same_shape(&actual->desc, &expected->desc))
+    if (actual->desc.dtype != expected->desc.dtype ||
+        !opd_same_shape(&actual->desc, &expected->desc))
         refuse("%s is %s %s, not %s %s", name, shape_text(&actual->desc).chars,
                opd_dtype_name(actual->desc.dtype), shape_text(&expected->desc).chars,
                opd_dtype_name(expected->desc.dtype));
@@ -52,8 +53,8 @@ static void compare(const char *name, const struct value *actual, const struct v
                    *b = expected->blob->data + byte_offset(&actual->desc, i);
         const double got = element_value(dtype, a), wanted = element_value(dtype, b);
         const bool close = isfinite(wanted) && fabs(got - wanted) <= 1e-7 + 1e-3 * fabs(wanted);
-        if (is_float(dtype) ? !close && got != wanted && !(isnan(got) && isnan(wanted))
-                            : memcmp(a, b, dtype_bytes(dtype)) != 0)
+        if (opd_is_float(dtype) ? !close && got != wanted && !(isnan(got) && isnan(wanted))
+                                : memcmp(a, b, (size_t)opd_element_bytes(dtype)) != 0)
             refuse("element %ld of %s is %.9g, not %.9g", (long)i, name, got, wanted);
     }
 }

@@ -1,48 +1,73 @@
 #include "arena.h"
 
-#include "heap.h"
-
 #include <stdio.h>
 #include <string.h>
 
 /* A header, padded to ALIGNMENT, and then the block's bytes. */
 struct block {
-    struct block *next;
-    size_t used, capacity;
+    struct block *next, **link; /* `link` is NULL in the first, since the arena may move. */
+    size_t bytes;
 };
 
 static char nothing[1];
 
-static void *take(struct arena *arena, size_t bytes, size_t alignment)
+static void *link_block(struct arena *arena, struct block *block, size_t bytes)
 {
-    struct block *block = arena->blocks;
-    size_t start = block ? (block->used + alignment - 1) & ~(alignment - 1) : 0;
-    if (!block || bytes > block->capacity - start) {
-        const size_t usual = (arena->block_bytes ? arena->block_bytes : 4096) - ALIGNMENT;
-        const size_t wanted = bytes > usual ? bytes : usual;
-        block = heap_allocate(arena->heap, wanted > PTRDIFF_MAX ? wanted : ALIGNMENT + wanted);
-        if (!block) {
-            arena->failed = true;
-            return NULL;
-        }
-        *block = (struct block){.next = arena->blocks, .capacity = align_up(wanted)};
-        arena->blocks = block;
-        arena->bytes += ALIGNMENT + block->capacity;
-        start = 0;
+    *block = (struct block){arena->blocks, NULL, bytes};
+    if (block->next)
+        block->next->link = &block->next;
+    arena->blocks = block;
+    arena->bytes += bytes;
+    return (char *)block + ALIGNMENT;
+}
+
+void *arena_block(struct arena *arena, size_t bytes)
+{
+    bytes = bytes > PTRDIFF_MAX ? bytes : ALIGNMENT + align_up(bytes);
+    struct block *block = heap_allocate(arena->heap, bytes);
+    arena->failed |= !block;
+    return block ? link_block(arena, block, bytes) : NULL;
+}
+
+void arena_move(struct arena *from, struct arena *to, const void *memory)
+{
+    struct block *block = (struct block *)((const char *)memory - ALIGNMENT);
+    *(block->link ? block->link : &from->blocks) = block->next;
+    if (block->next)
+        block->next->link = block->link;
+    from->bytes -= block->bytes;
+    if (to)
+        link_block(to, block, block->bytes);
+    else
+        heap_release(from->heap, block);
+}
+
+void *arena_take(struct arena *arena, size_t bytes, size_t alignment)
+{
+    enum { MOST_SHARED_BYTES = 8 << 10 };
+    size_t room = arena->room & ~(alignment - 1);
+    if (!arena->end || bytes > room) {
+        room = align_up(arena->block_bytes ? arena->block_bytes : 4096) - ALIGNMENT;
+        const bool is_shared = bytes <= room && bytes <= MOST_SHARED_BYTES;
+        char *block = arena_block(arena, is_shared ? room : bytes);
+        if (!block || !is_shared)
+            return block;
+        arena->end = block + room;
     }
-    block->used = start + bytes;
-    return memset((char *)block + ALIGNMENT + start, 0, bytes);
+    arena->room = room - bytes;
+    return arena->end - room;
 }
 
 void *arena_allocate(struct arena *arena, size_t bytes)
 {
-    return take(arena, bytes, ALIGNMENT);
+    void *memory = arena_take(arena, bytes, ALIGNMENT);
+    return memory ? memset(memory, 0, bytes) : NULL;
 }
 
 void *arena_copy(struct arena *arena, const void *source, size_t bytes)
 {
-    void *copy = take(arena, bytes, _Alignof(max_align_t));
-    return copy && source ? memcpy(copy, source, bytes) : copy;
+    void *copy = arena_take(arena, bytes, _Alignof(max_align_t));
+    return !copy ? NULL : source ? memcpy(copy, source, bytes) : memset(copy, 0, bytes);
 }
 
 char *arena_print(struct arena *arena, const char *format, ...)
@@ -54,7 +79,7 @@ char *arena_print(struct arena *arena, const char *format, ...)
     va_end(args);
     if (bytes <= sizeof usual)
         return arena_text(arena, usual);
-    char *text = take(arena, bytes, 1);
+    char *text = arena_take(arena, bytes, 1);
     if (!text)
         return nothing;
     va_start(args, format);
@@ -66,7 +91,7 @@ char *arena_print(struct arena *arena, const char *format, ...)
 char *arena_text(struct arena *arena, const char *text)
 {
     const size_t bytes = strlen(text) + 1;
-    char *copy = take(arena, bytes, 1);
+    char *copy = arena_take(arena, bytes, 1);
     return copy ? memcpy(copy, text, bytes) : nothing;
 }
 

@@ -1,10 +1,8 @@
-/* All of the core's memory comes through here, from the context's allocator. */
+/* All of the libraries' memory comes through here, from the context's allocator. */
 #ifndef UTIL_HEAP_H
 #define UTIL_HEAP_H
 
 #include "error.h"
-
-#include <opdock/plugin.h>
 
 enum { ALIGNMENT = 64 };
 

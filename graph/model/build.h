@@ -28,7 +28,6 @@ struct value *concat(struct graph *g, struct value *const *pieces, int count, in
 
 /* ---- build_math.c. Functions go by their attributes' names. ---- */
 
-bool is_floating(opd_dtype dtype);
 void need_type(const struct value *x, opd_dtype dtype);
 /* function(a, b) + bias, which may be NULL. */
 struct value *binary_with_bias(struct graph *g, const char *function, struct value *a,

@@ -44,53 +44,48 @@ struct value *unary(struct graph *g, const char *function, struct value *x)
     return node_emit(g, node, &x->desc);
 }
 
-bool is_floating(opd_dtype dtype)
-{
-    return dtype == OPD_F32 || dtype == OPD_F64 || dtype == OPD_F16;
-}
-
 struct value *converted(struct graph *g, struct value *x, opd_dtype dtype)
 {
     opd_desc result = x->desc;
     result.dtype = dtype;
+    x = x->half && x->half->desc.dtype == dtype ? x->half : x;
     return x->desc.dtype == dtype ? x : node_emit(g, node_of(g, "reorder", x, NULL), &result);
 }
 
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
 {
-    const bool truncates = is_floating(x->desc.dtype) && !is_floating(dtype) && dtype != OPD_BOOL;
+    const bool truncates = opd_is_float(x->desc.dtype) && !opd_is_float(dtype) && dtype != OPD_BOOL;
     return converted(g, truncates ? unary(g, "trunc", x) : x, dtype);
 }
 
-static bool holds_all_of(opd_dtype wide, opd_dtype narrow)
+/* Keeps the bits that the type `to` has room for. A product wraps, so multiplying shifts the others
+ * out, and dividing brings these back with their sign. */
+static struct value *low_bits(struct graph *g, struct value *x, opd_dtype to)
 {
-    return wide == narrow || element_bytes(wide) > element_bytes(narrow);
-}
-
-/* Keeps the bits that `narrow` has room for. A product wraps, so multiplying shifts the others out,
- * and dividing brings these back with their sign. */
-static struct value *low_bits(struct graph *g, struct value *x, opd_dtype narrow)
-{
-    x = element_bytes(x->desc.dtype) == 1 ? cast(g, x, OPD_S32) : x;
-    const double shift = ldexp(1, 8 * (int)(element_bytes(x->desc.dtype) - element_bytes(narrow)));
-    x = narrow == OPD_U8 ? with_scalar(g, "sub", x, 128) : x;
+    const int bits = opd_traits(to)->bits;
+    const opd_dtype wide = bits < 32 && x->desc.dtype != OPD_S64 ? OPD_S32 : OPD_S64;
+    const double shift = ldexp(1, opd_traits(wide)->bits - bits), middle = ldexp(1, bits - 1);
+    x = cast(g, x, wide);
+    x = is_unsigned(to) ? with_scalar(g, "sub", x, middle) : x;
     x = with_scalar(g, "div", with_scalar(g, "mul", x, shift), shift);
-    return narrow == OPD_U8 ? with_scalar(g, "add", x, 128) : x;
+    return is_unsigned(to) ? with_scalar(g, "add", x, middle) : x;
 }
 
 struct value *wrapping_cast(struct graph *g, struct value *x, opd_dtype to)
 {
     const opd_dtype from = x->desc.dtype;
-    const bool wraps = !is_floating(from) && !is_floating(to) && from != OPD_BOOL &&
-                       to != OPD_BOOL && !holds_all_of(to, from);
+    const bool fits = from == to || (opd_traits(to)->bits > opd_traits(from)->bits &&
+                                     (is_unsigned(from) || !is_unsigned(to)));
+    const bool wraps =
+        !opd_is_float(from) && !opd_is_float(to) && from != OPD_BOOL && to != OPD_BOOL && !fits;
     return cast(g, wraps ? low_bits(g, x, to) : x, to);
 }
 
 struct value *magnitude(struct graph *g, struct value *x)
 {
-    if (is_floating(x->desc.dtype))
+    if (opd_is_float(x->desc.dtype))
         return unary(g, "abs", x);
-    return x->desc.dtype == OPD_U8 ? x : binary(g, "max", x, with_scalar(g, "mul", x, -1));
+    return is_unsigned(x->desc.dtype) ? x : binary(g, "max", x, with_scalar(g, "mul", x, -1));
 }
 
 static struct value *pool_globally(struct graph *g, const char *mode, struct value *x)
@@ -109,11 +104,11 @@ static struct value *average(struct graph *g, struct value *x, unsigned axes,
                              const opd_desc *result)
 {
     const int rank = x->desc.rank;
-    int order[OPD_MAX_RANK], kept = 0;
+    int order[OPD_MAX_RANK] = {0}, kept = 0;
     for (int i = 0, next = rank - __builtin_popcount(axes); i < rank; i++)
         order[axes >> i & 1 ? next++ : kept++] = i;
     x = permute(g, x, order);
-    x = RESHAPE_TO(g, x, 1, shape_span(&x->desc, 0, kept), 1, shape_span(&x->desc, kept, rank));
+    x = RESHAPE_TO(g, x, 1, opd_span(&x->desc, 0, kept), 1, opd_span(&x->desc, kept, rank));
     return reshape(g, pool_globally(g, "avg", x), rank, result->dims);
 }
 
@@ -125,7 +120,7 @@ static struct value *reduce_runs(struct graph *g, const char *function, struct v
         opd_desc result = x->desc;
         for (end = first; end < result.rank && axes >> end & 1; end++)
             result.dims[end] = 1;
-        if (same_shape(&result, &x->desc))
+        if (opd_same_shape(&result, &x->desc))
             continue;
         struct node *node = node_of(g, "reduce", x, NULL);
         set_text(g, node, "function", function);
@@ -223,7 +218,7 @@ struct value *product(struct graph *g, struct value *a, struct value *b)
 {
     const opd_dtype dtype = a->desc.dtype;
     need_type(b, dtype);
-    if (element_bytes(dtype) == 1)
+    if (opd_element_bytes(dtype) == 1)
         return wrapping_cast(g, product(g, cast(g, a, OPD_S32), cast(g, b, OPD_S32)), dtype);
     const opd_desc result = product_shape(a, b);
     if (b->desc.dims[b->desc.rank - 2] == 0)

@@ -5,7 +5,7 @@
 struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int64_t *dims)
 {
     const opd_desc result = shape_of(x->desc.dtype, rank, dims);
-    if (same_shape(&result, &x->desc))
+    if (opd_same_shape(&result, &x->desc))
         return x;
     if (opd_element_count(&result) != opd_element_count(&x->desc))
         refuse("cannot reshape %s to %s", shape_text(&x->desc).chars, shape_text(&result).chars);
@@ -29,11 +29,11 @@ static struct value *remapped(struct graph *g, struct value *x, const struct rem
                               const opd_desc *result)
 {
     const struct remap identity = remap_identity();
-    if (same_shape(result, &x->desc) && memcmp(remap, &identity, sizeof identity) == 0)
+    if (opd_same_shape(result, &x->desc) && memcmp(remap, &identity, sizeof identity) == 0)
         return x;
     struct node *node = node_new(g, REMAP, 1);
     node->inputs[0] = x;
-    node->remap = scope_copy(g->scope, remap, sizeof *remap);
+    node->remap = KEEP(g->scope, *remap);
     return node_emit(g, node, result);
 }
 
@@ -123,7 +123,7 @@ static struct value *sliced_from(const struct value *piece, int axis, int64_t *s
     opd_desc shape = node->inputs[0]->desc;
     *start = plain.start[axis] = node->remap->start[axis];
     shape.dims[axis] = piece->desc.dims[axis];
-    return memcmp(&plain, node->remap, sizeof plain) == 0 && same_shape(&shape, &piece->desc)
+    return memcmp(&plain, node->remap, sizeof plain) == 0 && opd_same_shape(&shape, &piece->desc)
                ? node->inputs[0]
                : NULL;
 }
@@ -152,7 +152,7 @@ struct value *concat(struct graph *g, struct value *const *pieces, int count, in
         opd_desc other = pieces[i]->desc;
         other.dims[axis] = result.dims[axis];
         need_type(pieces[i], result.dtype);
-        if (!same_shape(&other, &result))
+        if (!opd_same_shape(&other, &result))
             refuse("cannot join %s and %s along axis %d", shape_text(&pieces[0]->desc).chars,
                    shape_text(&pieces[i]->desc).chars, axis);
         result.dims[axis] += pieces[i]->desc.dims[axis];

@@ -1,6 +1,8 @@
 #include "constants.h"
 
 #include <string.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
 
 struct handle {
     struct handle *next;
@@ -10,15 +12,6 @@ struct handle {
     opd_desc desc;
     opd_weights *weights;
 };
-
-/* Of a sample, as blobs are large and are compared in full anyway. */
-static uint64_t hash_of(const struct blob *blob)
-{
-    uint64_t hash = blob->bytes;
-    for (size_t i = 0; i < blob->bytes; i += (blob->bytes / 64) | 1)
-        hash = (hash ^ (unsigned char)blob->data[i]) * UINT64_C(0x100000001b3);
-    return hash >> 16;
-}
 
 const char *blob_data(const struct blob *blob, struct scope *scope)
 {
@@ -45,31 +38,20 @@ void blob_read(struct blob *blob, int64_t position, void *to, size_t bytes)
 struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
                        struct scope *model)
 {
-    if (blob->permanent)
-        return blob;
-    struct blob **bucket = &derived->buckets[hash_of(blob) % COUNT(derived->buckets)];
+    if (blob->permanent || blob->twin)
+        return blob->permanent ? blob : blob->twin;
+    struct blob **bucket =
+        &derived->buckets[XXH3_64bits(blob->data, blob->bytes) % COUNT(derived->buckets)];
     for (struct blob *other = *bucket; other && !blob->twin; other = other->next)
         if (other->bytes == blob->bytes && memcmp(other->data, blob->data, blob->bytes) == 0)
             blob->twin = other;
     if (!blob->twin) {
         const struct blob kept = {blob->data, .bytes = blob->bytes, .permanent = true,
                                   .next = *bucket};
-        *bucket = blob->twin = scope_copy(model, &kept, sizeof kept);
-        scope_move(temp, model, blob->data);
+        *bucket = blob->twin = KEEP(model, kept);
+        arena_move(&temp->arena, &model->arena, blob->data);
     }
     return blob->twin;
-}
-
-static bool same_values(const void *a, const void *b, int64_t count)
-{
-    return a && b ? memcmp(a, b, (size_t)count * sizeof(float)) == 0 : a == b;
-}
-
-static bool same_view(const opd_desc *a, const opd_desc *b)
-{
-    return same_storage(a, b) && a->quant_count == b->quant_count &&
-           a->quant_axis == b->quant_axis && same_values(a->scales, b->scales, a->quant_count) &&
-           same_values(a->zero_points, b->zero_points, a->quant_count);
 }
 
 static void release_weights(void *weights)
@@ -117,7 +99,8 @@ opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *d
                           struct scope *model)
 {
     for (const struct handle *handle = blob->handles; handle; handle = handle->next)
-        if (handle->offset == offset && same_view(&handle->desc, desc))
+        if (handle->offset == offset && opd_same_storage(&handle->desc, desc) &&
+            opd_same_quantization(&handle->desc, desc))
             return handle->weights;
     struct handle *made = NEW(model, struct handle, 1);
     *made = (struct handle){blob->handles, blob, offset, shape_bytes(desc), *desc, NULL};

@@ -3,6 +3,7 @@
 #define GRAPH_MODEL_CONSTANTS_H
 
 #include "../util/files.h"
+#include "../util/key.h"
 #include "../util/shape.h"
 
 /* Large weights lie in the model's snapshot, and are read when a plan packs them. What is computed
@@ -26,8 +27,8 @@ struct blob {
 /* What networks have worked out from the model's weights alone, such as a filter with a batch
  * norm folded in. */
 struct derived {
-    struct blob *buckets[1024];   /* By content. */
-    struct recipe *recipes[1024]; /* By how they are made. */
+    struct blob *buckets[1024]; /* By content. */
+    struct lru recipes;         /* By how they are made. None is ever removed. */
     /* 0 to 255. Tables for `lookup` follow from it, and so are kept as recipes' results are. */
     struct blob every_byte;
 };

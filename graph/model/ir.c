@@ -36,13 +36,11 @@ struct value *constant_table(struct graph *g, const opd_desc *desc, void **data)
 
 static int64_t whole_number(opd_dtype dtype, double number)
 {
-    const int64_t high = dtype == OPD_S64   ? INT64_MAX
-                         : dtype == OPD_S32 ? INT32_MAX
-                         : dtype == OPD_S8  ? INT8_MAX
-                         : dtype == OPD_U8  ? UINT8_MAX
-                                            : 1;
+    const int64_t high = dtype == OPD_BOOL ? 1 : INT64_MAX >> (64 - opd_traits(dtype)->bits);
+    if (isinf(number) && is_unsigned(dtype))
+        return number > 0 ? -1 : 0;
     if (isinf(number))
-        return number > 0 ? high : dtype == OPD_U8 || dtype == OPD_BOOL ? 0 : -high - 1;
+        return number > 0 ? high : dtype == OPD_BOOL ? 0 : -high - 1;
     return number > -0x1p63 && number < 0x1p63 ? (int64_t)number : 0;
 }
 
@@ -60,17 +58,14 @@ struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number)
 }
 
 union element {
-    int64_t s64;
-    int32_t s32;
-    int8_t s8;
-    uint8_t u8;
+    uint64_t bits;
     float f32;
     double f64;
 };
 
 static union element element_of(const struct value *value, int64_t index)
 {
-    const int64_t width = element_bytes(value->desc.dtype);
+    const int64_t width = opd_element_bytes(value->desc.dtype);
     const int64_t at = value->offset + element_offset(&value->desc, index) * width;
     union element element = {0};
     blob_read(value->blob, at, &element, (size_t)width);
@@ -79,19 +74,11 @@ static union element element_of(const struct value *value, int64_t index)
 
 int64_t constant_int(const struct value *value, int64_t index)
 {
-    switch (value->desc.dtype) {
-    case OPD_S64:
-        return element_of(value, index).s64;
-    case OPD_S32:
-        return element_of(value, index).s32;
-    case OPD_S8:
-        return element_of(value, index).s8;
-    case OPD_U8:
-    case OPD_BOOL:
-        return element_of(value, index).u8;
-    default:
-        refuse("a tensor is %s where integers are needed", opd_dtype_name(value->desc.dtype));
-    }
+    const opd_dtype_traits *type = opd_traits(value->desc.dtype);
+    if (type->kind == OPD_KIND_FLOAT)
+        refuse("a tensor is %s where integers are needed", type->name);
+    const int spare = type->kind == OPD_KIND_SIGNED ? 64 - type->bits : 0; /* For the sign. */
+    return (int64_t)(element_of(value, index).bits << spare) >> spare;
 }
 
 double constant_float(const struct value *value, int64_t index)
@@ -125,7 +112,7 @@ struct node *node_of(struct graph *g, const char *op, struct value *first, struc
 
 struct node *node_copy(struct graph *g, const struct node *node)
 {
-    struct node *copy = scope_copy(g->scope, node, sizeof *node);
+    struct node *copy = KEEP(g->scope, *node);
     copy->inputs = NEW(g->scope, struct value *, node->input_count);
     memcpy(copy->inputs, node->inputs, (size_t)node->input_count * sizeof(struct value *));
     copy->outputs = NEW(g->scope, struct value *, 1);
@@ -146,7 +133,7 @@ void set_input(struct graph *g, struct node *node, int slot, struct value *value
 static struct attr *add_attr(struct graph *g, struct node *node, const char *name, int count)
 {
     const struct attr attr = {node->attrs, name, .count = count};
-    return node->attrs = scope_copy(g->scope, &attr, sizeof attr);
+    return node->attrs = KEEP(g->scope, attr);
 }
 
 void set_text(struct graph *g, struct node *node, const char *name, const char *text)
@@ -199,7 +186,7 @@ static void add_node(struct graph *g, struct node *node)
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             node->outputs[i]->producer = node;
-    list_add(&g->nodes, g->scope, node);
+    list_push(&g->nodes, g->scope, node);
 }
 
 struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result)

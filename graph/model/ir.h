@@ -25,6 +25,8 @@ struct value {
     struct quantization quantization;
     struct value *stored; /* For floats: a quantized value that stands for the very same numbers. */
 
+    struct value *half; /* For f32: the f16 or bf16 value that it was widened from, or NULL. */
+
     /* If it is `unpadded` with zeros around it: before and after each axis. */
     struct value *unpadded;
     const int64_t (*padding)[2];

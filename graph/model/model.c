@@ -16,7 +16,7 @@ static const struct file *file_in_memory(struct request *r)
     const struct file file = {-1, r->count > INT64_MAX ? INT64_MAX : (int64_t)r->count,
                               .what = "the model",
                               .memory = copies ? scope_copy(scope, r->bytes, r->count) : r->bytes};
-    return scope_copy(scope, &file, sizeof file);
+    return KEEP(scope, file);
 }
 
 static void load(void *arg)
@@ -42,8 +42,7 @@ static opd_status create(opd_context *context, struct request *r, opd_model **mo
     if (model)
         *model = NULL;
     if (!context || !model || (!r->path && !r->bytes))
-        return opd_fail(OPD_INVALID_ARGUMENT,
-                        "opd_model_load: context, path, bytes or model is NULL");
+        return invalid("opd_model_load: context, path, bytes or model is NULL");
     r->model.scope.context = context;
     r->model.references = 1;
     const opd_status status = attempt(load, r);

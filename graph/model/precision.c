@@ -39,13 +39,13 @@ static void add_rule(void *arg)
     if (r->rule.nodes && !has_node_like(r->model, r->rule.nodes))
         refuse("the model has no node with a name like '%s'", r->rule.nodes);
     r->rule.nodes = r->rule.nodes ? scope_print(scope, "%s", r->rule.nodes) : NULL;
-    list_add(&r->model->precisions, scope, scope_copy(scope, &r->rule, sizeof r->rule));
+    list_push(&r->model->precisions, scope, KEEP(scope, r->rule));
 }
 
 opd_status opd_model_set_precision(opd_model *model, const char *nodes, opd_dtype precision)
 {
     if (!model)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_model_set_precision: model is NULL");
+        return invalid("opd_model_set_precision: model is NULL");
     pthread_mutex_lock(&model->lock);
     const opd_status status = attempt(add_rule, &(struct request){model, {nodes, precision}});
     pthread_mutex_unlock(&model->lock);

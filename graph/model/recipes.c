@@ -1,7 +1,6 @@
 /* A constant that follows from weights alone belongs to the model, under the node that makes it. So
  * a network for new shapes finds the same blob, and its packings, with nothing computed again. A
  * large one is not even kept: it is computed when a kernel packs it. */
-#include "../util/key.h"
 #include "ir.h"
 
 #include <string.h>
@@ -14,8 +13,6 @@ enum {
 
 struct recipe {
     struct blob blob; /* First, so that `compute` gets from one to the other. */
-    struct recipe *next;
-    struct key key;
     struct node node;
 };
 
@@ -148,15 +145,12 @@ struct blob *recipe_for(struct graph *g, const struct node *node)
         return NULL;
     struct key key = {.scope = g->scope};
     describe(&key, node);
-    struct recipe **bucket = &g->derived->recipes[key_hash(&key) % COUNT(g->derived->recipes)],
-                  *recipe = *bucket;
-    while (recipe && !key_equals(&recipe->key, &key))
-        recipe = recipe->next;
+    const struct lru_key wanted = LRU_KEY(&key);
+    struct recipe *recipe = lru_find(&g->derived->recipes, &wanted);
     if (!recipe) {
         recipe = make_recipe(g, node, steps);
-        recipe->key = key_keep(&key, g->model_scope);
-        recipe->next = *bucket;
-        *bucket = recipe;
+        lru_add(&g->derived->recipes, scope_array(g->model_scope, wanted.entry_bytes, 1), &wanted,
+                recipe, 0);
     }
     scope_free(g->scope, key.bytes);
     return &recipe->blob;

@@ -44,7 +44,7 @@ bool stored_alike(const struct value *a, const struct value *b)
 
 bool is_bytes(const struct value *value, int axis)
 {
-    return value && (value->desc.dtype == OPD_U8 || value->desc.dtype == OPD_S8) &&
+    return value && opd_is_int8(value->desc.dtype) &&
            (value->quantization.count == 1 ||
             (value->quantization.count > 1 && value->quantization.axis == axis));
 }
@@ -52,7 +52,7 @@ bool is_bytes(const struct value *value, int axis)
 bool is_alias(const struct node *node)
 {
     return node && node->kind == RESHAPE &&
-           same_shape(&node->inputs[0]->desc, &node->outputs[0]->desc);
+           opd_same_shape(&node->inputs[0]->desc, &node->outputs[0]->desc);
 }
 
 struct value *with_quantization(struct graph *g, struct value *x, const struct quantization *q)
@@ -119,7 +119,7 @@ static int axis_in_view(const struct node *node, int axis)
     for (int i = 0; i < to->rank; i++) {
         const bool is_same =
             node->kind == RESHAPE
-                ? shape_span(to, 0, i) == shape_span(from, 0, axis)
+                ? opd_span(to, 0, i) == opd_span(from, 0, axis)
                 : node->kind == REMAP && node->remap->axis[i] == axis && node->remap->step[i] == 1;
         if (is_same && to->dims[i] == from->dims[axis])
             return i;

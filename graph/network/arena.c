@@ -9,8 +9,7 @@ void place_in_arena(opd_network *network, struct scope *temp)
     struct buffer **live =
         NEW(temp, struct buffer *, network->arena_buffers.count); /* By offset. */
     int count = 0;
-    for (struct buffer *const *next = list_items(&network->arena_buffers); *next; next++) {
-        struct buffer *buffer = *next;
+    FOR_EACH (struct buffer, buffer, &network->arena_buffers) {
         int kept = 0, gap = 0;
         for (int i = 0; i < count; i++)
             if (live[i]->last >= buffer->first)
@@ -21,7 +20,7 @@ void place_in_arena(opd_network *network, struct scope *temp)
         memmove(live + gap + 1, live + gap, (size_t)(kept - gap) * sizeof(void *));
         live[gap] = buffer;
         count = kept + 1;
-        if (buffer->at > (size_t)MOST_ELEMENTS)
+        if (buffer->at > (size_t)OPD_MAX_ELEMENTS)
             decline("the network's tensors take over 2^48 bytes");
         if (buffer->at + buffer->bytes > network->arena_bytes)
             network->arena_bytes = buffer->at + buffer->bytes;

@@ -68,8 +68,8 @@ static struct buffer *callers_buffer(opd_network *network, bool is_input, int in
 static const opd_port *port_with(opd_network *network, const opd_port *declared, opd_desc desc)
 {
     opd_port port = *declared;
-    port.desc = scope_copy(&network->scope, &desc, sizeof desc);
-    return scope_copy(&network->scope, &port, sizeof port);
+    port.desc = KEEP(&network->scope, desc);
+    return KEEP(&network->scope, port);
 }
 
 static struct value **take_inputs(struct request *r, struct graph *g)
@@ -96,7 +96,7 @@ static struct value **take_inputs(struct request *r, struct graph *g)
     return values;
 }
 
-/* A model in f16 computes in f32, and its outputs are rounded last. */
+/* A model in f16 or bf16 computes in f32, and its outputs are rounded last. */
 static void give_outputs(opd_network *network, const struct list *declared, struct graph *g,
                          struct value *const *values)
 {
@@ -107,8 +107,8 @@ static void give_outputs(opd_network *network, const struct list *declared, stru
         g->name = port->name;
         g->sources = "output";
         struct node *node = node_new(g, OUTPUT, 1);
-        const bool is_half = port->desc->dtype == OPD_F16 && values[i]->desc.dtype == OPD_F32;
-        node->inputs[0] = is_half ? cast(g, values[i], OPD_F16) : values[i];
+        const bool rounds = is_half(port->desc->dtype) && values[i]->desc.dtype == OPD_F32;
+        node->inputs[0] = rounds ? cast(g, values[i], port->desc->dtype) : values[i];
         if (is_alias(node->inputs[0]->producer))
             node->inputs[0] = node->inputs[0]->producer->inputs[0];
         struct value *result = node_emit(g, node, &node->inputs[0]->desc);
@@ -200,7 +200,7 @@ opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
     if (network)
         *network = NULL;
     if (!model || !network)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_network_create: model or network is NULL");
+        return invalid("opd_network_create: model or network is NULL");
     return network_create(&(struct network_request){model, &model->whole, inputs, values, backends,
                                                     .unroll_budget = MOST_UNROLLED},
                           network);
@@ -208,7 +208,7 @@ opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
 
 void opd_network_destroy(opd_network *network)
 {
-    if (network)
+    if (network && network->sharers-- == 0)
         release(network);
 }
 

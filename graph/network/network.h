@@ -35,8 +35,10 @@ struct opd_network {
     size_t arena_bytes, scratch_bytes;
     const char **fixed_values; /* By input: a row-major copy of those that fix shapes. */
 
-    bool is_stage;      /* Of a session, which lends each run an arena. */
-    size_t other_bytes; /* What it holds outside its scope: plans, and its own constants. */
+    bool is_stage;       /* Of a session, which lends each run an arena. */
+    size_t other_bytes;  /* What it holds outside its scope: plans, and its own constants. */
+    atomic_long sharers; /* The references to it beyond the first: a session's cache and runs. */
+    long last_run;       /* The number of the session's last run that used it. */
 
     atomic_long runs;
     pthread_mutex_t lock;

@@ -6,7 +6,7 @@
 
 static bool still_holds(const opd_desc *desc, const char *memory, const char *fixed)
 {
-    const int64_t width = element_bytes(desc->dtype);
+    const int64_t width = opd_element_bytes(desc->dtype);
     for (int64_t i = 0, count = opd_element_count(desc); i < count; i++)
         if (memcmp(memory + element_offset(desc, i) * width, fixed + i * width, (size_t)width) != 0)
             return false;
@@ -19,7 +19,8 @@ static struct extent extent_of(const opd_port *port, const void *memory, bool is
     uintptr_t low = (uintptr_t)memory;
     for (int i = 0; i < desc->rank && opd_element_count(desc); i++)
         if (desc->strides[i] < 0)
-            low += (uintptr_t)(desc->strides[i] * (desc->dims[i] - 1) * element_bytes(desc->dtype));
+            low += (uintptr_t)(desc->strides[i] * (desc->dims[i] - 1) *
+                               opd_element_bytes(desc->dtype));
     return (struct extent){low, memory ? low + shape_bytes(desc) : low, port, is_output};
 }
 

@@ -60,7 +60,7 @@ opd_status opd_network_watch(opd_network *network, const void *const *inputs, vo
                              opd_watcher *watcher, void *user)
 {
     if (!network)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_network_run: network is NULL");
+        return invalid("opd_network_run: network is NULL");
     struct run run = {network, inputs, outputs,
                       watcher, user,   .noise_key = {0, noise_counter(network->runs++)}};
     opd_status status = take_workspace(network, &run.workspace);

@@ -143,7 +143,7 @@ static const struct value *spent_input(const struct node *node, const opd_op_inf
         bool spent = input && (*slot)->flags & OPD_SLOT_IN_PLACE && !is_constant(input) &&
                      input->buffer->kind == IN_ARENA && input->buffer->last_read == number &&
                      has_host_strides(&input->desc) && has_host_strides(output) &&
-                     same_storage(&input->desc, output);
+                     opd_same_storage(&input->desc, output);
         for (int j = 0; spent && j < node->input_count; j++)
             spent = j == i || !node->inputs[j] || node->inputs[j]->buffer != input->buffer;
         if (spent)

@@ -91,7 +91,7 @@ void add_step(const struct planner *p, const struct node *node, opd_op *op, cons
     }
     if (opd_plan_describe(plan)->scratch_bytes > network->scratch_bytes)
         network->scratch_bytes = opd_plan_describe(plan)->scratch_bytes;
-    list_add(&network->steps, &network->scope, step);
+    list_push(&network->steps, &network->scope, step);
 }
 
 void add_buffer(const struct planner *p, struct value *value)
@@ -103,12 +103,12 @@ void add_buffer(const struct planner *p, struct value *value)
     if (value->desc.place) {
         buffer->kind = ON_DEVICE;
         buffer->at = (size_t)network->device_buffers.count;
-        buffer->desc = scope_copy(&network->scope, &value->desc, sizeof value->desc);
+        buffer->desc = KEEP(&network->scope, value->desc);
     } else {
         buffer->bytes = shape_bytes(&value->desc);
     }
-    list_add(value->desc.place ? &network->device_buffers : &network->arena_buffers,
-             &network->scope, buffer);
+    list_push(value->desc.place ? &network->device_buffers : &network->arena_buffers,
+              &network->scope, buffer);
 }
 
 void add_copy(const struct planner *p, const struct node *node, struct value *from,

@@ -38,8 +38,8 @@ static void fix_body(const struct source_node *node, struct source *body)
     find_fixed_symbols(body);
     if (is_loop)
         fix_carried(node);
-    for (struct symbol *const *inner = list_items(&body->captures); *inner; inner++)
-        fix((*inner)->outer, is_fixed(*inner));
+    FOR_EACH (struct symbol, inner, &body->captures)
+        fix(inner->outer, is_fixed(inner));
 }
 
 void find_fixed_symbols(struct source *source)

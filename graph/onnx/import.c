@@ -9,7 +9,11 @@ struct importing {
 
 struct value *widened(struct graph *g, struct value *x)
 {
-    return x->desc.dtype == OPD_F16 ? cast(g, x, OPD_F32) : x;
+    if (!is_half(x->desc.dtype))
+        return x;
+    struct value *wide = cast(g, x, OPD_F32);
+    wide->half = x;
+    return wide;
 }
 
 static struct value *value_of(const struct importing *im, const struct symbol *symbol)
@@ -18,7 +22,7 @@ static struct value *value_of(const struct importing *im, const struct symbol *s
         symbol = symbol->outer;
     struct value **value = &im->values[symbol->number];
     if (!*value)
-        *value = scope_copy(im->g->scope, &symbol->constant, sizeof symbol->constant);
+        *value = KEEP(im->g->scope, symbol->constant);
     im->g->per_shape = false;
     return *value = widened(im->g, *value);
 }

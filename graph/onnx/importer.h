@@ -77,7 +77,7 @@ const struct importer *standard_importer(const char *type);
 /* Adds a body's nodes, with these as its inputs, and returns its outputs. */
 struct value **import_body(const struct site *s, const struct source *body,
                            struct value *const *inputs);
-/* As f32, if it is f16. */
+/* As f32, if it is f16 or bf16. */
 struct value *widened(struct graph *g, struct value *x);
 
 /* ---- control.c ---- */
@@ -115,6 +115,8 @@ double number_of(const struct site *s, int input, double otherwise);
 int64_t integer_of(const struct site *s, int input, int64_t otherwise);
 /* Whether anything reads that output. */
 bool is_wanted(const struct site *s, int output);
+/* An input's type. That may be f16 or bf16, though the importers get such a tensor as f32. */
+opd_dtype type_in_file(const struct site *s, int input);
 /* Input 1, for broadcasting with input 0. Opset 6 says where its axes go. */
 struct value *second_operand(const struct site *s);
 void need_count(struct ints ints, const char *name, int64_t count);

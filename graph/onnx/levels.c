@@ -24,9 +24,8 @@ static bool fits_inside(const struct levels *l, const struct source *body, enum 
     for (int i = 0; i < body->formals.count; i++)
         l->symbols[((const struct symbol *)body->formals.items[i])->number] =
             (struct timing){.knowledge = i < LOOP_CARRIED ? STATIC : carried};
-    for (const struct symbol *const *inner = list_items(&body->captures); *inner; inner++)
-        l->symbols[(*inner)->number] =
-            (struct timing){.knowledge = knowledge_of(l, (*inner)->outer)};
+    FOR_EACH (const struct symbol, inner, &body->captures)
+        l->symbols[inner->number] = (struct timing){.knowledge = knowledge_of(l, inner->outer)};
     return time_nodes(l, body) == 0;
 }
 
@@ -114,11 +113,11 @@ static int time_nodes(const struct levels *l, const struct source *source)
 int find_levels(const struct levels *levels, const struct source *source)
 {
     const struct timing given = {DATA, 0, true}, constant = {.knowledge = CONSTANT};
-    for (const struct symbol *const *input = list_items(&source->formals); *input; input++)
-        levels->symbols[(*input)->number] = given;
-    for (const struct symbol *const *inner = list_items(&source->captures); *inner; inner++)
-        levels->symbols[(*inner)->number] =
-            knowledge_of(levels, (*inner)->outer) == CONSTANT ? constant : given;
+    FOR_EACH (const struct symbol, input, &source->formals)
+        levels->symbols[input->number] = given;
+    FOR_EACH (const struct symbol, inner, &source->captures)
+        levels->symbols[inner->number] =
+            knowledge_of(levels, inner->outer) == CONSTANT ? constant : given;
     return time_nodes(levels, source);
 }
 

@@ -40,7 +40,7 @@ static const opd_port *open_port(struct scope *scope, const struct symbol *symbo
 {
     static const opd_desc open = {sizeof open, .rank = OPD_INFER_RANK};
     const opd_port port = {sizeof port, symbol->name, &open, .fixes_shapes = fixes_shapes};
-    return scope_copy(scope, &port, sizeof port);
+    return KEEP(scope, port);
 }
 
 /* Has the network of the symbol's level write it to a new slot. `port` may be NULL. */
@@ -49,9 +49,9 @@ static int add_output(const struct cutting *g, const struct symbol *symbol, cons
     struct scope *scope = g->cutter->scope;
     struct level *level = &g->levels[timing_of(g->cutter, symbol)->level];
     const int slot = g->program->slot_count++;
-    list_add(&level->network.part.outputs, scope, port ? port : open_port(scope, symbol, false));
-    list_add(&level->network.part.output_symbols, scope, symbol);
-    list_add(&level->slots, scope, scope_copy(scope, &slot, sizeof slot));
+    list_push(&level->network.part.outputs, scope, port ? port : open_port(scope, symbol, false));
+    list_push(&level->network.part.output_symbols, scope, symbol);
+    list_push(&level->slots, scope, KEEP(scope, slot));
     return slot;
 }
 
@@ -88,14 +88,14 @@ static void provide(const struct cutting *g, struct level *level, const struct s
         if (symbol->producer && symbol->producer->importer->lower &&
             c->imported_by[symbol->producer->number] != stage) {
             c->imported_by[symbol->producer->number] = stage;
-            list_add(&level->nodes, c->scope, symbol->producer);
+            list_push(&level->nodes, c->scope, symbol->producer);
         }
     } else if ((timing->stands_apart || &g->levels[timing->level] != level) &&
                c->taken_by[symbol->number] != stage) {
         c->taken_by[symbol->number] = stage;
-        list_add(&stage->part.inputs, c->scope,
-                 open_port(c->scope, symbol, c->fixed_in[symbol->number] == stage));
-        list_add(&stage->part.input_symbols, c->scope, symbol);
+        list_push(&stage->part.inputs, c->scope,
+                  open_port(c->scope, symbol, c->fixed_in[symbol->number] == stage));
+        list_push(&stage->part.input_symbols, c->scope, symbol);
     }
 }
 
@@ -121,9 +121,8 @@ static void finish_network(const struct cutting *g, struct level *level)
     struct cutter *c = g->cutter;
     struct stage *stage = &level->network;
     find_fixed(c, level);
-    for (const struct symbol *const *output = list_items(&stage->part.output_symbols); *output;
-         output++)
-        provide(g, level, *output);
+    FOR_EACH (const struct symbol, output, &stage->part.output_symbols)
+        provide(g, level, output);
     for (int n = 0; n < level->nodes.count; n++) {
         const struct source_node *node = level->nodes.items[n];
         if ((c->imports += 1 + node->proto->n_input) > MOST_IMPORTS)
@@ -187,16 +186,16 @@ static void sort_into_levels(const struct cutting *g)
     give_slots(g, list_items(&source->formals), (size_t)source->formals.count);
     give_slots(g, list_items(&source->captures), (size_t)source->captures.count);
     g->program->input_count = g->program->slot_count;
-    for (const struct symbol *const *inner = list_items(&source->captures); *inner; inner++)
-        if (timing_of(g->cutter, *inner)->knowledge == CONSTANT)
-            g->cutter->slots[(*inner)->number] = NO_SLOT;
+    FOR_EACH (const struct symbol, inner, &source->captures)
+        if (timing_of(g->cutter, inner)->knowledge == CONSTANT)
+            g->cutter->slots[inner->number] = NO_SLOT;
     for (size_t i = 0; i < source->node_count; i++) {
         const struct source_node *node = source->nodes[i];
         const struct timing *timing = &g->cutter->levels.nodes[node->number];
         struct level *level = &g->levels[timing->level];
         if (timing->knowledge != CONSTANT)
-            list_add(timing->stands_apart ? &level->controls : &level->nodes, g->cutter->scope,
-                     node);
+            list_push(timing->stands_apart ? &level->controls : &level->nodes, g->cutter->scope,
+                      node);
         if (timing->stands_apart)
             give_slots(g, node->outputs, node->proto->n_output);
     }
@@ -233,9 +232,9 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
     }
     for (const struct level *level = g.levels; level <= g.levels + last; level++) {
         if (level->network.output_count)
-            list_add(&program->stages, c->scope, &level->network);
+            list_push(&program->stages, c->scope, &level->network);
         for (int i = 0; i < level->controls.count; i++)
-            list_add(&program->stages, c->scope, level->controls.items[i]);
+            list_push(&program->stages, c->scope, level->controls.items[i]);
     }
     find_last_uses(c->scope, program);
     return program;

@@ -106,6 +106,12 @@ bool is_wanted(const struct site *s, int output)
            s->node->outputs[output]->readers;
 }
 
+opd_dtype type_in_file(const struct site *s, int input)
+{
+    const opd_dtype dtype = s->in[input]->desc.dtype, half = s->node->inputs[input]->half;
+    return dtype == OPD_F32 && half ? half : dtype;
+}
+
 struct value *second_operand(const struct site *s)
 {
     const int rank = s->in[0]->desc.rank;

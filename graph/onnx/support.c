@@ -48,7 +48,7 @@ static const char *find_word(const char *list, char separator, const char *word)
 static void check_type(struct missing *missing, int64_t type)
 {
     if (!dtype_of(type))
-        add(missing, "the type %s", type_name(type).chars);
+        add(missing, "the type %s", type_name(type).text);
 }
 
 static void check_attr(struct missing *missing, const struct importer *importer,
@@ -130,17 +130,14 @@ static void note_types(struct missing *missing, const struct source *source)
             symbol->type = value->t->data_type;
         if (symbol->input < 0)
             continue;
-        const Onnx__TypeProto *type =
-            ((const Onnx__ValueInfoProto *)source->inputs.items[symbol->input])->type;
-        if (source->depth && (!type || type->value_case == ONNX__TYPE_PROTO__VALUE__NOT_SET))
-            continue; /* A body need not declare its types. */
-        if (type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
-            symbol->type = type->tensor_type->elem_type;
-        else
-            add(missing, "an input that is no tensor");
-        if (!dtype_of(symbol->type) && !source->depth && type &&
-            type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE)
+        const Onnx__ValueInfoProto *info = source->inputs.items[symbol->input];
+        const int kind = info->type ? (int)info->type->value_case : 0;
+        symbol->type = tensor_type(info)->elem_type;
+        if (kind == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && !source->depth)
             check_type(missing, symbol->type);
+        /* A body need not declare its inputs' types. */
+        if (kind != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && (kind || !source->depth))
+            add(missing, "an input that is no tensor");
     }
 }
 
@@ -161,8 +158,8 @@ static void check_graph(struct missing *missing, const struct source *source)
 void check_support(const struct source *root)
 {
     struct missing missing = {"\n", false};
-    EACH_GRAPH (graph, root)
-        check_graph(&missing, *graph);
+    FOR_EACH (const struct source, graph, &root->graphs)
+        check_graph(&missing, graph);
     if (missing.text[1])
         give_up(opd_fail(OPD_DECLINED, "it needs what opdock does not support:%.*s%s",
                          (int)strlen(missing.text) - 1, missing.text,

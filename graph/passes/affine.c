@@ -17,7 +17,7 @@ static struct value *scale_filter(struct graph *g, const struct node *layer, str
         return binary(g, "mul", filter, align_at(g, scale, shape->rank, 0));
     const int64_t groups = node_attr(layer, "groups")->ints[0];
     filter = RESHAPE_TO(g, filter, groups, shape->dims[0] / groups, shape->dims[1],
-                        shape_span(shape, 2, shape->rank));
+                        opd_span(shape, 2, shape->rank));
     return reshape(g, binary(g, "mul", filter, RESHAPE_TO(g, scale, groups, 1, shape->dims[1], 1)),
                    shape->rank, shape->dims);
 }
@@ -74,7 +74,7 @@ void fold_affine(struct graph *g, struct node *node)
 {
     for (int i = 0; i < 2 && node_is(node, "binary", NULL); i++) {
         struct node *layer = sole_source(node->inputs[i]);
-        if (!is_linear(layer) || !same_shape(&layer->outputs[0]->desc, &node->outputs[0]->desc))
+        if (!is_linear(layer) || !opd_same_shape(&layer->outputs[0]->desc, &node->outputs[0]->desc))
             continue;
         if (node_is(node, "binary", "mul"))
             fold_into(g, node, layer, node->inputs[1 - i], node->inputs[2]);

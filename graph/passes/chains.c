@@ -2,6 +2,7 @@
  * backward. Nothing outside the chain may read what lies within it. */
 #include "passes.h"
 
+#include <locale.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -70,15 +71,17 @@ static bool has_value(const struct attr *attr, const char *text)
 {
     if (!text || attr->text)
         return text && strcmp(attr->text, text) == 0;
-    bool same = true;
+    const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0); /* For the decimal point. */
+    bool same = attr->count || !*text;
     char *at = (char *)text;
     for (int i = 0; same && i < attr->count; i++) {
         char *end = NULL;
-        const double number = strtod(at, &end);
+        const double number = strtod_l(at, &end, plain);
         same = end != at && number == (attr->ints ? (double)attr->ints[i] : attr->floats[i]) &&
                (i + 1 < attr->count || !*end);
         at = *end == ',' ? end + 1 : at == text ? at : end;
     }
+    freelocale(plain);
     return same;
 }
 
@@ -108,7 +111,7 @@ static bool take_attr(struct match *m, const char *own, struct attr attr)
         return same_attr(earlier, &attr);
     attr.name = scope_print(m->g->scope, "%s", own);
     attr.next = m->attrs.attrs;
-    m->attrs.attrs = scope_copy(m->g->scope, &attr, sizeof attr);
+    m->attrs.attrs = KEEP(m->g->scope, attr);
     return true;
 }
 

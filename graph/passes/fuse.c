@@ -3,7 +3,7 @@
 
 static bool has_shape_of(const struct value *value, const struct node *node)
 {
-    return same_shape(&value->desc, &node->outputs[0]->desc);
+    return opd_same_shape(&value->desc, &node->outputs[0]->desc);
 }
 
 /* Makes `node`, an addition, become the source of one operand, with the other in `slot`. */
@@ -21,14 +21,14 @@ static bool absorb_operand(struct graph *g, struct node *node, int operand, int 
  * residual does not broadcast, and the bias of a `binary` does. */
 void fuse_addend(struct graph *g, struct node *node)
 {
-    if (!node_is(node, "binary", "add") || !is_bare_binary(node))
+    if (!is_bare_binary(node, "add"))
         return;
     for (int i = 0; i < 2; i++)
         if (is_linear(sole_source(node->inputs[i])) && has_shape_of(node->inputs[1 - i], node) &&
             absorb_operand(g, node, i, OPD_CONV_RESIDUAL))
             return;
     for (int i = 0; i < 2; i++)
-        if (is_bare_binary(sole_source(node->inputs[i])) &&
+        if (is_bare_binary(sole_source(node->inputs[i]), NULL) &&
             absorb_operand(g, node, i, OPD_BINARY_BIAS))
             return;
 }
@@ -51,9 +51,8 @@ void fuse_activation(struct graph *g, struct node *node)
 void prefer_sum(struct graph *g, struct node *node)
 {
     (void)g;
-    if (node_is(node, "binary", "add") && is_bare_binary(node) &&
-        node->outputs[0]->desc.dtype == OPD_F32 && has_shape_of(node->inputs[0], node) &&
-        has_shape_of(node->inputs[1], node)) {
+    if (is_bare_binary(node, "add") && node->outputs[0]->desc.dtype == OPD_F32 &&
+        has_shape_of(node->inputs[0], node) && has_shape_of(node->inputs[1], node)) {
         node->op = "sum";
         node->attrs = NULL;
     }

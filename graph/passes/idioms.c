@@ -8,24 +8,17 @@ static bool is_near(double value, double wanted)
     return fabs(value - wanted) < 1e-6;
 }
 
-static bool is_plain(const struct node *node, const char *function)
-{
-    return node_is(node, "binary", function) && is_bare_binary(node);
-}
-
 /* x, if `value` is function(x, number) and has the shape of x. Otherwise NULL. */
 static struct value *operand_of(const struct value *value, const char *function, double number)
 {
     const struct node *node = value ? value->producer : NULL;
-    if (!node || !is_plain(node, function))
+    if (!is_bare_binary(node, function))
         return NULL;
     const int orders = node_is(node, "binary", "div") ? 1 : 2;
-    for (int i = 0; i < orders; i++) {
-        const struct value *other = node->inputs[1 - i];
-        if (is_constant(other) && opd_element_count(&other->desc) == 1 &&
-            is_near(constant_float(other, 0), number))
+    for (int i = 0; i < orders; i++)
+        if (is_number(node->inputs[1 - i]) &&
+            is_near(constant_float(node->inputs[1 - i], 0), number))
             return node->inputs[i];
-    }
     return NULL;
 }
 
@@ -42,9 +35,8 @@ static bool is_gelu_gate(const struct value *gate, const struct value *x)
 /* Whether `gate` is x + 3, clipped to from 0 to 6. */
 static bool is_clipped_gate(const struct value *gate, const struct value *x)
 {
-    const struct node *node = gate ? gate->producer : NULL;
-    return node && node_is(node, "activation", "relu6") &&
-           operand_of(node->inputs[0], "add", 3) == x;
+    return gate && node_is(gate->producer, "activation", "relu6") &&
+           operand_of(gate->producer->inputs[0], "add", 3) == x;
 }
 
 /* x, if `value` is a sixth of it. Otherwise NULL. */
@@ -69,14 +61,10 @@ static const char *gated(const struct value *x, const struct value *gate)
     return is_gelu_gate(operand_of(gate, "mul", 0.5), x) ? "gelu" : NULL;
 }
 
-static void become(struct graph *g, struct node *node, const char *activation, struct value *x,
-                   const struct value *gate)
+static void activate(struct graph *g, struct node *node, const char *activation, struct value *x,
+                     const struct value *gate)
 {
-    prepend_sources(g, node, gate->producer->sources);
-    node->op = "activation";
-    node->attrs = NULL;
-    node->inputs[0] = x;
-    node->inputs[1] = NULL;
+    become(g, node, "activation", x, gate->producer->sources);
     set_text(g, node, "activation", activation);
 }
 
@@ -85,21 +73,21 @@ void recognize_activation(struct graph *g, struct node *node)
     if (node->outputs[0]->desc.dtype != OPD_F32)
         return;
     const struct value *sixfold = six_times(node->outputs[0]);
-    for (int i = 0; i < 2 && sixfold && is_plain(sixfold->producer, "mul"); i++) {
+    for (int i = 0; i < 2 && sixfold && is_bare_binary(sixfold->producer, "mul"); i++) {
         struct value *const *factors = sixfold->producer->inputs;
         if (is_clipped_gate(factors[1 - i], factors[i]))
-            become(g, node, "hard_swish", factors[i], factors[1 - i]);
+            activate(g, node, "hard_swish", factors[i], factors[1 - i]);
     }
     const struct value *doubled = operand_of(node->outputs[0], "mul", 0.5);
-    for (int i = 0; i < 2 && is_plain(node, "mul"); i++) {
+    for (int i = 0; i < 2 && is_bare_binary(node, "mul"); i++) {
         struct value *x = node->inputs[i], *gate = node->inputs[1 - i];
         struct value *const *factors =
-            doubled && is_plain(doubled->producer, "mul") ? doubled->producer->inputs : NULL;
+            doubled && is_bare_binary(doubled->producer, "mul") ? doubled->producer->inputs : NULL;
         if (gated(x, gate))
-            become(g, node, gated(x, gate), x, gate);
+            activate(g, node, gated(x, gate), x, gate);
         else if (is_gelu_gate(gate, operand_of(x, "mul", 0.5)))
-            become(g, node, "gelu", operand_of(x, "mul", 0.5), gate);
+            activate(g, node, "gelu", operand_of(x, "mul", 0.5), gate);
         else if (factors && is_gelu_gate(factors[1 - i], factors[i]))
-            become(g, node, "gelu", factors[i], factors[1 - i]);
+            activate(g, node, "gelu", factors[i], factors[1 - i]);
     }
 }

@@ -15,7 +15,7 @@ void read_integers(struct graph *g, struct node *node)
     if (!is_bytes(input, PER_TENSOR) || !is_bytes(filter, filter_axis_of(node)))
         return;
     const opd_desc *shape = &filter->desc;
-    if ((is_product ? shape->dims[shape->rank - 2] : shape_span(shape, 1, shape->rank)) >
+    if ((is_product ? shape->dims[shape->rank - 2] : opd_span(shape, 1, shape->rank)) >
         MOST_INT8_DEPTH)
         return;
     node->inputs[0] = input;
@@ -67,7 +67,7 @@ static struct factors factorize(struct value *factor)
     const struct node *product = without_reshapes(factor)->producer;
     if (is_constant(factor))
         return (struct factors){NULL, factor};
-    for (int i = 0; i < 2 && node_is(product, "binary", "mul") && is_bare_binary(product); i++)
+    for (int i = 0; i < 2 && is_bare_binary(product, "mul"); i++)
         if (is_constant(product->inputs[i]) &&
             opd_element_count(&product->inputs[1 - i]->desc) == 1)
             return (struct factors){without_reshapes(product->inputs[1 - i]), product->inputs[i]};
@@ -76,10 +76,10 @@ static struct factors factorize(struct value *factor)
 
 void scale_sums(struct graph *g, struct node *node)
 {
-    for (int i = 0; i < 2 && node_is(node, "binary", "mul") && is_bare_binary(node); i++) {
+    for (int i = 0; i < 2 && is_bare_binary(node, "mul"); i++) {
         struct node *layer = layer_cast_to(node->inputs[i]);
         const opd_desc *factor = &node->inputs[1 - i]->desc;
-        if (!layer || !same_shape(&layer->outputs[0]->desc, &node->outputs[0]->desc) ||
+        if (!layer || !opd_same_shape(&layer->outputs[0]->desc, &node->outputs[0]->desc) ||
             opd_element_count(factor) != factor->dims[channel_axis(layer)])
             continue;
         const struct factors f = factorize(node->inputs[1 - i]);

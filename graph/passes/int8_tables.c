@@ -58,7 +58,7 @@ static struct value *tabulate(struct graph *g, const struct value *x)
 struct value *by_table(struct graph *g, const struct value *x, const struct value *model)
 {
     struct value *root = NULL;
-    if (!find_root(x, &root, 0) || !root || !same_shape(&root->desc, &x->desc))
+    if (!find_root(x, &root, 0) || !root || !opd_same_shape(&root->desc, &x->desc))
         return NULL;
     g->per_shape = g->scales_vary;
     struct node *node = node_of(g, "lookup", root, quantized_like(g, tabulate(g, x), model));

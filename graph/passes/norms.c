@@ -10,8 +10,7 @@
 
 static const struct node *binary_for(const struct value *value, const char *function)
 {
-    const struct node *node = value ? value->producer : NULL;
-    return node_is(node, "binary", function) && is_bare_binary(node) ? node : NULL;
+    return value && is_bare_binary(value->producer, function) ? value->producer : NULL;
 }
 
 /* x, if `mean` is its mean over the last axis, which `reduce` makes a pool over [1, rows, 1, that].
@@ -21,9 +20,9 @@ static struct value *averaged(struct value *mean, const opd_desc *shape)
     opd_desc kept = *shape;
     kept.dims[kept.rank - 1] = 1;
     const struct node *pool = without_reshapes(mean)->producer;
-    if (!same_shape(&mean->desc, &kept) || !node_is(pool, "pool2d", NULL) ||
+    if (!opd_same_shape(&mean->desc, &kept) || !node_is(pool, "pool2d", NULL) ||
         !node_attr(pool, "global") || strcmp(node_attr(pool, "mode")->text, "avg") != 0 ||
-        shape_span(&pool->inputs[0]->desc, 2, 4) != shape->dims[shape->rank - 1])
+        opd_span(&pool->inputs[0]->desc, 2, 4) != shape->dims[shape->rank - 1])
         return NULL;
     return without_reshapes(pool->inputs[0]);
 }
@@ -50,15 +49,11 @@ void recognize_norm(struct graph *g, struct node *node)
         !(constant_float(sum->inputs[1], 0) >= 0))
         return;
     struct value *x = centring->inputs[0];
-    if (!same_shape(&x->desc, shape) ||
+    if (!opd_same_shape(&x->desc, shape) ||
         averaged(centring->inputs[1], shape) != without_reshapes(x) ||
         !is_square_of(averaged(sum->inputs[0], shape), node->inputs[0]))
         return;
-    prepend_sources(g, node, "ReduceMean+Sub+Sqrt");
-    node->op = "normalize";
-    node->attrs = NULL;
-    node->inputs[0] = x;
-    node->inputs[1] = NULL;
+    become(g, node, "normalize", x, "ReduceMean+Sub+Sqrt");
     set_float(g, node, "epsilon", constant_float(sum->inputs[1], 0));
 }
 
@@ -86,10 +81,6 @@ void recognize_log_softmax(struct graph *g, struct node *node)
         argument_of(argument_of(sum, "reduce", "sum"), "unary", "exp") != node->inputs[0] ||
         reduced_axis(sum) < 0 || reduced_axis(sum) != reduced_axis(largest))
         return;
-    prepend_sources(g, node, "ReduceMax+Sub+Exp+ReduceSum+Log");
-    node->op = "log_softmax";
-    node->attrs = NULL;
-    node->inputs[0] = x;
-    node->inputs[1] = NULL;
+    become(g, node, "log_softmax", x, "ReduceMax+Sub+Exp+ReduceSum+Log");
     set_int(g, node, "axis", reduced_axis(sum));
 }

@@ -33,7 +33,7 @@ int filter_axis_of(const struct node *layer)
 
 bool is_int8(const struct node *layer)
 {
-    return element_bytes(layer->inputs[0]->desc.dtype) == 1;
+    return opd_element_bytes(layer->inputs[0]->desc.dtype) == 1;
 }
 
 bool takes_epilogue(const struct node *node)
@@ -47,9 +47,9 @@ bool is_linear(const struct node *node)
            !node_attr(node, "activation");
 }
 
-bool is_bare_binary(const struct node *node)
+bool is_bare_binary(const struct node *node, const char *function)
 {
-    return node_is(node, "binary", NULL) && !node->inputs[OPD_BINARY_BIAS] &&
+    return node_is(node, "binary", function) && !node->inputs[OPD_BINARY_BIAS] &&
            !node_attr(node, "activation");
 }
 
@@ -100,6 +100,15 @@ void absorb(struct graph *g, struct node *node, struct node *source)
     source->removed = true;
 }
 
+void become(struct graph *g, struct node *node, const char *op, struct value *x, const char *merged)
+{
+    prepend_sources(g, node, merged);
+    node->op = op;
+    node->attrs = NULL;
+    node->inputs[0] = x;
+    node->inputs[1] = NULL;
+}
+
 static void clear_readers(struct value *const *values, int count)
 {
     for (int i = 0; i < count; i++)
@@ -135,7 +144,7 @@ static void prune(struct graph *g, bool is_final)
         g->nodes.items[kept] = node;
         kept += !node->removed;
     }
-    g->nodes.count = kept;
+    list_truncate(&g->nodes, kept);
 }
 
 /* The nodes that a pass emits come before the one that it is looking at. */
@@ -149,7 +158,7 @@ static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *
         g->sources = node->sources;
         if (node->kind == COMPUTE && !node->foreign)
             pass(g, node);
-        list_add(&g->nodes, g->scope, node);
+        list_push(&g->nodes, g->scope, node);
     }
     prune(g, false);
 }

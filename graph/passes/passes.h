@@ -42,8 +42,8 @@ bool is_int8(const struct node *layer);
 bool takes_epilogue(const struct node *node);
 /* One to which nothing has been added but a bias. */
 bool is_linear(const struct node *node);
-/* With no bias or activation. */
-bool is_bare_binary(const struct node *node);
+/* A `binary` with no bias or activation. `function` may be NULL for any. */
+bool is_bare_binary(const struct node *node, const char *function);
 /* A constant of one element. */
 bool is_number(const struct value *value);
 /* Whether a constant filter of floats holds only whole numbers, as far as a sample shows. Such a
@@ -58,6 +58,9 @@ void absorb(struct graph *g, struct node *node, struct node *source);
 /* A node lists the ONNX operators that it stands for, as in "Conv+Relu". This puts `earlier`, the
  * list of a node that has been merged into it, before its own. */
 void prepend_sources(struct graph *g, struct node *node, const char *earlier);
+/* Makes the last `binary` of a pattern into op(x). `merged` lists the rest of the pattern. */
+void become(struct graph *g, struct node *node, const char *op, struct value *x,
+            const char *merged);
 
 /* int8_inputs.c: a quantized filter whose scales are multiplied by constant `factors`, one or one
  * for each channel. NULL unless they all stay positive and finite. */

@@ -3,34 +3,20 @@
 #define GRAPH_SESSION_CACHE_H
 
 #include "../network/network.h"
-#include "../util/key.h"
-
-/* It lies in its network's scope. */
-struct entry {
-    opd_network *network;
-    struct key key;
-    uint64_t hash;
-    size_t bytes;
-    long references; /* The cache's, and one for each run that is in it. */
-    long last_run;
-    struct entry *next_in_bucket, *newer, *older;
-};
 
 struct cache {
     pthread_mutex_t lock;
-    size_t bytes, limit;
-    size_t
-        run_limit; /* Up to here, what the last two runs have used stays whatever `limit` says. */
-    long last_run;
-    struct entry *newest, *oldest, *buckets[1024];
+    size_t limit;
+    size_t run_limit; /* Up to here, what the last two runs have used stays despite `limit`. */
+    atomic_long runs;
+    struct lru networks; /* Each entry lies in its network's scope, and holds a reference to it. */
 };
 
-void cache_start_run(struct cache *cache);
-/* These two return a reference. The first gives NULL if there is none. */
-struct entry *cache_find(struct cache *cache, const struct key *key);
-/* It takes over the network, even if it gives up. */
-struct entry *cache_add(struct cache *cache, const struct key *key, opd_network *network);
-void cache_release(struct cache *cache, struct entry *entry);
-void cache_clear(struct cache *cache);
+/* A new reference, for opd_network_destroy. NULL if there is none. */
+opd_network *cache_find(struct cache *cache, const struct lru_key *key);
+/* For a network that no other thread knows yet. The caller keeps its own reference. */
+void cache_add(struct cache *cache, const struct lru_key *key, opd_network *network);
+/* Drops networks until the rest are within the limits. */
+void cache_shrink(struct cache *cache);
 
 #endif

@@ -65,7 +65,7 @@ opd_results *results_new(struct visit *v, struct scope *scope, struct output_por
     void **data = NEW(scope, void *, count);
     struct results *results = NEW(scope, struct results, 1);
     for (int i = 0; i < count; i++) {
-        scope_move(&v->scope, scope, tensors[i]);
+        arena_move(&v->scope.arena, &scope->arena, tensors[i]);
         shaped[i] = ports->items[i];
         shaped[i].desc = &tensors[i]->desc;
         list[i] = &shaped[i];

@@ -13,7 +13,7 @@ struct opd_session {
     pthread_mutex_t lock; /* For these: */
     uint64_t seed;
     long runs;
-    struct arena *idle;
+    struct run_arena *idle;
 };
 
 struct creation {
@@ -46,11 +46,10 @@ opd_status opd_session_create(opd_model *model, const opd_session_options *optio
     if (session)
         *session = NULL;
     if (!model || !session)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_session_create: model or session is NULL");
+        return invalid("opd_session_create: model or session is NULL");
     if (options && options->size < sizeof *options)
-        return opd_fail(OPD_INVALID_ARGUMENT,
-                        "the options' size is %zu; set it to sizeof(opd_session_options)",
-                        options->size);
+        return invalid("the options' size is %zu; set it to sizeof(opd_session_options)",
+                       options->size);
     struct creation c = {{.context = model->scope.context},
                          model,
                          .options = options ? *options : (opd_session_options){0}};
@@ -71,8 +70,9 @@ void opd_session_destroy(opd_session *session)
     if (!session)
         return;
     opd_model *model = session->model;
-    cache_clear(&session->cache);
-    for (struct arena *arena = session->idle, *next = NULL; arena; arena = next) {
+    session->cache.limit = session->cache.run_limit = 0;
+    cache_shrink(&session->cache);
+    for (struct run_arena *arena = session->idle, *next = NULL; arena; arena = next) {
         next = arena->next;
         scope_release(&arena->scope);
     }
@@ -109,7 +109,7 @@ static struct tensor **take_inputs(struct call *c)
         const void *memory = c->inputs ? c->inputs[i] : NULL;
         if (!memory && opd_element_count(&desc))
             refuse("the memory of input '%s' is NULL", port->name);
-        if ((uintptr_t)memory % (size_t)element_bytes(desc.dtype))
+        if ((uintptr_t)memory % (size_t)opd_element_bytes(desc.dtype))
             refuse("the memory of input '%s' is not aligned to its elements", port->name);
         tensors[i] = tensor_new(&c->visit, &desc, memory);
     }
@@ -123,7 +123,7 @@ static void run_call(void *arg)
     if (!v->arena) {
         struct scope scope = {.context = v->scope.context};
         v->arena = scope_block(&scope, sizeof *v->arena);
-        *v->arena = (struct arena){.scope = scope};
+        *v->arena = (struct run_arena){.scope = scope};
     }
     v->key.scope = &v->scope;
     struct tensor **outputs = tensors_new(v, v->whole->output_count);
@@ -133,7 +133,7 @@ static void run_call(void *arg)
 
 static void enter(opd_session *session, struct visit *v)
 {
-    cache_start_run(&session->cache);
+    session->cache.runs++;
     pthread_mutex_lock(&session->lock);
     v->noise_key[0] = (int64_t)session->seed;
     v->noise_key[1] = noise_counter(session->runs++);
@@ -142,7 +142,7 @@ static void enter(opd_session *session, struct visit *v)
     pthread_mutex_unlock(&session->lock);
 }
 
-static void leave(opd_session *session, struct arena *arena)
+static void leave(opd_session *session, struct run_arena *arena)
 {
     if (!arena)
         return;
@@ -156,8 +156,7 @@ static opd_status try_program(struct call *c, const struct program *program)
 {
     c->visit.whole = program;
     const opd_status status = attempt(run_call, c);
-    if (c->visit.entry)
-        cache_release(c->visit.cache, c->visit.entry);
+    opd_network_destroy(c->visit.network);
     if (status != OPD_OK)
         scope_release(&c->results_scope);
     scope_release(&c->visit.scope);
@@ -171,11 +170,10 @@ opd_status opd_session_run_with(opd_session *session, const opd_desc *const *des
     if (results)
         *results = NULL;
     if (!session || !results)
-        return opd_fail(OPD_INVALID_ARGUMENT, "opd_session_run: session or results is NULL");
+        return invalid("opd_session_run: session or results is NULL");
     if (options && options->size < sizeof *options)
-        return opd_fail(OPD_INVALID_ARGUMENT,
-                        "the options' size is %zu; set it to sizeof(opd_run_options)",
-                        options->size);
+        return invalid("the options' size is %zu; set it to sizeof(opd_run_options)",
+                       options->size);
     const struct scope empty = {.context = session->scope.context};
     struct call first = {{empty, session->model, &session->cache, session->backends,
                           .options = options ? *options : (opd_run_options){0}},

@@ -12,8 +12,8 @@ static void describe(struct visit *v, const struct stage *stage, struct tensor *
         key_add_desc(&v->key, &inputs[i]->desc);
         if (!port->fixes_shapes)
             continue;
-        const size_t bytes =
-            (size_t)(opd_element_count(&inputs[i]->desc) * element_bytes(inputs[i]->desc.dtype));
+        const size_t bytes = (size_t)(opd_element_count(&inputs[i]->desc) *
+                                      opd_element_bytes(inputs[i]->desc.dtype));
         copy_elements(key_extend(&v->key, bytes), &inputs[i]->desc, inputs[i]->data);
     }
 }
@@ -26,15 +26,13 @@ static void plan_stage(struct visit *v, const struct stage *stage, struct tensor
         descs[i] = &inputs[i]->desc;
     struct network_request request = {v->model,    &stage->part, descs,         memory,
                                       v->backends, true,         MOST_UNROLLED, &v->options};
-    opd_network *network = NULL;
-    const opd_status status = network_create(&request, &network);
+    const opd_status status = network_create(&request, &v->network);
     v->cannot_unroll = request.unroll_budget < 0;
     must(status);
     scope_free(&v->scope, descs);
-    v->entry = cache_add(v->cache, &v->key, network);
 }
 
-static char *arena_of(struct arena *arena, size_t bytes)
+static char *arena_of(struct run_arena *arena, size_t bytes)
 {
     if (bytes > arena->bytes) {
         if (arena->bytes)
@@ -49,7 +47,7 @@ static char *arena_of(struct arena *arena, size_t bytes)
 static void tell_watcher(void *user, int node, const void *const *inputs)
 {
     const struct visit *v = user;
-    v->options.watcher(v->options.user, v->entry->network->info.nodes[node], inputs);
+    v->options.watcher(v->options.user, v->network->info.nodes[node], inputs);
 }
 
 /* What the caller gives for a network's output, if that is one of the model's. Else NULL. */
@@ -79,9 +77,12 @@ static void run_network(struct visit *v, const struct stage *stage, struct tenso
     for (int i = 0; i < stage->input_count; i++)
         memory[i] = inputs[i]->data;
     describe(v, stage, inputs);
-    if (!(v->entry = cache_find(v->cache, &v->key)))
+    const struct lru_key key = LRU_KEY(&v->key);
+    if (!(v->network = cache_find(v->cache, &key))) {
         plan_stage(v, stage, inputs, (const void *const *)memory);
-    opd_network *network = v->entry->network;
+        cache_add(v->cache, &key, v->network);
+    }
+    opd_network *network = v->network;
     for (int i = 0; i < stage->output_count; i++) {
         const opd_desc *desc = network->info.outputs[i]->desc;
         outputs[i] = tensor_new(v, desc, callers_memory(v, stage, i, desc));
@@ -95,8 +96,8 @@ static void run_network(struct visit *v, const struct stage *stage, struct tenso
                                  {v->noise_key[0], v->noise_key[1]++},
                                  .arena = arena_of(v->arena, network->arena_bytes),
                                  .options = &v->options}));
-    cache_release(v->cache, v->entry);
-    v->entry = NULL;
+    v->network = NULL;
+    opd_network_destroy(network);
     scope_free(&v->scope, memory);
 }
 

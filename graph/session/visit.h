@@ -6,9 +6,9 @@
 #include "cache.h"
 
 /* One thread's, for the tensors inside any network. It only grows. */
-struct arena {
+struct run_arena {
     struct scope scope;
-    struct arena *next; /* While it is idle. */
+    struct run_arena *next; /* While it is idle. */
     char *memory;
     size_t bytes;
 };
@@ -25,13 +25,13 @@ struct visit {
     opd_model *model;
     struct cache *cache;
     const char *backends;
-    struct arena *arena;
+    struct run_arena *arena;
     opd_run_options options;
     const struct program *whole; /* The model's own, and not a body. */
     int64_t noise_key[2];
 
-    struct key key;      /* Used again for each stage. */
-    struct entry *entry; /* The network that it is in, or NULL. */
+    struct key key;       /* Used again for each stage. */
+    opd_network *network; /* A reference to the one that is running, or NULL. */
     int64_t iterations;
     bool cannot_unroll; /* Why it gave up, if a loop was too long for a network. */
 };

@@ -32,29 +32,3 @@ void key_add_desc(struct key *key, const opd_desc *desc)
     key_add(key, desc->dims, (size_t)desc->rank * sizeof *desc->dims);
     key_add(key, desc->strides, (size_t)desc->rank * sizeof *desc->strides);
 }
-
-/* A word at a time, with the golden ratio as the multiplier. */
-uint64_t key_hash(const struct key *key)
-{
-    uint64_t hash = key->count;
-    for (size_t at = 0; at < key->count; at += sizeof hash) {
-        uint64_t word = 0;
-        if (key->count - at >= sizeof word)
-            memcpy(&word, key->bytes + at, sizeof word);
-        else
-            memcpy(&word, key->bytes + at, key->count - at);
-        hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-        hash ^= hash >> 32;
-    }
-    return hash;
-}
-
-bool key_equals(const struct key *a, const struct key *b)
-{
-    return a->count == b->count && memcmp(a->bytes, b->bytes, a->count) == 0;
-}
-
-struct key key_keep(const struct key *key, struct scope *scope)
-{
-    return (struct key){.bytes = scope_copy(scope, key->bytes, key->count), .count = key->count};
-}

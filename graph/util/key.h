@@ -2,6 +2,7 @@
 #ifndef GRAPH_UTIL_KEY_H
 #define GRAPH_UTIL_KEY_H
 
+#include "../../util/lru.h"
 #include "scope.h"
 
 /* Starts as {scope}. `bytes` is one of that scope's blocks. */
@@ -17,9 +18,7 @@ void key_add(struct key *key, const void *bytes, size_t count);
 #define KEY_ADD(key, object) key_add((key), &(object), sizeof(object))
 /* Its type, shape and strides. */
 void key_add_desc(struct key *key, const opd_desc *desc);
-uint64_t key_hash(const struct key *key);
-bool key_equals(const struct key *a, const struct key *b);
-/* A copy in another scope, to be compared alone. */
-struct key key_keep(const struct key *key, struct scope *scope);
+/* For a map. It lasts to the end of the block, or until the key grows. */
+#define LRU_KEY(key) lru_key(&(struct piece){(key)->bytes, (key)->count}, 1)
 
 #endif

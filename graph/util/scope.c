@@ -1,9 +1,7 @@
 #include "scope.h"
 
 #include <setjmp.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
+#include <sys/param.h>
 
 static _Thread_local jmp_buf *escape;
 static _Thread_local opd_status failure;
@@ -53,121 +51,67 @@ void give_up_saying(opd_status status, const char *format, ...)
     give_up(opd_fail(status, "%s", escaped));
 }
 
-/* A header, padded to ALIGNMENT, and then the bytes. */
-struct block {
-    struct block *next, **link;
-    int64_t bytes;
-};
-
 struct possession {
     struct possession *next;
     void *object;
     void (*release)(void *object);
 };
 
-static void link_block(struct scope *scope, struct block *block)
+static void *allocate_in(void *context, size_t bytes)
 {
-    block->next = scope->blocks;
-    block->link = NULL;
-    if (block->next)
-        block->next->link = &block->next;
-    scope->blocks = block;
-    scope->bytes += (size_t)block->bytes;
-}
-
-static struct block *unlink_block(struct scope *scope, const void *memory)
-{
-    struct block *block = (struct block *)((const char *)memory - ALIGNMENT);
-    *(block->link ? block->link : &scope->blocks) = block->next;
-    if (block->next)
-        block->next->link = block->link;
-    scope->bytes -= (size_t)block->bytes;
-    return block;
-}
-
-static void release_block(opd_context *context, struct block *block)
-{
-    opd_memory_release(context, OPD_DESC(OPD_U8, OPD_ROW_MAJOR, block->bytes), block);
-}
-
-static void *try_block(struct scope *scope, size_t bytes)
-{
-    const int64_t whole = ALIGNMENT + (int64_t)(bytes < SIZE_MAX / 4 ? bytes : SIZE_MAX / 4);
     void *memory = NULL;
-    if (opd_memory_allocate(scope->context, OPD_DESC(OPD_U8, OPD_ROW_MAJOR, whole), &memory)) {
-        opd_fail(OPD_OUT_OF_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
-        return NULL;
-    }
-    ((struct block *)memory)->bytes = whole;
-    link_block(scope, memory);
-    return (char *)memory + ALIGNMENT;
+    opd_memory_allocate(context, OPD_DESC(OPD_U8, OPD_ROW_MAJOR, (int64_t)bytes), &memory);
+    return memory;
 }
 
-void *scope_try(struct scope *scope, size_t bytes)
+static void release_in(void *context, void *memory)
 {
-    enum { FIRST_BYTES = 2 << 10, SHARED_BYTES = 32 << 10, SMALL_ALIGNMENT = 16 };
-    const size_t shared = scope->bytes < SHARED_BYTES ? FIRST_BYTES + scope->bytes : SHARED_BYTES;
-    if (bytes > shared / 4)
-        return try_block(scope, bytes);
-    bytes = (bytes + SMALL_ALIGNMENT - 1) / SMALL_ALIGNMENT * SMALL_ALIGNMENT;
-    if (!scope->next || bytes > scope->left) {
-        scope->next = try_block(scope, shared);
-        scope->left = shared;
-        if (!scope->next)
-            return NULL;
-    }
-    scope->next += bytes;
-    scope->left -= bytes;
-    return scope->next - bytes;
+    opd_memory_release(context, OPD_DESC(OPD_U8, OPD_ROW_MAJOR, 0), memory);
 }
 
-static void *or_give_up(void *memory)
+/* A scope may have moved since its last use. Its blocks grow with it, as most scopes stay small. */
+struct arena *scope_arena(struct scope *scope)
 {
-    if (!memory)
+    enum { FIRST_BYTES = 2 << 10, MOST_BYTES = 32 << 10 };
+    scope->heap.user = scope->context;
+    scope->heap.allocate = allocate_in;
+    scope->heap.release = release_in;
+    scope->arena.heap = &scope->heap;
+    scope->arena.block_bytes = MIN(FIRST_BYTES + scope->arena.bytes, MOST_BYTES);
+    scope->arena.failed = false;
+    return &scope->arena;
+}
+
+void *scope_check(const struct scope *scope, void *memory)
+{
+    if (scope->arena.failed)
         give_up(OPD_OUT_OF_MEMORY);
     return memory;
 }
 
 void *scope_block(struct scope *scope, size_t bytes)
 {
-    return or_give_up(try_block(scope, bytes));
-}
-
-void scope_move(struct scope *from, struct scope *to, const void *block)
-{
-    link_block(to, unlink_block(from, block));
+    return scope_check(scope, arena_block(scope_arena(scope), bytes));
 }
 
 void scope_free(struct scope *scope, const void *block)
 {
-    release_block(scope->context, unlink_block(scope, block));
-}
-
-void *scope_array(struct scope *scope, size_t count, size_t size)
-{
-    const size_t bytes = count < SIZE_MAX / size ? count * size : SIZE_MAX;
-    return memset(or_give_up(scope_try(scope, bytes)), 0, bytes);
+    arena_move(scope_arena(scope), NULL, block);
 }
 
 void *scope_copy(struct scope *scope, const void *source, size_t bytes)
 {
-    void *copy = or_give_up(scope_try(scope, bytes));
-    return bytes ? memcpy(copy, source, bytes) : copy;
+    return scope_check(scope, arena_copy(scope_arena(scope), source, bytes));
 }
 
-char *scope_print(struct scope *scope, const char *format, ...)
+void *scope_array(struct scope *scope, size_t count, size_t size)
 {
-    char text[4096];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    return scope_copy(scope, text, strlen(text) + 1);
+    return scope_copy(scope, NULL, count < SIZE_MAX / size ? count * size : SIZE_MAX);
 }
 
 void scope_own(struct scope *scope, void *object, void (*release)(void *object))
 {
-    struct possession *possession = scope_try(scope, sizeof *possession);
+    struct possession *possession = arena_copy(scope_arena(scope), NULL, sizeof *possession);
     if (!possession) {
         release(object);
         give_up(OPD_OUT_OF_MEMORY);
@@ -191,27 +135,7 @@ opd_op *scope_op(struct scope *scope, const char *name)
 
 void scope_release(struct scope *scope)
 {
-    opd_context *context = scope->context;
     for (const struct possession *p = scope->possessions; p; p = p->next)
         p->release(p->object);
-    for (struct block *block = scope->blocks, *next = NULL; block; block = next) {
-        next = block->next;
-        release_block(context, block);
-    }
-}
-
-void list_add(struct list *list, struct scope *scope, const void *item)
-{
-    if (list->count + 1 >= list->capacity) {
-        void **items = NEW(scope, void *, 2 * (size_t)list->capacity + 8);
-        memcpy(items, list_items(list), (size_t)list->count * sizeof(void *));
-        *list = (struct list){items, list->count, 2 * list->capacity + 8};
-    }
-    list->items[list->count++] = (void *)item;
-}
-
-const void *list_items(const struct list *list)
-{
-    static void *const none[] = {NULL};
-    return list->items ? list->items : none;
+    arena_release(scope_arena(scope));
 }

@@ -1,7 +1,6 @@
 #include "shape.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 struct text shape_text(const opd_desc *desc)
@@ -19,14 +18,10 @@ opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims)
         decline("a tensor has %" PRId64 " axes, and the limit is %d", rank, OPD_MAX_RANK);
     opd_desc desc = {.size = sizeof desc, .dtype = dtype, .rank = (int)rank};
     for (int i = 0; i < rank; i++)
-        desc.dims[i] = dims[i];
-    for (int64_t i = 0, room = MOST_ELEMENTS; i < rank; i++) {
-        if (dims[i] < 0)
-            refuse("a tensor has the size %" PRId64 " along axis %" PRId64, dims[i], i);
-        if (dims[i] > room)
-            refuse("the shape %s is past the limit of 2^48 elements", shape_text(&desc).chars);
-        room /= dims[i] ? dims[i] : 1;
-    }
+        if ((desc.dims[i] = dims[i]) < 0)
+            refuse("a tensor has the size %" PRId64 " along axis %d", dims[i], i);
+    if (!opd_shape_fits(&desc))
+        refuse("the shape %s is past the limit of 2^48 elements", shape_text(&desc).chars);
     return shape_compact(&desc, OPD_ROW_MAJOR);
 }
 
@@ -44,14 +39,6 @@ opd_desc shape_compact(const opd_desc *desc, opd_layout layout)
     return compact;
 }
 
-int64_t shape_span(const opd_desc *desc, int begin, int end)
-{
-    int64_t elements = 1;
-    for (int i = begin; i < end; i++)
-        elements *= desc->dims[i];
-    return elements;
-}
-
 size_t shape_bytes(const opd_desc *desc)
 {
     size_t bytes = 0;
@@ -59,30 +46,9 @@ size_t shape_bytes(const opd_desc *desc)
     return bytes;
 }
 
-int64_t element_bytes(opd_dtype dtype)
-{
-    return dtype == OPD_F32 ? 4 : (int64_t)shape_bytes(OPD_DESC(dtype, OPD_ROW_MAJOR, 1));
-}
-
-bool same_shape(const opd_desc *a, const opd_desc *b)
-{
-    bool same = a->rank == b->rank;
-    for (int i = 0; same && i < a->rank; i++)
-        same = a->dims[i] == b->dims[i];
-    return same;
-}
-
 bool has_host_strides(const opd_desc *desc)
 {
-    return !desc->place && desc->layout != OPD_PRIVATE && desc->layout != OPD_ANY;
-}
-
-bool same_storage(const opd_desc *a, const opd_desc *b)
-{
-    bool same = a->dtype == b->dtype && same_shape(a, b);
-    for (int i = 0; same && i < a->rank; i++)
-        same = a->dims[i] <= 1 || a->strides[i] == b->strides[i];
-    return same;
+    return !desc->place && opd_has_strides(desc);
 }
 
 bool is_channels_last(const opd_desc *desc)
@@ -115,9 +81,9 @@ static void name_layout(opd_desc *view)
     const opd_desc rows = shape_compact(view, OPD_ROW_MAJOR),
                    pixels = shape_compact(view, OPD_NHWC);
     view->layout = OPD_STRIDED;
-    if (same_storage(view, &rows) || opd_element_count(view) == 0)
+    if (opd_same_storage(view, &rows) || opd_element_count(view) == 0)
         *view = rows;
-    else if (same_storage(view, &pixels))
+    else if (opd_same_storage(view, &pixels))
         *view = pixels;
 }
 
@@ -129,7 +95,7 @@ ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap 
     for (int i = 0; i < source->rank && opd_element_count(view); i++)
         offset += remap->start[i] * source->strides[i];
     name_layout(view);
-    return offset * element_bytes(source->dtype);
+    return offset * opd_element_bytes(source->dtype);
 }
 
 /* From the last axis up, each of the view's takes its elements from a run of the source's axes
@@ -154,7 +120,7 @@ bool view_reshape(opd_desc *view, const opd_desc *source)
 
 void copy_elements(void *to, const opd_desc *desc, const void *from)
 {
-    const int64_t width = element_bytes(desc->dtype);
+    const int64_t width = opd_element_bytes(desc->dtype);
     for (int64_t i = 0, count = opd_element_count(desc); i < count; i++)
         memcpy((char *)to + i * width, (const char *)from + element_offset(desc, i) * width,
                (size_t)width);

@@ -4,23 +4,27 @@
 
 #include "scope.h"
 
-#define MOST_ELEMENTS (INT64_C(1) << 48)
-
+/* As opd_shape_text, but fit for a sentence, and with ? for a size that a model leaves open. */
 struct text shape_text(const opd_desc *desc);
 
 /* A row-major host descriptor. Refuses sizes that are negative or past the limits. */
 opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims);
 /* The same tensor in host memory, OPD_ROW_MAJOR or OPD_NHWC, with its strides. */
 opd_desc shape_compact(const opd_desc *desc, opd_layout layout);
-/* The product of the sizes of the axes from `begin` up to `end`. */
-int64_t shape_span(const opd_desc *desc, int begin, int end);
 size_t shape_bytes(const opd_desc *desc);
-int64_t element_bytes(opd_dtype dtype);
-bool same_shape(const opd_desc *a, const opd_desc *b);
+
+static inline bool is_unsigned(opd_dtype dtype)
+{
+    return opd_traits(dtype)->kind == OPD_KIND_UNSIGNED;
+}
+
+/* A float below 32 bits. A model's tensors of such a type are computed in f32. */
+static inline bool is_half(opd_dtype dtype)
+{
+    return opd_is_float(dtype) && opd_traits(dtype)->bits < 32;
+}
 
 bool has_host_strides(const opd_desc *desc);
-/* Of two that have. */
-bool same_storage(const opd_desc *a, const opd_desc *b);
 bool is_channels_last(const opd_desc *desc);
 /* The offset in elements of the one that is number `index` in row-major order. */
 int64_t element_offset(const opd_desc *desc, int64_t index);

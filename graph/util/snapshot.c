@@ -59,7 +59,7 @@ static const struct file *copy_to_memory(struct scope *scope, const struct file 
     char *memory = scope_block(scope, bytes);
     must(file_read(from, position, memory, bytes));
     const struct file copy = {-1, (int64_t)bytes, .memory = memory};
-    return scope_copy(scope, &copy, sizeof copy);
+    return KEEP(scope, copy);
 }
 
 const struct file *snapshot_add(struct snapshot *snapshot, struct scope *scope,

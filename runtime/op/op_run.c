@@ -13,67 +13,54 @@ struct outline {
     uint64_t attr_bytes[MAX_ATTRS]; /* 0 where the preset holds. */
 };
 
-/* One multiplication a word, none of which waits for another. */
-static void key_add(struct cache_key *key, const void *start, size_t bytes)
+/* Writes the piece at `next`, unless `start` is NULL. Returns where the following one goes. */
+static struct piece *add(struct piece *next, const void *start, size_t bytes)
 {
-    if (!start)
-        return;
-    key->pieces[key->count++] = (struct span){start, bytes};
-    uint64_t sum = 0, factor = UINT64_C(0x9e3779b97f4a7c15);
-    for (size_t at = 0; at + 8 <= bytes; at += 8, factor += UINT64_C(0x5851f42d4c957f2e)) {
-        uint64_t word = 0;
-        memcpy(&word, (const char *)start + at, 8);
-        sum += (word ^ word >> 32) * factor;
-    }
-    key->hash = (key->hash ^ key->hash >> 29 ^ sum) * UINT64_C(0xbf58476d1ce4e5b9);
-    key->bytes += bytes;
+    *next = (struct piece){start, bytes};
+    return next + (start != NULL);
 }
 
-static void key_add_slot(struct cache_key *key, struct outline *outline,
-                         const struct binding *binding, uint64_t bit)
+static struct piece *add_slot(struct piece *next, struct outline *outline,
+                              const struct binding *binding, uint64_t bit)
 {
     const opd_desc *desc = &binding->desc;
     outline->slots |= bit;
     if (binding->weights) {
         outline->weights |= bit;
-        key_add(key, &binding->weights, sizeof(void *));
-        return;
+        return add(next, &binding->weights, sizeof(void *));
     }
     outline->scales |= desc->scales ? bit : 0;
     outline->zero_points |= desc->zero_points ? bit : 0;
-    key_add(key, desc, offsetof(opd_desc, scales));
-    key_add(key, desc->scales, (size_t)desc->quant_count * sizeof *desc->scales);
-    key_add(key, desc->zero_points, (size_t)desc->quant_count * sizeof *desc->zero_points);
+    next = add(next, desc, offsetof(opd_desc, scales));
+    next = add(next, desc->scales, (size_t)desc->quant_count * sizeof *desc->scales);
+    return add(next, desc->zero_points, (size_t)desc->quant_count * sizeof *desc->zero_points);
 }
 
-static void key_make(struct cache_key *key, struct outline *outline, const opd_op *op)
+static struct lru_key key_of(const opd_op *op, struct outline *outline, struct piece *pieces)
 {
-    key->count = 0;
-    key->bytes = 0;
-    key->hash = 0;
-    memset(outline, 0, sizeof *outline);
-    outline->type = op->type;
+    struct piece *next = pieces + 1;
+    *outline = (struct outline){op->type, .precision = op->precision};
+    add(pieces, outline, offsetof(struct outline, attr_bytes[op->type->attrs.count]));
     for (int i = 0; i < op_slot_count(op); i++)
         if (op->slots[i].desc.size)
-            key_add_slot(key, outline, &op->slots[i], UINT64_C(1) << i);
+            next = add_slot(next, outline, &op->slots[i], UINT64_C(1) << i);
     for (int i = 0; i < op->type->attrs.count; i++) {
         const struct span value = op->attrs[i] ? value_contents(op->attrs[i]) : (struct span){0};
         outline->attr_bytes[i] = value.bytes;
-        key_add(key, value.start, value.bytes);
+        next = add(next, value.start, value.bytes);
     }
-    outline->precision = op->precision;
     outline->backends_bytes = op->backends ? (uint32_t)strlen(op->backends) + 1 : 0;
-    key_add(key, op->backends, outline->backends_bytes);
-    key_add(key, outline, sizeof *outline);
+    next = add(next, op->backends, outline->backends_bytes);
+    return lru_key(pieces, (int)(next - pieces));
 }
 
 opd_status opd_op_run(const opd_op *op, const void *const *inputs, void *const *outputs)
 {
     if (!op)
         return invalid("opd_op_run: op is NULL");
-    struct cache_key key;
+    struct piece pieces[2 + MAX_ATTRS + 3 * OPD_MAX_SLOTS];
     struct outline outline;
-    key_make(&key, &outline, op);
+    const struct lru_key key = key_of(op, &outline, pieces);
     opd_plan *plan = cache_find(op->runtime->cache, &key);
     if (!plan) {
         TRY(opd_plan_create(op, &plan));

@@ -17,7 +17,7 @@ Test(loading, one_message_lists_all_that_is_missing)
 {
     assert_refused("in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
                    "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e "
-                   "color=3; Cast e -> f to=16; "
+                   "color=3; Cast e -> f to=14; "
                    "out f",
                    OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
     cr_assert_str_eq(
@@ -25,7 +25,7 @@ Test(loading, one_message_lists_all_that_is_missing)
         "\n  the operator Det\n  the operator Frob of acme, which no enabled backend has\n"
         "  Resize with coordinate_transformation_mode = tf_crop_and_resize\n  Relu's attribute "
         "color\n"
-        "  the type bfloat16");
+        "  the type complex64");
     assert_refused("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");
 }
 

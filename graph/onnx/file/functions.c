@@ -101,7 +101,7 @@ static Onnx__ValueInfoProto **bind_ports(struct expansion *e, const struct call 
 static Onnx__GraphProto *bind_graph(struct expansion *e, const struct call *call,
                                     const Onnx__GraphProto *inner)
 {
-    Onnx__GraphProto *graph = scope_copy(e->scope, inner, sizeof *inner);
+    Onnx__GraphProto *graph = KEEP(e->scope, *inner);
     graph->input = bind_ports(e, call, inner->input, inner->n_input);
     graph->output = bind_ports(e, call, inner->output, inner->n_output);
     graph->initializer = NEW(e->scope, Onnx__TensorProto *, inner->n_initializer);
@@ -123,7 +123,7 @@ static Onnx__AttributeProto *bind_attr(struct expansion *e, const struct call *c
                                        Onnx__AttributeProto *attr)
 {
     if (attr->g) {
-        attr = scope_copy(e->scope, attr, sizeof *attr);
+        attr = KEEP(e->scope, *attr);
         attr->g = bind_graph(e, call, attr->g);
     }
     if (!*or_empty(attr->ref_attr_name))
@@ -133,7 +133,7 @@ static Onnx__AttributeProto *bind_attr(struct expansion *e, const struct call *c
         const Onnx__AttributeProto *value =
             i < given ? call->node->attribute[i] : call->function->attribute_proto[i - given];
         if (is_named(e, value->name, attr->ref_attr_name)) {
-            Onnx__AttributeProto *bound = scope_copy(e->scope, value, sizeof *value);
+            Onnx__AttributeProto *bound = KEEP(e->scope, *value);
             bound->name = attr->name;
             return bound;
         }
@@ -147,7 +147,7 @@ static const Onnx__NodeProto *bind_node_of(struct expansion *e, const struct cal
     spend(e, sizeof *inner + inner->n_attribute * sizeof **inner->attribute +
                  strlen(or_empty(inner->op_type)) + strlen(or_empty(inner->domain)) +
                  strlen(or_empty(inner->overload)));
-    Onnx__NodeProto *node = scope_copy(e->scope, inner, sizeof *inner);
+    Onnx__NodeProto *node = KEEP(e->scope, *inner);
     node->name = *or_empty(inner->name) ? inner_name(e, call, inner->name) : NULL;
     node->input = tensor_names(e, call, inner->input, inner->n_input);
     node->output = tensor_names(e, call, inner->output, inner->n_output);
@@ -168,7 +168,7 @@ static const Onnx__NodeProto *output_node(struct expansion *e, const struct call
                                       tensor_names(e, call, call->function->output + output, 1),
                                   .n_output = 1,
                                   .output = call->node->output + output};
-    return scope_copy(e->scope, &node, sizeof node);
+    return KEEP(e->scope, node);
 }
 
 static void check_call(const struct call *call)
@@ -214,7 +214,7 @@ static void list_node(struct expansion *e, const struct source_node *node)
 {
     e->nodes++;
     spend(e, 0);
-    list_add(&e->source->listed, e->scope, scope_copy(e->scope, node, sizeof *node));
+    list_push(&e->source->listed, e->scope, KEEP(e->scope, *node));
 }
 
 static struct source *read_body(struct expansion *e, const struct source_node *node,
@@ -243,8 +243,8 @@ static void add_bodies(struct expansion *e, struct source_node *node, const stru
     struct list inputs = {0};
     const bool is_loop = node->importer->kind == LOOP_NODE;
     while ((size_t)inputs.count < proto->n_input || (is_loop && inputs.count < 2))
-        list_add(&inputs, e->scope,
-                 (size_t)inputs.count < proto->n_input ? proto->input[inputs.count] : "");
+        list_push(&inputs, e->scope,
+                  (size_t)inputs.count < proto->n_input ? proto->input[inputs.count] : "");
     node->own_inputs = (size_t)inputs.count;
     for (int i = 0; i < 2 - is_loop; i++) {
         node->bodies[i] = read_body(e, node,
@@ -252,9 +252,8 @@ static void add_bodies(struct expansion *e, struct source_node *node, const stru
                                     : i     ? "else_branch"
                                             : "then_branch",
                                     caller);
-        for (const struct symbol *const *symbol = list_items(&node->bodies[i]->captures); *symbol;
-             symbol++)
-            list_add(&inputs, e->scope, (*symbol)->name);
+        FOR_EACH (const struct symbol, symbol, &node->bodies[i]->captures)
+            list_push(&inputs, e->scope, symbol->name);
     }
     proto->input = (char **)inputs.items;
     proto->n_input = (size_t)inputs.count;
@@ -294,7 +293,7 @@ static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t 
             opset);
         if (!node.importer || all_supported_from(listed, first))
             return;
-        listed->count = first;
+        list_truncate(listed, first);
     }
     if (node.importer && has_bodies(node.importer))
         add_bodies(e, &node, caller);

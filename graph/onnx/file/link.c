@@ -47,7 +47,7 @@ static void define_inputs(struct source *source, struct scope *scope)
     for (size_t i = 0; i < graph->n_input; i++)
         if (!find(&weights, graph->input[i]->name)) {
             define(source, graph->input[i]->name)->input = source->inputs.count;
-            list_add(&source->inputs, scope, graph->input[i]);
+            list_push(&source->inputs, scope, graph->input[i]);
         }
 }
 
@@ -85,15 +85,15 @@ static void define_captures(struct source *source, struct scope *scope)
     source->symbol_count = own.symbol_count + count;
     sort_symbols(source);
     for (size_t i = 0; i < count; i++)
-        list_add(&source->captures, scope, find(source, names[i].name));
+        list_push(&source->captures, scope, find(source, names[i].name));
 }
 
 static void bind_captures(const struct source_node *node)
 {
     struct symbol *const *next = node->inputs + node->own_inputs;
     for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
-        for (struct symbol *const *inner = list_items(&node->bodies[i]->captures); *inner; inner++)
-            (*inner)->outer = *next++;
+        FOR_EACH (struct symbol, inner, &node->bodies[i]->captures)
+            inner->outer = *next++;
 }
 
 static struct symbol **resolve(const struct source *source, struct scope *scope,
@@ -152,8 +152,8 @@ void link_graph(struct source *source, struct scope *scope)
     sort_symbols(source);
     if (source->depth)
         define_captures(source, scope);
-    for (const Onnx__ValueInfoProto *const *input = list_items(&source->inputs); *input; input++)
-        list_add(&source->formals, scope, find(source, (*input)->name));
+    FOR_EACH (const Onnx__ValueInfoProto, input, &source->inputs)
+        list_push(&source->formals, scope, find(source, input->name));
     for (size_t i = 0; i < source->node_count; i++) {
         struct source_node *node = nodes[i];
         node->inputs = resolve(source, scope, node, node->proto->input, node->proto->n_input);
@@ -175,7 +175,7 @@ void link_graph(struct source *source, struct scope *scope)
 
 void number_graphs(struct source *root, struct scope *scope)
 {
-    list_add(&root->graphs, scope, root);
+    list_push(&root->graphs, scope, root);
     for (int next = 0; next < root->graphs.count; next++) {
         const struct source *source = root->graphs.items[next];
         for (size_t i = 0; i < source->symbol_count; i++)
@@ -184,16 +184,16 @@ void number_graphs(struct source *root, struct scope *scope)
             struct source_node *node = source->nodes[i];
             node->number = root->all_nodes++;
             for (size_t j = 0; j < COUNT(node->bodies) && node->bodies[j]; j++)
-                list_add(&root->graphs, scope, node->bodies[j]);
+                list_push(&root->graphs, scope, node->bodies[j]);
         }
     }
 }
 
 bool has_node_like(const opd_model *model, const char *pattern)
 {
-    EACH_GRAPH (graph, model->source)
-        for (size_t i = 0; i < (*graph)->node_count; i++)
-            if (name_matches((*graph)->nodes[i]->name, pattern))
+    FOR_EACH (const struct source, graph, &model->source->graphs)
+        for (size_t i = 0; i < graph->node_count; i++)
+            if (name_matches(graph->nodes[i]->name, pattern))
                 return true;
     return false;
 }

@@ -71,7 +71,7 @@ static void read_value_attr(struct scope *scope, struct source_node *node, struc
     const Onnx__AttributeProto *attr = find_attr(node->proto, "value");
     if (attr && attr->t && node->importer->lower && !node->op) {
         const struct value value = read_tensor(scope, attr->t, node->name, origin);
-        node->value = scope_copy(scope, &value, sizeof value);
+        node->value = KEEP(scope, value);
     }
 }
 
@@ -97,63 +97,58 @@ static size_t typing_input(const char *name)
            strcmp(name, "DequantizeLinear") == 0;
 }
 
-static bool gives_half(const struct source_node *node, size_t output)
+/* The type that the file gives a result. It is only right as to whether that is f16 or bf16. */
+static opd_dtype result_type(const struct source_node *node, size_t output)
 {
-    const char *name = node->importer->name;
+    const char *name = or_empty(node->proto->op_type);
     const Onnx__AttributeProto *to = find_attr(node->proto, strcmp(name, "Cast") ? "dtype" : "to");
     if (to)
-        return dtype_of(to->i) == OPD_F16;
+        return dtype_of(to->i);
     if (node->value)
-        return node->value->desc.dtype == OPD_F16;
+        return node->value->desc.dtype;
     if (node->bodies[0]) {
-        const Onnx__TypeProto *type =
-            node->bodies[0]->graph->output[output + (node->importer->kind == LOOP_NODE)]->type;
-        return type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
-               dtype_of(type->tensor_type->elem_type) == OPD_F16;
+        output += node->importer->kind == LOOP_NODE;
+        return dtype_of(tensor_type(node->bodies[0]->graph->output[output])->elem_type);
     }
     const size_t from = typing_input(name);
-    return node->importer->kind != SHAPE_NODE && strcmp(name, "ConstantOfShape") != 0 &&
-           from < node->own_inputs && node->inputs[from] && node->inputs[from]->is_half;
+    const bool follows = node->importer->kind != SHAPE_NODE && strcmp(name, "ConstantOfShape") != 0;
+    return follows && from < node->own_inputs && node->inputs[from] ? node->inputs[from]->half : 0;
 }
 
-/* f16 is computed as f32, so CastLike alone needs to know which tensors the file has as f16. */
+/* f16 and bf16 are computed as f32, but CastLike and plugins need the file's own types. */
 static void find_halves(const struct source *source)
 {
     for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
-         symbol++)
-        symbol->is_half =
-            symbol->outer ? symbol->outer->is_half : dtype_of(symbol->type) == OPD_F16;
+         symbol++) {
+        const opd_dtype dtype = symbol->outer ? symbol->outer->half : dtype_of(symbol->type);
+        symbol->half = is_half(dtype) ? dtype : 0;
+    }
     for (size_t n = 0; n < source->node_count; n++) {
         const struct source_node *node = source->nodes[n];
         for (size_t i = 0; i < node->proto->n_output; i++)
-            if (node->outputs[i])
-                node->outputs[i]->is_half |= gives_half(node, i);
+            if (node->outputs[i] && is_half(result_type(node, i)))
+                node->outputs[i]->half = result_type(node, i);
     }
 }
 
 static opd_port *port_for(struct scope *scope, const Onnx__ValueInfoProto *info)
 {
-    const bool is_tensor =
-        info->type && info->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-    const Onnx__TensorShapeProto *shape = is_tensor ? info->type->tensor_type->shape : NULL;
+    const Onnx__TensorShapeProto *shape = tensor_type(info)->shape;
     if (shape && shape->n_dim > OPD_MAX_RANK)
         decline("'%s' has %zu axes, and the limit is %d", or_empty(info->name), shape->n_dim,
                 OPD_MAX_RANK);
-    opd_desc desc = {sizeof desc, dtype_of(is_tensor ? info->type->tensor_type->elem_type : 0),
+    opd_desc desc = {sizeof desc, dtype_of(tensor_type(info)->elem_type),
                      .rank = shape ? (int)shape->n_dim : OPD_INFER_RANK};
     const char **names = NEW(scope, const char *, shape ? shape->n_dim + 1 : 1);
     for (int i = 0; i < desc.rank; i++) {
         const bool is_named =
             shape->dim[i]->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_PARAM;
         names[i] = is_named ? or_empty(shape->dim[i]->dim_param) : "";
-        const bool known =
-            shape->dim[i]->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
-            shape->dim[i]->dim_value >= 0;
-        desc.dims[i] = known ? shape->dim[i]->dim_value : -1;
+        desc.dims[i] = declared_size(shape->dim[i]);
     }
-    const opd_port port = {sizeof port, or_empty(info->name),
-                           .desc = scope_copy(scope, &desc, sizeof desc), .dim_names = names};
-    return scope_copy(scope, &port, sizeof port);
+    const opd_port port = {sizeof port, or_empty(info->name), .desc = KEEP(scope, desc),
+                           .dim_names = names};
+    return KEEP(scope, port);
 }
 
 static void list_whole(struct part *whole, struct scope *scope, const struct source *source)
@@ -161,15 +156,15 @@ static void list_whole(struct part *whole, struct scope *scope, const struct sou
     for (int i = 0; i < source->inputs.count; i++) {
         opd_port *port = port_for(scope, source->inputs.items[i]);
         port->fixes_shapes = ((const struct symbol *)source->formals.items[i])->fixes_shapes;
-        list_add(&whole->inputs, scope, port);
+        list_push(&whole->inputs, scope, port);
     }
     whole->input_symbols = source->formals;
     for (size_t i = 0; i < source->graph->n_output; i++) {
-        list_add(&whole->outputs, scope, port_for(scope, source->graph->output[i]));
-        list_add(&whole->output_symbols, scope, source->outputs[i]);
+        list_push(&whole->outputs, scope, port_for(scope, source->graph->output[i]));
+        list_push(&whole->output_symbols, scope, source->outputs[i]);
     }
     for (size_t i = 0; i < source->node_count; i++)
-        list_add(&whole->nodes, scope, source->nodes[i]);
+        list_push(&whole->nodes, scope, source->nodes[i]);
 }
 
 static void describe(opd_model *model, const struct source *source)
@@ -179,7 +174,7 @@ static void describe(opd_model *model, const struct source *source)
         const Onnx__StringStringEntryProto *entry = source->proto->metadata_props[i];
         const opd_property property = {sizeof property, or_empty(entry->key),
                                        or_empty(entry->value)};
-        list_add(&metadata, &model->scope, scope_copy(&model->scope, &property, sizeof property));
+        list_push(&metadata, &model->scope, KEEP(&model->scope, property));
     }
     list_whole(&model->whole, &model->scope, source);
     model->info = (opd_model_info){.size = sizeof(opd_model_info),
@@ -223,8 +218,8 @@ void load_model(opd_model *model, const struct file *file, const char *path)
     number_graphs(source, &model->scope);
     warn_of_newer_opset(source, model->scope.context, path ? path : file->what);
     check_support(source);
-    EACH_GRAPH (graph, source)
-        read_graph(model, *graph, &origin);
+    FOR_EACH (const struct source, graph, &source->graphs)
+        read_graph(model, graph, &origin);
     if (origin.data_file)
         file_close(origin.data_file);
     snapshot_finish(&origin.snapshot);

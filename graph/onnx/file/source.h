@@ -2,6 +2,7 @@
 #ifndef GRAPH_ONNX_SOURCE_H
 #define GRAPH_ONNX_SOURCE_H
 
+#include "../../../util/label.h"
 #include "../../model/model.h"
 #include "../../util/snapshot.h"
 #include "onnx.pb-c.h"
@@ -16,7 +17,7 @@ struct symbol {
     struct value constant;           /* Its blob is NULL if it is none. */
     int readers;
     bool fixes_shapes;
-    bool is_half;         /* The file has it as f16, and we as f32. */
+    opd_dtype half; /* f16 or bf16 if the file has it so, though it is computed in f32. Or 0. */
     struct symbol *outer; /* What it stands for, if a body takes it from outside. */
     size_t number;        /* Among those of all the model's graphs. */
 };
@@ -57,9 +58,6 @@ struct source {
 };
 
 enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27, MOST_NODES = 1 << 18, DEEPEST_BODY = 8 };
-
-#define EACH_GRAPH(graph, root) \
-    for (struct source *const *graph = list_items(&(root)->graphs); *(graph); (graph)++)
 
 static inline const char *or_empty(const char *text)
 {
@@ -123,7 +121,11 @@ void check_support(const struct source *root);
 
 /* OPD_INFER_DTYPE for a type that is left out. */
 opd_dtype dtype_of(int64_t onnx_type);
-struct text type_name(int64_t onnx_type);
+struct label type_name(int64_t onnx_type);
+/* What an input or output declares. It is all zeros if that is no tensor. */
+const Onnx__TypeProto__Tensor *tensor_type(const Onnx__ValueInfoProto *info);
+/* -1 for a size that is left open. */
+int64_t declared_size(const Onnx__TensorShapeProto__Dimension *dim);
 /* A permanent constant. With a NULL `origin`, its values must be in the message. */
 struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
                          struct origin *origin);

@@ -4,45 +4,52 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is used as it is");
 
-static const struct {
-    const char *name;
-    opd_dtype dtype;
-} types[] = {{"undefined", 0},      {"float", OPD_F32},   {"uint8", OPD_U8},
-             {"int8", OPD_S8},      {"uint16", 0},        {"int16", 0},
-             {"int32", OPD_S32},    {"int64", OPD_S64},   {"string", 0},
-             {"bool", OPD_BOOL},    {"float16", OPD_F16}, {"double", OPD_F64},
-             {"uint32", 0},         {"uint64", 0},        {"complex64", 0},
-             {"complex128", 0},     {"bfloat16", 0},      {"float8e4m3fn", 0},
-             {"float8e4m3fnuz", 0}, {"float8e5m2", 0},    {"float8e5m2fnuz", 0},
-             {"uint4", 0},          {"int4", 0},          {"float4e2m1", 0},
-             {"float8e8m0", 0},     {"uint2", 0},         {"int2", 0}};
-
+/* Types below a byte are left out, because views and constants are addressed in whole bytes. */
 opd_dtype dtype_of(int64_t onnx_type)
 {
-    return (uint64_t)onnx_type < COUNT(types) ? types[onnx_type].dtype : OPD_INFER_DTYPE;
+    for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
+        if (opd_traits(dtype)->onnx == onnx_type && opd_traits(dtype)->bits >= 8)
+            return dtype;
+    return OPD_INFER_DTYPE;
 }
 
-struct text type_name(int64_t onnx_type)
+struct label type_name(int64_t onnx_type)
 {
-    struct text text;
-    if ((uint64_t)onnx_type < COUNT(types))
-        snprintf(text.chars, sizeof text.chars, "%s", types[onnx_type].name);
-    else
-        snprintf(text.chars, sizeof text.chars, "number %" PRId64, onnx_type);
-    return text;
+    static const char *const names[] = {
+        "undefined",      "float",    "uint8",        "int8",           "uint16",
+        "int16",          "int32",    "int64",        "string",         "bool",
+        "float16",        "double",   "uint32",       "uint64",         "complex64",
+        "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
+        "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
+        "uint2",          "int2"};
+    return (uint64_t)onnx_type < COUNT(names) ? label("%s", names[onnx_type])
+                                              : label("number %" PRId64, onnx_type);
+}
+
+const Onnx__TypeProto__Tensor *tensor_type(const Onnx__ValueInfoProto *info)
+{
+    static const Onnx__TypeProto__Tensor none;
+    const Onnx__TypeProto *type = info->type;
+    return type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ? type->tensor_type
+                                                                           : &none;
+}
+
+int64_t declared_size(const Onnx__TensorShapeProto__Dimension *dim)
+{
+    const bool is_number = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
+    return is_number && dim->dim_value >= 0 ? dim->dim_value : -1;
 }
 
 struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data)
 {
     const struct blob blob = {data ? data : scope_array(scope, 1, 1), .bytes = shape_bytes(desc),
                               .permanent = true};
-    return (struct value){*desc, .blob = scope_copy(scope, &blob, sizeof blob)};
+    return (struct value){*desc, .blob = KEEP(scope, blob)};
 }
 
 struct reading {
@@ -112,7 +119,7 @@ static struct value constant_in(struct reading *r, const opd_desc *desc, const s
         return constant_at(r->scope, desc, blob_data(&blob, r->scope));
     if (!file->memory)
         blob.file = snapshot_add(&r->origin->snapshot, r->scope, file, &blob.position, blob.bytes);
-    return (struct value){*desc, .blob = scope_copy(r->scope, &blob, sizeof blob)};
+    return (struct value){*desc, .blob = KEEP(r->scope, blob)};
 }
 
 /* One is open at a time, as a model may have a file for each tensor. */
@@ -155,7 +162,7 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
                opd_element_count(desc), count);
     if (desc->dtype == OPD_F32 || desc->dtype == OPD_F64)
         return desc->dtype == OPD_F32 ? (const void *)t->float_data : t->double_data;
-    const size_t width = (size_t)element_bytes(desc->dtype);
+    const size_t width = (size_t)opd_element_bytes(desc->dtype);
     if (width >= sizeof *t->int32_data)
         return desc->dtype == OPD_S64 ? (const void *)t->int64_data : t->int32_data;
     char *bytes = NEW(r->scope, char, count *width);
@@ -169,7 +176,7 @@ static void read_values(void *arg)
     struct reading *r = arg;
     const Onnx__TensorProto *t = r->tensor;
     if (!dtype_of(t->data_type))
-        decline("the type %s is not supported", type_name(t->data_type).chars);
+        decline("the type %s is not supported", type_name(t->data_type).text);
     const opd_desc desc = shape_of(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
     struct stub raw = {0};
     if (t->raw_data.len == sizeof raw && r->origin)

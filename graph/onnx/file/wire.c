@@ -139,7 +139,7 @@ struct parsing {
 static void *allocate(void *arg, size_t bytes)
 {
     struct parsing *p = arg;
-    void *memory = scope_try(p->scope, bytes);
+    void *memory = arena_take(scope_arena(p->scope), bytes, _Alignof(max_align_t));
     p->starved |= !memory;
     return memory;
 }

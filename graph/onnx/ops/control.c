@@ -3,6 +3,7 @@
 #include "../importer.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 static bool holds(const struct value *condition)
 {
@@ -40,28 +41,21 @@ bool never_breaks(const struct source_node *node)
 /* A scalar, unless the body asks for a list of one. */
 opd_desc number_shape(const struct source_node *node)
 {
-    const Onnx__TypeProto *type = node->bodies[0]->graph->input[LOOP_COUNT]->type;
-    const bool is_list = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE &&
-                         type->tensor_type->shape && type->tensor_type->shape->n_dim == 1;
-    return shape_of(OPD_S64, is_list, (const int64_t[]){1});
+    const Onnx__TensorShapeProto *shape =
+        tensor_type(node->bodies[0]->graph->input[LOOP_COUNT])->shape;
+    return shape_of(OPD_S64, shape && shape->n_dim == 1, (const int64_t[]){1});
 }
 
 /* A size that the body leaves open is 0. */
 opd_desc empty_scan(const struct source_node *node, size_t index)
 {
-    const Onnx__TypeProto *type = node->bodies[0]->graph->output[1 + index]->type;
-    const bool is_tensor = type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-    const Onnx__TensorShapeProto *shape = is_tensor ? type->tensor_type->shape : NULL;
-    const opd_dtype dtype = is_tensor ? dtype_of(type->tensor_type->elem_type) : OPD_F32;
+    const Onnx__TypeProto__Tensor *type = tensor_type(node->bodies[0]->graph->output[1 + index]);
+    const Onnx__TensorShapeProto *shape = type->shape;
+    const opd_dtype dtype = dtype_of(type->elem_type);
     int64_t dims[OPD_MAX_RANK] = {0}, rank = 1;
-    for (; shape && (size_t)rank <= shape->n_dim && rank < OPD_MAX_RANK; rank++) {
-        const Onnx__TensorShapeProto__Dimension *dim = shape->dim[rank - 1];
-        dims[rank] = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE &&
-                             dim->dim_value > 0
-                         ? dim->dim_value
-                         : 0;
-    }
-    return shape_of(dtype && dtype != OPD_F16 ? dtype : OPD_F32, rank, dims);
+    for (; shape && (size_t)rank <= shape->n_dim && rank < OPD_MAX_RANK; rank++)
+        dims[rank] = MAX(declared_size(shape->dim[rank - 1]), 0);
+    return shape_of(dtype && !is_half(dtype) ? dtype : OPD_F32, rank, dims);
 }
 
 static void need_room(struct graph *g, const struct source *body, int64_t iterations)
@@ -95,7 +89,7 @@ static struct value *unroll(struct site *s)
         struct value **results = import_body(s, body, state);
         memcpy(state + LOOP_CONDITION, results, (size_t)(1 + carried) * sizeof(void *));
         for (int i = carried; i < s->output_count; i++)
-            list_add(&scans[i], g->scope, with_axis(g, results[1 + i], 0));
+            list_push(&scans[i], g->scope, with_axis(g, results[1 + i], 0));
         goes_on = never_breaks(s->node) || holds(results[0]);
     }
     for (int i = 0; i < s->output_count; i++) {

@@ -13,7 +13,7 @@ static struct node *activation_node(const struct site *s, const char *name)
 
 static struct value *activation(struct site *s)
 {
-    if (!is_floating(s->in[0]->desc.dtype) && strcmp(s->ours, "relu") == 0)
+    if (!opd_is_float(s->in[0]->desc.dtype) && strcmp(s->ours, "relu") == 0)
         return with_scalar(s->g, "max", s->in[0], 0);
     const bool by_tanh = strcmp(text_attr(s, "approximate", "none"), "tanh") == 0;
     struct node *node = activation_node(s, by_tanh ? "gelu_tanh" : s->ours);
@@ -30,7 +30,7 @@ static struct value *clip(struct site *s)
 {
     double bounds[] = {float_attr(s, "min", -INFINITY), float_attr(s, "max", INFINITY)};
     struct value *x = s->in[0];
-    bool known = is_floating(x->desc.dtype);
+    bool known = opd_is_float(x->desc.dtype);
     for (int i = 0; i < 2; i++) {
         const struct value *bound = s->in[1 + i];
         known &= !bound || (is_constant(bound) && opd_element_count(&bound->desc) == 1);
@@ -80,7 +80,7 @@ static struct value *power(struct site *s)
         constant_float(exponent, 0) == 2)
         return binary(s->g, "mul", base, expand(s->g, base, &exponent->desc));
     const opd_dtype working =
-        !is_floating(dtype) && is_floating(exponent->desc.dtype) ? OPD_F64 : dtype;
+        !opd_is_float(dtype) && opd_is_float(exponent->desc.dtype) ? OPD_F64 : dtype;
     return cast(s->g, binary(s->g, "pow", cast(s->g, base, working), cast(s->g, exponent, working)),
                 dtype);
 }
@@ -103,9 +103,7 @@ static struct value *convert(struct site *s)
 
 static struct value *convert_like(struct site *s)
 {
-    const opd_dtype to = s->in[1]->desc.dtype;
-    return wrapping_cast(s->g, s->in[0],
-                         to == OPD_F32 && s->node->inputs[1]->is_half ? OPD_F16 : to);
+    return wrapping_cast(s->g, s->in[0], type_in_file(s, 1));
 }
 
 static struct value *absolute(struct site *s)
@@ -116,10 +114,10 @@ static struct value *absolute(struct site *s)
 static struct value *sign(struct site *s)
 {
     struct value *x = s->in[0];
-    if (is_floating(x->desc.dtype))
+    if (opd_is_float(x->desc.dtype))
         return unary(s->g, "sign", x);
-    return with_scalar(s->g, "min", x->desc.dtype == OPD_U8 ? x : with_scalar(s->g, "max", x, -1),
-                       1);
+    return with_scalar(s->g, "min",
+                       is_unsigned(x->desc.dtype) ? x : with_scalar(s->g, "max", x, -1), 1);
 }
 
 static struct value *reciprocal(struct site *s)

@@ -10,7 +10,7 @@ static struct value *noise(struct site *s)
     const opd_desc like = s->in[0] ? s->in[0]->desc : shape_of(OPD_F32, dims.count, dims.at);
     const opd_dtype dtype =
         find_attr(s->proto, "dtype") ? dtype_of(int_attr(s, "dtype", 0)) : like.dtype;
-    if (!is_floating(dtype))
+    if (!opd_is_float(dtype))
         refuse("its result would be %s, but must be a float", opd_dtype_name(dtype));
     const float seed = (float)float_attr(s, "seed", 0);
     uint32_t seed_bits = 0;

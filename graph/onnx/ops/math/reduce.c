@@ -43,7 +43,7 @@ static struct value *integer_mean(struct graph *g, struct value *x, unsigned axe
  * or a logarithm. */
 static struct value *derived(struct graph *g, const char *kind, struct value *x, unsigned axes)
 {
-    const bool floats = is_floating(x->desc.dtype);
+    const bool floats = opd_is_float(x->desc.dtype);
     if (strcmp(kind, "l1") == 0)
         return reduce(g, "sum", magnitude(g, floats ? x : cast(g, x, OPD_S64)), axes);
     if (strcmp(kind, "avg") == 0)

@@ -114,7 +114,7 @@ static struct value *attention(struct site *s)
                 : x;
     struct value *bias = bias_of(s, &x->desc);
     x = stages[2] = bias ? binary(g, "add", x, bias) : x;
-    if (!same_shape(&x->desc, &stages[0]->desc))
+    if (!opd_same_shape(&x->desc, &stages[0]->desc))
         refuse("the mask or the counts of keys do not suit scores of %s",
                shape_text(&stages[0]->desc).chars);
     x = node_emit(g, node_of(g, "softmax", x, NULL), &x->desc);

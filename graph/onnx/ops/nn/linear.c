@@ -46,7 +46,7 @@ static struct value *gemm(struct site *s)
     const opd_dtype dtype = s->in[0]->desc.dtype;
     const double beta = s->in[2] ? float_attr(s, "beta", 1) : 0;
     const bool keeps_type =
-        is_floating(dtype) || (is_whole(float_attr(s, "alpha", 1)) && is_whole(beta));
+        opd_is_float(dtype) || (is_whole(float_attr(s, "alpha", 1)) && is_whole(beta));
     const opd_dtype working = keeps_type ? dtype : OPD_F64;
     struct value *result = any_product(s, operand(s, 0, "transA"), operand(s, 1, "transB"));
     result = scaled(s, cast(g, result, working), "alpha");

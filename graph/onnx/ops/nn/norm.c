@@ -29,7 +29,7 @@ static struct value *scale_and_shift(struct graph *g, struct value *x, struct va
                                      struct value *shift)
 {
     struct value *result = binary_with_bias(g, "mul", x, scale, shift);
-    if (!same_shape(&result->desc, &x->desc))
+    if (!opd_same_shape(&result->desc, &x->desc))
         refuse("the scale %s or the bias does not fit the input %s", shape_text(&scale->desc).chars,
                shape_text(&x->desc).chars);
     return result;
@@ -71,8 +71,8 @@ static struct value *as_image(const struct site *s, struct value *x)
     const int first_pixel = shape->rank > 1 && int_attr(s, "spatial", 1) ? 2 : shape->rank;
     if (shape->rank == 4 && first_pixel == 2)
         return x;
-    return RESHAPE_TO(s->g, x, shape->dims[0], shape_span(shape, 1, first_pixel), 1,
-                      shape_span(shape, first_pixel, shape->rank));
+    return RESHAPE_TO(s->g, x, shape->dims[0], opd_span(shape, 1, first_pixel), 1,
+                      opd_span(shape, first_pixel, shape->rank));
 }
 
 static struct value *by_batch_statistics(struct site *s)
@@ -142,10 +142,10 @@ static struct value *softmax(struct site *s)
 {
     const opd_desc *shape = &s->in[0]->desc;
     const int axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), shape->rank);
-    if (s->opset >= 13 || shape_span(shape, axis + 1, shape->rank) == 1)
+    if (s->opset >= 13 || opd_span(shape, axis + 1, shape->rank) == 1)
         return along_axis(s->g, s->ours, s->in[0], axis, NULL);
-    struct value *rows = RESHAPE_TO(s->g, s->in[0], shape_span(shape, 0, axis),
-                                    shape_span(shape, axis, shape->rank));
+    struct value *rows =
+        RESHAPE_TO(s->g, s->in[0], opd_span(shape, 0, axis), opd_span(shape, axis, shape->rank));
     return reshape(s->g, along_axis(s->g, s->ours, rows, 1, NULL), shape->rank, shape->dims);
 }
 
@@ -155,8 +155,7 @@ static struct value *lrn(struct site *s)
     const opd_desc *shape = &x->desc;
     need_rank(x, 2, OPD_MAX_RANK);
     if (shape->rank != 4)
-        x = RESHAPE_TO(s->g, x, shape->dims[0], shape->dims[1], 1,
-                       shape_span(shape, 2, shape->rank));
+        x = RESHAPE_TO(s->g, x, shape->dims[0], shape->dims[1], 1, opd_span(shape, 2, shape->rank));
     struct node *node = node_of(s->g, "lrn", x, NULL);
     set_int(s->g, node, "size", int_attr(s, "size", 0));
     set_float(s->g, node, "alpha", float_attr(s, "alpha", 1e-4));
@@ -187,7 +186,7 @@ static struct value *rms_norm(struct site *s)
     struct value *squares = reduce(g, "sum_of_squares", x, (1U << rank) - (1U << axis));
     x = binary(
         g, "div", x,
-        deviation(s, with_scalar(g, "div", squares, (double)shape_span(&x->desc, axis, rank))));
+        deviation(s, with_scalar(g, "div", squares, (double)opd_span(&x->desc, axis, rank))));
     return scale_and_shift(g, cast(g, x, s->in[1]->desc.dtype), s->in[1], NULL);
 }
 
@@ -202,7 +201,7 @@ static struct value *group_norm(struct site *s)
         refuse("the channels of %s do not make %" PRId64 " groups", shape_text(shape).chars,
                groups);
     struct value *x =
-        RESHAPE_TO(g, s->in[0], shape->dims[0], groups, shape_span(shape, 1, shape->rank) / groups);
+        RESHAPE_TO(g, s->in[0], shape->dims[0], groups, opd_span(shape, 1, shape->rank) / groups);
     x = along_axis(g, "normalize", x, 2, &(double){epsilon_of(s)});
     if (s->opset < 21)
         return reshape(g, by_channel(g, x, s->in[1], s->in[2]), shape->rank, shape->dims);

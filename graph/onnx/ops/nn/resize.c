@@ -10,7 +10,7 @@ static const struct value *unless_empty(const struct value *value)
 
 static int64_t whole_size(double size)
 {
-    if (!(size >= 0 && size <= (double)MOST_ELEMENTS))
+    if (!(size >= 0 && size <= (double)OPD_MAX_ELEMENTS))
         refuse("an axis would have the size %g", size);
     return (int64_t)size;
 }

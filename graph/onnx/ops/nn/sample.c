@@ -13,7 +13,7 @@ static struct value *grid_sample(struct site *s)
     for (int i = 2; i < result.rank; i++)
         result.dims[i] = s->in[1]->desc.dims[i - 1];
     const opd_dtype dtype = result.dtype;
-    result.dtype = is_floating(dtype) ? dtype : OPD_F64;
+    result.dtype = opd_is_float(dtype) ? dtype : OPD_F64;
     struct node *node = node_of(s->g, "grid_sample", cast(s->g, s->in[0], result.dtype),
                                 cast(s->g, s->in[1], result.dtype));
     set_text(s->g, node, "interpolation", strncmp(mode, "bi", 2) ? mode : mode + 2);

@@ -162,7 +162,7 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
 static struct value *conv(struct site *s)
 {
     opd_desc result;
-    need_type(s->in[0], is_floating(s->in[0]->desc.dtype) ? s->in[0]->desc.dtype : OPD_F32);
+    need_type(s->in[0], opd_is_float(s->in[0]->desc.dtype) ? s->in[0]->desc.dtype : OPD_F32);
     struct node *node = convolution(s, s->in[0], s->in[1], s->in[2], &result);
     return like_rank_of(s->g, node_emit(s->g, node, &result), s->in[0]);
 }
@@ -214,13 +214,13 @@ static struct maxima rank_taps(const struct site *s, const struct window *w, con
     struct graph *g = s->g;
     int64_t strides[MOST_AXES] = {0}, index_strides[MOST_AXES] = {0};
     for (int a = first; a < end; a++) {
-        strides[a] = shape_span(in, 3 + a, 2 + end);
-        index_strides[a] = int_attr(s, "storage_order", 0) ? shape_span(in, 2, 2 + a)
-                                                           : shape_span(in, 3 + a, in->rank);
+        strides[a] = opd_span(in, 3 + a, 2 + end);
+        index_strides[a] = int_attr(s, "storage_order", 0) ? opd_span(in, 2, 2 + a)
+                                                           : opd_span(in, 3 + a, in->rank);
     }
     struct value *places = tap_table(g, w, in, first, end, strides), *best = NULL;
-    const int64_t outer = shape_span(in, 0, 2 + first), size = shape_span(in, 2 + first, 2 + end),
-                  inner = shape_span(&w->result, 2 + end, in->rank), windows = places->desc.dims[1];
+    const int64_t outer = opd_span(in, 0, 2 + first), size = opd_span(in, 2 + first, 2 + end),
+                  inner = opd_span(&w->result, 2 + end, in->rank), windows = places->desc.dims[1];
     struct value *taps = gather(g, RESHAPE_TO(g, so_far.values, outer, size, inner), places, 1);
     struct maxima next = {.values = top_k(g, taps, 1, 1, false, &best)};
     best = binary_with_bias(g, "mul", RESHAPE_TO(g, best, outer, windows, inner),
@@ -243,7 +243,7 @@ static struct value *places_of_maxima(const struct site *s, const struct window 
     struct graph *g = s->g;
     struct maxima found = {.values = with_height(g, s->in[0])};
     const opd_desc in = found.values->desc;
-    const int64_t planes = shape_span(&in, 0, 2), windows = shape_span(&w->result, 2, in.rank);
+    const int64_t planes = opd_span(&in, 0, 2), windows = opd_span(&w->result, 2, in.rank);
     double taps = (double)windows;
     for (int a = 0; a < w->axes; a++)
         taps *= (double)w->kernel[a];
@@ -251,9 +251,8 @@ static struct value *places_of_maxima(const struct site *s, const struct window 
         first = taps > MOST_LISTED_TAPS ? end - 1 : w->first;
         found = rank_taps(s, w, &in, found, first, end);
     }
-    struct value *indices =
-        binary(g, "add", RESHAPE_TO(g, found.indices, planes, windows),
-               with_axis(g, steps_of(g, planes, shape_span(&in, 2, in.rank)), 1));
+    struct value *indices = binary(g, "add", RESHAPE_TO(g, found.indices, planes, windows),
+                                   with_axis(g, steps_of(g, planes, opd_span(&in, 2, in.rank)), 1));
     return like_rank_of(g, reshape(g, indices, in.rank, w->result.dims), s->in[0]);
 }
 

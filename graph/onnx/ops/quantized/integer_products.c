@@ -18,7 +18,7 @@ static struct value *by_row(struct graph *g, struct value *list)
 
 static struct value *centred(struct graph *g, struct value *x, struct value *zero_point)
 {
-    if (x->desc.dtype != OPD_U8 && x->desc.dtype != OPD_S8)
+    if (!opd_is_int8(x->desc.dtype))
         refuse("an input is %s, but must be u8 or s8", opd_dtype_name(x->desc.dtype));
     if (!zero_point)
         return cast(g, x, OPD_F32);

@@ -97,7 +97,7 @@ static struct value output_model(const struct site *s, opd_desc shape, int scale
     struct value model = {.desc = shape};
     if (s->in[scale_input + 1])
         model.desc.dtype = s->in[scale_input + 1]->desc.dtype;
-    if (is_floating(model.desc.dtype) && s->in[scale_input + 1])
+    if (opd_is_float(model.desc.dtype) && s->in[scale_input + 1])
         refuse("the zero point '%s' is %s, but must be an integer",
                input_name(s, scale_input + 1).chars, opd_dtype_name(model.desc.dtype));
     model.quantization = quantization_of(s, &model, scale_input, scale_input + 1, axis);

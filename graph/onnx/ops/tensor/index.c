@@ -41,12 +41,12 @@ static struct value *element_numbers(const struct site *s, const opd_desc *x, st
         if (i != axis && size > 1)
             others =
                 binary(g, "add", others,
-                       align_at(g, steps_of(g, size, shape_span(x, i + 1, x->rank)), x->rank, i));
+                       align_at(g, steps_of(g, size, opd_span(x, i + 1, x->rank)), x->rank, i));
     }
     if (opd_element_count(x) == x->dims[axis])
         return indices;
     return binary(g, "add",
-                  scaled_indices(g, indices, x->dims[axis], shape_span(x, axis + 1, x->rank)),
+                  scaled_indices(g, indices, x->dims[axis], opd_span(x, axis + 1, x->rank)),
                   others);
 }
 
@@ -65,7 +65,7 @@ static const char *function_of(const struct site *s)
 static struct value *scatter_elements(struct site *s)
 {
     const opd_desc *x = &s->in[0]->desc;
-    if (!same_shape(&s->in[1]->desc, &s->in[2]->desc))
+    if (!opd_same_shape(&s->in[1]->desc, &s->in[2]->desc))
         refuse("the indices are %s, but the updates %s", shape_text(&s->in[1]->desc).chars,
                shape_text(&s->in[2]->desc).chars);
     struct value *numbers = element_numbers(s, x, s->in[1]);
@@ -88,20 +88,19 @@ static struct value *slice_numbers(struct graph *g, struct value **x, struct val
         refuse("the indices are %s, which do not suit %s", shape_text(&indices->desc).chars,
                shape_text(&data).chars);
     const int end = (int)(batch + depth);
-    int64_t dims[OPD_MAX_RANK + 1] = {shape_span(&data, 0, end)};
+    int64_t dims[OPD_MAX_RANK + 1] = {opd_span(&data, 0, end)};
     memcpy(dims + 1, data.dims + end, (size_t)(data.rank - end) * sizeof *dims);
     *x = reshape(g, *x, 1 + data.rank - end, dims);
     if (end == 1 && depth == 1)
         return reshape(g, indices, last, indices->desc.dims);
     struct value *starts =
-        steps_of(g, shape_span(&data, 0, (int)batch), shape_span(&data, (int)batch, end));
+        steps_of(g, opd_span(&data, 0, (int)batch), opd_span(&data, (int)batch, end));
     struct value *numbers = align_at(g, reshape(g, starts, batch, data.dims), last, 0);
     for (int i = (int)batch; i < end; i++) {
         struct value *coordinate =
             reshape(g, slice(g, indices, last, i - batch, 1, 1), last, indices->desc.dims);
-        numbers =
-            binary(g, "add", numbers,
-                   scaled_indices(g, coordinate, data.dims[i], shape_span(&data, i + 1, end)));
+        numbers = binary(g, "add", numbers,
+                         scaled_indices(g, coordinate, data.dims[i], opd_span(&data, i + 1, end)));
     }
     const opd_desc whole = shape_of(OPD_S64, last, indices->desc.dims);
     return expand(g, numbers, &whole);
@@ -128,12 +127,12 @@ static struct value *one_hot(struct site *s)
     struct graph *g = s->g;
     const double depth = trunc(number_of(s, 1, 0));
     const int rank = s->in[0]->desc.rank + 1, axis = axis_in(int_attr(s, "axis", -1), rank);
-    if (!(depth >= 1 && depth <= (double)MOST_ELEMENTS))
+    if (!(depth >= 1 && depth <= (double)OPD_MAX_ELEMENTS))
         refuse("its depth is %g", depth);
     opd_desc result = with_axis(g, s->in[0], axis)->desc;
     result.dims[axis] = (int64_t)depth;
     result = shape_of(result.dtype, rank, result.dims);
-    const int64_t outer = shape_span(&result, 0, axis), inner = shape_span(&result, axis + 1, rank);
+    const int64_t outer = opd_span(&result, 0, axis), inner = opd_span(&result, axis + 1, rank);
     struct value *values = RESHAPE_TO(g, s->in[2], 2), *off = slice(g, values, 0, 0, 1, 1),
                  *indices = RESHAPE_TO(g, cast(g, s->in[0], OPD_S64), outer, inner);
     if (s->opset >= 11)

@@ -80,7 +80,7 @@ static struct value *find_boxes(struct site *s)
     struct value *boxes = s->in[0];
     const opd_desc *scores = &s->in[1]->desc;
     need_rank(s->in[1], 3, 3);
-    if (!same_shape(&boxes->desc, OPD_DESC(0, 0, scores->dims[0], scores->dims[2], 4)))
+    if (!opd_same_shape(&boxes->desc, OPD_DESC(0, 0, scores->dims[0], scores->dims[2], 4)))
         refuse("the boxes are %s, but the scores %s", shape_text(&boxes->desc).chars,
                shape_text(scores).chars);
     const int64_t asked = integer_of(s, 2, 0), limit = asked < 0                 ? 0

@@ -48,8 +48,7 @@ static struct value *constant_of_shape(struct site *s)
     const struct value *given = s->node->value;
     if (!given)
         return expand_to(s, constant_scalar(s->g, OPD_F32, 0), 0);
-    return expand_to(
-        s, widened(s->g, reshape(s->g, scope_copy(s->g->scope, given, sizeof *given), 0, NULL)), 0);
+    return expand_to(s, widened(s->g, reshape(s->g, KEEP(s->g->scope, *given), 0, NULL)), 0);
 }
 
 static double range_length(const struct site *s)
@@ -75,7 +74,7 @@ static struct value *range(struct site *s)
 {
     const double length = fmax(range_length(s), 0);
     const opd_dtype dtype = s->in[0]->desc.dtype;
-    const int64_t width = element_bytes(dtype);
+    const int64_t width = opd_element_bytes(dtype);
     if (length * (double)width > (double)s->g->table_budget)
         decline("its %g values are past the limit on constants", length);
     void *data = NULL;
@@ -87,7 +86,7 @@ static struct value *range(struct site *s)
         ((float *)data)[i] = (float)(start + (double)i * step);
     for (int64_t i = 0; dtype == OPD_F64 && i < (int64_t)length; i++)
         ((double *)data)[i] = start + (double)i * step;
-    for (int64_t i = 0; !is_floating(dtype) && i < (int64_t)length; i++) {
+    for (int64_t i = 0; !opd_is_float(dtype) && i < (int64_t)length; i++) {
         const uint64_t value =
             (uint64_t)constant_int(s->in[0], 0) + (uint64_t)i * (uint64_t)constant_int(s->in[2], 0);
         memcpy((char *)data + i * width, &value, (size_t)width);
@@ -145,7 +144,7 @@ static struct value *flatten(struct site *s)
     const opd_desc *x = &s->in[0]->desc;
     const int64_t given = int_attr(s, "axis", 1);
     const int axis = given == x->rank ? x->rank : axis_in(given, x->rank);
-    return RESHAPE_TO(s->g, s->in[0], shape_span(x, 0, axis), shape_span(x, axis, x->rank));
+    return RESHAPE_TO(s->g, s->in[0], opd_span(x, 0, axis), opd_span(x, axis, x->rank));
 }
 
 static struct value *squeeze(struct site *s)
@@ -185,7 +184,7 @@ static struct value *transpose(struct site *s)
     return permute(s->g, s->in[0], order);
 }
 
-enum { MOST_BLOCK_SIDE = 1 << 24 }; /* The root of MOST_ELEMENTS. */
+enum { MOST_BLOCK_SIDE = 1 << 24 }; /* The root of OPD_MAX_ELEMENTS. */
 
 static struct value *depth_to_space(struct site *s)
 {

@@ -78,9 +78,9 @@ static void add_reflections(struct graph *g, struct list *pieces, struct value *
     for (int64_t count = 0; at < end; at += count) {
         const int64_t phase = (at % (2 * last) + 2 * last) % (2 * last);
         count = clamp(last - phase % last, 0, end - at);
-        list_add(pieces, g->scope,
-                 slice(g, x, axis, phase < last ? phase : 2 * last - phase, phase < last ? 1 : -1,
-                       count));
+        list_push(pieces, g->scope,
+                  slice(g, x, axis, phase < last ? phase : 2 * last - phase, phase < last ? 1 : -1,
+                        count));
     }
 }
 
@@ -95,7 +95,7 @@ static void add_repeats(struct graph *g, struct list *pieces, struct value *x, i
     for (int64_t count = 0; at < end; at += count) {
         const int64_t phase = (at % size + size) % size;
         count = clamp(size - phase, 0, end - at);
-        list_add(pieces, g->scope, slice(g, x, axis, phase, 1, count));
+        list_push(pieces, g->scope, slice(g, x, axis, phase, 1, count));
     }
 }
 
@@ -116,16 +116,16 @@ static struct value *pad_axis(const struct site *s, struct value *x, int axis,
     for (int end = 0; end < 2; end++) {
         border.dims[axis] = pads[end] > 0 ? pads[end] : 0;
         if (fill)
-            list_add(&pieces, s->g->scope, expand(s->g, fill, &border));
+            list_push(&pieces, s->g->scope, expand(s->g, fill, &border));
         else if (size == 1 || strcmp(text_attr(s, "mode", ""), "edge") == 0)
-            list_add(&pieces, s->g->scope,
-                     slice(s->g, x, axis, end * (size - 1), 0, border.dims[axis]));
+            list_push(&pieces, s->g->scope,
+                      slice(s->g, x, axis, end * (size - 1), 0, border.dims[axis]));
         else
             (strcmp(text_attr(s, "mode", ""), "wrap") ? add_reflections : add_repeats)(
                 s->g, &pieces, x, axis, end ? size : -border.dims[axis],
                 end ? size + border.dims[axis] : 0);
         if (end == 0)
-            list_add(&pieces, s->g->scope, x);
+            list_push(&pieces, s->g->scope, x);
     }
     return concat(s->g, list_items(&pieces), pieces.count, axis);
 }
@@ -143,7 +143,7 @@ static struct value *pad(struct site *s)
     int64_t(*padding)[2] = scope_array(s->g->scope, OPD_MAX_RANK, sizeof *padding);
     for (int64_t i = 0; i < pads.count; i++) {
         padding[axes.at[i % axes.count]][i / axes.count] =
-            clamp(pads.at[i], -2 * MOST_ELEMENTS, 2 * MOST_ELEMENTS);
+            clamp(pads.at[i], -2 * OPD_MAX_ELEMENTS, 2 * OPD_MAX_ELEMENTS);
         adds_zeros &= pads.at[i] >= 0;
     }
     for (int axis = x->desc.rank - 1; axis >= 0; axis--)
