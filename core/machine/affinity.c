@@ -69,7 +69,7 @@ static void add_places(struct processors *to, void *runtime, const struct proces
     }
 }
 
-/* Those of each runtime that has bound the main thread. */
+/* Adds the places of each runtime that has bound the main thread to its first. */
 static void add_openmp_places(struct processors *to, const struct processors *mains)
 {
     add_places(to, RTLD_DEFAULT, mains);
@@ -120,7 +120,8 @@ int allowed_threads(int limit, bool ignores_omp_num_threads)
     return threads < limit ? (int)threads : limit;
 }
 
-/* The main thread's when this library was loaded. A forked child may have been given others. */
+/* The main thread's processors when this library was loaded. A forked child forgets them, since it
+ * may have been given others. */
 static struct processors at_load;
 
 static void forget_load(void)

@@ -3,8 +3,8 @@
  * Linux keeps a set of processors for each thread, and a new thread inherits its creator's. As for
  * `taskset`, the process's are those of its main thread. To them come the calling thread's, and if
  * OpenMP has bound the main thread to the first of its places, the other places. */
-#ifndef UTIL_AFFINITY_H
-#define UTIL_AFFINITY_H
+#ifndef MACHINE_AFFINITY_H
+#define MACHINE_AFFINITY_H
 
 #include <sched.h>
 #include <stdbool.h>

@@ -13,9 +13,9 @@ static struct runtime {
 } runtimes[MOST_RUNTIMES];
 static atomic_int runtime_count; /* An entry is whole before it is counted, and never changes. */
 
-static _Thread_local int introductions; /* How many of them know this thread. */
+static _Thread_local int introductions; /* How many of the runtimes know this thread. */
 
-/* A runtime starts afresh in a child. */
+/* A runtime starts afresh in a forked child, and must meet its thread again. */
 static void forget_introductions(void)
 {
     introductions = 0;
@@ -28,7 +28,7 @@ __attribute__((constructor)) static void watch_forks(void)
 
 void openmp_notice(void *library)
 {
-    if (dlsym(RTLD_DEFAULT, "omp_in_parallel")) /* It comes before a library's own. */
+    if (dlsym(RTLD_DEFAULT, "omp_in_parallel")) /* The program's hides a library's own. */
         library = RTLD_DEFAULT;
     const struct runtime found = {dlsym(library, "omp_in_parallel"),
                                   dlsym(library, "omp_get_max_threads"),

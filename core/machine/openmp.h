@@ -1,7 +1,7 @@
 /* The OpenMP runtimes that the application and the backends have brought. The core links to none,
  * since libgomp binds the thread that loads it if OMP_PROC_BIND is set. */
-#ifndef UTIL_OPENMP_H
-#define UTIL_OPENMP_H
+#ifndef MACHINE_OPENMP_H
+#define MACHINE_OPENMP_H
 
 #include <stdbool.h>
 

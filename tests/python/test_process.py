@@ -5,6 +5,7 @@ import gc
 import itertools
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -173,6 +174,31 @@ def test_objects_may_go_in_any_order():
             gc.collect(0)
             assert "output" not in held or held["output"].sum() == expected
             assert "constant" not in held or activation(held["constant"]).sum() == image.size
+
+
+def test_onednns_team_spreads_though_a_second_openmp_has_bound_its_own_to_one_processor(tmp_path):
+    """The first runtime binds the main thread, and the second then knows no other processor. With
+    only one, all the sets here are the same."""
+    code = """
+import ctypes, os
+os.environ["OMP_PROC_BIND"], everywhere = "true", os.sched_getaffinity(0)
+import numpy as np, opdock.ops
+def processors():
+    return {task: os.sched_getaffinity(int(task)) for task in os.listdir("/proc/self/task")}
+ctypes.CDLL(sys.argv[1])
+openmp = ctypes.CDLL("libgomp.so.1")
+openmp.GOMP_parallel(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None), None, 3, 0)
+hosts = processors()
+ops = opdock.ops.Operators(threads=3, config_text="[plugins]\\nenable = mkldnn")
+y = ops.conv2d(np.ones((2, 16, 66, 66), "f4"), np.ones((32, 16, 3, 3), "f4"))
+now = processors()
+ours = [now.pop(task) for task in now.keys() - hosts.keys()]
+print((y == 144).all(), now == hosts, len(ours) >= 3, all(set == everywhere for set in ours))
+"""
+    original = subprocess.check_output(["cc", "-print-file-name=libgomp.so"], text=True).strip()
+    copy = tmp_path / "libgomp-copy.so"
+    copy.write_bytes(Path(original).read_bytes().replace(b"libgomp.so.1\0", b"libgomp.so.7\0"))
+    assert run_python(code, copy) == "True True True True\n"
 
 
 def test_importing_needs_numpy_alone():

@@ -1,6 +1,13 @@
-/* Two kinds of thread cannot have a team. One is in the application's own parallel region. The
- * other is the first thread of a forked child, where libgomp may remember its parent's threads, and
- * would wait for them for ever. Both hand their work to a thread of ours, the deputy. */
+/* Three kinds of thread cannot use their own OpenMP team:
+ *
+ *   - One that is in the application's own parallel region, and so gets no team.
+ *   - The first thread of a forked child. libgomp may remember its parent's threads, and would wait
+ *     for them for ever.
+ *   - One whose team is bound to too few processors. Under OMP_PROC_BIND, a runtime that starts
+ *     after another has bound the main thread knows of only that thread's processor. The team may
+ *     be the application's too, so we do not move it.
+ *
+ * They hand their work to a thread of ours, the deputy, whose team may run on any processor. */
 #include "team.h"
 
 #include "../../common/room.h"
@@ -22,7 +29,7 @@ struct errand {
     void (*work)(void *arg);
     void *arg;
     femode_t mode;
-    bool done;
+    bool is_deputed, done;
 };
 
 static struct deputy {
@@ -33,7 +40,8 @@ static struct deputy {
 } deputy = {.turn = PTHREAD_MUTEX_INITIALIZER};
 
 static bool forked;
-static _Thread_local int largest_team, last_team; /* That this thread has had. */
+static _Thread_local int largest_team, last_team; /* Sizes of this thread's teams so far. */
+static _Thread_local bool is_cramped;             /* Its team has too few processors. */
 
 static void after_fork_in_child(void)
 {
@@ -58,7 +66,7 @@ __attribute__((constructor)) static void watch_forks(void)
 
 static bool needs_deputy(void)
 {
-    return omp_in_parallel() || (forked && gettid() == getpid());
+    return is_cramped || omp_in_parallel() || (forked && gettid() == getpid());
 }
 
 int team_size(int wanted)
@@ -84,25 +92,49 @@ static void share_mode(bool shares)
     }
 }
 
-/* Lets the calling thread run on those processors too, and returns those that it had. */
-static cpu_set_t unpin(const cpu_set_t *processors)
+/* Empty if the system does not say. */
+static cpu_set_t own_processors(void)
 {
-    cpu_set_t own = {0}, all = *processors;
-    if (sched_getaffinity(0, sizeof own, &own) == 0) {
-        CPU_OR(&all, &all, &own);
-        sched_setaffinity(0, sizeof all, &all);
-    }
+    cpu_set_t own = {0};
+    sched_getaffinity(0, sizeof own, &own);
     return own;
+}
+
+/* Lets the calling thread run on those processors too. */
+static void unpin(const cpu_set_t *processors)
+{
+    cpu_set_t all = own_processors();
+    CPU_OR(&all, &all, processors);
+    sched_setaffinity(0, sizeof all, &all);
 }
 
 /* New threads inherit their creator's processors. And under OMP_PROC_BIND, libgomp pins any thread
  * at its first region, which the application may never have meant for this one. */
-static void start_team(const cpu_set_t *processors)
+static void start_team(const struct errand *e)
 {
-    const cpu_set_t own = unpin(processors);
-    share_mode(true);
-    share_mode(false);
+    const cpu_set_t own = own_processors();
+    cpu_set_t teams = own;
+    unpin(e->processors);
+#pragma omp parallel
+    if (omp_get_thread_num() > 0) {
+        const cpu_set_t members = own_processors();
+#pragma omp critical
+        CPU_OR(&teams, &teams, &members);
+    }
     sched_setaffinity(0, sizeof own, &own);
+    is_cramped = CPU_COUNT(&teams) < min64(e->threads, CPU_COUNT(e->processors));
+}
+
+/* Undoes OpenMP's binding of the deputy's team. libgomp replaces the threads that a small region
+ * leaves out, so any errand may find new ones. */
+static void unbind_team(const cpu_set_t *processors)
+{
+    static _Thread_local bool is_unbound;
+#pragma omp parallel
+    if (!is_unbound) {
+        unpin(processors);
+        is_unbound = true;
+    }
 }
 
 /* libgomp ends the process if it cannot start a thread, so they are tried first, and then started
@@ -118,7 +150,9 @@ static void run_here(struct errand *e)
     omp_set_dynamic(false);
     omp_set_max_active_levels(levels ? levels : 1);
     if (grows)
-        start_team(e->processors);
+        start_team(e);
+    if (e->is_deputed && omp_get_proc_bind() != omp_proc_bind_false)
+        unbind_team(e->processors);
     const bool shares_mode = e->threads > 1 && e->backend->flush_denormals;
     if (shares_mode)
         share_mode(true);
@@ -142,7 +176,7 @@ static void *serve(void *unused)
 {
     for (;;) {
         await(&deputy.begin);
-        if (!largest_team) /* Its first errand. It has the processors of whoever sent that. */
+        if (!largest_team) /* At its first errand, it has only the sender's processors. */
             unpin(deputy.errand->processors);
         fesetmode(&deputy.errand->mode);
         run_here(deputy.errand);
@@ -170,7 +204,7 @@ static void run_on_deputy(struct errand *errand)
 /* The team is always whole, since libgomp ends the threads that a smaller one omits. */
 static bool run_workers(int workers, void (*work)(void *job, int worker), void *job)
 {
-    if (workers > last_team)
+    if (workers > last_team || is_cramped)
         return false;
 #pragma omp parallel num_threads(last_team)
     for (int worker = omp_get_thread_num(); worker < workers; worker += omp_get_num_threads())
@@ -181,8 +215,8 @@ static bool run_workers(int workers, void (*work)(void *job, int worker), void *
 opd_status team_run(const opd_backend *backend, const cpu_set_t *processors, int threads,
                     void (*work)(void *arg), void *arg)
 {
-    struct errand errand = {backend, processors, threads, work, .arg = arg};
     const bool deputes = threads > 1 && needs_deputy();
+    struct errand errand = {backend, processors, threads, work, arg, .is_deputed = deputes};
     (deputes ? run_on_deputy : run_here)(&errand);
     if (!errand.done)
         return backend->host->fail(OPD_DEVICE_FAILURE,
