@@ -13,11 +13,9 @@
 static opd_context *context;
 static int passed, failed;
 
-/* Cases that contradict the specification's text, each with the reason. */
-static const char *const skipped[] = {
-    "test_maxunpool_export_with_output_shape",
-    "indices count the elements of MaxPool's input, which has output_shape; it takes a smaller one",
-    NULL};
+/* This case contradicts the specification's text: its indices count the elements of a smaller
+ * tensor than MaxPool's input, which has output_shape. */
+static const char skipped[] = "test_maxunpool_export_with_output_shape/";
 
 struct trial {
     struct scope scope;
@@ -102,12 +100,9 @@ static int visit(const char *path, const struct stat *status, int kind, struct F
     if (strcmp(path + walk->base, "model.onnx") != 0)
         return 0;
     char *folder = strndup(path, (size_t)walk->base - 1);
-    const char *const *skip = skipped;
-    while (*skip && strcmp(strrchr(folder, '/') ? strrchr(folder, '/') + 1 : folder, *skip) != 0)
-        skip += 2;
     struct trial trial = {{.context = context}, .folder = folder};
-    if (*skip) {
-        printf("SKIP %s: %s\n", skip[0], skip[1]);
+    if (strstr(path, skipped)) {
+        printf("SKIP %s: it contradicts the specification\n", folder);
     } else if (attempt(run_case, &trial) == OPD_OK) {
         passed++;
     } else {

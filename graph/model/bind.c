@@ -1,50 +1,104 @@
 #include "ir.h"
 
-#include <stdio.h>
 #include <string.h>
 
-const opd_op_info *find_op(const opd_context *context, const char *name)
+const char *own_name(const opd_op_info *op)
 {
-    const opd_op_info *const *info = opd_context_describe(context)->ops;
-    while (*info && strcmp((*info)->name, name) != 0)
-        info++;
-    return *info;
+    const char *colon = strchr(op->name, ':');
+    return colon ? colon + 1 : op->name;
+}
+
+bool is_plugins(const opd_op_info *op)
+{
+    return strcmp(op->backend, "opdock") != 0;
+}
+
+const opd_op_info *find_op(const opd_context *context, const char *backend, const char *name)
+{
+    const opd_op_info *found = NULL;
+    for (const opd_op_info *const *op = opd_context_describe(context)->ops; *op; op++) {
+        if (strcmp(own_name(*op), name) != 0)
+            continue;
+        if (strcmp((*op)->backend, backend) == 0)
+            return *op;
+        found = found && is_plugins(*op) ? found : *op;
+    }
+    return found;
 }
 
 const opd_op_info *op_of(const opd_context *context, const struct node *node)
 {
-    const opd_op_info *info = find_op(context, node->op);
-    /* The importers and the passes mean the standard operator, even if a plugin has its name. */
-    return node->foreign || !info->replaces ? info : info->replaces;
+    return node->foreign ? node->foreign : find_op(context, "opdock", node->op);
 }
 
-struct text input_slot(const opd_op_info *info, int index)
+bool has_true_shape(const opd_op_info *op, int slot)
 {
-    int i = 0;
-    while (i < index && info->inputs[i] && !(info->inputs[i]->flags & OPD_SLOT_REPEATED))
-        i++;
-    if (!info->inputs[i])
-        refuse("%s has only %d inputs", info->name, i);
-    struct text text;
-    if (info->inputs[i]->flags & OPD_SLOT_REPEATED)
-        snprintf(text.chars, sizeof text.chars, "%s%d", info->inputs[i]->name, index - i);
-    else
-        *stpncpy(text.chars, info->inputs[i]->name, sizeof text.chars - 1) = '\0';
-    return text;
+    return op->outputs[slot + 1] && op->outputs[slot + 1]->flags & OPD_SLOT_TRUE_SHAPE;
 }
 
-void bind_node(opd_op *op, const opd_op_info *info, const struct node *node)
+const opd_slot *input_slot(const opd_op_info *op, int input)
 {
+    const opd_slot *const *slot = op->inputs;
+    while (input-- > 0 && *slot && !((*slot)->flags & OPD_SLOT_REPEATED))
+        slot++;
+    return *slot;
+}
+
+const opd_attr *declared_attr(const opd_op_info *op, const char *name)
+{
+    const opd_attr *const *attr = op->attrs;
+    while (*attr && strcmp((*attr)->name, name) != 0)
+        attr++;
+    return *attr;
+}
+
+static opd_status bind_attr(opd_op *op, const struct attr *attr)
+{
+    if (attr->tensor)
+        return opd_op_set_tensor_attr(op, attr->name, &attr->tensor->desc,
+                                      attr->tensor->blob->data);
+    return attr->text    ? opd_op_set(op, attr->name, attr->text)
+           : attr->texts ? opd_op_set_texts(op, attr->name, attr->count, attr->texts)
+           : attr->ints  ? opd_op_set_ints(op, attr->name, attr->count, attr->ints)
+                         : opd_op_set_floats(op, attr->name, attr->count, attr->floats);
+}
+
+opd_op *bind_node(struct scope *scope, const struct node *node, opd_layout layout, weigher *weigh,
+                  const void *user)
+{
+    const opd_op_info *info = op_of(scope->context, node);
+    opd_op *op = scope_op(scope, info->name);
     for (const struct attr *attr = node->attrs; attr; attr = attr->next)
-        must(attr->text   ? opd_op_set(op, attr->name, attr->text)
-             : attr->ints ? opd_op_set_ints(op, attr->name, attr->count, attr->ints)
-                          : opd_op_set_floats(op, attr->name, attr->count, attr->floats));
+        must(bind_attr(op, attr));
     for (int i = 0; i < node->input_count; i++) {
-        if (!node->inputs[i])
+        const struct value *input = node->inputs[i];
+        if (!input)
             continue;
-        const opd_desc desc = desc_of(node->inputs[i]);
-        must(opd_op_set_tensor(op, input_slot(info, i).chars, &desc));
+        const opd_slot *slot = input_slot(info, i);
+        const int last = count_pointers(info->inputs) - 1;
+        if (!slot)
+            refuse("%s has only %d inputs", info->name, last + 1);
+        const char *name = slot->flags & OPD_SLOT_REPEATED
+                               ? scope_print(scope, "%s%d", slot->name, i - last)
+                               : slot->name;
+        const opd_desc desc = desc_of(input);
+        must(weigh && is_constant(input) ? opd_op_set_weights(op, name, weigh(user, input, &desc))
+                                         : opd_op_set_tensor(op, name, &desc));
     }
+    for (int i = 0; i < node->output_count; i++) {
+        if (!node->outputs[i])
+            continue;
+        opd_desc desc = desc_of(node->outputs[i]);
+        desc.layout = has_true_shape(info, i) ? OPD_ROW_MAJOR : layout;
+        must(opd_op_set_tensor(op, info->outputs[i]->name, &desc));
+    }
+    return op;
+}
+
+opd_weights *borrowed_weights(const void *user, const struct value *value, const opd_desc *desc)
+{
+    struct scope *scope = (struct scope *)user;
+    return scope_weights(scope, desc, blob_data(value->blob, scope) + value->offset, OPD_BORROW);
 }
 
 ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start)

@@ -9,7 +9,7 @@
 struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int64_t *dims);
 #define RESHAPE_TO(g, x, ...) \
     reshape((g), (x), COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
-/* Adds axes of size 1, so that it has `rank` and its own start at `axis`. */
+/* Adds axes of size 1 around those of `x`, which then start at `axis`, up to `rank` in all. */
 struct value *align_at(struct graph *g, struct value *x, int rank, int axis);
 struct value *permute(struct graph *g, struct value *x, const int *order);
 /* `count` elements along one axis. A step of 0 repeats one. */
@@ -26,7 +26,7 @@ struct value *flattened(struct graph *g, struct value *x);
 struct value *transposed(struct graph *g, struct value *x);
 struct value *concat(struct graph *g, struct value *const *pieces, int count, int axis);
 
-/* ---- build_math.c. Functions go by their attributes' names. ---- */
+/* ---- build_math.c. A `function` is a choice of the operator's attribute of that name. ---- */
 
 void need_type(const struct value *x, opd_dtype dtype);
 /* function(a, b) + bias, which may be NULL. */
@@ -51,7 +51,7 @@ struct value *compare(struct graph *g, const char *function, struct value *a, st
 struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b);
 struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no);
 struct value *filled(struct graph *g, const opd_desc *desc, double number);
-/* Of matrices, whose leading axes broadcast. Integers wrap. */
+/* The product of matrices, whose leading axes broadcast. Integers wrap. */
 struct value *product(struct graph *g, struct value *a, struct value *b);
 opd_desc product_shape(const struct value *a, const struct value *b);
 /* The most products of bytes, less their zero points, that always sum within 32 bits. */
@@ -65,10 +65,10 @@ struct value *steps_of(struct graph *g, int64_t count, int64_t step);
  * at each place along its middle axis. */
 struct value *numbers_along(struct graph *g, struct value *places, int64_t size);
 struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis);
-/* `function` is scatter's. `updates` has the elements of what gather would give, in any shape. */
+/* Along axis 0. `updates` has as many elements as gather would give, in any shape. */
 struct value *scatter(struct graph *g, const char *function, struct value *x, struct value *indices,
                       struct value *updates);
-/* Returns the values. */
+/* Returns the k largest or smallest values, and sets `indices` to their places. */
 struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool smallest,
                     struct value **indices);
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-/* A long list is the sum of two short ones, so it need not be a constant. */
+/* A long list is computed from two short tables, so that it need not be held as a constant. */
 struct value *steps_of(struct graph *g, int64_t count, int64_t step)
 {
     enum { LONGEST_TABLE = 1 << 16 };
@@ -38,14 +38,12 @@ static opd_desc picked_shape(const struct value *x, const struct value *indices,
     return shape_of(x->desc.dtype, rank, dims);
 }
 
-/* One constant index is a view. */
+/* With one constant index, the result is a view. */
 struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis)
 {
     const opd_desc result = picked_shape(x, indices, axis);
     const int64_t size = x->desc.dims[axis];
-    const int64_t index = is_constant(indices) && opd_element_count(&indices->desc) == 1
-                              ? constant_int(indices, 0)
-                              : size;
+    const int64_t index = is_number(indices) ? constant_int(indices, 0) : size;
     if (index >= -size && index < size)
         return reshape(g, slice(g, x, axis, index < 0 ? index + size : index, 1, 1), result.rank,
                        result.dims);

@@ -99,7 +99,7 @@ static struct value *pool_globally(struct graph *g, const char *mode, struct val
     return node_emit(g, node, &result);
 }
 
-/* Any axes but an image's own become the width of one, whose channels are the others. */
+/* A global pool, over an image whose width is the reduced axes and whose channels are the rest. */
 static struct value *average(struct graph *g, struct value *x, unsigned axes,
                              const opd_desc *result)
 {
@@ -213,7 +213,7 @@ opd_desc product_shape(const struct value *a, const struct value *b)
     return result;
 }
 
-/* To `matmul`, bytes are quantized numbers, so plain ones go through s32. */
+/* `matmul` takes u8 and s8 for quantized numbers, so plain bytes are multiplied as s32. */
 struct value *product(struct graph *g, struct value *a, struct value *b)
 {
     const opd_dtype dtype = a->desc.dtype;

@@ -128,7 +128,7 @@ static struct value *sliced_from(const struct value *piece, int axis, int64_t *s
                : NULL;
 }
 
-/* Neighbours that were split apart are one piece again. */
+/* Adds an input to a concatenation. Neighbouring slices of one tensor become a single slice. */
 static void add_piece(struct graph *g, struct node *node, struct value *piece)
 {
     const int axis = node->axis;

@@ -13,10 +13,10 @@ struct blob {
     const struct file *file;
     int64_t position;
     size_t bytes;
-    bool permanent;         /* It is the model's. Any other is one scope_block. */
+    bool permanent;         /* It belongs to the model. Otherwise `data` is a scope_block. */
     struct handle *handles; /* One for each view of it that has been asked for. */
     struct blob *twin;      /* The model's blob with the same bytes, once that is known. */
-    struct blob *next;      /* In its bucket. */
+    struct blob *next;      /* The next in its bucket of `struct derived`. */
 
     /* For a recipe: */
     void (*compute)(const struct blob *blob, void *to);
@@ -29,18 +29,19 @@ struct blob {
 struct derived {
     struct blob *buckets[1024]; /* By content. */
     struct lru recipes;         /* By how they are made. None is ever removed. */
-    /* 0 to 255. Tables for `lookup` follow from it, and so are kept as recipes' results are. */
+    /* The bytes 0 to 255. Tables for `lookup` are computed from them, so those become recipes. */
     struct blob every_byte;
+    struct list warned_of; /* opd_op_info: the plugins' operators that have been passed over. */
 };
 
-/* Its bytes in memory, which is that of `scope` if they have to be read. */
+/* The blob's bytes. If they have to be read or computed first, their memory is `scope`'s. */
 const char *blob_data(const struct blob *blob, struct scope *scope);
-/* Some of them, under the model's lock. A recipe's result then stays. */
+/* Copies some of the bytes. It needs the model's lock, as it keeps a recipe's result for good. */
 void blob_read(struct blob *blob, int64_t position, void *to, size_t bytes);
 /* The model's blob with these bytes. If it has none, the block moves from `temp` to `model`. */
 struct blob *blob_keep(struct blob *blob, struct derived *derived, struct scope *temp,
                        struct scope *model);
-/* For a view of a permanent blob. */
+/* The model's one handle for this view of a permanent blob. */
 opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *desc,
                           struct scope *model);
 /* A handle that belongs to `scope`. */

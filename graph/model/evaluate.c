@@ -27,22 +27,14 @@ static void compute(void *arg)
 {
     struct evaluation *e = arg;
     const struct node *node = e->node;
-    const opd_op_info *info = op_of(e->scope.context, node);
     const void *inputs[OPD_MAX_SLOTS] = {NULL};
-    opd_op *op = scope_op(&e->scope, info->name);
-    bind_node(op, info, node);
+    /* A plugin's schema or kernel may need to know that its inputs are constant. */
+    opd_op *op = bind_node(&e->scope, node, OPD_ROW_MAJOR, node->foreign ? borrowed_weights : NULL,
+                           &e->scope);
     must(opd_op_set_precision(op, OPD_F32)); /* It runs once, so bf16 would gain nothing. */
-    void *outputs[OPD_MAX_SLOTS] = {NULL};
-    for (int i = 0; i < node->output_count; i++) {
-        if (!node->outputs[i])
-            continue;
-        const opd_desc result = desc_of(node->outputs[i]);
-        must(opd_op_set_tensor(op, info->outputs[i]->name, &result));
-        outputs[i] = e->results[i];
-    }
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; !node->foreign && i < node->input_count; i++)
         inputs[i] = data_of(node->inputs[i], &e->scope);
-    run_once(op, inputs, outputs, e->scope.context);
+    run_once(op, inputs, e->results, e->scope.context);
 }
 
 /* A reshape is a concatenation of one piece. */

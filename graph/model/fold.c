@@ -45,7 +45,7 @@ bool fold(struct graph *g, const struct node *node)
     if (!constant)
         return false;
     if (!fold_view(node)) {
-        enum { SHAPE_BYTES = 128 }; /* Shapes must fold, whatever else has. */
+        enum { SHAPE_BYTES = 128 }; /* Shapes must fold even after the budget is spent. */
         const size_t bytes = output_bytes(node) > SHAPE_BYTES ? output_bytes(node) : 0;
         if (bytes > g->fold_budget)
             return false;

@@ -97,7 +97,8 @@ struct node *node_new(struct graph *g, enum node_kind kind, int inputs)
                           inputs,
                           1,
                           .inputs = NEW(g->scope, struct value *, inputs),
-                          .outputs = NEW(g->scope, struct value *, 1)};
+                          .outputs = NEW(g->scope, struct value *, 1),
+                          .remark = g->remark};
     return node;
 }
 
@@ -169,6 +170,12 @@ struct attr *node_attr(const struct node *node, const char *name)
     while (attr && strcmp(attr->name, name) != 0)
         attr = attr->next;
     return attr;
+}
+
+bool has_text(const struct node *node, const char *name, const char *text)
+{
+    const struct attr *attr = node_attr(node, name);
+    return attr && attr->text && strcmp(attr->text, text) == 0;
 }
 
 void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *const *descs)

@@ -21,31 +21,33 @@ struct value {
     bool per_shape;        /* A constant that would differ for other inputs. */
     int readers;
 
-    /* With this, its integers stand for real numbers. The file's own tensors never have it. */
+    /* Makes its integers stand for real numbers. The file's own tensors never have one. */
     struct quantization quantization;
     struct value *stored; /* For floats: a quantized value that stands for the very same numbers. */
 
     struct value *half; /* For f32: the f16 or bf16 value that it was widened from, or NULL. */
 
-    /* If it is `unpadded` with zeros around it: before and after each axis. */
+    /* For a result of Pad with zeros: its input, and the zeros before and after each axis. */
     struct value *unpadded;
     const int64_t (*padding)[2];
 
     /* For the schedule: */
     struct buffer *buffer;
-    int last_read;     /* The number of the last node that reads it, or a view of it. */
-    struct node *home; /* The concatenation or output that reads it last. */
+    int last_read;     /* The number of the last node that reads it or a view of it. */
+    struct node *home; /* The concatenation or output that it may be written into. */
     int64_t home_start;
-    bool at_home; /* It was written there, and needs no copy. */
+    bool at_home; /* It was written into its home, and needs no copy. */
 };
 
-/* One of `text`, `ints` and `floats` is set. */
+/* It has one kind of value: `text`, `count` of `ints`, `floats` or `texts`, or `tensor`. */
 struct attr {
     struct attr *next;
     const char *name, *text;
     int count;
     int64_t *ints;
     double *floats;
+    const char *const *texts; /* These two are only a plugin's, and belong to the model. */
+    const struct value *tensor;
 };
 
 enum node_kind {
@@ -64,8 +66,10 @@ struct node {
     bool removed;
 
     const char *op;
-    bool foreign;   /* The file named the operator itself, so no pass knows its form. */
-    bool keeps_f32; /* It stands for several nodes, and the user has kept one of them in f32. */
+    /* NULL if an importer or a pass made it, and `op` is then a standard operator. Otherwise the
+     * operator that the file or a fusion asked for, whose meaning no pass knows. */
+    const opd_op_info *foreign;
+    bool keeps_f32; /* It is a fusion, and the user has kept one of its parts in f32. */
     struct attr *attrs;
     const char *remark; /* For `explain`. */
 
@@ -75,27 +79,33 @@ struct node {
 
 struct graph {
     struct scope *scope;
-    struct list nodes;          /* Each comes after those that it reads. */
-    const char *name, *sources; /* For the nodes that are added next. */
-    const char *backends;       /* The caller's list, or NULL. */
-    size_t fold_budget;         /* The bytes that folded nodes may still take. Others run. */
-    size_t table_budget;        /* The same for constants that no node could compute at a run. */
+    struct list nodes;                   /* Each comes after those that it reads. */
+    const char *name, *sources, *remark; /* For the nodes that are added next. */
+    const char *backends;                /* The caller's list, or NULL. */
+    size_t fold_budget;                  /* The bytes left for folding. Past that, nodes run. */
+    size_t table_budget;                 /* The bytes left for constants that importers fill in. */
 
     /* The model's, for constants that all its networks share. */
     struct derived *derived;
     struct scope *model_scope;
     const struct list *precisions;
     bool per_shape;   /* The constants that are made now would differ for other inputs. */
-    bool scales_vary; /* So would a scale or zero point. */
+    bool scales_vary; /* Some scale or zero point so far would differ for other inputs. */
 
-    int64_t unroll_budget;   /* The nodes that loops may still repeat. Below 0, it has run out. */
-    struct value *noise_key; /* For `random`. It differs at each run. */
+    int64_t unroll_budget;   /* The nodes left for unrolling loops, or -1 if they ran out. */
+    struct value *noise_key; /* The input of every `random` node. It differs at each run. */
     int64_t noise_streams;
 };
 
 static inline bool is_constant(const struct value *value)
 {
     return value->blob != NULL;
+}
+
+/* A constant of one element. */
+static inline bool is_number(const struct value *value)
+{
+    return is_constant(value) && opd_element_count(&value->desc) == 1;
 }
 
 static inline struct node *node_at(const struct graph *g, int index)
@@ -105,22 +115,22 @@ static inline struct node *node_at(const struct graph *g, int index)
 
 /* ---- ir.c ---- */
 
-/* It takes the descriptor's type, shape and quantization. */
+/* A value with the descriptor's type, shape and quantization. */
 struct value *value_new(struct graph *g, const opd_desc *desc);
 /* A constant, and its memory to fill in. */
 struct value *constant_new(struct graph *g, const opd_desc *desc, void **data);
-/* One that an importer works out from shapes. It counts against the limit on constants. */
+/* The same for a constant that follows from shapes. It counts against `table_budget`. */
 struct value *constant_table(struct graph *g, const opd_desc *desc, void **data);
-/* An infinite number is an integer type's largest or smallest. */
+/* In an integer type, an infinity becomes the largest or smallest value. */
 struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number);
-/* `index` counts in row-major order. The first takes integers alone. */
+/* A constant's element, counted in row-major order. constant_int refuses floats. */
 int64_t constant_int(const struct value *value, int64_t index);
 double constant_float(const struct value *value, int64_t index);
 
-/* With room for `inputs` and one output, and not yet in the graph. */
+/* These make a node with one output. It is not in the graph until node_emit adds it. */
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs);
 struct node *node_of(struct graph *g, const char *op, struct value *first, struct value *second);
-/* The slot may be past those that it has room for. */
+/* Makes room for more inputs if the slot needs it. */
 void set_input(struct graph *g, struct node *node, int slot, struct value *value);
 void set_text(struct graph *g, struct node *node, const char *name, const char *text);
 void set_ints(struct graph *g, struct node *node, const char *name, int count, const int64_t *ints);
@@ -128,21 +138,22 @@ void set_floats(struct graph *g, struct node *node, const char *name, int count,
                 const double *floats);
 void set_int(struct graph *g, struct node *node, const char *name, int64_t value);
 void set_float(struct graph *g, struct node *node, const char *name, double value);
-/* NULL if it is not set. */
+/* NULL if the node has no such attribute. */
 struct attr *node_attr(const struct node *node, const char *name);
+bool has_text(const struct node *node, const char *name, const char *text);
 
-/* Gives it one output for each of `descs`, from the second on. A NULL leaves a slot empty. */
+/* Gives the node outputs after its first, one for each of `descs`. A NULL leaves a slot empty. */
 void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *const *descs);
 /* Adds the node, or runs it now if its inputs are constant, and returns its first output. */
 struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result);
 
-/* Another node like it, with the same inputs, and not yet in the graph. */
+/* A node with the same operator, attributes and inputs, which is not yet in the graph. */
 struct node *node_copy(struct graph *g, const struct node *node);
 
 /* ---- stored.c ---- */
 
 opd_desc quantized(const opd_desc *desc, const struct quantization *quantization);
-/* Its descriptor with its quantization. */
+/* The value's descriptor, with its quantization filled in. */
 opd_desc desc_of(const struct value *value);
 /* `shape`, with the type and quantization of `model`. */
 opd_desc stored_like(const opd_desc *shape, const struct value *model);
@@ -151,9 +162,9 @@ bool stored_alike(const struct value *a, const struct value *b);
 bool is_bytes(const struct value *value, int axis);
 enum { PER_TENSOR = -1 };
 
-/* The same integers, read another way. */
+/* The same integers under another quantization. */
 struct value *with_quantization(struct graph *g, struct value *x, const struct quantization *q);
-/* Whether it is such a change and no more. */
+/* Whether the node only changes a quantization, as those that with_quantization makes do. */
 bool is_alias(const struct node *node);
 /* To f32, from a value that has a quantization. */
 struct value *dequantized(struct graph *g, struct value *x);
@@ -177,26 +188,39 @@ void evaluate(opd_context *context, const struct node *node, void *const *result
 
 /* ---- precision.c ---- */
 
-/* It is the name itself, or a shell pattern for it. */
+/* Whether `pattern` is the name itself, or a shell pattern for it. */
 bool name_matches(const char *name, const char *pattern);
-/* 0 for the context's. */
+/* The precision that the user has set for the node, or 0 to leave it to the context. */
 opd_dtype precision_of(const struct graph *g, const struct node *node);
 
 /* ---- recipes.c ---- */
 
-/* The model's blob for the node's one result, if that follows from weights alone. Otherwise NULL.
- */
+/* The model's blob for the node's one result. NULL unless that follows from weights alone. */
 struct blob *recipe_for(struct graph *g, const struct node *node);
 
 /* ---- bind.c: from a node to an op ---- */
 
-/* NULL if the context has none of that name. */
-const opd_op_info *find_op(const opd_context *context, const char *name);
-/* A built-in operator has another name if a plugin has taken its own. */
+/* The name in its schema. `op->name` is BACKEND:NAME once another operator has taken that. */
+const char *own_name(const opd_op_info *op);
+bool is_plugins(const opd_op_info *op);
+/* That backend's operator of that name, or else the standard one, or else any. May be NULL. */
+const opd_op_info *find_op(const opd_context *context, const char *backend, const char *name);
 const opd_op_info *op_of(const opd_context *context, const struct node *node);
-struct text input_slot(const opd_op_info *info, int index);
-/* Sets the attributes, and describes the inputs. */
-void bind_node(opd_op *op, const opd_op_info *info, const struct node *node);
+/* The slot that takes a node's input of that number. NULL if there are too few. */
+const opd_slot *input_slot(const opd_op_info *op, int input);
+/* NULL if its schema has none of that name. */
+const opd_attr *declared_attr(const opd_op_info *op, const char *name);
+/* Whether the result in that output slot has a shape that follows from the data. */
+bool has_true_shape(const opd_op_info *op, int slot);
+
+/* Makes weights of a constant, whose descriptor with its quantization is `desc`. */
+typedef opd_weights *weigher(const void *user, const struct value *value, const opd_desc *desc);
+/* An op of the scope's with the node's attributes and tensors, whose outputs are in `layout`.
+ * With no `weigh`, constant inputs are described as any others are. */
+opd_op *bind_node(struct scope *scope, const struct node *node, opd_layout layout, weigher *weigh,
+                  const void *user);
+/* A weigher for a plan that does not outlast the scope that is `user`. */
+opd_weights *borrowed_weights(const void *user, const struct value *value, const opd_desc *desc);
 /* The part of a concatenation that starts at `start` along `axis`. Returns its offset. */
 ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start);
 

@@ -10,7 +10,7 @@
 /* Some of a model's nodes, which run as one network. */
 struct part {
     struct list inputs, outputs; /* opd_port */
-    /* The file's: */
+    /* The file's nodes (struct source_node), and the tensors of the ports (struct symbol). */
     struct list nodes, input_symbols, output_symbols;
 };
 

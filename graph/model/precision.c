@@ -38,7 +38,7 @@ static void add_rule(void *arg)
     must(opd_op_set_precision(r->model->anchor, r->rule.precision)); /* For its check. */
     if (r->rule.nodes && !has_node_like(r->model, r->rule.nodes))
         refuse("the model has no node with a name like '%s'", r->rule.nodes);
-    r->rule.nodes = r->rule.nodes ? scope_print(scope, "%s", r->rule.nodes) : NULL;
+    r->rule.nodes = r->rule.nodes ? scope_text(scope, r->rule.nodes) : NULL;
     list_push(&r->model->precisions, scope, KEEP(scope, r->rule));
 }
 

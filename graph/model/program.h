@@ -13,7 +13,7 @@
 #include "model.h"
 
 enum { NO_SLOT = -1 };
-/* Of all a run's loops together. */
+/* The limit on a run's iterations, in all its loops together. */
 enum { MOST_ITERATIONS = 1 << 20 };
 
 /* The inputs of a loop, and those of its body, which has the iteration's number for the first. */
@@ -27,12 +27,12 @@ struct stage {
 
     struct part part; /* A network's. */
 
-    /* A branch's or a loop's. Its own inputs are followed by each body's from outside it. */
+    /* For a branch or a loop. After its own inputs come those that each body reads from outside. */
     const char *name;
     int own_inputs;
     const struct program *bodies[2];
     bool never_breaks;           /* Only the count can end the loop, once it has begun. */
-    opd_desc number;             /* The shape of the iteration's. */
+    opd_desc number;             /* The shape in which the body gets the iteration's number. */
     const opd_desc *empty_scans; /* What its scanned outputs are after no iteration. */
 };
 

@@ -60,11 +60,13 @@ static void describe(struct key *key, const struct node *node)
 {
     const int kind[] = {node->kind, node->axis};
     KEY_ADD(key, kind);
+    add_text(key, node->foreign ? node->foreign->backend : NULL);
     add_text(key, node->op);
     for (const struct attr *attr = node->attrs; attr; attr = attr->next) {
         add_text(key, attr->name);
         add_text(key, attr->text ? attr->text : attr->ints ? "ints" : "floats");
-        KEY_ADD(key, attr->count);
+        const intptr_t others[] = {attr->count, (intptr_t)attr->texts, (intptr_t)attr->tensor};
+        KEY_ADD(key, others);
         key_add(key, attr->ints, attr->ints ? (size_t)attr->count * sizeof *attr->ints : 0);
         key_add(key, attr->floats, attr->floats ? (size_t)attr->count * sizeof *attr->floats : 0);
     }
@@ -104,14 +106,15 @@ static struct value **keep_values(struct scope *scope, struct value *const *valu
     return kept;
 }
 
-/* A copy that outlives the graph. Names of operators and attributes already do. */
+/* A copy that outlives the graph. Names of operators and attributes already do, and so do
+ * an attribute's `texts` and `tensor`. */
 static struct node keep_node(struct scope *scope, struct node node)
 {
     node.inputs = keep_values(scope, node.inputs, node.input_count);
     node.outputs = keep_values(scope, node.outputs, 1);
     for (struct attr **link = &node.attrs; *link; link = &(*link)->next) {
         struct attr *attr = *link = scope_copy(scope, *link, sizeof **link);
-        attr->text = attr->text ? scope_print(scope, "%s", attr->text) : NULL;
+        attr->text = attr->text ? scope_text(scope, attr->text) : NULL;
         attr->ints = keep(scope, attr->ints, (size_t)attr->count * sizeof *attr->ints);
         attr->floats = keep(scope, attr->floats, (size_t)attr->count * sizeof *attr->floats);
     }

@@ -84,13 +84,7 @@ struct value *quantized_like(struct graph *g, struct value *x, const struct valu
     return node_emit(g, node_of(g, "reorder", x, NULL), &result);
 }
 
-static bool has_text(const struct node *node, const char *name, const char *text)
-{
-    const struct attr *attr = node_attr(node, name);
-    return attr && attr->text && strcmp(attr->text, text) == 0;
-}
-
-/* Such a window's maximum is -infinity, which no integer stands for. */
+/* A window that lies wholly in the padding gives -infinity, which no integer stands for. */
 static bool may_have_empty_window(const struct node *pool)
 {
     const struct attr *paddings = node_attr(pool, "paddings");

@@ -7,10 +7,10 @@
 struct buffer {
     enum { IN_ARENA, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE, NOISE_KEY } kind;
     size_t at;       /* Its offset in the arena, or its number. */
-    opd_desc *desc;  /* On a device. */
-    size_t bytes;    /* In the arena, */
-    int first, last; /* and the steps during which it is alive. */
-    int last_read;   /* As a value's. */
+    opd_desc *desc;  /* Only for a buffer on a device. */
+    size_t bytes;    /* These three are only for a buffer in the arena. */
+    int first, last; /* The steps during which it is alive. */
+    int last_read;   /* The number of the last node that reads it. */
 };
 
 /* With no buffer, the slot is empty or constant. */
@@ -35,7 +35,7 @@ struct opd_network {
     size_t arena_bytes, scratch_bytes;
     const char **fixed_values; /* By input: a row-major copy of those that fix shapes. */
 
-    bool is_stage;       /* Of a session, which lends each run an arena. */
+    bool is_stage;       /* It is a stage of a session, which lends each run an arena. */
     size_t other_bytes;  /* What it holds outside its scope: plans, and its own constants. */
     atomic_long sharers; /* The references to it beyond the first: a session's cache and runs. */
     long last_run;       /* The number of the session's last run that used it. */
@@ -55,7 +55,7 @@ struct network_request {
     const void *const *values;
     const char *backends;
     bool is_stage;
-    int64_t unroll_budget;          /* As a graph's. It comes back below 0 if it has run out. */
+    int64_t unroll_budget;          /* As in struct graph. It comes back below 0 if it ran out. */
     const opd_run_options *options; /* Of the session's run that needs it, or NULL. */
 };
 
@@ -85,7 +85,7 @@ struct workspace {
     struct scope scope;
     struct workspace *next;
     void **on_device;
-    /* A stage has none of these. */
+    /* A session's stage has none of these three. */
     char *arena;
     opd_state **states;
     struct extent *extents;
@@ -109,7 +109,7 @@ struct run {
     const opd_run_options *options; /* A session's, or NULL. */
 };
 
-/* The second half of a run's first key. Its stages count on from there. */
+/* The second word of a run's noise key. A session adds 1 for each stage that it runs. */
 static inline int64_t noise_counter(long run)
 {
     return (int64_t)((uint64_t)run << 32);
@@ -123,7 +123,7 @@ static inline opd_status ask_to_go_on(const opd_run_options *options)
     return OPD_OK;
 }
 
-/* For a stage: the run has its arena, and its memory needs no checking. */
+/* Runs a session's stage, whose arena the session gives, and whose memory needs no checking. */
 opd_status run_stage(struct run *run);
 
 /* ---- ports.c ---- */

@@ -1,25 +1,22 @@
 /* Walks the graph in order, and gives each value a layout and a buffer. Kernels pick the layouts
  * of their outputs, so a value is converted only where the next kernel cannot read it. */
+#include "../passes/passes.h"
 #include "steps.h"
-
-#include <string.h>
 
 static bool is_view(const struct node *node)
 {
     return node->kind == REMAP || node->kind == RESHAPE;
 }
 
-/* Whether it reads some of each pixel's channels as fast as it would all of them. */
+/* Whether the node reads a slice of the channels as fast as it would a compact tensor. */
 static bool reads_strided(const struct node *node)
 {
-    static const char *const ops[] = {"conv2d", "pool2d", "binary", "sum"};
-    bool reads = node->kind == REMAP;
-    for (size_t i = 0; node->kind == COMPUTE && i < COUNT(ops); i++)
-        reads |= strcmp(node->op, ops[i]) == 0;
-    return reads;
+    return node->kind == REMAP || node_is(node, "conv2d", NULL) || node_is(node, "pool2d", NULL) ||
+           node_is(node, "binary", NULL) || node_is(node, "sum", NULL);
 }
 
-/* Others may read a value in its home, if they are done by then: later, that can be overwritten. */
+/* Whether `input` may be written straight into the result of `node`, its home. Any other readers
+ * must come before `node`, as the home may be overwritten after that. */
 static bool can_house(const struct node *node, const struct value *input)
 {
     if (input->readers == 1)
@@ -73,7 +70,7 @@ static void move_home(struct value *value, const struct value *piece)
     value->at_home = true;
 }
 
-/* For a value that is filled by copies, or piece by piece. The first piece picks the layout. */
+/* Gives a buffer to the result of a concatenation. The first piece to ask picks the layout. */
 static void settle_whole(const struct planner *p, struct value *whole, opd_layout layout)
 {
     enum { DEEPEST = 64 };
@@ -137,18 +134,16 @@ static opd_plan *plan_at_home(const struct planner *p, const struct node *node, 
 static const struct value *spent_input(const struct node *node, const opd_op_info *info, int number)
 {
     const opd_desc *output = &node->outputs[0]->desc;
-    const opd_slot *const *slot = info->inputs;
-    for (int i = 0; i < node->input_count && *slot; i++) {
+    for (int i = 0; i < node->input_count; i++) {
         const struct value *input = node->inputs[i];
-        bool spent = input && (*slot)->flags & OPD_SLOT_IN_PLACE && !is_constant(input) &&
-                     input->buffer->kind == IN_ARENA && input->buffer->last_read == number &&
-                     has_host_strides(&input->desc) && has_host_strides(output) &&
-                     opd_same_storage(&input->desc, output);
+        bool spent = input && input_slot(info, i)->flags & OPD_SLOT_IN_PLACE &&
+                     !is_constant(input) && input->buffer->kind == IN_ARENA &&
+                     input->buffer->last_read == number && has_host_strides(&input->desc) &&
+                     has_host_strides(output) && opd_same_storage(&input->desc, output);
         for (int j = 0; spent && j < node->input_count; j++)
             spent = j == i || !node->inputs[j] || node->inputs[j]->buffer != input->buffer;
         if (spent)
             return input;
-        slot += !((*slot)->flags & OPD_SLOT_REPEATED);
     }
     return NULL;
 }
@@ -174,24 +169,13 @@ static void settle_outputs(const struct planner *p, const struct node *node, con
     }
 }
 
-/* The kernel chooses, but a reorder's leaves that to its caller: a cast keeps channels last. */
-static opd_layout output_layout(const struct node *node)
-{
-    return strcmp(node->op, "reorder") == 0 && is_channels_last(&node->inputs[0]->desc) ? OPD_NHWC
-                                                                                        : OPD_ANY;
-}
-
 static void schedule_compute(const struct planner *p, const struct node *node, int number)
 {
     const opd_op_info *info = op_of(p->g->scope->context, node);
-    opd_op *op = op_for(p, node);
-    for (int i = 0; i < node->output_count; i++) {
-        if (!node->outputs[i])
-            continue;
-        opd_desc desc = desc_of(node->outputs[i]);
-        desc.layout = output_layout(node);
-        must(opd_op_set_tensor(op, info->outputs[i]->name, &desc));
-    }
+    /* Kernels choose their outputs' layouts, except reorder's: a cast keeps channels last. */
+    const bool keeps_layout =
+        node_is(node, "reorder", NULL) && is_channels_last(&node->inputs[0]->desc);
+    opd_op *op = op_for(p, node, keeps_layout ? OPD_NHWC : OPD_ANY);
     opd_plan *free_plan = plan_for(p, op);
     own_plan(p, free_plan);
     const opd_plan *plan = plan_at_home(p, node, op, info->outputs[0]->name, free_plan);

@@ -1,11 +1,9 @@
 #include "steps.h"
 
-#include <string.h>
-
 /* An importer's own small constants are not worth sharing, and some of them follow the shapes. */
-static opd_weights *weights_of(const struct planner *p, const struct value *value,
-                               const opd_desc *desc)
+static opd_weights *weights_of(const void *user, const struct value *value, const opd_desc *desc)
 {
+    const struct planner *p = user;
     enum { SMALL_BYTES = 64, HANDLE_BYTES = 1024 };
     opd_model *model = p->network->model;
     if (value->per_shape || (value->blob->bytes <= SMALL_BYTES && !value->blob->permanent)) {
@@ -18,19 +16,10 @@ static opd_weights *weights_of(const struct planner *p, const struct value *valu
     return blob_weights(blob, value->offset, desc, &model->scope);
 }
 
-opd_op *op_for(const struct planner *p, const struct node *node)
+opd_op *op_for(const struct planner *p, const struct node *node, opd_layout layout)
 {
-    const opd_op_info *info = op_of(p->g->scope->context, node);
-    opd_op *op = scope_op(&p->network->scope, info->name);
-    bind_node(op, info, node);
+    opd_op *op = bind_node(&p->network->scope, node, layout, weights_of, p);
     must(opd_op_set_precision(op, precision_of(p->g, node)));
-    for (int i = 0; i < node->input_count; i++) {
-        if (!node->inputs[i] || !is_constant(node->inputs[i]))
-            continue;
-        const opd_desc desc = desc_of(node->inputs[i]);
-        must(opd_op_set_weights(op, input_slot(info, i).chars,
-                                weights_of(p, node->inputs[i], &desc)));
-    }
     return op;
 }
 
@@ -55,11 +44,6 @@ int count_steps(const opd_plan *plan)
     return count;
 }
 
-static void release_plan(void *plan)
-{
-    opd_plan_destroy(plan);
-}
-
 void own_plan(const struct planner *p, opd_plan *plan)
 {
     enum { OP_BYTES = 1536 }; /* About those of the op that it was made from. */
@@ -74,10 +58,9 @@ void add_step(const struct planner *p, const struct node *node, opd_op *op, cons
         return;
     struct step *step = NEW(&network->scope, struct step, 1);
     *step =
-        (struct step){{sizeof step->info, node->name,
-                       scope_copy(&network->scope, node->sources, strlen(node->sources) + 1),
+        (struct step){{sizeof step->info, node->name, scope_text(&network->scope, node->sources),
                        op_of(p->g->scope->context, node)->name, op, plan,
-                       node->remark ? scope_print(&network->scope, "%s", node->remark) : ""},
+                       node->remark ? scope_text(&network->scope, node->remark) : ""},
                       node->input_count,
                       node->output_count,
                       NEW(&network->scope, struct operand, node->input_count + node->output_count)};
@@ -117,11 +100,11 @@ void add_copy(const struct planner *p, const struct node *node, struct value *fr
     struct value plain = *from; /* A copy moves integers, whatever they stand for. */
     plain.quantization = (struct quantization){0};
     from = &plain;
-    const struct node copy = {COMPUTE, node->name, node->sources, 1,
-                              1,       &from,      &to,           .op = "reorder"};
-    opd_op *op = op_for(p, &copy);
+    const struct node copy = {COMPUTE, node->name,      node->sources,         1, 1, &from,
+                              &to,     .op = "reorder", .remark = node->remark};
+    opd_op *op = op_for(p, &copy, OPD_ANY);
     must(opd_op_set_tensor(op, "output", &to->desc));
-    /* As with the steps that a plan adds, the caller's list is for the computing. */
+    /* The caller's list of backends is for computing, so a copy may come from any backend. */
     opd_plan *plan = plan_for(&(struct planner){p->network, p->g, NULL}, op);
     own_plan(p, plan);
     add_step(p, &copy, op, plan);

@@ -10,11 +10,11 @@ struct planner {
     const char *backends;
 };
 
-/* With the node's attributes and inputs, constants as weights. */
-opd_op *op_for(const struct planner *p, const struct node *node);
-/* The caller owns it until it goes to own_plan. */
+/* With the node's attributes and tensors: constants as weights, and outputs in `layout`. */
+opd_op *op_for(const struct planner *p, const struct node *node, opd_layout layout);
+/* The caller must destroy the plan, or hand it to the network with own_plan. */
 opd_plan *plan_for(const struct planner *p, opd_op *op);
-/* Those that every execution runs. */
+/* The steps that every execution runs, without those that worked once on weights. */
 int count_steps(const opd_plan *plan);
 /* The node's outputs must have their buffers by the time that this is called. */
 void add_step(const struct planner *p, const struct node *node, opd_op *op, const opd_plan *plan);

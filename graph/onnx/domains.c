@@ -43,7 +43,7 @@ const struct importer *standard_importer(const char *type)
     return found;
 }
 
-/* That domain also has the two conversions, for types that ONNX's once lacked. */
+/* com.microsoft has its own QuantizeLinear and DequantizeLinear, which mean what ONNX's do. */
 static const struct importer *microsoft_importer(const char *type)
 {
     const bool is_shared =
@@ -51,7 +51,7 @@ static const struct importer *microsoft_importer(const char *type)
     return is_shared ? standard_importer(type) : find_in(microsoft_importers, type);
 }
 
-/* Whatever the letter case and underscores. */
+/* Whether two names are the same but for letter case and underscores. */
 static bool is_spelling_of(const char *ours, const char *theirs)
 {
     for (;; ours++, theirs++) {
@@ -62,26 +62,66 @@ static bool is_spelling_of(const char *ours, const char *theirs)
     }
 }
 
-static bool answers_to(const opd_op_info *op, const char *domain, const char *type)
+/* Higher for an operator with a better claim to such nodes, and 0 for one that has none. */
+static int claim_of(const opd_op_info *op, const char *domain, const char *type)
 {
-    return (op->onnx_domain ? strcmp(domain_name(op->onnx_domain), domain_name(domain)) == 0
-                            : !is_standard(domain)) &&
-           (op->onnx_type ? strcmp(op->onnx_type, type) == 0 : is_spelling_of(op->name, type));
+    if (op->onnx_type ? strcmp(op->onnx_type, type) != 0 : !is_spelling_of(own_name(op), type))
+        return 0;
+    if (!op->onnx_domain)
+        return 1;
+    return strcmp(domain_name(op->onnx_domain), domain_name(domain)) == 0 ? 2 + is_plugins(op) : 0;
 }
 
-bool find_importer(const opd_context *context, struct source_node *node)
+/* Why the operator cannot run the node, whatever its tensors are. NULL if it may be able to. */
+static const char *objection(struct scope *scope, const opd_op_info *op,
+                             const Onnx__NodeProto *node)
 {
-    const char *domain = node->proto->domain, *type = or_empty(node->proto->op_type);
-    node->importer = is_standard(domain) ? standard_importer(type) : NULL;
-    if (node->importer)
-        return true;
-    for (const opd_op_info *const *op = opd_context_describe(context)->ops; *op; op++)
-        if (answers_to(*op, domain, type) &&
-            (!node->op || ((*op)->onnx_domain && !node->op->onnx_domain)))
-            node->op = *op;
-    if (node->op)
-        node->importer = &foreign_importer;
-    else if (strcmp(or_empty(domain), "com.microsoft") == 0)
-        node->importer = microsoft_importer(type);
-    return node->op && node->op->onnx_domain;
+    for (size_t i = 0; i < node->n_attribute; i++) {
+        const char *name = or_empty(node->attribute[i]->name),
+                   *kind = impossible_kind(node->attribute[i]);
+        if (kind || !declared_attr(op, name))
+            return scope_print(scope, "it takes no %s%sattribute '%.60s'", or_empty(kind),
+                               kind ? " " : "", name);
+    }
+    return node->n_input ? NULL : "it needs an input";
+}
+
+/* Whether an importer can take a node back from a plugin after the model is cut into stages. */
+static bool can_step_in(const struct importer *importer)
+{
+    return importer && importer->lower && !importer->search &&
+           (importer->kind == PLAIN_NODE || importer->kind == SHAPE_NODE);
+}
+
+bool find_importer(struct scope *scope, struct source_node *node, bool has_function)
+{
+    const char *domain = domain_name(node->proto->domain), *type = or_empty(node->proto->op_type);
+    const bool is_onnx = is_standard(domain);
+    const struct importer *ours = is_onnx                                ? standard_importer(type)
+                                  : strcmp(domain, "com.microsoft") == 0 ? microsoft_importer(type)
+                                                                         : NULL;
+    node->importer = ours = is_onnx && !ours ? unary_importer(scope, type) : ours;
+    int best = 0;
+    for (const opd_op_info *const *op = opd_context_describe(scope->context)->ops; *op; op++) {
+        const int claim = claim_of(*op, domain, type);
+        node->op = claim > best ? *op : node->op;
+        best = claim > best ? claim : best;
+    }
+    const opd_op_info *op = node->op;
+    if (!op)
+        return is_onnx && ours;
+    const char *why_not = is_onnx && !op->onnx_domain
+                              ? "its schema does not set onnx_domain = \"ai.onnx\""
+                          : ours || has_function ? objection(scope, op, node->proto)
+                                                 : NULL;
+    if (why_not) {
+        node->remark = passed_over(scope, node, why_not);
+        return is_onnx && ours;
+    }
+    if (is_plugins(op))
+        node->remark = scope_print(scope, "%s is run by %s's operator %s%s", type, op->backend,
+                                   own_name(op), ours ? ", in place of opdock's" : "");
+    node->fallback = can_step_in(ours) && is_supported(node) ? ours : NULL;
+    node->importer = &foreign_importer;
+    return op->onnx_domain;
 }

@@ -54,7 +54,9 @@ static void import_node(void *arg)
     g->per_shape = per_shape;
     for (int i = 0; i < site.input_count; i++)
         g->per_shape &= !site.in[i] || is_constant(site.in[i]);
+    g->remark = node->importer == &foreign_importer ? NULL : node->remark;
     site.out[0] = node->importer->lower(&site);
+    g->remark = NULL;
     for (int i = 0; i < site.output_count; i++) {
         if (!is_wanted(&site, i))
             continue;

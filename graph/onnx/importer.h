@@ -11,9 +11,9 @@ struct site {
     const struct source_node *node;
     const Onnx__NodeProto *proto;
     int64_t opset;
-    const char *ours; /* The importer's. */
+    const char *ours; /* The importer's word of that name. */
     int input_count, output_count;
-    struct value **in;  /* NULL where one is omitted, and for some way past the last. */
+    struct value **in;  /* NULL where one is omitted, and for SPARE_SLOTS past the last. */
     struct value **out; /* For `lower` to fill in, from the second on. */
     struct importing *importing;
 };
@@ -22,30 +22,29 @@ struct importer {
     const char *name;
     struct value *(*lower)(struct site *site); /* Returns the first output. */
     int least_inputs, most_inputs;
-    /* The attributes that it understands, with spaces between. NAME=A|B allows only those values.
-     */
+    /* The attributes that it knows, with spaces between. NAME=A|B allows only those values. */
     const char *attrs;
     const char *ours;      /* A word for `lower`, if that serves several operators. */
-    uint32_t fixed_inputs; /* A bit for each whose values it needs. */
-    uint32_t spare_inputs; /* And for each that it does without, if its type is one that we lack. */
+    uint32_t fixed_inputs; /* A bit for each input whose values it needs beforehand. */
+    uint32_t spare_inputs; /* A bit for each that it can ignore, if we lack that one's type. */
     enum {
         PLAIN_NODE,
         SHAPE_NODE,  /* It reads no value of its input. */
-        RANDOM_NODE, /* Neither does this, and its result is never constant. */
+        RANDOM_NODE, /* Its result is never constant. */
         IF_NODE,
         LOOP_NODE
     } kind;
-    /* If its result's length depends on the values: the importer of a node that goes before it, and
-     * gets its inputs. It then gets that one's outputs. */
+    /* If its result's length depends on the values, the node becomes two. This imports the first,
+     * which gets the inputs. `lower` then gets that one's outputs as its own inputs. */
     const struct importer *search;
 };
 
-/* What a search finds, with room to spare; how much of that counts; and one thing more. */
+/* A search's outputs: what it found, padded; how many it found; and what else `lower` needs. */
 enum { SEARCH_FOUND, SEARCH_COUNT, SEARCH_EXTRA, SEARCH_OUTPUTS };
 
 static inline bool needs_value(const struct source_node *node, size_t input)
 {
-    return input < node->own_inputs && input < 32 && node->importer->fixed_inputs >> input & 1;
+    return input < node->own_inputs && input < 64 && node->fixed_inputs >> input & 1;
 }
 
 static inline bool has_bodies(const struct importer *importer)
@@ -54,7 +53,7 @@ static inline bool has_bodies(const struct importer *importer)
 }
 
 enum { ANY_NUMBER = 1 << 20 };
-enum { SPARE_SLOTS = 10 }; /* More than any operator has, if it has a limit. */
+enum { SPARE_SLOTS = 10 }; /* More than the inputs or outputs of any operator with a limit. */
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
@@ -64,8 +63,21 @@ extern const struct importer window_importers[], elementwise_importers[], norm_i
     search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
     attention_importers[], control_importers[], random_importers[], integer_product_importers[],
     microsoft_importers[];
-/* For a node that names one of the context's operators. */
-extern const struct importer foreign_importer;
+
+/* ---- foreign.c ---- */
+
+/* For a node that one of the context's operators runs as it is, and for one that cuts a result of
+ * that, its first input, to the shape in its second. */
+extern const struct importer foreign_importer, cut_importer;
+/* ONNX's name for the attribute's kind, if no operator can take that kind. Otherwise NULL. */
+const char *impossible_kind(const Onnx__AttributeProto *attr);
+/* The node's attributes as its `op` gets them. */
+struct attr *read_attrs(struct scope *scope, const struct source_node *node, struct origin *origin);
+/* A remark that says why the node's `op` does not run it. */
+const char *passed_over(struct scope *scope, const struct source_node *node, const char *why);
+/* Gives that remark as a warning too, once for each operator and model. */
+void warn_once(struct derived *derived, struct scope *model, const struct source_node *node,
+               const char *remark);
 
 /* ---- domains.c ---- */
 
@@ -82,7 +94,7 @@ struct value *widened(struct graph *g, struct value *x);
 
 /* ---- control.c ---- */
 
-/* Of the iteration's number, as a Loop's body gets it. */
+/* The shape in which a Loop's body gets the iteration's number. */
 opd_desc number_shape(const struct source_node *node);
 /* The shape and type of a Loop's output number `index`, a scanned one, after no iteration. */
 opd_desc empty_scan(const struct source_node *node, size_t index);
@@ -93,7 +105,7 @@ bool never_breaks(const struct source_node *node);
 
 /* NULL if there is none. */
 const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *name);
-/* An empty string, which stands for the default. */
+/* Whether it is an empty string, which stands for the default. */
 bool is_blank(const Onnx__AttributeProto *attr);
 int64_t int_attr(const struct site *s, const char *name, int64_t otherwise);
 double float_attr(const struct site *s, const char *name, double otherwise);
@@ -106,7 +118,7 @@ struct ints {
 };
 
 struct ints ints_attr(const struct site *s, const char *name);
-/* An input that is fixed, or NULL if it is omitted. */
+/* The constant in one of the importer's `fixed_inputs`, or NULL if that is omitted. */
 const struct value *fixed(const struct site *s, int input);
 /* What older opsets have as an attribute, and newer ones as an input. `name` may be NULL. */
 struct ints ints_of(const struct site *s, int input, const char *name);
@@ -122,11 +134,16 @@ struct value *second_operand(const struct site *s);
 void need_count(struct ints ints, const char *name, int64_t count);
 void need_rank(const struct value *x, int least, int most);
 
-/* It may count from the end. */
+/* Checks an axis, which may count from the end, and returns it counted from the start. */
 int axis_in(int64_t axis, int64_t rank);
-/* Each once, or if none are given, the first `count`. */
+/* The same for a list, which may not repeat an axis. If none is given, it is 0 to count - 1. */
 struct ints axes_in(const struct site *s, struct ints axes, int64_t rank, int64_t count);
 unsigned axis_bits(struct ints axes);
+
+/* ---- elementwise.c ---- */
+
+/* For a node whose type is a function of `unary` with a capital, as Sin is. Otherwise NULL. */
+const struct importer *unary_importer(struct scope *scope, const char *type);
 
 /* ---- linear.c ---- */
 
@@ -141,7 +158,7 @@ struct value *any_product(const struct site *s, struct value *a, struct value *b
 /* `shape` gets that of the node's result. With one spatial axis, both have a height of 1. */
 struct node *convolution(const struct site *s, struct value *x, struct value *filter,
                          struct value *bias, opd_desc *shape);
-/* Takes that height away again, if `x` had none. */
+/* Takes that height away from `result` again, if the input `x` had one spatial axis. */
 struct value *like_rank_of(struct graph *g, struct value *result, const struct value *x);
 
 #endif

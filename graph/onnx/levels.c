@@ -62,7 +62,7 @@ static struct timing time_inputs(const struct levels *l, const struct source_nod
     return timing;
 }
 
-/* An If's outputs may well be known better than all of its inputs are. */
+/* For an If inside a network. An output is known as well as its two branches' results are. */
 static void time_branches(const struct levels *l, const struct source_node *node,
                           struct timing *timing)
 {

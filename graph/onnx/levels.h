@@ -1,6 +1,5 @@
 /* When each tensor is known. A node that needs the values of some data, to decide a shape or a
- * path, is one level after the node that computes it. The nodes of a level can be planned together.
- */
+ * path, is one level after the node that computes it. A level's nodes are planned together. */
 #ifndef GRAPH_ONNX_LEVELS_H
 #define GRAPH_ONNX_LEVELS_H
 
@@ -29,7 +28,7 @@ struct levels {
 struct levels levels_new(const struct source *root, struct scope *scope, bool unrolls);
 /* For a graph that is a program of its own. Returns its last level. */
 int find_levels(const struct levels *levels, const struct source *source);
-/* As opd_model_info has it. */
+/* Whether the model has several levels, or a loop: see opd_model_info.is_dynamic. */
 bool is_dynamic(const struct source *root, struct scope *scope);
 
 #endif

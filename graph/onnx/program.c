@@ -25,7 +25,7 @@ struct cutting {
     struct level {
         struct stage network;
         struct list nodes;    /* struct source_node */
-        struct list controls; /* The same, and then the stage of each. */
+        struct list controls; /* Its Ifs and Loops, each later replaced by its stage. */
         struct list slots;    /* int: those of the network's outputs. */
     } * levels;
 };
@@ -115,7 +115,7 @@ static void size_stage(struct scope *scope, struct stage *stage, int inputs, int
     stage->is_last_use = NEW(scope, bool, inputs);
 }
 
-/* The later levels are done, so its outputs are known. */
+/* Levels are finished from the last, so all that later ones read of this one is known. */
 static void finish_network(const struct cutting *g, struct level *level)
 {
     struct cutter *c = g->cutter;
@@ -214,7 +214,7 @@ static void find_last_uses(struct scope *scope, const struct program *program)
     }
 }
 
-/* `ports` is NULL, or has those of its outputs. */
+/* `ports` has the model's output ports, or is NULL for a body. */
 static struct program *cut(struct cutter *c, const struct source *source, const struct list *ports)
 {
     const int last = find_levels(&c->levels, source);

@@ -1,28 +1,29 @@
 /* Everything that a model uses and opdock lacks, in one message. */
+#include "../model/program.h"
 #include "importer.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-/* Each once, one to a line. */
+/* A list with one item to a line, and no item twice. */
 struct missing {
     char text[3600];
     bool overflowed;
+    int count; /* With those that came up again. */
 };
 
 static void add(struct missing *missing, const char *format, ...) PRINTF_LIKE(2);
 
 static void add(struct missing *missing, const char *format, ...)
 {
-    char item[160], line[sizeof(struct text) + 8];
+    char item[sizeof(struct text)], line[sizeof(struct text) + 8];
     va_list args;
     va_start(args, format);
     vsnprintf(item, sizeof item, format, args);
     va_end(args);
     const size_t length = strlen(missing->text);
     const size_t bytes = (size_t)snprintf(line, sizeof line, "\n  %s\n", printable(item).chars) + 1;
+    missing->count++;
     if (strstr(missing->text, line))
         return;
     if (length + bytes > sizeof missing->text)
@@ -83,25 +84,49 @@ static void check_operator(struct missing *missing, const struct source_node *no
     const Onnx__NodeProto *proto = node->proto;
     const bool standard = is_standard(proto->domain);
     const bool has_one_version = standard && strcmp(or_empty(proto->op_type), "Not") == 0;
+    const int before = missing->count;
     if (standard && node->opset < OLDEST_OPSET && !has_one_version)
         add(missing, "opset %" PRId64 ", where %d is the oldest", node->opset, OLDEST_OPSET);
     if (!node->importer)
         add(missing,
             standard ? "the operator %s%s" : "the operator %s of %s, which no enabled backend has",
             or_empty(proto->op_type), standard ? "" : proto->domain);
-    for (size_t i = 0; node->importer && !node->op && i < proto->n_attribute; i++)
-        check_attr(missing, node->importer, proto->attribute[i]);
+    for (size_t i = 0; node->importer && i < proto->n_attribute; i++) {
+        const Onnx__AttributeProto *attr = proto->attribute[i];
+        if (node->importer != &foreign_importer)
+            check_attr(missing, node->importer, attr);
+        else if (impossible_kind(attr))
+            add(missing, "%s's attribute %s: no operator can take a %s", proto->op_type,
+                or_empty(attr->name), impossible_kind(attr));
+    }
+    if (node->remark && node->importer != &foreign_importer && missing->count > before)
+        add(missing, "(%s)", node->remark);
 }
 
 bool is_supported(const struct source_node *node)
 {
-    struct missing missing = {"\n", false};
+    struct missing missing = {.text = "\n"};
     check_operator(&missing, node);
     for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
         for (size_t j = 0; j < node->bodies[i]->node_count; j++)
             if (!is_supported(node->bodies[i]->nodes[j]))
                 return false;
-    return !missing.text[1];
+    return !missing.count;
+}
+
+void check_arity(const struct source_node *node, const struct importer *importer)
+{
+    const size_t least = (size_t)importer->least_inputs, count = node->own_inputs;
+    const size_t outputs = node->proto->n_output;
+    if (count < least || count > (size_t)importer->most_inputs || !outputs ||
+        (outputs > 1 && !importer->lower))
+        refuse("node '%s' has %zu inputs and %zu outputs, which no %s has", node->name, count,
+               outputs, node->proto->op_type);
+    for (size_t i = importer->kind == LOOP_NODE ? LOOP_CARRIED : 0;
+         i < (importer->most_inputs == ANY_NUMBER ? count : least); i++)
+        if (!node->inputs[i])
+            refuse("node '%s' omits input %zu, which %s needs", node->name, i,
+                   node->proto->op_type);
 }
 
 static void check_tensors(struct missing *missing, const struct source_node *node)
@@ -151,16 +176,20 @@ static void check_graph(struct missing *missing, const struct source *source)
         if (source->nodes[i]->importer)
             check_tensors(missing, source->nodes[i]);
     }
-    for (size_t i = 0; i < source->graph->n_output; i++)
+    for (size_t i = 0; i < source->graph->n_output; i++) {
         check_symbol(missing, source->outputs[i]);
+        if (!source->depth &&
+            dtype_of(tensor_type(source->graph->output[i])->elem_type) == OPD_BF16)
+            add(missing, "an output of the type bfloat16"); /* NumPy has no type for it. */
+    }
 }
 
 void check_support(const struct source *root)
 {
-    struct missing missing = {"\n", false};
+    struct missing missing = {.text = "\n"};
     FOR_EACH (const struct source, graph, &root->graphs)
         check_graph(&missing, graph);
-    if (missing.text[1])
+    if (missing.count)
         give_up(opd_fail(OPD_DECLINED, "it needs what opdock does not support:%.*s%s",
                          (int)strlen(missing.text) - 1, missing.text,
                          missing.overflowed ? "\n  and more" : ""));

@@ -1,5 +1,6 @@
 /* Fused operators. A schema lists the chain that it stands for, which is matched from its last link
  * backward. Nothing outside the chain may read what lies within it. */
+#include "../../util/label.h"
 #include "passes.h"
 
 #include <locale.h>
@@ -25,13 +26,13 @@ static struct words words_of(const char *text)
     return words;
 }
 
-/* It is copied whole to try one reading, and copied back if that fails. */
+/* A match in progress. To try one reading, it is copied whole, and copied back if that fails. */
 struct match {
     struct graph *g;
     const opd_op_info *fused;
     bool skips_edges; /* It leaves out the optional links that read only the chain's inputs. */
     struct value *inputs[OPD_MAX_SLOTS];
-    uint64_t settled; /* A bit for each of those that has been met, perhaps as an empty slot. */
+    uint64_t settled; /* A bit for each of `inputs` that has been matched, even as empty. */
     struct node attrs;
     struct {
         const struct value *value;
@@ -48,7 +49,8 @@ static int slot_named(const opd_op_info *op, const char *name)
     return -1;
 }
 
-/* As the core sees it: the importer makes no difference for a depthwise convolution. */
+/* The importer makes a conv2d of every convolution, and the core then chooses the kernels of
+ * depthwise_conv2d if each channel is a group. This is the node under the name that chooses. */
 static struct node as_chosen(const struct node *node)
 {
     struct node seen = *node;
@@ -58,15 +60,25 @@ static struct node as_chosen(const struct node *node)
     return seen;
 }
 
-static bool has_op(const struct node *node, const char *op)
+/* A link means its plugin's own operator of that name, or else the standard one. */
+static bool has_op(const struct graph *g, const struct node *node, const opd_op_info *fused,
+                   int link)
 {
-    return node_is(node, op, NULL) ||
-           (node_is(node, "conv2d", NULL) && strcmp(as_chosen(node).op, op) == 0);
+    const char *name = fused->chain[link]->op, *colon = strchr(name, ':');
+    if (!node || node->kind != COMPUTE || !strstr(name, node->op))
+        return false;
+    const opd_context *context = g->scope->context;
+    const opd_op_info *meant =
+        colon ? find_op(context, label("%.*s", (int)(colon - name), name).text, colon + 1)
+              : find_op(context, fused->backend, name);
+    const struct node seen = as_chosen(node);
+    return meant == op_of(context, node) || meant == op_of(context, &seen);
 }
 
 /* ---- Attributes ---- */
 
-/* As numbers if it is numbers. One stands for any number of them. */
+/* Whether an attribute has the value that a link or a preset gives as `text`. Numbers are compared
+ * by value, and one number in `text` matches a list whose values all equal it. */
 static bool has_value(const struct attr *attr, const char *text)
 {
     if (!text || attr->text)
@@ -87,10 +99,7 @@ static bool has_value(const struct attr *attr, const char *text)
 
 static const char *preset_of(const opd_op_info *op, const char *name)
 {
-    for (const opd_attr *const *attr = op->attrs; *attr; attr++)
-        if (strcmp((*attr)->name, name) == 0)
-            return (*attr)->preset;
-    return NULL;
+    return declared_attr(op, name) ? declared_attr(op, name)->preset : NULL;
 }
 
 static bool same_attr(const struct attr *a, const struct attr *b)
@@ -109,7 +118,7 @@ static bool take_attr(struct match *m, const char *own, struct attr attr)
     const struct attr *earlier = node_attr(&m->attrs, own);
     if (earlier)
         return same_attr(earlier, &attr);
-    attr.name = scope_print(m->g->scope, "%s", own);
+    attr.name = scope_text(m->g->scope, own);
     attr.next = m->attrs.attrs;
     m->attrs.attrs = KEEP(m->g->scope, attr);
     return true;
@@ -119,6 +128,9 @@ static bool match_attrs(struct match *m, const opd_link *link, const struct node
 {
     const opd_op_info *op = op_of(m->g->scope->context, node);
     struct words listed = words_of(link->attrs);
+    for (const struct attr *attr = node->attrs; attr; attr = attr->next)
+        if (attr->texts || attr->tensor)
+            return false;
     for (int i = 0; i < listed.count; i++) {
         char *value = listed.at[i];
         const char *name = strsep(&value, "=");
@@ -132,7 +144,8 @@ static bool match_attrs(struct match *m, const opd_link *link, const struct node
     }
     for (const struct attr *attr = node->attrs; attr; attr = attr->next) {
         bool is_known = has_value(attr, preset_of(op, attr->name)) ||
-                        (strcmp(attr->name, "groups") == 0 && strcmp(link->op, node->op) != 0);
+                        (strcmp(attr->name, "groups") == 0 &&
+                         strstr(link->op, "depthwise_conv2d") && !node->foreign);
         for (int i = 0; i < listed.count; i++)
             is_known |= strcmp(listed.at[i], attr->name) == 0;
         if (!is_known)
@@ -145,7 +158,7 @@ static bool match_attrs(struct match *m, const opd_link *link, const struct node
 
 static bool match_link(struct match *m, int number, struct value *value);
 
-/* `name` is an input of link `number`. */
+/* Matches `value` to `name`, which link `number` lists among its inputs. */
 static bool match_name(struct match *m, int number, const char *name, struct value *value)
 {
     const int slot = slot_named(m->fused, name);
@@ -201,7 +214,7 @@ static bool match_link(struct match *m, int number, struct value *value)
     *m = before;
     const bool commutes = node_is(node, "binary", "add") || node_is(node, "binary", "mul");
     for (int swaps = 0; swaps <= commutes; swaps++, *m = before)
-        if (has_op(node, m->fused->chain[number]->op) && node->output_count == 1 &&
+        if (has_op(m->g, node, m->fused, number) && node->output_count == 1 &&
             match_node(m, number, node, swaps))
             return true;
     return match_without(m, number, value);
@@ -236,11 +249,8 @@ struct trial {
 static void try_to_plan(void *arg)
 {
     struct trial *t = arg;
-    const opd_op_info *info = op_of(t->scope.context, t->node);
-    opd_op *op = scope_op(&t->scope, info->name);
+    opd_op *op = bind_node(&t->scope, t->node, OPD_ROW_MAJOR, NULL, NULL);
     opd_plan *plan = NULL;
-    bind_node(op, info, t->node);
-    must(opd_op_set_tensor(op, info->outputs[0]->name, &t->node->outputs[0]->desc));
     must(opd_op_set_backends(op, t->g->backends));
     must(opd_op_set_precision(op, precision_of(t->g, t->node)));
     must(opd_plan_create(op, &plan));
@@ -259,7 +269,7 @@ static const char *backend_for(const struct graph *g, const struct node *node)
     return trial.backend;
 }
 
-/* Whether a priority line has moved another backend to the front for it. */
+/* Whether a priority line of the ini file puts another backend than this first for the node. */
 static bool is_promised(const opd_context *context, const struct node *node, const char *backend)
 {
     const struct node seen = as_chosen(node);
@@ -290,18 +300,12 @@ static bool is_welcome(const struct match *m, const char *backend)
 static bool replace(const struct match *m, struct node *last, int links)
 {
     struct graph *g = m->g;
-    struct node fused = {COMPUTE,
-                         last->name,
-                         last->sources,
-                         0,
-                         1,
-                         (struct value **)m->inputs,
-                         last->outputs,
-                         .op = m->fused->name,
-                         .foreign = true,
-                         .attrs = m->attrs.attrs};
-    while (m->fused->inputs[fused.input_count])
-        fused.input_count++;
+    struct node fused = *last;
+    fused.op = own_name(m->fused);
+    fused.foreign = m->fused;
+    fused.attrs = m->attrs.attrs;
+    fused.inputs = (struct value **)m->inputs;
+    fused.input_count = count_pointers(m->fused->inputs);
     for (int i = 0; i < links; i++)
         fused.keeps_f32 |= m->nodes[i] && precision_of(g, m->nodes[i]) == OPD_F32;
     const char *backend = backend_for(g, &fused);
@@ -310,8 +314,10 @@ static bool replace(const struct match *m, struct node *last, int links)
     fused.inputs =
         scope_copy(g->scope, m->inputs, (size_t)fused.input_count * sizeof(struct value *));
     for (int i = links - 2; i >= 0; i--)
-        if (m->nodes[i])
+        if (m->nodes[i]) {
             prepend_sources(g, &fused, m->nodes[i]->sources);
+            fused.remark = fused.remark ? fused.remark : m->nodes[i]->remark;
+        }
     *last = fused;
     return true;
 }
@@ -321,10 +327,8 @@ void fuse_chain(struct graph *g, struct node *node)
     if (node->outputs[0]->quantization.count)
         return;
     for (const opd_op_info *const *op = opd_context_describe(g->scope->context)->ops; *op; op++) {
-        int links = 0;
-        while ((*op)->chain && (*op)->chain[links])
-            links++;
-        if (!links || !has_op(node, (*op)->chain[links - 1]->op))
+        const int links = (*op)->chain ? count_pointers((*op)->chain) : 0;
+        if (!links || !has_op(g, node, *op, links - 1))
             continue;
         const struct node *refused[MOST_LINKS] = {0};
         for (int skips_edges = 0; skips_edges < 2; skips_edges++) {

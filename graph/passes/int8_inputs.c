@@ -96,7 +96,7 @@ void scale_sums(struct graph *g, struct node *node)
 
 /* ---- The bias and the residual ---- */
 
-/* Quantizers give it the scale of the sums, so that it can add to them as it is. */
+/* Whether an s32 bias has the scale of the sums, as quantizers give it, and so adds as it is. */
 static bool is_whole_bias(const struct node *layer, const struct value *bias)
 {
     const struct quantization *own = &bias->quantization, *filter = &layer->inputs[1]->quantization;

@@ -6,13 +6,11 @@ enum { DEEPEST = 8 }; /* Views and concatenations that a quantization moves back
 
 static bool has_clamp_at_most(const struct node *node)
 {
-    const struct node activation = {COMPUTE, .op = "activation", .attrs = node->attrs};
-    return !node_attr(node, "activation") || node_is(&activation, "activation", "relu") ||
-           node_is(&activation, "activation", "relu6") ||
-           node_is(&activation, "activation", "clip");
+    return !node_attr(node, "activation") || has_text(node, "activation", "relu") ||
+           has_text(node, "activation", "relu6") || has_text(node, "activation", "clip");
 }
 
-/* Other than a layer's. */
+/* Whether a node that is no layer can read its inputs' bytes and write bytes like `model`'s. */
 static bool has_int8_form(const struct node *node, const struct value *model)
 {
     const struct value *first = node->inputs[0]->stored;
@@ -23,7 +21,7 @@ static bool has_int8_form(const struct node *node, const struct value *model)
         return is_bytes(node->inputs[1]->stored, PER_TENSOR) && !node->inputs[OPD_BINARY_BIAS] &&
                has_clamp_at_most(node);
     if (node_is(node, "pool2d", NULL) || node_is(node, "pool3d", NULL))
-        return first->desc.dtype == model->desc.dtype && node_attr(node, "mode")->text[0] == 'a';
+        return first->desc.dtype == model->desc.dtype && has_text(node, "mode", "avg");
     return node_is(node, "softmax", NULL) ||
            (node_is(node, "resize", NULL) && stored_alike(first, model));
 }
@@ -38,7 +36,7 @@ static struct value *emit_like(struct graph *g, struct node *copy, const struct 
 static struct value *in_integers(struct graph *g, struct value *x, const struct value *model,
                                  int depth);
 
-/* It is worth it if any of the inputs can be had in integers. */
+/* Makes a node that only picks among its inputs work on bytes, if any input can be had so. */
 static struct value *pick_integers(struct graph *g, const struct node *node,
                                    const struct value *model, int depth)
 {

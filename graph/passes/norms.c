@@ -6,8 +6,6 @@
  */
 #include "passes.h"
 
-#include <string.h>
-
 static const struct node *binary_for(const struct value *value, const char *function)
 {
     return value && is_bare_binary(value->producer, function) ? value->producer : NULL;
@@ -21,7 +19,7 @@ static struct value *averaged(struct value *mean, const opd_desc *shape)
     kept.dims[kept.rank - 1] = 1;
     const struct node *pool = without_reshapes(mean)->producer;
     if (!opd_same_shape(&mean->desc, &kept) || !node_is(pool, "pool2d", NULL) ||
-        !node_attr(pool, "global") || strcmp(node_attr(pool, "mode")->text, "avg") != 0 ||
+        !node_attr(pool, "global") || !has_text(pool, "mode", "avg") ||
         opd_span(&pool->inputs[0]->desc, 2, 4) != shape->dims[shape->rank - 1])
         return NULL;
     return without_reshapes(pool->inputs[0]);

@@ -7,18 +7,14 @@ bool node_is(const struct node *node, const char *op, const char *detail)
 {
     if (!node || node->kind != COMPUTE || node->foreign || strcmp(node->op, op) != 0)
         return false;
-    const struct attr *attr = node_attr(node, strcmp(op, "activation") ? "function" : op);
-    return !detail || (attr && attr->text && strcmp(attr->text, detail) == 0);
+    return !detail || has_text(node, strcmp(op, "activation") ? "function" : op, detail);
 }
 
 bool is_layer(const struct node *node)
 {
-    static const char *const ops[] = {"conv2d", "conv3d", "conv2d_transpose", "conv3d_transpose",
-                                      "matmul"};
-    bool linear = false;
-    for (size_t i = 0; i < COUNT(ops); i++)
-        linear |= node_is(node, ops[i], NULL);
-    return linear;
+    return node_is(node, "conv2d", NULL) || node_is(node, "conv3d", NULL) ||
+           node_is(node, "conv2d_transpose", NULL) || node_is(node, "conv3d_transpose", NULL) ||
+           node_is(node, "matmul", NULL);
 }
 
 int channel_axis(const struct node *layer)
@@ -60,11 +56,6 @@ struct value *without_reshapes(struct value *value)
     return value;
 }
 
-bool is_number(const struct value *value)
-{
-    return is_constant(value) && opd_element_count(&value->desc) == 1;
-}
-
 bool may_be_whole(const struct value *filter)
 {
     enum { SAMPLES = 61 };
@@ -97,6 +88,7 @@ void absorb(struct graph *g, struct node *node, struct node *source)
     *node = *source;
     node->sources = own.sources;
     node->outputs = own.outputs;
+    node->remark = node->remark ? node->remark : own.remark;
     source->removed = true;
 }
 
@@ -156,7 +148,7 @@ static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *
         struct node *node = nodes.items[i];
         g->name = node->name;
         g->sources = node->sources;
-        if (node->kind == COMPUTE && !node->foreign)
+        if (node->kind == COMPUTE && (!node->foreign || pass == fuse_chain))
             pass(g, node);
         list_push(&g->nodes, g->scope, node);
     }

@@ -1,6 +1,6 @@
 /* Rewrites of a graph. Each looks at one node, with every value's `readers` up to date. */
-#ifndef GRAPH_PASSES_H
-#define GRAPH_PASSES_H
+#ifndef GRAPH_PASSES_PASSES_H
+#define GRAPH_PASSES_PASSES_H
 
 #include "../model/build.h"
 
@@ -30,26 +30,25 @@ void remark_on_floats(struct graph *g);
 
 /* ---- For the passes ---- */
 
-/* `detail` is NULL, or its function or activation. False for a NULL node. */
+/* Whether the node, which may be NULL, is that standard operator as an importer or pass made it.
+ * Unless `detail` is NULL, that must be its function or activation. */
 bool node_is(const struct node *node, const char *op, const char *detail);
 /* A convolution or product. */
 bool is_layer(const struct node *node);
-/* Where its output has the channels, and where its filter does unless it is transposed. */
+/* The axis of the output channels in a layer's output, and in a filter that is not transposed. */
 int channel_axis(const struct node *layer);
 int filter_axis_of(const struct node *layer);
 bool is_int8(const struct node *layer);
-/* One whose output is f32. */
+/* A layer whose output is f32, so that a bias, residual and activation can be fused into it. */
 bool takes_epilogue(const struct node *node);
-/* One to which nothing has been added but a bias. */
+/* Such a layer with no residual or activation yet. */
 bool is_linear(const struct node *node);
 /* A `binary` with no bias or activation. `function` may be NULL for any. */
 bool is_bare_binary(const struct node *node, const char *function);
-/* A constant of one element. */
-bool is_number(const struct value *value);
 /* Whether a constant filter of floats holds only whole numbers, as far as a sample shows. Such a
  * one counts, selects and cancels exactly, and would not once a factor had gone into it. */
 bool may_be_whole(const struct value *filter);
-/* What it is a reshape of, or itself. */
+/* The value before any reshapes that made this one. */
 struct value *without_reshapes(struct value *value);
 /* The node that makes `value`, if only one node reads that. Otherwise NULL. */
 struct node *sole_source(const struct value *value);

@@ -1,8 +1,5 @@
-/* What a run hands to its caller. It may be kept for long, so it refers to nothing of the model's.
- */
+/* What a run hands to its caller. It may outlive the model, so it refers to nothing there. */
 #include "visit.h"
-
-#include <string.h>
 
 struct output_ports {
     struct scope scope;
@@ -27,18 +24,13 @@ static void release_ports(void *object)
     opd_op_destroy(anchor);
 }
 
-static const char *copy_text(struct scope *scope, const char *text)
-{
-    return scope_copy(scope, text, strlen(text) + 1);
-}
-
 static opd_port copy_port(struct scope *scope, const opd_port *port)
 {
     const int rank = port->desc->rank > 0 ? port->desc->rank : 0;
     const char **dim_names = NEW(scope, const char *, rank + 1);
     for (int i = 0; i < rank; i++)
-        dim_names[i] = copy_text(scope, port->dim_names[i]);
-    return (opd_port){sizeof *port, copy_text(scope, port->name), .dim_names = dim_names};
+        dim_names[i] = scope_text(scope, port->dim_names[i]);
+    return (opd_port){sizeof *port, scope_text(scope, port->name), .dim_names = dim_names};
 }
 
 struct output_ports *output_ports_new(const opd_model *model, struct scope *owner)

@@ -29,8 +29,7 @@ static void create(void *arg)
     struct creation *c = arg;
     opd_session *session = c->made = NEW(&c->scope, opd_session, 1);
     session->model = c->model;
-    session->backends =
-        c->options.backends ? scope_print(&c->scope, "%s", c->options.backends) : NULL;
+    session->backends = c->options.backends ? scope_text(&c->scope, c->options.backends) : NULL;
     session->ports = output_ports_new(c->model, &c->scope);
     session->unrolled = program_of(c->model, &c->scope, true);
     session->looping =

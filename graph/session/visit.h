@@ -5,7 +5,7 @@
 #include "../model/program.h"
 #include "cache.h"
 
-/* One thread's, for the tensors inside any network. It only grows. */
+/* One thread's memory for the tensors inside whichever network it runs. It only grows. */
 struct run_arena {
     struct scope scope;
     struct run_arena *next; /* While it is idle. */
@@ -13,7 +13,7 @@ struct run_arena {
     size_t bytes;
 };
 
-/* It starts a block of the visit's scope. Unless it is the caller's, its data follows there. */
+/* A tensor between stages. It starts a scope_block, where its data follows unless the caller's. */
 struct tensor {
     opd_desc desc;
     void *data;
@@ -33,7 +33,7 @@ struct visit {
     struct key key;       /* Used again for each stage. */
     opd_network *network; /* A reference to the one that is running, or NULL. */
     int64_t iterations;
-    bool cannot_unroll; /* Why it gave up, if a loop was too long for a network. */
+    bool cannot_unroll; /* The run gave up because a loop was too long for a network. */
 };
 
 /* ---- tensors.c. A NULL tensor may be held and dropped. ---- */
@@ -57,7 +57,7 @@ struct output_ports *output_ports_new(const opd_model *model, struct scope *owne
 opd_results *results_new(struct visit *v, struct scope *scope, struct output_ports *ports,
                          struct tensor *const *tensors);
 
-/* These borrow their inputs, and give each output a reference. */
+/* The functions below borrow their inputs, and give each output a reference. */
 
 /* ---- stages.c ---- */
 

@@ -20,7 +20,7 @@ struct file *file_open(struct scope *scope, const char *path, const char *what)
 {
     static const char lfs[] = "version https://git-lfs";
     struct file *file = NEW(scope, struct file, 1);
-    *file = (struct file){-1, .what = scope_print(scope, "%s", what)};
+    *file = (struct file){-1, .what = scope_text(scope, what)};
     scope_own(scope, file, close_file);
     file->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat status;

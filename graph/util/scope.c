@@ -125,6 +125,11 @@ static void release_op(void *op)
     opd_op_destroy(op);
 }
 
+void release_plan(void *plan)
+{
+    opd_plan_destroy(plan);
+}
+
 opd_op *scope_op(struct scope *scope, const char *name)
 {
     opd_op *op = NULL;

@@ -54,10 +54,12 @@ void *scope_array(struct scope *scope, size_t count, size_t size); /* Zeroed. */
 #define KEEP(scope, object) scope_copy((scope), &(object), sizeof(object))
 #define scope_print(scope, ...) \
     ((char *)scope_check((scope), arena_print(scope_arena(scope), __VA_ARGS__)))
+#define scope_text(scope, text) scope_check((scope), arena_text(scope_arena(scope), (text)))
 #define list_push(list, scope, item) must(list_add((list), scope_arena(scope), (item)))
 
 /* The scope will call release(object), or does so now if it cannot remember to. */
 void scope_own(struct scope *scope, void *object, void (*release)(void *object));
+void release_plan(void *plan); /* For scope_own. */
 opd_op *scope_op(struct scope *scope, const char *name);
 
 /* The scope may lie in its own memory. */

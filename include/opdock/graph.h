@@ -95,7 +95,8 @@ typedef struct opd_node_info {
     const char *op_name;
     opd_op *op; /* What was planned. Changing it does not change the network. */
     const opd_plan *plan;
-    const char *remark; /* Why a quantized network leaves integers here. Otherwise empty. */
+    /* Whether a plugin's operator runs it, or why a quantized network leaves integers. Or "". */
+    const char *remark;
 } opd_node_info;
 
 typedef struct opd_network_info {

@@ -1,4 +1,4 @@
-/* What a node outside ONNX's own operators means: a function of the model's, or a plugin's. */
+/* What a node means: one of ONNX's operators, a function of the model's, or a plugin's operator. */
 #include "fixture.h"
 
 GRAPH_SUITE(domains);
@@ -6,16 +6,30 @@ GRAPH_SUITE(domains);
 #define PAIR "in x f32 2; const ten f32 2 10,20; "
 #define WITH_BLEND "[plugins]\nenable = blend, " DEFAULT_BACKENDS
 
-/* With x = [-1, 2]. */
-static void assert_gives(opd_context *own, const char *nodes, double first, double second)
+/* With x = [-1, 2], in a network and in a session. Returns the network's remarks. */
+static const char *assert_gives(opd_context *own, const char *nodes, float first, float second)
 {
-    char text[1024];
+    static char text[4096];
     snprintf(text, sizeof text, PAIR "%s; out y", nodes);
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2), VALUES(-1, 2));
-    const struct net net = net_run(own, text, &x);
-    cr_assert(get(net.outputs[0], 0) == first && get(net.outputs[0], 1) == second,
-              "%s gives %g and %g", nodes, get(net.outputs[0], 0), get(net.outputs[0], 1));
+    opd_model *model = NULL;
+    opd_session *session = NULL;
+    opd_results *results = NULL;
+    assert_ok(try_model(own, text, &model) || opd_session_create(model, NULL, &session) ||
+              opd_session_run(session, NULL, (const void *[]){x->data}, &results));
+    const struct net net = net_run_model(model, &x, NULL);
+    const float *y = net.out[0];
+    cr_assert(net.outputs[0]->count == 2 && y[0] == first && y[1] == second, "%s gives %g and %g",
+              nodes, y[0], y[1]);
+    cr_assert_arr_eq(results->data[0], y, 2 * sizeof *y, "%s", nodes);
+    char *end = stpcpy(text, "");
+    for (const opd_node_info *const *node = opd_network_describe(net.network)->nodes; *node; node++)
+        end = stpcpy(end, (*node)->remark);
+    opd_results_destroy(results);
+    opd_session_destroy(session);
     opd_network_destroy(net.network);
+    opd_model_destroy(model);
+    return text;
 }
 
 static void assert_refused(opd_context *own, const char *nodes, const char *words)
@@ -28,7 +42,7 @@ static void assert_refused(opd_context *own, const char *nodes, const char *word
     free(text);
 }
 
-Test(domains, no_built_in_operator_runs_by_a_likeness_of_names)
+Test(domains, no_standard_operator_runs_by_a_likeness_of_names)
 {
     for (const opd_op_info *const *op = opd_context_describe(context)->ops; *op; op++) {
         char node[128];
@@ -131,18 +145,71 @@ Test(domains, a_broken_or_enormous_function_gets_its_cause)
     }
 }
 
-Test(domains, a_plugin_keeps_a_name_that_a_built_in_operator_took_later)
+#define TEN "1,1,1,1,1,1,1,1,1,1,"
+
+Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
 {
+    static const struct {
+        const char *nodes;
+        float first, second;
+        const char *remark;
+    } cases[] = {
+        /* Wherever the node is, and whatever a pass would have made of it. */
+        {"Relu x -> y", -2, 1,
+         "Relu is run by namesake's operator activation, in place of opdock's"},
+        {"Add x x -> a; Relu a -> y", -3, 3, "Relu is run by"},
+        {"Relu ten -> y", 9, 19, ""},
+        {"function my/F a -> b; Relu a -> b; end; my/F x -> y", -2, 1, "Relu is run by"},
+        {"const c bool - 1; graph a; Relu x -> r; out r; graph b; out x; If c -> y then_branch=&a "
+         "else_branch=&b",
+         -2, 1, "Relu is run by"},
+        {"const n f32 1 3; Relu n -> m; Cast m -> s to=7; Reshape x s -> y", -1, 2, ""},
+        {"com.microsoft/QLinearSigmoid x -> y", -2, 1, "in place of opdock's"},
+        /* Forms that it refuses are ours. */
+        {"const s s64 2 1,2; Reshape x s -> r; Relu r -> y", 0, 2,
+         "is not run by namesake's operator activation: activation: only vectors"},
+        {"Cast x -> i to=7; Relu i -> r; Cast r -> y to=1", 0, 2, "Relu is not run by"},
+        /* A name alone takes neither ONNX's nodes nor the standard operator's work. */
+        {"Sub x x -> z; Softmax z -> y", 0.5F, 0.5F, "does not set onnx_domain"},
+        {"opdock/activation x -> y activation=relu", 0, 2, ""},
+        {"mine/Reduce x -> a; ReduceSum a -> s; Add x s -> y", -2, 1, "Reduce is run by"},
+        {"mine/Softmax ten -> a; opdock/softmax ten -> b; Round b -> r; Add a r -> y", 9, 20, ""},
+        /* Its chain, which subtracts 1 only once, is of its own softmax. */
+        {"mine/Softmax x -> a; mine/Reduce a -> y", -2, 1, ""},
+        {"Sub x x -> z; Softmax z -> a; mine/Reduce a -> y", -0.5F, -0.5F, ""},
+        /* Attributes, on a form that we refuse. */
+        {"Relu x -> y table=<seven words=[a,bc", 35, 38, ""},
+        {"Relu ten -> a words=[a; Relu ten -> b words=[bc; Add a b -> y", 48, 68, ""},
+        {"Relu x -> y numbers=,", -1.5F, 1.5F, ""},
+        {"Relu x -> y numbers=" TEN TEN TEN TEN TEN TEN TEN, 6998, 7001, ""},
+        /* A constant input: a view of an initializer, and then data. */
+        {"const n s64 1 2; Expand n n -> c; Concat ten x -> j axis=0; my/Head j c -> y", 9, 19, ""},
+        {"Cast x -> c to=7; Concat x ten -> j axis=0; my/Head j c -> y", -2, 1, ""},
+        {"my/Positives x -> p a; Concat p p -> j axis=0; Add j a -> y", 1, 4, ""},
+        {"Neg ten -> n; my/Positives n -> p; Concat p x -> y axis=0", -1, 2, ""},
+        {"my/Square x -> y", 1, 4, "Square is run by"},
+        /* f16 and bf16 arrive as they are, and f32 results are only rounded if they have to be. */
+        {"Cast x -> h to=10; my/Flip h -> y", 1, -2, ""},
+        {"Cast x -> h to=16; my/Flip h -> y", 1, -2, ""},
+        {"Cast x -> h to=10; Abs h -> a; my/Flip a -> y", 1, 2, ""},
+        {"Cast x -> h to=16; Abs h -> a; my/FlipHalves a -> y", -1, -2, ""},
+        {"Cast x -> h to=10; Relu h -> y", -2, 1, "Relu is run by"}};
     opd_context *own = open_context("[plugins]\nenable = " DEFAULT_BACKENDS ", namesake");
-    cr_assert(backend_info(own, "namesake")->loaded, "%s", warnings);
-    struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 3), VALUES(2, 3, 5));
-    const struct job job = {
-        "reduce", "", {{"input", x, INPUT}, {"output", tensor_new(&x->desc), OUTPUT}}};
-    job_run(own, &job, NULL);
-    assert_values(job_get(&job, "output"), VALUES(1, 2, 4), 0);
-    const struct net net = net_run(own, "in x f32 3; mine/Reduce x -> a; ReduceSum a -> y; out y",
-                                   (struct tensor *[]){x, NULL});
-    assert_values(net.outputs[0], VALUES(7), 0);
-    opd_network_destroy(net.network);
+    write_bytes("seven", &(float){7}, 4);
+    for (int i = 0; i < COUNT(cases); i++) {
+        const char *remarks = assert_gives(own, cases[i].nodes, cases[i].first, cases[i].second);
+        assert_contains(remarks, cases[i].remark);
+    }
+    assert_contains(warnings, "node 'y': Relu is not run by namesake's operator activation");
+    assert_contains(warnings,
+                    "If is not run by namesake's operator if: it takes no GRAPH attribute");
+    assert_refused(own, "Det x -> y",
+                   "the operator Det\n  (Det is not run by namesake's operator det: its schema "
+                   "does not set onnx_domain");
+    assert_refused(own, "Cast x -> h to=16; out h:bf16; Neg x -> y",
+                   "an output of the type bfloat16");
+    assert_refused(own, "Relu x -> y color=1", "it takes no attribute 'color'");
+    assert_refused(own, "graph a; out x; my/Reduce x -> y table=&a",
+                   "Reduce's attribute table: no operator can take a GRAPH");
     opd_context_destroy(own);
 }

@@ -102,8 +102,7 @@ static opd_status load_external(const char *dims, const char *location)
     write_model("in/m.onnx", text, false);
     const opd_status status = opd_model_load(context, "in/m.onnx", &model);
     if (model) {
-        const struct net net = net_of(model, NULL, NULL);
-        assert_ok(opd_network_run(net.network, NULL, net.out));
+        const struct net net = net_run_model(model, NULL, NULL);
         assert_values(net.outputs[0], VALUES(2, 3), 0);
         opd_network_destroy(net.network);
     }
@@ -166,8 +165,7 @@ static void write_files(const char *text)
 
 static struct tensor *output_of(opd_model *model, struct tensor *x, const char *backends)
 {
-    const struct net net = net_of(model, &x, backends);
-    assert_ok(opd_network_run(net.network, net.in, net.out));
+    const struct net net = net_run_model(model, &x, backends);
     opd_network_destroy(net.network);
     return net.outputs[0];
 }

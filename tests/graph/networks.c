@@ -1,8 +1,6 @@
 /* Preparing and running: shapes, memory, threads and devices. */
 #include "fixture.h"
 
-#include <pthread.h>
-
 GRAPH_SUITE(networks);
 
 #define CLASSIFIER                                                                           \
@@ -12,13 +10,6 @@ GRAPH_SUITE(networks);
     "axis=0; "                                                                               \
     "Reshape p f -> q; Gemm q m -> y transB=1; out y"
 
-static struct net classify(opd_model *model, struct tensor *x)
-{
-    const struct net net = net_of(model, &x, NULL);
-    assert_ok(opd_network_run(net.network, net.in, net.out));
-    return net;
-}
-
 Test(networks, each_row_of_a_batch_is_as_if_it_ran_alone_and_weights_are_packed_once)
 {
     opd_model *model = NULL;
@@ -26,12 +17,12 @@ Test(networks, each_row_of_a_batch_is_as_if_it_ran_alone_and_weights_are_packed_
     long kept = 0;
     for (int64_t width = 3; width < 40; width += 5) {
         struct tensor *batch = tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 6, 64, 6, width));
-        const struct net whole = classify(model, batch);
+        const struct net whole = net_run_model(model, &batch, NULL);
         for (int64_t n = 0; n < 6; n += 5) {
             struct tensor row = *batch;
             row.desc.dims[0] = 1;
             row.data = (float *)batch->data + n * batch->desc.strides[0];
-            const struct net alone = classify(model, &row);
+            const struct net alone = net_run_model(model, (struct tensor *[]){&row}, NULL);
             struct tensor expected = *alone.outputs[0];
             expected.data = (float *)whole.out[0] + n * 5;
             cr_assert_leq(relative_error(alone.outputs[0], &expected), 2e-5);
@@ -68,13 +59,7 @@ Test(networks, a_run_allocates_nothing_and_threads_share_a_network_that_outlives
     assert_ok(opd_network_run(net.network, net.in, net.out));
     cr_assert_eq(heap_use.calls, calls);
 
-    pthread_t threads[4];
-    for (int i = 0; i < COUNT(threads); i++)
-        cr_assert_eq(pthread_create(&threads[i], NULL, run_often, &net), 0);
-    for (int i = 0; i < COUNT(threads); i++) {
-        void *failure = NULL;
-        cr_assert(pthread_join(threads[i], &failure) == 0 && !failure);
-    }
+    assert_holds_on_threads(run_often, &net);
     opd_network_destroy(net.network);
 }
 
@@ -179,8 +164,7 @@ Test(networks, a_plugins_operator_runs_from_a_custom_domain_on_its_device_or_in_
                   &model));
     for (int i = 0; i < COUNT(kernels); i++) {
         struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 1, 2, 1, 2), VALUES(1, 2, 3, 4));
-        const struct net net = net_of(model, &x, kernels[i]);
-        assert_ok(opd_network_run(net.network, net.in, net.out));
+        const struct net net = net_run_model(model, &x, kernels[i]);
         assert_values(net.outputs[0], VALUES(10, 20, 30, 40), 0);
         assert_values(net.outputs[1], VALUES(2, 4, 6, 8), 0);
         cr_assert_str_eq(steps_text(opd_network_describe(net.network)->nodes[1]->plan),

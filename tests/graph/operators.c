@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <math.h>
+#include <opdock/desc.h>
 
 GRAPH_SUITE(onnx_operators);
 
@@ -246,7 +247,7 @@ static const struct example {
      {0, 0, 5, 0, 0, 4, 0, 0, 3}},
     {"Cast x -> h to=10; const d s64 - 2; const v f32 2 0,1; OneHot h d v -> o; const b f32 - "
      "2049; CastLike b o -> y",
-     "",
+     "scalar",
      {2049}},
     {"opset 23; const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; const m f32 2,1; Attention "
      "q q v m -> y",
@@ -264,14 +265,6 @@ static const struct example {
      {13.5, 6}},
 };
 
-static void assert_shape(const struct tensor *tensor, const struct example *example)
-{
-    char shape[100] = "";
-    for (int i = 0; i < tensor->desc.rank; i++)
-        sprintf(shape + strlen(shape), "%s%ld", i ? "x" : "", (long)tensor->desc.dims[i]);
-    cr_assert_str_eq(shape, example->shape, "%s gives %s", example->nodes, shape);
-}
-
 Test(onnx_operators, give_known_values_whether_run_or_folded)
 {
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3), VALUES(1, 2, 3, 4, 5, 6));
@@ -281,7 +274,7 @@ Test(onnx_operators, give_known_values_whether_run_or_folded)
         snprintf(text, sizeof text, "%s; %s; out y",
                  i % 2 ? "const x f32 2,3 1,2,3,4,5,6" : "in x f32 n,-1", example->nodes);
         const struct net net = net_run(context, text, &x);
-        assert_shape(net.outputs[0], example);
+        cr_assert_str_eq(opd_shape_text(&net.outputs[0]->desc).text, example->shape, "%s", text);
         for (int64_t e = 0; e < net.outputs[0]->count; e++)
             cr_assert_leq(fabs(get(net.outputs[0], e) - example->values[e]), 1e-5,
                           "%s: element %ld is %g", text, (long)e, get(net.outputs[0], e));

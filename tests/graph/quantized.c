@@ -151,8 +151,7 @@ Test(quantized, random_graphs_give_exactly_what_they_spell_out)
             opd_model *model = NULL;
             random_seed(seed);
             assert_ok(try_model(context, texts[i], &model));
-            nets[i] = net_of(model, inputs, orders[i]);
-            assert_ok(opd_network_run(nets[i].network, nets[i].in, nets[i].out));
+            nets[i] = net_run_model(model, inputs, orders[i]);
             opd_model_destroy(model);
         }
         for (int i = 0; nets[0].outputs[i]; i++)
@@ -176,11 +175,11 @@ static const char *steps_of(const char *text)
          node++) {
         if (strcmp((*node)->sources, "output") == 0) /* It only changes the layout. */
             continue;
-        snprintf(strchr(steps, '\0'), sizeof steps - strlen(steps), "%s:%s ", (*node)->op_name,
-                 opd_dtype_name(opd_plan_tensor((*node)->plan, "output")->dtype));
-        snprintf(strchr(remarks, '\0'), sizeof remarks - strlen(remarks), "%s", (*node)->remark);
+        APPEND(steps, "%s:%s ", (*node)->op_name,
+               opd_dtype_name(opd_plan_tensor((*node)->plan, "output")->dtype));
+        APPEND(remarks, "%s", (*node)->remark);
     }
-    snprintf(strchr(steps, '\0'), sizeof steps - strlen(steps), "%s", remarks);
+    APPEND(steps, "%s", remarks);
     opd_network_destroy(net.network);
     return steps;
 }

@@ -1,5 +1,4 @@
-/* Whole graphs, optimized on each backend, against the same graph with nothing fused on reference.
- */
+/* Whole graphs, optimized on each backend, against the same graph unfused on reference. */
 #include "../support/onnx.h"
 #include "../support/opencl.h"
 #include "../support/random_graph.h"
@@ -20,9 +19,8 @@ static struct net run_file(opd_context *context, const char *path, struct tensor
 {
     opd_model *model = NULL;
     assert_ok(opd_model_load(context, path, &model));
-    const struct net net = net_of(model, inputs, backend);
+    const struct net net = net_run_model(model, inputs, backend);
     opd_model_destroy(model);
-    assert_ok(opd_network_run(net.network, net.in, net.out));
     return net;
 }
 

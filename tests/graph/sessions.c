@@ -3,7 +3,6 @@
 #include "fixture.h"
 
 #include <math.h>
-#include <pthread.h>
 
 GRAPH_SUITE(sessions);
 
@@ -101,8 +100,7 @@ Test(sessions, an_if_that_shapes_decide_is_folded_away)
     opd_model_destroy(model);
 }
 
-/* The second branch has a stage of its own, and the If is inside a function that is called twice.
- */
+/* The second branch has a stage of its own, and the If is in a function that is called twice. */
 Test(sessions, data_picks_a_branch)
 {
     opd_session *session = session_of(
@@ -348,8 +346,7 @@ Test(sessions, any_size_is_right_and_memory_stays_bounded)
         opd_results *results = NULL;
         assert_ok(try_run(session, x, &results));
         if (i % 40 == 7) {
-            const struct net net = net_of(model, &x, "reference");
-            assert_ok(opd_network_run(net.network, net.in, net.out));
+            const struct net net = net_run_model(model, &x, "reference");
             cr_assert_leq(gap_error(gap_between(results->outputs[0]->desc, results->data[0],
                                                 &net.outputs[0]->desc, net.out[0]),
                                     OPD_F32),
@@ -388,14 +385,7 @@ static void *count_positives(void *session)
 Test(sessions, threads_share_one_while_its_cache_turns_over)
 {
     opd_session *session = session_of(positives, 200 << 10);
-    pthread_t threads[4];
-    for (int i = 0; i < COUNT(threads); i++)
-        cr_assert_eq(pthread_create(&threads[i], NULL, count_positives, session), 0);
-    for (int i = 0; i < COUNT(threads); i++) {
-        void *failed = NULL;
-        pthread_join(threads[i], &failed);
-        cr_assert_null(failed);
-    }
+    assert_holds_on_threads(count_positives, session);
     opd_session_destroy(session);
 }
 
@@ -419,8 +409,7 @@ Test(sessions, a_model_loads_from_memory_with_its_metadata_and_the_names_of_its_
     cr_assert(!strcmp(info->inputs[0]->dim_names[0], "batch") && !*info->inputs[0]->dim_names[1]);
     struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 256)), *outputs[2];
     for (int i = 0; i < 2; i++) {
-        const struct net net = net_of(models[i], &x, NULL);
-        assert_ok(opd_network_run(net.network, net.in, net.out));
+        const struct net net = net_run_model(models[i], &x, NULL);
         outputs[i] = net.outputs[0];
         opd_network_destroy(net.network);
         opd_model_destroy(models[i]);

@@ -1,5 +1,6 @@
 #include "onnx.h"
 
+#include <pthread.h>
 #include <unistd.h>
 
 opd_status try_model(opd_context *context, const char *text, opd_model **model)
@@ -28,13 +29,19 @@ struct net net_of(opd_model *model, struct tensor *const *inputs, const char *ba
     return net;
 }
 
+struct net net_run_model(opd_model *model, struct tensor *const *inputs, const char *backends)
+{
+    const struct net net = net_of(model, inputs, backends);
+    assert_ok(opd_network_run(net.network, net.in, net.out));
+    return net;
+}
+
 struct net net_run(opd_context *context, const char *text, struct tensor *const *inputs)
 {
     opd_model *model = NULL;
     assert_ok(try_model(context, text, &model));
-    const struct net net = net_of(model, inputs, NULL);
+    const struct net net = net_run_model(model, inputs, NULL);
     opd_model_destroy(model);
-    assert_ok(opd_network_run(net.network, net.in, net.out));
     return net;
 }
 
@@ -44,8 +51,7 @@ const char *net_text(const struct net *net)
     text[0] = '\0';
     for (const opd_node_info *const *node = opd_network_describe(net->network)->nodes; *node;
          node++)
-        snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s", *text ? " " : "",
-                 (*node)->sources);
+        APPEND(text, "%s%s", *text ? " " : "", (*node)->sources);
     return text;
 }
 
@@ -55,8 +61,7 @@ const char *assert_matches_unfused(opd_context *context, const char *text)
     opd_model *model = NULL;
     write_model("exposed.onnx", text, true);
     assert_ok(opd_model_load(context, "exposed.onnx", &model));
-    const struct net plain = net_of(model, fused.inputs, "reference");
-    assert_ok(opd_network_run(plain.network, plain.in, plain.out));
+    const struct net plain = net_run_model(model, fused.inputs, "reference");
     for (int i = 0; fused.outputs[i]; i++)
         cr_assert_leq(relative_error(fused.outputs[i], plain.outputs[i]), 1e-4, "output %d of %s",
                       i, text);
@@ -66,4 +71,15 @@ const char *assert_matches_unfused(opd_context *context, const char *text)
     opd_model_destroy(model);
     tensors_release();
     return nodes;
+}
+
+void assert_holds_on_threads(void *(*find_fault)(void *), void *arg)
+{
+    pthread_t threads[4];
+    for (int i = 0; i < COUNT(threads); i++)
+        cr_assert_eq(pthread_create(&threads[i], NULL, find_fault, arg), 0);
+    for (int i = 0; i < COUNT(threads); i++) {
+        void *fault = NULL;
+        cr_assert(pthread_join(threads[i], &fault) == 0 && !fault);
+    }
 }

@@ -1,6 +1,7 @@
 #include "onnx.h"
 
 #include <ctype.h>
+#include <opdock/desc.h>
 
 /* NOLINTBEGIN(clang-analyzer-core.Null*,clang-analyzer-core.NonNull*): the text is well formed. */
 
@@ -57,12 +58,10 @@ static struct message wrapped(uint64_t field, struct message part)
 
 static int type_number(const char *name)
 {
-    static const char *const names[] = {"",    "f32", "u8", "s8",   "",    "",
-                                        "s32", "s64", "",   "bool", "f16", "f64"};
-    int number = 1;
-    while (strcmp(names[number], name) != 0)
-        number++;
-    return number;
+    opd_dtype dtype = OPD_F32;
+    while (strcmp(opd_traits(dtype)->name, name) != 0)
+        dtype++;
+    return opd_traits(dtype)->onnx;
 }
 
 static struct message value_info(const char *name, const char *type, char *dims)

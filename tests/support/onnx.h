@@ -27,6 +27,8 @@
 void write_model(const char *path, const char *text, bool expose);
 opd_status try_model(opd_context *context, const char *text, opd_model **model);
 
+#define APPEND(text, ...) snprintf(strchr((text), '\0'), sizeof(text) - strlen(text), __VA_ARGS__)
+
 enum { MOST_PORTS = 64 };
 
 struct net {
@@ -38,11 +40,14 @@ struct net {
 
 /* `inputs` ends with NULL. If it is NULL, they are random. */
 struct net net_of(opd_model *model, struct tensor *const *inputs, const char *backends);
-/* Has run it once. */
+/* These two have run it once. */
+struct net net_run_model(opd_model *model, struct tensor *const *inputs, const char *backends);
 struct net net_run(opd_context *context, const char *text, struct tensor *const *inputs);
 /* Each node's ONNX operators, with spaces between. */
 const char *net_text(const struct net *net);
 /* Asserts that it gives what `reference` does with nothing fused, and returns its net_text. */
 const char *assert_matches_unfused(opd_context *context, const char *text);
+/* Four threads call it at once, and each must get NULL. */
+void assert_holds_on_threads(void *(*find_fault)(void *), void *arg);
 
 #endif

@@ -1,6 +1,6 @@
 #include "random_graph.h"
 
-#include "asserts.h"
+#include "onnx.h"
 
 #include <math.h>
 #include <stdarg.h>
@@ -19,16 +19,7 @@ static struct {
     int count, constants;
 } graph;
 
-static void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-static void say(const char *format, ...)
-{
-    const size_t length = strlen(graph.text);
-    va_list args;
-    va_start(args, format);
-    vsnprintf(graph.text + length, sizeof graph.text - length, format, args);
-    va_end(args);
-}
+#define say(...) APPEND(graph.text, __VA_ARGS__)
 
 static int any(int least, int most)
 {
@@ -45,10 +36,8 @@ static struct image gives(struct image shape, bool keeps_bits, const char *attrs
 }
 
 #define TEXT(...) text_in((char[200]){0}, __VA_ARGS__)
-static const char *text_in(char *text, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
-
-static const char *text_in(char *text, const char *format, ...)
+__attribute__((format(printf, 2, 3))) static const char *text_in(char *text, const char *format,
+                                                                 ...)
 {
     va_list args;
     va_start(args, format);

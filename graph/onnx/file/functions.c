@@ -159,16 +159,29 @@ static const Onnx__NodeProto *bind_node_of(struct expansion *e, const struct cal
     return node;
 }
 
-static const Onnx__NodeProto *output_node(struct expansion *e, const struct call *call,
-                                          size_t output)
+static void list_node(struct expansion *e, struct source_node node)
 {
-    const Onnx__NodeProto node = {.op_type = "Identity",
-                                  .n_input = 1,
-                                  .input =
-                                      tensor_names(e, call, call->function->output + output, 1),
-                                  .n_output = 1,
-                                  .output = call->node->output + output};
-    return KEEP(e->scope, node);
+    e->nodes++;
+    spend(e, 0);
+    const struct importer *importer = node.fallback ? node.fallback : node.importer;
+    node.fixed_inputs = importer ? importer->fixed_inputs : 0;
+    for (int i = 0; node.importer == &foreign_importer && i < OPD_MAX_SLOTS; i++)
+        if (input_slot(node.op, i) && input_slot(node.op, i)->flags & OPD_SLOT_CONSTANT)
+            node.fixed_inputs |= UINT64_C(1) << i;
+    list_push(&e->source->listed, e->scope, KEEP(e->scope, node));
+}
+
+/* A node with one output that the file does not have, and so no plugin is offered. */
+static void add_own_node(struct expansion *e, const struct importer *importer, char **inputs,
+                         char **output)
+{
+    const Onnx__NodeProto proto = {.op_type = (char *)importer->name,
+                                   .n_input = (size_t)importer->least_inputs,
+                                   .input = inputs,
+                                   .n_output = 1,
+                                   .output = output};
+    list_node(e, (struct source_node){KEEP(e->scope, proto), .opset = NEWEST_OPSET,
+                                      .importer = importer, .own_inputs = proto.n_input});
 }
 
 static void check_call(const struct call *call)
@@ -200,7 +213,8 @@ static void add_body(struct expansion *e, const struct call *call, int64_t calle
         add_node(e, bind_node_of(e, call, function->node[i]), opset, call);
     for (size_t i = 0; i < call->node->n_output; i++)
         if (*call->node->output[i])
-            add_node(e, output_node(e, call, i), NEWEST_OPSET, call);
+            add_own_node(e, standard_importer("Identity"),
+                         tensor_names(e, call, function->output + i, 1), call->node->output + i);
 }
 
 static bool all_supported_from(const struct list *nodes, int first)
@@ -208,13 +222,6 @@ static bool all_supported_from(const struct list *nodes, int first)
     while (first < nodes->count && is_supported(nodes->items[first]))
         first++;
     return first == nodes->count;
-}
-
-static void list_node(struct expansion *e, const struct source_node *node)
-{
-    e->nodes++;
-    spend(e, 0);
-    list_push(&e->source->listed, e->scope, KEEP(e->scope, *node));
 }
 
 static struct source *read_body(struct expansion *e, const struct source_node *node,
@@ -236,10 +243,19 @@ static struct source *read_body(struct expansion *e, const struct source_node *n
     return body;
 }
 
+/* Gives the node a proto of its own, which keeps its name whatever becomes of its outputs. */
+static Onnx__NodeProto *own_proto(struct expansion *e, struct source_node *node)
+{
+    Onnx__NodeProto *proto = KEEP(e->scope, *node->proto);
+    proto->name = *or_empty(proto->name) || !proto->n_output ? proto->name : proto->output[0];
+    node->proto = proto;
+    return proto;
+}
+
 /* What its bodies take from outside becomes more of its inputs. */
 static void add_bodies(struct expansion *e, struct source_node *node, const struct call *caller)
 {
-    Onnx__NodeProto *proto = scope_copy(e->scope, node->proto, sizeof *proto);
+    Onnx__NodeProto *proto = own_proto(e, node);
     struct list inputs = {0};
     const bool is_loop = node->importer->kind == LOOP_NODE;
     while ((size_t)inputs.count < proto->n_input || (is_loop && inputs.count < 2))
@@ -257,25 +273,47 @@ static void add_bodies(struct expansion *e, struct source_node *node, const stru
     }
     proto->input = (char **)inputs.items;
     proto->n_input = (size_t)inputs.count;
-    node->proto = proto;
+}
+
+/* Names for tensors between the nodes that one of the file's becomes. */
+static char **new_names(struct expansion *e, const struct source_node *node, int count)
+{
+    char **names = NEW(e->scope, char *, count);
+    for (int i = 0; i < count; i++)
+        names[i] = scope_print(e->scope, "%.40s#%d:%d", node->proto->op_type, e->nodes, i);
+    return names;
 }
 
 /* The node becomes two: its search, and itself with the search's three outputs as its inputs. */
 static void add_search(struct expansion *e, struct source_node *node)
 {
-    Onnx__NodeProto *search = scope_copy(e->scope, node->proto, sizeof *search),
-                    *rest = scope_copy(e->scope, search, sizeof *rest);
-    char *name = *or_empty(search->name) || !search->n_output ? search->name : search->output[0];
-    search->n_output = rest->n_input = SEARCH_OUTPUTS;
-    search->output = rest->input = NEW(e->scope, char *, SEARCH_OUTPUTS);
-    search->name = name;
-    for (int i = 0; i < SEARCH_OUTPUTS; i++)
-        search->output[i] = scope_print(e->scope, "%s#%d:%d", node->importer->name, e->nodes, i);
-    list_node(e, &(struct source_node){search, .opset = node->opset,
-                                       .importer = node->importer->search,
-                                       .own_inputs = search->n_input});
-    node->proto = rest;
-    node->own_inputs = SEARCH_OUTPUTS;
+    struct source_node first = *node;
+    Onnx__NodeProto *search = own_proto(e, &first), *rest = own_proto(e, node);
+    search->n_output = rest->n_input = node->own_inputs = SEARCH_OUTPUTS;
+    search->output = rest->input = new_names(e, node, SEARCH_OUTPUTS);
+    first.importer = node->importer->search;
+    list_node(e, first);
+}
+
+/* A file does not list an OPD_SLOT_TRUE_SHAPE output. The node gets one, and its readers get the
+ * result from another node, which needs that shape beforehand and cuts the result to it. */
+static void add_cuts(struct expansion *e, struct source_node *node)
+{
+    char **listed = node->proto->output, **end = listed + node->proto->n_output;
+    const int slots = count_pointers(node->op->outputs);
+    Onnx__NodeProto *proto = own_proto(e, node);
+    proto->output = NEW(e->scope, char *, proto->n_output + (size_t)slots);
+    for (proto->n_output = 0; listed < end; listed++) {
+        const bool is_cut =
+            (int)proto->n_output < slots && has_true_shape(node->op, (int)proto->n_output);
+        char **names = is_cut && **listed ? new_names(e, node, 2) : NULL;
+        proto->output[proto->n_output++] = names ? names[0] : *listed;
+        if (is_cut)
+            proto->output[proto->n_output++] = names ? names[1] : "";
+        if (names)
+            add_own_node(e, &cut_importer, names, listed);
+        node->fallback = is_cut ? NULL : node->fallback;
+    }
 }
 
 /* A function says what the node means, so it comes before an operator that only has a like name. */
@@ -284,13 +322,19 @@ static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t 
 {
     struct list *listed = &e->source->listed;
     struct source_node node = {proto, .opset = opset, .own_inputs = proto->n_input};
-    const bool is_certain = find_importer(e->scope->context, &node);
-    const Onnx__FunctionProto *function = is_certain ? NULL : find_function(e, proto);
-    if (function) {
+    const Onnx__FunctionProto *function = find_function(e, proto);
+    if (!find_importer(e->scope, &node, function) && function) {
         const int first = listed->count;
         add_body(
             e, &(struct call){caller, proto, function, ++e->calls, caller ? caller->depth + 1 : 1},
             opset);
+        /* If a plugin was passed over for the function, its body says so. */
+        for (int i = first; node.op && node.importer != &foreign_importer && i < listed->count;
+             i++) {
+            struct source_node *inner = listed->items[i];
+            inner->remark = inner->op ? inner->remark : node.remark;
+            inner->op = inner->op ? inner->op : node.op;
+        }
         if (!node.importer || all_supported_from(listed, first))
             return;
         list_truncate(listed, first);
@@ -299,7 +343,9 @@ static void add_node(struct expansion *e, const Onnx__NodeProto *proto, int64_t 
         add_bodies(e, &node, caller);
     if (node.importer && node.importer->search)
         add_search(e, &node);
-    list_node(e, &node);
+    if (node.importer == &foreign_importer)
+        add_cuts(e, &node);
+    list_node(e, node);
 }
 
 void list_nodes(struct source *source, struct scope *scope)

@@ -4,21 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void check_arity(const struct source_node *node)
-{
-    const struct importer *importer = node->importer;
-    const size_t least = (size_t)importer->least_inputs, count = node->own_inputs;
-    const size_t outputs = node->proto->n_output;
-    if (count < least || count > (size_t)importer->most_inputs || !outputs ||
-        (outputs > 1 && !importer->lower))
-        refuse("node '%s' has %zu inputs and %zu outputs, which no %s has", node->name, count,
-               outputs, node->proto->op_type);
-    for (size_t i = importer->kind == LOOP_NODE ? LOOP_CARRIED : 0;
-         i < (importer->most_inputs == ANY_NUMBER ? count : least); i++)
-        if (!node->inputs[i])
-            refuse("node '%s' omits input %zu, which %s needs", node->name, i, importer->name);
-}
-
 /* A Loop's body gets all of its inputs, and gives a condition before its outputs. */
 static void check_bodies(const struct source_node *node)
 {
@@ -66,10 +51,12 @@ static void read_constants(opd_model *model, const struct source *source, struct
     }
 }
 
-static void read_value_attr(struct scope *scope, struct source_node *node, struct origin *origin)
+static void read_attributes(struct scope *scope, struct source_node *node, struct origin *origin)
 {
     const Onnx__AttributeProto *attr = find_attr(node->proto, "value");
-    if (attr && attr->t && node->importer->lower && !node->op) {
+    if (node->importer == &foreign_importer)
+        node->attrs = read_attrs(scope, node, origin);
+    if (attr && attr->t && node->importer->lower && (!node->attrs || node->fallback)) {
         const struct value value = read_tensor(scope, attr->t, node->name, origin);
         node->value = KEEP(scope, value);
     }
@@ -193,9 +180,12 @@ static void describe(opd_model *model, const struct source *source)
 static void read_graph(opd_model *model, const struct source *source, struct origin *origin)
 {
     for (size_t i = 0; i < source->node_count; i++) {
-        check_arity(source->nodes[i]);
-        check_bodies(source->nodes[i]);
-        read_value_attr(&model->scope, source->nodes[i], origin);
+        struct source_node *node = source->nodes[i];
+        check_arity(node, node->importer);
+        check_bodies(node);
+        read_attributes(&model->scope, node, origin);
+        if (node->op && node->op->onnx_domain && node->importer != &foreign_importer)
+            warn_once(&model->derived, &model->scope, node, node->remark);
     }
     read_constants(model, source, origin);
     find_halves(source);

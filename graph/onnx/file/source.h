@@ -1,6 +1,6 @@
 /* An ONNX file, checked and with its names resolved. */
-#ifndef GRAPH_ONNX_SOURCE_H
-#define GRAPH_ONNX_SOURCE_H
+#ifndef GRAPH_ONNX_FILE_SOURCE_H
+#define GRAPH_ONNX_FILE_SOURCE_H
 
 #include "../../../util/label.h"
 #include "../../model/model.h"
@@ -14,26 +14,32 @@ struct symbol {
     int input;    /* Its number among the model's, or -1. */
     struct source_node *producer;
     const Onnx__TensorProto *tensor; /* An initializer's. */
-    struct value constant;           /* Its blob is NULL if it is none. */
+    struct value constant;           /* Its blob is NULL unless the tensor is a constant. */
     int readers;
     bool fixes_shapes;
     opd_dtype half; /* f16 or bf16 if the file has it so, though it is computed in f32. Or 0. */
     struct symbol *outer; /* What it stands for, if a body takes it from outside. */
-    size_t number;        /* Among those of all the model's graphs. */
+    size_t number;        /* Unique among the symbols of all the model's graphs. */
 };
 
 struct source_node {
     const Onnx__NodeProto *proto;
     const char *name;
-    int64_t opset;                     /* The model's, or that of the function that it came from. */
-    const struct importer *importer;   /* NULL if it is unsupported. */
-    const opd_op_info *op;             /* For foreign_importer. */
-    struct value *value;               /* Its attribute of that name, if that is a tensor. */
+    int64_t opset;                   /* The model's, or that of the function that it came from. */
+    const struct importer *importer; /* NULL if it is unsupported. */
+    uint64_t fixed_inputs;           /* A bit for each input whose values are needed beforehand. */
+    /* The operator that a plugin, or the domain "opdock", offers for it. If it takes the node,
+     * `importer` is foreign_importer, and these two are set as well: */
+    const opd_op_info *op;
+    struct attr *attrs;
+    const struct importer *fallback; /* Ours, in case it refuses the node's tensors. May be NULL. */
+    const char *remark;              /* Whose operator runs it, if a plugin has one for it. */
+    struct value *value;             /* Its attribute of that name, if that is a tensor. */
     struct symbol **inputs, **outputs; /* NULL where one is omitted. */
     /* An If's branches, or a Loop's body. What they take from outside follows its own inputs. */
     struct source *bodies[2];
     size_t own_inputs;
-    size_t number;     /* As a symbol's. It is higher than those of the nodes that it needs. */
+    size_t number;     /* Unique in the model, and above those of the nodes that it needs. */
     size_t next_input; /* For sorting. */
     enum { UNSEEN, WAITING, SORTED } state;
 };
@@ -52,7 +58,7 @@ struct source {
     struct list formals;  /* struct symbol, one for each of those. */
     struct list captures; /* struct symbol: those that it takes from outside. */
 
-    /* Of the model's own: */
+    /* Only in the model's own graph: */
     struct list graphs; /* struct source: itself, and then each body after its owner. */
     size_t all_symbols, all_nodes;
 };
@@ -74,14 +80,14 @@ struct origin {
 
 /* Raw data of this size is not parsed, and stays out of memory until a kernel packs it. */
 enum { LARGE_BYTES = 128 << 10 };
-/* The message gets this as its raw_data. */
+/* What such a tensor's message has as its raw_data: where in the file the data really is. */
 struct stub {
     uint64_t mark;
     int64_t position, bytes;
 };
-#define STUB_MARK UINT64_C(0xfff76b636f64706f) /* "opdock", and what makes it a NaN. */
+#define STUB_MARK UINT64_C(0xfff76b636f64706f) /* "opdock", then the top bytes of a NaN. */
 
-/* wire.c: the result is the scope's. */
+/* wire.c: parses a file that is one message of that type. The result belongs to the scope. */
 const ProtobufCMessage *read_message_file(struct scope *scope, const struct file *file,
                                           const ProtobufCMessageDescriptor *type);
 
@@ -103,17 +109,19 @@ void find_fixed_symbols(struct source *source);
 /* ---- domains.c ---- */
 
 bool is_standard(const char *domain);
-/* ONNX's own has two spellings, and this gives one. */
+/* ONNX's own domain is written "" or "ai.onnx". This gives the second for both. */
 const char *domain_name(const char *domain);
 /* The version of ONNX's own domain. */
 int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t count, int64_t otherwise);
-/* Sets the node's importer and op. False if there is none, or if it only has a like name. */
-bool find_importer(const opd_context *context, struct source_node *node);
+/* Settles what runs the node. False if a function of the model's would come before that. */
+bool find_importer(struct scope *scope, struct source_node *node, bool has_function);
 
 /* ---- support.c ---- */
 
-/* As far as its type and attributes tell. */
+/* Whether the node can be imported, as far as its type and attributes tell. */
 bool is_supported(const struct source_node *node);
+/* Refuses a node with more or fewer inputs or outputs than that importer takes. */
+void check_arity(const struct source_node *node, const struct importer *importer);
 /* Declines with all that is missing. */
 void check_support(const struct source *root);
 

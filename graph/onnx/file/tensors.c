@@ -104,7 +104,7 @@ static const char *external_path(struct reading *r, const char *location, const 
                                                   lies_in(real, folder_of(&r->temp, real_model))));
     if (!inside)
         refuse("%s is outside the model's folder", what);
-    return scope_print(&r->temp, "%s", real);
+    return scope_text(&r->temp, real);
 }
 
 /* Nothing is left in a file of the user's: what is small is read, and the rest is copied. */
@@ -122,7 +122,7 @@ static struct value constant_in(struct reading *r, const opd_desc *desc, const s
     return (struct value){*desc, .blob = KEEP(r->scope, blob)};
 }
 
-/* One is open at a time, as a model may have a file for each tensor. */
+/* Only one data file is open at a time, as a model may have a file for each tensor. */
 static const struct file *data_file(struct reading *r, const char *location)
 {
     const char *what = scope_print(&r->temp, "the data file '%s'", location);

@@ -11,7 +11,7 @@ enum { DEEPEST = 64, MOST_FIELDS = 1 << 24, WINDOW_BYTES = 16 << 10 };
 struct copier {
     const struct file *file;
     int64_t at, fields;
-    uint8_t *to; /* The copy is never the longer. */
+    uint8_t *to; /* The copy is never longer than the file. */
     int64_t window_start, window_end;
     uint8_t window[WINDOW_BYTES];
 };

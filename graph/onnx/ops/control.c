@@ -22,7 +22,7 @@ static struct value *branch(struct site *s)
     return s->out[0];
 }
 
-/* With no condition to start from, the body's is ignored. */
+/* A Loop with no condition as an input ignores the one that its body gives. */
 bool never_breaks(const struct source_node *node)
 {
     const struct source *body = node->bodies[0];
@@ -34,8 +34,7 @@ bool never_breaks(const struct source_node *node)
     const struct value *known = &condition->constant;
     return !node->inputs[LOOP_CONDITION] || condition == body->formals.items[LOOP_CONDITION] ||
            condition == node->inputs[LOOP_CONDITION] ||
-           (is_constant(known) && known->desc.dtype == OPD_BOOL &&
-            opd_element_count(&known->desc) == 1 && constant_int(known, 0));
+           (is_number(known) && known->desc.dtype == OPD_BOOL && constant_int(known, 0));
 }
 
 /* A scalar, unless the body asks for a list of one. */

@@ -1,71 +1,201 @@
-/* A node that names one of the context's operators, such as a plugin's. Its inputs and outputs go
- * by position, and its attributes by name. */
+/* A node that one of the context's operators runs as it is, such as a plugin's. Its inputs and
+ * outputs go by position, and its attributes by name. */
 #include "../importer.h"
 
-static void copy_attr(const struct site *s, struct node *node, const Onnx__AttributeProto *attr)
+#include <string.h>
+
+#define KIND(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
+
+const char *impossible_kind(const Onnx__AttributeProto *attr)
 {
-    const char *name = or_empty(attr->name);
-    double *floats = NEW(s->g->scope, double, attr->n_floats);
-    for (size_t i = 0; i < attr->n_floats; i++)
-        floats[i] = attr->floats[i];
-    if (attr->has_s || is_blank(attr))
-        set_text(s->g, node, name, text_attr(s, name, ""));
-    else if (attr->n_ints)
-        set_ints(s->g, node, name, (int)attr->n_ints, attr->ints);
-    else if (attr->n_floats)
-        set_floats(s->g, node, name, (int)attr->n_floats, floats);
-    else if (attr->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__FLOAT)
-        set_float(s->g, node, name, attr->f);
-    else
-        set_int(s->g, node, name, int_attr(s, name, 0));
+    const ProtobufCEnumValue *kind = protobuf_c_enum_descriptor_get_value(
+        &onnx__attribute_proto__attribute_type__descriptor, (int)attr->type);
+    if (attr->type == KIND(TENSOR)
+            ? attr->t != NULL
+            : attr->type && attr->type <= KIND(STRINGS) && attr->type != KIND(GRAPH))
+        return NULL;
+    return kind ? kind->name : "UNDEFINED";
 }
 
-static bool is_asked_for(const struct site *s, const opd_op_info *info, int output)
+static char *read_text(struct scope *scope, const char *name, ProtobufCBinaryData bytes)
 {
-    return output == 0 || !(info->outputs[output]->flags & OPD_SLOT_OPTIONAL) ||
-           (output < s->output_count && *s->proto->output[output]);
+    char *text = scope_print(scope, "%.*s", (int)bytes.len, bytes.len ? (char *)bytes.data : "");
+    if (strlen(text) != bytes.len)
+        decline("a string in the attribute %s has a NUL byte, which no operator can take", name);
+    return text;
 }
 
-/* Only the operator's schema knows the shapes, and a plan is the way to ask it. */
-static void infer(const struct site *s, const opd_op_info *info, struct node *node,
-                  opd_desc *results)
+static struct attr read_attr(struct scope *scope, Onnx__AttributeProto *given,
+                             struct origin *origin)
 {
-    opd_op *op = scope_op(s->g->scope, info->name);
-    bind_node(op, info, node);
+    struct attr attr = {.name = or_empty(given->name), .count = 1};
+    if (given->type == KIND(TENSOR)) {
+        const struct value tensor = read_tensor(scope, given->t, attr.name, origin);
+        tensor.blob->data = blob_data(tensor.blob, scope);
+        attr.tensor = KEEP(scope, tensor);
+    } else if (given->type == KIND(STRING)) {
+        attr.text = read_text(scope, attr.name, given->s);
+    } else if (given->type == KIND(STRINGS)) {
+        const char **texts = NEW(scope, const char *, given->n_strings);
+        for (attr.count = 0; (size_t)attr.count < given->n_strings; attr.count++)
+            texts[attr.count] = read_text(scope, attr.name, given->strings[attr.count]);
+        attr.texts = texts;
+    } else if (given->type == KIND(INT) || given->type == KIND(INTS)) {
+        attr.count = given->type == KIND(INTS) ? (int)given->n_ints : 1;
+        attr.ints = given->type == KIND(INTS) && attr.count ? given->ints : &given->i;
+    } else {
+        attr.count = given->type == KIND(FLOATS) ? (int)given->n_floats : 1;
+        attr.floats = NEW(scope, double, attr.count);
+        for (int i = 0; i < attr.count; i++)
+            attr.floats[i] = given->type == KIND(FLOATS) ? given->floats[i] : given->f;
+    }
+    return attr;
+}
+
+struct attr *read_attrs(struct scope *scope, const struct source_node *node, struct origin *origin)
+{
+    struct attr *attrs = NULL;
+    for (size_t i = 0; i < node->proto->n_attribute; i++) {
+        struct attr attr = read_attr(scope, node->proto->attribute[i], origin);
+        attr.next = attrs;
+        attrs = KEEP(scope, attr);
+    }
+    return attrs;
+}
+
+const char *passed_over(struct scope *scope, const struct source_node *node, const char *why)
+{
+    return scope_print(scope, "%s is not run by %s's operator %s: %.500s", node->proto->op_type,
+                       node->op->backend, own_name(node->op), why);
+}
+
+void warn_once(struct derived *derived, struct scope *model, const struct source_node *node,
+               const char *remark)
+{
+    if (list_has(&derived->warned_of, node->op))
+        return;
+    opd_context_warn(model->context, "node '%s': %s", printable(node->name).chars, remark);
+    list_push(&derived->warned_of, model, node->op);
+}
+
+/* The node, offered to its operator with f16 and bf16 inputs in their own types or as f32. */
+struct offer {
+    const struct site *site;
+    bool in_own_types;
+    struct node *node;
+};
+
+static struct value *input_for(const struct offer *offer, int input)
+{
+    const struct site *s = offer->site;
+    const opd_slot *slot = input_slot(s->node->op, input);
+    struct value *x =
+        offer->in_own_types ? cast(s->g, s->in[input], type_in_file(s, input)) : s->in[input];
+    if (!slot || !(slot->flags & OPD_SLOT_CONSTANT))
+        return x;
+    if (!is_constant(x))
+        fixed(s, input); /* It declines, and says why. */
+    /* The schema reads its values, so a view is copied. */
+    return x->desc.layout == OPD_ROW_MAJOR
+               ? x
+               : node_emit(s->g, node_of(s->g, "reorder", x, NULL), &x->desc);
+}
+
+/* The model's own weights go by the handles that the network will use, so they are packed once. */
+static opd_weights *weights_of(const void *user, const struct value *value, const opd_desc *desc)
+{
+    const struct graph *g = user;
+    return value->blob->permanent && !value->per_shape
+               ? blob_weights(value->blob, value->offset, desc, g->model_scope)
+               : borrowed_weights(g->scope, value, desc);
+}
+
+static bool is_asked_for(const struct site *s, int output)
+{
+    const uint32_t flags = s->node->op->outputs[output]->flags;
+    return output == 0 || !(flags & OPD_SLOT_OPTIONAL) ||
+           (output < s->output_count && *s->proto->output[output]) ||
+           (flags & OPD_SLOT_TRUE_SHAPE && is_asked_for(s, output - 1));
+}
+
+/* Making a plan asks the schema for the outputs' shapes, and shows that some kernel can run it. */
+static void make_offer(void *arg)
+{
+    struct offer *offer = arg;
+    const struct site *s = offer->site;
+    const opd_op_info *info = s->node->op;
+    struct node *node = offer->node = node_new(s->g, COMPUTE, s->input_count);
+    node->op = own_name(info);
+    node->foreign = info;
+    node->attrs = s->node->attrs;
+    node->remark = s->node->remark;
+    node->output_count = count_pointers(info->outputs);
+    node->outputs = NEW(s->g->scope, struct value *, node->output_count);
+    for (int i = 0; i < s->input_count; i++)
+        node->inputs[i] = s->in[i] ? input_for(offer, i) : NULL;
+    for (int i = node->output_count; i < s->output_count; i++)
+        if (is_wanted(s, i))
+            refuse("it has no output number %d", i);
+
+    opd_op *op = bind_node(s->g->scope, node, OPD_ROW_MAJOR, weights_of, s->g);
+    const opd_desc open = {sizeof open, .rank = OPD_INFER_RANK};
     for (int i = 0; i < node->output_count; i++)
-        if (is_asked_for(s, info, i))
-            must(opd_op_set_tensor(op, info->outputs[i]->name,
-                                   &(opd_desc){sizeof(opd_desc), .rank = OPD_INFER_RANK}));
+        must(opd_op_set_tensor(op, info->outputs[i]->name, is_asked_for(s, i) ? &open : NULL));
+    must(opd_op_set_precision(op, precision_of(s->g, node)));
     opd_plan *plan = NULL;
     must(opd_plan_create(op, &plan));
+    scope_own(s->g->scope, plan, release_plan);
     for (int i = 0; i < node->output_count; i++)
-        if (is_asked_for(s, info, i))
-            results[i] = *opd_plan_tensor(plan, info->outputs[i]->name);
-    opd_plan_destroy(plan);
+        if (is_asked_for(s, i))
+            node->outputs[i] = value_new(s->g, opd_plan_tensor(plan, info->outputs[i]->name));
 }
 
+static bool is_refusal(opd_status status)
+{
+    return status == OPD_DECLINED || status == OPD_INVALID_ARGUMENT;
+}
+
+static struct value *fall_back(struct site *s)
+{
+    s->g->remark = passed_over(s->g->scope, s->node, opd_last_error());
+    warn_once(s->g->derived, s->g->model_scope, s->node, s->g->remark);
+    check_arity(s->node, s->node->fallback);
+    s->ours = s->node->fallback->ours;
+    return s->node->fallback->lower(s);
+}
+
+/* Inputs go in the file's own types first if that rounds nothing. What has been computed in f32 is
+ * only rounded for an operator that does not take f32. */
 static struct value *lower(struct site *s)
 {
-    const opd_op_info *info = s->node->op;
-    struct node *node = node_new(s->g, COMPUTE, OPD_MAX_SLOTS);
-    node->op = info->name;
-    node->foreign = true;
+    bool has_halves = false, would_round = false;
     for (int i = 0; i < s->input_count; i++)
-        node->inputs[i] = s->in[i];
-    for (size_t i = 0; i < s->proto->n_attribute; i++)
-        copy_attr(s, node, s->proto->attribute[i]);
-    while (info->outputs[node->output_count])
-        node->output_count++;
-    node->outputs = NEW(s->g->scope, struct value *, node->output_count);
-
-    opd_desc *results = NEW(s->g->scope, opd_desc, node->output_count);
-    infer(s, info, node, results);
-    for (int i = 1; i < node->output_count; i++) {
-        node->outputs[i] = results[i].size ? value_new(s->g, &results[i]) : NULL;
-        if (i < s->output_count)
-            s->out[i] = node->outputs[i];
-    }
-    return node_emit(s->g, node, &results[0]);
+        if (s->in[i] && is_half(type_in_file(s, i))) {
+            has_halves = true;
+            would_round |= !s->in[i]->half;
+        }
+    struct offer offer = {s, .in_own_types = !would_round};
+    opd_status status = attempt(make_offer, &offer);
+    offer.in_own_types = would_round;
+    status = has_halves && is_refusal(status) ? attempt(make_offer, &offer) : status;
+    if (is_refusal(status) && s->node->fallback)
+        return fall_back(s);
+    must(status);
+    for (int i = 1; i < offer.node->output_count && i < s->output_count; i++)
+        s->out[i] = offer.node->outputs[i];
+    return node_emit(s->g, offer.node, &offer.node->outputs[0]->desc);
 }
 
-const struct importer foreign_importer = {"", lower, 1, .most_inputs = OPD_MAX_SLOTS};
+static struct value *cut(struct site *s)
+{
+    const struct ints dims = ints_of(s, 1, NULL);
+    const opd_desc shape = shape_of(OPD_U8, dims.count, dims.at);
+    if (opd_element_count(&shape) > opd_element_count(&s->in[0]->desc))
+        refuse("its kernel gave the shape %s, but had room for only %s", shape_text(&shape).chars,
+               shape_text(&s->in[0]->desc).chars);
+    struct value *all = flattened(s->g, s->in[0]);
+    return reshape(s->g, slice(s->g, all, 0, 0, 1, opd_element_count(&shape)), dims.count, dims.at);
+}
+
+const struct importer foreign_importer = {"", lower, 1, .most_inputs = OPD_MAX_SLOTS},
+                      cut_importer = {"true shape", cut, 2, 2, .fixed_inputs = 1 << 1};

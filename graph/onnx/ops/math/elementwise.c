@@ -33,7 +33,7 @@ static struct value *clip(struct site *s)
     bool known = opd_is_float(x->desc.dtype);
     for (int i = 0; i < 2; i++) {
         const struct value *bound = s->in[1 + i];
-        known &= !bound || (is_constant(bound) && opd_element_count(&bound->desc) == 1);
+        known &= !bound || is_number(bound);
         bounds[i] = known && bound ? constant_float(bound, 0) : bounds[i];
     }
     if (!known || isnan(bounds[0]) || isnan(bounds[1])) {
@@ -52,6 +52,18 @@ static struct value *clip(struct site *s)
 static struct value *function(struct site *s)
 {
     return unary(s->g, s->ours, s->in[0]);
+}
+
+const struct importer *unary_importer(struct scope *scope, const char *type)
+{
+    const opd_attr *functions =
+        declared_attr(find_op(scope->context, "opdock", "unary"), "function");
+    for (const char *const *name = functions->choices; *name; name++)
+        if (*type == **name - 'a' + 'A' && strcmp(type + 1, *name + 1) == 0) {
+            const struct importer importer = {type, function, 1, 1, .ours = *name};
+            return KEEP(scope, importer);
+        }
+    return NULL;
 }
 
 static struct value *negate(struct site *s)
@@ -76,8 +88,7 @@ static struct value *power(struct site *s)
 {
     struct value *base = s->in[0], *exponent = second_operand(s);
     const opd_dtype dtype = base->desc.dtype;
-    if (is_constant(exponent) && opd_element_count(&exponent->desc) == 1 &&
-        constant_float(exponent, 0) == 2)
+    if (is_number(exponent) && constant_float(exponent, 0) == 2)
         return binary(s->g, "mul", base, expand(s->g, base, &exponent->desc));
     const opd_dtype working =
         !opd_is_float(dtype) && opd_is_float(exponent->desc.dtype) ? OPD_F64 : dtype;
@@ -163,7 +174,7 @@ static struct value *selu(struct site *s)
                        float_attr(s, "gamma", 1.0507009873554805));
 }
 
-/* By the specification's formula, which an elu is only for a positive alpha. */
+/* A scaled elu serves for a positive alpha. Any other needs the specification's formula. */
 static struct value *celu(struct site *s)
 {
     struct graph *g = s->g;
@@ -203,18 +214,6 @@ const struct importer elementwise_importers[] = {
     {"Gelu", activation, 1, 1, "approximate=none|tanh", .ours = "gelu"},
     {"Clip", clip, 1, 3, .attrs = "min max"},
     {"PRelu", prelu, 2, .most_inputs = 2},
-    {"Erf", function, 1, 1, .ours = "erf"},
-    {"Exp", function, 1, 1, .ours = "exp"},
-    {"Sqrt", function, 1, 1, .ours = "sqrt"},
-    {"Floor", function, 1, 1, .ours = "floor"},
-    {"Ceil", function, 1, 1, .ours = "ceil"},
-    {"Round", function, 1, 1, .ours = "round"},
-    {"Log", function, 1, 1, .ours = "log"},
-    {"Softplus", function, 1, 1, .ours = "softplus"},
-    {"Sin", function, 1, 1, .ours = "sin"},
-    {"Cos", function, 1, 1, .ours = "cos"},
-    {"Tan", function, 1, 1, .ours = "tan"},
-    {"Atan", function, 1, 1, .ours = "atan"},
     {"Abs", absolute, 1, .most_inputs = 1},
     {"Sign", sign, 1, .most_inputs = 1},
     {"Reciprocal", reciprocal, 1, .most_inputs = 1},

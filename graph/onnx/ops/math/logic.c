@@ -38,7 +38,7 @@ static struct value *is_nan(struct site *s)
     return compare(s->g, "unequal", s->in[0], s->in[0]);
 }
 
-/* Nothing equals NaN, which so serves for detecting neither. */
+/* If neither sign is to be detected, it compares with NaN, which nothing equals. */
 static struct value *is_infinite(struct site *s)
 {
     const bool positive = int_attr(s, "detect_positive", 1),

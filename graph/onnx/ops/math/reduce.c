@@ -23,7 +23,7 @@ static struct value *log_sum_exp(struct graph *g, struct value *x, unsigned axes
     return binary(g, "add", unary(g, "log", sum), top);
 }
 
-/* Of s64, rounded toward 0. Quotients and remainders are summed apart, so nothing overflows. */
+/* Of s64, rounded toward 0. It sums quotients and remainders apart, so nothing overflows. */
 static struct value *integer_mean(struct graph *g, struct value *x, unsigned axes)
 {
     double count = 1;
@@ -39,8 +39,8 @@ static struct value *integer_mean(struct graph *g, struct value *x, unsigned axe
     return binary_with_bias(g, "div", rest, n, binary(g, "sub", mean, sign));
 }
 
-/* Those that are no function of `reduce`. Integers are summed in s64, and need f64 only for a root
- * or a logarithm. */
+/* The reductions that take more than one `reduce`. Integers are summed in s64, and need f64 only
+ * for a root or a logarithm. */
 static struct value *derived(struct graph *g, const char *kind, struct value *x, unsigned axes)
 {
     const bool floats = opd_is_float(x->desc.dtype);
@@ -78,7 +78,7 @@ static struct value *derived_reduction(struct site *s)
     return without_axes(s, cast(s->g, derived(s->g, s->ours, s->in[0], axes), dtype), axes);
 }
 
-/* The last of equals is the first from the other end. */
+/* For select_last_index, the axis is reversed, and top_k then finds the last of equal values. */
 static struct value *place_of_best(struct site *s)
 {
     struct graph *g = s->g;

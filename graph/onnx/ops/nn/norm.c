@@ -164,7 +164,7 @@ static struct value *lrn(struct site *s)
     return reshape(s->g, node_emit(s->g, node, &x->desc), shape->rank, shape->dims);
 }
 
-/* A line of zeros stays so. */
+/* A line of zeros is divided by 1, so it stays zeros. */
 static struct value *lp_norm(struct site *s)
 {
     struct graph *g = s->g;

@@ -110,7 +110,7 @@ static struct direction read_direction(const struct site *s, int number, int64_t
     return d;
 }
 
-/* As unroll_steps. */
+/* One `recurrent` node. Its results are as those of unroll_steps. */
 static struct value *emit_steps(struct direction *d, const char *kind)
 {
     struct value *const inputs[] = {

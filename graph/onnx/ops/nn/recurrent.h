@@ -1,6 +1,6 @@
 /* One direction of an RNN, GRU or LSTM, while it is imported. */
-#ifndef GRAPH_ONNX_RECURRENT_H
-#define GRAPH_ONNX_RECURRENT_H
+#ifndef GRAPH_ONNX_OPS_NN_RECURRENT_H
+#define GRAPH_ONNX_OPS_NN_RECURRENT_H
 
 #include "../../importer.h"
 

@@ -6,9 +6,9 @@
 
 enum { MOST_AXES = 3 };
 
-/* One spatial axis becomes two, the first of size 1. */
+/* A window's geometry. One spatial axis becomes two, the first of size 1. */
 struct window {
-    int axes, first; /* Ours, and the first of them that the file knows. */
+    int axes, first; /* Our spatial axes, and the first of them that the file has too. */
     int64_t kernel[MOST_AXES], strides[MOST_AXES], dilations[MOST_AXES], pads[MOST_AXES][2];
     const char *auto_pad;
     opd_desc result;
@@ -33,7 +33,7 @@ static int64_t bounded(int64_t value, const char *name, int64_t least)
     return value;
 }
 
-/* `least` is also the default. */
+/* Reads an attribute with a value for each axis. `least` is also the default. */
 static void read_list(const struct site *s, const struct window *w, const char *name, int64_t least,
                       int64_t *values)
 {
@@ -184,8 +184,7 @@ static struct value *tap_places(struct graph *g, const struct window *w, int a, 
     return with_scalar(g, "max", places, 0);
 }
 
-/* The same for the axes from `first` up to `end` together, with each axis's place times its stride.
- */
+/* The same for the axes from `first` up to `end` together: sums of places times strides. */
 static struct value *tap_table(struct graph *g, const struct window *w, const opd_desc *in,
                                int first, int end, const int64_t *strides)
 {

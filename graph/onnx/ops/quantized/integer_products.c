@@ -56,11 +56,6 @@ static bool is_one_number(const struct value *value)
     return !value || opd_element_count(&value->desc) == 1;
 }
 
-static bool is_fixed_number(const struct value *value)
-{
-    return is_constant(value) && is_one_number(value);
-}
-
 static bool is_fixed_by_column(const struct value *value)
 {
     return !value || (is_constant(value) && (is_one_number(value) || value->desc.rank == 1));
@@ -94,8 +89,8 @@ static struct value *qlinear_matmul(struct site *s)
     check_zero_point(s, 5, b);
     bool is_usual = suits_int8(a, b);
     for (int i = 0; i < 2; i++)
-        is_usual &= is_fixed_number(s->in[1 + i]) && is_fixed_by_column(s->in[4 + i]) &&
-                    is_fixed_number(s->in[6 + i]);
+        is_usual &=
+            is_number(s->in[1 + i]) && is_fixed_by_column(s->in[4 + i]) && is_number(s->in[6 + i]);
     if (is_usual && are_plain_scales(s->in[1]) && are_plain_scales(s->in[4]) &&
         are_plain_scales(s->in[6]))
         return emit_quantized(

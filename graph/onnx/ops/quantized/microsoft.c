@@ -17,7 +17,7 @@ static struct value *as_standard(const struct site *s, struct value **inputs, in
     return importer->lower(&inner);
 }
 
-/* Input `index`, by the two after it. */
+/* Input `index`, dequantized by the scale and zero point in the two inputs after it. */
 static struct value *operand(const struct site *s, int index, int64_t axis)
 {
     if (!s->in[index] || !s->in[index + 1])
@@ -91,13 +91,12 @@ static struct value *gemm(struct site *s)
     return s->in[7] ? result_by(s, y, 7, s->in[0]) : y;
 }
 
+/* QLinearConcat has the result's pair, and then a tensor and its pair for each piece. */
+#define PAIR_OF_EACH_THREE (PAIR(0) * 0x49249249U) /* The factor has every third bit. */
+
 #define ONE(name, least, attrs)                                                      \
     {                                                                                \
         "QLinear" name, of_one, least, 5, attrs, name, .fixed_inputs = FROM_INPUT(1) \
-    }
-#define TWO(name)                                                                \
-    {                                                                            \
-        "QLinear" name, of_two, 2, 8, "", name, .fixed_inputs = 3 << 1 | 15 << 4 \
     }
 
 const struct importer microsoft_importers[] = {
@@ -106,10 +105,9 @@ const struct importer microsoft_importers[] = {
     ONE("Softmax", 2, "axis opset"),
     ONE("GlobalAveragePool", 5, "channels_last"),
     ONE("AveragePool", 2, WINDOW_ATTRS " ceil_mode count_include_pad channels_last"),
-    TWO("Add"),
-    TWO("Mul"),
-    {"QLinearWhere", of_three, 9, 9, "", "Where", .fixed_inputs = 3 << 2 | 15 << 5},
-    {"QLinearConcat", of_many, 3, ANY_NUMBER, "axis", "Concat",
-     .fixed_inputs = 033333333333 /* All but each third. */},
-    {"QGemm", gemm, 6, 9, "alpha transA transB", .fixed_inputs = 3 << 1 | 3 << 4 | 3 << 7},
+    {"QLinearAdd", of_two, 2, 8, "", "Add", .fixed_inputs = PAIR(1) | PAIR(4) | PAIR(6)},
+    {"QLinearMul", of_two, 2, 8, "", "Mul", .fixed_inputs = PAIR(1) | PAIR(4) | PAIR(6)},
+    {"QLinearWhere", of_three, 9, 9, "", "Where", .fixed_inputs = PAIR(2) | PAIR(5) | PAIR(7)},
+    {"QLinearConcat", of_many, 3, ANY_NUMBER, "axis", "Concat", .fixed_inputs = PAIR_OF_EACH_THREE},
+    {"QGemm", gemm, 6, 9, "alpha transA transB", .fixed_inputs = PAIR(1) | PAIR(4) | PAIR(7)},
     {0}};

@@ -30,7 +30,7 @@ void check_zero_point(const struct site *s, int input, const struct value *x)
                opd_dtype_name(s->in[input]->desc.dtype), opd_dtype_name(x->desc.dtype));
 }
 
-/* Notes in `q` if the input is a list. NULL if it is omitted. */
+/* A scale or zero point, or NULL if it is omitted. If it is a list, `q` gets its axis and count. */
 static const struct value *read_parameter(const struct site *s, int input, const opd_desc *x,
                                           int64_t axis, struct quantization *q)
 {
@@ -194,5 +194,5 @@ const struct importer quantize_importers[] = {
      .fixed_inputs = FROM_INPUT(1)},
     {"ConvInteger", conv_integer, 2, 4, WINDOW_ATTRS " group", .fixed_inputs = FROM_INPUT(3)},
     {"QLinearConv", qlinear_conv, 8, 9, WINDOW_ATTRS " group",
-     .fixed_inputs = 3 << 1 | 3 << 4 | 3 << 6},
+     .fixed_inputs = PAIR(1) | PAIR(4) | PAIR(6)},
     {0}};

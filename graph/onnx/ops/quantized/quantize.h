@@ -1,13 +1,15 @@
 /* What the importers of quantized operators share. An operand has its scale and zero point in two
  * inputs, either of which may be omitted. */
-#ifndef GRAPH_ONNX_QUANTIZE_H
-#define GRAPH_ONNX_QUANTIZE_H
+#ifndef GRAPH_ONNX_OPS_QUANTIZED_QUANTIZE_H
+#define GRAPH_ONNX_OPS_QUANTIZED_QUANTIZE_H
 
 #include "../../importer.h"
 
 enum { NO_INPUT = -1 };
+/* For `fixed_inputs`: the scale in that input, and the zero point after it. */
+#define PAIR(input) (3U << (input))
 
-/* `x` with those as its quantization. A list goes along `axis`. Refuses a scale that is not
+/* `x`, quantized by those two inputs. A list goes along `axis`. Refuses a scale that is not
  * positive and finite. */
 struct value *with_inputs(const struct site *s, struct value *x, int scale_input, int zero_input,
                           int64_t axis);

@@ -215,7 +215,7 @@ static struct value *space_to_depth(struct site *s)
     return RESHAPE_TO(s->g, x, dims[0], dims[1] * side * side, dims[2] / side, dims[3] / side);
 }
 
-/* An axis of size 1 repeats as a view. Any other gets such an axis before it. */
+/* An axis of size 1 repeats as a view. Any other is given such an axis before it, to repeat. */
 static struct value *tile(struct site *s)
 {
     struct value *x = s->in[0];

@@ -66,36 +66,21 @@ static struct value *join(struct site *s)
                   axis_in(int_attr(s, "axis", 1), s->in[0]->desc.rank));
 }
 
-/* The elements from `at` up to `end` of an axis that is mirrored at both its ends, over and over.
- */
-static void add_reflections(struct graph *g, struct list *pieces, struct value *x, int axis,
-                            int64_t at, int64_t end)
-{
-    enum { MOST_REFLECTIONS = 1000 };
-    const int64_t last = x->desc.dims[axis] - 1;
-    if ((end - at) / last > MOST_REFLECTIONS)
-        decline("it reflects an axis over %d times", MOST_REFLECTIONS);
-    for (int64_t count = 0; at < end; at += count) {
-        const int64_t phase = (at % (2 * last) + 2 * last) % (2 * last);
-        count = clamp(last - phase % last, 0, end - at);
-        list_push(pieces, g->scope,
-                  slice(g, x, axis, phase < last ? phase : 2 * last - phase, phase < last ? 1 : -1,
-                        count));
-    }
-}
-
-/* The same for an axis that is repeated. */
+/* The elements from `at` up to `end` of an axis that is repeated without end. If it `mirrors`,
+ * every other repeat runs backward, and the turning points are not doubled. */
 static void add_repeats(struct graph *g, struct list *pieces, struct value *x, int axis, int64_t at,
-                        int64_t end)
+                        int64_t end, bool mirrors)
 {
     enum { MOST_REPEATS = 1000 };
-    const int64_t size = x->desc.dims[axis];
-    if ((end - at) / size > MOST_REPEATS)
-        decline("it repeats an axis over %d times", MOST_REPEATS);
+    const int64_t run = x->desc.dims[axis] - mirrors, period = mirrors ? 2 * run : run;
+    if ((end - at) / run > MOST_REPEATS)
+        decline("it %s an axis over %d times", mirrors ? "reflects" : "repeats", MOST_REPEATS);
     for (int64_t count = 0; at < end; at += count) {
-        const int64_t phase = (at % size + size) % size;
-        count = clamp(size - phase, 0, end - at);
-        list_push(pieces, g->scope, slice(g, x, axis, phase, 1, count));
+        const int64_t phase = (at % period + period) % period;
+        count = clamp(run - phase % run, 0, end - at);
+        list_push(
+            pieces, g->scope,
+            slice(g, x, axis, phase < run ? phase : period - phase, phase < run ? 1 : -1, count));
     }
 }
 
@@ -121,9 +106,9 @@ static struct value *pad_axis(const struct site *s, struct value *x, int axis,
             list_push(&pieces, s->g->scope,
                       slice(s->g, x, axis, end * (size - 1), 0, border.dims[axis]));
         else
-            (strcmp(text_attr(s, "mode", ""), "wrap") ? add_reflections : add_repeats)(
-                s->g, &pieces, x, axis, end ? size : -border.dims[axis],
-                end ? size + border.dims[axis] : 0);
+            add_repeats(s->g, &pieces, x, axis, end ? size : -border.dims[axis],
+                        end ? size + border.dims[axis] : 0,
+                        strcmp(text_attr(s, "mode", ""), "wrap") != 0);
         if (end == 0)
             list_push(&pieces, s->g->scope, x);
     }
