@@ -34,6 +34,11 @@ struct args {
     bool small;
 };
 
+static inline bool gives_problem(const struct args *args)
+{
+    return args->inputs.count || args->outputs.count || args->attrs.count;
+}
+
 /* Handles --help and --version, and exits on wrong usage. Cuts up argv's strings. */
 void args_parse(struct args *args, int argc, char **argv);
 /* `option` is its letter. Unless `is_final`, the name may yet grow, and so may repeat another. */

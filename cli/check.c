@@ -2,6 +2,7 @@
 #include "../conformance/check.h"
 
 #include "cli.h"
+#include "op/loaded_op.h"
 #include "report.h"
 
 #include <errno.h>
@@ -11,15 +12,36 @@
 
 static const struct args *asked;
 
-static void print_nothing(const struct check_result *result)
+/* ---- One given problem. This part runs in the children. ---- */
+
+static void pose(opd_context *context, struct given_problem *given)
 {
-    (void)result;
+    static struct loaded_op *loaded; /* Its tensors are needed until the child ends. */
+    struct args args = *asked;
+    args.target = asked->op;
+    loaded = loaded_op_create(context, &args, NEEDS_VALUES);
+    opd_op_destroy(loaded->op);
+    given->plan = loaded->plan;
+    for (int i = 0, length = 0; i < loaded->attrs.count; i++) {
+        const struct pair attr = loaded->attrs.items[i];
+        length += snprintf(given->attrs + length, sizeof given->attrs - (size_t)length, "%s%s=%s",
+                           i ? " " : "", attr.name, attr.value);
+        if (strchr(attr.value, ' ') || length >= (int)sizeof given->attrs)
+            misuse("-a %s has spaces, or is too long for check", attr.name);
+    }
+    struct given_tensor *next = given->tensors;
+    for (const struct loaded_tensor *t = loaded->inputs; t < loaded->inputs + OPD_MAX_SLOTS; t++)
+        if (t->slot)
+            *next++ = (struct given_tensor){t->slot, t->tensor.data, false, is_constant(t)};
+    for (const struct loaded_tensor *t = loaded->outputs; t < loaded->outputs + OPD_MAX_SLOTS; t++)
+        if (t->path)
+            misuse("check saves no output, so give a bare -o %s", t->slot);
+        else if (t->slot)
+            *next++ = (struct given_tensor){t->slot, loaded->accumulates ? t->tensor.data : NULL,
+                                            true, false};
 }
 
-static void print_progress(const struct check_result *result)
-{
-    progress("checked %s of %s", result->kernel, result->op);
-}
+/* ---- The report ---- */
 
 struct command_line {
     char chars[8192];
@@ -28,10 +50,19 @@ struct command_line {
 static void add_word(struct command_line *line, const char *before, const char *word)
 {
     const bool plain =
-        !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:")];
+        !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,")];
     const size_t length = strlen(line->chars);
     snprintf(line->chars + length, sizeof line->chars - length, plain ? "%s%s" : "%s'%s'", before,
              word);
+}
+
+static void add_pairs(struct command_line *line, const char *option, const struct pairs *pairs)
+{
+    for (const struct pair *pair = pairs->items; pair < pairs->items + pairs->count; pair++) {
+        add_word(line, option, pair->name);
+        if (pair->value)
+            add_word(line, "=", pair->value);
+    }
 }
 
 static struct command_line command_to_repeat(const struct check_request *request,
@@ -43,27 +74,66 @@ static struct command_line command_to_repeat(const struct check_request *request
     add_word(&line, " ", request->backend);
     if (!strchr(last ? last : request->backend, ':'))
         add_word(&line, ":", result->kernel);
-    add_word(&line, " --op ", result->op);
-    snprintf(numbers, sizeof numbers, " --seed %ld --threads %d --case ", request->seed,
+    add_word(&line, " --op ", request->pose ? asked->op : result->op);
+    add_pairs(&line, " -i ", &asked->inputs);
+    add_pairs(&line, " -a ", &asked->attrs);
+    add_pairs(&line, " -o ", &asked->outputs);
+    snprintf(numbers, sizeof numbers, " --seed %ld --threads %d", request->seed,
              request->options.threads);
     add_word(&line, numbers, "");
     snprintf(numbers, sizeof numbers, "%d", result->number);
-    add_word(&line, "", numbers);
+    if (!request->pose)
+        add_word(&line, " --case ", numbers);
     if (asked->config)
         add_word(&line, " --config ", asked->config);
     return line;
 }
 
-static const char *verdict_on(const struct check_result *result)
+/* Whether it has not failed, but nothing can be said of its values on some or all problems. */
+static bool is_in_doubt(const struct check_result *r)
 {
-    if (*result->fault)
+    return !*r->fault && (r->accepted ? r->unjudged || !r->compared : !r->as_step);
+}
+
+static const char *verdict_on(const struct check_result *r)
+{
+    static char text[1024];
+    if (*r->fault)
         return "FAILED";
-    if (!result->accepted)
-        return result->as_step ? "passed, as a step around the others" : "not checked";
-    return result->compared ? "passed"
-           : result->has_reference
-               ? "passed, but its values were not compared"
-               : "passed, but its values were not compared: there is no reference kernel";
+    if (!is_in_doubt(r))
+        return !r->accepted      ? "passed, as a step around the others"
+               : r->is_reference ? "passed, as the reference, whose values are taken on trust"
+                                 : "passed";
+    if (!r->accepted)
+        snprintf(text, sizeof text, "not checked; the last refusal: %s", r->refusal);
+    else
+        snprintf(text, sizeof text, "passed, but %s values were not compared: %s",
+                 r->compared ? "some of its" : "its",
+                 r->unjudged ? r->doubt
+                             : "the true ones were all below 0.25; give a problem with -i");
+    return text;
+}
+
+static int count_problems(const struct check_report *report)
+{
+    int problems = 0;
+    for (int i = 0; i < report->count; i++)
+        problems += report->results[i].accepted;
+    return problems;
+}
+
+/* A terminal gets one line, which is written over and in the end erased. */
+static void show_progress(const struct check_report *report, const struct check_result *finished)
+{
+    static int calls;
+    if (!isatty(STDERR_FILENO) && finished)
+        progress("[%d/%d] %s %s: %s", report->finished, report->count, finished->op,
+                 finished->kernel, verdict_on(finished));
+    else if (isatty(STDERR_FILENO) && report->finished == report->count)
+        fputs("\r\033[K", stderr);
+    else if (isatty(STDERR_FILENO) && calls++ % 20 == 0)
+        fprintf(stderr, "\rchecked %d of %d kernels, on %d problems", report->finished,
+                report->count, count_problems(report));
 }
 
 static void print_table(const struct check_request *request, const struct check_report *report)
@@ -72,9 +142,7 @@ static void print_table(const struct check_request *request, const struct check_
     const struct check_result *const end = report->results + report->count;
     say("%-22s %-18s %8s %8s\n", "operator", "kernel", "accepted", "declined");
     for (const struct check_result *r = report->results; r < end; r++) {
-        const bool idle = !r->accepted && !r->as_step && !*r->fault;
-        say("%-22s %-18s %8d %8d  %s%s%s\n", r->op, r->kernel, r->accepted, r->declined,
-            verdict_on(r), idle ? "; the last refusal: " : "", idle ? r->refusal : "");
+        say("%-22s %-18s %8d %8d  %s\n", r->op, r->kernel, r->accepted, r->declined, verdict_on(r));
         if (report->count <= FEW_KERNELS || *r->fault)
             say("  declares %s\n", r->declares);
     }
@@ -84,34 +152,22 @@ static void print_table(const struct check_request *request, const struct check_
                 r->problem, command_to_repeat(request, r).chars);
 }
 
-static void print_json(const struct check_request *request, const struct check_report *report,
-                       bool passed)
+static json_t *json_kernels(const struct check_request *request, const struct check_report *report)
 {
-    struct json json = {0};
-    json_open(&json, NULL, '{');
-    json_string(&json, "backend", report->backend);
-    json_bool(&json, "passed", passed);
-    json_string(&json, "fault", *report->fault ? report->fault : NULL);
-    json_open(&json, "kernels", '[');
+    json_t *kernels = json_array();
     for (const struct check_result *r = report->results; r < report->results + report->count; r++) {
-        json_open(&json, NULL, '{');
-        json_string(&json, "op", r->op);
-        json_string(&json, "kernel", r->kernel);
-        json_string(&json, "declares", r->declares);
-        json_number(&json, "accepted", r->accepted);
-        json_number(&json, "declined", r->declined);
-        json_number(&json, "compared", r->compared);
-        json_number(&json, "hard", r->hard);
-        json_string(&json, "verdict", verdict_on(r));
-        if (*r->fault) {
-            json_string(&json, "fault", r->fault);
-            json_string(&json, "problem", r->problem);
-            json_string(&json, "repeat", command_to_repeat(request, r).chars);
-        }
-        json_close(&json, '}');
+        json_t *json =
+            json_pack("{so so so si si si si si so}", "op", json_text(r->op), "kernel",
+                      json_text(r->kernel), "declares", json_text(r->declares), "accepted",
+                      r->accepted, "declined", r->declined, "large", r->large, "compared",
+                      r->compared, "hard", r->hard, "verdict", json_text(verdict_on(r)));
+        if (*r->fault)
+            json_object_update_new(json, json_pack("{so so so}", "fault", json_text(r->fault),
+                                                   "problem", json_text(r->problem), "repeat",
+                                                   json_text(command_to_repeat(request, r).chars)));
+        json_array_append_new(kernels, json);
     }
-    json_close(&json, ']');
-    json_close(&json, '}');
+    return kernels;
 }
 
 /* Elsewhere a bare name is never looked for in the current folder. Here the user means the file. */
@@ -126,28 +182,41 @@ static const char *as_backend(const char *target)
 
 void command_check(const opd_options *options, const struct args *args)
 {
-    enum { USUAL_CASES = 150, USUAL_TIMEOUT = 15, USUAL_THREADS = 3 };
+    /* A given problem may be of any size, and `reference` is slow. */
+    enum { USUAL_TIMEOUT = 15, GIVEN_TIMEOUT = 600, USUAL_THREADS = 3 };
+    const bool is_given = gives_problem(args);
+    if (is_given && (!args->op || args->cases || args->one_case >= 0 || args->small))
+        misuse("with -i, -a or -o, check needs --op, and takes no --cases, --case or --small");
     struct check_request request = {*options,
                                     as_backend(args->target),
                                     args->op,
                                     args->seed,
-                                    args->cases ? args->cases : USUAL_CASES,
+                                    args->cases,
                                     args->one_case,
-                                    args->timeout ? args->timeout : USUAL_TIMEOUT,
-                                    args->small};
+                                    args->timeout ? args->timeout
+                                    : is_given    ? GIVEN_TIMEOUT
+                                                  : USUAL_TIMEOUT,
+                                    args->small,
+                                    is_given ? pose : NULL};
     request.options.threads = args->threads ? args->threads : USUAL_THREADS;
     asked = args;
-    struct check_report *report =
-        check_backend(&request, isatty(STDERR_FILENO) ? print_progress : print_nothing);
+    const struct check_report *report = check_backend(&request, show_progress);
     if (!report)
         die("cannot start a check: %s", strerror(errno));
-    int problems = 0, failures = 0;
+    if (report->pose_status == 1 || report->pose_status == 2)
+        exit(report->pose_status);
+    const int problems = count_problems(report);
+    int failures = 0, doubts = 0;
     for (int i = 0; i < report->count; i++) {
-        problems += report->results[i].accepted;
         failures += *report->results[i].fault != '\0';
+        doubts += is_in_doubt(&report->results[i]);
     }
     if (args->json)
-        print_json(&request, report, problems && !failures && !*report->fault);
+        json_print(json_pack("{so sb si so so}", "backend", json_text(report->backend), "passed",
+                             problems && !failures && !*report->fault, "unjudged", doubts, "fault",
+                             json_text(*report->fault ? report->fault : NULL), "kernels",
+                             json_kernels(&request, report)),
+                   stdout);
     else if (report->count)
         print_table(&request, report);
     if (*report->fault)
@@ -157,7 +226,10 @@ void command_check(const opd_options *options, const struct args *args)
     if (!problems)
         die("%s: nothing was checked, as %s", report->backend,
             report->count ? "no kernel accepted a problem" : "it has no such kernel");
-    if (!args->json)
-        say("\n%s passed, on %d problems\n", report->backend, problems);
-    free(report);
+    if (args->json)
+        return;
+    say("\n%s passed, on %d problem%s", report->backend, problems, problems == 1 ? "" : "s");
+    if (doubts)
+        say(", but the values of %d of its %d kernels are not fully judged", doubts, report->count);
+    say("\n");
 }

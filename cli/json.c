@@ -1,93 +1,47 @@
 #include "json.h"
 
+#include "report.h"
+
 #include <math.h>
-#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* The length of the well-formed UTF-8 sequence at `s`, or 0. */
-static int sequence_length(const unsigned char *s)
+/* The length of the UTF-8 character that `text` starts with, or 0 if it starts with none. */
+static size_t character_length(const char *text)
 {
-    const int length = s[0] < 0x80   ? 1
-                       : s[0] < 0xc2 ? 0
-                       : s[0] < 0xe0 ? 2
-                       : s[0] < 0xf0 ? 3
-                       : s[0] < 0xf5 ? 4
-                                     : 0;
-    for (int i = 1; i < length; i++)
-        if ((s[i] & 0xc0) != 0x80)
-            return 0;
-    const bool overlong = (s[0] == 0xe0 && s[1] < 0xa0) || (s[0] == 0xf0 && s[1] < 0x90);
-    const bool no_character = (s[0] == 0xed && s[1] >= 0xa0) || (s[0] == 0xf4 && s[1] >= 0x90);
-    return overlong || no_character ? 0 : length;
-}
-
-static void write_string(FILE *stream, const char *text)
-{
-    fputc('"', stream);
-    for (const unsigned char *at = (const unsigned char *)text; *at;) {
-        const int length = sequence_length(at);
-        if (*at == '"' || *at == '\\')
-            fprintf(stream, "\\%c", *at);
-        else if (length == 0 || *at < ' ' || *at == 0x7f)
-            fprintf(stream, "\\u%04x", length ? *at : 0xfffd);
-        else
-            fwrite(at, 1, (size_t)length, stream);
-        at += length ? length : 1;
+    for (size_t length = 1; length <= strnlen(text, 4); length++) {
+        json_auto_t *character = json_stringn(text, length);
+        if (character)
+            return length;
     }
-    fputc('"', stream);
+    return 0;
 }
 
-static FILE *stream_of(const struct json *json)
+json_t *json_text(const char *text)
 {
-    return json->stream ? json->stream : stdout;
-}
-
-static void begin_value(struct json *json, const char *key)
-{
-    if (json->needs_comma)
-        fputs(", ", stream_of(json));
-    json->needs_comma = true;
-    if (key) {
-        write_string(stream_of(json), key);
-        fputs(": ", stream_of(json));
+    json_t *string = text ? json_string(text) : json_null();
+    if (string)
+        return string;
+    char *mended = allocate(3 * strlen(text) + 1), *end = mended;
+    for (size_t length = 0; *text; text += length ? length : 1) {
+        length = character_length(text);
+        end = length ? mempcpy(end, text, length) : stpcpy(end, "\xef\xbf\xbd");
     }
+    string = json_string(mended);
+    free(mended);
+    return string;
 }
 
-void json_open(struct json *json, const char *key, char bracket)
+json_t *json_double(double value)
 {
-    begin_value(json, key);
-    fputc(bracket, stream_of(json));
-    json->depth++;
-    json->needs_comma = false;
+    if (fabs(value) < 1e15 && value == trunc(value))
+        return json_integer((json_int_t)value);
+    return isfinite(value) ? json_real(value) : json_null();
 }
 
-void json_close(struct json *json, char bracket)
+void json_print(json_t *value, FILE *stream)
 {
-    fputc(bracket, stream_of(json));
-    json->needs_comma = true;
-    if (--json->depth == 0)
-        fputc('\n', stream_of(json));
-}
-
-void json_string(struct json *json, const char *key, const char *value)
-{
-    begin_value(json, key);
-    if (value)
-        write_string(stream_of(json), value);
-    else
-        fputs("null", stream_of(json));
-}
-
-void json_number(struct json *json, const char *key, double value)
-{
-    begin_value(json, key);
-    if (isfinite(value))
-        fprintf(stream_of(json), "%.15g", value);
-    else
-        fputs("null", stream_of(json));
-}
-
-void json_bool(struct json *json, const char *key, bool value)
-{
-    begin_value(json, key);
-    fputs(value ? "true" : "false", stream_of(json));
+    json_dumpf(value, stream, JSON_REAL_PRECISION(15));
+    fputc('\n', stream);
+    json_decref(value);
 }

@@ -1,23 +1,16 @@
-/* Writes JSON on one line. `key` is NULL in an array and at the top. */
+/* What the command adds to Jansson, which refuses invalid UTF-8 and numbers that are not finite. */
 #ifndef CLI_JSON_H
 #define CLI_JSON_H
 
-#include <stdbool.h>
+#include <jansson.h>
 #include <stdio.h>
 
-/* Starts zeroed. */
-struct json {
-    FILE *stream; /* NULL: stdout. */
-    int depth;
-    bool needs_comma;
-};
-
-/* `bracket` is '{' or '[' to open, and '}' or ']' to close. */
-void json_open(struct json *json, const char *key, char bracket);
-void json_close(struct json *json, char bracket);
-/* A NULL string, and a number that is not finite, are written as null. */
-void json_string(struct json *json, const char *key, const char *value);
-void json_number(struct json *json, const char *key, double value);
-void json_bool(struct json *json, const char *key, bool value);
+/* A string from any bytes: those that are not UTF-8 become U+FFFD. NULL gives null. Use it for all
+ * text that comes from a file, a plugin or the command line. */
+json_t *json_text(const char *text);
+/* An integer if the value is whole, and null if it is not finite. */
+json_t *json_double(double value);
+/* Writes the value on one line, and releases it. Errors show in ferror(). */
+void json_print(json_t *value, FILE *stream);
 
 #endif

@@ -5,34 +5,25 @@
 
 #include <string.h>
 
-static void json_plugins(const opd_context_info *info)
+static json_t *json_plugins(const opd_context_info *info)
 {
-    struct json json = {0};
-    json_open(&json, NULL, '{');
-    json_string(&json, "version", info->version);
-    json_string(&json, "config", info->config_path);
-    json_string(&json, "tuning_file", info->tuning_path);
-    json_number(&json, "threads", info->threads);
-    json_open(&json, "backends", '[');
-    for (const opd_backend_info *const *at = info->backends; *at; at++) {
-        json_open(&json, NULL, '{');
-        json_string(&json, "name", (*at)->name);
-        json_bool(&json, "enabled", (*at)->enabled);
-        json_bool(&json, "loaded", (*at)->loaded);
-        json_string(&json, "version", (*at)->version);
-        json_string(&json, "path", (*at)->path);
-        json_string(&json, "detail", (*at)->detail);
-        json_close(&json, '}');
-    }
-    json_close(&json, ']');
-    json_close(&json, '}');
+    json_t *backends = json_array();
+    for (const opd_backend_info *const *at = info->backends; *at; at++)
+        json_array_append_new(
+            backends,
+            json_pack("{so sb sb so so so}", "name", json_text((*at)->name), "enabled",
+                      (*at)->enabled, "loaded", (*at)->loaded, "version", json_text((*at)->version),
+                      "path", json_text((*at)->path), "detail", json_text((*at)->detail)));
+    return json_pack("{ss so so si so}", "version", info->version, "config",
+                     json_text(info->config_path), "tuning_file", json_text(info->tuning_path),
+                     "threads", info->threads, "backends", backends);
 }
 
 void command_plugins(opd_context *context, const struct args *args)
 {
     const opd_context_info *info = opd_context_describe(context);
     if (args->json) {
-        json_plugins(info);
+        json_print(json_plugins(info), stdout);
         return;
     }
     say("Config:  %s\nThreads: %d\n\n",
@@ -63,13 +54,17 @@ static struct text dtypes_text(uint32_t dtypes)
 static struct text values_text(const opd_attr *attr)
 {
     static const char *const types[] = {
-        [OPD_ATTR_INT] = "integer",    [OPD_ATTR_INTS] = "integers",   [OPD_ATTR_FLOAT] = "number",
-        [OPD_ATTR_FLOATS] = "numbers", [OPD_ATTR_BOOL] = "true|false", [OPD_ATTR_CHOICE] = "",
-        [OPD_ATTR_TEXT] = "text"};
+        [OPD_ATTR_INT] = "integer",     [OPD_ATTR_INTS] = "integers",
+        [OPD_ATTR_FLOAT] = "number",    [OPD_ATTR_FLOATS] = "numbers",
+        [OPD_ATTR_BOOL] = "true|false", [OPD_ATTR_CHOICE] = "",
+        [OPD_ATTR_TEXT] = "text",       [OPD_ATTR_TEXTS] = "texts",
+        [OPD_ATTR_TENSOR] = "tensor"};
     struct text text = {""};
     add_word(&text, "", types[attr->type]);
     for (int i = 0; attr->type == OPD_ATTR_CHOICE && attr->choices[i]; i++)
         add_word(&text, "|", attr->choices[i]);
+    if (attr->flags & OPD_ATTR_MAY_BE_EMPTY)
+        add_word(&text, ", ", "or none");
     return text;
 }
 
@@ -79,69 +74,78 @@ static const char *const layouts[] = {[OPD_NCHW] = "NCHW",
                                       [OPD_PRIVATE] = "private",
                                       [OPD_ANY] = "its own choice"};
 
-static void json_slots(struct json *json, const char *key, const opd_slot *const *slots)
+static json_t *json_slots(const opd_slot *const *slots)
 {
-    json_open(json, key, '[');
+    json_t *list = json_array();
     for (; *slots; slots++) {
-        json_open(json, NULL, '{');
-        json_string(json, "name", (*slots)->name);
-        json_bool(json, "optional", (*slots)->flags & OPD_SLOT_OPTIONAL);
-        json_bool(json, "repeated", (*slots)->flags & OPD_SLOT_REPEATED);
-        json_close(json, '}');
+        const uint32_t flags = (*slots)->flags;
+        json_array_append_new(list, json_pack("{so sb sb sb sb}", "name", json_text((*slots)->name),
+                                              "optional", flags & OPD_SLOT_OPTIONAL, "repeated",
+                                              flags & OPD_SLOT_REPEATED, "constant",
+                                              flags & OPD_SLOT_CONSTANT, "true_shape",
+                                              flags & OPD_SLOT_TRUE_SHAPE));
     }
-    json_close(json, ']');
+    return list;
 }
 
-static void json_op(struct json *json, const opd_op_info *op)
+static json_t *json_attr(const opd_attr *attr)
 {
-    json_open(json, NULL, '{');
-    json_string(json, "name", op->name);
-    json_string(json, "help", op->help);
-    json_slots(json, "inputs", op->inputs);
-    json_slots(json, "outputs", op->outputs);
-    json_open(json, "attributes", '[');
-    for (const opd_attr *const *at = op->attrs; *at; at++) {
-        json_open(json, NULL, '{');
-        json_string(json, "name", (*at)->name);
-        json_string(json, "values", values_text(*at).chars);
-        json_string(json, "default", (*at)->preset);
-        json_bool(json, "required", (*at)->required);
-        json_string(json, "help", (*at)->help);
-        json_close(json, '}');
-    }
-    json_close(json, ']');
-    json_open(json, "kernels", '[');
-    for (const opd_kernel_info *const *at = op->kernels; *at; at++) {
-        json_open(json, NULL, '{');
-        json_string(json, "backend", (*at)->backend);
-        json_string(json, "kernel", (*at)->name);
-        json_string(json, "dtypes", dtypes_text((*at)->dtypes).chars);
-        json_string(json, "layout", layouts[(*at)->layout]);
-        json_string(json, "place", (*at)->place);
-        json_string(json, "features", (*at)->features);
-        json_close(json, '}');
-    }
-    json_close(json, ']');
-    json_close(json, '}');
+    return json_pack("{so so so sb so}", "name", json_text(attr->name), "values",
+                     json_text(values_text(attr).chars), "default", json_text(attr->preset),
+                     "required", attr->required, "help", json_text(attr->help));
+}
+
+static json_t *json_kernel(const opd_kernel_info *kernel)
+{
+    return json_pack("{so so ss ss so so}", "backend", json_text(kernel->backend), "kernel",
+                     json_text(kernel->name), "dtypes", dtypes_text(kernel->dtypes).chars, "layout",
+                     layouts[kernel->layout], "place", json_text(kernel->place), "features",
+                     json_text(kernel->features));
+}
+
+static json_t *json_op(const opd_op_info *op)
+{
+    json_t *attrs = json_array(), *kernels = json_array();
+    for (const opd_attr *const *attr = op->attrs; *attr; attr++)
+        json_array_append_new(attrs, json_attr(*attr));
+    for (const opd_kernel_info *const *kernel = op->kernels; *kernel; kernel++)
+        json_array_append_new(kernels, json_kernel(*kernel));
+    json_t *json = json_pack("{so so so so so so}", "name", json_text(op->name), "help",
+                             json_text(op->help), "inputs", json_slots(op->inputs), "outputs",
+                             json_slots(op->outputs), "attributes", attrs, "kernels", kernels);
+    json_object_update_new(json, json_origin(op));
+    return json;
 }
 
 static void print_slots(const char *title, const opd_slot *const *slots)
 {
     say("%-9s", title);
-    for (; *slots; slots++) {
-        const char *name = (*slots)->name, *end = slots[1] ? ", " : "\n";
-        if ((*slots)->flags & OPD_SLOT_REPEATED)
+    for (const opd_slot *const *at = slots; *at; at++) {
+        const char *name = (*at)->name, *end = at[1] ? ", " : "\n";
+        if ((*at)->flags & OPD_SLOT_REPEATED)
             say("%s0, %s1...%s", name, name, end);
-        else if ((*slots)->flags & OPD_SLOT_OPTIONAL)
-            say("[%s]%s", name, end);
         else
-            say("%s%s", name, end);
+            say((*at)->flags & OPD_SLOT_OPTIONAL ? "[%s]%s" : "%s%s", name, end);
     }
+    for (const opd_slot *const *at = slots; *at; at++)
+        if ((*at)->flags & OPD_SLOT_CONSTANT)
+            say("%9s%s must be constant, as planning reads its values\n", "", (*at)->name);
+        else if ((*at)->flags & OPD_SLOT_TRUE_SHAPE && at > slots)
+            say("%9s%s gets the true shape of %s\n", "", (*at)->name, at[-1]->name);
+}
+
+/* `width` is that of the column for its name. */
+static void print_title(const opd_op_info *op, int width)
+{
+    const struct text origin = origin_text(op);
+    say("%-*s%s %s%s%s\n", width, op->name, width ? "" : ":", op->help,
+        *op->help && *origin.chars ? "; " : "", origin.chars);
 }
 
 static void print_op(const opd_op_info *op)
 {
-    say("%s: %s\n\n", op->name, op->help);
+    print_title(op, 0);
+    say("\n");
     print_slots("Inputs:", op->inputs);
     print_slots("Outputs:", op->outputs);
     say("\nAttributes:\n");
@@ -168,20 +172,17 @@ static void print_op(const opd_op_info *op)
 void command_ops(opd_context *context, const struct args *args)
 {
     const opd_op_info *const *ops = opd_context_describe(context)->ops;
-    struct json json = {0};
     if (args->target && args->json) {
-        json_op(&json, find_op(context, args->target));
+        json_print(json_op(find_op(context, args->target)), stdout);
     } else if (args->target) {
         print_op(find_op(context, args->target));
     } else if (args->json) {
-        json_open(&json, NULL, '{');
-        json_open(&json, "ops", '[');
+        json_t *list = json_array();
         for (; *ops; ops++)
-            json_op(&json, *ops);
-        json_close(&json, ']');
-        json_close(&json, '}');
+            json_array_append_new(list, json_op(*ops));
+        json_print(json_pack("{so}", "ops", list), stdout);
     } else {
         for (; *ops; ops++)
-            say("%-18s %s\n", (*ops)->name, (*ops)->help);
+            print_title(*ops, 18);
     }
 }

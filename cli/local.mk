@@ -6,7 +6,7 @@ cli_opdock_SOURCES = \
 	cli/tensors/output_file.c cli/tensors/results.c cli/tensors/tensor.c cli/tensors/transfer.c
 cli_opdock_CPPFLAGS = $(AM_CPPFLAGS) $(IMAGE_CFLAGS)
 cli_opdock_LDFLAGS = $(PROGRAM_RPATH)
-cli_opdock_LDADD = conformance/libconformance.la core/libopdock.la -lm
+cli_opdock_LDADD = conformance/libconformance.la core/libopdock.la $(JANSSON_LIBS) -lm
 
 dist_man_MANS = man/opdock.1 man/opdock.ini.5
 completiondir = $(datadir)/bash-completion/completions
@@ -14,7 +14,7 @@ dist_completion_DATA = cli/completion/opdock
 
 if GRAPH
 cli_opdock_SOURCES += \
-	cli/model/bench.c cli/model/classes.c cli/model/compare.c cli/model/decode.c cli/model/exif.c \
+	cli/model/bench.c cli/model/classes.c cli/model/compare.c cli/model/decode.c \
 	cli/model/image.c cli/model/loaded_model.c cli/model/nodes.c cli/model/run.c \
 	cli/model/session_run.c cli/model/tune.c
 cli_opdock_LDADD += graph/libopdock-graph.la $(IMAGE_LIBS)

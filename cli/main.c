@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #ifdef WITHOUT_GRAPH
@@ -72,8 +73,7 @@ static const struct command *find_command(const struct args *args)
         misuse("--op, --cases, --case, --small and --timeout are for check");
     if (command->kind == NO_TARGET && args->target)
         misuse("'%s' is one argument too many", args->target);
-    if (command->kind != COMPUTES &&
-        (args->inputs.count || args->outputs.count || args->attrs.count))
+    if (command->kind != COMPUTES && command->kind != NAMES_BACKEND && gives_problem(args))
         misuse("%s takes no -i, -o or -a", command->name);
     if (args->all && command->run != command_bench)
         misuse("--all is for bench");
@@ -98,7 +98,8 @@ static void print_warning(void *user, const char *message)
 int main(int argc, char **argv)
 {
     static struct args args;
-    signal(SIGXFSZ, SIG_IGN); /* A file size limit then shows as a failed write. */
+    signal(SIGXFSZ, SIG_IGN);             /* A file size limit then shows as a failed write. */
+    json_set_alloc_funcs(allocate, free); /* So building JSON never fails, but dies. */
     args_parse(&args, argc, argv);
     const struct command *command = find_command(&args);
     char load[1024]; /* Tuning checks its answers against `reference`, enabled or not. */

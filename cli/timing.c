@@ -42,6 +42,12 @@ struct timing time_calls(void (*call)(void *arg), void *arg, double budget_ms)
     return (struct timing){samples[0], samples[runs / 2], runs};
 }
 
+json_t *json_timing(struct timing timing)
+{
+    return json_pack("{sf sf sI}", "min_ms", timing.min_ms, "median_ms", timing.median_ms, "runs",
+                     (json_int_t)timing.runs);
+}
+
 void execute(void *execution)
 {
     const struct execution *e = execution;

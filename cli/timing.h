@@ -1,5 +1,8 @@
+/* Times calls, for bench and tune. */
 #ifndef CLI_TIMING_H
 #define CLI_TIMING_H
+
+#include "json.h"
 
 #include <opdock/opdock.h>
 
@@ -15,6 +18,7 @@ int compare_doubles(const void *a, const void *b);
 
 /* Warms up for a quarter of `budget_ms`, and then times single calls for that long. */
 struct timing time_calls(void (*call)(void *arg), void *arg, double budget_ms);
+json_t *json_timing(struct timing timing);
 
 struct execution {
     opd_context *context;

@@ -59,7 +59,11 @@ static struct tensor answer_of(const struct contest *c, struct entrant *e)
     const double start = now_ms();
     execute(&(struct execution){s->context, e->plan, s->inputs, e->outputs});
     e->ms = now_ms() - start;
-    return memory_read(s->context, desc, e->outputs[s->output]);
+    struct tensor answer = memory_read(s->context, desc, e->outputs[s->output]);
+    const opd_slot *next = c->info->outputs[s->output + 1];
+    if (next && next->flags & OPD_SLOT_TRUE_SHAPE && e->outputs[s->output + 1])
+        clear_past_true_shape(&answer.desc, answer.data, e->outputs[s->output + 1]);
+    return answer;
 }
 
 /* Entrant 0 is the judge. */
@@ -128,25 +132,26 @@ static void race(const struct contest *c)
         }
 }
 
-static void print_json(const struct contest *c, const struct entrant *winner, struct json *json)
+static json_t *json_entrant(const struct entrant *e)
 {
-    json_open(json, NULL, '{');
-    json_string(json, "name", c->subject->name);
-    json_string(json, "backend", opd_plan_describe(winner->plan)->backend);
-    json_string(json, "kernel", opd_plan_describe(winner->plan)->kernel);
-    json_number(json, "median_ms", winner->ms);
-    json_open(json, "candidates", '[');
+    const opd_plan_info *plan = opd_plan_describe(e->plan);
+    return json_pack("{so so so}", "backend", json_text(plan->backend), "kernel",
+                     json_text(plan->kernel), "median_ms", json_double(e->ms));
+}
+
+static json_t *json_contest(const struct contest *c, const struct entrant *winner)
+{
+    json_t *candidates = json_array();
     for (const struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
-        json_open(json, NULL, '{');
-        json_string(json, "backend", opd_plan_describe(e->plan)->backend);
-        json_string(json, "kernel", opd_plan_describe(e->plan)->kernel);
-        json_number(json, "median_ms", e->ms);
-        json_number(json, "error", e->error);
-        json_bool(json, "eligible", e->right);
-        json_close(json, '}');
+        json_t *candidate = json_entrant(e);
+        json_object_set_new(candidate, "error", json_double(e->error));
+        json_object_set_new(candidate, "eligible", json_boolean(e->right));
+        json_array_append_new(candidates, candidate);
     }
-    json_close(json, ']');
-    json_close(json, '}');
+    json_t *json = json_entrant(winner);
+    json_object_set_new(json, "name", json_text(c->subject->name));
+    json_object_set_new(json, "candidates", candidates);
+    return json;
 }
 
 static bool competes(const struct subject *s, const opd_verdict *verdict)
@@ -154,7 +159,8 @@ static bool competes(const struct subject *s, const opd_verdict *verdict)
     return verdict->outcome != OPD_UNABLE && (verdict->outcome != OPD_EXCLUDED || !s->backends);
 }
 
-/* The judge comes first: `reference`, or if that has no kernel, the one that would be chosen. */
+/* The judge comes first: the schema's reference, or else the `reference` backend, or if that has no
+ * kernel, the one that would be chosen. */
 static void enter_all(struct contest *c, const opd_plan_info *usual)
 {
     const opd_verdict *const *verdicts = usual->verdicts;
@@ -162,7 +168,8 @@ static void enter_all(struct contest *c, const opd_plan_info *usual)
     while (verdicts[count] && verdicts[count]->part == verdicts[0]->part)
         count++;
     c->entrants = allocate((size_t)(count + 1) * sizeof *c->entrants);
-    enter(c, "reference", "");
+    const opd_kernel_info *own = c->info->reference;
+    enter(c, own ? own->backend : "reference", own ? own->name : "");
     if (!c->count)
         enter(c, usual->backend, usual->kernel);
     for (int i = 0; i < count; i++) {
@@ -176,7 +183,7 @@ static void enter_all(struct contest *c, const opd_plan_info *usual)
     }
 }
 
-static void run_contest(struct contest *c, const opd_plan *usual, struct json *json)
+static void run_contest(struct contest *c, const opd_plan *usual, json_t *json)
 {
     const struct subject *s = c->subject;
     progress("%s: checking and timing %d kernel%s, with %s as the judge", s->name, c->count,
@@ -191,12 +198,12 @@ static void run_contest(struct contest *c, const opd_plan *usual, struct json *j
     if (s->saves)
         must(opd_context_save_winner(s->context, winner->plan, winner->ms));
     if (json)
-        print_json(c, winner, json);
+        json_array_append_new(json, json_contest(c, winner));
     else
         say("%s: %s wins, with %.4f ms\n", s->name, winner->name.chars, winner->ms);
 }
 
-void tune_subject(const struct subject *s, struct json *json)
+void tune_subject(const struct subject *s, json_t *json)
 {
     opd_plan *usual = NULL;
     must(opd_op_set_backends(s->op, s->backends));
@@ -219,22 +226,17 @@ void tune_subject(const struct subject *s, struct json *json)
     must(opd_op_set_backends(s->op, s->backends));
 }
 
-void tuning_begin(opd_context *context, struct json *json)
+json_t *tuning_begin(opd_context *context, bool wants_json)
 {
     must(opd_context_save_winner(context, NULL, 0));
-    if (json) {
-        json_open(json, NULL, '{');
-        json_string(json, "file", opd_context_describe(context)->tuning_path);
-        json_open(json, "winners", '[');
-    }
+    return wants_json ? json_array() : NULL;
 }
 
-void tuning_end(opd_context *context, struct json *json)
+void tuning_end(opd_context *context, json_t *json)
 {
-    if (json) {
-        json_close(json, ']');
-        json_close(json, '}');
-    } else {
-        say("Saved in %s\n", opd_context_describe(context)->tuning_path);
-    }
+    const char *path = opd_context_describe(context)->tuning_path;
+    if (json)
+        json_print(json_pack("{so so}", "file", json_text(path), "winners", json), stdout);
+    else
+        say("Saved in %s\n", path);
 }

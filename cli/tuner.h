@@ -20,12 +20,13 @@ struct subject {
     bool in_network;
 };
 
-/* Around contests that save. The first dies if the file cannot be written. `json` may be NULL. */
-void tuning_begin(opd_context *context, struct json *json);
-void tuning_end(opd_context *context, struct json *json);
+/* These go around contests that save. The first dies if the file cannot be written. It returns an
+ * array for the winners, which the second prints, or without `wants_json`, NULL. */
+json_t *tuning_begin(opd_context *context, bool wants_json);
+void tuning_end(opd_context *context, json_t *json);
 
-/* Shows its progress, and prints the winner: as a line, or unless `json` is NULL as an
- * element of the open array. Dies if no kernel is right. */
-void tune_subject(const struct subject *subject, struct json *json);
+/* Shows its progress, and prints the winner, or adds that to the array `json` unless it is NULL.
+ * Dies if no kernel is right. */
+void tune_subject(const struct subject *subject, json_t *json);
 
 #endif

@@ -4,12 +4,13 @@
 
 enum { WORD_BYTES = 64 };
 
-static const opd_op_info *find_op(const opd_context *context, const char *name)
+/* The chain's own backend's, or else the standard one, or else any. */
+static const opd_op_info *op_of_link(const opd_context *context, const opd_op_info *whole,
+                                     const opd_link *link)
 {
-    const opd_op_info *const *op = opd_context_describe(context)->ops;
-    while (*op && strcmp((*op)->name, name) != 0)
-        op++;
-    return *op;
+    const opd_op_info *op = op_defined_by(context, whole->backend, link->op);
+    op = op && op != whole ? op : op_defined_by(context, "opdock", link->op);
+    return op ? op : op_named(context, link->op);
 }
 
 static bool next_word(const char **text, char *word)
@@ -86,8 +87,8 @@ static struct tensor *find_input(struct walk *w, int number, const char *name, s
 static struct tensor *run_link(struct walk *w, int number, struct use use)
 {
     const opd_link *link = w->op->chain[number];
-    const opd_op_info *op = find_op(w->context, link->op);
-    struct job own = {.op = link->op};
+    const opd_op_info *op = op_of_link(w->context, w->op, link);
+    struct job own = {.op = op ? job_name_of(op) : link->op};
     char name[WORD_BYTES];
     int named = 0, given = 0;
     set_attrs(w->op, w->job, link, &own);
@@ -114,46 +115,53 @@ static struct tensor *run_links(struct walk *w)
     return w->failed ? NULL : result;
 }
 
-static struct tensor *run_on_reference(void *context, struct job *link)
+static struct tensor *add_result(void *context, struct job *link)
 {
-    const char *slot = find_op(context, link->op)->outputs[0]->name;
-    return job_add_output(context, link, slot, OPD_ROW_MAJOR) == OPD_OK &&
-                   job_try(context, link, "reference") == OPD_OK
-               ? job_get(link, slot)
-               : NULL;
+    const char *slot = job_info(context, link)->outputs[0]->name;
+    return job_add_output(context, link, slot, OPD_ROW_MAJOR) == OPD_OK ? job_get(link, slot)
+                                                                        : NULL;
 }
 
-struct tensor *chain_run(opd_context *context, const opd_op_info *op, struct job *job,
-                         input_maker *make, const void *arg)
+static struct tensor *compute_result(void *context, struct job *link)
 {
-    return run_links(
-        &(struct walk){context, op, job, make, arg, run_on_reference, .visitor_arg = context});
+    struct tensor *result = add_result(context, link);
+    return result && job_expect(context, link, NULL) == OPD_OK ? result : NULL;
+}
+
+void chain_make_inputs(opd_context *context, struct job *job, input_maker *make, const void *arg)
+{
+    run_links(&(struct walk){context, job_info(context, job), job, make, arg, add_result,
+                             .visitor_arg = context});
 }
 
 struct tensor *chain_visit(opd_context *context, const struct job *job, link_visitor *visit,
                            void *arg)
 {
     struct job copy = *job;
-    return run_links(&(struct walk){context, find_op(context, job->op), &copy, .visit = visit,
-                                    .visitor_arg = arg});
+    return run_links(
+        &(struct walk){context, job_info(context, job), &copy, .visit = visit, .visitor_arg = arg});
 }
 
 bool job_is_chain(const opd_context *context, const struct job *job)
 {
-    const opd_op_info *op = find_op(context, job->op);
+    const opd_op_info *op = job_info(context, job);
     return op && op->chain;
 }
 
-opd_status job_expect(opd_context *context, const struct job *job)
+opd_status job_expect(opd_context *context, const struct job *job, const opd_kernel_info *judged)
 {
-    const opd_op_info *op = find_op(context, job->op);
-    if (!op || !op->chain)
+    const opd_op_info *op = job_info(context, job);
+    if (op->reference && !(op->chain && judged == op->reference)) {
+        char name[512];
+        snprintf(name, sizeof name, "%s:%s", op->reference->backend, op->reference->name);
+        return job_try(context, job, name);
+    }
+    if (!op->chain)
         return job_try(context, job, "reference");
-    struct job copy = *job;
-    const struct tensor *result = chain_run(context, op, &copy, NULL, NULL);
+    const struct tensor *result = chain_visit(context, job, compute_result, context);
     struct tensor *output = job_get(job, op->outputs[0]->name);
     if (!result || result->count != output->count)
-        return OPD_INVALID_ARGUMENT;
+        return opd_fail(OPD_DECLINED, "its chain does not run, or gives another shape");
     for (int64_t i = 0; i < output->count; i++)
         put(output, i, get(result, i));
     return OPD_OK;

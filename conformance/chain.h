@@ -21,12 +21,11 @@ struct tensor *chain_visit(opd_context *context, const struct job *job, link_vis
 typedef struct tensor *input_maker(const void *arg, const struct job *link, const char *slot,
                                    const opd_slot *own);
 
-/* Runs the links on `reference`. Returns the last one's result, or NULL if one fails. With `make`,
- * it adds the inputs to the job as it goes. */
-struct tensor *chain_run(opd_context *context, const opd_op_info *op, struct job *job,
-                         input_maker *make, const void *arg);
+/* Gives the job its inputs, link by link, until a link refuses them. It computes nothing. */
+void chain_make_inputs(opd_context *context, struct job *job, input_maker *make, const void *arg);
 
-/* As job_try on `reference`, or for a fused operator by its chain. */
-opd_status job_expect(opd_context *context, const struct job *job);
+/* Writes the true results: by the schema's reference, or else its chain, or else the `reference`
+ * backend. If the kernel to be `judged` is the schema's reference, its chain comes first. */
+opd_status job_expect(opd_context *context, const struct job *job, const opd_kernel_info *judged);
 
 #endif

@@ -1,8 +1,10 @@
-/* The parent's side of a check: it starts a child, and another after each one that dies. */
+/* The parent's side of a check. A first child lists the kernels, and then each has a child of its
+ * own, so that what one finds does not depend on how many run at once. */
 #include "check.h"
 
 #include "worker.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,104 +15,120 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct watch {
-    const struct check_request *request;
-    struct progress *progress;
-    void (*done)(const struct check_result *result);
-    int reported;
+enum { MOST_CHILDREN = 8, POLL_MS = 5 };
+
+struct child {
+    struct progress progress;
+    pid_t pid; /* 0 if none is running. */
+    int kernel;
+    long ticks, still_ms; /* As last seen, and for how long they have been that. */
 };
 
-/* What a plugin prints must not get into the report. */
-static _Noreturn void be_child(const struct watch *w)
+/* It is in memory that the children share. */
+struct check {
+    const struct check_request *request;
+    struct check_report report;
+    struct child children[MOST_CHILDREN];
+};
+
+static bool start(struct check *check, struct child *child, int kernel)
 {
+    *child = (struct child){.kernel = kernel};
+    fflush(NULL);
+    const pid_t pid = fork();
+    if (pid != 0)
+        return (child->pid = pid) > 0;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    dup2(STDERR_FILENO, STDOUT_FILENO);
-    work(w->request, w->progress);
+    dup2(STDERR_FILENO, STDOUT_FILENO); /* What a plugin prints must not get into the report. */
+    work(check->request, kernel, &check->report, &child->progress);
     fflush(stdout);
     _exit(0);
 }
 
-static void report_finished(struct watch *w)
+static void record_death(struct check *check, const struct child *child, bool hung, int status)
 {
-    while (w->reported < w->progress->current && w->reported < CHECK_MOST_KERNELS)
-        w->done(&w->progress->report.results[w->reported++]);
+    static const char *const phases[] = {[LOADING] = "while it loads",
+                                         [POSING] = "while the problem is planned",
+                                         [INFERRING] =
+                                             "in its operator's infer, or a forward kernel",
+                                         [PLANNING] = "in infer, query, prepare or a packer",
+                                         [EXPECTING] = "in the reference that judges it",
+                                         [EXECUTING] = "in an execution",
+                                         [STOPPING] = "while its backend stops"};
+    struct check_report *report = &check->report;
+    const struct progress *progress = &child->progress;
+    char how[512];
+    if (hung)
+        snprintf(how, sizeof how, "it hangs: one step took over %d s",
+                 check->request->timeout_seconds);
+    else if (*progress->touched)
+        snprintf(how, sizeof how, "it reads or writes outside %s, and crashes", progress->touched);
+    else if (WIFSIGNALED(status))
+        snprintf(how, sizeof how, "it crashes: %s", strsignal(WTERMSIG(status)));
+    else
+        snprintf(how, sizeof how, "it ends the process, with status %d", WEXITSTATUS(status));
+    if (child->kernel != LIST_KERNELS) {
+        struct check_result *result = &report->results[child->kernel];
+        snprintf(result->fault, sizeof result->fault, "%s, %s", how, phases[progress->phase]);
+        return;
+    }
+    snprintf(report->fault, sizeof report->fault, "%s, %s", phases[progress->phase], how);
+    report->pose_status = progress->phase == POSING && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+    report->count = 0;
 }
 
-/* False if it had to be killed. */
-static bool wait_for(struct watch *w, pid_t child, int *status)
+/* It kills a child that has hung. */
+static bool has_ended(struct check *check, struct child *child)
 {
-    enum { POLL_MS = 5 };
-    for (long ticks = -1, still_ms = 0; waitpid(child, status, WNOHANG) == 0;
-         usleep(1000 * POLL_MS)) {
-        still_ms = ticks == w->progress->ticks ? still_ms + POLL_MS : 0;
-        ticks = w->progress->ticks;
-        report_finished(w);
-        if (still_ms > 1000L * w->request->timeout_seconds) {
-            kill(child, SIGKILL);
-            waitpid(child, status, 0);
-            return false;
+    child->still_ms = child->ticks == child->progress.ticks ? child->still_ms + POLL_MS : 0;
+    child->ticks = child->progress.ticks;
+    const bool hung = child->still_ms > 1000L * check->request->timeout_seconds;
+    int status = 0;
+    if (hung)
+        kill(child->pid, SIGKILL);
+    if (waitpid(child->pid, &status, hung ? 0 : WNOHANG) == 0)
+        return false;
+    if (child->progress.phase != FINISHED)
+        record_death(check, child, hung, status);
+    child->pid = 0;
+    return true;
+}
+
+/* Runs a child for each number from `next` up to `end`, as many at once as there are processors. */
+static bool run_children(struct check *check, int next, int end, check_watcher *watch)
+{
+    cpu_set_t processors;
+    const int width =
+        sched_getaffinity(0, sizeof processors, &processors) ? 1 : CPU_COUNT(&processors);
+    for (int running = 0; running || next < end; usleep(1000 * POLL_MS)) {
+        for (int i = 0; i < width && i < MOST_CHILDREN; i++) {
+            struct child *child = &check->children[i];
+            const bool ended = child->pid && has_ended(check, child);
+            if (ended && child->kernel != LIST_KERNELS) {
+                check->report.finished++;
+                watch(&check->report, &check->report.results[child->kernel]);
+            }
+            const bool starts = !child->pid && next < end;
+            if (starts && !start(check, child, next++))
+                return false;
+            running += starts - ended;
         }
+        if (end > 0)
+            watch(&check->report, NULL);
     }
     return true;
 }
 
-static void describe_end(const struct watch *w, bool hung, int status, char *text, size_t room)
+const struct check_report *check_backend(const struct check_request *request, check_watcher *watch)
 {
-    if (hung)
-        snprintf(text, room, "it hangs: one step took over %d s", w->request->timeout_seconds);
-    else if (*w->progress->touched)
-        snprintf(text, room, "it reads or writes outside %s, and crashes", w->progress->touched);
-    else if (WIFSIGNALED(status))
-        snprintf(text, room, "it crashes: %s", strsignal(WTERMSIG(status)));
-    else
-        snprintf(text, room, "it ends the process, with status %d", WEXITSTATUS(status));
-}
-
-/* Whether another child has anything left to do. */
-static bool record_end(struct watch *w, bool hung, int status)
-{
-    struct progress *progress = w->progress;
-    struct check_report *report = &progress->report;
-    char how[512];
-    describe_end(w, hung, status, how, sizeof how);
-    if (progress->finished)
-        return false;
-    if (!progress->loaded || progress->current >= report->count) {
-        snprintf(report->fault, sizeof report->fault, "while it %s, %s",
-                 progress->loaded ? "stops" : "loads", how);
-        return false;
-    }
-    struct check_result *result = &report->results[progress->current++];
-    snprintf(result->fault, sizeof result->fault, "%s, in %s", how,
-             progress->phase == INFERRING  ? "its operator's infer, or query or prepare"
-             : progress->phase == PLANNING ? "infer, query, prepare or a packer"
-                                           : "an execution");
-    progress->loaded = false;
-    progress->touched[0] = '\0';
-    return progress->current < report->count;
-}
-
-struct check_report *check_backend(const struct check_request *request,
-                                   void (*done)(const struct check_result *result))
-{
-    struct progress *progress =
-        mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (progress == MAP_FAILED)
+    struct check *check =
+        mmap(NULL, sizeof *check, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (check == MAP_FAILED)
         return NULL;
-    struct watch watch = {request, progress, done, 0};
-    pid_t child = 0;
-    for (bool more = true; more && fflush(NULL) <= 0 && (child = fork()) >= 0;) {
-        if (child == 0)
-            be_child(&watch);
-        int status = 0;
-        const bool hung = !wait_for(&watch, child, &status);
-        more = record_end(&watch, hung, status);
-        report_finished(&watch);
-    }
-    struct check_report *report = child < 0 ? NULL : malloc(sizeof *report);
-    if (report)
-        *report = progress->report;
-    munmap(progress, sizeof *progress);
-    return report;
+    check->request = request;
+    return run_children(check, LIST_KERNELS, 0, watch) &&
+                   run_children(check, 0, check->report.count, watch)
+               ? &check->report
+               : NULL;
 }

@@ -5,8 +5,11 @@
 
 #include "report.h"
 
-/* Calls `done` after each kernel. The report is for free(), and NULL comes with errno. */
-struct check_report *check_backend(const struct check_request *request,
-                                   void (*done)(const struct check_result *result));
+/* Gets the report so far, with a kernel that has just finished, or many times a second with NULL.
+ */
+typedef void check_watcher(const struct check_report *report, const struct check_result *finished);
+
+/* The report lasts until the process ends. NULL comes with errno. */
+const struct check_report *check_backend(const struct check_request *request, check_watcher *watch);
 
 #endif

@@ -4,16 +4,36 @@
 #include <stdio.h>
 #include <string.h>
 
+static bool prefers_standard_ops;
+
 #define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
+
+void jobs_prefer_standard_ops(void)
+{
+    prefers_standard_ops = true;
+}
+
+const char *job_name_of(const opd_op_info *op)
+{
+    char name[512];
+    snprintf(name, sizeof name, "%s:%s", op->backend, bare_name(op->name));
+    return is_standard(op) ? bare_name(op->name) : keep_text(name);
+}
+
+const opd_op_info *job_info(const opd_context *context, const struct job *job)
+{
+    const opd_op_info *op = prefers_standard_ops ? op_defined_by(context, "opdock", job->op) : NULL;
+    return op ? op : op_named(context, job->op);
+}
 
 void job_attr(struct job *job, const char *format, ...)
 {
-    char attr[sizeof job->attrs / 2];
+    char attr[sizeof job->attrs];
     va_list args;
     va_start(args, format);
     vsnprintf(attr, sizeof attr, format, args);
     va_end(args);
-    APPEND(job->attrs, " %s", attr);
+    APPEND(job->attrs, " %.*s", (int)sizeof attr - 2, attr);
 }
 
 /* Where the last ATTR=VALUE starts, or -1. */
@@ -36,12 +56,13 @@ const char *job_value(const struct job *job, const char *attr)
 bool job_says(const struct job *job, const char *attr, const char *value)
 {
     const char *own = job_value(job, attr);
-    return own && strcmp(own, value) == 0;
+    return own && strcasecmp(own, value) == 0;
 }
 
 bool job_is_set(const struct job *job, const char *attr)
 {
-    return job_says(job, attr, "true") || job_says(job, attr, "1");
+    return job_says(job, attr, "true") || job_says(job, attr, "1") || job_says(job, attr, "yes") ||
+           job_says(job, attr, "on");
 }
 
 void job_drop(struct job *job, const char *attr)
@@ -77,10 +98,8 @@ const char *job_text(const struct job *job)
     snprintf(text, sizeof text, "%s%s%s", job->op, *job->attrs == ' ' ? "" : " ", job->attrs);
     EACH_OPERAND (o, job) {
         const opd_desc *desc = &o->tensor->desc;
-        APPEND(text, "\n  %s%s: %s %s ", o->slot, o->role == CONSTANT ? " (constant)" : "",
-               opd_dtype_name(desc->dtype), layouts[desc->layout]);
-        for (int i = 0; i < desc->rank; i++)
-            APPEND(text, "%s%ld", i ? "x" : "", (long)desc->dims[i]);
+        APPEND(text, "\n  %s%s: %s %s %s", o->slot, o->role == CONSTANT ? " (constant)" : "",
+               opd_dtype_name(desc->dtype), layouts[desc->layout], opd_shape_text(desc).text);
         if (desc->quant_count)
             APPEND(text, ", %ld scales, zero point %d", (long)desc->quant_count,
                    desc->zero_points ? desc->zero_points[0] : 0);
@@ -88,29 +107,33 @@ const char *job_text(const struct job *job)
     return text;
 }
 
-static int slot_number(const opd_slot *const *slots, const char *name)
-{
-    for (int i = 0; slots[i]; i++) {
-        if (slots[i]->flags & OPD_SLOT_REPEATED)
-            return i + (int)strtol(name + strlen(slots[i]->name), NULL, 10);
-        if (strcmp(slots[i]->name, name) == 0)
-            return i;
-    }
-    return 0; /* There is none, and job_op says so. */
-}
-
 struct job_memory job_memory(const opd_context *context, const struct job *job)
 {
-    const opd_op_info *const *info = opd_context_describe(context)->ops;
-    while (strcmp((*info)->name, job->op) != 0)
-        info++;
+    const opd_op_info *op = job_info(context, job);
     struct job_memory memory = {0};
-    EACH_OPERAND (o, job)
-        if (o->role == OUTPUT)
-            memory.outputs[slot_number((*info)->outputs, o->slot)] = o->tensor->data;
-        else if (o->role == INPUT)
-            memory.inputs[slot_number((*info)->inputs, o->slot)] = o->tensor->data;
+    EACH_OPERAND (o, job) {
+        const int slot =
+            find_slot(o->role == OUTPUT ? op->outputs : op->inputs, o->slot, &(uint32_t){0});
+        if (slot >= 0 && o->role == OUTPUT)
+            memory.outputs[slot] = o->tensor->data;
+        else if (slot >= 0 && o->role == INPUT)
+            memory.inputs[slot] = o->tensor->data;
+    }
     return memory;
+}
+
+opd_status job_trim(const opd_context *context, const struct job *job)
+{
+    for (const opd_slot *const *at = job_info(context, job)->outputs + 1; *at; at++) {
+        const struct tensor *result = job_get(job, at[-1]->name),
+                            *sizes = job_get(job, (*at)->name);
+        if ((*at)->flags & OPD_SLOT_TRUE_SHAPE && sizes &&
+            !clear_past_true_shape(&result->desc, result->data, sizes->data))
+            return opd_fail(OPD_DEVICE_FAILURE,
+                            "%s is unwritten, or has sizes that do not fit in %s", (*at)->name,
+                            at[-1]->name);
+    }
+    return OPD_OK;
 }
 
 static opd_status set_operand(opd_context *context, opd_op *op, const struct operand *o)
@@ -134,12 +157,13 @@ static opd_status set_attr(opd_op *op, const char *name, const char *value)
 
 opd_status job_op(opd_context *context, const struct job *job, const char *backends, opd_op **op)
 {
-    opd_status status = opd_op_create(context, job->op, op);
-    char name[64], value[128];
-    int length = 0;
-    for (const char *at = job->attrs; sscanf(at, " %63[^=]=%127s%n", name, value, &length) == 2;
-         at += length)
-        status = status ? status : set_attr(*op, name, value);
+    const opd_op_info *info = job_info(context, job);
+    opd_status status = opd_op_create(context, info ? info->name : job->op, op);
+    char attrs[sizeof job->attrs], *rest = memcpy(attrs, job->attrs, sizeof attrs);
+    for (char *value = NULL; status == OPD_OK && (value = strtok_r(rest, " ", &rest));) {
+        const char *name = strsep(&value, "=");
+        status = set_attr(*op, name, value);
+    }
     EACH_OPERAND (o, job)
         status = status ? status : set_operand(context, *op, o);
     return status ? status : opd_op_set_backends(*op, backends);
@@ -167,20 +191,25 @@ opd_status job_try(opd_context *context, const struct job *job, const char *back
     return status;
 }
 
+opd_status job_infer(opd_context *context, const struct job *job, const char *slot,
+                     opd_layout layout, opd_desc *desc)
+{
+    opd_op *op = NULL;
+    *desc = (opd_desc){sizeof *desc, .layout = layout, .rank = OPD_INFER_RANK};
+    opd_status status = job_op(context, job, NULL, &op);
+    status = status ? status : opd_op_set_tensor(op, slot, desc);
+    status = status ? status : opd_op_infer(op, slot, desc);
+    opd_op_destroy(op);
+    return status;
+}
+
 opd_status job_add_output(opd_context *context, struct job *job, const char *slot,
                           opd_layout layout)
 {
-    opd_op *op = NULL;
-    opd_plan *plan = NULL;
-    const opd_desc open = {sizeof open, .layout = layout, .rank = OPD_INFER_RANK};
-    opd_status status = job_op(context, job, NULL, &op);
-    status = status ? status : opd_op_set_tensor(op, slot, &open);
-    status = status ? status : opd_plan_create(op, &plan);
-    if (status == OPD_OK)
-        job_set(job, slot, OUTPUT, tensor_new(opd_plan_tensor(plan, slot)));
-    opd_plan_destroy(plan);
-    opd_op_destroy(op);
-    return status;
+    opd_desc desc;
+    OPD_TRY(job_infer(context, job, slot, layout, &desc));
+    job_set(job, slot, OUTPUT, tensor_new(&desc));
+    return OPD_OK;
 }
 
 struct job job_gradient(const struct job *forward)

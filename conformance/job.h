@@ -2,6 +2,7 @@
 #ifndef CONFORMANCE_JOB_H
 #define CONFORMANCE_JOB_H
 
+#include "names.h"
 #include "random.h"
 #include "tensor.h"
 
@@ -16,12 +17,26 @@ struct operand {
 
 struct job {
     const char *op;
-    char attrs[400]; /* NAME=VALUE, with spaces between. precision=bf16 is for any op. */
+    /* NAME=VALUE, with spaces between. Any operator also takes precision=bf16. */
+    char attrs[1024];
     struct operand operands[OPD_MAX_SLOTS + 2];
 };
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `o`. */
 #define EACH_OPERAND(o, job) for (const struct operand *o = (job)->operands; (o)->slot; (o)++)
+
+/* The generators and the judges tell a standard operator by its bare name. So they write a plugin's
+ * as BACKEND:NAME, and a check first makes bare names mean the standard operators, even those that
+ * a plugin has taken over. */
+const char *job_name_of(const opd_op_info *op);
+void jobs_prefer_standard_ops(void);
+/* NULL if there is no such operator. */
+const opd_op_info *job_info(const opd_context *context, const struct job *job);
+
+static inline bool job_is_standard(const struct job *job)
+{
+    return bare_name(job->op) == job->op;
+}
 
 void job_attr(struct job *job, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The last value that the job gives an attribute, until the next call. NULL if it gives none. */
@@ -42,13 +57,18 @@ struct job_memory {
     void *outputs[OPD_MAX_SLOTS];
 };
 struct job_memory job_memory(const opd_context *context, const struct job *job);
+/* After a run: zeroes what a result with an OPD_SLOT_TRUE_SHAPE does not fill, so that it can be
+ * compared as a whole. It fails if that shape does not fit. */
+opd_status job_trim(const opd_context *context, const struct job *job);
 
 /* `backends` may be NULL. The op is to be destroyed even on failure. */
 opd_status job_op(opd_context *context, const struct job *job, const char *backends, opd_op **op);
 opd_status job_plan(opd_context *context, const struct job *job, const char *backends,
                     opd_plan **plan);
 opd_status job_try(opd_context *context, const struct job *job, const char *backends);
-/* Adds an output with the shape that the operator gives it. */
+/* What the operator makes of an output. The second adds that output to the job. */
+opd_status job_infer(opd_context *context, const struct job *job, const char *slot,
+                     opd_layout layout, opd_desc *desc);
 opd_status job_add_output(opd_context *context, struct job *job, const char *slot,
                           opd_layout layout);
 /* For a forward job: its gradient, with a random output_grad and every output that it has. */

@@ -1,7 +1,5 @@
 #include "judge.h"
 
-#include "chain.h"
-
 #include <math.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -30,11 +28,6 @@ const char *position_text(const opd_desc *desc, int64_t index)
     return text;
 }
 
-static char *element_of(const struct tensor *tensor, int64_t index)
-{
-    return (char *)tensor->data + byte_offset(&tensor->desc, index);
-}
-
 static bool is_output(const struct job *job, const struct tensor *tensor)
 {
     EACH_OPERAND (o, job)
@@ -54,12 +47,11 @@ static bool is_read(const struct job *job, const struct tensor *tensor)
 
 static bool keeps_gaps(const struct tensor *tensor, const struct tensor *before)
 {
-    const size_t width = dtype_bytes(tensor->desc.dtype);
-    if (tensor->bytes == (size_t)tensor->count * width)
+    if (tensor->bytes == (size_t)opd_bytes_for(tensor->desc.dtype, tensor->count))
         return true;
-    const struct tensor *copy = tensor_clone(tensor);
+    struct tensor *copy = tensor_clone(tensor);
     for (int64_t i = 0; i < copy->count; i++)
-        memcpy(element_of(copy, i), element_of(before, i), width);
+        put_bits(copy, i, get_bits(before, i));
     return memcmp(copy->memory, before->memory, copy->bytes) == 0;
 }
 
@@ -87,8 +79,8 @@ const char *judge_output(const struct job *job, const struct job *expected, cons
         return NULL;
     return fault(
         "wrong values: %s%s is %.9g, and should be %.9g; the error is %.2g, and may be %.2g", slot,
-        position_text(&got->desc, gap.index), element_value(dtype, element_of(got, gap.index)),
-        element_value(dtype, element_of(wanted, gap.index)), gap_error(gap, dtype), tolerance);
+        position_text(&got->desc, gap.index), get_real(got, gap.index), get_real(wanted, gap.index),
+        gap_error(gap, dtype), tolerance);
 }
 
 /* ---- One thread's tensors, scratch and state ---- */
@@ -105,6 +97,18 @@ struct runner {
 
 enum { NAN_BYTE = 0xff, OTHER_BYTE = 0x42 };
 
+/* The bits of an element whose memory is full of that byte. */
+static uint64_t filled_with(const struct tensor *tensor, int byte)
+{
+    return UINT64_MAX / 0xff * (uint64_t)byte >> (64 - opd_traits(tensor->desc.dtype)->bits);
+}
+
+/* What a standard operator saves for its gradient is opaque, and may differ between kernels. */
+static bool is_result(const struct job *job, const struct operand *o)
+{
+    return o->role == OUTPUT && !(job_is_standard(job) && strcmp(o->slot, "state") == 0);
+}
+
 static opd_status runner_open(struct runner *r, const struct plan_test *h, const struct job *job)
 {
     *r = (struct runner){h, *job, job_clone(job), .memory = job_memory(h->context, job),
@@ -118,13 +122,14 @@ static opd_status run(struct runner *r, int output_byte)
         if (o->role != OUTPUT)
             continue;
         memcpy(o->tensor->memory, job_get(&r->start, o->slot)->memory, o->tensor->bytes);
-        for (int64_t i = 0;
-             output_byte != NAN_BYTE && !is_read(&r->job, o->tensor) && i < o->tensor->count; i++)
-            memset(element_of(o->tensor, i), output_byte, dtype_bytes(o->tensor->desc.dtype));
+        struct tensor output = in_memory_order(o->tensor);
+        if (output_byte != NAN_BYTE && !is_read(&r->job, o->tensor))
+            for (int64_t i = 0; i < output.count; i++)
+                put_bits(&output, i, filled_with(&output, output_byte));
     }
-    const opd_status status =
-        opd_plan_execute(r->plan_test->plan, r->state, r->memory.inputs, r->memory.outputs);
-    return status ? status : opd_context_synchronize(r->plan_test->context);
+    OPD_TRY(opd_plan_execute(r->plan_test->plan, r->state, r->memory.inputs, r->memory.outputs));
+    OPD_TRY(opd_context_synchronize(r->plan_test->context));
+    return job_trim(r->plan_test->context, &r->job);
 }
 
 static const char *run_alone(struct runner *r, int output_byte, int scratch_byte)
@@ -138,11 +143,11 @@ static const char *run_alone(struct runner *r, int output_byte, int scratch_byte
     return judge_memory(&r->job, &r->start);
 }
 
-/* The first output that is not as it was after the first run, or NULL. A state is opaque. */
+/* The first output that is not as it was after the first run, or NULL. */
 static const struct operand *first_change(const struct runner *r)
 {
     EACH_OPERAND (o, &r->job)
-        if (o->role == OUTPUT && strcmp(o->slot, "state") != 0 &&
+        if (is_result(&r->job, o) &&
             memcmp(o->tensor->memory, job_get(&r->result, o->slot)->memory, o->tensor->bytes) != 0)
             return o;
     return NULL;
@@ -151,13 +156,9 @@ static const struct operand *first_change(const struct runner *r)
 static const char *why_it_changed(const struct runner *r, const struct operand *o)
 {
     const struct tensor *first = job_get(&r->result, o->slot);
-    const size_t width = dtype_bytes(first->desc.dtype);
-    char fills[2][sizeof(double)];
-    memset(fills[0], NAN_BYTE, width);
-    memset(fills[1], OTHER_BYTE, width);
     for (int64_t i = 0; i < first->count; i++)
-        if (memcmp(element_of(first, i), fills[0], width) == 0 &&
-            memcmp(element_of(o->tensor, i), fills[1], width) == 0)
+        if (get_bits(first, i) == filled_with(first, NAN_BYTE) &&
+            get_bits(o->tensor, i) == filled_with(first, OTHER_BYTE))
             return fault("it leaves an output unwritten: %s%s", o->slot,
                          position_text(&first->desc, i));
     return fault(
@@ -191,19 +192,21 @@ static const char *judge_nans(const struct operand *o, const struct tensor *expe
     return NULL;
 }
 
-/* The tolerance is relative, so it says nothing of a few results that happen to cancel. */
-static bool is_ill_conditioned(const struct tensor *expected)
+/* The tolerance is relative, so it says nothing of results that happen to cancel. */
+static bool may_have_cancelled(const struct plan_test *h, const struct tensor *expected)
 {
-    const struct gap own =
-        gap_between(&expected->desc, expected->data, &expected->desc, expected->data);
-    return is_float(expected->desc.dtype) && own.largest < 0.25;
+    const struct tensor values = in_memory_order(expected);
+    for (int64_t i = 0; i < values.count; i++)
+        if (isfinite(get_real(&values, i)) && fabs(get_real(&values, i)) >= 0.25)
+            return false;
+    return opd_is_float(values.desc.dtype) && values.count <= h->most_that_cancel;
 }
 
-static bool has_nan(const struct job *job)
+static bool has_float(const struct job *job, bool only_nan)
 {
     EACH_OPERAND (o, job)
         for (int64_t i = 0; o->role != OUTPUT && i < o->tensor->count; i++)
-            if (isnan(get(o->tensor, i)))
+            if (opd_is_float(o->tensor->desc.dtype) && (!only_nan || isnan(get(o->tensor, i))))
                 return true;
     return false;
 }
@@ -215,44 +218,46 @@ static bool scales_exactly(const opd_desc *desc)
            (desc->quant_count == 1 && frexpf(*desc->scales, &exponent) == 0.5);
 }
 
-/* It only copies, or makes bytes by arithmetic that a float holds exactly. */
-static bool has_one_answer(const struct job *job)
+/* It only copies, or makes integers by arithmetic that rounds nothing. */
+static bool has_one_answer(const struct job *job, const opd_desc *to)
 {
+    if (!job_is_standard(job))
+        return !opd_is_float(to->dtype) && !to->quant_count && !has_float(job, false);
     if (strcmp(job->op, "reorder") != 0)
         return strcmp(job->op, "gather") == 0 || strcmp(job->op, "where") == 0 ||
                strcmp(job->op, "top_k") == 0 || strcmp(job->op, "lookup") == 0 ||
                strcmp(job->op, "dynamic_quantize") == 0 ||
-               (strcmp(job->op, "resize") == 0 && !strstr(job->attrs, "linear") &&
-                !strstr(job->attrs, "cubic"));
-    const opd_desc *from = &job_get(job, "input")->desc, *to = &job_get(job, "output")->desc;
-    if (dtype_bytes(to->dtype) == 1 && (from->dtype == OPD_F32 || dtype_bytes(from->dtype) == 1))
+               (strcmp(job->op, "resize") == 0 && job_value(job, "sampling") &&
+                !job_says(job, "sampling", "linear") && !job_says(job, "sampling", "cubic"));
+    const opd_desc *from = &job_get(job, "input")->desc;
+    if (opd_element_bytes(to->dtype) == 1 &&
+        (from->dtype == OPD_F32 || opd_element_bytes(from->dtype) == 1))
         return scales_exactly(from) && scales_exactly(to);
     return from->dtype == to->dtype && !from->quant_count && !to->quant_count;
 }
 
 static const char *judge_values(struct plan_test *h, const struct runner *r)
 {
-    const struct job expected = job_clone(&r->start);
-    if (job_expect(h->context, &expected) != OPD_OK)
-        return NULL;
     EACH_OPERAND (o, &r->result) {
-        const struct tensor *wanted = job_get(&expected, o->slot);
-        if (o->role != OUTPUT || strcmp(o->slot, "state") == 0 || is_ill_conditioned(wanted))
+        const struct tensor *wanted = job_get(h->expected, o->slot);
+        if (!is_result(&r->job, o) || may_have_cancelled(h, wanted))
             continue;
         const opd_accuracy accuracy = opd_plan_describe(h->plan)->accuracy;
-        const double allowed = has_one_answer(&r->job) && accuracy == OPD_ACCURACY_FULL
-                                   ? 0
-                                   : allowed_error(o->slot, wanted->desc.dtype, accuracy);
-        const char *found = has_nan(&r->start) ? judge_nans(o, wanted) : NULL;
-        found = found ? found : judge_output(&r->result, &expected, o->slot, allowed);
+        const double allowed =
+            has_one_answer(&r->job, &wanted->desc) && accuracy == OPD_ACCURACY_FULL
+                ? 0
+                : allowed_error(o->slot, wanted->desc.dtype, accuracy);
+        const char *found = judge_output(&r->result, h->expected, o->slot, allowed);
+        const char *lost = found && has_float(&r->start, true) ? judge_nans(o, wanted) : NULL;
         h->compared = true;
         if (found)
-            return found;
+            return lost ? lost : found;
     }
     return NULL;
 }
 
-/* Each goes on until both have had their turns, so that they overlap all the while. */
+/* Each of two threads goes on until both have had their turns, so that they overlap throughout.
+ * `waiting` counts down from 4: once as each starts, and once as each has had its turns. */
 static void *run_beside_another(void *arg)
 {
     struct runner *r = arg;
@@ -269,16 +274,19 @@ static void *run_beside_another(void *arg)
     return NULL;
 }
 
-/* With other values, or sharing memory with the first thread would do no harm. */
+/* The second thread needs other values, or memory that it shares with the first would do no harm.
+ * The inputs of a gradient must stay as they are if they come with a saved state. */
 static struct job with_inputs_reversed(const struct runner *r)
 {
     struct job other = job_clone(&r->start);
-    EACH_OPERAND (o, &other)
-        for (int64_t i = 0; o->role == INPUT && !job_get(&other, "state") && i < o->tensor->count;
-             i++)
-            memcpy(element_of(o->tensor, i),
-                   element_of(job_get(&r->start, o->slot), o->tensor->count - 1 - i),
-                   dtype_bytes(o->tensor->desc.dtype));
+    const bool has_state = job_is_standard(&other) && job_get(&other, "state");
+    EACH_OPERAND (o, &r->job) {
+        const struct tensor from = in_memory_order(job_get(&r->start, o->slot));
+        struct tensor to = in_memory_order(job_get(&other, o->slot));
+        for (int64_t i = 0;
+             o->role == INPUT && !o->tensor->keeps_order && !has_state && i < to.count; i++)
+            put_bits(&to, i, get_bits(&from, to.count - 1 - i));
+    }
     return other;
 }
 
@@ -311,7 +319,7 @@ const char *judge_plan(struct plan_test *plan_test)
     if (runner_open(&r, plan_test, plan_test->job) != OPD_OK)
         return fault("it cannot make a state: %s", opd_last_error());
     const char *found = judge_repeats(&r);
-    found = found ? found : judge_values(plan_test, &r);
+    found = found || !plan_test->expected ? found : judge_values(plan_test, &r);
     found = found ? found : judge_threads(&r);
     opd_state_destroy(r.state);
     return found;

@@ -17,9 +17,12 @@ struct plan_test {
     opd_context *context;
     const struct job *job;
     const opd_plan *plan;
-    void (*tick)(void); /* Before each run. */
-    bool is_large;      /* One run lasts long enough to overlap another thread's. */
-    bool compared;      /* Set if `reference` could judge its values. */
+    void (*tick)(void);         /* Before each run. */
+    bool is_large;              /* One run lasts long enough to overlap another thread's. */
+    const struct job *expected; /* With the true results; NULL if they are not known. */
+    /* An output of no more elements than this is not compared if they are all below 0.25. */
+    int64_t most_that_cancel;
+    bool compared; /* Set if any output was. */
 };
 
 /* Runs it several times over, for every kind of fault but a crash or a hang. NULL if it has none.

@@ -3,16 +3,30 @@
 #define CONFORMANCE_REPORT_H
 
 #include <opdock/opdock.h>
+#include <stdatomic.h>
+
+/* One problem of the user's own, which has been planned. */
+struct given_problem {
+    opd_plan *plan;
+    char attrs[1000]; /* NAME=VALUE, with spaces between. */
+    struct given_tensor {
+        const char *slot; /* NULL after the last. */
+        const void *data; /* NULL for an output that starts with no values. */
+        bool is_output, is_constant;
+    } tensors[OPD_MAX_SLOTS + 1];
+};
 
 struct check_request {
     opd_options options; /* For the children's contexts. */
     const char *backend; /* A name or a path, and after a colon perhaps one kernel. */
     const char *op;      /* NULL: all. */
     long seed;
-    int cases;           /* For each kernel: how many it is to accept. */
+    int cases;           /* How many each kernel is to accept. 0: as many as the budget allows. */
     int only_case;       /* -1: all. */
     int timeout_seconds; /* For one step. */
     bool small;          /* Leaves out the sizes of real networks. */
+    /* NULL, or gives each child the one problem to check. It may say why it cannot, and exit. */
+    void (*pose)(opd_context *context, struct given_problem *problem);
 };
 
 enum { CHECK_NAME_SIZE = 128, CHECK_MOST_KERNELS = 512 };
@@ -20,20 +34,42 @@ enum { CHECK_NAME_SIZE = 128, CHECK_MOST_KERNELS = 512 };
 struct check_result {
     char op[CHECK_NAME_SIZE], kernel[CHECK_NAME_SIZE];
     char declares[512]; /* Its layout and features. */
-    int accepted, declined, compared;
-    int hard;    /* Runs on hard data that were held to the contract on sums. */
-    int as_step; /* Problems in which it was a step around another of the backend's kernels. */
-    bool has_reference;
-    int number;                      /* Of the latest case. */
+    bool is_reference;  /* Others are judged by it. */
+    int accepted, declined;
+    int large;    /* Accepted problems that had a real network's sizes. */
+    int compared; /* Those whose values were compared with the true ones. */
+    int unjudged; /* Those whose true values could not be had. */
+    int hard;     /* Runs on hard data that were held to the contract on sums. */
+    _Atomic int
+        as_step; /* Problems in which it was a step around another of the backend's kernels. */
+    int number;  /* Of the latest case. */
     char problem[2048], fault[2048]; /* `fault` is empty if it has none. */
     char refusal[512];               /* Why it declined the latest that it did. */
+    char doubt[512];                 /* Why the latest unjudged one was, and the remedy. */
 };
 
 struct check_report {
     char backend[CHECK_NAME_SIZE];
     char fault[4200]; /* Why nothing could be checked, or what went wrong outside any kernel. */
-    int count;
+    int pose_status;  /* The status with which `pose` exited, or 0. */
+    int count, finished;
     struct check_result results[CHECK_MOST_KERNELS];
 };
+
+/* ---- How a parent watches its child ---- */
+
+enum phase { LOADING, POSING, INFERRING, PLANNING, EXPECTING, EXECUTING, STOPPING, FINISHED };
+
+struct progress {
+    atomic_long ticks; /* It goes up before each step that should not take long. */
+    enum phase phase;
+    char touched[256]; /* What a crash was near, if that is known. */
+};
+
+static inline void enter_phase(struct progress *progress, enum phase phase)
+{
+    progress->phase = phase;
+    progress->ticks++;
+}
 
 #endif

@@ -18,6 +18,10 @@ static struct mapping {
     struct mapping *next;
 } * mappings;
 
+/* Mapping pages takes longer than most problems do, so released ones wait here for their next use.
+ * Those in list i have room for 2^i pages. */
+static struct mapping *spares[12];
+
 static bool has_strides(const opd_desc *desc)
 {
     bool any = false;
@@ -60,16 +64,37 @@ static void *or_abort(void *memory)
     return memory;
 }
 
+static int list_for(size_t room)
+{
+    return (int)ceil(log2((double)room / (double)page_bytes()));
+}
+
+/* At least `room` bytes between two guard pages. Returns how many there are. */
+static size_t map_pages(struct mapping *m, size_t room)
+{
+    const size_t page = page_bytes();
+    const int list = list_for(room);
+    struct mapping *spare = list < COUNT(spares) ? spares[list] : NULL;
+    room = list < COUNT(spares) ? page << list : room;
+    m->length = room + 2 * page;
+    if (spare) {
+        m->start = spare->start;
+        spares[list] = spare->next;
+        free(spare);
+    } else {
+        m->start = or_abort(mmap(NULL, m->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+        or_abort(mprotect(m->start + page, room, PROT_READ | PROT_WRITE) == 0 ? m->start : NULL);
+    }
+    return room;
+}
+
 /* Its end touches a guard page, or else its start does, or is a few elements from one. */
 static void map_memory(struct mapping *m)
 {
     struct tensor *t = &m->tensor;
-    const size_t page = page_bytes(), room = (t->bytes / page + 2) * page;
-    m->length = room + 2 * page;
-    m->start = or_abort(mmap(NULL, m->length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    or_abort(mprotect(m->start + page, room, PROT_READ | PROT_WRITE) == 0 ? m->start : NULL);
-    const size_t offset = one_in(2) ? 0 : (size_t)between(1, 15) * dtype_bytes(t->desc.dtype);
-    t->memory = m->start + page + (one_in(2) ? offset : room - t->bytes);
+    const size_t page = page_bytes(), room = map_pages(m, (t->bytes / page + 2) * page);
+    const int64_t offset = one_in(2) ? 0 : opd_bytes_for(t->desc.dtype, between(1, 15));
+    t->memory = m->start + page + (one_in(2) ? (size_t)offset : room - t->bytes);
     memset(m->start + page, FENCE, room);
     memset(t->memory, 0xff, t->bytes);
 }
@@ -102,6 +127,11 @@ static struct mapping *add_mapping(size_t extra_bytes)
     return mappings = m;
 }
 
+char *keep_text(const char *text)
+{
+    return memcpy(add_mapping(strlen(text) + 1) + 1, text, strlen(text));
+}
+
 struct tensor *tensor_new(const opd_desc *desc)
 {
     struct mapping *m = add_mapping(0);
@@ -116,10 +146,10 @@ struct tensor *tensor_new(const opd_desc *desc)
         *(reach < 0 ? &below : &above) += llabs(reach);
         t->count *= desc->dims[i];
     }
-    const int64_t width = t->count ? (int64_t)dtype_bytes(desc->dtype) : 0;
-    t->bytes = (size_t)((below + above) * width);
+    below = t->count ? opd_bytes_for(desc->dtype, below) : 0;
+    t->bytes = (size_t)(t->count ? below + opd_bytes_for(desc->dtype, above) : 0);
     map_memory(m);
-    t->data = t->memory + below * width;
+    t->data = t->memory + below;
     return t;
 }
 
@@ -132,7 +162,8 @@ struct tensor *doubles_like(const struct tensor *shape)
                         m + 1,
                         shape->count,
                         (char *)(m + 1),
-                        bytes};
+                        bytes,
+                        false};
     memcpy(m->tensor.desc.dims, shape->desc.dims, sizeof shape->desc.dims);
     lay_out(&m->tensor.desc);
     return &m->tensor;
@@ -150,6 +181,12 @@ void tensors_release(void)
 {
     for (struct mapping *next = NULL; mappings; mappings = next) {
         next = mappings->next;
+        const int list = mappings->start ? list_for(mappings->length - 2 * page_bytes()) : -1;
+        if (list >= 0 && list < COUNT(spares)) {
+            mappings->next = spares[list];
+            spares[list] = mappings;
+            continue;
+        }
         if (mappings->start)
             munmap(mappings->start, mappings->length);
         free(mappings);
@@ -158,14 +195,18 @@ void tensors_release(void)
 
 struct tensor *tensor_random(const opd_desc *desc)
 {
-    static const int64_t ranges[OPD_BOOL + 1][2] = {
-        [OPD_F16] = {0, 0x7bff},   [OPD_BF16] = {0, 0x7bff}, [OPD_S32] = {-1000, 1000},
-        [OPD_S64] = {-1000, 1000}, [OPD_S8] = {-128, 127},   [OPD_U8] = {0, 255},
-        [OPD_BOOL] = {0, 1}};
-    const int64_t *range = ranges[desc->dtype];
+    const struct interval limits = dtype_limits(desc->dtype);
+    int64_t low = (int64_t)fmax(limits.low, -1000), high = (int64_t)fmin(limits.high, 1000);
+    if (is_short_float(desc->dtype)) { /* The bits of every finite one that is not negative. */
+        low = 0;
+        high =
+            (((1L << opd_traits(desc->dtype)->exponent_bits) - 1) << fraction_bits(desc->dtype)) -
+            1;
+    }
+    const bool is_whole = !opd_is_float(desc->dtype) || is_short_float(desc->dtype);
     struct tensor *t = tensor_new(desc);
     for (int64_t i = 0; i < t->count; i++)
-        put(t, i, range[1] ? (double)between(range[0], range[1]) : uniform(-1, 1));
+        put(t, i, is_whole ? (double)between(low, high) : uniform(-1, 1));
     return t;
 }
 
@@ -210,65 +251,50 @@ struct tensor *tensor_as(const struct tensor *tensor, opd_layout layout)
 struct tensor *tensor_transposed(const struct tensor *tensor, const int *order)
 {
     struct tensor view = *tensor;
-    for (int i = 0; i < view.desc.rank; i++) {
-        view.desc.dims[i] = tensor->desc.dims[order[i]];
-        view.desc.strides[i] = tensor->desc.strides[order[i]];
-    }
-    view.desc.layout = OPD_STRIDED;
+    opd_permute(&view.desc, order);
     return tensor_as(&view, OPD_ROW_MAJOR);
-}
-
-/* clang-format off */
-#define EACH_DTYPE(X) \
-    X(OPD_F32, float) X(OPD_F64, double) X(OPD_F16, uint16_t) X(OPD_BF16, uint16_t) \
-    X(OPD_S32, int32_t) X(OPD_S64, int64_t) X(OPD_S8, int8_t) X(OPD_U8, uint8_t) \
-    X(OPD_BOOL, uint8_t)
-/* clang-format on */
-
-/* NOLINTBEGIN(bugprone-macro-parentheses): `type` is a type. */
-#define GET(tag, type)             \
-    if (tensor->desc.dtype == tag) \
-        return (double)*(const type *)element;
-#define PUT(tag, type)             \
-    if (tensor->desc.dtype == tag) \
-        *(type *)element = (type)value;
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-double get(const struct tensor *tensor, int64_t index)
-{
-    void *element = (char *)tensor->data + byte_offset(&tensor->desc, index);
-    EACH_DTYPE(GET)
-    return NAN;
-}
-
-void put(struct tensor *tensor, int64_t index, double value)
-{
-    void *element = (char *)tensor->data + byte_offset(&tensor->desc, index);
-    EACH_DTYPE(PUT)
 }
 
 double get_real(const struct tensor *tensor, int64_t index)
 {
-    return element_value(tensor->desc.dtype,
-                         (char *)tensor->data + byte_offset(&tensor->desc, index));
-}
-
-static double half_bits(opd_dtype dtype, float value)
-{
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype == OPD_BF16)
-        return bits >> 16;
-    const uint32_t sign = bits >> 16 & 0x8000;
-    if (!isfinite(value))
-        return sign | (isnan(value) ? 0x7e00 : 0x7c00);
-    return fabsf(value) < 0x1p-14F ? sign : sign | ((bits & INT32_MAX) - ((127 - 15) << 23)) >> 13;
+    return load_value(tensor->desc.dtype, tensor->data, index_to_offset(&tensor->desc, index));
 }
 
 void put_real(struct tensor *tensor, int64_t index, double value)
 {
-    const opd_dtype dtype = tensor->desc.dtype;
-    put(tensor, index, dtype_bytes(dtype) == 2 ? half_bits(dtype, (float)value) : value);
+    store_value(tensor->desc.dtype, tensor->data, index_to_offset(&tensor->desc, index), value);
+}
+
+uint64_t get_bits(const struct tensor *tensor, int64_t index)
+{
+    return load_bits(tensor->desc.dtype, tensor->data, index_to_offset(&tensor->desc, index));
+}
+
+void put_bits(struct tensor *tensor, int64_t index, uint64_t bits)
+{
+    store_bits(tensor->desc.dtype, tensor->data, index_to_offset(&tensor->desc, index), bits);
+}
+
+double get(const struct tensor *tensor, int64_t index)
+{
+    return is_short_float(tensor->desc.dtype) ? (double)get_bits(tensor, index)
+                                              : get_real(tensor, index);
+}
+
+void put(struct tensor *tensor, int64_t index, double value)
+{
+    if (is_short_float(tensor->desc.dtype))
+        put_bits(tensor, index, (uint64_t)value);
+    else
+        put_real(tensor, index, value);
+}
+
+struct tensor in_memory_order(const struct tensor *tensor)
+{
+    struct tensor flat = *tensor;
+    if (flat.desc.layout == OPD_NHWC)
+        flat.desc.layout = OPD_ROW_MAJOR;
+    return flat;
 }
 
 double dot(const struct tensor *a, const struct tensor *b)

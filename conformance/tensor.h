@@ -11,6 +11,7 @@ struct tensor {
     int64_t count;
     char *memory; /* All that it spans, a view's gaps included. */
     size_t bytes;
+    bool keeps_order; /* Its values may be valid in this order alone, as offsets are. */
 };
 
 /* Every byte is 0xff, which is NaN in a float. OPD_STRIDED with no strides gets random ones. */
@@ -34,15 +35,21 @@ struct tensor *tensor_aligned(size_t bytes);
 bool tensor_is_fenced(const struct tensor *tensor);
 /* The one whose guard pages have that address, or NULL. */
 const struct tensor *tensor_guarded_by(const void *address);
+/* A copy, which lasts as long as the tensors do. */
+char *keep_text(const char *text);
 /* Frees every tensor made so far. */
 void tensors_release(void);
 
-/* f16 and bf16 count as their bits. */
+/* In these two, a short float such as f16 counts as the whole number that its bits spell. */
 double get(const struct tensor *tensor, int64_t index);
 void put(struct tensor *tensor, int64_t index, double value);
-/* These take them as numbers. One that is put has at most 8 significant bits, and is in range. */
+/* In these two, it counts as its value. */
 double get_real(const struct tensor *tensor, int64_t index);
 void put_real(struct tensor *tensor, int64_t index, double value);
+uint64_t get_bits(const struct tensor *tensor, int64_t index);
+void put_bits(struct tensor *tensor, int64_t index, uint64_t bits);
+/* The same elements, in an order that is quick to go through. */
+struct tensor in_memory_order(const struct tensor *tensor);
 double dot(const struct tensor *a, const struct tensor *b);
 
 /* The largest difference. A NaN or infinity on one side alone makes it infinite. */

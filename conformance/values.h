@@ -1,14 +1,47 @@
-/* Elements of any type as doubles, and how far two tensors may differ. */
+/* Elements of any type as doubles, and how far two tensors may differ. All that it knows of a type
+ * comes from the table in <opdock/desc.h>. An offset counts elements from a tensor's first. */
 #ifndef CONFORMANCE_VALUES_H
 #define CONFORMANCE_VALUES_H
 
-#include <opdock/opdock.h>
+#include <opdock/desc.h>
 
-bool is_float(opd_dtype dtype);
-size_t dtype_bytes(opd_dtype dtype);
-/* Of the element that is number `index` in row-major order, in bytes. */
-ptrdiff_t byte_offset(const opd_desc *desc, int64_t index);
-double element_value(opd_dtype dtype, const void *element);
+/* OPD_INFER_DTYPE if there is none of that name. */
+opd_dtype dtype_from_name(const char *name);
+/* Of a float: the bits after its binary point. */
+int fraction_bits(opd_dtype dtype);
+
+/* A float of fewer bits than C has a type for. */
+static inline bool is_short_float(opd_dtype dtype)
+{
+    return opd_is_float(dtype) && opd_traits(dtype)->bits < 32;
+}
+
+struct interval {
+    double low, high;
+};
+
+/* The least and the largest finite value. */
+struct interval dtype_limits(opd_dtype dtype);
+
+/* Of the element that is number `index` in row-major order. */
+int64_t index_to_offset(const opd_desc *desc, int64_t index);
+uint64_t load_bits(opd_dtype dtype, const void *data, int64_t offset);
+void store_bits(opd_dtype dtype, void *data, int64_t offset, uint64_t bits);
+double load_value(opd_dtype dtype, const void *data, int64_t offset);
+/* An integer must be in range. A short float is rounded toward 0. */
+void store_value(opd_dtype dtype, void *data, int64_t offset, double value);
+
+/* The same by address, for types of whole bytes. */
+#define byte_offset(desc, index) (index_to_offset(desc, index) * opd_element_bytes((desc)->dtype))
+#define element_value(dtype, element) load_value(dtype, element, 0)
+#define dtype_bytes(dtype) ((size_t)opd_element_bytes(dtype))
+#define is_float opd_is_float
+
+/* `sizes` is what a kernel wrote in an OPD_SLOT_TRUE_SHAPE for the result that `desc` describes.
+ * The first gives `desc` those sizes, and the second zeroes the elements that they leave out.
+ * Both return false, having changed nothing, if the sizes do not fit in `desc`. */
+bool take_true_shape(opd_desc *desc, const int64_t *sizes);
+bool clear_past_true_shape(const opd_desc *desc, void *data, const int64_t *sizes);
 
 struct gap {
     double difference; /* The largest. A NaN or infinity on one side alone makes it infinite. */

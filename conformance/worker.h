@@ -1,21 +1,13 @@
-/* The child's side of a check, and the memory through which its parent watches it. */
+/* The child's side of a check. */
 #ifndef CONFORMANCE_WORKER_H
 #define CONFORMANCE_WORKER_H
 
 #include "report.h"
 
-#include <stdatomic.h>
+enum { LIST_KERNELS = -1 };
 
-struct progress {
-    atomic_long ticks;  /* It goes up before each step that should not take long. */
-    atomic_int current; /* The kernel that is being checked; `count` after the last. */
-    atomic_bool loaded, finished;
-    enum { INFERRING, PLANNING, EXECUTING } phase;
-    char touched[256]; /* What a crash was near, if that is known. */
-    struct check_report report;
-};
-
-/* Checks the kernels from progress->current on. */
-void work(const struct check_request *request, struct progress *shared);
+/* Loads the backend. Then it lists the kernels in the report, or checks the one of that number. */
+void work(const struct check_request *request, int kernel, struct check_report *shared_report,
+          struct progress *shared_progress);
 
 #endif

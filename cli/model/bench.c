@@ -56,30 +56,19 @@ static double *time_nodes(const struct loaded_model *loaded, double whole_ms)
 /* Chrome's trace events, in microseconds. */
 static void write_trace(FILE *file, const struct loaded_model *loaded, const double *ms)
 {
-    struct json json = {.stream = file};
+    json_t *events = json_array();
     double start = 0;
-    json_open(&json, NULL, '{');
-    json_open(&json, "traceEvents", '[');
-    for (int i = 0; i < loaded->node_count; i++) {
+    for (int i = 0; i < loaded->node_count; start += ms[i++]) {
         const opd_node_info *node = loaded->info->nodes[i];
         const opd_plan_info *plan = opd_plan_describe(node->plan);
-        json_open(&json, NULL, '{');
-        json_string(&json, "name", node->name);
-        json_string(&json, "cat", plan->op);
-        json_string(&json, "ph", "X");
-        json_number(&json, "ts", 1e3 * start);
-        json_number(&json, "dur", 1e3 * ms[i]);
-        start += ms[i];
-        json_number(&json, "pid", 1);
-        json_number(&json, "tid", 1);
-        json_open(&json, "args", '{');
-        json_string(&json, "sources", node->sources);
-        json_string(&json, "kernel", kernel_text(plan->backend, plan->kernel).chars);
-        json_close(&json, '}');
-        json_close(&json, '}');
+        json_array_append_new(events,
+                              json_pack("{so so ss sf sf si si s{so so}}", "name",
+                                        json_text(node->name), "cat", json_text(plan->op), "ph",
+                                        "X", "ts", 1e3 * start, "dur", 1e3 * ms[i], "pid", 1, "tid",
+                                        1, "args", "sources", json_text(node->sources), "kernel",
+                                        json_text(kernel_text(plan->backend, plan->kernel).chars)));
     }
-    json_close(&json, ']');
-    json_close(&json, '}');
+    json_print(json_pack("{so}", "traceEvents", events), file);
     output_files_commit();
 }
 
@@ -93,21 +82,15 @@ void model_bench(opd_context *context, const struct args *args)
     if (trace)
         write_trace(trace, &loaded, ms);
     if (args->json) {
-        struct json json = {0};
-        json_open(&json, NULL, '{');
-        json_number(&json, "threads", threads);
-        json_number(&json, "min_ms", whole.min_ms);
-        json_number(&json, "median_ms", whole.median_ms);
-        json_number(&json, "runs", (double)whole.runs);
-        json_number(&json, "load_ms", loaded.load_ms);
-        json_number(&json, "prepare_ms", loaded.prepare_ms);
-        json_nodes(&json, &loaded, ms);
+        json_t *json = json_timing(whole);
+        json_object_update_new(json, json_pack("{si sf sf}", "threads", threads, "load_ms",
+                                               loaded.load_ms, "prepare_ms", loaded.prepare_ms));
+        json_object_update_new(json, json_network(&loaded, ms));
         if (args->all) {
-            json_open(&json, "candidates", '[');
-            hold_contests(&loaded, args, false, &json);
-            json_close(&json, ']');
+            json_object_set_new(json, "candidates", json_array());
+            hold_contests(&loaded, args, false, json_object_get(json, "candidates"));
         }
-        json_close(&json, '}');
+        json_print(json, stdout);
     } else {
         print_nodes(&loaded, ms);
         say("\nOn %d thread%s: min %.3f ms, median %.3f ms of %zu runs. Loading took %.0f ms, and "

@@ -63,7 +63,7 @@ struct classes classes_read(const struct args *args, const opd_desc *scores)
     for (int i = scores->rank > 1; i < scores->rank; i++)
         classes.count *= scores->dims[i];
     if (scores->dtype != OPD_F32 || !desc_bytes(scores))
-        die("an output of %s %s holds no scores of classes", shape_text(scores).chars,
+        die("an output of %s %s holds no scores of classes", opd_shape_text(scores).text,
             opd_dtype_name(scores->dtype));
     classes.top = classes.top < classes.count ? classes.top : classes.count;
     classes.labels = args->labels ? read_labels(args->labels, classes.count) : NULL;
@@ -98,40 +98,34 @@ static void rank(const float *scores, int64_t count, struct guess *guesses)
         guesses[i].probability = exp(guesses[i].score - guesses[0].score) / exponentials;
 }
 
-static void print_guess(const struct classes *classes, const struct guess *guess, struct json *json)
+static void print_guess(const struct classes *classes, const struct guess *guess, json_t *json)
 {
     const char *label = classes->labels ? classes->labels[guess->index] : NULL;
-    if (!json) {
+    if (json)
+        json_array_append_new(json,
+                              json_pack("{sI so so so}", "class", (json_int_t)guess->index, "label",
+                                        json_text(label), "score", json_double(guess->score),
+                                        "probability", json_double(guess->probability)));
+    else
         say("%5.1f%%  %4" PRId64 "%s%s\n", 100 * guess->probability, guess->index,
             label ? "  " : "", label ? label : "");
-        return;
-    }
-    json_open(json, NULL, '{');
-    json_number(json, "class", (double)guess->index);
-    json_string(json, "label", label);
-    json_number(json, "score", guess->score);
-    json_number(json, "probability", guess->probability);
-    json_close(json, '}');
 }
 
-void classes_print(const struct classes *classes, const struct tensor *scores, struct json *json)
+void classes_print(const struct classes *classes, const struct tensor *scores, json_t *json)
 {
     struct guess *guesses = allocate((size_t)classes->count * sizeof *guesses);
     if (json)
-        json_open(json, "top", '[');
+        json_object_set_new(json, "top", json_array());
     for (int64_t row = 0; row < (scores->desc.rank > 1 ? scores->desc.dims[0] : 1); row++) {
         rank((const float *)scores->data + row * classes->count, classes->count, guesses);
+        json_t *list = json ? json_array() : NULL;
         if (json)
-            json_open(json, NULL, '[');
+            json_array_append_new(json_object_get(json, "top"), list);
         else if (row)
             say("\n");
         for (int64_t i = 0; i < classes->top; i++)
-            print_guess(classes, &guesses[i], json);
-        if (json)
-            json_close(json, ']');
+            print_guess(classes, &guesses[i], list);
     }
-    if (json)
-        json_close(json, ']');
     free(guesses);
 }
 

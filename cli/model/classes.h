@@ -13,7 +13,8 @@ struct classes {
 
 /* Dies if the labels do not fit `scores`, which has a row for each item of its batch. */
 struct classes classes_read(const struct args *args, const opd_desc *scores);
-void classes_print(const struct classes *classes, const struct tensor *scores, struct json *json);
+/* Prints them, or unless `json` is NULL, adds them to that object. */
+void classes_print(const struct classes *classes, const struct tensor *scores, json_t *json);
 void classes_free(struct classes *classes);
 
 #endif

@@ -44,7 +44,7 @@ static struct sample take_sample(opd_context *context, const opd_desc *desc, con
 static struct sample sample_output(opd_context *context, const opd_node_info *node,
                                    const void *const *inputs)
 {
-    const opd_slot *const *slots = find_op(context, node->op_name)->outputs;
+    const opd_slot *const *slots = op_of(node)->outputs;
     const opd_desc *descs[OPD_MAX_SLOTS] = {0};
     void *outputs[OPD_MAX_SLOTS] = {0};
     for (int i = 0; slots[i]; i++)
@@ -77,7 +77,7 @@ static void record_node(void *user, int number, const void *const *inputs)
         return;
     opd_context *context = r->loaded->context;
     const opd_node_info *node = r->loaded->info->nodes[number];
-    const opd_slot *const *slots = find_op(context, node->op_name)->inputs;
+    const opd_slot *const *slots = op_of(node)->inputs;
     struct trace *trace = &r->traces[number];
     trace_clear(trace);
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
@@ -104,23 +104,23 @@ static void recording_free(const struct recording *r)
 }
 
 /* Infinite if only one of two values is finite. Integers give the share that differ. */
-static double error_of(opd_dtype dtype, const char *got, const char *wanted, int64_t count)
+static double error_of(opd_dtype dtype, const void *got, const void *wanted, int64_t count)
 {
     double off = 0, size = 0;
-    for (size_t at = 0; at < (size_t)count * dtype_bytes(dtype); at += dtype_bytes(dtype)) {
-        const double a = element_value(dtype, got + at), b = element_value(dtype, wanted + at);
+    for (int64_t i = 0; i < count; i++) {
+        const double a = load_value(dtype, got, i), b = load_value(dtype, wanted, i);
         if (a != b && !(isnan(a) && isnan(b)))
-            off += !is_float(dtype) ? 1 : isfinite(a - b) ? (a - b) * (a - b) : INFINITY;
-        size += !is_float(dtype) ? 1 : isfinite(b) ? b * b : 0;
+            off += !opd_is_float(dtype) ? 1 : isfinite(a - b) ? (a - b) * (a - b) : INFINITY;
+        size += !opd_is_float(dtype) ? 1 : isfinite(b) ? b * b : 0;
     }
-    return off == 0 ? 0 : is_float(dtype) ? sqrt(off / size) : off / size;
+    return off == 0 ? 0 : opd_is_float(dtype) ? sqrt(off / size) : off / size;
 }
 
 static double sample_error(struct sample got, struct sample wanted)
 {
     if (!got.values || !wanted.values || got.elements != wanted.elements)
         return 0;
-    return error_of(OPD_F32, (char *)got.values, (char *)wanted.values, MOST_SAMPLES);
+    return error_of(OPD_F32, got.values, wanted.values, MOST_SAMPLES);
 }
 
 struct growth {
@@ -133,8 +133,8 @@ static bool is_same_node(const opd_node_info *a, const opd_node_info *b)
     return strcmp(a->name, b->name) == 0 && strcmp(a->op_name, b->op_name) == 0;
 }
 
-/* Later nodes magnify whatever reaches them, so it is the factor that tells a node's share in the
- * end. Errors below that of one rounding to bf16 count as that. */
+/* Later nodes magnify whatever reaches them, so nodes rank by how many times they multiply the
+ * error, and not by how much they add. An input's error counts as at least one rounding to bf16. */
 static double factor_of(const struct growth *g)
 {
     return g->after / fmax(g->before, 0x1p-10);
@@ -178,94 +178,80 @@ static bool is_in_bf16(const opd_node_info *node)
 }
 
 static void report_output(const char *name, const struct tensor *got, const struct tensor *wanted,
-                          struct json *json)
+                          json_t *json)
 {
-    const bool alike = strcmp(shape_text(&got->desc).chars, shape_text(&wanted->desc).chars) == 0;
+    const bool alike = opd_same_shape(&got->desc, &wanted->desc);
     const double error =
         alike ? error_of(got->desc.dtype, got->data, wanted->data, opd_element_count(&got->desc))
               : NAN;
     if (json) {
-        json_open(json, NULL, '{');
-        json_string(json, "slot", name);
-        json_number(json, "error", error);
-        json_close(json, '}');
+        json_array_append_new(
+            json_object_get(json, "outputs"),
+            json_pack("{so so}", "slot", json_text(name), "error", json_double(error)));
     } else if (!alike) {
-        say("  %s: is %s, but in f32 %s\n", on_one_line(name).chars, shape_text(&got->desc).chars,
-            shape_text(&wanted->desc).chars);
-    } else if (is_float(got->desc.dtype)) {
+        say("  %s: is %s, but in f32 %s\n", on_one_line(name).chars,
+            opd_shape_text(&got->desc).text, opd_shape_text(&wanted->desc).text);
+    } else if (opd_is_float(got->desc.dtype)) {
         say("  %s: error %.1e\n", on_one_line(name).chars, error);
     } else {
         say("  %s: %.2g%% differ\n", on_one_line(name).chars, 100 * error);
     }
 }
 
-static void report_node(const struct growth *g, struct json *json)
+static void report_node(const struct growth *g, json_t *json)
 {
-    if (!json) {
+    if (json)
+        json_array_append_new(json_object_get(json, "nodes"),
+                              json_pack("{so sb so so}", "name", json_text(g->node->name), "bf16",
+                                        is_in_bf16(g->node), "input_error", json_double(g->before),
+                                        "error", json_double(g->after)));
+    else
         say("  %7.1e  %7.1e  %-5s %-22s %s\n", g->before, g->after,
             is_in_bf16(g->node) ? "bf16" : "f32", on_one_line(g->node->sources).chars,
             on_one_line(g->node->name).chars);
-        return;
-    }
-    json_open(json, NULL, '{');
-    json_string(json, "name", g->node->name);
-    json_bool(json, "bf16", is_in_bf16(g->node));
-    json_number(json, "input_error", g->before);
-    json_number(json, "error", g->after);
-    json_close(json, '}');
 }
 
 static void report_outputs(const struct loaded_model *low, const struct loaded_model *full,
-                           struct json *json)
+                           json_t *json)
 {
     int lowered = 0;
     for (int i = 0; i < low->node_count; i++)
         lowered += is_in_bf16(low->info->nodes[i]);
-    if (json) {
-        json_number(json, "bf16_nodes", lowered);
-        json_open(json, "outputs", '[');
-    } else {
+    if (json)
+        json_object_set_new(json, "bf16_nodes", json_integer(lowered));
+    else
         say("\nAgainst f32, with %d of %d nodes in bf16%s:\n", lowered, low->node_count,
             opd_context_describe(low->context)->precision == OPD_BF16
                 ? ""
                 : ", as --precision bf16 is not given");
-    }
     for (int i = 0; i < low->output_count; i++)
         report_output(low->info->outputs[i]->name, &low->outputs[i].tensor,
                       &full->outputs[i].tensor, json);
-    if (json)
-        json_close(json, ']');
 }
 
-static void report_nodes(const struct recording *low, const struct recording *full,
-                         struct json *json)
+static void report_nodes(const struct recording *low, const struct recording *full, json_t *json)
 {
     struct growth *list = allocate((size_t)low->loaded->node_count * sizeof *list);
     const int count = list_growth(low, full, list);
-    if (json)
-        json_open(json, "nodes", '[');
-    else if (count)
+    if (!json && count)
         say("\nWhere the error grows most:\n  %-7s  %-7s  %-5s %-22s name\n", "input", "output",
             "in", "operators");
     for (int i = 0; i < count && i < LISTED_NODES; i++)
         report_node(&list[i], json);
-    if (json)
-        json_close(json, ']');
     free(list);
 }
 
-void compare_with_f32(const struct loaded_model *loaded, const struct args *args, struct json *json)
+void compare_with_f32(const struct loaded_model *loaded, const struct args *args, json_t *json)
 {
     struct loaded_model full = loaded_model_in_f32(loaded, args);
-    if (!full.session) /* As the other has run, and each run draws other random numbers. */
+    if (!full.session) /* The other has run once, and each run draws new random numbers. */
         loaded_model_run(&full, NULL, NULL);
     const struct recording ours = record(loaded), theirs = record(&full);
+    json_t *comparison = json ? json_pack("{s[] s[]}", "outputs", "nodes") : NULL;
+    report_outputs(loaded, &full, comparison);
+    report_nodes(&ours, &theirs, comparison);
     if (json)
-        json_open(json, "comparison", '{');
-    report_outputs(loaded, &full, json);
-    report_nodes(&ours, &theirs, json);
-    if (json)
-        json_close(json, '}');
+        json_object_set_new(json, "comparison", comparison);
     recording_free(&ours);
     recording_free(&theirs);
     loaded_model_destroy(&full);

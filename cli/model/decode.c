@@ -4,6 +4,7 @@
 #include "image.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -42,7 +43,25 @@ struct picture picture_decode(const char *path, int channels)
 #include <jpeglib.h>
 
 #include <jerror.h> /* It needs the one above. */
+#include <libexif/exif-data.h>
 #include <png.h>
+
+static const char EXIF_MARK[6] = "Exif";
+
+/* `tiff` is what follows the mark. The result is 1, which is upright, if it has no orientation. */
+static int exif_orientation(const uint8_t *tiff, size_t bytes)
+{
+    uint8_t *block = allocate(sizeof EXIF_MARK + bytes);
+    memcpy(mempcpy(block, EXIF_MARK, sizeof EXIF_MARK), tiff, bytes);
+    ExifData *exif = exif_data_new_from_data(block, (unsigned)(sizeof EXIF_MARK + bytes));
+    const ExifEntry *entry =
+        exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : NULL;
+    const int value =
+        entry && entry->size >= 2 ? exif_get_short(entry->data, exif_data_get_byte_order(exif)) : 1;
+    exif_data_unref(exif);
+    free(block);
+    return value >= 1 && value <= 8 ? value : 1;
+}
 
 static struct picture picture_new(const char *path, int64_t width, int64_t height, int channels)
 {
@@ -110,7 +129,7 @@ static void jpeg_warned(j_common_ptr jpeg, int level)
 
 static int orientation_in(const struct jpeg_marker_struct *marker)
 {
-    while (marker && (marker->data_length < 6 || memcmp(marker->data, "Exif", 5) != 0))
+    while (marker && (marker->data_length < 6 || memcmp(marker->data, EXIF_MARK, 5) != 0))
         marker = marker->next;
     return marker ? exif_orientation(marker->data + 6, marker->data_length - 6) : 1;
 }

@@ -1,6 +1,7 @@
 /* A picture is scaled to cover the input, cropped about its centre, and normalized. */
 #include "image.h"
 
+#include "../../conformance/spec.h"
 #include "../report.h"
 
 #include <math.h>
@@ -68,8 +69,9 @@ static void read_levels(const char *option, const char *text, int64_t channels, 
 
 static void read_size(const char *text, int64_t size[2])
 {
-    struct tensor shape;
-    if (!tensor_from_shape(&shape, text) || shape.desc.rank > 2 || !desc_bytes(&shape.desc))
+    struct spec shape;
+    if (spec_parse(text, OPD_F32, &shape) != OPD_OK || shape.desc.rank < 1 || shape.desc.rank > 2 ||
+        !desc_bytes(&shape.desc))
         misuse("--size takes a side, or HEIGHTxWIDTH, not '%s'", text);
     size[Y] = shape.desc.dims[0];
     size[X] = shape.desc.dims[shape.desc.rank - 1];

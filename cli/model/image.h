@@ -21,7 +21,4 @@ struct picture {
 /* In 1 or 3 channels. */
 struct picture picture_decode(const char *path, int channels);
 
-/* exif.c: 1 if there is none. */
-int exif_orientation(const uint8_t *exif, size_t bytes);
-
 #endif

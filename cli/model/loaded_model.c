@@ -50,7 +50,7 @@ static struct pairs name_pairs(const struct pairs *given, const opd_port *const 
 }
 
 /* One that fits what is declared: a picture's where it may be one, and otherwise a sequence's. */
-static struct text example_shape(const opd_desc *declared)
+static opd_text example_shape(const opd_desc *declared)
 {
     static const int64_t picture[] = {1, 3, 224, 224};
     opd_desc example = *declared;
@@ -58,7 +58,7 @@ static struct text example_shape(const opd_desc *declared)
     for (int i = 0; i < example.rank; i++)
         if (declared->rank < 0 || declared->dims[i] < 0)
             example.dims[i] = example.rank == 4 ? picture[i] : i ? 128 : 1;
-    return shape_text(&example);
+    return opd_shape_text(&example);
 }
 
 /* An open batch is 1. */
@@ -71,7 +71,7 @@ static struct tensor declared_shape(const opd_port *port)
     if (open)
         misuse("the model leaves the shape of '%s' open: give it, as in -i %s=%s",
                on_one_line(port->name).chars, on_one_line(port->name).chars,
-               example_shape(port->desc).chars);
+               example_shape(port->desc).text);
     tensor.desc.dims[0] = tensor.desc.dims[0] < 0 ? 1 : tensor.desc.dims[0];
     return tensor;
 }
@@ -80,18 +80,17 @@ static struct loaded_tensor take_input(const opd_port *port, const struct args *
                                        enum needs needs, bool is_dynamic)
 {
     /* Where shapes follow from data, any picture or sound will do for timing. */
-    const bool needs_values = port->fixes_shapes && !(is_dynamic && is_float(port->desc->dtype));
+    const bool needs_values =
+        port->fixes_shapes && !(is_dynamic && opd_is_float(port->desc->dtype));
     const struct pair *pair = pairs_find(&args->inputs, port->name);
     struct loaded_tensor input = {.slot = port->name};
     if (pair && is_image_file(pair->value)) {
         input.path = pair->value;
         input.tensor = image_load(pair->value, port->desc, args);
     } else if (pair) {
-        input.tensor = tensor_load(pair->value, &input.path);
-        if (!input.path && !strchr(pair->value, ':'))
-            input.tensor.desc.dtype = port->desc->dtype;
+        input.tensor = tensor_load(pair->value, port->desc->dtype, &input.path);
     }
-    if (!input.path && (needs == NEEDS_FILES || needs_values))
+    if (!input.tensor.data && (needs == NEEDS_FILES || needs_values))
         misuse("%s needs -i %s=FILE%s", args->command, on_one_line(port->name).chars,
                needs_values ? ", as that input's values decide a shape or a scale" : "");
     if (!pair)
@@ -105,7 +104,7 @@ static struct loaded_tensor take_input(const opd_port *port, const struct args *
 /* Random integers would be indices that are out of range. */
 static void make_up_values(struct tensor *tensor)
 {
-    if (tensor->desc.dtype == OPD_S32 || tensor->desc.dtype == OPD_S64)
+    if (!opd_is_float(tensor->desc.dtype) && opd_element_bytes(tensor->desc.dtype) > 1)
         tensor->data = allocate(desc_bytes(&tensor->desc));
     else
         tensor_randomize(tensor);

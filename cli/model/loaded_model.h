@@ -43,21 +43,22 @@ void session_end(struct session_run *run);
 
 /* ---- nodes.c ---- */
 
+const opd_op_info *op_of(const opd_node_info *node);
 /* The name of slot `index` among an operator's inputs or outputs, or "" past the last. */
 struct text slot_name(const opd_slot *const *slots, int index);
 /* `ms` is NULL, or has each node's time. */
 void print_nodes(const struct loaded_model *loaded, const double *ms);
-/* Adds the network's members to the open object. */
-void json_nodes(struct json *json, const struct loaded_model *loaded, const double *ms);
+/* An object with the same, and the network's memory. */
+json_t *json_network(const struct loaded_model *loaded, const double *ms);
 
-/* ---- compare.c: runs it again in f32, and reports. `json` is NULL, or an open object. ---- */
+/* ---- compare.c: runs it again in f32, and reports. `json` is NULL, or an object to add to. ----
+ */
 
-void compare_with_f32(const struct loaded_model *loaded, const struct args *args,
-                      struct json *json);
+void compare_with_f32(const struct loaded_model *loaded, const struct args *args, json_t *json);
 
-/* ---- tune.c: a contest for each node that has a choice. `json` is NULL, or an open array. ---- */
+/* ---- tune.c: a contest for each node that has a choice. `json` is as for tune_subject. ---- */
 
 void hold_contests(const struct loaded_model *loaded, const struct args *args, bool saves,
-                   struct json *json);
+                   json_t *json);
 
 #endif

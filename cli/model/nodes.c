@@ -19,6 +19,11 @@ struct text slot_name(const opd_slot *const *slots, int index)
     return name;
 }
 
+const opd_op_info *op_of(const opd_node_info *node)
+{
+    return opd_plan_describe(node->plan)->op_info;
+}
+
 static const opd_desc *first_of(const opd_node_info *node, const opd_slot *const *slots)
 {
     return opd_plan_tensor(node->plan, slot_name(slots, 0).chars);
@@ -33,7 +38,8 @@ static const char *layout_name(const opd_desc *desc)
 static struct text tensor_text(const opd_desc *desc)
 {
     struct text text;
-    snprintf(text.chars, sizeof text.chars, "%.180s%s", shape_text(desc).chars, layout_name(desc));
+    snprintf(text.chars, sizeof text.chars, "%.180s%s", opd_shape_text(desc).text,
+             layout_name(desc));
     return text;
 }
 
@@ -77,7 +83,7 @@ static void print_why_not_bf16(const opd_verdict *verdict)
 
 static void print_node(const struct loaded_model *loaded, const opd_node_info *node)
 {
-    const opd_op_info *op = find_op(loaded->context, node->op_name);
+    const opd_op_info *op = op_of(node);
     const opd_plan_info *plan = opd_plan_describe(node->plan);
     say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).chars,
         tensor_text(first_of(node, op->outputs)).chars,
@@ -111,38 +117,43 @@ void print_nodes(const struct loaded_model *loaded, const double *ms)
     }
 }
 
-void json_nodes(struct json *json, const struct loaded_model *loaded, const double *ms)
+static json_t *json_node(const opd_node_info *node)
+{
+    const opd_op_info *op = op_of(node);
+    json_t *json =
+        json_pack("{so so so so}", "name", json_text(node->name), "sources",
+                  json_text(node->sources), "input", json_shape(first_of(node, op->inputs)),
+                  "output", json_shape(first_of(node, op->outputs)));
+    if (*node->remark)
+        json_object_set_new(json, "remark", json_text(node->remark));
+    json_object_update_new(json, json_plan(opd_plan_describe(node->plan)));
+    return json;
+}
+
+json_t *json_network(const struct loaded_model *loaded, const double *ms)
 {
     const double total = sum_of(ms, loaded->node_count);
-    if (!loaded->session)
-        json_number(json, "memory_bytes", (double)loaded->info->memory_bytes);
-    json_open(json, "nodes", '[');
+    json_t *json = json_object(), *nodes = json_array();
     for (int i = 0; i < loaded->node_count; i++) {
-        const opd_node_info *node = loaded->info->nodes[i];
-        const opd_op_info *op = find_op(loaded->context, node->op_name);
-        json_open(json, NULL, '{');
-        json_string(json, "name", node->name);
-        json_string(json, "sources", node->sources);
-        if (*node->remark)
-            json_string(json, "remark", node->remark);
-        json_shape(json, "input", first_of(node, op->inputs));
-        json_shape(json, "output", first_of(node, op->outputs));
-        json_plan(json, opd_plan_describe(node->plan));
-        if (ms) {
-            json_number(json, "median_ms", ms[i]);
-            json_number(json, "share", ms[i] / total);
-            json_number(json, "gflops", opd_plan_describe(node->plan)->flops / ms[i] * 1e-6);
-        }
-        json_close(json, '}');
+        const double flops = opd_plan_describe(loaded->info->nodes[i]->plan)->flops;
+        json_t *node = json_node(loaded->info->nodes[i]);
+        if (ms)
+            json_object_update_new(node, json_pack("{sf so so}", "median_ms", ms[i], "share",
+                                                   json_double(ms[i] / total), "gflops",
+                                                   json_double(flops / ms[i] * 1e-6)));
+        json_array_append_new(nodes, node);
     }
-    json_close(json, ']');
+    if (!loaded->session)
+        json_object_set_new(json, "memory_bytes", json_double((double)loaded->info->memory_bytes));
+    json_object_set_new(json, "nodes", nodes);
+    return json;
 }
 
 static void print_ports(const char *kind, const opd_port *const *ports)
 {
     for (; *ports; ports++)
         say("%-7s%s: %s %s%s\n", kind, on_one_line((*ports)->name).chars,
-            shape_text((*ports)->desc).chars, opd_dtype_name((*ports)->desc->dtype),
+            opd_shape_text((*ports)->desc).text, opd_dtype_name((*ports)->desc->dtype),
             (*ports)->fixes_shapes ? ", whose values fix a shape or a scale" : "");
 }
 
@@ -150,15 +161,14 @@ void model_explain(opd_context *context, const struct args *args)
 {
     struct loaded_model loaded = loaded_model_create(context, args, NEEDS_PLAN);
     if (args->json) {
-        struct json json = {0};
-        json_open(&json, NULL, '{');
-        json_nodes(&json, &loaded, NULL);
-        json_open(&json, "metadata", '{');
+        json_t *json = json_network(&loaded, NULL), *metadata = json_object();
         for (const opd_property *const *entry = opd_model_describe(loaded.model)->metadata; *entry;
-             entry++)
-            json_string(&json, (*entry)->key, (*entry)->value);
-        json_close(&json, '}');
-        json_close(&json, '}');
+             entry++) {
+            json_auto_t *key = json_text((*entry)->key);
+            json_object_set_new(metadata, json_string_value(key), json_text((*entry)->value));
+        }
+        json_object_set_new(json, "metadata", metadata);
+        json_print(json, stdout);
     } else {
         print_ports("input", loaded.info->inputs);
         print_ports("output", loaded.info->outputs);

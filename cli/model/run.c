@@ -25,17 +25,17 @@ void model_run(opd_context *context, const struct args *args)
         loaded_model_run(&loaded, NULL, NULL);
     results_save(loaded.outputs, loaded.output_count);
 
-    struct json object = {0}, *json = args->json ? &object : NULL;
-    if (json)
-        json_open(json, NULL, '{');
-    if (json || !classifies)
-        results_print(loaded.outputs, loaded.output_count, json);
+    json_t *json = NULL;
+    if (args->json)
+        json = json_pack("{so}", "outputs", json_results(loaded.outputs, loaded.output_count));
+    else if (!classifies)
+        results_print(loaded.outputs, loaded.output_count);
     if (classifies)
         classes_print(&classes, first_asked_for(&loaded), json);
     if (args->compare)
         compare_with_f32(&loaded, args, json);
     if (json)
-        json_close(json, '}');
+        json_print(json, stdout);
     classes_free(&classes);
     loaded_model_destroy(&loaded);
 }

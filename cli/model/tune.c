@@ -11,7 +11,7 @@ struct tour {
     const struct loaded_model *loaded;
     const struct args *args;
     bool saves;
-    struct json *json;
+    json_t *json;
     int next; /* The nodes before it have had their turn, and come again only in a loop. */
 };
 
@@ -48,7 +48,7 @@ static void visit(void *user, int number, const void *const *inputs)
     const char *order = opd_plan_describe(node->plan)->key;
     const struct subject subject = {loaded->context,
                                     node->op,
-                                    find_op(loaded->context, node->op_name),
+                                    op_of(node),
                                     name.chars,
                                     strstr(order, "library any") ? NULL : tour->args->backends,
                                     inputs,
@@ -58,7 +58,7 @@ static void visit(void *user, int number, const void *const *inputs)
 }
 
 void hold_contests(const struct loaded_model *loaded, const struct args *args, bool saves,
-                   struct json *json)
+                   json_t *json)
 {
     loaded_model_run(loaded, visit, &(struct tour){loaded, args, saves, json, 0});
 }
@@ -66,9 +66,8 @@ void hold_contests(const struct loaded_model *loaded, const struct args *args, b
 void model_tune(opd_context *context, const struct args *args)
 {
     struct loaded_model loaded = loaded_model_create(context, args, NEEDS_VALUES);
-    struct json json = {0};
-    tuning_begin(context, args->json ? &json : NULL);
-    hold_contests(&loaded, args, true, args->json ? &json : NULL);
-    tuning_end(context, args->json ? &json : NULL);
+    json_t *json = tuning_begin(context, args->json);
+    hold_contests(&loaded, args, true, json);
+    tuning_end(context, json);
     loaded_model_destroy(&loaded);
 }

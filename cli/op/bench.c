@@ -50,35 +50,28 @@ static size_t measure_rivals(opd_context *context, const struct loaded_op *loade
     return count;
 }
 
-static void json_timing(struct json *json, const struct result *result, double flops)
+/* Adds the members to `json`, and returns that. */
+static json_t *with_timing(json_t *json, struct timing timing, double flops)
 {
-    json_number(json, "min_ms", result->timing.min_ms);
-    json_number(json, "median_ms", result->timing.median_ms);
-    json_number(json, "gflops", flops / result->timing.median_ms * 1e-6);
-    json_number(json, "runs", (double)result->timing.runs);
+    json_object_update_new(json, json_timing(timing));
+    json_object_set_new(json, "gflops", json_double(flops / timing.median_ms * 1e-6));
+    return json;
 }
 
 static void print_json(const opd_plan_info *plan, int threads, const struct result *chosen,
                        const struct result *all, size_t count)
 {
-    struct json json = {0};
-    json_open(&json, NULL, '{');
-    json_plan(&json, plan);
-    json_number(&json, "threads", threads);
-    json_timing(&json, chosen, plan->flops);
-    if (all) {
-        json_open(&json, "candidates", '[');
-        for (const struct result *result = all; result < all + count; result++) {
-            json_open(&json, NULL, '{');
-            json_string(&json, "backend", result->backend);
-            json_string(&json, "kernel", result->kernel);
-            json_bool(&json, "chosen", result->chosen);
-            json_timing(&json, result, plan->flops);
-            json_close(&json, '}');
-        }
-        json_close(&json, ']');
+    json_t *json = with_timing(json_plan(plan), chosen->timing, plan->flops);
+    json_object_set_new(json, "threads", json_integer(threads));
+    if (all)
+        json_object_set_new(json, "candidates", json_array());
+    for (const struct result *r = all; all && r < all + count; r++) {
+        json_t *candidate = json_pack("{so so sb}", "backend", json_text(r->backend), "kernel",
+                                      json_text(r->kernel), "chosen", r->chosen);
+        json_array_append_new(json_object_get(json, "candidates"),
+                              with_timing(candidate, r->timing, plan->flops));
     }
-    json_close(&json, '}');
+    json_print(json, stdout);
 }
 
 static void print_table(const opd_plan_info *plan, int threads, const struct result *all,

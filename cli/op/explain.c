@@ -11,46 +11,59 @@ static const char *const outcomes[] = {[OPD_CHOSEN] = "chosen",
                                        [OPD_UNABLE] = "unable",
                                        [OPD_EXCLUDED] = "excluded"};
 
-void json_plan(struct json *json, const opd_plan_info *plan)
+struct text origin_text(const opd_op_info *op)
 {
-    json_string(json, "op", plan->op);
-    json_string(json, "backend", plan->backend);
-    json_string(json, "kernel", plan->kernel);
-    json_string(json, "key", plan->key);
-    json_bool(json, "bf16", plan->accuracy == OPD_ACCURACY_BF16);
-    json_string(json, "order", plan->order);
-    json_number(json, "flops", plan->flops);
-    json_number(json, "scratch_bytes", (double)plan->scratch_bytes);
-    json_open(json, "steps", '[');
-    for (const opd_step_info *const *step = plan->steps; *step; step++) {
-        json_open(json, NULL, '{');
-        json_string(json, "op", (*step)->op);
-        json_string(json, "backend", (*step)->backend);
-        json_string(json, "kernel", (*step)->kernel);
-        json_string(json, "purpose", (*step)->purpose);
-        json_string(json, "detail", (*step)->detail);
-        json_bool(json, "once", (*step)->once);
-        json_close(json, '}');
-    }
-    json_close(json, ']');
-    json_open(json, "verdicts", '[');
-    for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++) {
-        json_open(json, NULL, '{');
-        json_string(json, "backend", (*verdict)->backend);
-        json_string(json, "kernel", (*verdict)->kernel);
-        json_string(json, "outcome", outcomes[(*verdict)->outcome]);
-        json_string(json, "reason", (*verdict)->reason);
-        json_string(json, "part", (*verdict)->part);
-        json_close(json, '}');
-    }
-    json_close(json, ']');
+    struct text text = {""};
+    if (strcmp(op->backend, "opdock") != 0)
+        snprintf(text.chars, sizeof text.chars, "defined by the plugin %s%s%s", op->backend,
+                 op->replaces ? ", which has taken the name over from " : "",
+                 op->replaces ? op->replaces->name : "");
+    return text;
+}
+
+json_t *json_origin(const opd_op_info *op)
+{
+    return json_pack("{so so}", "defined_by", json_text(op->backend), "replaces",
+                     json_text(op->replaces ? op->replaces->name : NULL));
+}
+
+static json_t *json_step(const opd_step_info *step)
+{
+    return json_pack("{so so so so so sb}", "op", json_text(step->op), "backend",
+                     json_text(step->backend), "kernel", json_text(step->kernel), "purpose",
+                     json_text(step->purpose), "detail", json_text(step->detail), "once",
+                     step->once);
+}
+
+static json_t *json_verdict(const opd_verdict *verdict)
+{
+    return json_pack("{so so ss so so}", "backend", json_text(verdict->backend), "kernel",
+                     json_text(verdict->kernel), "outcome", outcomes[verdict->outcome], "reason",
+                     json_text(verdict->reason), "part", json_text(verdict->part));
+}
+
+json_t *json_plan(const opd_plan_info *plan)
+{
+    json_t *steps = json_array(), *verdicts = json_array();
+    for (const opd_step_info *const *step = plan->steps; *step; step++)
+        json_array_append_new(steps, json_step(*step));
+    for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
+        json_array_append_new(verdicts, json_verdict(*verdict));
+    json_t *json =
+        json_pack("{so so so so sb so so sI so so}", "op", json_text(plan->op), "backend",
+                  json_text(plan->backend), "kernel", json_text(plan->kernel), "key",
+                  json_text(plan->key), "bf16", plan->accuracy == OPD_ACCURACY_BF16, "order",
+                  json_text(plan->order), "flops", json_double(plan->flops), "scratch_bytes",
+                  (json_int_t)plan->scratch_bytes, "steps", steps, "verdicts", verdicts);
+    json_object_update_new(json, json_origin(plan->op_info));
+    return json;
 }
 
 static void print_tensors(const struct loaded_tensor *tensors)
 {
     for (const struct loaded_tensor *t = tensors; t < tensors + OPD_MAX_SLOTS; t++)
         if (t->slot)
-            say("  %-16s %s %s\n", t->slot, shape_text(&t->tensor.desc).chars,
+            say("  %-16s %s %s\n", t->slot, opd_shape_text(&t->tensor.desc).text,
                 opd_dtype_name(t->tensor.desc.dtype));
 }
 
@@ -58,6 +71,8 @@ static void print_plan(const struct loaded_op *loaded, const opd_plan_info *plan
                        const char *asked_as)
 {
     say("%s", asked_as);
+    if (*origin_text(plan->op_info).chars)
+        say(" (%s)", origin_text(plan->op_info).chars);
     if (strcmp(plan->op, asked_as) != 0)
         say(", selected as %s,", plan->op);
     if (*plan->steps)
@@ -96,13 +111,9 @@ struct text kernel_text(const char *backend, const char *kernel)
 void command_explain(opd_context *context, const struct args *args)
 {
     struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_PLAN);
-    if (args->json) {
-        struct json json = {0};
-        json_open(&json, NULL, '{');
-        json_plan(&json, opd_plan_describe(loaded->plan));
-        json_close(&json, '}');
-    } else {
+    if (args->json)
+        json_print(json_plan(opd_plan_describe(loaded->plan)), stdout);
+    else
         print_plan(loaded, opd_plan_describe(loaded->plan), args->target);
-    }
     loaded_op_destroy(loaded);
 }

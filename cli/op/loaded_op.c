@@ -1,5 +1,7 @@
 #include "loaded_op.h"
 
+#include "../../conformance/names.h"
+#include "../../conformance/spec.h"
 #include "../report.h"
 #include "../tensors/npy.h"
 #include "quantization.h"
@@ -22,25 +24,7 @@ const opd_op_info *find_op(opd_context *context, const char *name)
     opd_op *probe = NULL;
     must_be_usable(opd_op_create(context, name, &probe));
     opd_op_destroy(probe);
-    const opd_op_info *const *info = opd_context_describe(context)->ops;
-    while (strcmp((*info)->name, name) != 0)
-        info++;
-    return *info;
-}
-
-/* The position of a slot that the op is known to have, or -1 if it is not among these. */
-static int find_slot(const opd_slot *const *slots, const char *name, uint32_t *flags)
-{
-    for (int i = 0; slots[i]; i++) {
-        const size_t length = strlen(slots[i]->name);
-        const char *rest = strncmp(name, slots[i]->name, length) == 0 ? name + length : NULL;
-        *flags = slots[i]->flags;
-        if (rest && !*rest)
-            return i;
-        if (rest && *flags & OPD_SLOT_REPEATED && !rest[strspn(rest, "0123456789")])
-            return i + (int)strtol(rest, NULL, 10);
-    }
-    return -1;
+    return op_named(context, name);
 }
 
 static bool accumulates(const struct pairs *attrs)
@@ -51,10 +35,23 @@ static bool accumulates(const struct pairs *attrs)
            !strcmp(value, "1");
 }
 
-struct tensor tensor_load(const char *source, const char **path)
+void tensor_randomize(struct tensor *tensor)
 {
-    struct tensor tensor;
-    if (access(source, F_OK) != 0 && tensor_from_shape(&tensor, source))
+    const struct spec spec = spec_of_shape(&tensor->desc);
+    spec_fill(&spec, tensor->data = allocate(desc_bytes(&tensor->desc)));
+}
+
+struct tensor tensor_load(const char *source, opd_dtype dtype, const char **path)
+{
+    struct spec spec;
+    const opd_status status =
+        access(source, F_OK) ? spec_parse(source, dtype, &spec) : OPD_DECLINED;
+    if (status == OPD_INVALID_ARGUMENT)
+        misuse("in %s, %s", source, opd_last_error());
+    struct tensor tensor = {status == OPD_OK ? spec.desc : (opd_desc){0}, NULL};
+    if (status == OPD_OK && spec.has_values)
+        spec_fill(&spec, tensor.data = allocate(desc_bytes(&spec.desc)));
+    if (status == OPD_OK)
         return tensor;
     *path = source;
     FILE *file = fopen(source, "rb");
@@ -67,7 +64,8 @@ struct tensor tensor_load(const char *source, const char **path)
     return tensor;
 }
 
-/* A list of scales needs the output channels on one axis. In HWIO, the same memory has that. */
+/* A list of scales needs the output channels on one axis, and an HWCM filter has them on two. So it
+ * becomes the HWIO filter that has the same memory. */
 static bool merge_multiplier(opd_desc *desc, uint32_t flags, const struct pairs *attrs)
 {
     const struct pair *format = pairs_find(attrs, "filter_format");
@@ -92,8 +90,13 @@ static void add_input(struct loaded_op *loaded, opd_context *context, const opd_
     struct loaded_tensor *input = &loaded->inputs[index];
     struct tensor *tensor = &input->tensor;
     input->slot = pair->name;
-    *tensor = tensor_load(pair->value, &input->path);
-    if (!input->path && needs == NEEDS_FILES)
+    *tensor = tensor_load(pair->value, OPD_F32, &input->path);
+    input->flags = flags;
+    if (!tensor->data && flags & OPD_SLOT_CONSTANT)
+        misuse(
+            "%s reads the values of %s when it plans: give a .npy file, or values as in 2:s64:3,4",
+            info->name, input->slot);
+    if (!tensor->data && needs == NEEDS_FILES)
         misuse("run needs a .npy file for %s; the shape %s will do for explain, bench and tune",
                input->slot, pair->value);
     quantization_read(&tensor->desc, input->slot, flags, &args->attrs);
@@ -102,7 +105,7 @@ static void add_input(struct loaded_op *loaded, opd_context *context, const opd_
     if (!tensor->data && (needs == NEEDS_VALUES || flags & OPD_SLOT_WEIGHTS))
         tensor_randomize(tensor);
     loaded->input_memory[index] = tensor->data;
-    if (flags & OPD_SLOT_WEIGHTS) {
+    if (is_constant(input)) {
         opd_weights *weights = NULL;
         must(opd_weights_create(context, &tensor->desc, tensor->data, OPD_BORROW, &weights));
         must(opd_op_set_weights(loaded->op, input->slot, weights));
@@ -118,7 +121,8 @@ static bool has_slot(const struct loaded_tensor *tensors, const char *name, size
     return false;
 }
 
-/* In C these belong to a descriptor. */
+/* Whether it is one of the command's own attributes, such as input_scale, and not the operator's.
+ */
 static bool describes_a_tensor(const struct loaded_op *loaded, const char *attr)
 {
     const size_t slot = quantization_slot_length(attr);
@@ -185,9 +189,10 @@ static void add_outputs(struct loaded_op *loaded, const opd_op_info *info, const
     }
     for (int i = 0; info->outputs[i]; i++) {
         struct loaded_tensor *output = &loaded->outputs[i];
-        if (!args->outputs.count || !(info->outputs[i]->flags & OPD_SLOT_OPTIONAL))
-            output->slot = info->outputs[i]->name;
         output->flags = info->outputs[i]->flags;
+        if (!args->outputs.count || !(output->flags & OPD_SLOT_OPTIONAL) ||
+            (output->flags & OPD_SLOT_TRUE_SHAPE && output[-1].slot))
+            output->slot = info->outputs[i]->name;
     }
 }
 
@@ -235,12 +240,11 @@ static void make_plan(struct loaded_op *loaded)
 static void start_from(struct loaded_tensor *output, const char *source)
 {
     const char *path = NULL;
-    const struct tensor start = tensor_load(source, &path);
+    const struct tensor start = tensor_load(source, OPD_F32, &path);
     const opd_desc *desc = &output->tensor.desc;
-    if (start.desc.dtype != desc->dtype ||
-        strcmp(shape_text(&start.desc).chars, shape_text(desc).chars) != 0)
-        die("%s is %s %s, but %s is %s %s", source, shape_text(&start.desc).chars,
-            opd_dtype_name(start.desc.dtype), output->slot, shape_text(desc).chars,
+    if (start.desc.dtype != desc->dtype || !opd_same_shape(&start.desc, desc))
+        die("%s is %s %s, but %s is %s %s", source, opd_shape_text(&start.desc).text,
+            opd_dtype_name(start.desc.dtype), output->slot, opd_shape_text(desc).text,
             opd_dtype_name(desc->dtype));
     output->tensor.data = start.data;
 }
@@ -307,6 +311,12 @@ static void add_inputs(struct loaded_op *loaded, opd_context *context, const opd
                    info->inputs[i]->flags & OPD_SLOT_REPEATED ? "0" : "");
 }
 
+static void set_attr(struct loaded_op *loaded, struct pair attr)
+{
+    must_be_usable(opd_op_set(loaded->op, attr.name, attr.value));
+    pairs_add(&loaded->attrs, 'a', attr, false);
+}
+
 struct loaded_op *loaded_op_create(opd_context *context, const struct args *args, enum needs needs)
 {
     const opd_op_info *info = find_op(context, args->target);
@@ -319,9 +329,9 @@ struct loaded_op *loaded_op_create(opd_context *context, const struct args *args
     for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count;
          attr++)
         if (!describes_a_tensor(loaded, attr->name))
-            must_be_usable(opd_op_set(loaded->op, attr->name, attr->value));
+            set_attr(loaded, *attr);
     if (loaded->filter_became_hwio)
-        must(opd_op_set(loaded->op, "filter_format", "HWIO"));
+        set_attr(loaded, (struct pair){"filter_format", "HWIO"});
     for (int i = 0; i < OPD_MAX_SLOTS; i++)
         if (loaded->outputs[i].slot)
             describe_output(loaded, &loaded->outputs[i], &args->attrs);

@@ -1,6 +1,6 @@
 /* An operator as the command line describes it, with memory for its tensors. */
-#ifndef CLI_LOADED_OP_H
-#define CLI_LOADED_OP_H
+#ifndef CLI_OP_LOADED_OP_H
+#define CLI_OP_LOADED_OP_H
 
 #include "../args.h"
 #include "../tensors/tensor.h"
@@ -15,9 +15,15 @@ struct loaded_tensor {
     FILE *file; /* While an output is written. */
 };
 
+static inline bool is_constant(const struct loaded_tensor *input)
+{
+    return input->flags & (OPD_SLOT_WEIGHTS | OPD_SLOT_CONSTANT);
+}
+
 struct loaded_op {
     opd_op *op;
     opd_plan *plan;
+    struct pairs attrs; /* Those that the op has been given. */
     bool filter_became_hwio, accumulates;
     struct loaded_tensor inputs[OPD_MAX_SLOTS], outputs[OPD_MAX_SLOTS]; /* By slot. */
     const void *input_memory[OPD_MAX_SLOTS];
@@ -34,8 +40,11 @@ enum needs {
 struct loaded_op *loaded_op_create(opd_context *context, const struct args *args, enum needs needs);
 void loaded_op_destroy(struct loaded_op *loaded);
 
-/* A shape, with no data, or a .npy file, whose name goes in `*path`. */
-struct tensor tensor_load(const char *source, const char **path);
+/* From a .npy file, whose name goes in `*path`, or from SHAPE[:TYPE][:VALUES], where `dtype` is the
+ * default. A shape with no values gets no data. */
+struct tensor tensor_load(const char *source, opd_dtype dtype, const char **path);
+/* Gives such a shape seeded values: floats in [-1, 1], and integers across a byte's range. */
+void tensor_randomize(struct tensor *tensor);
 
 /* Exits as for wrong usage if there is none of that name. */
 const opd_op_info *find_op(opd_context *context, const char *name);

@@ -1,6 +1,6 @@
 /* SLOT_scale and SLOT_zero_point: attributes on the command line, and part of a descriptor in C. */
-#ifndef CLI_QUANTIZATION_H
-#define CLI_QUANTIZATION_H
+#ifndef CLI_OP_QUANTIZATION_H
+#define CLI_OP_QUANTIZATION_H
 
 #include "../args.h"
 

@@ -10,7 +10,7 @@
 /* A gradient has a kernel for each of its outputs, so each has a contest with the others left out.
  */
 static void tune_job(opd_context *context, const struct args *args, const struct loaded_op *loaded,
-                     struct json *json)
+                     json_t *json)
 {
     const bool separately = loaded->outputs[0].flags & OPD_SLOT_OPTIONAL;
     for (int i = 0; i < (separately ? OPD_MAX_SLOTS : 1); i++) {
@@ -42,9 +42,8 @@ static void tune_job(opd_context *context, const struct args *args, const struct
 void command_tune(opd_context *context, const struct args *args)
 {
     struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_VALUES);
-    struct json json = {0};
-    tuning_begin(context, args->json ? &json : NULL);
-    tune_job(context, args, loaded, args->json ? &json : NULL);
-    tuning_end(context, args->json ? &json : NULL);
+    json_t *json = tuning_begin(context, args->json);
+    tune_job(context, args, loaded, json);
+    tuning_end(context, json);
     loaded_op_destroy(loaded);
 }

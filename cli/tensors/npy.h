@@ -1,6 +1,6 @@
 /* NumPy's .npy files: a magic string, a version, a header that is a Python dict, and the data. */
-#ifndef CLI_NPY_H
-#define CLI_NPY_H
+#ifndef CLI_TENSORS_NPY_H
+#define CLI_TENSORS_NPY_H
 
 #include "tensor.h"
 
@@ -25,8 +25,8 @@ bool npy_refuse(struct npy_fault *fault, const char *format, ...)
 
 /* Reads the dict. */
 bool npy_parse_header(const char *text, struct npy_header *header, struct npy_fault *fault);
-/* "f4" and so on; NULL for a type that NumPy lacks. */
-const char *npy_type_code(opd_dtype dtype);
+/* "f4" and so on; empty for a type that NumPy lacks. */
+struct text npy_type_code(opd_dtype dtype);
 
 /* Reads versions 1 to 3, in either order of axes and of bytes, from a file or a pipe. */
 bool npy_read(FILE *file, struct tensor *tensor, struct npy_fault *fault);

@@ -6,13 +6,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const type_codes[] = {
-    [OPD_F32] = "f4", [OPD_F64] = "f8", [OPD_F16] = "f2", [OPD_S32] = "i4",
-    [OPD_S64] = "i8", [OPD_S8] = "i1",  [OPD_U8] = "u1",  [OPD_BOOL] = "b1"};
-
-const char *npy_type_code(opd_dtype dtype)
+struct text npy_type_code(opd_dtype dtype)
 {
-    return (size_t)dtype < sizeof type_codes / sizeof *type_codes ? type_codes[dtype] : NULL;
+    static const char letters[] = {[OPD_KIND_FLOAT] = 'f',
+                                   [OPD_KIND_SIGNED] = 'i',
+                                   [OPD_KIND_UNSIGNED] = 'u',
+                                   [OPD_KIND_BOOL] = 'b'};
+    /* NumPy's floats are IEEE 754's, which have this many bits of exponent for their bytes. */
+    static const int exponent_bits[sizeof(double) + 1] = {[2] = 5, [4] = 8, [8] = 11};
+    const opd_dtype_traits *type = opd_traits(dtype);
+    struct text code = {""};
+    if (type->bits % 8 == 0 &&
+        (!opd_is_float(dtype) || type->exponent_bits == exponent_bits[type->bits / 8]))
+        snprintf(code.chars, sizeof code.chars, "%c%d", letters[type->kind], type->bits / 8);
+    return code;
 }
 
 bool npy_refuse(struct npy_fault *fault, const char *format, ...)
@@ -67,17 +74,19 @@ static bool read_descr(struct parser *p)
         return false;
     const char *code = descr + (descr[0] && strchr("<>|=", descr[0]));
     p->header->swapped = descr[0] == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '<' : '>');
-    for (opd_dtype dtype = OPD_F32; opd_dtype_name(dtype); dtype++)
-        if (npy_type_code(dtype) && strcmp(code, npy_type_code(dtype)) == 0) {
-            p->header->desc.dtype = dtype;
+    char known[128] = "";
+    for (opd_dtype dtype = OPD_F32; opd_dtype_name(dtype); dtype++) {
+        if (!*npy_type_code(dtype).chars)
+            continue;
+        p->header->desc.dtype = dtype;
+        if (strcmp(code, npy_type_code(dtype).chars) == 0)
             return true;
-        }
+        snprintf(known + strlen(known), sizeof known - strlen(known), ", %s",
+                 opd_dtype_name(dtype));
+    }
     if (code[0] == 'O')
         return npy_refuse(p->fault, "holds pickled Python objects, not numbers");
-    return npy_refuse(p->fault,
-                      "has NumPy type '%s'; the types read are float16, float32, float64, "
-                      "int8, uint8, int32, int64 and bool",
-                      descr);
+    return npy_refuse(p->fault, "has NumPy type '%s'; the types read are%s", descr, known + 1);
 }
 
 static bool read_order(struct parser *p)
@@ -98,7 +107,9 @@ static bool read_shape(struct parser *p)
             return npy_refuse(p->fault, "has more than %d axes", OPD_MAX_RANK);
         char *end = NULL;
         desc->dims[desc->rank++] = strtoll(p->at, &end, 10);
-        p->at = end + (*end == 'L'); /* Python 2's long. */
+        p->at = end;
+        if (*end == 'L')
+            return npy_refuse(p->fault, "was written by Python 2; load and save it with Python 3");
         if (!accept(p, ",") && *p->at != ')')
             return expected(p, "',' or ')'");
     }

@@ -117,13 +117,13 @@ bool npy_read(FILE *file, struct tensor *tensor, struct npy_fault *fault)
             return npy_refuse(fault, "cannot be read: %s", strerror(errno));
         if (got < bytes)
             return npy_refuse(fault, "is truncated: %s %s takes %zu bytes, and it has %zu",
-                              shape_text(desc).chars, opd_dtype_name(desc->dtype), bytes, got);
+                              opd_shape_text(desc).text, opd_dtype_name(desc->dtype), bytes, got);
         return npy_refuse(
             fault,
             "goes on after the %zu bytes that %s %s takes: it is damaged, or holds several arrays",
-            bytes, shape_text(desc).chars, opd_dtype_name(desc->dtype));
+            bytes, opd_shape_text(desc).text, opd_dtype_name(desc->dtype));
     }
-    const size_t width = dtype_bytes(desc->dtype);
+    const size_t width = (size_t)opd_element_bytes(desc->dtype);
     if (header.swapped)
         swap_bytes(data, bytes, width);
     *tensor = (struct tensor){*desc,

@@ -7,12 +7,12 @@ void npy_write(FILE *file, const struct tensor *tensor)
 {
     enum { PREAMBLE = NPY_MAGIC_BYTES + 4, ALIGNMENT = 64 };
     const opd_desc *desc = &tensor->desc;
-    const int order = dtype_bytes(desc->dtype) == 1            ? '|'
+    const int order = opd_element_bytes(desc->dtype) == 1      ? '|'
                       : __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '>'
                                                                : '<';
     char dict[512];
     int length = snprintf(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                          order, npy_type_code(desc->dtype));
+                          order, npy_type_code(desc->dtype).chars);
     for (int i = 0; i < desc->rank; i++)
         length += snprintf(dict + length, sizeof dict - (size_t)length, "%s%" PRId64, i ? ", " : "",
                            desc->dims[i]);

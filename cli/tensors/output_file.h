@@ -1,7 +1,7 @@
 /* Files that appear whole or not at all: each is written under a temporary name beside its real
  * one, and an exit or a fatal signal before the commit removes it. */
-#ifndef CLI_OUTPUT_FILE_H
-#define CLI_OUTPUT_FILE_H
+#ifndef CLI_TENSORS_OUTPUT_FILE_H
+#define CLI_TENSORS_OUTPUT_FILE_H
 
 #include <stdio.h>
 

@@ -12,7 +12,7 @@ static size_t origin_of(const opd_desc *desc)
     for (int i = 0; desc->layout == OPD_STRIDED && i < desc->rank; i++)
         if (desc->strides[i] < 0 && desc->dims[i] > 0)
             elements -= desc->strides[i] * (desc->dims[i] - 1);
-    return (size_t)elements * dtype_bytes(desc->dtype);
+    return (size_t)opd_bytes_for(desc->dtype, elements);
 }
 
 void *memory_create(opd_context *context, const opd_desc *desc)

@@ -1,7 +1,7 @@
 /* Between the command's own tensors and memory in any layout and place. These die rather than fail.
  */
-#ifndef CLI_TRANSFER_H
-#define CLI_TRANSFER_H
+#ifndef CLI_TENSORS_TRANSFER_H
+#define CLI_TENSORS_TRANSFER_H
 
 #include "tensor.h"
 

@@ -1,20 +1,21 @@
 #include "allowance.h"
 
 #include <float.h>
+#include <math.h>
 
 struct arithmetic arithmetic_of(opd_dtype dtype, opd_accuracy accuracy, bool keeps_nan)
 {
     struct arithmetic a = {1e-3, 2e-5, 0x1p-110, FLT_MIN, FLT_MAX, 0x1p24, false, keeps_nan};
-    if (dtype == OPD_F16 || accuracy == OPD_ACCURACY_HALF)
-        return (struct arithmetic){4e-3, 4e-3, 0x1p-14, 0x1p-14, 65504, 0x1p11, true, keeps_nan};
-    if (dtype == OPD_BF16 || accuracy == OPD_ACCURACY_BF16) {
-        a.share = 2e-2;
-        a.is_coarse = true;
+    const opd_dtype stored = accuracy == OPD_ACCURACY_HALF ? OPD_F16 : dtype;
+    if (is_short_float(stored)) {
+        a.share = a.rounding = allowed_error("", stored, OPD_ACCURACY_FULL);
+        a.largest = dtype_limits(stored).high;
+        a.least = ldexp(2, -ilogb(a.largest));
+        a.underflow = fmax(a.underflow, a.least);
+        a.whole = ldexp(2, fraction_bits(stored));
     }
-    if (dtype == OPD_BF16) {
-        a.rounding = 0x1p-7;
-        a.largest = 0x1.fep127;
-        a.whole = 0x1p8;
-    }
+    if (accuracy == OPD_ACCURACY_BF16 || fraction_bits(stored) <= fraction_bits(OPD_BF16))
+        a.share = fmax(2e-2, 2 * a.rounding);
+    a.is_coarse = is_short_float(stored) || accuracy == OPD_ACCURACY_BF16;
     return a;
 }

@@ -1,6 +1,6 @@
 /* What the contract on sums allows a kernel, and each of its results. */
-#ifndef CONFORMANCE_ALLOWANCE_H
-#define CONFORMANCE_ALLOWANCE_H
+#ifndef CONFORMANCE_CONTRACT_ALLOWANCE_H
+#define CONFORMANCE_CONTRACT_ALLOWANCE_H
 
 #include "../job.h"
 

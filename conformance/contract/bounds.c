@@ -51,7 +51,7 @@ static struct tensor *count_link(void *arg, struct job *link)
 bool has_bounds(opd_context *context, const struct job *job)
 {
     EACH_OPERAND (o, job)
-        if (!is_float(o->tensor->desc.dtype))
+        if (!opd_is_float(o->tensor->desc.dtype))
             return false;
     struct census census = {0};
     return job_is_chain(context, job)

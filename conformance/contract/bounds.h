@@ -1,6 +1,6 @@
 /* Works out the bounds on a job's results, in f64 on `reference`. */
-#ifndef CONFORMANCE_BOUNDS_H
-#define CONFORMANCE_BOUNDS_H
+#ifndef CONFORMANCE_CONTRACT_BOUNDS_H
+#define CONFORMANCE_CONTRACT_BOUNDS_H
 
 #include "allowance.h"
 

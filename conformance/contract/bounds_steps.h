@@ -1,6 +1,6 @@
 /* The bounds of each kind of step. A chain passes them on from link to link. */
-#ifndef CONFORMANCE_BOUNDS_STEPS_H
-#define CONFORMANCE_BOUNDS_STEPS_H
+#ifndef CONFORMANCE_CONTRACT_BOUNDS_STEPS_H
+#define CONFORMANCE_CONTRACT_BOUNDS_STEPS_H
 
 #include "allowance.h"
 

@@ -127,8 +127,9 @@ static void add_term(const struct step *step, const struct operand *o, double we
                      struct bounds *b)
 {
     const opd_desc *shape = &b->expected->desc;
-    const bool channels_are_last =
-        strcmp(step->job.op, "matmul") == 0 || job_says(&step->job, "data_format", "NHWC");
+    const bool channels_are_last = strcmp(step->job.op, "matmul") == 0 ||
+                                   job_says(&step->job, "data_format", "NHWC") ||
+                                   job_says(&step->job, "data_format", "NDHWC");
     const int64_t count = o->tensor->count;
     const int64_t run = count == b->expected->count || channels_are_last
                             ? 1

@@ -1,6 +1,6 @@
 /* The contract on sums: each result is judged on its own terms. docs/operators.md states it. */
-#ifndef CONFORMANCE_CONTRACT_H
-#define CONFORMANCE_CONTRACT_H
+#ifndef CONFORMANCE_CONTRACT_CONTRACT_H
+#define CONFORMANCE_CONTRACT_CONTRACT_H
 
 #include "bounds.h"
 

@@ -1,6 +1,6 @@
 /* Hard data for a whole job: for each operand, and for the two factors of a product together. */
-#ifndef CONFORMANCE_HARD_JOB_H
-#define CONFORMANCE_HARD_JOB_H
+#ifndef CONFORMANCE_CONTRACT_HARD_JOB_H
+#define CONFORMANCE_CONTRACT_HARD_JOB_H
 
 #include "allowance.h"
 

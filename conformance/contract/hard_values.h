@@ -1,6 +1,6 @@
 /* Values that are hard for a kernel whose error follows the largest term nearby. */
-#ifndef CONFORMANCE_HARD_VALUES_H
-#define CONFORMANCE_HARD_VALUES_H
+#ifndef CONFORMANCE_CONTRACT_HARD_VALUES_H
+#define CONFORMANCE_CONTRACT_HARD_VALUES_H
 
 #include "allowance.h"
 

@@ -1,6 +1,6 @@
 /* Convolutions, with their sizes worked out apart from the library. */
-#ifndef CONFORMANCE_CONV_H
-#define CONFORMANCE_CONV_H
+#ifndef CONFORMANCE_PROBLEMS_CONV_H
+#define CONFORMANCE_PROBLEMS_CONV_H
 
 #include "../job.h"
 

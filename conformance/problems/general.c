@@ -131,7 +131,7 @@ struct job draw_suppress(const struct draw *d)
                   count = d->real ? between(200, 400) : draw_size(d, 90);
     const int64_t limit = one_in(2) ? count : between(1, count);
     struct tensor *boxes = draw_tensor(d, *OPD_DESC(d->dtype, OPD_ROW_MAJOR, images, count, 4), 12);
-    for (int64_t i = 0; dtype_bytes(d->dtype) > 2 && i < boxes->count; i++)
+    for (int64_t i = 0; !is_short_float(d->dtype) && i < boxes->count; i++)
         put(boxes, i, round(get(boxes, i)));
     struct job job = {
         "suppress",
@@ -182,7 +182,7 @@ struct job draw_roi_align(const struct draw *d)
     struct tensor *boxes = draw_tensor(d, *OPD_DESC(d->dtype, draw_layout(d), count, 4), 8);
     for (int64_t i = 0; i < 4 * count; i++) {
         put(images, i / 4, (double)between(0, image.dims[0] - 1));
-        if (dtype_bytes(d->dtype) > 2)
+        if (!is_short_float(d->dtype))
             put(boxes, i,
                 i % 4 < 2 ? uniform(-4, 10)
                           : get(boxes, i - 2) + uniform(-1, 3 * (double)image.dims[3]));

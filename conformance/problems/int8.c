@@ -92,7 +92,7 @@ void draw_scales(const struct draw *d, struct job *job)
 void draw_pool_scales(const struct draw *d, struct job *job)
 {
     struct tensor *input = job_get(job, "input"), *output = job_get(job, "output");
-    if (is_float(d->dtype) || !strstr(job->attrs, "avg") ||
+    if (opd_is_float(d->dtype) || !strstr(job->attrs, "avg") ||
         !draw_uses(d, OPD_FEATURE_REQUANTIZE, 2))
         return;
     give_scale(input, 0.03);

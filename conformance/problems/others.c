@@ -97,10 +97,9 @@ struct job int8_layer(struct job job, int weights_axis)
     weights->tensor = random_bytes(filter, one_in(2) ? 1 : channels, 0.02 / spread, 5);
     weights->tensor->desc.quant_axis = weights_axis;
     weights->role = one_in(2) ? CONSTANT : INPUT;
-    struct tensor *result =
-        job_set(&job, "output", OUTPUT,
-                output.dtype == OPD_U8 || output.dtype == OPD_S8 ? random_bytes(output, 1, 0.05, 2)
-                                                                 : tensor_random(&output));
+    struct tensor *result = job_set(&job, "output", OUTPUT,
+                                    opd_is_int8(output.dtype) ? random_bytes(output, 1, 0.05, 2)
+                                                              : tensor_random(&output));
     if (one_in(2))
         job_set(&job, "bias", CONSTANT, tensor_random(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, channels)));
     if (output.dtype != OPD_S32 && one_in(3)) {

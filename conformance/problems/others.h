@@ -1,6 +1,6 @@
 /* Random jobs for pooling, LRN and int8 convolution. */
-#ifndef CONFORMANCE_OTHERS_H
-#define CONFORMANCE_OTHERS_H
+#ifndef CONFORMANCE_PROBLEMS_OTHERS_H
+#define CONFORMANCE_PROBLEMS_OTHERS_H
 
 #include "conv.h"
 

@@ -52,16 +52,17 @@ opd_layout draw_layout(const struct draw *d)
 /* A kernel in half precision or bf16 gets inputs that it can hold exactly. */
 struct tensor *draw_tensor(const struct draw *d, opd_desc desc, double magnitude)
 {
-    struct tensor *tensor = tensor_random(&desc);
-    const bool half = dtype_bytes(desc.dtype) == 2;
-    for (int64_t i = 0; is_float(desc.dtype) && i < tensor->count; i++) {
+    if (!opd_is_float(desc.dtype))
+        return tensor_random(&desc);
+    struct tensor *tensor = tensor_new(&desc), values = in_memory_order(tensor);
+    for (int64_t i = 0; i < values.count; i++) {
         int exponent = 0;
         double value = uniform(-magnitude, magnitude);
-        if (half || d->kernel->accuracy >= OPD_ACCURACY_HALF) {
+        if (is_short_float(desc.dtype) || d->kernel->accuracy >= OPD_ACCURACY_HALF) {
             value = round(256 * frexp(value, &exponent));
             value = ldexp(value, exponent - 8);
         }
-        put_real(tensor, i, value);
+        put_real(&values, i, value);
     }
     return tensor;
 }
@@ -86,11 +87,11 @@ void draw_nan(const struct draw *d, struct job *job, const char *slot)
         put(tensor, between(0, tensor->count - 1), NAN);
 }
 
-static opd_dtype draw_dtype(uint32_t dtypes)
+opd_dtype draw_dtype(uint32_t dtypes)
 {
-    opd_dtype declared[OPD_BOOL] = {OPD_F32};
+    opd_dtype declared[8 * sizeof dtypes] = {OPD_F32};
     int count = 0;
-    for (opd_dtype dtype = OPD_F32; dtype <= OPD_BOOL; dtype++)
+    for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
         if (dtypes & OPD_DTYPE_BIT(dtype))
             declared[count++] = dtype;
     return declared[count && !one_in(3) ? between(0, count - 1) : 0];
@@ -129,17 +130,19 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
                     {" lookup ", draw_lookup},
                     {" dynamic_quantize ", draw_dynamic_quantize}};
     random_seed(seed * 1000003 + number);
+    opd_op_info renamed = *op;
+    renamed.name = job_name_of(op);
     const struct draw d = {context,
-                           op,
+                           &renamed,
                            kernel,
                            number,
                            kernel->feature_bits,
                            draw_dtype(kernel->dtypes),
                            problem_is_real(number)};
     char word[128];
-    snprintf(word, sizeof word, " %s ", op->name);
-    for (int i = 0; i < COUNT(families); i++)
+    snprintf(word, sizeof word, " %s ", renamed.name);
+    for (int i = 0; i < COUNT(families) && number >= example_count(op); i++)
         if (strstr(families[i].ops, word))
             return families[i].draw(&d);
-    return draw_unknown(&d);
+    return example_count(op) ? draw_example(&d) : draw_unknown(&d);
 }

@@ -7,11 +7,6 @@
 
 enum { LAYOUT_PAIRS = 9 };
 
-static bool is_byte(opd_dtype dtype)
-{
-    return dtype == OPD_U8 || dtype == OPD_S8;
-}
-
 static struct job reorder_job(const struct draw *d, opd_desc desc, opd_dtype to, int turn)
 {
     static const opd_layout layouts[] = {OPD_NHWC, OPD_NCHW, OPD_STRIDED};
@@ -53,17 +48,15 @@ static void draw_quantization(struct tensor *end)
 
 struct job draw_reorder(const struct draw *d)
 {
-    static const opd_dtype targets[] = {OPD_F32, OPD_F32, OPD_U8, OPD_S8,
-                                        OPD_S32, OPD_F16, OPD_F64};
     const bool casts = d->features & OPD_FEATURE_CAST;
     const bool quantizes = d->features & OPD_FEATURE_QUANTIZATION;
     if (casts && quantizes && d->number % 2 == 0)
         return draw_network_step(d, one_in(2) ? OPD_U8 : OPD_S8, d->number / 2);
     const opd_desc desc = draw_shape(d);
-    const struct job job =
-        reorder_job(d, desc, casts && !one_in(3) ? PICK(targets) : desc.dtype, d->number / 2);
+    const struct job job = reorder_job(
+        d, desc, casts && !one_in(3) ? draw_dtype(UINT32_MAX) : desc.dtype, d->number / 2);
     EACH_OPERAND (o, &job)
-        if (quantizes && is_byte(o->tensor->desc.dtype) && !one_in(4))
+        if (quantizes && opd_is_int8(o->tensor->desc.dtype) && !one_in(4))
             draw_quantization(o->tensor);
     return job;
 }

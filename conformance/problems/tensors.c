@@ -1,4 +1,4 @@
-/* The built-in operators that compute, and have no window. */
+/* The standard operators that compute, and have no window. */
 #include "others.h"
 #include "problems.h"
 
@@ -187,7 +187,7 @@ struct job draw_binary(const struct draw *d)
         job_set(&job, "bias", INPUT, draw_tensor(d, draw_narrowed(d, desc, 0), 1));
     if (strcmp(draw_function(d, &job, "function"), "max") == 0)
         draw_nan(d, &job, one_in(2) ? "a" : "b");
-    else if (is_float(d->dtype) || d->kernel->is_int8)
+    else if (opd_is_float(d->dtype) || d->kernel->is_int8)
         draw_activation(d, &job, 3);
     if (d->kernel->is_int8)
         draw_scales(d, &job);
@@ -214,10 +214,10 @@ struct job draw_matmul(const struct draw *d)
                        {"b", draw_tensor(d, draw_narrowed(d, b, 2), 3 / sqrt((double)depth)),
                         one_in(2) ? CONSTANT : INPUT},
                        {"output", tensor_new(&output), OUTPUT}}};
-    if (d->dtype == OPD_S32 || d->dtype == OPD_S64)
-        return job;
-    if (!is_float(d->dtype))
+    if (opd_is_int8(d->dtype))
         return draw_int8_layer(d, int8_layer(job, job_get(&job, "b")->desc.rank - 1), "a", "b");
+    if (!opd_is_float(d->dtype))
+        return job;
     if (draw_uses(d, OPD_FEATURE_BIAS, 2))
         job_set(&job, "bias", CONSTANT,
                 draw_tensor(d, *OPD_DESC(d->dtype, OPD_ROW_MAJOR, columns), 4));

@@ -1,4 +1,4 @@
-/* A plugin's own operator. These are guesses, and its schema sorts out those that make sense. */
+/* Problems for an operator that has no examples. They are guesses, which its schema may refuse. */
 #include "../chain.h"
 #include "problems.h"
 
@@ -20,7 +20,8 @@ static void draw_attr(const struct draw *d, struct job *job, const opd_attr *att
 {
     char values[128] = "";
     int count = 0;
-    if (attr->type == OPD_ATTR_TEXT || strcmp(attr->name, "data_format") == 0 ||
+    if (attr->type == OPD_ATTR_TEXT || attr->type == OPD_ATTR_TEXTS ||
+        attr->type == OPD_ATTR_TENSOR || strcmp(attr->name, "data_format") == 0 ||
         strcmp(attr->name, "filter_format") == 0 || one_in(attr->preset ? 2 : 5))
         return;
     while (attr->type == OPD_ATTR_CHOICE && attr->choices[count])
@@ -115,37 +116,58 @@ static void draw_inputs(const struct draw *d, struct job *job)
             if (flags & OPD_SLOT_OPTIONAL && one_in(2))
                 break;
             job_set(job, flags & OPD_SLOT_REPEATED ? repeated[i] : (*slot)->name,
-                    flags & OPD_SLOT_WEIGHTS && one_in(2) ? CONSTANT : INPUT,
+                    flags & OPD_SLOT_CONSTANT || (flags & OPD_SLOT_WEIGHTS && one_in(2)) ? CONSTANT
+                                                                                         : INPUT,
                     draw_tensor(d, slot == d->op->inputs ? first : draw_companion(d, &first, flags),
                                 2));
         }
     }
 }
 
+/* Whether that output may be the operand's own memory. */
+static bool may_hold(const struct draw *d, const struct operand *o, const opd_desc *output)
+{
+    uint32_t flags = 0;
+    return o->slot && o->role == INPUT && find_slot(d->op->inputs, o->slot, &flags) >= 0 &&
+           flags & OPD_SLOT_IN_PLACE && output->dtype == o->tensor->desc.dtype &&
+           opd_same_shape(output, &o->tensor->desc);
+}
+
+opd_status draw_outputs(const struct draw *d, struct job *job, bool varies, int64_t most)
+{
+    const struct operand first = job->operands[0];
+    const bool is_nhwc = first.tensor && first.tensor->desc.layout == OPD_NHWC;
+    for (const opd_slot *const *slot = d->op->outputs; *slot; slot++) {
+        const uint32_t flags = (*slot)->flags;
+        const bool may_go = flags & OPD_SLOT_OPTIONAL && !(flags & OPD_SLOT_TRUE_SHAPE);
+        if (job_get(job, (*slot)->name) || (may_go && varies && one_in(3)))
+            continue;
+        opd_desc desc;
+        const opd_status status =
+            job_infer(d->context, job, (*slot)->name,
+                      flags & OPD_SLOT_IMAGE && is_nhwc ? OPD_NHWC : OPD_ROW_MAJOR, &desc);
+        if (status != OPD_OK && flags & OPD_SLOT_OPTIONAL)
+            continue;
+        OPD_TRY(status);
+        if (opd_element_count(&desc) > most)
+            return opd_fail(OPD_INVALID_ARGUMENT, "%s would be too large", (*slot)->name);
+        const bool in_place =
+            varies && slot == d->op->outputs && may_hold(d, &first, &desc) && one_in(3);
+        job_set(job, (*slot)->name, OUTPUT, in_place ? first.tensor : tensor_new(&desc));
+    }
+    return OPD_OK;
+}
+
 struct job draw_unknown(const struct draw *d)
 {
     struct job job = {.op = d->op->name};
-    const bool in_place = d->op->inputs[0]->flags & OPD_SLOT_IN_PLACE;
-    const char *result = d->op->outputs[0]->name;
     if (!d->op->chain)
         draw_inputs(d, &job);
     const struct tensor *drawn = job.operands[0].tensor;
     for (const opd_attr *const *attr = d->op->attrs; *attr; attr++)
         draw_attr(d, &job, *attr, drawn ? drawn->desc.rank : 2);
     if (d->op->chain)
-        chain_run(d->context, d->op, &job, draw_for_link, d);
-    if (!job.operands[0].tensor)
-        return job;
-    const opd_desc first = job.operands[0].tensor->desc;
-    const opd_layout layout = first.layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR;
-    for (const opd_slot *const *slot = d->op->outputs; *slot; slot++)
-        if (job_add_output(d->context, &job, (*slot)->name,
-                           (*slot)->flags & OPD_SLOT_IMAGE ? layout : OPD_ROW_MAJOR) != OPD_OK)
-            break;
-    struct tensor *input = job.operands[0].tensor, *output = job_get(&job, result);
-    if (in_place && job.operands[0].role == INPUT && output && output->desc.dtype == d->dtype &&
-        output->desc.rank == first.rank && one_in(3) &&
-        memcmp(output->desc.dims, first.dims, sizeof first.dims) == 0)
-        job_set(&job, result, OUTPUT, input);
+        chain_make_inputs(d->context, &job, draw_for_link, d);
+    draw_outputs(d, &job, true, INT64_MAX);
     return job;
 }

@@ -166,7 +166,7 @@ static struct job draw_gradient(const struct draw *d, struct job forward)
 struct job draw_convolution(const struct draw *d)
 {
     const struct conv conv = draw_geometry(d);
-    if (d->dtype == OPD_U8 || d->dtype == OPD_S8)
+    if (opd_is_int8(d->dtype))
         return draw_int8_layer(d, int8_random(&conv), "input", "filter");
     const struct job job = draw_layer(d, &conv);
     return strstr(d->op->name, "_grad") ? draw_gradient(d, job) : draw_forward(d, job);

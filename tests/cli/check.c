@@ -1,17 +1,34 @@
 /* opdock check: on backends that are broken on purpose, and on all of ours. */
 #include "../support/opencl.h"
+#include "files.h"
 
 #include <criterion/parameterized.h>
 
 TestSuite(check, .init = start_opencl, .fini = leave_sandbox);
 
-static int check_broken(const char *fault)
+/* Enables the fixture in f.ini, with that fault. */
+static int check_faulty(const char *fixture, const char *fault, const char *arguments)
 {
     char text[512];
-    snprintf(text, sizeof text, "[plugins]\npath = %s\n[broken]\nfault = %s\n", FIXTURES, fault);
-    write_text("b.ini", text);
-    return shell("opdock check broken --config b.ini --timeout %d",
-                 strcmp(fault, "hangs") ? 60 : 1);
+    snprintf(text, sizeof text,
+             "[plugins]\npath = %s\nenable = " DEFAULT_BACKENDS ", %s\n[%s]\nfault = %s\n",
+             FIXTURES, fixture, fixture, fault);
+    write_text("f.ini", text);
+    return shell("opdock check %s --config f.ini %s", fixture, arguments);
+}
+
+static int check_broken(const char *fault)
+{
+    return check_faulty("broken", fault, strcmp(fault, "hangs") ? "--timeout 60" : "--timeout 1");
+}
+
+static void assert_repeats(const char *fault)
+{
+    char command[512];
+    cr_assert_eq(sscanf(strstr(out, "To repeat it: "), "To repeat it: %511[^\n]", command), 1);
+    assert_exits(1, "%s", command);
+    assert_contains(out, fault);
+    assert_contains(err, "1 of 1 kernels failed");
 }
 
 Test(check, finds_each_kind_of_fault_and_its_command_finds_it_again)
@@ -38,22 +55,9 @@ Test(check, finds_each_kind_of_fault_and_its_command_finds_it_again)
         assert_contains(out, faults[i][1]);
         assert_contains(err, "2 of 2 kernels failed");
         assert_contains(out, "\n  input: f32 ");
-        char command[512];
-        cr_assert_eq(sscanf(strstr(out, "To repeat it: "), "To repeat it: %511[^\n]", command), 1);
-        if (strcmp(faults[i][0], "shares_a_buffer") == 0) /* A race needs luck. */
-            continue;
-        assert_exits(1, "%s", command);
-        assert_contains(out, faults[i][1]);
-        assert_contains(err, "1 of 1 kernels failed");
+        if (strcmp(faults[i][0], "shares_a_buffer") != 0) /* A race needs luck. */
+            assert_repeats(faults[i][1]);
     }
-}
-
-static int check_sloppy(const char *fault)
-{
-    char text[512];
-    snprintf(text, sizeof text, "[plugins]\npath = %s\n[sloppy]\nfault = %s\n", FIXTURES, fault);
-    write_text("s.ini", text);
-    return shell("opdock check sloppy --config s.ini --small --cases 60 --json");
 }
 
 Test(check, finds_each_breach_of_the_contract_on_sums)
@@ -65,10 +69,10 @@ Test(check, finds_each_breach_of_the_contract_on_sums)
         {"skips_zero_weights", "should be nan"},
         {"spreads_nan", "is nan, and should be"},
         {"loses_sign", "is inf, and should be -inf"}};
-    cr_assert_eq(check_sloppy("none"), 0, "%s%s", out, err);
+    cr_assert_eq(check_faulty("sloppy", "none", "--small --cases 60 --json"), 0, "%s%s", out, err);
     assert_json("j['kernels'][0]['hard'] >= 60");
     for (int i = 0; i < COUNT(faults); i++) {
-        cr_assert_eq(check_sloppy(faults[i][0]), 1, "%s: %s", faults[i][0], out);
+        cr_assert_eq(check_faulty("sloppy", faults[i][0], ""), 1, "%s: %s", faults[i][0], out);
         assert_contains(out, faults[i][1]);
         assert_contains(out, "sum to S = ");
         assert_contains(out, "The data:");
@@ -78,7 +82,8 @@ Test(check, finds_each_breach_of_the_contract_on_sums)
 Test(check, passes_a_sound_backend_and_fails_if_nothing_was_checked)
 {
     cr_assert_eq(check_broken("none"), 0, "%s%s", out, err);
-    assert_contains(out, "broken passed, on 300 problems");
+    assert_contains(out, "broken passed, on 300 problems\n");
+    assert_contains(err, "activation first: passed\n");
     cr_assert_eq(check_broken("declines_all"), 1);
     assert_contains(err, "nothing was checked");
     assert_contains(out, "not checked; the last refusal: accepted, but did not prepare: never");
@@ -103,7 +108,8 @@ Test(check, a_named_file_is_checked_in_place_of_the_enabled_backend_of_its_name)
 Test(check, an_operator_with_no_reference_gets_all_but_its_values_checked)
 {
     assert_exits(0, "opdock check %s/gadget.so --small", FIXTURES);
-    assert_contains(out, "not compared: there is no reference kernel");
+    assert_contains(out, "not compared: there is no reference kernel; give its schema one");
+    assert_contains(out, "but the values of 2 of its 4 kernels are not fully judged");
     assert_contains(out, "passed, as a step around the others");
 }
 
@@ -111,6 +117,53 @@ Test(check, copes_with_an_operator_whose_inputs_are_all_optional)
 {
     assert_exits(0, "opdock check %s/optional.so --small --json", FIXTURES);
     assert_json("j['passed'] and 0 < j['kernels'][0]['accepted']");
+}
+
+Test(check, judges_a_new_operator_by_its_examples_and_its_reference)
+{
+    static const char *const faults[][2] = {
+        {"wrong_when_long", "novel:fast: wrong values: state["},
+        {"loses_last", "novel:fast: wrong values"},
+        {"overstates", "shape is unwritten, or has sizes that do not fit in state"},
+        {"bad_lowering", "novel:lowering: wrong values"},
+        {"bad_word", "most=scalar:s64:8 alpha=2\" is invalid: gather: unknown attribute 'alpha'"},
+        {"bad_shape", "the example \"table=9x2 index=5:s64 most=scalar:s64:8\" is invalid"},
+        {"bad_index", "an index is out of range"}};
+    for (int i = 0; i < COUNT(faults); i++) {
+        cr_assert_eq(check_faulty("novel", faults[i][0], ""), 1, "%s: %s", faults[i][0], out);
+        assert_contains(out, faults[i][1]);
+        assert_repeats(faults[i][1]);
+    }
+    cr_assert_eq(check_faulty("novel", "none", "--json"), 0, "%s%s", out, err);
+    assert_json("j['unjudged'] == 0 and [k['compared'] > 100 and k['large'] > 0 for k in "
+                "j['kernels']] == [True] * 4");
+    assert_exits(1, "opdock check novel_guest --config f.ini");
+    assert_contains(out, "novel_guest:idle: wrong values");
+    assert_exits(0, "opdock check tensor_simd:copy --op opdock:gather --cases 20 --config f.ini");
+    assert_contains(out, "tensor_simd passed, on 20 problems\n");
+}
+
+Test(check, takes_one_given_problem)
+{
+    const char *relu = "--op activation -a activation=relu -i input=";
+    cr_assert_eq(
+        check_faulty("broken", "wrong_tail", "--op activation -a activation=relu -i input=32"), 0,
+        "%s%s", out, err);
+    assert_exits(1, "opdock check broken --config f.ini %s33:-1", relu);
+    assert_repeats("output[32] is -1, and should be 0");
+    save("x.npy", tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 17), -0.125));
+    assert_exits(1, "opdock check broken --config f.ini %sx.npy", relu);
+    assert_contains(out, "output[16] is -0.125");
+    assert_exits(0, "opdock check depthwise_simd --op conv2d -i input=1x9x9x16 -i filter=16x1x3x3 "
+                    "-a groups=16 -a data_format=NHWC --json");
+    assert_json("[(k['kernel'], k['compared'], k['hard'] > 0) for k in j['kernels'] if "
+                "k['accepted']] == [('strips', 1, True)]");
+    assert_exits(1, "opdock check tensor_simd --op gather -i input=4 -i indices=1:s64:4");
+    assert_contains(out, "the problem is invalid");
+    assert_exits(2, "opdock check tensor_simd --op gather -i input=4");
+    assert_contains(err, "gather needs -i indices");
+    assert_exits(2, "opdock check tensor_simd -i input=4");
+    assert_contains(err, "needs --op");
 }
 
 struct build_name {

@@ -115,6 +115,26 @@ Test(cli, ops_lists_a_plugins_operator_with_the_rest)
     assert_contains(out, "gemm_cpu:vol2col_ndhwc");
 }
 
+Test(cli, a_plugins_operator_may_take_a_name_read_a_constant_and_find_its_shape)
+{
+    configure_commands("[plugins]\nenable = novel, reference");
+    const char *origin =
+                   "defined by the plugin novel, which has taken the name over from opdock:gather",
+               *problem = "gather -i table=3:1,-2,3 -i index=3:s64:2,1,0 -i most=scalar:s64";
+    assert_exits(0, "opdock run %s:9", problem);
+    assert_contains(out, "state: 2 f32, min 1, max 3");
+    assert_exits(2, "opdock explain %s", problem);
+    assert_contains(err, "reads the values of most");
+    assert_exits(0, "opdock explain %s:9", problem);
+    assert_contains(out, origin);
+    assert_exits(0, "opdock bench %s:9 --json", problem);
+    assert_json("(j['defined_by'], j['replaces']) == ('novel', 'opdock:gather')");
+    assert_exits(0, "opdock ops gather && opdock ops opdock:matmul");
+    assert_contains(out, origin);
+    assert_contains(out, "most must be constant");
+    assert_contains(out, "shape gets the true shape of state");
+}
+
 Test(cli, wrong_usage_exits_with_2_and_a_failure_with_1)
 {
     static const struct {
@@ -129,6 +149,8 @@ Test(cli, wrong_usage_exits_with_2_and_a_failure_with_1)
                  {2, "explain " DEPTHWISE " -a stride=2", "the nearest is 'strides'"},
                  {2, "explain " DEPTHWISE " --threads many", "--threads takes a number"},
                  {2, "explain " DEPTHWISE " --fast", "unknown option '--fast'"},
+                 {2, "explain sum -i input0=3:u8:0..256", "nor LOW..HIGH or a list in u8"},
+                 {2, "explain sum -i input0=3:1,2", "2 values do not fill the shape 3"},
                  {1, "explain " DEPTHWISE " -a dilations=9", "spans 19"},
                  {1, "run activation -i input=absent.npy", "cannot open absent.npy"},
                  {1, "plugins --config absent.ini", "cannot open absent.ini"}};

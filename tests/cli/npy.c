@@ -50,6 +50,7 @@ Test(npy, a_damaged_file_is_refused_with_the_cause)
         {4, SIX_FLOATS, 24, "version 4.0"},
         {1, "{'descr': '<f4', 'shape': (2, 3)}", 24, "lacks 'fortran_order'"},
         {1, "{'descr': '<f4', 'fortran_order': False, 'shape': (2, -3)}", 24, "expected a size"},
+        {1, "{'descr': '<f4', 'fortran_order': False, 'shape': (2L, 3L)}", 24, "by Python 2"},
         {1, "{'descr': '<c8', 'fortran_order': False, 'shape': (3,)}", 24, "NumPy type '<c8'"},
         {1, "{'descr': '|O', 'fortran_order': False, 'shape': (3,)}", 24, "pickled"},
         {1, "{'descr': [('a', '<f4')], 'fortran_order': False, 'shape': (6,)}", 24, "named fields"},
