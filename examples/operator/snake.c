@@ -20,6 +20,17 @@ static opd_status infer(opd_problem *problem)
     return OPD_OK;
 }
 
+/* `opdock check` judges every other kernel by this one, so it is as plain and exact as can be. */
+static opd_status execute_exactly(const opd_call *call)
+{
+    const double alpha = call->setup->attrs[ALPHA]->number;
+    const float *input = call->inputs[0];
+    float *output = call->outputs[0];
+    for (int64_t i = 0; i < opd_element_count(call->setup->inputs[0]); i++)
+        output[i] = (float)(input[i] + pow(sin(alpha * input[i]), 2) / alpha);
+    return OPD_OK;
+}
+
 static const opd_schema schema = {
     .size = sizeof schema,
     .name = "snake",
@@ -28,7 +39,10 @@ static const opd_schema schema = {
     .outputs = OPD_LIST(opd_slot, OPD_SLOT("output", 0)),
     .attrs = OPD_LIST(opd_attr,
                       OPD_ATTR("alpha", OPD_ATTR_FLOAT, .preset = "1", .help = "the frequency")),
-    .infer = infer};
+    .infer = infer,
+    /* `opdock check` runs these, and then the same with other sizes and layouts. */
+    .examples = OPD_LIST(char, "input=2x3x50", "input=7:-20..20 alpha=2.5"),
+    .reference = OPD_LITERAL(opd_kernel, .size = sizeof(opd_kernel), .execute = execute_exactly)};
 
 static opd_status execute(const opd_call *call)
 {
