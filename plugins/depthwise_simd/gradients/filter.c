@@ -104,7 +104,7 @@ static void cut_up(struct filter *f, const opd_conv_params *p, const opd_backend
                             min64(p->out[OPD_H], BLOCK_PIXELS));
 }
 
-/* Stretches bound both a float's rounding and the work that a NaN makes a task repeat. */
+/* A long sum is cut into stretches, which bounds the rounding error that a float gathers. */
 static void plan_stretches(struct filter *f, opd_setup *setup)
 {
     enum { PIXELS_WORTH_A_STRETCH = 2048, FEWEST_STRETCHES = 4 };
@@ -170,7 +170,7 @@ struct task {
     char *scratch;
     struct view input, gradient;
     struct range rows, columns; /* The present block's. */
-    bool is_careful;            /* It has met a sum that is not finite. */
+    bool is_careful;            /* A value was not finite, so the careful kernels do the rest. */
 };
 
 static struct view view_of(const struct task *t, int slot, int64_t image)
@@ -217,19 +217,22 @@ static struct range real_taps(const opd_conv_params *p, int a, int64_t output)
                         p->in[a]);
 }
 
-/* Channels that do not fill a vector get one that overlaps its neighbour, with sums of its own. */
-static void run_kernel(const struct task *t, tap_kernel *kernel, struct tap_block b)
+/* Adds the channels from `first` on. Those that do not fill a vector get one that overlaps its
+ * neighbour, with sums of its own. Returns where the kernel stopped early, or -1 if it finished. */
+static int64_t run_kernel(const struct task *t, tap_kernel *kernel, struct tap_block b,
+                          int64_t first)
 {
     const int64_t lanes = t->f->kernels->lanes, channels = max64(range_size(t->channels), lanes);
-    b.channels = channels & -lanes;
-    kernel(&b);
-    if (b.channels == channels)
-        return;
+    const int64_t whole = channels & -lanes;
+    b.channels = (struct range){first, whole};
+    const int64_t stop = kernel(&b);
+    if (stop < whole || whole == channels)
+        return stop < whole ? stop : -1;
     b.input += channels - lanes;
     b.gradient += channels - lanes;
-    b.sums += b.channels;
-    b.channels = lanes;
-    kernel(&b);
+    b.sums += whole;
+    b.channels = (struct range){0, lanes};
+    return kernel(&b) < lanes ? whole : -1;
 }
 
 /* The filter's columns that have a term at step `j`, given the fresh ones that are real there. */
@@ -276,7 +279,7 @@ static void mark_steps(struct tap_block *b, const struct task *t, const struct t
 
 /* The sums of a group of taps over one phase of the block's columns, from column `first`. Rows
  * whose taps are alike go together. */
-static void add_phase(const struct task *t, const struct tap_group *g, int64_t first)
+static void add_phase(struct task *t, const struct tap_group *g, int64_t first)
 {
     const opd_conv_params *p = t->p;
     const struct filter *f = t->f;
@@ -294,7 +297,8 @@ static void add_phase(const struct task *t, const struct tap_group *g, int64_t f
                           .is_distant = f->is_distant};
     b.next_input = f->block_rows * b.in_down;
     b.next_gradient = f->block_rows * b.gradient_down;
-    mark_steps(&b, t, g, left, ceil_div(t->columns.end - first, f->across.out_step), real);
+    const int64_t outputs = ceil_div(t->columns.end - first, f->across.out_step);
+    mark_steps(&b, t, g, left, outputs, real);
 
     const struct range whole = range_inside(-p->pad_before[OPD_H], p->stride[OPD_H], t->rows.end,
                                             p->in[OPD_H] - reach(p, OPD_H, 1) + 1);
@@ -308,7 +312,11 @@ static void add_phase(const struct task *t, const struct tap_group *g, int64_t f
         for (int64_t row = rows.begin; row < rows.end; row += g->tallest) {
             b.input = top + row * b.tap_down;
             b.sums = t->sums + row * b.sums_down + g->taps.begin * b.sums_across;
-            run_kernel(t, g->kernels[min64(g->tallest, rows.end - row) - 1][t->is_careful], b);
+            tap_kernel *const *kernels = g->kernels[min64(g->tallest, rows.end - row) - 1];
+            for (int64_t c = 0; (c = run_kernel(t, kernels[t->is_careful], b, c)) >= 0;) {
+                t->is_careful = true;
+                mark_steps(&b, t, g, left, outputs, real);
+            }
         }
     }
 }
@@ -364,22 +372,9 @@ static void write_gradient(const opd_call *call, int64_t channel_part)
         ->run(&(struct transposition){count, taps, output, sums, taps, f->room});
 }
 
-/* An input that is not finite shows in the first `fresh` taps of its group. */
-static bool has_finite_sums(const struct task *t, int64_t channels)
-{
-    const struct filter *f = t->f;
-    bool all = true;
-    for (int64_t row = 0; row < t->p->kernel[OPD_H]; row++)
-        for (const struct tap_group *g = f->groups; g < f->groups + f->group_count; g++)
-            for (int64_t tap = g->taps.begin; tap < g->taps.begin + g->fresh; tap++)
-                all &=
-                    all_below(t->sums + (row * f->across.taps + tap) * f->room, channels, INFINITY);
-    return all;
-}
-
 /* Sums some of the task's rows, which count through its `share` once for each part of the columns.
- * False if that takes the careful kernels. Data that is full of NaN shows so in the first block. */
-static bool sum_stretch(struct task *t, struct range share, struct range stretch)
+ */
+static void sum_stretch(struct task *t, struct range share, struct range stretch)
 {
     const struct filter *f = t->f;
     const int64_t height = t->p->out[OPD_H];
@@ -390,10 +385,7 @@ static bool sum_stretch(struct task *t, struct range share, struct range stretch
         t->columns = split_evenly(t->p->out[OPD_W], f->column_parts, at / range_size(share));
         t->rows = (struct range){row % height, min64(height, row % height + most)};
         add_block(t, row / height);
-        if (at == 0 && !t->is_careful && !has_finite_sums(t, LINE_FLOATS))
-            return false;
     }
-    return t->is_careful || has_finite_sums(t, f->room);
 }
 
 static void run_task(const void *arg, int64_t task, void *scratch)
@@ -413,8 +405,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const int64_t count = volume(p->kernel) * f->room;
     double *totals = f->stretch ? (double *)(t.scratch + f->totals_at) : NULL;
     for (int64_t first = 0; first < rows; first += step) {
-        while (!sum_stretch(&t, share, (struct range){first, min64(rows, first + step)}))
-            t.is_careful = true;
+        sum_stretch(&t, share, (struct range){first, min64(rows, first + step)});
         for (int64_t i = 0; totals && i < count; i++)
             totals[i] = first ? totals[i] + t.sums[i] : t.sums[i];
     }

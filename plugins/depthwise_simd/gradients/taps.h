@@ -29,7 +29,7 @@ struct tap_block {
     const float *gradient;
     ptrdiff_t gradient_down, gradient_across;
     int64_t rows;
-    int64_t channels; /* Whole vectors. */
+    struct range channels; /* Whole vectors. */
 
     /* Every tap is in a real row. Each step has a byte, whose bit i says whether fresh column i is
      * real, and HAS_OUTPUT whether the output is. The inner ones have all, and are whole windows.
@@ -43,7 +43,9 @@ struct tap_block {
     bool is_distant;                     /* The tensors are too large for the caches. */
 };
 
-typedef void tap_kernel(const struct tap_block *block);
+/* Returns the channel at which it stopped. That is the last one's end, unless a kernel that is not
+ * careful met a value that is not finite. It then has added nothing from that vector on. */
+typedef int64_t tap_kernel(const struct tap_block *block);
 
 struct tap_kernels {
     int lanes;

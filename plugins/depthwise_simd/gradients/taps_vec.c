@@ -99,12 +99,22 @@ SPECIALIZED void walk_row(struct walker *w, const struct tap_block *b, struct ta
         take_step(w, *step, shape);
 }
 
-SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
+/* Each input meets one of the first `fresh` columns, so their sums show any that is not finite. */
+SPECIALIZED bool has_finite_inputs(const struct walker *w, struct tap_shape shape)
+{
+    vec total = w->sums[0];
+    UNROLL
+    for (int i = 1; i < shape.rows * shape.fresh; i++)
+        total += w->sums[i / shape.fresh * shape.columns + i % shape.fresh];
+    return !vec_true_lanes(0 * total != 0);
+}
+
+SPECIALIZED bool run_vector(const struct tap_block *b, int64_t c, int prefetch,
                             struct tap_shape shape)
 {
     /* The same pixels' next line of channels, or else the first line of the next block. */
     const int64_t next = (c & -LINE_FLOATS) + LINE_FLOATS;
-    const bool wraps = next >= b->channels;
+    const bool wraps = next >= b->channels.end;
     struct walker w = {.input_ahead =
                            ((wraps ? b->next_input : next) - c + (shape.rows - 1) * b->tap_down) *
                            FLOAT,
@@ -125,6 +135,8 @@ SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
         w.next_gradient = (const char *)(gradient + b->next_gradient + done);
         walk_row(&w, b, shape);
     }
+    if (!shape.is_careful && !has_finite_inputs(&w, shape))
+        return false;
 
     float *row = b->sums + c;
     struct walk across = walk_by(b->sums_across * FLOAT);
@@ -137,21 +149,26 @@ SPECIALIZED void run_vector(const struct tap_block *b, int64_t c, int prefetch,
             vec_store(total, vec_load(total) + w.sums[r * shape.columns + k]);
         }
     }
+    return true;
 }
 
 /* The vectors of a line take turns at prefetching the next, unless it has far to come. Then at
  * stride 1 they share the next block out in the order of memory, which brings it twice as fast. */
-SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
+SPECIALIZED bool run_prefetching(const struct tap_block *b, int64_t c, struct tap_shape shape)
 {
-    for (int64_t c = 0; c < b->channels; c += LANES)
-        if (b->is_distant && shape.fresh == 1 && !shape.is_careful)
-            run_vector(b, c, IN_ORDER, shape);
-        else if (LANES == LINE_FLOATS || b->is_distant || shape.is_careful)
-            run_vector(b, c, FOR_INPUT | FOR_GRADIENT, shape);
-        else if (c & LANES)
-            run_vector(b, c, FOR_GRADIENT, shape);
-        else
-            run_vector(b, c, FOR_INPUT, shape);
+    if (b->is_distant && shape.fresh == 1 && !shape.is_careful)
+        return run_vector(b, c, IN_ORDER, shape);
+    if (LANES == LINE_FLOATS || b->is_distant || shape.is_careful)
+        return run_vector(b, c, FOR_INPUT | FOR_GRADIENT, shape);
+    return c & LANES ? run_vector(b, c, FOR_GRADIENT, shape) : run_vector(b, c, FOR_INPUT, shape);
+}
+
+SPECIALIZED int64_t run_block(const struct tap_block *b, struct tap_shape shape)
+{
+    int64_t c = b->channels.begin;
+    while (c < b->channels.end && run_prefetching(b, c, shape))
+        c += LANES;
+    return c;
 }
 
 /* As X(rows, columns, fresh, is_careful). The sums, the gradients and an input fit 16 registers. */
@@ -168,10 +185,10 @@ SPECIALIZED void run_block(const struct tap_block *b, struct tap_shape shape)
 /* clang-format on */
 
 #define NAME(rows, columns, fresh, careful) taps_##rows##_##columns##_##fresh##_##careful
-#define DEFINE(...)                                              \
-    static void NAME(__VA_ARGS__)(const struct tap_block *block) \
-    {                                                            \
-        run_block(block, (struct tap_shape){__VA_ARGS__});       \
+#define DEFINE(...)                                                 \
+    static int64_t NAME(__VA_ARGS__)(const struct tap_block *block) \
+    {                                                               \
+        return run_block(block, (struct tap_shape){__VA_ARGS__});   \
     }
 #define LIST(...) {{__VA_ARGS__}, NAME(__VA_ARGS__)},
 
