@@ -161,5 +161,5 @@ static void run_task(const void *arg, int64_t index, void *scratch)
 opd_status data_execute(const opd_call *call)
 {
     const struct data *d = call->data;
-    return run_products(call, d->tasks, run_task);
+    return run_products(call, d->tasks, run_task, call);
 }

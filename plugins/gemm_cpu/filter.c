@@ -104,5 +104,5 @@ static void compute_tile(const void *arg, int64_t index, void *scratch)
 opd_status filter_execute(const opd_call *call)
 {
     const struct filter *f = call->data;
-    return run_products(call, f->turned.tiles, compute_tile);
+    return run_products(call, f->turned.tiles, compute_tile, call);
 }

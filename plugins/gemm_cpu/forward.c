@@ -4,6 +4,7 @@
 #include "passes.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 struct forward {
@@ -74,22 +75,34 @@ static bool sum_tile(const opd_call *call, struct tile tile, struct epilogue_blo
     return true;
 }
 
-/* A residual that is the output's own memory would not be there for a second try. */
+struct execution {
+    const opd_call *call;
+    atomic_bool *has_failed;
+};
+
+/* A small tile is first tried without a look at the filter, until one such try has failed. A
+ * residual that is the output's own memory would not be there for a second try. */
 static void compute_tile(const void *arg, int64_t index, void *scratch)
 {
     enum { PIXELS_THAT_HIDE_A_SCAN = 224 };
-    const opd_call *call = arg;
+    const opd_call *call = ((const struct execution *)arg)->call;
     const struct forward *f = call->data;
     const struct tile tile = find_tile(f, index);
     const struct epilogue_block block = addends_of(call, &f->m, tile, place_in_y(&f->m, tile));
-    if (block.residual == block.out || range_size(tile.pixels) >= PIXELS_THAT_HIDE_A_SCAN ||
-        !sum_tile(call, tile, block, scratch, false))
+    atomic_bool *has_failed = ((const struct execution *)arg)->has_failed;
+    const bool tries = block.residual != block.out && !*has_failed &&
+                       range_size(tile.pixels) < PIXELS_THAT_HIDE_A_SCAN;
+    if (!sum_tile(call, tile, block, scratch, !tries)) {
+        *has_failed = true;
         sum_tile(call, tile, block, scratch, true);
+    }
     activate_block(&f->m, block);
 }
 
 opd_status forward_execute(const opd_call *call)
 {
     const struct forward *f = call->data;
-    return run_products(call, f->tiling.tiles, compute_tile);
+    atomic_bool has_failed = false;
+    return run_products(call, f->tiling.tiles, compute_tile,
+                        &(struct execution){call, &has_failed});
 }

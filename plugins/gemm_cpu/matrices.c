@@ -107,10 +107,10 @@ void activate_block(const struct matrices *m, struct epilogue_block block)
     m->epilogue->run(&block);
 }
 
-opd_status run_products(const opd_call *call, int64_t count, opd_task *task)
+opd_status run_products(const opd_call *call, int64_t count, opd_task *task, const void *arg)
 {
     TRY(blas_enter(call->setup->backend));
-    call->host->parallel_for(call, count, task, call);
+    call->host->parallel_for(call, count, task, arg);
     blas_leave(call->setup->backend);
     return OPD_OK;
 }

@@ -55,7 +55,7 @@ struct epilogue_block addends_of(const opd_call *call, const struct matrices *m,
                                  struct placement place);
 void activate_block(const struct matrices *m, struct epilogue_block block);
 
-/* Runs tasks that multiply. */
-opd_status run_products(const opd_call *call, int64_t count, opd_task *task);
+/* The host's parallel_for, for tasks that call blas_multiply. */
+opd_status run_products(const opd_call *call, int64_t count, opd_task *task, const void *arg);
 
 #endif

@@ -1,12 +1,12 @@
 /* Either product is result[channel][column] = factor[channel][term] patches[term][column], where
  * the terms and columns are the depth and the pixels, in some order. A factor that is not finite
- * and meets padding goes to OpenBLAS as just its sign. Its true products are added afterwards, to
- * the columns that are not padding, and swamp those of the sign. */
+ * and meets padding is a suspect, and goes to OpenBLAS as just its sign. Its true products are
+ * added afterwards, to the columns that are not padding, and swamp those of the sign. */
 #include "padding.h"
 
 #include "../common/finite.h"
 
-enum { BAND = 32 }; /* The channels whose factors are copied together. */
+enum { BAND = 64 }; /* The channels whose factors are copied together. */
 
 /* A matrix by its logical rows and columns. Steps count elements. */
 struct grid {
@@ -15,13 +15,13 @@ struct grid {
     bool doubles;
 };
 
-static double load(const struct grid *g, int64_t row, int64_t column)
+SPECIALIZED double load(const struct grid *g, int64_t row, int64_t column)
 {
     const int64_t at = row * g->down + column * g->across;
     return g->doubles ? ((double *)g->data)[at] : ((float *)g->data)[at];
 }
 
-static void store(const struct grid *g, int64_t row, int64_t column, double value)
+SPECIALIZED void store(const struct grid *g, int64_t row, int64_t column, double value)
 {
     const int64_t at = row * g->down + column * g->across;
     if (g->doubles)
@@ -60,50 +60,70 @@ static struct form form_of(const struct patch_product *p)
 
 /* ---- Where the padding is ---- */
 
-static int64_t tap_at(const struct matrices *m, int64_t depth)
+/* A term or a column: one is a pixel and the other a tap. Their two positions add up to that of the
+ * input which they share. */
+struct place {
+    int64_t at[OPD_AXES];
+};
+
+static struct place place_of(const opd_conv_params *p, bool is_pixel, int64_t index)
 {
-    return m->channels_last ? depth / (m->p.in_channels / m->p.groups)
-                            : depth % volume(m->p.kernel);
+    struct place place;
+    unravel(index, is_pixel ? p->out : p->kernel, place.at);
+    for (int a = 0; a < OPD_AXES; a++)
+        place.at[a] =
+            is_pixel ? place.at[a] * p->stride[a] - p->pad_before[a] : place.at[a] * p->dilation[a];
+    return place;
 }
 
-static bool is_inside(const opd_conv_params *p, const int64_t *out, const int64_t *tap)
+static bool is_inside(const opd_conv_params *p, const struct place *one, const struct place *other)
 {
     bool inside = true;
-    for (int a = 0; a < OPD_AXES; a++) {
-        const int64_t at = out[a] * p->stride[a] + tap[a] * p->dilation[a] - p->pad_before[a];
-        inside &= at >= 0 && at < p->in[a];
-    }
+    UNROLL
+    for (int a = 0; a < OPD_AXES; a++)
+        inside &= (uint64_t)(one->at[a] + other->at[a]) < (uint64_t)p->in[a];
     return inside;
 }
 
-/* Terms of one place meet the padding in the same columns. It is a pixel or a tap. */
-static int64_t place_of(const struct patch_product *p, int64_t term)
-{
-    return p->sums_pixels ? p->pixels.begin + term : tap_at(p->m, p->depth.begin + term);
-}
-
-/* Whether it does so anywhere in the layer. */
-static bool meets_padding(const struct patch_product *p, int64_t place)
+/* Of the patches' pixels, or else of their depth. */
+static void list_places(const struct patch_product *p, bool pixels, struct place *places)
 {
     const opd_conv_params *conv = &p->m->p;
-    const int64_t *others = p->sums_pixels ? conv->kernel : conv->out;
-    const int64_t first[OPD_AXES] = {0}, last[] = {others[0] - 1, others[1] - 1, others[2] - 1};
-    int64_t own[OPD_AXES];
-    unravel(place, p->sums_pixels ? conv->out : conv->kernel, own);
-    return p->sums_pixels ? !is_inside(conv, own, first) || !is_inside(conv, own, last)
-                          : !is_inside(conv, first, own) || !is_inside(conv, last, own);
+    const struct range range = pixels ? p->pixels : p->depth;
+    const int64_t run = !pixels && p->m->channels_last ? conv->in_channels / conv->groups : 1;
+    for (int64_t i = range.begin; i < range.end;) {
+        const struct place place = place_of(conv, pixels, i / run);
+        for (const int64_t end = min64(range.end, (i / run + 1) * run); i < end; i++)
+            *places++ = place;
+    }
 }
 
-static void mark_real_columns(const struct form *f, int64_t place, bool *real)
+/* In scratch, after the copy of a band's factors. */
+struct map {
+    struct place *terms, *columns;
+    uint8_t *padded; /* By term: whether it meets padding anywhere in the layer. */
+    int64_t inner;   /* A term that does not, or -1. */
+};
+
+static struct map map_of(const struct form *f)
 {
     const struct patch_product *p = f->p;
     const opd_conv_params *conv = &p->m->p;
-    int64_t out[OPD_AXES], tap[OPD_AXES];
-    for (int64_t j = 0; j < f->columns; j++) {
-        unravel(p->sums_pixels ? place : p->pixels.begin + j, conv->out, out);
-        unravel(p->sums_pixels ? tap_at(p->m, p->depth.begin + j) : place, conv->kernel, tap);
-        real[j] = is_inside(conv, out, tap);
+    char *end = element_at(p->m, p->scratch, BAND * f->terms);
+    struct map map = {(struct place *)(end + -(uintptr_t)end % sizeof(int64_t)), .inner = -1};
+    map.columns = map.terms + f->terms;
+    map.padded = (uint8_t *)(map.columns + f->columns);
+    list_places(p, p->sums_pixels, map.terms);
+    list_places(p, !p->sums_pixels, map.columns);
+    const struct place first = place_of(conv, !p->sums_pixels, 0);
+    const struct place last =
+        place_of(conv, !p->sums_pixels, volume(p->sums_pixels ? conv->kernel : conv->out) - 1);
+    for (int64_t k = 0; k < f->terms; k++) {
+        map.padded[k] =
+            !is_inside(conv, &map.terms[k], &first) || !is_inside(conv, &map.terms[k], &last);
+        map.inner = map.padded[k] ? map.inner : k;
     }
+    return map;
 }
 
 /* ---- The product ---- */
@@ -118,7 +138,8 @@ static bool has_padding(const struct matrices *m)
 
 size_t padding_scratch_bytes(const struct matrices *m, int64_t terms, int64_t columns)
 {
-    return has_padding(m) ? (size_t)(BAND * terms) * m->products.width + (size_t)(terms + columns)
+    const size_t map_bytes = (size_t)(terms + columns) * (sizeof(struct place) + sizeof(uint8_t));
+    return has_padding(m) ? sizeof(int64_t) + (size_t)(BAND * terms) * m->products.width + map_bytes
                           : 0;
 }
 
@@ -159,27 +180,20 @@ static bool has_finite_factors(const struct form *f)
     return true;
 }
 
-/* In scratch, after the copy of a band's factors. */
-struct marks {
-    bool *padded; /* By term. */
-    bool *real;   /* By column, for the terms of `place`. */
-    int64_t place;
-};
-
-static void multiply_signs(const struct form *f, struct range band, const struct marks *marks)
+/* The first of a channel's factors, from term `k` on, that is not finite and meets padding. If
+ * there is none, it is the number of terms. */
+static int64_t next_suspect(const struct form *f, const struct map *map, int64_t channel, int64_t k)
 {
-    const struct matrices *m = f->p->m;
-    const struct grid copy = {f->p->scratch, f->terms, 1, f->factors.doubles};
-    for (int64_t c = band.begin; c < band.end; c++)
-        for (int64_t k = 0; k < f->terms; k++) {
-            const double x = load(&f->factors, c, k);
-            store(&copy, c - band.begin, k, marks->padded[k] && !isfinite(x) ? copysign(1, x) : x);
-        }
-    struct product product = f->p->product;
-    *(f->turned ? &product.b : &product.a) = (struct matrix){copy.data, f->terms, f->turned};
-    *(f->turned ? &product.n : &product.m) = range_size(band);
-    product.c = element_at(m, product.c, band.begin * f->results.down);
-    blas_multiply(&product);
+    enum { RUN = 32 };
+    const void *row = element_at(f->p->m, f->factors.data, channel * f->factors.down);
+    for (; k < f->terms; k++) {
+        while (k % RUN == 0 && k + RUN < f->terms && f->factors.across == 1 &&
+               is_finite_run(f->p->m, element_at(f->p->m, row, k), RUN))
+            k += RUN;
+        if (map->padded[k] && !isfinite(load(&f->factors, channel, k)))
+            break;
+    }
+    return k;
 }
 
 static bool is_all_nan(const struct form *f, int64_t channel)
@@ -190,42 +204,64 @@ static bool is_all_nan(const struct form *f, int64_t channel)
     return true;
 }
 
-/* Nothing changes a NaN, so data that is full of them soon leaves nothing to do. */
-struct band {
-    struct range channels;
-    bool is_settled[BAND];      /* All of a channel's results are NaN. */
-    int64_t place_of_nan[BAND]; /* Of the latest NaN that was added. */
-    int64_t unsettled;
-};
-
-static struct band band_of(const struct form *f, struct range channels)
+/* Copies a channel's factors, with signs in the place of the suspects. Returns the first of those.
+ * If all the channel's results are bound to be NaN, the padding can do no harm, and none counts. */
+static int64_t copy_with_signs(const struct form *f, const struct map *map, int64_t channel,
+                               const struct grid *copy, int64_t row)
 {
-    struct band band = {.channels = channels};
-    for (int64_t i = 0; i < range_size(channels); i++) {
-        band.is_settled[i] = is_all_nan(f, channels.begin + i);
-        band.place_of_nan[i] = -1;
-        band.unsettled += !band.is_settled[i];
+    const struct matrices *m = f->p->m;
+    if (f->factors.across == 1)
+        memcpy(element_at(m, copy->data, row * f->terms),
+               element_at(m, f->factors.data, channel * f->factors.down),
+               (size_t)f->terms * m->products.width);
+    for (int64_t k = 0; f->factors.across != 1 && k < f->terms; k++)
+        store(copy, row, k, load(&f->factors, channel, k));
+    if (map->inner >= 0 && isnan(load(copy, row, map->inner)))
+        return f->terms;
+    const int64_t first = next_suspect(f, map, channel, 0), terms = f->terms;
+    if (copy->doubles) {
+        for (int64_t k = first; k < terms; k = next_suspect(f, map, channel, k + 1))
+            store(copy, row, k, copysign(1, load(copy, row, k)));
+        return first;
     }
-    return band;
+    int32_t __attribute__((may_alias)) *bits = element_at(m, copy->data, row * terms);
+    const uint8_t *padded = map->padded;
+#pragma omp simd
+    for (int64_t k = first; k < terms; k++) /* An exponent of all ones becomes that of 1. */
+        bits[k] &= ~((padded[k] & ((bits[k] & 0x7f800000) == 0x7f800000)) << 30);
+    return first;
 }
 
-static void add_true_products(const struct form *f, struct band *band, int64_t term,
-                              struct marks *marks)
+/* Adds one term's true products. Returns whether the channel's results are all NaN then. */
+SPECIALIZED bool add_term(struct form f, const struct map *map, int64_t channel, int64_t k,
+                          bool doubles)
 {
-    const int64_t place = place_of(f->p, term);
-    for (int64_t i = 0, c = band->channels.begin; c < band->channels.end; i++, c++) {
-        if (band->is_settled[i] || band->place_of_nan[i] == place ||
-            isfinite(load(&f->factors, c, term)))
-            continue;
-        const double x = load(&f->factors, c, term);
-        if (marks->place != place)
-            mark_real_columns(f, marks->place = place, marks->real);
-        for (int64_t j = 0; j < f->columns; j++)
-            if (marks->real[j])
-                store(&f->results, c, j, load(&f->results, c, j) + x * load(&f->patches, term, j));
-        band->place_of_nan[i] = isnan(x) ? place : -1;
-        band->is_settled[i] = is_all_nan(f, c);
-        band->unsettled -= band->is_settled[i];
+    const opd_conv_params conv = f.p->m->p;
+    const struct place term = map->terms[k];
+    const double factor = load(&f.factors, channel, k);
+    bool all_nan = true;
+    f.patches.doubles = f.results.doubles = doubles;
+    for (int64_t j = 0; j < f.columns; j++) {
+        double sum = load(&f.results, channel, j);
+        if (is_inside(&conv, &term, &map->columns[j]))
+            store(&f.results, channel, j, sum += factor * load(&f.patches, k, j));
+        all_nan &= isnan(sum) != 0;
+    }
+    return all_nan;
+}
+
+/* After a NaN, the terms that share its place have nothing to add. */
+static void add_true_products(const struct form *f, const struct map *map, int64_t channel,
+                              int64_t first)
+{
+    for (int64_t k = first; k < f->terms; k = next_suspect(f, map, channel, k + 1)) {
+        if (f->factors.doubles ? add_term(*f, map, channel, k, true)
+                               : add_term(*f, map, channel, k, false))
+            return;
+        const bool is_nan = isnan(load(&f->factors, channel, k));
+        while (is_nan && k + 1 < f->terms &&
+               !memcmp(&map->terms[k], &map->terms[k + 1], sizeof(struct place)))
+            k++;
     }
 }
 
@@ -236,20 +272,25 @@ void multiply_patches(const struct patch_product *p)
         blas_multiply(&p->product);
         return;
     }
-    struct marks marks = {element_at(p->m, p->scratch, BAND * f.terms), .place = -1};
-    marks.real = marks.padded + f.terms;
-    bool is_marked = false;
-    FOR_EACH_TILE (channels, ((struct range){0, f.channels}), BAND) {
-        if (p->product.accumulate && !band_of(&f, channels).unsettled)
-            continue;
-        for (int64_t k = 0; !is_marked && k < f.terms; k++)
-            marks.padded[k] = meets_padding(p, place_of(p, k));
-        is_marked = true;
-        multiply_signs(&f, channels, &marks);
-        struct band band = band_of(&f, channels);
-        for (int64_t k = 0; k < f.terms && band.unsettled; k++)
-            if (marks.padded[k])
-                add_true_products(&f, &band, k, &marks);
+    int64_t settled =
+        0; /* Nothing changes a NaN, so data that is full of them soon ends the work. */
+    while (p->product.accumulate && settled < f.channels && is_all_nan(&f, settled))
+        settled++;
+    if (settled == f.channels)
+        return;
+    const struct map map = map_of(&f);
+    const struct grid copy = {p->scratch, f.terms, 1, f.factors.doubles};
+    struct product product = p->product;
+    *(f.turned ? &product.b : &product.a) = (struct matrix){copy.data, f.terms, f.turned};
+    FOR_EACH_TILE (band, ((struct range){settled, f.channels}), BAND) {
+        int64_t first[BAND];
+        for (int64_t i = 0; i < range_size(band); i++)
+            first[i] = copy_with_signs(&f, &map, band.begin + i, &copy, i);
+        *(f.turned ? &product.n : &product.m) = range_size(band);
+        product.c = element_at(p->m, p->product.c, band.begin * f.results.down);
+        blas_multiply(&product);
+        for (int64_t i = 0; i < range_size(band); i++)
+            add_true_products(&f, &map, band.begin + i, first[i]);
     }
 }
 

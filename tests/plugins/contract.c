@@ -243,6 +243,37 @@ Test(contract, an_infinity_late_in_a_long_sum_reaches_only_its_own_taps)
     on_backend("gemm_cpu", late_infinities);
 }
 
+/* The first infinity comes after some vectors of channels have been added, or in the last vector,
+ * which overlaps its neighbour. */
+static void later_channels(struct build b)
+{
+    const struct conv conv = conv_square(37, 1, 1, 9, 3);
+    for (int64_t channel = 20; channel < 37; channel += 16) {
+        const struct job job = one_gradient(&conv, "filter_grad");
+        put(job_get(&job, "input"), channel * 81 + 44, INFINITY);
+        assert_meets_contract(b.context, &job, b.backend);
+    }
+}
+
+/* The filter is too large for one product, in either direction. */
+static void every_channel(struct build b)
+{
+    const struct conv conv = conv_square(1, 80, 70, 4, 3);
+    for (int i = 0; i < 4; i++) {
+        const struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
+        for (int64_t at = 0; at < 70L * 720; at += 720)
+            put(job_get(&job, "filter"), at + between(0, 719), i < 2 ? -INFINITY : NAN);
+        assert_meets_contract(b.context, &job,
+                              i % 2 ? "gemm_cpu:im2col_nhwc" : "gemm_cpu:im2col_nchw");
+    }
+}
+
+Test(contract, values_that_are_not_finite_keep_to_their_sums_in_any_channel)
+{
+    for_each_build("depthwise_simd", later_channels);
+    on_backend("gemm_cpu", every_channel);
+}
+
 /* ---- Attention ---- */
 
 static struct tensor *matrix(int64_t rows, int64_t columns, const double *values)
