@@ -35,12 +35,11 @@ struct gradient_block {
 };
 
 struct gradient_kernels {
-    /* The 2-norm of a square of pixels in each channel, in whole vectors, with each pixel weighed
-     * by how much error it can cause. It is 0 only if they are. */
-    void (*measure_patch)(const struct transforms *kind, const float *const *pixels,
-                          struct range channels, float *norms);
-    void (*measure_tile)(const struct transforms *kind, const float *const *pixels,
-                         struct range channels, float *norms);
+    /* Gives the 2-norm in each channel of a tile's patch, or else of its gradients, in whole
+     * vectors. Each pixel is weighed by how much error it can cause, and a norm is 0 only if all
+     * the pixels are. Returns whether all the norms are finite. */
+    bool (*measure)(const struct transforms *kind, bool is_patch, const float *const *pixels,
+                    struct range channels, float *norms);
     /* Replaces the results that cannot stand. False if a value is not finite, a transform may have
      * overflowed, or so many are in doubt that a plain sum of the block is quicker. */
     bool (*mend)(const struct gradient_block *block);

@@ -31,34 +31,29 @@ SPECIALIZED vec norm_of(const float *const *pixels, const float *gains, int side
     return (vec)((ivec)vec_sqrt(total) & ((bits & INT32_MAX) != 0));
 }
 
-SPECIALIZED void measure(const float *const *pixels, const float *gains, int side,
-                         struct range channels, float *norms)
+SPECIALIZED bool measure_as(const float *const *pixels, const float *gains, int side,
+                            struct range channels, float *norms)
 {
-    int64_t c = channels.begin;
-    for (; c + LANES <= channels.end; c += LANES, norms += LANES) {
+    vec total = {0};
+    for (int64_t c = channels.begin; c < channels.end; c += LANES, norms += LANES) {
         FORGET_ORIGIN(pixels);
-        vec_store(norms, norm_of(pixels, gains, side, c, LANES));
+        const vec norm = c + LANES <= channels.end
+                             ? norm_of(pixels, gains, side, c, LANES)
+                             : norm_of(pixels, gains, side, c, (int)(channels.end - c));
+        vec_store(norms, norm);
+        total += norm;
     }
-    if (c < channels.end)
-        vec_store(norms, norm_of(pixels, gains, side, c, (int)(channels.end - c)));
+    return !vec_true_lanes(~(total < INFINITY));
 }
 
-static void measure_patch(const struct transforms *kind, const float *const *pixels,
-                          struct range channels, float *norms)
+static bool measure(const struct transforms *kind, bool is_patch, const float *const *pixels,
+                    struct range channels, float *norms)
 {
-    if (kind->side == 4)
-        measure(pixels, SMALL_PATCH, 4, channels, norms);
-    else
-        measure(pixels, LARGE_PATCH, 6, channels, norms);
-}
-
-static void measure_tile(const struct transforms *kind, const float *const *pixels,
-                         struct range channels, float *norms)
-{
-    if (kind->tile == 2)
-        measure(pixels, SMALL_TILE, 2, channels, norms);
-    else
-        measure(pixels, LARGE_TILE, 4, channels, norms);
+    if (is_patch)
+        return kind->side == 4 ? measure_as(pixels, SMALL_PATCH, 4, channels, norms)
+                               : measure_as(pixels, LARGE_PATCH, 6, channels, norms);
+    return kind->tile == 2 ? measure_as(pixels, SMALL_TILE, 2, channels, norms)
+                           : measure_as(pixels, LARGE_TILE, 4, channels, norms);
 }
 
 /* The results between one input channel and a vector of columns. */
@@ -70,11 +65,17 @@ struct inquiry {
     double cycles;
 };
 
+/* The sides of a tile and of the filter, as constants. */
+struct form {
+    int tile, kernel;
+};
+
 SPECIALIZED void add_terms(const struct gradient_block *b, struct inquiry *q, int64_t tile, int tap,
-                           int side, int lanes)
+                           struct form form, int lanes)
 {
-    const int kernel = b->kind->kernel, pitch = side + kernel - 1;
-    const float *const *patch = b->pixels[tile].patch + (tap / kernel * pitch + tap % kernel);
+    const int side = form.tile, pitch = side + form.kernel - 1;
+    const float *const *patch =
+        b->pixels[tile].patch + (tap / form.kernel * pitch + tap % form.kernel);
     const int64_t channel = b->sums.channels.begin + q->row;
     const int64_t column = b->sums.panel->first + q->column;
     UNROLL
@@ -92,30 +93,34 @@ SPECIALIZED void add_terms(const struct gradient_block *b, struct inquiry *q, in
     }
 }
 
-/* For the taps that are in doubt in any of the lanes that have terms in this tile. */
-static void add_tile(const struct gradient_block *b, struct inquiry *q, int64_t tile,
-                     unsigned with_terms)
+/* Adds a tile's terms to each tap that is in doubt in one of the lanes `with_terms`. */
+SPECIALIZED void add_tile(const struct gradient_block *b, struct inquiry *q, int64_t tile,
+                          unsigned with_terms, struct form form)
 {
-    const double TERM_CYCLES = 3;
+    const int TERM_CYCLES = 3;
     const int lanes = (int)min64(LANES, b->sums.panel->columns - q->column);
-    const int side = b->kind->tile;
-    q->any_doubted = 0;
-    for (int tap = 0; tap < b->kind->kernel * b->kind->kernel; tap++) {
-        if (q->doubted[tap] & with_terms) {
-            if (side == 4 && lanes == LANES)
-                add_terms(b, q, tile, tap, 4, LANES);
-            else
-                add_terms(b, q, tile, tap, side, lanes);
-            q->doubted[tap] &= vec_true_lanes(q->sizes[tap] < q->need);
-            q->cycles += TERM_CYCLES * side * side;
-        }
-        q->any_doubted |= q->doubted[tap];
+    unsigned taps = 0;
+    UNROLL
+    for (int tap = 0; tap < form.kernel * form.kernel; tap++)
+        taps |= (unsigned)((q->doubted[tap] & with_terms) != 0) << tap;
+    q->cycles += TERM_CYCLES * form.tile * form.tile * __builtin_popcount(taps);
+    for (; taps; taps &= taps - 1) {
+        const int tap = __builtin_ctz(taps);
+        if (lanes == LANES)
+            add_terms(b, q, tile, tap, form, LANES);
+        else
+            add_terms(b, q, tile, tap, form, lanes);
+        q->doubted[tap] &= vec_true_lanes(q->sizes[tap] < q->need);
     }
+    q->any_doubted = 0;
+    UNROLL
+    for (int tap = 0; tap < form.kernel * form.kernel; tap++)
+        q->any_doubted |= q->doubted[tap];
 }
 
 /* The tiles that weigh more than the average come first. A lane that stays in doubt has had all its
  * terms. */
-static void inquire(const struct gradient_block *b, struct inquiry *q)
+SPECIALIZED void inquire(const struct gradient_block *b, struct inquiry *q, struct form form)
 {
     const double TILE_CYCLES = 3;
     const ptrdiff_t width = b->sums.panel->width;
@@ -129,14 +134,14 @@ static void inquire(const struct gradient_block *b, struct inquiry *q)
         const unsigned with_terms = patch > 0 ? vec_true_lanes(norms > 0) : 0;
         later[count] = (uint8_t)tile;
         if (vec_true_lanes(patch * norms >= average) & q->any_doubted)
-            add_tile(b, q, tile, with_terms);
+            add_tile(b, q, tile, with_terms, form);
         else
             count += (with_terms & q->any_doubted) != 0;
     }
     q->cycles += TILE_CYCLES * (double)tile;
     for (int i = 0; i < count && q->any_doubted; i++)
         add_tile(b, q, later[i],
-                 vec_true_lanes(vec_load(b->tile_norms + later[i] * width + q->column) > 0));
+                 vec_true_lanes(vec_load(b->tile_norms + later[i] * width + q->column) > 0), form);
 }
 
 SPECIALIZED ivec lanes_in(unsigned bits)
@@ -184,11 +189,12 @@ SPECIALIZED void find_doubts(const struct gradient_block *b, struct inquiry *q, 
     }
 }
 
-SPECIALIZED bool mend_results(const struct gradient_block *b, int side, int taps)
+SPECIALIZED bool mend_results(const struct gradient_block *b, struct form form)
 {
+    const int side = form.tile + form.kernel - 1, taps = form.kernel * form.kernel;
     const double SHARE = 0.4; /* Of a plain sum's time. With the transforms, that is as fast. */
     const ptrdiff_t width = b->sums.panel->width, rows = range_size(b->sums.channels);
-    const int64_t terms = max64(b->tiles * b->kind->tile * b->kind->tile, 256);
+    const int64_t terms = max64(b->tiles * form.tile * form.tile, 256);
     const double allowance = SHARE * 0.5 * (double)(terms * taps * rows * width) / LANES;
     const float borrowed = 1 / sqrtf((float)b->chunks);
     struct inquiry q;
@@ -206,7 +212,7 @@ SPECIALIZED bool mend_results(const struct gradient_block *b, int side, int taps
             UNROLL
             for (int tap = 0; tap < taps; tap++)
                 q.sums[tap] = q.sizes[tap] = (vec){0};
-            inquire(b, &q);
+            inquire(b, &q, form);
             for (int tap = 0; tap < taps && q.any_doubted; tap++) {
                 float *result = b->results.first + tap * b->results.stride + at;
                 vec_store(result,
@@ -219,8 +225,9 @@ SPECIALIZED bool mend_results(const struct gradient_block *b, int side, int taps
 static bool mend(const struct gradient_block *b)
 {
     if (b->kind->kernel == 5)
-        return mend_results(b, 6, MOST_TAPS);
-    return b->kind->side == 6 ? mend_results(b, 6, 9) : mend_results(b, 4, 9);
+        return mend_results(b, (struct form){2, 5});
+    return b->kind->tile == 4 ? mend_results(b, (struct form){4, 3})
+                              : mend_results(b, (struct form){2, 3});
 }
 
-const struct gradient_kernels ISA_SYMBOL(gradient_kernels) = {measure_patch, measure_tile, mend};
+const struct gradient_kernels ISA_SYMBOL(gradient_kernels) = {measure, mend};

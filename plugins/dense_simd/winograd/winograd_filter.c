@@ -131,7 +131,8 @@ struct task {
     struct areas areas;
     const struct gradient_kernels *guard;
     struct tile_pixels *pixels;
-    bool is_transformed; /* The present chunk. */
+    /* How many of the chunk's tiles are transformed, or -1 if one of them was not finite. */
+    int64_t transformed;
     /* Blocks that are still to go straight to a plain sum, and how many the next failure sends. */
     int skips, penalty;
 };
@@ -164,7 +165,8 @@ static void list_pixels(const struct task *t)
     }
 }
 
-static void transform_tile(const struct task *t, int64_t i)
+/* Returns false, and leaves off, at a value that is not finite. */
+static bool transform_tile(const struct task *t, int64_t i)
 {
     const struct winograd_filter *w = t->plan;
     const struct layer *l = &w->sums.layer;
@@ -173,16 +175,20 @@ static void transform_tile(const struct task *t, int64_t i)
     for (int64_t band = 0; band * w->band < l->group_in; band++) {
         const struct planes to = {patches_of(t, band) + i * w->band, t->areas.patch_plane};
         w->tiling.kind->input(patch, channels_of(w, band), to);
-        t->guard->measure_patch(w->tiling.kind, patch, channels_of(w, band),
-                                to.first + planes * to.stride);
+        if (!t->guard->measure(w->tiling.kind, true, patch, channels_of(w, band),
+                               to.first + planes * to.stride))
+            return false;
     }
     for (int64_t j = t->share.begin; j < t->share.end; j++) {
         const struct panel *panel = &w->sums.panels.at[j];
         const struct range columns = {panel->first, panel->first + panel->columns};
         const struct planes to = {grads_of(t, j) + i * panel->width, t->areas.grad_plane};
         w->tiling.kind->output_grad(grads, columns, to);
-        t->guard->measure_tile(w->tiling.kind, grads, columns, to.first + planes * to.stride);
+        if (!t->guard->measure(w->tiling.kind, false, grads, columns,
+                               to.first + planes * to.stride))
+            return false;
     }
+    return true;
 }
 
 /* For a block's channels, with no weights or steps as yet. */
@@ -300,13 +306,12 @@ static void sum_block(struct task *t, int64_t band, int64_t index)
         w->sums.chunks > 1 ? partials_block(t->call, &w->sums, t->part, panel, channels)
                            : (struct filter_block){panel, channels, t->scratch + t->areas.taps,
                                                    t->areas.block_plane};
-    for (int64_t i = 0; !t->skips && !t->is_transformed && i < range_size(t->tiles); i++)
-        transform_tile(t, i);
-    t->is_transformed |= !t->skips;
+    while (!t->skips && t->transformed >= 0 && t->transformed < range_size(t->tiles))
+        t->transformed = transform_tile(t, t->transformed) ? t->transformed + 1 : -1;
     if (t->skips) {
         t->skips--;
         sum_plainly(t, sums);
-    } else if (sum_by_planes(t, band, index, sums)) {
+    } else if (t->transformed > 0 && sum_by_planes(t, band, index, sums)) {
         t->penalty /= 2;
     } else {
         t->skips = t->penalty = (int)clamp64(2L * t->penalty, LEAST_PENALTY, MOST_PENALTY);
@@ -336,7 +341,7 @@ static void run_task(const void *arg, int64_t index, void *scratch)
         t.tiles = split_evenly(w->tiling.tiles, sums->chunks, chunk);
         t.first = chunk == chunks.begin;
         t.last = chunk == chunks.end - 1;
-        t.is_transformed = false;
+        t.transformed = 0;
         list_pixels(&t);
         for (int64_t panel = t.share.begin; panel < t.share.end; panel++)
             for (int64_t band = 0; band * w->band < sums->layer.group_in; band++)
