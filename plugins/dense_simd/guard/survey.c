@@ -13,7 +13,7 @@ struct margin margin_for(double ratio, double spread, int64_t terms)
 
 int64_t survey_floats(const struct layer *l, const struct panels *panels, int phases)
 {
-    return round_up(l->p.groups * l->group_in + panels->width +
+    return round_up(l->p.groups * l->group_in + panels->width + phases + 1 +
                         panels->count * (phases + 1 + l->group_in),
                     LINE_FLOATS);
 }
@@ -24,7 +24,8 @@ void survey_place(struct survey *s, const float *memory)
     s->sizes = s->norms + s->panels->width;
     s->deficits = s->sizes + s->layer->p.groups * s->layer->group_in;
     s->peaks = s->deficits + s->panels->count * s->phases;
-    s->shares = s->peaks + s->panels->count;
+    s->worst = s->peaks + s->panels->count;
+    s->shares = s->worst + s->phases + 1;
 }
 
 void survey_columns(const struct survey *s, int64_t panel)
@@ -64,24 +65,20 @@ void survey_channels(const struct survey *s)
                    s->sizes + group * channels);
 }
 
-void survey_deficits(const struct survey *s, int64_t panel, float level)
+bool survey_deficits(const struct survey *s, int64_t panel, float level)
 {
     if (s->deficits[panel * s->phases] < INFINITY)
         ISA_PICK(survey_kernels, s->layer->isa)->deficits(s, panel, level);
+    return s->deficits[panel * s->phases] < INFINITY;
 }
 
-float survey_largest_deficit(const struct survey *s, int phase)
+bool survey_conclude(const struct survey *s)
 {
-    float largest = 0;
-    for (int64_t i = 0; i < s->panels->count; i++)
-        largest = fmaxf(largest, s->deficits[i * s->phases + phase]);
-    return largest;
-}
-
-float survey_largest_peak(const struct survey *s)
-{
-    float largest = 0;
-    for (int64_t i = 0; i < s->panels->count; i++)
-        largest = fmaxf(largest, s->peaks[i]);
-    return largest;
+    memset(s->worst, 0, (size_t)(s->phases + 1) * sizeof *s->worst);
+    for (int64_t i = 0; i < s->panels->count; i++) {
+        for (int phase = 0; phase < s->phases; phase++)
+            s->worst[phase] = fmaxf(s->worst[phase], s->deficits[i * s->phases + phase]);
+        s->worst[s->phases] = fmaxf(s->worst[s->phases], s->peaks[i]);
+    }
+    return isinf(s->worst[0]);
 }

@@ -19,8 +19,6 @@
 
 #include "../product/panels.h"
 
-enum { MOST_PHASES = 16 };
-
 /* The size of a channel whose weights are smaller still. It is stored negated, so that its inputs
  * add to the bound on the error and never to the bound on S. */
 #define LEAST_SIZE 0x1p-60F
@@ -55,22 +53,22 @@ struct survey {
     float *norms;    /* By column, with the panels end to end. */
     float *deficits; /* The largest, by panel and phase. Infinite where only plain sums will do. */
     float *peaks;    /* By panel: how many times the margin's reach its most peaked column needs. */
-    float *shares;   /* By panel and input channel: its part in the channel's size. */
+    float *worst;  /* The largest of all the panels' deficits, by phase, and then of their peaks. */
+    float *shares; /* By panel and input channel: its part in the channel's size. */
 };
 
 int64_t survey_floats(const struct layer *layer, const struct panels *panels, int phases);
-/* Points the last five members into `memory`. */
+/* Points the last six members into `memory`. */
 void survey_place(struct survey *survey, const float *memory);
 
-/* These run in order, the first and the last for each panel. The first finds the weights that are
- * not finite, and the columns of whole numbers, whose sums must be exact. */
+/* These three run in order, the first and the last for each panel. The first finds the weights that
+ * are not finite, and the columns of whole numbers, whose sums must be exact. The last returns
+ * false if the panel needs plain sums. */
 void survey_columns(const struct survey *survey, int64_t panel);
 void survey_channels(const struct survey *survey);
-void survey_deficits(const struct survey *survey, int64_t panel, float level);
-
-/* Of all the panels. */
-float survey_largest_deficit(const struct survey *survey, int phase);
-float survey_largest_peak(const struct survey *survey);
+bool survey_deficits(const struct survey *survey, int64_t panel, float level);
+/* Sets `worst` from what is known so far, and returns whether any panel needs plain sums. */
+bool survey_conclude(const struct survey *survey);
 
 struct survey_kernels {
     void (*columns)(const struct survey *survey, int64_t panel);

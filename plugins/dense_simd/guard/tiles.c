@@ -61,6 +61,8 @@ void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct t
     g->sure_ratio = (float)(SURE * growth);
     if (terms_pay(l, ceil_div(l->taps, tiling->phases)))
         g->most_terms = (int)clamp64(ceil_div(terms, tiling->phases) / 12, 16, MOST_TERMS);
+    for (int i = 0; i < 32; i += tiling->axis[OPD_W].stride)
+        g->every_stride |= 1U << i;
     const struct guarded_axis *x = &g->axis[OPD_W];
     g->pitch =
         odd_lines(min64(tiles, tiling->axis[OPD_W].tiles) * x->step + x->span + 3L * LINE_FLOATS);
@@ -106,16 +108,18 @@ static void judge_strips(const struct guard_call *call, struct range tiles, floa
 static void mark_pixels(const struct guard_call *call, int64_t tile)
 {
     const struct tiling *tiling = call->guard->tiling;
-    const struct layer numbered = layer_numbering_outputs(call->guard->layer);
-    struct corner corner = tiling_corner(tiling, &numbered, tile);
-    corner.is_inner = false; /* The tiling's own offsets are for the tensor's strides. */
+    const struct layer *l = call->guard->layer;
+    const struct corner corner = tiling_corner(tiling, l, tile);
+    const int64_t down = tiling->axis[OPD_H].phases * l->p.dilation[OPD_H] * l->p.out[OPD_W];
+    const int64_t across = tiling->axis[OPD_W].phases * l->p.dilation[OPD_W];
     for (int phase = 0; phase < tiling->phases; phase++) {
         const doubts bits = call->doubts[tile * tiling->phases + phase];
-        ptrdiff_t at[MOST_PLANES];
-        tiling_offsets(tiling, &numbered, corner, phase, at);
-        for (int i = 0; i < tiling_pixels(tiling); i++)
-            if (bits >> i & 1 && at[i] != OUTSIDE)
-                call->is_doubted[at[i]] = 1;
+        struct range outputs[OPD_AXES];
+        const int64_t first = tiling_outputs(tiling, l, corner, 1, phase, outputs);
+        for (int64_t y = outputs[OPD_H].begin; y < outputs[OPD_H].end; y++)
+            for (int64_t x = outputs[OPD_W].begin; x < outputs[OPD_W].end; x++)
+                call->is_doubted[first + y * down + x * across] =
+                    bits >> (x * tiling->axis[OPD_H].tile + y) & 1;
     }
 }
 

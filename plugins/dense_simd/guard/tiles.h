@@ -29,7 +29,8 @@ struct tile_guard {
     struct margin margin;
     float sure_ratio; /* What some terms must add up to, over the column's and the patch's norms. */
     int most_terms;   /* That are worth adding up, before a plain sum is. */
-    ptrdiff_t pitch;  /* Of the rows in its scratch. */
+    uint32_t every_stride; /* A bit for each position along a row at which an output lies. */
+    ptrdiff_t pitch;       /* Of the rows in its scratch. */
     uint8_t phase_of_tap[MOST_FILTER_TAPS];
 };
 
@@ -51,7 +52,7 @@ typedef uint64_t doubts;
 struct guard_call {
     const struct tile_guard *guard;
     struct survey survey;
-    float deficits[MOST_PHASES], reach;
+    float reach;
     const float *in;
     doubts *doubts; /* By tile and phase. */
     /* By output pixel. It starts as zeros, and gets a 1 for each doubt. */

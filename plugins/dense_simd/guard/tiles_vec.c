@@ -7,6 +7,7 @@
  */
 #include "tiles.h"
 
+#include "../../common/simd/isa_sizes.h"
 #include "norms.h"
 
 struct line {
@@ -181,59 +182,85 @@ struct output {
     float sum, square; /* The window's norms. */
 };
 
-/* The window's larger inputs, as far as they have been looked for. */
+enum { SEARCHED = 64 }; /* The channels that are searched at a time, with a bit for each. */
+
+/* The window's inputs that are above `least`, as far as they have been looked for. */
 struct terms {
     int count;
-    int64_t tap, channel; /* Where the search goes on. */
+    int64_t y, x, channel; /* Where in the window the search goes on. */
     float least;
-    float sizes[MOST_TERMS + LANES];
-    int64_t rows[MOST_TERMS + LANES]; /* Of the weights. */
+    float sizes[MOST_TERMS + SEARCHED];
+    int64_t rows[MOST_TERMS + SEARCHED]; /* The row of the weights that each meets. */
 };
+
+static void search_pixel(const struct sheet *s, const float *pixel, int64_t first_row,
+                         struct terms *t)
+{
+    const int64_t first = t->channel, count = min64(SEARCHED, s->layer->group_in - first);
+    uint64_t large = 0;
+    for (int64_t c = 0; c < count; c += LANES) {
+        const int lanes = (int)min64(LANES, count - c);
+        const vec size = vec_abs(vec_load_some(pixel + first + c, lanes)) *
+                         vec_load_some(s->sizes + first + c, lanes);
+        large |= (uint64_t)vec_true_lanes(size > t->least) << c;
+    }
+    for (; large; large &= large - 1) {
+        const int64_t channel = first + __builtin_ctzll(large);
+        t->sizes[t->count] = fabsf(pixel[channel]);
+        t->rows[t->count++] = first_row + channel;
+    }
+}
 
 /* Lists at least `count` in all, unless the window runs out. */
 static void find_terms(const struct sheet *s, const struct output *o, struct terms *t, int count)
 {
-    const int64_t channels = s->layer->group_in, width = range_size(o->taps[OPD_W]);
-    for (; t->tap < width * range_size(o->taps[OPD_H]); t->tap++, t->channel = 0) {
-        const int64_t y = o->taps[OPD_H].begin + t->tap / width;
-        const int64_t x = o->taps[OPD_W].begin + t->tap % width;
-        const float *pixel = pixel_at(s, o->y + y, o->x + x);
-        const int64_t first_row = tiling_tap_at(s->tiling, s->layer, o->phase, y, x) * channels;
-        for (int64_t c = t->channel; pixel && c < channels; t->channel = c += LANES) {
-            if (t->count >= count)
-                return;
-            const int lanes = (int)min64(LANES, channels - c);
-            const vec size =
-                vec_abs(vec_load_some(pixel + c, lanes)) * vec_load_some(s->sizes + c, lanes);
-            for (unsigned large = vec_true_lanes(size > t->least); large; large &= large - 1) {
-                const int64_t channel = c + __builtin_ctz(large);
-                t->sizes[t->count] = fabsf(pixel[channel]);
-                t->rows[t->count++] = first_row + channel;
+    const int64_t channels = s->layer->group_in;
+    for (; t->y < o->taps[OPD_H].end; t->y++, t->x = o->taps[OPD_W].begin)
+        for (; t->x < o->taps[OPD_W].end; t->x++, t->channel = 0) {
+            const float *pixel = pixel_at(s, o->y + t->y, o->x + t->x);
+            const int64_t tap = tiling_tap_at(s->tiling, s->layer, o->phase, t->y, t->x);
+            for (; pixel && t->channel < channels; t->channel += SEARCHED) {
+                if (t->count >= count)
+                    return;
+                search_pixel(s, pixel, tap * channels, t);
             }
         }
-    }
 }
 
-/* Whether the terms reach `need` in a vector of columns. */
+/* Whether, in each column of a panel, the terms' magnitudes add up to `need` times its norm. A
+ * panel of fewer vectors than the widest repeats its last. */
 SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, struct terms *t,
-                             const float *weights, ptrdiff_t width, vec need)
+                             const struct panel *panel, float need)
 {
     enum { AT_ONCE = 12 }; /* Usually enough, so that the branch is predicted. */
-    const int most = s->call->guard->most_terms;
-    vec sum = {0};
-    for (int done = 0; vec_true_lanes(~(sum >= need));) {
-        const int wanted = (int)min64(done + AT_ONCE, most);
+    const struct survey *survey = &s->call->survey;
+    const float *weights = survey->weights + panel->before * survey->pitch;
+    const int64_t width = panel->width;
+    vec sums[WIDEST_TILE] = {0};
+    for (int done = 0;;) {
+        ivec reaches = ~(ivec){0};
+        UNROLL
+        for (int v = 0; v < WIDEST_TILE; v++)
+            reaches &= sums[v] >= need * vec_load(survey->norms + panel->before +
+                                                  min64(v * VEC_STEP, width - LANES));
+        if (!vec_true_lanes(~reaches))
+            return true;
+        const int wanted = (int)min64(done + AT_ONCE, s->call->guard->most_terms);
         if (t->count < wanted)
             find_terms(s, o, t, wanted);
         const int end = (int)min64(wanted, t->count);
         if (done >= end)
             return false;
-        for (; done < end; done++)
-            /* NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): `count` of them are set. */
-            sum = vec_fma(vec_splat(t->sizes[done]),
-                          vec_abs(vec_load(weights + t->rows[done] * width)), sum);
+        for (; done < end; done++) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it is listed. */
+            const float *row = weights + t->rows[done] * width;
+            UNROLL
+            for (int v = 0; v < WIDEST_TILE; v++)
+                sums[v] =
+                    vec_fma(vec_splat(t->sizes[done]),
+                            vec_abs(vec_load(row + min64(v * VEC_STEP, width - LANES))), sums[v]);
+        }
     }
-    return true;
 }
 
 static bool largest_terms_suffice(const struct sheet *s, const struct output *o)
@@ -245,15 +272,15 @@ static bool largest_terms_suffice(const struct sheet *s, const struct output *o)
         return false;
     struct terms terms;
     terms.count = 0;
-    terms.tap = terms.channel = 0;
+    terms.y = o->taps[OPD_H].begin;
+    terms.x = o->taps[OPD_W].begin;
+    terms.channel = 0;
     terms.least = 0.5F * o->square / o->sum; /* Half of the sizes' mean, weighted by size. */
     const int64_t panels = survey->panels->count / s->layer->p.groups;
     const struct panel *panel = survey->panels->at + s->strip->group * panels;
     for (const struct panel *end = panel + panels; panel < end; panel++)
-        for (int64_t c = 0; c < panel->width; c += LANES)
-            if (!terms_reach(s, o, &terms, survey->weights + panel->before * survey->pitch + c,
-                             panel->width, need * vec_load(survey->norms + panel->before + c)))
-                return false;
+        if (!terms_reach(s, o, &terms, panel, need))
+            return false;
     return true;
 }
 
@@ -265,7 +292,7 @@ static bool look_closer(const struct sheet *s, const struct output *o)
     const uint32_t column = (uint32_t)o->x / (uint32_t)across->stride;
     doubts *tile = s->strip->doubts + (int64_t)(column / (uint32_t)across->tile) *
                                           s->layer->p.dilation[OPD_W] * phases;
-    if (*tile == ALL_DOUBTED || (int64_t)column * across->stride != o->x)
+    if (*tile == ALL_DOUBTED)
         return false;
     const doubts bit = (doubts)1 << ((int64_t)(column % (uint32_t)across->tile) * down->tile +
                                      o->y / down->stride);
@@ -294,7 +321,7 @@ static bool judge_row(const struct sheet *s, struct output *o, struct range posi
 {
     const struct line row = add_down(s, o->y + o->taps[OPD_H].begin, range_size(o->taps[OPD_H]));
     const struct range taps = o->taps[OPD_W];
-    const float deficit = s->call->deficits[o->phase], reach = s->call->reach;
+    const float deficit = s->call->survey.worst[o->phase], reach = s->call->reach;
     for (int64_t x = positions.begin; x < positions.end; x += LANES) {
         vec sum = {0}, square = {0};
         for (int64_t at = x + taps.begin; at < x + taps.end; at++) {
@@ -304,8 +331,10 @@ static bool judge_row(const struct sheet *s, struct output *o, struct range posi
         const int lanes = (int)min64(LANES, positions.end - x);
         const vec spare = sum - reach * vec_load_some(s->mixed + x, lanes);
         const ivec passes = (spare >= 0) & (spare * spare >= deficit * deficit * square);
-        for (unsigned failed = vec_true_lanes(~passes) & ((1U << lanes) - 1); failed;
-             failed &= failed - 1) {
+        unsigned failed = vec_true_lanes(~passes) & ((1U << lanes) - 1);
+        if (failed)
+            failed &= s->call->guard->every_stride >> x % s->tiling->axis[OPD_W].stride;
+        for (; failed; failed &= failed - 1) {
             const int lane = __builtin_ctz(failed);
             o->x = x + lane;
             o->sum = sum[lane];

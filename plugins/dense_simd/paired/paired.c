@@ -166,8 +166,7 @@ static void scale_panel(const void *arg, int64_t index, void *scratch)
     const struct packing *args = arg;
     const struct paired *m = args->plan;
     const struct survey survey = survey_in(m, args->packed);
-    survey_deficits(&survey, index, m->margin.level);
-    if (!isinf(survey.deficits[index]) &&
+    if (survey_deficits(&survey, index, m->margin.level) &&
         !m->kernels->scale(panel_in(args, index), m->layer.group_in, args->packed,
                            survey.norms + index * m->width))
         survey.deficits[index] = INFINITY;
@@ -279,11 +278,11 @@ static void multiply_both_ways(struct task *t, const struct product *p, int64_t 
     struct product plain = {0,         p->columns,  p->in,        p->out,  p->in_at,
                             p->out_at, t->unscaled, m->run_count, m->runs, .fusion = p->fusion};
     t->rows.least_spread = bound_of(t, panel);
-    for (int64_t r = 0; r < p->rows; r++) {
-        in_at[plain.rows] = p->in_at[r];
-        out_at[plain.rows] = p->out_at[r];
-        plain.rows += t->rows.spreads[r] < t->rows.least_spread;
-    }
+    for (int64_t r = 0; r < p->rows; r++)
+        if (t->rows.spreads[r] < t->rows.least_spread) {
+            in_at[plain.rows] = p->in_at[r];
+            out_at[plain.rows++] = p->out_at[r];
+        }
     if (5 * plain.rows < p->rows) {
         m->kernels->multiply(p, &t->rows, m->adders.folds);
         plain.in_at = in_at;
@@ -291,6 +290,7 @@ static void multiply_both_ways(struct task *t, const struct product *p, int64_t 
     } else {
         plain.rows = p->rows;
     }
+    plain.ahead = p->ahead ? p->ahead : p->weights + m->panel_floats;
     m->kernels->unscale(p, m->layer.group_in, isinf(bound_of(t, panel)) ? NULL : t->packed,
                         t->unscaled);
     m->layer.tiles->multiply(&plain);

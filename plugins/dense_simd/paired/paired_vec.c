@@ -69,14 +69,14 @@ static bool scale(float *panel, int64_t depth, const float *input_scales, const 
 static void unscale(const struct product *p, int64_t depth, const float *input_scales, float *to)
 {
     const float *w = p->weights + (ptrdiff_t)PANEL_HEAD * WIDTH;
-    const int64_t width = round_up(p->columns, LANES);
+    const int64_t width = round_up(p->columns, LANES), last = width - LANES;
+    _Static_assert(PAIRED_VECTORS == 2, "a row has its first vector and its last");
+    const vec scales[] = {vec_load(p->weights), vec_load(p->weights + last)};
     for (int64_t k = 0; k < depth; k++, w += WIDTH, to += width) {
-        UNROLL
-        for (int64_t c = 0; c < WIDTH; c += LANES)
-            if (c < width)
-                vec_store(to + c, input_scales
-                                      ? vec_load(w + c) * vec_load(p->weights + c) * input_scales[k]
-                                      : vec_load(w + c));
+        const vec x[] = {vec_load(w), vec_load(w + last)};
+        const float scale = input_scales ? input_scales[k] : 1;
+        vec_store(to, input_scales ? x[0] * scales[0] * scale : x[0]);
+        vec_store(to + last, input_scales ? x[1] * scales[1] * scale : x[1]);
     }
 }
 
@@ -258,12 +258,19 @@ struct sweep {
     struct paired_rows rows;
     vec bias[PAIRED_VECTORS];
     struct range terms;
-    int64_t whole_rows; /* Those before the first that is left out. */
     const char *ahead;
     ptrdiff_t ahead_step;
 };
 
-/* For a tile that lacks rows or columns, or may have rows that are left out. */
+SPECIALIZED bool has_all_rows(const struct sweep *s, int64_t first, int rows)
+{
+    bool all = first + rows <= s->p->rows;
+    for (int r = 0; s->rows.least_spread > 0 && all && r < rows; r++)
+        all = s->rows.spreads[first + r] >= s->rows.least_spread;
+    return all;
+}
+
+/* For a tile that lacks rows or columns, or has rows that are left out. */
 static void store_ragged(const struct sweep *s, int64_t first, int vectors, vec *sums)
 {
     const struct product *p = s->p;
@@ -281,7 +288,7 @@ SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form f
     for (int i = 0; i < form.rows * vectors; i++)
         sums[i] = vec_fma(sums[i] * vec_load(p->weights + i % vectors * VEC_STEP),
                           vec_splat(s->rows.scales[first + i / vectors]), s->bias[i % vectors]);
-    if ((HAS_MASKS || last_lanes == LANES) && first + form.rows <= s->whole_rows) {
+    if ((HAS_MASKS || last_lanes == LANES) && has_all_rows(s, first, form.rows)) {
         fuse_and_store(&p->fusion, sums, form.rows, vectors, p->out, p->out_at + first, 0,
                        HAS_MASKS ? last_lanes : LANES);
         return;
@@ -369,9 +376,6 @@ static void multiply(const struct product *p, const struct paired_rows *rows, bo
     const int64_t fetches = ceil_div(p->rows, PAIRED_ROWS) * vectors * FETCHES;
     struct sweep s = {p, *rows, .ahead = (const char *)p->ahead,
                       .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches)};
-    s.whole_rows = rows->least_spread > 0 ? 0 : p->rows;
-    while (s.whole_rows < p->rows && rows->spreads[s.whole_rows] >= rows->least_spread)
-        s.whole_rows++;
     for (int64_t v = 0; v * LANES < p->columns; v++)
         s.bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
     for (int64_t chunk = 0; chunk < chunks; chunk++) {

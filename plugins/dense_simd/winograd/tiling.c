@@ -208,15 +208,18 @@ static inline void list_tile(const struct tiling *tiling, const struct layer *l,
     }
 }
 
-void tiling_outputs(const struct tiling *tiling, const struct layer *l, struct corner corner,
-                    int64_t tiles, int phase, struct range *outputs)
+int64_t tiling_outputs(const struct tiling *tiling, const struct layer *l, struct corner corner,
+                       int64_t tiles, int phase, struct range *outputs)
 {
+    int64_t number = corner.image;
     for (int a = OPD_H; a <= OPD_W; a++) {
         const struct tiled_axis *t = &tiling->axis[a];
-        outputs[a] =
-            range_inside(first_output(tiling, a, corner, phase), t->phases * l->p.dilation[a],
-                         (a == OPD_W ? tiles : 1) * t->tile, l->p.out[a]);
+        const int64_t first = first_output(tiling, a, corner, phase);
+        outputs[a] = range_inside(first, t->phases * l->p.dilation[a],
+                                  (a == OPD_W ? tiles : 1) * t->tile, l->p.out[a]);
+        number = number * l->p.out[a] + first;
     }
+    return number;
 }
 
 static inline void list_pixels(const struct lines *lines, const float *image, const float *zeros,

@@ -92,9 +92,10 @@ void tiling_prefetch(const struct tiling *tiling, const struct layer *layer, str
 void tiling_offsets(const struct tiling *tiling, const struct layer *layer, struct corner corner,
                     int phase, ptrdiff_t *at);
 
-/* Of `tiles` side by side, the rows and the columns of outputs that are not OUTSIDE. */
-void tiling_outputs(const struct tiling *tiling, const struct layer *layer, struct corner corner,
-                    int64_t tiles, int phase, struct range *outputs);
+/* For `tiles` side by side, gives the rows and the columns of outputs that are not OUTSIDE. Returns
+ * the number of the output pixel at row and column 0, even if that one is. */
+int64_t tiling_outputs(const struct tiling *tiling, const struct layer *layer, struct corner corner,
+                       int64_t tiles, int phase, struct range *outputs);
 
 /* The first row of planes holds the values at 0. They come from the filter's first row alone, and
  * go to the tile's first row alone. The same holds at infinity for the last, and for columns. So a

@@ -421,13 +421,11 @@ opd_status winograd_execute(const opd_call *call)
                                  {&w->guard, winograd_survey(w, call->inputs[OPD_CONV_FILTER]),
                                   .in = call->inputs[w->layer.in_slot], .doubts = call->scratch}};
     struct guard_call *guard = &args.guard;
-    for (int phase = 0; phase < w->tiling.phases; phase++)
-        guard->deficits[phase] = survey_largest_deficit(&guard->survey, phase);
-    if (isinf(guard->deficits[0])) {
+    if (isinf(guard->survey.worst[0])) {
         direct_run(w->direct, call, guard->survey.weights, NULL);
         return OPD_OK;
     }
-    guard->reach = w->guard.margin.reach * survey_largest_peak(&guard->survey);
+    guard->reach = w->guard.margin.reach * guard->survey.worst[w->tiling.phases];
     guard->is_doubted = memset(guard->doubts + w->tiling.tiles * w->tiling.phases, 0, pixels);
     if (w->split.shares > 1)
         call->host->parallel_for(call, w->split.blocks, guard_block, &args);

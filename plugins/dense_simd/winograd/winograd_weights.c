@@ -64,7 +64,8 @@ static void transform_panel(const void *arg, int64_t index, void *scratch)
     const int64_t channels = w->layer.group_in;
     float *plain = args->packed + transformed_floats(w) + panel->before * survey.pitch;
     _Alignas(64) float some[PIECE_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
-    survey_deficits(&survey, index, w->guard.margin.level);
+    if (!survey_deficits(&survey, index, w->guard.margin.level))
+        return;
     for (int64_t c = 0; c < channels; c += PACKED_CHANNELS) {
         const struct planes taps = {plain + c * panel->width, channels * panel->width};
         const int64_t floats = min64(PACKED_CHANNELS, channels - c) * panel->width;
@@ -84,10 +85,11 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     const struct packing args = {w, desc, source, packed};
     const struct survey survey = winograd_survey(w, packed);
     call->host->parallel_for(call, w->panels.count, read_panel, &args);
-    if (isinf(survey_largest_deficit(&survey, 0)))
+    if (survey_conclude(&survey))
         return OPD_OK;
     survey_channels(&survey);
     call->host->parallel_for(call, w->panels.count, transform_panel, &args);
+    survey_conclude(&survey);
     return OPD_OK;
 }
 
