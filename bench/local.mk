@@ -4,7 +4,7 @@ BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runt
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
 EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer.py \
-	bench/binding.py bench/programs.py bench/quantized.py bench/training.py \
+	bench/binding.py bench/guards.py bench/programs.py bench/quantized.py bench/training.py \
 	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 
 bench_layer_opdock_SOURCES = $(HARNESS) bench/layers/op.c bench/layers/opdock.c
