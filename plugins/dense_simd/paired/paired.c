@@ -5,6 +5,7 @@
  */
 #include "paired.h"
 
+#include "../direct/regions.h"
 #include "../guard/survey.h"
 #include "../kernels.h"
 #include "../product/cost.h"
@@ -26,7 +27,7 @@ static double safe_ratio(int64_t terms)
 
 struct adders {
     double gain; /* The paired loop's speed over the plain one's. */
-    bool folds;  /* As for paired_kernels. */
+    bool folds;  /* The argument of that name to paired_kernels' `multiply`. */
 };
 
 struct paired {
@@ -34,14 +35,15 @@ struct paired {
     const struct paired_kernels *kernels;
     struct adders adders;
     bool is_matmul;
-    bool fetches_input; /* That of the next block, as the weights stay in L2. */
+    bool fetches_input; /* Whether to prefetch the next block's input, as the weights stay in L2. */
     int64_t rows, width;
+    struct regions regions; /* A convolution has just one, as it has no padding. */
     struct panels panels;
     ptrdiff_t panels_at, panel_floats, pitch;
-    int64_t block, tiled_block; /* The second is in whole tiles. */
+    int64_t block, tiled_block; /* A block's rows, and those rounded up to whole tiles. */
     struct split split;
     struct margin margin;
-    struct run *runs; /* Of a plain sum. */
+    struct run *runs; /* The terms of a plain sum. */
     int64_t run_count;
 };
 
@@ -63,7 +65,7 @@ static struct adders adders_of(const struct layer *l)
 /* Returns the estimated cycles. */
 static double plan(struct paired *m, const opd_setup *setup)
 {
-    /* To stage a vector and a row, and to finish a vector. */
+    /* Estimates, in cycles: to stage a vector and a row, and to finish a vector. */
     const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
     const bool is_matmul = !method_of(setup);
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
@@ -206,6 +208,8 @@ static opd_status prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
     TRY(list_panels_and_runs(m, setup));
+    if (!m->is_matmul)
+        TRY(regions_plan(&m->regions, &m->layer, setup));
     m->margin = margin_for(safe_ratio(m->layer.group_in), 1, m->layer.group_in);
     setup->worker_scratch_bytes =
         (size_t)(m->pitch * m->width + m->tiled_block * (m->pitch + m->width + 3)) * sizeof(float);
@@ -221,35 +225,13 @@ static opd_status prepare(opd_setup *setup)
 
 /* ---- Running ---- */
 
-static void list_pixels(const struct layer *l, int64_t first, int64_t count, ptrdiff_t *in_at,
-                        ptrdiff_t *out_at)
-{
-    for (int64_t i = 0, left = 0; i < count; i++, left--) {
-        if (left) {
-            in_at[i] = in_at[i - 1] + l->p.stride[OPD_W] * l->in.axis[OPD_W];
-            out_at[i] = out_at[i - 1] + l->out.axis[OPD_W];
-            continue;
-        }
-        int64_t at[OPD_AXES];
-        const int64_t image = (first + i) / volume(l->p.out);
-        unravel(first + i, l->p.out, at);
-        in_at[i] = image * l->in.image;
-        out_at[i] = image * l->out.image;
-        for (int a = 0; a < OPD_AXES; a++) {
-            in_at[i] += at[a] * l->p.stride[a] * l->in.axis[a];
-            out_at[i] += at[a] * l->out.axis[a];
-        }
-        left = l->p.out[OPD_W] - at[OPD_W];
-    }
-}
-
 /* A block of rows, on its way through a share of the panels. */
 struct task {
     const struct paired *plan;
     const float *packed;
     struct survey survey;
     struct paired_rows rows;
-    float least_spread; /* That any of the rows has. */
+    float least_spread; /* The least that any of the rows has. */
     float *unscaled;
 };
 
@@ -321,7 +303,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         list_rows(call->setup->inputs[0], call->setup->outputs[0], first, p.rows, in_at);
         list_rows(call->setup->outputs[0], call->setup->outputs[0], first, p.rows, out_at);
     } else {
-        list_pixels(l, first, p.rows, in_at, out_at);
+        const struct region whole = region_of(&m->regions, l, first);
+        region_list_pixels(&whole, l, (struct range){first, first + p.rows}, in_at, out_at);
     }
     struct task t = task_in(m, call->inputs[1], scratch);
     t.rows.ahead_floats = ceil_div(p.rows * l->group_in, range_size(share));
