@@ -13,7 +13,7 @@ opd_status direct_filter_query(opd_setup *setup);
 opd_status direct_filter_prepare(opd_setup *setup);
 opd_status direct_filter_execute(const opd_call *call);
 
-/* Stands in for the direct filter pass, after its query. */
+/* For the problems that suit it, this prepares and runs in the place of direct_filter. */
 bool pointwise_filter_suits(const opd_setup *setup);
 opd_status pointwise_filter_prepare(opd_setup *setup);
 opd_status pointwise_filter_execute(const opd_call *call);

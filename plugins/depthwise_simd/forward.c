@@ -53,12 +53,12 @@ opd_status forward_prepare(opd_setup *setup)
     struct sweep *sweep = setup->data = setup->host->plan_allocate(setup, sizeof *sweep);
     if (!sweep)
         return OPD_OUT_OF_MEMORY;
-    const bool narrow = is_narrow(setup, p->out_channels);
+    const bool has_few = is_under_a_vector(setup, p->out_channels);
     *sweep =
         (struct sweep){*p, .out_image = volume(p->out) * p->out_channels,
                        .out_row = p->out[OPD_W] * p->out_channels, .out_column = p->out_channels,
-                       .adds_bias = !narrow && setup->features & OPD_FEATURE_BIAS};
-    if (narrow || setup->features & (OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL) ||
+                       .adds_bias = !has_few && setup->features & OPD_FEATURE_BIAS};
+    if (has_few || setup->features & (OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL) ||
         !set_clamp(&sweep->strip, p->activation))
         sweep->finish = finish;
     TRY(sweep_prepare(sweep, setup));

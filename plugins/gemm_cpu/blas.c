@@ -30,7 +30,7 @@ enum { BUFFER_BYTES = 129 << 20, MOST_RESERVED = 24 };
 static struct {
     bool open;
     int flavour, applications_threads;
-    int products, buffers; /* That may be running, and that are known to be mapped. */
+    int products, buffers; /* Products that may be running, and buffers known to be mapped. */
     __typeof__(cblas_sgemm) *sgemm;
     __typeof__(cblas_dgemm) *dgemm;
     int (*get_parallel)(void), (*get_threads)(void);
@@ -101,7 +101,7 @@ static opd_status open_library(const opd_host *host)
     return OPD_OK;
 }
 
-/* Has it map the buffers now, while a failure can still be reported. It keeps them. */
+/* Makes OpenBLAS map its buffers now, while a failure can still be reported. It keeps them. */
 static opd_status reserve_buffers(const opd_host *host, int products)
 {
     const int wanted = (int)min64(products, MOST_RESERVED);

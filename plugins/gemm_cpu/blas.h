@@ -29,10 +29,10 @@ struct product {
     bool accumulate;
 };
 
-/* During `prepare`, and before anything below. */
+/* Loads OpenBLAS. Call it during `prepare`, before any of the functions below. */
 opd_status blas_open(const opd_backend *backend);
 
-/* Products go between these two, which any number of threads may be between at once. */
+/* Each blas_multiply must come between these two. Any number of threads may be there at once. */
 opd_status blas_enter(const opd_backend *backend);
 void blas_leave(const opd_backend *backend);
 void blas_multiply(const struct product *product);

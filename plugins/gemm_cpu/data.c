@@ -18,7 +18,8 @@ struct data {
     int64_t slabs, channel_parts, tasks;
 };
 
-/* Slabs compute the patches on their borders twice, and channel parts make narrower products. */
+/* Slabs compute the patches on their borders twice, and parts of the channels make small
+ * products. */
 static void share_out(struct data *d, int threads)
 {
     enum { WIDE_PART = 32, TASKS_PER_THREAD = 4 };

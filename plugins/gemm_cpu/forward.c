@@ -39,7 +39,7 @@ static struct tile find_tile(const struct forward *f, int64_t index)
     return (struct tile){index, pixels, range_shifted(channels, group * all->channels)};
 }
 
-/* False if it has to be done again, with `carefully`. */
+/* Returns false if the tile has to be summed again, with `carefully` set. */
 static bool sum_tile(const opd_call *call, struct tile tile, struct epilogue_block block,
                      char *scratch, bool carefully)
 {

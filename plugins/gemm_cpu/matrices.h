@@ -31,14 +31,14 @@ struct tile {
     struct range channels; /* Counted from the first of all groups. */
 };
 
-/* Where that lies, in elements. */
+/* Where a tile lies in its tensor, in elements. */
 struct placement {
     int64_t rows, columns, stride, offset;
 };
 struct placement place_in_x(const struct matrices *m, struct tile tile);
 struct placement place_in_y(const struct matrices *m, struct tile tile);
 
-/* NULL stays NULL. */
+/* The address of element `offset`, or NULL if `memory` is NULL. */
 void *element_at(const struct matrices *m, const void *memory, int64_t offset);
 
 static inline struct range range_shifted(struct range range, int64_t by)

@@ -9,16 +9,17 @@
 struct patch_product {
     const struct matrices *m;
     struct product product;
-    struct range pixels, depth; /* The patches'. */
+    struct range pixels, depth; /* Where the patches lie in the whole unfolded matrix. */
     bool sums_pixels;           /* Otherwise it sums the depth. */
-    void *scratch;              /* Of padding_scratch_bytes. */
+    void *scratch;              /* With room for padding_scratch_bytes. */
 };
 
-/* For products that sum up to `terms`, with up to `columns` results for each channel. */
+/* The scratch for products that sum up to `terms`, with up to `columns` results for each
+ * channel. */
 size_t padding_scratch_bytes(const struct matrices *m, int64_t terms, int64_t columns);
 void multiply_patches(const struct patch_product *p);
-/* The same without first reading the factors, which takes long if there are few columns. False if
- * that may have spoiled the results. */
+/* Multiplies without first looking for factors that are not finite, which is slow beside a product
+ * of few columns. Returns false if such a factor may have spoiled the results. */
 bool try_multiply_patches(const struct patch_product *p);
 
 #endif

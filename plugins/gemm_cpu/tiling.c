@@ -4,7 +4,8 @@ enum {
     /* OpenBLAS cuts a longer depth itself, and the patches would leave the second-level cache. */
     MOST_DEPTH = 640,
     TILE_BYTES =
-        256 * 1024, /* Of patches and output: half of a small L2, beside OpenBLAS's copies. */
+        /* A tile's patches and output take half of a small L2, beside OpenBLAS's copies. */
+    256 * 1024,
     /* With no patches to keep in cache, OpenBLAS's own blocking is the better one. */
     UNCOPIED_TILE_BYTES = 2 << 20,
     FEWEST_PIXELS = 48, /* A few of OpenBLAS's own register tiles. */
@@ -12,7 +13,7 @@ enum {
     /* OpenBLAS packs the filter again for every tile, so a wide filter needs this many pixels. */
     PIXELS_PER_CHANNEL = 4,
     ENOUGH_PIXELS = 1024,
-    SMALLEST_SIDE = 16,   /* One such tile. */
+    SMALLEST_SIDE = 16,   /* One of OpenBLAS's register tiles. */
     TILES_PER_THREAD = 8, /* From here, an uneven share costs little. */
     SIDE_MULTIPLE = 8,    /* A vector of AVX2. */
 };

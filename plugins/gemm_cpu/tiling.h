@@ -15,7 +15,7 @@ struct products {
 struct tiling {
     int64_t pixels, channels, depth;
     int64_t tiles;      /* Of pixels and channels, in all the products. */
-    size_t patch_bytes; /* The scratch that one takes. */
+    size_t patch_bytes; /* The scratch for one tile's patches. */
 };
 
 struct tiling tiling_choose(const struct products *all, int threads);

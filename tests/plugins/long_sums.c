@@ -65,7 +65,7 @@ Test(long_sums, a_filter_of_very_many_taps_keeps_its_accuracy)
 Test(long_sums, a_dot_product_keeps_its_accuracy)
 {
     const int64_t depth = 1 << 24;
-    opd_context *context = open_context("isa = baseline"); /* Its packing is the narrowest. */
+    opd_context *context = open_context("isa = baseline"); /* Its packing is the smallest. */
     struct tensor *a = full_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1, depth), TERM), b = *a;
     b.desc = *OPD_DESC(OPD_F32, OPD_ROW_MAJOR, depth, 1);
     const struct job job = {

@@ -95,7 +95,8 @@ const opd_schema attention_schema = {
 
 struct attention {
     struct matrices keys, values;
-    int64_t rows, blocks, block;  /* Of one matrix. */
+    /* In each matrix: its rows, its blocks, and a block's most rows. */
+    int64_t rows, blocks, block;
     ptrdiff_t pitch, query_pitch; /* Of the scores, and of scaled queries; 0 if there are none. */
 };
 
@@ -110,8 +111,8 @@ static opd_status query(opd_setup *setup)
             desc->layout = OPD_ROW_MAJOR;
     }
     setup->outputs[0]->layout = OPD_ROW_MAJOR;
-    /* The two kernels differ only in their products, and a very short one does not repay rounding.
-     */
+    /* The f32 and bf16 kernels differ only in their products. Very short ones do not repay
+     * rounding. */
     const struct matrices k = matrices_of(setup, K);
     if (k.layer.bf16 && k.depth > MOST_BF16_UNITS)
         return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_BF16_UNITS);
@@ -167,7 +168,7 @@ static float factor_in(const opd_call *call, int slot)
     return call->inputs[slot] ? *(const float *)call->inputs[slot] : 1;
 }
 
-/* Takes the operand and the mask. What is added is listed by row. */
+/* Puts the operand and the mask into `s`. Those that are added get an offset for each row. */
 static void take_terms(const opd_call *call, int64_t first, struct scores *s,
                        ptrdiff_t at[][MOST_BLOCK])
 {
@@ -188,7 +189,7 @@ static void take_terms(const opd_call *call, int64_t first, struct scores *s,
 struct task {
     const opd_call *call;
     const struct score_kernels *kernels;
-    int64_t matrix, first; /* The second counts the rows of all matrices. */
+    int64_t matrix, first; /* `first` counts through the rows of all the matrices. */
     struct scores scores;
     ptrdiff_t score_at[MOST_BLOCK];
     float *queries, *room;

@@ -20,7 +20,8 @@ struct score_kernels {
     /* Scales, adds the masks, and leaves softmax's numerators. `shares` gets one over each row's
      * sum, and needs room for three more. */
     void (*exponentiate)(const struct scores *scores, float *shares);
-    /* Multiplies each row by its share. False if one whose share is finite then is not. */
+    /* Multiplies each row by its share. Returns false if a row whose share is finite holds a value
+     * that is not. */
     bool (*share_out)(float *rows, int64_t count, int64_t length, ptrdiff_t pitch,
                       const float *shares);
     /* to[i] = from[i] * first * second */

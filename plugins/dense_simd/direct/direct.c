@@ -12,10 +12,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* How a sum's terms reach the register tile. */
 enum feed {
-    RUNS,   /* Of a tap's channels, or of several taps that are neighbours. */
-    STEPS,  /* Where such runs would be short or the channels lie in planes, as in a stem. */
-    NARROW, /* Several groups to a vector. */
+    RUNS,   /* Runs of a tap's channels, or of several taps that are neighbours. */
+    STEPS,  /* Single channels, where runs would be short or the channels lie in planes. */
+    NARROW, /* Narrow groups: several of them fill one vector. */
     DOTS,   /* Vectors along the input channels, for very few outputs. */
     BF16    /* In bf16: each pixel's taps are rounded into a row of the worker's. */
 };
@@ -24,8 +25,8 @@ enum {
     STEM_CHANNELS = 4,    /* Up to RGBA. */
     SHORTEST_RUN = 8,     /* Two turns of the tile's unrolled loop. */
     FEWEST_DOT_STEPS = 4, /* To pay for the sum across the lanes. */
-    MOST_PIECES = 32,     /* That share a pass over the panels: all 27 regions of a 3x3x3 filter. */
-    SPAN_ROOM = 2048      /* Their runs or steps, in 48 KB. */
+    MOST_PIECES = 32,     /* Pieces that share a pass over the panels: the 27 regions of 3x3x3. */
+    SPAN_ROOM = 2048      /* Room for those pieces' runs or steps, in 48 KB. */
 };
 
 struct direct {
@@ -35,11 +36,13 @@ struct direct {
     enum feed feed;
     int64_t pixels, depth;
     ptrdiff_t pitch; /* Of the rows of BF16. */
-    int64_t block;   /* The most pixels in one. */
+    int64_t block;   /* The most pixels in a block. */
     struct split split;
-    int64_t most_spans;  /* For one region. */
-    bool fetches_input;  /* That of the next block, as the weights stay in L2. */
-    bool activates_late; /* In a pass of its own, as a pixel would leave most lanes idle. */
+    int64_t most_spans; /* The most runs or steps in one region. */
+    /* Whether to prefetch the next block's input, as the weights stay in L2. */
+    bool fetches_input;
+    /* Whether the activation is a pass of its own, as one pixel would leave most lanes idle. */
+    bool activates_late;
 };
 
 static bool is_stem(const opd_conv_params *p)
@@ -200,7 +203,7 @@ static const struct {
              [STEPS] = {pack_panel, "taps", "channel by channel"},
              [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
              [DOTS] = {pack_dots, "columns", "dot products"},
-             [BF16] = {pack_panel, "taps", "rows of pairs"}};
+             [BF16] = {pack_panel, "taps", "rows rounded to bf16"}};
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
@@ -396,7 +399,7 @@ static void run_narrow(const struct direct_args *args, struct product *pieces, i
         const struct panel some = {first, min64(most, share.end - vector) * lanes, .before = first};
         for (struct product *piece = pieces; piece < pieces + count; piece++) {
             aim(piece, args, &some, first);
-            ISA_PICK(narrow_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
+            ISA_PICK(lanewise_kernels, l->isa)->multiply_groups(piece, (int)l->group_in, l->taps);
             l->tiles->activate(piece);
         }
     }
@@ -411,7 +414,7 @@ static void run_dots(const struct direct_args *args, struct product *pieces, int
             const int64_t first = group * l->group_out;
             aim(piece, args, &(struct panel){first, l->group_out, .before = first},
                 group * l->group_in);
-            ISA_PICK(narrow_kernels, l->isa)->multiply_dots(piece, l->group_in);
+            ISA_PICK(lanewise_kernels, l->isa)->multiply_dots(piece, l->group_in);
             l->tiles->activate(piece);
         }
 }

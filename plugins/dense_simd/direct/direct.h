@@ -6,7 +6,7 @@
 
 struct direct;
 
-/* It sets the setup's worker_scratch_bytes. The caller packs the weights, in the layer's panels. */
+/* Plans it, and sets the setup's worker_scratch_bytes. The caller packs the weights into panels. */
 opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan);
 /* Computes the output pixels for which `is_wanted` has 1, by number, or with NULL all of them. */
 void direct_run(const struct direct *d, const opd_call *call, const float *weights,

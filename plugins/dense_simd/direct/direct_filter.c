@@ -9,10 +9,11 @@
 #include <string.h>
 
 enum {
-    /* Pixels. A panel of them fits L1, and half as many leave room there for a wide input. */
+    /* The most pixels in a chunk. A panel of them fits L1. An input of over WIDE_INPUT channels
+     * gets half as many, to leave room there. */
     MOST_CHUNK = 256,
     WIDE_INPUT = 64,
-    MOST_STEPS = 1 << 15,  /* Of a chunk, over all taps: their lists take 512 KB. */
+    MOST_STEPS = 1 << 15,  /* In a chunk, over all its taps. Their lists take 512 KB. */
     FEW_CHANNELS = 12,     /* Under two register tiles of rows. */
     BAND = LINE_FLOATS,    /* Channels of a staged pixel that lie together. */
     MOST_STAGED = 1 << 14, /* Channels. A chunk of them takes 8 MB of the scratch. */
@@ -25,7 +26,8 @@ struct direct_filter {
     /* A few channels make poor tiles. So pixels that have all their taps inside the input take them
      * together, as the rows of one product. */
     bool joins_taps;
-    bool is_narrow; /* Then a panel is a vector of groups, and a row all of its channels. */
+    /* With narrow groups, a panel is a vector of them, and a row has all its channels. */
+    bool is_narrow;
     /* Pixels that lie a page or so apart evict each other. Those of a pointwise layer are copied to
      * [band of channels][pixel][channel]. */
     bool stages_input;
@@ -34,7 +36,7 @@ struct direct_filter {
     int64_t weight_step;
     bool compact_grads, copies_grads;
     int64_t rows;
-    ptrdiff_t *in_at;     /* Of each row, from a window's start. */
+    ptrdiff_t *in_at;     /* Each row's offset from the start of a window. */
     struct range *inside; /* For each column of the filter, the outputs that have it inside. */
 };
 
@@ -81,7 +83,7 @@ opd_status direct_filter_query(opd_setup *setup)
     const struct direct_filter d = plan(setup);
     const struct layer *l = &d.sums.layer;
     if (l->p.groups > 1 && !d.is_narrow && (l->group_in == 1 || l->group_out <= l->blocking.lanes))
-        setup->reluctance = "narrow groups would leave most of each tile idle";
+        setup->reluctance = "such small groups would leave most of each tile idle";
     const double chunks = (double)d.sums.chunks, floats = (double)partials_floats(&d.sums);
     const double cycles = chunks * product_cycles(&l->blocking, (double)(l->taps * l->group_in),
                                                   (double)d.sums.panels.width / l->blocking.lanes,
@@ -293,7 +295,7 @@ static void sum_panel(const opd_call *call, const struct lists *lists, struct fi
         if (p.count == 0 && (adds || joined))
             continue;
         if (d->is_narrow)
-            ISA_PICK(narrow_kernels, l->isa)->correlate_groups(&p, (int)l->group_in);
+            ISA_PICK(lanewise_kernels, l->isa)->correlate_groups(&p, (int)l->group_in);
         else
             l->tiles->multiply(&p);
         adds |= joined;

@@ -18,8 +18,8 @@ struct pointwise_filter {
     struct layer layer; /* With the input channels as its outputs, so that they make the panels. */
     struct panels panels;
     int64_t pixels, ins, outs;
-    int64_t chunks, chunk; /* Of pixels. */
-    int64_t batches;       /* Of panels. One stays in L2 while the output channels pass by. */
+    int64_t chunks, chunk; /* How many chunks there are, and the most pixels in one. */
+    int64_t batches;       /* A batch of panels stays in L2 while the output channels pass by. */
     int64_t band;          /* The output channels that pass together. */
     bool copies_input, copies_grads;
     struct split split; /* Its blocks are the parts. */

@@ -16,18 +16,18 @@
 enum { RUN_TILES = 32 };
 enum { MOST_CHUNK = 128 }; /* Tiles. One plane of a panel of them is at most 32 KB, and fits L1. */
 
-/* Row by row, as tiling.h lists them. */
+/* The addresses of one tile's pixels, row by row, as tiling.h lists them. */
 struct tile_pixels {
     const float *patch[36], *grads[16];
 };
 
-/* A band of input channels by a panel. */
+/* One chunk's part of the gradient, for a band of input channels and a panel of outputs. */
 struct gradient_block {
     const struct transforms *kind;
-    int64_t tiles, chunks; /* The second counts all that go into `sums`. */
+    int64_t tiles, chunks; /* `chunks` counts all those that go into `sums`. */
     const struct tile_pixels *pixels;
     const float *patch_norms, *tile_norms; /* [tile][channel] and [tile][column] */
-    ptrdiff_t band;                        /* The first one's pitch. */
+    ptrdiff_t band;                        /* From one tile of `patch_norms` to the next. */
     struct planes planes; /* [channel][column], and after the last, the summed products of norms. */
     struct planes results;
     struct filter_block sums;

@@ -59,7 +59,7 @@ static bool measure(const struct transforms *kind, bool is_patch, const float *c
 /* The results between one input channel and a vector of columns. */
 struct inquiry {
     int64_t row, column;                      /* In the block. */
-    vec products, need;                       /* The second is the S that a result must have. */
+    vec products, need;                       /* `need` is the S that a result must have. */
     unsigned doubted[MOST_TAPS], any_doubted; /* A bit for each lane. */
     vec sums[MOST_TAPS], sizes[MOST_TAPS];    /* Of the terms so far. */
     double cycles;

@@ -1,4 +1,5 @@
-/* The two norms of an input that survey.h's bound takes, and powers of two. For *_vec.c files. */
+/* The two norms of an input that survey.h's bound takes, and helpers for powers of two. Only
+ * *_vec.c files include this. */
 #ifndef DENSE_SIMD_GUARD_NORMS_H
 #define DENSE_SIMD_GUARD_NORMS_H
 
@@ -14,7 +15,7 @@ SPECIALIZED vec power_below(vec x)
     return vec_at_most((vec)((ivec)x & EXPONENT_BITS), (vec)((ivec){0} + LARGEST_POWER_BITS));
 }
 
-/* For 0 it is 0. */
+/* One over a power of two, exactly. For 0 it gives 0. */
 SPECIALIZED vec inverse_of(vec power)
 {
     return (vec)((2 * ONE_BITS - (ivec)power) & (power != 0));
@@ -36,7 +37,7 @@ SPECIALIZED vec totals_of_four(const vec *x)
     return all;
 }
 
-/* Of four rows, as for totals_of_four. */
+/* The norms of four rows, in the lanes where totals_of_four puts them. */
 struct norms {
     vec sums;    /* At most the 1-norm. */
     vec squares; /* At least the 2-norm squared, and 0 only if the row is. */

@@ -26,33 +26,33 @@
 #define MOST_INPUT_NORM 0x1p50F
 #define MOST_COLUMN_NORM 0x1p40F
 
-/* A guard's terms, for normal weights. A result passes if |x|_1 - deficit |x|_2 >= reach * (the
- * norm of what is mixed).
- */
+/* The constants of a guard's test, chosen for normally distributed weights. A result passes if
+ * |x|_1 - deficit |x|_2 >= reach * (the norm of the inputs that are mixed). */
 struct margin {
     float level; /* t, over the root mean square of its column. */
     float reach;
 };
 
-/* For sums of `terms` that are safe where S >= `ratio` |w| |mixed|. `spread` is how many times the
- * norm of a result's own inputs that of the mixed ones usually is. */
+/* The margin for sums of `terms` products that are accurate wherever S >= `ratio` |w| |mixed|. The
+ * mixed inputs' norm is usually `spread` times that of a result's own. */
 struct margin margin_for(double ratio, double spread, int64_t terms);
 
-/* It lies in a packing, after the weights that it describes. */
+/* A view of the survey's arrays, which are packed after the weights that they describe. */
 struct survey {
     const struct layer *layer;
     const struct panels *panels;
-    const float *weights; /* Each panel's are `panel->before * pitch` further on. */
+    const float *weights; /* A panel's weights start `panel->before * pitch` further on. */
     int64_t pitch;
     float least_weight; /* A channel of a column must be this large, unless the column is 0. */
     bool shuns_drift;   /* Long sums of one sign or of equal products are to be plain. */
     int phases;         /* Sets of taps that never meet in one result. */
-    const uint8_t *phase_of_tap; /* NULL if there is one. */
+    const uint8_t *phase_of_tap; /* NULL if there is only one phase. */
 
-    float *sizes;    /* By input channel: a power of two up to 1. */
-    float *norms;    /* By column, with the panels end to end. */
-    float *deficits; /* The largest, by panel and phase. Infinite where only plain sums will do. */
-    float *peaks;    /* By panel: how many times the margin's reach its most peaked column needs. */
+    float *sizes; /* By input channel: a power of two up to 1. */
+    float *norms; /* By column, with the panels end to end. */
+    /* By panel and phase, the largest of any column. Infinite if only plain sums will do. */
+    float *deficits;
+    float *peaks;  /* By panel: how many times the margin's reach its most peaked column needs. */
     float *worst;  /* The largest of all the panels' deficits, by phase, and then of their peaks. */
     float *shares; /* By panel and input channel: its part in the channel's size. */
 };

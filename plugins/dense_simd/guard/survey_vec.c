@@ -88,8 +88,8 @@ SPECIALIZED void survey_columns_as(const struct survey *s, int64_t panel, struct
     }
 }
 
-/* One tap's weights, each times its column's factor and over its channel's size. With `lacks` it
- * is what they lack of 1. */
+/* Sums over one tap's weights, each times its column's factor and over its channel's size. With
+ * `lacks`, they are over how far each such weight falls short of 1. */
 struct tap_sums {
     vec sums[WIDEST_TILE], sizes[WIDEST_TILE], squares[WIDEST_TILE];
 };

@@ -28,19 +28,20 @@ struct tile_guard {
     struct guarded_axis axis[OPD_AXES];
     struct margin margin;
     float sure_ratio; /* What some terms must add up to, over the column's and the patch's norms. */
-    int most_terms;   /* That are worth adding up, before a plain sum is. */
+    /* The most terms that are worth adding up. Past that, a plain sum is quicker. */
+    int most_terms;
     uint32_t every_stride; /* A bit for each position along a row at which an output lies. */
-    ptrdiff_t pitch;       /* Of the rows in its scratch. */
+    ptrdiff_t pitch;       /* From one row of the scratch to the next. */
     uint8_t phase_of_tap[MOST_FILTER_TAPS];
 };
 
 enum { MOST_TERMS = 128 };
 
-/* For blocks of up to `tiles`. It keeps the two pointers. */
+/* Plans for blocks of up to `tiles` tiles. The guard keeps `layer` and `tiling`. */
 void tile_guard_plan(struct tile_guard *guard, const struct layer *layer,
                      const struct tiling *tiling, int64_t tiles);
 int64_t tile_guard_scratch_floats(const struct tile_guard *guard);
-/* For one tile, on ordinary data. */
+/* The estimated cycles to guard one tile of ordinary data. */
 double tile_guard_cycles(const struct layer *layer, const struct tiling *tiling);
 
 /* The outputs of one phase of a tile that need a plain sum: a bit for each, column by column. A
@@ -48,7 +49,7 @@ double tile_guard_cycles(const struct layer *layer, const struct tiling *tiling)
 typedef uint64_t doubts;
 #define ALL_DOUBTED UINT64_MAX
 
-/* One execution's. */
+/* What the guard needs during one execution. */
 struct guard_call {
     const struct tile_guard *guard;
     struct survey survey;
@@ -61,7 +62,7 @@ struct guard_call {
 
 void tile_guard_run(const struct guard_call *call, struct range tiles, float *scratch);
 
-/* Its tiles are a dilation apart in their numbering. */
+/* A strip's tiles are neighbours on their grid, so their numbers are a dilation apart. */
 struct strip {
     struct corner corner;
     int64_t tiles, group;

@@ -61,7 +61,7 @@ static struct sheet sheet_of(const struct guard_call *call, const struct strip *
     return s;
 }
 
-/* NULL for padding. */
+/* Returns NULL for a position in the padding. */
 SPECIALIZED const float *pixel_at(const struct sheet *s, int64_t y, int64_t x)
 {
     const struct range rows = s->inside[OPD_H], columns = s->inside[OPD_W];
@@ -72,7 +72,7 @@ SPECIALIZED const float *pixel_at(const struct sheet *s, int64_t y, int64_t x)
 
 /* ---- Norms ---- */
 
-/* It writes whole vectors. */
+/* Writes whole vectors, and so may pass `end`. */
 SPECIALIZED void clear(struct line row, int64_t begin, int64_t end)
 {
     for (int64_t x = begin; x < end; x += LANES) {
@@ -112,8 +112,8 @@ SPECIALIZED void measure_pixels(const struct sheet *s, const float *pixel, struc
                      row.squares + x);
 }
 
-/* For a picture's pixels and the narrowest layers', a loop over the vectors would cost as much as
- * they do. */
+/* Small channel counts are made constants, since a loop over so few vectors would cost as much as
+ * the work in it. */
 static void measure_row(const struct sheet *s, int64_t y)
 {
     const struct line row = {s->pixels.sums + y * s->pitch, s->pixels.squares + y * s->pitch};
@@ -177,7 +177,7 @@ static struct line add_down(const struct sheet *s, int64_t first, int64_t count)
 
 struct output {
     int phase;
-    struct range taps[OPD_AXES]; /* Its window, from the position below. */
+    struct range taps[OPD_AXES]; /* Its window, counted from (y, x). */
     int64_t y, x;
     float sum, square; /* The window's norms. */
 };
@@ -284,7 +284,8 @@ static bool largest_terms_suffice(const struct sheet *s, const struct output *o)
     return true;
 }
 
-/* Returns whether that makes a new doubt. A tile is given up once a quarter of it is in doubt. */
+/* Looks at an output that failed the bound, and returns whether it is newly in doubt. A tile is
+ * given up once a quarter of it is in doubt. */
 static bool look_closer(const struct sheet *s, const struct output *o)
 {
     const struct tiled_axis *down = &s->tiling->axis[OPD_H], *across = down + 1;
@@ -309,13 +310,13 @@ static bool look_closer(const struct sheet *s, const struct output *o)
 
 /* ---- The bound, on every output ---- */
 
-/* Of a strip so far. */
+/* How much of a strip has been judged, and how much of that is in doubt. */
 struct tally {
     int64_t positions, doubts;
 };
 
-/* Under a stride it is taken at every position, and only the outputs' are looked at. False once so
- * many are in doubt that the rest of the strip is not worth judging. */
+/* Takes the bound at every position of a row, though under a stride only some are outputs. Returns
+ * false once so many are in doubt that the rest of the strip is not worth judging. */
 static bool judge_row(const struct sheet *s, struct output *o, struct range positions,
                       struct tally *tally)
 {

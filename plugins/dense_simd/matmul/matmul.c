@@ -10,7 +10,7 @@
 
 struct matmul {
     struct matrices b;
-    int64_t matrices, rows; /* Of the output, and in each. */
+    int64_t matrices, rows; /* The output's matrices, and the rows in each. */
     int64_t block;
     struct split split; /* Of one matrix. */
 };

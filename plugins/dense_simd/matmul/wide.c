@@ -7,7 +7,7 @@
 enum { BLOCK_DEPTH = 256, BLOCK_ROW_BYTES = 1024, MOST_TASK_ROWS = 64 * WIDE_TILE_ROWS };
 
 struct cut {
-    int64_t matrices, rows; /* Of the output, and in each. */
+    int64_t matrices, rows; /* The output's matrices, and the rows in each. */
     int64_t task_rows, task_columns;
     int64_t width; /* An element's bytes. */
 };

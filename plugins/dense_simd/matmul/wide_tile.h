@@ -22,7 +22,7 @@ struct wide_strip {
     char *out;
     ptrdiff_t out_pitch; /* In bytes. */
     int64_t rows, depth, columns;
-    bool adds; /* To what `out` holds. */
+    bool adds; /* Whether to add to what `out` holds. */
 };
 
 struct wide_kernels {

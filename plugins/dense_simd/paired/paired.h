@@ -20,8 +20,8 @@
 
 enum { PAIRED_VECTORS = 2 };
 
-/* A panel is rows of PAIRED_VECTORS: these two, and then the weights, for whole vectors of inputs.
- */
+/* Each row of a panel is PAIRED_VECTORS wide. These two rows come first, and the weights follow,
+ * padded with zeros to whole vectors of terms. */
 enum { COLUMN_SCALES, COLUMN_TERMS, PANEL_HEAD };
 
 /* Rows that have been copied and scaled. A tile's are interleaved, so that one pointer walks them:
@@ -31,9 +31,10 @@ enum { COLUMN_SCALES, COLUMN_TERMS, PANEL_HEAD };
 struct paired_rows {
     float *values;
     float *scales, *terms, *spreads; /* One for each row. */
-    float least_spread;              /* Rows with less are left out. 0 if none has. */
+    /* Rows with a smaller spread are left out. 0 keeps them all. */
+    float least_spread;
     int64_t depth;
-    float *partial;       /* A panel's width for each. */
+    float *partial;       /* Sums so far: a panel's width for each row. */
     int64_t ahead_floats; /* How many to prefetch, where a product has an `ahead`. */
 };
 
@@ -41,16 +42,17 @@ struct paired_kernels {
     int tile_rows;
     /* `sizes` are the survey's, and `input_scales` the same with the signs of the pairs. */
     void (*sign_inputs)(const float *sizes, int64_t depth, float *input_scales);
-    /* False, and the panel is left alone, if scaling its columns' `norms` would lose bits. */
+    /* Scales a panel's weights in place. If its columns' `norms` show that this would lose bits, it
+     * leaves the panel alone and returns false. */
     bool (*scale)(float *panel, int64_t depth, const float *input_scales, const float *norms);
     /* Copies the weights of a product's panel as they were, for tile.h. Without `input_scales` the
      * panel is one that was left alone. */
     void (*unscale)(const struct product *p, int64_t depth, const float *input_scales, float *to);
-    /* These two take a product's rows, and the second its columns, weights and fusion too. The
-     * first returns the least of their spreads. */
+    /* Copies and scales a product's rows, and returns the least of their spreads. */
     float (*stage)(const struct product *p, const float *sizes, const float *input_scales,
                    const struct paired_rows *rows);
-    /* `folds` is for a processor that has more loads to spare than vector operations. */
+    /* Multiplies the staged rows by a product's panel. With `folds`, each instruction loads its own
+     * input, which suits a processor that has more loads to spare than vector operations. */
     void (*multiply)(const struct product *p, const struct paired_rows *rows, bool folds);
 };
 

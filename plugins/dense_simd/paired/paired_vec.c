@@ -8,8 +8,8 @@
 enum { WIDTH = PAIRED_VECTORS * LANES, SUMS = PAIRED_ROWS * PAIRED_VECTORS };
 /* The terms whose weights stay in half of L1 while the tiles pass. */
 enum { CHUNK = L1_KB * 1024 / 2 / WIDTH / (int)sizeof(float) };
-/* In a vector of terms. Each takes a load's place. On AVX-512 it takes five for the tiles of a 7x7
- * map to cover all the lines of the next weights. */
+/* The prefetches in each vector of terms. Each takes a load's place. On AVX-512 it takes five for
+ * the tiles of a 7x7 map to cover all the lines of the next weights. */
 enum { FETCHES = LANES == 16 ? 5 : 1 };
 
 /* Of each vector of terms, the first 2 * PAIRS are paired. */
@@ -133,7 +133,8 @@ SPECIALIZED vec spreads_of(struct norms n)
                       (vec)((ivec)(n.sums * n.sums / n.squares) & is_usable));
 }
 
-/* Within 7%, by halving the bits' distance from those of 1. The copy waits for it. */
+/* A square root within 7%, by halving the bits' distance from those of 1. An exact one would keep
+ * the copy waiting. */
 SPECIALIZED vec rough_root(vec x)
 {
     return (vec)((ivec)(((uvec)x + ONE_BITS) >> 1) & (x > 0));
@@ -176,15 +177,15 @@ SPECIALIZED vec held(vec x)
 
 /* A row's value for all the lanes. Folded, it is an operand of each instruction that uses it.
  * That doubles the loads, but on a Zen 4 a broadcast of its own takes an adder's turn. */
-struct spread {
+struct broadcast {
     const float *from;
     vec lanes;
     bool is_folded;
 };
 
-SPECIALIZED struct spread spread_of(const float *from, bool is_folded)
+SPECIALIZED struct broadcast broadcast_of(const float *from, bool is_folded)
 {
-    struct spread x = {from, .is_folded = is_folded};
+    struct broadcast x = {from, .is_folded = is_folded};
 #if defined(VEC_AVX2) || defined(VEC_AVX512)
     if (!is_folded) /* Straight from memory, whatever its neighbours tempt the compiler to. */
         __asm__ volatile("vbroadcastss %1, %0" : "=v"(x.lanes) : "m"(*from));
@@ -194,7 +195,7 @@ SPECIALIZED struct spread spread_of(const float *from, bool is_folded)
     return x;
 }
 
-SPECIALIZED vec spread_add(struct spread x, vec w)
+SPECIALIZED vec broadcast_add(struct broadcast x, vec w)
 {
 #if defined(VEC_AVX512)
     if (x.is_folded) {
@@ -221,13 +222,13 @@ SPECIALIZED void add_pair(vec *sums, struct form form, const float *x, const flo
     }
     UNROLL
     for (ptrdiff_t r = 0; r < form.rows; r++, sums += form.vectors) {
-        const struct spread x0 = spread_of(x + r * LANES, form.folds),
-                            x1 = spread_of(x + r * LANES + 1, form.folds);
+        const struct broadcast x0 = broadcast_of(x + r * LANES, form.folds),
+                               x1 = broadcast_of(x + r * LANES + 1, form.folds);
         vec a[PAIRED_VECTORS], b[PAIRED_VECTORS];
         UNROLL
         for (int v = 0; v < form.vectors; v++) {
-            a[v] = spread_add(x0, w1[v]);
-            b[v] = spread_add(x1, w0[v]);
+            a[v] = broadcast_add(x0, w1[v]);
+            b[v] = broadcast_add(x1, w0[v]);
         }
         UNROLL
         for (int v = 0; v < form.vectors; v++)
@@ -243,7 +244,7 @@ SPECIALIZED void add_term(vec *sums, struct form form, const float *x, const flo
         w0[v] = held(vec_load(w + v * VEC_STEP));
     UNROLL
     for (ptrdiff_t r = 0; r < form.rows; r++, sums += form.vectors) {
-        const struct spread x0 = spread_of(x + r * LANES, form.folds);
+        const struct broadcast x0 = broadcast_of(x + r * LANES, form.folds);
         UNROLL
         for (int v = 0; v < form.vectors; v++) {
             sums[v] = form.folds ? vec_accumulate_from(sums[v], x0.from, w0[v])
@@ -368,7 +369,8 @@ SPECIALIZED void run_tiles(struct sweep *s, bool folds)
             run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds});
 }
 
-/* Evenly over the tiles, it fetches what it is told to, or else the weights after each chunk. */
+/* The tiles share the prefetching evenly: of `p->ahead`, or else of the weights after each
+ * chunk. */
 static void multiply(const struct product *p, const struct paired_rows *rows, bool folds)
 {
     const int64_t vectors = ceil_div(rows->depth, LANES), chunks = ceil_div(rows->depth, CHUNK);

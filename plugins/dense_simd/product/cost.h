@@ -9,7 +9,8 @@
 
 #include <math.h>
 
-/* The manual promises under 16 MB a thread, and lists and alignment need some of that. */
+/* The manual promises under 16 MB of scratch a thread, and lists and alignment need some of
+ * that. */
 enum { MOST_SCRATCH_BYTES = 12 << 20 };
 /* A filter pass's share of that for partial sums. The rest is for its transforms and copies. */
 enum { PARTIAL_SUMS_BYTES = MOST_SCRATCH_BYTES / 3 };
@@ -66,7 +67,7 @@ static inline double packing_cycles(const struct blocking *b, double filter_floa
     return TRANSPOSED * filter_floats + (leaves_l3 ? UNCACHED : CACHED) * floats;
 }
 
-/* Four passes over that many weights, to learn what the guards need. */
+/* The cycles for a survey, which makes four passes over that many weights. */
 static inline double survey_cycles(const struct blocking *b, double floats)
 {
     return 5 * floats / b->lanes;
@@ -98,10 +99,10 @@ struct workload {
     int threads;
 };
 
-/* With 64 tiles to each panel, its fetch is paid off, and the rows' offsets take only 6 KB. */
+/* With 64 tiles to each panel, fetching it is paid off, and the rows' offsets take only 6 KB. */
 enum { MOST_BLOCK_ROWS = 384 };
 
-/* Each block but the last has `*block` rows. */
+/* Splits a product into tasks. Each block but the last gets `*block` rows. */
 struct split split_rows(const struct blocking *b, const struct workload *workload, int64_t *block);
 
 #endif

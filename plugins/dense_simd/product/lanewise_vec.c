@@ -7,8 +7,7 @@ SPECIALIZED int rows_for(int sums)
     return (int)min64(TILE_ROWS, TILE_SUMS / sums);
 }
 
-/* A vector holds several groups. Sum j has what each lane's input adds to the output j lanes away.
- */
+/* A vector holds several groups. Sum j is what each lane's input adds to the output at lane ^ j. */
 SPECIALIZED vec fold_groups(vec *sums, int group)
 {
     UNROLL
@@ -219,5 +218,5 @@ static void multiply_dots(const struct product *p, int64_t channels)
     }
 }
 
-const struct narrow_kernels ISA_SYMBOL(narrow_kernels) = {multiply_groups, correlate_groups,
-                                                          multiply_dots};
+const struct lanewise_kernels ISA_SYMBOL(lanewise_kernels) = {multiply_groups, correlate_groups,
+                                                              multiply_dots};

@@ -8,7 +8,7 @@
 struct matrices {
     struct layer layer;
     struct panels panels;
-    int64_t count, depth; /* The second is in units. */
+    int64_t count, depth; /* `depth` counts operands of 32 bits, as layer_units does. */
     struct run *runs;
     int64_t run_count;
 };
@@ -44,7 +44,7 @@ static inline const float *matrix_for(const struct matrices *m, const opd_call *
 void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
                      struct product p, float *scratch);
 
-/* For a kernel of `matmul` itself. */
+/* These two are for the kernels of the operator `matmul`. */
 void matmul_settle_layouts(opd_setup *setup);
 struct fusion matmul_fusion(const opd_call *call);
 

@@ -6,10 +6,7 @@
 
 static inline int64_t count_matrices(const opd_desc *desc)
 {
-    int64_t count = 1;
-    for (int i = 0; i < desc->rank - 2; i++)
-        count *= desc->dims[i];
-    return count;
+    return opd_span(desc, 0, desc->rank - 2);
 }
 
 /* One matrix of `b` as [out, in], with its quantization. Only the strides are of use. */

@@ -47,7 +47,7 @@ struct filter_block {
     ptrdiff_t tap_stride;
 };
 
-/* From and to the caller's filter, which may have any strides. */
+/* These copy a block from and to the caller's filter, which may have any strides. */
 void filter_block_read(const struct layer *layer, const opd_desc *desc, const float *filter,
                        struct filter_block block);
 void filter_block_write(const struct layer *layer, const opd_desc *desc, float *filter,
@@ -59,8 +59,8 @@ void panel_pack(const struct layer *layer, const opd_desc *desc, const float *fi
 
 enum { MOST_BF16_TAPS = 128 };
 
-/* For a narrow layer, whose panel is one vector. Its "channel" j is the weight between each lane
- * and lane ^ j, of which the first is the input. */
+/* For a layer of narrow groups, several of which fill the one vector of its panel. The block's
+ * "channel" j is the weight from the input in each lane to the output in lane ^ j. */
 void narrow_block_read(const struct layer *layer, const opd_desc *desc, const float *filter,
                        struct filter_block block);
 

@@ -17,9 +17,9 @@ struct partials {
 /* How many parts a sum of `chunks` takes: a multiple of `parts`. A very long one gets more, up to
  * `room`, so that no float takes too many chunks; and past `room` if the contract needs that. */
 int64_t partials_for_length(int64_t parts, int64_t chunks, int64_t room);
-/* Given all else, chooses the split. */
+/* Chooses `split`, once the other members are set. */
 void partials_split(struct partials *partials);
-/* One part's filter. */
+/* The floats in one part's filter. */
 int64_t partials_floats(const struct partials *partials);
 
 /* Some input channels of a panel, in a part's filter in the call's scratch. */

@@ -6,9 +6,8 @@ struct split split_rows(const struct blocking *b, const struct workload *w, int6
 {
     /* In tiles: a block that pays for a panel's fetch, and the least that is worth a thread. */
     enum { SMALLEST_BLOCK = 8, TILES_PER_THREAD = 4 };
-    enum {
-        BLOCKS_PER_THREAD = 4
-    }; /* From here on, one block more or less costs a thread little. */
+    /* From this many blocks on, one more or less costs a thread little. */
+    enum { BLOCKS_PER_THREAD = 4 };
     const int64_t tile = b->tile_rows, threads = w->threads;
     const bool streams = w->weights > floats_in(b->weights);
     const int64_t floats = max64(1, w->row_in + (streams ? 0 : w->row_out));

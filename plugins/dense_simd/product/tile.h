@@ -40,37 +40,36 @@ struct product {
     float *out;
     const ptrdiff_t *in_at, *out_at; /* Where each row starts. */
     const float *weights;            /* Each row is `columns`, rounded up to whole vectors. */
-    int64_t count;                   /* Of one of these two: */
+    int64_t count;                   /* How many `runs` or `steps` there are. The other is NULL. */
     const struct run *runs;
     const struct span *steps; /* One value of k each, and at most LONGEST_SUM of them. */
     const float *ahead;       /* NULL, or as many floats to prefetch as the weights have. */
-    float ahead_share;        /* Unless 0, that many times as many. */
+    float ahead_share;        /* Unless it is 0, a factor on that number of floats. */
     struct fusion fusion;
 };
 
 struct tile_kernels {
     const char *name;
     bool has_masks; /* Part of a vector is stored as quickly as all of it. */
-    /* For columns that fit the widest tile. */
+    /* The product may have any number of rows, but its columns must fit the widest tile. */
     void (*multiply)(const struct product *product);
     /* Applies fusion.activation to what the product has written. */
     void (*activate)(const struct product *product);
-    /* Makes weights of the rows at from[at[i]]. */
+    /* Copies the rows that start at from[at[i]] into the layout of a product's weights. */
     void (*gather)(float *weights, const float *from, const ptrdiff_t *at, int64_t rows,
                    int64_t columns);
 };
 
-/* For fewer columns than would fill a vector. These load whole vectors of a row, so each of their
- * `steps` covers a vector of k. */
-struct narrow_kernels {
+/* Kernels for groups or layers with too few columns to fill a vector. They multiply lane by lane,
+ * so each of their `steps` covers a vector of k. */
+struct lanewise_kernels {
     /* Column c sums only the values that lie in its own group of lanes, which is a power of two
      * from 2 to half of them. It takes any whole number of vectors of columns.
      *
      *     weights[vector][step][j][lane] goes from input `lane` to output `lane ^ j` */
     void (*multiply_groups)(const struct product *product, int group, int64_t steps_per_vector);
-    /* Their filter pass, for one vector. A row is a tap, and its
-     * output is `group` vectors, by input channel. The weights are a vector of output_grad for each
-     * step. */
+    /* The filter pass of such groups, for one vector. A row is a tap, and its output is `group`
+     * vectors, by input channel. The weights are a vector of output_grad for each step. */
     void (*correlate_groups)(const struct product *product, int group);
     /* Up to MOST_DOTS columns, each a sum across the lanes: weights[step][column][lane]. Each tap
      * has `channels`, so its last step may be part of a vector. */
@@ -80,7 +79,7 @@ struct narrow_kernels {
 enum { MOST_DOTS = 4 };
 
 ISA_DECLARE(struct tile_kernels, tile_kernels);
-ISA_DECLARE(struct narrow_kernels, narrow_kernels);
+ISA_DECLARE(struct lanewise_kernels, lanewise_kernels);
 
 /* The same fusion, for outputs that start `column` columns further on. */
 static inline struct fusion fusion_at(struct fusion fusion, int64_t column)

@@ -23,8 +23,8 @@ struct cell_row {
 
 struct cell_step {
     enum cell_pass pass;
-    int64_t units, first; /* All of them, and the vector's first. */
-    const float *weights; /* The vector's. */
+    int64_t units, first; /* The layer's units, and the first in this vector. */
+    const float *weights; /* This vector's weights. */
     const float *bias;    /* NULL for none. */
     int row_count;
     struct cell_row rows[CELL_ROWS];

@@ -18,7 +18,7 @@ struct tiled_axis {
     int parts, phases;
     int stride;           /* Between the pixels of a patch. */
     int64_t first, tiles; /* `first` is the first tile's corner. */
-    int64_t pad, crop;    /* Of the input and of the output. */
+    int64_t pad, crop;    /* What is added before the input, and cut from before the output. */
 };
 
 enum { MOST_PARTS = 16, MOST_FILTER_TAPS = 64 };
@@ -36,7 +36,7 @@ struct tiling {
     ptrdiff_t *patch_at, *tile_at;
 };
 
-/* For the kernel's tile size. Declines a layer that it has no transforms for. */
+/* Plans tiles of the kernel's size. It declines a layer for which there are no transforms. */
 opd_status tiling_plan(struct tiling *tiling, const struct layer *layer, const opd_setup *setup);
 opd_status tiling_prepare(struct tiling *tiling, const struct layer *layer, opd_setup *setup);
 
@@ -109,7 +109,7 @@ int rims_missing_from_piece(const struct tiling *tiling, const struct layer *lay
 int rims_missing_from_tile(const struct tiling *tiling, const struct layer *layer,
                            struct corner corner, int phase);
 
-/* The shares of the planes' weights, and of their tiles, that this leaves. */
+/* The shares of the planes' weights, and of their tiles, that remain once such rims are skipped. */
 struct usage {
     double weights, tiles;
 };

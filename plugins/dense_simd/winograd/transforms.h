@@ -12,7 +12,7 @@
 #include "../product/tile.h"
 
 enum { MOST_SIDE = 8, MOST_PLANES = MOST_SIDE * MOST_SIDE, TRANSFORM_KINDS = 13 };
-#define OUTSIDE PTRDIFF_MIN /* As an output pixel's offset. */
+#define OUTSIDE PTRDIFF_MIN /* The offset of a pixel that lies outside the image. */
 
 /* A square of arrays, row by row. Those that a transform writes get whole vectors. */
 struct planes {
@@ -20,13 +20,13 @@ struct planes {
     ptrdiff_t stride;
 };
 
-/* From some channels of a square of pixels. */
+/* Transforms some channels of a square of pixels. */
 typedef void pixel_transform(const float *const *pixels, struct range channels, struct planes to);
 
 /* Where a tile goes. */
 struct outlet {
     float *out;
-    const ptrdiff_t *at; /* Of its pixels, column by column. */
+    const ptrdiff_t *at; /* The offsets of its pixels, column by column. */
     bool is_whole;       /* None of them is OUTSIDE. */
     const struct fusion *fusion;
 };
@@ -39,7 +39,7 @@ struct transforms {
     /* A' sums A, with the fusion but for its `activation`. */
     void (*output)(struct planes sums, int64_t channels, const struct outlet *to);
 
-    /* The adjoints of those two, for the filter pass. NULL where there is none. */
+    /* The adjoints of `output` and `filter`, for the filter pass. NULL where there is none. */
     pixel_transform *output_grad;
     void (*filter_grad)(struct planes sums, struct planes taps, int64_t floats);
 };

@@ -15,7 +15,7 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Tiles. The 36 planes of more would outgrow any L2 from 64 channels on. */
+/* The most tiles in a block. The 36 planes of more would outgrow any L2 from 64 channels on. */
 enum { MOST_BLOCK = 96 };
 
 /* A part is worth leaving out of a plane if the runs that remain are not too short. */
@@ -55,9 +55,9 @@ static void set_split(struct winograd *w, struct split split)
 static double estimate(const struct winograd *w)
 {
     const double USABLE_L2 = 0.75; /* The weights pass through the rest. */
-    /* Estimates, in cycles: to start a product, for each vector of its width (a call, and loading
-     * the shape and bias); and to find one pixel of a patch and one of a tile,
-     * and where they have few, to find the two themselves. */
+    /* Estimates, in cycles: to start a product, for each vector of its width; to find the addresses
+     * of one pixel of a patch and one of a tile; and for a flat tile, which has few pixels, to find
+     * the patch and the tile themselves. */
     const double PRODUCT_START = 20, PIXEL_ADDRESSES = 4, TILE_ADDRESSES = 80;
     const struct layer *l = &w->layer;
     const struct tiling *tiling = &w->tiling;
@@ -100,10 +100,10 @@ static void consider(struct winograd *w, struct split split, struct split *best)
 /* Why direct convolution is the better way, or NULL. */
 static const char *reluctance_of(const struct layer *l)
 {
-    /* After a ReLU, some narrower group of nearly every pixel has too few terms for the guard. */
-    enum { NARROWEST_GROUP = 16 };
-    if (l->p.groups > 1 && l->group_in < NARROWEST_GROUP)
-        return "in narrow groups, most results would need a plain sum";
+    /* After a ReLU, nearly every pixel has some smaller group with too few terms for the guard. */
+    enum { SMALLEST_GROUP = 16 };
+    if (l->p.groups > 1 && l->group_in < SMALLEST_GROUP)
+        return "in such small groups, most results would need a plain sum";
     if (l->p.groups > 1 ? layer_lane_use(l) <= 0.5 : l->group_out <= MOST_DOTS)
         return "so few outputs would leave lanes of each vector idle";
     return NULL;
@@ -238,13 +238,12 @@ struct task {
     struct range share, columns;
     float *patches, *sums;
     int64_t next;  /* The first tile of the next block. */
-    int64_t tiles; /* Those of its block that the guard has not given up. */
+    int64_t tiles; /* How many of the block's tiles the guard has not given up. */
     const doubts *doubts[MOST_BLOCK];
     struct corner corners[MOST_BLOCK];
 };
 
-/* A transform writes a line of each of many pixels in turn, which no hardware prefetcher follows.
- */
+/* A transform writes one line of many pixels in turn, which no hardware prefetcher follows. */
 static void prefetch(const float *base, ptrdiff_t offset, int64_t floats)
 {
     for (int64_t c = offset; c < offset + floats; c += LINE_FLOATS)

@@ -12,17 +12,18 @@ struct winograd {
     struct tiling tiling;
     struct panels panels;
     struct split split;
-    int64_t block;              /* The most tiles in one. */
+    int64_t block;              /* The most tiles in a block. */
     int64_t patch_row, sum_row; /* The floats for one tile in one plane. */
     int64_t patch_plane, sum_plane;
     double cycles;
-    int64_t depth; /* A group's channels, in each part. */
+    /* The terms of a plane's sum: a group's channels, for each part of the filter. */
+    int64_t depth;
     /* From an output to the same one in the next tile, to prefetch what is not in L2; or 0. */
     ptrdiff_t next_out;
-    /* That of the next block. Its guard reads a dilation's grids, which the hardware does not
-     * follow. */
+    /* Whether to prefetch the next block's input. Its guard reads a dilation's grids, which the
+     * hardware does not follow. */
     bool fetches_input;
-    float least_weight; /* As for the survey. */
+    float least_weight; /* The survey's `least_weight`. */
     struct tile_guard guard;
     struct direct *direct;
     struct usage usage;

@@ -21,15 +21,15 @@
 
 enum {
     FEWEST_CHUNK = 4,   /* Below this many tiles, applying G' costs more than the products. */
-    BAND_TILES = 4,     /* Register tiles that share such a plane while it is there. */
+    BAND_TILES = 4,     /* Register tiles that share a plane of a panel while it is in L1. */
     PLAIN_PIXELS = 128, /* In one product of a plain sum. */
-    MOST_BAND = 48      /* Room for their rows, in whole vectors. */
+    MOST_BAND = 48      /* Room for a band's rows, in whole vectors. */
 };
 
 struct winograd_filter {
     struct partials sums;
     struct tiling tiling;
-    int64_t chunk, band; /* The most tiles and input channels in one. */
+    int64_t chunk, band; /* The most tiles in a chunk, and input channels in a band. */
     struct span steps[MOST_CHUNK];
     ptrdiff_t channel_at[MOST_BAND];
 };
@@ -126,7 +126,7 @@ struct task {
     const opd_call *call;
     int64_t part;
     struct range share, tiles;
-    bool first, last; /* Of the part's chunks. */
+    bool first, last; /* Whether the chunk is its part's first, and its last. */
     float *scratch;
     struct areas areas;
     const struct gradient_kernels *guard;
@@ -191,7 +191,7 @@ static bool transform_tile(const struct task *t, int64_t i)
     return true;
 }
 
-/* For a block's channels, with no weights or steps as yet. */
+/* Starts a product whose rows are a block's channels. The caller adds the weights and steps. */
 static struct product product_for(const struct task *t, struct filter_block sums, ptrdiff_t *out_at)
 {
     for (int64_t i = 0; i < range_size(sums.channels); i++)
@@ -200,7 +200,7 @@ static struct product product_for(const struct task *t, struct filter_block sums
                             .in_at = t->plan->channel_at, .out_at = out_at};
 }
 
-/* Into the worker's `taps`. False if the guard gives up. */
+/* Sums a block by Winograd's algorithm, into the worker's `taps`. False if the guard gives up. */
 static bool sum_by_planes(const struct task *t, int64_t band, int64_t index,
                           struct filter_block sums)
 {
@@ -227,7 +227,7 @@ static bool sum_by_planes(const struct task *t, int64_t band, int64_t index,
         p.weights, w->band, block, taps, sums, !t->first});
 }
 
-/* Of some tiles: the pixels of output_grad that exist, and where each one's window starts. */
+/* The pixels of output_grad in some tiles, and where each one's window starts. */
 struct windows {
     int count;
     ptrdiff_t grad_at[PLAIN_PIXELS];
@@ -248,8 +248,8 @@ static void list_windows(const struct task *t, struct range tiles, struct window
                 }
 }
 
-/* Into the worker's `taps`. As in direct_filter.c, each tap is a product whose steps leave out the
- * padding. */
+/* Sums a block the plain way, into the worker's `taps`. Each tap is a product whose steps leave out
+ * the padding. direct_filter.c cannot do this, as it walks rows of the image and not tiles. */
 static void sum_plainly(const struct task *t, struct filter_block sums)
 {
     const struct tiling *tiling = &t->plan->tiling;

@@ -135,7 +135,7 @@ static struct range panel_of(const struct expand *e, int64_t index)
     return (struct range){begin, begin + width};
 }
 
-/* Either filter, as [panel][input channel or tap][column]. */
+/* Packs the expansion or the filter, as [panel][input channel or tap][column]. */
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
     const struct expand *e = call->data;
@@ -217,7 +217,7 @@ static void redo_border(const opd_call *call, const struct ring_row *row, const 
     }
 }
 
-/* After the ring comes a row of padding. */
+/* Takes some output rows through one panel. A row of zeros, for the padding, follows the ring. */
 static void run_panel(const opd_call *call, int64_t image, struct range rows, int64_t panel,
                       float *ring)
 {

@@ -12,8 +12,8 @@
 enum {
     PANEL_VECTORS = 2,
     EXPAND_SUMS = 12,
-    SHORTEST_ROW = 16, /* Two of the lowest tiles, at one vector. */
-    RING_TILE = 7,     /* Outputs at a time. It divides the widths that come of 224. */
+    SHORTEST_ROW = 16, /* Two of the expansion's smallest tiles, at one vector. */
+    RING_TILE = 7,     /* Outputs at a time. It divides the widths that 224 is halved to. */
     DEPTH_TURN = 4,    /* Input channels at a time. */
     MOST_RING_TAPS = 5
 };

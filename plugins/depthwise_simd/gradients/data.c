@@ -21,7 +21,7 @@ struct part {
 };
 
 struct data {
-    bool has_unread_inputs; /* That no tap of any output could read. */
+    bool has_unread_inputs; /* Some inputs lie under no tap of any output. */
     int64_t count;
     struct part parts[];
 };
@@ -69,7 +69,7 @@ static void finish(const opd_call *call, const struct finished_tile *tile)
     ISA_PICK(stager, call->setup->backend->isa)->merge(&merging);
 }
 
-/* False if the class is empty. */
+/* Sets up the sweep for one class of inputs. Returns false if the class is empty. */
 static bool set_part(struct part *part, const opd_setup *setup, int64_t first_row,
                      int64_t first_tap)
 {
@@ -87,7 +87,7 @@ static bool set_part(struct part *part, const opd_setup *setup, int64_t first_ro
     sweep->out_column = min64(p->stride[OPD_W], p->in[OPD_W]) * p->in_channels;
     sweep->keeps_channels_whole = p->out_channels > p->in_channels;
     if (sweep->keeps_channels_whole || p->relu_before || p->accumulate ||
-        is_narrow(setup, p->out_channels))
+        is_under_a_vector(setup, p->out_channels))
         sweep->finish = finish;
     return volume(sweep->p.out) > 0;
 }

@@ -43,7 +43,7 @@ struct filter {
     /* A long task goes in stretches of this many rows, and sets the sums of each aside in doubles.
      * For a short one it is 0. */
     int64_t stretch;
-    size_t totals_at; /* Where its scratch has those. */
+    size_t totals_at; /* Where a worker's scratch has those doubles. */
 };
 
 static struct range channels_of(const opd_conv_params *p, int64_t parts, int64_t index)
@@ -84,8 +84,7 @@ static void cut_up(struct filter *f, const opd_conv_params *p, const opd_backend
     const bool by_channels = p->out_channels >= busy * (rows < busy ? LINE_FLOATS : OWN_CHANNELS);
     f->channel_parts = by_channels ? busy : 1;
     f->row_parts = by_channels ? 1 : min64(busy, rows);
-    /* An odd number of lines, so that the taps' sums do not crowd into a few of the cache's sets.
-     */
+    /* An odd number of lines keeps the taps' sums from crowding into a few of the cache's sets. */
     f->room =
         (ceil_div(p->out_channels / LINE_FLOATS, f->channel_parts) + 1) * LINE_FLOATS | LINE_FLOATS;
 
@@ -202,7 +201,7 @@ static struct view stage(const struct task *t, struct view view, struct range ro
                          staging.to_column};
 }
 
-/* Those that some outputs read. */
+/* The inputs along axis `a` that these outputs read, leaving out the padding. */
 static struct range real_inputs(const opd_conv_params *p, int a, struct range outputs)
 {
     const int64_t first = outputs.begin * p->stride[a] - p->pad_before[a],
@@ -244,7 +243,8 @@ static unsigned terms_at(int64_t j, unsigned real, int fresh, int64_t window, in
     return terms & (HAS_OUTPUT - 1);
 }
 
-/* Which steps of a row have what. `left` is the first step's first column, and `real` has room. */
+/* Fills `real` with a byte for each step of a row, as tap_block describes, and points the block at
+ * it. `left` is the first step's first column. */
 static void mark_steps(struct tap_block *b, const struct task *t, const struct tap_group *g,
                        int64_t left, int64_t outputs, uint8_t *real)
 {
@@ -372,8 +372,8 @@ static void write_gradient(const opd_call *call, int64_t channel_part)
         ->run(&(struct transposition){count, taps, output, sums, taps, f->room});
 }
 
-/* Sums some of the task's rows, which count through its `share` once for each part of the columns.
- */
+/* Sums a stretch of rows. They count through the task's `share` once for each part of the
+ * columns. */
 static void sum_stretch(struct task *t, struct range share, struct range stretch)
 {
     const struct filter *f = t->f;

@@ -36,7 +36,7 @@ struct tap_block {
      * For the careful kernel, bit i says whether column i of the filter has a term there. */
     const uint8_t *real, *inner_begin, *inner_end, *end;
 
-    float *sums; /* The first tap's. They are added to. */
+    float *sums; /* The first tap's sums, to which the kernel adds. */
     ptrdiff_t sums_down, sums_across;
 
     ptrdiff_t next_input, next_gradient; /* From this block to the next, for prefetching. */

@@ -18,7 +18,7 @@ struct walker {
     vec recent[MOST_TAP_COLUMNS]; /* Gradients, the newest first. */
     const char *input, *gradient, *next_input, *next_gradient;
     ptrdiff_t input_ahead, gradient_ahead;
-    int prefetch; /* A constant. */
+    int prefetch; /* A set of the flags above, which is constant in each kernel. */
     ptrdiff_t tap_down, tap_across, in_across, gradient_across;
 };
 

@@ -12,7 +12,7 @@
 #include "../../common/util.h"
 
 struct axis {
-    int64_t phases;            /* That have any outputs. */
+    int64_t phases;            /* Counting only those that have outputs. */
     int64_t in_step, out_step; /* Between the cells of a sub-grid, in pixels. */
     int64_t stride, taps;      /* On the sub-grid. */
 };
@@ -40,7 +40,7 @@ static inline bool is_crowded(const opd_conv_params *p, const struct axis *acros
     return sets_reached(p, across) <= CROWDED_SETS;
 }
 
-/* Whether parts of that many floats will have left the caches by the next layer. */
+/* Whether tensors of that many floats will have left the caches by the next layer. */
 static inline bool is_distant(const struct blocking *b, int64_t floats)
 {
     return floats > floats_in(b->l3) / 2;

@@ -22,9 +22,9 @@ static int widest_tile(const struct schedule *s, const struct strip_kernels *ker
 static void choose_tiles(struct schedule *s, const opd_conv_params *p,
                          const struct strip_kernels *kernels, bool crowded)
 {
-    const bool pairs =
+    const bool takes_two =
         (crowded || s->goes_across) && p->out_channels % (2 * (int64_t)kernels->lanes) == 0;
-    s->vectors = pairs && widest_tile(s, kernels, 2) ? 2 : 1;
+    s->vectors = takes_two && widest_tile(s, kernels, 2) ? 2 : 1;
     s->width = widest_tile(s, kernels, s->vectors);
     if (s->goes_across)
         s->width = (int)min64(s->width, ACROSS_SUMS / s->vectors);

@@ -19,8 +19,9 @@ struct schedule {
     struct axis down, across;
     bool goes_across;
     bool prefetches_input, prefetches_output;
-    int vectors, width;                             /* Of the widest tile. */
-    int64_t row_parts, column_parts, channel_parts; /* The first two, of each phase. */
+    int vectors, width; /* Of the widest tile. */
+    /* The parts of the rows and columns are counted within one phase. */
+    int64_t row_parts, column_parts, channel_parts;
     int64_t blocks, tasks;
     strip_kernel *kernels[MAX_TILE_WIDTH][EDGE_KINDS]; /* By width - 1. */
 };

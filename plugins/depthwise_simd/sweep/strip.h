@@ -7,7 +7,7 @@
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
 
-enum { MAX_TILE_WIDTH = 14 }; /* It divides the widths that come of 224. */
+enum { MAX_TILE_WIDTH = 14 }; /* It divides the widths of the maps of a 224x224 picture. */
 
 /* For each cache line of a tile's channels, from channel c, prefetches one line for each column:
  * `offset` + c * `spread` + column * `step` bytes from the tile's start. */
@@ -32,10 +32,10 @@ struct strip {
     ptrdiff_t filter_group; /* From one group to the next. */
     const float *bias;
 
-    int64_t taps, stride; /* Across. */
+    int64_t taps, stride; /* Along a row. */
     enum clamping { CLAMP_NOTHING, CLAMP_BELOW, CLAMP_BOTH } clamping;
     float low, high;
-    struct lookahead in_ahead, out_ahead; /* The second only along with the first. */
+    struct lookahead in_ahead, out_ahead; /* `out_ahead` works only while `in_ahead` is on. */
 };
 
 typedef void strip_kernel(const struct strip *strip);

@@ -221,7 +221,7 @@ SPECIALIZED void run_strip(const struct strip *s, struct tile_shape shape)
 }
 
 /* The shapes that get a kernel, as X(vectors, taps, stride, edge, width), the most specialized
- * first. A row is cut into even tiles, so the narrow ones occur only in narrow images, and those
+ * first. A row is cut into even tiles, so tiles of few pixels occur only in short rows, and those
  * make do with the general kernels. */
 /* clang-format off */
 #define WIDTHS_1_2(X, ...) X(__VA_ARGS__, 1) X(__VA_ARGS__, 2)

@@ -93,8 +93,8 @@ opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
     const struct strip_kernels *kernels = ISA_PICK(strip_kernels, setup->backend->isa);
     f->lanes = kernels->lanes;
     const struct blocking blocking = blocking_of(setup->backend);
-    if (is_narrow(setup, p->out_channels) || p->out_channels > p->in_channels || p->relu_before ||
-        schedule_gains_by_staging(p, setup->params, &blocking))
+    if (is_under_a_vector(setup, p->out_channels) || p->out_channels > p->in_channels ||
+        p->relu_before || schedule_gains_by_staging(p, setup->params, &blocking))
         f->stager = ISA_PICK(stager, setup->backend->isa);
 
     const struct schedule *s = &f->schedule;

@@ -20,8 +20,8 @@ struct sweep {
     opd_conv_params p;
     ptrdiff_t out_first, out_image, out_row, out_column;
     void (*finish)(const opd_call *call, const struct finished_tile *tile); /* Or NULL. */
-    bool keeps_channels_whole; /* No tile has only some of them. */
-    bool adds_bias;            /* The call's. */
+    bool keeps_channels_whole; /* Each tile has all the channels. */
+    bool adds_bias;            /* The microkernels add the call's bias. */
     struct strip strip;        /* What all strips have in common. The caller sets the clamp. */
 
     struct schedule schedule;
@@ -30,8 +30,9 @@ struct sweep {
     size_t tile_bytes;           /* At the start of scratch, before the staged input. */
 };
 
-/* Such a sweep needs a finisher, and cannot add the bias. */
-static inline bool is_narrow(const opd_setup *setup, int64_t channels)
+/* Whether the channels are too few to fill a vector. Such a sweep needs a finisher, and cannot add
+ * the bias itself. */
+static inline bool is_under_a_vector(const opd_setup *setup, int64_t channels)
 {
     return channels < ISA_PICK(strip_kernels, setup->backend->isa)->lanes;
 }
