@@ -36,7 +36,7 @@ struct value *constant_table(struct graph *g, const opd_desc *desc, void **data)
 
 static int64_t whole_number(opd_dtype dtype, double number)
 {
-    const int64_t high = dtype == OPD_BOOL ? 1 : INT64_MAX >> (64 - opd_traits(dtype)->bits);
+    const int64_t high = dtype == OPD_BOOL ? 1 : INT64_MAX >> (64 - opd_traits(dtype)->bits) % 64;
     if (isinf(number) && is_unsigned(dtype))
         return number > 0 ? -1 : 0;
     if (isinf(number))

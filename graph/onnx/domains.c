@@ -24,7 +24,7 @@ int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t count, int6
 
 static const struct importer *find_in(const struct importer *family, const char *type)
 {
-    while (family->name && strcmp(family->name, type) != 0)
+    while (family->name && (*family->name != *type || strcmp(family->name, type) != 0))
         family++;
     return family->name ? family : NULL;
 }
@@ -62,14 +62,23 @@ static bool is_spelling_of(const char *ours, const char *theirs)
     }
 }
 
-/* Higher for an operator with a better claim to such nodes, and 0 for one that has none. */
-static int claim_of(const opd_op_info *op, const char *domain, const char *type)
+/* The first operator to declare such nodes, with plugins before the standard operators. Or else the
+ * first with a like name and no domain, or NULL. */
+static const opd_op_info *claimant(const opd_context *context, const char *domain, const char *type)
 {
-    if (op->onnx_type ? strcmp(op->onnx_type, type) != 0 : !is_spelling_of(own_name(op), type))
-        return 0;
-    if (!op->onnx_domain)
-        return 1;
-    return strcmp(domain_name(op->onnx_domain), domain_name(domain)) == 0 ? 2 + is_plugins(op) : 0;
+    const opd_op_info *const *ops = opd_context_describe(context)->ops, *found = NULL;
+    int i = count_pointers(ops);
+    while (i-- > 0 && is_plugins(ops[i])) { /* The standard operators are the first in the list. */
+        const opd_op_info *op = ops[i];
+        if ((op->onnx_type ? strcmp(op->onnx_type, type) == 0
+                           : is_spelling_of(own_name(op), type)) &&
+            (op->onnx_domain ? strcmp(domain_name(op->onnx_domain), domain) == 0
+                             : !found || !found->onnx_domain))
+            found = op;
+    }
+    for (; i >= 0 && strcmp(domain, "opdock") == 0 && !(found && found->onnx_domain); i--)
+        found = is_spelling_of(own_name(ops[i]), type) ? ops[i] : found;
+    return found;
 }
 
 /* Why the operator cannot run the node, whatever its tensors are. NULL if it may be able to. */
@@ -101,13 +110,7 @@ bool find_importer(struct scope *scope, struct source_node *node, bool has_funct
                                   : strcmp(domain, "com.microsoft") == 0 ? microsoft_importer(type)
                                                                          : NULL;
     node->importer = ours = is_onnx && !ours ? unary_importer(scope, type) : ours;
-    int best = 0;
-    for (const opd_op_info *const *op = opd_context_describe(scope->context)->ops; *op; op++) {
-        const int claim = claim_of(*op, domain, type);
-        node->op = claim > best ? *op : node->op;
-        best = claim > best ? claim : best;
-    }
-    const opd_op_info *op = node->op;
+    const opd_op_info *op = node->op = claimant(scope->context, domain, type);
     if (!op)
         return is_onnx && ours;
     const char *why_not = is_onnx && !op->onnx_domain

@@ -12,7 +12,7 @@ static bool is_near(double value, double wanted)
 static struct value *operand_of(const struct value *value, const char *function, double number)
 {
     const struct node *node = value ? value->producer : NULL;
-    if (!is_bare_binary(node, function))
+    if (!node || !is_bare_binary(node, function))
         return NULL;
     const int orders = node_is(node, "binary", "div") ? 1 : 2;
     for (int i = 0; i < orders; i++)

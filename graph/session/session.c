@@ -108,7 +108,7 @@ static struct tensor **take_inputs(struct call *c)
         const void *memory = c->inputs ? c->inputs[i] : NULL;
         if (!memory && opd_element_count(&desc))
             refuse("the memory of input '%s' is NULL", port->name);
-        if ((uintptr_t)memory % (size_t)opd_element_bytes(desc.dtype))
+        if ((uintptr_t)memory & (size_t)(opd_element_bytes(desc.dtype) - 1))
             refuse("the memory of input '%s' is not aligned to its elements", port->name);
         tensors[i] = tensor_new(&c->visit, &desc, memory);
     }

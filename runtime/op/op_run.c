@@ -39,7 +39,9 @@ static struct piece *add_slot(struct piece *next, struct outline *outline,
 static struct lru_key key_of(const opd_op *op, struct outline *outline, struct piece *pieces)
 {
     struct piece *next = pieces + 1;
-    *outline = (struct outline){op->type, .precision = op->precision};
+    memset(outline, 0, offsetof(struct outline, attr_bytes));
+    outline->type = op->type;
+    outline->precision = op->precision;
     add(pieces, outline, offsetof(struct outline, attr_bytes[op->type->attrs.count]));
     for (int i = 0; i < op_slot_count(op); i++)
         if (op->slots[i].desc.size)

@@ -58,7 +58,7 @@ Test(domains, a_schema_that_declares_its_nodes_gets_those_alone)
     opd_context *own = open_context(WITH_BLEND);
     assert_gives(own, "com.blend/SoftMix x ten -> y", 10, 20);
     assert_gives(own, "acme/SoftMix x ten -> y share=0.", -1, 2);
-    assert_gives(own, "Halfway x ten -> y", 4.5, 11);
+    assert_gives(own, "Halfway x ten -> y", 4.5F, 11);
     assert_refused(own, "acme/second x ten -> y", "the operator second of acme");
     assert_refused(own, "com.blend/second x ten -> y", "the operator second of com.blend");
     assert_refused(own, "acme/Halfway x ten -> y", "the operator Halfway of acme");
@@ -69,10 +69,12 @@ Test(domains, a_schema_that_declares_its_nodes_gets_those_alone)
 Test(domains, a_function_comes_after_a_declared_operator_and_before_a_like_name)
 {
     opd_context *own = open_context(WITH_BLEND);
-    assert_gives(own,
-                 "function com.blend/SoftMix a b -> c; Add a b -> c; end; "
-                 "com.blend/SoftMix x ten -> y",
-                 10, 20);
+#define SOFT_MIX \
+    "function com.blend/SoftMix a b -> c; Add a b -> c; end; com.blend/SoftMix x ten -> y"
+    assert_gives(own, SOFT_MIX, 10, 20);
+    const char *remarks = assert_gives(own, SOFT_MIX " color=1", 9, 22);
+    assert_contains(remarks,
+                    "SoftMix is not run by blend's operator second: it takes no attribute");
     assert_gives(own,
                  "function acme/SoftMix a b -> c; Add a b -> c; end; "
                  "acme/SoftMix x ten -> y share=0.",
