@@ -37,19 +37,29 @@ dnl Its functions are compiled in, so nothing is linked.
 AC_CHECK_HEADER([xxhash.h], [], [AC_MSG_ERROR([xxhash.h is missing (Debian: libxxhash-dev)])])
 OPD_REQUIRE_LIBRARY([JANSSON], [jansson], [json_dumpf], [jansson.h], [libjansson-dev])
 
-dnl ---- Instruction sets: each gets its own objects, and one is picked at run time ----
+dnl ---- Instruction sets. plugins/common/simd/isa.h picks one of these builds at run time. ----
 
-AC_SUBST([AVX2_CFLAGS], ["-mavx2 -mfma"])
-AC_SUBST([AVX512_CFLAGS], ["-mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma"])
-AC_SUBST([NEON_DOT_CFLAGS], ["-march=armv8.2-a+dotprod"])
+m4_define([opd_vector], [common_vector dense_vector depthwise_vector tensor_vector])
+m4_define([opd_dot], [dense_dot depthwise_dot])
+m4_define([opd_avx2], [-mavx2 -mfma])
+m4_define([opd_avx512], [-mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma])
+OPD_ISA([baseline],     [*],        opd_vector,   [])
+OPD_ISA([avx2],         [x86_64],   opd_vector,   opd_avx2)
+OPD_ISA([avx512],       [x86_64],   opd_vector,   opd_avx512)
+OPD_ISA([avx2_vnni],    [x86_64],   opd_dot,      opd_avx2 [-DDOT_BYTES])
+OPD_ISA([avx512_vnni],  [x86_64],   opd_dot,      opd_avx512 [-DDOT_BYTES])
+OPD_ISA([neon_dot],     [aarch64*], opd_dot,      [-march=armv8.2-a+dotprod -DDOT_BYTES])
+OPD_ISA([avx2_reduced], [x86_64],   [dense_dot],  opd_avx2 [-DDOT_BYTES -DDOT_REDUCED_RANGE])
+OPD_ISA([avx512_bf16],  [x86_64],   [dense_bf16], opd_avx512)
+dnl No plan chooses emulated bf16 unless it is named, so it need not be fast.
+OPD_ISA([baseline],     [*],        [dense_bf16], [-DUNSPECIALIZED])
+OPD_WRITE_BUILDS
 AS_CASE([$host_cpu],
   [x86_64], [vector_code="baseline, avx2, avx512"],
   [aarch64], [vector_code="neon"],
   [vector_code="baseline"])
 dnl At -O2, GCC vectorizes no loop that needs a remainder; naming the option lifts that.
 AC_SUBST([VECTOR_CFLAGS], [-ftree-vectorize])
-AM_CONDITIONAL([X86_64], [test "$host_cpu" = x86_64])
-AM_CONDITIONAL([AARCH64], [test "$host_cpu" = aarch64])
 
 dnl ---- OpenMP, for the backends whose libraries use it ----
 

@@ -1,29 +1,19 @@
 # A module links nothing of the core's, and an undefined symbol stops the link, not a later call.
 NO_UNDEFINED = -Wl,-z,defs
 MODULE_LDFLAGS = -module -avoid-version -shared -Wl,-z,now $(NO_UNDEFINED)
-PLUGIN_CPPFLAGS = $(AM_CPPFLAGS)
 
-# Each *_vec.c is built as one library for each instruction set.
-FOR_BASELINE = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline
-FOR_AVX2 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2 $(AVX2_CFLAGS)
-FOR_AVX512 = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512 $(AVX512_CFLAGS)
-# One on common/dot.h is also built for each instruction set that has a dot product of bytes.
-FOR_AVX2_VNNI = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2_vnni -DDOT_BYTES $(AVX2_CFLAGS)
-FOR_AVX512_VNNI = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_vnni -DDOT_BYTES $(AVX512_CFLAGS)
-FOR_AVX2_NARROW = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx2_narrow -DDOT_BYTES -DDOT_NARROW \
-	$(AVX2_CFLAGS)
-FOR_NEON_DOT = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=neon_dot -DDOT_BYTES $(NEON_DOT_CFLAGS)
+# Each *_vec.c is compiled once for each instruction set that configure.ac lists for its group.
+# builds.am is written from that table, and adds the libraries to these four lists.
+COMMON_BUILDS =
+DENSE_BUILDS =
+DEPTHWISE_BUILDS =
+TENSOR_BUILDS =
+include plugins/builds.am
 
 COMMON_VECTOR_FILES = \
 	plugins/common/epilogue/activation_grad_vec.c plugins/common/epilogue/epilogue_vec.c \
 	plugins/common/loops/transpose_vec.c plugins/common/quantization/convert_vec.c \
 	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c
-plugins_libcommon_baseline_la_SOURCES = $(COMMON_VECTOR_FILES)
-plugins_libcommon_baseline_la_CFLAGS = $(FOR_BASELINE)
-plugins_libcommon_avx2_la_SOURCES = $(COMMON_VECTOR_FILES)
-plugins_libcommon_avx2_la_CFLAGS = $(FOR_AVX2)
-plugins_libcommon_avx512_la_SOURCES = $(COMMON_VECTOR_FILES)
-plugins_libcommon_avx512_la_CFLAGS = $(FOR_AVX512)
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_VECTOR_FILES = \
 	$(DENSE_DOT_FILES) plugins/dense_simd/attention/scores_vec.c \
@@ -33,85 +23,27 @@ DENSE_VECTOR_FILES = \
 	plugins/dense_simd/product/lanewise_vec.c plugins/dense_simd/product/tile_vec.c \
 	plugins/dense_simd/recurrent/cell_vec.c plugins/dense_simd/winograd/transforms_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/bf16/tile_vec.c
-plugins_libdense_bf16_la_SOURCES = $(DENSE_BF16_FILES)
-plugins_libdense_bf16_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=avx512_bf16 $(AVX512_CFLAGS)
-# No plan chooses this one unless it is named, so it need not be fast.
-plugins_libdense_bf16_emulated_la_SOURCES = $(DENSE_BF16_FILES)
-plugins_libdense_bf16_emulated_la_CFLAGS = $(FOR_BASELINE) -DUNSPECIALIZED
-plugins_libdense_baseline_la_SOURCES = $(DENSE_VECTOR_FILES)
-plugins_libdense_baseline_la_CFLAGS = $(FOR_BASELINE)
-plugins_libdense_avx2_la_SOURCES = $(DENSE_VECTOR_FILES)
-plugins_libdense_avx2_la_CFLAGS = $(FOR_AVX2)
-plugins_libdense_avx512_la_SOURCES = $(DENSE_VECTOR_FILES)
-plugins_libdense_avx512_la_CFLAGS = $(FOR_AVX512)
-plugins_libdense_avx2_vnni_la_SOURCES = $(DENSE_DOT_FILES)
-plugins_libdense_avx2_vnni_la_CFLAGS = $(FOR_AVX2_VNNI)
-plugins_libdense_avx512_vnni_la_SOURCES = $(DENSE_DOT_FILES)
-plugins_libdense_avx512_vnni_la_CFLAGS = $(FOR_AVX512_VNNI)
-plugins_libdense_avx2_narrow_la_SOURCES = $(DENSE_DOT_FILES)
-plugins_libdense_avx2_narrow_la_CFLAGS = $(FOR_AVX2_NARROW)
-plugins_libdense_neon_dot_la_SOURCES = $(DENSE_DOT_FILES)
-plugins_libdense_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8/int8_vec.c
 DEPTHWISE_VECTOR_FILES = \
 	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/expand/ring_vec.c \
 	plugins/depthwise_simd/gradients/quads_vec.c plugins/depthwise_simd/gradients/taps_vec.c \
 	plugins/depthwise_simd/sweep/stage_vec.c plugins/depthwise_simd/sweep/strip_vec.c
-plugins_libdepthwise_baseline_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
-plugins_libdepthwise_baseline_la_CFLAGS = $(FOR_BASELINE) $(DEPTHWISE_CFLAGS)
-plugins_libdepthwise_avx2_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
-plugins_libdepthwise_avx2_la_CFLAGS = $(FOR_AVX2) $(DEPTHWISE_CFLAGS)
-plugins_libdepthwise_avx512_la_SOURCES = $(DEPTHWISE_VECTOR_FILES)
-plugins_libdepthwise_avx512_la_CFLAGS = $(FOR_AVX512) $(DEPTHWISE_CFLAGS)
-plugins_libdepthwise_avx2_vnni_la_SOURCES = $(DEPTHWISE_DOT_FILES)
-plugins_libdepthwise_avx2_vnni_la_CFLAGS = $(FOR_AVX2_VNNI)
-plugins_libdepthwise_avx512_vnni_la_SOURCES = $(DEPTHWISE_DOT_FILES)
-plugins_libdepthwise_avx512_vnni_la_CFLAGS = $(FOR_AVX512_VNNI)
-plugins_libdepthwise_neon_dot_la_SOURCES = $(DEPTHWISE_DOT_FILES)
-plugins_libdepthwise_neon_dot_la_CFLAGS = $(FOR_NEON_DOT)
 TENSOR_VECTOR_FILES = \
 	plugins/tensor_simd/elementwise/arithmetic_vec.c plugins/tensor_simd/elementwise/micro_vec.c \
 	plugins/tensor_simd/elementwise/typed_vec.c plugins/tensor_simd/image/filter_vec.c \
 	plugins/tensor_simd/image/windows_vec.c plugins/tensor_simd/int8/bytes_vec.c \
 	plugins/tensor_simd/normalize/channels_vec.c plugins/tensor_simd/normalize/lrn_vec.c \
 	plugins/tensor_simd/reduce/lines_vec.c plugins/tensor_simd/reduce/ranking_vec.c
-plugins_libtensor_baseline_la_SOURCES = $(TENSOR_VECTOR_FILES)
-plugins_libtensor_baseline_la_CFLAGS = $(FOR_BASELINE)
-plugins_libtensor_avx2_la_SOURCES = $(TENSOR_VECTOR_FILES)
-plugins_libtensor_avx2_la_CFLAGS = $(FOR_AVX2)
-plugins_libtensor_avx512_la_SOURCES = $(TENSOR_VECTOR_FILES)
-plugins_libtensor_avx512_la_CFLAGS = $(FOR_AVX512)
 
-COMMON_VARIANTS = plugins/libcommon_baseline.la
-DENSE_VARIANTS = plugins/libdense_baseline.la plugins/libdense_bf16_emulated.la
-DEPTHWISE_VARIANTS = plugins/libdepthwise_baseline.la
-TENSOR_VARIANTS = plugins/libtensor_baseline.la
-if X86_64
-PLUGIN_CPPFLAGS += -DHAVE_X86_VARIANTS
-COMMON_VARIANTS += plugins/libcommon_avx2.la plugins/libcommon_avx512.la
-DENSE_VARIANTS += plugins/libdense_avx2.la plugins/libdense_avx512.la \
-	plugins/libdense_avx2_vnni.la plugins/libdense_avx512_vnni.la \
-	plugins/libdense_avx2_narrow.la plugins/libdense_bf16.la
-DEPTHWISE_VARIANTS += plugins/libdepthwise_avx2.la plugins/libdepthwise_avx512.la \
-	plugins/libdepthwise_avx2_vnni.la plugins/libdepthwise_avx512_vnni.la
-TENSOR_VARIANTS += plugins/libtensor_avx2.la plugins/libtensor_avx512.la
-endif
-if AARCH64
-PLUGIN_CPPFLAGS += -DHAVE_ARM_VARIANTS
-DENSE_VARIANTS += plugins/libdense_neon_dot.la
-DEPTHWISE_VARIANTS += plugins/libdepthwise_neon_dot.la
-endif
-
-noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_VARIANTS)
+noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_BUILDS)
 COMMON_FILES = \
 	plugins/common/room.c plugins/common/epilogue/activation.c \
 	plugins/common/epilogue/bias_grad.c plugins/common/epilogue/epilogue_f64.c \
 	plugins/common/loops/nest.c plugins/common/quantization/convert.c \
 	plugins/common/quantization/finish.c
 plugins_libcommon_la_SOURCES = $(COMMON_FILES)
-plugins_libcommon_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_libcommon_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
-plugins_libcommon_la_LIBADD = $(COMMON_VARIANTS) -lm
+plugins_libcommon_la_LIBADD = $(COMMON_BUILDS) -lm
 
 DENSE_INT8_FILES = \
 	plugins/dense_simd/int8/conv.c plugins/dense_simd/int8/matmul.c \
@@ -131,14 +63,13 @@ DENSE_FILES = \
 	plugins/dense_simd/winograd/winograd.c plugins/dense_simd/winograd/winograd_filter.c \
 	plugins/dense_simd/winograd/winograd_weights.c
 if DENSE_SIMD
-noinst_LTLIBRARIES += $(DENSE_VARIANTS)
+noinst_LTLIBRARIES += $(DENSE_BUILDS)
 pkglib_LTLIBRARIES += plugins/dense_simd.la
 endif
 plugins_dense_simd_la_SOURCES = $(DENSE_FILES)
-plugins_dense_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_dense_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_dense_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
-plugins_dense_simd_la_LIBADD = $(DENSE_VARIANTS) plugins/libcommon.la
+plugins_dense_simd_la_LIBADD = $(DENSE_BUILDS) plugins/libcommon.la
 
 DEPTHWISE_FILES = \
 	plugins/depthwise_simd/forward.c plugins/depthwise_simd/plugin.c \
@@ -147,16 +78,15 @@ DEPTHWISE_FILES = \
 	plugins/depthwise_simd/int8/int8.c plugins/depthwise_simd/sweep/schedule.c \
 	plugins/depthwise_simd/sweep/sweep.c
 if DEPTHWISE_SIMD
-noinst_LTLIBRARIES += $(DEPTHWISE_VARIANTS)
+noinst_LTLIBRARIES += $(DEPTHWISE_BUILDS)
 pkglib_LTLIBRARIES += plugins/depthwise_simd.la
 endif
 plugins_depthwise_simd_la_SOURCES = $(DEPTHWISE_FILES)
-plugins_depthwise_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 # With a huge stride and dilation, the steps between pixels that are never both read may wrap.
-DEPTHWISE_CFLAGS = -fno-strict-overflow -fno-sanitize=pointer-overflow
-plugins_depthwise_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(DEPTHWISE_CFLAGS)
+DEPTHWISE_VECTOR_CFLAGS = -fno-strict-overflow -fno-sanitize=pointer-overflow
+plugins_depthwise_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(DEPTHWISE_VECTOR_CFLAGS)
 plugins_depthwise_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
-plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_VARIANTS) plugins/libcommon.la
+plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_BUILDS) plugins/libcommon.la
 
 TENSOR_FILES = \
 	plugins/tensor_simd/plugin.c plugins/tensor_simd/convert/convert.c \
@@ -172,13 +102,12 @@ TENSOR_FILES = \
 	plugins/tensor_simd/reduce/ranking_any.c plugins/tensor_simd/reduce/top_k.c \
 	plugins/tensor_simd/reduce/typed_lines.c
 if TENSOR_SIMD
-noinst_LTLIBRARIES += $(TENSOR_VARIANTS)
+noinst_LTLIBRARIES += $(TENSOR_BUILDS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
 endif
 plugins_tensor_simd_la_SOURCES = $(TENSOR_FILES)
-plugins_tensor_simd_la_CPPFLAGS = $(PLUGIN_CPPFLAGS)
 plugins_tensor_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
-plugins_tensor_simd_la_LIBADD = $(TENSOR_VARIANTS) plugins/libcommon.la
+plugins_tensor_simd_la_LIBADD = $(TENSOR_BUILDS) plugins/libcommon.la
 
 MKLDNN_FILES = \
 	plugins/mkldnn/elementwise.c plugins/mkldnn/layouts.c plugins/mkldnn/max_pool.c \
@@ -192,7 +121,7 @@ if MKLDNN
 pkglib_LTLIBRARIES += plugins/mkldnn.la
 endif
 plugins_mkldnn_la_SOURCES = $(MKLDNN_FILES)
-plugins_mkldnn_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) $(ONEDNN_CPPFLAGS)
+plugins_mkldnn_la_CPPFLAGS = $(AM_CPPFLAGS) $(ONEDNN_CPPFLAGS)
 plugins_mkldnn_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS)
 plugins_mkldnn_la_LDFLAGS = $(MODULE_LDFLAGS) $(ONEDNN_LDFLAGS)
 plugins_mkldnn_la_LIBADD = plugins/libcommon.la -ldnnl
@@ -204,7 +133,7 @@ plugins_gemm_cpu_la_SOURCES = \
 	plugins/gemm_cpu/blas.c plugins/gemm_cpu/data.c plugins/gemm_cpu/filter.c \
 	plugins/gemm_cpu/forward.c plugins/gemm_cpu/im2col.c plugins/gemm_cpu/matrices.c \
 	plugins/gemm_cpu/padding.c plugins/gemm_cpu/plugin.c plugins/gemm_cpu/tiling.c
-plugins_gemm_cpu_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -DOPENBLAS_SONAME='"$(OPENBLAS_SONAME)"'
+plugins_gemm_cpu_la_CPPFLAGS = $(AM_CPPFLAGS) -DOPENBLAS_SONAME='"$(OPENBLAS_SONAME)"'
 plugins_gemm_cpu_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS) $(OPENMP_CFLAGS) $(OPENBLAS_CFLAGS)
 plugins_gemm_cpu_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_gemm_cpu_la_LIBADD = plugins/libcommon.la

@@ -53,17 +53,10 @@ static struct strides strides_of(const opd_desc *desc)
 void layer_pick_code(struct layer *l, const opd_setup *setup)
 {
     const opd_backend *backend = setup->backend;
-    l->isa = backend->isa;
-    if (rounds_to_bf16(setup)) {
-        l->isa = OPD_ISA_BASELINE;
-        l->bf16 = &bf16_kernels_baseline;
-    }
-#if defined(HAVE_X86_VARIANTS)
-    if (l->bf16 && CPU_HAS(backend, OPD_CPU_AVX512_BF16)) {
-        l->isa = OPD_ISA_AVX512;
-        l->bf16 = &bf16_kernels_avx512_bf16;
-    }
-#endif
+    if (rounds_to_bf16(setup))
+        l->bf16 = ISA_PICK_FROM(BF16_BUILDS, bf16_kernels, backend, &bf16_kernels_baseline);
+    /* The emulation has the baseline's vectors, and the rest of the layer must agree with it. */
+    l->isa = l->bf16 == &bf16_kernels_baseline ? OPD_ISA_BASELINE : backend->isa;
     l->tiles = ISA_PICK(tile_kernels, l->isa);
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
 }

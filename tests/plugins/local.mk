@@ -15,11 +15,12 @@ FIXTURES += tests/fixtures/dense_simd_wide.la tests/fixtures/depthwise_simd_wide
 	tests/fixtures/int8_emulated_512.la
 
 # The vector backends at AVX-512's width, in code that any processor can run.
-FOR_WIDE = $(FOR_BASELINE) -DVEC_GENERIC_LANES=16 -DUNSPECIALIZED -Wno-psabi
+FOR_GENERIC = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline -DUNSPECIALIZED -Wno-psabi
+FOR_WIDE = $(FOR_GENERIC) -DVEC_GENERIC_LANES=16
 
 tests_fixtures_depthwise_simd_wide_la_SOURCES = \
 	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
-tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE) $(DEPTHWISE_CFLAGS)
+tests_fixtures_depthwise_simd_wide_la_CFLAGS = $(FOR_WIDE) $(DEPTHWISE_VECTOR_CFLAGS)
 tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 
 tests_fixtures_dense_simd_wide_la_SOURCES = \
@@ -39,17 +40,16 @@ EMULATED_FILES = \
 	plugins/common/quantization/finish.c plugins/common/simd/blocking_vec.c \
 	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/product/split.c \
 	plugins/depthwise_simd/int8/int8.c tests/fixtures/int8_emulated.c
-FOR_EMULATED = $(FOR_BASELINE) -DDOT_BYTES -DUNSPECIALIZED -Wno-psabi
 tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES)
-tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=8
+tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=8
 tests_fixtures_int8_emulated_256_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_int8_emulated_512_la_SOURCES = $(EMULATED_FILES)
-tests_fixtures_int8_emulated_512_la_CFLAGS = $(FOR_EMULATED) -DVEC_GENERIC_LANES=16
+tests_fixtures_int8_emulated_512_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=16
 tests_fixtures_int8_emulated_512_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 
 # The backend again, on the second oneDNN.
 tests_other_mkldnn_la_SOURCES = $(MKLDNN_FILES)
-tests_other_mkldnn_la_CPPFLAGS = $(PLUGIN_CPPFLAGS) -I$(OTHER_ONEDNN)/include
+tests_other_mkldnn_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
 tests_other_mkldnn_la_CFLAGS = $(plugins_mkldnn_la_CFLAGS)
 tests_other_mkldnn_la_LDFLAGS = $(FIXTURE_LDFLAGS) -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
 tests_other_mkldnn_la_LIBADD = $(plugins_mkldnn_la_LIBADD)

@@ -36,7 +36,7 @@ SPECIALIZED void deinterleave(const struct transposition *b, int64_t rows, ptrdi
     }
 }
 
-static void transpose_narrow(const struct transposition *b)
+static void transpose_thin(const struct transposition *b)
 {
     UNROLL
     for (int side = 2; side <= 4; side++) {
@@ -57,7 +57,7 @@ static void transpose(const struct transposition *block)
 {
     const struct transposition b = *block;
     if (b.rows < 4 || b.columns < LANES) {
-        transpose_narrow(&b);
+        transpose_thin(&b);
         return;
     }
     for (int64_t row = 0; row < b.rows; row += 4)

@@ -1,6 +1,6 @@
 /* What the processor's bf16 instructions are good for. */
-#ifndef COMMON_BF16_H
-#define COMMON_BF16_H
+#ifndef COMMON_SIMD_BF16_H
+#define COMMON_SIMD_BF16_H
 
 #include "../util.h"
 #include "isa.h"
@@ -16,10 +16,8 @@ static inline const char *why_bf16_vectors_are_slow(const opd_backend *backend)
 {
     if (!CPU_HAS(backend, OPD_CPU_AVX512_BF16))
         return "this processor has no bf16 product, or the ini file's isa leaves it out";
-#if defined(__x86_64__)
-    if (__builtin_cpu_is("amd"))
+    if (cpu_is_amd())
         return NULL;
-#endif
     return CPU_HAS(backend, OPD_CPU_AMX)
                ? "only AMX is faster here, on the large products that mkldnn takes"
                : "this processor's bf16 vector product is no faster than its f32 one";

@@ -1,12 +1,12 @@
-/* The sizes of isa_sizes.h, for one context's instruction set and this processor's caches. */
-#ifndef COMMON_BLOCKING_H
-#define COMMON_BLOCKING_H
+/* The sizes that x86/sizes.h explains, for one context's instruction set and this processor. */
+#ifndef COMMON_SIMD_BLOCKING_H
+#define COMMON_SIMD_BLOCKING_H
 
 #include "isa.h"
 
 struct blocking {
     int lanes, tile_rows, tile_vectors, widest_tile;
-    int passes; /* That a unit makes over a vector: a Zen 4 does AVX-512 in two halves. */
+    int passes; /* The turns that a vector takes: a Zen 4 does AVX-512 in two halves. */
     /* In bytes: */
     int64_t l2, l3;
     int64_t strip, weights, block, input;

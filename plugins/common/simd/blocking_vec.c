@@ -1,6 +1,6 @@
 #include "blocking.h"
 
-#include "isa_sizes.h"
+#include "vec.h"
 
 enum { KB = 1 << 10, MB = 1 << 20 };
 /* Other cores use the last level too, and a virtual machine reports all of its host's. So this is
@@ -13,15 +13,6 @@ static int64_t cache_size(size_t reported, int64_t usual)
     return reported ? clamp64((int64_t)reported, usual / 2, usual * 2) : usual;
 }
 
-static int passes(void)
-{
-#if defined(VEC_AVX512)
-    return __builtin_cpu_is("amdfam19h") ? 2 : 1;
-#else
-    return 1;
-#endif
-}
-
 static struct blocking for_cpu(const opd_cpu *cpu)
 {
     const int64_t l1 = cache_size(cpu->l1_bytes, (int64_t)L1_KB * KB),
@@ -30,7 +21,7 @@ static struct blocking for_cpu(const opd_cpu *cpu)
                              .tile_rows = TILE_ROWS,
                              .tile_vectors = TILE_VECTORS,
                              .widest_tile = WIDEST_TILE,
-                             .passes = passes(),
+                             .passes = VEC_PASSES,
                              .l2 = l2,
                              .l3 = min64(cache_size(cpu->l3_bytes, L3_BYTES), L3_BYTES),
                              .strip = l1 / 8 * STRIP_EIGHTHS,

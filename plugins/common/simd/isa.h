@@ -1,43 +1,79 @@
-/* A file named *_vec.c is compiled once for each instruction set, with VEC_ISA defined as its
- * name. It exports one table, which the rest of the backend picks at run time. */
-#ifndef COMMON_ISA_H
-#define COMMON_ISA_H
+/* The builds of the vector code. A file named *_vec.c is compiled once for each, with VEC_ISA
+ * defined as the build's name. It exports one table of functions under that name, and the rest of
+ * the backend picks one of those tables at run time. configure.ac has each build's compiler flags,
+ * and vec.h chooses the header with its intrinsics and sizes. */
+#ifndef COMMON_SIMD_ISA_H
+#define COMMON_SIMD_ISA_H
 
 #include <opdock/plugin.h>
+
+/* A row has a build's name, the vectors that it is for, and the further features that it needs. The
+ * first row that suits is picked, or else `baseline`, which every processor runs. On Arm, that has
+ * NEON. The four lists are for:
+ *
+ *     VECTOR_BUILDS          every *_vec.c file but bf16's
+ *     DOT_BUILDS             the files on dot.h, which have these as well as the vector builds
+ *     REDUCED_RANGE_BUILDS   dense_simd's int8 product, if its weights are small: see dot.h
+ *     BF16_BUILDS            dense_simd's bf16 product
+ */
+/* clang-format off */
+#if defined(__x86_64__) && !defined(VEC_GENERIC_LANES)
+#define VECTOR_BUILDS(X, ...)                                         \
+    X(avx512,       OPD_ISA_AVX512, 0,                   __VA_ARGS__) \
+    X(avx2,         OPD_ISA_AVX2,   0,                   __VA_ARGS__)
+#define DOT_BUILDS(X, ...)                                            \
+    X(avx512_vnni,  OPD_ISA_AVX512, OPD_CPU_AVX512_VNNI, __VA_ARGS__) \
+    X(avx2_vnni,    OPD_ISA_AVX2,   OPD_CPU_AVX_VNNI,    __VA_ARGS__)
+#define REDUCED_RANGE_BUILDS(X, ...)                                  \
+    X(avx2_reduced, OPD_ISA_AVX2,   0,                   __VA_ARGS__)
+#define BF16_BUILDS(X, ...)                                           \
+    X(avx512_bf16,  OPD_ISA_AVX512, OPD_CPU_AVX512_BF16, __VA_ARGS__)
+#else
+#define VECTOR_BUILDS(X, ...)
+#define REDUCED_RANGE_BUILDS(X, ...)
+#define BF16_BUILDS(X, ...)
+#if defined(__aarch64__) && !defined(VEC_GENERIC_LANES)
+#define DOT_BUILDS(X, ...)                                            \
+    X(neon_dot,     OPD_ISA_NEON,   OPD_CPU_NEON_DOT,    __VA_ARGS__)
+#else
+#define DOT_BUILDS(X, ...)
+#endif
+#endif
+
+#define ISA_DECLARATOR(build, vectors, needs, name) , name##_##build
+/* Declares the table `name` of every build, whether or not its file has that build. */
+#define ISA_DECLARE(type, name)                                                       \
+    extern const type name##_baseline VECTOR_BUILDS(ISA_DECLARATOR, name)             \
+        DOT_BUILDS(ISA_DECLARATOR, name) REDUCED_RANGE_BUILDS(ISA_DECLARATOR, name)   \
+        BF16_BUILDS(ISA_DECLARATOR, name)
+/* clang-format on */
 
 #define ISA_JOIN(name, isa) name##_##isa
 #define ISA_EXPAND(name, isa) ISA_JOIN(name, isa)
 /* In a *_vec.c file: this build's symbol for `name`. */
 #define ISA_SYMBOL(name) ISA_EXPAND(name, VEC_ISA)
 
-#define ISA_DECLARE(type, name) extern const type name##_baseline, name##_avx2, name##_avx512
-
-/* On Arm, NEON is the baseline. */
-#ifdef HAVE_X86_VARIANTS
-#define ISA_PICK(name, isa)                   \
-    ((isa) == OPD_ISA_AVX512 ? &name##_avx512 \
-     : (isa) == OPD_ISA_AVX2 ? &name##_avx2   \
-                             : &name##_baseline)
-#else
-#define ISA_PICK(name, isa) ((void)(isa), &name##_baseline)
-#endif
-
-/* The same for a file on common/dot.h, which has a further build for each kind of dot product. */
-#define DOT_DECLARE(type, name) \
-    ISA_DECLARE(type, name), name##_avx2_vnni, name##_avx512_vnni, name##_neon_dot
+#define ISA_IF_SUITS(build, vectors, needs, name, isa, features) \
+    (isa) == (vectors) && ((features) & (needs)) == (needs) ? &name##_##build:
+/* The table `name` of the best vector build for an opd_isa. */
+#define ISA_PICK(name, isa) \
+    ((void)(isa), VECTOR_BUILDS(ISA_IF_SUITS, name, isa, 0)(&name##_baseline))
+/* The table `name` of the best of those `builds` that the backend may use, or else `otherwise`. */
+#define ISA_PICK_FROM(builds, name, backend, otherwise) \
+    ((void)(backend),                                   \
+     builds(ISA_IF_SUITS, name, (backend)->isa, CPU_HAS(backend, UINT64_MAX))(otherwise))
+#define DOT_PICK(name, backend) \
+    ISA_PICK_FROM(DOT_BUILDS, name, backend, ISA_PICK(name, (backend)->isa))
 
 #define CPU_HAS(backend, feature) ((backend)->host->cpu(backend)->features & (feature))
-#if defined(HAVE_X86_VARIANTS)
-#define DOT_PICK(name, backend)                                             \
-    (CPU_HAS(backend, OPD_CPU_AVX512_VNNI) ? &name##_avx512_vnni            \
-     : (backend)->isa == OPD_ISA_AVX2 && CPU_HAS(backend, OPD_CPU_AVX_VNNI) \
-         ? &name##_avx2_vnni                                                \
-         : ISA_PICK(name, (backend)->isa))
-#elif defined(HAVE_ARM_VARIANTS)
-#define DOT_PICK(name, backend) \
-    (CPU_HAS(backend, OPD_CPU_NEON_DOT) ? &name##_neon_dot : &name##_baseline)
+
+static inline bool cpu_is_amd(void)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd");
 #else
-#define DOT_PICK(name, backend) ISA_PICK(name, (backend)->isa)
+    return false;
 #endif
+}
 
 #endif

@@ -1,7 +1,7 @@
 /* Softmax and normalization along rows. A row's passes each wait for the one before, so several
  * rows go abreast. For *_vec.c files. */
-#ifndef COMMON_ROW_MATH_H
-#define COMMON_ROW_MATH_H
+#ifndef COMMON_SIMD_ROW_MATH_H
+#define COMMON_SIMD_ROW_MATH_H
 
 #include "vec_math.h"
 
@@ -49,8 +49,8 @@ SPECIALIZED struct abreast rows_from(const float *in, float *out, ptrdiff_t pitc
 enum row_pass {
     FIND_LARGEST,
     SUM_UP,
-    SUM_OFFSETS,     /* From the origin, and their squares too. */
-    SUM_EXPONENTIALS /* Of the offsets. They are stored. */
+    SUM_OFFSETS,     /* Sums x - origin, and the squares of those. */
+    SUM_EXPONENTIALS /* Sums exp(x - origin), and stores each. */
 };
 
 struct row_sums {

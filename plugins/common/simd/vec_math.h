@@ -1,6 +1,6 @@
 /* The activations on vectors. Each keeps NaN, and is within a few parts in 10^7 of the truth. */
-#ifndef COMMON_VEC_MATH_H
-#define COMMON_VEC_MATH_H
+#ifndef COMMON_SIMD_VEC_MATH_H
+#define COMMON_SIMD_VEC_MATH_H
 
 #include "vec.h"
 
@@ -141,7 +141,7 @@ SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
     }
 }
 
-/* Whether its chain of steps is long enough to be taken abreast. */
+/* Whether an activation's chain of steps is long enough to be taken on several vectors at once. */
 static inline bool is_long(opd_activation kind)
 {
     return kind == OPD_SIGMOID || kind == OPD_SWISH || kind == OPD_GELU_TANH || kind == OPD_GELU;
@@ -193,7 +193,7 @@ SPECIALIZED vec vec_with_sign_of(vec magnitude, vec x)
     return (vec)(((ivec)magnitude & INT32_MAX) | ((ivec)x & INT32_MIN));
 }
 
-/* Squaring reaches the largest floats and the denormal ones. */
+/* It is the square of exp(x / 2), and so reaches the largest floats and the denormal ones. */
 SPECIALIZED vec vec_exp(vec x)
 {
     const vec e = vec_exp_nonpositive(-0.5F * vec_abs(x)), root = vec_select(x > 0, 1 / e, e);
@@ -300,7 +300,7 @@ SPECIALIZED vec vec_zero_outside(vec x, float low, float high, vec value)
     return vec_select((x <= low) | (x >= high), vec_splat(0), value);
 }
 
-/* As activation_gradient. */
+/* `gradient` times the slope at x. At a corner, that is the slope of the flatter side. */
 SPECIALIZED vec vec_activation_gradient(vec x, vec gradient, opd_activation kind, float alpha,
                                         float beta)
 {

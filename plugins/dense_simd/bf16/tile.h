@@ -1,10 +1,10 @@
-/* Products in bf16. Two neighbouring terms of a sum make a pair, the first in the low half of 32
- * bits. A pair takes the place of a float in tile.h, so the same tiles multiply half as deep:
+/* Products in bf16. Two neighbouring terms of a sum make a unit of 32 bits, the first in its low
+ * half. A unit takes a float's place in product/tile.h, so the same tiles multiply half as deep:
  *
  *     sum += x.low * w.low + x.high * w.high
  *
  * Products are exact and sums are f32. Rounding is to the nearest even, and keeps NaN. As in the
- * instructions, an operand below the normal floats becomes 0. An odd last term is paired with 0. */
+ * instructions, an operand below the normal floats becomes 0. An odd last term is joined by a 0. */
 #ifndef DENSE_SIMD_BF16_TILE_H
 #define DENSE_SIMD_BF16_TILE_H
 
@@ -22,13 +22,14 @@ struct rows {
 struct bf16_kernels {
     const char *name;
     void (*multiply)(const struct product *product);
-    /* Pairs the neighbours within each row. It may write zeros for a vector past a row's end. */
+    /* Makes units of the neighbours in each row. It may write a vector of zeros past a row's end.
+     */
     void (*round_along)(struct rows rows, float *to, ptrdiff_t pitch);
-    /* Pairs each even row with the next, in whole vectors. Only this one takes a ZERO_ROW. */
+    /* Makes units of each even row and the next, in whole vectors. Only this takes a ZERO_ROW. */
     void (*round_across)(struct rows rows, float *to, ptrdiff_t pitch);
 };
 
-/* The baseline's does in plain vector code what the instructions do. */
-extern const struct bf16_kernels bf16_kernels_baseline, bf16_kernels_avx512_bf16;
+/* The baseline build does in plain vector code what the instructions do. */
+ISA_DECLARE(struct bf16_kernels, bf16_kernels);
 
 #endif

@@ -2,7 +2,7 @@
  * vanish. That factor waits in `norms` between the two steps. */
 #include "survey.h"
 
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 #include "norms.h"
 
 struct columns {

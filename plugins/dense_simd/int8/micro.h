@@ -1,4 +1,4 @@
-/* The int8 microkernels. Operands are rows of units, as common/dot.h defines them. A panel holds
+/* The int8 microkernels. Operands are rows of units, as simd/dot.h defines them. A panel holds
  * the weights of up to tile_vectors vectors of output channels:
  *
  *     panel[unit][channel, rounded up to whole vectors][the unit's 2 or 4 weights]
@@ -60,7 +60,7 @@ struct dot_kernels {
                    const int64_t *pixels, int64_t rows);
 };
 
-DOT_DECLARE(struct dot_kernels, dot_kernels), dot_kernels_avx2_narrow;
+ISA_DECLARE(struct dot_kernels, dot_kernels);
 
 /* ---- winograd_vec.c ---- */
 

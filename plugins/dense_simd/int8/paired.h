@@ -12,28 +12,10 @@
 #include "../../common/simd/dot.h"
 #include "micro.h"
 
-#if defined(VEC_AVX2) && !defined(DOT_BYTES)
-enum { IS_PAIRED = true };
-#else
-enum { IS_PAIRED = false };
-#endif
+enum { IS_PAIRED = PAIRED_WORDS && DOT_DEPTH == 2 };
 
 /* Ten sums, the first unit's weights and four for the work. The second unit's come from memory. */
 enum { PAIRED_DOT_ROWS = 5 };
-
-/* In C the compiler would load it once for all the rows, into a register that is not free. */
-SPECIALIZED ivec add_words_from(ivec x, const char *memory)
-{
-    ivec sum;
-#if defined(VEC_AVX2)
-    __asm__ volatile("vpaddw %2, %1, %0"
-                     : "=x"(sum)
-                     : "x"(x), "m"(*(const char(*)[sizeof sum])memory));
-#else
-    sum = (ivec)((wvec)x + (wvec)ints_load(memory));
-#endif
-    return sum;
-}
 
 SPECIALIZED void add_pair(ivec *sums, const char *units, const ivec *first, const char *second,
                           int vectors)

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { NARROW_WEIGHT = 64 };
+enum { LARGEST_REDUCED = 64 };
 
 /* For each output channel. */
 static int64_t packed_depth(const struct int8_product *m)
@@ -36,7 +36,7 @@ struct panel panel_at(const struct int8_product *m, int64_t index)
 
 struct packing {
     const struct int8_product *m;
-    bool tries_narrow;
+    bool tries_reduced;
     opd_desc filter;          /* [out, in, window...] */
     const opd_desc *matrices; /* For a matrix product; otherwise NULL. */
     const uint8_t *source;
@@ -69,11 +69,11 @@ SPECIALIZED int32_t pack_channel(const struct packing *p, const uint8_t *source,
     return sum;
 }
 
-static bool are_narrow(const int8_t *weights, int64_t count)
+static bool are_reduced(const int8_t *weights, int64_t count)
 {
     uint8_t wide = 0;
     for (int64_t i = 0; i < count; i++)
-        wide |= (uint8_t)(weights[i] + NARROW_WEIGHT) > 2 * NARROW_WEIGHT;
+        wide |= (uint8_t)(weights[i] + LARGEST_REDUCED) > 2 * LARGEST_REDUCED;
     return !wide;
 }
 
@@ -82,7 +82,7 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     (void)scratch;
     const struct packing *p = arg;
     const struct int8_product *m = p->m;
-    if (p->tries_narrow && !p->header->is_narrow)
+    if (p->tries_reduced && !p->header->is_reduced)
         return;
     const struct panel panel = panel_at(m, take_digit(&index, m->groups * m->group_panels));
     const opd_desc *b = p->matrices;
@@ -95,27 +95,27 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     for (int64_t c = 0; c < panel.channels; c++)
         sums[c] = depth == 2 ? pack_channel(p, source, panel.channel + c, to + 2 * c, unit_step, 2)
                              : pack_channel(p, source, panel.channel + c, to + 4 * c, unit_step, 4);
-    if (p->tries_narrow && !are_narrow(to, panel.bytes))
-        p->header->is_narrow = false;
+    if (p->tries_reduced && !are_reduced(to, panel.bytes))
+        p->header->is_reduced = false;
 }
 
-/* The first weight that is too large for the narrow kernels ends that attempt. */
+/* The first weight that is too large for the reduced-range kernels ends that attempt. */
 opd_status product_pack(const opd_call *call, const opd_desc *desc, const void *source,
                         void *packed)
 {
     const struct int8_product *m = call->data;
     const int64_t tasks = m->filters * m->groups * m->group_panels;
-    struct packing p = {m->narrow, true, *desc, NULL, source, packed};
+    struct packing p = {m->reduced, true, *desc, NULL, source, packed};
     if (m->is_matmul) {
         p.matrices = desc;
         p.filter = as_filter(desc);
     }
-    atomic_init(&p.header->is_narrow, m->narrow != NULL);
-    if (m->narrow)
+    atomic_init(&p.header->is_reduced, m->reduced != NULL);
+    if (m->reduced)
         call->host->parallel_for(call, tasks, pack_panel, &p);
     p.m = m;
-    p.tries_narrow = false;
-    if (!p.header->is_narrow)
+    p.tries_reduced = false;
+    if (!p.header->is_reduced)
         call->host->parallel_for(call, tasks, pack_panel, &p);
     return OPD_OK;
 }

@@ -106,29 +106,24 @@ static size_t lay_out_scratch(struct int8_product *m)
     return m->widened_at + (size_t)(k->depth == 2 ? m->units * UNIT_BYTES * panel_width(m) : 0);
 }
 
-static const struct dot_kernels *narrow_kernels(const struct dot_kernels *usual)
+/* Without a dot product of bytes, small constant weights may have faster kernels. Their plan keeps
+ * the tasks of the usual one, and takes no more scratch. */
+static opd_status add_reduced(struct int8_product *m, opd_setup *setup)
 {
-#ifdef HAVE_X86_VARIANTS
-    return usual == &dot_kernels_avx2 ? &dot_kernels_avx2_narrow : NULL;
-#else
-    (void)usual;
-    return NULL;
-#endif
-}
-
-/* It keeps the tasks, and takes no more scratch. */
-static opd_status add_narrow(struct int8_product *m, opd_setup *setup)
-{
-    struct int8_product *narrow = setup->host->plan_allocate(setup, sizeof *narrow);
-    if (!narrow)
+    const struct dot_kernels *kernels =
+        ISA_PICK_FROM(REDUCED_RANGE_BUILDS, dot_kernels, setup->backend, NULL);
+    if (!kernels || m->kernels->depth == UNIT_BYTES || !setup->constant[1])
+        return OPD_OK;
+    struct int8_product *reduced = setup->host->plan_allocate(setup, sizeof *reduced);
+    if (!reduced)
         return OPD_OUT_OF_MEMORY;
-    *narrow = *m;
-    narrow->kernels = narrow_kernels(m->kernels);
-    plan_on_kernels(narrow, setup);
-    narrow->split = m->split;
-    narrow->block = m->block;
-    lay_out_scratch(narrow);
-    m->narrow = narrow;
+    *reduced = *m;
+    reduced->kernels = kernels;
+    plan_on_kernels(reduced, setup);
+    reduced->split = m->split;
+    reduced->block = m->block;
+    lay_out_scratch(reduced);
+    m->reduced = reduced;
     return OPD_OK;
 }
 
@@ -137,16 +132,15 @@ opd_status product_prepare(struct int8_product *m, opd_setup *setup)
     const struct dot_kernels *k = m->kernels;
     TRY(list_runs(m, setup));
     setup->worker_scratch_bytes = lay_out_scratch(m);
-    if (narrow_kernels(k) && setup->constant[1])
-        TRY(add_narrow(m, setup));
+    TRY(add_reduced(m, setup));
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", k->name,
              m->repeats * m->split.blocks, m->split.shares, m->block);
     char format[96];
     snprintf(format, sizeof format, "int8 %s panels for %s, %" PRId64 " of %" PRId64 " groups",
              setup->kernel->op, k->name, m->merged, m->p.groups);
-    return setup->host->pack(setup, 1, format, filter_offset(m->narrow ? m->narrow : m, m->filters),
-                             product_pack);
+    return setup->host->pack(setup, 1, format,
+                             filter_offset(m->reduced ? m->reduced : m, m->filters), product_pack);
 }
 
 /* ---- Running ---- */
@@ -246,7 +240,7 @@ static void stage_block(const struct block *b, int64_t first, struct dots *d)
 
 void product_run(const struct int8_product *m, struct int8_operands o, int64_t task, char *scratch)
 {
-    m = ((const struct packing_header *)o.packed)->is_narrow ? m->narrow : m;
+    m = ((const struct packing_header *)o.packed)->is_reduced ? m->reduced : m;
     o.packed += filter_offset(m, o.filter);
     const int64_t first = take_digit(&task, m->split.blocks) * m->block;
     const struct range share = split_evenly(m->groups * m->group_panels, m->split.shares, task);

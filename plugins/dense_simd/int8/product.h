@@ -31,7 +31,7 @@ struct int8_product {
         widened_at; /* In a worker's scratch, after the rows. */
 
     /* The same plan on faster kernels that need small weights, or NULL. The packing says which. */
-    const struct int8_product *narrow;
+    const struct int8_product *reduced;
 };
 
 static inline int64_t panel_width(const struct int8_product *m)
@@ -70,7 +70,7 @@ struct panel {
 };
 
 struct packing_header {
-    _Alignas(64) atomic_bool is_narrow;
+    _Alignas(64) atomic_bool is_reduced;
 };
 
 struct panel panel_at(const struct int8_product *m, int64_t index);

@@ -1,7 +1,6 @@
 /* The register tile of int8: a few rows by a panel, with one broadcast unit for each row. */
 #include "../../common/quantization/finish_tile.h"
 #include "../../common/simd/dot.h"
-#include "../../common/simd/isa_sizes.h"
 #include "paired.h"
 
 enum { UNROLLED = 4, TURN_BYTES = UNROLLED * UNIT_BYTES, LINE_BYTES = 64 };

@@ -55,10 +55,8 @@ static struct adders adders_of(const struct layer *l)
 {
     if (l->blocking.passes == 2)
         return (struct adders){1.38, .folds = true};
-#if defined(__x86_64__)
-    if (l->isa == OPD_ISA_AVX512 && __builtin_cpu_is("amd"))
+    if (l->isa == OPD_ISA_AVX512 && cpu_is_amd())
         return (struct adders){1.16, .folds = false};
-#endif
     return (struct adders){0.8, .folds = false};
 }
 

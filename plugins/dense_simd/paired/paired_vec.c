@@ -1,6 +1,6 @@
 #include "paired.h"
 
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 #include "../guard/norms.h"
 #include "../guard/survey.h"
 #include "../product/fuse.h"

@@ -1,5 +1,5 @@
 /* Tiles that multiply lane by lane, and move values between lanes only once, at the end. */
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 #include "fuse.h"
 
 SPECIALIZED int rows_for(int sums)

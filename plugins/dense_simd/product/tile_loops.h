@@ -8,7 +8,7 @@
 #ifndef DENSE_SIMD_TILE_LOOPS_H
 #define DENSE_SIMD_TILE_LOOPS_H
 
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 #include "fuse.h"
 
 /* Steps in a turn of the loop: a multiple of every sets_of(), and so few that the code stays small.

@@ -7,7 +7,7 @@
  * a careful kernel, which leaves those products out. */
 #include "taps.h"
 
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 
 enum { FLOAT = sizeof(float) };
 

@@ -35,6 +35,6 @@ struct byte_band_kernels {
                  ptrdiff_t pitch, int flip);
 };
 
-DOT_DECLARE(struct byte_band_kernels, byte_band_kernels);
+ISA_DECLARE(struct byte_band_kernels, byte_band_kernels);
 
 #endif

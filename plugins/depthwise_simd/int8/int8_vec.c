@@ -14,7 +14,7 @@ SPECIALIZED void add_unit(ivec sums[4], const uint8_t *in, const ptrdiff_t *taps
     if (words) {
         UNROLL
         for (int j = 0; j < 4; j++)
-            units[j] = (ivec)zip(zip(a, b, 1, j / 2), zero, 1, j % 2);
+            units[j] = (ivec)bytes_zip(bytes_zip(a, b, 1, j / 2), zero, 1, j % 2);
     } else {
         bytes_interleave(a, b, left > 2 ? bytes_load(in + taps[2], BYTE_LANES) : zero,
                          left > 3 ? bytes_load(in + taps[3], BYTE_LANES) : zero, units);

@@ -11,7 +11,7 @@
  * With 32, a tile is as wide as 14, and holds a whole row of the filter. */
 #include "strip.h"
 
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 
 typedef vec tile[MAX_TILE_WIDTH]; /* [vector][column] */
 

@@ -253,7 +253,8 @@ SPECIALIZED void transpose_strip(uint8_t *to, ptrdiff_t to_stride, const uint8_t
     for (int round = 0; round < 4; round++) {
         UNROLL
         for (int i = 0; i < 16; i++)
-            runs[~round & 1][i] = zip(runs[round & 1][i / 2], runs[round & 1][8 + i / 2], 1, i % 2);
+            runs[~round & 1][i] =
+                bytes_zip(runs[round & 1][i / 2], runs[round & 1][8 + i / 2], 1, i % 2);
     }
     UNROLL
     for (int i = 0; i < 16; i++) {

@@ -1,0 +1,18 @@
+/* Vectors with no intrinsics. They serve a processor that has no header of its own. With
+ * VEC_GENERIC_LANES they also let any machine test the code and the sizes of any x86 width. */
+#ifndef COMMON_SIMD_GENERIC_H
+#define COMMON_SIMD_GENERIC_H
+
+#ifdef VEC_GENERIC_LANES
+#define LANES VEC_GENERIC_LANES
+#define VEC_NAME "generic"
+#else
+#define LANES 4
+#define VEC_NAME "baseline"
+#endif
+#define DOT_BYTES_NAME "generic_vnni"
+
+#include "../x86/sizes.h"
+#include "primitives.h"
+
+#endif
