@@ -18,9 +18,9 @@
 
 #define ALL_DTYPES (~0U)
 
-enum { LINE_FLOATS = 16 }; /* In a cache line, and in the widest vector. */
+enum { LINE_FLOATS = 16 }; /* The floats in a cache line, and in the widest vector. */
 
-/* Of an element-wise task: some microseconds of work, against a fraction of one to hand it out. */
+/* The size of an element-wise task: microseconds of work, against less than one to hand it out. */
 enum { TASK_ELEMENTS = 16384 };
 
 static inline int64_t min64(int64_t a, int64_t b)
@@ -38,13 +38,13 @@ static inline int64_t clamp64(int64_t value, int64_t low, int64_t high)
     return max64(low, min64(value, high));
 }
 
-/* For b > 0 and a of either sign. */
+/* a / b rounded up, for b > 0 and a of either sign. */
 static inline int64_t ceil_div(int64_t a, int64_t b)
 {
     return a > 0 ? (a + b - 1) / b : a / b;
 }
 
-/* Of two positive numbers. */
+/* Both numbers must be positive. */
 static inline int64_t gcd(int64_t a, int64_t b)
 {
     return a % b ? gcd(b, a % b) : b;
@@ -136,14 +136,6 @@ static inline int64_t useful_threads(double products, int threads)
 {
     const double worth = products / 100000;
     return worth < threads ? max64(1, (int64_t)worth) : threads;
-}
-
-/* FNV-1a, which goes on from `hash`. */
-static inline uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        hash = (hash ^ ((const unsigned char *)bytes)[i]) * UINT64_C(0x100000001b3);
-    return hash;
 }
 
 #endif

@@ -2,6 +2,7 @@
  *
  * It travels in the operator's state, behind a tag that names the primitive and its layout. A
  * gradient that does not find its own tag there first runs the forward primitive itself. */
+#include "../common/hash.h"
 #include "kernels.h"
 #include "sweeps.h"
 

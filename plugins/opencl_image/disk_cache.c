@@ -2,7 +2,7 @@
  * is a miss, as is a damaged one: some drivers abort the process on a truncated binary. */
 #include "disk_cache.h"
 
-#include "../common/util.h"
+#include "../common/hash.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,5 +1,6 @@
 #include "work_group.h"
 
+#include "../common/hash.h"
 #include "disk_cache.h"
 
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 #include "onednn.h"
 
+#include "../../common/hash.h"
 #include "../../common/util.h"
 
 #include <string.h>
