@@ -19,7 +19,7 @@ enum {
     ARM = OPD_CPU_NEON | OPD_CPU_NEON_DOT
 };
 
-/* NEON is the baseline of the processors that have it. */
+/* The ini file's `isa`: each level, and the features that it allows. NEON is Arm's baseline. */
 /* clang-format off */
 #define EACH_LEVEL(X)                       \
     X("auto", X86 | ARM)                    \
@@ -42,40 +42,45 @@ enum { FIRST_OF_ONE_ARCHITECTURE = 2 };
 #if defined(__x86_64__)
 static const uint64_t architecture = X86;
 
-static bool has_all(unsigned bits, unsigned wanted)
-{
-    return (bits & wanted) == wanted;
-}
+/* The registers that CPUID fills, and XGETBV's, which says what state the system saves. */
+enum { LEAF1_ECX, LEAF7_EBX, LEAF7_ECX, LEAF7_EDX, LEAF7_1_EAX, SAVED, REGISTERS };
 
-/* From CPUID itself, since GCC's __builtin_cpu_supports denies every feature to a maker that it
- * does not know, such as Hygon or Zhaoxin. XGETBV says which registers the system saves. */
+/* A feature needs the earlier features in `after`, and all these bits. Those that some compilers'
+ * cpuid.h lacks are numbered as in Intel's manual. */
+static const struct {
+    uint64_t feature, after;
+    unsigned bits[REGISTERS];
+} rows[] = {
+    {OPD_CPU_AVX2, 0, {[LEAF1_ECX] = bit_AVX | bit_FMA, [LEAF7_EBX] = bit_AVX2, [SAVED] = 3 << 1}},
+    {OPD_CPU_F16C, OPD_CPU_AVX2, {[LEAF1_ECX] = bit_F16C}},
+    {OPD_CPU_AVX_VNNI, OPD_CPU_AVX2, {[LEAF7_1_EAX] = 1 << 4}},
+    {OPD_CPU_AVX512,
+     OPD_CPU_AVX2,
+     {[LEAF7_EBX] = bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ, [SAVED] = 7 << 5}},
+    {OPD_CPU_AVX512_VNNI, OPD_CPU_AVX512, {[LEAF7_ECX] = bit_AVX512VNNI}},
+    {OPD_CPU_AVX512_BF16, OPD_CPU_AVX512, {[LEAF7_1_EAX] = 1 << 5}},
+    {OPD_CPU_AMX, OPD_CPU_AVX512, {[LEAF7_EDX] = 1 << 22 | 1 << 24 | 1 << 25, [SAVED] = 3 << 17}}};
+
+/* It asks CPUID itself, since GCC's __builtin_cpu_supports denies every feature to a maker that it
+ * does not know, such as Hygon or Zhaoxin. */
 static uint64_t read_features(void)
 {
-    enum { SAVES_YMM = 3 << 1, SAVES_ZMM = 7 << 5, SAVES_TILES = 3 << 17 };
-    /* Some compilers' cpuid.h lacks these. The numbers are from Intel's manual. */
-    enum { AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5, AMX = 1 << 22 | 1 << 24 | 1 << 25 };
-    unsigned unused = 0, leaf1_ecx = 0, leaf7_1_eax = 0, saved = 0;
-    struct {
-        unsigned last_subleaf, ebx, ecx, edx;
-    } leaf7 = {0};
-    __get_cpuid(1, &unused, &unused, &leaf1_ecx, &unused);
-    __get_cpuid_count(7, 0, &leaf7.last_subleaf, &leaf7.ebx, &leaf7.ecx, &leaf7.edx);
-    if (leaf7.last_subleaf >= 1)
-        __get_cpuid_count(7, 1, &leaf7_1_eax, &unused, &unused, &unused);
-    if (leaf1_ecx & bit_OSXSAVE)
-        __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+    unsigned r[REGISTERS] = {0}, last_subleaf = 0, unused = 0;
+    __get_cpuid(1, &unused, &unused, &r[LEAF1_ECX], &unused);
+    __get_cpuid_count(7, 0, &last_subleaf, &r[LEAF7_EBX], &r[LEAF7_ECX], &r[LEAF7_EDX]);
+    if (last_subleaf >= 1)
+        __get_cpuid_count(7, 1, &r[LEAF7_1_EAX], &unused, &unused, &unused);
+    if (r[LEAF1_ECX] & bit_OSXSAVE)
+        __asm__ volatile("xgetbv" : "=a"(r[SAVED]), "=d"(unused) : "c"(0));
 
-    if (!has_all(saved, SAVES_YMM) || !has_all(leaf1_ecx, bit_AVX | bit_FMA) ||
-        !(leaf7.ebx & bit_AVX2))
-        return 0;
-    const uint64_t narrow = OPD_CPU_AVX2 | (leaf1_ecx & bit_F16C ? OPD_CPU_F16C : 0) |
-                            (leaf7_1_eax & AVX_VNNI ? OPD_CPU_AVX_VNNI : 0);
-    if (!has_all(saved, SAVES_ZMM) ||
-        !has_all(leaf7.ebx, bit_AVX512F | bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ))
-        return narrow;
-    return narrow | OPD_CPU_AVX512 | (leaf7.ecx & bit_AVX512VNNI ? OPD_CPU_AVX512_VNNI : 0) |
-           (leaf7_1_eax & AVX512_BF16 ? OPD_CPU_AVX512_BF16 : 0) |
-           (has_all(leaf7.edx, AMX) && has_all(saved, SAVES_TILES) ? OPD_CPU_AMX : 0);
+    uint64_t features = 0;
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        uint64_t lacking = rows[i].after & ~features;
+        for (int j = 0; j < REGISTERS; j++)
+            lacking |= rows[i].bits[j] & ~r[j];
+        features |= lacking ? 0 : rows[i].feature;
+    }
+    return features;
 }
 #elif defined(__aarch64__)
 static const uint64_t architecture = ARM;

@@ -1,20 +1,20 @@
 /* What the processor is. */
-#ifndef UTIL_CPU_H
-#define UTIL_CPU_H
+#ifndef CORE_MACHINE_CPU_H
+#define CORE_MACHINE_CPU_H
 
 #include "../../util/label.h"
 
 /* The values of the ini file's `isa`, each of which allows some features. It ends with NULL. */
 extern const char *const cpu_levels[];
 
-/* This processor, with no more than cpu_levels[level] allows. False if that level is another
- * architecture's, and then it has all that it has. */
+/* Describes this processor, with no more features than cpu_levels[level] allows. If that level is
+ * another architecture's, it caps nothing, and the result is false. */
 bool cpu_describe(opd_cpu *cpu, int level);
 opd_isa cpu_isa(const opd_cpu *cpu);
 /* The processor's make and model, in words. */
 struct label cpu_name(void);
 
-/* One turn of a spin. */
+/* Tells the processor that this thread is spinning while it waits. */
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)
