@@ -110,10 +110,10 @@ static void compute_integer(const opd_call *call, int64_t index)
     write_integer(call, 0, index, on_integers(p->function, x[0], x[1]) + (uint64_t)x[2]);
 }
 
-opd_status reference_binary(const opd_call *call)
+static opd_status run_binary(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
-    const bool reals = is_float(output->dtype) || call->setup->key->variant == OPD_VARIANT_INT8;
+    const bool reals = opd_is_float(output->dtype) || call->setup->key->variant == OPD_VARIANT_INT8;
     for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
         (reals ? compute_float : compute_integer)(call, i);
     return OPD_OK;
@@ -129,21 +129,27 @@ static double softplus(double x)
     return x > 100 ? x : log1p(exp(x));
 }
 
-opd_status reference_unary(const opd_call *call)
+/* clang-format off */
+static double (*const unary_functions[])(double) = {
+    [OPD_EXP] = exp, [OPD_ERF] = erf, [OPD_SQRT] = sqrt, [OPD_FLOOR] = floor, [OPD_CEIL] = ceil,
+    [OPD_TRUNC] = trunc, [OPD_ROUND] = nearbyint, [OPD_ABS] = fabs, [OPD_SIGN] = sign,
+    [OPD_LOG] = log, [OPD_SOFTPLUS] = softplus, [OPD_SIN] = sin, [OPD_COS] = cos, [OPD_TAN] = tan,
+    [OPD_ATAN] = atan};
+/* clang-format on */
+enum { LAST_UNARY = sizeof unary_functions / sizeof *unary_functions - 1 };
+
+static opd_status run_unary(const opd_call *call)
 {
-    static double (*const functions[])(double) = {exp,      erf,       sqrt, floor, ceil,
-                                                  trunc,    nearbyint, fabs, sign,  log,
-                                                  softplus, sin,       cos,  tan,   atan};
     const opd_unary_params *p = call->params;
     for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
-        write_element(call, i, functions[p->function](read_element(call, 0, i)));
+        write_element(call, i, unary_functions[p->function](read_element(call, 0, i)));
     return OPD_OK;
 }
 
-opd_status reference_compare(const opd_call *call)
+static opd_status run_compare(const opd_call *call)
 {
     const opd_compare_params *p = call->params;
-    const bool floats = is_float(call->setup->key->dtype);
+    const bool floats = opd_is_float(call->setup->key->dtype);
     for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++) {
         const bool equal = floats ? float_for(call, 0, i) == float_for(call, 1, i)
                                   : integer_for(call, 0, i) == integer_for(call, 1, i);
@@ -155,7 +161,7 @@ opd_status reference_compare(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_where(const opd_call *call)
+static opd_status run_where(const opd_call *call)
 {
     for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++) {
         const int slot = integer_for(call, OPD_WHERE_CONDITION, i) ? OPD_WHERE_YES : OPD_WHERE_NO;
@@ -163,3 +169,13 @@ opd_status reference_where(const opd_call *call)
     }
     return OPD_OK;
 }
+
+#define BINARY (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) | OPD_FEATURE_ACTIVATIONS)
+
+const struct entry arithmetic_list[] = {
+    {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_BIAS, .execute = run_binary},
+    {"binary", BYTES, BINARY, .execute = run_binary, .is_int8 = true},
+    {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(LAST_UNARY), .execute = run_unary},
+    {"compare", ALL_DTYPES, OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL), .execute = run_compare},
+    {"where", ALL_DTYPES, .execute = run_where},
+    {0}};

@@ -32,7 +32,7 @@ static double before_activation(struct channel c, int64_t pixel)
            read_element(c.call, OPD_NORM_SHIFT, c.number);
 }
 
-opd_status reference_batch_norm(const opd_call *call)
+static opd_status run_batch_norm(const opd_call *call)
 {
     const opd_batch_norm_params *p = call->params;
     for (int64_t number = 0; number < p->channels; number++) {
@@ -60,7 +60,7 @@ static double inner_gradient(struct channel c, int64_t pixel)
 }
 
 /* An input moves its own output, and all the others through the mean and the variance. */
-opd_status reference_batch_norm_grad(const opd_call *call)
+static opd_status run_batch_norm_grad(const opd_call *call)
 {
     const opd_batch_norm_params *p = call->params;
     for (int64_t number = 0; number < p->channels; number++) {
@@ -82,3 +82,8 @@ opd_status reference_batch_norm_grad(const opd_call *call)
     }
     return OPD_OK;
 }
+
+const struct entry batch_norm_list[] = {
+    {"batch_norm", FLOATS, OPD_FEATURE_ACTIVATIONS, .execute = run_batch_norm},
+    {"batch_norm_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, .execute = run_batch_norm_grad},
+    {0}};

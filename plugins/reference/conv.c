@@ -108,7 +108,7 @@ static double output_at(const opd_call *call, struct cell y)
 static double int8_output_at(const opd_call *call, struct cell y)
 {
     const double sum = convolve(call, y, input_zero_point(call),
-                                zero_point_of(call->setup->inputs[OPD_CONV_FILTER], y.channel));
+                                opd_zero_point(call->setup->inputs[OPD_CONV_FILTER], y.channel));
     return stored_of(call->setup->outputs[0],
                      finish(call, y, real_of_sum(call, sum, bias_at(call, y), y.channel)));
 }
@@ -172,25 +172,25 @@ static void write_bias_grad(const opd_call *call)
     }
 }
 
-opd_status reference_conv(const opd_call *call)
+static opd_status run_conv(const opd_call *call)
 {
     write_cells(call, 0, output_at);
     return OPD_OK;
 }
 
-opd_status reference_conv_int8(const opd_call *call)
+static opd_status run_conv_int8(const opd_call *call)
 {
     write_cells(call, 0, int8_output_at);
     return OPD_OK;
 }
 
-opd_status reference_conv_transpose(const opd_call *call)
+static opd_status run_conv_transpose(const opd_call *call)
 {
     write_cells(call, 0, transposed_output_at);
     return OPD_OK;
 }
 
-opd_status reference_conv_grad(const opd_call *call)
+static opd_status run_conv_grad(const opd_call *call)
 {
     if (call->setup->outputs[OPD_INPUT_GRAD])
         write_cells(call, OPD_INPUT_GRAD, input_grad_at);
@@ -200,3 +200,17 @@ opd_status reference_conv_grad(const opd_call *call)
         write_bias_grad(call);
     return OPD_OK;
 }
+
+#define FORWARD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION)
+#define BACKWARD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE)
+
+const struct entry conv_list[] = {
+    {"conv2d", FLOATS, FORWARD, .execute = run_conv},
+    {"conv3d", FLOATS, FORWARD, .execute = run_conv},
+    {"conv2d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv_int8, .is_int8 = true},
+    {"conv3d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv_int8, .is_int8 = true},
+    {"conv2d_transpose", FLOATS, FORWARD, .execute = run_conv_transpose},
+    {"conv3d_transpose", FLOATS, FORWARD, .execute = run_conv_transpose},
+    {"conv2d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},
+    {"conv3d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},
+    {0}};

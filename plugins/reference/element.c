@@ -1,57 +1,81 @@
-/* Every data type, to and from double. */
+/* Every element type, to and from double, by its kind and its bits in opdock's table. Integers are
+ * worked on as int64_t, which has no room for an unsigned type of 64 bits. */
 #include "reference.h"
 
 #include <math.h>
 
-size_t element_bytes(opd_dtype dtype)
+/* Below a byte, an element's offset in bits may be negative, so shifts divide it and not `/`. */
+uint64_t bits_load(opd_dtype dtype, const void *memory, int64_t offset)
 {
-    static const size_t bytes[] = {
-        [OPD_F32] = 4, [OPD_F64] = 8, [OPD_F16] = 2, [OPD_BF16] = 2, [OPD_S32] = 4,
-        [OPD_S64] = 8, [OPD_S8] = 1,  [OPD_U8] = 1,  [OPD_BOOL] = 1};
-    return bytes[dtype];
+    const int bits = opd_traits(dtype)->bits;
+    if (bits <= 8)
+        return ((const uint8_t *)memory)[offset * bits >> 3] >> (offset * bits & 7) &
+               ((1U << bits) - 1);
+    return bits == 16   ? ((const uint16_t *)memory)[offset]
+           : bits == 32 ? ((const uint32_t *)memory)[offset]
+                        : ((const uint64_t *)memory)[offset];
 }
 
-double scale_of(const opd_desc *desc, int64_t channel)
+void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value)
 {
-    return desc->scales ? desc->scales[channel % desc->quant_count] : 1;
+    const int bits = opd_traits(dtype)->bits;
+    if (bits < 8) /* Another thread may be storing the rest of the byte. */
+        __atomic_fetch_xor((uint8_t *)memory + (offset * bits >> 3),
+                           ((value ^ bits_load(dtype, memory, offset)) & ((1U << bits) - 1))
+                               << (offset * bits & 7),
+                           __ATOMIC_RELAXED);
+    else if (bits == 8)
+        ((uint8_t *)memory)[offset] = (uint8_t)value;
+    else if (bits == 16)
+        ((uint16_t *)memory)[offset] = (uint16_t)value;
+    else if (bits == 32)
+        ((uint32_t *)memory)[offset] = (uint32_t)value;
+    else
+        ((uint64_t *)memory)[offset] = value;
 }
 
-int32_t zero_point_of(const opd_desc *desc, int64_t channel)
+int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset)
 {
-    return desc->zero_points ? desc->zero_points[channel % desc->quant_count] : 0;
+    const opd_dtype_traits *type = opd_traits(dtype);
+    const uint64_t bits = bits_load(dtype, memory, offset), sign = UINT64_C(1) << (type->bits - 1);
+    if (type->kind == OPD_KIND_BOOL)
+        return bits != 0;
+    return (int64_t)(type->kind == OPD_KIND_SIGNED ? (bits ^ sign) - sign : bits);
 }
 
-/* f16 and bf16 are a sign, 15 - m bits of exponent, and m bits of mantissa. */
-enum { F16_MANTISSA = 10, BF16_MANTISSA = 7, SIGN = 0x8000 };
-
-static double decode_half(uint16_t bits, int m)
+/* A float of under 32 bits has a sign, an exponent of at most `top`, and m bits of mantissa. */
+static double decode_float(int bits, const opd_dtype_traits *type)
 {
-    const int top = (1 << (15 - m)) - 1, bias = top / 2;
-    const int exponent = (bits & ~SIGN) >> m, mantissa = bits & ((1 << m) - 1);
+    const int m = type->bits - 1 - type->exponent_bits, top = (1 << type->exponent_bits) - 1;
+    const int bias = top / 2, exponent = bits >> m & top, mantissa = bits & ((1 << m) - 1);
     double magnitude = ldexp((1 << m) + mantissa, exponent - bias - m);
     if (exponent == 0)
         magnitude = ldexp(mantissa, 1 - bias - m);
     if (exponent == top)
         magnitude = mantissa ? NAN : INFINITY;
-    return bits & SIGN ? -magnitude : magnitude;
+    return bits >> (type->bits - 1) ? -magnitude : magnitude;
 }
 
-static uint16_t encode_half(double value, int m)
+static int encode_float(double value, const opd_dtype_traits *type)
 {
-    const int top = (1 << (15 - m)) - 1, bias = top / 2, infinity = top << m;
-    const int sign = signbit(value) ? SIGN : 0;
+    const int m = type->bits - 1 - type->exponent_bits, top = (1 << type->exponent_bits) - 1;
+    const int bias = top / 2, infinity = top << m;
+    const int sign = signbit(value) ? 1 << (type->bits - 1) : 0;
     if (isnan(value))
-        return (uint16_t)(infinity | 1 << (m - 1));
+        return infinity | 1 << (m - 1);
     if (fabs(value) >= ldexp(1, bias + 1))
-        return (uint16_t)(sign | infinity);
+        return sign | infinity;
     /* The leading 1 of `units` adds itself to the exponent, as does a carry from rounding. */
     const int exponent = fabs(value) < ldexp(1, 1 - bias) ? 1 - bias : ilogb(value);
     const int units = (int)nearbyint(ldexp(fabs(value), m - exponent));
-    return (uint16_t)(sign | (((exponent + bias - 1) << m) + units));
+    return sign | (((exponent + bias - 1) << m) + units);
 }
 
-static int64_t saturate(double value, int64_t low, int64_t high)
+static int64_t saturate(double value, const opd_dtype_traits *type)
 {
+    const bool is_signed = type->kind == OPD_KIND_SIGNED;
+    const int64_t high = (int64_t)(UINT64_MAX >> (64 - type->bits + is_signed));
+    const int64_t low = is_signed ? -high - 1 : 0;
     if (isnan(value))
         return 0;
     return value <= (double)low ? low : value >= (double)high ? high : (int64_t)nearbyint(value);
@@ -59,72 +83,25 @@ static int64_t saturate(double value, int64_t low, int64_t high)
 
 double element_load(opd_dtype dtype, const void *memory, int64_t offset)
 {
-    switch (dtype) {
-    case OPD_F32:
-        return ((const float *)memory)[offset];
-    case OPD_F64:
-        return ((const double *)memory)[offset];
-    case OPD_F16:
-        return decode_half(((const uint16_t *)memory)[offset], F16_MANTISSA);
-    case OPD_BF16:
-        return decode_half(((const uint16_t *)memory)[offset], BF16_MANTISSA);
-    case OPD_S32:
-        return ((const int32_t *)memory)[offset];
-    case OPD_S64:
-        return (double)((const int64_t *)memory)[offset];
-    case OPD_S8:
-        return ((const int8_t *)memory)[offset];
-    case OPD_U8:
-        return ((const uint8_t *)memory)[offset];
-    default:
-        return ((const uint8_t *)memory)[offset] != 0;
-    }
+    if (dtype == OPD_F32 || dtype == OPD_F64)
+        return dtype == OPD_F32 ? ((const float *)memory)[offset]
+                                : ((const double *)memory)[offset];
+    if (opd_is_float(dtype))
+        return decode_float((int)bits_load(dtype, memory, offset), opd_traits(dtype));
+    return (double)integer_load(dtype, memory, offset);
 }
 
 void element_store(opd_dtype dtype, void *memory, int64_t offset, double value)
 {
-    switch (dtype) {
-    case OPD_F32:
+    const opd_dtype_traits *type = opd_traits(dtype);
+    if (dtype == OPD_F32)
         ((float *)memory)[offset] = (float)value;
-        break;
-    case OPD_F64:
+    else if (dtype == OPD_F64)
         ((double *)memory)[offset] = value;
-        break;
-    case OPD_F16:
-        ((uint16_t *)memory)[offset] = encode_half(value, F16_MANTISSA);
-        break;
-    case OPD_BF16:
-        ((uint16_t *)memory)[offset] = encode_half(value, BF16_MANTISSA);
-        break;
-    case OPD_S32:
-        ((int32_t *)memory)[offset] = (int32_t)saturate(value, INT32_MIN, INT32_MAX);
-        break;
-    case OPD_S64:
-        ((int64_t *)memory)[offset] = saturate(value, INT64_MIN, INT64_MAX);
-        break;
-    case OPD_S8:
-        ((int8_t *)memory)[offset] = (int8_t)saturate(value, INT8_MIN, INT8_MAX);
-        break;
-    case OPD_U8:
-        ((uint8_t *)memory)[offset] = (uint8_t)saturate(value, 0, UINT8_MAX);
-        break;
-    default:
-        ((uint8_t *)memory)[offset] = value != 0;
-    }
-}
-
-int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset)
-{
-    return dtype == OPD_S64 ? ((const int64_t *)memory)[offset]
-                            : (int64_t)element_load(dtype, memory, offset);
-}
-
-void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value)
-{
-    if (dtype == OPD_S64)
-        ((uint64_t *)memory)[offset] = value;
-    else if (dtype == OPD_S32)
-        ((uint32_t *)memory)[offset] = (uint32_t)value;
+    else if (type->kind == OPD_KIND_FLOAT)
+        integer_store(dtype, memory, offset, (uint64_t)encode_float(value, type));
+    else if (type->kind == OPD_KIND_BOOL)
+        integer_store(dtype, memory, offset, value != 0);
     else
-        ((uint8_t *)memory)[offset] = (uint8_t)value;
+        integer_store(dtype, memory, offset, (uint64_t)saturate(value, type));
 }

@@ -2,7 +2,6 @@
 #include "reference.h"
 
 #include <math.h>
-#include <string.h>
 
 int64_t offset_of(const opd_desc *desc, int64_t index)
 {
@@ -41,7 +40,7 @@ void write_integer(const opd_call *call, int output, int64_t index, uint64_t val
     integer_store(desc->dtype, call->outputs[output], offset_of(desc, index), value);
 }
 
-opd_status reference_activation(const opd_call *call)
+static opd_status run_activation(const opd_call *call)
 {
     const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
@@ -49,7 +48,7 @@ opd_status reference_activation(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_activation_grad(const opd_call *call)
+static opd_status run_activation_grad(const opd_call *call)
 {
     const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
@@ -59,7 +58,7 @@ opd_status reference_activation_grad(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_sum(const opd_call *call)
+static opd_status run_sum(const opd_call *call)
 {
     const opd_sum_params *params = call->params;
     const int64_t count = opd_element_count(call->setup->outputs[0]);
@@ -81,7 +80,7 @@ static struct quantization quantization_of(const opd_desc *desc, int64_t index)
     for (int axis = desc->rank - 1; axis > desc->quant_axis; axis--)
         index /= desc->dims[axis];
     const int64_t i = desc->quant_count > 1 ? index % desc->quant_count : 0;
-    return (struct quantization){scale_of(desc, i), zero_point_of(desc, i)};
+    return (struct quantization){opd_scale(desc, i), opd_zero_point(desc, i)};
 }
 
 static void convert_element(const opd_call *call, int64_t index)
@@ -97,12 +96,11 @@ static void convert_element(const opd_call *call, int64_t index)
 void copy_element(const opd_call *call, int slot, int64_t to, int64_t from)
 {
     const opd_desc *input = call->setup->inputs[slot], *output = call->setup->outputs[0];
-    const int64_t width = (int64_t)element_bytes(output->dtype);
-    memmove((char *)call->outputs[0] + offset_of(output, to) * width,
-            (const char *)call->inputs[slot] + offset_of(input, from) * width, (size_t)width);
+    integer_store(output->dtype, call->outputs[0], offset_of(output, to),
+                  bits_load(output->dtype, call->inputs[slot], offset_of(input, from)));
 }
 
-opd_status reference_reorder(const opd_call *call)
+static opd_status run_reorder(const opd_call *call)
 {
     const int64_t count = opd_element_count(call->setup->outputs[0]);
     for (int64_t i = 0; i < count; i++)
@@ -112,3 +110,10 @@ opd_status reference_reorder(const opd_call *call)
             copy_element(call, 0, i, i);
     return OPD_OK;
 }
+
+const struct entry elementwise_list[] = {
+    {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, .execute = run_activation},
+    {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, .execute = run_activation_grad},
+    {"sum", FLOATS, .execute = run_sum},
+    {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, .execute = run_reorder},
+    {0}};

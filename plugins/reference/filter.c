@@ -30,7 +30,7 @@ static int64_t room_of(const opd_setup *setup)
     return room;
 }
 
-opd_status reference_resize_prepare(opd_setup *setup)
+opd_status filter_prepare(opd_setup *setup)
 {
     setup->scratch_bytes = is_filter(setup) ? 2 * (size_t)room_of(setup) * sizeof(double) : 0;
     return OPD_OK;
@@ -62,7 +62,7 @@ static void filter_lines(const opd_call *call, int axis, int64_t out, int64_t in
         to[i] /= weights;
 }
 
-opd_status reference_filter(const opd_call *call)
+opd_status filter_execute(const opd_call *call)
 {
     const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
     double *buffers[] = {call->scratch, (double *)call->scratch + room_of(call->setup)};

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-/* `width` is an entry's. */
+/* Reports `count` entries of `width` integers each, and clears the room after them. */
 static opd_status finish(const opd_call *call, int64_t count, int64_t width)
 {
     for (int64_t i = count * width; i < opd_element_count(call->setup->outputs[OPD_FOUND]); i++)
@@ -12,7 +12,7 @@ static opd_status finish(const opd_call *call, int64_t count, int64_t width)
     return OPD_OK;
 }
 
-opd_status reference_nonzero(const opd_call *call)
+static opd_status run_nonzero(const opd_call *call)
 {
     int64_t count = 0;
     for (int64_t i = 0; i < opd_element_count(call->setup->inputs[0]); i++)
@@ -39,7 +39,7 @@ static double overlap(const opd_call *call, int64_t a, int64_t b)
     return shared / (areas[0] + areas[1] - shared);
 }
 
-opd_status reference_suppress_prepare(opd_setup *setup)
+static opd_status prepare_suppress(opd_setup *setup)
 {
     const opd_suppress_params *p = setup->params;
     setup->scratch_bytes = (size_t)p->boxes * sizeof(struct ranked);
@@ -59,7 +59,7 @@ static struct queue candidates(const opd_call *call, int64_t list)
     return queue;
 }
 
-opd_status reference_suppress(const opd_call *call)
+static opd_status run_suppress(const opd_call *call)
 {
     const opd_suppress_params *p = call->params;
     const opd_desc *found = call->setup->outputs[OPD_FOUND];
@@ -83,3 +83,8 @@ opd_status reference_suppress(const opd_call *call)
     }
     return finish(call, count, 3);
 }
+
+const struct entry find_list[] = {
+    {"nonzero", OPD_DTYPE_BIT(OPD_BOOL), .execute = run_nonzero},
+    {"suppress", FLOATS, .execute = run_suppress, .prepare = prepare_suppress},
+    {0}};

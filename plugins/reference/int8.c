@@ -5,13 +5,14 @@
 
 double real_of(const opd_desc *desc, double stored)
 {
-    return scale_of(desc, 0) * (stored - zero_point_of(desc, 0));
+    return opd_scale(desc, 0) * (stored - opd_zero_point(desc, 0));
 }
 
 double stored_of(const opd_desc *desc, double real)
 {
-    return is_float(desc->dtype) ? real
-                                 : nearbyint(real / scale_of(desc, 0)) + zero_point_of(desc, 0);
+    return opd_is_float(desc->dtype)
+               ? real
+               : nearbyint(real / opd_scale(desc, 0)) + opd_zero_point(desc, 0);
 }
 
 static double dynamic_or(const opd_call *call, int slot, double otherwise)
@@ -21,20 +22,20 @@ static double dynamic_or(const opd_call *call, int slot, double otherwise)
 
 double input_zero_point(const opd_call *call)
 {
-    return dynamic_or(call, OPD_DYNAMIC_ZERO_POINT, zero_point_of(call->setup->inputs[0], 0));
+    return dynamic_or(call, OPD_DYNAMIC_ZERO_POINT, opd_zero_point(call->setup->inputs[0], 0));
 }
 
 double real_of_sum(const opd_call *call, double sum, double bias, int64_t channel)
 {
     if (call->setup->outputs[0]->dtype == OPD_S32)
         return sum + bias;
-    const double scale = dynamic_or(call, OPD_DYNAMIC_SCALE, scale_of(call->setup->inputs[0], 0)) *
-                         scale_of(call->setup->inputs[1], channel);
+    const double scale = dynamic_or(call, OPD_DYNAMIC_SCALE, opd_scale(call->setup->inputs[0], 0)) *
+                         opd_scale(call->setup->inputs[1], channel);
     return call->setup->features & OPD_FEATURE_REAL_BIAS ? scale * sum + bias
                                                          : scale * (sum + bias);
 }
 
-opd_status reference_lookup(const opd_call *call)
+static opd_status run_lookup(const opd_call *call)
 {
     for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
         copy_element(call, OPD_LOOKUP_TABLE, i, (uint8_t)read_integer(call, OPD_LOOKUP_INPUT, i));
@@ -42,7 +43,7 @@ opd_status reference_lookup(const opd_call *call)
 }
 
 /* ONNX defines each step in f32. */
-opd_status reference_dynamic_quantize(const opd_call *call)
+static opd_status run_dynamic_quantize(const opd_call *call)
 {
     const int64_t count = opd_element_count(call->setup->inputs[0]);
     float low = 0, high = 0;
@@ -58,3 +59,8 @@ opd_status reference_dynamic_quantize(const opd_call *call)
         write_element(call, i, nearbyintf((float)read_element(call, 0, i) / scale) + zero_point);
     return OPD_OK;
 }
+
+const struct entry int8_list[] = {
+    {"lookup", BYTES, .execute = run_lookup},
+    {"dynamic_quantize", OPD_DTYPE_BIT(OPD_F32), .execute = run_dynamic_quantize},
+    {0}};

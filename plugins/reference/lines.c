@@ -13,7 +13,7 @@ static double read_line(const opd_call *call, int64_t line, int64_t i)
     return real_of(call->setup->inputs[0], read_element(call, 0, index_of(call->params, line, i)));
 }
 
-opd_status reference_softmax(const opd_call *call)
+static opd_status run_softmax(const opd_call *call)
 {
     const opd_line_params *p = call->params;
     for (int64_t line = 0; line < p->outer * p->inner; line++) {
@@ -31,7 +31,7 @@ opd_status reference_softmax(const opd_call *call)
 }
 
 /* The largest's own term of 1 stays out of the sum, where it would swamp the others. */
-opd_status reference_log_softmax(const opd_call *call)
+static opd_status run_log_softmax(const opd_call *call)
 {
     const opd_line_params *p = call->params;
     for (int64_t line = 0; line < p->outer * p->inner; line++) {
@@ -49,7 +49,7 @@ opd_status reference_log_softmax(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_normalize(const opd_call *call)
+static opd_status run_normalize(const opd_call *call)
 {
     const opd_line_params *p = call->params;
     for (int64_t line = 0; line < p->outer * p->inner; line++) {
@@ -78,7 +78,7 @@ static struct total include(const opd_call *call, opd_reduction function, struct
 {
     static const opd_binary steps[] = {OPD_ADD, OPD_ADD, OPD_MUL, OPD_MAX, OPD_MIN};
     struct total x = {read_element(call, 0, index), 0};
-    if (!is_float(call->setup->key->dtype))
+    if (!opd_is_float(call->setup->key->dtype))
         x.integer = (uint64_t)read_integer(call, 0, index);
     if (function == OPD_SUM_OF_SQUARES)
         x = (struct total){x.real * x.real, x.integer * x.integer};
@@ -90,13 +90,13 @@ static struct total include(const opd_call *call, opd_reduction function, struct
 
 static void write_total(const opd_call *call, int64_t index, struct total total)
 {
-    if (is_float(call->setup->key->dtype))
+    if (opd_is_float(call->setup->key->dtype))
         write_element(call, index, total.real);
     else
         write_integer(call, 0, index, total.integer);
 }
 
-opd_status reference_reduce(const opd_call *call)
+static opd_status run_reduce(const opd_call *call)
 {
     const opd_reduce_params *p = call->params;
     for (int64_t line = 0; line < p->lines->outer * p->lines->inner; line++) {
@@ -108,7 +108,7 @@ opd_status reference_reduce(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_cumsum(const opd_call *call)
+static opd_status run_cumsum(const opd_call *call)
 {
     const opd_line_params *p = call->params;
     for (int64_t line = 0; line < p->outer * p->inner; line++) {
@@ -121,18 +121,18 @@ opd_status reference_cumsum(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_top_k_prepare(opd_setup *setup)
+static opd_status prepare_top_k(opd_setup *setup)
 {
     const opd_top_params *p = setup->params;
     setup->scratch_bytes = (size_t)p->lines->length * sizeof(struct ranked);
     return OPD_OK;
 }
 
-opd_status reference_top_k(const opd_call *call)
+static opd_status run_top_k(const opd_call *call)
 {
     const opd_top_params *p = call->params;
     const opd_line_params out = {.length = p->k, .inner = p->lines->inner};
-    const bool floats = is_float(call->setup->key->dtype);
+    const bool floats = opd_is_float(call->setup->key->dtype);
     for (int64_t line = 0; line < p->lines->outer * p->lines->inner; line++) {
         struct queue queue = {call->scratch, 0, p->smallest};
         for (int64_t i = 0; i < p->lines->length; i++) {
@@ -148,3 +148,13 @@ opd_status reference_top_k(const opd_call *call)
     }
     return OPD_OK;
 }
+
+const struct entry lines_list[] = {
+    {"softmax", FLOATS, .execute = run_softmax},
+    {"softmax", BYTES, .execute = run_softmax, .is_int8 = true},
+    {"log_softmax", FLOATS, .execute = run_log_softmax},
+    {"normalize", FLOATS, .execute = run_normalize},
+    {"reduce", NUMBERS, OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST), .execute = run_reduce},
+    {"cumsum", NUMBERS, .execute = run_cumsum},
+    {"top_k", NUMBERS, .execute = run_top_k, .prepare = prepare_top_k},
+    {0}};

@@ -57,10 +57,10 @@ static int64_t element_under(const opd_call *call, int64_t index)
     return element;
 }
 
-opd_status reference_resize(const opd_call *call)
+static opd_status run_resize(const opd_call *call)
 {
     if (is_filter(call->setup))
-        return reference_filter(call);
+        return filter_execute(call);
     const opd_desc *output = call->setup->outputs[0];
     for (int64_t i = 0, count = opd_element_count(output); i < count; i++) {
         const int64_t element = element_under(call, i);
@@ -86,12 +86,11 @@ static opd_status find_pick(const opd_call *call, const opd_gather_params *p, in
     return OPD_OK;
 }
 
-opd_status reference_gather(const opd_call *call)
+static opd_status run_gather(const opd_call *call)
 {
     const opd_gather_params *p = call->params;
     for (int64_t i = 0, from = 0; i < p->outer * p->indices * p->inner; i++) {
-        if (find_pick(call, p, i, &from) != OPD_OK)
-            return OPD_INVALID_ARGUMENT;
+        OPD_TRY(find_pick(call, p, i, &from));
         copy_element(call, OPD_GATHER_INPUT, i, from);
     }
     return OPD_OK;
@@ -104,7 +103,7 @@ static void update(const opd_call *call, int64_t to, int64_t from)
     const int64_t at = offset_of(output, to);
     if (p->replaces)
         copy_element(call, OPD_SCATTER_UPDATES, to, from);
-    else if (is_float(output->dtype))
+    else if (opd_is_float(output->dtype))
         write_element(call, to,
                       on_floats(p->function, element_load(output->dtype, call->outputs[0], at),
                                 read_element(call, OPD_SCATTER_UPDATES, from)));
@@ -114,15 +113,25 @@ static void update(const opd_call *call, int64_t to, int64_t from)
                                   read_integer(call, OPD_SCATTER_UPDATES, from)));
 }
 
-opd_status reference_scatter(const opd_call *call)
+static opd_status run_scatter(const opd_call *call)
 {
     const opd_gather_params *p = ((const opd_scatter_params *)call->params)->shape;
     for (int64_t i = 0; i < p->outer * p->length * p->inner; i++)
         copy_element(call, OPD_GATHER_INPUT, i, i);
     for (int64_t i = 0, to = 0; i < p->outer * p->indices * p->inner; i++) {
-        if (find_pick(call, p, i, &to) != OPD_OK)
-            return OPD_INVALID_ARGUMENT;
+        OPD_TRY(find_pick(call, p, i, &to));
         update(call, to, i);
     }
     return OPD_OK;
 }
+
+#define SAMPLINGS (OPD_FEATURE_FUNCTIONS_TO(OPD_CUBIC) | OPD_FEATURE_ANTIALIAS)
+#define COMBINERS                                                    \
+    (OPD_FEATURE_FUNCTION(OPD_ADD) | OPD_FEATURE_FUNCTION(OPD_MUL) | \
+     OPD_FEATURE_FUNCTION(OPD_MAX) | OPD_FEATURE_FUNCTION(OPD_MIN))
+
+const struct entry lookup_list[] = {
+    {"resize", ALL_DTYPES, SAMPLINGS, .execute = run_resize, .prepare = filter_prepare},
+    {"gather", ALL_DTYPES, .execute = run_gather},
+    {"scatter", ALL_DTYPES, COMBINERS, .execute = run_scatter},
+    {0}};

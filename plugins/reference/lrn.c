@@ -29,7 +29,7 @@ static double base_at(const opd_call *call, int64_t index)
     return p->k + p->alpha / (double)p->window * squares;
 }
 
-opd_status reference_lrn(const opd_call *call)
+static opd_status run_lrn(const opd_call *call)
 {
     const opd_lrn_params *p = call->params;
     for (int64_t i = 0; i < opd_element_count(call->setup->outputs[0]); i++)
@@ -38,7 +38,7 @@ opd_status reference_lrn(const opd_call *call)
 }
 
 /* An input is its own output's numerator, and is in the base of each window that holds it. */
-opd_status reference_lrn_grad(const opd_call *call)
+static opd_status run_lrn_grad(const opd_call *call)
 {
     const opd_lrn_params *p = call->params;
     for (int64_t i = 0; i < opd_element_count(call->setup->outputs[0]); i++) {
@@ -55,3 +55,6 @@ opd_status reference_lrn_grad(const opd_call *call)
     }
     return OPD_OK;
 }
+
+const struct entry lrn_list[] = {
+    {"lrn", FLOATS, .execute = run_lrn}, {"lrn_grad", FLOATS, .execute = run_lrn_grad}, {0}};

@@ -42,9 +42,9 @@ static opd_status multiply_integers(const opd_call *call)
     return OPD_OK;
 }
 
-opd_status reference_matmul(const opd_call *call)
+static opd_status run_matmul(const opd_call *call)
 {
-    if (call->setup->key->dtype == OPD_S32 || call->setup->key->dtype == OPD_S64)
+    if (!opd_is_float(call->setup->key->dtype) && !opd_is_int8(call->setup->key->dtype))
         return multiply_integers(call);
     const opd_matmul_params *p = call->params;
     const opd_desc *residual = call->setup->inputs[OPD_MATMUL_RESIDUAL];
@@ -52,7 +52,7 @@ opd_status reference_matmul(const opd_call *call)
     for (int64_t i = 0; i < p->batch * p->rows * p->columns; i++) {
         int64_t matrix = i;
         const int64_t column = take_digit(&matrix, p->columns), row = take_digit(&matrix, p->rows);
-        const double b_zero = zero_point_of(call->setup->inputs[OPD_MATMUL_B], column);
+        const double b_zero = opd_zero_point(call->setup->inputs[OPD_MATMUL_B], column);
         double sum = 0;
         for (int64_t k = 0; k < p->depth; k++)
             sum += (read_entry(call, OPD_MATMUL_A, matrix, row, k) - a_zero) *
@@ -67,3 +67,10 @@ opd_status reference_matmul(const opd_call *call)
     }
     return OPD_OK;
 }
+
+#define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
+
+const struct entry matmul_list[] = {
+    {"matmul", NUMBERS & ~BYTES, FUSED, .execute = run_matmul},
+    {"matmul", BYTES, FUSED | INT8_FEATURES, .execute = run_matmul, .is_int8 = true},
+    {0}};

@@ -48,7 +48,7 @@ static double maximum_at(const opd_call *call, struct cell y)
 static double average_at(const opd_call *call, struct cell y)
 {
     const opd_pool_params *p = call->params;
-    const double zero = zero_point_of(call->setup->inputs[0], 0);
+    const double zero = opd_zero_point(call->setup->inputs[0], 0);
     struct cell x = y;
     double sum = 0;
     for (int64_t tap = 0; tap < volume(p->kernel); tap++)
@@ -60,13 +60,13 @@ static double average_at(const opd_call *call, struct cell y)
     return average;
 }
 
-opd_status reference_pool(const opd_call *call)
+static opd_status run_pool(const opd_call *call)
 {
     write_cells(call, 0, call->setup->features & OPD_FEATURE_MAX ? maximum_at : average_at);
     return OPD_OK;
 }
 
-opd_status reference_pool_grad_prepare(opd_setup *setup)
+static opd_status prepare_pool_grad(opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
     setup->worker_scratch_bytes = (size_t)volume(p->in) * sizeof(double);
@@ -104,9 +104,18 @@ static void spread_plane(const void *arg, int64_t index, void *scratch)
     }
 }
 
-opd_status reference_pool_grad(const opd_call *call)
+static opd_status run_pool_grad(const opd_call *call)
 {
     const opd_desc *desc = call->setup->outputs[0];
     call->host->parallel_for(call, desc->dims[0] * desc->dims[1], spread_plane, call);
     return OPD_OK;
 }
+
+const struct entry pool_list[] = {
+    {"pool2d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .execute = run_pool},
+    {"pool3d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .execute = run_pool},
+    {"pool2d_grad", FLOATS, OPD_FEATURE_ANY_POOL, .execute = run_pool_grad,
+     .prepare = prepare_pool_grad},
+    {"pool3d_grad", FLOATS, OPD_FEATURE_ANY_POOL, .execute = run_pool_grad,
+     .prepare = prepare_pool_grad},
+    {0}};

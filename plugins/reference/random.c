@@ -10,7 +10,7 @@ static uint64_t mix(uint64_t x)
     return x ^ x >> 31;
 }
 
-opd_status reference_random(const opd_call *call)
+static opd_status run_random(const opd_call *call)
 {
     const opd_random_params *p = call->params;
     uint64_t state = mix((uint64_t)read_integer(call, 0, 0));
@@ -25,3 +25,7 @@ opd_status reference_random(const opd_call *call)
     }
     return OPD_OK;
 }
+
+const struct entry random_list[] = {
+    {"random", OPD_DTYPE_BIT(OPD_S64), OPD_FEATURE_FUNCTIONS_TO(OPD_NORMAL), .execute = run_random},
+    {0}};

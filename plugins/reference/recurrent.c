@@ -10,7 +10,7 @@ struct sequence {
     int64_t row; /* Of `gates`, for the present step. */
 };
 
-opd_status reference_recurrent_prepare(opd_setup *setup)
+static opd_status prepare_recurrent(opd_setup *setup)
 {
     const opd_recurrent_params *p = setup->params;
     setup->scratch_bytes = 4 * (size_t)p->units * sizeof(double);
@@ -102,7 +102,7 @@ static void run_sequence(const opd_call *call, int64_t number, int64_t length)
     }
 }
 
-opd_status reference_recurrent(const opd_call *call)
+static opd_status run_recurrent(const opd_call *call)
 {
     const opd_recurrent_params *p = call->params;
     for (int64_t number = 0; number < p->batch; number++) {
@@ -118,3 +118,8 @@ opd_status reference_recurrent(const opd_call *call)
     }
     return OPD_OK;
 }
+
+const struct entry recurrent_list[] = {{"recurrent", FLOATS,
+                                        OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER),
+                                        .execute = run_recurrent, .prepare = prepare_recurrent},
+                                       {0}};

@@ -5,52 +5,23 @@
 
 #include <opdock/plugin.h>
 
+/* Sets of element types. FLOATS is no type's bit: plugin.c looks them up in opdock's table. */
 #define ALL_DTYPES UINT32_MAX
-#define FLOATS                                                                  \
-    (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64) | OPD_DTYPE_BIT(OPD_F16) | \
-     OPD_DTYPE_BIT(OPD_BF16))
+#define FLOATS (UINT64_C(1) << 32)
+#define BYTES (OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S8))
+#define NUMBERS (ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BOOL))
 
-opd_status reference_conv(const opd_call *call);
-opd_status reference_conv_int8(const opd_call *call);
-opd_status reference_conv_transpose(const opd_call *call);
-opd_status reference_conv_grad(const opd_call *call);
-opd_status reference_matmul(const opd_call *call);
-opd_status reference_pool(const opd_call *call);
-opd_status reference_pool_grad_prepare(opd_setup *setup);
-opd_status reference_pool_grad(const opd_call *call);
-opd_status reference_lrn(const opd_call *call);
-opd_status reference_lrn_grad(const opd_call *call);
-opd_status reference_batch_norm(const opd_call *call);
-opd_status reference_batch_norm_grad(const opd_call *call);
-opd_status reference_activation(const opd_call *call);
-opd_status reference_activation_grad(const opd_call *call);
-opd_status reference_sum(const opd_call *call);
-opd_status reference_binary(const opd_call *call);
-opd_status reference_unary(const opd_call *call);
-opd_status reference_softmax(const opd_call *call);
-opd_status reference_log_softmax(const opd_call *call);
-opd_status reference_normalize(const opd_call *call);
-opd_status reference_resize_prepare(opd_setup *setup);
-opd_status reference_resize(const opd_call *call);
-opd_status reference_gather(const opd_call *call);
-opd_status reference_scatter(const opd_call *call);
-opd_status reference_compare(const opd_call *call);
-opd_status reference_where(const opd_call *call);
-opd_status reference_reduce(const opd_call *call);
-opd_status reference_cumsum(const opd_call *call);
-opd_status reference_top_k_prepare(opd_setup *setup);
-opd_status reference_top_k(const opd_call *call);
-opd_status reference_nonzero(const opd_call *call);
-opd_status reference_suppress_prepare(opd_setup *setup);
-opd_status reference_suppress(const opd_call *call);
-opd_status reference_grid_sample(const opd_call *call);
-opd_status reference_roi_align(const opd_call *call);
-opd_status reference_recurrent_prepare(opd_setup *setup);
-opd_status reference_recurrent(const opd_call *call);
-opd_status reference_random(const opd_call *call);
-opd_status reference_lookup(const opd_call *call);
-opd_status reference_dynamic_quantize(const opd_call *call);
-opd_status reference_reorder(const opd_call *call);
+/* What an int8 convolution or product takes beyond a float one. */
+#define INT8_FEATURES (OPD_FEATURE_REAL_BIAS | OPD_FEATURE_DYNAMIC)
+
+/* A kernel. Each file of operators ends with a list of these, whose last has no `op`. */
+struct entry {
+    const char *op;
+    uint64_t dtypes, features;
+    opd_status (*execute)(const opd_call *call);
+    opd_status (*prepare)(opd_setup *setup);
+    bool is_int8;
+};
 
 /* ---- activation.c ---- */
 
@@ -65,16 +36,6 @@ uint64_t on_integers(opd_binary function, int64_t a, int64_t b);
 
 /* ---- element.c ---- */
 
-static inline bool is_float(opd_dtype dtype)
-{
-    return OPD_DTYPE_BIT(dtype) & FLOATS;
-}
-
-size_t element_bytes(opd_dtype dtype);
-/* For a tensor's channel, if it has one for each. */
-double scale_of(const opd_desc *desc, int64_t channel);
-int32_t zero_point_of(const opd_desc *desc, int64_t channel);
-
 /* One element of any type. Storing rounds to the nearest, ties to even; integers saturate, and
  * take NaN as 0. */
 double element_load(opd_dtype dtype, const void *memory, int64_t offset);
@@ -82,18 +43,21 @@ void element_store(opd_dtype dtype, void *memory, int64_t offset, double value);
 /* The same for the integer types, with every bit. Storing wraps. */
 int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset);
 void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value);
+/* An element's bits as they are, for any type. integer_store writes them back. */
+uint64_t bits_load(opd_dtype dtype, const void *memory, int64_t offset);
 
 /* ---- filter.c: for a resize that is cubic or antialiased ---- */
 
 bool is_filter(const opd_setup *setup);
-opd_status reference_filter(const opd_call *call);
+opd_status filter_prepare(opd_setup *setup);
+opd_status filter_execute(const opd_call *call);
 
 /* ---- int8.c. A float with no scale stands for itself. ---- */
 
 double real_of(const opd_desc *desc, double stored);
-/* It is saturated when it is written. */
+/* The result may be out of range: element_store saturates it. */
 double stored_of(const opd_desc *desc, double real);
-/* These two are for a convolution or product. An s32 output's "real" is the accumulator. */
+/* These two are for a convolution or product. For an s32 output, the sum is left unscaled. */
 double input_zero_point(const opd_call *call);
 double real_of_sum(const opd_call *call, double sum, double bias, int64_t channel);
 
@@ -162,7 +126,7 @@ int64_t offset_of(const opd_desc *desc, int64_t index);
 double read_element(const opd_call *call, int slot, int64_t index);
 void write_element(const opd_call *call, int64_t index, double value);
 int64_t read_integer(const opd_call *call, int slot, int64_t index);
-/* These two are for any of the outputs. */
+/* write_element is for the first output, and these two are for any. */
 void write_output(const opd_call *call, int output, int64_t index, double value);
 void write_integer(const opd_call *call, int output, int64_t index, uint64_t value);
 /* From an input to the first output, bit for bit. */

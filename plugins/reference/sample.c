@@ -49,7 +49,7 @@ static double interpolate(const opd_call *call, int axis, int64_t point, int64_t
     return sum;
 }
 
-opd_status reference_grid_sample(const opd_call *call)
+static opd_status run_grid_sample(const opd_call *call)
 {
     const opd_desc *input = call->setup->inputs[OPD_SAMPLED_INPUT],
                    *output = call->setup->outputs[0];
@@ -132,7 +132,7 @@ static double pool_bin(const opd_call *call, struct cell cell)
     return result;
 }
 
-opd_status reference_roi_align(const opd_call *call)
+static opd_status run_roi_align(const opd_call *call)
 {
     const int64_t images = call->setup->inputs[OPD_SAMPLED_INPUT]->dims[0];
     for (int64_t box = 0; box < call->setup->outputs[0]->dims[0]; box++) {
@@ -153,3 +153,8 @@ opd_status reference_roi_align(const opd_call *call)
     write_cells(call, 0, pool_bin);
     return OPD_OK;
 }
+
+const struct entry sample_list[] = {
+    {"grid_sample", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_GRID_CUBIC), .execute = run_grid_sample},
+    {"roi_align", FLOATS, OPD_FEATURE_AVERAGE | OPD_FEATURE_MAX, .execute = run_roi_align},
+    {0}};
