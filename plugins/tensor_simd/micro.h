@@ -27,7 +27,7 @@ extern const struct tensor_micro tensor_micro_f64;
 struct rows {
     const float *values; /* NULL for a bias that is left out. */
     ptrdiff_t stride;
-    bool constant; /* Along a row. */
+    bool constant; /* One value stands for a whole row. */
 };
 
 struct block {

@@ -1,24 +1,31 @@
 /* Vector code for the operators between convolutions. */
-#include "kernels.h"
 #include "micro.h"
 
-#include <stdio.h>
+/* Of two kernels that take the same problem, the earlier one wins. */
+#define LISTS                                                                               \
+    reorder_list, convert_list, elementwise_list, arithmetic_list, typed_list, random_list, \
+        lines_list, typed_lines_list, top_k_list, pool_list, resize_list, filter_list,      \
+        sample_list, gather_list, find_list, bytes_list, byte_lines_list, layer_norm_list,  \
+        batch_norm_list, lrn_list
+typedef const opd_kernel list[];
+extern list LISTS;
+extern const opd_schema layer_norm_schema;
 
 static opd_status start(opd_backend *self)
 {
+    static const opd_kernel *const lists[] = {LISTS};
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tensor_micro, self->isa)->name);
+    /* A kernel for ALL_DTYPES finds an element by its address, which one below a byte lacks. */
+    uint32_t addressable = 0;
+    for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
+        addressable |= opd_traits(dtype)->bits >= 8 ? OPD_DTYPE_BIT(dtype) : 0;
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        for (const opd_kernel *listed = lists[i]; listed->op; listed++) {
+            opd_kernel kernel = *listed;
+            kernel.dtypes &= addressable;
+            TRY(self->host->add_kernel(self, &kernel));
+        }
     return OPD_OK;
 }
 
-OPD_PLUGIN(.version = OPD_VERSION, .start = start, .ops = OPD_LIST(opd_schema, &layer_norm_schema),
-           .kernels = OPD_LIST(
-               opd_kernel, &reorder_kernel, &convert_kernel, &activation_kernel,
-               &activation_grad_kernel, &sum_kernel, &binary_kernel, &unary_kernel, &softmax_kernel,
-               &normalize_kernel, &pool2d_kernel, &pool3d_kernel, &resize_kernel, &gather_kernel,
-               &typed_binary_kernel, &compare_kernel, &where_kernel, &cast_kernel, &reduce_kernel,
-               &cumsum_kernel, &top_k_kernel, &scatter_kernel, &nonzero_kernel, &suppress_kernel,
-               &grid_sample_kernel, &roi_align_kernel, &random_kernel, &int8_binary_kernel,
-               &int8_softmax_kernel, &lookup_kernel, &byte_pool2d_kernel, &byte_pool3d_kernel,
-               &byte_resize_kernel, &dynamic_quantize_kernel, &layer_norm_kernel,
-               &batch_norm_kernel, &batch_norm_grad_kernel, &lrn_kernel, &filter_kernel,
-               &log_softmax_kernel, &typed_reduce_kernel, &typed_cumsum_kernel));
+OPD_PLUGIN(.version = OPD_VERSION, .start = start, .ops = OPD_LIST(opd_schema, &layer_norm_schema));

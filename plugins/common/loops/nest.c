@@ -161,6 +161,12 @@ void nest_settle_layouts(opd_setup *setup, bool broadcasts)
             inputs[i]->layout = output->layout == OPD_ROW_MAJOR ? OPD_ROW_MAJOR : OPD_NHWC;
 }
 
+opd_status nest_query(opd_setup *setup)
+{
+    nest_settle_layouts(setup, true);
+    return OPD_OK;
+}
+
 opd_status nest_prepare(opd_setup *setup)
 {
     struct nest *nest = setup->data = setup->host->plan_allocate(setup, sizeof *nest);
@@ -170,9 +176,18 @@ opd_status nest_prepare(opd_setup *setup)
     return OPD_OK;
 }
 
-opd_status nest_run(const opd_call *call, opd_task *task)
+static void run_patch(const void *arg, int64_t task, void *scratch)
 {
-    call->host->parallel_for(call, nest_tasks(call->data), task, call);
+    (void)scratch;
+    const opd_call *call = arg;
+    struct patch patch;
+    nest_patch(call->data, task, &patch);
+    ((const struct patch_work *)call->setup->kernel->user)->run(call, &patch);
+}
+
+opd_status nest_execute(const opd_call *call)
+{
+    call->host->parallel_for(call, nest_tasks(call->data), run_patch, call);
     return OPD_OK;
 }
 

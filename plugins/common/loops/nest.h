@@ -1,7 +1,7 @@
 /* The fewest loops that visit tensors that broadcast to one shape, in the output's memory order
  * unless its inner axes are very short. */
-#ifndef COMMON_NEST_H
-#define COMMON_NEST_H
+#ifndef COMMON_LOOPS_NEST_H
+#define COMMON_LOOPS_NEST_H
 
 #include "../util.h"
 
@@ -40,10 +40,17 @@ void nest_patch(const struct nest *nest, int64_t task, struct patch *patch);
 
 /* For `query`: asks for layouts in which rows are contiguous, or with `broadcasts` constant. */
 void nest_settle_layouts(opd_setup *setup, bool broadcasts);
+/* A `query` that does only that, with broadcasts. */
+opd_status nest_query(opd_setup *setup);
 opd_status nest_prepare(opd_setup *setup);
-/* `task` gets the call. */
-opd_status nest_run(const opd_call *call, opd_task *task);
-/* Tensor `index` of the nest, at a row of the patch. */
+/* An `execute` that shares the patches among threads. ON_PATCHES gives a kernel that, and the
+ * function that it calls on each patch. */
+opd_status nest_execute(const opd_call *call);
+struct patch_work {
+    void (*run)(const opd_call *call, const struct patch *patch);
+};
+#define ON_PATCHES(run) .execute = nest_execute, .user = OPD_LITERAL(struct patch_work, run)
+/* Where a row of the patch starts in tensor `index`, which must have the kernel's element type. */
 char *nest_row(const opd_call *call, const struct patch *patch, int index, int64_t row);
 
 #endif

@@ -1,6 +1,6 @@
 /* Transposes a block of 32-bit elements. */
-#ifndef COMMON_TRANSPOSE_H
-#define COMMON_TRANSPOSE_H
+#ifndef COMMON_LOOPS_TRANSPOSE_H
+#define COMMON_LOOPS_TRANSPOSE_H
 
 #include "../simd/isa.h"
 

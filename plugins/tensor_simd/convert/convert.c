@@ -23,11 +23,8 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel convert_kernel = {VECTOR_KERNEL,
-                                   .op = "reorder",
-                                   .name = "convert",
-                                   .dtypes = CONVERTIBLE,
-                                   .features = OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION,
-                                   .query = query,
-                                   .prepare = prepare,
-                                   .execute = execute};
+const opd_kernel convert_list[] = {
+    VECTOR_KERNEL("reorder", "convert", .dtypes = CONVERTIBLE,
+                  .features = OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, .query = query,
+                  .prepare = prepare, .execute = execute),
+    {0}};

@@ -10,8 +10,8 @@
 enum { FROM, TO };
 
 struct reorder {
-    struct nest nest;
-    int64_t width; /* Of an element. */
+    struct nest nest; /* First, where nest_execute finds it. */
+    int64_t width;    /* Of an element. */
     enum method { RUNS, TRANSPOSE, ELEMENTS } method;
     const struct transposer *transposer;
 };
@@ -57,46 +57,31 @@ static void copy_row(const struct reorder *r, char *to, const char *from, int64_
             copy_elements(to, from, count, strides, 1 << log);
 }
 
-static void copy_patch(const void *arg, int64_t task, void *scratch)
+static void copy_patch(const opd_call *call, const struct patch *patch)
 {
-    (void)scratch;
-    const opd_call *call = arg;
     const struct reorder *r = call->data;
     const struct loop *loops = r->nest.loops;
-    struct patch patch;
-    nest_patch(&r->nest, task, &patch);
-    const char *from = (const char *)call->inputs[0] + patch.offsets[FROM] * r->width;
-    char *to = (char *)call->outputs[0] + patch.offsets[TO] * r->width;
+    const char *from = (const char *)call->inputs[0] + patch->offsets[FROM] * r->width;
+    char *to = (char *)call->outputs[0] + patch->offsets[TO] * r->width;
     if (r->method == TRANSPOSE && r->width == 1) {
         ISA_PICK(byte_kernels, call->setup->backend->isa)
-            ->transpose(&(struct byte_block){
-                patch.rows, patch.columns, .a = {(uint8_t *)from, .stride = loops[0].strides[FROM]},
-                .out = {(uint8_t *)to, .stride = loops[1].strides[TO]}});
+            ->transpose(
+                &(struct byte_block){patch->rows, patch->columns,
+                                     .a = {(uint8_t *)from, .stride = loops[0].strides[FROM]},
+                                     .out = {(uint8_t *)to, .stride = loops[1].strides[TO]}});
         return;
     }
     if (r->method == TRANSPOSE) {
-        r->transposer->run(&(struct transposition){patch.rows, patch.columns, (float *)to,
+        r->transposer->run(&(struct transposition){patch->rows, patch->columns, (float *)to,
                                                    (const float *)from, loops[1].strides[TO],
                                                    loops[0].strides[FROM]});
         return;
     }
-    for (int64_t row = 0; row < patch.rows; row++)
+    for (int64_t row = 0; row < patch->rows; row++)
         copy_row(r, to + row * loops[1].strides[TO] * r->width,
-                 from + row * loops[1].strides[FROM] * r->width, patch.columns);
+                 from + row * loops[1].strides[FROM] * r->width, patch->columns);
 }
 
-static opd_status execute(const opd_call *call)
-{
-    const struct reorder *r = call->data;
-    call->host->parallel_for(call, nest_tasks(&r->nest), copy_patch, call);
-    return OPD_OK;
-}
-
-const opd_kernel reorder_kernel = {.size = sizeof(opd_kernel),
-                                   .op = "reorder",
-                                   .name = "copy",
-                                   .dtypes = ALL_DTYPES,
-                                   .layout = OPD_STRIDED,
-                                   .keeps_nan = true,
-                                   .prepare = prepare,
-                                   .execute = execute};
+const opd_kernel reorder_list[] = {VECTOR_KERNEL("reorder", "copy", .dtypes = ALL_DTYPES,
+                                                 .prepare = prepare, ON_PATCHES(copy_patch)),
+                                   {0}};

@@ -3,35 +3,26 @@
 #include "../../common/loops/nest.h"
 #include "../kernels.h"
 #include "../micro.h"
+#include "unary.h"
 
-static opd_status query(opd_setup *setup)
-{
-    nest_settle_layouts(setup, true);
-    return OPD_OK;
-}
-
-static struct block block_of(const opd_call *call, int64_t task)
+static struct block block_of(const opd_call *call, const struct patch *patch)
 {
     const struct nest *nest = call->data;
     const int inputs = call->setup->input_count;
-    struct patch patch;
-    nest_patch(nest, task, &patch);
-    struct block block = {patch.rows, patch.columns,
-                          .out = (float *)nest_row(call, &patch, inputs, 0),
+    struct block block = {patch->rows, patch->columns,
+                          .out = (float *)nest_row(call, patch, inputs, 0),
                           .out_stride = nest->loops[1].strides[inputs]};
     for (int i = 0; i < inputs; i++)
-        block.in[i] = (struct rows){(const float *)nest_row(call, &patch, i, 0),
+        block.in[i] = (struct rows){(const float *)nest_row(call, patch, i, 0),
                                     nest->loops[1].strides[i], nest->loops[0].strides[i] == 0};
     return block;
 }
 
-static void binary_patch(const void *arg, int64_t task, void *scratch)
+static void binary_patch(const opd_call *call, const struct patch *patch)
 {
-    (void)scratch;
-    const opd_call *call = arg;
     const opd_binary_params *p = call->params;
     const opd_isa isa = call->setup->backend->isa;
-    const struct block b = block_of(call, task);
+    const struct block b = block_of(call, patch);
     ISA_PICK(arithmetic, isa)->binary(&b, p->function);
     if (p->activation->kind == OPD_IDENTITY)
         return;
@@ -40,29 +31,19 @@ static void binary_patch(const void *arg, int64_t task, void *scratch)
                                        .in_stride = b.out_stride, .activation = p->activation});
 }
 
-static void unary_patch(const void *arg, int64_t task, void *scratch)
+static void unary_patch(const opd_call *call, const struct patch *patch)
 {
-    (void)scratch;
-    const opd_call *call = arg;
     const opd_unary_params *p = call->params;
-    const struct block block = block_of(call, task);
+    const struct block block = block_of(call, patch);
     ISA_PICK(arithmetic, call->setup->backend->isa)->unary(&block, p->function);
 }
 
-static opd_status execute_binary(const opd_call *call)
-{
-    return nest_run(call, binary_patch);
-}
+#define ROWS .query = nest_query, .prepare = nest_prepare
 
-static opd_status execute_unary(const opd_call *call)
-{
-    return nest_run(call, unary_patch);
-}
-
-#define ROWS VECTOR_KERNEL, .name = "rows", .query = query, .prepare = nest_prepare
-
-const opd_kernel binary_kernel = {ROWS, .op = "binary", .execute = execute_binary,
-                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU) |
-                                              OPD_FEATURE_BIAS | OPD_FEATURE_ACTIVATIONS};
-const opd_kernel unary_kernel = {ROWS, .op = "unary", .execute = execute_unary,
-                                 .features = OPD_FEATURE_FUNCTIONS_TO(OPD_ATAN)};
+const opd_kernel arithmetic_list[] = {
+    VECTOR_KERNEL("binary", "rows", ROWS, ON_PATCHES(binary_patch),
+                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU) | OPD_FEATURE_BIAS |
+                              OPD_FEATURE_ACTIVATIONS),
+    VECTOR_KERNEL("unary", "rows", ROWS, ON_PATCHES(unary_patch),
+                  .features = OPD_FEATURE_FUNCTIONS_TO(LAST_UNARY)),
+    {0}};

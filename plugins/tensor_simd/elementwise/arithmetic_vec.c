@@ -1,5 +1,5 @@
 #include "../micro.h"
-#include "transcendental.h"
+#include "unary.h"
 
 SPECIALIZED vec apply_binary(vec a, vec b, opd_binary function)
 {
@@ -22,41 +22,6 @@ SPECIALIZED vec apply_binary(vec a, vec b, opd_binary function)
         return vec_min(a, b);
     default:
         return vec_select(a < 0, a * b, a);
-    }
-}
-
-SPECIALIZED vec apply_unary(vec x, opd_unary function)
-{
-    switch (function) {
-    case OPD_EXP:
-        return vec_exp(x);
-    case OPD_ERF:
-        return vec_erf(x);
-    case OPD_SQRT:
-        return vec_sqrt(x);
-    case OPD_FLOOR:
-        return vec_floor(x);
-    case OPD_CEIL:
-        return -vec_floor(-x);
-    case OPD_TRUNC:
-        return vec_trunc(x);
-    case OPD_ROUND:
-        return vec_round(x);
-    case OPD_ABS:
-        return vec_abs(x);
-    case OPD_SIGN:
-        return vec_select(vec_abs(x) > 0, vec_with_sign_of(vec_splat(1), x), x);
-    case OPD_LOG:
-        return vec_log(x);
-    case OPD_SOFTPLUS:
-        return vec_softplus(x);
-    case OPD_SIN:
-    case OPD_COS:
-        return vec_sine(x, function == OPD_COS);
-    case OPD_TAN:
-        return vec_sine(x, false) / vec_sine(x, true);
-    default:
-        return vec_atan(x);
     }
 }
 
@@ -119,7 +84,7 @@ static void binary(const struct block *block, opd_binary function)
 static void unary(const struct block *block, opd_unary function)
 {
     UNROLL
-    for (int known = 0; known <= OPD_ATAN; known++)
+    for (int known = 0; known <= LAST_UNARY; known++)
         if (known == (int)function)
             run_block(block, 1, known);
 }

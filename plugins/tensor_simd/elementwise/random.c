@@ -6,7 +6,7 @@
 
 enum { BLOCK = 2048 };
 
-/* SplitMix64's. */
+/* SplitMix64's mixing function. */
 static uint64_t mixed(uint64_t x)
 {
     x ^= x >> 30;
@@ -57,9 +57,7 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel random_kernel = {.size = sizeof(opd_kernel),
-                                  .op = "random",
-                                  .name = "blocks",
-                                  .dtypes = OPD_DTYPE_BIT(OPD_S64),
-                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_NORMAL),
-                                  .execute = execute};
+const opd_kernel random_list[] = {KERNEL("random", "blocks", .dtypes = OPD_DTYPE_BIT(OPD_S64),
+                                         .features = OPD_FEATURE_FUNCTIONS_TO(OPD_NORMAL),
+                                         .execute = execute),
+                                  {0}};

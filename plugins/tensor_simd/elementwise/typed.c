@@ -4,13 +4,8 @@
 #include "../../common/loops/nest.h"
 #include "../kernels.h"
 
-#define WIDENED (ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BF16))
-
-struct job {
-    const opd_call *call;
-    typed_kernel *kernel;
-    int function;
-};
+/* The types that typed_vec.c has loops for. */
+#define WIDENED (INTEGERS | REALS | OPD_DTYPE_BIT(OPD_F16) | OPD_DTYPE_BIT(OPD_BOOL))
 
 static struct typed_row row_at(const opd_call *call, const struct patch *patch, int tensor,
                                int64_t row, int64_t column)
@@ -28,18 +23,14 @@ static struct typed_row row_at(const opd_call *call, const struct patch *patch, 
                               desc->dtype};
 }
 
-static void run_patch(const void *arg, int64_t task, void *scratch)
+static void run(const opd_call *call, const struct patch *patch, typed_kernel *kernel, int function)
 {
-    (void)scratch;
-    const struct job *job = arg;
-    struct patch patch;
-    nest_patch(job->call->data, task, &patch);
-    for (int64_t row = 0; row < patch.rows; row++)
-        for (int64_t column = 0; column < patch.columns; column += TYPED_CHUNK) {
+    for (int64_t row = 0; row < patch->rows; row++)
+        for (int64_t column = 0; column < patch->columns; column += TYPED_CHUNK) {
             struct typed_row rows[4];
-            for (int i = 0; i <= job->call->setup->input_count; i++)
-                rows[i] = row_at(job->call, &patch, i, row, column);
-            job->kernel(rows, (int)min64(TYPED_CHUNK, patch.columns - column), job->function);
+            for (int i = 0; i <= call->setup->input_count; i++)
+                rows[i] = row_at(call, patch, i, row, column);
+            kernel(rows, (int)min64(TYPED_CHUNK, patch->columns - column), function);
         }
 }
 
@@ -48,53 +39,41 @@ static const struct typed_kernels *kernels_for(const opd_call *call)
     return ISA_PICK(typed_kernels, call->setup->backend->isa);
 }
 
-static opd_status run(const opd_call *call, typed_kernel *kernel, int function)
+static void binary_patch(const opd_call *call, const struct patch *patch)
 {
-    call->host->parallel_for(call, nest_tasks(call->data), run_patch,
-                             &(struct job){call, kernel, function});
-    return OPD_OK;
+    const opd_binary_params *p = call->params;
+    run(call, patch, kernels_for(call)->binary, (int)p->function);
 }
 
-static opd_status execute_binary(const opd_call *call)
+static void compare_patch(const opd_call *call, const struct patch *patch)
 {
-    return run(call, kernels_for(call)->binary,
-               (int)((const opd_binary_params *)call->params)->function);
+    const opd_compare_params *p = call->params;
+    run(call, patch, kernels_for(call)->compare, (int)p->function);
 }
 
-static opd_status execute_compare(const opd_call *call)
+static void where_patch(const opd_call *call, const struct patch *patch)
 {
-    return run(call, kernels_for(call)->compare,
-               (int)((const opd_compare_params *)call->params)->function);
+    run(call, patch, kernels_for(call)->where, 0);
 }
 
-static opd_status execute_where(const opd_call *call)
+static void cast_patch(const opd_call *call, const struct patch *patch)
 {
-    return run(call, kernels_for(call)->where, 0);
-}
-
-static opd_status execute_cast(const opd_call *call)
-{
-    return run(call, kernels_for(call)->cast, 0);
-}
-
-static opd_status query(opd_setup *setup)
-{
-    nest_settle_layouts(setup, true);
-    return OPD_OK;
+    run(call, patch, kernels_for(call)->cast, 0);
 }
 
 static opd_status query_binary(opd_setup *setup)
 {
     if (setup->key->dtype == OPD_F32 && setup->features & OPD_FEATURE_FUNCTIONS_TO(OPD_PRELU))
         return setup->host->fail(OPD_DECLINED, "of f32, it takes only the remainders");
-    return query(setup);
+    return nest_query(setup);
 }
 
 static opd_status query_cast(opd_setup *setup)
 {
     const opd_dtype from = setup->inputs[0]->dtype, to = setup->outputs[0]->dtype;
-    if (from == to || to == OPD_BF16)
-        return setup->host->fail(OPD_DECLINED, "there is no cast, or one to bf16");
+    if (from == to || !(OPD_DTYPE_BIT(to) & WIDENED))
+        return setup->host->fail(OPD_DECLINED, "there is no cast, or it has none to %s",
+                                 opd_traits(to)->name);
     if (to == OPD_F16 && from == OPD_F64)
         return setup->host->fail(OPD_DECLINED, "by way of f32, it would round twice");
     if (setup->inputs[0]->quant_count || setup->outputs[0]->quant_count)
@@ -102,27 +81,17 @@ static opd_status query_cast(opd_setup *setup)
     return OPD_OK;
 }
 
-#define TYPED VECTOR_KERNEL, .name = "any_type", .prepare = nest_prepare
+#define ALL_BUT_POW (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) & ~OPD_FEATURE_FUNCTION(OPD_POW))
 
-const opd_kernel typed_binary_kernel = {
-    TYPED,
-    .op = "binary",
-    .dtypes = INTEGERS | OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64),
-    .features =
-        (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) & ~OPD_FEATURE_FUNCTION(OPD_POW)) | OPD_FEATURE_BIAS,
-    .query = query_binary,
-    .execute = execute_binary};
-const opd_kernel compare_kernel = {TYPED,
-                                   .op = "compare",
-                                   .dtypes = WIDENED,
-                                   .features = OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL),
-                                   .query = query,
-                                   .execute = execute_compare};
-const opd_kernel where_kernel = {TYPED, .op = "where", .dtypes = ALL_DTYPES, .query = query,
-                                 .execute = execute_where};
-const opd_kernel cast_kernel = {TYPED,
-                                .op = "reorder",
-                                .dtypes = WIDENED,
-                                .features = OPD_FEATURE_CAST,
-                                .query = query_cast,
-                                .execute = execute_cast};
+const opd_kernel typed_list[] = {
+    VECTOR_KERNEL("binary", "any_type", .prepare = nest_prepare, .dtypes = INTEGERS | REALS,
+                  .features = ALL_BUT_POW | OPD_FEATURE_BIAS, .query = query_binary,
+                  ON_PATCHES(binary_patch)),
+    VECTOR_KERNEL("compare", "any_type", .prepare = nest_prepare, .dtypes = WIDENED,
+                  .query = nest_query, ON_PATCHES(compare_patch),
+                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL)),
+    VECTOR_KERNEL("where", "any_type", .prepare = nest_prepare, .dtypes = ALL_DTYPES,
+                  .query = nest_query, ON_PATCHES(where_patch)),
+    VECTOR_KERNEL("reorder", "any_type", .prepare = nest_prepare, .dtypes = WIDENED,
+                  .features = OPD_FEATURE_CAST, .query = query_cast, ON_PATCHES(cast_patch)),
+    {0}};

@@ -1,7 +1,7 @@
 /* Rows of any type and stride. They go in chunks through buffers of one wide type, so the compiler
  * vectorizes each load, operation and store, and no code exists for each pair of types. */
-#ifndef TENSOR_SIMD_TYPED_H
-#define TENSOR_SIMD_TYPED_H
+#ifndef TENSOR_SIMD_ELEMENTWISE_TYPED_H
+#define TENSOR_SIMD_ELEMENTWISE_TYPED_H
 
 #include "../../common/simd/isa.h"
 

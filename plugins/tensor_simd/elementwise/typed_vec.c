@@ -101,12 +101,7 @@ LOADER(load_floats, float)
 LOADER(load_doubles, double)
 LOADER(load_integers, int64_t)
 
-static bool is_float(opd_dtype dtype)
-{
-    return dtype == OPD_F32 || dtype == OPD_F64 || dtype == OPD_F16;
-}
-
-/* It keeps the low bits. */
+/* A value that does not fit keeps its low bits. */
 static void store_integers(const struct typed_row *row, const int64_t *restrict from, int count)
 {
     if (row->dtype == OPD_S64)
@@ -189,7 +184,7 @@ static void on_doubles(double *restrict a, const double *restrict b, int count, 
 static void binary(const struct typed_row *rows, int count, int function)
 {
     const int inputs = rows[OPD_BINARY_BIAS].memory ? 3 : 2;
-    if (is_float(rows->dtype)) {
+    if (opd_is_float(rows->dtype)) {
         double a[TYPED_CHUNK], b[TYPED_CHUNK];
         load_doubles(a, rows, count);
         for (int i = 1; i < inputs; i++) {
@@ -270,8 +265,7 @@ static void where(const struct typed_row *rows, int count, int function)
 
 /* ---- Casts. To an integer, they round to even and saturate, and NaN becomes 0. ---- */
 
-/* The usual case, in steps that have vector instructions. From 2^23 on, a float is whole already.
- */
+/* The usual case, in steps that have vector instructions. */
 static void cast_float_to_s32(const struct typed_row *rows, int count)
 {
     float real[TYPED_CHUNK] = {0};
@@ -289,14 +283,12 @@ static void cast_float_to_s32(const struct typed_row *rows, int count)
 
 static void cast_to_integer(const struct typed_row *rows, int count)
 {
-    const opd_dtype to = rows[1].dtype;
-    const int64_t high = to == OPD_S64   ? INT64_MAX
-                         : to == OPD_S32 ? INT32_MAX
-                         : to == OPD_S8  ? INT8_MAX
-                                         : UINT8_MAX;
-    const int64_t low = to == OPD_U8 ? 0 : -high - 1;
+    const opd_dtype_traits *to = opd_traits(rows[1].dtype);
+    const bool is_signed = to->kind == OPD_KIND_SIGNED;
+    const int64_t high = (int64_t)(UINT64_MAX >> (64 - to->bits + is_signed));
+    const int64_t low = is_signed ? -high - 1 : 0;
     int64_t whole[TYPED_CHUNK];
-    if (is_float(rows->dtype)) {
+    if (opd_is_float(rows->dtype)) {
         double real[TYPED_CHUNK];
         load_doubles(real, rows, count);
         EACH(count, whole[i] = fabs(real[i]) < 0x1p63 ? (int64_t)nearbyint(real[i])
@@ -313,16 +305,16 @@ static void cast_to_integer(const struct typed_row *rows, int count)
 static void cast(const struct typed_row *rows, int count, int function)
 {
     (void)function;
-    float narrow[TYPED_CHUNK];
+    float single[TYPED_CHUNK];
     double wide[TYPED_CHUNK];
     switch (rows[1].dtype) {
     case OPD_F32:
-        load_floats(narrow, rows, count);
-        ALONG(rows + 1, count, float, *x = narrow[i]);
+        load_floats(single, rows, count);
+        ALONG(rows + 1, count, float, *x = single[i]);
         break;
     case OPD_F16:
-        load_floats(narrow, rows, count);
-        ALONG(rows + 1, count, uint16_t, *x = to_half(narrow[i]));
+        load_floats(single, rows, count);
+        ALONG(rows + 1, count, uint16_t, *x = to_half(single[i]));
         break;
     case OPD_F64:
     case OPD_BOOL:

@@ -92,12 +92,6 @@ struct job {
     int64_t lines, outputs, width; /* Of a task. */
 };
 
-static struct range take_block(int64_t *task, int64_t total, int64_t block)
-{
-    const int64_t first = take_digit(task, ceil_div(total, block)) * block;
-    return (struct range){first, min64(first + block, total)};
-}
-
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
@@ -133,14 +127,9 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel filter_kernel = {VECTOR_KERNEL,
-                                  .op = "resize",
-                                  .name = "filter",
-                                  .dtypes = OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64) |
-                                            OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S8),
-                                  .features = OPD_FEATURE_FUNCTION(OPD_LINEAR) |
-                                              OPD_FEATURE_FUNCTION(OPD_CUBIC) |
-                                              OPD_FEATURE_ANTIALIAS,
-                                  .query = query,
-                                  .prepare = prepare,
-                                  .execute = execute};
+const opd_kernel filter_list[] = {
+    VECTOR_KERNEL("resize", "filter", .dtypes = REALS | BYTE_DTYPES,
+                  .features = OPD_FEATURE_FUNCTION(OPD_LINEAR) | OPD_FEATURE_FUNCTION(OPD_CUBIC) |
+                              OPD_FEATURE_ANTIALIAS,
+                  .query = query, .prepare = prepare, .execute = execute),
+    {0}};

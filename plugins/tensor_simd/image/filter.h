@@ -1,6 +1,6 @@
 /* One pass of a resizing filter, along the middle axis of [outer][size][inner]. */
-#ifndef TENSOR_SIMD_FILTER_H
-#define TENSOR_SIMD_FILTER_H
+#ifndef TENSOR_SIMD_IMAGE_FILTER_H
+#define TENSOR_SIMD_IMAGE_FILTER_H
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"

@@ -5,7 +5,7 @@
 
 enum { TASK_READS = 65536 };
 
-/* Of floats. */
+/* Whether it is a global average of floats. */
 static bool averages_all(const opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
@@ -21,7 +21,7 @@ static bool averages_planes(const opd_setup *setup)
 }
 
 /* A global average of one image gives each thread the rows that it has just written, and has a
- * partial sum for each. 1 for any other problem. */
+ * partial sum for each such band. Any other problem has 1 band. */
 static int64_t count_bands(const opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
@@ -158,9 +158,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     (void)scratch;
     const struct pool_args *args = arg;
     const opd_pool_params *p = args->call->params;
-    const int64_t c = take_digit(&task, ceil_div(p->channels, args->channel_block));
-    const struct range channels = {c * args->channel_block,
-                                   min64(p->channels, (c + 1) * args->channel_block)};
+    const struct range channels = take_block(&task, p->channels, args->channel_block);
     for (int64_t row = task * args->row_block;
          row < min64(args->rows, (task + 1) * args->row_block); row++) {
         int64_t image = row, at[OPD_AXES] = {0};
@@ -207,17 +205,12 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-#define POOL                                                                            \
-    VECTOR_KERNEL, .name = "windows", .features = OPD_FEATURE_ANY_POOL, .query = query, \
-                   .prepare = prepare, .execute = execute
+#define FLOAT_POOL .features = OPD_FEATURE_ANY_POOL, .query = query, .prepare = prepare
+#define BYTE_POOL .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE
 
-const opd_kernel pool2d_kernel = {POOL, .op = "pool2d"};
-const opd_kernel pool3d_kernel = {POOL, .op = "pool3d"};
-
-#define BYTE_POOL                                                                                 \
-    BYTE_KERNEL, .name = "byte_windows",                                                          \
-                 .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .query = query_bytes, \
-                 .execute = execute
-
-const opd_kernel byte_pool2d_kernel = {BYTE_POOL, .op = "pool2d"};
-const opd_kernel byte_pool3d_kernel = {BYTE_POOL, .op = "pool3d"};
+const opd_kernel pool_list[] = {
+    VECTOR_KERNEL("pool2d", "windows", FLOAT_POOL, .execute = execute),
+    VECTOR_KERNEL("pool3d", "windows", FLOAT_POOL, .execute = execute),
+    BYTE_KERNEL("pool2d", "byte_windows", BYTE_POOL, .query = query_bytes, .execute = execute),
+    BYTE_KERNEL("pool3d", "byte_windows", BYTE_POOL, .query = query_bytes, .execute = execute),
+    {0}};

@@ -10,7 +10,7 @@ enum { LONGEST_TABLE = 1 << 16, PIECE = 512 };
 
 struct resize {
     bool channels_last;
-    int64_t rows, row_block, channels;
+    int64_t rows, row_block, width, channels;
     struct share columns[][2];
 };
 
@@ -68,6 +68,7 @@ static opd_status prepare(opd_setup *setup)
         setup->host->plan_allocate(setup, sizeof *r + (size_t)listed * sizeof *r->columns);
     if (!r)
         return OPD_OUT_OF_MEMORY;
+    r->width = width;
     r->channels_last = keeps_channels(setup);
     r->channels = r->channels_last ? output->dims[1] : 1;
     r->rows = opd_element_count(output) / width / r->channels;
@@ -99,9 +100,16 @@ static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows)
     return count;
 }
 
-/* Bytes are blended as they are stored, whatever their zero point. */
-static void blend_row(const opd_call *call, struct blend blend, ptrdiff_t at)
+/* Writes some `pixels` of a row of the output, given their columns' inputs. Bytes are blended as
+ * they are stored, whatever their zero point. */
+static void blend_row(const opd_call *call, int64_t row, struct range pixels,
+                      const struct share (*columns)[2])
 {
+    const struct resize *r = call->data;
+    struct share rows[1 << (OPD_MAX_RANK - 1)];
+    struct blend blend = {NULL, NULL,   range_size(pixels), r->channels, list_rows(call, row, rows),
+                          rows, columns};
+    const ptrdiff_t at = (row * r->width + pixels.begin) * r->channels;
     const opd_isa isa = call->setup->backend->isa;
     const opd_dtype dtype = call->setup->key->dtype;
     if (dtype == OPD_F32) {
@@ -121,19 +129,9 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     (void)scratch;
     const opd_call *call = arg;
     const struct resize *r = call->data;
-    const opd_desc *output = call->setup->outputs[0];
-    const int64_t width = output->dims[output->rank - 1];
-    for (int64_t row = task * r->row_block; row < min64(r->rows, (task + 1) * r->row_block);
-         row++) {
-        struct share rows[1 << (OPD_MAX_RANK - 1)];
-        blend_row(call,
-                  (struct blend){.pixels = width,
-                                 .channels = r->channels,
-                                 .row_count = list_rows(call, row, rows),
-                                 .rows = rows,
-                                 .columns = r->columns},
-                  row * width * r->channels);
-    }
+    const struct range rows = take_block(&task, r->rows, r->row_block);
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        blend_row(call, row, (struct range){0, r->width}, r->columns);
 }
 
 static void run_piece(const void *arg, int64_t task, void *scratch)
@@ -141,37 +139,27 @@ static void run_piece(const void *arg, int64_t task, void *scratch)
     (void)scratch;
     const opd_call *call = arg;
     const struct resize *r = call->data;
-    const opd_desc *output = call->setup->outputs[0];
-    const int64_t width = output->dims[output->rank - 1], first = task * PIECE,
-                  pixels = min64(PIECE, width - first);
-    struct share rows[1 << (OPD_MAX_RANK - 1)], columns[PIECE][2];
-    for (int64_t x = 0; x < pixels; x++)
-        share_out(call->setup, output->rank - 1, first + x, columns[x]);
+    const struct range pixels = take_block(&task, r->width, PIECE);
+    struct share columns[PIECE][2];
+    for (int64_t x = pixels.begin; x < pixels.end; x++)
+        share_out(call->setup, call->setup->outputs[0]->rank - 1, x, columns[x - pixels.begin]);
     for (int64_t row = 0; row < r->rows; row++)
-        blend_row(call,
-                  (struct blend){.pixels = pixels,
-                                 .channels = r->channels,
-                                 .row_count = list_rows(call, row, rows),
-                                 .rows = rows,
-                                 .columns = columns},
-                  (row * width + first) * r->channels);
+        blend_row(call, row, pixels, columns);
 }
 
 static opd_status execute(const opd_call *call)
 {
     const struct resize *r = call->data;
-    const opd_desc *output = call->setup->outputs[0];
-    const int64_t width = output->dims[output->rank - 1];
-    if (width > LONGEST_TABLE)
-        call->host->parallel_for(call, ceil_div(width, PIECE), run_piece, call);
+    if (r->width > LONGEST_TABLE)
+        call->host->parallel_for(call, ceil_div(r->width, PIECE), run_piece, call);
     else
         call->host->parallel_for(call, ceil_div(r->rows, r->row_block), run_task, call);
     return OPD_OK;
 }
 
-const opd_kernel resize_kernel = {
-    VECTOR_KERNEL,  .op = "resize",     .name = "rows",    .features = OPD_FEATURE_ANY_SAMPLING,
-    .query = query, .prepare = prepare, .execute = execute};
-const opd_kernel byte_resize_kernel = {
-    BYTE_KERNEL,    .op = "resize",     .name = "byte_rows", .features = OPD_FEATURE_ANY_SAMPLING,
-    .query = query, .prepare = prepare, .execute = execute};
+const opd_kernel resize_list[] = {
+    VECTOR_KERNEL("resize", "rows", .features = OPD_FEATURE_ANY_SAMPLING, .query = query,
+                  .prepare = prepare, .execute = execute),
+    BYTE_KERNEL("resize", "byte_rows", .features = OPD_FEATURE_ANY_SAMPLING, .query = query,
+                .prepare = prepare, .execute = execute),
+    {0}};

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_SHARES = 64 }; /* A cubic's, in three dimensions. */
+enum { MOST_SHARES = 64 }; /* A cubic in three dimensions reads this many pixels. */
 
 /* The pixels that take part along one axis. */
 struct taps {
@@ -54,7 +54,7 @@ static int64_t whole_below(double x)
 
 /* ---- grid_sample ---- */
 
-/* With zeros outside, it only comes near enough for an integer to hold it. */
+/* Moves a position inside the image. With zeros outside, it only brings it into an int's range. */
 static double pad(const opd_grid_params *p, double x, double last)
 {
     if (p->outside == OPD_ZEROS)
@@ -128,11 +128,10 @@ static void sample_points(const void *arg, int64_t task, void *scratch)
     const struct window_kernels *kernels = ISA_PICK(window_kernels, call->setup->backend->isa);
     const int64_t channels = output->dims[1],
                   pixels = opd_element_count(output) / channels / output->dims[0];
-    const int64_t block = points_per_task(output),
-                  first = take_digit(&task, ceil_div(pixels, block)) * block;
+    const struct range points = take_block(&task, pixels, points_per_task(output));
     const float *image = (const float *)call->inputs[OPD_SAMPLED_INPUT] + task * input->strides[0];
-    for (int64_t point = task * pixels + first;
-         point < task * pixels + min64(pixels, first + block); point++) {
+    for (int64_t point = task * pixels + points.begin; point < task * pixels + points.end;
+         point++) {
         struct share shares[MOST_SHARES];
         const int count = find_shares(
             shares, call, (const float *)call->inputs[OPD_SAMPLED_AT] + point * (input->rank - 2));
@@ -242,10 +241,9 @@ static opd_status execute_roi(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel grid_sample_kernel = {
-    VECTOR_KERNEL,    .op = "grid_sample",
-    .name = "pixels", .features = OPD_FEATURE_FUNCTIONS_TO(OPD_GRID_CUBIC),
-    .query = query,   .execute = execute_grid};
-const opd_kernel roi_align_kernel = {VECTOR_KERNEL,    .op = "roi_align",
-                                     .name = "pixels", .features = OPD_FEATURE_AVERAGE,
-                                     .query = query,   .execute = execute_roi};
+const opd_kernel sample_list[] = {
+    VECTOR_KERNEL("grid_sample", "pixels", .features = OPD_FEATURE_FUNCTIONS_TO(OPD_GRID_CUBIC),
+                  .query = query, .execute = execute_grid),
+    VECTOR_KERNEL("roi_align", "pixels", .features = OPD_FEATURE_AVERAGE, .query = query,
+                  .execute = execute_roi),
+    {0}};

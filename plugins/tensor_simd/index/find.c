@@ -111,14 +111,8 @@ static opd_status execute_suppress(const opd_call *call)
     return run_and_close_up(call, p->images * p->classes, suppress_class, p->limit, 3);
 }
 
-const opd_kernel nonzero_kernel = {.size = sizeof(opd_kernel),
-                                   .op = "nonzero",
-                                   .name = "blocks",
-                                   .dtypes = OPD_DTYPE_BIT(OPD_BOOL),
-                                   .prepare = prepare_nonzero,
-                                   .execute = execute_nonzero};
-const opd_kernel suppress_kernel = {.size = sizeof(opd_kernel),
-                                    .op = "suppress",
-                                    .name = "heap",
-                                    .prepare = prepare_suppress,
-                                    .execute = execute_suppress};
+const opd_kernel find_list[] = {
+    KERNEL("nonzero", "blocks", .dtypes = OPD_DTYPE_BIT(OPD_BOOL), .prepare = prepare_nonzero,
+           .execute = execute_nonzero),
+    KERNEL("suppress", "heap", .prepare = prepare_suppress, .execute = execute_suppress),
+    {0}};

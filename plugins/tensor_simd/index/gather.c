@@ -171,11 +171,11 @@ static opd_status execute_scatter(const opd_call *call)
     return OPD_OK;
 }
 
-#define COPY VECTOR_KERNEL, .name = "copy", .dtypes = ALL_DTYPES
-
-const opd_kernel gather_kernel = {COPY, .op = "gather", .query = query, .execute = execute_gather};
-const opd_kernel scatter_kernel = {
-    COPY, .op = "scatter",
-    .features = OPD_FEATURE_FUNCTION(OPD_ADD) | OPD_FEATURE_FUNCTION(OPD_MUL) |
-                OPD_FEATURE_FUNCTION(OPD_MAX) | OPD_FEATURE_FUNCTION(OPD_MIN),
-    .query = query_scatter, .execute = execute_scatter};
+const opd_kernel gather_list[] = {
+    VECTOR_KERNEL("gather", "copy", .dtypes = ALL_DTYPES, .query = query,
+                  .execute = execute_gather),
+    VECTOR_KERNEL("scatter", "copy", .dtypes = ALL_DTYPES,
+                  .features = OPD_FEATURE_FUNCTION(OPD_ADD) | OPD_FEATURE_FUNCTION(OPD_MUL) |
+                              OPD_FEATURE_FUNCTION(OPD_MAX) | OPD_FEATURE_FUNCTION(OPD_MIN),
+                  .query = query_scatter, .execute = execute_scatter),
+    {0}};

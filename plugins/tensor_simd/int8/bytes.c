@@ -20,15 +20,13 @@ static struct byte_rows rows_of(const opd_call *call, const struct patch *patch,
                               byte_form_of(desc)};
 }
 
-static struct byte_block block_of(const opd_call *call, int64_t task)
+static struct byte_block block_of(const opd_call *call, const struct patch *patch)
 {
     const opd_setup *setup = call->setup;
-    struct patch patch;
-    nest_patch(call->data, task, &patch);
-    return (struct byte_block){patch.rows, patch.columns,
-                               rows_of(call, &patch, 0, setup->inputs[0]),
-                               rows_of(call, &patch, 1, setup->inputs[1]),
-                               rows_of(call, &patch, setup->input_count, setup->outputs[0])};
+    return (struct byte_block){patch->rows, patch->columns,
+                               rows_of(call, patch, 0, setup->inputs[0]),
+                               rows_of(call, patch, 1, setup->inputs[1]),
+                               rows_of(call, patch, setup->input_count, setup->outputs[0])};
 }
 
 /* ---- binary ---- */
@@ -40,8 +38,7 @@ static opd_status query_binary(opd_setup *setup)
     const bool multiplies = ((const opd_binary_params *)setup->params)->function == OPD_MUL;
     if ((multiplies ? a * b : fmax(a, b)) > LARGEST_RATIO * opd_scale(setup->outputs[0], 0))
         return setup->host->fail(OPD_DECLINED, "the output's scale is too small for the inputs'");
-    nest_settle_layouts(setup, true);
-    return OPD_OK;
+    return nest_query(setup);
 }
 
 /* A value for each channel, over pixels too short to fill whole vectors. So many of them become one
@@ -72,34 +69,16 @@ static void run_on_longer_rows(const opd_call *call, const struct byte_block *bl
     }
 }
 
-static void binary_patch(const void *arg, int64_t task, void *scratch)
+static void binary_patch(const opd_call *call, const struct patch *patch)
 {
-    (void)scratch;
-    const opd_call *call = arg;
     const opd_binary_params *p = call->params;
-    struct byte_block block = block_of(call, task);
+    struct byte_block block = block_of(call, patch);
     byte_form_clamp(&block.out.form, p->activation);
     if (repeats_a_short_row(&block))
         run_on_longer_rows(call, &block);
     else
         kernels_of(call)->binary(&block, p->function);
 }
-
-static opd_status execute_binary(const opd_call *call)
-{
-    return nest_run(call, binary_patch);
-}
-
-const opd_kernel int8_binary_kernel = {
-    BYTE_KERNEL,
-    .op = "binary",
-    .name = "int8_rows",
-    .variant = OPD_VARIANT_INT8,
-    .features = OPD_FEATURE_FUNCTIONS_TO(OPD_MUL) | OPD_FEATURE_ACTIVATION(OPD_RELU) |
-                OPD_FEATURE_ACTIVATION(OPD_RELU6) | OPD_FEATURE_ACTIVATION(OPD_CLIP),
-    .query = query_binary,
-    .prepare = nest_prepare,
-    .execute = execute_binary};
 
 /* ---- lookup. To the loops, the table is an empty slot. ---- */
 
@@ -122,24 +101,11 @@ static opd_status prepare_lookup(opd_setup *setup)
     return OPD_OK;
 }
 
-static void lookup_patch(const void *arg, int64_t task, void *scratch)
+static void lookup_patch(const opd_call *call, const struct patch *patch)
 {
-    (void)scratch;
-    const struct byte_block block = block_of(arg, task);
-    kernels_of(arg)->lookup(&block);
+    const struct byte_block block = block_of(call, patch);
+    kernels_of(call)->lookup(&block);
 }
-
-static opd_status execute_lookup(const opd_call *call)
-{
-    return nest_run(call, lookup_patch);
-}
-
-const opd_kernel lookup_kernel = {BYTE_KERNEL,
-                                  .op = "lookup",
-                                  .name = "shuffles",
-                                  .query = query_lookup,
-                                  .prepare = prepare_lookup,
-                                  .execute = execute_lookup};
 
 /* ---- dynamic_quantize: each thread finds the range of its part, and then quantizes that ---- */
 
@@ -205,10 +171,16 @@ static opd_status execute_quantize(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel dynamic_quantize_kernel = {.size = sizeof(opd_kernel),
-                                            .op = "dynamic_quantize",
-                                            .name = "two_passes",
-                                            .layout = OPD_STRIDED,
-                                            .query = query_quantize,
-                                            .prepare = prepare_quantize,
-                                            .execute = execute_quantize};
+#define CLAMPS                                                              \
+    (OPD_FEATURE_ACTIVATION(OPD_RELU) | OPD_FEATURE_ACTIVATION(OPD_RELU6) | \
+     OPD_FEATURE_ACTIVATION(OPD_CLIP))
+
+const opd_kernel bytes_list[] = {
+    BYTE_KERNEL("binary", "int8_rows", .variant = OPD_VARIANT_INT8,
+                .features = OPD_FEATURE_FUNCTIONS_TO(OPD_MUL) | CLAMPS, .query = query_binary,
+                .prepare = nest_prepare, ON_PATCHES(binary_patch)),
+    BYTE_KERNEL("lookup", "shuffles", .query = query_lookup, .prepare = prepare_lookup,
+                ON_PATCHES(lookup_patch)),
+    KERNEL("dynamic_quantize", "two_passes", .layout = OPD_STRIDED, .query = query_quantize,
+           .prepare = prepare_quantize, .execute = execute_quantize),
+    {0}};

@@ -1,6 +1,6 @@
 /* Microkernels on u8 and s8. */
-#ifndef TENSOR_SIMD_BYTES_H
-#define TENSOR_SIMD_BYTES_H
+#ifndef TENSOR_SIMD_INT8_BYTES_H
+#define TENSOR_SIMD_INT8_BYTES_H
 
 #include "../../common/quantization/byte_form.h"
 #include "../micro.h"

@@ -13,7 +13,7 @@
             body(__VA_ARGS__, done, (int)((length) % BYTE_LANES)); \
     } while (0)
 
-/* Zipped, and as u8. */
+/* Turns bytes into reals from 0 to 255, in the zipped order. */
 SPECIALIZED void spread_reals(bvec bytes, int flip, vec reals[4])
 {
     ivec lanes[4];

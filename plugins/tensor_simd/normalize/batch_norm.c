@@ -14,7 +14,7 @@ enum { CHUNK = 128, BANDS_PER_THREAD = 4 };
 struct job {
     const opd_call *call;
     struct pixels all;
-    int64_t bands, padded; /* The channels, in whole cache lines. */
+    int64_t bands, padded; /* `padded` is the channels, rounded up to whole cache lines. */
     pixel_pass *pass;
     double *totals; /* [bands][2][padded] */
     float *factor;
@@ -162,9 +162,9 @@ static opd_status backward(const opd_call *call)
     return OPD_OK;
 }
 
-#define BANDS                                                                           \
-    .size = sizeof(opd_kernel), .name = "bands", .layout = OPD_NHWC, .keeps_nan = true, \
-    .features = OPD_FEATURE_ACTIVATIONS, .prepare = prepare
+#define BANDS .layout = OPD_NHWC, .keeps_nan = true, .features = OPD_FEATURE_ACTIVATIONS
 
-const opd_kernel batch_norm_kernel = {BANDS, .op = "batch_norm", .execute = forward};
-const opd_kernel batch_norm_grad_kernel = {BANDS, .op = "batch_norm_grad", .execute = backward};
+const opd_kernel batch_norm_list[] = {
+    KERNEL("batch_norm", "bands", BANDS, .prepare = prepare, .execute = forward),
+    KERNEL("batch_norm_grad", "bands", BANDS, .prepare = prepare, .execute = backward),
+    {0}};

@@ -4,8 +4,8 @@
  *     z = d * factor + shift
  *     g = output_grad * activation'(z)
  */
-#ifndef TENSOR_SIMD_CHANNELS_H
-#define TENSOR_SIMD_CHANNELS_H
+#ifndef TENSOR_SIMD_NORMALIZE_CHANNELS_H
+#define TENSOR_SIMD_NORMALIZE_CHANNELS_H
 
 #include "../../common/simd/isa.h"
 

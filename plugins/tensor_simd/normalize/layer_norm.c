@@ -68,9 +68,6 @@ static opd_status execute(const opd_call *call)
                                 .factors = call->inputs[SCALE], .offsets = call->inputs[SHIFT]});
 }
 
-const opd_kernel layer_norm_kernel = {.size = sizeof(opd_kernel),
-                                      .op = "layer_norm_chain",
-                                      .name = "lines",
-                                      .keeps_nan = true,
-                                      .query = query,
-                                      .execute = execute};
+const opd_kernel layer_norm_list[] = {
+    KERNEL("layer_norm_chain", "lines", .keeps_nan = true, .query = query, .execute = execute),
+    {0}};

@@ -62,11 +62,7 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel lrn_kernel = {.size = sizeof(opd_kernel),
-                               .op = "lrn",
-                               .name = "rows",
-                               .layout = OPD_NHWC,
-                               .features = OPD_FEATURE_STATE,
-                               .query = query,
-                               .prepare = prepare,
-                               .execute = execute};
+const opd_kernel lrn_list[] = {KERNEL("lrn", "rows", .layout = OPD_NHWC,
+                                      .features = OPD_FEATURE_STATE, .query = query,
+                                      .prepare = prepare, .execute = execute),
+                               {0}};

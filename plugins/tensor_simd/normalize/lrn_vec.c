@@ -1,4 +1,4 @@
-#include "../elementwise/transcendental.h"
+#include "../elementwise/unary.h"
 #include "../micro.h"
 
 SPECIALIZED void square_vector(float *squares, const float *in, int lanes)

@@ -1,13 +1,9 @@
-/* softmax, log_softmax, normalize, reduce and cumsum, and the division of any lines among threads.
- */
+/* softmax, log_softmax, normalize, reduce and cumsum in f32. */
 #include "lines.h"
-
-#include "../kernels.h"
 
 struct sharing {
     const opd_call *call;
     struct line_job job;
-    int64_t block; /* The most lines in one task. */
 };
 
 static void run_task(const void *arg, int64_t task, void *scratch)
@@ -15,28 +11,20 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     (void)scratch;
     const struct sharing *s = arg;
     const struct line_job *job = &s->job;
-    const int64_t lines = job->inner > 1 ? job->inner : job->outer;
-    const int64_t first = take_digit(&task, ceil_div(lines, s->block)) * s->block;
-    const int64_t at =
-        job->inner > 1 ? task * job->length * job->inner + first : first * job->length;
-    job->kernel(&(struct lines){(const float *)s->call->inputs[0] + at,
-                                (float *)s->call->outputs[0] +
-                                    (job->reduces ? task * job->inner + first : at),
-                                min64(s->block, lines - first), job->length, job->inner,
-                                job->epsilon, job->factors, job->offsets});
+    const struct line_task t = line_task(job, task);
+    const int64_t from = line_start(job, t.slice, t.lines.begin, job->length);
+    const int64_t to = job->reduces ? line_start(job, t.slice, t.lines.begin, 1) : from;
+    job->kernel(&(struct lines){(const float *)s->call->inputs[0] + from,
+                                (float *)s->call->outputs[0] + to, range_size(t.lines), job->length,
+                                job->inner, job->epsilon, job->factors, job->offsets});
 }
 
 opd_status lines_run(const opd_call *call, struct line_job job)
 {
-    enum { TOGETHER = 4 }; /* As the kernels take lines that lie end to end. */
-    int64_t block = ceil_div(TASK_ELEMENTS, job.length);
-    block = block > 1 ? round_up(block, TOGETHER) : 1;
-    int64_t tasks = ceil_div(job.outer, block);
-    if (job.inner > 1) {
-        block = round_up(block, LINE_FLOATS);
-        tasks = job.outer * ceil_div(job.inner, block);
-    }
-    call->host->parallel_for(call, tasks, run_task, &(struct sharing){call, job, block});
+    enum { TOGETHER = 4 }; /* The kernels take this many at once, of lines that lie end to end. */
+    const int64_t block = ceil_div(TASK_ELEMENTS, job.length);
+    job.block = round_up(block, job.inner > 1 ? LINE_FLOATS : block > 1 ? TOGETHER : 1);
+    call->host->parallel_for(call, line_tasks(&job), run_task, &(struct sharing){call, job});
     return OPD_OK;
 }
 
@@ -60,7 +48,7 @@ struct line_job lines_in_memory(const opd_setup *setup, const opd_line_params *p
                              .epsilon = (float)p->epsilon};
 }
 
-static opd_status query(opd_setup *setup)
+opd_status lines_query(opd_setup *setup)
 {
     lines_settle_layouts(setup, setup->params);
     return OPD_OK;
@@ -108,18 +96,14 @@ static opd_status execute_normalize(const opd_call *call)
     return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->normalize);
 }
 
-const opd_kernel softmax_kernel = {VECTOR_KERNEL, .op = "softmax", .name = "lines", .query = query,
-                                   .execute = execute_softmax};
-const opd_kernel log_softmax_kernel = {VECTOR_KERNEL, .op = "log_softmax", .name = "lines",
-                                       .query = query, .execute = execute_log_softmax};
-const opd_kernel normalize_kernel = {VECTOR_KERNEL, .op = "normalize", .name = "lines",
-                                     .query = query, .execute = execute_normalize};
-const opd_kernel cumsum_kernel = {VECTOR_KERNEL, .op = "cumsum", .name = "lines", .query = query,
-                                  .execute = execute_cumsum};
-const opd_kernel reduce_kernel = {VECTOR_KERNEL,
-                                  .op = "reduce",
-                                  .name = "lines",
-                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST) &
-                                              ~OPD_FEATURE_FUNCTION(OPD_PRODUCT),
-                                  .query = query_reduce,
-                                  .execute = execute_reduce};
+#define ALL_BUT_PRODUCT \
+    (OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST) & ~OPD_FEATURE_FUNCTION(OPD_PRODUCT))
+
+const opd_kernel lines_list[] = {
+    VECTOR_KERNEL("softmax", "lines", .query = lines_query, .execute = execute_softmax),
+    VECTOR_KERNEL("log_softmax", "lines", .query = lines_query, .execute = execute_log_softmax),
+    VECTOR_KERNEL("normalize", "lines", .query = lines_query, .execute = execute_normalize),
+    VECTOR_KERNEL("cumsum", "lines", .query = lines_query, .execute = execute_cumsum),
+    VECTOR_KERNEL("reduce", "lines", .features = ALL_BUT_PRODUCT, .query = query_reduce,
+                  .execute = execute_reduce),
+    {0}};

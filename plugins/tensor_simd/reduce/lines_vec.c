@@ -1,11 +1,11 @@
 /* A vector holds either neighbours in one line, or one element of each of several lines. */
 #include "../../common/simd/row_math.h"
-#include "../elementwise/transcendental.h"
+#include "../elementwise/unary.h"
 #include "../micro.h"
 
 #include <math.h>
 
-/* Its whole vectors, and then one of `rest` lanes. */
+/* A pass along a line takes its whole vectors, and then one of `rest` lanes. */
 struct pass {
     const float *in;
     float *out;

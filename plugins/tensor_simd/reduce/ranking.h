@@ -4,8 +4,8 @@
  *     63            32 31            0
  *     |  value's key  |    ~place    |
  */
-#ifndef TENSOR_SIMD_RANKING_H
-#define TENSOR_SIMD_RANKING_H
+#ifndef TENSOR_SIMD_REDUCE_RANKING_H
+#define TENSOR_SIMD_REDUCE_RANKING_H
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -50,7 +50,7 @@ static inline void heap_make(int64_t *heap, int64_t count)
         heap_sink(heap, count, at, heap[at]);
 }
 
-/* `count` is from before it. */
+/* Removes and returns the least of the `count` entries. */
 static inline int64_t heap_pop(int64_t *heap, int64_t count)
 {
     const int64_t least = heap[0];

@@ -1,31 +1,18 @@
 #include "ranking.h"
 
-/* As key_of, for a float's bits with their sign extended. `mask` has all the bits but the sign. */
-SPECIALIZED int64_t float_key(int64_t bits, int64_t mask, int64_t infinity)
-{
-    const int64_t magnitude = bits & mask;
-    return magnitude > infinity ? INT64_MAX : bits < 0 ? -magnitude : magnitude;
-}
-
-SPECIALIZED int64_t key_at(const struct any_line *line, int64_t place)
+/* As key_of, an integer that sorts as the element does. It serves any type of whole bytes. */
+SPECIALIZED int64_t key_at(const struct any_line *line, opd_dtype_traits type, int64_t place)
 {
     const ptrdiff_t at = place * line->stride;
-    switch (line->dtype) {
-    case OPD_F64:
-        return float_key(((const int64_t *)line->values)[at], INT64_MAX, INT64_C(0x7ff) << 52);
-    case OPD_F16:
-        return float_key(((const int16_t *)line->values)[at], INT16_MAX, 0x7c00);
-    case OPD_BF16:
-        return float_key(((const int16_t *)line->values)[at], INT16_MAX, 0x7f80);
-    case OPD_S64:
-        return ((const int64_t *)line->values)[at];
-    case OPD_S32:
-        return ((const int32_t *)line->values)[at];
-    case OPD_S8:
-        return ((const int8_t *)line->values)[at];
-    default:
-        return ((const uint8_t *)line->values)[at];
-    }
+    const int64_t bits = type.bits == 64   ? ((const int64_t *)line->values)[at]
+                         : type.bits == 32 ? ((const int32_t *)line->values)[at]
+                         : type.bits == 16 ? ((const int16_t *)line->values)[at]
+                                           : ((const int8_t *)line->values)[at];
+    const int64_t below_sign = INT64_MAX >> (64 - type.bits), magnitude = bits & below_sign;
+    if (type.kind != OPD_KIND_FLOAT)
+        return type.kind == OPD_KIND_SIGNED ? bits : bits ^ ~below_sign;
+    const int64_t infinity = below_sign - (below_sign >> type.exponent_bits);
+    return magnitude > infinity ? INT64_MAX : bits < 0 ? -magnitude : magnitude;
 }
 
 SPECIALIZED bool is_worse(struct candidate a, struct candidate b)
@@ -47,10 +34,11 @@ static void sink(struct candidate *heap, int64_t count, int64_t at, struct candi
 
 void rank_any_type(struct candidate *best, int64_t k, const struct any_line *line, int32_t flip)
 {
+    const opd_dtype_traits type = *opd_traits(line->dtype);
     for (int64_t i = k - 1; i >= 0; i--)
-        sink(best, k, i, (struct candidate){key_at(line, i) ^ flip, i});
+        sink(best, k, i, (struct candidate){key_at(line, type, i) ^ flip, i});
     for (int64_t i = k; i < line->length; i++) {
-        const int64_t key = key_at(line, i) ^ flip;
+        const int64_t key = key_at(line, type, i) ^ flip;
         if (key > best[0].key)
             sink(best, k, 0, (struct candidate){key, i});
     }

@@ -1,13 +1,12 @@
 /* top_k. The best of f32 alone is found on vectors. Otherwise a heap holds the best so far, and
  * most of a long line fails one comparison with its top. */
-#include "../kernels.h"
 #include "lines.h"
 #include "ranking.h"
 
 struct ranking {
     const opd_call *call;
     struct line_job lines;
-    int64_t k, block;
+    int64_t k;
     int32_t flip;
 };
 
@@ -28,12 +27,6 @@ static opd_status prepare(opd_setup *setup)
     else if (p->k > 1)
         setup->worker_scratch_bytes = (size_t)p->k * sizeof(int64_t);
     return OPD_OK;
-}
-
-/* Where a line starts in a tensor whose lines have `length` elements. */
-static int64_t start_of(const struct ranking *r, int64_t outer, int64_t line, int64_t length)
-{
-    return r->lines.inner > 1 ? outer * length * r->lines.inner + line : line * length;
 }
 
 static void give(const struct ranking *r, const float *line, int64_t to, int64_t place)
@@ -74,28 +67,27 @@ static void rank_other_line(const struct ranking *r, int64_t from, int64_t to,
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     const struct ranking *r = arg;
-    const int64_t lines = r->lines.inner > 1 ? r->lines.inner : r->lines.outer,
-                  length = r->lines.length;
-    const int64_t first = take_digit(&task, ceil_div(lines, r->block)) * r->block;
-    const int count = (int)min64(r->block, lines - first);
+    const struct line_task t = line_task(&r->lines, task);
+    const int64_t length = r->lines.length, first = t.lines.begin;
+    const int count = (int)range_size(t.lines);
     if (r->call->setup->key->dtype != OPD_F32) {
         for (int64_t line = first; line < first + count; line++)
-            rank_other_line(r, start_of(r, task, line, length), start_of(r, task, line, r->k),
-                            scratch);
+            rank_other_line(r, line_start(&r->lines, t.slice, line, length),
+                            line_start(&r->lines, t.slice, line, r->k), scratch);
         return;
     }
     const float *in = r->call->inputs[0];
     int32_t places[MOST_ABREAST];
     if (r->k == 1)
         ISA_PICK(ranking_kernels, r->call->setup->backend->isa)
-            ->find_best(places, in + start_of(r, task, first, length), count, (int32_t)length,
-                        r->lines.inner, r->flip);
+            ->find_best(places, in + line_start(&r->lines, t.slice, first, length), count,
+                        (int32_t)length, r->lines.inner, r->flip);
     for (int i = 0; i < count; i++) {
-        const float *line = in + start_of(r, task, first + i, length);
+        const float *line = in + line_start(&r->lines, t.slice, first + i, length);
         if (r->k == 1)
-            give(r, line, start_of(r, task, first + i, 1), places[i]);
+            give(r, line, line_start(&r->lines, t.slice, first + i, 1), places[i]);
         else
-            rank_line(r, line, start_of(r, task, first + i, r->k), scratch);
+            rank_line(r, line, line_start(&r->lines, t.slice, first + i, r->k), scratch);
     }
 }
 
@@ -104,15 +96,13 @@ static opd_status execute(const opd_call *call)
     const opd_top_params *p = call->params;
     struct ranking r = {call, lines_in_memory(call->setup, p->lines), p->k,
                         .flip = p->smallest ? -1 : 0};
-    r.block =
+    r.lines.block =
         clamp64(TASK_ELEMENTS / r.lines.length, r.lines.inner > 1 ? LINE_FLOATS : 1, MOST_ABREAST);
-    const int64_t tasks = r.lines.inner > 1 ? r.lines.outer * ceil_div(r.lines.inner, r.block)
-                                            : ceil_div(r.lines.outer, r.block);
-    call->host->parallel_for(call, tasks, run_task, &r);
+    call->host->parallel_for(call, line_tasks(&r.lines), run_task, &r);
     return OPD_OK;
 }
 
-const opd_kernel top_k_kernel = {VECTOR_KERNEL,     .op = "top_k",
-                                 .name = "lines",   .dtypes = ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BOOL),
-                                 .query = query,    .prepare = prepare,
-                                 .execute = execute};
+const opd_kernel top_k_list[] = {
+    VECTOR_KERNEL("top_k", "lines", .dtypes = ALL_DTYPES & ~OPD_DTYPE_BIT(OPD_BOOL), .query = query,
+                  .prepare = prepare, .execute = execute),
+    {0}};

@@ -1,6 +1,5 @@
 /* reduce and cumsum, for the types and the function that f32's own kernels leave. Totals are
  * doubles, or integers that wrap. */
-#include "../kernels.h"
 #include "lines.h"
 
 #include <math.h>
@@ -11,7 +10,6 @@ struct job {
     const opd_call *call;
     struct line_job lines;
     opd_reduction function;
-    int64_t block; /* The lines of a task. */
 };
 
 union total {
@@ -59,7 +57,7 @@ SPECIALIZED int64_t with_integer(int64_t total, int64_t x, opd_reduction functio
     return (int64_t)(function == OPD_PRODUCT ? a * b : a + (function == OPD_SUM ? b : b * b));
 }
 
-/* `count` lines that lie side by side from element `from`, or one. */
+/* Runs `count` lines that lie side by side, from element `from` of the input. */
 SPECIALIZED void run_lines(const struct job *job, int64_t from, int64_t to, int64_t count,
                            bool reals)
 {
@@ -91,22 +89,20 @@ SPECIALIZED void run_lines(const struct job *job, int64_t from, int64_t to, int6
 SPECIALIZED void run_block(const struct job *job, int64_t task, bool reals)
 {
     const struct line_job *lines = &job->lines;
-    if (lines->inner == 1) {
-        for (int64_t line = task * job->block; line < min64(lines->outer, (task + 1) * job->block);
-             line++)
+    const struct line_task t = line_task(lines, task);
+    if (lines->inner == 1)
+        for (int64_t line = t.lines.begin; line < t.lines.end; line++)
             run_lines(job, line * lines->length, line, 1, reals);
-        return;
-    }
-    const int64_t first = take_digit(&task, ceil_div(lines->inner, job->block)) * job->block;
-    run_lines(job, task * lines->length * lines->inner + first, task * lines->inner + first,
-              min64(job->block, lines->inner - first), reals);
+    else
+        run_lines(job, line_start(lines, t.slice, t.lines.begin, lines->length),
+                  line_start(lines, t.slice, t.lines.begin, 1), range_size(t.lines), reals);
 }
 
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
     const struct job *job = arg;
-    if (job->call->setup->key->dtype == OPD_F32 || job->call->setup->key->dtype == OPD_F64)
+    if (opd_is_float(job->call->setup->key->dtype))
         run_block(job, task, true);
     else
         run_block(job, task, false);
@@ -115,14 +111,11 @@ static void run_task(const void *arg, int64_t task, void *scratch)
 static opd_status run(const opd_call *call, const opd_line_params *p, opd_reduction function,
                       bool reduces)
 {
-    struct job job = {call, lines_in_memory(call->setup, p), function, MOST_SIDE_BY_SIDE};
+    struct job job = {call, lines_in_memory(call->setup, p), function};
     job.lines.reduces = reduces;
-    int64_t tasks = job.lines.outer * ceil_div(job.lines.inner, job.block);
-    if (job.lines.inner == 1) {
-        job.block = ceil_div(TASK_ELEMENTS, job.lines.length);
-        tasks = ceil_div(job.lines.outer, job.block);
-    }
-    call->host->parallel_for(call, tasks, run_task, &job);
+    job.lines.block =
+        job.lines.inner > 1 ? MOST_SIDE_BY_SIDE : ceil_div(TASK_ELEMENTS, job.lines.length);
+    call->host->parallel_for(call, line_tasks(&job.lines), run_task, &job);
     return OPD_OK;
 }
 
@@ -141,26 +134,14 @@ static opd_status execute_reduce(const opd_call *call)
     return run(call, p->lines, p->function, true);
 }
 
-static opd_status query_cumsum(opd_setup *setup)
-{
-    lines_settle_layouts(setup, setup->params);
-    return OPD_OK;
-}
-
 static opd_status execute_cumsum(const opd_call *call)
 {
     return run(call, call->params, OPD_SUM, false);
 }
 
-const opd_kernel typed_reduce_kernel = {VECTOR_KERNEL,
-                                        .op = "reduce",
-                                        .name = "any_type",
-                                        .dtypes = INTEGERS | OPD_DTYPE_BIT(OPD_F32) |
-                                                  OPD_DTYPE_BIT(OPD_F64),
-                                        .features = OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST),
-                                        .query = query_reduce,
-                                        .execute = execute_reduce};
-const opd_kernel typed_cumsum_kernel = {
-    VECTOR_KERNEL,         .op = "cumsum",
-    .name = "any_type",    .dtypes = INTEGERS | OPD_DTYPE_BIT(OPD_F64),
-    .query = query_cumsum, .execute = execute_cumsum};
+const opd_kernel typed_lines_list[] = {
+    VECTOR_KERNEL("reduce", "any_type", .dtypes = INTEGERS | REALS, .query = query_reduce,
+                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST), .execute = execute_reduce),
+    VECTOR_KERNEL("cumsum", "any_type", .dtypes = INTEGERS | OPD_DTYPE_BIT(OPD_F64),
+                  .query = lines_query, .execute = execute_cumsum),
+    {0}};

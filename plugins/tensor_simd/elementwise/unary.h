@@ -1,6 +1,6 @@
-/* Logarithms and sines on vectors, each within a few parts in 10^7 of the truth. */
-#ifndef TENSOR_SIMD_TRANSCENDENTAL_H
-#define TENSOR_SIMD_TRANSCENDENTAL_H
+/* The functions of `unary` on vectors, each within a few parts in 10^7 of the truth. */
+#ifndef TENSOR_SIMD_ELEMENTWISE_UNARY_H
+#define TENSOR_SIMD_ELEMENTWISE_UNARY_H
 
 #include "../../common/simd/vec_math.h"
 
@@ -79,6 +79,44 @@ SPECIALIZED vec vec_atan(vec x)
     const vec base = vec_select(is_large, vec_splat((float)M_PI_2),
                                 vec_select(is_middling, vec_splat((float)M_PI_4), zero));
     return vec_with_sign_of(vec_fma(t, vec_polynomial(t * t, series, 8), base), x);
+}
+
+/* The kernel takes the functions up to this one, so each of those needs a case below. */
+enum { LAST_UNARY = OPD_ATAN };
+
+SPECIALIZED vec apply_unary(vec x, opd_unary function)
+{
+    switch (function) {
+    case OPD_EXP:
+        return vec_exp(x);
+    case OPD_ERF:
+        return vec_erf(x);
+    case OPD_SQRT:
+        return vec_sqrt(x);
+    case OPD_FLOOR:
+        return vec_floor(x);
+    case OPD_CEIL:
+        return -vec_floor(-x);
+    case OPD_TRUNC:
+        return vec_trunc(x);
+    case OPD_ROUND:
+        return vec_round(x);
+    case OPD_ABS:
+        return vec_abs(x);
+    case OPD_SIGN:
+        return vec_select(vec_abs(x) > 0, vec_with_sign_of(vec_splat(1), x), x);
+    case OPD_LOG:
+        return vec_log(x);
+    case OPD_SOFTPLUS:
+        return vec_softplus(x);
+    case OPD_SIN:
+    case OPD_COS:
+        return vec_sine(x, function == OPD_COS);
+    case OPD_TAN:
+        return vec_sine(x, false) / vec_sine(x, true);
+    default:
+        return vec_atan(x);
+    }
 }
 
 #endif
