@@ -8,13 +8,13 @@
 #include <math.h>
 #include <string.h>
 
-/* Each errs by up to 2^-24 of the sum so far, so these come to at most 5e-4 of the whole. */
+/* An addition errs by up to 2^-24 of the sum so far, so this many lose at most 5e-4. */
 enum { MOST_ADDITIONS = 1 << 14 };
 
 typedef int32_t four_words __attribute__((vector_size(16), aligned(4), may_alias));
 
-/* In magnitude, and no NaN is. Magnitudes are in the order of their bits, so one that reaches the
- * limit leaves a difference that is negative. */
+/* Whether every magnitude is below the limit, which a NaN is not. Magnitudes sort as their bits do,
+ * so one that reaches the limit leaves a negative difference. */
 static inline bool all_below(const float *values, int64_t count, float limit)
 {
     int32_t most = 0;

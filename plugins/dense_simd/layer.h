@@ -6,17 +6,17 @@
 #include "../common/util.h"
 #include "bf16/tile.h"
 
-/* In floats. An axis that a tensor lacks has 0. */
+/* A tensor's strides, in floats. An axis that it lacks has a stride of 0. */
 struct strides {
     ptrdiff_t image, channel, axis[OPD_AXES];
 };
 
-/* A convolution kernel's `user`. */
+/* Which algorithm a convolution kernel uses. The kernel's `user` points to one of these. */
 struct method {
     const char *name;
     int winograd_tile; /* The side of a tile of outputs; 0 for direct convolution. */
-    bool transposed;   /* Its operator is. */
-    bool polyphase;    /* It is for strides above 1, and no others. */
+    bool transposed;   /* The kernel's operator is a transposed convolution. */
+    bool polyphase;    /* It splits a strided layer into phases, and takes no stride of 1. */
 };
 
 static inline const struct method *method_of(const opd_setup *setup)
@@ -39,7 +39,7 @@ struct layer {
     int threads;
 };
 
-/* The operands of 32 bits that this many terms of a sum make. */
+/* How many 32-bit operands hold this many terms of a sum: in bf16, each holds two. */
 static inline int64_t layer_units(const struct layer *layer, int64_t terms)
 {
     return layer->bf16 ? ceil_div(terms, 2) : terms;
@@ -50,14 +50,14 @@ static inline const char *layer_code(const struct layer *layer)
     return layer->bf16 ? layer->bf16->name : layer->tiles->name;
 }
 
-/* A product and its activation. */
+/* Computes a product, and then applies its activation. */
 static inline void layer_multiply(const struct layer *layer, const struct product *product)
 {
     (layer->bf16 ? layer->bf16->multiply : layer->tiles->multiply)(product);
     layer->tiles->activate(product);
 }
 
-/* Sets `isa`, the kernels and the blocking. */
+/* Sets the layer's instruction set, microkernels and blocking. */
 void layer_pick_code(struct layer *layer, const opd_setup *setup);
 
 /* For `query`: asks for layouts in which a pixel's channels are neighbours. Views that have that
@@ -67,13 +67,13 @@ struct layer layer_of(const opd_setup *setup);
 
 /* The multiply-adds of the plain algorithm. */
 double layer_products(const struct layer *layer);
-/* The share of those that do not fall on padding. */
+/* The share of those multiply-adds that do not fall on padding. */
 double layer_taps_inside(const struct layer *layer);
 /* The share of a vector's lanes that a group's outputs fill. */
 double layer_lane_use(const struct layer *layer);
-/* Whether several whole groups fill each vector, of the input and of the output. */
+/* Whether its groups are narrow: several whole ones fill a vector, of input and output alike. */
 bool layer_is_narrow(const struct layer *layer);
-/* Such a layer with each vector as one group, which then makes a panel. */
+/* A layer of narrow groups, with each vector of them counted as one group and so as one panel. */
 struct layer layer_by_vectors(const struct layer *layer);
 
 /* The layer with strides that make each output pixel's offset its number. */

@@ -7,8 +7,6 @@
 #include "layer.h"
 #include "matmul/wide_tile.h"
 
-#include <stdio.h>
-
 struct algorithm {
     opd_status (*query)(opd_setup *setup);
     opd_status (*prepare)(opd_setup *setup);
@@ -35,7 +33,7 @@ static opd_status filter_execute(const opd_call *call)
                                                 : direct_filter_execute)(call);
 }
 
-/* By pass. The first of each also runs the forward and the transposed convolution. */
+/* Each has the data, filter and bias passes. The first also runs forward and transposed layers. */
 static const struct algorithm direct[] = {{direct_query, direct_prepare, direct_execute},
                                           {direct_filter_query, filter_prepare, filter_execute},
                                           {bias_query, NULL, bias_grad_execute}};
@@ -89,7 +87,7 @@ static uint64_t geometry_of(const struct method *method)
     return OPD_FEATURE_ANY_GEOMETRY & ~(method->winograd_tile ? OPD_FEATURE_STRIDES : 0);
 }
 
-/* The first `count` methods in f32, and then the direct one in bf16. */
+/* Registers the first `count` methods in f32, and then the direct one in bf16. */
 static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features,
                                    const struct method *methods, int count)
 {

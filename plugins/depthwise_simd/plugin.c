@@ -5,8 +5,6 @@
 #include "passes.h"
 #include "sweep/strip.h"
 
-#include <stdio.h>
-
 /* A sweep sums all of an output's taps in one float. */
 static opd_status query(opd_setup *setup)
 {

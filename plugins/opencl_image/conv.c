@@ -1,4 +1,4 @@
-/* The variants of conv.cl. Each is a kernel of its own, and the narrowest that fits is cheapest. */
+/* The variants of conv.cl. Each is a kernel of its own, and the first that fits is cheapest. */
 #include "kernels.h"
 
 #include <math.h>

@@ -12,7 +12,7 @@ struct device {
     cl_device_id id;
     cl_context context;
     char name[OPD_DETAIL_SIZE];
-    char identity[1024]; /* Of all that a compiled program depends on. */
+    char identity[1024]; /* Names all that a compiled program depends on. */
     size_t image_width, image_height, most_items[3];
     cl_ulong most_bytes;
 };
@@ -45,7 +45,7 @@ opd_status check_process(const opd_backend *backend);
  */
 opd_status checked(const opd_backend *backend, cl_int error, const char *doing);
 
-/* Around what contexts share. */
+/* One lock guards what all contexts share: the devices and their programs. */
 void lock_devices(void);
 void unlock_devices(void);
 

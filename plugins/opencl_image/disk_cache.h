@@ -4,7 +4,7 @@
 
 #include <opdock/plugin.h>
 
-/* For host->release; NULL on a miss. */
+/* Returns NULL on a miss. The caller frees the contents with host->release. */
 void *cache_load(const opd_backend *backend, const char *key, size_t *bytes);
 void cache_store(const char *key, const void *contents, size_t bytes);
 

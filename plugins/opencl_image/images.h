@@ -17,7 +17,7 @@ opd_place place_for(struct client *client);
 
 bool is_image(const struct client *client, const opd_desc *desc);
 
-/* As reorder.cl has it, for a buffer with the strides of `plain`. */
+/* How reorder.cl finds each texel's elements in a buffer with the strides of `plain`. */
 struct texel_map {
     int64_t width, height;
     cl_int2 inner;

@@ -81,7 +81,7 @@ opd_status launch_prepare(opd_setup *setup, const struct launch *given)
     if (!launch)
         return OPD_OUT_OF_MEMORY;
     *launch = *given;
-    launch->options = NULL; /* The caller's. */
+    launch->options = NULL; /* That string is the caller's, and does not last. */
     TRY(program_get(client_of(setup), given->source, given->options, &launch->program));
     struct state trial = {0};
     const opd_status status = state_fill(setup, &trial, true);

@@ -6,14 +6,14 @@
 #include "enqueue.h"
 #include "images.h"
 
-/* Keeps a copy as the setup's data. */
+/* Builds the launch's program, sizes its work groups, and keeps a copy as the setup's data. */
 opd_status launch_prepare(opd_setup *setup, const struct launch *given);
 
-/* With every argument set but the memory. */
+/* Makes a cl_kernel with every argument set but the memory. */
 opd_status launch_make_kernel(const opd_setup *setup, const struct launch *launch,
                               cl_kernel *kernel);
 
-/* For a query: kernels count in 32 bits. */
+/* For a query: declines a window too large for the kernels' 32-bit arithmetic. */
 opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int64_t *stride,
                         const int64_t *dilation, const int64_t *before, const int64_t *after);
 #define CHECK_WINDOW(setup, p) \
@@ -22,7 +22,7 @@ opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int
 /* Each addition to a running sum may lose 2^-24 of the terms' summed magnitudes, so this many in a
  * row stay within a thousandth. */
 enum { LONGEST_SUM = 16384 };
-/* For a query: declines more. */
+/* For a query: declines a sum of more additions than that. */
 opd_status check_additions(const opd_setup *setup, int64_t additions);
 
 /* A kernel's hooks. A tensor in host memory goes by way of a buffer. */

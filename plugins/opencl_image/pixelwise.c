@@ -12,7 +12,7 @@ static opd_status query(opd_setup *setup)
     return want_image(setup, setup->outputs[0], IMAGE);
 }
 
-/* Far cheaper on the host than the two copies would be. */
+/* On the host, these operators cost far less than the copies to the device and back would. */
 static opd_status query_elementwise(opd_setup *setup)
 {
     bool on_device = setup->outputs[0]->place || setup->outputs[0]->layout == OPD_ANY;

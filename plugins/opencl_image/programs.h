@@ -9,7 +9,7 @@ extern const char common_source[], conv_source[], pixelwise_source[], reorder_so
 
 struct program {
     cl_program handle;
-    const char *origin; /* In words. */
+    const char *origin; /* For `explain`: whether it was compiled or loaded. */
     char key[1280];     /* The device, the driver, the source and the options. */
 };
 

@@ -5,8 +5,7 @@
 #include "enqueue.h"
 #include "images.h"
 
-/* Sets launch->group, by timing on `memory` if the ini file says so. Returns its origin in words.
- */
+/* Sets launch->group, by timing on `memory` if the ini file asks. Returns how it was chosen. */
 const char *choose_group(const opd_setup *setup, struct launch *launch, cl_kernel kernel,
                          void *const *memory);
 

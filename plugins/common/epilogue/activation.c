@@ -14,7 +14,7 @@ static struct gate logistic(double u, double u_slope)
                          small * larger_half * larger_half * u_slope};
 }
 
-/* `value`, held within bounds, of which the upper wins. */
+/* Clamps `value`. If the bounds cross, the upper one wins. */
 static struct gate ramp(double value, double slope, double low, double high)
 {
     if (value >= high || (value <= low && low >= high))

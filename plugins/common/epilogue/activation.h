@@ -1,6 +1,6 @@
 /* The activations in double. */
-#ifndef COMMON_ACTIVATION_H
-#define COMMON_ACTIVATION_H
+#ifndef COMMON_EPILOGUE_ACTIVATION_H
+#define COMMON_EPILOGUE_ACTIVATION_H
 
 #include <opdock/ops.h>
 

@@ -1,6 +1,6 @@
 /* A row of gradients, each times an activation's slope at its input. */
-#ifndef COMMON_ACTIVATION_GRAD_H
-#define COMMON_ACTIVATION_GRAD_H
+#ifndef COMMON_EPILOGUE_ACTIVATION_GRAD_H
+#define COMMON_EPILOGUE_ACTIVATION_GRAD_H
 
 #include "../simd/isa.h"
 

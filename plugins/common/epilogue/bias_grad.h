@@ -1,6 +1,6 @@
 /* A convolution's bias pass: the sum of each channel of output_grad. */
-#ifndef COMMON_BIAS_GRAD_H
-#define COMMON_BIAS_GRAD_H
+#ifndef COMMON_EPILOGUE_BIAS_GRAD_H
+#define COMMON_EPILOGUE_BIAS_GRAD_H
 
 #include <opdock/plugin.h>
 

@@ -2,8 +2,8 @@
  *
  *     out = activation(in + bias + residual_weight * residual)
  */
-#ifndef COMMON_EPILOGUE_H
-#define COMMON_EPILOGUE_H
+#ifndef COMMON_EPILOGUE_EPILOGUE_H
+#define COMMON_EPILOGUE_EPILOGUE_H
 
 #include "../simd/isa.h"
 

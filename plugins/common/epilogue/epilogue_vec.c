@@ -44,7 +44,7 @@ static const float *row_of(const void *term, int64_t offset)
     return term ? (const float *)term + offset : NULL;
 }
 
-/* Both return how far they have come. */
+/* These two take a long activation on several vectors at once, and return how far they came. */
 SPECIALIZED int64_t activate_rows(const struct epilogue_block *b, opd_activation kind)
 {
     int64_t r = 0;

@@ -1,7 +1,7 @@
 /* How a tensor of u8 or s8 stores real numbers. Kernels compute as if it were u8: an s8 with its
  * top bit flipped is a u8 that is larger by 128. */
-#ifndef COMMON_BYTE_FORM_H
-#define COMMON_BYTE_FORM_H
+#ifndef COMMON_QUANTIZATION_BYTE_FORM_H
+#define COMMON_QUANTIZATION_BYTE_FORM_H
 
 #include "../epilogue/activation.h"
 #include "../util.h"
@@ -29,7 +29,7 @@ static inline int byte_nearest(const struct byte_form *form, float real)
                       UINT8_MAX);
 }
 
-/* Narrows the range so that it does the activation's work. False if no range would. */
+/* Tightens the range so that it does the activation's work. False if no range would. */
 static inline bool byte_form_clamp(struct byte_form *form, const opd_activation_params *activation)
 {
     float low = 0, high = 0;

@@ -5,8 +5,8 @@
  *
  * The steps are ONNX's, in its order and in f32. Multiplying by the inverse of the scale, or adding
  * the zero point before rounding, would move the ties. */
-#ifndef COMMON_CONVERT_H
-#define COMMON_CONVERT_H
+#ifndef COMMON_QUANTIZATION_CONVERT_H
+#define COMMON_QUANTIZATION_CONVERT_H
 
 #include "../simd/isa.h"
 
@@ -16,7 +16,7 @@
 
 /* A `query`, for an input that is CONVERTIBLE. */
 opd_status convert_query(opd_setup *setup);
-/* During `prepare`. NULL is as for plan_allocate. */
+/* For `prepare`. NULL means that memory ran out, and comes with a message. */
 const struct conversion *convert_plan(opd_setup *setup, const opd_desc *from, const opd_desc *to);
 void convert_run(const opd_call *call, const struct conversion *conversion, const void *from,
                  void *to);
@@ -28,7 +28,7 @@ struct row_end {
     void *memory;
     ptrdiff_t stride;
     const float *scales, *zero_points;
-    bool varies; /* It has one of those for each element. */
+    bool varies; /* Each element of the row has its own scale and zero point. */
 };
 
 struct converter {

@@ -5,8 +5,8 @@
  *
  * The output is that, or that quantized, or as s32 the sum and the bias alone. Both it and the
  * residual are lists of pixels, whose channels are neighbours. finish_tile.h does the work. */
-#ifndef COMMON_FINISH_H
-#define COMMON_FINISH_H
+#ifndef COMMON_QUANTIZATION_FINISH_H
+#define COMMON_QUANTIZATION_FINISH_H
 
 #include "../epilogue/epilogue.h"
 #include "byte_form.h"
@@ -33,15 +33,14 @@ struct finish {
     const opd_activation_params *activation; /* NULL if the output's range does its work. */
     void (*activate)(const struct epilogue_block *block);
     /* The output's scale divides before the activation if there is none, or else after. */
-    float before, after;  /* The second is its inverse. */
+    float before, after;  /* The divisor before it, and the factor after. */
     int32_t largest_bias; /* One above this could make a sum wrap, and joins it as a float. */
     bool is_quick;        /* There are only bytes, and no activation. */
 };
 
 /* The elements from each pixel to the next, or 0 if that varies. */
 int64_t pixel_pitch(const opd_desc *desc, int channel_axis);
-/* Whether the pixels of a channels-last image are evenly spaced, as in a piece of a concatenation.
- */
+/* Whether a channels-last image's pixels are evenly spaced, as in a piece of a concatenation. */
 bool is_pixel_list(const opd_desc *desc);
 /* For `query`: the layouts of a convolution's bias, residual and output. */
 void finish_settle_layouts(opd_setup *setup);
@@ -50,7 +49,7 @@ void finish_settle_layouts(opd_setup *setup);
 opd_status finish_check_range(const opd_setup *setup, int64_t depth);
 /* The largest magnitude that a weight less its zero point could have. */
 int largest_weight(const opd_desc *filter);
-/* Whether any is not 0 once the filter is s8. */
+/* Whether any of the filter's zero points is not 0 once the filter is s8. */
 bool has_zero_points(const opd_desc *filter);
 
 /* The caller adds filter_sums and input_offset to these. */

@@ -1,6 +1,6 @@
 /* finish.h's arithmetic, on sums that are in registers. For *_vec.c files. */
-#ifndef COMMON_FINISH_TILE_H
-#define COMMON_FINISH_TILE_H
+#ifndef COMMON_QUANTIZATION_FINISH_TILE_H
+#define COMMON_QUANTIZATION_FINISH_TILE_H
 
 #include "../simd/bytes.h"
 #include "finish.h"
@@ -78,8 +78,7 @@ static inline bool can_finish_quickly(const struct finish *f, int channels)
     return f->is_quick && (channels % LANES == 0 || (LANES == 16 && !f->residual.memory));
 }
 
-/* `sums` has `vectors` for each of `rows` pixels. As many rows are rounded together as fill a bvec.
- */
+/* `sums` has `vectors` for each of `rows` pixels. The rows that fill a bvec are rounded at once. */
 SPECIALIZED void finish_quickly(const struct terms *t, const ivec *sums, const int64_t *pixels,
                                 int rows, int vectors, bool has_residual)
 {

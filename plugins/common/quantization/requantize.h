@@ -4,8 +4,8 @@
  *     real = activation(scale * sum + residual_weight * real residual)
  *
  * The output is that, or that quantized, or as s32 the sum alone. */
-#ifndef COMMON_REQUANTIZE_H
-#define COMMON_REQUANTIZE_H
+#ifndef COMMON_QUANTIZATION_REQUANTIZE_H
+#define COMMON_QUANTIZATION_REQUANTIZE_H
 
 #include "../simd/isa.h"
 

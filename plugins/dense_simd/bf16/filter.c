@@ -16,12 +16,12 @@
 enum {
     MOST_CHUNK = 192,       /* Pixels. A panel of their units takes 24 KB, and fits L1. */
     BAND = LINE_FLOATS,     /* The channels that lie together. */
-    MOST_CHANNELS = 1 << 13 /* Of each side. A chunk of both then takes 6 MB. */
+    MOST_CHANNELS = 1 << 13 /* Of input or output. A chunk of both takes 6 MB. */
 };
 
 struct bf16_filter {
     struct partials sums;
-    int64_t pixels, units; /* The second is the most in a chunk. */
+    int64_t pixels, units; /* `units` is the most that a chunk has. */
     ptrdiff_t *in_at;      /* By input channel. */
     struct span steps[MOST_CHUNK / 2];
 };

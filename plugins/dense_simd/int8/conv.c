@@ -27,7 +27,7 @@ opd_status int8_conv_settle(opd_setup *setup)
     return finish_check_range(setup, p->in_channels / p->groups * volume(p->kernel));
 }
 
-/* If each output reads just its own pixel, they are all one line. */
+/* Returns the estimated cycles. If each output reads only its own pixel, all make one line. */
 static double plan(struct int8_product *m, const opd_setup *setup)
 {
     const opd_desc *input = setup->inputs[OPD_CONV_INPUT];

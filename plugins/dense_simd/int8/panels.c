@@ -6,7 +6,7 @@
 
 enum { LARGEST_REDUCED = 64 };
 
-/* For each output channel. */
+/* The bytes of weights that each output channel has in a panel. */
 static int64_t packed_depth(const struct int8_product *m)
 {
     return m->units * m->kernels->depth;

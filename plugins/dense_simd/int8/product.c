@@ -94,7 +94,7 @@ static opd_status list_runs(struct int8_product *m, opd_setup *setup)
     return OPD_OK;
 }
 
-/* Returns a worker's bytes. */
+/* Places the buffers in a worker's scratch, and returns its size. */
 static size_t lay_out_scratch(struct int8_product *m)
 {
     const struct dot_kernels *k = m->kernels;
@@ -218,7 +218,7 @@ static void stage_line(const struct block *b, int64_t line, struct range outputs
     }
 }
 
-/* Points `d` at the rows. */
+/* Stages a block's rows, unless they can be read in place, and points `d` at them. */
 static void stage_block(const struct block *b, int64_t first, struct dots *d)
 {
     const struct int8_product *m = b->m;

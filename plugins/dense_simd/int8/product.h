@@ -27,10 +27,10 @@ struct int8_product {
     ptrdiff_t *runs; /* A window, as offsets from its first tap. */
     int64_t run_count, run_bytes;
     ptrdiff_t input_bytes, pitch;
-    size_t row_sums_at, row_terms_at, window_at,
-        widened_at; /* In a worker's scratch, after the rows. */
+    /* Offsets in a worker's scratch, which starts with the staged rows: */
+    size_t row_sums_at, row_terms_at, window_at, widened_at;
 
-    /* The same plan on faster kernels that need small weights, or NULL. The packing says which. */
+    /* The same plan on the reduced-range kernels, or NULL. The packing says which one to run. */
     const struct int8_product *reduced;
 };
 
@@ -41,14 +41,14 @@ static inline int64_t panel_width(const struct int8_product *m)
 
 /* For `query`. Returns the estimated cycles. */
 double product_plan(struct int8_product *m, const opd_setup *setup);
-/* For `prepare`, after that. It has the second input packed by product_pack. */
+/* For `prepare`, after product_plan. It asks the host to pack the weights with product_pack. */
 opd_status product_prepare(struct int8_product *m, opd_setup *setup);
 
 struct int8_operands {
     struct finish finish;
     const uint8_t *in;
     const char *packed;
-    int64_t filter;      /* Its number in the packing. */
+    int64_t filter;      /* Which of the packing's filters to use. */
     int64_t first_pixel; /* Of the output. */
 };
 
@@ -60,13 +60,12 @@ static inline int64_t product_tasks(const struct int8_product *m)
 void product_run(const struct int8_product *m, struct int8_operands operands, int64_t task,
                  char *scratch);
 
-/* ---- panels.c. A packing is a header, and for each filter its panels and its channels' sums. ----
- */
+/* ---- panels.c. A packing is a header, then each filter's panels and its channels' sums. ---- */
 
 struct panel {
-    int64_t group, channel; /* Its first. */
+    int64_t group, channel; /* The group, and the first output channel. */
     int channels;
-    int64_t at, bytes; /* In its filter. */
+    int64_t at, bytes; /* Where it lies in its filter's part of the packing. */
 };
 
 struct packing_header {

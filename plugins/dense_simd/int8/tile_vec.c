@@ -160,7 +160,7 @@ SPECIALIZED void add_products(ivec *sums, const struct dots *d, int64_t first, s
 struct product {
     struct dots d;
     struct fetch fetch;
-    int32_t *sums; /* For words. Otherwise: */
+    int32_t *sums; /* Where multiply_words leaves its sums. The fields below are for multiply. */
     struct destination to;
     bool is_quick;
     const struct terms *terms;
@@ -183,7 +183,7 @@ SPECIALIZED void finish_tile(const struct product *p, ivec *sums, int64_t first,
         finish_quickly(t, sums, pixels, s.rows, s.vectors, false);
     } else if (p->is_quick) {
         finish_quickly(t, sums, pixels, s.rows, s.vectors, true);
-    } else { /* Copies, or the sums would live in memory all along. */
+    } else { /* It gets copies, or the compiler would keep the sums in memory all along. */
         ivec spilled[DOT_ROWS * DOT_VECTORS];
         int64_t numbers[DOT_ROWS];
         UNROLL
@@ -233,7 +233,7 @@ SPECIALIZED void tiles(struct product p, bool words, int vectors)
         tile(&p, first + (left & 6), (struct shape){1, vectors, words});
 }
 
-/* To s16. It also takes w0 w1, of each pair of units, off the sums' start. */
+/* Widens a panel to s16. It also takes w0 w1, of each pair of units, off the sums' start. */
 SPECIALIZED void widen(char *to, const char *panel, int64_t units, ivec *start, int vectors)
 {
     ivec terms[DOT_VECTORS] = {{0}}, first[DOT_VECTORS];

@@ -23,7 +23,7 @@ enum { INPUT_OFFSET = 128 }; /* The transforms take the input as s8. */
 
 struct form {
     int size;
-    int result_bits; /* With the sign. */
+    int result_bits; /* The bits that a sum may take, with its sign. */
     int gain;        /* The most that the filter transform magnifies a weight. */
     int16_t g[MOST_SIDE][3];
     double input_cycles, output_cycles; /* For one vector of one tile, on a Zen 3. */
@@ -250,7 +250,7 @@ struct execution {
 struct block {
     const struct winograd *w;
     char *scratch;
-    int64_t tiles, outputs; /* Of which the second counts those inside the image. */
+    int64_t tiles, outputs; /* `outputs` counts only those that lie inside the image. */
 };
 
 /* Transforms a tile's patch, and gives each of its outputs a row of the sums. Those outside the

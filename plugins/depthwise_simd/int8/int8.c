@@ -11,13 +11,13 @@ enum { UNIT_BYTES = 4, MOST_BAND_BYTES = 8 << 20 };
 struct bands {
     const struct byte_band_kernels *kernels;
     int depth, offset;
-    int64_t chunk, units; /* Channels, and the units of a window. */
+    int64_t chunk, units; /* The channels of a chunk, and the units of a window. */
     int64_t width;        /* Of the padded input, as far as it is read. */
-    int64_t rows, bands;  /* Of the output, in a band; and in an image. */
+    int64_t rows, bands;  /* The output's rows in a band, and the bands in an image. */
     ptrdiff_t taps[];
 };
 
-/* Of the padded input, that so many outputs read. */
+/* How much of the padded input that many outputs read along an axis. */
 static int64_t extent(const opd_conv_params *p, int axis, int64_t outputs)
 {
     return (outputs - 1) * p->stride[axis] + (p->kernel[axis] - 1) * p->dilation[axis] + 1;
