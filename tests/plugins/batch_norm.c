@@ -72,14 +72,18 @@ static void drawn_problems(struct build build)
     const opd_kernel_info kernel = {.dtypes = OPD_DTYPE_BIT(OPD_F32),
                                     .layout = OPD_NHWC,
                                     .feature_bits = OPD_FEATURE_ACTIVATIONS};
+    int checked = 0;
     for (int i = 0; i < 2 * 52; i++, tensors_release()) {
         const opd_op_info op = {.name = i % 2 ? "batch_norm_grad" : "batch_norm"};
         const struct job job = problem_draw(build.context, &op, &kernel, between(0, 999), i / 2);
         const struct tensor *input = job_get(&job, "input");
         /* The tolerance is relative, and a few results can all cancel: for two pixels, they do. */
-        if (input->desc.dims[1] >= 4 && input->count >= 8 * input->desc.dims[1])
-            assert_matches_reference(build.context, &job, build.backend, tolerance_of(OPD_F32));
+        if (input->desc.dims[1] < 4 || input->count < 8 * input->desc.dims[1])
+            continue;
+        assert_matches_reference(build.context, &job, build.backend, tolerance_of(OPD_F32));
+        checked++;
     }
+    cr_assert_geq(checked, 26);
 }
 
 Test(batch_norm, and_its_gradient_match_reference_with_every_activation)

@@ -1,9 +1,9 @@
-/* The bf16 kernels. On operands that bf16 holds they are as exact as f32, so they are held to that.
- */
+/* The bf16 kernels. On operands that bf16 can hold, they must be as exact as the f32 ones. */
 #include "../support/asserts.h"
 
 #include <float.h>
 #include <math.h>
+#include <opdock/plugin.h>
 
 /* Independent of the kernels' bit tricks: rint rounds to the nearest even. */
 static double to_bf16(double x)
@@ -144,9 +144,33 @@ Test(bf16, rounding_is_to_the_nearest_even_and_keeps_nan)
     for_each_bf16_build(conversions);
 }
 
-Test(mkldnn, bf16_matches_reference_wherever_onednn_has_it)
+/* oneDNN has no bf16 in plain code, as dense_simd has. Where its kernels cannot run, the test is
+ * reported as skipped. Everywhere else they must take their problems. */
+static opd_context *open_with_onednn_bf16(void)
 {
-    opd_context *context = open_context("");
+    opd_context *context = open_context("[plugins]\nenable = cpu_report, " DEFAULT_BACKENDS);
+    const char *cap = getenv("ONEDNN_MAX_CPU_ISA");
+    if (!(strtoul(backend_info(context, "cpu_report")->detail, NULL, 16) & OPD_CPU_AVX512_BF16) ||
+        (cap && !strstr(cap, "AVX512_CORE") && strcmp(cap, "ALL") != 0)) {
+        opd_context_destroy(context);
+        cr_skip_test("oneDNN has no bf16 instructions to use here");
+    }
+    return context;
+}
+
+/* With `is_due`, oneDNN must run it. Otherwise it may leave the job to dense_simd. */
+static void check_onednn(opd_context *context, struct job job, bool is_due)
+{
+    job = in_bf16(job);
+    assert_matches_reference(context, &job,
+                             is_due ? "mkldnn:bf16_convolution,mkldnn:bf16_product"
+                                    : "mkldnn:bf16_convolution,dense_simd",
+                             1e-4);
+}
+
+Test(mkldnn, bf16_takes_plain_layers_and_is_right_on_any_that_it_takes)
+{
+    opd_context *context = open_with_onednn_bf16();
     random_seed(5);
     for (int i = 0; i < 60; i++, tensors_release()) {
         struct conv conv =
@@ -154,40 +178,37 @@ Test(mkldnn, bf16_matches_reference_wherever_onednn_has_it)
         conv.groups = 1;
         conv.group_in = 16 * between(1, 4);
         conv.group_out = one_in(4) ? between(2, 70) : 16 * between(1, 4);
-        struct job jobs[3] = {conv_job(&conv, OPD_F32, layout_random())};
-        jobs[1] = job_gradient(&jobs[0]);
-        jobs[2] = product(tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, between(1, 40), 1 + i)),
-                          tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1 + i, conv.group_out)),
-                          CONSTANT);
-        for (int j = 0; j < 3; j++) {
-            const struct job job = in_bf16(jobs[j]);
-            assert_matches_reference(
-                context, &job, "mkldnn:bf16_convolution,mkldnn:bf16_product,dense_simd", 1e-4);
-        }
+        const bool is_plain =
+            i % 2 == 0 && conv.group_out % 16 == 0 && conv.axis[0].in >= conv.axis[0].kernel;
+        const struct job forward = conv_job(&conv, OPD_F32, layout_random());
+        check_onednn(context, job_gradient(&forward), is_plain);
+        check_onednn(context, forward, is_plain);
+        struct tensor *a =
+            tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, between(1, 40), 1 + i));
+        struct tensor *b = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1 + i, conv.group_out));
+        check_onednn(context, product(a, b, CONSTANT), true);
     }
     opd_context_destroy(context);
 }
 
 Test(mkldnn, bf16_takes_a_pointwise_layer_whose_stride_divides_its_map)
 {
-    const char *kernel = "mkldnn:bf16_convolution";
-    opd_context *context = open_context("");
+    opd_context *context = open_with_onednn_bf16();
     random_seed(6);
     for (int i = 0; i < 20; i++, tensors_release()) {
         const bool divides = i % 2;
         struct conv conv = conv_square(1, 16 * between(1, 4), 16 * between(1, 4), 14, 1);
         conv.batch = between(1, 2);
-        const struct job plain = in_bf16(conv_job(&conv, OPD_F32, OPD_NHWC));
         for (int a = 0; a < 2; a++) {
             conv.axis[a].stride = between(1 + a, 3);
             conv.axis[a].in = conv.axis[a].stride * between(1, 5) + !divides;
         }
-        const struct job strided = conv_job(&conv, OPD_F32, layout_random());
-        const struct job jobs[] = {in_bf16(strided), in_bf16(job_gradient(&strided))};
-        if (divides && job_is_taken(context, &plain, kernel))
-            cr_assert(job_is_taken(context, &jobs[0], kernel), "%s", job_text(&strided));
-        for (int j = 0; j < COUNT(jobs); j++)
-            assert_matches_reference(context, &jobs[j], "mkldnn:bf16_convolution,dense_simd", 1e-4);
+        const struct job forward = conv_job(&conv, OPD_F32, layout_random());
+        struct job gradient = job_gradient(&forward);
+        check_onednn(context, forward, divides);
+        check_onednn(context, gradient, false); /* The data pass is not oneDNN's. */
+        job_set(&gradient, "input_grad", OUTPUT, NULL);
+        check_onednn(context, gradient, divides);
     }
     opd_context_destroy(context);
 }

@@ -211,7 +211,9 @@ Test(conv_cases, huge_strides_dilations_and_padding)
             const struct conv conv = {1,         9, 1,
                                       1 + i % 2, 2, {axes[i / COUNT(axes)], axes[i % COUNT(axes)]}};
             const struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
-            if (is_ours(kernels[k]) || job_is_taken(context, &job, kernels[k]))
+            /* mkldnn may decline the first three, as oneDNN's offsets could overflow. */
+            if (is_ours(kernels[k]) || (i / COUNT(axes) >= 3 && i % COUNT(axes) >= 3) ||
+                job_is_taken(context, &job, kernels[k]))
                 assert_matches_reference(context, &job, kernels[k], 2e-5);
         }
 }

@@ -116,11 +116,12 @@ Test(gradients, hold_where_the_output_padding_is_a_whole_stride)
 Test(gradients, of_pooling_lrn_and_activations_match_finite_differences)
 {
     for (int i = 0; i < 120; i++) {
-        struct job job = pool_random(2 + i % 2, OPD_F64, layout_random());
-        job_run(context, &job, "reference");
-        if (isfinite(
-                dot(job_get(&job, "output"), job_get(&job, "output")))) /* No window is empty. */
-            check_gradient(&job, "reference");
+        struct job job;
+        do { /* A window of nothing but padding has an infinite maximum, and no slope. */
+            job = pool_random(2 + i % 2, OPD_F64, layout_random());
+            job_run(context, &job, "reference");
+        } while (!isfinite(dot(job_get(&job, "output"), job_get(&job, "output"))));
+        check_gradient(&job, "reference");
         job = lrn_random(OPD_F64, layout_random());
         check_gradient(&job, "reference");
 

@@ -30,10 +30,12 @@ static const char *kernel_of(struct build b, const char *kernel)
 
 static void check(struct build b, const char *kernel, const struct conv *conv)
 {
-    const struct job job = int8_random(conv);
     const char *name = kernel_of(b, kernel);
-    if (!strstr(kernel, "4x4") || job_is_taken(b.context, &job, name))
-        assert_matches_reference(b.context, &job, name, int8_tolerance(&job));
+    struct job job = int8_random(conv);
+    /* That kernel declines a filter with a zero point near either end, so it gets another. */
+    for (int i = 0; i < 20 && strstr(kernel, "4x4") && !job_is_taken(b.context, &job, name); i++)
+        job = int8_random(conv);
+    assert_matches_reference(b.context, &job, name, int8_tolerance(&job));
     tensors_release();
 }
 

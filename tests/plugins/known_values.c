@@ -1,18 +1,21 @@
 /* Pooling, LRN, int8 and transposition with known answers. `reference` must give them, and so must
- * `mkldnn` and `tensor_simd` wherever they do not decline. */
+ * whichever of `mkldnn` and `tensor_simd` a case names. The other must decline it. */
 #include "../support/asserts.h"
 
 #include <math.h>
 
+enum takers { NEITHER = 0, MKLDNN = 1 << 1, TENSOR_SIMD = 1 << 2, BOTH = MKLDNN | TENSOR_SIMD };
+
 static void assert_gives(const struct job *job, const char *slot, const double *values,
-                         bool mkldnn_takes_it)
+                         enum takers takers)
 {
     opd_context *context = open_context("");
-    cr_assert_eq(job_is_taken(context, job, "mkldnn"), mkldnn_takes_it, "%s", opd_last_error());
     static const char *const backends[] = {"reference", "mkldnn", "tensor_simd"};
     for (int i = 0; i < COUNT(backends); i++) {
-        if (i && !job_is_taken(context, job, backends[i]))
+        if (i && !(takers >> i & 1)) {
+            cr_assert_not(job_is_taken(context, job, backends[i]), "%s", backends[i]);
             continue;
+        }
         struct job fresh = *job;
         const struct tensor *output =
             job_set(&fresh, slot, OUTPUT, tensor_new(&job_get(job, slot)->desc));
@@ -37,19 +40,19 @@ static struct job pool_row(const char *attrs, int64_t outputs)
 Test(mkldnn, pooling_has_its_known_values)
 {
     struct job job = pool_row("mode=avg ceil_mode=true count_include_pad=true", 3);
-    assert_gives(&job, "output", VALUES(1.5, 3.5, 5), true);
+    assert_gives(&job, "output", VALUES(1.5, 3.5, 5), BOTH);
     job = pool_row("mode=max ceil_mode=true paddings=0,1", 3);
-    assert_gives(&job, "output", VALUES(1, 3, 5), true);
+    assert_gives(&job, "output", VALUES(1, 3, 5), BOTH);
     job = pool_row("mode=avg kernel=1,3 paddings=0,0,2,0 ceil_mode=true count_include_pad=true", 3);
-    assert_gives(&job, "output", VALUES(1.0 / 3, 3, 5), false);
+    assert_gives(&job, "output", VALUES(1.0 / 3, 3, 5), TENSOR_SIMD);
     job = pool_row("mode=avg paddings=0,1", 3);
-    assert_gives(&job, "output", VALUES(1, 2.5, 4.5), true);
+    assert_gives(&job, "output", VALUES(1, 2.5, 4.5), BOTH);
     job = pool_row("mode=avg paddings=0,1 count_include_pad=true", 3);
-    assert_gives(&job, "output", VALUES(0.5, 2.5, 4.5), true);
+    assert_gives(&job, "output", VALUES(0.5, 2.5, 4.5), BOTH);
     job = pool_row("dilations=3 strides=1", 2);
-    assert_gives(&job, "output", VALUES(4, 5), true);
+    assert_gives(&job, "output", VALUES(4, 5), BOTH);
     job = pool_row("mode=avg global=true", 1);
-    assert_gives(&job, "output", VALUES(3), true);
+    assert_gives(&job, "output", VALUES(3), BOTH);
 }
 
 Test(mkldnn, a_tie_sends_the_gradient_to_the_first)
@@ -61,7 +64,7 @@ Test(mkldnn, a_tie_sends_the_gradient_to_the_first)
         {{"input", tensor_of(square, VALUES(0, 7, 7, 7)), INPUT},
          {"output_grad", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1), 3), INPUT},
          {"input_grad", tensor_new(square), OUTPUT}}};
-    assert_gives(&job, "input_grad", VALUES(0, 3, 0, 0), true);
+    assert_gives(&job, "input_grad", VALUES(0, 3, 0, 0), MKLDNN);
 }
 
 static void sweep_nan_through_max_pooling(const char *backend)
@@ -97,7 +100,7 @@ Test(mkldnn, a_long_average_of_halves_does_not_overflow)
         "mode=avg global=true",
         {{"input", tensor_full(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 256, 256), TWO), INPUT},
          {"output", tensor_new(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 1, 1)), OUTPUT}}};
-    assert_gives(&job, "output", VALUES(TWO, TWO, TWO, TWO), false);
+    assert_gives(&job, "output", VALUES(TWO, TWO, TWO, TWO), NEITHER);
 }
 
 Test(mkldnn, lrn_has_its_known_values)
@@ -107,9 +110,9 @@ Test(mkldnn, lrn_has_its_known_values)
         "lrn",
         "size=5 alpha=5 beta=1 k=1",
         {{"input", tensor_full(pixel, 1), INPUT}, {"output", tensor_new(pixel), OUTPUT}}};
-    assert_gives(&job, "output", VALUES(1.0 / 4, 1.0 / 5, 1.0 / 6, 1.0 / 5, 1.0 / 4), true);
+    assert_gives(&job, "output", VALUES(1.0 / 4, 1.0 / 5, 1.0 / 6, 1.0 / 5, 1.0 / 4), BOTH);
     job_attr(&job, "size=2 alpha=2");
-    assert_gives(&job, "output", VALUES(1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 2), false);
+    assert_gives(&job, "output", VALUES(1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 2), TENSOR_SIMD);
 }
 
 static struct job int8_job(struct tensor *input, struct tensor *filter, int64_t side)
@@ -126,19 +129,19 @@ Test(mkldnn, int8_has_its_known_values)
 {
     struct job job = int8_job(tensor_full(OPD_DESC(OPD_U8, OPD_NCHW, 1, 8, 1, 1), 255),
                               tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 1, 8, 1, 1), 127), 1);
-    assert_gives(&job, "output", VALUES(259080), true);
+    assert_gives(&job, "output", VALUES(259080), MKLDNN);
     job_set(&job, "output", OUTPUT,
             quantized(tensor_new(OPD_DESC(OPD_U8, OPD_NCHW, 1, 1, 1, 1)), 1, 2048, 0));
-    assert_gives(&job, "output", VALUES(127), true);
+    assert_gives(&job, "output", VALUES(127), MKLDNN);
 
     const opd_desc *window = OPD_DESC(OPD_S8, OPD_NCHW, 1, 3, 5, 5);
     job = int8_job(tensor_full(window, 1), tensor_full(window, 1), 1);
-    assert_gives(&job, "output", VALUES(75), true);
+    assert_gives(&job, "output", VALUES(75), MKLDNN);
 
     job = int8_job(quantized(tensor_full(OPD_DESC(OPD_U8, OPD_NCHW, 1, 2, 2, 2), 50), 1, 1, 50),
                    tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 1, 2, 3, 3), 1), 2);
     job_attr(&job, "paddings=1");
-    assert_gives(&job, "output", VALUES(0, 0, 0, 0), true);
+    assert_gives(&job, "output", VALUES(0, 0, 0, 0), MKLDNN);
 }
 
 /* 0.5 * 0.25 * ((13 - 3) * (8 - 2) + 4) + 2 * 0.5 * (7 - 10) = 5, which is 2.5 output steps. */
@@ -148,14 +151,14 @@ Test(mkldnn, int8_fuses_in_the_documented_order)
     struct job job = int8_job(quantized(tensor_full(one, 13), 1, 0.5, 3),
                               quantized(tensor_full(one, 8), 1, 0.25, 2), 1);
     job_set(&job, "bias", INPUT, tensor_full(OPD_DESC(OPD_S32, OPD_NCHW, 1), 4));
-    assert_gives(&job, "output", VALUES(64), true);
+    assert_gives(&job, "output", VALUES(64), MKLDNN);
     job_set(&job, "residual", INPUT, quantized(tensor_full(one, 7), 1, 0.5, 10));
     job_attr(&job, "residual_weight=2 activation=relu6");
     job_set(&job, "output", OUTPUT, tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1)));
-    assert_gives(&job, "output", VALUES(5), true);
+    assert_gives(&job, "output", VALUES(5), MKLDNN);
     job_set(&job, "output", OUTPUT,
             quantized(tensor_new(OPD_DESC(OPD_S8, OPD_NCHW, 1, 1, 1, 1)), 1, 2, -7));
-    assert_gives(&job, "output", VALUES(-5), true);
+    assert_gives(&job, "output", VALUES(-5), MKLDNN);
 }
 
 Test(mkldnn, transposes_are_numpys)
@@ -167,10 +170,10 @@ Test(mkldnn, transposes_are_numpys)
                                   VALUES(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)),
                         INPUT},
                        {"output", tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 3, 2, 2)), OUTPUT}}};
-    assert_gives(&job, "output", VALUES(0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11), true);
+    assert_gives(&job, "output", VALUES(0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11), BOTH);
     job.attrs[0] = '\0';
     job_set(&job, "output", OUTPUT, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3, 2)));
-    assert_gives(&job, "output", VALUES(0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11), true);
+    assert_gives(&job, "output", VALUES(0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11), BOTH);
 }
 
 Test(mkldnn, int8_relu_before_cuts_at_the_zero_point)
@@ -180,7 +183,7 @@ Test(mkldnn, int8_relu_before_cuts_at_the_zero_point)
                   1, 100),
         tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 1, 1, 1, 1), 1), 2);
     job_attr(&job, "relu_before=true");
-    assert_gives(&job, "output", VALUES(0, 100, 0, 1), false);
+    assert_gives(&job, "output", VALUES(0, 100, 0, 1), NEITHER);
 }
 
 Test(mkldnn, a_long_average_keeps_its_accuracy)
@@ -190,5 +193,5 @@ Test(mkldnn, a_long_average_keeps_its_accuracy)
         "mode=avg global=true",
         {{"input", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 224, 224), 0.1), INPUT},
          {"output", tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1)), OUTPUT}}};
-    assert_gives(&job, "output", VALUES(0.1), false);
+    assert_gives(&job, "output", VALUES(0.1), TENSOR_SIMD);
 }
