@@ -121,31 +121,23 @@ static opd_status start(opd_backend *self)
     TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, DIRECT_ALONE));
     TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, ALL_METHODS));
     TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, DIRECT_ALONE));
-    opd_kernel matmul = {.size = sizeof matmul,
-                         .op = "matmul",
-                         .name = "panels",
-                         .layout = OPD_STRIDED,
-                         .features = FUSED,
-                         .keeps_nan = true,
-                         .query = matmul_query,
-                         .prepare = matmul_prepare,
-                         .execute = matmul_execute};
-    const opd_kernel recurrent = {.size = sizeof recurrent,
-                                  .op = "recurrent",
-                                  .name = "cells",
-                                  .features = OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER),
-                                  .keeps_nan = true,
-                                  .prepare = recurrent_prepare,
-                                  .execute = recurrent_execute};
-    TRY(self->host->add_kernel(self, &matmul));
-    matmul.name = "bf16_panels";
-    matmul.accuracy = OPD_ACCURACY_BF16;
-    TRY(self->host->add_kernel(self, &matmul));
     TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
-    TRY(self->host->add_kernel(self, &paired_conv2d_grad_kernel));
-    TRY(self->host->add_kernel(self, &paired_matmul_kernel));
-    return self->host->add_kernel(self, &recurrent);
+    return self->host->add_kernel(self, &paired_conv2d_grad_kernel);
 }
+
+#define PANELS                                                                            \
+    .size = sizeof(opd_kernel), .op = "matmul", .layout = OPD_STRIDED, .features = FUSED, \
+    .keeps_nan = true, .query = matmul_query, .prepare = matmul_prepare, .execute = matmul_execute
+static const opd_kernel panels = {PANELS, .name = "panels"};
+static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels",
+                                       .accuracy = OPD_ACCURACY_BF16};
+static const opd_kernel cells = {.size = sizeof cells,
+                                 .op = "recurrent",
+                                 .name = "cells",
+                                 .features = OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER),
+                                 .keeps_nan = true,
+                                 .prepare = recurrent_prepare,
+                                 .execute = recurrent_execute};
 
 static const opd_attr *const options[] = {
     [OPTION_WINOGRAD] = OPD_ATTR(
@@ -157,5 +149,6 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
            .ops = OPD_LIST(opd_schema, &attention_schema),
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
-                               &int8_matmul_kernel, &wide_matmul_kernel, &attention_kernel,
+                               &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
+                               &paired_matmul_kernel, &cells, &attention_kernel,
                                &bf16_attention_kernel));

@@ -33,8 +33,9 @@ static const opd_desc *tensor_at(const opd_setup *setup, int index)
                                          : NULL;
 }
 
-opd_status launch_make_kernel(const opd_setup *setup, const struct launch *launch,
-                              cl_kernel *kernel)
+/* Makes a cl_kernel with every argument set but the memory. */
+static opd_status launch_make_kernel(const opd_setup *setup, const struct launch *launch,
+                                     cl_kernel *kernel)
 {
     cl_int error = CL_SUCCESS;
     *kernel = clCreateKernel(launch->program->handle, launch->name, &error);
@@ -62,7 +63,7 @@ static void state_release(const opd_setup *setup, const struct state *state)
         clReleaseKernel(state->kernel);
 }
 
-/* With `all`, the images get memory too. */
+/* Makes the kernel, and buffers for the host's tensors. With `all`, every tensor gets memory. */
 static opd_status state_fill(const opd_setup *setup, struct state *state, bool all)
 {
     const opd_place *place = &client_of(setup)->place;

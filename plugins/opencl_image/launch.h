@@ -9,10 +9,6 @@
 /* Builds the launch's program, sizes its work groups, and keeps a copy as the setup's data. */
 opd_status launch_prepare(opd_setup *setup, const struct launch *given);
 
-/* Makes a cl_kernel with every argument set but the memory. */
-opd_status launch_make_kernel(const opd_setup *setup, const struct launch *launch,
-                              cl_kernel *kernel);
-
 /* For a query: declines a window too large for the kernels' 32-bit arithmetic. */
 opd_status check_window(const opd_setup *setup, const int64_t *kernel, const int64_t *stride,
                         const int64_t *dilation, const int64_t *before, const int64_t *after);

@@ -28,11 +28,8 @@ static opd_status prepare_activation(opd_setup *setup)
     const opd_activation_params *p = setup->params;
     const struct texel_map map = texel_map(setup->outputs[0], setup->outputs[0]);
     return launch_prepare(setup,
-                          &(struct launch){pixelwise_source,
-                                           "",
-                                           "activation",
-                                           1,
-                                           {map.width, map.height, 1},
+                          &(struct launch){pixelwise_source, "", "activation", 1,
+                                           .items = {map.width, map.height, 1},
                                            .values = {INT(p->kind), FLOAT2(p->alpha, p->beta)}});
 }
 
@@ -43,11 +40,8 @@ static opd_status prepare_sum(opd_setup *setup)
     struct value scales = {sizeof(cl_float4), .floats = {0}};
     for (int i = 0; i < setup->input_count; i++)
         scales.floats[i] = (float)p->scales[i];
-    return launch_prepare(setup, &(struct launch){pixelwise_source,
-                                                  "",
-                                                  "sum",
-                                                  MOST_INPUTS,
-                                                  {map.width, map.height, 1},
+    return launch_prepare(setup, &(struct launch){pixelwise_source, "", "sum", MOST_INPUTS,
+                                                  .items = {map.width, map.height, 1},
                                                   .values = {INT(setup->input_count), scales}});
 }
 
@@ -68,14 +62,11 @@ static opd_status prepare_pool(opd_setup *setup)
         INT4(-pads * p->pad_before[OPD_W], -pads * p->pad_before[OPD_H],
              p->in[OPD_W] + pads * p->pad_after[OPD_W], p->in[OPD_H] + pads * p->pad_after[OPD_H]);
     return launch_prepare(
-        setup,
-        &(struct launch){pixelwise_source,
-                         "",
-                         "pool",
-                         1,
-                         {p->out[OPD_W], p->batch * p->out[OPD_H], ceil_div(p->channels, 4)},
-                         .values = {WINDOW_VALUES(p),
-                                    INT((setup->features & OPD_FEATURE_AVERAGE) != 0), counted}});
+        setup, &(struct launch){
+                   pixelwise_source, "", "pool", 1,
+                   .items = {p->out[OPD_W], p->batch * p->out[OPD_H], ceil_div(p->channels, 4)},
+                   .values = {WINDOW_VALUES(p), INT((setup->features & OPD_FEATURE_AVERAGE) != 0),
+                              counted}});
 }
 
 opd_status add_pixelwise_kernels(opd_backend *self)

@@ -24,15 +24,12 @@ static opd_status prepare(opd_setup *setup)
     const bool uploads = is_image(client_of(setup), to);
     const struct texel_map map = uploads ? texel_map(to, from) : texel_map(from, to);
     const cl_int *s = map.strides.s, *lanes = map.lanes.s;
-    return launch_prepare(setup, &(struct launch){reorder_source,
-                                                  "",
-                                                  uploads ? "to_image" : "from_image",
-                                                  1,
-                                                  {map.width, map.height, 1},
-                                                  .values = {INT2(map.inner.s[0], map.inner.s[1]),
-                                                             INT4(s[0], s[1], s[2], s[3]),
-                                                             INT4(lanes[0], lanes[1], lanes[2], 0),
-                                                             INT(from->dtype == OPD_F16)}});
+    return launch_prepare(
+        setup, &(struct launch){
+                   reorder_source, "", uploads ? "to_image" : "from_image", 1,
+                   .items = {map.width, map.height, 1},
+                   .values = {INT2(map.inner.s[0], map.inner.s[1]), INT4(s[0], s[1], s[2], s[3]),
+                              INT4(lanes[0], lanes[1], lanes[2], 0), INT(from->dtype == OPD_F16)}});
 }
 
 opd_status add_reorder_kernel(opd_backend *self)

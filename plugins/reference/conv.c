@@ -174,13 +174,7 @@ static void write_bias_grad(const opd_call *call)
 
 static opd_status run_conv(const opd_call *call)
 {
-    write_cells(call, 0, output_at);
-    return OPD_OK;
-}
-
-static opd_status run_conv_int8(const opd_call *call)
-{
-    write_cells(call, 0, int8_output_at);
+    write_cells(call, 0, opd_is_int8(call->setup->key->dtype) ? int8_output_at : output_at);
     return OPD_OK;
 }
 
@@ -207,8 +201,8 @@ static opd_status run_conv_grad(const opd_call *call)
 const struct entry conv_list[] = {
     {"conv2d", FLOATS, FORWARD, .execute = run_conv},
     {"conv3d", FLOATS, FORWARD, .execute = run_conv},
-    {"conv2d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv_int8, .is_int8 = true},
-    {"conv3d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv_int8, .is_int8 = true},
+    {"conv2d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv, .is_int8 = true},
+    {"conv3d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv, .is_int8 = true},
     {"conv2d_transpose", FLOATS, FORWARD, .execute = run_conv_transpose},
     {"conv3d_transpose", FLOATS, FORWARD, .execute = run_conv_transpose},
     {"conv2d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},

@@ -17,6 +17,11 @@ double read_element(const opd_call *call, int slot, int64_t index)
     return element_load(desc->dtype, call->inputs[slot], offset_of(desc, index));
 }
 
+double read_optional(const opd_call *call, int slot, int64_t index, double otherwise)
+{
+    return call->inputs[slot] ? read_element(call, slot, index) : otherwise;
+}
+
 int64_t read_integer(const opd_call *call, int slot, int64_t index)
 {
     const opd_desc *desc = call->setup->inputs[slot];
@@ -71,26 +76,23 @@ static opd_status run_sum(const opd_call *call)
     return OPD_OK;
 }
 
-struct quantization {
-    double scale, zero_point;
-};
-
-static struct quantization quantization_of(const opd_desc *desc, int64_t index)
+/* Which of a tensor's scales an element has. */
+static int64_t channel_of(const opd_desc *desc, int64_t index)
 {
     for (int axis = desc->rank - 1; axis > desc->quant_axis; axis--)
         index /= desc->dims[axis];
-    const int64_t i = desc->quant_count > 1 ? index % desc->quant_count : 0;
-    return (struct quantization){opd_scale(desc, i), opd_zero_point(desc, i)};
+    return desc->quant_count > 1 ? index % desc->quant_count : 0;
 }
 
 static void convert_element(const opd_call *call, int64_t index)
 {
-    const opd_desc *output = call->setup->outputs[0];
-    const struct quantization from = quantization_of(call->setup->inputs[0], index);
-    const struct quantization to = quantization_of(output, index);
-    const double scaled = (read_element(call, 0, index) - from.zero_point) * from.scale / to.scale;
+    const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
+    const int64_t from = channel_of(input, index), to = channel_of(output, index);
+    const double zero_point = opd_zero_point(output, to);
+    const double scaled = (read_element(call, 0, index) - opd_zero_point(input, from)) *
+                          opd_scale(input, from) / opd_scale(output, to);
     /* Rounding comes before the zero point, which would otherwise move the ties. */
-    write_element(call, index, to.zero_point != 0 ? nearbyint(scaled) + to.zero_point : scaled);
+    write_element(call, index, zero_point != 0 ? nearbyint(scaled) + zero_point : scaled);
 }
 
 void copy_element(const opd_call *call, int slot, int64_t to, int64_t from)

@@ -15,22 +15,19 @@ double stored_of(const opd_desc *desc, double real)
                : nearbyint(real / opd_scale(desc, 0)) + opd_zero_point(desc, 0);
 }
 
-static double dynamic_or(const opd_call *call, int slot, double otherwise)
-{
-    return call->inputs[slot] ? read_element(call, slot, 0) : otherwise;
-}
-
 double input_zero_point(const opd_call *call)
 {
-    return dynamic_or(call, OPD_DYNAMIC_ZERO_POINT, opd_zero_point(call->setup->inputs[0], 0));
+    return read_optional(call, OPD_DYNAMIC_ZERO_POINT, 0,
+                         opd_zero_point(call->setup->inputs[0], 0));
 }
 
 double real_of_sum(const opd_call *call, double sum, double bias, int64_t channel)
 {
     if (call->setup->outputs[0]->dtype == OPD_S32)
         return sum + bias;
-    const double scale = dynamic_or(call, OPD_DYNAMIC_SCALE, opd_scale(call->setup->inputs[0], 0)) *
-                         opd_scale(call->setup->inputs[1], channel);
+    const double scale =
+        read_optional(call, OPD_DYNAMIC_SCALE, 0, opd_scale(call->setup->inputs[0], 0)) *
+        opd_scale(call->setup->inputs[1], channel);
     return call->setup->features & OPD_FEATURE_REAL_BIAS ? scale * sum + bias
                                                          : scale * (sum + bias);
 }

@@ -57,9 +57,7 @@ static opd_status run_matmul(const opd_call *call)
         for (int64_t k = 0; k < p->depth; k++)
             sum += (read_entry(call, OPD_MATMUL_A, matrix, row, k) - a_zero) *
                    (read_entry(call, OPD_MATMUL_B, matrix, k, column) - b_zero);
-        const double bias =
-            call->inputs[OPD_MATMUL_BIAS] ? read_element(call, OPD_MATMUL_BIAS, column) : 0;
-        sum = real_of_sum(call, sum, bias, column);
+        sum = real_of_sum(call, sum, read_optional(call, OPD_MATMUL_BIAS, column, 0), column);
         if (residual)
             sum +=
                 p->residual_weight * real_of(residual, read_element(call, OPD_MATMUL_RESIDUAL, i));

@@ -17,11 +17,6 @@ static opd_status prepare_recurrent(opd_setup *setup)
     return OPD_OK;
 }
 
-static double optional(const opd_call *call, int slot, int64_t index)
-{
-    return call->setup->inputs[slot] ? read_element(call, slot, index) : 0;
-}
-
 static double given(const struct sequence *s, int gate, int64_t unit)
 {
     const opd_recurrent_params *p = s->call->params;
@@ -60,9 +55,10 @@ static double next_hidden(const struct sequence *s, opd_cell kind, int64_t unit)
         return opening(s, 1, unit) * tanh(s->cell[unit]);
     }
     const double recalled =
-        kind == OPD_GRU ? product(s, s->reset, 2, unit)
-                        : opening(s, 1, unit) * (product(s, s->hidden, 2, unit) +
-                                                 optional(s->call, OPD_RECURRENT_BIAS, unit));
+        kind == OPD_GRU
+            ? product(s, s->reset, 2, unit)
+            : opening(s, 1, unit) * (product(s, s->hidden, 2, unit) +
+                                     read_optional(s->call, OPD_RECURRENT_BIAS, unit, 0));
     const double kept = opening(s, 0, unit);
     return kept * s->hidden[unit] + (1 - kept) * tanh(given(s, 2, unit) + recalled);
 }
@@ -85,8 +81,8 @@ static void run_sequence(const opd_call *call, int64_t number, int64_t length)
     struct sequence s = {
         call, memory, memory + p->units, memory + 2 * p->units, memory + 3 * p->units, 0};
     for (int64_t unit = 0; unit < p->units; unit++) {
-        s.hidden[unit] = optional(call, OPD_RECURRENT_HIDDEN, number * p->units + unit);
-        s.cell[unit] = optional(call, OPD_RECURRENT_CELL, number * p->units + unit);
+        s.hidden[unit] = read_optional(call, OPD_RECURRENT_HIDDEN, number * p->units + unit, 0);
+        s.cell[unit] = read_optional(call, OPD_RECURRENT_CELL, number * p->units + unit, 0);
     }
     for (int64_t step = 0; step < p->steps; step++) {
         s.row = (p->reverses && step < length ? length - 1 - step : step) * p->batch + number;

@@ -124,6 +124,7 @@ bool window_target(struct window window, const int64_t *in, int64_t tap, int64_t
 /* `index` counts elements in row-major order. */
 int64_t offset_of(const opd_desc *desc, int64_t index);
 double read_element(const opd_call *call, int slot, int64_t index);
+double read_optional(const opd_call *call, int slot, int64_t index, double otherwise);
 void write_element(const opd_call *call, int64_t index, double value);
 int64_t read_integer(const opd_call *call, int slot, int64_t index);
 /* write_element is for the first output, and these two are for any. */

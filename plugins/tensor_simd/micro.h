@@ -57,13 +57,19 @@ struct lines {
     const float *factors, *offsets;
 };
 
+/* AVERAGE_LINES and those after it give one output for each line. */
+enum line_work {
+    SOFTMAX_LINES,
+    LOG_SOFTMAX_LINES,
+    NORMALIZE_LINES,
+    CUMSUM_LINES,
+    AVERAGE_LINES,
+    REDUCE_LINES
+};
+
 struct line_kernels {
-    void (*softmax)(const struct lines *lines);
-    void (*log_softmax)(const struct lines *lines);
-    void (*normalize)(const struct lines *lines);
-    void (*average)(const struct lines *lines); /* One output for each line. */
-    void (*running_sums)(const struct lines *lines);
-    void (*reduce[OPD_SMALLEST + 1])(const struct lines *lines); /* All but the product. */
+    /* A reduction is at REDUCE_LINES plus its opd_reduction. There is none for the product. */
+    void (*run[REDUCE_LINES + OPD_SMALLEST + 1])(const struct lines *lines);
 };
 
 ISA_DECLARE(struct line_kernels, line_kernels);

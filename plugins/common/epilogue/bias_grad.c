@@ -49,7 +49,7 @@ static void sum_channels(const void *arg, int64_t task, void *scratch)
     const opd_conv_params *p = call->params;
     const opd_desc *desc = call->setup->inputs[OPD_CONV_OUTPUT_GRAD];
     const int64_t most = channels_per_task(call), first = task * most;
-    const int64_t width = (int64_t)opd_element_bytes(desc->dtype), step = desc->strides[1] * width;
+    const int64_t width = opd_element_bytes(desc->dtype), step = desc->strides[1] * width;
     struct block block = {(const char *)call->inputs[OPD_CONV_OUTPUT_GRAD] + first * step,
                           p->batch * volume(p->out), min64(most, p->out_channels - first),
                           p->out_channels, desc->dtype == OPD_F64};

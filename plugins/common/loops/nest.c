@@ -43,6 +43,20 @@ static void widen_patches(struct nest *nest)
         }
 }
 
+static int64_t even_block(int64_t count, int64_t longest)
+{
+    const int64_t block = ceil_div(count, ceil_div(count, longest));
+    return min64(count, block < LINE_FLOATS ? block : round_up(block, LINE_FLOATS));
+}
+
+/* Cuts loops 0 and 1 into blocks of about `area` iterations, at most `longest` along loop 0. */
+static void nest_block(struct nest *nest, int64_t longest, int64_t area)
+{
+    struct loop *loops = nest->loops;
+    loops[0].block = even_block(loops[0].count, longest);
+    loops[1].block = even_block(loops[1].count, ceil_div(area, loops[0].block));
+}
+
 void nest_over(struct nest *nest, const opd_desc *const *inputs, int input_count,
                const opd_desc *output)
 {
@@ -66,19 +80,6 @@ void nest_over(struct nest *nest, const opd_desc *const *inputs, int input_count
 void nest_build(struct nest *nest, const opd_setup *setup)
 {
     nest_over(nest, (const opd_desc *const *)setup->inputs, setup->input_count, setup->outputs[0]);
-}
-
-static int64_t even_block(int64_t count, int64_t longest)
-{
-    const int64_t block = ceil_div(count, ceil_div(count, longest));
-    return min64(count, block < LINE_FLOATS ? block : round_up(block, LINE_FLOATS));
-}
-
-void nest_block(struct nest *nest, int64_t longest, int64_t area)
-{
-    struct loop *loops = nest->loops;
-    loops[0].block = even_block(loops[0].count, longest);
-    loops[1].block = even_block(loops[1].count, ceil_div(area, loops[0].block));
 }
 
 /* A block is narrow enough that the lines it has begun to read stay in the first-level cache. */
@@ -197,5 +198,5 @@ char *nest_row(const opd_call *call, const struct patch *patch, int index, int64
     char *memory =
         index < call->setup->input_count ? (char *)call->inputs[index] : call->outputs[0];
     const int64_t offset = patch->offsets[index] + row * nest->loops[1].strides[index];
-    return memory ? memory + offset * (int64_t)opd_element_bytes(call->setup->key->dtype) : NULL;
+    return memory ? memory + offset * opd_element_bytes(call->setup->key->dtype) : NULL;
 }

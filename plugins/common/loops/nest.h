@@ -22,8 +22,6 @@ void nest_over(struct nest *nest, const opd_desc *const *inputs, int input_count
                const opd_desc *output);
 /* The same for a setup with one output. */
 void nest_build(struct nest *nest, const opd_setup *setup);
-/* Cuts loops 0 and 1 into blocks of about this many iterations, at most `longest` along loop 0. */
-void nest_block(struct nest *nest, int64_t longest, int64_t area);
 /* For a transposition: makes loop 1 the one along which that tensor is contiguous, and blocks both
  * loops to suit. False if there is none. */
 bool nest_block_across(struct nest *nest, int tensor);

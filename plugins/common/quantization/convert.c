@@ -74,7 +74,7 @@ static struct row_end end_at(const struct execution *e, int end, const struct pa
     const int64_t channel = patch->offsets[FROM_CHANNEL + end] + row * steps[FROM_CHANNEL + end];
     const int64_t offset = patch->offsets[FROM + end] + row * steps[FROM + end];
     struct row_end at = e->conversion->ends[end];
-    at.memory = e->memory[end] + offset * (int64_t)opd_element_bytes(at.dtype);
+    at.memory = e->memory[end] + offset * opd_element_bytes(at.dtype);
     at.scales += channel;
     at.zero_points += channel;
     return at;

@@ -14,7 +14,8 @@ int64_t pixel_pitch(const opd_desc *desc, int channel_axis)
     return pixels == 1 ? desc->dims[channel_axis] : pitch;
 }
 
-bool is_pixel_list(const opd_desc *desc)
+/* Whether a channels-last image's pixels are evenly spaced, as in a piece of a concatenation. */
+static bool is_pixel_list(const opd_desc *desc)
 {
     return desc->layout == OPD_NHWC ||
            (desc->layout == OPD_STRIDED && desc->strides[1] == 1 && pixel_pitch(desc, 1) > 0);
@@ -22,8 +23,9 @@ bool is_pixel_list(const opd_desc *desc)
 
 void finish_settle_layouts(opd_setup *setup)
 {
-    opd_desc *images[] = {setup->inputs[OPD_CONV_RESIDUAL], setup->outputs[0]};
-    for (int i = 0; i < 2; i++)
+    opd_desc *images[] = {setup->inputs[OPD_CONV_INPUT], setup->inputs[OPD_CONV_RESIDUAL],
+                          setup->outputs[0]};
+    for (int i = 0; i < 3; i++)
         if (images[i] && !is_pixel_list(images[i]))
             images[i]->layout = OPD_NHWC;
     if (setup->inputs[OPD_CONV_BIAS])
@@ -63,8 +65,7 @@ static struct pixels pixels_of(const opd_desc *desc, const void *memory, int axi
 {
     if (!desc)
         return (struct pixels){0};
-    return (struct pixels){(char *)memory,
-                           pixel_pitch(desc, axis) * (int64_t)opd_element_bytes(desc->dtype),
+    return (struct pixels){(char *)memory, pixel_pitch(desc, axis) * opd_element_bytes(desc->dtype),
                            desc->dtype, byte_form_of(desc)};
 }
 

@@ -40,9 +40,7 @@ struct finish {
 
 /* The elements from each pixel to the next, or 0 if that varies. */
 int64_t pixel_pitch(const opd_desc *desc, int channel_axis);
-/* Whether a channels-last image's pixels are evenly spaced, as in a piece of a concatenation. */
-bool is_pixel_list(const opd_desc *desc);
-/* For `query`: the layouts of a convolution's bias, residual and output. */
+/* For `query`: the layouts of a convolution's input, bias, residual and output. */
 void finish_settle_layouts(opd_setup *setup);
 /* For `query`: declines if the sums of `depth` products could leave 32 bits, or their factors
  * a float's range. */

@@ -8,7 +8,7 @@ static bool suits_amx(const opd_setup *setup)
 {
     enum { LEAST_CHANNELS = 64, LEAST_DEPTH = 512, LEAST_PIXELS = 32 };
     const opd_conv_params *p = setup->params;
-    return setup->host->cpu(setup->backend)->features & OPD_CPU_AMX &&
+    return CPU_HAS(setup->backend, OPD_CPU_AMX) &&
            !(setup->features &
              (OPD_FEATURE_GROUPS | OPD_FEATURE_DYNAMIC | OPD_FEATURE_REAL_BIAS)) &&
            min64(p->in_channels, p->out_channels) >= LEAST_CHANNELS &&
@@ -19,8 +19,6 @@ static bool suits_amx(const opd_setup *setup)
 opd_status int8_conv_settle(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
-    if (!is_pixel_list(setup->inputs[OPD_CONV_INPUT]))
-        setup->inputs[OPD_CONV_INPUT]->layout = OPD_NHWC;
     finish_settle_layouts(setup);
     if (suits_amx(setup))
         setup->reluctance = "with AMX, mkldnn is faster on a layer this large";

@@ -26,8 +26,6 @@ static int64_t extent(const opd_conv_params *p, int axis, int64_t outputs)
 static opd_status query(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
-    if (!is_pixel_list(setup->inputs[OPD_CONV_INPUT]))
-        setup->inputs[OPD_CONV_INPUT]->layout = OPD_NHWC;
     finish_settle_layouts(setup);
     if ((double)extent(p, OPD_H, 1) * (double)extent(p, OPD_W, p->out[OPD_W]) *
             (double)p->in_channels >

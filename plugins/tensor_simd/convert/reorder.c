@@ -24,7 +24,7 @@ static opd_status prepare(opd_setup *setup)
     if (!r)
         return OPD_OUT_OF_MEMORY;
     nest_build(&r->nest, setup);
-    r->width = (int64_t)opd_element_bytes(setup->outputs[0]->dtype);
+    r->width = opd_element_bytes(setup->outputs[0]->dtype);
     r->transposer = ISA_PICK(transposer, setup->backend->isa);
     const int64_t *inner = r->nest.loops[0].strides;
     r->method = inner[FROM] == 1 && inner[TO] == 1 ? RUNS : ELEMENTS;

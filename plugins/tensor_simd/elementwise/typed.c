@@ -19,7 +19,7 @@ static struct typed_row row_at(const opd_call *call, const struct patch *patch, 
     const int64_t offset =
         patch->offsets[tensor] + row * nest->loops[1].strides[tensor] + column * stride;
     char *memory = is_input ? (char *)call->inputs[tensor] : call->outputs[0];
-    return (struct typed_row){memory + offset * (int64_t)opd_element_bytes(desc->dtype), stride,
+    return (struct typed_row){memory + offset * opd_element_bytes(desc->dtype), stride,
                               desc->dtype};
 }
 

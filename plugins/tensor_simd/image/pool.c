@@ -176,9 +176,8 @@ static opd_status execute(const opd_call *call)
     const opd_pool_params *p = call->params;
     const opd_backend *backend = call->setup->backend;
     if (averages_planes(call->setup))
-        return lines_run(call, (struct line_job){ISA_PICK(line_kernels, backend->isa)->average,
-                                                 p->batch * p->channels, volume(p->in), 1,
-                                                 .reduces = true});
+        return lines_run(call, (struct line_job){AVERAGE_LINES, p->batch * p->channels,
+                                                 volume(p->in), .inner = 1});
 
     const int64_t bands = count_bands(call->setup);
     if (bands > 1) {

@@ -40,8 +40,7 @@ static opd_status query(opd_setup *setup)
 /* Writes `count` copies of the input's first element to the output. */
 static void repeat(const opd_call *call, int64_t count)
 {
-    const int64_t width = (int64_t)opd_element_bytes(call->setup->key->dtype),
-                  bytes = count * width;
+    const int64_t width = opd_element_bytes(call->setup->key->dtype), bytes = count * width;
     char *out = memmove(call->outputs[0], call->inputs[OPD_GATHER_INPUT], (size_t)width);
     for (int64_t done = width, more = 0; done < bytes; done += more) {
         more = min64(min64(done, TASK_ELEMENTS), bytes - done);
@@ -78,7 +77,7 @@ SPECIALIZED void move_slices(const opd_call *call, const opd_gather_params *p, s
 SPECIALIZED void move(const opd_call *call, const opd_gather_params *p, struct range picks,
                       bool scatters)
 {
-    const int64_t bytes = p->inner * (int64_t)opd_element_bytes(call->setup->key->dtype);
+    const int64_t bytes = p->inner * opd_element_bytes(call->setup->key->dtype);
     if (bytes == 4)
         move_slices(call, p, picks, 4, scatters);
     else if (bytes == 8)
@@ -137,8 +136,7 @@ static void scatter_task(const void *arg, int64_t task, void *scratch)
     const struct range outer = {task * scatter_block(p),
                                 min64(p->outer, (task + 1) * scatter_block(p))};
     const struct range picks = {outer.begin * p->indices, outer.end * p->indices};
-    const int64_t bytes =
-        p->length * p->inner * (int64_t)opd_element_bytes(call->setup->key->dtype);
+    const int64_t bytes = p->length * p->inner * opd_element_bytes(call->setup->key->dtype);
     if (is_repeated(call->setup))
         repeat(call, p->length);
     else if (call->outputs[0] != call->inputs[OPD_GATHER_INPUT])

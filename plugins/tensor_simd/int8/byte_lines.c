@@ -32,7 +32,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         kernels->dequantize(reals + i * run, (const uint8_t *)call->inputs[0] + at + i * inner, run,
                             byte_form_of(setup->inputs[0]));
     ISA_PICK(line_kernels, setup->backend->isa)
-        ->softmax(&(struct lines){reals, reals, count, length, .stride = inner > 1 ? count : 1});
+        ->run[SOFTMAX_LINES](
+            &(struct lines){reals, reals, count, length, .stride = inner > 1 ? count : 1});
     for (int64_t i = 0; i < runs; i++)
         kernels->quantize((uint8_t *)call->outputs[0] + at + i * inner, reals + i * run, run,
                           byte_form_of(setup->outputs[0]));

@@ -1,5 +1,4 @@
 /* Layer normalization with its scale and shift, as one fused operator. */
-#include "../kernels.h"
 #include "../reduce/lines.h"
 
 enum { INPUT, SCALE, SHIFT };
@@ -62,9 +61,8 @@ static opd_status execute(const opd_call *call)
     const opd_setup *setup = call->setup;
     const int64_t length = opd_element_count(setup->inputs[SCALE]);
     return lines_run(
-        call, (struct line_job){ISA_PICK(line_kernels, setup->backend->isa)->normalize,
-                                opd_element_count(setup->inputs[INPUT]) / length, length, 1,
-                                .epsilon = (float)setup->attrs[EPSILON]->number,
+        call, (struct line_job){NORMALIZE_LINES, opd_element_count(setup->inputs[INPUT]) / length,
+                                length, 1, .epsilon = (float)setup->attrs[EPSILON]->number,
                                 .factors = call->inputs[SCALE], .offsets = call->inputs[SHIFT]});
 }
 

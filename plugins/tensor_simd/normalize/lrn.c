@@ -6,7 +6,7 @@
 
 enum { BLOCK_FLOATS = 2048 }; /* Of squares, which stay in L1. */
 
-/* One task's. A window need reach no further than the other end of the channels. */
+/* Describes one task's pixels. A window need reach no further than the last channel. */
 static struct lrn_rows block_of(const opd_setup *setup)
 {
     const opd_lrn_params *p = setup->params;

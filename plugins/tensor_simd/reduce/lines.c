@@ -13,10 +13,13 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const struct line_job *job = &s->job;
     const struct line_task t = line_task(job, task);
     const int64_t from = line_start(job, t.slice, t.lines.begin, job->length);
-    const int64_t to = job->reduces ? line_start(job, t.slice, t.lines.begin, 1) : from;
-    job->kernel(&(struct lines){(const float *)s->call->inputs[0] + from,
-                                (float *)s->call->outputs[0] + to, range_size(t.lines), job->length,
-                                job->inner, job->epsilon, job->factors, job->offsets});
+    const int64_t to =
+        job->work >= AVERAGE_LINES ? line_start(job, t.slice, t.lines.begin, 1) : from;
+    ISA_PICK(line_kernels, s->call->setup->backend->isa)
+        ->run[job->work](&(struct lines){(const float *)s->call->inputs[0] + from,
+                                         (float *)s->call->outputs[0] + to, range_size(t.lines),
+                                         job->length, job->inner, job->epsilon, job->factors,
+                                         job->offsets});
 }
 
 opd_status lines_run(const opd_call *call, struct line_job job)
@@ -44,8 +47,8 @@ struct line_job lines_in_memory(const opd_setup *setup, const opd_line_params *p
     while (p->length > 1 && setup->inputs[0]->dims[last] == 1)
         last--;
     const int64_t stride = p->length > 1 ? setup->inputs[0]->strides[last] : 1;
-    return (struct line_job){NULL, p->outer * p->inner / stride, p->length, stride,
-                             .epsilon = (float)p->epsilon};
+    return (struct line_job){
+        .outer = p->outer * p->inner / stride, p->length, stride, .epsilon = (float)p->epsilon};
 }
 
 opd_status lines_query(opd_setup *setup)
@@ -60,10 +63,10 @@ static opd_status query_reduce(opd_setup *setup)
     return OPD_OK;
 }
 
-static opd_status execute(const opd_call *call, void (*kernel)(const struct lines *lines))
+static opd_status execute(const opd_call *call)
 {
     struct line_job job = lines_in_memory(call->setup, call->params);
-    job.kernel = kernel;
+    job.work = *(const enum line_work *)call->setup->kernel->user;
     return lines_run(call, job);
 }
 
@@ -71,39 +74,19 @@ static opd_status execute_reduce(const opd_call *call)
 {
     const opd_reduce_params *p = call->params;
     struct line_job job = lines_in_memory(call->setup, p->lines);
-    job.kernel = ISA_PICK(line_kernels, call->setup->backend->isa)->reduce[p->function];
-    job.reduces = true;
+    job.work = REDUCE_LINES + p->function;
     return lines_run(call, job);
 }
 
-static opd_status execute_cumsum(const opd_call *call)
-{
-    return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->running_sums);
-}
-
-static opd_status execute_softmax(const opd_call *call)
-{
-    return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->softmax);
-}
-
-static opd_status execute_log_softmax(const opd_call *call)
-{
-    return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->log_softmax);
-}
-
-static opd_status execute_normalize(const opd_call *call)
-{
-    return execute(call, ISA_PICK(line_kernels, call->setup->backend->isa)->normalize);
-}
-
+#define DOES(work) \
+    .query = lines_query, .execute = execute, .user = OPD_LITERAL(enum line_work, work)
 #define ALL_BUT_PRODUCT \
     (OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST) & ~OPD_FEATURE_FUNCTION(OPD_PRODUCT))
 
-const opd_kernel lines_list[] = {
-    VECTOR_KERNEL("softmax", "lines", .query = lines_query, .execute = execute_softmax),
-    VECTOR_KERNEL("log_softmax", "lines", .query = lines_query, .execute = execute_log_softmax),
-    VECTOR_KERNEL("normalize", "lines", .query = lines_query, .execute = execute_normalize),
-    VECTOR_KERNEL("cumsum", "lines", .query = lines_query, .execute = execute_cumsum),
-    VECTOR_KERNEL("reduce", "lines", .features = ALL_BUT_PRODUCT, .query = query_reduce,
-                  .execute = execute_reduce),
-    {0}};
+const opd_kernel lines_list[] = {VECTOR_KERNEL("softmax", "lines", DOES(SOFTMAX_LINES)),
+                                 VECTOR_KERNEL("log_softmax", "lines", DOES(LOG_SOFTMAX_LINES)),
+                                 VECTOR_KERNEL("normalize", "lines", DOES(NORMALIZE_LINES)),
+                                 VECTOR_KERNEL("cumsum", "lines", DOES(CUMSUM_LINES)),
+                                 VECTOR_KERNEL("reduce", "lines", .features = ALL_BUT_PRODUCT,
+                                               .query = query_reduce, .execute = execute_reduce),
+                                 {0}};

@@ -6,9 +6,8 @@
 #include "../micro.h"
 
 struct line_job {
-    void (*kernel)(const struct lines *lines);
+    enum line_work work;
     int64_t outer, length, inner;
-    bool reduces; /* The output has one element for each line. */
     float epsilon;
     const float *factors, *offsets;
     int64_t block; /* The most lines in one task. */
@@ -44,9 +43,9 @@ static inline int64_t line_start(const struct line_job *job, int64_t slice, int6
 void lines_settle_layouts(opd_setup *setup, const opd_line_params *p);
 /* A `query` that does only that, for an operator whose parameters are an opd_line_params. */
 opd_status lines_query(opd_setup *setup);
-/* Where the lines lie in those layouts. The result has no kernel or block yet. */
+/* Where the lines lie in those layouts. The result has no work or block yet. */
 struct line_job lines_in_memory(const opd_setup *setup, const opd_line_params *p);
-/* Runs the job's kernel on all threads, from the call's first input to its first output. */
+/* Does the job's work in f32, from the call's first input to its first output. */
 opd_status lines_run(const opd_call *call, struct line_job job);
 
 #endif

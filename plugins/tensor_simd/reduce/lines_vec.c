@@ -344,12 +344,7 @@ static void running_sums(const struct lines *l)
     }
 }
 
-const struct line_kernels ISA_SYMBOL(line_kernels) = {softmax,
-                                                      log_softmax,
-                                                      normalize,
-                                                      average,
-                                                      running_sums,
-                                                      {[OPD_SUM] = sum,
-                                                       [OPD_SUM_OF_SQUARES] = sum_of_squares,
-                                                       [OPD_LARGEST] = largest,
-                                                       [OPD_SMALLEST] = smallest}};
+const struct line_kernels ISA_SYMBOL(line_kernels) = {
+    {softmax, log_softmax, normalize, running_sums, average, [REDUCE_LINES + OPD_SUM] = sum,
+     [REDUCE_LINES + OPD_SUM_OF_SQUARES] = sum_of_squares, [REDUCE_LINES + OPD_LARGEST] = largest,
+     [REDUCE_LINES + OPD_SMALLEST] = smallest}};

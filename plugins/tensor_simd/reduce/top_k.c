@@ -54,7 +54,7 @@ static void rank_other_line(const struct ranking *r, int64_t from, int64_t to,
                             struct candidate *best)
 {
     const opd_dtype dtype = r->call->setup->key->dtype;
-    const int64_t width = (int64_t)opd_element_bytes(dtype), stride = r->lines.inner;
+    const int64_t width = opd_element_bytes(dtype), stride = r->lines.inner;
     const char *line = (const char *)r->call->inputs[0] + from * width;
     rank_any_type(best, r->k, &(struct any_line){line, dtype, r->lines.length, stride}, r->flip);
     for (int64_t i = 0; i < r->k; i++, to += stride) {

@@ -10,6 +10,7 @@ struct job {
     const opd_call *call;
     struct line_job lines;
     opd_reduction function;
+    bool reduces; /* Or else it keeps every running total. */
 };
 
 union total {
@@ -66,6 +67,7 @@ SPECIALIZED void run_lines(const struct job *job, int64_t from, int64_t to, int6
     const opd_dtype dtype = job->call->setup->key->dtype;
     const opd_reduction function = job->function;
     const struct line_job lines = job->lines;
+    const bool reduces = job->reduces;
     const void *in = job->call->inputs[0];
     void *out = job->call->outputs[0];
     union total totals[MOST_SIDE_BY_SIDE];
@@ -79,10 +81,10 @@ SPECIALIZED void run_lines(const struct job *job, int64_t from, int64_t to, int6
                 totals[line].real = with_real(totals[line].real, x.real, function);
             else
                 totals[line].integer = with_integer(totals[line].integer, x.integer, function);
-            if (!lines.reduces)
+            if (!reduces)
                 store(out, from + line, totals[line], dtype);
         }
-    for (int64_t line = 0; lines.reduces && line < count; line++)
+    for (int64_t line = 0; reduces && line < count; line++)
         store(out, to + line, totals[line], dtype);
 }
 
@@ -111,8 +113,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
 static opd_status run(const opd_call *call, const opd_line_params *p, opd_reduction function,
                       bool reduces)
 {
-    struct job job = {call, lines_in_memory(call->setup, p), function};
-    job.lines.reduces = reduces;
+    struct job job = {call, lines_in_memory(call->setup, p), function, reduces};
     job.lines.block =
         job.lines.inner > 1 ? MOST_SIDE_BY_SIDE : ceil_div(TASK_ELEMENTS, job.lines.length);
     call->host->parallel_for(call, line_tasks(&job.lines), run_task, &job);
