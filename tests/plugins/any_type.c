@@ -1,16 +1,13 @@
 /* tensor_simd's functions and casts, across the whole range of their inputs. */
-#include "../support/asserts.h"
-
-#include <math.h>
+#include "common.h"
 
 static struct job job_to(const char *op, struct tensor *input, opd_dtype dtype)
 {
-    struct tensor *output = tensor_new(OPD_DESC(dtype, OPD_ROW_MAJOR, input->count));
-    return (struct job){op, "", {{"input", input, INPUT}, {"output", output, OUTPUT}}};
+    return one_to_one(op, "", input, tensor_new(OPD_DESC(dtype, OPD_ROW_MAJOR, input->count)));
 }
 
 /* Element by element, since one tolerance for all would hide the small results. */
-static void hold_functions(struct build build)
+TEST_BUILDS("tensor_simd", any_type, functions_hold_to_the_c_library_at_every_magnitude)
 {
     static const struct {
         const char *name;
@@ -20,7 +17,7 @@ static void hold_functions(struct build build)
                      {"atan", atan, 0}, {"round", nearbyint, 0}, {"abs", fabs, 0}};
     static const double specials[] = {0,   INFINITY, -INFINITY, NAN,   1,      0.5,
                                       1.5, -2.5,     1e-42,     65536, 8388609};
-    struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 6001));
+    struct tensor *x = tensor_new(FLOATS(6001));
     for (int64_t i = 0; i < x->count; i++)
         put(x, i,
             i < COUNT(specials)
@@ -42,11 +39,6 @@ static void hold_functions(struct build build)
     }
 }
 
-Test(any_type, functions_hold_to_the_c_library_at_every_magnitude)
-{
-    for_each_build("tensor_simd", hold_functions);
-}
-
 Test(any_type, an_empty_input_is_not_read_in_any_layout)
 {
     opd_context *context = open_context("");
@@ -63,7 +55,7 @@ Test(any_type, an_empty_input_is_not_read_in_any_layout)
 }
 
 /* The floats are each half, the tie above it, and the two beside that tie. */
-static void hold_casts(struct build build)
+TEST_BUILDS("tensor_simd", any_type, casts_of_every_half_and_its_ties_are_exact)
 {
     static const opd_dtype targets[] = {OPD_F16, OPD_S32, OPD_S64, OPD_BOOL};
     struct tensor *halves = tensor_new(OPD_DESC(OPD_F16, OPD_ROW_MAJOR, 1 << 16));
@@ -71,7 +63,7 @@ static void hold_casts(struct build build)
         put(halves, i, (double)i);
     const struct job widening = job_to("reorder", halves, OPD_F32);
     assert_matches_reference(build.context, &widening, build.backend, 0);
-    struct tensor *floats = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 4 * halves->count));
+    struct tensor *floats = tensor_new(FLOATS(4 * halves->count));
     for (int64_t i = 0; i < floats->count; i++) {
         const float exact = (float)get(job_get(&widening, "output"), i / 4);
         const float tie =
@@ -89,11 +81,6 @@ static void hold_casts(struct build build)
         const struct job job = job_to("reorder", floats, targets[i]);
         assert_matches_reference(build.context, &job, build.backend, 0);
     }
-}
-
-Test(any_type, casts_of_every_half_and_its_ties_are_exact)
-{
-    for_each_build("tensor_simd", hold_casts);
 }
 
 /* Value i is (i * 7919) % half, so each comes twice, `half` apart. An insertion sort of these would

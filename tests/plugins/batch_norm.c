@@ -1,7 +1,6 @@
 #include "../../conformance/problems/problems.h"
-#include "../support/asserts.h"
+#include "common.h"
 
-#include <math.h>
 #include <opdock/ops.h>
 
 static struct job forward_job(struct tensor *input)
@@ -20,7 +19,7 @@ static struct job forward_job(struct tensor *input)
 Test(batch_norm, has_its_known_values)
 {
     opd_context *context = open_context("");
-    const opd_desc *pair = OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2);
+    const opd_desc *pair = FLOATS(2);
     for (int i = 0; i < 2; i++) {
         struct job job = forward_job(
             tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 2, 2, 2), VALUES(1, 1, 0, 0, 5, 5, 0, 8)));
@@ -41,7 +40,7 @@ Test(batch_norm, refuses_what_has_no_statistics_or_does_not_fit)
     struct job job = forward_job(tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 0, 3, 2)));
     assert_fails(job_try(context, &job, NULL), OPD_INVALID_ARGUMENT, "no empty axis");
     job = forward_job(tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 2, 3, 2)));
-    job_set(&job, "shift", INPUT, tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2)));
+    job_set(&job, "shift", INPUT, tensor_random(FLOATS(2)));
     assert_fails(job_try(context, &job, NULL), OPD_INVALID_ARGUMENT,
                  "shift is 2 f32, but must be 3 f32");
     job_attr(&job, "epsilon=-1");
@@ -50,7 +49,7 @@ Test(batch_norm, refuses_what_has_no_statistics_or_does_not_fit)
 }
 
 /* The mean of the squares less the square of the mean would have no right digit in floats. */
-static void large_means(struct build build)
+TEST_BUILDS("tensor_simd", batch_norm, keeps_a_small_variance_beside_a_large_mean)
 {
     struct tensor *input = tensor_random(OPD_DESC(OPD_F32, OPD_NHWC, 4, 19, 28, 28));
     for (int64_t i = 0; i < input->count; i++)
@@ -62,12 +61,7 @@ static void large_means(struct build build)
     cr_assert_leq(relative_error(job_get(&job, "mean"), job_get(&expected, "mean")), 1e-7);
 }
 
-Test(batch_norm, keeps_a_small_variance_beside_a_large_mean)
-{
-    for_each_build("tensor_simd", large_means);
-}
-
-static void drawn_problems(struct build build)
+TEST_BUILDS("tensor_simd", batch_norm, and_its_gradient_match_reference_with_every_activation)
 {
     const opd_kernel_info kernel = {.dtypes = OPD_DTYPE_BIT(OPD_F32),
                                     .layout = OPD_NHWC,
@@ -84,9 +78,4 @@ static void drawn_problems(struct build build)
         checked++;
     }
     cr_assert_geq(checked, 26);
-}
-
-Test(batch_norm, and_its_gradient_match_reference_with_every_activation)
-{
-    for_each_build("tensor_simd", drawn_problems);
 }

@@ -1,8 +1,7 @@
 /* The bf16 kernels. On operands that bf16 can hold, they must be as exact as the f32 ones. */
-#include "../support/asserts.h"
+#include "common.h"
 
 #include <float.h>
-#include <math.h>
 #include <opdock/plugin.h>
 
 /* Independent of the kernels' bit tricks: rint rounds to the nearest even. */
@@ -24,25 +23,19 @@ static struct job in_bf16(struct job job)
 
 static void check(struct build b, const char *kernel, struct job job)
 {
-    char name[64];
-    snprintf(name, sizeof name, "%s:%s", b.backend, kernel);
     job = in_bf16(job);
-    assert_matches_reference(b.context, &job, name, job_get(&job, "filter_grad") ? 1e-4 : 2e-5);
+    assert_matches_reference(b.context, &job, kernel_of(b, kernel),
+                             job_get(&job, "filter_grad") ? 1e-4 : 2e-5);
 }
 
 /* The emulation at 4 and at 16 lanes, and the instructions where the processor has them. */
-static void for_each_bf16_build(void (*test)(struct build))
+static void for_each_bf16_build(const char *backend, void (*test)(struct build))
 {
-    static const char *const builds[][2] = {
-        {"isa = baseline", "dense_simd"},
-        {"[plugins]\nenable = dense_simd_wide, " DEFAULT_BACKENDS, "dense_simd_wide"},
-        {"", "dense_simd"}};
-    for (int i = 0; i < COUNT(builds); i++) {
-        opd_context *context = open_context(builds[i][0]);
-        test((struct build){context, builds[i][1]});
-        opd_context_destroy(context);
-    }
+    on_build("isa = baseline", backend, test);
+    on_build("", "dense_simd_wide", test);
+    on_build("", backend, test);
 }
+#define TEST_BF16(name) TEST_WITH(for_each_bf16_build, "dense_simd", bf16, name)
 
 static void check_all_passes(struct build b, const struct conv *conv)
 {
@@ -56,7 +49,7 @@ static void check_all_passes(struct build b, const struct conv *conv)
     tensors_release();
 }
 
-static void random_layers(struct build b)
+TEST_BF16(random_convolutions_and_gradients_match_reference)
 {
     random_seed(1);
     for (int i = 0; i < 100; i++) {
@@ -64,28 +57,18 @@ static void random_layers(struct build b)
         conv.groups = 1;
         conv.group_in = between(2, i % 3 ? 9 : 70);
         conv.group_out = between(2, i % 3 == 1 ? 70 : 9);
-        check_all_passes(b, &conv);
+        check_all_passes(build, &conv);
     }
 }
 
-Test(bf16, random_convolutions_and_gradients_match_reference)
-{
-    for_each_bf16_build(random_layers);
-}
-
-static void real_layers(struct build b)
+TEST_BF16(layers_of_real_networks_match_reference)
 {
     struct conv convs[] = {conv_square(1, 1025, 40, 7, 1), conv_square(1, 24, 144, 28, 1),
                            conv_square(1, 128, 33, 14, 3)};
     convs[2].axis[0].stride = convs[2].axis[1].stride = 2;
     random_seed(2);
     for (int i = 0; i < COUNT(convs); i++)
-        check_all_passes(b, &convs[i]);
-}
-
-Test(bf16, layers_of_real_networks_match_reference)
-{
-    for_each_bf16_build(real_layers);
+        check_all_passes(build, &convs[i]);
 }
 
 static struct job product(struct tensor *a, struct tensor *b, enum role role)
@@ -97,51 +80,36 @@ static struct job product(struct tensor *a, struct tensor *b, enum role role)
                         {{"a", a, INPUT}, {"b", b, role}, {"output", tensor_new(&shape), OUTPUT}}};
 }
 
-static void random_products(struct build b)
+TEST_BF16(matrix_products_of_every_depth_match_reference)
 {
     random_seed(3);
     for (int64_t depth = 1; depth < 1200; depth += depth < 70 ? 1 : 500, tensors_release()) {
         const int64_t batch = between(1, 3), columns = between(1, 70);
-        struct tensor *x =
-            tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, batch, between(1, 20), depth));
-        struct tensor *w =
-            tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, one_in(2) ? 1 : batch, depth, columns));
-        check(b, "bf16_panels", product(x, w, one_in(2) ? INPUT : CONSTANT));
+        struct tensor *x = tensor_random(FLOATS(batch, between(1, 20), depth));
+        struct tensor *w = tensor_random(FLOATS(one_in(2) ? 1 : batch, depth, columns));
+        check(build, "bf16_panels", product(x, w, one_in(2) ? INPUT : CONSTANT));
     }
 }
 
-Test(bf16, matrix_products_of_every_depth_match_reference)
-{
-    for_each_bf16_build(random_products);
-}
-
 /* Times 1, a product shows its other operand as it was rounded. */
-static void conversions(struct build b)
+TEST_BF16(rounding_is_to_the_nearest_even_and_keeps_nan)
 {
     static const uint32_t special[] = {0x3f808000, 0x3f818000, 0x3f808001, 0x3f817fff, 0xbf818000,
                                        0x3f7f8000, 0x7f7fffff, 0x7f800000, 0x7f800001, 0x7fffffff,
                                        0xff800001, 0x007fffff, 0x00800000};
     enum { VALUES = 300 };
-    char name[64];
-    snprintf(name, sizeof name, "%s:bf16_panels", b.backend);
     random_seed(4);
     for (int side = 0; side < 2; side++, tensors_release()) {
-        struct tensor *x =
-            tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, side ? 1 : VALUES, side ? VALUES : 1));
-        struct tensor *one = tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1, 1), 1);
+        struct tensor *x = tensor_random(FLOATS(side ? 1 : VALUES, side ? VALUES : 1));
+        struct tensor *one = tensor_full(FLOATS(1, 1), 1);
         memcpy(x->data, special, sizeof special);
         const struct job job = side ? product(one, x, INPUT) : product(x, one, INPUT);
-        job_run(b.context, &job, name);
+        job_run(build.context, &job, kernel_of(build, "bf16_panels"));
         for (int i = 0; i < VALUES; i++) {
             const double got = get(job_get(&job, "output"), i), wanted = to_bf16(get(x, i));
             cr_assert(isnan(wanted) ? isnan(got) : got == wanted, "%a became %a", get(x, i), got);
         }
     }
-}
-
-Test(bf16, rounding_is_to_the_nearest_even_and_keeps_nan)
-{
-    for_each_bf16_build(conversions);
 }
 
 /* oneDNN has no bf16 in plain code, as dense_simd has. Where its kernels cannot run, the test is
@@ -183,9 +151,8 @@ Test(mkldnn, bf16_takes_plain_layers_and_is_right_on_any_that_it_takes)
         const struct job forward = conv_job(&conv, OPD_F32, layout_random());
         check_onednn(context, job_gradient(&forward), is_plain);
         check_onednn(context, forward, is_plain);
-        struct tensor *a =
-            tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, between(1, 40), 1 + i));
-        struct tensor *b = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1 + i, conv.group_out));
+        struct tensor *a = tensor_random(FLOATS(2, between(1, 40), 1 + i));
+        struct tensor *b = tensor_random(FLOATS(1 + i, conv.group_out));
         check_onednn(context, product(a, b, CONSTANT), true);
     }
     opd_context_destroy(context);

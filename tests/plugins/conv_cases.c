@@ -1,23 +1,10 @@
 /* Convolutions with known answers, on every kernel that takes them. */
-#include "../support/asserts.h"
-
-#include <math.h>
+#include "common.h"
 
 static const char *const kernels[] = {"reference", "gemm_cpu:im2col_nchw", "gemm_cpu:im2col_nhwc",
                                       "mkldnn",    "dense_simd:direct",    "depthwise_simd"};
-static opd_context *context;
 
-static void open_default(void)
-{
-    context = open_context("");
-}
-
-static void close_default(void)
-{
-    opd_context_destroy(context);
-}
-
-TestSuite(conv_cases, .init = open_default, .fini = close_default);
+SUITE_WITH_CONTEXT(conv_cases);
 
 static bool is_ours(const char *kernel)
 {
@@ -140,7 +127,7 @@ Test(conv_cases, every_order_of_axes_gives_the_same_result)
         const struct tensor *expected = tensor_transposed(run_afresh(&job, "reference"), to_nhwc);
         struct tensor *filter = tensor_transposed(job_get(&job, "filter"), to_hwio);
         if (i % 2)
-            filter->desc = *OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 3, 2, 5, 2);
+            filter->desc = *FLOATS(3, 2, 5, 2);
         job_attr(&job, "data_format=NHWC filter_format=%s", i % 2 ? "HWCM" : "HWIO");
         job_set(&job, "input", INPUT, tensor_transposed(job_get(&job, "input"), to_nhwc));
         job_set(&job, "filter", CONSTANT, filter);

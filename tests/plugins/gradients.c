@@ -1,22 +1,9 @@
 /* Gradients against what defines them, and not against other gradient code. */
-#include "../support/asserts.h"
+#include "common.h"
 
-#include <math.h>
 #include <opdock/ops.h>
 
-static opd_context *context;
-
-static void open_default(void)
-{
-    context = open_context("");
-}
-
-static void close_default(void)
-{
-    opd_context_destroy(context);
-}
-
-TestSuite(gradients, .init = open_default, .fini = close_default);
+SUITE_WITH_CONTEXT(gradients);
 
 /* A loss: the sum of some outputs of a job, each weighted by a tensor. */
 struct loss {
@@ -128,9 +115,7 @@ Test(gradients, of_pooling_lrn_and_activations_match_finite_differences)
         struct tensor *input = tensor_new(OPD_DESC(OPD_F64, OPD_ROW_MAJOR, 50));
         for (int e = 0; e < 50; e++)
             put(input, e, uniform(-8, 8));
-        job = (struct job){"activation",
-                           "",
-                           {{"input", input, INPUT}, {"output", tensor_new(&input->desc), OUTPUT}}};
+        job = one_to_one("activation", "", input, tensor_new(&input->desc));
         job_attr(&job, "%s", activations[i % COUNT(activations)]);
         check_gradient(&job, "reference");
     }

@@ -1,32 +1,18 @@
 /* Our own int8 kernels, on each kind of dot product. */
-#include "../support/asserts.h"
 #include "../support/shell.h"
+#include "common.h"
 
-/* Each level that this processor has, and those with a dot product of bytes on any. */
+/* Each level that this processor has, and with the dot product of bytes emulated, those it lacks.
+ */
 static void for_each_dot(const char *backend, void (*test)(struct build build))
 {
-    static const char *const emulations[] = {"int8_emulated_256", "int8_emulated_512"};
-    static const char *const caps[] = {"avx2_vnni", "auto"};
-    char settings[256];
     for_each_build(backend, test);
-    for (int i = 0; i < 4; i++) {
-        if (i < 2)
-            snprintf(settings, sizeof settings, "[plugins]\nenable = %s, " DEFAULT_BACKENDS,
-                     emulations[i]);
-        else
-            snprintf(settings, sizeof settings, "isa = %s", caps[i - 2]);
-        opd_context *context = open_context(settings);
-        test((struct build){context, i < 2 ? emulations[i] : backend});
-        opd_context_destroy(context);
-    }
+    on_build("", "int8_emulated_256", test);
+    on_build("", "int8_emulated_512", test);
+    on_build("isa = avx2_vnni", backend, test);
+    on_build("isa = auto", backend, test);
 }
-
-static const char *kernel_of(struct build b, const char *kernel)
-{
-    static char name[128];
-    snprintf(name, sizeof name, "%s:%s", b.backend, kernel);
-    return name;
-}
+#define TEST_DOTS(backend, name) TEST_WITH(for_each_dot, backend, int8, name)
 
 static void check(struct build b, const char *kernel, const struct conv *conv)
 {
@@ -39,45 +25,35 @@ static void check(struct build b, const char *kernel, const struct conv *conv)
     tensors_release();
 }
 
-static void dense_cases(struct build b)
+TEST_DOTS("dense_simd", dense_convolutions_match_reference)
 {
     random_seed(1);
     for (int i = 0; i < 60; i++) {
         const struct conv conv = conv_random(i % 4 ? 2 : 3);
-        check(b, "int8_direct", &conv);
+        check(build, "int8_direct", &conv);
     }
     for (int i = 0; i < 40; i++) {
         const struct conv conv = conv_square(1, between(1, 70), between(1, 70), between(1, 11), 3);
-        check(b, i % 2 ? "int8_winograd_2x2" : "int8_winograd_4x4", &conv);
+        check(build, i % 2 ? "int8_winograd_2x2" : "int8_winograd_4x4", &conv);
     }
 }
 
-Test(int8, dense_convolutions_match_reference)
-{
-    for_each_dot("dense_simd", dense_cases);
-}
-
-static void depthwise_cases(struct build b)
+TEST_DOTS("depthwise_simd", depthwise_convolutions_match_reference)
 {
     random_seed(2);
     for (int i = 0; i < 60; i++) {
         struct conv conv = conv_random_depthwise();
         conv.group_out = 1;
         conv.groups = between(2, 140);
-        check(b, "int8_bands", &conv);
+        check(build, "int8_bands", &conv);
     }
     const struct conv layer = conv_square(144, 1, 1, 56, 3);
-    check(b, "int8_bands", &layer);
-}
-
-Test(int8, depthwise_convolutions_match_reference)
-{
-    for_each_dot("depthwise_simd", depthwise_cases);
+    check(build, "int8_bands", &layer);
 }
 
 /* With one value in each operand, every sum is the same product so many times. These are ResNet's
  * deepest layer, and the depths on either side of where Winograd needs another slice. */
-static void extreme_cases(struct build b)
+TEST_DOTS("dense_simd", the_longest_sums_of_the_largest_products_are_exact)
 {
     static const char *const kernels[] = {"int8_direct", "int8_winograd_2x2", "int8_winograd_4x4"};
     static const int64_t depths[] = {226, 228, 512, 3640, 3642};
@@ -92,18 +68,13 @@ static void extreme_cases(struct build b)
             {{"input", quantized(input, 1, 1, 255 - x), INPUT},
              {"filter", tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 3, depth, 3, 3), weight), CONSTANT},
              {"output", tensor_new(OPD_DESC(OPD_S32, OPD_NHWC, 1, 3, 2, 2)), OUTPUT}}};
-        job_run(b.context, &job, kernel_of(b, kernels[i % 3]));
+        job_run(build.context, &job, kernel_of(build, kernels[i % 3]));
         for (int j = 0; j < 12; j++)
             cr_assert_eq(get(job_get(&job, "output"), j),
                          9.0 * (double)depth * weight * (2 * x - 255),
-                         "%s, with %ld channels of %d by %d", kernel_of(b, kernels[i % 3]),
+                         "%s, with %ld channels of %d by %d", kernel_of(build, kernels[i % 3]),
                          (long)depth, x, weight);
     }
-}
-
-Test(int8, the_longest_sums_of_the_largest_products_are_exact)
-{
-    for_each_dot("dense_simd", extreme_cases);
 }
 
 Test(int8, a_bias_near_the_limit_does_not_wrap)

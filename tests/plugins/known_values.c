@@ -1,8 +1,6 @@
 /* Pooling, LRN, int8 and transposition with known answers. `reference` must give them, and so must
  * whichever of `mkldnn` and `tensor_simd` a case names. The other must decline it. */
-#include "../support/asserts.h"
-
-#include <math.h>
+#include "common.h"
 
 enum takers { NEITHER = 0, MKLDNN = 1 << 1, TENSOR_SIMD = 1 << 2, BOTH = MKLDNN | TENSOR_SIMD };
 
@@ -72,12 +70,9 @@ static void sweep_nan_through_max_pooling(const char *backend)
     opd_context *context = open_context("");
     for (int64_t channels = 1; channels <= 17; channels++, tensors_release())
         for (int64_t at = 0; at < 4 * channels; at++) {
-            const struct job job = {
-                "pool2d",
-                "kernel=2",
-                {{"input", tensor_random(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 2, 2)), INPUT},
-                 {"output", tensor_full(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 1, 1), 0),
-                  OUTPUT}}};
+            const struct job job = one_to_one(
+                "pool2d", "kernel=2", tensor_random(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 2, 2)),
+                tensor_full(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 1, 1), 0));
             put(job_get(&job, "input"), at, NAN);
             job_run(context, &job, backend);
             for (int64_t c = 0; c < channels; c++)
@@ -95,21 +90,17 @@ Test(pooling, nan_survives_the_maximum_in_every_place)
 Test(mkldnn, a_long_average_of_halves_does_not_overflow)
 {
     enum { TWO = 0x4000 };
-    const struct job job = {
-        "pool2d",
-        "mode=avg global=true",
-        {{"input", tensor_full(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 256, 256), TWO), INPUT},
-         {"output", tensor_new(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 1, 1)), OUTPUT}}};
+    const struct job job = one_to_one("pool2d", "mode=avg global=true",
+                                      tensor_full(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 256, 256), TWO),
+                                      tensor_new(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 1, 1)));
     assert_gives(&job, "output", VALUES(TWO, TWO, TWO, TWO), NEITHER);
 }
 
 Test(mkldnn, lrn_has_its_known_values)
 {
     const opd_desc *pixel = OPD_DESC(OPD_F32, OPD_NCHW, 1, 5, 1, 1);
-    struct job job = {
-        "lrn",
-        "size=5 alpha=5 beta=1 k=1",
-        {{"input", tensor_full(pixel, 1), INPUT}, {"output", tensor_new(pixel), OUTPUT}}};
+    struct job job =
+        one_to_one("lrn", "size=5 alpha=5 beta=1 k=1", tensor_full(pixel, 1), tensor_new(pixel));
     assert_gives(&job, "output", VALUES(1.0 / 4, 1.0 / 5, 1.0 / 6, 1.0 / 5, 1.0 / 4), BOTH);
     job_attr(&job, "size=2 alpha=2");
     assert_gives(&job, "output", VALUES(1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 3, 1.0 / 2), TENSOR_SIMD);
@@ -163,16 +154,13 @@ Test(mkldnn, int8_fuses_in_the_documented_order)
 
 Test(mkldnn, transposes_are_numpys)
 {
-    struct job job = {"transpose",
-                      "axes=1,-1,0",
-                      {{"input",
-                        tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3, 2),
-                                  VALUES(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)),
-                        INPUT},
-                       {"output", tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 3, 2, 2)), OUTPUT}}};
+    struct job job =
+        one_to_one("transpose", "axes=1,-1,0",
+                   tensor_of(FLOATS(2, 3, 2), VALUES(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)),
+                   tensor_new(FLOATS(3, 2, 2)));
     assert_gives(&job, "output", VALUES(0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11), BOTH);
     job.attrs[0] = '\0';
-    job_set(&job, "output", OUTPUT, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3, 2)));
+    job_set(&job, "output", OUTPUT, tensor_new(FLOATS(2, 3, 2)));
     assert_gives(&job, "output", VALUES(0, 6, 2, 8, 4, 10, 1, 7, 3, 9, 5, 11), BOTH);
 }
 
@@ -188,10 +176,8 @@ Test(mkldnn, int8_relu_before_cuts_at_the_zero_point)
 
 Test(mkldnn, a_long_average_keeps_its_accuracy)
 {
-    const struct job job = {
-        "pool2d",
-        "mode=avg global=true",
-        {{"input", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 224, 224), 0.1), INPUT},
-         {"output", tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1)), OUTPUT}}};
+    const struct job job = one_to_one("pool2d", "mode=avg global=true",
+                                      tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 224, 224), 0.1),
+                                      tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1)));
     assert_gives(&job, "output", VALUES(0.1), TENSOR_SIMD);
 }

@@ -1,5 +1,5 @@
 tests_suite_SOURCES += \
-	tests/plugins/any_type.c tests/plugins/batch_norm.c tests/plugins/between_layers.c \
+	tests/plugins/any_type.c tests/plugins/batch_norm.c \
 	tests/plugins/bf16.c tests/plugins/contract.c tests/plugins/conv_cases.c \
 	tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c tests/plugins/gradients.c \
 	tests/plugins/int8.c tests/plugins/known_values.c tests/plugins/long_sums.c \
@@ -8,7 +8,7 @@ tests_suite_SOURCES += \
 	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c \
 	tests/plugins/mkldnn/kernels.c tests/plugins/mkldnn/plans.c tests/plugins/mkldnn/values.c \
 	tests/plugins/opencl_image/kernels.c tests/plugins/opencl_image/runtime.c \
-	tests/plugins/reference/conv.c tests/plugins/reference/elementwise.c
+	tests/plugins/reference.c
 
 FIXTURES += tests/fixtures/dense_simd_wide.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/int8_emulated_256.la \

@@ -1,25 +1,23 @@
-#include "../support/asserts.h"
-
-#define MATRIX(...) OPD_DESC(OPD_F32, OPD_ROW_MAJOR, __VA_ARGS__)
+#include "common.h"
 
 Test(matmul, known_products_broadcast_and_fuse)
 {
     opd_context *context = open_context("");
     struct job job = {"matmul",
                       "activation=relu residual_weight=2",
-                      {{"a", tensor_of(MATRIX(2, 1, 3), VALUES(1, 2, 3, -1, 0, 1)), INPUT},
-                       {"b", tensor_of(MATRIX(3, 2), VALUES(1, 10, 2, 20, 3, -30)), CONSTANT},
-                       {"bias", tensor_of(MATRIX(2), VALUES(100, 39)), CONSTANT},
-                       {"residual", tensor_of(MATRIX(2, 1, 2), VALUES(1, 2, 3, 0)), INPUT}}};
+                      {{"a", tensor_of(FLOATS(2, 1, 3), VALUES(1, 2, 3, -1, 0, 1)), INPUT},
+                       {"b", tensor_of(FLOATS(3, 2), VALUES(1, 10, 2, 20, 3, -30)), CONSTANT},
+                       {"bias", tensor_of(FLOATS(2), VALUES(100, 39)), CONSTANT},
+                       {"residual", tensor_of(FLOATS(2, 1, 2), VALUES(1, 2, 3, 0)), INPUT}}};
     for (int i = 0; i < 2; i++) {
-        const struct tensor *output = job_set(&job, "output", OUTPUT, tensor_new(MATRIX(2, 1, 2)));
+        const struct tensor *output = job_set(&job, "output", OUTPUT, tensor_new(FLOATS(2, 1, 2)));
         job_run(context, &job, i ? "dense_simd" : "reference");
         assert_values(output, VALUES(116, 3, 108, 0), 0);
     }
-    job_set(&job, "b", INPUT, tensor_new(MATRIX(4, 2)));
+    job_set(&job, "b", INPUT, tensor_new(FLOATS(4, 2)));
     assert_fails(job_try(context, &job, NULL), OPD_INVALID_ARGUMENT,
                  "a 2x1x3 has 3 columns, but b 4x2 has 4 rows");
-    job_set(&job, "b", INPUT, tensor_new(MATRIX(3, 3, 2)));
+    job_set(&job, "b", INPUT, tensor_new(FLOATS(3, 3, 2)));
     assert_fails(job_try(context, &job, NULL), OPD_INVALID_ARGUMENT, "do not broadcast");
     opd_context_destroy(context);
 }
@@ -34,7 +32,7 @@ static struct tensor *operand(opd_desc desc, bool may_broadcast)
     return tensor_random(&desc);
 }
 
-static void random_products(struct build build)
+TEST_BUILDS("dense_simd", matmul, random_products_match_reference)
 {
     for (int i = 0; i < 300; i++, tensors_release()) {
         const int64_t m = between(1, 2), n = between(1, 3), size = i % 30 ? 14 : 90;
@@ -42,25 +40,20 @@ static void random_products(struct build build)
         const int64_t depth = i % 30 == 1 ? 1100 : between(1, size);
         struct job job = {.op = "matmul"};
         const bool a_is_whole = one_in(2);
-        job_set(&job, "a", INPUT, operand(*MATRIX(m, n, rows, depth), !a_is_whole));
+        job_set(&job, "a", INPUT, operand(*FLOATS(m, n, rows, depth), !a_is_whole));
         job_set(&job, "b", one_in(2) ? CONSTANT : INPUT,
-                operand(*MATRIX(m, n, depth, columns), a_is_whole));
+                operand(*FLOATS(m, n, depth, columns), a_is_whole));
         struct tensor *output =
-            job_set(&job, "output", OUTPUT, operand(*MATRIX(m, n, rows, columns), false));
+            job_set(&job, "output", OUTPUT, operand(*FLOATS(m, n, rows, columns), false));
         if (one_in(2))
-            job_set(&job, "bias", CONSTANT, operand(*MATRIX(columns), false));
+            job_set(&job, "bias", CONSTANT, operand(*FLOATS(columns), false));
         if (one_in(3))
             job_set(&job, "residual", INPUT,
-                    one_in(2) ? output : operand(*MATRIX(m, n, rows, columns), false));
+                    one_in(2) ? output : operand(*FLOATS(m, n, rows, columns), false));
         if (one_in(2) && depth < 20)
             job_attr(&job, "%s", PICK(activations));
         assert_matches_reference(build.context, &job, build.backend, 2e-5);
     }
-}
-
-Test(matmul, random_products_match_reference)
-{
-    for_each_build("dense_simd", random_products);
 }
 
 /* Integers fill all their bits, so their sums wrap. */
@@ -72,7 +65,7 @@ static struct tensor *wide_operand(opd_desc desc, bool may_broadcast)
     return tensor;
 }
 
-static void wide_products(struct build build)
+TEST_BUILDS("dense_simd", matmul, products_of_doubles_and_integers_match_reference)
 {
     static const opd_dtype dtypes[] = {OPD_F64, OPD_S64, OPD_S32};
     static const int64_t largest[][3] = {{14, 14, 70}, {3, 600, 20}, {400, 3, 9}, {7, 5, 300}};
@@ -100,9 +93,4 @@ static void wide_products(struct build build)
         job_run(build.context, &job, build.backend);
         cr_assert_arr_eq(actual->data, output->data, output->bytes);
     }
-}
-
-Test(matmul, products_of_doubles_and_integers_match_reference)
-{
-    for_each_build("dense_simd", wide_products);
 }

@@ -1,7 +1,6 @@
 /* opencl_image's kernels, against reference. */
 #include "../../support/opencl.h"
-
-#include <math.h>
+#include "../common.h"
 
 TestSuite(opencl, .init = start_opencl, .fini = leave_sandbox);
 
@@ -106,7 +105,7 @@ static void check_pixelwise(opd_context *context, int i, double tolerance)
     assert_matches_reference(context, &job, "opencl_image", tolerance);
 
     put(x, 0, 2);
-    job = (struct job){"activation", "", {{"input", x, INPUT}, {"output", y, OUTPUT}}};
+    job = one_to_one("activation", "", x, y);
     job_attr(&job, "%s", activations[i % COUNT(activations)]);
     assert_matches_reference(context, &job, "opencl_image", tolerance);
     tensors_release();
@@ -187,11 +186,10 @@ Test(opencl, f16_tensors_use_half_images_and_add_in_float)
     }
 
     enum { TWO = 0x4000 };
-    const struct job mean = {
-        "pool2d",
-        "mode=avg global=true",
-        {{"input", tensor_full(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 256, 256), TWO), INPUT},
-         {"output", tensor_new(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 1, 1)), OUTPUT}}};
+    const struct job mean =
+        one_to_one("pool2d", "mode=avg global=true",
+                   tensor_full(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 256, 256), TWO),
+                   tensor_new(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 1, 1)));
     job_run(context, &mean, "opencl_image");
     assert_values(job_get(&mean, "output"), VALUES(TWO, TWO, TWO, TWO), 0);
     opd_context_destroy(context);
@@ -202,10 +200,8 @@ Test(opencl, only_precision_f16_rounds_float_tensors)
     for (int halves = 0; halves < 2; halves++) {
         opd_context *context = open_opencl(halves ? "precision = f16" : "");
         const opd_desc *one = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1);
-        const struct job job = {
-            "activation",
-            "",
-            {{"input", tensor_full(one, 1 + 0x1p-13), INPUT}, {"output", tensor_new(one), OUTPUT}}};
+        const struct job job =
+            one_to_one("activation", "", tensor_full(one, 1 + 0x1p-13), tensor_new(one));
         job_run(context, &job, "opencl_image");
         cr_assert_eq(get(job_get(&job, "output"), 0), halves ? 1 : 1 + 0x1p-13);
         opd_context_destroy(context);
