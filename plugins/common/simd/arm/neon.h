@@ -58,7 +58,8 @@ SPECIALIZED ivec dot_words(ivec sum, ivec a, ivec b)
 #ifdef DOT_BYTES
 #define DOT_BYTES_NAME "neon_dot"
 #define DOT_OFFSET 128 /* Both operands of sdot are s8. */
-#define dot_bytes(sum, input, weights) vdotq_s32(sum, (int8x16_t)(input), (int8x16_t)(weights))
+#define dot_bytes(sum, input, weights) \
+    ((ivec)vdotq_s32(sum, (int8x16_t)(input), (int8x16_t)(weights)))
 #endif
 
 #endif
