@@ -7,7 +7,7 @@
  */
 #include "tiles.h"
 
-#include "../../common/simd/isa_sizes.h"
+#include "../../common/simd/vec.h"
 #include "norms.h"
 
 struct line {
