@@ -8,16 +8,18 @@ leaves our entries out of every copy and listing, and such a clone is a plain Py
 
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial, wraps
 from typing import Any
 
 from torch import nn
 
-from ._layers import enter, function_of
+from .._errors import Unsupported
+from ._layers import dispatch, function_of
 
 
 def _is_ours(name: str, value: object) -> bool:
-    return name in ("forward", "__reduce_ex__") and getattr(value, "func", None) in (enter, _reduce)
+    ours = (dispatch, _reduce, _old_dispatch)
+    return name in ("forward", "__reduce_ex__") and getattr(value, "func", None) in ours
 
 
 class _Attributes(dict[str, Any]):
@@ -50,7 +52,7 @@ class _Attributes(dict[str, Any]):
 
 
 def _bound(attributes: dict[str, Any], module: nn.Module, function: Any) -> _Attributes:
-    forward = partial(enter, function, module, type(module))
+    forward = partial(dispatch, function, module, type(module))
     return _Attributes(attributes, forward=forward, __reduce_ex__=partial(_reduce, module))
 
 
@@ -77,3 +79,37 @@ def unbind(module: nn.Module) -> None:
     if isinstance(vars(module), _Attributes) or _is_ours("forward", vars(module).get("forward")):
         plain = {name: value for name, value in vars(module).items() if not _is_ours(name, value)}
         object.__setattr__(module, "__dict__", plain)
+
+
+# Pickles from opdock 0.1 have the `forward` itself among a module's attributes, where any clone
+# would get it. Loading one runs no code of ours, so nn.Module.__setstate__ has to bind it anew.
+
+
+def _has_old_forward(module: nn.Module) -> bool:
+    return getattr(vars(module).get("forward"), "func", None) is _old_dispatch
+
+
+def _old_dispatch(function: Any, module: Any, known: type, *arguments: Any, **keywords: Any) -> Any:
+    if _has_old_forward(module):  # Its class has a __setstate__ that skips nn.Module's.
+        raise Unsupported(
+            f"this {type(module).__name__} is from a pickle of opdock 0.1, and its clones would "
+            "run its weights: call opdock.torch.accelerate or restore on the model after loading"
+        )
+    return dispatch(function, module, known, *arguments, **keywords)
+
+
+@cache
+def expect_old_pickles() -> Any:
+    """Extends nn.Module.__setstate__, and returns what such pickles call `_layers.enter`."""
+    set_state: Any = nn.Module.__setstate__
+
+    @wraps(set_state)
+    def set_state_and_bind(module: nn.Module, state: Any) -> None:
+        set_state(module, state)
+        if _has_old_forward(module):
+            arguments = vars(module).pop("forward").args
+            if arguments[2:] == (type(module),):
+                bind(module, arguments[0])
+
+    nn.Module.__setstate__ = set_state_and_bind
+    return _old_dispatch

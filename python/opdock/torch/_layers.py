@@ -45,18 +45,30 @@ def _suits(input: object, weight: Tensor | None, rank: int) -> bool:
     )
 
 
-def enter(function: Any, module: Any, known: type, *arguments: Any, **keywords: Any) -> Any:
-    """Ours, unless the module has been given another class, or patched. Pickles refer to it."""
+def dispatch(function: Any, module: Any, known: type, *arguments: Any, **keywords: Any) -> Any:
+    """Runs `function`, unless the module has been patched, or given another class than `known`."""
     if type(module) is known and is_unpatched(module):
         return function(module, *arguments, **keywords)
     return type(module).forward(module, *arguments, **keywords)
 
 
+def __getattr__(name: str) -> Any:
+    """A pickle from opdock 0.1 asks for `enter` here, before any of its modules that have one gets
+    its state."""
+    if name != "enter":
+        raise AttributeError(name)
+    from ._binding import expect_old_pickles
+
+    return expect_old_pickles()
+
+
 def function_of(module: nn.Module) -> Any:
-    """The one in this file that it runs, or None."""
+    """The function in this file that is the module's `forward`, or None."""
     forward: Any = module.forward
-    is_ours = getattr(forward, "func", None) is enter and forward.args[2] is type(module)
-    return forward.args[0] if is_ours else None
+    if getattr(forward, "func", None) is not dispatch:
+        return None
+    function, owner, known = forward.args
+    return function if owner is module and known is type(module) else None
 
 
 def _per_axis(value: Any, axes: int) -> list[int]:
