@@ -11,7 +11,7 @@ python_team_la_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(libdir)
 PYTHON = python3
 NATIVE = python/_native.abi3.so
 CLEANFILES += $(NATIVE)
-$(NATIVE): python/native.c include/opdock/graph.h include/opdock/opdock.h graph/libopdock-graph.la
+$(NATIVE): python/native.c $(pkginclude_HEADERS) graph/libopdock-graph.la
 	$(AM_V_CC)$(MKDIR_P) python && $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) -fPIC -shared -o $@ \
 	    -isystem "`'$(PYTHON)' -c 'import sysconfig; print(sysconfig.get_path(\"include\"))'`" \
 	    $(srcdir)/python/native.c graph/.libs/libopdock-graph.so core/.libs/libopdock.so \

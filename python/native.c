@@ -3,6 +3,7 @@
  * and to the buffer protocol, so one build serves every later Python and NumPy. */
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
+#include <opdock/desc.h>
 #include <opdock/graph.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,9 +13,6 @@
 
 /* A larger output is written straight into memory that its array owns. */
 enum { MOST_COPIED = 1 << 16 };
-
-/* By opd_dtype: the buffer protocol's letters. */
-static const char *const letters[] = {"", "f", "d", "e", "", "i", "lq", "b", "B", "?"};
 
 static PyObject *ndarray, *block_type;
 
@@ -30,6 +28,31 @@ struct call {
         void *memory; /* For free(), or NULL if the results have it. */
     } * outputs;
 };
+
+/* ---- Element types ---- */
+
+/* The buffer protocol's letters for elements of 1, 2, 4 and 8 bytes, and any second one for 8. */
+static const char *const letters[] = {[OPD_KIND_FLOAT] = " efd",
+                                      [OPD_KIND_SIGNED] = "bhilq",
+                                      [OPD_KIND_UNSIGNED] = "BHILQ",
+                                      [OPD_KIND_BOOL] = "?"};
+
+/* NumPy's is the first in the table: f16 comes before bf16. */
+static opd_dtype dtype_of(const char *format, int64_t bits)
+{
+    for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
+        if (opd_traits(dtype)->bits == bits && strpbrk(format, letters[opd_traits(dtype)->kind]))
+            return dtype;
+    return OPD_INFER_DTYPE;
+}
+
+/* For a type that NumPy lacks it is a space, which NumPy refuses. */
+static int letter_of(opd_dtype dtype)
+{
+    const int64_t bytes = opd_element_bytes(dtype);
+    const char letter[2] = {letters[opd_traits(dtype)->kind][__builtin_ctzll(bytes)]};
+    return dtype_of(letter, 8 * bytes) == dtype ? *letter : ' ';
+}
 
 /* ---- The memory of one output ---- */
 
@@ -88,7 +111,7 @@ static PyObject *shape_of(const opd_desc *desc)
 
 static PyObject *copy_of(const opd_desc *desc, const void *data)
 {
-    PyObject *array = PyObject_CallFunction(ndarray, "NC", shape_of(desc), *letters[desc->dtype]);
+    PyObject *array = PyObject_CallFunction(ndarray, "NC", shape_of(desc), letter_of(desc->dtype));
     Py_buffer view;
     if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {
         Py_XDECREF(array);
@@ -110,7 +133,7 @@ static PyObject *output_array(struct output *output, const opd_results *results)
     block->data = output->memory;
     output->memory = NULL;
     opd_desc_bytes(desc, &block->bytes);
-    return PyObject_CallFunction(ndarray, "NCN", shape_of(desc), *letters[desc->dtype], block);
+    return PyObject_CallFunction(ndarray, "NCN", shape_of(desc), letter_of(desc->dtype), block);
 }
 
 static bool replace_numbers(PyObject *list, const struct call *call, const opd_results *results)
@@ -168,10 +191,8 @@ struct input {
 /* The package has checked the array. The library refuses a type or rank that is still wrong. */
 static opd_desc desc_of(const Py_buffer *view)
 {
-    opd_desc desc = {sizeof desc, OPD_BOOL, .rank = view->ndim,
+    opd_desc desc = {sizeof desc, dtype_of(view->format, 8 * view->itemsize), .rank = view->ndim,
                      .layout = PyBuffer_IsContiguous(view, 'C') ? OPD_ROW_MAJOR : OPD_STRIDED};
-    while (desc.dtype && !strpbrk(view->format, letters[desc.dtype]))
-        desc.dtype--;
     for (int i = 0; i < view->ndim && i < OPD_MAX_RANK; i++) {
         desc.dims[i] = view->shape[i];
         desc.strides[i] = view->strides[i] / view->itemsize;

@@ -26,9 +26,10 @@ from typing import Any
 PREFIX = join(dirname(abspath(__file__)), "prefix")
 
 MAX_RANK, INFER_RANK = 8, -1
-F32, F64, F16, BF16, S32, S64, S8, U8, BOOL = range(1, 10)
+F32, F64, F16, BF16 = range(1, 5)
 ROW_MAJOR, NHWC, STRIDED, PRIVATE = range(4)
-SLOT_OPTIONAL, SLOT_REPEATED = 1 << 0, 1 << 5
+SLOT_OPTIONAL, SLOT_REPEATED, SLOT_CONSTANT, SLOT_TRUE_SHAPE = 1 << 0, 1 << 5, 1 << 7, 1 << 8
+ATTR_TENSOR = 8
 CHOSEN, PASSED_OVER, RELUCTANT = range(3)
 ACCURACY_BF16 = 3
 COPY, BORROW = range(2)
@@ -104,6 +105,10 @@ OpInfo = _struct(
     outputs=_list(Slot),
     attrs=_list(Attr),
     kernels=_list(KernelInfo),
+    onnx_domain=c_char_p,
+    onnx_type=c_char_p,
+    chain=c_void_p,
+    backend=c_char_p,
 )
 ContextInfo = _struct(
     "opd_context_info",
@@ -139,6 +144,7 @@ PlanInfo = _struct(
     verdicts=_list(Verdict),
     memory_bytes=c_size_t,
     precision=c_int,
+    op_info=POINTER(OpInfo),
 )
 Port = _struct(
     "opd_port", name=c_char_p, desc=POINTER(Desc), fixes_shapes=c_bool, dim_names=POINTER(c_char_p)
@@ -168,7 +174,7 @@ NodeInfo = _struct(
 )
 SessionOptions = _struct("opd_session_options", cache_bytes=c_size_t, backends=c_char_p)
 
-# The second finds the first by its name, since it is loaded already. Calls release the GIL.
+# libopdock goes first, so that libopdock-graph finds it already loaded. Calls release the GIL.
 _core = ctypes.CDLL(join(PREFIX, "lib", "libopdock.so.0"))
 _graph = ctypes.CDLL(join(PREFIX, "lib", "libopdock-graph.so.0"))
 
@@ -180,6 +186,7 @@ def _declare(function: Any, *arguments: Any, returns: Any = c_int) -> Any:
 
 _any, _text = c_void_p, c_char_p
 last_error = _declare(_core.opd_last_error, returns=_text)
+dtype_name = _declare(_core.opd_dtype_name, c_int, returns=_text)
 context_create = _declare(_core.opd_context_create, POINTER(Options), _any)
 context_describe = _declare(_core.opd_context_describe, _any, returns=POINTER(ContextInfo))
 context_destroy = _declare(_core.opd_context_destroy, _any, returns=None)
@@ -188,6 +195,8 @@ weights_release = _declare(_core.opd_weights_release, _any, returns=None)
 op_create = _declare(_core.opd_op_create, _any, _text, _any)
 op_destroy = _declare(_core.opd_op_destroy, _any, returns=None)
 op_set = _declare(_core.opd_op_set, _any, _text, _text)
+op_set_texts = _declare(_core.opd_op_set_texts, _any, _text, c_int, _any)
+op_set_tensor_attr = _declare(_core.opd_op_set_tensor_attr, _any, _text, POINTER(Desc), _any)
 op_set_tensor = _declare(_core.opd_op_set_tensor, _any, _text, POINTER(Desc))
 op_set_weights = _declare(_core.opd_op_set_weights, _any, _text, _any)
 op_infer = _declare(_core.opd_op_infer, _any, _text, POINTER(Desc))

@@ -2,27 +2,29 @@
 
 from collections.abc import Sequence
 from ctypes import sizeof
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from . import _abi
+from ._calls import decode
 from ._errors import InvalidArgument
 
 Array = npt.NDArray[Any]
 
-CODES: dict[np.dtype[Any], int] = {
-    np.dtype(np.float32): _abi.F32,
-    np.dtype(np.float64): _abi.F64,
-    np.dtype(np.float16): _abi.F16,
-    np.dtype(np.int32): _abi.S32,
-    np.dtype(np.int64): _abi.S64,
-    np.dtype(np.int8): _abi.S8,
-    np.dtype(np.uint8): _abi.U8,
-    np.dtype(np.bool_): _abi.BOOL,
-}
-DTYPES = {code: dtype for dtype, code in CODES.items()}
+
+def _name_of(dtype: np.dtype[Any]) -> str:
+    """As the library spells it."""
+    return "bool" if dtype.kind == "b" else f"{dtype.kind.replace('i', 's')}{8 * dtype.itemsize}"
+
+
+# The element types that both the library and NumPy have, by their opd_dtype.
+_NUMPYS = {_name_of(dtype): dtype for dtype in map(np.dtype, "efdbhilBHIL?")}
+_NAMES = map(decode, takewhile(bool, map(_abi.dtype_name, count(1))))
+DTYPES = {code: _NUMPYS[name] for code, name in enumerate(_NAMES, 1) if name in _NUMPYS}
+CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
 def make_desc(dtype: int, layout: int, shape: Sequence[int], strides: Sequence[int] = ()) -> Any:
@@ -62,7 +64,7 @@ def _convert(value: Any, what: str, dtype: np.dtype[Any] | None) -> Array:
 
 
 def desc_of(array: Array) -> Any:
-    """For what as_array gives."""
+    """Describes an array that as_array has returned."""
     layout = _abi.ROW_MAJOR if array.flags.c_contiguous else _abi.STRIDED
     strides = [stride // array.itemsize for stride in array.strides]
     return make_desc(CODES[array.dtype], layout, array.shape, strides)

@@ -52,9 +52,13 @@ class Context:
 
     @cached_property
     def ops(self) -> dict[str, Any]:
-        """Each operator's opd_op_info, which is valid only while the context is referred to."""
-        info = _abi.context_describe(self.handle).contents
-        return {decode(op.name): op for op in _abi.items(info.ops)}
+        """Each operator's opd_op_info, under its name and under "BACKEND:NAME". They are valid only
+        while the context is referred to."""
+        ops = {}
+        for op in _abi.items(_abi.context_describe(self.handle).contents.ops):
+            name = decode(op.name)
+            ops[name] = ops[f"{decode(op.backend)}:{name.rpartition(':')[2]}"] = op
+        return ops
 
 
 def slot_name(slots: Any, index: int) -> bytes:

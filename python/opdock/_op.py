@@ -1,25 +1,19 @@
 """An opd_op: one operator with its attributes and descriptors."""
 
 from collections.abc import Mapping, Sequence
-from ctypes import c_void_p, sizeof
+from ctypes import c_char_p, c_void_p, sizeof
 from typing import Any
 
 import numpy as np
 
 from . import _abi
+from ._arrays import as_array, desc_of
 from ._calls import Handle, call, encode
 from ._context import Context
 
 
-def _as_text(value: object, name: str) -> bytes:
-    """As the command line has it, so the library checks every value."""
-    if isinstance(value, str):
-        return encode(value, name)
-    numbers = np.asarray(value)
-    if numbers.dtype.kind not in "biuf" or numbers.ndim > 1:
-        kind = f"this {type(value).__name__}"
-        raise TypeError(f"{name} is no slot, and an attribute takes text or numbers, not {kind}")
-    return ",".join(map(repr, numbers.ravel().tolist())).lower().encode()
+def _holds_tensor(info: Any, attr: bytes) -> bool:
+    return any(a.type == _abi.ATTR_TENSOR and a.name == attr for a in _abi.items(info.attrs))
 
 
 class Op:
@@ -27,8 +21,26 @@ class Op:
         self._handle = Handle(_abi.op_create, _abi.op_destroy, context.handle, encode(name, "op"))
         for attr, value in attrs.items():
             if value is not None:
-                text = _as_text(value, f"{name}: {attr}")
-                call(_abi.op_set, self._handle, encode(attr, "an attribute's name"), text)
+                what = f"{name}: {attr}"
+                self._set(context.ops[name], encode(attr, "an attribute's name"), value, what)
+
+    def _set(self, info: Any, attr: bytes, value: Any, what: str) -> None:
+        """Numbers go as text, as from the command line, so the library checks every value."""
+        array = np.asarray(value)
+        if isinstance(value, str):
+            call(_abi.op_set, self._handle, attr, encode(value, what))
+        elif array.dtype.kind == "U" and array.ndim == 1:
+            texts = (c_char_p * len(value))(*(encode(text, what) for text in value))
+            call(_abi.op_set_texts, self._handle, attr, len(texts), texts)
+        elif not isinstance(value, int | float) and _holds_tensor(info, attr):
+            array = np.asarray(as_array(value, what, np.dtype("f4")), order="C")
+            call(_abi.op_set_tensor_attr, self._handle, attr, desc_of(array), array.ctypes.data)
+        elif array.dtype.kind in "biuf" and array.ndim <= 1:
+            text = ",".join(map(repr, array.ravel().tolist())).lower()
+            call(_abi.op_set, self._handle, attr, text.encode())
+        else:
+            kind = f"this {type(value).__name__}"
+            raise TypeError(f"{what} is no slot, and no attribute of that name takes {kind}")
 
     def describe(self, slot: bytes, desc: Any) -> None:
         call(_abi.op_set_tensor, self._handle, slot, desc)

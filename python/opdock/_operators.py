@@ -33,9 +33,12 @@ class Constant:
 
     def __init__(self, context: Context, value: object) -> None:
         array = as_array(_values(value), "the constant")
-        desc, address = _with_scales(desc_of(array), value, "the constant"), array.ctypes.data
-        arguments = (context.handle, desc, address, _abi.COPY)
-        self.handle = Handle(_abi.weights_create, _abi.weights_release, *arguments)
+        self.handle = _weights(context, _with_scales(desc_of(array), value, "the constant"), array)
+
+
+def _weights(context: Context, desc: Any, array: Array) -> Handle:
+    arguments = (context.handle, desc, array.ctypes.data, _abi.COPY)
+    return Handle(_abi.weights_create, _abi.weights_release, *arguments)
 
 
 def _values(value: object) -> Any:
@@ -62,7 +65,7 @@ class _Call:
     """One call of an operator. It keeps its arrays alive."""
 
     def __init__(self, context: Context, name: str, keywords: dict[str, object]) -> None:
-        self.name, self.info = name, context.ops[name]
+        self.context, self.name, self.info = context, name, context.ops[name]
         slots = [*_abi.items(self.info.inputs), *_abi.items(self.info.outputs)]
         self.named = {s.name: keywords.pop(decode(s.name), None) for s in slots}
         self.op = Op(context, name, keywords)
@@ -78,9 +81,10 @@ class _Call:
                 raise TypeError(f"{self.name} got {decode(slot.name)} twice")
         rest = [self.named[slot.name] for slot in slots[len(positional) :]]
         for number, value in enumerate([*positional, *rest]):
-            self.inputs.append(self._take_input(slot_name(self.info.inputs, number), value))
+            flags = slots[min(number, len(slots) - 1)].flags
+            self.inputs.append(self._take_input(slot_name(self.info.inputs, number), flags, value))
 
-    def _take_input(self, slot: bytes, value: object) -> Array | None:
+    def _take_input(self, slot: bytes, flags: int, value: object) -> Array | None:
         if isinstance(value, Constant):
             self.op.fix(slot, value.handle)
         if value is None or isinstance(value, Constant):
@@ -89,13 +93,20 @@ class _Call:
         first = self.inputs[0] if self.inputs else None
         is_number = type(value) in (int, float) and first is not None
         array = as_array(_values(value), what, getattr(first, "dtype", None) if is_number else None)
-        self.op.describe(slot, _with_scales(desc_of(array), value, what))
+        if flags & _abi.SLOT_CONSTANT:  # The schema reads its values, so it goes as weights.
+            array = np.asarray(array, order="C")
+            desc = _with_scales(desc_of(array), value, what)
+            self.op.fix(slot, _weights(self.context, desc, array))
+        else:
+            self.op.describe(slot, _with_scales(desc_of(array), value, what))
         return array
 
     def _ask_for(self, slot: Any) -> Array | bool:
         """The caller's array for an output, or whether the output is wanted."""
         value, what = self.named[slot.name], f"{self.name}: {decode(slot.name)}"
         wish = _values(value)
+        if slot.flags & _abi.SLOT_TRUE_SHAPE and not isinstance(wish, np.ndarray):
+            wish = True
         if wish is None or wish is False:
             return not slot.flags & _abi.SLOT_OPTIONAL
         if isinstance(wish, np.ndarray):
@@ -119,18 +130,32 @@ class _Call:
             return None
         dtype, shape = self.op.infer(slot)
         if dtype not in DTYPES:
-            raise Unsupported(f"{self.name}: {decode(slot)} is bf16, which NumPy lacks")
+            lacking = decode(_abi.dtype_name(dtype))
+            raise Unsupported(f"{self.name}: {decode(slot)} is {lacking}, which NumPy lacks")
         return self.allocate(shape, DTYPES[dtype])
 
     def run(self) -> Array | tuple[Array, ...]:
-        wishes = {slot.name: self._ask_for(slot) for slot in _abi.items(self.info.outputs)}
+        slots = list(_abi.items(self.info.outputs))
+        wishes = {slot.name: self._ask_for(slot) for slot in slots}
         if all(wish is False for wish in wishes.values()):
             choices = ", ".join(f"{decode(slot)}=True" for slot in wishes)
             raise TypeError(f"{self.name} needs at least one of {choices}")
         outputs = [self._make_output(slot, wish) for slot, wish in wishes.items()]
         self.op.run(_addresses(self.inputs), _addresses(outputs))
+        for number, slot in enumerate(slots):
+            if slot.flags & _abi.SLOT_TRUE_SHAPE:
+                is_ours = wishes[slots[number - 1].name] is True
+                outputs[number - 1] = _trimmed(outputs[number - 1], outputs[number], is_ours)
+                if self.named[slot.name] is None or self.named[slot.name] is False:
+                    outputs[number] = None
         results = tuple(output for output in outputs if output is not None)
         return results[0] if len(results) == 1 else results
+
+
+def _trimmed(largest: Any, shape: Any, copies: bool) -> Any:
+    """A result whose shape follows from the data fills the start of its array."""
+    result = largest.ravel()[: shape.prod()].reshape(shape)
+    return result.copy() if copies else result
 
 
 def _addresses(arrays: list[Array | None]) -> list[int | None]:
@@ -178,7 +203,7 @@ class Operators:
         return Constant(self._context, value)
 
     def __dir__(self) -> list[str]:
-        return ["constant", *self._context.ops]
+        return ["constant", *{decode(op.name) for op in self._context.ops.values()}]
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_") or name not in self._context.ops:

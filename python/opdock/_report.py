@@ -85,7 +85,8 @@ def _remarks(model: Model, node: Any, plan: Any) -> Iterator[bytes]:
 
 def _row(model: Model, address: int, ms: float | None) -> Row:
     node = _abi.NodeInfo.from_address(address)
-    op, plan = model.context.ops[decode(node.op_name)], _abi.plan_describe(node.plan).contents
+    plan = _abi.plan_describe(node.plan).contents
+    op = plan.op_info.contents
     return Row(
         input=_first_tensor(node, op.inputs),
         output=_first_tensor(node, op.outputs),

@@ -5,14 +5,16 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
-import onnx.parser
+
+import opdock
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
 def model_of(text, **weights):
     """From a graph in ONNX's text syntax."""
+    import onnx.parser
+
     model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 20]>' + text)
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
     return model
@@ -51,6 +53,14 @@ def run_python(code, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
+
+
+def build_plugin(source, folder):
+    """Against the package's own headers. Returns its path."""
+    plugin = folder / f"{source.stem}.so"
+    flags = ["-shared", "-fPIC", "-I", opdock.get_include(), "-o", plugin]
+    subprocess.run(["cc", *flags, source, "-lm"], check=True)
+    return plugin
 
 
 def run_command(*arguments):

@@ -1,11 +1,9 @@
 """opdock.ops, against NumPy."""
 
-import subprocess
-
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from support import ROOT, assert_close, run_command, run_python
+from support import ROOT, assert_close, build_plugin, run_command, run_python
 
 import opdock
 from opdock import ops
@@ -108,9 +106,8 @@ def test_lists_the_registry():
 
 
 def test_a_plugins_operator_appears(tmp_path):
-    source, ini = ROOT / "examples/operator/snake.c", tmp_path / "opdock.ini"
-    flags = ["-shared", "-fPIC", "-I", opdock.get_include(), "-o", tmp_path / "snake.so"]
-    subprocess.run(["cc", *flags, source, "-lm"], check=True)
+    build_plugin(ROOT / "examples/operator/snake.c", tmp_path)
+    ini = tmp_path / "opdock.ini"
     ini.write_text("[plugins]\npath = .\nenable = snake, reference\n")
     code = """
 import os, numpy as np
@@ -119,6 +116,38 @@ from opdock.ops import snake
 print(snake(np.float32([[[1.0]]]), alpha=2).item())
 """
     assert float(run_python(code, ini)) == pytest.approx(1 + np.sin(2) ** 2 / 2)
+
+
+@pytest.fixture(scope="module")
+def author(tmp_path_factory):
+    """Operators on the rarer parts of the schema API. Its `softmax` reports its attributes."""
+    plugin = build_plugin(ROOT / "tests/fixtures/author.c", tmp_path_factory.mktemp("author"))
+    return ops.Operators(load=str(plugin))
+
+
+def test_an_operator_whose_name_is_taken_stays_within_reach(author):
+    x = np.zeros(5, "f4")
+    assert_close(getattr(author, "opdock:softmax")(x), x + np.float32(0.2))
+    for softmax in author.softmax, getattr(author, "author:softmax"):
+        assert softmax(x).tolist() == [-1, -1, 2, 3, -1]
+
+
+def test_attributes_may_be_long_or_empty_lists_strings_and_arrays(author):
+    x, table = np.zeros(5, "f4"), np.arange(12, dtype="f4").reshape(3, 4)[:, 1::-1]
+    reported = author.softmax(x, list=range(5000), words=["a", "b", "c,d,e"], table=table)
+    assert reported.tolist() == [5000, 4999, 3, 5, 8]
+    assert author.softmax(x, list=[], table=[[1, 2], [3, 4]]).tolist() == [0, -1, 2, 3, 4]
+    with pytest.raises(TypeError, match="softmax: words must be a str, not int"):
+        author.softmax(x, words=["a", 1])
+
+
+def test_a_shape_may_follow_from_a_constant_or_from_the_data(author):
+    assert author.sevens(np.float32([3, 0, 9])[::2]).tolist() == [7, 7, 7]
+    x, room = np.float32([1, -2, 3, -4]), np.zeros(4, "f4")
+    kept = author.positives(x)
+    assert kept.tolist() == [1, 3] and kept.base is None and author.positives(-abs(x)).shape == (0,)
+    view, shape = author.positives(x, output=room, shape=True)
+    assert view.tolist() == [1, 3] and view.base is room and shape.tolist() == [2]
 
 
 def test_no_call_crashes_the_interpreter():

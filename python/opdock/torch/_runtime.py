@@ -58,9 +58,8 @@ def _desc(what: str, dtype: torch.dtype, shape: Sequence[int], strides: Sequence
 
 @lru_cache(maxsize=4096)
 def _op(context: Context, name: str, attrs: Attrs, inputs: Any, outputs: Any) -> Op:
-    if f"opdock_{name}" in context.ops:  # A plugin has an operator of its own by this name.
-        name = f"opdock_{name}"
-    op, info = Op(context, name, dict(attrs)), context.ops[name]
+    standard = f"opdock:{name}"  # A plugin may have taken the bare name.
+    op, info = Op(context, standard, dict(attrs)), context.ops[standard]
     for slots, keys in (info.inputs, inputs), (info.outputs, outputs):
         for number, key in enumerate(keys):
             if key:

@@ -10,12 +10,12 @@ from functools import partial
 import pytest
 import torch
 import torchvision
-from support import ROOT, run_python
+from support import ROOT, build_plugin, run_python
 from torch import nn
 from torch.autograd import forward_ad
 from torch.utils.flop_counter import FlopCounterMode
 
-from opdock.torch import _layers, _memory, accelerate, empty_cache, restore
+from opdock.torch import _layers, _memory, _patches, accelerate, empty_cache, restore
 
 
 @pytest.fixture(autouse=True)
@@ -120,6 +120,25 @@ def test_the_model_stays_what_it_was():
     assert ours_in(restore(model)(x)) == [] and b"opdock" not in pickle.dumps(model)
 
 
+def enter():
+    """Stands for `_layers.enter`, by which opdock 0.1 pickled its forwards."""
+
+
+def through_an_old_pickle(model):
+    """That release had each `forward` among its module's attributes, in this form."""
+    for module in accelerate(model).modules():
+        if function := _layers.function_of(module):
+            module.__dict__ = {
+                **vars(module),
+                "forward": partial(enter, function, module, type(module)),
+            }
+    stored = pickle.dumps(model, protocol=2)
+    assert b"_binding" not in stored
+    return pickle.loads(
+        stored.replace(f"{__name__}\nenter".encode(), b"opdock.torch._layers\nenter")
+    )
+
+
 def with_attributes(module, attributes):
     clone = object.__new__(type(module))
     clone.__dict__.update(attributes)
@@ -148,7 +167,8 @@ def subclass_clone(module):
         (subclass_clone, 0),
     ],
 )
-def test_a_clone_runs_its_own_weights(clone, nodes):
+@pytest.mark.parametrize("prepare", [accelerate, through_an_old_pickle])
+def test_a_clone_runs_its_own_weights(prepare, clone, nodes):
     def with_weights_of(module, source):
         made = clone(module)
         made._parameters, made._buffers = dict(source._parameters), dict(source._buffers)
@@ -157,7 +177,8 @@ def test_a_clone_runs_its_own_weights(clone, nodes):
 
     model, other = (block().append(nn.ConvTranspose2d(32, 8, 2, 2)) for _ in range(2))
     nn.init.normal_(other[1].weight)
-    made, x = with_weights_of(accelerate(model), other), image()
+    model = prepare(model)
+    made, x = with_weights_of(model, other), image()
     assert_near(made(x), other(x))
     assert_near(made[0].forward(x), other[0](x))
     assert (len(ours_in(made(x))), len(ours_in(model(x)))) == (nodes, 3)
@@ -175,21 +196,29 @@ def test_functional_calls_and_parametrized_copies_run_their_own_weights():
         assert ours_in(negated(x)) == ours_in(layer(x))
 
 
-def test_a_pickle_of_the_first_release_runs():
-    """That release pickled a `forward` among each module's attributes, in this form."""
-    plain, x = block().append(nn.ConvTranspose2d(32, 8, 2, 2)), image()
-    stored = copy.deepcopy(plain)
-    for module, function in [
-        (stored, _layers.run_sequence),
-        (stored[0], partial(_layers.convolve, False)),
-        (stored[1], _layers.normalize),
-        (stored[3], partial(_layers.convolve_transposed, False)),
-    ]:
-        module.forward = partial(_layers.enter, function, module, type(module))
-    model = pickle.loads(pickle.dumps(stored))
-    assert_near(model(x), plain(x))
-    assert len(ours_in(model(x))) == len(ours_in(accelerate(copy.deepcopy(model))(x))) == 3
-    assert b"opdock" not in pickle.dumps(restore(model))
+class SetsItsOwnState(nn.Conv2d):
+    def __setstate__(self, state):
+        vars(self).update(state)
+
+
+def test_an_old_pickle_that_cannot_be_bound_anew_names_the_remedy():
+    plain, x = SetsItsOwnState(16, 16, 3), image()
+    loaded = through_an_old_pickle(copy.deepcopy(plain))
+    with pytest.raises(NotImplementedError, match="call opdock.torch.accelerate or restore"):
+        subclass_clone(loaded)(x)
+    assert_near(accelerate(loaded)(x), plain(x))
+    assert b"opdock" not in pickle.dumps(restore(through_an_old_pickle(block())))
+
+
+def test_honours_one_of_pytorchs_functions_in_place_of_another(monkeypatch):
+    plain, x = block(nn.ReLU), image()
+    fast = accelerate(copy.deepcopy(plain))
+    monkeypatch.setattr(nn.ReLU, "forward", nn.SiLU.forward)
+    assert_near(fast(x), plain(x))
+    monkeypatch.setattr(nn.functional, "relu", nn.functional.leaky_relu)
+    assert (
+        _patches._original(nn.ReLU, "forward") is _patches._original(nn.functional, "relu") is None
+    )
 
 
 @pytest.mark.parametrize(
@@ -407,11 +436,29 @@ print(actual.grad_fn.name(), torch.get_num_threads())
     assert run_python(code) == "set() True\nopdock::convBackward 3\n"
 
 
+def test_a_plugin_that_takes_a_standard_operators_name_is_passed_over(tmp_path):
+    source = (ROOT / "examples/operator/snake.c").read_text().replace('"snake"', '"conv2d"')
+    (tmp_path / "usurper.c").write_text(source)
+    build_plugin(tmp_path / "usurper.c", tmp_path)
+    (tmp_path / "opdock.ini").write_text(
+        "[plugins]\npath = .\nenable = usurper, dense_simd, tensor_simd"
+    )
+    code = """
+import os, torch, opdock.torch
+os.environ["OPDOCK_CONFIG"] = sys.argv[1]
+layer, x = torch.nn.Conv2d(16, 32, 3), torch.randn(4, 16, 64, 64)
+expected, actual = layer(x), opdock.torch.accelerate(layer)(x)
+print("opdock:conv2d" in dir(opdock.ops), actual.grad_fn.name())
+print(torch.allclose(actual, expected, atol=1e-3))
+"""
+    assert run_python(code, tmp_path / "opdock.ini") == "True opdock::convBackward\nTrue\n"
+
+
 def test_two_processes_reach_the_weights_of_one(tmp_path):
     example, settings = ROOT / "examples/train_ddp.py", os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     for name, launcher in ("one", []), ("two", [*torchrun, "--nproc-per-node", "2"]):
-        command = [sys.executable, *launcher, example, tmp_path / name]
+        command = ["timeout", "200", sys.executable, *launcher, example, tmp_path / name]
         log = subprocess.run(command, env=settings, stdout=subprocess.PIPE, check=True).stdout
         assert float(log.split()[-1]) < 0.1
     one, two = torch.load(tmp_path / "one"), torch.load(tmp_path / "two")
