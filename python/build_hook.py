@@ -18,7 +18,6 @@ OPTIONS = [
     "--disable-opencl-image",
     "--enable-graph",
     "--enable-images",
-    "--disable-dependency-tracking",
 ]
 BUILT = shutil.ignore_patterns(
     "*.o", "*.so", "*.lo", "*.la", ".libs", ".deps", ".dirstamp", "*.pb-c.*", "site"
@@ -28,7 +27,8 @@ TOOLS |= {"pkg-config": "pkg-config", "make": "build-essential"}
 
 
 def build(root: Path, sources: list[str], work: Path) -> None:
-    """Builds in a copy, so the checkout stays clean, and may itself be configured."""
+    """Builds a copy, so the checkout stays clean, and may itself be configured. The copy is built
+    in build/, as ./quickstart builds, so that a compiler's cache can serve both."""
     missing = [package for tool, package in TOOLS.items() if not shutil.which(tool)]
     if missing:
         raise RuntimeError(f"building opdock needs these packages: {' '.join(missing)}")
@@ -38,13 +38,14 @@ def build(root: Path, sources: list[str], work: Path) -> None:
         else:
             shutil.copy(root / name, work)
     jobs = f"-j{len(os.sched_getaffinity(0))}"
+    (work / "build").mkdir()
     for command in [
-        ["autoreconf", "-i"],
-        ["./configure", "-q", *OPTIONS, f"CFLAGS={os.environ.get('CFLAGS', '-O2')}"],
+        ["autoreconf", "-i", ".."],
+        ["../configure", "-q", *OPTIONS, f"CFLAGS={os.environ.get('CFLAGS', '-O2')}"],
         ["make", "-s", jobs, "python-parts", f"PYTHON={sys.executable}"],
         ["make", "-s", "install-strip", f"DESTDIR={work / 'staged'}"],
     ]:
-        subprocess.run(command, cwd=work, check=True)
+        subprocess.run(command, cwd=work / "build", check=True)
 
 
 def carried(work: Path) -> dict[Path, Path]:
@@ -54,8 +55,8 @@ def carried(work: Path) -> dict[Path, Path]:
     patterns = ["bin/*", "etc/*", "include/opdock/*", "lib/*.so.0", "lib/opdock/*.so"]
     installed = [path for pattern in patterns for path in prefix.glob(pattern)]
     return {"prefix" / path.relative_to(prefix): path.resolve() for path in installed} | {
-        Path("prefix/lib/team.so"): work / "python/.libs/team.so",
-        Path("_native.abi3.so"): work / "python/_native.abi3.so",
+        Path("prefix/lib/team.so"): work / "build/python/.libs/team.so",
+        Path("_native.abi3.so"): work / "build/python/_native.abi3.so",
     }
 
 
