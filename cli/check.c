@@ -44,15 +44,15 @@ static void pose(opd_context *context, struct given_problem *given)
 /* ---- The report ---- */
 
 struct command_line {
-    char chars[8192];
+    char text[8192];
 };
 
 static void add_word(struct command_line *line, const char *before, const char *word)
 {
     const bool plain =
         !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,")];
-    const size_t length = strlen(line->chars);
-    snprintf(line->chars + length, sizeof line->chars - length, plain ? "%s%s" : "%s'%s'", before,
+    const size_t length = strlen(line->text);
+    snprintf(line->text + length, sizeof line->text - length, plain ? "%s%s" : "%s'%s'", before,
              word);
 }
 
@@ -149,7 +149,7 @@ static void print_table(const struct check_request *request, const struct check_
     for (const struct check_result *r = report->results; r < end; r++)
         if (*r->fault)
             say("\n%s:%s: %s\n%s\nTo repeat it: %s\n", report->backend, r->kernel, r->fault,
-                r->problem, command_to_repeat(request, r).chars);
+                r->problem, command_to_repeat(request, r).text);
 }
 
 static json_t *json_kernels(const struct check_request *request, const struct check_report *report)
@@ -164,7 +164,7 @@ static json_t *json_kernels(const struct check_request *request, const struct ch
         if (*r->fault)
             json_object_update_new(json, json_pack("{so so so}", "fault", json_text(r->fault),
                                                    "problem", json_text(r->problem), "repeat",
-                                                   json_text(command_to_repeat(request, r).chars)));
+                                                   json_text(command_to_repeat(request, r).text)));
         json_array_append_new(kernels, json);
     }
     return kernels;

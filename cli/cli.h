@@ -26,10 +26,10 @@ void model_tune(opd_context *context, const struct args *args);
 /* An object with the members that `explain` has. */
 json_t *json_plan(const opd_plan_info *plan);
 /* "" for a standard operator. Otherwise whose it is, and whose name it has taken over. */
-struct text origin_text(const opd_op_info *op);
+opd_text origin_text(const opd_op_info *op);
 /* An object that says the same. */
 json_t *json_origin(const opd_op_info *op);
 /* BACKEND:KERNEL, as --backend takes it. */
-struct text kernel_text(const char *backend, const char *kernel);
+opd_text kernel_text(const char *backend, const char *kernel);
 
 #endif

@@ -35,23 +35,23 @@ void command_plugins(opd_context *context, const struct args *args)
     }
 }
 
-static void add_word(struct text *text, const char *separator, const char *word)
+static void add_word(opd_text *text, const char *separator, const char *word)
 {
-    const size_t length = strlen(text->chars);
-    snprintf(text->chars + length, sizeof text->chars - length, "%s%s", length ? separator : "",
+    const size_t length = strlen(text->text);
+    snprintf(text->text + length, sizeof text->text - length, "%s%s", length ? separator : "",
              word);
 }
 
-static struct text dtypes_text(uint32_t dtypes)
+static opd_text dtypes_text(uint32_t dtypes)
 {
-    struct text text = {""};
+    opd_text text = {""};
     for (opd_dtype dtype = OPD_F32; opd_dtype_name(dtype); dtype++)
         if (dtypes & OPD_DTYPE_BIT(dtype))
             add_word(&text, ", ", opd_dtype_name(dtype));
     return text;
 }
 
-static struct text values_text(const opd_attr *attr)
+static opd_text values_text(const opd_attr *attr)
 {
     static const char *const types[] = {
         [OPD_ATTR_INT] = "integer",     [OPD_ATTR_INTS] = "integers",
@@ -59,7 +59,7 @@ static struct text values_text(const opd_attr *attr)
         [OPD_ATTR_BOOL] = "true|false", [OPD_ATTR_CHOICE] = "",
         [OPD_ATTR_TEXT] = "text",       [OPD_ATTR_TEXTS] = "texts",
         [OPD_ATTR_TENSOR] = "tensor"};
-    struct text text = {""};
+    opd_text text = {""};
     add_word(&text, "", types[attr->type]);
     for (int i = 0; attr->type == OPD_ATTR_CHOICE && attr->choices[i]; i++)
         add_word(&text, "|", attr->choices[i]);
@@ -91,14 +91,14 @@ static json_t *json_slots(const opd_slot *const *slots)
 static json_t *json_attr(const opd_attr *attr)
 {
     return json_pack("{so so so sb so}", "name", json_text(attr->name), "values",
-                     json_text(values_text(attr).chars), "default", json_text(attr->preset),
+                     json_text(values_text(attr).text), "default", json_text(attr->preset),
                      "required", attr->required, "help", json_text(attr->help));
 }
 
 static json_t *json_kernel(const opd_kernel_info *kernel)
 {
     return json_pack("{so so ss ss so so}", "backend", json_text(kernel->backend), "kernel",
-                     json_text(kernel->name), "dtypes", dtypes_text(kernel->dtypes).chars, "layout",
+                     json_text(kernel->name), "dtypes", dtypes_text(kernel->dtypes).text, "layout",
                      layouts[kernel->layout], "place", json_text(kernel->place), "features",
                      json_text(kernel->features));
 }
@@ -137,9 +137,9 @@ static void print_slots(const char *title, const opd_slot *const *slots)
 /* `width` is that of the column for its name. */
 static void print_title(const opd_op_info *op, int width)
 {
-    const struct text origin = origin_text(op);
+    const opd_text origin = origin_text(op);
     say("%-*s%s %s%s%s\n", width, op->name, width ? "" : ":", op->help,
-        *op->help && *origin.chars ? "; " : "", origin.chars);
+        *op->help && *origin.text ? "; " : "", origin.text);
 }
 
 static void print_op(const opd_op_info *op)
@@ -151,7 +151,7 @@ static void print_op(const opd_op_info *op)
     say("\nAttributes:\n");
     for (const opd_attr *const *at = op->attrs; *at; at++) {
         const opd_attr *attr = *at;
-        say("  %-16s %s%s%s\n", attr->name, values_text(attr).chars,
+        say("  %-16s %s%s%s\n", attr->name, values_text(attr).text,
             attr->required ? "; required"
             : attr->preset ? "; default "
                            : "",
@@ -162,8 +162,8 @@ static void print_op(const opd_op_info *op)
     say("\nKernels, in the configured order:\n");
     for (const opd_kernel_info *const *at = op->kernels; *at; at++) {
         const opd_kernel_info *kernel = *at;
-        say("  %-26s %s; %s; %s\n", kernel_text(kernel->backend, kernel->name).chars,
-            dtypes_text(kernel->dtypes).chars, layouts[kernel->layout], kernel->place);
+        say("  %-26s %s; %s; %s\n", kernel_text(kernel->backend, kernel->name).text,
+            dtypes_text(kernel->dtypes).text, layouts[kernel->layout], kernel->place);
         if (*kernel->features)
             say("    understands %s\n", kernel->features);
     }

@@ -36,8 +36,7 @@ void say(const char *format, ...)
 struct name on_one_line(const char *name)
 {
     struct name line = {""};
-    for (char *to = line.chars; *name && to < line.chars + sizeof line.chars - sizeof "\\x0a";
-         name++)
+    for (char *to = line.text; *name && to < line.text + sizeof line.text - sizeof "\\x0a"; name++)
         to += snprintf(to, sizeof "\\x0a", *name == '\n' ? "\\x%02x" : "%c", *name);
     return line;
 }

@@ -12,7 +12,7 @@
 void say(const char *format, ...) PRINTF_LIKE(1);
 /* A name from a file, for a place where a line break in it would pass for one of ours. */
 struct name {
-    char chars[1024];
+    char text[1024];
 };
 struct name on_one_line(const char *name);
 void progress(const char *format, ...) PRINTF_LIKE(1); /* A line on stderr. */

@@ -13,7 +13,7 @@
 enum { ROUNDS = 5, ROUND_MS = 20, HOPELESS_RATIO = 3 };
 
 struct entrant {
-    struct text name;
+    opd_text name;
     opd_plan *plan;
     void *outputs[OPD_MAX_SLOTS];
     double error, ms; /* The least of its rounds' medians. */
@@ -37,7 +37,7 @@ static void enter(struct contest *c, const char *backend, const char *kernel)
     const struct subject *s = c->subject;
     struct entrant *e = &c->entrants[c->count];
     *e = (struct entrant){kernel_text(backend, kernel), .ms = INFINITY};
-    must(opd_op_set_backends(s->op, e->name.chars));
+    must(opd_op_set_backends(s->op, e->name.text));
     const opd_status status = opd_plan_create(s->op, &e->plan);
     if (status == OPD_DECLINED)
         return;
@@ -80,7 +80,7 @@ static void check_answers(const struct contest *c)
         e->right = e->error <= allowed;
         if (!e->right)
             warning("%s is wrong here, and cannot win: its error is %.2g, and may be %.2g",
-                    e->name.chars, e->error, allowed);
+                    e->name.text, e->error, allowed);
         free(actual.data);
     }
     free(expected.data);
@@ -98,7 +98,7 @@ static void hold_to_network(const struct contest *c, const opd_plan *usual)
     const opd_desc *kept = opd_plan_tensor(usual, c->info->outputs[0]->name);
     for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
         const opd_desc *own = output_desc(c, e, 0);
-        e->incumbent = strcmp(e->name.chars, kernel_text(info->backend, info->kernel).chars) == 0;
+        e->incumbent = strcmp(e->name.text, kernel_text(info->backend, info->kernel).text) == 0;
         e->right &=
             own->layout == kept->layout && own->format == kept->format && own->place == kept->place;
     }
@@ -128,7 +128,7 @@ static void race(const struct contest *c)
                 e->ms = round ? fmin(e->ms, ms) : ms;
             }
             if (round == ROUNDS - 1)
-                progress("  %-26s %10.4f ms", e->name.chars, e->ms);
+                progress("  %-26s %10.4f ms", e->name.text, e->ms);
         }
 }
 
@@ -176,7 +176,7 @@ static void enter_all(struct contest *c, const opd_plan_info *usual)
         const opd_verdict *v = verdicts[i];
         if (!competes(c->subject, v))
             continue;
-        if (strcmp(kernel_text(v->backend, v->kernel).chars, c->entrants[0].name.chars) == 0)
+        if (strcmp(kernel_text(v->backend, v->kernel).text, c->entrants[0].name.text) == 0)
             c->entrants[0].right = true;
         else
             enter(c, v->backend, v->kernel);
@@ -187,7 +187,7 @@ static void run_contest(struct contest *c, const opd_plan *usual, json_t *json)
 {
     const struct subject *s = c->subject;
     progress("%s: checking and timing %d kernel%s, with %s as the judge", s->name, c->count,
-             c->count == 1 ? "" : "s", c->entrants[0].name.chars);
+             c->count == 1 ? "" : "s", c->entrants[0].name.text);
     check_answers(c);
     if (s->in_network)
         hold_to_network(c, usual);
@@ -200,7 +200,7 @@ static void run_contest(struct contest *c, const opd_plan *usual, json_t *json)
     if (json)
         json_array_append_new(json, json_contest(c, winner));
     else
-        say("%s: %s wins, with %.4f ms\n", s->name, winner->name.chars, winner->ms);
+        say("%s: %s wins, with %.4f ms\n", s->name, winner->name.text, winner->ms);
 }
 
 void tune_subject(const struct subject *s, json_t *json)

@@ -77,6 +77,9 @@ const char *judge_output(const struct job *job, const struct job *expected, cons
     const struct gap gap = gap_between(&got->desc, got->data, &wanted->desc, wanted->data);
     if (gap_error(gap, dtype) <= tolerance)
         return NULL;
+    if (isnan(get_real(wanted, gap.index)))
+        return fault("wrong values: %s%s is %g, but should be NaN", slot,
+                     position_text(&got->desc, gap.index), get_real(got, gap.index));
     return fault(
         "wrong values: %s%s is %.9g, and should be %.9g; the error is %.2g, and may be %.2g", slot,
         position_text(&got->desc, gap.index), get_real(got, gap.index), get_real(wanted, gap.index),
@@ -183,15 +186,6 @@ static const char *judge_repeats(struct runner *r)
     return found;
 }
 
-static const char *judge_nans(const struct operand *o, const struct tensor *expected)
-{
-    for (int64_t i = 0; i < expected->count; i++)
-        if (isnan(get(expected, i)) && !isnan(get(o->tensor, i)))
-            return fault("wrong values: %s%s is %g, but should be NaN, as the kernel has keeps_nan",
-                         o->slot, position_text(&expected->desc, i), get(o->tensor, i));
-    return NULL;
-}
-
 /* The tolerance is relative, so it says nothing of results that happen to cancel. */
 static bool may_have_cancelled(const struct plan_test *h, const struct tensor *expected)
 {
@@ -202,12 +196,11 @@ static bool may_have_cancelled(const struct plan_test *h, const struct tensor *e
     return opd_is_float(values.desc.dtype) && values.count <= h->most_that_cancel;
 }
 
-static bool has_float(const struct job *job, bool only_nan)
+static bool reads_floats(const struct job *job)
 {
     EACH_OPERAND (o, job)
-        for (int64_t i = 0; o->role != OUTPUT && i < o->tensor->count; i++)
-            if (opd_is_float(o->tensor->desc.dtype) && (!only_nan || isnan(get(o->tensor, i))))
-                return true;
+        if (o->role != OUTPUT && opd_is_float(o->tensor->desc.dtype))
+            return true;
     return false;
 }
 
@@ -222,7 +215,7 @@ static bool scales_exactly(const opd_desc *desc)
 static bool has_one_answer(const struct job *job, const opd_desc *to)
 {
     if (!job_is_standard(job))
-        return !opd_is_float(to->dtype) && !to->quant_count && !has_float(job, false);
+        return !opd_is_float(to->dtype) && !to->quant_count && !reads_floats(job);
     if (strcmp(job->op, "reorder") != 0)
         return strcmp(job->op, "gather") == 0 || strcmp(job->op, "where") == 0 ||
                strcmp(job->op, "top_k") == 0 || strcmp(job->op, "lookup") == 0 ||
@@ -248,10 +241,9 @@ static const char *judge_values(struct plan_test *h, const struct runner *r)
                 ? 0
                 : allowed_error(o->slot, wanted->desc.dtype, accuracy);
         const char *found = judge_output(&r->result, h->expected, o->slot, allowed);
-        const char *lost = found && has_float(&r->start, true) ? judge_nans(o, wanted) : NULL;
         h->compared = true;
         if (found)
-            return lost ? lost : found;
+            return found;
     }
     return NULL;
 }

@@ -34,8 +34,6 @@ void store_value(opd_dtype dtype, void *data, int64_t offset, double value);
 /* The same by address, for types of whole bytes. */
 #define byte_offset(desc, index) (index_to_offset(desc, index) * opd_element_bytes((desc)->dtype))
 #define element_value(dtype, element) load_value(dtype, element, 0)
-#define dtype_bytes(dtype) ((size_t)opd_element_bytes(dtype))
-#define is_float opd_is_float
 
 /* `sizes` is what a kernel wrote in an OPD_SLOT_TRUE_SHAPE for the result that `desc` describes.
  * The first gives `desc` those sizes, and the second zeroes the elements that they leave out.

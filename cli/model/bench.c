@@ -66,7 +66,7 @@ static void write_trace(FILE *file, const struct loaded_model *loaded, const dou
                                         json_text(node->name), "cat", json_text(plan->op), "ph",
                                         "X", "ts", 1e3 * start, "dur", 1e3 * ms[i], "pid", 1, "tid",
                                         1, "args", "sources", json_text(node->sources), "kernel",
-                                        json_text(kernel_text(plan->backend, plan->kernel).chars)));
+                                        json_text(kernel_text(plan->backend, plan->kernel).text)));
     }
     json_print(json_pack("{so}", "traceEvents", events), file);
     output_files_commit();

@@ -81,8 +81,8 @@ static void record_node(void *user, int number, const void *const *inputs)
     struct trace *trace = &r->traces[number];
     trace_clear(trace);
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
-        const struct text slot = slot_name(slots, i);
-        const opd_desc *desc = *slot.chars ? opd_plan_tensor(node->plan, slot.chars) : NULL;
+        const opd_text slot = slot_name(slots, i);
+        const opd_desc *desc = *slot.text ? opd_plan_tensor(node->plan, slot.text) : NULL;
         if (desc && desc->dtype == OPD_F32 && inputs[i])
             trace->inputs[i] = take_sample(context, desc, inputs[i]);
     }
@@ -189,12 +189,12 @@ static void report_output(const char *name, const struct tensor *got, const stru
             json_object_get(json, "outputs"),
             json_pack("{so so}", "slot", json_text(name), "error", json_double(error)));
     } else if (!alike) {
-        say("  %s: is %s, but in f32 %s\n", on_one_line(name).chars,
-            opd_shape_text(&got->desc).text, opd_shape_text(&wanted->desc).text);
+        say("  %s: is %s, but in f32 %s\n", on_one_line(name).text, opd_shape_text(&got->desc).text,
+            opd_shape_text(&wanted->desc).text);
     } else if (opd_is_float(got->desc.dtype)) {
-        say("  %s: error %.1e\n", on_one_line(name).chars, error);
+        say("  %s: error %.1e\n", on_one_line(name).text, error);
     } else {
-        say("  %s: %.2g%% differ\n", on_one_line(name).chars, 100 * error);
+        say("  %s: %.2g%% differ\n", on_one_line(name).text, 100 * error);
     }
 }
 
@@ -207,8 +207,8 @@ static void report_node(const struct growth *g, json_t *json)
                                         "error", json_double(g->after)));
     else
         say("  %7.1e  %7.1e  %-5s %-22s %s\n", g->before, g->after,
-            is_in_bf16(g->node) ? "bf16" : "f32", on_one_line(g->node->sources).chars,
-            on_one_line(g->node->name).chars);
+            is_in_bf16(g->node) ? "bf16" : "f32", on_one_line(g->node->sources).text,
+            on_one_line(g->node->name).text);
 }
 
 static void report_outputs(const struct loaded_model *low, const struct loaded_model *full,

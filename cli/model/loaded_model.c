@@ -28,7 +28,7 @@ static _Noreturn void no_such_port(const char *name, const opd_port *const *port
     char names[1024] = "";
     for (const opd_port *const *port = ports; *port; port++)
         snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%.200s'",
-                 port == ports ? "" : ", ", on_one_line((*port)->name).chars);
+                 port == ports ? "" : ", ", on_one_line((*port)->name).text);
     misuse("the model has no %s '%s'; it has %s", kind, name, *ports ? names : "none");
 }
 
@@ -39,11 +39,11 @@ static struct pairs name_pairs(const struct pairs *given, const opd_port *const 
     struct pairs pairs = {0};
     for (int i = 0; i < given->count; i++) {
         struct pair pair = given->items[i];
-        struct text first;
-        snprintf(first.chars, sizeof first.chars, "%s", pair.name);
+        opd_text first;
+        snprintf(first.text, sizeof first.text, "%s", pair.name);
         while (!has_port(ports, pair.name))
             if (!pair_extend_name(&pair))
-                no_such_port(first.chars, ports, kind);
+                no_such_port(first.text, ports, kind);
         pairs_add(&pairs, *kind, pair, true);
     }
     return pairs;
@@ -70,7 +70,7 @@ static struct tensor declared_shape(const opd_port *port)
         open |= tensor.desc.dims[i] < 0;
     if (open)
         misuse("the model leaves the shape of '%s' open: give it, as in -i %s=%s",
-               on_one_line(port->name).chars, on_one_line(port->name).chars,
+               on_one_line(port->name).text, on_one_line(port->name).text,
                example_shape(port->desc).text);
     tensor.desc.dims[0] = tensor.desc.dims[0] < 0 ? 1 : tensor.desc.dims[0];
     return tensor;
@@ -91,13 +91,13 @@ static struct loaded_tensor take_input(const opd_port *port, const struct args *
         input.tensor = tensor_load(pair->value, port->desc->dtype, &input.path);
     }
     if (!input.tensor.data && (needs == NEEDS_FILES || needs_values))
-        misuse("%s needs -i %s=FILE%s", args->command, on_one_line(port->name).chars,
+        misuse("%s needs -i %s=FILE%s", args->command, on_one_line(port->name).text,
                needs_values ? ", as that input's values decide a shape or a scale" : "");
     if (!pair)
         input.tensor = declared_shape(port);
     if (input.path && input.tensor.desc.dtype == OPD_F64 && port->desc->dtype == OPD_F32)
         die("%s holds float64, but '%s' takes float32; save it with .astype(numpy.float32)",
-            input.path, on_one_line(port->name).chars);
+            input.path, on_one_line(port->name).text);
     return input;
 }
 

@@ -45,7 +45,7 @@ void session_end(struct session_run *run);
 
 const opd_op_info *op_of(const opd_node_info *node);
 /* The name of slot `index` among an operator's inputs or outputs, or "" past the last. */
-struct text slot_name(const opd_slot *const *slots, int index);
+opd_text slot_name(const opd_slot *const *slots, int index);
 /* `ms` is NULL, or has each node's time. */
 void print_nodes(const struct loaded_model *loaded, const double *ms);
 /* An object with the same, and the network's memory. */

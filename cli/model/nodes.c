@@ -6,16 +6,16 @@
 
 #include <string.h>
 
-struct text slot_name(const opd_slot *const *slots, int index)
+opd_text slot_name(const opd_slot *const *slots, int index)
 {
-    struct text name = {""};
+    opd_text name = {""};
     int first = 0;
     while (first < index && slots[first] && !(slots[first]->flags & OPD_SLOT_REPEATED))
         first++;
     if (slots[first] && slots[first]->flags & OPD_SLOT_REPEATED)
-        snprintf(name.chars, sizeof name.chars, "%s%d", slots[first]->name, index - first);
+        snprintf(name.text, sizeof name.text, "%s%d", slots[first]->name, index - first);
     else if (slots[first])
-        snprintf(name.chars, sizeof name.chars, "%s", slots[first]->name);
+        snprintf(name.text, sizeof name.text, "%s", slots[first]->name);
     return name;
 }
 
@@ -26,7 +26,7 @@ const opd_op_info *op_of(const opd_node_info *node)
 
 static const opd_desc *first_of(const opd_node_info *node, const opd_slot *const *slots)
 {
-    return opd_plan_tensor(node->plan, slot_name(slots, 0).chars);
+    return opd_plan_tensor(node->plan, slot_name(slots, 0).text);
 }
 
 static const char *layout_name(const opd_desc *desc)
@@ -35,11 +35,10 @@ static const char *layout_name(const opd_desc *desc)
     return desc->place ? " device" : names[desc->layout];
 }
 
-static struct text tensor_text(const opd_desc *desc)
+static opd_text tensor_text(const opd_desc *desc)
 {
-    struct text text;
-    snprintf(text.chars, sizeof text.chars, "%.180s%s", opd_shape_text(desc).text,
-             layout_name(desc));
+    opd_text text;
+    snprintf(text.text, sizeof text.text, "%.180s%s", opd_shape_text(desc).text, layout_name(desc));
     return text;
 }
 
@@ -85,10 +84,10 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
 {
     const opd_op_info *op = op_of(node);
     const opd_plan_info *plan = opd_plan_describe(node->plan);
-    say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).chars,
-        tensor_text(first_of(node, op->outputs)).chars,
-        kernel_text(plan->backend, plan->kernel).chars, on_one_line(node->sources).chars,
-        on_one_line(node->name).chars);
+    say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).text,
+        tensor_text(first_of(node, op->outputs)).text,
+        kernel_text(plan->backend, plan->kernel).text, on_one_line(node->sources).text,
+        on_one_line(node->name).text);
     for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
         if ((*verdict)->outcome == OPD_CHOSEN && strncmp((*verdict)->reason, "tuned", 5) == 0)
             say("; tuned");
@@ -99,7 +98,7 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
     if (unused)
         print_why_not_bf16(unused);
     if (*node->remark)
-        say("; %s", on_one_line(node->remark).chars);
+        say("; %s", on_one_line(node->remark).text);
     say("\n");
 }
 
@@ -152,7 +151,7 @@ json_t *json_network(const struct loaded_model *loaded, const double *ms)
 static void print_ports(const char *kind, const opd_port *const *ports)
 {
     for (; *ports; ports++)
-        say("%-7s%s: %s %s%s\n", kind, on_one_line((*ports)->name).chars,
+        say("%-7s%s: %s %s%s\n", kind, on_one_line((*ports)->name).text,
             opd_shape_text((*ports)->desc).text, opd_dtype_name((*ports)->desc->dtype),
             (*ports)->fixes_shapes ? ", whose values fix a shape or a scale" : "");
 }

@@ -42,14 +42,14 @@ static void visit(void *user, int number, const void *const *inputs)
     tour->next = number + 1;
     if (!has_choice(opd_plan_describe(node->plan)) || is_repeat(loaded->info, number))
         return;
-    struct text name;
-    snprintf(name.chars, sizeof name.chars, "node %d of %d, %.150s", number, loaded->node_count,
-             on_one_line(node->name).chars);
+    opd_text name;
+    snprintf(name.text, sizeof name.text, "node %d of %d, %.150s", number, loaded->node_count,
+             on_one_line(node->name).text);
     const char *order = opd_plan_describe(node->plan)->key;
     const struct subject subject = {loaded->context,
                                     node->op,
                                     op_of(node),
-                                    name.chars,
+                                    name.text,
                                     strstr(order, "library any") ? NULL : tour->args->backends,
                                     inputs,
                                     .saves = tour->saves,

@@ -39,7 +39,7 @@ static size_t measure_rivals(opd_context *context, const struct loaded_op *loade
             (outcome == OPD_EXCLUDED && keep_to_named))
             continue;
         opd_plan *plan = NULL;
-        must(opd_op_set_backends(loaded->op, kernel_text((*at)->backend, (*at)->kernel).chars));
+        must(opd_op_set_backends(loaded->op, kernel_text((*at)->backend, (*at)->kernel).text));
         const opd_status status = opd_plan_create(loaded->op, &plan);
         if (status == OPD_DECLINED)
             continue;
@@ -80,7 +80,7 @@ static void print_table(const opd_plan_info *plan, int threads, const struct res
     say("%s on %d thread%s, conversions included\n", plan->op, threads, threads == 1 ? "" : "s");
     say("  %-26s %10s %10s %9s %7s\n", "kernel", "min ms", "median ms", "GFLOP/s", "runs");
     for (const struct result *r = all; r < all + count; r++)
-        say("  %-26s %10.4f %10.4f %9.2f %7zu%s\n", kernel_text(r->backend, r->kernel).chars,
+        say("  %-26s %10.4f %10.4f %9.2f %7zu%s\n", kernel_text(r->backend, r->kernel).text,
             r->timing.min_ms, r->timing.median_ms, plan->flops / r->timing.median_ms * 1e-6,
             r->timing.runs, r->chosen && count > 1 ? "  chosen" : "");
 }

@@ -11,11 +11,11 @@ static const char *const outcomes[] = {[OPD_CHOSEN] = "chosen",
                                        [OPD_UNABLE] = "unable",
                                        [OPD_EXCLUDED] = "excluded"};
 
-struct text origin_text(const opd_op_info *op)
+opd_text origin_text(const opd_op_info *op)
 {
-    struct text text = {""};
+    opd_text text = {""};
     if (strcmp(op->backend, "opdock") != 0)
-        snprintf(text.chars, sizeof text.chars, "defined by the plugin %s%s%s", op->backend,
+        snprintf(text.text, sizeof text.text, "defined by the plugin %s%s%s", op->backend,
                  op->replaces ? ", which has taken the name over from " : "",
                  op->replaces ? op->replaces->name : "");
     return text;
@@ -71,8 +71,8 @@ static void print_plan(const struct loaded_op *loaded, const opd_plan_info *plan
                        const char *asked_as)
 {
     say("%s", asked_as);
-    if (*origin_text(plan->op_info).chars)
-        say(" (%s)", origin_text(plan->op_info).chars);
+    if (*origin_text(plan->op_info).text)
+        say(" (%s)", origin_text(plan->op_info).text);
     if (strcmp(plan->op, asked_as) != 0)
         say(", selected as %s,", plan->op);
     if (*plan->steps)
@@ -90,21 +90,21 @@ static void print_plan(const struct loaded_op *loaded, const opd_plan_info *plan
         if (at == plan->verdicts || (*at)->part != at[-1]->part)
             say("\nKernels%s%s:\n", *(*at)->part ? " for " : "", (*at)->part);
         say("  %-11s  %-26s  %s\n", outcomes[(*at)->outcome],
-            kernel_text((*at)->backend, (*at)->kernel).chars, (*at)->reason);
+            kernel_text((*at)->backend, (*at)->kernel).text, (*at)->reason);
     }
     say("\nSteps:\n");
     for (const opd_step_info *const *at = plan->steps; *at; at++) {
         const opd_step_info *step = *at;
-        say("  %-21s  %-26s  %s%s%s%s\n", step->op, kernel_text(step->backend, step->kernel).chars,
+        say("  %-21s  %-26s  %s%s%s%s\n", step->op, kernel_text(step->backend, step->kernel).text,
             step->once ? "once: " : "", step->purpose, *step->purpose && *step->detail ? "; " : "",
             step->detail);
     }
 }
 
-struct text kernel_text(const char *backend, const char *kernel)
+opd_text kernel_text(const char *backend, const char *kernel)
 {
-    struct text text;
-    snprintf(text.chars, sizeof text.chars, "%s%s%s", backend, *kernel ? ":" : "", kernel);
+    opd_text text;
+    snprintf(text.text, sizeof text.text, "%s%s%s", backend, *kernel ? ":" : "", kernel);
     return text;
 }
 

@@ -57,7 +57,7 @@ struct tensor tensor_load(const char *source, opd_dtype dtype, const char **path
     FILE *file = fopen(source, "rb");
     if (!file)
         die("cannot open %s: %s", source, strerror(errno));
-    struct npy_fault fault;
+    opd_text fault;
     if (!npy_read(file, &tensor, &fault))
         die("%s %s", source, fault.text);
     fclose(file);

@@ -14,22 +14,16 @@ struct npy_header {
     bool fortran_order, swapped;
 };
 
-/* A fault is put in words that follow the file's name. */
-struct npy_fault {
-    char text[256];
-};
-
-/* Sets the fault, and returns false. */
-bool npy_refuse(struct npy_fault *fault, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+/* Sets the fault, in words that follow the file's name, and returns false. */
+bool npy_refuse(opd_text *fault, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Reads the dict. */
-bool npy_parse_header(const char *text, struct npy_header *header, struct npy_fault *fault);
+bool npy_parse_header(const char *text, struct npy_header *header, opd_text *fault);
 /* "f4" and so on; empty for a type that NumPy lacks. */
-struct text npy_type_code(opd_dtype dtype);
+opd_text npy_type_code(opd_dtype dtype);
 
 /* Reads versions 1 to 3, in either order of axes and of bytes, from a file or a pipe. */
-bool npy_read(FILE *file, struct tensor *tensor, struct npy_fault *fault);
+bool npy_read(FILE *file, struct tensor *tensor, opd_text *fault);
 /* The type must have a code. Errors show in ferror(). */
 void npy_write(FILE *file, const struct tensor *tensor);
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct text npy_type_code(opd_dtype dtype)
+opd_text npy_type_code(opd_dtype dtype)
 {
     static const char letters[] = {[OPD_KIND_FLOAT] = 'f',
                                    [OPD_KIND_SIGNED] = 'i',
@@ -15,14 +15,14 @@ struct text npy_type_code(opd_dtype dtype)
     /* NumPy's floats are IEEE 754's, which have this many bits of exponent for their bytes. */
     static const int exponent_bits[sizeof(double) + 1] = {[2] = 5, [4] = 8, [8] = 11};
     const opd_dtype_traits *type = opd_traits(dtype);
-    struct text code = {""};
+    opd_text code = {""};
     if (type->bits % 8 == 0 &&
         (!opd_is_float(dtype) || type->exponent_bits == exponent_bits[type->bits / 8]))
-        snprintf(code.chars, sizeof code.chars, "%c%d", letters[type->kind], type->bits / 8);
+        snprintf(code.text, sizeof code.text, "%c%d", letters[type->kind], type->bits / 8);
     return code;
 }
 
-bool npy_refuse(struct npy_fault *fault, const char *format, ...)
+bool npy_refuse(opd_text *fault, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -34,7 +34,7 @@ bool npy_refuse(struct npy_fault *fault, const char *format, ...)
 struct parser {
     const char *at;
     struct npy_header *header;
-    struct npy_fault *fault;
+    opd_text *fault;
 };
 
 static bool accept(struct parser *p, const char *token)
@@ -76,10 +76,10 @@ static bool read_descr(struct parser *p)
     p->header->swapped = descr[0] == (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ ? '<' : '>');
     char known[128] = "";
     for (opd_dtype dtype = OPD_F32; opd_dtype_name(dtype); dtype++) {
-        if (!*npy_type_code(dtype).chars)
+        if (!*npy_type_code(dtype).text)
             continue;
         p->header->desc.dtype = dtype;
-        if (strcmp(code, npy_type_code(dtype).chars) == 0)
+        if (strcmp(code, npy_type_code(dtype).text) == 0)
             return true;
         snprintf(known + strlen(known), sizeof known - strlen(known), ", %s",
                  opd_dtype_name(dtype));
@@ -116,7 +116,7 @@ static bool read_shape(struct parser *p)
     return true;
 }
 
-bool npy_parse_header(const char *text, struct npy_header *header, struct npy_fault *fault)
+bool npy_parse_header(const char *text, struct npy_header *header, opd_text *fault)
 {
     enum { KEYS = 3 };
     static const char *const keys[KEYS] = {"descr", "fortran_order", "shape"};

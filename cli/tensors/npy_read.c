@@ -9,7 +9,7 @@
 enum { MAX_HEADER_BYTES = 1 << 20 };
 
 /* Names the common things that are mistaken for a .npy file. */
-static bool refuse_stranger(const char *start, size_t length, struct npy_fault *fault)
+static bool refuse_stranger(const char *start, size_t length, opd_text *fault)
 {
     if (length == 0)
         return npy_refuse(fault, "is empty");
@@ -21,7 +21,7 @@ static bool refuse_stranger(const char *start, size_t length, struct npy_fault *
     return npy_refuse(fault, "is not a .npy file: it does not start with NumPy's magic string");
 }
 
-static bool read_header_length(FILE *file, size_t *length, struct npy_fault *fault)
+static bool read_header_length(FILE *file, size_t *length, opd_text *fault)
 {
     unsigned char start[NPY_MAGIC_BYTES + 2], digits[4] = {0};
     const size_t got = fread(start, 1, sizeof start, file);
@@ -43,7 +43,7 @@ static bool read_header_length(FILE *file, size_t *length, struct npy_fault *fau
            npy_refuse(fault, "is damaged: it claims a header of %zu bytes", *length);
 }
 
-static bool read_header(FILE *file, struct npy_header *header, struct npy_fault *fault)
+static bool read_header(FILE *file, struct npy_header *header, opd_text *fault)
 {
     size_t length = 0;
     if (!read_header_length(file, &length, fault))
@@ -101,7 +101,7 @@ static char *to_row_major(char *data, const opd_desc *desc, size_t bytes, size_t
     return sorted;
 }
 
-bool npy_read(FILE *file, struct tensor *tensor, struct npy_fault *fault)
+bool npy_read(FILE *file, struct tensor *tensor, opd_text *fault)
 {
     struct npy_header header = {0};
     size_t bytes = 0, got = 0;

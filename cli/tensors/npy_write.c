@@ -12,7 +12,7 @@ void npy_write(FILE *file, const struct tensor *tensor)
                                                                : '<';
     char dict[512];
     int length = snprintf(dict, sizeof dict, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
-                          order, npy_type_code(desc->dtype).chars);
+                          order, npy_type_code(desc->dtype).text);
     for (int i = 0; i < desc->rank; i++)
         length += snprintf(dict + length, sizeof dict - (size_t)length, "%s%" PRId64, i ? ", " : "",
                            desc->dims[i]);

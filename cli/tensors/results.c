@@ -7,7 +7,7 @@
 void results_open(struct loaded_tensor *outputs, int count)
 {
     for (struct loaded_tensor *output = outputs; output < outputs + count; output++) {
-        if (output->path && !*npy_type_code(output->tensor.desc.dtype).chars)
+        if (output->path && !*npy_type_code(output->tensor.desc.dtype).text)
             die("cannot write %s: NumPy has no %s", output->path,
                 opd_dtype_name(output->tensor.desc.dtype));
         output->file = output->path ? output_file_open(output->path) : NULL;
@@ -26,7 +26,7 @@ static void print_summary(const struct loaded_tensor *output)
 {
     const opd_desc *desc = &output->tensor.desc;
     const struct summary summary = tensor_summarize(&output->tensor);
-    say("%s: %s %s", on_one_line(output->slot).chars, opd_shape_text(desc).text,
+    say("%s: %s %s", on_one_line(output->slot).text, opd_shape_text(desc).text,
         opd_dtype_name(desc->dtype));
     if (desc_bytes(desc))
         say(", min %g, max %g, mean %g", summary.min, summary.max, summary.mean);

@@ -9,10 +9,6 @@ struct tensor {
     void *data; /* For free(). NULL while it is only a shape. */
 };
 
-struct text {
-    char chars[200];
-};
-
 size_t desc_bytes(const opd_desc *desc);
 
 struct summary {

@@ -33,15 +33,6 @@ void memory_destroy(opd_context *context, const opd_desc *desc, void *memory)
         free((char *)memory - origin_of(desc));
 }
 
-struct tensor tensor_like(const opd_desc *desc)
-{
-    struct tensor tensor = {*desc, NULL};
-    tensor.desc.layout = OPD_ROW_MAJOR;
-    tensor.desc.place = NULL;
-    tensor.desc.format = NULL;
-    return tensor;
-}
-
 static void reorder(opd_context *context, const opd_desc *from_desc, const void *from,
                     const opd_desc *to_desc, void *to)
 {
@@ -56,13 +47,13 @@ static void reorder(opd_context *context, const opd_desc *from_desc, const void 
 
 void memory_write(opd_context *context, const opd_desc *desc, void *memory, const void *row_major)
 {
-    const struct tensor plain = tensor_like(desc);
-    reorder(context, &plain.desc, row_major, desc, memory);
+    const opd_desc plain = opd_on_host(desc, OPD_ROW_MAJOR);
+    reorder(context, &plain, row_major, desc, memory);
 }
 
 struct tensor memory_read(opd_context *context, const opd_desc *desc, const void *memory)
 {
-    struct tensor plain = tensor_like(desc);
+    struct tensor plain = {opd_on_host(desc, OPD_ROW_MAJOR), NULL};
     plain.data = allocate(desc_bytes(&plain.desc));
     reorder(context, desc, memory, &plain.desc, plain.data);
     return plain;

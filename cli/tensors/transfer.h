@@ -9,8 +9,6 @@
 void *memory_create(opd_context *context, const opd_desc *desc);
 void memory_destroy(opd_context *context, const opd_desc *desc, void *memory);
 
-/* The same shape and type, row-major on the host, with no data yet. */
-struct tensor tensor_like(const opd_desc *desc);
 void memory_write(opd_context *context, const opd_desc *desc, void *memory, const void *row_major);
 struct tensor memory_read(opd_context *context, const opd_desc *desc, const void *memory);
 

@@ -104,9 +104,7 @@ bool bound_softmax(const struct step *step, struct bounds *b)
     const char *given = job_value(&step->job, "axis");
     const long axis = ((given ? strtol(given, NULL, 10) : -1) + shape->rank) % shape->rank;
     struct tensor *result = doubles_like(b->expected);
-    int64_t inner = 1;
-    for (long i = axis + 1; i < shape->rank; i++)
-        inner *= shape->dims[i];
+    const int64_t inner = opd_span(shape, (int)axis + 1, shape->rank);
     const int64_t length = shape->dims[axis];
     for (int64_t line = 0; line * length < result->count; line++) {
         const int64_t first = line / inner * length * inner + line % inner;

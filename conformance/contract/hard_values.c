@@ -54,10 +54,7 @@ static int64_t size_of(const struct draft *d, int axis)
 /* How far apart neighbours on that axis are. */
 static int64_t step_of(const struct draft *d, int axis)
 {
-    int64_t step = 1;
-    for (int i = axis + 1; i < d->tensor->desc.rank; i++)
-        step *= size_of(d, i);
-    return step;
+    return opd_span(&d->tensor->desc, axis + 1, d->tensor->desc.rank);
 }
 
 int64_t draft_place(const struct draft *d, int64_t index, int axis)

@@ -126,9 +126,10 @@ Test(check, judges_a_new_operator_by_its_examples_and_its_reference)
         {"loses_last", "novel:fast: wrong values"},
         {"overstates", "shape is unwritten, or has sizes that do not fit in state"},
         {"bad_lowering", "novel:lowering: wrong values"},
-        {"bad_word", "most=scalar:s64:8 alpha=2\" is invalid: gather: unknown attribute 'alpha'"},
-        {"bad_shape", "the example \"table=9x2 index=5:s64 most=scalar:s64:8\" is invalid"},
-        {"bad_index", "an index is out of range"}};
+        {"table=9 alpha", "the example \"table=9 alpha\" is invalid: 'alpha' is not NAME=VALUE"},
+        {"table=9 index=5:s64 most=1:s64", "is invalid: most is constant, so it needs values"},
+        {"table=9x2 index=5:s64 most=1:s64:8", "is invalid: gather: it takes vectors"},
+        {"table=9 index=1:s64:9 most=1:s64:8", "an index is out of range"}};
     for (int i = 0; i < COUNT(faults); i++) {
         cr_assert_eq(check_faulty("novel", faults[i][0], ""), 1, "%s: %s", faults[i][0], out);
         assert_contains(out, faults[i][1]);
@@ -137,6 +138,7 @@ Test(check, judges_a_new_operator_by_its_examples_and_its_reference)
     cr_assert_eq(check_faulty("novel", "none", "--json"), 0, "%s%s", out, err);
     assert_json("j['unjudged'] == 0 and [k['compared'] > 100 and k['large'] > 0 for k in "
                 "j['kernels']] == [True] * 4");
+    assert_exits(0, "opdock check novel:lowering --op twice -i input=3 --config f.ini");
     assert_exits(1, "opdock check novel_guest --config f.ini");
     assert_contains(out, "novel_guest:idle: wrong values");
     assert_exits(0, "opdock check tensor_simd:copy --op opdock:gather --cases 20 --config f.ini");

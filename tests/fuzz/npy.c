@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     FILE *file = size % 2 ? fmemopen((void *)data, size, "rb") : fopen(as_file(data, size), "rb");
     struct tensor tensor = {0};
-    struct npy_fault fault;
+    opd_text fault;
     if (npy_read(file, &tensor, &fault)) {
         tensor_summarize(&tensor);
         free(tensor.data);
