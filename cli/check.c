@@ -209,7 +209,7 @@ void command_check(const opd_options *options, const struct args *args)
     int failures = 0, doubts = 0;
     for (int i = 0; i < report->count; i++) {
         failures += *report->results[i].fault != '\0';
-        doubts += is_in_doubt(&report->results[i]);
+        doubts += is_in_doubt(&report->results[i]) && (report->results[i].accepted || !is_given);
     }
     if (args->json)
         json_print(json_pack("{so sb si so so}", "backend", json_text(report->backend), "passed",

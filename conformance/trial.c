@@ -52,13 +52,14 @@ static double cost_of_drawing(const struct job *job)
 }
 
 /* Roughly the nanoseconds that judging it takes on one fast core. `reference` spends longer on each
- * tap of a filter than on a product, and runs twice for each run on hard data. */
+ * tap of a filter than on a product, and runs twice for each run on hard data. Other kernels
+ * cost little beside it. */
 static double cost_of(const struct job *job, const opd_plan *plan)
 {
     const struct tensor *filter = job_is_standard(job) ? job_get(job, "filter") : NULL;
     const double per_flop = filter ? 1 + 12 / fmax((double)filter->desc.dims[1], 1) : 5;
     const double once = 1e6 + 60 * count_elements(job) + per_flop * opd_plan_describe(plan)->flops;
-    return once * (1 + 2 * hard_runs_for(job, plan));
+    return once * (1 + 2 * hard_runs_for(job, plan) + (result->is_reference ? 4 : 0));
 }
 
 /* ---- One problem ---- */
