@@ -20,7 +20,7 @@ static size_t character_length(const char *text)
 json_t *json_text(const char *text)
 {
     json_t *string = text ? json_string(text) : json_null();
-    if (string)
+    if (string || !text)
         return string;
     char *mended = allocate(3 * strlen(text) + 1), *end = mended;
     for (size_t length = 0; *text; text += length ? length : 1) {

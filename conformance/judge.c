@@ -103,7 +103,8 @@ enum { NAN_BYTE = 0xff, OTHER_BYTE = 0x42 };
 /* The bits of an element whose memory is full of that byte. */
 static uint64_t filled_with(const struct tensor *tensor, int byte)
 {
-    return UINT64_MAX / 0xff * (uint64_t)byte >> (64 - opd_traits(tensor->desc.dtype)->bits);
+    _Alignas(uint64_t) char memory[sizeof(uint64_t)];
+    return load_bits(tensor->desc.dtype, memset(memory, byte, sizeof memory), 0);
 }
 
 /* What a standard operator saves for its gradient is opaque, and may differ between kernels. */

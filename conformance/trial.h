@@ -25,6 +25,6 @@ struct trial {
 };
 
 /* Fills in that subject's result. */
-void try_subject(struct trial *trial, int number);
+void try_subject(struct trial *own, int number);
 
 #endif

@@ -58,7 +58,7 @@ static void write_trace(FILE *file, const struct loaded_model *loaded, const dou
 {
     json_t *events = json_array();
     double start = 0;
-    for (int i = 0; i < loaded->node_count; start += ms[i++]) {
+    for (int i = 0; i < loaded->node_count; i++) {
         const opd_node_info *node = loaded->info->nodes[i];
         const opd_plan_info *plan = opd_plan_describe(node->plan);
         json_array_append_new(events,
@@ -67,6 +67,7 @@ static void write_trace(FILE *file, const struct loaded_model *loaded, const dou
                                         "X", "ts", 1e3 * start, "dur", 1e3 * ms[i], "pid", 1, "tid",
                                         1, "args", "sources", json_text(node->sources), "kernel",
                                         json_text(kernel_text(plan->backend, plan->kernel).text)));
+        start += ms[i];
     }
     json_print(json_pack("{so}", "traceEvents", events), file);
     output_files_commit();

@@ -89,7 +89,7 @@ static void swap_bytes(char *data, size_t bytes, size_t width)
 static char *to_row_major(char *data, const opd_desc *desc, size_t bytes, size_t width)
 {
     char *sorted = allocate(bytes);
-    for (size_t to = 0; to < bytes / width; to++) {
+    for (size_t to = 0; to * width < bytes; to++) {
         size_t from = 0, rest = to;
         for (int axis = desc->rank - 1; axis >= 0; axis--) {
             from = from * (size_t)desc->dims[axis] + rest % (size_t)desc->dims[axis];

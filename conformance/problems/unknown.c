@@ -128,7 +128,7 @@ static void draw_inputs(const struct draw *d, struct job *job)
 static bool may_hold(const struct draw *d, const struct operand *o, const opd_desc *output)
 {
     uint32_t flags = 0;
-    return o->slot && o->role == INPUT && find_slot(d->op->inputs, o->slot, &flags) >= 0 &&
+    return o->tensor && o->role == INPUT && find_slot(d->op->inputs, o->slot, &flags) >= 0 &&
            flags & OPD_SLOT_IN_PLACE && output->dtype == o->tensor->desc.dtype &&
            opd_same_shape(output, &o->tensor->desc);
 }
