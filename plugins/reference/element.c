@@ -37,6 +37,7 @@ void integer_store(opd_dtype dtype, void *memory, int64_t offset, uint64_t value
 int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset)
 {
     const opd_dtype_traits *type = opd_traits(dtype);
+    /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): a tensor's type has bits. */
     const uint64_t bits = bits_load(dtype, memory, offset), sign = UINT64_C(1) << (type->bits - 1);
     if (type->kind == OPD_KIND_BOOL)
         return bits != 0;
@@ -74,6 +75,7 @@ static int encode_float(double value, const opd_dtype_traits *type)
 static int64_t saturate(double value, const opd_dtype_traits *type)
 {
     const bool is_signed = type->kind == OPD_KIND_SIGNED;
+    /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): a tensor's type has bits. */
     const int64_t high = (int64_t)(UINT64_MAX >> (64 - type->bits + is_signed));
     const int64_t low = is_signed ? -high - 1 : 0;
     if (isnan(value))

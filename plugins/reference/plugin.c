@@ -35,8 +35,8 @@ static opd_status add_kernel(opd_backend *self, const struct entry *entry)
 
 static opd_status start(opd_backend *self)
 {
-    static const struct entry *const lists[] = {LISTS};
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+    static const struct entry *const lists[] = {LISTS, NULL};
+    for (size_t i = 0; lists[i]; i++)
         for (const struct entry *entry = lists[i]; entry->op; entry++)
             OPD_TRY(add_kernel(self, entry));
     return OPD_OK;

@@ -13,13 +13,13 @@ extern const opd_schema layer_norm_schema;
 
 static opd_status start(opd_backend *self)
 {
-    static const opd_kernel *const lists[] = {LISTS};
+    static const opd_kernel *const lists[] = {LISTS, NULL};
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tensor_micro, self->isa)->name);
     /* A kernel for ALL_DTYPES finds an element by its address, which one below a byte lacks. */
     uint32_t addressable = 0;
     for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
         addressable |= opd_traits(dtype)->bits >= 8 ? OPD_DTYPE_BIT(dtype) : 0;
-    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+    for (size_t i = 0; lists[i]; i++)
         for (const opd_kernel *listed = lists[i]; listed->op; listed++) {
             opd_kernel kernel = *listed;
             kernel.dtypes &= addressable;

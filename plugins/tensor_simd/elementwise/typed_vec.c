@@ -285,6 +285,7 @@ static void cast_to_integer(const struct typed_row *rows, int count)
 {
     const opd_dtype_traits *to = opd_traits(rows[1].dtype);
     const bool is_signed = to->kind == OPD_KIND_SIGNED;
+    /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): a tensor's type has bits. */
     const int64_t high = (int64_t)(UINT64_MAX >> (64 - to->bits + is_signed));
     const int64_t low = is_signed ? -high - 1 : 0;
     int64_t whole[TYPED_CHUNK];

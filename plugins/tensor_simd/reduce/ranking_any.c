@@ -8,6 +8,7 @@ SPECIALIZED int64_t key_at(const struct any_line *line, opd_dtype_traits type, i
                          : type.bits == 32 ? ((const int32_t *)line->values)[at]
                          : type.bits == 16 ? ((const int16_t *)line->values)[at]
                                            : ((const int8_t *)line->values)[at];
+    /* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): a tensor's type has bits. */
     const int64_t below_sign = INT64_MAX >> (64 - type.bits), magnitude = bits & below_sign;
     if (type.kind != OPD_KIND_FLOAT)
         return type.kind == OPD_KIND_SIGNED ? bits : bits ^ ~below_sign;
