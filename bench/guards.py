@@ -94,7 +94,9 @@ def aligned(values: Any) -> Any:
 
 def runner(layer: Layer, kernel: str, data: str) -> Callable[[], object]:
     """`kernel` is one of dense_simd's, or another backend."""
-    choice = kernel if kernel in ("depthwise_simd", "gemm_cpu") else f"dense_simd:{kernel}".rstrip(":")
+    choice = (
+        kernel if kernel in ("depthwise_simd", "gemm_cpu") else f"dense_simd:{kernel}".rstrip(":")
+    )
     op = "depthwise_conv2d" if kernel == "depthwise_simd" else "conv2d"
     text = f"[runtime]\nfallback = false\n[priority]\n{op} = {choice}\n{op}_grad = {choice}"
     own = ops.Operators(threads=1, config_text=text, load=choice.split(":")[0])
