@@ -3,7 +3,7 @@ HARNESS = bench/layers/harness.c
 BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
-EXTRA_DIST += bench/chart.py bench/models.py bench/networks.py bench/peer.py \
+EXTRA_DIST += bench/bf16.py bench/models.py bench/networks.py bench/peer.py \
 	bench/binding.py bench/guards.py bench/programs.py bench/quantized.py bench/training.py \
 	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 

@@ -16,7 +16,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import chart
 import numpy
 
 TIMED = ["resnet18", "resnet50", "resnext50_32x4d", "mobilenet_v2", "mobilenet_v3_large"]
@@ -86,7 +85,7 @@ def summarize(rounds: list[Result]) -> list[float]:
     ]
 
 
-def race(name: str, threads: int, args: argparse.Namespace) -> float:
+def race(name: str, threads: int, args: argparse.Namespace) -> None:
     model = args.folder / f"{name}.{args.exporter}.onnx"
     sample, expected = (args.folder / f"{name}.{kind}.npy" for kind in ("input", "output"))
     script = Path(__file__).with_name("peer.py")
@@ -99,11 +98,9 @@ def race(name: str, threads: int, args: argparse.Namespace) -> float:
     print(f"{name:20}" + "".join(f"{t[0]:8.2f}{t[1]:8.2f}" for t in (ours, *theirs)), end="")
     costs = "".join(f"{t[i]:7.0f}" for i in (2, 3) for t in (ours, theirs[0]))
     print(f"{ratio:7.2f}{costs}{slow:11.1%}", flush=True)
-    return ratio
 
 
 def race_all(names: list[str], args: argparse.Namespace) -> None:
-    series = {}
     print("\n" + ", ".join(f"{peer} {version(peer)}" for peer in args.peers))
     for threads in args.threads:
         print(f"\n{f'{threads} thread(s), ms':20}", end="")
@@ -111,9 +108,8 @@ def race_all(names: list[str], args: argparse.Namespace) -> None:
         print(f"{'start, ms':>21}{'peak, MB':>14}{'in':>11}\n{'':20}", end="")
         print(f"{'min':>8}{'median':>8}" * (1 + len(args.peers)) + f"{'ratio':>7}", end="")
         print(f"{'ours':>7}{'peer':>7}" * 2 + f"{'reference':>11}")
-        series[f"{threads} thread(s)"] = {name: race(name, threads, args) for name in names}
-    if args.chart:
-        chart.draw(args.chart, "The fastest peer's time over opdock's", {"batch 1": series})
+        for name in names:
+            race(name, threads, args)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -127,7 +123,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--chart", type=Path, help="an SVG file to draw the ratios in")
     return parser.parse_args()
 
 

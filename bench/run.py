@@ -17,8 +17,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import geometric_mean, median
 
-import chart
-
 SIZES = ["n", "c_in", "h", "w", "c_out", "kh", "kw", "stride", "pad", "dilation", "groups"]
 
 
@@ -100,9 +98,7 @@ def time_layer(layer: Layer, match: Match, threads: int, args: argparse.Namespac
     ]
 
 
-def play(match: Match, threads: int, peak: float, args: argparse.Namespace) -> dict[str, float]:
-    """Returns each layer's ratio of median times."""
-    by_layer = {}
+def play(match: Match, threads: int, peak: float, args: argparse.Namespace) -> None:
     on_host = f", {threads} thread(s); FMA peak {peak:.0f} GFLOP/s" if peak else ""
     print(f"\n{match.title}, {match.direction}{on_host}")
     print(f"{'':36}{'ours, ms':>16}{'peer, ms':>18}{'ratio':>14}{'of':>7}")
@@ -115,14 +111,12 @@ def play(match: Match, threads: int, peak: float, args: argparse.Namespace) -> d
         peer_min = min(timing.min_ms for timing in peers)
         share = layer.flops / ours.median_ms * 1e-6 / (peak or 1)
         row = (peer_min / ours.min_ms, peer.median_ms / ours.median_ms, share)
-        by_layer[layer.name] = row[1]
         by_class.setdefault(layer.kind, []).append(row)
         times = f"{ours.min_ms:8.3f}{ours.median_ms:9.3f} {peer_min:8.3f}{peer.median_ms:9.3f} "
         print(f"{layer.name:19}{ours.what:17}{times}{ratios(row, peak)}  {peer.what}", flush=True)
     for kind, rows in by_class.items():
         means = [geometric_mean(column) for column in zip(*rows, strict=True)]
         print(f"{'class ' + kind:72}{ratios(means, peak)}")
-    return by_layer
 
 
 def ratios(row: Sequence[float], peak: float) -> str:
@@ -211,7 +205,6 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, cores}))
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=float, default=0.04, help="of timing in each round")
-    parser.add_argument("--chart", type=Path, help="an SVG file to draw the part onednn in")
     return parser.parse_args()
 
 
@@ -223,18 +216,13 @@ def main() -> None:
         sys.exit(f"no layer or class in {args.layers} matches '{args.only}'")
     matches = list_matches(programs, layers, args.passes)
     peaks = {n: measure_peak(programs, n) for n in args.threads}
-    columns: chart.Ratios = {}
     for match in (match for part in args.parts for match in matches.get(part, [])):
         match.peers[:] = [peer for peer in match.peers if peer.program.exists()]
         if not match.peers:
             print(f"\n{match.title}: skipped, as configure did not find the peer's library")
         elif match.layers:
             for threads in args.threads:
-                by_layer = play(match, threads, peaks[threads], args)
-                if match in matches["onednn"]:
-                    columns.setdefault(match.direction, {})[f"{threads} thread(s)"] = by_layer
-    if args.chart and columns:
-        chart.draw(args.chart, "oneDNN's median time over opdock's", columns)
+                play(match, threads, peaks[threads], args)
     if "opencl" in args.parts:
         play_device(programs, layers, args)
     if "runtime" in args.parts:
