@@ -67,6 +67,10 @@ opd_status op_type_import(struct op_type *type, struct arena *arena)
     const opd_slot *last = type->inputs.items[type->inputs.count - 1];
     type->input_capacity =
         last->flags & OPD_SLOT_REPEATED ? OPD_MAX_SLOTS - type->outputs.count : type->inputs.count;
+    type->least_inputs = type->inputs.count;
+    while (type->least_inputs > 1 &&
+           slot_at(type, type->least_inputs - 1)->flags & OPD_SLOT_TRAILING)
+        type->least_inputs--;
 
     TRY(attrs_import(type->schema.attrs, arena, &type->attrs, &type->presets));
     type->data_format = flags & OPD_SLOT_IMAGE ? type->attrs.count : -1;

@@ -14,6 +14,7 @@ struct op_type {
     struct list owners;
     struct list inputs, outputs;    /* opd_slot */
     struct list attrs, presets;     /* opd_attr, and an opd_value for each */
+    int least_inputs;               /* Below inputs.count if the last ones are trailing. */
     int input_capacity;             /* Above inputs.count if the last one repeats. */
     int data_format, filter_format; /* Positions in `attrs`, or -1. */
 

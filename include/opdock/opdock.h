@@ -316,7 +316,10 @@ enum {
     /* For a result whose shape follows from the data. The output before this one is row-major, and
      * is inferred at its largest. The kernel fills that from its start, and writes the sizes that
      * the result really has here, as one s64 for each axis. `infer` need not describe this slot. */
-    OPD_SLOT_TRUE_SHAPE = 1 << 8
+    OPD_SLOT_TRUE_SHAPE = 1 << 8,
+    /* For the last few optional inputs, if they are seldom used: as with a repeated slot, a
+     * problem's input_count takes them in only as far as they are filled. */
+    OPD_SLOT_TRAILING = 1 << 9
 };
 
 typedef struct opd_slot {
@@ -422,7 +425,7 @@ typedef struct opd_context_info {
     const char *tuning_path;
     int threads;
     const opd_backend_info *const *backends; /* The enabled ones, then others that were found. */
-    const opd_op_info *const *ops;
+    const opd_op_info *const *ops; /* The standard ones, then the plugins' in their order. */
     opd_dtype precision;
 } opd_context_info;
 

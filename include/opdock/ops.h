@@ -67,7 +67,8 @@ enum { OPD_CONV_INPUT, OPD_CONV_FILTER, OPD_CONV_BIAS, OPD_CONV_RESIDUAL };
 /* An OPD_VARIANT_INT8 kernel, here and for matmul, finds the scales and zero points in the
  * descriptors, and gets no separate steps: it must declare all that it is to fuse. */
 #define OPD_FEATURE_REAL_BIAS (UINT64_C(1) << 14) /* It is f32, and adds after the scales. */
-/* The first input's scale, zero point or both are scalars in two more slots. */
+/* The first input's scale, zero point or both are scalars in two more slots, which count in
+ * input_count only as far as they are filled. */
 #define OPD_FEATURE_DYNAMIC (UINT64_C(1) << 15)
 enum { OPD_DYNAMIC_SCALE = OPD_CONV_RESIDUAL + 1, OPD_DYNAMIC_ZERO_POINT };
 

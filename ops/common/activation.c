@@ -2,21 +2,9 @@
 
 #include <math.h>
 
-static const char *const activation_names[] = {
+const char *const activation_names[] = {
     "none", "relu", "leaky_relu", "relu6", "clip",         "sigmoid",    "tanh",
     "elu",  "gelu", "gelu_tanh",  "swish", "hard_sigmoid", "hard_swish", NULL};
-
-const opd_attr activation_attr = {sizeof(opd_attr),
-                                  "activation",
-                                  OPD_ATTR_CHOICE,
-                                  .preset = "none",
-                                  .help = "applied to each element",
-                                  .choices = activation_names};
-const opd_attr alpha_attr = {
-    sizeof(opd_attr), "alpha", OPD_ATTR_FLOAT,
-    .help = "leaky_relu's slope (0.01), clip's floor, elu's scale (1), hard_sigmoid's slope (1/6)"};
-const opd_attr beta_attr = {sizeof(opd_attr), "beta", OPD_ATTR_FLOAT,
-                            .help = "clip's ceiling, hard_sigmoid's offset (0.5)"};
 
 const opd_activation_params identity_params = {sizeof identity_params, .kind = OPD_IDENTITY};
 const opd_activation_params relu_params = {sizeof relu_params, .kind = OPD_RELU};

@@ -4,10 +4,9 @@
 
 #include <inttypes.h>
 
-const opd_slot dynamic_scale_slot = {sizeof(opd_slot), "input_scale",
-                                     OPD_SLOT_OPTIONAL | OPD_SLOT_OWN_DTYPE};
-const opd_slot dynamic_zero_point_slot = {sizeof(opd_slot), "input_zero_point",
-                                          OPD_SLOT_OPTIONAL | OPD_SLOT_OWN_DTYPE};
+enum { DYNAMIC = OPD_SLOT_OPTIONAL | OPD_SLOT_OWN_DTYPE | OPD_SLOT_TRAILING };
+const opd_slot dynamic_scale_slot = {sizeof(opd_slot), "input_scale", DYNAMIC};
+const opd_slot dynamic_zero_point_slot = {sizeof(opd_slot), "input_zero_point", DYNAMIC};
 
 static opd_status check_quantization(const opd_desc *desc, const char *name, int axis)
 {
@@ -86,17 +85,16 @@ opd_status check_int8_layer(opd_problem *problem, int axis, opd_activation activ
     for (int i = OPD_DYNAMIC_SCALE; i < problem->input_count; i++) {
         const opd_desc scalar = {.dtype = i == OPD_DYNAMIC_SCALE ? OPD_F32 : input->dtype};
         TRY(check_is(problem->inputs[i], slots[i]->name, &scalar));
-        problem->features |= problem->inputs[i] ? OPD_FEATURE_DYNAMIC : 0;
+        problem->features |= OPD_FEATURE_DYNAMIC;
     }
     return check_layer_output(problem, activation);
 }
 
 opd_status check_not_dynamic(const opd_problem *problem)
 {
-    for (int i = OPD_DYNAMIC_SCALE; i < problem->input_count; i++)
-        if (problem->inputs[i])
-            return invalid("the input is %s, so it takes no input_scale or input_zero_point",
-                           opd_dtype_name(problem->inputs[0]->dtype));
+    if (problem->input_count > OPD_DYNAMIC_SCALE)
+        return invalid("the input is %s, so it takes no input_scale or input_zero_point",
+                       opd_dtype_name(problem->inputs[0]->dtype));
     return OPD_OK;
 }
 

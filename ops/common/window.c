@@ -6,35 +6,7 @@
 
 enum { STRIDES, DILATIONS, PADDINGS, AUTO_PAD };
 enum { PAD_EXPLICIT, PAD_VALID, PAD_SAME_UPPER, PAD_SAME_LOWER };
-static const char *const pad_modes[] = {"none", "valid", "same_upper", "same_lower", NULL};
-
-const opd_attr strides_attr = {sizeof(opd_attr),
-                               "strides",
-                               OPD_ATTR_INTS,
-                               .preset = "1",
-                               .help = "one for each axis, or one for all",
-                               .min = 1,
-                               .max = INT32_MAX};
-const opd_attr dilations_attr = {sizeof(opd_attr),
-                                 "dilations",
-                                 OPD_ATTR_INTS,
-                                 .preset = "1",
-                                 .help = "one for each axis, or one for all",
-                                 .min = 1,
-                                 .max = INT32_MAX};
-const opd_attr paddings_attr = {
-    sizeof(opd_attr),
-    "paddings",
-    OPD_ATTR_INTS,
-    .preset = "0",
-    .help = "one for all axes, one for each, or before and after each (top,bottom,left,right)",
-    .max = INT32_MAX};
-const opd_attr auto_pad_attr = {sizeof(opd_attr),
-                                "auto_pad",
-                                OPD_ATTR_CHOICE,
-                                .preset = "none",
-                                .help = "works out the paddings",
-                                .choices = pad_modes};
+const char *const pad_modes[] = {"none", "valid", "same_upper", "same_lower", NULL};
 
 const struct window_axis unit_axis = {.in = 1, .kernel = 1, .stride = 1, .dilation = 1, .out = 1};
 

@@ -4,8 +4,19 @@
 
 #include <opdock/plugin.h>
 
-/* An operator with a window lists these four attributes together, in this order. */
-extern const opd_attr strides_attr, dilations_attr, paddings_attr, auto_pad_attr;
+extern const char *const pad_modes[];
+
+/* The four attributes of an operator with a window. The arguments give the strides their default.
+ */
+#define WINDOW_ATTRS(...)                                                               \
+    OPD_ATTR("strides", OPD_ATTR_INTS, .min = 1, .max = INT32_MAX, __VA_ARGS__),        \
+        OPD_ATTR("dilations", OPD_ATTR_INTS, .preset = "1", .min = 1, .max = INT32_MAX, \
+                 .help = "one for each axis, or one for all"),                          \
+        OPD_ATTR("paddings", OPD_ATTR_INTS, .preset = "0", .max = INT32_MAX,            \
+                 .help = "one for all axes, one for each, or before and after each "    \
+                         "(top,bottom,left,right)"),                                    \
+        OPD_ATTR("auto_pad", OPD_ATTR_CHOICE, .preset = "none", .choices = pad_modes,   \
+                 .help = "works out the paddings")
 
 struct window_axis {
     int64_t in, kernel;

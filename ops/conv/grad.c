@@ -48,24 +48,21 @@ static opd_status read_shared(opd_problem *problem, opd_desc *output)
     return OPD_OK;
 }
 
-static const char *name_of(opd_activation kind)
-{
-    return activation_attr.choices[kind];
-}
-
 /* The gradient takes a fused activation's slope from the forward output. That tells the slope only
  * for the relus and clip. */
 static opd_status check_mask(const opd_activation_params *activation, const opd_desc *output)
 {
     const opd_activation kind = activation->kind;
     if (kind > OPD_CLIP)
-        return invalid("a fused %s has no gradient here; use activation_grad", name_of(kind));
+        return invalid("a fused %s has no gradient here; use activation_grad",
+                       activation_names[kind]);
     if (kind == OPD_LEAKY_RELU && activation->alpha < 0)
         return invalid(
             "a fused leaky_relu with the slope %g has no gradient here; use activation_grad",
             activation->alpha);
     if (kind != OPD_IDENTITY && !output)
-        return invalid("the gradient of a fused %s needs the forward 'output'", name_of(kind));
+        return invalid("the gradient of a fused %s needs the forward 'output'",
+                       activation_names[kind]);
     return OPD_OK;
 }
 
@@ -94,7 +91,7 @@ static opd_status infer_grad_grad(opd_problem *problem)
     TRY(read_shared(problem, &output));
     if (p->activation->kind != OPD_IDENTITY)
         return invalid("a fused %s has no double gradient; use activation_grad",
-                       name_of(p->activation->kind));
+                       activation_names[p->activation->kind]);
     TRY(check_like(inputs[INPUT_GRAD_GRAD], "input_grad_grad", inputs[OPD_CONV_INPUT], "input"));
     TRY(check_like(inputs[FILTER_GRAD_GRAD], "filter_grad_grad", inputs[OPD_CONV_FILTER],
                    "filter"));

@@ -14,32 +14,28 @@ const struct conv_kind depthwise_2d = {2, .depthwise = true};
 const struct conv_kind transposed_2d = {2, .transposed = true};
 const struct conv_kind transposed_3d = {3, .transposed = true};
 
-static const opd_attr groups_attr = {
-    sizeof(opd_attr),
-    "groups",
-    OPD_ATTR_INT,
-    .min = 1,
-    .max = OPD_MAX_ELEMENTS,
-    .help = "1 if not set; for depthwise_conv2d, the input's channels"};
-static const opd_attr relu_before_attr = {sizeof(opd_attr), "relu_before", OPD_ATTR_BOOL, "false",
-                                          .help = "depthwise only: convolves max(input, 0)"};
-static const opd_attr output_padding_attr = {
-    sizeof(opd_attr), "output_padding",
-    OPD_ATTR_INTS,    "0",
-    .max = INT32_MAX, .help = "lengthens each axis of the output at its end"};
-static const opd_attr accumulate_attr = {sizeof(opd_attr), "accumulate", OPD_ATTR_BOOL, "false",
-                                         .help = "adds to what the outputs hold"};
+#define RELU_BEFORE_ATTR                            \
+    OPD_ATTR("relu_before", OPD_ATTR_BOOL, "false", \
+             .help = "depthwise only: convolves max(input, 0)")
+#define OUTPUT_PADDING_ATTR                                          \
+    OPD_ATTR("output_padding", OPD_ATTR_INTS, "0", .max = INT32_MAX, \
+             .help = "lengthens each axis of the output at its end")
+#define ACCUMULATE_ATTR \
+    OPD_ATTR("accumulate", OPD_ATTR_BOOL, "false", .help = "adds to what the outputs hold")
+#define GROUPS_ATTR                                                     \
+    OPD_ATTR("groups", OPD_ATTR_INT, .min = 1, .max = OPD_MAX_ELEMENTS, \
+             .help = "1 if not set; for depthwise_conv2d, the input's channels")
 
 /* OWN is relu_before, or a transposed convolution's output_padding. */
 enum { WINDOW, GROUPS = WINDOW + 4, ACTIVATION, RESIDUAL_WEIGHT = ACTIVATION + 3, OWN, ACCUMULATE };
-#define SHARED_ATTRS                                                              \
-    &strides_attr, &dilations_attr, &paddings_attr, &auto_pad_attr, &groups_attr, \
-        &activation_attr, &alpha_attr, &beta_attr, &residual_weight_attr
-const opd_attr *const conv_attrs[] = {SHARED_ATTRS, &relu_before_attr, NULL};
-const opd_attr *const conv_grad_attrs[] = {SHARED_ATTRS, &relu_before_attr, &accumulate_attr, NULL};
-const opd_attr *const transposed_attrs[] = {SHARED_ATTRS, &output_padding_attr, NULL};
-const opd_attr *const transposed_grad_attrs[] = {SHARED_ATTRS, &output_padding_attr,
-                                                 &accumulate_attr, NULL};
+#define SHARED_ATTRS                                                                       \
+    WINDOW_ATTRS(.preset = "1", .help = "one for each axis, or one for all"), GROUPS_ATTR, \
+        ACTIVATION_ATTRS, &residual_weight_attr
+const opd_attr *const conv_attrs[] = {SHARED_ATTRS, RELU_BEFORE_ATTR, NULL};
+const opd_attr *const conv_grad_attrs[] = {SHARED_ATTRS, RELU_BEFORE_ATTR, ACCUMULATE_ATTR, NULL};
+const opd_attr *const transposed_attrs[] = {SHARED_ATTRS, OUTPUT_PADDING_ATTR, NULL};
+const opd_attr *const transposed_grad_attrs[] = {SHARED_ATTRS, OUTPUT_PADDING_ATTR, ACCUMULATE_ATTR,
+                                                 NULL};
 
 static opd_status read_channels(const opd_problem *problem, struct conv_kind kind,
                                 opd_conv_params *p)

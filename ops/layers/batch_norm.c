@@ -5,9 +5,7 @@
 enum { EPSILON, ACTIVATION };
 static const opd_attr *const attrs[] = {
     [EPSILON] = OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "adds to a variance"),
-    [ACTIVATION] = &activation_attr,
-    &alpha_attr,
-    &beta_attr,
+    [ACTIVATION] = ACTIVATION_ATTRS,
     NULL};
 
 #define FORWARD_INPUTS OPD_SLOT("input", OPD_SLOT_IMAGE), OPD_SLOT("scale", 0), OPD_SLOT("shift", 0)

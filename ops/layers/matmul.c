@@ -23,8 +23,7 @@ static const opd_slot *const inputs[] = {
     NULL};
 
 enum { ACTIVATION, RESIDUAL_WEIGHT = ACTIVATION + 3 };
-static const opd_attr *const attrs[] = {&activation_attr, &alpha_attr, &beta_attr,
-                                        &residual_weight_attr, NULL};
+static const opd_attr *const attrs[] = {ACTIVATION_ATTRS, &residual_weight_attr, NULL};
 
 static opd_status infer_shape(const opd_desc *a, const opd_desc *b, opd_desc *output)
 {

@@ -19,7 +19,7 @@ enum { FUNCTION, ACTIVATION };
 static const opd_attr *const binary_attrs[] = {OPD_ATTR("function", OPD_ATTR_CHOICE,
                                                         .preset = "add", .choices = binary_names,
                                                         .help = "prelu is a, or a * b below 0"),
-                                               &activation_attr, &alpha_attr, &beta_attr, NULL};
+                                               ACTIVATION_ATTRS, NULL};
 static const opd_attr *const unary_attrs[] = {OPD_ATTR("function", OPD_ATTR_CHOICE,
                                                        .choices = unary_names, .required = true,
                                                        .help = "applied to each element"),

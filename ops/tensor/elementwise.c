@@ -49,7 +49,7 @@ static const opd_slot *const many_inputs[] = {
 static const opd_slot *const grad_inputs[] = {
     OPD_SLOT("input", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE),
     OPD_SLOT("output_grad", OPD_SLOT_IMAGE | OPD_SLOT_IN_PLACE), NULL};
-static const opd_attr *const activation_attrs[] = {&activation_attr, &alpha_attr, &beta_attr, NULL};
+static const opd_attr *const activation_attrs[] = {ACTIVATION_ATTRS, NULL};
 static const opd_attr *const sum_attrs[] = {
     OPD_ATTR("scales", OPD_ATTR_FLOATS, .help = "one for each input; all 1 if not set"), NULL};
 

@@ -64,7 +64,7 @@ static opd_status make_logical(struct problem *problem, const opd_op *op, int in
 static int count_inputs(const opd_op *op)
 {
     int count = op->type->input_capacity;
-    while (count > op->type->inputs.count && !op->slots[count - 1].desc.size)
+    while (count > op->type->least_inputs && !op->slots[count - 1].desc.size)
         count--;
     return count;
 }

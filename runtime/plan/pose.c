@@ -147,7 +147,7 @@ opd_status problem_pose(struct builder *builder, struct problem *problem, const 
     if (!posed)
         return OPD_INVALID_ARGUMENT;
     int inputs = posed->input_capacity;
-    while (inputs > posed->inputs.count && !step->inputs[inputs - 1])
+    while (inputs > posed->least_inputs && !step->inputs[inputs - 1])
         inputs--;
     *problem = problem_new(posed, NULL, inputs);
     if (posed == whole->type)
