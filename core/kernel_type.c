@@ -30,7 +30,7 @@ opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char 
 struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_type *expected,
                                   uint64_t features, const opd_kernel *kernel)
 {
-    const uint64_t lacked = features & ~kernel->features & ~type->schema.separable_features;
+    const uint64_t lacked = features & ~kernel->features;
     if (!(kernel->dtypes & OPD_DTYPE_BIT(expected->dtype))) {
         struct label reason = {"does not take "}; /* Every plan says it often, so no printf. */
         label_add(&reason, opd_dtype_name(expected->dtype));

@@ -82,6 +82,18 @@ opd_status op_type_import(struct op_type *type, struct arena *arena)
     return OPD_OK;
 }
 
+/* A kernel reads a choice by its index, so those must be in the same order too. */
+static bool same_attr(const opd_attr *a, const opd_attr *b)
+{
+    bool same = !strcmp(a->name, b->name) && a->type == b->type && a->min == b->min &&
+                a->max == b->max &&
+                !strcmp(a->preset ? a->preset : "", b->preset ? b->preset : "") &&
+                count_pointers(a->choices) == count_pointers(b->choices);
+    for (int i = 0; same && a->choices && b->choices && a->choices[i]; i++)
+        same = !strcmp(a->choices[i], b->choices[i]);
+    return same;
+}
+
 bool op_type_repeats(const struct op_type *type, const struct op_type *other)
 {
     const opd_link *const *ours = type->schema.chain, *const *theirs = other->schema.chain;
@@ -96,10 +108,8 @@ bool op_type_repeats(const struct op_type *type, const struct op_type *other)
         const opd_slot *a = type->inputs.items[i], *b = other->inputs.items[i];
         same = !strcmp(a->name, b->name) && a->flags == b->flags;
     }
-    for (int i = 0; same && i < type->attrs.count; i++) {
-        const opd_attr *a = type->attrs.items[i], *b = other->attrs.items[i];
-        same = !strcmp(a->name, b->name) && a->type == b->type;
-    }
+    for (int i = 0; same && i < type->attrs.count; i++)
+        same = same_attr(type->attrs.items[i], other->attrs.items[i]);
     return same;
 }
 

@@ -233,7 +233,7 @@ static opd_status attach_kernel(struct registry *registry, struct kernel *kernel
     return list_add(&type->kernels, registry->arena, kernel);
 }
 
-/* The general operator was added earlier, so it has what it inherits in turn. */
+/* Operators inherit in the order of the list, so an earlier one passes on what it has inherited. */
 static opd_status inherit_kernels(struct registry *registry, struct op_type *type)
 {
     const char *name = type->schema.special_case_of;
@@ -241,10 +241,19 @@ static opd_status inherit_kernels(struct registry *registry, struct op_type *typ
         return OPD_OK;
     const struct op_type *general = registry_resolve_op(
         registry, name, strcmp(name, type->schema.name) == 0 ? NULL : op_owner(type));
-    if (!general || general == type)
+    const bool fits = general && (type->schema.takes_no_kernels ||
+                                  ((type->schema.params_size || !general->schema.params_size) &&
+                                   type->input_capacity >= general->least_inputs &&
+                                   type->outputs.count >= general->outputs.count));
+    if (!fits) {
+        warn_user(registry->options, "%s: operator '%s' is no special case of %s: %s",
+                  op_owner_name(type), type->schema.name, name,
+                  general ? "it lacks the slots or the parameters that those kernels read"
+                          : opd_last_error());
         return OPD_OK;
+    }
     FOR_EACH (const struct kernel, kernel, &general->kernels)
-        if (!has_namesake(&type->kernels, kernel, true))
+        if (general != type && !has_namesake(&type->kernels, kernel, true))
             TRY(list_add(&type->kernels, registry->arena, kernel));
     return OPD_OK;
 }

@@ -52,8 +52,10 @@ static opd_status list_preference(struct selection *s, const struct preference *
         covers_any |= preference_covers(preference, kernel);
         if (!preference_covers(preference, kernel) || is_listed(s, kernel))
             continue;
+        /* Steps never make up for what a reference lacks, since it is there to judge them too. */
+        const uint64_t separable = kernel->is_reference ? 0 : s->type->schema.separable_features;
         const struct label mismatch =
-            kernel_type_mismatch(s->type, s->key, s->features, &kernel->public);
+            kernel_type_mismatch(s->type, s->key, s->features & ~separable, &kernel->public);
         TRY(add_candidate(s, (struct candidate){.kernel = kernel, .preference = preference},
                           *mismatch.text ? OPD_UNABLE : OPD_PASSED_OVER, mismatch.text));
     }

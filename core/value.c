@@ -126,7 +126,8 @@ static opd_status read_numbers(opd_attr_type type, const char *text, int64_t cou
         else
             ((double *)numbers)[i] = real;
         const bool found = end != at;
-        if (errno == ERANGE && (are_whole || isinf(real)))
+        if ((errno == ERANGE && (are_whole || isinf(real))) ||
+            (type == OPD_ATTR_TENSOR && isinf((float)real) && !isinf(real)))
             return invalid("'%.200s' is too large", text);
         while (isspace((unsigned char)*end))
             end++;

@@ -40,6 +40,8 @@ static opd_status describe_op(struct arena *arena, struct op_type *type)
                                .replaces = type->info.replaces,
                                .examples = type->schema.examples,
                                .reference = type->info.reference,
+                               .onnx_first_opset = type->schema.onnx_first_opset,
+                               .onnx_last_opset = type->schema.onnx_last_opset,
                                .is_lowered = type->schema.lower != NULL};
     return OPD_OK;
 }

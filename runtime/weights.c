@@ -3,8 +3,10 @@
 #include "../core/desc.h"
 #include "../core/machine/lock.h"
 #include "../util/heap.h"
+#include "../util/lru.h"
 #include "execute/memory.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 struct packing {
@@ -262,10 +264,16 @@ bool weights_are_packed_for_others(const opd_weights *weights, const struct kern
     return for_others && !for_it;
 }
 
-const char *packing_key(struct arena *arena, const opd_desc *source, const char *target)
+const char *packing_key(struct arena *arena, const char *earlier, const opd_desc *view,
+                        const char *target)
 {
-    opd_desc view = *source;
-    view.layout = OPD_STRIDED;
-    return arena_print(arena, "%s, %s, %s, to %s", opd_dtype_name(view.dtype),
-                       opd_shape_text(&view).text, layout_label(&view).text, target);
+    const size_t bytes = (size_t)view->quant_count * sizeof(float);
+    const struct piece quantization[] = {{&view->quant_axis, sizeof view->quant_axis},
+                                         {view->scales, view->scales ? bytes : 0},
+                                         {view->zero_points, view->zero_points ? bytes : 0}};
+    const opd_desc strided = opd_on_host(view, OPD_STRIDED);
+    return arena_print(arena, "(%s) as %s, %s, %s, scales %" PRIx64 ", to %s",
+                       earlier ? earlier : "", opd_dtype_name(view->dtype),
+                       opd_shape_text(view).text, layout_label(&strided).text,
+                       lru_key(quantization, 3).hash, target);
 }

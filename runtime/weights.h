@@ -41,8 +41,10 @@ struct packing_form {
 /* For weights that have a reader: if `*data` is NULL, reads the values and keeps them for the plan,
  * as it would a packing. */
 opd_status weights_keep(struct packings *held, opd_weights *weights, void **data);
-/* One handle can be seen in several ways, as OIHW or as HWIO, so the view is part of the key. */
-const char *packing_key(struct arena *arena, const opd_desc *source, const char *target);
+/* The key for packing weights to `target`. One handle can be seen in several ways, as OIHW or as
+ * HWIO, so the view is part of the key. So is the key of an `earlier` conversion, unless NULL. */
+const char *packing_key(struct arena *arena, const char *earlier, const opd_desc *view,
+                        const char *target);
 /* `*memory` is NULL if there is none called `key`. */
 opd_status weights_find_packing(struct packings *held, opd_weights *weights, const char *key,
                                 void **memory);

@@ -407,7 +407,8 @@ typedef struct opd_op_info {
     const struct opd_op_info *replaces;
     const char *const *examples;      /* As in its opd_schema. */
     const opd_kernel_info *reference; /* Its schema's own kernel, or NULL. */
-    bool is_lowered;                  /* Its schema may run it as other operators. */
+    int onnx_first_opset, onnx_last_opset;
+    bool is_lowered; /* Its schema may run it as other operators. */
 } opd_op_info;
 
 typedef struct opd_backend_info {

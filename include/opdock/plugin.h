@@ -259,7 +259,7 @@ typedef struct opd_problem {
     double flops;
 
     const opd_schema *schema;
-    const void *const *constants; /* By input slot: the values of each OPD_SLOT_CONSTANT. */
+    const void *const *constants; /* Each OPD_SLOT_CONSTANT's values. `params` may point here. */
 } opd_problem;
 
 /* For `infer`: gives an output, unless it is NULL, the type and shape of `model`. */
@@ -291,7 +291,8 @@ struct opd_kernel_type {
 /* One of the tensors of a plan that is being made. The handle lasts until the hook returns. */
 typedef struct opd_tensor opd_tensor;
 
-/* It is logical. A layout of OPD_ANY is settled by the first step that has the tensor. */
+/* Its axes are in logical order. A layout of OPD_ANY is settled by the first step that has the
+ * tensor. */
 static inline const opd_desc *opd_tensor_desc(const opd_tensor *tensor)
 {
     return (const opd_desc *)tensor;
@@ -300,14 +301,15 @@ static inline const opd_desc *opd_tensor_desc(const opd_tensor *tensor)
 /* An operator applied to such tensors. */
 typedef struct opd_step {
     size_t size;
-    const char *op;      /* The plugin's own of that name, or else the standard one, or else any. */
+    const char *op;      /* Yours of that name, else the standard one, else another plugin's. */
     const char *purpose; /* For `opdock explain`. */
     opd_tensor *inputs[OPD_MAX_SLOTS], *outputs[OPD_MAX_SLOTS]; /* By slot; NULL if empty. */
-    /* As in opd_link: "NAME=VALUE NAME=VALUE", or NULL. The operator's schema validates the step,
-     * and infers the shapes and types that a temporary has left open. */
+    /* NULL, or "NAME=VALUE NAME=VALUE". Attributes that it leaves out are at their presets, or in a
+     * step of the schema's own operator as the whole has them. The operator's schema validates the
+     * step, and infers the shapes and types that a temporary has left open. */
     const char *attrs;
-    /* Or, for a step that is known to be valid, what `infer` would have set. `params` and what it
-     * points to must last as long as the plan: see opd_planner.keep. */
+    /* Or, in place of `attrs`, what `infer` would have set. Nothing then validates the step.
+     * `params` and what it points to must last as long as the plan: see opd_planner.keep. */
     const void *params;
     uint64_t features;
     double flops;
@@ -334,12 +336,12 @@ struct opd_planner {
 
     /* Memory for an intermediate result. With NULL, its step settles shape, type and layout. */
     opd_tensor *(*temporary)(opd_planner *planner, const opd_desc *desc);
-    /* Host memory that lasts as long as the plan. */
+    /* Constant weights, from a copy of `values`. */
     opd_tensor *(*constant)(opd_planner *planner, const opd_desc *desc, const void *values);
-    /* The same values in host memory, OPD_ROW_MAJOR or OPD_NHWC. It adds a step if it has to. */
+    /* The same values to read, in host memory as OPD_ROW_MAJOR or OPD_NHWC. It may add a step. */
     opd_tensor *(*convert)(opd_planner *planner, opd_tensor *tensor, opd_layout layout,
                            const char *name);
-    /* Another shape and strides for the memory of a host tensor that has strides. */
+    /* Another shape and strides for a host tensor's memory, from the same first element. */
     opd_tensor *(*view)(opd_planner *planner, opd_tensor *tensor, const opd_desc *desc);
     /* A copy that lasts as long as the plan. */
     const void *(*keep)(opd_planner *planner, const void *source, size_t bytes);
@@ -376,8 +378,9 @@ struct opd_schema {
     const opd_link *const *chain;
 
     /* For `opdock check`: problems such as "input=2x3x8x8 index=5:s64 alpha=2", ending with NULL,
-     * and a plain kernel by which the others are judged. That one needs no `op` or `name`, and also
-     * runs the problems that no other accepts. */
+     * and a plain kernel by which the others are judged. That one needs no `op` or `name`, but
+     * declares its types and features as any does. It also runs the problems that no other kernel
+     * accepts. */
     const char *const *examples;
     const opd_kernel *reference;
 
@@ -386,9 +389,10 @@ struct opd_schema {
      * problem in the tuning file. Without it, the attributes that are set do. */
     void (*describe)(const void *params, opd_text *words);
     uint64_t implied_features;  /* Its kernels have these without declaring them. */
-    uint64_t updating_features; /* With any of these, a kernel also reads its outputs. */
+    uint64_t updating_features; /* With any of these, it adds to what the outputs hold. */
 
-    /* Adds the steps that compute `whole`, which it may change and pass to planner->add_kernel. */
+    /* Adds the steps that compute `whole`. The operator's own kernels run only if it passes `whole`
+     * to planner->add_kernel, for which it may change all but `op` and `attrs`. */
     opd_status (*lower)(opd_planner *planner, opd_step *whole);
     /* A kernel that lacks these features is still asked, about the part that `unfuse` leaves when
      * it takes them out of a copy of the problem. If it is chosen, `add_unfused` passes that part
@@ -397,6 +401,9 @@ struct opd_schema {
     void (*unfuse)(opd_planner *planner, opd_step *part, uint64_t missing);
     opd_status (*add_unfused)(opd_planner *planner, const opd_step *whole, opd_step *part);
 
+    /* For ONNX's own nodes, whose meaning may change with the opset: the range that it runs. 0 is
+     * no bound. */
+    int onnx_first_opset, onnx_last_opset;
     bool takes_no_kernels; /* It always runs as other operators. */
     bool is_conversion;    /* Its kernels get tensors as they are, in any layout and place. */
 };

@@ -48,7 +48,7 @@ opd_status add_sum_step(opd_planner *planner, struct terms terms, opd_tensor *ou
 
 opd_status add_zero_step(opd_planner *planner, opd_tensor *output, const char *purpose)
 {
-    static const int64_t zero; /* In any element type. */
+    const int64_t zero = 0; /* In any element type. */
     opd_desc everywhere = opd_on_host(opd_tensor_desc(output), OPD_STRIDED);
     memset(everywhere.strides, 0, sizeof everywhere.strides);
     const opd_step step = {sizeof step,

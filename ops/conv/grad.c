@@ -45,6 +45,7 @@ static opd_status read_shared(opd_problem *problem, opd_desc *output)
     for (int i = 0; p->accumulate && i < problem->output_count; i++)
         if (problem->outputs[i] && problem->outputs[i]->layout == OPD_ANY)
             return invalid("accumulate reads the outputs, so their layout cannot be OPD_ANY");
+    problem->features = p->accumulate ? OPD_FEATURE_ACCUMULATE : 0;
     return OPD_OK;
 }
 
@@ -118,7 +119,7 @@ static opd_status infer_grad_grad(opd_problem *problem)
                 .gradient_of = (forward), .special_case_of = forward "_grad",                 \
                 .inputs = grad_grad_inputs, .outputs = grad_grad_outputs,                     \
                 .attrs = conv_grad_attrs, .takes_no_kernels = true, .infer = infer_grad_grad, \
-                .lower = conv_grad_grad_lower)
+                .updating_features = OPD_FEATURE_ACCUMULATE, .lower = conv_grad_grad_lower)
 
 const opd_schema conv_grad_ops[] = {
     GRAD("conv2d", plain_2d, false, DENSE),

@@ -19,7 +19,8 @@ double read_element(const opd_call *call, int slot, int64_t index)
 
 double read_optional(const opd_call *call, int slot, int64_t index, double otherwise)
 {
-    return call->inputs[slot] ? read_element(call, slot, index) : otherwise;
+    return slot < call->setup->input_count && call->inputs[slot] ? read_element(call, slot, index)
+                                                                 : otherwise;
 }
 
 int64_t read_integer(const opd_call *call, int slot, int64_t index)

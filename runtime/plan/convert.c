@@ -65,7 +65,7 @@ static opd_status convert_constant(struct builder *builder, struct tensor *tenso
                                    const opd_desc *wanted, const char *purpose)
 {
     const char *key =
-        packing_key(builder->temp, &tensor->desc,
+        packing_key(builder->temp, tensor->packing, &tensor->desc,
                     label("%s %p", layout_label(wanted).text, (void *)wanted->format).text);
     if (builder->temp->failed)
         return OPD_OUT_OF_MEMORY;
@@ -81,6 +81,7 @@ static opd_status convert_constant(struct builder *builder, struct tensor *tenso
     opd_plan_destroy(conversion);
     tensor->desc = *wanted;
     tensor->at.memory = memory;
+    tensor->packing = key;
     return status;
 }
 

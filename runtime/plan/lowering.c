@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-/* Only a schema that poses its own problem again, for ever, comes near it. */
+/* Lowerings nest only a few deep, so this limit stops one that adds its own operator for ever. */
 enum { DEEPEST_STEP = 16 };
 
 /* One call of a hook. */
@@ -18,6 +18,7 @@ struct lowering {
     bool only_asks;         /* The kernel is not chosen yet, so nothing may be added. */
     struct problem problem; /* With its own copy of the tensors, in case the hook fails. */
     opd_step whole, part;
+    int first_step; /* How many steps the plan had before the hook. */
 
     /* The first failure of a function that returns a pointer, and what that one points to. */
     opd_status failure;
@@ -29,7 +30,9 @@ static opd_status failure_so_far(const struct lowering *l)
 {
     if (l->failure != OPD_OK)
         return fail(l->failure, "%s", l->message);
-    return l->builder->temp->failed || l->builder->plan->arena.failed ? OPD_OUT_OF_MEMORY : OPD_OK;
+    return l->builder->temp->failed || l->builder->plan->arena.failed
+               ? fail(OPD_OUT_OF_MEMORY, "out of memory")
+               : OPD_OK;
 }
 
 static opd_status check_may_add(const struct lowering *l)
@@ -49,8 +52,10 @@ static opd_status pose(struct lowering *l, const opd_step *theirs, opd_step *ste
     copy_sized(step, sizeof *step, theirs);
     step->purpose = step->purpose ? step->purpose : step->op;
     *problem = l->problem;
-    if (theirs == &l->whole || theirs == &l->part)
+    if ((theirs == &l->whole || theirs == &l->part) && step->op == l->problem.type->schema.name)
         return problem_amend(l->builder, problem, step);
+    if (theirs == &l->part)
+        return invalid("%s: the part cannot become another operator", l->offer.type->name);
     TRY(problem_pose(l->builder, problem, step, l->offer.type, &l->problem));
     if (step->is_part)
         problem->part_of = *l->whole.purpose
@@ -100,7 +105,8 @@ static opd_tensor *handle_for(struct lowering *l, opd_status status, const struc
     return (opd_tensor *)(copy ? copy : &l->spare);
 }
 
-/* Unlike desc_import, it leaves a view's strides as they are, since the tuning file has them. */
+/* desc_import sets the strides of a view's axes of size 1 to 0. This keeps them, since they are
+ * part of a transposition's name in the tuning files that users have stored. */
 static opd_status take_desc(struct lowering *l, opd_desc *desc, const opd_desc *theirs,
                             bool is_output)
 {
@@ -122,13 +128,27 @@ static opd_tensor *temporary(opd_planner *planner, const opd_desc *desc)
     return handle_for(l, desc ? take_desc(l, &made.desc, desc, true) : OPD_OK, &made);
 }
 
+/* The plan holds the one reference to the new weights. */
+static opd_status make_constant(struct lowering *l, const opd_desc *desc, const void *values,
+                                struct tensor *made)
+{
+    opd_plan *plan = l->builder->plan;
+    opd_weights *weights = NULL;
+    TRY(check_may_add(l));
+    TRY(opd_weights_create((opd_context *)plan->runtime, desc, values, OPD_COPY, &weights));
+    *made = (struct tensor){
+        weights->desc, {CONSTANT, .memory = (void *)weights->data}, .weights = weights};
+    const opd_status status = list_add(&plan->weights, &plan->arena, weights);
+    if (status != OPD_OK)
+        weights_release(weights);
+    return status;
+}
+
 static opd_tensor *constant(opd_planner *planner, const opd_desc *desc, const void *values)
 {
     struct lowering *l = (struct lowering *)planner;
-    struct tensor made = {.at = {CONSTANT, .memory = (void *)values}};
-    if (desc && (!values || desc->place || !opd_has_strides(desc)))
-        return handle_for(l, invalid("a constant needs values in plain host memory"), NULL);
-    return handle_for(l, take_desc(l, &made.desc, desc, false), &made);
+    struct tensor made;
+    return handle_for(l, make_constant(l, desc, values, &made), &made);
 }
 
 static opd_status check_handle(opd_tensor *handle)
@@ -151,6 +171,7 @@ static opd_status make_converted(struct lowering *l, opd_tensor *handle, opd_lay
         given->desc = wanted;
     TRY(tensor_settle(l->builder->plan, given));
     *made = *given;
+    made->is_copy = true;
     return convert_input(l->builder, made, &wanted, name ? name : "a tensor");
 }
 
@@ -203,6 +224,7 @@ static opd_status begin(struct lowering *l, struct builder *builder, struct offe
                            .builder = builder,
                            .offer = offer,
                            .problem = *whole,
+                           .first_step = builder->plan->steps.count,
                            .spare = whole->tensors[0]};
     l->problem.tensors =
         arena_copy(builder->temp, whole->tensors, tensor_count(whole) * sizeof(struct tensor));
@@ -213,11 +235,30 @@ static opd_status begin(struct lowering *l, struct builder *builder, struct offe
     return OPD_OK;
 }
 
+static bool is_written(const struct lowering *l, struct operand at)
+{
+    const struct list *steps = &l->builder->plan->steps;
+    for (int s = l->first_step; s < steps->count; s++) {
+        const struct step *step = steps->items[s];
+        for (int i = step->input_count; i < step->operand_count; i++)
+            if (step->operands[i].source == at.source && step->operands[i].index == at.index)
+                return true;
+    }
+    return false;
+}
+
 /* If the hook has succeeded, `whole` gets the layouts and memory that its steps have settled. */
 static opd_status end(const struct lowering *l, opd_status status, struct problem *whole)
 {
     TRY(failure_so_far(l));
     TRY(status);
+    const bool updates = whole->features & l->offer.type->schema.updating_features;
+    for (int i = whole->input_count; !updates && i < tensor_count(whole); i++) {
+        const struct tensor *output = &l->problem.tensors[i];
+        if (is_present(output) && opd_element_count(&output->desc) && !is_written(l, output->at))
+            return invalid("no step writes its %s",
+                           slot_label(whole->type, tensor_slot(whole, i)).text);
+    }
     memcpy(whole->tensors, l->problem.tensors, tensor_count(whole) * sizeof(struct tensor));
     return OPD_OK;
 }
@@ -226,7 +267,11 @@ opd_status lowering_lower(struct builder *builder, struct problem *whole, const 
 {
     struct lowering l;
     TRY(begin(&l, builder, (struct offer){.type = whole->type}, whole, purpose));
-    return end(&l, whole->type->schema.lower(&l.public, &l.whole), whole);
+    const opd_status status = end(&l, whole->type->schema.lower(&l.public, &l.whole), whole);
+    const char *name = whole->type->name;
+    if (status == OPD_OK || strstr(opd_last_error(), label("%s: ", name).text))
+        return status;
+    return fail(status, "%s: %s", name, error_or("its lowering failed, and gave no reason"));
 }
 
 static opd_status unfuse(struct lowering *l)

@@ -40,10 +40,10 @@ static const char *key_of(const struct job *job)
                                      request->format, request->bytes);
     for (int i = 0; i < job->instance->setup.input_count; i++)
         if (i != job->slot && job->sources[i].weights)
-            target = arena_print(temp, "input %d is weights %ld as %s", i,
-                                 job->sources[i].weights->serial,
-                                 packing_key(temp, &job->sources[i].desc, target));
-    return packing_key(temp, &request->source, target);
+            target = arena_print(
+                temp, "input %d is weights %ld as %s", i, job->sources[i].weights->serial,
+                packing_key(temp, job->sources[i].packing, &job->sources[i].desc, target));
+    return packing_key(temp, job->sources[job->slot].packing, &request->source, target);
 }
 
 static opd_status pack_constant(const struct job *job, void **packed)

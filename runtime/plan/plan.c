@@ -4,8 +4,8 @@
 
 struct mark plan_mark(const opd_plan *plan)
 {
-    return (struct mark){plan->instances.count, plan->steps.count, plan->device_temps.count,
-                         plan->temp_bytes};
+    return (struct mark){plan->instances.count, plan->steps.count,   plan->device_temps.count,
+                         plan->verdicts.count,  plan->choices.count, plan->temp_bytes};
 }
 
 void plan_rewind(opd_plan *plan, struct mark mark)
@@ -15,6 +15,8 @@ void plan_rewind(opd_plan *plan, struct mark mark)
     list_truncate(&plan->instances, mark.instances);
     list_truncate(&plan->steps, mark.steps);
     list_truncate(&plan->device_temps, mark.device_temps);
+    list_truncate(&plan->verdicts, mark.verdicts);
+    list_truncate(&plan->choices, mark.choices);
     plan->temp_bytes = mark.temp_bytes;
 }
 

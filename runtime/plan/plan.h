@@ -49,7 +49,7 @@ struct opd_plan {
 
 /* How far construction had come, to go back to when a kernel fails. */
 struct mark {
-    int instances, steps, device_temps;
+    int instances, steps, device_temps, verdicts, choices;
     size_t temp_bytes;
 };
 

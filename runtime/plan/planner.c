@@ -203,12 +203,14 @@ static opd_status select_kernel(struct builder *builder, struct problem *problem
 static bool names_reference(const struct problem *problem)
 {
     const opd_kernel_info *reference = problem->type->info.reference;
-    return reference && problem->key.library &&
-           !strcasecmp(problem->key.library,
-                       label("%s:%s", reference->backend, reference->name).text);
+    const char *colon =
+        reference && problem->key.library ? strchr(problem->key.library, ':') : NULL;
+    const struct backend *owner = op_owner(problem->type);
+    return colon && strcasecmp(colon + 1, reference->name) == 0 &&
+           registry_find_backend(owner->registry, problem->key.library) == owner;
 }
 
-/* A schema's reference stands in for its lowering if the caller names it, or if that declines. */
+/* A schema's reference stands in for its lowering only if the caller names it. */
 static opd_status solve(struct builder *builder, struct problem *problem, const char *purpose)
 {
     if (!problem->type->schema.lower || names_reference(problem))
@@ -217,8 +219,6 @@ static opd_status solve(struct builder *builder, struct problem *problem, const 
     const opd_status status = lowering_lower(builder, problem, purpose);
     if (status != OPD_OK)
         plan_rewind(builder->plan, mark);
-    if (status == OPD_DECLINED && problem->type->info.reference)
-        return select_kernel(builder, problem, purpose);
     return status;
 }
 

@@ -22,7 +22,7 @@ void step_from_problem(opd_step *step, const struct problem *problem, const char
     for (int i = 0; i < tensor_count(problem); i++) {
         const bool is_there = is_present(&problem->tensors[i]);
         const int output = i - problem->input_count;
-        /* The first input gives the kernel type even if it is not read. */
+        /* The first input's descriptor decides the kernel type, so it stays even when absent. */
         if (is_there || i == 0)
             *(output < 0 ? &step->inputs[i] : &step->outputs[output]) =
                 (opd_tensor *)&problem->tensors[i];
@@ -36,14 +36,34 @@ opd_status tensor_settle(opd_plan *plan, struct tensor *tensor)
     return tensor->at.source == UNPLACED ? place_temporary(plan, tensor) : OPD_OK;
 }
 
-static opd_status check_use(const struct problem *problem, int index, const struct tensor *tensor)
+static struct label name_of(const struct problem *problem, int index)
 {
-    const enum source source = tensor->at.source;
-    const bool is_input = index < problem->input_count;
-    if (is_input ? source != UNPLACED : source != CALLER_INPUT && source != CONSTANT)
+    return slot_label(problem->type, tensor_slot(problem, index));
+}
+
+/* What opd_plan_execute checks of a caller's pointers, for the tensor at `index`. */
+static opd_status check_use(const struct problem *problem, int index)
+{
+    const struct tensor *tensor = &problem->tensors[index];
+    const struct operand at = tensor->at;
+    if (index < problem->input_count && at.source == UNPLACED)
+        return invalid("%s is a temporary that no step has written", name_of(problem, index).text);
+    if (index < problem->input_count || at.source == UNPLACED)
         return OPD_OK;
-    return invalid("%s is %s", slot_label(problem->type, tensor_slot(problem, index)).text,
-                   is_input ? "a temporary that no step has written" : "read-only");
+    if (at.source == CALLER_INPUT || at.source == CONSTANT || tensor->is_copy)
+        return invalid("%s is read-only, as inputs, constants and conversions are",
+                       name_of(problem, index).text);
+    for (int i = 0; i < index && opd_element_count(&tensor->desc); i++) {
+        const struct tensor *other = &problem->tensors[i];
+        const bool may_share = i < problem->input_count &&
+                               slot_at(problem->type, i)->flags & OPD_SLOT_IN_PLACE &&
+                               opd_same_storage(&other->desc, &tensor->desc);
+        if (other->at.source == at.source && other->at.index == at.index &&
+            opd_element_count(&other->desc) && !may_share)
+            return invalid("%s overlaps %s", name_of(problem, index).text,
+                           name_of(problem, i).text);
+    }
+    return OPD_OK;
 }
 
 static opd_status take_tensors(struct builder *builder, struct problem *problem,
@@ -69,8 +89,8 @@ static opd_status take_tensors(struct builder *builder, struct problem *problem,
         if (given && i < problem->input_count && step->unread_inputs >> i & 1) {
             problem->tensors[i].desc = given->desc;
         } else if (given) {
-            TRY(check_use(problem, i, given));
             problem->tensors[i] = *given;
+            TRY(check_use(problem, i));
         }
     }
     return OPD_OK;
@@ -78,10 +98,24 @@ static opd_status take_tensors(struct builder *builder, struct problem *problem,
 
 opd_status problem_amend(struct builder *builder, struct problem *problem, const opd_step *step)
 {
+    const struct tensor *before = problem->tensors;
+    if (step->attrs)
+        return invalid("a step with `params` is not validated, so it cannot have `attrs`");
     problem->params = step->params;
     problem->features = step->features;
     problem->flops = step->flops;
-    return take_tensors(builder, problem, step);
+    TRY(take_tensors(builder, problem, step));
+    for (int i = problem->input_count; i < tensor_count(problem); i++) {
+        opd_desc *desc = &problem->tensors[i].desc;
+        if (desc->rank != OPD_INFER_RANK)
+            continue;
+        if (!before || !is_present(&before[i]))
+            return invalid("with `params`, the temporary for %s needs a descriptor",
+                           name_of(problem, i).text);
+        opd_shape_like(desc, &before[i].desc);
+        opd_set_layout(desc, desc->layout);
+    }
+    return OPD_OK;
 }
 
 static opd_status read_attrs(struct problem *problem, const char *text, struct arena *arena)
@@ -102,6 +136,8 @@ static opd_status read_attrs(struct problem *problem, const char *text, struct a
         const int index = attrs_find(&type->attrs, name, &hint);
         if (index < 0)
             return invalid("unknown attribute '%s'%s", name, hint.text);
+        if (index == type->data_format || index == type->filter_format)
+            return invalid("%s does not apply, since a step's axes are in logical order", name);
         const opd_status status =
             value_parse(arena, type->attrs.items[index], value, &attrs[index]);
         if (status != OPD_OK)
@@ -117,8 +153,7 @@ static opd_status check_result(struct problem *problem, int index, const opd_des
     if (given->rank == OPD_INFER_RANK)
         opd_set_layout(result, result->layout);
     else if (given->dtype != result->dtype || !opd_same_shape(given, result))
-        return invalid("%s is %s %s, but the result is %s %s",
-                       slot_label(problem->type, tensor_slot(problem, index)).text,
+        return invalid("%s is %s %s, but the result is %s %s", name_of(problem, index).text,
                        opd_shape_text(given).text, opd_dtype_name(given->dtype),
                        opd_shape_text(result).text, opd_dtype_name(result->dtype));
     return OPD_OK;
@@ -127,17 +162,26 @@ static opd_status check_result(struct problem *problem, int index, const opd_des
 static opd_status validate(struct builder *builder, struct problem *problem, const opd_step *step)
 {
     struct arena *arena = &builder->plan->arena;
+    TRY(take_tensors(builder, problem, step));
     if (step->attrs)
         TRY(read_attrs(problem, step->attrs, arena));
-    if (!step->params)
-        TRY(schema_infer(problem, builder->registry->host, arena));
-    for (int i = problem->input_count; i < tensor_count(problem); i++) {
-        if (problem->tensors[i].desc.rank == OPD_INFER_RANK)
-            return invalid("with `params`, a temporary needs its descriptor");
+    TRY(schema_infer(problem, builder->registry->host, arena));
+    for (int i = problem->input_count; i < tensor_count(problem); i++)
         if (is_present(&problem->tensors[i]))
             TRY(check_result(problem, i, &handle_at(step, problem, i)->desc));
-    }
     return OPD_OK;
+}
+
+/* The caller's list of backends holds for an operator's parts, unless it only names the plugin that
+ * defines the operator, which need have no kernels for those. */
+static const char *library_for(const struct registry *registry, const struct problem *whole,
+                               const struct op_type *part)
+{
+    const char *library = whole->key.library;
+    const struct backend *owner = op_owner(whole->type);
+    const bool names_owner = library && owner && !strpbrk(library, ", ") &&
+                             registry_find_backend(registry, library) == owner;
+    return names_owner && op_owner(part) != owner ? NULL : library;
 }
 
 opd_status problem_pose(struct builder *builder, struct problem *problem, const opd_step *step,
@@ -152,14 +196,16 @@ opd_status problem_pose(struct builder *builder, struct problem *problem, const 
     *problem = problem_new(posed, NULL, inputs);
     if (posed == whole->type)
         problem->attrs = whole->attrs;
-    opd_status status =
-        step->params ? problem_amend(builder, problem, step) : take_tensors(builder, problem, step);
-    if (status == OPD_OK)
-        status = validate(builder, problem, step);
+    if (step->params && step->params == whole->params &&
+        strcmp(posed->schema.name, whole->type->schema.name) != 0)
+        return invalid("%s: its step %s has the parameters of another operator", type->name,
+                       step->op);
+    const opd_status status = (step->params ? problem_amend : validate)(builder, problem, step);
     if (status != OPD_OK)
         return fail(status, "%s: its step %s: %s", type->name, step->op,
                     error_or("the schema refused"));
-    schema_set_key(problem, builder->registry->host, step->is_part ? whole->key.library : NULL,
+    schema_set_key(problem, builder->registry->host,
+                   step->is_part ? library_for(builder->registry, whole, posed) : NULL,
                    whole->key.precision);
     return OPD_OK;
 }

@@ -24,6 +24,8 @@ struct tensor {
     opd_desc desc; /* First, for opd_tensor_desc. */
     struct operand at;
     opd_weights *weights; /* NULL unless it is constant. */
+    const char *packing;  /* The key of the weights' conversion that `at` is, or NULL. */
+    bool is_copy;         /* A schema has asked for it as a conversion, so it is only to be read. */
 };
 
 struct problem {

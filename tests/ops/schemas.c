@@ -71,6 +71,13 @@ Test(schemas, a_lowering_runs_as_other_operators_unless_its_reference_is_named)
     assert_values(job_get(&job, "output"), VALUES(7, 7, 7, 7), 0);
 }
 
+Test(schemas, a_constant_and_its_conversion_are_packed_apart)
+{
+    const struct job job = one_to_one("skew", tensor_of(F32(2, 2), VALUES(1, 0, 0, 1)), F32(2, 2));
+    job_run(context, &job, NULL);
+    assert_values(job_get(&job, "output"), VALUES(0, -5, 5, 0), 0);
+}
+
 Test(schemas, a_faulty_lowering_is_told_its_fault)
 {
     static const char *const messages[] = {
@@ -79,7 +86,9 @@ Test(schemas, a_faulty_lowering_is_told_its_fault)
         "output is read-only",
         "a view of 3x3 reaches outside its tensor of 2x3",
         "its steps nest over 16 deep",
-        "output is 2x2 f32, but the result is 2x1 f32"};
+        "output is 2x2 f32, but the result is 2x1 f32",
+        "gram: no step writes its output",
+        "output overlaps a"};
     for (int i = 0; i < COUNT(messages); i++) {
         struct job job = one_to_one("gram", tensor_random(F32(2, 3)), F32(2, 2));
         job_attr(&job, "fault=%d", i + 1);

@@ -72,9 +72,10 @@ static struct pixels pixels_of(const opd_desc *desc, const void *memory, int axi
 static struct byte_form input_form(const opd_call *call)
 {
     struct byte_form form = byte_form_of(call->setup->inputs[0]);
-    if (call->inputs[OPD_DYNAMIC_SCALE])
+    const int slots = call->setup->input_count;
+    if (slots > OPD_DYNAMIC_SCALE && call->inputs[OPD_DYNAMIC_SCALE])
         form.scale = *(const float *)call->inputs[OPD_DYNAMIC_SCALE];
-    if (call->inputs[OPD_DYNAMIC_ZERO_POINT])
+    if (slots > OPD_DYNAMIC_ZERO_POINT)
         form.zero_point = *(const uint8_t *)call->inputs[OPD_DYNAMIC_ZERO_POINT] ^ form.flip;
     return form;
 }
