@@ -54,7 +54,7 @@ static int64_t size_of(const struct draft *d, int axis)
 /* How far apart neighbours on that axis are. */
 static int64_t step_of(const struct draft *d, int axis)
 {
-    return opd_span(&d->tensor->desc, axis + 1, d->tensor->desc.rank);
+    return axis < 0 ? 1 : opd_span(&d->tensor->desc, axis + 1, d->tensor->desc.rank);
 }
 
 int64_t draft_place(const struct draft *d, int64_t index, int axis)
