@@ -33,9 +33,9 @@ static void sink(struct candidate *heap, int64_t count, int64_t at, struct candi
     heap[at] = entry;
 }
 
-void rank_any_type(struct candidate *best, int64_t k, const struct any_line *line, int32_t flip)
+SPECIALIZED void rank_as(struct candidate *best, int64_t k, const struct any_line *line,
+                         int32_t flip, opd_dtype_traits type)
 {
-    const opd_dtype_traits type = *opd_traits(line->dtype);
     for (int64_t i = k - 1; i >= 0; i--)
         sink(best, k, i, (struct candidate){key_at(line, type, i) ^ flip, i});
     for (int64_t i = k; i < line->length; i++) {
@@ -48,4 +48,15 @@ void rank_any_type(struct candidate *best, int64_t k, const struct any_line *lin
         sink(best, left, 0, best[left]);
         best[left] = worst;
     }
+}
+
+/* An integer's key is a plain load once its type is a constant, so those get loops of their own. */
+void rank_any_type(struct candidate *best, int64_t k, const struct any_line *line, int32_t flip)
+{
+    UNROLL
+    for (opd_dtype known = OPD_S32; known <= OPD_U8; known++)
+        if (line->dtype == known)
+            rank_as(best, k, line, flip, *opd_traits(known));
+    if (line->dtype < OPD_S32 || line->dtype > OPD_U8)
+        rank_as(best, k, line, flip, *opd_traits(line->dtype));
 }
