@@ -11,7 +11,7 @@ from . import _abi, _native
 from ._arrays import DTYPES, Array, as_array
 from ._calls import Handle, bounded, call, decode, encode
 from ._context import Context, Path, optional
-from ._errors import InvalidArgument, InvalidModel
+from ._errors import InvalidArgument, InvalidModel, Unsupported
 from ._options import ModelMetadata, NodeArg, SessionOptions
 
 Source = Path | bytes | bytearray | memoryview
@@ -32,6 +32,14 @@ def _load(context: Context, source: Source) -> Handle:
         return Handle(load, _abi.model_destroy, context.handle, *arguments)
     except InvalidArgument as error:
         raise InvalidModel(*error.args) from None
+
+
+def _check_types(info: Any) -> None:
+    for port in [*_abi.items(info.inputs), *_abi.items(info.outputs)]:
+        dtype = port.desc.contents.dtype
+        if dtype and dtype not in DTYPES:
+            lacking = decode(_abi.dtype_name(dtype))
+            raise Unsupported(f"{decode(port.name)!r} is {lacking}, which NumPy lacks")
 
 
 def _node_arg(port: Any) -> NodeArg:
@@ -63,6 +71,7 @@ class Model:
         for nodes in [options.keep_f32] if isinstance(options.keep_f32, str) else options.keep_f32:
             call(_abi.model_set_precision, self._handle, encode(nodes, "keep_f32"), _abi.F32)
         self._info = _abi.model_describe(self._handle).contents
+        _check_types(self._info)
         self._dtypes = {
             decode(port.name): DTYPES.get(port.desc.contents.dtype)
             for port in _abi.items(self._info.inputs)
