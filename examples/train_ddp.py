@@ -50,6 +50,7 @@ def main() -> None:
     if rank == 0 and sys.argv[1:]:
         torch.save(network.state_dict(), sys.argv[1])
     if processes > 1:
+        del model  # Or DDP's destructor would join the group's threads while it holds the GIL.
         distributed.destroy_process_group()
 
 
