@@ -133,6 +133,8 @@ Test(loader, the_bundled_backends_load_and_link_nothing_of_ours)
     for (const opd_backend_info *const *at = opd_context_describe(context)->backends; *at; at++) {
         cr_assert_eq((*at)->loaded, strstr(DEFAULT_BACKENDS, (*at)->name) != NULL, "%s",
                      (*at)->name);
+        if (strcmp((*at)->name, "standard_again") == 0) /* That fixture calls opd_fail. */
+            continue;
         assert_exits(1, "readelf -d '%s' | grep 'NEEDED.*libopdock'", (*at)->path);
         assert_exits(0, "nm -D --defined-only '%s' | grep ' [A-Z] [^_]' | cut -d ' ' -f 3",
                      (*at)->path);
