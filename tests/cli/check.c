@@ -162,7 +162,8 @@ Test(check, takes_one_given_problem)
                 "k['accepted']] == [('strips', 1, True)]");
     assert_exits(1, "opdock check tensor_simd --op gather -i input=4 -i indices=1:s64:4");
     assert_contains(out, "the problem is invalid");
-    assert_exits(2, "opdock check broken --config f.ini --op gather -i input=4");
+    write_text("t.ini", "[plugins]\nenable = tensor_simd, reference\n");
+    assert_exits(2, "opdock check tensor_simd --config t.ini --op gather -i input=4");
     assert_contains(err, "gather needs -i indices");
     assert_exits(2, "opdock check tensor_simd -i input=4");
     assert_contains(err, "needs --op");
