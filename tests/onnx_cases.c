@@ -42,8 +42,8 @@ static void compare(const char *name, const struct value *actual, const struct v
 {
     if (actual->desc.dtype != expected->desc.dtype ||
         !opd_same_shape(&actual->desc, &expected->desc))
-        refuse("%s is %s %s, not %s %s", name, shape_text(&actual->desc).chars,
-               opd_dtype_name(actual->desc.dtype), shape_text(&expected->desc).chars,
+        refuse("%s is %s %s, not %s %s", name, shape_text(&actual->desc).text,
+               opd_dtype_name(actual->desc.dtype), shape_text(&expected->desc).text,
                opd_dtype_name(expected->desc.dtype));
     for (int64_t i = 0; i < opd_element_count(&actual->desc); i++) {
         const opd_dtype dtype = actual->desc.dtype;

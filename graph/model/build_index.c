@@ -70,7 +70,7 @@ struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool 
                     struct value **indices)
 {
     if (k < 0 || k > x->desc.dims[axis])
-        refuse("it takes %" PRId64 " along axis %d of %s", k, axis, shape_text(&x->desc).chars);
+        refuse("it takes %" PRId64 " along axis %d of %s", k, axis, shape_text(&x->desc).text);
     struct node *node = node_of(g, "top_k", x, NULL);
     opd_desc values = x->desc;
     values.dims[axis] = k;

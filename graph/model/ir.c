@@ -27,7 +27,7 @@ struct value *constant_table(struct graph *g, const opd_desc *desc, void **data)
 {
     const opd_desc checked = shape_of(desc->dtype, desc->rank, desc->dims);
     if (shape_bytes(&checked) > g->table_budget)
-        decline("a table of %s is past the limit on constants", shape_text(desc).chars);
+        decline("a table of %s is past the limit on constants", shape_text(desc).text);
     g->table_budget -= shape_bytes(&checked);
     struct value *value = constant_new(g, desc, data);
     value->per_shape = true;

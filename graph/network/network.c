@@ -7,10 +7,9 @@
 
 struct request {
     struct network_request *asked;
-    opd_network network; /* Moves into its own scope once it is whole. */
+    opd_network *network;
     struct scope temp;
     struct graph graph;
-    opd_network *made;
 };
 
 opd_desc given_desc(const opd_port *port, const opd_desc *given)
@@ -30,9 +29,9 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given)
     for (int i = 0; fits && i < declared->rank; i++)
         fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
     if ((declared->dtype && given->dtype != declared->dtype) || !fits)
-        refuse("input '%s' is %s %s, but the model takes %s %s", port->name,
-               shape_text(given).chars, opd_dtype_name(given->dtype),
-               shape_text(fits ? given : declared).chars, opd_dtype_name(declared->dtype));
+        refuse("input '%s' is %s %s, but the model takes %s %s", port->name, shape_text(given).text,
+               opd_dtype_name(given->dtype), shape_text(fits ? given : declared).text,
+               opd_dtype_name(declared->dtype));
     if (!has_host_strides(given) || given->quant_count)
         refuse("input '%s' must be plain host memory, with no scale or zero point", port->name);
     opd_desc desc = shape_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
@@ -57,14 +56,6 @@ static struct value *fixed_input(opd_network *network, struct graph *g, int inde
     return value;
 }
 
-static struct buffer *callers_buffer(opd_network *network, bool is_input, int index)
-{
-    struct buffer *buffer = NEW(&network->scope, struct buffer, 1);
-    buffer->kind = is_input ? CALLER_INPUT : CALLER_OUTPUT;
-    buffer->at = (size_t)index;
-    return buffer;
-}
-
 static const opd_port *port_with(opd_network *network, const opd_port *declared, opd_desc desc)
 {
     opd_port port = *declared;
@@ -74,7 +65,7 @@ static const opd_port *port_with(opd_network *network, const opd_port *declared,
 
 static struct value **take_inputs(struct request *r, struct graph *g)
 {
-    opd_network *network = &r->network;
+    opd_network *network = r->network;
     const struct list *declared = &r->asked->part->inputs;
     const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
     struct value **values = NEW(g->scope, struct value *, declared->count);
@@ -91,7 +82,7 @@ static struct value **take_inputs(struct request *r, struct graph *g)
         }
         values[i] = value_new(g, port->desc);
         values[i]->desc = *port->desc;
-        values[i]->buffer = callers_buffer(network, true, i);
+        values[i]->buffer = KEEP(&network->scope, ((struct buffer){CALLER_INPUT, .at = (size_t)i}));
     }
     return values;
 }
@@ -112,7 +103,7 @@ static void give_outputs(opd_network *network, const struct list *declared, stru
         if (is_alias(node->inputs[0]->producer))
             node->inputs[0] = node->inputs[0]->producer->inputs[0];
         struct value *result = node_emit(g, node, &node->inputs[0]->desc);
-        result->buffer = callers_buffer(network, false, i);
+        result->buffer = KEEP(&network->scope, ((struct buffer){CALLER_OUTPUT, .at = (size_t)i}));
         ports[i] = port_with(network, port, result->desc);
     }
 }
@@ -120,7 +111,7 @@ static void give_outputs(opd_network *network, const struct list *declared, stru
 static struct graph *start_graph(struct request *r)
 {
     enum { FOLD_BYTES = 64 << 20, TABLE_BYTES = 256 << 20, FOLD_RATIO = 8 };
-    opd_model *model = r->network.model;
+    opd_model *model = r->network->model;
     struct graph *g = &r->graph;
     *g = (struct graph){.scope = &r->temp,
                         .backends = r->asked->backends,
@@ -131,15 +122,14 @@ static struct graph *start_graph(struct request *r)
                         .precisions = &model->precisions,
                         .unroll_budget = r->asked->unroll_budget};
     g->noise_key = value_new(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2));
-    g->noise_key->buffer = NEW(&r->network.scope, struct buffer, 1);
-    g->noise_key->buffer->kind = NOISE_KEY;
+    g->noise_key->buffer = KEEP(&r->network->scope, (struct buffer){.kind = NOISE_KEY});
     return g;
 }
 
 static void prepare(void *arg)
 {
     struct request *r = arg;
-    opd_network *network = &r->network;
+    opd_network *network = r->network;
     const struct part *part = r->asked->part;
     struct graph *g = start_graph(r);
     give_outputs(network, &part->outputs, g,
@@ -150,46 +140,31 @@ static void prepare(void *arg)
     network->info.size = sizeof network->info;
     network->info.nodes = list_items(&network->steps); /* A step starts with its info. */
     network->info.memory_bytes = network->arena_bytes + network->scratch_bytes;
-    r->made = NEW(&network->scope, opd_network, 1);
-    struct workspace *first = NULL;
-    if (!network->is_stage) {
-        must(take_workspace(network, &first));
-        return_workspace(network, first);
-    }
-}
-
-static void release(opd_network *network)
-{
-    opd_model *model = network->model;
-    workspaces_release(network);
-    scope_release(&network->scope);
-    opd_model_destroy(model);
+    if (!network->is_stage)
+        pool_put(&network->workspaces, workspace_new(network->scope.context, network));
 }
 
 opd_status network_create(struct network_request *request, opd_network **network)
 {
     opd_model *model = request->model;
-    const struct scope empty = {.context = model->scope.context};
-    struct request r = {request,
-                        {.scope = empty,
-                         .model = model,
-                         .is_stage = request->is_stage,
-                         .lock = PTHREAD_MUTEX_INITIALIZER},
-                        .temp = empty};
+    opd_network *made = scope_new(model->scope.context, sizeof *made);
+    if (!made)
+        return OPD_OUT_OF_MEMORY;
+    made->model = model;
+    made->is_stage = request->is_stage;
+    pthread_mutex_init(&made->workspaces.lock, NULL);
     model->references++;
+    struct request r = {request, made, .temp = {.context = model->scope.context}};
     pthread_mutex_lock(&model->lock);
     const opd_status status = attempt(prepare, &r);
     pthread_mutex_unlock(&model->lock);
     request->unroll_budget = r.graph.unroll_budget;
     scope_release(&r.temp);
-    if (status != OPD_OK) {
-        release(&r.network);
-        return status;
-    }
-    *network = r.made;
-    **network = r.network;
-    pthread_mutex_init(&(*network)->lock, NULL);
-    return OPD_OK;
+    if (status == OPD_OK)
+        *network = made;
+    else
+        opd_network_destroy(made);
+    return status;
 }
 
 opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
@@ -208,8 +183,12 @@ opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
 
 void opd_network_destroy(opd_network *network)
 {
-    if (network && network->sharers-- == 0)
-        release(network);
+    if (!network || network->sharers-- > 0)
+        return;
+    opd_model *model = network->model;
+    pool_release(&network->workspaces);
+    scope_release(&network->scope);
+    opd_model_destroy(model);
 }
 
 const opd_network_info *opd_network_describe(const opd_network *network)

@@ -25,6 +25,12 @@ struct step {
     struct operand *operands;
 };
 
+/* The workspaces that no thread is using. */
+struct pool {
+    pthread_mutex_t lock;
+    struct workspace *idle;
+};
+
 struct opd_network {
     struct scope scope;
     opd_model *model;
@@ -41,8 +47,7 @@ struct opd_network {
     long last_run;       /* The number of the session's last run that used it. */
 
     atomic_long runs;
-    pthread_mutex_t lock;
-    struct workspace *idle;
+    struct pool workspaces;
 };
 
 /* ---- network.c ---- */
@@ -72,7 +77,7 @@ void schedule(opd_network *network, struct graph *g, const struct network_reques
 
 void place_in_arena(opd_network *network, struct scope *temp);
 
-/* ---- workspace.c: each thread that is in a network at once has one ---- */
+/* ---- workspace.c: each thread that is in a network or a session at once has one ---- */
 
 /* The addresses that an input or output covers. */
 struct extent {
@@ -83,17 +88,24 @@ struct extent {
 
 struct workspace {
     struct scope scope;
+    const opd_network *network;
     struct workspace *next;
+    char *arena; /* A stage has none: it uses the session's, which only grows. */
+    size_t arena_bytes;
     void **on_device;
-    /* A session's stage has none of these three. */
-    char *arena;
+    /* Only for a network that is no stage: */
     opd_state **states;
     struct extent *extents;
 };
 
-opd_status take_workspace(opd_network *network, struct workspace **workspace);
-void return_workspace(opd_network *network, struct workspace *workspace);
-void workspaces_release(opd_network *network);
+/* With no network, it is a session's, and has nothing in it yet. */
+struct workspace *workspace_new(opd_context *context, const opd_network *network);
+/* Its arena, with at least that many bytes. The contents may be lost. */
+char *workspace_arena(struct workspace *w, size_t bytes);
+/* NULL if none is idle, and pool_put ignores NULL. */
+struct workspace *pool_take(struct pool *pool);
+void pool_put(struct pool *pool, struct workspace *w);
+void pool_release(struct pool *pool);
 
 /* ---- run.c ---- */
 
@@ -123,12 +135,12 @@ static inline opd_status ask_to_go_on(const opd_run_options *options)
     return OPD_OK;
 }
 
-/* Runs a session's stage, whose arena the session gives, and whose memory needs no checking. */
-opd_status run_stage(struct run *run);
+/* If the network is a session's stage, the session gives the arena, and no memory is checked. */
+opd_status network_run(struct run *run);
 
 /* ---- ports.c ---- */
 
-/* Refuses memory that is missing or overlaps. It takes a struct run. */
-void check_ports(void *arg);
+/* Refuses memory that is missing or overlaps. */
+void check_ports(const struct run *run);
 
 #endif

@@ -48,9 +48,8 @@ static void check_apart(struct extent *extents, size_t count)
     }
 }
 
-void check_ports(void *arg)
+void check_ports(const struct run *run)
 {
-    const struct run *run = arg;
     const opd_port *const *inputs = run->network->info.inputs;
     const opd_port *const *outputs = run->network->info.outputs;
     struct extent *extents = run->workspace->extents;

@@ -35,8 +35,7 @@ static opd_status run_steps(const struct run *run)
             opd_plan_execute(step->info.plan, network->is_stage ? NULL : run->workspace->states[i],
                              (const void *const *)memory, memory + step->input_count);
         if (status != OPD_OK)
-            return opd_fail(status, "node '%s' (%s): %s", printable(step->info.name).chars,
-                            printable(step->info.sources).chars, opd_last_error());
+            return blame_node(status, step->info.name, step->info.sources);
     }
     const opd_status status = opd_context_synchronize(network->scope.context);
     if (run->watcher && status == OPD_OK)
@@ -44,15 +43,23 @@ static opd_status run_steps(const struct run *run)
     return status;
 }
 
-opd_status run_stage(struct run *run)
+static void get_ready(void *arg)
 {
-    if (!run->network->device_buffers.count)
-        return run_steps(run);
-    opd_status status = take_workspace(run->network, &run->workspace);
-    if (status != OPD_OK)
-        return status;
-    status = run_steps(run);
-    return_workspace(run->network, run->workspace);
+    struct run *run = arg;
+    if (!(run->workspace = pool_take(&run->network->workspaces)))
+        run->workspace = workspace_new(run->network->scope.context, run->network);
+    if (!run->network->is_stage) {
+        run->arena = run->workspace->arena;
+        check_ports(run);
+    }
+}
+
+opd_status network_run(struct run *run)
+{
+    const bool needs_workspace = !run->network->is_stage || run->network->device_buffers.count;
+    opd_status status = needs_workspace ? attempt(get_ready, run) : OPD_OK;
+    status = status ? status : run_steps(run);
+    pool_put(&run->network->workspaces, run->workspace);
     return status;
 }
 
@@ -61,16 +68,8 @@ opd_status opd_network_watch(opd_network *network, const void *const *inputs, vo
 {
     if (!network)
         return invalid("opd_network_run: network is NULL");
-    struct run run = {network, inputs, outputs,
-                      watcher, user,   .noise_key = {0, noise_counter(network->runs++)}};
-    opd_status status = take_workspace(network, &run.workspace);
-    if (status != OPD_OK)
-        return status;
-    run.arena = run.workspace->arena;
-    status = attempt(check_ports, &run);
-    status = status ? status : run_steps(&run);
-    return_workspace(network, run.workspace);
-    return status;
+    return network_run(&(struct run){network, inputs, outputs, watcher, user,
+                                     .noise_key = {0, noise_counter(network->runs++)}});
 }
 
 opd_status opd_network_run(opd_network *network, const void *const *inputs, void *const *outputs)

@@ -118,7 +118,7 @@ static opd_plan *plan_at_home(const struct planner *p, const struct node *node, 
         piece_of(p, output->home, output, output->home_start, layout_like(natural));
     opd_desc desc = quantized(&piece.desc, &output->quantization);
     must(opd_op_set_tensor(op, slot, &desc));
-    opd_plan *plan = plan_for(p, op);
+    opd_plan *plan = plan_for(op, p->g->backends);
     if (count_steps(plan) <= count_steps(free_plan)) {
         own_plan(p, plan);
         move_home(output, &piece);
@@ -148,8 +148,7 @@ static const struct value *spent_input(const struct node *node, const opd_op_inf
     return NULL;
 }
 
-static void settle_outputs(const struct planner *p, const struct node *node, const opd_plan *plan,
-                           int number)
+static void settle_outputs(const struct planner *p, const struct node *node, const opd_plan *plan)
 {
     const opd_op_info *info = op_of(p->g->scope->context, node);
     for (int i = 0; i < node->output_count; i++) {
@@ -158,7 +157,7 @@ static void settle_outputs(const struct planner *p, const struct node *node, con
             continue;
         output->desc =
             quantized(opd_plan_tensor(plan, info->outputs[i]->name), &(struct quantization){0});
-        const struct value *spent = i == 0 ? spent_input(node, info, number) : NULL;
+        const struct value *spent = i == 0 ? spent_input(node, info, p->number) : NULL;
         if (!spent) {
             add_buffer(p, output);
             continue;
@@ -169,18 +168,18 @@ static void settle_outputs(const struct planner *p, const struct node *node, con
     }
 }
 
-static void schedule_compute(const struct planner *p, const struct node *node, int number)
+static void schedule_compute(const struct planner *p, const struct node *node)
 {
     const opd_op_info *info = op_of(p->g->scope->context, node);
     /* Kernels choose their outputs' layouts, except reorder's: a cast keeps channels last. */
     const bool keeps_layout =
         node_is(node, "reorder", NULL) && is_channels_last(&node->inputs[0]->desc);
     opd_op *op = op_for(p, node, keeps_layout ? OPD_NHWC : OPD_ANY);
-    opd_plan *free_plan = plan_for(p, op);
+    opd_plan *free_plan = plan_for(op, p->g->backends);
     own_plan(p, free_plan);
     const opd_plan *plan = plan_at_home(p, node, op, info->outputs[0]->name, free_plan);
     if (!plan)
-        settle_outputs(p, node, free_plan, number);
+        settle_outputs(p, node, free_plan);
     add_step(p, node, op, plan ? plan : free_plan);
 }
 
@@ -219,21 +218,16 @@ static void schedule_view(const struct planner *p, const struct node *node)
         view_reshape(&output->desc, &source.desc);
 }
 
-struct turn {
-    const struct planner *planner;
-    int number;
-};
-
 static void schedule_node(void *arg)
 {
-    const struct turn *turn = arg;
-    const struct node *node = node_at(turn->planner->g, turn->number);
+    const struct planner *p = arg;
+    const struct node *node = node_at(p->g, p->number);
     if (node->kind == COMPUTE)
-        schedule_compute(turn->planner, node, turn->number);
+        schedule_compute(p, node);
     else if (is_view(node))
-        schedule_view(turn->planner, node);
+        schedule_view(p, node);
     else
-        schedule_pieces(turn->planner, node);
+        schedule_pieces(p, node);
 }
 
 /* The caller's function may take long, or use the model itself. Between two nodes the model is
@@ -250,13 +244,10 @@ static void stop_if_cancelled(const struct network_request *request)
 
 void schedule(opd_network *network, struct graph *g, const struct network_request *request)
 {
-    const struct planner planner = {network, g, request->backends};
     find_lifetimes(g);
     for (int i = 0; i < g->nodes.count; i++) {
         stop_if_cancelled(request);
-        const opd_status status = attempt(schedule_node, &(struct turn){&planner, i});
-        if (status != OPD_OK)
-            give_up(opd_fail(status, "node '%s' (%s): %s", printable(node_at(g, i)->name).chars,
-                             printable(node_at(g, i)->sources).chars, opd_last_error()));
+        const opd_status status = attempt(schedule_node, &(struct planner){network, g, i});
+        must(blame_node(status, node_at(g, i)->name, node_at(g, i)->sources));
     }
 }

@@ -23,12 +23,12 @@ opd_op *op_for(const struct planner *p, const struct node *node, opd_layout layo
     return op;
 }
 
-opd_plan *plan_for(const struct planner *p, opd_op *op)
+opd_plan *plan_for(opd_op *op, const char *backends)
 {
     opd_plan *plan = NULL;
-    must(opd_op_set_backends(op, p->backends));
+    must(opd_op_set_backends(op, backends));
     opd_status status = opd_plan_create(op, &plan);
-    if (status == OPD_DECLINED && p->backends) {
+    if (status == OPD_DECLINED && backends) {
         must(opd_op_set_backends(op, NULL));
         status = opd_plan_create(op, &plan);
     }
@@ -105,7 +105,7 @@ void add_copy(const struct planner *p, const struct node *node, struct value *fr
     opd_op *op = op_for(p, &copy, OPD_ANY);
     must(opd_op_set_tensor(op, "output", &to->desc));
     /* The caller's list of backends is for computing, so a copy may come from any backend. */
-    opd_plan *plan = plan_for(&(struct planner){p->network, p->g, NULL}, op);
+    opd_plan *plan = plan_for(op, NULL);
     own_plan(p, plan);
     add_step(p, &copy, op, plan);
 }

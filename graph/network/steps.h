@@ -7,13 +7,13 @@
 struct planner {
     opd_network *network;
     struct graph *g;
-    const char *backends;
+    int number; /* Of the node whose turn it is. */
 };
 
 /* With the node's attributes and tensors: constants as weights, and outputs in `layout`. */
 opd_op *op_for(const struct planner *p, const struct node *node, opd_layout layout);
 /* The caller must destroy the plan, or hand it to the network with own_plan. */
-opd_plan *plan_for(const struct planner *p, opd_op *op);
+opd_plan *plan_for(opd_op *op, const char *backends);
 /* The steps that every execution runs, without those that worked once on weights. */
 int count_steps(const opd_plan *plan);
 /* The node's outputs must have their buffers by the time that this is called. */

@@ -17,73 +17,76 @@ static void release_state(void *state)
     opd_state_destroy(state);
 }
 
-struct making {
-    const opd_network *network;
-    struct scope scope;
-    struct workspace *made;
-};
-
-static void add_own_memory(struct making *m, struct workspace *w)
+char *workspace_arena(struct workspace *w, size_t bytes)
 {
-    const opd_network *network = m->network;
-    const struct part *whole = &network->model->whole;
-    w->arena = scope_block(&m->scope, network->arena_bytes + network->scratch_bytes);
-    w->extents = NEW(&m->scope, struct extent, whole->inputs.count + whole->outputs.count);
-    w->states = NEW(&m->scope, opd_state *, network->steps.count);
-    for (int i = 0; i < network->steps.count; i++) {
-        must(opd_state_create(network->info.nodes[i]->plan, w->arena + network->arena_bytes,
-                              &w->states[i]));
-        scope_own(&m->scope, w->states[i], release_state);
+    if (bytes > w->arena_bytes || !w->arena) {
+        if (w->arena)
+            scope_free(&w->scope, w->arena);
+        w->arena = NULL; /* In case there is no memory for the next. */
+        w->arena = scope_block(&w->scope, bytes);
+        w->arena_bytes = bytes;
     }
+    return w->arena;
 }
 
-static void fill_workspace(void *arg)
+static void fill(void *arg)
 {
-    struct making *m = arg;
-    const opd_network *network = m->network;
-    struct workspace *w = m->made = NEW(&m->scope, struct workspace, 1);
-    w->on_device = NEW(&m->scope, void *, network->device_buffers.count);
+    struct workspace *w = arg;
+    const opd_network *network = w->network;
+    w->on_device = NEW(&w->scope, void *, network->device_buffers.count);
     for (int i = 0; i < network->device_buffers.count; i++) {
         const struct buffer *buffer = network->device_buffers.items[i];
-        struct device_memory *d = NEW(&m->scope, struct device_memory, 1);
-        must(opd_memory_allocate(m->scope.context, buffer->desc, &w->on_device[i]));
-        *d = (struct device_memory){m->scope.context, buffer->desc, w->on_device[i]};
-        scope_own(&m->scope, d, release_device_memory);
+        struct device_memory *d = NEW(&w->scope, struct device_memory, 1);
+        must(opd_memory_allocate(w->scope.context, buffer->desc, &w->on_device[i]));
+        *d = (struct device_memory){w->scope.context, buffer->desc, w->on_device[i]};
+        scope_own(&w->scope, d, release_device_memory);
     }
-    if (!network->is_stage)
-        add_own_memory(m, w);
-    w->scope = m->scope;
+    if (network->is_stage)
+        return;
+    const struct part *whole = &network->model->whole;
+    char *scratch = workspace_arena(w, network->info.memory_bytes) + network->arena_bytes;
+    w->extents = NEW(&w->scope, struct extent, whole->inputs.count + whole->outputs.count);
+    w->states = NEW(&w->scope, opd_state *, network->steps.count);
+    for (int i = 0; i < network->steps.count; i++) {
+        must(opd_state_create(network->info.nodes[i]->plan, scratch, &w->states[i]));
+        scope_own(&w->scope, w->states[i], release_state);
+    }
 }
 
-opd_status take_workspace(opd_network *network, struct workspace **workspace)
+struct workspace *workspace_new(opd_context *context, const opd_network *network)
 {
-    pthread_mutex_lock(&network->lock);
-    *workspace = network->idle;
-    if (*workspace)
-        network->idle = (*workspace)->next;
-    pthread_mutex_unlock(&network->lock);
-    if (*workspace)
-        return OPD_OK;
-    struct making making = {network, .scope = {.context = network->scope.context}};
-    const opd_status status = attempt(fill_workspace, &making);
+    struct workspace *w = scope_new(context, sizeof *w);
+    if (!w)
+        give_up(OPD_OUT_OF_MEMORY);
+    w->network = network;
+    const opd_status status = network ? attempt(fill, w) : OPD_OK;
     if (status != OPD_OK)
-        scope_release(&making.scope);
-    *workspace = making.made;
-    return status;
-}
-
-void return_workspace(opd_network *network, struct workspace *workspace)
-{
-    pthread_mutex_lock(&network->lock);
-    workspace->next = network->idle;
-    network->idle = workspace;
-    pthread_mutex_unlock(&network->lock);
-}
-
-void workspaces_release(opd_network *network)
-{
-    for (struct workspace *w = network->idle, *next = NULL; w; w = next) {
-        next = w->next;
         scope_release(&w->scope);
-    }
+    must(status);
+    return w;
+}
+
+struct workspace *pool_take(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    struct workspace *w = pool->idle;
+    pool->idle = w ? w->next : NULL;
+    pthread_mutex_unlock(&pool->lock);
+    return w;
+}
+
+void pool_put(struct pool *pool, struct workspace *w)
+{
+    if (!w)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    w->next = pool->idle;
+    pool->idle = w;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_release(struct pool *pool)
+{
+    for (struct workspace *w = NULL; (w = pool_take(pool));)
+        scope_release(&w->scope);
 }

@@ -74,10 +74,8 @@ static void import_nodes(const struct importing *outer, struct source_node *cons
     struct importing im = *outer;
     for (size_t i = 0; i < count; i++) {
         im.node = nodes[i];
-        const opd_status status = im.node->importer->lower ? attempt(import_node, &im) : OPD_OK;
-        if (status != OPD_OK)
-            give_up(opd_fail(status, "node '%s' (%s): %s", printable(im.node->name).chars,
-                             printable(im.node->proto->op_type).chars, opd_last_error()));
+        if (im.node->importer->lower)
+            must(blame_node(attempt(import_node, &im), im.node->name, im.node->proto->op_type));
     }
 }
 

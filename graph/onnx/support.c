@@ -12,25 +12,19 @@ struct missing {
     int count; /* With those that came up again. */
 };
 
-static void add(struct missing *missing, const char *format, ...) PRINTF_LIKE(2);
-
-static void add(struct missing *missing, const char *format, ...)
+static void add_item(struct missing *missing, const char *item)
 {
-    char item[sizeof(struct text)], line[sizeof(struct text) + 8];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(item, sizeof item, format, args);
-    va_end(args);
-    const size_t length = strlen(missing->text);
-    const size_t bytes = (size_t)snprintf(line, sizeof line, "\n  %s\n", printable(item).chars) + 1;
+    const struct label line = label("\n  %s\n", printable(item).text);
     missing->count++;
-    if (strstr(missing->text, line))
+    if (strstr(missing->text, line.text))
         return;
-    if (length + bytes > sizeof missing->text)
+    if (strlen(missing->text) + strlen(line.text) >= sizeof missing->text)
         missing->overflowed = true;
     else
-        memcpy(missing->text + length - 1, line, bytes);
+        append(missing->text, sizeof missing->text, "%s", line.text + 1);
 }
+
+#define add(missing, ...) add_item((missing), label(__VA_ARGS__).text)
 
 /* What follows `word` in a list with `separator` between its entries, or NULL. */
 static const char *find_word(const char *list, char separator, const char *word)
@@ -57,18 +51,16 @@ static void check_attr(struct missing *missing, const struct importer *importer,
 {
     const char *name = or_empty(attr->name),
                *rest = find_word(or_empty(importer->attrs), ' ', name);
-    char value[64];
-    if (attr->has_s)
-        snprintf(value, sizeof value, "%.*s", (int)attr->s.len, or_empty((char *)attr->s.data));
-    else
-        snprintf(value, sizeof value, "%" PRId64, attr->i);
+    const struct label value = attr->has_s
+                                   ? label("%.*s", (int)attr->s.len, or_empty((char *)attr->s.data))
+                                   : label("%" PRId64, attr->i);
     if (!rest)
         add(missing, "%s's attribute %s", importer->name, name);
     else if (strcmp(name, "to") == 0 || strcmp(name, "dtype") == 0 ||
              (strcmp(name, "output_dtype") == 0 && attr->i))
         check_type(missing, attr->i);
-    else if (*rest == '=' && !is_blank(attr) && !find_word(rest + 1, '|', value))
-        add(missing, "%s with %s = %s", importer->name, name, value);
+    else if (*rest == '=' && !is_blank(attr) && !find_word(rest + 1, '|', value.text))
+        add(missing, "%s with %s = %s", importer->name, name, value.text);
     else if (attr->t && strcmp(importer->name, "Constant") != 0)
         check_type(missing, attr->t->data_type);
 }

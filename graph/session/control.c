@@ -9,7 +9,7 @@ static const void *scalar_in(const struct stage *stage, const struct tensor *ten
 {
     if (tensor->desc.dtype != dtype || opd_element_count(&tensor->desc) != 1)
         refuse("node '%s': its %s is %s %s, but must be one %s", stage->name, what,
-               shape_text(&tensor->desc).chars, opd_dtype_name(tensor->desc.dtype),
+               shape_text(&tensor->desc).text, opd_dtype_name(tensor->desc.dtype),
                opd_dtype_name(dtype));
     return tensor->data;
 }
@@ -39,7 +39,7 @@ static void append_row(struct visit *v, const struct stage *stage, struct tensor
                  memcmp(grown.dims + 1, (*scan)->desc.dims + 1,
                         (size_t)row->desc.rank * sizeof *dims) != 0))
         refuse("node '%s': a scanned output changes its shape or type, to %s at iteration %" PRId64,
-               stage->name, shape_text(&row->desc).chars, rows);
+               stage->name, shape_text(&row->desc).text, rows);
     if (!(rows & (rows - 1))) {
         struct tensor *larger = tensor_new(v, &grown, NULL);
         if (rows)

@@ -9,39 +9,28 @@ struct opd_session {
     const struct program *unrolled, *looping;
     atomic_bool has_long_loops; /* Once a loop was too long to unroll, all run by stages. */
     struct cache cache;
+    struct pool workspaces;
 
     pthread_mutex_t lock; /* For these: */
     uint64_t seed;
     long runs;
-    struct run_arena *idle;
-};
-
-struct creation {
-    struct scope scope;
-    opd_model *model;
-    opd_session_options options;
-    opd_session *made;
 };
 
 static void create(void *arg)
 {
-    enum { CACHE_BYTES = 16 << 20, RUN_BYTES = 512 << 20 };
-    struct creation *c = arg;
-    opd_session *session = c->made = NEW(&c->scope, opd_session, 1);
-    session->model = c->model;
-    session->backends = c->options.backends ? scope_text(&c->scope, c->options.backends) : NULL;
-    session->ports = output_ports_new(c->model, &c->scope);
-    session->unrolled = program_of(c->model, &c->scope, true);
-    session->looping =
-        c->model->info.is_dynamic ? program_of(c->model, &c->scope, false) : session->unrolled;
-    session->cache.limit = c->options.cache_bytes ? c->options.cache_bytes : CACHE_BYTES;
-    session->cache.run_limit = c->options.cache_bytes ? c->options.cache_bytes : RUN_BYTES;
-    session->scope = c->scope;
+    opd_session *session = arg;
+    const opd_model *model = session->model;
+    struct scope *scope = &session->scope;
+    session->backends = session->backends ? scope_text(scope, session->backends) : NULL;
+    session->ports = output_ports_new(model, scope);
+    session->unrolled = program_of(model, scope, true);
+    session->looping = model->info.is_dynamic ? program_of(model, scope, false) : session->unrolled;
 }
 
 opd_status opd_session_create(opd_model *model, const opd_session_options *options,
                               opd_session **session)
 {
+    enum { CACHE_BYTES = 16 << 20, RUN_BYTES = 512 << 20 };
     if (session)
         *session = NULL;
     if (!model || !session)
@@ -49,19 +38,23 @@ opd_status opd_session_create(opd_model *model, const opd_session_options *optio
     if (options && options->size < sizeof *options)
         return invalid("the options' size is %zu; set it to sizeof(opd_session_options)",
                        options->size);
-    struct creation c = {{.context = model->scope.context},
-                         model,
-                         .options = options ? *options : (opd_session_options){0}};
-    const opd_status status = attempt(create, &c);
-    if (status != OPD_OK) {
-        scope_release(&c.scope);
-        return status;
-    }
+    opd_session *made = scope_new(model->scope.context, sizeof *made);
+    if (!made)
+        return OPD_OUT_OF_MEMORY;
+    made->model = model;
     model->references++;
-    pthread_mutex_init(&c.made->lock, NULL);
-    pthread_mutex_init(&c.made->cache.lock, NULL);
-    *session = c.made;
-    return OPD_OK;
+    made->backends = options ? options->backends : NULL;
+    made->cache.limit = options && options->cache_bytes ? options->cache_bytes : CACHE_BYTES;
+    made->cache.run_limit = options && options->cache_bytes ? options->cache_bytes : RUN_BYTES;
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_mutex_init(&made->cache.lock, NULL);
+    pthread_mutex_init(&made->workspaces.lock, NULL);
+    const opd_status status = attempt(create, made);
+    if (status == OPD_OK)
+        *session = made;
+    else
+        opd_session_destroy(made);
+    return status;
 }
 
 void opd_session_destroy(opd_session *session)
@@ -71,10 +64,7 @@ void opd_session_destroy(opd_session *session)
     opd_model *model = session->model;
     session->cache.limit = session->cache.run_limit = 0;
     cache_shrink(&session->cache);
-    for (struct run_arena *arena = session->idle, *next = NULL; arena; arena = next) {
-        next = arena->next;
-        scope_release(&arena->scope);
-    }
+    pool_release(&session->workspaces);
     scope_release(&session->scope);
     opd_model_destroy(model);
 }
@@ -119,11 +109,7 @@ static void run_call(void *arg)
 {
     struct call *c = arg;
     struct visit *v = &c->visit;
-    if (!v->arena) {
-        struct scope scope = {.context = v->scope.context};
-        v->arena = scope_block(&scope, sizeof *v->arena);
-        *v->arena = (struct run_arena){.scope = scope};
-    }
+    v->workspace = v->workspace ? v->workspace : workspace_new(v->scope.context, NULL);
     v->key.scope = &v->scope;
     struct tensor **outputs = tensors_new(v, v->whole->output_count);
     run_program(v, v->whole, take_inputs(c), outputs);
@@ -136,19 +122,8 @@ static void enter(opd_session *session, struct visit *v)
     pthread_mutex_lock(&session->lock);
     v->noise_key[0] = (int64_t)session->seed;
     v->noise_key[1] = noise_counter(session->runs++);
-    v->arena = session->idle;
-    session->idle = v->arena ? v->arena->next : NULL;
     pthread_mutex_unlock(&session->lock);
-}
-
-static void leave(opd_session *session, struct run_arena *arena)
-{
-    if (!arena)
-        return;
-    pthread_mutex_lock(&session->lock);
-    arena->next = session->idle;
-    session->idle = arena;
-    pthread_mutex_unlock(&session->lock);
+    v->workspace = pool_take(&session->workspaces);
 }
 
 static opd_status try_program(struct call *c, const struct program *program)
@@ -186,11 +161,11 @@ opd_status opd_session_run_with(opd_session *session, const opd_desc *const *des
         try_program(&call, session->has_long_loops ? session->looping : session->unrolled);
     if (call.visit.cannot_unroll && call.visit.whole != session->looping) {
         session->has_long_loops = true;
-        first.visit.arena = call.visit.arena;
+        first.visit.workspace = call.visit.workspace;
         call = first;
         status = try_program(&call, session->looping);
     }
-    leave(session, call.visit.arena);
+    pool_put(&session->workspaces, call.visit.workspace);
     *results = status == OPD_OK ? call.results : NULL;
     return status;
 }

@@ -32,18 +32,6 @@ static void plan_stage(struct visit *v, const struct stage *stage, struct tensor
     scope_free(&v->scope, descs);
 }
 
-static char *arena_of(struct run_arena *arena, size_t bytes)
-{
-    if (bytes > arena->bytes) {
-        if (arena->bytes)
-            scope_free(&arena->scope, arena->memory);
-        arena->bytes = 0;
-        arena->memory = scope_block(&arena->scope, bytes);
-        arena->bytes = bytes;
-    }
-    return arena->memory;
-}
-
 static void tell_watcher(void *user, int node, const void *const *inputs)
 {
     const struct visit *v = user;
@@ -88,14 +76,14 @@ static void run_network(struct visit *v, const struct stage *stage, struct tenso
         outputs[i] = tensor_new(v, desc, callers_memory(v, stage, i, desc));
         memory[stage->input_count + i] = outputs[i]->data;
     }
-    must(run_stage(&(struct run){network,
-                                 (const void *const *)memory,
-                                 memory + stage->input_count,
-                                 v->options.watcher ? tell_watcher : NULL,
-                                 v,
-                                 {v->noise_key[0], v->noise_key[1]++},
-                                 .arena = arena_of(v->arena, network->arena_bytes),
-                                 .options = &v->options}));
+    must(network_run(&(struct run){network,
+                                   (const void *const *)memory,
+                                   memory + stage->input_count,
+                                   v->options.watcher ? tell_watcher : NULL,
+                                   v,
+                                   {v->noise_key[0], v->noise_key[1]++},
+                                   .arena = workspace_arena(v->workspace, network->arena_bytes),
+                                   .options = &v->options}));
     v->network = NULL;
     opd_network_destroy(network);
     scope_free(&v->scope, memory);

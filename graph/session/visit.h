@@ -5,14 +5,6 @@
 #include "../model/program.h"
 #include "cache.h"
 
-/* One thread's memory for the tensors inside whichever network it runs. It only grows. */
-struct run_arena {
-    struct scope scope;
-    struct run_arena *next; /* While it is idle. */
-    char *memory;
-    size_t bytes;
-};
-
 /* A tensor between stages. It starts a scope_block, where its data follows unless the caller's. */
 struct tensor {
     opd_desc desc;
@@ -25,7 +17,7 @@ struct visit {
     opd_model *model;
     struct cache *cache;
     const char *backends;
-    struct run_arena *arena;
+    struct workspace *workspace; /* Its arena serves whichever network is running. */
     opd_run_options options;
     const struct program *whole; /* The model's own, and not a body. */
     int64_t noise_key[2];

@@ -1,6 +1,7 @@
 #include "scope.h"
 
 #include <setjmp.h>
+#include <string.h>
 #include <sys/param.h>
 
 static _Thread_local jmp_buf *escape;
@@ -33,11 +34,19 @@ static void escape_into(char *to, size_t room, const char *text)
     *to = '\0';
 }
 
-struct text printable(const char *name)
+opd_text printable(const char *name)
 {
-    struct text text;
-    escape_into(text.chars, sizeof text.chars, name);
-    return text;
+    opd_text escaped;
+    escape_into(escaped.text, sizeof escaped.text, name);
+    return escaped;
+}
+
+opd_status blame_node(opd_status status, const char *name, const char *type)
+{
+    if (status == OPD_OK)
+        return status;
+    return opd_fail(status, "node '%s' (%s): %s", printable(name).text, printable(type).text,
+                    opd_last_error());
 }
 
 void give_up_saying(opd_status status, const char *format, ...)
@@ -80,6 +89,13 @@ struct arena *scope_arena(struct scope *scope)
     scope->arena.block_bytes = MIN(FIRST_BYTES + scope->arena.bytes, MOST_BYTES);
     scope->arena.failed = false;
     return &scope->arena;
+}
+
+void *scope_new(opd_context *context, size_t bytes)
+{
+    struct scope scope = {.context = context};
+    void *object = arena_copy(scope_arena(&scope), NULL, bytes);
+    return object ? memcpy(object, &scope, sizeof scope) : NULL;
 }
 
 void *scope_check(const struct scope *scope, void *memory)

@@ -19,12 +19,10 @@ _Noreturn void give_up_saying(opd_status status, const char *format, ...) PRINTF
 #define refuse(...) give_up_saying(OPD_INVALID_ARGUMENT, __VA_ARGS__)
 #define decline(...) give_up_saying(OPD_DECLINED, __VA_ARGS__)
 
-struct text {
-    char chars[200];
-};
-
 /* A name from a file, escaped likewise, and cut short if it is long. */
-struct text printable(const char *name);
+opd_text printable(const char *name);
+/* Returns the status. If that is a failure, it puts the node before the thread's message. */
+opd_status blame_node(opd_status status, const char *name, const char *type);
 
 static inline void must(opd_status status)
 {
@@ -39,6 +37,10 @@ struct scope {
     struct arena arena;
     struct possession *possessions;
 };
+
+/* A zeroed object whose first member is a scope, in that scope's own memory. It does not give up:
+ * NULL comes with a message. */
+void *scope_new(opd_context *context, size_t bytes);
 
 /* For one call of the arena's. scope_check then gives up if that call has run out of memory. */
 struct arena *scope_arena(struct scope *scope);

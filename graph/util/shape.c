@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-struct text shape_text(const opd_desc *desc)
+opd_text shape_text(const opd_desc *desc)
 {
-    struct text text = {"a scalar"};
+    opd_text shape = {"a scalar"};
     for (int i = 0, length = 0; i < desc->rank; i++)
-        length += snprintf(text.chars + length, sizeof text.chars - (size_t)length,
+        length += snprintf(shape.text + length, sizeof shape.text - (size_t)length,
                            desc->dims[i] == -1 ? "%s?" : "%s%" PRId64, i ? "x" : "", desc->dims[i]);
-    return text;
+    return shape;
 }
 
 opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims)
@@ -21,21 +21,15 @@ opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims)
         if ((desc.dims[i] = dims[i]) < 0)
             refuse("a tensor has the size %" PRId64 " along axis %d", dims[i], i);
     if (!opd_shape_fits(&desc))
-        refuse("the shape %s is past the limit of 2^48 elements", shape_text(&desc).chars);
+        refuse("the shape %s is past the limit of 2^48 elements", shape_text(&desc).text);
     return shape_compact(&desc, OPD_ROW_MAJOR);
 }
 
 opd_desc shape_compact(const opd_desc *desc, opd_layout layout)
 {
     opd_desc compact = {.size = sizeof compact, .dtype = desc->dtype, .rank = desc->rank};
-    compact.layout = desc->rank > 2 ? layout : OPD_ROW_MAJOR;
-    int64_t stride = 1;
-    for (int i = desc->rank - 1; i >= 0; i--) {
-        const int axis = compact.layout != OPD_NHWC || i == 0 ? i : i == desc->rank - 1 ? 1 : i + 1;
-        compact.dims[axis] = desc->dims[axis];
-        compact.strides[axis] = stride;
-        stride *= desc->dims[axis] ? desc->dims[axis] : 1;
-    }
+    memcpy(compact.dims, desc->dims, (size_t)desc->rank * sizeof *desc->dims);
+    opd_set_layout(&compact, desc->rank > 2 ? layout : OPD_ROW_MAJOR);
     return compact;
 }
 

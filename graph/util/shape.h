@@ -5,7 +5,7 @@
 #include "scope.h"
 
 /* As opd_shape_text, but fit for a sentence, and with ? for a size that a model leaves open. */
-struct text shape_text(const opd_desc *desc);
+opd_text shape_text(const opd_desc *desc);
 
 /* A row-major host descriptor. Refuses sizes that are negative or past the limits. */
 opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims);

@@ -146,7 +146,7 @@ static struct value read_external(struct reading *r, const opd_desc *desc)
         refuse("its external data has no location that can be used");
     if (length != bytes)
         refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
-               shape_text(desc).chars, bytes, length);
+               shape_text(desc).text, bytes, length);
     return constant_in(r, desc, data_file(r, location), offset);
 }
 
@@ -158,7 +158,7 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
                          : desc->dtype == OPD_S64 ? t->n_int64_data
                                                   : t->n_int32_data;
     if (count != (size_t)opd_element_count(desc))
-        refuse("its shape %s takes %" PRId64 " values, but it has %zu", shape_text(desc).chars,
+        refuse("its shape %s takes %" PRId64 " values, but it has %zu", shape_text(desc).text,
                opd_element_count(desc), count);
     if (desc->dtype == OPD_F32 || desc->dtype == OPD_F64)
         return desc->dtype == OPD_F32 ? (const void *)t->float_data : t->double_data;
@@ -188,7 +188,7 @@ static void read_values(void *arg)
     else if (!t->has_raw_data)
         r->result = constant_at(r->scope, &desc, read_numbers(r, &desc));
     else if (raw.bytes != (int64_t)shape_bytes(&desc))
-        refuse("its shape %s takes %zu bytes, but it has %" PRId64, shape_text(&desc).chars,
+        refuse("its shape %s takes %zu bytes, but it has %" PRId64, shape_text(&desc).text,
                shape_bytes(&desc), raw.bytes);
     else if (in_file)
         r->result = constant_in(r, &desc, r->origin->file, raw.position);
@@ -203,6 +203,6 @@ struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, c
     const opd_status status = attempt(read_values, &reading);
     scope_release(&reading.temp);
     if (status != OPD_OK)
-        give_up(opd_fail(status, "tensor '%s': %s", printable(name).chars, opd_last_error()));
+        give_up(opd_fail(status, "tensor '%s': %s", printable(name).text, opd_last_error()));
     return reading.result;
 }

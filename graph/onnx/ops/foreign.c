@@ -74,7 +74,7 @@ void warn_once(struct derived *derived, struct scope *model, const struct source
 {
     if (list_has(&derived->warned_of, node->op))
         return;
-    opd_context_warn(model->context, "node '%s': %s", printable(node->name).chars, remark);
+    opd_context_warn(model->context, "node '%s': %s", printable(node->name).text, remark);
     list_push(&derived->warned_of, model, node->op);
 }
 
@@ -191,8 +191,8 @@ static struct value *cut(struct site *s)
     const struct ints dims = ints_of(s, 1, NULL);
     const opd_desc shape = shape_of(OPD_U8, dims.count, dims.at);
     if (opd_element_count(&shape) > opd_element_count(&s->in[0]->desc))
-        refuse("its kernel gave the shape %s, but had room for only %s", shape_text(&shape).chars,
-               shape_text(&s->in[0]->desc).chars);
+        refuse("its kernel gave the shape %s, but had room for only %s", shape_text(&shape).text,
+               shape_text(&s->in[0]->desc).text);
     struct value *all = flattened(s->g, s->in[0]);
     return reshape(s->g, slice(s->g, all, 0, 0, 1, opd_element_count(&shape)), dims.count, dims.at);
 }

@@ -64,7 +64,7 @@ static struct value *share_of(const struct site *s, int input, int number, const
     x = input == HIDDEN || input == CELL ? batch_second(s, x) : x;
     if (!opd_same_shape(&x->desc, wanted))
         refuse("its input '%s' is %s, but must be %s", s->proto->input[input],
-               shape_text(&x->desc).chars, shape_text(wanted).chars);
+               shape_text(&x->desc).text, shape_text(wanted).text);
     return reshape(s->g, slice(s->g, x, 0, number, 1, 1), wanted->rank - 1, wanted->dims + 1);
 }
 

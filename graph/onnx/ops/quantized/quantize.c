@@ -18,15 +18,10 @@ bool are_plain_scales(const struct value *scales)
     return plain;
 }
 
-static struct text input_name(const struct site *s, int input)
-{
-    return printable(s->proto->input[input]);
-}
-
 void check_zero_point(const struct site *s, int input, const struct value *x)
 {
     if (s->in[input] && s->in[input]->desc.dtype != x->desc.dtype)
-        refuse("the zero point '%s' is %s, but its tensor is %s", input_name(s, input).chars,
+        refuse("the zero point '%.200s' is %s, but its tensor is %s", s->proto->input[input],
                opd_dtype_name(s->in[input]->desc.dtype), opd_dtype_name(x->desc.dtype));
 }
 
@@ -41,8 +36,8 @@ static const struct value *read_parameter(const struct site *s, int input, const
     q->axis = axis_in(axis, x->rank);
     q->count = x->dims[q->axis];
     if (given->desc.rank != 1 || given->desc.dims[0] != q->count)
-        refuse("the scale or zero point '%s' is %s, but axis %d has the size %" PRId64,
-               input_name(s, input).chars, shape_text(&given->desc).chars, q->axis, q->count);
+        refuse("the scale or zero point '%.200s' is %s, but axis %d has the size %" PRId64,
+               s->proto->input[input], shape_text(&given->desc).text, q->axis, q->count);
     return given;
 }
 
@@ -62,8 +57,8 @@ static struct quantization quantization_of(const struct site *s, const struct va
         scales[i] = scale ? (float)constant_float(scale, i % opd_element_count(&scale->desc)) : 1;
         zero_points[i] = zero ? (int32_t)constant_int(zero, i % opd_element_count(&zero->desc)) : 0;
         if (!is_plain_scale(scales[i]))
-            refuse("the scale '%s' has %g, but must be positive and finite",
-                   input_name(s, scale_input).chars, scales[i]);
+            refuse("the scale '%.200s' has %g, but must be positive and finite",
+                   s->proto->input[scale_input], scales[i]);
     }
     q.scales = scales;
     q.zero_points = zero_points;
@@ -98,8 +93,8 @@ static struct value output_model(const struct site *s, opd_desc shape, int scale
     if (s->in[scale_input + 1])
         model.desc.dtype = s->in[scale_input + 1]->desc.dtype;
     if (opd_is_float(model.desc.dtype) && s->in[scale_input + 1])
-        refuse("the zero point '%s' is %s, but must be an integer",
-               input_name(s, scale_input + 1).chars, opd_dtype_name(model.desc.dtype));
+        refuse("the zero point '%.200s' is %s, but must be an integer",
+               s->proto->input[scale_input + 1], opd_dtype_name(model.desc.dtype));
     model.quantization = quantization_of(s, &model, scale_input, scale_input + 1, axis);
     return model;
 }
@@ -132,8 +127,8 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input)
     const bool is_dynamic = zero && !is_constant(zero);
     check_zero_point(s, zero_input, node->inputs[0]);
     if (zero && opd_element_count(&zero->desc) != 1)
-        refuse("the zero point '%s' is %s, but must be one number", input_name(s, zero_input).chars,
-               shape_text(&zero->desc).chars);
+        refuse("the zero point '%.200s' is %s, but must be one number", s->proto->input[zero_input],
+               shape_text(&zero->desc).text);
     node->inputs[0] =
         with_inputs(s, node->inputs[0], NO_INPUT, is_dynamic ? NO_INPUT : zero_input, 1);
     if (is_dynamic)

@@ -36,8 +36,8 @@ static struct value *element_numbers(const struct site *s, const opd_desc *x, st
     for (int i = 0; i < x->rank; i++) {
         const int64_t size = indices->desc.dims[i];
         if (i != axis && size > x->dims[i])
-            refuse("the indices are %s, which reaches past %s", shape_text(&indices->desc).chars,
-                   shape_text(x).chars);
+            refuse("the indices are %s, which reaches past %s", shape_text(&indices->desc).text,
+                   shape_text(x).text);
         if (i != axis && size > 1)
             others =
                 binary(g, "add", others,
@@ -66,8 +66,8 @@ static struct value *scatter_elements(struct site *s)
 {
     const opd_desc *x = &s->in[0]->desc;
     if (!opd_same_shape(&s->in[1]->desc, &s->in[2]->desc))
-        refuse("the indices are %s, but the updates %s", shape_text(&s->in[1]->desc).chars,
-               shape_text(&s->in[2]->desc).chars);
+        refuse("the indices are %s, but the updates %s", shape_text(&s->in[1]->desc).text,
+               shape_text(&s->in[2]->desc).text);
     struct value *numbers = element_numbers(s, x, s->in[1]);
     return reshape(s->g,
                    scatter(s->g, function_of(s), flattened(s->g, s->in[0]), numbers, s->in[2]),
@@ -85,8 +85,8 @@ static struct value *slice_numbers(struct graph *g, struct value **x, struct val
     const int64_t depth = indices->desc.dims[last];
     if (batch < 0 || batch > last || depth > data.rank - batch ||
         memcmp(data.dims, indices->desc.dims, (size_t)batch * sizeof *data.dims) != 0)
-        refuse("the indices are %s, which do not suit %s", shape_text(&indices->desc).chars,
-               shape_text(&data).chars);
+        refuse("the indices are %s, which do not suit %s", shape_text(&indices->desc).text,
+               shape_text(&data).text);
     const int end = (int)(batch + depth);
     int64_t dims[OPD_MAX_RANK + 1] = {opd_span(&data, 0, end)};
     memcpy(dims + 1, data.dims + end, (size_t)(data.rank - end) * sizeof *dims);

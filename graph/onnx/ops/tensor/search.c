@@ -81,8 +81,8 @@ static struct value *find_boxes(struct site *s)
     const opd_desc *scores = &s->in[1]->desc;
     need_rank(s->in[1], 3, 3);
     if (!opd_same_shape(&boxes->desc, OPD_DESC(0, 0, scores->dims[0], scores->dims[2], 4)))
-        refuse("the boxes are %s, but the scores %s", shape_text(&boxes->desc).chars,
-               shape_text(scores).chars);
+        refuse("the boxes are %s, but the scores %s", shape_text(&boxes->desc).text,
+               shape_text(scores).text);
     const int64_t asked = integer_of(s, 2, 0), limit = asked < 0                 ? 0
                                                        : asked < scores->dims[2] ? asked
                                                                                  : scores->dims[2];

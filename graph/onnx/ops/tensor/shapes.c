@@ -56,7 +56,7 @@ static double range_length(const struct site *s)
     for (int i = 0; i < 3; i++) {
         need_type(s->in[i], s->in[0]->desc.dtype);
         if (opd_element_count(&fixed(s, i)->desc) != 1)
-            refuse("an input is %s, but must be a scalar", shape_text(&s->in[i]->desc).chars);
+            refuse("an input is %s, but must be a scalar", shape_text(&s->in[i]->desc).text);
     }
     if (constant_float(s->in[2], 0) == 0)
         refuse("its step is 0");
@@ -101,7 +101,7 @@ static int64_t nonzero_span(const opd_desc *shape, int *zeros)
     for (int i = 0; i < shape->rank; i++) {
         *zeros += shape->dims[i] == 0;
         if (shape->dims[i] && __builtin_mul_overflow(span, shape->dims[i], &span))
-            refuse("the shape %s is too large", shape_text(shape).chars);
+            refuse("the shape %s is too large", shape_text(shape).text);
     }
     return span;
 }
@@ -116,8 +116,8 @@ static int64_t open_size(const opd_desc *input, const opd_desc *known)
     if (input_zeros > known_zeros)
         return 0;
     if (known_zeros && whole % part)
-        refuse("cannot reshape %s to a multiple of %s", shape_text(input).chars,
-               shape_text(known).chars);
+        refuse("cannot reshape %s to a multiple of %s", shape_text(input).text,
+               shape_text(known).text);
     return whole / part;
 }
 
@@ -157,7 +157,7 @@ static struct value *squeeze(struct site *s)
         if (listed.count ? !(axes >> i & 1) : x->dims[i] != 1)
             dims[rank++] = x->dims[i];
         else if (x->dims[i] != 1)
-            refuse("cannot squeeze axis %d of %s", i, shape_text(x).chars);
+            refuse("cannot squeeze axis %d of %s", i, shape_text(x).text);
     return reshape(s->g, s->in[0], rank, dims);
 }
 
@@ -209,7 +209,7 @@ static struct value *space_to_depth(struct site *s)
     need_rank(x, 4, 4);
     const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
     if (side < 1 || side > MOST_BLOCK_SIDE || dims[2] % side || dims[3] % side)
-        refuse("%s does not make blocks of side %" PRId64, shape_text(&x->desc).chars, side);
+        refuse("%s does not make blocks of side %" PRId64, shape_text(&x->desc).text, side);
     x = RESHAPE_TO(s->g, x, dims[0], dims[1], dims[2] / side, side, dims[3] / side, side);
     x = permute(s->g, x, (const int[]){0, 3, 5, 1, 2, 4});
     return RESHAPE_TO(s->g, x, dims[0], dims[1] * side * side, dims[2] / side, dims[3] / side);
@@ -226,7 +226,7 @@ static struct value *tile(struct site *s)
         if (repeats.at[axis] < 0 ||
             __builtin_mul_overflow(result.dims[axis], repeats.at[axis], &result.dims[axis]))
             refuse("it cannot repeat axis %d of %s %" PRId64 " times", axis,
-                   shape_text(&x->desc).chars, repeats.at[axis]);
+                   shape_text(&x->desc).text, repeats.at[axis]);
         if (x->desc.dims[axis] == 1)
             x = slice(s->g, x, axis, 0, repeats.at[axis] == 1, repeats.at[axis]);
         else if (repeats.at[axis] != 1)
