@@ -46,7 +46,10 @@ struct value *magnitude(struct graph *g, struct value *x);
 /* `mode` is "avg" or a function of the operator, and `axes` has a bit for each. They stay, with a
  * size of 1. */
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes);
-struct value *activated(struct graph *g, const char *activation, struct value *x);
+/* The parameters are none, alpha, or alpha and beta. */
+struct value *activated_by(struct graph *g, const char *activation, struct value *x, int count,
+                           const double *parameters);
+#define activated(g, activation, x) activated_by((g), (activation), (x), 0, NULL)
 struct value *compare(struct graph *g, const char *function, struct value *a, struct value *b);
 struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b);
 struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no);

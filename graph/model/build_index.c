@@ -60,8 +60,8 @@ struct value *scatter(struct graph *g, const char *function, struct value *x, st
     indices = flattened(g, indices);
     const opd_desc picked = picked_shape(x, indices, 0);
     need_type(updates, x->desc.dtype);
-    struct node *node = node_of(g, "scatter", x, indices);
-    node->inputs[2] = reshape(g, updates, picked.rank, picked.dims);
+    struct node *node =
+        node_of(g, "scatter", x, indices, reshape(g, updates, picked.rank, picked.dims));
     set_text(g, node, "function", function);
     return opd_element_count(&picked) ? node_emit(g, node, &x->desc) : x;
 }
@@ -71,7 +71,7 @@ struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool 
 {
     if (k < 0 || k > x->desc.dims[axis])
         refuse("it takes %" PRId64 " along axis %d of %s", k, axis, shape_text(&x->desc).text);
-    struct node *node = node_of(g, "top_k", x, NULL);
+    struct node *node = node_of(g, "top_k", x);
     opd_desc values = x->desc;
     values.dims[axis] = k;
     opd_desc places = values;

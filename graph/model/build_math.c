@@ -14,9 +14,8 @@ void need_type(const struct value *x, opd_dtype dtype)
 struct value *binary_with_bias(struct graph *g, const char *function, struct value *a,
                                struct value *b, struct value *bias)
 {
-    struct node *node = node_of(g, "binary", a, b);
+    struct node *node = node_of(g, "binary", a, b, bias);
     opd_desc result = broadcast(&a->desc, &b->desc);
-    node->inputs[2] = bias;
     if (bias)
         result = broadcast(&result, &bias->desc);
     for (struct value **input = node->inputs; *input; input++) {
@@ -39,7 +38,7 @@ struct value *with_scalar(struct graph *g, const char *function, struct value *a
 
 struct value *unary(struct graph *g, const char *function, struct value *x)
 {
-    struct node *node = node_of(g, "unary", x, NULL);
+    struct node *node = node_of(g, "unary", x);
     set_text(g, node, "function", function);
     return node_emit(g, node, &x->desc);
 }
@@ -49,7 +48,7 @@ struct value *converted(struct graph *g, struct value *x, opd_dtype dtype)
     opd_desc result = x->desc;
     result.dtype = dtype;
     x = x->half && x->half->desc.dtype == dtype ? x->half : x;
-    return x->desc.dtype == dtype ? x : node_emit(g, node_of(g, "reorder", x, NULL), &result);
+    return x->desc.dtype == dtype ? x : node_emit(g, node_of(g, "reorder", x), &result);
 }
 
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
@@ -90,7 +89,7 @@ struct value *magnitude(struct graph *g, struct value *x)
 
 static struct value *pool_globally(struct graph *g, const char *mode, struct value *x)
 {
-    struct node *node = node_of(g, x->desc.rank == 4 ? "pool2d" : "pool3d", x, NULL);
+    struct node *node = node_of(g, x->desc.rank == 4 ? "pool2d" : "pool3d", x);
     opd_desc result = x->desc;
     for (int i = 2; i < result.rank; i++)
         result.dims[i] = 1;
@@ -122,7 +121,7 @@ static struct value *reduce_runs(struct graph *g, const char *function, struct v
             result.dims[end] = 1;
         if (opd_same_shape(&result, &x->desc))
             continue;
-        struct node *node = node_of(g, "reduce", x, NULL);
+        struct node *node = node_of(g, "reduce", x);
         set_text(g, node, "function", function);
         set_int(g, node, "axis", first);
         set_int(g, node, "last_axis", end - 1);
@@ -160,10 +159,13 @@ struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigne
     return averages ? average(g, x, axes, &result) : reduce_runs(g, mode, x, axes);
 }
 
-struct value *activated(struct graph *g, const char *activation, struct value *x)
+struct value *activated_by(struct graph *g, const char *activation, struct value *x, int count,
+                           const double *parameters)
 {
-    struct node *node = node_of(g, "activation", x, NULL);
+    struct node *node = node_of(g, "activation", x);
     set_text(g, node, "activation", activation);
+    for (int i = 0; i < count; i++)
+        set_float(g, node, i ? "beta" : "alpha", parameters[i]);
     return node_emit(g, node, &x->desc);
 }
 
@@ -184,12 +186,11 @@ struct value *compare_scalar(struct graph *g, const char *function, struct value
 
 struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no)
 {
-    struct node *node = node_of(g, "where", yes, no);
+    struct node *node = node_of(g, "where", yes, no, condition);
     const opd_desc both = broadcast(&yes->desc, &no->desc),
                    result = broadcast(&both, &condition->desc);
     need_type(condition, OPD_BOOL);
     need_type(no, result.dtype);
-    node->inputs[2] = condition;
     return node_emit(g, node, &result);
 }
 

@@ -41,10 +41,8 @@ struct value *permute(struct graph *g, struct value *x, const int *order)
 {
     struct remap remap = remap_identity();
     opd_desc result = x->desc;
-    for (int i = 0; i < result.rank; i++) {
-        remap.axis[i] = order[i];
-        result.dims[i] = x->desc.dims[order[i]];
-    }
+    memcpy(remap.axis, order, (size_t)result.rank * sizeof *order);
+    opd_permute(&result, order);
     return remapped(g, x, &remap, &result);
 }
 

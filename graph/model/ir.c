@@ -91,31 +91,24 @@ double constant_float(const struct value *value, int64_t index)
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs)
 {
     struct node *node = NEW(g->scope, struct node, 1);
-    *node = (struct node){kind,
-                          g->name,
-                          g->sources,
-                          inputs,
-                          1,
-                          .inputs = NEW(g->scope, struct value *, inputs),
-                          .outputs = NEW(g->scope, struct value *, 1),
-                          .remark = g->remark};
+    *node = (struct node){kind, g->name, g->sources, inputs, 1, .remark = g->remark};
+    node->inputs = NEW(g->scope, struct value *, inputs);
+    node->outputs = NEW(g->scope, struct value *, 1);
     return node;
 }
 
-struct node *node_of(struct graph *g, const char *op, struct value *first, struct value *second)
+struct node *node_with(struct graph *g, const char *op, struct value *const inputs[4])
 {
-    struct node *node = node_new(g, COMPUTE, 4); /* Room for a bias and a residual. */
+    struct node *node = node_new(g, COMPUTE, 4);
     node->op = op;
-    node->inputs[0] = first;
-    node->inputs[1] = second;
+    memcpy(node->inputs, inputs, 4 * sizeof(struct value *));
     return node;
 }
 
 struct node *node_copy(struct graph *g, const struct node *node)
 {
     struct node *copy = KEEP(g->scope, *node);
-    copy->inputs = NEW(g->scope, struct value *, node->input_count);
-    memcpy(copy->inputs, node->inputs, (size_t)node->input_count * sizeof(struct value *));
+    copy->inputs = scope_copy(g->scope, node->inputs, (size_t)node->input_count * sizeof(void *));
     copy->outputs = NEW(g->scope, struct value *, 1);
     copy->output_count = 1;
     return copy;

@@ -129,7 +129,9 @@ double constant_float(const struct value *value, int64_t index);
 
 /* These make a node with one output. It is not in the graph until node_emit adds it. */
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs);
-struct node *node_of(struct graph *g, const char *op, struct value *first, struct value *second);
+/* A standard operator with those inputs. It has room for a bias and a residual. */
+struct node *node_with(struct graph *g, const char *op, struct value *const inputs[4]);
+#define node_of(g, op, ...) node_with((g), (op), (struct value *[4]){__VA_ARGS__})
 /* Makes room for more inputs if the slot needs it. */
 void set_input(struct graph *g, struct node *node, int slot, struct value *value);
 void set_text(struct graph *g, struct node *node, const char *name, const char *text);

@@ -71,7 +71,7 @@ struct value *dequantized(struct graph *g, struct value *x)
 {
     opd_desc result = x->desc;
     result.dtype = OPD_F32;
-    struct value *reals = node_emit(g, node_of(g, "reorder", x, NULL), &result);
+    struct value *reals = node_emit(g, node_of(g, "reorder", x), &result);
     reals->stored = x->desc.dtype == OPD_F32 ? NULL : x;
     return reals;
 }
@@ -81,7 +81,7 @@ struct value *quantized_like(struct graph *g, struct value *x, const struct valu
     if (x->stored && stored_alike(x->stored, model))
         return x->stored;
     const opd_desc result = stored_like(&x->desc, model);
-    return node_emit(g, node_of(g, "reorder", x, NULL), &result);
+    return node_emit(g, node_of(g, "reorder", x), &result);
 }
 
 /* A window that lies wholly in the padding gives -infinity, which no integer stands for. */

@@ -33,16 +33,11 @@ static void import_node(void *arg)
     const struct source_node *node = im->node;
     const Onnx__NodeProto *proto = node->proto;
     struct graph *g = im->g;
-    struct site site = {g,
-                        node,
-                        proto,
-                        node->opset,
-                        node->importer->ours,
-                        (int)proto->n_input,
-                        (int)proto->n_output,
-                        NEW(g->scope, struct value *, proto->n_input + SPARE_SLOTS),
-                        NEW(g->scope, struct value *, proto->n_output + SPARE_SLOTS),
-                        im};
+    struct site site = {g, node, proto, node->opset, node->importer->ours, .importing = im};
+    site.input_count = (int)proto->n_input;
+    site.output_count = (int)proto->n_output;
+    site.in = NEW(g->scope, struct value *, proto->n_input + SPARE_SLOTS);
+    site.out = NEW(g->scope, struct value *, proto->n_output + SPARE_SLOTS);
     g->name = node->name;
     g->sources = proto->op_type;
     bool per_shape = false;

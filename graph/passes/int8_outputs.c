@@ -86,7 +86,6 @@ void write_integers(struct graph *g, struct node *node)
         return;
     const int before = g->nodes.count;
     const struct value *result = in_integers(g, node->inputs[0], output, 0);
-    if (!result || !result->producer || g->nodes.count == before)
-        return;
-    absorb(g, node, result->producer);
+    if (result && result->producer && g->nodes.count > before)
+        absorb(g, node, result->producer);
 }

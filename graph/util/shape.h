@@ -13,6 +13,11 @@ opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims);
 opd_desc shape_compact(const opd_desc *desc, opd_layout layout);
 size_t shape_bytes(const opd_desc *desc);
 
+static inline int64_t clamp(int64_t value, int64_t low, int64_t high)
+{
+    return value > high ? high : value < low ? low : value;
+}
+
 static inline bool is_unsigned(opd_dtype dtype)
 {
     return opd_traits(dtype)->kind == OPD_KIND_UNSIGNED;

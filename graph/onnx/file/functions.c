@@ -263,11 +263,8 @@ static void add_bodies(struct expansion *e, struct source_node *node, const stru
                   (size_t)inputs.count < proto->n_input ? proto->input[inputs.count] : "");
     node->own_inputs = (size_t)inputs.count;
     for (int i = 0; i < 2 - is_loop; i++) {
-        node->bodies[i] = read_body(e, node,
-                                    is_loop ? "body"
-                                    : i     ? "else_branch"
-                                            : "then_branch",
-                                    caller);
+        const char *branch = i ? "else_branch" : "then_branch";
+        node->bodies[i] = read_body(e, node, is_loop ? "body" : branch, caller);
         FOR_EACH (const struct symbol, symbol, &node->bodies[i]->captures)
             list_push(&inputs, e->scope, symbol->name);
     }

@@ -134,7 +134,7 @@ struct label type_name(int64_t onnx_type);
 const Onnx__TypeProto__Tensor *tensor_type(const Onnx__ValueInfoProto *info);
 /* -1 for a size that is left open. */
 int64_t declared_size(const Onnx__TensorShapeProto__Dimension *dim);
-/* A permanent constant. With a NULL `origin`, its values must be in the message. */
+/* Both give a permanent constant. */
 struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
                          struct origin *origin);
 struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data);

@@ -140,9 +140,9 @@ static struct value read_external(struct reading *r, const opd_desc *desc)
     const int64_t bytes = (int64_t)shape_bytes(desc);
     const int64_t offset = external_number(r->tensor, "offset", 0);
     const int64_t length = external_number(r->tensor, "length", bytes);
-    if (r->origin && !r->origin->path)
+    if (!r->origin->path)
         refuse("its data is in another file, so the model must be loaded by its path");
-    if (!location || !r->origin)
+    if (!location)
         refuse("its external data has no location that can be used");
     if (length != bytes)
         refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
@@ -179,7 +179,7 @@ static void read_values(void *arg)
         decline("the type %s is not supported", type_name(t->data_type).text);
     const opd_desc desc = shape_of(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
     struct stub raw = {0};
-    if (t->raw_data.len == sizeof raw && r->origin)
+    if (t->raw_data.len == sizeof raw)
         memcpy(&raw, t->raw_data.data, sizeof raw);
     const bool in_file = raw.mark == STUB_MARK;
     raw.bytes = in_file ? raw.bytes : (int64_t)t->raw_data.len;

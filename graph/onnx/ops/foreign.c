@@ -96,9 +96,8 @@ static struct value *input_for(const struct offer *offer, int input)
     if (!is_constant(x))
         fixed(s, input); /* It declines, and says why. */
     /* The schema reads its values, so a view is copied. */
-    return x->desc.layout == OPD_ROW_MAJOR
-               ? x
-               : node_emit(s->g, node_of(s->g, "reorder", x, NULL), &x->desc);
+    return x->desc.layout == OPD_ROW_MAJOR ? x
+                                           : node_emit(s->g, node_of(s->g, "reorder", x), &x->desc);
 }
 
 /* The model's own weights go by the handles that the network will use, so they are packed once. */

@@ -4,26 +4,15 @@
 #include <math.h>
 #include <string.h>
 
-static struct node *activation_node(const struct site *s, const char *name)
-{
-    struct node *node = node_of(s->g, "activation", s->in[0], NULL);
-    set_text(s->g, node, "activation", name);
-    return node;
-}
-
 static struct value *activation(struct site *s)
 {
     if (!opd_is_float(s->in[0]->desc.dtype) && strcmp(s->ours, "relu") == 0)
         return with_scalar(s->g, "max", s->in[0], 0);
     const bool by_tanh = strcmp(text_attr(s, "approximate", "none"), "tanh") == 0;
-    struct node *node = activation_node(s, by_tanh ? "gelu_tanh" : s->ours);
-    if (strcmp(s->ours, "hard_sigmoid") == 0) {
-        set_float(s->g, node, "alpha", float_attr(s, "alpha", 0.2));
-        set_float(s->g, node, "beta", float_attr(s, "beta", 0.5));
-    } else if (find_attr(s->proto, "alpha")) {
-        set_float(s->g, node, "alpha", float_attr(s, "alpha", 0));
-    }
-    return node_emit(s->g, node, &s->in[0]->desc);
+    const double parameters[] = {float_attr(s, "alpha", 0.2), float_attr(s, "beta", 0.5)};
+    /* Only HardSigmoid's defaults are not the operator's. */
+    const int count = strcmp(s->ours, "hard_sigmoid") == 0 ? 2 : !!find_attr(s->proto, "alpha");
+    return activated_by(s->g, by_tanh ? "gelu_tanh" : s->ours, s->in[0], count, parameters);
 }
 
 static struct value *clip(struct site *s)
@@ -40,13 +29,9 @@ static struct value *clip(struct site *s)
         x = s->in[1] ? binary(s->g, "max", x, s->in[1]) : x;
         return s->in[2] ? binary(s->g, "min", x, s->in[2]) : x;
     }
-    const bool is_relu6 = bounds[0] == 0 && bounds[1] == 6;
-    struct node *node = activation_node(s, is_relu6 ? "relu6" : "clip");
-    if (!is_relu6) {
-        set_float(s->g, node, "alpha", fmin(bounds[0], bounds[1]));
-        set_float(s->g, node, "beta", bounds[1]);
-    }
-    return node_emit(s->g, node, &x->desc);
+    if (bounds[0] == 0 && bounds[1] == 6)
+        return activated(s->g, "relu6", x);
+    return activated_by(s->g, "clip", x, 2, (double[]){fmin(bounds[0], bounds[1]), bounds[1]});
 }
 
 static struct value *function(struct site *s)
@@ -168,9 +153,8 @@ static struct value *swish(struct site *s)
 
 static struct value *selu(struct site *s)
 {
-    struct node *node = activation_node(s, "elu");
-    set_float(s->g, node, "alpha", float_attr(s, "alpha", 1.6732632423543772));
-    return with_scalar(s->g, "mul", node_emit(s->g, node, &s->in[0]->desc),
+    const double alpha = float_attr(s, "alpha", 1.6732632423543772);
+    return with_scalar(s->g, "mul", activated_by(s->g, "elu", s->in[0], 1, &alpha),
                        float_attr(s, "gamma", 1.0507009873554805));
 }
 

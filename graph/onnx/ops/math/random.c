@@ -15,7 +15,7 @@ static struct value *noise(struct site *s)
     const float seed = (float)float_attr(s, "seed", 0);
     uint32_t seed_bits = 0;
     memcpy(&seed_bits, &seed, sizeof seed_bits);
-    struct node *node = node_of(g, "random", g->noise_key, NULL);
+    struct node *node = node_of(g, "random", g->noise_key);
     set_int(g, node, "count", opd_element_count(&like));
     set_text(g, node, "distribution", s->ours);
     set_int(g, node, "stream", (int64_t)seed_bits << 24 ^ g->noise_streams++);

@@ -113,7 +113,7 @@ static struct value *running_sum(struct site *s)
         x = concat(g, (struct value *[]){filled(g, &first, 0), slice(g, x, axis, 0, 1, size - 1)},
                    2, axis);
     }
-    struct node *node = node_of(g, "cumsum", x, NULL);
+    struct node *node = node_of(g, "cumsum", x);
     set_int(g, node, "axis", axis);
     x = node_emit(g, node, &x->desc);
     return reverses ? reverse(g, x, axis) : x;

@@ -117,7 +117,7 @@ static struct value *attention(struct site *s)
     if (!opd_same_shape(&x->desc, &stages[0]->desc))
         refuse("the mask or the counts of keys do not suit scores of %s",
                shape_text(&stages[0]->desc).text);
-    x = node_emit(g, node_of(g, "softmax", x, NULL), &x->desc);
+    x = node_emit(g, node_of(g, "softmax", x), &x->desc);
     stages[3] = is_wanted(s, SCORES) ? unless_blind(s, x, bias) : x;
     s->out[SCORES] = stages[int_attr(s, "qk_matmul_output_mode", 0) & 3];
     x = unless_blind(

@@ -8,7 +8,7 @@
 static struct value *along_axis(struct graph *g, const char *op, struct value *x, int axis,
                                 const double *epsilon)
 {
-    struct node *node = node_of(g, op, x, NULL);
+    struct node *node = node_of(g, op, x);
     set_int(g, node, "axis", axis);
     if (epsilon)
         set_float(g, node, "epsilon", *epsilon);
@@ -83,7 +83,7 @@ static struct value *by_batch_statistics(struct site *s)
     const opd_desc *vector = OPD_DESC(x->desc.dtype, OPD_ROW_MAJOR, x->desc.dims[1]);
     struct value *mean = filled(g, vector, NAN), *variance = mean;
     if (opd_element_count(&x->desc)) {
-        struct node *node = node_of(g, "batch_norm", x, NULL);
+        struct node *node = node_of(g, "batch_norm", x);
         for (int i = 1; i <= 2; i++)
             node->inputs[i] = cast(g, flattened(g, s->in[i]), vector->dtype);
         set_float(g, node, "epsilon", epsilon_of(s));
@@ -156,7 +156,7 @@ static struct value *lrn(struct site *s)
     need_rank(x, 2, OPD_MAX_RANK);
     if (shape->rank != 4)
         x = RESHAPE_TO(s->g, x, shape->dims[0], shape->dims[1], 1, opd_span(shape, 2, shape->rank));
-    struct node *node = node_of(s->g, "lrn", x, NULL);
+    struct node *node = node_of(s->g, "lrn", x);
     set_int(s->g, node, "size", int_attr(s, "size", 0));
     set_float(s->g, node, "alpha", float_attr(s, "alpha", 1e-4));
     set_float(s->g, node, "beta", float_attr(s, "beta", 0.75));

@@ -2,10 +2,8 @@
  * `recurrent` does the rest. */
 #include "recurrent.h"
 
-#include <math.h>
 #include <opdock/ops.h>
 #include <string.h>
-#include <strings.h>
 
 enum { INPUT, INPUT_WEIGHTS, WEIGHTS, BIASES, LENGTHS, HIDDEN, CELL, PEEPHOLES };
 
@@ -14,36 +12,29 @@ static int gate_count(const struct site *s)
     return strcmp(s->ours, "lstm") == 0 ? 4 : strcmp(s->ours, "gru") == 0 ? 3 : 1;
 }
 
-static const char *usual_function(int gates, int which)
-{
-    return gates > 1 && which == 0 ? "Sigmoid" : "Tanh";
-}
-
-static double next_parameter(const struct site *s, const char *name, size_t *used)
-{
-    const Onnx__AttributeProto *attr = find_attr(s->proto, name);
-    return attr && *used < attr->n_floats ? attr->floats[(*used)++] : NAN;
-}
-
 /* The functions of all directions are in one list, and take their parameters in turn. Returns
  * whether this one's are the usual ones. */
 static bool read_functions(const struct site *s, struct direction *d, int number)
 {
     const Onnx__AttributeProto *names = find_attr(s->proto, "activations");
+    const Onnx__AttributeProto *lists[] = {find_attr(s->proto, "activation_alpha"),
+                                           find_attr(s->proto, "activation_beta")};
     const size_t count = d->gate_count > 1 ? (size_t)d->gate_count - 1 : 1,
                  end = count * (size_t)(number + 1);
     if (names && names->n_strings && names->n_strings < end)
         refuse("it has %zu activations, but needs %zu for each direction", names->n_strings, count);
     bool are_usual = true;
-    for (size_t i = 0, alphas = 0, betas = 0; i < end; i++) {
-        const char *usual = usual_function(d->gate_count, (int)(i % count)), *name = usual;
+    for (size_t i = 0, used[] = {0, 0}; i < end; i++) {
+        const char *usual = d->gate_count > 1 && i % count == 0 ? "Sigmoid" : "Tanh", *name = usual;
         if (names && names->n_strings)
             name = scope_print(s->g->scope, "%.*s", (int)names->strings[i].len,
                                or_empty((char *)names->strings[i].data));
-        d->functions[i % count] = (struct gate_function){
-            name, parameters_of(name) > 0 ? next_parameter(s, "activation_alpha", &alphas) : NAN,
-            parameters_of(name) > 1 ? next_parameter(s, "activation_beta", &betas) : NAN};
-        are_usual &= i < end - count || strcasecmp(name, usual) == 0;
+        struct gate_function f = find_gate_function(name);
+        for (int p = 0; p < f.count; p++)
+            if (lists[p] && used[p] < lists[p]->n_floats)
+                f.parameters[p] = lists[p]->floats[used[p]++];
+        d->functions[i % count] = f;
+        are_usual &= i < end - count || strcmp(f.name, usual) == 0;
     }
     return are_usual;
 }
@@ -134,7 +125,7 @@ static struct value *emit_steps(struct direction *d, const char *kind)
 static struct value *run_direction(const struct site *s, struct direction *d, int number)
 {
     const bool are_usual = read_functions(s, d, number);
-    const bool is_relu = d->gate_count == 1 && strcasecmp(d->functions[0].name, "Relu") == 0;
+    const bool is_relu = d->gate_count == 1 && strcmp(d->functions[0].name, "Relu") == 0;
     if ((!are_usual && !is_relu) || d->clip || d->peepholes || d->couples_gates)
         return unroll_steps(d);
     return emit_steps(d, is_relu ? "rnn_relu" : d->resets_after ? "gru_after" : s->ours);

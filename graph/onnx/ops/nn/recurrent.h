@@ -4,10 +4,10 @@
 
 #include "../../importer.h"
 
-/* A name from ONNX's list, in any letter case. A parameter that is not given is NaN. */
 struct gate_function {
-    const char *name;
-    double alpha, beta;
+    const char *name, *activation; /* ONNX's name, and ours if we have it. */
+    int count;                     /* Of the parameters that it takes: alpha, and then beta. */
+    double parameters[2];
 };
 
 struct direction {
@@ -26,7 +26,8 @@ struct direction {
 /* For the forms that `recurrent` lacks: nodes for each step. Returns all the outputs, and leaves
  * the last states in `hidden` and `cell`. */
 struct value *unroll_steps(struct direction *d);
-/* How many of alpha and beta it takes. It refuses a name that it does not know. */
-int parameters_of(const char *function);
+/* With its default parameters. The name may be in any letter case, and an unknown one is refused.
+ */
+struct gate_function find_gate_function(const char *name);
 
 #endif

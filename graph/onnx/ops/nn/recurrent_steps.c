@@ -1,67 +1,45 @@
 #include "recurrent.h"
 
-#include <math.h>
+#include <string.h>
 #include <strings.h>
 
-enum { AFFINE, THRESHOLDED, SCALED_TANH, SOFTSIGN, SOFTPLUS };
+static const struct gate_function functions[] = {{"Affine", NULL, 2, {1, 0}},
+                                                 {"ThresholdedRelu", NULL, 1, {1}},
+                                                 {"ScaledTanh", NULL, 2, {1, 1}},
+                                                 {.name = "Softsign"},
+                                                 {.name = "Softplus"},
+                                                 {"Relu", .activation = "relu"},
+                                                 {"Tanh", .activation = "tanh"},
+                                                 {"Sigmoid", .activation = "sigmoid"},
+                                                 {"LeakyRelu", "leaky_relu", 1, {0.01}},
+                                                 {"HardSigmoid", "hard_sigmoid", 2, {0.2, 0.5}},
+                                                 {"Elu", "elu", 1, {1}}};
 
-static const struct {
-    const char *name, *activation; /* The second is ours, if we have it. */
-    int parameters;
-    double alpha, beta;
-} functions[] = {[AFFINE] = {"Affine", NULL, 2, 1, 0},
-                 [THRESHOLDED] = {"ThresholdedRelu", NULL, 1, 1, 0},
-                 [SCALED_TANH] = {"ScaledTanh", NULL, 2, 1, 1},
-                 [SOFTSIGN] = {"Softsign", NULL, 0, 0, 0},
-                 [SOFTPLUS] = {"Softplus", NULL, 0, 0, 0},
-                 {"Relu", "relu", 0, 0, 0},
-                 {"Tanh", "tanh", 0, 0, 0},
-                 {"Sigmoid", "sigmoid", 0, 0, 0},
-                 {"LeakyRelu", "leaky_relu", 1, 0.01, 0},
-                 {"HardSigmoid", "hard_sigmoid", 2, 0.2, 0.5},
-                 {"Elu", "elu", 1, 1, 0}};
-
-static size_t find_function(const char *name)
+struct gate_function find_gate_function(const char *name)
 {
     for (size_t i = 0; i < COUNT(functions); i++)
         if (strcasecmp(functions[i].name, name) == 0)
-            return i;
+            return functions[i];
     refuse("there is no activation '%.60s'", name);
-}
-
-int parameters_of(const char *function)
-{
-    return functions[find_function(function)].parameters;
 }
 
 static struct value *apply(const struct direction *d, int which, struct value *x)
 {
     struct graph *g = d->g;
-    const size_t kind = find_function(d->functions[which].name);
-    const double alpha =
-        isnan(d->functions[which].alpha) ? functions[kind].alpha : d->functions[which].alpha;
-    const double beta =
-        isnan(d->functions[which].beta) ? functions[kind].beta : d->functions[which].beta;
-    switch (kind) {
-    case AFFINE:
+    const struct gate_function *f = &d->functions[which];
+    const double alpha = f->parameters[0], beta = f->parameters[1];
+    if (f->activation)
+        return activated_by(g, f->activation, x, f->count, f->parameters);
+    if (strcmp(f->name, "Affine") == 0)
         return with_scalar(g, "add", with_scalar(g, "mul", x, alpha), beta);
-    case THRESHOLDED:
+    if (strcmp(f->name, "ThresholdedRelu") == 0)
         return where(g, compare_scalar(g, "less", x, alpha), constant_scalar(g, x->desc.dtype, 0),
                      x);
-    case SCALED_TANH:
+    if (strcmp(f->name, "ScaledTanh") == 0)
         return with_scalar(g, "mul", activated(g, "tanh", with_scalar(g, "mul", x, beta)), alpha);
-    case SOFTSIGN:
+    if (strcmp(f->name, "Softsign") == 0)
         return binary(g, "div", x, with_scalar(g, "add", unary(g, "abs", x), 1));
-    case SOFTPLUS:
-        return unary(g, "softplus", x);
-    default:
-        break;
-    }
-    struct node *node = node_of(g, "activation", x, NULL);
-    set_text(g, node, "activation", functions[kind].activation);
-    for (int i = 0; i < functions[kind].parameters; i++)
-        set_float(g, node, i ? "beta" : "alpha", i ? beta : alpha);
-    return node_emit(g, node, &x->desc);
+    return unary(g, "softplus", x);
 }
 
 static struct value *open_gate(const struct direction *d, int which, struct value *x)

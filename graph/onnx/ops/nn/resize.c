@@ -43,7 +43,7 @@ static const char *sampling_of(const struct site *s)
 static struct value *resample(const struct site *s, struct value *x, const opd_desc *result,
                               const double *scales, const char *sampling)
 {
-    struct node *node = node_of(s->g, "resize", x, NULL);
+    struct node *node = node_of(s->g, "resize", x);
     set_ints(s->g, node, "sizes", result->rank, result->dims);
     if (scales)
         set_floats(s->g, node, "scales", result->rank, scales);

@@ -31,8 +31,7 @@ static struct value *roi_align(struct site *s)
                                         s->opset < 16 ? "output_half_pixel" : "half_pixel");
     need_rank(s->in[0], 4, 4);
     need_rank(s->in[1], 2, 2);
-    struct node *node = node_of(g, "roi_align", s->in[0], s->in[1]);
-    node->inputs[2] = cast(g, s->in[2], OPD_S64);
+    struct node *node = node_of(g, "roi_align", s->in[0], s->in[1], cast(g, s->in[2], OPD_S64));
     set_ints(g, node, "sizes", 2, sizes);
     set_text(g, node, "mode", text_attr(s, "mode", "avg"));
     set_float(g, node, "scale", float_attr(s, "spatial_scale", 1));

@@ -147,8 +147,8 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
         refuse("the bias is %s, but there are %" PRId64 " output channels",
                shape_text(&bias->desc).text, w.result.dims[1]);
 
-    struct node *node = node_of(s->g, ops[transposed][w.axes == 3], with_height(s->g, x), filter);
-    node->inputs[2] = bias;
+    struct node *node =
+        node_of(s->g, ops[transposed][w.axes == 3], with_height(s->g, x), filter, bias);
     if (transposed)
         spread(s, &w, node);
     else
@@ -283,7 +283,7 @@ static struct value *pool(struct site *s)
     if (is_wanted(s, 1) && strcmp(s->ours, "max") == 0)
         s->out[1] = places_of_maxima(s, &w);
     struct node *node =
-        node_of(s->g, w.axes == 2 ? "pool2d" : "pool3d", with_height(s->g, s->in[0]), NULL);
+        node_of(s->g, w.axes == 2 ? "pool2d" : "pool3d", with_height(s->g, s->in[0]));
     set_window(s->g, node, &w);
     set_text(s->g, node, "mode", s->ours);
     set_ints(s->g, node, "kernel", w.axes, w.kernel);

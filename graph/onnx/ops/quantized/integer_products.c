@@ -2,14 +2,6 @@
  * point for each row, and any of them to change from run to run. Those forms go through floats. */
 #include "quantize.h"
 
-/* Rounds to even, adds the zero point and saturates, with a scale that need not be constant. */
-static struct value *to_bytes(struct graph *g, struct value *real, struct value *zero_point)
-{
-    return converted(
-        g, binary(g, "add", unary(g, "round", real), cast(g, zero_point, real->desc.dtype)),
-        zero_point->desc.dtype);
-}
-
 /* A list of scales or zero points goes along the rows of `a`, and the columns of `b`. */
 static struct value *by_row(struct graph *g, struct value *list)
 {
@@ -100,8 +92,9 @@ static struct value *qlinear_matmul(struct site *s)
         cast(g, integer_product(s, s->in[0], s->in[2], s->in[3], s->in[5]), OPD_F32);
     struct value *scale =
         binary(g, "div", binary(g, "mul", by_row(g, s->in[1]), s->in[4]), by_row(g, s->in[6]));
-    struct value *result = to_bytes(g, binary(g, "mul", sums, scale), by_row(g, s->in[7]));
-    return reshape(g, result, sums->desc.rank, sums->desc.dims);
+    struct value *rounded = unary(g, "round", binary(g, "mul", sums, scale));
+    struct value *result = binary(g, "add", rounded, cast(g, by_row(g, s->in[7]), OPD_F32));
+    return reshape(g, converted(g, result, s->in[7]->desc.dtype), sums->desc.rank, sums->desc.dims);
 }
 
 const struct importer integer_product_importers[] = {

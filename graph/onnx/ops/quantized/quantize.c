@@ -148,7 +148,7 @@ static struct value *dequantize(struct site *s)
 
 static struct value *quantize_by_range(struct site *s)
 {
-    struct node *node = node_of(s->g, "dynamic_quantize", s->in[0], NULL);
+    struct node *node = node_of(s->g, "dynamic_quantize", s->in[0]);
     opd_desc result = s->in[0]->desc;
     need_type(s->in[0], OPD_F32);
     result.dtype = OPD_U8;

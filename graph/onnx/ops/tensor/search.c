@@ -13,7 +13,7 @@ static struct value *emit_search(struct site *s, struct node *node, const opd_de
     return finds_nothing ? filled(s->g, found, 0) : node_emit(s->g, node, found);
 }
 
-static struct value *found_part(const struct site *s)
+static struct value *found_part(struct site *s)
 {
     return slice(s->g, s->in[SEARCH_FOUND], 0, 0, 1, integer_of(s, SEARCH_COUNT, 0));
 }
@@ -21,7 +21,7 @@ static struct value *found_part(const struct site *s)
 static struct value *find_true(struct site *s, struct value *x)
 {
     const opd_desc found = shape_of(OPD_S64, 1, &(int64_t){opd_element_count(&x->desc)});
-    return emit_search(s, node_of(s->g, "nonzero", cast(s->g, x, OPD_BOOL), NULL), &found);
+    return emit_search(s, node_of(s->g, "nonzero", cast(s->g, x, OPD_BOOL)), &found);
 }
 
 /* Its third output is the input's shape. */
@@ -83,9 +83,7 @@ static struct value *find_boxes(struct site *s)
     if (!opd_same_shape(&boxes->desc, OPD_DESC(0, 0, scores->dims[0], scores->dims[2], 4)))
         refuse("the boxes are %s, but the scores %s", shape_text(&boxes->desc).text,
                shape_text(scores).text);
-    const int64_t asked = integer_of(s, 2, 0), limit = asked < 0                 ? 0
-                                                       : asked < scores->dims[2] ? asked
-                                                                                 : scores->dims[2];
+    const int64_t limit = clamp(integer_of(s, 2, 0), 0, scores->dims[2]);
     struct node *node = node_of(
         g, "suppress", int_attr(s, "center_point_box", 0) ? corners_of_centred(g, boxes) : boxes,
         s->in[1]);
@@ -96,11 +94,6 @@ static struct value *find_boxes(struct site *s)
     s->out[SEARCH_EXTRA] = constant_scalar(g, OPD_S64, 0);
     return emit_search(
         s, node, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, scores->dims[0] * scores->dims[1] * limit, 3));
-}
-
-static struct value *selected_boxes(struct site *s)
-{
-    return found_part(s);
 }
 
 #define SUPPRESSION "center_point_box=0|1"
@@ -117,6 +110,6 @@ const struct importer search_importers[] = {
     {"NonZero", coordinates, AFTER(nonzero_search), .fixed_inputs = FROM_INPUT(SEARCH_COUNT)},
     {"Compress", compress, AFTER(compress_search), .attrs = "axis",
      .fixed_inputs = 1 << SEARCH_COUNT},
-    {"NonMaxSuppression", selected_boxes, AFTER(box_search), .attrs = SUPPRESSION,
+    {"NonMaxSuppression", found_part, AFTER(box_search), .attrs = SUPPRESSION,
      .fixed_inputs = 1 << SEARCH_COUNT},
     {0}};

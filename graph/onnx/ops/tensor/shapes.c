@@ -51,28 +51,25 @@ static struct value *constant_of_shape(struct site *s)
     return expand_to(s, widened(s->g, reshape(s->g, KEEP(s->g->scope, *given), 0, NULL)), 0);
 }
 
-static double range_length(const struct site *s)
+static double range_length(const struct site *s, double start, double step)
 {
-    for (int i = 0; i < 3; i++) {
-        need_type(s->in[i], s->in[0]->desc.dtype);
-        if (opd_element_count(&fixed(s, i)->desc) != 1)
-            refuse("an input is %s, but must be a scalar", shape_text(&s->in[i]->desc).text);
-    }
-    if (constant_float(s->in[2], 0) == 0)
+    need_type(s->in[1], s->in[0]->desc.dtype);
+    need_type(s->in[2], s->in[0]->desc.dtype);
+    const double distance = number_of(s, 1, 0) - start;
+    if (step == 0)
         refuse("its step is 0");
     if (s->in[0]->desc.dtype == OPD_F64)
-        return ceil((constant_float(s->in[1], 0) - constant_float(s->in[0], 0)) /
-                    constant_float(s->in[2], 0));
+        return ceil(distance / step);
     if (s->in[0]->desc.dtype == OPD_F32)
-        return ceilf((float)(constant_float(s->in[1], 0) - constant_float(s->in[0], 0)) /
-                     (float)constant_float(s->in[2], 0));
+        return ceilf((float)distance / (float)step);
     return (double)ceill(((long double)constant_int(s->in[1], 0) - constant_int(s->in[0], 0)) /
                          constant_int(s->in[2], 0));
 }
 
 static struct value *range(struct site *s)
 {
-    const double length = fmax(range_length(s), 0);
+    const double start = number_of(s, 0, 0), step = number_of(s, 2, 0);
+    const double length = fmax(range_length(s, start, step), 0);
     const opd_dtype dtype = s->in[0]->desc.dtype;
     const int64_t width = opd_element_bytes(dtype);
     if (length * (double)width > (double)s->g->table_budget)
@@ -81,7 +78,6 @@ static struct value *range(struct site *s)
     struct value *result =
         constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
     s->g->table_budget -= result->blob->bytes;
-    const double start = constant_float(s->in[0], 0), step = constant_float(s->in[2], 0);
     for (int64_t i = 0; dtype == OPD_F32 && i < (int64_t)length; i++)
         ((float *)data)[i] = (float)(start + (double)i * step);
     for (int64_t i = 0; dtype == OPD_F64 && i < (int64_t)length; i++)

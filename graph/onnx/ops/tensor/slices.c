@@ -4,11 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static int64_t clamp(int64_t value, int64_t low, int64_t high)
-{
-    return value > high ? high : value < low ? low : value;
-}
-
 static struct value *slice_axis(struct graph *g, struct value *x, int axis, int64_t start,
                                 int64_t end, int64_t step)
 {
