@@ -142,7 +142,8 @@ unsigned axis_bits(struct ints axes);
 
 /* ---- elementwise.c ---- */
 
-/* For a node whose type is a function of `unary` with a capital, as Sin is. Otherwise NULL. */
+/* For one of ONNX's plain functions, such as Sin, if `unary` has it by that name. Otherwise NULL.
+ */
 const struct importer *unary_importer(struct scope *scope, const char *type);
 
 /* ---- linear.c ---- */

@@ -50,6 +50,8 @@ Test(domains, no_standard_operator_runs_by_a_likeness_of_names)
         assert_refused(context, node, "of org.caffe, which no enabled backend has");
     }
     assert_refused(context, "org.caffe/Normalize x -> y", "the operator Normalize of org.caffe");
+    assert_refused(context, "Trunc x -> y", "the operator Trunc");
+    assert_gives(context, "function Trunc a -> b; Neg a -> b; end; Trunc x -> y", 1, -2);
     assert_gives(context, "opdock/activation x -> y activation=relu", 0, 2);
 }
 

@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <string.h>
+#include <strings.h>
 
 static struct value *activation(struct site *s)
 {
@@ -39,12 +40,18 @@ static struct value *function(struct site *s)
     return unary(s->g, s->ours, s->in[0]);
 }
 
+/* Only these can be found by name. Any other may be no ONNX operator, or mean something else. */
+static const char plain_functions[] = " Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp "
+                                      "Floor Log Round Sin Sinh Softplus Sqrt Tan ";
+
 const struct importer *unary_importer(struct scope *scope, const char *type)
 {
+    if (!strstr(plain_functions, label(" %s ", type).text))
+        return NULL;
     const opd_attr *functions =
         declared_attr(find_op(scope->context, "opdock", "unary"), "function");
     for (const char *const *name = functions->choices; *name; name++)
-        if (*type == **name - 'a' + 'A' && strcmp(type + 1, *name + 1) == 0) {
+        if (strcasecmp(type, *name) == 0) {
             const struct importer importer = {type, function, 1, 1, .ours = *name};
             return KEEP(scope, importer);
         }
