@@ -90,7 +90,7 @@ static const char *objection(struct scope *scope, const opd_op_info *op,
                    *kind = impossible_kind(node->attribute[i]);
         if (kind || !declared_attr(op, name))
             return scope_print(scope, "it takes no %s%sattribute '%.60s'", or_empty(kind),
-                               kind ? " " : "", name);
+                               kind ? " " : "", printable(name).text);
     }
     return node->n_input ? NULL : "it needs an input";
 }
