@@ -23,9 +23,8 @@ static int count_ops(const char *text, const char *op)
 {
     const struct net net = net_run(context, text, NULL);
     int count = 0;
-    for (const opd_node_info *const *node = opd_network_describe(net.network)->nodes; *node; node++)
+    for (const opd_node_info *const *node = net.info->nodes; *node; node++)
         count += strcmp((*node)->op_name, op) == 0;
-    opd_network_destroy(net.network);
     return count;
 }
 
@@ -85,14 +84,12 @@ Test(chains, are_fused_only_where_they_match)
 
 Test(chains, do_not_overrule_the_ini_file)
 {
-    opd_context_destroy(context);
-    context = open_context("[priority]\nnormalize = reference\nbinary = reference");
+    use_settings("[priority]\nnormalize = reference\nbinary = reference");
     cr_assert_eq(count_ops(ROWS "LayerNormalization x g b -> y", "layer_norm_chain"), 0);
     static const char *const settings[] = {"[priority]\ndepthwise_conv2d = reference",
                                            "[plugins]\nenable = mkldnn, " DEFAULT_BACKENDS};
     for (int i = 0; i < COUNT(settings); i++) {
-        opd_context_destroy(context);
-        context = open_context(settings[i]);
+        use_settings(settings[i]);
         cr_assert_eq(
             count_ops(BLOCK("3") "Conv x w -> e; Conv e d -> y group=76", "expand_depthwise_chain"),
             0);
@@ -111,8 +108,7 @@ Test(chains, mobilenets_first_block_is_right_at_its_real_size)
 
 Test(chains, a_strangers_is_found_in_a_network_and_judged_by_its_links)
 {
-    opd_context_destroy(context);
-    context = open_context("[plugins]\nenable = gated, " DEFAULT_BACKENDS);
+    use_settings("[plugins]\nenable = gated, " DEFAULT_BACKENDS);
     const char *const text = "in x f32 3,50; in g f32 3,50; Sigmoid g -> s; Mul s x -> y; out y";
     cr_assert_eq(count_ops(text, "sigmoid_gate"), 1);
     assert_matches_unfused(context, text);
@@ -132,8 +128,7 @@ Test(chains, a_strangers_is_found_in_a_network_and_judged_by_its_links)
 
 Test(chains, two_backends_may_declare_the_same_one)
 {
-    opd_context_destroy(context);
-    context = open_context("[plugins]\nenable = gated, gated_wrongly");
+    use_settings("[plugins]\nenable = gated, gated_wrongly");
     const opd_op_info *const *op = opd_context_describe(context)->ops;
     while (*op && strcmp((*op)->name, "sigmoid_gate") != 0)
         op++;

@@ -7,108 +7,91 @@ GRAPH_SUITE(domains);
 #define WITH_BLEND "[plugins]\nenable = blend, " DEFAULT_BACKENDS
 
 /* With x = [-1, 2], in a network and in a session. Returns the network's remarks. */
-static const char *assert_gives(opd_context *own, const char *nodes, float first, float second)
+static const char *assert_gives(const char *nodes, float first, float second)
 {
-    static char text[4096];
-    snprintf(text, sizeof text, PAIR "%s; out y", nodes);
+    static char remarks[4096];
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2), VALUES(-1, 2));
-    opd_model *model = NULL;
+    opd_model *model = model_of(context, TEXT(PAIR "%s; out y", nodes));
     opd_session *session = NULL;
     opd_results *results = NULL;
-    assert_ok(try_model(own, text, &model) || opd_session_create(model, NULL, &session) ||
+    assert_ok(opd_session_create(model, NULL, &session) ||
               opd_session_run(session, NULL, (const void *[]){x->data}, &results));
     const struct net net = net_run_model(model, &x, NULL);
     const float *y = net.out[0];
     cr_assert(net.outputs[0]->count == 2 && y[0] == first && y[1] == second, "%s gives %g and %g",
               nodes, y[0], y[1]);
     cr_assert_arr_eq(results->data[0], y, 2 * sizeof *y, "%s", nodes);
-    char *end = stpcpy(text, "");
-    for (const opd_node_info *const *node = opd_network_describe(net.network)->nodes; *node; node++)
-        end = stpcpy(end, (*node)->remark);
+    *remarks = '\0';
+    for (const opd_node_info *const *node = net.info->nodes; *node; node++)
+        APPEND(remarks, "%s", (*node)->remark);
     opd_results_destroy(results);
     opd_session_destroy(session);
-    opd_network_destroy(net.network);
-    opd_model_destroy(model);
-    return text;
+    return remarks;
 }
 
-static void assert_refused(opd_context *own, const char *nodes, const char *words)
+static void assert_refused(const char *nodes, const char *words)
 {
-    char *text = NULL;
-    opd_model *model = NULL;
-    cr_assert_gt(asprintf(&text, PAIR "%s; out y", nodes), 0);
-    cr_assert_neq(try_model(own, text, &model), OPD_OK, "%s", nodes);
+    const char *text = TEXT(PAIR "%s; out y", nodes);
+    cr_assert_neq(try_model(context, text, &(opd_model *){NULL}), OPD_OK, "%s", nodes);
     assert_contains(opd_last_error(), words);
-    free(text);
 }
 
 Test(domains, no_standard_operator_runs_by_a_likeness_of_names)
 {
-    for (const opd_op_info *const *op = opd_context_describe(context)->ops; *op; op++) {
-        char node[128];
-        snprintf(node, sizeof node, "org.caffe/%s x -> y", (*op)->name);
-        assert_refused(context, node, "of org.caffe, which no enabled backend has");
-    }
-    assert_refused(context, "org.caffe/Normalize x -> y", "the operator Normalize of org.caffe");
-    assert_refused(context, "Trunc x -> y", "the operator Trunc");
-    assert_gives(context, "function Trunc a -> b; Neg a -> b; end; Trunc x -> y", 1, -2);
-    assert_gives(context, "opdock/activation x -> y activation=relu", 0, 2);
+    for (const opd_op_info *const *op = opd_context_describe(context)->ops; *op; op++)
+        assert_refused(TEXT("org.caffe/%s x -> y", (*op)->name),
+                       "of org.caffe, which no enabled backend has");
+    assert_refused("org.caffe/Normalize x -> y", "the operator Normalize of org.caffe");
+    assert_refused("Trunc x -> y", "the operator Trunc");
+    assert_gives("function Trunc a -> b; Neg a -> b; end; Trunc x -> y", 1, -2);
+    assert_gives("opdock/activation x -> y activation=relu", 0, 2);
 }
 
 Test(domains, a_schema_that_declares_its_nodes_gets_those_alone)
 {
-    opd_context *own = open_context(WITH_BLEND);
-    assert_gives(own, "com.blend/SoftMix x ten -> y", 10, 20);
-    assert_gives(own, "acme/SoftMix x ten -> y share=0.", -1, 2);
-    assert_gives(own, "Halfway x ten -> y", 4.5F, 11);
-    assert_refused(own, "acme/second x ten -> y", "the operator second of acme");
-    assert_refused(own, "com.blend/second x ten -> y", "the operator second of com.blend");
-    assert_refused(own, "acme/Halfway x ten -> y", "the operator Halfway of acme");
-    assert_refused(own, "SoftMix x ten -> y share=0.", "the operator SoftMix");
-    opd_context_destroy(own);
+    use_settings(WITH_BLEND);
+    assert_gives("com.blend/SoftMix x ten -> y", 10, 20);
+    assert_gives("acme/SoftMix x ten -> y share=0.", -1, 2);
+    assert_gives("Halfway x ten -> y", 4.5F, 11);
+    assert_refused("acme/second x ten -> y", "the operator second of acme");
+    assert_refused("com.blend/second x ten -> y", "the operator second of com.blend");
+    assert_refused("acme/Halfway x ten -> y", "the operator Halfway of acme");
+    assert_refused("SoftMix x ten -> y share=0.", "the operator SoftMix");
 }
 
 Test(domains, a_function_comes_after_a_declared_operator_and_before_a_like_name)
 {
-    opd_context *own = open_context(WITH_BLEND);
+    use_settings(WITH_BLEND);
 #define SOFT_MIX \
     "function com.blend/SoftMix a b -> c; Add a b -> c; end; com.blend/SoftMix x ten -> y"
-    assert_gives(own, SOFT_MIX, 10, 20);
-    const char *remarks = assert_gives(own, SOFT_MIX " color=1", 9, 22);
+    assert_gives(SOFT_MIX, 10, 20);
+    const char *remarks = assert_gives(SOFT_MIX " color=1", 9, 22);
     assert_contains(remarks,
                     "SoftMix is not run by blend's operator second: it takes no attribute");
-    assert_gives(own,
-                 "function acme/SoftMix a b -> c; Add a b -> c; end; "
+    assert_gives("function acme/SoftMix a b -> c; Add a b -> c; end; "
                  "acme/SoftMix x ten -> y share=0.",
                  9, 22);
-    assert_gives(own,
-                 "function acme/SoftMix a b -> c; Neg a -> n; Unheard n b -> c; end; "
+    assert_gives("function acme/SoftMix a b -> c; Neg a -> n; Unheard n b -> c; end; "
                  "acme/SoftMix x ten -> y share=0.",
                  -1, 2);
-    opd_context_destroy(own);
 }
 
 Test(domains, functions_are_expanded)
 {
-    assert_gives(context, "function mine/Softmax a -> b; Neg a -> b; end; mine/Softmax x -> y", 1,
-                 -2);
+    assert_gives("function mine/Softmax a -> b; Neg a -> b; end; mine/Softmax x -> y", 1, -2);
     /* The names inside are the same as those outside, and there are two calls of each. */
-    assert_gives(context,
-                 "function my/Twice x -> y; Add x x -> ten; Identity ten -> y; end; "
+    assert_gives("function my/Twice x -> y; Add x x -> ten; Identity ten -> y; end; "
                  "function my/Four y -> x; my/Twice y -> ten; my/Twice ten -> x; end; "
                  "my/Four x -> a; my/Four ten -> b; Add a b -> y",
                  36, 88);
-    assert_gives(context, "function my/Swap a b -> b a; end; my/Swap x ten -> _ y", -1, 2);
-    assert_gives(context,
-                 "function my/Cap a low high -> b; Clip a low high -> b; end; const one f32 - 1; "
+    assert_gives("function my/Swap a b -> b a; end; my/Swap x ten -> _ y", -1, 2);
+    assert_gives("function my/Cap a low high -> b; Clip a low high -> b; end; const one f32 - 1; "
                  "my/Cap x _ one -> a; my/Cap ten -> b; Add a b -> y",
                  9, 21);
-    assert_gives(context,
-                 "function my/F:minus a -> b; Neg a -> b; end; function my/F:plus a -> b; "
+    assert_gives("function my/F:minus a -> b; Neg a -> b; end; function my/F:plus a -> b; "
                  "Relu a -> b; end; my/F:minus x -> a; my/F:plus a -> y",
                  1, 0);
     assert_gives(
-        context,
         "function my/Old a -> b; opset 6; Pad a -> b pads=1,-1 value=5.; end; my/Old x -> y", 5,
         -1);
 }
@@ -119,33 +102,30 @@ Test(domains, a_functions_attributes_come_from_the_call_or_the_default)
     "function my/Inner a -> b; LeakyRelu a -> b alpha=@slope; end; "             \
     "function my/Leak a -> b k=4.; Constant -> c value_float=@k; Mul a c -> m; " \
     "my/Inner m -> b slope=@k; end; "
-    assert_gives(context, LEAK "my/Leak x -> y k=3.", -9, 6);
-    assert_gives(context, LEAK "my/Leak x -> y", -16, 8);
-    assert_gives(context, LEAK "my/Inner x -> y", -0.01F, 2);
+    assert_gives(LEAK "my/Leak x -> y k=3.", -9, 6);
+    assert_gives(LEAK "my/Leak x -> y", -16, 8);
+    assert_gives(LEAK "my/Inner x -> y", -0.01F, 2);
 }
 
 Test(domains, a_broken_or_enormous_function_gets_its_cause)
 {
     assert_refused(
-        context,
         "function my/A a -> b; my/B a -> b; end; function my/B a -> b; my/A a -> b; end; "
         "my/A x -> y",
         "the function A calls itself");
-    assert_refused(context, "function my/A a -> a; end; my/A x x -> y",
-                   "but a call of it has 2 and 1");
-    assert_refused(context, "function my/A a -> a; end; function my/A b -> b; end; my/A x -> y",
+    assert_refused("function my/A a -> a; end; my/A x x -> y", "but a call of it has 2 and 1");
+    assert_refused("function my/A a -> a; end; function my/A b -> b; end; my/A x -> y",
                    "the function A is defined twice");
-    assert_refused(context, "function my/A a -> b; Add a ten -> b; end; my/A x -> y",
+    assert_refused("function my/A a -> b; Add a ten -> b; end; my/A x -> y",
                    "reads 'A#1/ten', which nothing defines");
-    assert_refused(context, "function my/A a -> b; Unheard a -> b; end; my/A x -> y",
+    assert_refused("function my/A a -> b; Unheard a -> b; end; my/A x -> y",
                    "the operator Unheard");
     for (int depth = 40; depth <= 70; depth += 30) {
         char text[8192] = "my/F0 x -> y";
         for (int i = 0; i < depth; i++)
-            sprintf(text + strlen(text),
-                    "; function my/F%d a -> c; my/F%d a -> b; my/F%d b -> c; end", i, i + 1, i + 1);
-        assert_refused(context, text,
-                       depth == 40 ? "expand past the limit" : "nested over 64 deep");
+            APPEND(text, "; function my/F%d a -> c; my/F%d a -> b; my/F%d b -> c; end", i, i + 1,
+                   i + 1);
+        assert_refused(text, depth == 40 ? "expand past the limit" : "nested over 64 deep");
     }
 }
 
@@ -198,22 +178,20 @@ Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
         {"Cast x -> h to=10; Abs h -> a; my/Flip a -> y", 1, 2, ""},
         {"Cast x -> h to=16; Abs h -> a; my/FlipHalves a -> y", -1, -2, ""},
         {"Cast x -> h to=10; Relu h -> y", -2, 1, "Relu is run by"}};
-    opd_context *own = open_context("[plugins]\nenable = " DEFAULT_BACKENDS ", namesake");
+    use_settings("[plugins]\nenable = " DEFAULT_BACKENDS ", namesake");
     write_bytes("seven", &(float){7}, 4);
     for (int i = 0; i < COUNT(cases); i++) {
-        const char *remarks = assert_gives(own, cases[i].nodes, cases[i].first, cases[i].second);
+        const char *remarks = assert_gives(cases[i].nodes, cases[i].first, cases[i].second);
         assert_contains(remarks, cases[i].remark);
     }
     assert_contains(warnings, "node 'y': Relu is not run by namesake's operator activation");
     assert_contains(warnings,
                     "If is not run by namesake's operator if: it takes no GRAPH attribute");
-    assert_refused(own, "Det x -> y",
+    assert_refused("Det x -> y",
                    "the operator Det\n  (Det is not run by namesake's operator det: its schema "
                    "does not set onnx_domain");
-    assert_refused(own, "Cast x -> h to=16; out h:bf16; Neg x -> y",
-                   "an output of the type bfloat16");
-    assert_refused(own, "Relu x -> y color=1", "it takes no attribute 'color'");
-    assert_refused(own, "graph a; out x; my/Reduce x -> y table=&a",
+    assert_refused("Cast x -> h to=16; out h:bf16; Neg x -> y", "an output of the type bfloat16");
+    assert_refused("Relu x -> y color=1", "it takes no attribute 'color'");
+    assert_refused("graph a; out x; my/Reduce x -> y table=&a",
                    "Reduce's attribute table: no operator can take a GRAPH");
-    opd_context_destroy(own);
 }

@@ -6,27 +6,21 @@
 
 GRAPH_SUITE(loading);
 
-static void assert_refused(const char *text, opd_status status, const char *words)
-{
-    opd_model *model = NULL;
-    assert_fails(try_model(context, text, &model), status, words);
-    cr_assert_null(model);
-}
-
 Test(loading, one_message_lists_all_that_is_missing)
 {
-    assert_refused("in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
-                   "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e "
-                   "color=3; Cast e -> f to=14; "
-                   "out f",
-                   OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
+    assert_not_loaded(
+        "in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
+        "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e "
+        "color=3; Cast e -> f to=14; "
+        "out f",
+        OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
     cr_assert_str_eq(
         strchr(opd_last_error(), '\n'),
         "\n  the operator Det\n  the operator Frob of acme, which no enabled backend has\n"
         "  Resize with coordinate_transformation_mode = tf_crop_and_resize\n  Relu's attribute "
         "color\n"
         "  the type complex64");
-    assert_refused("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");
+    assert_not_loaded("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");
 }
 
 Test(loading, a_broken_graph_gets_its_cause)
@@ -44,11 +38,8 @@ Test(loading, a_broken_graph_gets_its_cause)
         {"const w f32 1000000,1000000 1; out w", "takes 4000000000000 bytes, but it has 4"},
         {"const w f32 -1 1; out w", "the size -1"},
         {"Relu x -> y", "no graph with an output"}};
-    for (int i = 0; i < COUNT(cases); i++) {
-        char text[256];
-        snprintf(text, sizeof text, "in x f32 2; %s", cases[i][0]);
-        assert_refused(text, OPD_INVALID_ARGUMENT, cases[i][1]);
-    }
+    for (int i = 0; i < COUNT(cases); i++)
+        assert_not_loaded(TEXT("in x f32 2; %s", cases[i][0]), OPD_INVALID_ARGUMENT, cases[i][1]);
     cr_assert_str_eq(assert_matches_unfused(context, "in x f32 2; Tanh a -> y; Exp x -> a; out y"),
                      "Exp Tanh");
 }
@@ -96,16 +87,11 @@ Test(loading, another_format_is_named)
 
 static opd_status load_external(const char *dims, const char *location)
 {
-    char text[256];
     opd_model *model = NULL;
-    snprintf(text, sizeof text, "external w f32 %s %s 4; out w", dims, location);
-    write_model("in/m.onnx", text, false);
+    write_model("in/m.onnx", TEXT("external w f32 %s %s 4; out w", dims, location), false);
     const opd_status status = opd_model_load(context, "in/m.onnx", &model);
-    if (model) {
-        const struct net net = net_run_model(model, NULL, NULL);
-        assert_values(net.outputs[0], VALUES(2, 3), 0);
-        opd_network_destroy(net.network);
-    }
+    if (model)
+        assert_values(net_run_model(model, NULL, NULL).outputs[0], VALUES(2, 3), 0);
     opd_model_destroy(model);
     return status;
 }
@@ -132,7 +118,6 @@ Test(loading, an_attribute_may_be_external_data)
     const struct net net =
         net_run(context, "const s s64 1 2; ConstantOfShape s -> y value=<seven; out y", NULL);
     assert_values(net.outputs[0], VALUES(7, 7), 0);
-    opd_network_destroy(net.network);
 }
 
 Test(loading, an_opset_that_is_newer_than_we_know_earns_a_warning)
@@ -163,29 +148,22 @@ static void write_files(const char *text)
     write_model("m.onnx", text, false);
 }
 
-static struct tensor *output_of(opd_model *model, struct tensor *x, const char *backends)
-{
-    const struct net net = net_run_model(model, &x, backends);
-    opd_network_destroy(net.network);
-    return net.outputs[0];
-}
-
 /* Returns the memory that the model took. Each backend has to read the weights anew. */
 static long assert_outlives(const char *command)
 {
     struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, SIDE));
-    opd_model *model = NULL;
-    assert_ok(opd_model_load(context, "m.onnx", &model));
-    const struct tensor *expected = output_of(model, x, "reference");
-    opd_model_destroy(model);
+    opd_model *model = model_in(context, "m.onnx");
+    const struct tensor *expected = net_run_model(model, &x, "reference").outputs[0];
+    nets_release();
 
     const long before = heap_use.bytes;
-    assert_ok(opd_model_load(context, "m.onnx", &model));
+    model = model_in(context, "m.onnx");
     const long taken = heap_use.bytes - before;
     assert_exits(0, "%s", command);
-    cr_assert_leq(relative_error(output_of(model, x, NULL), expected), 2e-5, "%s", command);
-    cr_assert_eq(difference(output_of(model, x, "reference"), expected), 0, "%s", command);
-    opd_model_destroy(model);
+    cr_assert_leq(relative_error(net_run_model(model, &x, NULL).outputs[0], expected), 2e-5, "%s",
+                  command);
+    cr_assert_eq(difference(net_run_model(model, &x, "reference").outputs[0], expected), 0, "%s",
+                 command);
     return taken;
 }
 

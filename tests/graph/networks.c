@@ -12,17 +12,18 @@ GRAPH_SUITE(networks);
 
 Test(networks, each_row_of_a_batch_is_as_if_it_ran_alone_and_weights_are_packed_once)
 {
-    opd_model *model = NULL;
-    assert_ok(try_model(context, CLASSIFIER, &model));
+    opd_model *model = model_of(context, CLASSIFIER);
     long kept = 0;
     for (int64_t width = 3; width < 40; width += 5) {
         struct tensor *batch = tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 6, 64, 6, width));
-        const struct net whole = net_run_model(model, &batch, NULL);
+        const struct net whole = net_of(model, &batch, NULL);
+        assert_ok(opd_network_run(whole.network, whole.in, whole.out));
         for (int64_t n = 0; n < 6; n += 5) {
             struct tensor row = *batch;
             row.desc.dims[0] = 1;
             row.data = (float *)batch->data + n * batch->desc.strides[0];
-            const struct net alone = net_run_model(model, (struct tensor *[]){&row}, NULL);
+            const struct net alone = net_of(model, (struct tensor *[]){&row}, NULL);
+            assert_ok(opd_network_run(alone.network, alone.in, alone.out));
             struct tensor expected = *alone.outputs[0];
             expected.data = (float *)whole.out[0] + n * 5;
             cr_assert_leq(relative_error(alone.outputs[0], &expected), 2e-5);
@@ -32,7 +33,6 @@ Test(networks, each_row_of_a_batch_is_as_if_it_ran_alone_and_weights_are_packed_
         kept = kept ? kept : heap_use.bytes;
         cr_assert_lt(heap_use.bytes - kept, 16 << 10);
     }
-    opd_model_destroy(model);
 }
 
 static void *run_often(void *arg)
@@ -65,27 +65,21 @@ Test(networks, a_run_allocates_nothing_and_threads_share_a_network_that_outlives
 
 Test(networks, a_long_chain_takes_the_memory_of_two_tensors)
 {
-    char text[4096];
-    int length = sprintf(text, "in t0 f32 1,16,64,64; const w f32 16,16,1,1; out t40; ");
+    char text[4096] = "in t0 f32 1,16,64,64; const w f32 16,16,1,1; out t40; ";
     for (int i = 0; i < 40; i++)
-        length += sprintf(text + length,
-                          i % 2 ? "Softmax t%d -> t%d axis=1;" : "Conv t%d w -> t%d;", i, i + 1);
+        APPEND(text, i % 2 ? "Softmax t%d -> t%d axis=1;" : "Conv t%d w -> t%d;", i, i + 1);
     const struct net net = net_run(context, text, NULL);
-    const opd_network_info *info = opd_network_describe(net.network);
-    cr_assert_lt(info->memory_bytes, 4 * net.inputs[0]->bytes);
+    cr_assert_lt(net.info->memory_bytes, 4 * net.inputs[0]->bytes);
     for (int i = 1; i < 39; i++)
-        cr_assert_null(strstr(steps_text(info->nodes[i]->plan), "reorder"), "node %d", i);
-    opd_network_destroy(net.network);
+        cr_assert_null(strstr(steps_text(net.info->nodes[i]->plan), "reorder"), "node %d", i);
 }
 
 Test(networks, an_input_that_fixes_a_shape_says_so_and_is_held_to_its_values)
 {
-    opd_model *model = NULL;
+    opd_model *model =
+        model_of(context, "in x f32 6; in s s64 2; in like f32 6; Neg s -> t; Reshape x t -> r; "
+                          "Shape like -> l; Reshape r l -> y; out r y");
     opd_network *network = NULL;
-    assert_ok(try_model(context,
-                        "in x f32 6; in s s64 2; in like f32 6; Neg s -> t; Reshape x t -> r; "
-                        "Shape like -> l; Reshape r l -> y; out r y",
-                        &model));
     const opd_port *const *inputs = opd_model_describe(model)->inputs;
     cr_assert(!inputs[0]->fixes_shapes && inputs[1]->fixes_shapes && !inputs[2]->fixes_shapes);
     assert_fails(opd_network_create(model, NULL, NULL, NULL, &network), OPD_INVALID_ARGUMENT,
@@ -101,14 +95,12 @@ Test(networks, an_input_that_fixes_a_shape_says_so_and_is_held_to_its_values)
     assert_fails(opd_network_create(model, NULL, net.in, NULL, &network), OPD_INVALID_ARGUMENT,
                  "node 'r' (Reshape): cannot reshape 6 to 2x2");
     opd_network_destroy(net.network);
-    opd_model_destroy(model);
 }
 
 Test(networks, wrong_inputs_get_their_cause)
 {
-    opd_model *model = NULL;
+    opd_model *model = model_of(context, "in x f32 n,3; in i s64 1; Gather x i -> y; out y");
     opd_network *network = NULL;
-    assert_ok(try_model(context, "in x f32 n,3; in i s64 1; Gather x i -> y; out y", &model));
     assert_fails(opd_network_create(model, NULL, NULL, NULL, &network), OPD_INVALID_ARGUMENT,
                  "input 'x' needs a shape");
     assert_fails(opd_network_create(model, (const opd_desc *[]){OPD_DESC(OPD_F32, 0, 2, 4), NULL},
@@ -125,7 +117,6 @@ Test(networks, wrong_inputs_get_their_cause)
     assert_fails(opd_network_run(net.network, net.in, (void *[]){(float *)net.in[0] + 2}),
                  OPD_INVALID_ARGUMENT, "output 'y' overlaps that of 'x'");
     opd_network_destroy(net.network);
-    opd_model_destroy(model);
 }
 
 Test(networks, the_core_checks_what_a_plugins_operator_declares)
@@ -135,42 +126,30 @@ Test(networks, the_core_checks_what_a_plugins_operator_declares)
         {"const b f32 2; acme/SoftMix a b -> y", "needs the attribute share"},
         {"const b u8 2 1,2; acme/SoftMix a b -> y share=.5", "b is u8, but a is f32"},
         {"const b f32 3; acme/SoftMix a b -> y share=.5", "have 2 and 3"}};
-    opd_context *own = open_context("[plugins]\nenable = blend, " DEFAULT_BACKENDS);
+    use_settings("[plugins]\nenable = blend, " DEFAULT_BACKENDS);
     for (int i = 0; i < COUNT(cases); i++) {
-        char text[256];
-        opd_model *model = NULL;
-        opd_network *network = NULL;
-        snprintf(text, sizeof text, "in a f32 2; %s; out y", cases[i][0]);
-        assert_ok(try_model(own, text, &model));
+        const char *text = TEXT("in a f32 2; %s; out y", cases[i][0]);
         if (cases[i][1])
-            assert_fails(opd_network_create(model, NULL, NULL, NULL, &network),
+            assert_fails(opd_network_create(model_of(context, text), NULL, NULL, NULL,
+                                            &(opd_network *){NULL}),
                          OPD_INVALID_ARGUMENT, cases[i][1]);
         else
-            assert_matches_unfused(own, text);
-        opd_model_destroy(model);
+            assert_matches_unfused(context, text);
     }
-    opd_context_destroy(own);
 }
 
 Test(networks, a_plugins_operator_runs_from_a_custom_domain_on_its_device_or_in_its_layout)
 {
     static const char *const kernels[] = {"gadget:device", "gadget:reversed"};
-    opd_context *own = open_context("[plugins]\nenable = gadget, " DEFAULT_BACKENDS);
-    opd_model *model = NULL;
-    assert_ok(
-        try_model(own,
-                  "in x f32 1,2,1,2; acme/Scale x -> a factor=2.; acme/Scale a -> b factor=-5.; "
-                  "Flatten b -> f; Neg f -> y; out y a",
-                  &model));
+    use_settings("[plugins]\nenable = gadget, " DEFAULT_BACKENDS);
+    opd_model *model = model_of(
+        context, "in x f32 1,2,1,2; acme/Scale x -> a factor=2.; acme/Scale a -> b factor=-5.; "
+                 "Flatten b -> f; Neg f -> y; out y a");
     for (int i = 0; i < COUNT(kernels); i++) {
         struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 1, 2, 1, 2), VALUES(1, 2, 3, 4));
         const struct net net = net_run_model(model, &x, kernels[i]);
         assert_values(net.outputs[0], VALUES(10, 20, 30, 40), 0);
         assert_values(net.outputs[1], VALUES(2, 4, 6, 8), 0);
-        cr_assert_str_eq(steps_text(opd_network_describe(net.network)->nodes[1]->plan),
-                         "scale:gadget");
-        opd_network_destroy(net.network);
+        cr_assert_str_eq(steps_text(net.info->nodes[1]->plan), "scale:gadget");
     }
-    opd_model_destroy(model);
-    opd_context_destroy(own);
 }

@@ -270,9 +270,9 @@ Test(onnx_operators, give_known_values_whether_run_or_folded)
     struct tensor *x = tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 3), VALUES(1, 2, 3, 4, 5, 6));
     for (int i = 0; i < 2 * COUNT(examples); i++) {
         const struct example *example = &examples[i / 2];
-        char text[1024];
-        snprintf(text, sizeof text, "%s; %s; out y",
-                 i % 2 ? "const x f32 2,3 1,2,3,4,5,6" : "in x f32 n,-1", example->nodes);
+        const char *text =
+            TEXT("%s; %s; out y", i % 2 ? "const x f32 2,3 1,2,3,4,5,6" : "in x f32 n,-1",
+                 example->nodes);
         const struct net net = net_run(context, text, &x);
         cr_assert_str_eq(opd_shape_text(&net.outputs[0]->desc).text, example->shape, "%s", text);
         for (int64_t e = 0; e < net.outputs[0]->count; e++)
@@ -280,7 +280,6 @@ Test(onnx_operators, give_known_values_whether_run_or_folded)
                           "%s: element %ld is %g", text, (long)e, get(net.outputs[0], e));
         if (i % 2)
             cr_assert_str_eq(net_text(&net), "output", "%s", text);
-        opd_network_destroy(net.network);
     }
 }
 
@@ -293,17 +292,15 @@ Test(onnx_operators, nearest_resize_takes_a_scale_for_the_fraction_that_it_stand
         put(x, i, (double)i);
     for (int i = 0; i < 2 * COUNT(fractions); i++) {
         const int64_t p = fractions[i / 2][0], q = fractions[i / 2][1];
-        char text[256];
-        snprintf(text, sizeof text, "in x f32 30; const s f32 1 %.9f; Resize x _ s -> y %s; out y",
-                 (double)p / (double)q,
-                 i % 2 ? "" : "coordinate_transformation_mode=asymmetric nearest_mode=floor");
+        const char *text = TEXT(
+            "in x f32 30; const s f32 1 %.9f; Resize x _ s -> y %s; out y", (double)p / (double)q,
+            i % 2 ? "" : "coordinate_transformation_mode=asymmetric nearest_mode=floor");
         const struct net net = net_run(context, text, &x);
         cr_assert_eq(net.outputs[0]->count, 30 * p / q);
         for (int64_t o = 0; o < net.outputs[0]->count; o++) {
             const int64_t expected = i % 2 ? ((2 * o + 1) * q - 1) / (2 * p) : o * q / p;
             cr_assert_eq(get(net.outputs[0], o), expected, "element %ld of %s", (long)o, text);
         }
-        opd_network_destroy(net.network);
     }
 }
 
@@ -323,9 +320,7 @@ Test(onnx_operators, any_transposition_then_any_reshape_keeps_the_order)
         }
         struct tensor *x = tensor_random(OPD_DESC(OPD_F32, one_in(2) ? OPD_NHWC : OPD_STRIDED,
                                                   from[0], from[1], from[2], from[3]));
-        char text[256];
-        snprintf(
-            text, sizeof text,
+        const char *text = TEXT(
             "in x f32 a,b,c,d; Transpose x -> t perm=%d,%d,%d,%d; const s s64 4 %ld,%ld,%ld,%ld; "
             "Reshape t s -> y; out y",
             order[0], order[1], order[2], order[3], (long)to[0], (long)to[1], (long)to[2],
@@ -333,7 +328,6 @@ Test(onnx_operators, any_transposition_then_any_reshape_keeps_the_order)
         const struct net net = net_run(context, text, &x);
         cr_assert_arr_eq(net.out[0], tensor_transposed(x, order)->data, 120 * sizeof(float), "%s",
                          text);
-        opd_network_destroy(net.network);
     }
 }
 
@@ -353,10 +347,8 @@ Test(onnx_operators, recurrent_kernels_agree_with_the_steps_spelled_out)
         struct tensor *inputs[] = {tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 5, 4, 7)),
                                    tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 4, units))};
         struct net nets[2];
-        for (int plain = 0; plain < 2; plain++) {
-            char text[512];
-            snprintf(
-                text, sizeof text,
+        for (int plain = 1; plain >= 0; plain--) {
+            const char *text = TEXT(
                 "in x f32 t,n,7; in h f32 2,n,u; const w f32 2,%d,7; const r f32 2,%d,%d *0.1; "
                 "const c f32 2,%d; const l s32 4 5,1,3,0; %s x w r c l h %s "
                 "direction=bidirectional %s; out y a %s",
@@ -368,8 +360,6 @@ Test(onnx_operators, recurrent_kernels_agree_with_the_steps_spelled_out)
         for (int o = 0; nets[0].outputs[o]; o++)
             cr_assert_leq(relative_error(nets[0].outputs[o], nets[1].outputs[o]), 2e-5,
                           "%s of %d units, output %d", layers[i % 4].op, units, o);
-        opd_network_destroy(nets[0].network);
-        opd_network_destroy(nets[1].network);
     }
 }
 
@@ -380,7 +370,6 @@ Test(onnx_operators, long_integer_products_are_exact)
     const struct net net =
         net_run(context, "in a u8 1,k; in b u8 k,1; MatMulInteger a b -> y; out y", x);
     cr_assert_eq(get(net.outputs[0], 0), 3001 * 255 * 255);
-    opd_network_destroy(net.network);
 }
 
 /* In f16, the sum would overflow. */
@@ -392,5 +381,4 @@ Test(onnx_operators, a_half_model_computes_in_f32_and_keeps_its_types)
         net_run(context, "in x f16 9; Add x x -> s; Sub s x -> y; out y:f16", &x);
     cr_assert_eq(net.outputs[0]->desc.dtype, OPD_F16);
     cr_assert_arr_eq(net.out[0], x->data, 9 * sizeof(uint16_t));
-    opd_network_destroy(net.network);
 }

@@ -56,9 +56,7 @@ static const char *const graphs[][2] = {
 Test(passes, fuse_only_where_that_is_legal)
 {
     for (int i = 0; i < COUNT(graphs); i++) {
-        char text[1024], nodes[256];
-        snprintf(text, sizeof text, LAYER "out y; %s", graphs[i][0]);
-        snprintf(nodes, sizeof nodes, "%s", assert_matches_unfused(context, text));
+        char *nodes = assert_matches_unfused(context, TEXT(LAYER "out y; %s", graphs[i][0]));
         char *copy = strstr(nodes, " output");
         if (copy)
             *copy = '\0';
@@ -76,7 +74,6 @@ Test(passes, a_batch_norm_stays_after_a_relu_and_an_output_keeps_its_negatives)
                 (struct tensor *[]){tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1), 1)});
     assert_values(net.outputs[0], VALUES(0.5), 0);
     assert_values(net.outputs[1], VALUES(-1), 0);
-    opd_network_destroy(net.network);
 }
 
 /* Each takes earlier tensors, #1 and #2, and makes #3 in the same shape. */
@@ -107,7 +104,7 @@ static const char *const links[] = {
     "Reshape t#1 five -> u#3; Transpose u#3 -> v#3 perm=0,2,1,3,4; Reshape v#3 four -> t#3",
 };
 
-static void check_random_graph(opd_context *on)
+static void check_random_graph(void)
 {
     char text[4096];
     int length = sprintf(
@@ -128,24 +125,21 @@ static void check_random_graph(opd_context *on)
         length += sprintf(text + length, "; ");
     }
     sprintf(text + length, "out t%d t%d", count, one_in(2) ? count : (int)between(0, count));
-    assert_matches_unfused(on, text);
+    assert_matches_unfused(context, text);
 }
 
 Test(passes, random_graphs_survive_fusing_and_sharing_memory)
 {
     for (int i = 0; i < 300; i++)
-        check_random_graph(context);
+        check_random_graph();
 }
 
 Test(passes, random_graphs_run_in_other_backends_layouts)
 {
     static const char *const firsts[] = {"mkldnn", "gemm_cpu", "minimal"};
     for (int i = 0; i < COUNT(firsts); i++) {
-        char settings[256];
-        snprintf(settings, sizeof settings, "[plugins]\nenable = %s, " DEFAULT_BACKENDS, firsts[i]);
-        opd_context *other = open_context(settings);
+        use_settings(TEXT("[plugins]\nenable = %s, " DEFAULT_BACKENDS, firsts[i]));
         for (int n = 0; n < 60; n++)
-            check_random_graph(other);
-        opd_context_destroy(other);
+            check_random_graph();
     }
 }

@@ -147,19 +147,14 @@ Test(quantized, random_graphs_give_exactly_what_they_spell_out)
         write_pair();
         struct tensor *inputs[] = {tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 1, 8, 6, 8)), NULL};
         struct net nets[2];
-        for (int i = 0; i < 2; i++) {
-            opd_model *model = NULL;
+        for (int i = 1; i >= 0; i--) {
             random_seed(seed);
-            assert_ok(try_model(context, texts[i], &model));
-            nets[i] = net_run_model(model, inputs, orders[i]);
-            opd_model_destroy(model);
+            nets[i] = net_run_model(model_of(context, texts[i]), inputs, orders[i]);
         }
         for (int i = 0; nets[0].outputs[i]; i++)
             cr_assert_eq(difference(nets[0].outputs[i], nets[1].outputs[i]), 0, "seed %ld: %s",
                          seed, texts[0]);
         in_integers += strstr(net_text(&nets[0]), "Conv+") != NULL;
-        opd_network_destroy(nets[0].network);
-        opd_network_destroy(nets[1].network);
     }
     cr_assert_gt(in_integers, 60);
 }
@@ -171,8 +166,7 @@ static const char *steps_of(const char *text)
     char remarks[512] = "";
     const struct net net = net_run(context, text, NULL);
     *steps = '\0';
-    for (const opd_node_info *const *node = opd_network_describe(net.network)->nodes; *node;
-         node++) {
+    for (const opd_node_info *const *node = net.info->nodes; *node; node++) {
         if (strcmp((*node)->sources, "output") == 0) /* It only changes the layout. */
             continue;
         APPEND(steps, "%s:%s ", (*node)->op_name,
@@ -180,7 +174,6 @@ static const char *steps_of(const char *text)
         APPEND(remarks, "%s", (*node)->remark);
     }
     APPEND(steps, "%s", remarks);
-    opd_network_destroy(net.network);
     return steps;
 }
 
@@ -245,9 +238,7 @@ Test(quantized, microsofts_operators_have_their_known_values)
                  {"QLinearWhere c q o z q h z o z", {6, 10, 12, 24}},
                  {"QGemm m o z w v u b -> y transB=1 alpha=2.0", {-6, 13, 66, 45}}};
     for (int i = 0; i < COUNT(cases); i++) {
-        char text[512];
-        snprintf(
-            text, sizeof text,
+        const char *text = TEXT(
             "in q u8 1,1,2,2; const o f32 - 1; const h f32 - 0.5; const f f32 - 0.01; const z u8 - "
             "10; "
             "const w s8 2,2 1,2,-3,4; const v f32 2 1,0.5; const u s8 2 0,0; const b s32 2 1,1; "
@@ -258,7 +249,6 @@ Test(quantized, microsofts_operators_have_their_known_values)
         for (int64_t j = 0; j < net.outputs[0]->count; j++)
             cr_expect_eq(get(net.outputs[0], j), cases[i].values[j], "%s gives %g at %ld",
                          cases[i].node, get(net.outputs[0], j), (long)j);
-        opd_network_destroy(net.network);
     }
 }
 
@@ -276,14 +266,9 @@ Test(quantized, a_bad_scale_or_zero_point_is_named)
         {"const bad f32 3 +; DequantizeLinear q bad -> y", "'bad' is 3, but axis 1 has the size 8"},
         {"com.microsoft/QLinearAdd q s z p _ z o z -> y", "input number 4 is missing"}};
     for (int i = 0; i < COUNT(graphs); i++) {
-        char text[1024];
-        opd_model *model = NULL;
-        opd_network *network = NULL;
-        snprintf(text, sizeof text, REALS "%s", graphs[i][0]);
-        assert_ok(try_model(context, text, &model));
-        assert_fails(opd_network_create(model, NULL, NULL, NULL, &network), OPD_INVALID_ARGUMENT,
-                     graphs[i][1]);
-        opd_model_destroy(model);
+        opd_model *model = model_of(context, TEXT(REALS "%s", graphs[i][0]));
+        assert_fails(opd_network_create(model, NULL, NULL, NULL, &(opd_network *){NULL}),
+                     OPD_INVALID_ARGUMENT, graphs[i][1]);
     }
 }
 
@@ -305,5 +290,4 @@ Test(quantized, a_tiny_output_scale_leaves_a_zero_exact)
                 NULL);
     for (int64_t i = 0; i < net.outputs[0]->count; i++)
         cr_assert_eq(get(net.outputs[0], i), 120);
-    opd_network_destroy(net.network);
 }

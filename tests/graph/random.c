@@ -8,20 +8,9 @@ TestSuite(random_graphs, .init = start_opencl, .fini = leave_sandbox);
 static int nodes_on(const struct net *net, const char *backend)
 {
     int count = 0;
-    for (const opd_node_info *const *node = opd_network_describe(net->network)->nodes; *node;
-         node++)
+    for (const opd_node_info *const *node = net->info->nodes; *node; node++)
         count += (*node)->plan && strcmp(opd_plan_describe((*node)->plan)->backend, backend) == 0;
     return count;
-}
-
-static struct net run_file(opd_context *context, const char *path, struct tensor *const *inputs,
-                           const char *backend)
-{
-    opd_model *model = NULL;
-    assert_ok(opd_model_load(context, path, &model));
-    const struct net net = net_run_model(model, inputs, backend);
-    opd_model_destroy(model);
-    return net;
 }
 
 /* Each backend comes first in turn, and must get some of the nodes. */
@@ -32,21 +21,22 @@ static void check_graphs(opd_context *context, int count, const char *const *bac
         const char *text = random_graph();
         write_model("exposed.onnx", text, true);
         write_model("m.onnx", text, false);
-        const struct net plain = run_file(context, "exposed.onnx", NULL, "reference");
+        const struct net plain =
+            net_run_model(model_in(context, "exposed.onnx"), NULL, "reference");
         for (int b = 0; backends[b]; b++) {
-            const struct net net = run_file(context, "m.onnx", plain.inputs, backends[b]);
+            const struct net net =
+                net_run_model(model_in(context, "m.onnx"), plain.inputs, backends[b]);
             for (int o = 0; net.outputs[o]; o++) {
                 const double error = relative_error(net.outputs[o], plain.outputs[o]);
                 cr_assert_leq(error, 1e-4, "output %d is off by %g on %s: %s", o, error,
                               backends[b], text);
             }
             nodes[b] += nodes_on(&net, backends[b]);
-            opd_network_destroy(net.network);
         }
-        opd_network_destroy(plain.network);
     }
     for (int b = 0; backends[b]; b++)
         cr_assert_geq(nodes[b], count / 10, "%s ran %d nodes", backends[b], nodes[b]);
+    nets_release();
     opd_context_destroy(context);
 }
 

@@ -3,56 +3,58 @@
 #include "fixture.h"
 
 #include <math.h>
+#include <opdock/desc.h>
 
-GRAPH_SUITE(sessions);
+static opd_session *session;
+
+static void close_session(void)
+{
+    opd_session_destroy(session);
+    tear_down();
+}
+
+TestSuite(sessions, .init = set_up, .fini = close_session);
 
 #define VECTOR(...)                                                               \
     tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, COUNT(((double[]){__VA_ARGS__}))), \
               VALUES(__VA_ARGS__))
 
-static opd_session *session_of(const char *text, size_t cache_bytes)
+/* It replaces `session`, which then has the only reference to its model. */
+static void open_session(const char *text, size_t cache_bytes)
 {
-    opd_model *model = NULL;
-    opd_session *session = NULL;
-    assert_ok(try_model(context, text, &model));
-    assert_ok(opd_session_create(
-        model, &(opd_session_options){sizeof(opd_session_options), .cache_bytes = cache_bytes},
-        &session));
-    opd_model_destroy(model);
-    return session;
+    const opd_session_options options = {sizeof options, .cache_bytes = cache_bytes};
+    opd_session_destroy(session);
+    assert_ok(opd_session_create(model_of(context, text), &options, &session));
+    nets_release();
 }
 
-static opd_status try_run(opd_session *session, const struct tensor *x, opd_results **results)
+static opd_status try_run(const struct tensor *x, opd_results **results)
 {
     return opd_session_run(session, (const opd_desc *[]){&x->desc}, (const void *[]){x->data},
                            results);
 }
 
 /* Each output as its shape and values: "2x1: 3 4; 0:". */
-static const char *results_text(opd_session *session, const struct tensor *x)
+static const char *results_text(const struct tensor *x)
 {
     static char text[1024];
-    char *end = text;
+    *text = '\0';
     opd_results *results = NULL;
-    assert_ok(try_run(session, x, &results));
+    assert_ok(try_run(x, &results));
     for (int i = 0; results->outputs[i]; i++) {
         const opd_desc *desc = results->outputs[i]->desc;
-        end = stpcpy(end, i ? "; " : "");
-        for (int axis = 0; axis < desc->rank; axis++)
-            end += sprintf(end, "%s%ld", axis ? "x" : "", (long)desc->dims[axis]);
-        end = stpcpy(end, ":");
+        APPEND(text, "%s%s:", i ? "; " : "", desc->rank ? opd_shape_text(desc).text : "");
         for (int64_t e = 0; e < opd_element_count(desc); e++)
-            end += sprintf(
-                end, " %g",
-                element_value(desc->dtype, (char *)results->data[i] + byte_offset(desc, e)));
+            APPEND(text, " %g",
+                   element_value(desc->dtype, (char *)results->data[i] + byte_offset(desc, e)));
     }
     opd_results_destroy(results);
     return text;
 }
 
-#define assert_gives(session, x, expected)                \
+#define assert_gives(x, expected)                         \
     do {                                                  \
-        const char *given = results_text((session), (x)); \
+        const char *given = results_text(x);              \
         cr_assert_str_eq(given, (expected), "%s", given); \
     } while (0)
 
@@ -62,23 +64,20 @@ static const char positives[] =
 
 Test(sessions, shapes_follow_from_data_and_may_be_empty)
 {
-    opd_session *session = session_of(positives, 0);
-    assert_gives(session, VECTOR(1, -2, 3), "2: 2 6; : 8; 3: 1 -2 3");
-    assert_gives(session, VECTOR(-1, 5, -3), "1: 10; : 10; 3: -1 5 -3");
-    assert_gives(session, VECTOR(-1, -2, -3), "0:; : 0; 3: -1 -2 -3");
-    assert_gives(session, VECTOR(4, 7, -3), "2: 8 14; : 22; 3: 4 7 -3");
-    assert_gives(session, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 0)), "0:; : 0; 0:");
-    opd_session_destroy(session);
+    open_session(positives, 0);
+    assert_gives(VECTOR(1, -2, 3), "2: 2 6; : 8; 3: 1 -2 3");
+    assert_gives(VECTOR(-1, 5, -3), "1: 10; : 10; 3: -1 5 -3");
+    assert_gives(VECTOR(-1, -2, -3), "0:; : 0; 3: -1 -2 -3");
+    assert_gives(VECTOR(4, 7, -3), "2: 8 14; : 22; 3: 4 7 -3");
+    assert_gives(tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 0)), "0:; : 0; 0:");
 
-    session =
-        session_of("in x f32 n; ReduceMin x -> m keepdims=1; Cast m -> k to=7; TopK x k -> v i; "
-                   "Squeeze k -> n; const o s64 - 1; Range o n o -> r; out v r",
-                   0);
-    assert_gives(session, VECTOR(3, 9, 4, 8), "3: 9 8 4; 2: 1 2");
-    assert_gives(session, VECTOR(3, 1, 4, 8), "1: 8; 0:");
-    assert_fails(try_run(session, VECTOR(7, 8), &(opd_results *){NULL}), OPD_INVALID_ARGUMENT,
+    open_session("in x f32 n; ReduceMin x -> m keepdims=1; Cast m -> k to=7; TopK x k -> v i; "
+                 "Squeeze k -> n; const o s64 - 1; Range o n o -> r; out v r",
+                 0);
+    assert_gives(VECTOR(3, 9, 4, 8), "3: 9 8 4; 2: 1 2");
+    assert_gives(VECTOR(3, 1, 4, 8), "1: 8; 0:");
+    assert_fails(try_run(VECTOR(7, 8), &(opd_results *){NULL}), OPD_INVALID_ARGUMENT,
                  "it takes 7 along axis 0 of 2");
-    opd_session_destroy(session);
 }
 
 Test(sessions, an_if_that_shapes_decide_is_folded_away)
@@ -87,73 +86,65 @@ Test(sessions, an_if_that_shapes_decide_is_folded_away)
         "in x f32 n; Size x -> n; const two s64 - 2; Equal n two -> c; graph a; Relu x -> r; out "
         "r; "
         "graph b; Exp x -> e; out e; If c -> y then_branch=&a else_branch=&b; out y";
-    opd_model *model = NULL;
-    assert_ok(try_model(context, text, &model));
+    opd_model *model = model_of(context, text);
     cr_assert(!opd_model_describe(model)->is_dynamic &&
               !opd_model_describe(model)->inputs[0]->fixes_shapes);
     for (int i = 0; i < 2; i++) {
         const struct net net =
-            net_of(model, (struct tensor *[]){i ? VECTOR(1, 2) : VECTOR(1)}, NULL);
+            net_run_model(model, (struct tensor *[]){i ? VECTOR(1, 2) : VECTOR(1)}, NULL);
         cr_assert_str_eq(net_text(&net), i ? "Relu" : "Exp");
-        opd_network_destroy(net.network);
     }
-    opd_model_destroy(model);
 }
 
 /* The second branch has a stage of its own, and the If is in a function that is called twice. */
 Test(sessions, data_picks_a_branch)
 {
-    opd_session *session = session_of(
+    open_session(
         "in x f32 n; const zero f32 - 0; function my/Pick v z -> w; ReduceSum v -> s keepdims=0; "
         "Less s z -> c; "
         "graph a; Abs v -> r; out r; graph b; Greater v z -> g; Compress v g -> k; out k; "
         "If c -> w then_branch=&a else_branch=&b; end; my/Pick x zero -> y; Neg x -> m; my/Pick m "
         "zero -> u; out y u",
         0);
-    assert_gives(session, VECTOR(1, -5, 2), "3: 1 5 2; 1: 5");
-    assert_gives(session, VECTOR(4, -5, 2), "2: 4 2; 3: 4 5 2");
-    opd_session_destroy(session);
+    assert_gives(VECTOR(1, -5, 2), "3: 1 5 2; 1: 5");
+    assert_gives(VECTOR(4, -5, 2), "2: 4 2; 3: 4 5 2");
 }
 
 Test(sessions, a_loop_ends_by_its_data_and_may_change_shapes)
 {
-    opd_session *session = session_of(
+    open_session(
         "in x f32 n; const top f32 - 20; ReduceSum x -> first keepdims=0; Less first top -> go; "
         "graph b; in i s64 -; in c bool -; in v f32 n; Concat v x -> w axis=0; ReduceSum w -> s "
         "keepdims=0; Less s top -> more; out more w s:f32; "
         "Loop _ go x -> y sums body=&b; out y sums",
         0);
-    assert_gives(session, VECTOR(2, 5), "6: 2 5 2 5 2 5; 2: 14 21");
-    assert_gives(session, VECTOR(4), "5: 4 4 4 4 4; 4: 8 12 16 20");
-    assert_gives(session, VECTOR(30), "1: 30; 0:");
-    opd_session_destroy(session);
+    assert_gives(VECTOR(2, 5), "6: 2 5 2 5 2 5; 2: 14 21");
+    assert_gives(VECTOR(4), "5: 4 4 4 4 4; 4: 8 12 16 20");
+    assert_gives(VECTOR(30), "1: 30; 0:");
 }
 
 Test(sessions, a_loop_gets_its_number_in_the_shape_that_it_declares)
 {
     for (int i = 0; i < 2; i++) {
-        char text[256];
-        sprintf(text,
-                "in x f32 n; Cast x -> k to=7; %s -> n; graph b; in i s64 1; in c bool -; out c i; "
-                "Loop n _ -> y body=&b; out y",
-                i ? "Squeeze k" : "Size x");
-        opd_session *session = session_of(text, 0);
-        assert_gives(session, i ? VECTOR(2) : VECTOR(7, 7), "2x1: 0 1");
-        opd_session_destroy(session);
+        const char *text = TEXT(
+            "in x f32 n; Cast x -> k to=7; %s -> n; graph b; in i s64 1; in c bool -; out c i; "
+            "Loop n _ -> y body=&b; out y",
+            i ? "Squeeze k" : "Size x");
+        open_session(text, 0);
+        assert_gives(i ? VECTOR(2) : VECTOR(7, 7), "2x1: 0 1");
     }
 }
 
 Test(sessions, a_condition_that_cannot_end_a_loop_still_reaches_its_body)
 {
-    opd_session *session = session_of(
+    open_session(
         "in x f32 n; const n s64 - 2; const z f32 - 0; graph p; Abs x -> r; out r; graph q; Neg x "
         "-> t; out t; "
         "graph b; in i s64 -; in c bool -; "
         "If c -> e then_branch=&p else_branch=&q; "
         "ReduceSum x -> s keepdims=0; Less s z -> more; out more e; Loop n _ -> y body=&b; out y",
         0);
-    assert_gives(session, VECTOR(3), "2x1: 3 -3");
-    opd_session_destroy(session);
+    assert_gives(VECTOR(3), "2x1: 3 -3");
 }
 
 static const char summing_loop[] =
@@ -167,35 +158,30 @@ Test(sessions, a_loop_that_shapes_decide_is_unrolled_unless_it_is_long)
     const struct net net = net_run(context, summing_loop, (struct tensor *[]){VECTOR(1, 2)});
     cr_assert_str_eq(net_text(&net), "Mul Sub Mul Sub");
     cr_assert_eq(get(net.outputs[0], 0), 6);
-    opd_network_destroy(net.network);
 
-    opd_session *session = session_of(summing_loop, 0);
-    assert_gives(session, VECTOR(1, 2, 3), ": 12");
-    assert_gives(session, tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 30000), 1), ": 60000");
-    assert_gives(session, VECTOR(5), ": 10");
-    opd_session_destroy(session);
+    open_session(summing_loop, 0);
+    assert_gives(VECTOR(1, 2, 3), ": 12");
+    assert_gives(tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 30000), 1), ": 60000");
+    assert_gives(VECTOR(5), ": 10");
 }
 
 Test(sessions, what_passes_a_limit_is_refused_by_name)
 {
-    opd_session *session = session_of(summing_loop, 0);
+    open_session(summing_loop, 0);
     opd_results *results = NULL;
-    assert_fails(
-        try_run(session, tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, (1 << 20) + 1)), &results),
-        OPD_DECLINED, "the limit of 1048576 iterations");
-    opd_session_destroy(session);
+    assert_fails(try_run(tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, (1 << 20) + 1)), &results),
+                 OPD_DECLINED, "the limit of 1048576 iterations");
 
-    session = session_of("in x f32 n; Cast x -> i to=7; const d f32 2,2; const s s64 2 -1,2; "
-                         "Reshape i s -> j; GatherND d j -> y; out y",
-                         0);
-    assert_fails(try_run(session, VECTOR(0, 2), &results), OPD_INVALID_ARGUMENT,
+    open_session("in x f32 n; Cast x -> i to=7; const d f32 2,2; const s s64 2 -1,2; "
+                 "Reshape i s -> j; GatherND d j -> y; out y",
+                 0);
+    assert_fails(try_run(VECTOR(0, 2), &results), OPD_INVALID_ARGUMENT,
                  "index 2 is outside an axis of size 2");
-    assert_fails(try_run(session, tensor_new(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, 2)), &results),
+    assert_fails(try_run(tensor_new(OPD_DESC(OPD_S32, OPD_ROW_MAJOR, 2)), &results),
                  OPD_INVALID_ARGUMENT, "input 'x' is 2 s32");
     assert_fails(opd_session_run(session, (const opd_desc *[]){&VECTOR(1)->desc}, NULL, &results),
                  OPD_INVALID_ARGUMENT, "the memory of input 'x' is NULL");
     cr_assert_null(results);
-    opd_session_destroy(session);
 
     char text[2048] = "in c bool -; graph a; out c", *end = strchr(text, '\0');
     for (int depth = 1; depth <= 8; depth++)
@@ -203,40 +189,30 @@ Test(sessions, what_passes_a_limit_is_refused_by_name)
             end, "; graph %c; out c; graph %c; If c -> r then_branch=&%c else_branch=&%c; out r",
             'n' + depth, 'a' + depth, 'a' + depth - 1, 'n' + depth);
     sprintf(end, "; graph z; out c; If c -> y then_branch=&i else_branch=&z; out y");
-    opd_model *model = NULL;
-    assert_fails(try_model(context, text, &model), OPD_DECLINED,
-                 "subgraphs are nested over 8 deep");
-    assert_fails(try_model(context,
-                           "in c bool -; graph a; Det c -> r; out r; graph b; Bad\nOp c -> r; out "
-                           "r; If c -> y then_branch=&a else_branch=&b; out y",
-                           &model),
-                 OPD_DECLINED, "\n  the operator Det\n  the operator Bad\\x0aOp");
-    assert_fails(try_model(context,
-                           "in c bool -; graph a; out c c; graph b; out c; If c -> y "
-                           "then_branch=&a else_branch=&b; out y",
-                           &model),
-                 OPD_INVALID_ARGUMENT, "do not suit a subgraph");
-    assert_fails(try_model(context,
-                           "in c bool -; graph a; out c; graph b; out lost; If c -> y "
-                           "then_branch=&a else_branch=&b; out y",
-                           &model),
-                 OPD_INVALID_ARGUMENT, "reads 'lost', which nothing defines");
+    assert_not_loaded(text, OPD_DECLINED, "subgraphs are nested over 8 deep");
+#define BRANCHES(a, b) \
+    "in c bool -; graph a; " a "; graph b; " b "; If c -> y then_branch=&a else_branch=&b; out y"
+    assert_not_loaded(BRANCHES("Det c -> r; out r", "Bad\nOp c -> r; out r"), OPD_DECLINED,
+                      "\n  the operator Det\n  the operator Bad\\x0aOp");
+    assert_not_loaded(BRANCHES("out c c", "out c"), OPD_INVALID_ARGUMENT, "do not suit a subgraph");
+    assert_not_loaded(BRANCHES("out c", "out lost"), OPD_INVALID_ARGUMENT,
+                      "reads 'lost', which nothing defines");
 }
 
 Test(sessions, noise_has_its_distribution_and_follows_the_seed)
 {
-    opd_session *session =
-        session_of("in x f32 n; RandomNormalLike x -> a mean=3. scale=2.; RandomUniformLike x -> b "
-                   "low=1. high=2.; RandomUniformLike x -> c low=1. high=2.; out a b c",
-                   0);
+    open_session("in x f32 n; RandomNormalLike x -> a mean=3. scale=2.; RandomUniformLike x -> b "
+                 "low=1. high=2.; RandomUniformLike x -> c low=1. high=2.; out a b c",
+                 0);
     struct tensor *x = tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 100000));
     opd_results *runs[4];
     for (int i = 0; i < 4; i++) {
         if (i != 1)
             opd_session_seed(session, i < 3 ? 7 : 8);
-        assert_ok(try_run(session, x, &runs[i]));
+        assert_ok(try_run(x, &runs[i]));
     }
     opd_session_destroy(session);
+    session = NULL;
     const float *normal = runs[0]->data[0], *flat = runs[0]->data[1], *other = runs[0]->data[2];
     double mean = 0, variance = 0, low_quarter = 0, covariance = 0;
     for (int64_t i = 0; i < x->count; i++) {
@@ -262,7 +238,7 @@ static bool has_run_out(void *patience)
 /* The cache is too small to keep a network, so each try stops at another node's planning or run. */
 Test(sessions, a_run_can_be_cancelled_at_any_node_and_the_session_goes_on)
 {
-    opd_session *session = session_of(positives, 1);
+    open_session(positives, 1);
     const struct tensor *x = VECTOR(1, -2, 3);
     int tries = 0;
     for (opd_status status = OPD_CANCELLED; status != OPD_OK; tries++) {
@@ -273,23 +249,21 @@ Test(sessions, a_run_can_be_cancelled_at_any_node_and_the_session_goes_on)
                                       (const void *[]){x->data}, &options, &results);
         cr_assert_eq(status, results ? OPD_OK : OPD_CANCELLED);
         opd_results_destroy(results);
-        assert_gives(session, x, "2: 2 6; : 8; 3: 1 -2 3");
+        assert_gives(x, "2: 2 6; : 8; 3: 1 -2 3");
     }
     cr_assert_geq(tries, 10);
-    opd_session_destroy(session);
 }
 
 Test(sessions, a_long_loop_can_be_cancelled)
 {
-    opd_session *session = session_of("in x f32 1; Squeeze x -> s; Cast s -> n to=7; graph b; "
-                                      "in i s64 -; in c bool -; in v f32 1; out c v; "
-                                      "Loop n _ x -> y body=&b; out y",
-                                      0);
+    open_session("in x f32 1; Squeeze x -> s; Cast s -> n to=7; graph b; "
+                 "in i s64 -; in c bool -; in v f32 1; out c v; "
+                 "Loop n _ x -> y body=&b; out y",
+                 0);
     const opd_run_options options = {sizeof options, &(int){1000}, .is_cancelled = has_run_out};
     assert_fails(opd_session_run_with(session, NULL, (const void *[]){&(float){1e6F}}, &options,
                                       &(opd_results *){NULL}),
                  OPD_CANCELLED, "the run was cancelled");
-    opd_session_destroy(session);
 }
 
 static void *give_all_but_the_first(void *memory, int number, const opd_desc *desc)
@@ -301,7 +275,7 @@ static void *give_all_but_the_first(void *memory, int number, const opd_desc *de
 Test(sessions, outputs_may_lie_in_the_callers_memory)
 {
     _Alignas(64) float memory[32] = {0};
-    opd_session *session = session_of(positives, 0);
+    open_session(positives, 0);
     const struct tensor *x = VECTOR(1, -2, 3);
     const opd_desc *descs[] = {&x->desc};
     const void *inputs[] = {x->data};
@@ -314,17 +288,16 @@ Test(sessions, outputs_may_lie_in_the_callers_memory)
     options.user = memory + 1;
     assert_fails(opd_session_run_with(session, descs, inputs, &options, &results),
                  OPD_INVALID_ARGUMENT, "is not aligned to 64 bytes");
-    opd_session_destroy(session);
 }
 
 Test(sessions, results_do_not_keep_the_model_in_memory)
 {
     const long before = heap_use.bytes;
-    opd_session *session =
-        session_of("in x f32 300; const w f32 300,300; MatMul x w -> scores; out scores", 0);
+    open_session("in x f32 300; const w f32 300,300; MatMul x w -> scores; out scores", 0);
     opd_results *results = NULL;
-    assert_ok(try_run(session, tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 300)), &results));
+    assert_ok(try_run(tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 300)), &results));
     opd_session_destroy(session);
+    session = NULL;
     cr_assert_lt(heap_use.bytes - before, 100000);
     cr_assert_str_eq(results->outputs[0]->name, "scores");
     opd_results_destroy(results);
@@ -336,33 +309,29 @@ static const char layers[] = "in x f32 1,64,h,w; const w f32 64,64,3,3 *0.05; co
 
 Test(sessions, any_size_is_right_and_memory_stays_bounded)
 {
-    opd_session *session = session_of(layers, 100 << 10);
-    opd_model *model = NULL;
-    assert_ok(try_model(context, layers, &model));
+    open_session(layers, 100 << 10);
     long settled = 0;
     for (int i = 0; i < 160; i++, tensors_release()) {
         struct tensor *x =
             tensor_random(OPD_DESC(OPD_F32, layout_random(), 1, 64, 20 - i / 16, 20 - i % 16));
         opd_results *results = NULL;
-        assert_ok(try_run(session, x, &results));
+        assert_ok(try_run(x, &results));
         if (i % 40 == 7) {
-            const struct net net = net_run_model(model, &x, "reference");
+            const struct net net = net_run_model(model_of(context, layers), &x, "reference");
             cr_assert_leq(gap_error(gap_between(results->outputs[0]->desc, results->data[0],
                                                 &net.outputs[0]->desc, net.out[0]),
                                     OPD_F32),
                           1e-4);
-            opd_network_destroy(net.network);
+            nets_release();
         }
         opd_results_destroy(results);
         settled = i == 32 ? heap_use.bytes : settled;
     }
     cr_assert_leq(heap_use.bytes, settled + (600 << 10), "%ld bytes, from %ld", heap_use.bytes,
                   settled);
-    opd_model_destroy(model);
-    opd_session_destroy(session);
 }
 
-static void *count_positives(void *session)
+static void *count_positives(void *arg)
 {
     for (int i = 0; i < 300; i++) {
         float x[24];
@@ -377,16 +346,15 @@ static void *count_positives(void *session)
             *(float *)results->data[1] == 2.0F * (float)kept;
         opd_results_destroy(results);
         if (!is_right)
-            return session;
+            return arg;
     }
     return NULL;
 }
 
 Test(sessions, threads_share_one_while_its_cache_turns_over)
 {
-    opd_session *session = session_of(positives, 200 << 10);
+    open_session(positives, 200 << 10);
     assert_holds_on_threads(count_positives, session);
-    opd_session_destroy(session);
 }
 
 Test(sessions, a_model_loads_from_memory_with_its_metadata_and_the_names_of_its_sizes)
@@ -397,24 +365,19 @@ Test(sessions, a_model_loads_from_memory_with_its_metadata_and_the_names_of_its_
         false);
     size_t count = 0;
     char *bytes = read_bytes("m.onnx", &count);
-    opd_model *models[2];
-    assert_fails(opd_model_load_memory(context, bytes, count - 9, OPD_BORROW, &models[0]),
+    opd_model *model = NULL;
+    assert_fails(opd_model_load_memory(context, bytes, count - 9, OPD_BORROW, &model),
                  OPD_INVALID_ARGUMENT, "truncated");
-    assert_ok(opd_model_load_memory(context, bytes, count, OPD_COPY, &models[0]));
+    assert_ok(opd_model_load_memory(context, bytes, count, OPD_COPY, &model));
     free(memset(bytes, 0, count));
-    assert_ok(opd_model_load(context, "m.onnx", &models[1]));
-    const opd_model_info *info = opd_model_describe(models[0]);
+    const opd_model_info *info = opd_model_describe(model);
     cr_assert(!strcmp(info->metadata[0]->key, "alphabet") &&
               !strcmp(info->metadata[0]->value, "abc") && !info->metadata[1]);
     cr_assert(!strcmp(info->inputs[0]->dim_names[0], "batch") && !*info->inputs[0]->dim_names[1]);
-    struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 256)), *outputs[2];
-    for (int i = 0; i < 2; i++) {
-        const struct net net = net_run_model(models[i], &x, NULL);
-        outputs[i] = net.outputs[0];
-        opd_network_destroy(net.network);
-        opd_model_destroy(models[i]);
-    }
-    cr_assert_eq(difference(outputs[0], outputs[1]), 0);
+    struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 256));
+    const struct net from_file = net_run_model(model_in(context, "m.onnx"), &x, NULL);
+    cr_assert_eq(difference(net_run_model(model, &x, NULL).outputs[0], from_file.outputs[0]), 0);
+    opd_model_destroy(model);
 }
 
 Test(sessions, the_command_runs_explains_and_times_a_dynamic_model)

@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <math.h>
+#include <opdock/desc.h>
 
 GRAPH_SUITE(onnx_values);
 
@@ -22,7 +23,6 @@ static void assert_gives(const char *text, struct tensor *x, const double *expec
                                            fabs(got - expected[i]) <= tolerance * fabs(expected[i]),
                   "%s: element %ld is %g", text, (long)i, got);
     }
-    opd_network_destroy(net.network);
 }
 
 /* The channels' means are 3 and 10, and their variances 4 and 16. */
@@ -40,11 +40,9 @@ Test(onnx_values, batch_norm_in_training_form_uses_the_batchs_statistics)
                  {"13", "y _ _ _ _", {1, 11, 9, 27}},
                  {"6", "y a b c d is_test=1", {1, 11, 9, 27}}};
     for (int i = 0; i < COUNT(forms); i++) {
-        char text[256];
-        snprintf(text, sizeof text,
-                 "opset %s; in x f32 2,2; const one f32 2 1,1; const two f32 2 2,2; "
-                 "BatchNormalization x two one one one -> %s epsilon=0.; out y",
-                 forms[i].opset, forms[i].rest);
+        const char *text = TEXT("opset %s; in x f32 2,2; const one f32 2 1,1; const two f32 2 2,2; "
+                                "BatchNormalization x two one one one -> %s epsilon=0.; out y",
+                                forms[i].opset, forms[i].rest);
         assert_gives(text, tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2, 2), VALUES(1, 6, 5, 14)),
                      forms[i].values, forms[i].rest[0] == 'y' ? 4 : 2, 1e-6);
     }
@@ -52,24 +50,19 @@ Test(onnx_values, batch_norm_in_training_form_uses_the_batchs_statistics)
 
 Test(onnx_values, empty_tensors_get_the_shapes_that_full_ones_would)
 {
-    static const struct {
-        const char *text;
-        int rank;
-        int64_t dims[4];
-    } cases[] = {
-        {"in x f32 0,5,4; const s s64 2 0,-1; Reshape x s -> y; out y", 2, {0, 20}},
-        {"in x f32 1,0,32; const s s64 4 1,0,-1,8; Reshape x s -> y; out y", 4, {1, 0, 4, 8}},
-        {"in x f32 5,0,4; const s s64 2 0,-1; Reshape x s -> y; out y", 2, {5, 0}},
-        {"in x f32 0,0,4; const s s64 2 0,-1; Reshape x s -> y; out y", 2, {0, 0}},
-        {"in x f32 0,5,4; const s s64 2 -1,0; Reshape x s -> y allowzero=1; out y", 2, {20, 0}},
-        {"in x f32 1,0,2,3; DepthToSpace x -> y blocksize=2; out y", 4, {1, 0, 4, 6}},
-        {"in x f32 1,3,0,4; SpaceToDepth x -> y blocksize=2; out y", 4, {1, 12, 0, 2}}};
+    static const char *const cases[][2] = {
+        {"in x f32 0,5,4; const s s64 2 0,-1; Reshape x s -> y", "0x20"},
+        {"in x f32 1,0,32; const s s64 4 1,0,-1,8; Reshape x s -> y", "1x0x4x8"},
+        {"in x f32 5,0,4; const s s64 2 0,-1; Reshape x s -> y", "5x0"},
+        {"in x f32 0,0,4; const s s64 2 0,-1; Reshape x s -> y", "0x0"},
+        {"in x f32 0,5,4; const s s64 2 -1,0; Reshape x s -> y allowzero=1", "20x0"},
+        {"in x f32 1,0,2,3; DepthToSpace x -> y blocksize=2", "1x0x4x6"},
+        {"in x f32 1,3,0,4; SpaceToDepth x -> y blocksize=2", "1x12x0x2"},
+        {"in x f32 2,0,3; NonZero x -> y", "3x0"}};
     for (int i = 0; i < COUNT(cases); i++) {
-        const struct net net = net_run(context, cases[i].text, NULL);
-        cr_assert_eq(net.outputs[0]->desc.rank, cases[i].rank, "%s", cases[i].text);
-        cr_assert_arr_eq(net.outputs[0]->desc.dims, cases[i].dims,
-                         (size_t)cases[i].rank * sizeof(int64_t), "%s", cases[i].text);
-        opd_network_destroy(net.network);
+        const struct net net = net_run(context, TEXT("%s; out y", cases[i][0]), NULL);
+        cr_assert_str_eq(opd_shape_text(&net.outputs[0]->desc).text, cases[i][1], "%s",
+                         cases[i][0]);
     }
 }
 
@@ -92,12 +85,10 @@ Test(onnx_values, integers_keep_every_bit)
     struct tensor *x = tensor_new(OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 1, 2));
     memcpy(x->data, LONGS(big, big + 3), 2 * sizeof big);
     for (int i = 0; i < COUNT(cases); i++) {
-        char text[256];
-        snprintf(text, sizeof text, "in x s64 1,2; %s; out y", cases[i].nodes);
+        const char *text = TEXT("in x s64 1,2; %s; out y", cases[i].nodes);
         const struct net net = net_run(context, text, &x);
         cr_assert_arr_eq(net.out[0], cases[i].values, (size_t)net.outputs[0]->count * sizeof big,
                          "%s", text);
-        opd_network_destroy(net.network);
     }
 }
 
@@ -130,8 +121,7 @@ Test(onnx_values, an_antialiased_resize_needs_little_memory)
         &x);
     for (int64_t column = 2; column < 6; column++)
         cr_assert_float_eq(get(net.outputs[0], column), 25 * column + 12, 1e-4);
-    cr_assert_lt(opd_network_describe(net.network)->memory_bytes, x->bytes / 4);
-    opd_network_destroy(net.network);
+    cr_assert_lt(net.info->memory_bytes, x->bytes / 4);
 }
 
 /* The data is a view of two numbers, so only a table could be large. */
@@ -157,7 +147,6 @@ Test(onnx_values, indices_along_a_long_axis_are_counted_and_checked)
     put(x, 0, 5000);
     assert_fails(opd_network_run(net.network, net.in, net.out), OPD_INVALID_ARGUMENT,
                  "index 5000 is outside an axis of size 5000");
-    opd_network_destroy(net.network);
 }
 
 Test(onnx_values, one_hot_and_trilu_only_choose)
@@ -198,7 +187,6 @@ static void check_places_of_maxima(int64_t side)
         wrong += ((const int64_t *)net.out[0])[i] != best;
     }
     cr_assert_eq(wrong, 0, "with a side of %ld", (long)side);
-    opd_network_destroy(net.network);
 }
 
 /* The larger has too many taps for one table. */

@@ -1,13 +1,41 @@
 #include "onnx.h"
 
 #include <pthread.h>
+#include <stdarg.h>
 #include <unistd.h>
+
+static opd_model *last_model;
+static opd_network *last_network;
+
+const char *text_in(char *text, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const int length = vsnprintf(text, TEXT_BYTES, format, args);
+    va_end(args);
+    cr_assert_lt(length, TEXT_BYTES);
+    return text;
+}
 
 opd_status try_model(opd_context *context, const char *text, opd_model **model)
 {
     unlink("m.onnx");
     write_model("m.onnx", text, false);
     return opd_model_load(context, "m.onnx", model);
+}
+
+opd_model *model_in(opd_context *context, const char *path)
+{
+    opd_model_destroy(last_model);
+    assert_ok(opd_model_load(context, path, &last_model));
+    return last_model;
+}
+
+opd_model *model_of(opd_context *context, const char *text)
+{
+    opd_model_destroy(last_model);
+    assert_ok(try_model(context, text, &last_model));
+    return last_model;
 }
 
 struct net net_of(opd_model *model, struct tensor *const *inputs, const char *backends)
@@ -21,7 +49,8 @@ struct net net_of(opd_model *model, struct tensor *const *inputs, const char *ba
         net.in[i] = net.inputs[i]->data;
     }
     assert_ok(opd_network_create(model, descs, net.in, backends, &net.network));
-    ports = opd_network_describe(net.network)->outputs;
+    net.info = opd_network_describe(net.network);
+    ports = net.info->outputs;
     for (int i = 0; ports[i]; i++) {
         net.outputs[i] = tensor_new(ports[i]->desc);
         net.out[i] = net.outputs[i]->data;
@@ -32,6 +61,8 @@ struct net net_of(opd_model *model, struct tensor *const *inputs, const char *ba
 struct net net_run_model(opd_model *model, struct tensor *const *inputs, const char *backends)
 {
     const struct net net = net_of(model, inputs, backends);
+    opd_network_destroy(last_network);
+    last_network = net.network;
     assert_ok(opd_network_run(net.network, net.in, net.out));
     return net;
 }
@@ -45,30 +76,33 @@ struct net net_run(opd_context *context, const char *text, struct tensor *const 
     return net;
 }
 
-const char *net_text(const struct net *net)
+void nets_release(void)
+{
+    opd_network_destroy(last_network);
+    opd_model_destroy(last_model);
+    last_network = NULL;
+    last_model = NULL;
+}
+
+char *net_text(const struct net *net)
 {
     static char text[4096];
     text[0] = '\0';
-    for (const opd_node_info *const *node = opd_network_describe(net->network)->nodes; *node;
-         node++)
+    for (const opd_node_info *const *node = net->info->nodes; *node; node++)
         APPEND(text, "%s%s", *text ? " " : "", (*node)->sources);
     return text;
 }
 
-const char *assert_matches_unfused(opd_context *context, const char *text)
+char *assert_matches_unfused(opd_context *context, const char *text)
 {
     const struct net fused = net_run(context, text, NULL);
-    opd_model *model = NULL;
+    char *nodes = net_text(&fused);
     write_model("exposed.onnx", text, true);
-    assert_ok(opd_model_load(context, "exposed.onnx", &model));
-    const struct net plain = net_run_model(model, fused.inputs, "reference");
+    const struct net plain =
+        net_run_model(model_in(context, "exposed.onnx"), fused.inputs, "reference");
     for (int i = 0; fused.outputs[i]; i++)
         cr_assert_leq(relative_error(fused.outputs[i], plain.outputs[i]), 1e-4, "output %d of %s",
                       i, text);
-    const char *nodes = net_text(&fused);
-    opd_network_destroy(fused.network);
-    opd_network_destroy(plain.network);
-    opd_model_destroy(model);
     tensors_release();
     return nodes;
 }

@@ -56,6 +56,14 @@ static struct message wrapped(uint64_t field, struct message part)
     return m;
 }
 
+static struct message property(const char *key, const char *value)
+{
+    struct message entry = {0};
+    put_text(&entry, 1, key);
+    put_text(&entry, 2, value);
+    return entry;
+}
+
 static int type_number(const char *name)
 {
     opd_dtype dtype = OPD_F32;
@@ -121,12 +129,8 @@ static struct message tensor_message(char **words, bool external)
     put_text(&tensor, 8, words[1]);
     if (!external)
         put_part(&tensor, 9, raw_values(words[1], words[2], count, words[4]));
-    for (int i = 0; external && i < 2; i++) {
-        struct message entry = {0};
-        put_text(&entry, 1, i ? "offset" : "location");
-        put_text(&entry, 2, words[4 + i]);
-        put_part(&tensor, 13, entry);
-    }
+    for (int i = 0; external && i < 2; i++)
+        put_part(&tensor, 13, property(i ? "offset" : "location", words[4 + i]));
     put_int(&tensor, 14, external);
     return tensor;
 }
@@ -242,14 +246,6 @@ static void put_in_graph(struct message *graph, struct message *exposed, char **
         put_part(graph, 1, signature(words, &of_node, exposed));
 }
 
-static struct message property(char **words)
-{
-    struct message entry = {0};
-    put_text(&entry, 1, words[1]);
-    put_text(&entry, 2, words[2]);
-    return entry;
-}
-
 void write_model(const char *path, const char *text, bool expose)
 {
     struct message graph = {0}, exposed = {0}, function = {0}, model = {0}, *body = NULL;
@@ -275,7 +271,7 @@ void write_model(const char *path, const char *text, bool expose)
         } else if (strcmp(kind, "opset") == 0) {
             version = words[1];
         } else if (strcmp(kind, "meta") == 0) {
-            put_part(&model, 14, property(words));
+            put_part(&model, 14, property(words[1], words[2]));
         } else {
             put_in_graph(&graph, &exposed, words);
         }

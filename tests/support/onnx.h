@@ -26,27 +26,36 @@
 /* With `expose`, every node's output is one of the graph's too, which leaves nothing to fuse. */
 void write_model(const char *path, const char *text, bool expose);
 opd_status try_model(opd_context *context, const char *text, opd_model **model);
+/* These two keep the model until either is called again, or nets_release is. */
+opd_model *model_in(opd_context *context, const char *path);
+opd_model *model_of(opd_context *context, const char *text);
 
+/* A formatted string that lasts to the end of the block. */
+#define TEXT(...) text_in((char[TEXT_BYTES]){0}, __VA_ARGS__)
+enum { TEXT_BYTES = 8192 };
+const char *text_in(char *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
 #define APPEND(text, ...) snprintf(strchr((text), '\0'), sizeof(text) - strlen(text), __VA_ARGS__)
 
 enum { MOST_PORTS = 64 };
 
 struct net {
     opd_network *network;
+    const opd_network_info *info;
     struct tensor *inputs[MOST_PORTS], *outputs[MOST_PORTS];
     const void *in[MOST_PORTS];
     void *out[MOST_PORTS];
 };
 
-/* `inputs` ends with NULL. If it is NULL, they are random. */
+/* `inputs` ends with NULL. If it is NULL, they are random. The caller destroys the network. */
 struct net net_of(opd_model *model, struct tensor *const *inputs, const char *backends);
-/* These two have run it once. */
+/* These two have run it once, and keep it until either is called again, or nets_release is. */
 struct net net_run_model(opd_model *model, struct tensor *const *inputs, const char *backends);
 struct net net_run(opd_context *context, const char *text, struct tensor *const *inputs);
+void nets_release(void);
 /* Each node's ONNX operators, with spaces between. */
-const char *net_text(const struct net *net);
+char *net_text(const struct net *net);
 /* Asserts that it gives what `reference` does with nothing fused, and returns its net_text. */
-const char *assert_matches_unfused(opd_context *context, const char *text);
+char *assert_matches_unfused(opd_context *context, const char *text);
 /* Four threads call it at once, and each must get NULL. */
 void assert_holds_on_threads(void *(*find_fault)(void *), void *arg);
 

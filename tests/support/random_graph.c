@@ -3,7 +3,6 @@
 #include "onnx.h"
 
 #include <math.h>
-#include <stdarg.h>
 
 enum { N, C, H, W, MOST_VALUES = 60 };
 
@@ -33,17 +32,6 @@ static struct image gives(struct image shape, bool keeps_bits, const char *attrs
     shape.exact &= keeps_bits;
     say(" -> t%d %s; ", shape.number, attrs);
     return graph.images[graph.count++] = shape;
-}
-
-#define TEXT(...) text_in((char[200]){0}, __VA_ARGS__)
-__attribute__((format(printf, 2, 3))) static const char *text_in(char *text, const char *format,
-                                                                 ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, 200, format, args);
-    va_end(args);
-    return text;
 }
 
 /* It is named by its number and "k". */
