@@ -37,7 +37,7 @@ static void compute_now(struct graph *g, const struct node *node)
 
 bool fold(struct graph *g, const struct node *node)
 {
-    bool constant = node->kind != OUTPUT, per_shape = g->per_shape;
+    bool constant = node->kind != OUTPUT && !node->is_random, per_shape = g->per_shape;
     for (int i = 0; i < node->input_count; i++) {
         constant &= !node->inputs[i] || is_constant(node->inputs[i]);
         per_shape |= node->inputs[i] && node->inputs[i]->per_shape;

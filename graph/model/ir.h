@@ -70,6 +70,7 @@ struct node {
      * operator that the file or a fusion asked for, whose meaning no pass knows. */
     const opd_op_info *foreign;
     bool keeps_f32; /* It is a fusion, and the user has kept one of its parts in f32. */
+    bool is_random; /* It is a plugin's source of noise, so it is never folded. */
     struct attr *attrs;
     const char *remark; /* For `explain`. */
 

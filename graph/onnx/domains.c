@@ -110,6 +110,9 @@ bool find_importer(struct scope *scope, struct source_node *node, bool has_funct
                                   : strcmp(domain, "com.microsoft") == 0 ? microsoft_importer(type)
                                                                          : NULL;
     node->importer = ours = is_onnx && !ours ? unary_importer(scope, type) : ours;
+    node->is_random =
+        is_onnx && (strncmp(type, "Random", 6) == 0 || strcmp(type, "Bernoulli") == 0 ||
+                    strcmp(type, "Multinomial") == 0);
     const opd_op_info *op = node->op = claimant(scope->context, domain, type);
     if (!op)
         return is_onnx && ours;

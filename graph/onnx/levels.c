@@ -47,7 +47,7 @@ static struct timing time_inputs(const struct levels *l, const struct source_nod
                                  bool waits_for_values)
 {
     const bool reads_values = node->importer->kind != SHAPE_NODE;
-    struct timing timing = {.knowledge = node->importer->kind == RANDOM_NODE ? DATA : CONSTANT};
+    struct timing timing = {.knowledge = node->is_random ? DATA : CONSTANT};
     for (size_t i = 0; i < node->proto->n_input; i++) {
         if (!node->inputs[i])
             continue;

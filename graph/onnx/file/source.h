@@ -28,6 +28,7 @@ struct source_node {
     int64_t opset;                   /* The model's, or that of the function that it came from. */
     const struct importer *importer; /* NULL if it is unsupported. */
     uint64_t fixed_inputs;           /* A bit for each input whose values are needed beforehand. */
+    bool is_random;                  /* Its result differs at each run, whoever runs it. */
     /* The operator that a plugin, or the domain "opdock", offers for it. If it takes the node,
      * `importer` is foreign_importer, and these two are set as well: */
     const opd_op_info *op;

@@ -126,6 +126,7 @@ static void make_offer(void *arg)
     struct node *node = offer->node = node_new(s->g, COMPUTE, s->input_count);
     node->op = own_name(info);
     node->foreign = info;
+    node->is_random = s->node->is_random;
     node->attrs = s->node->attrs;
     node->remark = s->node->remark;
     node->output_count = count_pointers(info->outputs);
