@@ -38,32 +38,29 @@ static struct value read_case_tensor(struct trial *t, const char *kind, int numb
     return constant_at(&t->scope, &value.desc, blob_data(value.blob, &t->scope));
 }
 
-static void compare(const char *name, const struct value *actual, const struct value *expected)
+static void compare(const opd_port *port, const char *actual, struct value expected)
 {
-    if (actual->desc.dtype != expected->desc.dtype ||
-        !opd_same_shape(&actual->desc, &expected->desc))
-        refuse("%s is %s %s, not %s %s", name, shape_text(&actual->desc).text,
-               opd_dtype_name(actual->desc.dtype), shape_text(&expected->desc).text,
-               opd_dtype_name(expected->desc.dtype));
-    for (int64_t i = 0; i < opd_element_count(&actual->desc); i++) {
-        const opd_dtype dtype = actual->desc.dtype;
-        const char *a = actual->blob->data + byte_offset(&actual->desc, i),
-                   *b = expected->blob->data + byte_offset(&actual->desc, i);
+    const opd_desc *desc = port->desc;
+    if (desc->dtype != expected.desc.dtype || !opd_same_shape(desc, &expected.desc))
+        refuse("%s is %s %s, not %s %s", port->name, shape_text(desc).text,
+               opd_dtype_name(desc->dtype), shape_text(&expected.desc).text,
+               opd_dtype_name(expected.desc.dtype));
+    for (int64_t i = 0; i < opd_element_count(desc); i++) {
+        const opd_dtype dtype = desc->dtype;
+        const char *a = actual + byte_offset(desc, i),
+                   *b = expected.blob->data + byte_offset(desc, i);
         const double got = element_value(dtype, a), wanted = element_value(dtype, b);
         const bool close = isfinite(wanted) && fabs(got - wanted) <= 1e-7 + 1e-3 * fabs(wanted);
         if (opd_is_float(dtype) ? !close && got != wanted && !(isnan(got) && isnan(wanted))
                                 : memcmp(a, b, (size_t)opd_element_bytes(dtype)) != 0)
-            refuse("element %ld of %s is %.9g, not %.9g", (long)i, name, got, wanted);
+            refuse("element %ld of %s is %.9g, not %.9g", (long)i, port->name, got, wanted);
     }
 }
 
 static void compare_all(struct trial *t, const opd_port *const *ports, void *const *outputs)
 {
-    for (int i = 0; ports[i]; i++) {
-        const struct value actual = constant_at(&t->scope, ports[i]->desc, outputs[i]);
-        const struct value expected = read_case_tensor(t, "output", i);
-        compare(ports[i]->name, &actual, &expected);
-    }
+    for (int i = 0; ports[i]; i++)
+        compare(ports[i], outputs[i], read_case_tensor(t, "output", i));
 }
 
 static void run_case(void *arg)

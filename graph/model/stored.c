@@ -29,17 +29,10 @@ opd_desc stored_like(const opd_desc *shape, const struct value *model)
     return desc;
 }
 
-static bool same_quantization(const struct quantization *a, const struct quantization *b)
-{
-    bool same = a->count == b->count && (a->count <= 1 || a->axis == b->axis);
-    for (int64_t i = 0; same && i < a->count; i++)
-        same = a->scales[i] == b->scales[i] && a->zero_points[i] == b->zero_points[i];
-    return same;
-}
-
 bool stored_alike(const struct value *a, const struct value *b)
 {
-    return a->desc.dtype == b->desc.dtype && same_quantization(&a->quantization, &b->quantization);
+    const opd_desc first = desc_of(a), second = desc_of(b);
+    return first.dtype == second.dtype && opd_same_quantization(&first, &second);
 }
 
 bool is_bytes(const struct value *value, int axis)
@@ -59,10 +52,10 @@ struct value *with_quantization(struct graph *g, struct value *x, const struct q
 {
     if (is_alias(x->producer))
         x = x->producer->inputs[0];
-    if (same_quantization(&x->quantization, q))
+    const opd_desc own = desc_of(x), result = quantized(&x->desc, q);
+    if (opd_same_quantization(&own, &result))
         return x;
     struct node *node = node_new(g, RESHAPE, 1);
-    const opd_desc result = quantized(&x->desc, q);
     node->inputs[0] = x;
     return node_emit(g, node, &result);
 }

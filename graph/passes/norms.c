@@ -25,12 +25,10 @@ static struct value *averaged(struct value *mean, const opd_desc *shape)
     return without_reshapes(pool->inputs[0]);
 }
 
+/* The importer has made a product of any Pow by 2. */
 static bool is_square_of(const struct value *square, const struct value *x)
 {
-    const struct node *power = binary_for(square, "pow"), *product = binary_for(square, "mul");
-    if (power)
-        return power->inputs[0] == x && is_number(power->inputs[1]) &&
-               constant_float(power->inputs[1], 0) == 2;
+    const struct node *product = binary_for(square, "mul");
     return product && product->inputs[0] == x && product->inputs[1] == x;
 }
 

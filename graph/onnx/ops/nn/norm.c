@@ -151,11 +151,9 @@ static struct value *softmax(struct site *s)
 
 static struct value *lrn(struct site *s)
 {
-    struct value *x = s->in[0];
-    const opd_desc *shape = &x->desc;
-    need_rank(x, 2, OPD_MAX_RANK);
-    if (shape->rank != 4)
-        x = RESHAPE_TO(s->g, x, shape->dims[0], shape->dims[1], 1, opd_span(shape, 2, shape->rank));
+    const opd_desc *shape = &s->in[0]->desc;
+    need_rank(s->in[0], 2, OPD_MAX_RANK);
+    struct value *x = as_image(s, s->in[0]);
     struct node *node = node_of(s->g, "lrn", x);
     set_int(s->g, node, "size", int_attr(s, "size", 0));
     set_float(s->g, node, "alpha", float_attr(s, "alpha", 1e-4));
