@@ -56,11 +56,11 @@ Test(chains, are_fused_only_where_they_match)
         {"attention_chain", 0,
          HEADS "MatMul q k -> s; Relu s -> r; Softmax r -> p; MatMul p v -> y"},
         {"expand_depthwise_chain", 1,
-         BLOCK("3") "Conv x w b -> e; Relu e -> r; Conv r d c -> f group=76 pads=1,1,1,1; Relu f "
-                    "-> y"},
+         BLOCK("3") "Conv x w b -> e; Relu e -> r; Conv r d c -> f group=76 pads=1,1,1,1; "
+                    "Relu f -> y"},
         {"expand_depthwise_chain", 1,
-         BLOCK("5") "Conv x w -> e; HardSwish e -> r; Conv r d -> f group=76 pads=1,2,2,0 "
-                    "strides=2,2; HardSwish f -> y"},
+         BLOCK("5") "Conv x w -> e; HardSwish e -> r; "
+                    "Conv r d -> f group=76 pads=1,2,2,0 strides=2,2; HardSwish f -> y"},
         {"expand_depthwise_chain", 0,
          BLOCK("3") "Conv x w b -> e; Relu e -> r; Conv r d c -> y group=76"},
         {"expand_depthwise_chain", 0,
@@ -98,10 +98,9 @@ Test(chains, do_not_overrule_the_ini_file)
 
 Test(chains, mobilenets_first_block_is_right_at_its_real_size)
 {
-    const char *const text = "in x f32 1,16,112,112; const w f32 96,16,1,1; const b f32 96; const "
-                             "d f32 96,1,3,3; out y; "
-                             "Conv x w b -> e; Relu e -> r; Conv r d b -> f group=96 pads=1,1,1,1 "
-                             "strides=2,2; Relu f -> y";
+    const char *const text = "in x f32 1,16,112,112; const w f32 96,16,1,1; const b f32 96; "
+                             "const d f32 96,1,3,3; out y; Conv x w b -> e; Relu e -> r; "
+                             "Conv r d b -> f group=96 pads=1,1,1,1 strides=2,2; Relu f -> y";
     cr_assert_eq(count_ops(text, "expand_depthwise_chain"), 1);
     assert_matches_unfused(context, text);
 }

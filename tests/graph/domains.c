@@ -144,8 +144,8 @@ Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
         {"Add x x -> a; Relu a -> y", -3, 3, "Relu is run by"},
         {"Relu ten -> y", 9, 19, ""},
         {"function my/F a -> b; Relu a -> b; end; my/F x -> y", -2, 1, "Relu is run by"},
-        {"const c bool - 1; graph a; Relu x -> r; out r; graph b; out x; If c -> y then_branch=&a "
-         "else_branch=&b",
+        {"const c bool - 1; graph a; Relu x -> r; out r; graph b; out x; "
+         "If c -> y then_branch=&a else_branch=&b",
          -2, 1, "Relu is run by"},
         {"const n f32 1 3; Relu n -> m; Cast m -> s to=7; Reshape x s -> y", -1, 2, ""},
         {"com.microsoft/QLinearSigmoid x -> y", -2, 1, "in place of opdock's"},

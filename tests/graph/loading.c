@@ -10,9 +10,8 @@ Test(loading, one_message_lists_all_that_is_missing)
 {
     assert_not_loaded(
         "in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
-        "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e "
-        "color=3; Cast e -> f to=14; "
-        "out f",
+        "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e color=3; "
+        "Cast e -> f to=14; out f",
         OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
     cr_assert_str_eq(
         strchr(opd_last_error(), '\n'),

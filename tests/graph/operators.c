@@ -57,26 +57,26 @@ static const struct example {
      "2x3",
      {0, 1, 4, 0, 1, 4}},
     {"const g f32 3 1,1,2; LayerNormalization x g -> n y", "2x1", {2, 5}},
-    {"const a s64 1 0; Unsqueeze x a -> u; const g f32 2 1,2; InstanceNormalization u g g -> y "
-     "epsilon=0.33333333",
+    {"const a s64 1 0; Unsqueeze x a -> u; const g f32 2 1,2; "
+     "InstanceNormalization u g g -> y epsilon=0.33333333",
      "1x2x3",
      {0, 1, 2, 0, 2, 4}},
     {"const g f32 3 1,2,3; const v f32 3 3,3,3; BatchNormalization x g g g v -> y epsilon=1.",
      "2x3",
      {1, 2, 3, 2.5, 5, 7.5}},
-    {"const a s64 1 0; Unsqueeze x a -> u; const w f32 1,2,2 1,0,0,10; Conv u w -> y "
-     "auto_pad=SAME_LOWER",
+    {"const a s64 1 0; Unsqueeze x a -> u; const w f32 1,2,2 1,0,0,10; "
+     "Conv u w -> y auto_pad=SAME_LOWER",
      "1x1x3",
      {40, 51, 62}},
-    {"const a s64 1 1; Unsqueeze x a -> u; const w f32 1,1,1 2; ConvTranspose u w -> y strides=2, "
-     "output_shape=6,",
+    {"const a s64 1 1; Unsqueeze x a -> u; const w f32 1,1,1 2; "
+     "ConvTranspose u w -> y strides=2, output_shape=6,",
      "2x1x6",
      {2, 0, 4, 0, 6, 0, 8, 0, 10, 0, 12, 0}},
     {"const a s64 1 0; Unsqueeze x a -> u; MaxPool u -> y kernel_shape=2, strides=2, ceil_mode=1",
      "1x2x2",
      {2, 3, 5, 6}},
-    {"const a s64 1 0; Unsqueeze x a -> u; AveragePool u -> y kernel_shape=2, pads=1,0 "
-     "count_include_pad=1",
+    {"const a s64 1 0; Unsqueeze x a -> u; "
+     "AveragePool u -> y kernel_shape=2, pads=1,0 count_include_pad=1",
      "1x2x3",
      {0.5, 1.5, 2.5, 2, 4.5, 5.5}},
     {"const a s64 1 0; Unsqueeze x a -> u; GlobalMaxPool u -> p; Squeeze p -> y", "2", {3, 6}},
@@ -98,8 +98,8 @@ static const struct example {
     {"const s f32 2 1,2; Resize x _ s -> y mode=linear",
      "2x6",
      {1, 1.25, 1.75, 2.25, 2.75, 3, 4, 4.25, 4.75, 5.25, 5.75, 6}},
-    {"const s s64 2 3,2; Resize x _ _ s -> y mode=linear "
-     "coordinate_transformation_mode=align_corners",
+    {"const s s64 2 3,2; "
+     "Resize x _ _ s -> y mode=linear coordinate_transformation_mode=align_corners",
      "3x2",
      {1, 3, 2.5, 4.5, 4, 6}},
     {"const r f64 4 0,0,1,1; const s f32 2 1,.7; Resize x r s -> y mode=", "2x2", {1, 3, 4, 6}},
@@ -108,46 +108,45 @@ static const struct example {
      "1x2x3",
      {1, 2, 3, 4, 5, 6}},
     {"opset 10; const s f32 2 1,1.5; Resize x s -> y", "2x4", {1, 1, 2, 3, 4, 4, 5, 6}},
-    {"const s f32 2 1,1.5; Resize x _ s -> y mode=linear "
-     "coordinate_transformation_mode=align_corners",
+    {"const s f32 2 1,1.5; "
+     "Resize x _ s -> y mode=linear coordinate_transformation_mode=align_corners",
      "2x4",
      {1, 5.0 / 3, 7.0 / 3, 3, 4, 14.0 / 3, 16.0 / 3, 6}},
-    {"const s f32 2 1,.55; Resize x _ s -> y mode=linear "
-     "coordinate_transformation_mode=pytorch_half_pixel",
+    {"const s f32 2 1,.55; "
+     "Resize x _ s -> y mode=linear coordinate_transformation_mode=pytorch_half_pixel",
      "2x1",
      {1, 4}},
     {"opset 10; const s f32 2 1.5,.7; Resize x s -> y", "3x2", {1, 3, 1, 3, 4, 6}},
-    {"Concat x x -> c axis=0; const s s64 4 1,4,1,3; Reshape c s -> r; DepthToSpace r -> y "
-     "blocksize=2",
+    {"Concat x x -> c axis=0; const s s64 4 1,4,1,3; Reshape c s -> r; "
+     "DepthToSpace r -> y blocksize=2",
      "1x1x2x6",
      {1, 4, 2, 5, 3, 6, 1, 4, 2, 5, 3, 6}},
-    {"Shape x -> s; const i s64 - 1; Gather s i -> n; const z s64 - 0; Range z n i -> r; Expand r "
-     "s -> y",
+    {"Shape x -> s; const i s64 - 1; Gather s i -> n; const z s64 - 0; Range z n i -> r; "
+     "Expand r s -> y",
      "2x3",
      {0, 1, 2, 0, 1, 2}},
     {"Shape x -> s start=1; ConstantOfShape s -> z; Constant -> k value_float=2.; Add z k -> y",
      "3",
      {2, 2, 2}},
-    {"const s f32 2 4,0.5; const z s8 2 1,120; QuantizeLinear x s z -> q axis=0; DequantizeLinear "
-     "q s z -> y axis=0",
+    {"const s f32 2 4,0.5; const z s8 2 1,120; QuantizeLinear x s z -> q axis=0; "
+     "DequantizeLinear q s z -> y axis=0",
      "2x3",
      {0, 0, 4, 3.5, 3.5, 3.5}},
-    {"const a s64 2 0,1; Unsqueeze x a -> u; Cast u -> q to=2; const z u8 - 1; const w u8 1,1,2,1 "
-     "3,11; ConvInteger q w z z -> y",
+    {"const a s64 2 0,1; Unsqueeze x a -> u; Cast u -> q to=2; const z u8 - 1; "
+     "const w u8 1,1,2,1 3,11; ConvInteger q w z z -> y",
      "1x1x1x3",
      {30, 42, 54}},
-    {"const a s64 2 0,1; Unsqueeze x a -> u; Cast u -> q to=2; const z u8 - 1; const w u8 1,1,2,1 "
-     "3,11; const s f32 - 2; "
-     "QLinearConv q s z w s z s z -> y",
+    {"const a s64 2 0,1; Unsqueeze x a -> u; Cast u -> q to=2; const z u8 - 1; "
+     "const w u8 1,1,2,1 3,11; const s f32 - 2; QLinearConv q s z w s z s z -> y",
      "1x1x1x3",
      {61, 85, 109}},
     {"const m f32 - 4; Less x m -> l; Neg x -> n; Where l x n -> y", "2x3", {1, 2, 3, -4, -5, -6}},
-    {"const a f32 - 2; const b f32 - 5; GreaterOrEqual x a -> p; LessOrEqual x b -> q; And p q"
-     " -> r; Not r -> s; Equal x b -> e; Or s e -> o; Greater x b -> g; Xor o g -> y",
+    {"const a f32 - 2; const b f32 - 5; GreaterOrEqual x a -> p; LessOrEqual x b -> q; "
+     "And p q -> r; Not r -> s; Equal x b -> e; Or s e -> o; Greater x b -> g; Xor o g -> y",
      "2x3",
      {1, 0, 0, 0, 1, 0}},
-    {"const c f32 3 1,0,3; Sub x c -> d; const z f32 - 0; Div d z -> q; IsNaN q -> a; IsInf q "
-     "-> b detect_negative=0; Concat a b -> y axis=1",
+    {"const c f32 3 1,0,3; Sub x c -> d; const z f32 - 0; Div d z -> q; IsNaN q -> a; "
+     "IsInf q -> b detect_negative=0; Concat a b -> y axis=1",
      "2x6",
      {1, 0, 1, 0, 1, 0, 0, 0, 0, 1, 1, 1}},
     {"const d f32 - 4; Div x d -> q; Cast q -> y to=9", "2x3", {1, 1, 1, 1, 1, 1}},
@@ -166,19 +165,19 @@ static const struct example {
     {"Softsign x -> y", "2x3", {0.5, 2. / 3, 0.75, 0.8, 5. / 6, 6. / 7}},
     {"Log x -> l; Softplus l -> s; Exp s -> y", "2x3", {2, 3, 4, 5, 6, 7}},
     {"Log x -> l; Neg l -> n; Selu n -> y alpha=2. gamma=3.", "2x3", {0, -3, -4, -4.5, -4.8, -5}},
-    {"const d f32 - 0.000244140625; Add x d -> s; Cast s -> h to=10; CastLike s h -> l; Add h "
-     "l -> t; Cast t -> y to=11",
+    {"const d f32 - 0.000244140625; Add x d -> s; Cast s -> h to=10; CastLike s h -> l; "
+     "Add h l -> t; Cast t -> y to=11",
      "2x3",
      {2, 4, 6, 8, 10, 12}},
     {"const a s64 1 1; ReduceSum x a -> y keepdims=0", "2", {6, 15}},
     {"opset 11; ReduceProd x -> y axes=0,", "1x3", {4, 10, 18}},
     {"ReduceSumSquare x -> y", "1x1", {91}},
-    {"opset 13; Neg x -> n; ReduceL1 n -> a axes=1,; ReduceMin n -> b axes=1,; ReduceMax n -> "
-     "c axes=1,; Concat a b c -> y axis=1",
+    {"opset 13; Neg x -> n; ReduceL1 n -> a axes=1,; ReduceMin n -> b axes=1,; "
+     "ReduceMax n -> c axes=1,; Concat a b c -> y axis=1",
      "2x3",
      {6, -3, -1, 15, -6, -4}},
-    {"const s s64 3 2,1,3; Reshape x s -> r; const t s64 3 1,2,1; Tile r t -> w; const a s64 2"
-     " 0,2; ReduceSum w a -> y",
+    {"const s s64 3 2,1,3; Reshape x s -> r; const t s64 3 1,2,1; Tile r t -> w; "
+     "const a s64 2 0,2; ReduceSum w a -> y",
      "1x2x1",
      {21, 21}},
     {"Log x -> l; ReduceLogSumExp l -> r; Exp r -> e; Round e -> y", "1x1", {21}},
@@ -196,8 +195,7 @@ static const struct example {
     {"const i s64 2,2 2,-3,1,1; GatherElements x i -> y axis=1", "2x2", {3, 1, 5, 5}},
     {"const i s64 2,2 1,0,-2,-1; GatherND x i -> y", "2", {4, 3}},
     {"const i s64 2,1 2,0; GatherND x i -> y batch_dims=1", "2", {3, 4}},
-    {"const i s64 1,2 1,1; const u f32 1,2 10,20; ScatterElements x i u -> y axis=1 "
-     "reduction=add",
+    {"const i s64 1,2 1,1; const u f32 1,2 10,20; ScatterElements x i u -> y axis=1 reduction=add",
      "2x3",
      {1, 32, 3, 4, 5, 6}},
     {"const i s64 1,1 -1; const u f32 1,3 7,8,9; ScatterND x i u -> y", "2x3", {1, 2, 3, 7, 8, 9}},
@@ -210,27 +208,27 @@ static const struct example {
     {"const c bool 3 1,0,1; Compress x c -> y axis=1", "2x2", {1, 3, 4, 6}},
     {"Einsum x x -> y equation=ij,kj->ik", "2x2", {14, 32, 32, 77}},
     {"Einsum x x -> s equation=ij,ik; Einsum s -> y equation=ii->i", "3", {17, 29, 45}},
-    {"const s s64 4 1,1,2,3; Reshape x s -> r; MaxPool r -> m y kernel_shape=2,2 strides=1,1 "
-     "pads=0,1,0,0 storage_order=1",
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; "
+     "MaxPool r -> m y kernel_shape=2,2 strides=1,1 pads=0,1,0,0 storage_order=1",
      "1x1x1x3",
      {1, 3, 5}},
     {"const s s64 4 1,1,2,3; Reshape x s -> r; MaxPool r -> m i kernel_shape=1,2 strides=1,2; "
      "MaxUnpool m i s -> y kernel_shape=1,2 strides=1,2",
      "1x1x2x3",
      {0, 2, 0, 0, 5, 0}},
-    {"const s s64 4 1,1,2,3; Reshape x s -> r; const g f32 1,1,3,2 0,0,-1,1,2,-1; GridSample r"
-     " g -> y align_corners=1",
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; const g f32 1,1,3,2 0,0,-1,1,2,-1; "
+     "GridSample r g -> y align_corners=1",
      "1x1x1x3",
      {3.5, 4, 0}},
-    {"const s s64 4 1,1,2,3; Reshape x s -> r; const b f32 1,4 0.5,0.5,2.5,1.5; const i s64 1 "
-     "0; RoiAlign r b i -> y output_width=2",
+    {"const s s64 4 1,1,2,3; Reshape x s -> r; const b f32 1,4 0.5,0.5,2.5,1.5; const i s64 1 0; "
+     "RoiAlign r b i -> y output_width=2",
      "1x1x1x2",
      {3, 4}},
     {"const z s64 2 2,1; Resize x _ _ z -> y mode=linear antialias=1 exclude_outside=1",
      "2x1",
      {2, 5}},
-    {"const z s64 2 3,3; Resize x _ _ z -> y mode=cubic "
-     "coordinate_transformation_mode=align_corners",
+    {"const z s64 2 3,3; "
+     "Resize x _ _ z -> y mode=cubic coordinate_transformation_mode=align_corners",
      "3x3",
      {1, 2, 3, 2.5, 3.5, 4.5, 4, 5, 6}},
     {"opset 9; const s f32 2 1,2; Upsample x s -> y", "2x6", {1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6}},
@@ -240,17 +238,17 @@ static const struct example {
     {"const o f32 - 2; Sub x o -> d; DynamicQuantizeLinear d -> y s z",
      "2x3",
      {0, 51, 102, 153, 204, 255}},
-    {"const s s64 3 1,1,6; Reshape x s -> c; const b f32 1,6,4 "
-     "0,0,1,1,0,0,1,1,5,5,6,6,0,0,1,1.1,9,9,8,8,5,5,6,6; const m s64 1 9; const t f32 1 0.5; "
-     "NonMaxSuppression b c m t -> y",
+    {"const s s64 3 1,1,6; Reshape x s -> c; "
+     "const b f32 1,6,4 0,0,1,1,0,0,1,1,5,5,6,6,0,0,1,1.1,9,9,8,8,5,5,6,6; const m s64 1 9; "
+     "const t f32 1 0.5; NonMaxSuppression b c m t -> y",
      "3x3",
      {0, 0, 5, 0, 0, 4, 0, 0, 3}},
-    {"Cast x -> h to=10; const d s64 - 2; const v f32 2 0,1; OneHot h d v -> o; const b f32 - "
-     "2049; CastLike b o -> y",
+    {"Cast x -> h to=10; const d s64 - 2; const v f32 2 0,1; OneHot h d v -> o; "
+     "const b f32 - 2049; CastLike b o -> y",
      "scalar",
      {2049}},
-    {"opset 23; const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; const m f32 2,1; Attention "
-     "q q v m -> y",
+    {"opset 23; const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; const m f32 2,1; "
+     "Attention q q v m -> y",
      "1x1x2x3",
      {2.5, 3.5, 4.5, 2.5, 3.5, 4.5}},
     {"Cast x -> q to=3; const s f32 2 0,-2; const z s8 2 1,5; DequantizeLinear q s z -> y axis=0",
@@ -350,8 +348,8 @@ Test(onnx_operators, recurrent_kernels_agree_with_the_steps_spelled_out)
         for (int plain = 1; plain >= 0; plain--) {
             const char *text = TEXT(
                 "in x f32 t,n,7; in h f32 2,n,u; const w f32 2,%d,7; const r f32 2,%d,%d *0.1; "
-                "const c f32 2,%d; const l s32 4 5,1,3,0; %s x w r c l h %s "
-                "direction=bidirectional %s; out y a %s",
+                "const c f32 2,%d; const l s32 4 5,1,3,0; "
+                "%s x w r c l h %s direction=bidirectional %s; out y a %s",
                 width, width, units, 2 * width, layers[i % 4].op, layers[i % 4].rest,
                 plain ? "clip=1000." : "", i % 4 ? "" : "b");
             nets[plain] = net_run(context, text, inputs);

@@ -25,15 +25,14 @@ static const char *const graphs[][2] = {
     {"Conv x w -> a; Sigmoid x -> s; Mul a s -> y", "Conv Sigmoid Mul"},
     {"Conv x w -> a; HardSigmoid a -> s alpha=0.16666667; Mul s a -> y", "Conv+HardSigmoid+Mul"},
     {"Conv x w -> a; HardSigmoid a -> s; Mul s a -> y", "Conv HardSigmoid Mul"},
-    {"const r f32 - 1.4142135; const one f32 - 1; const h f32 - 0.5; Div x r -> d; Erf d -> e; Add "
-     "e one -> p; "
-     "Mul x p -> m; Mul m h -> y",
+    {"const r f32 - 1.4142135; const one f32 - 1; const h f32 - 0.5; Div x r -> d; Erf d -> e; "
+     "Add e one -> p; Mul x p -> m; Mul m h -> y",
      "Add+Mul"},
-    {"const t f32 - 3; const z f32 - 0; const s f32 - 6; Conv x w -> a; Add a t -> p; Clip p z s "
-     "-> k; Mul a k -> m; Div m s -> y",
+    {"const t f32 - 3; const z f32 - 0; const s f32 - 6; Conv x w -> a; Add a t -> p; "
+     "Clip p z s -> k; Mul a k -> m; Div m s -> y",
      "Conv+Clip+Div"},
-    {"const t f32 - 2; const z f32 - 0; const s f32 - 6; Add x t -> p; Clip p z s -> k; Mul x k -> "
-     "m; Div m s -> y",
+    {"const t f32 - 2; const z f32 - 0; const s f32 - 6; Add x t -> p; Clip p z s -> k; "
+     "Mul x k -> m; Div m s -> y",
      "Add+Clip Mul Div"},
     {"const p s64 8 0,0,1,0,0,0,2,1; Pad x p -> z; Conv z w -> y pads=1,1,0,0", "Pad+Conv"},
     {"const p s64 8 0,0,1,0,0,0,0,0; const k f32 - 1; Pad x p k -> z; Conv z w -> y",

@@ -190,8 +190,8 @@ Test(quantized, each_form_runs_in_integers)
         {REALS "Conv x w -> a; Add a v -> b; Relu b -> f" THEN_BYTES, "conv2d:u8 "},
         {REALS "const k f32 8 +; Conv x w -> a; BatchNormalization a k k k k -> f" THEN_BYTES,
          "conv2d:u8 "},
-        {REALS "Sigmoid x -> a; QuantizeLinear a s z -> b; DequantizeLinear b s z -> c; Mul x c -> "
-               "f" THEN_BYTES,
+        {REALS "Sigmoid x -> a; QuantizeLinear a s z -> b; DequantizeLinear b s z -> c; "
+               "Mul x c -> f" THEN_BYTES,
          "lookup:u8 "},
         {REALS "Concat x v -> f axis=1" THEN_BYTES, "lookup:u8 reorder:u8 "},
         {REALS "MatMul x v -> f" THEN_BYTES, "matmul:u8 "},
@@ -238,12 +238,12 @@ Test(quantized, microsofts_operators_have_their_known_values)
                  {"QLinearWhere c q o z q h z o z", {6, 10, 12, 24}},
                  {"QGemm m o z w v u b -> y transB=1 alpha=2.0", {-6, 13, 66, 45}}};
     for (int i = 0; i < COUNT(cases); i++) {
-        const char *text = TEXT(
-            "in q u8 1,1,2,2; const o f32 - 1; const h f32 - 0.5; const f f32 - 0.01; const z u8 - "
-            "10; "
-            "const w s8 2,2 1,2,-3,4; const v f32 2 1,0.5; const u s8 2 0,0; const b s32 2 1,1; "
-            "const c bool 2,2 1,0,0,1; Flatten q -> m axis=3; out y; com.microsoft/%s%s",
-            cases[i].node, strstr(cases[i].node, "->") ? "" : " -> y");
+        const char *text =
+            TEXT("in q u8 1,1,2,2; const o f32 - 1; const h f32 - 0.5; const f f32 - 0.01; "
+                 "const z u8 - 10; const w s8 2,2 1,2,-3,4; const v f32 2 1,0.5; const u s8 2 0,0; "
+                 "const b s32 2 1,1; const c bool 2,2 1,0,0,1; Flatten q -> m axis=3; out y; "
+                 "com.microsoft/%s%s",
+                 cases[i].node, strstr(cases[i].node, "->") ? "" : " -> y");
         struct tensor *q = tensor_of(OPD_DESC(OPD_U8, OPD_NCHW, 1, 1, 2, 2), VALUES(6, 10, 14, 24));
         const struct net net = net_run(context, text, (struct tensor *[]){q, NULL});
         for (int64_t j = 0; j < net.outputs[0]->count; j++)

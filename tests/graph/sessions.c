@@ -83,9 +83,8 @@ Test(sessions, shapes_follow_from_data_and_may_be_empty)
 Test(sessions, an_if_that_shapes_decide_is_folded_away)
 {
     static const char text[] =
-        "in x f32 n; Size x -> n; const two s64 - 2; Equal n two -> c; graph a; Relu x -> r; out "
-        "r; "
-        "graph b; Exp x -> e; out e; If c -> y then_branch=&a else_branch=&b; out y";
+        "in x f32 n; Size x -> n; const two s64 - 2; Equal n two -> c; graph a; Relu x -> r; "
+        "out r; graph b; Exp x -> e; out e; If c -> y then_branch=&a else_branch=&b; out y";
     opd_model *model = model_of(context, text);
     cr_assert(!opd_model_describe(model)->is_dynamic &&
               !opd_model_describe(model)->inputs[0]->fixes_shapes);
@@ -101,10 +100,9 @@ Test(sessions, data_picks_a_branch)
 {
     open_session(
         "in x f32 n; const zero f32 - 0; function my/Pick v z -> w; ReduceSum v -> s keepdims=0; "
-        "Less s z -> c; "
-        "graph a; Abs v -> r; out r; graph b; Greater v z -> g; Compress v g -> k; out k; "
-        "If c -> w then_branch=&a else_branch=&b; end; my/Pick x zero -> y; Neg x -> m; my/Pick m "
-        "zero -> u; out y u",
+        "Less s z -> c; graph a; Abs v -> r; out r; graph b; Greater v z -> g; Compress v g -> k; "
+        "out k; If c -> w then_branch=&a else_branch=&b; end; my/Pick x zero -> y; Neg x -> m; "
+        "my/Pick m zero -> u; out y u",
         0);
     assert_gives(VECTOR(1, -5, 2), "3: 1 5 2; 1: 5");
     assert_gives(VECTOR(4, -5, 2), "2: 4 2; 3: 4 5 2");
@@ -114,8 +112,8 @@ Test(sessions, a_loop_ends_by_its_data_and_may_change_shapes)
 {
     open_session(
         "in x f32 n; const top f32 - 20; ReduceSum x -> first keepdims=0; Less first top -> go; "
-        "graph b; in i s64 -; in c bool -; in v f32 n; Concat v x -> w axis=0; ReduceSum w -> s "
-        "keepdims=0; Less s top -> more; out more w s:f32; "
+        "graph b; in i s64 -; in c bool -; in v f32 n; Concat v x -> w axis=0; "
+        "ReduceSum w -> s keepdims=0; Less s top -> more; out more w s:f32; "
         "Loop _ go x -> y sums body=&b; out y sums",
         0);
     assert_gives(VECTOR(2, 5), "6: 2 5 2 5 2 5; 2: 14 21");
@@ -138,19 +136,17 @@ Test(sessions, a_loop_gets_its_number_in_the_shape_that_it_declares)
 Test(sessions, a_condition_that_cannot_end_a_loop_still_reaches_its_body)
 {
     open_session(
-        "in x f32 n; const n s64 - 2; const z f32 - 0; graph p; Abs x -> r; out r; graph q; Neg x "
-        "-> t; out t; "
-        "graph b; in i s64 -; in c bool -; "
-        "If c -> e then_branch=&p else_branch=&q; "
-        "ReduceSum x -> s keepdims=0; Less s z -> more; out more e; Loop n _ -> y body=&b; out y",
+        "in x f32 n; const n s64 - 2; const z f32 - 0; graph p; Abs x -> r; out r; graph q; "
+        "Neg x -> t; out t; graph b; in i s64 -; in c bool -; "
+        "If c -> e then_branch=&p else_branch=&q; ReduceSum x -> s keepdims=0; Less s z -> more; "
+        "out more e; Loop n _ -> y body=&b; out y",
         0);
     assert_gives(VECTOR(3), "2x1: 3 -3");
 }
 
 static const char summing_loop[] =
-    "in x f32 n; Size x -> n; const z f32 - 0; const w f32 - 2; Neg w -> m; "
-    "graph b; in i s64 -; in c bool -; in v f32 -; Gather x i -> e; Mul e m -> d; Sub v d -> s; "
-    "out c s; "
+    "in x f32 n; Size x -> n; const z f32 - 0; const w f32 - 2; Neg w -> m; graph b; in i s64 -; "
+    "in c bool -; in v f32 -; Gather x i -> e; Mul e m -> d; Sub v d -> s; out c s; "
     "Loop n _ z -> y body=&b; out y";
 
 Test(sessions, a_loop_that_shapes_decide_is_unrolled_unless_it_is_long)
