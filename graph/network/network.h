@@ -88,7 +88,7 @@ struct extent {
 
 struct workspace {
     struct scope scope;
-    const opd_network *network;
+    const opd_network *network; /* NULL if it is a session's. */
     struct workspace *next;
     char *arena; /* A stage has none: it uses the session's, which only grows. */
     size_t arena_bytes;
@@ -98,7 +98,7 @@ struct workspace {
     struct extent *extents;
 };
 
-/* With no network, it is a session's, and has nothing in it yet. */
+/* It gives up if it fails. With no network, the workspace has nothing in it yet. */
 struct workspace *workspace_new(opd_context *context, const opd_network *network);
 /* Its arena, with at least that many bytes. The contents may be lost. */
 char *workspace_arena(struct workspace *w, size_t bytes);
@@ -135,8 +135,8 @@ static inline opd_status ask_to_go_on(const opd_run_options *options)
     return OPD_OK;
 }
 
-/* If the network is a session's stage, the session gives the arena, and no memory is checked. */
-opd_status network_run(struct run *run);
+/* Runs a session's stage, whose arena the session gives, and whose memory needs no checking. */
+opd_status run_stage(struct run *run);
 
 /* ---- ports.c ---- */
 

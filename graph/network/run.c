@@ -54,13 +54,17 @@ static void get_ready(void *arg)
     }
 }
 
-opd_status network_run(struct run *run)
+static opd_status run_in_workspace(struct run *run)
 {
-    const bool needs_workspace = !run->network->is_stage || run->network->device_buffers.count;
-    opd_status status = needs_workspace ? attempt(get_ready, run) : OPD_OK;
+    opd_status status = attempt(get_ready, run);
     status = status ? status : run_steps(run);
     pool_put(&run->network->workspaces, run->workspace);
     return status;
+}
+
+opd_status run_stage(struct run *run)
+{
+    return run->network->device_buffers.count ? run_in_workspace(run) : run_steps(run);
 }
 
 opd_status opd_network_watch(opd_network *network, const void *const *inputs, void *const *outputs,
@@ -68,8 +72,8 @@ opd_status opd_network_watch(opd_network *network, const void *const *inputs, vo
 {
     if (!network)
         return invalid("opd_network_run: network is NULL");
-    return network_run(&(struct run){network, inputs, outputs, watcher, user,
-                                     .noise_key = {0, noise_counter(network->runs++)}});
+    return run_in_workspace(&(struct run){network, inputs, outputs, watcher, user,
+                                          .noise_key = {0, noise_counter(network->runs++)}});
 }
 
 opd_status opd_network_run(opd_network *network, const void *const *inputs, void *const *outputs)

@@ -76,14 +76,14 @@ static void run_network(struct visit *v, const struct stage *stage, struct tenso
         outputs[i] = tensor_new(v, desc, callers_memory(v, stage, i, desc));
         memory[stage->input_count + i] = outputs[i]->data;
     }
-    must(network_run(&(struct run){network,
-                                   (const void *const *)memory,
-                                   memory + stage->input_count,
-                                   v->options.watcher ? tell_watcher : NULL,
-                                   v,
-                                   {v->noise_key[0], v->noise_key[1]++},
-                                   .arena = workspace_arena(v->workspace, network->arena_bytes),
-                                   .options = &v->options}));
+    must(run_stage(&(struct run){network,
+                                 (const void *const *)memory,
+                                 memory + stage->input_count,
+                                 v->options.watcher ? tell_watcher : NULL,
+                                 v,
+                                 {v->noise_key[0], v->noise_key[1]++},
+                                 .arena = workspace_arena(v->workspace, network->arena_bytes),
+                                 .options = &v->options}));
     v->network = NULL;
     opd_network_destroy(network);
     scope_free(&v->scope, memory);

@@ -30,8 +30,8 @@ static bool read_functions(const struct site *s, struct direction *d, int number
             name = scope_print(s->g->scope, "%.*s", (int)names->strings[i].len,
                                or_empty((char *)names->strings[i].data));
         struct gate_function f = find_gate_function(name);
-        for (int p = 0; p < f.count; p++)
-            if (lists[p] && used[p] < lists[p]->n_floats)
+        for (int p = 0; p < 2; p++)
+            if (p < f.count && lists[p] && used[p] < lists[p]->n_floats)
                 f.parameters[p] = lists[p]->floats[used[p]++];
         d->functions[i % count] = f;
         are_usual &= i < end - count || strcmp(f.name, usual) == 0;

@@ -26,8 +26,7 @@ struct direction {
 /* For the forms that `recurrent` lacks: nodes for each step. Returns all the outputs, and leaves
  * the last states in `hidden` and `cell`. */
 struct value *unroll_steps(struct direction *d);
-/* With its default parameters. The name may be in any letter case, and an unknown one is refused.
- */
+/* With its default parameters. It takes any letter case, and refuses an unknown name. */
 struct gate_function find_gate_function(const char *name);
 
 #endif
