@@ -70,8 +70,8 @@ float4 activate(float4 x, int kind, float2 parameters)
         return x * sigmoid(x);
     case 11: /* hard_sigmoid */
         return clip(alpha * x + beta, 0.0f, 1.0f);
-    case 12: /* hard_swish */
-        return x * clip(x + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f);
+    case 12: /* hard_swish. Past 2^125, the product with 6 could overflow. */
+        return select(x * clip(x + 3.0f, 0.0f, 6.0f) * (1.0f / 6.0f), x, x > 0x1p125f);
     default:
         return x;
     }

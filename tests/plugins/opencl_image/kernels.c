@@ -250,6 +250,30 @@ Test(opencl, nan_and_infinity_reach_only_the_sums_that_they_are_terms_of)
     opd_context_destroy(context);
 }
 
+Test(opencl, activations_do_not_overflow_on_the_way_to_a_finite_result)
+{
+    const double x = 0x1.fffffep127;
+    const struct {
+        const char *name;
+        double values[2]; /* At -x and at x. */
+    } table[] = {{"relu", {0, x}},       {"leaky_relu alpha=0.5", {-x / 2, x}},
+                 {"relu6", {0, 6}},      {"clip alpha=-1 beta=2", {-1, 2}},
+                 {"sigmoid", {0, 1}},    {"tanh", {-1, 1}},
+                 {"elu", {-1, x}},       {"gelu", {0, x}},
+                 {"gelu_tanh", {0, x}},  {"swish", {0, x}},
+                 {"hard_swish", {0, x}}, {"hard_sigmoid alpha=2", {0, 1}}};
+    opd_context *context = open_opencl("");
+    const opd_desc *pair = OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 2);
+    for (int i = 0; i < COUNT(table); i++) {
+        struct job job =
+            one_to_one("activation", "", tensor_of(pair, VALUES(-x, x)), tensor_new(pair));
+        job_attr(&job, "activation=%s", table[i].name);
+        job_run(context, &job, "opencl_image");
+        assert_values(job_get(&job, "output"), table[i].values, 1e-6);
+    }
+    opd_context_destroy(context);
+}
+
 /* After a first term of 1, one running sum would drop every term of 2^-24. */
 Test(opencl, a_long_sum_keeps_its_small_terms)
 {
