@@ -110,13 +110,11 @@ static void compute_integer(const opd_call *call, int64_t index)
     write_integer(call, 0, index, on_integers(p->function, x[0], x[1]) + (uint64_t)x[2]);
 }
 
-static opd_status run_binary(const opd_call *call)
+static void write_binary(const opd_call *call, int64_t index)
 {
-    const opd_desc *output = call->setup->outputs[0];
-    const bool reals = opd_is_float(output->dtype) || call->setup->key->variant == OPD_VARIANT_INT8;
-    for (int64_t i = 0, count = opd_element_count(output); i < count; i++)
-        (reals ? compute_float : compute_integer)(call, i);
-    return OPD_OK;
+    const bool reals = opd_is_float(call->setup->outputs[0]->dtype) ||
+                       call->setup->key->variant == OPD_VARIANT_INT8;
+    (reals ? compute_float : compute_integer)(call, index);
 }
 
 static double sign(double x)
@@ -138,44 +136,37 @@ static double (*const unary_functions[])(double) = {
 /* clang-format on */
 enum { LAST_UNARY = sizeof unary_functions / sizeof *unary_functions - 1 };
 
-static opd_status run_unary(const opd_call *call)
+static void write_unary(const opd_call *call, int64_t i)
 {
     const opd_unary_params *p = call->params;
-    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
-        write_element(call, i, unary_functions[p->function](read_element(call, 0, i)));
-    return OPD_OK;
+    write_element(call, i, unary_functions[p->function](read_element(call, 0, i)));
 }
 
-static opd_status run_compare(const opd_call *call)
+static void write_comparison(const opd_call *call, int64_t i)
 {
     const opd_compare_params *p = call->params;
     const bool floats = opd_is_float(call->setup->key->dtype);
-    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++) {
-        const bool equal = floats ? float_for(call, 0, i) == float_for(call, 1, i)
-                                  : integer_for(call, 0, i) == integer_for(call, 1, i);
-        const bool less = floats ? float_for(call, 0, i) < float_for(call, 1, i)
-                                 : integer_for(call, 0, i) < integer_for(call, 1, i);
-        const bool answers[] = {equal, !equal, less, less || equal};
-        write_element(call, i, answers[p->function]);
-    }
-    return OPD_OK;
+    const bool equal = floats ? float_for(call, 0, i) == float_for(call, 1, i)
+                              : integer_for(call, 0, i) == integer_for(call, 1, i);
+    const bool less = floats ? float_for(call, 0, i) < float_for(call, 1, i)
+                             : integer_for(call, 0, i) < integer_for(call, 1, i);
+    const bool answers[] = {equal, !equal, less, less || equal};
+    write_element(call, i, answers[p->function]);
 }
 
-static opd_status run_where(const opd_call *call)
+static void write_where(const opd_call *call, int64_t i)
 {
-    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++) {
-        const int slot = integer_for(call, OPD_WHERE_CONDITION, i) ? OPD_WHERE_YES : OPD_WHERE_NO;
-        copy_element(call, slot, i, broadcast_index(call, slot, i));
-    }
-    return OPD_OK;
+    const int slot = integer_for(call, OPD_WHERE_CONDITION, i) ? OPD_WHERE_YES : OPD_WHERE_NO;
+    copy_element(call, slot, i, broadcast_index(call, slot, i));
 }
 
 #define BINARY (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) | OPD_FEATURE_ACTIVATIONS)
 
 const struct entry arithmetic_list[] = {
-    {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_BIAS, .execute = run_binary},
-    {"binary", BYTES, BINARY, .execute = run_binary, .is_int8 = true},
-    {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(LAST_UNARY), .execute = run_unary},
-    {"compare", ALL_DTYPES, OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL), .execute = run_compare},
-    {"where", ALL_DTYPES, .execute = run_where},
+    {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_BIAS, .element = write_binary},
+    {"binary", BYTES, BINARY, .element = write_binary, .is_int8 = true},
+    {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(LAST_UNARY), .element = write_unary},
+    {"compare", ALL_DTYPES, OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL),
+     .element = write_comparison},
+    {"where", ALL_DTYPES, .element = write_where},
     {0}};

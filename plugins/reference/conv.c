@@ -172,18 +172,6 @@ static void write_bias_grad(const opd_call *call)
     }
 }
 
-static opd_status run_conv(const opd_call *call)
-{
-    write_cells(call, 0, opd_is_int8(call->setup->key->dtype) ? int8_output_at : output_at);
-    return OPD_OK;
-}
-
-static opd_status run_conv_transpose(const opd_call *call)
-{
-    write_cells(call, 0, transposed_output_at);
-    return OPD_OK;
-}
-
 static opd_status run_conv_grad(const opd_call *call)
 {
     if (call->setup->outputs[OPD_INPUT_GRAD])
@@ -199,12 +187,12 @@ static opd_status run_conv_grad(const opd_call *call)
 #define BACKWARD (OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE)
 
 const struct entry conv_list[] = {
-    {"conv2d", FLOATS, FORWARD, .execute = run_conv},
-    {"conv3d", FLOATS, FORWARD, .execute = run_conv},
-    {"conv2d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv, .is_int8 = true},
-    {"conv3d", BYTES, FORWARD | INT8_FEATURES, .execute = run_conv, .is_int8 = true},
-    {"conv2d_transpose", FLOATS, FORWARD, .execute = run_conv_transpose},
-    {"conv3d_transpose", FLOATS, FORWARD, .execute = run_conv_transpose},
+    {"conv2d", FLOATS, FORWARD, .cell = output_at},
+    {"conv3d", FLOATS, FORWARD, .cell = output_at},
+    {"conv2d", BYTES, FORWARD | INT8_FEATURES, .cell = int8_output_at, .is_int8 = true},
+    {"conv3d", BYTES, FORWARD | INT8_FEATURES, .cell = int8_output_at, .is_int8 = true},
+    {"conv2d_transpose", FLOATS, FORWARD, .cell = transposed_output_at},
+    {"conv3d_transpose", FLOATS, FORWARD, .cell = transposed_output_at},
     {"conv2d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},
     {"conv3d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},
     {0}};

@@ -46,35 +46,25 @@ void write_integer(const opd_call *call, int output, int64_t index, uint64_t val
     integer_store(desc->dtype, call->outputs[output], offset_of(desc, index), value);
 }
 
-static opd_status run_activation(const opd_call *call)
+static void write_activation(const opd_call *call, int64_t i)
 {
-    const int64_t count = opd_element_count(call->setup->outputs[0]);
-    for (int64_t i = 0; i < count; i++)
-        write_element(call, i, activate(call->params, read_element(call, 0, i)));
-    return OPD_OK;
+    write_element(call, i, activate(call->params, read_element(call, 0, i)));
 }
 
-static opd_status run_activation_grad(const opd_call *call)
+static void write_activation_grad(const opd_call *call, int64_t i)
 {
-    const int64_t count = opd_element_count(call->setup->outputs[0]);
-    for (int64_t i = 0; i < count; i++)
-        write_element(call, i,
-                      activation_gradient(call->params, read_element(call, OPD_GRAD_INPUT, i),
-                                          read_element(call, OPD_GRAD_OUTPUT_GRAD, i)));
-    return OPD_OK;
+    write_element(call, i,
+                  activation_gradient(call->params, read_element(call, OPD_GRAD_INPUT, i),
+                                      read_element(call, OPD_GRAD_OUTPUT_GRAD, i)));
 }
 
-static opd_status run_sum(const opd_call *call)
+static void write_sum(const opd_call *call, int64_t i)
 {
     const opd_sum_params *params = call->params;
-    const int64_t count = opd_element_count(call->setup->outputs[0]);
-    for (int64_t i = 0; i < count; i++) {
-        double sum = 0;
-        for (int slot = 0; slot < call->setup->input_count; slot++)
-            sum += params->scales[slot] * read_element(call, slot, i);
-        write_element(call, i, sum);
-    }
-    return OPD_OK;
+    double sum = 0;
+    for (int slot = 0; slot < call->setup->input_count; slot++)
+        sum += params->scales[slot] * read_element(call, slot, i);
+    write_element(call, i, sum);
 }
 
 /* Which of a tensor's scales an element has. */
@@ -103,20 +93,18 @@ void copy_element(const opd_call *call, int slot, int64_t to, int64_t from)
                   bits_load(output->dtype, call->inputs[slot], offset_of(input, from)));
 }
 
-static opd_status run_reorder(const opd_call *call)
+static void write_reordered(const opd_call *call, int64_t i)
 {
-    const int64_t count = opd_element_count(call->setup->outputs[0]);
-    for (int64_t i = 0; i < count; i++)
-        if (call->setup->features)
-            convert_element(call, i);
-        else /* A double cannot hold every s64. */
-            copy_element(call, 0, i, i);
-    return OPD_OK;
+    if (call->setup->features)
+        convert_element(call, i);
+    else /* A double cannot hold every s64. */
+        copy_element(call, 0, i, i);
 }
 
 const struct entry elementwise_list[] = {
-    {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, .execute = run_activation},
-    {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, .execute = run_activation_grad},
-    {"sum", FLOATS, .execute = run_sum},
-    {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION, .execute = run_reorder},
+    {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, .element = write_activation},
+    {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, .element = write_activation_grad},
+    {"sum", FLOATS, .element = write_sum},
+    {"reorder", ALL_DTYPES, OPD_FEATURE_CAST | OPD_FEATURE_QUANTIZATION,
+     .element = write_reordered},
     {0}};

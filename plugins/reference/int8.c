@@ -32,11 +32,9 @@ double real_of_sum(const opd_call *call, double sum, double bias, int64_t channe
                                                          : scale * (sum + bias);
 }
 
-static opd_status run_lookup(const opd_call *call)
+static void write_lookup(const opd_call *call, int64_t i)
 {
-    for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
-        copy_element(call, OPD_LOOKUP_TABLE, i, (uint8_t)read_integer(call, OPD_LOOKUP_INPUT, i));
-    return OPD_OK;
+    copy_element(call, OPD_LOOKUP_TABLE, i, (uint8_t)read_integer(call, OPD_LOOKUP_INPUT, i));
 }
 
 /* ONNX defines each step in f32. */
@@ -58,6 +56,6 @@ static opd_status run_dynamic_quantize(const opd_call *call)
 }
 
 const struct entry int8_list[] = {
-    {"lookup", BYTES, .execute = run_lookup},
+    {"lookup", BYTES, .element = write_lookup},
     {"dynamic_quantize", OPD_DTYPE_BIT(OPD_F32), .execute = run_dynamic_quantize},
     {0}};

@@ -12,8 +12,7 @@ static struct neighbours neighbours_of(const opd_call *call, int64_t index, int6
                                        int64_t above)
 {
     const opd_desc *input = call->setup->inputs[0];
-    const int64_t channels = input->dims[1],
-                  step = opd_element_count(input) / input->dims[0] / channels;
+    const int64_t channels = input->dims[1], step = opd_span(input, 2, input->rank);
     const int64_t channel = index / step % channels, after = channels - 1 - channel;
     return (struct neighbours){index - (below < channel ? below : channel) * step,
                                index + (above < after ? above : after) * step, step};
@@ -29,32 +28,25 @@ static double base_at(const opd_call *call, int64_t index)
     return p->k + p->alpha / (double)p->window * squares;
 }
 
-static opd_status run_lrn(const opd_call *call)
+static void write_lrn(const opd_call *call, int64_t i)
 {
     const opd_lrn_params *p = call->params;
-    for (int64_t i = 0; i < opd_element_count(call->setup->outputs[0]); i++)
-        write_element(call, i, read_element(call, 0, i) * pow(base_at(call, i), -p->beta));
-    return OPD_OK;
+    write_element(call, i, read_element(call, 0, i) * pow(base_at(call, i), -p->beta));
 }
 
 /* An input is its own output's numerator, and is in the base of each window that holds it. */
-static opd_status run_lrn_grad(const opd_call *call)
+static void write_lrn_grad(const opd_call *call, int64_t i)
 {
     const opd_lrn_params *p = call->params;
-    for (int64_t i = 0; i < opd_element_count(call->setup->outputs[0]); i++) {
-        const struct neighbours readers =
-            neighbours_of(call, i, p->window / 2, (p->window - 1) / 2);
-        const double base_slope =
-            2 * p->alpha / (double)p->window * read_element(call, OPD_GRAD_INPUT, i);
-        double sum = read_element(call, OPD_GRAD_OUTPUT_GRAD, i) * pow(base_at(call, i), -p->beta);
-        for (int64_t j = readers.first; j <= readers.last; j += readers.step)
-            sum -= read_element(call, OPD_GRAD_OUTPUT_GRAD, j) *
-                   read_element(call, OPD_GRAD_INPUT, j) * p->beta *
-                   pow(base_at(call, j), -p->beta - 1) * base_slope;
-        write_element(call, i, sum);
-    }
-    return OPD_OK;
+    const struct neighbours readers = neighbours_of(call, i, p->window / 2, (p->window - 1) / 2);
+    const double base_slope =
+        2 * p->alpha / (double)p->window * read_element(call, OPD_GRAD_INPUT, i);
+    double sum = read_element(call, OPD_GRAD_OUTPUT_GRAD, i) * pow(base_at(call, i), -p->beta);
+    for (int64_t j = readers.first; j <= readers.last; j += readers.step)
+        sum -= read_element(call, OPD_GRAD_OUTPUT_GRAD, j) * read_element(call, OPD_GRAD_INPUT, j) *
+               p->beta * pow(base_at(call, j), -p->beta - 1) * base_slope;
+    write_element(call, i, sum);
 }
 
 const struct entry lrn_list[] = {
-    {"lrn", FLOATS, .execute = run_lrn}, {"lrn_grad", FLOATS, .execute = run_lrn_grad}, {0}};
+    {"lrn", FLOATS, .element = write_lrn}, {"lrn_grad", FLOATS, .element = write_lrn_grad}, {0}};

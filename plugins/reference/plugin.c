@@ -14,6 +14,17 @@ static opd_status be_reluctant(opd_setup *setup)
     return OPD_OK;
 }
 
+static opd_status execute(const opd_call *call)
+{
+    const struct entry *entry = call->setup->kernel->user;
+    if (entry->cell)
+        write_cells(call, 0, entry->cell);
+    else
+        for (int64_t i = 0, count = opd_element_count(call->setup->outputs[0]); i < count; i++)
+            entry->element(call, i);
+    return OPD_OK;
+}
+
 static opd_status add_kernel(opd_backend *self, const struct entry *entry)
 {
     opd_kernel kernel = {.size = sizeof kernel,
@@ -26,7 +37,8 @@ static opd_status add_kernel(opd_backend *self, const struct entry *entry)
                          .keeps_nan = true,
                          .query = be_reluctant,
                          .prepare = entry->prepare,
-                         .execute = entry->execute};
+                         .execute = entry->execute ? entry->execute : execute,
+                         .user = entry};
     for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
         if (entry->dtypes & FLOATS && opd_is_float(dtype))
             kernel.dtypes |= OPD_DTYPE_BIT(dtype);

@@ -37,13 +37,6 @@ static double divisor(const opd_call *call, const int64_t *out)
     return fmax(count, 1);
 }
 
-static double maximum_at(const opd_call *call, struct cell y)
-{
-    double maximum = 0;
-    find_maximum(call, y, &maximum);
-    return maximum;
-}
-
 /* Padding is real zero, which in u8 and s8 is stored as the zero point. */
 static double average_at(const opd_call *call, struct cell y)
 {
@@ -60,10 +53,13 @@ static double average_at(const opd_call *call, struct cell y)
     return average;
 }
 
-static opd_status run_pool(const opd_call *call)
+static double pooled_at(const opd_call *call, struct cell y)
 {
-    write_cells(call, 0, call->setup->features & OPD_FEATURE_MAX ? maximum_at : average_at);
-    return OPD_OK;
+    if (!(call->setup->features & OPD_FEATURE_MAX))
+        return average_at(call, y);
+    double maximum = 0;
+    find_maximum(call, y, &maximum);
+    return maximum;
 }
 
 static opd_status prepare_pool_grad(opd_setup *setup)
@@ -112,8 +108,8 @@ static opd_status run_pool_grad(const opd_call *call)
 }
 
 const struct entry pool_list[] = {
-    {"pool2d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .execute = run_pool},
-    {"pool3d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .execute = run_pool},
+    {"pool2d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .cell = pooled_at},
+    {"pool3d", FLOATS | BYTES, OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .cell = pooled_at},
     {"pool2d_grad", FLOATS, OPD_FEATURE_ANY_POOL, .execute = run_pool_grad,
      .prepare = prepare_pool_grad},
     {"pool3d_grad", FLOATS, OPD_FEATURE_ANY_POOL, .execute = run_pool_grad,

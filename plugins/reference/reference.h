@@ -14,11 +14,19 @@
 /* What an int8 convolution or product takes beyond a float one. */
 #define INT8_FEATURES (OPD_FEATURE_REAL_BIAS | OPD_FEATURE_DYNAMIC)
 
-/* A kernel. Each file of operators ends with a list of these, whose last has no `op`. */
+/* An element of an image (n, channel, position) or of a filter (out, in, tap). */
+struct cell {
+    int64_t outer, channel, at[OPD_AXES];
+};
+
+/* A kernel. Each file of operators ends with a list of these, whose last has no `op`. It gives one
+ * of `element`, `cell` and `execute`. */
 struct entry {
     const char *op;
     uint64_t dtypes, features;
-    opd_status (*execute)(const opd_call *call);
+    void (*element)(const opd_call *call, int64_t index);   /* Writes one element of the output. */
+    double (*cell)(const opd_call *call, struct cell cell); /* Returns one cell of the output. */
+    opd_status (*execute)(const opd_call *call);            /* Does all of the work. */
     opd_status (*prepare)(opd_setup *setup);
     bool is_int8;
 };
@@ -80,11 +88,6 @@ void queue_add(struct queue *q, struct ranked entry);
 int64_t queue_take(struct queue *q);
 
 /* ---- cells.c ---- */
-
-/* An element of an image (n, channel, position) or of a filter (out, in, tap). */
-struct cell {
-    int64_t outer, channel, at[OPD_AXES];
-};
 
 /* Divides `*number` by `radix`, and returns the remainder. */
 static inline int64_t take_digit(int64_t *number, int64_t radix)

@@ -49,28 +49,19 @@ static double interpolate(const opd_call *call, int axis, int64_t point, int64_t
     return sum;
 }
 
-static opd_status run_grid_sample(const opd_call *call)
+static void write_grid_sample(const opd_call *call, int64_t index)
 {
-    const opd_desc *input = call->setup->inputs[OPD_SAMPLED_INPUT],
-                   *output = call->setup->outputs[0];
-    const int64_t count = opd_element_count(output),
-                  pixels = count / output->dims[0] / output->dims[1];
+    const opd_desc *input = call->setup->inputs[OPD_SAMPLED_INPUT];
     const int axes = input->rank - 2;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t image = i;
-        const int64_t pixel = take_digit(&image, pixels),
-                      channel = take_digit(&image, output->dims[1]);
-        const int64_t point = image * pixels + pixel;
-        bool is_finite = true;
-        for (int a = 0; a < axes; a++)
-            is_finite &= isfinite(read_element(call, OPD_SAMPLED_AT, point * axes + a)) != 0;
-        write_element(call, i,
-                      is_finite
-                          ? interpolate(call, 2, point,
-                                        image * input->strides[0] + channel * input->strides[1])
-                          : NAN);
-    }
-    return OPD_OK;
+    const int64_t pixels = opd_span(call->setup->outputs[0], 2, input->rank);
+    int64_t image = index;
+    const int64_t pixel = take_digit(&image, pixels), channel = take_digit(&image, input->dims[1]);
+    const int64_t point = image * pixels + pixel;
+    const int64_t plane = image * input->strides[0] + channel * input->strides[1];
+    bool is_finite = true;
+    for (int a = 0; a < axes; a++)
+        is_finite &= isfinite(read_element(call, OPD_SAMPLED_AT, point * axes + a)) != 0;
+    write_element(call, index, is_finite ? interpolate(call, 2, point, plane) : NAN);
 }
 
 /* A box along the height (0) or the width (1). */
@@ -155,6 +146,6 @@ static opd_status run_roi_align(const opd_call *call)
 }
 
 const struct entry sample_list[] = {
-    {"grid_sample", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_GRID_CUBIC), .execute = run_grid_sample},
+    {"grid_sample", FLOATS, OPD_FEATURE_FUNCTIONS_TO(OPD_GRID_CUBIC), .element = write_grid_sample},
     {"roi_align", FLOATS, OPD_FEATURE_AVERAGE | OPD_FEATURE_MAX, .execute = run_roi_align},
     {0}};
