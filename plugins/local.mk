@@ -148,9 +148,8 @@ EXTRA_DIST += $(CL_FILES)
 $(plugins_opencl_image_la_OBJECTS): $(CL_FILES)
 plugins_opencl_image_la_SOURCES = \
 	plugins/opencl_image/conv.c plugins/opencl_image/device.c plugins/opencl_image/disk_cache.c \
-	plugins/opencl_image/enqueue.c plugins/opencl_image/images.c plugins/opencl_image/launch.c \
-	plugins/opencl_image/pixelwise.c plugins/opencl_image/plugin.c \
-	plugins/opencl_image/programs.c plugins/opencl_image/reorder.c \
+	plugins/opencl_image/images.c plugins/opencl_image/launch.c plugins/opencl_image/pixelwise.c \
+	plugins/opencl_image/plugin.c plugins/opencl_image/programs.c plugins/opencl_image/reorder.c \
 	plugins/opencl_image/work_group.c
 plugins_opencl_image_la_CPPFLAGS = $(AM_CPPFLAGS) $(OPENCL_CFLAGS) \
 	-DSOURCE_FOLDER='"$(srcdir)/plugins/opencl_image"'

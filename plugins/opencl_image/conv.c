@@ -1,5 +1,5 @@
 /* The variants of conv.cl. Each is a kernel of its own, and the first that fits is cheapest. */
-#include "kernels.h"
+#include "launch.h"
 
 #include <math.h>
 #include <stdio.h>

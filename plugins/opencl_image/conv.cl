@@ -178,8 +178,8 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
     for (int o = 0; o < OUTPUTS && x + o < out.x; o++) {
         const int2 to = (int2)(block * out.x + x + o, at.y);
         float4 sum = sums[0];
-#pragma unroll /* A constant index keeps the sums in registers, with one copy of the activations. \
-                */
+        /* A constant index keeps the sums in registers, with one copy of the activations. */
+#pragma unroll
         for (int i = 1; i < OUTPUTS; i++)
             sum = i == o ? sums[i] : sum;
         /* add_row multiplies the side padding as zeros, which an infinite weight turns to NaN. */

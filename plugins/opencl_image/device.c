@@ -1,24 +1,13 @@
 #include "device.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { MOST_PLATFORMS = 16, MOST_DEVICES = 16 };
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t device_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct device devices[MOST_DEVICES];
 static bool started, forked;
-
-void lock_devices(void)
-{
-    pthread_mutex_lock(&mutex);
-}
-
-void unlock_devices(void)
-{
-    pthread_mutex_unlock(&mutex);
-}
 
 static void after_fork_in_child(void)
 {
@@ -162,8 +151,8 @@ static opd_status find_locked(const opd_backend *backend, const char *wanted,
 opd_status device_find(const opd_backend *backend, const char *wanted, const struct device **device)
 {
     TRY(check_process(backend));
-    lock_devices();
+    pthread_mutex_lock(&device_mutex);
     const opd_status status = find_locked(backend, wanted, device);
-    unlock_devices();
+    pthread_mutex_unlock(&device_mutex);
     return status;
 }

@@ -4,6 +4,7 @@
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <pthread.h>
 
 #include "../common/util.h"
 
@@ -33,6 +34,20 @@ static inline const struct client *client_of(const opd_setup *setup)
     return setup->backend->state;
 }
 
+/* An argument of a kernel, other than memory. */
+struct value {
+    size_t bytes; /* 0 ends a list. */
+    union {
+        cl_int ints[4];
+        cl_float floats[4];
+    };
+};
+#define INT(x) ((struct value){sizeof(cl_int), .ints = {(cl_int)(x)}})
+#define INT2(x, y) ((struct value){sizeof(cl_int2), .ints = {(cl_int)(x), (cl_int)(y)}})
+#define INT4(x, y, z, w) \
+    ((struct value){sizeof(cl_int4), .ints = {(cl_int)(x), (cl_int)(y), (cl_int)(z), (cl_int)(w)}})
+#define FLOAT2(x, y) ((struct value){sizeof(cl_float2), .floats = {(float)(x), (float)(y)}})
+
 /* `wanted` is gpu, cpu, any, or part of a name. */
 opd_status device_find(const opd_backend *backend, const char *wanted,
                        const struct device **device);
@@ -41,12 +56,10 @@ opd_status device_find(const opd_backend *backend, const char *wanted,
 bool is_forked(void);
 opd_status check_process(const opd_backend *backend);
 
-/* OPD_OK for CL_SUCCESS. A device's lack of memory is its failure, so that the next backend runs.
- */
+/* OPD_OK for CL_SUCCESS. Even a lack of memory is a device failure, so the next backend runs. */
 opd_status checked(const opd_backend *backend, cl_int error, const char *doing);
 
 /* One lock guards what all contexts share: the devices and their programs. */
-void lock_devices(void);
-void unlock_devices(void);
+extern pthread_mutex_t device_mutex;
 
 #endif

@@ -27,35 +27,24 @@ bool is_image(const struct client *client, const opd_desc *desc)
     return desc->place == &client->place && format_number(desc) >= 0;
 }
 
-static cl_int4 int4_of(int64_t x, int64_t y, int64_t z, int64_t w)
-{
-    return (cl_int4){{(cl_int)x, (cl_int)y, (cl_int)z, (cl_int)w}};
-}
-
 struct texel_map texel_map(const opd_desc *image, const opd_desc *plain)
 {
-    const int64_t *d = image->dims, *s = plain->strides,
-                  blocks =
-                      ceil_div(d[image->rank > 1 && format_number(image) % CONTENTS == IMAGE], 4);
+    const int64_t *d = image->dims, *s = plain->strides;
+    const int content = format_number(image) % CONTENTS;
+    const int64_t blocks = ceil_div(d[image->rank > 1 && content == IMAGE], 4);
     if (image->rank == 1)
-        return (struct texel_map){blocks, 1, {{1, 1}}, int4_of(4, 0, 0, 0), int4_of(1, d[0], 1, 0)};
+        return (struct texel_map){blocks, 1, INT2(1, 1), INT4(4, 0, 0, 0), INT4(1, d[0], 1, 0)};
     const int64_t taps = d[2] * d[3];
-    switch (format_number(image) % CONTENTS) {
+    switch (content) {
     case IMAGE:
-        return (struct texel_map){blocks * d[3],
-                                  d[0] * d[2],
-                                  {{(cl_int)d[3], (cl_int)d[2]}},
-                                  int4_of(4 * s[1], s[3], s[0], s[2]),
-                                  int4_of(1, d[1], s[1], 0)};
+        return (struct texel_map){blocks * d[3], d[0] * d[2], INT2(d[3], d[2]),
+                                  INT4(4 * s[1], s[3], s[0], s[2]), INT4(1, d[1], s[1], 0)};
     case FILTER: /* In NCHW and NHWC alike, the taps are evenly spaced. */
-        return (struct texel_map){d[1],
-                                  blocks * taps,
-                                  {{1, (cl_int)taps}},
-                                  int4_of(s[1], 0, 4 * s[0], s[3]),
-                                  int4_of(0, d[0], s[0], 0)};
+        return (struct texel_map){d[1], blocks * taps, INT2(1, taps), INT4(s[1], 0, 4 * s[0], s[3]),
+                                  INT4(0, d[0], s[0], 0)};
     default:
-        return (struct texel_map){
-            taps, blocks, {{1, 1}}, int4_of(s[3], 0, 4 * s[0], 0), int4_of(0, d[0], s[0], 0)};
+        return (struct texel_map){taps, blocks, INT2(1, 1), INT4(s[3], 0, 4 * s[0], 0),
+                                  INT4(0, d[0], s[0], 0)};
     }
 }
 

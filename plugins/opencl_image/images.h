@@ -20,8 +20,7 @@ bool is_image(const struct client *client, const opd_desc *desc);
 /* How reorder.cl finds each texel's elements in a buffer with the strides of `plain`. */
 struct texel_map {
     int64_t width, height;
-    cl_int2 inner;
-    cl_int4 strides, lanes;
+    struct value inner, strides, lanes;
 };
 struct texel_map texel_map(const opd_desc *image, const opd_desc *plain);
 

@@ -1,7 +1,5 @@
 #include "launch.h"
 
-#include "work_group.h"
-
 #include <stdio.h>
 
 enum { MOST_TENSORS = 1 + MOST_INPUTS };
@@ -96,7 +94,13 @@ opd_status launch_prepare(opd_setup *setup, const struct launch *given)
     return status;
 }
 
-opd_status launch_create_state(const opd_setup *setup, void **result)
+static void launch_destroy_state(const opd_setup *setup, void *state)
+{
+    state_release(setup, state);
+    setup->host->release(setup->backend, state);
+}
+
+static opd_status launch_create_state(const opd_setup *setup, void **result)
 {
     struct state *state = *result = setup->host->allocate(setup->backend, sizeof *state);
     if (!state)
@@ -106,12 +110,6 @@ opd_status launch_create_state(const opd_setup *setup, void **result)
     if (status != OPD_OK)
         launch_destroy_state(setup, state);
     return status;
-}
-
-void launch_destroy_state(const opd_setup *setup, void *state)
-{
-    state_release(setup, state);
-    setup->host->release(setup->backend, state);
 }
 
 static size_t plain_bytes(const opd_desc *desc)
@@ -134,7 +132,8 @@ static opd_status copy_output(const opd_call *call)
                    "copy an image");
 }
 
-opd_status launch_execute(const opd_call *call)
+/* A tensor in host memory goes by way of a buffer. */
+static opd_status launch_execute(const opd_call *call)
 {
     const opd_setup *setup = call->setup;
     const struct client *s = client_of(setup);
@@ -161,4 +160,19 @@ opd_status launch_execute(const opd_call *call)
     return output->place
                ? OPD_OK
                : s->place.copy(&s->place, true, call->outputs[0], memory[0], plain_bytes(output));
+}
+
+opd_status add_launch_kernel(opd_backend *self, opd_kernel kernel)
+{
+    kernel.size = sizeof kernel;
+    kernel.dtypes = OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F16);
+    kernel.layout = OPD_ANY;
+    kernel.place = &((struct client *)self->state)->place;
+    kernel.accuracy =
+        self->options[PRECISION_OPTION]->ints[0] ? OPD_ACCURACY_HALF : OPD_ACCURACY_FULL;
+    kernel.keeps_nan = true;
+    kernel.execute = launch_execute;
+    kernel.create_state = launch_create_state;
+    kernel.destroy_state = launch_destroy_state;
+    return self->host->add_kernel(self, &kernel);
 }

@@ -3,8 +3,34 @@
 #ifndef OPENCL_IMAGE_LAUNCH_H
 #define OPENCL_IMAGE_LAUNCH_H
 
-#include "enqueue.h"
 #include "images.h"
+#include "programs.h"
+
+enum { MOST_INPUTS = 4, MOST_VALUES = 12 };
+
+/* in, out, taps, stride, dilation and padding, from a convolution's or a pool's parameters. */
+#define PAIR(sizes) INT2((sizes)[OPD_W], (sizes)[OPD_H])
+#define WINDOW_VALUES(p)                                                                      \
+    PAIR((p)->in), PAIR((p)->out), PAIR((p)->kernel), PAIR((p)->stride), PAIR((p)->dilation), \
+        PAIR((p)->pad_before)
+
+struct launch {
+    const char *source, *options, *name;
+    int inputs; /* That the kernel takes. The first stands in for those that the problem lacks. */
+    int64_t items[3];
+    struct value values[MOST_VALUES + 1];
+
+    /* From launch_prepare: */
+    const struct program *program;
+    size_t group[3];
+};
+
+/* ---- launch.c ---- */
+
+/* Takes the op, name, features, query and prepare from `kernel`, and fills in the rest. */
+opd_status add_launch_kernel(opd_backend *self, opd_kernel kernel);
+#define TEXELS(op_name, ask, plan) \
+    .op = (op_name), .name = "texels", .query = (ask), .prepare = (plan)
 
 /* Builds the launch's program, sizes its work groups, and keeps a copy as the setup's data. */
 opd_status launch_prepare(opd_setup *setup, const struct launch *given);
@@ -21,9 +47,18 @@ enum { LONGEST_SUM = 16384 };
 /* For a query: declines a sum of more additions than that. */
 opd_status check_additions(const opd_setup *setup, int64_t additions);
 
-/* A kernel's hooks. A tensor in host memory goes by way of a buffer. */
-opd_status launch_execute(const opd_call *call);
-opd_status launch_create_state(const opd_setup *setup, void **result);
-void launch_destroy_state(const opd_setup *setup, void *state);
+/* ---- work_group.c ---- */
+
+/* Sets launch->group, by timing on `memory` if the ini file asks. Returns how it was chosen. */
+const char *choose_group(const opd_setup *setup, struct launch *launch, cl_kernel kernel,
+                         void *const *memory);
+/* `memory` has the output and then the inputs. `event` may be NULL. */
+cl_int launch_enqueue(const struct launch *launch, cl_command_queue queue, cl_kernel kernel,
+                      void *const *memory, cl_event *event);
+
+/* ---- conv.c, pixelwise.c and reorder.c ---- */
+
+opd_status add_conv_kernels(opd_backend *self);
+extern const opd_kernel activation_kernel, sum_kernel, pool_kernel, reorder_kernel;
 
 #endif

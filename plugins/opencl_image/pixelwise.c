@@ -1,5 +1,5 @@
 /* activation, sum and pool2d, so that a network's tensors need not leave the device. */
-#include "kernels.h"
+#include "launch.h"
 
 static opd_status query(opd_setup *setup)
 {
@@ -69,20 +69,8 @@ static opd_status prepare_pool(opd_setup *setup)
                               counted}});
 }
 
-opd_status add_pixelwise_kernels(opd_backend *self)
-{
-    TRY(add_launch_kernel(self, (opd_kernel){.op = "activation",
-                                             .name = "texels",
-                                             .features = OPD_FEATURE_ACTIVATIONS,
-                                             .query = query_elementwise,
-                                             .prepare = prepare_activation}));
-    TRY(add_launch_kernel(self, (opd_kernel){.op = "sum",
-                                             .name = "texels",
-                                             .query = query_elementwise,
-                                             .prepare = prepare_sum}));
-    return add_launch_kernel(self, (opd_kernel){.op = "pool2d",
-                                                .name = "texels",
-                                                .features = OPD_FEATURE_ANY_POOL,
-                                                .query = query_pool,
-                                                .prepare = prepare_pool});
-}
+const opd_kernel activation_kernel = {TEXELS("activation", query_elementwise, prepare_activation),
+                                      .features = OPD_FEATURE_ACTIVATIONS};
+const opd_kernel sum_kernel = {TEXELS("sum", query_elementwise, prepare_sum)};
+const opd_kernel pool_kernel = {TEXELS("pool2d", query_pool, prepare_pool),
+                                .features = OPD_FEATURE_ANY_POOL};

@@ -1,5 +1,5 @@
 /* Convolutions on OpenCL 1.2 images, in half or float. */
-#include "kernels.h"
+#include "launch.h"
 
 #include <stdio.h>
 
@@ -13,21 +13,6 @@ static const opd_attr *const options[] = {
     [TUNE_OPTION] = OPD_ATTR("tune", OPD_ATTR_BOOL, .preset = "false",
                              .help = "times candidate work-group sizes"),
     NULL};
-
-opd_status add_launch_kernel(opd_backend *self, opd_kernel kernel)
-{
-    kernel.size = sizeof kernel;
-    kernel.dtypes = OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F16);
-    kernel.layout = OPD_ANY;
-    kernel.place = &((struct client *)self->state)->place;
-    kernel.accuracy =
-        self->options[PRECISION_OPTION]->ints[0] ? OPD_ACCURACY_HALF : OPD_ACCURACY_FULL;
-    kernel.keeps_nan = true;
-    kernel.execute = launch_execute;
-    kernel.create_state = launch_create_state;
-    kernel.destroy_state = launch_destroy_state;
-    return self->host->add_kernel(self, &kernel);
-}
 
 static void stop(opd_backend *self)
 {
@@ -48,9 +33,11 @@ static opd_status open_client(opd_backend *self, struct client *client)
     snprintf(self->detail, sizeof self->detail, "%.100s, %s images", client->device->name,
              self->options[PRECISION_OPTION]->ints[0] ? "half" : "float");
     TRY(self->host->add_place(self, &client->place));
-    TRY(add_reorder_kernel(self));
+    TRY(add_launch_kernel(self, reorder_kernel));
     TRY(add_conv_kernels(self));
-    return add_pixelwise_kernels(self);
+    TRY(add_launch_kernel(self, activation_kernel));
+    TRY(add_launch_kernel(self, sum_kernel));
+    return add_launch_kernel(self, pool_kernel);
 }
 
 static opd_status start(opd_backend *self)

@@ -109,8 +109,8 @@ static opd_status get_locked(const struct client *s, const char *source, const c
 opd_status program_get(const struct client *client, const char *source, const char *options,
                        const struct program **program)
 {
-    lock_devices();
+    pthread_mutex_lock(&device_mutex);
     const opd_status status = get_locked(client, source, options, program);
-    unlock_devices();
+    pthread_mutex_unlock(&device_mutex);
     return status;
 }

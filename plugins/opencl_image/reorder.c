@@ -1,5 +1,5 @@
 /* Between images and NCHW or NHWC, on the host or on the device. */
-#include "kernels.h"
+#include "launch.h"
 
 static bool is_plain(const struct client *client, const opd_desc *desc)
 {
@@ -23,21 +23,12 @@ static opd_status prepare(opd_setup *setup)
     const opd_desc *from = setup->inputs[0], *to = setup->outputs[0];
     const bool uploads = is_image(client_of(setup), to);
     const struct texel_map map = uploads ? texel_map(to, from) : texel_map(from, to);
-    const cl_int *s = map.strides.s, *lanes = map.lanes.s;
-    return launch_prepare(
-        setup, &(struct launch){
-                   reorder_source, "", uploads ? "to_image" : "from_image", 1,
-                   .items = {map.width, map.height, 1},
-                   .values = {INT2(map.inner.s[0], map.inner.s[1]), INT4(s[0], s[1], s[2], s[3]),
-                              INT4(lanes[0], lanes[1], lanes[2], 0), INT(from->dtype == OPD_F16)}});
+    return launch_prepare(setup,
+                          &(struct launch){reorder_source, "", uploads ? "to_image" : "from_image",
+                                           1, .items = {map.width, map.height, 1},
+                                           .values = {map.inner, map.strides, map.lanes,
+                                                      INT(from->dtype == OPD_F16)}});
 }
 
-opd_status add_reorder_kernel(opd_backend *self)
-{
-    return add_launch_kernel(self,
-                             (opd_kernel){.op = "reorder",
-                                          .name = "texels",
-                                          .features = OPD_FEATURE_DEVICE | OPD_FEATURE_PRIVATE,
-                                          .query = query,
-                                          .prepare = prepare});
-}
+const opd_kernel reorder_kernel = {TEXELS("reorder", query, prepare),
+                                   .features = OPD_FEATURE_DEVICE | OPD_FEATURE_PRIVATE};

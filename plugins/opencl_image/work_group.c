@@ -1,11 +1,25 @@
-#include "work_group.h"
-
+/* Work groups: queueing a launch in whole groups, and choosing their size. */
 #include "../common/hash.h"
 #include "disk_cache.h"
+#include "launch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+cl_int launch_enqueue(const struct launch *launch, cl_command_queue queue, cl_kernel kernel,
+                      void *const *memory, cl_event *event)
+{
+    size_t items[3];
+    for (int i = 0; i < 3; i++)
+        items[i] = (size_t)round_up(launch->items[i], (int64_t)launch->group[i]);
+    cl_int error = CL_SUCCESS;
+    for (int i = 0; i <= launch->inputs && !error; i++)
+        error = clSetKernelArg(kernel, (cl_uint)i, sizeof(cl_mem), &memory[memory[i] ? i : 1]);
+    return error ? error
+                 : clEnqueueNDRangeKernel(queue, kernel, 3, NULL, items, launch->group, 0, NULL,
+                                          event);
+}
 
 struct limits {
     size_t total, multiple;
@@ -76,8 +90,7 @@ static cl_ulong time_launch(const struct launch *launch, cl_command_queue queue,
     return least;
 }
 
-/* The candidates have sides of 1, 4, 16 or 64, or twice that along the first, and 32 to 256 items.
- */
+/* Candidates have sides of 1, 4, 16 or 64, or twice that along the first, and 32 to 256 items. */
 static bool tune(const struct device *device, struct launch *launch, const struct limits *limits,
                  cl_kernel kernel, void *const *memory)
 {
