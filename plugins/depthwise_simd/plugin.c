@@ -28,25 +28,16 @@ static opd_status execute_gradient(const opd_call *call)
     return pass_of(call->setup) == OPD_FILTER_GRAD ? filter_execute(call) : bias_grad_execute(call);
 }
 
-static const opd_kernel forward = {.size = sizeof forward,
-                                   .op = "depthwise_conv2d",
-                                   .name = "strips",
-                                   .layout = OPD_NHWC,
+#define STRIPS                                                                           \
+    .size = sizeof(opd_kernel), .name = "strips", .layout = OPD_NHWC, .keeps_nan = true, \
+    .query = query
+#define BACKWARD (OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE)
+static const opd_kernel forward = {STRIPS, .op = "depthwise_conv2d",
                                    .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION,
-                                   .keeps_nan = true,
-                                   .query = query,
-                                   .prepare = forward_prepare,
-                                   .execute = forward_execute};
-static const opd_kernel gradient = {.size = sizeof gradient,
-                                    .op = "depthwise_conv2d_grad",
-                                    .name = "strips",
-                                    .layout = OPD_NHWC,
-                                    .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_PASS |
-                                                OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE,
-                                    .keeps_nan = true,
-                                    .query = query,
-                                    .prepare = prepare_gradient,
-                                    .execute = execute_gradient};
+                                   .prepare = forward_prepare, .execute = forward_execute};
+static const opd_kernel gradient = {STRIPS, .op = "depthwise_conv2d_grad",
+                                    .features = OPD_FEATURE_ANY_GEOMETRY | BACKWARD,
+                                    .prepare = prepare_gradient, .execute = execute_gradient};
 
 static opd_status start(opd_backend *self)
 {

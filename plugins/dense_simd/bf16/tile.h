@@ -22,8 +22,7 @@ struct rows {
 struct bf16_kernels {
     const char *name;
     void (*multiply)(const struct product *product);
-    /* Makes units of the neighbours in each row. It may write a vector of zeros past a row's end.
-     */
+    /* Makes units of each row's neighbours. It may write a vector of zeros past a row's end. */
     void (*round_along)(struct rows rows, float *to, ptrdiff_t pitch);
     /* Makes units of each even row and the next, in whole vectors. Only this takes a ZERO_ROW. */
     void (*round_across)(struct rows rows, float *to, ptrdiff_t pitch);

@@ -62,29 +62,9 @@ static opd_status prepare(opd_setup *setup)
     return product_prepare(m, setup);
 }
 
-struct execution {
-    const struct int8_product *m;
-    struct int8_operands operands;
-};
-
-static void run_task(const void *arg, int64_t task, void *scratch)
-{
-    const struct execution *e = arg;
-    product_run(e->m, e->operands, task, scratch);
-}
-
-static opd_status execute(const opd_call *call)
-{
-    const struct execution e = {
-        call->data,
-        {finish_of_conv(call), call->inputs[OPD_CONV_INPUT], call->inputs[OPD_CONV_FILTER], 0, 0}};
-    call->host->parallel_for(call, product_tasks(e.m), run_task, &e);
-    return OPD_OK;
-}
-
 #define DIRECT                                                                             \
     INT8_KERNEL, .name = "int8_direct", .features = OPD_FEATURE_ANY_GEOMETRY | INT8_FUSED, \
-                 .query = query, .prepare = prepare, .execute = execute
+                 .query = query, .prepare = prepare, .execute = product_execute
 
 const opd_kernel int8_conv2d_kernel = {DIRECT, .op = "conv2d"};
 const opd_kernel int8_conv3d_kernel = {DIRECT, .op = "conv3d"};

@@ -44,34 +44,6 @@ static opd_status prepare(opd_setup *setup)
     return product_prepare(m, setup);
 }
 
-struct execution {
-    const opd_call *call;
-    struct finish finish;
-};
-
-static void run_task(const void *arg, int64_t matrix, void *scratch)
-{
-    const struct execution *e = arg;
-    const opd_call *call = e->call;
-    const struct int8_product *m = call->data;
-    const opd_desc *a = call->setup->inputs[OPD_MATMUL_A], *b = call->setup->inputs[OPD_MATMUL_B];
-    const opd_desc *output = call->setup->outputs[0];
-    const int64_t task = take_digit(&matrix, product_tasks(m));
-    const struct int8_operands operands = {
-        e->finish,
-        (const uint8_t *)call->inputs[OPD_MATMUL_A] + offset_in(a, a->strides, output, 2, matrix),
-        call->inputs[OPD_MATMUL_B], offset_in(b, NULL, output, 2, matrix), matrix * m->rows};
-    product_run(m, operands, task, scratch);
-}
-
-static opd_status execute(const opd_call *call)
-{
-    const struct int8_product *m = call->data;
-    const struct execution e = {call, finish_of_matmul(call)};
-    call->host->parallel_for(call, m->repeats * product_tasks(m), run_task, &e);
-    return OPD_OK;
-}
-
 const opd_kernel int8_matmul_kernel = {
-    INT8_KERNEL,    .op = "matmul",     .name = "int8_panels", .features = INT8_FUSED,
-    .query = query, .prepare = prepare, .execute = execute};
+    INT8_KERNEL,    .op = "matmul",     .name = "int8_panels",     .features = INT8_FUSED,
+    .query = query, .prepare = prepare, .execute = product_execute};

@@ -1,5 +1,7 @@
 #include "product.h"
 
+#include "../product/operands.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -238,29 +240,52 @@ static void stage_block(const struct block *b, int64_t first, struct dots *d)
         m->kernels->sum_rows(d, (int32_t *)(b->scratch + m->row_sums_at));
 }
 
-void product_run(const struct int8_product *m, struct int8_operands o, int64_t task, char *scratch)
+struct execution {
+    const opd_call *call;
+    struct finish finish;
+};
+
+static void run_task(const void *arg, int64_t task, void *memory)
 {
-    m = ((const struct packing_header *)o.packed)->is_reduced ? m->reduced : m;
-    o.packed += filter_offset(m, o.filter);
+    const struct execution *e = arg;
+    const opd_setup *setup = e->call->setup;
+    const struct int8_product *m = e->call->data;
+    const uint8_t *in = e->call->inputs[0];
+    const char *packed = e->call->inputs[1];
+    char *scratch = memory;
+    m = ((const struct packing_header *)packed)->is_reduced ? m->reduced : m;
     const int64_t first = take_digit(&task, m->split.blocks) * m->block;
-    const struct range share = split_evenly(m->groups * m->group_panels, m->split.shares, task);
-    o.finish.filter_sums = (const int32_t *)(o.packed + panels_size(m));
-    o.finish.input_offset = m->kernels->offset;
+    const struct range share = split_evenly(m->groups * m->group_panels, m->split.shares,
+                                            take_digit(&task, m->split.shares));
+    /* What is left of the task's number says which matrix of a batch it is for. */
+    const opd_desc *a = setup->inputs[0], *b = setup->inputs[1], *output = setup->outputs[0];
+    in += task ? offset_in(a, a->strides, output, 2, task) : 0;
+    packed += filter_offset(m, task ? offset_in(b, NULL, output, 2, task) : 0);
+    struct finish finish = e->finish;
+    finish.filter_sums = (const int32_t *)(packed + panels_size(m));
+    finish.input_offset = m->kernels->offset;
     struct dots d = {.rows = min64(m->block, m->rows - first), .units = m->units};
-    struct destination to = {&o.finish, o.first_pixel + first, 0,
+    struct destination to = {&finish, task * m->rows + first, 0,
                              m->needs_row_sums ? (int32_t *)(scratch + m->row_sums_at) : NULL};
     for (int64_t i = share.begin, staged = -1; i < share.end; i++) {
         const struct panel panel = panel_at(m, i);
         if (panel.group != staged)
-            stage_block(
-                &(struct block){m, o.in, panel.group * m->group_in, o.finish.input, scratch}, first,
-                &d);
+            stage_block(&(struct block){m, in, panel.group * m->group_in, finish.input, scratch},
+                        first, &d);
         staged = panel.group;
         d.channels = panel.channels;
-        d.panel = o.packed + panel.at;
+        d.panel = packed + panel.at;
         d.ahead = d.panel + panel.bytes;
         d.ahead_bytes = i + 1 < share.end ? panel.bytes : 0;
         to.channel = panel.channel;
         m->kernels->multiply(&d, &to, scratch + m->widened_at);
     }
+}
+
+opd_status product_execute(const opd_call *call)
+{
+    const struct int8_product *m = call->data;
+    const struct execution e = {call, m->is_matmul ? finish_of_matmul(call) : finish_of_conv(call)};
+    call->host->parallel_for(call, m->repeats * m->split.blocks * m->split.shares, run_task, &e);
+    return OPD_OK;
 }

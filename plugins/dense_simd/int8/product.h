@@ -43,22 +43,8 @@ static inline int64_t panel_width(const struct int8_product *m)
 double product_plan(struct int8_product *m, const opd_setup *setup);
 /* For `prepare`, after product_plan. It asks the host to pack the weights with product_pack. */
 opd_status product_prepare(struct int8_product *m, opd_setup *setup);
-
-struct int8_operands {
-    struct finish finish;
-    const uint8_t *in;
-    const char *packed;
-    int64_t filter;      /* Which of the packing's filters to use. */
-    int64_t first_pixel; /* Of the output. */
-};
-
-static inline int64_t product_tasks(const struct int8_product *m)
-{
-    return m->split.blocks * m->split.shares;
-}
-
-void product_run(const struct int8_product *m, struct int8_operands operands, int64_t task,
-                 char *scratch);
+/* An `execute` for a setup whose data is such a product. */
+opd_status product_execute(const opd_call *call);
 
 /* ---- panels.c. A packing is a header, then each filter's panels and its channels' sums. ---- */
 

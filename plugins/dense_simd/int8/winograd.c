@@ -18,7 +18,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { TAPS = 9, MOST_SIDE = 6, MOST_PLANES = MOST_SIDE * MOST_SIDE, LINE_BYTES = 64 };
+enum { TAPS = 9, MOST_SIDE = 6, MOST_PLANES = MOST_SIDE * MOST_SIDE };
 enum { INPUT_OFFSET = 128 }; /* The transforms take the input as s8. */
 
 struct form {
@@ -50,12 +50,6 @@ struct winograd {
     /* In a worker's scratch, after the input's planes: */
     size_t products_at, sums_at, targets_at, pixels_at, padding_at;
 };
-
-/* An odd number of cache lines, so that the planes do not all fall in one set of the cache. */
-static ptrdiff_t plane_bytes(int64_t bytes)
-{
-    return (ceil_div(bytes, LINE_BYTES) | 1) * LINE_BYTES;
-}
 
 static int64_t panels_bytes(const struct winograd *w, int64_t channels)
 {
@@ -220,8 +214,8 @@ static opd_status prepare(opd_setup *setup)
     plan(w, setup);
     const int size = w->form->size;
     const size_t outputs = (size_t)w->block * size * size, row = (size_t)w->width * sizeof(int32_t);
-    w->in_plane = plane_bytes(w->block * w->pitch);
-    w->sum_plane = plane_bytes(w->block * (int64_t)row);
+    w->in_plane = odd_lines(w->block * w->pitch / UNIT_BYTES) * UNIT_BYTES;
+    w->sum_plane = odd_lines(w->block * w->width) * UNIT_BYTES;
     w->products_at = (size_t)(w->planes * w->in_plane);
     w->sums_at = w->products_at + (size_t)(w->planes * w->sum_plane);
     w->targets_at = w->sums_at + (outputs + 1) * row;
