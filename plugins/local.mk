@@ -29,11 +29,11 @@ DEPTHWISE_VECTOR_FILES = \
 	plugins/depthwise_simd/gradients/quads_vec.c plugins/depthwise_simd/gradients/taps_vec.c \
 	plugins/depthwise_simd/sweep/stage_vec.c plugins/depthwise_simd/sweep/strip_vec.c
 TENSOR_VECTOR_FILES = \
-	plugins/tensor_simd/elementwise/arithmetic_vec.c plugins/tensor_simd/elementwise/micro_vec.c \
-	plugins/tensor_simd/elementwise/typed_vec.c plugins/tensor_simd/image/filter_vec.c \
-	plugins/tensor_simd/image/windows_vec.c plugins/tensor_simd/int8/bytes_vec.c \
-	plugins/tensor_simd/normalize/channels_vec.c plugins/tensor_simd/normalize/lrn_vec.c \
-	plugins/tensor_simd/reduce/lines_vec.c plugins/tensor_simd/reduce/ranking_vec.c
+	plugins/tensor_simd/elementwise/arithmetic_vec.c plugins/tensor_simd/elementwise/typed_vec.c \
+	plugins/tensor_simd/image/filter_vec.c plugins/tensor_simd/image/windows_vec.c \
+	plugins/tensor_simd/int8/bytes_vec.c plugins/tensor_simd/normalize/channels_vec.c \
+	plugins/tensor_simd/normalize/lrn_vec.c plugins/tensor_simd/reduce/lines_vec.c \
+	plugins/tensor_simd/reduce/ranking_vec.c
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_BUILDS)
 COMMON_FILES = \
@@ -91,7 +91,7 @@ plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_BUILDS) plugins/libcommon.la
 TENSOR_FILES = \
 	plugins/tensor_simd/plugin.c plugins/tensor_simd/convert/convert.c \
 	plugins/tensor_simd/convert/reorder.c plugins/tensor_simd/elementwise/arithmetic.c \
-	plugins/tensor_simd/elementwise/elementwise.c plugins/tensor_simd/elementwise/micro_f64.c \
+	plugins/tensor_simd/elementwise/elementwise.c \
 	plugins/tensor_simd/elementwise/random.c plugins/tensor_simd/elementwise/typed.c \
 	plugins/tensor_simd/image/filter.c plugins/tensor_simd/image/pool.c \
 	plugins/tensor_simd/image/resize.c plugins/tensor_simd/image/sample.c \

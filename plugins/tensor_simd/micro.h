@@ -5,24 +5,13 @@
 #include "../common/simd/isa.h"
 #include "../common/util.h"
 
+/* ---- arithmetic_vec.c ---- */
+
 struct term {
     const void *values;
     double scale;
     bool constant; /* values[0] stands for them all. */
 };
-
-struct tensor_micro {
-    const char *name;
-    void (*sum)(void *out, int64_t length, const struct term *terms, int count);
-    /* Of the terms, input and output_grad, it uses only the values. */
-    void (*activation_grad)(void *out, int64_t length, const struct term *terms,
-                            const opd_activation_params *activation);
-};
-
-ISA_DECLARE(struct tensor_micro, tensor_micro);
-extern const struct tensor_micro tensor_micro_f64;
-
-/* ---- arithmetic_vec.c ---- */
 
 struct rows {
     const float *values; /* NULL for a bias that is left out. */
@@ -38,8 +27,10 @@ struct block {
 };
 
 struct arithmetic {
+    const char *name; /* Of the instruction set. */
     void (*binary)(const struct block *block, opd_binary function);
     void (*unary)(const struct block *block, opd_unary function);
+    void (*sum)(void *out, int64_t length, const struct term *terms, int count);
 };
 
 ISA_DECLARE(struct arithmetic, arithmetic);

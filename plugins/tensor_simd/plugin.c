@@ -14,7 +14,7 @@ extern const opd_schema layer_norm_schema;
 static opd_status start(opd_backend *self)
 {
     static const opd_kernel *const lists[] = {LISTS, NULL};
-    snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tensor_micro, self->isa)->name);
+    snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(arithmetic, self->isa)->name);
     /* A kernel for ALL_DTYPES finds an element by its address, which one below a byte lacks. */
     uint32_t addressable = 0;
     for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)

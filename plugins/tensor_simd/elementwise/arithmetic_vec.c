@@ -89,4 +89,34 @@ static void unary(const struct block *block, opd_unary function)
             run_block(block, 1, known);
 }
 
-const struct arithmetic ISA_SYMBOL(arithmetic) = {binary, unary};
+struct float_term {
+    const float *values;
+    float scale;
+    bool constant;
+};
+
+SPECIALIZED void sum_vector(float *out, const struct float_term *terms, int count, int64_t at,
+                            int lanes)
+{
+    vec sum = vec_splat(-0.0F);
+    for (const struct float_term *term = terms; term < terms + count; term++) {
+        const vec x =
+            term->constant ? vec_splat(term->values[0]) : vec_load_some(term->values + at, lanes);
+        sum = vec_fma(vec_splat(term->scale), x, sum);
+    }
+    vec_store_some(out + at, sum, lanes);
+}
+
+static void sum(void *out, int64_t length, const struct term *terms, int count)
+{
+    struct float_term floats[OPD_MAX_SLOTS];
+    for (int i = 0; i < count; i++)
+        floats[i] = (struct float_term){terms[i].values, (float)terms[i].scale, terms[i].constant};
+    const int rest = (int)(length % LANES);
+    for (int64_t at = 0; at < length - rest; at += LANES)
+        sum_vector(out, floats, count, at, LANES);
+    if (rest)
+        sum_vector(out, floats, count, length - rest, rest);
+}
+
+const struct arithmetic ISA_SYMBOL(arithmetic) = {VEC_NAME, binary, unary, sum};

@@ -1,4 +1,6 @@
 /* activation, its gradient and sum, in whichever layout the output has. */
+#include "../../common/epilogue/activation.h"
+#include "../../common/epilogue/activation_grad.h"
 #include "../../common/epilogue/epilogue.h"
 #include "../../common/loops/nest.h"
 #include "../kernels.h"
@@ -30,35 +32,47 @@ static void activate_patch(const opd_call *call, const struct patch *patch)
     epilogue_for(call->setup->key->dtype, call->setup->backend->isa)->run(&block);
 }
 
-/* `sum` is NULL for activation_grad. */
-static void combine(const opd_call *call, const struct patch *patch, const opd_sum_params *sum)
+static void gradient_patch(const opd_call *call, const struct patch *patch)
 {
-    const struct nest *nest = call->data;
-    const struct tensor_micro *micro = call->setup->key->dtype == OPD_F64
-                                           ? &tensor_micro_f64
-                                           : ISA_PICK(tensor_micro, call->setup->backend->isa);
-    const int count = call->setup->input_count;
     for (int64_t row = 0; row < patch->rows; row++) {
-        struct term terms[OPD_MAX_SLOTS];
-        for (int i = 0; i < count; i++)
-            terms[i] = (struct term){nest_row(call, patch, i, row), sum ? sum->scales[i] : 1,
-                                     nest->loops[0].strides[i] == 0};
-        if (sum)
-            micro->sum(nest_row(call, patch, count, row), patch->columns, terms, count);
+        const void *input = nest_row(call, patch, OPD_GRAD_INPUT, row);
+        const void *gradient = nest_row(call, patch, OPD_GRAD_OUTPUT_GRAD, row);
+        void *out = nest_row(call, patch, call->setup->input_count, row);
+        if (call->setup->key->dtype == OPD_F32)
+            ISA_PICK(activation_grad_f32, call->setup->backend->isa)
+                ->run(out, input, gradient, patch->columns, call->params);
         else
-            micro->activation_grad(nest_row(call, patch, count, row), patch->columns, terms,
-                                   call->params);
+            for (int64_t at = 0; at < patch->columns; at++)
+                ((double *)out)[at] = activation_gradient(call->params, ((const double *)input)[at],
+                                                          ((const double *)gradient)[at]);
+    }
+}
+
+/* Doubles get threads and contiguous rows, and no vectors. */
+static void sum_doubles(void *out, int64_t length, const struct term *terms, int count)
+{
+    for (int64_t at = 0; at < length; at++) {
+        double total = -0.0;
+        for (const struct term *term = terms; term < terms + count; term++)
+            total += term->scale * ((const double *)term->values)[term->constant ? 0 : at];
+        ((double *)out)[at] = total;
     }
 }
 
 static void sum_patch(const opd_call *call, const struct patch *patch)
 {
-    combine(call, patch, call->params);
-}
-
-static void gradient_patch(const opd_call *call, const struct patch *patch)
-{
-    combine(call, patch, NULL);
+    const opd_sum_params *p = call->params;
+    const struct nest *nest = call->data;
+    const struct arithmetic *floats = ISA_PICK(arithmetic, call->setup->backend->isa);
+    const int count = call->setup->input_count;
+    for (int64_t row = 0; row < patch->rows; row++) {
+        struct term terms[OPD_MAX_SLOTS];
+        for (int i = 0; i < count; i++)
+            terms[i] = (struct term){nest_row(call, patch, i, row), p->scales[i],
+                                     nest->loops[0].strides[i] == 0};
+        (call->setup->key->dtype == OPD_F64 ? sum_doubles : floats->sum)(
+            nest_row(call, patch, count, row), patch->columns, terms, count);
+    }
 }
 
 #define ROWS .dtypes = REALS, .prepare = nest_prepare

@@ -126,8 +126,7 @@ static void sample_points(const void *arg, int64_t task, void *scratch)
     const opd_desc *input = call->setup->inputs[OPD_SAMPLED_INPUT],
                    *output = call->setup->outputs[0];
     const struct window_kernels *kernels = ISA_PICK(window_kernels, call->setup->backend->isa);
-    const int64_t channels = output->dims[1],
-                  pixels = opd_element_count(output) / channels / output->dims[0];
+    const int64_t channels = output->dims[1], pixels = opd_span(output, 2, output->rank);
     const struct range points = take_block(&task, pixels, points_per_task(output));
     const float *image = (const float *)call->inputs[OPD_SAMPLED_INPUT] + task * input->strides[0];
     for (int64_t point = task * pixels + points.begin; point < task * pixels + points.end;
@@ -143,7 +142,7 @@ static void sample_points(const void *arg, int64_t task, void *scratch)
 static opd_status execute_grid(const opd_call *call)
 {
     const opd_desc *output = call->setup->outputs[0];
-    const int64_t pixels = opd_element_count(output) / output->dims[1] / output->dims[0];
+    const int64_t pixels = opd_span(output, 2, output->rank);
     call->host->parallel_for(call, output->dims[0] * ceil_div(pixels, points_per_task(output)),
                              sample_points, call);
     return OPD_OK;

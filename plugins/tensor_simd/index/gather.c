@@ -91,8 +91,7 @@ static void gather_task(const void *arg, int64_t task, void *scratch)
     (void)scratch;
     const opd_call *call = arg;
     const opd_gather_params *p = call->params;
-    const int64_t block = ceil_div(TASK_ELEMENTS, p->inner);
-    move(call, p, (struct range){task * block, min64(p->outer * p->indices, (task + 1) * block)},
+    move(call, p, take_block(&task, p->outer * p->indices, ceil_div(TASK_ELEMENTS, p->inner)),
          false);
 }
 
@@ -133,8 +132,7 @@ static void scatter_task(const void *arg, int64_t task, void *scratch)
     const opd_call *call = arg;
     const opd_scatter_params *params = call->params;
     const opd_gather_params *p = params->shape;
-    const struct range outer = {task * scatter_block(p),
-                                min64(p->outer, (task + 1) * scatter_block(p))};
+    const struct range outer = take_block(&task, p->outer, scatter_block(p));
     const struct range picks = {outer.begin * p->indices, outer.end * p->indices};
     const int64_t bytes = p->length * p->inner * opd_element_bytes(call->setup->key->dtype);
     if (is_repeated(call->setup))
