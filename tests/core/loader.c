@@ -34,46 +34,19 @@ static const char *misspell(const char *name)
     return in_sandbox("broken.so");
 }
 
-Test(loader, a_missing_module)
+Test(loader, a_module_that_cannot_be_loaded_is_skipped_with_the_cause)
 {
     assert_skipped("referense", "", "there is no referense.so in");
     assert_contains(warnings, "the nearest is 'reference'");
-}
-
-Test(loader, junk)
-{
     write_text("junk.so",
                "This is a text file, and longer than the header of any ELF file would be.");
     assert_skipped(in_sandbox("junk.so"), "", "is not a shared library");
-}
-
-Test(loader, a_truncated_module)
-{
-    size_t length = 0;
-    char *module = read_bytes(BUILD "/plugins/.libs/reference.so", &length);
-    write_bytes("cut.so", module, 5000);
-    free(module);
+    assert_exits(0, "head -c 5000 '%s/plugins/.libs/reference.so' >cut.so", BUILD);
     assert_skipped(in_sandbox("cut.so"), "", "is truncated");
-}
-
-Test(loader, a_missing_library)
-{
     assert_skipped(misspell("libm.so.6"), "", "libm.so.Q: cannot open shared object");
-}
-
-Test(loader, a_missing_symbol)
-{
     assert_skipped(misspell("erfc"), "", "undefined symbol: erfQ");
-}
-
-Test(loader, a_library_that_is_no_plugin)
-{
     assert_exits(0, "cp '%s/core/.libs/libopdock.so' plain.so", BUILD);
     assert_skipped(in_sandbox("plain.so"), "", "does not export opd_plugin_entry");
-}
-
-Test(loader, another_abi_version)
-{
     assert_skipped("future", "", "ABI version 2, and this opdock has version 1");
 }
 

@@ -198,12 +198,11 @@ Test(gradients, are_the_adjoints_of_the_convolution)
         const struct tensor *y = job_get(&forward, "output"),
                             *dy = job_get(&backward, "output_grad");
         const double product = dot(y, dy), bound = tolerance_of(dtype) * (1 + sqrt(dot(y, y)));
-        cr_assert_leq(
-            fabs(dot(job_get(&forward, "input"), job_get(&backward, "input_grad")) - product),
-            bound, "%s: %s", backend, job_text(&forward));
-        cr_assert_leq(
-            fabs(dot(job_get(&forward, "filter"), job_get(&backward, "filter_grad")) - product),
-            bound, "%s: %s", backend, job_text(&forward));
+        for (int k = 0; k < 2; k++) {
+            const double other = dot(job_get(&forward, k ? "filter" : "input"),
+                                     job_get(&backward, k ? "filter_grad" : "input_grad"));
+            cr_assert_leq(fabs(other - product), bound, "%s: %s", backend, job_text(&forward));
+        }
     }
 }
 
@@ -222,7 +221,7 @@ Test(gradients, accumulate_adds_to_what_the_outputs_hold)
             o->tensor = o->role == OUTPUT ? tensor_clone(o->tensor) : o->tensor;
         job_attr(&twice, "accumulate=true");
         job_run(context, &twice, backends[i % 4]);
-        for (const struct operand *o = job.operands; o->slot; o++) {
+        EACH_OPERAND (o, &job) {
             for (int64_t e = 0; o->role == OUTPUT && e < o->tensor->count; e++)
                 put(o->tensor, e, 2 * get(o->tensor, e));
             cr_assert_leq(relative_error(job_get(&twice, o->slot), o->tensor), 2e-5, "%s on %s: %s",

@@ -2,8 +2,7 @@
 #include "../support/shell.h"
 #include "common.h"
 
-/* Each level that this processor has, and with the dot product of bytes emulated, those it lacks.
- */
+/* Each level that this processor has, and those it lacks with the bytes' dot product emulated. */
 static void for_each_dot(const char *backend, void (*test)(struct build build))
 {
     for_each_build(backend, test);

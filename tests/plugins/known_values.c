@@ -23,34 +23,25 @@ static void assert_gives(const struct job *job, const char *slot, const double *
     opd_context_destroy(context);
 }
 
-static struct job pool_row(const char *attrs, int64_t outputs)
+static void assert_pools(const char *attrs, int64_t outputs, const double *values,
+                         enum takers takers)
 {
-    struct job job = {
-        "pool2d",
-        "kernel=1,2",
-        {{"input", tensor_of(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 5), VALUES(1, 2, 3, 4, 5)),
-          INPUT},
-         {"output", tensor_new(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, outputs)), OUTPUT}}};
+    struct tensor *row = tensor_of(FLOATS(1, 1, 1, 5), VALUES(1, 2, 3, 4, 5));
+    struct job job = one_to_one("pool2d", "kernel=1,2", row, tensor_new(FLOATS(1, 1, 1, outputs)));
     job_attr(&job, "%s", attrs);
-    return job;
+    assert_gives(&job, "output", values, takers);
 }
 
 Test(mkldnn, pooling_has_its_known_values)
 {
-    struct job job = pool_row("mode=avg ceil_mode=true count_include_pad=true", 3);
-    assert_gives(&job, "output", VALUES(1.5, 3.5, 5), BOTH);
-    job = pool_row("mode=max ceil_mode=true paddings=0,1", 3);
-    assert_gives(&job, "output", VALUES(1, 3, 5), BOTH);
-    job = pool_row("mode=avg kernel=1,3 paddings=0,0,2,0 ceil_mode=true count_include_pad=true", 3);
-    assert_gives(&job, "output", VALUES(1.0 / 3, 3, 5), TENSOR_SIMD);
-    job = pool_row("mode=avg paddings=0,1", 3);
-    assert_gives(&job, "output", VALUES(1, 2.5, 4.5), BOTH);
-    job = pool_row("mode=avg paddings=0,1 count_include_pad=true", 3);
-    assert_gives(&job, "output", VALUES(0.5, 2.5, 4.5), BOTH);
-    job = pool_row("dilations=3 strides=1", 2);
-    assert_gives(&job, "output", VALUES(4, 5), BOTH);
-    job = pool_row("mode=avg global=true", 1);
-    assert_gives(&job, "output", VALUES(3), BOTH);
+    assert_pools("mode=avg ceil_mode=true count_include_pad=true", 3, VALUES(1.5, 3.5, 5), BOTH);
+    assert_pools("mode=max ceil_mode=true paddings=0,1", 3, VALUES(1, 3, 5), BOTH);
+    assert_pools("mode=avg kernel=1,3 paddings=0,0,2,0 ceil_mode=true count_include_pad=true", 3,
+                 VALUES(1.0 / 3, 3, 5), TENSOR_SIMD);
+    assert_pools("mode=avg paddings=0,1", 3, VALUES(1, 2.5, 4.5), BOTH);
+    assert_pools("mode=avg paddings=0,1 count_include_pad=true", 3, VALUES(0.5, 2.5, 4.5), BOTH);
+    assert_pools("dilations=3 strides=1", 2, VALUES(4, 5), BOTH);
+    assert_pools("mode=avg global=true", 1, VALUES(3), BOTH);
 }
 
 Test(mkldnn, a_tie_sends_the_gradient_to_the_first)
@@ -65,26 +56,21 @@ Test(mkldnn, a_tie_sends_the_gradient_to_the_first)
     assert_gives(&job, "input_grad", VALUES(0, 3, 0, 0), MKLDNN);
 }
 
-static void sweep_nan_through_max_pooling(const char *backend)
+Test(pooling, nan_survives_the_maximum_in_every_place)
 {
     opd_context *context = open_context("");
     for (int64_t channels = 1; channels <= 17; channels++, tensors_release())
-        for (int64_t at = 0; at < 4 * channels; at++) {
+        for (int64_t i = 0; i < 8 * channels; i++) {
+            const int64_t at = i / 2;
             const struct job job = one_to_one(
                 "pool2d", "kernel=2", tensor_random(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 2, 2)),
                 tensor_full(OPD_DESC(OPD_F32, OPD_NHWC, 1, channels, 1, 1), 0));
             put(job_get(&job, "input"), at, NAN);
-            job_run(context, &job, backend);
+            job_run(context, &job, i % 2 ? "tensor_simd" : "reference");
             for (int64_t c = 0; c < channels; c++)
                 cr_assert_eq(isnan(get(job_get(&job, "output"), c)) != 0, c == at / 4);
         }
     opd_context_destroy(context);
-}
-
-Test(pooling, nan_survives_the_maximum_in_every_place)
-{
-    sweep_nan_through_max_pooling("reference");
-    sweep_nan_through_max_pooling("tensor_simd");
 }
 
 Test(mkldnn, a_long_average_of_halves_does_not_overflow)

@@ -51,7 +51,6 @@ static void refuse_nulls_before_a_plan(opd_context *context, opd_op *op)
     assert_refused(opd_op_set_ints(op, "scales", 1, NULL));
     assert_refused(opd_op_set_floats(op, "scales", 1, NULL));
     assert_refused(opd_op_set_floats(op, "scales", -1, VALUES(1)));
-    assert_refused(opd_op_set_floats(op, "scales", -1, VALUES(1)));
     assert_refused(opd_op_set_floats(op, "scales", INT32_MAX, VALUES(1)));
     assert_refused(opd_op_set_tensor(NULL, "input0", FOUR));
     assert_refused(opd_op_set_tensor(op, NULL, FOUR));

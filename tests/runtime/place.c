@@ -1,5 +1,5 @@
 /* What a plugin can add besides kernels: an operator, a device and a private layout. */
-#include "../support/asserts.h"
+#include "../support/chain.h"
 
 #define WITH_GADGET "[plugins]\nenable = gadget, tensor_simd\n"
 
@@ -25,50 +25,33 @@ Test(place, a_plan_takes_tensors_to_the_kernel_and_back)
     cr_assert_eq(heap_use.bytes, 0);
 }
 
-/* Runs `scale` into its kernel's own form, and `second` from there to the host. */
-static const char *chain(const char *kernel, const char *second, const double *expected)
+/* Runs `scale` into its kernel's own form, and a second operator from there to the host. */
+static const char *chain(const char *settings, const char *op, const char *attrs,
+                         const double *expected)
 {
-    opd_context *context = open_context(WITH_GADGET);
+    opd_context *context = open_context(settings);
     struct job job = scale_job(OPD_NCHW);
-    const opd_desc any = {sizeof any, .layout = OPD_ANY, .rank = OPD_INFER_RANK};
-    opd_op *ops[2] = {0};
-    opd_plan *plans[2] = {0};
-    void *between = NULL;
-    assert_ok(job_op(context, &job, kernel, &ops[0]) || opd_op_set_tensor(ops[0], "output", &any) ||
-              opd_plan_create(ops[0], &plans[0]));
-    const opd_desc *own = opd_plan_tensor(plans[0], "output");
-    cr_assert(own->place == opd_context_place(context, "gadget") || own->layout == OPD_PRIVATE);
-    cr_assert_str_eq(steps_text(plans[0]), "reorder:gadget scale:gadget");
-
-    const bool scales = strcmp(second, "scale") == 0;
-    job.op = second;
-    snprintf(job.attrs, sizeof job.attrs, scales ? "factor=-1" : "activation=relu6");
-    assert_ok(job_op(context, &job, scales ? kernel : NULL, &ops[1]) ||
-              opd_op_set_tensor(ops[1], "input", own) || opd_plan_create(ops[1], &plans[1]) ||
-              opd_memory_allocate(context, own, &between) ||
-              opd_plan_execute(plans[0], NULL, (const void *[]){job.operands[0].tensor->data},
-                               &between) ||
-              opd_plan_execute(plans[1], NULL, (const void *[]){between},
-                               &job.operands[1].tensor->data) ||
-              opd_context_synchronize(context));
+    struct held held = {0};
+    cr_assert_str_eq(run_link(context, job, &held, false), "reorder:gadget scale:gadget");
+    cr_assert(strstr(settings, ":device") ? held.desc.place == opd_context_place(context, "gadget")
+                                          : held.desc.layout == OPD_PRIVATE);
+    job.op = op;
+    snprintf(job.attrs, sizeof job.attrs, "%s", attrs);
+    const char *steps = run_link(context, job, &held, true);
+    assert_ok(opd_context_synchronize(context));
     assert_values(job_get(&job, "output"), expected, 0);
-    const char *steps = steps_text(plans[1]);
-    opd_memory_release(context, own, between);
-    for (int i = 0; i < 2; i++) {
-        opd_plan_destroy(plans[i]);
-        opd_op_destroy(ops[i]);
-    }
     opd_context_destroy(context);
     return steps;
 }
 
 Test(place, tensors_stay_in_a_kernels_own_form_between_operators)
 {
-    static const char *const kernels[] = {"gadget:device", "gadget:reversed"};
-    for (int i = 0; i < COUNT(kernels); i++) {
-        cr_assert_str_eq(chain(kernels[i], "scale", VALUES(-3, -6, -9, -12)),
+    static const char *const settings[] = {WITH_GADGET "[priority]\nscale = gadget:device",
+                                           WITH_GADGET "[priority]\nscale = gadget:reversed"};
+    for (int i = 0; i < COUNT(settings); i++) {
+        cr_assert_str_eq(chain(settings[i], "scale", "factor=-1", VALUES(-3, -6, -9, -12)),
                          "scale:gadget reorder:gadget");
-        cr_assert_str_eq(chain(kernels[i], "activation", VALUES(3, 6, 6, 6)),
+        cr_assert_str_eq(chain(settings[i], "activation", "activation=relu6", VALUES(3, 6, 6, 6)),
                          "reorder:gadget activation:tensor_simd");
     }
 }

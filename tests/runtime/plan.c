@@ -146,9 +146,8 @@ Test(plan, plans_for_other_sizes_share_a_packing)
 
 Test(plan, a_packing_goes_with_its_last_plan_unless_it_is_the_only_one)
 {
-    enum {
-        WINOGRAD = 4 + 1
-    }; /* The transformed filter, and the plain one that it falls back on. */
+    /* The transformed filter, and the plain one that it falls back on. */
+    enum { WINOGRAD = 4 + 1 };
     const struct conv conv = conv_square(1, 128, 128, 9, 3);
     struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
     const long filter = (long)job_set(&job, "filter", CONSTANT, job_get(&job, "filter"))->bytes;

@@ -1,5 +1,4 @@
-/* The suite stands between opencl_image and the driver, to count its calls and to make them fail.
- */
+/* The suite stands between opencl_image and the driver, to count calls and to make them fail. */
 #ifndef TESTS_OPENCL_H
 #define TESTS_OPENCL_H
 

@@ -27,17 +27,15 @@ static struct conv conv_for(const struct variant *v, int64_t most_width)
                         between(1, 11), 2, {axis_random(6, 4), axis_random(most_width, 4)}};
     if (v->channels == WHOLE_TEXELS || v->channels == RAGGED)
         conv.group_in = 4 * between(1, 2) - (v->channels == RAGGED ? between(1, 3) : 0);
-    if (v->channels == DEPTHWISE)
-        conv = (struct conv){conv.batch, between(2, 11),
-                             1,          v->size ? 1 : between(1, 3),
-                             2,          {conv.axis[0], conv.axis[1]}};
-    if (v->channels == GROUPED && one_in(2))
-        conv = (struct conv){conv.batch,
-                             between(2, 3),
-                             between(1, 4) * 2,
-                             between(1, 2) * 3 + 1 - one_in(2),
-                             2,
-                             {conv.axis[0], conv.axis[1]}};
+    if (v->channels == DEPTHWISE) {
+        conv.groups = between(2, 11);
+        conv.group_in = 1;
+        conv.group_out = v->size ? 1 : between(1, 3);
+    } else if (v->channels == GROUPED && one_in(2)) {
+        conv.groups = between(2, 3);
+        conv.group_in = between(1, 4) * 2;
+        conv.group_out = between(1, 2) * 3 + 1 - one_in(2);
+    }
     if (!v->size) /* No specialized kernel takes it. */
         conv.axis[0] = (struct axis){between(4, 7), 2 * between(1, 2), between(1, 2), 1,
                                      between(0, 2), between(0, 2)};
@@ -96,9 +94,8 @@ static void check_pixelwise(opd_context *context, int i, double tolerance)
         "sum",
         "",
         {{"input0", x, INPUT}, {"output", one_in(2) ? x : tensor_new(&x->desc), OUTPUT}}};
-    static const char *const more[] = {"input1", "input2", "input3"}, *const scales[] = {
-                                                                          "2", "2,-1", "2,-1,3",
-                                                                          "2,-1,3,0.5"};
+    static const char *const more[] = {"input1", "input2", "input3"};
+    static const char *const scales[] = {"2", "2,-1", "2,-1,3", "2,-1,3,0.5"};
     for (int k = 0; k < i % 4; k++)
         job_set(&job, more[k], INPUT, tensor_random(&x->desc));
     job_attr(&job, "scales=%s", scales[i % 4]);
@@ -163,10 +160,9 @@ static struct tensor *cast(opd_context *context, struct tensor *from, opd_dtype 
 {
     opd_desc desc = from->desc;
     desc.dtype = dtype;
-    struct tensor *to = tensor_new(&desc);
-    job_run(context, &(struct job){"reorder", "", {{"input", from, INPUT}, {"output", to, OUTPUT}}},
-            "reference");
-    return to;
+    const struct job job = one_to_one("reorder", "", from, tensor_new(&desc));
+    job_run(context, &job, "reference");
+    return job_get(&job, "output");
 }
 
 Test(opencl, f16_tensors_use_half_images_and_add_in_float)
@@ -295,18 +291,14 @@ Test(opencl, nan_survives_relu_and_max_pooling_in_every_lane)
 {
     opd_context *context = open_opencl("");
     for (int64_t channels = 1; channels <= 17; channels++, tensors_release())
-        for (int64_t at = 0; at<4 * channels; at += channels> 5 ? 3 : 1) {
+        for (int64_t at = 0; at < 4 * channels; at += (channels > 5 ? 3 : 1)) {
             const struct conv conv = conv_square(channels, 1, 1, 2, 1);
             struct job job = conv_job(&conv, OPD_F32, OPD_NCHW);
             put(job_get(&job, "input"), at, NAN);
             job_attr(&job, "activation=relu");
             assert_matches_reference(context, &job, "opencl_image", 2e-5);
-            job = (struct job){
-                "pool2d",
-                "kernel=2",
-                {job.operands[0],
-                 {"output", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, channels, 1, 1), 0),
-                  OUTPUT}}};
+            job = one_to_one("pool2d", "kernel=2", job_get(&job, "input"),
+                             tensor_full(FLOATS(1, channels, 1, 1), 0));
             assert_matches_reference(context, &job, "opencl_image", 0);
         }
     opd_context_destroy(context);
