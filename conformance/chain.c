@@ -21,39 +21,37 @@ static bool next_word(const char **text, char *word)
     return found;
 }
 
-/* The last that the job sets, or else the preset. False if there is neither. */
-static bool find_attr(const opd_op_info *op, const struct job *job, const char *name, char *value)
+/* The last value that the job sets, or else the preset, or NULL. */
+static const char *find_attr(const opd_op_info *op, const struct job *job, const char *name)
 {
-    *value = '\0';
-    for (const opd_attr *const *attr = op->attrs; *attr; attr++)
-        if (strcmp((*attr)->name, name) == 0 && (*attr)->preset)
-            snprintf(value, WORD_BYTES, "%s", (*attr)->preset);
-    if (job_value(job, name))
-        snprintf(value, WORD_BYTES, "%.63s", job_value(job, name));
-    return *value;
+    const char *value = job_value(job, name);
+    for (const opd_attr *const *attr = op->attrs; *attr && !value; attr++)
+        if (strcmp((*attr)->name, name) == 0)
+            value = (*attr)->preset;
+    return value;
 }
 
 static void set_attrs(const opd_op_info *op, const struct job *job, const opd_link *link,
                       struct job *own)
 {
-    char word[WORD_BYTES], value[WORD_BYTES];
+    char word[WORD_BYTES];
     for (const char *at = link->attrs; next_word(&at, word);) {
-        const char *name = strstr(word, "=@");
+        const char *name = strstr(word, "=@"), *value = name ? find_attr(op, job, name + 2) : NULL;
         if (!name)
             job_attr(own, "%s", word);
-        else if (find_attr(op, job, name + 2, value))
+        else if (value && *value)
             job_attr(own, "%.*s=%s", (int)(name - word), word, value);
     }
 }
 
 struct walk {
     opd_context *context;
-    const opd_op_info *op;
     struct job *job;
-    input_maker *make;
-    const void *arg;
     link_visitor *visit;
     void *visitor_arg;
+    input_maker *make; /* NULL if the job has its inputs. */
+    const void *maker_arg;
+    const opd_op_info *op;
     struct tensor *results[MOST_LINKS];
     bool failed;
 };
@@ -74,7 +72,7 @@ static struct tensor *find_input(struct walk *w, int number, const char *name, s
         if (w->make && !job_get(w->job, name))
             job_set(w->job, (*input)->name,
                     (*input)->flags & OPD_SLOT_WEIGHTS && one_in(2) ? CONSTANT : INPUT,
-                    w->make(w->arg, use.link, use.slot, *input));
+                    w->make(w->maker_arg, use.link, use.slot, *input));
         return job_get(w->job, name);
     }
     while (--number >= 0)
@@ -109,6 +107,7 @@ static struct tensor *run_link(struct walk *w, int number, struct use use)
 static struct tensor *run_links(struct walk *w)
 {
     int last = 0;
+    w->op = job_info(w->context, w->job);
     while (w->op->chain[last + 1])
         last++;
     struct tensor *result = run_link(w, last, (struct use){&(struct job){.op = ""}, ""});
@@ -130,16 +129,14 @@ static struct tensor *compute_result(void *context, struct job *link)
 
 void chain_make_inputs(opd_context *context, struct job *job, input_maker *make, const void *arg)
 {
-    run_links(&(struct walk){context, job_info(context, job), job, make, arg, add_result,
-                             .visitor_arg = context});
+    run_links(&(struct walk){context, job, add_result, context, make, .maker_arg = arg});
 }
 
 struct tensor *chain_visit(opd_context *context, const struct job *job, link_visitor *visit,
                            void *arg)
 {
     struct job copy = *job;
-    return run_links(
-        &(struct walk){context, job_info(context, job), &copy, .visit = visit, .visitor_arg = arg});
+    return run_links(&(struct walk){context, &copy, visit, .visitor_arg = arg});
 }
 
 bool job_is_chain(const opd_context *context, const struct job *job)
@@ -151,11 +148,9 @@ bool job_is_chain(const opd_context *context, const struct job *job)
 opd_status job_expect(opd_context *context, const struct job *job, const opd_kernel_info *judged)
 {
     const opd_op_info *op = job_info(context, job);
-    if (op->reference && !(op->chain && judged == op->reference)) {
-        char name[512];
-        snprintf(name, sizeof name, "%s:%s", op->reference->backend, op->reference->name);
-        return job_try(context, job, name);
-    }
+    const opd_kernel_info *own = op->reference;
+    if (own && !(op->chain && judged == own))
+        return job_try(context, job, keep_text("%s:%s", own->backend, own->name));
     if (!op->chain)
         return job_try(context, job, "reference");
     const struct tensor *result = chain_visit(context, job, compute_result, context);

@@ -2,13 +2,11 @@
  * own, so that what one finds does not depend on how many run at once. */
 #include "check.h"
 
+#include "text.h"
 #include "worker.h"
 
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -60,20 +58,19 @@ static void record_death(struct check *check, const struct child *child, bool hu
     const struct progress *progress = &child->progress;
     char how[512];
     if (hung)
-        snprintf(how, sizeof how, "it hangs: one step took over %d s",
-                 check->request->timeout_seconds);
+        COPY(how, "it hangs: one step took over %d s", check->request->timeout_seconds);
     else if (*progress->touched)
-        snprintf(how, sizeof how, "it reads or writes outside %s, and crashes", progress->touched);
+        COPY(how, "it reads or writes outside %s, and crashes", progress->touched);
     else if (WIFSIGNALED(status))
-        snprintf(how, sizeof how, "it crashes: %s", strsignal(WTERMSIG(status)));
+        COPY(how, "it crashes: %s", strsignal(WTERMSIG(status)));
     else
-        snprintf(how, sizeof how, "it ends the process, with status %d", WEXITSTATUS(status));
+        COPY(how, "it ends the process, with status %d", WEXITSTATUS(status));
     if (child->kernel != LIST_KERNELS) {
         struct check_result *result = &report->results[child->kernel];
-        snprintf(result->fault, sizeof result->fault, "%s, %s", how, phases[progress->phase]);
+        COPY(result->fault, "%s, %s", how, phases[progress->phase]);
         return;
     }
-    snprintf(report->fault, sizeof report->fault, "%s, %s", phases[progress->phase], how);
+    COPY(report->fault, "%s, %s", phases[progress->phase], how);
     report->pose_status = progress->phase == POSING && WIFEXITED(status) ? WEXITSTATUS(status) : 0;
     report->count = 0;
 }

@@ -1,12 +1,10 @@
 #include "job.h"
 
+#include "text.h"
+
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 
 static bool prefers_standard_ops;
-
-#define APPEND(text, ...) snprintf((text) + strlen(text), sizeof(text) - strlen(text), __VA_ARGS__)
 
 void jobs_prefer_standard_ops(void)
 {
@@ -15,9 +13,8 @@ void jobs_prefer_standard_ops(void)
 
 const char *job_name_of(const opd_op_info *op)
 {
-    char name[512];
-    snprintf(name, sizeof name, "%s:%s", op->backend, bare_name(op->name));
-    return is_standard(op) ? bare_name(op->name) : keep_text(name);
+    const char *name = bare_name(op->name);
+    return is_standard(op) ? name : keep_text("%s:%s", op->backend, name);
 }
 
 const opd_op_info *job_info(const opd_context *context, const struct job *job)
@@ -61,8 +58,7 @@ bool job_says(const struct job *job, const char *attr, const char *value)
 
 bool job_is_set(const struct job *job, const char *attr)
 {
-    return job_says(job, attr, "true") || job_says(job, attr, "1") || job_says(job, attr, "yes") ||
-           job_says(job, attr, "on");
+    return is_true(job_value(job, attr));
 }
 
 void job_drop(struct job *job, const char *attr)
@@ -148,13 +144,6 @@ static opd_status set_operand(opd_context *context, opd_op *op, const struct ope
     return status;
 }
 
-static opd_status set_attr(opd_op *op, const char *name, const char *value)
-{
-    return strcmp(name, "precision") != 0 || strcmp(value, "bf16") != 0
-               ? opd_op_set(op, name, value)
-               : opd_op_set_precision(op, OPD_BF16);
-}
-
 opd_status job_op(opd_context *context, const struct job *job, const char *backends, opd_op **op)
 {
     const opd_op_info *info = job_info(context, job);
@@ -162,7 +151,9 @@ opd_status job_op(opd_context *context, const struct job *job, const char *backe
     char attrs[sizeof job->attrs], *rest = memcpy(attrs, job->attrs, sizeof attrs);
     for (char *value = NULL; status == OPD_OK && (value = strtok_r(rest, " ", &rest));) {
         const char *name = strsep(&value, "=");
-        status = set_attr(*op, name, value);
+        status = strcmp(name, "precision") == 0 && strcmp(value, "bf16") == 0
+                     ? opd_op_set_precision(*op, OPD_BF16)
+                     : opd_op_set(*op, name, value);
     }
     EACH_OPERAND (o, job)
         status = status ? status : set_operand(context, *op, o);
@@ -218,10 +209,8 @@ struct job job_gradient(const struct job *forward)
                                            {"filter", "filter_grad"},
                                            {"bias", "bias_grad"},
                                            {"residual", "residual_grad"}};
-    static char op[64];
-    snprintf(op, sizeof op, "%s_grad", forward->op);
     struct job job = *forward;
-    job.op = op;
+    job.op = keep_text("%s_grad", forward->op);
     for (int i = 0; i < COUNT(slots); i++) {
         const struct tensor *tensor = job_get(forward, slots[i][0]);
         job_set(&job, slots[i][1], OUTPUT, tensor ? tensor_new(&tensor->desc) : NULL);

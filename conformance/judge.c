@@ -1,48 +1,26 @@
 #include "judge.h"
 
+#include "text.h"
+
 #include <math.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdatomic.h>
-#include <string.h>
-
-__attribute__((format(printf, 1, 2))) static const char *fault(const char *format, ...)
-{
-    static char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    return text;
-}
 
 const char *position_text(const opd_desc *desc, int64_t index)
 {
-    static char text[OPD_MAX_RANK * 24];
-    int64_t digits[OPD_MAX_RANK];
+    const char *text = "";
     for (int i = desc->rank - 1; i >= 0; index /= desc->dims[i--])
-        digits[i] = index % desc->dims[i];
-    text[0] = '\0';
-    for (int i = 0, length = 0; i < desc->rank; i++)
-        length += snprintf(text + length, sizeof text - (size_t)length, "[%ld]", (long)digits[i]);
+        text = keep_text("[%ld]%s", (long)(index % desc->dims[i]), text);
     return text;
 }
 
-static bool is_output(const struct job *job, const struct tensor *tensor)
+/* Whether the tensor is among the job's outputs, or else among its inputs. It may be in both. */
+static bool has_role(const struct job *job, const struct tensor *tensor, bool is_output)
 {
     EACH_OPERAND (o, job)
-        if (o->tensor == tensor && o->role == OUTPUT)
+        if (o->tensor == tensor && (o->role == OUTPUT) == is_output)
             return true;
     return false;
-}
-
-/* Whether an output's first values count. */
-static bool is_read(const struct job *job, const struct tensor *tensor)
-{
-    EACH_OPERAND (o, job)
-        if (o->tensor == tensor && o->role != OUTPUT)
-            return true;
-    return job_is_set(job, "accumulate");
 }
 
 static bool keeps_gaps(const struct tensor *tensor, const struct tensor *before)
@@ -60,11 +38,12 @@ const char *judge_memory(const struct job *job, const struct job *before)
     EACH_OPERAND (o, job) {
         const struct tensor *old = job_get(before, o->slot);
         if (!tensor_is_fenced(o->tensor))
-            return fault("it writes outside %s, just before or after it", o->slot);
+            return keep_text("it writes outside %s, just before or after it", o->slot);
         if (o->role == OUTPUT && !keeps_gaps(o->tensor, old))
-            return fault("it writes outside %s, in the gaps of the view", o->slot);
-        if (!is_output(job, o->tensor) && memcmp(o->tensor->memory, old->memory, old->bytes) != 0)
-            return fault("it changes an input: %s", o->slot);
+            return keep_text("it writes outside %s, in the gaps of the view", o->slot);
+        if (!has_role(job, o->tensor, true) &&
+            memcmp(o->tensor->memory, old->memory, old->bytes) != 0)
+            return keep_text("it changes an input: %s", o->slot);
     }
     return NULL;
 }
@@ -78,9 +57,9 @@ const char *judge_output(const struct job *job, const struct job *expected, cons
     if (gap_error(gap, dtype) <= tolerance)
         return NULL;
     if (isnan(get_real(wanted, gap.index)))
-        return fault("wrong values: %s%s is %g, but should be NaN", slot,
-                     position_text(&got->desc, gap.index), get_real(got, gap.index));
-    return fault(
+        return keep_text("wrong values: %s%s is %g, but should be NaN", slot,
+                         position_text(&got->desc, gap.index), get_real(got, gap.index));
+    return keep_text(
         "wrong values: %s%s is %.9g, and should be %.9g; the error is %.2g, and may be %.2g", slot,
         position_text(&got->desc, gap.index), get_real(got, gap.index), get_real(wanted, gap.index),
         gap_error(gap, dtype), tolerance);
@@ -127,7 +106,8 @@ static opd_status run(struct runner *r, int output_byte)
             continue;
         memcpy(o->tensor->memory, job_get(&r->start, o->slot)->memory, o->tensor->bytes);
         struct tensor output = in_memory_order(o->tensor);
-        if (output_byte != NAN_BYTE && !is_read(&r->job, o->tensor))
+        if (output_byte != NAN_BYTE && !has_role(&r->job, o->tensor, false) &&
+            !job_is_set(&r->job, "accumulate"))
             for (int64_t i = 0; i < output.count; i++)
                 put_bits(&output, i, filled_with(&output, output_byte));
     }
@@ -141,9 +121,9 @@ static const char *run_alone(struct runner *r, int output_byte, int scratch_byte
     r->plan_test->tick();
     memset(r->scratch->data, scratch_byte, r->scratch->bytes);
     if (run(r, output_byte) != OPD_OK)
-        return fault("it fails: %s", opd_last_error());
+        return keep_text("it fails: %s", opd_last_error());
     if (!tensor_is_fenced(r->scratch))
-        return fault("it writes outside its scratch");
+        return "it writes outside its scratch";
     return judge_memory(&r->job, &r->start);
 }
 
@@ -163,9 +143,9 @@ static const char *why_it_changed(const struct runner *r, const struct operand *
     for (int64_t i = 0; i < first->count; i++)
         if (get_bits(first, i) == filled_with(first, NAN_BYTE) &&
             get_bits(o->tensor, i) == filled_with(first, OTHER_BYTE))
-            return fault("it leaves an output unwritten: %s%s", o->slot,
-                         position_text(&first->desc, i));
-    return fault(
+            return keep_text("it leaves an output unwritten: %s%s", o->slot,
+                             position_text(&first->desc, i));
+    return keep_text(
         "%s differs between two runs: its tasks race, or it depends on what the output held, "
         "or on an earlier run",
         o->slot);
@@ -180,7 +160,7 @@ static const char *judge_repeats(struct runner *r)
         return why_it_changed(r, first_change(r));
     found = found ? found : run_alone(r, NAN_BYTE, NAN_BYTE);
     if (!found && first_change(r))
-        return fault(
+        return keep_text(
             "%s depends on what the workspace held: it relies on zeroed scratch, or leaves "
             "part of a converted output unwritten",
             first_change(r)->slot);
@@ -217,12 +197,11 @@ static bool has_one_answer(const struct job *job, const opd_desc *to)
 {
     if (!job_is_standard(job))
         return !opd_is_float(to->dtype) && !to->quant_count && !reads_floats(job);
+    if (strcmp(job->op, "resize") == 0)
+        return job_value(job, "sampling") &&
+               !is_among(job_value(job, "sampling"), " linear cubic ");
     if (strcmp(job->op, "reorder") != 0)
-        return strcmp(job->op, "gather") == 0 || strcmp(job->op, "where") == 0 ||
-               strcmp(job->op, "top_k") == 0 || strcmp(job->op, "lookup") == 0 ||
-               strcmp(job->op, "dynamic_quantize") == 0 ||
-               (strcmp(job->op, "resize") == 0 && job_value(job, "sampling") &&
-                !job_says(job, "sampling", "linear") && !job_says(job, "sampling", "cubic"));
+        return is_among(job->op, " gather where top_k lookup dynamic_quantize ");
     const opd_desc *from = &job_get(job, "input")->desc;
     if (opd_element_bytes(to->dtype) == 1 &&
         (from->dtype == OPD_F32 || opd_element_bytes(from->dtype) == 1))
@@ -288,7 +267,7 @@ static const char *judge_threads(struct runner *first)
     const struct job job = with_inputs_reversed(first);
     struct runner second;
     if (runner_open(&second, first->plan_test, &job) != OPD_OK)
-        return fault("it cannot make a second state: %s", opd_last_error());
+        return keep_text("it cannot make a second state: %s", opd_last_error());
     const char *found = run_alone(&second, NAN_BYTE, NAN_BYTE);
     second.result = job_clone(&second.job);
     atomic_int waiting = 4;
@@ -301,8 +280,8 @@ static const char *judge_threads(struct runner *first)
     first->waiting = NULL;
     opd_state_destroy(second.state);
     if (first->failure || second.failure)
-        return fault("%s differs when the plan runs on two threads at once",
-                     first->failure ? first->failure : second.failure);
+        return keep_text("%s differs when the plan runs on two threads at once",
+                         first->failure ? first->failure : second.failure);
     return found;
 }
 
@@ -310,7 +289,7 @@ const char *judge_plan(struct plan_test *plan_test)
 {
     struct runner r;
     if (runner_open(&r, plan_test, plan_test->job) != OPD_OK)
-        return fault("it cannot make a state: %s", opd_last_error());
+        return keep_text("it cannot make a state: %s", opd_last_error());
     const char *found = judge_repeats(&r);
     found = found || !plan_test->expected ? found : judge_values(plan_test, &r);
     found = found ? found : judge_threads(&r);

@@ -1,4 +1,4 @@
-/* What a plan has to get right. A fault is put in words, which last until the next call. */
+/* What a plan has to get right. A fault is put in words, which last as the tensors do. */
 #ifndef CONFORMANCE_JUDGE_H
 #define CONFORMANCE_JUDGE_H
 
@@ -25,8 +25,7 @@ struct plan_test {
     bool compared; /* Set if any output was. */
 };
 
-/* Runs it several times over, for every kind of fault but a crash or a hang. NULL if it has none.
- */
+/* Runs it several times, for every kind of fault but a crash or a hang. NULL if it has none. */
 const char *judge_plan(struct plan_test *plan_test);
 
 #endif

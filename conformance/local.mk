@@ -4,7 +4,7 @@ conformance_libconformance_la_SOURCES = \
 	conformance/chain.c conformance/check.c conformance/job.c conformance/judge.c \
 	conformance/names.c conformance/random.c conformance/spec.c conformance/tensor.c \
 	conformance/trial.c conformance/values.c conformance/worker.c \
-	conformance/contract/allowance.c conformance/contract/bounds.c \
+	conformance/contract/bounds.c \
 	conformance/contract/bounds_functions.c conformance/contract/bounds_sum.c \
 	conformance/contract/contract.c conformance/contract/hard_job.c \
 	conformance/contract/hard_values.c conformance/problems/conv.c conformance/problems/examples.c \

@@ -1,8 +1,8 @@
 #include "names.h"
 
-#include <stdio.h>
+#include "text.h"
+
 #include <stdlib.h>
-#include <string.h>
 
 const char *bare_name(const char *name)
 {
@@ -29,7 +29,7 @@ const opd_op_info *op_named(const opd_context *context, const char *name)
         if (strcmp((*op)->name, name) == 0)
             return *op;
     char backend[256];
-    snprintf(backend, sizeof backend, "%.*s", (int)strcspn(name, ":"), name);
+    COPY(backend, "%.*s", (int)strcspn(name, ":"), name);
     return strchr(name, ':') ? op_defined_by(context, backend, bare_name(name)) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "random.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,31 +23,21 @@ static struct mapping {
  * Those in list i have room for 2^i pages. */
 static struct mapping *spares[12];
 
-static bool has_strides(const opd_desc *desc)
+/* Gives a view its axes in any order, some of them backwards, and gaps. */
+static void draw_strides(opd_desc *desc)
 {
-    bool any = false;
-    for (int i = 0; i < desc->rank; i++)
-        any |= desc->strides[i] != 0;
-    return any;
-}
-
-/* A view has its axes in any order, some of them backwards, and gaps. */
-static void lay_out(opd_desc *desc)
-{
-    const bool view = desc->layout == OPD_STRIDED;
-    const int rank = desc->rank < OPD_MAX_RANK ? desc->rank : OPD_MAX_RANK;
     int order[OPD_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+    const int rank = desc->rank < OPD_MAX_RANK ? desc->rank : OPD_MAX_RANK;
     for (int i = 1; i < rank; i++) {
-        const int other = view ? (int)between(0, i) : i - (desc->layout == OPD_NHWC && i > 1);
-        const int axis = order[i];
+        const int other = (int)between(0, i);
         order[i] = order[other];
-        order[other] = axis;
+        order[other] = i;
     }
-    int64_t stride = view && one_in(4) ? 2 : 1;
+    int64_t stride = one_in(4) ? 2 : 1;
     for (int i = rank - 1; i >= 0; i--) {
         /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.ArraySubscript): it is a permutation. */
-        desc->strides[order[i]] = view && one_in(4) ? -stride : stride;
-        stride *= desc->dims[order[i]] + (view && one_in(3));
+        desc->strides[order[i]] = one_in(4) ? -stride : stride;
+        stride *= desc->dims[order[i]] + one_in(3);
     }
 }
 
@@ -127,8 +118,13 @@ static struct mapping *add_mapping(size_t extra_bytes)
     return mappings = m;
 }
 
-char *keep_text(const char *text)
+char *keep_text(const char *format, ...)
 {
+    char text[8192];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
     return memcpy(add_mapping(strlen(text) + 1) + 1, text, strlen(text));
 }
 
@@ -136,15 +132,17 @@ struct tensor *tensor_new(const opd_desc *desc)
 {
     struct mapping *m = add_mapping(0);
     struct tensor *t = &m->tensor;
-    *t = (struct tensor){.desc = *desc, .count = 1};
-    if (desc->layout != OPD_STRIDED || !has_strides(desc))
-        lay_out(&t->desc);
+    *t = (struct tensor){.desc = *desc, .count = opd_element_count(desc)};
+    if (desc->layout != OPD_STRIDED)
+        opd_set_layout(&t->desc, desc->layout);
+    else if (memcmp(desc->strides, (int64_t[OPD_MAX_RANK]){0},
+                    (size_t)desc->rank * sizeof *desc->strides) == 0)
+        draw_strides(&t->desc);
 
     int64_t below = 0, above = 1;
     for (int i = 0; i < desc->rank; i++) {
         const int64_t reach = (desc->dims[i] - 1) * t->desc.strides[i];
         *(reach < 0 ? &below : &above) += llabs(reach);
-        t->count *= desc->dims[i];
     }
     below = t->count ? opd_bytes_for(desc->dtype, below) : 0;
     t->bytes = (size_t)(t->count ? below + opd_bytes_for(desc->dtype, above) : 0);
@@ -157,15 +155,10 @@ struct tensor *doubles_like(const struct tensor *shape)
 {
     const size_t bytes = (size_t)shape->count * sizeof(double);
     struct mapping *m = add_mapping(bytes);
-    m->tensor =
-        (struct tensor){{sizeof(opd_desc), OPD_F64, OPD_ROW_MAJOR, .rank = shape->desc.rank},
-                        m + 1,
-                        shape->count,
-                        (char *)(m + 1),
-                        bytes,
-                        false};
-    memcpy(m->tensor.desc.dims, shape->desc.dims, sizeof shape->desc.dims);
-    lay_out(&m->tensor.desc);
+    const opd_desc desc = {sizeof desc, OPD_F64, .rank = shape->desc.rank};
+    m->tensor = (struct tensor){desc, m + 1, shape->count, (char *)(m + 1), bytes, false};
+    memcpy(m->tensor.desc.dims, shape->desc.dims, sizeof desc.dims);
+    opd_set_layout(&m->tensor.desc, OPD_ROW_MAJOR);
     return &m->tensor;
 }
 
@@ -233,19 +226,15 @@ struct tensor *tensor_clone(const struct tensor *tensor)
     return t;
 }
 
-static struct tensor *copy_values(const struct tensor *from, struct tensor *to)
-{
-    for (int64_t i = 0; i < to->count; i++)
-        put(to, i, get(from, i));
-    return to;
-}
-
 struct tensor *tensor_as(const struct tensor *tensor, opd_layout layout)
 {
     opd_desc desc = tensor->desc;
     desc.layout = layout;
     memset(desc.strides, 0, sizeof desc.strides);
-    return copy_values(tensor, tensor_new(&desc));
+    struct tensor *t = tensor_new(&desc);
+    for (int64_t i = 0; i < t->count; i++)
+        put(t, i, get(tensor, i));
+    return t;
 }
 
 struct tensor *tensor_transposed(const struct tensor *tensor, const int *order)

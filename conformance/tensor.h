@@ -35,8 +35,8 @@ struct tensor *tensor_aligned(size_t bytes);
 bool tensor_is_fenced(const struct tensor *tensor);
 /* The one whose guard pages have that address, or NULL. */
 const struct tensor *tensor_guarded_by(const void *address);
-/* A copy, which lasts as long as the tensors do. */
-char *keep_text(const char *text);
+/* As printf, into memory that lasts as long as the tensors do. */
+char *keep_text(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Frees every tensor made so far. */
 void tensors_release(void);
 

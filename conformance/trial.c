@@ -1,12 +1,12 @@
-#include "trial.h"
-
+/* One kernel's part of a check: the problems that it is offered, within a budget. */
 #include "chain.h"
 #include "contract/contract.h"
 #include "judge.h"
 #include "problems/problems.h"
+#include "text.h"
+#include "worker.h"
 
 #include <math.h>
-#include <string.h>
 
 /* Unless the request has a number of cases, all the kernels together get this much work, in the
  * nanoseconds that cost_of() estimates. The clock plays no part, so a check repeats exactly. */
@@ -73,9 +73,7 @@ static bool has_step(const opd_plan *plan, const opd_kernel_info *kernel)
     return false;
 }
 
-/* A plugin's lowering may pass a kernel by, and a lowering that declines leaves it to the
- * reference.
- */
+/* A plugin's lowering may pass a kernel by, or may decline and leave it all to the reference. */
 static opd_status plan_on_subject(const struct job *job, opd_plan **plan)
 {
     const opd_op_info *op = subject->op;
@@ -90,12 +88,10 @@ static opd_status plan_on_subject(const struct job *job, opd_plan **plan)
 /* The last error, or the one line of it that has a kernel's reason for declining. */
 static const char *reason_of(const char *kernel)
 {
-    static char text[384];
     const char *reasons = opd_last_error(), *line = strchr(reasons, '\n');
     line = line ? strstr(line, kernel) : NULL;
     line = line ? line + strlen(kernel) + strspn(line + strlen(kernel), ": ") : reasons;
-    COPY(text, "%.*s", (int)strcspn(line, "\n"), line);
-    return text;
+    return keep_text("%.*s", (int)strcspn(line, "\n"), line);
 }
 
 /* An example as it is written, or the user's own problem. */

@@ -1,10 +1,9 @@
 #include "worker.h"
 
-#include "trial.h"
+#include "text.h"
 
 #include <malloc.h>
 #include <signal.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -1,16 +1,9 @@
 #include "bounds.h"
 
 #include "../chain.h"
-#include "bounds_steps.h"
-
-#include <string.h>
+#include "../text.h"
 
 /* ---- Which jobs have bounds ---- */
-
-static bool is_named(const struct job *job, const char *op)
-{
-    return strcmp(job->op, op) == 0;
-}
 
 static bool is_sum(const struct job *job)
 {
@@ -18,21 +11,17 @@ static bool is_sum(const struct job *job)
         " conv2d conv3d depthwise_conv2d conv2d_transpose conv3d_transpose conv2d_grad conv3d_grad "
         "depthwise_conv2d_grad conv2d_transpose_grad conv3d_transpose_grad conv2d_grad_grad "
         "conv3d_grad_grad depthwise_conv2d_grad_grad ";
-    char word[128];
-    snprintf(word, sizeof word, " %s ", job->op);
-    if (strstr(" pool2d pool3d pool2d_grad pool3d_grad ", word))
+    if (is_among(job->op, " pool2d pool3d pool2d_grad pool3d_grad "))
         return job_says(job, "mode", "avg") && !job_get(job, "state");
-    if (is_named(job, "reduce"))
-        return job_says(job, "function", "sum") || job_says(job, "function", "sum_of_squares");
-    return strstr(convolutions, word) || is_named(job, "matmul") || is_named(job, "cumsum");
+    if (strcmp(job->op, "reduce") == 0)
+        return is_among(job_value(job, "function"), " sum sum_of_squares ");
+    return is_among(job->op, convolutions) || is_among(job->op, " matmul cumsum ");
 }
 
 static bool is_arithmetic(const struct job *job)
 {
-    return is_named(job, "binary") &&
-           (!job_value(job, "function") || job_says(job, "function", "add") ||
-            job_says(job, "function", "sub") || job_says(job, "function", "mul") ||
-            job_says(job, "function", "div"));
+    const char *function = job_value(job, "function");
+    return strcmp(job->op, "binary") == 0 && (!function || is_among(function, " add sub mul div "));
 }
 
 struct census {
@@ -43,8 +32,8 @@ static struct tensor *count_link(void *arg, struct job *link)
 {
     struct census *census = arg;
     census->sums += is_sum(link);
-    census->unknown += !is_sum(link) && !is_arithmetic(link) && !is_named(link, "softmax") &&
-                       !is_named(link, "activation");
+    census->unknown +=
+        !is_sum(link) && !is_arithmetic(link) && !is_among(link->op, " softmax activation ");
     return link->operands[0].tensor;
 }
 
@@ -83,13 +72,13 @@ static bool bound_step(const struct step *step, struct bounds *bounds)
     struct bounds *result = bounds;
     for (const struct operand *o = job->operands; o->slot && o->role != OUTPUT; o++)
         result++;
-    if (is_named(job, "softmax") || is_named(job, "activation")) {
+    if (is_among(job->op, " softmax activation ")) {
         struct tensor *input = job->operands[0].tensor;
         double *error = doubles_like(input)->data, *none = doubles_like(input)->data;
         if (step->errors[0])
             memcpy(error, step->errors[0], input->bytes);
         *result = (struct bounds){input, error, none, none, false};
-        return (is_named(job, "softmax") ? bound_softmax : bound_activation)(step, result);
+        return (strcmp(job->op, "softmax") == 0 ? bound_softmax : bound_activation)(step, result);
     }
     struct step linear = *step;
     job_drop(&linear.job, "activation");

@@ -1,8 +1,8 @@
 /* How far an error in their argument moves an activation and a softmax. */
-#include "bounds_steps.h"
+#include "../text.h"
+#include "bounds.h"
 
 #include <math.h>
-#include <string.h>
 
 /* At each expected value, moved by its error in that direction. NULL if `reference` fails. */
 static struct tensor *activated(const struct step *step, const struct bounds *b, double direction)
@@ -20,20 +20,14 @@ static struct tensor *activated(const struct step *step, const struct bounds *b,
     return job_try(step->context, &job, "reference") == OPD_OK ? tensor : NULL;
 }
 
-static bool is_one_of(const struct job *job, const char *activations)
-{
-    char word[128];
-    snprintf(word, sizeof word, " %s ", job_value(job, "activation"));
-    return strstr(activations, word);
-}
-
 bool bound_activation(const struct step *step, struct bounds *b)
 {
     const double steepest = 1.5; /* Of those that dip: hard_swish, just below 3. */
-    if (!job_value(&step->job, "activation") || is_one_of(&step->job, " none identity "))
+    const char *name = job_value(&step->job, "activation");
+    if (!name || is_among(name, " none identity "))
         return true;
-    const bool dips = is_one_of(&step->job, " gelu gelu_tanh swish hard_swish ");
-    const bool only_selects = is_one_of(&step->job, " relu relu6 clip leaky_relu ");
+    const bool dips = is_among(name, " gelu gelu_tanh swish hard_swish ");
+    const bool only_selects = is_among(name, " relu relu6 clip leaky_relu ");
     struct tensor *middle = activated(step, b, 0), *below = activated(step, b, -1),
                   *above = activated(step, b, 1);
     if (!middle || !below || !above)

@@ -1,9 +1,9 @@
 /* A sum's bounds. `reference` on the operands' magnitudes gives each result's summed products. */
-#include "bounds_steps.h"
+#include "../text.h"
+#include "bounds.h"
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 static bool is_binary(const struct job *job)
 {
@@ -22,10 +22,11 @@ static bool is_factor(const struct job *job, const struct operand *o)
     return o->role != OUTPUT && !is_addend(job, o) && strcmp(o->slot, "output") != 0;
 }
 
-static double residual_weight(const struct job *job)
+/* What an operand is multiplied by before it is added. */
+static double weight_of(const struct job *job, const struct operand *o)
 {
     const char *value = job_value(job, "residual_weight");
-    return value ? strtod(value, NULL) : 1;
+    return value && strcmp(o->slot, "residual") == 0 ? strtod(value, NULL) : 1;
 }
 
 static double error_of(const struct step *step, const struct operand *o, int64_t index)
@@ -91,9 +92,9 @@ static bool sum_magnitudes(const struct step *step, bool at_most, struct job *su
     return job_try(step->context, sums, "reference") == OPD_OK;
 }
 
-static bool is_whole(const struct step *step, const struct operand *o, double times)
+static bool is_whole(const struct step *step, const struct operand *o)
 {
-    const double *values = o->tensor->data;
+    const double *values = o->tensor->data, times = weight_of(&step->job, o);
     const double most = step->arithmetic->is_coarse ? 256 : INFINITY;
     for (int64_t i = 0; i < o->tensor->count; i++)
         if (error_of(step, o, i) != 0 || times * values[i] != rint(times * values[i]) ||
@@ -114,30 +115,28 @@ static bool is_exact(const struct step *step, const struct operand *output)
     EACH_OPERAND (o, job) {
         const bool is_term = o->role == OUTPUT ? o == output && job_is_set(job, "accumulate")
                                                : !is_gradient || strcmp(o->slot, "input") != 0;
-        if (is_term && !is_whole(step, o, strcmp(o->slot, "residual") ? 1 : residual_weight(job)))
+        if (is_term && !is_whole(step, o))
             return false;
-        has_constant_weights |=
-            o->role == CONSTANT && (strcmp(o->slot, "filter") == 0 || strcmp(o->slot, "b") == 0);
+        has_constant_weights |= o->role == CONSTANT && is_among(o->slot, " filter b ");
     }
     return has_constant_weights;
 }
 
 /* Adds an operand that is added to the products: to S, and what it may be off by to the error. */
-static void add_term(const struct step *step, const struct operand *o, double weight,
-                     struct bounds *b)
+static void add_term(const struct step *step, const struct operand *o, struct bounds *b)
 {
+    const double weight = fabs(weight_of(&step->job, o));
     const opd_desc *shape = &b->expected->desc;
     const bool channels_are_last = strcmp(step->job.op, "matmul") == 0 ||
-                                   job_says(&step->job, "data_format", "NHWC") ||
-                                   job_says(&step->job, "data_format", "NDHWC");
+                                   is_among(job_value(&step->job, "data_format"), " NHWC NDHWC ");
     const int64_t count = o->tensor->count;
     const int64_t run = count == b->expected->count || channels_are_last
                             ? 1
                             : b->expected->count / shape->dims[0] / count;
     for (int64_t i = 0; i < b->expected->count; i++) {
         const int64_t own = i / run % count;
-        b->magnitude[i] += fabs(weight) * finite_magnitude(((double *)o->tensor->data)[own]);
-        b->error[i] += fabs(weight) * error_of(step, o, own);
+        b->magnitude[i] += weight * finite_magnitude(((double *)o->tensor->data)[own]);
+        b->error[i] += weight * error_of(step, o, own);
     }
 }
 
@@ -194,7 +193,7 @@ bool bound_sums(const struct step *step, struct bounds *bounds)
         }
         EACH_OPERAND (o, job)
             if (is_addend(job, o) || (o == output && job_is_set(job, "accumulate")))
-                add_term(step, o, strcmp(o->slot, "residual") ? 1 : residual_weight(job), b);
+                add_term(step, o, b);
         add_own_error(step, output, b);
     }
     return true;

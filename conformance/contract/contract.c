@@ -1,9 +1,28 @@
 #include "contract.h"
 
 #include "../judge.h"
-#include "hard_job.h"
+#include "hard_values.h"
 
+#include <float.h>
 #include <math.h>
+
+static struct arithmetic arithmetic_of(const struct job *job, opd_accuracy accuracy, bool keeps_nan)
+{
+    struct arithmetic a = {1e-3, 2e-5, 0x1p-110, FLT_MIN, FLT_MAX, 0x1p24, false, keeps_nan};
+    const opd_dtype stored =
+        accuracy == OPD_ACCURACY_HALF ? OPD_F16 : job->operands[0].tensor->desc.dtype;
+    if (is_short_float(stored)) {
+        a.share = a.rounding = allowed_error("", stored, OPD_ACCURACY_FULL);
+        a.largest = dtype_limits(stored).high;
+        a.least = ldexp(2, -ilogb(a.largest));
+        a.underflow = fmax(a.underflow, a.least);
+        a.whole = ldexp(2, fraction_bits(stored));
+    }
+    if (accuracy == OPD_ACCURACY_BF16 || fraction_bits(stored) <= fraction_bits(OPD_BF16))
+        a.share = fmax(2e-2, 2 * a.rounding);
+    a.is_coarse = is_short_float(stored) || accuracy == OPD_ACCURACY_BF16;
+    return a;
+}
 
 static bool is_allowed(double got, double expected, double error)
 {
@@ -33,19 +52,16 @@ static double unsigned_nan(double x)
 
 static const char *judge_results(const struct operand *o, const struct bounds *b)
 {
-    static char text[512];
     const double *expected = b->expected->data;
     for (int64_t i = 0; i < o->tensor->count; i++) {
         const double got = get_real(o->tensor, i);
-        if (is_allowed(got, expected[i], b->error[i]))
-            continue;
-        snprintf(text, sizeof text,
-                 "wrong values: %s%s is %.9g, and should be %.9g to within %.2g, as the magnitudes "
-                 "of its finite terms sum to S = %.3g. The rule: %s",
-                 o->slot, position_text(&o->tensor->desc, i), unsigned_nan(got),
-                 unsigned_nan(expected[i]), isfinite(expected[i]) ? b->error[i] : 0,
-                 b->magnitude[i], broken_rule(b, i, got));
-        return text;
+        if (!is_allowed(got, expected[i], b->error[i]))
+            return keep_text(
+                "wrong values: %s%s is %.9g, and should be %.9g to within %.2g, as the magnitudes "
+                "of its finite terms sum to S = %.3g. The rule: %s",
+                o->slot, position_text(&o->tensor->desc, i), unsigned_nan(got),
+                unsigned_nan(expected[i]), isfinite(expected[i]) ? b->error[i] : 0, b->magnitude[i],
+                broken_rule(b, i, got));
     }
     return NULL;
 }
@@ -53,19 +69,15 @@ static const char *judge_results(const struct operand *o, const struct bounds *b
 const char *judge_contract(opd_context *context, const struct job *job, const opd_plan *plan,
                            bool keeps_nan)
 {
-    static char text[1024];
-    const struct arithmetic arithmetic = arithmetic_of(
-        job->operands[0].tensor->desc.dtype, opd_plan_describe(plan)->accuracy, keeps_nan);
+    const struct arithmetic arithmetic =
+        arithmetic_of(job, opd_plan_describe(plan)->accuracy, keeps_nan);
     const struct job before = job_clone(job);
     const struct job_memory memory = job_memory(context, job);
     struct bounds bounds[COUNT(job->operands)];
     const bool has_answer = find_bounds(context, job, &arithmetic, bounds);
     if (!has_answer || opd_plan_execute(plan, NULL, memory.inputs, memory.outputs) != OPD_OK ||
-        opd_context_synchronize(context) != OPD_OK) {
-        snprintf(text, sizeof text, "%s fails: %s", has_answer ? "it" : "reference",
-                 opd_last_error());
-        return text;
-    }
+        opd_context_synchronize(context) != OPD_OK)
+        return keep_text("%s fails: %s", has_answer ? "it" : "reference", opd_last_error());
     const char *found = judge_memory(job, &before);
     EACH_OPERAND (o, job)
         if (!found && o->role == OUTPUT)
@@ -76,9 +88,7 @@ const char *judge_contract(opd_context *context, const struct job *job, const op
 const char *judge_hard_data(opd_context *context, const struct job *job, const char *backends,
                             const opd_kernel_info *kernel, int *judged)
 {
-    static char text[2048];
-    const struct arithmetic arithmetic =
-        arithmetic_of(job->operands[0].tensor->desc.dtype, kernel->accuracy, kernel->keeps_nan);
+    const struct arithmetic arithmetic = arithmetic_of(job, kernel->accuracy, kernel->keeps_nan);
     struct job hard = job_clone(job);
     const char *data = harden(context, &hard, &arithmetic), *found = NULL;
     opd_plan *plan = NULL;
@@ -87,8 +97,5 @@ const char *judge_hard_data(opd_context *context, const struct job *job, const c
         ++*judged;
     }
     opd_plan_destroy(plan);
-    if (!found)
-        return NULL;
-    snprintf(text, sizeof text, "%s.\nThe data:%s", found, data);
-    return text;
+    return found ? keep_text("%s.\nThe data:%s", found, data) : NULL;
 }

@@ -5,7 +5,7 @@
 #include "bounds.h"
 
 /* Runs a plan of a job that has_bounds. NULL if every result is as the contract says, and otherwise
- * the fault in words, which last until the next call. A kernel without `keeps_nan` may lose a NaN
+ * the fault in words, which last as the tensors do. A kernel without `keeps_nan` may lose a NaN
  * in an activation. */
 const char *judge_contract(opd_context *context, const struct job *job, const opd_plan *plan,
                            bool keeps_nan);

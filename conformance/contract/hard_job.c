@@ -1,19 +1,17 @@
-#include "hard_job.h"
-
+/* Hard data for a whole job: for each operand, and for the two factors of a product together. */
 #include "../chain.h"
+#include "../text.h"
 #include "hard_values.h"
 
 #include <math.h>
-#include <string.h>
 
 struct hardening {
     struct job *job;
     const struct arithmetic *arithmetic;
-    bool is_whole; /* Every operand is to have whole numbers. */
-    int64_t
-        ordinary_one_in; /* A chain's links are often left ordinary, or little would be judged. */
+    bool is_whole;          /* Every operand is to have whole numbers. */
+    bool is_chain;          /* Its links are often left ordinary, or little would be judged. */
     struct tensor *unknown; /* Stands for the results of a chain's links. */
-    char words[1024];
+    const char *words;
 };
 
 static void store(struct hardening *h, const struct draft *d)
@@ -21,10 +19,10 @@ static void store(struct hardening *h, const struct draft *d)
     for (struct operand *o = h->job->operands; o->slot; o++) {
         if (o->tensor != d->tensor)
             continue;
-        const size_t length = strlen(h->words);
         draft_store(d);
-        snprintf(h->words + length, sizeof h->words - length, "\n  %s%s: %s", o->slot,
-                 o->role == CONSTANT ? " (constant)" : "", *d->words ? d->words : "ordinary");
+        h->words =
+            keep_text("%s\n  %s%s: %s", h->words, o->slot, o->role == CONSTANT ? " (constant)" : "",
+                      *d->words ? d->words : "ordinary");
         return;
     }
 }
@@ -217,7 +215,7 @@ static void harden_arithmetic(struct hardening *h, const struct job *link, bool 
 static struct tensor *harden_step(void *arg, struct job *job)
 {
     struct hardening *h = arg;
-    const bool stays_ordinary = h->ordinary_one_in && one_in(h->ordinary_one_in);
+    const bool stays_ordinary = h->is_chain && one_in(2);
     struct tensor *gradient = job_get(job, "output_grad");
     if (strcmp(job->op, "binary") == 0) {
         harden_arithmetic(h, job, stays_ordinary);
@@ -234,25 +232,19 @@ static struct tensor *harden_step(void *arg, struct job *job)
     }
     EACH_OPERAND (o, job)
         if (o->role == OUTPUT ? job_is_set(job, "accumulate")
-                              : strcmp(o->slot, "bias") == 0 || strcmp(o->slot, "residual") == 0)
+                              : is_among(o->slot, " bias residual "))
             harden_addend(h, o->tensor);
     return h->unknown;
 }
 
 const char *harden(opd_context *context, struct job *job, const struct arithmetic *arithmetic)
 {
-    static struct hardening h;
-    const bool is_chain = job_is_chain(context, job);
-    h = (struct hardening){job,
-                           arithmetic,
-                           one_in(10),
-                           is_chain ? 2 : 0,
-                           tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1, 1), 1),
-                           ""};
+    struct hardening h = {job, arithmetic, one_in(10), job_is_chain(context, job), .words = ""};
+    h.unknown = tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1, 1), 1);
     EACH_OPERAND (o, job)
         if (!o->tensor->count)
             return "";
-    if (is_chain)
+    if (h.is_chain)
         chain_visit(context, job, harden_step, &h);
     else
         harden_step(&h, job);

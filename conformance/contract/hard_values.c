@@ -42,8 +42,7 @@ void draft_store(const struct draft *d)
 
 void draft_note(struct draft *d, const char *words)
 {
-    const size_t length = strlen(d->words);
-    snprintf(d->words + length, sizeof d->words - length, "%s%s", length ? ", " : "", words);
+    d->words = keep_text("%s%s%s", d->words, *d->words ? ", " : "", words);
 }
 
 static int64_t size_of(const struct draft *d, int axis)
@@ -317,9 +316,7 @@ static void plant(struct draft *d, double value)
         fill_tail(d, value);
     else
         d->values[index] = value;
-    char words[64];
-    snprintf(words, sizeof words, "%g %s", value, places[kind]);
-    draft_note(d, words);
+    draft_note(d, keep_text("%g %s", value, places[kind]));
 }
 
 void add_huge(struct draft *d)
@@ -345,7 +342,5 @@ void make_score_mask(struct draft *d)
         const int64_t key = draft_place(d, i, last), query = draft_place(d, i, last - 1);
         d->values[i] = (kind == 0 ? key >= kept : kind == 1 ? key > query : one_in(2)) ? value : 0;
     }
-    char words[64];
-    snprintf(words, sizeof words, "a mask of %g", value);
-    draft_note(d, words);
+    draft_note(d, keep_text("a mask of %g", value));
 }

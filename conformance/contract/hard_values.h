@@ -2,7 +2,11 @@
 #ifndef CONFORMANCE_CONTRACT_HARD_VALUES_H
 #define CONFORMANCE_CONTRACT_HARD_VALUES_H
 
-#include "allowance.h"
+#include "bounds.h"
+
+/* hard_job.c: gives a job that has_bounds other values, and makes its weights constant or changing.
+ * Returns a line of words for each operand, which last as the tensors do. */
+const char *harden(opd_context *context, struct job *job, const struct arithmetic *arithmetic);
 
 /* A tensor's next values, and the words for them. */
 struct draft {
@@ -11,7 +15,7 @@ struct draft {
     double *values; /* In row-major order. */
     int depth_axis; /* The one that is summed over: its channels. */
     int width_axis; /* The other axis of the matrix that it is, or has at each tap. */
-    char words[256];
+    const char *words;
 };
 
 /* Bell-shaped around 0, like learned weights, and about as large as the tensor's present values. */

@@ -15,11 +15,8 @@ struct part {
 struct example {
     struct job job; /* With its attributes, and as yet no operands. */
     int count;
-    struct part parts[OPD_MAX_SLOTS];
+    struct part parts[OPD_MAX_SLOTS + 1]; /* The one after the last has no slot. */
 };
-
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `p`. */
-#define EACH_PART(p, e) for (struct part *p = (e)->parts; (p) < (e)->parts + (e)->count; (p)++)
 
 int example_count(const opd_op_info *op)
 {
@@ -32,7 +29,7 @@ int example_count(const opd_op_info *op)
 /* `dtype` is for the shapes that name no type. */
 static opd_status parse(const opd_op_info *op, const char *text, opd_dtype dtype, struct example *e)
 {
-    for (char *rest = keep_text(text), *value = NULL; (value = strtok_r(rest, " ", &rest));) {
+    for (char *rest = keep_text("%s", text), *value = NULL; (value = strtok_r(rest, " ", &rest));) {
         struct part part = {.slot = strsep(&value, "=")};
         if (!value)
             return opd_fail(OPD_INVALID_ARGUMENT, "'%s' is not NAME=VALUE", part.slot);
@@ -67,10 +64,10 @@ static bool may_be_indices(const struct part *p)
 /* A size of 1 may broadcast, and a tensor with listed values must keep its shape. */
 static bool is_fixed(struct example *e, int64_t size)
 {
-    EACH_PART(p, e)
-    for (int i = 0; p->spec.list && i < p->spec.desc.rank; i++)
-        if (p->spec.desc.dims[i] == size)
-            return true;
+    for (struct part *p = e->parts; p->slot; p++)
+        for (int i = 0; p->spec.list && i < p->spec.desc.rank; i++)
+            if (p->spec.desc.dims[i] == size)
+                return true;
     return size <= 1;
 }
 
@@ -78,9 +75,9 @@ static bool is_fixed(struct example *e, int64_t size)
 static int64_t other_size(const struct draw *d, struct example *e, int64_t size)
 {
     double least = 1;
-    EACH_PART(p, e)
-    if (may_be_indices(p) && p->spec.has_values)
-        least = fmax(least, fmax(p->spec.range.high + 1, -p->spec.range.low));
+    for (struct part *p = e->parts; p->slot; p++)
+        if (may_be_indices(p) && p->spec.has_values)
+            least = fmax(least, fmax(p->spec.range.high + 1, -p->spec.range.low));
     const int64_t drawn = one_in(2) ? draw_channels(d) : d->real ? draw_side() : draw_size(d, 40);
     return (int64_t)fmax((double)drawn, fmin(least, (double)size));
 }
@@ -92,25 +89,25 @@ static void change_sizes(const struct draw *d, struct example *old, struct examp
     int64_t from[OPD_MAX_SLOTS * OPD_MAX_RANK], to[COUNT(from)];
     const int64_t factor = one_in(4) ? between(2, d->real ? 16 : 4) : 0;
     int count = 0;
-    EACH_PART(p, e)
-    for (int64_t *size = p->spec.desc.dims; size < p->spec.desc.dims + p->spec.desc.rank; size++) {
-        int first = 0;
-        from[count] = *size;
-        to[count] = is_fixed(old, *size) || one_in(3) ? *size
-                    : factor                          ? factor * *size
-                                                      : other_size(d, old, *size);
-        while (from[first] != *size)
-            first++;
-        *size = to[one_in(8) ? count : first];
-        count++;
-    }
+    for (struct part *p = e->parts; p->slot; p++)
+        for (int i = 0; i < p->spec.desc.rank; i++) {
+            int64_t *size = &p->spec.desc.dims[i];
+            int first = 0;
+            from[count] = *size;
+            to[count] = is_fixed(old, *size) || one_in(3) ? *size
+                        : factor                          ? factor * *size
+                                                          : other_size(d, old, *size);
+            while (from[first] != *size)
+                first++;
+            *size = to[one_in(8) ? count : first];
+            count++;
+        }
 }
 
 static int64_t most_elements(struct example *e)
 {
     int64_t most = 0;
-    EACH_PART(p, e)
-    {
+    for (struct part *p = e->parts; p->slot; p++) {
         const int64_t count =
             opd_shape_fits(&p->spec.desc) ? opd_element_count(&p->spec.desc) : INT64_MAX;
         most = count > most ? count : most;
@@ -124,10 +121,10 @@ static int64_t most_elements(struct example *e)
 static struct interval index_range(struct example *e, const struct part *indices)
 {
     double least = 256;
-    EACH_PART(p, e)
-    for (int i = 0; p != indices && !p->is_output && i < p->spec.desc.rank; i++)
-        if (p->spec.desc.dims[i] > 1)
-            least = fmin(least, (double)p->spec.desc.dims[i]);
+    for (struct part *p = e->parts; p->slot; p++)
+        for (int i = 0; p != indices && !p->is_output && i < p->spec.desc.rank; i++)
+            if (p->spec.desc.dims[i] > 1)
+                least = fmin(least, (double)p->spec.desc.dims[i]);
     return (struct interval){0, least - 1};
 }
 
@@ -166,8 +163,8 @@ struct job draw_example(const struct draw *d)
             break;
         e = written;
     }
-    EACH_PART(p, &e)
-    add_operand(d, &e, p, varies);
+    for (struct part *p = e.parts; p->slot; p++)
+        add_operand(d, &e, p, varies);
     return draw_outputs(d, &e.job, varies, varies ? 8 * most : INT64_MAX) == OPD_OK
                ? e.job
                : (struct job){0};

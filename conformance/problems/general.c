@@ -5,13 +5,6 @@
 #include <opdock/ops.h>
 #include <string.h>
 
-static opd_desc retyped(opd_desc desc, opd_dtype dtype)
-{
-    desc.dtype = dtype;
-    memset(desc.strides, 0, sizeof desc.strides);
-    return desc;
-}
-
 /* With few distinct values, so that many are equal. */
 static struct tensor *with_ties(const struct draw *d, opd_desc desc)
 {
@@ -24,7 +17,7 @@ static struct tensor *with_ties(const struct draw *d, opd_desc desc)
 
 static struct tensor *draw_mask(opd_desc desc)
 {
-    desc = retyped(desc, OPD_BOOL);
+    desc.dtype = OPD_BOOL;
     struct tensor *mask = tensor_new(&desc);
     for (int64_t i = 0, rarity = between(1, 6); i < mask->count; i++)
         put(mask, i, one_in(rarity));
@@ -33,8 +26,7 @@ static struct tensor *draw_mask(opd_desc desc)
 
 static void add_output(const struct draw *d, struct job *job, const char *slot, opd_desc desc)
 {
-    desc = retyped(desc, desc.dtype);
-    desc.layout = one_in(4) ? draw_layout(d) : desc.layout;
+    desc = draw_relaid(d, desc);
     job_set(job, slot, OUTPUT, tensor_new(&desc));
 }
 
@@ -55,12 +47,9 @@ struct job draw_compare(const struct draw *d)
 struct job draw_where(const struct draw *d)
 {
     const opd_desc desc = draw_shape(d);
-    struct job job = {
-        "where",
-        "",
-        {{"yes", draw_tensor(d, desc, 8), INPUT},
-         {"no", draw_tensor(d, draw_narrowed(d, desc, 0), 8), INPUT},
-         {"condition", draw_mask(one_in(2) ? desc : draw_narrowed(d, desc, 0)), INPUT}}};
+    struct job job = {"where", "", {{"yes", draw_tensor(d, desc, 8), INPUT}}};
+    job_set(&job, "no", INPUT, draw_tensor(d, draw_narrowed(d, desc, 0), 8));
+    job_set(&job, "condition", INPUT, draw_mask(one_in(2) ? desc : draw_narrowed(d, desc, 0)));
     add_output(d, &job, "output", desc);
     if (one_in(3))
         job_set(&job, "output", OUTPUT, job_get(&job, "yes"));
@@ -100,8 +89,9 @@ struct job draw_scatter(const struct draw *d)
     struct tensor *input = job_get(&job, "input");
     const int function = (int)between(OPD_ADD, OPD_MIN);
     job.op = "scatter";
-    job_set(&job, "updates", INPUT,
-            draw_tensor(d, retyped(job_get(&job, "output")->desc, d->dtype), 2));
+    opd_desc updates = job_get(&job, "output")->desc;
+    memset(updates.strides, 0, sizeof updates.strides);
+    job_set(&job, "updates", INPUT, draw_tensor(d, updates, 2));
     add_output(d, &job, "output", input->desc);
     if (one_in(3))
         job_set(&job, "output", OUTPUT, input);
@@ -133,12 +123,9 @@ struct job draw_suppress(const struct draw *d)
     struct tensor *boxes = draw_tensor(d, *OPD_DESC(d->dtype, OPD_ROW_MAJOR, images, count, 4), 12);
     for (int64_t i = 0; !is_short_float(d->dtype) && i < boxes->count; i++)
         put(boxes, i, round(get(boxes, i)));
-    struct job job = {
-        "suppress",
-        "",
-        {{"boxes", boxes, INPUT},
-         {"scores", with_ties(d, *OPD_DESC(d->dtype, draw_layout(d), images, classes, count)),
-          INPUT}}};
+    const opd_desc scores = *OPD_DESC(d->dtype, draw_layout(d), images, classes, count);
+    struct job job = {"suppress", "", {{"boxes", boxes, INPUT}}};
+    job_set(&job, "scores", INPUT, with_ties(d, scores));
     job_attr(&job, "limit=%d iou_threshold=%g", (int)limit, (double)between(0, 8) / 8);
     if (one_in(2))
         job_attr(&job, "score_threshold=%d", (int)between(-4, 8));
@@ -163,10 +150,8 @@ struct job draw_grid_sample(const struct draw *d)
     for (int a = 0; a < axes; a++)
         output.dims[2 + a] = grid.dims[1 + a] = draw_size(d, axes < 3 ? 12 : 4);
     grid.dims[1 + axes] = axes;
-    struct job job = {"grid_sample",
-                      "",
-                      {{"input", draw_tensor(d, image, 8), INPUT},
-                       {"grid", draw_tensor(d, grid, one_in(3) ? 6 : 1.2), INPUT}}};
+    struct job job = {"grid_sample", "", {{"input", draw_tensor(d, image, 8), INPUT}}};
+    job_set(&job, "grid", INPUT, draw_tensor(d, grid, one_in(3) ? 6 : 1.2));
     add_output(d, &job, "output", output);
     job_attr(&job, "outside=%s align_corners=%d", PICK(outsides), one_in(2));
     draw_function(d, &job, "interpolation");
@@ -187,11 +172,9 @@ struct job draw_roi_align(const struct draw *d)
                 i % 4 < 2 ? uniform(-4, 10)
                           : get(boxes, i - 2) + uniform(-1, 3 * (double)image.dims[3]));
     }
-    struct job job = {"roi_align",
-                      "",
-                      {{"input", draw_tensor(d, image, 8), INPUT},
-                       {"boxes", boxes, INPUT},
-                       {"images", images, INPUT}}};
+    struct job job = {"roi_align", "", {{"input", draw_tensor(d, image, 8), INPUT}}};
+    job_set(&job, "boxes", INPUT, boxes);
+    job_set(&job, "images", INPUT, images);
     add_output(d, &job, "output",
                *OPD_DESC(d->dtype, image.layout, count, image.dims[1], height, width));
     const bool takes_max = draw_uses(d, OPD_FEATURE_MAX, d->features & OPD_FEATURE_AVERAGE ? 2 : 1);
@@ -204,10 +187,8 @@ struct job draw_recurrent(const struct draw *d)
 {
     struct job job = {.op = "recurrent"};
     const char *kind = draw_function(d, &job, "kind");
-    const int64_t gates = *kind == 'l'   ? 4
-                          : *kind == 'g' ? 3
-                                         : 1,
-                  steps = draw_size(d, 6), batch = draw_size(d, d->real ? 2 : 7);
+    const int64_t gates = *kind == 'l' ? 4 : *kind == 'g' ? 3 : 1;
+    const int64_t steps = draw_size(d, 6), batch = draw_size(d, d->real ? 2 : 7);
     const int64_t units = d->real ? 64 * between(2, 5) : draw_channels(d);
     const opd_desc state = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, batch, units);
     job_attr(&job, "reverse=%d", one_in(2));

@@ -1,5 +1,4 @@
 /* The operators in int8. */
-#include "others.h"
 #include "problems.h"
 
 #include <math.h>
@@ -120,11 +119,9 @@ struct job draw_dynamic_quantize(const struct draw *d)
     for (int64_t i = 0; i < input->count; i++)
         put(input, i, (get(input, i) + shift) * factor);
     desc.dtype = OPD_U8;
-    return (struct job){
-        "dynamic_quantize",
-        "",
-        {{"input", input, INPUT},
-         {"output", tensor_new(&desc), OUTPUT},
-         {"scale", tensor_new(&(opd_desc){sizeof desc, OPD_F32, .rank = 0}), OUTPUT},
-         {"zero_point", tensor_new(&(opd_desc){sizeof desc, OPD_U8, .rank = 0}), OUTPUT}}};
+    struct job job = {"dynamic_quantize", "", {{"input", input, INPUT}}};
+    job_set(&job, "output", OUTPUT, tensor_new(&desc));
+    job_set(&job, "scale", OUTPUT, tensor_new(&(opd_desc){sizeof desc, OPD_F32, .rank = 0}));
+    job_set(&job, "zero_point", OUTPUT, tensor_new(&(opd_desc){sizeof desc, OPD_U8, .rank = 0}));
+    return job;
 }

@@ -77,23 +77,16 @@ static struct tensor *random_bytes(opd_desc desc, int64_t count, double scale,
                      one_in(zero_point_one_in) ? (int32_t)between(low, low + 255) : 0);
 }
 
-static opd_desc retyped(const struct tensor *tensor, opd_dtype dtype)
-{
-    opd_desc desc = tensor->desc;
-    desc.dtype = dtype;
-    return desc;
-}
-
 struct job int8_layer(struct job job, int weights_axis)
 {
     static const opd_dtype types[] = {OPD_U8, OPD_S8, OPD_F32, OPD_S32};
     struct operand *input = &job.operands[0], *weights = &job.operands[1];
-    const struct tensor *shape = job_get(&job, "output");
-    const opd_desc filter = retyped(weights->tensor, one_in(5) ? OPD_U8 : OPD_S8);
+    const opd_desc shape = job_get(&job, "output")->desc;
+    const opd_desc filter = retyped(weights->tensor->desc, one_in(5) ? OPD_U8 : OPD_S8);
     const opd_desc output = retyped(shape, PICK(types));
     const int64_t channels = filter.dims[weights_axis];
     const double spread = sqrt((double)weights->tensor->count / (double)channels);
-    input->tensor = random_bytes(retyped(input->tensor, types[between(0, 1)]), 1, 0.01, 2);
+    input->tensor = random_bytes(retyped(input->tensor->desc, types[between(0, 1)]), 1, 0.01, 2);
     weights->tensor = random_bytes(filter, one_in(2) ? 1 : channels, 0.02 / spread, 5);
     weights->tensor->desc.quant_axis = weights_axis;
     weights->role = one_in(2) ? CONSTANT : INPUT;

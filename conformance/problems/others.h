@@ -10,6 +10,12 @@ struct job pool_job(const struct conv *shape, opd_dtype dtype, opd_layout layout
 struct job pool_random(int axes, opd_dtype dtype, opd_layout layout);
 struct job lrn_random(opd_dtype dtype, opd_layout layout);
 
+static inline opd_desc retyped(opd_desc desc, opd_dtype dtype)
+{
+    desc.dtype = dtype;
+    return desc;
+}
+
 /* Gives the tensor `count` scales near `scale` along axis 0, and one zero point for all. */
 struct tensor *quantized(struct tensor *tensor, int64_t count, double scale, int32_t zero_point);
 /* Full-range values, with any types, zero points and fusions that go together. */

@@ -1,8 +1,9 @@
 #include "problems.h"
 
+#include "../text.h"
+
 #include <math.h>
 #include <opdock/ops.h>
-#include <string.h>
 
 /* The period shares no factor with those of the passes, activations and layouts that take turns. */
 bool problem_is_real(int number)
@@ -102,47 +103,40 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
 {
     static const struct {
         const char *ops;
-        struct job (*draw)(const struct draw *d);
-    } families[] = {{" conv2d conv3d depthwise_conv2d conv2d_transpose conv3d_transpose "
-                     "conv2d_grad conv3d_grad "
-                     "depthwise_conv2d_grad ",
-                     draw_convolution},
-                    {" pool2d pool3d pool2d_grad pool3d_grad ", draw_pool},
-                    {" lrn lrn_grad ", draw_lrn},
-                    {" batch_norm batch_norm_grad ", draw_batch_norm},
-                    {" activation activation_grad sum unary softmax normalize ", draw_elementwise},
-                    {" log_softmax ", draw_elementwise},
-                    {" matmul ", draw_matmul},
-                    {" binary ", draw_binary},
-                    {" reorder ", draw_reorder},
-                    {" resize ", draw_resize},
-                    {" gather ", draw_gather},
-                    {" compare ", draw_compare},
-                    {" where ", draw_where},
-                    {" reduce cumsum top_k ", draw_lines},
-                    {" scatter ", draw_scatter},
-                    {" nonzero ", draw_nonzero},
-                    {" suppress ", draw_suppress},
-                    {" grid_sample ", draw_grid_sample},
-                    {" roi_align ", draw_roi_align},
-                    {" recurrent ", draw_recurrent},
-                    {" random ", draw_random},
-                    {" lookup ", draw_lookup},
-                    {" dynamic_quantize ", draw_dynamic_quantize}};
+        family *draw;
+    } families[] = {
+        {" conv2d conv3d depthwise_conv2d conv2d_transpose conv3d_transpose ", draw_convolution},
+        {" conv2d_grad conv3d_grad depthwise_conv2d_grad ", draw_convolution},
+        {" pool2d pool3d pool2d_grad pool3d_grad ", draw_pool},
+        {" lrn lrn_grad ", draw_lrn},
+        {" batch_norm batch_norm_grad ", draw_batch_norm},
+        {" activation activation_grad sum unary ", draw_elementwise},
+        {" softmax log_softmax normalize ", draw_elementwise},
+        {" matmul ", draw_matmul},
+        {" binary ", draw_binary},
+        {" reorder ", draw_reorder},
+        {" resize ", draw_resize},
+        {" gather ", draw_gather},
+        {" compare ", draw_compare},
+        {" where ", draw_where},
+        {" reduce cumsum top_k ", draw_lines},
+        {" scatter ", draw_scatter},
+        {" nonzero ", draw_nonzero},
+        {" suppress ", draw_suppress},
+        {" grid_sample ", draw_grid_sample},
+        {" roi_align ", draw_roi_align},
+        {" recurrent ", draw_recurrent},
+        {" random ", draw_random},
+        {" lookup ", draw_lookup},
+        {" dynamic_quantize ", draw_dynamic_quantize}};
     random_seed(seed * 1000003 + number);
     opd_op_info renamed = *op;
     renamed.name = job_name_of(op);
-    const struct draw d = {context,
-                           &renamed,
-                           kernel,
-                           number,
-                           kernel->feature_bits,
-                           draw_dtype(kernel->dtypes),
-                           problem_is_real(number)};
-    char word[128];
-    snprintf(word, sizeof word, " %s ", renamed.name);
+    const opd_dtype dtype = draw_dtype(kernel->dtypes);
+    const bool real = problem_is_real(number);
+    const struct draw d = {context, &renamed, kernel, number, kernel->feature_bits, dtype, real};
     for (int i = 0; i < COUNT(families) && number >= example_count(op); i++)
-        if (strstr(families[i].ops, word))
+        if (is_among(renamed.name, families[i].ops))
             return families[i].draw(&d);
     return example_count(op) ? draw_example(&d) : draw_unknown(&d);
 }

@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_PROBLEMS_PROBLEMS_H
 #define CONFORMANCE_PROBLEMS_PROBLEMS_H
 
-#include "conv.h"
+#include "others.h"
 
 /* What one problem is drawn for. */
 struct draw {
@@ -50,18 +50,17 @@ int draw_activation(const struct draw *d, struct job *job, int64_t chance);
 /* Gives the kernel a NaN to keep, if it says that it does. */
 void draw_nan(const struct draw *d, struct job *job, const char *slot);
 
+/* Draws a job for the operators that problem_draw() gives it. */
+typedef struct job family(const struct draw *d);
+
 /* windows.c */
-struct job draw_convolution(const struct draw *d);
-struct job draw_pool(const struct draw *d);
+family draw_convolution, draw_pool;
 /* tensors.c */
-struct job draw_lrn(const struct draw *d);
-struct job draw_batch_norm(const struct draw *d);
-struct job draw_matmul(const struct draw *d);
-struct job draw_elementwise(const struct draw *d);
-struct job draw_binary(const struct draw *d);
-struct job draw_resize(const struct draw *d);
-struct job draw_gather(const struct draw *d);
+family draw_lrn, draw_batch_norm, draw_matmul, draw_elementwise, draw_binary, draw_resize,
+    draw_gather;
 opd_desc draw_shape(const struct draw *d);
+/* Now and then in another layout. A view gets new strides. */
+opd_desc draw_relaid(const struct draw *d, opd_desc desc);
 /* Of its axes before the last `kept`, some become 1, and some of the first go. */
 opd_desc draw_narrowed(const struct draw *d, opd_desc desc, int kept);
 /* Sets the operator's first attribute of that name to one of the choices that are declared. */
@@ -69,34 +68,24 @@ const char *draw_function(const struct draw *d, struct job *job, const char *nam
 /* For pooling and LRN: the forward job with its state, or the gradient. */
 struct job draw_direction(const struct draw *d, struct job forward);
 /* general.c */
-struct job draw_compare(const struct draw *d);
-struct job draw_where(const struct draw *d);
-struct job draw_lines(const struct draw *d);
-struct job draw_scatter(const struct draw *d);
-struct job draw_nonzero(const struct draw *d);
-struct job draw_suppress(const struct draw *d);
-struct job draw_grid_sample(const struct draw *d);
-struct job draw_roi_align(const struct draw *d);
-struct job draw_recurrent(const struct draw *d);
-struct job draw_random(const struct draw *d);
-/* int8.c. The first varies a job from int8_layer(), given the names of its two operands.
- */
+family draw_compare, draw_where, draw_lines, draw_scatter, draw_nonzero, draw_suppress,
+    draw_grid_sample, draw_roi_align, draw_recurrent, draw_random;
+/* int8.c */
+family draw_lookup, draw_dynamic_quantize;
+/* Varies a job from int8_layer(), given the names of its two operands. */
 struct job draw_int8_layer(const struct draw *d, struct job job, const char *input,
                            const char *weights);
-/* Gives each tensor of an element-wise job a scale and zero point, and some inputs the other type.
- */
+/* Gives an element-wise job's tensors scales and zero points, and some inputs the other type. */
 void draw_scales(const struct draw *d, struct job *job);
 void draw_pool_scales(const struct draw *d, struct job *job);
-struct job draw_lookup(const struct draw *d);
-struct job draw_dynamic_quantize(const struct draw *d);
 /* reorder.c */
-struct job draw_reorder(const struct draw *d);
+family draw_reorder;
 /* unknown.c: from the operator's slots and attributes alone. */
-struct job draw_unknown(const struct draw *d);
+family draw_unknown;
 /* Adds the outputs that the job lacks, unless one has over `most` elements. If it `varies`, an
  * optional one may be left out, and the first may be the first input's own memory. */
 opd_status draw_outputs(const struct draw *d, struct job *job, bool varies, int64_t most);
 /* examples.c */
-struct job draw_example(const struct draw *d);
+family draw_example;
 
 #endif

@@ -1,5 +1,4 @@
 /* Changes of layout, type and quantization. The pairs of layouts take turns. */
-#include "others.h"
 #include "problems.h"
 
 #include <math.h>

@@ -1,26 +1,19 @@
 /* The standard operators that compute, and have no window. */
-#include "others.h"
 #include "problems.h"
 
 #include <math.h>
 #include <opdock/ops.h>
 #include <string.h>
 
-static opd_desc draw_real_shape(const struct draw *d)
+opd_desc draw_shape(const struct draw *d)
 {
-    for (;;) {
+    while (d->real) {
         const int64_t side = draw_side();
         const opd_desc desc =
             *OPD_DESC(d->dtype, draw_layout(d), draw_batch(d), draw_channels(d), side, side);
         if (opd_element_count(&desc) <= REAL_ELEMENTS)
             return desc;
     }
-}
-
-opd_desc draw_shape(const struct draw *d)
-{
-    if (d->real)
-        return draw_real_shape(d);
     opd_desc desc = {sizeof desc, d->dtype, draw_layout(d),
                      .rank = one_in(2) ? 4 : (int)between(1, 5)};
     for (int i = 0; i < desc.rank; i++)
@@ -30,7 +23,7 @@ opd_desc draw_shape(const struct draw *d)
     return desc;
 }
 
-static opd_desc relaid(const struct draw *d, opd_desc desc)
+opd_desc draw_relaid(const struct draw *d, opd_desc desc)
 {
     desc.layout = one_in(4) ? draw_layout(d) : desc.layout;
     memset(desc.strides, 0, sizeof desc.strides);
@@ -41,7 +34,7 @@ static struct job in_and_out(const struct draw *d, const char *op, const char *s
                              bool in_place)
 {
     struct tensor *input = draw_tensor(d, desc, 8);
-    desc = relaid(d, desc);
+    desc = draw_relaid(d, desc);
     return (struct job){
         op, "", {{slot, input, INPUT}, {"output", in_place ? input : tensor_new(&desc), OUTPUT}}};
 }
@@ -109,7 +102,7 @@ struct job draw_batch_norm(const struct draw *d)
     job_set(&job, "variance", INPUT, job_get(&job, "variance"));
     job_set(&job, "input_grad", OUTPUT, tensor_new(&job_get(&job, "output")->desc));
     job_set(&job, "output", OUTPUT, NULL);
-    job_set(&job, "output_grad", INPUT, draw_tensor(d, relaid(d, desc), 1));
+    job_set(&job, "output_grad", INPUT, draw_tensor(d, draw_relaid(d, desc), 1));
     job_set(&job, "scale_grad", OUTPUT, tensor_new(&vector));
     job_set(&job, "shift_grad", OUTPUT, tensor_new(&vector));
     avoid_corners(&job, epsilon);
@@ -134,9 +127,9 @@ static struct job draw_sum(const struct draw *d)
 {
     const opd_desc desc = draw_shape(d);
     struct job job = in_and_out(d, "sum", "input0", desc, one_in(3));
-    job_set(&job, "input1", INPUT, draw_tensor(d, relaid(d, desc), 1));
+    job_set(&job, "input1", INPUT, draw_tensor(d, draw_relaid(d, desc), 1));
     if (one_in(2)) {
-        job_set(&job, "input2", INPUT, draw_tensor(d, relaid(d, desc), 1));
+        job_set(&job, "input2", INPUT, draw_tensor(d, draw_relaid(d, desc), 1));
         job_attr(&job, "scales=2,-1,0.25");
     }
     return job;
@@ -173,7 +166,7 @@ opd_desc draw_narrowed(const struct draw *d, opd_desc desc, int kept)
         desc.dims[i] = one_in(2) ? 1 : desc.dims[i];
     for (; desc.rank > kept && one_in(3); desc.rank--)
         memmove(desc.dims, desc.dims + 1, sizeof desc.dims - sizeof *desc.dims);
-    return relaid(d, desc);
+    return draw_relaid(d, desc);
 }
 
 struct job draw_binary(const struct draw *d)
@@ -182,7 +175,7 @@ struct job draw_binary(const struct draw *d)
     const bool a_is_whole = !one_in(3);
     struct job job = in_and_out(d, "binary", a_is_whole ? "a" : "b", desc, one_in(3));
     job_set(&job, a_is_whole ? "b" : "a", one_in(3) ? CONSTANT : INPUT,
-            draw_tensor(d, one_in(3) ? relaid(d, desc) : draw_narrowed(d, desc, 0), 2));
+            draw_tensor(d, one_in(3) ? draw_relaid(d, desc) : draw_narrowed(d, desc, 0), 2));
     if (draw_uses(d, OPD_FEATURE_BIAS, 3))
         job_set(&job, "bias", INPUT, draw_tensor(d, draw_narrowed(d, desc, 0), 1));
     if (strcmp(draw_function(d, &job, "function"), "max") == 0)
@@ -208,14 +201,12 @@ struct job draw_matmul(const struct draw *d)
     opd_desc b = a, output = a;
     b.dims[a.rank - 2] = depth;
     b.dims[a.rank - 1] = output.dims[a.rank - 1] = columns;
-    struct job job = {"matmul",
-                      "",
-                      {{"a", draw_tensor(d, a, 1), INPUT},
-                       {"b", draw_tensor(d, draw_narrowed(d, b, 2), 3 / sqrt((double)depth)),
-                        one_in(2) ? CONSTANT : INPUT},
-                       {"output", tensor_new(&output), OUTPUT}}};
+    struct job job = {"matmul", "", {{"a", draw_tensor(d, a, 1), INPUT}}};
+    struct tensor *weights = draw_tensor(d, draw_narrowed(d, b, 2), 3 / sqrt((double)depth));
+    job_set(&job, "b", one_in(2) ? CONSTANT : INPUT, weights);
+    job_set(&job, "output", OUTPUT, tensor_new(&output));
     if (opd_is_int8(d->dtype))
-        return draw_int8_layer(d, int8_layer(job, job_get(&job, "b")->desc.rank - 1), "a", "b");
+        return draw_int8_layer(d, int8_layer(job, weights->desc.rank - 1), "a", "b");
     if (!opd_is_float(d->dtype))
         return job;
     if (draw_uses(d, OPD_FEATURE_BIAS, 2))

@@ -1,9 +1,9 @@
 /* Problems for an operator that has no examples. They are guesses, which its schema may refuse. */
 #include "../chain.h"
+#include "../text.h"
 #include "problems.h"
 
 #include <math.h>
-#include <string.h>
 
 static void draw_number(const struct draw *d, const opd_attr *attr, char *text, size_t room)
 {
@@ -21,8 +21,8 @@ static void draw_attr(const struct draw *d, struct job *job, const opd_attr *att
     char values[128] = "";
     int count = 0;
     if (attr->type == OPD_ATTR_TEXT || attr->type == OPD_ATTR_TEXTS ||
-        attr->type == OPD_ATTR_TENSOR || strcmp(attr->name, "data_format") == 0 ||
-        strcmp(attr->name, "filter_format") == 0 || one_in(attr->preset ? 2 : 5))
+        attr->type == OPD_ATTR_TENSOR || is_among(attr->name, " data_format filter_format ") ||
+        one_in(attr->preset ? 2 : 5))
         return;
     while (attr->type == OPD_ATTR_CHOICE && attr->choices[count])
         count++;
@@ -48,14 +48,6 @@ static opd_desc draw_companion(const struct draw *d, const opd_desc *first, uint
     if (one_in(4))
         return *OPD_DESC(d->dtype, OPD_ROW_MAJOR, last, draw_channels(d));
     return *OPD_DESC(d->dtype, OPD_ROW_MAJOR, one_in(5) ? 1 : one_in(2) ? channels : last);
-}
-
-/* The axes of `desc` from `first` on, after ones. */
-static opd_desc last_axes(opd_desc desc, int first)
-{
-    for (int i = 0; i < first; i++)
-        desc.dims[i] = 1;
-    return desc;
 }
 
 /* A chain's input, for the slot of a link that reads it. Weights are scaled as a network's are. */
@@ -88,38 +80,36 @@ static struct tensor *draw_for_link(const void *arg, const struct job *link, con
         desc.dims[last] = d->real ? draw_side() : draw_channels(d);
         return draw_tensor(d, one_in(3) ? draw_narrowed(d, desc, 2) : desc, 1);
     }
-    if ((is_conv || is_product) && second && strcmp(slot, "bias") == 0)
-        return draw_tensor(d,
-                           *OPD_DESC(d->dtype, OPD_ROW_MAJOR,
-                                     second->desc.dims[is_conv ? 0 : second->desc.rank - 1]),
-                           1);
-    if ((is_conv || is_product) && second)
-        desc.dims[is_conv ? 1 : last] = second->desc.dims[is_conv ? 0 : second->desc.rank - 1];
-    else if (one_in(4))
+    if ((is_conv || is_product) && second) {
+        const int64_t channels = second->desc.dims[is_conv ? 0 : second->desc.rank - 1];
+        desc.dims[is_conv ? 1 : last] = channels;
+        if (strcmp(slot, "bias") == 0)
+            desc = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, channels);
+    } else if (one_in(4)) {
         desc = draw_narrowed(d, desc, 0);
-    else
-        desc = last_axes(desc, one_in(3)   ? last
-                               : one_in(2) ? desc.rank
-                                           : (int)between(0, desc.rank));
+    } else { /* Only its last axes are kept. */
+        const int64_t ones = one_in(3) ? last : one_in(2) ? desc.rank : between(0, desc.rank);
+        for (int i = 0; i < ones; i++)
+            desc.dims[i] = 1;
+    }
     return draw_tensor(d, desc, 1);
 }
 
 static void draw_inputs(const struct draw *d, struct job *job)
 {
-    static char repeated[2][128];
     const opd_desc first = draw_shape(d);
     for (const opd_slot *const *slot = d->op->inputs; *slot; slot++) {
         const uint32_t flags = (*slot)->flags;
         for (int i = 0; i < (flags & OPD_SLOT_REPEATED ? 2 : 1); i++) {
-            if (flags & OPD_SLOT_REPEATED)
-                snprintf(repeated[i], sizeof repeated[i], "%s%d", (*slot)->name, i);
             if (flags & OPD_SLOT_OPTIONAL && one_in(2))
                 break;
-            job_set(job, flags & OPD_SLOT_REPEATED ? repeated[i] : (*slot)->name,
-                    flags & OPD_SLOT_CONSTANT || (flags & OPD_SLOT_WEIGHTS && one_in(2)) ? CONSTANT
-                                                                                         : INPUT,
-                    draw_tensor(d, slot == d->op->inputs ? first : draw_companion(d, &first, flags),
-                                2));
+            struct tensor *tensor =
+                draw_tensor(d, slot == d->op->inputs ? first : draw_companion(d, &first, flags), 2);
+            const bool is_constant =
+                flags & OPD_SLOT_CONSTANT || (flags & OPD_SLOT_WEIGHTS && one_in(2));
+            job_set(job,
+                    flags & OPD_SLOT_REPEATED ? keep_text("%s%d", (*slot)->name, i) : (*slot)->name,
+                    is_constant ? CONSTANT : INPUT, tensor);
         }
     }
 }

@@ -1,5 +1,4 @@
 /* Convolutions and pools. */
-#include "others.h"
 #include "problems.h"
 
 #include <math.h>
