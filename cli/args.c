@@ -3,8 +3,6 @@
 #include "report.h"
 
 #include <getopt.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const char usage[] =
     "Usage: opdock COMMAND [OPTIONS]\n"

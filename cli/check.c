@@ -3,11 +3,8 @@
 
 #include "cli.h"
 #include "op/loaded_op.h"
-#include "report.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static const struct args *asked;
@@ -22,11 +19,10 @@ static void pose(opd_context *context, struct given_problem *given)
     loaded = loaded_op_create(context, &args, NEEDS_VALUES);
     opd_op_destroy(loaded->op);
     given->plan = loaded->plan;
-    for (int i = 0, length = 0; i < loaded->attrs.count; i++) {
+    for (int i = 0; i < loaded->attrs.count; i++) {
         const struct pair attr = loaded->attrs.items[i];
-        length += snprintf(given->attrs + length, sizeof given->attrs - (size_t)length, "%s%s=%s",
-                           i ? " " : "", attr.name, attr.value);
-        if (strchr(attr.value, ' ') || length >= (int)sizeof given->attrs)
+        APPEND(given->attrs, "%s%s=%s", i ? " " : "", attr.name, attr.value);
+        if (strchr(attr.value, ' ') || strlen(given->attrs) + 1 == sizeof given->attrs)
             misuse("-a %s has spaces, or is too long for check", attr.name);
     }
     struct given_tensor *next = given->tensors;
@@ -51,9 +47,7 @@ static void add_word(struct command_line *line, const char *before, const char *
 {
     const bool plain =
         !word[strspn(word, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:,")];
-    const size_t length = strlen(line->text);
-    snprintf(line->text + length, sizeof line->text - length, plain ? "%s%s" : "%s'%s'", before,
-             word);
+    APPEND(line->text, plain ? "%s%s" : "%s'%s'", before, word);
 }
 
 static void add_pairs(struct command_line *line, const char *option, const struct pairs *pairs)
@@ -70,7 +64,6 @@ static struct command_line command_to_repeat(const struct check_request *request
 {
     const char *last = strrchr(request->backend, '/');
     struct command_line line = {"opdock check"};
-    char numbers[128];
     add_word(&line, " ", request->backend);
     if (!strchr(last ? last : request->backend, ':'))
         add_word(&line, ":", result->kernel);
@@ -78,12 +71,9 @@ static struct command_line command_to_repeat(const struct check_request *request
     add_pairs(&line, " -i ", &asked->inputs);
     add_pairs(&line, " -a ", &asked->attrs);
     add_pairs(&line, " -o ", &asked->outputs);
-    snprintf(numbers, sizeof numbers, " --seed %ld --threads %d", request->seed,
-             request->options.threads);
-    add_word(&line, numbers, "");
-    snprintf(numbers, sizeof numbers, "%d", result->number);
+    APPEND(line.text, " --seed %ld --threads %d", request->seed, request->options.threads);
     if (!request->pose)
-        add_word(&line, " --case ", numbers);
+        APPEND(line.text, " --case %d", result->number);
     if (asked->config)
         add_word(&line, " --config ", asked->config);
     return line;
@@ -105,12 +95,11 @@ static const char *verdict_on(const struct check_result *r)
                : r->is_reference ? "passed, as the reference, whose values are taken on trust"
                                  : "passed";
     if (!r->accepted)
-        snprintf(text, sizeof text, "not checked; the last refusal: %s", r->refusal);
+        COPY(text, "not checked; the last refusal: %s", r->refusal);
     else
-        snprintf(text, sizeof text, "passed, but %s values were not compared: %s",
-                 r->compared ? "some of its" : "its",
-                 r->unjudged ? r->doubt
-                             : "the true ones were all below 0.25; give a problem with -i");
+        COPY(text, "passed, but %s values were not compared: %s",
+             r->compared ? "some of its" : "its",
+             r->unjudged ? r->doubt : "the true ones were all below 0.25; give a problem with -i");
     return text;
 }
 
@@ -174,7 +163,7 @@ static json_t *json_kernels(const struct check_request *request, const struct ch
 static const char *as_backend(const char *target)
 {
     static char path[4096];
-    snprintf(path, sizeof path, "./%s", target);
+    COPY(path, "./%s", target);
     const char *suffix = strstr(path, ".so");
     const bool is_file = suffix && !suffix[3] && !strchr(target, '/') && access(path, F_OK) == 0;
     return is_file ? path : target;
@@ -187,17 +176,16 @@ void command_check(const opd_options *options, const struct args *args)
     const bool is_given = gives_problem(args);
     if (is_given && (!args->op || args->cases || args->one_case >= 0 || args->small))
         misuse("with -i, -a or -o, check needs --op, and takes no --cases, --case or --small");
+    const int timeout = args->timeout ? args->timeout : is_given ? GIVEN_TIMEOUT : USUAL_TIMEOUT;
     struct check_request request = {*options,
                                     as_backend(args->target),
                                     args->op,
                                     args->seed,
                                     args->cases,
                                     args->one_case,
-                                    args->timeout ? args->timeout
-                                    : is_given    ? GIVEN_TIMEOUT
-                                                  : USUAL_TIMEOUT,
+                                    timeout,
                                     args->small,
-                                    is_given ? pose : NULL};
+                                    .pose = is_given ? pose : NULL};
     request.options.threads = args->threads ? args->threads : USUAL_THREADS;
     asked = args;
     const struct check_report *report = check_backend(&request, show_progress);

@@ -4,24 +4,15 @@
 
 #include "args.h"
 #include "json.h"
+#include "report.h"
 #include "tensors/tensor.h"
 
-#include <opdock/opdock.h>
-
 /* Each returns only if it succeeds. */
-void command_plugins(opd_context *context, const struct args *args);
-void command_ops(opd_context *context, const struct args *args);
-void command_run(opd_context *context, const struct args *args);
-void command_explain(opd_context *context, const struct args *args);
-void command_bench(opd_context *context, const struct args *args);
-void command_tune(opd_context *context, const struct args *args);
+typedef void subcommand(opd_context *context, const struct args *args);
+subcommand command_plugins, command_ops, command_run, command_explain, command_bench, command_tune;
+subcommand model_run, model_explain, model_bench, model_tune;
 /* It makes its contexts in other processes. */
 void command_check(const opd_options *options, const struct args *args);
-/* For a model. */
-void model_run(opd_context *context, const struct args *args);
-void model_explain(opd_context *context, const struct args *args);
-void model_bench(opd_context *context, const struct args *args);
-void model_tune(opd_context *context, const struct args *args);
 
 /* An object with the members that `explain` has. */
 json_t *json_plan(const opd_plan_info *plan);

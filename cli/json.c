@@ -3,8 +3,6 @@
 #include "report.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* The length of the UTF-8 character that `text` starts with, or 0 if it starts with none. */
 static size_t character_length(const char *text)

@@ -1,9 +1,6 @@
 /* opdock plugins and opdock ops */
 #include "cli.h"
 #include "op/loaded_op.h"
-#include "report.h"
-
-#include <string.h>
 
 static json_t *json_plugins(const opd_context_info *info)
 {
@@ -35,19 +32,12 @@ void command_plugins(opd_context *context, const struct args *args)
     }
 }
 
-static void add_word(opd_text *text, const char *separator, const char *word)
-{
-    const size_t length = strlen(text->text);
-    snprintf(text->text + length, sizeof text->text - length, "%s%s", length ? separator : "",
-             word);
-}
-
 static opd_text dtypes_text(uint32_t dtypes)
 {
     opd_text text = {""};
     for (opd_dtype dtype = OPD_F32; opd_dtype_name(dtype); dtype++)
         if (dtypes & OPD_DTYPE_BIT(dtype))
-            add_word(&text, ", ", opd_dtype_name(dtype));
+            APPEND(text.text, "%s%s", *text.text ? ", " : "", opd_dtype_name(dtype));
     return text;
 }
 
@@ -60,11 +50,11 @@ static opd_text values_text(const opd_attr *attr)
         [OPD_ATTR_TEXT] = "text",       [OPD_ATTR_TEXTS] = "texts",
         [OPD_ATTR_TENSOR] = "tensor"};
     opd_text text = {""};
-    add_word(&text, "", types[attr->type]);
+    APPEND(text.text, "%s", types[attr->type]);
     for (int i = 0; attr->type == OPD_ATTR_CHOICE && attr->choices[i]; i++)
-        add_word(&text, "|", attr->choices[i]);
+        APPEND(text.text, "%s%s", i ? "|" : "", attr->choices[i]);
     if (attr->flags & OPD_ATTR_MAY_BE_EMPTY)
-        add_word(&text, ", ", "or none");
+        APPEND(text.text, ", or none");
     return text;
 }
 

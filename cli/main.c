@@ -1,11 +1,7 @@
 #include "cli.h"
-#include "report.h"
-#include "tensors/tensor.h"
 
 #include <errno.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 
 #ifdef WITHOUT_GRAPH
 static void lacks_models(opd_context *context, const struct args *args)
@@ -21,8 +17,7 @@ static void lacks_models(opd_context *context, const struct args *args)
 static const struct command {
     const char *name;
     enum { NO_TARGET, MAY_NAME_OP, NAMES_BACKEND, COMPUTES } kind;
-    void (*run)(opd_context *context, const struct args *args);
-    void (*run_model)(opd_context *context, const struct args *args);
+    subcommand *run, *run_model;
 } commands[] = {
     {"plugins", NO_TARGET, command_plugins, NULL},
     {"ops", MAY_NAME_OP, command_ops, NULL},
@@ -103,8 +98,7 @@ int main(int argc, char **argv)
     args_parse(&args, argc, argv);
     const struct command *command = find_command(&args);
     char load[1024]; /* Tuning checks its answers against `reference`, enabled or not. */
-    snprintf(load, sizeof load, "%s%sreference", args.backends ? args.backends : "",
-             args.backends ? "," : "");
+    COPY(load, "%s%sreference", args.backends ? args.backends : "", args.backends ? "," : "");
     const opd_options options = {.size = sizeof options,
                                  .config_path = args.config,
                                  .load = command->run == command_tune ? load : args.backends,

@@ -1,8 +1,6 @@
 #include "report.h"
 
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 static void write_safely(FILE *stream, const char *format, va_list args)
 {
@@ -16,13 +14,6 @@ static void write_safely(FILE *stream, const char *format, va_list args)
         else
             fputc(*at, stream);
     }
-}
-
-static void write_message(const char *prefix, const char *format, va_list args)
-{
-    fputs(prefix, stderr);
-    write_safely(stderr, format, args);
-    fputc('\n', stderr);
 }
 
 void say(const char *format, ...)
@@ -45,35 +36,9 @@ void progress(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    write_message("", format, args);
+    write_safely(stderr, format, args);
     va_end(args);
-}
-
-void warning(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    write_message("opdock: warning: ", format, args);
-    va_end(args);
-}
-
-void die(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    write_message("opdock: ", format, args);
-    va_end(args);
-    exit(1);
-}
-
-void misuse(const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    write_message("opdock: ", format, args);
-    va_end(args);
-    fputs("Try 'opdock --help'.\n", stderr);
-    exit(2);
+    fputc('\n', stderr);
 }
 
 void must(opd_status status)

@@ -2,24 +2,24 @@
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 
-#include <opdock/opdock.h>
-#include <stdio.h>
+#include "../conformance/text.h"
 
-#define PRINTF_LIKE(format_index) \
-    __attribute__((format(printf, (format_index), (format_index) + 1)))
+#include <opdock/opdock.h>
+#include <stdlib.h>
 
 /* As printf, but text from a file or a plugin cannot send control codes to the terminal. */
-void say(const char *format, ...) PRINTF_LIKE(1);
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The same, for a line on stderr. */
+void progress(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define warning(...) progress("opdock: warning: " __VA_ARGS__)
+#define die(...) (progress("opdock: " __VA_ARGS__), exit(1))
+#define misuse(...) (progress("opdock: " __VA_ARGS__), progress("Try 'opdock --help'."), exit(2))
+
 /* A name from a file, for a place where a line break in it would pass for one of ours. */
 struct name {
     char text[1024];
 };
 struct name on_one_line(const char *name);
-void progress(const char *format, ...) PRINTF_LIKE(1); /* A line on stderr. */
-void warning(const char *format, ...) PRINTF_LIKE(1);
-/* These exit with 1 and with 2. */
-_Noreturn void die(const char *format, ...) PRINTF_LIKE(1);
-_Noreturn void misuse(const char *format, ...) PRINTF_LIKE(1);
 
 /* These die rather than fail. */
 void must(opd_status status);

@@ -2,7 +2,6 @@
 
 #include "report.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 double now_ms(void)

@@ -1,13 +1,9 @@
 #include "tuner.h"
 
 #include "cli.h"
-#include "report.h"
-#include "tensors/transfer.h"
 #include "timing.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* The entrants take turns, so that a spell of noise does not fall on one alone. */
 enum { ROUNDS = 5, ROUND_MS = 20, HOPELESS_RATIO = 3 };
@@ -27,33 +23,31 @@ struct contest {
     int count;
 };
 
-static const opd_desc *output_desc(const struct contest *c, const struct entrant *e, int output)
+opd_plan *plan_on_kernel(opd_op *op, const char *backend, const char *kernel)
 {
-    return opd_plan_tensor(e->plan, c->info->outputs[output]->name);
+    opd_plan *plan = NULL;
+    must(opd_op_set_backends(op, kernel_text(backend, kernel).text));
+    const opd_status status = opd_plan_create(op, &plan);
+    must(status == OPD_DECLINED ? OPD_OK : status);
+    return plan;
 }
 
 static void enter(struct contest *c, const char *backend, const char *kernel)
 {
-    const struct subject *s = c->subject;
-    struct entrant *e = &c->entrants[c->count];
-    *e = (struct entrant){kernel_text(backend, kernel), .ms = INFINITY};
-    must(opd_op_set_backends(s->op, e->name.text));
-    const opd_status status = opd_plan_create(s->op, &e->plan);
-    if (status == OPD_DECLINED)
+    opd_plan *plan = plan_on_kernel(c->subject->op, backend, kernel);
+    if (!plan)
         return;
-    must(status);
-    e->name = kernel_text(backend, opd_plan_describe(e->plan)->kernel);
-    for (int i = 0; c->info->outputs[i]; i++)
-        if (output_desc(c, e, i))
-            e->outputs[i] = memory_create(s->context, output_desc(c, e, i));
-    c->count++;
+    struct entrant *e = &c->entrants[c->count++];
+    *e = (struct entrant){kernel_text(backend, opd_plan_describe(plan)->kernel), plan,
+                          .ms = INFINITY};
+    outputs_create(c->subject->context, plan, e->outputs);
 }
 
 /* Runs it once, which is also its first time. */
 static struct tensor answer_of(const struct contest *c, struct entrant *e)
 {
     const struct subject *s = c->subject;
-    const opd_desc *desc = output_desc(c, e, s->output);
+    const opd_desc *desc = output_desc(e->plan, s->output);
     if (s->start)
         memory_write(s->context, desc, e->outputs[s->output], s->start);
     const double start = now_ms();
@@ -95,9 +89,9 @@ static double score(const struct entrant *e)
 static void hold_to_network(const struct contest *c, const opd_plan *usual)
 {
     const opd_plan_info *info = opd_plan_describe(usual);
-    const opd_desc *kept = opd_plan_tensor(usual, c->info->outputs[0]->name);
+    const opd_desc *kept = output_desc(usual, 0);
     for (struct entrant *e = c->entrants; e < c->entrants + c->count; e++) {
-        const opd_desc *own = output_desc(c, e, 0);
+        const opd_desc *own = output_desc(e->plan, 0);
         e->incumbent = strcmp(e->name.text, kernel_text(info->backend, info->kernel).text) == 0;
         e->right &=
             own->layout == kept->layout && own->format == kept->format && own->place == kept->place;
@@ -154,9 +148,9 @@ static json_t *json_contest(const struct contest *c, const struct entrant *winne
     return json;
 }
 
-static bool competes(const struct subject *s, const opd_verdict *verdict)
+bool may_compete(const opd_verdict *verdict, const char *backends)
 {
-    return verdict->outcome != OPD_UNABLE && (verdict->outcome != OPD_EXCLUDED || !s->backends);
+    return verdict->outcome != OPD_UNABLE && (verdict->outcome != OPD_EXCLUDED || !backends);
 }
 
 /* The judge comes first: the schema's reference, or else the `reference` backend, or if that has no
@@ -174,7 +168,7 @@ static void enter_all(struct contest *c, const opd_plan_info *usual)
         enter(c, usual->backend, usual->kernel);
     for (int i = 0; i < count; i++) {
         const opd_verdict *v = verdicts[i];
-        if (!competes(c->subject, v))
+        if (!may_compete(v, c->subject->backends))
             continue;
         if (strcmp(kernel_text(v->backend, v->kernel).text, c->entrants[0].name.text) == 0)
             c->entrants[0].right = true;
@@ -208,7 +202,7 @@ void tune_subject(const struct subject *s, json_t *json)
     opd_plan *usual = NULL;
     must(opd_op_set_backends(s->op, s->backends));
     must(opd_plan_create(s->op, &usual));
-    struct contest c = {s, s->info, NULL, 0};
+    struct contest c = {s, opd_plan_describe(usual)->op_info, NULL, 0};
     if (*opd_plan_describe(usual)->verdicts) {
         enter_all(&c, opd_plan_describe(usual));
         run_contest(&c, usual, json);
@@ -216,9 +210,7 @@ void tune_subject(const struct subject *s, json_t *json)
         progress("%s: has no kernel to choose", s->name);
     }
     for (struct entrant *e = c.entrants; e && e < c.entrants + c.count; e++) {
-        for (int i = 0; c.info->outputs[i]; i++)
-            if (e->outputs[i])
-                memory_destroy(s->context, output_desc(&c, e, i), e->outputs[i]);
+        outputs_destroy(s->context, e->plan, e->outputs);
         opd_plan_destroy(e->plan);
     }
     free(c.entrants);

@@ -9,7 +9,6 @@
 struct subject {
     opd_context *context;
     opd_op *op;
-    const opd_op_info *info;
     const char *name;     /* For the reader. */
     const char *backends; /* Only these compete; NULL for all. */
     const void *const *inputs;
@@ -19,6 +18,11 @@ struct subject {
     /* The nodes after it were planned for its output's layout, so the winner must keep that. */
     bool in_network;
 };
+
+/* Whether that kernel could be asked for by name. `backends` is NULL if the user named none. */
+bool may_compete(const opd_verdict *verdict, const char *backends);
+/* NULL if that kernel declines the op, which is left set to it. */
+opd_plan *plan_on_kernel(opd_op *op, const char *backend, const char *kernel);
 
 /* These go around contests that save. The first dies if the file cannot be written. It returns an
  * array for the winners, which the second prints, or without `wants_json`, NULL. */

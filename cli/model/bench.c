@@ -1,12 +1,10 @@
 /* opdock bench, for a model. */
 #include "../cli.h"
-#include "../report.h"
 #include "../tensors/output_file.h"
 #include "../timing.h"
 #include "loaded_model.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 static void run_whole(void *arg)
 {

@@ -1,13 +1,10 @@
-#include "classes.h"
-
 #include "../report.h"
+#include "loaded_model.h"
 
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* For free(). Reading stops at a zero byte, which UTF-8 text does not have. */
 static char *read_text(const char *path)

@@ -1,13 +1,9 @@
 /* opdock run --compare: what a lower precision costs. An error is the root mean square of the
  * difference from the run in f32, over that of the tensor itself. */
 #include "../cli.h"
-#include "../report.h"
-#include "../tensors/transfer.h"
 #include "loaded_model.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { MOST_SAMPLES = 4096, LISTED_NODES = 10 };
 
@@ -44,20 +40,14 @@ static struct sample take_sample(opd_context *context, const opd_desc *desc, con
 static struct sample sample_output(opd_context *context, const opd_node_info *node,
                                    const void *const *inputs)
 {
-    const opd_slot *const *slots = op_of(node)->outputs;
-    const opd_desc *descs[OPD_MAX_SLOTS] = {0};
+    const opd_desc *desc = output_desc(node->plan, 0);
+    if (!desc || desc->dtype != OPD_F32)
+        return (struct sample){0};
     void *outputs[OPD_MAX_SLOTS] = {0};
-    for (int i = 0; slots[i]; i++)
-        if ((descs[i] = opd_plan_tensor(node->plan, slots[i]->name)))
-            outputs[i] = memory_create(context, descs[i]);
-    struct sample sample = {0};
-    if (descs[0] && descs[0]->dtype == OPD_F32) {
-        must(opd_plan_execute(node->plan, NULL, inputs, outputs));
-        sample = take_sample(context, descs[0], outputs[0]);
-    }
-    for (int i = 0; slots[i]; i++)
-        if (descs[i])
-            memory_destroy(context, descs[i], outputs[i]);
+    outputs_create(context, node->plan, outputs);
+    must(opd_plan_execute(node->plan, NULL, inputs, outputs));
+    const struct sample sample = take_sample(context, desc, outputs[0]);
+    outputs_destroy(context, node->plan, outputs);
     return sample;
 }
 

@@ -4,8 +4,6 @@
 #include "image.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 enum format { OTHER, PNG, JPEG };

@@ -5,7 +5,6 @@
 #include "../report.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum { Y, X };
 
@@ -101,12 +100,12 @@ static struct fitting fit(const char *path, const opd_desc *declared, const stru
     f.size[X] = dims[3 - f.channels_last];
     if (args->size)
         read_size(args->size, f.size);
-    read_levels("mean", args->mean ? args->mean : f.channels == 1 ? "0" : NULL, f.channels, f.mean);
-    read_levels("deviation",
-                args->deviation   ? args->deviation
-                : f.channels == 1 ? "1"
-                                  : NULL,
-                f.channels, f.deviation);
+    if (f.channels == 1) {
+        f.mean[0] = 0;
+        f.deviation[0] = 1;
+    }
+    read_levels("mean", args->mean, f.channels, f.mean);
+    read_levels("deviation", args->deviation, f.channels, f.deviation);
     if (f.deviation[0] * f.deviation[1] * f.deviation[2] == 0)
         misuse("--deviation cannot be 0");
     return f;

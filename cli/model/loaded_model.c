@@ -1,12 +1,8 @@
 #include "loaded_model.h"
 
-#include "../../conformance/values.h"
 #include "../report.h"
 #include "../timing.h"
 #include "image.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 static int count_ports(const opd_port *const *ports)
 {
@@ -27,8 +23,7 @@ static _Noreturn void no_such_port(const char *name, const opd_port *const *port
 {
     char names[1024] = "";
     for (const opd_port *const *port = ports; *port; port++)
-        snprintf(names + strlen(names), sizeof names - strlen(names), "%s'%.200s'",
-                 port == ports ? "" : ", ", on_one_line((*port)->name).text);
+        APPEND(names, "%s'%.200s'", port == ports ? "" : ", ", on_one_line((*port)->name).text);
     misuse("the model has no %s '%s'; it has %s", kind, name, *ports ? names : "none");
 }
 
@@ -40,7 +35,7 @@ static struct pairs name_pairs(const struct pairs *given, const opd_port *const 
     for (int i = 0; i < given->count; i++) {
         struct pair pair = given->items[i];
         opd_text first;
-        snprintf(first.text, sizeof first.text, "%s", pair.name);
+        COPY(first.text, "%s", pair.name);
         while (!has_port(ports, pair.name))
             if (!pair_extend_name(&pair))
                 no_such_port(first.text, ports, kind);
@@ -110,40 +105,16 @@ static void make_up_values(struct tensor *tensor)
         tensor_randomize(tensor);
 }
 
-static void take_inputs(struct loaded_model *loaded, const struct args *args, enum needs needs,
-                        bool runs)
-{
-    const opd_model_info *info = opd_model_describe(loaded->model);
-    for (int i = 0; i < loaded->input_count; i++) {
-        loaded->inputs[i] = take_input(info->inputs[i], args, needs, info->is_dynamic);
-        if (runs && !loaded->inputs[i].tensor.data)
-            make_up_values(&loaded->inputs[i].tensor);
-        loaded->input_memory[i] = loaded->inputs[i].tensor.data;
-    }
-}
-
-static void prepare(struct loaded_model *loaded, const struct args *args)
-{
-    const opd_desc **descs = allocate((size_t)loaded->input_count * sizeof(void *));
-    for (int i = 0; i < loaded->input_count; i++)
-        descs[i] = &loaded->inputs[i].tensor.desc;
-    const double start = now_ms();
-    must(opd_network_create(loaded->model, descs, loaded->input_memory, args->backends,
-                            &loaded->network));
-    loaded->prepare_ms = now_ms() - start;
-    free(descs);
-    loaded->info = opd_network_describe(loaded->network);
-}
-
-static void add_outputs(struct loaded_model *loaded, const struct args *args, enum needs needs)
+/* `results` is NULL, or has the outputs of a run. */
+static void add_outputs(struct loaded_model *loaded, const struct args *args, enum needs needs,
+                        void *const *results)
 {
     for (int i = 0; i < loaded->output_count; i++) {
         const opd_port *port = loaded->info->outputs[i];
         const struct pair *pair = pairs_find(&args->outputs, port->name);
         loaded->output_memory[i] = needs == NEEDS_PLAN ? NULL : allocate(desc_bytes(port->desc));
-        if (loaded->session && loaded->output_memory[i])
-            memcpy(loaded->output_memory[i], session_output(loaded->session, i),
-                   desc_bytes(port->desc));
+        if (results && loaded->output_memory[i])
+            memcpy(loaded->output_memory[i], results[i], desc_bytes(port->desc));
         loaded->outputs[i] = (struct loaded_tensor){
             pair || !args->outputs.count ? port->name : NULL, pair ? pair->value : NULL,
             .tensor = {*port->desc, loaded->output_memory[i]}};
@@ -169,6 +140,7 @@ static struct loaded_model open_model(opd_context *context, const struct args *a
                                   .load_ms = now_ms() - start};
     loaded.inputs = allocate((size_t)loaded.input_count * sizeof *loaded.inputs);
     loaded.outputs = allocate((size_t)loaded.output_count * sizeof *loaded.outputs);
+    loaded.input_descs = allocate((size_t)loaded.input_count * sizeof(void *));
     loaded.input_memory = allocate((size_t)loaded.input_count * sizeof(void *));
     loaded.output_memory = allocate((size_t)loaded.output_count * sizeof(void *));
     return loaded;
@@ -181,13 +153,23 @@ static bool needs_session(const struct loaded_model *loaded, const struct args *
 
 static void start(struct loaded_model *loaded, const struct args *args, enum needs needs)
 {
-    if (needs_session(loaded, args))
-        session_start(loaded, args, needs != NEEDS_FILES || args->compare);
-    else
-        prepare(loaded, args);
+    for (int i = 0; i < loaded->input_count; i++) {
+        loaded->input_descs[i] = &loaded->inputs[i].tensor.desc;
+        loaded->input_memory[i] = loaded->inputs[i].tensor.data;
+    }
+    void *const *results = NULL;
+    const double start_ms = now_ms();
+    if (needs_session(loaded, args)) {
+        results = session_start(loaded, args, needs != NEEDS_FILES || args->compare);
+    } else {
+        must(opd_network_create(loaded->model, loaded->input_descs, loaded->input_memory,
+                                args->backends, &loaded->network));
+        loaded->info = opd_network_describe(loaded->network);
+    }
+    loaded->prepare_ms = now_ms() - start_ms;
     while (loaded->info->nodes[loaded->node_count])
         loaded->node_count++;
-    add_outputs(loaded, args, needs);
+    add_outputs(loaded, args, needs, results);
 }
 
 struct loaded_model loaded_model_create(opd_context *context, const struct args *args,
@@ -202,7 +184,11 @@ struct loaded_model loaded_model_create(opd_context *context, const struct args 
     struct args named = *args;
     named.inputs = name_pairs(&args->inputs, info->inputs, "input");
     named.outputs = name_pairs(&args->outputs, info->outputs, "output");
-    take_inputs(&loaded, &named, needs, needs_session(&loaded, args) || needs != NEEDS_PLAN);
+    for (int i = 0; i < loaded.input_count; i++) {
+        loaded.inputs[i] = take_input(info->inputs[i], &named, needs, info->is_dynamic);
+        if (!loaded.inputs[i].tensor.data && (needs_session(&loaded, args) || needs != NEEDS_PLAN))
+            make_up_values(&loaded.inputs[i].tensor);
+    }
     start(&loaded, &named, needs);
     return loaded;
 }
@@ -215,7 +201,7 @@ struct loaded_model loaded_model_in_f32(const struct loaded_model *other, const 
         struct tensor *tensor = &loaded.inputs[i].tensor;
         const size_t bytes = desc_bytes(&other->inputs[i].tensor.desc);
         loaded.inputs[i] = other->inputs[i];
-        loaded.input_memory[i] = tensor->data = memcpy(allocate(bytes), tensor->data, bytes);
+        tensor->data = memcpy(allocate(bytes), tensor->data, bytes);
     }
     start(&loaded, args, NEEDS_FILES);
     return loaded;
@@ -238,6 +224,7 @@ void loaded_model_destroy(struct loaded_model *loaded)
         free(loaded->outputs[i].tensor.data);
     free(loaded->inputs);
     free(loaded->outputs);
+    free(loaded->input_descs);
     free(loaded->input_memory);
     free(loaded->output_memory);
     session_end(loaded->session);

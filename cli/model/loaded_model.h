@@ -16,6 +16,7 @@ struct loaded_model {
     const opd_network_info *info;
     int input_count, output_count, node_count;
     struct loaded_tensor *inputs, *outputs; /* An output that was not asked for has no slot. */
+    const opd_desc **input_descs;
     const void **input_memory;
     void **output_memory;
     double load_ms, prepare_ms;
@@ -32,11 +33,9 @@ void loaded_model_run(const struct loaded_model *loaded, opd_watcher *watcher, v
 
 /* ---- session_run.c: for a model whose nodes are known only once it has run ---- */
 
-/* Runs it, and sets `session`, `info` and `prepare_ms`. With `lists_nodes` false, `info` has none.
- */
-void session_start(struct loaded_model *loaded, const struct args *args, bool lists_nodes);
-/* The memory of an output of that first run. */
-const void *session_output(const struct session_run *run, int output);
+/* Runs it, sets `session` and `info`, and returns the memory of that run's outputs. With
+ * `lists_nodes` false, `info` has no nodes. */
+void *const *session_start(struct loaded_model *loaded, const struct args *args, bool lists_nodes);
 /* With the same seed, so that it takes the same path. */
 void session_repeat(const struct loaded_model *loaded, opd_watcher *watcher, void *user);
 void session_end(struct session_run *run);
@@ -51,8 +50,20 @@ void print_nodes(const struct loaded_model *loaded, const double *ms);
 /* An object with the same, and the network's memory. */
 json_t *json_network(const struct loaded_model *loaded, const double *ms);
 
-/* ---- compare.c: runs it again in f32, and reports. `json` is NULL, or an object to add to. ----
- */
+/* ---- classes.c: a classifier's likeliest classes ---- */
+
+struct classes {
+    int64_t count, top;
+    char **labels; /* NULL without a labels file. */
+};
+
+/* Dies if the labels do not fit `scores`, which has a row for each item of its batch. */
+struct classes classes_read(const struct args *args, const opd_desc *scores);
+/* Prints them, or unless `json` is NULL, adds them to that object. */
+void classes_print(const struct classes *classes, const struct tensor *scores, json_t *json);
+void classes_free(struct classes *classes);
+
+/* ---- compare.c: reports on a second run in f32. `json` is NULL, or an object to add to ---- */
 
 void compare_with_f32(const struct loaded_model *loaded, const struct args *args, json_t *json);
 

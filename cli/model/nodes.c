@@ -1,10 +1,7 @@
 /* opdock explain, for a model, and the table of nodes that bench shares with it. */
 #include "../cli.h"
-#include "../report.h"
 #include "../tensors/results.h"
 #include "loaded_model.h"
-
-#include <string.h>
 
 opd_text slot_name(const opd_slot *const *slots, int index)
 {
@@ -13,9 +10,9 @@ opd_text slot_name(const opd_slot *const *slots, int index)
     while (first < index && slots[first] && !(slots[first]->flags & OPD_SLOT_REPEATED))
         first++;
     if (slots[first] && slots[first]->flags & OPD_SLOT_REPEATED)
-        snprintf(name.text, sizeof name.text, "%s%d", slots[first]->name, index - first);
+        COPY(name.text, "%s%d", slots[first]->name, index - first);
     else if (slots[first])
-        snprintf(name.text, sizeof name.text, "%s", slots[first]->name);
+        COPY(name.text, "%s", slots[first]->name);
     return name;
 }
 
@@ -29,23 +26,12 @@ static const opd_desc *first_of(const opd_node_info *node, const opd_slot *const
     return opd_plan_tensor(node->plan, slot_name(slots, 0).text);
 }
 
-static const char *layout_name(const opd_desc *desc)
-{
-    static const char *const names[] = {"", " NHWC", " view", " private"};
-    return desc->place ? " device" : names[desc->layout];
-}
-
 static opd_text tensor_text(const opd_desc *desc)
 {
-    opd_text text;
-    snprintf(text.text, sizeof text.text, "%.180s%s", opd_shape_text(desc).text, layout_name(desc));
+    static const char *const layouts[] = {"", " NHWC", " view", " private"};
+    opd_text text = opd_shape_text(desc);
+    APPEND(text.text, "%s", desc->place ? " device" : layouts[desc->layout]);
     return text;
-}
-
-/* Besides the chosen kernel. */
-static bool is_added(const opd_step_info *step)
-{
-    return !step->once && *step->purpose;
 }
 
 static double sum_of(const double *values, int count)
@@ -92,7 +78,7 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
         if ((*verdict)->outcome == OPD_CHOSEN && strncmp((*verdict)->reason, "tuned", 5) == 0)
             say("; tuned");
     for (const opd_step_info *const *step = plan->steps; *step; step++)
-        if (is_added(*step))
+        if (!(*step)->once && *(*step)->purpose) /* It is not the chosen kernel. */
             say("; %s on %s: %s", (*step)->op, (*step)->backend, (*step)->purpose);
     const opd_verdict *unused = unused_bf16(loaded->context, plan);
     if (unused)

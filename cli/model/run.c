@@ -1,8 +1,6 @@
 /* opdock run, for a model. */
 #include "../cli.h"
-#include "../report.h"
 #include "../tensors/results.h"
-#include "classes.h"
 #include "loaded_model.h"
 
 static const struct tensor *first_asked_for(const struct loaded_model *loaded)

@@ -1,14 +1,11 @@
 #include "../report.h"
-#include "../timing.h"
 #include "loaded_model.h"
 
 #include <search.h>
-#include <stdlib.h>
 
 struct session_run {
     opd_session *session;
     uint64_t seed;
-    const opd_desc **descs;
     opd_port *input_ports;
     opd_results *results;
     opd_network_info info;
@@ -60,42 +57,34 @@ static opd_results *run_once(const struct loaded_model *loaded, opd_session_watc
     const struct session_run *run = loaded->session;
     opd_results *results = NULL;
     opd_session_seed(run->session, run->seed);
-    must(
-        opd_session_watch(run->session, run->descs, loaded->input_memory, watcher, user, &results));
+    must(opd_session_watch(run->session, loaded->input_descs, loaded->input_memory, watcher, user,
+                           &results));
     return results;
 }
 
 /* The cache has no limit where the nodes are listed, since they live in it. */
-void session_start(struct loaded_model *loaded, const struct args *args, bool lists_nodes)
+void *const *session_start(struct loaded_model *loaded, const struct args *args, bool lists_nodes)
 {
     const size_t count = (size_t)loaded->input_count;
     const opd_port **ports = allocate((count + 1) * sizeof(void *));
     struct session_run *run = loaded->session = allocate(sizeof *run);
-    *run = (struct session_run){.seed = (uint64_t)args->seed,
-                                .descs = allocate(count * sizeof(void *)),
-                                .input_ports = allocate(count * sizeof(opd_port))};
+    run->seed = (uint64_t)args->seed;
+    run->input_ports = allocate(count * sizeof(opd_port));
     for (size_t i = 0; i < count; i++) {
-        run->descs[i] = &loaded->inputs[i].tensor.desc;
         run->input_ports[i] =
-            (opd_port){sizeof(opd_port), loaded->inputs[i].slot, .desc = run->descs[i]};
+            (opd_port){sizeof(opd_port), loaded->inputs[i].slot, .desc = loaded->input_descs[i]};
         ports[i] = &run->input_ports[i];
     }
-    const double start = now_ms();
     must(opd_session_create(loaded->model,
                             &(opd_session_options){sizeof(opd_session_options),
                                                    lists_nodes ? SIZE_MAX : 0, args->backends},
                             &run->session));
     run->results = run_once(loaded, lists_nodes ? note_node : NULL, run);
-    loaded->prepare_ms = now_ms() - start;
     const opd_node_info **nodes = allocate((size_t)(run->node_count + 1) * sizeof(void *));
     twalk_r(run->numbers, list_node, nodes);
     run->info = (opd_network_info){sizeof run->info, ports, run->results->outputs, .nodes = nodes};
     loaded->info = &run->info;
-}
-
-const void *session_output(const struct session_run *run, int output)
-{
-    return run->results->data[output];
+    return run->results->data;
 }
 
 struct relay {
@@ -126,6 +115,5 @@ void session_end(struct session_run *run)
     free((void *)run->info.inputs);
     free((void *)run->info.nodes);
     free(run->input_ports);
-    free(run->descs);
     free(run);
 }

@@ -1,11 +1,8 @@
 /* opdock tune, for a model. The network runs once, and stops before each node for its contest, so
  * the kernels get the tensors that they will get in earnest. */
 #include "../cli.h"
-#include "../report.h"
 #include "../tuner.h"
 #include "loaded_model.h"
-
-#include <string.h>
 
 struct tour {
     const struct loaded_model *loaded;
@@ -43,17 +40,13 @@ static void visit(void *user, int number, const void *const *inputs)
     if (!has_choice(opd_plan_describe(node->plan)) || is_repeat(loaded->info, number))
         return;
     opd_text name;
-    snprintf(name.text, sizeof name.text, "node %d of %d, %.150s", number, loaded->node_count,
-             on_one_line(node->name).text);
-    const char *order = opd_plan_describe(node->plan)->key;
-    const struct subject subject = {loaded->context,
-                                    node->op,
-                                    op_of(node),
-                                    name.text,
-                                    strstr(order, "library any") ? NULL : tour->args->backends,
-                                    inputs,
-                                    .saves = tour->saves,
-                                    .in_network = true};
+    COPY(name.text, "node %d of %d, %.150s", number, loaded->node_count,
+         on_one_line(node->name).text);
+    const bool on_any = strstr(opd_plan_describe(node->plan)->key, "library any");
+    const char *backends = on_any ? NULL : tour->args->backends;
+    struct subject subject = {loaded->context, node->op, name.text, backends, .inputs = inputs};
+    subject.saves = tour->saves;
+    subject.in_network = true;
     tune_subject(&subject, tour->json);
 }
 

@@ -1,10 +1,8 @@
 /* opdock bench */
 #include "../cli.h"
-#include "../report.h"
 #include "../timing.h"
+#include "../tuner.h"
 #include "loaded_op.h"
-
-#include <stdlib.h>
 
 struct result {
     const char *backend, *kernel;
@@ -29,22 +27,16 @@ static struct result measure(opd_context *context, const struct loaded_op *loade
 
 /* Adds a result for every other kernel that takes the whole op when it is asked by name. */
 static size_t measure_rivals(opd_context *context, const struct loaded_op *loaded,
-                             bool keep_to_named, struct result *results)
+                             const char *backends, struct result *results)
 {
     size_t count = 0;
     const opd_verdict *const *verdicts = opd_plan_describe(loaded->plan)->verdicts;
     for (const opd_verdict *const *at = verdicts; *at && (*at)->part == verdicts[0]->part; at++) {
-        const opd_outcome outcome = (*at)->outcome;
-        if (outcome == OPD_CHOSEN || outcome == OPD_UNABLE ||
-            (outcome == OPD_EXCLUDED && keep_to_named))
+        if ((*at)->outcome == OPD_CHOSEN || !may_compete(*at, backends))
             continue;
-        opd_plan *plan = NULL;
-        must(opd_op_set_backends(loaded->op, kernel_text((*at)->backend, (*at)->kernel).text));
-        const opd_status status = opd_plan_create(loaded->op, &plan);
-        if (status == OPD_DECLINED)
-            continue;
-        must(status);
-        results[count++] = measure(context, loaded, plan);
+        opd_plan *plan = plan_on_kernel(loaded->op, (*at)->backend, (*at)->kernel);
+        if (plan)
+            results[count++] = measure(context, loaded, plan);
         opd_plan_destroy(plan);
     }
     return count;
@@ -94,8 +86,7 @@ void command_bench(opd_context *context, const struct args *args)
         count++;
     struct result *results = allocate(count * sizeof *results);
     const struct result chosen = results[0] = measure(context, loaded, loaded->plan);
-    count =
-        1 + (args->all ? measure_rivals(context, loaded, args->backends != NULL, results + 1) : 0);
+    count = 1 + (args->all ? measure_rivals(context, loaded, args->backends, results + 1) : 0);
     qsort(results, count, sizeof *results, compare_results);
 
     const int threads = opd_context_describe(context)->threads;

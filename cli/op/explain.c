@@ -1,9 +1,6 @@
 /* opdock explain */
 #include "../cli.h"
-#include "../report.h"
 #include "loaded_op.h"
-
-#include <string.h>
 
 static const char *const outcomes[] = {[OPD_CHOSEN] = "chosen",
                                        [OPD_PASSED_OVER] = "passed over",
@@ -15,9 +12,9 @@ opd_text origin_text(const opd_op_info *op)
 {
     opd_text text = {""};
     if (strcmp(op->backend, "opdock") != 0)
-        snprintf(text.text, sizeof text.text, "defined by the plugin %s%s%s", op->backend,
-                 op->replaces ? ", which has taken the name over from " : "",
-                 op->replaces ? op->replaces->name : "");
+        COPY(text.text, "defined by the plugin %s%s%s", op->backend,
+             op->replaces ? ", which has taken the name over from " : "",
+             op->replaces ? op->replaces->name : "");
     return text;
 }
 
@@ -104,7 +101,7 @@ static void print_plan(const struct loaded_op *loaded, const opd_plan_info *plan
 opd_text kernel_text(const char *backend, const char *kernel)
 {
     opd_text text;
-    snprintf(text.text, sizeof text.text, "%s%s%s", backend, *kernel ? ":" : "", kernel);
+    COPY(text.text, "%s%s%s", backend, *kernel ? ":" : "", kernel);
     return text;
 }
 

@@ -4,11 +4,8 @@
 #include "../../conformance/spec.h"
 #include "../report.h"
 #include "../tensors/npy.h"
-#include "quantization.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 /* For calls that fail only on what the user typed. */
@@ -25,14 +22,6 @@ const opd_op_info *find_op(opd_context *context, const char *name)
     must_be_usable(opd_op_create(context, name, &probe));
     opd_op_destroy(probe);
     return op_named(context, name);
-}
-
-static bool accumulates(const struct pairs *attrs)
-{
-    const struct pair *attr = pairs_find(attrs, "accumulate");
-    const char *value = attr ? attr->value : "";
-    return !strcasecmp(value, "true") || !strcasecmp(value, "yes") || !strcasecmp(value, "on") ||
-           !strcmp(value, "1");
 }
 
 void tensor_randomize(struct tensor *tensor)
@@ -121,19 +110,17 @@ static bool has_slot(const struct loaded_tensor *tensors, const char *name, size
     return false;
 }
 
-/* Whether it is one of the command's own attributes, such as input_scale, and not the operator's.
- */
+/* Whether it is an attribute of the command's own, such as input_scale, and not the operator's. */
 static bool describes_a_tensor(const struct loaded_op *loaded, const char *attr)
 {
     const size_t slot = quantization_slot_length(attr);
-    if (slot && !has_slot(loaded->inputs, attr, slot) && !has_slot(loaded->outputs, attr, slot)) {
-        char *name = strndup(attr, slot);
-        if (opd_op_set_tensor(loaded->op, name, NULL) == OPD_OK)
-            misuse("%s is given, but the slot %s is empty", attr, name);
-        free(name);
-    }
-    return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0 ||
-           has_slot(loaded->inputs, attr, slot) || has_slot(loaded->outputs, attr, slot);
+    if (has_slot(loaded->inputs, attr, slot) || has_slot(loaded->outputs, attr, slot))
+        return true;
+    char name[256];
+    COPY(name, "%.*s", (int)slot, attr);
+    if (slot && opd_op_set_tensor(loaded->op, name, NULL) == OPD_OK)
+        misuse("%s is given, but the slot %s is empty", attr, name);
+    return strcmp(attr, "output_dtype") == 0 || strcmp(attr, "output_format") == 0;
 }
 
 static opd_dtype output_dtype(const struct pairs *attrs)
@@ -147,9 +134,9 @@ static opd_dtype output_dtype(const struct pairs *attrs)
 
 static bool is_channels_last(const struct pair *format)
 {
-    if (!format || !strcasecmp(format->value, "NCHW") || !strcasecmp(format->value, "NCDHW"))
+    if (!format || is_among(format->value, " NCHW NCDHW "))
         return false;
-    if (strcasecmp(format->value, "NHWC") != 0 && strcasecmp(format->value, "NDHWC") != 0)
+    if (!is_among(format->value, " NHWC NDHWC "))
         misuse("%s is '%s', not NCHW or NHWC", format->name, format->value);
     return true;
 }
@@ -280,9 +267,7 @@ static void settle_outputs(struct loaded_op *loaded, const struct args *args, en
         if (moves && output->flags & OPD_SLOT_IMAGE)
             move_channels(loaded, output, is_channels_last(format));
         quantization_free(&own);
-        output->tensor.desc.scales = NULL;
-        output->tensor.desc.zero_points = NULL;
-        output->tensor.desc.quant_count = 0;
+        opd_drop_quantization(&output->tensor.desc);
 
         const struct pair *start = pairs_find(&args->inputs, output->slot);
         if (start)
@@ -323,7 +308,8 @@ struct loaded_op *loaded_op_create(opd_context *context, const struct args *args
     struct loaded_op *loaded = allocate(sizeof *loaded);
     must(opd_op_create(context, args->target, &loaded->op));
     must(opd_op_set_backends(loaded->op, args->backends));
-    loaded->accumulates = accumulates(&args->attrs);
+    const struct pair *accumulate = pairs_find(&args->attrs, "accumulate");
+    loaded->accumulates = accumulate && is_true(accumulate->value);
     add_outputs(loaded, info, args);
     add_inputs(loaded, context, info, args, needs);
     for (const struct pair *attr = args->attrs.items; attr < args->attrs.items + args->attrs.count;

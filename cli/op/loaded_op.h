@@ -49,4 +49,12 @@ void tensor_randomize(struct tensor *tensor);
 /* Exits as for wrong usage if there is none of that name. */
 const opd_op_info *find_op(opd_context *context, const char *name);
 
+/* ---- quantization.c: the attributes SLOT_scale and SLOT_zero_point go into descriptors ---- */
+
+/* The length of the SLOT in such a name, or 0 if it is not one. */
+size_t quantization_slot_length(const char *attr);
+/* Gives `desc` the slot's values, if it has any. A list goes along the axis of its channels. */
+void quantization_read(opd_desc *desc, const char *slot, uint32_t flags, const struct pairs *attrs);
+void quantization_free(opd_desc *desc);
+
 #endif

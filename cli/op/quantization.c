@@ -1,10 +1,7 @@
-#include "quantization.h"
-
 #include "../report.h"
+#include "loaded_op.h"
 
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
 static const char *const suffixes[] = {"_scale", "_zero_point"};
 
@@ -63,7 +60,7 @@ void quantization_read(opd_desc *desc, const char *slot, uint32_t flags, const s
     const struct pair *lists[2];
     for (int i = 0; i < 2; i++) {
         char name[256];
-        snprintf(name, sizeof name, "%s%s", slot, suffixes[i]);
+        COPY(name, "%s%s", slot, suffixes[i]);
         lists[i] = pairs_find(attrs, name);
     }
     const int64_t count = count_values(lists[count_values(lists[0]) < count_values(lists[1])]);

@@ -1,17 +1,13 @@
 /* opdock tune */
 #include "../cli.h"
-#include "../report.h"
-#include "../tensors/transfer.h"
 #include "../tuner.h"
 #include "loaded_op.h"
 
-#include <stdlib.h>
-
-/* A gradient has a kernel for each of its outputs, so each has a contest with the others left out.
- */
-static void tune_job(opd_context *context, const struct args *args, const struct loaded_op *loaded,
-                     json_t *json)
+/* Each of a gradient's outputs has its own kernel, and so a contest with the others left out. */
+void command_tune(opd_context *context, const struct args *args)
 {
+    struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_VALUES);
+    json_t *json = tuning_begin(context, args->json);
     const bool separately = loaded->outputs[0].flags & OPD_SLOT_OPTIONAL;
     for (int i = 0; i < (separately ? OPD_MAX_SLOTS : 1); i++) {
         const char *slot = loaded->outputs[i].slot;
@@ -25,25 +21,18 @@ static void tune_job(opd_context *context, const struct args *args, const struct
                                                        : NULL));
         const struct tensor start =
             memory_read(context, opd_plan_tensor(loaded->plan, slot), loaded->output_memory[i]);
+        const char *name = separately ? slot : args->target;
         const struct subject subject = {context,
                                         loaded->op,
-                                        find_op(context, args->target),
-                                        separately ? slot : args->target,
+                                        name,
                                         args->backends,
                                         loaded->input_memory,
-                                        i,
-                                        loaded->accumulates ? start.data : NULL,
+                                        .output = i,
+                                        .start = loaded->accumulates ? start.data : NULL,
                                         .saves = true};
         tune_subject(&subject, json);
         free(start.data);
     }
-}
-
-void command_tune(opd_context *context, const struct args *args)
-{
-    struct loaded_op *loaded = loaded_op_create(context, args, NEEDS_VALUES);
-    json_t *json = tuning_begin(context, args->json);
-    tune_job(context, args, loaded, json);
     tuning_end(context, json);
     loaded_op_destroy(loaded);
 }

@@ -1,10 +1,9 @@
 /* The header reads: {'descr': '<f4', 'fortran_order': False, 'shape': (1, 3, 8, 8), } */
+#include "../report.h"
 #include "npy.h"
 
 #include <ctype.h>
 #include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 
 opd_text npy_type_code(opd_dtype dtype)
 {
@@ -18,7 +17,7 @@ opd_text npy_type_code(opd_dtype dtype)
     opd_text code = {""};
     if (type->bits % 8 == 0 &&
         (!opd_is_float(dtype) || type->exponent_bits == exponent_bits[type->bits / 8]))
-        snprintf(code.text, sizeof code.text, "%c%d", letters[type->kind], type->bits / 8);
+        COPY(code.text, "%c%d", letters[type->kind], type->bits / 8);
     return code;
 }
 
@@ -81,8 +80,7 @@ static bool read_descr(struct parser *p)
         p->header->desc.dtype = dtype;
         if (strcmp(code, npy_type_code(dtype).text) == 0)
             return true;
-        snprintf(known + strlen(known), sizeof known - strlen(known), ", %s",
-                 opd_dtype_name(dtype));
+        APPEND(known, ", %s", opd_dtype_name(dtype));
     }
     if (code[0] == 'O')
         return npy_refuse(p->fault, "holds pickled Python objects, not numbers");

@@ -2,8 +2,6 @@
 #include "npy.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 enum { MAX_HEADER_BYTES = 1 << 20 };

@@ -5,8 +5,6 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -68,7 +66,7 @@ FILE *output_file_open(const char *path)
     const mode_t mask = umask(0);
     umask(mask);
     /* A link stays a link: what it points to is replaced. */
-    if (!realpath(path, p->path) && snprintf(p->path, sizeof p->path, "%s", path) >= PATH_MAX)
+    if (!realpath(path, p->path) && COPY(p->path, "%s", path) >= PATH_MAX)
         die("cannot write %s: %s", path, strerror(ENAMETOOLONG));
     if (exists && !S_ISREG(old.st_mode))
         p->file = fopen(path, "wb");

@@ -22,24 +22,21 @@ void results_save(const struct loaded_tensor *outputs, int count)
     output_files_commit();
 }
 
-static void print_summary(const struct loaded_tensor *output)
-{
-    const opd_desc *desc = &output->tensor.desc;
-    const struct summary summary = tensor_summarize(&output->tensor);
-    say("%s: %s %s", on_one_line(output->slot).text, opd_shape_text(desc).text,
-        opd_dtype_name(desc->dtype));
-    if (desc_bytes(desc))
-        say(", min %g, max %g, mean %g", summary.min, summary.max, summary.mean);
-    if (summary.nans)
-        say(", %zu NaN", summary.nans);
-    say("\n");
-}
-
 void results_print(const struct loaded_tensor *outputs, int count)
 {
-    for (const struct loaded_tensor *output = outputs; output < outputs + count; output++)
-        if (output->slot && !output->path)
-            print_summary(output);
+    for (const struct loaded_tensor *output = outputs; output < outputs + count; output++) {
+        if (!output->slot || output->path)
+            continue;
+        const opd_desc *desc = &output->tensor.desc;
+        const struct summary summary = tensor_summarize(&output->tensor);
+        say("%s: %s %s", on_one_line(output->slot).text, opd_shape_text(desc).text,
+            opd_dtype_name(desc->dtype));
+        if (desc_bytes(desc))
+            say(", min %g, max %g, mean %g", summary.min, summary.max, summary.mean);
+        if (summary.nans)
+            say(", %zu NaN", summary.nans);
+        say("\n");
+    }
 }
 
 json_t *json_shape(const opd_desc *desc)

@@ -18,4 +18,16 @@ struct summary {
 
 struct summary tensor_summarize(const struct tensor *tensor);
 
+/* ---- transfer.c: to and from memory in any layout and place. These die rather than fail. ---- */
+
+/* Memory for each of a plan's outputs, by slot. On the host every byte is 0xff, so a float that
+ * nothing writes is NaN. */
+void outputs_create(opd_context *context, const opd_plan *plan, void **outputs);
+void outputs_destroy(opd_context *context, const opd_plan *plan, void *const *outputs);
+/* NULL if the plan has none in that slot. */
+const opd_desc *output_desc(const opd_plan *plan, int slot);
+
+void memory_write(opd_context *context, const opd_desc *desc, void *memory, const void *row_major);
+struct tensor memory_read(opd_context *context, const opd_desc *desc, const void *memory);
+
 #endif

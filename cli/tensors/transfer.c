@@ -1,9 +1,5 @@
-#include "transfer.h"
-
 #include "../report.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "tensor.h"
 
 /* A view's first element is this far into its memory. */
 static size_t origin_of(const opd_desc *desc)
@@ -15,22 +11,30 @@ static size_t origin_of(const opd_desc *desc)
     return (size_t)opd_bytes_for(desc->dtype, elements);
 }
 
-void *memory_create(opd_context *context, const opd_desc *desc)
+const opd_desc *output_desc(const opd_plan *plan, int slot)
 {
-    void *memory = NULL;
-    if (desc->place) {
-        must(opd_memory_allocate(context, desc, &memory));
-        return memory;
-    }
-    return (char *)memset(allocate(desc_bytes(desc)), 0xff, desc_bytes(desc)) + origin_of(desc);
+    return opd_plan_tensor(plan, opd_plan_describe(plan)->op_info->outputs[slot]->name);
 }
 
-void memory_destroy(opd_context *context, const opd_desc *desc, void *memory)
+void outputs_create(opd_context *context, const opd_plan *plan, void **outputs)
 {
-    if (desc->place)
-        opd_memory_release(context, desc, memory);
-    else
-        free((char *)memory - origin_of(desc));
+    for (int i = 0; opd_plan_describe(plan)->op_info->outputs[i]; i++) {
+        const opd_desc *desc = output_desc(plan, i);
+        if (desc && desc->place)
+            must(opd_memory_allocate(context, desc, &outputs[i]));
+        else if (desc)
+            outputs[i] = (char *)memset(allocate(desc_bytes(desc)), 0xff, desc_bytes(desc)) +
+                         origin_of(desc);
+    }
+}
+
+void outputs_destroy(opd_context *context, const opd_plan *plan, void *const *outputs)
+{
+    for (int i = 0; i < OPD_MAX_SLOTS; i++)
+        if (outputs[i] && output_desc(plan, i)->place)
+            opd_memory_release(context, output_desc(plan, i), outputs[i]);
+        else if (outputs[i])
+            free((char *)outputs[i] - origin_of(output_desc(plan, i)));
 }
 
 static void reorder(opd_context *context, const opd_desc *from_desc, const void *from,
