@@ -91,8 +91,7 @@ Test(check, passes_a_sound_backend_and_fails_if_nothing_was_checked)
     assert_contains(err, "kernel 'lost' is ignored: unknown operator 'activate'");
     cr_assert_eq(check_broken("crashes_at_start"), 1);
     assert_contains(err, "while it loads, it crashes");
-    assert_exits(1, "opdock check absent.so");
-    assert_contains(err, "there is no absent.so");
+    assert_complains(1, "there is no absent.so", "opdock check absent.so");
     assert_exits(0, "cp %s/minimal.so . && opdock check minimal.so --small --json", FIXTURES);
     assert_json(
         "j['passed'] and j['kernels'][0]['accepted'] == 150 and j['kernels'][0]['compared'] > 140");
@@ -107,8 +106,8 @@ Test(check, a_named_file_is_checked_in_place_of_the_enabled_backend_of_its_name)
 
 Test(check, an_operator_with_no_reference_gets_all_but_its_values_checked)
 {
-    assert_exits(0, "opdock check %s/gadget.so --small", FIXTURES);
-    assert_contains(out, "not compared: there is no reference kernel; give its schema one");
+    assert_prints("not compared: there is no reference kernel; give its schema one",
+                  "opdock check %s/gadget.so --small", FIXTURES);
     assert_contains(out, "but the values of 2 of its 4 kernels are not fully judged");
     assert_contains(out, "passed, as a step around the others");
 }
@@ -141,8 +140,8 @@ Test(check, judges_a_new_operator_by_its_examples_and_its_reference)
     assert_exits(0, "opdock check novel:lowering --op twice -i input=3 --config f.ini");
     assert_exits(1, "opdock check novel_guest --config f.ini");
     assert_contains(out, "novel_guest:idle: wrong values");
-    assert_exits(0, "opdock check tensor_simd:copy --op opdock:gather --cases 20 --config f.ini");
-    assert_contains(out, "tensor_simd passed, on 20 problems\n");
+    assert_prints("tensor_simd passed, on 20 problems\n",
+                  "opdock check tensor_simd:copy --op opdock:gather --cases 20 --config f.ini");
 }
 
 Test(check, takes_one_given_problem)
@@ -163,10 +162,9 @@ Test(check, takes_one_given_problem)
     assert_exits(1, "opdock check tensor_simd --op gather -i input=4 -i indices=1:s64:4");
     assert_contains(out, "the problem is invalid");
     write_text("t.ini", "[plugins]\nenable = tensor_simd, reference\n");
-    assert_exits(2, "opdock check tensor_simd --config t.ini --op gather -i input=4");
-    assert_contains(err, "gather needs -i indices");
-    assert_exits(2, "opdock check tensor_simd -i input=4");
-    assert_contains(err, "needs --op");
+    assert_complains(2, "gather needs -i indices",
+                     "opdock check tensor_simd --config t.ini --op gather -i input=4");
+    assert_complains(2, "needs --op", "opdock check tensor_simd -i input=4");
 }
 
 struct build_name {

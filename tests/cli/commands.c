@@ -1,4 +1,3 @@
-#include "../support/asserts.h"
 #include "files.h"
 
 TestSuite(cli, .init = enter_sandbox, .fini = leave_sandbox);
@@ -46,30 +45,29 @@ Test(cli, run_summarizes_what_it_does_not_save)
 Test(cli, an_output_option_that_would_do_nothing_is_refused)
 {
     assert_exits(0, "opdock explain matmul -i a=2x2 -i b=2x2 -a output_dtype=f32");
-    assert_exits(2, "opdock explain matmul -i a=2x2 -i b=2x2 -a output_dtype=f16");
-    assert_contains(err, "no choice of output_dtype");
-    assert_exits(2, "opdock explain matmul -i a=2x2 -i b=2x2 -a output_format=NHWC");
-    assert_contains(err, "no output of matmul is an image");
+    assert_complains(2, "no choice of output_dtype",
+                     "opdock explain matmul -i a=2x2 -i b=2x2 -a output_dtype=f16");
+    assert_complains(2, "no output of matmul is an image",
+                     "opdock explain matmul -i a=2x2 -i b=2x2 -a output_format=NHWC");
 }
 
 Test(cli, a_failed_run_leaves_the_earlier_output)
 {
     save("x.npy", tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 300, 300)));
     write_text("y.npy", "earlier");
-    assert_exits(1, "ulimit -f 100; opdock run activation -i input=x.npy -o output=y.npy");
-    assert_contains(err, "cannot write");
+    assert_complains(1, "cannot write",
+                     "ulimit -f 100; opdock run activation -i input=x.npy -o output=y.npy");
     assert_exits(0, "cat y.npy; ls -A | grep opdock; true");
     cr_assert_str_eq(out, "earlier");
 }
 
 Test(cli, explain_shows_why_one_ini_line_changes_the_backend)
 {
-    assert_exits(0, "opdock explain " DEPTHWISE);
-    assert_contains(out, "selected as depthwise_conv2d, runs on depthwise_simd:strips");
+    assert_prints("selected as depthwise_conv2d, runs on depthwise_simd:strips",
+                  "opdock explain " DEPTHWISE);
     assert_contains(out, "input from NCHW to NHWC");
     write_text("a.ini", "[priority]\ndepthwise_conv2d = gemm_cpu\n");
-    assert_exits(0, "opdock explain --config a.ini " DEPTHWISE);
-    assert_contains(out, "runs on gemm_cpu:im2col_nchw");
+    assert_prints("runs on gemm_cpu:im2col_nchw", "opdock explain --config a.ini " DEPTHWISE);
     assert_contains(out, "[priority] depthwise_conv2d, a.ini:2");
     assert_exits(0, "opdock explain --json --backend gemm_cpu:im2col_nhwc " DEPTHWISE);
     assert_json("(j['backend'], j['kernel']) == ('gemm_cpu', 'im2col_nhwc')");
@@ -78,10 +76,10 @@ Test(cli, explain_shows_why_one_ini_line_changes_the_backend)
 Test(cli, a_named_backend_is_loaded_if_need_be)
 {
     write_text("a.ini", "[plugins]\nenable = tensor_simd\n");
-    assert_exits(1, "opdock explain --config a.ini " DEPTHWISE);
-    assert_contains(err, "no enabled backend has a kernel");
-    assert_exits(0, "opdock explain --config a.ini --backend reference " DEPTHWISE);
-    assert_contains(out, "runs on reference");
+    assert_complains(1, "no enabled backend has a kernel",
+                     "opdock explain --config a.ini " DEPTHWISE);
+    assert_prints("runs on reference",
+                  "opdock explain --config a.ini --backend reference " DEPTHWISE);
 }
 
 Test(cli, bench_compares_every_kernel_that_accepts)
@@ -95,8 +93,7 @@ Test(cli, bench_compares_every_kernel_that_accepts)
 Test(cli, plugins_says_what_is_loaded_and_why_not)
 {
     write_text("a.ini", "[plugins]\npath = " FIXTURES "\nenable = moody, future\n");
-    assert_exits(0, "opdock plugins --config a.ini | tr -s ' '");
-    assert_contains(out, "moody loaded 2.5 willing");
+    assert_prints("moody loaded 2.5 willing", "opdock plugins --config a.ini | tr -s ' '");
     assert_contains(out, "gemm_cpu not loaded - not in [plugins] enable");
     assert_contains(err, "warning: a.ini:3: backend 'future' is skipped");
     assert_exits(0, "opdock plugins --config a.ini --json");
@@ -109,8 +106,7 @@ Test(cli, ops_lists_a_plugins_operator_with_the_rest)
     assert_exits(0, "opdock ops --config a.ini --json");
     assert_json(
         "{'conv2d', 'conv3d', 'depthwise_conv2d', 'scale'} <= {op['name'] for op in j['ops']}");
-    assert_exits(0, "opdock ops conv3d");
-    assert_contains(out, "input, filter, [bias], [residual]");
+    assert_prints("input, filter, [bias], [residual]", "opdock ops conv3d");
     assert_contains(out, "residual_weight");
     assert_contains(out, "gemm_cpu:vol2col_ndhwc");
 }
@@ -121,16 +117,12 @@ Test(cli, a_plugins_operator_may_take_a_name_read_a_constant_and_find_its_shape)
     const char *origin =
                    "defined by the plugin novel, which has taken the name over from opdock:gather",
                *problem = "gather -i table=3:1,-2,3 -i index=3:s64:2,1,0 -i most=scalar:s64";
-    assert_exits(0, "opdock run %s:9", problem);
-    assert_contains(out, "state: 2 f32, min 1, max 3");
-    assert_exits(2, "opdock explain %s", problem);
-    assert_contains(err, "reads the values of most");
-    assert_exits(0, "opdock explain %s:9", problem);
-    assert_contains(out, origin);
+    assert_prints("state: 2 f32, min 1, max 3", "opdock run %s:9", problem);
+    assert_complains(2, "reads the values of most", "opdock explain %s", problem);
+    assert_prints(origin, "opdock explain %s:9", problem);
     assert_exits(0, "opdock bench %s:9 --json", problem);
     assert_json("(j['defined_by'], j['replaces']) == ('novel', 'opdock:gather')");
-    assert_exits(0, "opdock ops gather && opdock ops opdock:matmul");
-    assert_contains(out, origin);
+    assert_prints(origin, "opdock ops gather && opdock ops opdock:matmul");
     assert_contains(out, "most must be constant");
     assert_contains(out, "shape gets the true shape of state");
 }
@@ -155,8 +147,7 @@ Test(cli, wrong_usage_exits_with_2_and_a_failure_with_1)
                  {1, "run activation -i input=absent.npy", "cannot open absent.npy"},
                  {1, "plugins --config absent.ini", "cannot open absent.ini"}};
     for (int i = 0; i < COUNT(table); i++) {
-        assert_exits(table[i].status, "opdock %s", table[i].arguments);
-        assert_contains(err, table[i].message);
+        assert_complains(table[i].status, table[i].message, "opdock %s", table[i].arguments);
         cr_assert_str_empty(out);
     }
 }
@@ -168,13 +159,12 @@ Test(cli, a_gradient_accumulates_onto_what_is_given)
     save("x.npy", tensor_of(row, VALUES(2, 3)));
     save("w.npy", tensor_full(one, 10));
     const char *run = "opdock run conv2d_grad -i input=x.npy -i filter=w.npy -i output_grad=x.npy";
-    assert_exits(0, "%s", run);
-    assert_contains(out, "input_grad: 1x1x1x2 f32, min 20, max 30");
+    assert_prints("input_grad: 1x1x1x2 f32, min 20, max 30", "%s", run);
     assert_contains(out, "bias_grad: 1 f32, min 5");
     assert_exits(0, "%s -a accumulate=true -i filter_grad=w.npy -o filter_grad=dw.npy", run);
     assert_values(load("dw.npy", one), VALUES(23), 0);
-    assert_exits(1, "%s -a accumulate=true -i filter_grad=x.npy -o filter_grad", run);
-    assert_contains(err, "x.npy is 1x1x1x2 f32, but filter_grad is 1x1x1x1 f32");
+    assert_complains(1, "x.npy is 1x1x1x2 f32, but filter_grad is 1x1x1x1 f32",
+                     "%s -a accumulate=true -i filter_grad=x.npy -o filter_grad", run);
     assert_exits(2, "%s -i filter_grad=w.npy", run);
     assert_exits(2, "%s -o input_grad=g.npy -o filter_grad=g.npy", run);
 }
@@ -193,11 +183,10 @@ Test(cli, scales_and_zero_points_are_attributes)
     assert_values(load("q.npy", OPD_DESC(OPD_U8, OPD_NCHW, 1, 1, 1, 2)), VALUES(95, 96), 0);
     assert_exits(0, "%s -a output_scale=2 -a output_zero_point=50", run);
     assert_values(load("y.npy", OPD_DESC(OPD_U8, OPD_NCHW, 1, 2, 1, 1)), VALUES(40, 40), 0);
-    assert_exits(1, "%s -a filter_scale=1,2,3", run);
-    assert_contains(err, "3 scales do not fit axis 0 of shape 2x1x1x1");
+    assert_complains(1, "3 scales do not fit axis 0 of shape 2x1x1x1", "%s -a filter_scale=1,2,3",
+                     run);
     assert_exits(2, "%s -a output_zero_point=0.5", run);
-    assert_exits(2, "%s -a residual_scale=2", run);
-    assert_contains(err, "the slot residual is empty");
+    assert_complains(2, "the slot residual is empty", "%s -a residual_scale=2", run);
 
     save("x.npy", tensor_of(OPD_DESC(OPD_U8, OPD_NCHW, 1, 2, 1, 1), VALUES(5, 23)));
     save("w.npy", tensor_full(OPD_DESC(OPD_S8, OPD_NCHW, 1, 1, 2, 2), 1));

@@ -14,16 +14,14 @@ TestSuite(limits, .init = enter_sandbox, .fini = leave_sandbox);
 static void assert_model_refused(const char *text, const char *words)
 {
     write_model("m.onnx", text, false);
-    assert_exits(1, CAPPED "run m.onnx");
-    assert_contains(err, words);
+    assert_complains(1, words, CAPPED "run m.onnx");
 }
 
 Test(limits, small_files_that_claim_much_are_refused_under_a_cap)
 {
     write_npy("x.npy", 1, "{'descr': '<f4', 'fortran_order': False, 'shape': (250000000000,)}", "",
               0);
-    assert_exits(1, CAPPED "run sum -i input0=x.npy");
-    assert_contains(err, "is truncated");
+    assert_complains(1, "is truncated", CAPPED "run sum -i input0=x.npy");
     assert_model_refused("const w f32 250000000000 1; out w", "but it has 4");
     assert_model_refused("const w f32 1,1,1,1,1,1,1,1,1 1; out w", "9 axes, and the limit is 8");
     assert_model_refused("const s s64 2 1000000000,1000000000; ConstantOfShape s -> y; out y",
@@ -37,8 +35,7 @@ Test(limits, small_files_that_claim_much_are_refused_under_a_cap)
         "out of memory");
     assert_model_refused("const a s64 - 1; const b s64 - 1000000000000; Range a b a -> y; out y",
                          "past the limit");
-    assert_exits(1, CAPPED "explain sum -i input0=65536x65536x65536x65536");
-    assert_contains(err, "2^48");
+    assert_complains(1, "2^48", CAPPED "explain sum -i input0=65536x65536x65536x65536");
     assert_exits(1,
                  "yes '; remark' | head -c 2000000 >big.ini; " CAPPED "plugins --config big.ini");
     assert_exits(1, CAPPED "plugins --config /dev/zero");
@@ -57,10 +54,8 @@ Test(limits, so_are_deep_nesting_and_too_many_nodes)
                "open('deep.onnx', 'wb').write(part(7, graph))\n"
                "graph = part(1, b'') * 300000 + part(12, b'')\n"
                "open('long.onnx', 'wb').write(part(7, graph) + part(8, b''))\n");
-    assert_exits(1, "python3 make.py; " CAPPED "explain deep.onnx");
-    assert_contains(err, "nested over 64 deep");
-    assert_exits(1, CAPPED "explain long.onnx");
-    assert_contains(err, "300000 nodes");
+    assert_complains(1, "nested over 64 deep", "python3 make.py; " CAPPED "explain deep.onnx");
+    assert_complains(1, "300000 nodes", CAPPED "explain long.onnx");
 }
 
 static void assert_untouched(void)
@@ -74,11 +69,9 @@ Test(limits, a_full_disk_a_closed_pipe_or_an_interrupt_leaves_the_earlier_output
     save("x.npy", tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 400, 400)));
     write_model("m.onnx", "in x f32 1,1,400,400; Neg x -> y; Exp x -> z; out y z", false);
     write_text("y.npy", "earlier");
-    assert_exits(1, "ulimit -f 8; opdock run m.onnx -i x=x.npy -o y=y.npy");
-    assert_contains(err, "cannot write");
+    assert_complains(1, "cannot write", "ulimit -f 8; opdock run m.onnx -i x=x.npy -o y=y.npy");
     assert_untouched();
-    assert_exits(1, "opdock run m.onnx -i x=x.npy -o y=y.npy -o z=/dev/full");
-    assert_contains(err, "No space left");
+    assert_complains(1, "No space left", "opdock run m.onnx -i x=x.npy -o y=y.npy -o z=/dev/full");
     assert_untouched();
     assert_exits(0, "opdock run m.onnx -i x=x.npy -o y=y.npy -o z=/dev/stdout | true");
     assert_untouched();
@@ -104,8 +97,8 @@ Test(limits, a_tuning_file_past_the_size_limit_stays_as_it_was)
     assert_exits(0, "opdock tune sum -i input0=8 --config t.ini && "
                     "for i in $(seq 200); do echo '# A comment, which is kept.'; done >>winners && "
                     "cp winners before");
-    assert_exits(1, "ulimit -f 4; opdock tune sum -i input0=16 --config t.ini");
-    assert_contains(err, "File too large");
+    assert_complains(1, "File too large",
+                     "ulimit -f 4; opdock tune sum -i input0=16 --config t.ini");
     assert_exits(0, "cmp winners before && test ! -e winners.new");
 }
 
@@ -114,8 +107,7 @@ Test(limits, names_from_a_model_stay_text)
     write_model("m.onnx",
                 "in x f32 2; Neg x -> \"\\\033[2J\xff\n%n; Exp \"\\\033[2J\xff\n%n -> y; out y",
                 false);
-    assert_exits(0, "opdock explain m.onnx");
-    assert_contains(out, "\"\\\\x1b[2J");
+    assert_prints("\"\\\\x1b[2J", "opdock explain m.onnx");
     assert_exits(0, "opdock bench m.onnx --trace t.json --json");
     assert_json("j['nodes'][0]['name'] == json.load(open('t.json'))['traceEvents'][0]['name'] == "
                 "chr(34) + chr(92) + chr(27) + '[2J' + chr(0xfffd) + chr(10) + '%n'");

@@ -15,23 +15,18 @@ Test(cli_models, run_saves_what_is_asked_for_and_names_what_is_wrong)
     assert_exits(0, "opdock run m.onnx -i x=x.npy -o y=y.npy");
     cr_assert(!*out && !*err);
     assert_values(load("y.npy", &x->desc), VALUES(0, -2), 0);
-    assert_exits(0, "opdock run m.onnx -i x=x.npy");
-    assert_contains(out, "z: 1x2 f32, min 1, max 7.389");
-    assert_exits(2, "opdock run m.onnx -i input=x.npy");
-    assert_contains(err, "the model has no input 'input'; it has 'x'");
-    assert_exits(2, "opdock run m.onnx");
-    assert_contains(err, "run needs -i x=FILE");
-    assert_exits(1, "opdock explain m.onnx -i x=3x3");
-    assert_contains(err, "the model takes ?x2");
-    assert_exits(1, "opdock explain absent.onnx");
-    assert_contains(err, "absent.onnx: cannot open");
+    assert_prints("z: 1x2 f32, min 1, max 7.389", "opdock run m.onnx -i x=x.npy");
+    assert_complains(2, "the model has no input 'input'; it has 'x'",
+                     "opdock run m.onnx -i input=x.npy");
+    assert_complains(2, "run needs -i x=FILE", "opdock run m.onnx");
+    assert_complains(1, "the model takes ?x2", "opdock explain m.onnx -i x=3x3");
+    assert_complains(1, "absent.onnx: cannot open", "opdock explain absent.onnx");
 }
 
 Test(cli_models, explain_and_bench_have_a_row_for_each_node)
 {
     write_model("m.onnx", LAYERS, false);
-    assert_exits(0, "opdock explain m.onnx");
-    assert_contains(out, "1x8x6x6 NHWC");
+    assert_prints("1x8x6x6 NHWC", "opdock explain m.onnx");
     assert_contains(out, "Conv+Relu");
     assert_contains(out, "reorder on tensor_simd: input from NCHW to NHWC");
     assert_exits(0, "opdock explain m.onnx -i x=3x8x6x6 --backend gemm_cpu --json");

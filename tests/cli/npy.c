@@ -1,4 +1,3 @@
-#include "../support/asserts.h"
 #include "files.h"
 
 TestSuite(npy, .init = enter_sandbox, .fini = leave_sandbox);
@@ -58,8 +57,7 @@ Test(npy, a_damaged_file_is_refused_with_the_cause)
          "takes 4000000000000 bytes"}};
     for (int i = 0; i < COUNT(table); i++) {
         write_npy("in.npy", table[i].version, table[i].dict, (char[28]){0}, table[i].bytes);
-        assert_exits(1, COPY);
-        assert_contains(err, table[i].cause);
+        assert_complains(1, table[i].cause, COPY);
     }
     static const char *const strangers[][2] = {{"", "is empty"},
                                                {"PK\3\4....", "numpy.savez"},
@@ -67,8 +65,7 @@ Test(npy, a_damaged_file_is_refused_with_the_cause)
                                                {"1,2,3\n", "not a .npy file"}};
     for (int i = 0; i < COUNT(strangers); i++) {
         write_text("in.npy", strangers[i][0]);
-        assert_exits(1, COPY);
-        assert_contains(err, strangers[i][1]);
+        assert_complains(1, strangers[i][1], COPY);
     }
     assert_exits(0, "test ! -e out.npy");
 }
@@ -77,6 +74,6 @@ Test(npy, float64_beside_float32_is_named)
 {
     save("x.npy", tensor_random(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 3, 3)));
     save("w.npy", tensor_random(OPD_DESC(OPD_F64, OPD_NCHW, 1, 1, 3, 3)));
-    assert_exits(1, "opdock run conv2d -i input=x.npy -i filter=w.npy");
-    assert_contains(err, "w.npy holds float64, but x.npy holds float32");
+    assert_complains(1, "w.npy holds float64, but x.npy holds float32",
+                     "opdock run conv2d -i input=x.npy -i filter=w.npy");
 }

@@ -51,15 +51,13 @@ static void write_png(const struct halves *picture, int colour_type, int bits, b
     png_set_packing(png);
     uint8_t row[WIDTH * 8];
     fill_row(row, picture, bits == 16 ? 2 : 1);
-    for (int y = 0, passes = png_set_interlace_handling(png); y < passes * HEIGHT; y++) {
-        if (y == 0 && !interlaced)
-            png_write_chunk(png, (png_bytep) "eXIf", exif_of(picture) + EXIF_MARK,
-                            EXIF_BYTES - EXIF_MARK);
+    const uint8_t *exif = exif_of(picture) + EXIF_MARK;
+    if (!interlaced)
+        png_write_chunk(png, (png_bytep) "eXIf", exif, EXIF_BYTES - EXIF_MARK);
+    for (int y = 0, passes = png_set_interlace_handling(png); y < passes * HEIGHT; y++)
         png_write_row(png, row);
-    }
     if (interlaced)
-        png_write_chunk(png, (png_bytep) "eXIf", exif_of(picture) + EXIF_MARK,
-                        EXIF_BYTES - EXIF_MARK);
+        png_write_chunk(png, (png_bytep) "eXIf", exif, EXIF_BYTES - EXIF_MARK);
     png_write_end(png, NULL);
     png_destroy_write_struct(&png, &info);
     fclose(file);
@@ -162,17 +160,17 @@ Test(pictures, one_that_is_cut_short_is_an_error_even_if_its_end_was_put_back)
 {
     write_model("m.onnx", "in x u8 1,3,h,w; out x", false);
     write_png(&rgb, PNG_COLOR_TYPE_RGB, 8, false);
-    assert_exits(1, "head -c -20 p.png >cut.png && opdock run m.onnx -i x=cut.png");
-    assert_contains(err, "cannot decode cut.png: it is cut short");
+    assert_complains(1, "cannot decode cut.png: it is cut short",
+                     "head -c -20 p.png >cut.png && opdock run m.onnx -i x=cut.png");
     for (int progressive = 0; progressive < 2; progressive++) {
         write_jpeg(&rgb, JCS_YCbCr, progressive);
-        assert_exits(1, "head -c -20 p.jpg >cut.jpg && opdock run m.onnx -i x=cut.jpg");
-        assert_contains(err, "cannot decode cut.jpg");
+        assert_complains(1, "cannot decode cut.jpg",
+                         "head -c -20 p.jpg >cut.jpg && opdock run m.onnx -i x=cut.jpg");
     }
     write_jpeg(&rgb, JCS_YCbCr, false);
-    assert_exits(1,
-                 "(head -c -20 p.jpg; tail -c 2 p.jpg) >cut.jpg && opdock run m.onnx -i x=cut.jpg");
-    assert_contains(err, "cannot decode cut.jpg");
+    assert_complains(
+        1, "cannot decode cut.jpg",
+        "(head -c -20 p.jpg; tail -c 2 p.jpg) >cut.jpg && opdock run m.onnx -i x=cut.jpg");
 }
 
 static const struct halves red_and_blue = {3, {{255, 0, 0}, {0, 0, 255}}, 1};
@@ -210,10 +208,9 @@ Test(pictures, the_likeliest_classes_get_their_labels)
         cr_assert_str_eq(out, " 66.5%     2  blue\n 24.5%     0  red\n");
     }
     write_bytes("labels", "\xff\xfer\0\n\0g\0\n\0b\0\n\0", 14);
-    assert_exits(1, "opdock run m.onnx -i x=p.png --labels labels");
-    assert_contains(err, "as UTF-16 does: save it as UTF-8");
-    assert_exits(1, "opdock run m.onnx -i x=p.png --labels .");
-    assert_contains(err, "Is a directory");
-    assert_exits(1, "echo one >labels && opdock run m.onnx -i x=p.png --labels labels");
-    assert_contains(err, "1 labels, but the model has 3 classes");
+    assert_complains(1, "as UTF-16 does: save it as UTF-8",
+                     "opdock run m.onnx -i x=p.png --labels labels");
+    assert_complains(1, "Is a directory", "opdock run m.onnx -i x=p.png --labels .");
+    assert_complains(1, "1 labels, but the model has 3 classes",
+                     "echo one >labels && opdock run m.onnx -i x=p.png --labels labels");
 }

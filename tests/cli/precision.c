@@ -22,8 +22,7 @@ TestSuite(cli_precision, .init = enter, .fini = leave_sandbox);
 
 Test(cli_precision, compare_gives_the_true_error_and_the_nodes_that_make_it)
 {
-    assert_exits(0, "opdock run m.onnx -i x=x.npy -o y=full.npy --compare");
-    assert_contains(out, "y: error 0.0e+00");
+    assert_prints("y: error 0.0e+00", "opdock run m.onnx -i x=x.npy -o y=full.npy --compare");
     assert_contains(out, "--precision bf16 is not given");
     assert_exits(0, "opdock run " IN_BF16 " -o y=low.npy");
     const opd_desc *shape = OPD_DESC(OPD_F32, OPD_NCHW, 1, 16, 6, 6);
@@ -40,8 +39,7 @@ Test(cli_precision, compare_gives_the_true_error_and_the_nodes_that_make_it)
              sqrt(off / size));
     assert_exits(0, "opdock run " IN_BF16 " --compare --json");
     assert_json(condition);
-    assert_exits(0, "opdock run " IN_BF16 " --compare --seed 1");
-    assert_contains(out, "with 2 of");
+    assert_prints("with 2 of", "opdock run " IN_BF16 " --compare --seed 1");
     assert_contains(out, "Where the error grows most");
 }
 
@@ -49,25 +47,23 @@ Test(cli_precision, named_nodes_stay_in_f32)
 {
     assert_exits(0, "opdock explain " IN_BF16 " --keep-f32 first --json");
     assert_json("[n['name'] for n in j['nodes'] if n['bf16']] == ['second']");
-    assert_exits(0, "opdock run " IN_BF16 " --keep-f32 'first,s*d' --compare");
-    assert_contains(out, "y: error 0.0e+00");
-    assert_exits(1, "opdock run " IN_BF16 " --keep-f32 third");
-    assert_contains(err, "no node with a name like 'third'");
+    assert_prints("y: error 0.0e+00", "opdock run " IN_BF16 " --keep-f32 'first,s*d' --compare");
+    assert_complains(1, "no node with a name like 'third'",
+                     "opdock run " IN_BF16 " --keep-f32 third");
 }
 
 Test(cli_precision, explain_says_why_it_changes_nothing)
 {
     write_text("c.ini", "[runtime]\nisa = baseline\nprecision = bf16");
-    assert_exits(0, "opdock explain m.onnx --config c.ini");
-    assert_contains(out, "in f32: this processor has no bf16 product");
+    assert_prints("in f32: this processor has no bf16 product",
+                  "opdock explain m.onnx --config c.ini");
     write_model("g.onnx", "in x f32 1,16,6,6; const w f32 16,1,3,3; Conv x w -> y group=16; out y",
                 false);
-    assert_exits(0, "opdock explain g.onnx --config c.ini");
-    assert_contains(out, "in f32: bf16_direct: does not understand groups");
+    assert_prints("in f32: bf16_direct: does not understand groups",
+                  "opdock explain g.onnx --config c.ini");
     assert_exits(0, "opdock explain m.onnx --config c.ini --precision f32");
     cr_assert_null(strstr(out, "bf16"), "%s", out);
-    assert_exits(2, "opdock explain m.onnx --precision f16");
-    assert_contains(err, "takes f32 or bf16, not 'f16'");
+    assert_complains(2, "takes f32 or bf16, not 'f16'", "opdock explain m.onnx --precision f16");
 }
 
 Test(cli_precision, each_has_its_own_saved_winners)
@@ -80,7 +76,6 @@ Test(cli_precision, each_has_its_own_saved_winners)
     assert_exits(0, "grep -c precision=bf16 winners && grep -c ^conv2d winners");
     cr_assert_str_eq(out, "1\n2\n");
     for (int i = 0; i < 2; i++) {
-        assert_exits(0, "opdock explain %s --precision %s", layer, i ? "bf16" : "f32");
-        assert_contains(out, "tuned: ");
+        assert_prints("tuned: ", "opdock explain %s --precision %s", layer, i ? "bf16" : "f32");
     }
 }

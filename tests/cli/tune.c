@@ -33,18 +33,16 @@ Test(tune, nothing_is_written_unless_asked)
 {
     assert_exits(0, "opdock bench " LAYER " --backend gemm_cpu && opdock explain " LAYER);
     cr_assert_neq(access("winners", F_OK), 0);
-    assert_exits(1, "opdock tune " LAYER " --config /dev/null");
-    assert_contains(err, "add `tuning_file = opdock.tuning` under [runtime]");
+    assert_complains(1, "add `tuning_file = opdock.tuning` under [runtime]",
+                     "opdock tune " LAYER " --config /dev/null");
     write_text("elsewhere.ini", "[runtime]\ntuning_file = no/such/folder");
-    assert_exits(1, "opdock tune " LAYER " --config elsewhere.ini");
-    assert_contains(err, "no/such/folder");
+    assert_complains(1, "no/such/folder", "opdock tune " LAYER " --config elsewhere.ini");
 }
 
 Test(tune, the_fastest_right_kernel_wins_and_a_wrong_one_cannot)
 {
     configure("enable = moody, dense_simd, tensor_simd, gemm_cpu");
-    assert_exits(0, "opdock tune " LAYER " --json");
-    assert_contains(err, "moody:cheap is wrong here");
+    assert_complains(0, "moody:cheap is wrong here", "opdock tune " LAYER " --json");
     assert_contains(err, "dense_simd:winograd_2x2");
     assert_json("len(c := j['winners'][0]['candidates']) == 9 and j['winners'][0]['median_ms'] == "
                 "min(k['median_ms'] for k in c if k['eligible']) and "
@@ -58,8 +56,7 @@ Test(tune, a_winner_beats_the_default_order_but_not_a_priority_line_or_the_calle
     assert_chosen("", "dense_simd");
     assert_exits(0, "opdock tune " LAYER " --backend gemm_cpu --threads 2");
     assert_chosen("--threads 2", "gemm_cpu");
-    assert_exits(0, "opdock explain " LAYER " --threads 2");
-    assert_contains(out, "tuned: the saved winner at ");
+    assert_prints("tuned: the saved winner at ", "opdock explain " LAYER " --threads 2");
     assert_chosen("--threads 1", "dense_simd");
     assert_chosen("--threads 2 -a paddings=1", "dense_simd");
     assert_chosen("--threads 2 -a activation=relu", "dense_simd");
@@ -88,8 +85,8 @@ Test(tune, stale_entries_are_skipped_with_a_warning)
         {"s/version 1/version 99/", "version 99"}};
     assert_exits(0, "opdock tune " LAYER " --backend gemm_cpu && cp winners fresh");
     for (int i = 0; i < 4; i++) {
-        assert_exits(0, "sed '%s' fresh >winners && opdock explain " LAYER, edits[i][0]);
-        assert_contains(err, edits[i][1]);
+        assert_complains(0, edits[i][1], "sed '%s' fresh >winners && opdock explain " LAYER,
+                         edits[i][0]);
         assert_chosen("", "dense_simd");
     }
     assert_exits(1, "cp winners newer && opdock tune " LAYER);
@@ -110,8 +107,7 @@ Test(tune, an_entry_that_names_the_version_of_openblas_holds)
 Test(tune, a_damaged_entry_costs_only_itself)
 {
     assert_exits(0, "opdock tune " LAYER " --backend gemm_cpu && echo 'half | a line' >>winners");
-    assert_exits(0, "opdock explain " LAYER);
-    assert_contains(err, "skipped a damaged entry");
+    assert_complains(0, "skipped a damaged entry", "opdock explain " LAYER);
     assert_chosen("", "gemm_cpu");
     assert_exits(0, "opdock tune " LAYER " -a strides=2 --backend mkldnn && grep half winners");
     assert_chosen("", "gemm_cpu");
