@@ -49,11 +49,12 @@ const char *judge_memory(const struct job *job, const struct job *before)
 }
 
 const char *judge_output(const struct job *job, const struct job *expected, const char *slot,
-                         double tolerance)
+                         double tolerance, double least_scale)
 {
     const struct tensor *got = job_get(job, slot), *wanted = job_get(expected, slot);
     const opd_dtype dtype = got->desc.dtype;
-    const struct gap gap = gap_between(&got->desc, got->data, &wanted->desc, wanted->data);
+    struct gap gap = gap_between(&got->desc, got->data, &wanted->desc, wanted->data);
+    gap.largest = fmax(gap.largest, least_scale);
     if (gap_error(gap, dtype) <= tolerance)
         return NULL;
     if (isnan(get_real(wanted, gap.index)))
@@ -151,6 +152,33 @@ static const char *why_it_changed(const struct runner *r, const struct operand *
         o->slot);
 }
 
+/* Gives a job other values, and a second call gives it its own again. The inputs of a gradient must
+ * stay as they are if they come with a saved state. */
+static void reverse_inputs(const struct job *job)
+{
+    const bool has_state = job_is_standard(job) && job_get(job, "state");
+    EACH_OPERAND (o, job) {
+        if (o->role != INPUT || o->tensor->keeps_order || has_state)
+            continue;
+        struct tensor values = in_memory_order(o->tensor);
+        for (int64_t i = 0, j = values.count - 1; i < j; i++, j--) {
+            const uint64_t bits = get_bits(&values, i);
+            put_bits(&values, i, get_bits(&values, j));
+            put_bits(&values, j, bits);
+        }
+    }
+}
+
+static const char *run_on_other_inputs(struct runner *r)
+{
+    reverse_inputs(&r->job);
+    reverse_inputs(&r->start);
+    const char *found = run_alone(r, NAN_BYTE, 0);
+    reverse_inputs(&r->job);
+    reverse_inputs(&r->start);
+    return found;
+}
+
 static const char *judge_repeats(struct runner *r)
 {
     const char *found = run_alone(r, NAN_BYTE, 0);
@@ -167,7 +195,7 @@ static const char *judge_repeats(struct runner *r)
     return found;
 }
 
-/* The tolerance is relative, so it says nothing of results that happen to cancel. */
+/* Such results may be far smaller than their terms, so their error is taken as a share of 1. */
 static bool may_have_cancelled(const struct plan_test *h, const struct tensor *expected)
 {
     const struct tensor values = in_memory_order(expected);
@@ -213,15 +241,17 @@ static const char *judge_values(struct plan_test *h, const struct runner *r)
 {
     EACH_OPERAND (o, &r->result) {
         const struct tensor *wanted = job_get(h->expected, o->slot);
-        if (!is_result(&r->job, o) || may_have_cancelled(h, wanted))
+        if (!is_result(&r->job, o))
             continue;
+        const bool is_small = may_have_cancelled(h, wanted);
         const opd_accuracy accuracy = opd_plan_describe(h->plan)->accuracy;
         const double allowed =
             has_one_answer(&r->job, &wanted->desc) && accuracy == OPD_ACCURACY_FULL
                 ? 0
                 : allowed_error(o->slot, wanted->desc.dtype, accuracy);
-        const char *found = judge_output(&r->result, h->expected, o->slot, allowed);
-        h->compared = true;
+        const char *found =
+            judge_output(&r->result, h->expected, o->slot, allowed, is_small ? 1 : 0);
+        h->compared |= !is_small;
         if (found)
             return found;
     }
@@ -247,24 +277,11 @@ static void *run_beside_another(void *arg)
 }
 
 /* The second thread needs other values, or memory that it shares with the first would do no harm.
- * The inputs of a gradient must stay as they are if they come with a saved state. */
-static struct job with_inputs_reversed(const struct runner *r)
-{
-    struct job other = job_clone(&r->start);
-    const bool has_state = job_is_standard(&other) && job_get(&other, "state");
-    EACH_OPERAND (o, &r->job) {
-        const struct tensor from = in_memory_order(job_get(&r->start, o->slot));
-        struct tensor to = in_memory_order(job_get(&other, o->slot));
-        for (int64_t i = 0;
-             o->role == INPUT && !o->tensor->keeps_order && !has_state && i < to.count; i++)
-            put_bits(&to, i, get_bits(&from, to.count - 1 - i));
-    }
-    return other;
-}
-
+ */
 static const char *judge_threads(struct runner *first)
 {
-    const struct job job = with_inputs_reversed(first);
+    const struct job job = job_clone(&first->start);
+    reverse_inputs(&job);
     struct runner second;
     if (runner_open(&second, first->plan_test, &job) != OPD_OK)
         return keep_text("it cannot make a second state: %s", opd_last_error());
@@ -290,7 +307,8 @@ const char *judge_plan(struct plan_test *plan_test)
     struct runner r;
     if (runner_open(&r, plan_test, plan_test->job) != OPD_OK)
         return keep_text("it cannot make a state: %s", opd_last_error());
-    const char *found = judge_repeats(&r);
+    const char *found = plan_test->starts_on_other_inputs ? run_on_other_inputs(&r) : NULL;
+    found = found ? found : judge_repeats(&r);
     found = found || !plan_test->expected ? found : judge_values(plan_test, &r);
     found = found ? found : judge_threads(&r);
     opd_state_destroy(r.state);

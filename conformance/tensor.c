@@ -223,6 +223,7 @@ struct tensor *tensor_clone(const struct tensor *tensor)
 {
     struct tensor *t = tensor_new(&tensor->desc);
     memcpy(t->memory, tensor->memory, t->bytes);
+    t->keeps_order = tensor->keeps_order;
     return t;
 }
 

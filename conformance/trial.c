@@ -141,15 +141,15 @@ static void judge(const struct job *job, const opd_plan *plan, bool is_large)
     if (status != OPD_OK)
         note_unjudged();
     /* The generators' problems cancel now and then, and a plugin's results may all be small. */
+    const int64_t most_that_cancel = subject->op->reference ? 63 : INT64_MAX;
     struct plan_test test = {trial->context,
                              job,
                              plan,
                              tick,
                              is_large,
-                             status ? NULL : &expected,
-                             .most_that_cancel = is_as_written()          ? -1
-                                                 : subject->op->reference ? 63
-                                                                          : INT64_MAX};
+                             .expected = status ? NULL : &expected,
+                             .most_that_cancel = is_as_written() ? -1 : most_that_cancel,
+                             .starts_on_other_inputs = result->number % 2};
     result->accepted++;
     result->large += is_large;
     for (int i = 0; i < trial->report->count; i++)

@@ -84,8 +84,12 @@ static int add_subject(int count, struct subject subject)
     const char *last = strrchr(trial.request->backend, '/');
     const char *only = strchr(last ? last : trial.request->backend, ':');
     const opd_kernel_info *kernel = subject.kernel;
-    if ((only && strcmp(kernel->name, only + 1) != 0) || count == CHECK_MOST_KERNELS)
+    if (only && strcmp(kernel->name, only + 1) != 0)
         return count;
+    if (count == CHECK_MOST_KERNELS) {
+        COPY(trial.report->fault, "it has over %d kernels; check them with --op", count);
+        return count;
+    }
     trial.subjects[count] = subject;
     if (is_listing) {
         struct check_result *result = &trial.report->results[trial.report->count++];

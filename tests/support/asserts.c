@@ -68,7 +68,7 @@ void assert_matches_reference(opd_context *context, const struct job *job, const
     const char *fault = judge_memory(job, &before);
     EACH_OPERAND (o, job)
         if (!fault && o->role == OUTPUT)
-            fault = judge_output(job, &expected, o->slot, tolerance);
+            fault = judge_output(job, &expected, o->slot, tolerance, 0);
     if (fault)
         cr_assert_fail("on %s, %s: %s", backends ? backends : "the default", fault, job_text(job));
 }
