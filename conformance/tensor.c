@@ -125,7 +125,7 @@ char *keep_text(const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    return memcpy(add_mapping(strlen(text) + 1) + 1, text, strlen(text));
+    return memcpy(add_mapping(strlen(text) + 1) + 1, text, strlen(text) + 1);
 }
 
 struct tensor *tensor_new(const opd_desc *desc)
