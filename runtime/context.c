@@ -42,6 +42,7 @@ static opd_status describe_op(struct arena *arena, struct op_type *type)
                                .reference = type->info.reference,
                                .onnx_first_opset = type->schema.onnx_first_opset,
                                .onnx_last_opset = type->schema.onnx_last_opset,
+                               .is_random = type->schema.is_random,
                                .is_lowered = type->schema.lower != NULL};
     return OPD_OK;
 }

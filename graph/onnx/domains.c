@@ -116,10 +116,13 @@ bool find_importer(struct scope *scope, struct source_node *node, bool has_funct
     const opd_op_info *op = node->op = claimant(scope->context, domain, type);
     if (!op)
         return is_onnx && ours;
-    const char *why_not = is_onnx && !op->onnx_domain
-                              ? "its schema does not set onnx_domain = \"ai.onnx\""
-                          : ours || has_function ? objection(scope, op, node->proto)
-                                                 : NULL;
+    const bool is_other_opset = node->opset < op->onnx_first_opset ||
+                                (op->onnx_last_opset && node->opset > op->onnx_last_opset);
+    const char *why_not =
+        is_onnx && !op->onnx_domain ? "its schema does not set onnx_domain = \"ai.onnx\""
+        : is_onnx && is_other_opset ? "the model's opset is outside its schema's range"
+        : ours || has_function      ? objection(scope, op, node->proto)
+                                    : NULL;
     if (why_not) {
         node->remark = passed_over(scope, node, why_not);
         return is_onnx && ours;
@@ -129,5 +132,6 @@ bool find_importer(struct scope *scope, struct source_node *node, bool has_funct
                                    own_name(op), ours ? ", in place of opdock's" : "");
     node->fallback = can_step_in(ours) && is_supported(node) ? ours : NULL;
     node->importer = &foreign_importer;
+    node->is_random |= op->is_random;
     return op->onnx_domain;
 }

@@ -405,9 +405,10 @@ typedef struct opd_op_info {
     const char *backend; /* The plugin that defines it, or "opdock" for a standard operator. */
     /* The operator whose name it has taken, or NULL. That one's `name` is now "BACKEND:NAME". */
     const struct opd_op_info *replaces;
-    const char *const *examples;      /* As in its opd_schema. */
-    const opd_kernel_info *reference; /* Its schema's own kernel, or NULL. */
-    int onnx_first_opset, onnx_last_opset;
+    const char *const *examples;           /* As in its opd_schema. */
+    const opd_kernel_info *reference;      /* Its schema's own kernel, or NULL. */
+    int onnx_first_opset, onnx_last_opset; /* These three are as in its opd_schema. */
+    bool is_random;
     bool is_lowered; /* Its schema may run it as other operators. */
 } opd_op_info;
 

@@ -404,6 +404,7 @@ struct opd_schema {
     /* For ONNX's own nodes, whose meaning may change with the opset: the range that it runs. 0 is
      * no bound. */
     int onnx_first_opset, onnx_last_opset;
+    bool is_random;        /* Its results differ from run to run, so a network never folds it. */
     bool takes_no_kernels; /* It always runs as other operators. */
     bool is_conversion;    /* Its kernels get tensors as they are, in any layout and place. */
 };

@@ -143,6 +143,8 @@ Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
          "Relu is run by namesake's operator activation, in place of opdock's"},
         {"Add x x -> a; Relu a -> y", -3, 3, "Relu is run by"},
         {"Relu ten -> y", 9, 19, ""},
+        {"Bernoulli ten -> y", 9, 19, "Bernoulli is run by"},
+        {"my/Noise ten -> y", 9, 19, "Noise is run by"},
         {"function my/F a -> b; Relu a -> b; end; my/F x -> y", -2, 1, "Relu is run by"},
         {"const c bool - 1; graph a; Relu x -> r; out r; graph b; out x; "
          "If c -> y then_branch=&a else_branch=&b",
@@ -153,6 +155,7 @@ Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
         {"const s s64 2 1,2; Reshape x s -> r; Relu r -> y", 0, 2,
          "is not run by namesake's operator activation: activation: only vectors"},
         {"Cast x -> i to=7; Relu i -> r; Cast r -> y to=1", 0, 2, "Relu is not run by"},
+        {"Floor x -> y", -1, 2, "opset is outside"},
         /* A name alone takes neither ONNX's nodes nor the standard operator's work. */
         {"Sub x x -> z; Softmax z -> y", 0.5F, 0.5F, "does not set onnx_domain"},
         {"opdock/activation x -> y activation=relu", 0, 2, ""},

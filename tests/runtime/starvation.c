@@ -117,7 +117,7 @@ Test(starvation, while_a_model_is_loaded_prepared_and_run)
         "Conv x w -> c pads=1,1,1,1; BatchNormalization c b v b v -> n; Concat n x -> j axis=1; "
         "Flatten j -> f; MatMul f m -> p; ReduceMean p -> y; out y",
         &x);
-    opd_network_destroy(net.network);
+    nets_release();
     opd_context_destroy(context);
     starve(load_prepare_and_run, net.out[0]);
 }
