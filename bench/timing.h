@@ -1,5 +1,4 @@
-#ifndef BENCH_TIMING_H
-#define BENCH_TIMING_H
+#pragma once
 
 #include <stdlib.h>
 #include <time.h>
@@ -40,5 +39,3 @@ static inline struct timing time_calls(void (*run)(void *), void *arg, double se
     qsort(samples, count, sizeof *samples, compare_doubles);
     return (struct timing){samples[0], samples[count / 2]};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* `data_format` and `filter_format`: between the caller's order of axes and the logical one. */
-#ifndef CORE_AXES_H
-#define CORE_AXES_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -24,5 +23,3 @@ enum axis_order axes_order(const struct axes *axes, uint32_t slot_flags, opd_lay
 /* These reorder the descriptor's axes. The memory that it describes stays as it is. */
 opd_status axes_to_logical(opd_desc *desc, enum axis_order order, int64_t channels);
 void axes_from_logical(opd_desc *desc, enum axis_order order, int64_t channels);
-
-#endif

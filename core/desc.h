@@ -1,6 +1,5 @@
 /* What the library does with tensor descriptors beyond <opdock/desc.h>: validation and names. */
-#ifndef CORE_DESC_H
-#define CORE_DESC_H
+#pragma once
 
 #include "../util/arena.h"
 #include "../util/label.h"
@@ -26,5 +25,3 @@ struct extent desc_extent(const opd_desc *desc);
 bool desc_needs_conversion(const opd_desc *given, const opd_desc *wanted);
 
 struct label layout_label(const opd_desc *desc); /* NHWC; strides 9,0,1; image on gpu */
-
-#endif

@@ -1,8 +1,7 @@
 /* The kernel type: the data type, place, layout, library, variant and precision that a problem asks
  * of a kernel. The names follow Paddle's OpKernelType, GetExpectedKernelType and
  * GetKernelTypeForVar. */
-#ifndef KERNEL_TYPE_H
-#define KERNEL_TYPE_H
+#pragma once
 
 #include "op_type.h"
 
@@ -22,5 +21,3 @@ opd_desc get_kernel_type_for_tensor(const opd_kernel *kernel, const opd_desc *te
                                     const opd_slot *slot, const opd_desc *first_input);
 
 struct label kernel_type_label(const opd_kernel_type *expected, const opd_desc *first_input);
-
-#endif

@@ -1,6 +1,5 @@
 /* An operator as the registry has it: its schema, slots, attributes, kernels and order. */
-#ifndef OP_TYPE_H
-#define OP_TYPE_H
+#pragma once
 
 #include "../util/label.h"
 #include "../util/list.h"
@@ -38,5 +37,3 @@ const opd_slot *slot_at(const struct op_type *type, int index);
 struct label slot_label(const struct op_type *type, int index);
 
 struct label features_label(const struct op_type *type, uint64_t features);
-
-#endif

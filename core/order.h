@@ -1,6 +1,5 @@
 /* A priority order: which backends are asked for a kernel, and in what sequence. */
-#ifndef ORDER_H
-#define ORDER_H
+#pragma once
 
 #include "registry.h"
 
@@ -23,5 +22,3 @@ opd_status order_add_named(const struct registry *registry, struct arena *arena,
 /* The caller's "A,B:KERNEL". */
 opd_status order_parse(const struct registry *registry, struct arena *arena, const char *backends,
                        struct list *order);
-
-#endif

@@ -1,7 +1,6 @@
 /* The registry: a context's backends, and the operators, kernels and devices that they have added.
  */
-#ifndef REGISTRY_H
-#define REGISTRY_H
+#pragma once
 
 #include "op_type.h"
 #include "suggestion.h"
@@ -63,5 +62,3 @@ struct label registry_suggest_backend(const struct registry *registry,
                                       struct suggestion suggestion);
 /* Fails if the descriptor is in a place that no backend here has added. */
 opd_status registry_check_place(const struct registry *registry, const opd_desc *desc);
-
-#endif

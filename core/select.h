@@ -4,8 +4,7 @@
  *     selection_start(&s);
  *     while (selection_next(&s, &candidate) == OPD_OK && candidate && !prepares(candidate))
  *         selection_judge(&s, candidate, OPD_UNABLE, why); */
-#ifndef SELECT_H
-#define SELECT_H
+#pragma once
 
 #include "order.h"
 
@@ -53,5 +52,3 @@ bool candidate_is_bf16(const struct candidate *candidate);
 /* NULL if no candidate has those names. */
 struct candidate *selection_find(const struct selection *selection, const char *backend,
                                  const char *kernel);
-
-#endif

@@ -1,6 +1,5 @@
 /* The valid name that is nearest to a mistyped one. */
-#ifndef UTIL_SUGGESTION_H
-#define UTIL_SUGGESTION_H
+#pragma once
 
 #include "../util/label.h"
 
@@ -13,5 +12,3 @@ struct suggestion {
 void suggestion_offer(struct suggestion *suggestion, const char *name);
 /* "; the nearest is 'NAME'", or nothing if none was offered. */
 struct label suggestion_hint(const struct suggestion *suggestion);
-
-#endif

@@ -1,6 +1,5 @@
 /* Typed values of operator attributes and ini options. */
-#ifndef CORE_VALUE_H
-#define CORE_VALUE_H
+#pragma once
 
 #include "../util/label.h"
 #include "../util/list.h"
@@ -40,5 +39,3 @@ opd_status attrs_import(const opd_attr *const *theirs, struct arena *arena, stru
                         struct list *presets);
 /* The position of `name`, or -1 and a hint. */
 int attrs_find(const struct list *attrs, const char *name, struct label *hint);
-
-#endif

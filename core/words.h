@@ -1,6 +1,5 @@
 /* Lists and quoted strings, as the ini file and callers write them. */
-#ifndef UTIL_WORDS_H
-#define UTIL_WORDS_H
+#pragma once
 
 #include "../util/list.h"
 
@@ -14,5 +13,3 @@ char *unquote(struct arena *arena, const char *value);
 opd_status split_list(struct arena *arena, const char *value, struct list *items);
 /* Splits a list of backends, which commas or spaces separate. */
 opd_status split_names(struct arena *arena, const char *value, struct list *names);
-
-#endif

@@ -1,7 +1,6 @@
 /* The part of a context that ops, weights and plans use and keep alive. All but the cache and the
  * idle scratch is fixed once the context has been created. */
-#ifndef PLAN_RUNTIME_H
-#define PLAN_RUNTIME_H
+#pragma once
 
 #include "execute/scratch.h"
 #include "tuning/winners.h"
@@ -29,5 +28,3 @@ static inline struct runtime *runtime_of(const opd_context *context)
 struct runtime *runtime_retain(struct runtime *runtime);
 /* The last release stops the backends, and frees the context. */
 void runtime_release(struct runtime *runtime);
-
-#endif

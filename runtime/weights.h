@@ -1,6 +1,5 @@
 /* Constant weights and their packings. */
-#ifndef CORE_PLAN_WEIGHTS_H
-#define CORE_PLAN_WEIGHTS_H
+#pragma once
 
 #include "runtime.h"
 
@@ -58,5 +57,3 @@ void weights_trim(opd_weights *weights);
  * have a reader, whose purpose is to save memory. The results on any others must not depend on
  * which other plans exist. */
 bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel);
-
-#endif

@@ -1,6 +1,5 @@
 /* Public structs, which start with their size and grow at the end. */
-#ifndef UTIL_ABI_H
-#define UTIL_ABI_H
+#pragma once
 
 #include <string.h>
 
@@ -12,5 +11,3 @@ static inline void copy_sized(void *ours, size_t our_size, const void *theirs)
     memcpy(ours, theirs, their_size < our_size ? their_size : our_size);
     *(size_t *)ours = our_size;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Memory that is released all at once. Not thread-safe. */
-#ifndef UTIL_ARENA_H
-#define UTIL_ARENA_H
+#pragma once
 
 #include "heap.h"
 
@@ -29,5 +28,3 @@ char *arena_print(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 char *arena_text(struct arena *arena, const char *text);
 /* The arena may itself lie in one of its blocks. */
 void arena_release(struct arena *arena);
-
-#endif

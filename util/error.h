@@ -1,6 +1,5 @@
 /* Statuses, the calling thread's last message, and warnings. */
-#ifndef UTIL_ERROR_H
-#define UTIL_ERROR_H
+#pragma once
 
 #include <opdock/plugin.h>
 #include <stdarg.h>
@@ -23,5 +22,3 @@ void warn_user_v(const opd_options *options, const char *format, va_list args);
 /* As opd_fail, in a form that lets a static analyser see the status come back. */
 #define fail(status, ...) (opd_fail((status), __VA_ARGS__), (status))
 #define invalid(...) fail(OPD_INVALID_ARGUMENT, __VA_ARGS__)
-
-#endif

@@ -1,6 +1,5 @@
 /* All of the libraries' memory comes through here, from the context's allocator. */
-#ifndef UTIL_HEAP_H
-#define UTIL_HEAP_H
+#pragma once
 
 #include "error.h"
 
@@ -14,5 +13,3 @@ static inline size_t align_up(size_t bytes)
 /* NULL comes with a message. */
 void *heap_allocate(const opd_options *heap, size_t bytes);
 void heap_release(const opd_options *heap, void *memory);
-
-#endif

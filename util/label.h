@@ -1,6 +1,5 @@
 /* Strings of bounded length, for messages. */
-#ifndef UTIL_LABEL_H
-#define UTIL_LABEL_H
+#pragma once
 
 #include "error.h"
 
@@ -15,5 +14,3 @@ struct label label(const char *format, ...) PRINTF_LIKE(1);
 void append(char *buffer, size_t capacity, const char *format, ...) PRINTF_LIKE(3);
 void label_add(struct label *label, const char *text);
 void label_list_add(struct label *list, const char *item);
-
-#endif

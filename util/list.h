@@ -1,6 +1,5 @@
 /* Pointers that always end with NULL, as the public lists do. A list starts zeroed. */
-#ifndef UTIL_LIST_H
-#define UTIL_LIST_H
+#pragma once
 
 #include "arena.h"
 
@@ -22,5 +21,3 @@ const void *list_items(const struct list *list);
 
 /* The length of an array of pointers that ends with NULL, or is NULL. */
 int count_pointers(const void *array);
-
-#endif

@@ -1,6 +1,5 @@
 /* A hash map that knows which entry was least recently used. It neither allocates nor locks. */
-#ifndef UTIL_LRU_H
-#define UTIL_LRU_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -40,5 +39,3 @@ void lru_add(struct lru *map, struct lru_entry *entry, const struct lru_key *key
              size_t cost);
 /* Returns the entry's value. */
 void *lru_remove(struct lru *map, struct lru_entry *entry);
-
-#endif

@@ -1,7 +1,6 @@
 /* A contestant is a program that times one convolution layer. It defines the three functions at
  * the end, and the harness makes the data, checks the answer and times it. */
-#ifndef BENCH_HARNESS_H
-#define BENCH_HARNESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -31,5 +30,3 @@ const char *contestant_prepare(struct layer *layer, const char *variant);
 void contestant_run(void *unused);
 /* Puts the last run's result in the layer. */
 void contestant_collect(const struct layer *layer);
-
-#endif

@@ -1,6 +1,5 @@
 /* A layer as opdock sees it, for the contestants that run on it. Failures end the program. */
-#ifndef BENCH_LAYER_OP_H
-#define BENCH_LAYER_OP_H
+#pragma once
 
 #include "harness.h"
 
@@ -17,5 +16,3 @@ struct descs descs_of(const struct layer *l, opd_layout layout);
 opd_op *make_op(opd_context *context, const struct layer *l, const char *backends);
 void set_weights(opd_context *context, opd_op *op, const char *slot, const opd_desc *desc,
                  const void *data);
-
-#endif

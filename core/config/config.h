@@ -1,6 +1,5 @@
 /* Where the ini file is, and what its keys mean. */
-#ifndef CORE_CONFIG_CONFIG_H
-#define CORE_CONFIG_CONFIG_H
+#pragma once
 
 #include "ini.h"
 
@@ -31,5 +30,3 @@ opd_status config_read_section(const struct config *config, const char *section,
 /* `path` made absolute, starting from the entry's file. */
 const char *config_resolve_path(struct arena *arena, const struct ini_entry *entry,
                                 const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* The syntax of ini files, as people and their editors write them. */
-#ifndef CORE_CONFIG_INI_H
-#define CORE_CONFIG_INI_H
+#pragma once
 
 #include "../../util/list.h"
 
@@ -16,5 +15,3 @@ struct ini_entry {
 opd_status ini_read_file(struct arena *arena, const char *path, struct list *entries);
 opd_status ini_read_text(struct arena *arena, const char *name, const char *text,
                          struct list *entries);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds and opens modules, and learns the true cause when one will not open. */
-#ifndef CORE_CONFIG_LOADER_H
-#define CORE_CONFIG_LOADER_H
+#pragma once
 
 #include "../../util/list.h"
 
@@ -8,5 +7,3 @@
 opd_status loader_list(struct arena *arena, const char *folder, struct list *names);
 /* `path` is absolute. The module stays loaded for the life of the process. */
 opd_status loader_open(const char *path, opd_plugin *plugin);
-
-#endif

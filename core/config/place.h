@@ -1,10 +1,7 @@
 /* A backend's device. */
-#ifndef CORE_CONFIG_PLACE_H
-#define CORE_CONFIG_PLACE_H
+#pragma once
 
 #include "../registry.h"
 
 /* Registers the place, and gives the backend a `reorder` kernel that calls the place's `copy`. */
 opd_status place_add(struct backend *backend, const opd_place *place);
-
-#endif

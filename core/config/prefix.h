@@ -1,12 +1,9 @@
 /* The installed files. They are sought from where this library lies, so that a staged or moved
  * prefix finds its own, and then where `configure` was told to put them. */
-#ifndef CORE_CONFIG_PREFIX_H
-#define CORE_CONFIG_PREFIX_H
+#pragma once
 
 #include "../../util/arena.h"
 
 const char *installed_plugin_folder(struct arena *arena);
 /* NULL if there is none. */
 const char *installed_ini_file(struct arena *arena);
-
-#endif

@@ -3,8 +3,7 @@
  * Linux keeps a set of processors for each thread, and a new thread inherits its creator's. As for
  * `taskset`, the process's are those of its main thread. To them come the calling thread's, and if
  * OpenMP has bound the main thread to the first of its places, the other places. */
-#ifndef MACHINE_AFFINITY_H
-#define MACHINE_AFFINITY_H
+#pragma once
 
 #include <sched.h>
 #include <stdbool.h>
@@ -27,5 +26,3 @@ void thread_repin(const struct processors *own);
 /* For one of our workers: lets it run on any processors that the main thread has gained since the
  * call that left `seen`, which starts empty. */
 void thread_follow_main(struct processors *seen);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the processor is. */
-#ifndef CORE_MACHINE_CPU_H
-#define CORE_MACHINE_CPU_H
+#pragma once
 
 #include "../../util/label.h"
 
@@ -23,5 +22,3 @@ static inline void cpu_relax(void)
     __asm__ volatile("isb");
 #endif
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The process's locks, which survive fork(). */
-#ifndef UTIL_LOCK_H
-#define UTIL_LOCK_H
+#pragma once
 
 enum lock {
     LOCK_LIBRARIES, /* Around libltdl and iniparser, which are not thread-safe. */
@@ -10,5 +9,3 @@ enum lock {
 
 void lock(enum lock which);
 void unlock(enum lock which);
-
-#endif

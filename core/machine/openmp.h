@@ -1,7 +1,6 @@
 /* The OpenMP runtimes that the application and the backends have brought. The core links to none,
  * since libgomp binds the thread that loads it if OMP_PROC_BIND is set. */
-#ifndef MACHINE_OPENMP_H
-#define MACHINE_OPENMP_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -24,5 +23,3 @@ struct team_sizes {
 /* Keeps the calling thread's parallel regions on that thread, and returns what it had before. */
 struct team_sizes openmp_keep_serial(void);
 void openmp_restore(const struct team_sizes *sizes);
-
-#endif

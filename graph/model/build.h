@@ -1,6 +1,5 @@
 /* Expressions on values. Each checks its operands, and infers its result's shape. */
-#ifndef GRAPH_MODEL_BUILD_H
-#define GRAPH_MODEL_BUILD_H
+#pragma once
 
 #include "ir.h"
 
@@ -74,5 +73,3 @@ struct value *scatter(struct graph *g, const char *function, struct value *x, st
 /* Returns the k largest or smallest values, and sets `indices` to their places. */
 struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool smallest,
                     struct value **indices);
-
-#endif

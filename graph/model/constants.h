@@ -1,6 +1,5 @@
 /* Constant memory, and the weights handles through which a model's networks share packings. */
-#ifndef GRAPH_MODEL_CONSTANTS_H
-#define GRAPH_MODEL_CONSTANTS_H
+#pragma once
 
 #include "../util/files.h"
 #include "../util/key.h"
@@ -47,5 +46,3 @@ opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *d
 /* A handle that belongs to `scope`. */
 opd_weights *scope_weights(struct scope *scope, const opd_desc *desc, const void *data,
                            opd_ownership ownership);
-
-#endif

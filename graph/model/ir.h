@@ -1,7 +1,6 @@
 /* A network for one set of shapes, in opdock's own operators. It exists only while that is
  * prepared: the importer builds it, the passes rewrite it, and the schedule turns it into plans. */
-#ifndef GRAPH_MODEL_IR_H
-#define GRAPH_MODEL_IR_H
+#pragma once
 
 #include "constants.h"
 
@@ -226,5 +225,3 @@ opd_op *bind_node(struct scope *scope, const struct node *node, opd_layout layou
 opd_weights *borrowed_weights(const void *user, const struct value *value, const opd_desc *desc);
 /* The part of a concatenation that starts at `start` along `axis`. Returns its offset. */
 ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start);
-
-#endif

@@ -1,6 +1,5 @@
 /* A loaded model, as the rest of the library sees it. onnx/ has the file's side. */
-#ifndef GRAPH_MODEL_MODEL_H
-#define GRAPH_MODEL_MODEL_H
+#pragma once
 
 #include "ir.h"
 
@@ -35,5 +34,3 @@ bool has_node_like(const opd_model *model, const char *pattern);
 /* Adds the part's nodes to the graph, and returns its outputs. */
 struct value **import_part(const opd_model *model, const struct part *part, struct graph *g,
                            struct value *const *inputs);
-
-#endif

@@ -7,8 +7,7 @@
  *     network   the model's outputs
  *
  * Tensors pass between stages in numbered slots. A program's inputs are in the first of them. */
-#ifndef GRAPH_MODEL_PROGRAM_H
-#define GRAPH_MODEL_PROGRAM_H
+#pragma once
 
 #include "model.h"
 
@@ -44,5 +43,3 @@ struct program {
 
 /* With `unrolls`, a loop whose length follows from shapes lies inside a network. */
 const struct program *program_of(const opd_model *model, struct scope *scope, bool unrolls);
-
-#endif

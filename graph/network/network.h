@@ -1,6 +1,5 @@
 /* A prepared network: plans in order, and where each finds its memory. */
-#ifndef GRAPH_NETWORK_NETWORK_H
-#define GRAPH_NETWORK_NETWORK_H
+#pragma once
 
 #include "../model/model.h"
 
@@ -142,5 +141,3 @@ opd_status run_stage(struct run *run);
 
 /* Refuses memory that is missing or overlaps. */
 void check_ports(const struct run *run);
-
-#endif

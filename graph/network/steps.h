@@ -1,6 +1,5 @@
 /* From a node to a step: its op, its plan and its operands. */
-#ifndef GRAPH_NETWORK_STEPS_H
-#define GRAPH_NETWORK_STEPS_H
+#pragma once
 
 #include "network.h"
 
@@ -25,5 +24,3 @@ void add_buffer(const struct planner *p, struct value *value);
 /* A step that copies between two values with the same shape. */
 void add_copy(const struct planner *p, const struct node *node, struct value *from,
               struct value *to);
-
-#endif

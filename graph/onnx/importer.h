@@ -1,6 +1,5 @@
 /* How ONNX's operators become ours. Each family's file has a table of importers. */
-#ifndef GRAPH_ONNX_IMPORTER_H
-#define GRAPH_ONNX_IMPORTER_H
+#pragma once
 
 #include "../model/build.h"
 #include "file/source.h"
@@ -161,5 +160,3 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
                          struct value *bias, opd_desc *shape);
 /* Takes that height away from `result` again, if the input `x` had one spatial axis. */
 struct value *like_rank_of(struct graph *g, struct value *result, const struct value *x);
-
-#endif

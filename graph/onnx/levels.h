@@ -1,7 +1,6 @@
 /* When each tensor is known. A node that needs the values of some data, to decide a shape or a
  * path, is one level after the node that computes it. A level's nodes are planned together. */
-#ifndef GRAPH_ONNX_LEVELS_H
-#define GRAPH_ONNX_LEVELS_H
+#pragma once
 
 #include "../model/program.h"
 #include "importer.h"
@@ -30,5 +29,3 @@ struct levels levels_new(const struct source *root, struct scope *scope, bool un
 int find_levels(const struct levels *levels, const struct source *source);
 /* Whether the model has several levels, or a loop: see opd_model_info.is_dynamic. */
 bool is_dynamic(const struct source *root, struct scope *scope);
-
-#endif

@@ -1,6 +1,5 @@
 /* Rewrites of a graph. Each looks at one node, with every value's `readers` up to date. */
-#ifndef GRAPH_PASSES_PASSES_H
-#define GRAPH_PASSES_PASSES_H
+#pragma once
 
 #include "../model/build.h"
 
@@ -68,5 +67,3 @@ struct value *rescaled_filter(struct graph *g, const struct node *layer,
 /* int8_tables.c: `x` quantized like `model`, if it is a function of one tensor of bytes, element by
  * element. Otherwise NULL. */
 struct value *by_table(struct graph *g, const struct value *x, const struct value *model);
-
-#endif

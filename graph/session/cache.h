@@ -1,6 +1,5 @@
 /* A session's networks, by stage and shapes. Past a limit in bytes, those unused for longest go. */
-#ifndef GRAPH_SESSION_CACHE_H
-#define GRAPH_SESSION_CACHE_H
+#pragma once
 
 #include "../network/network.h"
 
@@ -18,5 +17,3 @@ opd_network *cache_find(struct cache *cache, const struct lru_key *key);
 void cache_add(struct cache *cache, const struct lru_key *key, opd_network *network);
 /* Drops networks until the rest are within the limits. */
 void cache_shrink(struct cache *cache);
-
-#endif

@@ -1,6 +1,5 @@
 /* One run of a session: its tensors, and the walk through a program's stages. */
-#ifndef GRAPH_SESSION_VISIT_H
-#define GRAPH_SESSION_VISIT_H
+#pragma once
 
 #include "../model/program.h"
 #include "cache.h"
@@ -62,5 +61,3 @@ void run_branch(struct visit *v, const struct stage *stage, struct tensor *const
                 struct tensor **outputs);
 void run_loop(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
               struct tensor **outputs);
-
-#endif

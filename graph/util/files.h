@@ -1,6 +1,5 @@
 /* Where a model's bytes are read from: an open file, or memory. */
-#ifndef GRAPH_UTIL_FILES_H
-#define GRAPH_UTIL_FILES_H
+#pragma once
 
 #include "scope.h"
 
@@ -21,5 +20,3 @@ struct file *file_open(struct scope *scope, const char *path, const char *what);
 void file_close(struct file *file);
 /* It does not give up, so the core may call it. */
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes);
-
-#endif

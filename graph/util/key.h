@@ -1,6 +1,5 @@
 /* Keys for caches: strings of bytes, built piece by piece. */
-#ifndef GRAPH_UTIL_KEY_H
-#define GRAPH_UTIL_KEY_H
+#pragma once
 
 #include "../../util/lru.h"
 #include "scope.h"
@@ -20,5 +19,3 @@ void key_add(struct key *key, const void *bytes, size_t count);
 void key_add_desc(struct key *key, const opd_desc *desc);
 /* For a map. It lasts to the end of the block, or until the key grows. */
 #define LRU_KEY(key) lru_key(&(struct piece){(key)->bytes, (key)->count}, 1)
-
-#endif

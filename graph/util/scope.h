@@ -1,7 +1,6 @@
 /* Ownership and failure. Whatever the library makes belongs to a scope, and goes with it. So a
  * failure can jump straight to the nearest attempt(), and no other function returns a status. */
-#ifndef GRAPH_UTIL_SCOPE_H
-#define GRAPH_UTIL_SCOPE_H
+#pragma once
 
 #include "../../util/list.h"
 
@@ -66,5 +65,3 @@ opd_op *scope_op(struct scope *scope, const char *name);
 
 /* The scope may lie in its own memory. */
 void scope_release(struct scope *scope);
-
-#endif

@@ -1,6 +1,5 @@
 /* Shapes, and views of memory that has strides. */
-#ifndef GRAPH_UTIL_SHAPE_H
-#define GRAPH_UTIL_SHAPE_H
+#pragma once
 
 #include "scope.h"
 
@@ -49,5 +48,3 @@ struct remap remap_identity(void);
  * its offset in bytes, and the second false if no strides would do. */
 ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap *remap);
 bool view_reshape(opd_desc *view, const opd_desc *source);
-
-#endif

@@ -4,8 +4,7 @@
  * The copy is a temporary file with no name, so that it takes none of the process's memory and
  * goes with it. A mapping keeps that file alive, so a model holds no descriptor. What the temporary
  * folder cannot take is copied to memory. */
-#ifndef GRAPH_UTIL_SNAPSHOT_H
-#define GRAPH_UTIL_SNAPSHOT_H
+#pragma once
 
 #include "files.h"
 
@@ -20,5 +19,3 @@ const struct file *snapshot_add(struct snapshot *snapshot, struct scope *scope,
                                 const struct file *from, int64_t *position, size_t bytes);
 /* Follows the last snapshot_add, and gives the descriptor back. */
 void snapshot_finish(struct snapshot *snapshot);
-
-#endif

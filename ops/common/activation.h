@@ -1,6 +1,5 @@
 /* Activations, for the operators that apply or fuse one. */
-#ifndef OPS_COMMON_ACTIVATION_H
-#define OPS_COMMON_ACTIVATION_H
+#pragma once
 
 #include "checks.h"
 
@@ -19,5 +18,3 @@ extern const opd_activation_params identity_params, relu_params;
 opd_status activation_read(const opd_value *const *attrs, opd_activation_params *params);
 uint64_t activation_feature(opd_activation kind);
 const char *activation_feature_name(int bit);
-
-#endif

@@ -1,6 +1,5 @@
 /* Checks and inferences that many schemas share. A check's `name` is for its message. */
-#ifndef OPS_CHECKS_H
-#define OPS_CHECKS_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -47,5 +46,3 @@ const char *function_feature_name(const char *const *names, int bit);
 /* Lists of one slot. `plain_input` may be the output's memory. */
 extern const opd_slot *const plain_input[], *const plain_output[];
 extern const opd_slot *const image_input[], *const image_output[], *const image_input_grad[];
-
-#endif

@@ -1,6 +1,5 @@
 /* For operators whose inputs are two factors, a bias and a residual, as a convolution's are. */
-#ifndef OPS_FUSION_H
-#define OPS_FUSION_H
+#pragma once
 
 #include "steps.h"
 
@@ -20,5 +19,3 @@ opd_status fusion_add_unfused(opd_planner *planner, const opd_step *whole, opd_s
                               struct fusion fusion);
 /* Declines in int8, where the output is rounded before any step could follow. */
 opd_status fusion_check_separable(const opd_planner *planner, uint64_t separate);
-
-#endif

@@ -1,6 +1,5 @@
 /* The types, scales and zero points that operators take in int8. */
-#ifndef OPS_INT8_H
-#define OPS_INT8_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -23,5 +22,3 @@ const char *int8_feature_name(int bit);
 
 /* A get_expected_kernel_type for operators on which u8 and s8 always stand for real numbers. */
 void int8_kernel_type(const opd_problem *problem, opd_kernel_type *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* The element-wise steps that stand in for what a kernel cannot fuse. */
-#ifndef OPS_COMMON_STEPS_H
-#define OPS_COMMON_STEPS_H
+#pragma once
 
 #include "activation.h"
 
@@ -23,5 +22,3 @@ struct terms {
 opd_status add_sum_step(opd_planner *planner, struct terms terms, opd_tensor *output,
                         const char *purpose);
 opd_status add_zero_step(opd_planner *planner, opd_tensor *output, const char *purpose);
-
-#endif

@@ -1,6 +1,5 @@
 /* The attributes of a sliding window, and the output size that follows from them. */
-#ifndef CORE_OPS_WINDOW_H
-#define CORE_OPS_WINDOW_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -49,5 +48,3 @@ opd_status window_value(const opd_value *value, const char *name, int axes, int 
 
 uint64_t window_features(int64_t stride, int64_t dilation, int64_t before, int64_t after);
 const char *window_feature_name(int bit);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the files of the convolution family share. */
-#ifndef CORE_OPS_CONV_H
-#define CORE_OPS_CONV_H
+#pragma once
 
 #include "../common/fusion.h"
 
@@ -60,5 +59,3 @@ enum { OUTPUT_GRAD_GRAD, SECOND_INPUT_GRAD, SECOND_FILTER_GRAD };
 
 opd_status conv_grad_lower(opd_planner *planner, opd_step *whole);
 opd_status conv_grad_grad_lower(opd_planner *planner, opd_step *whole);
-
-#endif

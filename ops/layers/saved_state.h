@@ -1,6 +1,5 @@
 /* The `state` slot of pooling and LRN: bytes that a forward kernel may leave for its gradient. */
-#ifndef OPS_LAYERS_SAVED_STATE_H
-#define OPS_LAYERS_SAVED_STATE_H
+#pragma once
 
 #include "../common/checks.h"
 
@@ -17,5 +16,3 @@ opd_status state_add_unfused(opd_planner *planner, const opd_step *whole, opd_st
 
 /* Infers or checks the state, if it is there. It has `bytes` for each element of `image`. */
 opd_status infer_state(opd_problem *problem, const opd_desc *image, int64_t bytes);
-
-#endif

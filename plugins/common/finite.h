@@ -1,7 +1,6 @@
 /* What kernels need to keep the contract on sums: padding is no term, so its zeros may multiply
  * only finite values; and no float may take so many additions that their rounding shows. */
-#ifndef COMMON_FINITE_H
-#define COMMON_FINITE_H
+#pragma once
 
 #include "util.h"
 
@@ -32,5 +31,3 @@ static inline bool all_below(const float *values, int64_t count, float limit)
         all &= fabsf(values[i]) < limit;
     return all;
 }
-
-#endif

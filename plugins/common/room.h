@@ -1,6 +1,5 @@
 /* Trials of the process's limits, for libraries that exit or spin for ever when they meet one. */
-#ifndef COMMON_ROOM_H
-#define COMMON_ROOM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -9,5 +8,3 @@
 int room_for_threads(int wanted);
 /* Whether that much more memory could be mapped now. */
 bool room_for_bytes(size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* Small arithmetic and control flow that every backend needs. */
-#ifndef COMMON_UTIL_H
-#define COMMON_UTIL_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -137,5 +136,3 @@ static inline int64_t useful_threads(double products, int threads)
     const double worth = products / 100000;
     return worth < threads ? max64(1, (int64_t)worth) : threads;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Each algorithm's query, prepare and execute. */
-#ifndef DENSE_SIMD_KERNELS_H
-#define DENSE_SIMD_KERNELS_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -45,5 +44,3 @@ extern const opd_kernel attention_kernel, bf16_attention_kernel, paired_conv2d_k
 #define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 
 enum { OPTION_WINOGRAD };
-
-#endif

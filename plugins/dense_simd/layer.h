@@ -1,6 +1,5 @@
 /* A convolution as this backend's kernels see it, whatever the operator and the pass. */
-#ifndef DENSE_SIMD_LAYER_H
-#define DENSE_SIMD_LAYER_H
+#pragma once
 
 #include "../common/simd/blocking.h"
 #include "../common/util.h"
@@ -83,5 +82,3 @@ struct fusion fusion_of(const opd_activation_params *activation, const float *bi
                         const float *residual, double residual_weight);
 /* A forward pass's bias, residual and activation. A data pass has none. */
 struct fusion layer_fusion(const struct layer *layer, const opd_call *call);
-
-#endif

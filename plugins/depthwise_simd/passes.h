@@ -1,5 +1,4 @@
-#ifndef DEPTHWISE_SIMD_PASSES_H
-#define DEPTHWISE_SIMD_PASSES_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -19,5 +18,3 @@ opd_status filter_execute(const opd_call *call);
 
 extern const opd_schema expand_schema;
 extern const opd_kernel expand_kernel;
-
-#endif

@@ -1,6 +1,5 @@
 /* Matrix products that stay on the calling thread, whichever flavour of OpenBLAS is installed. */
-#ifndef GEMM_CPU_BLAS_H
-#define GEMM_CPU_BLAS_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -38,5 +37,3 @@ void blas_leave(const opd_backend *backend);
 void blas_multiply(const struct product *product);
 
 void blas_describe(char *text, size_t capacity);
-
-#endif

@@ -4,8 +4,7 @@
  *   channels last:  [pixel][depth], where depth runs over (tap, channel)
  *
  * Either way, the copies run along what is contiguous in the image. */
-#ifndef GEMM_CPU_IM2COL_H
-#define GEMM_CPU_IM2COL_H
+#pragma once
 
 #include "../common/util.h"
 
@@ -23,5 +22,3 @@ struct patches {
 void im2col(const struct patches *patches, char *matrix);
 /* Adds each element of the matrix to the one in the image that im2col would take it from. */
 void col2im(const struct patches *patches, const char *matrix);
-
-#endif

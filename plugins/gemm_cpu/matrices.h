@@ -4,8 +4,7 @@
  *   channels last:   y[pixel][channel] = patches[pixel][depth] w[channel][depth]^T
  *
  * where the patches are x, unfolded. Each pass solves this for one of the three. */
-#ifndef GEMM_CPU_MATRICES_H
-#define GEMM_CPU_MATRICES_H
+#pragma once
 
 #include "../common/epilogue/epilogue.h"
 #include "blas.h"
@@ -57,5 +56,3 @@ void activate_block(const struct matrices *m, struct epilogue_block block);
 
 /* The host's parallel_for, for tasks that call blas_multiply. */
 opd_status run_products(const opd_call *call, int64_t count, opd_task *task, const void *arg);
-
-#endif

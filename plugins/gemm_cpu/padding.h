@@ -1,7 +1,6 @@
 /* Patches have zeros where a window lies on padding, and those times an infinity or a NaN would be
  * NaN, though padding is no term of a sum. This product leaves them out. */
-#ifndef GEMM_CPU_PADDING_H
-#define GEMM_CPU_PADDING_H
+#pragma once
 
 #include "matrices.h"
 
@@ -21,5 +20,3 @@ void multiply_patches(const struct patch_product *p);
 /* Multiplies without first looking for factors that are not finite, which is slow beside a product
  * of few columns. Returns false if such a factor may have spoiled the results. */
 bool try_multiply_patches(const struct patch_product *p);
-
-#endif

@@ -1,6 +1,5 @@
 /* Cuts a convolution's matrix products into tiles that fit the cache and fill every thread. */
-#ifndef GEMM_CPU_TILING_H
-#define GEMM_CPU_TILING_H
+#pragma once
 
 #include "../common/util.h"
 
@@ -33,5 +32,3 @@ static inline struct range take_tile(int64_t *index, int64_t total, int64_t size
          tile.end = min64((whole).end, tile.begin + (size)), tile.begin < tile.end; \
          tile.begin = tile.end)
 /* NOLINTEND(bugprone-macro-parentheses) */
-
-#endif

@@ -1,6 +1,5 @@
 /* What the backend's files have of each other. Kernels for several operators lack `op`. */
-#ifndef MKLDNN_KERNELS_H
-#define MKLDNN_KERNELS_H
+#pragma once
 
 #include "library/program.h"
 
@@ -72,5 +71,3 @@ opd_status check_window(const opd_setup *setup, const struct request *request);
 enum { LONGEST_SUM = 16384 };
 /* Declines a longer sum in f32. */
 opd_status check_terms(const opd_setup *setup, int64_t terms);
-
-#endif

@@ -1,6 +1,5 @@
 /* Between opdock's descriptors and oneDNN's shapes, and the blocked layouts that we publish. */
-#ifndef MKLDNN_LAYOUTS_H
-#define MKLDNN_LAYOUTS_H
+#pragma once
 
 #include "../common/util.h"
 #include "library/onednn.h"
@@ -48,5 +47,3 @@ static inline int64_t image_at(const struct image *image, int64_t n, int64_t cha
     const int64_t lane = take_digit(&channel, image->lanes);
     return ((n * image_blocks(image) + channel) * image->pixels + pixel) * image->lanes + lane;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Our own passes over a tensor of floats, around oneDNN's. */
-#ifndef MKLDNN_SWEEPS_H
-#define MKLDNN_SWEEPS_H
+#pragma once
 
 #include "layouts.h"
 
@@ -15,5 +14,3 @@ bool has_extremes(const opd_call *call, const float *values, int64_t count);
 /* Zeroes the lanes past the last channel, where an activation leaves its value for 0, and a zero
  * weight times an infinite input leaves NaN. */
 void clear_empty_lanes(const opd_call *call, const struct image *image, float *values);
-
-#endif

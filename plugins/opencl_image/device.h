@@ -1,6 +1,5 @@
 /* The OpenCL device, which contexts share, and each context's queue on it. */
-#ifndef OPENCL_IMAGE_DEVICE_H
-#define OPENCL_IMAGE_DEVICE_H
+#pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
@@ -61,5 +60,3 @@ opd_status checked(const opd_backend *backend, cl_int error, const char *doing);
 
 /* One lock guards what all contexts share: the devices and their programs. */
 extern pthread_mutex_t device_mutex;
-
-#endif

@@ -6,8 +6,7 @@
  *     depthwise filter  tap                      out / 4
  *
  * A handle is a cl_mem: an image for these, and a buffer for NCHW and NHWC. */
-#ifndef OPENCL_IMAGE_IMAGES_H
-#define OPENCL_IMAGE_IMAGES_H
+#pragma once
 
 #include "device.h"
 
@@ -28,5 +27,3 @@ struct texel_map texel_map(const opd_desc *image, const opd_desc *plain);
 opd_status check_image(const struct client *client, const opd_desc *desc);
 /* For a query: has the plan bring `desc`, unless it is NULL, as such an image. */
 opd_status want_image(const opd_setup *setup, opd_desc *desc, enum content content);
-
-#endif

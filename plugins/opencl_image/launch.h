@@ -1,7 +1,6 @@
 /* Each kernel of this backend is one launch. Its arguments are the output, the inputs, the count of
  * work items, and then values that the plan fixes. An execution has its own cl_kernel. */
-#ifndef OPENCL_IMAGE_LAUNCH_H
-#define OPENCL_IMAGE_LAUNCH_H
+#pragma once
 
 #include "images.h"
 #include "programs.h"
@@ -60,5 +59,3 @@ cl_int launch_enqueue(const struct launch *launch, cl_command_queue queue, cl_ke
 
 opd_status add_conv_kernels(opd_backend *self);
 extern const opd_kernel activation_kernel, sum_kernel, pool_kernel, reorder_kernel;
-
-#endif

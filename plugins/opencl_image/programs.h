@@ -1,6 +1,5 @@
 /* Programs, each built once for the process, and kept on disk for the next. */
-#ifndef OPENCL_IMAGE_PROGRAMS_H
-#define OPENCL_IMAGE_PROGRAMS_H
+#pragma once
 
 #include "device.h"
 
@@ -16,5 +15,3 @@ struct program {
 /* A failure comes with the start of the build log. */
 opd_status program_get(const struct client *client, const char *source, const char *options,
                        const struct program **program);
-
-#endif

@@ -1,7 +1,6 @@
 /* This backend judges the others, so it shares no code with them: where it spells out what
  * plugins/common or tensor_simd does, that is on purpose. */
-#ifndef REFERENCE_H
-#define REFERENCE_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -135,5 +134,3 @@ void write_output(const opd_call *call, int output, int64_t index, double value)
 void write_integer(const opd_call *call, int output, int64_t index, uint64_t value);
 /* From an input to the first output, bit for bit. */
 void copy_element(const opd_call *call, int slot, int64_t to, int64_t from);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the files of kernels share. Each ends with a list of its kernels, whose last has no `op`. */
-#ifndef TENSOR_SIMD_KERNELS_H
-#define TENSOR_SIMD_KERNELS_H
+#pragma once
 
 #include "../common/quantization/byte_form.h"
 
@@ -28,5 +27,3 @@ static inline void defer_to_private_layouts(opd_setup *setup)
     if (!setup->key->place && setup->key->layout == OPD_PRIVATE)
         setup->reluctance = "the tensors would have to leave their backend's layout";
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The microkernels. An element-wise one's `out` may be any input's own memory. */
-#ifndef TENSOR_SIMD_MICRO_H
-#define TENSOR_SIMD_MICRO_H
+#pragma once
 
 #include "../common/simd/isa.h"
 #include "../common/util.h"
@@ -117,5 +116,3 @@ struct window_kernels {
 };
 
 ISA_DECLARE(struct window_kernels, window_kernels);
-
-#endif

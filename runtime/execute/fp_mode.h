@@ -1,6 +1,5 @@
 /* The calling thread's floating-point control register. */
-#ifndef UTIL_FP_MODE_H
-#define UTIL_FP_MODE_H
+#pragma once
 
 #include <stdint.h>
 
@@ -44,6 +43,4 @@ static inline void fp_mode_set(unsigned mode)
 {
     (void)mode;
 }
-#endif
-
 #endif

@@ -1,6 +1,5 @@
 /* Shares a kernel's tasks out among the workers. */
-#ifndef CORE_PLAN_PARALLEL_H
-#define CORE_PLAN_PARALLEL_H
+#pragma once
 
 #include "pool.h"
 
@@ -13,5 +12,3 @@ struct call {
 };
 
 void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg);
-
-#endif

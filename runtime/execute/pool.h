@@ -1,6 +1,5 @@
 /* The process's worker threads. */
-#ifndef CORE_PLAN_POOL_H
-#define CORE_PLAN_POOL_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -8,5 +7,3 @@
 void pool_run(int parts, void (*work)(void *job, int worker), void *job);
 /* As opd_host.lend_pool. */
 void pool_borrow(opd_pool *pool);
-
-#endif

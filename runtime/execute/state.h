@@ -1,6 +1,5 @@
 /* What an execution writes to: scratch, kernels' own states, and temporaries on devices. */
-#ifndef PLAN_STATE_H
-#define PLAN_STATE_H
+#pragma once
 
 #include "../../util/list.h"
 
@@ -24,5 +23,3 @@ struct opd_state {
 /* The caller gives the new state its scratch. */
 opd_status state_create(struct state_needs needs, opd_state **state);
 void state_free(opd_state *state);
-
-#endif

@@ -1,6 +1,5 @@
 /* The plans behind opd_op_run: least recently used first out, bounded in bytes. */
-#ifndef RUNTIME_OP_CACHE_H
-#define RUNTIME_OP_CACHE_H
+#pragma once
 
 #include "../../util/lru.h"
 
@@ -19,5 +18,3 @@ opd_plan *cache_find(struct plan_cache *cache, const struct lru_key *key);
 void cache_insert(struct plan_cache *cache, const struct lru_key *key, opd_plan *plan);
 /* Drops every plan, and keeps none from now on. */
 void cache_close(struct plan_cache *cache);
-
-#endif

@@ -1,6 +1,5 @@
 /* Runs an op through its schema, which validates it and infers its outputs. */
-#ifndef PLAN_INFER_H
-#define PLAN_INFER_H
+#pragma once
 
 #include "../plan/problem.h"
 
@@ -8,5 +7,3 @@
 opd_status problem_from_op(struct problem *problem, const opd_op *op, struct arena *arena);
 /* One of the problem's tensors, with its axes in the order that the op's caller lists them. */
 opd_desc problem_caller_view(const struct problem *problem, const opd_op *op, int index);
-
-#endif

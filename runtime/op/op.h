@@ -1,6 +1,5 @@
 /* An op as the application describes it. It is also the plan cache's key. */
-#ifndef CORE_PLAN_OP_H
-#define CORE_PLAN_OP_H
+#pragma once
 
 #include "../../core/value.h"
 #include "../runtime.h"
@@ -23,5 +22,3 @@ static inline int op_slot_count(const opd_op *op)
 {
     return op->type->input_capacity + op->type->outputs.count;
 }
-
-#endif

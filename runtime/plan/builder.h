@@ -1,6 +1,5 @@
 /* A plan under construction. */
-#ifndef PLAN_BUILDER_H
-#define PLAN_BUILDER_H
+#pragma once
 
 #include "plan.h"
 
@@ -36,5 +35,3 @@ opd_status locate_input(opd_plan *plan, const struct tensor *input, struct opera
 struct step instance_step(const struct instance *instance, const char *op);
 /* Copies the step's operands and `purpose`. */
 opd_status append_step(opd_plan *plan, struct step step, const char *purpose);
-
-#endif

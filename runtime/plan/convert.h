@@ -1,6 +1,5 @@
 /* Conversions between layouts and places, as `reorder` steps of a plan. */
-#ifndef PLAN_CONVERT_H
-#define PLAN_CONVERT_H
+#pragma once
 
 #include "builder.h"
 
@@ -13,5 +12,3 @@ opd_status convert_input(struct builder *builder, struct tensor *tensor, const o
 /* The same for a problem's input, which takes the wanted layout itself if its own is OPD_ANY. */
 opd_status convert_slot(struct builder *builder, struct problem *problem, int slot,
                         const opd_desc *wanted, struct tensor *converted);
-
-#endif

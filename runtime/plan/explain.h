@@ -1,6 +1,5 @@
 /* Tells how a selection went: in a plan's description, as a warning, or as an error. */
-#ifndef PLAN_EXPLAIN_H
-#define PLAN_EXPLAIN_H
+#pragma once
 
 #include "../../core/select.h"
 #include "../tuning/winners.h"
@@ -22,5 +21,3 @@ void explain_slowness(const struct explanation *e, const opd_options *options,
                       const opd_verdict *winner);
 /* Returns OPD_DECLINED. */
 opd_status explain_failure(const struct explanation *e);
-
-#endif

@@ -1,6 +1,5 @@
 /* One kernel applied to one problem: the opd_setup that it sees, from query to destroy. */
-#ifndef CORE_PLAN_INSTANCE_H
-#define CORE_PLAN_INSTANCE_H
+#pragma once
 
 #include "../../util/heap.h"
 #include "../execute/parallel.h"
@@ -54,5 +53,3 @@ static inline struct call instance_call(const struct instance *instance, char *s
 void *instance_allocate(opd_setup *setup, size_t bytes);
 opd_status instance_request_packing(opd_setup *setup, int slot, uint64_t others, const char *format,
                                     size_t bytes, opd_packer *packer);
-
-#endif

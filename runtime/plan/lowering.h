@@ -1,6 +1,5 @@
 /* Runs a schema's `lower`, `unfuse` and `add_unfused`, and is the opd_planner that they see. */
-#ifndef RUNTIME_PLAN_LOWERING_H
-#define RUNTIME_PLAN_LOWERING_H
+#pragma once
 
 #include "builder.h"
 
@@ -19,5 +18,3 @@ opd_status lowering_unfuse(struct builder *builder, struct offer offer, const st
 /* Adds the kernel, and the steps that make its part up to the whole. */
 opd_status lowering_add_unfused(struct builder *builder, struct offer offer, struct problem *whole,
                                 const char *purpose);
-
-#endif

@@ -1,6 +1,5 @@
 /* Inputs that a kernel has asked to get in a form of its own. */
-#ifndef RUNTIME_PLAN_PACKING_H
-#define RUNTIME_PLAN_PACKING_H
+#pragma once
 
 #include "builder.h"
 
@@ -8,5 +7,3 @@
  * does. `packed` says where the kernel finds the result. */
 opd_status pack_input(struct builder *builder, struct instance *instance, struct problem *problem,
                       int slot, struct operand *packed);
-
-#endif

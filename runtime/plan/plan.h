@@ -1,6 +1,5 @@
 /* A plan: prepared kernels, the steps that run them, and why they were chosen. */
-#ifndef CORE_PLAN_PLAN_H
-#define CORE_PLAN_PLAN_H
+#pragma once
 
 #include "../../core/desc.h"
 #include "../execute/state.h"
@@ -64,5 +63,3 @@ static inline struct state_needs plan_state_needs(const opd_plan *plan)
 {
     return (struct state_needs){&plan->runtime->options, &plan->instances, &plan->device_temps};
 }
-
-#endif

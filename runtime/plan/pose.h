@@ -1,6 +1,5 @@
 /* Turns an opd_step, whose tensors are handles, into a problem and back. */
-#ifndef RUNTIME_PLAN_POSE_H
-#define RUNTIME_PLAN_POSE_H
+#pragma once
 
 #include "builder.h"
 
@@ -22,5 +21,3 @@ opd_status step_settle(opd_plan *plan, const opd_step *step, const struct proble
 
 /* Gives it a layout and memory, if no step has. */
 opd_status tensor_settle(opd_plan *plan, struct tensor *tensor);
-
-#endif

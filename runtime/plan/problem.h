@@ -1,6 +1,5 @@
 /* A validated operator with logical shapes: what selection works on. */
-#ifndef CORE_PLAN_PROBLEM_H
-#define CORE_PLAN_PROBLEM_H
+#pragma once
 
 #include "../../core/registry.h"
 
@@ -71,5 +70,3 @@ const struct op_type *problem_selected_as(const struct registry *registry,
 /* With its attributes at their presets. `tensors` has `inputs` of them, and then one for each of
  * the operator's outputs. */
 struct problem problem_new(const struct op_type *type, struct tensor *tensors, int inputs);
-
-#endif

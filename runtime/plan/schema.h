@@ -1,6 +1,5 @@
 /* Runs a problem through its schema. */
-#ifndef RUNTIME_PLAN_SCHEMA_H
-#define RUNTIME_PLAN_SCHEMA_H
+#pragma once
 
 #include "problem.h"
 
@@ -10,5 +9,3 @@ opd_status schema_infer(struct problem *problem, const opd_host *host, struct ar
 /* Then gives it its kernel type. `library` is the caller's list of backends, or NULL. */
 void schema_set_key(struct problem *problem, const opd_host *host, const char *library,
                     opd_dtype precision);
-
-#endif

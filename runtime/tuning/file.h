@@ -2,8 +2,7 @@
  *
  *     problem | processor | threads | backends | winner | time
  */
-#ifndef CORE_TUNING_FILE_H
-#define CORE_TUNING_FILE_H
+#pragma once
 
 #include "../../util/list.h"
 
@@ -25,5 +24,3 @@ opd_status tuning_file_read(struct arena *arena, const char *path, struct list *
 /* Adds entries, each in place of any with the same problem, processor and threads. Writers take
  * turns, and a reader sees the file before or after, never in between. */
 opd_status tuning_file_update(struct arena *arena, const char *path, const struct list *entries);
-
-#endif

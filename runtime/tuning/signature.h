@@ -1,10 +1,7 @@
 /* A problem in one line of words: its key in the tuning file. */
-#ifndef CORE_PLAN_SIGNATURE_H
-#define CORE_PLAN_SIGNATURE_H
+#pragma once
 
 #include "../plan/problem.h"
 
 const char *signature_of(const struct problem *problem, const struct op_type *selected_as,
                          struct arena *arena);
-
-#endif

@@ -1,6 +1,5 @@
 /* Saved winners: which entries of the tuning file hold for a context, and saving new ones. */
-#ifndef TUNING_WINNERS_H
-#define TUNING_WINNERS_H
+#pragma once
 
 #include "../../core/registry.h"
 
@@ -38,5 +37,3 @@ void tuning_reject(const struct tuning *tuning, const struct winner *winner, con
 /* Writes an entry for each struct choice. */
 opd_status tuning_save(const struct tuning *tuning, const struct list *choices,
                        double milliseconds);
-
-#endif

@@ -1,6 +1,5 @@
 /* libFuzzer targets for what opdock parses. scripts/fuzz builds and runs them. */
-#ifndef TESTS_FUZZ_H
-#define TESTS_FUZZ_H
+#pragma once
 
 #include <opdock/opdock.h>
 #include <stdio.h>
@@ -48,5 +47,3 @@ static inline void try_context(const char *path, const char *text, bool saves)
     opd_op_destroy(op);
     opd_context_destroy(context);
 }
-
-#endif

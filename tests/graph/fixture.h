@@ -1,6 +1,5 @@
 /* A suite whose tests have a sandbox and a context. */
-#ifndef TESTS_GRAPH_FIXTURE_H
-#define TESTS_GRAPH_FIXTURE_H
+#pragma once
 
 #include "../support/onnx.h"
 
@@ -34,5 +33,3 @@ static inline void assert_not_loaded(const char *text, opd_status status, const 
 }
 
 #define GRAPH_SUITE(name) TestSuite(name, .init = set_up, .fini = tear_down)
-
-#endif

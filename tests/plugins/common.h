@@ -1,6 +1,5 @@
 /* What the backends' tests share. */
-#ifndef TESTS_PLUGINS_COMMON_H
-#define TESTS_PLUGINS_COMMON_H
+#pragma once
 
 #include "../support/asserts.h"
 
@@ -59,5 +58,3 @@ static inline struct job one_to_one(const char *op, const char *attrs, struct te
     job_attr(&job, "%s", attrs);
     return job;
 }
-
-#endif

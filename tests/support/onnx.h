@@ -15,8 +15,7 @@
  *     meta key value
  *     out y z:f16                 The second has a declared type.
  */
-#ifndef TESTS_ONNX_H
-#define TESTS_ONNX_H
+#pragma once
 
 #include "asserts.h"
 #include "shell.h"
@@ -58,5 +57,3 @@ char *net_text(const struct net *net);
 char *assert_matches_unfused(opd_context *context, const char *text);
 /* Four threads call it at once, and each must get NULL. */
 void assert_holds_on_threads(void *(*find_fault)(void *), void *arg);
-
-#endif

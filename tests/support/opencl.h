@@ -1,6 +1,5 @@
 /* The suite stands between opencl_image and the driver, to count calls and to make them fail. */
-#ifndef TESTS_OPENCL_H
-#define TESTS_OPENCL_H
+#pragma once
 
 #include "asserts.h"
 #include "shell.h"
@@ -30,5 +29,3 @@ void start_opencl(void);
     "[plugins]\nenable = opencl_image, " DEFAULT_BACKENDS "\n[opencl_image]\ndevice = any\n"
 /* `settings` continue the backend's section. The backend must load. */
 opd_context *open_opencl(const char *settings);
-
-#endif

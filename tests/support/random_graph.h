@@ -1,8 +1,5 @@
 /* Random convolutional networks, as text for write_model. */
-#ifndef TESTS_RANDOM_GRAPH_H
-#define TESTS_RANDOM_GRAPH_H
+#pragma once
 
 /* Its values stay near 1, and a rounding error in it stays small. Valid until the next call. */
 const char *random_graph(void);
-
-#endif

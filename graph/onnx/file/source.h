@@ -1,6 +1,5 @@
 /* An ONNX file, checked and with its names resolved. */
-#ifndef GRAPH_ONNX_FILE_SOURCE_H
-#define GRAPH_ONNX_FILE_SOURCE_H
+#pragma once
 
 #include "../../../util/label.h"
 #include "../../model/model.h"
@@ -139,5 +138,3 @@ int64_t declared_size(const Onnx__TensorShapeProto__Dimension *dim);
 struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
                          struct origin *origin);
 struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data);
-
-#endif

@@ -1,6 +1,5 @@
 /* The activations in double. */
-#ifndef COMMON_EPILOGUE_ACTIVATION_H
-#define COMMON_EPILOGUE_ACTIVATION_H
+#pragma once
 
 #include <opdock/ops.h>
 
@@ -10,5 +9,3 @@ double activate(const opd_activation_params *activation, double x);
 double activation_gradient(const opd_activation_params *activation, double x, double gradient);
 /* Whether it is min(max(x, low), high). A bound that it lacks is infinite. */
 bool activation_as_clamp(const opd_activation_params *activation, float *low, float *high);
-
-#endif

@@ -1,6 +1,5 @@
 /* A row of gradients, each times an activation's slope at its input. */
-#ifndef COMMON_EPILOGUE_ACTIVATION_GRAD_H
-#define COMMON_EPILOGUE_ACTIVATION_GRAD_H
+#pragma once
 
 #include "../simd/isa.h"
 
@@ -11,5 +10,3 @@ struct activation_grad {
 };
 
 ISA_DECLARE(struct activation_grad, activation_grad_f32);
-
-#endif

@@ -2,8 +2,7 @@
  *
  *     out = activation(in + bias + residual_weight * residual)
  */
-#ifndef COMMON_EPILOGUE_EPILOGUE_H
-#define COMMON_EPILOGUE_EPILOGUE_H
+#pragma once
 
 #include "../simd/isa.h"
 
@@ -31,5 +30,3 @@ static inline const struct epilogue *epilogue_for(opd_dtype dtype, opd_isa isa)
 {
     return dtype == OPD_F64 ? &epilogue_f64 : ISA_PICK(epilogue_f32, isa);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The fewest loops that visit tensors that broadcast to one shape, in the output's memory order
  * unless its inner axes are very short. */
-#ifndef COMMON_LOOPS_NEST_H
-#define COMMON_LOOPS_NEST_H
+#pragma once
 
 #include "../util.h"
 
@@ -50,5 +49,3 @@ struct patch_work {
 #define ON_PATCHES(run) .execute = nest_execute, .user = OPD_LITERAL(struct patch_work, run)
 /* Where a row of the patch starts in tensor `index`, which must have the kernel's element type. */
 char *nest_row(const opd_call *call, const struct patch *patch, int index, int64_t row);
-
-#endif

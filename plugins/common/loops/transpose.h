@@ -1,6 +1,5 @@
 /* Transposes a block of 32-bit elements. */
-#ifndef COMMON_LOOPS_TRANSPOSE_H
-#define COMMON_LOOPS_TRANSPOSE_H
+#pragma once
 
 #include "../simd/isa.h"
 
@@ -17,5 +16,3 @@ struct transposer {
 };
 
 ISA_DECLARE(struct transposer, transposer);
-
-#endif

@@ -1,7 +1,6 @@
 /* How a tensor of u8 or s8 stores real numbers. Kernels compute as if it were u8: an s8 with its
  * top bit flipped is a u8 that is larger by 128. */
-#ifndef COMMON_QUANTIZATION_BYTE_FORM_H
-#define COMMON_QUANTIZATION_BYTE_FORM_H
+#pragma once
 
 #include "../epilogue/activation.h"
 #include "../util.h"
@@ -39,5 +38,3 @@ static inline bool byte_form_clamp(struct byte_form *form, const opd_activation_
     form->low = (int)min64(byte_nearest(form, low), form->high);
     return true;
 }
-
-#endif

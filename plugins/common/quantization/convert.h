@@ -5,8 +5,7 @@
  *
  * The steps are ONNX's, in its order and in f32. Multiplying by the inverse of the scale, or adding
  * the zero point before rounding, would move the ties. */
-#ifndef COMMON_QUANTIZATION_CONVERT_H
-#define COMMON_QUANTIZATION_CONVERT_H
+#pragma once
 
 #include "../simd/isa.h"
 
@@ -36,5 +35,3 @@ struct converter {
 };
 
 ISA_DECLARE(struct converter, converter);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * The output is that, or that quantized, or as s32 the sum and the bias alone. Both it and the
  * residual are lists of pixels, whose channels are neighbours. finish_tile.h does the work. */
-#ifndef COMMON_QUANTIZATION_FINISH_H
-#define COMMON_QUANTIZATION_FINISH_H
+#pragma once
 
 #include "../epilogue/epilogue.h"
 #include "byte_form.h"
@@ -53,5 +52,3 @@ bool has_zero_points(const opd_desc *filter);
 /* The caller adds filter_sums and input_offset to these. */
 struct finish finish_of_conv(const opd_call *call);
 struct finish finish_of_matmul(const opd_call *call);
-
-#endif

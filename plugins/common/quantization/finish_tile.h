@@ -1,6 +1,5 @@
 /* finish.h's arithmetic, on sums that are in registers. For *_vec.c files. */
-#ifndef COMMON_QUANTIZATION_FINISH_TILE_H
-#define COMMON_QUANTIZATION_FINISH_TILE_H
+#pragma once
 
 #include "../simd/bytes.h"
 #include "finish.h"
@@ -151,5 +150,3 @@ static __attribute__((noinline, unused)) void finish_slowly(const struct finish 
             store_real(t, (vec)sums[whole], pixels[row], whole, rest);
     }
 }
-
-#endif

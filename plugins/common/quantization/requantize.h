@@ -4,8 +4,7 @@
  *     real = activation(scale * sum + residual_weight * real residual)
  *
  * The output is that, or that quantized, or as s32 the sum alone. */
-#ifndef COMMON_QUANTIZATION_REQUANTIZE_H
-#define COMMON_QUANTIZATION_REQUANTIZE_H
+#pragma once
 
 #include "../simd/isa.h"
 
@@ -33,5 +32,3 @@ struct requantizer {
 };
 
 ISA_DECLARE(struct requantizer, requantizer);
-
-#endif

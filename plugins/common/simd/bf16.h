@@ -1,6 +1,5 @@
 /* What the processor's bf16 instructions are good for. */
-#ifndef COMMON_SIMD_BF16_H
-#define COMMON_SIMD_BF16_H
+#pragma once
 
 #include "../util.h"
 #include "isa.h"
@@ -29,5 +28,3 @@ static inline void bf16_weigh_vectors(opd_setup *setup)
     if (rounds_to_bf16(setup))
         setup->reluctance = why_bf16_vectors_are_slow(setup->backend);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The sizes that x86/sizes.h explains, for one context's instruction set and this processor. */
-#ifndef COMMON_SIMD_BLOCKING_H
-#define COMMON_SIMD_BLOCKING_H
+#pragma once
 
 #include "isa.h"
 
@@ -27,5 +26,3 @@ static inline int64_t floats_in(int64_t bytes)
 {
     return bytes / (int64_t)sizeof(float);
 }
-
-#endif

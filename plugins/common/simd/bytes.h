@@ -5,8 +5,7 @@
  *
  *     lane 4 g + i of vector j  <->  byte 16 g + 4 j + i
  */
-#ifndef COMMON_SIMD_BYTES_H
-#define COMMON_SIMD_BYTES_H
+#pragma once
 
 #include "../quantization/byte_form.h"
 #include "vec.h"
@@ -83,5 +82,3 @@ SPECIALIZED bvec bytes_round_in_order(const vec x[4], const struct rounding *r)
     return (bvec)(LANES == 4 ? zipped
                              : vec_permute(zipped, quad % (LANES / 4) * 4 + quad / (LANES / 4)));
 }
-
-#endif

@@ -11,8 +11,7 @@
  * DOT_BYTES selects the first three rows, and with VEC_GENERIC_LANES plain C stands in for their
  * instructions, so that any machine can test them. vpmaddubsw saturates at 16 bits, so
  * DOT_REDUCED_RANGE is only for weights from -64 to 64, as a quantizer's "reduced range" gives. */
-#ifndef COMMON_SIMD_DOT_H
-#define COMMON_SIMD_DOT_H
+#pragma once
 
 #include "bytes.h"
 
@@ -76,5 +75,3 @@ SPECIALIZED void dot_row(ivec *sums, ivec input, const ivec *weights, int count,
     for (int v = twos; v < count; v++)
         sums[v] = words ? dot_words(sums[v], input, weights[v]) : dot(sums[v], input, weights[v]);
 }
-
-#endif

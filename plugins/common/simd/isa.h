@@ -2,8 +2,7 @@
  * defined as the build's name. It exports one table of functions under that name, and the rest of
  * the backend picks one of those tables at run time. configure.ac has each build's compiler flags,
  * and vec.h chooses the header with its intrinsics and sizes. */
-#ifndef COMMON_SIMD_ISA_H
-#define COMMON_SIMD_ISA_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -75,5 +74,3 @@ static inline bool cpu_is_amd(void)
     return false;
 #endif
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Softmax and normalization along rows. A row's passes each wait for the one before, so several
  * rows go abreast. For *_vec.c files. */
-#ifndef COMMON_SIMD_ROW_MATH_H
-#define COMMON_SIMD_ROW_MATH_H
+#pragma once
 
 #include "vec_math.h"
 
@@ -114,5 +113,3 @@ SPECIALIZED struct row_sums exponentiate_rows(const struct abreast *rows, int64_
     const struct row_sums largest = pass_rows(rows, length, NULL, FIND_LARGEST);
     return pass_rows(rows, length, largest.first, SUM_EXPONENTIALS);
 }
-
-#endif

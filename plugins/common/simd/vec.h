@@ -2,8 +2,7 @@
  * comparisons are C's operators. One header for each instruction set has its intrinsics and its
  * sizes, and generic/primitives.h says what those operations do. Where this file or dot.h has a
  * definition under #ifndef, a set's header may have given its own. */
-#ifndef COMMON_SIMD_VEC_H
-#define COMMON_SIMD_VEC_H
+#pragma once
 
 #include "isa.h"
 
@@ -156,5 +155,3 @@ SPECIALIZED const float *walk_at(struct walk *walk, int i)
         walk_start(walk, walk->base + 4 * walk->step);
     return (const float *)(walk->base + (i % 4 == 3 ? walk->three_steps : i % 4 * walk->step));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The activations on vectors. Each keeps NaN, and is within a few parts in 10^7 of the truth. */
-#ifndef COMMON_SIMD_VEC_MATH_H
-#define COMMON_SIMD_VEC_MATH_H
+#pragma once
 
 #include "vec.h"
 
@@ -360,5 +359,3 @@ SPECIALIZED vec vec_activation_gradient(vec x, vec gradient, opd_activation kind
     case OPD_HARD_SWISH: function(__VA_ARGS__, OPD_HARD_SWISH); break; \
     }
 /* clang-format on */
-
-#endif

@@ -1,6 +1,5 @@
 /* The steps of attention between its two products, on a block of rows. */
-#ifndef DENSE_SIMD_SCORES_H
-#define DENSE_SIMD_SCORES_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 
@@ -29,5 +28,3 @@ struct score_kernels {
 };
 
 ISA_DECLARE(struct score_kernels, score_kernels);
-
-#endif

@@ -5,8 +5,7 @@
  *
  * Products are exact and sums are f32. Rounding is to the nearest even, and keeps NaN. As in the
  * instructions, an operand below the normal floats becomes 0. An odd last term is joined by a 0. */
-#ifndef DENSE_SIMD_BF16_TILE_H
-#define DENSE_SIMD_BF16_TILE_H
+#pragma once
 
 #include "../product/tile.h"
 
@@ -30,5 +29,3 @@ struct bf16_kernels {
 
 /* The baseline build does in plain vector code what the instructions do. */
 ISA_DECLARE(struct bf16_kernels, bf16_kernels);
-
-#endif

@@ -1,6 +1,5 @@
 /* Direct convolution, for a faster kernel to fall back on where it cannot vouch for its results. */
-#ifndef DENSE_SIMD_DIRECT_H
-#define DENSE_SIMD_DIRECT_H
+#pragma once
 
 #include <opdock/plugin.h>
 
@@ -11,5 +10,3 @@ opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan);
 /* Computes the output pixels for which `is_wanted` has 1, by number, or with NULL all of them. */
 void direct_run(const struct direct *d, const opd_call *call, const float *weights,
                 const uint8_t *is_wanted);
-
-#endif

@@ -6,8 +6,7 @@
  *     d e e e f
  *     g h h h i
  */
-#ifndef DENSE_SIMD_REGIONS_H
-#define DENSE_SIMD_REGIONS_H
+#pragma once
 
 #include "../layer.h"
 
@@ -35,5 +34,3 @@ void region_list_pixels(const struct region *region, const struct layer *layer, 
                         ptrdiff_t *in_at, ptrdiff_t *out_at);
 /* Each tap's offset from the first, and its number in the filter. Returns how many there are. */
 int64_t region_list_taps(const struct region *region, const struct layer *layer, struct span *taps);
-
-#endif

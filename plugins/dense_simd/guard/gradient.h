@@ -5,8 +5,7 @@
  * result that is large beside it stands, since S, the summed magnitudes of its terms, is no
  * smaller. For the few others the terms are added up, tile by tile. Usually a tile or two show that
  * S is large enough. If none do, that has made the plain sum, which takes the result's place. */
-#ifndef DENSE_SIMD_GUARD_GRADIENT_H
-#define DENSE_SIMD_GUARD_GRADIENT_H
+#pragma once
 
 #include "../product/panels.h"
 #include "../winograd/transforms.h"
@@ -46,5 +45,3 @@ struct gradient_kernels {
 };
 
 ISA_DECLARE(struct gradient_kernels, gradient_kernels);
-
-#endif

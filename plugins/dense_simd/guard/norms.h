@@ -1,7 +1,6 @@
 /* The two norms of an input that survey.h's bound takes, and helpers for powers of two. Only
  * *_vec.c files include this. */
-#ifndef DENSE_SIMD_GUARD_NORMS_H
-#define DENSE_SIMD_GUARD_NORMS_H
+#pragma once
 
 #include "../../common/simd/row_math.h"
 
@@ -70,5 +69,3 @@ SPECIALIZED struct norms norms_of_four(const float *const *rows, const float *si
     const ivec is_zero = (all_sums == 0) & (all_squares == floor * LANES);
     return (struct norms){all_sums, (vec)((ivec)all_squares & ~is_zero)};
 }
-
-#endif

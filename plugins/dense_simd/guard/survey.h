@@ -14,8 +14,7 @@
  *
  * An input channel whose weights are all small counts for as much less, in S and in the error. So
  * the norms are of x times its channel's size, and of w over it. */
-#ifndef DENSE_SIMD_GUARD_SURVEY_H
-#define DENSE_SIMD_GUARD_SURVEY_H
+#pragma once
 
 #include "../product/panels.h"
 
@@ -76,5 +75,3 @@ struct survey_kernels {
 };
 
 ISA_DECLARE(struct survey_kernels, survey_kernels);
-
-#endif

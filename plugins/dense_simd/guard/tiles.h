@@ -7,8 +7,7 @@
  *
  * Norms are taken along a strip: tiles that lie side by side on one of a dilation's grids, and so
  * share the pixels where their patches overlap. */
-#ifndef DENSE_SIMD_GUARD_TILES_H
-#define DENSE_SIMD_GUARD_TILES_H
+#pragma once
 
 #include "../winograd/tiling.h"
 #include "survey.h"
@@ -74,5 +73,3 @@ struct strip_kernels {
 };
 
 ISA_DECLARE(struct strip_kernels, strip_kernels);
-
-#endif

@@ -1,5 +1,4 @@
-#ifndef DENSE_SIMD_INT8_KERNELS_H
-#define DENSE_SIMD_INT8_KERNELS_H
+#pragma once
 
 #include "../../common/quantization/finish.h"
 
@@ -12,5 +11,3 @@ extern const opd_kernel int8_winograd_2x2_kernel, int8_winograd_4x4_kernel;
 
 /* The start of a convolution's `query`: its layouts, its limit, and whether AMX would be faster. */
 opd_status int8_conv_settle(opd_setup *setup);
-
-#endif

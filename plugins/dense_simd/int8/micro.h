@@ -3,8 +3,7 @@
  *
  *     panel[unit][channel, rounded up to whole vectors][the unit's 2 or 4 weights]
  */
-#ifndef DENSE_SIMD_INT8_MICRO_H
-#define DENSE_SIMD_INT8_MICRO_H
+#pragma once
 
 #include "../../common/quantization/finish.h"
 #include "../../common/simd/isa.h"
@@ -79,5 +78,3 @@ struct int8_winograd {
 };
 
 ISA_DECLARE(struct int8_winograd, int8_winograd);
-
-#endif

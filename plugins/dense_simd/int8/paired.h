@@ -6,8 +6,7 @@
  * The last two terms belong to one row or one channel, so they are found once and taken off the
  * sums' start. That leaves as many instructions, but one multiplication in four instead of two, and
  * any vector port can add. On a Zen 3 the loop is 13% faster. In integers it is exact. */
-#ifndef DENSE_SIMD_INT8_PAIRED_H
-#define DENSE_SIMD_INT8_PAIRED_H
+#pragma once
 
 #include "../../common/simd/dot.h"
 #include "micro.h"
@@ -63,5 +62,3 @@ SPECIALIZED void find_row_terms(const struct dots *d, int32_t *terms)
         memcpy(terms + first, &total, 4 * sizeof *terms);
     }
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* An int8 convolution or matrix product, as rows by panels. A task stages the windows of a block of
  * output pixels as rows of units, and takes those through a share of the panels. */
-#ifndef DENSE_SIMD_INT8_PRODUCT_H
-#define DENSE_SIMD_INT8_PRODUCT_H
+#pragma once
 
 #include "../product/cost.h"
 #include "micro.h"
@@ -73,5 +72,3 @@ static inline double dot_cycles(const opd_backend *backend, double rows, int64_t
     return product_cycles(&blocking, rows, (double)ceil_div(channels, blocking.lanes),
                           (double)units);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* The register tile of the product in f64, s64 and s32. It moves elements as bytes, so that one
  * body serves the three. Integers wrap. */
-#ifndef DENSE_SIMD_WIDE_TILE_H
-#define DENSE_SIMD_WIDE_TILE_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 
@@ -35,5 +34,3 @@ struct wide_kernels {
 ISA_DECLARE(struct wide_kernels, wide_kernels);
 
 extern const opd_kernel wide_matmul_kernel;
-
-#endif

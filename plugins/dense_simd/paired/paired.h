@@ -12,8 +12,7 @@
  * The error then follows the product of the two norms, and not the terms. So a row takes this way
  * through a panel only if its spread, the square of its 1-norm over its 2-norm, passes the survey's
  * bound. For the others, the panel's scales are undone and the sum is plain. */
-#ifndef DENSE_SIMD_PAIRED_H
-#define DENSE_SIMD_PAIRED_H
+#pragma once
 
 #include "../../common/util.h"
 #include "../product/tile.h"
@@ -57,5 +56,3 @@ struct paired_kernels {
 };
 
 ISA_DECLARE(struct paired_kernels, paired_kernels);
-
-#endif

@@ -1,8 +1,7 @@
 /* The cost model, in cycles of a core that starts two FMAs in each, however long that takes. It has
  * to rank the kernels inside a network, where a layer's weights come from memory and not from a
  * cache. */
-#ifndef DENSE_SIMD_COST_H
-#define DENSE_SIMD_COST_H
+#pragma once
 
 #include "../../common/simd/blocking.h"
 #include "../../common/util.h"
@@ -104,5 +103,3 @@ enum { MOST_BLOCK_ROWS = 384 };
 
 /* Splits a product into tasks. Each block but the last gets `*block` rows. */
 struct split split_rows(const struct blocking *b, const struct workload *workload, int64_t *block);
-
-#endif

@@ -1,6 +1,5 @@
 /* A fusion's addend and clamp, on sums that are still in registers. */
-#ifndef DENSE_SIMD_FUSE_H
-#define DENSE_SIMD_FUSE_H
+#pragma once
 
 #include "../../common/simd/vec.h"
 #include "tile.h"
@@ -48,5 +47,3 @@ SPECIALIZED void fuse_and_store(const struct fusion *fusion, vec *sums, int rows
         vec_store_some(out + column + at[i / vectors] + i % vectors * VEC_STEP, sums[i],
                        lanes_of(i, vectors, lanes));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The right-hand side of a matrix product: any number of matrices, each packed as a 1x1 filter. */
-#ifndef DENSE_SIMD_MATRICES_H
-#define DENSE_SIMD_MATRICES_H
+#pragma once
 
 #include "operands.h"
 #include "panels.h"
@@ -47,5 +46,3 @@ void matrix_multiply(const struct matrices *m, const float *matrix, struct range
 /* These two are for the kernels of the operator `matmul`. */
 void matmul_settle_layouts(opd_setup *setup);
 struct fusion matmul_fusion(const opd_call *call);
-
-#endif

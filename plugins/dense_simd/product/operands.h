@@ -1,6 +1,5 @@
 /* The broadcasting of a matrix product's leading axes. */
-#ifndef DENSE_SIMD_OPERANDS_H
-#define DENSE_SIMD_OPERANDS_H
+#pragma once
 
 #include "../../common/util.h"
 
@@ -45,5 +44,3 @@ static inline void list_rows(const opd_desc *desc, const opd_desc *output, int64
         left = left ? left : rows - (first + i) % rows;
     }
 }
-
-#endif

@@ -7,8 +7,7 @@
  *              ...
  *     tap 1    ...
  */
-#ifndef DENSE_SIMD_PANELS_H
-#define DENSE_SIMD_PANELS_H
+#pragma once
 
 #include "../layer.h"
 
@@ -88,5 +87,3 @@ struct packing {
     const float *source;
     float *packed;
 };
-
-#endif

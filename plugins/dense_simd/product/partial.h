@@ -1,8 +1,7 @@
 /* What the two filter passes share. Their sums run over all the pixels, in chunks. Tasks split the
  * chunks into parts and the panels into shares. Each part sums into a filter of its own, in panel
  * order, and the parts are added in a fixed order. */
-#ifndef DENSE_SIMD_PARTIAL_H
-#define DENSE_SIMD_PARTIAL_H
+#pragma once
 
 #include "cost.h"
 #include "panels.h"
@@ -30,5 +29,3 @@ void partials_emit(const opd_call *call, const struct partials *partials,
                    struct filter_block block);
 /* Runs the tasks, whose argument is the call. If there is just one part, they emit their own. */
 void partials_run(const opd_call *call, const struct partials *partials, opd_task *task);
-
-#endif

@@ -4,8 +4,7 @@
  *
  * Rows lie wherever their offsets say, and k runs through a list of spans. So a row can be a pixel
  * and a span one tap of a filter, with nothing copied. */
-#ifndef DENSE_SIMD_TILE_H
-#define DENSE_SIMD_TILE_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 
@@ -88,5 +87,3 @@ static inline struct fusion fusion_at(struct fusion fusion, int64_t column)
     fusion.addend = fusion.addend ? fusion.addend + column : NULL;
     return fusion;
 }
-
-#endif

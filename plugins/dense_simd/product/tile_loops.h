@@ -5,8 +5,7 @@
  *     term(sum, x, w, is_half)       sum + x * w; with `is_half`, only the low lanes matter
  *     term_from(sum, from, w)        both in one
  */
-#ifndef DENSE_SIMD_TILE_LOOPS_H
-#define DENSE_SIMD_TILE_LOOPS_H
+#pragma once
 
 #include "../../common/simd/vec.h"
 #include "fuse.h"
@@ -244,5 +243,3 @@ static void multiply(const struct product *p)
         by_shape[half][vectors][low + 1](&sweep, (struct range){0, tall_rows});
     by_shape[half][vectors][low](&sweep, (struct range){tall_rows, rows});
 }
-
-#endif

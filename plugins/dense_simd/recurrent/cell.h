@@ -2,8 +2,7 @@
  * registers, and the cell's arithmetic follows there.
  *
  * The weights are packed as [vector of units][gate][k][lane]. */
-#ifndef DENSE_SIMD_CELL_H
-#define DENSE_SIMD_CELL_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 
@@ -35,5 +34,3 @@ struct cell_kernels {
 };
 
 ISA_DECLARE(struct cell_kernels, cell_kernels);
-
-#endif

@@ -7,8 +7,7 @@
  * - Transposed at a stride of s, every s-th output meets every s-th tap. These s phases of the
  *   output are each at stride 1, and share the transformed input.
  * - Where the filter has one tap, nothing is transformed. */
-#ifndef DENSE_SIMD_TILING_H
-#define DENSE_SIMD_TILING_H
+#pragma once
 
 #include "../layer.h"
 #include "transforms.h"
@@ -129,5 +128,3 @@ static inline double spill_cycles(const struct tiling *tiling, const struct laye
 {
     return (double)tiling->planes * layer->blocking.lanes / 4;
 }
-
-#endif

@@ -5,8 +5,7 @@
  *
  * Summed over the input channels, each of the side * side planes is one matrix product. The
  * transforms here work across channels, a vector at a time. */
-#ifndef DENSE_SIMD_TRANSFORMS_H
-#define DENSE_SIMD_TRANSFORMS_H
+#pragma once
 
 #include "../../common/util.h"
 #include "../product/tile.h"
@@ -49,5 +48,3 @@ struct transform_table {
 };
 
 ISA_DECLARE(struct transform_table, transform_table);
-
-#endif

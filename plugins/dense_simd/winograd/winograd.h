@@ -1,7 +1,6 @@
 /* The plan of Winograd's forward pass, and the layout of its packing: the transformed weights, then
  * the plain ones for the outputs that the guard doubts, and then their survey. */
-#ifndef DENSE_SIMD_WINOGRAD_H
-#define DENSE_SIMD_WINOGRAD_H
+#pragma once
 
 #include "../direct/direct.h"
 #include "../guard/tiles.h"
@@ -50,5 +49,3 @@ static inline int64_t plain_floats(const struct winograd *w)
 
 struct survey winograd_survey(const struct winograd *w, const float *packed);
 opd_status winograd_request_packing(const struct winograd *w, opd_setup *setup);
-
-#endif

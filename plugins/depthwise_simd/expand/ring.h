@@ -3,8 +3,7 @@
  *
  *     ring[row % taps][padded column][vector][lane]
  */
-#ifndef DEPTHWISE_SIMD_RING_H
-#define DEPTHWISE_SIMD_RING_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -43,5 +42,3 @@ struct ring_kernels {
 };
 
 ISA_DECLARE(struct ring_kernels, ring_kernels);
-
-#endif

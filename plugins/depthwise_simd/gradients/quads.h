@@ -4,8 +4,7 @@
  *     a b       8a + 6b + 2c + 0d    7b + 1d
  *     c d  ->   5c + 3d              4d           where the digits are taps
  */
-#ifndef DEPTHWISE_SIMD_QUADS_H
-#define DEPTHWISE_SIMD_QUADS_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -27,5 +26,3 @@ struct quad_kernel {
 };
 
 ISA_DECLARE(struct quad_kernel, quad_kernel);
-
-#endif

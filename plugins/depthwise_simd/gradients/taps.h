@@ -1,8 +1,7 @@
 /* The filter pass's microkernels. One holds the sums of a few rows and columns of the filter in
  * registers, a vector of channels at a time, and walks a block of outputs. Along a row there is no
  * dilation. Strides count floats. */
-#ifndef DEPTHWISE_SIMD_TAPS_H
-#define DEPTHWISE_SIMD_TAPS_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -54,5 +53,3 @@ struct tap_kernels {
 };
 
 ISA_DECLARE(struct tap_kernels, tap_kernels);
-
-#endif

@@ -1,8 +1,7 @@
 /* Depthwise convolution in int8. A task copies the input rows of a band of outputs, with their
  * padding, so that every window has its taps at the same offsets. The microkernel interleaves 2 or
  * 4 taps into units, and one dot product then does that many. */
-#ifndef DEPTHWISE_SIMD_INT8_H
-#define DEPTHWISE_SIMD_INT8_H
+#pragma once
 
 #include "../../common/quantization/finish.h"
 #include "../../common/simd/isa.h"
@@ -36,5 +35,3 @@ struct byte_band_kernels {
 };
 
 ISA_DECLARE(struct byte_band_kernels, byte_band_kernels);
-
-#endif

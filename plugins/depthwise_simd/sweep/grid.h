@@ -5,8 +5,7 @@
  *     input   a b a b a b a b
  *     output  A B A B             A reads only a's, and B only b's
  */
-#ifndef DEPTHWISE_SIMD_GRID_H
-#define DEPTHWISE_SIMD_GRID_H
+#pragma once
 
 #include "../../common/simd/blocking.h"
 #include "../../common/util.h"
@@ -72,5 +71,3 @@ static inline struct segment axis_segment(const opd_conv_params *p, int a, const
         range_size(cells), out_first, in_first,
         range_inside(in_first, axis->in_step, axis_reach(axis, range_size(cells)), p->in[a])};
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Decides the shape of the tiles, the order in which they are visited, and the threads' tasks. */
-#ifndef DEPTHWISE_SIMD_SCHEDULE_H
-#define DEPTHWISE_SIMD_SCHEDULE_H
+#pragma once
 
 #include "grid.h"
 #include "strip.h"
@@ -49,5 +48,3 @@ struct block schedule_block(const struct schedule *schedule, const opd_conv_para
                             int64_t index);
 /* No block has more rows, columns or channels than this one. */
 struct block schedule_bounds(const struct schedule *schedule, const opd_conv_params *p);
-
-#endif

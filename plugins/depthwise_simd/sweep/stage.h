@@ -2,8 +2,7 @@
  * multiplier, relu_before and too few channels for a vector are all the ordinary case, and so
  * are pixels that crowd into a few of the cache's sets. Merging is the way back, for the data pass.
  */
-#ifndef DEPTHWISE_SIMD_STAGE_H
-#define DEPTHWISE_SIMD_STAGE_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -37,5 +36,3 @@ struct stager {
 };
 
 ISA_DECLARE(struct stager, stager);
-
-#endif

@@ -1,8 +1,7 @@
 /* The microkernels. One computes a tile, a few neighbouring outputs of one row over a range of
  * channels, and then steps on, down or across, to the next tile of its strip. They know only
  * channels-last pixels with no dilation. Strides count floats. */
-#ifndef DEPTHWISE_SIMD_STRIP_H
-#define DEPTHWISE_SIMD_STRIP_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -59,5 +58,3 @@ struct strip_kernels {
 };
 
 ISA_DECLARE(struct strip_kernels, strip_kernels);
-
-#endif

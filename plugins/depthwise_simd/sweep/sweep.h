@@ -1,8 +1,7 @@
 /* Sweeps a depthwise filter over an image: the whole of the forward pass, and the data pass too.
  * The microkernels add a per-channel bias and clamp. For anything else they write a tile to
  * scratch, and a finisher takes it from there to the output. */
-#ifndef DEPTHWISE_SIMD_SWEEP_H
-#define DEPTHWISE_SIMD_SWEEP_H
+#pragma once
 
 #include "schedule.h"
 #include "stage.h"
@@ -52,5 +51,3 @@ struct sweep_memory {
 /* Computes some blocks of the call's first output. */
 void sweep_run(const struct sweep *f, const opd_call *call, struct sweep_memory memory,
                struct range blocks);
-
-#endif

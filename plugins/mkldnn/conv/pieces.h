@@ -1,8 +1,7 @@
 /* Each weight's gradient has a term for every output pixel, which may be too many for oneDNN's one
  * running sum. So it gets the outputs in pieces of one shape: a few images, or a part of one. We
  * add the pieces' gradients in doubles. */
-#ifndef MKLDNN_PIECES_H
-#define MKLDNN_PIECES_H
+#pragma once
 
 #include "../library/program.h"
 
@@ -24,5 +23,3 @@ struct pieces {
 struct pieces pieces_plan(struct program *program);
 /* Runs the program on each piece, and leaves the total in the output. */
 opd_status pieces_run(const opd_call *call, const struct pieces *pieces);
-
-#endif

@@ -5,8 +5,7 @@
  * Some of oneDNN's kernels multiply the padding as zeros, which gives NaN with an infinity. Any
  * such fault shows as a NaN, so where one is possible, each NaN is summed again from its own terms.
  * The last step is ours too, since oneDNN's activations turn NaN into a number. */
-#ifndef MKLDNN_PRODUCT_H
-#define MKLDNN_PRODUCT_H
+#pragma once
 
 #include "pieces.h"
 
@@ -27,5 +26,3 @@ opd_status product_execute(const opd_call *call);
 
 /* The result at that offset, from its own terms and its bias. */
 float plain_sum(const opd_call *call, const struct sums *sums, int64_t offset);
-
-#endif

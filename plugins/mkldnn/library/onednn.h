@@ -1,6 +1,5 @@
 /* One interface to oneDNN 2.6 and 3.x. Only onednn.c knows which of them it is built on. */
-#ifndef MKLDNN_ONEDNN_H
-#define MKLDNN_ONEDNN_H
+#pragma once
 
 #include <dnnl.h>
 #include <stdbool.h>
@@ -79,5 +78,3 @@ static inline layout layout_of(const_dnnl_primitive_desc_t desc, int argument)
 }
 
 const char *implementation_of(const_dnnl_primitive_desc_t desc);
-
-#endif

@@ -1,7 +1,6 @@
 /* A kernel of this backend is a few primitives, made once for the plan and run in turn. Executions
  * share them, and each has its own stream and memory objects. */
-#ifndef MKLDNN_PROGRAM_H
-#define MKLDNN_PROGRAM_H
+#pragma once
 
 #include "../layouts.h"
 #include "runtime.h"
@@ -69,5 +68,3 @@ void program_destroy_state(const opd_setup *setup, void *state);
 #define PROGRAM_KERNEL                                                                 \
     ANY_FORM_KERNEL, .destroy = program_destroy, .create_state = program_create_state, \
                      .destroy_state = program_destroy_state
-
-#endif

@@ -1,6 +1,5 @@
 /* Calling oneDNN within the context's thread budget. */
-#ifndef MKLDNN_RUNTIME_H
-#define MKLDNN_RUNTIME_H
+#pragma once
 
 #include "onednn.h"
 
@@ -36,5 +35,3 @@ opd_status execute_primitive(const opd_setup *setup, const struct execution *exe
 
 /* OPD_OK for dnnl_success. */
 opd_status checked(const opd_setup *setup, dnnl_status_t status, const char *doing);
-
-#endif

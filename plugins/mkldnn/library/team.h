@@ -1,6 +1,5 @@
 /* oneDNN cuts its work for a number of OpenMP threads, and counts on getting every one. */
-#ifndef MKLDNN_TEAM_H
-#define MKLDNN_TEAM_H
+#pragma once
 
 #include <opdock/plugin.h>
 #include <sched.h>
@@ -12,5 +11,3 @@ int team_size(int wanted);
  * mode. The caller's OpenMP settings stay as they were. New threads may run on `processors`. */
 opd_status team_run(const opd_backend *backend, const cpu_set_t *processors, int threads,
                     void (*work)(void *arg), void *arg);
-
-#endif

@@ -1,7 +1,6 @@
 /* Rows of any type and stride. They go in chunks through buffers of one wide type, so the compiler
  * vectorizes each load, operation and store, and no code exists for each pair of types. */
-#ifndef TENSOR_SIMD_ELEMENTWISE_TYPED_H
-#define TENSOR_SIMD_ELEMENTWISE_TYPED_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 
@@ -21,5 +20,3 @@ struct typed_kernels {
 };
 
 ISA_DECLARE(struct typed_kernels, typed_kernels);
-
-#endif

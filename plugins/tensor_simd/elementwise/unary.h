@@ -1,6 +1,5 @@
 /* The functions of `unary` on vectors, each within a few parts in 10^7 of the truth. */
-#ifndef TENSOR_SIMD_ELEMENTWISE_UNARY_H
-#define TENSOR_SIMD_ELEMENTWISE_UNARY_H
+#pragma once
 
 #include "../../common/simd/vec_math.h"
 
@@ -118,5 +117,3 @@ SPECIALIZED vec apply_unary(vec x, opd_unary function)
         return vec_atan(x);
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* One pass of a resizing filter, along the middle axis of [outer][size][inner]. */
-#ifndef TENSOR_SIMD_IMAGE_FILTER_H
-#define TENSOR_SIMD_IMAGE_FILTER_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -27,5 +26,3 @@ struct filter_kernels {
 };
 
 ISA_DECLARE(struct filter_kernels, filter_kernels);
-
-#endif

@@ -1,6 +1,5 @@
 /* Microkernels on u8 and s8. */
-#ifndef TENSOR_SIMD_INT8_BYTES_H
-#define TENSOR_SIMD_INT8_BYTES_H
+#pragma once
 
 #include "../../common/quantization/byte_form.h"
 #include "../micro.h"
@@ -40,5 +39,3 @@ struct byte_kernels {
 };
 
 ISA_DECLARE(struct byte_kernels, byte_kernels);
-
-#endif

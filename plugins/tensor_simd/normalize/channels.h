@@ -4,8 +4,7 @@
  *     z = d * factor + shift
  *     g = output_grad * activation'(z)
  */
-#ifndef TENSOR_SIMD_NORMALIZE_CHANNELS_H
-#define TENSOR_SIMD_NORMALIZE_CHANNELS_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 
@@ -29,5 +28,3 @@ struct channel_kernels {
 };
 
 ISA_DECLARE(struct channel_kernels, channel_kernels);
-
-#endif

@@ -1,6 +1,5 @@
 /* Compact tensors as lines: [outer][length][inner] in memory. */
-#ifndef TENSOR_SIMD_REDUCE_LINES_H
-#define TENSOR_SIMD_REDUCE_LINES_H
+#pragma once
 
 #include "../kernels.h"
 #include "../micro.h"
@@ -47,5 +46,3 @@ opd_status lines_query(opd_setup *setup);
 struct line_job lines_in_memory(const opd_setup *setup, const opd_line_params *p);
 /* Does the job's work in f32, from the call's first input to its first output. */
 opd_status lines_run(const opd_call *call, struct line_job job);
-
-#endif

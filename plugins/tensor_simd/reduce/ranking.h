@@ -4,8 +4,7 @@
  *     63            32 31            0
  *     |  value's key  |    ~place    |
  */
-#ifndef TENSOR_SIMD_REDUCE_RANKING_H
-#define TENSOR_SIMD_REDUCE_RANKING_H
+#pragma once
 
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
@@ -93,5 +92,3 @@ struct ranking_kernels {
 };
 
 ISA_DECLARE(struct ranking_kernels, ranking_kernels);
-
-#endif

@@ -1,6 +1,5 @@
 /* One direction of an RNN, GRU or LSTM, while it is imported. */
-#ifndef GRAPH_ONNX_OPS_NN_RECURRENT_H
-#define GRAPH_ONNX_OPS_NN_RECURRENT_H
+#pragma once
 
 #include "../../importer.h"
 
@@ -28,5 +27,3 @@ struct direction {
 struct value *unroll_steps(struct direction *d);
 /* With its default parameters. It takes any letter case, and refuses an unknown name. */
 struct gate_function find_gate_function(const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the importers of quantized operators share. An operand has its scale and zero point in two
  * inputs, either of which may be omitted. */
-#ifndef GRAPH_ONNX_OPS_QUANTIZED_QUANTIZE_H
-#define GRAPH_ONNX_OPS_QUANTIZED_QUANTIZE_H
+#pragma once
 
 #include "../../importer.h"
 
@@ -28,5 +27,3 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input);
 bool are_plain_scales(const struct value *scales);
 /* Refuses a zero point, by name, unless it has the type of `x`. */
 void check_zero_point(const struct site *s, int input, const struct value *x);
-
-#endif

@@ -1,6 +1,5 @@
 /* NEON, which every 64-bit Arm processor has, and its dot product of bytes. */
-#ifndef COMMON_SIMD_ARM_NEON_H
-#define COMMON_SIMD_ARM_NEON_H
+#pragma once
 
 #include <arm_neon.h>
 
@@ -60,6 +59,4 @@ SPECIALIZED ivec dot_words(ivec sum, ivec a, ivec b)
 #define DOT_OFFSET 128 /* Both operands of sdot are s8. */
 #define dot_bytes(sum, input, weights) \
     ((ivec)vdotq_s32(sum, (int8x16_t)(input), (int8x16_t)(weights)))
-#endif
-
 #endif

@@ -1,7 +1,6 @@
 /* Vectors with no intrinsics. They serve a processor that has no header of its own. With
  * VEC_GENERIC_LANES they also let any machine test the code and the sizes of any x86 width. */
-#ifndef COMMON_SIMD_GENERIC_H
-#define COMMON_SIMD_GENERIC_H
+#pragma once
 
 #ifdef VEC_GENERIC_LANES
 #define LANES VEC_GENERIC_LANES
@@ -14,5 +13,3 @@
 
 #include "../x86/sizes.h"
 #include "primitives.h"
-
-#endif

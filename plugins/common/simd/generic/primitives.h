@@ -1,8 +1,7 @@
 /* The vector types, and in plain C every operation that some instruction set does better than the
  * compiler would. A set's header defines LANES, includes this, and then replaces the functions that
  * it has instructions for, each by a macro of the same name. */
-#ifndef COMMON_SIMD_PRIMITIVES_H
-#define COMMON_SIMD_PRIMITIVES_H
+#pragma once
 
 #include "../../util.h"
 
@@ -234,5 +233,3 @@ SPECIALIZED vec words_interleave(wvec x)
         units[i] = x[i / 2 + i % 2 * LANES];
     return (vec)units;
 }
-
-#endif

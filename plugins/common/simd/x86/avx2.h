@@ -1,7 +1,6 @@
 /* AVX2 with FMA, and AVX-VNNI. Its masked store goes unused, as on AMD's processors that is slower
  * than storing lane by lane. */
-#ifndef COMMON_SIMD_X86_AVX2_H
-#define COMMON_SIMD_X86_AVX2_H
+#pragma once
 
 #include <immintrin.h>
 
@@ -69,6 +68,4 @@ SPECIALIZED ivec dot_bytes(ivec sum, ivec input, ivec weights)
     __asm__("vpmaddwd %1, %0, %0" : "+x"(halves) : "m"(ones)); /* No register is free for them. */
     return add_product(sum, halves);
 }
-#endif
-
 #endif

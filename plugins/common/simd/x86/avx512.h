@@ -1,7 +1,6 @@
 /* AVX-512 F, VL, BW and DQ, with VNNI and bf16 for the builds that are picked only if they exist.
  */
-#ifndef COMMON_SIMD_X86_AVX512_H
-#define COMMON_SIMD_X86_AVX512_H
+#pragma once
 
 #include <immintrin.h>
 
@@ -89,5 +88,3 @@ SPECIALIZED vec words_interleave(wvec x)
     const uvec lane = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return (vec)_mm512_permutexvar_epi16((xvec)(lane | (lane + LANES) << 16), (xvec)x);
 }
-
-#endif

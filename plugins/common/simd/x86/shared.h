@@ -1,8 +1,7 @@
 /* What x86's instruction sets have in common. Each one's header first defines X86_INT, which puts
  * the prefix of its width on an intrinsic's name, and `xvec`, the intrinsics' vector of integers.
  */
-#ifndef COMMON_SIMD_X86_SHARED_H
-#define COMMON_SIMD_X86_SHARED_H
+#pragma once
 
 #include "../generic/primitives.h"
 #include "sizes.h"
@@ -103,6 +102,4 @@ SPECIALIZED ivec dot_bytes(ivec sum, ivec input, ivec weights)
 }
 #else
 #define DOT_ADDS_APART /* A product and its addition are separate instructions. */
-#endif
-
 #endif

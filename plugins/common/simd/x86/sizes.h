@@ -20,8 +20,7 @@
  * - BLOCK_EIGHTHS of L2, for that block's input and output, and for any other buffer that has to
  *   stay while two more like it pass.
  * - INPUT_EIGHTHS of L2, for a block's input alone, where the weights pass by it. */
-#ifndef COMMON_SIMD_X86_SIZES_H
-#define COMMON_SIMD_X86_SIZES_H
+#pragma once
 
 #if LANES == 16
 #define VEC_REGISTERS 32
@@ -35,5 +34,3 @@ enum { DOT_ROWS = 6, DOT_VECTORS = 2, PAIRED_ROWS = 4, PAIRS = LANES / 4 };
 enum { PAIRED_WORDS = LANES == 8, L1_KB = 32, L2_KB = 512 };
 #endif
 enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS = 4 };
-
-#endif

@@ -1,6 +1,5 @@
 /* SSE2, which every x86-64 processor has. */
-#ifndef COMMON_SIMD_X86_SSE2_H
-#define COMMON_SIMD_X86_SSE2_H
+#pragma once
 
 #include <emmintrin.h>
 
@@ -10,5 +9,3 @@
 typedef __m128i xvec;
 
 #include "shared.h"
-
-#endif
