@@ -1,6 +1,5 @@
 /* The command line, checked for form. */
-#ifndef CLI_ARGS_H
-#define CLI_ARGS_H
+#pragma once
 
 #include <opdock/opdock.h>
 
@@ -47,5 +46,3 @@ void pairs_add(struct pairs *pairs, int option, struct pair pair, bool is_final)
 bool pair_extend_name(struct pair *pair);
 /* NULL if there is none of that name. */
 const struct pair *pairs_find(const struct pairs *pairs, const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* The opdock command. It uses the public API alone. */
-#ifndef CLI_CLI_H
-#define CLI_CLI_H
+#pragma once
 
 #include "args.h"
 #include "json.h"
@@ -22,5 +21,3 @@ opd_text origin_text(const opd_op_info *op);
 json_t *json_origin(const opd_op_info *op);
 /* BACKEND:KERNEL, as --backend takes it. */
 opd_text kernel_text(const char *backend, const char *kernel);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the command adds to Jansson, which refuses invalid UTF-8 and numbers that are not finite. */
-#ifndef CLI_JSON_H
-#define CLI_JSON_H
+#pragma once
 
 #include <jansson.h>
 #include <stdio.h>
@@ -12,5 +11,3 @@ json_t *json_text(const char *text);
 json_t *json_double(double value);
 /* Writes the value on one line, and releases it. Errors show in ferror(). */
 void json_print(json_t *value, FILE *stream);
-
-#endif

@@ -1,6 +1,5 @@
 /* Messages, and the ways in which the command ends. */
-#ifndef CLI_REPORT_H
-#define CLI_REPORT_H
+#pragma once
 
 #include "../conformance/text.h"
 
@@ -24,5 +23,3 @@ struct name on_one_line(const char *name);
 /* These die rather than fail. */
 void must(opd_status status);
 void *allocate(size_t bytes); /* Zeroed, aligned to 64, and for free(). */
-
-#endif

@@ -1,6 +1,5 @@
 /* Times calls, for bench and tune. */
-#ifndef CLI_TIMING_H
-#define CLI_TIMING_H
+#pragma once
 
 #include "json.h"
 
@@ -29,5 +28,3 @@ struct execution {
 
 /* Runs a struct execution to its end, or dies. */
 void execute(void *execution);
-
-#endif

@@ -1,6 +1,5 @@
 /* A contest among all the kernels that accept an op. */
-#ifndef CLI_TUNER_H
-#define CLI_TUNER_H
+#pragma once
 
 #include "json.h"
 
@@ -32,5 +31,3 @@ void tuning_end(opd_context *context, json_t *json);
 /* Shows its progress, and prints the winner, or adds that to the array `json` unless it is NULL.
  * Dies if no kernel is right. */
 void tune_subject(const struct subject *subject, json_t *json);
-
-#endif

@@ -1,6 +1,5 @@
 /* Fused operators, which are judged by the chains that their schemas list. */
-#ifndef CONFORMANCE_CHAIN_H
-#define CONFORMANCE_CHAIN_H
+#pragma once
 
 #include "job.h"
 
@@ -27,5 +26,3 @@ void chain_make_inputs(opd_context *context, struct job *job, input_maker *make,
 /* Writes the true results: by the schema's reference, or else its chain, or else the `reference`
  * backend. If the kernel to be `judged` is the schema's reference, its chain comes first. */
 opd_status job_expect(opd_context *context, const struct job *job, const opd_kernel_info *judged);
-
-#endif

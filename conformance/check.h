@@ -1,7 +1,6 @@
 /* The conformance suite. A backend is loaded and run only in child processes, so the caller
  * survives whatever it does. */
-#ifndef CONFORMANCE_CHECK_H
-#define CONFORMANCE_CHECK_H
+#pragma once
 
 #include <opdock/opdock.h>
 
@@ -60,5 +59,3 @@ typedef void check_watcher(const struct check_report *report, const struct check
 
 /* The report lasts until the process ends. NULL comes with errno. */
 const struct check_report *check_backend(const struct check_request *request, check_watcher *watch);
-
-#endif

@@ -1,6 +1,5 @@
 /* An operator with its attributes and tensors, which any backend can be asked to run. */
-#ifndef CONFORMANCE_JOB_H
-#define CONFORMANCE_JOB_H
+#pragma once
 
 #include "names.h"
 #include "random.h"
@@ -75,5 +74,3 @@ opd_status job_add_output(opd_context *context, struct job *job, const char *slo
 struct job job_gradient(const struct job *forward);
 /* With copies of its tensors. One that is in two slots stays one. */
 struct job job_clone(const struct job *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a plan has to get right. A fault is put in words, which last as the tensors do. */
-#ifndef CONFORMANCE_JUDGE_H
-#define CONFORMANCE_JUDGE_H
+#pragma once
 
 #include "job.h"
 
@@ -29,5 +28,3 @@ struct plan_test {
 
 /* Runs it several times, for every kind of fault but a crash or a hang. NULL if it has none. */
 const char *judge_plan(struct plan_test *plan_test);
-
-#endif

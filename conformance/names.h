@@ -1,6 +1,5 @@
 /* Operators and slots by name. */
-#ifndef CONFORMANCE_NAMES_H
-#define CONFORMANCE_NAMES_H
+#pragma once
 
 #include <opdock/opdock.h>
 
@@ -13,5 +12,3 @@ const opd_op_info *op_named(const opd_context *context, const char *name);
 const opd_op_info *op_defined_by(const opd_context *context, const char *backend, const char *name);
 /* The number of a slot, whose flags go in `*flags`; or -1 if it is not among these. */
 int find_slot(const opd_slot *const *slots, const char *name, uint32_t *flags);
-
-#endif

@@ -1,6 +1,5 @@
 /* One stream of seeded numbers, for one thread. */
-#ifndef CONFORMANCE_RANDOM_H
-#define CONFORMANCE_RANDOM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -13,5 +12,3 @@ bool one_in(int64_t n);
 /* NOLINTNEXTLINE(bugprone-sizeof-expression): arrays of pointers are meant too. */
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 #define PICK(array) ((array)[between(0, COUNT(array) - 1)])
-
-#endif

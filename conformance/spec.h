@@ -1,8 +1,7 @@
 /* A tensor in words, as the command's -i and a schema's examples give it: SHAPE[:TYPE][:VALUES].
  *
  *     1x3x8x8      scalar:f64      5:s64:0..7      2:s64:3,4 */
-#ifndef CONFORMANCE_SPEC_H
-#define CONFORMANCE_SPEC_H
+#pragma once
 
 #include "values.h"
 
@@ -18,5 +17,3 @@ struct spec spec_of_shape(const opd_desc *desc);
 opd_status spec_parse(const char *text, opd_dtype dtype, struct spec *spec);
 /* Writes its list, or else draws from its range. */
 void spec_fill(const struct spec *spec, void *data);
-
-#endif

@@ -1,7 +1,6 @@
 /* Tensors between unmapped pages, so that a stray access crashes or breaks the fence around them.
  * An index counts elements in logical, row-major order, whatever the layout. */
-#ifndef CONFORMANCE_TENSOR_H
-#define CONFORMANCE_TENSOR_H
+#pragma once
 
 #include "values.h"
 
@@ -56,5 +55,3 @@ double dot(const struct tensor *a, const struct tensor *b);
 double difference(const struct tensor *actual, const struct tensor *expected);
 /* That, over the largest finite expected value. */
 double relative_error(const struct tensor *actual, const struct tensor *expected);
-
-#endif

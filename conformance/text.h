@@ -1,6 +1,5 @@
 /* Words and messages, for the suite and the command. */
-#ifndef CONFORMANCE_TEXT_H
-#define CONFORMANCE_TEXT_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -23,5 +22,3 @@ static inline bool is_true(const char *value)
 {
     return is_among(value, " true yes on 1 ");
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Elements of any type as doubles, and how far two tensors may differ. All that it knows of a type
  * comes from the table in <opdock/desc.h>. An offset counts elements from a tensor's first. */
-#ifndef CONFORMANCE_VALUES_H
-#define CONFORMANCE_VALUES_H
+#pragma once
 
 #include <opdock/desc.h>
 
@@ -53,5 +52,3 @@ struct gap gap_between(const opd_desc *actual_desc, const void *actual,
 double gap_error(struct gap gap, opd_dtype dtype);
 /* The most that may be, for the output in that slot. */
 double allowed_error(const char *slot, opd_dtype dtype, opd_accuracy accuracy);
-
-#endif

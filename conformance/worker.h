@@ -1,6 +1,5 @@
 /* The child's side of a check. */
-#ifndef CONFORMANCE_WORKER_H
-#define CONFORMANCE_WORKER_H
+#pragma once
 
 #include "check.h"
 #include "job.h"
@@ -52,5 +51,3 @@ struct trial {
 
 /* Fills in that subject's result. */
 void try_subject(struct trial *own, int number);
-
-#endif

@@ -1,6 +1,5 @@
 /* PNG and JPEG files as a model's inputs. These die rather than fail. */
-#ifndef CLI_MODEL_IMAGE_H
-#define CLI_MODEL_IMAGE_H
+#pragma once
 
 #include "../args.h"
 #include "../tensors/tensor.h"
@@ -20,5 +19,3 @@ struct picture {
 
 /* In 1 or 3 channels. */
 struct picture picture_decode(const char *path, int channels);
-
-#endif

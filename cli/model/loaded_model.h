@@ -1,6 +1,5 @@
 /* A model as the command line describes it, prepared, with memory for its tensors. */
-#ifndef CLI_MODEL_LOADED_MODEL_H
-#define CLI_MODEL_LOADED_MODEL_H
+#pragma once
 
 #include "../json.h"
 #include "../op/loaded_op.h"
@@ -71,5 +70,3 @@ void compare_with_f32(const struct loaded_model *loaded, const struct args *args
 
 void hold_contests(const struct loaded_model *loaded, const struct args *args, bool saves,
                    json_t *json);
-
-#endif

@@ -1,6 +1,5 @@
 /* An operator as the command line describes it, with memory for its tensors. */
-#ifndef CLI_OP_LOADED_OP_H
-#define CLI_OP_LOADED_OP_H
+#pragma once
 
 #include "../args.h"
 #include "../tensors/tensor.h"
@@ -56,5 +55,3 @@ size_t quantization_slot_length(const char *attr);
 /* Gives `desc` the slot's values, if it has any. A list goes along the axis of its channels. */
 void quantization_read(opd_desc *desc, const char *slot, uint32_t flags, const struct pairs *attrs);
 void quantization_free(opd_desc *desc);
-
-#endif

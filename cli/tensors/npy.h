@@ -1,6 +1,5 @@
 /* NumPy's .npy files: a magic string, a version, a header that is a Python dict, and the data. */
-#ifndef CLI_TENSORS_NPY_H
-#define CLI_TENSORS_NPY_H
+#pragma once
 
 #include "tensor.h"
 
@@ -26,5 +25,3 @@ opd_text npy_type_code(opd_dtype dtype);
 bool npy_read(FILE *file, struct tensor *tensor, opd_text *fault);
 /* The type must have a code. Errors show in ferror(). */
 void npy_write(FILE *file, const struct tensor *tensor);
-
-#endif

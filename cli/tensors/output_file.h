@@ -1,7 +1,6 @@
 /* Files that appear whole or not at all: each is written under a temporary name beside its real
  * one, and an exit or a fatal signal before the commit removes it. */
-#ifndef CLI_TENSORS_OUTPUT_FILE_H
-#define CLI_TENSORS_OUTPUT_FILE_H
+#pragma once
 
 #include <stdio.h>
 
@@ -9,5 +8,3 @@
 FILE *output_file_open(const char *path);
 /* Closes every open file, and renames them only once all are safely written. */
 void output_files_commit(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* What `run` does with the tensors that it has computed. Entries with no slot are skipped. */
-#ifndef CLI_TENSORS_RESULTS_H
-#define CLI_TENSORS_RESULTS_H
+#pragma once
 
 #include "../json.h"
 #include "../op/loaded_op.h"
@@ -13,5 +12,3 @@ void results_print(const struct loaded_tensor *outputs, int count);
 /* An array that describes them all. */
 json_t *json_results(const struct loaded_tensor *outputs, int count);
 json_t *json_shape(const opd_desc *desc);
-
-#endif

@@ -1,6 +1,5 @@
 /* A row-major tensor in host memory, as the command line holds them. */
-#ifndef CLI_TENSORS_TENSOR_H
-#define CLI_TENSORS_TENSOR_H
+#pragma once
 
 #include "../../conformance/values.h"
 
@@ -29,5 +28,3 @@ const opd_desc *output_desc(const opd_plan *plan, int slot);
 
 void memory_write(opd_context *context, const opd_desc *desc, void *memory, const void *row_major);
 struct tensor memory_read(opd_context *context, const opd_desc *desc, const void *memory);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the contract on sums allows a kernel, and each of its results. The bounds are worked out in
  * f64, on `reference`. */
-#ifndef CONFORMANCE_CONTRACT_BOUNDS_H
-#define CONFORMANCE_CONTRACT_BOUNDS_H
+#pragma once
 
 #include "../job.h"
 
@@ -47,5 +46,3 @@ bool bound_sums(const struct step *step, struct bounds *bounds);
 /* bounds_functions.c. These turn the bounds of a function's argument into those of its result. */
 bool bound_activation(const struct step *step, struct bounds *bounds);
 bool bound_softmax(const struct step *step, struct bounds *bounds);
-
-#endif

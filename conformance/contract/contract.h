@@ -1,6 +1,5 @@
 /* The contract on sums: each result is judged on its own terms. docs/operators.md states it. */
-#ifndef CONFORMANCE_CONTRACT_CONTRACT_H
-#define CONFORMANCE_CONTRACT_CONTRACT_H
+#pragma once
 
 #include "bounds.h"
 
@@ -14,5 +13,3 @@ const char *judge_contract(opd_context *context, const struct job *job, const op
  * data. `judged` goes up by one, unless the backends decline. */
 const char *judge_hard_data(opd_context *context, const struct job *job, const char *backends,
                             const opd_kernel_info *kernel, int *judged);
-
-#endif

@@ -1,6 +1,5 @@
 /* Values that are hard for a kernel whose error follows the largest term nearby. */
-#ifndef CONFORMANCE_CONTRACT_HARD_VALUES_H
-#define CONFORMANCE_CONTRACT_HARD_VALUES_H
+#pragma once
 
 #include "bounds.h"
 
@@ -42,5 +41,3 @@ void make_one_hot(struct draft *d);
 void shrink_a_few(struct draft *d);
 /* What attention adds to its scores: 0, or far below it. */
 void make_score_mask(struct draft *d);
-
-#endif

@@ -1,6 +1,5 @@
 /* Convolutions, with their sizes worked out apart from the library. */
-#ifndef CONFORMANCE_PROBLEMS_CONV_H
-#define CONFORMANCE_PROBLEMS_CONV_H
+#pragma once
 
 #include "../job.h"
 
@@ -51,5 +50,3 @@ extern const char *const activations[12];
 
 /* NCHW or NHWC, and now and then a view. */
 opd_layout layout_random(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Random jobs for pooling, LRN and int8 convolution. */
-#ifndef CONFORMANCE_PROBLEMS_OTHERS_H
-#define CONFORMANCE_PROBLEMS_OTHERS_H
+#pragma once
 
 #include "conv.h"
 
@@ -23,5 +22,3 @@ struct job int8_random(const struct conv *conv);
 /* The same, from the shapes of a convolution or product whose first two operands are its input and
  * its weights. Those have the output's channels along `weights_axis`. */
 struct job int8_layer(struct job job, int weights_axis);
-
-#endif

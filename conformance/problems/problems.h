@@ -1,6 +1,5 @@
 /* Problems that suit one kernel. */
-#ifndef CONFORMANCE_PROBLEMS_PROBLEMS_H
-#define CONFORMANCE_PROBLEMS_PROBLEMS_H
+#pragma once
 
 #include "others.h"
 
@@ -87,5 +86,3 @@ family draw_unknown;
 opd_status draw_outputs(const struct draw *d, struct job *job, bool varies, int64_t most);
 /* examples.c */
 family draw_example;
-
-#endif

@@ -1,6 +1,5 @@
 /* .npy files, written and read apart from the command's own code. */
-#ifndef TESTS_CLI_FILES_H
-#define TESTS_CLI_FILES_H
+#pragma once
 
 #include "../support/asserts.h"
 #include "../support/shell.h"
@@ -10,5 +9,3 @@ void write_npy(const char *path, int version, const char *dict, const void *data
 void save(const char *path, const struct tensor *tensor);
 /* Asserts that the file has the bytes which NumPy would write for this descriptor. */
 struct tensor *load(const char *path, const opd_desc *desc);
-
-#endif

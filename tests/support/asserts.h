@@ -1,6 +1,5 @@
 /* The conformance suite's tensors, problems and judges, as assertions. */
-#ifndef TESTS_ASSERTS_H
-#define TESTS_ASSERTS_H
+#pragma once
 
 #include "../../conformance/problems/others.h"
 #include "context.h"
@@ -41,5 +40,3 @@ static inline double int8_tolerance(const struct job *job)
 {
     return tolerance_of(job_get(job, "output")->desc.dtype);
 }
-
-#endif

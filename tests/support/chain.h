@@ -1,6 +1,5 @@
 /* Jobs in a row, with tensors that stay in their kernels' own form. */
-#ifndef TESTS_CHAIN_H
-#define TESTS_CHAIN_H
+#pragma once
 
 #include "asserts.h"
 
@@ -17,5 +16,3 @@ const char *run_link(opd_context *context, struct job job, struct held *held, bo
 /* Gives each job the output of the one before, and runs them on reference. Returns the last output,
  * and gives the last job a new one. */
 const struct tensor *link_up(opd_context *context, struct job *links, int count);
-
-#endif

@@ -1,6 +1,5 @@
 /* Contexts that ignore the machine's ini files, and assertions on what they say. */
-#ifndef TESTS_CONTEXT_H
-#define TESTS_CONTEXT_H
+#pragma once
 
 #include <criterion/criterion.h>
 #include <opdock/opdock.h>
@@ -39,5 +38,3 @@ struct build {
 };
 /* Calls `test` for each instruction set that the machine has, and for 16 generic lanes. */
 void for_each_build(const char *backend, void (*test)(struct build build));
-
-#endif

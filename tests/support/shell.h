@@ -1,6 +1,5 @@
 /* Files and commands, in a folder that goes when the test ends. */
-#ifndef TESTS_SHELL_H
-#define TESTS_SHELL_H
+#pragma once
 
 #include "context.h"
 
@@ -31,5 +30,3 @@ int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
               status, words, out, err)
 /* A Python expression in j, the JSON that the last command printed. */
 void assert_json(const char *condition);
-
-#endif
