@@ -290,7 +290,9 @@ static const char *judge_threads(struct runner *first)
     atomic_int waiting = 4;
     first->waiting = second.waiting = &waiting;
     pthread_t thread;
-    if (!found && pthread_create(&thread, NULL, run_beside_another, &second) == 0) {
+    if (!found && pthread_create(&thread, NULL, run_beside_another, &second) != 0)
+        found = "it cannot be run on two threads, since the system refuses a thread";
+    if (!found) {
         run_beside_another(first);
         pthread_join(thread, NULL);
     }

@@ -36,6 +36,7 @@ Test(check, finds_each_kind_of_fault_and_its_command_finds_it_again)
     static const char *const faults[][2] = {{"wrong_value", "wrong values: output["},
                                             {"wrong_tail", "wrong values"},
                                             {"loses_nan", "should be NaN"},
+                                            {"wrong_when_small", "is 0.125, and should be 0"},
                                             {"overruns", "writes outside "},
                                             {"underruns", "writes outside "},
                                             {"changes_input", "changes an input"},
