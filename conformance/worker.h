@@ -1,8 +1,8 @@
 /* The child's side of a check. */
 #pragma once
 
-#include "check.h"
 #include "job.h"
+#include "report.h"
 
 #include <stdatomic.h>
 
