@@ -42,20 +42,20 @@ Test(refusals, of_gradients)
     const struct conv conv = conv_square(2, 2, 3, 5, 3);
     const struct job forward = conv_job(&conv, OPD_F32, OPD_NCHW), job = job_gradient(&forward);
     assert_refused(
-        &job, FAULTS({"output_grad has shape 1x6x4x5, but the output has 1x6x5x5", "",
-                      "output_grad", F32(1, 6, 4, 5)},
-                     {"output_grad is f64, but input is f32", "", "output_grad",
-                      OPD_DESC(OPD_F64, OPD_NCHW, 1, 6, 5, 5)},
-                     {"filter_grad has shape 6x2x3x2, but the result has 6x2x3x3", "",
-                      "filter_grad", F32(6, 2, 3, 2)},
-                     {"bias_grad has shape 4, but the result has 6", "", "bias_grad", F32(4)},
-                     {"filter is f32, but input is u8", "", "input",
-                      OPD_DESC(OPD_U8, OPD_NCHW, 1, 4, 5, 5)},
-                     {"input has 4 channels, which 3 groups do not divide", .attrs = "groups=3"},
-                     {"a fused relu needs the forward 'output'", "activation=relu", "output", NULL},
-                     {"a fused gelu has no gradient here; use activation_grad",
-                      .attrs = "activation=gelu"},
-                     {"leaky_relu with the slope -1", .attrs = "activation=leaky_relu alpha=-1"}));
+        &job,
+        FAULTS(
+            {"output_grad has shape 1x6x4x5, but the output has 1x6x5x5", "", "output_grad",
+             F32(1, 6, 4, 5)},
+            {"output_grad is f64, but input is f32", "", "output_grad",
+             OPD_DESC(OPD_F64, OPD_NCHW, 1, 6, 5, 5)},
+            {"filter_grad has shape 6x2x3x2, but the result has 6x2x3x3", "", "filter_grad",
+             F32(6, 2, 3, 2)},
+            {"bias_grad has shape 4, but the result has 6", "", "bias_grad", F32(4)},
+            {"filter is f32, but input is u8", "", "input", OPD_DESC(OPD_U8, OPD_NCHW, 1, 4, 5, 5)},
+            {"input has 4 channels, which 3 groups do not divide", .attrs = "groups=3"},
+            {"a fused relu needs the forward 'output'", "activation=relu", "output", NULL},
+            {"a fused gelu has no gradient here; use activation_grad", .attrs = "activation=gelu"},
+            {"leaky_relu with the slope -1", .attrs = "activation=leaky_relu alpha=-1"}));
     const struct job second = conv_grad_grad_job(&conv, OPD_F32, 31);
     assert_refused(&second,
                    FAULTS({"a fused relu has no double gradient", .attrs = "activation=relu"},
