@@ -29,7 +29,7 @@ static struct cut cut_of(const opd_setup *setup)
 {
     const opd_matmul_params *p = setup->params;
     struct cut cut = {.matrices = count_matrices(setup->inputs[OPD_MATMUL_B]) > 1 ? p->batch : 1,
-                      .width = (int64_t)opd_element_bytes(setup->key->dtype)};
+                      .width = setup->key->dtype == OPD_S32 ? 4 : 8};
     cut.rows = p->batch / cut.matrices * p->rows;
     const double products = (double)p->batch * (double)max64(p->rows, WIDE_TILE_ROWS) *
                             (double)p->depth * (double)p->columns;

@@ -205,11 +205,11 @@ static opd_status execute(const opd_call *call)
 }
 
 #define FLOAT_POOL .features = OPD_FEATURE_ANY_POOL, .query = query, .prepare = prepare
-#define BYTE_POOL .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE
+#define BYTE_POOL .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .query = query_bytes
 
 const opd_kernel pool_list[] = {
     VECTOR_KERNEL("pool2d", "windows", FLOAT_POOL, .execute = execute),
     VECTOR_KERNEL("pool3d", "windows", FLOAT_POOL, .execute = execute),
-    BYTE_KERNEL("pool2d", "byte_windows", BYTE_POOL, .query = query_bytes, .execute = execute),
-    BYTE_KERNEL("pool3d", "byte_windows", BYTE_POOL, .query = query_bytes, .execute = execute),
+    BYTE_KERNEL("pool2d", "byte_windows", BYTE_POOL, .execute = execute),
+    BYTE_KERNEL("pool3d", "byte_windows", BYTE_POOL, .execute = execute),
     {0}};
