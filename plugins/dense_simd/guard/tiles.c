@@ -34,7 +34,7 @@ static double plan_axis(struct guarded_axis *axis, const struct tiled_axis *t)
  * Both grow with sqrt(n). */
 static const double SURE = 3e-4, BOUND = 7e-5;
 
-/* Whether adding up a window's largest terms takes under a third of its plain sum's time. */
+/* Whether adding up a window's largest terms takes under half of its plain sum's time. */
 static bool terms_pay(const struct layer *l, int64_t taps)
 {
     /* Estimates, in cycles: to start, to search a tap and a vector of it, and for each vector of
@@ -43,7 +43,7 @@ static bool terms_pay(const struct layer *l, int64_t taps)
     const int64_t lanes = l->blocking.lanes, columns = ceil_div(l->group_out, lanes);
     const int64_t cycles =
         START + taps * (TAP + VECTOR * ceil_div(l->group_in, lanes)) + COLUMNS * columns;
-    return 3 * cycles < taps * l->group_in * columns / 2;
+    return 2 * cycles < taps * l->group_in * columns / 2;
 }
 
 void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct tiling *tiling,
