@@ -53,8 +53,8 @@ struct guard_call {
     const struct tile_guard *guard;
     struct survey survey;
     float reach;
-    const float *in;
-    doubts *doubts; /* By tile and phase. */
+    const float *in, *bias; /* The bias may be NULL. */
+    doubts *doubts;         /* By tile and phase. */
     /* By output pixel. It starts as zeros, and gets a 1 for each doubt. */
     uint8_t *is_doubted;
 };

@@ -228,7 +228,10 @@ static void find_terms(const struct sheet *s, const struct output *o, struct ter
 }
 
 /* Whether, in each column of a panel, the terms' magnitudes add up to `need` times its norm. A
- * panel of fewer vectors than the widest repeats its last. */
+ * panel of fewer vectors than the widest repeats its last.
+ *
+ * The bias is a term too, and is nearly all of a channel that training has killed. It counts only
+ * beside a product that is not 0, since a result with none must be exactly the bias. */
 SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, struct terms *t,
                              const struct panel *panel, float need)
 {
@@ -240,9 +243,15 @@ SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, stru
     for (int done = 0;;) {
         ivec reaches = ~(ivec){0};
         UNROLL
-        for (int v = 0; v < WIDEST_TILE; v++)
-            reaches &= sums[v] >= need * vec_load(survey->norms + panel->before +
-                                                  min64(v * VEC_STEP, width - LANES));
+        for (int v = 0; v < WIDEST_TILE; v++) {
+            const int64_t at = min64(v * VEC_STEP, width - LANES);
+            const vec enough = need * vec_load(survey->norms + panel->before + at);
+            const vec bias = s->call->bias
+                                 ? vec_abs(vec_load_some(s->call->bias + panel->first + at,
+                                                         (int)min64(LANES, panel->columns - at)))
+                                 : (vec){0};
+            reaches &= (sums[v] >= enough) | ((sums[v] > 0) & (sums[v] + bias >= enough));
+        }
         if (!vec_true_lanes(~reaches))
             return true;
         const int wanted = (int)min64(done + AT_ONCE, s->call->guard->most_terms);

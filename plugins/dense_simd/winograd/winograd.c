@@ -418,7 +418,9 @@ opd_status winograd_execute(const opd_call *call)
     const size_t pixels = (size_t)(w->layer.p.batch * volume(w->layer.p.out));
     struct winograd_args args = {call,
                                  {&w->guard, winograd_survey(w, call->inputs[OPD_CONV_FILTER]),
-                                  .in = call->inputs[w->layer.in_slot], .doubts = call->scratch}};
+                                  .in = call->inputs[w->layer.in_slot],
+                                  .bias = layer_fusion(&w->layer, call).bias,
+                                  .doubts = call->scratch}};
     struct guard_call *guard = &args.guard;
     if (isinf(guard->survey.worst[0])) {
         direct_run(w->direct, call, guard->survey.weights, NULL);

@@ -414,3 +414,31 @@ Test(guards, ordinary_data_keeps_the_fast_algorithms)
     random_seed(5);
     for_each_build("dense_simd", ordinary_data);
 }
+
+/* Output channel 0 has almost all of its weight on input channels that are 0. Its other products
+ * are far too small for Winograd, but a bias dwarfs the error. */
+static void dead_channels(struct build b)
+{
+    enum { CHANNELS = 128, SIDE = 12, DEAD = 16, COLUMN = CHANNELS * 9 };
+    const struct conv conv = conv_square(1, CHANNELS, CHANNELS - 3, SIDE, 3);
+    struct job job = constant_layer(&conv);
+    struct tensor *x = job_get(&job, "input"), *w = job_get(&job, "filter");
+    job_set(&job, "bias", CONSTANT, tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, CHANNELS - 3), 3));
+    for (int64_t i = 0; i < (int64_t)DEAD * SIDE * SIDE; i++)
+        put(x, i, 0);
+    for (int64_t i = 9L * DEAD; i < COLUMN; i++)
+        scale(w, i, 1e-6);
+    assert_meets_contract(b.context, &job, named(b, "winograd_4x4"));
+    assert_mostly_fast(b, &job, "winograd_4x4", "output");
+
+    /* Channel 1 keeps one corner tap, so along two edges it has no product but zeros. */
+    for (int64_t i = 0; i < COLUMN; i++)
+        scale(w, COLUMN + i, i % 9 == 0);
+    assert_meets_contract(b.context, &job, named(b, "winograd_4x4"));
+}
+
+Test(guards, a_bias_vouches_for_a_dead_channel_but_not_for_products_that_are_all_0)
+{
+    random_seed(6);
+    for_each_build("dense_simd", dead_channels);
+}
