@@ -12,6 +12,7 @@ graph_libparts_la_SOURCES = \
 	graph/model/ir.c graph/model/model.c graph/model/precision.c graph/model/recipes.c \
 	graph/model/stored.c graph/network/arena.c graph/network/network.c graph/network/ports.c \
 	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
+	graph/onnx/attrs.c graph/onnx/loops.c \
 	graph/onnx/domains.c graph/onnx/fixed.c graph/onnx/import.c graph/onnx/levels.c \
 	graph/onnx/program.c graph/onnx/site.c graph/onnx/support.c graph/onnx/file/functions.c \
 	graph/onnx/file/link.c graph/onnx/file/load.c graph/onnx/file/tensors.c \

@@ -68,10 +68,6 @@ extern const struct importer window_importers[], elementwise_importers[], norm_i
 /* For a node that one of the context's operators runs as it is, and for one that cuts a result of
  * that, its first input, to the shape in its second. */
 extern const struct importer foreign_importer, cut_importer;
-/* ONNX's name for the attribute's kind, if no operator can take that kind. Otherwise NULL. */
-const char *impossible_kind(const Onnx__AttributeProto *attr);
-/* The node's attributes as its `op` gets them. */
-struct attr *read_attrs(struct scope *scope, const struct source_node *node, struct origin *origin);
 /* A remark that says why the node's `op` does not run it. */
 const char *passed_over(struct scope *scope, const struct source_node *node, const char *why);
 /* Gives that remark as a warning too, once for each operator and model. */
@@ -91,7 +87,7 @@ struct value **import_body(const struct site *s, const struct source *body,
 /* As f32, if it is f16 or bf16. */
 struct value *widened(struct graph *g, struct value *x);
 
-/* ---- control.c ---- */
+/* ---- loops.c ---- */
 
 /* The shape in which a Loop's body gets the iteration's number. */
 opd_desc number_shape(const struct source_node *node);
@@ -100,7 +96,7 @@ opd_desc empty_scan(const struct source_node *node, size_t index);
 /* Whether the Loop's condition cannot change. */
 bool never_breaks(const struct source_node *node);
 
-/* ---- site.c. An attribute or input of the wrong type is refused. ---- */
+/* ---- attrs.c. An attribute of the wrong type is refused. ---- */
 
 /* NULL if there is none. */
 const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *name);
@@ -116,7 +112,27 @@ struct ints {
     const int64_t *at;
 };
 
+struct floats {
+    bool given;
+    int64_t count;
+    const float *at;
+};
+
 struct ints ints_attr(const struct site *s, const char *name);
+struct floats floats_attr(const struct site *s, const char *name);
+struct list texts_attr(const struct site *s, const char *name);
+bool has_attr(const struct site *s, const char *name);
+const char *input_name(const struct site *s, int input);
+/* Whether the node has a name for that output, even if nothing reads it. */
+bool names_output(const struct site *s, int output);
+
+/* ONNX's name for the attribute's kind, if no operator can take that kind. Otherwise NULL. */
+const char *impossible_kind(const Onnx__AttributeProto *attr);
+/* The node's attributes as its `op` gets them. */
+struct attr *read_attrs(struct scope *scope, const struct source_node *node, struct origin *origin);
+
+/* ---- site.c. An input of the wrong type is refused. ---- */
+
 /* The constant in one of the importer's `fixed_inputs`, or NULL if that is omitted. */
 const struct value *fixed(const struct site *s, int input);
 /* What older opsets have as an attribute, and newer ones as an input. `name` may be NULL. */

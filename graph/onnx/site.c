@@ -1,59 +1,6 @@
 #include "importer.h"
 
 #include <inttypes.h>
-#include <string.h>
-
-const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *name)
-{
-    for (size_t i = 0; i < node->n_attribute; i++)
-        if (strcmp(or_empty(node->attribute[i]->name), name) == 0)
-            return node->attribute[i];
-    return NULL;
-}
-
-bool is_blank(const Onnx__AttributeProto *attr)
-{
-    return attr->type == ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__STRING && !attr->s.len;
-}
-
-static const Onnx__AttributeProto *typed_attr(const struct site *s, const char *name,
-                                              Onnx__AttributeProto__AttributeType type,
-                                              const char *words)
-{
-    const Onnx__AttributeProto *attr = find_attr(s->proto, name);
-    if (attr && attr->type != type)
-        refuse("the attribute %s must be %s", name, words);
-    return attr;
-}
-
-#define TYPED_ATTR(s, name, type, words) \
-    typed_attr((s), (name), ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##type, (words))
-
-int64_t int_attr(const struct site *s, const char *name, int64_t otherwise)
-{
-    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, INT, "an integer");
-    return attr ? attr->i : otherwise;
-}
-
-double float_attr(const struct site *s, const char *name, double otherwise)
-{
-    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, FLOAT, "a float");
-    return attr ? attr->f : otherwise;
-}
-
-const char *text_attr(const struct site *s, const char *name, const char *otherwise)
-{
-    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, STRING, "a string");
-    return attr && !is_blank(attr)
-               ? scope_print(s->g->scope, "%.*s", (int)attr->s.len, (char *)attr->s.data)
-               : otherwise;
-}
-
-struct ints ints_attr(const struct site *s, const char *name)
-{
-    const Onnx__AttributeProto *attr = TYPED_ATTR(s, name, INTS, "a list of integers");
-    return attr ? (struct ints){true, (int64_t)attr->n_ints, attr->ints} : (struct ints){0};
-}
 
 const struct value *fixed(const struct site *s, int input)
 {
@@ -61,11 +8,11 @@ const struct value *fixed(const struct site *s, int input)
     const struct value *value = s->in[input];
     if (value && !is_constant(value) && s->g->noise_streams)
         decline("its input '%s' decides a shape, and may be random, so the model needs a session",
-                s->proto->input[input]);
+                input_name(s, input));
     if (value && (!is_constant(value) || opd_element_count(&value->desc) > MOST_VALUES))
         decline(
             "its input '%s' decides a shape or a scale, but is too large to work out beforehand",
-            s->proto->input[input]);
+            input_name(s, input));
     return value;
 }
 
@@ -85,7 +32,7 @@ static const struct value *fixed_scalar(const struct site *s, int input)
 {
     const struct value *value = fixed(s, input);
     if (value && opd_element_count(&value->desc) != 1)
-        refuse("its input '%s' is %s, but must be one number", s->proto->input[input],
+        refuse("its input '%s' is %s, but must be one number", input_name(s, input),
                shape_text(&value->desc).text);
     return value;
 }

@@ -2,67 +2,6 @@
  * outputs go by position, and its attributes by name. */
 #include "../importer.h"
 
-#include <string.h>
-
-#define KIND(name) ONNX__ATTRIBUTE_PROTO__ATTRIBUTE_TYPE__##name
-
-const char *impossible_kind(const Onnx__AttributeProto *attr)
-{
-    const ProtobufCEnumValue *kind = protobuf_c_enum_descriptor_get_value(
-        &onnx__attribute_proto__attribute_type__descriptor, (int)attr->type);
-    if (attr->type == KIND(TENSOR)
-            ? attr->t != NULL
-            : attr->type && attr->type <= KIND(STRINGS) && attr->type != KIND(GRAPH))
-        return NULL;
-    return kind ? kind->name : "UNDEFINED";
-}
-
-static char *read_text(struct scope *scope, const char *name, ProtobufCBinaryData bytes)
-{
-    char *text = scope_print(scope, "%.*s", (int)bytes.len, bytes.len ? (char *)bytes.data : "");
-    if (strlen(text) != bytes.len)
-        decline("a string in the attribute %s has a NUL byte, which no operator can take", name);
-    return text;
-}
-
-static struct attr read_attr(struct scope *scope, Onnx__AttributeProto *given,
-                             struct origin *origin)
-{
-    struct attr attr = {.name = or_empty(given->name), .count = 1};
-    if (given->type == KIND(TENSOR)) {
-        const struct value tensor = read_tensor(scope, given->t, attr.name, origin);
-        tensor.blob->data = blob_data(tensor.blob, scope);
-        attr.tensor = KEEP(scope, tensor);
-    } else if (given->type == KIND(STRING)) {
-        attr.text = read_text(scope, attr.name, given->s);
-    } else if (given->type == KIND(STRINGS)) {
-        const char **texts = NEW(scope, const char *, given->n_strings);
-        for (attr.count = 0; (size_t)attr.count < given->n_strings; attr.count++)
-            texts[attr.count] = read_text(scope, attr.name, given->strings[attr.count]);
-        attr.texts = texts;
-    } else if (given->type == KIND(INT) || given->type == KIND(INTS)) {
-        attr.count = given->type == KIND(INTS) ? (int)given->n_ints : 1;
-        attr.ints = given->type == KIND(INTS) && attr.count ? given->ints : &given->i;
-    } else {
-        attr.count = given->type == KIND(FLOATS) ? (int)given->n_floats : 1;
-        attr.floats = NEW(scope, double, attr.count);
-        for (int i = 0; i < attr.count; i++)
-            attr.floats[i] = given->type == KIND(FLOATS) ? given->floats[i] : given->f;
-    }
-    return attr;
-}
-
-struct attr *read_attrs(struct scope *scope, const struct source_node *node, struct origin *origin)
-{
-    struct attr *attrs = NULL;
-    for (size_t i = 0; i < node->proto->n_attribute; i++) {
-        struct attr attr = read_attr(scope, node->proto->attribute[i], origin);
-        attr.next = attrs;
-        attrs = KEEP(scope, attr);
-    }
-    return attrs;
-}
-
 const char *passed_over(struct scope *scope, const struct source_node *node, const char *why)
 {
     return scope_print(scope, "%s is not run by %s's operator %s: %.500s", node->proto->op_type,
@@ -112,8 +51,7 @@ static opd_weights *weights_of(const void *user, const struct value *value, cons
 static bool is_asked_for(const struct site *s, int output)
 {
     const uint32_t flags = s->node->op->outputs[output]->flags;
-    return output == 0 || !(flags & OPD_SLOT_OPTIONAL) ||
-           (output < s->output_count && *s->proto->output[output]) ||
+    return output == 0 || !(flags & OPD_SLOT_OPTIONAL) || names_output(s, output) ||
            (flags & OPD_SLOT_TRUE_SHAPE && is_asked_for(s, output - 1));
 }
 

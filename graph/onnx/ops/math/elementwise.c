@@ -12,7 +12,7 @@ static struct value *activation(struct site *s)
     const bool by_tanh = strcmp(text_attr(s, "approximate", "none"), "tanh") == 0;
     const double parameters[] = {float_attr(s, "alpha", 0.2), float_attr(s, "beta", 0.5)};
     /* Only HardSigmoid's defaults are not the operator's. */
-    const int count = strcmp(s->ours, "hard_sigmoid") == 0 ? 2 : !!find_attr(s->proto, "alpha");
+    const int count = strcmp(s->ours, "hard_sigmoid") == 0 ? 2 : has_attr(s, "alpha");
     return activated_by(s->g, by_tanh ? "gelu_tanh" : s->ours, s->in[0], count, parameters);
 }
 
@@ -99,7 +99,7 @@ static struct value *prelu(struct site *s)
 
 static struct value *convert(struct site *s)
 {
-    if (!find_attr(s->proto, "to"))
+    if (!has_attr(s, "to"))
         refuse("it needs the attribute to");
     return wrapping_cast(s->g, s->in[0], dtype_of(int_attr(s, "to", 0)));
 }

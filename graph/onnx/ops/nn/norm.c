@@ -48,7 +48,7 @@ static bool is_training(const struct site *s)
 {
     bool names_statistics = false;
     for (int i = 1; i < s->output_count; i++)
-        names_statistics |= *s->proto->output[i] != '\0';
+        names_statistics |= names_output(s, i);
     return int_attr(s, "training_mode",
                     s->opset < 14 && !int_attr(s, "is_test", !names_statistics));
 }

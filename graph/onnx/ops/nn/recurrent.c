@@ -16,23 +16,19 @@ static int gate_count(const struct site *s)
  * whether this one's are the usual ones. */
 static bool read_functions(const struct site *s, struct direction *d, int number)
 {
-    const Onnx__AttributeProto *names = find_attr(s->proto, "activations");
-    const Onnx__AttributeProto *lists[] = {find_attr(s->proto, "activation_alpha"),
-                                           find_attr(s->proto, "activation_beta")};
-    const size_t count = d->gate_count > 1 ? (size_t)d->gate_count - 1 : 1,
-                 end = count * (size_t)(number + 1);
-    if (names && names->n_strings && names->n_strings < end)
-        refuse("it has %zu activations, but needs %zu for each direction", names->n_strings, count);
+    const struct list names = texts_attr(s, "activations");
+    const struct floats lists[] = {floats_attr(s, "activation_alpha"),
+                                   floats_attr(s, "activation_beta")};
+    const int count = d->gate_count > 1 ? d->gate_count - 1 : 1, end = count * (number + 1);
+    if (names.count && names.count < end)
+        refuse("it has %d activations, but needs %d for each direction", names.count, count);
     bool are_usual = true;
-    for (size_t i = 0, used[] = {0, 0}; i < end; i++) {
-        const char *usual = d->gate_count > 1 && i % count == 0 ? "Sigmoid" : "Tanh", *name = usual;
-        if (names && names->n_strings)
-            name = scope_print(s->g->scope, "%.*s", (int)names->strings[i].len,
-                               or_empty((char *)names->strings[i].data));
-        struct gate_function f = find_gate_function(name);
+    for (int i = 0, used[] = {0, 0}; i < end; i++) {
+        const char *usual = d->gate_count > 1 && i % count == 0 ? "Sigmoid" : "Tanh";
+        struct gate_function f = find_gate_function(names.count ? names.items[i] : usual);
         for (int p = 0; p < 2; p++)
-            if (p < f.count && lists[p] && used[p] < lists[p]->n_floats)
-                f.parameters[p] = lists[p]->floats[used[p]++];
+            if (p < f.count && used[p] < lists[p].count)
+                f.parameters[p] = lists[p].at[used[p]++];
         d->functions[i % count] = f;
         are_usual &= i < end - count || strcmp(f.name, usual) == 0;
     }
@@ -54,7 +50,7 @@ static struct value *share_of(const struct site *s, int input, int number, const
         return NULL;
     x = input == HIDDEN || input == CELL ? batch_second(s, x) : x;
     if (!opd_same_shape(&x->desc, wanted))
-        refuse("its input '%s' is %s, but must be %s", s->proto->input[input],
+        refuse("its input '%s' is %s, but must be %s", input_name(s, input),
                shape_text(&x->desc).text, shape_text(wanted).text);
     return reshape(s->g, slice(s->g, x, 0, number, 1, 1), wanted->rank - 1, wanted->dims + 1);
 }

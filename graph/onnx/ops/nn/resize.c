@@ -91,15 +91,15 @@ static opd_dtype working_type(const struct site *s)
 /* Upsample has its scales as an attribute before opset 9, and two of them before opset 7. */
 static struct value *scales_attr(const struct site *s)
 {
-    const Onnx__AttributeProto *list = find_attr(s->proto, "scales");
+    const struct floats list = floats_attr(s, "scales");
     const float image[] = {1, 1, (float)float_attr(s, "height_scale", 1),
                            (float)float_attr(s, "width_scale", 1)};
     void *data = NULL;
     struct value *scales = constant_table(
-        s->g, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, (int64_t)(list ? list->n_floats : COUNT(image))),
+        s->g, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, list.given ? list.count : (int64_t)COUNT(image)),
         &data);
     for (int64_t i = 0; i < scales->desc.dims[0]; i++)
-        ((float *)data)[i] = list ? list->floats[i] : image[i];
+        ((float *)data)[i] = list.given ? list.at[i] : image[i];
     return scales;
 }
 

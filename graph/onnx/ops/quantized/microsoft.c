@@ -13,7 +13,7 @@ static struct value *as_standard(const struct site *s, struct value **inputs, in
     inner.output_count = 1;
     inner.ours = importer->ours;
     /* QLinearSoftmax's axis is by default the last, whichever opset it names. */
-    inner.opset = find_attr(s->proto, "axis") ? int_attr(s, "opset", NEWEST_OPSET) : NEWEST_OPSET;
+    inner.opset = has_attr(s, "axis") ? int_attr(s, "opset", NEWEST_OPSET) : NEWEST_OPSET;
     return importer->lower(&inner);
 }
 

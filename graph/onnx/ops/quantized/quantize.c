@@ -21,7 +21,7 @@ bool are_plain_scales(const struct value *scales)
 void check_zero_point(const struct site *s, int input, const struct value *x)
 {
     if (s->in[input] && s->in[input]->desc.dtype != x->desc.dtype)
-        refuse("the zero point '%.200s' is %s, but its tensor is %s", s->proto->input[input],
+        refuse("the zero point '%.200s' is %s, but its tensor is %s", input_name(s, input),
                opd_dtype_name(s->in[input]->desc.dtype), opd_dtype_name(x->desc.dtype));
 }
 
@@ -37,7 +37,7 @@ static const struct value *read_parameter(const struct site *s, int input, const
     q->count = x->dims[q->axis];
     if (given->desc.rank != 1 || given->desc.dims[0] != q->count)
         refuse("the scale or zero point '%.200s' is %s, but axis %d has the size %" PRId64,
-               s->proto->input[input], shape_text(&given->desc).text, q->axis, q->count);
+               input_name(s, input), shape_text(&given->desc).text, q->axis, q->count);
     return given;
 }
 
@@ -58,7 +58,7 @@ static struct quantization quantization_of(const struct site *s, const struct va
         zero_points[i] = zero ? (int32_t)constant_int(zero, i % opd_element_count(&zero->desc)) : 0;
         if (!is_plain_scale(scales[i]))
             refuse("the scale '%.200s' has %g, but must be positive and finite",
-                   s->proto->input[scale_input], scales[i]);
+                   input_name(s, scale_input), scales[i]);
     }
     q.scales = scales;
     q.zero_points = zero_points;
@@ -94,7 +94,7 @@ static struct value output_model(const struct site *s, opd_desc shape, int scale
         model.desc.dtype = s->in[scale_input + 1]->desc.dtype;
     if (opd_is_float(model.desc.dtype) && s->in[scale_input + 1])
         refuse("the zero point '%.200s' is %s, but must be an integer",
-               s->proto->input[scale_input + 1], opd_dtype_name(model.desc.dtype));
+               input_name(s, scale_input + 1), opd_dtype_name(model.desc.dtype));
     model.quantization = quantization_of(s, &model, scale_input, scale_input + 1, axis);
     return model;
 }
@@ -127,7 +127,7 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input)
     const bool is_dynamic = zero && !is_constant(zero);
     check_zero_point(s, zero_input, node->inputs[0]);
     if (zero && opd_element_count(&zero->desc) != 1)
-        refuse("the zero point '%.200s' is %s, but must be one number", s->proto->input[zero_input],
+        refuse("the zero point '%.200s' is %s, but must be one number", input_name(s, zero_input),
                shape_text(&zero->desc).text);
     node->inputs[0] =
         with_inputs(s, node->inputs[0], NO_INPUT, is_dynamic ? NO_INPUT : zero_input, 1);

@@ -60,7 +60,7 @@ static struct value *find_kept(struct site *s)
 static struct value *compress(struct site *s)
 {
     struct value *x =
-        find_attr(s->proto, "axis") ? s->in[SEARCH_EXTRA] : flattened(s->g, s->in[SEARCH_EXTRA]);
+        has_attr(s, "axis") ? s->in[SEARCH_EXTRA] : flattened(s->g, s->in[SEARCH_EXTRA]);
     return gather(s->g, x, found_part(s), axis_in(int_attr(s, "axis", 0), x->desc.rank));
 }
 
