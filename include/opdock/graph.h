@@ -119,20 +119,29 @@ typedef struct opd_session_options {
      * 0: 16 MB, or as much as its last two runs have used, up to 512 MB. */
     size_t cache_bytes;
     const char *backends; /* As for opd_network_create(). */
+    /* NULL, or a descriptor or NULL for each input: the shapes that kernels are to be chosen for.
+     * Others run too. Without them, the session guesses from the names of the open sizes. */
+    const opd_desc *const *typical;
 } opd_session_options;
 
-/* `options` may be NULL. */
+/* Imports the model, chooses its kernels and packs its weights, so that no run has to. `options`
+ * may be NULL. */
 OPD_API opd_status opd_session_create(opd_model *model, const opd_session_options *options,
                                       opd_session **session);
 OPD_API void opd_session_destroy(opd_session *session);
 /* A model's random operators give other numbers at each run. This starts their sequence again, from
  * another seed. A new session has the seed 0, as a network has. */
 OPD_API void opd_session_seed(opd_session *session, uint64_t seed);
+/* Frees the memory that idle threads have run in, and the networks of earlier shapes. The packed
+ * weights stay, so the next run is only a little slower. Other threads may be running. */
+OPD_API void opd_session_trim(opd_session *session);
 
 typedef struct opd_results {
     size_t size;
     const opd_port *const *outputs; /* With the shapes that they had in this run. */
-    void *const *data;              /* Row-major, and aligned to 64 bytes. */
+    /* Row-major, and aligned to 64 bytes, unless it is memory that the run was given in `outputs`.
+     * An output that was not wanted has NULL here, and the rank OPD_INFER_RANK. */
+    void *const *data;
 } opd_results;
 
 /* `descs` is as the `inputs` of opd_network_create(), and `inputs` has their memory. Shapes that
@@ -164,8 +173,17 @@ typedef struct opd_run_options {
     bool (*is_cancelled)(void *user);
     /* Gives row-major memory for the output of that number, aligned to 64 bytes, or NULL to leave
      * it to the results. The memory stays yours, even if the run fails, so one output can be kept
-     * without the others. A run that has to start again asks again, and the last answer holds. */
+     * without the others. It is asked at most once for each. */
     void *(*allocate_output)(void *user, int number, const opd_desc *desc);
+
+    /* Each of these three is NULL, or has an entry for each output. */
+    const bool *wanted; /* What only the other outputs need is not computed. */
+    /* Where a descriptor is not NULL, the output must have that type and shape, and is written to
+     * `outputs` with those strides. That memory may overlap no other, with one exception: an output
+     * that appends to an input, as a decoder's cache does, may start where the input does, with the
+     * same strides. Then only what is new is written. */
+    const opd_desc *const *output_descs;
+    void *const *outputs;
 } opd_run_options;
 
 /* As opd_session_run(). `options` may be NULL. */

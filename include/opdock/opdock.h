@@ -243,6 +243,11 @@ OPD_API opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights 
  * the plan adds may come from any. NULL goes back to the configured order. */
 OPD_API opd_status opd_op_set_backends(opd_op *op, const char *backends);
 
+/* Names the kernel, as "BACKEND:KERNEL", that the op's constant weights are packed for already. It
+ * runs wherever it accepts, even reluctantly, unless another is so much faster as to repay packing
+ * them again. So one packing serves every size. NULL names none. */
+OPD_API opd_status opd_op_set_favorite(opd_op *op, const char *kernel);
+
 /* With OPD_BF16, a kernel may round the operands of an f32 operator's products to bf16, if that is
  * faster. Sums and tensors stay f32. OPD_F32 forbids it, and 0 goes back to the context's. */
 OPD_API opd_status opd_op_set_precision(opd_op *op, opd_dtype precision);
@@ -262,6 +267,13 @@ typedef struct opd_state opd_state; /* What one execution writes to. One thread 
 
 /* Validates the op and selects a kernel. OPD_DECLINED comes with every kernel's reason. */
 OPD_API opd_status opd_plan_create(const opd_op *op, opd_plan **plan);
+/* The plan that the op of `like` would give with other descriptors, in about a microsecond. The
+ * arrays go by slot, as those of opd_plan_execute() do. An entry is not read if its slot is empty
+ * or constant, and quantization stays as it was. The new plan shares the packed weights of `like`,
+ * and is `like` itself, with one more reference, if nothing has changed. Its description names its
+ * kernels, but has no reasons: no verdicts, key, order, purposes or details. */
+OPD_API opd_status opd_plan_reshape(const opd_plan *like, const opd_desc *const *inputs,
+                                    const opd_desc *const *outputs, opd_plan **plan);
 OPD_API void opd_plan_destroy(opd_plan *plan);
 
 /* A slot's whole descriptor, owned by the plan; NULL if the slot is empty or unknown. */

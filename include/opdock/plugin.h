@@ -130,7 +130,7 @@ OPD_API extern const opd_plugin opd_plugin_entry;
     const opd_plugin opd_plugin_entry = { \
         .size = sizeof(opd_plugin), .abi_version = OPD_ABI_VERSION, __VA_ARGS__}
 
-/* ---- Kernels: query, prepare, execute, destroy ---- */
+/* ---- Kernels: query, prepare or reshape, execute, destroy ---- */
 
 /* One problem, offered to one kernel. No kernel is offered outputs that are all empty. */
 typedef struct opd_setup {
@@ -206,6 +206,14 @@ struct opd_kernel {
     void (*destroy_state)(const opd_setup *setup, void *state);
 
     const void *user; /* Your own, for kernels that share their hooks: setup->kernel->user. */
+
+    /* A quicker `prepare` for new sizes. `query` has accepted `setup`, which has the attributes,
+     * features, types, scales and constant inputs of `prepared`, and starts with its `data`, its
+     * scratch sizes and its packings. Redo what follows from the sizes, in new memory from
+     * plan_allocate; `prepared` outlives it, so share the rest. The results must have the bits that
+     * they would after `prepare`. With OPD_DECLINED, `prepare` is called after all. Otherwise
+     * `destroy` is not called for `setup`. */
+    opd_status (*reshape)(opd_setup *setup, const opd_setup *prepared);
 };
 
 /* `scratch` is the running thread's worker_scratch_bytes. */
