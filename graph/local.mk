@@ -1,7 +1,7 @@
 if GRAPH
 lib_LTLIBRARIES += graph/libopdock-graph.la
 noinst_LTLIBRARIES += graph/libparts.la
-pkginclude_HEADERS += include/opdock/graph.h
+pkginclude_HEADERS += include/opdock/builder.h include/opdock/graph.h
 pkgconfig_DATA += opdock-graph.pc
 endif
 
@@ -15,7 +15,7 @@ graph_libparts_la_SOURCES = \
 	graph/onnx/attrs.c graph/onnx/loops.c \
 	graph/onnx/domains.c graph/onnx/fixed.c graph/onnx/import.c graph/onnx/levels.c \
 	graph/onnx/program.c graph/onnx/site.c graph/onnx/support.c graph/onnx/file/functions.c \
-	graph/onnx/file/link.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
+	graph/onnx/file/graphs.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
 	graph/onnx/file/wire.c graph/onnx/ops/control.c graph/onnx/ops/foreign.c \
 	graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c graph/onnx/ops/math/logic.c \
 	graph/onnx/ops/math/random.c graph/onnx/ops/math/reduce.c graph/onnx/ops/nn/attention.c \
@@ -31,6 +31,10 @@ graph_libparts_la_SOURCES = \
 	graph/session/control.c graph/session/results.c graph/session/session.c \
 	graph/session/stages.c graph/session/tensors.c graph/util/files.c graph/util/key.c \
 	graph/util/scope.c graph/util/shape.c graph/util/snapshot.c
+graph_libparts_la_SOURCES += \
+	graph/onnx/builder/builder.c graph/onnx/builder/finish.c graph/onnx/builder/link.c \
+	graph/onnx/builder/nodes.c graph/onnx/builder/query.c graph/onnx/builder/weights.c \
+	graph/util/onnx_names.c
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

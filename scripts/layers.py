@@ -17,11 +17,14 @@ LAYERS = [
     ["util", "core/machine", "core", "core/config", "runtime", "runtime/context"],
     ["ops", "runtime/context"],
     ["util", "graph/util", "graph/model", "graph/onnx"],
+    ["util", "graph/util", "graph/onnx/file"],
     ["util", "graph/util", "graph/model", "graph/passes", "graph/network", "graph/session"],
     ["conformance", "cli", "cli/model"],
 ]
 # It judges the other backends, so it shares no code with them.
 ORACLE = "plugins/reference"
+# They call their own library as a stranger would: the operators, and the reader of ONNX files.
+ON_PUBLIC_API = ("ops/", "graph/onnx/file/")
 GENERATED = {"onnx.pb-c.h"}
 # The library that each top folder is part of, where that has another name.
 LIBRARIES = {"ops": "core", "runtime": "core"}
@@ -61,7 +64,7 @@ def read_dependencies(root: Path) -> dict[str, set[str]]:
         code = re.sub(r'/\*.*?\*/|"(?:\\.|[^"\\\n])*"', "", text, flags=re.DOTALL)
         called = {homes[name] for name in re.findall(r"\b(opd_\w+)\(", code) if name in homes}
         used = {module_of(path.parent / name) for name in includes}
-        if not module.startswith("ops/"):  # The operators are on the public API, as a plugin is.
+        if not module.startswith(ON_PUBLIC_API):
             used |= {home for home in called if library_of(home) == library_of(module)}
         graph.setdefault(module, set()).update(used - {module})
     return graph

@@ -2,7 +2,7 @@
  * it test_data_set_0/ with input_N.pb and output_N.pb. Each runs in a session, and as one
  * network. It prints those that do not pass. */
 #include "../conformance/values.h"
-#include "../graph/onnx/file/source.h"
+#include "../graph/onnx/file/reader.h"
 
 #include <ftw.h>
 #include <math.h>
@@ -26,19 +26,28 @@ struct trial {
     opd_results *results;
 };
 
-static struct value read_case_tensor(struct trial *t, const char *kind, int number)
+struct sample {
+    opd_desc desc;
+    const char *data;
+};
+
+static struct sample read_case_tensor(struct trial *t, const char *kind, int number)
 {
     const char *path =
         scope_print(&t->scope, "%s/test_data_set_0/%s_%d.pb", t->folder, kind, number);
-    struct origin origin = {path, .file = file_open(&t->scope, path, "the file")};
+    struct origin origin = {&t->scope, &t->scope, path,
+                            .file = file_open(&t->scope, path, "the file")};
     const ProtobufCMessage *message =
         read_message_file(&t->scope, origin.file, &onnx__tensor_proto__descriptor);
-    const struct value value =
-        read_tensor(&t->scope, (const Onnx__TensorProto *)message, path, &origin);
-    return constant_at(&t->scope, &value.desc, blob_data(value.blob, &t->scope));
+    opd_onnx_tensor tensor = tensor_for(&origin, (const Onnx__TensorProto *)message);
+    must(tensor.supply(tensor.user, &tensor));
+    char *data = scope_copy(&t->scope, tensor.data, tensor.bytes);
+    if (tensor.read_part)
+        must(tensor.read_part(tensor.user, 0, data, tensor.bytes));
+    return (struct sample){shape_of(dtype_of(tensor.type), tensor.rank, tensor.dims), data};
 }
 
-static void compare(const opd_port *port, const char *actual, struct value expected)
+static void compare(const opd_port *port, const char *actual, struct sample expected)
 {
     const opd_desc *desc = port->desc;
     if (desc->dtype != expected.desc.dtype || !opd_same_shape(desc, &expected.desc))
@@ -47,8 +56,7 @@ static void compare(const opd_port *port, const char *actual, struct value expec
                opd_dtype_name(expected.desc.dtype));
     for (int64_t i = 0; i < opd_element_count(desc); i++) {
         const opd_dtype dtype = desc->dtype;
-        const char *a = actual + byte_offset(desc, i),
-                   *b = expected.blob->data + byte_offset(desc, i);
+        const char *a = actual + byte_offset(desc, i), *b = expected.data + byte_offset(desc, i);
         const double got = element_value(dtype, a), wanted = element_value(dtype, b);
         const bool close = isfinite(wanted) && fabs(got - wanted) <= 1e-7 + 1e-3 * fabs(wanted);
         if (opd_is_float(dtype) ? !close && got != wanted && !(isnan(got) && isnan(wanted))
@@ -70,13 +78,14 @@ static void run_case(void *arg)
     const void *inputs[OPD_MAX_SLOTS];
     void *outputs[OPD_MAX_SLOTS];
     must(opd_model_load(context, scope_print(&t->scope, "%s/model.onnx", t->folder), &t->model));
-    if (t->model->whole.inputs.count > OPD_MAX_SLOTS ||
-        t->model->whole.outputs.count > OPD_MAX_SLOTS)
+    const opd_model_info *info = opd_model_describe(t->model);
+    if (count_pointers(info->inputs) > OPD_MAX_SLOTS ||
+        count_pointers(info->outputs) > OPD_MAX_SLOTS)
         refuse("it has too many inputs or outputs for this program");
-    for (int i = 0; i < t->model->whole.inputs.count; i++) {
-        const struct value input = read_case_tensor(t, "input", i);
+    for (int i = 0; info->inputs[i]; i++) {
+        const struct sample input = read_case_tensor(t, "input", i);
         descs[i] = scope_copy(&t->scope, &input.desc, sizeof input.desc);
-        inputs[i] = input.blob->data;
+        inputs[i] = input.data;
     }
     must(opd_session_create(t->model, NULL, &t->session));
     must(opd_session_run(t->session, descs, inputs, &t->results));

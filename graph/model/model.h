@@ -27,8 +27,8 @@ struct opd_model {
     struct list precisions; /* For precision.c. */
 };
 
-/* Reads a file into all but the model's first three members. `path` is NULL if it is in memory. */
-void load_model(opd_model *model, const struct file *file, const char *path);
+/* An empty model with one reference, for the builder to fill in. */
+opd_model *model_new(opd_context *context);
 /* Whether name_matches for any of the file's nodes. */
 bool has_node_like(const opd_model *model, const char *pattern);
 /* Adds the part's nodes to the graph, and returns its outputs. */

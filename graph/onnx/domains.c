@@ -4,24 +4,6 @@
 #include <ctype.h>
 #include <string.h>
 
-bool is_standard(const char *domain)
-{
-    return !*or_empty(domain) || strcmp(domain, "ai.onnx") == 0;
-}
-
-const char *domain_name(const char *domain)
-{
-    return is_standard(domain) ? "ai.onnx" : domain;
-}
-
-int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t count, int64_t otherwise)
-{
-    for (size_t i = count; i-- > 0;)
-        if (is_standard(imports[i]->domain))
-            return imports[i]->version;
-    return otherwise;
-}
-
 static const struct importer *find_in(const struct importer *family, const char *type)
 {
     while (family->name && (*family->name != *type || strcmp(family->name, type) != 0))
@@ -81,18 +63,15 @@ static const opd_op_info *claimant(const opd_context *context, const char *domai
     return found;
 }
 
-/* Why the operator cannot run the node, whatever its tensors are. NULL if it may be able to. */
-static const char *objection(struct scope *scope, const opd_op_info *op,
-                             const Onnx__NodeProto *node)
+const char *objection(struct scope *scope, const opd_op_info *op, const struct source_node *node)
 {
-    for (size_t i = 0; i < node->n_attribute; i++) {
-        const char *name = or_empty(node->attribute[i]->name),
-                   *kind = impossible_kind(node->attribute[i]);
+    for (size_t i = 0; i < node->attribute_count; i++) {
+        const char *name = node->attributes[i].name, *kind = impossible_kind(&node->attributes[i]);
         if (kind || !declared_attr(op, name))
             return scope_print(scope, "it takes no %s%sattribute '%.60s'", or_empty(kind),
                                kind ? " " : "", printable(name).text);
     }
-    return node->n_input ? NULL : "it needs an input";
+    return node->input_count ? NULL : "it needs an input";
 }
 
 /* Whether an importer can take a node back from a plugin after the model is cut into stages. */
@@ -104,7 +83,7 @@ static bool can_step_in(const struct importer *importer)
 
 bool find_importer(struct scope *scope, struct source_node *node, bool has_function)
 {
-    const char *domain = domain_name(node->proto->domain), *type = or_empty(node->proto->op_type);
+    const char *domain = node->domain, *type = node->type;
     const bool is_onnx = is_standard(domain);
     const struct importer *ours = is_onnx                                ? standard_importer(type)
                                   : strcmp(domain, "com.microsoft") == 0 ? microsoft_importer(type)
@@ -121,7 +100,7 @@ bool find_importer(struct scope *scope, struct source_node *node, bool has_funct
     const char *why_not =
         is_onnx && !op->onnx_domain ? "its schema does not set onnx_domain = \"ai.onnx\""
         : is_onnx && is_other_opset ? "the model's opset is outside its schema's range"
-        : ours || has_function      ? objection(scope, op, node->proto)
+        : ours || has_function      ? objection(scope, op, node)
                                     : NULL;
     if (why_not) {
         node->remark = passed_over(scope, node, why_not);

@@ -14,25 +14,27 @@ static void fix(struct symbol *symbol, bool does)
         symbol->fixes_shapes |= does;
 }
 
-/* If one carried value is fixed, all are, as each may be made from any other. */
+/* If one carried value is fixed, all are, as each may be made from any other. The body is visited
+ * again only if that is news to it: otherwise each level of nested loops would double the work. */
 static void fix_carried(const struct source_node *node)
 {
     struct source *body = node->bodies[0];
-    bool any = false;
+    bool any = false, is_news = false;
     for (int i = LOOP_CARRIED; i < body->formals.count; i++)
         any |= is_fixed(body->formals.items[i]) || is_fixed(node->outputs[i - LOOP_CARRIED]);
     for (int i = LOOP_CARRIED; any && i < body->formals.count; i++) {
+        is_news |= !is_fixed(body->outputs[i - 1]);
         fix(body->outputs[i - 1], true);
         fix(node->inputs[i], true);
     }
-    if (any)
+    if (is_news)
         find_fixed_symbols(body);
 }
 
 static void fix_body(const struct source_node *node, struct source *body)
 {
     const bool is_loop = node->importer->kind == LOOP_NODE;
-    for (size_t i = 0; i < node->proto->n_output; i++)
+    for (size_t i = 0; i < node->output_count; i++)
         fix(body->outputs[is_loop + i], is_fixed(node->outputs[i]));
     fix(body->outputs[0], is_loop && !never_breaks(node));
     find_fixed_symbols(body);
@@ -47,7 +49,7 @@ void find_fixed_symbols(struct source *source)
     for (size_t n = source->node_count; n-- > 0;) {
         const struct source_node *node = source->nodes[n];
         bool all = false;
-        for (size_t i = 0; node->importer->kind == PLAIN_NODE && i < node->proto->n_output; i++)
+        for (size_t i = 0; node->importer->kind == PLAIN_NODE && i < node->output_count; i++)
             all |= is_fixed(node->outputs[i]);
         for (size_t i = 0; i < node->own_inputs; i++)
             fix(node->inputs[i], all || needs_value(node, i));

@@ -22,7 +22,7 @@ static struct value *value_of(const struct importing *im, const struct symbol *s
         symbol = symbol->outer;
     struct value **value = &im->values[symbol->number];
     if (!*value)
-        *value = KEEP(im->g->scope, symbol->constant);
+        *value = KEEP(im->g->scope, *symbol->value);
     im->g->per_shape = false;
     return *value = widened(im->g, *value);
 }
@@ -31,15 +31,14 @@ static void import_node(void *arg)
 {
     struct importing *im = arg;
     const struct source_node *node = im->node;
-    const Onnx__NodeProto *proto = node->proto;
     struct graph *g = im->g;
-    struct site site = {g, node, proto, node->opset, node->importer->ours, .importing = im};
-    site.input_count = (int)proto->n_input;
-    site.output_count = (int)proto->n_output;
-    site.in = NEW(g->scope, struct value *, proto->n_input + SPARE_SLOTS);
-    site.out = NEW(g->scope, struct value *, proto->n_output + SPARE_SLOTS);
+    struct site site = {g, node, node->opset, node->importer->ours, .importing = im};
+    site.input_count = (int)node->input_count;
+    site.output_count = (int)node->output_count;
+    site.in = NEW(g->scope, struct value *, node->input_count + SPARE_SLOTS);
+    site.out = NEW(g->scope, struct value *, node->output_count + SPARE_SLOTS);
     g->name = node->name;
-    g->sources = proto->op_type;
+    g->sources = node->type;
     bool per_shape = false;
     for (int i = 0; i < site.input_count; i++) {
         site.in[i] = node->inputs[i] ? value_of(im, node->inputs[i]) : NULL;
@@ -70,7 +69,7 @@ static void import_nodes(const struct importing *outer, struct source_node *cons
     for (size_t i = 0; i < count; i++) {
         im.node = nodes[i];
         if (im.node->importer->lower)
-            must(blame_node(attempt(import_node, &im), im.node->name, im.node->proto->op_type));
+            must(blame_node(attempt(import_node, &im), im.node->name, im.node->type));
     }
 }
 
@@ -96,8 +95,8 @@ struct value **import_body(const struct site *s, const struct source *body,
     bind_inputs(s->importing, &body->formals, inputs);
     import_nodes(s->importing, body->nodes, body->node_count);
     s->g->name = s->node->name;
-    s->g->sources = s->proto->op_type;
-    return values_of(s->importing, body->outputs, body->graph->n_output);
+    s->g->sources = s->node->type;
+    return values_of(s->importing, body->outputs, body->output_count);
 }
 
 struct value **import_part(const opd_model *model, const struct part *part, struct graph *g,

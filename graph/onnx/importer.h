@@ -2,13 +2,12 @@
 #pragma once
 
 #include "../model/build.h"
-#include "file/source.h"
+#include "source.h"
 
 /* One of the file's nodes, while it is imported. */
 struct site {
     struct graph *g;
     const struct source_node *node;
-    const Onnx__NodeProto *proto;
     int64_t opset;
     const char *ours; /* The importer's word of that name. */
     int input_count, output_count;
@@ -99,9 +98,12 @@ bool never_breaks(const struct source_node *node);
 /* ---- attrs.c. An attribute of the wrong type is refused. ---- */
 
 /* NULL if there is none. */
-const Onnx__AttributeProto *find_attr(const Onnx__NodeProto *node, const char *name);
+const struct attribute *find_attr(const struct source_node *node, const char *name);
+/* The attribute's value, or 0 or NULL if it has another type. */
+int64_t int_in(const struct attribute *attr);
+struct weights *tensor_in(const struct attribute *attr);
 /* Whether it is an empty string, which stands for the default. */
-bool is_blank(const Onnx__AttributeProto *attr);
+bool is_blank(const struct attribute *attr);
 int64_t int_attr(const struct site *s, const char *name, int64_t otherwise);
 double float_attr(const struct site *s, const char *name, double otherwise);
 const char *text_attr(const struct site *s, const char *name, const char *otherwise);
@@ -127,9 +129,9 @@ const char *input_name(const struct site *s, int input);
 bool names_output(const struct site *s, int output);
 
 /* ONNX's name for the attribute's kind, if no operator can take that kind. Otherwise NULL. */
-const char *impossible_kind(const Onnx__AttributeProto *attr);
+const char *impossible_kind(const struct attribute *attr);
 /* The node's attributes as its `op` gets them. */
-struct attr *read_attrs(struct scope *scope, const struct source_node *node, struct origin *origin);
+struct attr *read_attrs(struct scope *scope, const struct source_node *node);
 
 /* ---- site.c. An input of the wrong type is refused. ---- */
 

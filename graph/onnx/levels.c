@@ -37,7 +37,7 @@ static bool unrolls(const struct levels *l, const struct source_node *node, enum
                 fits_inside(l, body, lesser(inputs, STATIC));
     const struct symbol *condition = body->formals.items[LOOP_CONDITION];
     const bool ignores_condition = never_breaks(node) && !condition->readers;
-    for (size_t i = 0; fits && i < body->graph->n_output; i++)
+    for (size_t i = 0; fits && i < body->output_count; i++)
         fits =
             knowledge_of(l, body->outputs[i]) != DATA || (i ? inputs == DATA : ignores_condition);
     return fits;
@@ -48,7 +48,7 @@ static struct timing time_inputs(const struct levels *l, const struct source_nod
 {
     const bool reads_values = node->importer->kind != SHAPE_NODE;
     struct timing timing = {.knowledge = node->is_random ? DATA : CONSTANT};
-    for (size_t i = 0; i < node->proto->n_input; i++) {
+    for (size_t i = 0; i < node->input_count; i++) {
         if (!node->inputs[i])
             continue;
         struct timing input = l->symbols[node->inputs[i]->number];
@@ -66,11 +66,11 @@ static struct timing time_inputs(const struct levels *l, const struct source_nod
 static void time_branches(const struct levels *l, const struct source_node *node,
                           struct timing *timing)
 {
-    for (size_t i = 0; i < node->proto->n_output; i++)
+    for (size_t i = 0; i < node->output_count; i++)
         if (lesser(knowledge_of(l, node->bodies[0]->outputs[i]),
                    knowledge_of(l, node->bodies[1]->outputs[i])) == DATA)
             timing->knowledge = DATA;
-    for (size_t i = 0; i < node->proto->n_output; i++) {
+    for (size_t i = 0; i < node->output_count; i++) {
         const enum knowledge results = lesser(knowledge_of(l, node->bodies[0]->outputs[i]),
                                               knowledge_of(l, node->bodies[1]->outputs[i]));
         if (node->outputs[i])
@@ -92,7 +92,7 @@ static void time_node(const struct levels *l, const struct source_node *node)
     if (node->importer->kind == IF_NODE ||
         (node->importer->kind == LOOP_NODE && !unrolls(l, node, timing->knowledge)))
         *timing = (struct timing){DATA, time_inputs(l, node, false).level, true};
-    for (size_t i = 0; i < node->proto->n_output; i++)
+    for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             l->symbols[node->outputs[i]->number] = (struct timing){
                 timing->knowledge, timing->level + timing->stands_apart, timing->stands_apart};

@@ -14,28 +14,26 @@ bool never_breaks(const struct source_node *node)
         condition = condition->producer->inputs[0];
     while (condition->outer && condition != node->inputs[LOOP_CONDITION])
         condition = condition->outer;
-    const struct value *known = &condition->constant;
+    const struct value *known = condition->value;
     return !node->inputs[LOOP_CONDITION] || condition == body->formals.items[LOOP_CONDITION] ||
            condition == node->inputs[LOOP_CONDITION] ||
-           (is_number(known) && known->desc.dtype == OPD_BOOL && constant_int(known, 0));
+           (known && is_number(known) && known->desc.dtype == OPD_BOOL && constant_int(known, 0));
 }
 
 /* A scalar, unless the body asks for a list of one. */
 opd_desc number_shape(const struct source_node *node)
 {
-    const Onnx__TensorShapeProto *shape =
-        tensor_type(node->bodies[0]->graph->input[LOOP_COUNT])->shape;
-    return shape_of(OPD_S64, shape && shape->n_dim == 1, (const int64_t[]){1});
+    const opd_onnx_value *declared = node->bodies[0]->declared_inputs.items[LOOP_COUNT];
+    return shape_of(OPD_S64, declared->rank == 1, (const int64_t[]){1});
 }
 
 /* A size that the body leaves open is 0. */
 opd_desc empty_scan(const struct source_node *node, size_t index)
 {
-    const Onnx__TypeProto__Tensor *type = tensor_type(node->bodies[0]->graph->output[1 + index]);
-    const Onnx__TensorShapeProto *shape = type->shape;
-    const opd_dtype dtype = dtype_of(type->elem_type);
+    const opd_onnx_value *declared = node->bodies[0]->declared_outputs.items[1 + index];
+    const opd_dtype dtype = dtype_of(declared->type);
     int64_t dims[OPD_MAX_RANK] = {0}, rank = 1;
-    for (; shape && (size_t)rank <= shape->n_dim && rank < OPD_MAX_RANK; rank++)
-        dims[rank] = MAX(declared_size(shape->dim[rank - 1]), 0);
+    for (; rank <= declared->rank && rank < OPD_MAX_RANK; rank++)
+        dims[rank] = MAX(declared->dims[rank - 1], 0);
     return shape_of(dtype && !is_half(dtype) ? dtype : OPD_F32, rank, dims);
 }

@@ -67,9 +67,9 @@ static void find_fixed(const struct cutter *c, const struct level *level)
     for (int n = level->nodes.count - 1; n >= 0; n--) {
         const struct source_node *node = level->nodes.items[n];
         bool all = has_bodies(node->importer);
-        for (size_t i = 0; node->importer->kind == PLAIN_NODE && i < node->proto->n_output; i++)
+        for (size_t i = 0; node->importer->kind == PLAIN_NODE && i < node->output_count; i++)
             all |= node->outputs[i] && c->fixed_in[node->outputs[i]->number] == &level->network;
-        for (size_t i = 0; i < node->proto->n_input; i++)
+        for (size_t i = 0; i < node->input_count; i++)
             if (node->inputs[i] && (needs_value(node, i) ||
                                     (all && timing_of(c, node->inputs[i])->knowledge == STATIC)))
                 c->fixed_in[node->inputs[i]->number] = &level->network;
@@ -125,9 +125,9 @@ static void finish_network(const struct cutting *g, struct level *level)
         provide(g, level, output);
     for (int n = 0; n < level->nodes.count; n++) {
         const struct source_node *node = level->nodes.items[n];
-        if ((c->imports += 1 + node->proto->n_input) > MOST_IMPORTS)
+        if ((c->imports += 1 + node->input_count) > MOST_IMPORTS)
             decline("its stages take over %d nodes and inputs in all", MOST_IMPORTS);
-        for (size_t i = 0; i < node->proto->n_input; i++)
+        for (size_t i = 0; i < node->input_count; i++)
             if (node->inputs[i])
                 provide(g, level, node->inputs[i]);
     }
@@ -146,11 +146,11 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
 static struct stage *control_stage(const struct cutting *g, const struct source_node *node)
 {
     struct cutter *c = g->cutter;
-    const size_t outputs = node->proto->n_output;
+    const size_t outputs = node->output_count;
     struct stage *stage = NEW(c->scope, struct stage, 1);
     *stage = (struct stage){node->importer->kind == IF_NODE ? BRANCH : LOOP, .name = node->name,
                             .own_inputs = (int)node->own_inputs};
-    size_stage(c->scope, stage, (int)node->proto->n_input, (int)outputs);
+    size_stage(c->scope, stage, (int)node->input_count, (int)outputs);
     for (int i = 0; i < stage->input_count; i++) {
         const struct symbol *input = node->inputs[i];
         const bool is_imported =
@@ -197,7 +197,7 @@ static void sort_into_levels(const struct cutting *g)
             list_push(timing->stands_apart ? &level->controls : &level->nodes, g->cutter->scope,
                       node);
         if (timing->stands_apart)
-            give_slots(g, node->outputs, node->proto->n_output);
+            give_slots(g, node->outputs, node->output_count);
     }
 }
 
@@ -221,7 +221,7 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
     struct program *program = NEW(c->scope, struct program, 1);
     const struct cutting g = {c, source, program, NEW(c->scope, struct level, last + 1)};
     sort_into_levels(&g);
-    program->output_count = (int)source->graph->n_output;
+    program->output_count = (int)source->output_count;
     program->outputs = NEW(c->scope, int, program->output_count);
     for (int i = 0; i < program->output_count; i++)
         program->outputs[i] = add_output(&g, source->outputs[i], ports ? ports->items[i] : NULL);

@@ -62,7 +62,7 @@ opd_dtype type_in_file(const struct site *s, int input)
 struct value *second_operand(const struct site *s)
 {
     const int rank = s->in[0]->desc.rank;
-    if (!int_attr(s, "broadcast", 0) || !find_attr(s->proto, "axis"))
+    if (!int_attr(s, "broadcast", 0) || !find_attr(s->node, "axis"))
         return s->in[1];
     return align_at(s->g, s->in[1], rank, axis_in(int_attr(s, "axis", 0), rank));
 }

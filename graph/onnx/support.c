@@ -42,27 +42,36 @@ static const char *find_word(const char *list, char separator, const char *word)
 
 static void check_type(struct missing *missing, int64_t type)
 {
-    if (!dtype_of(type))
+    if (type == OPD_ONNX_SPARSE)
+        add(missing, "sparse initializers");
+    else if (type == OPD_ONNX_NO_TENSOR)
+        add(missing, "an input that is no tensor");
+    else if (!dtype_of(type))
         add(missing, "the type %s", type_name(type).text);
 }
 
-static void check_attr(struct missing *missing, const struct importer *importer,
-                       const Onnx__AttributeProto *attr)
+static void check_choice(struct missing *missing, const struct importer *importer,
+                         const struct attribute *attr, const char *choices)
 {
-    const char *name = or_empty(attr->name),
-               *rest = find_word(or_empty(importer->attrs), ' ', name);
-    const struct label value = attr->has_s
-                                   ? label("%.*s", (int)attr->s.len, or_empty((char *)attr->s.data))
-                                   : label("%" PRId64, attr->i);
+    const struct label value =
+        attr->type == OPD_ONNX_STRING ? label("%s", *attr->texts) : label("%" PRId64, int_in(attr));
+    if (!is_blank(attr) && !find_word(choices, '|', value.text))
+        add(missing, "%s with %s = %s", importer->name, attr->name, value.text);
+}
+
+static void check_attr(struct missing *missing, const struct importer *importer,
+                       const struct attribute *attr)
+{
+    const char *name = attr->name, *rest = find_word(or_empty(importer->attrs), ' ', name);
     if (!rest)
         add(missing, "%s's attribute %s", importer->name, name);
     else if (strcmp(name, "to") == 0 || strcmp(name, "dtype") == 0 ||
-             (strcmp(name, "output_dtype") == 0 && attr->i))
-        check_type(missing, attr->i);
-    else if (*rest == '=' && !is_blank(attr) && !find_word(rest + 1, '|', value.text))
-        add(missing, "%s with %s = %s", importer->name, name, value.text);
-    else if (attr->t && strcmp(importer->name, "Constant") != 0)
-        check_type(missing, attr->t->data_type);
+             (strcmp(name, "output_dtype") == 0 && int_in(attr)))
+        check_type(missing, int_in(attr));
+    else if (*rest == '=')
+        check_choice(missing, importer, attr, rest + 1);
+    else if (tensor_in(attr) && importer->lower)
+        check_type(missing, attr->tensor->type);
 }
 
 static void check_symbol(struct missing *missing, const struct symbol *symbol)
@@ -73,58 +82,60 @@ static void check_symbol(struct missing *missing, const struct symbol *symbol)
 
 static void check_operator(struct missing *missing, const struct source_node *node)
 {
-    const Onnx__NodeProto *proto = node->proto;
-    const bool standard = is_standard(proto->domain);
-    const bool has_one_version = standard && strcmp(or_empty(proto->op_type), "Not") == 0;
+    const bool standard = is_standard(node->domain);
+    const bool has_one_version = standard && strcmp(node->type, "Not") == 0;
     const int before = missing->count;
     if (standard && node->opset < OLDEST_OPSET && !has_one_version)
         add(missing, "opset %" PRId64 ", where %d is the oldest", node->opset, OLDEST_OPSET);
     if (!node->importer)
         add(missing,
             standard ? "the operator %s%s" : "the operator %s of %s, which no enabled backend has",
-            or_empty(proto->op_type), standard ? "" : proto->domain);
-    for (size_t i = 0; node->importer && i < proto->n_attribute; i++) {
-        const Onnx__AttributeProto *attr = proto->attribute[i];
+            node->type, standard ? "" : node->domain);
+    for (size_t i = 0; node->importer && i < node->attribute_count; i++) {
+        const struct attribute *attr = &node->attributes[i];
         if (node->importer != &foreign_importer)
             check_attr(missing, node->importer, attr);
         else if (impossible_kind(attr))
-            add(missing, "%s's attribute %s: no operator can take a %s", proto->op_type,
-                or_empty(attr->name), impossible_kind(attr));
+            add(missing, "%s's attribute %s: no operator can take a %s", node->type, attr->name,
+                impossible_kind(attr));
     }
     if (node->remark && node->importer != &foreign_importer && missing->count > before)
         add(missing, "(%s)", node->remark);
 }
 
+static void check_operators(struct missing *missing, const struct source_node *node)
+{
+    check_operator(missing, node);
+    for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
+        for (size_t j = 0; j < node->bodies[i]->node_count && !missing->count; j++)
+            check_operators(missing, node->bodies[i]->nodes[j]);
+}
+
 bool is_supported(const struct source_node *node)
 {
     struct missing missing = {.text = "\n"};
-    check_operator(&missing, node);
-    for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
-        for (size_t j = 0; j < node->bodies[i]->node_count; j++)
-            if (!is_supported(node->bodies[i]->nodes[j]))
-                return false;
+    check_operators(&missing, node);
     return !missing.count;
 }
 
 void check_arity(const struct source_node *node, const struct importer *importer)
 {
     const size_t least = (size_t)importer->least_inputs, count = node->own_inputs;
-    const size_t outputs = node->proto->n_output;
+    const size_t outputs = node->output_count;
     if (count < least || count > (size_t)importer->most_inputs || !outputs ||
         (outputs > 1 && !importer->lower))
         refuse("node '%s' has %zu inputs and %zu outputs, which no %s has", node->name, count,
-               outputs, node->proto->op_type);
+               outputs, node->type);
     for (size_t i = importer->kind == LOOP_NODE ? LOOP_CARRIED : 0;
          i < (importer->most_inputs == ANY_NUMBER ? count : least); i++)
         if (!node->inputs[i])
-            refuse("node '%s' omits input %zu, which %s needs", node->name, i,
-                   node->proto->op_type);
+            refuse("node '%s' omits input %zu, which %s needs", node->name, i, node->type);
 }
 
 static void check_tensors(struct missing *missing, const struct source_node *node)
 {
     const struct importer *importer = node->importer;
-    for (size_t i = 0; i < node->proto->n_input; i++) {
+    for (size_t i = 0; i < node->input_count; i++) {
         struct symbol **input = &node->inputs[i];
         if (*input && i < 32 && importer->spare_inputs >> i & 1 && (*input)->type &&
             !dtype_of((*input)->type)) {
@@ -133,47 +144,40 @@ static void check_tensors(struct missing *missing, const struct source_node *nod
         }
         check_symbol(missing, *input);
     }
+    const struct weights *value = importer->lower ? NULL : tensor_in(find_attr(node, "value"));
+    if (value && node->output_count && node->outputs[0])
+        node->outputs[0]->type = value->type;
 }
 
-static void note_types(struct missing *missing, const struct source *source)
+static void check_node(struct missing *missing, const struct source_node *node)
 {
-    for (struct symbol *symbol = source->symbols; symbol < source->symbols + source->symbol_count;
-         symbol++) {
-        const Onnx__AttributeProto *value =
-            symbol->producer && symbol->producer->importer && !symbol->producer->importer->lower
-                ? find_attr(symbol->producer->proto, "value")
-                : NULL;
-        if (value && value->t)
-            symbol->type = value->t->data_type;
-        if (symbol->input < 0)
-            continue;
-        const Onnx__ValueInfoProto *info = source->inputs.items[symbol->input];
-        const int kind = info->type ? (int)info->type->value_case : 0;
-        symbol->type = tensor_type(info)->elem_type;
-        if (kind == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && !source->depth)
-            check_type(missing, symbol->type);
-        /* A body need not declare its inputs' types. */
-        if (kind != ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE && (kind || !source->depth))
-            add(missing, "an input that is no tensor");
-    }
+    check_operator(missing, node);
+    if (node->importer)
+        check_tensors(missing, node);
 }
 
 static void check_graph(struct missing *missing, const struct source *source)
 {
-    if (source->graph->n_sparse_initializer)
-        add(missing, "sparse initializers");
-    note_types(missing, source);
-    for (size_t i = 0; i < source->node_count; i++) {
-        check_operator(missing, source->nodes[i]);
-        if (source->nodes[i]->importer)
-            check_tensors(missing, source->nodes[i]);
-    }
-    for (size_t i = 0; i < source->graph->n_output; i++) {
+    /* A body need not declare its inputs' types. */
+    FOR_EACH (const struct symbol, input, &source->formals)
+        if (!source->depth || input->type == OPD_ONNX_NO_TENSOR)
+            check_type(missing, input->type);
+    for (size_t i = 0; i < source->node_count; i++)
+        check_node(missing, source->nodes[i]);
+    for (size_t i = 0; i < source->output_count; i++) {
+        const opd_onnx_value *declared = source->declared_outputs.items[i];
         check_symbol(missing, source->outputs[i]);
-        if (!source->depth &&
-            dtype_of(tensor_type(source->graph->output[i])->elem_type) == OPD_BF16)
+        if (!source->depth && dtype_of(declared->type) == OPD_BF16)
             add(missing, "an output of the type bfloat16"); /* NumPy has no type for it. */
     }
+}
+
+static void decline_if_any(const struct missing *missing)
+{
+    if (missing->count)
+        give_up(opd_fail(OPD_DECLINED, "it needs what opdock does not support:%.*s%s",
+                         (int)strlen(missing->text) - 1, missing->text,
+                         missing->overflowed ? "\n  and more" : ""));
 }
 
 void check_support(const struct source *root)
@@ -181,8 +185,16 @@ void check_support(const struct source *root)
     struct missing missing = {.text = "\n"};
     FOR_EACH (const struct source, graph, &root->graphs)
         check_graph(&missing, graph);
-    if (missing.count)
-        give_up(opd_fail(OPD_DECLINED, "it needs what opdock does not support:%.*s%s",
-                         (int)strlen(missing.text) - 1, missing.text,
-                         missing.overflowed ? "\n  and more" : ""));
+    decline_if_any(&missing);
+}
+
+void check_support_alone(const struct source_node *node, const struct list *more)
+{
+    struct missing missing = {.text = "\n"};
+    check_node(&missing, node);
+    for (size_t i = 0; i < node->output_count; i++)
+        check_symbol(&missing, node->outputs[i]);
+    FOR_EACH (const char, item, more)
+        add_item(&missing, item);
+    decline_if_any(&missing);
 }

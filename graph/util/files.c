@@ -82,6 +82,8 @@ static opd_status read_open(const struct file *file, int64_t position, char *to,
 
 opd_status file_read(const struct file *file, int64_t position, void *to, size_t bytes)
 {
+    if (file->read)
+        return file->read(file->user, (size_t)position, to, bytes);
     if (!file->memory)
         return read_open(file, position, to, bytes);
     /* A table is read element by element, which must not cost a fault for each. */

@@ -1,4 +1,4 @@
-/* Where a model's bytes are read from: an open file, or memory. */
+/* Where a model's bytes are read from: an open file, memory, or the application. */
 #pragma once
 
 #include "scope.h"
@@ -12,6 +12,9 @@ struct file {
     const char *memory; /* Its contents, if they are in memory. */
     bool is_mapped;     /* `memory` maps a file, so a page that has been read need not stay. */
     const char *what;   /* Its name in messages. */
+    /* For contents that are neither in a file of ours nor in memory. */
+    opd_status (*read)(void *user, size_t offset, void *data, size_t bytes);
+    void *user;
 };
 
 /* The scope closes it, unless file_close has. */

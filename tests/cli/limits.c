@@ -54,7 +54,7 @@ Test(limits, so_are_deep_nesting_and_too_many_nodes)
                "open('deep.onnx', 'wb').write(part(7, graph))\n"
                "graph = part(1, b'') * 300000 + part(12, b'')\n"
                "open('long.onnx', 'wb').write(part(7, graph) + part(8, b''))\n");
-    assert_complains(1, "nested over 64 deep", "python3 make.py; " CAPPED "explain deep.onnx");
+    assert_complains(1, "nested over 256 deep", "python3 make.py; " CAPPED "explain deep.onnx");
     assert_complains(1, "300000 nodes", CAPPED "explain long.onnx");
 }
 

@@ -1,4 +1,5 @@
 // Descriptors from C++: kept past their statement, two at once, and with sizes of any integer type.
+#include <opdock/builder.h>
 #include <opdock/graph.h>
 
 #include <cstdio>

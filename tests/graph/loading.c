@@ -43,6 +43,53 @@ Test(loading, a_broken_graph_gets_its_cause)
                      "Exp Tanh");
 }
 
+Test(loading, what_no_output_needs_is_ignored)
+{
+    const struct net net = net_run(
+        context,
+        "in x f32 2; external w f32 2 absent 0; Det w -> d; acme/Frob d x -> f; const c bool - 1; "
+        "graph a; Det f -> g; Neg x -> n; out n; graph b; out x; "
+        "If c -> y then_branch=&a else_branch=&b; out y",
+        (struct tensor *[]){tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2), VALUES(1, 2)), NULL});
+    assert_values(net.outputs[0], VALUES(-1, -2), 0);
+}
+
+/* Subgraphs inside one another. Each adds 1 to x, and the innermost does nothing else. */
+static const char *nest_of(int depth, bool loops)
+{
+    static char text[16384];
+    const char *ports = loops ? "in i s64 -; in c bool -; in x f32 1; " : "";
+    const char *results = loops ? "c y" : "y";
+    snprintf(text, sizeof text, "graph a; %s Add x one -> y; out %s", ports, results);
+    for (int level = 1; level <= depth; level++) {
+        APPEND(text, loops ? "; " : "; graph z; out x; ");
+        if (level < depth)
+            APPEND(text, "graph %c; %s", 'a' + level % 2, ports);
+        APPEND(text, "%s=&%c; Add r one -> y; out %s",
+               loops ? "Loop n _ x -> r body" : "If c -> r else_branch=&z then_branch",
+               'b' - level % 2, level < depth ? results : "y");
+    }
+    APPEND(text, "; in x f32 1; const one f32 - 1; const n s64 - 1; "
+                 "ReduceMax x -> top keepdims=0; Less top one -> c");
+    return text;
+}
+
+Test(loading, subgraphs_nest_64_deep)
+{
+    for (int loops = 0; loops < 2; loops++) {
+        opd_session *session = NULL;
+        opd_results *results = NULL;
+        assert_ok(opd_session_create(model_of(context, nest_of(64, loops)), NULL, &session) ||
+                  opd_session_run(session, NULL, (const void *[]){&(float){0.5F}}, &results));
+        cr_assert_eq(*(const float *)results->data[0], 65.5F);
+        opd_results_destroy(results);
+        opd_session_destroy(session);
+    }
+    /* Here the carried values decide a shape, which must not cost twice as much at each level. */
+    model_of(context, TEXT("%s; Cast y -> s to=7; Expand one s -> e; out e", nest_of(64, true)));
+    assert_not_loaded(nest_of(65, true), OPD_DECLINED, "subgraphs are nested over 64 deep");
+}
+
 Test(loading, a_file_that_is_cut_anywhere_or_is_no_model_gets_its_cause)
 {
     opd_model *model = NULL;

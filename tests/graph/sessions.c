@@ -179,13 +179,6 @@ Test(sessions, what_passes_a_limit_is_refused_by_name)
                  OPD_INVALID_ARGUMENT, "the memory of input 'x' is NULL");
     cr_assert_null(results);
 
-    char text[2048] = "in c bool -; graph a; out c", *end = strchr(text, '\0');
-    for (int depth = 1; depth <= 8; depth++)
-        end += sprintf(
-            end, "; graph %c; out c; graph %c; If c -> r then_branch=&%c else_branch=&%c; out r",
-            'n' + depth, 'a' + depth, 'a' + depth - 1, 'n' + depth);
-    sprintf(end, "; graph z; out c; If c -> y then_branch=&i else_branch=&z; out y");
-    assert_not_loaded(text, OPD_DECLINED, "subgraphs are nested over 8 deep");
 #define BRANCHES(a, b) \
     "in c bool -; graph a; " a "; graph b; " b "; If c -> y then_branch=&a else_branch=&b; out y"
     assert_not_loaded(BRANCHES("Det c -> r; out r", "Bad\nOp c -> r; out r"), OPD_DECLINED,

@@ -1,5 +1,5 @@
 /* TensorProto, whose values may be raw bytes, a list of numbers, or a part of another file. */
-#include "source.h"
+#include "reader.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,54 +9,18 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is used as it is");
 
-/* Types below a byte are left out, because views and constants are addressed in whole bytes. */
-opd_dtype dtype_of(int64_t onnx_type)
-{
-    for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
-        if (opd_traits(dtype)->onnx == onnx_type && opd_traits(dtype)->bits >= 8)
-            return dtype;
-    return OPD_INFER_DTYPE;
-}
-
-struct label type_name(int64_t onnx_type)
-{
-    static const char *const names[] = {
-        "undefined",      "float",    "uint8",        "int8",           "uint16",
-        "int16",          "int32",    "int64",        "string",         "bool",
-        "float16",        "double",   "uint32",       "uint64",         "complex64",
-        "complex128",     "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2",
-        "float8e5m2fnuz", "uint4",    "int4",         "float4e2m1",     "float8e8m0",
-        "uint2",          "int2"};
-    return (uint64_t)onnx_type < COUNT(names) ? label("%s", names[onnx_type])
-                                              : label("number %" PRId64, onnx_type);
-}
-
-const Onnx__TypeProto__Tensor *tensor_type(const Onnx__ValueInfoProto *info)
-{
-    static const Onnx__TypeProto__Tensor none;
-    const Onnx__TypeProto *type = info->type;
-    return type && type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE ? type->tensor_type
-                                                                           : &none;
-}
-
-int64_t declared_size(const Onnx__TensorShapeProto__Dimension *dim)
-{
-    const bool is_number = dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
-    return is_number && dim->dim_value >= 0 ? dim->dim_value : -1;
-}
-
-struct value constant_at(struct scope *scope, const opd_desc *desc, const void *data)
-{
-    const struct blob blob = {data ? data : scope_array(scope, 1, 1), .bytes = shape_bytes(desc),
-                              .permanent = true};
-    return (struct value){*desc, .blob = KEEP(scope, blob)};
-}
+/* Values of this size stay out of memory until a kernel packs them. */
+enum { LARGE_BYTES = 128 << 10 };
 
 struct reading {
-    struct scope *scope, temp;
-    const Onnx__TensorProto *tensor;
     struct origin *origin;
-    struct value result;
+    const Onnx__TensorProto *tensor;
+    opd_onnx_tensor *result;
+};
+
+struct piece {
+    const struct file *file;
+    int64_t position;
 };
 
 static const char *external_entry(const Onnx__TensorProto *tensor, const char *key)
@@ -95,46 +59,56 @@ static bool lies_in(const char *real_path, const char *folder)
  * model hub's cache, the folder of its target counts too. */
 static const char *external_path(struct reading *r, const char *location, const char *what)
 {
-    const char *folder = folder_of(&r->temp, r->origin->path);
+    const char *folder = folder_of(r->origin->temp, r->origin->path);
     char real[PATH_MAX], real_model[PATH_MAX];
-    bool inside = location[0] != '/' && !strstr(scope_print(&r->temp, "/%s/", location), "/../");
-    if (inside && !realpath(scope_print(&r->temp, "%s%s", folder, location), real))
+    bool inside =
+        location[0] != '/' && !strstr(scope_print(r->origin->temp, "/%s/", location), "/../");
+    if (inside && !realpath(scope_print(r->origin->temp, "%s%s", folder, location), real))
         give_up(opd_fail(OPD_IO_ERROR, "cannot open %s: %s", what, strerror(errno)));
-    inside = inside && (lies_in(real, folder) || (realpath(r->origin->path, real_model) &&
-                                                  lies_in(real, folder_of(&r->temp, real_model))));
+    inside = inside &&
+             (lies_in(real, folder) || (realpath(r->origin->path, real_model) &&
+                                        lies_in(real, folder_of(r->origin->temp, real_model))));
     if (!inside)
         refuse("%s is outside the model's folder", what);
-    return scope_text(&r->temp, real);
+    return scope_text(r->origin->temp, real);
+}
+
+static opd_status read_piece(void *user, size_t offset, void *data, size_t bytes)
+{
+    const struct piece *piece = user;
+    return file_read(piece->file, piece->position + (int64_t)offset, data, bytes);
 }
 
 /* Nothing is left in a file of the user's: what is small is read, and the rest is copied. */
-static struct value constant_in(struct reading *r, const opd_desc *desc, const struct file *file,
-                                int64_t position)
+static void give_piece(struct reading *r, struct piece piece, size_t bytes)
 {
-    struct blob blob = {NULL, file, position, shape_bytes(desc), .permanent = true, .steps = 1};
-    if (position < 0 || position > file->bytes || (int64_t)blob.bytes > file->bytes - position)
+    struct origin *origin = r->origin;
+    const struct file *file = piece.file;
+    if (piece.position < 0 || piece.position > file->bytes ||
+        (int64_t)bytes > file->bytes - piece.position)
         refuse("%s is truncated: it has %" PRId64 " bytes, and %zu are needed from %" PRId64 " on",
-               file->what, file->bytes, blob.bytes, position);
-    if (blob.bytes < LARGE_BYTES)
-        return constant_at(r->scope, desc, blob_data(&blob, r->scope));
-    if (!file->memory)
-        blob.file = snapshot_add(&r->origin->snapshot, r->scope, file, &blob.position, blob.bytes);
-    return (struct value){*desc, .blob = KEEP(r->scope, blob)};
+               file->what, file->bytes, bytes, piece.position);
+    const bool lends = bytes >= LARGE_BYTES && (!file->memory || origin->is_borrowed);
+    if (lends && !file->memory)
+        piece.file = snapshot_add(&origin->snapshot, origin->lent, file, &piece.position, bytes);
+    r->result->ownership = lends ? OPD_BORROW : OPD_COPY;
+    r->result->read_part = read_piece;
+    r->result->user = KEEP(lends ? origin->lent : origin->temp, piece);
 }
 
 /* Only one data file is open at a time, as a model may have a file for each tensor. */
 static const struct file *data_file(struct reading *r, const char *location)
 {
-    const char *what = scope_print(&r->temp, "the data file '%s'", location);
+    const char *what = scope_print(r->origin->temp, "the data file '%s'", location);
     struct file **file = &r->origin->data_file;
     if (*file && strcmp((*file)->what, what) == 0)
         return *file;
     if (*file)
         file_close(*file);
-    return *file = file_open(r->scope, external_path(r, location, what), what);
+    return *file = file_open(r->origin->temp, external_path(r, location, what), what);
 }
 
-static struct value read_external(struct reading *r, const opd_desc *desc)
+static void read_external(struct reading *r, const opd_desc *desc)
 {
     const char *location = external_entry(r->tensor, "location");
     const int64_t bytes = (int64_t)shape_bytes(desc);
@@ -147,7 +121,7 @@ static struct value read_external(struct reading *r, const opd_desc *desc)
     if (length != bytes)
         refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
                shape_text(desc).text, bytes, length);
-    return constant_in(r, desc, data_file(r, location), offset);
+    give_piece(r, (struct piece){data_file(r, location), offset}, (size_t)bytes);
 }
 
 static const void *read_numbers(struct reading *r, const opd_desc *desc)
@@ -165,7 +139,7 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
     const size_t width = (size_t)opd_element_bytes(desc->dtype);
     if (width >= sizeof *t->int32_data)
         return desc->dtype == OPD_S64 ? (const void *)t->int64_data : t->int32_data;
-    char *bytes = NEW(r->scope, char, count *width);
+    char *bytes = scope_array(r->origin->temp, count, width);
     for (size_t i = 0; i < count; i++)
         memcpy(bytes + i * width, &t->int32_data[i], width);
     return bytes;
@@ -175,34 +149,37 @@ static void read_values(void *arg)
 {
     struct reading *r = arg;
     const Onnx__TensorProto *t = r->tensor;
-    if (!dtype_of(t->data_type))
-        decline("the type %s is not supported", type_name(t->data_type).text);
     const opd_desc desc = shape_of(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
     struct stub raw = {0};
     if (t->raw_data.len == sizeof raw)
         memcpy(&raw, t->raw_data.data, sizeof raw);
     const bool in_file = raw.mark == STUB_MARK;
     raw.bytes = in_file ? raw.bytes : (int64_t)t->raw_data.len;
+    r->result->bytes = shape_bytes(&desc);
     if (t->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
-        r->result = read_external(r, &desc);
+        read_external(r, &desc);
     else if (!t->has_raw_data)
-        r->result = constant_at(r->scope, &desc, read_numbers(r, &desc));
-    else if (raw.bytes != (int64_t)shape_bytes(&desc))
+        r->result->data = read_numbers(r, &desc);
+    else if (raw.bytes != (int64_t)r->result->bytes)
         refuse("its shape %s takes %zu bytes, but it has %" PRId64, shape_text(&desc).text,
-               shape_bytes(&desc), raw.bytes);
+               r->result->bytes, raw.bytes);
     else if (in_file)
-        r->result = constant_in(r, &desc, r->origin->file, raw.position);
+        give_piece(r, (struct piece){r->origin->file, raw.position}, r->result->bytes);
     else
-        r->result = constant_at(r->scope, &desc, t->raw_data.data);
+        r->result->data = t->raw_data.data;
 }
 
-struct value read_tensor(struct scope *scope, const Onnx__TensorProto *tensor, const char *name,
-                         struct origin *origin)
+static opd_status supply(void *user, opd_onnx_tensor *tensor)
 {
-    struct reading reading = {scope, {.context = scope->context}, tensor, .origin = origin};
-    const opd_status status = attempt(read_values, &reading);
-    scope_release(&reading.temp);
-    if (status != OPD_OK)
-        give_up(opd_fail(status, "tensor '%s': %s", printable(name).text, opd_last_error()));
-    return reading.result;
+    struct reading *r = user;
+    r->result = tensor;
+    return attempt(read_values, r);
+}
+
+opd_onnx_tensor tensor_for(struct origin *origin, const Onnx__TensorProto *tensor)
+{
+    const struct reading reading = {origin, .tensor = tensor};
+    return (opd_onnx_tensor){sizeof(opd_onnx_tensor), tensor->data_type,
+                             (int)tensor->n_dims,     tensor->dims,
+                             .supply = supply,        .user = KEEP(origin->temp, reading)};
 }

@@ -1,12 +1,14 @@
 /* From a file to protobuf-c's structs. That library recurses without a limit, gives no reason when
  * it fails, and copies every weight. So it gets a copy of the file whose framing has been checked,
  * and which has a stub in place of each large tensor's data. */
-#include "source.h"
+#include "reader.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-enum { DEEPEST = 64, MOST_FIELDS = 1 << 24, WINDOW_BYTES = 16 << 10 };
+/* A subgraph lies three messages below the graph around it. */
+enum { DEEPEST = 4 * DEEPEST_BODY, MOST_FIELDS = 1 << 24 };
+enum { WINDOW_BYTES = 16 << 10, STUBBED_BYTES = 4 << 10 };
 
 struct copier {
     const struct file *file;
@@ -114,7 +116,7 @@ static void copy_message(struct copier *c, int64_t end, const ProtobufCMessageDe
         const uint64_t bit = field ? UINT64_C(1) << (field - type->fields) % 64 : 0;
         const bool is_tensor = field && type == &onnx__tensor_proto__descriptor;
         uint8_t *start = c->to;
-        if (is_tensor && length >= LARGE_BYTES && strcmp(field->name, "raw_data") == 0) {
+        if (is_tensor && length >= STUBBED_BYTES && strcmp(field->name, "raw_data") == 0) {
             write_stub(c, length_field, (int64_t)length);
         } else if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE) {
             copy_bytes(c, (int64_t)length);

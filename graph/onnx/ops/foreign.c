@@ -4,7 +4,7 @@
 
 const char *passed_over(struct scope *scope, const struct source_node *node, const char *why)
 {
-    return scope_print(scope, "%s is not run by %s's operator %s: %.500s", node->proto->op_type,
+    return scope_print(scope, "%s is not run by %s's operator %s: %.500s", node->type,
                        node->op->backend, own_name(node->op), why);
 }
 

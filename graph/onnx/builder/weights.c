@@ -1,0 +1,132 @@
+/* Constant values from the caller: copied, lent in place, or read when a kernel packs them. */
+#include "../../../util/abi.h"
+#include "draft.h"
+
+void take_struct(void *ours, size_t size, const void *theirs, const char *type)
+{
+    if (!theirs)
+        refuse("the %s is NULL", type);
+    if (*(const size_t *)theirs <= sizeof(size_t))
+        refuse("the %s's size is not set", type);
+    copy_sized(ours, size, theirs);
+}
+
+static struct value *constant_of(struct scope *scope, const opd_desc *desc, struct blob *blob)
+{
+    const struct value value = {*desc, .blob = blob};
+    return KEEP(scope, value);
+}
+
+static struct blob *blob_at(struct scope *scope, const void *data, size_t bytes)
+{
+    const struct blob blob = {data, .bytes = bytes, .permanent = true};
+    return KEEP(scope, blob);
+}
+
+struct value *constant_at(struct scope *scope, const opd_desc *desc, const void *data)
+{
+    return constant_of(scope, desc, blob_at(scope, data, shape_bytes(desc)));
+}
+
+/* Values that can only be read whole are a recipe of one step. */
+struct lazy {
+    struct blob blob; /* First, so that `compute` gets from one to the other. */
+    opd_reader *read;
+    void *user;
+};
+
+static void read_lazy(const struct blob *blob, void *to)
+{
+    const struct lazy *lazy = (const struct lazy *)blob;
+    must(lazy->read(lazy->user, to));
+}
+
+static struct blob *blob_on_demand(struct scope *scope, const opd_onnx_tensor *t, size_t bytes)
+{
+    struct lazy lazy = {
+        {.bytes = bytes, .permanent = true, .home = scope, .steps = 1}, t->read, t->user};
+    const struct file file = {-1, (int64_t)bytes, .read = t->read_part, .user = t->user};
+    if (t->read)
+        lazy.blob.compute = read_lazy;
+    else
+        lazy.blob.file = KEEP(scope, file);
+    return KEEP(scope, lazy);
+}
+
+static struct blob *blob_copied(struct scope *scope, const opd_onnx_tensor *t, size_t bytes)
+{
+    void *copy = scope_check(scope, arena_take(scope_arena(scope), bytes, _Alignof(max_align_t)));
+    if (bytes && t->data)
+        memcpy(copy, t->data, bytes);
+    else if (bytes)
+        must(t->read ? t->read(t->user, copy) : t->read_part(t->user, 0, copy, bytes));
+    return blob_at(scope, copy, bytes);
+}
+
+struct taking {
+    struct scope *scope;
+    struct weights *weights;
+    opd_onnx_tensor tensor;
+    opd_desc desc;
+};
+
+static struct blob *blob_for(struct scope *scope, const opd_onnx_tensor *t, const opd_desc *desc)
+{
+    const size_t bytes = shape_bytes(desc);
+    if (bytes && !!t->data + !!t->read + !!t->read_part != 1)
+        refuse("it needs exactly one of data, read and read_part");
+    if (t->data && t->bytes != bytes)
+        refuse("its shape %s takes %zu bytes, but it has %zu", shape_text(desc).text, bytes,
+               t->bytes);
+    if (t->ownership != OPD_BORROW || !bytes)
+        return blob_copied(scope, t, bytes);
+    if ((uintptr_t)t->data % (uintptr_t)opd_element_bytes(desc->dtype))
+        refuse("its memory is lent, but is not aligned for %s", opd_dtype_name(desc->dtype));
+    return t->data ? blob_at(scope, t->data, bytes) : blob_on_demand(scope, t, bytes);
+}
+
+static void take_values(void *arg)
+{
+    struct taking *t = arg;
+    struct weights *weights = t->weights;
+    if (!dtype_of(weights->type))
+        decline("the type %s is not supported", type_name(weights->type).text);
+    t->desc = shape_of(dtype_of(weights->type), weights->rank, weights->dims);
+    if (weights->blob)
+        return;
+    if (weights->supply)
+        must(weights->supply(weights->user, &t->tensor));
+    weights->blob = blob_for(t->scope, &t->tensor, &t->desc);
+}
+
+static void take_values_of(struct taking *taking, const char *name)
+{
+    const opd_status status = attempt(take_values, taking);
+    if (status != OPD_OK)
+        give_up(opd_fail(status, "tensor '%s': %s", printable(name).text, opd_last_error()));
+}
+
+struct weights *take_weights(const struct draft *draft, const opd_onnx_tensor *given,
+                             const char *name)
+{
+    TAKE(opd_onnx_tensor, tensor, given);
+    if (tensor.rank < 0 || (tensor.rank && !tensor.dims))
+        refuse("tensor '%s' has the rank %d, and no dims to match", name, tensor.rank);
+    const size_t bytes = (size_t)tensor.rank * sizeof *tensor.dims;
+    const struct weights made = {tensor.type, tensor.rank,
+                                 scope_copy(draft->kept, tensor.dims, bytes),
+                                 .supply = tensor.supply, .user = tensor.user};
+    struct weights *weights = KEEP(draft->kept, made);
+    if (draft->model && !tensor.supply && dtype_of(tensor.type))
+        take_values_of(&(struct taking){draft->kept, weights, .tensor = tensor}, name);
+    return weights;
+}
+
+struct value *read_tensor(struct scope *scope, struct weights *weights, const char *name)
+{
+    struct taking taking = {scope, weights,
+                            .tensor = {sizeof taking.tensor, weights->type, weights->rank,
+                                       weights->dims, .user = weights->user}};
+    take_values_of(&taking, name);
+    return constant_of(scope, &taking.desc, weights->blob);
+}
