@@ -30,7 +30,6 @@ opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char 
 struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_type *expected,
                                   uint64_t features, const opd_kernel *kernel)
 {
-    const uint64_t lacked = features & ~kernel->features;
     if (!(kernel->dtypes & OPD_DTYPE_BIT(expected->dtype))) {
         struct label reason = {"does not take "}; /* Every plan says it often, so no printf. */
         label_add(&reason, opd_dtype_name(expected->dtype));
@@ -40,9 +39,7 @@ struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_t
         return label("is %s int8 kernel", kernel->variant == OPD_VARIANT_INT8 ? "an" : "not an");
     if (kernel->accuracy == OPD_ACCURACY_BF16 && expected->precision != OPD_BF16)
         return (struct label){"needs precision = bf16"};
-    if (lacked)
-        return label("does not understand %s", features_label(type, lacked).text);
-    return (struct label){""};
+    return label("does not understand %s", features_label(type, features & ~kernel->features).text);
 }
 
 opd_desc get_kernel_type_for_tensor(const opd_kernel *kernel, const opd_desc *tensor,

@@ -12,8 +12,17 @@ opd_status precision_check(opd_dtype precision);
 opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char *library,
                                          opd_dtype precision);
 
-/* Why `kernel` cannot serve that type and those features, without asking it; "" if it may. Place
- * and layout never rule it out, since a plan can convert them. */
+/* Whether `kernel` may serve that type and those features, as far as can be told without asking it.
+ * Place and layout never rule it out, since a plan can convert them. */
+static inline bool kernel_type_suits(const opd_kernel_type *expected, uint64_t features,
+                                     const opd_kernel *kernel)
+{
+    return kernel->dtypes & OPD_DTYPE_BIT(expected->dtype) &&
+           kernel->variant == expected->variant && !(features & ~kernel->features) &&
+           (kernel->accuracy != OPD_ACCURACY_BF16 || expected->precision == OPD_BF16);
+}
+
+/* Why it does not. */
 struct label kernel_type_mismatch(const struct op_type *type, const opd_kernel_type *expected,
                                   uint64_t features, const opd_kernel *kernel);
 /* The place and layout in which `kernel` gets one of a problem's tensors. */

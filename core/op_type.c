@@ -134,7 +134,10 @@ struct label slot_label(const struct op_type *type, int index)
     const opd_slot *slot = slot_at(type, index);
     if (slot->flags & OPD_SLOT_REPEATED)
         return label("%s%d", slot->name, index - (type->inputs.count - 1));
-    return label("%s", slot->name);
+    struct label name; /* Plans ask for it often, so no printf, and no clearing. */
+    name.text[0] = '\0';
+    label_add(&name, slot->name);
+    return name;
 }
 
 /* The N in a name that is STEM followed by N, or -1. */

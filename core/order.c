@@ -4,12 +4,6 @@
 
 #include <string.h>
 
-bool preference_covers(const struct preference *preference, const struct kernel *kernel)
-{
-    return preference->backend == kernel->backend &&
-           (!preference->kernel || strcasecmp(preference->kernel, kernel->public.name) == 0);
-}
-
 bool order_is_named(const struct list *order)
 {
     return order->count && ((const struct preference *)order->items[0])->named;

@@ -3,6 +3,8 @@
 
 #include "registry.h"
 
+#include <strings.h>
+
 /* One place in an order: a backend, or one kernel of it. */
 struct preference {
     const struct backend *backend;
@@ -10,7 +12,13 @@ struct preference {
     bool named;         /* By the operator's own priority line or by the caller. */
 };
 
-bool preference_covers(const struct preference *preference, const struct kernel *kernel);
+static inline bool preference_covers(const struct preference *preference,
+                                     const struct kernel *kernel)
+{
+    return preference->backend == kernel->backend &&
+           (!preference->kernel || strcasecmp(preference->kernel, kernel->public.name) == 0);
+}
+
 /* Whether it starts with a named preference, and so comes before a saved winner. */
 bool order_is_named(const struct list *order);
 

@@ -8,7 +8,7 @@ void selection_judge(const struct selection *s, struct candidate *candidate, opd
                      const char *reason)
 {
     candidate->verdict.outcome = outcome;
-    candidate->verdict.reason = arena_text(s->arena, reason);
+    candidate->verdict.reason = *reason ? arena_text(s->arena, reason) : "";
     candidate->usable = outcome == OPD_PASSED_OVER || outcome == OPD_RELUCTANT;
 }
 
@@ -49,17 +49,23 @@ static opd_status list_preference(struct selection *s, const struct preference *
 {
     bool covers_any = false;
     FOR_EACH (const struct kernel, kernel, &s->type->kernels) {
-        covers_any |= preference_covers(preference, kernel);
-        if (!preference_covers(preference, kernel) || is_listed(s, kernel))
+        if (!preference_covers(preference, kernel))
+            continue;
+        covers_any = true;
+        if (is_listed(s, kernel))
             continue;
         /* Steps never make up for what a reference lacks, since it is there to judge them too. */
         const uint64_t separable = kernel->is_reference ? 0 : s->type->schema.separable_features;
-        const struct label mismatch =
-            kernel_type_mismatch(s->type, s->key, s->features & ~separable, &kernel->public);
-        TRY(add_candidate(s, (struct candidate){.kernel = kernel, .preference = preference},
-                          *mismatch.text ? OPD_UNABLE : OPD_PASSED_OVER, mismatch.text));
+        const uint64_t features = s->features & ~separable;
+        const struct candidate model = {.kernel = kernel, .preference = preference};
+        if (kernel_type_suits(s->key, features, &kernel->public))
+            TRY(add_candidate(s, model, OPD_PASSED_OVER, ""));
+        else if (!s->is_quiet)
+            TRY(add_candidate(
+                s, model, OPD_UNABLE,
+                kernel_type_mismatch(s->type, s->key, features, &kernel->public).text));
     }
-    if (covers_any || (preference->backend->info.loaded && !preference->named))
+    if (covers_any || s->is_quiet || (preference->backend->info.loaded && !preference->named))
         return OPD_OK;
     return add_candidate(s, (struct candidate){.preference = preference}, OPD_UNABLE,
                          why_no_kernel(s, preference).text);
@@ -72,12 +78,12 @@ opd_status selection_start(struct selection *s)
     const char *reason = s->key->library ? "the caller did not name it"
                                          : "fallback = false, and the priority line omits it";
     FOR_EACH (const struct kernel, kernel, &s->type->kernels)
-        if (!is_listed(s, kernel))
+        if (!s->is_quiet && !is_listed(s, kernel))
             TRY(add_candidate(s, (struct candidate){.kernel = kernel}, OPD_EXCLUDED, reason));
     return OPD_OK;
 }
 
-static opd_status ask(const struct selection *s, struct candidate *candidate)
+opd_status selection_ask(const struct selection *s, struct candidate *candidate)
 {
     if (!candidate->usable || candidate->asked)
         return OPD_OK;
@@ -87,6 +93,7 @@ static opd_status ask(const struct selection *s, struct candidate *candidate)
     if (status == OPD_OUT_OF_MEMORY)
         return status;
     candidate->cost = answer.cost;
+    candidate->answer = answer.user;
     if (status != OPD_OK)
         selection_judge(s, candidate, OPD_UNABLE, error_or("it declined, and gave no reason"));
     else if (candidate->kernel->is_reference)
@@ -117,7 +124,7 @@ static opd_status best_of(const struct selection *s, const struct preference *pr
         if (candidate->preference != preference ||
             (among == WILLING_IN_BF16 && !candidate_is_bf16(candidate)))
             continue;
-        TRY(ask(s, candidate));
+        TRY(selection_ask(s, candidate));
         if (candidate->usable &&
             (among == EVEN_RELUCTANT || candidate->verdict.outcome != OPD_RELUCTANT) &&
             (!*best || ranks_before(candidate, *best)))
@@ -156,7 +163,7 @@ static opd_status first_in_order(const struct selection *s, enum among among,
 opd_status selection_next(struct selection *s, struct candidate **next)
 {
     if (s->tuned)
-        TRY(ask(s, s->tuned));
+        TRY(selection_ask(s, s->tuned));
     *next = s->tuned && s->tuned->usable ? s->tuned : NULL;
     TRY(first_in_order(s, WILLING, next));
     struct candidate *in_bf16 = NULL;

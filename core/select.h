@@ -12,6 +12,7 @@
 struct answer {
     double cost;            /* Nanoseconds. It ranks only the kernels of one preference. */
     const char *reluctance; /* Why it would be slow, or NULL. */
+    void *user;
 };
 
 struct candidate {
@@ -21,6 +22,7 @@ struct candidate {
     bool usable;                         /* Nothing has ruled it out so far. */
     bool asked;
     double cost;
+    void *answer; /* The `user` of its answer. */
 };
 
 struct selection {
@@ -33,6 +35,7 @@ struct selection {
     /* Any failure but OPD_OUT_OF_MEMORY means that the kernel declines, with the last error. */
     opd_status (*query)(void *user, const struct kernel *kernel, struct answer *answer);
     void *user;
+    bool is_quiet; /* Nobody will read the verdicts, so kernels that cannot run are not listed. */
 
     struct list candidates;  /* struct candidate: every kernel of `type`, in the order. */
     struct candidate *tuned; /* NULL, or one that the caller puts ahead of the order. */
@@ -44,6 +47,8 @@ opd_status selection_start(struct selection *selection);
 /* The best candidate that accepts and is still usable, or NULL. Later backends are not asked,
  * except for their bf16 kernels if its own is reluctant. */
 opd_status selection_next(struct selection *selection, struct candidate **next);
+/* Asks its kernel, unless that has been done or ruled out. */
+opd_status selection_ask(const struct selection *selection, struct candidate *candidate);
 void selection_judge(const struct selection *selection, struct candidate *candidate,
                      opd_outcome outcome, const char *reason);
 

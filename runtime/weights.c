@@ -11,8 +11,7 @@
 
 struct packing {
     struct packing *next;
-    long plans;                  /* Those that use it. */
-    const struct kernel *kernel; /* The first that asked for it, or NULL for a conversion. */
+    long plans; /* Those that use it. */
     const opd_place *place;
     void *memory;
     char key[];
@@ -204,7 +203,7 @@ opd_status weights_add_packing(struct packings *held, opd_weights *weights,
         place_release(&runtime->options, form->place, *memory);
         return OPD_OUT_OF_MEMORY;
     }
-    *packing = (struct packing){NULL, 0, form->kernel, form->place, *memory};
+    *packing = (struct packing){NULL, 0, form->place, *memory};
     memcpy(packing->key, form->key, key_bytes);
     lock(LOCK_TABLES);
     const bool is_late = hold_locked(held, hold, weights, form->key);
@@ -248,20 +247,6 @@ void weights_trim(opd_weights *weights)
     }
     unlock(LOCK_TABLES);
     free_packings(weights->runtime, unused);
-}
-
-bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel)
-{
-    bool for_others = false, for_it = false;
-    if (!weights->read)
-        return false;
-    lock(LOCK_TABLES);
-    for (const struct packing *packing = weights->packings; packing; packing = packing->next) {
-        for_it |= packing->kernel == kernel;
-        for_others |= packing->kernel && packing->plans;
-    }
-    unlock(LOCK_TABLES);
-    return for_others && !for_it;
 }
 
 const char *packing_key(struct arena *arena, const char *earlier, const opd_desc *view,

@@ -33,7 +33,6 @@ struct packings {
 
 struct packing_form {
     const char *key;
-    const struct kernel *kernel; /* NULL for a conversion. */
     const opd_place *place;
 };
 
@@ -53,7 +52,3 @@ opd_status weights_add_packing(struct packings *held, opd_weights *weights,
 void packings_release(struct packings *held);
 /* Frees the packings that no plan uses. If no plan uses any, they stay for the next one. */
 void weights_trim(opd_weights *weights);
-/* Whether choosing `kernel` would add a packing to those in use. It is true only for weights that
- * have a reader, whose purpose is to save memory. The results on any others must not depend on
- * which other plans exist. */
-bool weights_are_packed_for_others(const opd_weights *weights, const struct kernel *kernel);

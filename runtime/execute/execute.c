@@ -25,8 +25,8 @@ __attribute__((cold, noinline)) static opd_status refuse(const opd_plan *plan, i
 {
     const struct problem *problem = &plan->problem;
     return invalid("%s: the memory of %s %s%s", problem->type->name,
-                   slot_label(problem->type, tensor_slot(problem, index)).text, fault,
-                   other < 0 ? "" : slot_label(problem->type, tensor_slot(problem, other)).text);
+                   tensor_label(problem, index).text, fault,
+                   other < 0 ? "" : tensor_label(problem, other).text);
 }
 
 static bool collide(const struct port *a, const char *a_memory, const struct port *b,
@@ -89,7 +89,7 @@ static opd_status run_step(const struct run *run, const struct step *step)
         const struct packing_request *request = &instance->packings[step->packed_slot];
         struct call call = instance_call(instance, NULL);
         call.public.inputs = (const void *const *)memory;
-        return request->packer(&call.public, &request->source, memory[step->packed_slot],
+        return request->packer(&call.public, request->source, memory[step->packed_slot],
                                memory[step->input_count]);
     }
     struct call call =

@@ -2,6 +2,7 @@
 
 #include "../../core/desc.h"
 #include "../../core/kernel_type.h"
+#include "../../core/order.h"
 #include "../../util/heap.h"
 #include "../weights.h"
 
@@ -48,6 +49,7 @@ void opd_op_destroy(opd_op *op)
     for (int i = 0; i < op->type->attrs.count; i++)
         heap_release(&runtime->options, op->attrs[i]);
     heap_release(&runtime->options, op->backends);
+    heap_release(&runtime->options, op->favorite);
     heap_release(&runtime->options, op);
     runtime_release(runtime);
 }
@@ -154,16 +156,37 @@ opd_status opd_op_set_weights(opd_op *op, const char *slot, opd_weights *weights
     return bind_slot(op, index, &weights->desc, weights);
 }
 
+static opd_status replace_text(const opd_op *op, char **kept, const char *text)
+{
+    char *copy = text ? duplicate(op, text, strlen(text) + 1) : NULL;
+    if (text && !copy)
+        return OPD_OUT_OF_MEMORY;
+    heap_release(&op->runtime->options, *kept);
+    *kept = copy;
+    return OPD_OK;
+}
+
 opd_status opd_op_set_backends(opd_op *op, const char *backends)
 {
+    return op ? replace_text(op, &op->backends, backends)
+              : invalid("opd_op_set_backends: op is NULL");
+}
+
+opd_status opd_op_set_favorite(opd_op *op, const char *kernel)
+{
     if (!op)
-        return invalid("opd_op_set_backends: op is NULL");
-    char *copy = backends ? duplicate(op, backends, strlen(backends) + 1) : NULL;
-    if (backends && !copy)
-        return OPD_OUT_OF_MEMORY;
-    heap_release(&op->runtime->options, op->backends);
-    op->backends = copy;
-    return OPD_OK;
+        return invalid("opd_op_set_favorite: op is NULL");
+    const char *colon = kernel ? strchr(kernel, ':') : NULL;
+    const struct backend *backend =
+        colon ? registry_find_backend(&op->runtime->registry, kernel) : NULL;
+    const struct preference favorite = {backend, .kernel = colon ? colon + 1 : NULL};
+    bool exists = !kernel;
+    FOR_EACH (const struct kernel, other, &op->runtime->registry.kernels)
+        exists = exists || (backend && preference_covers(&favorite, other));
+    if (!exists)
+        return invalid("%s: the favorite '%s' is no BACKEND:KERNEL of this context", op->type->name,
+                       kernel);
+    return replace_text(op, &op->favorite, kernel);
 }
 
 opd_status opd_op_set_precision(opd_op *op, opd_dtype precision)

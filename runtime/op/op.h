@@ -2,20 +2,16 @@
 #pragma once
 
 #include "../../core/value.h"
+#include "../plan/problem.h"
 #include "../runtime.h"
-
-struct binding {
-    opd_desc desc; /* Its size is 0 if the slot is empty. The op owns its scales. */
-    opd_weights *weights;
-};
 
 struct opd_op {
     struct runtime *runtime;
     const struct op_type *type;
-    char *backends;
+    char *backends, *favorite;
     opd_dtype precision;         /* 0: the context's. */
     opd_value *attrs[MAX_ATTRS]; /* NULL where the preset holds. */
-    struct binding slots[];      /* As slot_find numbers them. */
+    struct binding slots[];      /* As slot_find numbers them. The op owns their scales. */
 };
 
 static inline int op_slot_count(const opd_op *op)

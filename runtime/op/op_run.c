@@ -9,7 +9,7 @@
 struct outline {
     const struct op_type *type;
     uint64_t slots, weights, scales, zero_points; /* Masks of the slots that have them. */
-    uint32_t backends_bytes, precision;
+    uint64_t backends_bytes, favorite_bytes, precision;
     uint64_t attr_bytes[MAX_ATTRS]; /* 0 where the preset holds. */
 };
 
@@ -51,7 +51,9 @@ static struct lru_key key_of(const opd_op *op, struct outline *outline, struct p
         outline->attr_bytes[i] = value.bytes;
         next = add(next, value.start, value.bytes);
     }
-    outline->backends_bytes = op->backends ? (uint32_t)strlen(op->backends) + 1 : 0;
+    outline->backends_bytes = op->backends ? strlen(op->backends) + 1 : 0;
+    outline->favorite_bytes = op->favorite ? strlen(op->favorite) + 1 : 0;
+    next = add(next, op->favorite, outline->favorite_bytes);
     next = add(next, op->backends, outline->backends_bytes);
     return lru_key(pieces, (int)(next - pieces));
 }
@@ -60,7 +62,7 @@ opd_status opd_op_run(const opd_op *op, const void *const *inputs, void *const *
 {
     if (!op)
         return invalid("opd_op_run: op is NULL");
-    struct piece pieces[2 + MAX_ATTRS + 3 * OPD_MAX_SLOTS];
+    struct piece pieces[3 + MAX_ATTRS + 3 * OPD_MAX_SLOTS];
     struct outline outline;
     const struct lru_key key = key_of(op, &outline, pieces);
     opd_plan *plan = cache_find(op->runtime->cache, &key);

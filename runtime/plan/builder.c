@@ -18,13 +18,14 @@ static opd_status add_steps(struct builder *builder, const char *purpose)
 opd_status build_plan(opd_plan *plan, struct solvers planner, const char *purpose)
 {
     const struct problem *problem = &plan->problem;
-    for (int i = 0; i < problem->input_count; i++)
+    for (int i = 0; !plan->origin && i < problem->input_count; i++)
         if (problem->tensors[i].weights) {
             TRY(list_add(&plan->weights, &plan->arena, problem->tensors[i].weights));
             weights_retain(problem->tensors[i].weights);
         }
-    struct arena temp = {&plan->runtime->options,
-                         .block_bytes = 32 << 10}; /* One block is enough. */
+    _Alignas(ALIGNMENT) char first_block[12 << 10];
+    struct arena temp = {&plan->runtime->options, .block_bytes = 32 << 10,
+                         .end = first_block + sizeof first_block, .room = sizeof first_block};
     const opd_status status =
         add_steps(&(struct builder){plan, &plan->runtime->registry, &temp, planner, 0}, purpose);
     const bool starved = temp.failed || plan->arena.failed;
@@ -73,7 +74,7 @@ opd_status append_step(opd_plan *plan, struct step step, const char *purpose)
 {
     struct arena *arena = &plan->arena;
     step.info.size = sizeof step.info;
-    step.info.purpose = arena_text(arena, purpose);
+    step.info.purpose = plan->origin ? "" : arena_text(arena, purpose);
     step.operands =
         arena_copy(arena, step.operands, (size_t)step.operand_count * sizeof(struct operand));
     const struct step *kept = arena_copy(arena, &step, sizeof step);

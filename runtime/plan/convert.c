@@ -21,7 +21,7 @@ static opd_status plan_conversion(const struct builder *builder, const opd_desc 
 {
     const struct tensor ends[] = {{*from, .at = {.source = CALLER_INPUT}},
                                   {*to, .at = {.source = CALLER_OUTPUT}}};
-    opd_plan *plan = *conversion = plan_new(builder->plan->runtime);
+    opd_plan *plan = *conversion = plan_new(builder->plan->runtime, NULL);
     struct tensor *kept = plan ? arena_copy(&plan->arena, ends, sizeof ends) : NULL;
     if (!kept)
         return OPD_OUT_OF_MEMORY;
@@ -85,8 +85,11 @@ static opd_status convert_constant(struct builder *builder, struct tensor *tenso
     return status;
 }
 
-static struct label conversion_purpose(const char *name, const opd_desc *from, const opd_desc *to)
+static struct label conversion_purpose(const struct builder *builder, const char *name,
+                                       const opd_desc *from, const opd_desc *to)
 {
+    if (builder->plan->origin)
+        return (struct label){"conversion"};
     return label("%s from %s to %s", name, layout_label(from).text, layout_label(to).text);
 }
 
@@ -97,7 +100,7 @@ opd_status convert_tensor(struct builder *builder, const struct tensor *from, st
     struct problem problem;
     TRY(pose_reorder(builder->plan, ends, &problem));
     TRY(builder->planner.solve(builder, &problem,
-                               conversion_purpose(name, &from->desc, &to->desc).text));
+                               conversion_purpose(builder, name, &from->desc, &to->desc).text));
     *to = ends[1];
     return OPD_OK;
 }
@@ -112,7 +115,7 @@ opd_status convert_input(struct builder *builder, struct tensor *tensor, const o
     }
     if (tensor->weights)
         return convert_constant(builder, tensor, wanted,
-                                conversion_purpose(name, &tensor->desc, wanted).text);
+                                conversion_purpose(builder, name, &tensor->desc, wanted).text);
     struct tensor converted = {*wanted, .at = {.source = UNPLACED}};
     TRY(convert_tensor(builder, tensor, &converted, name));
     *tensor = converted;
@@ -126,5 +129,5 @@ opd_status convert_slot(struct builder *builder, struct problem *problem, int sl
     if (given->desc.layout == OPD_ANY)
         given->desc = *wanted;
     *converted = *given;
-    return convert_input(builder, converted, wanted, slot_label(problem->type, slot).text);
+    return convert_input(builder, converted, wanted, tensor_label(problem, slot).text);
 }

@@ -8,6 +8,10 @@
 static struct label winning_reason(const struct explanation *e, const struct candidate *winner)
 {
     const struct winner *saved = e->saved;
+    if (winner == e->selection->tuned && e->favorite)
+        return winner == e->favorite ? (struct label){"the weights are packed for it"}
+                                     : label("so much faster than %s as to repay packing again",
+                                             e->favorite->verdict.kernel);
     if (winner == e->selection->tuned)
         return label("tuned: the saved winner at %s", saved->origin);
     struct label reason = {"the first in the order to accept"};
@@ -26,9 +30,11 @@ static struct label winning_reason(const struct explanation *e, const struct can
 void explain_choice(const struct explanation *e, struct candidate *winner)
 {
     const opd_verdict *won = &winner->verdict;
-    const struct label later = winner == e->selection->tuned
-                                   ? (struct label){"not asked: the tuning file has a winner"}
-                                   : label("not asked: %s comes first in the order", won->backend);
+    const struct label later = winner != e->selection->tuned
+                                   ? label("not asked: %s comes first in the order", won->backend)
+                               : e->favorite
+                                   ? (struct label){"would have to pack the weights again"}
+                                   : (struct label){"not asked: the tuning file has a winner"};
     const struct label costlier =
         label("accepts, but %s is no costlier, counting conversions", won->kernel);
     FOR_EACH (struct candidate, other, &e->selection->candidates) {
@@ -61,12 +67,10 @@ static struct label order_label(const struct explanation *e)
                  e->problem->key.library ? "named by the caller" : e->type->order_origin);
 }
 
-opd_status explain_in_plan(const struct explanation *e, opd_plan *plan, const opd_verdict *winner)
+opd_status explain_in_plan(const struct explanation *e, opd_plan *plan)
 {
     struct arena *arena = &plan->arena;
     if (!plan->verdicts.count) {
-        plan->info.backend = winner->backend;
-        plan->info.kernel = winner->kernel;
         plan->info.key = arena_text(arena, key_label(e->problem).text);
         plan->info.order = arena_text(arena, order_label(e).text);
     }

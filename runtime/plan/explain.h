@@ -11,12 +11,13 @@ struct explanation {
     const struct selection *selection;
     const struct winner *saved; /* The tuning file's, or NULL. */
     const char *purpose;
+    const struct candidate *favorite; /* The op's, if that has decided the choice. Or NULL. */
 };
 
 /* Gives the winner, and those that it was ahead of, their reasons. */
 void explain_choice(const struct explanation *e, struct candidate *winner);
 /* After that, these pass the verdicts on. */
-opd_status explain_in_plan(const struct explanation *e, opd_plan *plan, const opd_verdict *winner);
+opd_status explain_in_plan(const struct explanation *e, opd_plan *plan);
 void explain_slowness(const struct explanation *e, const opd_options *options,
                       const opd_verdict *winner);
 /* Returns OPD_DECLINED. */

@@ -12,27 +12,29 @@ static bool is_operand(const opd_plan *plan, const struct tensor *tensor)
     return false;
 }
 
-static struct port make_port(const opd_plan *plan, int index)
+static void make_port(const opd_plan *plan, int index)
 {
     const struct problem *problem = &plan->problem;
     const struct tensor *tensor = &problem->tensors[index];
     const opd_desc *desc = &tensor->desc;
-    struct port port = {.desc = *desc,
-                        .needs_memory = !tensor->weights && is_operand(plan, tensor)};
+    struct port *port = &plan->ports[index];
+    port->desc = *desc;
+    port->needs_memory = !tensor->weights && is_operand(plan, tensor);
+    if (!port->needs_memory)
+        return;
     if (!desc->place) {
-        port.misalignment = opd_element_bytes(desc->dtype) - 1;
+        port->misalignment = opd_element_bytes(desc->dtype) - 1;
         /* Views may interleave without touching, as the channel slices of one tensor do. */
-        port.extent = desc_extent(desc);
-        if (port.extent.high - port.extent.low >
+        port->extent = desc_extent(desc);
+        if (port->extent.high - port->extent.low >
                 opd_element_count(desc) * (ptrdiff_t)opd_element_bytes(desc->dtype) &&
             opd_has_strides(desc))
-            port.extent = (struct extent){0, 0};
+            port->extent = (struct extent){0, 0};
     }
     for (int i = 0; index >= problem->input_count && i < problem->input_count; i++)
         if (slot_at(problem->type, i)->flags & OPD_SLOT_IN_PLACE &&
             opd_same_storage(&problem->tensors[i].desc, desc))
-            port.may_share |= UINT64_C(1) << i;
-    return port;
+            port->may_share |= UINT64_C(1) << i;
 }
 
 static void summarize(opd_plan *plan)
@@ -46,7 +48,7 @@ static void summarize(opd_plan *plan)
         plan->needs_state |= instance->kernel->public.create_state != NULL;
     }
     plan->needs_state |= plan->device_temps.count > 0;
-    if (!plan->verdicts.count && plan->steps.count) { /* Such as a gradient that is all zeros. */
+    if (!plan->has_winner && plan->steps.count) { /* Such as a gradient that is all zeros. */
         const struct step *first = plan->steps.items[0];
         plan->info.backend = first->info.backend;
         plan->info.kernel = first->info.kernel;
@@ -72,7 +74,7 @@ opd_status plan_finish(opd_plan *plan)
             opd_desc *desc = &problem->tensors[i].desc;
             if (desc->layout == OPD_ANY) /* No step has it. */
                 *desc = opd_on_host(desc, OPD_ROW_MAJOR);
-            plan->ports[i] = make_port(plan, i);
+            make_port(plan, i);
         }
     summarize(plan);
     FOR_EACH (opd_weights, weights, &plan->weights)

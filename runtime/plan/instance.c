@@ -3,6 +3,8 @@
 #include "../../core/desc.h"
 #include "../../core/kernel_type.h"
 
+#include <string.h>
+
 /* What a kernel's key makes of one tensor. */
 static opd_desc apply_key(const opd_kernel *kernel, const struct problem *problem, int index)
 {
@@ -14,12 +16,14 @@ static opd_desc apply_key(const opd_kernel *kernel, const struct problem *proble
                                       &problem->tensors[0].desc);
 }
 
-/* Keeps of the query's changes only those that it may make. */
-static opd_status accept_wish(struct instance *instance, const struct problem *problem, int index)
+/* Keeps of the query's changes to `desc` only those that it may make. */
+static opd_status accept_wish(const struct kernel *kernel, const struct problem *problem,
+                              const opd_desc *offered, opd_desc *desc)
 {
-    const opd_desc wish = *instance->descs[index];
-    opd_desc *desc = instance->descs[index];
-    *desc = apply_key(&instance->kernel->public, problem, index);
+    if (memcmp(desc, offered, sizeof *desc) == 0 && desc->layout != OPD_ANY)
+        return OPD_OK;
+    const opd_desc wish = *desc;
+    *desc = *offered;
     if (problem->type->schema.is_conversion)
         return OPD_OK;
     if ((unsigned)wish.layout > OPD_ANY || (wish.layout == OPD_PRIVATE && !wish.format) ||
@@ -28,71 +32,133 @@ static opd_status accept_wish(struct instance *instance, const struct problem *p
     desc->place = wish.place;
     desc->format = wish.format;
     opd_set_layout(desc, wish.layout == OPD_ANY ? OPD_ROW_MAJOR : wish.layout);
-    return registry_check_place(instance->kernel->backend->registry, desc);
+    return registry_check_place(kernel->backend->registry, desc);
 }
 
+/* An instance and all that it points to, but for the problem's own. */
+struct layout {
+    struct instance instance;
+    opd_kernel_type key;
+    bool constant[OPD_MAX_SLOTS];
+    opd_desc *descs[]; /* And after them, the descriptors that they point to. */
+};
+
+static size_t layout_bytes(int tensors, int present)
+{
+    return sizeof(struct layout) + (size_t)tensors * sizeof(void *) +
+           (size_t)present * sizeof(opd_desc);
+}
+
+static struct instance *link_parts(struct layout *made, struct arena *arena)
+{
+    opd_setup *setup = &made->instance.setup;
+    setup->key = &made->key;
+    setup->constant = made->constant;
+    setup->inputs = made->instance.descs = made->descs;
+    setup->outputs = made->descs + setup->input_count;
+    made->instance.arena = arena;
+    const int count = setup->input_count + setup->output_count;
+    opd_desc *next = (opd_desc *)(made->descs + count);
+    for (int i = 0; i < count; i++)
+        made->descs[i] = made->descs[i] ? next++ : NULL;
+    return &made->instance;
+}
+
+/* `offered` has the descriptors of the tensors that are there, by the kernel's key. */
 static struct instance *instance_new(struct arena *arena, const struct kernel *kernel,
-                                     const struct problem *problem)
+                                     const struct problem *problem, const opd_desc *offered,
+                                     int present)
 {
     const int count = tensor_count(problem);
-    struct instance *instance = arena_allocate(arena, sizeof *instance);
-    const opd_kernel_type *key = arena_copy(arena, &problem->key, sizeof *key);
-    opd_desc **descs = arena_allocate(arena, (size_t)count * sizeof(void *));
-    bool *constant = arena_allocate(arena, (size_t)count);
-    for (int i = 0; i < count && !arena->failed; i++) {
-        if (!is_present(&problem->tensors[i]))
-            continue;
-        const opd_desc desc = apply_key(&kernel->public, problem, i);
-        descs[i] = arena_copy(arena, &desc, sizeof desc);
-        constant[i] = problem->tensors[i].weights != NULL;
-    }
-    if (arena->failed)
+    struct layout *made = arena_take(arena, layout_bytes(count, present), _Alignof(max_align_t));
+    if (!made)
         return NULL;
-    *instance = (struct instance){.setup = {.size = sizeof(opd_setup),
-                                            .host = kernel->backend->public.host,
-                                            .backend = &kernel->backend->public,
-                                            .kernel = &kernel->public,
-                                            .key = key,
-                                            .params = problem->params,
-                                            .features = problem->features,
-                                            .input_count = problem->input_count,
-                                            .output_count = problem->output_count,
-                                            .inputs = descs,
-                                            .outputs = descs + problem->input_count,
-                                            .constant = constant,
-                                            .attrs = problem->attrs},
-                                  .kernel = kernel,
-                                  .arena = arena,
-                                  .descs = descs};
-    return instance;
+    *made = (struct layout){{.setup = {.size = sizeof(opd_setup),
+                                       .host = kernel->backend->public.host,
+                                       .backend = &kernel->backend->public,
+                                       .kernel = &kernel->public,
+                                       .params = problem->params,
+                                       .features = problem->features,
+                                       .input_count = problem->input_count,
+                                       .output_count = problem->output_count,
+                                       .attrs = problem->attrs},
+                             .kernel = kernel},
+                            .key = problem->key};
+    for (int i = 0; i < count; i++) {
+        made->descs[i] = is_present(&problem->tensors[i]) ? &problem->tensors[i].desc : NULL;
+        made->constant[i] = made->descs[i] && problem->tensors[i].weights;
+    }
+    memcpy(made->descs + count, offered, (size_t)present * sizeof *offered);
+    return link_parts(made, arena);
 }
 
 opd_status instance_query(struct arena *arena, const struct kernel *kernel,
                           const struct problem *problem, struct instance **instance)
 {
-    struct instance *made = instance_new(arena, kernel, problem);
+    opd_desc offered[tensor_count(problem)];
+    int present = 0;
+    for (int i = 0; i < tensor_count(problem); i++)
+        if (is_present(&problem->tensors[i]))
+            offered[present++] = apply_key(&kernel->public, problem, i);
+    struct instance *made = instance_new(arena, kernel, problem, offered, present);
     if (!made)
         return OPD_OUT_OF_MEMORY;
     clear_error();
     if (kernel->public.query)
         TRY(kernel->public.query(&made->setup));
-    for (int i = 0; i < tensor_count(problem); i++)
+    for (int i = 0, next = 0; i < tensor_count(problem); i++)
         if (made->descs[i])
-            TRY(accept_wish(made, problem, i));
+            TRY(accept_wish(kernel, problem, &offered[next++], made->descs[i]));
     *instance = made;
     return OPD_OK;
 }
 
-opd_status instance_prepare(struct instance *instance)
+struct instance *instance_move(const struct instance *instance, struct arena *arena)
+{
+    const int count = instance->setup.input_count + instance->setup.output_count;
+    int present = 0;
+    for (int i = 0; i < count; i++)
+        present += instance->descs[i] != NULL;
+    struct layout *copy = arena_copy(arena, instance, layout_bytes(count, present));
+    return copy ? link_parts(copy, arena) : NULL;
+}
+
+/* OPD_DECLINED leaves the instance as it was. */
+static opd_status reshape(struct instance *instance, const struct instance *like)
+{
+    opd_setup *setup = &instance->setup;
+    const struct instance before = *instance;
+    const size_t bytes = (size_t)setup->input_count * sizeof *instance->packings;
+    memcpy(instance->packings, like->packings, bytes);
+    instance->packed_with_others = like->packed_with_others;
+    setup->data = like->setup.data;
+    setup->scratch_bytes = like->setup.scratch_bytes;
+    setup->worker_scratch_bytes = like->setup.worker_scratch_bytes;
+    instance->is_reshaped = true;
+    const opd_status status = setup->kernel->reshape(setup, &like->setup);
+    if (status == OPD_DECLINED) {
+        *instance = before;
+        memset(instance->packings, 0, bytes);
+    }
+    return status;
+}
+
+opd_status instance_prepare(struct instance *instance, const struct instance *like)
 {
     opd_setup *setup = &instance->setup;
     instance->packings =
-        arena_allocate(instance->arena, (size_t)setup->input_count * sizeof *instance->packings);
+        arena_copy(instance->arena, NULL, (size_t)setup->input_count * sizeof *instance->packings);
     if (!instance->packings)
         return OPD_OUT_OF_MEMORY;
     clear_error();
-    if (setup->kernel->prepare)
-        TRY(setup->kernel->prepare(setup));
+    opd_status status = like && setup->kernel->reshape && like->setup.features == setup->features
+                            ? reshape(instance, like)
+                            : OPD_DECLINED;
+    if (status == OPD_DECLINED) {
+        clear_error();
+        status = setup->kernel->prepare ? setup->kernel->prepare(setup) : OPD_OK;
+    }
+    TRY(status);
     setup->detail[OPD_DETAIL_SIZE - 1] = '\0';
     if (setup->scratch_bytes > OPD_MAX_ELEMENTS || setup->worker_scratch_bytes > OPD_MAX_ELEMENTS) {
         instance_destroy(instance);
@@ -103,7 +169,7 @@ opd_status instance_prepare(struct instance *instance)
 
 void instance_destroy(const struct instance *instance)
 {
-    if (instance->kernel->public.destroy)
+    if (instance->kernel->public.destroy && !instance->is_reshaped)
         instance->kernel->public.destroy(&instance->setup);
 }
 
@@ -130,7 +196,7 @@ opd_status instance_request_packing(opd_setup *setup, int slot, uint64_t others,
 {
     struct instance *instance = (struct instance *)setup;
     if (!instance->packings)
-        return invalid("pack can be called only during prepare");
+        return invalid("pack can be called only during prepare or reshape");
     if (slot < 0 || slot >= setup->input_count || !setup->inputs[slot])
         return invalid("cannot pack input %d, which this problem lacks", slot);
     for (int i = 0; i < OPD_MAX_SLOTS; i++)

@@ -10,7 +10,8 @@ struct packing_request {
     const char *format;
     size_t bytes;
     uint64_t others; /* A bit for each further input that the packer reads. */
-    opd_desc source;
+    const opd_desc *source;
+    const void *memory; /* Once it is made, if that is from constants. */
 };
 
 struct instance {
@@ -20,13 +21,18 @@ struct instance {
     opd_desc **descs;                 /* As the kernel wants them: inputs, then outputs. */
     struct packing_request *packings; /* By input. NULL until prepare. */
     uint64_t packed_with_others;      /* The `others` of all the packings. */
+    bool is_whole;                    /* It runs the op's own problem, and not a step of that. */
+    bool is_reshaped;                 /* By its kernel's hook, so it has nothing to destroy. */
     int number;                       /* Its position in the plan. */
 };
 
 /* Lays the problem's tensors out by the kernel's key, and asks the kernel. */
 opd_status instance_query(struct arena *arena, const struct kernel *kernel,
                           const struct problem *problem, struct instance **instance);
-opd_status instance_prepare(struct instance *instance);
+/* A copy in `arena` of one that has only been queried. NULL if memory runs out. */
+struct instance *instance_move(const struct instance *instance, struct arena *arena);
+/* `like` is NULL, or the same kernel on the same op with other sizes. */
+opd_status instance_prepare(struct instance *instance, const struct instance *like);
 void instance_destroy(const struct instance *instance);
 
 /* Whether the kernel's wish for tensor `index` takes a conversion. */

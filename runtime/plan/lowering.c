@@ -64,6 +64,15 @@ static opd_status pose(struct lowering *l, const opd_step *theirs, opd_step *ste
     return OPD_OK;
 }
 
+/* The hook may have changed the part since the kernel accepted it, so the kernel is asked again. */
+static opd_status add_part(struct builder *builder, const struct kernel *kernel,
+                           struct problem *part, const char *purpose)
+{
+    struct instance *instance = NULL;
+    TRY(instance_query(builder->temp, kernel, part, &instance));
+    return steps_add_kernel(builder, instance, part, purpose);
+}
+
 static opd_status add(struct lowering *l, const opd_step *theirs, solver *solve)
 {
     struct builder *builder = l->builder;
@@ -74,7 +83,7 @@ static opd_status add(struct lowering *l, const opd_step *theirs, solver *solve)
     opd_status status = OPD_OK;
     builder->depth++;
     if (theirs == &l->part)
-        status = steps_add_kernel(builder, l->offer.kernel, &problem, step.purpose);
+        status = add_part(builder, l->offer.kernel, &problem, step.purpose);
     else if (problem_has_work(&problem))
         status = solve(builder, &problem, step.purpose);
     builder->depth--;
@@ -256,8 +265,7 @@ static opd_status end(const struct lowering *l, opd_status status, struct proble
     for (int i = whole->input_count; !updates && i < tensor_count(whole); i++) {
         const struct tensor *output = &l->problem.tensors[i];
         if (is_present(output) && opd_element_count(&output->desc) && !is_written(l, output->at))
-            return invalid("no step writes its %s",
-                           slot_label(whole->type, tensor_slot(whole, i)).text);
+            return invalid("no step writes its %s", tensor_label(whole, i).text);
     }
     memcpy(whole->tensors, l->problem.tensors, tensor_count(whole) * sizeof(struct tensor));
     return OPD_OK;

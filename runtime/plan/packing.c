@@ -2,6 +2,8 @@
 
 #include "convert.h"
 
+#include <string.h>
+
 /* One packing in the making. */
 struct job {
     struct builder *builder;
@@ -25,7 +27,7 @@ static opd_status run_packer(const struct job *job, void *packed)
     struct call call = instance_call(job->instance, NULL);
     call.public.inputs = values;
     if (status == OPD_OK)
-        status = request->packer(&call.public, &request->source, values[job->slot], packed);
+        status = request->packer(&call.public, request->source, values[job->slot], packed);
     for (int i = 0; i < count; i++)
         heap_release(&job->builder->plan->runtime->options, held[i]);
     return status;
@@ -43,7 +45,7 @@ static const char *key_of(const struct job *job)
             target = arena_print(
                 temp, "input %d is weights %ld as %s", i, job->sources[i].weights->serial,
                 packing_key(temp, job->sources[i].packing, &job->sources[i].desc, target));
-    return packing_key(temp, job->sources[job->slot].packing, &request->source, target);
+    return packing_key(temp, job->sources[job->slot].packing, request->source, target);
 }
 
 static opd_status pack_constant(const struct job *job, void **packed)
@@ -60,8 +62,7 @@ static opd_status pack_constant(const struct job *job, void **packed)
     *packed = heap_allocate(&plan->runtime->options, job->instance->packings[job->slot].bytes);
     const opd_status status = *packed ? run_packer(job, *packed) : OPD_OUT_OF_MEMORY;
     if (status == OPD_OK)
-        return weights_add_packing(&plan->packings, weights,
-                                   &(struct packing_form){key, job->instance->kernel, NULL},
+        return weights_add_packing(&plan->packings, weights, &(struct packing_form){.key = key},
                                    packed);
     heap_release(&plan->runtime->options, *packed);
     return status;
@@ -74,20 +75,40 @@ static opd_status convert_sources(const struct job *job, struct problem *problem
     const opd_desc *desc = instance->kernel->public.layout == OPD_ANY
                                ? instance->descs[job->slot]
                                : &problem->tensors[job->slot].desc;
-    request->source =
+    const opd_desc source =
         !desc->place && opd_has_strides(desc) ? *desc : opd_on_host(desc, OPD_ROW_MAJOR);
+    if (!(request->source = arena_copy(instance->arena, &source, sizeof source)))
+        return OPD_OUT_OF_MEMORY;
     for (int i = 0; i < problem->input_count; i++)
         if (i == job->slot || request->others >> i & 1)
             TRY(convert_slot(job->builder, problem, i,
-                             i == job->slot ? &request->source : instance->descs[i],
+                             i == job->slot ? request->source : instance->descs[i],
                              &job->sources[i]));
     return OPD_OK;
 }
 
-opd_status pack_input(struct builder *builder, struct instance *instance, struct problem *problem,
-                      int slot, struct operand *packed)
+/* What `like` has packed once and for all, if `instance` asks for the very same. Otherwise NULL. */
+static const void *packed_already(const struct instance *instance, const struct instance *like,
+                                  int slot)
 {
-    const struct packing_request *request = &instance->packings[slot];
+    const struct packing_request *ours = &instance->packings[slot], *theirs = &like->packings[slot];
+    bool is_same = theirs->memory && ours->bytes == theirs->bytes &&
+                   ours->others == theirs->others && strcmp(ours->format, theirs->format) == 0;
+    for (int i = 0; is_same && i < instance->setup.input_count; i++)
+        if (i == slot || ours->others >> i & 1)
+            is_same = instance->descs[i]->place == like->descs[i]->place &&
+                      opd_same_storage(instance->descs[i], like->descs[i]);
+    return is_same ? theirs->memory : NULL;
+}
+
+opd_status pack_input(struct builder *builder, struct instance *instance,
+                      const struct instance *like, struct problem *problem, int slot,
+                      struct operand *packed)
+{
+    struct packing_request *request = &instance->packings[slot];
+    *packed = (struct operand){.source = CONSTANT};
+    if (like && (packed->memory = (void *)packed_already(instance, like, slot)))
+        return OPD_OK;
     const int count = problem->input_count;
     const struct job job = {builder, instance, slot,
                             arena_copy(builder->temp, NULL, count * sizeof(struct tensor))};
@@ -100,8 +121,8 @@ opd_status pack_input(struct builder *builder, struct instance *instance, struct
     for (int i = 0; i < count; i++)
         step.info.once &= !is_present(&job.sources[i]) || job.sources[i].weights;
     if (step.info.once) {
-        *packed = (struct operand){.source = CONSTANT};
         TRY(pack_constant(&job, &packed->memory));
+        request->memory = packed->memory;
     } else {
         for (int i = 0; i < count; i++)
             TRY(locate_input(builder->plan, &job.sources[i], &operands[i]));
@@ -110,6 +131,8 @@ opd_status pack_input(struct builder *builder, struct instance *instance, struct
         step.input_count = count;
         step.operand_count = count + 1;
     }
+    if (builder->plan->origin)
+        return append_step(builder->plan, step, "");
     return append_step(
         builder->plan, step,
         label("%s as %s", slot_label(problem->type, slot).text, request->format).text);

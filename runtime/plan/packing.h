@@ -4,6 +4,7 @@
 #include "builder.h"
 
 /* Packs input `slot` now if all that it is made from is constant, and otherwise adds a step that
- * does. `packed` says where the kernel finds the result. */
-opd_status pack_input(struct builder *builder, struct instance *instance, struct problem *problem,
-                      int slot, struct operand *packed);
+ * does. `packed` says where the kernel finds the result. `like` is as for instance_prepare. */
+opd_status pack_input(struct builder *builder, struct instance *instance,
+                      const struct instance *like, struct problem *problem, int slot,
+                      struct operand *packed);

@@ -20,13 +20,18 @@ void plan_rewind(opd_plan *plan, struct mark mark)
     plan->temp_bytes = mark.temp_bytes;
 }
 
-opd_plan *plan_new(struct runtime *runtime)
+opd_plan *plan_new(struct runtime *runtime, const opd_plan *origin)
 {
-    struct arena arena = {.heap = &runtime->options};
+    /* A reshaped plan then takes one allocation, as a rule. */
+    const size_t tensor_bytes = sizeof(struct tensor) + sizeof(struct port) + 3 * sizeof(opd_desc);
+    struct arena arena = {&runtime->options,
+                          .block_bytes =
+                              origin ? 2048 + tensor_count(&origin->problem) * tensor_bytes : 0};
     opd_plan *plan = arena_allocate(&arena, sizeof *plan);
     if (!plan)
         return NULL;
-    plan->runtime = runtime_retain(runtime);
+    plan->runtime = origin ? runtime : runtime_retain(runtime);
+    plan->origin = origin ? plan_retain(origin) : NULL;
     plan->arena = arena;
     plan->arena.block_bytes = 1536; /* After a first page, few need much more. */
     plan->references = 1;
@@ -59,13 +64,20 @@ void opd_plan_destroy(opd_plan *plan)
     if (plan->info.scratch_bytes)
         scratch_trim(&runtime->scratch, plan->info.scratch_bytes);
     plan_rewind(plan, (struct mark){0});
+    opd_plan *origin = plan->origin;
+    const bool has_other_packings = origin && plan->packings.first;
     packings_release(&plan->packings);
+    for (int i = 0; has_other_packings && i < origin->weights.count; i++)
+        weights_trim(origin->weights.items[i]);
     FOR_EACH (opd_weights, weights, &plan->weights) {
         weights_trim(weights);
         weights_release(weights);
     }
     arena_release(&plan->arena);
-    runtime_release(runtime);
+    if (origin)
+        opd_plan_destroy(origin);
+    else
+        runtime_release(runtime);
 }
 
 const opd_desc *opd_plan_tensor(const opd_plan *plan, const char *slot)

@@ -29,6 +29,10 @@ struct opd_plan {
     struct arena arena;
     atomic_long references;
     struct problem problem;
+    const char *favorite; /* As the op had it. */
+    /* NULL, unless this plan has come from reshaping. Then it is a reference to the plan that was
+     * made from the op, whose attributes, weights and packings this one uses. */
+    opd_plan *origin;
     struct port *ports; /* One for each of the problem's tensors. */
 
     struct list instances;    /* struct instance */
@@ -40,10 +44,12 @@ struct opd_plan {
     struct packings packings;
     /* Scratch holds the temporaries, and then one area that the kernels use in turn. */
     size_t temp_bytes;
-    bool needs_state;
+    bool needs_state, has_winner;
     opd_plan_info info;
 
-    struct opd_state *idle_states; /* The one member that changes, under LOCK_TABLES. */
+    /* The only members that change: */
+    struct opd_state *idle_states; /* Under LOCK_TABLES. */
+    atomic_bool has_warned;        /* That it, or a plan reshaped from it, will be slow. */
 };
 
 /* How far construction had come, to go back to when a kernel fails. */
@@ -55,8 +61,8 @@ struct mark {
 struct mark plan_mark(const opd_plan *plan);
 void plan_rewind(opd_plan *plan, struct mark mark);
 
-/* A plan with no problem and no steps yet, or NULL if memory runs out. */
-opd_plan *plan_new(struct runtime *runtime);
+/* A plan with no problem and no steps yet, or NULL if memory runs out. `origin` may be NULL. */
+opd_plan *plan_new(struct runtime *runtime, const opd_plan *origin);
 opd_plan *plan_retain(const opd_plan *plan);
 
 static inline struct state_needs plan_state_needs(const opd_plan *plan)

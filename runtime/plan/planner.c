@@ -1,8 +1,8 @@
-/* The planner: from a problem, through selection, to a plan's steps. */
+#include "planner.h"
+
 #include "../../core/machine/openmp.h"
 #include "../execute/memory.h"
 #include "../op/infer.h"
-#include "../op/op.h"
 #include "../tuning/signature.h"
 #include "explain.h"
 #include "lowering.h"
@@ -12,9 +12,10 @@
 
 /* A conversion or a separate step reads and writes each f32, at a core's 10 bytes a nanosecond. */
 static const double NS_PER_ELEMENT = 0.8;
-/* Another packing of the same weights has to be clearly faster. Its lead must pass the cost models'
- * usual error, and repay within 20 runs the 30 ns that a Winograd filter takes for each weight. */
-static const double NEW_PACKING_FACTOR = 1.15, NEW_PACKING_NS_PER_WEIGHT = 1.5;
+/* To displace an op's favorite, a kernel has to be clearly faster. Its lead must pass the cost
+ * models' usual error, repay within 20 runs the 30 ns that a Winograd filter takes for each weight,
+ * and be worth the asking. */
+static const double RIVAL_FACTOR = 1.15, RIVAL_NS_PER_WEIGHT = 1.5, RIVAL_NS = 50e3;
 /* On a problem this large `reference` takes over 10 ms, which is worth a warning. */
 static const double LARGE_FLOPS = 1e7, LARGE_ELEMENTS = 1e6;
 
@@ -43,13 +44,7 @@ static double estimate(const struct instance *instance, const struct problem *pa
     for (int i = 0; i < tensor_count(part); i++)
         if (instance_converts(instance, part, i) && !part->tensors[i].weights)
             elements += (double)opd_element_count(&part->tensors[i].desc);
-    double cost = instance->setup.cost + elements * NS_PER_ELEMENT;
-    for (int i = 0; i < part->input_count; i++)
-        if (part->tensors[i].weights &&
-            weights_are_packed_for_others(part->tensors[i].weights, instance->kernel))
-            cost = cost * NEW_PACKING_FACTOR +
-                   NEW_PACKING_NS_PER_WEIGHT * (double)opd_element_count(&part->tensors[i].desc);
-    return cost;
+    return instance->setup.cost + elements * NS_PER_ELEMENT;
 }
 
 static opd_status query_kernel(void *search, const struct kernel *kernel, struct answer *answer)
@@ -64,12 +59,13 @@ static opd_status query_kernel(void *search, const struct kernel *kernel, struct
     TRY(instance_query(s->builder->temp, kernel, &part, &instance));
     answer->cost = estimate(instance, &part, missing);
     answer->reluctance = instance->setup.reluctance;
+    answer->user = instance;
     return OPD_OK;
 }
 
 /* It works on a copy of the tensors, so that a failure leaves them unsettled for the next kernel.
  */
-static opd_status add_kernel(const struct search *s, const struct kernel *kernel,
+static opd_status add_kernel(const struct search *s, const struct candidate *winner,
                              struct problem *trial)
 {
     *trial = *s->problem;
@@ -77,10 +73,10 @@ static opd_status add_kernel(const struct search *s, const struct kernel *kernel
         arena_copy(s->builder->temp, trial->tensors, tensor_count(trial) * sizeof(struct tensor));
     if (!trial->tensors)
         return OPD_OUT_OF_MEMORY;
-    if (trial->features & ~kernel->public.features)
-        return lowering_add_unfused(s->builder, (struct offer){s->selection.type, kernel}, trial,
-                                    s->purpose);
-    return steps_add_kernel(s->builder, kernel, trial, s->purpose);
+    if (trial->features & ~winner->kernel->public.features)
+        return lowering_add_unfused(s->builder, (struct offer){s->selection.type, winner->kernel},
+                                    trial, s->purpose);
+    return steps_add_kernel(s->builder, winner->answer, trial, s->purpose);
 }
 
 /* Allocates the plan's temporaries on devices all at once, as an execution will, and frees them
@@ -107,7 +103,7 @@ static opd_status find_winner(struct search *s, struct candidate **winner)
         if (!*winner)
             return OPD_OK;
         struct problem trial;
-        opd_status status = add_kernel(s, (*winner)->kernel, &trial);
+        opd_status status = add_kernel(s, *winner, &trial);
         if (status == OPD_OK && plan->device_temps.count > mark.device_temps)
             status = try_device_temps(plan, 0);
         if (status == OPD_OK) {
@@ -124,12 +120,55 @@ static opd_status find_winner(struct search *s, struct candidate **winner)
     }
 }
 
-/* The caller's list and the operator's own priority line come before a saved winner. */
-static opd_status find_tuned_winner(struct search *s, const struct winner *saved,
+/* What another kernel has to gain in each run, in nanoseconds, to repay packing the weights. */
+static double packing_price(const struct problem *problem)
+{
+    double weights = 0;
+    for (int i = 0; i < problem->input_count; i++)
+        if (problem->tensors[i].weights)
+            weights += (double)opd_element_count(&problem->tensors[i].desc);
+    return RIVAL_NS + RIVAL_NS_PER_WEIGHT * weights;
+}
+
+/* If the op's favorite accepts, puts it ahead of the order, or else a far faster kernel of its
+ * backend. Costs do not compare across backends. */
+static opd_status put_favorite_first(struct search *s, struct explanation *e)
+{
+    const char *name = s->builder->plan->favorite, *colon = name ? strchr(name, ':') : NULL;
+    struct candidate *favorite = NULL;
+    for (int i = 0; colon && !favorite && i < s->selection.candidates.count; i++) {
+        struct candidate *other = s->selection.candidates.items[i];
+        if (other->usable && strcasecmp(other->verdict.kernel, colon + 1) == 0 &&
+            other->kernel->backend == registry_find_backend(s->builder->registry, name))
+            favorite = other;
+    }
+    TRY(favorite ? selection_ask(&s->selection, favorite) : OPD_OK);
+    if (!favorite || !favorite->usable)
+        return OPD_OK;
+    e->favorite = s->selection.tuned = favorite;
+    double bar = (favorite->cost - packing_price(s->problem)) / RIVAL_FACTOR;
+    FOR_EACH (struct candidate, rival, &s->selection.candidates) {
+        if (bar <= 0 || rival->preference != favorite->preference)
+            continue;
+        TRY(selection_ask(&s->selection, rival));
+        if (rival->verdict.outcome == OPD_PASSED_OVER && rival->cost < bar) {
+            bar = rival->cost;
+            s->selection.tuned = rival;
+        }
+    }
+    return OPD_OK;
+}
+
+/* The caller's list and the operator's own priority line come before a saved winner, and that
+ * before the op's favorite. */
+static opd_status find_tuned_winner(struct search *s, struct explanation *e, bool is_callers,
                                     struct candidate **winner)
 {
-    if (!saved || order_is_named(&s->selection.order))
+    const struct winner *saved = e->saved;
+    if (!saved || order_is_named(&s->selection.order)) {
+        TRY(is_callers ? put_favorite_first(s, e) : OPD_OK);
         return find_winner(s, winner);
+    }
     const struct candidate *tuned = s->selection.tuned =
         selection_find(&s->selection, saved->backend, saved->kernel);
     TRY(find_winner(s, winner));
@@ -144,8 +183,13 @@ static opd_status start_selection(struct search *s, const struct op_type *type,
 {
     const opd_kernel_type *key = &s->problem->key;
     struct arena *temp = s->builder->temp;
-    s->selection =
-        (struct selection){temp, type, key, s->problem->features, .query = query_kernel, .user = s};
+    s->selection = (struct selection){temp,
+                                      type,
+                                      key,
+                                      s->problem->features,
+                                      .query = query_kernel,
+                                      .user = s,
+                                      .is_quiet = s->builder->plan->origin != NULL};
     if (key->library)
         TRY(order_parse(s->builder->registry, temp, key->library, &s->selection.order));
     else
@@ -155,9 +199,13 @@ static opd_status start_selection(struct search *s, const struct op_type *type,
 
 static bool deserves_warning(const struct search *s, const struct candidate *winner)
 {
-    return winner->verdict.outcome == OPD_RELUCTANT && !winner->preference->named &&
-           winner != s->selection.tuned &&
-           (s->problem->flops >= LARGE_FLOPS || output_elements(s->problem) >= LARGE_ELEMENTS);
+    opd_plan *plan = s->builder->plan;
+    if (winner->verdict.outcome != OPD_RELUCTANT || winner->preference->named ||
+        winner == s->selection.tuned ||
+        (s->problem->flops < LARGE_FLOPS && output_elements(s->problem) < LARGE_ELEMENTS))
+        return false;
+    plan->has_warned = true;
+    return !plan->origin || !atomic_exchange(&plan->origin->has_warned, true);
 }
 
 /* Notes which kernel a problem got, in case the plan is later saved in the tuning file. */
@@ -182,22 +230,28 @@ static opd_status select_kernel(struct builder *builder, struct problem *problem
     const char *signature =
         is_callers && tuning->path ? signature_of(problem, type, &plan->arena) : NULL;
     struct search search = {builder, problem, .purpose = purpose};
-    const struct explanation explanation = {
+    struct explanation explanation = {
         problem, problem->part_of ? problem->part_of : type, &search.selection,
-        signature ? tuning_find(tuning, signature) : NULL, purpose};
+        signature ? tuning_find(tuning, signature) : NULL, .purpose = purpose};
     struct candidate *winner = NULL;
     TRY(start_selection(&search, type, explanation.type));
-    TRY(find_tuned_winner(&search, explanation.saved, &winner));
+    TRY(find_tuned_winner(&search, &explanation, is_callers, &winner));
     if (!winner)
         return explain_failure(&explanation);
 
     const bool warns = deserves_warning(&search, winner);
-    explain_choice(&explanation, winner);
+    if (warns || !plan->origin)
+        explain_choice(&explanation, winner);
     if (warns)
         explain_slowness(&explanation, &plan->runtime->options, &winner->verdict);
     if (signature)
         TRY(keep_choice(plan, (struct choice){signature, winner->kernel}));
-    return is_callers ? explain_in_plan(&explanation, plan, &winner->verdict) : OPD_OK;
+    if (is_callers && !plan->has_winner) {
+        plan->has_winner = true;
+        plan->info.backend = winner->verdict.backend;
+        plan->info.kernel = winner->verdict.kernel;
+    }
+    return is_callers && !plan->origin ? explain_in_plan(&explanation, plan) : OPD_OK;
 }
 
 static bool names_reference(const struct problem *problem)
@@ -222,28 +276,12 @@ static opd_status solve(struct builder *builder, struct problem *problem, const 
     return status;
 }
 
-static opd_status plan_op(opd_plan *plan, const opd_op *op)
+opd_status plan_solve(opd_plan *plan)
 {
-    TRY(problem_from_op(&plan->problem, op, &plan->arena));
+    openmp_introduce_thread();
     TRY(build_plan(plan, (struct solvers){solve, select_kernel}, ""));
     for (int i = 0; i < tensor_count(&plan->problem); i++)
         if (is_present(&plan->problem.tensors[i]))
-            plan->ports[i].desc = problem_caller_view(&plan->problem, op, i);
+            plan->ports[i].desc = problem_caller_view(&plan->problem, i);
     return OPD_OK;
-}
-
-opd_status opd_plan_create(const opd_op *op, opd_plan **plan)
-{
-    if (plan)
-        *plan = NULL;
-    if (!op || !plan)
-        return invalid("opd_plan_create: op or plan is NULL");
-    openmp_introduce_thread();
-    opd_plan *made = plan_new(op->runtime);
-    const opd_status status = made ? plan_op(made, op) : OPD_OUT_OF_MEMORY;
-    if (status == OPD_OK)
-        *plan = made;
-    else
-        opd_plan_destroy(made);
-    return status;
 }

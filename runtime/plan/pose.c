@@ -36,23 +36,19 @@ opd_status tensor_settle(opd_plan *plan, struct tensor *tensor)
     return tensor->at.source == UNPLACED ? place_temporary(plan, tensor) : OPD_OK;
 }
 
-static struct label name_of(const struct problem *problem, int index)
-{
-    return slot_label(problem->type, tensor_slot(problem, index));
-}
-
 /* What opd_plan_execute checks of a caller's pointers, for the tensor at `index`. */
 static opd_status check_use(const struct problem *problem, int index)
 {
     const struct tensor *tensor = &problem->tensors[index];
     const struct operand at = tensor->at;
     if (index < problem->input_count && at.source == UNPLACED)
-        return invalid("%s is a temporary that no step has written", name_of(problem, index).text);
+        return invalid("%s is a temporary that no step has written",
+                       tensor_label(problem, index).text);
     if (index < problem->input_count || at.source == UNPLACED)
         return OPD_OK;
     if (at.source == CALLER_INPUT || at.source == CONSTANT || tensor->is_copy)
         return invalid("%s is read-only, as inputs, constants and conversions are",
-                       name_of(problem, index).text);
+                       tensor_label(problem, index).text);
     for (int i = 0; i < index && opd_element_count(&tensor->desc); i++) {
         const struct tensor *other = &problem->tensors[i];
         const bool may_share = i < problem->input_count &&
@@ -60,8 +56,8 @@ static opd_status check_use(const struct problem *problem, int index)
                                opd_same_storage(&other->desc, &tensor->desc);
         if (other->at.source == at.source && other->at.index == at.index &&
             opd_element_count(&other->desc) && !may_share)
-            return invalid("%s overlaps %s", name_of(problem, index).text,
-                           name_of(problem, i).text);
+            return invalid("%s overlaps %s", tensor_label(problem, index).text,
+                           tensor_label(problem, i).text);
     }
     return OPD_OK;
 }
@@ -111,7 +107,7 @@ opd_status problem_amend(struct builder *builder, struct problem *problem, const
             continue;
         if (!before || !is_present(&before[i]))
             return invalid("with `params`, the temporary for %s needs a descriptor",
-                           name_of(problem, i).text);
+                           tensor_label(problem, i).text);
         opd_shape_like(desc, &before[i].desc);
         opd_set_layout(desc, desc->layout);
     }
@@ -153,7 +149,7 @@ static opd_status check_result(struct problem *problem, int index, const opd_des
     if (given->rank == OPD_INFER_RANK)
         opd_set_layout(result, result->layout);
     else if (given->dtype != result->dtype || !opd_same_shape(given, result))
-        return invalid("%s is %s %s, but the result is %s %s", name_of(problem, index).text,
+        return invalid("%s is %s %s, but the result is %s %s", tensor_label(problem, index).text,
                        opd_shape_text(given).text, opd_dtype_name(given->dtype),
                        opd_shape_text(result).text, opd_dtype_name(result->dtype));
     return OPD_OK;

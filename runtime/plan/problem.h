@@ -27,6 +27,12 @@ struct tensor {
     bool is_copy;         /* A schema has asked for it as a conversion, so it is only to be read. */
 };
 
+/* What a caller has said of one slot. */
+struct binding {
+    opd_desc desc; /* Its size is 0 if the slot is empty. */
+    opd_weights *weights;
+};
+
 struct problem {
     const struct op_type *type;
     const void *params;
@@ -40,7 +46,8 @@ struct problem {
      * one. */
     const struct op_type *part_of;
     int input_count, output_count;
-    struct tensor *tensors; /* Inputs, then outputs. */
+    struct tensor *tensors;      /* Inputs, then outputs. */
+    const struct binding *given; /* One for each of those, if the caller posed the problem. */
 };
 
 static inline bool is_present(const struct tensor *tensor)
@@ -58,6 +65,11 @@ static inline int tensor_slot(const struct problem *problem, int index)
 {
     const int inputs = problem->input_count;
     return index < inputs ? index : problem->type->input_capacity + index - inputs;
+}
+
+static inline struct label tensor_label(const struct problem *problem, int index)
+{
+    return slot_label(problem->type, tensor_slot(problem, index));
 }
 
 /* Whether any output has an element. */

@@ -10,11 +10,6 @@ static const opd_slot *slot_of(const struct problem *problem, int index)
     return slot_at(problem->type, tensor_slot(problem, index));
 }
 
-static struct label name_of(const struct problem *problem, int index)
-{
-    return slot_label(problem->type, tensor_slot(problem, index));
-}
-
 /* `descs` has room for OPD_MAX_SLOTS. */
 static opd_problem public_view(const struct problem *problem, const opd_host *host,
                                opd_desc **descs)
@@ -43,7 +38,7 @@ static opd_status check_declarations(const struct problem *problem)
     for (int i = 0; i < tensor_count(problem); i++)
         if (!is_present(&problem->tensors[i]) &&
             (i == 0 || !(slot_of(problem, i)->flags & OPD_SLOT_OPTIONAL)))
-            return invalid("the slot '%s' is required, but empty", name_of(problem, i).text);
+            return invalid("the slot '%s' is required, but empty", tensor_label(problem, i).text);
     for (int i = 0; i < type->attrs.count; i++) {
         const opd_attr *attr = type->attrs.items[i];
         if (attr->required && !problem->attrs[i]->is_set)
@@ -53,9 +48,9 @@ static opd_status check_declarations(const struct problem *problem)
     for (int i = 1; i < problem->input_count; i++)
         if (is_present(&problem->tensors[i]) && problem->tensors[i].desc.dtype != first &&
             !(slot_of(problem, i)->flags & OPD_SLOT_OWN_DTYPE))
-            return invalid("%s is %s, but %s is %s", name_of(problem, i).text,
-                           opd_dtype_name(problem->tensors[i].desc.dtype), name_of(problem, 0).text,
-                           opd_dtype_name(first));
+            return invalid("%s is %s, but %s is %s", tensor_label(problem, i).text,
+                           opd_dtype_name(problem->tensors[i].desc.dtype),
+                           tensor_label(problem, 0).text, opd_dtype_name(first));
     return OPD_OK;
 }
 
@@ -72,7 +67,7 @@ static opd_status read_constant(const struct problem *problem, int index, struct
     if (tensor->at.source != CONSTANT || !is_row_major(&tensor->desc))
         return invalid("its schema reads the values of %s, so that must be constant weights, "
                        "and row-major",
-                       name_of(problem, index).text);
+                       tensor_label(problem, index).text);
     void *held = NULL;
     *values = tensor->at.memory;
     if (tensor->weights)
@@ -117,16 +112,16 @@ static opd_status check_output(struct problem *problem, int index)
             (result->desc.layout != OPD_ROW_MAJOR && result->desc.layout != OPD_ANY))
             return invalid("the shape of %s follows from the data, so it must be a row-major "
                            "tensor in host memory",
-                           name_of(problem, index - 1).text);
+                           tensor_label(problem, index - 1).text);
         opd_shape_like(desc, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, result->desc.rank));
     }
     if (desc->rank == OPD_INFER_RANK || desc->dtype == OPD_INFER_DTYPE)
         return invalid("its schema's infer gave %s no shape or no type",
-                       name_of(problem, index).text);
+                       tensor_label(problem, index).text);
     opd_desc shape = {sizeof shape, .layout = OPD_ANY};
     opd_shape_like(&shape, desc);
     if (desc_import(&checked, &shape, false) != OPD_OK)
-        return invalid("%s: %s", name_of(problem, index).text, opd_last_error());
+        return invalid("%s: %s", tensor_label(problem, index).text, opd_last_error());
     opd_shape_like(desc, &checked);
     return OPD_OK;
 }

@@ -3,6 +3,6 @@
 
 #include "builder.h"
 
-/* The kernel has accepted the problem. This settles its tensors that are OPD_ANY or UNPLACED. */
-opd_status steps_add_kernel(struct builder *builder, const struct kernel *kernel,
+/* `queried` has accepted the problem. This settles its tensors that are OPD_ANY or UNPLACED. */
+opd_status steps_add_kernel(struct builder *builder, const struct instance *queried,
                             struct problem *problem, const char *purpose);
