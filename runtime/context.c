@@ -150,6 +150,12 @@ void opd_context_destroy(opd_context *context)
     runtime_release(&context->runtime);
 }
 
+void opd_context_trim(opd_context *context)
+{
+    if (context)
+        scratch_trim(&context->runtime.scratch, 0);
+}
+
 const opd_context_info *opd_context_describe(const opd_context *context)
 {
     return context ? &context->info : NULL;

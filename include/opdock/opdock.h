@@ -183,6 +183,8 @@ typedef struct opd_options {
  * start is skipped with a warning. A configuration that cannot be read is an error. */
 OPD_API opd_status opd_context_create(const opd_options *options, opd_context **context);
 OPD_API void opd_context_destroy(opd_context *context);
+/* Frees the scratch that is kept for executions that bring none. They allocate it again. */
+OPD_API void opd_context_trim(opd_context *context);
 /* For libraries built on this one: passes a message to the context's `warn`. */
 OPD_API void opd_context_warn(const opd_context *context, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

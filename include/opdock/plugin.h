@@ -436,11 +436,13 @@ struct opd_host {
     opd_status (*add_op)(opd_backend *self, const opd_schema *schema);
     opd_status (*add_place)(opd_backend *self, const opd_place *place);
 
-    /* During `prepare`: zeroed memory that goes with the plan. NULL is as for `allocate`. */
+    /* During `prepare` or `reshape`: zeroed memory that goes with the plan. NULL is as for
+     * `allocate`. */
     void *(*plan_allocate)(opd_setup *setup, size_t bytes);
-    /* During `prepare`: `execute` will find input `slot` as `packer` leaves it. Constant weights
-     * are packed once, and shared by all plans that give the same `format` and `bytes`, so
-     * `format` must name whatever else the packing depends on. Others are packed every time. */
+    /* During `prepare` or `reshape`: `execute` will find input `slot` as `packer` leaves it.
+     * Constant weights are packed once, and shared by all plans that give the same `format` and
+     * `bytes`, so `format` must name whatever else the packing depends on. Others are packed every
+     * time. */
     opd_status (*pack)(opd_setup *setup, int slot, const char *format, size_t bytes,
                        opd_packer *packer);
 

@@ -2,10 +2,10 @@
 
 #include "../../core/axes.h"
 #include "../../core/desc.h"
+#include "../../util/strides.h"
 #include "../plan/schema.h"
 #include "../weights.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* Whether the operator has a data_format or a filter_format. */
@@ -70,20 +70,6 @@ static opd_status take_tensors(struct problem *problem)
                              : (struct operand){CALLER_INPUT, .index = (size_t)i};
     }
     return has_output ? OPD_OK : invalid("no output is asked for");
-}
-
-/* True unless, in order of stride, each axis steps over all that the ones before it cover. */
-static bool may_overlap_itself(const opd_desc *desc)
-{
-    for (int i = 0; i < desc->rank; i++) {
-        int64_t covered = 0;
-        for (int j = 0; j < desc->rank; j++)
-            if (j != i && desc->dims[j] > 1 && llabs(desc->strides[j]) <= llabs(desc->strides[i]))
-                covered += llabs(desc->strides[j]) * (desc->dims[j] - 1);
-        if (desc->dims[i] > 1 && llabs(desc->strides[i]) <= covered)
-            return true;
-    }
-    return false;
 }
 
 /* Holds what the schema inferred against what the caller gave, and lays the output out. */
