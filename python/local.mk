@@ -1,6 +1,6 @@
 # The Python package is python/opdock, with an installation in its folder `prefix`.
 
-EXTRA_DIST += pyproject.toml python/build_hook.py python/native.c python/opdock tests/python
+EXTRA_DIST += pyproject.toml python/build_hook.py $(NATIVE_FILES) python/opdock tests/python
 
 EXTRA_LTLIBRARIES += python/team.la
 CLEANFILES += python/team.la
@@ -10,11 +10,13 @@ python_team_la_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(libdir)
 # Nothing else needs Python, so configure does not look for it.
 PYTHON = python3
 NATIVE = python/_native.abi3.so
+NATIVE_FILES = python/blocks.c python/blocks.h python/native.c
 CLEANFILES += $(NATIVE)
-$(NATIVE): python/native.c $(pkginclude_HEADERS) graph/libopdock-graph.la
+$(NATIVE): $(NATIVE_FILES) $(pkginclude_HEADERS) graph/libopdock-graph.la
 	$(AM_V_CC)$(MKDIR_P) python && $(CC) $(AM_CPPFLAGS) $(AM_CFLAGS) $(CFLAGS) -fPIC -shared -o $@ \
 	    -isystem "`'$(PYTHON)' -c 'import sysconfig; print(sysconfig.get_path(\"include\"))'`" \
-	    $(srcdir)/python/native.c graph/.libs/libopdock-graph.so core/.libs/libopdock.so \
+	    $(srcdir)/python/blocks.c $(srcdir)/python/native.c \
+	    graph/.libs/libopdock-graph.so core/.libs/libopdock.so \
 	    -Wl,-rpath,'$$ORIGIN/prefix/lib'
 
 .PHONY: python-parts python-site

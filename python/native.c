@@ -1,32 +1,43 @@
 /* opdock._native: a session's run, on NumPy's arrays. The rest of the package calls the library
  * through ctypes, which would cost this one some 30 microseconds. It keeps to Python's stable ABI
  * and to the buffer protocol, so one build serves every later Python and NumPy. */
-#define Py_LIMITED_API 0x030b0000
-#include <Python.h>
+#include "blocks.h"
+
 #include <opdock/desc.h>
 #include <opdock/graph.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 
 /* A larger output is written straight into memory that its array owns. */
-enum { MOST_COPIED = 1 << 16 };
+enum { MOST_COPIED = 4 << 10 };
 
-static PyObject *ndarray, *block_type;
+static PyObject *ndarray;
+
+/* One of the model's inputs or outputs. */
+struct port {
+    Py_buffer view; /* Of the caller's array, if there is one. */
+    opd_desc desc;
+    struct block block; /* An output's, until an array takes it. */
+};
 
 /* One call of `run`. The library's callbacks get it while the GIL is released. */
 struct call {
     PyThreadState *thread;
+    struct recycler *recycler;
     PyObject *watcher;
+    Py_buffer stop;
     bool has_raised;
     int64_t next_look; /* For signals, in milliseconds. */
-    Py_ssize_t output_count;
-    struct output {
-        long number;
-        void *memory; /* For free(), or NULL if the results have it. */
-    } * outputs;
+    size_t demand;     /* The room in the blocks that it has taken. */
+
+    /* The arrays have the inputs, and then the outputs. */
+    Py_ssize_t input_count, count;
+    struct port *ports;
+    const opd_desc **descs;
+    void **memory;
+    bool *wanted;
 };
 
 /* ---- Element types ---- */
@@ -54,49 +65,22 @@ static int letter_of(opd_dtype dtype)
     return dtype_of(letter, 8 * bytes) == dtype ? *letter : ' ';
 }
 
-/* ---- The memory of one output ---- */
+/* ---- Outputs ---- */
 
-struct block {
-    PyObject head;
-    void *data;
-    size_t bytes;
-};
-
-static int block_get_buffer(PyObject *self, Py_buffer *view, int flags)
-{
-    const struct block *block = (struct block *)self;
-    return PyBuffer_FillInfo(view, self, block->data, (Py_ssize_t)block->bytes, false, flags);
-}
-
-static void block_destroy(PyObject *self)
-{
-    free(((struct block *)self)->data);
-    PyObject_Free(self);
-    Py_DECREF(block_type);
-}
-
-/* NumPy's allocator would need the GIL. Huge pages are several times quicker to touch at first. */
+/* NumPy's allocator would need the GIL. */
 static void *allocate_output(void *user, int number, const opd_desc *desc)
 {
-    enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
-    const struct call *call = user;
+    struct call *call = user;
+    struct block *block = &call->ports[call->input_count + number].block;
     size_t bytes = 0;
     opd_desc_bytes(desc, &bytes);
-    for (Py_ssize_t i = 0; bytes > MOST_COPIED && i < call->output_count; i++) {
-        void **memory = &call->outputs[i].memory;
-        if (call->outputs[i].number != number)
-            continue;
-        free(*memory);
-        if (posix_memalign(memory, bytes < HUGE_PAGE ? ALIGNMENT : HUGE_PAGE, bytes) != 0)
-            *memory = NULL;
-        else if (bytes >= HUGE_PAGE)
-            madvise(*memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-        return *memory;
-    }
-    return NULL;
+    if (bytes <= MOST_COPIED)
+        return NULL;
+    give_block_back(call->recycler, *block);
+    *block = take_block(call->recycler, bytes);
+    call->demand += block->room;
+    return block->data;
 }
-
-/* ---- Outputs ---- */
 
 static PyObject *shape_of(const opd_desc *desc)
 {
@@ -122,24 +106,25 @@ static PyObject *copy_of(const opd_desc *desc, const void *data)
     return array;
 }
 
-static PyObject *output_array(struct output *output, const opd_results *results)
+static PyObject *output_array(const struct call *call, long number, const opd_results *results)
 {
-    const opd_desc *desc = results->outputs[output->number]->desc;
-    if (!output->memory)
-        return copy_of(desc, results->data[output->number]);
-    struct block *block = PyObject_New(struct block, (PyTypeObject *)block_type);
-    if (!block)
-        return NULL;
-    block->data = output->memory;
-    output->memory = NULL;
-    opd_desc_bytes(desc, &block->bytes);
-    return PyObject_CallFunction(ndarray, "NCN", shape_of(desc), letter_of(desc->dtype), block);
+    const opd_desc *desc = results->outputs[number]->desc;
+    struct port *port = &call->ports[call->input_count + number];
+    if (port->view.obj)
+        return Py_NewRef(port->view.obj);
+    if (!port->block.data)
+        return copy_of(desc, results->data[number]);
+    PyObject *base = wrap_block(call->recycler, port->block);
+    port->block.data = NULL;
+    return base
+               ? PyObject_CallFunction(ndarray, "NCN", shape_of(desc), letter_of(desc->dtype), base)
+               : NULL;
 }
 
 static bool replace_numbers(PyObject *list, const struct call *call, const opd_results *results)
 {
-    for (Py_ssize_t i = 0; i < call->output_count; i++) {
-        PyObject *array = output_array(&call->outputs[i], results);
+    for (Py_ssize_t i = 0; i < PyList_Size(list); i++) {
+        PyObject *array = output_array(call, PyLong_AsLong(PyList_GetItem(list, i)), results);
         if (!array || PyList_SetItem(list, i, array) < 0)
             return false;
     }
@@ -154,6 +139,8 @@ static bool is_cancelled(void *user)
 {
     enum { PERIOD_MS = 200 };
     struct call *call = user;
+    if (__atomic_load_n((const char *)call->stop.buf, __ATOMIC_RELAXED))
+        return true;
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
     const int64_t now = time.tv_sec * 1000 + time.tv_nsec / 1000000;
@@ -181,12 +168,7 @@ static void tell_watcher(void *user, const opd_node_info *node, const void *cons
     call->thread = PyEval_SaveThread();
 }
 
-/* ---- Inputs ---- */
-
-struct input {
-    Py_buffer view;
-    opd_desc desc;
-};
+/* ---- The caller's arrays ---- */
 
 /* The package has checked the array. The library refuses a type or rank that is still wrong. */
 static opd_desc desc_of(const Py_buffer *view)
@@ -200,74 +182,106 @@ static opd_desc desc_of(const Py_buffer *view)
     return desc;
 }
 
-/* `pointers` has room for the descriptors' addresses, and then the memory's. */
-static PyObject *run_on(opd_session *session, struct call *call, PyObject *arrays,
-                        struct input *inputs, const void **pointers, PyObject *outputs)
+static bool take_arrays(struct call *call, PyObject *list, Py_ssize_t first, int flags)
 {
-    const Py_ssize_t count = PyList_Size(arrays);
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (PyObject_GetBuffer(PyList_GetItem(arrays, i), &inputs[i].view, PyBUF_RECORDS_RO) < 0)
-            return NULL;
-        inputs[i].desc = desc_of(&inputs[i].view);
-        pointers[i] = &inputs[i].desc;
-        pointers[count + i] = inputs[i].view.buf;
+    for (Py_ssize_t i = first; i < first + PyList_Size(list); i++) {
+        struct port *port = &call->ports[i];
+        PyObject *array = PyList_GetItem(list, i - first);
+        if (array == Py_None)
+            continue;
+        if (PyObject_GetBuffer(array, &port->view, flags) < 0)
+            return false;
+        port->desc = desc_of(&port->view);
+        call->descs[i] = &port->desc;
+        call->memory[i] = port->view.buf;
+        call->wanted[i] = true;
     }
-    const opd_run_options options = {sizeof options, call,
-                                     call->watcher == Py_None ? NULL : tell_watcher, is_cancelled,
-                                     allocate_output};
+    return true;
+}
+
+/* ---- The module's functions, whose arguments are in _native.pyi ---- */
+
+static PyObject *run_on(opd_session *session, struct call *call, PyObject *outputs)
+{
+    const Py_ssize_t first = call->input_count;
+    for (Py_ssize_t i = 0; i < PyList_Size(outputs); i++)
+        call->wanted[first + PyLong_AsLong(PyList_GetItem(outputs, i))] = true;
+    const opd_run_options options = {.size = sizeof options,
+                                     .user = call,
+                                     .watcher = call->watcher == Py_None ? NULL : tell_watcher,
+                                     .is_cancelled = is_cancelled,
+                                     .allocate_output = allocate_output,
+                                     .wanted = call->wanted + first,
+                                     .output_descs = call->descs + first,
+                                     .outputs = call->memory + first};
     opd_results *results = NULL;
     call->thread = PyEval_SaveThread();
-    const opd_status status = opd_session_run_with(session, (const opd_desc *const *)pointers,
-                                                   pointers + count, &options, &results);
+    const opd_status status = opd_session_run_with(
+        session, call->descs, (const void *const *)call->memory, &options, &results);
+    note_demand(call->recycler, call->demand);
     PyEval_RestoreThread(call->thread);
     const bool is_well = !call->has_raised && (status || replace_numbers(outputs, call, results));
     opd_results_destroy(results);
     return is_well ? PyLong_FromLong(status) : NULL;
 }
 
-/* _native.pyi has its arguments. */
 static PyObject *run(PyObject *module, PyObject *arguments)
 {
     (void)module;
     struct call call = {0};
-    PyObject *session = NULL, *arrays = NULL, *outputs = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!OO!O!", &PyLong_Type, &session, &call.watcher, &PyList_Type,
-                          &arrays, &PyList_Type, &outputs))
+    PyObject *session = NULL, *inputs = NULL, *targets = NULL, *outputs = NULL, *status = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!Oy*O!O!O!", &PyLong_Type, &session, recycler_type,
+                          &call.recycler, &call.watcher, &call.stop, &PyList_Type, &inputs,
+                          &PyList_Type, &targets, &PyList_Type, &outputs))
         return NULL;
-    const size_t count = (size_t)PyList_Size(arrays);
-    call.output_count = PyList_Size(outputs);
-    call.outputs = PyMem_Calloc((size_t)call.output_count, sizeof *call.outputs);
-    struct input *inputs = PyMem_Calloc(count, sizeof *inputs + 2 * sizeof(void *));
-    if (!inputs || !call.outputs) {
-        PyMem_Free(inputs);
-        PyMem_Free(call.outputs);
-        return PyErr_NoMemory();
+    call.input_count = PyList_Size(inputs);
+    call.count = call.input_count + PyList_Size(targets);
+    call.ports =
+        PyMem_Calloc((size_t)call.count, sizeof *call.ports + 2 * sizeof(void *) + sizeof(bool));
+    if (call.ports) {
+        call.descs = (const opd_desc **)(call.ports + call.count);
+        call.memory = (void **)(call.descs + call.count);
+        call.wanted = (bool *)(call.memory + call.count);
     }
-    for (Py_ssize_t i = 0; i < call.output_count; i++)
-        call.outputs[i].number = PyLong_AsLong(PyList_GetItem(outputs, i));
-    PyObject *status = run_on(PyLong_AsVoidPtr(session), &call, arrays, inputs,
-                              (const void **)(inputs + count), outputs);
-    for (size_t i = 0; i < count; i++)
-        PyBuffer_Release(&inputs[i].view);
-    for (Py_ssize_t i = 0; i < call.output_count; i++)
-        free(call.outputs[i].memory);
-    PyMem_Free(inputs);
-    PyMem_Free(call.outputs);
+    if (!call.ports)
+        PyErr_NoMemory();
+    else if (take_arrays(&call, inputs, 0, PyBUF_RECORDS_RO) &&
+             take_arrays(&call, targets, call.input_count, PyBUF_RECORDS))
+        status = run_on(PyLong_AsVoidPtr(session), &call, outputs);
+    for (Py_ssize_t i = 0; call.ports && i < call.count; i++) {
+        PyBuffer_Release(&call.ports[i].view);
+        give_block_back(call.recycler, call.ports[i].block);
+    }
+    PyBuffer_Release(&call.stop);
+    PyMem_Free(call.ports);
     return status;
+}
+
+static PyObject *bounds(PyObject *module, PyObject *array)
+{
+    (void)module;
+    Py_buffer view;
+    if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES) < 0)
+        return NULL;
+    const Py_ssize_t start = (Py_ssize_t)view.buf;
+    Py_ssize_t low = start, high = start + view.itemsize;
+    for (int i = 0; i < view.ndim; i++)
+        *(view.strides[i] < 0 ? &low : &high) += (view.shape[i] - 1) * view.strides[i];
+    PyBuffer_Release(&view);
+    return Py_BuildValue("nnn", low, high, start);
 }
 
 PyMODINIT_FUNC PyInit__native(void)
 {
-    static PyMethodDef functions[] = {{"run", run, METH_VARARGS, NULL}, {0}};
-    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "opdock._native", .m_size = -1,
-                                 .m_methods = functions};
-    PyType_Slot slots[] = {
-        {Py_bf_getbuffer, block_get_buffer}, {Py_tp_dealloc, block_destroy}, {0}};
+    static PyMethodDef functions[] = {
+        {"run", run, METH_VARARGS, NULL}, {"bounds", bounds, METH_O, NULL}, {0}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "opdock._native", .m_size = -1,
+                                     .m_methods = functions};
     PyObject *numpy = PyImport_ImportModule("numpy");
     ndarray = numpy ? PyObject_GetAttrString(numpy, "ndarray") : NULL;
     Py_XDECREF(numpy);
-    if (ndarray)
-        block_type = PyType_FromSpec(&(PyType_Spec){"opdock._native.Block", sizeof(struct block), 0,
-                                                    Py_TPFLAGS_DISALLOW_INSTANTIATION, slots});
-    return block_type ? PyModule_Create(&module) : NULL;
+    PyObject *module = ndarray ? PyModule_Create(&definition) : NULL;
+    if (module && !add_block_types(module))
+        Py_CLEAR(module);
+    return module;
 }

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import _abi, capi
-from ._errors import Error, FileError, InvalidArgument, InvalidModel, Unsupported
+from ._errors import Cancelled, Error, FileError, InvalidArgument, InvalidModel, Unsupported
 from ._options import (
     ExecutionMode,
     GraphOptimizationLevel,
@@ -35,6 +35,7 @@ else:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Cancelled",
     "Error",
     "ExecutionMode",
     "FileError",

@@ -172,7 +172,9 @@ NodeInfo = _struct(
     plan=c_void_p,
     remark=c_char_p,
 )
-SessionOptions = _struct("opd_session_options", cache_bytes=c_size_t, backends=c_char_p)
+SessionOptions = _struct(
+    "opd_session_options", cache_bytes=c_size_t, backends=c_char_p, typical=_list(Desc)
+)
 
 # libopdock goes first, so that libopdock-graph finds it already loaded. Calls release the GIL.
 _core = ctypes.CDLL(join(PREFIX, "lib", "libopdock.so.0"))

@@ -13,9 +13,9 @@ from ctypes import byref, c_void_p
 from typing import Any, NoReturn, SupportsIndex
 
 from . import _abi
-from ._errors import Error, FileError, InvalidArgument, Unsupported
+from ._errors import Cancelled, Error, FileError, InvalidArgument, Unsupported
 
-_EXCEPTIONS = {1: Unsupported, 2: InvalidArgument, 3: MemoryError, 5: FileError}
+_EXCEPTIONS = {1: Unsupported, 2: InvalidArgument, 3: MemoryError, 5: FileError, 6: Cancelled}
 
 # The library warns from any thread, and with locks held, so its messages wait for a call to end.
 _messages: deque[bytes] = deque()

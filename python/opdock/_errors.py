@@ -17,5 +17,9 @@ class Unsupported(Error, NotImplementedError):
     """The request is valid, but opdock lacks an operator or a kernel for it."""
 
 
+class Cancelled(Error):
+    """RunOptions.terminate has ended the run."""
+
+
 class FileError(Error, OSError):
     """A file cannot be read."""

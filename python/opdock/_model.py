@@ -1,18 +1,20 @@
 """A loaded ONNX file: what it declares, and how Python's values go in and come out."""
 
 import os
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from ctypes import sizeof
+from ctypes import POINTER, pointer, sizeof
 from typing import Any
 
 import numpy as np
 
 from . import _abi, _native
-from ._arrays import DTYPES, Array, as_array
+from ._arrays import DTYPES, Array, as_array, make_desc
 from ._calls import Handle, bounded, call, decode, encode
 from ._context import Context, Path, optional
 from ._errors import InvalidArgument, InvalidModel, Unsupported
 from ._options import ModelMetadata, NodeArg, SessionOptions
+from ._targets import as_target, refuse_overlaps
 
 Source = Path | bytes | bytearray | memoryview
 Feed = Mapping[str, object]
@@ -80,6 +82,29 @@ class Model:
         self._outputs = [output.name for output in self.outputs()]
         self._output_numbers = {name: number for number, name in enumerate(self._outputs)}
         self._all_outputs = [*range(len(self._outputs))]
+        self._output_dtypes = [
+            DTYPES.get(port.desc.contents.dtype) for port in _abi.items(self._info.outputs)
+        ]
+        self._no_targets: list[Array | None] = [None] * len(self._outputs)
+        self._typical = self._typical_descs(options.typical_shapes)
+        self.recycler = _native.Recycler()
+        weakref.finalize(self, self.recycler.empty)  # Outputs that are kept refer to it.
+
+    def _typical_descs(self, shapes: Mapping[str, Sequence[int]]) -> Any:
+        """The library checks each against what the model declares."""
+        if not isinstance(shapes, Mapping):
+            raise TypeError(f"typical_shapes must map names to shapes, not be {shapes!r}")
+        self._refuse_unknown(shapes)
+        descs = (POINTER(_abi.Desc) * len(self._dtypes))()
+        for i, port in enumerate(_abi.items(self._info.inputs)):
+            if (name := decode(port.name)) in shapes:
+                shape, what = shapes[name], f"the typical shape of {name!r}"
+                if not isinstance(shape, Iterable):
+                    raise TypeError(f"{what} must be a tuple, not {type(shape).__name__}")
+                sizes = [bounded(size, f"a size in {what}", 0, 2**48) for size in shape]
+                bounded(len(sizes), f"the rank of {what}", 0, _abi.MAX_RANK)
+                descs[i] = pointer(make_desc(port.desc.contents.dtype, _abi.ROW_MAJOR, sizes))
+        return descs if shapes else None
 
     def inputs(self) -> list[NodeArg]:
         return [_node_arg(port) for port in _abi.items(self._info.inputs)]
@@ -101,7 +126,9 @@ class Model:
 
     def start_session(self, cache_bytes: int) -> Handle:
         limit = bounded(cache_bytes, "cache_bytes", 0, 2**63 - 1)
-        options = _abi.SessionOptions(sizeof(_abi.SessionOptions), limit, self._backends)
+        options = _abi.SessionOptions(
+            sizeof(_abi.SessionOptions), limit, self._backends, self._typical
+        )
         return Handle(_abi.session_create, _abi.session_destroy, self._handle, options)
 
     def sample_feed(self) -> Feed:
@@ -128,14 +155,28 @@ class Model:
                 f"the model has no output {error}; it has {_quoted(self._outputs)}"
             ) from None
 
-    def _refuse_names(self, feed: Feed) -> None:
-        for name in feed:
+    def _refuse_unknown(self, inputs: Iterable[str]) -> None:
+        for name in inputs:
             if name not in self._dtypes:
                 raise InvalidArgument(
                     f"the model has no input {name!r}; it has {_quoted(self._dtypes)}"
                 )
+
+    def _refuse_names(self, feed: Feed) -> None:
+        self._refuse_unknown(feed)
         missing = [name for name in self._dtypes if name not in feed]
         raise InvalidArgument(f"input_feed lacks {_quoted(missing)}")
+
+    def _targets(self, into: Mapping[str, Array], inputs: list[Array]) -> list[Array | None]:
+        if not isinstance(into, Mapping):
+            raise TypeError(f"into must map names to arrays, not be a {type(into).__name__}")
+        targets, written = self._no_targets.copy(), {}
+        for (name, value), number in zip(into.items(), self.number_outputs([*into]), strict=False):
+            what = f"the array for output {name!r}"
+            targets[number] = written[what] = as_target(value, what, self._output_dtypes[number])
+        read = {what: array for (_, what, _), array in zip(self._inputs, inputs, strict=True)}
+        refuse_overlaps(read, written)
+        return targets
 
     def run(
         self,
@@ -143,12 +184,15 @@ class Model:
         feed: Feed,
         numbers: list[int],
         watcher: Callable[[int], None] | None = None,
+        stop: bytes | bytearray = b"\0",
+        into: Mapping[str, Array] | None = None,
     ) -> list[Array]:
         if type(feed) is not dict and not isinstance(feed, Mapping):
             raise TypeError(f"input_feed must map names to arrays, not be a {type(feed).__name__}")
         if feed.keys() != self._dtypes.keys():
             self._refuse_names(feed)
         inputs = [as_array(feed[name], what, dtype) for name, what, dtype in self._inputs]
+        targets = self._no_targets if into is None else self._targets(into, inputs)
         outputs: list[Any] = numbers.copy()
-        call(_native.run, session.address, watcher, inputs, outputs)
+        call(_native.run, session.address, self.recycler, watcher, stop, inputs, targets, outputs)
         return outputs

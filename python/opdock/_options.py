@@ -1,7 +1,9 @@
 """ONNX Runtime's options and descriptions of a model, under its names."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
+from typing import Any
 
 from ._context import Path
 
@@ -19,8 +21,18 @@ class ExecutionMode(IntEnum):
     ORT_PARALLEL = 1
 
 
+class _Options:
+    __slots__ = ()
+
+    def __setstate__(self: Any, state: tuple[dict[str, Any] | None, dict[str, Any]]) -> None:
+        """A container that a stored pickle lacks is as in a new object."""
+        empty = {f.name: f.default_factory() for f in fields(self) if callable(f.default_factory)}
+        for name, value in (empty | (state[0] or {}) | state[1]).items():
+            setattr(self, name, value)
+
+
 @dataclass(slots=True, kw_only=True)
-class SessionOptions:
+class SessionOptions(_Options):
     """A session reads these once, when it is made. 0 and None leave a choice to the ini file."""
 
     intra_op_num_threads: int = 0
@@ -33,6 +45,8 @@ class SessionOptions:
     config_text: str | None = None  # More ini text, whose keys override the file's.
     backends: str | None = None  # "A,B": these go first.
     cache_bytes: int = 0  # The limit on the plans that are kept for input sizes.
+    # By input's name: the shapes that kernels are to be chosen for. Others run too.
+    typical_shapes: dict[str, Sequence[int]] = field(default_factory=dict)
 
     # These steer ONNX Runtime's own machinery, and have no effect.
     inter_op_num_threads: int = 0
@@ -57,12 +71,23 @@ class SessionOptions:
 
 
 @dataclass(slots=True, kw_only=True)
-class RunOptions:
-    """`run` takes these, and they have no effect."""
+class RunOptions(_Options):
+    """Of these, only `terminate` has an effect."""
 
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
+    # A run reads this byte before each node, without the GIL.
+    _stop: bytearray = field(default_factory=lambda: bytearray(1), init=False, repr=False)
+
+    @property
+    def terminate(self) -> bool:
+        """While it is true, every run that has these options ends with `Cancelled`."""
+        return bool(self._stop[0])
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._stop[0] = bool(value)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         """Has no effect."""

@@ -103,7 +103,8 @@ def _time_nodes(model: Model, session: Handle, feed: Feed) -> dict[int, float]:
     """One run's milliseconds, by the address of each node."""
     starts: list[tuple[int, float]] = []
     _abi.session_seed(session, 0)
-    model.run(session, feed, [], lambda node: starts.append((node, time.perf_counter())))
+    outputs = model.number_outputs(None)
+    model.run(session, feed, outputs, lambda node: starts.append((node, time.perf_counter())))
     totals: dict[int, float] = defaultdict(float)
     for (node, start), (_, end) in zip(starts, starts[1:], strict=False):
         if node:

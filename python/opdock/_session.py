@@ -55,12 +55,19 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Feed,
         run_options: RunOptions | None = None,
+        *,
+        into: Mapping[str, Array] | None = None,
     ) -> list[Array]:
-        """Returns the named outputs, or with None all of them.
+        """Computes and returns the named outputs, or with None all of them.
 
         An input is an array with any strides or a DLPack tensor, which is read in place, or a list.
+        `into` has arrays of your own, with any strides, for some of the outputs to be written to.
         """
-        return self._model.run(self._session, input_feed, self._model.number_outputs(output_names))
+        if run_options is not None and not isinstance(run_options, RunOptions):
+            raise TypeError(f"run_options must be opdock's RunOptions, not {run_options!r}")
+        stop = run_options._stop if run_options else b"\0"
+        numbers = self._model.number_outputs(output_names)
+        return self._model.run(self._session, input_feed, numbers, None, stop, into)
 
     def explain(self, input_feed: Feed | None = None) -> Table:
         """Runs the model once, and gives each node's kernel. Fixed shapes need no input_feed."""
