@@ -11,10 +11,10 @@ pkgconfig_DATA = opdock.pc
 cmakedir = $(libdir)/cmake/opdock
 cmake_DATA = conf/opdock-config.cmake conf/opdock-config-version.cmake
 dist_doc_DATA = README.md CHANGELOG.md LICENSE $(MANUAL)
-MANUAL = docs/api.md docs/architecture.md docs/backends.md docs/building.md docs/check.md \
-	docs/cli.md docs/configuration.md docs/models.md docs/opencl.md docs/operators.md \
-	docs/performance.md docs/plugins.md docs/precision.md docs/python.md docs/quantization.md \
-	docs/tutorial.md
+MANUAL = docs/api.md docs/architecture.md docs/backends.md docs/builder.md docs/building.md \
+	docs/check.md docs/cli.md docs/configuration.md docs/models.md docs/opencl.md \
+	docs/operators.md docs/performance.md docs/plugins.md docs/precision.md docs/python.md \
+	docs/quantization.md docs/tutorial.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c \
 	examples/train_ddp.py

@@ -34,8 +34,11 @@ static struct block unlist(struct recycler *r, struct idle *idle)
 
 static void shrink_to(struct recycler *r, size_t bytes)
 {
-    while (r->idle_bytes > bytes)
-        free(unlist(r, TAILQ_LAST(&r->idle, idle_list)).data);
+    for (struct idle *oldest = TAILQ_LAST(&r->idle, idle_list); r->idle_bytes > bytes;) {
+        struct idle *newer = TAILQ_PREV(oldest, idle_list, links);
+        free(unlist(r, oldest).data);
+        oldest = newer;
+    }
 }
 
 /* It has an eighth to spare, for an output that grows from run to run. Huge pages are several times

@@ -130,7 +130,7 @@ Test(builder, an_allocation_that_fails_loses_nothing)
     }
 }
 
-enum { ROWS = 2000, COLUMNS = 384, TABLE_BYTES = ROWS * COLUMNS * sizeof(float) };
+enum { ROWS = 2000, COLUMNS = 384, TABLE_BYTES = sizeof(float) * ROWS * COLUMNS };
 static size_t bytes_read;
 
 static opd_status read_part(void *table, size_t offset, void *data, size_t bytes)
@@ -297,4 +297,39 @@ Test(builder, the_query_lists_what_a_node_lacks_as_the_loader_does)
         "the type string");
     assert_fails(opd_onnx_supports(context, NODE("Add", x, y), NULL), OPD_INVALID_ARGUMENT,
                  "which no Add has");
+}
+
+Test(builder, the_query_declines_what_would_load_and_fail_later)
+{
+    const char *const *xw = NAMES("x", "w"), *const *y = NAMES("y");
+    assert_answer(NODE("Conv", xw, y), KNOWN(UNKNOWN("x"), VALUE("w", FLOAT, 5)), NULL);
+    assert_answer(NODE("Conv", xw, y), KNOWN(VALUE("y", FLOAT, 6)),
+                  "Conv on 6 axes, where 5 is the limit");
+    assert_answer(NODE("Conv", xw, y), NULL,
+                  "Conv on an unknown number of axes, where 5 is the limit");
+    assert_answer(
+        NODE("MaxPool", NAMES("x"), y,
+             ATTRS(ATTR("kernel_shape", OPD_ONNX_INTS, .count = 4, .ints = DIMS(2, 2, 2, 2)))),
+        NULL, "MaxPool on 6 axes, where 5 is the limit");
+    assert_answer(NODE("Tile", xw, y), KNOWN(VALUE("x", FLOAT, 8)),
+                  "Tile on 8 axes, where 7 is the limit");
+    assert_answer(NODE("Dropout", NAMES("x", "", "trains"), y), NULL, "Dropout with training_mode");
+    assert_answer(NODE("ScatterND", NAMES("x", "i", "u"), y,
+                       ATTRS(ATTR("reduction", OPD_ONNX_STRING, .s = "add"))),
+                  KNOWN(VALUE("x", BOOL, 2)), "ScatterND with reduction = add on the type bool");
+
+    use_settings("[plugins]\nenable = blend, " DEFAULT_BACKENDS);
+    assert_answer(NODE("SoftMix", xw, y, .domain = "com.blend"), NULL, NULL);
+    assert_answer(NODE("SoftMix", xw, y, ATTRS(ATTR("color", OPD_ONNX_INT)), "com.blend"), NULL,
+                  "SoftMix is not run by blend's operator second: it takes no attribute 'color'");
+}
+
+Test(builder, the_manuals_example_runs)
+{
+    assert_exits(0, "sed -n '/^```c$/,/^```$/{/```/!p}' '" SOURCE
+                    "/docs/builder.md' >main.c && " COMPILER " -Wall -Werror -I'" SOURCE
+                    "/include' main.c '" BUILD "/graph/.libs/libopdock-graph.so' '" BUILD
+                    "/core/.libs/libopdock.so' -Wl,-rpath,'" BUILD "/graph/.libs:" BUILD
+                    "/core/.libs' && ./a.out");
+    cr_assert_str_eq(out, "3 -0.5\n");
 }

@@ -10,6 +10,7 @@ struct request {
     const void *given;
     const char *name;
     opd_builder *made;
+    opd_model *model;
 };
 
 static opd_builder *builder_new(struct draft *draft, opd_builder *owner)
@@ -205,25 +206,27 @@ opd_status opd_builder_subgraph(opd_builder *builder, opd_builder **subgraph)
 
 static void finish(void *arg)
 {
-    const struct request *r = arg;
+    struct request *r = arg;
+    struct draft *draft = r->builder->draft;
     if (!r->given)
         refuse("opd_builder_finish: model is NULL");
     if (r->builder->owner)
         refuse("opd_builder_finish: a subgraph is no model; give it to a node");
-    if (r->builder->draft->expanding)
+    if (draft->expanding)
         refuse("opd_builder_finish: a function is still being expanded");
     finish_model(r->builder);
+    r->model = draft->model;
+    r->model->references++;
+    /* Subgraphs that no node has taken must not write to a model that other threads may have. */
+    draft->failure = OPD_INVALID_ARGUMENT;
+    snprintf(draft->message, sizeof draft->message, "the builder has given its model already");
 }
 
 opd_status opd_builder_finish(opd_builder *builder, opd_model **model)
 {
+    struct request r = {builder, .given = model};
+    const opd_status status = serve(__func__, finish, &r);
     if (model)
-        *model = NULL;
-    TRY(serve(__func__, finish, &(struct request){builder, .given = model}));
-    *model = builder->draft->model;
-    (*model)->references++;
-    /* Subgraphs that no node has taken must not write to a model that other threads may have. */
-    builder->draft->failure = OPD_INVALID_ARGUMENT;
-    snprintf(builder->draft->message, MESSAGE_SIZE, "the builder has given its model already");
-    return OPD_OK;
+        *model = r.model;
+    return status;
 }

@@ -3,6 +3,7 @@
 #include "draft.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 struct question {
     struct draft draft;
@@ -36,6 +37,54 @@ static void learn(struct question *q, struct symbol *const *symbols, size_t coun
     }
 }
 
+/* The rank that a node's first input and its first output share, as far as anything tells. `like`
+ * is the number of another input that has it too. */
+static int main_rank(const struct question *q, size_t like)
+{
+    const struct source_node *node = &q->node;
+    const struct attribute *window = find_attr(node, "kernel_shape");
+    int rank = window && window->type == OPD_ONNX_INTS ? (int)window->count + 2 : OPD_INFER_RANK;
+    for (size_t i = 0; i < node->input_count; i++)
+        rank = i == 0 || i == like ? MAX(rank, known_of(q, node->inputs[i]).rank) : rank;
+    return node->output_count ? MAX(rank, known_of(q, node->outputs[0]).rank) : rank;
+}
+
+static void check_rank(struct question *q)
+{
+    static const struct {
+        const char *type;
+        int most;
+        size_t like;
+    } limits[] = {{"Conv", 5, 1},        {"ConvTranspose", 5, 1}, {"ConvInteger", 5, 1},
+                  {"QLinearConv", 5, 3}, {"AveragePool", 5, 0},   {"QLinearAveragePool", 5, 0},
+                  {"MaxPool", 5, 0},     {"MaxUnpool", 5, 1},     {"GridSample", 5, 1}};
+    const char *type = q->node.type;
+    for (size_t i = 0; i < COUNT(limits); i++) {
+        if (strcmp(type, limits[i].type) != 0)
+            continue;
+        const int rank = main_rank(q, limits[i].like);
+        if (rank == OPD_INFER_RANK)
+            lack(q, "%s on an unknown number of axes, where %d is the limit", type, limits[i].most);
+        else if (rank > limits[i].most)
+            lack(q, "%s on %d axes, where %d is the limit", type, rank, limits[i].most);
+    }
+    if (strcmp(type, "Tile") == 0 && main_rank(q, 0) == OPD_MAX_RANK) /* It adds one for a while. */
+        lack(q, "Tile on %d axes, where %d is the limit", OPD_MAX_RANK, OPD_MAX_RANK - 1);
+}
+
+/* What the node's importer refuses for some values or types. */
+static void check_form(struct question *q)
+{
+    const struct source_node *node = &q->node;
+    const struct attribute *reduction = find_attr(node, "reduction");
+    if (strcmp(node->type, "Dropout") == 0 && node->input_count > 2 && node->inputs[2])
+        lack(q, "Dropout with training_mode");
+    if (strncmp(node->type, "Scatter", 7) == 0 && reduction && reduction->type == OPD_ONNX_STRING &&
+        !is_blank(reduction) && strcmp(*reduction->texts, "none") != 0 && node->input_count &&
+        node->inputs[0] && dtype_of(node->inputs[0]->type) == OPD_BOOL)
+        lack(q, "%s with reduction = %s on the type bool", node->type, *reduction->texts);
+}
+
 static void ask(void *arg)
 {
     struct question *q = arg;
@@ -46,6 +95,14 @@ static void ask(void *arg)
     find_importer(&q->draft.temp, node, false);
     learn(q, node->inputs, node->input_count);
     learn(q, node->outputs, node->output_count);
+    if (node->importer == &foreign_importer) {
+        const char *why_not = objection(&q->draft.temp, node->op, node);
+        if (why_not)
+            lack(q, "%s", passed_over(&q->draft.temp, node, why_not));
+    } else if (node->importer) {
+        check_rank(q);
+        check_form(q);
+    }
     check_support_alone(node, &q->missing);
     pad_loop_inputs(&builder, node);
     check_arity(node, node->importer->search ? node->importer->search : node->importer);

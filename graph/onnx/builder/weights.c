@@ -80,7 +80,7 @@ static struct blob *blob_for(struct scope *scope, const opd_onnx_tensor *t, cons
                t->bytes);
     if (t->ownership != OPD_BORROW || !bytes)
         return blob_copied(scope, t, bytes);
-    if ((uintptr_t)t->data % (uintptr_t)opd_element_bytes(desc->dtype))
+    if ((uintptr_t)t->data & (uintptr_t)(opd_element_bytes(desc->dtype) - 1))
         refuse("its memory is lent, but is not aligned for %s", opd_dtype_name(desc->dtype));
     return t->data ? blob_at(scope, t->data, bytes) : blob_on_demand(scope, t, bytes);
 }
