@@ -16,13 +16,14 @@ COMMON_VECTOR_FILES = \
 	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_VECTOR_FILES = \
+	plugins/dense_simd/attention/multiply_vec.c plugins/dense_simd/attention/task_vec.c \
 	$(DENSE_DOT_FILES) plugins/dense_simd/attention/scores_vec.c \
 	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \
 	plugins/dense_simd/guard/tiles_vec.c plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/matmul/wide_tile_vec.c plugins/dense_simd/paired/paired_vec.c \
 	plugins/dense_simd/product/lanewise_vec.c plugins/dense_simd/product/tile_vec.c \
 	plugins/dense_simd/recurrent/cell_vec.c plugins/dense_simd/winograd/transforms_vec.c
-DENSE_BF16_FILES = plugins/dense_simd/bf16/tile_vec.c
+DENSE_BF16_FILES = plugins/dense_simd/attention/bf16_vec.c plugins/dense_simd/bf16/tile_vec.c
 DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8/int8_vec.c
 DEPTHWISE_VECTOR_FILES = \
 	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/expand/ring_vec.c \
@@ -53,6 +54,7 @@ DENSE_GUARD_FILES = plugins/dense_simd/guard/survey.c plugins/dense_simd/guard/t
 DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
+	plugins/dense_simd/attention/chain.c \
 	plugins/dense_simd/bf16/filter.c plugins/dense_simd/direct/direct.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \
@@ -91,7 +93,7 @@ plugins_depthwise_simd_la_LIBADD = $(DEPTHWISE_BUILDS) plugins/libcommon.la
 TENSOR_FILES = \
 	plugins/tensor_simd/plugin.c plugins/tensor_simd/convert/convert.c \
 	plugins/tensor_simd/convert/reorder.c plugins/tensor_simd/elementwise/arithmetic.c \
-	plugins/tensor_simd/elementwise/elementwise.c \
+	plugins/tensor_simd/elementwise/elementwise.c plugins/tensor_simd/elementwise/rotary.c \
 	plugins/tensor_simd/elementwise/random.c plugins/tensor_simd/elementwise/typed.c \
 	plugins/tensor_simd/image/filter.c plugins/tensor_simd/image/pool.c \
 	plugins/tensor_simd/image/resize.c plugins/tensor_simd/image/sample.c \
@@ -166,6 +168,6 @@ plugins_reference_la_SOURCES = \
 	plugins/reference/int8.c plugins/reference/lines.c plugins/reference/lookup.c \
 	plugins/reference/lrn.c plugins/reference/matmul.c plugins/reference/plugin.c \
 	plugins/reference/pool.c plugins/reference/queue.c plugins/reference/random.c \
-	plugins/reference/recurrent.c plugins/reference/sample.c
+	plugins/reference/recurrent.c plugins/reference/sample.c plugins/reference/attention.c
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = -lm

@@ -1,6 +1,5 @@
 #include "bounds.h"
 
-#include "../chain.h"
 #include "../text.h"
 
 /* ---- Which jobs have bounds ---- */
@@ -45,7 +44,7 @@ bool has_bounds(opd_context *context, const struct job *job)
     struct census census = {0};
     return job_is_chain(context, job)
                ? chain_visit(context, job, count_link, &census) && census.sums && !census.unknown
-               : is_sum(job);
+               : is_sum(job) || is_plain_attention(job);
 }
 
 /* ---- From a job to its steps ---- */
@@ -119,9 +118,12 @@ bool find_bounds(opd_context *context, const struct job *job, const struct arith
                  struct bounds *bounds)
 {
     struct progress_along_chain p = {.whole = {context, arithmetic, in_f64(job), {NULL}}};
-    if (!job_is_chain(context, job))
+    const bool is_chain = job_is_chain(context, job);
+    if (!is_chain && !is_plain_attention(job))
         return bound_step(&p.whole, bounds);
-    if (!chain_visit(context, &p.whole.job, bound_link, &p) || !p.count)
+    if (!(is_chain ? chain_visit(context, &p.whole.job, bound_link, &p)
+                   : attention_visit(&p.whole.job, bound_link, &p)) ||
+        !p.count)
         return false;
     EACH_OPERAND (o, job) {
         bounds[o - job->operands] = p.results[p.count - 1];

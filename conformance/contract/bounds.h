@@ -2,7 +2,7 @@
  * f64, on `reference`. */
 #pragma once
 
-#include "../job.h"
+#include "../chain.h"
 
 /* What a kernel's declarations let it do. */
 struct arithmetic {
@@ -43,6 +43,10 @@ struct step {
 
 /* bounds_sum.c: a sum or a `binary`, before any activation. It fills in one for each OUTPUT. */
 bool bound_sums(const struct step *step, struct bounds *bounds);
+/* bounds_attention.c. Attention has bounds if it is only products, arithmetic and a softmax. The
+ * second function goes through those steps, as chain_visit does. */
+bool is_plain_attention(const struct job *job);
+struct tensor *attention_visit(const struct job *job, link_visitor *visit, void *arg);
 /* bounds_functions.c. These turn the bounds of a function's argument into those of its result. */
 bool bound_activation(const struct step *step, struct bounds *bounds);
 bool bound_softmax(const struct step *step, struct bounds *bounds);

@@ -237,6 +237,29 @@ static struct tensor *harden_step(void *arg, struct job *job)
     return h->unknown;
 }
 
+/* Some parts are left ordinary, or little would be judged. */
+static void harden_attention(struct hardening *h)
+{
+    const bool has_past = job_get(h->job, "past_key") && one_in(2);
+    struct draft query = draft_of(h, job_get(h->job, "query"), 3, 2),
+                 key = draft_of(h, job_get(h->job, has_past ? "past_key" : "key"), 3, 2),
+                 value = draft_of(h, job_get(h->job, has_past ? "past_value" : "value"), 2, 3);
+    if (one_in(2))
+        harden_factors(&query, &key);
+    if (one_in(2))
+        make_hard(&value);
+    store(h, &query);
+    store(h, &key);
+    store(h, &value);
+    struct tensor *mask = job_get(h->job, "mask");
+    if (mask && mask->desc.rank) {
+        struct draft d =
+            draft_ordinary(h->arithmetic, mask, mask->desc.rank - 1, mask->desc.rank - 2);
+        make_score_mask(&d);
+        store(h, &d);
+    }
+}
+
 const char *harden(opd_context *context, struct job *job, const struct arithmetic *arithmetic)
 {
     struct hardening h = {job, arithmetic, one_in(10), job_is_chain(context, job), .words = ""};
@@ -246,6 +269,8 @@ const char *harden(opd_context *context, struct job *job, const struct arithmeti
             return "";
     if (h.is_chain)
         chain_visit(context, job, harden_step, &h);
+    else if (is_plain_attention(job))
+        harden_attention(&h);
     else
         harden_step(&h, job);
     return h.words;

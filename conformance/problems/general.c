@@ -192,6 +192,8 @@ struct job draw_recurrent(const struct draw *d)
     const int64_t units = d->real ? 64 * between(2, 5) : draw_channels(d);
     const opd_desc state = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, batch, units);
     job_attr(&job, "reverse=%d", one_in(2));
+    if (draw_uses(d, OPD_FEATURE_CLIP, 3))
+        job_attr(&job, "clip=0.75");
     job_set(&job, "gates", INPUT,
             draw_tensor(d, *OPD_DESC(d->dtype, draw_layout(d), steps, batch, gates * units), 2));
     job_set(&job, "weights", one_in(4) ? INPUT : CONSTANT,

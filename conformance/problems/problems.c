@@ -126,6 +126,8 @@ struct job problem_draw(opd_context *context, const opd_op_info *op, const opd_k
         {" grid_sample ", draw_grid_sample},
         {" roi_align ", draw_roi_align},
         {" recurrent ", draw_recurrent},
+        {" attention ", draw_attention},
+        {" rotary ", draw_rotary},
         {" random ", draw_random},
         {" lookup ", draw_lookup},
         {" dynamic_quantize ", draw_dynamic_quantize}};

@@ -69,6 +69,8 @@ struct job draw_direction(const struct draw *d, struct job forward);
 /* general.c */
 family draw_compare, draw_where, draw_lines, draw_scatter, draw_nonzero, draw_suppress,
     draw_grid_sample, draw_roi_align, draw_recurrent, draw_random;
+/* attention.c */
+family draw_attention, draw_rotary;
 /* int8.c */
 family draw_lookup, draw_dynamic_quantize;
 /* Varies a job from int8_layer(), given the names of its two operands. */

@@ -150,6 +150,8 @@ struct job draw_elementwise(const struct draw *d)
         job_attr(&job, "axis=%d", (int)between(-desc.rank, desc.rank - 1));
     else if (draw_activation(d, &job, 1) == 0 && !is_gradient)
         draw_nan(d, &job, "input");
+    if (strcmp(op, "normalize") == 0 && draw_uses(d, OPD_FEATURE_RMS, 2))
+        job_attr(&job, "rms=1");
     if (d->kernel->is_int8)
         draw_scales(d, &job);
     if (!is_gradient)

@@ -292,6 +292,9 @@ enum { OPD_WHERE_YES, OPD_WHERE_NO, OPD_WHERE_CONDITION };
  * (x - mean) / sqrt(variance + epsilon), and cumsum is the sum up to and including x.
  * softmax has an OPD_VARIANT_INT8, as binary does. */
 
+/* normalize leaves the mean in, and is x / sqrt(the mean of x^2 + epsilon). */
+#define OPD_FEATURE_RMS (UINT64_C(1) << 0)
+
 typedef struct opd_line_params {
     size_t size;
     int first_axis, last_axis;
@@ -487,12 +490,84 @@ enum { OPD_RECURRENT_OUTPUT, OPD_RECURRENT_LAST_HIDDEN, OPD_RECURRENT_LAST_CELL 
 
 typedef enum opd_cell { OPD_RNN_TANH, OPD_RNN_RELU, OPD_LSTM, OPD_GRU, OPD_GRU_AFTER } opd_cell;
 
+/* Before its function, each gate is clamped to within `clip` of 0. An LSTM's c is not. */
+#define OPD_FEATURE_CLIP (UINT64_C(1) << 0)
+
 typedef struct opd_recurrent_params {
     size_t size;
     opd_cell cell;
     int64_t steps, batch, units, gates;
     bool reverses; /* Each sequence is taken from its own end. */
+    double clip;   /* Infinite without OPD_FEATURE_CLIP. */
 } opd_recurrent_params;
+
+/* ---- attention: query, key, value, [mask], [past_key], [past_value], [bias] -> output ----
+ *
+ *     scores = scale * query key^T, and then softcap * tanh(scores / softcap) unless that is 0
+ *     output = softmax(scores + bias + mask) value
+ *
+ * The query is [batch, heads, queries, depth], the key [batch, key_heads, keys, depth], and the
+ * value [batch, key_heads, keys, value_depth]. Neighbouring heads share a key head. The past ones
+ * have `past` in place of `keys`, and come first. The bias and the mask broadcast to [batch, heads,
+ * queries, past + keys], and a mask of bool adds -infinity where it is false.
+ *
+ * Query i has the position past + i. Its window is the keys from position - before to position +
+ * after, and no other key or value is a term of its output. A masked one is a term. With no keys at
+ * all, the output is 0. */
+
+enum {
+    OPD_ATTENTION_QUERY,
+    OPD_ATTENTION_KEY,
+    OPD_ATTENTION_VALUE,
+    OPD_ATTENTION_MASK,
+    OPD_ATTENTION_PAST_KEY,
+    OPD_ATTENTION_PAST_VALUE,
+    OPD_ATTENTION_BIAS
+};
+
+/* With OPD_FEATURE_GROUPS for fewer key heads than heads, and OPD_FEATURE_BIAS. */
+#define OPD_FEATURE_MASK (UINT64_C(1) << 1)
+#define OPD_FEATURE_PAST (UINT64_C(1) << 2)
+#define OPD_FEATURE_CAUSAL (UINT64_C(1) << 3) /* `after` is 0. */
+#define OPD_FEATURE_WINDOW (UINT64_C(1) << 4) /* Any other bound on `before` or `after`. */
+#define OPD_FEATURE_SOFTCAP (UINT64_C(1) << 5)
+#define OPD_FEATURE_ANY_ATTENTION ((UINT64_C(1) << 7) - 1)
+
+/* A softmax is NaN if its scores are all -infinity, or if one is NaN or infinity. */
+typedef enum opd_zero_rows {
+    OPD_ZERO_NO_ROWS,    /* Then the output is NaN too. */
+    OPD_ZERO_BLIND_ROWS, /* But it is 0 if bias + mask is -infinity all through the window. */
+    OPD_ZERO_NAN_ROWS    /* Each NaN of the softmax becomes a weight of 0. */
+} opd_zero_rows;
+
+typedef struct opd_attention_params {
+    size_t size;
+    int64_t batch, heads, key_heads, queries, past, keys, depth, value_depth;
+    int64_t before, after; /* OPD_MAX_ELEMENTS where there is no bound. */
+    double scale, softcap;
+    opd_zero_rows zero_rows;
+    int head_axis, query_axis; /* The output's: 1 and 2, or 2 and 1. Its last has value_depth. */
+} opd_attention_params;
+
+/* ---- rotary: input, cos, sin -> output, which may be the input's own memory ----
+ *
+ * The first `width` elements along the last axis make pairs, and the rest are copied. Pair n has
+ * the elements i = n and j = n + width / 2, or if they are interleaved i = 2 n and j = 2 n + 1:
+ *
+ *     output[i] = input[i] cos[i] - input[j] sin[i]
+ *     output[j] = input[j] cos[j] + input[i] sin[j]
+ *
+ * cos and sin have one shape, whose other axes broadcast to the input's. Its last has `width`
+ * elements, or with `by_pair` half as many, and then both i and j take number n. */
+
+enum { OPD_ROTARY_INPUT, OPD_ROTARY_COS, OPD_ROTARY_SIN };
+
+typedef struct opd_rotary_params {
+    size_t size;
+    int64_t rows, length; /* The elements on the input's other axes, and on its last. */
+    int64_t width;
+    bool interleaved, by_pair;
+} opd_rotary_params;
 
 /* ---- random: key -> output, which is f32 ----
  *

@@ -2,12 +2,13 @@
 #include "../common/checks.h"
 #include "../common/int8.h"
 
-enum { AXIS, EPSILON };
+enum { AXIS, EPSILON, RMS };
 static const opd_attr *const softmax_attrs[] = {
     OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "along which it sums"), NULL};
 static const opd_attr *const normalize_attrs[] = {
     OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "the first of the axes that it covers"),
-    OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"), NULL};
+    OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "added to the variance"),
+    OPD_ATTR("rms", OPD_ATTR_BOOL, .preset = "false", .help = "takes the mean to be 0"), NULL};
 
 static opd_status read_lines(opd_problem *problem, bool to_last_axis)
 {
@@ -49,7 +50,13 @@ static opd_status infer_normalize(opd_problem *problem)
     if (!(p->epsilon >= 0))
         return invalid("epsilon is %g, but must be 0 or more", p->epsilon);
     TRY(read_lines(problem, true));
+    problem->features = problem->attrs[RMS]->ints[0] ? OPD_FEATURE_RMS : 0;
     return infer_like_input(problem);
+}
+
+static const char *normalize_feature(int bit)
+{
+    return UINT64_C(1) << bit == OPD_FEATURE_RMS ? "rms" : NULL;
 }
 
 #define LINES .inputs = plain_input, .outputs = plain_output, .params_size = sizeof(opd_line_params)
@@ -60,5 +67,5 @@ const opd_schema line_ops[] = {
     SCHEMA("log_softmax", "the logarithm of softmax", LINES, .attrs = softmax_attrs,
            .infer = infer_log_softmax),
     SCHEMA("normalize", "a mean of 0 and a variance of 1 over the last axes", LINES,
-           .attrs = normalize_attrs, .infer = infer_normalize),
+           .attrs = normalize_attrs, .infer = infer_normalize, .feature_name = normalize_feature),
     {0}};

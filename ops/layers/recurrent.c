@@ -1,8 +1,14 @@
 #include "../common/checks.h"
 
+#include <math.h>
+
 static const char *const cells[] = {"rnn_tanh", "rnn_relu", "lstm", "gru", "gru_after", NULL};
 static const int gate_counts[] = {1, 1, 4, 3, 3};
-FUNCTION_FEATURES(cell_name, cells)
+
+static const char *feature_name(int bit)
+{
+    return UINT64_C(1) << bit == OPD_FEATURE_CLIP ? "clip" : function_feature_name(cells, bit);
+}
 
 static const opd_slot *const inputs[] = {
     [OPD_RECURRENT_GATES] = OPD_SLOT("gates", 0),
@@ -18,11 +24,13 @@ static const opd_slot *const outputs[] = {[OPD_RECURRENT_OUTPUT] = OPD_SLOT("out
                                               OPD_SLOT("last_cell", OPD_SLOT_OPTIONAL),
                                           NULL};
 
-enum { KIND, REVERSE };
+enum { KIND, REVERSE, CLIP };
 static const opd_attr *const attrs[] = {
     OPD_ATTR("kind", OPD_ATTR_CHOICE, .preset = "lstm", .choices = cells,
              .help = "gru_after applies its reset gate after the product"),
     OPD_ATTR("reverse", OPD_ATTR_BOOL, .preset = "false", .help = "from each sequence's end"),
+    OPD_ATTR("clip", OPD_ATTR_FLOAT, .preset = "0",
+             .help = "bounds each gate before its function, unless it is 0"),
     NULL};
 
 static opd_status check_inputs(const opd_problem *problem, const opd_recurrent_params *p,
@@ -51,6 +59,9 @@ static opd_status infer(opd_problem *problem)
 {
     const opd_desc *gates = problem->inputs[OPD_RECURRENT_GATES];
     const opd_cell cell = (opd_cell)problem->attrs[KIND]->ints[0];
+    const double clip = problem->attrs[CLIP]->number;
+    if (!(clip >= 0))
+        return invalid("clip is %g, but must be 0 or more", clip);
     opd_recurrent_params *p = problem->params;
     *p = (opd_recurrent_params){sizeof *p,
                                 cell,
@@ -58,14 +69,15 @@ static opd_status infer(opd_problem *problem)
                                 gates->dims[1],
                                 problem->inputs[OPD_RECURRENT_WEIGHTS]->dims[1],
                                 gate_counts[cell],
-                                problem->attrs[REVERSE]->ints[0]};
+                                problem->attrs[REVERSE]->ints[0],
+                                clip > 0 ? clip : INFINITY};
     const opd_desc *state = OPD_DESC(gates->dtype, OPD_ROW_MAJOR, p->batch, p->units);
     TRY(check_inputs(problem, p, state));
     opd_shape_like(problem->outputs[OPD_RECURRENT_OUTPUT],
                    OPD_DESC(gates->dtype, OPD_ROW_MAJOR, p->steps, p->batch, p->units));
     opd_shape_like(problem->outputs[OPD_RECURRENT_LAST_HIDDEN], state);
     opd_shape_like(problem->outputs[OPD_RECURRENT_LAST_CELL], state);
-    problem->features = OPD_FEATURE_FUNCTION(cell);
+    problem->features = OPD_FEATURE_FUNCTION(cell) | (clip > 0 ? OPD_FEATURE_CLIP : 0);
     problem->flops = 2 * (double)opd_element_count(gates) * (double)p->units;
     return OPD_OK;
 }
@@ -73,5 +85,6 @@ static opd_status infer(opd_problem *problem)
 const opd_schema recurrent_ops[] = {
     SCHEMA("recurrent", "the steps of an LSTM, GRU or RNN, after its input's product",
            .inputs = inputs, .outputs = outputs, .attrs = attrs,
-           .params_size = sizeof(opd_recurrent_params), .infer = infer, .feature_name = cell_name),
+           .params_size = sizeof(opd_recurrent_params), .infer = infer,
+           .feature_name = feature_name),
     {0}};

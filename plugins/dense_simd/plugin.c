@@ -134,7 +134,8 @@ static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels",
 static const opd_kernel cells = {.size = sizeof cells,
                                  .op = "recurrent",
                                  .name = "cells",
-                                 .features = OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER),
+                                 .features =
+                                     OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER) | OPD_FEATURE_CLIP,
                                  .keeps_nan = true,
                                  .prepare = recurrent_prepare,
                                  .execute = recurrent_execute};
@@ -151,4 +152,4 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
                                &paired_matmul_kernel, &cells, &attention_kernel,
-                               &bf16_attention_kernel));
+                               &bf16_attention_kernel, &chain_kernel, &bf16_chain_kernel));

@@ -56,7 +56,7 @@ static opd_status run_normalize(const opd_call *call)
         double sum = 0, squares = 0;
         for (int64_t i = 0; i < p->length; i++)
             sum += read_line(call, line, i);
-        const double mean = sum / (double)p->length;
+        const double mean = call->setup->features & OPD_FEATURE_RMS ? 0 : sum / (double)p->length;
         for (int64_t i = 0; i < p->length; i++)
             squares += pow(read_line(call, line, i) - mean, 2);
         const double deviation = sqrt(squares / (double)p->length + p->epsilon);
@@ -153,7 +153,7 @@ const struct entry lines_list[] = {
     {"softmax", FLOATS, .execute = run_softmax},
     {"softmax", BYTES, .execute = run_softmax, .is_int8 = true},
     {"log_softmax", FLOATS, .execute = run_log_softmax},
-    {"normalize", FLOATS, .execute = run_normalize},
+    {"normalize", FLOATS, OPD_FEATURE_RMS, .execute = run_normalize},
     {"reduce", NUMBERS, OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST), .execute = run_reduce},
     {"cumsum", NUMBERS, .execute = run_cumsum},
     {"top_k", NUMBERS, .execute = run_top_k, .prepare = prepare_top_k},

@@ -33,9 +33,15 @@ static double product(const struct sequence *s, const double *x, int gate, int64
     return sum;
 }
 
+static double clipped(const struct sequence *s, double gate)
+{
+    const double clip = ((const opd_recurrent_params *)s->call->params)->clip;
+    return gate > clip ? clip : gate < -clip ? -clip : gate;
+}
+
 static double whole(const struct sequence *s, int gate, int64_t unit)
 {
-    return given(s, gate, unit) + product(s, s->hidden, gate, unit);
+    return clipped(s, given(s, gate, unit) + product(s, s->hidden, gate, unit));
 }
 
 static double opening(const struct sequence *s, int gate, int64_t unit)
@@ -60,7 +66,7 @@ static double next_hidden(const struct sequence *s, opd_cell kind, int64_t unit)
             : opening(s, 1, unit) * (product(s, s->hidden, 2, unit) +
                                      read_optional(s->call, OPD_RECURRENT_BIAS, unit, 0));
     const double kept = opening(s, 0, unit);
-    return kept * s->hidden[unit] + (1 - kept) * tanh(given(s, 2, unit) + recalled);
+    return kept * s->hidden[unit] + (1 - kept) * tanh(clipped(s, given(s, 2, unit) + recalled));
 }
 
 static void take_step(const struct sequence *s)
@@ -116,6 +122,6 @@ static opd_status run_recurrent(const opd_call *call)
 }
 
 const struct entry recurrent_list[] = {{"recurrent", FLOATS,
-                                        OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER),
+                                        OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER) | OPD_FEATURE_CLIP,
                                         .execute = run_recurrent, .prepare = prepare_recurrent},
                                        {0}};

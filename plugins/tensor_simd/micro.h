@@ -30,6 +30,8 @@ struct arithmetic {
     void (*binary)(const struct block *block, opd_binary function);
     void (*unary)(const struct block *block, opd_unary function);
     void (*sum)(void *out, int64_t length, const struct term *terms, int count);
+    /* The block's inputs are rotary's, and its columns the width that turns. */
+    void (*rotate)(const struct block *block, const opd_rotary_params *params);
 };
 
 ISA_DECLARE(struct arithmetic, arithmetic);
@@ -52,6 +54,7 @@ enum line_work {
     SOFTMAX_LINES,
     LOG_SOFTMAX_LINES,
     NORMALIZE_LINES,
+    RMS_LINES,
     CUMSUM_LINES,
     AVERAGE_LINES,
     REDUCE_LINES

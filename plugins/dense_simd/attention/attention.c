@@ -1,278 +1,325 @@
-/* Attention as one fused operator. A task takes a block of one matrix's queries through both
- * products, so the scores never leave its cache. */
+/* attention: how its rows and keys are shared among tasks, and what becomes of a row whose output
+ * is not finite. task.h has the method. */
 #include "../../common/simd/bf16.h"
+#include "../../common/simd/blocking.h"
 #include "../kernels.h"
-#include "../product/cost.h"
-#include "../product/matrices.h"
-#include "scores.h"
+#include "task.h"
 
-#include <inttypes.h>
-#include <stdio.h>
+#include <math.h>
+#include <string.h>
 
-enum { Q, K, V, Q_SCALE, K_SCALE, OPERAND, MASK };
-enum { FUNCTION, AXIS };
-enum { ADD, MUL, DIV };
-enum { MOST_BLOCK = 96 }; /* With 16 tiles to a panel, its fetch from L2 is paid off. */
-
-/* ---- The operator ---- */
-
-static int64_t size_from_end(const opd_desc *desc, int back)
-{
-    return back <= desc->rank ? desc->dims[desc->rank - back] : 1;
-}
-
-/* Whether `term` broadcasts to `shape`, but for their last `kept` axes. */
-static bool fits(const opd_desc *term, const opd_desc *shape, int kept)
-{
-    bool all = term->rank <= shape->rank;
-    for (int back = kept + 1; all && back <= term->rank; back++)
-        all = size_from_end(term, back) == 1 ||
-              size_from_end(term, back) == size_from_end(shape, back);
-    return all;
-}
-
-static bool is_mask(const opd_value *const *attrs, int slot)
-{
-    return slot == MASK || (slot == OPERAND && attrs[FUNCTION]->ints[0] == ADD);
-}
-
-static opd_status infer(opd_problem *problem)
-{
-    const opd_desc *const *in = problem->inputs;
-    const int64_t axis = problem->attrs[AXIS]->ints[0];
-    opd_desc shape = *in[Q];
-    if (shape.rank < 2 || in[K]->rank < 2 || in[V]->rank < 2 || !fits(in[K], &shape, 2) ||
-        !fits(in[V], &shape, 2) || size_from_end(in[K], 2) != size_from_end(in[Q], 1) ||
-        size_from_end(in[V], 2) != size_from_end(in[K], 1))
-        return problem->host->fail(OPD_INVALID_ARGUMENT,
-                                   "q, k and v must be matrices that multiply in that order, whose "
-                                   "leading axes broadcast to those of q");
-    if ((axis != -1 && axis != shape.rank - 1) || (in[MASK] && !in[OPERAND]))
-        return problem->host->fail(OPD_INVALID_ARGUMENT,
-                                   "axis must be the last, and a mask needs an operand");
-    shape.dims[shape.rank - 1] = size_from_end(in[K], 1);
-    for (int slot = Q_SCALE; slot <= MASK; slot++)
-        if (in[slot] && !(fits(in[slot], &shape, 0) &&
-                          (is_mask(problem->attrs, slot)
-                               ? size_from_end(in[slot], 1) == size_from_end(&shape, 1)
-                               : opd_element_count(in[slot]) == 1)))
-            return problem->host->fail(OPD_INVALID_ARGUMENT,
-                                       "a factor must be one number, and what is added must have a "
-                                       "value for each key and broadcast to the scores");
-    problem->flops = 2.0 * (double)opd_element_count(&shape) *
-                     (double)(size_from_end(in[Q], 1) + size_from_end(in[V], 1));
-    shape.dims[shape.rank - 1] = size_from_end(in[V], 1);
-    opd_shape_like(problem->outputs[0], &shape);
-    return OPD_OK;
-}
-
-static const char *const functions[] = {[ADD] = "add", [MUL] = "mul", [DIV] = "div", NULL};
-
-const opd_schema attention_schema = {
-    .size = sizeof(opd_schema),
-    .name = "attention_chain",
-    .help = "softmax(function((q * q_scale) (k * k_scale), operand) + mask) v",
-    .inputs = OPD_LIST(opd_slot, OPD_SLOT("q", 0), OPD_SLOT("k", OPD_SLOT_WEIGHTS),
-                       OPD_SLOT("v", OPD_SLOT_WEIGHTS), OPD_SLOT("q_scale", OPD_SLOT_OPTIONAL),
-                       OPD_SLOT("k_scale", OPD_SLOT_OPTIONAL),
-                       OPD_SLOT("operand", OPD_SLOT_OPTIONAL), OPD_SLOT("mask", OPD_SLOT_OPTIONAL)),
-    .outputs = OPD_LIST(opd_slot, OPD_SLOT("output", 0)),
-    .attrs = OPD_LIST(opd_attr,
-                      OPD_ATTR("function", OPD_ATTR_CHOICE, .preset = "add", .choices = functions,
-                               .help = "of the scores and the operand"),
-                      OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1",
-                               .help = "softmax's, which must be the last")),
-    .infer = infer,
-    .onnx_domain = "opdock",
-    .chain = OPD_LIST(opd_link, OPD_LINK("binary", "q q_scale", "queries", "function=mul"),
-                      OPD_LINK("binary", "k k_scale", "keys", "function=mul"),
-                      OPD_LINK("matmul", "queries keys", "products", ""),
-                      OPD_LINK("binary", "products operand mask", "scores", "function=@function"),
-                      OPD_LINK("softmax", "scores", "weights", "axis=@axis"),
-                      OPD_LINK("matmul", "weights v", "output", ""))};
-
-/* ---- Its kernel ---- */
+/* A score is one running sum, which keeps to the contract up to this many terms. */
+enum { DEEPEST = 8192 };
 
 struct attention {
-    struct matrices keys, values;
-    /* In each matrix: its rows, its blocks, and a block's most rows. */
-    int64_t rows, blocks, block;
-    ptrdiff_t pitch, query_pitch; /* Of the scores, and of scaled queries; 0 if there are none. */
+    int64_t group, rows; /* The heads and the rows that share a key head. */
+    int64_t lanes;
+    int64_t blocks; /* Those rows go in this many blocks, each of whole vectors. */
+    int64_t parts;  /* The keys go in this many parts, whose results are merged. */
+    int64_t units;  /* All the blocks of all the key heads. */
+    int64_t shares; /* What parallel_for hands out. Each has some units' parts. */
 };
+
+static const struct task_kernels *kernels_of(const opd_call *call)
+{
+    return ISA_PICK(task_kernels, call->setup->backend->isa);
+}
+
+/* Along an axis of the scores, or of any tensor with four. It is 0 where the tensor broadcasts. */
+static ptrdiff_t step_of(const opd_desc *desc, int axis)
+{
+    axis -= desc ? 4 - desc->rank : 4;
+    return axis >= 0 && desc->dims[axis] > 1 ? desc->strides[axis] : 0;
+}
+
+/* ---- Planning ---- */
+
+/* Neighbours along the last axis must be so in memory, or with `may_repeat` be one element. */
+static void settle_layout(opd_desc *desc, bool may_repeat)
+{
+    const ptrdiff_t step = step_of(desc, 3);
+    if (desc && step != 1 && (step || (!may_repeat && desc->dims[3] > 1)))
+        desc->layout = OPD_ROW_MAJOR;
+}
 
 static opd_status query(opd_setup *setup)
 {
-    const int64_t keys = size_from_end(setup->inputs[K], 1);
-    if (!keys || !size_from_end(setup->inputs[Q], 1) || keys > LONGEST_SCORES)
-        return setup->host->fail(OPD_DECLINED, "takes 1 to 65,536 keys that are not empty");
-    for (int slot = Q; slot <= MASK; slot++) {
-        opd_desc *desc = setup->inputs[slot];
-        if (desc && slot != K && slot != V && desc->rank && desc->strides[desc->rank - 1] != 1)
-            desc->layout = OPD_ROW_MAJOR;
-    }
-    setup->outputs[0]->layout = OPD_ROW_MAJOR;
-    /* The f32 and bf16 kernels differ only in their products. Very short ones do not repay
-     * rounding. */
-    const struct matrices k = matrices_of(setup, K);
-    if (k.layer.bf16 && k.depth > MOST_BF16_UNITS)
-        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_BF16_UNITS);
+    const opd_attention_params *p = setup->params;
+    if (max64(p->depth, p->value_depth) > DEEPEST)
+        return setup->host->fail(OPD_DECLINED, "takes heads of up to 8,192 channels");
+    for (int slot = 0; slot < setup->input_count; slot++)
+        settle_layout(setup->inputs[slot],
+                      slot == OPD_ATTENTION_MASK || slot == OPD_ATTENTION_BIAS);
+    settle_layout(setup->outputs[0], false);
+    /* Few rows and very short sums do not repay rounding to bf16. */
     bf16_weigh_vectors(setup);
-    setup->cost = (k.layer.bf16 != NULL) != (min64(keys, k.layer.group_in) >= 16);
+    setup->cost = rounds_to_bf16(setup) != (p->heads / p->key_heads * p->queries > FEW_ROWS &&
+                                            min64(p->past + p->keys, p->depth) >= 16);
     return OPD_OK;
 }
 
-static opd_status pack_keys(const opd_call *call, const opd_desc *desc, const void *source,
-                            void *packed)
+/* Returns how many floats the buffers take. With NULL, it only counts them. */
+static int64_t lay_out(struct task *t, float *scratch)
 {
-    matrices_pack(&((const struct attention *)call->data)->keys, call, desc, source, packed);
-    return OPD_OK;
+    t->depth_pitch = odd_lines(t->p->depth);
+    t->value_pitch = odd_lines(t->p->value_depth);
+    float **const buffers[] = {&t->sums, &t->queries, &t->turned, &t->scores, &t->terms, &t->copy};
+    const int64_t sizes[] = {
+        MOST_ROWS * t->value_pitch,     MOST_ROWS * t->depth_pitch,
+        t->p->depth * ROW_PITCH,        (int64_t)MOST_KEYS * ROW_PITCH,
+        (int64_t)MOST_ROWS * KEY_PITCH, MOST_KEYS * max64(t->depth_pitch, t->value_pitch)};
+    int64_t floats = 0;
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; floats += sizes[i++])
+        *buffers[i] = scratch ? scratch + floats : NULL;
+    return floats;
 }
 
-static opd_status pack_values(const opd_call *call, const opd_desc *desc, const void *source,
-                              void *packed)
-{
-    matrices_pack(&((const struct attention *)call->data)->values, call, desc, source, packed);
-    return OPD_OK;
-}
+/* What a part leaves for each row: its largest score, its total, and its output. */
+enum { PART_LARGEST, PART_TOTAL, PART_OUTPUT };
 
 static opd_status prepare(opd_setup *setup)
 {
+    enum { LEAST_PART = 128, BALANCED = 4 }; /* In keys, and in tasks for each thread. */
+    const opd_attention_params *p = setup->params;
     struct attention *a = setup->data = setup->host->plan_allocate(setup, sizeof *a);
     if (!a)
         return OPD_OUT_OF_MEMORY;
-    a->keys = matrices_of(setup, K);
-    a->values = matrices_of(setup, V);
-    const struct blocking *b = &a->keys.layer.blocking;
-    const int64_t matrices = count_matrices(setup->outputs[0]), threads = setup->backend->threads;
-    a->rows = size_from_end(setup->inputs[Q], 2);
-    a->pitch = odd_lines(a->keys.layer.group_out);
-    if (setup->inputs[Q_SCALE] || setup->inputs[K_SCALE])
-        a->query_pitch = odd_lines(a->keys.layer.group_in);
-    const int64_t tiles =
-        clamp64(floats_in(b->block) / a->pitch / b->tile_rows, 2, MOST_BLOCK / b->tile_rows);
-    a->blocks = ceil_div(a->rows, tiles * b->tile_rows);
-    a->blocks = min64(a->rows, round_up(a->blocks, threads / gcd(matrices, threads)));
-    a->block = ceil_div(a->rows, a->blocks);
-    setup->worker_scratch_bytes =
-        (size_t)(a->block * (a->pitch + a->query_pitch +
-                             max64(matrix_row_room(&a->keys), matrix_row_room(&a->values)))) *
-        sizeof(float);
-    snprintf(setup->detail, sizeof setup->detail, "%s, %" PRId64 " tasks of %" PRId64 " rows",
-             layer_code(&a->keys.layer), matrices * a->blocks, a->block);
-    TRY(matrices_prepare(&a->keys, setup, K, pack_keys));
-    return matrices_prepare(&a->values, setup, V, pack_values);
+    a->group = p->heads / p->key_heads;
+    a->rows = a->group * p->queries;
+    a->lanes = a->rows > FEW_ROWS ? blocking_of(setup->backend).lanes : FEW_ROWS;
+    const int64_t matrices = p->batch * p->key_heads, keys = p->past + p->keys;
+    /* Reading the keys and values takes about as long as four rows' products do. */
+    const int64_t threads = useful_threads((double)matrices * (double)(a->rows + 4) * (double)keys *
+                                               (double)(p->depth + p->value_depth),
+                                           setup->backend->threads);
+    a->blocks = ceil_div(a->rows, MOST_ROWS);
+    if (matrices * a->blocks < BALANCED * threads)
+        a->blocks = min64(round_up(a->blocks, threads / gcd(matrices, threads)),
+                          ceil_div(a->rows, a->lanes));
+    a->units = matrices * a->blocks;
+    a->parts = a->units < BALANCED * threads
+                   ? clamp64(keys / LEAST_PART, 1, threads / gcd(a->units, threads))
+                   : 1;
+    a->shares = min64(a->units * a->parts, threads < setup->backend->threads ? threads : INT64_MAX);
+    struct task t;
+    t.p = p;
+    setup->worker_scratch_bytes = (size_t)lay_out(&t, NULL) * sizeof(float);
+    if (a->parts > 1)
+        setup->scratch_bytes =
+            (size_t)(matrices * a->rows * a->parts * (PART_OUTPUT + p->value_depth)) *
+            sizeof(float);
+    strcpy(setup->detail, a->rows > FEW_ROWS ? "queries across the lanes" : "few queries");
+    return OPD_OK;
 }
 
-static float factor_in(const opd_call *call, int slot)
+/* ---- A task's rows ---- */
+
+static struct matrix matrix_in(const opd_call *call, int slot, int64_t batch, int64_t head)
 {
-    return call->inputs[slot] ? *(const float *)call->inputs[slot] : 1;
+    const opd_desc *desc = call->setup->inputs[slot];
+    if (!desc || !call->inputs[slot])
+        return (struct matrix){0};
+    return (struct matrix){(const float *)call->inputs[slot] + batch * step_of(desc, 0) +
+                               head * step_of(desc, 1),
+                           step_of(desc, 2)};
 }
 
-/* Puts the operand and the mask into `s`. Those that are added get an offset for each row. */
-static void take_terms(const opd_call *call, int64_t first, struct scores *s,
-                       ptrdiff_t at[][MOST_BLOCK])
+/* The rows of one batch's tensor, by head and query. */
+struct grid {
+    char *at;
+    ptrdiff_t head, query; /* In bytes. */
+};
+
+static struct grid grid_of(const opd_desc *desc, const void *memory, int64_t batch, int head_axis)
+{
+    if (!desc || !memory)
+        return (struct grid){0};
+    const int64_t bytes = opd_element_bytes(desc->dtype);
+    return (struct grid){(char *)memory + batch * step_of(desc, 0) * bytes,
+                         step_of(desc, head_axis) * bytes, step_of(desc, 3 - head_axis) * bytes};
+}
+
+static void *row_in(struct grid grid, int64_t head, int64_t query)
+{
+    return grid.at ? grid.at + head * grid.head + query * grid.query : NULL;
+}
+
+static void list_rows(struct task *t, const opd_call *call, int64_t batch, int64_t key_head,
+                      struct range rows)
+{
+    const opd_attention_params *p = t->p;
+    const int64_t group = ((const struct attention *)call->data)->group, keys = p->past + p->keys;
+    opd_desc *const *descs = call->setup->inputs;
+    const void *const *in = call->inputs;
+    const struct grid queries =
+                          grid_of(descs[OPD_ATTENTION_QUERY], in[OPD_ATTENTION_QUERY], batch, 1),
+                      bias = grid_of(descs[OPD_ATTENTION_BIAS], in[OPD_ATTENTION_BIAS], batch, 1),
+                      mask = grid_of(descs[OPD_ATTENTION_MASK], in[OPD_ATTENTION_MASK], batch, 1),
+                      out = grid_of(call->setup->outputs[0], call->outputs[0], batch, p->head_axis);
+    t->count = (int)range_size(rows);
+    for (int64_t r = 0, query = rows.begin / group, member = rows.begin % group; r < t->count;
+         r++) {
+        const int64_t head = key_head * group + member, position = p->past + query;
+        t->rows[r] = (struct row){row_in(queries, head, query), row_in(bias, head, query),
+                                  row_in(mask, head, query), row_in(out, head, query),
+                                  .window = {clamp64(position - p->before, 0, keys),
+                                             min64(position + p->after + 1, keys)}};
+        member = member + 1 < group ? member + 1 : 0;
+        query += !member;
+    }
+}
+
+/* Returns the number of its first row, among those of all the key heads. */
+static int64_t open_task(struct task *t, const opd_call *call, int64_t unit, void *scratch)
 {
     const opd_setup *setup = call->setup;
-    for (int slot = OPERAND; slot <= MASK; slot++) {
-        const float *term = call->inputs[slot];
-        if (term && is_mask(setup->attrs, slot)) {
-            list_rows(setup->inputs[slot], setup->outputs[0], first, s->rows, at[s->mask_count]);
-            s->mask_at[s->mask_count] = at[s->mask_count];
-            s->masks[s->mask_count++] = term;
-        } else if (term) {
-            s->scale = setup->attrs[FUNCTION]->ints[0] == DIV ? 1 / *term : *term;
+    const struct attention *a = call->data;
+    const opd_attention_params *p = t->p = call->params;
+    const struct range vectors =
+        split_evenly(ceil_div(a->rows, a->lanes), a->blocks, take_digit(&unit, a->blocks));
+    const struct range rows = {vectors.begin * a->lanes, min64(vectors.end * a->lanes, a->rows)};
+    const int64_t batch = unit / p->key_heads, head = unit % p->key_heads;
+    t->past = (struct keys){{0, p->past},
+                            matrix_in(call, OPD_ATTENTION_PAST_KEY, batch, head),
+                            matrix_in(call, OPD_ATTENTION_PAST_VALUE, batch, head)};
+    t->recent = (struct keys){{p->past, p->past + p->keys},
+                              matrix_in(call, OPD_ATTENTION_KEY, batch, head),
+                              matrix_in(call, OPD_ATTENTION_VALUE, batch, head)};
+    const opd_desc *mask = setup->inputs[OPD_ATTENTION_MASK];
+    t->bias_step = step_of(setup->inputs[OPD_ATTENTION_BIAS], 3);
+    t->mask_step = step_of(mask, 3);
+    t->mask_is_bool = mask && mask->dtype == OPD_BOOL;
+    t->bf16 = NULL;
+    t->multiplier = ISA_PICK(f32_blocks, setup->backend->isa);
+    if (rounds_to_bf16(setup)) {
+        t->bf16 = ISA_PICK_FROM(BF16_BUILDS, bf16_kernels, setup->backend, &bf16_kernels_baseline);
+        t->multiplier =
+            ISA_PICK_FROM(BF16_BUILDS, bf16_blocks, setup->backend, &bf16_blocks_baseline);
+    }
+    lay_out(t, scratch);
+    list_rows(t, call, batch, head, rows);
+    return unit * a->rows + rows.begin;
+}
+
+/* ---- Its outputs ---- */
+
+/* For a task's one row: 0 times each value in its window. */
+static void weigh_by_zeros(const struct task *t)
+{
+    float *output = t->rows[0].output;
+    for (struct range left = t->rows[0].window; left.begin < left.end;) {
+        const struct keys block = first_block(t, left);
+        for (int64_t key = 0; key < range_size(block.range); key++)
+            for (int64_t c = 0; c < t->p->value_depth; c++)
+                output[c] += 0 * block.values.at[key * block.values.pitch + c];
+        left.begin = block.range.end;
+    }
+}
+
+/* A row goes again by itself, since what spoiled it may lie only in another row's window, or be an
+ * overflow of sums that were not yet divided. */
+static void settle_row(struct task *t, const struct task_kernels *kernels)
+{
+    const opd_attention_params *p = t->p;
+    const bool is_zero =
+        !t->recent.range.end || (p->zero_rows == OPD_ZERO_BLIND_ROWS && kernels->is_blind(t));
+    if (!is_zero) {
+        kernels->attend_few(t, t->rows[0].window);
+        kernels->store(t);
+    }
+    if (is_zero || (p->zero_rows == OPD_ZERO_NAN_ROWS && isnan(t->total[0])))
+        memset(t->rows[0].output, 0, (size_t)p->value_depth * sizeof(float));
+    if (!is_zero && p->zero_rows == OPD_ZERO_NAN_ROWS && isnan(t->total[0]))
+        weigh_by_zeros(t);
+}
+
+static void finish(struct task *t, const struct task_kernels *kernels)
+{
+    for (uint64_t unsettled = kernels->store(t); unsettled; unsettled &= unsettled - 1) {
+        t->rows[0] = t->rows[__builtin_ctzll(unsettled)];
+        t->count = 1;
+        settle_row(t, kernels);
+    }
+}
+
+static float *part_of(const opd_call *call, int64_t row, int64_t part)
+{
+    const int64_t floats = PART_OUTPUT + ((const opd_attention_params *)call->params)->value_depth;
+    return (float *)call->scratch +
+           (row * ((const struct attention *)call->data)->parts + part) * floats;
+}
+
+static void run_share(const void *arg, int64_t share, void *scratch)
+{
+    const opd_call *call = arg;
+    const struct attention *a = call->data;
+    const struct task_kernels *kernels = kernels_of(call);
+    const struct range own = split_evenly(a->units * a->parts, a->shares, share);
+    struct task t;
+    for (int64_t i = own.begin; i < own.end; i++) {
+        const int64_t first = open_task(&t, call, i / a->parts, scratch);
+        const struct range all = {t.rows[0].window.begin, t.rows[t.count - 1].window.end};
+        const struct range part = split_evenly(range_size(all), a->parts, i % a->parts);
+        (t.count > FEW_ROWS ? kernels->attend_many : kernels->attend_few)(
+            &t, (struct range){all.begin + part.begin, all.begin + part.end});
+        if (a->parts == 1)
+            finish(&t, kernels);
+        for (int r = 0; a->parts > 1 && r < t.count; r++) {
+            float *result = part_of(call, first + r, i % a->parts);
+            result[PART_LARGEST] = t.largest[r];
+            result[PART_TOTAL] = t.total[r];
+            for (int64_t c = 0; c < t.p->value_depth; c++)
+                result[PART_OUTPUT + c] = t.sums[r * t.value_pitch + c] * t.share[r];
         }
     }
 }
 
-/* A block of one matrix's queries. */
-struct task {
-    const opd_call *call;
-    const struct score_kernels *kernels;
-    int64_t matrix, first; /* `first` counts through the rows of all the matrices. */
-    struct scores scores;
-    ptrdiff_t score_at[MOST_BLOCK];
-    float *queries, *room;
-};
-
-/* The keys are packed without their scale. One below 1 goes to the queries and one above to the
- * scores, so that nothing on the way is larger than it is in the chain. */
-static void multiply_keys(struct task *t)
+static void merge_row(struct task *t, const opd_call *call, int r, int64_t row)
 {
-    const opd_call *call = t->call;
-    const struct attention *a = call->data;
-    const float k_scale = factor_in(call, K_SCALE), *q = call->inputs[Q];
-    const bool shrinks = fabsf(k_scale) <= 1;
-    ptrdiff_t q_at[MOST_BLOCK];
-    list_rows(call->setup->inputs[Q], call->setup->outputs[0], t->first, t->scores.rows, q_at);
-    for (int64_t i = 0; a->query_pitch && i < t->scores.rows; i++) {
-        t->kernels->scale(t->queries + i * a->query_pitch, q + q_at[i], a->keys.layer.group_in,
-                          factor_in(call, Q_SCALE), shrinks ? k_scale : 1);
-        q_at[i] = i * a->query_pitch;
+    const int64_t parts = ((const struct attention *)call->data)->parts;
+    float *restrict sums =
+        memset(t->sums + r * t->value_pitch, 0, (size_t)t->value_pitch * sizeof(float));
+    float largest = -INFINITY, total = 0;
+    for (int64_t i = 0; i < parts; i++)
+        largest = fmaxf(largest, part_of(call, row, i)[PART_LARGEST]);
+    for (int64_t i = 0; i < parts; i++) {
+        const float *restrict part = part_of(call, row, i);
+        const float weight = part[PART_TOTAL] * expf(part[PART_LARGEST] - largest);
+        for (int64_t c = 0; c < t->p->value_depth; c++)
+            sums[c] += weight * part[PART_OUTPUT + c];
+        total += weight;
     }
-    t->scores.early_scale = shrinks ? 1 : k_scale;
-    matrix_multiply(&a->keys, matrix_for(&a->keys, call, K, t->matrix),
-                    (struct range){0, a->keys.panels.count},
-                    (struct product){t->scores.rows, .in = a->query_pitch ? t->queries : q,
-                                     .out = t->scores.values, .in_at = q_at, .out_at = t->score_at},
-                    t->room);
+    t->total[r] = total;
+    t->share[r] = total == 0 ? 0 : 1 / total;
 }
 
-static void multiply_values(const struct task *t, float *out)
+/* It is too little work to share. */
+static void merge_parts(const void *arg, int64_t index, void *scratch)
 {
-    const struct attention *a = t->call->data;
-    ptrdiff_t out_at[MOST_BLOCK];
-    for (int64_t i = 0; i < t->scores.rows; i++)
-        out_at[i] = i * a->values.layer.group_out;
-    matrix_multiply(&a->values, matrix_for(&a->values, t->call, V, t->matrix),
-                    (struct range){0, a->values.panels.count},
-                    (struct product){t->scores.rows, .in = t->scores.values, .out = out,
-                                     .in_at = t->score_at, .out_at = out_at},
-                    t->room);
-}
-
-/* Dividing the outputs by softmax's sums is less work than dividing the scores. But the undivided
- * sums of huge values can overflow, so a block with an output that is not finite goes the other
- * way. */
-static void run_task(const void *arg, int64_t matrix, void *scratch)
-{
+    (void)index;
     const opd_call *call = arg;
-    const struct attention *a = call->data;
-    const struct range rows = split_evenly(a->rows, a->blocks, take_digit(&matrix, a->blocks));
-    const int64_t count = range_size(rows), keys = a->keys.layer.group_out,
-                  width = a->values.layer.group_out;
-    struct task t = {call,
-                     ISA_PICK(score_kernels, call->setup->backend->isa),
-                     matrix,
-                     matrix * a->rows + rows.begin,
-                     {scratch, count, keys, a->pitch, .scale = 1},
-                     .queries = (float *)scratch + a->block * a->pitch};
-    float *out = (float *)call->outputs[0] + t.first * width, shares[MOST_BLOCK + 3];
-    ptrdiff_t mask_at[MOST_MASKS][MOST_BLOCK];
-    t.room = t.queries + a->block * a->query_pitch;
-    for (int64_t i = 0; i < count; i++)
-        t.score_at[i] = i * a->pitch;
-    take_terms(call, t.first, &t.scores, mask_at);
-    multiply_keys(&t);
-    t.kernels->exponentiate(&t.scores, shares);
-    multiply_values(&t, out);
-    if (!t.kernels->share_out(out, count, width, width, shares)) {
-        t.kernels->share_out(t.scores.values, count, keys, a->pitch, shares);
-        multiply_values(&t, out);
+    struct task t;
+    for (int64_t unit = 0; unit < ((const struct attention *)call->data)->units; unit++) {
+        const int64_t first = open_task(&t, call, unit, scratch);
+        for (int r = 0; r < t.count; r++)
+            merge_row(&t, call, r, first + r);
+        finish(&t, kernels_of(call));
     }
 }
 
 static opd_status execute(const opd_call *call)
 {
     const struct attention *a = call->data;
-    call->host->parallel_for(call, count_matrices(call->setup->outputs[0]) * a->blocks, run_task,
-                             call);
+    call->host->parallel_for(call, a->shares, run_share, call);
+    if (a->parts > 1)
+        call->host->parallel_for(call, 1, merge_parts, call);
     return OPD_OK;
 }
 
-#define ATTENTION                                                                                  \
-    .size = sizeof(opd_kernel), .op = "attention_chain", .layout = OPD_STRIDED, .keeps_nan = true, \
-    .query = query, .prepare = prepare, .execute = execute
+#define ATTENTION                                                                                 \
+    .size = sizeof(opd_kernel), .op = "attention", .layout = OPD_STRIDED,                         \
+    .features = OPD_FEATURE_ANY_ATTENTION, .keeps_nan = true, .query = query, .prepare = prepare, \
+    .execute = execute
 
 const opd_kernel attention_kernel = {ATTENTION, .name = "blocks"};
 const opd_kernel bf16_attention_kernel = {ATTENTION, .name = "bf16_blocks",

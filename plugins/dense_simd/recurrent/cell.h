@@ -25,6 +25,7 @@ struct cell_step {
     int64_t units, first; /* The layer's units, and the first in this vector. */
     const float *weights; /* This vector's weights. */
     const float *bias;    /* NULL for none. */
+    float clip;
     int row_count;
     struct cell_row rows[CELL_ROWS];
 };

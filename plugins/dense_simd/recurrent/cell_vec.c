@@ -30,7 +30,7 @@ SPECIALIZED void finish_row(const struct cell_step *s, const struct cell_row *ro
     UNROLL
     for (int i = 0; i < gates_in(pass); i++) {
         given[i] = vec_load_first(row->gates + (first_gate(pass) + i) * s->units + s->first, lanes);
-        gates[i] = given[i] + products[i];
+        gates[i] = vec_clamp(given[i] + products[i], -s->clip, s->clip);
     }
     if (gates_in(pass) > 1)
         vec_activate_long(gates, pass == LSTM ? 3 : 2, OPD_SIGMOID);
@@ -44,7 +44,8 @@ SPECIALIZED void finish_row(const struct cell_step *s, const struct cell_row *ro
         next = gates[1] * vec_tanh(vec_load(cell));
     } else if (pass == GRU_AFTER) {
         const vec bias = s->bias ? vec_load_first(s->bias + s->first, lanes) : vec_splat(0);
-        next = blend(gates[0], hidden, vec_tanh(vec_fma(gates[1], products[2] + bias, given[2])));
+        const vec candidate = vec_fma(gates[1], products[2] + bias, given[2]);
+        next = blend(gates[0], hidden, vec_tanh(vec_clamp(candidate, -s->clip, s->clip)));
     } else if (pass == GRU_CANDIDATE) {
         next = blend(vec_load(cell), hidden, vec_tanh(gates[0]));
     } else {

@@ -94,7 +94,8 @@ static void run_share(const void *arg, int64_t task, void *scratch)
     const struct recurrence *r = call->data;
     const struct cell_kernels *kernels = ISA_PICK(cell_kernels, call->setup->backend->isa);
     const struct range share = split_evenly(r->vectors, r->shares, task);
-    struct cell_step s = {step->pass, p->units, .bias = call->inputs[OPD_RECURRENT_BIAS]};
+    struct cell_step s = {step->pass, p->units, .bias = call->inputs[OPD_RECURRENT_BIAS],
+                          .clip = (float)p->clip};
     for (int64_t i = 0; i < range_size(share); i++) {
         s.first = (step->number % 2 ? share.end - 1 - i : share.begin + i) * r->lanes;
         s.weights =

@@ -119,4 +119,55 @@ static void sum(void *out, int64_t length, const struct term *terms, int count)
         sum_vector(out, floats, count, length - rest, rest);
 }
 
-const struct arithmetic ISA_SYMBOL(arithmetic) = {VEC_NAME, binary, unary, sum};
+/* One row of each of rotary's tensors. */
+struct turning {
+    const float *in, *cos, *sin;
+    float *out;
+};
+
+/* The pairs from number `at` on. Their second elements are `half` further, and those elements'
+ * angles `apart` further. */
+SPECIALIZED void turn_halves(struct turning t, int64_t at, int lanes, int64_t half, int64_t apart)
+{
+    const vec x = vec_load_some(t.in + at, lanes), y = vec_load_some(t.in + half + at, lanes);
+    vec_store_some(t.out + at,
+                   x * vec_load_some(t.cos + at, lanes) - y * vec_load_some(t.sin + at, lanes),
+                   lanes);
+    vec_store_some(t.out + half + at,
+                   y * vec_load_some(t.cos + apart + at, lanes) +
+                       x * vec_load_some(t.sin + apart + at, lanes),
+                   lanes);
+}
+
+SPECIALIZED vec load_angles(const float *from, int64_t at, int lanes, bool by_pair)
+{
+    return by_pair ? vec_permute(vec_load_first(from + at / 2, lanes / 2),
+                                 (ivec){QUADS(0, 1, 2, 3)} >> 1)
+                   : vec_load_some(from + at, lanes);
+}
+
+SPECIALIZED void turn_neighbours(struct turning t, int64_t at, int lanes, bool by_pair)
+{
+    const vec x = vec_load_some(t.in + at, lanes), other = vec_swap_lanes(x, 1);
+    const vec turned = vec_select(((ivec){QUADS(0, 1, 2, 3)} & 1) == 0, -other, other);
+    vec_store_some(t.out + at,
+                   x * load_angles(t.cos, at, lanes, by_pair) +
+                       turned * load_angles(t.sin, at, lanes, by_pair),
+                   lanes);
+}
+
+static void rotate(const struct block *b, const opd_rotary_params *p)
+{
+    const int64_t half = b->columns / 2;
+    for (int64_t r = 0; r < b->rows; r++) {
+        const struct turning t = {
+            b->in[0].values + r * b->in[0].stride, b->in[1].values + r * b->in[1].stride,
+            b->in[2].values + r * b->in[2].stride, b->out + r * b->out_stride};
+        for (int64_t at = 0; p->interleaved && at < b->columns; at += LANES)
+            turn_neighbours(t, at, (int)min64(LANES, b->columns - at), p->by_pair);
+        for (int64_t at = 0; !p->interleaved && at < half; at += LANES)
+            turn_halves(t, at, (int)min64(LANES, half - at), half, p->by_pair ? 0 : half);
+    }
+}
+
+const struct arithmetic ISA_SYMBOL(arithmetic) = {VEC_NAME, binary, unary, sum, rotate};

@@ -1,8 +1,8 @@
-/* Layer normalization with its scale and shift, as one fused operator. */
+/* Layer or RMS normalization with its scale and shift, as one fused operator. */
 #include "../reduce/lines.h"
 
 enum { INPUT, SCALE, SHIFT };
-enum { AXIS, EPSILON };
+enum { AXIS, EPSILON, RMS };
 enum { LONGEST_LINE = 1 << 16 };
 
 /* Whether it has the input's axes from `first` on, and ones before. */
@@ -42,12 +42,13 @@ const opd_schema layer_norm_schema = {
     .outputs = OPD_LIST(opd_slot, OPD_SLOT("output", 0)),
     .attrs =
         OPD_LIST(opd_attr, OPD_ATTR("axis", OPD_ATTR_INT, .preset = "-1", .help = "as normalize's"),
-                 OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "as normalize's")),
+                 OPD_ATTR("epsilon", OPD_ATTR_FLOAT, .preset = "1e-5", .help = "as normalize's"),
+                 OPD_ATTR("rms", OPD_ATTR_BOOL, .preset = "false", .help = "as normalize's")),
     .infer = infer,
     .onnx_domain = "opdock",
-    .chain =
-        OPD_LIST(opd_link, OPD_LINK("normalize", "input", "plain", "axis=@axis epsilon=@epsilon"),
-                 OPD_LINK("binary", "plain scale shift", "output", "function=mul"))};
+    .chain = OPD_LIST(
+        opd_link, OPD_LINK("normalize", "input", "plain", "axis=@axis epsilon=@epsilon rms=@rms"),
+        OPD_LINK("binary", "plain scale shift", "output", "function=mul"))};
 
 static opd_status query(opd_setup *setup)
 {
@@ -60,9 +61,10 @@ static opd_status execute(const opd_call *call)
 {
     const opd_setup *setup = call->setup;
     const int64_t length = opd_element_count(setup->inputs[SCALE]);
+    const enum line_work work = setup->attrs[RMS]->ints[0] ? RMS_LINES : NORMALIZE_LINES;
     return lines_run(
-        call, (struct line_job){NORMALIZE_LINES, opd_element_count(setup->inputs[INPUT]) / length,
-                                length, 1, .epsilon = (float)setup->attrs[EPSILON]->number,
+        call, (struct line_job){work, opd_element_count(setup->inputs[INPUT]) / length, length, 1,
+                                .epsilon = (float)setup->attrs[EPSILON]->number,
                                 .factors = call->inputs[SCALE], .offsets = call->inputs[SHIFT]});
 }
 

@@ -66,7 +66,9 @@ static opd_status query_reduce(opd_setup *setup)
 static opd_status execute(const opd_call *call)
 {
     struct line_job job = lines_in_memory(call->setup, call->params);
-    job.work = *(const enum line_work *)call->setup->kernel->user;
+    job.work = call->setup->features & OPD_FEATURE_RMS
+                   ? RMS_LINES
+                   : *(const enum line_work *)call->setup->kernel->user;
     return lines_run(call, job);
 }
 
@@ -83,10 +85,11 @@ static opd_status execute_reduce(const opd_call *call)
 #define ALL_BUT_PRODUCT \
     (OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST) & ~OPD_FEATURE_FUNCTION(OPD_PRODUCT))
 
-const opd_kernel lines_list[] = {VECTOR_KERNEL("softmax", "lines", DOES(SOFTMAX_LINES)),
-                                 VECTOR_KERNEL("log_softmax", "lines", DOES(LOG_SOFTMAX_LINES)),
-                                 VECTOR_KERNEL("normalize", "lines", DOES(NORMALIZE_LINES)),
-                                 VECTOR_KERNEL("cumsum", "lines", DOES(CUMSUM_LINES)),
-                                 VECTOR_KERNEL("reduce", "lines", .features = ALL_BUT_PRODUCT,
-                                               .query = query_reduce, .execute = execute_reduce),
-                                 {0}};
+const opd_kernel lines_list[] = {
+    VECTOR_KERNEL("softmax", "lines", DOES(SOFTMAX_LINES)),
+    VECTOR_KERNEL("log_softmax", "lines", DOES(LOG_SOFTMAX_LINES)),
+    VECTOR_KERNEL("normalize", "lines", DOES(NORMALIZE_LINES), .features = OPD_FEATURE_RMS),
+    VECTOR_KERNEL("cumsum", "lines", DOES(CUMSUM_LINES)),
+    VECTOR_KERNEL("reduce", "lines", .features = ALL_BUT_PRODUCT, .query = query_reduce,
+                  .execute = execute_reduce),
+    {0}};

@@ -137,7 +137,7 @@ SPECIALIZED vec sum_of_others(const struct pass *p, vec largest)
 }
 
 /* From AVERAGE on, a line becomes one element. */
-enum job { SOFTMAX, LOG_SOFTMAX, NORMALIZE, AVERAGE, SUM, SUM_OF_SQUARES, LARGEST, SMALLEST };
+enum job { SOFTMAX, LOG_SOFTMAX, NORMALIZE, RMS, AVERAGE, SUM, SUM_OF_SQUARES, LARGEST, SMALLEST };
 
 /* The mean is taken in two parts, as one float would be too coarse for a small variance. */
 SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
@@ -154,6 +154,8 @@ SPECIALIZED void run_pass(const struct pass *p, float epsilon, enum job job)
         const vec variance = vec_at_least(mean_of(p, mean, SQUARE) - residue * residue, zero);
         const vec scale = 1 / vec_sqrt(variance + epsilon);
         rescale(p, p->in, mean, scale, -residue * scale);
+    } else if (job == RMS) {
+        rescale(p, p->in, zero, 1 / vec_sqrt(mean_of(p, zero, SQUARE) + epsilon), zero);
     } else {
         const vec result = job >= LARGEST
                                ? bound_of(p, job == LARGEST)
@@ -205,9 +207,10 @@ SPECIALIZED void rescale_column(const struct abreast *rows, const struct rescali
     UNROLL
     for (int i = 0; i < ABREAST; i++)
         x[i] = job == SOFTMAX ? vec_load_some(rows->out[i] + at, lanes) * r->scale[i]
+               : job == RMS   ? vec_load_some(rows->in[i] + at, lanes) * r->scale[i]
                               : vec_fma(vec_load_some(rows->in[i] + at, lanes) - r->origin[i],
                                         r->scale[i], r->shift[i]);
-    if (job == NORMALIZE && r->factors) {
+    if (job != SOFTMAX && r->factors) {
         const vec factor = vec_load_some(r->factors + at, lanes);
         const vec offset = r->offsets ? vec_load_some(r->offsets + at, lanes) : vec_splat(-0.0F);
         UNROLL
@@ -249,6 +252,11 @@ SPECIALIZED void run_abreast(const struct lines *lines, enum job job)
             UNROLL
             for (int i = 0; i < ABREAST; i++)
                 r.scale[i] = 1 / sums.first[i];
+        } else if (job == RMS) {
+            const struct row_sums sums = pass_rows(&rows, l.length, r.origin, SUM_OFFSETS);
+            UNROLL
+            for (int i = 0; i < ABREAST; i++)
+                r.scale[i] = 1 / vec_sqrt(sums.second[i] / (float)l.length + l.epsilon);
         } else {
             find_moments(&r, &rows, &l);
         }
@@ -301,6 +309,14 @@ static void normalize(const struct lines *lines)
         run_lines(lines, NORMALIZE);
 }
 
+static void rms(const struct lines *lines)
+{
+    if (goes_abreast(lines))
+        run_abreast(lines, RMS);
+    else
+        run_lines(lines, RMS);
+}
+
 static void average(const struct lines *lines)
 {
     run_lines(lines, AVERAGE);
@@ -345,6 +361,6 @@ static void running_sums(const struct lines *l)
 }
 
 const struct line_kernels ISA_SYMBOL(line_kernels) = {
-    {softmax, log_softmax, normalize, running_sums, average, [REDUCE_LINES + OPD_SUM] = sum,
+    {softmax, log_softmax, normalize, rms, running_sums, average, [REDUCE_LINES + OPD_SUM] = sum,
      [REDUCE_LINES + OPD_SUM_OF_SQUARES] = sum_of_squares, [REDUCE_LINES + OPD_LARGEST] = largest,
      [REDUCE_LINES + OPD_SMALLEST] = smallest}};

@@ -1,0 +1,32 @@
+/* The product of two blocks that are small enough for the first cache, and need no packing:
+ *
+ *     c[r][j] = kept[r] * c[r][j] + the sum over k of a[r][k] * b[k][j]
+ *
+ * In bf16, `a` and `b` hold the units of bf16/tile.h, and `depth` counts those. */
+#pragma once
+
+#include "../../common/simd/isa.h"
+
+/* Rows of floats that are neighbours in memory. */
+struct matrix {
+    const float *at;
+    ptrdiff_t pitch;
+};
+
+struct block_product {
+    int64_t rows, depth, columns; /* The columns are read and written in whole vectors. */
+    struct matrix a;
+    ptrdiff_t a_step; /* Between its values of k. */
+    struct matrix b;
+    float *c;
+    ptrdiff_t c_pitch;
+    const float *kept;      /* With NULL, `c` is only written. */
+    struct matrix ahead[2]; /* To prefetch, unless `at` is NULL. They are as large as `b`. */
+};
+
+struct block_multiplier {
+    void (*run)(const struct block_product *product);
+};
+
+ISA_DECLARE(struct block_multiplier, f32_blocks);
+ISA_DECLARE(struct block_multiplier, bf16_blocks);

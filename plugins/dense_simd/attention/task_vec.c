@@ -1,0 +1,458 @@
+#include "task.h"
+
+#include "../../common/loops/transpose.h"
+#include "../../common/simd/row_math.h"
+
+#include <float.h>
+
+SPECIALIZED int lanes_from(int64_t at, int64_t length)
+{
+    return (int)min64(LANES, length - at);
+}
+
+/* Zeros fill the last vector. */
+SPECIALIZED void copy_row(float *to, const float *from, int64_t length, float factor)
+{
+    for (int64_t at = 0; at < length; at += LANES)
+        vec_store(to + at, vec_load_some(from + at, lanes_from(at, length)) * factor);
+}
+
+static struct matrix copy_values(const struct task *t, const struct keys *block)
+{
+    const struct matrix from = block->values, to = {t->copy, t->value_pitch};
+    const int64_t count = range_size(block->range), length = t->p->value_depth;
+    for (int64_t key = 0; key < count; key++)
+        copy_row((float *)to.at + key * to.pitch, from.at + key * from.pitch, length, 1);
+    return to;
+}
+
+/* A scale below 1 goes to the queries and one above to the scores, so that it overflows neither. */
+static float early_scale(const opd_attention_params *p)
+{
+    return fabs(p->scale) <= 1 ? (float)p->scale : 1;
+}
+
+static void start(struct task *t)
+{
+    for (int r = 0; r < t->count; r++)
+        copy_row(t->queries + r * t->depth_pitch, t->rows[r].query, t->p->depth, early_scale(t->p));
+    for (int r = 0; r < t->count; r += LANES) {
+        vec_store(t->largest + r, vec_splat(-FLT_MAX));
+        vec_store(t->total + r, (vec){0});
+    }
+}
+
+static void scale_and_cap(const struct task *t, int64_t rows, int64_t length, ptrdiff_t pitch)
+{
+    const float scale = fabs(t->p->scale) <= 1 ? 1 : (float)t->p->scale, cap = (float)t->p->softcap;
+    for (int64_t r = 0; r < rows && (scale != 1 || cap > 0); r++)
+        for (float *at = t->scores + r * pitch, *end = at + length; at < end; at += LANES) {
+            const vec x = vec_load(at) * scale;
+            vec_store(at, cap > 0 ? cap * vec_tanh(x / cap) : x);
+        }
+}
+
+/* ---- What is added to the scores: the bias, the mask, and -infinity outside the window ---- */
+
+struct terms {
+    float largest; /* NaN if any is. */
+    bool are_zero;
+};
+
+/* Whether the first `count` rows' windows hold all those keys. Windows only move forward. */
+static bool all_see(const struct task *t, int count, struct range keys)
+{
+    return t->rows[count - 1].window.begin <= keys.begin && t->rows[0].window.end >= keys.end;
+}
+
+SPECIALIZED vec load_term(const float *from, ptrdiff_t step, int64_t key, int lanes)
+{
+    return step ? vec_load_some(from + key, lanes) : vec_splat(*from);
+}
+
+SPECIALIZED vec terms_at(const struct task *t, const struct row *row, int64_t key, int lanes)
+{
+    const vec shut = vec_splat(-INFINITY);
+    vec x = row->bias ? load_term(row->bias, t->bias_step, key, lanes) : (vec){0};
+    if (t->mask_is_bool) {
+        const uint8_t *mask = row->mask;
+        const ivec flags = t->mask_step ? bytes_to_ints(mask + key, lanes) : (ivec){0} + *mask;
+        x += vec_select(flags == 0, shut, (vec){0});
+    } else if (row->mask) {
+        x += load_term(row->mask, t->mask_step, key, lanes);
+    }
+    if (key >= row->window.begin && key + lanes <= row->window.end)
+        return x;
+    const ivec lane = {QUADS(0, 1, 2, 3)};
+    return vec_select((lane >= (int)clamp64(row->window.begin - key, 0, LANES)) &
+                          (lane < (int)clamp64(row->window.end - key, 0, LANES)),
+                      x, shut);
+}
+
+/* Writes the terms of the first `count` rows, unless it is plain that they are all zero. */
+static struct terms list_terms(const struct task *t, int count, struct range keys)
+{
+    if (!t->rows[0].bias && !t->rows[0].mask && all_see(t, count, keys))
+        return (struct terms){0, true};
+    const int rest = (int)(range_size(keys) % LANES);
+    vec largest = vec_splat(-INFINITY);
+    ivec bits = {0}, is_nan = {0};
+    for (int r = 0; r < count; r++) {
+        const struct row row = t->rows[r];
+        float *to = t->terms + (ptrdiff_t)r * KEY_PITCH;
+        for (int64_t key = keys.begin; key < keys.end; key += LANES, to += LANES) {
+            const bool is_whole = key + LANES <= keys.end;
+            const vec x = is_whole ? terms_at(t, &row, key, LANES)
+                                   : keep_first(terms_at(t, &row, key, rest), rest, 0);
+            vec_store(to, x);
+            largest = vec_at_least(largest, is_whole ? x : keep_first(x, rest, -INFINITY));
+            bits |= (ivec)x;
+            is_nan |= x != x; /* NOLINT(misc-redundant-expression) */
+        }
+    }
+    return (struct terms){vec_true_lanes(is_nan) ? NAN : lanes_largest(largest)[0],
+                          !vec_true_lanes((vec)bits != 0)};
+}
+
+static bool is_blind(const struct task *t)
+{
+    for (struct range left = t->rows[0].window; left.begin < left.end; left.begin += MOST_KEYS) {
+        const struct range keys = {left.begin, min64(left.end, left.begin + MOST_KEYS)};
+        if (list_terms(t, 1, keys).largest != -INFINITY)
+            return false;
+    }
+    return true;
+}
+
+/* ---- A few rows: a vector holds neighbouring channels, and then the scores of one row ---- */
+
+enum { DOT_KEYS = 4, MOST_DOT_ROWS = 3 };
+
+SPECIALIZED void add_dots(vec sums[][DOT_KEYS], const struct matrix queries,
+                          const float *const *keys, int64_t at, int lanes, int rows)
+{
+    UNROLL
+    for (int i = 0; i < DOT_KEYS; i++) {
+        const vec key = vec_load_some(keys[i] + at, lanes);
+        UNROLL
+        for (int r = 0; r < rows; r++)
+            sums[r][i] = vec_fma(key, vec_load(queries.at + r * queries.pitch + at), sums[r][i]);
+    }
+}
+
+/* Each group of four lanes gets the four vectors' sums. */
+SPECIALIZED vec sum_four(vec x[DOT_KEYS])
+{
+    vec_transpose_quads(x);
+    vec sum = (x[0] + x[1]) + (x[2] + x[3]);
+    UNROLL
+    for (int distance = 4; distance < LANES; distance *= 2)
+        sum += vec_swap_lanes(sum, distance);
+    return sum;
+}
+
+/* The scores of some rows from number `first` on. The first rows prefetch the block's values. */
+SPECIALIZED void score_rows(const struct task *t, const struct keys *block, int first, int rows)
+{
+    const struct matrix queries = {t->queries + first * t->depth_pitch, t->depth_pitch};
+    const struct keys b = *block;
+    const int64_t count = range_size(b.range), depth = t->p->depth;
+    const int64_t fetched = first ? 0 : t->p->value_depth;
+    float *scores = t->scores + (ptrdiff_t)first * KEY_PITCH;
+    for (int64_t key = 0; key < count; key += DOT_KEYS) {
+        const float *keys[DOT_KEYS];
+        vec sums[MOST_DOT_ROWS][DOT_KEYS];
+        UNROLL
+        for (int i = 0; i < rows * DOT_KEYS; i++) {
+            keys[i % DOT_KEYS] = b.keys.at + min64(key + i % DOT_KEYS, count - 1) * b.keys.pitch;
+            sums[i / DOT_KEYS][i % DOT_KEYS] = (vec){0};
+        }
+        for (int64_t at = 0; at < fetched; at += LINE_FLOATS) {
+            UNROLL
+            for (int i = 0; i < DOT_KEYS; i++)
+                __builtin_prefetch(b.values.at + (key + i) * b.values.pitch + at, 0, 2);
+        }
+        int64_t at = 0;
+        for (; at + LANES <= depth; at += LANES)
+            add_dots(sums, queries, keys, at, LANES, rows);
+        if (at < depth)
+            add_dots(sums, queries, keys, at, (int)(depth - at), rows);
+        UNROLL
+        for (int r = 0; r < rows; r++) {
+            const vec four = sum_four(sums[r]);
+            memcpy(scores + (ptrdiff_t)r * KEY_PITCH + key, &four, DOT_KEYS * sizeof(float));
+        }
+    }
+}
+
+/* Turns a row's scores into shares of its new total, and returns the share of the earlier keys. As
+ * the shares add up to 1, the sums are never larger than the values. */
+static float soften_row(struct task *t, int r, int64_t count, bool has_terms)
+{
+    float *scores = t->scores + (ptrdiff_t)r * KEY_PITCH;
+    vec largest = vec_splat(t->largest[r]), total = {0};
+    for (int64_t at = 0; at < count; at += LANES) {
+        vec x = vec_load(scores + at);
+        if (has_terms)
+            x += vec_load(t->terms + (ptrdiff_t)r * KEY_PITCH + at);
+        x = keep_first(x, lanes_from(at, count), -INFINITY);
+        vec_store(scores + at, x);
+        largest = vec_at_least(largest, x);
+    }
+    largest = lanes_largest(largest);
+    for (int64_t at = 0; at < count; at += LANES) {
+        vec x = vec_load(scores + at) - largest;
+        vec_exponentials(&x, 1, 1);
+        vec_store(scores + at, x);
+        total += x;
+    }
+    const float earlier = t->total[r] * vec_exp_nonpositive(t->largest[r] - largest)[0];
+    t->largest[r] = largest[0];
+    t->total[r] = earlier + lanes_sum(total)[0];
+    const float share = t->total[r] == 0 ? 0 : 1 / t->total[r];
+    for (int64_t at = 0; at < count; at += LANES)
+        vec_store(scores + at, vec_load(scores + at) * share);
+    return earlier * share;
+}
+
+static void clear_sums(const struct task *t)
+{
+    memset(t->sums, 0, (size_t)(t->count * t->value_pitch) * sizeof(float));
+}
+
+static void attend_few(struct task *t, struct range keys)
+{
+    float kept[FEW_ROWS];
+    start(t);
+    clear_sums(t);
+    for (struct keys block = first_block(t, keys), next; range_size(block.range); block = next) {
+        const int64_t count = range_size(block.range);
+        next = first_block(t, (struct range){block.range.end, keys.end});
+        for (int first = 0; first < t->count; first += MOST_DOT_ROWS) {
+            UNROLL
+            for (int rows = 1; rows <= MOST_DOT_ROWS; rows++)
+                if (rows == min64(MOST_DOT_ROWS, t->count - first))
+                    score_rows(t, &block, first, rows);
+        }
+        scale_and_cap(t, t->count, count, KEY_PITCH);
+        const bool has_terms = !list_terms(t, t->count, block.range).are_zero;
+        for (int r = 0; r < t->count; r++)
+            kept[r] = soften_row(t, r, count, has_terms);
+        ISA_SYMBOL(f32_blocks)
+            .run(&(struct block_product){
+                t->count, count, t->p->value_depth, .a = {t->scores, KEY_PITCH}, .a_step = 1,
+                .b = t->p->value_depth % LANES ? copy_values(t, &block) : block.values,
+                .c = t->sums, .c_pitch = t->value_pitch, .kept = kept, .ahead = {next.keys}});
+    }
+    for (int r = 0; r < t->count; r++)
+        t->share[r] = 1;
+}
+
+/* ---- Many rows: a vector holds neighbouring rows ----
+ *
+ * The scores are keys times turned queries. So the keys are read where they lie, and the softmax
+ * needs no sum across lanes. */
+
+/* Rounds to bf16 units in `to`, which may be the same memory. */
+static struct matrix rounded(void (*round)(struct rows, float *, ptrdiff_t), struct matrix from,
+                             int64_t rows, int64_t length, struct matrix to)
+{
+    ptrdiff_t at[MOST_KEYS > MOST_ROWS ? MOST_KEYS : MOST_ROWS];
+    for (int64_t r = 0; r < rows; r++)
+        at[r] = r * from.pitch;
+    round((struct rows){rows, length, from.at, at}, (float *)to.at, to.pitch);
+    return to;
+}
+
+static int64_t units_in(const struct task *t, int64_t terms)
+{
+    return t->bf16 ? ceil_div(terms, 2) : terms;
+}
+
+static void turn_queries(const struct task *t)
+{
+    const int64_t rows = round_up(t->count, LANES);
+    struct matrix queries = {t->queries, t->depth_pitch};
+    memset(t->queries + t->count * t->depth_pitch, 0,
+           (size_t)((rows - t->count) * t->depth_pitch) * sizeof(float));
+    if (t->bf16)
+        queries = rounded(t->bf16->round_along, queries, rows, t->p->depth,
+                          (struct matrix){t->copy, t->depth_pitch});
+    ISA_SYMBOL(transposer)
+        .run(&(struct transposition){units_in(t, t->p->depth), rows, t->turned, queries.at,
+                                     ROW_PITCH, queries.pitch});
+}
+
+/* At least the summed magnitudes of any row, and not finite if a row is not. */
+static double bound_rows(struct matrix m, int64_t rows, int64_t length)
+{
+    vec bound = {0};
+    for (int64_t r = 0; r < rows; r++) {
+        vec sum = {0};
+        for (int64_t at = 0; at < length; at += LANES)
+            sum += vec_abs(vec_load_some(m.at + r * m.pitch + at, lanes_from(at, length)));
+        bound = vec_max(bound, sum);
+    }
+    return lanes_sum(bound)[0];
+}
+
+/* Whether all of a block's weights would be exactly 0, and times its values too. */
+static bool is_shut_out(const struct task *t, const struct keys *block, float largest_term)
+{
+    const double VANISHES = -104; /* Its exponential is below the least float. */
+    if (!(largest_term < VANISHES))
+        return false;
+    float least = INFINITY;
+    for (int r = 0; r < t->count; r++)
+        least = t->largest[r] < least ? t->largest[r] : least;
+    if (!(largest_term < least))
+        return false;
+    const int64_t count = range_size(block->range), depth = t->p->depth;
+    const double score = 2 * fmax(1, fabs(t->p->scale)) * bound_rows(block->keys, count, depth) *
+                         bound_rows((struct matrix){t->queries, t->depth_pitch}, t->count, depth);
+    return score < FLT_MAX && largest_term + score - least < VANISHES &&
+           isfinite(bound_rows(block->values, count, t->p->value_depth));
+}
+
+/* Whether one row's terms stand for them all, as those of a mask for padding do. */
+static bool terms_are_shared(const struct task *t)
+{
+    bool shared = t->p->before == OPD_MAX_ELEMENTS && t->p->after == OPD_MAX_ELEMENTS;
+    for (int r = 1; r < t->count && shared; r++)
+        shared = t->rows[r].bias == t->rows[0].bias && t->rows[r].mask == t->rows[0].mask;
+    return shared;
+}
+
+static void add_turned_terms(const struct task *t, int64_t count, bool shared)
+{
+    for (int64_t r = 0; r < t->count; r += LANES) {
+        float *scores = t->scores + r;
+        const float *terms = t->terms + (shared ? 0 : r * KEY_PITCH);
+        for (int64_t key = 0; key < count; key += 4) {
+            vec x[4];
+            UNROLL
+            for (ptrdiff_t i = 0; i < 4; i++)
+                x[i] = shared
+                           ? vec_splat(terms[key + i])
+                           : vec_load_quads(terms + i * KEY_PITCH + key, (ptrdiff_t)4 * KEY_PITCH);
+            if (!shared)
+                vec_transpose_quads(x);
+            UNROLL
+            for (int i = 0; i < 4; i++, scores += ROW_PITCH)
+                vec_store(scores, vec_load(scores) + x[i]);
+        }
+    }
+}
+
+/* Turns the scores of a vector of rows into weights. Returns the factor on the earlier ones. */
+static vec soften_rows(struct task *t, int first, int64_t count)
+{
+    const ptrdiff_t pitch = ROW_PITCH;
+    float *scores = t->scores + first, *end = scores + round_up(count, ABREAST) * pitch;
+    for (float *at = scores + count * pitch; at < end; at += pitch)
+        vec_store(at, vec_splat(-INFINITY));
+    const vec earlier = vec_load(t->largest + first);
+    vec x[ABREAST] = {earlier, earlier, earlier, earlier}, total = {0};
+    for (const float *at = scores; at < end; at += ABREAST * pitch) {
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            x[i] = vec_at_least(x[i], vec_load(at + i * pitch));
+    }
+    const vec largest = vec_at_least(vec_at_least(x[0], x[1]), vec_at_least(x[2], x[3]));
+    for (float *at = scores; at < end; at += ABREAST * pitch) {
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            x[i] = vec_load(at + i * pitch) - largest;
+        vec_exponentials(x, 1, ABREAST);
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            vec_store(at + i * pitch, x[i]);
+        total += (x[0] + x[1]) + (x[2] + x[3]);
+    }
+    const vec kept = vec_exp_nonpositive(earlier - largest);
+    vec_store(t->largest + first, largest);
+    vec_store(t->total + first, vec_fma(vec_load(t->total + first), kept, total));
+    return kept;
+}
+
+static void score_block(const struct task *t, const struct keys *block)
+{
+    const int64_t count = range_size(block->range);
+    const struct matrix keys = t->bf16
+                                   ? rounded(t->bf16->round_along, block->keys, count, t->p->depth,
+                                             (struct matrix){t->copy, t->depth_pitch})
+                                   : block->keys;
+    t->multiplier->run(&(struct block_product){count, units_in(t, t->p->depth), t->count, keys, 1,
+                                               .b = {t->turned, ROW_PITCH}, .c = t->scores,
+                                               .c_pitch = ROW_PITCH});
+    scale_and_cap(t, count, t->count, ROW_PITCH);
+}
+
+/* The values are copied, as every few rows read them all again. */
+static void weigh_block(const struct task *t, const struct keys *block, const struct keys *next,
+                        const float *kept)
+{
+    const int64_t count = range_size(block->range), width = t->p->value_depth;
+    const struct matrix weights = {t->scores, ROW_PITCH};
+    if (t->bf16)
+        rounded(t->bf16->round_across, weights, count, round_up(t->count, LANES), weights);
+    const struct matrix values = t->bf16 ? rounded(t->bf16->round_across, block->values, count,
+                                                   width, (struct matrix){t->copy, t->value_pitch})
+                                         : copy_values(t, block);
+    t->multiplier->run(&(struct block_product){t->count, units_in(t, count), width,
+                                               .a = {t->scores, 1}, .a_step = ROW_PITCH,
+                                               .b = values, .c = t->sums, .c_pitch = t->value_pitch,
+                                               .kept = kept, .ahead = {next->keys, next->values}});
+}
+
+static void attend_many(struct task *t, struct range keys)
+{
+    const bool shared = terms_are_shared(t);
+    bool has_sums = false;
+    float kept[MOST_ROWS];
+    start(t);
+    turn_queries(t);
+    for (struct keys block = first_block(t, keys), next; range_size(block.range); block = next) {
+        next = first_block(t, (struct range){block.range.end, keys.end});
+        const struct terms terms = list_terms(t, shared ? 1 : t->count, block.range);
+        if (is_shut_out(t, &block, terms.largest))
+            continue;
+        score_block(t, &block);
+        if (!terms.are_zero)
+            add_turned_terms(t, range_size(block.range), shared);
+        for (int r = 0; r < t->count; r += LANES)
+            vec_store(kept + r, soften_rows(t, r, range_size(block.range)));
+        weigh_block(t, &block, &next, has_sums ? kept : NULL);
+        has_sums = true;
+    }
+    if (!has_sums)
+        clear_sums(t);
+    for (int r = 0; r < t->count; r += LANES) {
+        const vec total = vec_load(t->total + r);
+        vec_store(t->share + r, vec_select(total == 0, total, 1 / total));
+    }
+}
+
+/* ---- The outputs ---- */
+
+/* 0 times a number is 0 only if that is finite. */
+static uint64_t store(const struct task *t)
+{
+    const int64_t length = t->p->value_depth;
+    uint64_t unsettled = 0;
+    for (int r = 0; r < t->count; r++) {
+        const bool is_defined = t->total[r] != 0 || t->p->zero_rows == OPD_ZERO_NAN_ROWS;
+        const float *sums = t->sums + r * t->value_pitch, share = is_defined ? t->share[r] : NAN;
+        float *output = t->rows[r].output;
+        vec zero = {0};
+        for (int64_t at = 0; at < length; at += LANES) {
+            const vec x = vec_load(sums + at) * share;
+            vec_store_some(output + at, x, lanes_from(at, length));
+            zero += 0 * x;
+        }
+        unsettled |= (uint64_t)(vec_true_lanes(zero != 0) != 0) << r;
+    }
+    return unsettled;
+}
+
+const struct task_kernels ISA_SYMBOL(task_kernels) = {attend_few, attend_many, store, is_blind};
