@@ -1,5 +1,5 @@
-/* What is wrong with a gradient, a transposed or int8 convolution, a pool, an LRN or a transpose.
- */
+/* What is wrong with a gradient, a transposed or int8 convolution, a pool, an LRN, a transpose,
+ * attention or rotary. */
 #include "../support/asserts.h"
 
 struct fault {
@@ -136,4 +136,35 @@ Test(refusals, of_pools_lrn_and_transposes)
                    FAULTS({"axes has 1 twice", .attrs = "axes=1,0,-2"},
                           {"axes has 3, but input has 3 axes", .attrs = "axes=0,1,3"},
                           {"axes has 2 values, but input has shape 2x2x2", .attrs = "axes=0,1"}));
+}
+
+Test(refusals, of_attention_and_rotary)
+{
+    struct tensor *query = tensor_random(F32(1, 6, 2, 8)), *key = tensor_random(F32(1, 2, 3, 8));
+    struct job job = {"attention",
+                      "",
+                      {{"query", query, INPUT},
+                       {"key", key, INPUT},
+                       {"value", key, INPUT},
+                       {"output", tensor_new(&query->desc), OUTPUT}}};
+    assert_refused(
+        &job, FAULTS({"6 heads, which is no multiple of key's 4", "", "key", F32(1, 4, 3, 8)},
+                     {"key is 1x2x3x7 f32, but must be 1x2x3x8", "", "key", F32(1, 2, 3, 7)},
+                     {"value is 1x2x4x8 f32, but must be 1x2x3x8", "", "value", F32(1, 2, 4, 8)},
+                     {"query has shape 6x2x8, but needs 4 axes", "", "query", F32(6, 2, 8)},
+                     {"go together", "", "past_key", F32(1, 2, 5, 8)},
+                     {"does not broadcast to the scores' 1x6x2x3", "", "mask", F32(2, 4)},
+                     {"mask is u8", "", "mask", OPD_DESC(OPD_U8, OPD_NCHW, 3)},
+                     {"softcap 0 or more", "softcap=-1", NULL, NULL},
+                     {"left_window is -2", "left_window=-2", NULL, NULL}));
+    struct tensor *angles = tensor_random(F32(2, 4));
+    job = (struct job){"rotary",
+                       "",
+                       {{"input", query, INPUT},
+                        {"cos", angles, INPUT},
+                        {"sin", angles, INPUT},
+                        {"output", tensor_new(&query->desc), OUTPUT}}};
+    assert_refused(&job, FAULTS({"width is 5, but must be even", "width=5", NULL, NULL},
+                                {"must end in 3 or 6", "width=6", NULL, NULL},
+                                {"sin has shape 2x8, but cos has 2x4", "", "sin", F32(2, 8)}));
 }

@@ -1,5 +1,5 @@
 tests_suite_SOURCES += \
-	tests/plugins/any_type.c tests/plugins/batch_norm.c \
+	tests/plugins/any_type.c tests/plugins/attention.c tests/plugins/batch_norm.c \
 	tests/plugins/bf16.c tests/plugins/contract.c tests/plugins/conv_cases.c \
 	tests/plugins/depthwise_simd.c tests/plugins/gemm_cpu.c tests/plugins/gradients.c \
 	tests/plugins/int8.c tests/plugins/known_values.c tests/plugins/long_sums.c \
