@@ -32,9 +32,11 @@ static const double AWAKE_SECONDS = 1e-3;
 static const double BORROWED_SECONDS = 1;
 static const double RETRY_SECONDS = 1;    /* After the system has refused a thread. */
 static const double FOLLOW_SECONDS = 0.1; /* Between a busy worker's looks at the processors. */
+static const double MOVE_SECONDS = 0.01;  /* Between its moves, which take tens of microseconds. */
 
 static struct worker {
     _Alignas(ALIGNMENT) atomic_uint state;
+    atomic_int callers_processor;
     int part;
     void (*work)(void *job, int worker);
     void *job;
@@ -94,6 +96,22 @@ static unsigned await_offer(struct worker *worker, double awake_seconds)
     }
 }
 
+/* Linux may start or wake a worker on its caller's processor. The two then take turns, which looks
+ * so light a load that they can be left there for a second, beside an idle core. */
+static void leave_callers_processor(const struct worker *worker, double *next_move)
+{
+    const int processor = atomic_load_explicit(&worker->callers_processor, memory_order_relaxed);
+    if (processor < 0 || processor != sched_getcpu() || now() < *next_move)
+        return;
+    struct processors own = {0};
+    sched_getaffinity(0, sizeof own, own.sets);
+    struct processors others = own;
+    CPU_CLR_S(processor, sizeof others, others.sets);
+    thread_repin(&others);
+    thread_repin(&own);
+    *next_move = now() + MOVE_SECONDS;
+}
+
 /* A library that a task calls is to stay on the task's thread, as it would in an OpenMP region. */
 static void *serve(void *arg)
 {
@@ -101,8 +119,9 @@ static void *serve(void *arg)
     const char *policy = getenv("OMP_WAIT_POLICY");
     const double awake_seconds = policy && strcasecmp(policy, "passive") == 0 ? 0 : AWAKE_SECONDS;
     struct processors mains = {0};
-    for (double next_look = 0;;) {
+    for (double next_look = 0, next_move = 0;;) {
         const unsigned offer = await_offer(worker, awake_seconds);
+        leave_callers_processor(worker, &next_move);
         if (!move(worker, offer, offer - OFFERED + RUNNING))
             continue;
         openmp_keep_serial();
@@ -177,6 +196,7 @@ static bool offer(struct worker *worker, void (*work)(void *job, int worker), vo
     worker->work = work;
     worker->job = job;
     worker->part = part;
+    atomic_store_explicit(&worker->callers_processor, sched_getcpu(), memory_order_relaxed);
     atomic_store_explicit(&worker->state, caller.number + OFFERED, memory_order_release);
     if (state == ASLEEP)
         syscall(SYS_futex, &worker->state, FUTEX_WAKE_PRIVATE, 1);
