@@ -87,7 +87,9 @@ static void run_task(const void *arg, int64_t task, void *scratch)
                               .out = call->outputs[0],
                               .in_at = in_at,
                               .out_at = out_at,
-                              .fusion = matmul_fusion(call)};
+                              .fusion = matmul_fusion(call),
+                              .streams =
+                                  m->split.blocks == 1 && call->setup->constant[OPD_MATMUL_B]};
     list_rows(a, output, task * m->rows + first, p.rows, in_at);
     for (int64_t i = 0; i < p.rows; i++)
         out_at[i] = (task * m->rows + first + i) * params->columns;

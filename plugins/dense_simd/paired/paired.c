@@ -16,6 +16,8 @@
 #include <string.h>
 
 enum { DEEPEST = 16384 }; /* The smallest block of such rows takes 2 MB. */
+/* So few rows only wait for the weights, and get plain sums, which need no guard. */
+enum { FEW_ROWS = 4 };
 
 /* The S, over |x| |w|, from which the error is within 1e-3 S. The error stays under 2e-7 |x| |w|
  * unless a row or a column has all its weight in a few pairs. Of such rows only short ones can pass
@@ -241,6 +243,12 @@ static float bound_of(const struct task *t, int64_t panel)
     return root * root;
 }
 
+/* NULL for a panel that was left unscaled. */
+static const float *input_scales_of(const struct task *t, int64_t panel)
+{
+    return isinf(t->survey.deficits[panel]) ? NULL : t->packed;
+}
+
 static void stage_block(struct task *t, const struct product *p, struct range share)
 {
     t->rows.least_spread = INFINITY;
@@ -271,8 +279,12 @@ static void multiply_both_ways(struct task *t, const struct product *p, int64_t 
         plain.rows = p->rows;
     }
     plain.ahead = p->ahead ? p->ahead : p->weights + m->panel_floats;
-    m->kernels->unscale(p, m->layer.group_in, isinf(bound_of(t, panel)) ? NULL : t->packed,
-                        t->unscaled);
+    if (plain.rows <= m->kernels->tile_rows) {
+        plain.weights = p->weights;
+        m->kernels->multiply_plainly(&plain, m->layer.group_in, input_scales_of(t, panel));
+        return;
+    }
+    m->kernels->unscale(p, m->layer.group_in, input_scales_of(t, panel), t->unscaled);
     m->layer.tiles->multiply(&plain);
 }
 
@@ -306,7 +318,12 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     }
     struct task t = task_in(m, call->inputs[1], scratch);
     t.rows.ahead_floats = ceil_div(p.rows * l->group_in, range_size(share));
-    stage_block(&t, &p, share);
+    if (m->split.blocks == 1)
+        prefetch_lead(t.packed + m->panels_at + share.begin * m->panel_floats,
+                      range_size(share) * m->panel_floats);
+    const bool is_plain = p.rows <= FEW_ROWS;
+    if (!is_plain)
+        stage_block(&t, &p, share);
     const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
     for (int64_t i = share.begin; i < share.end; i++) {
         p.columns = min64(m->width, l->group_out - i * m->width);
@@ -316,7 +333,9 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         if (m->fetches_input)
             p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * t.rows.ahead_floats;
         t.rows.least_spread = 0;
-        if (t.least_spread >= bound_of(&t, i))
+        if (is_plain)
+            m->kernels->multiply_plainly(&p, l->group_in, input_scales_of(&t, i));
+        else if (t.least_spread >= bound_of(&t, i))
             m->kernels->multiply(&p, &t.rows, m->adders.folds);
         else
             multiply_both_ways(&t, &p, i);

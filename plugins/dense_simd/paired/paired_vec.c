@@ -80,6 +80,84 @@ static void unscale(const struct product *p, int64_t depth, const float *input_s
     }
 }
 
+/* ---- The plain product of a few rows ---- */
+
+struct unscaling {
+    const float *input_scales; /* NULL if the panel was left alone. */
+    vec column_scales[PAIRED_VECTORS];
+};
+
+SPECIALIZED void add_plain_terms(vec *sums, int rows, const float *const *in, const float *w,
+                                 struct range terms, struct unscaling u)
+{
+    for (int64_t k = terms.begin; k < terms.end; k++) {
+        vec weights[PAIRED_VECTORS];
+        FORGET_ORIGIN(k);
+        UNROLL
+        for (int v = 0; v < PAIRED_VECTORS; v++) {
+            if (v * LANES % LINE_FLOATS == 0)
+                __builtin_prefetch(w + k * WIDTH + v * VEC_STEP + LEAD_FLOATS, 0, 2);
+            weights[v] = vec_load(w + k * WIDTH + v * VEC_STEP);
+            if (u.input_scales)
+                weights[v] = weights[v] * u.column_scales[v] * u.input_scales[k];
+        }
+        UNROLL
+        for (int i = 0; i < rows * PAIRED_VECTORS; i++)
+            sums[i] = vec_accumulate(sums[i], vec_splat(in[i / PAIRED_VECTORS][k]),
+                                     weights[i % PAIRED_VECTORS]);
+    }
+}
+
+/* The product's last row stands in for any that the tile lacks. */
+SPECIALIZED void run_plain_tile(const struct product *p, int64_t first, int rows, int64_t depth,
+                                const float *input_scales, vec *totals)
+{
+    const struct unscaling u = {input_scales, {vec_load(p->weights), vec_load(p->weights + LANES)}};
+    const float *in[PAIRED_ROWS], *w = p->weights + (ptrdiff_t)PANEL_HEAD * WIDTH;
+    UNROLL
+    for (int r = 0; r < rows; r++)
+        in[r] = p->in + p->in_at[min64(first + r, p->rows - 1)];
+    for (int64_t k = 0; k < depth; k += LONGEST_SUM) {
+        vec sums[SUMS];
+        UNROLL
+        for (int i = 0; i < rows * PAIRED_VECTORS; i++)
+            sums[i] = (vec){0};
+        add_plain_terms(sums, rows, in, w, (struct range){k, min64(k + LONGEST_SUM, depth)}, u);
+        UNROLL
+        for (int i = 0; i < rows * PAIRED_VECTORS; i++)
+            totals[i] += sums[i];
+    }
+}
+
+static void store_row(const struct product *p, int64_t row, int vectors, vec *sums)
+{
+    for (int v = 0; v < vectors; v++)
+        fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, p->out_at + row, v * VEC_STEP,
+                       (int)min64(LANES, p->columns - v * VEC_STEP));
+}
+
+static void load_bias(const struct product *p, vec *bias)
+{
+    for (int64_t v = 0; v * LANES < p->columns; v++)
+        bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
+}
+
+static void multiply_plainly(const struct product *p, int64_t depth, const float *input_scales)
+{
+    for (int64_t first = 0; first < p->rows; first += PAIRED_ROWS) {
+        const int64_t rows = min64(PAIRED_ROWS, p->rows - first);
+        vec totals[SUMS] = {0};
+        for (int64_t r = 0; r < rows; r++)
+            load_bias(p, totals + r * PAIRED_VECTORS);
+        UNROLL
+        for (int height = 1; height <= PAIRED_ROWS; height *= 2)
+            if (rows <= height && 2 * rows > height)
+                run_plain_tile(p, first, height, depth, input_scales, totals);
+        for (int64_t r = 0; r < rows; r++)
+            store_row(p, first + r, (int)ceil_div(p->columns, LANES), totals + r * PAIRED_VECTORS);
+    }
+}
+
 /* ---- Staging: two passes over four rows at a time ---- */
 
 SPECIALIZED float *tile_at(const struct paired_rows *rows, int64_t first)
@@ -261,6 +339,7 @@ struct sweep {
     struct range terms;
     const char *ahead;
     ptrdiff_t ahead_step;
+    int64_t more_fetches; /* After each of the FETCHES, where tiles are few. */
 };
 
 SPECIALIZED bool has_all_rows(const struct sweep *s, int64_t first, int rows)
@@ -276,9 +355,8 @@ static void store_ragged(const struct sweep *s, int64_t first, int vectors, vec 
 {
     const struct product *p = s->p;
     for (int64_t r = first; r < min64(first + PAIRED_ROWS, p->rows); r++, sums += vectors)
-        for (int v = 0; v < vectors && s->rows.spreads[r] >= s->rows.least_spread; v++)
-            fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, p->out_at + r, v * VEC_STEP,
-                           (int)min64(LANES, p->columns - v * VEC_STEP));
+        if (s->rows.spreads[r] >= s->rows.least_spread)
+            store_row(p, r, vectors, sums);
 }
 
 SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form form, vec *sums)
@@ -311,6 +389,10 @@ SPECIALIZED void add_vector(struct sweep *s, vec *sums, struct form form, const 
         if (i < FETCHES) {
             __builtin_prefetch(s->ahead, 0, 2);
             s->ahead += s->ahead_step;
+            for (int64_t more = s->more_fetches; more > 0; more--) {
+                __builtin_prefetch(s->ahead, 0, 2);
+                s->ahead += s->ahead_step;
+            }
         }
         add_pair(sums, form, x + 2 * i, w + 2 * i * WIDTH);
         UNROLL
@@ -369,17 +451,17 @@ SPECIALIZED void run_tiles(struct sweep *s, bool folds)
             run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds});
 }
 
-/* The tiles share the prefetching evenly: of `p->ahead`, or else of the weights after each
- * chunk. */
+/* The tiles share the prefetching evenly: of `p->ahead`, or else of every line of the weights
+ * after each chunk. */
 static void multiply(const struct product *p, const struct paired_rows *rows, bool folds)
 {
     const int64_t vectors = ceil_div(rows->depth, LANES), chunks = ceil_div(rows->depth, CHUNK);
     const int64_t floats = p->ahead ? rows->ahead_floats : vectors * LANES * WIDTH;
     const int64_t fetches = ceil_div(p->rows, PAIRED_ROWS) * vectors * FETCHES;
-    struct sweep s = {p, *rows, .ahead = (const char *)p->ahead,
-                      .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches)};
-    for (int64_t v = 0; v * LANES < p->columns; v++)
-        s.bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
+    const int64_t burst = p->ahead ? 1 : ceil_div(floats, fetches * LINE_FLOATS);
+    struct sweep s = {p, *rows, .ahead = (const char *)p->ahead, .more_fetches = burst - 1,
+                      .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches * burst)};
+    load_bias(p, s.bias);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         const struct range own = split_evenly(vectors, chunks, chunk);
         s.terms = (struct range){own.begin * LANES, own.end * LANES};
@@ -392,5 +474,5 @@ static void multiply(const struct product *p, const struct paired_rows *rows, bo
     }
 }
 
-const struct paired_kernels ISA_SYMBOL(paired_kernels) = {PAIRED_ROWS, sign_inputs, scale,
-                                                          unscale,     stage,       multiply};
+const struct paired_kernels ISA_SYMBOL(paired_kernels) = {
+    PAIRED_ROWS, sign_inputs, scale, unscale, multiply_plainly, stage, multiply};

@@ -60,6 +60,9 @@ void matrix_multiply(const struct matrices *m, const float *matrix, struct range
         p.in = scratch;
         p.in_at = rounded_at;
     }
+    const bool is_one_tile = p.streams && p.rows < m->layer.blocking.tile_rows;
+    if (p.streams)
+        prefetch_lead(matrix + m->panels.at[share.begin].before * m->depth, matrix_floats(m));
     const struct fusion fusion = p.fusion;
     float *const out = p.out;
     p.runs = m->runs;
@@ -69,7 +72,9 @@ void matrix_multiply(const struct matrices *m, const float *matrix, struct range
         p.columns = panel->columns;
         p.out = out + panel->first;
         p.weights = matrix + panel->before * m->depth;
-        p.ahead = i + 1 < share.end ? matrix + panel[1].before * m->depth : NULL;
+        p.ahead = is_one_tile         ? p.weights + LEAD_FLOATS
+                  : i + 1 < share.end ? matrix + panel[1].before * m->depth
+                                      : NULL;
         p.fusion = fusion_at(fusion, panel->first);
         layer_multiply(&m->layer, &p);
     }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "../../common/simd/isa.h"
+#include "../../common/util.h"
 
 /* The most terms that go into one float before it is set aside, which bounds the rounding error of
  * a long sum whose terms share a sign. */
@@ -45,6 +46,7 @@ struct product {
     const float *ahead;       /* NULL, or as many floats to prefetch as the weights have. */
     float ahead_share;        /* Unless it is 0, a factor on that number of floats. */
     struct fusion fusion;
+    bool streams; /* The weights come from beyond L2, so even one tile is to prefetch them all. */
 };
 
 struct tile_kernels {
@@ -79,6 +81,17 @@ enum { MOST_DOTS = 4 };
 
 ISA_DECLARE(struct tile_kernels, tile_kernels);
 ISA_DECLARE(struct lanewise_kernels, lanewise_kernels);
+
+/* How far ahead of a single tile its weights are prefetched. The hardware's own prefetching reaches
+ * only a fraction of the memory's speed once there is arithmetic between the loads. */
+enum { LEAD_FLOATS = 4096 };
+
+/* For a task's first weights, which no earlier product has prefetched. */
+static inline void prefetch_lead(const float *weights, int64_t floats)
+{
+    for (int64_t i = 0; i < min64(floats, LEAD_FLOATS); i += LINE_FLOATS)
+        __builtin_prefetch(weights + i, 0, 2);
+}
 
 /* The same fusion, for outputs that start `column` columns further on. */
 static inline struct fusion fusion_at(struct fusion fusion, int64_t column)

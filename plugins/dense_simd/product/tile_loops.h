@@ -12,7 +12,7 @@
 
 /* Steps in a turn of the loop: a multiple of every sets_of(), and so few that the code stays small.
  */
-enum { UNROLLED = 4 };
+enum { UNROLLED = 4, LINE_BYTES = 64 };
 
 struct shape {
     int rows, vectors;
@@ -58,11 +58,26 @@ struct lookahead {
     ptrdiff_t step;
 };
 
-/* Once for UNROLLED steps. At full pace it covers half as many lines as they read. */
+SPECIALIZED int tallest_tile(int vectors)
+{
+    return vectors > TILE_VECTORS ? TILE_SUMS / WIDEST_TILE : TILE_ROWS;
+}
+
+/* Once for UNROLLED steps, which read two lines for each prefetch. Only a low tile has the time to
+ * fetch both. */
 SPECIALIZED void look_ahead(struct lookahead *ahead, struct shape shape)
 {
+    const int fetches =
+        (shape.vectors * LANES * UNROLLED + 2 * LINE_FLOATS - 1) / (2 * LINE_FLOATS);
+    if (shape.rows < tallest_tile(shape.vectors) && ahead->step > LINE_BYTES) {
+        UNROLL
+        for (ptrdiff_t i = 0; i < 2L * fetches; i++)
+            __builtin_prefetch(ahead->at + i * LINE_BYTES, 0, 2);
+        ahead->at += fetches * ahead->step;
+        return;
+    }
     UNROLL
-    for (int i = 0; i < shape.vectors * LANES * UNROLLED; i += 2 * LINE_FLOATS) {
+    for (int i = 0; i < fetches; i++) {
         __builtin_prefetch(ahead->at, 0, 2);
         ahead->at += ahead->step;
     }
@@ -220,12 +235,13 @@ static void (*const by_shape[2][5][TILE_ROWS + 1])(struct sweep *, struct range)
     EACH_SHAPE(LIST)};
 /* clang-format on */
 
-/* The tiles differ in height by at most one row, so that none is too low to be efficient. */
+/* The tiles differ in height by at most one row, so that none is too low to be efficient. A single
+ * tall one could not prefetch all of the next weights, so it is halved. */
 static void multiply(const struct product *p)
 {
     const int vectors = (int)((p->columns + LANES - 1) / LANES);
-    const int most = vectors > TILE_VECTORS ? TILE_SUMS / WIDEST_TILE : TILE_ROWS;
-    const uint32_t rows = (uint32_t)p->rows, tiles = (rows + most - 1) / most;
+    const uint32_t rows = (uint32_t)p->rows, most = (uint32_t)tallest_tile(vectors);
+    const uint32_t tiles = p->streams && rows == most ? 2 : (rows + most - 1) / most;
     const uint32_t low = rows / tiles, tall_rows = rows % tiles * (low + 1);
 
     struct sweep sweep;
@@ -233,7 +249,8 @@ static void multiply(const struct product *p)
     sweep.ahead.at = (const char *)(p->ahead ? p->ahead : p->weights);
     /* Bytes between prefetches. Two tiles, a line at a time, cover weights as large as these. */
     const uint32_t bytes = p->ahead_share > 0 ? (uint32_t)(128 * p->ahead_share) : 128;
-    sweep.ahead.step = p->ahead ? min64(64, (bytes + tiles - 1) / tiles) : 0;
+    const uint32_t longest = p->streams ? 2 * LINE_BYTES : LINE_BYTES;
+    sweep.ahead.step = p->ahead ? min64(longest, (bytes + tiles - 1) / tiles) : 0;
     for (int v = 0; v < vectors; v++)
         sweep.bias[v] =
             bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP));

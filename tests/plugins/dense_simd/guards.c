@@ -35,6 +35,11 @@ static struct tensor *paired_product(struct build b, struct tensor *x, struct te
     const struct job job = {
         "matmul", "", {{"a", x, INPUT}, {"b", w, CONSTANT}, {"output", y, OUTPUT}}};
     assert_meets_contract(b.context, &job, named(b, "paired"));
+    struct job few = job; /* So few rows take another way, with no guard. */
+    struct tensor *rows = job_set(&few, "a", INPUT, matrix(3, x->desc.dims[1]));
+    memcpy(rows->data, (float *)x->data + 6 * x->desc.dims[1], rows->bytes);
+    job_set(&few, "output", OUTPUT, matrix(3, w->desc.dims[1]));
+    assert_meets_contract(b.context, &few, named(b, "paired"));
     job_run(b.context, &job, named(b, "paired"));
     return y;
 }
