@@ -1,5 +1,7 @@
 #include "finish.h"
 
+#include <string.h>
+
 int64_t pixel_pitch(const opd_desc *desc, int channel_axis)
 {
     int64_t pitch = 0, pixels = 1;
@@ -32,11 +34,21 @@ void finish_settle_layouts(opd_setup *setup)
         setup->inputs[OPD_CONV_BIAS]->layout = OPD_ROW_MAJOR;
 }
 
+/* How many of the zero points it takes to see every value. They are seldom unequal. */
+static int64_t telling_zero_points(const opd_desc *filter)
+{
+    const int32_t *points = filter->zero_points;
+    const bool vary =
+        points && filter->quant_count > 1 &&
+        memcmp(points, points + 1, (size_t)(filter->quant_count - 1) * sizeof *points) != 0;
+    return vary ? filter->quant_count : 1;
+}
+
 int largest_weight(const opd_desc *filter)
 {
     const int flip = byte_form_of(filter).flip;
     int64_t largest = -INT8_MIN;
-    for (int64_t c = 0; c < max64(1, filter->quant_count); c++) {
+    for (int64_t c = telling_zero_points(filter) - 1; c >= 0; c--) {
         const int zero_point = opd_zero_point(filter, c) + flip;
         largest = max64(largest, max64(zero_point, UINT8_MAX - zero_point));
     }
@@ -47,7 +59,7 @@ bool has_zero_points(const opd_desc *filter)
 {
     const int middle = filter->dtype == OPD_U8 ? -INT8_MIN : 0;
     bool any = false;
-    for (int64_t c = 0; c < max64(1, filter->quant_count); c++)
+    for (int64_t c = telling_zero_points(filter) - 1; c >= 0; c--)
         any |= opd_zero_point(filter, c) != middle;
     return any;
 }
@@ -102,6 +114,8 @@ static struct finish finish_of(const opd_call *call, int axis, int64_t depth,
     f.largest_bias = (int32_t)max64(0, INT32_MAX - depth * UINT8_MAX * UINT8_MAX);
     f.residual.form.scale *= (float)residual_weight / f.before;
     f.is_quick = to_bytes && is_folded && f.residual.dtype != OPD_F32;
+    f.is_real = f.output.dtype == OPD_F32 && is_folded &&
+                (!f.residual.memory || f.residual.dtype == OPD_F32);
     return f;
 }
 

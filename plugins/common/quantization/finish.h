@@ -35,6 +35,7 @@ struct finish {
     float before, after;  /* The divisor before it, and the factor after. */
     int32_t largest_bias; /* One above this could make a sum wrap, and joins it as a float. */
     bool is_quick;        /* There are only bytes, and no activation. */
+    bool is_real;         /* The output and any residual are f32, with no activation. */
 };
 
 /* The elements from each pixel to the next, or 0 if that varies. */

@@ -107,6 +107,25 @@ SPECIALIZED void finish_quickly(const struct terms *t, const ivec *sums, const i
     }
 }
 
+/* For a finish that `is_real`, on whole vectors. */
+SPECIALIZED void finish_as_reals(const struct terms *t, const ivec *sums, const int64_t *pixels,
+                                 int rows, int vectors)
+{
+    const struct pixels residual = t->residual, output = t->output;
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        UNROLL
+        for (int v = 0; v < vectors; v++) {
+            const ptrdiff_t at = v * (ptrdiff_t)sizeof(vec);
+            vec x = reals_of(sums[r * vectors + v]) * t->scale[v] + t->shift[v];
+            if (residual.memory)
+                x = vec_fma(vec_load((float *)(residual.memory + pixels[r] * residual.pitch + at)),
+                            t->residual_scale, x);
+            vec_store((float *)(output.memory + pixels[r] * output.pitch + at), x);
+        }
+    }
+}
+
 SPECIALIZED vec real_at(const struct terms *t, ivec sum, int64_t pixel, int v, int lanes)
 {
     const vec x = reals_of(sum) * t->scale[v] + t->shift[v];

@@ -85,21 +85,23 @@ struct fetch {
     ptrdiff_t step;
 };
 
-SPECIALIZED int fetches_per_turn(int vectors)
-{
-    return (vectors * LANES + 7) / 8;
-}
-
 SPECIALIZED int tile_rows(bool words)
 {
     return IS_PAIRED && !words ? PAIRED_DOT_ROWS : DOT_ROWS;
 }
 
-SPECIALIZED struct fetch fetch_for(const struct dots *d, int vectors, bool words)
+/* A whole tile fetches half as many lines as it reads. A lower one has the time for all. */
+SPECIALIZED int fetches_per_turn(struct shape s)
 {
-    const int64_t fetches =
-        ceil_div(d->rows, tile_rows(words)) * (d->units / UNROLLED) * fetches_per_turn(vectors);
-    return (struct fetch){d->ahead, fetches ? min64(LINE_BYTES, d->ahead_bytes / fetches) : 0};
+    return (s.vectors * LANES + 7) / 8 * (s.rows < tile_rows(s.words) ? 2 : 1);
+}
+
+/* Spreads what is left to fetch over that many tiles of a shape. */
+SPECIALIZED void set_pace(struct fetch *fetch, const struct dots *d, int64_t tiles, struct shape s)
+{
+    const int64_t fetches = tiles * (d->units / UNROLLED) * fetches_per_turn(s);
+    fetch->step =
+        fetches ? min64(LINE_BYTES, (d->ahead + d->ahead_bytes - fetch->at) / fetches) : 0;
 }
 
 /* With `pairs` it adds the next unit too. */
@@ -137,7 +139,7 @@ SPECIALIZED void add_products(ivec *sums, const struct dots *d, int64_t first, s
     ptrdiff_t at = 0;
     for (const ptrdiff_t turns = end & -TURN_BYTES; at < turns; at += TURN_BYTES) {
         UNROLL
-        for (int i = 0; i < fetches_per_turn(s.vectors); i++, ahead += step) {
+        for (int i = 0; i < fetches_per_turn(s); i++, ahead += step) {
             FORGET_ORIGIN(ahead);
             __builtin_prefetch(ahead, 0, 2);
         }
@@ -183,6 +185,8 @@ SPECIALIZED void finish_tile(const struct product *p, ivec *sums, int64_t first,
         finish_quickly(t, sums, pixels, s.rows, s.vectors, false);
     } else if (p->is_quick) {
         finish_quickly(t, sums, pixels, s.rows, s.vectors, true);
+    } else if (p->to.finish->is_real && t->channels == s.vectors * LANES) {
+        finish_as_reals(t, sums, pixels, s.rows, s.vectors);
     } else { /* It gets copies, or the compiler would keep the sums in memory all along. */
         ivec spilled[DOT_ROWS * DOT_VECTORS];
         int64_t numbers[DOT_ROWS];
@@ -221,10 +225,13 @@ SPECIALIZED void tile(struct product *p, int64_t first, struct shape s)
 SPECIALIZED void tiles(struct product p, bool words, int vectors)
 {
     int64_t first = 0;
-    p.fetch = fetch_for(&p.d, vectors, words);
+    p.fetch.at = p.d.ahead;
+    set_pace(&p.fetch, &p.d, p.d.rows / tile_rows(words),
+             (struct shape){tile_rows(words), vectors, words});
     for (; first + tile_rows(words) <= p.d.rows; first += tile_rows(words))
         tile(&p, first, (struct shape){tile_rows(words), vectors, words});
     const int64_t left = p.d.rows - first;
+    set_pace(&p.fetch, &p.d, left / 4 + left / 2 % 2 + left % 2, (struct shape){1, vectors, words});
     if (left & 4)
         tile(&p, first, (struct shape){4, vectors, words});
     if (left & 2)
