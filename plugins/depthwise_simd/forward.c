@@ -47,7 +47,7 @@ static opd_status pack_filter(const opd_call *call, const opd_desc *desc, const 
     return OPD_OK;
 }
 
-opd_status forward_prepare(opd_setup *setup)
+static opd_status new_plan(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     struct sweep *sweep = setup->data = setup->host->plan_allocate(setup, sizeof *sweep);
@@ -61,11 +61,23 @@ opd_status forward_prepare(opd_setup *setup)
     if (has_few || setup->features & (OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL) ||
         !set_clamp(&sweep->strip, p->activation))
         sweep->finish = finish;
-    TRY(sweep_prepare(sweep, setup));
+    return sweep_prepare(sweep, setup);
+}
 
+opd_status forward_reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    setup->worker_scratch_bytes = 0;
+    return setup->constant[OPD_CONV_FILTER] ? new_plan(setup) : OPD_DECLINED;
+}
+
+opd_status forward_prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    const struct sweep *sweep = setup->data;
+    sweep_describe(sweep, setup);
     char format[64];
-    snprintf(format, sizeof format, "groups of %" PRId64 " channels",
-             sweep->schedule.vectors * sweep->lanes);
+    snprintf(format, sizeof format, "vectors of %" PRId64 " channels", sweep->lanes);
     return setup->host->pack(setup, OPD_CONV_FILTER, format,
                              (size_t)sweep_filter_floats(sweep) * sizeof(float), pack_filter);
 }

@@ -3,6 +3,7 @@
 #include <opdock/plugin.h>
 
 opd_status forward_prepare(opd_setup *setup);
+opd_status forward_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status forward_execute(const opd_call *call);
 
 opd_status data_prepare(opd_setup *setup);

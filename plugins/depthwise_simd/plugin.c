@@ -32,9 +32,12 @@ static opd_status execute_gradient(const opd_call *call)
     .size = sizeof(opd_kernel), .name = "strips", .layout = OPD_NHWC, .keeps_nan = true, \
     .query = query
 #define BACKWARD (OPD_FEATURE_ANY_PASS | OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_ACCUMULATE)
-static const opd_kernel forward = {STRIPS, .op = "depthwise_conv2d",
+static const opd_kernel forward = {STRIPS,
+                                   .op = "depthwise_conv2d",
                                    .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION,
-                                   .prepare = forward_prepare, .execute = forward_execute};
+                                   .prepare = forward_prepare,
+                                   .reshape = forward_reshape,
+                                   .execute = forward_execute};
 static const opd_kernel gradient = {STRIPS, .op = "depthwise_conv2d_grad",
                                     .features = OPD_FEATURE_ANY_GEOMETRY | BACKWARD,
                                     .prepare = prepare_gradient, .execute = execute_gradient};

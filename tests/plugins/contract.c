@@ -18,7 +18,7 @@ enum { PROBLEMS = 5, RUNS = 6 };
 /* Few of the problems that are drawn for any chain suit this one's kernel. */
 static struct job random_bottleneck(void)
 {
-    struct conv deep = conv_square(between(32, 50), 1, 1, between(16, 22), one_in(2) ? 3 : 5);
+    struct conv deep = conv_square(between(32, 50), 1, 1, between(1, 22), one_in(2) ? 3 : 5);
     deep.axis[0].in = between(1, 5);
     deep.axis[0].stride = deep.axis[1].stride = between(1, 2);
     struct job job = conv_job(&deep, OPD_F32, OPD_NHWC);

@@ -95,6 +95,9 @@ const opd_schema expand_schema = {
 
 /* ---- Its kernel ---- */
 
+/* A deeper expansion's arithmetic outweighs its output, and dense_simd has less of it. */
+enum { DEEPEST = 48, DEEPEST_AGAINST_BF16 = 16 };
+
 struct expand {
     const struct ring_kernels *kernels;
     int64_t lanes, channels, panels;
@@ -105,8 +108,7 @@ struct expand {
 
 static opd_status query(opd_setup *setup)
 {
-    /* A deeper expansion's arithmetic outweighs its output, and dense_simd has less of it. */
-    enum { DEEPEST = 48, DEEPEST_AGAINST_BF16 = 16, WIDEST = 4096 };
+    enum { WIDEST = 16384 }; /* Its ring takes 12 MB. */
     const int64_t *in = setup->inputs[INPUT]->dims, *filter = setup->inputs[FILTER]->dims;
     const int64_t stride = stride_of(setup->attrs, 0);
     if (filter[2] != filter[3] || (filter[2] != 3 && filter[2] != MOST_RING_TAPS) || stride > 2 ||
@@ -119,10 +121,11 @@ static opd_status query(opd_setup *setup)
     if (in[1] > DEEPEST_AGAINST_BF16 && setup->key->precision == OPD_BF16 &&
         !why_bf16_vectors_are_slow(setup->backend))
         return setup->host->fail(OPD_DECLINED, "so deep an expansion is faster apart, in bf16");
-    if (in[3] < SHORTEST_ROW || setup->outputs[0]->dims[3] < RING_TILE ||
-        max64(in[3], setup->outputs[0]->dims[3]) > WIDEST)
-        return setup->host->fail(OPD_DECLINED, "takes rows of %d to %d pixels", SHORTEST_ROW,
-                                 WIDEST);
+    const int64_t outputs = setup->outputs[0]->dims[3];
+    if (max64(in[3], outputs) > WIDEST)
+        return setup->host->fail(OPD_DECLINED, "takes rows of up to %d pixels", WIDEST);
+    if (in[3] < SHORTEST_ROW || outputs < RING_TILE)
+        setup->reluctance = "such short rows have to be padded, and are faster apart";
     return OPD_OK;
 }
 
@@ -154,7 +157,7 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return OPD_OK;
 }
 
-static opd_status prepare(opd_setup *setup)
+static opd_status new_plan(opd_setup *setup)
 {
     struct expand *e = setup->data = setup->host->plan_allocate(setup, sizeof *e);
     if (!e)
@@ -169,12 +172,26 @@ static opd_status prepare(opd_setup *setup)
                          .left = padding_of(setup->attrs, 1, 0)};
     const int64_t width = PANEL_VECTORS * e->lanes;
     e->panels = ceil_div(e->channels, width);
-    e->ring_pixels = max64(e->left + in[3], (out[3] - 1) * e->stride + e->taps);
+    e->ring_pixels = max64(e->left + in[3], (max64(out[3], RING_TILE) - 1) * e->stride + e->taps);
     const int64_t threads = useful_threads(
         (double)opd_element_count(setup->inputs[INPUT]) * (double)out[1], setup->backend->threads);
     e->bands = min64(ceil_div(threads, in[0]), ceil_div(out[2] * e->stride, 12));
     e->shares = min64(ceil_div(threads, in[0] * e->bands), e->channels / width);
     setup->worker_scratch_bytes = (size_t)((e->taps + 1) * e->ring_pixels * width) * sizeof(float);
+    return OPD_OK;
+}
+
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    return setup->constant[EXPANSION] && setup->constant[FILTER] ? new_plan(setup) : OPD_DECLINED;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    const struct expand *e = setup->data;
+    const int64_t width = PANEL_VECTORS * e->lanes;
     snprintf(setup->detail, sizeof setup->detail, "%" PRId64 " bands x %" PRId64 " shares",
              e->bands, e->shares);
     char format[64];
@@ -217,6 +234,41 @@ static void redo_border(const opd_call *call, const struct ring_row *row, const 
     }
 }
 
+/* A row that is too short for the tiles is padded with zeros. */
+static void expand_row(const struct expand *e, struct ring_row row, const float *input, float *line)
+{
+    const int64_t pixels = row.pixels, depth = row.pitch;
+    if (pixels >= SHORTEST_ROW) {
+        e->kernels->expand(&row, input, depth, line);
+        return;
+    }
+    float padded[SHORTEST_ROW * DEEPEST], expanded[SHORTEST_ROW * PANEL_VECTORS * LINE_FLOATS];
+    row.pixels = round_up(max64(pixels, 1), SHORTEST_ROW / 2);
+    memset(padded, 0, (size_t)(row.pixels * depth) * sizeof(float));
+    if (pixels)
+        memcpy(padded, input, (size_t)(pixels * depth) * sizeof(float));
+    e->kernels->expand(&row, padded, depth, expanded);
+    memcpy(line, expanded, (size_t)(pixels * row.vectors * e->lanes) * sizeof(float));
+}
+
+/* The ring has room for a whole tile, even if the row has not. */
+static void filter_row(const struct expand *e, const struct ring_row *row,
+                       const float *const *lines, float *output)
+{
+    if (row->pixels >= RING_TILE) {
+        e->kernels->filter(row, lines, e->taps, e->stride, output);
+        return;
+    }
+    float tile[RING_TILE * PANEL_VECTORS * LINE_FLOATS];
+    struct ring_row whole = *row;
+    whole.pixels = RING_TILE;
+    whole.pitch = row->vectors * e->lanes;
+    e->kernels->filter(&whole, lines, e->taps, e->stride, tile);
+    for (int64_t x = 0; x < row->pixels; x++)
+        memcpy(output + x * row->pitch, tile + x * whole.pitch,
+               (size_t)whole.pitch * sizeof(float));
+}
+
 /* Takes some output rows through one panel. A row of zeros, for the padding, follows the ring. */
 static void run_panel(const opd_call *call, int64_t image, struct range rows, int64_t panel,
                       float *ring)
@@ -236,14 +288,13 @@ static void run_panel(const opd_call *call, int64_t image, struct range rows, in
             const bool is_real = from >= 0 && from < height;
             float *line = ring + (is_real ? from % e->taps : e->taps) * pitch;
             if (is_real && from >= expanded) {
-                e->kernels->expand(&wide, input + from * in_row, in->dims[1],
-                                   line + e->left * width);
+                expand_row(e, wide, input + from * in_row, line + e->left * width);
                 expanded = from + 1;
             }
             lines[k] = line;
         }
         float *outputs = output + (image * out->dims[2] + y) * out->dims[3] * e->channels;
-        e->kernels->filter(&deep, lines, e->taps, e->stride, outputs);
+        filter_row(e, &deep, lines, outputs);
         if (!is_finite)
             redo_border(call, &deep, lines, y, outputs);
     }
@@ -282,4 +333,5 @@ const opd_kernel expand_kernel = {.size = sizeof(opd_kernel),
                                   .keeps_nan = true,
                                   .query = query,
                                   .prepare = prepare,
+                                  .reshape = reshape,
                                   .execute = execute};

@@ -32,8 +32,9 @@ struct ring_taps {
 };
 
 struct ring_kernels {
+    /* The row has at least SHORTEST_ROW pixels, or just half as many. */
     void (*expand)(const struct ring_row *row, const float *input, int64_t depth, float *ring);
-    /* With 3 or 5 taps, at stride 1 or 2. */
+    /* With 3 or 5 taps, at stride 1 or 2, for at least RING_TILE pixels. */
     void (*filter)(const struct ring_row *row, const float *const *ring, int taps, int stride,
                    float *output);
     /* One output, whose window starts at `column` of the ring, from some of the filter's taps. */

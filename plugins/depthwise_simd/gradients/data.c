@@ -125,8 +125,8 @@ opd_status data_prepare(opd_setup *setup)
         TRY(sweep_prepare(&part->sweep, setup));
         part->packed_at = floats;
         floats += sweep_filter_floats(&part->sweep);
-        recipe = recipe * 1000003 +
-                 (uint64_t)(i * 64 + part->sweep.schedule.vectors * part->sweep.lanes);
+        sweep_describe(&part->sweep, setup);
+        recipe = recipe * 1000003 + (uint64_t)(i * 64 + part->sweep.lanes);
         d->count++;
     }
     char format[96];

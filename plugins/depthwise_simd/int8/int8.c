@@ -79,7 +79,7 @@ static void choose_bands(struct bands *b, const opd_setup *setup)
     b->rows = ceil_div(p->out[OPD_H], b->bands);
 }
 
-static opd_status prepare(opd_setup *setup)
+static opd_status new_plan(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     const int64_t taps = volume(p->kernel);
@@ -102,6 +102,20 @@ static opd_status prepare(opd_setup *setup)
     }
     setup->worker_scratch_bytes =
         (size_t)(extent(p, OPD_H, b->rows) * b->width * p->in_channels + b->chunk);
+    return OPD_OK;
+}
+
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    return setup->constant[OPD_CONV_FILTER] ? new_plan(setup) : OPD_DECLINED;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    const opd_conv_params *p = setup->params;
+    const struct bands *b = setup->data;
     snprintf(setup->detail, sizeof setup->detail, "%s, %" PRId64 " bands of %" PRId64 " rows",
              b->kernels->name, p->batch * b->bands, b->rows);
     char format[64];
@@ -182,4 +196,5 @@ const opd_kernel int8_depthwise_kernel = {
     .features = (OPD_FEATURE_ANY_GEOMETRY & ~OPD_FEATURE_MULTIPLIER) | INT8_FUSED,
     .query = query,
     .prepare = prepare,
+    .reshape = reshape,
     .execute = execute};

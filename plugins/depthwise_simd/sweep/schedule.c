@@ -9,14 +9,6 @@ enum {
     TASK_PRODUCTS = 2000000,
 };
 
-static int widest_tile(const struct schedule *s, const struct strip_kernels *kernels, int vectors)
-{
-    struct tile_shape shape = {vectors, s->across.taps, s->across.stride, MASKED, MAX_TILE_WIDTH};
-    while (shape.width > 0 && !kernels->pick(shape))
-        shape.width--;
-    return shape.width;
-}
-
 /* A wide tile of one vector needs the fewest loads, but uses part of each cache line and counts
  * on finding it again for the next vector. Where lines do not last, two vectors do better. */
 static void choose_tiles(struct schedule *s, const opd_conv_params *p,
@@ -24,14 +16,13 @@ static void choose_tiles(struct schedule *s, const opd_conv_params *p,
 {
     const bool takes_two =
         (crowded || s->goes_across) && p->out_channels % (2 * (int64_t)kernels->lanes) == 0;
-    s->vectors = takes_two && widest_tile(s, kernels, 2) ? 2 : 1;
-    s->width = widest_tile(s, kernels, s->vectors);
+    struct tile_shape shape = {.vectors = 2, s->across.taps, s->across.stride};
+    s->width = takes_two ? kernels->list(shape, s->kernels) : 0;
+    s->vectors = shape.vectors = s->width ? 2 : 1;
+    if (!s->width)
+        s->width = kernels->list(shape, s->kernels);
     if (s->goes_across)
         s->width = (int)min64(s->width, ACROSS_SUMS / s->vectors);
-    for (int width = 1; width <= s->width; width++)
-        for (enum edge edge = INNER; edge < EDGE_KINDS; edge++)
-            s->kernels[width - 1][edge] = kernels->pick(
-                (struct tile_shape){s->vectors, s->across.taps, s->across.stride, edge, width});
 }
 
 static int64_t cells(const opd_conv_params *p, int a, const struct axis *axis)

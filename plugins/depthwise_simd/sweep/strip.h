@@ -26,9 +26,9 @@ struct strip {
     int64_t tiles;
     ptrdiff_t in_advance, out_advance; /* From one tile to the next. */
 
-    int64_t channels;       /* Whole groups of vectors. */
-    const float *filter;    /* [group][row][tap][vector][lane], at the first of `rows`. */
-    ptrdiff_t filter_group; /* From one group to the next. */
+    int64_t channels;        /* Whole groups of vectors. */
+    const float *filter;     /* [vector][row][tap][lane], at the first of `rows`. */
+    ptrdiff_t filter_vector; /* From one vector to the next. */
     const float *bias;
 
     int64_t taps, stride; /* Along a row. */
@@ -53,8 +53,9 @@ struct tile_shape {
 struct strip_kernels {
     const char *name;
     int lanes;
-    /* The most specialized kernel for the shape; NULL if it is too wide or has too many vectors. */
-    strip_kernel *(*pick)(struct tile_shape shape);
+    /* Fills a zeroed table, by width - 1 and by edge, with the most specialized kernels for the
+     * rest of the shape. Returns the greatest width, or 0 if it has too many vectors. */
+    int (*list)(struct tile_shape shape, strip_kernel *(*table)[EDGE_KINDS]);
 };
 
 ISA_DECLARE(struct strip_kernels, strip_kernels);

@@ -56,7 +56,7 @@ SPECIALIZED void add_chunk(vec *sums, struct walk *columns, struct filter_row ro
     vec weights[MAX_CHUNK];
     UNROLL
     for (int k = 0; k < taps; k++)
-        weights[k] = vec_load(row.weights + k * group_floats(shape) + vector * LANES);
+        weights[k] = vec_load(row.weights + k * VEC_STEP);
     walk_start(columns, row.input);
     UNROLL
     for (int j = 0; j < (shape.width - 1) * shape.stride + taps; j++) {
@@ -73,12 +73,14 @@ SPECIALIZED void add_chunk(vec *sums, struct walk *columns, struct filter_row ro
     }
 }
 
-SPECIALIZED void add_taps(tile sums, struct walk *columns, struct filter_row row, int taps,
-                          struct tile_shape shape)
+SPECIALIZED void add_taps(tile sums, const struct strip *s, struct walk *columns,
+                          struct filter_row row, int taps, struct tile_shape shape)
 {
     add_chunk(sums, columns, row, 0, taps, shape);
-    if (shape.vectors == 2)
+    if (shape.vectors == 2) {
+        row.weights += s->filter_vector;
         add_chunk(sums + shape.width, columns, row, 1, taps, shape);
+    }
 }
 
 SPECIALIZED void add_row_by_chunks(tile sums, const struct strip *s, struct walk *columns,
@@ -87,17 +89,17 @@ SPECIALIZED void add_row_by_chunks(tile sums, const struct strip *s, struct walk
     const int chunk = chunk_taps(shape);
     int64_t left = shape.taps ? shape.taps : s->taps;
     for (; left >= chunk; left -= chunk) {
-        add_taps(sums, columns, row, chunk, shape);
+        add_taps(sums, s, columns, row, chunk, shape);
         row.input += chunk * s->in_column;
-        row.weights += chunk * group_floats(shape);
+        row.weights += chunk * VEC_STEP;
         row.real >>= chunk;
     }
     if (left == 1)
-        add_taps(sums, columns, row, 1, shape);
+        add_taps(sums, s, columns, row, 1, shape);
     else if (left == 2)
-        add_taps(sums, columns, row, 2, shape);
+        add_taps(sums, s, columns, row, 2, shape);
     else if (left == 3)
-        add_taps(sums, columns, row, 3, shape);
+        add_taps(sums, s, columns, row, 3, shape);
 }
 
 /* For any stride and any number of taps, at the price of a load for each product. */
@@ -119,7 +121,7 @@ SPECIALIZED void add_row_by_taps(tile sums, const struct strip *s, struct filter
 SPECIALIZED void add_rows(tile sums, const struct strip *s, struct walk *columns,
                           struct filter_row row, bool three_rows, struct tile_shape shape)
 {
-    const ptrdiff_t weights_per_row = (shape.taps ? shape.taps : s->taps) * group_floats(shape);
+    const ptrdiff_t weights_per_row = (shape.taps ? shape.taps : s->taps) * VEC_STEP;
     if (three_rows) {
         UNROLL
         for (int y = 0; y < 3; y++, row.input += s->in_row, row.weights += weights_per_row) {
@@ -205,7 +207,7 @@ SPECIALIZED void run_tiles(const struct strip *s, bool three_rows, struct tile_s
             add_rows(sums, s, &columns, (struct filter_row){input + c, weights, real}, three_rows,
                      shape);
             store_tile(sums, s, output + c, shape);
-            weights += s->filter_group;
+            weights += shape.vectors * s->filter_vector;
             c += group_floats(shape);
             FORGET_ORIGIN(c);
         } while (c < s->channels);
@@ -289,18 +291,24 @@ static const struct entry {
 static bool serves(struct tile_shape own, struct tile_shape wanted)
 {
     const bool mask_fits = (MAX_TILE_WIDTH - 1) * own.stride + wanted.taps <= MASK_BITS;
-    return own.vectors == wanted.vectors && own.width == wanted.width &&
-           (own.edge == wanted.edge || own.edge == MASKED) &&
-           (!own.taps || own.taps == wanted.taps) &&
+    return own.vectors == wanted.vectors && (!own.taps || own.taps == wanted.taps) &&
            (!own.stride || (own.stride == wanted.stride && mask_fits));
 }
 
-static strip_kernel *pick(struct tile_shape shape)
+/* A MASKED kernel stands in for any edge that has none before it. */
+static int list(struct tile_shape shape, strip_kernel *(*table)[EDGE_KINDS])
 {
-    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++)
-        if (serves(entries[i].shape, shape))
-            return entries[i].kernel;
-    return NULL;
+    int widest = 0;
+    for (const struct entry *e = entries; e < entries + sizeof entries / sizeof *entries; e++) {
+        if (!serves(e->shape, shape) || table[e->shape.width - 1][MASKED])
+            continue;
+        strip_kernel **row = table[e->shape.width - 1];
+        for (enum edge edge = e->shape.edge == MASKED ? INNER : e->shape.edge;
+             edge <= e->shape.edge; edge++)
+            row[edge] = row[edge] ? row[edge] : e->kernel;
+        widest = e->shape.edge == MASKED && e->shape.width > widest ? e->shape.width : widest;
+    }
+    return widest;
 }
 
-const struct strip_kernels ISA_SYMBOL(strip_kernels) = {VEC_NAME, LANES, pick};
+const struct strip_kernels ISA_SYMBOL(strip_kernels) = {VEC_NAME, LANES, list};

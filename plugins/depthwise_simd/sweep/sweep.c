@@ -5,24 +5,24 @@
 
 int64_t sweep_filter_floats(const struct sweep *f)
 {
-    return round_up(f->p.out_channels, f->schedule.vectors * f->lanes) * volume(f->p.kernel);
+    return round_up(f->p.out_channels, f->lanes) * volume(f->p.kernel);
 }
 
-/* With 8 lanes, one vector to a group, and 20 channels:
+/* With 8 lanes and 20 channels:
  *
- *     group 0: tap 0 [c0..c7]   tap 1 [c0..c7]   ...
- *     group 1: tap 0 [c8..c15]  tap 1 [c8..c15]  ...
- *     group 2: tap 0 [c12..c19] tap 1 [c12..c19] ...   overlaps, so that no load is partial
+ *     vector 0: tap 0 [c0..c7]   tap 1 [c0..c7]   ...
+ *     vector 1: tap 0 [c8..c15]  tap 1 [c8..c15]  ...
+ *     vector 2: tap 0 [c12..c19] tap 1 [c12..c19] ...   overlaps, so that no load is partial
  */
 void sweep_pack(const struct sweep *f, const float *source, const int64_t strides[3], float *packed)
 {
-    const int64_t channels = f->p.out_channels, group = f->schedule.vectors * f->lanes;
-    for (int64_t next = 0; next < channels; next += group) {
-        const int64_t first = clamp64(next, 0, channels - group);
+    const int64_t channels = f->p.out_channels, lanes = f->lanes;
+    for (int64_t next = 0; next < channels; next += lanes) {
+        const int64_t first = clamp64(next, 0, channels - lanes);
         for (int64_t y = 0; y < f->p.kernel[OPD_H]; y++)
             for (int64_t x = 0; x < f->p.kernel[OPD_W]; x++) {
                 const float *tap = source + y * strides[1] + x * strides[2];
-                for (int64_t c = first; c < first + group; c++)
+                for (int64_t c = first; c < first + lanes; c++)
                     *packed++ = c < channels ? tap[c * strides[0]] : 0;
             }
     }
@@ -64,7 +64,7 @@ static void set_geometry(struct sweep *f)
                                        : s->down.stride * strip->in_row;
     strip->out_advance =
         s->goes_across ? s->width * strip->out_column : s->down.out_step * f->out_row;
-    strip->filter_group = volume(p->kernel) * s->vectors * f->lanes;
+    strip->filter_vector = volume(p->kernel) * f->lanes;
     strip->taps = s->across.taps;
     strip->stride = s->across.stride;
 }
@@ -104,14 +104,20 @@ opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
     set_geometry(f);
     const struct block most = schedule_bounds(s, p);
     ask_for_scratch(setup, f, &most);
-    snprintf(setup->detail, sizeof setup->detail,
-             "%s, tiles of up to %d pixels going %s, %" PRId64 " task%s%s", kernels->name, s->width,
-             s->goes_across ? "across" : "down", s->tasks, s->tasks == 1 ? "" : "s",
-             f->stager ? ", staged input" : "");
     if (!f->adds_bias)
         f->strip.bias =
             setup->host->plan_allocate(setup, (size_t)most.channels.end * sizeof(float));
     return f->adds_bias || f->strip.bias ? OPD_OK : OPD_OUT_OF_MEMORY;
+}
+
+void sweep_describe(const struct sweep *f, opd_setup *setup)
+{
+    const struct schedule *s = &f->schedule;
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, tiles of up to %d pixels going %s, %" PRId64 " task%s%s",
+             ISA_PICK(strip_kernels, setup->backend->isa)->name, s->width,
+             s->goes_across ? "across" : "down", s->tasks, s->tasks == 1 ? "" : "s",
+             f->stager ? ", staged input" : "");
 }
 
 /* A block on its way through the kernels. The strip's pointers are to the block's first tile. */
@@ -159,7 +165,7 @@ static void run_kernel(strip_kernel *kernel, struct strip *s, int64_t lanes)
         rest.input += last;
         rest.output += last;
         rest.bias += last;
-        rest.filter += s->channels / lanes * s->filter_group;
+        rest.filter += s->channels / lanes * s->filter_vector;
         rest.channels = lanes;
         rest.in_ahead.step = 0;
         kernel(&rest);
@@ -225,7 +231,7 @@ static void run_strip(const struct block_pass *pass, int64_t y, int64_t x, int64
     struct strip s = pass->strip;
     s.input += (y * schedule->down.stride + rows.begin) * s.in_row + x * s.stride * s.in_column;
     s.output += y * pass->out_row + x * s.out_column;
-    s.filter += rows.begin * s.taps * schedule->vectors * pass->f->lanes;
+    s.filter += rows.begin * s.taps * pass->f->lanes;
     s.rows = range_size(rows);
     s.real_columns = real_taps(&schedule->across, &pass->block.columns, x, width);
     s.tiles = tiles;

@@ -36,8 +36,10 @@ static inline bool is_under_a_vector(const opd_setup *setup, int64_t channels)
     return channels < ISA_PICK(strip_kernels, setup->backend->isa)->lanes;
 }
 
-/* Raises the setup's worker_scratch_bytes to what it needs, and writes its detail. */
+/* Raises the setup's worker_scratch_bytes to what it needs. */
 opd_status sweep_prepare(struct sweep *f, opd_setup *setup);
+/* Writes the setup's detail. */
+void sweep_describe(const struct sweep *f, opd_setup *setup);
 
 int64_t sweep_filter_floats(const struct sweep *f);
 /* `strides` are the source's, from channel to channel, row to row and tap to tap. */
