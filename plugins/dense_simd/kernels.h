@@ -6,6 +6,7 @@
 /* Forward, transposed, and the data pass. */
 opd_status direct_query(opd_setup *setup);
 opd_status direct_prepare(opd_setup *setup);
+opd_status direct_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status direct_execute(const opd_call *call);
 
 opd_status direct_filter_query(opd_setup *setup);
@@ -24,6 +25,7 @@ opd_status bf16_filter_execute(const opd_call *call);
 /* Forward, transposed, and the data pass. */
 opd_status winograd_query(opd_setup *setup);
 opd_status winograd_prepare(opd_setup *setup);
+opd_status winograd_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status winograd_execute(const opd_call *call);
 
 opd_status winograd_filter_query(opd_setup *setup);
@@ -32,6 +34,7 @@ opd_status winograd_filter_execute(const opd_call *call);
 
 opd_status matmul_query(opd_setup *setup);
 opd_status matmul_prepare(opd_setup *setup);
+opd_status matmul_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status matmul_execute(const opd_call *call);
 
 opd_status recurrent_prepare(opd_setup *setup);

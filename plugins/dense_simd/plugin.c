@@ -65,6 +65,15 @@ static opd_status prepare(opd_setup *setup)
     return algorithm->prepare ? algorithm->prepare(setup) : OPD_OK;
 }
 
+/* A constant filter has the same shape at every size, and so the same packing. */
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    const bool is_gradient = setup->features & OPD_FEATURE_ANY_PASS;
+    if (!setup->constant[OPD_CONV_FILTER] || (is_gradient && pass_of(setup) != OPD_INPUT_GRAD))
+        return OPD_DECLINED;
+    return (method_of(setup)->winograd_tile ? winograd_reshape : direct_reshape)(setup, prepared);
+}
+
 static opd_status execute(const opd_call *call)
 {
     return algorithm_for(call->setup)->execute(call);
@@ -97,6 +106,7 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
                          .keeps_nan = true,
                          .query = query,
                          .prepare = prepare,
+                         .reshape = reshape,
                          .execute = execute};
     for (int i = 0; i < count; i++) {
         kernel.name = methods[i].name;
@@ -127,7 +137,8 @@ static opd_status start(opd_backend *self)
 
 #define PANELS                                                                            \
     .size = sizeof(opd_kernel), .op = "matmul", .layout = OPD_STRIDED, .features = FUSED, \
-    .keeps_nan = true, .query = matmul_query, .prepare = matmul_prepare, .execute = matmul_execute
+    .keeps_nan = true, .query = matmul_query, .prepare = matmul_prepare,                  \
+    .reshape = matmul_reshape, .execute = matmul_execute
 static const opd_kernel panels = {PANELS, .name = "panels"};
 static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels",
                                        .accuracy = OPD_ACCURACY_BF16};

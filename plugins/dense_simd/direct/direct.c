@@ -233,14 +233,18 @@ static struct lists lists_in(const struct direct *d, void *scratch)
     return lists;
 }
 
-static opd_status make_plan(opd_setup *setup, bool is_fallback, struct direct **made)
+/* `like` is NULL, or a plan of the same filter whose list of panels is to be shared. */
+static opd_status make_plan(opd_setup *setup, bool is_fallback, const struct direct *like,
+                            struct direct **made)
 {
     struct direct *d = *made = setup->host->plan_allocate(setup, sizeof *d);
     if (!d)
         return OPD_OUT_OF_MEMORY;
     *d = plan(setup, is_fallback);
     const struct layer *l = &d->layer;
-    if (d->feed != NARROW && d->feed != DOTS)
+    if (like)
+        d->panels.at = like->panels.at;
+    else if (d->feed != NARROW && d->feed != DOTS)
         TRY(panels_list(&d->panels, l, setup));
     TRY(regions_plan(&d->regions, l, setup));
     setup->worker_scratch_bytes =
@@ -250,15 +254,26 @@ static opd_status make_plan(opd_setup *setup, bool is_fallback, struct direct **
     return OPD_OK;
 }
 
-opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan)
+opd_status direct_prepare_fallback(opd_setup *setup, const struct direct *like,
+                                   struct direct **plan)
 {
-    return make_plan(setup, true, plan);
+    return make_plan(setup, true, like, plan);
+}
+
+/* A stem's feed follows its input's layout, which may be another. */
+opd_status direct_reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    const struct direct *like = prepared->data;
+    struct direct *d = NULL;
+    TRY(make_plan(setup, false, like, &d));
+    setup->data = d;
+    return d->feed == like->feed ? OPD_OK : OPD_DECLINED;
 }
 
 opd_status direct_prepare(opd_setup *setup)
 {
     struct direct *d = NULL;
-    TRY(make_plan(setup, false, &d));
+    TRY(make_plan(setup, false, NULL, &d));
     const struct layer *l = &d->layer;
     setup->data = d;
     snprintf(setup->detail, sizeof setup->detail,
@@ -427,6 +442,7 @@ static void run_panels(const struct direct_args *args, struct product *pieces, i
     struct product *largest = pieces;
     for (struct product *piece = pieces; piece < pieces + count; piece++)
         largest = piece->rows > largest->rows ? piece : largest;
+    largest->streams = d->split.blocks == 1;
     for (int64_t i = share.begin; i < share.end; i++) {
         const struct panel *panel = &d->panels.at[i];
         if (!d->fetches_input)

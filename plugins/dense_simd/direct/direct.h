@@ -5,8 +5,10 @@
 
 struct direct;
 
-/* Plans it, and sets the setup's worker_scratch_bytes. The caller packs the weights into panels. */
-opd_status direct_prepare_fallback(opd_setup *setup, struct direct **plan);
+/* Plans it, and sets the setup's worker_scratch_bytes. The caller packs the weights into panels.
+ * `like` is NULL, or such a plan for other sizes that outlives this one. */
+opd_status direct_prepare_fallback(opd_setup *setup, const struct direct *like,
+                                   struct direct **plan);
 /* Computes the output pixels for which `is_wanted` has 1, by number, or with NULL all of them. */
 void direct_run(const struct direct *d, const opd_call *call, const float *weights,
                 const uint8_t *is_wanted);

@@ -53,18 +53,32 @@ static opd_status query(opd_setup *setup)
     return OPD_OK;
 }
 
-static opd_status prepare(opd_setup *setup)
+static opd_status new_plan(opd_setup *setup)
 {
     struct int8_product *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
-    return product_prepare(m, setup);
+    return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    return product_prepare(setup->data, setup);
+}
+
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    TRY(setup->constant[OPD_CONV_FILTER] ? new_plan(setup) : OPD_DECLINED);
+    return product_reshape(setup->data, setup);
 }
 
 #define DIRECT                                                                             \
     INT8_KERNEL, .name = "int8_direct", .features = OPD_FEATURE_ANY_GEOMETRY | INT8_FUSED, \
-                 .query = query, .prepare = prepare, .execute = product_execute
+                 .query = query, .prepare = prepare, .reshape = reshape,                   \
+                 .execute = product_execute
 
 const opd_kernel int8_conv2d_kernel = {DIRECT, .op = "conv2d"};
 const opd_kernel int8_conv3d_kernel = {DIRECT, .op = "conv3d"};

@@ -19,7 +19,7 @@ static opd_status query(opd_setup *setup)
     return finish_check_range(setup, p->depth);
 }
 
-static opd_status prepare(opd_setup *setup)
+static opd_status new_plan(opd_setup *setup)
 {
     const opd_matmul_params *p = setup->params;
     const opd_desc *a = setup->inputs[OPD_MATMUL_A];
@@ -41,9 +41,22 @@ static opd_status prepare(opd_setup *setup)
                              .dilation = {1, 1, 1}};
     m->pixel_step[OPD_W] = a->layout == OPD_ROW_MAJOR ? p->depth : a->strides[a->rank - 2];
     product_plan(m, setup);
-    return product_prepare(m, setup);
+    return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    return product_prepare(setup->data, setup);
+}
+
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    TRY(setup->constant[OPD_MATMUL_B] ? new_plan(setup) : OPD_DECLINED);
+    return product_reshape(setup->data, setup);
 }
 
 const opd_kernel int8_matmul_kernel = {
-    INT8_KERNEL,    .op = "matmul",     .name = "int8_panels",     .features = INT8_FUSED,
-    .query = query, .prepare = prepare, .execute = product_execute};
+    INT8_KERNEL,    .op = "matmul",     .name = "int8_panels", .features = INT8_FUSED,
+    .query = query, .prepare = prepare, .reshape = reshape,    .execute = product_execute};

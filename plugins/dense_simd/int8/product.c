@@ -129,12 +129,17 @@ static opd_status add_reduced(struct int8_product *m, opd_setup *setup)
     return OPD_OK;
 }
 
+opd_status product_reshape(struct int8_product *m, opd_setup *setup)
+{
+    TRY(list_runs(m, setup));
+    setup->worker_scratch_bytes = lay_out_scratch(m);
+    return add_reduced(m, setup);
+}
+
 opd_status product_prepare(struct int8_product *m, opd_setup *setup)
 {
     const struct dot_kernels *k = m->kernels;
-    TRY(list_runs(m, setup));
-    setup->worker_scratch_bytes = lay_out_scratch(m);
-    TRY(add_reduced(m, setup));
+    TRY(product_reshape(m, setup));
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", k->name,
              m->repeats * m->split.blocks, m->split.shares, m->block);

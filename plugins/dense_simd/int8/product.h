@@ -42,6 +42,8 @@ static inline int64_t panel_width(const struct int8_product *m)
 double product_plan(struct int8_product *m, const opd_setup *setup);
 /* For `prepare`, after product_plan. It asks the host to pack the weights with product_pack. */
 opd_status product_prepare(struct int8_product *m, opd_setup *setup);
+/* The same for `reshape`, where the weights are constant and so packed already. */
+opd_status product_reshape(struct int8_product *m, opd_setup *setup);
 /* An `execute` for a setup whose data is such a product. */
 opd_status product_execute(const opd_call *call);
 

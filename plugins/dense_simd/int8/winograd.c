@@ -205,7 +205,7 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return OPD_OK;
 }
 
-static opd_status prepare(opd_setup *setup)
+static opd_status new_plan(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     struct winograd *w = setup->data = setup->host->plan_allocate(setup, sizeof *w);
@@ -222,12 +222,26 @@ static opd_status prepare(opd_setup *setup)
     w->pixels_at = w->targets_at + outputs * sizeof(int64_t);
     w->padding_at = w->pixels_at + outputs * sizeof(int64_t);
     setup->worker_scratch_bytes = w->padding_at + (size_t)p->in_channels;
+    return OPD_OK;
+}
+
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    return setup->constant[OPD_CONV_FILTER] ? new_plan(setup) : OPD_DECLINED;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    const opd_conv_params *p = setup->params;
+    const struct winograd *w = setup->data;
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles", w->kernels->name,
              w->split.blocks, w->split.shares, w->block);
     char format[96];
-    snprintf(format, sizeof format, "int8 winograd %d, panels of %d x %d, %" PRId64 " slices", size,
-             w->kernels->tile_vectors, w->kernels->lanes, w->slices);
+    snprintf(format, sizeof format, "int8 winograd %d, panels of %d x %d, %" PRId64 " slices",
+             w->form->size, w->kernels->tile_vectors, w->kernels->lanes, w->slices);
     return setup->host->pack(
         setup, OPD_CONV_FILTER, format,
         (size_t)panels_bytes(w, p->out_channels) + (size_t)p->out_channels * sizeof(int32_t), pack);
@@ -345,7 +359,7 @@ static opd_status execute(const opd_call *call)
 #define WINOGRAD                                                                                \
     INT8_KERNEL, .op = "conv2d",                                                                \
                  .features = OPD_FEATURE_PADDING | OPD_FEATURE_ASYMMETRIC_PADDING | INT8_FUSED, \
-                 .query = query, .prepare = prepare, .execute = execute
+                 .query = query, .prepare = prepare, .reshape = reshape, .execute = execute
 
 const opd_kernel int8_winograd_2x2_kernel = {WINOGRAD, .name = "int8_winograd_2x2",
                                              .user = &forms[0]};

@@ -59,13 +59,33 @@ opd_status matmul_query(opd_setup *setup)
     return OPD_OK;
 }
 
-opd_status matmul_prepare(opd_setup *setup)
+/* NULL if there is no memory. */
+static struct matmul *new_plan(opd_setup *setup)
 {
     struct matmul *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
     if (!m)
-        return OPD_OUT_OF_MEMORY;
+        return NULL;
     plan(m, setup);
     setup->worker_scratch_bytes = (size_t)(m->block * matrix_row_room(&m->b)) * sizeof(float);
+    return m;
+}
+
+opd_status matmul_reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    if (!setup->constant[OPD_MATMUL_B])
+        return OPD_DECLINED;
+    struct matmul *m = new_plan(setup);
+    if (!m)
+        return OPD_OUT_OF_MEMORY;
+    m->b = ((const struct matmul *)prepared->data)->b;
+    return OPD_OK;
+}
+
+opd_status matmul_prepare(opd_setup *setup)
+{
+    struct matmul *m = new_plan(setup);
+    if (!m)
+        return OPD_OUT_OF_MEMORY;
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", layer_code(&m->b.layer),
              m->matrices * m->split.blocks, m->split.shares, min64(m->block, m->rows));

@@ -125,7 +125,7 @@ static opd_status query(opd_setup *setup)
         layer_settle_layouts(setup, false);
     struct paired m;
     setup->cost = nanoseconds(plan(&m, setup));
-    if (m.rows < 2L * m.kernels->tile_rows)
+    if (m.rows < 2L * FEW_ROWS)
         setup->reluctance = "so few rows only wait for the weights";
     return OPD_OK;
 }
@@ -201,18 +201,36 @@ static opd_status list_panels_and_runs(struct paired *m, opd_setup *setup)
     return OPD_OK;
 }
 
-static opd_status prepare(opd_setup *setup)
+/* Sets the setup's data and scratch, with all that follows from the sizes. */
+static opd_status new_plan(opd_setup *setup)
 {
     struct paired *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
-    TRY(list_panels_and_runs(m, setup));
-    if (!m->is_matmul)
-        TRY(regions_plan(&m->regions, &m->layer, setup));
-    m->margin = margin_for(safe_ratio(m->layer.group_in), 1, m->layer.group_in);
     setup->worker_scratch_bytes =
         (size_t)(m->pitch * m->width + m->tiled_block * (m->pitch + m->width + 3)) * sizeof(float);
+    return m->is_matmul ? OPD_OK : regions_plan(&m->regions, &m->layer, setup);
+}
+
+static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    TRY(setup->constant[1] ? new_plan(setup) : OPD_DECLINED);
+    struct paired *m = setup->data;
+    const struct paired *like = prepared->data;
+    m->panels = like->panels;
+    m->margin = like->margin;
+    m->runs = like->runs;
+    m->run_count = like->run_count;
+    return OPD_OK;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup));
+    struct paired *m = setup->data;
+    TRY(list_panels_and_runs(m, setup));
+    m->margin = margin_for(safe_ratio(m->layer.group_in), 1, m->layer.group_in);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->layer.tiles->name,
              m->split.blocks, m->split.shares, m->block);
@@ -353,7 +371,7 @@ static opd_status execute(const opd_call *call)
 #define PAIRED                                                                               \
     .size = sizeof(opd_kernel), .name = "paired", .layout = OPD_STRIDED,                     \
     .accuracy = OPD_ACCURACY_RELAXED, .keeps_nan = true, .query = query, .prepare = prepare, \
-    .execute = execute
+    .reshape = reshape, .execute = execute
 
 const opd_kernel paired_conv2d_kernel = {PAIRED, .op = "conv2d",
                                          .features = FUSED | OPD_FEATURE_STRIDES,

@@ -474,5 +474,5 @@ static void multiply(const struct product *p, const struct paired_rows *rows, bo
     }
 }
 
-const struct paired_kernels ISA_SYMBOL(paired_kernels) = {
-    PAIRED_ROWS, sign_inputs, scale, unscale, multiply_plainly, stage, multiply};
+const struct paired_kernels ISA_SYMBOL(paired_kernels) = {PAIRED_ROWS, sign_inputs, scale,
+                                                          unscale, multiply_plainly,    stage,       multiply};

@@ -122,14 +122,16 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     const int rows = w->layer.blocking.tile_rows;
     /* A layer that it is reluctant to take is not worth a search. */
     const int64_t most = reluctance_of(&w->layer) ? rows : MOST_BLOCK;
-    for (int64_t block = rows; block <= most; block += rows)
-        for (int64_t shares = 1; shares < (int64_t)2 * threads; shares *= 2) {
-            const struct split split = {ceil_div(w->tiling.tiles, block), min64(shares, threads)};
-            consider(w, split, &best);
-            consider(w,
-                     (struct split){round_up(split.blocks, threads / split.shares), split.shares},
-                     &best);
+    for (int64_t block = rows, before = 0; block <= most; block += rows) {
+        const int64_t blocks = ceil_div(w->tiling.tiles, block);
+        for (int64_t step = 1; blocks != before && step < (int64_t)2 * threads; step *= 2) {
+            const int64_t shares = min64(step, threads), even = round_up(blocks, threads / shares);
+            consider(w, (struct split){blocks, shares}, &best);
+            if (even != blocks)
+                consider(w, (struct split){even, shares}, &best);
         }
+        before = blocks;
+    }
     if (!best.blocks)
         return setup->host->fail(OPD_DECLINED, "has too many channels for its scratch");
     set_split(w, best);
@@ -199,18 +201,24 @@ static opd_status list_all_runs(struct winograd *w, opd_setup *setup)
     return OPD_OK;
 }
 
-opd_status winograd_prepare(opd_setup *setup)
+/* Sets the setup's data and scratch. `like` is NULL, or a plan of the same filter. */
+static opd_status new_plan(opd_setup *setup, const struct winograd *like)
 {
     struct winograd *w = setup->data = setup->host->plan_allocate(setup, sizeof *w);
     if (!w)
         return OPD_OUT_OF_MEMORY;
     TRY(plan(w, setup));
     const struct layer *l = &w->layer;
-    const struct tiled_axis *y = &w->tiling.axis[OPD_H], *x = &w->tiling.axis[OPD_W];
+    const struct tiled_axis *x = &w->tiling.axis[OPD_W];
+    if (like) {
+        w->panels = like->panels;
+        w->runs = like->runs;
+    } else {
+        TRY(panels_list(&w->panels, l, setup));
+        TRY(list_all_runs(w, setup));
+    }
     TRY(tiling_prepare(&w->tiling, l, setup));
-    TRY(panels_list(&w->panels, l, setup));
-    TRY(list_all_runs(w, setup));
-    TRY(direct_prepare_fallback(setup, &w->direct));
+    TRY(direct_prepare_fallback(setup, like ? like->direct : NULL, &w->direct));
     /* The transform takes weights down by up to 2^-13, where they must keep their bits. */
     w->least_weight = setup->backend->flush_denormals ? 0x1p-90F : 0x1p-113F;
     tile_guard_plan(&w->guard, l, &w->tiling, w->block);
@@ -224,11 +232,23 @@ opd_status winograd_prepare(opd_setup *setup)
                        opd_element_count(setup->inputs[l->in_slot]) > room;
     if (opd_element_count(setup->outputs[0]) > room)
         w->next_out = l->out.axis[OPD_W] * x->tile * x->phases;
+    return OPD_OK;
+}
 
+opd_status winograd_reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    return new_plan(setup, prepared->data);
+}
+
+opd_status winograd_prepare(opd_setup *setup)
+{
+    TRY(new_plan(setup, NULL));
+    const struct winograd *w = setup->data;
+    const struct tiled_axis *y = &w->tiling.axis[OPD_H], *x = &w->tiling.axis[OPD_W];
     snprintf(setup->detail, sizeof setup->detail,
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
-             l->tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks, w->split.shares,
-             w->block);
+             w->layer.tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks,
+             w->split.shares, w->block);
     return winograd_request_packing(w, setup);
 }
 
@@ -323,7 +343,7 @@ static void multiply_planes(const struct task *t, int phase)
     struct tile_list all, some;
     list_tiles(t, missing, 0, &all);
     some.rims = 0;
-    struct product p = {0};
+    struct product p = {.streams = w->split.blocks == 1};
     for (int64_t plane = 0; plane < planes; plane++, weights += stride) {
         const bool is_last = plane == planes - 1 && phase == w->tiling.phases - 1;
         const float *next_plane = is_last ? start : weights + stride;
