@@ -30,7 +30,7 @@ graph_libparts_la_SOURCES = \
 	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/session/cache.c \
 	graph/session/control.c graph/session/results.c graph/session/session.c \
 	graph/session/stages.c graph/session/tensors.c graph/util/files.c graph/util/key.c \
-	graph/util/scope.c graph/util/shape.c graph/util/snapshot.c
+	graph/util/scope.c graph/util/desc.c graph/util/snapshot.c
 graph_libparts_la_SOURCES += \
 	graph/onnx/builder/builder.c graph/onnx/builder/finish.c graph/onnx/builder/link.c \
 	graph/onnx/builder/nodes.c graph/onnx/builder/query.c graph/onnx/builder/weights.c \

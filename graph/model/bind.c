@@ -105,6 +105,6 @@ ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t
 {
     struct remap remap = remap_identity();
     remap.start[axis] = start;
-    *piece = shape_compact(piece, OPD_ROW_MAJOR);
+    *piece = desc_compact(piece, OPD_ROW_MAJOR);
     return view_remap(piece, whole, &remap);
 }

@@ -35,7 +35,7 @@ static opd_desc picked_shape(const struct value *x, const struct value *indices,
     for (int i = 0; i < x->desc.rank; i++)
         for (int j = 0; j < (i == axis ? indices->desc.rank : 1); j++)
             dims[rank++] = i == axis ? indices->desc.dims[j] : x->desc.dims[i];
-    return shape_of(x->desc.dtype, rank, dims);
+    return desc_new(x->desc.dtype, rank, dims);
 }
 
 /* With one constant index, the result is a view. */
@@ -70,7 +70,7 @@ struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool 
                     struct value **indices)
 {
     if (k < 0 || k > x->desc.dims[axis])
-        refuse("it takes %" PRId64 " along axis %d of %s", k, axis, shape_text(&x->desc).text);
+        refuse("it takes %" PRId64 " along axis %d of %s", k, axis, desc_text(&x->desc).text);
     struct node *node = node_of(g, "top_k", x);
     opd_desc values = x->desc;
     values.dims[axis] = k;

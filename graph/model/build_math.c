@@ -207,7 +207,7 @@ opd_desc product_shape(const struct value *a, const struct value *b)
     batch_a.rank -= 2;
     batch_b.rank -= 2;
     if (a->desc.dims[batch_a.rank + 1] != b->desc.dims[batch_b.rank])
-        refuse("cannot multiply %s by %s", shape_text(&a->desc).text, shape_text(&b->desc).text);
+        refuse("cannot multiply %s by %s", desc_text(&a->desc).text, desc_text(&b->desc).text);
     opd_desc result = broadcast(&batch_a, &batch_b);
     result.dims[result.rank++] = a->desc.dims[batch_a.rank];
     result.dims[result.rank++] = b->desc.dims[batch_b.rank + 1];

@@ -4,11 +4,11 @@
 
 struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int64_t *dims)
 {
-    const opd_desc result = shape_of(x->desc.dtype, rank, dims);
+    const opd_desc result = desc_new(x->desc.dtype, rank, dims);
     if (opd_same_shape(&result, &x->desc))
         return x;
     if (opd_element_count(&result) != opd_element_count(&x->desc))
-        refuse("cannot reshape %s to %s", shape_text(&x->desc).text, shape_text(&result).text);
+        refuse("cannot reshape %s to %s", desc_text(&x->desc).text, desc_text(&result).text);
     struct node *node = node_new(g, RESHAPE, 1);
     node->inputs[0] = x;
     return node_emit(g, node, &result);
@@ -17,7 +17,7 @@ struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int6
 struct value *align_at(struct graph *g, struct value *x, int rank, int axis)
 {
     if (axis < 0 || axis + x->desc.rank > rank)
-        refuse("%s does not fit among %d axes, from axis %d on", shape_text(&x->desc).text, rank,
+        refuse("%s does not fit among %d axes, from axis %d on", desc_text(&x->desc).text, rank,
                axis);
     int64_t dims[OPD_MAX_RANK];
     for (int i = 0; i < rank; i++)
@@ -65,10 +65,10 @@ opd_desc broadcast(const opd_desc *a, const opd_desc *b)
         const int64_t m = back <= a->rank ? a->dims[a->rank - back] : 1;
         const int64_t n = back <= b->rank ? b->dims[b->rank - back] : 1;
         if (m != n && m != 1 && n != 1)
-            refuse("the shapes %s and %s do not broadcast", shape_text(a).text, shape_text(b).text);
+            refuse("the shapes %s and %s do not broadcast", desc_text(a).text, desc_text(b).text);
         dims[rank - back] = m == 1 ? n : m;
     }
-    return shape_of(a->dtype, rank, dims);
+    return desc_new(a->dtype, rank, dims);
 }
 
 struct value *expand(struct graph *g, struct value *x, const opd_desc *shape)
@@ -150,10 +150,10 @@ struct value *concat(struct graph *g, struct value *const *pieces, int count, in
         other.dims[axis] = result.dims[axis];
         need_type(pieces[i], result.dtype);
         if (!opd_same_shape(&other, &result))
-            refuse("cannot join %s and %s along axis %d", shape_text(&pieces[0]->desc).text,
-                   shape_text(&pieces[i]->desc).text, axis);
+            refuse("cannot join %s and %s along axis %d", desc_text(&pieces[0]->desc).text,
+                   desc_text(&pieces[i]->desc).text, axis);
         result.dims[axis] += pieces[i]->desc.dims[axis];
-        result = shape_of(result.dtype, result.rank, result.dims);
+        result = desc_new(result.dtype, result.rank, result.dims);
         if (pieces[i]->desc.dims[axis])
             add_piece(g, node, pieces[i]);
     }

@@ -103,7 +103,7 @@ opd_weights *blob_weights(struct blob *blob, ptrdiff_t offset, const opd_desc *d
             opd_same_quantization(&handle->desc, desc))
             return handle->weights;
     struct handle *made = NEW(model, struct handle, 1);
-    *made = (struct handle){blob->handles, blob, offset, shape_bytes(desc), *desc, NULL};
+    *made = (struct handle){blob->handles, blob, offset, desc_bytes(desc), *desc, NULL};
     const size_t bytes = (size_t)desc->quant_count * sizeof(float);
     made->desc.scales = desc->scales ? scope_copy(model, desc->scales, bytes) : NULL;
     made->desc.zero_points = desc->zero_points ? scope_copy(model, desc->zero_points, bytes) : NULL;

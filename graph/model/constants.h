@@ -1,9 +1,9 @@
 /* Constant memory, and the weights handles through which a model's networks share packings. */
 #pragma once
 
+#include "../util/desc.h"
 #include "../util/files.h"
 #include "../util/key.h"
-#include "../util/shape.h"
 
 /* Large weights lie in the model's snapshot, and are read when a plan packs them. What is computed
  * from them is likewise only a recipe until then. */

@@ -45,7 +45,7 @@ static void copy_pieces(void *arg)
     opd_op *op = scope_op(&e->scope, "opdock:reorder");
     for (int64_t i = 0, start = 0; i < node->input_count; i++) {
         const struct value *input = node->inputs[i];
-        opd_desc piece = shape_compact(&input->desc, OPD_ROW_MAJOR);
+        opd_desc piece = desc_compact(&input->desc, OPD_ROW_MAJOR);
         const ptrdiff_t offset =
             node->kind == CONCAT ? concat_piece(&piece, &node->outputs[0]->desc, node->axis, start)
                                  : 0;

@@ -22,7 +22,7 @@ static size_t output_bytes(const struct node *node)
 {
     size_t bytes = 0;
     for (int i = 0; i < node->output_count; i++)
-        bytes += node->outputs[i] ? shape_bytes(&node->outputs[i]->desc) : 0;
+        bytes += node->outputs[i] ? desc_bytes(&node->outputs[i]->desc) : 0;
     return bytes;
 }
 

@@ -8,7 +8,7 @@ enum { MOST_NODES = 1 << 20 };
 struct value *value_new(struct graph *g, const opd_desc *desc)
 {
     struct value *value = NEW(g->scope, struct value, 1);
-    value->desc = shape_of(desc->dtype, desc->rank, desc->dims);
+    value->desc = desc_new(desc->dtype, desc->rank, desc->dims);
     value->quantization =
         (struct quantization){desc->quant_count, desc->quant_axis, desc->scales, desc->zero_points};
     return value;
@@ -18,17 +18,17 @@ struct value *constant_new(struct graph *g, const opd_desc *desc, void **data)
 {
     struct value *value = value_new(g, desc);
     value->blob = NEW(g->scope, struct blob, 1);
-    value->blob->bytes = shape_bytes(&value->desc);
+    value->blob->bytes = desc_bytes(&value->desc);
     value->blob->data = *data = scope_block(g->scope, value->blob->bytes);
     return value;
 }
 
 struct value *constant_table(struct graph *g, const opd_desc *desc, void **data)
 {
-    const opd_desc checked = shape_of(desc->dtype, desc->rank, desc->dims);
-    if (shape_bytes(&checked) > g->table_budget)
-        decline("a table of %s is past the limit on constants", shape_text(desc).text);
-    g->table_budget -= shape_bytes(&checked);
+    const opd_desc checked = desc_new(desc->dtype, desc->rank, desc->dims);
+    if (desc_bytes(&checked) > g->table_budget)
+        decline("a table of %s is past the limit on constants", desc_text(desc).text);
+    g->table_budget -= desc_bytes(&checked);
     struct value *value = constant_new(g, desc, data);
     value->per_shape = true;
     return value;

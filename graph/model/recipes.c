@@ -128,7 +128,7 @@ static void compute(const struct blob *blob, void *to)
 
 static struct recipe *make_recipe(struct graph *g, const struct node *node, int steps)
 {
-    const size_t bytes = shape_bytes(&node->outputs[0]->desc);
+    const size_t bytes = desc_bytes(&node->outputs[0]->desc);
     void *result = bytes < KEPT_BYTES ? scope_array(g->scope, bytes, 1) : NULL;
     if (result)
         evaluate(g->scope->context, node, &result);

@@ -21,7 +21,7 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given)
     if (!given && open)
         refuse("input '%s' needs a shape, as the model leaves it open", port->name);
     if (!given)
-        return shape_of(declared->dtype, declared->rank, declared->dims);
+        return desc_new(declared->dtype, declared->rank, declared->dims);
 
     if (opd_desc_bytes(given, &(size_t){0}) != OPD_OK)
         refuse("input '%s': %s", port->name, opd_last_error());
@@ -29,12 +29,12 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given)
     for (int i = 0; fits && i < declared->rank; i++)
         fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
     if ((declared->dtype && given->dtype != declared->dtype) || !fits)
-        refuse("input '%s' is %s %s, but the model takes %s %s", port->name, shape_text(given).text,
-               opd_dtype_name(given->dtype), shape_text(fits ? given : declared).text,
+        refuse("input '%s' is %s %s, but the model takes %s %s", port->name, desc_text(given).text,
+               opd_dtype_name(given->dtype), desc_text(fits ? given : declared).text,
                opd_dtype_name(declared->dtype));
     if (!has_host_strides(given) || given->quant_count)
         refuse("input '%s' must be plain host memory, with no scale or zero point", port->name);
-    opd_desc desc = shape_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
+    opd_desc desc = desc_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
     for (int i = 0; given->layout == OPD_STRIDED && i < desc.rank; i++) {
         desc.layout = OPD_STRIDED;
         desc.strides[i] = desc.dims[i] > 1 ? given->strides[i] : 0;

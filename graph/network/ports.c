@@ -21,7 +21,7 @@ static struct extent extent_of(const opd_port *port, const void *memory, bool is
         if (desc->strides[i] < 0)
             low += (uintptr_t)(desc->strides[i] * (desc->dims[i] - 1) *
                                opd_element_bytes(desc->dtype));
-    return (struct extent){low, memory ? low + shape_bytes(desc) : low, port, is_output};
+    return (struct extent){low, memory ? low + desc_bytes(desc) : low, port, is_output};
 }
 
 static int by_start(const void *a, const void *b)

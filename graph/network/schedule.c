@@ -83,7 +83,7 @@ static void settle_whole(const struct planner *p, struct value *whole, opd_layou
         const struct value piece = piece_of(p, whole->home, whole, whole->home_start, layout);
         move_home(whole, &piece);
     } else {
-        whole->desc = shape_compact(&whole->desc, layout);
+        whole->desc = desc_compact(&whole->desc, layout);
         add_buffer(p, whole);
     }
 }
@@ -188,12 +188,11 @@ static void schedule_compute(const struct planner *p, const struct node *node)
 static struct value copy_for_view(const struct planner *p, const struct node *node)
 {
     struct value *input = node->inputs[0], *output = node->outputs[0];
-    struct value copy = {shape_compact(&input->desc, OPD_ROW_MAJOR),
-                         .last_read = output->last_read};
+    struct value copy = {desc_compact(&input->desc, OPD_ROW_MAJOR), .last_read = output->last_read};
     const int last = input->desc.rank - 1;
     if (node->kind == RESHAPE && has_host_strides(&input->desc) && output->desc.rank > 3 &&
         input->desc.dims[last] > 1 && input->desc.strides[last] != 1) {
-        const opd_desc pixels = shape_compact(&output->desc, OPD_NHWC);
+        const opd_desc pixels = desc_compact(&output->desc, OPD_NHWC);
         opd_desc view = copy.desc, back = output->desc;
         if (view_reshape(&view, &pixels) && view_reshape(&back, &view))
             copy.desc = view;

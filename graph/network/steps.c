@@ -7,8 +7,7 @@ static opd_weights *weights_of(const void *user, const struct value *value, cons
     enum { SMALL_BYTES = 64, HANDLE_BYTES = 1024 };
     opd_model *model = p->network->model;
     if (value->per_shape || (value->blob->bytes <= SMALL_BYTES && !value->blob->permanent)) {
-        p->network->other_bytes +=
-            HANDLE_BYTES + 2 * shape_bytes(desc); /* A copy, and a packing. */
+        p->network->other_bytes += HANDLE_BYTES + 2 * desc_bytes(desc); /* A copy, and a packing. */
         return scope_weights(&p->network->scope, desc,
                              blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
     }
@@ -88,7 +87,7 @@ void add_buffer(const struct planner *p, struct value *value)
         buffer->at = (size_t)network->device_buffers.count;
         buffer->desc = KEEP(&network->scope, value->desc);
     } else {
-        buffer->bytes = shape_bytes(&value->desc);
+        buffer->bytes = desc_bytes(&value->desc);
     }
     list_push(value->desc.place ? &network->device_buffers : &network->arena_buffers,
               &network->scope, buffer);

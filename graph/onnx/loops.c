@@ -24,7 +24,7 @@ bool never_breaks(const struct source_node *node)
 opd_desc number_shape(const struct source_node *node)
 {
     const opd_onnx_value *declared = node->bodies[0]->declared_inputs.items[LOOP_COUNT];
-    return shape_of(OPD_S64, declared->rank == 1, (const int64_t[]){1});
+    return desc_new(OPD_S64, declared->rank == 1, (const int64_t[]){1});
 }
 
 /* A size that the body leaves open is 0. */
@@ -35,5 +35,5 @@ opd_desc empty_scan(const struct source_node *node, size_t index)
     int64_t dims[OPD_MAX_RANK] = {0}, rank = 1;
     for (; rank <= declared->rank && rank < OPD_MAX_RANK; rank++)
         dims[rank] = MAX(declared->dims[rank - 1], 0);
-    return shape_of(dtype && !is_half(dtype) ? dtype : OPD_F32, rank, dims);
+    return desc_new(dtype && !is_half(dtype) ? dtype : OPD_F32, rank, dims);
 }

@@ -33,7 +33,7 @@ static const struct value *fixed_scalar(const struct site *s, int input)
     const struct value *value = fixed(s, input);
     if (value && opd_element_count(&value->desc) != 1)
         refuse("its input '%s' is %s, but must be one number", input_name(s, input),
-               shape_text(&value->desc).text);
+               desc_text(&value->desc).text);
     return value;
 }
 
@@ -76,7 +76,7 @@ void need_count(struct ints ints, const char *name, int64_t count)
 void need_rank(const struct value *x, int least, int most)
 {
     if (x->desc.rank < least || x->desc.rank > most)
-        refuse("an input is %s, but needs %d to %d axes", shape_text(&x->desc).text, least, most);
+        refuse("an input is %s, but needs %d to %d axes", desc_text(&x->desc).text, least, most);
 }
 
 int axis_in(int64_t axis, int64_t rank)

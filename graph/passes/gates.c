@@ -21,7 +21,7 @@ void move_gate(struct graph *g, struct node *node)
             opd_element_count(&image->desc) < WORTHWHILE_RATIO * opd_element_count(&filter->desc))
             continue;
         product->inputs[i] = filter;
-        gated->desc = shape_compact(&filter->desc, OPD_ROW_MAJOR);
+        gated->desc = desc_compact(&filter->desc, OPD_ROW_MAJOR);
         node->inputs[0] = image;
         node->inputs[1] = gated;
         return;

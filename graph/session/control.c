@@ -9,7 +9,7 @@ static const void *scalar_in(const struct stage *stage, const struct tensor *ten
 {
     if (tensor->desc.dtype != dtype || opd_element_count(&tensor->desc) != 1)
         refuse("node '%s': its %s is %s %s, but must be one %s", stage->name, what,
-               shape_text(&tensor->desc).text, opd_dtype_name(tensor->desc.dtype),
+               desc_text(&tensor->desc).text, opd_dtype_name(tensor->desc.dtype),
                opd_dtype_name(dtype));
     return tensor->data;
 }
@@ -33,13 +33,13 @@ static void append_row(struct visit *v, const struct stage *stage, struct tensor
 {
     int64_t dims[OPD_MAX_RANK + 1] = {rows ? 2 * rows : 1};
     memcpy(dims + 1, row->desc.dims, sizeof row->desc.dims);
-    const opd_desc grown = shape_of(row->desc.dtype, row->desc.rank + 1, dims);
-    const size_t bytes = shape_bytes(&row->desc);
+    const opd_desc grown = desc_new(row->desc.dtype, row->desc.rank + 1, dims);
+    const size_t bytes = desc_bytes(&row->desc);
     if (rows && (grown.dtype != (*scan)->desc.dtype || grown.rank != (*scan)->desc.rank ||
                  memcmp(grown.dims + 1, (*scan)->desc.dims + 1,
                         (size_t)row->desc.rank * sizeof *dims) != 0))
         refuse("node '%s': a scanned output changes its shape or type, to %s at iteration %" PRId64,
-               stage->name, shape_text(&row->desc).text, rows);
+               stage->name, desc_text(&row->desc).text, rows);
     if (!(rows & (rows - 1))) {
         struct tensor *larger = tensor_new(v, &grown, NULL);
         if (rows)
@@ -89,7 +89,7 @@ void run_loop(struct visit *v, const struct stage *stage, struct tensor *const *
         inputs[LOOP_COUNT]
             ? *(const int64_t *)scalar_in(stage, inputs[LOOP_COUNT], OPD_S64, "count")
             : INT64_MAX;
-    const opd_desc condition_desc = shape_of(OPD_BOOL, 0, NULL);
+    const opd_desc condition_desc = desc_new(OPD_BOOL, 0, NULL);
     int64_t number = 0;
     struct tensor **state = tensors_new(v, stage->input_count);
     for (int i = LOOP_CONDITION; i < stage->input_count; i++)

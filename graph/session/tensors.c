@@ -5,7 +5,7 @@
 struct tensor *tensor_new(struct visit *v, const opd_desc *desc, const void *data)
 {
     const size_t header = (sizeof(struct tensor) / ALIGNMENT + 1) * ALIGNMENT;
-    struct tensor *tensor = scope_block(&v->scope, header + (data ? 0 : shape_bytes(desc)));
+    struct tensor *tensor = scope_block(&v->scope, header + (data ? 0 : desc_bytes(desc)));
     *tensor = (struct tensor){*desc, data ? (void *)data : (char *)tensor + header, 1};
     return tensor;
 }

@@ -34,7 +34,7 @@ static const struct value *read_constant_node(struct scope *scope, const struct 
     if (!floats && !list && attr->type != OPD_ONNX_INT)
         refuse("node '%s' has a %s that is neither numbers nor a tensor", node->name, attr->name);
     const opd_desc desc =
-        shape_of(floats ? OPD_F32 : OPD_S64, list, &(int64_t){(int64_t)attr->count});
+        desc_new(floats ? OPD_F32 : OPD_S64, list, &(int64_t){(int64_t)attr->count});
     return constant_at(scope, &desc, floats ? (const void *)attr->floats : attr->ints);
 }
 

@@ -25,7 +25,7 @@ static struct blob *blob_at(struct scope *scope, const void *data, size_t bytes)
 
 struct value *constant_at(struct scope *scope, const opd_desc *desc, const void *data)
 {
-    return constant_of(scope, desc, blob_at(scope, data, shape_bytes(desc)));
+    return constant_of(scope, desc, blob_at(scope, data, desc_bytes(desc)));
 }
 
 /* Values that can only be read whole are a recipe of one step. */
@@ -72,11 +72,11 @@ struct taking {
 
 static struct blob *blob_for(struct scope *scope, const opd_onnx_tensor *t, const opd_desc *desc)
 {
-    const size_t bytes = shape_bytes(desc);
+    const size_t bytes = desc_bytes(desc);
     if (bytes && !!t->data + !!t->read + !!t->read_part != 1)
         refuse("it needs exactly one of data, read and read_part");
     if (t->data && t->bytes != bytes)
-        refuse("its shape %s takes %zu bytes, but it has %zu", shape_text(desc).text, bytes,
+        refuse("its shape %s takes %zu bytes, but it has %zu", desc_text(desc).text, bytes,
                t->bytes);
     if (t->ownership != OPD_BORROW || !bytes)
         return blob_copied(scope, t, bytes);
@@ -91,7 +91,7 @@ static void take_values(void *arg)
     struct weights *weights = t->weights;
     if (!dtype_of(weights->type))
         decline("the type %s is not supported", type_name(weights->type).text);
-    t->desc = shape_of(dtype_of(weights->type), weights->rank, weights->dims);
+    t->desc = desc_new(dtype_of(weights->type), weights->rank, weights->dims);
     if (weights->blob)
         return;
     if (weights->supply)

@@ -1,8 +1,8 @@
 /* The reader of ONNX files. It makes its model through <opdock/builder.h>, as a stranger would. */
 #pragma once
 
+#include "../../util/desc.h"
 #include "../../util/onnx_names.h"
-#include "../../util/shape.h"
 #include "../../util/snapshot.h"
 #include "onnx.pb-c.h"
 

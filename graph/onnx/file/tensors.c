@@ -111,7 +111,7 @@ static const struct file *data_file(struct reading *r, const char *location)
 static void read_external(struct reading *r, const opd_desc *desc)
 {
     const char *location = external_entry(r->tensor, "location");
-    const int64_t bytes = (int64_t)shape_bytes(desc);
+    const int64_t bytes = (int64_t)desc_bytes(desc);
     const int64_t offset = external_number(r->tensor, "offset", 0);
     const int64_t length = external_number(r->tensor, "length", bytes);
     if (!r->origin->path)
@@ -120,7 +120,7 @@ static void read_external(struct reading *r, const opd_desc *desc)
         refuse("its external data has no location that can be used");
     if (length != bytes)
         refuse("its shape %s takes %" PRId64 " bytes, but its external data has %" PRId64,
-               shape_text(desc).text, bytes, length);
+               desc_text(desc).text, bytes, length);
     give_piece(r, (struct piece){data_file(r, location), offset}, (size_t)bytes);
 }
 
@@ -132,7 +132,7 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
                          : desc->dtype == OPD_S64 ? t->n_int64_data
                                                   : t->n_int32_data;
     if (count != (size_t)opd_element_count(desc))
-        refuse("its shape %s takes %" PRId64 " values, but it has %zu", shape_text(desc).text,
+        refuse("its shape %s takes %" PRId64 " values, but it has %zu", desc_text(desc).text,
                opd_element_count(desc), count);
     if (desc->dtype == OPD_F32 || desc->dtype == OPD_F64)
         return desc->dtype == OPD_F32 ? (const void *)t->float_data : t->double_data;
@@ -149,19 +149,19 @@ static void read_values(void *arg)
 {
     struct reading *r = arg;
     const Onnx__TensorProto *t = r->tensor;
-    const opd_desc desc = shape_of(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
+    const opd_desc desc = desc_new(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
     struct stub raw = {0};
     if (t->raw_data.len == sizeof raw)
         memcpy(&raw, t->raw_data.data, sizeof raw);
     const bool in_file = raw.mark == STUB_MARK;
     raw.bytes = in_file ? raw.bytes : (int64_t)t->raw_data.len;
-    r->result->bytes = shape_bytes(&desc);
+    r->result->bytes = desc_bytes(&desc);
     if (t->data_location == ONNX__TENSOR_PROTO__DATA_LOCATION__EXTERNAL)
         read_external(r, &desc);
     else if (!t->has_raw_data)
         r->result->data = read_numbers(r, &desc);
     else if (raw.bytes != (int64_t)r->result->bytes)
-        refuse("its shape %s takes %zu bytes, but it has %" PRId64, shape_text(&desc).text,
+        refuse("its shape %s takes %zu bytes, but it has %" PRId64, desc_text(&desc).text,
                r->result->bytes, raw.bytes);
     else if (in_file)
         give_piece(r, (struct piece){r->origin->file, raw.position}, r->result->bytes);

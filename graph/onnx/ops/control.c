@@ -8,7 +8,7 @@ static bool holds(const struct value *condition)
 {
     need_type(condition, OPD_BOOL);
     if (opd_element_count(&condition->desc) != 1)
-        refuse("its condition is %s, but must be one bool", shape_text(&condition->desc).text);
+        refuse("its condition is %s, but must be one bool", desc_text(&condition->desc).text);
     if (!is_constant(condition))
         decline("its condition cannot be worked out beforehand, so the model needs a session");
     return constant_int(condition, 0);

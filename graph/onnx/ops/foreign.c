@@ -127,10 +127,10 @@ static struct value *lower(struct site *s)
 static struct value *cut(struct site *s)
 {
     const struct ints dims = ints_of(s, 1, NULL);
-    const opd_desc shape = shape_of(OPD_U8, dims.count, dims.at);
+    const opd_desc shape = desc_new(OPD_U8, dims.count, dims.at);
     if (opd_element_count(&shape) > opd_element_count(&s->in[0]->desc))
-        refuse("its kernel gave the shape %s, but had room for only %s", shape_text(&shape).text,
-               shape_text(&s->in[0]->desc).text);
+        refuse("its kernel gave the shape %s, but had room for only %s", desc_text(&shape).text,
+               desc_text(&s->in[0]->desc).text);
     struct value *all = flattened(s->g, s->in[0]);
     return reshape(s->g, slice(s->g, all, 0, 0, 1, opd_element_count(&shape)), dims.count, dims.at);
 }

@@ -58,7 +58,7 @@ static struct term read_term(const struct equation *e, const char **at, struct v
     }
     if (value && term.rank != value->desc.rank)
         refuse("the equation '%.100s' has %d axes for an input of %s", e->text, term.rank,
-               shape_text(&value->desc).text);
+               desc_text(&value->desc).text);
     return term;
 }
 
@@ -69,7 +69,7 @@ static void note_sizes(struct equation *e, const struct term *term)
         int64_t *known = &e->sizes[term->labels[i]];
         if (size != 1 && *known != -1 && *known != 1 && *known != size)
             refuse("in the equation '%.100s', axis %d of %s differs from another of its label",
-                   e->text, i, shape_text(&term->value->desc).text);
+                   e->text, i, desc_text(&term->value->desc).text);
         *known = size == 1 && *known != -1 ? *known : size;
         e->uses[term->labels[i]]++;
     }

@@ -7,7 +7,7 @@ static struct value *noise(struct site *s)
 {
     struct graph *g = s->g;
     const struct ints dims = ints_attr(s, "shape");
-    const opd_desc like = s->in[0] ? s->in[0]->desc : shape_of(OPD_F32, dims.count, dims.at);
+    const opd_desc like = s->in[0] ? s->in[0]->desc : desc_new(OPD_F32, dims.count, dims.at);
     const opd_dtype dtype = has_attr(s, "dtype") ? dtype_of(int_attr(s, "dtype", 0)) : like.dtype;
     if (!opd_is_float(dtype))
         refuse("its result would be %s, but must be a float", opd_dtype_name(dtype));

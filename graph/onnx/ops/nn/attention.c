@@ -17,7 +17,7 @@ static struct value *by_head(const struct site *s, int input, const char *heads_
         return x;
     if (heads < 1 || dims[2] % heads)
         refuse("%s is %" PRId64 ", which does not divide an input of %s", heads_attr, heads,
-               shape_text(&x->desc).text);
+               desc_text(&x->desc).text);
     return permute(s->g, RESHAPE_TO(s->g, x, dims[0], dims[1], heads, dims[2] / heads),
                    (const int[]){0, 2, 1, 3});
 }
@@ -36,8 +36,8 @@ static struct value *grouped_product(struct graph *g, struct value *a, struct va
 {
     const int64_t *dims = a->desc.dims, shared = b->desc.dims[1];
     if (!shared || dims[1] % shared || dims[0] != b->desc.dims[0])
-        refuse("the batch and heads of %s do not suit those of %s", shape_text(&a->desc).text,
-               shape_text(&b->desc).text);
+        refuse("the batch and heads of %s do not suit those of %s", desc_text(&a->desc).text,
+               desc_text(&b->desc).text);
     struct value *x =
         product(g, RESHAPE_TO(g, a, dims[0], shared, dims[1] / shared, dims[2], dims[3]),
                 with_axis(g, b, 2));
@@ -116,7 +116,7 @@ static struct value *attention(struct site *s)
     x = stages[2] = bias ? binary(g, "add", x, bias) : x;
     if (!opd_same_shape(&x->desc, &stages[0]->desc))
         refuse("the mask or the counts of keys do not suit scores of %s",
-               shape_text(&stages[0]->desc).text);
+               desc_text(&stages[0]->desc).text);
     x = node_emit(g, node_of(g, "softmax", x), &x->desc);
     stages[3] = is_wanted(s, SCORES) ? unless_blind(s, x, bias) : x;
     s->out[SCORES] = stages[int_attr(s, "qk_matmul_output_mode", 0) & 3];

@@ -30,8 +30,8 @@ static struct value *scale_and_shift(struct graph *g, struct value *x, struct va
 {
     struct value *result = binary_with_bias(g, "mul", x, scale, shift);
     if (!opd_same_shape(&result->desc, &x->desc))
-        refuse("the scale %s or the bias does not fit the input %s", shape_text(&scale->desc).text,
-               shape_text(&x->desc).text);
+        refuse("the scale %s or the bias does not fit the input %s", desc_text(&scale->desc).text,
+               desc_text(&x->desc).text);
     return result;
 }
 
@@ -196,7 +196,7 @@ static struct value *group_norm(struct site *s)
     const int64_t groups = int_attr(s, "num_groups", 0);
     need_rank(s->in[0], 2, OPD_MAX_RANK);
     if (groups < 1 || shape->dims[1] % groups)
-        refuse("the channels of %s do not make %" PRId64 " groups", shape_text(shape).text, groups);
+        refuse("the channels of %s do not make %" PRId64 " groups", desc_text(shape).text, groups);
     struct value *x =
         RESHAPE_TO(g, s->in[0], shape->dims[0], groups, opd_span(shape, 1, shape->rank) / groups);
     x = along_axis(g, "normalize", x, 2, &(double){epsilon_of(s)});

@@ -51,7 +51,7 @@ static struct value *share_of(const struct site *s, int input, int number, const
     x = input == HIDDEN || input == CELL ? batch_second(s, x) : x;
     if (!opd_same_shape(&x->desc, wanted))
         refuse("its input '%s' is %s, but must be %s", input_name(s, input),
-               shape_text(&x->desc).text, shape_text(wanted).text);
+               desc_text(&x->desc).text, desc_text(wanted).text);
     return reshape(s->g, slice(s->g, x, 0, number, 1, 1), wanted->rank - 1, wanted->dims + 1);
 }
 
@@ -106,7 +106,7 @@ static struct value *emit_steps(struct direction *d, const char *kind)
         [OPD_RECURRENT_BIAS] = d->bias,     [OPD_RECURRENT_LENGTHS] = d->lengths};
     opd_desc result = d->gates->desc;
     result.dims[2] = d->units;
-    const opd_desc state = shape_of(result.dtype, 2, result.dims + 1);
+    const opd_desc state = desc_new(result.dtype, 2, result.dims + 1);
     struct node *node = node_new(d->g, COMPUTE, COUNT(inputs));
     node->op = "recurrent";
     memcpy(node->inputs, inputs, sizeof inputs);

@@ -130,7 +130,7 @@ struct value *unroll_steps(struct direction *d)
     enum { MOST_STEPS = 4096 };
     const int64_t steps = d->gates->desc.dims[0];
     const opd_desc state =
-        shape_of(d->gates->desc.dtype, 2, (int64_t[]){d->gates->desc.dims[1], d->units});
+        desc_new(d->gates->desc.dtype, 2, (int64_t[]){d->gates->desc.dims[1], d->units});
     if (steps > MOST_STEPS)
         decline("with peepholes, clipping or unusual activations, it takes at most %d steps",
                 MOST_STEPS);

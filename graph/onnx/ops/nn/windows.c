@@ -138,14 +138,14 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
     filter = with_height(s->g, filter);
     for (int a = 0; a < w.axes; a++) {
         if (ints_attr(s, "kernel_shape").count && w.kernel[a] != filter->desc.dims[2 + a])
-            refuse("kernel_shape is not that of the filter, %s", shape_text(&filter->desc).text);
+            refuse("kernel_shape is not that of the filter, %s", desc_text(&filter->desc).text);
         w.kernel[a] = bounded(filter->desc.dims[2 + a], "the filter's shape", 1);
     }
     w.result.dims[1] = transposed ? groups * bounded(filter->desc.dims[1], "the filter's shape", 1)
                                   : filter->desc.dims[0];
     if (bias && (bias->desc.rank != 1 || bias->desc.dims[0] != w.result.dims[1]))
         refuse("the bias is %s, but there are %" PRId64 " output channels",
-               shape_text(&bias->desc).text, w.result.dims[1]);
+               desc_text(&bias->desc).text, w.result.dims[1]);
 
     struct node *node =
         node_of(s->g, ops[transposed][w.axes == 3], with_height(s->g, x), filter, bias);
@@ -266,7 +266,7 @@ static struct value *unpool(struct site *s)
         result.dims[2 + a - w.first] =
             (bounded(w.result.dims[2 + a], "the input's shape", 1) - 1) * w.strides[a] +
             w.kernel[a] - w.pads[a][0] - w.pads[a][1];
-    result = shape_of(result.dtype, asked.given ? asked.count : result.rank,
+    result = desc_new(result.dtype, asked.given ? asked.count : result.rank,
                       asked.given ? asked.at : result.dims);
     struct value *zeros =
         filled(s->g, OPD_DESC(result.dtype, OPD_ROW_MAJOR, opd_element_count(&result)), 0);

@@ -31,7 +31,7 @@ static struct value *integer_product(const struct site *s, struct value *a, stru
     const int a_axis = a->desc.rank - 1, b_axis = b->desc.rank > 1 ? b->desc.rank - 2 : 0;
     const int64_t depth = a->desc.dims[a_axis];
     if (depth != b->desc.dims[b_axis])
-        refuse("cannot multiply %s by %s", shape_text(&a->desc).text, shape_text(&b->desc).text);
+        refuse("cannot multiply %s by %s", desc_text(&a->desc).text, desc_text(&b->desc).text);
     struct value *sum = NULL;
     for (int64_t first = 0; !sum || first < depth; first += EXACT_DEPTH) {
         const int64_t count = depth - first < EXACT_DEPTH ? depth - first : EXACT_DEPTH;

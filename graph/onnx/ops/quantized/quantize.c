@@ -37,7 +37,7 @@ static const struct value *read_parameter(const struct site *s, int input, const
     q->count = x->dims[q->axis];
     if (given->desc.rank != 1 || given->desc.dims[0] != q->count)
         refuse("the scale or zero point '%.200s' is %s, but axis %d has the size %" PRId64,
-               input_name(s, input), shape_text(&given->desc).text, q->axis, q->count);
+               input_name(s, input), desc_text(&given->desc).text, q->axis, q->count);
     return given;
 }
 
@@ -128,7 +128,7 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input)
     check_zero_point(s, zero_input, node->inputs[0]);
     if (zero && opd_element_count(&zero->desc) != 1)
         refuse("the zero point '%.200s' is %s, but must be one number", input_name(s, zero_input),
-               shape_text(&zero->desc).text);
+               desc_text(&zero->desc).text);
     node->inputs[0] =
         with_inputs(s, node->inputs[0], NO_INPUT, is_dynamic ? NO_INPUT : zero_input, 1);
     if (is_dynamic)

@@ -36,8 +36,8 @@ static struct value *element_numbers(const struct site *s, const opd_desc *x, st
     for (int i = 0; i < x->rank; i++) {
         const int64_t size = indices->desc.dims[i];
         if (i != axis && size > x->dims[i])
-            refuse("the indices are %s, which reaches past %s", shape_text(&indices->desc).text,
-                   shape_text(x).text);
+            refuse("the indices are %s, which reaches past %s", desc_text(&indices->desc).text,
+                   desc_text(x).text);
         if (i != axis && size > 1)
             others =
                 binary(g, "add", others,
@@ -66,8 +66,8 @@ static struct value *scatter_elements(struct site *s)
 {
     const opd_desc *x = &s->in[0]->desc;
     if (!opd_same_shape(&s->in[1]->desc, &s->in[2]->desc))
-        refuse("the indices are %s, but the updates %s", shape_text(&s->in[1]->desc).text,
-               shape_text(&s->in[2]->desc).text);
+        refuse("the indices are %s, but the updates %s", desc_text(&s->in[1]->desc).text,
+               desc_text(&s->in[2]->desc).text);
     struct value *numbers = element_numbers(s, x, s->in[1]);
     return reshape(s->g,
                    scatter(s->g, function_of(s), flattened(s->g, s->in[0]), numbers, s->in[2]),
@@ -85,8 +85,8 @@ static struct value *slice_numbers(struct graph *g, struct value **x, struct val
     const int64_t depth = indices->desc.dims[last];
     if (batch < 0 || batch > last || depth > data.rank - batch ||
         memcmp(data.dims, indices->desc.dims, (size_t)batch * sizeof *data.dims) != 0)
-        refuse("the indices are %s, which do not suit %s", shape_text(&indices->desc).text,
-               shape_text(&data).text);
+        refuse("the indices are %s, which do not suit %s", desc_text(&indices->desc).text,
+               desc_text(&data).text);
     const int end = (int)(batch + depth);
     int64_t dims[OPD_MAX_RANK + 1] = {opd_span(&data, 0, end)};
     memcpy(dims + 1, data.dims + end, (size_t)(data.rank - end) * sizeof *dims);
@@ -102,7 +102,7 @@ static struct value *slice_numbers(struct graph *g, struct value **x, struct val
         numbers = binary(g, "add", numbers,
                          scaled_indices(g, coordinate, data.dims[i], opd_span(&data, i + 1, end)));
     }
-    const opd_desc whole = shape_of(OPD_S64, last, indices->desc.dims);
+    const opd_desc whole = desc_new(OPD_S64, last, indices->desc.dims);
     return expand(g, numbers, &whole);
 }
 
@@ -131,7 +131,7 @@ static struct value *one_hot(struct site *s)
         refuse("its depth is %g", depth);
     opd_desc result = with_axis(g, s->in[0], axis)->desc;
     result.dims[axis] = (int64_t)depth;
-    result = shape_of(result.dtype, rank, result.dims);
+    result = desc_new(result.dtype, rank, result.dims);
     const int64_t outer = opd_span(&result, 0, axis), inner = opd_span(&result, axis + 1, rank);
     struct value *values = RESHAPE_TO(g, s->in[2], 2), *off = slice(g, values, 0, 0, 1, 1),
                  *indices = RESHAPE_TO(g, cast(g, s->in[0], OPD_S64), outer, inner);

@@ -20,7 +20,7 @@ static struct value *found_part(struct site *s)
 
 static struct value *find_true(struct site *s, struct value *x)
 {
-    const opd_desc found = shape_of(OPD_S64, 1, &(int64_t){opd_element_count(&x->desc)});
+    const opd_desc found = desc_new(OPD_S64, 1, &(int64_t){opd_element_count(&x->desc)});
     return emit_search(s, node_of(s->g, "nonzero", cast(s->g, x, OPD_BOOL)), &found);
 }
 
@@ -38,7 +38,7 @@ static struct value *coordinates(struct site *s)
 {
     struct graph *g = s->g;
     const struct ints dims = ints_of(s, SEARCH_EXTRA, NULL);
-    const opd_desc x = shape_of(OPD_S64, dims.count, dims.at);
+    const opd_desc x = desc_new(OPD_S64, dims.count, dims.at);
     void *strides = NULL;
     struct value *divisors =
         constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, x.rank, 1), &strides);
@@ -81,8 +81,8 @@ static struct value *find_boxes(struct site *s)
     const opd_desc *scores = &s->in[1]->desc;
     need_rank(s->in[1], 3, 3);
     if (!opd_same_shape(&boxes->desc, OPD_DESC(0, 0, scores->dims[0], scores->dims[2], 4)))
-        refuse("the boxes are %s, but the scores %s", shape_text(&boxes->desc).text,
-               shape_text(scores).text);
+        refuse("the boxes are %s, but the scores %s", desc_text(&boxes->desc).text,
+               desc_text(scores).text);
     const int64_t limit = clamp(integer_of(s, 2, 0), 0, scores->dims[2]);
     struct node *node = node_of(
         g, "suppress", int_attr(s, "center_point_box", 0) ? corners_of_centred(g, boxes) : boxes,

@@ -34,7 +34,7 @@ static struct value *size(struct site *s)
 static struct value *expand_to(struct site *s, struct value *x, int input)
 {
     const struct ints dims = ints_of(s, input, NULL);
-    const opd_desc result = shape_of(x->desc.dtype, dims.count, dims.at);
+    const opd_desc result = desc_new(x->desc.dtype, dims.count, dims.at);
     return expand(s->g, x, &result);
 }
 
@@ -97,7 +97,7 @@ static int64_t nonzero_span(const opd_desc *shape, int *zeros)
     for (int i = 0; i < shape->rank; i++) {
         *zeros += shape->dims[i] == 0;
         if (shape->dims[i] && __builtin_mul_overflow(span, shape->dims[i], &span))
-            refuse("the shape %s is too large", shape_text(shape).text);
+            refuse("the shape %s is too large", desc_text(shape).text);
     }
     return span;
 }
@@ -112,8 +112,8 @@ static int64_t open_size(const opd_desc *input, const opd_desc *known)
     if (input_zeros > known_zeros)
         return 0;
     if (known_zeros && whole % part)
-        refuse("cannot reshape %s to a multiple of %s", shape_text(input).text,
-               shape_text(known).text);
+        refuse("cannot reshape %s to a multiple of %s", desc_text(input).text,
+               desc_text(known).text);
     return whole / part;
 }
 
@@ -129,7 +129,7 @@ static struct value *reshape_input(struct site *s)
         if (dims[i] == -1 && open < 0)
             dims[open = i] = 1;
     }
-    const opd_desc known = shape_of(x->dtype, asked.count, dims);
+    const opd_desc known = desc_new(x->dtype, asked.count, dims);
     if (open >= 0)
         dims[open] = open_size(x, &known);
     return reshape(s->g, s->in[0], asked.count, dims);
@@ -153,7 +153,7 @@ static struct value *squeeze(struct site *s)
         if (listed.count ? !(axes >> i & 1) : x->dims[i] != 1)
             dims[rank++] = x->dims[i];
         else if (x->dims[i] != 1)
-            refuse("cannot squeeze axis %d of %s", i, shape_text(x).text);
+            refuse("cannot squeeze axis %d of %s", i, desc_text(x).text);
     return reshape(s->g, s->in[0], rank, dims);
 }
 
@@ -205,7 +205,7 @@ static struct value *space_to_depth(struct site *s)
     need_rank(x, 4, 4);
     const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
     if (side < 1 || side > MOST_BLOCK_SIDE || dims[2] % side || dims[3] % side)
-        refuse("%s does not make blocks of side %" PRId64, shape_text(&x->desc).text, side);
+        refuse("%s does not make blocks of side %" PRId64, desc_text(&x->desc).text, side);
     x = RESHAPE_TO(s->g, x, dims[0], dims[1], dims[2] / side, side, dims[3] / side, side);
     x = permute(s->g, x, (const int[]){0, 3, 5, 1, 2, 4});
     return RESHAPE_TO(s->g, x, dims[0], dims[1] * side * side, dims[2] / side, dims[3] / side);
@@ -222,7 +222,7 @@ static struct value *tile(struct site *s)
         if (repeats.at[axis] < 0 ||
             __builtin_mul_overflow(result.dims[axis], repeats.at[axis], &result.dims[axis]))
             refuse("it cannot repeat axis %d of %s %" PRId64 " times", axis,
-                   shape_text(&x->desc).text, repeats.at[axis]);
+                   desc_text(&x->desc).text, repeats.at[axis]);
         if (x->desc.dims[axis] == 1)
             x = slice(s->g, x, axis, 0, repeats.at[axis] == 1, repeats.at[axis]);
         else if (repeats.at[axis] != 1)

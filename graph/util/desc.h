@@ -4,13 +4,13 @@
 #include "scope.h"
 
 /* As opd_shape_text, but fit for a sentence, and with ? for a size that a model leaves open. */
-opd_text shape_text(const opd_desc *desc);
+opd_text desc_text(const opd_desc *desc);
 
 /* A row-major host descriptor. Refuses sizes that are negative or past the limits. */
-opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims);
+opd_desc desc_new(opd_dtype dtype, int64_t rank, const int64_t *dims);
 /* The same tensor in host memory, OPD_ROW_MAJOR or OPD_NHWC, with its strides. */
-opd_desc shape_compact(const opd_desc *desc, opd_layout layout);
-size_t shape_bytes(const opd_desc *desc);
+opd_desc desc_compact(const opd_desc *desc, opd_layout layout);
+size_t desc_bytes(const opd_desc *desc);
 
 static inline int64_t clamp(int64_t value, int64_t low, int64_t high)
 {

@@ -1,9 +1,9 @@
-#include "shape.h"
+#include "desc.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-opd_text shape_text(const opd_desc *desc)
+opd_text desc_text(const opd_desc *desc)
 {
     opd_text shape = {"a scalar"};
     for (int i = 0, length = 0; i < desc->rank; i++)
@@ -12,7 +12,7 @@ opd_text shape_text(const opd_desc *desc)
     return shape;
 }
 
-opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims)
+opd_desc desc_new(opd_dtype dtype, int64_t rank, const int64_t *dims)
 {
     if (rank > OPD_MAX_RANK)
         decline("a tensor has %" PRId64 " axes, and the limit is %d", rank, OPD_MAX_RANK);
@@ -21,11 +21,11 @@ opd_desc shape_of(opd_dtype dtype, int64_t rank, const int64_t *dims)
         if ((desc.dims[i] = dims[i]) < 0)
             refuse("a tensor has the size %" PRId64 " along axis %d", dims[i], i);
     if (!opd_shape_fits(&desc))
-        refuse("the shape %s is past the limit of 2^48 elements", shape_text(&desc).text);
-    return shape_compact(&desc, OPD_ROW_MAJOR);
+        refuse("the shape %s is past the limit of 2^48 elements", desc_text(&desc).text);
+    return desc_compact(&desc, OPD_ROW_MAJOR);
 }
 
-opd_desc shape_compact(const opd_desc *desc, opd_layout layout)
+opd_desc desc_compact(const opd_desc *desc, opd_layout layout)
 {
     opd_desc compact = {.size = sizeof compact, .dtype = desc->dtype, .rank = desc->rank};
     memcpy(compact.dims, desc->dims, (size_t)desc->rank * sizeof *desc->dims);
@@ -33,7 +33,7 @@ opd_desc shape_compact(const opd_desc *desc, opd_layout layout)
     return compact;
 }
 
-size_t shape_bytes(const opd_desc *desc)
+size_t desc_bytes(const opd_desc *desc)
 {
     size_t bytes = 0;
     must(opd_desc_bytes(desc, &bytes));
@@ -72,8 +72,7 @@ struct remap remap_identity(void)
 /* Kernels know the compact layouts by name. */
 static void name_layout(opd_desc *view)
 {
-    const opd_desc rows = shape_compact(view, OPD_ROW_MAJOR),
-                   pixels = shape_compact(view, OPD_NHWC);
+    const opd_desc rows = desc_compact(view, OPD_ROW_MAJOR), pixels = desc_compact(view, OPD_NHWC);
     view->layout = OPD_STRIDED;
     if (opd_same_storage(view, &rows) || opd_element_count(view) == 0)
         *view = rows;
