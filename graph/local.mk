@@ -34,7 +34,11 @@ graph_libparts_la_SOURCES = \
 graph_libparts_la_SOURCES += \
 	graph/onnx/builder/builder.c graph/onnx/builder/finish.c graph/onnx/builder/link.c \
 	graph/onnx/builder/nodes.c graph/onnx/builder/query.c graph/onnx/builder/weights.c \
-	graph/util/onnx_names.c
+	graph/util/onnx_names.c \
+	graph/model/fold_sizes.c graph/model/frozen.c graph/model/shape.c graph/model/size.c \
+	graph/model/trial.c graph/network/blueprint.c graph/network/favorites.c \
+	graph/network/freeze.c graph/onnx/ops/tensor/range.c graph/session/networks.c \
+	graph/session/outputs.c graph/session/rehearsal.c
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

@@ -44,15 +44,15 @@ static struct sample read_case_tensor(struct trial *t, const char *kind, int num
     char *data = scope_copy(&t->scope, tensor.data, tensor.bytes);
     if (tensor.read_part)
         must(tensor.read_part(tensor.user, 0, data, tensor.bytes));
-    return (struct sample){shape_of(dtype_of(tensor.type), tensor.rank, tensor.dims), data};
+    return (struct sample){desc_new(dtype_of(tensor.type), tensor.rank, tensor.dims), data};
 }
 
 static void compare(const opd_port *port, const char *actual, struct sample expected)
 {
     const opd_desc *desc = port->desc;
     if (desc->dtype != expected.desc.dtype || !opd_same_shape(desc, &expected.desc))
-        refuse("%s is %s %s, not %s %s", port->name, shape_text(desc).text,
-               opd_dtype_name(desc->dtype), shape_text(&expected.desc).text,
+        refuse("%s is %s %s, not %s %s", port->name, desc_text(desc).text,
+               opd_dtype_name(desc->dtype), desc_text(&expected.desc).text,
                opd_dtype_name(expected.desc.dtype));
     for (int64_t i = 0; i < opd_element_count(desc); i++) {
         const opd_dtype dtype = desc->dtype;
@@ -93,7 +93,7 @@ static void run_case(void *arg)
     must(opd_network_create(t->model, descs, inputs, NULL, &t->network));
     const opd_port *const *ports = opd_network_describe(t->network)->outputs;
     for (int i = 0; ports[i]; i++) {
-        const size_t bytes = shape_bytes(ports[i]->desc);
+        const size_t bytes = desc_bytes(ports[i]->desc);
         outputs[i] = memset(scope_block(&t->scope, bytes), 0xff, bytes);
     }
     must(opd_network_run(t->network, inputs, outputs));

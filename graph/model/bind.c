@@ -52,10 +52,22 @@ const opd_attr *declared_attr(const opd_op_info *op, const char *name)
     return *attr;
 }
 
-static opd_status bind_attr(opd_op *op, const struct attr *attr)
+static opd_status bind_open_attr(opd_op *op, const struct attr *attr, const int64_t *sizes)
 {
+    int64_t ints[MOST_ELEMENTS];
+    double floats[MOST_ELEMENTS];
+    for (int i = 0; i < attr->count; i++)
+        floats[i] = float_of_bits(ints[i] = sizes[attr->slots[i]]);
+    return attr->has_float_bits ? opd_op_set_floats(op, attr->name, attr->count, floats)
+                                : opd_op_set_ints(op, attr->name, attr->count, ints);
+}
+
+static opd_status bind_attr(opd_op *op, const struct attr *attr, const int64_t *sizes)
+{
+    if (attr->slots)
+        return bind_open_attr(op, attr, sizes);
     if (attr->tensor)
-        return opd_op_set_tensor_attr(op, attr->name, &attr->tensor->desc,
+        return opd_op_set_tensor_attr(op, attr->name, (const opd_desc[]){desc_of(attr->tensor)},
                                       attr->tensor->blob->data);
     return attr->text    ? opd_op_set(op, attr->name, attr->text)
            : attr->texts ? opd_op_set_texts(op, attr->name, attr->count, attr->texts)
@@ -63,16 +75,14 @@ static opd_status bind_attr(opd_op *op, const struct attr *attr)
                          : opd_op_set_floats(op, attr->name, attr->count, attr->floats);
 }
 
-opd_op *bind_node(struct scope *scope, const struct node *node, opd_layout layout, weigher *weigh,
-                  const void *user)
+opd_op *bind_op(struct scope *scope, const struct binding *binding)
 {
-    const opd_op_info *info = op_of(scope->context, node);
+    const opd_op_info *info = binding->op;
     opd_op *op = scope_op(scope, info->name);
-    for (const struct attr *attr = node->attrs; attr; attr = attr->next)
-        must(bind_attr(op, attr));
-    for (int i = 0; i < node->input_count; i++) {
-        const struct value *input = node->inputs[i];
-        if (!input)
+    for (const struct attr *attr = binding->attrs; attr; attr = attr->next)
+        must(bind_attr(op, attr, binding->sizes));
+    for (int i = 0; i < binding->input_count; i++) {
+        if (!binding->inputs[i])
             continue;
         const opd_slot *slot = input_slot(info, i);
         const int last = count_pointers(info->inputs) - 1;
@@ -81,30 +91,11 @@ opd_op *bind_node(struct scope *scope, const struct node *node, opd_layout layou
         const char *name = slot->flags & OPD_SLOT_REPEATED
                                ? scope_print(scope, "%s%d", slot->name, i - last)
                                : slot->name;
-        const opd_desc desc = desc_of(input);
-        must(weigh && is_constant(input) ? opd_op_set_weights(op, name, weigh(user, input, &desc))
-                                         : opd_op_set_tensor(op, name, &desc));
+        must(binding->weights[i] ? opd_op_set_weights(op, name, binding->weights[i])
+                                 : opd_op_set_tensor(op, name, binding->inputs[i]));
     }
-    for (int i = 0; i < node->output_count; i++) {
-        if (!node->outputs[i])
-            continue;
-        opd_desc desc = desc_of(node->outputs[i]);
-        desc.layout = has_true_shape(info, i) ? OPD_ROW_MAJOR : layout;
-        must(opd_op_set_tensor(op, info->outputs[i]->name, &desc));
-    }
+    for (int i = 0; i < binding->output_count; i++)
+        if (binding->outputs[i])
+            must(opd_op_set_tensor(op, info->outputs[i]->name, binding->outputs[i]));
     return op;
-}
-
-opd_weights *borrowed_weights(const void *user, const struct value *value, const opd_desc *desc)
-{
-    struct scope *scope = (struct scope *)user;
-    return scope_weights(scope, desc, blob_data(value->blob, scope) + value->offset, OPD_BORROW);
-}
-
-ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start)
-{
-    struct remap remap = remap_identity();
-    remap.start[axis] = start;
-    *piece = desc_compact(piece, OPD_ROW_MAJOR);
-    return view_remap(piece, whole, &remap);
 }

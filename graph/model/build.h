@@ -5,18 +5,19 @@
 
 /* ---- build_views.c ---- */
 
-struct value *reshape(struct graph *g, struct value *x, int64_t rank, const int64_t *dims);
-#define RESHAPE_TO(g, x, ...) \
-    reshape((g), (x), COUNT(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__})
+struct value *reshape(struct graph *g, struct value *x, int64_t rank, const struct size *dims);
+#define RESHAPE_TO(g, x, ...) reshape((g), (x), SIZE_COUNT(__VA_ARGS__), SIZES(__VA_ARGS__))
+/* To the sizes of `shape`, whatever its type. */
+struct value *reshape_like(struct graph *g, struct value *x, const struct shape *shape);
 /* Adds axes of size 1 around those of `x`, which then start at `axis`, up to `rank` in all. */
 struct value *align_at(struct graph *g, struct value *x, int rank, int axis);
 struct value *permute(struct graph *g, struct value *x, const int *order);
 /* `count` elements along one axis. A step of 0 repeats one. */
-struct value *slice(struct graph *g, struct value *x, int axis, int64_t start, int64_t step,
-                    int64_t count);
-/* The shape that both broadcast to, with the type of `a`. */
-opd_desc broadcast(const opd_desc *a, const opd_desc *b);
-struct value *expand(struct graph *g, struct value *x, const opd_desc *shape);
+struct value *sliced(struct graph *g, struct value *x, int axis, struct size start, int64_t step,
+                     struct size count);
+#define slice(g, x, axis, start, step, count) \
+    sliced((g), (x), (axis), SIZE(start), (step), SIZE(count))
+struct value *expand(struct graph *g, struct value *x, const struct shape *shape);
 /* A new axis of size 1, which will be number `axis`. */
 struct value *with_axis(struct graph *g, struct value *x, int axis);
 struct value *reverse(struct graph *g, struct value *x, int axis);
@@ -33,6 +34,9 @@ struct value *binary_with_bias(struct graph *g, const char *function, struct val
                                struct value *b, struct value *bias);
 struct value *binary(struct graph *g, const char *function, struct value *a, struct value *b);
 struct value *with_scalar(struct graph *g, const char *function, struct value *a, double b);
+/* A scalar of that type, and function(a, such a scalar). */
+struct value *scalar_of(struct graph *g, opd_dtype dtype, struct size size);
+struct value *with_size(struct graph *g, const char *function, struct value *a, struct size b);
 struct value *unary(struct graph *g, const char *function, struct value *x);
 /* Floats round to even, and what does not fit saturates. */
 struct value *converted(struct graph *g, struct value *x, opd_dtype dtype);
@@ -52,24 +56,25 @@ struct value *activated_by(struct graph *g, const char *activation, struct value
 struct value *compare(struct graph *g, const char *function, struct value *a, struct value *b);
 struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b);
 struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no);
-struct value *filled(struct graph *g, const opd_desc *desc, double number);
+struct value *filled(struct graph *g, const struct shape *shape, double number);
 /* The product of matrices, whose leading axes broadcast. Integers wrap. */
 struct value *product(struct graph *g, struct value *a, struct value *b);
-opd_desc product_shape(const struct value *a, const struct value *b);
+struct shape product_shape(const struct value *a, const struct value *b);
 /* The most products of bytes, less their zero points, that always sum within 32 bits. */
 enum { MOST_INT8_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
 /* ---- build_index.c ---- */
 
 /* 0, step, 2 step... as s64. */
-struct value *steps_of(struct graph *g, int64_t count, int64_t step);
+struct value *stepping(struct graph *g, struct size count, struct size step);
+#define steps_of(g, count, step) stepping((g), SIZE(count), SIZE(step))
 /* `places` is [outer, ..., inner]. The number, in a tensor of [outer, size, inner], of the element
  * at each place along its middle axis. */
-struct value *numbers_along(struct graph *g, struct value *places, int64_t size);
+struct value *numbers_along(struct graph *g, struct value *places, struct size size);
 struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis);
 /* Along axis 0. `updates` has as many elements as gather would give, in any shape. */
 struct value *scatter(struct graph *g, const char *function, struct value *x, struct value *indices,
                       struct value *updates);
 /* Returns the k largest or smallest values, and sets `indices` to their places. */
-struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool smallest,
+struct value *top_k(struct graph *g, struct value *x, int axis, struct size k, bool smallest,
                     struct value **indices);

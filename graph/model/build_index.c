@@ -2,52 +2,67 @@
 
 #include <inttypes.h>
 
-/* A long list is computed from two short tables, so that it need not be held as a constant. */
-struct value *steps_of(struct graph *g, int64_t count, int64_t step)
+/* A short list of fixed numbers is a table. Any other is a running sum. */
+struct value *stepping(struct graph *g, struct size count, struct size step)
 {
     enum { LONGEST_TABLE = 1 << 16 };
-    if (count > LONGEST_TABLE) {
-        struct value *starts =
-            steps_of(g, (count + LONGEST_TABLE - 1) / LONGEST_TABLE, LONGEST_TABLE * step);
-        struct value *all =
-            binary(g, "add", with_axis(g, starts, 1), steps_of(g, LONGEST_TABLE, step));
-        return slice(g, flattened(g, all), 0, 0, 1, count);
+    if (!is_fixed(count) || !is_fixed(step) || pinned(count) > LONGEST_TABLE) {
+        struct value *one = scalar_of(g, OPD_S64, step);
+        struct node *sums = node_of(g, "cumsum", expand(g, one, SHAPE(OPD_S64, count)));
+        set_int(g, sums, "axis", 0);
+        return binary(g, "sub", node_emit(g, sums, SHAPE(OPD_S64, count)), one);
     }
     void *data = NULL;
-    struct value *result = constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, count), &data);
-    for (int64_t i = 0; i < count; i++)
-        ((int64_t *)data)[i] = i * step;
+    struct value *result =
+        constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, pinned(count)), &data);
+    for (int64_t i = 0; i < pinned(count); i++)
+        ((int64_t *)data)[i] = pinned(times(step, i));
     return result;
 }
 
-struct value *numbers_along(struct graph *g, struct value *places, int64_t size)
+struct value *numbers_along(struct graph *g, struct value *places, struct size size)
 {
-    const int rank = places->desc.rank;
-    const int64_t inner = places->desc.dims[rank - 1];
-    struct value *starts = align_at(g, steps_of(g, places->desc.dims[0], size * inner), rank, 0);
-    places = binary_with_bias(g, "mul", places, constant_scalar(g, OPD_S64, (double)inner), starts);
-    return inner > 1 ? binary(g, "add", places, steps_of(g, inner, 1)) : places;
+    const int rank = places->shape.rank;
+    const struct size inner = places->shape.dims[rank - 1];
+    struct value *starts =
+        align_at(g, steps_of(g, places->shape.dims[0], times(size, inner)), rank, 0);
+    places = binary_with_bias(g, "mul", places, scalar_of(g, OPD_S64, inner), starts);
+    return is_surely(inner, 1) ? places : binary(g, "add", places, steps_of(g, inner, 1));
 }
 
-static opd_desc picked_shape(const struct value *x, const struct value *indices, int axis)
+static struct shape picked_shape(const struct value *x, const struct value *indices, int axis)
 {
-    int64_t dims[2 * OPD_MAX_RANK], rank = 0;
-    for (int i = 0; i < x->desc.rank; i++)
-        for (int j = 0; j < (i == axis ? indices->desc.rank : 1); j++)
-            dims[rank++] = i == axis ? indices->desc.dims[j] : x->desc.dims[i];
-    return desc_new(x->desc.dtype, rank, dims);
+    struct size dims[2 * OPD_MAX_RANK];
+    int rank = 0;
+    for (int i = 0; i < x->shape.rank; i++)
+        for (int j = 0; j < (i == axis ? indices->shape.rank : 1); j++)
+            dims[rank++] = i == axis ? indices->shape.dims[j] : x->shape.dims[i];
+    return shape_of(x->shape.dtype, rank, dims);
 }
 
-/* With one constant index, the result is a view. */
+/* Whether a gather with these indices is a view. An open index into a known tensor is not, as its
+ * result can then be known too. */
+static bool picks_a_view(const struct value *x, const struct value *indices, struct size size)
+{
+    if (!is_known(indices) || !is_single(indices))
+        return false;
+    if (opd_is_float(indices->shape.dtype))
+        refuse("a tensor is %s where integers are needed", opd_dtype_name(indices->shape.dtype));
+    const struct size index = element_at(indices, 0);
+    return (is_fixed(index) || !is_known(x) || count_of(x) > MOST_ELEMENTS) &&
+           is_less(index, size) && (!is_less(index, 0) || !is_less(plus(index, size), 0));
+}
+
 struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis)
 {
-    const opd_desc result = picked_shape(x, indices, axis);
-    const int64_t size = x->desc.dims[axis];
-    const int64_t index = is_number(indices) ? constant_int(indices, 0) : size;
-    if (index >= -size && index < size)
-        return reshape(g, slice(g, x, axis, index < 0 ? index + size : index, 1, 1), result.rank,
-                       result.dims);
-    if (!size && opd_element_count(&result))
+    const struct shape result = picked_shape(x, indices, axis);
+    const struct size size = x->shape.dims[axis];
+    if (picks_a_view(x, indices, size)) {
+        const struct size index = element_at(indices, 0);
+        return reshape_like(
+            g, slice(g, x, axis, is_less(index, 0) ? plus(index, size) : index, 1, 1), &result);
+    }
+    if (is_equal(size, 0) && !is_empty(&result))
         refuse("any index is outside an axis of size 0");
     struct node *node = node_of(g, "gather", x, indices);
     set_int(g, node, "axis", axis);
@@ -58,27 +73,26 @@ struct value *scatter(struct graph *g, const char *function, struct value *x, st
                       struct value *updates)
 {
     indices = flattened(g, indices);
-    const opd_desc picked = picked_shape(x, indices, 0);
-    need_type(updates, x->desc.dtype);
-    struct node *node =
-        node_of(g, "scatter", x, indices, reshape(g, updates, picked.rank, picked.dims));
+    const struct shape picked = picked_shape(x, indices, 0);
+    need_type(updates, x->shape.dtype);
+    struct node *node = node_of(g, "scatter", x, indices, reshape_like(g, updates, &picked));
     set_text(g, node, "function", function);
-    return opd_element_count(&picked) ? node_emit(g, node, &x->desc) : x;
+    return is_empty(&picked) ? x : node_emit(g, node, &x->shape);
 }
 
-struct value *top_k(struct graph *g, struct value *x, int axis, int64_t k, bool smallest,
+struct value *top_k(struct graph *g, struct value *x, int axis, struct size k, bool smallest,
                     struct value **indices)
 {
-    if (k < 0 || k > x->desc.dims[axis])
-        refuse("it takes %" PRId64 " along axis %d of %s", k, axis, desc_text(&x->desc).text);
+    if (is_less(k, 0) || is_less(x->shape.dims[axis], k))
+        refuse("it takes %" PRId64 " along axis %d of %s", k.now, axis, shape_text(&x->shape).text);
     struct node *node = node_of(g, "top_k", x);
-    opd_desc values = x->desc;
+    struct shape values = x->shape;
     values.dims[axis] = k;
-    opd_desc places = values;
+    struct shape places = values;
     places.dtype = OPD_S64;
-    add_outputs(g, node, 1, (const opd_desc *[]){&places});
+    add_outputs(g, node, 1, (const struct shape *[]){&places});
     set_int(g, node, "axis", axis);
-    set_int(g, node, "k", k);
+    set_sizes(g, node, "k", 1, &k);
     set_int(g, node, "smallest", smallest);
     *indices = node->outputs[1];
     return node_emit(g, node, &values);

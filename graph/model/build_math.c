@@ -5,8 +5,8 @@
 
 void need_type(const struct value *x, opd_dtype dtype)
 {
-    if (x->desc.dtype != dtype)
-        refuse("an input is %s, but must be %s", opd_dtype_name(x->desc.dtype),
+    if (x->shape.dtype != dtype)
+        refuse("an input is %s, but must be %s", opd_dtype_name(x->shape.dtype),
                opd_dtype_name(dtype));
 }
 
@@ -15,12 +15,12 @@ struct value *binary_with_bias(struct graph *g, const char *function, struct val
                                struct value *b, struct value *bias)
 {
     struct node *node = node_of(g, "binary", a, b, bias);
-    opd_desc result = broadcast(&a->desc, &b->desc);
+    struct shape result = broadcast(&a->shape, &b->shape);
     if (bias)
-        result = broadcast(&result, &bias->desc);
+        result = broadcast(&result, &bias->shape);
     for (struct value **input = node->inputs; *input; input++) {
         need_type(*input, result.dtype);
-        *input = align_at(g, *input, result.rank, result.rank - (*input)->desc.rank);
+        *input = align_at(g, *input, result.rank, result.rank - (*input)->shape.rank);
     }
     set_text(g, node, "function", function);
     return node_emit(g, node, &result);
@@ -33,27 +33,40 @@ struct value *binary(struct graph *g, const char *function, struct value *a, str
 
 struct value *with_scalar(struct graph *g, const char *function, struct value *a, double b)
 {
-    return binary(g, function, a, constant_scalar(g, a->desc.dtype, b));
+    return binary(g, function, a, constant_scalar(g, a->shape.dtype, b));
+}
+
+struct value *scalar_of(struct graph *g, opd_dtype dtype, struct size size)
+{
+    if (is_fixed(size) && opd_is_float(dtype))
+        return constant_scalar(g, dtype, (double)pinned(size));
+    return converted(g, value_of_sizes(g, -1, &size), dtype);
+}
+
+struct value *with_size(struct graph *g, const char *function, struct value *a, struct size b)
+{
+    return binary(g, function, a, scalar_of(g, a->shape.dtype, b));
 }
 
 struct value *unary(struct graph *g, const char *function, struct value *x)
 {
     struct node *node = node_of(g, "unary", x);
     set_text(g, node, "function", function);
-    return node_emit(g, node, &x->desc);
+    return node_emit(g, node, &x->shape);
 }
 
 struct value *converted(struct graph *g, struct value *x, opd_dtype dtype)
 {
-    opd_desc result = x->desc;
+    struct shape result = x->shape;
     result.dtype = dtype;
-    x = x->half && x->half->desc.dtype == dtype ? x->half : x;
-    return x->desc.dtype == dtype ? x : node_emit(g, node_of(g, "reorder", x), &result);
+    x = x->half && x->half->shape.dtype == dtype ? x->half : x;
+    return x->shape.dtype == dtype ? x : node_emit(g, node_of(g, "reorder", x), &result);
 }
 
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
 {
-    const bool truncates = opd_is_float(x->desc.dtype) && !opd_is_float(dtype) && dtype != OPD_BOOL;
+    const bool truncates =
+        opd_is_float(x->shape.dtype) && !opd_is_float(dtype) && dtype != OPD_BOOL;
     return converted(g, truncates ? unary(g, "trunc", x) : x, dtype);
 }
 
@@ -62,7 +75,7 @@ struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
 static struct value *low_bits(struct graph *g, struct value *x, opd_dtype to)
 {
     const int bits = opd_traits(to)->bits;
-    const opd_dtype wide = bits < 32 && x->desc.dtype != OPD_S64 ? OPD_S32 : OPD_S64;
+    const opd_dtype wide = bits < 32 && x->shape.dtype != OPD_S64 ? OPD_S32 : OPD_S64;
     const double shift = ldexp(1, opd_traits(wide)->bits - bits), middle = ldexp(1, bits - 1);
     x = cast(g, x, wide);
     x = is_unsigned(to) ? with_scalar(g, "sub", x, middle) : x;
@@ -72,27 +85,32 @@ static struct value *low_bits(struct graph *g, struct value *x, opd_dtype to)
 
 struct value *wrapping_cast(struct graph *g, struct value *x, opd_dtype to)
 {
-    const opd_dtype from = x->desc.dtype;
+    const opd_dtype from = x->shape.dtype;
     const bool fits = from == to || (opd_traits(to)->bits > opd_traits(from)->bits &&
                                      (is_unsigned(from) || !is_unsigned(to)));
-    const bool wraps =
+    bool wraps =
         !opd_is_float(from) && !opd_is_float(to) && from != OPD_BOOL && to != OPD_BOOL && !fits;
+    if (wraps && x->elements) { /* TensorFlow's exports keep their shapes in s32. */
+        wraps = false;
+        for (int64_t i = 0; !wraps && i < count_of(x); i++)
+            wraps = !size_fits(x->elements[i], to);
+    }
     return cast(g, wraps ? low_bits(g, x, to) : x, to);
 }
 
 struct value *magnitude(struct graph *g, struct value *x)
 {
-    if (opd_is_float(x->desc.dtype))
+    if (opd_is_float(x->shape.dtype))
         return unary(g, "abs", x);
-    return is_unsigned(x->desc.dtype) ? x : binary(g, "max", x, with_scalar(g, "mul", x, -1));
+    return is_unsigned(x->shape.dtype) ? x : binary(g, "max", x, with_scalar(g, "mul", x, -1));
 }
 
 static struct value *pool_globally(struct graph *g, const char *mode, struct value *x)
 {
-    struct node *node = node_of(g, x->desc.rank == 4 ? "pool2d" : "pool3d", x);
-    opd_desc result = x->desc;
+    struct node *node = node_of(g, x->shape.rank == 4 ? "pool2d" : "pool3d", x);
+    struct shape result = x->shape;
     for (int i = 2; i < result.rank; i++)
-        result.dims[i] = 1;
+        result.dims[i] = SIZE(1);
     set_text(g, node, "mode", mode);
     set_text(g, node, "global", "true");
     return node_emit(g, node, &result);
@@ -100,26 +118,26 @@ static struct value *pool_globally(struct graph *g, const char *mode, struct val
 
 /* A global pool, over an image whose width is the reduced axes and whose channels are the rest. */
 static struct value *average(struct graph *g, struct value *x, unsigned axes,
-                             const opd_desc *result)
+                             const struct shape *result)
 {
-    const int rank = x->desc.rank;
+    const int rank = x->shape.rank;
     int order[OPD_MAX_RANK] = {0}, kept = 0;
     for (int i = 0, next = rank - __builtin_popcount(axes); i < rank; i++)
         order[axes >> i & 1 ? next++ : kept++] = i;
     x = permute(g, x, order);
-    x = RESHAPE_TO(g, x, 1, opd_span(&x->desc, 0, kept), 1, opd_span(&x->desc, kept, rank));
-    return reshape(g, pool_globally(g, "avg", x), rank, result->dims);
+    x = RESHAPE_TO(g, x, 1, span(&x->shape, 0, kept), 1, span(&x->shape, kept, rank));
+    return reshape_like(g, pool_globally(g, "avg", x), result);
 }
 
 /* One operator for each run of neighbouring axes. */
 static struct value *reduce_runs(struct graph *g, const char *function, struct value *x,
                                  unsigned axes)
 {
-    for (int first = 0, end = 0; first < x->desc.rank; first = end + 1) {
-        opd_desc result = x->desc;
+    for (int first = 0, end = 0; first < x->shape.rank; first = end + 1) {
+        struct shape result = x->shape;
         for (end = first; end < result.rank && axes >> end & 1; end++)
-            result.dims[end] = 1;
-        if (opd_same_shape(&result, &x->desc))
+            result.dims[end] = SIZE(1);
+        if (is_surely_shape(&result, &x->shape))
             continue;
         struct node *node = node_of(g, "reduce", x);
         set_text(g, node, "function", function);
@@ -140,19 +158,18 @@ static double result_of_nothing(const char *mode)
 
 struct value *reduce(struct graph *g, const char *mode, struct value *x, unsigned axes)
 {
-    const int rank = x->desc.rank;
+    const int rank = x->shape.rank;
     const bool averages = strcmp(mode, "avg") == 0;
-    opd_desc result = x->desc;
+    struct shape result = x->shape;
     for (int i = 0; i < rank; i++)
-        result.dims[i] = axes >> i & 1 ? 1 : result.dims[i];
-    if (opd_element_count(&x->desc) == 0)
+        result.dims[i] = axes >> i & 1 ? SIZE(1) : result.dims[i];
+    if (is_empty(&x->shape))
         return filled(g, &result, result_of_nothing(mode));
     if (result.dtype == OPD_BOOL)
         return cast(g, reduce(g, mode, cast(g, x, OPD_U8), axes), OPD_BOOL);
     if (averages && result.dtype == OPD_F64)
-        return with_scalar(g, "div", reduce_runs(g, "sum", x, axes),
-                           (double)opd_element_count(&x->desc) /
-                               (double)opd_element_count(&result));
+        return with_size(g, "div", reduce_runs(g, "sum", x, axes),
+                         over(element_count(&x->shape), element_count(&result)));
     if ((rank == 4 || rank == 5) && axes == (1U << rank) - 4 && result.dtype == OPD_F32 &&
         (averages || strcmp(mode, "max") == 0))
         return pool_globally(g, mode, x);
@@ -166,13 +183,13 @@ struct value *activated_by(struct graph *g, const char *activation, struct value
     set_text(g, node, "activation", activation);
     for (int i = 0; i < count; i++)
         set_float(g, node, i ? "beta" : "alpha", parameters[i]);
-    return node_emit(g, node, &x->desc);
+    return node_emit(g, node, &x->shape);
 }
 
 struct value *compare(struct graph *g, const char *function, struct value *a, struct value *b)
 {
     struct node *node = node_of(g, "compare", a, b);
-    opd_desc result = broadcast(&a->desc, &b->desc);
+    struct shape result = broadcast(&a->shape, &b->shape);
     need_type(b, result.dtype);
     result.dtype = OPD_BOOL;
     set_text(g, node, "function", function);
@@ -181,48 +198,48 @@ struct value *compare(struct graph *g, const char *function, struct value *a, st
 
 struct value *compare_scalar(struct graph *g, const char *function, struct value *a, double b)
 {
-    return compare(g, function, a, constant_scalar(g, a->desc.dtype, b));
+    return compare(g, function, a, constant_scalar(g, a->shape.dtype, b));
 }
 
 struct value *where(struct graph *g, struct value *condition, struct value *yes, struct value *no)
 {
     struct node *node = node_of(g, "where", yes, no, condition);
-    const opd_desc both = broadcast(&yes->desc, &no->desc),
-                   result = broadcast(&both, &condition->desc);
+    const struct shape both = broadcast(&yes->shape, &no->shape),
+                       result = broadcast(&both, &condition->shape);
     need_type(condition, OPD_BOOL);
     need_type(no, result.dtype);
     return node_emit(g, node, &result);
 }
 
-struct value *filled(struct graph *g, const opd_desc *desc, double number)
+struct value *filled(struct graph *g, const struct shape *shape, double number)
 {
-    struct value *result = expand(g, constant_scalar(g, desc->dtype, number), desc);
+    struct value *result = expand(g, constant_scalar(g, shape->dtype, number), shape);
     result->per_shape = true;
     return result;
 }
 
-opd_desc product_shape(const struct value *a, const struct value *b)
+struct shape product_shape(const struct value *a, const struct value *b)
 {
-    opd_desc batch_a = a->desc, batch_b = b->desc;
+    struct shape batch_a = a->shape, batch_b = b->shape;
     batch_a.rank -= 2;
     batch_b.rank -= 2;
-    if (a->desc.dims[batch_a.rank + 1] != b->desc.dims[batch_b.rank])
-        refuse("cannot multiply %s by %s", desc_text(&a->desc).text, desc_text(&b->desc).text);
-    opd_desc result = broadcast(&batch_a, &batch_b);
-    result.dims[result.rank++] = a->desc.dims[batch_a.rank];
-    result.dims[result.rank++] = b->desc.dims[batch_b.rank + 1];
+    if (!is_equal(a->shape.dims[batch_a.rank + 1], b->shape.dims[batch_b.rank]))
+        refuse("cannot multiply %s by %s", shape_text(&a->shape).text, shape_text(&b->shape).text);
+    struct shape result = broadcast(&batch_a, &batch_b);
+    result.dims[result.rank++] = a->shape.dims[batch_a.rank];
+    result.dims[result.rank++] = b->shape.dims[batch_b.rank + 1];
     return result;
 }
 
 /* `matmul` takes u8 and s8 for quantized numbers, so plain bytes are multiplied as s32. */
 struct value *product(struct graph *g, struct value *a, struct value *b)
 {
-    const opd_dtype dtype = a->desc.dtype;
+    const opd_dtype dtype = a->shape.dtype;
     need_type(b, dtype);
     if (opd_element_bytes(dtype) == 1)
         return wrapping_cast(g, product(g, cast(g, a, OPD_S32), cast(g, b, OPD_S32)), dtype);
-    const opd_desc result = product_shape(a, b);
-    if (b->desc.dims[b->desc.rank - 2] == 0)
+    const struct shape result = product_shape(a, b);
+    if (is_equal(b->shape.dims[b->shape.rank - 2], 0))
         return filled(g, &result, 0);
     return node_emit(g, node_of(g, "matmul", a, b), &result);
 }

@@ -5,6 +5,10 @@
 #include "../util/files.h"
 #include "../util/key.h"
 
+/* An importer's own constants up to this size are told apart by content. They have no scope_block
+ * of their own, and are never moved to the model. */
+enum { TINY_BYTES = 64 };
+
 /* Large weights lie in the model's snapshot, and are read when a plan packs them. What is computed
  * from them is likewise only a recipe until then. */
 struct blob {
@@ -12,10 +16,11 @@ struct blob {
     const struct file *file;
     int64_t position;
     size_t bytes;
-    bool permanent;         /* It belongs to the model. Otherwise `data` is a scope_block. */
+    bool permanent;         /* It belongs to the model. Otherwise it is one import's. */
     struct handle *handles; /* One for each view of it that has been asked for. */
     struct blob *twin;      /* The model's blob with the same bytes, once that is known. */
-    struct blob *next;      /* The next in its bucket of `struct derived`. */
+    const char *copy;  /* The blueprint's, if the blob is not permanent and it has needed one. */
+    struct blob *next; /* The next in its bucket of `struct derived`. */
 
     /* For a recipe: */
     void (*compute)(const struct blob *blob, void *to);

@@ -1,8 +1,9 @@
-/* A network for one set of shapes, in opdock's own operators. It exists only while that is
- * prepared: the importer builds it, the passes rewrite it, and the schedule turns it into plans. */
+/* A model in opdock's own operators, on symbolic sizes. It exists only during an import: the
+ * importers build it, the passes rewrite it, and what is left is frozen into a blueprint. */
 #pragma once
 
 #include "constants.h"
+#include "shape.h"
 
 /* As in a descriptor. A count of 0 is none. */
 struct quantization {
@@ -12,12 +13,23 @@ struct quantization {
     const int32_t *zero_points;
 };
 
+/* The most elements of a tensor that are followed one by one, as sizes. */
+enum { MOST_ELEMENTS = 64 };
+
 struct value {
-    opd_desc desc;         /* Row-major until it is scheduled, unless it is a constant or input. */
-    struct node *producer; /* NULL for a constant or an input. */
-    struct blob *blob;     /* For a constant. */
-    ptrdiff_t offset;      /* In bytes, into the blob or the buffer. */
-    bool per_shape;        /* A constant that would differ for other inputs. */
+    struct shape shape;
+    struct node *producer; /* NULL for a constant, an input, or one that has `elements`. */
+
+    /* A constant has a fixed shape, and is a view of a blob: */
+    struct blob *blob;
+    ptrdiff_t offset; /* In bytes. */
+    int64_t strides[OPD_MAX_RANK];
+    bool per_shape; /* It follows from sizes, so the model does not keep it for other imports. */
+
+    /* For a small tensor of a fixed shape whose values follow from open sizes, as Shape's result
+     * does: those values, in row-major order. A float is there as its bits. Otherwise NULL. */
+    const struct size *elements;
+
     int readers;
 
     /* Makes its integers stand for real numbers. The file's own tensors never have one. */
@@ -28,23 +40,23 @@ struct value {
 
     /* For a result of Pad with zeros: its input, and the zeros before and after each axis. */
     struct value *unpadded;
-    const int64_t (*padding)[2];
+    const struct size (*padding)[2];
 
-    /* For the schedule: */
-    struct buffer *buffer;
-    int last_read;     /* The number of the last node that reads it or a view of it. */
-    struct node *home; /* The concatenation or output that it may be written into. */
-    int64_t home_start;
-    bool at_home; /* It was written into its home, and needs no copy. */
+    struct frozen_value *frozen; /* Its copy in the blueprint, once that is made. */
 };
 
-/* It has one kind of value: `text`, `count` of `ints`, `floats` or `texts`, or `tensor`. */
+/* It has one kind of value: `text`, `count` of `ints`, `floats`, `sizes` or `texts`, or `tensor`.
+ */
 struct attr {
     struct attr *next;
     const char *name, *text;
     int count;
     int64_t *ints;
     double *floats;
+    /* For numbers of which some are open. Once the node is frozen, their slots stand for them. */
+    struct size *sizes;
+    const int *slots;
+    bool has_float_bits;      /* Those are the bits of f32s, and not integers. */
     const char *const *texts; /* These two are only a plugin's, and belong to the model. */
     const struct value *tensor;
 };
@@ -74,11 +86,16 @@ struct node {
     const char *remark; /* For `explain`. */
 
     const struct remap *remap;
-    int axis; /* Of a concatenation. */
+    const struct size *starts; /* Of a remap, along its source's axes. */
+    int axis;                  /* Of a concatenation. */
 };
 
 struct graph {
     struct scope *scope;
+    struct scope *home; /* The blueprint's, for what its size program calls. */
+    size_t held_bytes;  /* What the objects that `home` owns have taken. */
+    struct sizes *sizes;
+    struct lru *trials;                  /* For trial.c. */
     struct list nodes;                   /* Each comes after those that it reads. */
     const char *name, *sources, *remark; /* For the nodes that are added next. */
     const char *backends;                /* The caller's list, or NULL. */
@@ -92,7 +109,7 @@ struct graph {
     bool per_shape;   /* The constants that are made now would differ for other inputs. */
     bool scales_vary; /* Some scale or zero point so far would differ for other inputs. */
 
-    int64_t unroll_budget;   /* The nodes left for unrolling loops, or -1 if they ran out. */
+    int64_t unroll_budget;   /* The nodes left for unrolling loops. */
     struct value *noise_key; /* The input of every `random` node. It differs at each run. */
     int64_t noise_streams;
 };
@@ -102,10 +119,56 @@ static inline bool is_constant(const struct value *value)
     return value->blob != NULL;
 }
 
+/* Whether its values can be had before a run, as element_at gives them. */
+static inline bool is_known(const struct value *value)
+{
+    return value->blob || value->elements;
+}
+
+/* Whether it surely has one element. */
+static inline bool is_single(const struct value *value)
+{
+    return is_fixed_shape(&value->shape) && is_surely(element_count(&value->shape), 1);
+}
+
 /* A constant of one element. */
 static inline bool is_number(const struct value *value)
 {
-    return is_constant(value) && opd_element_count(&value->desc) == 1;
+    return is_constant(value) && is_single(value);
+}
+
+/* It pins the shape, which a known value has fixed anyway. */
+static inline int64_t count_of(const struct value *value)
+{
+    return pinned(element_count(&value->shape));
+}
+
+/* A float, from and to the size that stands for it among `elements`. */
+static inline float float_of_bits(int64_t bits)
+{
+    return (union {
+               uint32_t bits;
+               float number;
+           }){(uint32_t)bits}
+        .number;
+}
+
+static inline double double_of_bits(int64_t bits)
+{
+    return (union {
+               int64_t bits;
+               double number;
+           }){bits}
+        .number;
+}
+
+static inline int64_t bits_of_float(float number)
+{
+    return (union {
+               float number;
+               uint32_t bits;
+           }){number}
+        .bits;
 }
 
 static inline struct node *node_at(const struct graph *g, int index)
@@ -115,17 +178,28 @@ static inline struct node *node_at(const struct graph *g, int index)
 
 /* ---- ir.c ---- */
 
-/* A value with the descriptor's type, shape and quantization. */
-struct value *value_new(struct graph *g, const opd_desc *desc);
+struct value *value_new(struct graph *g, const struct shape *shape);
+/* A constant that is all of the blob, in row-major order. */
+struct value value_in_blob(const opd_desc *desc, struct blob *blob);
 /* A constant, and its memory to fill in. */
 struct value *constant_new(struct graph *g, const opd_desc *desc, void **data);
 /* The same for a constant that follows from shapes. It counts against `table_budget`. */
 struct value *constant_table(struct graph *g, const opd_desc *desc, void **data);
+/* Makes a constant of a value whose shape it pins, and gives its memory to fill in. */
+void become_constant(struct graph *g, struct value *value, void **data);
+/* Gives a value of a fixed shape those elements. It becomes a constant if they are all fixed. */
+void set_elements(struct graph *g, struct value *value, const struct size *elements);
+/* A vector of s64, or for a `count` of -1 a scalar. */
+struct value *value_of_sizes(struct graph *g, int count, const struct size *sizes);
 /* In an integer type, an infinity becomes the largest or smallest value. */
 struct value *constant_scalar(struct graph *g, opd_dtype dtype, double number);
 /* A constant's element, counted in row-major order. constant_int refuses floats. */
 int64_t constant_int(const struct value *value, int64_t index);
 double constant_float(const struct value *value, int64_t index);
+/* A known value's element, as `elements` would have it. */
+struct size element_at(const struct value *value, int64_t index);
+/* The same of an element in memory. */
+int64_t element_bits(opd_dtype dtype, const void *element);
 
 /* These make a node with one output. It is not in the graph until node_emit adds it. */
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs);
@@ -138,27 +212,38 @@ void set_text(struct graph *g, struct node *node, const char *name, const char *
 void set_ints(struct graph *g, struct node *node, const char *name, int count, const int64_t *ints);
 void set_floats(struct graph *g, struct node *node, const char *name, int count,
                 const double *floats);
+/* Returns the attribute, so that `has_float_bits` can be set. */
+struct attr *set_sizes(struct graph *g, struct node *node, const char *name, int count,
+                       const struct size *sizes);
 void set_int(struct graph *g, struct node *node, const char *name, int64_t value);
 void set_float(struct graph *g, struct node *node, const char *name, double value);
 /* NULL if the node has no such attribute. */
 struct attr *node_attr(const struct node *node, const char *name);
+/* One of an attribute's integers, whether or not it is open. */
+struct size attr_size(const struct attr *attr, int index);
+bool is_fixed_attr(const struct attr *attr);
+/* Turns its `sizes`, if it has any, into plain numbers. */
+void pin_attr(struct graph *g, struct attr *attr);
 bool has_text(const struct node *node, const char *name, const char *text);
 
-/* Gives the node outputs after its first, one for each of `descs`. A NULL leaves a slot empty. */
-void add_outputs(struct graph *g, struct node *node, int count, const opd_desc *const *descs);
+/* Gives the node outputs after its first, one for each of `shapes`. A NULL leaves a slot empty. */
+void add_outputs(struct graph *g, struct node *node, int count, const struct shape *const *shapes);
 /* Adds the node, or runs it now if its inputs are constant, and returns its first output. */
-struct value *node_emit(struct graph *g, struct node *node, const opd_desc *result);
+struct value *node_emit(struct graph *g, struct node *node, const struct shape *result);
+/* The same, for an output with the type and quantization of `model`. */
+struct value *node_emit_like(struct graph *g, struct node *node, const struct shape *result,
+                             const struct value *model);
 
+/* Whether its attributes, its starts and its outputs' shapes are fixed. */
+bool has_fixed_results(const struct node *node);
 /* A node with the same operator, attributes and inputs, which is not yet in the graph. */
 struct node *node_copy(struct graph *g, const struct node *node);
 
 /* ---- stored.c ---- */
 
 opd_desc quantized(const opd_desc *desc, const struct quantization *quantization);
-/* The value's descriptor, with its quantization filled in. */
+/* The value's descriptor, with its quantization and a constant's strides. It pins the sizes. */
 opd_desc desc_of(const struct value *value);
-/* `shape`, with the type and quantization of `model`. */
-opd_desc stored_like(const opd_desc *shape, const struct value *model);
 bool stored_alike(const struct value *a, const struct value *b);
 /* Whether it is u8 or s8 with one scale, or one for each index along `axis`. False for NULL. */
 bool is_bytes(const struct value *value, int axis);
@@ -180,8 +265,19 @@ void carry_stored(struct graph *g, const struct node *node);
 
 /* ---- fold.c ---- */
 
-/* Makes the node's outputs constants. False if it has to wait until the network runs. */
+/* Makes the node's outputs known. False if it has to wait until the network runs. */
 bool fold(struct graph *g, const struct node *node);
+/* Makes the value a constant, by pinning the sizes that it follows from. False if it follows from
+ * data, or is too large to work out. */
+bool settle(struct graph *g, struct value *value);
+
+/* ---- fold_sizes.c ---- */
+
+/* For a node whose inputs are known and whose shapes are fixed: gives its output `elements`, as
+ * formulas of theirs. False if the output is large, or the operator is none that sizes have. */
+bool fold_elements(struct graph *g, const struct node *node);
+/* Whether that integer type can hold it. This is a question, as is_less is. */
+bool size_fits(struct size size, opd_dtype dtype);
 
 /* ---- evaluate.c ---- */
 
@@ -199,6 +295,11 @@ opd_dtype precision_of(const struct graph *g, const struct node *node);
 
 /* The model's blob for the node's one result. NULL unless that follows from weights alone. */
 struct blob *recipe_for(struct graph *g, const struct node *node);
+/* Adds the node's operator and attributes, but for the values of those that are open. */
+void key_add_operator(struct key *key, const struct node *node);
+/* These two copy to `scope` what is the graph's, apart from an attribute's `sizes`. */
+struct attr *keep_attrs(struct scope *scope, struct attr *attrs);
+void keep_quantization(struct scope *scope, struct quantization *q);
 
 /* ---- bind.c: from a node to an op ---- */
 
@@ -215,13 +316,15 @@ const opd_attr *declared_attr(const opd_op_info *op, const char *name);
 /* Whether the result in that output slot has a shape that follows from the data. */
 bool has_true_shape(const opd_op_info *op, int slot);
 
-/* Makes weights of a constant, whose descriptor with its quantization is `desc`. */
-typedef opd_weights *weigher(const void *user, const struct value *value, const opd_desc *desc);
-/* An op of the scope's with the node's attributes and tensors, whose outputs are in `layout`.
- * With no `weigh`, constant inputs are described as any others are. */
-opd_op *bind_node(struct scope *scope, const struct node *node, opd_layout layout, weigher *weigh,
-                  const void *user);
-/* A weigher for a plan that does not outlast the scope that is `user`. */
-opd_weights *borrowed_weights(const void *user, const struct value *value, const opd_desc *desc);
-/* The part of a concatenation that starts at `start` along `axis`. Returns its offset. */
-ptrdiff_t concat_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start);
+/* All that an op is made from. The arrays go by slot, with NULL in an empty one. */
+struct binding {
+    const opd_op_info *op;
+    const struct attr *attrs;
+    const int64_t *sizes; /* By slot, for the attributes of a frozen node. */
+    int input_count, output_count;
+    const opd_desc *inputs[OPD_MAX_SLOTS], *outputs[OPD_MAX_SLOTS];
+    opd_weights *weights[OPD_MAX_SLOTS]; /* NULL where an input is not constant. */
+};
+
+/* The op belongs to the scope. */
+opd_op *bind_op(struct scope *scope, const struct binding *binding);

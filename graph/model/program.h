@@ -2,7 +2,7 @@
  * shapes of its inputs when its turn comes, so it can be planned then.
  *
  *     network   everything up to NonZero's search, and its count
- *     network   with the count as a constant: the rest, up to an If's condition
+ *     network   with the count as a size: the rest, up to an If's condition
  *     branch    one of two programs
  *     network   the model's outputs
  *
@@ -12,8 +12,6 @@
 #include "model.h"
 
 enum { NO_SLOT = -1 };
-/* The limit on a run's iterations, in all its loops together. */
-enum { MOST_ITERATIONS = 1 << 20 };
 
 /* The inputs of a loop, and those of its body, which has the iteration's number for the first. */
 enum { LOOP_COUNT, LOOP_CONDITION, LOOP_CARRIED };
@@ -24,7 +22,9 @@ struct stage {
     int *inputs, *outputs; /* Slots. */
     bool *is_last_use;     /* By input. */
 
-    struct part part; /* A network's. */
+    /* For a network. Its number is unique in the model. */
+    struct part part;
+    int network_number;
 
     /* For a branch or a loop. After its own inputs come those that each body reads from outside. */
     const char *name;
@@ -39,7 +39,7 @@ struct program {
     int slot_count, input_count, output_count;
     int *outputs; /* Consecutive slots. */
     struct list stages;
+    int network_count; /* Only in the model's own: all, with those of its bodies. */
 };
 
-/* With `unrolls`, a loop whose length follows from shapes lies inside a network. */
-const struct program *program_of(const opd_model *model, struct scope *scope, bool unrolls);
+const struct program *program_of(const opd_model *model, struct scope *scope);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 enum {
-    TINY_BYTES = 64,       /* An importer's own scalars, which are told apart by content. */
     KEPT_BYTES = 32 << 10, /* Biases and scales, but few filters. */
     MOST_STEPS = 16        /* A longer derivation is too slow to repeat. */
 };
@@ -50,13 +49,13 @@ static void add_input(struct key *key, int slot, const struct value *input)
     const int64_t place[] = {slot, input->offset, (int64_t)blob->bytes,
                              blob->permanent ? (intptr_t)blob : 0};
     KEY_ADD(key, place);
-    key_add_desc(key, &input->desc);
+    key_add_desc(key, (const opd_desc[]){desc_of(input)});
     add_quantization(key, &input->quantization);
     if (!blob->permanent)
         key_add(key, blob->data, blob->bytes);
 }
 
-static void describe(struct key *key, const struct node *node)
+void key_add_operator(struct key *key, const struct node *node)
 {
     const int kind[] = {node->kind, node->axis};
     KEY_ADD(key, kind);
@@ -71,7 +70,12 @@ static void describe(struct key *key, const struct node *node)
         key_add(key, attr->floats, attr->floats ? (size_t)attr->count * sizeof *attr->floats : 0);
     }
     add_text(key, NULL);
-    key_add_desc(key, &node->outputs[0]->desc);
+}
+
+static void describe(struct key *key, const struct node *node)
+{
+    key_add_operator(key, node);
+    key_add_desc(key, (const opd_desc[]){pinned_desc(&node->outputs[0]->shape)});
     add_quantization(key, &node->outputs[0]->quantization);
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i])
@@ -83,7 +87,7 @@ static void *keep(struct scope *scope, const void *from, size_t bytes)
     return from ? scope_copy(scope, from, bytes) : NULL;
 }
 
-static void keep_quantization(struct scope *scope, struct quantization *q)
+void keep_quantization(struct scope *scope, struct quantization *q)
 {
     q->scales = keep(scope, q->scales, (size_t)q->count * sizeof *q->scales);
     q->zero_points = keep(scope, q->zero_points, (size_t)q->count * sizeof *q->zero_points);
@@ -97,6 +101,7 @@ static struct value **keep_values(struct scope *scope, struct value *const *valu
         if (!values[i])
             continue;
         keep_quantization(scope, &kept[i]->quantization);
+        kept[i]->shape = shape_of_desc((const opd_desc[]){pinned_desc(&values[i]->shape)});
         const struct blob *blob = values[i]->blob;
         if (blob && !blob->permanent)
             kept[i]->blob = keep(
@@ -106,18 +111,24 @@ static struct value **keep_values(struct scope *scope, struct value *const *valu
     return kept;
 }
 
-/* A copy that outlives the graph. Names of operators and attributes already do, and so do
- * an attribute's `texts` and `tensor`. */
-static struct node keep_node(struct scope *scope, struct node node)
+struct attr *keep_attrs(struct scope *scope, struct attr *attrs)
 {
-    node.inputs = keep_values(scope, node.inputs, node.input_count);
-    node.outputs = keep_values(scope, node.outputs, 1);
-    for (struct attr **link = &node.attrs; *link; link = &(*link)->next) {
+    for (struct attr **link = &attrs; *link; link = &(*link)->next) {
         struct attr *attr = *link = scope_copy(scope, *link, sizeof **link);
+        attr->name = scope_text(scope, attr->name);
         attr->text = attr->text ? scope_text(scope, attr->text) : NULL;
         attr->ints = keep(scope, attr->ints, (size_t)attr->count * sizeof *attr->ints);
         attr->floats = keep(scope, attr->floats, (size_t)attr->count * sizeof *attr->floats);
     }
+    return attrs;
+}
+
+/* A copy that outlives the graph. The name of its operator already does. */
+static struct node keep_node(struct scope *scope, struct node node)
+{
+    node.inputs = keep_values(scope, node.inputs, node.input_count);
+    node.outputs = keep_values(scope, node.outputs, 1);
+    node.attrs = keep_attrs(scope, node.attrs);
     return node;
 }
 
@@ -128,7 +139,7 @@ static void compute(const struct blob *blob, void *to)
 
 static struct recipe *make_recipe(struct graph *g, const struct node *node, int steps)
 {
-    const size_t bytes = desc_bytes(&node->outputs[0]->desc);
+    const size_t bytes = desc_bytes((const opd_desc[]){pinned_desc(&node->outputs[0]->shape)});
     void *result = bytes < KEPT_BYTES ? scope_array(g->scope, bytes, 1) : NULL;
     if (result)
         evaluate(g->scope->context, node, &result);

@@ -6,10 +6,12 @@
 
 void place_in_arena(opd_network *network, struct scope *temp)
 {
-    struct buffer **live =
-        NEW(temp, struct buffer *, network->arena_buffers.count); /* By offset. */
+    struct buffer **live = NEW(temp, struct buffer *, network->buffer_count); /* By offset. */
     int count = 0;
-    FOR_EACH (struct buffer, buffer, &network->arena_buffers) {
+    for (struct buffer *buffer = network->buffers;
+         buffer < network->buffers + network->buffer_count; buffer++) {
+        if (buffer->kind != IN_ARENA)
+            continue;
         int kept = 0, gap = 0;
         for (int i = 0; i < count; i++)
             if (live[i]->last >= buffer->first)

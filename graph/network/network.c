@@ -1,16 +1,19 @@
-/* Preparing a network: import, optimize, schedule and place. */
+/* A network's life: as a session's stage, or as the public object for one set of shapes. */
 #include "network.h"
 
-#include "../passes/passes.h"
-
-#include <string.h>
-
-struct request {
-    struct network_request *asked;
-    opd_network *network;
-    struct scope temp;
-    struct graph graph;
-};
+opd_desc host_desc(const char *kind, const char *name, const opd_desc *given)
+{
+    if (opd_desc_bytes(given, &(size_t){0}) != OPD_OK)
+        refuse("%s '%s': %s", kind, name, opd_last_error());
+    if (!has_host_strides(given) || given->quant_count)
+        refuse("%s '%s' must be plain host memory, with no scale or zero point", kind, name);
+    opd_desc desc = desc_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
+    for (int i = 0; given->layout == OPD_STRIDED && i < desc.rank; i++) {
+        desc.layout = OPD_STRIDED;
+        desc.strides[i] = desc.dims[i] > 1 ? given->strides[i] : 0;
+    }
+    return desc;
+}
 
 opd_desc given_desc(const opd_port *port, const opd_desc *given)
 {
@@ -23,8 +26,7 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given)
     if (!given)
         return desc_new(declared->dtype, declared->rank, declared->dims);
 
-    if (opd_desc_bytes(given, &(size_t){0}) != OPD_OK)
-        refuse("input '%s': %s", port->name, opd_last_error());
+    const opd_desc desc = host_desc("input", port->name, given);
     bool fits = declared->rank == OPD_INFER_RANK || declared->rank == given->rank;
     for (int i = 0; fits && i < declared->rank; i++)
         fits = declared->dims[i] < 0 || declared->dims[i] == given->dims[i];
@@ -32,163 +34,145 @@ opd_desc given_desc(const opd_port *port, const opd_desc *given)
         refuse("input '%s' is %s %s, but the model takes %s %s", port->name, desc_text(given).text,
                opd_dtype_name(given->dtype), desc_text(fits ? given : declared).text,
                opd_dtype_name(declared->dtype));
-    if (!has_host_strides(given) || given->quant_count)
-        refuse("input '%s' must be plain host memory, with no scale or zero point", port->name);
-    opd_desc desc = desc_compact(given, given->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
-    for (int i = 0; given->layout == OPD_STRIDED && i < desc.rank; i++) {
-        desc.layout = OPD_STRIDED;
-        desc.strides[i] = desc.dims[i] > 1 ? given->strides[i] : 0;
-    }
     return desc;
 }
 
-static struct value *fixed_input(opd_network *network, struct graph *g, int index,
-                                 const opd_port *port, const char *memory)
+struct making {
+    opd_network *network;
+    const struct network_request *request;
+    struct scope temp;
+};
+
+static void make(void *arg)
 {
-    if (!memory && opd_element_count(port->desc))
-        refuse("the values of input '%s' decide a shape or a scale, so they are needed now",
-               port->name);
-    void *data = NULL;
-    struct value *value = constant_new(g, port->desc, &data);
-    copy_elements(data, port->desc, memory);
-    network->fixed_values[index] = scope_copy(&network->scope, data, value->blob->bytes);
-    value->per_shape = true;
-    return value;
+    struct making *m = arg;
+    opd_network *network = m->network;
+    network->sizes = scope_copy(&network->scope, m->request->sizes,
+                                (size_t)network->blueprint->sizes.slot_count * sizeof(int64_t));
+    schedule(network, m->request, &m->temp);
+    place_in_arena(network, &m->temp);
 }
 
-static const opd_port *port_with(opd_network *network, const opd_port *declared, opd_desc desc)
+opd_network *network_new(const struct network_request *request)
 {
-    opd_port port = *declared;
-    port.desc = KEEP(&network->scope, desc);
-    return KEEP(&network->scope, port);
-}
-
-static struct value **take_inputs(struct request *r, struct graph *g)
-{
-    opd_network *network = r->network;
-    const struct list *declared = &r->asked->part->inputs;
-    const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
-    struct value **values = NEW(g->scope, struct value *, declared->count);
-    network->fixed_values = NEW(&network->scope, const char *, declared->count);
-    network->info.inputs = ports;
-    for (int i = 0; i < declared->count; i++) {
-        const opd_port *port = declared->items[i];
-        port = ports[i] = port_with(
-            network, port, given_desc(port, r->asked->inputs ? r->asked->inputs[i] : NULL));
-        if (port->fixes_shapes) {
-            values[i] =
-                fixed_input(network, g, i, port, r->asked->values ? r->asked->values[i] : NULL);
-            continue;
-        }
-        values[i] = value_new(g, port->desc);
-        values[i]->desc = *port->desc;
-        values[i]->buffer = KEEP(&network->scope, ((struct buffer){CALLER_INPUT, .at = (size_t)i}));
-    }
-    return values;
-}
-
-/* A model in f16 or bf16 computes in f32, and its outputs are rounded last. */
-static void give_outputs(opd_network *network, const struct list *declared, struct graph *g,
-                         struct value *const *values)
-{
-    const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
-    network->info.outputs = ports;
-    for (int i = 0; i < declared->count; i++) {
-        const opd_port *port = declared->items[i];
-        g->name = port->name;
-        g->sources = "output";
-        struct node *node = node_new(g, OUTPUT, 1);
-        const bool rounds = is_half(port->desc->dtype) && values[i]->desc.dtype == OPD_F32;
-        node->inputs[0] = rounds ? cast(g, values[i], port->desc->dtype) : values[i];
-        if (is_alias(node->inputs[0]->producer))
-            node->inputs[0] = node->inputs[0]->producer->inputs[0];
-        struct value *result = node_emit(g, node, &node->inputs[0]->desc);
-        result->buffer = KEEP(&network->scope, ((struct buffer){CALLER_OUTPUT, .at = (size_t)i}));
-        ports[i] = port_with(network, port, result->desc);
-    }
-}
-
-static struct graph *start_graph(struct request *r)
-{
-    enum { FOLD_BYTES = 64 << 20, TABLE_BYTES = 256 << 20, FOLD_RATIO = 8 };
-    opd_model *model = r->network->model;
-    struct graph *g = &r->graph;
-    *g = (struct graph){.scope = &r->temp,
-                        .backends = r->asked->backends,
-                        .fold_budget = FOLD_BYTES + FOLD_RATIO * model->weight_bytes,
-                        .table_budget = TABLE_BYTES + FOLD_RATIO * model->weight_bytes,
-                        .derived = &model->derived,
-                        .model_scope = &model->scope,
-                        .precisions = &model->precisions,
-                        .unroll_budget = r->asked->unroll_budget};
-    g->noise_key = value_new(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 2));
-    g->noise_key->buffer = KEEP(&r->network->scope, (struct buffer){.kind = NOISE_KEY});
-    return g;
-}
-
-static void prepare(void *arg)
-{
-    struct request *r = arg;
-    opd_network *network = r->network;
-    const struct part *part = r->asked->part;
-    struct graph *g = start_graph(r);
-    give_outputs(network, &part->outputs, g,
-                 import_part(network->model, part, g, take_inputs(r, g)));
-    optimize(g);
-    schedule(network, g, r->asked);
-    place_in_arena(network, &r->temp);
-    network->info.size = sizeof network->info;
-    network->info.nodes = list_items(&network->steps); /* A step starts with its info. */
-    network->info.memory_bytes = network->arena_bytes + network->scratch_bytes;
-    if (!network->is_stage)
-        pool_put(&network->workspaces, workspace_new(network->scope.context, network));
-}
-
-opd_status network_create(struct network_request *request, opd_network **network)
-{
-    opd_model *model = request->model;
-    opd_network *made = scope_new(model->scope.context, sizeof *made);
-    if (!made)
-        return OPD_OUT_OF_MEMORY;
-    made->model = model;
-    made->is_stage = request->is_stage;
-    pthread_mutex_init(&made->workspaces.lock, NULL);
-    model->references++;
-    struct request r = {request, made, .temp = {.context = model->scope.context}};
-    pthread_mutex_lock(&model->lock);
-    const opd_status status = attempt(prepare, &r);
-    pthread_mutex_unlock(&model->lock);
-    request->unroll_budget = r.graph.unroll_budget;
-    scope_release(&r.temp);
-    if (status == OPD_OK)
-        *network = made;
-    else
-        opd_network_destroy(made);
-    return status;
-}
-
-opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
-                              const void *const *values, const char *backends,
-                              opd_network **network)
-{
-    enum { MOST_UNROLLED = 1 << 16 };
-    if (network)
-        *network = NULL;
-    if (!model || !network)
-        return invalid("opd_network_create: model or network is NULL");
-    return network_create(&(struct network_request){model, &model->whole, inputs, values, backends,
-                                                    .unroll_budget = MOST_UNROLLED},
-                          network);
+    opd_context *context = request->blueprint->scope.context;
+    opd_network *network = scope_new(context, sizeof *network);
+    if (!network)
+        give_up(OPD_OUT_OF_MEMORY);
+    network->blueprint = request->blueprint;
+    network->blueprint->references++;
+    network->is_stage = true;
+    pthread_mutex_init(&network->workspaces.lock, NULL);
+    struct making making = {network, request, {.context = context}};
+    const opd_status status = attempt(make, &making);
+    scope_release(&making.temp);
+    if (status != OPD_OK)
+        opd_network_destroy(network);
+    must(status);
+    return network;
 }
 
 void opd_network_destroy(opd_network *network)
 {
     if (!network || network->sharers-- > 0)
         return;
-    opd_model *model = network->model;
+    struct blueprint *blueprint = network->blueprint;
     pool_release(&network->workspaces);
+    for (int i = 0; network->plans && i < blueprint->plan_count; i++)
+        opd_plan_destroy(network->plans[i]);
     scope_release(&network->scope);
-    opd_model_destroy(model);
+    blueprint_release(blueprint);
+}
+
+/* ---- The public object ---- */
+
+struct creation {
+    opd_model *model;
+    struct feed feed;
+    const char *backends;
+    struct scope temp;
+    struct blueprint *blueprint;
+    opd_network *network;
+};
+
+static const opd_port *const *ports_with(opd_network *network, const struct list *declared,
+                                         const opd_desc *descs)
+{
+    const opd_port **ports = NEW(&network->scope, const opd_port *, declared->count + 1);
+    for (int i = 0; i < declared->count; i++) {
+        opd_port port = *(const opd_port *)declared->items[i];
+        port.desc = KEEP(&network->scope, descs[i]);
+        ports[i] = KEEP(&network->scope, port);
+    }
+    return ports;
+}
+
+static void describe(opd_network *network, const struct feed *feed, const opd_desc *inputs)
+{
+    struct scope *scope = &network->scope;
+    const opd_node_info **nodes = NEW(scope, const opd_node_info *, network->step_count + 1);
+    for (int i = 0; i < network->step_count; i++)
+        nodes[i] = &network->steps[i].info;
+    network->info =
+        (opd_network_info){sizeof network->info, ports_with(network, &feed->part->inputs, inputs),
+                           ports_with(network, &feed->part->outputs, network->output_descs), nodes,
+                           network->arena_bytes + network->scratch_bytes};
+    network->fixed_values = NEW(scope, const char *, feed->part->inputs.count);
+    for (int i = 0; i < feed->part->inputs.count; i++) {
+        if (!network->info.inputs[i]->fixes_shapes)
+            continue;
+        char *copy =
+            NEW(scope, char, opd_bytes_for(inputs[i].dtype, opd_element_count(&inputs[i])));
+        copy_elements(copy, &inputs[i], feed->values[i]);
+        network->fixed_values[i] = copy;
+    }
+}
+
+static void create(void *arg)
+{
+    struct creation *c = arg;
+    const struct list *ports = &c->feed.part->inputs;
+    opd_desc *inputs = NEW(&c->temp, opd_desc, ports->count);
+    const opd_desc **descs = NEW(&c->temp, const opd_desc *, ports->count);
+    if (!c->feed.values)
+        c->feed.values = NEW(&c->temp, const void *, ports->count);
+    for (int i = 0; i < ports->count; i++) {
+        const opd_port *port = ports->items[i];
+        inputs[i] = given_desc(port, c->feed.descs ? c->feed.descs[i] : NULL);
+        descs[i] = &inputs[i];
+        if (port->fixes_shapes && !c->feed.values[i] && opd_element_count(descs[i]))
+            refuse("the values of input '%s' decide a shape or a scale, so they are needed now",
+                   port->name);
+    }
+    c->feed.descs = descs;
+    c->blueprint = blueprint_new(c->model, &c->feed, c->backends, false);
+    opd_network *network = c->network = network_new(&(struct network_request){
+        c->blueprint, c->blueprint->sizes.constants, descs, .is_explained = true});
+    network->is_stage = false;
+    describe(network, &c->feed, inputs);
+    pool_put(&network->workspaces, workspace_new(network->scope.context, network));
+}
+
+opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
+                              const void *const *values, const char *backends,
+                              opd_network **network)
+{
+    if (network)
+        *network = NULL;
+    if (!model || !network)
+        return invalid("opd_network_create: model or network is NULL");
+    struct creation c = {model,
+                         {&model->whole, inputs, values},
+                         backends,
+                         .temp = {.context = model->scope.context}};
+    const opd_status status = attempt(create, &c);
+    scope_release(&c.temp);
+    if (status == OPD_OK)
+        *network = c.network;
+    else
+        opd_network_destroy(c.network);
+    blueprint_release(c.blueprint);
+    return status;
 }
 
 const opd_network_info *opd_network_describe(const opd_network *network)

@@ -1,18 +1,22 @@
-/* A prepared network: plans in order, and where each finds its memory. */
+/* A blueprint at one set of sizes: plans in order, and where each finds its memory. */
 #pragma once
 
-#include "../model/model.h"
+#include "blueprint.h"
+#include "favorites.h"
 
 struct buffer {
-    enum { IN_ARENA, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE, NOISE_KEY } kind;
-    size_t at;       /* Its offset in the arena, or its number. */
-    opd_desc *desc;  /* Only for a buffer on a device. */
-    size_t bytes;    /* These three are only for a buffer in the arena. */
+    enum { IN_ARENA, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE, NOISE_KEY, READ_ONLY } kind;
+    size_t at; /* Its offset in the arena, or its number among those of its kind. */
+    union {
+        opd_desc *desc;     /* On a device. */
+        const void *memory; /* If it is read-only. */
+        size_t bytes;       /* In the arena. */
+    };
     int first, last; /* The steps during which it is alive. */
     int last_read;   /* The number of the last node that reads it. */
 };
 
-/* With no buffer, the slot is empty or constant. */
+/* With no buffer, the slot is empty or has weights. */
 struct operand {
     const struct buffer *buffer;
     ptrdiff_t offset;
@@ -22,6 +26,7 @@ struct step {
     opd_node_info info;
     int input_count, output_count;
     struct operand *operands;
+    bool appends; /* It copies an input to the start of an output, which may be the same memory. */
 };
 
 /* The workspaces that no thread is using. */
@@ -32,45 +37,55 @@ struct pool {
 
 struct opd_network {
     struct scope scope;
-    opd_model *model;
-    opd_network_info info;
-    struct list steps;          /* struct step */
-    struct list arena_buffers;  /* struct buffer, by their first step. */
+    struct blueprint *blueprint;
+    const int64_t *sizes; /* By slot. */
+    opd_plan **plans;     /* By the blueprint's numbers: a reference to each, or NULL. */
+
+    struct step *steps;
+    struct buffer *buffers; /* Those in the arena are in the order of their first steps. */
+    int step_count, buffer_count;
     struct list device_buffers; /* struct buffer */
     size_t arena_bytes, scratch_bytes;
-    const char **fixed_values; /* By input: a row-major copy of those that fix shapes. */
+    opd_desc *output_descs;
+    int *appends_to; /* By output: the input that it starts with, in the same strides, or -1. */
 
     bool is_stage;       /* It is a stage of a session, which lends each run an arena. */
-    size_t other_bytes;  /* What it holds outside its scope: plans, and its own constants. */
-    atomic_long sharers; /* The references to it beyond the first: a session's cache and runs. */
+    size_t other_bytes;  /* What it holds outside its scope: its plans. */
+    atomic_long sharers; /* The references to it beyond the first: a session's and its runs'. */
     long last_run;       /* The number of the session's last run that used it. */
-
-    atomic_long runs;
     struct pool workspaces;
+
+    /* Only if it is no stage: */
+    opd_network_info info;
+    const char **fixed_values; /* By input: a row-major copy of those that fix shapes. */
+    atomic_long runs;
 };
 
 /* ---- network.c ---- */
 
 struct network_request {
-    opd_model *model;
-    const struct part *part;
-    /* As for opd_network_create: */
+    struct blueprint *blueprint;
+    const int64_t *sizes;
     const opd_desc *const *inputs;
-    const void *const *values;
-    const char *backends;
-    bool is_stage;
-    int64_t unroll_budget;          /* As in struct graph. It comes back below 0 if it ran out. */
+    const opd_desc *const *outputs; /* NULL, or by output NULL or the strides to write it with. */
+    /* NULL, or another network of the blueprint. Plans whose tensors are unchanged are shared. */
+    const opd_network *previous;
+    struct favorites *favorites;    /* NULL leaves every choice of a kernel to the sizes. */
+    bool is_explained;              /* Each step is to have its op, and a plan with its reasons. */
     const opd_run_options *options; /* Of the session's run that needs it, or NULL. */
 };
 
-opd_status network_create(struct network_request *request, opd_network **network);
-/* Checks a caller's descriptor, which may be NULL, and returns it with its strides. */
+/* It makes a stage. It takes no lock for longer than a few pointer moves. */
+opd_network *network_new(const struct network_request *request);
+/* Checks a caller's descriptor for an "input" or "output", and returns it with its strides. */
+opd_desc host_desc(const char *kind, const char *name, const opd_desc *given);
+/* The same, held against what the port declares. `given` may be NULL. */
 opd_desc given_desc(const opd_port *port, const opd_desc *given);
 
 /* ---- schedule.c ---- */
 
-/* Makes the steps. The inputs' values have their buffers. */
-void schedule(opd_network *network, struct graph *g, const struct network_request *request);
+/* Makes the steps and buffers. */
+void schedule(opd_network *network, const struct network_request *request, struct scope *temp);
 
 /* ---- arena.c ---- */
 
@@ -104,7 +119,7 @@ char *workspace_arena(struct workspace *w, size_t bytes);
 /* NULL if none is idle, and pool_put ignores NULL. */
 struct workspace *pool_take(struct pool *pool);
 void pool_put(struct pool *pool, struct workspace *w);
-void pool_release(struct pool *pool);
+void pool_release(struct pool *pool); /* Frees the idle ones. The pool can be used again. */
 
 /* ---- run.c ---- */
 
@@ -118,6 +133,7 @@ struct run {
     char *arena;
     struct workspace *workspace;
     const opd_run_options *options; /* A session's, or NULL. */
+    const bool *needed;             /* By step, or NULL for all. */
 };
 
 /* The second word of a run's noise key. A session adds 1 for each stage that it runs. */
@@ -137,7 +153,14 @@ static inline opd_status ask_to_go_on(const opd_run_options *options)
 /* Runs a session's stage, whose arena the session gives, and whose memory needs no checking. */
 opd_status run_stage(struct run *run);
 
+/* Which steps those outputs need. The list is the scope's. */
+const bool *steps_for(const opd_network *network, const bool *wanted, struct scope *scope);
+
 /* ---- ports.c ---- */
 
+struct extent extent_of(const opd_port *port, const opd_desc *desc, const void *memory,
+                        bool is_output);
+/* Refuses an output that overlaps any other of them. It sorts them. */
+void check_apart(struct extent *extents, size_t count);
 /* Refuses memory that is missing or overlaps. */
 void check_ports(const struct run *run);

@@ -13,9 +13,9 @@ static bool still_holds(const opd_desc *desc, const char *memory, const char *fi
     return true;
 }
 
-static struct extent extent_of(const opd_port *port, const void *memory, bool is_output)
+struct extent extent_of(const opd_port *port, const opd_desc *desc, const void *memory,
+                        bool is_output)
 {
-    const opd_desc *desc = port->desc;
     uintptr_t low = (uintptr_t)memory;
     for (int i = 0; i < desc->rank && opd_element_count(desc); i++)
         if (desc->strides[i] < 0)
@@ -31,7 +31,7 @@ static int by_start(const void *a, const void *b)
 }
 
 /* In order of address, an extent can only overlap the input or output that reaches furthest. */
-static void check_apart(struct extent *extents, size_t count)
+void check_apart(struct extent *extents, size_t count)
 {
     const struct extent none = {0}, *furthest[] = {&none, &none}; /* By is_output. */
     qsort(extents, count, sizeof *extents, by_start);
@@ -63,12 +63,12 @@ void check_ports(const struct run *run)
         if (fixed && run->inputs[i] && !still_holds(inputs[i]->desc, run->inputs[i], fixed))
             refuse("input '%s' fixes shapes, and its values have changed: create another network",
                    inputs[i]->name);
-        extents[count++] = extent_of(inputs[i], run->inputs[i], false);
+        extents[count++] = extent_of(inputs[i], inputs[i]->desc, run->inputs[i], false);
     }
     for (int i = 0; outputs[i]; i++) {
         if (!run->outputs[i] && opd_element_count(outputs[i]->desc))
             refuse("the memory of output '%s' is NULL", outputs[i]->name);
-        extents[count++] = extent_of(outputs[i], run->outputs[i], true);
+        extents[count++] = extent_of(outputs[i], outputs[i]->desc, run->outputs[i], true);
     }
     check_apart(extents, count);
 }

@@ -8,6 +8,8 @@ static void *locate(const struct run *run, const struct operand *operand)
         return NULL;
     if (buffer->kind == NOISE_KEY)
         return (void *)run->noise_key;
+    if (buffer->kind == READ_ONLY)
+        return (char *)buffer->memory + operand->offset;
     if (buffer->kind == ON_DEVICE)
         return run->workspace->on_device[buffer->at];
     char *base = buffer->kind == IN_ARENA       ? run->arena + buffer->at
@@ -19,16 +21,18 @@ static void *locate(const struct run *run, const struct operand *operand)
 static opd_status run_steps(const struct run *run)
 {
     const opd_network *network = run->network;
-    for (int i = 0; i < network->steps.count; i++) {
+    for (int i = 0; i < network->step_count; i++) {
         if (ask_to_go_on(run->options) != OPD_OK) {
             /* A device may still be writing to memory that the caller is about to free. */
             const opd_status status = opd_context_synchronize(network->scope.context);
             return status ? status : OPD_CANCELLED;
         }
-        const struct step *step = network->steps.items[i];
+        const struct step *step = &network->steps[i];
         void *memory[2 * OPD_MAX_SLOTS];
         for (int j = 0; j < step->input_count + step->output_count; j++)
             memory[j] = locate(run, &step->operands[j]);
+        if ((run->needed && !run->needed[i]) || (step->appends && memory[0] == memory[1]))
+            continue;
         if (run->watcher)
             run->watcher(run->user, i, (const void *const *)memory);
         const opd_status status =
@@ -39,8 +43,28 @@ static opd_status run_steps(const struct run *run)
     }
     const opd_status status = opd_context_synchronize(network->scope.context);
     if (run->watcher && status == OPD_OK)
-        run->watcher(run->user, network->steps.count, NULL);
+        run->watcher(run->user, network->step_count, NULL);
     return status;
+}
+
+/* A step is needed if it writes any part of a buffer that is. */
+const bool *steps_for(const opd_network *network, const bool *wanted, struct scope *scope)
+{
+    bool *steps = NEW(scope, bool, network->step_count);
+    bool *buffers = NEW(scope, bool, network->buffer_count);
+    for (int i = 0; i < network->buffer_count; i++)
+        buffers[i] = network->buffers[i].kind == CALLER_OUTPUT && wanted[network->buffers[i].at];
+    for (int i = network->step_count - 1; i >= 0; i--) {
+        const struct step *step = &network->steps[i];
+        for (int j = step->input_count + step->output_count - 1; j >= 0; j--) {
+            const struct buffer *buffer = step->operands[j].buffer;
+            if (buffer && j >= step->input_count)
+                steps[i] |= buffers[buffer - network->buffers];
+            else if (buffer)
+                buffers[buffer - network->buffers] |= steps[i];
+        }
+    }
+    return steps;
 }
 
 static void get_ready(void *arg)

@@ -1,252 +1,303 @@
-/* Walks the graph in order, and gives each value a layout and a buffer. Kernels pick the layouts
+/* Walks a blueprint in order, and gives each value a layout and a buffer. Kernels pick the layouts
  * of their outputs, so a value is converted only where the next kernel cannot read it. */
-#include "../passes/passes.h"
 #include "steps.h"
 
-static bool is_view(const struct node *node)
+static void place_constant(const struct planner *p, const struct frozen_value *value,
+                           struct placed *placed)
 {
-    return node->kind == REMAP || node->kind == RESHAPE;
+    opd_network *network = p->network;
+    struct buffer buffer = {value->source == NOISE ? NOISE_KEY : READ_ONLY, .memory = value->data};
+    if (value->source == STORED)
+        placed->desc = *value->view;
+    if (value->source == KNOWN)
+        buffer.memory = write_elements(
+            value, network->sizes, NEW(&network->scope, int64_t, opd_element_count(&placed->desc)));
+    placed->buffer = new_buffer(p, buffer);
 }
 
-/* Whether the node reads a slice of the channels as fast as it would a compact tensor. */
-static bool reads_strided(const struct node *node)
+/* At first a computed value is row-major, and has no buffer. */
+static struct placed *placed_of(const struct planner *p, const struct frozen_value *value)
 {
-    return node->kind == REMAP || node_is(node, "conv2d", NULL) || node_is(node, "pool2d", NULL) ||
-           node_is(node, "binary", NULL) || node_is(node, "sum", NULL);
-}
-
-/* Whether `input` may be written straight into the result of `node`, its home. Any other readers
- * must come before `node`, as the home may be overwritten after that. */
-static bool can_house(const struct node *node, const struct value *input)
-{
-    if (input->readers == 1)
-        return node->kind == CONCAT || node->kind == OUTPUT;
-    return node->kind == CONCAT && node->axis == 1 && input->desc.rank == 4 && !input->last_read &&
-           !node->outputs[0]->home;
-}
-
-static void find_lifetimes(const struct graph *g)
-{
-    for (int i = g->nodes.count - 1; i >= 0; i--) {
-        struct node *node = node_at(g, i);
-        const int read = is_view(node) ? node->outputs[0]->last_read : i;
-        for (int64_t j = 0, start = 0; j < node->input_count; j++) {
-            struct value *input = node->inputs[j];
-            if (!input)
-                continue;
-            if (can_house(node, input)) {
-                input->home = node;
-                input->home_start = start;
-            } else if (!reads_strided(node) || read > input->last_read) {
-                input->home = NULL;
-            }
-            input->last_read = read > input->last_read ? read : input->last_read;
-            start += node->kind == CONCAT ? input->desc.dims[node->axis] : 0;
-        }
+    struct placed *placed = &p->values[value->number];
+    if (!placed->desc.size) {
+        placed->desc = frozen_desc(value, p->network->sizes);
+        if (value->source != COMPUTED && value->source != GIVEN_INPUT)
+            place_constant(p, value, placed);
     }
+    return placed;
 }
 
-static void settle_whole(const struct planner *p, struct value *whole, opd_layout layout);
+/* ---- Concatenations and outputs ---- */
 
-/* `value` as the part of a concatenation or output that starts at `start`. */
-static struct value piece_of(const struct planner *p, const struct node *node,
-                             const struct value *value, int64_t start, opd_layout layout)
+static void settle_whole(const struct planner *p, const struct frozen_value *whole,
+                         opd_layout layout);
+
+/* The part of a concatenation or output that has the shape of `value`, and starts at `start`. */
+static struct placed piece_of(const struct planner *p, const struct frozen_node *node,
+                              const struct frozen_value *value, int64_t start, opd_layout layout)
 {
-    struct value *whole = node->outputs[0];
-    settle_whole(p, whole, layout);
-    struct value piece = {whole->desc, .offset = whole->offset, .buffer = whole->buffer};
+    settle_whole(p, node->outputs[0], layout);
+    const struct placed *whole = placed_of(p, node->outputs[0]);
+    struct placed piece = {whole->desc, whole->buffer, whole->offset, true};
     if (node->kind == CONCAT) {
-        piece.desc = value->desc;
-        piece.offset += concat_piece(&piece.desc, &whole->desc, node->axis, start);
+        piece.desc.dims[node->axis] = p->network->sizes[value->dims[node->axis]];
+        piece.offset += view_piece(&piece.desc, &whole->desc, node->axis, start);
     }
     return piece;
 }
 
-static void move_home(struct value *value, const struct value *piece)
+static struct placed home_of(const struct planner *p, const struct frozen_value *value,
+                             opd_layout layout)
 {
-    value->desc = piece->desc;
-    value->buffer = piece->buffer;
-    value->offset = piece->offset;
-    value->at_home = true;
+    return piece_of(p, value->home, value, p->network->sizes[value->home_start], layout);
 }
 
-/* Gives a buffer to the result of a concatenation. The first piece to ask picks the layout. */
-static void settle_whole(const struct planner *p, struct value *whole, opd_layout layout)
+/* Gives a buffer to the result of a concatenation. The first piece to ask picks the layout. An
+ * output's is row-major, which other readers of channels-last pieces would have to convert. */
+static void settle_whole(const struct planner *p, const struct frozen_value *whole,
+                         opd_layout layout)
 {
     enum { DEEPEST = 64 };
+    struct placed *placed = placed_of(p, whole);
     int depth = 0;
-    if (whole->buffer)
+    if (placed->buffer)
         return;
-    for (const struct value *v = whole; v->home && depth < DEEPEST; v = v->home->outputs[0])
+    for (const struct frozen_value *v = whole; v->home && depth < DEEPEST; v = v->home->outputs[0])
         depth++;
-    if (whole->home && depth < DEEPEST) {
-        const struct value piece = piece_of(p, whole->home, whole, whole->home_start, layout);
-        move_home(whole, &piece);
+    if (whole->home && depth < DEEPEST &&
+        (whole->readers == 1 || whole->home->kind != OUTPUT || layout == OPD_ROW_MAJOR)) {
+        *placed = home_of(p, whole, layout);
     } else {
-        whole->desc = desc_compact(&whole->desc, layout);
-        add_buffer(p, whole);
+        placed->desc = desc_compact(&placed->desc, layout);
+        add_buffer(p, placed, whole->last_read);
     }
 }
 
-static opd_layout layout_like(const opd_desc *desc)
+static void note_append(const struct planner *p, struct step *copy, const struct placed *from,
+                        const struct placed *to)
 {
-    return is_channels_last(desc) ? OPD_NHWC : OPD_ROW_MAJOR;
+    copy->appends = to->buffer->kind == CALLER_OUTPUT && !to->offset &&
+                    opd_same_storage(&from->desc, &to->desc);
+    if (copy->appends)
+        p->network->appends_to[to->buffer->at] = (int)from->buffer->at;
 }
 
-static void schedule_pieces(const struct planner *p, const struct node *node)
+static void schedule_pieces(struct planner *p, const struct frozen_node *node)
 {
     opd_layout layout = OPD_ROW_MAJOR;
     for (int i = 0; i < node->input_count; i++)
-        layout = is_channels_last(&node->inputs[i]->desc) ? OPD_NHWC : layout;
-    for (int64_t i = 0, start = 0; i < node->input_count; i++) {
-        struct value *input = node->inputs[i], piece = piece_of(p, node, input, start, layout);
-        if (!input->at_home)
-            add_copy(p, node, input, &piece);
-        start += node->kind == CONCAT ? input->desc.dims[node->axis] : 0;
+        layout = is_channels_last(&placed_of(p, node->inputs[i])->desc) ? OPD_NHWC : layout;
+    settle_whole(p, node->outputs[0], layout);
+    int64_t start = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const struct frozen_value *input = node->inputs[i];
+        const struct placed *from = placed_of(p, input);
+        if (!from->at_home || input->home != node) {
+            const struct placed piece = piece_of(p, node, input, start, layout);
+            struct step *copy = add_copy(p, i, from, &piece);
+            if (copy && input->source == GIVEN_INPUT)
+                note_append(p, copy, from, &piece);
+        }
+        start += node->kind == CONCAT ? from->desc.dims[node->axis] : 0;
     }
 }
 
-/* A plan that writes the output straight into its home, if that takes no more steps. */
-static opd_plan *plan_at_home(const struct planner *p, const struct node *node, opd_op *op,
-                              const char *slot, const opd_plan *free_plan)
+/* ---- Operators ---- */
+
+/* A node's tensors, as plan_for and add_step take them. */
+struct tensors {
+    const opd_desc *inputs[OPD_MAX_SLOTS], *outputs[OPD_MAX_SLOTS];
+    const struct placed *operands[2 * OPD_MAX_SLOTS];
+};
+
+/* Kernels choose their outputs' layouts, except reorder's: a cast keeps channels last. */
+static void list_tensors(const struct planner *p, const struct frozen_node *node, struct tensors *t)
 {
-    struct value *output = node->outputs[0];
-    const opd_desc *natural = opd_plan_tensor(free_plan, slot);
-    if (!output || !output->home || node->output_count > 1 || !has_host_strides(natural))
-        return NULL;
-    const struct value piece =
-        piece_of(p, output->home, output, output->home_start, layout_like(natural));
-    opd_desc desc = quantized(&piece.desc, &output->quantization);
-    must(opd_op_set_tensor(op, slot, &desc));
-    opd_plan *plan = plan_for(op, p->g->backends);
-    if (count_steps(plan) <= count_steps(free_plan)) {
-        own_plan(p, plan);
-        move_home(output, &piece);
-        return plan;
+    for (int i = 0; i < node->input_count; i++) {
+        const struct frozen_value *input = node->inputs[i];
+        t->operands[i] = input && !input->weights ? placed_of(p, input) : NULL;
+        t->inputs[i] = t->operands[i] ? &t->operands[i]->desc : NULL;
     }
-    opd_plan_destroy(plan);
-    desc.layout = OPD_ANY;
-    must(opd_op_set_tensor(op, slot, &desc));
-    return NULL;
+    const bool keeps_layout = node->is_cast && t->inputs[0] && is_channels_last(t->inputs[0]);
+    for (int i = 0; i < node->output_count; i++) {
+        struct placed *output = node->outputs[i] ? placed_of(p, node->outputs[i]) : NULL;
+        if (output && !has_true_shape(node->op, i))
+            output->desc.layout = keeps_layout ? OPD_NHWC : OPD_ANY;
+        t->operands[node->input_count + i] = output;
+        t->outputs[i] = output ? &output->desc : NULL;
+    }
+}
+
+/* Changes to a plan that writes the output straight into its home, if that takes no more steps. */
+static bool plan_at_home(const struct planner *p, struct posing posing, struct planned *planned)
+{
+    const struct frozen_node *node = posing.node;
+    const struct frozen_value *output = node->outputs[0];
+    if (!output || !output->home || node->output_count > 1)
+        return false;
+    const opd_desc *natural = opd_plan_tensor(planned->plan, node->op->outputs[0]->name);
+    if (!has_host_strides(natural))
+        return false;
+    const struct placed home =
+        home_of(p, output, is_channels_last(natural) ? OPD_NHWC : OPD_ROW_MAJOR);
+    posing.outputs = (const opd_desc *[]){&home.desc};
+    const struct planned at_home = plan_for(p, 1, &posing);
+    if (at_home.step_count > planned->step_count)
+        return false;
+    *placed_of(p, output) = home;
+    *planned = at_home;
+    return true;
 }
 
 /* An input that the node reads for the last time, and that its first output may replace. */
-static const struct value *spent_input(const struct node *node, const opd_op_info *info, int number)
+static const struct placed *spent_input(const struct planner *p, const struct tensors *t,
+                                        const opd_desc *output)
 {
-    const opd_desc *output = &node->outputs[0]->desc;
+    const struct frozen_node *node = p->node;
     for (int i = 0; i < node->input_count; i++) {
-        const struct value *input = node->inputs[i];
-        bool spent = input && input_slot(info, i)->flags & OPD_SLOT_IN_PLACE &&
-                     !is_constant(input) && input->buffer->kind == IN_ARENA &&
-                     input->buffer->last_read == number && has_host_strides(&input->desc) &&
-                     has_host_strides(output) && opd_same_storage(&input->desc, output);
+        const struct placed *input = t->operands[i];
+        bool spent = node->in_place >> i & 1 && input && input->buffer->kind == IN_ARENA &&
+                     input->buffer->last_read == node - p->network->blueprint->nodes &&
+                     has_host_strides(&input->desc) && has_host_strides(output) &&
+                     opd_same_storage(&input->desc, output);
         for (int j = 0; spent && j < node->input_count; j++)
-            spent = j == i || !node->inputs[j] || node->inputs[j]->buffer != input->buffer;
+            spent = j == i || !t->operands[j] || t->operands[j]->buffer != input->buffer;
         if (spent)
             return input;
     }
     return NULL;
 }
 
-static void settle_outputs(const struct planner *p, const struct node *node, const opd_plan *plan)
+static void settle_outputs(const struct planner *p, const struct tensors *t, const opd_plan *plan)
 {
-    const opd_op_info *info = op_of(p->g->scope->context, node);
+    const struct frozen_node *node = p->node;
     for (int i = 0; i < node->output_count; i++) {
-        struct value *output = node->outputs[i];
-        if (!output)
+        if (!node->outputs[i])
             continue;
-        output->desc =
-            quantized(opd_plan_tensor(plan, info->outputs[i]->name), &(struct quantization){0});
-        const struct value *spent = i == 0 ? spent_input(node, info, p->number) : NULL;
+        struct placed *output = placed_of(p, node->outputs[i]);
+        output->desc = *opd_plan_tensor(plan, node->op->outputs[i]->name);
+        opd_drop_quantization(&output->desc);
+        const struct placed *spent = i == 0 ? spent_input(p, t, &output->desc) : NULL;
         if (!spent) {
-            add_buffer(p, output);
+            add_buffer(p, output, node->outputs[i]->last_read);
             continue;
         }
         output->buffer = spent->buffer;
         output->offset = spent->offset;
-        output->buffer->last_read = output->last_read;
+        output->buffer->last_read = node->outputs[i]->last_read;
     }
 }
 
-static void schedule_compute(const struct planner *p, const struct node *node)
+static void schedule_compute(struct planner *p, const struct frozen_node *node)
 {
-    const opd_op_info *info = op_of(p->g->scope->context, node);
-    /* Kernels choose their outputs' layouts, except reorder's: a cast keeps channels last. */
-    const bool keeps_layout =
-        node_is(node, "reorder", NULL) && is_channels_last(&node->inputs[0]->desc);
-    opd_op *op = op_for(p, node, keeps_layout ? OPD_NHWC : OPD_ANY);
-    opd_plan *free_plan = plan_for(op, p->g->backends);
-    own_plan(p, free_plan);
-    const opd_plan *plan = plan_at_home(p, node, op, info->outputs[0]->name, free_plan);
-    if (!plan)
-        settle_outputs(p, node, free_plan);
-    add_step(p, node, op, plan ? plan : free_plan);
+    struct tensors t;
+    list_tensors(p, node, &t);
+    const struct posing posing = {node, p->network->sizes, t.inputs, t.outputs};
+    struct planned planned = plan_for(p, 0, &posing);
+    if (!plan_at_home(p, posing, &planned))
+        settle_outputs(p, &t, planned.plan);
+    add_step(p, node, planned, t.operands);
 }
+
+/* ---- Views ---- */
 
 /* A copy of the input in a buffer of the output's. A reshape is laid out for its result, which is
  * channels-last if the source's rows are not along its last axis, as in a channel shuffle. */
-static struct value copy_for_view(const struct planner *p, const struct node *node)
+static struct placed copy_for_view(struct planner *p, const struct placed *input,
+                                   const opd_desc *output)
 {
-    struct value *input = node->inputs[0], *output = node->outputs[0];
-    struct value copy = {desc_compact(&input->desc, OPD_ROW_MAJOR), .last_read = output->last_read};
+    struct placed copy = {.desc = desc_compact(&input->desc, OPD_ROW_MAJOR)};
     const int last = input->desc.rank - 1;
-    if (node->kind == RESHAPE && has_host_strides(&input->desc) && output->desc.rank > 3 &&
+    if (p->node->kind == RESHAPE && has_host_strides(&input->desc) && output->rank > 3 &&
         input->desc.dims[last] > 1 && input->desc.strides[last] != 1) {
-        const opd_desc pixels = desc_compact(&output->desc, OPD_NHWC);
-        opd_desc view = copy.desc, back = output->desc;
+        const opd_desc pixels = desc_compact(output, OPD_NHWC);
+        opd_desc view = copy.desc, back = *output;
         if (view_reshape(&view, &pixels) && view_reshape(&back, &view))
             copy.desc = view;
     }
-    add_buffer(p, &copy);
-    add_copy(p, node, input, &copy);
+    add_buffer(p, &copy, p->node->outputs[0]->last_read);
+    add_copy(p, 0, input, &copy);
     return copy;
 }
 
-static void schedule_view(const struct planner *p, const struct node *node)
+/* False if no strides into the source would do. */
+static bool take_view(const struct planner *p, const struct placed *source, struct placed *view)
 {
-    struct value source = *node->inputs[0], *output = node->outputs[0];
-    opd_desc view = output->desc;
-    if (is_constant(&source) || !has_host_strides(&source.desc) ||
-        (node->kind == RESHAPE && !view_reshape(&view, &source.desc)))
-        source = copy_for_view(p, node);
-    output->buffer = source.buffer;
-    output->offset = source.offset;
-    if (node->kind == REMAP)
-        output->offset += view_remap(&output->desc, &source.desc, node->remap);
-    else
-        view_reshape(&output->desc, &source.desc);
+    const struct frozen_node *node = p->node;
+    view->buffer = source->buffer;
+    view->offset = source->offset;
+    if (!has_host_strides(&source->desc) || node->kind == RESHAPE)
+        return has_host_strides(&source->desc) && view_reshape(&view->desc, &source->desc);
+    int64_t starts[OPD_MAX_RANK];
+    for (int i = 0; i < source->desc.rank; i++)
+        starts[i] = p->network->sizes[node->starts[i]];
+    view->offset += view_remap(&view->desc, &source->desc, node->remap, starts);
+    return true;
 }
 
-static void schedule_node(void *arg)
+static void schedule_view(struct planner *p, const struct frozen_node *node)
 {
-    const struct planner *p = arg;
-    const struct node *node = node_at(p->g, p->number);
-    if (node->kind == COMPUTE)
-        schedule_compute(p, node);
-    else if (is_view(node))
-        schedule_view(p, node);
-    else
-        schedule_pieces(p, node);
+    const struct placed *source = placed_of(p, node->inputs[0]);
+    struct placed *view = placed_of(p, node->outputs[0]);
+    if (!take_view(p, source, view))
+        take_view(p, (const struct placed[]){copy_for_view(p, source, &view->desc)}, view);
 }
 
-/* The caller's function may take long, or use the model itself. Between two nodes the model is
- * consistent, so its lock can go for that time. */
-static void stop_if_cancelled(const struct network_request *request)
-{
-    if (!request->options || !request->options->is_cancelled)
-        return;
-    pthread_mutex_unlock(&request->model->lock);
-    const opd_status status = ask_to_go_on(request->options);
-    pthread_mutex_lock(&request->model->lock);
-    must(status);
-}
+/* ---- The walk ---- */
 
-void schedule(opd_network *network, struct graph *g, const struct network_request *request)
+static void place_ports(const struct planner *p)
 {
-    find_lifetimes(g);
-    for (int i = 0; i < g->nodes.count; i++) {
-        stop_if_cancelled(request);
-        const opd_status status = attempt(schedule_node, &(struct planner){network, g, i});
-        must(blame_node(status, node_at(g, i)->name, node_at(g, i)->sources));
+    const struct blueprint *b = p->network->blueprint;
+    for (int i = 0; i < b->input_count; i++)
+        if (b->inputs[i])
+            p->values[b->inputs[i]->number] = (struct placed){
+                *p->request->inputs[i],
+                .buffer = new_buffer(p, (struct buffer){CALLER_INPUT, .at = (size_t)i})};
+    for (int i = 0; i < b->output_count; i++) {
+        const struct frozen_node *node = output_node(b, i);
+        const opd_desc *asked = p->request->outputs ? p->request->outputs[i] : NULL;
+        struct placed *output = placed_of(p, node->outputs[0]);
+        if (asked && (asked->dtype != output->desc.dtype || !opd_same_shape(asked, &output->desc)))
+            refuse("the memory for output '%s' is %s %s, but the output is %s %s", node->name,
+                   desc_text(asked).text, opd_dtype_name(asked->dtype),
+                   desc_text(&output->desc).text, opd_dtype_name(output->desc.dtype));
+        output->desc = p->network->output_descs[i] = asked ? *asked : output->desc;
+        output->buffer = new_buffer(p, (struct buffer){CALLER_OUTPUT, .at = (size_t)i});
+        p->network->appends_to[i] = -1;
     }
+}
+
+static void schedule_nodes(void *arg)
+{
+    struct planner *p = arg;
+    const struct blueprint *b = p->network->blueprint;
+    for (p->node = b->nodes; p->node < b->nodes + b->node_count; p->node++) {
+        if (p->node->kind == REMAP || p->node->kind == RESHAPE) {
+            schedule_view(p, p->node);
+            continue;
+        }
+        must(ask_to_go_on(p->request->options));
+        (p->node->kind == COMPUTE ? schedule_compute : schedule_pieces)(p, p->node);
+    }
+}
+
+/* Room that is not cleared. */
+#define ROOM(scope, type, count) ((type *)scope_take((scope), (size_t)(count) * sizeof(type)))
+
+void schedule(opd_network *network, const struct network_request *request, struct scope *temp)
+{
+    const struct blueprint *b = network->blueprint;
+    struct scope *scope = &network->scope;
+    network->plans = NEW(scope, opd_plan *, b->plan_count);
+    network->steps = ROOM(scope, struct step, b->step_count);
+    network->buffers = ROOM(scope, struct buffer, b->value_count);
+    network->output_descs = ROOM(scope, opd_desc, b->output_count);
+    network->appends_to = ROOM(scope, int, b->output_count);
+    struct planner p = {network, request, temp, NEW(temp, struct placed, b->value_count),
+                        .next_operand = ROOM(scope, struct operand, b->operand_count)};
+    place_ports(&p);
+    const opd_status status = attempt(schedule_nodes, &p);
+    must(status == OPD_OK || status == OPD_CANCELLED
+             ? status
+             : blame_node(status, p.node->name, p.node->sources));
 }

@@ -1,33 +1,13 @@
 #include "steps.h"
 
-/* An importer's own small constants are not worth sharing, and some of them follow the shapes. */
-static opd_weights *weights_of(const void *user, const struct value *value, const opd_desc *desc)
-{
-    const struct planner *p = user;
-    enum { SMALL_BYTES = 64, HANDLE_BYTES = 1024 };
-    opd_model *model = p->network->model;
-    if (value->per_shape || (value->blob->bytes <= SMALL_BYTES && !value->blob->permanent)) {
-        p->network->other_bytes += HANDLE_BYTES + 2 * desc_bytes(desc); /* A copy, and a packing. */
-        return scope_weights(&p->network->scope, desc,
-                             blob_data(value->blob, p->g->scope) + value->offset, OPD_COPY);
-    }
-    struct blob *blob = blob_keep(value->blob, &model->derived, p->g->scope, &model->scope);
-    return blob_weights(blob, value->offset, desc, &model->scope);
-}
-
-opd_op *op_for(const struct planner *p, const struct node *node, opd_layout layout)
-{
-    opd_op *op = bind_node(&p->network->scope, node, layout, weights_of, p);
-    must(opd_op_set_precision(op, precision_of(p->g, node)));
-    return op;
-}
-
-opd_plan *plan_for(opd_op *op, const char *backends)
+/* A node that none of the caller's backends takes keeps the configured order. Then `*fell_back`. */
+static opd_plan *plan_op(opd_op *op, const char *backends, bool *fell_back)
 {
     opd_plan *plan = NULL;
     must(opd_op_set_backends(op, backends));
     opd_status status = opd_plan_create(op, &plan);
-    if (status == OPD_DECLINED && backends) {
+    *fell_back = status == OPD_DECLINED && backends;
+    if (*fell_back) {
         must(opd_op_set_backends(op, NULL));
         status = opd_plan_create(op, &plan);
     }
@@ -35,76 +15,139 @@ opd_plan *plan_for(opd_op *op, const char *backends)
     return plan;
 }
 
-int count_steps(const opd_plan *plan)
+/* Puts the plan in `*kept`, which the network owns. */
+static opd_op *plan_afresh(const struct planner *p, const struct posing *posing, opd_plan **kept,
+                           bool *fell_back)
 {
-    int count = 0;
-    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
-        count += !(*step)->once;
-    return count;
-}
-
-void own_plan(const struct planner *p, opd_plan *plan)
-{
-    enum { OP_BYTES = 1536 }; /* About those of the op that it was made from. */
-    p->network->other_bytes += OP_BYTES + opd_plan_describe(plan)->memory_bytes;
-    scope_own(&p->network->scope, plan, release_plan);
-}
-
-void add_step(const struct planner *p, const struct node *node, opd_op *op, const opd_plan *plan)
-{
-    opd_network *network = p->network;
-    if (!count_steps(plan))
-        return;
-    struct step *step = NEW(&network->scope, struct step, 1);
-    *step =
-        (struct step){{sizeof step->info, node->name, scope_text(&network->scope, node->sources),
-                       op_of(p->g->scope->context, node)->name, op, plan,
-                       node->remark ? scope_text(&network->scope, node->remark) : ""},
-                      node->input_count,
-                      node->output_count,
-                      NEW(&network->scope, struct operand, node->input_count + node->output_count)};
-    for (int i = 0; i < node->input_count + node->output_count; i++) {
-        const struct value *value =
-            i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
-        if (!value || is_constant(value))
-            continue;
-        step->operands[i] = (struct operand){value->buffer, value->offset};
-        value->buffer->last = network->steps.count;
-    }
-    if (opd_plan_describe(plan)->scratch_bytes > network->scratch_bytes)
-        network->scratch_bytes = opd_plan_describe(plan)->scratch_bytes;
-    list_push(&network->steps, &network->scope, step);
-}
-
-void add_buffer(const struct planner *p, struct value *value)
-{
-    opd_network *network = p->network;
-    struct buffer *buffer = value->buffer = NEW(&network->scope, struct buffer, 1);
-    buffer->first = buffer->last = network->steps.count;
-    buffer->last_read = value->last_read;
-    if (value->desc.place) {
-        buffer->kind = ON_DEVICE;
-        buffer->at = (size_t)network->device_buffers.count;
-        buffer->desc = KEEP(&network->scope, value->desc);
-    } else {
-        buffer->bytes = desc_bytes(&value->desc);
-    }
-    list_push(value->desc.place ? &network->device_buffers : &network->arena_buffers,
-              &network->scope, buffer);
-}
-
-void add_copy(const struct planner *p, const struct node *node, struct value *from,
-              struct value *to)
-{
-    struct value plain = *from; /* A copy moves integers, whatever they stand for. */
-    plain.quantization = (struct quantization){0};
-    from = &plain;
-    const struct node copy = {COMPUTE, node->name,      node->sources,         1, 1, &from,
-                              &to,     .op = "reorder", .remark = node->remark};
-    opd_op *op = op_for(p, &copy, OPD_ANY);
-    must(opd_op_set_tensor(op, "output", &to->desc));
+    const struct frozen_node *node = posing->node;
+    struct favorites *favorites = p->request->favorites;
     /* The caller's list of backends is for computing, so a copy may come from any backend. */
-    opd_plan *plan = plan_for(op, NULL);
-    own_plan(p, plan);
-    add_step(p, &copy, op, plan);
+    const char *backends = node == p->node ? p->network->blueprint->backends : NULL;
+    const char *favorite = favorites ? favorite_for(favorites, node) : NULL;
+    opd_op *op = posed_op(p->request->is_explained ? &p->network->scope : p->temp, posing);
+    must(opd_op_set_favorite(op, favorite));
+    *kept = plan_op(op, backends, fell_back);
+    if (favorite || !favorites || !favorites->is_choosing ||
+        !(favorite = choose_favorite(favorites, node, *kept)))
+        return op;
+    /* Other sizes will be planned from this plan, so it has to know its favorite too. */
+    must(opd_op_set_favorite(op, favorite));
+    opd_plan *again = plan_op(op, backends, fell_back);
+    opd_plan_destroy(*kept);
+    *kept = again;
+    return op;
+}
+
+/* A plan of the same op for other sizes, or NULL. */
+static const opd_plan *plan_like(const struct planner *p, int number, const struct posing *posing)
+{
+    const opd_network *previous = p->request->previous;
+    if (p->request->is_explained)
+        return NULL;
+    if (previous && previous->plans[number] &&
+        has_same_attrs(posing->node, posing->sizes, previous->sizes))
+        return previous->plans[number];
+    return p->network->blueprint->first_plans[number];
+}
+
+/* Offers a fresh plan to later networks. It returns what this one is to use. */
+static const opd_plan *share(const struct planner *p, int number, const struct posing *posing,
+                             bool fell_back)
+{
+    opd_plan **kept = &p->network->plans[number], *plan = *kept, *none = NULL;
+    if (fell_back) { /* At other sizes, the caller's backends have to be asked again. */
+        *kept = NULL;
+        scope_own(&p->network->scope, plan, release_plan);
+    } else if (!posing->node->has_open_attrs && !p->request->is_explained &&
+               atomic_compare_exchange_strong(&p->network->blueprint->first_plans[number], &none,
+                                              plan)) {
+        /* The blueprint has that reference now, and the same descriptors give another. */
+        must(opd_plan_reshape(plan, posing->inputs, posing->outputs, kept));
+    }
+    return plan;
+}
+
+struct planned plan_for(const struct planner *p, int number, const struct posing *posing)
+{
+    enum { OP_BYTES = 1536 }; /* About those of an op. */
+    number += p->node->first_plan;
+    opd_plan **kept = &p->network->plans[number];
+    const opd_plan *like = plan_like(p, number, posing);
+    const opd_status status =
+        like ? opd_plan_reshape(like, posing->inputs, posing->outputs, kept) : OPD_DECLINED;
+    struct planned planned = {.plan = *kept};
+    if (status == OPD_DECLINED) {
+        bool fell_back = false;
+        opd_op *op = plan_afresh(p, posing, kept, &fell_back);
+        planned.plan = share(p, number, posing, fell_back);
+        planned.op = p->request->is_explained ? op : NULL;
+    } else {
+        must(status);
+    }
+    const opd_plan_info *info = opd_plan_describe(planned.plan);
+    p->network->other_bytes += info->memory_bytes + (planned.op ? OP_BYTES : 0);
+    for (const opd_step_info *const *step = info->steps; *step; step++)
+        planned.step_count += !(*step)->once;
+    return planned;
+}
+
+struct step *add_step(struct planner *p, const struct frozen_node *as, struct planned planned,
+                      const struct placed *const *operands)
+{
+    opd_network *network = p->network;
+    const struct frozen_node *node = p->node;
+    if (!planned.step_count)
+        return NULL;
+    struct step *step = &network->steps[network->step_count];
+    *step = (struct step){{sizeof step->info, node->name, node->sources, as->op->name, planned.op,
+                           planned.plan, node->remark},
+                          as->input_count,
+                          as->output_count,
+                          .operands = p->next_operand};
+    for (int i = 0; i < as->input_count + as->output_count; i++) {
+        const struct placed *value = operands[i];
+        *p->next_operand++ =
+            value ? (struct operand){value->buffer, value->offset} : (struct operand){0};
+        if (value)
+            value->buffer->last = network->step_count;
+    }
+    if (opd_plan_describe(planned.plan)->scratch_bytes > network->scratch_bytes)
+        network->scratch_bytes = opd_plan_describe(planned.plan)->scratch_bytes;
+    network->step_count++;
+    return step;
+}
+
+struct buffer *new_buffer(const struct planner *p, struct buffer model)
+{
+    struct buffer *buffer = &p->network->buffers[p->network->buffer_count++];
+    *buffer = model;
+    return buffer;
+}
+
+void add_buffer(const struct planner *p, struct placed *value, int last_read)
+{
+    opd_network *network = p->network;
+    const int now = network->step_count;
+    struct buffer *buffer = value->buffer =
+        new_buffer(p, (struct buffer){.first = now, .last = now, .last_read = last_read});
+    if (!value->desc.place) {
+        buffer->bytes =
+            value->desc.layout == OPD_STRIDED || value->desc.layout == OPD_PRIVATE
+                ? desc_bytes(&value->desc)
+                : (size_t)opd_bytes_for(value->desc.dtype, opd_element_count(&value->desc));
+        return;
+    }
+    buffer->kind = ON_DEVICE;
+    buffer->at = (size_t)network->device_buffers.count;
+    buffer->desc = KEEP(&network->scope, value->desc);
+    list_push(&network->device_buffers, &network->scope, buffer);
+}
+
+struct step *add_copy(struct planner *p, int number, const struct placed *from,
+                      const struct placed *to)
+{
+    const struct frozen_node *copy = &p->network->blueprint->copy;
+    const struct posing posing = {copy, p->network->sizes, (const opd_desc *[]){&from->desc},
+                                  (const opd_desc *[]){&to->desc}};
+    return add_step(p, copy, plan_for(p, number, &posing), (const struct placed *[]){from, to});
 }

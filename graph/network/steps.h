@@ -1,26 +1,41 @@
-/* From a node to a step: its op, its plan and its operands. */
+/* From a node to a step: its plan and its operands. */
 #pragma once
 
 #include "network.h"
 
-struct planner {
-    opd_network *network;
-    struct graph *g;
-    int number; /* Of the node whose turn it is. */
+/* Where a value lies in one network. */
+struct placed {
+    opd_desc desc; /* Its size is 0 until the value is first met. */
+    struct buffer *buffer;
+    ptrdiff_t offset; /* In bytes. */
+    bool at_home;     /* It is written into its home, and needs no copy. */
 };
 
-/* With the node's attributes and tensors: constants as weights, and outputs in `layout`. */
-opd_op *op_for(const struct planner *p, const struct node *node, opd_layout layout);
-/* The caller must destroy the plan, or hand it to the network with own_plan. */
-opd_plan *plan_for(opd_op *op, const char *backends);
-/* The steps that every execution runs, without those that worked once on weights. */
-int count_steps(const opd_plan *plan);
-/* The node's outputs must have their buffers by the time that this is called. */
-void add_step(const struct planner *p, const struct node *node, opd_op *op, const opd_plan *plan);
-void own_plan(const struct planner *p, opd_plan *plan);
+struct planner {
+    opd_network *network;
+    const struct network_request *request;
+    struct scope *temp;
+    struct placed *values;          /* By number. */
+    struct operand *next_operand;   /* The first that no step has yet. */
+    const struct frozen_node *node; /* The one whose turn it is. */
+};
 
-/* Gives `value`, whose descriptor is settled, memory of its own from the next step on. */
-void add_buffer(const struct planner *p, struct value *value);
-/* A step that copies between two values with the same shape. */
-void add_copy(const struct planner *p, const struct node *node, struct value *from,
-              struct value *to);
+struct planned {
+    const opd_plan *plan;
+    opd_op *op;     /* NULL unless the network is explained. */
+    int step_count; /* Those that every execution runs, and not those that worked once on weights.
+                     */
+};
+
+/* The present node's plan of that number, from 0 on, which the network keeps. */
+struct planned plan_for(const struct planner *p, int number, const struct posing *posing);
+/* `operands` has the step's inputs and then its outputs, with NULL for weights and empty slots. */
+struct step *add_step(struct planner *p, const struct frozen_node *as, struct planned planned,
+                      const struct placed *const *operands);
+
+struct buffer *new_buffer(const struct planner *p, struct buffer model);
+/* Gives a value, whose descriptor is settled, memory of its own from the next step on. */
+void add_buffer(const struct planner *p, struct placed *value, int last_read);
+/* A step that copies between two values with the same shape. NULL if they are empty. */
+struct step *add_copy(struct planner *p, int number, const struct placed *from,
+                      const struct placed *to);

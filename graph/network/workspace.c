@@ -43,11 +43,11 @@ static void fill(void *arg)
     }
     if (network->is_stage)
         return;
-    const struct part *whole = &network->model->whole;
+    const struct blueprint *b = network->blueprint;
     char *scratch = workspace_arena(w, network->info.memory_bytes) + network->arena_bytes;
-    w->extents = NEW(&w->scope, struct extent, whole->inputs.count + whole->outputs.count);
-    w->states = NEW(&w->scope, opd_state *, network->steps.count);
-    for (int i = 0; i < network->steps.count; i++) {
+    w->extents = NEW(&w->scope, struct extent, b->input_count + b->output_count);
+    w->states = NEW(&w->scope, opd_state *, network->step_count);
+    for (int i = 0; i < network->step_count; i++) {
         must(opd_state_create(network->info.nodes[i]->plan, scratch, &w->states[i]));
         scope_own(&w->scope, w->states[i], release_state);
     }

@@ -14,11 +14,11 @@ static const struct importer *find_in(const struct importer *family, const char 
 const struct importer *standard_importer(const char *type)
 {
     static const struct importer *const families[] = {
-        window_importers,  elementwise_importers, norm_importers,           linear_importers,
-        shape_importers,   slice_importers,       resize_importers,         quantize_importers,
-        logic_importers,   reduce_importers,      index_importers,          search_importers,
-        sample_importers,  recurrent_importers,   einsum_importers,         attention_importers,
-        control_importers, random_importers,      integer_product_importers};
+        window_importers,    elementwise_importers, norm_importers,      linear_importers,
+        shape_importers,     slice_importers,       range_importers,     resize_importers,
+        quantize_importers,  logic_importers,       reduce_importers,    index_importers,
+        search_importers,    sample_importers,      recurrent_importers, einsum_importers,
+        attention_importers, control_importers,     random_importers,    integer_product_importers};
     const struct importer *found = NULL;
     for (size_t i = 0; !found && i < COUNT(families); i++)
         found = find_in(families[i], type);

@@ -3,7 +3,7 @@
 #include "../model/program.h"
 #include "importer.h"
 
-static bool is_fixed(const struct symbol *symbol)
+static bool fixes(const struct symbol *symbol)
 {
     return symbol && symbol->fixes_shapes;
 }
@@ -21,9 +21,9 @@ static void fix_carried(const struct source_node *node)
     struct source *body = node->bodies[0];
     bool any = false, is_news = false;
     for (int i = LOOP_CARRIED; i < body->formals.count; i++)
-        any |= is_fixed(body->formals.items[i]) || is_fixed(node->outputs[i - LOOP_CARRIED]);
+        any |= fixes(body->formals.items[i]) || fixes(node->outputs[i - LOOP_CARRIED]);
     for (int i = LOOP_CARRIED; any && i < body->formals.count; i++) {
-        is_news |= !is_fixed(body->outputs[i - 1]);
+        is_news |= !fixes(body->outputs[i - 1]);
         fix(body->outputs[i - 1], true);
         fix(node->inputs[i], true);
     }
@@ -35,13 +35,13 @@ static void fix_body(const struct source_node *node, struct source *body)
 {
     const bool is_loop = node->importer->kind == LOOP_NODE;
     for (size_t i = 0; i < node->output_count; i++)
-        fix(body->outputs[is_loop + i], is_fixed(node->outputs[i]));
+        fix(body->outputs[is_loop + i], fixes(node->outputs[i]));
     fix(body->outputs[0], is_loop && !never_breaks(node));
     find_fixed_symbols(body);
     if (is_loop)
         fix_carried(node);
     FOR_EACH (struct symbol, inner, &body->captures)
-        fix(inner->outer, is_fixed(inner));
+        fix(inner->outer, fixes(inner));
 }
 
 void find_fixed_symbols(struct source *source)
@@ -50,7 +50,7 @@ void find_fixed_symbols(struct source *source)
         const struct source_node *node = source->nodes[n];
         bool all = false;
         for (size_t i = 0; node->importer->kind == PLAIN_NODE && i < node->output_count; i++)
-            all |= is_fixed(node->outputs[i]);
+            all |= fixes(node->outputs[i]);
         for (size_t i = 0; i < node->own_inputs; i++)
             fix(node->inputs[i], all || needs_value(node, i));
         for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)

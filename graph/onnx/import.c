@@ -9,7 +9,7 @@ struct importing {
 
 struct value *widened(struct graph *g, struct value *x)
 {
-    if (!is_half(x->desc.dtype))
+    if (!is_half(x->shape.dtype))
         return x;
     struct value *wide = cast(g, x, OPD_F32);
     wide->half = x;
@@ -47,7 +47,7 @@ static void import_node(void *arg)
     /* A node that computes may well have weights beside such an input, and those stay shared. */
     g->per_shape = per_shape;
     for (int i = 0; i < site.input_count; i++)
-        g->per_shape &= !site.in[i] || is_constant(site.in[i]);
+        g->per_shape &= !site.in[i] || is_known(site.in[i]);
     g->remark = node->importer == &foreign_importer ? NULL : node->remark;
     site.out[0] = node->importer->lower(&site);
     g->remark = NULL;
@@ -57,7 +57,7 @@ static void import_node(void *arg)
         if (!site.out[i])
             refuse("it has no output number %d", i);
         struct value *result = im->values[node->outputs[i]->number] = widened(g, site.out[i]);
-        result->per_shape |= per_shape && is_constant(result) && !has_bodies(node->importer);
+        result->per_shape |= per_shape && is_known(result) && !has_bodies(node->importer);
     }
     g->per_shape = false;
 }

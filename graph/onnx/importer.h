@@ -56,7 +56,7 @@ enum { SPARE_SLOTS = 10 }; /* More than the inputs or outputs of any operator wi
 
 /* Each ends with an empty entry. */
 extern const struct importer window_importers[], elementwise_importers[], norm_importers[],
-    linear_importers[], shape_importers[], slice_importers[], resize_importers[],
+    linear_importers[], shape_importers[], slice_importers[], range_importers[], resize_importers[],
     quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
     search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
     attention_importers[], control_importers[], random_importers[], integer_product_importers[],
@@ -135,20 +135,34 @@ struct attr *read_attrs(struct scope *scope, const struct source_node *node);
 
 /* ---- site.c. An input of the wrong type is refused. ---- */
 
-/* The constant in one of the importer's `fixed_inputs`, or NULL if that is omitted. */
-const struct value *fixed(const struct site *s, int input);
+struct size_list {
+    bool given;
+    int64_t count;
+    const struct size *at;
+};
+
+/* These read one of the importer's `fixed_inputs`. The first three keep its values open, and are
+ * for whatever can follow from sizes. The others pin them. */
+
+/* NULL if it is omitted. */
+const struct value *known(const struct site *s, int input);
 /* What older opsets have as an attribute, and newer ones as an input. `name` may be NULL. */
+struct size_list sizes_of(const struct site *s, int input, const char *name);
+/* An input with one element, which may be omitted. */
+struct size size_of(const struct site *s, int input, int64_t otherwise);
+/* The same three, as a constant, as integers and as a number. */
+const struct value *fixed(const struct site *s, int input);
 struct ints ints_of(const struct site *s, int input, const char *name);
-/* A fixed input with one element, which may be omitted. */
 double number_of(const struct site *s, int input, double otherwise);
-int64_t integer_of(const struct site *s, int input, int64_t otherwise);
+
 /* Whether anything reads that output. */
 bool is_wanted(const struct site *s, int output);
 /* An input's type. That may be f16 or bf16, though the importers get such a tensor as f32. */
 opd_dtype type_in_file(const struct site *s, int input);
 /* Input 1, for broadcasting with input 0. Opset 6 says where its axes go. */
 struct value *second_operand(const struct site *s);
-void need_count(struct ints ints, const char *name, int64_t count);
+void need_values(int64_t given, const char *name, int64_t count);
+#define need_count(list, name, wanted) need_values((list).count, (name), (wanted))
 void need_rank(const struct value *x, int least, int most);
 
 /* Checks an axis, which may count from the end, and returns it counted from the start. */
@@ -175,6 +189,6 @@ struct value *any_product(const struct site *s, struct value *a, struct value *b
 
 /* `shape` gets that of the node's result. With one spatial axis, both have a height of 1. */
 struct node *convolution(const struct site *s, struct value *x, struct value *filter,
-                         struct value *bias, opd_desc *shape);
+                         struct value *bias, struct shape *shape);
 /* Takes that height away from `result` again, if the input `x` had one spatial axis. */
 struct value *like_rank_of(struct graph *g, struct value *result, const struct value *x);

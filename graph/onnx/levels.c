@@ -1,9 +1,9 @@
 #include "levels.h"
 
-struct levels levels_new(const struct source *root, struct scope *scope, bool unrolls)
+struct levels levels_new(const struct source *root, struct scope *scope)
 {
     return (struct levels){NEW(scope, struct timing, root->all_symbols),
-                           NEW(scope, struct timing, root->all_nodes), unrolls};
+                           NEW(scope, struct timing, root->all_nodes)};
 }
 
 static enum knowledge knowledge_of(const struct levels *l, const struct symbol *symbol)
@@ -18,29 +18,12 @@ static enum knowledge lesser(enum knowledge a, enum knowledge b)
 
 static int time_nodes(const struct levels *l, const struct source *source);
 
-/* Whether a body can lie inside its owner's network, where no data is known beforehand. */
-static bool fits_inside(const struct levels *l, const struct source *body, enum knowledge carried)
+/* Whether an If's branch can lie inside its owner's network, where no data is known beforehand. */
+static bool fits_inside(const struct levels *l, const struct source *body)
 {
-    for (int i = 0; i < body->formals.count; i++)
-        l->symbols[((const struct symbol *)body->formals.items[i])->number] =
-            (struct timing){.knowledge = i < LOOP_CARRIED ? STATIC : carried};
     FOR_EACH (const struct symbol, inner, &body->captures)
         l->symbols[inner->number] = (struct timing){.knowledge = knowledge_of(l, inner->outer)};
     return time_nodes(l, body) == 0;
-}
-
-static bool unrolls(const struct levels *l, const struct source_node *node, enum knowledge inputs)
-{
-    const struct source *body = node->bodies[0];
-    bool fits = l->unrolls && knowledge_of(l, node->inputs[LOOP_COUNT]) != DATA &&
-                knowledge_of(l, node->inputs[LOOP_CONDITION]) != DATA &&
-                fits_inside(l, body, lesser(inputs, STATIC));
-    const struct symbol *condition = body->formals.items[LOOP_CONDITION];
-    const bool ignores_condition = never_breaks(node) && !condition->readers;
-    for (size_t i = 0; fits && i < body->output_count; i++)
-        fits =
-            knowledge_of(l, body->outputs[i]) != DATA || (i ? inputs == DATA : ignores_condition);
-    return fits;
 }
 
 static struct timing time_inputs(const struct levels *l, const struct source_node *node,
@@ -84,13 +67,12 @@ static void time_node(const struct levels *l, const struct source_node *node)
 {
     struct timing *timing = &l->nodes[node->number];
     *timing = time_inputs(l, node, true);
-    if (node->importer->kind == IF_NODE && fits_inside(l, node->bodies[0], DATA) &&
-        fits_inside(l, node->bodies[1], DATA)) {
+    if (node->importer->kind == IF_NODE && fits_inside(l, node->bodies[0]) &&
+        fits_inside(l, node->bodies[1])) {
         time_branches(l, node, timing);
         return;
     }
-    if (node->importer->kind == IF_NODE ||
-        (node->importer->kind == LOOP_NODE && !unrolls(l, node, timing->knowledge)))
+    if (has_bodies(node->importer))
         *timing = (struct timing){DATA, time_inputs(l, node, false).level, true};
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
@@ -123,6 +105,6 @@ int find_levels(const struct levels *levels, const struct source *source)
 
 bool is_dynamic(const struct source *root, struct scope *scope)
 {
-    const struct levels levels = levels_new(root, scope, false);
+    const struct levels levels = levels_new(root, scope);
     return find_levels(&levels, root) > 0;
 }

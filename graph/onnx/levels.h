@@ -21,10 +21,9 @@ struct timing {
 
 struct levels {
     struct timing *symbols, *nodes; /* By number. */
-    bool unrolls;
 };
 
-struct levels levels_new(const struct source *root, struct scope *scope, bool unrolls);
+struct levels levels_new(const struct source *root, struct scope *scope);
 /* For a graph that is a program of its own. Returns its last level. */
 int find_levels(const struct levels *levels, const struct source *source);
 /* Whether the model has several levels, or a loop: see opd_model_info.is_dynamic. */

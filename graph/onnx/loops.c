@@ -17,7 +17,7 @@ bool never_breaks(const struct source_node *node)
     const struct value *known = condition->value;
     return !node->inputs[LOOP_CONDITION] || condition == body->formals.items[LOOP_CONDITION] ||
            condition == node->inputs[LOOP_CONDITION] ||
-           (known && is_number(known) && known->desc.dtype == OPD_BOOL && constant_int(known, 0));
+           (known && is_number(known) && known->shape.dtype == OPD_BOOL && constant_int(known, 0));
 }
 
 /* A scalar, unless the body asks for a list of one. */

@@ -8,8 +8,10 @@ enum { MOST_IMPORTS = 1 << 22 };
 
 struct cutter {
     struct scope *scope;
+    const opd_model *model;
     struct levels levels;
     size_t imports;
+    int networks;
     /* By a symbol's number: */
     int *slots;
     const struct stage **taken_by,
@@ -35,12 +37,26 @@ static const struct timing *timing_of(const struct cutter *c, const struct symbo
     return &c->levels.symbols[symbol->number];
 }
 
-static const opd_port *open_port(struct scope *scope, const struct symbol *symbol,
-                                 bool fixes_shapes)
+static opd_port *open_port(struct scope *scope, const struct symbol *symbol)
 {
     static const opd_desc open = {sizeof open, .rank = OPD_INFER_RANK};
-    const opd_port port = {sizeof port, symbol->name, &open, .fixes_shapes = fixes_shapes};
+    const opd_port port = {sizeof port, symbol->name, .desc = &open};
     return KEEP(scope, port);
+}
+
+/* One of the model's own inputs keeps the sizes that it declares. */
+static const opd_port *input_port(const struct cutter *c, const struct symbol *symbol,
+                                  bool fixes_shapes)
+{
+    const struct part *whole = &c->model->whole;
+    opd_port *port = open_port(c->scope, symbol);
+    port->fixes_shapes = fixes_shapes;
+    while (symbol->outer)
+        symbol = symbol->outer;
+    if (symbol->input >= 0 && symbol->input < whole->inputs.count &&
+        whole->input_symbols.items[symbol->input] == symbol)
+        port->desc = ((const opd_port *)whole->inputs.items[symbol->input])->desc;
+    return port;
 }
 
 /* Has the network of the symbol's level write it to a new slot. `port` may be NULL. */
@@ -49,7 +65,7 @@ static int add_output(const struct cutting *g, const struct symbol *symbol, cons
     struct scope *scope = g->cutter->scope;
     struct level *level = &g->levels[timing_of(g->cutter, symbol)->level];
     const int slot = g->program->slot_count++;
-    list_push(&level->network.part.outputs, scope, port ? port : open_port(scope, symbol, false));
+    list_push(&level->network.part.outputs, scope, port ? port : open_port(scope, symbol));
     list_push(&level->network.part.output_symbols, scope, symbol);
     list_push(&level->slots, scope, KEEP(scope, slot));
     return slot;
@@ -94,7 +110,7 @@ static void provide(const struct cutting *g, struct level *level, const struct s
                c->taken_by[symbol->number] != stage) {
         c->taken_by[symbol->number] = stage;
         list_push(&stage->part.inputs, c->scope,
-                  open_port(c->scope, symbol, c->fixed_in[symbol->number] == stage));
+                  input_port(c, symbol, c->fixed_in[symbol->number] == stage));
         list_push(&stage->part.input_symbols, c->scope, symbol);
     }
 }
@@ -134,6 +150,7 @@ static void finish_network(const struct cutting *g, struct level *level)
     if (level->nodes.count)
         qsort(level->nodes.items, (size_t)level->nodes.count, sizeof(void *), by_number);
     stage->part.nodes = level->nodes;
+    stage->network_number = c->networks++;
     size_stage(c->scope, stage, stage->part.inputs.count, level->slots.count);
     for (int i = 0; i < stage->input_count; i++)
         stage->inputs[i] = slot_of(g, stage->part.input_symbols.items[i]);
@@ -240,16 +257,19 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
     return program;
 }
 
-const struct program *program_of(const opd_model *model, struct scope *scope, bool unrolls)
+const struct program *program_of(const opd_model *model, struct scope *scope)
 {
     const struct source *root = model->source;
     struct cutter c = {scope,
-                       levels_new(root, scope, unrolls),
+                       model,
+                       levels_new(root, scope),
                        .slots = NEW(scope, int, root->all_symbols),
                        .taken_by = NEW(scope, const struct stage *, root->all_symbols),
                        .fixed_in = NEW(scope, const struct stage *, root->all_symbols),
                        .imported_by = NEW(scope, const struct stage *, root->all_nodes)};
     for (size_t i = 0; i < root->all_symbols; i++)
         c.slots[i] = NO_SLOT;
-    return cut(&c, root, &model->whole.outputs);
+    struct program *program = cut(&c, root, &model->whole.outputs);
+    program->network_count = c.networks;
+    return program;
 }

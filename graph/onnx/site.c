@@ -5,46 +5,66 @@
 const struct value *fixed(const struct site *s, int input)
 {
     enum { MOST_VALUES = 1 << 20 };
-    const struct value *value = s->in[input];
-    if (value && !is_constant(value) && s->g->noise_streams)
+    struct value *value = s->in[input];
+    if (!value || (!is_less(MOST_VALUES, element_count(&value->shape)) && settle(s->g, value)))
+        return value;
+    if (s->g->noise_streams && !is_constant(value))
         decline("its input '%s' decides a shape, and may be random, so the model needs a session",
                 input_name(s, input));
-    if (value && (!is_constant(value) || opd_element_count(&value->desc) > MOST_VALUES))
-        decline(
-            "its input '%s' decides a shape or a scale, but is too large to work out beforehand",
+    decline("its input '%s' decides a shape or a scale, but is too large to work out beforehand",
             input_name(s, input));
-    return value;
+}
+
+const struct value *known(const struct site *s, int input)
+{
+    return s->in[input] && s->in[input]->elements ? s->in[input] : fixed(s, input);
+}
+
+static void need_integers(const struct value *value)
+{
+    if (opd_is_float(value->shape.dtype) && count_of(value))
+        refuse("a tensor is %s where integers are needed", opd_dtype_name(value->shape.dtype));
+}
+
+struct size_list sizes_of(const struct site *s, int input, const char *name)
+{
+    const struct value *value = known(s, input);
+    const struct ints listed = !value && name ? ints_attr(s, name) : (struct ints){0};
+    const int64_t count = value ? count_of(value) : listed.count;
+    struct size *at = NEW(s->g->scope, struct size, count);
+    if (value)
+        need_integers(value);
+    for (int64_t i = 0; i < count; i++)
+        at[i] = value ? element_at(value, i) : SIZE(listed.at[i]);
+    return (struct size_list){value || listed.given, count, at};
 }
 
 struct ints ints_of(const struct site *s, int input, const char *name)
 {
-    const struct value *value = fixed(s, input);
-    if (!value)
-        return name ? ints_attr(s, name) : (struct ints){0};
-    const int64_t count = opd_element_count(&value->desc);
-    int64_t *at = NEW(s->g->scope, int64_t, count);
-    for (int64_t i = 0; i < count; i++)
-        at[i] = constant_int(value, i);
-    return (struct ints){true, count, at};
+    const struct size_list sizes = sizes_of(s, input, name);
+    int64_t *at = NEW(s->g->scope, int64_t, sizes.count);
+    for (int64_t i = 0; i < sizes.count; i++)
+        at[i] = pinned(sizes.at[i]);
+    return (struct ints){sizes.given, sizes.count, at};
 }
 
-static const struct value *fixed_scalar(const struct site *s, int input)
+/* `value` is the input, or NULL. */
+static bool is_given(const struct site *s, int input, const struct value *value)
 {
-    const struct value *value = fixed(s, input);
-    if (value && opd_element_count(&value->desc) != 1)
+    if (value && count_of(value) != 1)
         refuse("its input '%s' is %s, but must be one number", input_name(s, input),
-               desc_text(&value->desc).text);
+               shape_text(&value->shape).text);
     return value;
 }
 
 double number_of(const struct site *s, int input, double otherwise)
 {
-    return fixed_scalar(s, input) ? constant_float(s->in[input], 0) : otherwise;
+    return is_given(s, input, fixed(s, input)) ? constant_float(s->in[input], 0) : otherwise;
 }
 
-int64_t integer_of(const struct site *s, int input, int64_t otherwise)
+struct size size_of(const struct site *s, int input, int64_t otherwise)
 {
-    return fixed_scalar(s, input) ? constant_int(s->in[input], 0) : otherwise;
+    return is_given(s, input, known(s, input)) ? sizes_of(s, input, NULL).at[0] : SIZE(otherwise);
 }
 
 bool is_wanted(const struct site *s, int output)
@@ -55,28 +75,28 @@ bool is_wanted(const struct site *s, int output)
 
 opd_dtype type_in_file(const struct site *s, int input)
 {
-    const opd_dtype dtype = s->in[input]->desc.dtype, half = s->node->inputs[input]->half;
+    const opd_dtype dtype = s->in[input]->shape.dtype, half = s->node->inputs[input]->half;
     return dtype == OPD_F32 && half ? half : dtype;
 }
 
 struct value *second_operand(const struct site *s)
 {
-    const int rank = s->in[0]->desc.rank;
+    const int rank = s->in[0]->shape.rank;
     if (!int_attr(s, "broadcast", 0) || !find_attr(s->node, "axis"))
         return s->in[1];
     return align_at(s->g, s->in[1], rank, axis_in(int_attr(s, "axis", 0), rank));
 }
 
-void need_count(struct ints ints, const char *name, int64_t count)
+void need_values(int64_t given, const char *name, int64_t count)
 {
-    if (ints.count != count)
-        refuse("%s has %" PRId64 " values, but needs %" PRId64, name, ints.count, count);
+    if (given != count)
+        refuse("%s has %" PRId64 " values, but needs %" PRId64, name, given, count);
 }
 
 void need_rank(const struct value *x, int least, int most)
 {
-    if (x->desc.rank < least || x->desc.rank > most)
-        refuse("an input is %s, but needs %d to %d axes", desc_text(&x->desc).text, least, most);
+    if (x->shape.rank < least || x->shape.rank > most)
+        refuse("an input is %s, but needs %d to %d axes", shape_text(&x->shape).text, least, most);
 }
 
 int axis_in(int64_t axis, int64_t rank)

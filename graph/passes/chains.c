@@ -1,9 +1,11 @@
 /* Fused operators. A schema lists the chain that it stands for, which is matched from its last link
  * backward. Nothing outside the chain may read what lies within it. */
 #include "../../util/label.h"
+#include "../model/trial.h"
 #include "passes.h"
 
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -55,7 +57,7 @@ static struct node as_chosen(const struct node *node)
 {
     struct node seen = *node;
     const struct attr *groups = node_is(node, "conv2d", NULL) ? node_attr(node, "groups") : NULL;
-    if (groups && groups->ints[0] > 1 && groups->ints[0] == node->inputs[0]->desc.dims[1])
+    if (groups && groups->ints[0] > 1 && is_equal(groups->ints[0], node->inputs[0]->shape.dims[1]))
         seen.op = "depthwise_conv2d";
     return seen;
 }
@@ -77,6 +79,17 @@ static bool has_op(const struct graph *g, const struct node *node, const opd_op_
 
 /* ---- Attributes ---- */
 
+static bool has_number(const struct attr *attr, int index, double number)
+{
+    if (!attr->sizes)
+        return number == (attr->ints ? (double)attr->ints[index] : attr->floats[index]);
+    if (attr->has_float_bits)
+        return number == (float)number &&
+               is_equal(attr->sizes[index], bits_of_float((float)number));
+    return fabs(number) < 0x1p62 && number == trunc(number) &&
+           is_equal(attr->sizes[index], (int64_t)number);
+}
+
 /* Whether an attribute has the value that a link or a preset gives as `text`. Numbers are compared
  * by value, and one number in `text` matches a list whose values all equal it. */
 static bool has_value(const struct attr *attr, const char *text)
@@ -89,8 +102,7 @@ static bool has_value(const struct attr *attr, const char *text)
     for (int i = 0; same && i < attr->count; i++) {
         char *end = NULL;
         const double number = strtod_l(at, &end, plain);
-        same = end != at && number == (attr->ints ? (double)attr->ints[i] : attr->floats[i]) &&
-               (i + 1 < attr->count || !*end);
+        same = end != at && has_number(attr, i, number) && (i + 1 < attr->count || !*end);
         at = *end == ',' ? end + 1 : at == text ? at : end;
     }
     freelocale(plain);
@@ -108,8 +120,12 @@ static bool same_attr(const struct attr *a, const struct attr *b)
         return a->text && b->text && strcmp(a->text, b->text) == 0;
     bool same = a->count == b->count;
     for (int i = 0; same && i < a->count; i++)
-        same = (a->ints ? (double)a->ints[i] : a->floats[i]) ==
-               (b->ints ? (double)b->ints[i] : b->floats[i]);
+        if (a->sizes && b->sizes)
+            same = a->has_float_bits == b->has_float_bits && is_equal(a->sizes[i], b->sizes[i]);
+        else if (b->sizes)
+            return same_attr(b, a);
+        else
+            same = has_number(a, i, b->ints ? (double)b->ints[i] : b->floats[i]);
     return same;
 }
 
@@ -237,36 +253,6 @@ static int rank_of(const opd_context *context, const char *backend)
     while (backends[rank] && strcmp(backends[rank]->name, backend) != 0)
         rank++;
     return rank;
-}
-
-struct trial {
-    struct scope scope;
-    const struct graph *g;
-    const struct node *node;
-    const char *backend;
-};
-
-static void try_to_plan(void *arg)
-{
-    struct trial *t = arg;
-    opd_op *op = bind_node(&t->scope, t->node, OPD_ROW_MAJOR, NULL, NULL);
-    opd_plan *plan = NULL;
-    must(opd_op_set_backends(op, t->g->backends));
-    must(opd_op_set_precision(op, precision_of(t->g, t->node)));
-    must(opd_plan_create(op, &plan));
-    t->backend = opd_plan_describe(plan)->backend;
-    opd_plan_destroy(plan);
-}
-
-/* The backend that would run it, or NULL. */
-static const char *backend_for(const struct graph *g, const struct node *node)
-{
-    struct trial trial = {{.context = g->scope->context}, g, node, NULL};
-    const opd_status status = attempt(try_to_plan, &trial);
-    scope_release(&trial.scope);
-    if (status == OPD_OUT_OF_MEMORY)
-        give_up(status);
-    return trial.backend;
 }
 
 /* Whether a priority line of the ini file puts another backend than this first for the node. */

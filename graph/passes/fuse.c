@@ -3,7 +3,7 @@
 
 static bool has_shape_of(const struct value *value, const struct node *node)
 {
-    return opd_same_shape(&value->desc, &node->outputs[0]->desc);
+    return is_surely_shape(&value->shape, &node->outputs[0]->shape);
 }
 
 /* Makes `node`, an addition, become the source of one operand, with the other in `slot`. */
@@ -51,7 +51,7 @@ void fuse_activation(struct graph *g, struct node *node)
 void prefer_sum(struct graph *g, struct node *node)
 {
     (void)g;
-    if (is_bare_binary(node, "add") && node->outputs[0]->desc.dtype == OPD_F32 &&
+    if (is_bare_binary(node, "add") && node->outputs[0]->shape.dtype == OPD_F32 &&
         has_shape_of(node->inputs[0], node) && has_shape_of(node->inputs[1], node)) {
         node->op = "sum";
         node->attrs = NULL;

@@ -70,7 +70,7 @@ static void activate(struct graph *g, struct node *node, const char *activation,
 
 void recognize_activation(struct graph *g, struct node *node)
 {
-    if (node->outputs[0]->desc.dtype != OPD_F32)
+    if (node->outputs[0]->shape.dtype != OPD_F32)
         return;
     const struct value *sixfold = six_times(node->outputs[0]);
     for (int i = 0; i < 2 && sixfold && is_bare_binary(sixfold->producer, "mul"); i++) {

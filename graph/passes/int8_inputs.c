@@ -14,9 +14,9 @@ void read_integers(struct graph *g, struct node *node)
     struct value *input = node->inputs[0]->stored, *filter = node->inputs[1]->stored;
     if (!is_bytes(input, PER_TENSOR) || !is_bytes(filter, filter_axis_of(node)))
         return;
-    const opd_desc *shape = &filter->desc;
-    if ((is_product ? shape->dims[shape->rank - 2] : opd_span(shape, 1, shape->rank)) >
-        MOST_INT8_DEPTH)
+    const struct shape *shape = &filter->shape;
+    if (is_less(MOST_INT8_DEPTH,
+                is_product ? shape->dims[shape->rank - 2] : span(shape, 1, shape->rank)))
         return;
     node->inputs[0] = input;
     node->inputs[1] = filter;
@@ -27,7 +27,7 @@ struct value *rescaled_filter(struct graph *g, const struct node *layer,
 {
     struct value *filter = layer->inputs[1];
     const struct quantization *old = &filter->quantization;
-    const int64_t given = opd_element_count(&factors->desc);
+    const int64_t given = count_of(factors);
     const int64_t count = given > old->count ? given : old->count;
     float *scales = NEW(g->scope, float, count);
     int32_t *zero_points = NEW(g->scope, int32_t, count);
@@ -50,39 +50,38 @@ struct value *rescaled_filter(struct graph *g, const struct node *layer,
 static struct node *layer_cast_to(const struct value *floats)
 {
     const struct node *cast = sole_source(floats);
-    if (!node_is(cast, "reorder", NULL) || floats->desc.dtype != OPD_F32 ||
-        cast->inputs[0]->desc.dtype != OPD_S32 || cast->inputs[0]->quantization.count)
+    if (!node_is(cast, "reorder", NULL) || floats->shape.dtype != OPD_F32 ||
+        cast->inputs[0]->shape.dtype != OPD_S32 || cast->inputs[0]->quantization.count)
         return NULL;
     struct node *layer = sole_source(cast->inputs[0]);
     return is_layer(layer) ? layer : NULL;
 }
 
 /* A factor as a scalar that is known only in a run, times a constant. Either may stay NULL. */
-struct factors {
+struct scaling {
     struct value *scalar, *constant;
 };
 
-static struct factors factorize(struct value *factor)
+static struct scaling factorize(struct value *factor)
 {
     const struct node *product = without_reshapes(factor)->producer;
     if (is_constant(factor))
-        return (struct factors){NULL, factor};
+        return (struct scaling){NULL, factor};
     for (int i = 0; i < 2 && is_bare_binary(product, "mul"); i++)
-        if (is_constant(product->inputs[i]) &&
-            opd_element_count(&product->inputs[1 - i]->desc) == 1)
-            return (struct factors){without_reshapes(product->inputs[1 - i]), product->inputs[i]};
-    return (struct factors){opd_element_count(&factor->desc) == 1 ? factor : NULL, NULL};
+        if (is_constant(product->inputs[i]) && is_single(product->inputs[1 - i]))
+            return (struct scaling){without_reshapes(product->inputs[1 - i]), product->inputs[i]};
+    return (struct scaling){is_single(factor) ? factor : NULL, NULL};
 }
 
 void scale_sums(struct graph *g, struct node *node)
 {
     for (int i = 0; i < 2 && is_bare_binary(node, "mul"); i++) {
         struct node *layer = layer_cast_to(node->inputs[i]);
-        const opd_desc *factor = &node->inputs[1 - i]->desc;
-        if (!layer || !opd_same_shape(&layer->outputs[0]->desc, &node->outputs[0]->desc) ||
-            opd_element_count(factor) != factor->dims[channel_axis(layer)])
+        const struct shape *factor = &node->inputs[1 - i]->shape;
+        if (!layer || !is_surely_shape(&layer->outputs[0]->shape, &node->outputs[0]->shape) ||
+            !is_surely(element_count(factor), factor->dims[channel_axis(layer)]))
             continue;
-        const struct factors f = factorize(node->inputs[1 - i]);
+        const struct scaling f = factorize(node->inputs[1 - i]);
         struct value *filter =
             f.constant ? rescaled_filter(g, layer, f.constant) : layer->inputs[1];
         if (!filter || (!f.scalar && !f.constant))
@@ -100,8 +99,8 @@ void scale_sums(struct graph *g, struct node *node)
 static bool is_whole_bias(const struct node *layer, const struct value *bias)
 {
     const struct quantization *own = &bias->quantization, *filter = &layer->inputs[1]->quantization;
-    bool is_whole = bias->desc.dtype == OPD_S32 && layer->input_count <= OPD_DYNAMIC_SCALE;
-    for (int64_t i = 0; is_whole && i < bias->desc.dims[0]; i++) {
+    bool is_whole = bias->shape.dtype == OPD_S32 && layer->input_count <= OPD_DYNAMIC_SCALE;
+    for (int64_t i = 0; is_whole && i < pinned(bias->shape.dims[0]); i++) {
         const float scale =
             layer->inputs[0]->quantization.scales[0] * filter->scales[i % filter->count];
         is_whole = !own->zero_points[i % own->count] &&

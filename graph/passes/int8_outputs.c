@@ -21,16 +21,9 @@ static bool has_int8_form(const struct node *node, const struct value *model)
         return is_bytes(node->inputs[1]->stored, PER_TENSOR) && !node->inputs[OPD_BINARY_BIAS] &&
                has_clamp_at_most(node);
     if (node_is(node, "pool2d", NULL) || node_is(node, "pool3d", NULL))
-        return first->desc.dtype == model->desc.dtype && has_text(node, "mode", "avg");
+        return first->shape.dtype == model->shape.dtype && has_text(node, "mode", "avg");
     return node_is(node, "softmax", NULL) ||
            (node_is(node, "resize", NULL) && stored_alike(first, model));
-}
-
-static struct value *emit_like(struct graph *g, struct node *copy, const struct value *x,
-                               const struct value *model)
-{
-    const opd_desc result = stored_like(&x->desc, model);
-    return node_emit(g, copy, &result);
 }
 
 static struct value *in_integers(struct graph *g, struct value *x, const struct value *model,
@@ -52,7 +45,7 @@ static struct value *pick_integers(struct graph *g, const struct node *node,
     for (int i = 0; gains && i < count; i++)
         copy->inputs[i] =
             copy->inputs[i] ? copy->inputs[i] : quantized_like(g, node->inputs[i], model);
-    return gains ? emit_like(g, copy, node->outputs[0], model) : NULL;
+    return gains ? node_emit_like(g, copy, &node->outputs[0]->shape, model) : NULL;
 }
 
 /* `x` quantized like `model`, with no floats on the way. NULL if that cannot be. */
@@ -67,7 +60,7 @@ static struct value *in_integers(struct graph *g, struct value *x, const struct 
     if (looked_up || !source || source->foreign)
         return looked_up;
     if (is_layer(source) && is_int8(source))
-        return emit_like(g, node_copy(g, source), x, model);
+        return node_emit_like(g, node_copy(g, source), &x->shape, model);
     if (only_picks(source))
         return depth < DEEPEST ? pick_integers(g, source, model, depth) : NULL;
     if (!has_int8_form(source, model))
@@ -75,13 +68,13 @@ static struct value *in_integers(struct graph *g, struct value *x, const struct 
     struct node *copy = node_copy(g, source);
     for (int i = 0; i < copy->input_count; i++)
         copy->inputs[i] = copy->inputs[i] ? copy->inputs[i]->stored : NULL;
-    return emit_like(g, copy, x, model);
+    return node_emit_like(g, copy, &x->shape, model);
 }
 
 void write_integers(struct graph *g, struct node *node)
 {
     struct value *output = node->outputs[0];
-    if (!node_is(node, "reorder", NULL) || node->inputs[0]->desc.dtype != OPD_F32 ||
+    if (!node_is(node, "reorder", NULL) || node->inputs[0]->shape.dtype != OPD_F32 ||
         !is_bytes(output, PER_TENSOR))
         return;
     const int before = g->nodes.count;

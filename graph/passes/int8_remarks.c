@@ -8,7 +8,7 @@ static struct node *exit_before(const struct value *value)
     while (node && (node->kind == REMAP || node->kind == RESHAPE))
         node = node->inputs[0]->producer;
     const bool leaves = node && (node_is(node, "reorder", NULL) || is_layer(node)) &&
-                        value->desc.dtype == OPD_F32 && node->inputs[0]->quantization.count;
+                        value->shape.dtype == OPD_F32 && node->inputs[0]->quantization.count;
     return leaves ? node : NULL;
 }
 

@@ -18,7 +18,7 @@ static bool find_root(const struct value *x, struct value **root, int depth)
         return *root == own;
     }
     const struct node *node = x->producer;
-    bool found = depth < DEEPEST && x->desc.dtype == OPD_F32 &&
+    bool found = depth < DEEPEST && x->shape.dtype == OPD_F32 &&
                  (node_is(node, "activation", NULL) || node_is(node, "unary", NULL) ||
                   node_is(node, "binary", NULL));
     for (int i = 0; found && i < node->input_count; i++)
@@ -36,10 +36,9 @@ static struct value *every_byte(struct graph *g, const struct value *model)
             bytes[i] = (uint8_t)i;
         *blob = (struct blob){(const char *)bytes, .bytes = ENTRIES, .permanent = true};
     }
-    const opd_desc desc = stored_like(OPD_DESC(0, OPD_ROW_MAJOR, ENTRIES), model);
-    struct value *value = value_new(g, &desc);
-    value->blob = blob;
-    return value;
+    struct value value = value_in_blob(OPD_DESC(model->shape.dtype, OPD_ROW_MAJOR, ENTRIES), blob);
+    value.quantization = model->quantization;
+    return KEEP(g->scope, value);
 }
 
 /* The floats that `x` has for each byte of its root. */
@@ -52,18 +51,17 @@ static struct value *tabulate(struct graph *g, const struct value *x)
     for (struct value **input = copy->inputs; input < copy->inputs + copy->input_count; input++)
         if (*input)
             *input = is_number(*input) ? RESHAPE_TO(g, *input, 1) : tabulate(g, *input);
-    return node_emit(g, copy, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, ENTRIES));
+    return node_emit(g, copy, SHAPE(OPD_F32, ENTRIES));
 }
 
 struct value *by_table(struct graph *g, const struct value *x, const struct value *model)
 {
     struct value *root = NULL;
-    if (!find_root(x, &root, 0) || !root || !opd_same_shape(&root->desc, &x->desc))
+    if (!find_root(x, &root, 0) || !root || !is_surely_shape(&root->shape, &x->shape))
         return NULL;
     g->per_shape = g->scales_vary;
     struct node *node = node_of(g, "lookup", root, quantized_like(g, tabulate(g, x), model));
     g->per_shape = false;
     node->sources = x->producer->sources;
-    const opd_desc result = stored_like(&x->desc, model);
-    return node_emit(g, node, &result);
+    return node_emit_like(g, node, &x->shape, model);
 }

@@ -13,14 +13,14 @@ static const struct node *binary_for(const struct value *value, const char *func
 
 /* x, if `mean` is its mean over the last axis, which `reduce` makes a pool over [1, rows, 1, that].
  * Otherwise NULL. */
-static struct value *averaged(struct value *mean, const opd_desc *shape)
+static struct value *averaged(struct value *mean, const struct shape *shape)
 {
-    opd_desc kept = *shape;
-    kept.dims[kept.rank - 1] = 1;
+    struct shape kept = *shape;
+    kept.dims[kept.rank - 1] = SIZE(1);
     const struct node *pool = without_reshapes(mean)->producer;
-    if (!opd_same_shape(&mean->desc, &kept) || !node_is(pool, "pool2d", NULL) ||
+    if (!is_surely_shape(&mean->shape, &kept) || !node_is(pool, "pool2d", NULL) ||
         !node_attr(pool, "global") || !has_text(pool, "mode", "avg") ||
-        opd_span(&pool->inputs[0]->desc, 2, 4) != shape->dims[shape->rank - 1])
+        !is_surely(span(&pool->inputs[0]->shape, 2, 4), shape->dims[shape->rank - 1]))
         return NULL;
     return without_reshapes(pool->inputs[0]);
 }
@@ -34,7 +34,7 @@ static bool is_square_of(const struct value *square, const struct value *x)
 
 void recognize_norm(struct graph *g, struct node *node)
 {
-    const opd_desc *shape = &node->outputs[0]->desc;
+    const struct shape *shape = &node->outputs[0]->shape;
     if (!binary_for(node->outputs[0], "div") || shape->dtype != OPD_F32 || !shape->rank)
         return;
     const struct node *centring = binary_for(node->inputs[0], "sub"),
@@ -45,7 +45,7 @@ void recognize_norm(struct graph *g, struct node *node)
         !(constant_float(sum->inputs[1], 0) >= 0))
         return;
     struct value *x = centring->inputs[0];
-    if (!opd_same_shape(&x->desc, shape) ||
+    if (!is_surely_shape(&x->shape, shape) ||
         averaged(centring->inputs[1], shape) != without_reshapes(x) ||
         !is_square_of(averaged(sum->inputs[0], shape), node->inputs[0]))
         return;

@@ -7,14 +7,21 @@ void merge_padding(struct graph *g, struct node *node)
     if (!is_linear(node) || !input->unpadded ||
         !(node_is(node, "conv2d", NULL) || node_is(node, "conv3d", NULL)))
         return;
-    int64_t(*own)[2] = (int64_t(*)[2])node_attr(node, "paddings")->ints;
-    for (int axis = 0; axis < input->desc.rank; axis++)
-        for (int end = 0; end < 2; end++)
-            if (input->padding[axis][end] > (axis < 2 ? 0 : INT32_MAX - own[axis - 2][end]))
-                return;
-    for (int axis = 2; axis < input->desc.rank; axis++)
-        for (int end = 0; end < 2; end++)
-            own[axis - 2][end] += input->padding[axis][end];
+    const int count = 2 * (input->shape.rank - 2);
+    struct size both[2 * OPD_MAX_RANK];
+    for (int i = 0; i < 4; i++)
+        if (!is_surely(input->padding[i / 2][i % 2], 0))
+            return;
+    for (int i = 0; i < count; i++) {
+        both[i] = plus(attr_size(node_attr(node, "paddings"), i), input->padding[2 + i / 2][i % 2]);
+        if (is_less(INT32_MAX, both[i]))
+            return;
+    }
+    struct attr *paddings = node_attr(node, "paddings");
+    paddings->sizes = scope_copy(g->scope, both, (size_t)count * sizeof *both);
+    paddings->ints = NULL;
+    if (is_fixed_attr(paddings))
+        pin_attr(g, paddings);
     node->inputs[0] = input->unpadded;
     prepend_sources(g, node, "Pad");
 }

@@ -19,22 +19,22 @@ bool is_layer(const struct node *node)
 
 int channel_axis(const struct node *layer)
 {
-    return node_is(layer, "matmul", NULL) ? layer->outputs[0]->desc.rank - 1 : 1;
+    return node_is(layer, "matmul", NULL) ? layer->outputs[0]->shape.rank - 1 : 1;
 }
 
 int filter_axis_of(const struct node *layer)
 {
-    return node_is(layer, "matmul", NULL) ? layer->inputs[1]->desc.rank - 1 : 0;
+    return node_is(layer, "matmul", NULL) ? layer->inputs[1]->shape.rank - 1 : 0;
 }
 
 bool is_int8(const struct node *layer)
 {
-    return opd_element_bytes(layer->inputs[0]->desc.dtype) == 1;
+    return opd_element_bytes(layer->inputs[0]->shape.dtype) == 1;
 }
 
 bool takes_epilogue(const struct node *node)
 {
-    return is_layer(node) && node->outputs[0]->desc.dtype == OPD_F32;
+    return is_layer(node) && node->outputs[0]->shape.dtype == OPD_F32;
 }
 
 bool is_linear(const struct node *node)
@@ -59,7 +59,7 @@ struct value *without_reshapes(struct value *value)
 bool may_be_whole(const struct value *filter)
 {
     enum { SAMPLES = 61 };
-    const int64_t count = opd_element_count(&filter->desc);
+    const int64_t count = count_of(filter);
     if (!filter->blob->data && filter->blob->compute) /* Reading it would keep it in memory. */
         return false;
     for (int64_t i = 0; i < SAMPLES && i < count; i++) {

@@ -13,7 +13,8 @@ struct cache {
 
 /* A new reference, for opd_network_destroy. NULL if there is none. */
 opd_network *cache_find(struct cache *cache, const struct lru_key *key);
-/* For a network that no other thread knows yet. The caller keeps its own reference. */
-void cache_add(struct cache *cache, const struct lru_key *key, opd_network *network);
-/* Drops networks until the rest are within the limits. */
-void cache_shrink(struct cache *cache);
+/* For a network that no other thread knows yet. The caller keeps its own reference.
+ * `import_bytes` are those of a blueprint that was made for it, which it will keep alive. */
+void cache_add(struct cache *cache, const struct lru_key *key, opd_network *network,
+               size_t import_bytes);
+void cache_clear(struct cache *cache);

@@ -51,13 +51,6 @@ static void append_row(struct visit *v, const struct stage *stage, struct tensor
     (*scan)->desc.dims[0] = rows + 1;
 }
 
-static void check_length(const struct visit *v, const struct stage *stage, int64_t more)
-{
-    if (more > MOST_ITERATIONS - v->iterations)
-        decline("node '%s' (Loop): it would pass the limit of %d iterations in a run", stage->name,
-                MOST_ITERATIONS);
-}
-
 /* Runs the body once, and moves `state`, its inputs, on. False if it says to stop. */
 static bool iterate(struct visit *v, const struct stage *stage, struct tensor **state,
                     struct tensor **scans)
@@ -66,9 +59,13 @@ static bool iterate(struct visit *v, const struct stage *stage, struct tensor **
     const int carried = stage->own_inputs - LOOP_CARRIED;
     int64_t *number = state[LOOP_COUNT]->data;
     struct tensor **results = tensors_new(v, body->output_count);
-    check_length(v, stage, 1);
-    v->iterations++;
+    /* A body whose sizes change at every step would fill the cache. One whose sizes come to rest
+     * gets in at the next power of two. */
+    const bool was_passing = v->is_passing;
+    v->is_passing |= (*number & (*number - 1)) != 0 && !v->options.watcher;
+    must(ask_to_go_on(&v->options));
     run_program(v, body, state, results);
+    v->is_passing = was_passing;
     for (int i = 0; i <= carried; i++) {
         tensor_drop(v, state[LOOP_CONDITION + i]);
         state[LOOP_CONDITION + i] = tensor_hold(results[i]);
@@ -98,8 +95,7 @@ void run_loop(struct visit *v, const struct stage *stage, struct tensor *const *
     if (!state[LOOP_CONDITION])
         state[LOOP_CONDITION] = tensor_new(v, &condition_desc, &yes);
     bool goes_on = holds(stage, state[LOOP_CONDITION]);
-    if (goes_on && stage->never_breaks)
-        check_length(v, stage, count);
+
     while (goes_on && number < count)
         goes_on = iterate(v, stage, state, outputs + carried);
     for (int i = 0; i < carried; i++)

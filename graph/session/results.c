@@ -51,16 +51,20 @@ struct output_ports *output_ports_new(const opd_model *model, struct scope *owne
 opd_results *results_new(struct visit *v, struct scope *scope, struct output_ports *ports,
                          struct tensor *const *tensors)
 {
+    static const opd_desc unknown = {sizeof unknown, .rank = OPD_INFER_RANK};
     const int count = v->whole->output_count;
     opd_port *shaped = NEW(scope, opd_port, count);
     const opd_port **list = NEW(scope, const opd_port *, count + 1);
     void **data = NEW(scope, void *, count);
     struct results *results = NEW(scope, struct results, 1);
     for (int i = 0; i < count; i++) {
-        arena_move(&v->scope.arena, &scope->arena, tensors[i]);
         shaped[i] = ports->items[i];
-        shaped[i].desc = &tensors[i]->desc;
+        shaped[i].desc = &unknown;
         list[i] = &shaped[i];
+        if (v->options.wanted && !v->options.wanted[i])
+            continue;
+        arena_move(&v->scope.arena, &scope->arena, tensors[i]);
+        shaped[i].desc = &tensors[i]->desc;
         data[i] = tensors[i]->data;
     }
     *results = (struct results){{sizeof(opd_results), list, data}, *scope, ports};

@@ -1,79 +1,79 @@
 #include "visit.h"
 
-/* A loop that repeats more nodes than this costs more to plan than running it by stages does. */
-enum { MOST_UNROLLED = 2048 };
-
-static void describe(struct visit *v, const struct stage *stage, struct tensor *const *inputs)
+/* Room for that many pointers, until the next call. */
+static void *visit_room(struct visit *v, int count)
 {
-    v->key.count = 0;
-    key_add(&v->key, &(uintptr_t){(uintptr_t)stage}, sizeof(uintptr_t));
-    for (int i = 0; i < stage->input_count; i++) {
-        const opd_port *port = stage->part.inputs.items[i];
-        key_add_desc(&v->key, &inputs[i]->desc);
-        if (!port->fixes_shapes)
-            continue;
-        const size_t bytes = (size_t)(opd_element_count(&inputs[i]->desc) *
-                                      opd_element_bytes(inputs[i]->desc.dtype));
-        copy_elements(key_extend(&v->key, bytes), &inputs[i]->desc, inputs[i]->data);
-    }
+    v->room.scope = &v->scope;
+    v->room.count = 0;
+    return key_extend(&v->room, (size_t)count * sizeof(void *));
 }
 
-static void plan_stage(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
-                       const void *const *memory)
+/* The strides that the caller has asked for, as struct wish takes them. */
+static const opd_desc *const *asked_outputs(const struct visit *v, const struct stage *stage,
+                                            const opd_desc **descs)
 {
-    const opd_desc **descs = scope_block(&v->scope, (size_t)stage->input_count * sizeof(void *));
-    for (int i = 0; i < stage->input_count; i++)
+    for (int i = 0; v->bound && i < stage->output_count; i++) {
+        const int number = output_number(v, stage, i);
+        descs[i] = number >= 0 && v->bound[number].desc.size ? &v->bound[number].desc : NULL;
+    }
+    return v->bound ? descs : NULL;
+}
+
+opd_network *network_for(struct visit *v, const struct stage *stage, struct tensor *const *inputs)
+{
+    const int count = stage->input_count;
+    const opd_desc **descs = visit_room(v, 2 * count + stage->output_count);
+    const void **values = (const void **)descs + count + stage->output_count;
+    for (int i = 0; i < count; i++) {
         descs[i] = &inputs[i]->desc;
-    struct network_request request = {v->model,    &stage->part, descs,         memory,
-                                      v->backends, true,         MOST_UNROLLED, &v->options};
-    const opd_status status = network_create(&request, &v->network);
-    v->cannot_unroll = request.unroll_budget < 0;
-    must(status);
-    scope_free(&v->scope, descs);
+        values[i] = inputs[i]->data;
+    }
+    v->search.scope = &v->scope;
+    opd_network *network = find_network(v->networks, &v->search,
+                                        &(struct wish){stage,
+                                                       {&stage->part, descs, values},
+                                                       asked_outputs(v, stage, descs + count),
+                                                       &v->options,
+                                                       v->is_passing});
+    if (network->arena_bytes + network->scratch_bytes > v->most_bytes)
+        v->most_bytes = network->arena_bytes + network->scratch_bytes;
+    return network;
 }
 
 static void tell_watcher(void *user, int node, const void *const *inputs)
 {
     const struct visit *v = user;
-    v->options.watcher(v->options.user, v->network->info.nodes[node], inputs);
+    const opd_network *network = v->search.found;
+    v->options.watcher(v->options.user,
+                       node < network->step_count ? &network->steps[node].info : NULL, inputs);
 }
 
-/* What the caller gives for a network's output, if that is one of the model's. Else NULL. */
-static void *callers_memory(const struct visit *v, const struct stage *stage, int output,
-                            const opd_desc *desc)
+static bool is_in_whole(const struct visit *v, const struct stage *stage)
 {
-    if (!v->options.allocate_output)
-        return NULL;
-    const int number = stage->outputs[output] - v->whole->outputs[0];
-    const struct list *declared = &v->model->whole.outputs;
-    /* A body numbers its slots anew, but has ports of its own. */
-    if (number < 0 || number >= declared->count ||
-        declared->items[number] != stage->part.outputs.items[output])
-        return NULL;
-    void *memory = v->options.allocate_output(v->options.user, number, desc);
-    if ((uintptr_t)memory % ALIGNMENT)
-        refuse("the memory of output '%s' is not aligned to %d bytes",
-               ((const opd_port *)declared->items[number])->name, ALIGNMENT);
-    return memory;
+    return list_has(&v->whole->stages, stage);
 }
 
-static void run_network(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
-                        struct tensor **outputs)
+/* As struct run takes them. */
+static const bool *needed_steps(struct visit *v, const struct stage *stage,
+                                const opd_network *network)
 {
-    void **memory =
-        scope_block(&v->scope, (size_t)(stage->input_count + stage->output_count) * sizeof *memory);
+    if (!v->needed || !is_in_whole(v, stage))
+        return NULL;
+    bool *wanted = NEW(&v->scope, bool, stage->output_count);
+    for (int i = 0; i < stage->output_count; i++)
+        wanted[i] = v->needed[stage->outputs[i]];
+    return steps_for(network, wanted, &v->scope);
+}
+
+void run_network(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
+                 struct tensor **outputs)
+{
+    opd_network *network = network_for(v, stage, inputs);
+    void **memory = visit_room(v, stage->input_count + stage->output_count);
     for (int i = 0; i < stage->input_count; i++)
         memory[i] = inputs[i]->data;
-    describe(v, stage, inputs);
-    const struct lru_key key = LRU_KEY(&v->key);
-    if (!(v->network = cache_find(v->cache, &key))) {
-        plan_stage(v, stage, inputs, (const void *const *)memory);
-        cache_add(v->cache, &key, v->network);
-    }
-    opd_network *network = v->network;
     for (int i = 0; i < stage->output_count; i++) {
-        const opd_desc *desc = network->info.outputs[i]->desc;
-        outputs[i] = tensor_new(v, desc, callers_memory(v, stage, i, desc));
+        outputs[i] = output_tensor(v, stage, network, i, inputs);
         memory[stage->input_count + i] = outputs[i]->data;
     }
     must(run_stage(&(struct run){network,
@@ -83,10 +83,18 @@ static void run_network(struct visit *v, const struct stage *stage, struct tenso
                                  v,
                                  {v->noise_key[0], v->noise_key[1]++},
                                  .arena = workspace_arena(v->workspace, network->arena_bytes),
-                                 .options = &v->options}));
-    v->network = NULL;
-    opd_network_destroy(network);
-    scope_free(&v->scope, memory);
+                                 .options = &v->options,
+                                 .needed = needed_steps(v, stage, network)}));
+    search_end(&v->search);
+}
+
+static bool is_needed(const struct visit *v, const struct program *program,
+                      const struct stage *stage)
+{
+    bool is = !v->needed || program != v->whole;
+    for (int i = 0; !is && i < stage->output_count; i++)
+        is = stage->outputs[i] != NO_SLOT && v->needed[stage->outputs[i]];
+    return is;
 }
 
 static void take_stage(struct visit *v, const struct stage *stage, struct tensor **slots)
@@ -101,9 +109,7 @@ static void take_stage(struct visit *v, const struct stage *stage, struct tensor
             tensor_drop(v, slots[stage->inputs[i]]);
             slots[stage->inputs[i]] = NULL;
         }
-    (stage->kind == NETWORK  ? run_network
-     : stage->kind == BRANCH ? run_branch
-                             : run_loop)(v, stage, inputs, outputs);
+    v->takers[stage->kind](v, stage, inputs, outputs);
     for (int i = 0; i < stage->output_count; i++)
         if (stage->outputs[i] != NO_SLOT)
             slots[stage->outputs[i]] = tensor_hold(outputs[i]);
@@ -117,7 +123,8 @@ void run_program(struct visit *v, const struct program *program, struct tensor *
     for (int i = 0; i < program->input_count; i++)
         slots[i] = tensor_hold(inputs[i]);
     for (int i = 0; i < program->stages.count; i++)
-        take_stage(v, program->stages.items[i], slots);
+        if (is_needed(v, program, program->stages.items[i]))
+            take_stage(v, program->stages.items[i], slots);
     for (int i = 0; i < program->output_count; i++)
         outputs[i] = tensor_hold(slots[program->outputs[i]]);
     tensors_drop(v, slots, program->slot_count);

@@ -1,8 +1,7 @@
 /* One run of a session: its tensors, and the walk through a program's stages. */
 #pragma once
 
-#include "../model/program.h"
-#include "cache.h"
+#include "networks.h"
 
 /* A tensor between stages. It starts a scope_block, where its data follows unless the caller's. */
 struct tensor {
@@ -11,20 +10,34 @@ struct tensor {
     int references;
 };
 
+struct visit;
+
+/* Takes one stage. It borrows the inputs, and gives each output a reference. */
+typedef void stage_taker(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
+                         struct tensor **outputs);
+
+/* One of the model's outputs that the caller has given memory for. */
+struct bound_output {
+    opd_desc desc; /* Its size is 0 if there is none. */
+    void *memory;
+    const struct tensor *start; /* The input that lies at the same address, or NULL. */
+};
+
 struct visit {
     struct scope scope;
-    opd_model *model;
-    struct cache *cache;
-    const char *backends;
+    struct networks *networks;
+    stage_taker *const *takers;  /* By a stage's kind. */
     struct workspace *workspace; /* Its arena serves whichever network is running. */
     opd_run_options options;
     const struct program *whole; /* The model's own, and not a body. */
     int64_t noise_key[2];
+    struct bound_output *bound; /* NULL, or by output. */
+    const bool *needed;         /* NULL, or by a slot of `whole`. */
 
-    struct key key;       /* Used again for each stage. */
-    opd_network *network; /* A reference to the one that is running, or NULL. */
-    int64_t iterations;
-    bool cannot_unroll; /* The run gave up because a loop was too long for a network. */
+    struct search search;
+    struct key room;   /* Memory that each network uses in turn, for its lists of pointers. */
+    bool is_passing;   /* As in struct wish. */
+    size_t most_bytes; /* The most memory that one of its networks has needed. */
 };
 
 /* ---- tensors.c. A NULL tensor may be held and dropped. ---- */
@@ -48,16 +61,33 @@ struct output_ports *output_ports_new(const opd_model *model, struct scope *owne
 opd_results *results_new(struct visit *v, struct scope *scope, struct output_ports *ports,
                          struct tensor *const *tensors);
 
-/* The functions below borrow their inputs, and give each output a reference. */
+/* ---- outputs.c ---- */
+
+/* Checks the outputs that the run's options want or give memory for, and notes them in the visit.
+ */
+void take_output_options(struct visit *v, struct tensor *const *inputs);
+/* The number among the model's outputs of a network's, or -1. */
+int output_number(const struct visit *v, const struct stage *stage, int output);
+/* A tensor for a network's output, in the caller's memory if the caller has any for it. */
+struct tensor *output_tensor(struct visit *v, const struct stage *stage, const opd_network *network,
+                             int output, struct tensor *const *inputs);
 
 /* ---- stages.c ---- */
 
+/* The stage's network for those inputs, until search_end. */
+opd_network *network_for(struct visit *v, const struct stage *stage, struct tensor *const *inputs);
+stage_taker run_network;
+/* As a stage_taker. An output that the run does not need may stay NULL. */
 void run_program(struct visit *v, const struct program *program, struct tensor *const *inputs,
                  struct tensor **outputs);
 
 /* ---- control.c ---- */
 
-void run_branch(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
-                struct tensor **outputs);
-void run_loop(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
-              struct tensor **outputs);
+stage_taker run_branch, run_loop;
+
+/* ---- rehearsal.c ---- */
+
+/* Makes the networks for typical inputs, and runs none. `typical` is as in opd_session_options.
+ * Returns the most memory that one of them would need. */
+size_t rehearse(struct networks *networks, const struct program *program,
+                const opd_desc *const *typical);

@@ -22,7 +22,8 @@ opd_desc desc_new(opd_dtype dtype, int64_t rank, const int64_t *dims)
             refuse("a tensor has the size %" PRId64 " along axis %d", dims[i], i);
     if (!opd_shape_fits(&desc))
         refuse("the shape %s is past the limit of 2^48 elements", desc_text(&desc).text);
-    return desc_compact(&desc, OPD_ROW_MAJOR);
+    opd_set_layout(&desc, OPD_ROW_MAJOR);
+    return desc;
 }
 
 opd_desc desc_compact(const opd_desc *desc, opd_layout layout)
@@ -69,26 +70,49 @@ struct remap remap_identity(void)
     return remap;
 }
 
+/* Whether the strides are those of OPD_ROW_MAJOR, or with `fastest` at 1 those of OPD_NHWC. */
+static bool is_compact(const opd_desc *view, int fastest)
+{
+    bool is = view->dims[fastest] == 1 || view->strides[fastest] == 1;
+    int64_t stride = view->dims[fastest];
+    for (int i = view->rank - 1; is && i >= 0; i--)
+        if (i != fastest) {
+            is = view->dims[i] == 1 || view->strides[i] == stride;
+            stride *= view->dims[i];
+        }
+    return is;
+}
+
 /* Kernels know the compact layouts by name. */
 static void name_layout(opd_desc *view)
 {
-    const opd_desc rows = desc_compact(view, OPD_ROW_MAJOR), pixels = desc_compact(view, OPD_NHWC);
-    view->layout = OPD_STRIDED;
-    if (opd_same_storage(view, &rows) || opd_element_count(view) == 0)
-        *view = rows;
-    else if (opd_same_storage(view, &pixels))
-        *view = pixels;
+    const bool is_rows =
+        !view->rank || !opd_element_count(view) || is_compact(view, view->rank - 1);
+    opd_set_layout(view, is_rows                                 ? OPD_ROW_MAJOR
+                         : view->rank > 2 && is_compact(view, 1) ? OPD_NHWC
+                                                                 : OPD_STRIDED);
 }
 
-ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap *remap)
+ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap *remap,
+                     const int64_t *starts)
 {
+    const bool is_empty = !opd_element_count(view);
     int64_t offset = 0;
     for (int i = 0; i < view->rank; i++)
         view->strides[i] = view->dims[i] > 1 ? remap->step[i] * source->strides[remap->axis[i]] : 0;
-    for (int i = 0; i < source->rank && opd_element_count(view); i++)
-        offset += remap->start[i] * source->strides[i];
+    for (int i = 0; i < source->rank && !is_empty; i++)
+        offset += starts[i] * source->strides[i];
     name_layout(view);
     return offset * opd_element_bytes(source->dtype);
+}
+
+ptrdiff_t view_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start)
+{
+    const struct remap remap = remap_identity();
+    int64_t starts[OPD_MAX_RANK] = {0};
+    starts[axis] = start;
+    *piece = desc_compact(piece, OPD_ROW_MAJOR);
+    return view_remap(piece, whole, &remap, starts);
 }
 
 /* From the last axis up, each of the view's takes its elements from a run of the source's axes
@@ -96,7 +120,8 @@ ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap 
 bool view_reshape(opd_desc *view, const opd_desc *source)
 {
     int64_t stride = 0, left = 1; /* Of the present run. */
-    for (int i = view->rank - 1, from = source->rank - 1; i >= 0 && opd_element_count(view); i--) {
+    const bool is_empty = !opd_element_count(view);
+    for (int i = view->rank - 1, from = source->rank - 1; i >= 0 && !is_empty; i--) {
         for (; left % view->dims[i] != 0; left *= source->dims[from--]) {
             if (left == 1)
                 stride = source->strides[from];

@@ -1,4 +1,4 @@
-/* Shapes, and views of memory that has strides. */
+/* Descriptors, and views of memory that has strides. */
 #pragma once
 
 #include "scope.h"
@@ -39,12 +39,15 @@ void copy_elements(void *to, const opd_desc *desc, const void *from);
 /* A transposition, slice or broadcast. Axis i of the result steps along `axis[i]` of the source. */
 struct remap {
     int axis[OPD_MAX_RANK];
-    int64_t step[OPD_MAX_RANK];  /* 0 broadcasts. */
-    int64_t start[OPD_MAX_RANK]; /* By the source's axis. */
+    int64_t step[OPD_MAX_RANK]; /* 0 broadcasts. */
 };
 
 struct remap remap_identity(void);
 /* These give `view`, which has its shape, strides into the memory of `source`. The first returns
- * its offset in bytes, and the second false if no strides would do. */
-ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap *remap);
+ * its offset in bytes, from `starts` along the source's axes. The second returns false if no
+ * strides would do. */
+ptrdiff_t view_remap(opd_desc *view, const opd_desc *source, const struct remap *remap,
+                     const int64_t *starts);
 bool view_reshape(opd_desc *view, const opd_desc *source);
+/* As view_remap, for the part of a concatenation that starts at `start` along `axis`. */
+ptrdiff_t view_piece(opd_desc *piece, const opd_desc *whole, int axis, int64_t start);

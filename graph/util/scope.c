@@ -115,6 +115,11 @@ void scope_free(struct scope *scope, const void *block)
     arena_move(scope_arena(scope), NULL, block);
 }
 
+void *scope_take(struct scope *scope, size_t bytes)
+{
+    return scope_check(scope, arena_take(scope_arena(scope), bytes, _Alignof(max_align_t)));
+}
+
 void *scope_copy(struct scope *scope, const void *source, size_t bytes)
 {
     return scope_check(scope, arena_copy(scope_arena(scope), source, bytes));

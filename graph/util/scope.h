@@ -49,6 +49,7 @@ void *scope_check(const struct scope *scope, void *memory);
 void *scope_block(struct scope *scope, size_t bytes);
 void scope_free(struct scope *scope, const void *block);
 
+void *scope_take(struct scope *scope, size_t bytes); /* Not cleared. */
 void *scope_copy(struct scope *scope, const void *source, size_t bytes);
 void *scope_array(struct scope *scope, size_t count, size_t size); /* Zeroed. */
 #define NEW(scope, type, count) ((type *)scope_array((scope), (size_t)(count), sizeof(type)))

@@ -163,11 +163,7 @@ Test(sessions, a_loop_that_shapes_decide_is_unrolled_unless_it_is_long)
 
 Test(sessions, what_passes_a_limit_is_refused_by_name)
 {
-    open_session(summing_loop, 0);
     opd_results *results = NULL;
-    assert_fails(try_run(tensor_new(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, (1 << 20) + 1)), &results),
-                 OPD_DECLINED, "the limit of 1048576 iterations");
-
     open_session("in x f32 n; Cast x -> i to=7; const d f32 2,2; const s s64 2 -1,2; "
                  "Reshape i s -> j; GatherND d j -> y; out y",
                  0);

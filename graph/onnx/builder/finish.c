@@ -89,7 +89,7 @@ static opd_dtype result_type(const struct source_node *node, size_t output)
     if (to)
         return dtype_of(int_in(to));
     if (node->value)
-        return node->value->desc.dtype;
+        return node->value->shape.dtype;
     if (node->bodies[0]) {
         output += node->importer->kind == LOOP_NODE;
         const opd_onnx_value *declared = node->bodies[0]->declared_outputs.items[output];

@@ -13,7 +13,7 @@ void take_struct(void *ours, size_t size, const void *theirs, const char *type)
 
 static struct value *constant_of(struct scope *scope, const opd_desc *desc, struct blob *blob)
 {
-    const struct value value = {*desc, .blob = blob};
+    const struct value value = value_in_blob(desc, blob);
     return KEEP(scope, value);
 }
 

@@ -4,19 +4,19 @@
 
 #include <string.h>
 
-static bool holds(const struct value *condition)
+static bool holds(struct graph *g, struct value *condition)
 {
     need_type(condition, OPD_BOOL);
-    if (opd_element_count(&condition->desc) != 1)
-        refuse("its condition is %s, but must be one bool", desc_text(&condition->desc).text);
-    if (!is_constant(condition))
+    if (!is_equal(element_count(&condition->shape), 1))
+        refuse("its condition is %s, but must be one bool", shape_text(&condition->shape).text);
+    if (!settle(g, condition))
         decline("its condition cannot be worked out beforehand, so the model needs a session");
     return constant_int(condition, 0);
 }
 
 static struct value *branch(struct site *s)
 {
-    struct value **results = import_body(s, s->node->bodies[!holds(s->in[0])], NULL);
+    struct value **results = import_body(s, s->node->bodies[!holds(s->g, s->in[0])], NULL);
     memcpy(s->out, results, (size_t)s->output_count * sizeof(void *));
     return s->out[0];
 }
@@ -24,10 +24,8 @@ static struct value *branch(struct site *s)
 static void need_room(struct graph *g, const struct source *body, int64_t iterations)
 {
     const int64_t nodes = (int64_t)body->node_count + 1;
-    if (iterations > g->unroll_budget / nodes) {
-        g->unroll_budget = -1;
+    if (iterations > g->unroll_budget / nodes)
         decline("it is too long to unroll, so the model needs a session");
-    }
 }
 
 static struct value *unroll(struct site *s)
@@ -35,28 +33,29 @@ static struct value *unroll(struct site *s)
     struct graph *g = s->g;
     const struct source *body = s->node->bodies[0];
     const int carried = (int)s->node->own_inputs - LOOP_CARRIED;
-    const int64_t count = integer_of(s, LOOP_COUNT, INT64_MAX);
-    const opd_desc shape = number_shape(s->node);
+    const int64_t count = pinned(size_of(s, LOOP_COUNT, INT64_MAX));
+    const int number_rank = number_shape(s->node).rank;
     struct list *scans = NEW(g->scope, struct list, s->output_count);
     struct value **state = s->in;
     state[LOOP_CONDITION] =
         state[LOOP_CONDITION] ? state[LOOP_CONDITION] : constant_scalar(g, OPD_BOOL, 1);
-    bool goes_on = holds(state[LOOP_CONDITION]);
+    bool goes_on = holds(g, state[LOOP_CONDITION]);
     if (goes_on && never_breaks(s->node))
         need_room(g, body, count);
     for (int64_t number = 0; goes_on && number < count; number++) {
         need_room(g, body, 1);
         g->unroll_budget -= (int64_t)body->node_count + 1;
         state[LOOP_COUNT] =
-            reshape(g, constant_scalar(g, OPD_S64, (double)number), shape.rank, shape.dims);
+            align_at(g, constant_scalar(g, OPD_S64, (double)number), number_rank, 0);
         struct value **results = import_body(s, body, state);
         memcpy(state + LOOP_CONDITION, results, (size_t)(1 + carried) * sizeof(void *));
         for (int i = carried; i < s->output_count; i++)
             list_push(&scans[i], g->scope, with_axis(g, results[1 + i], 0));
-        goes_on = never_breaks(s->node) || holds(results[0]);
+        goes_on = never_breaks(s->node) || holds(g, results[0]);
     }
     for (int i = 0; i < s->output_count; i++) {
-        const opd_desc empty = empty_scan(s->node, (size_t)i);
+        const struct shape empty =
+            shape_of_desc((const opd_desc[]){empty_scan(s->node, (size_t)i)});
         s->out[i] = i < carried      ? state[LOOP_CARRIED + i]
                     : scans[i].count ? concat(g, list_items(&scans[i]), scans[i].count, 0)
                                      : filled(g, &empty, 0);

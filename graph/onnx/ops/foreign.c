@@ -1,5 +1,6 @@
 /* A node that one of the context's operators runs as it is, such as a plugin's. Its inputs and
  * outputs go by position, and its attributes by name. */
+#include "../../model/trial.h"
 #include "../importer.h"
 
 const char *passed_over(struct scope *scope, const struct source_node *node, const char *why)
@@ -32,20 +33,12 @@ static struct value *input_for(const struct offer *offer, int input)
         offer->in_own_types ? cast(s->g, s->in[input], type_in_file(s, input)) : s->in[input];
     if (!slot || !(slot->flags & OPD_SLOT_CONSTANT))
         return x;
-    if (!is_constant(x))
+    if (!settle(s->g, x))
         fixed(s, input); /* It declines, and says why. */
     /* The schema reads its values, so a view is copied. */
-    return x->desc.layout == OPD_ROW_MAJOR ? x
-                                           : node_emit(s->g, node_of(s->g, "reorder", x), &x->desc);
-}
-
-/* The model's own weights go by the handles that the network will use, so they are packed once. */
-static opd_weights *weights_of(const void *user, const struct value *value, const opd_desc *desc)
-{
-    const struct graph *g = user;
-    return value->blob->permanent && !value->per_shape
-               ? blob_weights(value->blob, value->offset, desc, g->model_scope)
-               : borrowed_weights(g->scope, value, desc);
+    return desc_of(x).layout == OPD_ROW_MAJOR
+               ? x
+               : node_emit(s->g, node_of(s->g, "reorder", x), &x->shape);
 }
 
 static bool is_asked_for(const struct site *s, int output)
@@ -75,17 +68,9 @@ static void make_offer(void *arg)
         if (is_wanted(s, i))
             refuse("it has no output number %d", i);
 
-    opd_op *op = bind_node(s->g->scope, node, OPD_ROW_MAJOR, weights_of, s->g);
-    const opd_desc open = {sizeof open, .rank = OPD_INFER_RANK};
     for (int i = 0; i < node->output_count; i++)
-        must(opd_op_set_tensor(op, info->outputs[i]->name, is_asked_for(s, i) ? &open : NULL));
-    must(opd_op_set_precision(op, precision_of(s->g, node)));
-    opd_plan *plan = NULL;
-    must(opd_plan_create(op, &plan));
-    scope_own(s->g->scope, plan, release_plan);
-    for (int i = 0; i < node->output_count; i++)
-        if (is_asked_for(s, i))
-            node->outputs[i] = value_new(s->g, opd_plan_tensor(plan, info->outputs[i]->name));
+        node->outputs[i] = is_asked_for(s, i) ? NEW(s->g->scope, struct value, 1) : NULL;
+    infer_outputs(s->g, node);
 }
 
 static bool is_refusal(opd_status status)
@@ -121,18 +106,18 @@ static struct value *lower(struct site *s)
     must(status);
     for (int i = 1; i < offer.node->output_count && i < s->output_count; i++)
         s->out[i] = offer.node->outputs[i];
-    return node_emit(s->g, offer.node, &offer.node->outputs[0]->desc);
+    return node_emit(s->g, offer.node, &offer.node->outputs[0]->shape);
 }
 
 static struct value *cut(struct site *s)
 {
-    const struct ints dims = ints_of(s, 1, NULL);
-    const opd_desc shape = desc_new(OPD_U8, dims.count, dims.at);
-    if (opd_element_count(&shape) > opd_element_count(&s->in[0]->desc))
-        refuse("its kernel gave the shape %s, but had room for only %s", desc_text(&shape).text,
-               desc_text(&s->in[0]->desc).text);
+    const struct size_list dims = sizes_of(s, 1, NULL);
+    const struct shape shape = shape_of(OPD_U8, dims.count, dims.at);
+    if (is_less(element_count(&s->in[0]->shape), element_count(&shape)))
+        refuse("its kernel gave the shape %s, but had room for only %s", shape_text(&shape).text,
+               shape_text(&s->in[0]->shape).text);
     struct value *all = flattened(s->g, s->in[0]);
-    return reshape(s->g, slice(s->g, all, 0, 0, 1, opd_element_count(&shape)), dims.count, dims.at);
+    return reshape(s->g, slice(s->g, all, 0, 0, 1, element_count(&shape)), dims.count, dims.at);
 }
 
 const struct importer foreign_importer = {"", lower, 1, .most_inputs = OPD_MAX_SLOTS},

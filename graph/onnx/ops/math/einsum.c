@@ -15,7 +15,7 @@ struct term {
 struct equation {
     struct graph *g;
     const char *text;
-    int64_t sizes[LABELS]; /* -1 for a label that no input has. */
+    struct size sizes[LABELS];
     int uses[LABELS];
 };
 
@@ -56,21 +56,20 @@ static struct term read_term(const struct equation *e, const char **at, struct v
             refuse("the equation '%.100s' is not valid, or does not suit the inputs", e->text);
         }
     }
-    if (value && term.rank != value->desc.rank)
+    if (value && term.rank != value->shape.rank)
         refuse("the equation '%.100s' has %d axes for an input of %s", e->text, term.rank,
-               desc_text(&value->desc).text);
+               shape_text(&value->shape).text);
     return term;
 }
 
 static void note_sizes(struct equation *e, const struct term *term)
 {
     for (int i = 0; i < term->rank; i++) {
-        const int64_t size = term->value->desc.dims[i];
-        int64_t *known = &e->sizes[term->labels[i]];
-        if (size != 1 && *known != -1 && *known != 1 && *known != size)
+        const struct size size = term->value->shape.dims[i];
+        struct size *both = &e->sizes[term->labels[i]];
+        if (!broadcast_size(e->uses[term->labels[i]] ? *both : size, size, both))
             refuse("in the equation '%.100s', axis %d of %s differs from another of its label",
-                   e->text, i, desc_text(&term->value->desc).text);
-        *known = size == 1 && *known != -1 ? *known : size;
+                   e->text, i, shape_text(&term->value->shape).text);
         e->uses[term->labels[i]]++;
     }
 }
@@ -102,10 +101,10 @@ static struct term read_result(const struct equation *e, const char *at)
 static struct term keep_axes(struct graph *g, const struct term *term, unsigned axes)
 {
     struct term kept = {0};
-    int64_t dims[OPD_MAX_RANK];
+    struct size dims[OPD_MAX_RANK];
     for (int i = 0; i < term->rank; i++)
         if (axes >> i & 1) {
-            dims[kept.rank] = term->value->desc.dims[i];
+            dims[kept.rank] = term->value->shape.dims[i];
             kept.labels[kept.rank++] = term->labels[i];
         }
     kept.value = reshape(g, term->value, kept.rank, dims);
@@ -125,9 +124,9 @@ static struct term take_diagonal(struct graph *g, const struct term *term, int f
     order[result.rank] = first;
     order[result.rank + 1] = second;
     struct value *x = permute(g, term->value, order);
-    opd_desc merged = x->desc;
-    const int64_t size = merged.dims[result.rank];
-    merged.dims[result.rank] *= size;
+    struct shape merged = x->shape;
+    const int64_t size = pinned(merged.dims[result.rank]);
+    merged.dims[result.rank] = SIZE(size * size);
     result.value =
         slice(g, reshape(g, x, result.rank + 1, merged.dims), result.rank, 0, size + 1, size);
     result.labels[result.rank++] = term->labels[first];
@@ -139,7 +138,7 @@ static struct term simplify(struct graph *g, struct term term, uint64_t needed)
 {
     unsigned axes = 0;
     for (int i = 0; i < term.rank; i++)
-        axes |= (unsigned)(term.value->desc.dims[i] != 1) << i;
+        axes |= (unsigned)!is_surely(term.value->shape.dims[i], 1) << i;
     term = keep_axes(g, &term, axes);
     for (int i = 0; i < term.rank; i++)
         for (int j = 0; j < i; j++)
@@ -157,14 +156,14 @@ static struct value *as_matrices(const struct equation *e, const struct term *te
                                  const uint64_t sets[3], const struct term *const models[3])
 {
     int order[OPD_MAX_RANK], next = 0;
-    int64_t dims[] = {1, 1, 1};
+    struct size dims[] = {SIZE(1), SIZE(1), SIZE(1)};
     for (int set = 0; set < 3; set++)
         for (int i = 0; i < models[set]->rank; i++)
             for (int axis = 0; axis < term->rank; axis++)
                 if (term->labels[axis] == models[set]->labels[i] &&
                     sets[set] >> term->labels[axis] & 1) {
                     order[next++] = axis;
-                    dims[set] *= e->sizes[term->labels[axis]];
+                    dims[set] = times(dims[set], e->sizes[term->labels[axis]]);
                 }
     return reshape(e->g, permute(e->g, term->value, order), 3, dims);
 }
@@ -181,7 +180,7 @@ static struct term contract(const struct equation *e, const struct term *a, cons
         as_matrices(e, b, (uint64_t[]){batch, depth, sets[2]}, (const struct term *[]){a, a, b});
     struct value *x = depth ? product(e->g, left, right) : binary(e->g, "mul", left, right);
     struct term result = {0};
-    int64_t dims[OPD_MAX_RANK];
+    struct size dims[OPD_MAX_RANK];
     for (int set = 0; set < 3; set++) {
         const struct term *from = set < 2 ? a : b;
         for (int i = 0; i < from->rank; i++)
@@ -198,7 +197,7 @@ static struct value *arrange(const struct equation *e, const struct term *term,
                              const struct term *result)
 {
     int order[OPD_MAX_RANK], next = 0;
-    int64_t dims[OPD_MAX_RANK];
+    struct size dims[OPD_MAX_RANK];
     for (int i = 0; i < result->rank; i++) {
         dims[i] = e->sizes[result->labels[i]];
         for (int axis = 0; axis < term->rank; axis++)
@@ -211,14 +210,14 @@ static struct value *arrange(const struct equation *e, const struct term *term,
 static struct value *einsum(struct site *s)
 {
     struct equation e = {s->g, .text = text_attr(s, "equation", "")};
-    memset(e.sizes, -1, sizeof e.sizes);
+
     struct term *terms = NEW(s->g->scope, struct term, s->input_count);
     const char *at = e.text;
     for (int i = 0; i < s->input_count; i++) {
         if (i && *at++ != ',')
             refuse("the equation '%.100s' has fewer terms than the %d inputs", e.text,
                    s->input_count);
-        terms[i] = read_term(&e, &at, s->in[i], s->in[i]->desc.rank);
+        terms[i] = read_term(&e, &at, s->in[i], s->in[i]->shape.rank);
         note_sizes(&e, &terms[i]);
     }
     const struct term result = read_result(&e, at);

@@ -7,7 +7,7 @@
 
 static struct value *activation(struct site *s)
 {
-    if (!opd_is_float(s->in[0]->desc.dtype) && strcmp(s->ours, "relu") == 0)
+    if (!opd_is_float(s->in[0]->shape.dtype) && strcmp(s->ours, "relu") == 0)
         return with_scalar(s->g, "max", s->in[0], 0);
     const bool by_tanh = strcmp(text_attr(s, "approximate", "none"), "tanh") == 0;
     const double parameters[] = {float_attr(s, "alpha", 0.2), float_attr(s, "beta", 0.5)};
@@ -20,7 +20,7 @@ static struct value *clip(struct site *s)
 {
     double bounds[] = {float_attr(s, "min", -INFINITY), float_attr(s, "max", INFINITY)};
     struct value *x = s->in[0];
-    bool known = opd_is_float(x->desc.dtype);
+    bool known = opd_is_float(x->shape.dtype);
     for (int i = 0; i < 2; i++) {
         const struct value *bound = s->in[1 + i];
         known &= !bound || is_number(bound);
@@ -79,11 +79,11 @@ static struct value *variadic(struct site *s)
 static struct value *power(struct site *s)
 {
     struct value *base = s->in[0], *exponent = second_operand(s);
-    const opd_dtype dtype = base->desc.dtype;
+    const opd_dtype dtype = base->shape.dtype;
     if (is_number(exponent) && constant_float(exponent, 0) == 2)
-        return binary(s->g, "mul", base, expand(s->g, base, &exponent->desc));
+        return binary(s->g, "mul", base, expand(s->g, base, &exponent->shape));
     const opd_dtype working =
-        !opd_is_float(dtype) && opd_is_float(exponent->desc.dtype) ? OPD_F64 : dtype;
+        !opd_is_float(dtype) && opd_is_float(exponent->shape.dtype) ? OPD_F64 : dtype;
     return cast(s->g, binary(s->g, "pow", cast(s->g, base, working), cast(s->g, exponent, working)),
                 dtype);
 }
@@ -92,8 +92,8 @@ static struct value *power(struct site *s)
 static struct value *prelu(struct site *s)
 {
     struct value *x = s->in[0], *slope = s->in[1];
-    if (s->opset < 7 && slope->desc.rank == 1 && x->desc.rank > 1)
-        slope = align_at(s->g, slope, x->desc.rank, 1);
+    if (s->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 1)
+        slope = align_at(s->g, slope, x->shape.rank, 1);
     return binary(s->g, "prelu", x, slope);
 }
 
@@ -117,15 +117,15 @@ static struct value *absolute(struct site *s)
 static struct value *sign(struct site *s)
 {
     struct value *x = s->in[0];
-    if (opd_is_float(x->desc.dtype))
+    if (opd_is_float(x->shape.dtype))
         return unary(s->g, "sign", x);
     return with_scalar(s->g, "min",
-                       is_unsigned(x->desc.dtype) ? x : with_scalar(s->g, "max", x, -1), 1);
+                       is_unsigned(x->shape.dtype) ? x : with_scalar(s->g, "max", x, -1), 1);
 }
 
 static struct value *reciprocal(struct site *s)
 {
-    return binary(s->g, "div", constant_scalar(s->g, s->in[0]->desc.dtype, 1), s->in[0]);
+    return binary(s->g, "div", constant_scalar(s->g, s->in[0]->shape.dtype, 1), s->in[0]);
 }
 
 static struct value *modulo(struct site *s)
@@ -175,19 +175,18 @@ static struct value *celu(struct site *s)
         return with_scalar(g, "mul", activated(g, "elu", scaled), alpha);
     struct value *curve =
         with_scalar(g, "mul", with_scalar(g, "sub", unary(g, "exp", scaled), 1), alpha);
-    return binary_with_bias(g, "min", curve, constant_scalar(g, curve->desc.dtype, 0),
+    return binary_with_bias(g, "min", curve, constant_scalar(g, curve->shape.dtype, 0),
                             activated(g, "relu", s->in[0]));
 }
 
 static struct value *identity(struct site *s)
 {
     const struct value *training = fixed(s, 2), *ratio = s->in[1];
-    if (training && opd_element_count(&training->desc) && constant_int(training, 0) &&
-        !(ratio && is_constant(ratio) && opd_element_count(&ratio->desc) &&
-          !constant_float(ratio, 0)))
+    if (training && count_of(training) && constant_int(training, 0) &&
+        !(ratio && is_constant(ratio) && count_of(ratio) && !constant_float(ratio, 0)))
         decline("training_mode is not supported");
     if (is_wanted(s, 1)) {
-        opd_desc mask = s->in[0]->desc;
+        struct shape mask = s->in[0]->shape;
         mask.dtype = s->opset < 10 ? mask.dtype : OPD_BOOL;
         s->out[1] = filled(s->g, &mask, 1);
     }

@@ -6,8 +6,8 @@
 static struct value *noise(struct site *s)
 {
     struct graph *g = s->g;
-    const struct ints dims = ints_attr(s, "shape");
-    const opd_desc like = s->in[0] ? s->in[0]->desc : desc_new(OPD_F32, dims.count, dims.at);
+    const struct size_list dims = sizes_of(s, 1, "shape");
+    const struct shape like = s->in[0] ? s->in[0]->shape : shape_of(OPD_F32, dims.count, dims.at);
     const opd_dtype dtype = has_attr(s, "dtype") ? dtype_of(int_attr(s, "dtype", 0)) : like.dtype;
     if (!opd_is_float(dtype))
         refuse("its result would be %s, but must be a float", opd_dtype_name(dtype));
@@ -15,19 +15,18 @@ static struct value *noise(struct site *s)
     uint32_t seed_bits = 0;
     memcpy(&seed_bits, &seed, sizeof seed_bits);
     struct node *node = node_of(g, "random", g->noise_key);
-    set_int(g, node, "count", opd_element_count(&like));
+    set_sizes(g, node, "count", 1, SIZES(element_count(&like)));
     set_text(g, node, "distribution", s->ours);
     set_int(g, node, "stream", (int64_t)seed_bits << 24 ^ g->noise_streams++);
-    struct value *x =
-        node_emit(g, node, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, opd_element_count(&like)));
-    x = reshape(g, cast(g, x, dtype == OPD_F64 ? OPD_F64 : OPD_F32), like.rank, like.dims);
+    struct value *x = node_emit(g, node, SHAPE(OPD_F32, element_count(&like)));
+    x = reshape_like(g, cast(g, x, dtype == OPD_F64 ? OPD_F64 : OPD_F32), &like);
     const bool is_normal = strcmp(s->ours, "normal") == 0;
     const double shift = float_attr(s, is_normal ? "mean" : "low", 0);
     const double scale = is_normal ? float_attr(s, "scale", 1) : float_attr(s, "high", 1) - shift;
     if (scale == 1 && shift == 0)
         return x;
-    return binary_with_bias(g, "mul", x, constant_scalar(g, x->desc.dtype, scale),
-                            constant_scalar(g, x->desc.dtype, shift));
+    return binary_with_bias(g, "mul", x, constant_scalar(g, x->shape.dtype, scale),
+                            constant_scalar(g, x->shape.dtype, shift));
 }
 
 const struct importer random_importers[] = {

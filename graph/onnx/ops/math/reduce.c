@@ -6,17 +6,18 @@
 
 static struct value *without_axes(const struct site *s, struct value *x, unsigned axes)
 {
-    int64_t dims[OPD_MAX_RANK], rank = 0;
-    for (int i = 0; i < x->desc.rank; i++)
+    struct size dims[OPD_MAX_RANK];
+    int rank = 0;
+    for (int i = 0; i < x->shape.rank; i++)
         if (int_attr(s, "keepdims", 1) || !(axes >> i & 1))
-            dims[rank++] = x->desc.dims[i];
+            dims[rank++] = x->shape.dims[i];
     return reshape(s->g, x, rank, dims);
 }
 
 /* The largest is taken out first, unless it is infinite, so that no exponential overflows. */
 static struct value *log_sum_exp(struct graph *g, struct value *x, unsigned axes)
 {
-    const double bound = x->desc.dtype == OPD_F32 ? FLT_MAX : DBL_MAX;
+    const double bound = x->shape.dtype == OPD_F32 ? FLT_MAX : DBL_MAX;
     struct value *top =
         with_scalar(g, "min", with_scalar(g, "max", reduce(g, "max", x, axes), -bound), bound);
     struct value *sum = reduce(g, "sum", unary(g, "exp", binary(g, "sub", x, top)), axes);
@@ -26,10 +27,10 @@ static struct value *log_sum_exp(struct graph *g, struct value *x, unsigned axes
 /* Of s64, rounded toward 0. It sums quotients and remainders apart, so nothing overflows. */
 static struct value *integer_mean(struct graph *g, struct value *x, unsigned axes)
 {
-    double count = 1;
-    for (int i = 0; i < x->desc.rank; i++)
-        count *= axes >> i & 1 ? (double)x->desc.dims[i] : 1;
-    struct value *n = constant_scalar(g, OPD_S64, count);
+    struct size count = SIZE(1);
+    for (int i = 0; i < x->shape.rank; i++)
+        count = axes >> i & 1 ? times(count, x->shape.dims[i]) : count;
+    struct value *n = scalar_of(g, OPD_S64, count);
     struct value *rest = reduce(g, "sum", binary(g, "fmod", x, n), axes);
     struct value *mean =
         binary_with_bias(g, "div", rest, n, reduce(g, "sum", binary(g, "div", x, n), axes));
@@ -43,7 +44,7 @@ static struct value *integer_mean(struct graph *g, struct value *x, unsigned axe
  * for a root or a logarithm. */
 static struct value *derived(struct graph *g, const char *kind, struct value *x, unsigned axes)
 {
-    const bool floats = opd_is_float(x->desc.dtype);
+    const bool floats = opd_is_float(x->shape.dtype);
     if (strcmp(kind, "l1") == 0)
         return reduce(g, "sum", magnitude(g, floats ? x : cast(g, x, OPD_S64)), axes);
     if (strcmp(kind, "avg") == 0)
@@ -58,7 +59,7 @@ static struct value *derived(struct graph *g, const char *kind, struct value *x,
 
 static unsigned axes_of(const struct site *s)
 {
-    const int rank = s->in[0]->desc.rank;
+    const int rank = s->in[0]->shape.rank;
     struct ints listed = ints_of(s, 1, "axes");
     listed.given = listed.count > 0;
     return axis_bits(axes_in(s, listed, rank, int_attr(s, "noop_with_empty_axes", 0) ? 0 : rank));
@@ -71,7 +72,7 @@ static struct value *plain_reduction(struct site *s)
 
 static struct value *derived_reduction(struct site *s)
 {
-    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const opd_dtype dtype = s->in[0]->shape.dtype;
     const unsigned axes = axes_of(s);
     if (!axes && strcmp(s->ours, "avg") == 0)
         return s->in[0];
@@ -83,19 +84,19 @@ static struct value *place_of_best(struct site *s)
 {
     struct graph *g = s->g;
     struct value *x = s->in[0], *place = NULL;
-    const int axis = axis_in(int_attr(s, "axis", 0), x->desc.rank);
+    const int axis = axis_in(int_attr(s, "axis", 0), x->shape.rank);
     const bool takes_last = int_attr(s, "select_last_index", 0);
-    top_k(g, takes_last ? reverse(g, x, axis) : x, axis, 1, strcmp(s->ours, "min") == 0, &place);
+    top_k(g, takes_last ? reverse(g, x, axis) : x, axis, SIZE(1), strcmp(s->ours, "min") == 0,
+          &place);
     if (takes_last)
-        place =
-            binary(g, "sub", constant_scalar(g, OPD_S64, (double)(x->desc.dims[axis] - 1)), place);
+        place = binary(g, "sub", scalar_of(g, OPD_S64, minus(x->shape.dims[axis], 1)), place);
     return without_axes(s, place, 1U << axis);
 }
 
 static struct value *best_few(struct site *s)
 {
-    const int axis = axis_in(int_attr(s, "axis", -1), s->in[0]->desc.rank);
-    return top_k(s->g, s->in[0], axis, integer_of(s, 1, int_attr(s, "k", -1)),
+    const int axis = axis_in(int_attr(s, "axis", -1), s->in[0]->shape.rank);
+    return top_k(s->g, s->in[0], axis, size_of(s, 1, int_attr(s, "k", -1)),
                  !int_attr(s, "largest", 1), &s->out[1]);
 }
 
@@ -103,19 +104,20 @@ static struct value *running_sum(struct site *s)
 {
     struct graph *g = s->g;
     struct value *x = s->in[0];
-    const int axis = axis_in(integer_of(s, 1, 0), x->desc.rank);
-    const int64_t size = x->desc.dims[axis];
+    const int axis = axis_in(pinned(size_of(s, 1, 0)), x->shape.rank);
+    const struct size size = x->shape.dims[axis];
     const bool reverses = int_attr(s, "reverse", 0);
     x = reverses ? reverse(g, x, axis) : x;
-    if (int_attr(s, "exclusive", 0) && size) {
-        opd_desc first = x->desc;
-        first.dims[axis] = 1;
-        x = concat(g, (struct value *[]){filled(g, &first, 0), slice(g, x, axis, 0, 1, size - 1)},
-                   2, axis);
+    if (int_attr(s, "exclusive", 0) && !is_equal(size, 0)) {
+        struct shape first = x->shape;
+        first.dims[axis] = SIZE(1);
+        x = concat(
+            g, (struct value *[]){filled(g, &first, 0), slice(g, x, axis, 0, 1, minus(size, 1))}, 2,
+            axis);
     }
     struct node *node = node_of(g, "cumsum", x);
     set_int(g, node, "axis", axis);
-    x = node_emit(g, node, &x->desc);
+    x = node_emit(g, node, &x->shape);
     return reverses ? reverse(g, x, axis) : x;
 }
 

@@ -8,10 +8,10 @@ struct value *any_product(const struct site *s, struct value *a, struct value *b
 {
     need_rank(a, 1, OPD_MAX_RANK);
     need_rank(b, 1, OPD_MAX_RANK);
-    const bool row = a->desc.rank == 1, column = b->desc.rank == 1;
+    const bool row = a->shape.rank == 1, column = b->shape.rank == 1;
     struct value *result =
         product(s->g, row ? align_at(s->g, a, 2, 1) : a, column ? align_at(s->g, b, 2, 0) : b);
-    opd_desc shape = result->desc;
+    struct shape shape = result->shape;
     if (row)
         shape.dims[shape.rank - 2] = shape.dims[shape.rank - 1];
     return reshape(s->g, result, shape.rank - row - column, shape.dims);
@@ -25,7 +25,7 @@ static struct value *matmul(struct site *s)
 static struct value *operand(const struct site *s, int input, const char *flag)
 {
     struct value *x = s->in[input];
-    return int_attr(s, flag, 0) && x->desc.rank > 1 ? transposed(s->g, x) : x;
+    return int_attr(s, flag, 0) && x->shape.rank > 1 ? transposed(s->g, x) : x;
 }
 
 static struct value *scaled(const struct site *s, struct value *x, const char *name)
@@ -43,7 +43,7 @@ static bool is_whole(double factor)
 static struct value *gemm(struct site *s)
 {
     struct graph *g = s->g;
-    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const opd_dtype dtype = s->in[0]->shape.dtype;
     const double beta = s->in[2] ? float_attr(s, "beta", 1) : 0;
     const bool keeps_type =
         opd_is_float(dtype) || (is_whole(float_attr(s, "alpha", 1)) && is_whole(beta));

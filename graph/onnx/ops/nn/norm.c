@@ -12,7 +12,7 @@ static struct value *along_axis(struct graph *g, const char *op, struct value *x
     set_int(g, node, "axis", axis);
     if (epsilon)
         set_float(g, node, "epsilon", *epsilon);
-    return node_emit(g, node, &x->desc);
+    return node_emit(g, node, &x->shape);
 }
 
 static double epsilon_of(const struct site *s)
@@ -29,16 +29,16 @@ static struct value *scale_and_shift(struct graph *g, struct value *x, struct va
                                      struct value *shift)
 {
     struct value *result = binary_with_bias(g, "mul", x, scale, shift);
-    if (!opd_same_shape(&result->desc, &x->desc))
-        refuse("the scale %s or the bias does not fit the input %s", desc_text(&scale->desc).text,
-               desc_text(&x->desc).text);
+    if (!is_equal_shape(&result->shape, &x->shape))
+        refuse("the scale %s or the bias does not fit the input %s", shape_text(&scale->shape).text,
+               shape_text(&x->shape).text);
     return result;
 }
 
 static struct value *by_channel(struct graph *g, struct value *x, struct value *scale,
                                 struct value *shift)
 {
-    const int rank = x->desc.rank, axis = rank > 1;
+    const int rank = x->shape.rank, axis = rank > 1;
     return scale_and_shift(g, x, align_at(g, scale, rank, axis), align_at(g, shift, rank, axis));
 }
 
@@ -57,8 +57,8 @@ static bool is_training(const struct site *s)
 static struct value *running_average(const struct site *s, int input, struct value *batch)
 {
     const double momentum = float_attr(s, "momentum", 0.9);
-    const opd_desc *stored = &s->in[input]->desc;
-    batch = cast(s->g, reshape(s->g, batch, stored->rank, stored->dims), stored->dtype);
+    const struct shape *stored = &s->in[input]->shape;
+    batch = cast(s->g, reshape_like(s->g, batch, stored), stored->dtype);
     return binary(s->g, "add", with_scalar(s->g, "mul", s->in[input], momentum),
                   with_scalar(s->g, "mul", batch, 1 - momentum));
 }
@@ -66,13 +66,13 @@ static struct value *running_average(const struct site *s, int input, struct val
 /* With `spatial` at 0, each pixel of each channel has statistics of its own. */
 static struct value *as_image(const struct site *s, struct value *x)
 {
-    const opd_desc *shape = &x->desc;
+    const struct shape *shape = &x->shape;
     need_rank(x, 1, OPD_MAX_RANK);
     const int first_pixel = shape->rank > 1 && int_attr(s, "spatial", 1) ? 2 : shape->rank;
     if (shape->rank == 4 && first_pixel == 2)
         return x;
-    return RESHAPE_TO(s->g, x, shape->dims[0], opd_span(shape, 1, first_pixel), 1,
-                      opd_span(shape, first_pixel, shape->rank));
+    return RESHAPE_TO(s->g, x, shape->dims[0], span(shape, 1, first_pixel), 1,
+                      span(shape, first_pixel, shape->rank));
 }
 
 static struct value *by_batch_statistics(struct site *s)
@@ -80,15 +80,15 @@ static struct value *by_batch_statistics(struct site *s)
     enum { RUNNING_MEAN = 1, RUNNING_VARIANCE, SAVED_MEAN, SAVED_INVERSE_DEVIATION };
     struct graph *g = s->g;
     struct value *x = as_image(s, s->in[0]);
-    const opd_desc *vector = OPD_DESC(x->desc.dtype, OPD_ROW_MAJOR, x->desc.dims[1]);
+    const struct shape *vector = SHAPE(x->shape.dtype, x->shape.dims[1]);
     struct value *mean = filled(g, vector, NAN), *variance = mean;
-    if (opd_element_count(&x->desc)) {
+    if (!is_empty(&x->shape)) {
         struct node *node = node_of(g, "batch_norm", x);
         for (int i = 1; i <= 2; i++)
             node->inputs[i] = cast(g, flattened(g, s->in[i]), vector->dtype);
         set_float(g, node, "epsilon", epsilon_of(s));
-        add_outputs(g, node, 2, (const opd_desc *[]){vector, vector});
-        x = node_emit(g, node, &x->desc);
+        add_outputs(g, node, 2, (const struct shape *[]){vector, vector});
+        x = node_emit(g, node, &x->shape);
         mean = node->outputs[OPD_BATCH_MEAN];
         variance = node->outputs[OPD_BATCH_VARIANCE];
     }
@@ -97,7 +97,7 @@ static struct value *by_batch_statistics(struct site *s)
     s->out[SAVED_MEAN] = mean;
     s->out[SAVED_INVERSE_DEVIATION] =
         binary(g, "div", constant_scalar(g, vector->dtype, 1), deviation(s, variance));
-    return reshape(g, x, s->in[0]->desc.rank, s->in[0]->desc.dims);
+    return reshape_like(g, x, &s->in[0]->shape);
 }
 
 static struct value *batch_norm(struct site *s)
@@ -107,7 +107,7 @@ static struct value *batch_norm(struct site *s)
     struct graph *g = s->g;
     struct value *in[5];
     for (int i = 0; i < 5; i++)
-        in[i] = cast(g, s->in[i], s->in[0]->desc.dtype);
+        in[i] = cast(g, s->in[i], s->in[0]->shape.dtype);
     struct value *scale = binary(g, "div", in[1], deviation(s, in[4]));
     return by_channel(g, in[0], scale, binary(g, "sub", in[2], binary(g, "mul", in[3], scale)));
 }
@@ -123,13 +123,13 @@ static struct value *layer_norm(struct site *s)
 {
     struct graph *g = s->g;
     struct value *x = s->in[0];
-    const int axis = axis_in(int_attr(s, "axis", -1), x->desc.rank);
+    const int axis = axis_in(int_attr(s, "axis", -1), x->shape.rank);
     if (s->output_count > 1) {
-        const unsigned axes = (1U << x->desc.rank) - (1U << axis);
+        const unsigned axes = (1U << x->shape.rank) - (1U << axis);
         s->out[1] = reduce(g, "avg", x, axes);
         struct value *offset = binary(g, "sub", x, s->out[1]);
         struct value *variance = reduce(g, "avg", binary(g, "mul", offset, offset), axes);
-        s->out[2] = binary(g, "div", constant_scalar(g, x->desc.dtype, 1), deviation(s, variance));
+        s->out[2] = binary(g, "div", constant_scalar(g, x->shape.dtype, 1), deviation(s, variance));
         s->out[1] = cast(g, s->out[1], OPD_F32);
         s->out[2] = cast(g, s->out[2], OPD_F32);
     }
@@ -140,18 +140,18 @@ static struct value *layer_norm(struct site *s)
 /* Before opset 13, it covers all the axes from `axis` on. */
 static struct value *softmax(struct site *s)
 {
-    const opd_desc *shape = &s->in[0]->desc;
+    const struct shape *shape = &s->in[0]->shape;
     const int axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), shape->rank);
-    if (s->opset >= 13 || opd_span(shape, axis + 1, shape->rank) == 1)
+    if (s->opset >= 13 || is_surely(span(shape, axis + 1, shape->rank), 1))
         return along_axis(s->g, s->ours, s->in[0], axis, NULL);
     struct value *rows =
-        RESHAPE_TO(s->g, s->in[0], opd_span(shape, 0, axis), opd_span(shape, axis, shape->rank));
-    return reshape(s->g, along_axis(s->g, s->ours, rows, 1, NULL), shape->rank, shape->dims);
+        RESHAPE_TO(s->g, s->in[0], span(shape, 0, axis), span(shape, axis, shape->rank));
+    return reshape_like(s->g, along_axis(s->g, s->ours, rows, 1, NULL), shape);
 }
 
 static struct value *lrn(struct site *s)
 {
-    const opd_desc *shape = &s->in[0]->desc;
+    const struct shape *shape = &s->in[0]->shape;
     need_rank(s->in[0], 2, OPD_MAX_RANK);
     struct value *x = as_image(s, s->in[0]);
     struct node *node = node_of(s->g, "lrn", x);
@@ -159,7 +159,7 @@ static struct value *lrn(struct site *s)
     set_float(s->g, node, "alpha", float_attr(s, "alpha", 1e-4));
     set_float(s->g, node, "beta", float_attr(s, "beta", 0.75));
     set_float(s->g, node, "k", float_attr(s, "bias", 1));
-    return reshape(s->g, node_emit(s->g, node, &x->desc), shape->rank, shape->dims);
+    return reshape_like(s->g, node_emit(s->g, node, &x->shape), shape);
 }
 
 /* A line of zeros is divided by 1, so it stays zeros. */
@@ -167,42 +167,41 @@ static struct value *lp_norm(struct site *s)
 {
     struct graph *g = s->g;
     struct value *x = s->in[0];
-    const unsigned axes = 1U << axis_in(int_attr(s, "axis", -1), x->desc.rank);
+    const unsigned axes = 1U << axis_in(int_attr(s, "axis", -1), x->shape.rank);
     struct value *norm = int_attr(s, "p", 2) == 1
                              ? reduce(g, "sum", unary(g, "abs", x), axes)
                              : unary(g, "sqrt", reduce(g, "sum_of_squares", x, axes));
     return binary(
         g, "div", x,
-        where(g, compare_scalar(g, "equal", norm, 0), constant_scalar(g, x->desc.dtype, 1), norm));
+        where(g, compare_scalar(g, "equal", norm, 0), constant_scalar(g, x->shape.dtype, 1), norm));
 }
 
 static struct value *rms_norm(struct site *s)
 {
     struct graph *g = s->g;
     struct value *x = s->in[0];
-    const int rank = x->desc.rank, axis = axis_in(int_attr(s, "axis", -1), rank);
+    const int rank = x->shape.rank, axis = axis_in(int_attr(s, "axis", -1), rank);
     struct value *squares = reduce(g, "sum_of_squares", x, (1U << rank) - (1U << axis));
-    x = binary(
-        g, "div", x,
-        deviation(s, with_scalar(g, "div", squares, (double)opd_span(&x->desc, axis, rank))));
-    return scale_and_shift(g, cast(g, x, s->in[1]->desc.dtype), s->in[1], NULL);
+    x = binary(g, "div", x,
+               deviation(s, with_size(g, "div", squares, span(&x->shape, axis, rank))));
+    return scale_and_shift(g, cast(g, x, s->in[1]->shape.dtype), s->in[1], NULL);
 }
 
 /* Before opset 21, the scale and the bias are by group. */
 static struct value *group_norm(struct site *s)
 {
     struct graph *g = s->g;
-    const opd_desc *shape = &s->in[0]->desc;
+    const struct shape *shape = &s->in[0]->shape;
     const int64_t groups = int_attr(s, "num_groups", 0);
     need_rank(s->in[0], 2, OPD_MAX_RANK);
-    if (groups < 1 || shape->dims[1] % groups)
-        refuse("the channels of %s do not make %" PRId64 " groups", desc_text(shape).text, groups);
-    struct value *x =
-        RESHAPE_TO(g, s->in[0], shape->dims[0], groups, opd_span(shape, 1, shape->rank) / groups);
+    if (groups < 1 || pinned(shape->dims[1]) % groups)
+        refuse("the channels of %s do not make %" PRId64 " groups", shape_text(shape).text, groups);
+    struct value *x = RESHAPE_TO(g, s->in[0], shape->dims[0], groups,
+                                 times(over(shape->dims[1], groups), span(shape, 2, shape->rank)));
     x = along_axis(g, "normalize", x, 2, &(double){epsilon_of(s)});
     if (s->opset < 21)
-        return reshape(g, by_channel(g, x, s->in[1], s->in[2]), shape->rank, shape->dims);
-    return by_channel(g, reshape(g, x, shape->rank, shape->dims), s->in[1], s->in[2]);
+        return reshape_like(g, by_channel(g, x, s->in[1], s->in[2]), shape);
+    return by_channel(g, reshape_like(g, x, shape), s->in[1], s->in[2]);
 }
 
 const struct importer norm_importers[] = {

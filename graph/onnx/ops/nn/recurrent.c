@@ -43,15 +43,16 @@ static struct value *batch_second(const struct site *s, struct value *x)
 }
 
 /* One direction's share of an input, or NULL. */
-static struct value *share_of(const struct site *s, int input, int number, const opd_desc *wanted)
+static struct value *share_of(const struct site *s, int input, int number,
+                              const struct shape *wanted)
 {
     struct value *x = s->in[input];
     if (!x)
         return NULL;
     x = input == HIDDEN || input == CELL ? batch_second(s, x) : x;
-    if (!opd_same_shape(&x->desc, wanted))
+    if (!is_equal_shape(&x->shape, wanted))
         refuse("its input '%s' is %s, but must be %s", input_name(s, input),
-               desc_text(&x->desc).text, desc_text(wanted).text);
+               shape_text(&x->shape).text, shape_text(wanted).text);
     return reshape(s->g, slice(s->g, x, 0, number, 1, 1), wanted->rank - 1, wanted->dims + 1);
 }
 
@@ -75,25 +76,25 @@ static struct direction read_direction(const struct site *s, int number, int64_t
     need_rank(s->in[WEIGHTS], 3, 3);
     struct direction d = {g,
                           gate_count(s),
-                          s->in[WEIGHTS]->desc.dims[2],
+                          pinned(s->in[WEIGHTS]->shape.dims[2]),
                           number || strcmp(text_attr(s, "direction", ""), "reverse") == 0,
                           int_attr(s, "linear_before_reset", 0),
                           int_attr(s, "input_forget", 0),
                           .clip = float_attr(s, "clip", 0)};
     const int64_t width = d.gate_count * d.units;
-    if (!x->desc.dims[0] || !d.units || int_attr(s, "hidden_size", d.units) != d.units)
+    if (is_equal(x->shape.dims[0], 0) || !d.units || int_attr(s, "hidden_size", d.units) != d.units)
         refuse("it has no steps or no units, or hidden_size is not that of its weights");
     d.gates = product(g, x,
                       transposed(g, share_of(s, INPUT_WEIGHTS, number,
-                                             OPD_DESC(0, 0, directions, width, x->desc.dims[2]))));
-    d.weights = share_of(s, WEIGHTS, number, OPD_DESC(0, 0, directions, width, d.units));
-    d.hidden = share_of(s, HIDDEN, number, OPD_DESC(0, 0, directions, x->desc.dims[1], d.units));
-    d.cell = share_of(s, CELL, number, OPD_DESC(0, 0, directions, x->desc.dims[1], d.units));
-    d.peepholes = share_of(s, PEEPHOLES, number, OPD_DESC(0, 0, directions, 3 * d.units));
+                                             SHAPE(0, directions, width, x->shape.dims[2]))));
+    d.weights = share_of(s, WEIGHTS, number, SHAPE(0, directions, width, d.units));
+    d.hidden = share_of(s, HIDDEN, number, SHAPE(0, directions, x->shape.dims[1], d.units));
+    d.cell = share_of(s, CELL, number, SHAPE(0, directions, x->shape.dims[1], d.units));
+    d.peepholes = share_of(s, PEEPHOLES, number, SHAPE(0, directions, 3 * d.units));
     d.lengths =
-        s->in[LENGTHS] ? RESHAPE_TO(g, cast(g, s->in[LENGTHS], OPD_S32), x->desc.dims[1]) : NULL;
+        s->in[LENGTHS] ? RESHAPE_TO(g, cast(g, s->in[LENGTHS], OPD_S32), x->shape.dims[1]) : NULL;
     if (s->in[BIASES])
-        add_biases(&d, share_of(s, BIASES, number, OPD_DESC(0, 0, directions, 2 * width)));
+        add_biases(&d, share_of(s, BIASES, number, SHAPE(0, directions, 2 * width)));
     return d;
 }
 
@@ -104,13 +105,14 @@ static struct value *emit_steps(struct direction *d, const char *kind)
         [OPD_RECURRENT_GATES] = d->gates,   [OPD_RECURRENT_WEIGHTS] = d->weights,
         [OPD_RECURRENT_HIDDEN] = d->hidden, [OPD_RECURRENT_CELL] = d->cell,
         [OPD_RECURRENT_BIAS] = d->bias,     [OPD_RECURRENT_LENGTHS] = d->lengths};
-    opd_desc result = d->gates->desc;
-    result.dims[2] = d->units;
-    const opd_desc state = desc_new(result.dtype, 2, result.dims + 1);
+    struct shape result = d->gates->shape;
+    result.dims[2] = SIZE(d->units);
+    const struct shape state = shape_of(result.dtype, 2, result.dims + 1);
     struct node *node = node_new(d->g, COMPUTE, COUNT(inputs));
     node->op = "recurrent";
     memcpy(node->inputs, inputs, sizeof inputs);
-    add_outputs(d->g, node, 2, (const opd_desc *[]){&state, d->gate_count == 4 ? &state : NULL});
+    add_outputs(d->g, node, 2,
+                (const struct shape *[]){&state, d->gate_count == 4 ? &state : NULL});
     set_text(d->g, node, "kind", kind);
     set_int(d->g, node, "reverse", d->reverses);
     d->hidden = node->outputs[OPD_RECURRENT_LAST_HIDDEN];

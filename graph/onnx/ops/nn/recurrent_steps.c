@@ -33,7 +33,7 @@ static struct value *apply(const struct direction *d, int which, struct value *x
     if (strcmp(f->name, "Affine") == 0)
         return with_scalar(g, "add", with_scalar(g, "mul", x, alpha), beta);
     if (strcmp(f->name, "ThresholdedRelu") == 0)
-        return where(g, compare_scalar(g, "less", x, alpha), constant_scalar(g, x->desc.dtype, 0),
+        return where(g, compare_scalar(g, "less", x, alpha), constant_scalar(g, x->shape.dtype, 0),
                      x);
     if (strcmp(f->name, "ScaledTanh") == 0)
         return with_scalar(g, "mul", activated(g, "tanh", with_scalar(g, "mul", x, beta)), alpha);
@@ -52,7 +52,7 @@ static struct value *open_gate(const struct direction *d, int which, struct valu
 /* Along the last axis. */
 static struct value *part_of(const struct direction *d, struct value *x, int64_t gate)
 {
-    return slice(d->g, x, x->desc.rank - 1, gate * d->units, 1, d->units);
+    return slice(d->g, x, x->shape.rank - 1, gate * d->units, 1, d->units);
 }
 
 static struct value *recalled(const struct direction *d, struct value *x, int gate)
@@ -67,7 +67,7 @@ static struct value *whole(const struct direction *d, struct value *given, int g
 
 static struct value *complement(struct graph *g, struct value *x)
 {
-    return binary(g, "sub", constant_scalar(g, x->desc.dtype, 1), x);
+    return binary(g, "sub", constant_scalar(g, x->shape.dtype, 1), x);
 }
 
 static struct value *peeping_gate(const struct direction *d, struct value *given, int gate,
@@ -111,7 +111,7 @@ static struct value *gru_step(const struct direction *d, struct value *given)
 static struct value *take_step(struct direction *d, int64_t time)
 {
     struct graph *g = d->g;
-    const int64_t *dims = d->gates->desc.dims;
+    const struct size *dims = d->gates->shape.dims;
     struct value *given = RESHAPE_TO(g, slice(g, d->gates, 0, time, 1, 1), dims[1], dims[2]),
                  *cell = d->cell;
     struct value *next = d->gate_count == 4   ? lstm_step(d, given, &cell)
@@ -122,15 +122,14 @@ static struct value *take_step(struct direction *d, int64_t time)
                    : NULL;
     d->hidden = is_over ? where(g, is_over, d->hidden, next) : next;
     d->cell = is_over && cell != d->cell ? where(g, is_over, d->cell, cell) : cell;
-    return is_over ? where(g, is_over, constant_scalar(g, next->desc.dtype, 0), next) : next;
+    return is_over ? where(g, is_over, constant_scalar(g, next->shape.dtype, 0), next) : next;
 }
 
 struct value *unroll_steps(struct direction *d)
 {
-    enum { MOST_STEPS = 4096 };
-    const int64_t steps = d->gates->desc.dims[0];
-    const opd_desc state =
-        desc_new(d->gates->desc.dtype, 2, (int64_t[]){d->gates->desc.dims[1], d->units});
+    enum { MOST_STEPS = 16384 };
+    const int64_t steps = pinned(d->gates->shape.dims[0]);
+    const struct shape state = *SHAPE(d->gates->shape.dtype, d->gates->shape.dims[1], d->units);
     if (steps > MOST_STEPS)
         decline("with peepholes, clipping or unusual activations, it takes at most %d steps",
                 MOST_STEPS);

@@ -3,9 +3,9 @@
 #include <math.h>
 #include <string.h>
 
-static const struct value *unless_empty(const struct value *value)
+static struct value *unless_empty(const struct site *s, int input)
 {
-    return value && opd_element_count(&value->desc) ? value : NULL;
+    return known(s, input) && count_of(s->in[input]) ? s->in[input] : NULL;
 }
 
 static int64_t whole_size(double size)
@@ -15,16 +15,50 @@ static int64_t whole_size(double size)
     return (int64_t)size;
 }
 
-/* The one scale of all the axes, or 0 if each has its own. */
-static double common_scale(const struct site *s, struct ints axes, const struct value *sizes)
+/* With a policy that keeps the aspect ratio: sets the result's sizes, and the one scale in each of
+ * `scales`. */
+static void keep_aspect_ratio(const struct site *s, struct ints axes, struct shape *result,
+                              double *scales)
 {
-    const char *policy = text_attr(s, "keep_aspect_ratio_policy", "stretch");
+    const bool shrinks = strcmp(text_attr(s, "keep_aspect_ratio_policy", ""), "not_larger") == 0;
+    const struct value *sizes = fixed(s, 3);
     double common = NAN;
     for (int64_t i = 0; i < axes.count; i++) {
-        const double scale = constant_float(sizes, i) / (double)s->in[0]->desc.dims[axes.at[i]];
-        common = strcmp(policy, "not_larger") == 0 ? fmin(common, scale) : fmax(common, scale);
+        const double scale = constant_float(sizes, i) / (double)pinned(result->dims[axes.at[i]]);
+        common = shrinks ? fmin(common, scale) : fmax(common, scale);
     }
-    return strcmp(policy, "stretch") == 0 ? 0 : common;
+    for (int64_t i = 0; i < axes.count; i++) {
+        struct size *size = &result->dims[axes.at[i]];
+        *size = SIZE(
+            whole_size(common ? common * (double)pinned(*size) + 0.5 : constant_float(sizes, i)));
+        scales[axes.at[i]] = common;
+    }
+}
+
+/* In floats, 10 times 0.7 is 7, as the exporter meant. */
+static int64_t scaled(int64_t size, int64_t scale_bits)
+{
+    return whole_size((float)((double)size * float_of_bits(scale_bits)));
+}
+
+static void scale_slots(const void *slots, const int64_t *sizes, int64_t *result)
+{
+    *result = scaled(sizes[((const int *)slots)[0]], sizes[((const int *)slots)[1]]);
+}
+
+/* `scale` has the bits of an f32. */
+static struct size scaled_size(struct graph *g, struct size size, struct size scale)
+{
+    enum { EXACT_IN_F32 = 1 << 24 };
+    if (is_fixed(size) && is_fixed(scale))
+        return SIZE(scaled(pinned(size), pinned(scale)));
+    const float factor = is_fixed(scale) ? float_of_bits(pinned(scale)) : 0;
+    if (factor >= 1 && factor <= EXACT_IN_F32 && factor == truncf(factor) &&
+        !is_less(EXACT_IN_F32 / (int64_t)factor, size))
+        return times(size, (int64_t)factor);
+    const int slots[] = {size_slot(g->sizes, size), size_slot(g->sizes, scale)};
+    size_call(g->sizes, scale_slots, KEEP(g->home, slots), 1, &size);
+    return size;
 }
 
 static const char *sampling_of(const struct site *s)
@@ -39,14 +73,12 @@ static const char *sampling_of(const struct site *s)
                                                     : mode;
 }
 
-/* `scales` may be NULL. */
-static struct value *resample(const struct site *s, struct value *x, const opd_desc *result,
-                              const double *scales, const char *sampling)
+/* A `resize` with no scales yet. */
+static struct node *resampling(const struct site *s, struct value *x, const struct shape *result,
+                               const char *sampling)
 {
     struct node *node = node_of(s->g, "resize", x);
-    set_ints(s->g, node, "sizes", result->rank, result->dims);
-    if (scales)
-        set_floats(s->g, node, "scales", result->rank, scales);
+    set_sizes(s->g, node, "sizes", result->rank, result->dims);
     set_text(s->g, node, "sampling", sampling);
     set_text(s->g, node, "coordinates",
              text_attr(s, "coordinate_transformation_mode",
@@ -56,25 +88,35 @@ static struct value *resample(const struct site *s, struct value *x, const opd_d
         set_int(s->g, node, "exclude_outside", int_attr(s, "exclude_outside", 0) != 0);
         set_float(s->g, node, "cubic_slope", float_attr(s, "cubic_coeff_a", -0.75));
     }
+    return node;
+}
+
+static struct value *resample_by(const struct site *s, struct value *x, const struct shape *result,
+                                 const struct size *scales, const char *sampling)
+{
+    struct node *node = resampling(s, x, result, sampling);
+    set_sizes(s->g, node, "scales", result->rank, scales)->has_float_bits = true;
     return node_emit(s->g, node, result);
 }
 
-/* Opset 10 rounds up along the axes that shrink, and down along those that grow. */
-static struct value *nearest_of_opset_10(const struct site *s, const opd_desc *result,
-                                         const double *scales)
+/* Opset 10 rounds up along the axes that shrink, and down along those that grow. Floats that are
+ * not negative compare as their bits do. */
+static struct value *nearest_of_opset_10(const struct site *s, const struct shape *result,
+                                         const struct size *scales)
 {
+    const struct size one = SIZE(bits_of_float(1));
     struct value *x = s->in[0];
     for (int grows = 0; grows < 2; grows++) {
-        opd_desc step = x->desc;
-        double part[OPD_MAX_RANK];
+        struct shape step = x->shape;
+        struct size part[OPD_MAX_RANK];
         bool changes = false;
         for (int i = 0; i < step.rank; i++) {
-            const bool in_part = grows ? scales[i] > 1 : scales[i] < 1;
-            part[i] = in_part ? scales[i] : 1;
+            const bool in_part = grows ? is_less(one, scales[i]) : is_less(scales[i], one);
+            part[i] = in_part ? scales[i] : one;
             step.dims[i] = in_part ? result->dims[i] : step.dims[i];
             changes |= in_part;
         }
-        x = changes ? resample(s, x, &step, part, grows ? "floor" : "ceil") : x;
+        x = changes ? resample_by(s, x, &step, part, grows ? "floor" : "ceil") : x;
     }
     return x;
 }
@@ -82,7 +124,7 @@ static struct value *nearest_of_opset_10(const struct site *s, const opd_desc *r
 /* The filters have fast kernels for floats and bytes, so wider integers go through f64. */
 static opd_dtype working_type(const struct site *s)
 {
-    const opd_dtype dtype = s->in[0]->desc.dtype;
+    const opd_dtype dtype = s->in[0]->shape.dtype;
     const bool filters = strcmp(sampling_of(s), "cubic") == 0 ||
                          (strcmp(sampling_of(s), "linear") == 0 && int_attr(s, "antialias", 0));
     return filters && (dtype == OPD_S32 || dtype == OPD_S64) ? OPD_F64 : dtype;
@@ -98,40 +140,58 @@ static struct value *scales_attr(const struct site *s)
     struct value *scales = constant_table(
         s->g, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, list.given ? list.count : (int64_t)COUNT(image)),
         &data);
-    for (int64_t i = 0; i < scales->desc.dims[0]; i++)
+    for (int64_t i = 0; i < count_of(scales); i++)
         ((float *)data)[i] = list.given ? list.at[i] : image[i];
     return scales;
 }
 
-static struct value *resize(struct site *s)
+static struct value *to_scales(const struct site *s, struct value *x, struct ints axes,
+                               struct value *given)
 {
-    opd_desc result = s->in[0]->desc;
-    s->opset = s->ours ? 10 : s->opset; /* Upsample is the Resize of that opset. */
-    const struct value *by_scales =
-        s->ours && !s->in[1] ? scales_attr(s) : unless_empty(fixed(s, s->opset < 11 ? 1 : 2));
-    const struct value *by_sizes = unless_empty(fixed(s, 3));
-    const struct value *given = by_sizes ? by_sizes : by_scales;
-    const struct ints axes = axes_in(s, ints_attr(s, "axes"), result.rank, result.rank);
-    if (!given || (by_sizes && by_scales) || opd_element_count(&given->desc) != axes.count)
-        refuse("it needs either scales or sizes, with one for each of %d axes", (int)axes.count);
-
-    const double common = by_sizes ? common_scale(s, axes, by_sizes) : 0;
-    double scales[OPD_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    struct shape result = x->shape;
+    struct size scales[OPD_MAX_RANK];
+    given = converted(s->g, given, OPD_F32);
+    for (int i = 0; i < OPD_MAX_RANK; i++)
+        scales[i] = SIZE(bits_of_float(1));
     for (int64_t i = 0; i < axes.count; i++) {
         const int64_t axis = axes.at[i];
-        const double in = (double)result.dims[axis], number = constant_float(given, i);
-        scales[axis] = by_scales ? number : common;
-        /* In floats, 10 times 0.7 is 7, as the exporter meant. */
-        result.dims[axis] = whole_size(by_scales ? (float)(in * number)
-                                       : common  ? common * in + 0.5
-                                                 : number);
+        scales[axis] = element_at(given, i);
+        result.dims[axis] = scaled_size(s->g, result.dims[axis], scales[axis]);
     }
-    if (s->opset < 11 && by_scales && strcmp(sampling_of(s), "floor") == 0)
+    if (s->opset < 11 && strcmp(sampling_of(s), "floor") == 0)
         return nearest_of_opset_10(s, &result, scales);
-    result.dtype = working_type(s);
-    struct value *x = resample(s, cast(s->g, s->in[0], result.dtype), &result,
-                               by_scales || common ? scales : NULL, sampling_of(s));
-    return converted(s->g, x, s->in[0]->desc.dtype);
+    return resample_by(s, x, &result, scales, sampling_of(s));
+}
+
+static struct value *to_sizes(const struct site *s, struct value *x, struct ints axes)
+{
+    const bool stretches =
+        strcmp(text_attr(s, "keep_aspect_ratio_policy", "stretch"), "stretch") == 0;
+    struct shape result = x->shape;
+    double scales[OPD_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
+    if (!stretches)
+        keep_aspect_ratio(s, axes, &result, scales);
+    for (int64_t i = 0; stretches && i < axes.count; i++)
+        result.dims[axes.at[i]] = element_at(cast(s->g, s->in[3], OPD_S64), i);
+    struct node *node = resampling(s, x, &result, sampling_of(s));
+    if (!stretches && axes.count && scales[axes.at[0]])
+        set_floats(s->g, node, "scales", result.rank, scales);
+    return node_emit(s->g, node, &result);
+}
+
+static struct value *resize(struct site *s)
+{
+    const int rank = s->in[0]->shape.rank;
+    s->opset = s->ours ? 10 : s->opset; /* Upsample is the Resize of that opset. */
+    struct value *by_scales =
+        s->ours && !s->in[1] ? scales_attr(s) : unless_empty(s, s->opset < 11 ? 1 : 2);
+    const struct value *by_sizes = unless_empty(s, 3), *given = by_sizes ? by_sizes : by_scales;
+    const struct ints axes = axes_in(s, ints_attr(s, "axes"), rank, rank);
+    if (!given || (by_sizes && by_scales) || count_of(given) != axes.count)
+        refuse("it needs either scales or sizes, with one for each of %d axes", (int)axes.count);
+    struct value *x = cast(s->g, s->in[0], working_type(s));
+    x = by_scales ? to_scales(s, x, axes, by_scales) : to_sizes(s, x, axes);
+    return converted(s->g, x, s->in[0]->shape.dtype);
 }
 
 const struct importer resize_importers[] = {

@@ -7,11 +7,11 @@
 static struct value *grid_sample(struct site *s)
 {
     const char *mode = text_attr(s, "mode", "linear");
-    opd_desc result = s->in[0]->desc;
+    struct shape result = s->in[0]->shape;
     need_rank(s->in[0], 3, 5);
     need_rank(s->in[1], result.rank, result.rank);
     for (int i = 2; i < result.rank; i++)
-        result.dims[i] = s->in[1]->desc.dims[i - 1];
+        result.dims[i] = s->in[1]->shape.dims[i - 1];
     const opd_dtype dtype = result.dtype;
     result.dtype = opd_is_float(dtype) ? dtype : OPD_F64;
     struct node *node = node_of(s->g, "grid_sample", cast(s->g, s->in[0], result.dtype),
@@ -38,8 +38,8 @@ static struct value *roi_align(struct site *s)
     set_int(g, node, "samples", samples > 0 ? samples : 0);
     set_int(g, node, "half_pixel", strcmp(coordinates, "half_pixel") == 0);
     return node_emit(g, node,
-                     OPD_DESC(s->in[0]->desc.dtype, OPD_ROW_MAJOR, s->in[1]->desc.dims[0],
-                              s->in[0]->desc.dims[1], sizes[0], sizes[1]));
+                     SHAPE(s->in[0]->shape.dtype, s->in[1]->shape.dims[0], s->in[0]->shape.dims[1],
+                           sizes[0], sizes[1]));
 }
 
 const struct importer sample_importers[] = {

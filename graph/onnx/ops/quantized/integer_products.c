@@ -5,17 +5,17 @@
 /* A list of scales or zero points goes along the rows of `a`, and the columns of `b`. */
 static struct value *by_row(struct graph *g, struct value *list)
 {
-    return list->desc.rank == 1 && list->desc.dims[0] > 1 ? with_axis(g, list, 1) : list;
+    return list->shape.rank == 1 && !is_surely(list->shape.dims[0], 1) ? with_axis(g, list, 1)
+                                                                       : list;
 }
 
 static struct value *centred(struct graph *g, struct value *x, struct value *zero_point)
 {
-    if (!opd_is_int8(x->desc.dtype))
-        refuse("an input is %s, but must be u8 or s8", opd_dtype_name(x->desc.dtype));
+    if (!opd_is_int8(x->shape.dtype))
+        refuse("an input is %s, but must be u8 or s8", opd_dtype_name(x->shape.dtype));
     if (!zero_point)
         return cast(g, x, OPD_F32);
-    zero_point =
-        opd_element_count(&zero_point->desc) == 1 ? reshape(g, zero_point, 0, NULL) : zero_point;
+    zero_point = is_single(zero_point) ? reshape(g, zero_point, 0, NULL) : zero_point;
     return binary(g, "sub", cast(g, x, OPD_F32), cast(g, zero_point, OPD_F32));
 }
 
@@ -28,10 +28,10 @@ static struct value *integer_product(const struct site *s, struct value *a, stru
     need_rank(a, 1, OPD_MAX_RANK);
     need_rank(b, 1, OPD_MAX_RANK);
     a = centred(g, a, a_zero ? by_row(g, a_zero) : NULL);
-    const int a_axis = a->desc.rank - 1, b_axis = b->desc.rank > 1 ? b->desc.rank - 2 : 0;
-    const int64_t depth = a->desc.dims[a_axis];
-    if (depth != b->desc.dims[b_axis])
-        refuse("cannot multiply %s by %s", desc_text(&a->desc).text, desc_text(&b->desc).text);
+    const int a_axis = a->shape.rank - 1, b_axis = b->shape.rank > 1 ? b->shape.rank - 2 : 0;
+    if (!is_equal(a->shape.dims[a_axis], b->shape.dims[b_axis]))
+        refuse("cannot multiply %s by %s", shape_text(&a->shape).text, shape_text(&b->shape).text);
+    const int64_t depth = pinned(a->shape.dims[a_axis]);
     struct value *sum = NULL;
     for (int64_t first = 0; !sum || first < depth; first += EXACT_DEPTH) {
         const int64_t count = depth - first < EXACT_DEPTH ? depth - first : EXACT_DEPTH;
@@ -45,18 +45,19 @@ static struct value *integer_product(const struct site *s, struct value *a, stru
 
 static bool is_one_number(const struct value *value)
 {
-    return !value || opd_element_count(&value->desc) == 1;
+    return !value || is_equal(element_count(&value->shape), 1);
 }
 
 static bool is_fixed_by_column(const struct value *value)
 {
-    return !value || (is_constant(value) && (is_one_number(value) || value->desc.rank == 1));
+    return !value || (is_constant(value) && (is_one_number(value) || value->shape.rank == 1));
 }
 
 static bool suits_int8(const struct value *a, const struct value *b)
 {
-    return a->desc.rank >= 2 && b->desc.rank >= 2 && b->desc.dims[b->desc.rank - 2] > 0 &&
-           b->desc.dims[b->desc.rank - 2] <= MOST_INT8_DEPTH;
+    return a->shape.rank >= 2 && b->shape.rank >= 2 &&
+           is_less(0, b->shape.dims[b->shape.rank - 2]) &&
+           !is_less(MOST_INT8_DEPTH, b->shape.dims[b->shape.rank - 2]);
 }
 
 static struct value *matmul_integer(struct site *s)
@@ -67,7 +68,7 @@ static struct value *matmul_integer(struct site *s)
     if (!suits_int8(a, b) || !is_one_number(s->in[2]) || !is_fixed_by_column(s->in[3]))
         return integer_product(s, a, s->in[2], b, s->in[3]);
     struct node *node = node_of(s->g, "matmul", a, with_inputs(s, b, NO_INPUT, 3, -1));
-    opd_desc result = product_shape(a, b);
+    struct shape result = product_shape(a, b);
     result.dtype = OPD_S32;
     set_integer_input(s, node, 2);
     return node_emit(s->g, node, &result);
@@ -94,7 +95,7 @@ static struct value *qlinear_matmul(struct site *s)
         binary(g, "div", binary(g, "mul", by_row(g, s->in[1]), s->in[4]), by_row(g, s->in[6]));
     struct value *rounded = unary(g, "round", binary(g, "mul", sums, scale));
     struct value *result = binary(g, "add", rounded, cast(g, by_row(g, s->in[7]), OPD_F32));
-    return reshape(g, converted(g, result, s->in[7]->desc.dtype), sums->desc.rank, sums->desc.dims);
+    return reshape_like(g, converted(g, result, s->in[7]->shape.dtype), &sums->shape);
 }
 
 const struct importer integer_product_importers[] = {

@@ -30,13 +30,13 @@ static struct value *result_by(const struct site *s, struct value *reals, int sc
 {
     if (!s->in[scale_input])
         refuse("its input number %d is missing", scale_input);
-    return quantize_by(s, reals, scale_input, 1, like->desc.dtype);
+    return quantize_by(s, reals, scale_input, 1, like->shape.dtype);
 }
 
 /* Moves the last axis to be the second, or back. */
 static struct value *move_channels(struct graph *g, struct value *x, bool back)
 {
-    const int last = x->desc.rank - 1;
+    const int last = x->shape.rank - 1;
     int order[OPD_MAX_RANK] = {0};
     for (int i = 1; i <= last; i++)
         order[i] = back ? i % last + 1 : i == 1 ? last : i - 1;

@@ -13,31 +13,31 @@ static bool is_plain_scale(double scale)
 bool are_plain_scales(const struct value *scales)
 {
     bool plain = !scales || is_constant(scales);
-    for (int64_t i = 0; scales && plain && i < opd_element_count(&scales->desc); i++)
+    for (int64_t i = 0; scales && plain && i < count_of(scales); i++)
         plain = is_plain_scale(constant_float(scales, i));
     return plain;
 }
 
 void check_zero_point(const struct site *s, int input, const struct value *x)
 {
-    if (s->in[input] && s->in[input]->desc.dtype != x->desc.dtype)
+    if (s->in[input] && s->in[input]->shape.dtype != x->shape.dtype)
         refuse("the zero point '%.200s' is %s, but its tensor is %s", input_name(s, input),
-               opd_dtype_name(s->in[input]->desc.dtype), opd_dtype_name(x->desc.dtype));
+               opd_dtype_name(s->in[input]->shape.dtype), opd_dtype_name(x->shape.dtype));
 }
 
 /* A scale or zero point, or NULL if it is omitted. If it is a list, `q` gets its axis and count. */
-static const struct value *read_parameter(const struct site *s, int input, const opd_desc *x,
+static const struct value *read_parameter(const struct site *s, int input, const struct shape *x,
                                           int64_t axis, struct quantization *q)
 {
     const struct value *given = input == NO_INPUT ? NULL : fixed(s, input);
     s->g->scales_vary |= given && given->per_shape;
-    if (!given || opd_element_count(&given->desc) == 1)
+    if (!given || count_of(given) == 1)
         return given;
     q->axis = axis_in(axis, x->rank);
-    q->count = x->dims[q->axis];
-    if (given->desc.rank != 1 || given->desc.dims[0] != q->count)
+    q->count = pinned(x->dims[q->axis]);
+    if (given->shape.rank != 1 || count_of(given) != q->count)
         refuse("the scale or zero point '%.200s' is %s, but axis %d has the size %" PRId64,
-               input_name(s, input), desc_text(&given->desc).text, q->axis, q->count);
+               input_name(s, input), shape_text(&given->shape).text, q->axis, q->count);
     return given;
 }
 
@@ -45,8 +45,8 @@ static struct quantization quantization_of(const struct site *s, const struct va
                                            int scale_input, int zero_input, int64_t axis)
 {
     struct quantization q = {.count = 1};
-    const struct value *scale = read_parameter(s, scale_input, &x->desc, axis, &q);
-    const struct value *zero = read_parameter(s, zero_input, &x->desc, axis, &q);
+    const struct value *scale = read_parameter(s, scale_input, &x->shape, axis, &q);
+    const struct value *zero = read_parameter(s, zero_input, &x->shape, axis, &q);
     if (zero)
         check_zero_point(s, zero_input, x);
     if (!q.count) /* The tensor is empty. */
@@ -54,8 +54,8 @@ static struct quantization quantization_of(const struct site *s, const struct va
     float *scales = NEW(s->g->scope, float, q.count);
     int32_t *zero_points = NEW(s->g->scope, int32_t, q.count);
     for (int64_t i = 0; i < q.count; i++) {
-        scales[i] = scale ? (float)constant_float(scale, i % opd_element_count(&scale->desc)) : 1;
-        zero_points[i] = zero ? (int32_t)constant_int(zero, i % opd_element_count(&zero->desc)) : 0;
+        scales[i] = scale ? (float)constant_float(scale, i % count_of(scale)) : 1;
+        zero_points[i] = zero ? (int32_t)constant_int(zero, i % count_of(zero)) : 0;
         if (!is_plain_scale(scales[i]))
             refuse("the scale '%.200s' has %g, but must be positive and finite",
                    input_name(s, scale_input), scales[i]);
@@ -77,24 +77,24 @@ struct value *dequantize_by(const struct site *s, struct value *x, int scale_inp
 {
     struct quantization list = {.count = 1};
     struct value *scale = s->in[scale_input];
-    if (are_plain_scales(read_parameter(s, scale_input, &x->desc, axis, &list)))
+    if (are_plain_scales(read_parameter(s, scale_input, &x->shape, axis, &list)))
         return dequantized(s->g, with_inputs(s, x, scale_input, scale_input + 1, axis));
     return binary(s->g, "mul",
                   dequantized(s->g, with_inputs(s, x, NO_INPUT, scale_input + 1, axis)),
                   list.count == 1 ? reshape(s->g, scale, 0, NULL)
-                                  : align_at(s->g, scale, x->desc.rank, list.axis));
+                                  : align_at(s->g, scale, x->shape.rank, list.axis));
 }
 
 /* A value that is in no graph, for its type and quantization. */
-static struct value output_model(const struct site *s, opd_desc shape, int scale_input,
+static struct value output_model(const struct site *s, struct shape shape, int scale_input,
                                  int64_t axis)
 {
-    struct value model = {.desc = shape};
+    struct value model = {.shape = shape};
     if (s->in[scale_input + 1])
-        model.desc.dtype = s->in[scale_input + 1]->desc.dtype;
-    if (opd_is_float(model.desc.dtype) && s->in[scale_input + 1])
+        model.shape.dtype = s->in[scale_input + 1]->shape.dtype;
+    if (opd_is_float(model.shape.dtype) && s->in[scale_input + 1])
         refuse("the zero point '%.200s' is %s, but must be an integer",
-               input_name(s, scale_input + 1), opd_dtype_name(model.desc.dtype));
+               input_name(s, scale_input + 1), opd_dtype_name(model.shape.dtype));
     model.quantization = quantization_of(s, &model, scale_input, scale_input + 1, axis);
     return model;
 }
@@ -107,18 +107,17 @@ static struct value *plain_integers(struct graph *g, struct value *x)
 struct value *quantize_by(const struct site *s, struct value *x, int scale_input, int64_t axis,
                           opd_dtype otherwise)
 {
-    opd_desc shape = x->desc;
+    struct shape shape = x->shape;
     shape.dtype = otherwise;
     const struct value model = output_model(s, shape, scale_input, axis);
     return plain_integers(s->g, quantized_like(s->g, x, &model));
 }
 
-struct value *emit_quantized(const struct site *s, struct node *node, opd_desc result,
+struct value *emit_quantized(const struct site *s, struct node *node, struct shape result,
                              int scale_input)
 {
     const struct value model = output_model(s, result, scale_input, 1);
-    result = desc_of(&model);
-    return plain_integers(s->g, node_emit(s->g, node, &result));
+    return plain_integers(s->g, node_emit_like(s->g, node, &result, &model));
 }
 
 void set_integer_input(const struct site *s, struct node *node, int zero_input)
@@ -126,9 +125,9 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input)
     struct value *zero = s->in[zero_input];
     const bool is_dynamic = zero && !is_constant(zero);
     check_zero_point(s, zero_input, node->inputs[0]);
-    if (zero && opd_element_count(&zero->desc) != 1)
+    if (zero && !is_equal(element_count(&zero->shape), 1))
         refuse("the zero point '%.200s' is %s, but must be one number", input_name(s, zero_input),
-               desc_text(&zero->desc).text);
+               shape_text(&zero->shape).text);
     node->inputs[0] =
         with_inputs(s, node->inputs[0], NO_INPUT, is_dynamic ? NO_INPUT : zero_input, 1);
     if (is_dynamic)
@@ -149,11 +148,12 @@ static struct value *dequantize(struct site *s)
 static struct value *quantize_by_range(struct site *s)
 {
     struct node *node = node_of(s->g, "dynamic_quantize", s->in[0]);
-    opd_desc result = s->in[0]->desc;
+    struct shape result = s->in[0]->shape;
     need_type(s->in[0], OPD_F32);
     result.dtype = OPD_U8;
     add_outputs(s->g, node, 2,
-                (const opd_desc *[]){&(opd_desc){.dtype = OPD_F32}, &(opd_desc){.dtype = OPD_U8}});
+                (const struct shape *[]){&(struct shape){.dtype = OPD_F32},
+                                         &(struct shape){.dtype = OPD_U8}});
     struct value *bytes = node_emit(s->g, node, &result);
     s->out[1] = node->outputs[OPD_QUANTIZED_SCALE];
     s->out[2] = node->outputs[OPD_QUANTIZED_ZERO_POINT];
@@ -162,7 +162,7 @@ static struct value *quantize_by_range(struct site *s)
 
 static struct value *conv_integer(struct site *s)
 {
-    opd_desc result;
+    struct shape result;
     struct node *node = convolution(s, s->in[0], s->in[1], NULL, &result);
     set_integer_input(s, node, 2);
     node->inputs[1] = with_inputs(s, node->inputs[1], NO_INPUT, 3, 0);
@@ -172,7 +172,7 @@ static struct value *conv_integer(struct site *s)
 
 static struct value *qlinear_conv(struct site *s)
 {
-    opd_desc result;
+    struct shape result;
     struct node *node = convolution(s, s->in[0], s->in[3], s->in[8], &result);
     if (s->in[8])
         need_type(s->in[8], OPD_S32);

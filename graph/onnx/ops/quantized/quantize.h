@@ -18,7 +18,7 @@ struct value *dequantize_by(const struct site *s, struct value *x, int scale_inp
 struct value *quantize_by(const struct site *s, struct value *x, int scale_input, int64_t axis,
                           opd_dtype otherwise);
 /* Emits a node whose output those two inputs quantize, and returns its plain integers. */
-struct value *emit_quantized(const struct site *s, struct node *node, opd_desc result,
+struct value *emit_quantized(const struct site *s, struct node *node, struct shape result,
                              int scale_input);
 /* Sets a layer's first input, whose zero point need not be constant. */
 void set_integer_input(const struct site *s, struct node *node, int zero_input);

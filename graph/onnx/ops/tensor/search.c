@@ -2,12 +2,10 @@
  * room for the most that it can find, and one that needs the count and cuts the result to it. */
 #include "../../importer.h"
 
-#include <string.h>
-
-static struct value *emit_search(struct site *s, struct node *node, const opd_desc *found)
+static struct value *emit_search(struct site *s, struct node *node, const struct shape *found)
 {
-    const opd_desc *count = OPD_DESC(OPD_S64, OPD_ROW_MAJOR, 1);
-    const bool finds_nothing = !opd_element_count(found);
+    const struct shape *count = SHAPE(OPD_S64, 1);
+    const bool finds_nothing = is_empty(found);
     add_outputs(s->g, node, 1, &count);
     s->out[SEARCH_COUNT] = finds_nothing ? filled(s->g, count, 0) : node->outputs[1];
     return finds_nothing ? filled(s->g, found, 0) : node_emit(s->g, node, found);
@@ -15,34 +13,32 @@ static struct value *emit_search(struct site *s, struct node *node, const opd_de
 
 static struct value *found_part(struct site *s)
 {
-    return slice(s->g, s->in[SEARCH_FOUND], 0, 0, 1, integer_of(s, SEARCH_COUNT, 0));
+    return slice(s->g, s->in[SEARCH_FOUND], 0, 0, 1, size_of(s, SEARCH_COUNT, 0));
 }
 
 static struct value *find_true(struct site *s, struct value *x)
 {
-    const opd_desc found = desc_new(OPD_S64, 1, &(int64_t){opd_element_count(&x->desc)});
+    const struct shape found = shape_of(OPD_S64, 1, SIZES(element_count(&x->shape)));
     return emit_search(s, node_of(s->g, "nonzero", cast(s->g, x, OPD_BOOL)), &found);
 }
 
 /* Its third output is the input's shape. */
 static struct value *find_nonzero(struct site *s)
 {
-    const opd_desc *x = &s->in[0]->desc;
-    void *dims = NULL;
-    s->out[SEARCH_EXTRA] = constant_table(s->g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, x->rank), &dims);
-    memcpy(dims, x->dims, (size_t)x->rank * sizeof *x->dims);
+    const struct shape *x = &s->in[0]->shape;
+    s->out[SEARCH_EXTRA] = value_of_sizes(s->g, x->rank, x->dims);
     return find_true(s, s->in[0]);
 }
 
 static struct value *coordinates(struct site *s)
 {
     struct graph *g = s->g;
-    const struct ints dims = ints_of(s, SEARCH_EXTRA, NULL);
-    const opd_desc x = desc_new(OPD_S64, dims.count, dims.at);
-    void *strides = NULL;
-    struct value *divisors =
-        constant_table(g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, x.rank, 1), &strides);
-    memcpy(strides, x.strides, (size_t)x.rank * sizeof *x.strides);
+    const struct size_list dims = sizes_of(s, SEARCH_EXTRA, NULL);
+    const struct shape x = shape_of(OPD_S64, dims.count, dims.at);
+    struct size strides[OPD_MAX_RANK];
+    for (int i = 0; i < x.rank; i++)
+        strides[i] = span(&x, i + 1, x.rank);
+    struct value *divisors = with_axis(g, value_of_sizes(g, x.rank, strides), 1);
     if (x.rank == 1)
         return with_axis(g, found_part(s), 0);
     return binary(g, "mod", binary(g, "div", found_part(s), divisors),
@@ -61,7 +57,7 @@ static struct value *compress(struct site *s)
 {
     struct value *x =
         has_attr(s, "axis") ? s->in[SEARCH_EXTRA] : flattened(s->g, s->in[SEARCH_EXTRA]);
-    return gather(s->g, x, found_part(s), axis_in(int_attr(s, "axis", 0), x->desc.rank));
+    return gather(s->g, x, found_part(s), axis_in(int_attr(s, "axis", 0), x->shape.rank));
 }
 
 static struct value *corners_of_centred(struct graph *g, struct value *boxes)
@@ -78,22 +74,21 @@ static struct value *find_boxes(struct site *s)
 {
     struct graph *g = s->g;
     struct value *boxes = s->in[0];
-    const opd_desc *scores = &s->in[1]->desc;
+    const struct shape *scores = &s->in[1]->shape;
     need_rank(s->in[1], 3, 3);
-    if (!opd_same_shape(&boxes->desc, OPD_DESC(0, 0, scores->dims[0], scores->dims[2], 4)))
-        refuse("the boxes are %s, but the scores %s", desc_text(&boxes->desc).text,
-               desc_text(scores).text);
-    const int64_t limit = clamp(integer_of(s, 2, 0), 0, scores->dims[2]);
+    if (!is_equal_shape(&boxes->shape, SHAPE(0, scores->dims[0], scores->dims[2], 4)))
+        refuse("the boxes are %s, but the scores %s", shape_text(&boxes->shape).text,
+               shape_text(scores).text);
+    const struct size limit = least(most(size_of(s, 2, 0), 0), scores->dims[2]);
     struct node *node = node_of(
         g, "suppress", int_attr(s, "center_point_box", 0) ? corners_of_centred(g, boxes) : boxes,
         s->in[1]);
-    set_int(g, node, "limit", limit);
+    set_sizes(g, node, "limit", 1, &limit);
     set_float(g, node, "iou_threshold", number_of(s, 3, 0));
     if (s->in[4])
         set_float(g, node, "score_threshold", number_of(s, 4, 0));
     s->out[SEARCH_EXTRA] = constant_scalar(g, OPD_S64, 0);
-    return emit_search(
-        s, node, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, scores->dims[0] * scores->dims[1] * limit, 3));
+    return emit_search(s, node, SHAPE(OPD_S64, times(span(scores, 0, 2), limit), 3));
 }
 
 #define SUPPRESSION "center_point_box=0|1"

@@ -2,7 +2,7 @@
 #include "../../importer.h"
 
 #include <inttypes.h>
-#include <math.h>
+
 #include <string.h>
 
 static int64_t clamped_axis(int64_t axis, int64_t rank)
@@ -12,29 +12,21 @@ static int64_t clamped_axis(int64_t axis, int64_t rank)
 
 static struct value *shape(struct site *s)
 {
-    const opd_desc *x = &s->in[0]->desc;
+    const struct shape *x = &s->in[0]->shape;
     const int64_t start = clamped_axis(int_attr(s, "start", 0), x->rank);
     const int64_t end = clamped_axis(int_attr(s, "end", x->rank), x->rank);
-    void *data = NULL;
-    struct value *result =
-        constant_new(s->g, OPD_DESC(OPD_S64, OPD_ROW_MAJOR, end > start ? end - start : 0), &data);
-    memcpy(data, x->dims + start, result->blob->bytes);
-    result->per_shape = true;
-    return result;
+    return value_of_sizes(s->g, end > start ? (int)(end - start) : 0, x->dims + start);
 }
 
 static struct value *size(struct site *s)
 {
-    struct value *result =
-        constant_scalar(s->g, OPD_S64, (double)opd_element_count(&s->in[0]->desc));
-    result->per_shape = true;
-    return result;
+    return value_of_sizes(s->g, -1, SIZES(element_count(&s->in[0]->shape)));
 }
 
 static struct value *expand_to(struct site *s, struct value *x, int input)
 {
-    const struct ints dims = ints_of(s, input, NULL);
-    const opd_desc result = desc_new(x->desc.dtype, dims.count, dims.at);
+    const struct size_list dims = sizes_of(s, input, NULL);
+    const struct shape result = shape_of(x->shape.dtype, dims.count, dims.at);
     return expand(s->g, x, &result);
 }
 
@@ -51,127 +43,107 @@ static struct value *constant_of_shape(struct site *s)
     return expand_to(s, widened(s->g, reshape(s->g, KEEP(s->g->scope, *given), 0, NULL)), 0);
 }
 
-static double range_length(const struct site *s, double start, double step)
+/* The product of the factors other than 0, and how many are 0. */
+static struct size nonzero_product(struct factors *factors, int *zeros)
 {
-    need_type(s->in[1], s->in[0]->desc.dtype);
-    need_type(s->in[2], s->in[0]->desc.dtype);
-    const double distance = number_of(s, 1, 0) - start;
-    if (step == 0)
-        refuse("its step is 0");
-    if (s->in[0]->desc.dtype == OPD_F64)
-        return ceil(distance / step);
-    if (s->in[0]->desc.dtype == OPD_F32)
-        return ceilf((float)distance / (float)step);
-    return (double)ceill(((long double)constant_int(s->in[1], 0) - constant_int(s->in[0], 0)) /
-                         constant_int(s->in[2], 0));
+    for (int i = 0; i < factors->count; i++)
+        if (is_equal(factors->at[i], 0)) {
+            ++*zeros;
+            factors->at[i] = SIZE(1);
+        }
+    return factors_product(factors);
 }
 
-static struct value *range(struct site *s)
+/* The product of the factors over `divisor`. If their constants alone are a multiple of it, the
+ * others stay as they are, and can cancel later. */
+static struct size divided(struct factors *factors, struct size divisor)
 {
-    const double start = number_of(s, 0, 0), step = number_of(s, 2, 0);
-    const double length = fmax(range_length(s, start, step), 0);
-    const opd_dtype dtype = s->in[0]->desc.dtype;
-    const int64_t width = opd_element_bytes(dtype);
-    if (length * (double)width > (double)s->g->table_budget)
-        decline("its %g values are past the limit on constants", length);
-    void *data = NULL;
-    struct value *result =
-        constant_new(s->g, OPD_DESC(dtype, OPD_ROW_MAJOR, (int64_t)length), &data);
-    s->g->table_budget -= result->blob->bytes;
-    for (int64_t i = 0; dtype == OPD_F32 && i < (int64_t)length; i++)
-        ((float *)data)[i] = (float)(start + (double)i * step);
-    for (int64_t i = 0; dtype == OPD_F64 && i < (int64_t)length; i++)
-        ((double *)data)[i] = start + (double)i * step;
-    for (int64_t i = 0; !opd_is_float(dtype) && i < (int64_t)length; i++) {
-        const uint64_t value =
-            (uint64_t)constant_int(s->in[0], 0) + (uint64_t)i * (uint64_t)constant_int(s->in[2], 0);
-        memcpy((char *)data + i * width, &value, (size_t)width);
+    struct size constant = SIZE(1), open = SIZE(1);
+    for (int i = 0; i < factors->count; i++) {
+        struct size *product = is_fixed(factors->at[i]) ? &constant : &open;
+        *product = times(*product, factors->at[i]);
     }
-    return result;
+    if (is_fixed(divisor) && pinned(constant) % pinned(divisor) == 0)
+        return times(open, over(constant, divisor));
+    return over(times(open, constant), divisor);
 }
 
-/* The product of the sizes other than 0, and how many are 0. */
-static int64_t nonzero_span(const opd_desc *shape, int *zeros)
-{
-    int64_t span = 1;
-    for (int i = 0; i < shape->rank; i++) {
-        *zeros += shape->dims[i] == 0;
-        if (shape->dims[i] && __builtin_mul_overflow(span, shape->dims[i], &span))
-            refuse("the shape %s is too large", desc_text(shape).text);
-    }
-    return span;
-}
-
-/* The size that -1 stands for. An empty axis in `known` cancels one of the input's, so the result
+/* The size that -1 stands for. An empty axis in `others` cancels one of the input's, so the result
  * is what it would be if both had one element. */
-static int64_t open_size(const opd_desc *input, const opd_desc *known)
+static struct size open_size(const struct shape *input, const struct shape *others)
 {
-    int input_zeros = 0, known_zeros = 0;
-    const int64_t whole = nonzero_span(input, &input_zeros),
-                  part = nonzero_span(known, &known_zeros);
-    if (input_zeros > known_zeros)
-        return 0;
-    if (known_zeros && whole % part)
-        refuse("cannot reshape %s to a multiple of %s", desc_text(input).text,
-               desc_text(known).text);
-    return whole / part;
+    struct factors above = factors_of(input), below = factors_of(others);
+    int zeros_above = 0, zeros_below = 0;
+    factors_cancel(&above, &below);
+    if (is_less(0, factors_product(&below)))
+        return divided(&above, factors_product(&below));
+    const struct size whole = nonzero_product(&above, &zeros_above),
+                      part = nonzero_product(&below, &zeros_below);
+    if (zeros_above > zeros_below)
+        return SIZE(0);
+    if (!is_equal(times(over(whole, part), part), whole))
+        refuse("cannot reshape %s to a multiple of %s", shape_text(input).text,
+               shape_text(others).text);
+    return over(whole, part);
 }
 
 static struct value *reshape_input(struct site *s)
 {
-    const opd_desc *x = &s->in[0]->desc;
-    const struct ints asked = ints_of(s, 1, NULL);
-    int64_t *dims = scope_copy(s->g->scope, asked.at, (size_t)asked.count * sizeof *dims),
-            open = -1;
+    const struct shape *x = &s->in[0]->shape;
+    const struct size_list asked = sizes_of(s, 1, NULL);
+    struct size *dims = scope_copy(s->g->scope, asked.at, (size_t)asked.count * sizeof *dims);
+    int64_t open = -1;
     for (int64_t i = 0; i < asked.count; i++) {
-        if (dims[i] == 0 && !int_attr(s, "allowzero", 0))
+        const bool is_own = i < x->rank && is_surely(dims[i], x->dims[i]);
+        if (!is_own && !int_attr(s, "allowzero", 0) && is_equal(dims[i], 0))
             dims[i] = x->dims[axis_in(i, x->rank)];
-        if (dims[i] == -1 && open < 0)
-            dims[open = i] = 1;
+        if (open < 0 && is_equal(dims[i], -1))
+            dims[open = i] = SIZE(1);
     }
-    const opd_desc known = desc_new(x->dtype, asked.count, dims);
+    const struct shape others = shape_of(x->dtype, asked.count, dims);
     if (open >= 0)
-        dims[open] = open_size(x, &known);
+        dims[open] = open_size(x, &others);
     return reshape(s->g, s->in[0], asked.count, dims);
 }
 
 static struct value *flatten(struct site *s)
 {
-    const opd_desc *x = &s->in[0]->desc;
+    const struct shape *x = &s->in[0]->shape;
     const int64_t given = int_attr(s, "axis", 1);
     const int axis = given == x->rank ? x->rank : axis_in(given, x->rank);
-    return RESHAPE_TO(s->g, s->in[0], opd_span(x, 0, axis), opd_span(x, axis, x->rank));
+    return RESHAPE_TO(s->g, s->in[0], span(x, 0, axis), span(x, axis, x->rank));
 }
 
 static struct value *squeeze(struct site *s)
 {
-    const opd_desc *x = &s->in[0]->desc;
+    const struct shape *x = &s->in[0]->shape;
     const struct ints listed = ints_of(s, 1, "axes");
     const unsigned axes = axis_bits(axes_in(s, listed, x->rank, 0));
-    int64_t dims[OPD_MAX_RANK], rank = 0;
+    struct size dims[OPD_MAX_RANK];
+    int rank = 0;
     for (int i = 0; i < x->rank; i++)
-        if (listed.count ? !(axes >> i & 1) : x->dims[i] != 1)
+        if (listed.count ? !(axes >> i & 1) : !is_equal(x->dims[i], 1))
             dims[rank++] = x->dims[i];
-        else if (x->dims[i] != 1)
-            refuse("cannot squeeze axis %d of %s", i, desc_text(x).text);
+        else if (!is_equal(x->dims[i], 1))
+            refuse("cannot squeeze axis %d of %s", i, shape_text(x).text);
     return reshape(s->g, s->in[0], rank, dims);
 }
 
 static struct value *unsqueeze(struct site *s)
 {
-    const opd_desc *x = &s->in[0]->desc;
+    const struct shape *x = &s->in[0]->shape;
     const struct ints listed = ints_of(s, 1, "axes");
     const int64_t rank = x->rank + listed.count;
     const unsigned axes = axis_bits(axes_in(s, listed, rank, 0));
-    int64_t dims[OPD_MAX_RANK];
+    struct size dims[OPD_MAX_RANK];
     for (int i = 0, next = 0; i < rank; i++)
-        dims[i] = axes >> i & 1 ? 1 : x->dims[next++];
+        dims[i] = axes >> i & 1 ? SIZE(1) : x->dims[next++];
     return reshape(s->g, s->in[0], rank, dims);
 }
 
 static struct value *transpose(struct site *s)
 {
-    const int rank = s->in[0]->desc.rank;
+    const int rank = s->in[0]->shape.rank;
     const struct ints listed = ints_attr(s, "perm"), axes = axes_in(s, listed, rank, rank);
     need_count(axes, "perm", rank);
     int order[OPD_MAX_RANK];
@@ -182,52 +154,63 @@ static struct value *transpose(struct site *s)
 
 enum { MOST_BLOCK_SIDE = 1 << 24 }; /* The root of OPD_MAX_ELEMENTS. */
 
+static bool is_multiple(struct size size, int64_t side)
+{
+    return is_equal(times(over(size, side), side), size);
+}
+
 static struct value *depth_to_space(struct site *s)
 {
     struct value *x = s->in[0];
     need_rank(x, 4, 4);
-    const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
-    if (side < 1 || side > MOST_BLOCK_SIDE || dims[1] % side || dims[1] / side % side)
-        refuse("%" PRId64 " channels do not make blocks of side %" PRId64, dims[1], side);
-    const int64_t channels = dims[1] / side / side;
+    const struct size *dims = x->shape.dims;
+    const int64_t side = int_attr(s, "blocksize", 0);
+    if (side < 1 || side > MOST_BLOCK_SIDE || !is_multiple(dims[1], side * side))
+        refuse("%" PRId64 " channels do not make blocks of side %" PRId64, dims[1].now, side);
+    const struct size channels = over(dims[1], side * side);
     if (strcmp(text_attr(s, "mode", "DCR"), "DCR") == 0)
         x = permute(s->g, RESHAPE_TO(s->g, x, dims[0], side, side, channels, dims[2], dims[3]),
                     (const int[]){0, 3, 4, 1, 5, 2});
     else
         x = permute(s->g, RESHAPE_TO(s->g, x, dims[0], channels, side, side, dims[2], dims[3]),
                     (const int[]){0, 1, 4, 2, 5, 3});
-    return RESHAPE_TO(s->g, x, dims[0], channels, dims[2] * side, dims[3] * side);
+    return RESHAPE_TO(s->g, x, dims[0], channels, times(dims[2], side), times(dims[3], side));
 }
 
 static struct value *space_to_depth(struct site *s)
 {
     struct value *x = s->in[0];
     need_rank(x, 4, 4);
-    const int64_t *dims = x->desc.dims, side = int_attr(s, "blocksize", 0);
-    if (side < 1 || side > MOST_BLOCK_SIDE || dims[2] % side || dims[3] % side)
-        refuse("%s does not make blocks of side %" PRId64, desc_text(&x->desc).text, side);
-    x = RESHAPE_TO(s->g, x, dims[0], dims[1], dims[2] / side, side, dims[3] / side, side);
+    const struct size *dims = x->shape.dims;
+    const int64_t side = int_attr(s, "blocksize", 0);
+    if (side < 1 || side > MOST_BLOCK_SIDE || !is_multiple(dims[2], side) ||
+        !is_multiple(dims[3], side))
+        refuse("%s does not make blocks of side %" PRId64, shape_text(&x->shape).text, side);
+    x = RESHAPE_TO(s->g, x, dims[0], dims[1], over(dims[2], side), side, over(dims[3], side), side);
     x = permute(s->g, x, (const int[]){0, 3, 5, 1, 2, 4});
-    return RESHAPE_TO(s->g, x, dims[0], dims[1] * side * side, dims[2] / side, dims[3] / side);
+    return RESHAPE_TO(s->g, x, dims[0], times(dims[1], side * side), over(dims[2], side),
+                      over(dims[3], side));
 }
 
 /* An axis of size 1 repeats as a view. Any other is given such an axis before it, to repeat. */
 static struct value *tile(struct site *s)
 {
     struct value *x = s->in[0];
-    const struct ints repeats = ints_of(s, 1, NULL);
-    need_count(repeats, "repeats", x->desc.rank);
-    for (int axis = x->desc.rank - 1; axis >= 0; axis--) {
-        opd_desc result = x->desc;
-        if (repeats.at[axis] < 0 ||
-            __builtin_mul_overflow(result.dims[axis], repeats.at[axis], &result.dims[axis]))
+    const struct size_list repeats = sizes_of(s, 1, NULL);
+    need_count(repeats, "repeats", x->shape.rank);
+    for (int axis = x->shape.rank - 1; axis >= 0; axis--) {
+        const struct size count = repeats.at[axis], size = x->shape.dims[axis];
+        struct shape result = x->shape;
+        if (is_less(count, 0) || is_less(over(INT64_MAX, most(size, 1)), count))
             refuse("it cannot repeat axis %d of %s %" PRId64 " times", axis,
-                   desc_text(&x->desc).text, repeats.at[axis]);
-        if (x->desc.dims[axis] == 1)
-            x = slice(s->g, x, axis, 0, repeats.at[axis] == 1, repeats.at[axis]);
-        else if (repeats.at[axis] != 1)
-            x = reshape(s->g, slice(s->g, with_axis(s->g, x, axis), axis, 0, 0, repeats.at[axis]),
-                        result.rank, result.dims);
+                   shape_text(&x->shape).text, count.now);
+        result.dims[axis] = times(size, count);
+        if (is_surely(count, 1))
+            continue;
+        x = is_surely(size, 1)
+                ? slice(s->g, x, axis, 0, 0, count)
+                : reshape_like(s->g, slice(s->g, with_axis(s->g, x, axis), axis, 0, 0, count),
+                               &result);
     }
     return x;
 }
@@ -240,7 +223,6 @@ const struct importer shape_importers[] = {
     {"Tile", tile, 2, 2, .fixed_inputs = FROM_INPUT(1)},
     {"SpaceToDepth", space_to_depth, 1, 1, .attrs = "blocksize"},
     {"ConstantOfShape", constant_of_shape, 1, 1, "value", .fixed_inputs = FROM_INPUT(0)},
-    {"Range", range, 3, 3, "stash_type", .fixed_inputs = FROM_INPUT(0)},
     {"Expand", expand_input, 2, 2, .fixed_inputs = FROM_INPUT(1)},
     {"Reshape", reshape_input, 2, 2, "allowzero", .fixed_inputs = FROM_INPUT(1)},
     {"Flatten", flatten, 1, 1, .attrs = "axis"},

@@ -1,0 +1,21 @@
+/* The kernel that a session has packed each layer's weights for. They are chosen while the session
+ * opens, and only read afterwards, so that no choice depends on what has run. */
+#pragma once
+
+#include "../model/frozen.h"
+
+#include <pthread.h>
+
+struct favorites {
+    struct scope *scope;
+    bool is_choosing;
+    pthread_mutex_t lock; /* A lookup reorders the map. */
+    struct lru by_weights;
+};
+
+/* As opd_op_set_favorite takes it, or NULL. */
+const char *favorite_for(struct favorites *favorites, const struct frozen_node *node);
+/* Makes the plan's kernel the node's favorite, if it has packed the node's weights. Returns that,
+ * or NULL. */
+const char *choose_favorite(struct favorites *favorites, const struct frozen_node *node,
+                            const opd_plan *plan);

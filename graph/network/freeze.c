@@ -1,0 +1,144 @@
+/* Copies what the passes have left into a blueprint, with each value's lifetime. */
+#include "../passes/passes.h"
+#include "blueprint.h"
+
+static struct frozen_value *frozen_of(struct blueprint *b, struct graph *g, struct value *value)
+{
+    if (value->frozen)
+        return value->frozen;
+    struct frozen_value *frozen = value->frozen = freeze_value(g, value);
+    frozen->number = b->value_count++;
+    frozen->readers = value->readers;
+    frozen->source = is_constant(value)      ? STORED
+                     : value->elements       ? KNOWN
+                     : value == g->noise_key ? NOISE
+                                             : COMPUTED;
+    if (value->elements)
+        frozen->elements = freeze_elements(g, value);
+    return frozen;
+}
+
+/* Brings a constant into memory for good, for a view or a copy to read at each run. */
+static void keep_data(struct graph *g, const struct value *value)
+{
+    struct blob *blob = value->blob;
+    opd_desc view = desc_of(value);
+    opd_drop_quantization(&view);
+    if (!blob->permanent && !blob->copy)
+        blob->copy = scope_copy(g->home, blob->data, blob->bytes);
+    if (blob->permanent)
+        blob->data = blob_data(blob, g->model_scope);
+    value->frozen->view = KEEP(g->home, view);
+    value->frozen->data = (blob->permanent ? blob->data : blob->copy) + value->offset;
+}
+
+static void freeze_operands(struct blueprint *b, struct graph *g, const struct node *node,
+                            struct frozen_node *frozen)
+{
+    for (int i = 0; i < node->input_count; i++) {
+        struct value *input = node->inputs[i];
+        struct frozen_value *value = frozen->inputs[i] = input ? frozen_of(b, g, input) : NULL;
+        if (value && value->source == STORED && node->kind == COMPUTE && !value->weights) {
+            value->weights = weights_of(g, input);
+            value->weight_bytes = (size_t)opd_bytes_for(value->dtype, count_of(input));
+        }
+        if (value && value->source == STORED && node->kind != COMPUTE && !value->data)
+            keep_data(g, input);
+        const opd_slot *slot = value && frozen->op ? input_slot(frozen->op, i) : NULL;
+        if (slot && slot->flags & OPD_SLOT_IN_PLACE)
+            frozen->in_place |= UINT64_C(1) << i;
+    }
+    for (int i = 0; i < node->output_count; i++)
+        frozen->outputs[i] = node->outputs[i] ? frozen_of(b, g, node->outputs[i]) : NULL;
+}
+
+struct freezing {
+    struct blueprint *blueprint;
+    struct graph *g;
+    int number;
+};
+
+static void freeze_one(void *arg)
+{
+    const struct freezing *f = arg;
+    struct blueprint *b = f->blueprint;
+    const struct node *node = node_at(f->g, f->number);
+    struct frozen_node *frozen = &b->nodes[f->number];
+    *frozen = freeze_node(f->g, node);
+    freeze_operands(b, f->g, node, frozen);
+    frozen->is_cast = node_is(node, "reorder", NULL);
+    frozen->first_plan = b->plan_count;
+    /* An operator may be planned twice, to try writing its output at home. Others copy inputs. */
+    b->plan_count += node->kind == COMPUTE ? 2 : node->input_count;
+    b->step_count += node->kind == COMPUTE ? 1 : node->input_count;
+    b->operand_count +=
+        node->kind == COMPUTE ? node->input_count + node->output_count : 2 * node->input_count;
+}
+
+/* ---- Lifetimes ---- */
+
+/* Whether the node reads a slice of the channels as fast as it would a compact tensor. */
+static bool reads_strided(const struct node *node)
+{
+    return node->kind == REMAP || node_is(node, "conv2d", NULL) || node_is(node, "pool2d", NULL) ||
+           node_is(node, "binary", NULL) || node_is(node, "sum", NULL);
+}
+
+/* Whether `input` may be written straight into the result of `node`, its home. Any other readers of
+ * a concatenation's piece must come before `node`, as the home may be overwritten after that. An
+ * output never is, so a decoder's joined cache can be read there. */
+static bool can_house(const struct node *node, const struct value *input)
+{
+    if (input->readers == 1)
+        return node->kind == CONCAT || node->kind == OUTPUT;
+    if (node->kind == OUTPUT)
+        return input->producer && input->producer->kind == CONCAT && !input->frozen->home;
+    return node->kind == CONCAT && node->axis == 1 && input->shape.rank == 4 &&
+           !input->frozen->last_read && !node->outputs[0]->frozen->home;
+}
+
+static void find_lifetimes(const struct blueprint *b, struct graph *g)
+{
+    for (int i = g->nodes.count - 1; i >= 0; i--) {
+        const struct node *node = node_at(g, i);
+        const bool is_view = node->kind == REMAP || node->kind == RESHAPE;
+        const int read = is_view ? node->outputs[0]->frozen->last_read : i;
+        struct size start = SIZE(0);
+        for (int j = 0; j < node->input_count; j++) {
+            struct frozen_value *input = b->nodes[i].inputs[j];
+            if (!input)
+                continue;
+            const bool is_output = input->home && input->home->kind == OUTPUT;
+            if (!is_output && can_house(node, node->inputs[j])) {
+                input->home = &b->nodes[i];
+                input->home_start = size_slot(g->sizes, start);
+            } else if (!is_output && (!reads_strided(node) || read > input->last_read)) {
+                input->home = NULL;
+            }
+            input->last_read = read > input->last_read ? read : input->last_read;
+            if (node->kind == CONCAT)
+                start = plus(start, node->inputs[j]->shape.dims[node->axis]);
+        }
+    }
+}
+
+void freeze(struct blueprint *b, struct graph *g, struct value *const *inputs)
+{
+    enum { PLAN_BYTES = 4 << 10 };
+    static struct frozen_value plain, *ends[] = {&plain};
+    b->copy = (struct frozen_node){
+        COMPUTE,        .input_count = 1, .output_count = 1,
+        .inputs = ends, .outputs = ends,  .op = find_op(b->scope.context, "opdock", "reorder")};
+    b->inputs = NEW(&b->scope, struct frozen_value *, b->input_count);
+    for (int i = 0; i < b->input_count; i++)
+        if (!is_known(inputs[i]))
+            (b->inputs[i] = frozen_of(b, g, inputs[i]))->source = GIVEN_INPUT;
+    b->nodes = NEW(&b->scope, struct frozen_node, b->node_count = g->nodes.count);
+    for (int i = 0; i < b->node_count; i++)
+        must(blame_node(attempt(freeze_one, &(struct freezing){b, g, i}), node_at(g, i)->name,
+                        node_at(g, i)->sources));
+    find_lifetimes(b, g);
+    b->sizes = sizes_program(g->sizes, &b->scope);
+    b->first_plans = scope_array(&b->scope, (size_t)b->plan_count, sizeof *b->first_plans);
+    b->bytes = b->scope.arena.bytes + g->held_bytes + (size_t)b->node_count * PLAN_BYTES;
+}
