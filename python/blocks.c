@@ -54,15 +54,25 @@ static struct block fresh_block(size_t bytes)
     return block;
 }
 
-/* If none fits, the oldest make way for the new one, so idle blocks do not add to the peak. */
+static struct idle *find_idle(const struct recycler *r, size_t least, size_t most)
+{
+    struct idle *idle = TAILQ_FIRST(&r->idle);
+    while (idle && (idle->room < least || idle->room > most))
+        idle = TAILQ_NEXT(idle, links);
+    return idle;
+}
+
+/* If none fits, others make way for the new one: malloc can then use their pages again, and idle
+ * blocks do not add to the peak. The first choice is one that its output has just outgrown. */
 struct block take_block(struct recycler *r, size_t bytes)
 {
     pthread_mutex_lock(&r->lock);
-    struct idle *idle = TAILQ_FIRST(&r->idle);
-    while (idle && (idle->room < bytes || idle->room > bytes + bytes / 4))
-        idle = TAILQ_NEXT(idle, links);
+    struct idle *idle = find_idle(r, bytes, bytes + bytes / 4);
+    struct idle *outgrown = idle ? NULL : find_idle(r, bytes - bytes / 8, bytes);
     const struct block block = idle ? unlist(r, idle) : (struct block){0};
-    if (!idle)
+    if (outgrown)
+        free(unlist(r, outgrown).data);
+    else if (!idle)
         shrink_to(r, MAX(r->idle_bytes, SPARE_BYTES + bytes) - bytes);
     pthread_mutex_unlock(&r->lock);
     return idle ? block : fresh_block(bytes);
