@@ -37,7 +37,7 @@ os.register_at_fork(
 )
 
 
-def call(function: Callable[..., int], *arguments: object) -> None:
+def call(function: Callable[..., int | None], *arguments: object) -> None:
     """Raises the exception for the status that the function returns."""
     caller = threading.get_ident()
     if caller in _callers:  # A signal's handler, in the middle of a run.

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from . import _abi
 from ._arrays import Array
-from ._calls import bounded
+from ._calls import bounded, call
 from ._errors import InvalidArgument
 from ._model import Feed, Model, Source
 from ._options import ModelMetadata, NodeArg, RunOptions, SessionOptions
@@ -76,6 +76,11 @@ class InferenceSession:
     def profile(self, input_feed: Feed | None = None) -> Table:
         """The same, with each node's median time in half a second of runs."""
         return tabulate(self._model, input_feed, times=True)
+
+    def trim(self) -> None:
+        """Frees the memory that is kept for later runs, apart from the packed weights."""
+        call(_abi.session_trim, self._session)
+        self._model.recycler.empty()
 
     def seed(self, seed: int) -> None:
         """Starts the sequence of the model's random operators again."""

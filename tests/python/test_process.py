@@ -116,7 +116,7 @@ print(resident() - before < 60 << 20, all((y == -i).all() for i, y in enumerate(
     assert run_python(START + code) == "True True\n"
 
 
-def test_many_sessions_need_no_descriptors_no_files_and_no_memory_for_their_weights(tmp_path):
+def test_many_sessions_need_no_descriptors_no_files_and_one_copy_of_their_weights(tmp_path):
     code = """
 import os, resource, onnx
 resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
@@ -126,12 +126,28 @@ before, sessions = resident(), []
 for i in range(40):
     onnx.save(support.model_of(text, w=np.full((500, 500), i, "f4")), path)
     sessions.append(opdock.InferenceSession(path))
-print(resident() - before < 30 << 20, end=" ")
 for rows in 1, 64:
     sums = [s.run(None, {"x": np.ones((rows, 500), "f4")})[0][0, 0] for s in sessions]
     print(sums == [500 * i for i in range(40)], end=" ")
+print(resident() - before < 70 << 20, end=" ")
 """
     assert run_python(START + code, tmp_path) == "True True True "
+
+
+def test_explain_shows_the_sessions_own_kernels_and_packs_nothing_again():
+    code = """
+text = "m (float[1, 512, h, w] x) => (float[1, 512, ?, ?] y) { y = Conv (x, f) }"
+data = support.model_of(text, f=np.random.default_rng(0).normal(size=(512, 512, 3, 3)).astype("f4"))
+options.typical_shapes, feed = {"x": (1, 512, 30, 30)}, {"x": np.ones((1, 512, 28, 28), "f4")}
+session = opdock.InferenceSession(data.SerializeToString(), options)
+model, ran = session._model, []
+model.run(session._session, feed, [0], lambda n: n and ran.append(opdock._report._row(model, n, 0)))
+before = resident()
+own = model.start_session(0)
+print(resident() - before < 8 << 20, end=" ")
+print([row.kernel for row in session.explain(feed)] == [row.kernel for row in ran])
+"""
+    assert run_python(START + code) == "True True\n"
 
 
 @pytest.mark.parametrize("method", ["run(None, feed)", "explain(feed)"])
