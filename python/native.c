@@ -199,7 +199,7 @@ static bool take_arrays(struct call *call, PyObject *list, Py_ssize_t first, int
     return true;
 }
 
-/* ---- The module's functions, whose arguments are in _native.pyi ---- */
+/* ---- A run ---- */
 
 static PyObject *run_on(opd_session *session, struct call *call, PyObject *outputs)
 {
@@ -225,6 +225,7 @@ static PyObject *run_on(opd_session *session, struct call *call, PyObject *outpu
     return is_well ? PyLong_FromLong(status) : NULL;
 }
 
+/* _native.pyi has its arguments. */
 static PyObject *run(PyObject *module, PyObject *arguments)
 {
     (void)module;
@@ -257,24 +258,9 @@ static PyObject *run(PyObject *module, PyObject *arguments)
     return status;
 }
 
-static PyObject *bounds(PyObject *module, PyObject *array)
-{
-    (void)module;
-    Py_buffer view;
-    if (PyObject_GetBuffer(array, &view, PyBUF_STRIDES) < 0)
-        return NULL;
-    const Py_ssize_t start = (Py_ssize_t)view.buf;
-    Py_ssize_t low = start, high = start + view.itemsize;
-    for (int i = 0; i < view.ndim; i++)
-        *(view.strides[i] < 0 ? &low : &high) += (view.shape[i] - 1) * view.strides[i];
-    PyBuffer_Release(&view);
-    return Py_BuildValue("nnn", low, high, start);
-}
-
 PyMODINIT_FUNC PyInit__native(void)
 {
-    static PyMethodDef functions[] = {
-        {"run", run, METH_VARARGS, NULL}, {"bounds", bounds, METH_O, NULL}, {0}};
+    static PyMethodDef functions[] = {{"run", run, METH_VARARGS, NULL}, {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "opdock._native", .m_size = -1,
                                      .m_methods = functions};
     PyObject *numpy = PyImport_ImportModule("numpy");

@@ -45,6 +45,20 @@ def as_array(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Ar
     return array
 
 
+def as_target(value: object, what: str, dtype: np.dtype[Any] | None) -> Array:
+    """An array that the library can write. That checks its shape, and that it overlaps no other."""
+    if not isinstance(value, np.ndarray):
+        raise TypeError(f"{what} must be a NumPy array, not {type(value).__name__}")
+    if not value.flags.writeable:
+        raise InvalidArgument(f"{what} is read-only")
+    if dtype is not None and value.dtype != dtype:
+        raise InvalidArgument(f"{what} is {value.dtype}, but must be {dtype}")
+    if not value.flags.aligned or not value.dtype.isnative:
+        raise InvalidArgument(f"{what} is unaligned or byte-swapped")
+    as_array(value, what)  # For its checks of the type and the rank.
+    return value
+
+
 def _convert(value: Any, what: str, dtype: np.dtype[Any] | None) -> Array:
     try:
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):

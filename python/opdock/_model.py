@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from . import _abi, _native
-from ._arrays import DTYPES, Array, as_array, make_desc
+from ._arrays import DTYPES, Array, as_array, as_target, make_desc
 from ._calls import Handle, bounded, call, decode, encode
 from ._context import Context, Path, optional
 from ._errors import InvalidArgument, InvalidModel, Unsupported
 from ._options import ModelMetadata, NodeArg, SessionOptions
-from ._targets import as_target, refuse_overlaps
 
 Source = Path | bytes | bytearray | memoryview
 Feed = Mapping[str, object]
@@ -167,15 +166,13 @@ class Model:
         missing = [name for name in self._dtypes if name not in feed]
         raise InvalidArgument(f"input_feed lacks {_quoted(missing)}")
 
-    def _targets(self, into: Mapping[str, Array], inputs: list[Array]) -> list[Array | None]:
+    def _targets(self, into: Mapping[str, Array]) -> list[Array | None]:
         if not isinstance(into, Mapping):
             raise TypeError(f"into must map names to arrays, not be a {type(into).__name__}")
-        targets, written = self._no_targets.copy(), {}
+        targets = self._no_targets.copy()
         for (name, value), number in zip(into.items(), self.number_outputs([*into]), strict=False):
             what = f"the array for output {name!r}"
-            targets[number] = written[what] = as_target(value, what, self._output_dtypes[number])
-        read = {what: array for (_, what, _), array in zip(self._inputs, inputs, strict=True)}
-        refuse_overlaps(read, written)
+            targets[number] = as_target(value, what, self._output_dtypes[number])
         return targets
 
     def run(
@@ -192,7 +189,7 @@ class Model:
         if feed.keys() != self._dtypes.keys():
             self._refuse_names(feed)
         inputs = [as_array(feed[name], what, dtype) for name, what, dtype in self._inputs]
-        targets = self._no_targets if into is None else self._targets(into, inputs)
+        targets = self._no_targets if into is None else self._targets(into)
         outputs: list[Any] = numbers.copy()
         call(_native.run, session.address, self.recycler, watcher, stop, inputs, targets, outputs)
         return outputs

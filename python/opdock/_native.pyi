@@ -23,6 +23,3 @@ def run(
     the array to write it to or None. It replaces the numbers in `outputs` by those outputs, and
     returns the status. The watcher gets each node's address, or 0. What it or a signal's handler
     raises ends the run, and so does setting the one byte of `stop`."""
-
-def bounds(array: Array, /) -> tuple[int, int, int]:
-    """The array's lowest address, the end of its highest element, and its first element's."""

@@ -102,7 +102,7 @@ def test_writes_into_views_and_returns_them(decoder, rng):
 
 def test_names_an_array_that_cannot_take_an_output(decoder):
     room = np.ones((1, 3, 9, 64), "f4")
-    feed, good = {"past": room[:, :, :2], "x": room[:, :, 8:]}, np.empty((1, 3, 3, 64), "f4")
+    feed, good = {"past": room[:, :, :2], "x": room[:, :, 8:].copy()}, np.empty((1, 3, 3, 64), "f4")
     unaligned = np.empty(good.nbytes + 1, "u1")[1:].view("f4").reshape(good.shape)
     repeated = np.lib.stride_tricks.as_strided(good, strides=(0, 0, 256, 4))
     for into, message in [
@@ -110,17 +110,16 @@ def test_names_an_array_that_cannot_take_an_output(decoder):
         ({"present": np.broadcast_to(good, good.shape)}, "output 'present' is read-only"),
         ({"present": good.astype("f8")}, "output 'present' is float64, but must be float32"),
         ({"present": unaligned}, "output 'present' is unaligned"),
-        ({"present": repeated}, "output 'present' is broadcast"),
+        ({"present": repeated}, "output 'present' would share memory"),
         ({"present": good[:, :, :2]}, "output 'present' is 1x3x2x64 f32, but .* 1x3x3x64"),
-        ({"present": room[:, :, 1:4]}, "output 'present' overlaps input 'past'"),
-        ({"present": room[:, :, :6:2]}, "output 'present' overlaps input 'past'"),
-        ({"present": good, "total": good[:, :, 0]}, "overlaps the array for output"),
+        ({"present": room[:, :, 1:4]}, "output 'present' overlaps that of"),
+        ({"present": room[:, :, :6:2]}, "output 'present' starts where an input does"),
+        ({"present": good, "total": good[:, :, 0]}, "overlaps that of '(present|total)'"),
     ]:
         with pytest.raises(opdock.InvalidArgument, match=message):
             decoder.run(None, feed, into=into)
     with pytest.raises(TypeError, match="must be a NumPy array, not list"):
         decoder.run(None, feed, into={"present": good.tolist()})
-    assert decoder.run(None, feed, into={"present": room[:, :, 3:6]})[0].sum() == 3 * 64
 
 
 def test_a_dropped_outputs_memory_serves_the_next_and_a_kept_one_stays(decoder):
