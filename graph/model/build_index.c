@@ -77,7 +77,7 @@ struct value *scatter(struct graph *g, const char *function, struct value *x, st
     need_type(updates, x->shape.dtype);
     struct node *node = node_of(g, "scatter", x, indices, reshape_like(g, updates, &picked));
     set_text(g, node, "function", function);
-    return is_empty(&picked) ? x : node_emit(g, node, &x->shape);
+    return is_surely(element_count(&picked), 0) ? x : node_emit(g, node, &x->shape);
 }
 
 struct value *top_k(struct graph *g, struct value *x, int axis, struct size k, bool smallest,

@@ -128,12 +128,3 @@ opd_op *posed_op(struct scope *scope, const struct posing *posing)
     must(opd_op_set_precision(op, node->precision));
     return op;
 }
-
-bool has_same_attrs(const struct frozen_node *node, const int64_t *sizes, const int64_t *others)
-{
-    bool same = true;
-    for (const struct attr *attr = node->attrs; node->has_open_attrs && attr; attr = attr->next)
-        for (int i = 0; attr->slots && i < attr->count; i++)
-            same &= sizes[attr->slots[i]] == others[attr->slots[i]];
-    return same;
-}

@@ -41,7 +41,8 @@ struct frozen_node {
     int axis;
 
     /* Only in a blueprint: */
-    int first_plan;    /* Its plans are numbered from here on. */
+    int first_plan; /* Its plans are numbered from here on. */
+    int family;     /* Nodes that differ in nothing but their sizes have the same. A copy's is 0. */
     uint64_t in_place; /* A bit for each input that its first output may replace. */
     bool is_cast;
 };
@@ -69,5 +70,3 @@ struct posing {
 
 /* The op belongs to the scope. */
 opd_op *posed_op(struct scope *scope, const struct posing *posing);
-/* Whether the node's attributes are the same at both sets of sizes. */
-bool has_same_attrs(const struct frozen_node *node, const int64_t *sizes, const int64_t *others);

@@ -160,7 +160,7 @@ void blueprint_release(struct blueprint *blueprint)
         return;
     opd_model *model = blueprint->model;
     for (int i = 0; blueprint->first_plans && i < blueprint->plan_count; i++)
-        opd_plan_destroy(blueprint->first_plans[i]);
+        plan_release(&blueprint->scope, blueprint->first_plans[i]);
     scope_release(&blueprint->scope);
     opd_model_destroy(model);
 }

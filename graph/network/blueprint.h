@@ -2,8 +2,8 @@
  * inputs' sizes. Networks for any sizes that pass its guards are made from it, on any thread. */
 #pragma once
 
-#include "../model/frozen.h"
 #include "../model/model.h"
+#include "plans.h"
 
 struct blueprint {
     struct scope scope;
@@ -19,8 +19,9 @@ struct blueprint {
     int plan_count, step_count, operand_count; /* The most that a network can need. */
     struct frozen_node *nodes;                 /* In order. The last are the outputs. */
     struct frozen_value **inputs;              /* NULL for one whose values fix shapes. */
-    struct frozen_node copy;        /* A `reorder`, for the copies that views and joins need. */
-    opd_plan *_Atomic *first_plans; /* By number: the first that was made, to reshape later. */
+    struct frozen_node copy; /* A `reorder`, for the copies that views and joins need. */
+    struct shared_plan *_Atomic
+        *first_plans; /* By number: the first that was made, to reshape later. */
 };
 
 /* What a part of a model is given. `values` is read only for the inputs that fix shapes. */

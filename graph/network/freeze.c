@@ -55,8 +55,32 @@ static void freeze_operands(struct blueprint *b, struct graph *g, const struct n
 struct freezing {
     struct blueprint *blueprint;
     struct graph *g;
+    struct lru *families; /* The first node of each. */
     int number;
 };
+
+/* A model's layers repeat, and those with no weights of their own can share their plans. */
+static int family_of(const struct freezing *f, const struct node *node)
+{
+    struct frozen_node *frozen = &f->blueprint->nodes[f->number];
+    struct key key = {.scope = f->g->scope};
+    key_add_operator(&key, node);
+    KEY_ADD(&key, frozen->precision);
+    for (int i = 0; i < node->input_count + node->output_count; i++) {
+        const struct frozen_value *value =
+            i < node->input_count ? frozen->inputs[i] : frozen->outputs[i - node->input_count];
+        const void *const identity[] = {value ? value->weights : NULL,
+                                        value && value->quantization.count ? value : NULL};
+        key_add(&key, &(bool){value != NULL}, sizeof(bool));
+        KEY_ADD(&key, identity);
+    }
+    const struct lru_key wanted = LRU_KEY(&key);
+    const struct frozen_node *first = lru_find(f->families, &wanted);
+    if (!first)
+        lru_add(f->families, scope_array(f->g->scope, wanted.entry_bytes, 1), &wanted, frozen, 0);
+    scope_free(f->g->scope, key.bytes);
+    return first ? first->family : 1 + f->number;
+}
 
 static void freeze_one(void *arg)
 {
@@ -67,6 +91,7 @@ static void freeze_one(void *arg)
     *frozen = freeze_node(f->g, node);
     freeze_operands(b, f->g, node, frozen);
     frozen->is_cast = node_is(node, "reorder", NULL);
+    frozen->family = node->kind == COMPUTE ? family_of(f, node) : 0;
     frozen->first_plan = b->plan_count;
     /* An operator may be planned twice, to try writing its output at home. Others copy inputs. */
     b->plan_count += node->kind == COMPUTE ? 2 : node->input_count;
@@ -133,10 +158,11 @@ void freeze(struct blueprint *b, struct graph *g, struct value *const *inputs)
     for (int i = 0; i < b->input_count; i++)
         if (!is_known(inputs[i]))
             (b->inputs[i] = frozen_of(b, g, inputs[i]))->source = GIVEN_INPUT;
+    struct lru *families = NEW(g->scope, struct lru, 1);
     b->nodes = NEW(&b->scope, struct frozen_node, b->node_count = g->nodes.count);
     for (int i = 0; i < b->node_count; i++)
-        must(blame_node(attempt(freeze_one, &(struct freezing){b, g, i}), node_at(g, i)->name,
-                        node_at(g, i)->sources));
+        must(blame_node(attempt(freeze_one, &(struct freezing){b, g, families, i}),
+                        node_at(g, i)->name, node_at(g, i)->sources));
     find_lifetimes(b, g);
     b->sizes = sizes_program(g->sizes, &b->scope);
     b->first_plans = scope_array(&b->scope, (size_t)b->plan_count, sizeof *b->first_plans);

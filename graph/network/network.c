@@ -79,7 +79,7 @@ void opd_network_destroy(opd_network *network)
     struct blueprint *blueprint = network->blueprint;
     pool_release(&network->workspaces);
     for (int i = 0; network->plans && i < blueprint->plan_count; i++)
-        opd_plan_destroy(network->plans[i]);
+        plan_release(&network->scope, network->plans[i]);
     scope_release(&network->scope);
     blueprint_release(blueprint);
 }

@@ -38,8 +38,8 @@ struct pool {
 struct opd_network {
     struct scope scope;
     struct blueprint *blueprint;
-    const int64_t *sizes; /* By slot. */
-    opd_plan **plans;     /* By the blueprint's numbers: a reference to each, or NULL. */
+    const int64_t *sizes;       /* By slot. */
+    struct shared_plan **plans; /* By the blueprint's numbers: a reference to each, or NULL. */
 
     struct step *steps;
     struct buffer *buffers; /* Those in the arena are in the order of their first steps. */
@@ -50,7 +50,7 @@ struct opd_network {
     int *appends_to; /* By output: the input that it starts with, in the same strides, or -1. */
 
     bool is_stage;       /* It is a stage of a session, which lends each run an arena. */
-    size_t other_bytes;  /* What it holds outside its scope: its plans. */
+    size_t other_bytes;  /* Those of the plans that were made for it. */
     atomic_long sharers; /* The references to it beyond the first: a session's and its runs'. */
     long last_run;       /* The number of the session's last run that used it. */
     struct pool workspaces;

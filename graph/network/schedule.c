@@ -129,20 +129,20 @@ static void list_tensors(const struct planner *p, const struct frozen_node *node
 }
 
 /* Changes to a plan that writes the output straight into its home, if that takes no more steps. */
-static bool plan_at_home(const struct planner *p, struct posing posing, struct planned *planned)
+static bool plan_at_home(struct planner *p, struct posing posing, struct planned *planned)
 {
     const struct frozen_node *node = posing.node;
     const struct frozen_value *output = node->outputs[0];
     if (!output || !output->home || node->output_count > 1)
         return false;
-    const opd_desc *natural = opd_plan_tensor(planned->plan, node->op->outputs[0]->name);
+    const opd_desc *natural = plan_output(planned->shared, 0);
     if (!has_host_strides(natural))
         return false;
     const struct placed home =
         home_of(p, output, is_channels_last(natural) ? OPD_NHWC : OPD_ROW_MAJOR);
     posing.outputs = (const opd_desc *[]){&home.desc};
     const struct planned at_home = plan_for(p, 1, &posing);
-    if (at_home.step_count > planned->step_count)
+    if (at_home.shared->step_count > planned->shared->step_count)
         return false;
     *placed_of(p, output) = home;
     *planned = at_home;
@@ -168,15 +168,15 @@ static const struct placed *spent_input(const struct planner *p, const struct te
     return NULL;
 }
 
-static void settle_outputs(const struct planner *p, const struct tensors *t, const opd_plan *plan)
+static void settle_outputs(const struct planner *p, const struct tensors *t,
+                           const struct shared_plan *plan)
 {
     const struct frozen_node *node = p->node;
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i])
             continue;
         struct placed *output = placed_of(p, node->outputs[i]);
-        output->desc = *opd_plan_tensor(plan, node->op->outputs[i]->name);
-        opd_drop_quantization(&output->desc);
+        output->desc = *plan_output(plan, i);
         const struct placed *spent = i == 0 ? spent_input(p, t, &output->desc) : NULL;
         if (!spent) {
             add_buffer(p, output, node->outputs[i]->last_read);
@@ -195,7 +195,7 @@ static void schedule_compute(struct planner *p, const struct frozen_node *node)
     const struct posing posing = {node, p->network->sizes, t.inputs, t.outputs};
     struct planned planned = plan_for(p, 0, &posing);
     if (!plan_at_home(p, posing, &planned))
-        settle_outputs(p, &t, planned.plan);
+        settle_outputs(p, &t, planned.shared);
     add_step(p, node, planned, t.operands);
 }
 
@@ -288,7 +288,7 @@ void schedule(opd_network *network, const struct network_request *request, struc
 {
     const struct blueprint *b = network->blueprint;
     struct scope *scope = &network->scope;
-    network->plans = NEW(scope, opd_plan *, b->plan_count);
+    network->plans = NEW(scope, struct shared_plan *, b->plan_count);
     network->steps = ROOM(scope, struct step, b->step_count);
     network->buffers = ROOM(scope, struct buffer, b->value_count);
     network->output_descs = ROOM(scope, opd_desc, b->output_count);

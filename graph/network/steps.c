@@ -15,79 +15,100 @@ static opd_plan *plan_op(opd_op *op, const char *backends, bool *fell_back)
     return plan;
 }
 
-/* Puts the plan in `*kept`, which the network owns. */
-static opd_op *plan_afresh(const struct planner *p, const struct posing *posing, opd_plan **kept,
-                           bool *fell_back)
+/* It puts the plan in `*kept`, which the network owns, and returns its op. */
+static opd_op *plan_afresh(const struct planner *p, const struct posing *posing,
+                           const struct signature *signature, struct shared_plan **kept)
 {
     const struct frozen_node *node = posing->node;
+    struct scope *scope = &p->network->scope;
     struct favorites *favorites = p->request->favorites;
     /* The caller's list of backends is for computing, so a copy may come from any backend. */
     const char *backends = node == p->node ? p->network->blueprint->backends : NULL;
     const char *favorite = favorites ? favorite_for(favorites, node) : NULL;
-    opd_op *op = posed_op(p->request->is_explained ? &p->network->scope : p->temp, posing);
+    bool fell_back = false;
+    opd_op *op = posed_op(p->request->is_explained ? scope : p->temp, posing);
     must(opd_op_set_favorite(op, favorite));
-    *kept = plan_op(op, backends, fell_back);
-    if (favorite || !favorites || !favorites->is_choosing ||
-        !(favorite = choose_favorite(favorites, node, *kept)))
-        return op;
-    /* Other sizes will be planned from this plan, so it has to know its favorite too. */
-    must(opd_op_set_favorite(op, favorite));
-    opd_plan *again = plan_op(op, backends, fell_back);
-    opd_plan_destroy(*kept);
-    *kept = again;
+    *kept = plan_share(scope, plan_op(op, backends, &fell_back), node, signature);
+    if (!favorite && favorites && favorites->is_choosing &&
+        (favorite = choose_favorite(favorites, node, (*kept)->plan))) {
+        /* Other sizes will be planned from this plan, so it has to know its favorite too. */
+        must(opd_op_set_favorite(op, favorite));
+        struct shared_plan *again =
+            plan_share(scope, plan_op(op, backends, &fell_back), node, signature);
+        plan_release(scope, *kept);
+        *kept = again;
+    }
+    (*kept)->fell_back = fell_back;
     return op;
 }
 
-/* A plan of the same op for other sizes, or NULL. */
-static const opd_plan *plan_like(const struct planner *p, int number, const struct posing *posing)
+/* False if `like`, which may be NULL, is of no use for these sizes. */
+static bool plan_by_reshaping(const struct planner *p, const struct shared_plan *like,
+                              const struct posing *posing, const struct signature *signature,
+                              struct shared_plan **kept)
 {
-    const opd_network *previous = p->request->previous;
-    if (p->request->is_explained)
-        return NULL;
-    if (previous && previous->plans[number] &&
-        has_same_attrs(posing->node, posing->sizes, previous->sizes))
-        return previous->plans[number];
-    return p->network->blueprint->first_plans[number];
+    if (!plan_matches(like, signature, signature->attr_count) || like->fell_back)
+        return false;
+    opd_plan *plan = NULL;
+    const opd_status status = opd_plan_reshape(like->plan, posing->inputs, posing->outputs, &plan);
+    if (status == OPD_DECLINED)
+        return false;
+    must(status);
+    *kept = plan_share(&p->network->scope, plan, posing->node, signature);
+    return true;
 }
 
-/* Offers a fresh plan to later networks. It returns what this one is to use. */
-static const opd_plan *share(const struct planner *p, int number, const struct posing *posing,
-                             bool fell_back)
+static struct recent *recent_for(struct planner *p, int family, const struct signature *signature)
 {
-    opd_plan **kept = &p->network->plans[number], *plan = *kept, *none = NULL;
-    if (fell_back) { /* At other sizes, the caller's backends have to be asked again. */
-        *kept = NULL;
-        scope_own(&p->network->scope, plan, release_plan);
-    } else if (!posing->node->has_open_attrs && !p->request->is_explained &&
-               atomic_compare_exchange_strong(&p->network->blueprint->first_plans[number], &none,
-                                              plan)) {
-        /* The blueprint has that reference now, and the same descriptors give another. */
-        must(opd_plan_reshape(plan, posing->inputs, posing->outputs, kept));
+    const struct piece words = {signature->words, (size_t)signature->count * sizeof(int64_t)};
+    return &p->recent[(lru_key(&words, 1).hash + (uint64_t)family) % COUNT(p->recent)];
+}
+
+/* The cheapest way comes first: the plan that the node had last time, one that a like node has just
+ * been given, a reshaped one, and only then one from its op. All give the same kernels. */
+static void find_plan(struct planner *p, int number, const struct posing *posing,
+                      const struct signature *signature)
+{
+    struct shared_plan **kept = &p->network->plans[number];
+    struct shared_plan *_Atomic *first = &p->network->blueprint->first_plans[number];
+    struct shared_plan *last = p->request->previous ? p->request->previous->plans[number] : NULL;
+    if (plan_matches(last, signature, signature->count)) {
+        (*kept = last)->references++;
+        return;
     }
-    return plan;
-}
-
-struct planned plan_for(const struct planner *p, int number, const struct posing *posing)
-{
-    enum { OP_BYTES = 1536 }; /* About those of an op. */
-    number += p->node->first_plan;
-    opd_plan **kept = &p->network->plans[number];
-    const opd_plan *like = plan_like(p, number, posing);
-    const opd_status status =
-        like ? opd_plan_reshape(like, posing->inputs, posing->outputs, kept) : OPD_DECLINED;
-    struct planned planned = {.plan = *kept};
-    if (status == OPD_DECLINED) {
-        bool fell_back = false;
-        opd_op *op = plan_afresh(p, posing, kept, &fell_back);
-        planned.plan = share(p, number, posing, fell_back);
-        planned.op = p->request->is_explained ? op : NULL;
+    struct recent *recent = recent_for(p, posing->node->family, signature);
+    if (recent->family == posing->node->family &&
+        plan_matches(recent->shared, signature, signature->count)) {
+        (*kept = recent->shared)->references++;
     } else {
-        must(status);
+        if (!plan_by_reshaping(p, *first, posing, signature, kept) &&
+            !plan_by_reshaping(p, posing->node->has_open_attrs ? last : NULL, posing, signature,
+                               kept))
+            plan_afresh(p, posing, signature, kept);
+        p->network->other_bytes += (*kept)->bytes;
+        *recent = (struct recent){posing->node->family, *kept};
     }
-    const opd_plan_info *info = opd_plan_describe(planned.plan);
-    p->network->other_bytes += info->memory_bytes + (planned.op ? OP_BYTES : 0);
-    for (const opd_step_info *const *step = info->steps; *step; step++)
-        planned.step_count += !(*step)->once;
+    if (!*first && atomic_compare_exchange_strong(first, &(struct shared_plan *){NULL}, *kept))
+        (*kept)->references++;
+}
+
+struct planned plan_for(struct planner *p, int number, const struct posing *posing)
+{
+    enum { OP_BYTES = 1536, AHEAD = 8 };
+    const opd_network *previous = p->request->previous;
+    struct signature signature;
+    struct planned planned = {0};
+    sign(&signature, posing);
+    number += p->node->first_plan;
+    if (previous && number + AHEAD < p->network->blueprint->plan_count)
+        __builtin_prefetch(previous->plans[number + AHEAD]);
+    if (p->request->is_explained) {
+        planned.op = plan_afresh(p, posing, &signature, &p->network->plans[number]);
+        p->network->other_bytes += OP_BYTES + p->network->plans[number]->bytes;
+    } else {
+        find_plan(p, number, posing, &signature);
+    }
+    planned.shared = p->network->plans[number];
     return planned;
 }
 
@@ -96,11 +117,11 @@ struct step *add_step(struct planner *p, const struct frozen_node *as, struct pl
 {
     opd_network *network = p->network;
     const struct frozen_node *node = p->node;
-    if (!planned.step_count)
+    if (!planned.shared->step_count)
         return NULL;
     struct step *step = &network->steps[network->step_count];
     *step = (struct step){{sizeof step->info, node->name, node->sources, as->op->name, planned.op,
-                           planned.plan, node->remark},
+                           planned.shared->plan, node->remark},
                           as->input_count,
                           as->output_count,
                           .operands = p->next_operand};
@@ -111,8 +132,8 @@ struct step *add_step(struct planner *p, const struct frozen_node *as, struct pl
         if (value)
             value->buffer->last = network->step_count;
     }
-    if (opd_plan_describe(planned.plan)->scratch_bytes > network->scratch_bytes)
-        network->scratch_bytes = opd_plan_describe(planned.plan)->scratch_bytes;
+    if (planned.shared->scratch_bytes > network->scratch_bytes)
+        network->scratch_bytes = planned.shared->scratch_bytes;
     network->step_count++;
     return step;
 }

@@ -18,17 +18,20 @@ struct planner {
     struct placed *values;          /* By number. */
     struct operand *next_operand;   /* The first that no step has yet. */
     const struct frozen_node *node; /* The one whose turn it is. */
+    /* The last plans that were made, by a hash of their family and signature. */
+    struct recent {
+        int family;
+        struct shared_plan *shared;
+    } recent[128];
 };
 
 struct planned {
-    const opd_plan *plan;
-    opd_op *op;     /* NULL unless the network is explained. */
-    int step_count; /* Those that every execution runs, and not those that worked once on weights.
-                     */
+    const struct shared_plan *shared;
+    opd_op *op; /* NULL unless the network is explained. */
 };
 
 /* The present node's plan of that number, from 0 on, which the network keeps. */
-struct planned plan_for(const struct planner *p, int number, const struct posing *posing);
+struct planned plan_for(struct planner *p, int number, const struct posing *posing);
 /* `operands` has the step's inputs and then its outputs, with NULL for weights and empty slots. */
 struct step *add_step(struct planner *p, const struct frozen_node *as, struct planned planned,
                       const struct placed *const *operands);

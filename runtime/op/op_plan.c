@@ -3,8 +3,6 @@
 #include "../plan/planner.h"
 #include "infer.h"
 
-#include <string.h>
-
 static opd_status hand_over(opd_status status, opd_plan *made, opd_plan **plan)
 {
     status = status ? status : plan_solve(made);
@@ -60,29 +58,23 @@ opd_status opd_plan_reshape(const opd_plan *like, const opd_desc *const *inputs,
         *plan = NULL;
     if (!like || !inputs || !outputs || !plan)
         return invalid("opd_plan_reshape: like, inputs, outputs or plan is NULL");
-    const struct problem *old = &like->problem;
+    const opd_plan *origin = like->origin ? like->origin : like;
+    const struct problem *old = &origin->problem;
     struct binding given[tensor_count(old)];
-    bool is_same = true;
+
     for (int i = 0; i < tensor_count(old); i++) {
         given[i] = old->given[i];
         if (!given[i].desc.size || given[i].weights)
             continue;
-        TRY(take_desc(like, i, i < old->input_count ? inputs[i] : outputs[i - old->input_count],
+        TRY(take_desc(origin, i, i < old->input_count ? inputs[i] : outputs[i - old->input_count],
                       &given[i].desc));
-        is_same = is_same && memcmp(&given[i], &old->given[i], sizeof *given) == 0;
     }
-    if (is_same) {
-        *plan = plan_retain(like);
-        return OPD_OK;
-    }
-    const opd_plan *origin = like->origin ? like->origin : like;
+
     opd_plan *made = plan_new(like->runtime, origin);
     if (!made)
         return OPD_OUT_OF_MEMORY;
     made->favorite = origin->favorite;
-    const struct binding *kept = arena_copy(&made->arena, given, sizeof given);
-    return hand_over(kept ? problem_like(&made->problem, &origin->problem, kept,
-                                         like->runtime->registry.host, &made->arena)
-                          : OPD_OUT_OF_MEMORY,
-                     made, plan);
+    return hand_over(
+        problem_like(&made->problem, old, given, like->runtime->registry.host, &made->arena), made,
+        plan);
 }

@@ -23,7 +23,7 @@ void plan_rewind(opd_plan *plan, struct mark mark)
 opd_plan *plan_new(struct runtime *runtime, const opd_plan *origin)
 {
     /* A reshaped plan then takes one allocation, as a rule. */
-    const size_t tensor_bytes = sizeof(struct tensor) + sizeof(struct port) + 3 * sizeof(opd_desc);
+    const size_t tensor_bytes = sizeof(struct tensor) + sizeof(struct port) + 2 * sizeof(opd_desc);
     struct arena arena = {&runtime->options,
                           .block_bytes =
                               origin ? 2048 + tensor_count(&origin->problem) * tensor_bytes : 0};

@@ -46,8 +46,10 @@ struct problem {
      * one. */
     const struct op_type *part_of;
     int input_count, output_count;
-    struct tensor *tensors;      /* Inputs, then outputs. */
-    const struct binding *given; /* One for each of those, if the caller posed the problem. */
+    struct tensor *tensors; /* Inputs, then outputs. */
+    /* One for each of those, if the caller posed the problem. A reshaped plan has them only while
+     * it is made. */
+    const struct binding *given;
 };
 
 static inline bool is_present(const struct tensor *tensor)

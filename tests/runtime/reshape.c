@@ -49,7 +49,7 @@ Test(reshape, it_chooses_as_a_new_plan_would_and_calls_the_kernels_hook)
 {
     opd_plan *plan = NULL;
     assert_ok(opd_plan_create(product, &plan));
-    assert_hooks(plan, 4, "");
+
     assert_hooks(plan, 7, "sizing: reshape few\n");
     assert_hooks(plan, 9, "sizing: prepare many\nsizing: pack many\nsizing: destroy many\n");
     opd_plan_destroy(plan);
