@@ -261,8 +261,24 @@ SPECIALIZED void widen(char *to, const char *panel, int64_t units, ivec *start, 
         start[v] = (ivec)((uvec)start[v] - (uvec)terms[v]);
 }
 
+/* What find_terms will read for the panel that starts at channel `first`. */
+static void prefetch_terms(const struct finish *f, int64_t first)
+{
+    for (int64_t c = first; c <= first + DOT_VECTORS * VEC_STEP; c += LINE_FLOATS) {
+        __builtin_prefetch(f->filter_sums + c);
+        if (f->bias)
+            __builtin_prefetch((const int32_t *)f->bias + c);
+        if (f->filter->quant_count > 1 && f->filter->scales)
+            __builtin_prefetch(f->filter->scales + c);
+        if (f->filter->quant_count > 1 && f->filter->zero_points)
+            __builtin_prefetch(f->filter->zero_points + c);
+    }
+}
+
 static void multiply(const struct dots *d, const struct destination *to, char *scratch)
 {
+    if (d->ahead_bytes)
+        prefetch_terms(to->finish, to->channel + d->channels);
     struct terms terms;
     find_terms(&terms, to->finish, to->channel, d->channels);
     struct product p = {*d, .to = *to, .is_quick = can_finish_quickly(to->finish, d->channels),

@@ -348,6 +348,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
         p.out = (float *)call->outputs[0] + i * m->width;
         p.weights = t.packed + m->panels_at + i * m->panel_floats;
         p.fusion = fusion_at(fusion, i * m->width);
+        if (fusion.bias && i + 1 < share.end)
+            prefetch_lead(p.fusion.bias + m->width, m->width + 1);
         if (m->fetches_input)
             p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * t.rows.ahead_floats;
         t.rows.least_spread = 0;

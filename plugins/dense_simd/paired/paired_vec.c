@@ -401,6 +401,18 @@ SPECIALIZED void add_vector(struct sweep *s, vec *sums, struct form form, const 
     }
 }
 
+/* A tile's part of the output or the addend. No hardware prefetcher follows so many rows. */
+SPECIALIZED void prefetch_rows(const struct product *p, const float *base, int64_t first, int rows)
+{
+    UNROLL
+    for (int r = 0; r < rows; r++) {
+        const float *row = base + p->out_at[min64(first + r, p->rows - 1)];
+        UNROLL
+        for (int c = 0; c < WIDTH; c += LINE_FLOATS)
+            __builtin_prefetch(row + c, 1);
+    }
+}
+
 SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
 {
     const float *panel = s->p->weights, *w = panel + (PANEL_HEAD + s->terms.begin) * WIDTH;
@@ -412,6 +424,11 @@ SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
     UNROLL
     for (int i = 0; i < count; i++)
         sums[i] = (vec){0};
+    if (s->terms.end >= s->rows.depth) {
+        prefetch_rows(s->p, s->p->out, first, form.rows);
+        if (s->p->fusion.addend)
+            prefetch_rows(s->p, s->p->fusion.addend, first, form.rows);
+    }
     for (; x < end; x += PAIRED_ROWS * VEC_STEP, w += WIDTH * VEC_STEP)
         add_vector(s, sums, form, x, w);
     if (s->terms.begin) {

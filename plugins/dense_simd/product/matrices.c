@@ -76,6 +76,8 @@ void matrix_multiply(const struct matrices *m, const float *matrix, struct range
                   : i + 1 < share.end ? matrix + panel[1].before * m->depth
                                       : NULL;
         p.fusion = fusion_at(fusion, panel->first);
+        if (p.streams && fusion.bias && i + 1 < share.end)
+            prefetch_lead(fusion.bias + panel[1].first, panel[1].columns + 1);
         layer_multiply(&m->layer, &p);
     }
 }

@@ -86,7 +86,7 @@ ISA_DECLARE(struct lanewise_kernels, lanewise_kernels);
  * only a fraction of the memory's speed once there is arithmetic between the loads. */
 enum { LEAD_FLOATS = 4096 };
 
-/* For a task's first weights, which no earlier product has prefetched. */
+/* For what no product prefetches: a task's first weights, and the next panel's bias. */
 static inline void prefetch_lead(const float *weights, int64_t floats)
 {
     for (int64_t i = 0; i < min64(floats, LEAD_FLOATS); i += LINE_FLOATS)
