@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/sendfile.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
 
@@ -42,15 +42,21 @@ static bool has_room(const struct file *file, size_t bytes)
            getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)file->bytes + bytes <= limit.rlim_cur;
 }
 
-static bool append(const struct file *to, const struct file *from, off_t position, size_t bytes)
+/* Plain writes of this size, to space that is allocated, take half the time that sendfile does. */
+static bool append(struct scope *scope, const struct file *to, const struct file *from,
+                   int64_t position, size_t bytes)
 {
-    for (const off_t end = position + (off_t)bytes; position < end;) {
-        const ssize_t sent =
-            sendfile(to->descriptor, from->descriptor, &position, (size_t)(end - position));
-        if (sent == 0 || (sent < 0 && errno != EINTR))
-            return false;
+    enum { PIECE_BYTES = 256 << 10 };
+    char *piece = scope_block(scope, PIECE_BYTES);
+    ssize_t written = 1;
+    (void)fallocate(to->descriptor, FALLOC_FL_KEEP_SIZE, to->bytes, (off_t)bytes);
+    for (size_t done = 0; done < bytes && written > 0; done += (size_t)written) {
+        const size_t count = MIN(PIECE_BYTES, bytes - done);
+        must(file_read(from, position + (int64_t)done, piece, count));
+        written = TEMP_FAILURE_RETRY(write(to->descriptor, piece, count));
     }
-    return true;
+    scope_free(scope, piece);
+    return written > 0;
 }
 
 static const struct file *copy_to_memory(struct scope *scope, const struct file *from,
@@ -70,7 +76,7 @@ const struct file *snapshot_add(struct snapshot *snapshot, struct scope *scope,
     struct file *to = snapshot->temporary;
     const int64_t start = *position;
     snapshot->is_full =
-        snapshot->is_full || !has_room(to, bytes) || !append(to, from, start, bytes);
+        snapshot->is_full || !has_room(to, bytes) || !append(scope, to, from, start, bytes);
     *position = snapshot->is_full ? 0 : to->bytes;
     if (snapshot->is_full)
         return copy_to_memory(scope, from, start, bytes);
