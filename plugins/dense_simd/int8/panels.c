@@ -43,30 +43,45 @@ struct packing {
     struct packing_header *header;
 };
 
-/* Between merged groups lies the zero point, which stands for 0. Returns the channel's sum. */
-SPECIALIZED int32_t pack_channel(const struct packing *p, const uint8_t *source, int64_t channel,
-                                 int8_t *to, ptrdiff_t unit_step, int depth)
+/* Neighbouring output channels of one group, and their place in a panel. */
+struct columns {
+    const uint8_t *source;
+    int64_t channel;
+    int8_t *to;
+    ptrdiff_t unit_step;
+    int32_t *sums;
+};
+
+enum { MOST_COLUMNS = 8 }; /* So few stay in L1, however far apart they lie in the source. */
+
+/* Between merged groups lies the zero point, which stands for 0. */
+SPECIALIZED void pack_columns(const struct packing *p, struct columns c, int count, int depth)
 {
     const struct int8_product *m = p->m;
     const int flip = p->filter.dtype == OPD_U8 ? 0x80 : 0;
-    const int zero = opd_zero_point(&p->filter, channel) - flip;
     const int64_t own = m->group_in / m->merged, taps = volume(m->p.kernel);
-    const int64_t first = channel % m->group_out / (m->group_out / m->merged) * own;
-    const ptrdiff_t stride = p->filter.strides[1];
-    int32_t sum = 0;
-    for (int64_t k = 0; m->merged > 1 && k < taps * m->group_in; k++)
-        to[k / depth * unit_step + k % depth] = (int8_t)zero;
+    const int64_t first = c.channel % m->group_out / (m->group_out / m->merged) * own;
+    const ptrdiff_t across = p->filter.strides[0], along = p->filter.strides[1];
+    int32_t sums[MOST_COLUMNS] = {0};
+    for (ptrdiff_t j = 0; j < count; j++) {
+        const int zero = opd_zero_point(&p->filter, c.channel + j) - flip;
+        c.sums[j] = (int32_t)(-zero * taps * own);
+        for (int64_t k = 0; m->merged > 1 && k < taps * m->group_in; k++)
+            c.to[k / depth * c.unit_step + k % depth + j * depth] = (int8_t)zero;
+    }
     for (int64_t tap = 0, position[OPD_AXES]; tap < taps; tap++) {
         unravel(tap, m->p.kernel, position);
-        const uint8_t *from = source + image_offset(&p->filter, channel, 0, position);
+        const uint8_t *from = c.source + image_offset(&p->filter, c.channel, 0, position);
         uint64_t k = (uint64_t)(tap * m->group_in + first);
         for (int64_t i = 0; i < own; i++, k++) {
-            const int8_t weight = (int8_t)(from[i * stride] ^ flip);
-            to[k / depth * unit_step + k % depth] = weight;
-            sum += weight - zero;
+            int8_t *to = c.to + k / depth * c.unit_step + k % depth;
+            UNROLL
+            for (ptrdiff_t j = 0; j < count; j++)
+                sums[j] += to[j * depth] = (int8_t)(from[i * along + j * across] ^ flip);
         }
     }
-    return sum;
+    for (int j = 0; j < count; j++)
+        c.sums[j] += sums[j];
 }
 
 static bool are_reduced(const int8_t *weights, int64_t count)
@@ -92,9 +107,15 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const ptrdiff_t unit_step = round_up(panel.channels, m->kernels->lanes) * depth;
     int8_t *to = memset(packed + panel.at, 0, (size_t)panel.bytes);
     int32_t *sums = (int32_t *)(packed + panels_size(m)) + panel.channel;
-    for (int64_t c = 0; c < panel.channels; c++)
-        sums[c] = depth == 2 ? pack_channel(p, source, panel.channel + c, to + 2 * c, unit_step, 2)
-                             : pack_channel(p, source, panel.channel + c, to + 4 * c, unit_step, 4);
+    for (int64_t first = 0, count = 0; first < panel.channels; first += count) {
+        const struct columns c = {source, panel.channel + first, to + first * depth, unit_step,
+                                  sums + first};
+        count = m->merged == 1 && panel.channels - first >= MOST_COLUMNS ? MOST_COLUMNS : 1;
+        if (depth == 2)
+            count == 1 ? pack_columns(p, c, 1, 2) : pack_columns(p, c, MOST_COLUMNS, 2);
+        else
+            count == 1 ? pack_columns(p, c, 1, 4) : pack_columns(p, c, MOST_COLUMNS, 4);
+    }
     if (p->tries_reduced && !are_reduced(to, panel.bytes))
         p->header->is_reduced = false;
 }

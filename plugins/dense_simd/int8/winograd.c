@@ -139,32 +139,62 @@ struct packing {
     char *packed;
 };
 
-/* G f G^T, for one pair of channels. Returns the sum of f. */
-SPECIALIZED int transform_filter(const struct form *form, const opd_desc *filter,
-                                 const uint8_t *from, int zero_point, int16_t *to,
-                                 ptrdiff_t plane_step)
+/* Four output channels by the two input channels of a unit. */
+typedef int16_t words __attribute__((vector_size(16)));
+enum { WORDS = sizeof(words) / sizeof(int16_t), WIDEST_UNIT = 2 * 64 };
+
+/* One unit's weights less their zero points, as taps[tap][output channel][input channel]. */
+struct unit {
+    _Alignas(words) int16_t taps[TAPS][WIDEST_UNIT];
+};
+
+/* Reads the weights of one of the unit's input channels, and adds them to the outputs' sums. */
+static void read_input(const struct packing *a, struct range outputs, int64_t input,
+                       struct unit *unit, int32_t *sums)
 {
-    const int flip = byte_form_of(filter).flip, side = form->size + 2;
-    int rows[3][MOST_SIDE], sum = 0;
-    UNROLL
-    for (int y = 0; y < 3; y++) {
-        int f[3];
+    const opd_desc *filter = a->filter;
+    const ptrdiff_t down = filter->strides[2], across = filter->strides[3];
+    const int flip = byte_form_of(filter).flip;
+    for (int64_t c = 0; c < range_size(outputs); c++) {
+        const uint8_t *from =
+            a->source + (outputs.begin + c) * filter->strides[0] + input * filter->strides[1];
+        const int zero = flip + opd_zero_point(filter, outputs.begin + c);
+        int sum = 0;
         UNROLL
-        for (int x = 0; x < 3; x++)
-            sum += f[x] =
-                (from[y * filter->strides[2] + x * filter->strides[3]] ^ flip) - flip - zero_point;
-        UNROLL
-        for (int j = 0; j < side; j++)
-            rows[y][j] = form->g[j][0] * f[0] + form->g[j][1] * f[1] + form->g[j][2] * f[2];
+        for (int tap = 0; tap < TAPS; tap++)
+            sum += unit->taps[tap][2 * c + input % 2] =
+                (int16_t)((from[tap / 3 * down + tap % 3 * across] ^ flip) - zero);
+        sums[c] += sum;
     }
-    UNROLL
-    for (int i = 0; i < side; i++) {
+}
+
+SPECIALIZED words weigh(const int16_t *g, words x0, words x1, words x2)
+{
+    return g[0] * x0 + g[1] * x1 + g[2] * x2;
+}
+
+/* G f G^T, for the first `count` of each tap's weights. */
+SPECIALIZED void transform_unit(const struct form *form, const struct unit *unit, int64_t count,
+                                int16_t *to, ptrdiff_t plane_step)
+{
+    const int side = form->size + 2;
+    for (int64_t at = 0; at < count; at += WORDS) {
+        words f[TAPS], rows[3];
         UNROLL
-        for (int j = 0; j < side; j++, to += plane_step)
-            *to = (int16_t)(form->g[i][0] * rows[0][j] + form->g[i][1] * rows[1][j] +
-                            form->g[i][2] * rows[2][j]);
+        for (int tap = 0; tap < TAPS; tap++)
+            memcpy(&f[tap], unit->taps[tap] + at, sizeof(words));
+        UNROLL
+        for (int x = 0; x < side; x++) {
+            UNROLL
+            for (ptrdiff_t y = 0; y < 3; y++)
+                rows[y] = weigh(form->g[x], f[3 * y], f[3 * y + 1], f[3 * y + 2]);
+            UNROLL
+            for (int y = 0; y < side; y++) {
+                const words plane = weigh(form->g[y], rows[0], rows[1], rows[2]);
+                memcpy(to + (y * side + x) * plane_step + at, &plane, sizeof plane);
+            }
+        }
     }
-    return sum;
 }
 
 static void pack_panel(const void *arg, int64_t panel, void *scratch)
@@ -175,24 +205,22 @@ static void pack_panel(const void *arg, int64_t panel, void *scratch)
     const opd_desc *filter = a->filter;
     const int64_t first = panel * w->width, channels = min64(w->width, filter->dims[0] - first);
     const ptrdiff_t unit_step = 2 * round_up(channels, w->kernels->lanes);
-    int16_t *packed =
-        memset(a->packed + panels_bytes(w, first), 0, (size_t)panels_bytes(w, channels));
+    int16_t *packed = (int16_t *)(a->packed + panels_bytes(w, first));
     int32_t *sums = (int32_t *)(a->packed + panels_bytes(w, filter->dims[0])) + first;
     memset(sums, 0, (size_t)channels * sizeof *sums);
     for (int64_t slice = 0; slice < w->slices; slice++) {
         const struct range units = split_evenly(w->units, w->slices, slice);
         const ptrdiff_t plane_step = range_size(units) * unit_step;
-        for (int64_t i = 2 * units.begin; i < min64(2 * units.end, filter->dims[1]); i++)
-            for (int64_t c = 0; c < channels; c++) {
-                const uint8_t *from =
-                    a->source + (first + c) * filter->strides[0] + i * filter->strides[1];
-                const int zero_point = opd_zero_point(filter, first + c);
-                int16_t *to = packed + (i / 2 - units.begin) * unit_step + 2 * c + i % 2;
-                sums[c] +=
-                    w->form == forms
-                        ? transform_filter(&forms[0], filter, from, zero_point, to, plane_step)
-                        : transform_filter(&forms[1], filter, from, zero_point, to, plane_step);
-            }
+        for (int64_t u = units.begin; u < units.end; u++) {
+            struct unit unit = {0};
+            int16_t *to = packed + (u - units.begin) * unit_step;
+            for (int64_t i = 2 * u; i < min64(2 * u + 2, filter->dims[1]); i++)
+                read_input(a, (struct range){first, first + channels}, i, &unit, sums);
+            if (w->form == forms)
+                transform_unit(&forms[0], &unit, unit_step, to, plane_step);
+            else
+                transform_unit(&forms[1], &unit, unit_step, to, plane_step);
+        }
         packed += w->planes * plane_step;
     }
 }
