@@ -98,7 +98,7 @@ static void add_border(const struct site *s, struct list *pieces, struct value *
     const struct size size = x->shape.dims[axis], last = minus(size, 1);
     const bool mirrors = strcmp(text_attr(s, "mode", ""), "reflect") == 0;
     struct value *border = NULL;
-    if (strcmp(text_attr(s, "mode", ""), "edge") == 0 || is_surely(count, 0))
+    if (strcmp(text_attr(s, "mode", ""), "edge") == 0 || is_surely(count, 0) || is_equal(size, 0))
         border = slice(g, x, axis, is_end ? last : SIZE(0), 0, count);
     else if (mirrors && is_less(count, size))
         border = slice(g, x, axis, is_end ? minus(last, 1) : count, -1, count);
@@ -124,7 +124,8 @@ static struct value *pad_axis(const struct site *s, struct value *x, int axis,
     border.dims[axis] = plus(border.dims[axis], plus(pads[0], pads[1]));
     if (fill && is_less(size, 0) && !is_less(border.dims[axis], 0))
         return expand(s->g, fill, &border);
-    if (is_less(size, fill ? 0 : 1))
+    const bool repeats = !fill && is_less(size, 1) && (is_less(0, pads[0]) || is_less(0, pads[1]));
+    if (is_less(size, 0) || repeats)
         refuse("the pads leave nothing of axis %d", axis);
     x = slice(s->g, x, axis, cut, 1, size);
     struct list pieces = {0};
