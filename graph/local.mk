@@ -37,7 +37,7 @@ graph_libparts_la_SOURCES += \
 	graph/util/onnx_names.c \
 	graph/model/fold_sizes.c graph/model/frozen.c graph/model/shape.c graph/model/size.c \
 	graph/model/trial.c graph/network/blueprint.c graph/network/favorites.c \
-	graph/network/freeze.c graph/network/plans.c graph/onnx/ops/tensor/range.c graph/session/networks.c \
+	graph/network/freeze.c graph/network/plans.c graph/network/hoist.c graph/passes/repeats.c graph/onnx/ops/tensor/range.c graph/session/networks.c \
 	graph/session/outputs.c graph/session/rehearsal.c
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)

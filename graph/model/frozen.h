@@ -44,7 +44,7 @@ struct frozen_node {
     int first_plan; /* Its plans are numbered from here on. */
     int family;     /* Nodes that differ in nothing but their sizes have the same. A copy's is 0. */
     uint64_t in_place; /* A bit for each input that its first output may replace. */
-    bool is_cast;
+    bool is_cast, is_static;
 };
 
 /* These two copy to the blueprint's scope. The second leaves the inputs and outputs NULL. */

@@ -42,6 +42,7 @@ struct value {
     struct value *unpadded;
     const struct size (*padding)[2];
 
+    struct value *repeats;       /* An earlier value that is the very same, or NULL. */
     struct frozen_value *frozen; /* Its copy in the blueprint, once that is made. */
 };
 
@@ -82,6 +83,7 @@ struct node {
     const opd_op_info *foreign;
     bool keeps_f32; /* It is a fusion, and the user has kept one of its parts in f32. */
     bool is_random; /* It is a plugin's source of noise, so it is never folded. */
+    bool is_static; /* Its results follow from sizes and constants. The last pass sets it. */
     struct attr *attrs;
     const char *remark; /* For `explain`. */
 
@@ -295,8 +297,8 @@ opd_dtype precision_of(const struct graph *g, const struct node *node);
 
 /* The model's blob for the node's one result. NULL unless that follows from weights alone. */
 struct blob *recipe_for(struct graph *g, const struct node *node);
-/* Adds the node's operator and attributes, but for the values of those that are open. */
-void key_add_operator(struct key *key, const struct node *node);
+/* Adds the node's operator, its attributes and its precision. */
+void key_add_operator(struct graph *g, struct key *key, const struct node *node);
 /* These two copy to `scope` what is the graph's, apart from an attribute's `sizes`. */
 struct attr *keep_attrs(struct scope *scope, struct attr *attrs);
 void keep_quantization(struct scope *scope, struct quantization *q);

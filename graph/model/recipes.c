@@ -55,26 +55,31 @@ static void add_input(struct key *key, int slot, const struct value *input)
         key_add(key, blob->data, blob->bytes);
 }
 
-void key_add_operator(struct key *key, const struct node *node)
+void key_add_operator(struct graph *g, struct key *key, const struct node *node)
 {
-    const int kind[] = {node->kind, node->axis};
+    const int kind[] = {node->kind, node->axis, (int)precision_of(g, node)};
     KEY_ADD(key, kind);
     add_text(key, node->foreign ? node->foreign->backend : NULL);
     add_text(key, node->op);
     for (const struct attr *attr = node->attrs; attr; attr = attr->next) {
         add_text(key, attr->name);
-        add_text(key, attr->text ? attr->text : attr->ints ? "ints" : "floats");
+        add_text(key, attr->text     ? attr->text
+                      : attr->ints   ? "ints"
+                      : attr->floats ? "floats"
+                                     : "sizes");
         const intptr_t others[] = {attr->count, (intptr_t)attr->texts, (intptr_t)attr->tensor};
         KEY_ADD(key, others);
         key_add(key, attr->ints, attr->ints ? (size_t)attr->count * sizeof *attr->ints : 0);
         key_add(key, attr->floats, attr->floats ? (size_t)attr->count * sizeof *attr->floats : 0);
+        for (int i = 0; attr->sizes && i < attr->count; i++)
+            key_add(key, &(int){size_slot(g->sizes, attr->sizes[i])}, sizeof(int));
     }
     add_text(key, NULL);
 }
 
-static void describe(struct key *key, const struct node *node)
+static void describe(struct graph *g, struct key *key, const struct node *node)
 {
-    key_add_operator(key, node);
+    key_add_operator(g, key, node);
     key_add_desc(key, (const opd_desc[]){pinned_desc(&node->outputs[0]->shape)});
     add_quantization(key, &node->outputs[0]->quantization);
     for (int i = 0; i < node->input_count; i++)
@@ -158,7 +163,7 @@ struct blob *recipe_for(struct graph *g, const struct node *node)
     if (!steps)
         return NULL;
     struct key key = {.scope = g->scope};
-    describe(&key, node);
+    describe(g, &key, node);
     const struct lru_key wanted = LRU_KEY(&key);
     struct recipe *recipe = lru_find(&g->derived->recipes, &wanted);
     if (!recipe) {

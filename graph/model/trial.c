@@ -128,11 +128,7 @@ static void key_add_value(struct graph *g, struct key *key, const struct value *
 const char *backend_for(struct graph *g, const struct node *node)
 {
     struct key key = {.scope = g->scope};
-    key_add_operator(&key, node);
-    key_add(&key, &(opd_dtype){precision_of(g, node)}, sizeof(opd_dtype));
-    for (const struct attr *attr = node->attrs; attr; attr = attr->next)
-        for (int i = 0; attr->sizes && i < attr->count; i++)
-            key_add(&key, &(int){size_slot(g->sizes, attr->sizes[i])}, sizeof(int));
+    key_add_operator(g, &key, node);
     for (int i = 0; i < node->input_count + node->output_count; i++)
         key_add_value(g, &key,
                       i < node->input_count ? node->inputs[i]

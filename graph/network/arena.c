@@ -4,13 +4,14 @@
 
 #include <string.h>
 
-void place_in_arena(opd_network *network, struct scope *temp)
+size_t place_in_arena(opd_network *network, bool only_static, struct scope *temp)
 {
+    size_t bytes = 0;
     struct buffer **live = NEW(temp, struct buffer *, network->buffer_count); /* By offset. */
     int count = 0;
     for (struct buffer *buffer = network->buffers;
          buffer < network->buffers + network->buffer_count; buffer++) {
-        if (buffer->kind != IN_ARENA)
+        if (buffer->kind != IN_ARENA || (only_static && !buffer->is_static))
             continue;
         int kept = 0, gap = 0;
         for (int i = 0; i < count; i++)
@@ -24,7 +25,8 @@ void place_in_arena(opd_network *network, struct scope *temp)
         count = kept + 1;
         if (buffer->at > (size_t)OPD_MAX_ELEMENTS)
             decline("the network's tensors take over 2^48 bytes");
-        if (buffer->at + buffer->bytes > network->arena_bytes)
-            network->arena_bytes = buffer->at + buffer->bytes;
+        if (buffer->at + buffer->bytes > bytes)
+            bytes = buffer->at + buffer->bytes;
     }
+    return bytes;
 }

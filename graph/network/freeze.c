@@ -64,8 +64,7 @@ static int family_of(const struct freezing *f, const struct node *node)
 {
     struct frozen_node *frozen = &f->blueprint->nodes[f->number];
     struct key key = {.scope = f->g->scope};
-    key_add_operator(&key, node);
-    KEY_ADD(&key, frozen->precision);
+    key_add_operator(f->g, &key, node);
     for (int i = 0; i < node->input_count + node->output_count; i++) {
         const struct frozen_value *value =
             i < node->input_count ? frozen->inputs[i] : frozen->outputs[i - node->input_count];
@@ -90,6 +89,7 @@ static void freeze_one(void *arg)
     struct frozen_node *frozen = &b->nodes[f->number];
     *frozen = freeze_node(f->g, node);
     freeze_operands(b, f->g, node, frozen);
+    frozen->is_static = node->is_static;
     frozen->is_cast = node_is(node, "reorder", NULL);
     frozen->family = node->kind == COMPUTE ? family_of(f, node) : 0;
     frozen->first_plan = b->plan_count;
@@ -114,10 +114,12 @@ static bool reads_strided(const struct node *node)
  * output never is, so a decoder's joined cache can be read there. */
 static bool can_house(const struct node *node, const struct value *input)
 {
+    if (!input->producer || input->producer->is_static != node->is_static)
+        return false;
     if (input->readers == 1)
         return node->kind == CONCAT || node->kind == OUTPUT;
     if (node->kind == OUTPUT)
-        return input->producer && input->producer->kind == CONCAT && !input->frozen->home;
+        return input->producer->kind == CONCAT && !input->frozen->home;
     return node->kind == CONCAT && node->axis == 1 && input->shape.rank == 4 &&
            !input->frozen->last_read && !node->outputs[0]->frozen->home;
 }

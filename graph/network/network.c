@@ -50,7 +50,9 @@ static void make(void *arg)
     network->sizes = scope_copy(&network->scope, m->request->sizes,
                                 (size_t)network->blueprint->sizes.slot_count * sizeof(int64_t));
     schedule(network, m->request, &m->temp);
-    place_in_arena(network, &m->temp);
+    if (!m->request->is_rehearsal)
+        hoist(network, m->request->options, &m->temp);
+    network->arena_bytes = place_in_arena(network, false, &m->temp);
 }
 
 opd_network *network_new(const struct network_request *request)

@@ -14,6 +14,8 @@ struct buffer {
     };
     int first, last; /* The steps during which it is alive. */
     int last_read;   /* The number of the last node that reads it. */
+    /* Whether a static node writes it, and whether any other then reads it. */
+    bool is_static, is_kept;
 };
 
 /* With no buffer, the slot is empty or has weights. */
@@ -26,6 +28,7 @@ struct step {
     opd_node_info info;
     int input_count, output_count;
     struct operand *operands;
+    bool is_static; /* Its results follow from sizes and constants. */
     bool appends; /* It copies an input to the start of an output, which may be the same memory. */
 };
 
@@ -70,8 +73,9 @@ struct network_request {
     const opd_desc *const *outputs; /* NULL, or by output NULL or the strides to write it with. */
     /* NULL, or another network of the blueprint. Plans whose tensors are unchanged are shared. */
     const opd_network *previous;
-    struct favorites *favorites;    /* NULL leaves every choice of a kernel to the sizes. */
-    bool is_explained;              /* Each step is to have its op, and a plan with its reasons. */
+    struct favorites *favorites; /* NULL leaves every choice of a kernel to the sizes. */
+    bool is_rehearsal; /* Its sizes are made up, so nothing is to be computed from them. */
+    bool is_explained; /* Each step is to have its op, and a plan with its reasons. */
     const opd_run_options *options; /* Of the session's run that needs it, or NULL. */
 };
 
@@ -89,7 +93,14 @@ void schedule(opd_network *network, const struct network_request *request, struc
 
 /* ---- arena.c ---- */
 
-void place_in_arena(opd_network *network, struct scope *temp);
+/* Places the buffers that are IN_ARENA, or of those only the static ones. Returns the bytes. */
+size_t place_in_arena(opd_network *network, bool only_static, struct scope *temp);
+
+/* ---- hoist.c ---- */
+
+/* Runs the static steps now, keeps their results with the network, and drops them. It leaves them
+ * to each run if those results are large. */
+void hoist(opd_network *network, const opd_run_options *options, struct scope *temp);
 
 /* ---- workspace.c: each thread that is in a network or a session at once has one ---- */
 
@@ -150,6 +161,8 @@ static inline opd_status ask_to_go_on(const opd_run_options *options)
     return OPD_OK;
 }
 
+/* The steps alone, in memory that the caller has seen to. */
+opd_status run_steps(const struct run *run);
 /* Runs a session's stage, whose arena the session gives, and whose memory needs no checking. */
 opd_status run_stage(struct run *run);
 

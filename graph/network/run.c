@@ -18,10 +18,12 @@ static void *locate(const struct run *run, const struct operand *operand)
     return base ? base + operand->offset : NULL;
 }
 
-static opd_status run_steps(const struct run *run)
+opd_status run_steps(const struct run *run)
 {
     const opd_network *network = run->network;
     for (int i = 0; i < network->step_count; i++) {
+        if (run->needed && !run->needed[i])
+            continue;
         if (ask_to_go_on(run->options) != OPD_OK) {
             /* A device may still be writing to memory that the caller is about to free. */
             const opd_status status = opd_context_synchronize(network->scope.context);
@@ -31,7 +33,7 @@ static opd_status run_steps(const struct run *run)
         void *memory[2 * OPD_MAX_SLOTS];
         for (int j = 0; j < step->input_count + step->output_count; j++)
             memory[j] = locate(run, &step->operands[j]);
-        if ((run->needed && !run->needed[i]) || (step->appends && memory[0] == memory[1]))
+        if (step->appends && memory[0] == memory[1])
             continue;
         if (run->watcher)
             run->watcher(run->user, i, (const void *const *)memory);

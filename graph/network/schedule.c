@@ -157,6 +157,7 @@ static const struct placed *spent_input(const struct planner *p, const struct te
     for (int i = 0; i < node->input_count; i++) {
         const struct placed *input = t->operands[i];
         bool spent = node->in_place >> i & 1 && input && input->buffer->kind == IN_ARENA &&
+                     input->buffer->is_static == node->is_static && !input->buffer->is_kept &&
                      input->buffer->last_read == node - p->network->blueprint->nodes &&
                      has_host_strides(&input->desc) && has_host_strides(output) &&
                      opd_same_storage(&input->desc, output);

@@ -124,13 +124,16 @@ struct step *add_step(struct planner *p, const struct frozen_node *as, struct pl
                            planned.shared->plan, node->remark},
                           as->input_count,
                           as->output_count,
-                          .operands = p->next_operand};
+                          .operands = p->next_operand,
+                          .is_static = node->is_static};
     for (int i = 0; i < as->input_count + as->output_count; i++) {
         const struct placed *value = operands[i];
         *p->next_operand++ =
             value ? (struct operand){value->buffer, value->offset} : (struct operand){0};
-        if (value)
-            value->buffer->last = network->step_count;
+        if (!value)
+            continue;
+        value->buffer->last = network->step_count;
+        value->buffer->is_kept |= value->buffer->is_static && !node->is_static;
     }
     if (planned.shared->scratch_bytes > network->scratch_bytes)
         network->scratch_bytes = planned.shared->scratch_bytes;
@@ -149,8 +152,9 @@ void add_buffer(const struct planner *p, struct placed *value, int last_read)
 {
     opd_network *network = p->network;
     const int now = network->step_count;
-    struct buffer *buffer = value->buffer =
-        new_buffer(p, (struct buffer){.first = now, .last = now, .last_read = last_read});
+    struct buffer *buffer = value->buffer = new_buffer(
+        p, (struct buffer){
+               .first = now, .last = now, .last_read = last_read, .is_static = p->node->is_static});
     if (!value->desc.place) {
         buffer->bytes =
             value->desc.layout == OPD_STRIDED || value->desc.layout == OPD_PRIVATE

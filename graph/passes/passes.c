@@ -168,6 +168,7 @@ void optimize(struct graph *g)
     prune(g, false);
     for (size_t p = 0; p < COUNT(passes); p++)
         run_pass(g, passes[p]);
+    merge_repeats(g);
     prune(g, true);
     remark_on_floats(g);
 }

@@ -24,7 +24,8 @@ void scale_sums(struct graph *g, struct node *node);
 void read_integer_addends(struct graph *g, struct node *node);
 /* int8_outputs.c */
 void write_integers(struct graph *g, struct node *node);
-/* int8_remarks.c, which looks at the whole graph. */
+/* These two look at the whole graph: repeats.c and int8_remarks.c. */
+void merge_repeats(struct graph *g);
 void remark_on_floats(struct graph *g);
 
 /* ---- For the passes ---- */

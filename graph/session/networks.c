@@ -128,9 +128,9 @@ static struct variant *make_network(struct networks *n, struct search *s, const 
         s->import_bytes = n->favorites.is_choosing ? 0 : s->blueprint->bytes;
     }
     const bool is_explained = wish->options->watcher != NULL;
-    s->found = network_new(&(struct network_request){s->blueprint, sizes, wish->feed.descs,
-                                                     wish->outputs, s->previous, &n->favorites,
-                                                     is_explained, wish->options});
+    s->found = network_new(&(struct network_request){
+        s->blueprint, sizes, wish->feed.descs, wish->outputs, s->previous, &n->favorites,
+        n->favorites.is_choosing, is_explained, wish->options});
     return variant;
 }
 
@@ -146,7 +146,8 @@ opd_network *find_network(struct networks *networks, struct search *s, const str
     if ((s->found = cache_find(&networks->cache, &key)))
         return s->found;
     struct variant *variant = make_network(networks, s, wish);
-    if (!wish->is_passing)
+    /* A rehearsal has hoisted nothing, so only one with no open size will serve as it is. */
+    if (!wish->is_passing && !(networks->favorites.is_choosing && s->symbols.count))
         cache_add(&networks->cache, &key, s->found, s->import_bytes);
     note_latest(networks, variant, s->found);
     return s->found;

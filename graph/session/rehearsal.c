@@ -11,10 +11,12 @@
 /* Sizes to try for the axes that a model leaves open, but for a batch, which is 1. */
 struct guess {
     int64_t tokens, past; /* For a text: those that are new, and those in a cache. */
+    int64_t samples;      /* For a row of floats, which is most often sound. */
     int64_t side; /* For anything else. A small picture's kernels cost a large one little. */
 };
 
-static const struct guess guesses[] = {{64, 32, 224}, {256, 0, 256}, {1, 32, 512}, {1, 0, 16384}};
+static const struct guess guesses[] = {
+    {64, 32, 32000, 224}, {256, 0, 256, 256}, {1, 32, 512, 512}, {1, 0, 16384, 16384}};
 
 struct rehearsal {
     struct visit visit; /* First, so that a stage_taker gets from one to the other. */
@@ -82,8 +84,9 @@ static int64_t guess_size(const struct rehearsal *r, const opd_port *port, int a
         return r->guess.past + r->guess.tokens;
     if (mentions(name, "past"))
         return r->guess.past;
-    return counts_tokens(port, axis) || any_axis(ports, name, counts_tokens) ? r->guess.tokens
-                                                                             : r->guess.side;
+    if (counts_tokens(port, axis) || any_axis(ports, name, counts_tokens))
+        return r->guess.tokens;
+    return port->desc->rank <= 2 ? r->guess.samples : r->guess.side;
 }
 
 static opd_desc guess_desc(const struct rehearsal *r, const opd_port *port)
