@@ -51,6 +51,9 @@ static void draw_attention_attrs(const struct draw *d, struct job *job, int64_t 
     if (draw_uses(d, OPD_FEATURE_WINDOW, 6))
         job_attr(job, "left_window=%d right_window=%d", (int)between(-1, keys),
                  (int)between(1, keys));
+    const struct tensor *mask = job_get(job, "mask");
+    if (mask && mask->desc.dtype == OPD_BOOL && draw_uses(d, OPD_FEATURE_FILL, 2))
+        job_attr(job, "fill=%s", PICK(((const char *[]){"-inf", "-8", "0"})));
     if (draw_uses(d, OPD_FEATURE_SOFTCAP, 6))
         job_attr(job, "softcap=1.5");
 }

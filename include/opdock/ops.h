@@ -531,7 +531,9 @@ enum {
 #define OPD_FEATURE_CAUSAL (UINT64_C(1) << 3) /* `after` is 0. */
 #define OPD_FEATURE_WINDOW (UINT64_C(1) << 4) /* Any other bound on `before` or `after`. */
 #define OPD_FEATURE_SOFTCAP (UINT64_C(1) << 5)
-#define OPD_FEATURE_ANY_ATTENTION ((UINT64_C(1) << 7) - 1)
+/* Where the mask, which is bool, is false, the score is `fill` whatever the query and key. */
+#define OPD_FEATURE_FILL (UINT64_C(1) << 7)
+#define OPD_FEATURE_ANY_ATTENTION ((UINT64_C(1) << 8) - 1)
 
 /* A softmax is NaN if its scores are all -infinity, or if one is NaN or infinity. */
 typedef enum opd_zero_rows {
@@ -545,6 +547,7 @@ typedef struct opd_attention_params {
     int64_t batch, heads, key_heads, queries, past, keys, depth, value_depth;
     int64_t before, after; /* OPD_MAX_ELEMENTS where there is no bound. */
     double scale, softcap;
+    double fill; /* -infinity without OPD_FEATURE_FILL. */
     opd_zero_rows zero_rows;
     int head_axis, query_axis; /* The output's: 1 and 2, or 2 and 1. Its last has value_depth. */
 } opd_attention_params;

@@ -26,10 +26,11 @@ static const opd_slot *const inputs[] = {
 static const char *const zero_rows[] = {"none", "blind", "nan", NULL};
 static const char *const output_formats[] = {"BHQD", "BQHD", NULL};
 
-enum { SCALE, SOFTCAP, CAUSAL, LEFT_WINDOW, RIGHT_WINDOW, ZERO_ROWS, OUTPUT_FORMAT };
+enum { SCALE, SOFTCAP, FILL, CAUSAL, LEFT_WINDOW, RIGHT_WINDOW, ZERO_ROWS, OUTPUT_FORMAT };
 static const opd_attr *const attrs[] = {
     OPD_ATTR("scale", OPD_ATTR_FLOAT, .help = "of the scores; by default 1 / sqrt(depth)"),
     OPD_ATTR("softcap", OPD_ATTR_FLOAT, .preset = "0", .help = "bounds the scores, unless it is 0"),
+    OPD_ATTR("fill", OPD_ATTR_FLOAT, .help = "replaces the score where a mask of bool is false"),
     OPD_ATTR("causal", OPD_ATTR_BOOL, .preset = "false", .help = "a query sees no later key"),
     OPD_ATTR("left_window", OPD_ATTR_INT, .preset = "-1",
              .help = "how many earlier keys a query sees; -1 for all"),
@@ -107,6 +108,7 @@ static opd_status read_attrs(const opd_value *const *values, opd_attention_param
         if (values[i]->ints[0] < -1)
             return invalid("%s is %" PRId64 ", but must be 0 or more, or -1 for no bound",
                            attrs[i]->name, values[i]->ints[0]);
+    p->fill = values[FILL]->count ? values[FILL]->number : -INFINITY;
     p->before = reach_of(values[LEFT_WINDOW]);
     p->after = values[CAUSAL]->ints[0] ? 0 : reach_of(values[RIGHT_WINDOW]);
     p->zero_rows = (opd_zero_rows)values[ZERO_ROWS]->ints[0];
@@ -123,6 +125,9 @@ static opd_status infer_attention(opd_problem *problem)
     TRY(check_inputs(in, p));
     TRY(check_unquantized(problem));
     TRY(read_attrs(problem->attrs, p));
+    const bool fills = problem->attrs[FILL]->count;
+    if (fills && !(in[OPD_ATTENTION_MASK] && in[OPD_ATTENTION_MASK]->dtype == OPD_BOOL))
+        return invalid("fill needs a mask of bool");
     opd_desc *output = problem->outputs[0];
     opd_shape_like(output, in[OPD_ATTENTION_QUERY]);
     output->dims[p->head_axis] = p->heads;
@@ -134,7 +139,7 @@ static opd_status infer_attention(opd_problem *problem)
         (in[OPD_ATTENTION_MASK] ? OPD_FEATURE_MASK : 0) |
         (in[OPD_ATTENTION_PAST_KEY] ? OPD_FEATURE_PAST : 0) |
         (in[OPD_ATTENTION_BIAS] ? OPD_FEATURE_BIAS : 0) | (p->after ? 0 : OPD_FEATURE_CAUSAL) |
-        (has_window ? OPD_FEATURE_WINDOW : 0) | (p->softcap > 0 ? OPD_FEATURE_SOFTCAP : 0);
+        (has_window ? OPD_FEATURE_WINDOW : 0) | (p->softcap > 0 ? OPD_FEATURE_SOFTCAP : 0) | (fills ? OPD_FEATURE_FILL : 0);
     problem->flops = 2 * (double)opd_span(output, 0, 3) * (double)(p->past + p->keys) *
                      (double)(p->depth + p->value_depth);
     return check_shape(output);
@@ -143,7 +148,7 @@ static opd_status infer_attention(opd_problem *problem)
 static const char *feature_name(int bit)
 {
     static const char *const names[] = {"groups", "mask",    "past", "causal",
-                                        "window", "softcap", "bias"};
+                                        "window", "softcap", "bias", "fill"};
     return OPD_FEATURE_ANY_ATTENTION >> bit & 1 ? names[bit] : NULL;
 }
 

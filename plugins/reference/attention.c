@@ -31,23 +31,28 @@ static double read_cached(const struct query *q, int slot, int64_t key, int64_t 
                                is_past ? key : key - p->past, channel});
 }
 
-/* What the bias or the mask adds to a score. */
 static double read_term(const struct query *q, int slot, int64_t key)
 {
-    const opd_desc *desc = q->call->setup->inputs[slot];
-    const double term =
-        desc ? read_at(q->call, slot, 4, (int64_t[]){q->batch, q->head, q->number, key}) : 0;
-    return !desc || desc->dtype != OPD_BOOL ? term : term != 0 ? 0 : -INFINITY;
+    return q->call->setup->inputs[slot]
+               ? read_at(q->call, slot, 4, (int64_t[]){q->batch, q->head, q->number, key})
+               : 0;
 }
 
+/* What the bias and the mask add to a score. */
 static double terms_of(const struct query *q, int64_t key)
 {
-    return read_term(q, OPD_ATTENTION_BIAS, key) + read_term(q, OPD_ATTENTION_MASK, key);
+    const opd_desc *mask = q->call->setup->inputs[OPD_ATTENTION_MASK];
+    double term = read_term(q, OPD_ATTENTION_MASK, key);
+    if (mask && mask->dtype == OPD_BOOL)
+        term = term != 0 ? 0 : ((const opd_attention_params *)q->call->params)->fill;
+    return term + read_term(q, OPD_ATTENTION_BIAS, key);
 }
 
 static double score_of(const struct query *q, int64_t key)
 {
     const opd_attention_params *p = q->call->params;
+    if (q->call->setup->features & OPD_FEATURE_FILL && read_term(q, OPD_ATTENTION_MASK, key) == 0)
+        return terms_of(q, key);
     double score = 0;
     for (int64_t c = 0; c < p->depth; c++)
         score +=

@@ -37,6 +37,9 @@ TEST_BUILDS("dense_simd", attention, has_its_known_values)
     assert_gives(build, job, shape, VALUES(4.5, 5, 7.5, 57.0 / 7), 1e-5);
     job_set(&job, "mask", INPUT, tensor_of(OPD_DESC(OPD_BOOL, OPD_ROW_MAJOR, 3), VALUES(0, 0, 1)));
     assert_gives(build, job, shape, VALUES(0, 0, 9, 9), 1e-5);
+    job_attr(&job, "fill=0");
+    put(job_get(&job, "key"), 0, NAN);
+    assert_gives(build, job, shape, VALUES(4.5, 4.5, 7.5, 8.5), 1e-5);
 }
 
 /* One query of one channel, and two keys. */

@@ -189,6 +189,8 @@ static int64_t open_task(struct task *t, const opd_call *call, int64_t unit, voi
     t->bias_step = step_of(setup->inputs[OPD_ATTENTION_BIAS], 3);
     t->mask_step = step_of(mask, 3);
     t->mask_is_bool = mask && mask->dtype == OPD_BOOL;
+    t->mask_replaces = setup->features & OPD_FEATURE_FILL;
+    t->fill = (float)p->fill;
     t->bf16 = NULL;
     t->multiplier = ISA_PICK(f32_blocks, setup->backend->isa);
     if (rounds_to_bf16(setup)) {

@@ -13,14 +13,20 @@ SPECIALIZED int lanes_from(int64_t at, int64_t length)
 /* Zeros fill the last vector. */
 SPECIALIZED void copy_row(float *to, const float *from, int64_t length, float factor)
 {
-    for (int64_t at = 0; at < length; at += LANES)
-        vec_store(to + at, vec_load_some(from + at, lanes_from(at, length)) * factor);
+    int64_t at = 0;
+    for (; at + LANES <= length; at += LANES)
+        vec_store(to + at, vec_load(from + at) * factor);
+    if (at < length)
+        vec_store(to + at, vec_load_first(from + at, (int)(length - at)) * factor);
 }
 
-static struct matrix copy_values(const struct task *t, const struct keys *block)
+/* A block's values in whole vectors: where they lie, or a copy. */
+static struct matrix values_of(const struct task *t, const struct keys *block, bool must_copy)
 {
     const struct matrix from = block->values, to = {t->copy, t->value_pitch};
     const int64_t count = range_size(block->range), length = t->p->value_depth;
+    if (length % LANES == 0 && !must_copy)
+        return from;
     for (int64_t key = 0; key < count; key++)
         copy_row((float *)to.at + key * to.pitch, from.at + key * from.pitch, length, 1);
     return to;
@@ -34,8 +40,11 @@ static float early_scale(const opd_attention_params *p)
 
 static void start(struct task *t)
 {
-    for (int r = 0; r < t->count; r++)
-        copy_row(t->queries + r * t->depth_pitch, t->rows[r].query, t->p->depth, early_scale(t->p));
+    const int64_t count = t->count, depth = t->p->depth, pitch = t->depth_pitch;
+    const float scale = early_scale(t->p);
+    float *queries = t->queries;
+    for (int64_t r = 0; r < count; r++)
+        copy_row(queries + r * pitch, t->rows[r].query, depth, scale);
     for (int r = 0; r < t->count; r += LANES) {
         vec_store(t->largest + r, vec_splat(-FLT_MAX));
         vec_store(t->total + r, (vec){0});
@@ -55,7 +64,7 @@ static void scale_and_cap(const struct task *t, int64_t rows, int64_t length, pt
 /* ---- What is added to the scores: the bias, the mask, and -infinity outside the window ---- */
 
 struct terms {
-    float largest; /* NaN if any is. */
+    float largest; /* NaN if any is, and perhaps if some are huge. */
     bool are_zero;
 };
 
@@ -65,53 +74,94 @@ static bool all_see(const struct task *t, int count, struct range keys)
     return t->rows[count - 1].window.begin <= keys.begin && t->rows[0].window.end >= keys.end;
 }
 
+/* Which terms a loop is built for. The first two have a value for each key, and no window. */
+enum term_kind { ONE_FLOAT, ONE_FLAG, ANY_TERMS };
+
 SPECIALIZED vec load_term(const float *from, ptrdiff_t step, int64_t key, int lanes)
 {
     return step ? vec_load_some(from + key, lanes) : vec_splat(*from);
 }
 
-SPECIALIZED vec terms_at(const struct task *t, const struct row *row, int64_t key, int lanes)
+SPECIALIZED vec load_flags(const uint8_t *from, ptrdiff_t step, int64_t key, int lanes, float shut)
 {
-    const vec shut = vec_splat(-INFINITY);
+    const ivec flags = step ? bytes_to_ints(from + key, lanes) : (ivec){0} + *from;
+    return vec_select(flags == 0, vec_splat(shut), (vec){0});
+}
+
+SPECIALIZED vec terms_at(const struct task *t, const struct row *row, int64_t key, int lanes,
+                         enum term_kind kind)
+{
+    if (kind != ANY_TERMS)
+        return kind == ONE_FLAG ? load_flags(row->mask, 1, key, lanes, t->fill)
+                                : load_term(row->bias ? row->bias : row->mask, 1, key, lanes);
     vec x = row->bias ? load_term(row->bias, t->bias_step, key, lanes) : (vec){0};
-    if (t->mask_is_bool) {
-        const uint8_t *mask = row->mask;
-        const ivec flags = t->mask_step ? bytes_to_ints(mask + key, lanes) : (ivec){0} + *mask;
-        x += vec_select(flags == 0, shut, (vec){0});
-    } else if (row->mask) {
-        x += load_term(row->mask, t->mask_step, key, lanes);
-    }
+    if (row->mask)
+        x += t->mask_is_bool ? load_flags(row->mask, t->mask_step, key, lanes, t->fill)
+                             : load_term(row->mask, t->mask_step, key, lanes);
     if (key >= row->window.begin && key + lanes <= row->window.end)
         return x;
     const ivec lane = {QUADS(0, 1, 2, 3)};
     return vec_select((lane >= (int)clamp64(row->window.begin - key, 0, LANES)) &
                           (lane < (int)clamp64(row->window.end - key, 0, LANES)),
-                      x, shut);
+                      x, vec_splat(-INFINITY));
+}
+
+/* The terms' sum is NaN if one is, and otherwise only if their largest is far above 0. */
+SPECIALIZED struct terms list_terms_as(const struct task *t, int count, struct range keys,
+                                       enum term_kind kind)
+{
+    const int rest = (int)(range_size(keys) % LANES);
+    vec largest = vec_splat(-INFINITY), sum = {0};
+    ivec bits = {0};
+    float *to = t->terms;
+    for (int r = 0; r < count; r++, to += KEY_PITCH) {
+        const struct row row = t->rows[r];
+        int64_t at = 0;
+        for (; at < range_size(keys) - rest; at += LANES) {
+            const vec x = terms_at(t, &row, keys.begin + at, LANES, kind);
+            vec_store(to + at, x);
+            largest = vec_at_least(largest, x);
+            bits |= (ivec)x;
+            sum += x;
+        }
+        if (rest) {
+            const vec x = keep_first(terms_at(t, &row, keys.begin + at, rest, kind), rest, 0);
+            vec_store(to + at, x);
+            largest = vec_at_least(largest, keep_first(x, rest, -INFINITY));
+            bits |= (ivec)x;
+            sum += x;
+        }
+    }
+    return (struct terms){isnan(lanes_sum(sum)[0]) ? NAN : lanes_largest(largest)[0],
+                          !vec_true_lanes((vec)bits != 0)};
 }
 
 /* Writes the terms of the first `count` rows, unless it is plain that they are all zero. */
 static struct terms list_terms(const struct task *t, int count, struct range keys)
 {
-    if (!t->rows[0].bias && !t->rows[0].mask && all_see(t, count, keys))
+    const bool is_open = all_see(t, count, keys), has_bias = t->rows[0].bias,
+               has_mask = t->rows[0].mask;
+    if (is_open && !has_bias && !has_mask)
         return (struct terms){0, true};
-    const int rest = (int)(range_size(keys) % LANES);
-    vec largest = vec_splat(-INFINITY);
-    ivec bits = {0}, is_nan = {0};
-    for (int r = 0; r < count; r++) {
-        const struct row row = t->rows[r];
-        float *to = t->terms + (ptrdiff_t)r * KEY_PITCH;
-        for (int64_t key = keys.begin; key < keys.end; key += LANES, to += LANES) {
-            const bool is_whole = key + LANES <= keys.end;
-            const vec x = is_whole ? terms_at(t, &row, key, LANES)
-                                   : keep_first(terms_at(t, &row, key, rest), rest, 0);
-            vec_store(to, x);
-            largest = vec_at_least(largest, is_whole ? x : keep_first(x, rest, -INFINITY));
-            bits |= (ivec)x;
-            is_nan |= x != x; /* NOLINT(misc-redundant-expression) */
-        }
+    if (!is_open || has_bias == has_mask || !(has_bias ? t->bias_step : t->mask_step))
+        return list_terms_as(t, count, keys, ANY_TERMS);
+    return t->mask_is_bool ? list_terms_as(t, count, keys, ONE_FLAG)
+                           : list_terms_as(t, count, keys, ONE_FLOAT);
+}
+
+/* Where a mask replaces scores, they become 0 before its terms are added. A score is at
+ * scores[row * row_step + key * key_step]. */
+static void erase_masked(const struct task *t, struct range keys, ptrdiff_t row_step,
+                         ptrdiff_t key_step)
+{
+    const ptrdiff_t step = t->mask_step;
+    for (int r = 0; t->mask_replaces && r < t->count; r++) {
+        const uint8_t *flags = (const uint8_t *)t->rows[r].mask + keys.begin * step;
+        float *scores = t->scores + r * row_step;
+        for (int64_t key = 0; key < range_size(keys); key++)
+            if (!flags[key * step])
+                scores[key * key_step] = 0;
     }
-    return (struct terms){vec_true_lanes(is_nan) ? NAN : lanes_largest(largest)[0],
-                          !vec_true_lanes((vec)bits != 0)};
 }
 
 static bool is_blind(const struct task *t)
@@ -235,13 +285,14 @@ static void attend_few(struct task *t, struct range keys)
                     score_rows(t, &block, first, rows);
         }
         scale_and_cap(t, t->count, count, KEY_PITCH);
-        const bool has_terms = !list_terms(t, t->count, block.range).are_zero;
+        const struct terms terms = list_terms(t, t->count, block.range);
+        erase_masked(t, block.range, KEY_PITCH, 1);
         for (int r = 0; r < t->count; r++)
-            kept[r] = soften_row(t, r, count, has_terms);
+            kept[r] = soften_row(t, r, count, !terms.are_zero);
         ISA_SYMBOL(f32_blocks)
             .run(&(struct block_product){
                 t->count, count, t->p->value_depth, .a = {t->scores, KEY_PITCH}, .a_step = 1,
-                .b = t->p->value_depth % LANES ? copy_values(t, &block) : block.values,
+                .b = values_of(t, &block, false),
                 .c = t->sums, .c_pitch = t->value_pitch, .kept = kept, .ahead = {next.keys}});
     }
     for (int r = 0; r < t->count; r++)
@@ -388,17 +439,19 @@ static void score_block(const struct task *t, const struct keys *block)
     scale_and_cap(t, count, t->count, ROW_PITCH);
 }
 
-/* The values are copied, as every few rows read them all again. */
+/* Every few rows read all the values again. At a pitch of whole kilobytes those fall in a few sets
+ * of the cache, and narrow vectors cannot hide the misses. */
 static void weigh_block(const struct task *t, const struct keys *block, const struct keys *next,
                         const float *kept)
 {
     const int64_t count = range_size(block->range), width = t->p->value_depth;
     const struct matrix weights = {t->scores, ROW_PITCH};
+    const bool is_crowded = LANES < LINE_FLOATS && block->values.pitch % 256 == 0;
     if (t->bf16)
         rounded(t->bf16->round_across, weights, count, round_up(t->count, LANES), weights);
     const struct matrix values = t->bf16 ? rounded(t->bf16->round_across, block->values, count,
                                                    width, (struct matrix){t->copy, t->value_pitch})
-                                         : copy_values(t, block);
+                                         : values_of(t, block, is_crowded);
     t->multiplier->run(&(struct block_product){t->count, units_in(t, count), width,
                                                .a = {t->scores, 1}, .a_step = ROW_PITCH,
                                                .b = values, .c = t->sums, .c_pitch = t->value_pitch,
@@ -418,6 +471,8 @@ static void attend_many(struct task *t, struct range keys)
         if (is_shut_out(t, &block, terms.largest))
             continue;
         score_block(t, &block);
+        if (!terms.are_zero || t->fill == 0 || t->rows[0].bias)
+            erase_masked(t, block.range, 1, ROW_PITCH);
         if (!terms.are_zero)
             add_turned_terms(t, range_size(block.range), shared);
         for (int r = 0; r < t->count; r += LANES)
@@ -445,10 +500,16 @@ static uint64_t store(const struct task *t)
         const float *sums = t->sums + r * t->value_pitch, share = is_defined ? t->share[r] : NAN;
         float *output = t->rows[r].output;
         vec zero = {0};
-        for (int64_t at = 0; at < length; at += LANES) {
+        int64_t at = 0;
+        for (; at + LANES <= length; at += LANES) {
             const vec x = vec_load(sums + at) * share;
-            vec_store_some(output + at, x, lanes_from(at, length));
-            zero += 0 * x;
+            vec_store(output + at, x);
+            zero = vec_fma(x, (vec){0}, zero);
+        }
+        if (at < length) {
+            const vec x = vec_load(sums + at) * share;
+            vec_store_first(output + at, x, (int)(length - at));
+            zero = vec_fma(x, (vec){0}, zero);
         }
         unsettled |= (uint64_t)(vec_true_lanes(zero != 0) != 0) << r;
     }
