@@ -24,7 +24,8 @@ graph_libparts_la_SOURCES = \
 	graph/onnx/ops/nn/windows.c graph/onnx/ops/quantized/integer_products.c \
 	graph/onnx/ops/quantized/microsoft.c graph/onnx/ops/quantized/quantize.c \
 	graph/onnx/ops/tensor/index.c graph/onnx/ops/tensor/search.c graph/onnx/ops/tensor/shapes.c \
-	graph/onnx/ops/tensor/slices.c graph/passes/affine.c graph/passes/chains.c \
+	graph/onnx/ops/tensor/slices.c graph/passes/affine.c graph/passes/attention.c \
+	graph/passes/attention_inputs.c graph/passes/rotary.c graph/passes/chains.c \
 	graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c graph/passes/int8_inputs.c \
 	graph/passes/int8_outputs.c graph/passes/int8_remarks.c graph/passes/int8_tables.c \
 	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/session/cache.c \

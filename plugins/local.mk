@@ -17,7 +17,7 @@ COMMON_VECTOR_FILES = \
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_VECTOR_FILES = \
 	plugins/dense_simd/attention/multiply_vec.c plugins/dense_simd/attention/task_vec.c \
-	$(DENSE_DOT_FILES) plugins/dense_simd/attention/scores_vec.c \
+	$(DENSE_DOT_FILES) \
 	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \
 	plugins/dense_simd/guard/tiles_vec.c plugins/dense_simd/int8/winograd_vec.c \
 	plugins/dense_simd/matmul/wide_tile_vec.c plugins/dense_simd/paired/paired_vec.c \
@@ -54,7 +54,6 @@ DENSE_GUARD_FILES = plugins/dense_simd/guard/survey.c plugins/dense_simd/guard/t
 DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
-	plugins/dense_simd/attention/chain.c \
 	plugins/dense_simd/bf16/filter.c plugins/dense_simd/direct/direct.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \

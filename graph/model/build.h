@@ -60,6 +60,9 @@ struct value *filled(struct graph *g, const struct shape *shape, double number);
 /* The product of matrices, whose leading axes broadcast. Integers wrap. */
 struct value *product(struct graph *g, struct value *a, struct value *b);
 struct shape product_shape(const struct value *a, const struct value *b);
+/* Emits an `attention` node, and returns [batch, heads, queries, depth]. With `heads_inside`, that
+ * is a view of a result in which a query's heads lie side by side. */
+struct value *emit_by_head(struct graph *g, struct node *node, bool heads_inside);
 /* The most products of bytes, less their zero points, that always sum within 32 bits. */
 enum { MOST_INT8_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 

@@ -1,6 +1,7 @@
 #include "build.h"
 
 #include <math.h>
+#include <opdock/ops.h>
 #include <string.h>
 
 void need_type(const struct value *x, opd_dtype dtype)
@@ -242,4 +243,15 @@ struct value *product(struct graph *g, struct value *a, struct value *b)
     if (is_equal(b->shape.dims[b->shape.rank - 2], 0))
         return filled(g, &result, 0);
     return node_emit(g, node_of(g, "matmul", a, b), &result);
+}
+
+struct value *emit_by_head(struct graph *g, struct node *node, bool heads_inside)
+{
+    const struct shape *query = &node->inputs[OPD_ATTENTION_QUERY]->shape;
+    set_text(g, node, "output_format", heads_inside ? "BQHD" : "BHQD");
+    struct value *x = node_emit(g, node,
+                                SHAPE(query->dtype, query->dims[0], query->dims[1 + heads_inside],
+                                      query->dims[2 - heads_inside],
+                                      node->inputs[OPD_ATTENTION_VALUE]->shape.dims[3]));
+    return heads_inside ? permute(g, x, (const int[]){0, 2, 1, 3}) : x;
 }

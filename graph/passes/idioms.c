@@ -22,14 +22,68 @@ static struct value *operand_of(const struct value *value, const char *function,
     return NULL;
 }
 
-/* Whether `gate` is 1 + erf(x / sqrt(2)). */
-static bool is_gelu_gate(const struct value *gate, const struct value *x)
+/* The other operand, if `value` is that function of `x` and another, in either order. Or NULL. */
+static const struct value *partner_of(const struct value *value, const char *function,
+                                      const struct value *x)
 {
-    const struct value *erf = operand_of(gate, "add", 1);
-    if (!x || !erf || !node_is(erf->producer, "unary", "erf"))
-        return false;
-    const struct value *scaled = erf->producer->inputs[0];
-    return operand_of(scaled, "div", M_SQRT2) == x || operand_of(scaled, "mul", M_SQRT1_2) == x;
+    const struct node *node = value ? value->producer : NULL;
+    if (!is_bare_binary(node, function))
+        return NULL;
+    return node->inputs[0] == x ? node->inputs[1] : node->inputs[1] == x ? node->inputs[0] : NULL;
+}
+
+/* Whether `value` is a product of `power` times x and of numbers, which it multiplies `factor` by.
+ */
+static bool is_power(const struct value *value, const struct value *x, int power, double *factor)
+{
+    enum { MOST_STEPS = 6 };
+    for (int step = 0; step < MOST_STEPS && value != x; step++) {
+        const struct node *node = value->producer;
+        if (is_bare_binary(node, "pow"))
+            return node->inputs[0] == x && is_number_of(node->inputs[1], power);
+        if (!is_bare_binary(node, "mul"))
+            return false;
+        const int i = node->inputs[0] == x || is_number(node->inputs[0]) ? 0 : 1;
+        const int own = is_number(node->inputs[1 - i]) ? 1 - i : i;
+        if (is_number(node->inputs[own]))
+            *factor *= constant_float(node->inputs[own], 0);
+        else if (node->inputs[own] != x || !--power)
+            return false;
+        value = node->inputs[1 - own];
+    }
+    return value == x && power == 1;
+}
+
+static bool is_term(const struct value *value, const struct value *x, int power, double factor)
+{
+    double own = 1;
+    return value && is_power(value, x, power, &own) && is_near(own, factor);
+}
+
+/* Whether `value` is c (x + k x^3), or (c x) (1 + k x^2). */
+static bool is_gelu_cubic(const struct value *value, const struct value *x)
+{
+    const double c = M_2_SQRTPI * M_SQRT1_2, k = 0.044715;
+    if (is_term(partner_of(operand_of(value, "mul", c), "add", x), x, 3, k))
+        return true;
+    for (int i = 0; i < 2 && is_bare_binary(value->producer, "mul"); i++)
+        if (is_term(value->producer->inputs[i], x, 1, c) &&
+            is_term(operand_of(value->producer->inputs[1 - i], "add", 1), x, 2, k))
+            return true;
+    return false;
+}
+
+/* "gelu" if `gate` is 1 + erf(x / sqrt(2)), "gelu_tanh" if it is the usual fit to that, or NULL. */
+static const char *gelu_with(const struct value *gate, const struct value *x)
+{
+    const struct value *curve = x ? operand_of(gate, "add", 1) : NULL;
+    const struct node *node = curve ? curve->producer : NULL;
+    if (node_is(node, "activation", "tanh"))
+        return is_gelu_cubic(node->inputs[0], x) ? "gelu_tanh" : NULL;
+    return node_is(node, "unary", "erf") && (operand_of(node->inputs[0], "div", M_SQRT2) == x ||
+                                             operand_of(node->inputs[0], "mul", M_SQRT1_2) == x)
+               ? "gelu"
+               : NULL;
 }
 
 /* Whether `gate` is x + 3, clipped to from 0 to 6. */
@@ -58,7 +112,7 @@ static const char *gated(const struct value *x, const struct value *gate)
         return "hard_swish";
     if (is_clipped_gate(six_times(gate), x))
         return "hard_swish";
-    return is_gelu_gate(operand_of(gate, "mul", 0.5), x) ? "gelu" : NULL;
+    return gelu_with(operand_of(gate, "mul", 0.5), x);
 }
 
 static void activate(struct graph *g, struct node *node, const char *activation, struct value *x,
@@ -80,14 +134,15 @@ void recognize_activation(struct graph *g, struct node *node)
     }
     const struct value *doubled = operand_of(node->outputs[0], "mul", 0.5);
     for (int i = 0; i < 2 && is_bare_binary(node, "mul"); i++) {
-        struct value *x = node->inputs[i], *gate = node->inputs[1 - i];
+        struct value *x = node->inputs[i], *gate = node->inputs[1 - i],
+                     *whole = operand_of(x, "mul", 0.5);
         struct value *const *factors =
             doubled && is_bare_binary(doubled->producer, "mul") ? doubled->producer->inputs : NULL;
         if (gated(x, gate))
             activate(g, node, gated(x, gate), x, gate);
-        else if (is_gelu_gate(gate, operand_of(x, "mul", 0.5)))
-            activate(g, node, "gelu", operand_of(x, "mul", 0.5), gate);
-        else if (factors && is_gelu_gate(factors[1 - i], factors[i]))
-            activate(g, node, "gelu", factors[i], factors[1 - i]);
+        else if (gelu_with(gate, whole))
+            activate(g, node, gelu_with(gate, whole), whole, gate);
+        else if (factors && gelu_with(factors[1 - i], factors[i]))
+            activate(g, node, gelu_with(factors[1 - i], factors[i]), factors[i], factors[1 - i]);
     }
 }

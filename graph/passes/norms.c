@@ -1,7 +1,8 @@
-/* Layer normalization as exporters spell it out below opset 17, and LogSoftmax as ONNX's own
- * function does:
+/* Layer and RMS normalization as exporters spell them out, and LogSoftmax as ONNX's own function
+ * does:
  *
  *     d = x - mean(x),  d / sqrt(mean(d^2) + epsilon)
+ *     d = x,            the same, or d * (1 / sqrt(mean(d^2) + epsilon))
  *     d = x - max(x),   d - log(sum(exp(d)))
  */
 #include "passes.h"
@@ -32,25 +33,48 @@ static bool is_square_of(const struct value *square, const struct value *x)
     return product && product->inputs[0] == x && product->inputs[1] == x;
 }
 
+/* The constant epsilon, if `root` is sqrt(mean(d^2) + epsilon). Otherwise NULL. */
+static const struct value *epsilon_in(const struct value *root, const struct value *d)
+{
+    const struct node *sum = root && node_is(root->producer, "unary", "sqrt")
+                                 ? binary_for(root->producer->inputs[0], "add")
+                                 : NULL;
+    for (int i = 0; sum && i < 2; i++)
+        if (is_number(sum->inputs[1 - i]) && constant_float(sum->inputs[1 - i], 0) >= 0 &&
+            is_square_of(averaged(sum->inputs[i], &d->shape), d))
+            return sum->inputs[1 - i];
+    return NULL;
+}
+
+/* x, if `value` is 1 / x. Otherwise NULL. */
+static const struct value *inverted(const struct value *value)
+{
+    const struct node *node = binary_for(value, "div");
+    return node && is_number_of(node->inputs[0], 1) ? node->inputs[1] : NULL;
+}
+
 void recognize_norm(struct graph *g, struct node *node)
 {
     const struct shape *shape = &node->outputs[0]->shape;
-    if (!binary_for(node->outputs[0], "div") || shape->dtype != OPD_F32 || !shape->rank)
+    const bool divides = is_bare_binary(node, "div");
+    if (!(divides || is_bare_binary(node, "mul")) || shape->dtype != OPD_F32 || !shape->rank)
         return;
-    const struct node *centring = binary_for(node->inputs[0], "sub"),
-                      *root = node->inputs[1]->producer;
-    const struct node *sum =
-        node_is(root, "unary", "sqrt") ? binary_for(root->inputs[0], "add") : NULL;
-    if (!centring || !sum || !is_number(sum->inputs[1]) ||
-        !(constant_float(sum->inputs[1], 0) >= 0))
+    const int first = !divides && inverted(node->inputs[0]);
+    struct value *d = node->inputs[first];
+    const struct value *epsilon =
+        epsilon_in(divides ? node->inputs[1] : inverted(node->inputs[!first]), d);
+    if (!epsilon || !is_surely_shape(&d->shape, shape))
         return;
-    struct value *x = centring->inputs[0];
-    if (!is_surely_shape(&x->shape, shape) ||
-        averaged(centring->inputs[1], shape) != without_reshapes(x) ||
-        !is_square_of(averaged(sum->inputs[0], shape), node->inputs[0]))
-        return;
-    become(g, node, "normalize", x, "ReduceMean+Sub+Sqrt");
-    set_float(g, node, "epsilon", constant_float(sum->inputs[1], 0));
+    const struct node *centring = binary_for(d, "sub");
+    struct value *x = centring ? centring->inputs[0] : NULL;
+    if (x && is_surely_shape(&x->shape, shape) &&
+        averaged(centring->inputs[1], shape) == without_reshapes(x)) {
+        become(g, node, "normalize", x, "ReduceMean+Sub+Sqrt");
+    } else {
+        become(g, node, "normalize", d, "Pow+ReduceMean+Sqrt");
+        set_text(g, node, "rms", "true");
+    }
+    set_float(g, node, "epsilon", constant_float(epsilon, 0));
 }
 
 static struct value *argument_of(const struct value *value, const char *op, const char *function)

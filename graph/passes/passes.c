@@ -49,6 +49,31 @@ bool is_bare_binary(const struct node *node, const char *function)
            !node_attr(node, "activation");
 }
 
+bool is_number_of(const struct value *value, double number)
+{
+    return is_number(value) && constant_float(value, 0) == number;
+}
+
+bool keeps_matrices(const struct node *reshape)
+{
+    const struct shape *from = &reshape->inputs[0]->shape, *to = &reshape->outputs[0]->shape;
+    return from->rank > 1 && to->rank > 1 &&
+           is_surely(from->dims[from->rank - 1], to->dims[to->rank - 1]) &&
+           is_surely(from->dims[from->rank - 2], to->dims[to->rank - 2]);
+}
+
+bool is_transposition(const struct node *node)
+{
+    if (!node || node->kind != REMAP)
+        return false;
+    const int rank = node->outputs[0]->shape.rank;
+    bool is = rank > 1;
+    for (int i = 0; is && i < rank; i++)
+        is = node->remap->axis[i] == (i < rank - 2 ? i : 2 * rank - 3 - i) &&
+             node->remap->step[i] == 1;
+    return is;
+}
+
 struct value *without_reshapes(struct value *value)
 {
     while (value->producer && value->producer->kind == RESHAPE)
@@ -157,14 +182,12 @@ static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *
 
 void optimize(struct graph *g)
 {
-    static void (*const passes[])(struct graph *,
-                                  struct node *) = {merge_padding,   recognize_activation,
-                                                    recognize_norm,  recognize_log_softmax,
-                                                    read_integers,   scale_sums,
-                                                    fold_affine,     fuse_addend,
-                                                    fuse_activation, read_integer_addends,
-                                                    move_gate,       write_integers,
-                                                    fuse_chain,      prefer_sum};
+    static void (*const passes[])(struct graph *, struct node *) = {
+        merge_padding,    recognize_activation, recognize_norm,       recognize_log_softmax,
+        recognize_rotary, read_integers,        scale_sums,           fold_affine,
+        fuse_addend,      fuse_activation,      read_integer_addends, move_gate,
+        write_integers,   fuse_chain,           recognize_attention,  shorten_attention,
+        prefer_sum};
     prune(g, false);
     for (size_t p = 0; p < COUNT(passes); p++)
         run_pass(g, passes[p]);

@@ -12,6 +12,9 @@ void merge_padding(struct graph *g, struct node *node);
 void recognize_activation(struct graph *g, struct node *node);
 void recognize_norm(struct graph *g, struct node *node);
 void recognize_log_softmax(struct graph *g, struct node *node);
+void recognize_rotary(struct graph *g, struct node *node);
+void recognize_attention(struct graph *g, struct node *node);
+void shorten_attention(struct graph *g, struct node *node);
 void fold_affine(struct graph *g, struct node *node);
 void fuse_addend(struct graph *g, struct node *node);
 void fuse_activation(struct graph *g, struct node *node);
@@ -48,6 +51,12 @@ bool is_bare_binary(const struct node *node, const char *function);
 /* Whether a constant filter of floats holds only whole numbers, as far as a sample shows. Such a
  * one counts, selects and cancels exactly, and would not once a factor had gone into it. */
 bool may_be_whole(const struct value *filter);
+/* Whether it is a constant of one element, which is that number. */
+bool is_number_of(const struct value *value, double number);
+/* Whether a reshape changes only the axes before the last two. */
+bool keeps_matrices(const struct node *reshape);
+/* Whether the node, which may be NULL, only swaps the last two axes. */
+bool is_transposition(const struct node *node);
 /* The value before any reshapes that made this one. */
 struct value *without_reshapes(struct value *value);
 /* The node that makes `value`, if only one node reads that. Otherwise NULL. */

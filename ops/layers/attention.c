@@ -134,12 +134,13 @@ static opd_status infer_attention(opd_problem *problem)
     output->dims[p->query_axis] = p->queries;
     output->dims[3] = p->value_depth;
     const bool has_window = p->before < OPD_MAX_ELEMENTS || p->after % OPD_MAX_ELEMENTS;
-    problem->features =
-        (p->key_heads < p->heads ? OPD_FEATURE_GROUPS : 0) |
-        (in[OPD_ATTENTION_MASK] ? OPD_FEATURE_MASK : 0) |
-        (in[OPD_ATTENTION_PAST_KEY] ? OPD_FEATURE_PAST : 0) |
-        (in[OPD_ATTENTION_BIAS] ? OPD_FEATURE_BIAS : 0) | (p->after ? 0 : OPD_FEATURE_CAUSAL) |
-        (has_window ? OPD_FEATURE_WINDOW : 0) | (p->softcap > 0 ? OPD_FEATURE_SOFTCAP : 0) | (fills ? OPD_FEATURE_FILL : 0);
+    problem->features = (p->key_heads < p->heads ? OPD_FEATURE_GROUPS : 0) |
+                        (in[OPD_ATTENTION_MASK] ? OPD_FEATURE_MASK : 0) |
+                        (in[OPD_ATTENTION_PAST_KEY] ? OPD_FEATURE_PAST : 0) |
+                        (in[OPD_ATTENTION_BIAS] ? OPD_FEATURE_BIAS : 0) |
+                        (p->after ? 0 : OPD_FEATURE_CAUSAL) |
+                        (has_window ? OPD_FEATURE_WINDOW : 0) |
+                        (p->softcap > 0 ? OPD_FEATURE_SOFTCAP : 0) | (fills ? OPD_FEATURE_FILL : 0);
     problem->flops = 2 * (double)opd_span(output, 0, 3) * (double)(p->past + p->keys) *
                      (double)(p->depth + p->value_depth);
     return check_shape(output);

@@ -40,8 +40,6 @@ opd_status matmul_execute(const opd_call *call);
 opd_status recurrent_prepare(opd_setup *setup);
 opd_status recurrent_execute(const opd_call *call);
 
-extern const opd_schema attention_schema;
-extern const opd_kernel chain_kernel, bf16_chain_kernel;
 extern const opd_kernel attention_kernel, bf16_attention_kernel, paired_conv2d_kernel,
     paired_conv2d_grad_kernel, paired_matmul_kernel;
 

@@ -158,9 +158,8 @@ static const opd_attr *const options[] = {
     NULL};
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
-           .ops = OPD_LIST(opd_schema, &attention_schema),
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
                                &paired_matmul_kernel, &cells, &attention_kernel,
-                               &bf16_attention_kernel, &chain_kernel, &bf16_chain_kernel));
+                               &bf16_attention_kernel));

@@ -3,10 +3,6 @@
 
 GRAPH_SUITE(chains);
 
-#define HEADS                                                                                  \
-    "in q f32 2,3,17,8; in j f32 2,3,21,8; in v f32 2,3,21,5; const c f32 - 0.3; const m f32 " \
-    "2,1,1,21; "                                                                               \
-    "Transpose j -> k perm=0,1,3,2; out y; "
 #define ROWS                                                                                    \
     "in x f32 2,7,19; const g f32 19; const b f32 19; const two f32 - 2; const e f32 - 0.001; " \
     "out y; "
@@ -35,26 +31,6 @@ Test(chains, are_fused_only_where_they_match)
         int count;
         const char *text;
     } graphs[] = {
-        {"attention_chain", 1, HEADS "MatMul q k -> s; Softmax s -> p; MatMul p v -> y"},
-        {"attention_chain", 1,
-         HEADS
-         "Mul c q -> a; Mul k c -> b; MatMul a b -> s; Softmax s -> p axis=3; MatMul p v -> y"},
-        {"attention_chain", 1,
-         HEADS "MatMul q k -> s; Div s c -> d; Add d m -> e; Softmax e -> p; MatMul p v -> y"},
-        {"attention_chain", 1,
-         HEADS "MatMul q k -> s; Add m s -> e; Softmax e -> p; MatMul p v -> y"},
-        {"attention_chain", 1,
-         HEADS "Mul q q -> a; MatMul a k -> s; Softmax s -> p; MatMul p v -> y"},
-        {"attention_chain", 0,
-         HEADS "MatMul q k -> s; Div c s -> d; Tanh d -> t; Softmax t -> p; MatMul p v -> y"},
-        {"attention_chain", 0,
-         HEADS "MatMul q k -> s; Sub s m -> e; Softmax e -> p; MatMul p v -> y"},
-        {"attention_chain", 0,
-         HEADS "MatMul q k -> s; Mul s m -> e; Softmax e -> p; MatMul p v -> y"},
-        {"attention_chain", 0, HEADS "MatMul q k -> s; Softmax s -> p axis=2; MatMul p v -> y"},
-        {"attention_chain", 0, HEADS "MatMul q k -> s; Softmax s -> p; MatMul p v -> y; out p"},
-        {"attention_chain", 0,
-         HEADS "MatMul q k -> s; Relu s -> r; Softmax r -> p; MatMul p v -> y"},
         {"expand_depthwise_chain", 1,
          BLOCK("3") "Conv x w b -> e; Relu e -> r; Conv r d c -> f group=76 pads=1,1,1,1; "
                     "Relu f -> y"},

@@ -254,6 +254,10 @@ static const struct example {
     {"Cast x -> q to=3; const s f32 2 0,-2; const z s8 2 1,5; DequantizeLinear q s z -> y axis=0",
      "2x3",
      {0, 0, 0, 2, 0, -2}},
+    {"opset 23; const d s64 3 1,2,3; Reshape x d -> v; const c f32 2,1 0,1; const s f32 2,1 1,2; "
+     "const p s64 1,2 1,0; RotaryEmbedding v c s p -> y num_heads=1 rotary_embedding_dim=2",
+     "1x2x3",
+     {-3, 4, 3, -5, 4, 6}},
     {"const s s64 4 1,1,2,3; Reshape x s -> v; Sub v v -> q; Attention q q v -> y is_causal=1",
      "1x1x2x3",
      {1, 2, 3, 2.5, 3.5, 4.5}},

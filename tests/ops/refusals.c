@@ -156,7 +156,7 @@ Test(refusals, of_attention_and_rotary)
                      {"does not broadcast to the scores' 1x6x2x3", "", "mask", F32(2, 4)},
                      {"mask is u8", "", "mask", OPD_DESC(OPD_U8, OPD_NCHW, 3)},
                      {"fill needs a mask of bool", "fill=-1", NULL, NULL},
-{"softcap 0 or more", "softcap=-1", NULL, NULL},
+                     {"softcap 0 or more", "softcap=-1", NULL, NULL},
                      {"left_window is -2", "left_window=-2", NULL, NULL}));
     struct tensor *angles = tensor_random(F32(2, 4));
     job = (struct job){"rotary",

@@ -274,56 +274,6 @@ Test(contract, values_that_are_not_finite_keep_to_their_sums_in_any_channel)
     on_backend("gemm_cpu", every_channel);
 }
 
-/* ---- Attention ---- */
-
-static struct tensor *matrix(int64_t rows, int64_t columns, const double *values)
-{
-    return tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, rows, columns), values);
-}
-
-/* One query of one channel, and two keys. */
-static struct job attention(double q, const double *k, const double *v)
-{
-    return (struct job){"attention_chain",
-                        "",
-                        {{"q", matrix(1, 1, &q), INPUT},
-                         {"k", matrix(1, 2, k), INPUT},
-                         {"v", matrix(2, 1, v), INPUT},
-                         {"output", matrix(1, 1, VALUES(0)), OUTPUT}}};
-}
-
-static void assert_attends(struct build b, const struct job *job, double expected, double tolerance)
-{
-    job_run(b.context, job, b.backend);
-    assert_values(job_get(job, "output"), &expected, tolerance * fabs(expected));
-}
-
-static void hard_attention(struct build b)
-{
-    static const double masks[] = {-INFINITY, -FLT_MAX, -1e9};
-    for (int i = 0; i < COUNT(masks); i++) {
-        struct job job = attention(1, VALUES(1, 2), VALUES(0x1p-100, 1e30));
-        job_set(&job, "operand", INPUT, matrix(1, 2, VALUES(0, masks[i])));
-        assert_attends(b, &job, 0x1p-100, 0);
-    }
-    struct job job = attention(1, VALUES(0, -80), VALUES(0, 1e30));
-    assert_attends(b, &job, exp(-80) * 1e30, 1e-5);
-    job = attention(1, VALUES(1, 1), VALUES(3e38, 2e38));
-    assert_attends(b, &job, 2.5e38, 1e-6);
-    for (int i = 0; i < 2; i++) {
-        const double scale = i ? 0x1p80 : 0x1p-80;
-        job = attention(1 / scale, VALUES(0, 1 / scale), VALUES(0, 1));
-        job_set(&job, "q_scale", INPUT, matrix(1, 1, &scale));
-        job_set(&job, "k_scale", INPUT, matrix(1, 1, &scale));
-        assert_attends(b, &job, 1 / (1 + exp(-1)), 1e-6);
-    }
-}
-
-Test(contract, attention_copes_with_masks_and_extreme_scales_and_values)
-{
-    for_each_build("dense_simd", hard_attention);
-}
-
 /* ---- Recurrent layers ---- */
 
 /* Of three sequences, the first has an update gate that is wide open, and the second a NaN. */

@@ -31,7 +31,7 @@ struct task {
     struct keys past, recent;
     ptrdiff_t bias_step, mask_step; /* From key to key: 1, or 0 where they broadcast. */
     bool mask_is_bool, mask_replaces;
-    float fill; /* The term where such a mask is false. */
+    float fill;                      /* The term where such a mask is false. */
     const struct bf16_kernels *bf16; /* NULL in f32. */
     const struct block_multiplier *multiplier;
     int count;

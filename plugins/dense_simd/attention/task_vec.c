@@ -292,8 +292,8 @@ static void attend_few(struct task *t, struct range keys)
         ISA_SYMBOL(f32_blocks)
             .run(&(struct block_product){
                 t->count, count, t->p->value_depth, .a = {t->scores, KEY_PITCH}, .a_step = 1,
-                .b = values_of(t, &block, false),
-                .c = t->sums, .c_pitch = t->value_pitch, .kept = kept, .ahead = {next.keys}});
+                .b = values_of(t, &block, false), .c = t->sums, .c_pitch = t->value_pitch,
+                .kept = kept, .ahead = {next.keys}});
     }
     for (int r = 0; r < t->count; r++)
         t->share[r] = 1;

@@ -180,10 +180,11 @@ static struct value *rms_norm(struct site *s)
 {
     struct graph *g = s->g;
     struct value *x = s->in[0];
-    const int rank = x->shape.rank, axis = axis_in(int_attr(s, "axis", -1), rank);
-    struct value *squares = reduce(g, "sum_of_squares", x, (1U << rank) - (1U << axis));
-    x = binary(g, "div", x,
-               deviation(s, with_size(g, "div", squares, span(&x->shape, axis, rank))));
+    struct node *node = node_of(g, "normalize", x);
+    set_int(g, node, "axis", axis_in(int_attr(s, "axis", -1), x->shape.rank));
+    set_float(g, node, "epsilon", epsilon_of(s));
+    set_text(g, node, "rms", "true");
+    x = node_emit(g, node, &x->shape);
     return scale_and_shift(g, cast(g, x, s->in[1]->shape.dtype), s->in[1], NULL);
 }
 

@@ -115,6 +115,7 @@ static struct value *emit_steps(struct direction *d, const char *kind)
                 (const struct shape *[]){&state, d->gate_count == 4 ? &state : NULL});
     set_text(d->g, node, "kind", kind);
     set_int(d->g, node, "reverse", d->reverses);
+    set_float(d->g, node, "clip", d->clip);
     d->hidden = node->outputs[OPD_RECURRENT_LAST_HIDDEN];
     d->cell = node->outputs[OPD_RECURRENT_LAST_CELL];
     return node_emit(d->g, node, &result);
@@ -124,7 +125,7 @@ static struct value *run_direction(const struct site *s, struct direction *d, in
 {
     const bool are_usual = read_functions(s, d, number);
     const bool is_relu = d->gate_count == 1 && strcmp(d->functions[0].name, "Relu") == 0;
-    if ((!are_usual && !is_relu) || d->clip || d->peepholes || d->couples_gates)
+    if ((!are_usual && !is_relu) || d->peepholes || d->couples_gates)
         return unroll_steps(d);
     return emit_steps(d, is_relu ? "rnn_relu" : d->resets_after ? "gru_after" : s->ours);
 }

@@ -131,7 +131,7 @@ struct value *unroll_steps(struct direction *d)
     const int64_t steps = pinned(d->gates->shape.dims[0]);
     const struct shape state = *SHAPE(d->gates->shape.dtype, d->gates->shape.dims[1], d->units);
     if (steps > MOST_STEPS)
-        decline("with peepholes, clipping or unusual activations, it takes at most %d steps",
+        decline("with peepholes, input_forget or unusual activations, it takes at most %d steps",
                 MOST_STEPS);
     d->hidden = d->hidden ? d->hidden : filled(d->g, &state, 0);
     d->cell = d->cell ? d->cell : filled(d->g, &state, 0);
