@@ -65,7 +65,11 @@ opd_network *network_new(const struct network_request *request)
     network->blueprint->references++;
     network->is_stage = true;
     pthread_mutex_init(&network->workspaces.lock, NULL);
-    struct making making = {network, request, {.context = context}};
+    _Alignas(ALIGNMENT) char first_block[4 << 10]; /* It is all that a small network needs. */
+    struct making making = {
+        network,
+        request,
+        {context, .arena = {.end = first_block + sizeof first_block, .room = sizeof first_block}}};
     const opd_status status = attempt(make, &making);
     scope_release(&making.temp);
     if (status != OPD_OK)

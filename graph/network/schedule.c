@@ -65,7 +65,8 @@ static void settle_whole(const struct planner *p, const struct frozen_value *who
     for (const struct frozen_value *v = whole; v->home && depth < DEEPEST; v = v->home->outputs[0])
         depth++;
     if (whole->home && depth < DEEPEST &&
-        (whole->readers == 1 || whole->home->kind != OUTPUT || layout == OPD_ROW_MAJOR)) {
+        (whole->readers == 1 || whole->home->kind != OUTPUT || layout == OPD_ROW_MAJOR ||
+         opd_span(&placed->desc, 2, whole->rank) == 1)) {
         *placed = home_of(p, whole, layout);
     } else {
         placed->desc = desc_compact(&placed->desc, layout);
@@ -141,7 +142,8 @@ static bool plan_at_home(struct planner *p, struct posing posing, struct planned
     const struct placed home =
         home_of(p, output, is_channels_last(natural) ? OPD_NHWC : OPD_ROW_MAJOR);
     posing.outputs = (const opd_desc *[]){&home.desc};
-    const struct planned at_home = plan_for(p, 1, &posing);
+    const struct planned at_home =
+        opd_same_storage(natural, &home.desc) ? *planned : plan_for(p, 1, &posing);
     if (at_home.shared->step_count > planned->shared->step_count)
         return false;
     *placed_of(p, output) = home;

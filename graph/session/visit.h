@@ -7,6 +7,7 @@
 struct tensor {
     opd_desc desc;
     void *data;
+    size_t block_bytes;
     int references;
 };
 
@@ -34,6 +35,7 @@ struct visit {
     struct bound_output *bound; /* NULL, or by output. */
     const bool *needed;         /* NULL, or by a slot of `whole`. */
 
+    void *spare_blocks; /* For tensors.c. */
     struct search search;
     struct key room;   /* Memory that each network uses in turn, for its lists of pointers. */
     bool is_passing;   /* As in struct wish. */
@@ -42,7 +44,7 @@ struct visit {
 
 /* ---- tensors.c. A NULL tensor may be held and dropped. ---- */
 
-/* With one reference. It gets memory of its own if `data` is NULL. */
+/* With one reference. If `data` is NULL, it is compact and gets memory of its own. */
 struct tensor *tensor_new(struct visit *v, const opd_desc *desc, const void *data);
 struct tensor *tensor_hold(struct tensor *tensor);
 void tensor_drop(struct visit *v, struct tensor *tensor);

@@ -67,7 +67,8 @@ typedef struct opd_network opd_network;
 /* `inputs` has a descriptor for each input, in host memory with any strides. Where it or an entry
  * is NULL, the declared shape is used. `values` has the memory of those that fix shapes, and may be
  * NULL if none does. `backends` is NULL, or as for opd_op_set_backends(); nodes that none of them
- * takes keep the configured order. A model's networks share their packed weights. */
+ * takes keep the configured order. A model's networks share their packed weights, where they
+ * choose the same kernels. */
 OPD_API opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
                                       const void *const *values, const char *backends,
                                       opd_network **network);
@@ -144,16 +145,17 @@ typedef struct opd_results {
     void *const *data;
 } opd_results;
 
-/* `descs` is as the `inputs` of opd_network_create(), and `inputs` has their memory. Shapes that
- * are new to it are planned first. Each thread that is in it at once has one arena, which serves
- * all shapes. The results are the caller's. They may outlive the session and the model, and do not
- * keep those in memory. */
+/* `descs` is as the `inputs` of opd_network_create(), and `inputs` has their memory. The results
+ * do not depend on what has run before. Each thread that is in it at once has one arena, which
+ * serves all shapes. The results are the caller's. They may outlive the session and the model, and
+ * do not keep those in memory. */
 OPD_API opd_status opd_session_run(opd_session *session, const opd_desc *const *descs,
                                    const void *const *inputs, opd_results **results);
 OPD_API void opd_results_destroy(opd_results *results);
 
 /* Gets a node and its inputs by slot, just before it runs, and NULL whenever a run of nodes ends.
- * The node lives as long as the session's cache keeps its network. */
+ * The node lives as long as the session's cache keeps its network. What follows from sizes alone is
+ * computed beforehand, and is not seen. */
 typedef void opd_session_watcher(void *user, const opd_node_info *node, const void *const *inputs);
 
 /* As opd_session_run(), for profilers and debuggers. */

@@ -269,11 +269,11 @@ typedef struct opd_state opd_state; /* What one execution writes to. One thread 
 
 /* Validates the op and selects a kernel. OPD_DECLINED comes with every kernel's reason. */
 OPD_API opd_status opd_plan_create(const opd_op *op, opd_plan **plan);
-/* The plan that the op of `like` would give with other descriptors, in about a microsecond. The
+/* The plan that the op of `like` would give with other descriptors, in a microsecond or two. The
  * arrays go by slot, as those of opd_plan_execute() do. An entry is not read if its slot is empty
- * or constant, and quantization stays as it was. The new plan shares the packed weights of `like`,
- * and is `like` itself, with one more reference, if nothing has changed. Its description names its
- * kernels, but has no reasons: no verdicts, key, order, purposes or details. */
+ * or constant, and types and quantization stay as they were. The new plan shares the packed weights
+ * of `like`, and may outlive it. Its description names its kernels, but has no reasons: no
+ * verdicts, key, order, purposes or details. */
 OPD_API opd_status opd_plan_reshape(const opd_plan *like, const opd_desc *const *inputs,
                                     const opd_desc *const *outputs, opd_plan **plan);
 OPD_API void opd_plan_destroy(opd_plan *plan);

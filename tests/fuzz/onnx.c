@@ -5,13 +5,10 @@
 
 enum { MOST_PORTS = 16, MOST_BYTES = 1 << 16, MOST_FLOPS = 1000000 };
 
-/* A session then runs out of memory, which is the way to stop it. */
-static bool is_overworked;
-
 static void *allocate_little(void *user, size_t bytes)
 {
     (void)user;
-    return is_overworked || bytes > 64 * (size_t)MOST_BYTES ? NULL : aligned_alloc(64, bytes);
+    return bytes > 64 * (size_t)MOST_BYTES ? NULL : aligned_alloc(64, bytes);
 }
 
 static void release(void *user, void *memory)
@@ -53,7 +50,11 @@ static void count_work(void *user, const opd_node_info *node, const void *const 
     (void)inputs;
     enum { NODE_FLOPS = 100 };
     *(double *)user += NODE_FLOPS + (node ? opd_plan_describe(node->plan)->flops : 0);
-    is_overworked = *(double *)user > MOST_FLOPS;
+}
+
+static bool is_overworked(void *user)
+{
+    return *(double *)user > MOST_FLOPS;
 }
 
 static void run_in_session(opd_model *model, const opd_desc *const *descs,
@@ -61,9 +62,10 @@ static void run_in_session(opd_model *model, const opd_desc *const *descs,
 {
     opd_session *session = NULL;
     opd_results *results = NULL;
+    const opd_run_options options = {sizeof options, &(double){0}, count_work,
+                                     .is_cancelled = is_overworked};
     if (worked(opd_session_create(model, NULL, &session)))
-        worked(opd_session_watch(session, descs, inputs, count_work, &(double){0}, &results));
-    is_overworked = false;
+        worked(opd_session_run_with(session, descs, inputs, &options, &results));
     opd_results_destroy(results);
     opd_session_destroy(session);
 }

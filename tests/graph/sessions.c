@@ -149,7 +149,7 @@ static const char summing_loop[] =
     "in c bool -; in v f32 -; Gather x i -> e; Mul e m -> d; Sub v d -> s; out c s; "
     "Loop n _ z -> y body=&b; out y";
 
-Test(sessions, a_loop_that_shapes_decide_is_unrolled_unless_it_is_long)
+Test(sessions, a_loop_that_shapes_decide_is_unrolled_in_a_network_and_stepped_in_a_session)
 {
     const struct net net = net_run(context, summing_loop, (struct tensor *[]){VECTOR(1, 2)});
     cr_assert_str_eq(net_text(&net), "Mul Sub Mul Sub");
