@@ -38,13 +38,6 @@ bench_layer_other_onednn_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
 bench_layer_other_onednn_LDFLAGS = -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
 bench_layer_other_onednn_LDADD = -ldnnl -lm
 
-if GRAPH
-BENCHES += bench/sizes
-endif
-bench_sizes_SOURCES = bench/sizes.c
-bench_sizes_LDADD = graph/libopdock-graph.la core/libopdock.la
-bench_sizes_LDFLAGS = -no-install
-
 bench_huge_SOURCES = bench/huge.c
 bench_huge_LDADD = core/libopdock.la
 bench_huge_LDFLAGS = -no-install
