@@ -274,6 +274,9 @@ static void run_task(const void *arg, int64_t task, void *memory)
                              m->needs_row_sums ? (int32_t *)(scratch + m->row_sums_at) : NULL};
     for (int64_t i = share.begin, staged = -1; i < share.end; i++) {
         const struct panel panel = panel_at(m, i);
+        if (i == share.begin && m->split.blocks == 1) /* No earlier panel has prefetched it. */
+            for (int64_t at = 0; at < panel.bytes; at += LINE_BYTES)
+                __builtin_prefetch(packed + panel.at + at, 0, 2);
         if (panel.group != staged)
             stage_block(&(struct block){m, in, panel.group * m->group_in, finish.input, scratch},
                         first, &d);
