@@ -121,11 +121,8 @@ static opd_status query(opd_setup *setup)
     if (in[1] > DEEPEST_AGAINST_BF16 && setup->key->precision == OPD_BF16 &&
         !why_bf16_vectors_are_slow(setup->backend))
         return setup->host->fail(OPD_DECLINED, "so deep an expansion is faster apart, in bf16");
-    const int64_t outputs = setup->outputs[0]->dims[3];
-    if (max64(in[3], outputs) > WIDEST)
+    if (max64(in[3], setup->outputs[0]->dims[3]) > WIDEST)
         return setup->host->fail(OPD_DECLINED, "takes rows of up to %d pixels", WIDEST);
-    if (in[3] < SHORTEST_ROW || outputs < RING_TILE)
-        setup->reluctance = "such short rows have to be padded, and are faster apart";
     return OPD_OK;
 }
 
@@ -172,7 +169,7 @@ static opd_status new_plan(opd_setup *setup)
                          .left = padding_of(setup->attrs, 1, 0)};
     const int64_t width = PANEL_VECTORS * e->lanes;
     e->panels = ceil_div(e->channels, width);
-    e->ring_pixels = max64(e->left + in[3], (max64(out[3], RING_TILE) - 1) * e->stride + e->taps);
+    e->ring_pixels = max64(e->left + in[3], (max64(out[3], SHORT_TILE) - 1) * e->stride + e->taps);
     const int64_t threads = useful_threads(
         (double)opd_element_count(setup->inputs[INPUT]) * (double)out[1], setup->backend->threads);
     e->bands = min64(ceil_div(threads, in[0]), ceil_div(out[2] * e->stride, 12));
@@ -238,12 +235,13 @@ static void redo_border(const opd_call *call, const struct ring_row *row, const 
 static void expand_row(const struct expand *e, struct ring_row row, const float *input, float *line)
 {
     const int64_t pixels = row.pixels, depth = row.pitch;
-    if (pixels >= SHORTEST_ROW) {
+    const int64_t tile = SHORTEST_ROW / 2 / row.vectors;
+    if (pixels >= 2 * tile || pixels == tile) {
         e->kernels->expand(&row, input, depth, line);
         return;
     }
     float padded[SHORTEST_ROW * DEEPEST], expanded[SHORTEST_ROW * PANEL_VECTORS * LINE_FLOATS];
-    row.pixels = round_up(max64(pixels, 1), SHORTEST_ROW / 2);
+    row.pixels = round_up(max64(pixels, 1), tile);
     memset(padded, 0, (size_t)(row.pixels * depth) * sizeof(float));
     if (pixels)
         memcpy(padded, input, (size_t)(pixels * depth) * sizeof(float));
@@ -255,13 +253,13 @@ static void expand_row(const struct expand *e, struct ring_row row, const float 
 static void filter_row(const struct expand *e, const struct ring_row *row,
                        const float *const *lines, float *output)
 {
-    if (row->pixels >= RING_TILE) {
+    if (row->pixels >= SHORT_TILE) {
         e->kernels->filter(row, lines, e->taps, e->stride, output);
         return;
     }
-    float tile[RING_TILE * PANEL_VECTORS * LINE_FLOATS];
+    float tile[SHORT_TILE * PANEL_VECTORS * LINE_FLOATS];
     struct ring_row whole = *row;
-    whole.pixels = RING_TILE;
+    whole.pixels = SHORT_TILE;
     whole.pitch = row->vectors * e->lanes;
     e->kernels->filter(&whole, lines, e->taps, e->stride, tile);
     for (int64_t x = 0; x < row->pixels; x++)

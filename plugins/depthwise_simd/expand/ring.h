@@ -13,6 +13,7 @@ enum {
     EXPAND_SUMS = 12,
     SHORTEST_ROW = 16, /* Two of the expansion's smallest tiles, at one vector. */
     RING_TILE = 7,     /* Outputs at a time. It divides the widths that 224 is halved to. */
+    SHORT_TILE = 4,    /* The same, in shorter rows. */
     DEPTH_TURN = 4,    /* Input channels at a time. */
     MOST_RING_TAPS = 5
 };
@@ -32,9 +33,9 @@ struct ring_taps {
 };
 
 struct ring_kernels {
-    /* The row has at least SHORTEST_ROW pixels, or just half as many. */
+    /* The row has at least SHORTEST_ROW vectors, or just half as many. */
     void (*expand)(const struct ring_row *row, const float *input, int64_t depth, float *ring);
-    /* With 3 or 5 taps, at stride 1 or 2, for at least RING_TILE pixels. */
+    /* With 3 or 5 taps, at stride 1 or 2, for at least SHORT_TILE pixels. */
     void (*filter)(const struct ring_row *row, const float *const *ring, int taps, int stride,
                    float *output);
     /* One output, whose window starts at `column` of the ring, from some of the filter's taps. */

@@ -100,7 +100,7 @@ static void expand(const struct ring_row *row, const float *input, int64_t depth
 }
 
 struct window {
-    int vectors, taps, stride;
+    int vectors, taps, stride, tile;
 };
 
 /* Each input is loaded once, and added to every sum that it reaches. */
@@ -112,13 +112,13 @@ SPECIALIZED void add_row(vec *sums, const float *x, const float *w, struct windo
     for (int k = 0; k < window.taps; k++)
         weights[k] = vec_load(w + k * step);
     UNROLL
-    for (int j = 0; j < (RING_TILE - 1) * window.stride + window.taps; j++) {
+    for (int j = 0; j < (window.tile - 1) * window.stride + window.taps; j++) {
         vec value = vec_load(x + j * step);
         KEEP_ORDER(value);
         UNROLL
         for (int k = j % window.stride; k < window.taps; k += window.stride) {
             const int t = (j - k) / window.stride;
-            if (k <= j && t < RING_TILE)
+            if (k <= j && t < window.tile)
                 sums[t] = vec_accumulate(sums[t], value, weights[k]);
         }
     }
@@ -128,23 +128,23 @@ SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ri
                               struct window window, opd_activation kind)
 {
     const ptrdiff_t step = window.vectors * VEC_STEP, pitch = row->pitch;
-    const int64_t last = row->pixels - RING_TILE;
+    const int64_t last = row->pixels - window.tile;
     const float *const weights = row->weights, *const bias = row->bias;
-    for (int64_t next = 0; next < last + RING_TILE; next += RING_TILE)
+    for (int64_t next = 0; next < last + window.tile; next += window.tile)
         for (ptrdiff_t lane = 0; lane < step; lane += LANES) {
             const int64_t first = min64(next, last);
             vec sums[RING_TILE];
             FORGET_ORIGIN(lane);
             UNROLL
-            for (int t = 0; t < RING_TILE; t++)
+            for (int t = 0; t < window.tile; t++)
                 sums[t] = vec_load(bias + lane);
             UNROLL
             for (int y = 0; y < window.taps; y++)
                 add_row(sums, ring[y] + first * window.stride * step + lane,
                         weights + step * window.taps * y + lane, window);
-            activate_as(sums, RING_TILE, kind);
+            activate_as(sums, window.tile, kind);
             UNROLL
-            for (int t = 0; t < RING_TILE; t++)
+            for (int t = 0; t < window.tile; t++)
                 vec_store(output + (first + t) * pitch + lane, sums[t]);
         }
 }
@@ -152,10 +152,13 @@ SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ri
 static void filter(const struct ring_row *row, const float *const *ring, int taps, int stride,
                    float *output)
 {
+    const int tile = row->pixels < RING_TILE ? SHORT_TILE : RING_TILE;
     UNROLL
-    for (int i = 0; i < 8; i++) {
-        const struct window window = {1 + i % 2, 3 + i / 2 % 2 * 2, 1 + i / 4};
-        if (row->vectors == window.vectors && taps == window.taps && stride == window.stride)
+    for (int i = 0; i < 16; i++) {
+        const struct window window = {1 + i % 2, 3 + i / 2 % 2 * 2, 1 + i / 4 % 2,
+                                      i < 8 ? RING_TILE : SHORT_TILE};
+        if (row->vectors == window.vectors && taps == window.taps && stride == window.stride &&
+            tile == window.tile)
             WITH_RING_ACTIVATION(row->activation, filter_tiles, row, ring, output, window)
     }
 }
