@@ -93,7 +93,7 @@ static opd_status read_once(void *user, void *data)
 
 static void check_layer(struct build b, const struct layer *l)
 {
-    static const int64_t sizes[] = {1, 3, 6, 7, 13, 20, 67};
+    static const int64_t sizes[] = {1, 3, 4, 6, 7, 8, 13, 20, 67};
     const struct job first = job_at(b, l, 40, NULL);
     struct tensor *unread = first.operands[1].tensor;
     opd_weights *weights = NULL;
@@ -113,6 +113,8 @@ static void check_layer(struct build b, const struct layer *l)
                   opd_op_set_tensor(op, "output", outputs[0]) || opd_plan_create(op, &fresh));
         const struct tensor *actual = run(b, &job, reshaped), *expected = run(b, &job, fresh);
         cr_assert_arr_eq(actual->data, expected->data, actual->bytes, "%s", job_text(&job));
+        if (l->job == bottleneck) /* Its short rows have ways of their own. */
+            assert_meets_contract(b.context, &job, b.backend);
     }
     opd_plan_destroy(origin);
     opd_op_destroy(op);
@@ -144,7 +146,8 @@ TEST_BUILDS("depthwise_simd", reshape, depthwise_kernels_keep_their_packing_and_
     static const struct layer layers[] = {{"strips", depthwise, 256, 256, 5, 1, OPD_F32},
                                           {"strips", depthwise, 20, 20, 3, 2, OPD_F32},
                                           {"int8_bands", depthwise, 40, 40, 3, 1, OPD_U8},
-                                          {"rings", bottleneck, 8, 48, 3, 2, OPD_F32}};
+                                          {"rings", bottleneck, 8, 48, 3, 2, OPD_F32},
+                                          {"rings", bottleneck, 4, 36, 5, 1, OPD_F32}};
     for (int i = 0; i < COUNT(layers); i++)
         check_layer(build, &layers[i]);
 }

@@ -100,7 +100,8 @@ SPECIALIZED int fetches_per_turn(struct shape s)
 SPECIALIZED void set_pace(struct fetch *fetch, const struct dots *d, int64_t tiles, struct shape s)
 {
     const int64_t fetches = tiles * (d->units / UNROLLED) * fetches_per_turn(s);
-    fetch->step = fetches ? min64(LINE_BYTES, (d->ahead + d->ahead_bytes - fetch->at) / fetches) : 0;
+    fetch->step =
+        fetches ? min64(LINE_BYTES, (d->ahead + d->ahead_bytes - fetch->at) / fetches) : 0;
 }
 
 /* With `pairs` it adds the next unit too. */

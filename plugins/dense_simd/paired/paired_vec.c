@@ -392,7 +392,7 @@ SPECIALIZED void add_vector(struct sweep *s, vec *sums, struct form form, const 
         if (i < FETCHES) {
             __builtin_prefetch(s->ahead, 0, 2);
             s->ahead += s->ahead_step;
-            for (int64_t more = s->more_fetches; more > 0; more--) {
+            for (int64_t more = s->more_fetches; __builtin_expect(more > 0, 0); more--) {
                 __builtin_prefetch(s->ahead, 0, 2);
                 s->ahead += s->ahead_step;
             }
@@ -494,5 +494,5 @@ static void multiply(const struct product *p, const struct paired_rows *rows, bo
     }
 }
 
-const struct paired_kernels ISA_SYMBOL(paired_kernels) = {PAIRED_ROWS, sign_inputs, scale,
-                                                          unscale, multiply_plainly,    stage,       multiply};
+const struct paired_kernels ISA_SYMBOL(paired_kernels) = {
+    PAIRED_ROWS, sign_inputs, scale, unscale, multiply_plainly, stage, multiply};

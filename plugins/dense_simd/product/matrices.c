@@ -72,7 +72,7 @@ void matrix_multiply(const struct matrices *m, const float *matrix, struct range
         p.columns = panel->columns;
         p.out = out + panel->first;
         p.weights = matrix + panel->before * m->depth;
-        p.ahead = is_one_tile ? p.weights + LEAD_FLOATS
+        p.ahead = is_one_tile         ? p.weights + LEAD_FLOATS
                   : i + 1 < share.end ? matrix + panel[1].before * m->depth
                                       : NULL;
         p.fusion = fusion_at(fusion, panel->first);

@@ -67,7 +67,8 @@ SPECIALIZED int tallest_tile(int vectors)
  * fetch both. */
 SPECIALIZED void look_ahead(struct lookahead *ahead, struct shape shape)
 {
-    const int fetches = (shape.vectors * LANES * UNROLLED + 2 * LINE_FLOATS - 1) / (2 * LINE_FLOATS);
+    const int fetches =
+        (shape.vectors * LANES * UNROLLED + 2 * LINE_FLOATS - 1) / (2 * LINE_FLOATS);
     if (shape.rows < tallest_tile(shape.vectors) && ahead->step > LINE_BYTES) {
         UNROLL
         for (ptrdiff_t i = 0; i < 2L * fetches; i++)
