@@ -38,6 +38,7 @@ opd_status matmul_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status matmul_execute(const opd_call *call);
 
 opd_status recurrent_prepare(opd_setup *setup);
+opd_status recurrent_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status recurrent_execute(const opd_call *call);
 
 extern const opd_kernel attention_kernel, bf16_attention_kernel, paired_conv2d_kernel,

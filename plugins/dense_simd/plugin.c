@@ -149,7 +149,8 @@ static const opd_kernel cells = {.size = sizeof cells,
                                      OPD_FEATURE_FUNCTIONS_TO(OPD_GRU_AFTER) | OPD_FEATURE_CLIP,
                                  .keeps_nan = true,
                                  .prepare = recurrent_prepare,
-                                 .execute = recurrent_execute};
+                                 .execute = recurrent_execute,
+                                 .reshape = recurrent_reshape};
 
 static const opd_attr *const options[] = {
     [OPTION_WINOGRAD] = OPD_ATTR(

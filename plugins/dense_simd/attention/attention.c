@@ -210,7 +210,7 @@ static void weigh_by_zeros(const struct task *t)
 {
     float *output = t->rows[0].output;
     for (struct range left = t->rows[0].window; left.begin < left.end;) {
-        const struct keys block = first_block(t, left);
+        const struct keys block = first_block(t, left, MOST_KEYS);
         for (int64_t key = 0; key < range_size(block.range); key++)
             for (int64_t c = 0; c < t->p->value_depth; c++)
                 output[c] += 0 * block.values.at[key * block.values.pitch + c];

@@ -33,7 +33,7 @@ SPECIALIZED void add_terms(vec sums[][WIDEST], const struct block_product *p, st
         for (int v = 0; v < vectors; v++) {
             w[v] = vec_load(b + v * VEC_STEP);
             if (fetches && v * LANES % LINE_FLOATS == 0)
-                __builtin_prefetch(spot.ahead.at + spot.column + v * VEC_STEP, 0, 2);
+                __builtin_prefetch(spot.ahead.at + spot.column + v * VEC_STEP);
         }
         if (fetches)
             spot.ahead.at += spot.ahead.pitch;

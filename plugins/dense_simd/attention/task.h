@@ -50,16 +50,15 @@ struct task {
     ptrdiff_t depth_pitch, value_pitch;
 };
 
-/* The block that starts `range`. It is empty if that is. */
-static inline struct keys first_block(const struct task *t, struct range range)
+/* The block of up to `most` keys that starts `range`. It is empty if that is. */
+static inline struct keys first_block(const struct task *t, struct range range, int64_t most)
 {
     struct keys block = range.begin < t->past.range.end ? t->past : t->recent;
     const int64_t skipped = range.begin - block.range.begin;
     const int64_t left = min64(range.end, block.range.end) - range.begin;
     if (left <= 0)
         return (struct keys){0};
-    block.range =
-        (struct range){range.begin, range.begin + ceil_div(left, ceil_div(left, MOST_KEYS))};
+    block.range = (struct range){range.begin, range.begin + ceil_div(left, ceil_div(left, most))};
     block.keys.at += skipped * block.keys.pitch;
     block.values.at += skipped * block.values.pitch;
     return block;

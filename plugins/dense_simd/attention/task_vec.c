@@ -220,7 +220,7 @@ SPECIALIZED void score_rows(const struct task *t, const struct keys *block, int 
         for (int64_t at = 0; at < fetched; at += LINE_FLOATS) {
             UNROLL
             for (int i = 0; i < DOT_KEYS; i++)
-                __builtin_prefetch(b.values.at + (key + i) * b.values.pitch + at, 0, 2);
+                __builtin_prefetch(b.values.at + (key + i) * b.values.pitch + at);
         }
         int64_t at = 0;
         for (; at + LANES <= depth; at += LANES)
@@ -270,14 +270,18 @@ static void clear_sums(const struct task *t)
     memset(t->sums, 0, (size_t)(t->count * t->value_pitch) * sizeof(float));
 }
 
+/* A block's scores prefetch its values, and those the next block's keys. The blocks are so short
+ * that both stay in the first cache, and memory is never idle for long. */
 static void attend_few(struct task *t, struct range keys)
 {
+    enum { FEW_KEYS = 32 };
     float kept[FEW_ROWS];
     start(t);
     clear_sums(t);
-    for (struct keys block = first_block(t, keys), next; range_size(block.range); block = next) {
+    for (struct keys block = first_block(t, keys, FEW_KEYS), next; range_size(block.range);
+         block = next) {
         const int64_t count = range_size(block.range);
-        next = first_block(t, (struct range){block.range.end, keys.end});
+        next = first_block(t, (struct range){block.range.end, keys.end}, FEW_KEYS);
         for (int first = 0; first < t->count; first += MOST_DOT_ROWS) {
             UNROLL
             for (int rows = 1; rows <= MOST_DOT_ROWS; rows++)
@@ -465,8 +469,9 @@ static void attend_many(struct task *t, struct range keys)
     float kept[MOST_ROWS];
     start(t);
     turn_queries(t);
-    for (struct keys block = first_block(t, keys), next; range_size(block.range); block = next) {
-        next = first_block(t, (struct range){block.range.end, keys.end});
+    for (struct keys block = first_block(t, keys, MOST_KEYS), next; range_size(block.range);
+         block = next) {
+        next = first_block(t, (struct range){block.range.end, keys.end}, MOST_KEYS);
         const struct terms terms = list_terms(t, shared ? 1 : t->count, block.range);
         if (is_shut_out(t, &block, terms.largest))
             continue;

@@ -39,7 +39,7 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return OPD_OK;
 }
 
-opd_status recurrent_prepare(opd_setup *setup)
+static opd_status share_units(opd_setup *setup)
 {
     const opd_recurrent_params *p = setup->params;
     struct recurrence *r = setup->data = setup->host->plan_allocate(setup, sizeof *r);
@@ -52,6 +52,21 @@ opd_status recurrent_prepare(opd_setup *setup)
     r->shares = min64(r->vectors, useful_threads((double)floats * (double)max64(4, p->batch),
                                                  setup->backend->threads));
     setup->scratch_bytes = (size_t)(p->batch * ARRAYS * r->vectors * r->lanes) * sizeof(float);
+    return OPD_OK;
+}
+
+opd_status recurrent_reshape(opd_setup *setup, const opd_setup *prepared)
+{
+    (void)prepared;
+    return setup->constant[OPD_RECURRENT_WEIGHTS] ? share_units(setup) : OPD_DECLINED;
+}
+
+opd_status recurrent_prepare(opd_setup *setup)
+{
+    TRY(share_units(setup));
+    const opd_recurrent_params *p = setup->params;
+    const struct recurrence *r = setup->data;
+    const int64_t floats = r->vectors * r->lanes * p->gates * p->units;
     snprintf(setup->detail, sizeof setup->detail, "%" PRId64 " tasks at each step", r->shares);
     char format[64];
     snprintf(format, sizeof format, "%" PRId64 " gates in vectors of %" PRId64, p->gates, r->lanes);
