@@ -127,13 +127,21 @@ static bool is_float_product(const struct node *node)
            node->outputs[0]->shape.dtype == OPD_F32;
 }
 
-/* The node that makes the scores or weights that `reader` takes. NULL if it broadcasts them. */
+/* Whether broadcasting `from` to `to` may leave it as it is. An open size may turn out to be 1. */
+static bool may_stay(const struct shape *from, const struct shape *to)
+{
+    bool may = from->rank == to->rank;
+    for (int i = 0; may && i < from->rank; i++)
+        may = is_surely(from->dims[i], to->dims[i]) || !is_fixed(to->dims[i]);
+    return may;
+}
+
+/* The node that makes the scores that `reader` takes. NULL if it surely broadcasts them. */
 static const struct node *source_for(struct match *m, const struct value *x,
                                      const struct node *reader)
 {
-    const bool fits = reader->kind == RESHAPE
-                          ? keeps_matrices(reader)
-                          : is_surely_shape(&x->shape, &reader->outputs[0]->shape);
+    const bool fits = reader->kind == RESHAPE ? keeps_matrices(reader)
+                                              : may_stay(&x->shape, &reader->outputs[0]->shape);
     if (!m->frame && x->shape.rank == 4)
         m->frame = &x->shape;
     return fits && add_step(m, sole_source(x)) ? x->producer : NULL;
@@ -178,7 +186,18 @@ static bool trace_weights(struct match *m, const struct value *weights)
     if (!node_is(node, "softmax", NULL) || !add_step(m, node))
         return false;
     const struct attr *axis = node_attr(node, "axis");
-    return (!axis || axis->ints[0] == node->outputs[0]->shape.rank - 1) && trace(m, node->inputs[0], node);
+    return (!axis || axis->ints[0] == node->outputs[0]->shape.rank - 1) &&
+           trace(m, node->inputs[0], node);
+}
+
+/* This asks questions, so it waits until all else has matched. */
+static bool broadcasts_scores(const struct match *m)
+{
+    for (int i = 1; i < m->step_count; i++)
+        if (m->steps[i - 1]->kind != RESHAPE &&
+            !is_equal_shape(&m->steps[i - 1]->outputs[0]->shape, &m->steps[i]->outputs[0]->shape))
+            return true;
+    return false;
 }
 
 /* ---- Four axes ---- */
@@ -321,7 +340,7 @@ void recognize_attention(struct graph *g, struct node *node)
     if (!is_surely_shape(&leading, &weights->shape) || !trace_weights(&m, weights))
         return;
     struct value *value = is_turned ? transposed(g, node->inputs[0]) : node->inputs[1];
-    if (!is_wanted(g, &m, value))
+    if (!is_wanted(g, &m, value) || broadcasts_scores(&m))
         return;
     result.dims[result.rank - 2] = weights->shape.dims[result.rank - 2];
     result.dims[result.rank - 1] = value->shape.dims[value->shape.rank - 1];

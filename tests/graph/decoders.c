@@ -66,6 +66,7 @@ Test(decoders, attention_is_found_in_its_spelled_out_forms)
         {"attention", "in b f32 2,3,5,21; MatMul q k -> e; Softmax e -> p; "
                       "Transpose p -> t perm=0,1,3,2; MatMul b t -> y"},
         {NULL, "MatMul q k -> s; Div c s -> d; Tanh d -> e; " WEIGH},
+        {NULL, "in b f32 4,2,3,17,21; MatMul q k -> s; Add s b -> e; " WEIGH},
         {NULL, "MatMul q k -> s; Sub s m -> e; " WEIGH},
         {NULL, "MatMul q k -> s; Mul s m -> e; " WEIGH},
         {NULL, "MatMul q k -> s; Add s m -> d; Mul d c -> e; " WEIGH},
@@ -117,21 +118,21 @@ static struct tensor *random_heads(int64_t batch, int64_t heads, int64_t length)
     return tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, batch, heads, length, 64));
 }
 
-#define CACHE                                                                                   \
-    "in q f32 b,6,s,64; in k f32 b,2,s,64; in v f32 b,2,s,64; in pk f32 b,2,p,64; "             \
+#define CACHE                                                                       \
+    "in q f32 b,6,s,64; in k f32 b,2,s,64; in v f32 b,2,s,64; in pk f32 b,2,p,64; " \
     "in pv f32 b,2,p,64; out y; "
-#define REPEATED(x)                                                                              \
-    "Concat p" x " " x " -> a" x " axis=2; Unsqueeze a" x " two -> u" x "; Expand u" x " g -> e" \
-    x "; Reshape e" x " h -> r" x "; "
+#define REPEATED(x)                                                                                \
+    "Concat p" x " " x " -> a" x " axis=2; Unsqueeze a" x " two -> u" x "; Expand u" x " g -> e" x \
+    "; Reshape e" x " h -> r" x "; "
 
 /* Reading the scores keeps ONNX's Attention spelled out. Where nothing reads the joined keys and
  * values, nothing copies them. */
 Test(decoders, a_step_reads_its_past_in_place)
 {
     static const char *const pairs[][2] = {
-        {"const two s64 1 2; const g s64 5 1,1,3,1,1; const h s64 4 0,6,-1,64; const c f32 - 8; "
-         REPEATED("k") REPEATED("v") "Transpose rk -> t perm=0,1,3,2; Div t c -> d; "
-         "MatMul q d -> e; Softmax e -> w; MatMul w rv -> y",
+        {"const two s64 1 2; const g s64 5 1,1,3,1,1; const h s64 4 0,6,-1,64; const c f32 - "
+         "8; " REPEATED("k") REPEATED("v") "Transpose rk -> t perm=0,1,3,2; Div t c -> d; "
+                                           "MatMul q d -> e; Softmax e -> w; MatMul w rv -> y",
          "out w"},
         {"opset 25; Attention q k v _ pk pv -> y ak av w is_causal=1 left_window_size=40", "out w"},
         {"opset 25; Attention q k v _ pk pv -> y ak av w right_window_size=2", "out w"}};
