@@ -166,7 +166,7 @@ static bool trace(struct match *m, const struct value *scores, const struct node
 /* x, if `node` is where(isnan(x), 0, x) and nothing else reads x. Otherwise NULL. */
 static const struct value *with_nans(const struct node *node)
 {
-    if (!node_is(node, "where", NULL) || !is_number_of(node->inputs[OPD_WHERE_YES], 0))
+    if (!node || !node_is(node, "where", NULL) || !is_number_of(node->inputs[OPD_WHERE_YES], 0))
         return NULL;
     const struct value *x = node->inputs[OPD_WHERE_NO];
     const struct node *test = sole_source(node->inputs[OPD_WHERE_CONDITION]);

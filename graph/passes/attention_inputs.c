@@ -119,7 +119,7 @@ static void split_past(struct node *node)
 static struct value *as_flags(struct value *mask)
 {
     const struct node *node = mask ? mask->producer : NULL;
-    return node_is(node, "where", NULL) && is_number_of(node->inputs[OPD_WHERE_YES], 0) &&
+    return node && node_is(node, "where", NULL) && is_number_of(node->inputs[OPD_WHERE_YES], 0) &&
                    is_number_of(node->inputs[OPD_WHERE_NO], -INFINITY)
                ? node->inputs[OPD_WHERE_CONDITION]
                : mask;

@@ -27,7 +27,7 @@ static const struct value *partner_of(const struct value *value, const char *fun
                                       const struct value *x)
 {
     const struct node *node = value ? value->producer : NULL;
-    if (!is_bare_binary(node, function))
+    if (!node || !is_bare_binary(node, function))
         return NULL;
     return node->inputs[0] == x ? node->inputs[1] : node->inputs[1] == x ? node->inputs[0] : NULL;
 }
@@ -77,7 +77,9 @@ static bool is_gelu_cubic(const struct value *value, const struct value *x)
 static const char *gelu_with(const struct value *gate, const struct value *x)
 {
     const struct value *curve = x ? operand_of(gate, "add", 1) : NULL;
-    const struct node *node = curve ? curve->producer : NULL;
+    if (!curve)
+        return NULL;
+    const struct node *node = curve->producer;
     if (node_is(node, "activation", "tanh"))
         return is_gelu_cubic(node->inputs[0], x) ? "gelu_tanh" : NULL;
     return node_is(node, "unary", "erf") && (operand_of(node->inputs[0], "div", M_SQRT2) == x ||

@@ -108,7 +108,8 @@ static opd_status prepare(opd_setup *setup)
         setup->scratch_bytes =
             (size_t)(matrices * a->rows * a->parts * (PART_OUTPUT + p->value_depth)) *
             sizeof(float);
-    strcpy(setup->detail, a->rows > FEW_ROWS ? "queries across the lanes" : "few queries");
+    static const char details[][32] = {"few queries", "queries across the lanes"};
+    memcpy(setup->detail, details[a->rows > FEW_ROWS], sizeof *details);
     return OPD_OK;
 }
 

@@ -211,12 +211,10 @@ SPECIALIZED void score_rows(const struct task *t, const struct keys *block, int 
     float *scores = t->scores + (ptrdiff_t)first * KEY_PITCH;
     for (int64_t key = 0; key < count; key += DOT_KEYS) {
         const float *keys[DOT_KEYS];
-        vec sums[MOST_DOT_ROWS][DOT_KEYS];
+        vec sums[MOST_DOT_ROWS][DOT_KEYS] = {{{0}}};
         UNROLL
-        for (int i = 0; i < rows * DOT_KEYS; i++) {
-            keys[i % DOT_KEYS] = b.keys.at + min64(key + i % DOT_KEYS, count - 1) * b.keys.pitch;
-            sums[i / DOT_KEYS][i % DOT_KEYS] = (vec){0};
-        }
+        for (int i = 0; i < DOT_KEYS; i++)
+            keys[i] = b.keys.at + min64(key + i, count - 1) * b.keys.pitch;
         for (int64_t at = 0; at < fetched; at += LINE_FLOATS) {
             UNROLL
             for (int i = 0; i < DOT_KEYS; i++)
