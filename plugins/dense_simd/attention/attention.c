@@ -92,7 +92,8 @@ static opd_status prepare(opd_setup *setup)
     const int64_t threads = useful_threads((double)matrices * (double)(a->rows + 4) * (double)keys *
                                                (double)(p->depth + p->value_depth),
                                            setup->backend->threads);
-    a->blocks = ceil_div(a->rows, MOST_ROWS);
+    /* Each block rounds all the keys and values for itself, so in bf16 they are larger. */
+    a->blocks = ceil_div(a->rows, rounds_to_bf16(setup) ? MOST_ROWS : MOST_ROWS / 2);
     if (matrices * a->blocks < BALANCED * threads)
         a->blocks = min64(round_up(a->blocks, threads / gcd(matrices, threads)),
                           ceil_div(a->rows, a->lanes));
@@ -228,7 +229,7 @@ static void settle_row(struct task *t, const struct task_kernels *kernels)
         !t->recent.range.end || (p->zero_rows == OPD_ZERO_BLIND_ROWS && kernels->is_blind(t));
     if (!is_zero) {
         kernels->attend_few(t, t->rows[0].window);
-        kernels->store(t);
+        kernels->store(t, &(int){0});
     }
     if (is_zero || (p->zero_rows == OPD_ZERO_NAN_ROWS && isnan(t->total[0])))
         memset(t->rows[0].output, 0, (size_t)p->value_depth * sizeof(float));
@@ -238,8 +239,9 @@ static void settle_row(struct task *t, const struct task_kernels *kernels)
 
 static void finish(struct task *t, const struct task_kernels *kernels)
 {
-    for (uint64_t unsettled = kernels->store(t); unsettled; unsettled &= unsettled - 1) {
-        t->rows[0] = t->rows[__builtin_ctzll(unsettled)];
+    int unsettled[MOST_ROWS];
+    for (int i = 0, count = kernels->store(t, unsettled); i < count; i++) {
+        t->rows[0] = t->rows[unsettled[i]];
         t->count = 1;
         settle_row(t, kernels);
     }

@@ -13,6 +13,8 @@ struct matrix {
     ptrdiff_t pitch;
 };
 
+enum { MOST_AHEAD = 4 };
+
 struct block_product {
     int64_t rows, depth, columns; /* The columns are read and written in whole vectors. */
     struct matrix a;
@@ -20,8 +22,9 @@ struct block_product {
     struct matrix b;
     float *c;
     ptrdiff_t c_pitch;
-    const float *kept;      /* With NULL, `c` is only written. */
-    struct matrix ahead[2]; /* To prefetch, unless `at` is NULL. They are as large as `b`. */
+    const float *kept; /* With NULL, `c` is only written. */
+    struct matrix
+        ahead[MOST_AHEAD]; /* To prefetch, unless `at` is NULL. They are as large as `b`. */
 };
 
 struct block_multiplier {

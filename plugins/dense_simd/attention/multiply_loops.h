@@ -70,13 +70,14 @@ SPECIALIZED void run_tile(const struct block_product *p, struct spot spot, int r
     }
 }
 
-/* The tiles differ in height by at most one row, and the first two prefetch. */
+/* The tiles differ in height by at most one row, and the first few prefetch. */
 SPECIALIZED void run_panel(const struct block_product *p, int64_t column, int vectors)
 {
     const int tiles = ((int)p->rows + TILE_ROWS - 1) / TILE_ROWS;
     const int low = (int)p->rows / tiles, tall = (int)p->rows % tiles;
     for (int tile = 0, row = 0; tile < tiles; row += low + (tile++ < tall)) {
-        const struct spot spot = {row, column, tile < 2 ? p->ahead[tile] : (struct matrix){0}};
+        const struct spot spot = {row, column,
+                                  tile < MOST_AHEAD ? p->ahead[tile] : (struct matrix){0}};
         UNROLL
         for (int rows = TILE_ROWS; rows > 0; rows--)
             if (rows == low + (tile < tall) && (vectors <= TILE_VECTORS || rows <= 2))

@@ -9,7 +9,7 @@
 #include "../bf16/tile.h"
 #include "multiply.h"
 
-enum { FEW_ROWS = 8, MOST_ROWS = 64, MOST_KEYS = 96 };
+enum { FEW_ROWS = 8, MOST_ROWS = 128, MOST_KEYS = 96 };
 /* Odd numbers of cache lines, with room for that many rows or keys. */
 enum { ROW_PITCH = MOST_ROWS + LINE_FLOATS, KEY_PITCH = MOST_KEYS + LINE_FLOATS };
 
@@ -69,8 +69,8 @@ struct task_kernels {
      * its result is finite wherever the true one is. */
     void (*attend_few)(struct task *task, struct range keys);
     void (*attend_many)(struct task *task, struct range keys);
-    /* Writes the outputs. Returns a bit for each row whose output is not all finite. */
-    uint64_t (*store)(const struct task *task);
+    /* Writes the outputs. Lists the rows whose output is not all finite, and returns how many. */
+    int (*store)(const struct task *task, int *unsettled);
     /* Whether the bias and the mask shut out all the window of a task's one row. */
     bool (*is_blind)(const struct task *task);
 };

@@ -306,7 +306,7 @@ static void attend_few(struct task *t, struct range keys)
  * The scores are keys times turned queries. So the keys are read where they lie, and the softmax
  * needs no sum across lanes. */
 
-/* Rounds to bf16 units in `to`, which may be the same memory. */
+/* Rounds to bf16 units in `to`. */
 static struct matrix rounded(void (*round)(struct rows, float *, ptrdiff_t), struct matrix from,
                              int64_t rows, int64_t length, struct matrix to)
 {
@@ -397,8 +397,16 @@ static void add_turned_terms(const struct task *t, int64_t count, bool shared)
     }
 }
 
-/* Turns the scores of a vector of rows into weights. Returns the factor on the earlier ones. */
-static vec soften_rows(struct task *t, int first, int64_t count)
+/* Two keys' weights as bf16 units, rounded to the nearest. A NaN may be lost, but the total keeps
+ * it. */
+SPECIALIZED vec weight_units(vec low, vec high)
+{
+    return (vec)(((uvec)low + 0x8000) >> 16 | (((uvec)high + 0x8000) & 0xffff0000));
+}
+
+/* Turns the scores of a vector of rows into weights. In bf16, every second key has those of two.
+ * Returns the factor on the earlier weights. */
+SPECIALIZED vec soften_rows(struct task *t, int first, int64_t count, bool in_bf16)
 {
     const ptrdiff_t pitch = ROW_PITCH;
     float *scores = t->scores + first, *end = scores + round_up(count, ABREAST) * pitch;
@@ -418,8 +426,8 @@ static vec soften_rows(struct task *t, int first, int64_t count)
             x[i] = vec_load(at + i * pitch) - largest;
         vec_exponentials(x, 1, ABREAST);
         UNROLL
-        for (int i = 0; i < ABREAST; i++)
-            vec_store(at + i * pitch, x[i]);
+        for (int i = 0; i < ABREAST; i += 1 + in_bf16)
+            vec_store(at + i * pitch, in_bf16 ? weight_units(x[i], x[i | 1]) : x[i]);
         total += (x[0] + x[1]) + (x[2] + x[3]);
     }
     const vec kept = vec_exp_nonpositive(earlier - largest);
@@ -441,23 +449,29 @@ static void score_block(const struct task *t, const struct keys *block)
     scale_and_cap(t, count, t->count, ROW_PITCH);
 }
 
+/* A product in bf16 has half as many steps as keys, and so prefetches them in two halves. */
+static struct matrix second_half(const struct task *t, struct matrix rows, int64_t count)
+{
+    return (struct matrix){t->bf16 && rows.at ? rows.at + count / 2 * rows.pitch : NULL,
+                           rows.pitch};
+}
+
 /* Every few rows read all the values again. At a pitch of whole kilobytes those fall in a few sets
  * of the cache, and narrow vectors cannot hide the misses. */
 static void weigh_block(const struct task *t, const struct keys *block, const struct keys *next,
                         const float *kept)
 {
     const int64_t count = range_size(block->range), width = t->p->value_depth;
-    const struct matrix weights = {t->scores, ROW_PITCH};
     const bool is_crowded = LANES < LINE_FLOATS && block->values.pitch % 256 == 0;
-    if (t->bf16)
-        rounded(t->bf16->round_across, weights, count, round_up(t->count, LANES), weights);
     const struct matrix values = t->bf16 ? rounded(t->bf16->round_across, block->values, count,
                                                    width, (struct matrix){t->copy, t->value_pitch})
                                          : values_of(t, block, is_crowded);
-    t->multiplier->run(&(struct block_product){t->count, units_in(t, count), width,
-                                               .a = {t->scores, 1}, .a_step = ROW_PITCH,
-                                               .b = values, .c = t->sums, .c_pitch = t->value_pitch,
-                                               .kept = kept, .ahead = {next->keys, next->values}});
+    t->multiplier->run(&(struct block_product){
+        t->count, units_in(t, count), width, .a = {t->scores, 1},
+        .a_step = t->bf16 ? 2 * ROW_PITCH : ROW_PITCH, .b = values, .c = t->sums,
+        .c_pitch = t->value_pitch, .kept = kept,
+        .ahead = {next->keys, next->values, second_half(t, next->keys, count),
+                  second_half(t, next->values, count)}});
 }
 
 static void attend_many(struct task *t, struct range keys)
@@ -479,7 +493,8 @@ static void attend_many(struct task *t, struct range keys)
         if (!terms.are_zero)
             add_turned_terms(t, range_size(block.range), shared);
         for (int r = 0; r < t->count; r += LANES)
-            vec_store(kept + r, soften_rows(t, r, range_size(block.range)));
+            vec_store(kept + r, t->bf16 ? soften_rows(t, r, range_size(block.range), true)
+                                        : soften_rows(t, r, range_size(block.range), false));
         weigh_block(t, &block, &next, has_sums ? kept : NULL);
         has_sums = true;
     }
@@ -494,10 +509,10 @@ static void attend_many(struct task *t, struct range keys)
 /* ---- The outputs ---- */
 
 /* 0 times a number is 0 only if that is finite. */
-static uint64_t store(const struct task *t)
+static int store(const struct task *t, int *unsettled)
 {
     const int64_t length = t->p->value_depth;
-    uint64_t unsettled = 0;
+    int count = 0;
     for (int r = 0; r < t->count; r++) {
         const bool is_defined = t->total[r] != 0 || t->p->zero_rows == OPD_ZERO_NAN_ROWS;
         const float *sums = t->sums + r * t->value_pitch, share = is_defined ? t->share[r] : NAN;
@@ -514,9 +529,10 @@ static uint64_t store(const struct task *t)
             vec_store_first(output + at, x, (int)(length - at));
             zero = vec_fma(x, (vec){0}, zero);
         }
-        unsettled |= (uint64_t)(vec_true_lanes(zero != 0) != 0) << r;
+        if (vec_true_lanes(zero != 0))
+            unsettled[count++] = r;
     }
-    return unsettled;
+    return count;
 }
 
 const struct task_kernels ISA_SYMBOL(task_kernels) = {attend_few, attend_many, store, is_blind};
