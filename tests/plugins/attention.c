@@ -105,6 +105,14 @@ TEST_BUILDS("dense_simd", attention, skips_only_what_cannot_change_the_output)
     }
 }
 
+/* A whole block of rows, whose channels end in part of a vector. */
+TEST_BUILDS("dense_simd", attention, in_bf16_is_near_the_truth)
+{
+    struct job job = self_attention(3, 128, 21, 36);
+    job_attr(&job, "precision=bf16");
+    assert_matches_reference(build.context, &job, kernel_of(build, "bf16_blocks"), 2e-2);
+}
+
 /* Three threads split the keys of one key head. */
 TEST_BUILDS("dense_simd", attention, takes_any_number_of_keys)
 {

@@ -67,7 +67,7 @@ static int64_t lay_out(struct task *t, float *scratch)
     const int64_t sizes[] = {
         MOST_ROWS * t->value_pitch,     MOST_ROWS * t->depth_pitch,
         t->p->depth * ROW_PITCH,        (int64_t)MOST_KEYS * ROW_PITCH,
-        (int64_t)MOST_ROWS * KEY_PITCH, MOST_KEYS * max64(t->depth_pitch, t->value_pitch)};
+        (int64_t)MOST_ROWS * KEY_PITCH, MOST_ROWS * max64(t->depth_pitch, t->value_pitch)};
     int64_t floats = 0;
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; floats += sizes[i++])
         *buffers[i] = scratch ? scratch + floats : NULL;

@@ -10,6 +10,7 @@
 #include "multiply.h"
 
 enum { FEW_ROWS = 8, MOST_ROWS = 128, MOST_KEYS = 96 };
+_Static_assert(MOST_KEYS <= MOST_ROWS, "room for the rows is room for the keys");
 /* Odd numbers of cache lines, with room for that many rows or keys. */
 enum { ROW_PITCH = MOST_ROWS + LINE_FLOATS, KEY_PITCH = MOST_KEYS + LINE_FLOATS };
 
@@ -46,7 +47,7 @@ struct task {
     float *turned;  /* [depth][ROW_PITCH]: the queries again. */
     float *scores;  /* [MOST_KEYS][ROW_PITCH], or [FEW_ROWS][KEY_PITCH] */
     float *terms;   /* [MOST_ROWS][KEY_PITCH]: what is added to the scores. */
-    float *copy;    /* [MOST_KEYS][either pitch]: a block's values, or its keys in bf16. */
+    float *copy;    /* [MOST_ROWS][either pitch]: values, or in bf16 keys or queries too. */
     ptrdiff_t depth_pitch, value_pitch;
 };
 

@@ -310,7 +310,7 @@ static void attend_few(struct task *t, struct range keys)
 static struct matrix rounded(void (*round)(struct rows, float *, ptrdiff_t), struct matrix from,
                              int64_t rows, int64_t length, struct matrix to)
 {
-    ptrdiff_t at[MOST_KEYS > MOST_ROWS ? MOST_KEYS : MOST_ROWS];
+    ptrdiff_t at[MOST_ROWS];
     for (int64_t r = 0; r < rows; r++)
         at[r] = r * from.pitch;
     round((struct rows){rows, length, from.at, at}, (float *)to.at, to.pitch);
@@ -527,7 +527,7 @@ static int store(const struct task *t, int *unsettled)
         if (at < length) {
             const vec x = vec_load(sums + at) * share;
             vec_store_first(output + at, x, (int)(length - at));
-            zero = vec_fma(x, (vec){0}, zero);
+            zero = vec_fma(keep_first(x, (int)(length - at), 0), (vec){0}, zero);
         }
         if (vec_true_lanes(zero != 0))
             unsettled[count++] = r;
