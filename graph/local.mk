@@ -12,7 +12,7 @@ graph_libparts_la_SOURCES = \
 	graph/model/ir.c graph/model/model.c graph/model/precision.c graph/model/recipes.c \
 	graph/model/stored.c graph/network/arena.c graph/network/network.c graph/network/ports.c \
 	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
-	graph/onnx/attrs.c graph/onnx/loops.c \
+	graph/onnx/attrs.c graph/onnx/implied.c graph/onnx/loops.c \
 	graph/onnx/domains.c graph/onnx/fixed.c graph/onnx/import.c graph/onnx/levels.c \
 	graph/onnx/program.c graph/onnx/site.c graph/onnx/support.c graph/onnx/file/functions.c \
 	graph/onnx/file/graphs.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
@@ -36,7 +36,8 @@ graph_libparts_la_SOURCES += \
 	graph/onnx/builder/builder.c graph/onnx/builder/finish.c graph/onnx/builder/link.c \
 	graph/onnx/builder/nodes.c graph/onnx/builder/query.c graph/onnx/builder/weights.c \
 	graph/util/onnx_names.c \
-	graph/model/fold_sizes.c graph/model/frozen.c graph/model/shape.c graph/model/size.c \
+	graph/model/fold_ramps.c graph/model/fold_sizes.c \
+	graph/model/frozen.c graph/model/shape.c graph/model/size.c \
 	graph/model/trial.c graph/network/blueprint.c graph/network/favorites.c \
 	graph/network/freeze.c graph/network/plans.c graph/network/hoist.c graph/passes/repeats.c graph/onnx/ops/tensor/range.c graph/session/networks.c \
 	graph/session/outputs.c graph/session/rehearsal.c

@@ -57,9 +57,9 @@ static opd_status bind_open_attr(opd_op *op, const struct attr *attr, const int6
     int64_t ints[MOST_ELEMENTS];
     double floats[MOST_ELEMENTS];
     for (int i = 0; i < attr->count; i++)
-        floats[i] = float_of_bits(ints[i] = sizes[attr->slots[i]]);
-    return attr->has_float_bits ? opd_op_set_floats(op, attr->name, attr->count, floats)
-                                : opd_op_set_ints(op, attr->name, attr->count, ints);
+        floats[i] = number_of_bits(attr->bits_of, ints[i] = sizes[attr->slots[i]]);
+    return attr->bits_of ? opd_op_set_floats(op, attr->name, attr->count, floats)
+                         : opd_op_set_ints(op, attr->name, attr->count, ints);
 }
 
 static opd_status bind_attr(opd_op *op, const struct attr *attr, const int64_t *sizes)

@@ -38,6 +38,13 @@ struct derived {
     struct list warned_of; /* opd_op_info: the plugins' operators that have been passed over. */
 };
 
+/* Whether its bytes have been in memory from the start. An import must go by this and not by
+ * `data`, which an earlier import may have set. */
+static inline bool is_at_hand(const struct blob *blob)
+{
+    return !blob->file && !blob->compute;
+}
+
 /* The blob's bytes. If they have to be read or computed first, their memory is `scope`'s. */
 const char *blob_data(const struct blob *blob, struct scope *scope);
 /* Copies some of the bytes. It needs the model's lock, as it keeps a recipe's result for good. */

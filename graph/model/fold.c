@@ -73,9 +73,10 @@ bool fold(struct graph *g, const struct node *node)
         constant &= !input || is_constant(input);
         per_shape |= input && input->per_shape;
     }
-    if (!known || !has_fixed_results(node) ||
-        !(constant ? fold_constants(g, node, per_shape)
-                   : fold_elements(g, node) || fold_by_call(g, node)))
+    if (!known)
+        return fold_ramp(g, node);
+    if (!has_fixed_results(node) || !(constant ? fold_constants(g, node, per_shape)
+                                               : fold_elements(g, node) || fold_by_call(g, node)))
         return false;
     for (int i = 0; i < node->output_count; i++)
         if (node->outputs[i])

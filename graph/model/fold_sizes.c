@@ -134,15 +134,26 @@ static bool can_follow(const struct node *node)
         const struct value *x = i < 0 ? node->outputs[0] : node->inputs[i];
         can =
             !x ||
-            (count_of(x) <= MOST_ELEMENTS && (!x->blob || x->blob->data) &&
+            (count_of(x) <= MOST_ELEMENTS && (!x->blob || is_at_hand(x->blob)) &&
              (node->kind != COMPUTE || (!opd_is_float(x->shape.dtype) && !x->quantization.count)));
     }
     return can;
 }
 
+/* Each element of a comparison is a guard. That suits a shape, but a mask would take an import
+ * for each size. */
+static bool is_open_mask(const struct node *node)
+{
+    bool is_open = false;
+    for (int i = 0; i < node->input_count; i++)
+        is_open |= node->inputs[i] && !is_constant(node->inputs[i]);
+    return is_open && node->kind == COMPUTE && count_of(node->outputs[0]) > OPD_MAX_RANK &&
+           (strcmp(node->op, "compare") == 0 || strcmp(node->op, "where") == 0);
+}
+
 bool fold_elements(struct graph *g, const struct node *node)
 {
-    if (!can_follow(node))
+    if (!can_follow(node) || is_open_mask(node))
         return false;
     const opd_desc shape = pinned_desc(&node->outputs[0]->shape);
     struct size elements[MOST_ELEMENTS];

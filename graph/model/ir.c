@@ -222,13 +222,13 @@ void pin_attr(struct graph *g, struct attr *attr)
 {
     if (!attr->sizes)
         return;
-    if (attr->has_float_bits)
+    if (attr->bits_of)
         attr->floats = NEW(g->scope, double, attr->count);
     else
         attr->ints = NEW(g->scope, int64_t, attr->count);
     for (int i = 0; i < attr->count; i++)
-        if (attr->has_float_bits)
-            attr->floats[i] = float_of_bits(pinned(attr->sizes[i]));
+        if (attr->bits_of)
+            attr->floats[i] = number_of_bits(attr->bits_of, pinned(attr->sizes[i]));
         else
             attr->ints[i] = pinned(attr->sizes[i]);
     attr->sizes = NULL;

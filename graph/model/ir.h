@@ -1,5 +1,12 @@
 /* A model in opdock's own operators, on symbolic sizes. It exists only during an import: the
- * importers build it, the passes rewrite it, and what is left is frozen into a blueprint. */
+ * importers build it, the passes rewrite it, and what is left is frozen into a blueprint.
+ *
+ *     A size is       fixed      if no symbol is left in it, and otherwise open.
+ *     A value is      constant   if it has bytes;
+ *                     known      if it is constant, or each element is a size.
+ *     A node is       static     if its results follow from sizes and constants, and not from data.
+ *
+ * An importer's `fixed_inputs` are another matter: those whose values it needs before a run. */
 #pragma once
 
 #include "constants.h"
@@ -30,6 +37,11 @@ struct value {
      * does: those values, in row-major order. A float is there as its bits. Otherwise NULL. */
     const struct size *elements;
 
+    /* For s64 of any size whose element number i is start + i step, as Range's are. Or NULL. */
+    const struct ramp {
+        struct size start, step;
+    } * ramp;
+
     int readers;
 
     /* Makes its integers stand for real numbers. The file's own tensors never have one. */
@@ -57,7 +69,7 @@ struct attr {
     /* For numbers of which some are open. Once the node is frozen, their slots stand for them. */
     struct size *sizes;
     const int *slots;
-    bool has_float_bits;      /* Those are the bits of f32s, and not integers. */
+    opd_dtype bits_of;        /* f32 or f64 if those are the bits of floats, and 0 for integers. */
     const char *const *texts; /* These two are only a plugin's, and belong to the model. */
     const struct value *tensor;
 };
@@ -111,6 +123,7 @@ struct graph {
     bool per_shape;   /* The constants that are made now would differ for other inputs. */
     bool scales_vary; /* Some scale or zero point so far would differ for other inputs. */
 
+    bool is_guess; /* The present sizes are guessed, so nothing costly is made for them alone. */
     int64_t unroll_budget;   /* The nodes left for unrolling loops. */
     struct value *noise_key; /* The input of every `random` node. It differs at each run. */
     int64_t noise_streams;
@@ -173,6 +186,20 @@ static inline int64_t bits_of_float(float number)
         .bits;
 }
 
+static inline int64_t bits_of_double(double number)
+{
+    return (union {
+               double number;
+               int64_t bits;
+           }){number}
+        .bits;
+}
+
+static inline double number_of_bits(opd_dtype dtype, int64_t bits)
+{
+    return dtype == OPD_F32 ? float_of_bits(bits) : double_of_bits(bits);
+}
+
 static inline struct node *node_at(const struct graph *g, int index)
 {
     return g->nodes.items[index];
@@ -214,7 +241,7 @@ void set_text(struct graph *g, struct node *node, const char *name, const char *
 void set_ints(struct graph *g, struct node *node, const char *name, int count, const int64_t *ints);
 void set_floats(struct graph *g, struct node *node, const char *name, int count,
                 const double *floats);
-/* Returns the attribute, so that `has_float_bits` can be set. */
+/* Returns the attribute, so that `bits_of` can be set. */
 struct attr *set_sizes(struct graph *g, struct node *node, const char *name, int count,
                        const struct size *sizes);
 void set_int(struct graph *g, struct node *node, const char *name, int64_t value);
@@ -280,6 +307,12 @@ bool settle(struct graph *g, struct value *value);
 bool fold_elements(struct graph *g, const struct node *node);
 /* Whether that integer type can hold it. This is a question, as is_less is. */
 bool size_fits(struct size size, opd_dtype dtype);
+
+/* ---- fold_ramps.c ---- */
+
+/* For a node that reads a `ramp`. Its output gets one too, or if it picks one number, `elements`.
+ * Returns true only then. */
+bool fold_ramp(struct graph *g, const struct node *node);
 
 /* ---- evaluate.c ---- */
 

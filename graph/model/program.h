@@ -43,3 +43,5 @@ struct program {
 };
 
 const struct program *program_of(const opd_model *model, struct scope *scope);
+/* The size that the first layer's weights need along an input's axis. 0 if they do not tell. */
+int64_t implied_size(const opd_model *model, int input, int axis);

@@ -25,7 +25,7 @@ static int count_steps(const struct node *node)
         if (blob && !blob->permanent && blob->bytes > TINY_BYTES)
             return 0;
         has_weights |= blob && blob->permanent;
-        steps += blob && !blob->data ? blob->steps : 0;
+        steps += blob ? blob->steps : 0;
     }
     return has_weights && steps <= MOST_STEPS ? steps : 0;
 }

@@ -254,6 +254,7 @@ static void join(struct size later, struct size earlier)
     formula->twin = earlier;
     if (earlier.formula && earlier.formula->lowest < formula->lowest)
         earlier.formula->lowest = formula->lowest;
+    /* From n + 3 = 5 it follows that n is 2. */
     const struct size term = formula->kind == PLUS ? resolved(formula->a) : size_constant(0);
     if (!earlier.formula && term.formula && !formula->b.formula)
         join(term, size_constant(term.now));

@@ -46,7 +46,7 @@ struct size size_apply(enum size_operation operation, struct size a, struct size
 #define least(a, b) size_apply(LEAST, SIZE(a), SIZE(b))
 #define most(a, b) size_apply(MOST, SIZE(a), SIZE(b))
 
-/* The factors of a shape's sizes. */
+/* The factors of a shape's sizes, so that a reshape can cancel those that both its sides have. */
 struct factors {
     int count;
     struct size at[4 * OPD_MAX_RANK];
@@ -65,8 +65,7 @@ bool size_is_surely(struct size a, struct size b);
 /* False means only that it cannot be told, so this suits optimizations. */
 #define is_surely(a, b) size_is_surely(SIZE(a), SIZE(b))
 
-/* ---- Questions, whose answers become guards. Ask none that ordinary inputs answer both ways.
- * ---- */
+/* ---- Questions, which become guards. Ask none that ordinary inputs answer both ways. ---- */
 
 bool size_is_equal(struct size a, struct size b);
 bool size_is_less(struct size a, struct size b);

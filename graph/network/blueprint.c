@@ -107,6 +107,7 @@ static struct graph *start_graph(struct import *im)
                         .derived = &model->derived,
                         .model_scope = &model->scope,
                         .precisions = &model->precisions,
+                        .is_guess = im->feed->is_guess,
                         .unroll_budget = UNROLLED};
     g->noise_key = value_new(g, SHAPE(OPD_S64, 2));
     return g;

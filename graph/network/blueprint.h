@@ -29,6 +29,7 @@ struct feed {
     const struct part *part;
     const opd_desc *const *descs;
     const void *const *values;
+    bool is_guess; /* No caller has asked for these sizes. */
 };
 
 /* Splits a feed in two. A blueprint serves only one `outline`: the types, the ranks, and any long

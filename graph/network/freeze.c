@@ -110,8 +110,9 @@ static bool reads_strided(const struct node *node)
 }
 
 /* Whether `input` may be written straight into the result of `node`, its home. Any other readers of
- * a concatenation's piece must come before `node`, as the home may be overwritten after that. An
- * output never is, so a decoder's joined cache can be read there. */
+ * a concatenation's piece must come before `node`, as the home may be overwritten after that: in
+ * this backward walk, `last_read` is then still 0. An output is never overwritten, so a decoder's
+ * joined cache can be read there. */
 static bool can_house(const struct node *node, const struct value *input)
 {
     if (!input->producer || input->producer->is_static != node->is_static)

@@ -168,7 +168,7 @@ opd_status opd_network_create(opd_model *model, const opd_desc *const *inputs,
     if (!model || !network)
         return invalid("opd_network_create: model or network is NULL");
     struct creation c = {model,
-                         {&model->whole, inputs, values},
+                         {&model->whole, inputs, values, .is_guess = false},
                          backends,
                          .temp = {.context = model->scope.context}};
     const opd_status status = attempt(create, &c);

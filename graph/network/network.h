@@ -166,8 +166,9 @@ opd_status run_steps(const struct run *run);
 /* Runs a session's stage, whose arena the session gives, and whose memory needs no checking. */
 opd_status run_stage(struct run *run);
 
-/* Which steps those outputs need. The list is the scope's. */
-const bool *steps_for(const opd_network *network, const bool *wanted, struct scope *scope);
+/* Which steps those outputs need, in the scope's memory. It adds to `wanted` the outputs that those
+ * steps write on the way. */
+const bool *steps_for(const opd_network *network, bool *wanted, struct scope *scope);
 
 /* ---- ports.c ---- */
 

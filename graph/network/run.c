@@ -50,7 +50,7 @@ opd_status run_steps(const struct run *run)
 }
 
 /* A step is needed if it writes any part of a buffer that is. */
-const bool *steps_for(const opd_network *network, const bool *wanted, struct scope *scope)
+const bool *steps_for(const opd_network *network, bool *wanted, struct scope *scope)
 {
     bool *steps = NEW(scope, bool, network->step_count);
     bool *buffers = NEW(scope, bool, network->buffer_count);
@@ -65,6 +65,9 @@ const bool *steps_for(const opd_network *network, const bool *wanted, struct sco
             else if (buffer)
                 buffers[buffer - network->buffers] |= steps[i];
         }
+        for (int j = 0; steps[i] && j < step->input_count + step->output_count; j++)
+            if (step->operands[j].buffer && step->operands[j].buffer->kind == CALLER_OUTPUT)
+                wanted[step->operands[j].buffer->at] = true;
     }
     return steps;
 }

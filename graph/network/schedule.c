@@ -53,7 +53,7 @@ static struct placed home_of(const struct planner *p, const struct frozen_value 
 }
 
 /* Gives a buffer to the result of a concatenation. The first piece to ask picks the layout. An
- * output's is row-major, which other readers of channels-last pieces would have to convert. */
+ * output is row-major, so a result with other readers goes there only if that is its layout. */
 static void settle_whole(const struct planner *p, const struct frozen_value *whole,
                          opd_layout layout)
 {

@@ -81,6 +81,8 @@ static void find_plan(struct planner *p, int number, const struct posing *posing
         plan_matches(recent->shared, signature, signature->count)) {
         (*kept = recent->shared)->references++;
     } else {
+        /* Reshaping keeps the attributes, so open ones may match the last plan and not the first.
+         */
         if (!plan_by_reshaping(p, *first, posing, signature, kept) &&
             !plan_by_reshaping(p, posing->node->has_open_attrs ? last : NULL, posing, signature,
                                kept))

@@ -44,7 +44,7 @@ static void import_node(void *arg)
         site.in[i] = node->inputs[i] ? value_of(im, node->inputs[i]) : NULL;
         per_shape |= site.in[i] && site.in[i]->per_shape;
     }
-    /* A node that computes may well have weights beside such an input, and those stay shared. */
+    /* The constants of a node that computes are its weights, which all imports share. */
     g->per_shape = per_shape;
     for (int i = 0; i < site.input_count; i++)
         g->per_shape &= !site.in[i] || is_known(site.in[i]);

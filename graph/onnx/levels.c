@@ -63,7 +63,9 @@ static void time_branches(const struct levels *l, const struct source_node *node
     }
 }
 
-static void time_node(const struct levels *l, const struct source_node *node)
+/* Each If or Loop that is a stage gets a level to itself, from `free_level` on. What follows from
+ * one of them alone can then run without the others. */
+static void time_node(const struct levels *l, const struct source_node *node, int *free_level)
 {
     struct timing *timing = &l->nodes[node->number];
     *timing = time_inputs(l, node, true);
@@ -72,8 +74,11 @@ static void time_node(const struct levels *l, const struct source_node *node)
         time_branches(l, node, timing);
         return;
     }
-    if (has_bodies(node->importer))
-        *timing = (struct timing){DATA, time_inputs(l, node, false).level, true};
+    if (has_bodies(node->importer)) {
+        const int earliest = time_inputs(l, node, false).level;
+        *timing = (struct timing){DATA, earliest > *free_level ? earliest : *free_level, true};
+        *free_level = timing->level + 1;
+    }
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i])
             l->symbols[node->outputs[i]->number] = (struct timing){
@@ -82,9 +87,9 @@ static void time_node(const struct levels *l, const struct source_node *node)
 
 static int time_nodes(const struct levels *l, const struct source *source)
 {
-    int last = 0;
+    int last = 0, free_level = 0;
     for (size_t i = 0; i < source->node_count; i++) {
-        time_node(l, source->nodes[i]);
+        time_node(l, source->nodes[i], &free_level);
         const struct timing *timing = &l->nodes[source->nodes[i]->number];
         last = timing->level + timing->stands_apart > last ? timing->level + timing->stands_apart
                                                            : last;

@@ -1,4 +1,4 @@
-/* Cuts a graph into stages: a network for each level, and after it the level's Ifs and Loops. */
+/* Cuts a graph into stages: a network for each level, and after it the level's If or Loop. */
 #include "levels.h"
 
 #include <stdlib.h>
@@ -26,9 +26,10 @@ struct cutting {
     struct program *program;
     struct level {
         struct stage network;
-        struct list nodes;    /* struct source_node */
-        struct list controls; /* Its Ifs and Loops, each later replaced by its stage. */
-        struct list slots;    /* int: those of the network's outputs. */
+        struct list nodes;                 /* struct source_node */
+        const struct source_node *control; /* Its If or Loop, or NULL. */
+        struct stage *control_stage;
+        struct list slots; /* int: those of the network's outputs. */
     } * levels;
 };
 
@@ -210,11 +211,12 @@ static void sort_into_levels(const struct cutting *g)
         const struct source_node *node = source->nodes[i];
         const struct timing *timing = &g->cutter->levels.nodes[node->number];
         struct level *level = &g->levels[timing->level];
-        if (timing->knowledge != CONSTANT)
-            list_push(timing->stands_apart ? &level->controls : &level->nodes, g->cutter->scope,
-                      node);
-        if (timing->stands_apart)
+        if (timing->stands_apart) {
+            level->control = node;
             give_slots(g, node->outputs, node->output_count);
+        } else if (timing->knowledge != CONSTANT) {
+            list_push(&level->nodes, g->cutter->scope, node);
+        }
     }
 }
 
@@ -243,15 +245,15 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
     for (int i = 0; i < program->output_count; i++)
         program->outputs[i] = add_output(&g, source->outputs[i], ports ? ports->items[i] : NULL);
     for (struct level *level = g.levels + last + 1; level-- > g.levels;) {
-        for (int i = 0; i < level->controls.count; i++)
-            level->controls.items[i] = control_stage(&g, level->controls.items[i]);
+        if (level->control)
+            level->control_stage = control_stage(&g, level->control);
         finish_network(&g, level);
     }
     for (const struct level *level = g.levels; level <= g.levels + last; level++) {
         if (level->network.output_count)
             list_push(&program->stages, c->scope, &level->network);
-        for (int i = 0; i < level->controls.count; i++)
-            list_push(&program->stages, c->scope, level->controls.items[i]);
+        if (level->control)
+            list_push(&program->stages, c->scope, level->control_stage);
     }
     find_last_uses(c->scope, program);
     return program;

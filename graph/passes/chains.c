@@ -83,7 +83,9 @@ static bool has_number(const struct attr *attr, int index, double number)
 {
     if (!attr->sizes)
         return number == (attr->ints ? (double)attr->ints[index] : attr->floats[index]);
-    if (attr->has_float_bits)
+    if (attr->bits_of == OPD_F64)
+        return is_equal(attr->sizes[index], bits_of_double(number));
+    if (attr->bits_of)
         return number == (float)number &&
                is_equal(attr->sizes[index], bits_of_float((float)number));
     return fabs(number) < 0x1p62 && number == trunc(number) &&
@@ -121,7 +123,7 @@ static bool same_attr(const struct attr *a, const struct attr *b)
     bool same = a->count == b->count;
     for (int i = 0; same && i < a->count; i++)
         if (a->sizes && b->sizes)
-            same = a->has_float_bits == b->has_float_bits && is_equal(a->sizes[i], b->sizes[i]);
+            same = a->bits_of == b->bits_of && is_equal(a->sizes[i], b->sizes[i]);
         else if (b->sizes)
             return same_attr(b, a);
         else

@@ -85,7 +85,7 @@ bool may_be_whole(const struct value *filter)
 {
     enum { SAMPLES = 61 };
     const int64_t count = count_of(filter);
-    if (!filter->blob->data && filter->blob->compute) /* Reading it would keep it in memory. */
+    if (filter->blob->compute) /* Reading it would keep it in memory. */
         return false;
     for (int64_t i = 0; i < SAMPLES && i < count; i++) {
         const double weight = constant_float(filter, count > SAMPLES ? i * count / SAMPLES : i);

@@ -16,7 +16,7 @@ static void add_size(struct graph *g, struct key *key, struct size size)
 static void add_value(struct graph *g, struct key *key, const struct value *value, bool is_input)
 {
     const bool by_elements = is_input && is_known(value) && count_of(value) <= MOST_ELEMENTS &&
-                             (value->elements || value->blob->data);
+                             (value->elements || is_at_hand(value->blob));
     const void *identity = value->quantization.count  ? (const void *)value
                            : by_elements || !is_input ? NULL
                            : value->blob              ? (const void *)value->blob

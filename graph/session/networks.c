@@ -10,6 +10,7 @@ static void describe(struct key *key, const struct wish *wish)
     for (int i = 0; i < part->inputs.count; i++) {
         const opd_desc *desc = wish->feed.descs[i];
         key_add_desc(key, desc);
+        KEY_ADD(key, desc->layout);
         if (((const opd_port *)part->inputs.items[i])->fixes_shapes)
             copy_elements(
                 key_extend(key, (size_t)opd_bytes_for(desc->dtype, opd_element_count(desc))), desc,
@@ -64,20 +65,24 @@ static void variant_release(const struct variant *variant)
     blueprint_release(variant->blueprint);
 }
 
-/* The variant that has gone unused for longest, if the stage's take too many places or bytes. */
+/* The variant that has gone unused for longest, if the stage's take too many places or bytes. A few
+ * stay whatever they take, or a large model's would push each other out. */
 static struct variant *surplus(const struct networks *n, struct variant *variants)
 {
+    enum { ALWAYS_KEPT = 3 };
     struct variant *oldest = NULL;
     size_t bytes = 0;
+    int count = 0;
     bool is_full = true;
     for (struct variant *v = variants; v < variants + MOST_VARIANTS; v++) {
         is_full &= v->blueprint != NULL;
         if (!v->blueprint || v->is_permanent)
             continue;
+        count++;
         bytes += v->blueprint->bytes;
         oldest = !oldest || v->last_run < oldest->last_run ? v : oldest;
     }
-    return is_full || bytes > n->cache.limit ? oldest : NULL;
+    return is_full || (count > ALWAYS_KEPT && bytes > n->cache.limit) ? oldest : NULL;
 }
 
 static struct variant *add_variant(struct networks *n, struct blueprint *blueprint,
@@ -115,23 +120,52 @@ static void note_latest(struct networks *n, struct variant *variant, opd_network
     opd_network_destroy(replaced);
 }
 
+struct seeking {
+    struct networks *networks;
+    struct search *search;
+    const struct wish *wish;
+    struct variant *variant;
+};
+
+/* Another thread may have made the variant while this one waited for its turn. */
+static void import_variant(void *arg)
+{
+    struct seeking *im = arg;
+    struct networks *n = im->networks;
+    struct search *s = im->search;
+    struct variant *variants = n->variants[im->wish->stage->network_number];
+    if ((im->variant = find_variant(n, s, variants)))
+        return;
+    s->blueprint = blueprint_new(n->model, &im->wish->feed, n->backends, true);
+    im->variant = add_variant(n, s->blueprint, variants);
+    s->import_bytes = n->favorites.is_choosing ? 0 : s->blueprint->bytes;
+    s->sizes.count = 0;
+    key_add(&s->sizes, s->blueprint->sizes.constants,
+            (size_t)s->blueprint->sizes.slot_count * sizeof(int64_t));
+}
+
 static struct variant *make_network(struct networks *n, struct search *s, const struct wish *wish)
 {
-    struct variant *variants = n->variants[wish->stage->network_number];
     read_feed(&wish->feed, &s->outline, &s->symbols);
-    struct variant *variant = find_variant(n, s, variants);
-    const int64_t *sizes = (const int64_t *)s->sizes.bytes;
-    if (!variant) {
-        s->blueprint = blueprint_new(n->model, &wish->feed, n->backends, true);
-        variant = add_variant(n, s->blueprint, variants);
-        sizes = s->blueprint->sizes.constants;
-        s->import_bytes = n->favorites.is_choosing ? 0 : s->blueprint->bytes;
+    struct seeking im = {n, s, wish, find_variant(n, s, n->variants[wish->stage->network_number])};
+    if (!im.variant) {
+        pthread_mutex_lock(&n->import_lock);
+        const opd_status status = attempt(import_variant, &im);
+        pthread_mutex_unlock(&n->import_lock);
+        must(status);
     }
     const bool is_explained = wish->options->watcher != NULL;
     s->found = network_new(&(struct network_request){
-        s->blueprint, sizes, wish->feed.descs, wish->outputs, s->previous, &n->favorites,
-        n->favorites.is_choosing, is_explained, wish->options});
-    return variant;
+        s->blueprint, (const int64_t *)s->sizes.bytes, wish->feed.descs, wish->outputs, s->previous,
+        &n->favorites, n->favorites.is_choosing, is_explained, wish->options});
+    return im.variant;
+}
+
+/* Whether the sizes are those of the variant's last network. */
+static bool has_come_to_rest(const struct search *s)
+{
+    return s->previous &&
+           (!s->sizes.count || memcmp(s->previous->sizes, s->sizes.bytes, s->sizes.count) == 0);
 }
 
 opd_network *find_network(struct networks *networks, struct search *s, const struct wish *wish)
@@ -146,8 +180,9 @@ opd_network *find_network(struct networks *networks, struct search *s, const str
     if ((s->found = cache_find(&networks->cache, &key)))
         return s->found;
     struct variant *variant = make_network(networks, s, wish);
-    /* A rehearsal has hoisted nothing, so only one with no open size will serve as it is. */
-    if (!wish->is_passing && !(networks->favorites.is_choosing && s->symbols.count))
+    /* A rehearsal's network with open sizes stays out, as it would never get its hoisting. */
+    const bool is_unhoisted = networks->favorites.is_choosing && s->symbols.count;
+    if (!is_unhoisted && (!wish->is_passing || has_come_to_rest(s)))
         cache_add(&networks->cache, &key, s->found, s->import_bytes);
     note_latest(networks, variant, s->found);
     return s->found;

@@ -20,6 +20,7 @@ struct networks {
     const char *backends;
     struct favorites favorites;
     struct cache cache; /* Its lock is for `variants` too. */
+    pthread_mutex_t import_lock;
     int stage_count;
     struct variant (*variants)[MOST_VARIANTS]; /* By a stage's network_number. */
 };

@@ -8,21 +8,27 @@
 
 #include <string.h>
 
-/* Sizes to try for the axes that a model leaves open, but for a batch, which is 1. */
+/* Sizes to try for the axes that a model leaves open, but for a batch. */
 struct guess {
     int64_t tokens, past; /* For a text: those that are new, and those in a cache. */
     int64_t samples;      /* For a row of floats, which is most often sound. */
     int64_t side; /* For anything else. A small picture's kernels cost a large one little. */
 };
 
-static const struct guess guesses[] = {
-    {64, 32, 32000, 224}, {256, 0, 256, 256}, {1, 32, 512, 512}, {1, 0, 16384, 16384}};
+/* The later ones are for models that accept one size only, as Whisper does 3000 frames. */
+static const struct guess guesses[] = {{64, 32, 32000, 224},
+                                       {256, 0, 256, 256},
+                                       {1, 32, 512, 512},
+                                       {3000, 0, 3000, 384},
+                                       {1, 0, 16384, 16384}};
 
 struct rehearsal {
     struct visit visit; /* First, so that a stage_taker gets from one to the other. */
     const opd_desc *const *typical;
     struct guess guess;
+    int64_t batch;
     bool truth;            /* The guess for a bool. */
+    bool has_switch;       /* A stage has needed a bool, so the other truth is worth a walk too. */
     bool has_made_up_data; /* A stage has needed values that only a run could give. */
 };
 
@@ -79,7 +85,7 @@ static int64_t guess_size(const struct rehearsal *r, const opd_port *port, int a
     const struct list *ports = &r->visit.networks->model->whole.inputs;
     const char *name = port->dim_names[axis];
     if (!is_no_batch(port, axis) && (port->desc->rank > 3 || !any_axis(ports, name, is_no_batch)))
-        return 1;
+        return r->batch;
     if (mentions(name, "+") || mentions(name, "total"))
         return r->guess.past + r->guess.tokens;
     if (mentions(name, "past"))
@@ -89,17 +95,23 @@ static int64_t guess_size(const struct rehearsal *r, const opd_port *port, int a
     return port->desc->rank <= 2 ? r->guess.samples : r->guess.side;
 }
 
-static opd_desc guess_desc(const struct rehearsal *r, const opd_port *port)
+static opd_desc guess_desc(const struct rehearsal *r, int input)
 {
     enum { MOST_GUESSED = 1 << 26 };
+    const opd_model *model = r->visit.networks->model;
+    const opd_port *port = model->whole.inputs.items[input];
     const opd_desc *declared = port->desc;
     int64_t dims[OPD_MAX_RANK];
     if (declared->rank == OPD_INFER_RANK || !declared->dtype)
         decline("input '%s' has no rank or type", port->name);
     bool is_guess = false;
     for (int i = 0; i < declared->rank; i++) {
-        is_guess |= declared->dims[i] < 0;
-        dims[i] = declared->dims[i] < 0 ? guess_size(r, port, i) : declared->dims[i];
+        dims[i] = declared->dims[i];
+        if (dims[i] >= 0)
+            continue;
+        is_guess = true;
+        dims[i] = implied_size(model, input, i);
+        dims[i] = dims[i] ? dims[i] : guess_size(r, port, i);
     }
     const opd_desc desc = desc_new(declared->dtype, declared->rank, dims);
     if (is_guess && opd_element_count(&desc) > MOST_GUESSED)
@@ -115,6 +127,7 @@ static void rehearse_network(struct visit *v, const struct stage *stage,
     struct rehearsal *r = (struct rehearsal *)v;
     for (int i = 0; i < stage->input_count; i++) {
         const bool is_read = ((const opd_port *)stage->part.inputs.items[i])->fixes_shapes;
+        r->has_switch |= is_read && inputs[i]->desc.dtype == OPD_BOOL;
         r->has_made_up_data |= is_read && inputs[i]->desc.dtype != OPD_BOOL;
         if (is_read && inputs[i]->data == &no_data)
             decline("a long list of values decides a shape");
@@ -191,8 +204,7 @@ static void walk(void *arg)
     struct tensor **inputs = tensors_new(v, ports->count);
     for (int i = 0; i < ports->count; i++) {
         const opd_desc *typical = r->typical ? r->typical[i] : NULL;
-        const opd_desc desc =
-            typical ? given_desc(ports->items[i], typical) : guess_desc(r, ports->items[i]);
+        const opd_desc desc = typical ? given_desc(ports->items[i], typical) : guess_desc(r, i);
         /* A small one is filled in as if it were compact. */
         inputs[i] = made_up(r, opd_element_count(&desc) > MOST_ELEMENTS
                                    ? &desc
@@ -211,35 +223,54 @@ static bool is_guessed(const opd_port *port, const opd_desc *typical)
     return is_open && !typical;
 }
 
+static bool is_batch_of_pictures(const opd_port *port)
+{
+    return port->desc->rank == 4 && port->desc->dims[0] < 0 && !mentions(port->name, "past");
+}
+
+static opd_status try_guess(struct rehearsal *r)
+{
+    const opd_status status = attempt(walk, r);
+    search_end(&r->visit.search);
+    scope_release(&r->visit.scope);
+    if (status == OPD_OUT_OF_MEMORY || status == OPD_IO_ERROR)
+        give_up(status);
+    return status;
+}
+
 size_t rehearse(struct networks *networks, const struct program *program,
                 const opd_desc *const *typical)
 {
     static stage_taker *const takers[] = {
         [NETWORK] = rehearse_network, [BRANCH] = rehearse_branch, [LOOP] = rehearse_loop};
+
     const struct list *ports = &networks->model->whole.inputs;
-    bool has_switch = false, has_guess = false;
+    bool has_switch = false, has_guess = false, has_pictures = false;
     for (int i = 0; i < ports->count; i++) {
         const opd_port *port = ports->items[i];
-        has_switch |= port->fixes_shapes && port->desc->dtype == OPD_BOOL;
-        has_guess |= is_guessed(port, typical ? typical[i] : NULL);
+        const bool is_open = is_guessed(port, typical ? typical[i] : NULL);
+        has_guess |= is_open;
+        has_pictures |= is_open && is_batch_of_pictures(port);
         if (typical && typical[i])
             given_desc(port, typical[i]);
     }
+    const struct visit visit = {{.context = networks->model->scope.context},
+                                networks,
+                                takers,
+                                .whole = program,
+                                .is_guess = has_guess};
     size_t most_bytes = 0;
     for (int truth = 0; truth <= has_switch; truth++)
         for (size_t i = 0; i < COUNT(guesses); i++) {
-            struct rehearsal r = {
-                {{.context = networks->model->scope.context}, networks, takers, .whole = program},
-                typical,
-                guesses[i],
-                .truth = truth};
-            const opd_status status = attempt(walk, &r);
-            search_end(&r.visit.search);
-            scope_release(&r.visit.scope);
+            struct rehearsal r = {visit, typical, guesses[i], 1, .truth = truth};
+            const opd_status status = try_guess(&r);
+            has_switch |= r.has_switch;
             most_bytes = r.visit.most_bytes > most_bytes ? r.visit.most_bytes : most_bytes;
-            const bool is_callers = typical && !has_guess && !has_switch && !r.has_made_up_data;
-            if (status == OPD_OUT_OF_MEMORY || status == OPD_IO_ERROR || is_callers)
+            if (typical && !has_guess && !has_switch && !r.has_made_up_data)
                 must(status);
+            /* The pass on gates treats one picture apart from several. */
+            if (status == OPD_OK && has_pictures)
+                try_guess(&(struct rehearsal){visit, typical, guesses[i], 2, .truth = truth});
             if (status == OPD_OK || r.has_made_up_data || !has_guess)
                 break;
         }

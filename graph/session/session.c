@@ -73,6 +73,7 @@ opd_status opd_session_create(opd_model *model, const opd_session_options *optio
     made->networks.cache.limit = cache_bytes ? cache_bytes : CACHE_BYTES;
     made->networks.cache.run_limit = cache_bytes ? cache_bytes : RUN_BYTES;
     pthread_mutex_init(&made->lock, NULL);
+    pthread_mutex_init(&made->networks.import_lock, NULL);
     pthread_mutex_init(&made->networks.cache.lock, NULL);
     pthread_mutex_init(&made->networks.favorites.lock, NULL);
     pthread_mutex_init(&made->workspaces.lock, NULL);

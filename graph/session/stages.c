@@ -31,7 +31,7 @@ opd_network *network_for(struct visit *v, const struct stage *stage, struct tens
     v->search.scope = &v->scope;
     opd_network *network = find_network(v->networks, &v->search,
                                         &(struct wish){stage,
-                                                       {&stage->part, descs, values},
+                                                       {&stage->part, descs, values, v->is_guess},
                                                        asked_outputs(v, stage, descs + count),
                                                        &v->options,
                                                        v->is_passing});
@@ -48,33 +48,30 @@ static void tell_watcher(void *user, int node, const void *const *inputs)
                        node < network->step_count ? &network->steps[node].info : NULL, inputs);
 }
 
-static bool is_in_whole(const struct visit *v, const struct stage *stage)
+/* By output, or NULL if the run needs them all. */
+static bool *needed_outputs(struct visit *v, const struct stage *stage)
 {
-    return list_has(&v->whole->stages, stage);
-}
-
-/* As struct run takes them. */
-static const bool *needed_steps(struct visit *v, const struct stage *stage,
-                                const opd_network *network)
-{
-    if (!v->needed || !is_in_whole(v, stage))
+    if (!v->needed || !list_has(&v->whole->stages, stage))
         return NULL;
-    bool *wanted = NEW(&v->scope, bool, stage->output_count);
+    bool *needed = NEW(&v->scope, bool, stage->output_count);
     for (int i = 0; i < stage->output_count; i++)
-        wanted[i] = v->needed[stage->outputs[i]];
-    return steps_for(network, wanted, &v->scope);
+        needed[i] = v->needed[stage->outputs[i]];
+    return needed;
 }
 
 void run_network(struct visit *v, const struct stage *stage, struct tensor *const *inputs,
                  struct tensor **outputs)
 {
     opd_network *network = network_for(v, stage, inputs);
+    bool *is_written = needed_outputs(v, stage);
+    const bool *needed_steps = is_written ? steps_for(network, is_written, &v->scope) : NULL;
     void **memory = visit_room(v, stage->input_count + stage->output_count);
     for (int i = 0; i < stage->input_count; i++)
         memory[i] = inputs[i]->data;
     for (int i = 0; i < stage->output_count; i++) {
-        outputs[i] = output_tensor(v, stage, network, i, inputs);
-        memory[stage->input_count + i] = outputs[i]->data;
+        if (!is_written || is_written[i])
+            outputs[i] = output_tensor(v, stage, network, i, inputs);
+        memory[stage->input_count + i] = outputs[i] ? outputs[i]->data : NULL;
     }
     must(run_stage(&(struct run){network,
                                  (const void *const *)memory,
@@ -84,7 +81,7 @@ void run_network(struct visit *v, const struct stage *stage, struct tensor *cons
                                  {v->noise_key[0], v->noise_key[1]++},
                                  .arena = workspace_arena(v->workspace, network->arena_bytes),
                                  .options = &v->options,
-                                 .needed = needed_steps(v, stage, network)}));
+                                 .needed = needed_steps}));
     search_end(&v->search);
 }
 

@@ -38,6 +38,7 @@ struct visit {
     void *spare_blocks; /* For tensors.c. */
     struct search search;
     struct key room;   /* Memory that each network uses in turn, for its lists of pointers. */
+    bool is_guess;     /* As in struct feed. */
     bool is_passing;   /* As in struct wish. */
     size_t most_bytes; /* The most memory that one of its networks has needed. */
 };

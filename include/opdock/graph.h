@@ -179,7 +179,9 @@ typedef struct opd_run_options {
     void *(*allocate_output)(void *user, int number, const opd_desc *desc);
 
     /* Each of these three is NULL, or has an entry for each output. */
-    const bool *wanted; /* What only the other outputs need is not computed. */
+    /* What only the other outputs need is not computed. Their shapes are still worked out, so a
+     * node whose result decides one, such as NonZero, may run. */
+    const bool *wanted;
     /* Where a descriptor is not NULL, the output must have that type and shape, and is written to
      * `outputs` with those strides. That memory may overlap no other, with one exception: an output
      * that appends to an input, as a decoder's cache does, may start where the input does, with the

@@ -59,6 +59,46 @@ Test(sizes, opening_packs_and_a_new_size_only_reshapes_what_has_changed)
     opd_context_destroy(sizing);
 }
 
+/* Each makes `r` from an `x` of 1xNx3, in a way that could tie the import to one size. */
+static const char *const size_readers[] = {
+    "Shape x -> s start=1 end=2; Range zero s one -> i; Add i one -> j; const last s64 1 -1; "
+    "Gather j last -> n; Range zero n one -> k; Gather x k -> r axis=1",
+    "Shape x -> s start=1 end=2; Range zero s one -> i; ReduceMax i -> m; Add m one -> n; "
+    "Range zero n one -> k; Gather x k -> r axis=1",
+    "Shape x -> s start=1 end=2; const most s64 - 30; Range zero most one -> i; Less i s -> m; "
+    "Cast m -> f to=1; ReduceSum f -> t; Mul x t -> r",
+    "const box s64 2 7,40; Resize x _ _ box -> b axes=1,2 keep_aspect_ratio_policy=not_smaller; "
+    "const a s64 1 2; const z s64 1 0; const e s64 1 3; Slice b z e a -> r",
+    "DynamicQuantizeLinear x -> q s z; DequantizeLinear q s z -> d; QuantizeLinear d s z -> p; "
+    "DequantizeLinear p s z -> r",
+    "DynamicQuantizeLinear x -> q s z; Transpose q -> t perm=0,2,1; MatMulInteger t q z z -> p; "
+    "Cast p -> f to=1; MatMul x f -> r"};
+
+Test(sizes, sizes_and_scales_that_a_model_computes_take_no_other_import)
+{
+    opd_context *sizing = open_context("[plugins]\nenable = sizing, tensor_simd, reference");
+    for (size_t m = 0; m < COUNT(size_readers); m++) {
+        char text[1024];
+        snprintf(text, sizeof text,
+                 "in x f32 1,n,3; const zero s64 - 0; const one s64 - 1; const w f32 3,3; %s; "
+                 "MatMul r w -> y; out y",
+                 size_readers[m]);
+        opd_model *model = model_of(sizing, text);
+        opd_session *session = NULL;
+        assert_ok(opd_session_create(model, NULL, &session));
+        for (int64_t n = 2; n < 12; n++, tensors_release()) {
+            struct tensor *x = tensor_random(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1, n, 3));
+            warnings[0] = '\0';
+            opd_results *ours = run_on(session, x);
+            cr_assert(n == 2 || !count_of_warnings("prepare"), "model %zu: %s", m, warnings);
+            opd_results_destroy(ours);
+        }
+        opd_session_destroy(session);
+        nets_release();
+    }
+    opd_context_destroy(sizing);
+}
+
 static const char *const open_models[] = {
     "in x f32 b,32,h,w; const w f32 48,32,3,3 *0.05; const d f32 48,1,5,5 *0.2; "
     "const t f32 48,8,3,3 *0.05; Conv x w -> c pads=1,1,1,1; Relu c -> r; "
@@ -163,6 +203,39 @@ Test(sizes, a_run_computes_only_what_the_wanted_outputs_need)
     opd_results_destroy(all);
     opd_results_destroy(one);
     opd_session_destroy(session);
+}
+
+/* The second output of each could not be had: it is endless, too large, or outside its table. */
+Test(sizes, an_output_that_is_not_wanted_cannot_fail_a_run)
+{
+    static const char *const models[] = {
+        "in x f32 n; Size x -> n; Mul n n -> m; Mul m m -> ever; const two s64 - 2; "
+        "graph b; in i s64 -; in c bool -; in v f32 n; Neg v -> w; out c w; "
+        "Loop two _ x -> y body=&b; "
+        "graph d; in j s64 -; in e bool -; in s f32 n; Neg s -> t; out e t; "
+        "Loop ever _ x -> z body=&d; out y z",
+        "in x f32 n; Abs x -> y; const a s64 1 1; Unsqueeze x a -> u; Mul u x -> z; out y z",
+        "in x f32 n; Abs x -> y; Size x -> n; const zero s64 - 0; const one s64 - 1; "
+        "Range zero n one -> i; const w f32 8; Gather w i -> z; out y z"};
+    for (size_t m = 0; m < COUNT(models); m++, tensors_release()) {
+        opd_session *session = session_of(context, models[m], 0);
+        const struct tensor *x =
+            tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, m == 1 ? 1 << 20 : 50000), 3);
+        opd_results *results = NULL;
+        nodes_run(session, x, (const bool[]){true, false}, &results);
+        cr_assert_eq(((float *)results->data[0])[49999], 3, "model %zu", m);
+        opd_results_destroy(results);
+        opd_session_destroy(session);
+    }
+}
+
+Test(sizes, opening_takes_an_open_size_from_the_weights)
+{
+    opd_context *sizing = open_context("[plugins]\nenable = sizing, tensor_simd, reference");
+    opd_session_destroy(
+        session_of(sizing, "in x f32 n,f; const w f32 5,3; MatMul x w -> y; out y", 0));
+    cr_assert_eq(count_of_warnings("pack"), 1, "%s", warnings);
+    opd_context_destroy(sizing);
 }
 
 /* The cache is [2 heads, room for 4 steps, 1 value]. */

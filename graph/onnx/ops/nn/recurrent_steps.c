@@ -128,6 +128,8 @@ static struct value *take_step(struct direction *d, int64_t time)
 struct value *unroll_steps(struct direction *d)
 {
     enum { MOST_STEPS = 16384 };
+    if (d->g->is_guess && !is_fixed(d->gates->shape.dims[0]))
+        decline("it would be unrolled for a guessed length");
     const int64_t steps = pinned(d->gates->shape.dims[0]);
     const struct shape state = *SHAPE(d->gates->shape.dtype, d->gates->shape.dims[1], d->units);
     if (steps > MOST_STEPS)

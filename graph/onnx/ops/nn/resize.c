@@ -15,24 +15,51 @@ static int64_t whole_size(double size)
     return (int64_t)size;
 }
 
-/* With a policy that keeps the aspect ratio: sets the result's sizes, and the one scale in each of
- * `scales`. */
-static void keep_aspect_ratio(const struct site *s, struct ints axes, struct shape *result,
-                              double *scales)
+struct fitting {
+    bool shrinks;
+    int count, given[OPD_MAX_RANK], asked[OPD_MAX_RANK]; /* Slots. */
+};
+
+/* Gives the bits of the one f64 scale, and then the sizes. */
+static void fit_slots(const void *user, const int64_t *sizes, int64_t *results)
 {
-    const bool shrinks = strcmp(text_attr(s, "keep_aspect_ratio_policy", ""), "not_larger") == 0;
-    const struct value *sizes = fixed(s, 3);
+    const struct fitting *f = user;
     double common = NAN;
-    for (int64_t i = 0; i < axes.count; i++) {
-        const double scale = constant_float(sizes, i) / (double)pinned(result->dims[axes.at[i]]);
-        common = shrinks ? fmin(common, scale) : fmax(common, scale);
+    for (int i = 0; i < f->count; i++) {
+        const double scale = (double)sizes[f->asked[i]] / (double)sizes[f->given[i]];
+        common = f->shrinks ? fmin(common, scale) : fmax(common, scale);
     }
-    for (int64_t i = 0; i < axes.count; i++) {
-        struct size *size = &result->dims[axes.at[i]];
-        *size = SIZE(
-            whole_size(common ? common * (double)pinned(*size) + 0.5 : constant_float(sizes, i)));
-        scales[axes.at[i]] = common;
+    results[0] = bits_of_double(common);
+    for (int i = 0; i < f->count; i++)
+        results[1 + i] = whole_size(common ? common * (double)sizes[f->given[i]] + 0.5
+                                           : (double)sizes[f->asked[i]]);
+}
+
+/* For a policy that keeps the aspect ratio. `result` has the sizes that were asked for. */
+static struct size fit_sizes(const struct site *s, struct ints axes, struct shape *result)
+{
+    struct graph *g = s->g;
+    struct fitting f = {strcmp(text_attr(s, "keep_aspect_ratio_policy", ""), "not_larger") == 0,
+                        .count = (int)axes.count};
+    bool is_open = false;
+    for (int i = 0; i < f.count; i++) {
+        const struct size given = s->in[0]->shape.dims[axes.at[i]],
+                          asked = result->dims[axes.at[i]];
+        f.given[i] = size_slot(g->sizes, given);
+        f.asked[i] = size_slot(g->sizes, asked);
+        is_open |= !is_fixed(given) || !is_fixed(asked);
     }
+    struct size fitted[1 + OPD_MAX_RANK];
+    int64_t numbers[1 + OPD_MAX_RANK];
+    if (is_open)
+        size_call(g->sizes, fit_slots, KEEP(g->home, f), 1 + f.count, fitted);
+    else
+        fit_slots(&f, sizes_now(g->sizes), numbers);
+    for (int i = 0; !is_open && i <= f.count; i++)
+        fitted[i] = SIZE(numbers[i]);
+    for (int i = 0; i < f.count; i++)
+        result->dims[axes.at[i]] = fitted[1 + i];
+    return fitted[0];
 }
 
 /* In floats, 10 times 0.7 is 7, as the exporter meant. */
@@ -95,7 +122,7 @@ static struct value *resample_by(const struct site *s, struct value *x, const st
                                  const struct size *scales, const char *sampling)
 {
     struct node *node = resampling(s, x, result, sampling);
-    set_sizes(s->g, node, "scales", result->rank, scales)->has_float_bits = true;
+    set_sizes(s->g, node, "scales", result->rank, scales)->bits_of = OPD_F32;
     return node_emit(s->g, node, result);
 }
 
@@ -168,14 +195,16 @@ static struct value *to_sizes(const struct site *s, struct value *x, struct ints
     const bool stretches =
         strcmp(text_attr(s, "keep_aspect_ratio_policy", "stretch"), "stretch") == 0;
     struct shape result = x->shape;
-    double scales[OPD_MAX_RANK] = {1, 1, 1, 1, 1, 1, 1, 1};
-    if (!stretches)
-        keep_aspect_ratio(s, axes, &result, scales);
-    for (int64_t i = 0; stretches && i < axes.count; i++)
+    for (int64_t i = 0; i < axes.count; i++)
         result.dims[axes.at[i]] = element_at(cast(s->g, s->in[3], OPD_S64), i);
+    const struct size scale = stretches || !axes.count ? SIZE(0) : fit_sizes(s, axes, &result);
     struct node *node = resampling(s, x, &result, sampling_of(s));
-    if (!stretches && axes.count && scales[axes.at[0]])
-        set_floats(s->g, node, "scales", result.rank, scales);
+    if (!is_equal(scale, 0)) {
+        struct size scales[OPD_MAX_RANK];
+        for (int i = 0; i < result.rank; i++)
+            scales[i] = axis_bits(axes) >> i & 1 ? scale : SIZE(bits_of_double(1));
+        set_sizes(s->g, node, "scales", result.rank, scales)->bits_of = OPD_F64;
+    }
     return node_emit(s->g, node, &result);
 }
 

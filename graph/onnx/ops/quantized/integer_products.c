@@ -31,10 +31,11 @@ static struct value *integer_product(const struct site *s, struct value *a, stru
     const int a_axis = a->shape.rank - 1, b_axis = b->shape.rank > 1 ? b->shape.rank - 2 : 0;
     if (!is_equal(a->shape.dims[a_axis], b->shape.dims[b_axis]))
         refuse("cannot multiply %s by %s", shape_text(&a->shape).text, shape_text(&b->shape).text);
-    const int64_t depth = pinned(a->shape.dims[a_axis]);
+    const struct size depth = a->shape.dims[a_axis];
     struct value *sum = NULL;
-    for (int64_t first = 0; !sum || first < depth; first += EXACT_DEPTH) {
-        const int64_t count = depth - first < EXACT_DEPTH ? depth - first : EXACT_DEPTH;
+    for (int64_t first = 0; !sum || is_less(first, depth); first += EXACT_DEPTH) {
+        const struct size count =
+            is_less(first + EXACT_DEPTH, depth) ? SIZE(EXACT_DEPTH) : minus(depth, first);
         struct value *part = any_product(s, slice(g, a, a_axis, first, 1, count),
                                          centred(g, slice(g, b, b_axis, first, 1, count), b_zero));
         part = converted(g, part, OPD_S32);

@@ -134,15 +134,44 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input)
         set_input(s->g, node, OPD_DYNAMIC_ZERO_POINT, reshape(s->g, zero, 0, NULL));
 }
 
+/* Whether input 1 is one good scale that differs from run to run, with at most one zero point. As
+ * a tensor's quantization, each value of it would take an import. So it becomes an operand. */
+static bool has_open_scale(const struct site *s)
+{
+    const struct value *scale = s->in[1], *zero = s->in[2];
+    return scale->elements && scale->shape.dtype == OPD_F32 && is_single(scale) &&
+           (!zero || (is_single(zero) && opd_is_int8(zero->shape.dtype))) &&
+           is_less(0, element_at(scale, 0)) &&
+           !is_less(bits_of_float(FLT_MAX), element_at(scale, 0));
+}
+
+static struct value *as_operand(const struct site *s, int input)
+{
+    return s->in[input] ? cast(s->g, reshape(s->g, s->in[input], 0, NULL), OPD_F32)
+                        : constant_scalar(s->g, OPD_F32, 0);
+}
+
 static struct value *quantize(struct site *s)
 {
+    struct graph *g = s->g;
     const opd_dtype asked = dtype_of(int_attr(s, "output_dtype", 0));
-    return quantize_by(s, s->in[0], 1, int_attr(s, "axis", 1), asked ? asked : OPD_U8);
+    const opd_dtype dtype = s->in[2] ? s->in[2]->shape.dtype : asked ? asked : OPD_U8;
+    if (s->in[0]->shape.dtype == OPD_F32 && opd_is_int8(dtype) && has_open_scale(s)) {
+        struct value *steps = unary(g, "round", binary(g, "div", s->in[0], as_operand(s, 1)));
+        return converted(g, binary(g, "add", steps, as_operand(s, 2)), dtype);
+    }
+
+    return quantize_by(s, s->in[0], 1, int_attr(s, "axis", 1), dtype);
 }
 
 static struct value *dequantize(struct site *s)
 {
-    return dequantize_by(s, s->in[0], 1, int_attr(s, "axis", 1));
+    struct graph *g = s->g;
+    if (!opd_is_int8(s->in[0]->shape.dtype) || !has_open_scale(s))
+        return dequantize_by(s, s->in[0], 1, int_attr(s, "axis", 1));
+    check_zero_point(s, 2, s->in[0]);
+    return binary(g, "mul", binary(g, "sub", cast(g, s->in[0], OPD_F32), as_operand(s, 2)),
+                  as_operand(s, 1));
 }
 
 static struct value *quantize_by_range(struct site *s)

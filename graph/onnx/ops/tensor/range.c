@@ -29,8 +29,9 @@ static struct value *of_integers(const struct site *s)
             count = steps_over(minus(high, low), stride);
     }
     struct value *x = steps_of(g, count, step);
-    return converted(g, is_surely(start, 0) ? x : with_size(g, "add", x, start),
-                     s->in[START]->shape.dtype);
+    x = is_surely(start, 0) ? x : with_size(g, "add", x, start);
+    x->ramp = KEEP(g->scope, ((struct ramp){start, step}));
+    return converted(g, x, s->in[START]->shape.dtype);
 }
 
 struct span_slots {
@@ -42,7 +43,7 @@ static int64_t float_count(opd_dtype dtype, const int64_t *bits)
 {
     double in[3];
     for (int i = 0; i < 3; i++)
-        in[i] = dtype == OPD_F32 ? float_of_bits(bits[i]) : double_of_bits(bits[i]);
+        in[i] = number_of_bits(dtype, bits[i]);
     if (in[STEP] == 0)
         refuse("its step is 0");
     const double distance = in[LIMIT] - in[START];

@@ -18,9 +18,16 @@ static struct value *shape(struct site *s)
     return value_of_sizes(s->g, end > start ? (int)(end - start) : 0, x->dims + start);
 }
 
+/* No network may ever hold the tensor and check its size, so this guards that the product has not
+ * wrapped. The import that a failed guard brings refuses it. */
 static struct value *size(struct site *s)
 {
-    return value_of_sizes(s->g, -1, SIZES(element_count(&s->in[0]->shape)));
+    const struct shape *x = &s->in[0]->shape;
+    struct size room = SIZE(OPD_MAX_ELEMENTS);
+    for (int i = 0; i < x->rank; i++)
+        room = over(room, most(x->dims[i], 1));
+    is_less(0, room);
+    return value_of_sizes(s->g, -1, SIZES(element_count(x)));
 }
 
 static struct value *expand_to(struct site *s, struct value *x, int input)
