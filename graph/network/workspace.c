@@ -17,11 +17,16 @@ static void release_state(void *state)
     opd_state_destroy(state);
 }
 
+/* An arena that has been outgrown once will be again, and fresh pages are slow to touch. So the
+ * next has room to spare, which takes no pages until it is used. */
 char *workspace_arena(struct workspace *w, size_t bytes)
 {
+    enum { MOST_SPARE_BYTES = 64 << 20 };
     if (bytes > w->arena_bytes || !w->arena) {
-        if (w->arena)
+        if (w->arena) {
             scope_free(&w->scope, w->arena);
+            bytes += bytes < MOST_SPARE_BYTES ? bytes : MOST_SPARE_BYTES;
+        }
         w->arena = NULL; /* In case there is no memory for the next. */
         w->arena = scope_block(&w->scope, bytes);
         w->arena_bytes = bytes;
