@@ -125,6 +125,23 @@ static bool can_house(const struct node *node, const struct value *input)
            !input->frozen->last_read && !node->outputs[0]->frozen->home;
 }
 
+/* The output that a node's first input may be written to, for the node to work there in place, or
+ * NULL. That spares the logits before a softmax a buffer. Pictures are left out, as the input is
+ * best left channels-last. */
+static const struct frozen_node *output_to_share(const struct frozen_node *frozen,
+                                                 const struct node *node)
+{
+    const struct value *input = node->inputs[0], *result = node->outputs[0];
+    if (node->kind != COMPUTE || !(frozen->in_place & 1) || node->output_count > 1)
+        return NULL;
+    const struct frozen_node *home = result->frozen->home;
+    const bool can =
+        home && home->kind == OUTPUT && input->producer && input->producer->kind == COMPUTE &&
+        !input->producer->is_static && input->readers == 1 && input->shape.rank < 4 &&
+        input->shape.dtype == result->shape.dtype && is_surely_shape(&input->shape, &result->shape);
+    return can ? home : NULL;
+}
+
 static void find_lifetimes(const struct blueprint *b, struct graph *g)
 {
     for (int i = g->nodes.count - 1; i >= 0; i--) {
@@ -143,6 +160,11 @@ static void find_lifetimes(const struct blueprint *b, struct graph *g)
             } else if (!is_output && (!reads_strided(node) || read > input->last_read)) {
                 input->home = NULL;
             }
+            if (j == 0 && output_to_share(&b->nodes[i], node)) {
+                input->home = output_to_share(&b->nodes[i], node);
+                input->home_start = size_slot(g->sizes, start);
+            }
+
             input->last_read = read > input->last_read ? read : input->last_read;
             if (node->kind == CONCAT)
                 start = plus(start, node->inputs[j]->shape.dims[node->axis]);
