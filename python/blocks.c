@@ -67,7 +67,7 @@ static struct idle *find_idle(const struct recycler *r, size_t least, size_t mos
 struct block take_block(struct recycler *r, size_t bytes)
 {
     pthread_mutex_lock(&r->lock);
-    struct idle *idle = find_idle(r, bytes, bytes + bytes / 4);
+    struct idle *idle = find_idle(r, bytes, 2 * bytes);
     struct idle *outgrown = idle ? NULL : find_idle(r, bytes - bytes / 8, bytes);
     const struct block block = idle ? unlist(r, idle) : (struct block){0};
     if (outgrown)
@@ -94,11 +94,13 @@ void give_block_back(struct recycler *r, struct block block)
     pthread_mutex_unlock(&r->lock);
 }
 
-/* After one huge request, the limit falls by half at each run. */
+/* The limit sinks slowly, as large and small requests take turns. After a huge one it falls by half
+ * at each run. */
 void note_demand(struct recycler *r, size_t bytes)
 {
+    enum { HUGE_BYTES = 32 << 20 };
     pthread_mutex_lock(&r->lock);
-    r->limit = MAX(SPARE_BYTES + bytes, r->limit / 2);
+    r->limit = MAX(SPARE_BYTES + bytes, r->limit - r->limit / (r->limit > HUGE_BYTES ? 2 : 64));
     shrink_to(r, r->limit);
     pthread_mutex_unlock(&r->lock);
 }

@@ -95,6 +95,14 @@ char *arena_text(struct arena *arena, const char *text)
     return copy ? memcpy(copy, text, bytes) : nothing;
 }
 
+void arena_prefetch(const struct arena *arena)
+{
+    enum { MOST_BYTES = 4096 };
+    for (const struct block *block = arena->blocks; block; block = block->next)
+        for (size_t at = 0; at < block->bytes && at < MOST_BYTES; at += ALIGNMENT)
+            __builtin_prefetch((const char *)block + at);
+}
+
 void arena_release(struct arena *arena)
 {
     const opd_options heap = *arena->heap;

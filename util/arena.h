@@ -27,4 +27,6 @@ char *arena_print(struct arena *arena, const char *format, ...) PRINTF_LIKE(2);
 /* The same for one string, which is several times quicker. */
 char *arena_text(struct arena *arena, const char *text);
 /* The arena may itself lie in one of its blocks. */
+/* Asks for the start of each block, so that the cache misses overlap. */
+void arena_prefetch(const struct arena *arena);
 void arena_release(struct arena *arena);

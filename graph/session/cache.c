@@ -29,6 +29,18 @@ static opd_network *take_oldest(struct cache *cache, bool is_clearing)
     return network;
 }
 
+bool cache_admits(struct cache *cache, const struct lru_key *key, bool may_use_spare_room)
+{
+    uint32_t *seen = &cache->seen[key->hash % COUNT(cache->seen)];
+    const uint32_t mark = (uint32_t)(key->hash >> 32);
+    pthread_mutex_lock(&cache->lock);
+    const bool admits =
+        *seen == mark || (may_use_spare_room && cache->networks.cost < cache->limit / 4);
+    *seen = mark;
+    pthread_mutex_unlock(&cache->lock);
+    return admits;
+}
+
 /* Two threads may plan the same shapes at once. Then the earlier network ages out. */
 void cache_add(struct cache *cache, const struct lru_key *key, opd_network *network,
                size_t import_bytes)

@@ -59,10 +59,8 @@ static bool iterate(struct visit *v, const struct stage *stage, struct tensor **
     const int carried = stage->own_inputs - LOOP_CARRIED;
     int64_t *number = state[LOOP_COUNT]->data;
     struct tensor **results = tensors_new(v, body->output_count);
-    /* A body whose sizes change at every step would fill the cache. Sizes that take turns still get
-     * in, each at some power of two. */
     const bool was_passing = v->is_passing;
-    v->is_passing |= (*number & (*number - 1)) != 0 && !v->options.watcher;
+    v->is_passing |= *number > 0 && !v->options.watcher;
     must(ask_to_go_on(&v->options));
     run_program(v, body, state, results);
     v->is_passing = was_passing;

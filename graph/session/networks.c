@@ -161,13 +161,6 @@ static struct variant *make_network(struct networks *n, struct search *s, const 
     return im.variant;
 }
 
-/* Whether the sizes are those of the variant's last network. */
-static bool has_come_to_rest(const struct search *s)
-{
-    return s->previous &&
-           (!s->sizes.count || memcmp(s->previous->sizes, s->sizes.bytes, s->sizes.count) == 0);
-}
-
 opd_network *find_network(struct networks *networks, struct search *s, const struct wish *wish)
 {
     struct key *const keys[] = {&s->key, &s->outline, &s->symbols, &s->sizes};
@@ -182,7 +175,8 @@ opd_network *find_network(struct networks *networks, struct search *s, const str
     struct variant *variant = make_network(networks, s, wish);
     /* A rehearsal's network with open sizes stays out, as it would never get its hoisting. */
     const bool is_unhoisted = networks->favorites.is_choosing && s->symbols.count;
-    if (!is_unhoisted && (!wish->is_passing || has_come_to_rest(s)))
+    if (!is_unhoisted &&
+        (s->import_bytes || cache_admits(&networks->cache, &key, !wish->is_passing)))
         cache_add(&networks->cache, &key, s->found, s->import_bytes);
     note_latest(networks, variant, s->found);
     return s->found;

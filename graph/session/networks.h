@@ -40,7 +40,7 @@ struct wish {
     struct feed feed;
     const opd_desc *const *outputs; /* As in struct network_request. */
     const opd_run_options *options;
-    bool is_passing; /* Its sizes will hardly come again, so it is not to fill the cache. */
+    bool is_passing; /* It is a loop's later step, whose sizes may well never come again. */
 };
 
 /* Leaves the network in `search->found`, too. */

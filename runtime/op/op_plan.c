@@ -59,6 +59,8 @@ opd_status opd_plan_reshape(const opd_plan *like, const opd_desc *const *inputs,
     if (!like || !inputs || !outputs || !plan)
         return invalid("opd_plan_reshape: like, inputs, outputs or plan is NULL");
     const opd_plan *origin = like->origin ? like->origin : like;
+    /* A whole run has passed since its last use, so it has left the cache. */
+    arena_prefetch(&origin->arena);
     const struct problem *old = &origin->problem;
     struct binding given[tensor_count(old)];
 
@@ -73,6 +75,7 @@ opd_status opd_plan_reshape(const opd_plan *like, const opd_desc *const *inputs,
     opd_plan *made = plan_new(like->runtime, origin);
     if (!made)
         return OPD_OUT_OF_MEMORY;
+    arena_prefetch(&made->arena);
     made->favorite = origin->favorite;
     return hand_over(
         problem_like(&made->problem, old, given, like->runtime->registry.host, &made->arena), made,
