@@ -3,6 +3,10 @@
 
 #include "vec.h"
 
+#if defined(VEC_AVX512)
+#include "x86/normal_tail.h"
+#endif
+
 SPECIALIZED vec vec_abs(vec x)
 {
     return (vec)((ivec)x & INT32_MAX);
@@ -140,6 +144,54 @@ SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
     }
 }
 
+#if defined(VEC_AVX512)
+/* gelu(x) is relu(x) less |x| times the tail beyond it. */
+SPECIALIZED void gelus_by_table(vec *x, int count)
+{
+    vec a[ABREAST], tail[ABREAST];
+    UNROLL
+    for (int i = 0; i < count; i++)
+        a[i] = vec_at_most(vec_abs(x[i]), vec_splat(TABLE_END));
+    vec_normal_tails(tail, a, count);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = vec_fma(-a[i], tail[i], vec_at_least(x[i], vec_splat(0)));
+}
+
+/* Only the lanes below the table get the formula, so no result depends on its neighbours. */
+__attribute__((noinline, cold, unused)) static vec gelu_of_any(vec x)
+{
+    vec cdf, near = x;
+    vec_normal_cdfs(&cdf, &x, 1);
+    gelus_by_table(&near, 1);
+    return vec_select(x < -TABLE_END, x * cdf, near);
+}
+
+SPECIALIZED void vec_gelus(vec *x, int count)
+{
+    vec least = vec_splat(0);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        least = vec_at_most(least, x[i]);
+    if (__builtin_expect(!vec_true_lanes(least < -TABLE_END), true)) {
+        gelus_by_table(x, count);
+        return;
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] = gelu_of_any(x[i]);
+}
+#else
+SPECIALIZED void vec_gelus(vec *x, int count)
+{
+    vec cdf[ABREAST];
+    vec_normal_cdfs(cdf, x, count);
+    UNROLL
+    for (int i = 0; i < count; i++)
+        x[i] *= cdf[i];
+}
+#endif
+
 /* Whether an activation's chain of steps is long enough to be taken on several vectors at once. */
 static inline bool is_long(opd_activation kind)
 {
@@ -151,10 +203,7 @@ SPECIALIZED void vec_activate_long(vec *x, int count, opd_activation kind)
 {
     vec u[ABREAST];
     if (kind == OPD_GELU) {
-        vec_normal_cdfs(u, x, count);
-        UNROLL
-        for (int i = 0; i < count; i++)
-            x[i] *= u[i];
+        vec_gelus(x, count);
         return;
     }
     UNROLL
@@ -244,7 +293,7 @@ SPECIALIZED vec vec_activate(vec x, opd_activation kind, float alpha, float beta
     case OPD_ELU:
         return vec_select(x < 0, alpha * vec_expm1_nonpositive(-vec_abs(x)), x);
     case OPD_GELU:
-        return x * vec_normal_cdf(x);
+
     case OPD_SIGMOID:
     case OPD_GELU_TANH:
     case OPD_SWISH:
