@@ -215,11 +215,10 @@ SPECIALIZED void score_rows(const struct task *t, const struct keys *block, int 
         UNROLL
         for (int i = 0; i < DOT_KEYS; i++)
             keys[i] = b.keys.at + min64(key + i, count - 1) * b.keys.pitch;
-        for (int64_t at = 0; at < fetched; at += LINE_FLOATS) {
-            UNROLL
-            for (int i = 0; i < DOT_KEYS; i++)
+        /* In the order of their addresses, or the processor's own prefetcher loses the stream. */
+        for (int i = 0; i < DOT_KEYS; i++)
+            for (int64_t at = 0; at < fetched; at += LINE_FLOATS)
                 __builtin_prefetch(b.values.at + (key + i) * b.values.pitch + at);
-        }
         int64_t at = 0;
         for (; at + LANES <= depth; at += LANES)
             add_dots(sums, queries, keys, at, LANES, rows);
