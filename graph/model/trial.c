@@ -8,8 +8,9 @@ struct trial {
     opd_context *context;
     struct frozen_node node;
     const char *backends;
-    bool infers;    /* Its outputs have no shapes yet. */
-    opd_plan *plan; /* For the inputs of the import, or NULL. Later ones reshape it. */
+    bool infers;        /* Its outputs have no shapes yet. */
+    bool needs_willing; /* A reluctant kernel counts as none. */
+    opd_plan *plan;     /* For the inputs of the import, or NULL. Later ones reshape it. */
 };
 
 static void release_trial(void *object)
@@ -108,7 +109,9 @@ static void find_backend(const void *user, const int64_t *sizes, int64_t *result
     const opd_backend_info *const *backends = opd_context_describe(trial->context)->backends;
     opd_plan *plan = NULL;
     *result = try_plan(trial, sizes, &plan) == OPD_OK ? 0 : -1;
-    while (plan && backends[*result] &&
+    if (plan && trial->needs_willing && opd_plan_describe(plan)->is_reluctant)
+        *result = -1;
+    while (*result >= 0 && backends[*result] &&
            strcmp(backends[*result]->name, opd_plan_describe(plan)->backend) != 0)
         ++*result;
     opd_plan_destroy(plan);
@@ -125,9 +128,10 @@ static void key_add_value(struct graph *g, struct key *key, const struct value *
 }
 
 /* A model's layers repeat, and each question is asked once. */
-const char *backend_for(struct graph *g, const struct node *node)
+const char *backend_for(struct graph *g, const struct node *node, bool needs_willing)
 {
     struct key key = {.scope = g->scope};
+    KEY_ADD(&key, needs_willing);
     key_add_operator(g, &key, node);
     for (int i = 0; i < node->input_count + node->output_count; i++)
         key_add_value(g, &key,
@@ -138,6 +142,7 @@ const char *backend_for(struct graph *g, const struct node *node)
     if (!number) {
         struct trial *trial = trial_new(g, node, false);
         trial->backends = g->backends;
+        trial->needs_willing = needs_willing;
         ask(g, node, trial, find_backend, 1, number = NEW(g->scope, struct size, 1));
         lru_add(g->trials, scope_array(g->scope, wanted.entry_bytes, 1), &wanted, number, 0);
     }

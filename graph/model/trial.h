@@ -4,8 +4,9 @@
 
 #include "ir.h"
 
-/* The backend that would run the node, or NULL if none would. The answer is guarded. */
-const char *backend_for(struct graph *g, const struct node *node);
+/* The backend that would run the node, or NULL if none would. With `needs_willing` it is also NULL
+ * if its kernel is reluctant. The answer is guarded. */
+const char *backend_for(struct graph *g, const struct node *node, bool needs_willing);
 /* Gives the node's outputs, those that are not NULL, the types and shapes that its schema infers.
  * It gives up with the cause if the schema or every kernel refuses, and that too is guarded. */
 void infer_outputs(struct graph *g, const struct node *node);

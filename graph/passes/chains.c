@@ -279,10 +279,20 @@ static bool is_welcome(const struct match *m, const char *backend)
     for (int i = MOST_LINKS - 1; i >= 0; i--) {
         if (m->nodes[i] && is_promised(context, m->nodes[i], backend))
             return false;
-        const char *other = m->nodes[i] && !outranks ? backend_for(m->g, m->nodes[i]) : NULL;
+        const char *other = m->nodes[i] && !outranks ? backend_for(m->g, m->nodes[i], false) : NULL;
         outranks |= other && rank_of(context, backend) <= rank_of(context, other);
     }
     return outranks;
+}
+
+/* Only then is a fusion left out where its kernel is reluctant. With open sizes that would take
+ * another import, and other packings, for the few sizes at which it loses. */
+static bool is_fixed_but_for_batch(const struct shape *shape)
+{
+    bool is = true;
+    for (int i = 1; i < shape->rank; i++)
+        is &= is_fixed(shape->dims[i]);
+    return is;
 }
 
 static bool replace(const struct match *m, struct node *last, int links)
@@ -296,7 +306,7 @@ static bool replace(const struct match *m, struct node *last, int links)
     fused.input_count = count_pointers(m->fused->inputs);
     for (int i = 0; i < links; i++)
         fused.keeps_f32 |= m->nodes[i] && precision_of(g, m->nodes[i]) == OPD_F32;
-    const char *backend = backend_for(g, &fused);
+    const char *backend = backend_for(g, &fused, is_fixed_but_for_batch(&last->outputs[0]->shape));
     if (!backend || !is_welcome(m, backend))
         return false;
     fused.inputs =

@@ -486,6 +486,7 @@ typedef struct opd_plan_info {
     size_t memory_bytes; /* Its own: neither scratch nor packed weights, which plans share. */
     opd_dtype precision; /* What was allowed. `accuracy` tells whether a kernel took bf16 up. */
     const opd_op_info *op_info; /* The operator that was asked for. It tells whose that is. */
+    bool is_reluctant;          /* `kernel` has said that it is slow here. */
 } opd_plan_info;
 
 OPD_API const opd_plan_info *opd_plan_describe(const opd_plan *plan);

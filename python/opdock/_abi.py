@@ -145,6 +145,7 @@ PlanInfo = _struct(
     memory_bytes=c_size_t,
     precision=c_int,
     op_info=POINTER(OpInfo),
+    is_reluctant=c_bool,
 )
 Port = _struct(
     "opd_port", name=c_char_p, desc=POINTER(Desc), fixes_shapes=c_bool, dim_names=POINTER(c_char_p)

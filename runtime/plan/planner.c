@@ -239,7 +239,10 @@ static opd_status select_kernel(struct builder *builder, struct problem *problem
     if (!winner)
         return explain_failure(&explanation);
 
-    const bool warns = deserves_warning(&search, winner);
+    const bool is_reluctant =
+        winner->verdict.outcome == OPD_RELUCTANT && !winner->kernel->is_reference;
+    /* A fusion is reluctant where it only loses a little to its parts. */
+    const bool warns = !(is_reluctant && type->schema.chain) && deserves_warning(&search, winner);
     if (warns || !plan->origin)
         explain_choice(&explanation, winner);
     if (warns)
@@ -250,6 +253,7 @@ static opd_status select_kernel(struct builder *builder, struct problem *problem
         plan->has_winner = true;
         plan->info.backend = winner->verdict.backend;
         plan->info.kernel = winner->verdict.kernel;
+        plan->info.is_reluctant = is_reluctant;
     }
     return is_callers && !plan->origin ? explain_in_plan(&explanation, plan) : OPD_OK;
 }

@@ -72,6 +72,14 @@ Test(chains, do_not_overrule_the_ini_file)
     }
 }
 
+Test(chains, a_fusion_is_left_out_where_its_kernel_is_reluctant)
+{
+    cr_assert_eq(count_ops("in x f32 1,16,14,14; const w f32 96,16,1,1; const d f32 96,1,3,3; "
+                           "out y; Conv x w -> e; Conv e d -> y group=96",
+                           "expand_depthwise_chain"),
+                 0);
+}
+
 Test(chains, mobilenets_first_block_is_right_at_its_real_size)
 {
     const char *const text = "in x f32 1,16,112,112; const w f32 96,16,1,1; const b f32 96; "

@@ -123,6 +123,8 @@ static opd_status query(opd_setup *setup)
         return setup->host->fail(OPD_DECLINED, "so deep an expansion is faster apart, in bf16");
     if (max64(in[3], setup->outputs[0]->dims[3]) > WIDEST)
         return setup->host->fail(OPD_DECLINED, "takes rows of up to %d pixels", WIDEST);
+    if (in[3] < SHORTEST_ROW || setup->outputs[0]->dims[3] < RING_TILE)
+        setup->reluctance = "such short rows have to be padded, and are faster apart";
     return OPD_OK;
 }
 
