@@ -8,39 +8,38 @@ endif
 # The tests link the parts too, to read and write ONNX's messages.
 graph_libparts_la_SOURCES = \
 	graph/model/bind.c graph/model/build_index.c graph/model/build_math.c \
-	graph/model/build_views.c graph/model/constants.c graph/model/evaluate.c graph/model/fold.c \
+	graph/model/build_views.c graph/model/constants.c graph/model/evaluate.c \
+	graph/model/fold.c graph/model/fold_ramps.c graph/model/fold_sizes.c graph/model/frozen.c \
 	graph/model/ir.c graph/model/model.c graph/model/precision.c graph/model/recipes.c \
-	graph/model/stored.c graph/network/arena.c graph/network/network.c graph/network/ports.c \
-	graph/network/run.c graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
-	graph/onnx/attrs.c graph/onnx/implied.c graph/onnx/loops.c \
-	graph/onnx/domains.c graph/onnx/fixed.c graph/onnx/import.c graph/onnx/levels.c \
-	graph/onnx/program.c graph/onnx/site.c graph/onnx/support.c graph/onnx/file/functions.c \
-	graph/onnx/file/graphs.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
-	graph/onnx/file/wire.c graph/onnx/ops/control.c graph/onnx/ops/foreign.c \
-	graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c graph/onnx/ops/math/logic.c \
-	graph/onnx/ops/math/random.c graph/onnx/ops/math/reduce.c graph/onnx/ops/nn/attention.c \
-	graph/onnx/ops/nn/linear.c graph/onnx/ops/nn/norm.c graph/onnx/ops/nn/recurrent.c \
-	graph/onnx/ops/nn/recurrent_steps.c graph/onnx/ops/nn/resize.c graph/onnx/ops/nn/sample.c \
-	graph/onnx/ops/nn/windows.c graph/onnx/ops/quantized/integer_products.c \
-	graph/onnx/ops/quantized/microsoft.c graph/onnx/ops/quantized/quantize.c \
-	graph/onnx/ops/tensor/index.c graph/onnx/ops/tensor/search.c graph/onnx/ops/tensor/shapes.c \
-	graph/onnx/ops/tensor/slices.c graph/passes/affine.c graph/passes/attention.c \
-	graph/passes/attention_inputs.c graph/passes/rotary.c graph/passes/chains.c \
-	graph/passes/fuse.c graph/passes/gates.c graph/passes/idioms.c graph/passes/int8_inputs.c \
+	graph/model/shape.c graph/model/size.c graph/model/stored.c graph/model/trial.c \
+	graph/network/arena.c graph/network/blueprint.c graph/network/favorites.c \
+	graph/network/freeze.c graph/network/hoist.c graph/network/network.c graph/network/plans.c \
+	graph/network/ports.c graph/network/run.c graph/network/schedule.c graph/network/steps.c \
+	graph/network/workspace.c graph/onnx/attrs.c graph/onnx/builder/builder.c \
+	graph/onnx/builder/finish.c graph/onnx/builder/link.c graph/onnx/builder/nodes.c \
+	graph/onnx/builder/query.c graph/onnx/builder/weights.c graph/onnx/domains.c \
+	graph/onnx/file/functions.c graph/onnx/file/graphs.c graph/onnx/file/load.c \
+	graph/onnx/file/tensors.c graph/onnx/file/wire.c graph/onnx/fixed.c graph/onnx/implied.c \
+	graph/onnx/import.c graph/onnx/levels.c graph/onnx/loops.c graph/onnx/ops/control.c \
+	graph/onnx/ops/foreign.c graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c \
+	graph/onnx/ops/math/logic.c graph/onnx/ops/math/random.c graph/onnx/ops/math/reduce.c \
+	graph/onnx/ops/nn/attention.c graph/onnx/ops/nn/linear.c graph/onnx/ops/nn/norm.c \
+	graph/onnx/ops/nn/recurrent.c graph/onnx/ops/nn/recurrent_steps.c \
+	graph/onnx/ops/nn/resize.c graph/onnx/ops/nn/sample.c graph/onnx/ops/nn/windows.c \
+	graph/onnx/ops/quantized/integer_products.c graph/onnx/ops/quantized/microsoft.c \
+	graph/onnx/ops/quantized/quantize.c graph/onnx/ops/tensor/index.c \
+	graph/onnx/ops/tensor/range.c graph/onnx/ops/tensor/search.c \
+	graph/onnx/ops/tensor/shapes.c graph/onnx/ops/tensor/slices.c graph/onnx/program.c \
+	graph/onnx/site.c graph/onnx/support.c graph/passes/affine.c graph/passes/attention.c \
+	graph/passes/attention_inputs.c graph/passes/chains.c graph/passes/fuse.c \
+	graph/passes/gates.c graph/passes/idioms.c graph/passes/int8_inputs.c \
 	graph/passes/int8_outputs.c graph/passes/int8_remarks.c graph/passes/int8_tables.c \
-	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/session/cache.c \
-	graph/session/control.c graph/session/results.c graph/session/session.c \
-	graph/session/stages.c graph/session/tensors.c graph/util/files.c graph/util/key.c \
-	graph/util/scope.c graph/util/desc.c graph/util/snapshot.c
-graph_libparts_la_SOURCES += \
-	graph/onnx/builder/builder.c graph/onnx/builder/finish.c graph/onnx/builder/link.c \
-	graph/onnx/builder/nodes.c graph/onnx/builder/query.c graph/onnx/builder/weights.c \
-	graph/util/onnx_names.c \
-	graph/model/fold_ramps.c graph/model/fold_sizes.c \
-	graph/model/frozen.c graph/model/shape.c graph/model/size.c \
-	graph/model/trial.c graph/network/blueprint.c graph/network/favorites.c \
-	graph/network/freeze.c graph/network/plans.c graph/network/hoist.c graph/passes/repeats.c graph/onnx/ops/tensor/range.c graph/session/networks.c \
-	graph/session/outputs.c graph/session/rehearsal.c
+	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/passes/repeats.c \
+	graph/passes/rotary.c graph/session/cache.c graph/session/control.c \
+	graph/session/networks.c graph/session/outputs.c graph/session/rehearsal.c \
+	graph/session/results.c graph/session/session.c graph/session/stages.c \
+	graph/session/tensors.c graph/util/desc.c graph/util/files.c graph/util/key.c \
+	graph/util/onnx_names.c graph/util/scope.c graph/util/snapshot.c
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

@@ -42,11 +42,12 @@ static struct size joined_element(const struct node *node, const opd_desc *resul
 
 bool size_fits(struct size size, opd_dtype dtype)
 {
-    const opd_dtype_traits *type = opd_traits(dtype);
-    const int64_t high =
-        dtype == OPD_BOOL ? 1 : INT64_MAX >> (64 - type->bits - is_unsigned(dtype));
-    return dtype == OPD_S64 ||
-           (!is_less(high, size) && !is_less(size, type->kind == OPD_KIND_SIGNED ? -high - 1 : 0));
+    const int64_t bits = dtype == OPD_BOOL ? 1 : opd_traits(dtype)->bits;
+    if (bits == 64)
+        return true;
+    const int64_t count = INT64_C(1) << bits,
+                  low = opd_traits(dtype)->kind == OPD_KIND_SIGNED ? -count / 2 : 0;
+    return is_less(size, low + count) && !is_less(size, low);
 }
 
 static bool arithmetic(const struct node *node, const struct size *in, struct size *result)

@@ -32,7 +32,7 @@ void sign(struct signature *signature, const struct posing *posing)
 
 bool plan_matches(const struct shared_plan *shared, const struct signature *signature, int count)
 {
-    return shared && shared->word_count >= count &&
+    return shared->word_count >= count &&
            memcmp(shared->words, signature->words, (size_t)count * sizeof(int64_t)) == 0;
 }
 

@@ -25,7 +25,7 @@ struct signature {
 };
 
 void sign(struct signature *signature, const struct posing *posing);
-/* Whether the plan, which may be NULL, starts with the signature's first `count` words. */
+/* Whether the plan starts with the signature's first `count` words. */
 bool plan_matches(const struct shared_plan *shared, const struct signature *signature, int count);
 
 /* With one reference. It takes the plan over, even if it gives up. */

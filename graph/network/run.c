@@ -33,7 +33,7 @@ opd_status run_steps(const struct run *run)
         void *memory[2 * OPD_MAX_SLOTS];
         for (int j = 0; j < step->input_count + step->output_count; j++)
             memory[j] = locate(run, &step->operands[j]);
-        if (step->appends && memory[0] == memory[1])
+        if (step->appends && locate(run, &step->operands[0]) == locate(run, &step->operands[1]))
             continue;
         if (run->watcher)
             run->watcher(run->user, i, (const void *const *)memory);

@@ -119,7 +119,8 @@ static void list_tensors(const struct planner *p, const struct frozen_node *node
         t->operands[i] = input && !input->weights ? placed_of(p, input) : NULL;
         t->inputs[i] = t->operands[i] ? &t->operands[i]->desc : NULL;
     }
-    const bool keeps_layout = node->is_cast && t->inputs[0] && is_channels_last(t->inputs[0]);
+    const bool keeps_layout =
+        node->is_cast && node->input_count > 0 && t->inputs[0] && is_channels_last(t->inputs[0]);
     for (int i = 0; i < node->output_count; i++) {
         struct placed *output = node->outputs[i] ? placed_of(p, node->outputs[i]) : NULL;
         if (output && !has_true_shape(node->op, i))

@@ -47,7 +47,7 @@ static bool plan_by_reshaping(const struct planner *p, const struct shared_plan 
                               const struct posing *posing, const struct signature *signature,
                               struct shared_plan **kept)
 {
-    if (!plan_matches(like, signature, signature->attr_count) || like->fell_back)
+    if (!like || !plan_matches(like, signature, signature->attr_count) || like->fell_back)
         return false;
     opd_plan *plan = NULL;
     const opd_status status = opd_plan_reshape(like->plan, posing->inputs, posing->outputs, &plan);
@@ -72,12 +72,12 @@ static void find_plan(struct planner *p, int number, const struct posing *posing
     struct shared_plan **kept = &p->network->plans[number];
     struct shared_plan *_Atomic *first = &p->network->blueprint->first_plans[number];
     struct shared_plan *last = p->request->previous ? p->request->previous->plans[number] : NULL;
-    if (plan_matches(last, signature, signature->count)) {
+    if (last && plan_matches(last, signature, signature->count)) {
         (*kept = last)->references++;
         return;
     }
     struct recent *recent = recent_for(p, posing->node->family, signature);
-    if (recent->family == posing->node->family &&
+    if (recent->shared && recent->family == posing->node->family &&
         plan_matches(recent->shared, signature, signature->count)) {
         (*kept = recent->shared)->references++;
     } else {
@@ -129,6 +129,7 @@ struct step *add_step(struct planner *p, const struct frozen_node *as, struct pl
                           .operands = p->next_operand,
                           .is_static = node->is_static};
     for (int i = 0; i < as->input_count + as->output_count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it has as many as the node. */
         const struct placed *value = operands[i];
         *p->next_operand++ =
             value ? (struct operand){value->buffer, value->offset} : (struct operand){0};

@@ -40,7 +40,7 @@ static struct bound_output bound_output(const struct visit *v, int number)
         return bound;
     if (!bound.memory)
         refuse("the memory of output '%s' is NULL", name);
-    if ((uintptr_t)bound.memory % (size_t)opd_element_bytes(bound.desc.dtype))
+    if ((uintptr_t)bound.memory & (size_t)(opd_element_bytes(bound.desc.dtype) - 1))
         refuse("the memory of output '%s' is not aligned to its elements", name);
     if (may_overlap_itself(&bound.desc))
         refuse("the elements of output '%s' would share memory", name);

@@ -293,12 +293,12 @@ Test(sizes, memory_comes_back_after_a_huge_request_or_when_asked)
     run_zeros(session, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, HUGE, 1));
     cr_assert_lt(heap_use.bytes, idle + MB, "a lone huge request");
     run_zeros(session, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, HUGE, 1));
-    cr_assert_gt(heap_use.bytes, idle + 30 * MB, "one that has come again");
+    cr_assert_gt(heap_use.bytes, idle + 30L * MB, "one that has come again");
     for (int i = 0; i < 40; i++)
         run_zeros(session, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 10, 1));
     cr_assert_lt(heap_use.bytes, idle + MB, "once they have ceased");
     run_zeros(session, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, LARGE, 1));
-    cr_assert_gt(heap_use.bytes, idle + 3 * MB);
+    cr_assert_gt(heap_use.bytes, idle + 3L * MB);
     opd_session_trim(session);
     cr_assert_leq(heap_use.bytes, idle + MB / 32);
     run_zeros(session, OPD_DESC(OPD_F32, OPD_ROW_MAJOR, LARGE, 1));

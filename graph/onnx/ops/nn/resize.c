@@ -49,7 +49,7 @@ static struct size fit_sizes(const struct site *s, struct ints axes, struct shap
         f.asked[i] = size_slot(g->sizes, asked);
         is_open |= !is_fixed(given) || !is_fixed(asked);
     }
-    struct size fitted[1 + OPD_MAX_RANK];
+    struct size fitted[1 + OPD_MAX_RANK] = {{0}};
     int64_t numbers[1 + OPD_MAX_RANK];
     if (is_open)
         size_call(g->sizes, fit_slots, KEEP(g->home, f), 1 + f.count, fitted);
