@@ -8,27 +8,27 @@ endif
 # The tests link the parts too, to read and write ONNX's messages.
 graph_libparts_la_SOURCES = \
 	graph/model/bind.c graph/model/build_index.c graph/model/build_math.c \
-	graph/model/build_views.c graph/model/constants.c graph/model/evaluate.c \
-	graph/model/fold.c graph/model/fold_ramps.c graph/model/fold_sizes.c graph/model/frozen.c \
-	graph/model/ir.c graph/model/model.c graph/model/precision.c graph/model/recipes.c \
-	graph/model/shape.c graph/model/size.c graph/model/stored.c graph/model/trial.c \
-	graph/network/arena.c graph/network/blueprint.c graph/network/favorites.c \
-	graph/network/freeze.c graph/network/hoist.c graph/network/network.c graph/network/plans.c \
-	graph/network/ports.c graph/network/run.c graph/network/schedule.c graph/network/steps.c \
-	graph/network/workspace.c graph/onnx/attrs.c graph/onnx/builder/builder.c \
-	graph/onnx/builder/finish.c graph/onnx/builder/link.c graph/onnx/builder/nodes.c \
-	graph/onnx/builder/query.c graph/onnx/builder/weights.c graph/onnx/domains.c \
-	graph/onnx/file/functions.c graph/onnx/file/graphs.c graph/onnx/file/load.c \
-	graph/onnx/file/tensors.c graph/onnx/file/wire.c graph/onnx/fixed.c graph/onnx/implied.c \
-	graph/onnx/import.c graph/onnx/levels.c graph/onnx/loops.c graph/onnx/ops/control.c \
-	graph/onnx/ops/foreign.c graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c \
-	graph/onnx/ops/math/logic.c graph/onnx/ops/math/random.c graph/onnx/ops/math/reduce.c \
-	graph/onnx/ops/nn/attention.c graph/onnx/ops/nn/linear.c graph/onnx/ops/nn/norm.c \
-	graph/onnx/ops/nn/recurrent.c graph/onnx/ops/nn/recurrent_steps.c \
-	graph/onnx/ops/nn/resize.c graph/onnx/ops/nn/sample.c graph/onnx/ops/nn/windows.c \
-	graph/onnx/ops/quantized/integer_products.c graph/onnx/ops/quantized/microsoft.c \
-	graph/onnx/ops/quantized/quantize.c graph/onnx/ops/tensor/index.c \
-	graph/onnx/ops/tensor/range.c graph/onnx/ops/tensor/search.c \
+	graph/model/build_views.c graph/model/constants.c graph/model/fold/evaluate.c \
+	graph/model/fold/fold.c graph/model/fold/ramps.c graph/model/fold/recipes.c \
+	graph/model/fold/sizes.c graph/model/frozen.c graph/model/ir.c graph/model/model.c \
+	graph/model/precision.c graph/model/shape.c graph/model/size.c graph/model/stored.c \
+	graph/model/trial.c graph/network/arena.c graph/network/blueprint.c \
+	graph/network/favorites.c graph/network/freeze.c graph/network/hoist.c \
+	graph/network/network.c graph/network/plans.c graph/network/ports.c graph/network/run.c \
+	graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
+	graph/onnx/attrs.c graph/onnx/builder/builder.c graph/onnx/builder/finish.c \
+	graph/onnx/builder/link.c graph/onnx/builder/nodes.c graph/onnx/builder/query.c \
+	graph/onnx/builder/weights.c graph/onnx/domains.c graph/onnx/file/functions.c \
+	graph/onnx/file/graphs.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
+	graph/onnx/file/wire.c graph/onnx/fixed.c graph/onnx/implied.c graph/onnx/import.c \
+	graph/onnx/levels.c graph/onnx/loops.c graph/onnx/ops/control.c graph/onnx/ops/foreign.c \
+	graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c graph/onnx/ops/math/logic.c \
+	graph/onnx/ops/math/random.c graph/onnx/ops/math/reduce.c graph/onnx/ops/nn/attention.c \
+	graph/onnx/ops/nn/linear.c graph/onnx/ops/nn/norm.c graph/onnx/ops/nn/recurrent.c \
+	graph/onnx/ops/nn/recurrent_steps.c graph/onnx/ops/nn/resize.c graph/onnx/ops/nn/sample.c \
+	graph/onnx/ops/nn/windows.c graph/onnx/ops/quantized/integer_products.c \
+	graph/onnx/ops/quantized/microsoft.c graph/onnx/ops/quantized/quantize.c \
+	graph/onnx/ops/tensor/index.c graph/onnx/ops/tensor/range.c graph/onnx/ops/tensor/search.c \
 	graph/onnx/ops/tensor/shapes.c graph/onnx/ops/tensor/slices.c graph/onnx/program.c \
 	graph/onnx/site.c graph/onnx/support.c graph/passes/affine.c graph/passes/attention.c \
 	graph/passes/attention_inputs.c graph/passes/chains.c graph/passes/fuse.c \

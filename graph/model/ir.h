@@ -292,7 +292,7 @@ bool only_picks(const struct node *node);
 /* Gives the output of such a node a `stored`, if its inputs have theirs. */
 void carry_stored(struct graph *g, const struct node *node);
 
-/* ---- fold.c ---- */
+/* ---- fold/fold.c ---- */
 
 /* Makes the node's outputs known. False if it has to wait until the network runs. */
 bool fold(struct graph *g, const struct node *node);
@@ -300,7 +300,7 @@ bool fold(struct graph *g, const struct node *node);
  * data, or is too large to work out. */
 bool settle(struct graph *g, struct value *value);
 
-/* ---- fold_sizes.c ---- */
+/* ---- fold/sizes.c ---- */
 
 /* For a node whose inputs are known and whose shapes are fixed: gives its output `elements`, as
  * formulas of theirs. False if the output is large, or the operator is none that sizes have. */
@@ -308,13 +308,13 @@ bool fold_elements(struct graph *g, const struct node *node);
 /* Whether that integer type can hold it. This is a question, as is_less is. */
 bool size_fits(struct size size, opd_dtype dtype);
 
-/* ---- fold_ramps.c ---- */
+/* ---- fold/ramps.c ---- */
 
 /* For a node that reads a `ramp`. Its output gets one too, or if it picks one number, `elements`.
  * Returns true only then. */
 bool fold_ramp(struct graph *g, const struct node *node);
 
-/* ---- evaluate.c ---- */
+/* ---- fold/evaluate.c ---- */
 
 /* Runs a node whose inputs are constant. */
 void evaluate(opd_context *context, const struct node *node, void *const *results);
@@ -326,7 +326,7 @@ bool name_matches(const char *name, const char *pattern);
 /* The precision that the user has set for the node, or 0 to leave it to the context. */
 opd_dtype precision_of(const struct graph *g, const struct node *node);
 
-/* ---- recipes.c ---- */
+/* ---- fold/recipes.c ---- */
 
 /* The model's blob for the node's one result. NULL unless that follows from weights alone. */
 struct blob *recipe_for(struct graph *g, const struct node *node);

@@ -1,6 +1,6 @@
 /* Sizes that a model reads back from a Range, as in `positions[-1] + 1`. A Range of an open length
  * has no elements to follow, so without this each length would take an import. */
-#include "ir.h"
+#include "../ir.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* A constant that follows from weights alone belongs to the model, under the node that makes it. So
  * a network for new shapes finds the same blob, and its packings, with nothing computed again. A
  * large one is not even kept: it is computed when a kernel packs it. */
-#include "ir.h"
+#include "../ir.h"
 
 #include <string.h>
 

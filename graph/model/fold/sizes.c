@@ -1,6 +1,6 @@
 /* Shape arithmetic. The small tensors that models compute their shapes in are followed element by
  * element, so that a size that comes out of them is still the formula that went in. */
-#include "ir.h"
+#include "../ir.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Runs a node on constants, with the same kernels that would run it in a network. */
-#include "ir.h"
+#include "../ir.h"
 
 static const char *data_of(const struct value *value, struct scope *scope)
 {

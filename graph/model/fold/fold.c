@@ -1,5 +1,5 @@
 /* Constant folding. */
-#include "trial.h"
+#include "../trial.h"
 
 #include <string.h>
 
