@@ -34,7 +34,7 @@ Test(limits, small_files_that_claim_much_are_refused_under_a_cap)
         "const s s64 1 250000000000; ConstantOfShape s -> z; Exp z -> e; ReduceMean e -> y; out y",
         "out of memory");
     assert_model_refused("const a s64 - 1; const b s64 - 1000000000000; Range a b a -> y; out y",
-                         "past the limit");
+                         "node 'y' (Range): out of memory");
     assert_complains(1, "2^48", CAPPED "explain sum -i input0=65536x65536x65536x65536");
     assert_exits(1,
                  "yes '; remark' | head -c 2000000 >big.ini; " CAPPED "plugins --config big.ini");
