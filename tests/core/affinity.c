@@ -62,6 +62,9 @@ static void *run_pinned(void *backend)
     const struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
     job_run(context, &job, backend);
     cr_assert_geq(count_threads(NULL), before + 2);
+    /* A worker narrows its set for a moment, to leave its caller's processor. */
+    for (int i = 0; i < 10000 && count_threads(&all) < count_threads(NULL) - 1; i++)
+        usleep(1000);
     cr_assert_geq(count_threads(&all), count_threads(NULL) - 1);
     const cpu_set_t after = processors_of(0);
     cr_assert(CPU_EQUAL(&after, &one));
