@@ -18,8 +18,9 @@ graph_libparts_la_SOURCES = \
 	graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \
 	graph/onnx/attrs.c graph/onnx/builder/builder.c graph/onnx/builder/finish.c \
 	graph/onnx/builder/link.c graph/onnx/builder/nodes.c graph/onnx/builder/query.c \
-	graph/onnx/builder/weights.c graph/onnx/domains.c graph/onnx/file/functions.c \
-	graph/onnx/file/graphs.c graph/onnx/file/load.c graph/onnx/file/tensors.c \
+	graph/onnx/builder/weights.c graph/onnx/domains.c graph/onnx/file/changes.c \
+	graph/onnx/file/functions.c graph/onnx/file/graphs.c graph/onnx/file/load.c \
+	graph/onnx/file/tensors.c \
 	graph/onnx/file/wire.c graph/onnx/fixed.c graph/onnx/implied.c graph/onnx/import.c \
 	graph/onnx/levels.c graph/onnx/loops.c graph/onnx/ops/control.c graph/onnx/ops/foreign.c \
 	graph/onnx/ops/math/einsum.c graph/onnx/ops/math/elementwise.c graph/onnx/ops/math/logic.c \

@@ -36,6 +36,47 @@ typedef struct opd_port {
     const char *const *dim_names;
 } opd_port;
 
+/* A value for the open sizes of inputs and outputs that have this name, or else this denotation. */
+typedef struct opd_fixed_size {
+    size_t size;
+    const char *name, *denotation; /* Either may be NULL. A denotation matches in any case. */
+    int64_t value;
+} opd_fixed_size;
+
+/* Other values for an initializer, which are copied. The file's own are not read. */
+typedef struct opd_replacement {
+    size_t size;
+    const char *name;
+    const opd_desc *desc; /* Row-major, with the type and shape that the file has. */
+    const void *data;
+    bool is_optional; /* The file need not have an initializer of that name. */
+} opd_replacement;
+
+typedef struct opd_load_options {
+    size_t size;
+    /* The file. If that is NULL, the next three are as for opd_model_load_memory(). */
+    const char *path;
+    const void *bytes;
+    size_t count;
+    opd_ownership ownership;
+
+    const char *data_folder; /* NULL, or where external weights are, if not beside the file. */
+    const opd_fixed_size *const *sizes; /* Each list ends with NULL, or is NULL. */
+    const opd_replacement *const *replacements;
+
+    /* The callbacks get `user`, and may be NULL. */
+    void *user;
+    /* Asked about each input that has an initializer, from ONNX's IR version 4 on. If it says true,
+     * the initializer is dropped, and the input stays one. */
+    bool (*is_fed)(void *user, const opd_port *input);
+    /* Gets the path of each file of external weights, before that is read. */
+    void (*note_data_file)(void *user, const char *path);
+} opd_load_options;
+
+/* As opd_model_load(), with changes to what the file says. */
+OPD_API opd_status opd_model_load_with(opd_context *context, const opd_load_options *options,
+                                       opd_model **model);
+
 typedef struct opd_property {
     size_t size;
     const char *key, *value;

@@ -10,6 +10,7 @@ struct position {
     opd_builder *builder;
     int64_t opset;           /* The model's, or the function's. */
     const struct call *call; /* NULL outside any function. */
+    const Onnx__ModelProto *model;
 };
 
 /* The version of ONNX's own domain. */
@@ -23,8 +24,10 @@ static int64_t opset_among(Onnx__OperatorSetIdProto *const *imports, size_t coun
 }
 
 /* `untyped` is the type for a value that declares none. */
-static opd_onnx_value value_for(struct scope *scope, const Onnx__ValueInfoProto *info, int untyped)
+static opd_onnx_value value_for(const struct position *at, const Onnx__GraphProto *graph,
+                                const Onnx__ValueInfoProto *info, int untyped)
 {
+    struct scope *scope = at->origin->temp;
     opd_onnx_value value = {sizeof value, info->name, untyped, .rank = OPD_INFER_RANK};
     if (!info->type || !info->type->value_case)
         return value;
@@ -40,6 +43,8 @@ static opd_onnx_value value_for(struct scope *scope, const Onnx__ValueInfoProto 
         const bool is_number =
             dim->value_case == ONNX__TENSOR_SHAPE_PROTO__DIMENSION__VALUE_DIM_VALUE;
         dims[i] = is_number && dim->dim_value >= 0 ? dim->dim_value : -1;
+        if (dims[i] < 0 && graph == at->model->graph)
+            dims[i] = fixed_size(at->origin, dim);
         names[i] = dim->value_case && !is_number ? dim->dim_param : NULL;
     }
     return (opd_onnx_value){sizeof value, value.name, value.type, (int)shape->n_dim, dims, names};
@@ -145,11 +150,26 @@ static void add_node(const struct position *at, const Onnx__NodeProto *proto)
     must(opd_builder_add_node(at->builder, &node));
 }
 
+/* Whether the application feeds the input of that name. Before IR version 4, every initializer had
+ * to be listed among the inputs, and was a constant all the same. */
+static bool gives_way(const struct position *at, const Onnx__GraphProto *graph, const char *name)
+{
+    if (!at->origin->options->is_fed || graph != at->model->graph || at->model->ir_version < 4)
+        return false;
+    for (size_t i = 0; i < graph->n_input; i++)
+        if (strcmp(or_empty(graph->input[i]->name), or_empty(name)) == 0) {
+            const opd_onnx_value input = value_for(at, graph, graph->input[i], 0);
+            return is_fed(at->origin, &input);
+        }
+    return false;
+}
+
 static void add_graph(const struct position *at, const Onnx__GraphProto *graph, int untyped)
 {
     for (size_t i = 0; i < graph->n_initializer; i++) {
-        const opd_onnx_tensor tensor = tensor_for(at->origin, graph->initializer[i]);
-        must(opd_builder_add_weights(at->builder, graph->initializer[i]->name, &tensor));
+        const opd_onnx_tensor tensor = weights_for(at->origin, graph->initializer[i]);
+        if (!gives_way(at, graph, graph->initializer[i]->name))
+            must(opd_builder_add_weights(at->builder, graph->initializer[i]->name, &tensor));
     }
     const opd_onnx_tensor sparse = {sizeof sparse, .type = OPD_ONNX_SPARSE};
     for (size_t i = 0; i < graph->n_sparse_initializer; i++)
@@ -157,13 +177,13 @@ static void add_graph(const struct position *at, const Onnx__GraphProto *graph, 
             must(opd_builder_add_weights(at->builder, graph->sparse_initializer[i]->values->name,
                                          &sparse));
     for (size_t i = 0; i < graph->n_input; i++) {
-        const opd_onnx_value input = value_for(at->origin->temp, graph->input[i], untyped);
+        const opd_onnx_value input = value_for(at, graph, graph->input[i], untyped);
         must(opd_builder_add_input(at->builder, &input));
     }
     for (size_t i = 0; i < graph->n_node; i++)
         add_node(at, graph->node[i]);
     for (size_t i = 0; i < graph->n_output; i++) {
-        const opd_onnx_value output = value_for(at->origin->temp, graph->output[i], 0);
+        const opd_onnx_value output = value_for(at, graph, graph->output[i], 0);
         must(opd_builder_add_output(at->builder, &output));
     }
 }
@@ -175,7 +195,9 @@ void add_model(opd_builder *builder, const Onnx__ModelProto *model, struct origi
         decline("it has %zu nodes, and the limit is %d", model->graph->n_node, MOST_NODES);
     sort_functions(&expansion, model);
     const struct position at = {origin, &expansion, builder,
-                                .opset =
-                                    opset_among(model->opset_import, model->n_opset_import, 0)};
+                                .opset = opset_among(model->opset_import, model->n_opset_import, 0),
+                                .model = model};
+    begin_changes(origin);
     add_graph(&at, model->graph, OPD_ONNX_NO_TENSOR);
+    end_changes(origin);
 }

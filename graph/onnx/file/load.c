@@ -1,11 +1,10 @@
 /* From a file, or its bytes, to a model. */
+#include "../../../util/abi.h"
 #include "reader.h"
 
 struct loading {
     struct scope temp;
     struct origin origin;
-    const void *bytes; /* If it has no path. */
-    size_t count;
     opd_builder *builder;
     opd_model *model;
 };
@@ -43,8 +42,9 @@ static void load(void *arg)
 {
     struct loading *l = arg;
     struct origin *origin = &l->origin;
-    struct file in_memory = {-1, l->count > INT64_MAX ? INT64_MAX : (int64_t)l->count,
-                             .memory = l->bytes, .what = "the model"};
+    const size_t count = origin->options->count;
+    struct file in_memory = {-1, count > INT64_MAX ? INT64_MAX : (int64_t)count,
+                             .memory = origin->options->bytes, .what = "the model"};
     struct file *file = origin->path ? file_open(&l->temp, origin->path, "the file") : &in_memory;
     const Onnx__ModelProto *proto =
         (const Onnx__ModelProto *)read_message_file(&l->temp, file, &onnx__model_proto__descriptor);
@@ -64,34 +64,41 @@ static void load(void *arg)
     snapshot_finish(&origin->snapshot);
 }
 
-static opd_status create(opd_context *context, struct loading *l, opd_model **model)
+opd_status opd_model_load_with(opd_context *context, const opd_load_options *options,
+                               opd_model **model)
 {
-    const char *path = l->origin.path;
+    opd_load_options own = {0};
+    if (options)
+        copy_sized(&own, sizeof own, options);
     if (model)
         *model = NULL;
-    if (!context || !model || (!path && !l->bytes))
+    if (!context || !model || (!own.path && !own.bytes))
         return invalid("opd_model_load: context, path, bytes or model is NULL");
-    l->temp.context = context;
-    const opd_status status = attempt(load, l);
-    scope_release(&l->temp);
-    opd_builder_destroy(l->builder);
+    struct loading l = {
+        .temp.context = context,
+        .origin = {.path = own.path, .is_borrowed = own.ownership == OPD_BORROW, .options = &own}};
+    const opd_status status = attempt(load, &l);
+    scope_release(&l.temp);
+    opd_builder_destroy(l.builder);
     if (status != OPD_OK) {
-        opd_model_destroy(l->model);
-        return opd_fail(status, "%s: %s", path ? path : "the model in memory", opd_last_error());
+        opd_model_destroy(l.model);
+        return opd_fail(status, "%s: %s", own.path ? own.path : "the model in memory",
+                        opd_last_error());
     }
-    *model = l->model;
+    *model = l.model;
     return OPD_OK;
 }
 
 opd_status opd_model_load(opd_context *context, const char *path, opd_model **model)
 {
-    return create(context, &(struct loading){.origin.path = path}, model);
+    const opd_load_options options = {sizeof options, .path = path};
+    return opd_model_load_with(context, &options, model);
 }
 
 opd_status opd_model_load_memory(opd_context *context, const void *bytes, size_t count,
                                  opd_ownership ownership, opd_model **model)
 {
-    struct loading loading = {
-        .origin.is_borrowed = ownership == OPD_BORROW, .bytes = bytes, .count = count};
-    return create(context, &loading, model);
+    const opd_load_options options = {sizeof options, .bytes = bytes, .count = count,
+                                      .ownership = ownership};
+    return opd_model_load_with(context, &options, model);
 }

@@ -28,12 +28,25 @@ struct origin {
     const char *path;   /* NULL if the file is in memory. */
     bool is_borrowed;   /* That memory outlives the model. */
     const struct file *file;
+    const opd_load_options *options;
+    bool *is_replacing;     /* For each of the replacements: whether an initializer has taken it. */
     struct file *data_file; /* The last that was read, which is still open. */
     struct snapshot snapshot;
 };
 
 /* Its values are looked for only when the builder asks for them. */
 opd_onnx_tensor tensor_for(struct origin *origin, const Onnx__TensorProto *tensor);
+
+/* ---- changes.c: what the load's options change ---- */
+
+void begin_changes(struct origin *origin);
+/* The size of an input's or output's axis, or -1 if it stays open. */
+int64_t fixed_size(const struct origin *origin, const Onnx__TensorShapeProto__Dimension *dim);
+bool is_fed(const struct origin *origin, const opd_onnx_value *input);
+/* The initializer, or what replaces it. */
+opd_onnx_tensor weights_for(struct origin *origin, const Onnx__TensorProto *tensor);
+/* Refuses a replacement that was needed, and has found no initializer. */
+void end_changes(const struct origin *origin);
 
 /* ---- functions.c ---- */
 

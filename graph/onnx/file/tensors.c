@@ -59,17 +59,19 @@ static bool lies_in(const char *real_path, const char *folder)
  * model hub's cache, the folder of its target counts too. */
 static const char *external_path(struct reading *r, const char *location, const char *what)
 {
-    const char *folder = folder_of(r->origin->temp, r->origin->path);
+    const char *given = r->origin->options->data_folder;
+    const char *folder = given ? scope_print(r->origin->temp, "%s/", *given ? given : ".")
+                               : folder_of(r->origin->temp, r->origin->path);
     char real[PATH_MAX], real_model[PATH_MAX];
     bool inside =
         location[0] != '/' && !strstr(scope_print(r->origin->temp, "/%s/", location), "/../");
     if (inside && !realpath(scope_print(r->origin->temp, "%s%s", folder, location), real))
         give_up(opd_fail(OPD_IO_ERROR, "cannot open %s: %s", what, strerror(errno)));
     inside = inside &&
-             (lies_in(real, folder) || (realpath(r->origin->path, real_model) &&
+             (lies_in(real, folder) || (!given && realpath(r->origin->path, real_model) &&
                                         lies_in(real, folder_of(r->origin->temp, real_model))));
     if (!inside)
-        refuse("%s is outside the model's folder", what);
+        refuse("%s is outside the %s folder", what, given ? "data" : "model's");
     return scope_text(r->origin->temp, real);
 }
 
@@ -105,7 +107,10 @@ static const struct file *data_file(struct reading *r, const char *location)
         return *file;
     if (*file)
         file_close(*file);
-    return *file = file_open(r->origin->temp, external_path(r, location, what), what);
+    const char *path = external_path(r, location, what);
+    if (r->origin->options->note_data_file)
+        r->origin->options->note_data_file(r->origin->options->user, path);
+    return *file = file_open(r->origin->temp, path, what);
 }
 
 static void read_external(struct reading *r, const opd_desc *desc)
@@ -114,8 +119,9 @@ static void read_external(struct reading *r, const opd_desc *desc)
     const int64_t bytes = (int64_t)desc_bytes(desc);
     const int64_t offset = external_number(r->tensor, "offset", 0);
     const int64_t length = external_number(r->tensor, "length", bytes);
-    if (!r->origin->path)
-        refuse("its data is in another file, so the model must be loaded by its path");
+    if (!r->origin->path && !r->origin->options->data_folder)
+        refuse("its data is in another file, so the model must be loaded by its path, or be given "
+               "a data folder");
     if (!location)
         refuse("its external data has no location that can be used");
     if (length != bytes)
