@@ -10,9 +10,22 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from . import _abi, capi
+from ._binding import IOBinding
+from ._environment import (
+    disable_telemetry_events,
+    enable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    preload_dlls,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+    set_seed,
+)
 from ._errors import Cancelled, Error, FileError, InvalidArgument, InvalidModel, Unsupported
 from ._options import (
     ExecutionMode,
+    ExecutionOrder,
     GraphOptimizationLevel,
     ModelMetadata,
     NodeArg,
@@ -20,17 +33,18 @@ from ._options import (
     SessionOptions,
 )
 from ._report import Row, Table
-from ._session import InferenceSession, get_available_providers
+from ._session import InferenceSession
+from ._values import OrtValue
 
 if TYPE_CHECKING:
     from . import ops
 else:
 
     def __getattr__(name: str) -> ModuleType:
-        """`ops` waits for its first use, which keeps this import short."""
-        if name != "ops":
+        """`ops` and `ort` wait for their first use, which keeps this import short."""
+        if name not in ("ops", "ort"):
             raise AttributeError(f"module 'opdock' has no attribute {name!r}")
-        return importlib.import_module(".ops", __name__)
+        return importlib.import_module(f".{name}", __name__)
 
 
 __version__ = "0.1.0"
@@ -38,35 +52,36 @@ __all__ = [
     "Cancelled",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "FileError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgument",
     "InvalidModel",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "Row",
     "RunOptions",
     "SessionOptions",
     "Table",
     "Unsupported",
     "capi",
+    "disable_telemetry_events",
+    "enable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "get_include",
     "ops",
+    "preload_dlls",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
 ]
 
 
 def get_include() -> str:
     """The folder to give a compiler's -I, for <opdock/plugin.h>."""
     return os.path.join(_abi.PREFIX, "include")
-
-
-def get_device() -> str:
-    return "CPU"
-
-
-def set_default_logger_severity(severity: int) -> None:
-    """Has no effect: opdock keeps no log, and its warnings are Python's."""

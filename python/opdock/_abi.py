@@ -164,6 +164,25 @@ ModelInfo = _struct(
     graph_description=c_char_p,
     version=c_int64,
 )
+FixedSize = _struct("opd_fixed_size", name=c_char_p, denotation=c_char_p, value=c_int64)
+Replacement = _struct(
+    "opd_replacement", name=c_char_p, desc=POINTER(Desc), data=c_void_p, is_optional=c_bool
+)
+IsFed = CFUNCTYPE(c_bool, c_void_p, POINTER(Port))
+NoteFile = CFUNCTYPE(None, c_void_p, c_char_p)
+LoadOptions = _struct(
+    "opd_load_options",
+    path=c_char_p,
+    bytes=c_char_p,
+    count=c_size_t,
+    ownership=c_int,
+    data_folder=c_char_p,
+    sizes=_list(FixedSize),
+    replacements=_list(Replacement),
+    user=c_void_p,
+    is_fed=IsFed,
+    note_data_file=NoteFile,
+)
 NodeInfo = _struct(
     "opd_node_info",
     name=c_char_p,
@@ -208,8 +227,7 @@ plan_create = _declare(_core.opd_plan_create, _any, _any)
 plan_destroy = _declare(_core.opd_plan_destroy, _any, returns=None)
 plan_describe = _declare(_core.opd_plan_describe, _any, returns=POINTER(PlanInfo))
 plan_tensor = _declare(_core.opd_plan_tensor, _any, _text, returns=POINTER(Desc))
-model_load = _declare(_graph.opd_model_load, _any, _text, _any)
-model_load_memory = _declare(_graph.opd_model_load_memory, _any, _text, c_size_t, c_int, _any)
+model_load_with = _declare(_graph.opd_model_load_with, _any, POINTER(LoadOptions), _any)
 model_describe = _declare(_graph.opd_model_describe, _any, returns=POINTER(ModelInfo))
 model_destroy = _declare(_graph.opd_model_destroy, _any, returns=None)
 model_set_precision = _declare(_graph.opd_model_set_precision, _any, _text, c_int)

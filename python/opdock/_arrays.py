@@ -27,6 +27,11 @@ DTYPES = {code: _NUMPYS[name] for code, name in enumerate(_NAMES, 1) if name in 
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
+def onnx_type_name(dtype: np.dtype[Any] | None) -> str:
+    name = "undefined" if dtype is None else dtype.name
+    return f"tensor({ {'float32': 'float', 'float64': 'double'}.get(name, name) })"
+
+
 def make_desc(dtype: int, layout: int, shape: Sequence[int], strides: Sequence[int] = ()) -> Any:
     return _abi.Desc(sizeof(_abi.Desc), dtype, layout, len(shape), 0, (*shape,), (*strides,))
 

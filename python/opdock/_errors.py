@@ -22,4 +22,4 @@ class Cancelled(Error):
 
 
 class FileError(Error, OSError):
-    """A file cannot be read."""
+    """A file cannot be read or written."""

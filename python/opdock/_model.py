@@ -1,8 +1,7 @@
 """A loaded ONNX file: what it declares, and how Python's values go in and come out."""
 
-import os
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from ctypes import POINTER, pointer, sizeof
 from typing import Any
 
@@ -10,29 +9,13 @@ import numpy as np
 
 from . import _abi, _native
 from ._arrays import DTYPES, Array, as_array, as_target, make_desc
-from ._calls import Handle, bounded, call, decode, encode
-from ._context import Context, Path, optional
-from ._errors import InvalidArgument, InvalidModel, Unsupported
-from ._options import ModelMetadata, NodeArg, SessionOptions
+from ._calls import Handle, bounded, call, decode
+from ._context import optional
+from ._errors import InvalidArgument, Unsupported
+from ._loader import Loader, node_arg
+from ._options import ModelMetadata, NodeArg
 
-Source = Path | bytes | bytearray | memoryview
 Feed = Mapping[str, object]
-
-_ONNX_NAMES = {_abi.F32: "float", _abi.F64: "double"}
-
-
-def _load(context: Context, source: Source) -> Handle:
-    if isinstance(source, bytes | bytearray | memoryview):
-        data = bytes(source)
-        load, arguments = _abi.model_load_memory, [data, len(data), _abi.COPY]
-    elif isinstance(source, str | os.PathLike):
-        load, arguments = _abi.model_load, [encode(os.fsdecode(source), "the model's path")]
-    else:
-        raise TypeError(f"the model must be a path or bytes, not {type(source).__name__}")
-    try:
-        return Handle(load, _abi.model_destroy, context.handle, *arguments)
-    except InvalidArgument as error:
-        raise InvalidModel(*error.args) from None
 
 
 def _check_types(info: Any) -> None:
@@ -43,34 +26,14 @@ def _check_types(info: Any) -> None:
             raise Unsupported(f"{decode(port.name)!r} is {lacking}, which NumPy lacks")
 
 
-def _node_arg(port: Any) -> NodeArg:
-    desc = port.desc.contents
-    sizes = enumerate(desc.dims[: max(desc.rank, 0)])
-    return NodeArg(
-        decode(port.name),
-        f"tensor({_ONNX_NAMES.get(desc.dtype) or DTYPES.get(desc.dtype, 'undefined')})",
-        [size if size >= 0 else decode(port.dim_names[axis]) or None for axis, size in sizes],
-    )
-
-
 def _quoted(names: Iterable[object]) -> str:
     return ", ".join(map(repr, names)) or "none"
 
 
 class Model:
-    def __init__(self, source: Source, options: SessionOptions) -> None:
-        self.context = Context(
-            threads=0 if options.intra_op_num_threads == -1 else options.intra_op_num_threads,
-            precision=options.precision,
-            config_path=options.config_path,
-            config_text=options.config_text,
-            warns=options.log_severity_level <= 2,
-            ignores_omp_num_threads=True,  # As ONNX Runtime does. Ultralytics sets it to 1.
-        )
-        self._handle = _load(self.context, source)
-        self._backends = optional(options.backends, "backends")
-        for nodes in [options.keep_f32] if isinstance(options.keep_f32, str) else options.keep_f32:
-            call(_abi.model_set_precision, self._handle, encode(nodes, "keep_f32"), _abi.F32)
+    def __init__(self, loader: Loader, handle: Handle) -> None:
+        self.context, self._handle = loader.context, handle
+        self._backends = optional(loader.options.backends, "backends")
         self._info = _abi.model_describe(self._handle).contents
         _check_types(self._info)
         self._dtypes = {
@@ -78,6 +41,8 @@ class Model:
             for port in _abi.items(self._info.inputs)
         }
         self._inputs = [(name, f"input {name!r}", dtype) for name, dtype in self._dtypes.items()]
+        ports = enumerate(_abi.items(self._info.inputs))
+        self._scalars = [number for number, port in ports if port.desc.contents.rank == 0]
         self._outputs = [output.name for output in self.outputs()]
         self._output_numbers = {name: number for number, name in enumerate(self._outputs)}
         self._all_outputs = [*range(len(self._outputs))]
@@ -85,7 +50,7 @@ class Model:
             DTYPES.get(port.desc.contents.dtype) for port in _abi.items(self._info.outputs)
         ]
         self._no_targets: list[Array | None] = [None] * len(self._outputs)
-        self._typical = self._typical_descs(options.typical_shapes)
+        self._typical = self._typical_descs(loader.options.typical_shapes)
         self.recycler = _native.Recycler()
         weakref.finalize(self, self.recycler.empty)  # Outputs that are kept refer to it.
 
@@ -93,7 +58,7 @@ class Model:
         """The library checks each against what the model declares."""
         if not isinstance(shapes, Mapping):
             raise TypeError(f"typical_shapes must map names to shapes, not be {shapes!r}")
-        self._refuse_unknown(shapes)
+        self.refuse_unknown(shapes)
         descs = (POINTER(_abi.Desc) * len(self._dtypes))()
         for i, port in enumerate(_abi.items(self._info.inputs)):
             if (name := decode(port.name)) in shapes:
@@ -106,10 +71,10 @@ class Model:
         return descs if shapes else None
 
     def inputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in _abi.items(self._info.inputs)]
+        return [node_arg(port) for port in _abi.items(self._info.inputs)]
 
     def outputs(self) -> list[NodeArg]:
-        return [_node_arg(port) for port in _abi.items(self._info.outputs)]
+        return [node_arg(port) for port in _abi.items(self._info.outputs)]
 
     def metadata(self) -> ModelMetadata:
         info = self._info
@@ -154,15 +119,15 @@ class Model:
                 f"the model has no output {error}; it has {_quoted(self._outputs)}"
             ) from None
 
-    def _refuse_unknown(self, inputs: Iterable[str]) -> None:
+    def refuse_unknown(self, inputs: Iterable[str], others: Container[str] = ()) -> None:
         for name in inputs:
-            if name not in self._dtypes:
+            if name not in self._dtypes and name not in others:
                 raise InvalidArgument(
                     f"the model has no input {name!r}; it has {_quoted(self._dtypes)}"
                 )
 
     def _refuse_names(self, feed: Feed) -> None:
-        self._refuse_unknown(feed)
+        self.refuse_unknown(feed)
         missing = [name for name in self._dtypes if name not in feed]
         raise InvalidArgument(f"input_feed lacks {_quoted(missing)}")
 
@@ -189,6 +154,9 @@ class Model:
         if feed.keys() != self._dtypes.keys():
             self._refuse_names(feed)
         inputs = [as_array(feed[name], what, dtype) for name, what, dtype in self._inputs]
+        for number in self._scalars:  # ONNX Runtime takes the shape [1] too, and programs feed it.
+            if inputs[number].size == 1:
+                inputs[number] = inputs[number].reshape(())
         targets = self._no_targets if into is None else self._targets(into)
         outputs: list[Any] = numbers.copy()
         call(_native.run, session.address, self.recycler, watcher, stop, inputs, targets, outputs)

@@ -166,7 +166,7 @@ def test_names_what_is_wrong_with_a_model(tmp_path):
     for damaged in b"", MODEL.SerializeToString()[:100], b"<html>":
         with pytest.raises(names.InvalidProtobuf):
             opdock.InferenceSession(damaged)
-    with pytest.raises(opdock.Unsupported, match="Det"):
+    with pytest.raises(opdock.Unsupported, match="(?s)Det.*python -m opdock.ort"):
         opdock.InferenceSession(
             model_of("m (float[2,2] x) => (float y) { y = Det (x) }").SerializeToString()
         )

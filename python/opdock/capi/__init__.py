@@ -1,5 +1,9 @@
-"""Where programs that were written for ONNX Runtime look for its exceptions."""
+"""ONNX Runtime's inner modules, which some programs import.
 
-from . import onnxruntime_pybind11_state
+After `sys.modules["onnxruntime"] = opdock`, Python loads them again under that name. They import
+opdock by its own name, so that both copies have the same classes.
+"""
 
-__all__ = ["onnxruntime_pybind11_state"]
+from . import _pybind_state, onnxruntime_inference_collection, onnxruntime_pybind11_state
+
+__all__ = ["_pybind_state", "onnxruntime_inference_collection", "onnxruntime_pybind11_state"]
