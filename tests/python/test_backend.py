@@ -41,7 +41,7 @@ def test_cases_pass_or_are_refused_but_for_the_known_differences(capsys):
         print(f"\nonnx {onnx.__version__}: {len(passed)} cases pass, {len(refused)} are refused")
     assert {n: why for n, why in wrong.items() if not n.startswith(tuple(DIFFERENCES))} == {}
     assert len(wrong) == sum(DIFFERENCES.values())
-    assert len(passed) >= 1344
+    assert len(passed) >= 1363
 
 
 def test_run_node():
