@@ -91,8 +91,13 @@ static void share_padding(struct window *w, int a, struct size total)
     w->pads[a][1] = minus(total, w->pads[a][0]);
 }
 
-static void slide(struct window *w, bool rounds_up)
+enum rounding { DOWN, UP, DOWN_TO_ONE /* An axis that is a little too short gets one window. */ };
+
+/* Returns whether DOWN_TO_ONE has made a difference. */
+static bool slide(struct window *w, enum rounding rounding)
 {
+    const bool rounds_up = rounding == UP;
+    bool overhangs = false;
     for (int a = 0; a < w->axes; a++) {
         const struct size in = w->result.dims[2 + a];
         const int64_t stride = w->strides[a] > 1 ? w->strides[a] : 1;
@@ -102,7 +107,9 @@ static void slide(struct window *w, bool rounds_up)
         }
         const struct size end = plus(in, w->pads[a][0]), padded = plus(end, w->pads[a][1]);
         const struct size room = plus(padded, (rounds_up ? stride - 1 : 0) - span_of(w, a));
-        if (is_less(room, 0))
+        const bool is_short = is_less(room, 0);
+        overhangs |= is_short;
+        if (is_short && !(rounding == DOWN_TO_ONE && is_less(-stride, room) && is_less(0, in)))
             refuse("the window spans %" PRId64 " along axis %d, but the padded input has %" PRId64,
                    span_of(w, a), 2 + a - w->first, padded.now);
         const struct size steps = over(room, stride);
@@ -111,6 +118,7 @@ static void slide(struct window *w, bool rounds_up)
             rounds_up ? most(least(minus(end, times(steps, stride)), 1), 0) : SIZE(1);
         w->result.dims[2 + a] = plus(steps, last);
     }
+    return overhangs;
 }
 
 static void spread(const struct site *s, struct window *w, struct node *node)
@@ -169,7 +177,7 @@ struct node *convolution(const struct site *s, struct value *x, struct value *fi
     if (transposed)
         spread(s, &w, node);
     else
-        slide(&w, false);
+        slide(&w, DOWN);
     set_window(s->g, node, &w);
     set_int(s->g, node, "groups", groups);
     *shape = w.result;
@@ -294,17 +302,23 @@ static struct value *pool(struct site *s)
     struct window w = read_window(s, s->in[0]);
     need_count(ints_attr(s, "kernel_shape"), "kernel_shape", w.axes - w.first);
     const bool rounds_up = int_attr(s, "ceil_mode", 0) && strcmp(w.auto_pad, "NOTSET") == 0;
-    slide(&w, rounds_up);
+    struct window asked = w;
+    const bool overhangs = slide(&asked, rounds_up ? UP : DOWN_TO_ONE);
     if (is_wanted(s, 1) && strcmp(s->ours, "max") == 0)
-        s->out[1] = places_of_maxima(s, &w);
+        s->out[1] = places_of_maxima(s, &asked);
+    /* The operator has a window overhang only by rounding up, which may add one on other axes. */
+    slide(&w, rounds_up || overhangs ? UP : DOWN);
     struct node *node =
         node_of(s->g, w.axes == 2 ? "pool2d" : "pool3d", with_height(s->g, s->in[0]));
     set_window(s->g, node, &w);
     set_text(s->g, node, "mode", s->ours);
     set_ints(s->g, node, "kernel", w.axes, w.kernel);
-    set_int(s->g, node, "ceil_mode", rounds_up);
+    set_int(s->g, node, "ceil_mode", rounds_up || overhangs);
     set_int(s->g, node, "count_include_pad", int_attr(s, "count_include_pad", 0) != 0);
-    return like_rank_of(s->g, node_emit(s->g, node, &w.result), s->in[0]);
+    struct value *result = node_emit(s->g, node, &w.result);
+    for (int a = 0; overhangs && a < w.axes; a++)
+        result = slice(s->g, result, 2 + a, 0, 1, asked.result.dims[2 + a]);
+    return like_rank_of(s->g, result, s->in[0]);
 }
 
 static struct value *global_pool(struct site *s)
