@@ -8,6 +8,9 @@
 
 #include "files.h"
 
+/* Values of this size stay out of memory until a kernel packs them. */
+enum { LARGE_BYTES = 128 << 10 };
+
 /* Starts zeroed. The copies belong to the scope that they were added with. */
 struct snapshot {
     struct file *temporary;

@@ -127,6 +127,9 @@ typedef struct opd_builder_options {
      * was made from it are gone, or when opd_builder_create() fails. */
     void (*release)(void *user);
     void *user;
+    /* Large tensors in memory that are OPD_COPY are copied to a file with no name, as
+     * opd_model_load() does, so that only their packed forms take memory. */
+    bool copies_to_disk;
 } opd_builder_options;
 
 /* `options` may be NULL. */

@@ -71,6 +71,7 @@ static void create(void *arg)
     if (options.release)
         scope_own(draft->kept, options.user, options.release);
     draft->name = scope_text(&draft->temp, *or_empty(options.name) ? options.name : "the model");
+    draft->snapshot = options.copies_to_disk ? NEW(&draft->temp, struct snapshot, 1) : NULL;
     take_info(draft->model, &options);
     *c->builder = builder_new(draft, NULL);
 }
@@ -215,6 +216,8 @@ static void finish(void *arg)
     if (draft->expanding)
         refuse("opd_builder_finish: a function is still being expanded");
     finish_model(r->builder);
+    if (draft->snapshot)
+        snapshot_finish(draft->snapshot);
     r->model = draft->model;
     r->model->references++;
     /* Subgraphs that no node has taken must not write to a model that other threads may have. */

@@ -2,6 +2,7 @@
  * and a graph's names are checked when it is complete. */
 #pragma once
 
+#include "../../util/snapshot.h"
 #include "../importer.h"
 
 /* What a graph and its subgraphs share. */
@@ -10,7 +11,8 @@ struct draft {
     struct scope *kept; /* The model's. */
     opd_model *model;   /* NULL if this is only a question about a node. */
     const char *name;
-    int symbols, expanding; /* The second counts the calls of `expand` that have not returned. */
+    struct snapshot *snapshot; /* NULL, or where large copies go. */
+    int symbols, expanding;    /* The second counts the calls of `expand` that have not returned. */
     opd_status failure;
     char message[MESSAGE_SIZE];
 };

@@ -63,21 +63,36 @@ static struct blob *blob_copied(struct scope *scope, const opd_onnx_tensor *t, s
     return blob_at(scope, copy, bytes);
 }
 
+static struct blob *blob_on_disk(struct scope *scope, struct snapshot *snapshot,
+                                 const opd_onnx_tensor *t)
+{
+    const struct file memory = {-1, (int64_t)t->bytes, .memory = t->data};
+    struct blob blob = {.bytes = t->bytes, .permanent = true};
+    blob.file = snapshot_add(snapshot, scope, &memory, &blob.position, t->bytes);
+    return KEEP(scope, blob);
+}
+
 struct taking {
     struct scope *scope;
     struct weights *weights;
     opd_onnx_tensor tensor;
     opd_desc desc;
+    struct snapshot *snapshot;
 };
 
-static struct blob *blob_for(struct scope *scope, const opd_onnx_tensor *t, const opd_desc *desc)
+static struct blob *blob_for(const struct taking *taking)
 {
+    struct scope *scope = taking->scope;
+    const opd_onnx_tensor *t = &taking->tensor;
+    const opd_desc *desc = &taking->desc;
     const size_t bytes = desc_bytes(desc);
     if (bytes && !!t->data + !!t->read + !!t->read_part != 1)
         refuse("it needs exactly one of data, read and read_part");
     if (t->data && t->bytes != bytes)
         refuse("its shape %s takes %zu bytes, but it has %zu", desc_text(desc).text, bytes,
                t->bytes);
+    if (t->ownership != OPD_BORROW && taking->snapshot && t->data && bytes >= LARGE_BYTES)
+        return blob_on_disk(scope, taking->snapshot, t);
     if (t->ownership != OPD_BORROW || !bytes)
         return blob_copied(scope, t, bytes);
     if ((uintptr_t)t->data & (uintptr_t)(opd_element_bytes(desc->dtype) - 1))
@@ -96,7 +111,7 @@ static void take_values(void *arg)
         return;
     if (weights->supply)
         must(weights->supply(weights->user, &t->tensor));
-    weights->blob = blob_for(t->scope, &t->tensor, &t->desc);
+    weights->blob = blob_for(t);
 }
 
 static void take_values_of(struct taking *taking, const char *name)
@@ -118,7 +133,9 @@ struct weights *take_weights(const struct draft *draft, const opd_onnx_tensor *g
                                  .supply = tensor.supply, .user = tensor.user};
     struct weights *weights = KEEP(draft->kept, made);
     if (draft->model && !tensor.supply && dtype_of(tensor.type))
-        take_values_of(&(struct taking){draft->kept, weights, .tensor = tensor}, name);
+        take_values_of(
+            &(struct taking){draft->kept, weights, .tensor = tensor, .snapshot = draft->snapshot},
+            name);
     return weights;
 }
 

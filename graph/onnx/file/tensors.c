@@ -9,9 +9,6 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "ONNX's raw data is used as it is");
 
-/* Values of this size stay out of memory until a kernel packs them. */
-enum { LARGE_BYTES = 128 << 10 };
-
 struct reading {
     struct origin *origin;
     const Onnx__TensorProto *tensor;
