@@ -13,11 +13,11 @@ cmake_DATA = conf/opdock-config.cmake conf/opdock-config-version.cmake
 dist_doc_DATA = README.md CHANGELOG.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/architecture.md docs/backends.md docs/builder.md docs/building.md \
 	docs/check.md docs/cli.md docs/configuration.md docs/models.md docs/opencl.md \
-	docs/operators.md docs/performance.md docs/plugins.md docs/precision.md docs/python.md \
-	docs/quantization.md docs/tutorial.md
+	docs/operators.md docs/performance.md docs/plugins.md docs/precision.md docs/provider.md \
+	docs/python.md docs/quantization.md docs/tutorial.md
 examplesdir = $(docdir)/examples
-dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/train.c \
-	examples/train_ddp.py
+dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/onnxruntime.c \
+	examples/train.c examples/train_ddp.py
 pluginexampledir = $(examplesdir)/plugin
 dist_pluginexample_DATA = examples/plugin/Makefile examples/plugin/pointwise.c
 operatorexampledir = $(examplesdir)/operator
@@ -33,7 +33,7 @@ dist-hook:
 	    -exec cp --parents {} '$(abs_top_builddir)/$(distdir)' \;
 	rm -rf $(distdir)/python/opdock/prefix $(distdir)/python/opdock/*.so \
 	    `find $(distdir) -name __pycache__`
-SOURCE_FOLDERS = bench cli conformance core graph ops plugins runtime tests util
+SOURCE_FOLDERS = bench cli conformance core graph ops plugins provider runtime tests util
 EXTRA_PROGRAMS =
 noinst_LTLIBRARIES =
 pkglib_LTLIBRARIES =
@@ -44,6 +44,7 @@ include runtime/local.mk
 include core/local.mk
 include plugins/local.mk
 include graph/local.mk
+include provider/local.mk
 include conformance/local.mk
 include cli/local.mk
 include conf/local.mk

@@ -10,7 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-FOLDERS = ["cli", "conformance", "core", "graph", "ops", "plugins", "runtime", "util"]
+FOLDERS = ["cli", "conformance", "core", "graph", "ops", "plugins", "provider", "runtime", "util"]
 # Lowest first. A layer may use those before it in its row, and the public headers. A module belongs
 # to the longest name here that its path starts with, and each backend is a layer of its own.
 LAYERS = [
@@ -20,6 +20,7 @@ LAYERS = [
     ["util", "graph/util", "graph/onnx/file"],
     ["util", "graph/util", "graph/model", "graph/passes", "graph/network", "graph/session"],
     ["conformance", "cli", "cli/model"],
+    ["provider"],
 ]
 # It judges the other backends, so it shares no code with them.
 ORACLE = "plugins/reference"

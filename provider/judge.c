@@ -1,0 +1,121 @@
+/* Whether to take one node: opdock has to run it at every size, and to be no slower. */
+#include "provider.h"
+
+#include <string.h>
+
+static bool is_among(const char *word, const char *words)
+{
+    const size_t length = strlen(word);
+    for (const char *at = words; length && (at = strstr(at, word)); at++)
+        if ((at == words || at[-1] == ' ') && (!at[length] || at[length] == ' '))
+            return true;
+    return false;
+}
+
+static bool is_product(const opd_onnx_node *node)
+{
+    return is_among(node->type, "Conv ConvTranspose ConvInteger QLinearConv MatMul MatMulInteger "
+                                "QLinearMatMul Gemm QGemm Einsum Attention LSTM GRU RNN") ||
+           (*node->domain && strcmp(node->domain, "com.microsoft") != 0); /* A plugin's. */
+}
+
+/* opdock has a kernel for the usual recurrent layers, and spells the others out step by step. */
+static bool is_unrolled(const opd_onnx_node *node, size_t input_count)
+{
+    enum { PEEPHOLES = 7 };
+    if (!is_among(node->type, "LSTM GRU RNN"))
+        return false;
+    const size_t period = node->type[0] == 'L' ? 3 : node->type[0] == 'G' ? 2 : 1;
+    bool is = input_count > PEEPHOLES && *node->inputs[PEEPHOLES];
+    for (const opd_onnx_attr *const *attr = node->attrs; *attr; attr++) {
+        is |= strcmp((*attr)->name, "input_forget") == 0 && (*attr)->i;
+        for (size_t i = 0; strcmp((*attr)->name, "activations") == 0 && i < (*attr)->count; i++)
+            is |= strcmp((*attr)->strings[i], period > 1 && i % period == 0 ? "Sigmoid" : "Tanh") !=
+                  0;
+    }
+    return is;
+}
+
+/* For a node that opdock supports. `known` starts with its first input. */
+static const char *why_host_is_better(const opd_onnx_node *node, size_t input_count,
+                                      const opd_onnx_value *const *known)
+{
+    if (strncmp(node->type, "Random", 6) == 0)
+        return "its numbers are to follow the host's seed";
+    if (is_unrolled(node, input_count))
+        return "opdock has no kernel for such a recurrent layer";
+    if (input_count && dtype_for(known[0]->type) == OPD_F64 &&
+        is_among(node->type, "Conv ConvTranspose MaxPool AveragePool LRN GridSample RoiAlign "
+                             "Attention LSTM GRU RNN"))
+        return "in f64 it may have only opdock's reference kernel";
+    return NULL;
+}
+
+/* The list in opd_last_error(), without its heading and in one line. */
+static const char *what_is_lacking(struct job *job)
+{
+    const char *list = opd_last_error();
+    list = strchr(list, '\n') ? strchr(list, '\n') : list;
+    char *line = NEW(job, char, strlen(list) + sizeof "opdock lacks"),
+         *end = stpcpy(line, "opdock lacks");
+    for (const char *at = list; *at; at++)
+        if (*at == '\n' && at > list)
+            *end++ = ';';
+        else if (*at != '\n' && (*at != ' ' || end[-1] != ' '))
+            *end++ = *at;
+    return line;
+}
+
+/* Lists what is known of the tensors. False if the type of one is not. */
+static bool learn(struct job *job, struct values values, const opd_onnx_value ***next)
+{
+    bool has_types = true;
+    opd_onnx_value *known = NEW(job, opd_onnx_value, values.count);
+    for (size_t i = 0; i < values.count; i++)
+        if (values.at[i]) {
+            known[i] = describe_value(job, values.at[i]);
+            has_types &= known[i].type != 0;
+            *(*next)++ = &known[i];
+        }
+    return has_types;
+}
+
+static struct verdict judge_alone(struct job *job, const struct provider *p, const host_node *given,
+                                  int64_t opset)
+{
+    const char *owner = NULL;
+    must(job, ort.Node_GetEpName(given, &owner));
+    if (owner && *owner)
+        return (struct verdict){.objection = "a provider has it already"};
+    const opd_onnx_node node = describe_node(job, given, opset);
+    const struct values inputs = inputs_of(job, given), outputs = outputs_of(job, given);
+    const opd_onnx_value **known = NEW(job, const opd_onnx_value *, inputs.count + outputs.count),
+                         **next = known;
+    bool has_types = learn(job, inputs, &next);
+    has_types &= learn(job, outputs, &next);
+    if (opd_onnx_supports(p->context, &node, known) != OPD_OK)
+        return (struct verdict){.objection = what_is_lacking(job)};
+    if (!has_types)
+        return (struct verdict){.objection = "the type of one of its tensors is unknown"};
+    /* Models in bf16 are computed in f32, and a part of one would have to give bf16. */
+    for (next = known; *next; next++)
+        if (dtype_for((*next)->type) == OPD_BF16)
+            return (struct verdict){.objection = "opdock gives no outputs in bf16"};
+    return (struct verdict){why_host_is_better(&node, inputs.count, known), is_product(&node)};
+}
+
+struct verdict judge(struct job *job, const struct provider *p, const host_node *node,
+                     int64_t opset)
+{
+    struct verdict verdict = judge_alone(job, p, node, opset);
+    const struct bodies bodies = bodies_of(job, node);
+    for (size_t b = 0; b < bodies.count && !verdict.objection; b++) {
+        const struct nodes nodes = nodes_of(job, bodies.at[b]);
+        for (size_t i = 0; i < nodes.count && !verdict.objection; i++) {
+            const struct verdict inner = judge(job, p, nodes.at[i], opset);
+            verdict.objection = inner.objection ? "a node in its body is left" : NULL;
+            verdict.products += inner.products;
+        }
+    }
+    return verdict;
+}
