@@ -53,6 +53,7 @@ def carried(work: Path) -> dict[Path, Path]:
     under the name that programs ask for."""
     prefix = work / "staged/usr/local"
     patterns = ["bin/*", "etc/*", "include/opdock/*", "lib/*.so.0", "lib/opdock/*.so"]
+    patterns += ["lib/libopdock-ort.so"]
     installed = [path for pattern in patterns for path in prefix.glob(pattern)]
     return {"prefix" / path.relative_to(prefix): path.resolve() for path in installed} | {
         Path("prefix/lib/team.so"): work / "build/python/.libs/team.so",

@@ -31,4 +31,5 @@ python-site: python-parts
 	$(MKDIR_P) $(LINKED)/prefix/bin $(LINKED)/prefix/lib && cd $(LINKED)/prefix && \
 	$(LN_S) $(abs_srcdir)/include . && $(LN_S) $(abs_builddir)/cli/opdock bin && \
 	$(LN_S) $(abs_builddir)/core/.libs/libopdock.so.0 $(abs_builddir)/core/.libs/opdock \
-	    $(abs_builddir)/graph/.libs/libopdock-graph.so.0 $(abs_builddir)/python/.libs/team.so lib
+	    $(abs_builddir)/graph/.libs/libopdock-graph.so.0 $(abs_builddir)/python/.libs/team.so \
+	    $(abs_builddir)/provider/.libs/libopdock-ort.so lib

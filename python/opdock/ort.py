@@ -1,0 +1,115 @@
+"""opdock inside ONNX Runtime, as an execution provider.
+
+    python -m opdock.ort program.py ARGS...
+    python -m opdock.ort -m module ARGS...
+
+Either runs a program unchanged, with `enable()` called first.
+"""
+
+import functools
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ._abi import PREFIX
+from ._errors import Unsupported
+
+_OLDEST = (1, 24)
+_CPU = "CPUExecutionProvider"
+# ONNX Runtime lists Azure's before the CPU's, though it computes nothing.
+_NO_DEVICE = {_CPU, "AzureExecutionProvider"}
+_options: dict[str, str] = {}
+
+
+def get_library_path() -> str:
+    """For ONNX Runtime's `register_execution_provider_library`."""
+    return os.path.join(PREFIX, "lib", "libopdock-ort.so")
+
+
+def get_ep_name() -> str:
+    return "OpdockExecutionProvider"
+
+
+def enable(**options: object) -> None:
+    """Makes every later session that would run on the CPU alone use opdock, with those provider
+    options. A second call replaces the options."""
+    import onnxruntime
+
+    release = onnxruntime.__version__
+    if tuple(map(int, release.split(".")[:2])) < _OLDEST:
+        raise Unsupported(f"opdock needs ONNX Runtime 1.24 or later, and this is {release}")
+    if not _devices(onnxruntime):
+        onnxruntime.register_execution_provider_library(get_ep_name(), get_library_path())
+    _options.clear()
+    _options.update({key: str(value) for key, value in options.items()})
+    # The class itself changes, so that earlier imports of it and its subclasses follow.
+    session = onnxruntime.InferenceSession
+    if not hasattr(session.__init__, "_uses_opdock"):
+        session.__init__ = _with_provider(session.__init__)
+
+
+def _devices(onnxruntime: Any) -> list[Any]:
+    return [d for d in onnxruntime.get_ep_devices() if d.ep_name == get_ep_name()]
+
+
+def _with_provider(plain: Any) -> Any:
+    @functools.wraps(plain)
+    def __init__(
+        self: Any,
+        path_or_bytes: Any,
+        sess_options: Any = None,
+        providers: Sequence[Any] | None = None,
+        provider_options: Sequence[Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if _is_for_cpu(sess_options, providers):
+            ours = dict(_options)
+            # The provider cannot ask how many threads the session has.
+            if sess_options and sess_options.intra_op_num_threads > 0:
+                ours.setdefault("threads", str(sess_options.intra_op_num_threads))
+            if provider_options and providers:
+                providers, provider_options = [get_ep_name(), *providers], [ours, *provider_options]
+            else:
+                providers = [(get_ep_name(), ours), *(providers or [_CPU])]
+        plain(self, path_or_bytes, sess_options, providers, provider_options, **kwargs)
+
+    __init__._uses_opdock = True  # type: ignore[attr-defined]
+    return __init__
+
+
+def _is_for_cpu(options: Any, providers: Sequence[Any] | None) -> bool:
+    """A session that saves its optimized model is left alone: that file cannot hold our nodes."""
+    import onnxruntime
+
+    if options and (options.has_providers() or options.optimized_model_filepath):
+        return False
+    names = {p if isinstance(p, str) else p[0] for p in providers or []}
+    return names & {*onnxruntime.get_available_providers(), get_ep_name()} <= _NO_DEVICE
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    is_module = arguments[:1] == ["-m"]
+    if len(arguments) <= is_module or arguments[is_module].startswith("-"):
+        sys.exit(__doc__)
+    try:
+        enable()
+    except (ImportError, Unsupported) as error:
+        sys.exit(f"opdock.ort: {error}")
+    sys.argv = arguments[is_module:]
+    if is_module:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    elif os.path.exists(sys.argv[0]):
+        sys.path[0] = os.path.dirname(os.path.realpath(sys.argv[0]))
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    else:
+        sys.exit(f"opdock.ort: there is no file {sys.argv[0]!r}")
+
+
+if __name__ == "__main__":
+    # The program may import this module too, and has to find the same options.
+    from opdock import ort
+
+    ort.main()
