@@ -44,7 +44,7 @@ tests_suite_LDADD = conformance/libconformance.la graph/libopdock-graph.la core/
 tests_soak_SOURCES = tests/soak.c
 tests_soak_LDFLAGS = -no-install
 tests_soak_LDADD = graph/libopdock-graph.la core/libopdock.la
-EXTRA_DIST += tests/cmake tests/fuzz tests/instruction-sets
+EXTRA_DIST += tests/cmake tests/fuzz tests/instruction-sets tests/provider
 
 tests_onnx_cases_SOURCES = tests/onnx_cases.c
 tests_onnx_cases_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)
