@@ -37,7 +37,7 @@ from ._session import InferenceSession
 from ._values import OrtValue
 
 if TYPE_CHECKING:
-    from . import ops
+    from . import ops, ort
 else:
 
     def __getattr__(name: str) -> ModuleType:
@@ -75,6 +75,7 @@ __all__ = [
     "get_device",
     "get_include",
     "ops",
+    "ort",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
