@@ -18,6 +18,7 @@ struct item {
     struct item
         *island; /* Leads to the one that stands for all that it is joined to in its round. */
     size_t island_size;
+    bool has_output; /* Something outside its island reads it. */
 };
 
 struct claiming {
@@ -45,6 +46,15 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const struct result *)a)->name, ((const struct result *)b)->name);
 }
 
+/* NULL for an input, a constant, or a tensor that is omitted. */
+static struct item *producer_of(struct job *job, const host_value *value,
+                                const struct result *results, size_t count)
+{
+    const struct result key = {name_of(job, value), NULL},
+                        *found = bsearch(&key, results, count, sizeof key, by_name);
+    return found && value ? found->producer : NULL;
+}
+
 static void link_items(struct job *job, const struct claiming *c)
 {
     size_t count = 0;
@@ -57,17 +67,20 @@ static void link_items(struct job *job, const struct claiming *c)
             *next++ = (struct result){name_of(job, outputs.at[i]), item};
     }
     qsort(results, count, sizeof *results, by_name);
+    const struct values outputs = graph_outputs(job, c->graph);
+    for (size_t i = 0; i < outputs.count; i++) {
+        struct item *producer = producer_of(job, outputs.at[i], results, count);
+        if (producer)
+            producer->has_output = true;
+    }
+
     for (struct item *item = c->items; item < c->end; item++) {
         const struct values read[] = {inputs_of(job, item->node), captures_of(job, item->node)};
         struct item **source = item->sources =
             NEW(job, struct item *, read[0].count + read[1].count);
         for (const struct values *list = read; list < read + 2; list++)
-            for (size_t i = 0; i < list->count; i++) {
-                const struct result key = {name_of(job, list->at[i]), NULL},
-                                    *found = bsearch(&key, results, count, sizeof key, by_name);
-                if (found && list->at[i])
-                    *source++ = found->producer;
-            }
+            for (size_t i = 0; i < list->count; i++)
+                source += (*source = producer_of(job, list->at[i], results, count)) != NULL;
     }
 }
 
@@ -131,6 +144,7 @@ static void join(struct item *a, struct item *b)
     if (a == b)
         return;
     b->island = a;
+    a->has_output |= b->has_output;
     a->island_size += b->island_size;
     a->verdict.products += b->verdict.products;
 }
@@ -144,17 +158,21 @@ static void leave_small_islands(const struct claiming *c)
     for (struct item *item = c->items; item < c->end; item++) {
         is_whole &= is_ours(item);
         leaves_convolutions |= !is_ours(item) && strstr(item->type, "Conv");
-        for (struct item **source = item->sources; is_ours(item) && *source; source++)
-            if (is_ours(*source) && (*source)->round == item->round)
+        for (struct item **source = item->sources; *source; source++)
+            if (is_ours(item) && is_ours(*source) && (*source)->round == item->round)
                 join(item, *source);
+            else
+                island_of(*source)->has_output = true;
     }
-    for (struct item *item = c->items; !is_whole && item < c->end; item++) {
+    for (struct item *item = c->items; item < c->end; item++) {
         const struct item *island = island_of(item);
         const bool gains =
             leaves_convolutions
                 ? island->verdict.products >= LEAST_AMONG_CONVOLUTIONS
                 : island->verdict.products || island->island_size >= LEAST_WITHOUT_PRODUCT;
-        if (is_ours(item) && !gains)
+        if (is_ours(item) && !island->has_output)
+            item->verdict.objection = "nothing reads its result";
+        else if (is_ours(item) && !gains && !is_whole)
             item->verdict.objection = "it is in an island too small to gain";
     }
 }

@@ -76,6 +76,27 @@ def test_what_opdock_lacks_is_left_with_the_reason_and_splits_the_graph(check, r
     assert log[-1].endswith("in 2 parts")
 
 
+def test_random_graphs_are_cut_into_parts_that_the_host_accepts(capfd, rng):
+    """ONNX Runtime logs an error, and drops the claim, if a path leaves a part and comes back."""
+    forms = ["MatMul ({}, w)", "Add ({}, {})", "Tanh ({})", "Asinh ({})"]
+    for _ in range(40):
+        names, nodes = ["x"], []
+        for i in range(30):
+            form = rng.choice(forms, p=[0.3, 0.3, 0.2, 0.2])
+            nodes.append(f"v{i} = " + form.format(*rng.choice(names[-6:], 2)))
+            names.append(f"v{i}")
+        outputs = ", ".join(f"float[n, 8] {name}" for name in names[-4:])
+        model = model_of(
+            f"g (float[n, 8] x) => ({outputs}) {{ {' '.join(nodes)} }}",
+            w=rng.standard_normal((8, 8), "f4") / 3,
+        )
+        feed = {"x": rng.standard_normal((3, 8), "f4")}
+        results = session_of(model).run(None, feed)
+        assert capfd.readouterr().err == ""
+        for ours, theirs in zip(results, oracle(model).run(None, feed), strict=True):
+            assert_close(ours, theirs)
+
+
 LOOP = """g (float[2, 40] x, int64 n, bool flip) => (float[2, 40] y) {
     y = Loop <body = b (int64 i, bool go, float[2, 40] v) => (bool on, float[2, 40] u) {
         on = Identity (go)
