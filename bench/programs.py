@@ -45,6 +45,9 @@ def ultralytics(args: argparse.Namespace) -> Callable[[], Findings]:
 
 def serve(runtime: str, args: argparse.Namespace, parent: Connection) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])
+    if runtime == "opdock" and args.provider:
+        importlib.import_module("opdock.ort").enable()
+        runtime = "onnxruntime"
     module = sys.modules["onnxruntime"] = importlib.import_module(runtime)
     if runtime == "onnxruntime" and args.yolo:  # It passes no options, and the peer counts cores.
         options, session = module.SessionOptions(), module.InferenceSession
@@ -61,6 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("picture")
     parser.add_argument("--yolo", metavar="MODEL.onnx", help="runs Ultralytics, and not RapidOCR")
+    parser.add_argument("--provider", action="store_true", help="opdock runs inside ONNX Runtime")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()

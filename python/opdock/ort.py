@@ -65,18 +65,17 @@ def _with_provider(plain: Any) -> Any:
         **kwargs: Any,
     ) -> None:
         if _is_for_cpu(sess_options, providers):
-            ours = dict(_options)
-            # The provider cannot ask how many threads the session has.
-            if sess_options and sess_options.intra_op_num_threads > 0:
-                ours.setdefault("threads", str(sess_options.intra_op_num_threads))
-            if provider_options and providers:
-                providers, provider_options = [get_ep_name(), *providers], [ours, *provider_options]
-            else:
-                providers = [(get_ep_name(), ours), *(providers or [_CPU])]
+            theirs = provider_options if providers else None
+            providers = _with_ours_first(sess_options, providers or [_CPU], theirs)
+            provider_options = None
         plain(self, path_or_bytes, sess_options, providers, provider_options, **kwargs)
 
     __init__._uses_opdock = True  # type: ignore[attr-defined]
     return __init__
+
+
+def _name_of(provider: Any) -> Any:
+    return provider if isinstance(provider, str) else provider[0]
 
 
 def _is_for_cpu(options: Any, providers: Sequence[Any] | None) -> bool:
@@ -85,8 +84,22 @@ def _is_for_cpu(options: Any, providers: Sequence[Any] | None) -> bool:
 
     if options and (options.has_providers() or options.optimized_model_filepath):
         return False
-    names = {p if isinstance(p, str) else p[0] for p in providers or []}
-    return names & {*onnxruntime.get_available_providers(), get_ep_name()} <= _NO_DEVICE
+    names = [*map(_name_of, providers or [])]
+    devices = {*onnxruntime.get_available_providers()} - _NO_DEVICE - {get_ep_name()}
+    return names[:1] != [get_ep_name()] and devices.isdisjoint(names)
+
+
+def _with_ours_first(
+    options: Any, providers: Sequence[Any], their_options: Sequence[Any] | None
+) -> list[Any]:
+    """A program that asks for every available provider has named ours already, but last."""
+    ours = dict(_options)
+    # The provider cannot ask how many threads the session has.
+    if options and options.intra_op_num_threads > 0:
+        ours.setdefault("threads", str(options.intra_op_num_threads))
+    if their_options:
+        providers = [*zip(providers, their_options, strict=True)]
+    return [(get_ep_name(), ours), *(p for p in providers if _name_of(p) != get_ep_name())]
 
 
 def main() -> None:

@@ -191,7 +191,7 @@ import os, sys, numpy, onnxruntime
 from beside import InferenceSession
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
-for providers in None, ["CPUExecutionProvider"], [("CPUExecutionProvider", {})]:
+for providers in None, [("CPUExecutionProvider", {})], onnxruntime.get_available_providers():
     session = InferenceSession(sys.argv[1], options, providers)
     print(__name__, session.get_providers()[0], flush=True)
 if not os.fork():
