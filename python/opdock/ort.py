@@ -16,7 +16,7 @@ from typing import Any
 from ._abi import PREFIX
 from ._errors import Unsupported
 
-_OLDEST = (1, 24)
+_OLDEST = (1, 25)  # The library runs in 1.24 too, but a session there cannot ask for it by name.
 _CPU = "CPUExecutionProvider"
 # ONNX Runtime lists Azure's before the CPU's, though it computes nothing.
 _NO_DEVICE = {_CPU, "AzureExecutionProvider"}
@@ -39,7 +39,7 @@ def enable(**options: object) -> None:
 
     release = onnxruntime.__version__
     if tuple(map(int, release.split(".")[:2])) < _OLDEST:
-        raise Unsupported(f"opdock needs ONNX Runtime 1.24 or later, and this is {release}")
+        raise Unsupported(f"enable() needs ONNX Runtime 1.25 or later, and this is {release}")
     if not _devices(onnxruntime):
         onnxruntime.register_execution_provider_library(get_ep_name(), get_library_path())
     _options.clear()
