@@ -11,8 +11,7 @@ opd_status precision_check(opd_dtype precision)
                    name ? name : label("%d", precision).text);
 }
 
-opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char *library,
-                                         opd_dtype precision)
+opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const opd_kernel_type *wishes)
 {
     const opd_desc *first = problem->inputs[0];
     opd_kernel_type expected = {.size = sizeof expected,
@@ -20,8 +19,9 @@ opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char 
                                 .dtype = first->dtype,
                                 .place = first->place,
                                 .layout = first->layout,
-                                .library = library,
-                                .precision = first->dtype == OPD_F32 ? precision : OPD_F32};
+                                .library = wishes->library,
+                                .precision = first->dtype == OPD_F32 ? wishes->precision : OPD_F32,
+                                .memory_price = wishes->memory_price};
     if (problem->schema->get_expected_kernel_type)
         problem->schema->get_expected_kernel_type(problem, &expected);
     return expected;

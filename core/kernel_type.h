@@ -7,10 +7,9 @@
 
 /* Fails unless it is f32, bf16, or 0 for the default. */
 opd_status precision_check(opd_dtype precision);
-/* The first input's properties, as the schema amends them. `library` is the caller's list of
- * backends, or NULL. */
-opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const char *library,
-                                         opd_dtype precision);
+/* The first input's properties, as the schema amends them. `wishes` has what the caller has set:
+ * the library, the precision and the price of memory. */
+opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const opd_kernel_type *wishes);
 
 /* Whether `kernel` may serve that type and those features, as far as can be told without asking it.
  * Place and layout never rule it out, since a plan can convert them. */

@@ -250,6 +250,10 @@ OPD_API opd_status opd_op_set_backends(opd_op *op, const char *backends);
  * them again. So one packing serves every size. NULL names none. */
 OPD_API opd_status opd_op_set_favorite(opd_op *op, const char *kernel);
 
+/* Some kernels are faster for keeping more than the constant weights take. This says what each such
+ * byte has to save in an execution, in nanoseconds of one core. By default it is 0. */
+OPD_API opd_status opd_op_set_memory_price(opd_op *op, double nanoseconds);
+
 /* With OPD_BF16, a kernel may round the operands of an f32 operator's products to bf16, if that is
  * faster. Sums and tensors stay f32. OPD_F32 forbids it, and 0 goes back to the context's. */
 OPD_API opd_status opd_op_set_precision(opd_op *op, opd_dtype precision);

@@ -292,6 +292,9 @@ struct opd_kernel_type {
     const char *library; /* The backends that the caller named; NULL for any. */
     opd_variant variant;
     opd_dtype precision; /* OPD_BF16 lets in kernels of OPD_ACCURACY_BF16. Otherwise OPD_F32. */
+    /* As opd_op_set_memory_price() has it. It is for a kernel that could pack more than the
+     * weights take, to be faster. */
+    double memory_price;
 };
 
 /* ---- Lowering: an operator that runs as several steps. Most need none of this. ---- */

@@ -116,7 +116,7 @@ opd_status problem_like(struct problem *problem, const struct problem *like,
     const opd_status status = resolve(problem, host, arena);
     if (status != OPD_OK)
         return fail(status, "%s: %s", like->type->name, error_or("its schema refused"));
-    schema_set_key(problem, host, like->key.library, like->key.precision);
+    schema_set_key(problem, host, &like->key);
     return OPD_OK;
 }
 
@@ -155,6 +155,7 @@ opd_status problem_from_op(struct problem *problem, const opd_op *op, struct are
     like.attrs = arena_copy(arena, attrs, (op->type->attrs.count + 1) * sizeof(void *));
     like.key.library = op->backends ? arena_text(arena, op->backends) : NULL;
     like.key.precision = op->precision ? op->precision : op->runtime->precision;
+    like.key.memory_price = op->memory_price;
     TRY(keep_bindings(&like, op, arena));
     return problem_like(problem, &like, like.given, op->runtime->registry.host, arena);
 }

@@ -189,6 +189,17 @@ opd_status opd_op_set_favorite(opd_op *op, const char *kernel)
     return replace_text(op, &op->favorite, kernel);
 }
 
+opd_status opd_op_set_memory_price(opd_op *op, double nanoseconds)
+{
+    if (!op)
+        return invalid("opd_op_set_memory_price: op is NULL");
+    if (!(nanoseconds >= 0 && nanoseconds <= 1e6))
+        return invalid("%s: the price of memory is %g, but must be from 0 to 1e6", op->type->name,
+                       nanoseconds);
+    op->memory_price = nanoseconds;
+    return OPD_OK;
+}
+
 opd_status opd_op_set_precision(opd_op *op, opd_dtype precision)
 {
     if (!op)

@@ -9,7 +9,8 @@ struct opd_op {
     struct runtime *runtime;
     const struct op_type *type;
     char *backends, *favorite;
-    opd_dtype precision;         /* 0: the context's. */
+    opd_dtype precision; /* 0: the context's. */
+    double memory_price;
     opd_value *attrs[MAX_ATTRS]; /* NULL where the preset holds. */
     struct binding slots[];      /* As slot_find numbers them. The op owns their scales. */
 };

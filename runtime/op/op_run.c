@@ -10,6 +10,7 @@ struct outline {
     const struct op_type *type;
     uint64_t slots, weights, scales, zero_points; /* Masks of the slots that have them. */
     uint64_t backends_bytes, favorite_bytes, precision;
+    double memory_price;
     uint64_t attr_bytes[MAX_ATTRS]; /* 0 where the preset holds. */
 };
 
@@ -42,6 +43,7 @@ static struct lru_key key_of(const opd_op *op, struct outline *outline, struct p
     memset(outline, 0, offsetof(struct outline, attr_bytes));
     outline->type = op->type;
     outline->precision = op->precision;
+    outline->memory_price = op->memory_price;
     add(pieces, outline, offsetof(struct outline, attr_bytes[op->type->attrs.count]));
     for (int i = 0; i < op_slot_count(op); i++)
         if (op->slots[i].desc.size)

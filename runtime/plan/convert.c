@@ -10,7 +10,7 @@ static opd_status pose_reorder(opd_plan *plan, struct tensor *ends, struct probl
     const struct registry *registry = &plan->runtime->registry;
     *problem = problem_new(registry_resolve_op(registry, "reorder", NULL), ends, 1);
     TRY(schema_infer(problem, registry->host, &plan->arena));
-    schema_set_key(problem, registry->host, NULL, OPD_F32);
+    schema_set_key(problem, registry->host, &(opd_kernel_type){.precision = OPD_F32});
     return OPD_OK;
 }
 

@@ -200,9 +200,9 @@ opd_status problem_pose(struct builder *builder, struct problem *problem, const 
     if (status != OPD_OK)
         return fail(status, "%s: its step %s: %s", type->name, step->op,
                     error_or("the schema refused"));
-    schema_set_key(problem, builder->registry->host,
-                   step->is_part ? library_for(builder->registry, whole, posed) : NULL,
-                   whole->key.precision);
+    opd_kernel_type wishes = whole->key;
+    wishes.library = step->is_part ? library_for(builder->registry, whole, posed) : NULL;
+    schema_set_key(problem, builder->registry->host, &wishes);
     return OPD_OK;
 }
 

@@ -148,10 +148,9 @@ opd_status schema_infer(struct problem *problem, const opd_host *host, struct ar
     return OPD_OK;
 }
 
-void schema_set_key(struct problem *problem, const opd_host *host, const char *library,
-                    opd_dtype precision)
+void schema_set_key(struct problem *problem, const opd_host *host, const opd_kernel_type *wishes)
 {
     opd_desc *descs[OPD_MAX_SLOTS];
     const opd_problem public = public_view(problem, host, descs);
-    problem->key = get_expected_kernel_type(&public, library, precision);
+    problem->key = get_expected_kernel_type(&public, wishes);
 }

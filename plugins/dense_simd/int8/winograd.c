@@ -126,7 +126,10 @@ static opd_status query(opd_setup *setup)
     if (w.planes * w.block * w.pitch > MOST_SCRATCH_BYTES)
         return setup->host->fail(OPD_DECLINED, "has no room for that many input channels");
     const double packing = PACKING_CYCLES * (double)panels_bytes(&w, p->out_channels) / 2;
-    setup->cost = nanoseconds(cycles + (setup->constant[OPD_CONV_FILTER] ? 0 : packing));
+    const double price = setup->key->memory_price * (double)panels_bytes(&w, p->out_channels) /
+                         setup->backend->threads;
+    setup->cost = setup->constant[OPD_CONV_FILTER] ? nanoseconds(cycles) + price
+                                                   : nanoseconds(cycles + packing);
     return OPD_OK;
 }
 

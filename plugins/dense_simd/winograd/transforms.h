@@ -34,7 +34,7 @@ struct transforms {
     int tile, kernel, side;
     bool is_flat;           /* For a filter of one row or column: each square is a single line. */
     pixel_transform *input; /* B' patch B */
-    void (*filter)(struct planes taps, struct planes to, int64_t floats); /* G filter G' */
+    void (*filter)(const float *const *taps, struct planes to, int64_t floats); /* G filter G' */
     /* A' sums A, with the fusion but for its `activation`. */
     void (*output)(struct planes sums, int64_t channels, const struct outlet *to);
 

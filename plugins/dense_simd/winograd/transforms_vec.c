@@ -229,12 +229,13 @@ SPECIALIZED void from_pixels(struct kind kind, enum matrix matrix, const float *
     }
 }
 
-SPECIALIZED void between_planes(struct kind kind, enum matrix matrix, struct planes from,
-                                struct planes to, int64_t floats)
+/* Whole vectors, from `taps`, or if that is NULL, from planes. */
+SPECIALIZED void to_planes(struct kind kind, enum matrix matrix, const float *const *taps,
+                           struct planes from, struct planes to, int64_t floats)
 {
     for (int64_t c = 0; c < floats; c += LANES) {
         struct halfway half;
-        transform_rows(kind, matrix, NULL, from, c, LANES, &half);
+        transform_rows(kind, matrix, taps, from, c, LANES, &half);
         transform_columns(kind, matrix, &half, to, c);
     }
 }
@@ -281,8 +282,9 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
     static void input_##m##r##flat(const float *const *pixels, struct range channels, \
                                    struct planes to) \
     { from_pixels(KIND_OF(m, r, flat), INPUT, pixels, channels, to); } \
-    static void filter_##m##r##flat(struct planes taps, struct planes to, int64_t floats) \
-    { between_planes(KIND_OF(m, r, flat), FILTER, taps, to, floats); } \
+    static void __attribute__((nonnull)) \
+    filter_##m##r##flat(const float *const *taps, struct planes to, int64_t floats) \
+    { to_planes(KIND_OF(m, r, flat), FILTER, taps, to, to, floats); } \
     static void output_##m##r##flat(struct planes sums, int64_t channels, \
                                     const struct outlet *to) \
     { to_pixels(KIND_OF(m, r, flat), sums, channels, *to); }
@@ -291,7 +293,7 @@ SPECIALIZED void to_pixels(struct kind kind, struct planes sums, int64_t channel
                                    struct planes to) \
     { from_pixels(KIND_OF(m, r, 0), OUTPUT_GRAD, pixels, channels, to); } \
     static void filter_grad_##m##r(struct planes sums, struct planes taps, int64_t floats) \
-    { between_planes(KIND_OF(m, r, 0), FILTER_GRAD, sums, taps, floats); }
+    { to_planes(KIND_OF(m, r, 0), FILTER_GRAD, NULL, sums, taps, floats); }
 #define MEMBERS(m, r, flat) \
     m, r, (m) + (r) - 1, flat, input_##m##r##flat, filter_##m##r##flat, output_##m##r##flat
 #define LIST(m, r, flat) {MEMBERS(m, r, flat), NULL, NULL},

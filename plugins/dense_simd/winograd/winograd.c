@@ -26,7 +26,8 @@ static bool skips_parts(const struct winograd *w)
 
 static size_t scratch_bytes(const struct winograd *w)
 {
-    return (size_t)(w->tiling.planes * (w->patch_plane + w->sum_plane)) * sizeof(float);
+    const int64_t plane = w->patch_plane + w->sum_plane + (w->slice ? weight_plane(w) : 0);
+    return (size_t)(w->tiling.planes * plane) * sizeof(float);
 }
 
 /* Rows a multiple of 512 bytes apart would share too few sets of the cache. */
@@ -44,24 +45,48 @@ static void set_split(struct winograd *w, struct split split)
     w->patch_row = row_floats(w->layer.p.in_channels * (w->tiling.parts - 1) +
                                   round_up(w->layer.p.in_channels, lanes),
                               lanes);
-    w->sum_row = row_floats(
-        min64(w->panels.width, ceil_div(w->panels.count, split.shares) * w->panels.widest), lanes);
+    const int64_t panels = w->slice ? 1 : ceil_div(w->panels.count, split.shares);
+    w->sum_row = row_floats(min64(w->panels.width, panels * w->panels.widest), lanes);
     w->patch_plane = odd_lines(w->block * w->patch_row);
     w->sum_plane = odd_lines(w->block * w->sum_row);
 }
 
-/* Each share transforms the input again, and each block reads the weights again. Patches and sums
- * that outgrow L2 are slower to transform. */
+/* The products of all blocks, with the time to fetch and transform their weights. */
+static double product_estimate(const struct winograd *w)
+{
+    /* Estimates, in cycles: to start a product, for each vector of its width; and to transform a
+     * line of one plane of the weights, which is bound by storing it. */
+    const double PRODUCT_START = 20, FILTER_LINE = 3;
+    const struct blocking *b = &w->layer.blocking;
+    const struct tiling *tiling = &w->tiling;
+    const double blocks = (double)w->split.blocks, used = skips_parts(w) ? w->usage.weights : 1;
+    const double outputs = tiling->phases * (double)w->panels.width / b->lanes;
+    const double slices =
+        w->slice ? used * tiling->parts * (double)ceil_div(w->layer.group_in, w->slice) : 1;
+    const double product = product_cycles(b, (double)tiling->tiles / blocks, outputs,
+                                          used * (double)w->depth / slices) +
+                           PRODUCT_START * outputs;
+    const double products = blocks * (double)tiling->planes * w->usage.tiles * slices * product;
+    const double floats = (double)transformed_floats(w), plain = (double)plain_floats(w);
+    const double filter = FILTER_LINE * floats / LINE_FLOATS;
+    if (w->slice)
+        return with_weight_traffic(b, products, plain * sizeof(float), blocks) + blocks * filter;
+    const double cycles = with_weight_traffic(b, products, used * floats * sizeof(float), blocks);
+    return cycles +
+           (w->is_stored ? 0 : with_weight_traffic(b, 0, plain * sizeof(float), 1) + filter);
+}
+
+/* Each share transforms the input again. Patches and sums that outgrow L2 are slower to transform.
+ */
 static double estimate(const struct winograd *w)
 {
     const double USABLE_L2 = 0.75; /* The weights pass through the rest. */
-    /* Estimates, in cycles: to start a product, for each vector of its width; to find the addresses
-     * of one pixel of a patch and one of a tile; and for a flat tile, which has few pixels, to find
-     * the patch and the tile themselves. */
-    const double PRODUCT_START = 20, PIXEL_ADDRESSES = 4, TILE_ADDRESSES = 80;
+    /* Estimates, in cycles: to find the addresses of one pixel of a patch and one of a tile; and
+     * for a flat tile, which has few pixels, to find the patch and the tile themselves. */
+    const double PIXEL_ADDRESSES = 4, TILE_ADDRESSES = 80;
     const struct layer *l = &w->layer;
     const struct tiling *tiling = &w->tiling;
-    const double planes = (double)tiling->planes, blocks = (double)w->split.blocks;
+    const double planes = (double)tiling->planes;
     const double tiles = (double)tiling->tiles, lanes = l->blocking.lanes;
     const double outputs = tiling->phases * (double)w->panels.width / lanes;
     const double SKIPPING_PIXELS = 1.6; /* Reading every second one is this much slower. */
@@ -71,29 +96,32 @@ static double estimate(const struct winograd *w)
     const double spilled =
         fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
     const double transform = transform_cycles(tiling) + spilled * spill_cycles(tiling, l);
-    const double used = skips_parts(w) ? w->usage.weights : 1;
-    const double product =
-        product_cycles(&l->blocking, tiles / blocks, outputs, used * (double)w->depth) +
-        PRODUCT_START * outputs;
-    const double products = blocks * planes * w->usage.tiles * product;
-    const double weight_bytes =
-        used * tiling->phases * planes * (double)weight_plane(w) * sizeof(float);
     const double addresses = (PIXEL_ADDRESSES * planes + TILE_ADDRESSES * tiling->kind->is_flat) *
                              (tiling->parts + tiling->phases) / 2;
-    return (with_weight_traffic(&l->blocking, products, weight_bytes, blocks) +
+    return (product_estimate(w) +
             tiles * ((inputs + outputs) * transform + addresses * (double)w->split.shares)) *
            makespan(w->split, l->threads);
 }
 
-static void consider(struct winograd *w, struct split split, struct split *best)
+struct choice {
+    struct split split;
+    int64_t slice;
+};
+
+static void consider(struct winograd *w, struct split split, struct choice *best)
 {
     split.blocks = min64(split.blocks, w->tiling.tiles);
     split.shares = min64(split.shares, w->panels.count);
-    set_split(w, split);
-    const double cycles = estimate(w);
-    if (scratch_bytes(w) <= MOST_SCRATCH_BYTES && cycles < w->cycles) {
-        w->cycles = cycles;
-        *best = split;
+    const int64_t channels = w->layer.group_in;
+    for (int is_sliced = 0; is_sliced <= !w->is_stored; is_sliced++) {
+        w->slice = is_sliced ? ceil_div(channels, ceil_div(channels, MOST_SLICE)) : 0;
+        set_split(w, split);
+        const double cycles = estimate(w);
+        if (scratch_bytes(w) + (size_t)shared_floats(w) * sizeof(float) <= MOST_SCRATCH_BYTES &&
+            cycles < w->cycles) {
+            w->cycles = cycles;
+            *best = (struct choice){split, w->slice};
+        }
     }
 }
 
@@ -109,6 +137,18 @@ static const char *reluctance_of(const struct layer *l)
     return NULL;
 }
 
+/* This follows from the filter alone, so that one packing serves every size. */
+static bool stores_weights(const struct winograd *w, const opd_setup *setup)
+{
+    /* What a Zen 5 loses by transforming them in each execution, in nanoseconds for a byte. A large
+     * filter wins most of that back, as only its plain weights come from memory. */
+    const double PLAIN = 0.024, TRANSFORMED = 0.001, IN_L2 = 0.06;
+    const double bytes = (double)transformed_floats(w) * sizeof(float);
+    const double loss = fmax(PLAIN * (double)plain_floats(w) * sizeof(float) + TRANSFORMED * bytes,
+                             IN_L2 * fmin(bytes, 1 << 20));
+    return setup->constant[OPD_CONV_FILTER] && setup->key->memory_price * bytes <= loss;
+}
+
 static opd_status plan(struct winograd *w, const opd_setup *setup)
 {
     w->layer = layer_of(setup);
@@ -116,8 +156,9 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->depth = w->tiling.parts * w->layer.group_in;
     w->panels = panels_of(&w->layer);
     w->usage = tiling_usage(&w->tiling, &w->layer);
+    w->is_stored = stores_weights(w, setup);
     const int threads = w->layer.threads;
-    struct split best = {0};
+    struct choice best = {0};
     w->cycles = INFINITY;
     const int rows = w->layer.blocking.tile_rows;
     /* A layer that it is reluctant to take is not worth a search. */
@@ -132,9 +173,10 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
         }
         before = blocks;
     }
-    if (!best.blocks)
+    if (!best.split.blocks)
         return setup->host->fail(OPD_DECLINED, "has too many channels for its scratch");
-    set_split(w, best);
+    w->slice = best.slice;
+    set_split(w, best.split);
     return OPD_OK;
 }
 
@@ -154,18 +196,17 @@ opd_status winograd_query(opd_setup *setup)
         return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
     setup->reluctance = reluctance_of(l);
     w.cycles += (double)w.tiling.tiles * tile_guard_cycles(l, &w.tiling) / l->threads;
-    const double floats = (double)weight_plane(&w), plain = (double)plain_floats(&w);
+    const double plain = (double)plain_floats(&w);
     if (!setup->constant[OPD_CONV_FILTER])
-        w.cycles += (packing_cycles(&l->blocking, plain,
-                                    plain + floats * (double)(w.tiling.planes * w.tiling.phases)) +
-                     survey_cycles(&l->blocking, plain)) /
-                    l->threads;
+        w.cycles +=
+            (packing_cycles(&l->blocking, plain, plain) + survey_cycles(&l->blocking, plain)) /
+            l->threads;
     setup->cost = nanoseconds(w.cycles);
     return OPD_OK;
 }
 
 /* Neighbouring parts make one run. Returns the end of the list. */
-static struct run *list_runs(const struct winograd *w, const int *missing, int rims,
+static struct run *list_runs(const struct winograd *w, const uint8_t *missing, int rims,
                              struct run *runs)
 {
     const int64_t channels = w->layer.group_in;
@@ -185,16 +226,17 @@ static opd_status list_all_runs(struct winograd *w, opd_setup *setup)
     const struct tiling *tiling = &w->tiling;
     const int64_t most = runs_in(w->layer.group_in) * tiling->parts * tiling->phases * RIM_SETS;
     struct run *runs = setup->host->plan_allocate(setup, (size_t)most * sizeof *runs);
-    w->runs = setup->host->plan_allocate(setup, (size_t)tiling->phases * sizeof *w->runs);
-    if (!runs || !w->runs)
+    w->terms = setup->host->plan_allocate(setup, (size_t)tiling->phases * sizeof *w->terms);
+    if (!runs || !w->terms)
         return OPD_OUT_OF_MEMORY;
     for (int phase = 0; phase < tiling->phases; phase++) {
-        int missing[MOST_PARTS] = {0};
+        uint8_t *missing = w->terms[phase].missing;
         for (int part = 0; part < tiling->parts && skips_parts(w); part++)
-            missing[part] = rims_missing_from_piece(tiling, &w->layer, (struct piece){part, phase});
+            missing[part] =
+                (uint8_t)rims_missing_from_piece(tiling, &w->layer, (struct piece){part, phase});
         for (int rims = 0; rims < RIM_SETS; rims++) {
             struct run *end = list_runs(w, missing, rims, runs);
-            w->runs[phase][rims] = (struct run_list){runs, end - runs};
+            w->terms[phase].by_rims[rims] = (struct run_list){runs, end - runs};
             runs = end;
         }
     }
@@ -212,7 +254,7 @@ static opd_status new_plan(opd_setup *setup, const struct winograd *like)
     const struct tiled_axis *x = &w->tiling.axis[OPD_W];
     if (like) {
         w->panels = like->panels;
-        w->runs = like->runs;
+        w->terms = like->terms;
     } else {
         TRY(panels_list(&w->panels, l, setup));
         TRY(list_all_runs(w, setup));
@@ -225,7 +267,8 @@ static opd_status new_plan(opd_setup *setup, const struct winograd *like)
     setup->worker_scratch_bytes =
         max_size(max_size(setup->worker_scratch_bytes, scratch_bytes(w)),
                  (size_t)tile_guard_scratch_floats(&w->guard) * sizeof(float));
-    setup->scratch_bytes = (size_t)(w->tiling.tiles * w->tiling.phases) * sizeof(doubts) +
+    setup->scratch_bytes = (size_t)shared_floats(w) * sizeof(float) +
+                           (size_t)(w->tiling.tiles * w->tiling.phases) * sizeof(doubts) +
                            (size_t)(l->p.batch * volume(l->p.out));
     const int64_t room = floats_in(l->blocking.l2) * l->threads;
     w->fetches_input = l->p.dilation[OPD_W] > 1 && w->split.shares == 1 &&
@@ -246,9 +289,9 @@ opd_status winograd_prepare(opd_setup *setup)
     const struct winograd *w = setup->data;
     const struct tiled_axis *y = &w->tiling.axis[OPD_H], *x = &w->tiling.axis[OPD_W];
     snprintf(setup->detail, sizeof setup->detail,
-             "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles",
+             "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles%s",
              w->layer.tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks,
-             w->split.shares, w->block);
+             w->split.shares, w->block, w->slice ? ", in slices" : "");
     return winograd_request_packing(w, setup);
 }
 
@@ -257,8 +300,9 @@ struct task {
     const opd_call *call;
     struct range share, columns;
     float *patches, *sums;
-    int64_t next;  /* The first tile of the next block. */
-    int64_t tiles; /* How many of the block's tiles the guard has not given up. */
+    float *weights; /* The transformed ones: a slice, or those that all tasks share. */
+    int64_t next;   /* The first tile of the next block. */
+    int64_t tiles;  /* How many of the block's tiles the guard has not given up. */
     const doubts *doubts[MOST_BLOCK];
     struct corner corners[MOST_BLOCK];
 };
@@ -292,76 +336,141 @@ static void transform_input(const struct task *t)
 
 /* The tiles that a plane has work for. The others' sums stay as they were, and reach no output. */
 struct tile_list {
-    int rims;
+    bool is_listed;
     int64_t count;
     ptrdiff_t patch_at[MOST_BLOCK], sum_at[MOST_BLOCK];
 };
 
-static void list_tiles(const struct task *t, const int *missing, int rims, struct tile_list *list)
+/* Those lists by a plane's rims, for one phase. Each is made when it is first needed. */
+struct tile_lists {
+    int missing[MOST_BLOCK], any_missing;
+    struct tile_list by_rims[RIM_SETS];
+};
+
+static void start_lists(const struct task *t, int phase, struct tile_lists *lists)
 {
-    list->rims = rims;
-    list->count = 0;
-    for (int64_t i = 0; i < t->tiles; i++) {
-        list->patch_at[list->count] = i * t->plan->patch_row;
-        list->sum_at[list->count] = i * t->plan->sum_row;
-        list->count += !(missing[i] & rims);
-    }
+    lists->any_missing = 0;
+    for (int64_t i = 0; i < t->tiles; i++)
+        lists->any_missing |= lists->missing[i] =
+            rims_missing_from_tile(&t->plan->tiling, &t->plan->layer, t->corners[i], phase);
+    for (int rims = 0; rims < RIM_SETS; rims++)
+        lists->by_rims[rims].is_listed = false;
 }
 
-struct plane {
-    const float *patches, *weights, *next_weights;
-    float *sums;
-};
+/* Gives the product the rows of a plane on those rims, and returns whether it has any. */
+static bool take_tiles(const struct task *t, struct tile_lists *lists, int rims, struct product *p)
+{
+    struct tile_list *list = &lists->by_rims[rims & lists->any_missing];
+    if (!list->is_listed) {
+        list->is_listed = true;
+        list->count = 0;
+        for (int64_t i = 0; i < t->tiles; i++) {
+            list->patch_at[list->count] = i * t->plan->patch_row;
+            list->sum_at[list->count] = i * t->plan->sum_row;
+            list->count += !(lists->missing[i] & rims);
+        }
+    }
+    p->in_at = list->patch_at;
+    p->out_at = list->sum_at;
+    return (p->rows = list->count) > 0;
+}
 
 /* Without masks a panel stores whole vectors. What it writes past its columns, the next one writes
  * over. */
-static void multiply_plane(const struct task *t, struct plane plane, struct product *p)
+static void aim(struct product *p, const struct task *t, int64_t plane, const struct panel *panel)
+{
+    const struct winograd *w = t->plan;
+    p->in = t->patches + plane * w->patch_plane + panel->group * w->depth;
+    p->out = t->sums + plane * w->sum_plane + panel->first - t->columns.begin;
+    p->columns = w->layer.tiles->has_masks ? panel->columns : panel->width;
+}
+
+/* Takes each plane through all the task's panels, on the weights that tasks share. */
+static void multiply_planes(const struct task *t, int phase, struct tile_lists *lists)
 {
     const struct winograd *w = t->plan;
     const struct panel *first = &w->panels.at[t->share.begin], *end = &w->panels.at[t->share.end];
-    for (const struct panel *panel = first; panel < end; panel++) {
-        p->out = plane.sums + panel->first - t->columns.begin;
-        p->weights = plane.weights + panel->before * w->depth;
-        p->columns = w->layer.tiles->has_masks ? panel->columns : panel->width;
-        p->in = plane.patches + panel->group * w->depth;
-        p->ahead = panel + 1 < end ? plane.weights + panel[1].before * w->depth
-                                   : plane.next_weights + first->before * w->depth;
-        w->layer.tiles->multiply(p);
+    const int64_t planes = w->tiling.planes, stride = weight_plane(w);
+    const float *weights = t->weights + phase * planes * stride;
+    struct product p = {.streams = w->is_stored && w->split.blocks == 1};
+    for (int64_t plane = 0; plane < planes; plane++, weights += stride) {
+        const bool is_last = plane == planes - 1 && phase == w->tiling.phases - 1;
+        const float *next_plane = is_last ? t->weights : weights + stride;
+        const int rims = rims_of_plane(&w->tiling, plane);
+        if (!take_tiles(t, lists, rims, &p))
+            continue;
+        p.runs = w->terms[phase].by_rims[rims].runs;
+        p.count = w->terms[phase].by_rims[rims].count;
+        for (const struct panel *panel = first; panel < end; panel++) {
+            aim(&p, t, plane, panel);
+            p.weights = weights + panel->before * w->depth;
+            p.ahead = panel + 1 < end ? weights + panel[1].before * w->depth
+                                      : next_plane + first->before * w->depth;
+            w->layer.tiles->multiply(&p);
+        }
     }
 }
 
-static void multiply_planes(const struct task *t, int phase)
+/* The slice after this one in the packing. */
+static struct slice next_slice(const struct winograd *w, struct slice s)
+{
+    if (s.channels.end == w->layer.group_in) {
+        s.panel = s.panel + 1 < w->panels.at + w->panels.count ? s.panel + 1 : w->panels.at;
+        s.channels.end = 0;
+    }
+    s.channels =
+        (struct range){s.channels.end, min64(s.channels.end + w->slice, w->layer.group_in)};
+    return s;
+}
+
+/* Adds one slice of one piece to the sums. The products take turns to prefetch the next slice's
+ * taps. */
+static void multiply_slice(const struct task *t, struct slice slice, struct piece piece,
+                           struct tile_lists *lists)
 {
     const struct winograd *w = t->plan;
-    const int64_t planes = w->tiling.planes, stride = weight_plane(w);
-    const float *const start = t->call->inputs[OPD_CONV_FILTER];
-    const float *weights = start + phase * planes * stride;
-    int missing[MOST_BLOCK], any_missing = 0;
-    for (int64_t i = 0; i < t->tiles; i++)
-        any_missing |= missing[i] =
-            rims_missing_from_tile(&w->tiling, &w->layer, t->corners[i], phase);
-    struct tile_list all, some;
-    list_tiles(t, missing, 0, &all);
-    some.rims = 0;
-    struct product p = {.streams = w->split.blocks == 1};
-    for (int64_t plane = 0; plane < planes; plane++, weights += stride) {
-        const bool is_last = plane == planes - 1 && phase == w->tiling.phases - 1;
-        const float *next_plane = is_last ? start : weights + stride;
+    const struct layer *l = &w->layer;
+    const float *packed = t->call->inputs[OPD_CONV_FILTER];
+    const struct slice next = next_slice(w, slice);
+    const int64_t planes = w->tiling.planes, depth = range_size(slice.channels);
+    const int64_t turns = max64(1, planes * w->tiling.parts / l->taps);
+    const int64_t floats = ceil_div(range_size(next.channels) * next.panel->width, turns);
+    const uint8_t *missing = w->terms[piece.phase].missing;
+    struct run run = {{piece.part * l->group_in + slice.channels.begin, 0}, (int32_t)depth, false};
+    struct product p = {.runs = &run,
+                        .count = 1,
+                        .fusion.addend_weight = 1,
+                        .streams = turns < 2,
+                        .ahead_share = (float)floats / (float)(depth * slice.panel->width)};
+    winograd_transform_slice(w, packed, slice, piece, (struct planes){t->weights, weight_plane(w)});
+    for (int64_t plane = 0; plane < planes; plane++) {
         const int rims = rims_of_plane(&w->tiling, plane);
-        if (rims & any_missing && (rims & any_missing) != some.rims)
-            list_tiles(t, missing, rims & any_missing, &some);
-        const struct tile_list *tiles = rims & any_missing ? &some : &all;
-        p.rows = tiles->count;
-        p.in_at = tiles->patch_at;
-        p.out_at = tiles->sum_at;
-        p.runs = w->runs[phase][rims].runs;
-        p.count = w->runs[phase][rims].count;
-        if (p.rows)
-            multiply_plane(t,
-                           (struct plane){t->patches + plane * w->patch_plane, weights, next_plane,
-                                          t->sums + plane * w->sum_plane},
-                           &p);
+        const bool is_first = !slice.channels.begin && !piece.part;
+        p.count = !(missing[piece.part] & rims);
+        if (!(p.count || is_first) || !take_tiles(t, lists, rims, &p))
+            continue;
+        const int64_t turn = piece.part * planes + plane;
+        aim(&p, t, plane, slice.panel);
+        p.weights = t->weights + plane * weight_plane(w);
+        p.fusion.addend = is_first ? NULL : p.out;
+        p.ahead = turn < turns * l->taps
+                      ? slice_in(w, packed, next) + turn / turns * l->group_in * next.panel->width +
+                            turn % turns * floats
+                      : NULL;
+        l->tiles->multiply(&p);
     }
+}
+
+/* Takes the task's one panel through all the planes, on weights that it transforms itself. */
+static void multiply_slices(const struct task *t, int phase, struct tile_lists *lists)
+{
+    const struct winograd *w = t->plan;
+    struct slice slice = {&w->panels.at[t->share.begin], {0, w->slice}};
+    do {
+        for (int part = 0; part < w->tiling.parts; part++)
+            multiply_slice(t, slice, (struct piece){part, phase}, lists);
+        slice = next_slice(w, slice);
+    } while (slice.channels.begin);
 }
 
 static void transform_output(const struct task *t, int phase)
@@ -396,6 +505,7 @@ static void transform_output(const struct task *t, int phase)
 
 struct winograd_args {
     const opd_call *call;
+    float *shared;
     struct guard_call guard;
 };
 
@@ -413,11 +523,11 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     const struct winograd *w = args->call->data;
     struct task t = {w, args->call, .patches = scratch,
                      .sums = (float *)scratch + w->tiling.planes * w->patch_plane};
+    t.weights = w->slice ? t.sums + w->tiling.planes * w->sum_plane : args->shared;
     const int64_t block = take_digit(&index, w->split.blocks);
     const struct range tiles = split_evenly(w->tiling.tiles, w->split.blocks, block);
     t.next = tiles.end;
-    t.share = split_evenly(w->panels.count, w->split.shares, index);
-    t.columns = panels_columns(&w->panels, t.share);
+    const struct range share = t.share = split_evenly(w->panels.count, w->split.shares, index);
     if (w->split.shares == 1)
         guard_block(args, block, scratch);
     for (int64_t tile = tiles.begin; tile < tiles.end; tile++) {
@@ -427,20 +537,28 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     }
     transform_input(&t);
     for (int phase = 0; t.tiles && phase < w->tiling.phases; phase++) {
-        multiply_planes(&t, phase);
-        transform_output(&t, phase);
+        struct tile_lists lists;
+        start_lists(&t, phase, &lists);
+        for (int64_t panel = share.begin; panel < share.end; panel = t.share.end) {
+            t.share = (struct range){panel, w->slice ? panel + 1 : share.end};
+            t.columns = panels_columns(&w->panels, t.share);
+            (w->slice ? multiply_slices : multiply_planes)(&t, phase, &lists);
+            transform_output(&t, phase);
+        }
     }
 }
 
 opd_status winograd_execute(const opd_call *call)
 {
     const struct winograd *w = call->data;
+    const float *packed = call->inputs[OPD_CONV_FILTER];
     const size_t pixels = (size_t)(w->layer.p.batch * volume(w->layer.p.out));
     struct winograd_args args = {call,
-                                 {&w->guard, winograd_survey(w, call->inputs[OPD_CONV_FILTER]),
+                                 w->is_stored ? (float *)packed + stored_at(w) : call->scratch,
+                                 {&w->guard, winograd_survey(w, packed),
                                   .in = call->inputs[w->layer.in_slot],
                                   .bias = layer_fusion(&w->layer, call).bias,
-                                  .doubts = call->scratch}};
+                                  .doubts = (doubts *)((float *)call->scratch + shared_floats(w))}};
     struct guard_call *guard = &args.guard;
     if (isinf(guard->survey.worst[0])) {
         direct_run(w->direct, call, guard->survey.weights, NULL);
@@ -448,6 +566,8 @@ opd_status winograd_execute(const opd_call *call)
     }
     guard->reach = w->guard.margin.reach * guard->survey.worst[w->tiling.phases];
     guard->is_doubted = memset(guard->doubts + w->tiling.tiles * w->tiling.phases, 0, pixels);
+    if (shared_floats(w))
+        winograd_transform_all(call, packed, args.shared);
     if (w->split.shares > 1)
         call->host->parallel_for(call, w->split.blocks, guard_block, &args);
     call->host->parallel_for(call, w->split.blocks * w->split.shares, run_task, &args);

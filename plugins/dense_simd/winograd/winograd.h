@@ -1,10 +1,16 @@
-/* The plan of Winograd's forward pass, and the layout of its packing: the transformed weights, then
- * the plain ones for the outputs that the guard doubts, and then their survey. */
+/* The plan of Winograd's forward pass. Its packing has the plain weights, for the outputs that the
+ * guard doubts, and then their survey.
+ *
+ * The transformed weights are up to 16 times as large. They are stored after those if they are
+ * constant, and worth the price of their memory. Otherwise each execution transforms them, into
+ * scratch that stays in the cache: all at its start, or in each task a slice at a time. */
 #pragma once
 
 #include "../direct/direct.h"
 #include "../guard/tiles.h"
 #include "../product/cost.h"
+
+enum { MOST_SLICE = 64 }; /* In channels. */
 
 struct winograd {
     struct layer layer;
@@ -17,6 +23,9 @@ struct winograd {
     double cycles;
     /* The terms of a plane's sum: a group's channels, for each part of the filter. */
     int64_t depth;
+    bool is_stored;
+    /* The channels of one panel that a task transforms at a time, or 0 if tasks share the whole. */
+    int64_t slice;
     /* From an output to the same one in the next tile, to prefetch what is not in L2; or 0. */
     ptrdiff_t next_out;
     /* Whether to prefetch the next block's input. Its guard reads a dilation's grids, which the
@@ -26,20 +35,32 @@ struct winograd {
     struct tile_guard guard;
     struct direct *direct;
     struct usage usage;
-    struct run_list {
-        const struct run *runs;
-        int64_t count;
-    } (*runs)[RIM_SETS]; /* By phase, and by the rims that a plane is on. */
+    /* By phase: the rims of planes that each part has no work for, and by the rims that a plane is
+     * on, the terms of the parts that remain. */
+    struct terms_of_phase {
+        uint8_t missing[MOST_PARTS];
+        struct run_list {
+            const struct run *runs;
+            int64_t count;
+        } by_rims[RIM_SETS];
+    } * terms;
 };
 
+/* From one plane of the transformed weights to the next. */
 static inline int64_t weight_plane(const struct winograd *w)
 {
-    return odd_lines(w->panels.width * w->depth);
+    return odd_lines(w->slice ? w->panels.widest * w->slice : w->panels.width * w->depth);
 }
 
 static inline int64_t transformed_floats(const struct winograd *w)
 {
-    return w->tiling.phases * w->tiling.planes * weight_plane(w);
+    return w->tiling.phases * w->tiling.planes * odd_lines(w->panels.width * w->depth);
+}
+
+/* What is transformed at the start of an execution, for all tasks. */
+static inline int64_t shared_floats(const struct winograd *w)
+{
+    return w->slice || w->is_stored ? 0 : transformed_floats(w);
 }
 
 static inline int64_t plain_floats(const struct winograd *w)
@@ -47,5 +68,28 @@ static inline int64_t plain_floats(const struct winograd *w)
     return w->panels.width * w->layer.taps * w->layer.group_in;
 }
 
+static inline int64_t stored_at(const struct winograd *w)
+{
+    return plain_floats(w) + survey_floats(&w->layer, &w->panels, w->tiling.phases);
+}
+
 struct survey winograd_survey(const struct winograd *w, const float *packed);
 opd_status winograd_request_packing(const struct winograd *w, opd_setup *setup);
+
+/* Up to MOST_SLICE channels of one panel. */
+struct slice {
+    const struct panel *panel;
+    struct range channels;
+};
+
+/* Where the slice starts in the packing. Its later taps are a whole group's channels further on. */
+static inline const float *slice_in(const struct winograd *w, const float *packed, struct slice s)
+{
+    return packed + s.panel->before * w->layer.taps * w->layer.group_in +
+           s.channels.begin * s.panel->width;
+}
+
+void winograd_transform_slice(const struct winograd *w, const float *packed, struct slice slice,
+                              struct piece piece, struct planes to);
+/* Writes to[phase][plane][panel][part][channel][column]. */
+void winograd_transform_all(const opd_call *call, const float *packed, float *to);

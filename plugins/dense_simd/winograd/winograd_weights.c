@@ -1,17 +1,13 @@
-/* Packs a filter for winograd.c. */
+/* Packs and transforms a filter for winograd.c. */
 #include "winograd.h"
 
 #include <stdio.h>
-#include <string.h>
-
-/* A buffer of 16 KB on the stack: some channels of AVX-512's panel, for one piece of the filter. */
-enum { PACKED_CHANNELS = 4, MOST_PANEL_WIDTH = 64, PIECE_TAPS = 16 };
 
 struct survey winograd_survey(const struct winograd *w, const float *packed)
 {
     struct survey survey = {&w->layer,
                             &w->panels,
-                            packed + transformed_floats(w),
+                            packed,
                             .pitch = w->layer.taps * w->layer.group_in,
                             .least_weight = w->least_weight,
                             .shuns_drift = true,
@@ -19,26 +15,6 @@ struct survey winograd_survey(const struct winograd *w, const float *packed)
                             .phase_of_tap = w->guard.phase_of_tap};
     survey_place(&survey, survey.weights + plain_floats(w));
     return survey;
-}
-
-static struct planes take_piece(const struct winograd *w, struct planes taps, int64_t floats,
-                                struct piece piece, float *to)
-{
-    const struct tiling *tiling = &w->tiling;
-    if (tiling->parts * tiling->phases == 1)
-        return w->layer.transposed
-                   ? (struct planes){taps.first + (w->layer.taps - 1) * taps.stride, -taps.stride}
-                   : taps;
-    const int width = tiling->axis[OPD_W].taps;
-    const size_t bytes = (size_t)floats * sizeof(float);
-    for (int i = 0; i < tiling->axis[OPD_H].taps * width; i++) {
-        const int64_t tap = tiling_tap(tiling, &w->layer, piece, i / width, i % width);
-        if (tap >= 0)
-            memcpy(to + i * floats, taps.first + tap * taps.stride, bytes);
-        else
-            memset(to + i * floats, 0, bytes);
-    }
-    return (struct planes){to, floats};
 }
 
 static void read_panel(const void *arg, int64_t index, void *scratch)
@@ -49,34 +25,17 @@ static void read_panel(const void *arg, int64_t index, void *scratch)
     const struct survey survey = winograd_survey(w, args->packed);
     const struct panel *panel = &w->panels.at[index];
     panel_pack(&w->layer, args->desc, args->source, panel,
-               args->packed + transformed_floats(w) + panel->before * survey.pitch);
+               args->packed + panel->before * survey.pitch);
     survey_columns(&survey, index);
 }
 
-static void transform_panel(const void *arg, int64_t index, void *scratch)
+static void survey_panel(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
     const struct packing *args = arg;
     const struct winograd *w = args->plan;
-    const struct tiling *tiling = &w->tiling;
     const struct survey survey = winograd_survey(w, args->packed);
-    const struct panel *panel = &w->panels.at[index];
-    const int64_t channels = w->layer.group_in;
-    float *plain = args->packed + transformed_floats(w) + panel->before * survey.pitch;
-    _Alignas(64) float some[PIECE_TAPS * PACKED_CHANNELS * MOST_PANEL_WIDTH];
-    if (!survey_deficits(&survey, index, w->guard.margin.level))
-        return;
-    for (int64_t c = 0; c < channels; c += PACKED_CHANNELS) {
-        const struct planes taps = {plain + c * panel->width, channels * panel->width};
-        const int64_t floats = min64(PACKED_CHANNELS, channels - c) * panel->width;
-        for (int i = 0; i < tiling->parts * tiling->phases; i++) {
-            const struct piece piece = {i % tiling->parts, i / tiling->parts};
-            float *to = args->packed + piece.phase * tiling->planes * weight_plane(w) +
-                        panel->before * w->depth + (piece.part * channels + c) * panel->width;
-            tiling->kind->filter(take_piece(w, taps, floats, piece, some),
-                                 (struct planes){to, weight_plane(w)}, floats);
-        }
-    }
+    survey_deficits(&survey, index, w->guard.margin.level);
 }
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
@@ -88,8 +47,9 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     if (survey_conclude(&survey))
         return OPD_OK;
     survey_channels(&survey);
-    call->host->parallel_for(call, w->panels.count, transform_panel, &args);
-    survey_conclude(&survey);
+    call->host->parallel_for(call, w->panels.count, survey_panel, &args);
+    if (!survey_conclude(&survey) && w->is_stored)
+        winograd_transform_all(call, packed, args.packed + stored_at(w));
     return OPD_OK;
 }
 
@@ -97,10 +57,49 @@ opd_status winograd_request_packing(const struct winograd *w, opd_setup *setup)
 {
     const struct layer *l = &w->layer;
     char order[64];
-    snprintf(order, sizeof order, "planes of F(%d, %d) at stride %d", w->tiling.kind->tile,
-             w->tiling.kind->kernel, (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
+    snprintf(order, sizeof order, "%s F(%d, %d) at stride %d",
+             w->is_stored ? "planes of" : "taps for", w->tiling.kind->tile, w->tiling.kind->kernel,
+             (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
     return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
-                                  transformed_floats(w) + plain_floats(w) +
-                                      survey_floats(l, &w->panels, w->tiling.phases),
-                                  pack);
+                                  stored_at(w) + (w->is_stored ? transformed_floats(w) : 0), pack);
+}
+
+void winograd_transform_slice(const struct winograd *w, const float *packed, struct slice slice,
+                              struct piece piece, struct planes to)
+{
+    enum { WIDEST_PANEL = 64 };
+    static _Alignas(64) float zeros[MOST_SLICE * WIDEST_PANEL]; /* For a tap that a piece lacks. */
+    const struct tiling *tiling = &w->tiling;
+    const int width = tiling->axis[OPD_W].taps;
+    const float *taps[MOST_PLANES], *first = slice_in(w, packed, slice);
+    for (int i = 0; i < tiling->axis[OPD_H].taps * width; i++) {
+        const int64_t tap = tiling_tap(tiling, &w->layer, piece, i / width, i % width);
+        taps[i] = tap < 0 ? zeros : first + tap * w->layer.group_in * slice.panel->width;
+    }
+    tiling->kind->filter(taps, to, range_size(slice.channels) * slice.panel->width);
+}
+
+static void transform_task(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct winograd *w = args->plan;
+    const struct tiling *tiling = &w->tiling;
+    const int64_t channels = w->layer.group_in, slices = ceil_div(channels, MOST_SLICE);
+    const struct range some = split_evenly(channels, slices, take_digit(&index, slices));
+    const struct panel *panel = &w->panels.at[index];
+    for (int i = 0; i < tiling->parts * tiling->phases; i++) {
+        const struct piece piece = {i % tiling->parts, i / tiling->parts};
+        float *to = args->packed + piece.phase * tiling->planes * weight_plane(w) +
+                    panel->before * w->depth + (piece.part * channels + some.begin) * panel->width;
+        winograd_transform_slice(w, args->source, (struct slice){panel, some}, piece,
+                                 (struct planes){to, weight_plane(w)});
+    }
+}
+
+void winograd_transform_all(const opd_call *call, const float *packed, float *to)
+{
+    const struct winograd *w = call->data;
+    call->host->parallel_for(call, w->panels.count * ceil_div(w->layer.group_in, MOST_SLICE),
+                             transform_task, &(struct packing){w, NULL, packed, to});
 }

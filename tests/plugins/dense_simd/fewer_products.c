@@ -189,3 +189,45 @@ Test(fewer_products, flat_long_and_transposed_filters_hold_at_every_overhang)
 {
     for_each_build("dense_simd", cut_filter_cases);
 }
+
+/* With many channels and few tiles, each task transforms the weights that it is about to use. */
+static void sliced_cases(struct build b)
+{
+    static const struct {
+        const char *kernel;
+        int64_t groups, height, width, stride;
+        bool transposed;
+    } layers[] = {{"winograd_4x4", 1, 3, 3, 1, false},
+                  {"winograd_6x6", 2, 3, 3, 1, true},
+                  {"winograd_5x5", 1, 1, 11, 1, false},
+                  {"polyphase_3x3", 1, 3, 3, 2, false},
+                  {"polyphase_3x3", 1, 3, 3, 2, true}};
+    random_seed(7);
+    for (int i = 0; i < COUNT(layers); i++) {
+        struct conv conv =
+            conv_square(layers[i].groups, between(200, 260), between(200, 260), 1, 1);
+        for (int a = 0; a < 2; a++) {
+            const int64_t taps = a ? layers[i].width : layers[i].height, stride = layers[i].stride;
+            if (taps > 1)
+                conv.axis[a] = (struct axis){5 + a, taps, stride, 1, taps / 2, taps / 2};
+        }
+        struct job job =
+            (layers[i].transposed ? conv_transposed_job : conv_job)(&conv, OPD_F32, OPD_NHWC);
+        job_attr(&job, "activation=swish");
+        char name[128];
+        opd_plan *plan = NULL;
+        snprintf(name, sizeof name, "%s:%s", b.backend, layers[i].kernel);
+        assert_ok(job_plan(b.context, &job, name, &plan));
+        bool is_sliced = false;
+        for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
+            is_sliced |= strstr((*step)->detail, "in slices") != NULL;
+        opd_plan_destroy(plan);
+        cr_assert(is_sliced, "%s", job_text(&job));
+        assert_close(b, &job, layers[i].kernel);
+    }
+}
+
+Test(fewer_products, winograd_holds_on_weights_that_it_transforms_slice_by_slice)
+{
+    for_each_build("dense_simd", sliced_cases);
+}

@@ -1,6 +1,8 @@
 /* What dense_simd chooses, and what its plans need. */
 #include "../../support/asserts.h"
 
+#include <math.h>
+
 /* For layers too large to fill with values. */
 static opd_plan *plan_layer(opd_context *context, const struct conv *conv, const char *output,
                             bool constant, const char *backends)
@@ -98,5 +100,33 @@ Test(dense_simd, a_stem_reads_nchw_and_a_layer_writes_a_slice_with_no_copy)
     job_attr(&job, "activation=swish");
     cr_assert_str_eq(assert_selects(context, &job, "dense_simd"), "conv2d:dense_simd");
     assert_matches_reference(context, &job, NULL, 1e-4);
+    opd_context_destroy(context);
+}
+
+Test(dense_simd, at_a_high_price_of_memory_winograd_keeps_only_the_plain_weights)
+{
+    opd_context *context = open_context("");
+    const struct conv conv = conv_square(1, 128, 128, 14, 3);
+    struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
+    const struct tensor *filter = job_set(&job, "filter", CONSTANT, job_get(&job, "filter"));
+    const struct job_memory memory = job_memory(context, &job);
+    const struct job expected = job_clone(&job);
+    job_run(context, &expected, "dense_simd:direct");
+    for (int price = 0; price < 2; price++) {
+        opd_op *op = NULL;
+        opd_plan *plan = NULL;
+        assert_ok(job_op(context, &job, "dense_simd:winograd_4x4", &op));
+        assert_fails(opd_op_set_memory_price(op, -1), OPD_INVALID_ARGUMENT,
+                     "price of memory is -1");
+        const size_t before = heap_use.bytes;
+        assert_ok(opd_op_set_memory_price(op, price) || opd_plan_create(op, &plan));
+        cr_assert_eq((heap_use.bytes - before) / filter->bytes, price ? 1 : 5);
+        assert_ok(opd_plan_execute(plan, NULL, memory.inputs, memory.outputs));
+        for (int64_t i = 0; i < job_get(&job, "output")->count; i++)
+            cr_assert_float_eq(get(job_get(&job, "output"), i),
+                               get(job_get(&expected, "output"), i), 1e-3);
+        opd_plan_destroy(plan);
+        opd_op_destroy(op);
+    }
     opd_context_destroy(context);
 }
