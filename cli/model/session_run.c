@@ -78,7 +78,7 @@ void *const *session_start(struct loaded_model *loaded, const struct args *args,
     must(opd_session_create(loaded->model,
                             &(opd_session_options){sizeof(opd_session_options),
                                                    lists_nodes ? SIZE_MAX : 0, args->backends,
-                                                   loaded->input_descs},
+                                                   .typical = loaded->input_descs},
                             &run->session));
     run->results = run_once(loaded, lists_nodes ? note_node : NULL, run);
     const opd_node_info **nodes = allocate((size_t)(run->node_count + 1) * sizeof(void *));

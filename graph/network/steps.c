@@ -24,15 +24,16 @@ static opd_op *plan_afresh(const struct planner *p, const struct posing *posing,
     struct favorites *favorites = p->request->favorites;
     /* The caller's list of backends is for computing, so a copy may come from any backend. */
     const char *backends = node == p->node ? p->network->blueprint->backends : NULL;
-    const char *favorite = favorites ? favorite_for(favorites, node) : NULL;
+    struct favorite favorite = favorites ? favorite_for(favorites, node) : (struct favorite){0};
     bool fell_back = false;
     opd_op *op = posed_op(p->request->is_explained ? scope : p->temp, posing);
-    must(opd_op_set_favorite(op, favorite));
+    must(opd_op_set_favorite(op, favorite.kernel));
+    must(opd_op_set_memory_price(op, favorite.kernel ? favorite.memory_price : p->memory_price));
     *kept = plan_share(scope, plan_op(op, backends, &fell_back), node, signature);
-    if (!favorite && favorites && favorites->is_choosing &&
-        (favorite = choose_favorite(favorites, node, (*kept)->plan))) {
+    if (!favorite.kernel && favorites && favorites->is_choosing &&
+        (favorite.kernel = choose_favorite(favorites, node, (*kept)->plan, p->memory_price))) {
         /* Other sizes will be planned from this plan, so it has to know its favorite too. */
-        must(opd_op_set_favorite(op, favorite));
+        must(opd_op_set_favorite(op, favorite.kernel));
         struct shared_plan *again =
             plan_share(scope, plan_op(op, backends, &fell_back), node, signature);
         plan_release(scope, *kept);

@@ -44,6 +44,7 @@ static void create(void *arg)
         scope_array(scope, (size_t)session->program->network_count, sizeof *networks->variants);
     networks->stage_count = session->program->network_count;
     networks->favorites.scope = scope;
+    networks->favorites.spares_memory = c->options.spares_memory;
     networks->favorites.is_choosing = true;
     session->appetite = (struct appetite){rehearse(networks, session->program, c->options.typical),
                                           .last_outlier = -RECENT_RUNS};

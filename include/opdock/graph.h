@@ -164,6 +164,8 @@ typedef struct opd_session_options {
     /* NULL, or a descriptor or NULL for each input: the shapes that kernels are to be chosen for.
      * Others run too. Without them, the session guesses from the names of the open sizes. */
     const opd_desc *const *typical;
+    /* Gives up to about 3% of the speed for much less memory, in networks of 3x3 layers. */
+    bool spares_memory;
 } opd_session_options;
 
 /* Imports the model, chooses its kernels and packs its weights, so that no run has to. `options`
