@@ -1,6 +1,7 @@
 /* Running one part, on the host's tensors and threads. Its state is an opd_session. */
 #include "provider.h"
 
+#include <malloc.h>
 #include <opdock/desc.h>
 #include <stdlib.h>
 #include <string.h>
@@ -139,19 +140,22 @@ static void open_session(struct job *job, void *arg)
     const opd_desc **typical = NEW(job, const opd_desc *, part->input_count);
     for (size_t i = 0; i < part->input_count; i++)
         typical[i] = part->typical[i].size ? &part->typical[i] : NULL;
+    /* The host's own memory comes on top, and the two are to take no more than it did alone. */
     opd_session_options options = {sizeof options, .backends = part->provider->backends,
-                                   .typical = typical};
+                                   .typical = typical, .spares_memory = true};
     if (opd_session_create(part->model, &options, &o->session) == OPD_OK)
         return;
     options.typical = NULL; /* They are only guesses, which the model may refuse. */
     must_be_ok(job, opd_session_create(part->model, &options, &o->session));
 }
 
-/* This packs the weights. It comes after the host has freed its own, which lowers the peak. */
+/* This packs the weights. It comes after the host has freed its own, whose pages the C library
+ * would otherwise keep. */
 static host_status create_state(struct host_kernel *kernel, void *compute_context, void **state)
 {
     (void)compute_context;
     struct opening opening = {(const struct part *)kernel, NULL};
+    malloc_trim(0);
     host_status failure = do_job(open_session, &opening);
     *state = opening.session;
     return failure;
