@@ -237,7 +237,7 @@ static void note_inputs(struct job *job, struct provider *p, struct values input
 
 /* The host asks about a body before its If or Loop, which is best taken whole. The body of any
  * other operator may yet be inlined into a function, which cannot hold our nodes. */
-static bool may_split_body(struct job *job, const struct provider *p, const host_node *owner,
+static bool may_split_body(struct job *job, struct provider *p, const host_node *owner,
                            int64_t opset)
 {
     const char *type = NULL;

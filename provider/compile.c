@@ -2,6 +2,7 @@
 #include "provider.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct building {
     struct job *job;
@@ -95,8 +96,7 @@ static void add_nodes(struct building *b, const host_graph *graph)
     }
 }
 
-/* The shape that the host expects of an inner tensor, with a middling size where it has none. */
-static opd_desc typical_of(const opd_onnx_value *value)
+opd_desc typical_of(const opd_onnx_value *value)
 {
     enum { MIDDLING = 56 };
     if (value->rank == OPD_INFER_RANK || value->rank > OPD_MAX_RANK)
@@ -171,4 +171,73 @@ host_status compile_parts(struct host_provider *provider, const host_graph **gra
         }
     }
     return NULL;
+}
+
+static void release_model(void *model)
+{
+    opd_model_destroy(model);
+}
+
+/* NULL if its shapes are not known well enough. */
+static opd_model *model_of_node(struct job *job, const struct provider *p, const host_node *node,
+                                int64_t opset)
+{
+    struct building *b = building_new((struct building){job, .opset = opset});
+    must_be_ok(job, opd_builder_create(p->context, NULL, &b->builder));
+    job_own(job, b->builder, release_builder);
+    const struct values inputs = inputs_of(job, node), outputs = outputs_of(job, node);
+    for (size_t i = 0; i < inputs.count; i++) {
+        bool is_new = inputs.at[i] && !is_constant(job, inputs.at[i]);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            is_new &= inputs.at[earlier] != inputs.at[i];
+        if (!is_new)
+            continue;
+        opd_onnx_value input = describe_value(job, inputs.at[i]);
+        const opd_desc typical = typical_of(&input);
+        if (!typical.size)
+            return NULL;
+        input.dims = typical.dims;
+        opd_builder_add_input(b->builder, &input);
+    }
+    for (size_t i = 0; i < outputs.count; i++)
+        if (outputs.at[i])
+            opd_builder_add_output(
+                b->builder, (opd_onnx_value[]){without_shape(describe_value(job, outputs.at[i]))});
+    add_constants(b, inputs);
+    opd_builder_add_node(b->builder, (opd_onnx_node[]){describe_node(job, node, opset)});
+    opd_model *model = NULL;
+    opd_builder_finish(b->builder, &model);
+    job_own(job, model, release_model);
+    return model;
+}
+
+struct trial {
+    struct provider *provider;
+    const host_node *node;
+    int64_t opset;
+    bool is_slow;
+};
+
+static void try_node(struct job *job, void *arg)
+{
+    struct trial *t = arg;
+    opd_model *model = model_of_node(job, t->provider, t->node, t->opset);
+    opd_network *network = NULL;
+    if (!model || opd_network_create(model, NULL, NULL, t->provider->backends, &network) != OPD_OK)
+        return;
+    for (const opd_node_info *const *node = opd_network_describe(network)->nodes; *node; node++)
+        t->is_slow |= strcmp(opd_plan_describe((*node)->plan)->backend, "reference") == 0;
+    opd_network_destroy(network);
+}
+
+bool runs_on_reference(struct job *job, struct provider *p, const host_node *node, int64_t opset)
+{
+    if (bodies_of(job, node).count)
+        return false;
+    struct trial trial = {p, node, opset, false};
+    p->is_trying = true;
+    host_status failure = do_job(try_node, &trial); /* Its copies of weights go at once. */
+    p->is_trying = false;
+    must(job, failure);
+    return trial.is_slow;
 }

@@ -76,7 +76,9 @@ static const char *provider_name(const struct host_provider *provider)
 
 static void warn(void *provider, const char *message)
 {
-    say(((const struct provider *)provider)->logger, HOST_WARNING, "opdock: %s", message);
+    const struct provider *p = provider;
+    if (!p->is_trying)
+        say(p->logger, HOST_WARNING, "opdock: %s", message);
 }
 
 static void release_provider(struct host_factory *factory, struct host_provider *provider)

@@ -1,6 +1,7 @@
 /* Whether to take one node: opdock has to run it at every size, and to be no slower. */
 #include "provider.h"
 
+#include <opdock/desc.h>
 #include <string.h>
 
 static bool is_among(const char *word, const char *words)
@@ -36,19 +37,23 @@ static bool is_unrolled(const opd_onnx_node *node, size_t input_count)
     return is;
 }
 
-/* For a node that opdock supports. `known` starts with its first input. */
-static const char *why_host_is_better(const opd_onnx_node *node, size_t input_count,
-                                      const opd_onnx_value *const *known)
+/* opdock's fast kernels are for f32 and quantized tensors, and for only some operators in the wider
+ * types. On a few elements, as in a shape, the reference kernel costs less than leaving would. */
+static bool may_be_slow(const opd_onnx_value *first_input)
+{
+    enum { FEW = 32 };
+    const opd_desc typical = typical_of(first_input);
+    return (typical.dtype == OPD_F64 || typical.dtype == OPD_S64 || typical.dtype == OPD_S32) &&
+           opd_element_count(&typical) > FEW;
+}
+
+/* For a node that opdock supports. */
+static const char *why_host_is_better(const opd_onnx_node *node, size_t input_count)
 {
     if (strncmp(node->type, "Random", 6) == 0)
         return "its numbers are to follow the host's seed";
-    if (is_unrolled(node, input_count))
-        return "opdock has no kernel for such a recurrent layer";
-    if (input_count && dtype_for(known[0]->type) == OPD_F64 &&
-        is_among(node->type, "Conv ConvTranspose MaxPool AveragePool LRN GridSample RoiAlign "
-                             "Attention LSTM GRU RNN"))
-        return "in f64 it may have only opdock's reference kernel";
-    return NULL;
+    return is_unrolled(node, input_count) ? "opdock has no kernel for such a recurrent layer"
+                                          : NULL;
 }
 
 /* The list in opd_last_error(), without its heading and in one line. */
@@ -80,7 +85,7 @@ static bool learn(struct job *job, struct values values, const opd_onnx_value **
     return has_types;
 }
 
-static struct verdict judge_alone(struct job *job, const struct provider *p, const host_node *given,
+static struct verdict judge_alone(struct job *job, struct provider *p, const host_node *given,
                                   int64_t opset)
 {
     const char *owner = NULL;
@@ -101,11 +106,12 @@ static struct verdict judge_alone(struct job *job, const struct provider *p, con
     for (next = known; *next; next++)
         if (dtype_for((*next)->type) == OPD_BF16)
             return (struct verdict){.objection = "opdock gives no outputs in bf16"};
-    return (struct verdict){why_host_is_better(&node, inputs.count, known), is_product(&node)};
+    if (inputs.count && may_be_slow(known[0]) && runs_on_reference(job, p, given, opset))
+        return (struct verdict){.objection = "opdock has only its reference kernel for it"};
+    return (struct verdict){why_host_is_better(&node, inputs.count), is_product(&node)};
 }
 
-struct verdict judge(struct job *job, const struct provider *p, const host_node *node,
-                     int64_t opset)
+struct verdict judge(struct job *job, struct provider *p, const host_node *node, int64_t opset)
 {
     struct verdict verdict = judge_alone(job, p, node, opset);
     const struct bodies bodies = bodies_of(job, node);

@@ -9,6 +9,7 @@ struct provider {
     struct host_provider host; /* First, so that a callback gets from one to the other. */
     const host_logger *logger;
     opd_context *context;
+    bool is_trying; /* Warnings are about a node that may never be taken, and go unsaid. */
     char *backends; /* NULL, or as for opd_session_options. */
     void *inputs; /* For tsearch: the names of the model's own inputs, whose shapes the host checks.
                    */
@@ -21,8 +22,7 @@ struct verdict {
     int products; /* The convolutions and matrix products: itself, or those in its bodies. */
 };
 
-struct verdict judge(struct job *job, const struct provider *p, const host_node *node,
-                     int64_t opset);
+struct verdict judge(struct job *job, struct provider *p, const host_node *node, int64_t opset);
 
 /* ---- claim.c ---- */
 
@@ -35,6 +35,11 @@ bool is_models_input(const struct provider *p, const char *name);
 host_status compile_parts(struct host_provider *provider, const host_graph **graphs,
                           const host_node **fused, size_t count, struct host_kernel **kernels,
                           host_node **context_nodes);
+/* The shape that the host expects of a tensor, with a middling size where it has none. If it knows
+ * no rank, the descriptor's size is 0. */
+opd_desc typical_of(const opd_onnx_value *value);
+/* Plans a node alone, on such shapes. False too if that cannot be done. */
+bool runs_on_reference(struct job *job, struct provider *p, const host_node *node, int64_t opset);
 
 /* ---- part.c ---- */
 

@@ -76,6 +76,20 @@ def test_what_opdock_lacks_is_left_with_the_reason_and_splits_the_graph(check, r
     assert log[-1].endswith("in 2 parts")
 
 
+def test_what_only_the_reference_kernel_serves_is_left_unless_it_is_tiny(check, rng):
+    model = model_of(
+        """g (double[n, 200] x, double[2] s) => (double[n, 200] y, double[n, 200] z) {
+            t = Sqrt (s)  u = ReduceMax (t)  a = Mul (x, u)  y = MatMul (a, w)  z = Sin (y)
+        }""",
+        w=rng.standard_normal((200, 200)),
+    )
+    log = check(model, {"x": rng.standard_normal((5, 200)), "s": np.array([2.0, 3.0])})
+    assert log == [
+        "leaves 1 Sin: opdock has only its reference kernel for it",
+        "takes 4 of 5 nodes, in 1 part",
+    ]
+
+
 def test_random_graphs_are_cut_into_parts_that_the_host_accepts(capfd, rng):
     """ONNX Runtime logs an error, and drops the claim, if a path leaves a part and comes back."""
     forms = ["MatMul ({}, w)", "Add ({}, {})", "Tanh ({})", "Asinh ({})"]
@@ -187,7 +201,9 @@ def test_threads_share_a_session(rng):
 def test_a_program_runs_unchanged_under_the_module(tmp_path):
     (tmp_path / "beside.py").write_text("from onnxruntime import InferenceSession")
     (tmp_path / "program.py").write_text("""
-import os, sys, numpy, onnxruntime
+import sys
+assert "onnxruntime" not in sys.modules and "opdock._abi" not in sys.modules
+import os, numpy, onnxruntime
 from beside import InferenceSession
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
