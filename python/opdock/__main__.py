@@ -4,13 +4,13 @@ import os
 import signal
 import sys
 
-from ._abi import PREFIX
+from . import _PREFIX
 
 
 def main() -> None:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    program = os.path.join(PREFIX, "bin", "opdock")
+    program = os.path.join(_PREFIX, "bin", "opdock")
     os.execv(program, [program, *sys.argv[1:]])
 
 

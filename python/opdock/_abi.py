@@ -20,10 +20,10 @@ from ctypes import (
     c_void_p,
 )
 from itertools import count
-from os.path import abspath, dirname, join
+from os.path import join
 from typing import Any
 
-PREFIX = join(dirname(abspath(__file__)), "prefix")
+from . import _PREFIX
 
 MAX_RANK, INFER_RANK = 8, -1
 F32, F64, F16, BF16 = range(1, 5)
@@ -197,8 +197,8 @@ SessionOptions = _struct(
 )
 
 # libopdock goes first, so that libopdock-graph finds it already loaded. Calls release the GIL.
-_core = ctypes.CDLL(join(PREFIX, "lib", "libopdock.so.0"))
-_graph = ctypes.CDLL(join(PREFIX, "lib", "libopdock-graph.so.0"))
+_core = ctypes.CDLL(join(_PREFIX, "lib", "libopdock.so.0"))
+_graph = ctypes.CDLL(join(_PREFIX, "lib", "libopdock-graph.so.0"))
 
 
 def _declare(function: Any, *arguments: Any, returns: Any = c_int) -> Any:

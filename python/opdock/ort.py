@@ -3,17 +3,18 @@
     python -m opdock.ort program.py ARGS...
     python -m opdock.ort -m module ARGS...
 
-Either runs a program unchanged, with `enable()` called first.
+Either runs a program unchanged, with `enable()` called as soon as it imports ONNX Runtime.
 """
 
 import functools
+import importlib.util
 import os
 import runpy
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from ._abi import PREFIX
+from . import _PREFIX
 from ._errors import Unsupported
 
 _OLDEST = (1, 25)  # The library runs in 1.24 too, but a session there cannot ask for it by name.
@@ -25,7 +26,7 @@ _options: dict[str, str] = {}
 
 def get_library_path() -> str:
     """For ONNX Runtime's `register_execution_provider_library`."""
-    return os.path.join(PREFIX, "lib", "libopdock-ort.so")
+    return os.path.join(_PREFIX, "lib", "libopdock-ort.so")
 
 
 def get_ep_name() -> str:
@@ -102,15 +103,43 @@ def _with_ours_first(
     return [(get_ep_name(), ours), *(p for p in providers if _name_of(p) != get_ep_name())]
 
 
+class _Watcher:
+    """Calls `enable` once the program has imported ONNX Runtime. To import it sooner would change
+    the order in which libraries load, and with that which libstdc++ all of them get."""
+
+    def find_spec(self, name: str, *_: object) -> Any:
+        if name != "onnxruntime":
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec: Any = next(filter(None, (finder.find_spec(name, None) for finder in others)))
+        plain = spec.loader.exec_module
+
+        def exec_module(module: Any) -> None:
+            plain(module)
+            _enable_or_exit()
+
+        spec.loader.exec_module = exec_module
+        return spec
+
+
+def _enable_or_exit() -> None:
+    try:
+        enable()
+    except Unsupported as error:
+        sys.exit(f"opdock.ort: {error}")
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     is_module = arguments[:1] == ["-m"]
     if len(arguments) <= is_module or arguments[is_module].startswith("-"):
         sys.exit(__doc__)
-    try:
-        enable()
-    except (ImportError, Unsupported) as error:
-        sys.exit(f"opdock.ort: {error}")
+    if "onnxruntime" in sys.modules:
+        _enable_or_exit()
+    elif importlib.util.find_spec("onnxruntime"):
+        sys.meta_path.insert(0, _Watcher())
+    else:
+        sys.exit("opdock.ort: the package onnxruntime is not installed")
     sys.argv = arguments[is_module:]
     if is_module:
         runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from .. import _abi
+from .. import _PREFIX, _abi
 from .._arrays import make_desc
 from .._context import Context, slot_name
 from .._errors import InvalidArgument, Unsupported
@@ -35,7 +35,7 @@ def _context(threads: int) -> Context:
     """Its work runs on PyTorch's OpenMP team, so neither library spins against the other."""
     if threads == 1 or not torch.backends.openmp.is_available():
         return Context(threads=threads)
-    team = ctypes.CDLL(os.path.join(_abi.PREFIX, "lib", "team.so"))
+    team = ctypes.CDLL(os.path.join(_PREFIX, "lib", "team.so"))
     # A library's handle finds symbols in its dependencies too: here, whichever OpenMP PyTorch has.
     pytorch = ctypes.CDLL(torch._C.__file__)
     team.team_use(pytorch.GOMP_parallel, pytorch.omp_get_thread_num, pytorch.omp_get_num_threads)
