@@ -97,6 +97,12 @@ static void prepare(opd_model *model)
         free(inputs[i]);
 }
 
+static bool is_always_fed(void *user, const opd_port *input)
+{
+    (void)user, (void)input;
+    return true;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static opd_context *context;
@@ -110,7 +116,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!context && opd_context_create(&options, &context) != OPD_OK)
         abort();
     opd_model *model = NULL;
-    if (worked(opd_model_load_memory(context, data, size, OPD_BORROW, &model)))
+    /* Every second size of file is loaded with changes. */
+    const opd_fixed_size batch = {sizeof batch, "n", "DATA_BATCH", 3};
+    const opd_load_options changes = {sizeof changes,
+                                      .bytes = data,
+                                      .count = size,
+                                      .ownership = OPD_BORROW,
+                                      .sizes = (const opd_fixed_size *[]){&batch, NULL},
+                                      .is_fed = is_always_fed};
+    if (worked(size % 2 ? opd_model_load_with(context, &changes, &model)
+                        : opd_model_load_memory(context, data, size, OPD_BORROW, &model)))
         prepare(model);
     opd_model_destroy(model);
     return 0;

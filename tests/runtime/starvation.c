@@ -96,7 +96,14 @@ static opd_status load_prepare_and_run(opd_context *context, const void *answer)
     opd_model *model = NULL;
     opd_network *network = NULL;
     float x[128] = {1, 2, 3}, y = 0;
-    opd_status status = opd_model_load(context, "m.onnx", &model);
+    static const float unused[8];
+    const opd_replacement absent = {sizeof absent, "absent", OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 8),
+                                    unused, true};
+    const opd_fixed_size batch = {sizeof batch, "batch", .value = 1};
+    const opd_load_options options = {sizeof options, "m.onnx", .data_folder = ".",
+                                      .sizes = (const opd_fixed_size *[]){&batch, NULL},
+                                      .replacements = (const opd_replacement *[]){&absent, NULL}};
+    opd_status status = opd_model_load_with(context, &options, &model);
     status = status ? status : opd_network_create(model, NULL, NULL, NULL, &network);
     status = status ? status : opd_network_run(network, (const void *[]){x}, (void *[]){&y});
     cr_assert(status != OPD_OK || y == *(const float *)answer);
