@@ -79,13 +79,15 @@ void winograd_transform_slice(const struct winograd *w, const float *packed, str
     tiling->kind->filter(taps, to, range_size(slice.channels) * slice.panel->width);
 }
 
+enum { TASK_CHANNELS = 8 };
+
 static void transform_task(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
     const struct packing *args = arg;
     const struct winograd *w = args->plan;
     const struct tiling *tiling = &w->tiling;
-    const int64_t channels = w->layer.group_in, slices = ceil_div(channels, MOST_SLICE);
+    const int64_t channels = w->layer.group_in, slices = ceil_div(channels, TASK_CHANNELS);
     const struct range some = split_evenly(channels, slices, take_digit(&index, slices));
     const struct panel *panel = &w->panels.at[index];
     for (int i = 0; i < tiling->parts * tiling->phases; i++) {
@@ -100,6 +102,6 @@ static void transform_task(const void *arg, int64_t index, void *scratch)
 void winograd_transform_all(const opd_call *call, const float *packed, float *to)
 {
     const struct winograd *w = call->data;
-    call->host->parallel_for(call, w->panels.count * ceil_div(w->layer.group_in, MOST_SLICE),
+    call->host->parallel_for(call, w->panels.count * ceil_div(w->layer.group_in, TASK_CHANNELS),
                              transform_task, &(struct packing){w, NULL, packed, to});
 }
