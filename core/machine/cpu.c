@@ -16,7 +16,8 @@ enum {
     VNNI = AVX512 | OPD_CPU_AVX_VNNI | OPD_CPU_AVX512_VNNI,
     BF16 = VNNI | OPD_CPU_AVX512_BF16,
     X86 = BF16 | OPD_CPU_AMX,
-    ARM = OPD_CPU_NEON | OPD_CPU_NEON_DOT
+    NEON_DOT = OPD_CPU_NEON | OPD_CPU_NEON_DOT,
+    ARM = NEON_DOT | OPD_CPU_NEON_I8MM | OPD_CPU_NEON_BF16
 };
 
 /* The ini file's `isa`: each level, and the features that it allows. NEON is Arm's baseline. */
@@ -31,7 +32,7 @@ enum {
     X("avx512_bf16", BF16)                  \
     X("amx", X86)                           \
     X("neon", OPD_CPU_NEON)                 \
-    X("neon_dot", ARM)
+    X("neon_dot", NEON_DOT)
 /* clang-format on */
 #define NAME(name, features) name,
 #define FEATURES(name, features) features,
@@ -87,7 +88,10 @@ static const uint64_t architecture = ARM;
 
 static uint64_t read_features(void)
 {
-    return OPD_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? OPD_CPU_NEON_DOT : 0);
+    enum { I8MM = 1 << 13, BF16_PRODUCTS = 1 << 14 }; /* Older headers lack these bits. */
+    const unsigned long newer = getauxval(AT_HWCAP2);
+    return OPD_CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? OPD_CPU_NEON_DOT : 0) |
+           (newer & I8MM ? OPD_CPU_NEON_I8MM : 0) | (newer & BF16_PRODUCTS ? OPD_CPU_NEON_BF16 : 0);
 }
 #else
 static const uint64_t architecture = 0;

@@ -81,7 +81,9 @@ enum {
     OPD_CPU_AVX512_BF16 = 1 << 5,
     OPD_CPU_AMX = 1 << 6, /* int8 and bf16. Linux wants an arch_prctl before the first use. */
     OPD_CPU_NEON = 1 << 7,
-    OPD_CPU_NEON_DOT = 1 << 8
+    OPD_CPU_NEON_DOT = 1 << 8,
+    OPD_CPU_NEON_I8MM = 1 << 9,
+    OPD_CPU_NEON_BF16 = 1 << 10
 };
 
 /* The processor, as far as the ini file's `isa` allows it. */
@@ -143,7 +145,7 @@ typedef struct opd_setup {
     uint64_t features;          /* Those that this problem uses. */
     int input_count, output_count;
     /* By slot, NULL where it is empty, in the layouts of the kernel's key. `query` may change
-     * `layout`, `format` and `place`, and the plan converts. */
+     * `layout`, `format` and `place`, and the plan converts. See also opd_kernel.stored_dtypes. */
     opd_desc *const *inputs, *const *outputs;
     const bool *constant; /* By input slot. */
 
@@ -214,6 +216,11 @@ struct opd_kernel {
      * they would after `prepare`. With OPD_DECLINED, `prepare` is called after all. Otherwise
      * `destroy` is not called for `setup`. */
     opd_status (*reshape)(opd_setup *setup, const opd_setup *prepared);
+
+    /* An f32 problem may have tensors that are stored in bf16 or f16. These OPD_DTYPE_BITs name the
+     * types that the kernel reads and writes as they are, in any slot. For any other it finds f32,
+     * and the plan converts. So it does where `query` changes a descriptor's `dtype` to f32. */
+    uint32_t stored_dtypes;
 };
 
 /* `scratch` is the running thread's worker_scratch_bytes. */

@@ -9,6 +9,13 @@ static inline bool rounds_to_bf16(const opd_setup *setup)
     return setup->kernel->accuracy == OPD_ACCURACY_BF16;
 }
 
+/* Whether the backend's vector code can round to bf16. Only the avx512 build needs an instruction
+ * that the processor may lack. */
+static inline bool can_store_bf16(const opd_backend *backend)
+{
+    return backend->isa != OPD_ISA_AVX512 || CPU_HAS(backend, OPD_CPU_AVX512_BF16);
+}
+
 /* NULL if vectors multiply faster in bf16. A Zen has twice its f32 rate. Intel's cores start one
  * such product where they start two FMAs, or fewer. */
 static inline const char *why_bf16_vectors_are_slow(const opd_backend *backend)

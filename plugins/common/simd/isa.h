@@ -8,12 +8,14 @@
 
 /* A row has a build's name, the vectors that it is for, and the further features that it needs. The
  * first row that suits is picked, or else `baseline`, which every processor runs. On Arm, that has
- * NEON. The four lists are for:
+ * NEON. The lists are for:
  *
  *     VECTOR_BUILDS          every *_vec.c file but bf16's
  *     DOT_BUILDS             the files on dot.h, which have these as well as the vector builds
  *     REDUCED_RANGE_BUILDS   dense_simd's int8 product, if its weights are small: see dot.h
  *     BF16_BUILDS            dense_simd's bf16 product
+ *     BYTE_MATRIX_BUILDS     its products by instructions that multiply small matrices: of int8,
+ *     BF16_MATRIX_BUILDS     and of bf16
  */
 /* clang-format off */
 #if defined(__x86_64__) && !defined(VEC_GENERIC_LANES)
@@ -27,6 +29,9 @@
     X(avx2_reduced, OPD_ISA_AVX2,   0,                   __VA_ARGS__)
 #define BF16_BUILDS(X, ...)                                           \
     X(avx512_bf16,  OPD_ISA_AVX512, OPD_CPU_AVX512_BF16, __VA_ARGS__)
+#define BYTE_MATRIX_BUILDS(X, ...)                                    \
+    X(amx,          OPD_ISA_AVX512, OPD_CPU_AMX,         __VA_ARGS__)
+#define BF16_MATRIX_BUILDS BYTE_MATRIX_BUILDS
 #else
 #define VECTOR_BUILDS(X, ...)
 #define REDUCED_RANGE_BUILDS(X, ...)
@@ -34,8 +39,14 @@
 #if defined(__aarch64__) && !defined(VEC_GENERIC_LANES)
 #define DOT_BUILDS(X, ...)                                            \
     X(neon_dot,     OPD_ISA_NEON,   OPD_CPU_NEON_DOT,    __VA_ARGS__)
+#define BYTE_MATRIX_BUILDS(X, ...)                                    \
+    X(neon_i8mm,    OPD_ISA_NEON,   OPD_CPU_NEON_I8MM,   __VA_ARGS__)
+#define BF16_MATRIX_BUILDS(X, ...)                                    \
+    X(neon_bf16,    OPD_ISA_NEON,   OPD_CPU_NEON_BF16,   __VA_ARGS__)
 #else
 #define DOT_BUILDS(X, ...)
+#define BYTE_MATRIX_BUILDS(X, ...)
+#define BF16_MATRIX_BUILDS(X, ...)
 #endif
 #endif
 
@@ -45,6 +56,9 @@
     extern const type name##_baseline VECTOR_BUILDS(ISA_DECLARATOR, name)             \
         DOT_BUILDS(ISA_DECLARATOR, name) REDUCED_RANGE_BUILDS(ISA_DECLARATOR, name)   \
         BF16_BUILDS(ISA_DECLARATOR, name)
+/* Declares the tables `name` of one list's builds, and the baseline's. */
+#define ISA_DECLARE_FROM(builds, type, name)                                          \
+    extern const type name##_baseline builds(ISA_DECLARATOR, name)
 /* clang-format on */
 
 #define ISA_JOIN(name, isa) name##_##isa

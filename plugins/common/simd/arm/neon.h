@@ -26,6 +26,8 @@ enum { STRIP_EIGHTHS = 4, WEIGHTS_EIGHTHS = 3, BLOCK_EIGHTHS = 2, INPUT_EIGHTHS 
     ((vec)vqtbl1q_u8((uint8x16_t)(x), (uint8x16_t)(0x04040404 * (order) + 0x03020100)))
 #define bytes_max(a, b) ((bvec)vmaxq_u8(a, b))
 
+#define f16_widen(shorts) ((vec)vcvt_f32_f16((float16x4_t)(shorts)))
+
 #define bytes_zip neon_bytes_zip
 SPECIALIZED bvec bytes_zip(bvec a, bvec b, int width, bool high)
 {

@@ -16,6 +16,7 @@ typedef double dvec __attribute__((vector_size(8 * LANES))); /* For the totals o
 typedef uint8_t bvec __attribute__((vector_size(BYTE_LANES)));
 typedef int16_t wvec __attribute__((vector_size(BYTE_LANES)));
 typedef uint8_t half_bvec __attribute__((vector_size(WORD_LANES)));
+typedef uint16_t half_wvec __attribute__((vector_size(WORD_LANES)));
 
 /* ---- Floats ---- */
 
@@ -210,18 +211,70 @@ SPECIALIZED vec dot_bf16_from(vec sum, const float *x, vec w)
     return dot_bf16(sum, (vec)unit_splat((const char *)x), w, false);
 }
 
-/* Rounds to bf16 all of `low`, and then all of `high`. */
+/* ---- Numbers of 16 bits ---- */
+
+/* Rounds to s16 all of `low`, and then all of `high`. They must be in its range. */
+SPECIALIZED wvec words_round(vec low, vec high)
+{
+    const vec shift = 0x1.8p23F - (vec){0}; /* It leaves the whole number in the lowest bits. */
+    const half_wvec halves[] = {__builtin_convertvector((uvec)(low + shift), half_wvec),
+                                __builtin_convertvector((uvec)(high + shift), half_wvec)};
+    wvec both;
+    memcpy(&both, halves, sizeof both);
+    return both;
+}
+
+SPECIALIZED wvec words_abs(wvec x)
+{
+    return (x ^ x >> 15) - (x >> 15);
+}
+
+/* The first `count` of LANES, where 0 < count, and then zeros. Memory beyond is not touched. */
+SPECIALIZED half_wvec shorts_load(const void *from, int count)
+{
+    half_wvec shorts = {0};
+    memcpy(&shorts, from, count == LANES ? sizeof shorts : 2 * (size_t)count);
+    return shorts;
+}
+
+SPECIALIZED void shorts_store(void *to, half_wvec shorts, int count)
+{
+    memcpy(to, &shorts, count == LANES ? sizeof shorts : 2 * (size_t)count);
+}
+
+SPECIALIZED vec bf16_widen(half_wvec shorts)
+{
+    return (vec)(__builtin_convertvector(shorts, uvec) << 16);
+}
+
+SPECIALIZED vec f16_widen(half_wvec shorts)
+{
+    const ivec bits = __builtin_convertvector(shorts, ivec), size = bits & 0x7fff;
+    const vec finite = vec_select(size < 0x400, __builtin_convertvector(size, vec) * 0x1p-24F,
+                                  (vec)((size << 13) + (112 << 23)));
+    return (vec)((uvec)(bits - size) << 16 |
+                 (uvec)vec_select(size < 0x7c00, finite, (vec)(size << 13 | 0x7f800000)));
+}
+
+/* To the nearest even. NaN stays, and what is below the normal floats becomes 0. In the avx512
+ * build this and bf16_round need OPD_CPU_AVX512_BF16. */
+SPECIALIZED half_wvec bf16_narrow(vec x)
+{
+    enum { INFINITE = 0x7f800000, SMALLEST = 0x00800000, QUIET = 1 << 22 };
+    const uvec bits = (uvec)x;
+    const ivec size = (ivec)x & INT32_MAX;
+    const vec rounded = vec_select(size < SMALLEST, (vec)(bits - (uvec)size),
+                                   (vec)(bits + 0x7fff + (bits >> 16 & 1)));
+    return __builtin_convertvector(
+        (uvec)vec_select(size > INFINITE, (vec)(bits | QUIET), rounded) >> 16, half_wvec);
+}
+
+/* So rounds all of `low`, and then all of `high`. */
 SPECIALIZED wvec bf16_round(vec low, vec high)
 {
-    enum { MAGNITUDE = INT32_MAX, INFINITE = 0x7f800000, SMALLEST = 0x00800000, QUIET = 1 << 22 };
+    const half_wvec halves[] = {bf16_narrow(low), bf16_narrow(high)};
     wvec both;
-    for (int i = 0; i < WORD_LANES; i++) {
-        const uint32_t bits = ((uvec)(i < LANES ? low : high))[i % LANES], size = bits & MAGNITUDE;
-        both[i] = (int16_t)((size > INFINITE   ? bits | QUIET
-                             : size < SMALLEST ? bits - size
-                                               : bits + 0x7fff + (bits >> 16 & 1)) >>
-                            16);
-    }
+    memcpy(&both, halves, sizeof both);
     return both;
 }
 

@@ -20,6 +20,18 @@ typedef __m256i xvec;
     ((wvec)((is_signed) ? _mm256_cvtepi8_epi16((__m128i)(bytes)) \
                         : _mm256_cvtepu8_epi16((__m128i)(bytes))))
 
+#define words_round(low, high) ((wvec)_mm256_permute4x64_epi64(words_round_zipped(low, high), 0xd8))
+#define bf16_widen(shorts) ((vec)((uvec)_mm256_cvtepu16_epi32((__m128i)(shorts)) << 16))
+
+/* It needs OPD_CPU_F16C. */
+#define f16_widen avx2_f16_widen
+SPECIALIZED vec f16_widen(half_wvec shorts)
+{
+    vec x;
+    __asm__("vcvtph2ps %1, %0" : "=x"(x) : "xm"(shorts));
+    return x;
+}
+
 #define vec_load_quads avx2_load_quads
 SPECIALIZED vec vec_load_quads(const float *from, ptrdiff_t stride)
 {

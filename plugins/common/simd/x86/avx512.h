@@ -28,6 +28,29 @@ typedef __m512i xvec;
     ((wvec)((is_signed) ? _mm512_cvtepi8_epi16((__m256i)(bytes)) \
                         : _mm512_cvtepu8_epi16((__m256i)(bytes))))
 
+#define words_round(low, high)                                                 \
+    ((wvec)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), \
+                                    words_round_zipped(low, high)))
+#define bf16_widen(shorts) ((vec)((uvec)_mm512_cvtepu16_epi32((__m256i)(shorts)) << 16))
+#define f16_widen(shorts) ((vec)_mm512_cvtph_ps((__m256i)(shorts)))
+
+#define shorts_load avx512_shorts_load
+SPECIALIZED half_wvec shorts_load(const void *from, int count)
+{
+    return (half_wvec)(__builtin_constant_p(count) && count == LANES
+                           ? _mm256_loadu_si256(from)
+                           : _mm256_maskz_loadu_epi16(FIRST_LANES(count), from));
+}
+
+#define shorts_store avx512_shorts_store
+SPECIALIZED void shorts_store(void *to, half_wvec shorts, int count)
+{
+    if (__builtin_constant_p(count) && count == LANES)
+        _mm256_storeu_si256(to, (__m256i)shorts);
+    else
+        _mm256_mask_storeu_epi16(to, FIRST_LANES(count), (__m256i)shorts);
+}
+
 #define vec_load_quads avx512_load_quads
 SPECIALIZED vec vec_load_quads(const float *from, ptrdiff_t stride)
 {
@@ -72,6 +95,14 @@ SPECIALIZED vec dot_bf16_from(vec sum, const float *x, vec w)
 {
     __asm__("vdpbf16ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(w), "m"(*(const char(*)[4])x));
     return sum;
+}
+
+#define bf16_narrow avx512_bf16_narrow
+SPECIALIZED half_wvec bf16_narrow(vec x)
+{
+    half_wvec shorts;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(shorts) : "v"(x));
+    return shorts;
 }
 
 #define bf16_round avx512_bf16_round

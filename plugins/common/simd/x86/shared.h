@@ -54,6 +54,14 @@ SPECIALIZED bvec bytes_from_reals(const vec x[4], const struct rounding *r)
 #if LANES > 4
 /* ---- AVX2 and AVX-512 ---- */
 
+#define words_abs(x) ((wvec)X86_INT(abs_epi16)((xvec)(x)))
+
+/* Each 16 bytes have four of `low`, and then four of `high`. */
+SPECIALIZED xvec words_round_zipped(vec low, vec high)
+{
+    return X86_INT(packs_epi32)(X86_INT(cvtps_epi32)(low), X86_INT(cvtps_epi32)(high));
+}
+
 #define vec_fma(a, b, c) ((vec)X86(fmadd)(a, b, c))
 
 /* Left to choose among the three forms of FMA, GCC shuffles a tile's sums between registers and
