@@ -1,6 +1,7 @@
 #include "desc.h"
 
 #include "../util/abi.h"
+#include "../util/strides.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -137,8 +138,32 @@ opd_status opd_desc_bytes(const opd_desc *desc, size_t *bytes)
 
 bool desc_needs_conversion(const opd_desc *given, const opd_desc *wanted)
 {
-    return given->layout != OPD_ANY &&
-           (given->place != wanted->place || !opd_same_storage(given, wanted));
+    if (given->layout == OPD_ANY)
+        return given->dtype != wanted->dtype;
+    return given->place != wanted->place || !opd_same_storage(given, wanted);
+}
+
+void desc_settle(opd_desc *open, const opd_desc *wanted)
+{
+    const opd_dtype dtype = open->dtype;
+    if (open->layout != OPD_ANY)
+        return;
+    *open = dtype == wanted->dtype
+                ? *wanted
+                : opd_on_host(wanted, wanted->layout == OPD_NHWC ? OPD_NHWC : OPD_ROW_MAJOR);
+    open->dtype = dtype;
+}
+
+opd_desc desc_widened(const opd_desc *desc)
+{
+    opd_desc wide = *desc;
+    const struct extent extent = desc_extent(desc);
+    const bool is_dense = desc->layout == OPD_STRIDED && !may_overlap_itself(desc) && !extent.low &&
+                          extent.high == opd_bytes_for(desc->dtype, opd_element_count(desc));
+    if (desc->layout == OPD_PRIVATE || (desc->layout == OPD_STRIDED && !is_dense))
+        opd_set_layout(&wide, desc->rank > 2 && desc->strides[1] == 1 ? OPD_NHWC : OPD_ROW_MAJOR);
+    wide.dtype = OPD_F32;
+    return wide;
 }
 
 static struct label strides_label(const opd_desc *desc)

@@ -21,7 +21,11 @@ struct extent {
 
 struct extent desc_extent(const opd_desc *desc);
 
-/* Whether it takes a step to get from one to the other. OPD_ANY is whatever is wanted. */
+/* Whether it takes a step to get from one to the other. OPD_ANY is any layout that is wanted. */
 bool desc_needs_conversion(const opd_desc *given, const opd_desc *wanted);
+/* If its layout is OPD_ANY, gives `open` the one that is nearest to `wanted`. It keeps its type. */
+void desc_settle(opd_desc *open, const opd_desc *wanted);
+/* A copy of the tensor in f32, with no gaps and as nearly as may be in the same order. */
+opd_desc desc_widened(const opd_desc *desc);
 
 struct label layout_label(const opd_desc *desc); /* NHWC; strides 9,0,1; image on gpu */

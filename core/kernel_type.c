@@ -14,13 +14,14 @@ opd_status precision_check(opd_dtype precision)
 opd_kernel_type get_expected_kernel_type(const opd_problem *problem, const opd_kernel_type *wishes)
 {
     const opd_desc *first = problem->inputs[0];
+    const bool is_single = opd_is_float(first->dtype) && first->dtype != OPD_F64;
     opd_kernel_type expected = {.size = sizeof expected,
                                 .op = problem->schema->name,
                                 .dtype = first->dtype,
                                 .place = first->place,
                                 .layout = first->layout,
                                 .library = wishes->library,
-                                .precision = first->dtype == OPD_F32 ? wishes->precision : OPD_F32,
+                                .precision = is_single ? wishes->precision : OPD_F32,
                                 .memory_price = wishes->memory_price};
     if (problem->schema->get_expected_kernel_type)
         problem->schema->get_expected_kernel_type(problem, &expected);

@@ -58,12 +58,14 @@ static opd_status list_preference(struct selection *s, const struct preference *
         const uint64_t separable = kernel->is_reference ? 0 : s->type->schema.separable_features;
         const uint64_t features = s->features & ~separable;
         const struct candidate model = {.kernel = kernel, .preference = preference};
-        if (kernel_type_suits(s->key, features, &kernel->public))
+        opd_kernel_type key = *s->key;
+        if (s->may_widen && kernel->public.dtypes & OPD_DTYPE_BIT(OPD_F32))
+            key.dtype = OPD_F32;
+        if (kernel_type_suits(&key, features, &kernel->public))
             TRY(add_candidate(s, model, OPD_PASSED_OVER, ""));
         else if (!s->is_quiet)
-            TRY(add_candidate(
-                s, model, OPD_UNABLE,
-                kernel_type_mismatch(s->type, s->key, features, &kernel->public).text));
+            TRY(add_candidate(s, model, OPD_UNABLE,
+                              kernel_type_mismatch(s->type, &key, features, &kernel->public).text));
     }
     if (covers_any || s->is_quiet || (preference->backend->info.loaded && !preference->named))
         return OPD_OK;

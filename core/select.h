@@ -30,6 +30,7 @@ struct selection {
     struct arena *arena;
     const struct op_type *type; /* Whose kernels. */
     const opd_kernel_type *key;
+    bool may_widen; /* The key's type has 16 bits, and f32 kernels are candidates too. */
     uint64_t features;
     struct list order; /* struct preference */
     /* Any failure but OPD_OUT_OF_MEMORY means that the kernel declines, with the last error. */

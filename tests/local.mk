@@ -28,7 +28,7 @@ tests_suite_SOURCES = \
 	tests/core/loader.c tests/core/precision.c tests/core/select.c tests/ops/conv.c \
 	tests/ops/conv_grad.c tests/ops/refusals.c tests/ops/schemas.c tests/runtime/cache.c tests/runtime/misuse.c \
 	tests/runtime/place.c tests/runtime/plan.c tests/runtime/reshape.c tests/runtime/starvation.c \
-	tests/runtime/threads.c tests/support/asserts.c tests/support/chain.c \
+	tests/runtime/stored.c tests/runtime/threads.c tests/support/asserts.c tests/support/chain.c \
 	tests/support/context.c tests/support/net.c tests/support/onnx.c tests/support/opencl.c \
 	tests/support/random_graph.c tests/support/shell.c
 tests_suite_CPPFLAGS = $(AM_CPPFLAGS) -DSOURCE='"$(abs_srcdir)"' -DBUILD='"$(abs_builddir)"' \
@@ -59,7 +59,7 @@ clean-local:
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures -lm
 FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la tests/fixtures/future.la \
 	tests/fixtures/gadget.la tests/fixtures/minimal.la tests/fixtures/moody.la \
-	tests/fixtures/sizing.la \
+	tests/fixtures/halves.la tests/fixtures/sizing.la \
 	tests/fixtures/namesake.la tests/fixtures/optional.la tests/fixtures/resized.la \
 	tests/fixtures/thread_report.la
 tests_fixtures_blend_la_LDFLAGS = $(FIXTURE_LDFLAGS)
@@ -68,6 +68,7 @@ tests_fixtures_future_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_gadget_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_minimal_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_sizing_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_halves_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_moody_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_namesake_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_optional_la_LDFLAGS = $(FIXTURE_LDFLAGS)

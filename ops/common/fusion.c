@@ -42,15 +42,16 @@ static opd_tensor *broadcast_bias(opd_planner *planner, opd_tensor *bias, const 
                                   int axis)
 {
     opd_desc view = opd_on_host(output, OPD_STRIDED);
+    view.dtype = opd_tensor_desc(bias)->dtype;
     for (int i = 0; i < output->rank; i++)
         view.strides[i] = i == axis;
     return planner->view(planner, planner->convert(planner, bias, OPD_ROW_MAJOR, "bias"), &view);
 }
 
 static opd_status add_addends(opd_planner *planner, const opd_step *whole, uint64_t added,
-                              struct fusion fusion, opd_tensor *product)
+                              struct fusion fusion, opd_tensor *product, opd_tensor *output)
 {
-    opd_tensor *output = whole->outputs[0], *bias = whole->inputs[OPD_CONV_BIAS];
+    opd_tensor *bias = whole->inputs[OPD_CONV_BIAS];
     struct terms terms = {{product}, {1, 1, 1}};
     int count = 1;
     if (added & OPD_FEATURE_BIAS)
@@ -78,13 +79,17 @@ opd_status fusion_add_unfused(opd_planner *planner, const opd_step *whole, opd_s
     const uint64_t separate = whole->features & ~part->features;
     const uint64_t added = separate & (ANY_BIAS | OPD_FEATURE_RESIDUAL);
     opd_tensor *output = whole->outputs[0];
-    /* The kernel cannot write the output itself while that may still hold the residual. */
-    if (separate & OPD_FEATURE_RESIDUAL)
+    const bool activates = separate & OPD_FEATURE_ACTIVATIONS;
+    /* The kernel cannot write the output itself while that may still hold the residual. And only
+     * the last step rounds to 16 bits. */
+    const bool rounds = is_rounded(planner, output) && (added || activates);
+    if (separate & OPD_FEATURE_RESIDUAL || rounds)
         part->outputs[0] = temporary_like(planner, output);
+    opd_tensor *sums = rounds && activates ? part->outputs[0] : output;
     TRY(planner->add_kernel(planner, part));
     if (added)
-        TRY(add_addends(planner, whole, added, fusion, part->outputs[0]));
-    if (separate & OPD_FEATURE_ACTIVATIONS)
-        TRY(add_activation_step(planner, fusion.activation, output, output, "unfused activation"));
+        TRY(add_addends(planner, whole, added, fusion, part->outputs[0], sums));
+    if (activates)
+        TRY(add_activation_step(planner, fusion.activation, sums, output, "unfused activation"));
     return OPD_OK;
 }

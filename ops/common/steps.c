@@ -2,9 +2,17 @@
 
 #include <string.h>
 
+bool is_rounded(const opd_planner *planner, const opd_tensor *tensor)
+{
+    const opd_dtype dtype = opd_tensor_desc(tensor)->dtype;
+    return planner->key->dtype == OPD_F32 && (dtype == OPD_BF16 || dtype == OPD_F16);
+}
+
 opd_tensor *temporary_like(opd_planner *planner, const opd_tensor *like)
 {
-    const opd_desc desc = opd_on_host(opd_tensor_desc(like), OPD_ANY);
+    opd_desc desc = opd_on_host(opd_tensor_desc(like), OPD_ANY);
+    if (is_rounded(planner, like))
+        desc.dtype = OPD_F32;
     return planner->temporary(planner, &desc);
 }
 

@@ -3,6 +3,9 @@
 
 #include "activation.h"
 
+/* Whether the problem is computed in f32, and this tensor is stored in fewer bits. A temporary
+ * like it is f32. */
+bool is_rounded(const opd_planner *planner, const opd_tensor *tensor);
 /* An intermediate result shaped as `like` is, in whatever layout its writer prefers. */
 opd_tensor *temporary_like(opd_planner *planner, const opd_tensor *like);
 

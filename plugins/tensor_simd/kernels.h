@@ -5,6 +5,7 @@
 
 #define INTEGERS (OPD_DTYPE_BIT(OPD_S64) | OPD_DTYPE_BIT(OPD_S32) | BYTE_DTYPES)
 #define REALS (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64))
+#define SHORTS (OPD_DTYPE_BIT(OPD_F16) | OPD_DTYPE_BIT(OPD_BF16))
 
 /* clang-format off */
 #define KERNEL(op_name, kernel_name, ...) \

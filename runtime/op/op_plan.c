@@ -44,6 +44,7 @@ static opd_status take_desc(const opd_plan *like, int index, const opd_desc *the
     if (status != OPD_OK)
         return invalid("%s: %s: %s", problem->type->name, tensor_label(problem, index).text,
                        opd_last_error());
+    desc->dtype = desc->dtype ? desc->dtype : old.dtype;
     desc->quant_axis = old.quant_axis;
     desc->quant_count = old.quant_count;
     desc->scales = old.scales;

@@ -64,9 +64,10 @@ static opd_status record_steps(opd_plan *plan, const opd_plan *conversion)
 static opd_status convert_constant(struct builder *builder, struct tensor *tensor,
                                    const opd_desc *wanted, const char *purpose)
 {
-    const char *key =
-        packing_key(builder->temp, tensor->packing, &tensor->desc,
-                    label("%s %p", layout_label(wanted).text, (void *)wanted->format).text);
+    const char *key = packing_key(builder->temp, tensor->packing, &tensor->desc,
+                                  label("%s %s %p", opd_dtype_name(wanted->dtype),
+                                        layout_label(wanted).text, (void *)wanted->format)
+                                      .text);
     if (builder->temp->failed)
         return OPD_OUT_OF_MEMORY;
     opd_plan *conversion = NULL;
@@ -90,6 +91,9 @@ static struct label conversion_purpose(const struct builder *builder, const char
 {
     if (builder->plan->origin)
         return (struct label){"conversion"};
+    if (from->dtype != to->dtype)
+        return label("%s from %s %s to %s %s", name, opd_dtype_name(from->dtype),
+                     layout_label(from).text, opd_dtype_name(to->dtype), layout_label(to).text);
     return label("%s from %s to %s", name, layout_label(from).text, layout_label(to).text);
 }
 
@@ -126,8 +130,7 @@ opd_status convert_slot(struct builder *builder, struct problem *problem, int sl
                         const opd_desc *wanted, struct tensor *converted)
 {
     struct tensor *given = &problem->tensors[slot];
-    if (given->desc.layout == OPD_ANY)
-        given->desc = *wanted;
+    desc_settle(&given->desc, wanted);
     *converted = *given;
     return convert_input(builder, converted, wanted, tensor_label(problem, slot).text);
 }

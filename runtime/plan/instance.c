@@ -5,10 +5,12 @@
 
 #include <string.h>
 
-/* What a kernel's key makes of one tensor. */
-static opd_desc apply_key(const opd_kernel *kernel, const struct problem *problem, int index)
+/* What a kernel's key makes of one tensor, which it gets in f32 if `widens`. */
+static opd_desc apply_key(const opd_kernel *kernel, const struct problem *problem, int index,
+                          bool widens)
 {
-    opd_desc desc = problem->tensors[index].desc;
+    const opd_desc *given = &problem->tensors[index].desc;
+    const opd_desc desc = widens ? desc_widened(given) : *given;
     if (problem->type->schema.is_conversion)
         return desc.layout == OPD_ANY ? opd_on_host(&desc, OPD_ROW_MAJOR) : desc;
     return get_kernel_type_for_tensor(kernel, &desc,
@@ -92,24 +94,47 @@ static struct instance *instance_new(struct arena *arena, const struct kernel *k
     return link_parts(made, arena);
 }
 
-opd_status instance_query(struct arena *arena, const struct kernel *kernel,
-                          const struct problem *problem, struct instance **instance)
+/* `*widened` has a bit for each tensor that is offered in f32. If the query asks for more of them
+ * so, their bits are added, and no instance comes back. */
+static opd_status ask(struct arena *arena, const struct kernel *kernel,
+                      const struct problem *problem, uint64_t *widened, struct instance **instance)
 {
+    const uint64_t before = *widened;
     opd_desc offered[tensor_count(problem)];
     int present = 0;
     for (int i = 0; i < tensor_count(problem); i++)
         if (is_present(&problem->tensors[i]))
-            offered[present++] = apply_key(&kernel->public, problem, i);
+            offered[present++] = apply_key(&kernel->public, problem, i, before >> i & 1);
     struct instance *made = instance_new(arena, kernel, problem, offered, present);
     if (!made)
         return OPD_OUT_OF_MEMORY;
     clear_error();
     if (kernel->public.query)
         TRY(kernel->public.query(&made->setup));
-    for (int i = 0, next = 0; i < tensor_count(problem); i++)
-        if (made->descs[i])
-            TRY(accept_wish(kernel, problem, &offered[next++], made->descs[i]));
-    *instance = made;
+    for (int i = 0, next = 0; i < tensor_count(problem); i++) {
+        if (!made->descs[i])
+            continue;
+        if (is_stored(problem, i) && problem->key.dtype == OPD_F32 &&
+            made->descs[i]->dtype == OPD_F32)
+            *widened |= UINT64_C(1) << i;
+        TRY(accept_wish(kernel, problem, &offered[next++], made->descs[i]));
+    }
+    *instance = *widened == before ? made : NULL;
+    return OPD_OK;
+}
+
+opd_status instance_query(struct arena *arena, const struct kernel *kernel,
+                          const struct problem *problem, struct instance **instance)
+{
+    uint64_t widened = 0;
+    for (int i = 0; problem->stored && problem->key.dtype == OPD_F32 && i < tensor_count(problem);
+         i++)
+        if (is_stored(problem, i) &&
+            !(kernel->public.stored_dtypes & OPD_DTYPE_BIT(problem->tensors[i].desc.dtype)))
+            widened |= UINT64_C(1) << i;
+    /* A copy in f32 may have other strides, so the kernel is asked again about that. */
+    for (*instance = NULL; !*instance;)
+        TRY(ask(arena, kernel, problem, &widened, instance));
     return OPD_OK;
 }
 
@@ -143,6 +168,16 @@ static opd_status reshape(struct instance *instance, const struct instance *like
     return status;
 }
 
+static bool may_reshape(const struct instance *instance, const struct instance *like)
+{
+    const opd_setup *setup = &instance->setup;
+    bool may = like && setup->kernel->reshape && like->setup.features == setup->features;
+    for (int i = 0; may && i < setup->input_count + setup->output_count; i++)
+        may = !instance->descs[i] || !like->descs[i] ||
+              instance->descs[i]->dtype == like->descs[i]->dtype;
+    return may;
+}
+
 opd_status instance_prepare(struct instance *instance, const struct instance *like)
 {
     opd_setup *setup = &instance->setup;
@@ -151,9 +186,7 @@ opd_status instance_prepare(struct instance *instance, const struct instance *li
     if (!instance->packings)
         return OPD_OUT_OF_MEMORY;
     clear_error();
-    opd_status status = like && setup->kernel->reshape && like->setup.features == setup->features
-                            ? reshape(instance, like)
-                            : OPD_DECLINED;
+    opd_status status = may_reshape(instance, like) ? reshape(instance, like) : OPD_DECLINED;
     if (status == OPD_DECLINED) {
         clear_error();
         status = setup->kernel->prepare ? setup->kernel->prepare(setup) : OPD_OK;

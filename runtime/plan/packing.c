@@ -72,9 +72,9 @@ static opd_status convert_sources(const struct job *job, struct problem *problem
 {
     const struct instance *instance = job->instance;
     struct packing_request *request = &instance->packings[job->slot];
-    const opd_desc *desc = instance->kernel->public.layout == OPD_ANY
-                               ? instance->descs[job->slot]
-                               : &problem->tensors[job->slot].desc;
+    const opd_desc *given = &problem->tensors[job->slot].desc, *wanted = instance->descs[job->slot];
+    const opd_desc typed = given->dtype == wanted->dtype ? *given : desc_widened(given);
+    const opd_desc *desc = instance->kernel->public.layout == OPD_ANY ? wanted : &typed;
     const opd_desc source =
         !desc->place && opd_has_strides(desc) ? *desc : opd_on_host(desc, OPD_ROW_MAJOR);
     if (!(request->source = arena_copy(instance->arena, &source, sizeof source)))

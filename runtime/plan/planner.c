@@ -47,15 +47,14 @@ static double estimate(const struct instance *instance, const struct problem *pa
     return instance->setup.cost + elements * NS_PER_ELEMENT;
 }
 
-static opd_status query_kernel(void *search, const struct kernel *kernel, struct answer *answer)
+static opd_status query_as(const struct search *s, const struct problem *whole,
+                           const struct kernel *kernel, struct answer *answer)
 {
-    const struct search *s = search;
-    const uint64_t missing = s->problem->features & ~kernel->public.features;
-    struct problem part = *s->problem;
+    const uint64_t missing = whole->features & ~kernel->public.features;
+    struct problem part = *whole;
     struct instance *instance = NULL;
     if (missing)
-        TRY(lowering_unfuse(s->builder, (struct offer){s->selection.type, kernel}, s->problem,
-                            &part));
+        TRY(lowering_unfuse(s->builder, (struct offer){s->selection.type, kernel}, whole, &part));
     TRY(instance_query(s->builder->temp, kernel, &part, &instance));
     answer->cost = estimate(instance, &part, missing);
     answer->reluctance = instance->setup.reluctance;
@@ -63,12 +62,30 @@ static opd_status query_kernel(void *search, const struct kernel *kernel, struct
     return OPD_OK;
 }
 
+/* A problem in 16 bits is offered in its own type first, and then in f32. */
+static opd_status query_kernel(void *search, const struct kernel *kernel, struct answer *answer)
+{
+    const struct search *s = search;
+    const uint32_t dtypes = kernel->public.dtypes;
+    const opd_status status = dtypes & OPD_DTYPE_BIT(s->problem->key.dtype)
+                                  ? query_as(s, s->problem, kernel, answer)
+                                  : OPD_DECLINED;
+    if (status != OPD_DECLINED || !s->selection.may_widen || !(dtypes & OPD_DTYPE_BIT(OPD_F32)))
+        return status;
+    struct problem wide = *s->problem;
+    problem_widen(&wide);
+    return query_as(s, &wide, kernel, answer);
+}
+
 /* It works on a copy of the tensors, so that a failure leaves them unsettled for the next kernel.
  */
 static opd_status add_kernel(const struct search *s, const struct candidate *winner,
                              struct problem *trial)
 {
+    const struct instance *queried = winner->answer;
     *trial = *s->problem;
+    if (queried->setup.key->dtype != trial->key.dtype)
+        problem_widen(trial);
     trial->tensors =
         arena_copy(s->builder->temp, trial->tensors, tensor_count(trial) * sizeof(struct tensor));
     if (!trial->tensors)
@@ -76,7 +93,7 @@ static opd_status add_kernel(const struct search *s, const struct candidate *win
     if (trial->features & ~winner->kernel->public.features)
         return lowering_add_unfused(s->builder, (struct offer){s->selection.type, winner->kernel},
                                     trial, s->purpose);
-    return steps_add_kernel(s->builder, winner->answer, trial, s->purpose);
+    return steps_add_kernel(s->builder, queried, trial, s->purpose);
 }
 
 /* Allocates the plan's temporaries on devices all at once, as an execution will, and frees them
@@ -186,6 +203,7 @@ static opd_status start_selection(struct search *s, const struct op_type *type,
     s->selection = (struct selection){temp,
                                       type,
                                       key,
+                                      problem_may_widen(s->problem),
                                       s->problem->features,
                                       .query = query_kernel,
                                       .user = s,

@@ -97,7 +97,8 @@ opd_status problem_amend(struct builder *builder, struct problem *problem, const
     const struct tensor *before = problem->tensors;
     if (step->attrs)
         return invalid("a step with `params` is not validated, so it cannot have `attrs`");
-    problem->params = step->params;
+    if (step->params != problem->params)
+        problem->params = problem->f32_params = step->params;
     problem->features = step->features;
     problem->flops = step->flops;
     TRY(take_tensors(builder, problem, step));
@@ -200,6 +201,8 @@ opd_status problem_pose(struct builder *builder, struct problem *problem, const 
     if (status != OPD_OK)
         return fail(status, "%s: its step %s: %s", type->name, step->op,
                     error_or("the schema refused"));
+    if (step->params && whole->stored)
+        schema_trust(problem);
     opd_kernel_type wishes = whole->key;
     wishes.library = step->is_part ? library_for(builder->registry, whole, posed) : NULL;
     schema_set_key(problem, builder->registry->host, &wishes);

@@ -24,3 +24,25 @@ struct problem problem_new(const struct op_type *type, struct tensor *tensors, i
                             .output_count = type->outputs.count,
                             .tensors = tensors};
 }
+
+bool problem_mixes_floats(const struct problem *problem)
+{
+    for (int i = 1; i < tensor_count(problem); i++) {
+        const opd_dtype dtype = problem->tensors[i].desc.dtype;
+        if (is_present(&problem->tensors[i]) && is_computed_in_f32(dtype) &&
+            dtype != problem->tensors[0].desc.dtype)
+            return true;
+    }
+    return false;
+}
+
+bool problem_may_widen(const struct problem *problem)
+{
+    return problem->stored && is_short_float(problem->key.dtype);
+}
+
+void problem_widen(struct problem *problem)
+{
+    problem->key.dtype = OPD_F32;
+    problem->params = problem->f32_params;
+}

@@ -50,7 +50,27 @@ struct problem {
     /* One for each of those, if the caller posed the problem. A reshaped plan has them only while
      * it is made. */
     const struct binding *given;
+
+    /* A bit for each tensor that an f32 kernel may take for f32, if it is in bf16 or f16. */
+    uint64_t stored;
+    bool is_mixed;          /* Its floats differ in type, so only f32 kernels can run it. */
+    const void *f32_params; /* What the schema infers if those tensors are f32. */
 };
+
+static inline bool is_short_float(opd_dtype dtype)
+{
+    return dtype == OPD_BF16 || dtype == OPD_F16;
+}
+
+static inline bool is_computed_in_f32(opd_dtype dtype)
+{
+    return dtype == OPD_F32 || is_short_float(dtype);
+}
+
+static inline bool is_stored(const struct problem *problem, int index)
+{
+    return problem->stored >> index & 1 && is_short_float(problem->tensors[index].desc.dtype);
+}
 
 static inline bool is_present(const struct tensor *tensor)
 {
@@ -73,6 +93,13 @@ static inline struct label tensor_label(const struct problem *problem, int index
 {
     return slot_label(problem->type, tensor_slot(problem, index));
 }
+
+/* Whether it has more than one of f32, bf16 and f16. */
+bool problem_mixes_floats(const struct problem *problem);
+/* Whether its key is bf16 or f16, and f32 kernels may run it too. */
+bool problem_may_widen(const struct problem *problem);
+/* Makes such a problem what an f32 kernel is asked about. */
+void problem_widen(struct problem *problem);
 
 /* Whether any output has an element. */
 bool problem_has_work(const struct problem *problem);

@@ -5,6 +5,8 @@
 #include "../../util/heap.h"
 #include "../weights.h"
 
+#include <string.h>
+
 static const opd_slot *slot_of(const struct problem *problem, int index)
 {
     return slot_at(problem->type, tensor_slot(problem, index));
@@ -126,7 +128,7 @@ static opd_status check_output(struct problem *problem, int index)
     return OPD_OK;
 }
 
-opd_status schema_infer(struct problem *problem, const opd_host *host, struct arena *arena)
+static opd_status infer_as_it_is(struct problem *problem, const opd_host *host, struct arena *arena)
 {
     const opd_schema *schema = &problem->type->schema;
     clear_error();
@@ -148,9 +150,120 @@ opd_status schema_infer(struct problem *problem, const opd_host *host, struct ar
     return OPD_OK;
 }
 
+/* A copy in `tensors`, with f32 for what is stored in 16 bits. */
+static struct problem in_f32(const struct problem *problem, struct tensor *tensors)
+{
+    struct problem wide = *problem;
+    wide.tensors = memcpy(tensors, problem->tensors, tensor_count(problem) * sizeof *tensors);
+    for (int i = 0; i < tensor_count(problem); i++)
+        if (is_stored(problem, i))
+            tensors[i].desc.dtype = OPD_F32;
+    return wide;
+}
+
+/* The tensors that could be taken for f32, or 0 if none is in 16 bits. The schema reads the values
+ * in a constant slot, so that one keeps its type. */
+static uint64_t find_stored(const struct problem *problem)
+{
+    bool has_short = false;
+    for (int i = 0; i < tensor_count(problem); i++)
+        has_short |= is_short_float(problem->tensors[i].desc.dtype);
+    if (!has_short || problem->type->schema.is_conversion ||
+        !is_computed_in_f32(problem->tensors[0].desc.dtype))
+        return 0;
+    uint64_t stored = UINT64_MAX;
+    for (int i = 0; i < problem->input_count; i++)
+        if (slot_of(problem, i)->flags & OPD_SLOT_CONSTANT)
+            stored &= ~(UINT64_C(1) << i);
+    return stored;
+}
+
+static bool grants_wishes(const struct problem *problem, const opd_dtype *wishes)
+{
+    for (int i = problem->input_count; i < tensor_count(problem); i++)
+        if (is_computed_in_f32(wishes[i]) && problem->tensors[i].desc.dtype != wishes[i])
+            return false;
+    return true;
+}
+
+/* Whether the two differ only in that `wide` has f32 for some outputs in 16 bits. */
+static bool is_same_but_wider(const struct problem *wide, const struct problem *problem)
+{
+    bool is = wide->features == problem->features;
+    for (int i = problem->input_count; is && i < tensor_count(problem); i++) {
+        const opd_desc *a = &wide->tensors[i].desc, *b = &problem->tensors[i].desc;
+        is = opd_same_shape(a, b) &&
+             (a->dtype == b->dtype || (a->dtype == OPD_F32 && is_short_float(b->dtype)));
+    }
+    return is;
+}
+
+/* Gives `problem` what has been inferred for `wide`, with the types that are wished for. */
+static void adopt(struct problem *problem, const struct problem *wide, const opd_dtype *wishes)
+{
+    struct tensor *tensors = problem->tensors;
+    *problem = *wide;
+    problem->tensors = tensors;
+    problem->is_mixed = true;
+    for (int i = problem->input_count; i < tensor_count(problem); i++) {
+        const opd_dtype wish = wishes[i] == OPD_INFER_DTYPE ? wishes[0] : wishes[i];
+        tensors[i].desc = wide->tensors[i].desc;
+        if (tensors[i].desc.dtype == OPD_F32 && is_short_float(wish))
+            tensors[i].desc.dtype = wish;
+    }
+}
+
+/* A schema is asked about tensors in 16 bits twice. If it takes them as they are, kernels of their
+ * type can run the problem. If it takes f32 in their place, f32 kernels can. */
+static opd_status infer_stored(struct problem *problem, uint64_t stored, const opd_host *host,
+                               struct arena *arena)
+{
+    struct tensor tensors[tensor_count(problem)];
+    opd_dtype wishes[OPD_MAX_SLOTS] = {0};
+    for (int i = 0; i < tensor_count(problem); i++)
+        wishes[i] = problem->tensors[i].desc.dtype;
+    problem->stored = stored;
+    struct problem wide = in_f32(problem, tensors);
+    problem->stored = 0;
+
+    const bool mixes = problem_mixes_floats(problem);
+    const opd_status as_it_is = infer_as_it_is(problem, host, arena);
+    const bool suits = as_it_is == OPD_OK && grants_wishes(problem, wishes);
+    if (!suits && !mixes)
+        return as_it_is;
+    const opd_status widened = infer_as_it_is(&wide, host, arena);
+    if (!suits || widened == OPD_OUT_OF_MEMORY)
+        TRY(widened);
+    if (!suits)
+        adopt(problem, &wide, wishes);
+    else if (widened != OPD_OK || wishes[0] == OPD_F32 || !is_same_but_wider(&wide, problem))
+        return OPD_OK;
+    for (int i = problem->input_count; i < tensor_count(problem); i++)
+        if (tensors[i].desc.dtype != OPD_F32)
+            stored &= ~(UINT64_C(1) << i);
+    problem->stored = stored;
+    problem->f32_params = wide.params;
+    return OPD_OK;
+}
+
+opd_status schema_infer(struct problem *problem, const opd_host *host, struct arena *arena)
+{
+    const uint64_t stored = find_stored(problem);
+    return stored ? infer_stored(problem, stored, host, arena)
+                  : infer_as_it_is(problem, host, arena);
+}
+
+void schema_trust(struct problem *problem)
+{
+    problem->stored = find_stored(problem);
+    problem->is_mixed = problem->stored && problem_mixes_floats(problem);
+}
+
 void schema_set_key(struct problem *problem, const opd_host *host, const opd_kernel_type *wishes)
 {
+    struct tensor tensors[tensor_count(problem)];
     opd_desc *descs[OPD_MAX_SLOTS];
-    const opd_problem public = public_view(problem, host, descs);
+    const struct problem seen = problem->is_mixed ? in_f32(problem, tensors) : *problem;
+    const opd_problem public = public_view(&seen, host, descs);
     problem->key = get_expected_kernel_type(&public, wishes);
 }

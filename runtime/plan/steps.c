@@ -51,8 +51,7 @@ static opd_status aim_output(struct builder *builder, struct problem *problem, i
                              const opd_desc *wanted, struct operand *operand)
 {
     struct tensor *output = &problem->tensors[index];
-    if (output->desc.layout == OPD_ANY)
-        output->desc = *wanted;
+    desc_settle(&output->desc, wanted);
     if (output->at.source == UNPLACED)
         TRY(place_temporary(builder->plan, output));
     struct tensor written = {*wanted, .at = output->at};

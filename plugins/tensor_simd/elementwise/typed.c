@@ -5,7 +5,7 @@
 #include "../kernels.h"
 
 /* The types that typed_vec.c has loops for. */
-#define WIDENED (INTEGERS | REALS | OPD_DTYPE_BIT(OPD_F16) | OPD_DTYPE_BIT(OPD_BOOL))
+#define WIDENED (INTEGERS | REALS | SHORTS | OPD_DTYPE_BIT(OPD_BOOL))
 
 static struct typed_row row_at(const opd_call *call, const struct patch *patch, int tensor,
                                int64_t row, int64_t column)
@@ -74,7 +74,8 @@ static opd_status query_cast(opd_setup *setup)
     if (from == to || !(OPD_DTYPE_BIT(to) & WIDENED))
         return setup->host->fail(OPD_DECLINED, "there is no cast, or it has none to %s",
                                  opd_traits(to)->name);
-    if (to == OPD_F16 && from == OPD_F64)
+    if ((to == OPD_F16 && from == OPD_F64) ||
+        (to == OPD_BF16 && opd_traits(from)->bits >= 32 && from != OPD_F32))
         return setup->host->fail(OPD_DECLINED, "by way of f32, it would round twice");
     if (setup->inputs[0]->quant_count || setup->outputs[0]->quant_count)
         return setup->host->fail(OPD_DECLINED, "it takes no scale or zero point");

@@ -26,34 +26,37 @@
     }
 
 /* Defines a function that widens a row. */
-#define LOADER(name, wide)                                                      \
-    static void name(wide *restrict to, const struct typed_row *row, int count) \
-    {                                                                           \
-        switch (row->dtype) {                                                   \
-        case OPD_F32:                                                           \
-            ALONG(row, count, float, to[i] = (wide)*x);                         \
-            break;                                                              \
-        case OPD_F64:                                                           \
-            ALONG(row, count, double, to[i] = (wide)*x);                        \
-            break;                                                              \
-        case OPD_F16:                                                           \
-            ALONG(row, count, uint16_t, to[i] = (wide)from_half(*x));           \
-            break;                                                              \
-        case OPD_S32:                                                           \
-            ALONG(row, count, int32_t, to[i] = (wide)*x);                       \
-            break;                                                              \
-        case OPD_S64:                                                           \
-            ALONG(row, count, int64_t, to[i] = (wide)*x);                       \
-            break;                                                              \
-        case OPD_S8:                                                            \
-            ALONG(row, count, int8_t, to[i] = (wide)*x);                        \
-            break;                                                              \
-        case OPD_U8:                                                            \
-            ALONG(row, count, uint8_t, to[i] = (wide)*x);                       \
-            break;                                                              \
-        default:                                                                \
-            ALONG(row, count, uint8_t, to[i] = (wide)(*x != 0));                \
-        }                                                                       \
+#define LOADER(name, wide)                                                           \
+    static void name(wide *restrict to, const struct typed_row *row, int count)      \
+    {                                                                                \
+        switch (row->dtype) {                                                        \
+        case OPD_F32:                                                                \
+            ALONG(row, count, float, to[i] = (wide)*x);                              \
+            break;                                                                   \
+        case OPD_F64:                                                                \
+            ALONG(row, count, double, to[i] = (wide)*x);                             \
+            break;                                                                   \
+        case OPD_F16:                                                                \
+            ALONG(row, count, uint16_t, to[i] = (wide)from_half(*x));                \
+            break;                                                                   \
+        case OPD_BF16:                                                               \
+            ALONG(row, count, uint16_t, to[i] = (wide)float_of((uint32_t)*x << 16)); \
+            break;                                                                   \
+        case OPD_S32:                                                                \
+            ALONG(row, count, int32_t, to[i] = (wide)*x);                            \
+            break;                                                                   \
+        case OPD_S64:                                                                \
+            ALONG(row, count, int64_t, to[i] = (wide)*x);                            \
+            break;                                                                   \
+        case OPD_S8:                                                                 \
+            ALONG(row, count, int8_t, to[i] = (wide)*x);                             \
+            break;                                                                   \
+        case OPD_U8:                                                                 \
+            ALONG(row, count, uint8_t, to[i] = (wide)*x);                            \
+            break;                                                                   \
+        default:                                                                     \
+            ALONG(row, count, uint8_t, to[i] = (wide)(*x != 0));                     \
+        }                                                                            \
     }
 /* NOLINTEND(bugprone-macro-parentheses) */
 
@@ -95,6 +98,13 @@ SPECIALIZED uint16_t to_half(float value)
                                                            : 0x7c00;
     return (uint16_t)((denormal & is_denormal) | (bounded & ~is_denormal) |
                       (bits_of(value) >> 16 & 0x8000));
+}
+
+/* Ties go to even. Unlike the processor's own rounding, it keeps denormals. */
+SPECIALIZED uint16_t to_bf16(float value)
+{
+    const uint32_t bits = bits_of(value);
+    return (uint16_t)((isnan(value) ? bits | 1U << 22 : bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 LOADER(load_floats, float)
@@ -316,6 +326,10 @@ static void cast(const struct typed_row *rows, int count, int function)
     case OPD_F16:
         load_floats(single, rows, count);
         ALONG(rows + 1, count, uint16_t, *x = to_half(single[i]));
+        break;
+    case OPD_BF16:
+        load_floats(single, rows, count);
+        ALONG(rows + 1, count, uint16_t, *x = to_bf16(single[i]));
         break;
     case OPD_F64:
     case OPD_BOOL:

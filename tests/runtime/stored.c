@@ -1,0 +1,138 @@
+/* Problems that are computed in f32, with tensors in bf16 or f16. */
+#include "../support/asserts.h"
+
+#include <math.h>
+
+static opd_context *context;
+
+static void start(void)
+{
+    context = open_context("[plugins]\nenable = halves, dense_simd, tensor_simd, reference");
+}
+
+static void finish(void)
+{
+    opd_context_destroy(context);
+    tensors_release();
+    cr_assert_eq(heap_use.bytes, 0);
+}
+
+TestSuite(stored, .init = start, .fini = finish);
+
+static struct tensor *typed_copy(const struct tensor *tensor, opd_dtype dtype)
+{
+    opd_desc desc = tensor->desc;
+    desc.dtype = dtype;
+    struct tensor *copy = tensor_new(&desc);
+    for (int64_t i = 0; i < tensor->count; i++)
+        put_real(copy, i, get_real(tensor, i));
+    return copy;
+}
+
+/* Gives the job's tensors random types, and asserts that each result is that of the same values in
+ * f32, rounded once. */
+static void assert_rounds_once(struct job job, const char *backend)
+{
+    static const opd_dtype types[] = {OPD_F32, OPD_BF16, OPD_F16};
+    struct job wide = job;
+    EACH_OPERAND (o, &job) {
+        const struct tensor *stored =
+            job_set(&job, o->slot, o->role, typed_copy(o->tensor, types[between(0, 2)]));
+        job_set(&wide, o->slot, o->role, typed_copy(stored, OPD_F32));
+    }
+    job_run(context, &wide, backend);
+    job_run(context, &job, backend);
+    EACH_OPERAND (o, &job) {
+        const struct tensor *exact = job_get(&wide, o->slot);
+        const double step = o->tensor->desc.dtype == OPD_BF16 ? 0x1p-8 : 0x1p-11;
+        for (int64_t i = 0; o->role == OUTPUT && i < exact->count; i++)
+            if (!(fabs(get_real(o->tensor, i) - get(exact, i)) <=
+                  step * fabs(get(exact, i)) + 1e-5))
+                cr_assert_fail("%s[%ld] is %g, not %g: %s", o->slot, (long)i,
+                               get_real(o->tensor, i), get(exact, i), job_text(&job));
+    }
+}
+
+#define RANDOM(layout, ...) tensor_random(OPD_DESC(OPD_F32, layout, __VA_ARGS__))
+
+Test(stored, any_mix_of_types_gives_the_f32_result_rounded_once)
+{
+    const struct job conv = {"conv2d",
+                             "paddings=1 activation=relu",
+                             {{"input", RANDOM(OPD_ROW_MAJOR, 2, 5, 6, 7), INPUT},
+                              {"filter", RANDOM(OPD_ROW_MAJOR, 9, 5, 3, 3), CONSTANT},
+                              {"bias", RANDOM(OPD_ROW_MAJOR, 9), CONSTANT},
+                              {"residual", RANDOM(OPD_NHWC, 2, 9, 6, 7), INPUT},
+                              {"output", RANDOM(OPD_STRIDED, 2, 9, 6, 7), OUTPUT}}};
+    const struct job product = {"matmul",
+                                "activation=gelu",
+                                {{"a", RANDOM(OPD_STRIDED, 3, 7, 20), INPUT},
+                                 {"b", RANDOM(OPD_STRIDED, 20, 33), CONSTANT},
+                                 {"output", RANDOM(OPD_ROW_MAJOR, 3, 7, 33), OUTPUT}}};
+    const struct job turn = {"transpose",
+                             "",
+                             {{"input", RANDOM(OPD_ROW_MAJOR, 4, 9), INPUT},
+                              {"output", RANDOM(OPD_ROW_MAJOR, 9, 4), OUTPUT}}};
+    for (int i = 0; i < 30; i++) {
+        assert_rounds_once(conv, i % 3 ? NULL : "reference");
+        assert_rounds_once(job_gradient(&conv), NULL);
+        assert_rounds_once(product, NULL);
+        assert_rounds_once(turn, NULL);
+    }
+}
+
+static struct job sum_of(opd_dtype first, opd_dtype second, opd_dtype result, int64_t length)
+{
+    const struct tensor *ones = tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, length), 1);
+    return (struct job){"sum",
+                        "",
+                        {{"input0", typed_copy(ones, first), INPUT},
+                         {"input1", typed_copy(tensor_full(&ones->desc, 2), second), INPUT},
+                         {"output", typed_copy(ones, result), OUTPUT}}};
+}
+
+static void assert_sums(struct job job, const char *steps)
+{
+    cr_assert_str_eq(assert_selects(context, &job, "halves"), steps);
+    job_run(context, &job, NULL);
+    cr_assert_eq(get_real(job_get(&job, "output"), 3), 3);
+}
+
+Test(stored, the_plan_converts_only_what_the_kernel_does_not_take)
+{
+    assert_sums(sum_of(OPD_BF16, OPD_BF16, OPD_BF16, 8), "sum:halves");
+    assert_sums(sum_of(OPD_F32, OPD_BF16, OPD_BF16, 8), "sum:halves");
+    assert_sums(sum_of(OPD_BF16, OPD_BF16, OPD_F32, 9), "reorder:tensor_simd sum:halves");
+    assert_sums(sum_of(OPD_BF16, OPD_F32, OPD_F16, 8), "sum:halves reorder:tensor_simd");
+
+    struct job in_place = sum_of(OPD_F16, OPD_F32, OPD_F16, 8);
+    job_set(&in_place, "output", OUTPUT, job_get(&in_place, "input0"));
+    assert_sums(in_place, "reorder:tensor_simd sum:halves reorder:tensor_simd");
+
+    opd_plan *plan = NULL;
+    opd_desc result;
+    assert_ok(job_plan(context, &in_place, NULL, &plan) ||
+              job_infer(context, &in_place, "output", OPD_ANY, &result));
+    assert_contains(opd_plan_describe(plan)->steps[0]->purpose, "input0 from f16 row-major to f32");
+    cr_assert_eq(result.dtype, OPD_F16);
+    opd_plan_destroy(plan);
+}
+
+Test(stored, a_kernel_that_wants_other_types_at_new_sizes_is_prepared_again)
+{
+    const struct job small = sum_of(OPD_F32, OPD_BF16, OPD_BF16, 4),
+                     large = sum_of(OPD_F32, OPD_BF16, OPD_BF16, 12);
+    const struct operand *o = large.operands;
+    const opd_desc open = {sizeof open, .rank = OPD_INFER_RANK};
+    opd_plan *plan = NULL, *reshaped = NULL;
+    assert_ok(job_plan(context, &small, NULL, &plan) ||
+              opd_plan_reshape(plan, (const opd_desc *[]){&o[0].tensor->desc, &o[1].tensor->desc},
+                               (const opd_desc *[]){&open}, &reshaped) ||
+              opd_plan_execute(reshaped, NULL,
+                               (const void *[]){o[0].tensor->data, o[1].tensor->data},
+                               &o[2].tensor->data));
+    cr_assert_str_eq(steps_text(reshaped), "reorder:tensor_simd sum:halves");
+    cr_assert_eq(get_real(o[2].tensor, 11), 3);
+    opd_plan_destroy(plan);
+    opd_plan_destroy(reshaped);
+}
