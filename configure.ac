@@ -40,7 +40,7 @@ OPD_REQUIRE_LIBRARY([JANSSON], [jansson], [json_dumpf], [jansson.h], [libjansson
 dnl ---- Instruction sets. plugins/common/simd/isa.h picks one of these builds at run time. ----
 
 m4_define([opd_vector], [common_vector dense_vector depthwise_vector tensor_vector])
-m4_define([opd_dot], [dense_dot depthwise_dot])
+m4_define([opd_dot], [dense_dot dense_words depthwise_dot])
 m4_define([opd_avx2], [-mavx2 -mfma])
 m4_define([opd_avx512], [-mavx512f -mavx512vl -mavx512bw -mavx512dq -mfma])
 OPD_ISA([baseline],     [*],        opd_vector,   [])

@@ -15,7 +15,9 @@ COMMON_VECTOR_FILES = \
 	plugins/common/loops/transpose_vec.c plugins/common/quantization/convert_vec.c \
 	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
+DENSE_WORDS_FILES = plugins/dense_simd/int16/format_vec.c plugins/dense_simd/int16/tile_vec.c
 DENSE_VECTOR_FILES = \
+	$(DENSE_WORDS_FILES) plugins/dense_simd/product/stored_vec.c \
 	plugins/dense_simd/attention/multiply_vec.c plugins/dense_simd/attention/task_vec.c \
 	$(DENSE_DOT_FILES) \
 	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \
@@ -58,6 +60,8 @@ DENSE_FILES = \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \
 	plugins/dense_simd/matmul/wide.c plugins/dense_simd/paired/paired.c \
+	plugins/dense_simd/product/formats.c plugins/dense_simd/product/guarded.c \
+	plugins/dense_simd/product/multiply.c plugins/dense_simd/product/packed.c \
 	plugins/dense_simd/product/matrices.c plugins/dense_simd/product/panels.c \
 	plugins/dense_simd/product/partial.c plugins/dense_simd/product/split.c \
 	plugins/dense_simd/recurrent/recurrent.c plugins/dense_simd/winograd/tiling.c \

@@ -2,6 +2,7 @@
 
 #include "../common/epilogue/activation.h"
 #include "../common/simd/bf16.h"
+#include "product/cost.h"
 
 #include <math.h>
 #include <string.h>
@@ -53,12 +54,38 @@ static struct strides strides_of(const opd_desc *desc)
 void layer_pick_code(struct layer *l, const opd_setup *setup)
 {
     const opd_backend *backend = setup->backend;
-    if (rounds_to_bf16(setup))
-        l->bf16 = ISA_PICK_FROM(BF16_BUILDS, bf16_kernels, backend, &bf16_kernels_baseline);
+    l->format = format_for(backend, method_of(setup)->type);
     /* The emulation has the baseline's vectors, and the rest of the layer must agree with it. */
-    l->isa = l->bf16 == &bf16_kernels_baseline ? OPD_ISA_BASELINE : backend->isa;
+    l->isa = l->format == &bf16_format_baseline ? OPD_ISA_BASELINE : backend->isa;
+    l->in_is_short = setup->inputs[l->in_slot]->dtype == OPD_BF16;
     l->tiles = ISA_PICK(tile_kernels, l->isa);
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
+    l->blocking.tile_rows = l->format->tile_rows;
+}
+
+/* product_cycles has f32's costs, which are half a cycle for a unit and one to finish. */
+double format_cycles(const struct layer *l, double rows, double vectors, double units)
+{
+    return product_cycles(&l->blocking, rows, vectors, 2 * l->format->cycles.unit * units) +
+           rows * vectors * (l->format->cycles.finish - 1);
+}
+
+double staging_cycles(const struct layer *l, double rows, double units)
+{
+    return rows *
+           (l->format->cycles.vector * ceil(units / l->blocking.lanes) + l->format->cycles.row);
+}
+
+void settle_types(opd_setup *setup, int input_slot, bool takes_input, bool takes_output)
+{
+    _Static_assert((int)OPD_CONV_RESIDUAL == (int)OPD_MATMUL_RESIDUAL, "one slot serves both");
+    takes_output &= can_store_bf16(setup->backend);
+    for (int slot = 0; slot < setup->input_count; slot++)
+        if (setup->inputs[slot] &&
+            !(slot == input_slot ? takes_input : slot == OPD_CONV_RESIDUAL && takes_output))
+            setup->inputs[slot]->dtype = OPD_F32;
+    if (!takes_output)
+        setup->outputs[0]->dtype = OPD_F32;
 }
 
 struct layer layer_of(const opd_setup *setup)
@@ -80,6 +107,14 @@ struct layer layer_of(const opd_setup *setup)
     /* A layer of a few pixels is bound by reading its weights, at about four FMAs for each. */
     const double weights = (double)(l.p.out_channels * l.group_in * l.taps);
     l.threads = (int)useful_threads(fmax(layer_products(&l), 4 * weights), backend->threads);
+    return l;
+}
+
+struct layer layer_in_f32(const opd_setup *setup)
+{
+    struct layer l = layer_of(setup);
+    l.format = ISA_PICK(f32_format, l.isa);
+    l.blocking.tile_rows = l.format->tile_rows;
     return l;
 }
 
@@ -145,10 +180,22 @@ struct fusion fusion_of(const opd_activation_params *activation, const float *bi
     return fusion;
 }
 
+void fusion_store_as(struct fusion *fusion, const struct layer *l, const opd_desc *out,
+                     const opd_desc *addend)
+{
+    fusion->out_is_short = out->dtype == OPD_BF16;
+    fusion->addend_is_short = addend && addend->dtype == OPD_BF16;
+    if (fusion->out_is_short || fusion->addend_is_short)
+        fusion->finish = ISA_PICK(stored_kernels, l->isa)->finish;
+}
+
 struct fusion layer_fusion(const struct layer *l, const opd_call *call)
 {
-    if (is_gradient(call->setup))
+    const opd_setup *setup = call->setup;
+    if (is_gradient(setup))
         return (struct fusion){0};
-    return fusion_of(l->p.activation, call->inputs[OPD_CONV_BIAS], call->inputs[OPD_CONV_RESIDUAL],
-                     l->p.residual_weight);
+    struct fusion fusion = fusion_of(l->p.activation, call->inputs[OPD_CONV_BIAS],
+                                     call->inputs[OPD_CONV_RESIDUAL], l->p.residual_weight);
+    fusion_store_as(&fusion, l, setup->outputs[0], setup->inputs[OPD_CONV_RESIDUAL]);
+    return fusion;
 }

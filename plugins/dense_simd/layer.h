@@ -3,24 +3,27 @@
 
 #include "../common/simd/blocking.h"
 #include "../common/util.h"
-#include "bf16/tile.h"
+#include "product/format.h"
 
 /* A tensor's strides, in floats. An axis that it lacks has a stride of 0. */
 struct strides {
     ptrdiff_t image, channel, axis[OPD_AXES];
 };
 
-/* Which algorithm a convolution kernel uses. The kernel's `user` points to one of these. */
+/* Which algorithm and numbers a kernel uses. Its `user` points to one of these, or is NULL for a
+ * direct product in f32. */
 struct method {
     const char *name;
     int winograd_tile; /* The side of a tile of outputs; 0 for direct convolution. */
     bool transposed;   /* The kernel's operator is a transposed convolution. */
     bool polyphase;    /* It splits a strided layer into phases, and takes no stride of 1. */
+    enum number_type type;
 };
 
 static inline const struct method *method_of(const opd_setup *setup)
 {
-    return setup->kernel->user;
+    static const struct method plain;
+    return setup->kernel->user ? setup->kernel->user : &plain;
 }
 
 /* A data gradient is a transposed convolution from output_grad to input_grad. A filter gradient
@@ -32,29 +35,30 @@ struct layer {
     int64_t group_in, group_out, taps;
     struct strides in, out;
     opd_isa isa;
-    const struct tile_kernels *tiles;
-    const struct bf16_kernels *bf16; /* NULL, unless the kernel works in bf16. */
+    const struct tile_kernels *tiles; /* In f32, whatever the format. */
+    const struct format *format;
+    bool in_is_short; /* Its input is in bf16. */
     struct blocking blocking;
     int threads;
 };
 
-/* How many 32-bit operands hold this many terms of a sum: in bf16, each holds two. */
-static inline int64_t layer_units(const struct layer *layer, int64_t terms)
+/* From one tap to the next in a column of weights. A rounded format can skip a tap, so there each
+ * has whole units. */
+static inline int64_t layer_tap_terms(const struct layer *l)
 {
-    return layer->bf16 ? ceil_div(terms, 2) : terms;
+    return is_rounded(l->format) ? format_units(l->format, l->group_in) * l->format->terms
+                                 : l->group_in;
 }
 
-static inline const char *layer_code(const struct layer *layer)
+static inline int64_t layer_units(const struct layer *l)
 {
-    return layer->bf16 ? layer->bf16->name : layer->tiles->name;
+    return format_units(l->format, l->taps * layer_tap_terms(l));
 }
 
-/* Computes a product, and then applies its activation. */
-static inline void layer_multiply(const struct layer *layer, const struct product *product)
-{
-    (layer->bf16 ? layer->bf16->multiply : layer->tiles->multiply)(product);
-    layer->tiles->activate(product);
-}
+/* The estimated cycles, in the layer's format, to multiply `rows` by `vectors` of columns, and to
+ * stage such rows. */
+double format_cycles(const struct layer *layer, double rows, double vectors, double units);
+double staging_cycles(const struct layer *layer, double rows, double units);
 
 /* Sets the layer's instruction set, microkernels and blocking. */
 void layer_pick_code(struct layer *layer, const opd_setup *setup);
@@ -63,6 +67,8 @@ void layer_pick_code(struct layer *layer, const opd_setup *setup);
  * stay as they are, and with `planar_input` so does any input. */
 void layer_settle_layouts(opd_setup *setup, bool planar_input);
 struct layer layer_of(const opd_setup *setup);
+/* The same, whatever the kernel's own format. */
+struct layer layer_in_f32(const opd_setup *setup);
 
 /* The multiply-adds of the plain algorithm. */
 double layer_products(const struct layer *layer);
@@ -80,5 +86,11 @@ struct layer layer_numbering_outputs(const struct layer *layer);
 
 struct fusion fusion_of(const opd_activation_params *activation, const float *bias,
                         const float *residual, double residual_weight);
+/* Has the fusion write and add tensors of those types. The addend may be NULL. */
+void fusion_store_as(struct fusion *fusion, const struct layer *layer, const opd_desc *out,
+                     const opd_desc *addend);
+/* For the `query` of a kernel with stored_dtypes: asks for f32 in all slots but those where it
+ * takes bf16. They are the input's, and the output's and the residual's. */
+void settle_types(opd_setup *setup, int input_slot, bool takes_input, bool takes_output);
 /* A forward pass's bias, residual and activation. A data pass has none. */
 struct fusion layer_fusion(const struct layer *layer, const opd_call *call);

@@ -1,7 +1,7 @@
 /* Dense and grouped convolution in NHWC and matrix products, on one register tile; and recurrent
  * layers. */
 #include "../common/epilogue/bias_grad.h"
-#include "../common/simd/bf16.h"
+
 #include "int8/kernels.h"
 #include "kernels.h"
 #include "layer.h"
@@ -49,9 +49,9 @@ static const struct algorithm winograd[] = {
 static const struct algorithm *algorithm_for(const opd_setup *setup)
 {
     const opd_pass pass = setup->features & OPD_FEATURE_ANY_PASS ? pass_of(setup) : 0;
-    return &(method_of(setup)->winograd_tile ? winograd
-             : rounds_to_bf16(setup)         ? bf16
-                                             : direct)[pass];
+    return &(method_of(setup)->winograd_tile     ? winograd
+             : method_of(setup)->type == IN_BF16 ? bf16
+                                                 : direct)[pass];
 }
 
 static opd_status query(opd_setup *setup)
@@ -80,25 +80,36 @@ static opd_status execute(const opd_call *call)
 }
 
 /* clang-format off */
-#define METHODS(transposed) \
-    {"direct", 0, transposed, false}, {"winograd_2x2", 2, transposed, false}, \
-    {"winograd_4x4", 4, transposed, false}, {"winograd_6x6", 6, transposed, false}, \
-    {"winograd_5x5", 5, transposed, false}, {"polyphase_3x3", 3, transposed, true}, \
-    {"polyphase_4x4", 4, transposed, true}, {"polyphase_5x5", 5, transposed, true}
+#define METHODS(t) \
+    {"direct", 0, t, false, IN_F32}, \
+    {"winograd_2x2", 2, t, false, IN_F32}, {"winograd_4x4", 4, t, false, IN_F32}, \
+    {"winograd_6x6", 6, t, false, IN_F32}, {"winograd_5x5", 5, t, false, IN_F32}, \
+    {"polyphase_3x3", 3, t, true, IN_F32}, {"polyphase_4x4", 4, t, true, IN_F32}, \
+    {"polyphase_5x5", 5, t, true, IN_F32}, \
+    {"bf16_direct", 0, t, false, IN_BF16}, \
+    {"int16_direct", 0, t, false, IN_INT16}
 /* clang-format on */
 static const struct method plain[] = {METHODS(false)}, adjoint[] = {METHODS(true)};
-enum { DIRECT_ALONE = 1, ALL_METHODS = sizeof plain / sizeof *plain };
+enum { METHOD_COUNT = sizeof plain / sizeof *plain };
 
 static uint64_t geometry_of(const struct method *method)
 {
     if (method->polyphase)
         return OPD_FEATURE_STRIDES | OPD_FEATURE_PADDING | OPD_FEATURE_ASYMMETRIC_PADDING;
-    return OPD_FEATURE_ANY_GEOMETRY & ~(method->winograd_tile ? OPD_FEATURE_STRIDES : 0);
+    return OPD_FEATURE_ANY_GEOMETRY & ~(method->winograd_tile ? OPD_FEATURE_STRIDES : 0) &
+           ~(method->type == IN_F32 ? 0 : OPD_FEATURE_GROUPS);
 }
 
-/* Registers the first `count` methods in f32, and then the direct one in bf16. */
+static opd_accuracy accuracy_of(const struct method *method)
+{
+    if (method->type != IN_F32)
+        return OPD_ACCURACY_BF16;
+    return method->winograd_tile ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL;
+}
+
+/* Winograd is for two axes. A guarded format has the data pass alone. */
 static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features,
-                                   const struct method *methods, int count)
+                                   const struct method *methods, int axes)
 {
     opd_kernel kernel = {.size = sizeof kernel,
                          .op = op,
@@ -108,29 +119,30 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
                          .prepare = prepare,
                          .reshape = reshape,
                          .execute = execute};
-    for (int i = 0; i < count; i++) {
-        kernel.name = methods[i].name;
-        kernel.features = geometry_of(&methods[i]) | features;
-        kernel.accuracy = i ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL;
-        kernel.user = &methods[i];
-        TRY(self->host->add_kernel(self, &kernel));
+    const bool is_gradient = features & OPD_FEATURE_ANY_PASS;
+    for (const struct method *method = methods; method < methods + METHOD_COUNT; method++) {
+        const bool has_one_pass = is_gradient && is_guarded(format_for(self, method->type));
+        kernel.name = method->name;
+        kernel.features =
+            geometry_of(method) | (has_one_pass ? OPD_FEATURE_PASS(OPD_INPUT_GRAD) : features);
+        kernel.accuracy = accuracy_of(method);
+        kernel.stored_dtypes = is_gradient || method->winograd_tile ? 0 : OPD_DTYPE_BIT(OPD_BF16);
+        kernel.user = method;
+        if (axes == 2 || !method->winograd_tile)
+            TRY(self->host->add_kernel(self, &kernel));
     }
-    kernel.name = "bf16_direct";
-    kernel.features = (geometry_of(methods) & ~OPD_FEATURE_GROUPS) | features;
-    kernel.accuracy = OPD_ACCURACY_BF16;
-    kernel.user = methods;
-    return self->host->add_kernel(self, &kernel);
+    return OPD_OK;
 }
 
 static opd_status start(opd_backend *self)
 {
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
-    TRY(add_convolutions(self, "conv2d", FUSED, plain, ALL_METHODS));
-    TRY(add_convolutions(self, "conv3d", FUSED, plain, DIRECT_ALONE));
-    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, ALL_METHODS));
-    TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, DIRECT_ALONE));
-    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, ALL_METHODS));
-    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, DIRECT_ALONE));
+    TRY(add_convolutions(self, "conv2d", FUSED, plain, 2));
+    TRY(add_convolutions(self, "conv3d", FUSED, plain, 3));
+    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, 2));
+    TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, 3));
+    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, 2));
+    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, 3));
     TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
     return self->host->add_kernel(self, &paired_conv2d_grad_kernel);
 }
@@ -138,10 +150,13 @@ static opd_status start(opd_backend *self)
 #define PANELS                                                                            \
     .size = sizeof(opd_kernel), .op = "matmul", .layout = OPD_STRIDED, .features = FUSED, \
     .keeps_nan = true, .query = matmul_query, .prepare = matmul_prepare,                  \
-    .reshape = matmul_reshape, .execute = matmul_execute
+    .reshape = matmul_reshape, .execute = matmul_execute, .stored_dtypes = OPD_DTYPE_BIT(OPD_BF16)
 static const opd_kernel panels = {PANELS, .name = "panels"};
-static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels",
-                                       .accuracy = OPD_ACCURACY_BF16};
+static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels", .accuracy = OPD_ACCURACY_BF16,
+                                       .user = &(const struct method){.type = IN_BF16}};
+static const opd_kernel int16_panels = {PANELS, .name = "int16_panels",
+                                        .accuracy = OPD_ACCURACY_BF16,
+                                        .user = &(const struct method){.type = IN_INT16}};
 static const opd_kernel cells = {.size = sizeof cells,
                                  .op = "recurrent",
                                  .name = "cells",
@@ -162,5 +177,5 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
-                               &paired_matmul_kernel, &cells, &attention_kernel,
+                               &int16_panels, &paired_matmul_kernel, &cells, &attention_kernel,
                                &bf16_attention_kernel));

@@ -193,13 +193,10 @@ static int64_t open_task(struct task *t, const opd_call *call, int64_t unit, voi
     t->mask_is_bool = mask && mask->dtype == OPD_BOOL;
     t->mask_replaces = setup->features & OPD_FEATURE_FILL;
     t->fill = (float)p->fill;
-    t->bf16 = NULL;
-    t->multiplier = ISA_PICK(f32_blocks, setup->backend->isa);
-    if (rounds_to_bf16(setup)) {
-        t->bf16 = ISA_PICK_FROM(BF16_BUILDS, bf16_kernels, setup->backend, &bf16_kernels_baseline);
-        t->multiplier =
-            ISA_PICK_FROM(BF16_BUILDS, bf16_blocks, setup->backend, &bf16_blocks_baseline);
-    }
+    const struct format *format =
+        format_for(setup->backend, rounds_to_bf16(setup) ? IN_BF16 : IN_F32);
+    t->bf16 = is_rounded(format) ? format : NULL;
+    t->multiplier = format->blocks;
     lay_out(t, scratch);
     list_rows(t, call, batch, head, rows);
     return unit * a->rows + rows.begin;

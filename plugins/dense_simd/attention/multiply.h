@@ -2,7 +2,7 @@
  *
  *     c[r][j] = kept[r] * c[r][j] + the sum over k of a[r][k] * b[k][j]
  *
- * In bf16, `a` and `b` hold the units of bf16/tile.h, and `depth` counts those. */
+ * In bf16, `a` and `b` hold the units of product/format.h, and `depth` counts those. */
 #pragma once
 
 #include "../../common/simd/isa.h"

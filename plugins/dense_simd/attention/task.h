@@ -6,7 +6,7 @@
 #pragma once
 
 #include "../../common/util.h"
-#include "../bf16/tile.h"
+#include "../product/format.h"
 #include "multiply.h"
 
 enum { FEW_ROWS = 8, MOST_ROWS = 128, MOST_KEYS = 96 };
@@ -32,8 +32,8 @@ struct task {
     struct keys past, recent;
     ptrdiff_t bias_step, mask_step; /* From key to key: 1, or 0 where they broadcast. */
     bool mask_is_bool, mask_replaces;
-    float fill;                      /* The term where such a mask is false. */
-    const struct bf16_kernels *bf16; /* NULL in f32. */
+    float fill;                /* The term where such a mask is false. */
+    const struct format *bf16; /* NULL in f32. */
     const struct block_multiplier *multiplier;
     int count;
     struct row rows[MOST_ROWS];

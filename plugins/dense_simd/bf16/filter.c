@@ -52,10 +52,10 @@ opd_status bf16_filter_query(opd_setup *setup)
     const double ACROSS = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
     const double units = (double)d.units, width = (double)d.sums.panels.width;
     const double chunk =
-        (double)l->taps * (product_cycles(b, (double)l->group_in, width / b->lanes, units) +
-                           ACROSS * rounding_cycles(b, units * (double)d.sums.split.shares,
-                                                    (double)l->group_in)) +
-        ACROSS * rounding_cycles(b, units, width);
+        (double)l->taps *
+            (format_cycles(l, (double)l->group_in, width / b->lanes, units) +
+             ACROSS * staging_cycles(l, units * (double)d.sums.split.shares, (double)l->group_in)) +
+        ACROSS * staging_cycles(l, units, width);
     const double floats = (double)partials_floats(&d.sums);
     setup->cost = nanoseconds(((double)d.sums.chunks * chunk + packing_cycles(b, floats, floats)) *
                               makespan(d.sums.split, l->threads));
@@ -84,7 +84,7 @@ opd_status bf16_filter_prepare(opd_setup *setup)
     setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " pairs of pixels",
-             layer_code(&sums->layer), sums->split.blocks, sums->split.shares, d->units);
+             sums->layer.format->name, sums->split.blocks, sums->split.shares, d->units);
     return OPD_OK;
 }
 
@@ -130,7 +130,7 @@ static void round_grads(const struct task *t, const ptrdiff_t *at)
     const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
     for (int64_t i = t->share.begin; i < t->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
-        d->sums.layer.bf16->round_across(
+        d->sums.layer.format->round_across(
             (struct rows){range_size(t->pixels), panel->columns, grads + panel->first, at},
             t->grads + panel->before * d->units, panel->width);
     }
@@ -157,7 +157,7 @@ static void add_tap(const struct task *t, int64_t tap, const ptrdiff_t *at, bool
     const struct layer *l = &d->sums.layer;
     const float *input = t->call->inputs[OPD_CONV_INPUT];
     for (int64_t c = 0; c < l->group_in; c += BAND)
-        l->bf16->round_across(
+        l->format->round_across(
             (struct rows){range_size(t->pixels), min64(BAND, l->group_in - c), input + c, at},
             t->input + c * d->units, BAND);
     struct product p = {l->group_in,
@@ -177,7 +177,7 @@ static void add_tap(const struct task *t, int64_t tap, const ptrdiff_t *at, bool
         p.weights = t->grads + panel->before * d->units;
         p.out = sums.memory + tap * sums.tap_stride;
         p.fusion.addend = adds ? p.out : NULL;
-        l->bf16->multiply(&p);
+        l->format->multiply(&p);
     }
 }
 
@@ -213,10 +213,12 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     t.input = t.grads + d->units * sums->panels.width;
     t.out_at = (ptrdiff_t *)(t.input + d->units * round_up(channels.end, BAND));
     const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, t.part);
+    format_enter(sums->layer.format);
     for (int64_t chunk = chunks.begin; chunk < chunks.end; chunk++) {
         t.pixels = split_evenly(d->pixels, sums->chunks, chunk);
         add_chunk(&t, chunk > chunks.begin);
     }
+    format_leave(sums->layer.format);
     for (int64_t i = t.share.begin; i < t.share.end && sums->split.blocks == 1; i++)
         partials_emit(call, sums, partials_block(call, sums, 0, &sums->panels.at[i], channels));
 }

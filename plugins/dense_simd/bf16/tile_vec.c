@@ -1,6 +1,12 @@
-#include "tile.h"
-
+/* Products in bf16. Two terms make a unit, which takes a float's place in the same tiles:
+ *
+ *     sum += x.low * w.low + x.high * w.high
+ *
+ * Products are exact and sums are f32. Rounding is to the nearest even, and keeps NaN. As in the
+ * instructions, an operand below the normal floats becomes 0. */
 #include "../../common/simd/vec.h"
+#include "../attention/multiply.h"
+#include "../product/format.h"
 
 #ifndef BF16_NAME
 #define BF16_NAME "bf16 emulated"
@@ -47,5 +53,15 @@ static void round_across(struct rows rows, float *to, ptrdiff_t pitch)
                                                           load_column(&rows, r + 1, c))));
 }
 
-const struct bf16_kernels ISA_SYMBOL(bf16_kernels) = {BF16_NAME, multiply, round_along,
-                                                      round_across};
+const struct format ISA_SYMBOL(bf16_format) = {.name = BF16_NAME,
+                                               .packing = "bf16",
+                                               .terms = 2,
+                                               .step = 1,
+                                               .copies = 1,
+                                               .tile_rows = TILE_ROWS,
+                                               .cycles = {0.5, 1, 2.5, 2},
+                                               .multiply = multiply,
+                                               .blocks = &ISA_SYMBOL(bf16_blocks),
+                                               .round_along = round_along,
+                                               .round_across = round_across,
+                                               .reads_bf16 = true};

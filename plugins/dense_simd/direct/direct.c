@@ -6,7 +6,7 @@
 #include "../../common/simd/bf16.h"
 #include "../kernels.h"
 #include "../product/cost.h"
-#include "../product/panels.h"
+#include "../product/multiply.h"
 #include "regions.h"
 
 #include <inttypes.h>
@@ -17,8 +17,7 @@ enum feed {
     RUNS,   /* Runs of a tap's channels, or of several taps that are neighbours. */
     STEPS,  /* Single channels, where runs would be short or the channels lie in planes. */
     NARROW, /* Narrow groups: several of them fill one vector. */
-    DOTS,   /* Vectors along the input channels, for very few outputs. */
-    BF16    /* In bf16: each pixel's taps are rounded into a row of the worker's. */
+    DOTS    /* Vectors along the input channels, for very few outputs. */
 };
 
 enum {
@@ -35,8 +34,8 @@ struct direct {
     struct regions regions;
     enum feed feed;
     int64_t pixels, depth;
-    ptrdiff_t pitch; /* Of the rows of BF16. */
-    int64_t block;   /* The most pixels in a block. */
+    struct room room;
+    int64_t block; /* The most pixels in a block. */
     struct split split;
     int64_t most_spans; /* The most runs or steps in one region. */
     /* Whether to prefetch the next block's input, as the weights stay in L2. */
@@ -53,8 +52,8 @@ static bool is_stem(const opd_conv_params *p)
 static enum feed feed_of(const struct layer *l, bool is_fallback)
 {
     const int64_t group = l->group_in, lanes = l->blocking.lanes;
-    if (l->bf16)
-        return BF16;
+    if (is_rounded(l->format) || is_guarded(l->format))
+        return RUNS;
     if (l->in.channel != 1)
         return STEPS;
     if (!is_fallback && layer_is_narrow(l) && l->taps <= LONGEST_SUM)
@@ -66,7 +65,8 @@ static enum feed feed_of(const struct layer *l, bool is_fallback)
     return group < SHORTEST_RUN && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
 }
 
-static int64_t packed_floats(const struct direct *d)
+/* Those that a product reads. */
+static int64_t weight_floats(const struct direct *d)
 {
     return d->panels.width * d->depth;
 }
@@ -78,9 +78,9 @@ static int64_t steps_per_tap(const struct direct *d)
                : ceil_div(d->layer.group_in, d->feed == DOTS ? d->layer.blocking.lanes : 1);
 }
 
-static struct direct plan(const opd_setup *setup, bool is_fallback)
+static struct direct plan(struct layer layer, const opd_setup *setup, bool is_fallback)
 {
-    struct direct d = {.layer = layer_of(setup)};
+    struct direct d = {.layer = layer};
     const struct layer *l = &d.layer;
     d.feed = feed_of(l, is_fallback);
     d.panels = panels_of(l);
@@ -89,52 +89,47 @@ static struct direct plan(const opd_setup *setup, bool is_fallback)
             (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->blocking.lanes,
                             .width = l->p.out_channels};
     d.pixels = l->p.batch * volume(l->p.out);
-    d.depth =
-        l->taps * round_up(layer_units(l, l->group_in), d.feed == DOTS ? l->blocking.lanes : 1);
-    /* The last tap may write a vector past its end. */
-    d.pitch = l->bf16 ? odd_lines(d.depth + (l->taps > 1 && l->group_in % (2L * l->blocking.lanes)
-                                                 ? l->blocking.lanes
-                                                 : 0))
-                      : 0;
+    d.depth = d.feed == DOTS ? l->taps * round_up(l->group_in, l->blocking.lanes)
+                             : column_floats(l->format, layer_units(l));
     d.activates_late =
         l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
-    d.most_spans =
-        l->taps * (d.feed == RUNS || d.feed == BF16 ? runs_in(l->group_in) : steps_per_tap(&d));
+    d.most_spans = l->taps * (d.feed == RUNS ? runs_in(l->group_in) : steps_per_tap(&d));
     const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
-    d.split = split_rows(&l->blocking,
-                         &(struct workload){d.pixels, l->bf16 ? d.depth : l->p.in_channels * reach,
-                                            l->p.out_channels, packed_floats(&d), d.panels.count,
-                                            l->threads},
-                         &d.block);
+    d.split = split_rows(
+        &l->blocking,
+        &(struct workload){d.pixels, l->format->terms > 1 ? d.depth : l->p.in_channels * reach,
+                           l->p.out_channels, weight_floats(&d), d.panels.count, l->threads},
+        &d.block);
     const bool reads_in_order = !l->transposed || (l->taps == 1 && volume(l->p.stride) == 1);
     d.fetches_input = reads_in_order && l->in.channel == 1 && d.split.blocks > 2L * l->threads &&
-                      packed_floats(&d) < floats_in(l->blocking.weights);
+                      weight_floats(&d) < floats_in(l->blocking.weights);
     return d;
 }
 
 opd_status direct_query(opd_setup *setup)
 {
     const bool forward = !(setup->features & OPD_FEATURE_ANY_PASS);
-    layer_settle_layouts(setup, forward && is_stem(setup->params) && !rounds_to_bf16(setup));
-    const struct direct d = plan(setup, false);
+    const enum number_type type = method_of(setup)->type;
+    layer_settle_layouts(setup, forward && is_stem(setup->params) && type == IN_F32);
+    const enum feed feed = feed_of((const struct layer[]){layer_of(setup)}, false);
+    if (forward)
+        settle_types(setup, OPD_CONV_INPUT, type != IN_F32, feed == RUNS || feed == STEPS);
+    const struct direct d = plan(layer_of(setup), setup, false);
     const struct layer *l = &d.layer;
-    if (l->bf16 && (l->taps > MOST_BF16_TAPS || d.depth > MOST_BF16_UNITS))
-        return setup->host->fail(OPD_DECLINED, "takes up to %d taps, and sums of up to %d terms",
-                                 MOST_BF16_TAPS, 2 * MOST_BF16_UNITS);
-    bf16_weigh_vectors(setup);
+    TRY(format_check_size(setup, l));
+    if (type == IN_BF16)
+        bf16_weigh_vectors(setup);
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
         layer_lane_use(l) < 1)
         setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
 
-    const double floats = (double)packed_floats(&d);
-    const double depth =
-        layer_products(l) * layer_taps_inside(l) / (double)(d.pixels * l->p.out_channels);
-    const double units = (double)layer_units(l, l->group_in), taps = depth / (double)l->group_in;
+    const double floats = (double)weight_floats(&d);
+    const double inside = layer_products(l) * layer_taps_inside(l) /
+                          (double)(d.pixels * l->p.out_channels * l->group_in * l->taps);
+    const double units = (double)layer_units(l) * (is_guarded(l->format) ? 1 : inside);
     double cycles =
-        product_cycles(&l->blocking, (double)d.pixels, (double)d.panels.width / l->blocking.lanes,
-                       l->bf16 ? taps * units : depth);
-    if (l->bf16)
-        cycles += rounding_cycles(&l->blocking, (double)(d.pixels * d.split.shares) * taps, units);
+        format_cycles(l, (double)d.pixels, (double)d.panels.width / l->blocking.lanes, units) +
+        block_staging_cycles(l, (double)(d.pixels * d.split.shares), inside);
     const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
     if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
         cycles *= ONE_VECTOR;
@@ -146,7 +141,7 @@ opd_status direct_query(opd_setup *setup)
         with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
         makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
-        cycles += packing_cycles(&l->blocking, l->bf16 ? 2 * floats : floats, floats) / l->threads;
+        cycles += format_packing_cycles(l, &d.panels) / l->threads;
     setup->cost = nanoseconds(cycles);
     return OPD_OK;
 }
@@ -202,21 +197,22 @@ static const struct {
 } feeds[] = {[RUNS] = {pack_panel, "taps", "runs of channels"},
              [STEPS] = {pack_panel, "taps", "channel by channel"},
              [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
-             [DOTS] = {pack_dots, "columns", "dot products"},
-             [BF16] = {pack_panel, "taps", "rows rounded to bf16"}};
+             [DOTS] = {pack_dots, "columns", "dot products"}};
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
     const struct direct *d = call->data;
-    call->host->parallel_for(call, d->panels.count, feeds[d->feed].pack,
-                             &(struct packing){d, desc, source, packed});
+    const struct packing filter = {d, desc, source, packed};
+    if (is_guarded(d->layer.format))
+        pack_guarded(call, &d->layer, &d->panels, filter);
+    else
+        call->host->parallel_for(call, d->panels.count, feeds[d->feed].pack, &filter);
     return OPD_OK;
 }
 
 /* A worker's lists, for the part of a block that it is working on. */
 struct lists {
-    float *rounded;
-    ptrdiff_t rounded_used;
+
     ptrdiff_t *in_at, *out_at;
     struct span *taps;
     void *spans, *spans_end;
@@ -224,8 +220,7 @@ struct lists {
 
 static struct lists lists_in(const struct direct *d, void *scratch)
 {
-    struct lists lists = {scratch, 0,
-                          .in_at = (ptrdiff_t *)((float *)scratch + d->block * d->pitch)};
+    struct lists lists = {.in_at = (ptrdiff_t *)((float *)scratch + d->room.end)};
     lists.out_at = lists.in_at + d->block;
     lists.taps = (struct span *)(lists.out_at + d->block);
     lists.spans = lists.taps + d->layer.taps;
@@ -240,17 +235,18 @@ static opd_status make_plan(opd_setup *setup, bool is_fallback, const struct dir
     struct direct *d = *made = setup->host->plan_allocate(setup, sizeof *d);
     if (!d)
         return OPD_OUT_OF_MEMORY;
-    *d = plan(setup, is_fallback);
+    *d = plan(is_fallback ? layer_in_f32(setup) : layer_of(setup), setup, is_fallback);
     const struct layer *l = &d->layer;
     if (like)
         d->panels.at = like->panels.at;
     else if (d->feed != NARROW && d->feed != DOTS)
         TRY(panels_list(&d->panels, l, setup));
     TRY(regions_plan(&d->regions, l, setup));
-    setup->worker_scratch_bytes =
-        (size_t)d->block * (2 * sizeof(ptrdiff_t) + (size_t)d->pitch * sizeof(float)) +
-        (size_t)l->taps * sizeof(struct span) +
-        (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
+    d->room = room_for(l, d->block, min64(MOST_PIECES * d->most_spans, SPAN_ROOM + d->most_spans));
+    setup->worker_scratch_bytes = (size_t)d->room.end * sizeof(float) +
+                                  (size_t)d->block * 2 * sizeof(ptrdiff_t) +
+                                  (size_t)l->taps * sizeof(struct span) +
+                                  (size_t)(SPAN_ROOM + d->most_spans) * sizeof(struct run);
     return OPD_OK;
 }
 
@@ -277,24 +273,26 @@ opd_status direct_prepare(opd_setup *setup)
     const struct layer *l = &d->layer;
     setup->data = d;
     snprintf(setup->detail, sizeof setup->detail,
-             "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", layer_code(l),
+             "%s, %s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " pixels", l->format->name,
              feeds[d->feed].words, d->split.blocks, d->split.shares, min64(d->block, d->pixels));
-    return panels_request_packing(l, setup, OPD_CONV_FILTER, feeds[d->feed].format,
-                                  packed_floats(d), pack);
+    return panels_request_packing(
+        l, setup, OPD_CONV_FILTER, feeds[d->feed].format,
+        is_guarded(l->format) ? packed_floats(l, &d->panels) : weight_floats(d), pack);
 }
 
 static void list_runs(const struct layer *l, int64_t taps, struct lists *lists, struct product *p)
 {
-    const int64_t units = layer_units(l, l->group_in);
+    const int64_t pitch = layer_tap_terms(l);
     struct run *end = lists->spans;
     const struct span *tap = lists->taps;
     p->runs = end;
     for (int64_t i = 0, joined = 0, terms = 0; i < taps; i += joined) {
-        for (joined = 1; i + joined < taps && tap[i + joined].weight == tap[i].weight + joined &&
-                         tap[i + joined].in == tap[i].in + joined * units;)
+        for (joined = 1; i + joined < taps && pitch == l->group_in &&
+                         tap[i + joined].weight == tap[i].weight + joined &&
+                         tap[i + joined].in == tap[i].in + joined * pitch;)
             joined++;
-        end =
-            runs_add(end, (struct span){tap[i].in, tap[i].weight * units}, joined * units, &terms);
+        end = runs_add(end, (struct span){tap[i].in, tap[i].weight * pitch}, joined * l->group_in,
+                       &terms);
     }
     p->count = end - p->runs;
     lists->spans = end;
@@ -311,23 +309,6 @@ static void list_steps(const struct direct *d, int64_t taps, struct lists *lists
             *end++ = (struct span){tap->in + c * stride, tap->weight * count + c};
     p->count = end - p->steps;
     lists->spans = end;
-}
-
-/* Afterwards its offsets and its taps' are into the lists' rounded rows. */
-static void round_piece(const struct direct *d, int64_t taps, struct lists *lists,
-                        struct product *p)
-{
-    const struct layer *l = &d->layer;
-    for (int64_t i = 0; i < taps; i++) {
-        const struct rows rows = {p->rows, l->group_in, p->in + lists->taps[i].in, p->in_at};
-        lists->taps[i].in = i * layer_units(l, l->group_in);
-        l->bf16->round_along(rows, lists->rounded + lists->rounded_used + lists->taps[i].in,
-                             d->pitch);
-    }
-    for (ptrdiff_t *at = lists->in_at - p->rows; at < lists->in_at;
-         at++, lists->rounded_used += d->pitch)
-        *at = lists->rounded_used;
-    p->in = lists->rounded;
 }
 
 struct direct_args {
@@ -376,15 +357,14 @@ static bool take_piece(const struct direct_args *args, struct range *pixels, str
     const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
     if (d->fetches_input && taps) {
         const struct layer *l = &d->layer;
-        const double step =
-            (double)l->p.stride[OPD_H] * (double)l->p.stride[OPD_W] * (double)l->in.axis[OPD_W];
-        piece->ahead = in + piece->in_at[piece->rows - 1] + lists->taps[taps - 1].in;
+        const double step = (double)l->p.stride[OPD_H] * (double)l->p.stride[OPD_W] *
+                            (double)l->in.axis[OPD_W] / (1 + l->in_is_short);
+        piece->ahead = element_at(in, piece->in_at[piece->rows - 1] + lists->taps[taps - 1].in,
+                                  l->in_is_short);
         piece->ahead_share =
-            (float)fmin(MOST_BLOCK_ROWS, (double)piece->rows * step / (double)packed_floats(d));
+            (float)fmin(MOST_BLOCK_ROWS, (double)piece->rows * step / (double)weight_floats(d));
     }
-    if (d->feed == BF16)
-        round_piece(d, taps, lists, piece);
-    if (d->feed == RUNS || d->feed == BF16)
+    if (d->feed == RUNS)
         list_runs(&d->layer, taps, lists, piece);
     else
         list_steps(d, taps, lists, piece);
@@ -395,8 +375,7 @@ static void aim(struct product *piece, const struct direct_args *args, const str
                 int64_t first_input)
 {
     piece->columns = panel->columns;
-    if (args->plan->feed != BF16)
-        piece->in = args->in + first_input * args->plan->layer.in.channel;
+    piece->in = args->in + first_input * args->plan->layer.in.channel;
     piece->weights = args->weights + panel->before * args->plan->depth;
     piece->out = args->out + panel->first;
     piece->fusion = fusion_at(args->fusion, panel->first);
@@ -434,28 +413,6 @@ static void run_dots(const struct direct_args *args, struct product *pieces, int
         }
 }
 
-/* Unless each prefetches its own input, the largest piece prefetches the next panel. */
-static void run_panels(const struct direct_args *args, struct product *pieces, int count,
-                       struct range share)
-{
-    const struct direct *d = args->plan;
-    struct product *largest = pieces;
-    for (struct product *piece = pieces; piece < pieces + count; piece++)
-        largest = piece->rows > largest->rows ? piece : largest;
-    largest->streams = d->split.blocks == 1;
-    for (int64_t i = share.begin; i < share.end; i++) {
-        const struct panel *panel = &d->panels.at[i];
-        if (!d->fetches_input)
-            largest->ahead = i + 1 < share.end ? args->weights + panel[1].before * d->depth : NULL;
-        for (struct product *piece = pieces; piece < pieces + count; piece++) {
-            aim(piece, args, panel, panel->group * d->layer.group_in);
-            layer_multiply(&d->layer, piece);
-            if (piece->ahead_share > 0)
-                piece->ahead += (ptrdiff_t)(piece->ahead_share * (float)(panel->width * d->depth));
-        }
-    }
-}
-
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     const struct direct_args *args = arg;
@@ -471,9 +428,12 @@ static void run_task(const void *arg, int64_t task, void *scratch)
             count += take_piece(args, &pixels, &lists, &pieces[count]);
         if (!count)
             return;
-        (d->feed == NARROW ? run_narrow
-         : d->feed == DOTS ? run_dots
-                           : run_panels)(args, pieces, count, share);
+        if (d->feed == NARROW || d->feed == DOTS)
+            (d->feed == NARROW ? run_narrow : run_dots)(args, pieces, count, share);
+        else
+            multiply_block(&(struct block){&d->layer, &d->panels, &d->room, args->weights,
+                                           args->out, args->fusion, d->split.blocks == 1,
+                                           d->fetches_input, pieces, count, share, scratch});
     }
 }
 
@@ -498,7 +458,8 @@ void direct_run(const struct direct *d, const opd_call *call, const float *weigh
                                call->outputs[0],
                                layer_fusion(&d->layer, call),
                                is_wanted};
-    const bool activates_late = d->activates_late && args.fusion.activation && !is_wanted;
+    const bool activates_late =
+        d->activates_late && args.fusion.activation && !args.fusion.finish && !is_wanted;
     if (activates_late)
         args.fusion.activation = NULL;
     call->host->parallel_for(call, d->split.blocks * d->split.shares, run_task, &args);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "../../common/simd/row_math.h"
+#include "survey.h"
 
 #include <float.h>
 
@@ -68,4 +69,12 @@ SPECIALIZED struct norms norms_of_four(const float *const *rows, const float *si
     const vec all_sums = totals_of_four(sums), all_squares = totals_of_four(squares);
     const ivec is_zero = (all_sums == 0) & (all_squares == floor * LANES);
     return (struct norms){all_sums, (vec)((ivec)all_squares & ~is_zero)};
+}
+
+/* A row of zeros passes any bound, and one that is not finite none. */
+SPECIALIZED vec spreads_of(struct norms n)
+{
+    const ivec is_usable = (n.squares <= MOST_INPUT_NORM * MOST_INPUT_NORM) & (n.sums > 0);
+    return vec_select(n.squares == 0, vec_splat(FLT_MAX),
+                      (vec)((ivec)(n.sums * n.sums / n.squares) & is_usable));
 }

@@ -65,6 +65,12 @@ void survey_channels(const struct survey *s)
                    s->sizes + group * channels);
 }
 
+void survey_repeat_sizes(const struct survey *s, int64_t times, float *to)
+{
+    for (int64_t i = 0; i < times; i++)
+        memcpy(to + i * s->layer->group_in, s->sizes, (size_t)s->layer->group_in * sizeof *to);
+}
+
 bool survey_deficits(const struct survey *s, int64_t panel, float level)
 {
     if (s->deficits[panel * s->phases] < INFINITY)

@@ -25,6 +25,20 @@
 #define MOST_INPUT_NORM 0x1p50F
 #define MOST_COLUMN_NORM 0x1p40F
 
+/* A format that scales its columns takes none with a smaller norm, but for 0. */
+#define LEAST_SCALED_NORM 0x1p-100F
+
+/* In reduced precision a sum may err by 2e-2 S, of which rounding it to bf16 may take a fifth. */
+#define REDUCED_SHARE 1.6e-2
+
+/* The S, over |x| |w|, at which that is four times the deviation of an error. The bound on S is met
+ * only by inputs that lie just on a column's smallest weights, and is otherwise 10 times too low.
+ */
+static inline double ratio_for(double deviation)
+{
+    return 4 * deviation / REDUCED_SHARE;
+}
+
 /* The constants of a guard's test, chosen for normally distributed weights. A result passes if
  * |x|_1 - deficit |x|_2 >= reach * (the norm of the inputs that are mixed). */
 struct margin {
@@ -66,6 +80,8 @@ void survey_place(struct survey *survey, const float *memory);
 void survey_columns(const struct survey *survey, int64_t panel);
 void survey_channels(const struct survey *survey);
 bool survey_deficits(const struct survey *survey, int64_t panel, float level);
+/* Writes the first group's sizes that many times, for a sum over several taps. */
+void survey_repeat_sizes(const struct survey *survey, int64_t times, float *to);
 /* Sets `worst` from what is known so far, and returns whether any panel needs plain sums. */
 bool survey_conclude(const struct survey *survey);
 

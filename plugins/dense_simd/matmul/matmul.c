@@ -13,6 +13,7 @@ struct matmul {
     int64_t matrices, rows; /* The output's matrices, and the rows in each. */
     int64_t block;
     struct split split; /* Of one matrix. */
+    struct room room;
 };
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
@@ -30,33 +31,37 @@ static double plan(struct matmul *m, const opd_setup *setup)
     m->rows = p->batch / m->matrices * p->rows;
 
     /* A product of a few rows is bound by reading `b`, which takes about as long as eight would. */
-    const double products = (double)max64(8, p->batch * p->rows) * (double)matrix_floats(&m->b);
+    const struct layer *l = &m->b.layer;
+    const int64_t floats = panel_floats(l, &m->b.panels);
+    const double products = (double)max64(8, p->batch * p->rows) * (double)floats;
     const int threads =
         (int)ceil_div(useful_threads(products, setup->backend->threads), m->matrices);
-    m->split = split_rows(&m->b.layer.blocking,
-                          &(struct workload){m->rows, m->b.depth, p->columns, matrix_floats(&m->b),
-                                             m->b.panels.count, threads},
-                          &m->block);
+    m->split = split_rows(
+        &m->b.layer.blocking,
+        &(struct workload){m->rows, layer_units(l), p->columns, floats, m->b.panels.count, threads},
+        &m->block);
     const struct blocking *b = &m->b.layer.blocking;
-    const double cycles = product_cycles(b, (double)m->rows, (double)m->b.panels.width / b->lanes,
-                                         (double)m->b.depth) +
-                          (m->b.layer.bf16 ? rounding_cycles(b, (double)(m->rows * m->split.shares),
-                                                             (double)m->b.depth)
-                                           : 0);
-    return with_weight_traffic(b, cycles, (double)matrix_floats(&m->b) * sizeof(float),
-                               (double)m->split.blocks) *
-           makespan(m->split, threads) * (double)m->matrices;
+    const double cycles = format_cycles(l, (double)m->rows, (double)m->b.panels.width / b->lanes,
+                                        (double)layer_units(l)) +
+                          block_staging_cycles(l, (double)(m->rows * m->split.shares), 1);
+    return with_weight_traffic(b, cycles, (double)floats * sizeof(float), (double)m->split.blocks) *
+               makespan(m->split, threads) * (double)m->matrices +
+           (setup->constant[OPD_MATMUL_B]
+                ? 0
+                : (double)m->b.count * format_packing_cycles(l, &m->b.panels) / threads);
 }
 
 opd_status matmul_query(opd_setup *setup)
 {
     struct matmul m;
     matmul_settle_layouts(setup);
+    settle_types(setup, OPD_MATMUL_A, method_of(setup)->type != IN_F32, true);
     setup->cost = nanoseconds(plan(&m, setup));
-    if (m.b.layer.bf16 && m.b.depth > MOST_BF16_UNITS)
-        return setup->host->fail(OPD_DECLINED, "takes sums of up to %d terms", 2 * MOST_BF16_UNITS);
-    bf16_weigh_vectors(setup);
-    return OPD_OK;
+    if (is_guarded(m.b.layer.format) && m.b.count != 1)
+        return setup->host->fail(OPD_DECLINED, "takes only one matrix as b");
+    if (method_of(setup)->type == IN_BF16)
+        bf16_weigh_vectors(setup);
+    return format_check_size(setup, &m.b.layer);
 }
 
 /* NULL if there is no memory. */
@@ -66,7 +71,8 @@ static struct matmul *new_plan(opd_setup *setup)
     if (!m)
         return NULL;
     plan(m, setup);
-    setup->worker_scratch_bytes = (size_t)(m->block * matrix_row_room(&m->b)) * sizeof(float);
+    m->room = room_for(&m->b.layer, m->block, runs_in(m->b.layer.group_in));
+    setup->worker_scratch_bytes = (size_t)m->room.end * sizeof(float);
     return m;
 }
 
@@ -77,7 +83,10 @@ opd_status matmul_reshape(opd_setup *setup, const opd_setup *prepared)
     struct matmul *m = new_plan(setup);
     if (!m)
         return OPD_OUT_OF_MEMORY;
-    m->b = ((const struct matmul *)prepared->data)->b;
+    const struct matrices *like = &((const struct matmul *)prepared->data)->b;
+    m->b.panels = like->panels;
+    m->b.runs = like->runs;
+    m->b.run_count = like->run_count;
     return OPD_OK;
 }
 
@@ -87,7 +96,7 @@ opd_status matmul_prepare(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     snprintf(setup->detail, sizeof setup->detail,
-             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", layer_code(&m->b.layer),
+             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->b.layer.format->name,
              m->matrices * m->split.blocks, m->split.shares, min64(m->block, m->rows));
     return matrices_prepare(&m->b, setup, OPD_MATMUL_B, pack);
 }
@@ -102,18 +111,20 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const struct range share =
         split_evenly(m->b.panels.count, m->split.shares, take_digit(&task, m->split.shares));
     ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
-    const struct product p = {.rows = min64(m->block, m->rows - first),
-                              .in = call->inputs[OPD_MATMUL_A],
-                              .out = call->outputs[0],
-                              .in_at = in_at,
-                              .out_at = out_at,
-                              .fusion = matmul_fusion(call),
-                              .streams =
-                                  m->split.blocks == 1 && call->setup->constant[OPD_MATMUL_B]};
+    struct product p = {min64(m->block, m->rows - first),
+                        .in = call->inputs[OPD_MATMUL_A],
+                        .in_at = in_at,
+                        .out_at = out_at,
+                        .count = m->b.run_count,
+                        .runs = m->b.runs};
     list_rows(a, output, task * m->rows + first, p.rows, in_at);
     for (int64_t i = 0; i < p.rows; i++)
         out_at[i] = (task * m->rows + first + i) * params->columns;
-    matrix_multiply(&m->b, matrix_for(&m->b, call, OPD_MATMUL_B, task), share, p, scratch);
+    multiply_block(&(struct block){
+        &m->b.layer, &m->b.panels, &m->room, matrix_for(&m->b, call, OPD_MATMUL_B, task),
+        call->outputs[0], matmul_fusion(&m->b.layer, call),
+        .streams = m->split.blocks == 1 && call->setup->constant[OPD_MATMUL_B], .pieces = &p,
+        .count = 1, .share = share, .scratch = scratch});
 }
 
 opd_status matmul_execute(const opd_call *call)

@@ -67,7 +67,7 @@ static double plan(struct paired *m, const opd_setup *setup)
 {
     /* Estimates, in cycles: to stage a vector and a row, and to finish a vector. */
     const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
-    const bool is_matmul = !method_of(setup);
+    const bool is_matmul = strcmp(setup->kernel->op, "matmul") == 0;
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
                          ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
     const struct layer *l = &m->layer;
@@ -108,7 +108,7 @@ static double plan(struct paired *m, const opd_setup *setup)
 static opd_status query(opd_setup *setup)
 {
     const opd_desc *weights = setup->inputs[1];
-    const bool is_matmul = !method_of(setup);
+    const bool is_matmul = strcmp(setup->kernel->op, "matmul") == 0;
     const bool is_gradient = !is_matmul && setup->features & OPD_FEATURE_ANY_PASS;
     const int64_t depth = weights->dims[is_matmul ? weights->rank - 2 : !is_gradient];
     if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
@@ -342,7 +342,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const bool is_plain = p.rows <= FEW_ROWS;
     if (!is_plain)
         stage_block(&t, &p, share);
-    const struct fusion fusion = m->is_matmul ? matmul_fusion(call) : layer_fusion(l, call);
+    const struct fusion fusion = m->is_matmul ? matmul_fusion(l, call) : layer_fusion(l, call);
     for (int64_t i = share.begin; i < share.end; i++) {
         p.columns = min64(m->width, l->group_out - i * m->width);
         p.out = (float *)call->outputs[0] + i * m->width;

@@ -206,14 +206,6 @@ SPECIALIZED vec copy_rows(struct staging *s, const float *input_scales, int64_t 
     return totals_of_four(s->terms);
 }
 
-/* A row of zeros passes any bound, and one that is not finite none. */
-SPECIALIZED vec spreads_of(struct norms n)
-{
-    const ivec is_usable = (n.squares <= MOST_INPUT_NORM * MOST_INPUT_NORM) & (n.sums > 0);
-    return vec_select(n.squares == 0, vec_splat(FLT_MAX),
-                      (vec)((ivec)(n.sums * n.sums / n.squares) & is_usable));
-}
-
 /* A square root within 7%, by halving the bits' distance from those of 1. An exact one would keep
  * the copy waiting. */
 SPECIALIZED vec rough_root(vec x)

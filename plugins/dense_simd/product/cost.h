@@ -31,17 +31,6 @@ static inline double product_cycles(const struct blocking *b, double rows, doubl
            (fmax(rows, FMA_LATENCY * tiles) * depth / FMAS_PER_CYCLE + stores + TILE_START * tiles);
 }
 
-/* The longest sum in bf16, in units. The smallest block of such rows takes 6 MB. */
-enum { MOST_BF16_UNITS = 1 << 15 };
-
-/* Rounding rows of that many units to bf16: an estimate for two loads and a store, and a row's
- * start.
- */
-static inline double rounding_cycles(const struct blocking *b, double rows, double units)
-{
-    return rows * (2.5 * ceil(units / b->lanes) + 2);
-}
-
 /* Work that reads `bytes` of weights `passes` times. They stay in L2 if they take under half. */
 static inline double with_weight_traffic(const struct blocking *b, double cycles, double bytes,
                                          double passes)

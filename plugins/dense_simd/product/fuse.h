@@ -47,3 +47,36 @@ SPECIALIZED void fuse_and_store(const struct fusion *fusion, vec *sums, int rows
         vec_store_some(out + column + at[i / vectors] + i % vectors * VEC_STEP, sums[i],
                        lanes_of(i, vectors, lanes));
 }
+
+/* For a tile whose last vector is not whole. */
+static __attribute__((noinline, unused)) void store_ragged_tile(const struct product *p,
+                                                                int64_t first, int rows, vec *sums)
+{
+    const int whole = (int)(p->columns / LANES), lanes = (int)(p->columns % LANES);
+    for (int r = 0; r < rows; r++, sums += whole + 1) {
+        const ptrdiff_t *at = p->out_at + first + r;
+        for (int v = 0; v < whole; v++)
+            fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, at, v * VEC_STEP, LANES);
+        fuse_and_store(&p->fusion, sums + whole, 1, 1, p->out, at, whole * VEC_STEP, lanes);
+    }
+}
+
+/* Stores a tile of a product, from its row `first` on. The sums have their bias already. */
+SPECIALIZED void store_tile(const struct product *p, int64_t first, int rows, int vectors,
+                            vec *sums)
+{
+    const int last_lanes = (int)p->columns - (vectors - 1) * LANES;
+    if (!p->fusion.finish && (HAS_MASKS || last_lanes == LANES)) {
+        fuse_and_store(&p->fusion, sums, rows, vectors, p->out, p->out_at + first, 0,
+                       HAS_MASKS ? last_lanes : LANES);
+        return;
+    }
+    vec copy[TILE_SUMS]; /* Or the compiler would keep the sums in memory all along. */
+    UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        copy[i] = sums[i];
+    if (p->fusion.finish)
+        p->fusion.finish(p, first, rows, (float *)copy);
+    else
+        store_ragged_tile(p, first, rows, copy);
+}

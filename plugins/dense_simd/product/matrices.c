@@ -11,14 +11,17 @@ struct matrices matrices_of(const opd_setup *setup, int slot)
                           .taps = 1},
                          .count = count_matrices(b)};
     layer_pick_code(&m.layer, setup);
-    m.depth = layer_units(&m.layer, m.layer.group_in);
+    const opd_desc *a = setup->inputs[0];
+    /* Only whether all of a's strides are even is of use. */
+    for (int i = 0; i < a->rank - 1 && a->layout == OPD_STRIDED; i++)
+        m.layer.in.image |= a->strides[i] & 1;
     m.panels = panels_of(&m.layer);
     return m;
 }
 
 opd_status matrices_prepare(struct matrices *m, opd_setup *setup, int slot, opd_packer *packer)
 {
-    const int64_t depth = m->depth;
+    const int64_t depth = m->layer.group_in;
     TRY(panels_list(&m->panels, &m->layer, setup));
     m->runs = setup->host->plan_allocate(setup, (size_t)(runs_in(depth) + 1) * sizeof *m->runs);
     if (!m->runs)
@@ -36,50 +39,19 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const opd_desc *b = args->desc;
     const struct panel *panel = &m->panels.at[take_digit(&index, m->panels.count)];
     const opd_desc filter = as_filter(b);
-    float *to = args->packed + index * matrix_floats(m) + panel->before * m->depth;
+    float *to = args->packed + index * matrix_floats(m) + panel->before * layer_units(&m->layer);
     panel_pack(&m->layer, &filter, args->source + offset_in(b, b->strides, b, 2, index), panel, to);
 }
 
 void matrices_pack(const struct matrices *m, const opd_call *call, const opd_desc *desc,
                    const void *source, void *packed)
 {
-    call->host->parallel_for(call, m->count * m->panels.count, pack_panel,
-                             &(struct packing){m, desc, source, packed});
-}
-
-void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
-                     struct product p, float *scratch)
-{
-    ptrdiff_t rounded_at[MOST_BLOCK_ROWS];
-    if (m->layer.bf16) {
-        const ptrdiff_t pitch = matrix_row_room(m);
-        m->layer.bf16->round_along((struct rows){p.rows, m->layer.group_in, p.in, p.in_at}, scratch,
-                                   pitch);
-        for (int64_t i = 0; i < p.rows; i++)
-            rounded_at[i] = i * pitch;
-        p.in = scratch;
-        p.in_at = rounded_at;
-    }
-    const bool is_one_tile = p.streams && p.rows < m->layer.blocking.tile_rows;
-    if (p.streams)
-        prefetch_lead(matrix + m->panels.at[share.begin].before * m->depth, matrix_floats(m));
-    const struct fusion fusion = p.fusion;
-    float *const out = p.out;
-    p.runs = m->runs;
-    p.count = m->run_count;
-    for (int64_t i = share.begin; i < share.end; i++) {
-        const struct panel *panel = &m->panels.at[i];
-        p.columns = panel->columns;
-        p.out = out + panel->first;
-        p.weights = matrix + panel->before * m->depth;
-        p.ahead = is_one_tile         ? p.weights + LEAD_FLOATS
-                  : i + 1 < share.end ? matrix + panel[1].before * m->depth
-                                      : NULL;
-        p.fusion = fusion_at(fusion, panel->first);
-        if (p.streams && fusion.bias && i + 1 < share.end)
-            prefetch_lead(fusion.bias + panel[1].first, panel[1].columns + 1);
-        layer_multiply(&m->layer, &p);
-    }
+    if (is_guarded(m->layer.format))
+        pack_guarded(call, &m->layer, &m->panels,
+                     (struct packing){m, (const opd_desc[]){as_filter(desc)}, source, packed});
+    else
+        call->host->parallel_for(call, m->count * m->panels.count, pack_panel,
+                                 &(struct packing){m, desc, source, packed});
 }
 
 void matmul_settle_layouts(opd_setup *setup)
@@ -93,9 +65,12 @@ void matmul_settle_layouts(opd_setup *setup)
     setup->outputs[0]->layout = OPD_ROW_MAJOR;
 }
 
-struct fusion matmul_fusion(const opd_call *call)
+struct fusion matmul_fusion(const struct layer *layer, const opd_call *call)
 {
     const opd_matmul_params *p = call->params;
-    return fusion_of(p->activation, call->inputs[OPD_MATMUL_BIAS],
-                     call->inputs[OPD_MATMUL_RESIDUAL], p->residual_weight);
+    struct fusion fusion = fusion_of(p->activation, call->inputs[OPD_MATMUL_BIAS],
+                                     call->inputs[OPD_MATMUL_RESIDUAL], p->residual_weight);
+    fusion_store_as(&fusion, layer, call->setup->outputs[0],
+                    call->setup->inputs[OPD_MATMUL_RESIDUAL]);
+    return fusion;
 }

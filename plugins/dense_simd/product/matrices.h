@@ -1,14 +1,14 @@
 /* The right-hand side of a matrix product: any number of matrices, each packed as a 1x1 filter. */
 #pragma once
 
+#include "multiply.h"
 #include "operands.h"
-#include "panels.h"
 
 struct matrices {
     struct layer layer;
     struct panels panels;
-    int64_t count, depth; /* `depth` counts operands of 32 bits, as layer_units does. */
-    struct run *runs;
+    int64_t count;
+    struct run *runs; /* In terms. */
     int64_t run_count;
 };
 
@@ -20,13 +20,7 @@ void matrices_pack(const struct matrices *m, const opd_call *call, const opd_des
 
 static inline int64_t matrix_floats(const struct matrices *m)
 {
-    return m->panels.width * m->depth;
-}
-
-/* The floats of scratch that matrix_multiply needs for each row. */
-static inline int64_t matrix_row_room(const struct matrices *m)
-{
-    return m->layer.bf16 ? odd_lines(m->depth) : 0;
+    return packed_floats(&m->layer, &m->panels);
 }
 
 /* The packed matrix of input `slot` that goes with the output's number `matrix`. */
@@ -38,11 +32,6 @@ static inline const float *matrix_for(const struct matrices *m, const opd_call *
                matrix_floats(m);
 }
 
-/* Takes the rows of `p` through a share of one matrix's panels. Its `out` and fusion are from the
- * first column. */
-void matrix_multiply(const struct matrices *m, const float *matrix, struct range share,
-                     struct product p, float *scratch);
-
 /* These two are for the kernels of the operator `matmul`. */
 void matmul_settle_layouts(opd_setup *setup);
-struct fusion matmul_fusion(const opd_call *call);
+struct fusion matmul_fusion(const struct layer *layer, const opd_call *call);

@@ -43,8 +43,8 @@ opd_status panels_request_packing(const struct layer *l, opd_setup *setup, int s
                                   const char *order, int64_t floats, opd_packer *packer)
 {
     char format[160];
-    snprintf(format, sizeof format, "%s%s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
-             l->bf16 ? "bf16 " : "", l->transposed ? "transposed " : "", order, l->p.groups,
+    snprintf(format, sizeof format, "%s %s%s, %" PRId64 " x %" PRId64 " panels of %d lanes",
+             l->format->packing, l->transposed ? "transposed " : "", order, l->p.groups,
              panels_per_group(l), l->blocking.lanes);
     return setup->host->pack(setup, slot, format, (size_t)floats * sizeof(float), packer);
 }
@@ -133,14 +133,17 @@ void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter
                 const struct panel *panel, float *to)
 {
     enum { ROWS = 2 * MOST_BF16_TAPS, WIDEST = 64 }; /* 64 KB of stack. */
-    const int64_t width = panel->width, units = layer_units(l, l->group_in);
-    if (!l->bf16) {
+    const int64_t width = panel->width,
+                  units = layer_tap_terms(l) / (is_rounded(l->format) ? l->format->terms : 1);
+    if (!is_rounded(l->format)) {
         filter_block_read(l, desc, filter,
                           (struct filter_block){panel, {0, units}, to, units * width});
         return;
     }
     _Alignas(64) float some[ROWS * WIDEST];
     ptrdiff_t at[ROWS];
+    if (l->format->step > 1)
+        memset(to, 0, (size_t)(l->taps * units * width) * sizeof *to);
     const int64_t most = MOST_BF16_TAPS / l->taps * 2;
     for (int64_t i = 0; i < most; i++)
         at[i] = i * width;
@@ -149,7 +152,7 @@ void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter
         filter_block_read(l, desc, filter,
                           (struct filter_block){panel, channels, some, most * width});
         for (int64_t tap = 0; tap < l->taps; tap++)
-            l->bf16->round_across(
+            l->format->round_across(
                 (struct rows){range_size(channels), width, some + tap * most * width, at},
                 to + (tap * units + c / 2) * width, width);
     }

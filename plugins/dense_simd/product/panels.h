@@ -52,7 +52,7 @@ void filter_block_read(const struct layer *layer, const opd_desc *desc, const fl
 void filter_block_write(const struct layer *layer, const opd_desc *desc, float *filter,
                         struct filter_block block);
 
-/* A whole panel, in bf16 if the layer is. Then it takes up to MOST_BF16_TAPS. */
+/* A whole panel: in f32, or in a rounded format, which takes up to MOST_BF16_TAPS. */
 void panel_pack(const struct layer *layer, const opd_desc *desc, const float *filter,
                 const struct panel *panel, float *to);
 

@@ -25,6 +25,9 @@ struct run {
     bool ends_sum; /* The sums so far are set aside after it. */
 };
 
+struct product;
+struct row_note;
+
 /* out = activation(sum + bias + addend_weight * addend). NULL terms are left out. */
 struct fusion {
     const float *bias;   /* By column. */
@@ -32,6 +35,10 @@ struct fusion {
     float addend_weight, low, high;
     bool clamps_low, clamps_high;
     const opd_activation_params *activation; /* If it is more than a clamp. */
+    /* For tensors in bf16. If either is, tiles leave their sums to `finish`, which does all but the
+     * bias, and may overwrite them. */
+    bool out_is_short, addend_is_short;
+    void (*finish)(const struct product *product, int64_t first, int rows, float *sums);
 };
 
 struct product {
@@ -47,6 +54,7 @@ struct product {
     float ahead_share;        /* Unless it is 0, a factor on that number of floats. */
     struct fusion fusion;
     bool streams; /* The weights come from beyond L2, so even one tile is to prefetch them all. */
+    const struct row_note *notes; /* By row, in a guarded format. */
 };
 
 struct tile_kernels {
@@ -54,7 +62,7 @@ struct tile_kernels {
     bool has_masks; /* Part of a vector is stored as quickly as all of it. */
     /* The product may have any number of rows, but its columns must fit the widest tile. */
     void (*multiply)(const struct product *product);
-    /* Applies fusion.activation to what the product has written. */
+    /* Applies fusion.activation to what the product has written, unless `finish` has. */
     void (*activate)(const struct product *product);
     /* Copies the rows that start at from[at[i]] into the layout of a product's weights. */
     void (*gather)(float *weights, const float *from, const ptrdiff_t *at, int64_t rows,
@@ -77,10 +85,19 @@ struct lanewise_kernels {
     void (*multiply_dots)(const struct product *product, int64_t channels);
 };
 
+/* For tensors that may be in bf16. */
+struct stored_kernels {
+    /* As fusion.finish. Each row of the sums has the product's columns, in whole vectors. */
+    void (*finish)(const struct product *product, int64_t first, int rows, float *sums);
+    /* Copies each run of a product's rows to where its weights start. The rest is left alone. */
+    void (*copy_runs)(const struct product *product, bool is_short, float *to, ptrdiff_t pitch);
+};
+
 enum { MOST_DOTS = 4 };
 
 ISA_DECLARE(struct tile_kernels, tile_kernels);
 ISA_DECLARE(struct lanewise_kernels, lanewise_kernels);
+ISA_DECLARE(struct stored_kernels, stored_kernels);
 
 /* How far ahead of a single tile its weights are prefetched. The hardware's own prefetching reaches
  * only a fraction of the memory's speed once there is arithmetic between the loads. */
@@ -93,10 +110,17 @@ static inline void prefetch_lead(const float *weights, int64_t floats)
         __builtin_prefetch(weights + i, 0, 2);
 }
 
+/* That many elements further on, in a tensor of floats or of bf16. */
+static inline float *element_at(const float *tensor, int64_t index, bool is_short)
+{
+    return (float *)((char *)tensor + index * (is_short ? 2 : 4));
+}
+
 /* The same fusion, for outputs that start `column` columns further on. */
 static inline struct fusion fusion_at(struct fusion fusion, int64_t column)
 {
     fusion.bias = fusion.bias ? fusion.bias + column : NULL;
-    fusion.addend = fusion.addend ? fusion.addend + column : NULL;
+    fusion.addend =
+        fusion.addend ? element_at(fusion.addend, column, fusion.addend_is_short) : NULL;
     return fusion;
 }

@@ -155,18 +155,6 @@ SPECIALIZED void add_runs(vec *sums, struct shape shape, const float *const *row
     }
 }
 
-/* For a tile whose last vector is not whole. */
-static void store_ragged(const struct product *p, int64_t first, struct shape shape, vec *sums)
-{
-    const int whole = shape.vectors - 1, lanes = (int)(p->columns % LANES);
-    for (int r = 0; r < shape.rows; r++, sums += shape.vectors) {
-        const ptrdiff_t *at = p->out_at + first + r;
-        for (int v = 0; v < whole; v++)
-            fuse_and_store(&p->fusion, sums + v, 1, 1, p->out, at, v * VEC_STEP, LANES);
-        fuse_and_store(&p->fusion, sums + whole, 1, 1, p->out, at, whole * VEC_STEP, lanes);
-    }
-}
-
 SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape shape,
                           const vec *bias, struct lookahead *ahead)
 {
@@ -186,18 +174,7 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
     else
         add_runs(sums, shape, rows, p, ahead);
     merge_sets(sums, shape);
-
-    const int last_lanes = (int)p->columns - (shape.vectors - 1) * LANES;
-    if (HAS_MASKS || last_lanes == LANES) {
-        fuse_and_store(&p->fusion, sums, shape.rows, shape.vectors, p->out, p->out_at + first, 0,
-                       HAS_MASKS ? last_lanes : LANES);
-        return;
-    }
-    vec copy[TILE_SUMS];
-    UNROLL
-    for (int i = 0; i < count; i++)
-        copy[i] = sums[i];
-    store_ragged(p, first, shape, copy);
+    store_tile(p, first, shape.rows, shape.vectors, sums);
 }
 
 /* What the tiles of one product share. */

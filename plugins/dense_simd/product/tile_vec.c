@@ -1,6 +1,7 @@
-#include "tile.h"
+#include "format.h"
 
 #include "../../common/simd/vec_math.h"
+#include "../attention/multiply.h"
 
 SPECIALIZED vec spread(const float *from)
 {
@@ -54,7 +55,7 @@ SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
 
 static void activate(const struct product *p)
 {
-    if (p->fusion.activation)
+    if (p->fusion.activation && !p->fusion.finish)
         WITH_ACTIVATION(p->fusion.activation->kind, activate_as, p)
 }
 
@@ -83,3 +84,13 @@ static void gather(float *weights, const float *from, const ptrdiff_t *at, int64
 
 const struct tile_kernels ISA_SYMBOL(tile_kernels) = {VEC_NAME, HAS_MASKS, multiply, activate,
                                                       gather};
+
+const struct format ISA_SYMBOL(f32_format) = {.name = VEC_NAME,
+                                              .packing = "f32",
+                                              .terms = 1,
+                                              .step = 1,
+                                              .copies = 1,
+                                              .tile_rows = TILE_ROWS,
+                                              .cycles = {0.5, 1, 0, 0},
+                                              .multiply = multiply,
+                                              .blocks = &ISA_SYMBOL(f32_blocks)};

@@ -1,0 +1,23 @@
+#include "format.h"
+
+/* Every Zen has two adders beside its two multipliers. Elsewhere they share ports, and pairing only
+ * adds instructions. Builds that just test the code pair on any processor. */
+static const struct format *int16_for(const opd_backend *backend)
+{
+    const struct format *paired = DOT_PICK(paired_int16_format, backend);
+    return cpu_is_amd() || paired == &paired_int16_format_baseline
+               ? paired
+               : DOT_PICK(int16_format, backend);
+}
+
+const struct format *format_for(const opd_backend *backend, enum number_type type)
+{
+    switch (type) {
+    case IN_BF16:
+        return ISA_PICK_FROM(BF16_BUILDS, bf16_format, backend, &bf16_format_baseline);
+    case IN_INT16:
+        return int16_for(backend);
+    default:
+        return ISA_PICK(f32_format, backend->isa);
+    }
+}

@@ -1,0 +1,206 @@
+#include "multiply.h"
+
+#include <string.h>
+
+/* A unit of a tensor in bf16 has to start at an even element. */
+static bool reads_in_place(const struct layer *l)
+{
+    const struct strides *in = &l->in;
+    const ptrdiff_t all = l->group_in | in->image | in->axis[0] | in->axis[1] | in->axis[2];
+    return is_rounded(l->format) ? l->in_is_short && l->format->reads_bf16 && all % 2 == 0
+                                 : !is_guarded(l->format);
+}
+
+static ptrdiff_t take_room(ptrdiff_t *end, int64_t count, size_t size)
+{
+    const ptrdiff_t start = *end;
+    *end += round_up(ceil_div(count * (int64_t)size, sizeof(float)), LINE_FLOATS);
+    return start;
+}
+
+struct room room_for(const struct layer *l, int64_t rows, int64_t runs)
+{
+    const struct format *format = l->format;
+    struct room room = {0};
+    if (!is_rounded(format) && !is_guarded(format))
+        return room;
+    /* Each run of a rounded row may write a vector past its end. */
+    const int64_t units = format->copies * round_up(layer_units(l), l->blocking.lanes);
+    const bool overshoots =
+        is_rounded(format) && l->taps > 1 && l->group_in % (2L * l->blocking.lanes);
+    room.pitch = reads_in_place(l) ? 0 : odd_lines(units + (overshoots ? l->blocking.lanes : 0));
+    room.end = rows * room.pitch;
+    if (!reads_in_place(l) && (l->in_is_short || is_guarded(format))) {
+        room.copy_pitch = odd_lines(l->taps * layer_tap_terms(l));
+        room.copied_rows =
+            clamp64(floats_in(l->blocking.strip) / room.copy_pitch / 4 * 4, 4, MOST_COPIED_ROWS);
+    }
+    room.copies = take_room(&room.end, MOST_COPIED_ROWS * room.copy_pitch, sizeof(float));
+    room.offsets = take_room(&room.end, MOST_COPIED_ROWS + rows, sizeof(ptrdiff_t));
+    room.runs = take_room(&room.end, 2 * runs, sizeof(struct run));
+    room.notes = take_room(&room.end, is_guarded(format) ? rows + 3 : 0, sizeof(struct row_note));
+    room.evidence = take_room(&room.end, format->vouches ? rows : 0, sizeof(struct evidence));
+    return room;
+}
+
+double block_staging_cycles(const struct layer *l, double rows, double inside)
+{
+    const double COPY = 1.2, RUN = 3; /* Estimates: for a vector, and to start on a tap. */
+    const double taps = (double)l->taps, terms = (double)l->group_in;
+    const bool copies = l->in_is_short || (is_guarded(l->format) && l->taps > 1);
+    if (reads_in_place(l))
+        return 0;
+    return (is_guarded(l->format)
+                ? staging_cycles(l, rows, (double)layer_units(l))
+                : staging_cycles(l, rows * taps * inside, terms / l->format->terms)) +
+           (copies ? rows * taps * (COPY * terms / l->blocking.lanes + RUN) : 0);
+}
+
+struct product copy_rows(const struct block *b, struct product piece, bool clears)
+{
+    const struct room *room = b->room;
+    float *to = b->scratch + room->copies;
+    ptrdiff_t *at = (ptrdiff_t *)(b->scratch + room->offsets);
+    struct run *runs = (struct run *)(b->scratch + room->runs);
+    if (clears)
+        memset(to, 0, (size_t)(piece.rows * room->copy_pitch) * sizeof *to);
+    ISA_PICK(stored_kernels, b->layer->isa)
+        ->copy_runs(&piece, b->layer->in_is_short, to, room->copy_pitch);
+    for (int64_t r = 0; r < piece.rows; r++)
+        at[r] = r * room->copy_pitch;
+    for (int64_t i = 0; i < piece.count; i++) {
+        runs[i] = piece.runs[i];
+        runs[i].start.in = runs[i].start.weight;
+    }
+    piece.in = to;
+    piece.in_at = at;
+    piece.runs = runs;
+    return piece;
+}
+
+/* ---- Rounded formats ---- */
+
+/* Each row gets its runs end to end. */
+static void round_rows(const struct block *b, const struct product *p, float *to)
+{
+    const struct format *format = b->layer->format;
+    for (const struct run *run = p->runs; run < p->runs + p->count; run++) {
+        format->round_along((struct rows){p->rows, run->depth, p->in + run->start.in, p->in_at}, to,
+                            b->room->pitch);
+        to += format_units(format, run->depth);
+    }
+}
+
+static void round_piece(const struct block *b, const struct product *piece, float *to)
+{
+    if (!b->layer->in_is_short) {
+        round_rows(b, piece, to);
+        return;
+    }
+    for (int64_t first = 0; first < piece->rows; first += b->room->copied_rows) {
+        struct product some = *piece;
+        some.in_at += first;
+        some.rows = min64(b->room->copied_rows, piece->rows - first);
+        some = copy_rows(b, some, false);
+        round_rows(b, &some, to + first * b->room->pitch);
+    }
+}
+
+/* Lists a piece's runs in units, joining those that are now neighbours. Returns the list's end. */
+static struct run *list_unit_runs(const struct format *format, struct product *p, bool is_staged,
+                                  struct run *end)
+{
+    struct run *const start = end;
+    struct span first = {0};
+    int64_t length = 0, staged = 0, summed = 0;
+    for (const struct run *run = p->runs; run < p->runs + p->count; run++) {
+        const struct span next = {is_staged ? staged : run->start.in / format->terms,
+                                  run->start.weight / format->terms};
+        if (next.in != first.in + length || next.weight != first.weight + length) {
+            end = runs_add(end, first, length, &summed);
+            first = next;
+            length = 0;
+        }
+        length += format_units(format, run->depth);
+        staged += format_units(format, run->depth);
+    }
+    end = runs_add(end, first, length, &summed);
+    p->runs = start;
+    p->count = end - start;
+    return end;
+}
+
+/* Afterwards the pieces are in units. */
+static void round_pieces(const struct block *b)
+{
+    const struct room *room = b->room;
+    const bool is_staged = !reads_in_place(b->layer);
+    ptrdiff_t *at = (ptrdiff_t *)(b->scratch + room->offsets) + MOST_COPIED_ROWS;
+    struct run *runs = (struct run *)(b->scratch + room->runs);
+    for (int i = 0; i < b->count; i++) /* Past those of copy_rows. */
+        runs += b->pieces[i].count;
+    int64_t row = 0;
+    for (struct product *p = b->pieces; p < b->pieces + b->count; p++) {
+        if (is_staged) {
+            round_piece(b, p, b->scratch + row * room->pitch);
+            p->in = b->scratch;
+        }
+        for (int64_t r = 0; r < p->rows; r++)
+            at[row + r] = is_staged ? (row + r) * room->pitch : p->in_at[r] / 2;
+        p->in_at = at + row;
+        row += p->rows;
+        runs = list_unit_runs(b->layer->format, p, is_staged, runs);
+    }
+}
+
+/* ---- Any format ---- */
+
+void aim_at_panel(const struct block *b, int64_t index, bool is_largest, struct product *p)
+{
+    const struct panel *panel = &b->panels->at[index];
+    const int64_t floats = column_floats(b->layer->format, layer_units(b->layer));
+    const bool has_next = index + 1 < b->share.end;
+    if (b->fetches_input && p->ahead && index > b->share.begin)
+        p->ahead += (ptrdiff_t)(p->ahead_share * (float)(panel[-1].width * floats));
+    p->columns = panel->columns;
+    p->weights = b->packed + panel->before * floats;
+    p->out = element_at(b->out, panel->first, b->fusion.out_is_short);
+    p->fusion = fusion_at(b->fusion, panel->first);
+    p->streams = b->streams && is_largest;
+    if (b->fetches_input || !is_largest)
+        return;
+    const bool is_one_tile = b->streams && b->count == 1 && p->rows < b->layer->blocking.tile_rows;
+    p->ahead = is_one_tile ? p->weights + LEAD_FLOATS
+               : has_next  ? p->weights + panel->width * floats
+                           : NULL;
+    if (b->streams && index == b->share.begin)
+        prefetch_lead(p->weights, panel_floats(b->layer, b->panels) - panel->before * floats);
+    if (b->streams && b->fusion.bias && has_next)
+        prefetch_lead(b->fusion.bias + panel[1].first, panel[1].columns + 1);
+}
+
+static void multiply_pieces(const struct block *b)
+{
+    const struct layer *l = b->layer;
+    const float *const in = b->pieces->in;
+    const struct product *largest = b->pieces;
+    for (const struct product *piece = b->pieces; piece < b->pieces + b->count; piece++)
+        largest = piece->rows > largest->rows ? piece : largest;
+    for (int64_t i = b->share.begin; i < b->share.end; i++)
+        for (struct product *piece = b->pieces; piece < b->pieces + b->count; piece++) {
+            aim_at_panel(b, i, piece == largest, piece);
+            piece->in = in + b->panels->at[i].group * l->group_in * l->in.channel;
+            l->format->multiply(piece);
+            l->tiles->activate(piece);
+        }
+}
+
+void multiply_block(const struct block *b)
+{
+    const struct format *format = b->layer->format;
+    format_enter(format);
+    if (is_rounded(format))
+        round_pieces(b);
+    (is_guarded(format) ? multiply_guarded : multiply_pieces)(b);
+    format_leave(format);
+}
