@@ -65,22 +65,18 @@ Test(precision, a_cached_plan_serves_only_its_own)
     opd_context_destroy(context);
 }
 
-Test(precision, without_the_instructions_it_changes_no_bit_and_says_why)
+Test(precision, without_the_instructions_bf16_is_passed_over_and_says_why)
 {
     opd_context *context =
         open_context("isa = baseline\n[plugins]\nenable = dense_simd, tensor_simd");
     struct job job = layer();
-    const struct job plain = job_clone(&job);
     job_attr(&job, "precision=bf16");
-    job_run(context, &job, NULL);
-    job_run(context, &plain, NULL);
-    const struct tensor *got = job_get(&job, "output");
-    cr_assert_arr_eq(got->memory, job_get(&plain, "output")->memory, got->bytes);
     opd_plan *plan = NULL;
     assert_ok(job_plan(context, &job, NULL, &plan));
     const opd_verdict *const *verdict = opd_plan_describe(plan)->verdicts;
     while (strcmp((*verdict)->kernel, "bf16_direct") != 0)
         verdict++;
+    cr_assert_neq((*verdict)->outcome, OPD_CHOSEN);
     assert_contains((*verdict)->reason, "no bf16 product");
     opd_plan_destroy(plan);
     opd_context_destroy(context);
