@@ -50,6 +50,8 @@ OPD_ISA([avx2_vnni],    [x86_64],   opd_dot,      opd_avx2 [-DDOT_BYTES])
 OPD_ISA([avx512_vnni],  [x86_64],   opd_dot,      opd_avx512 [-DDOT_BYTES])
 OPD_ISA([neon_dot],     [aarch64*], opd_dot,      [-march=armv8.2-a+dotprod -DDOT_BYTES])
 OPD_ISA([avx2_reduced], [x86_64],   [dense_dot],  opd_avx2 [-DDOT_BYTES -DDOT_REDUCED_RANGE])
+OPD_ISA([amx],          [x86_64],   [dense_amx],  opd_avx512)
+OPD_ISA([neon_mmla],    [aarch64*], [dense_mmla], [])
 OPD_ISA([avx512_bf16],  [x86_64],   [dense_bf16], opd_avx512)
 dnl No plan chooses emulated bf16 unless it is named, so it need not be fast.
 OPD_ISA([baseline],     [*],        [dense_bf16], [-DUNSPECIALIZED])

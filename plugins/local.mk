@@ -26,6 +26,8 @@ DENSE_VECTOR_FILES = \
 	plugins/dense_simd/product/lanewise_vec.c plugins/dense_simd/product/tile_vec.c \
 	plugins/dense_simd/recurrent/cell_vec.c plugins/dense_simd/winograd/transforms_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/attention/bf16_vec.c plugins/dense_simd/bf16/tile_vec.c
+DENSE_AMX_FILES = plugins/dense_simd/matrix_units/amx_int8_vec.c
+DENSE_MMLA_FILES = plugins/dense_simd/matrix_units/mmla_int8_vec.c
 DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8/int8_vec.c
 DEPTHWISE_VECTOR_FILES = \
 	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/expand/ring_vec.c \
@@ -71,7 +73,7 @@ if DENSE_SIMD
 noinst_LTLIBRARIES += $(DENSE_BUILDS)
 pkglib_LTLIBRARIES += plugins/dense_simd.la
 endif
-plugins_dense_simd_la_SOURCES = $(DENSE_FILES)
+plugins_dense_simd_la_SOURCES = $(DENSE_FILES) plugins/dense_simd/matrix_units/pick.c
 plugins_dense_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_dense_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_dense_simd_la_LIBADD = $(DENSE_BUILDS) plugins/libcommon.la

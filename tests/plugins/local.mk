@@ -5,6 +5,7 @@ tests_suite_SOURCES += \
 	tests/plugins/int8.c tests/plugins/known_values.c tests/plugins/long_sums.c \
 	tests/plugins/matmul.c tests/plugins/tensor_simd.c tests/plugins/dense_simd/conv.c \
 	tests/plugins/dense_simd/fewer_products.c tests/plugins/dense_simd/guards.c \
+	tests/plugins/dense_simd/matrix_units.c \
 	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c \
 	tests/plugins/mkldnn/kernels.c tests/plugins/mkldnn/plans.c tests/plugins/mkldnn/values.c \
 	tests/plugins/opencl_image/kernels.c tests/plugins/opencl_image/runtime.c \
@@ -17,6 +18,7 @@ FIXTURES += tests/fixtures/dense_simd_wide.la tests/fixtures/depthwise_simd_wide
 # The vector backends at AVX-512's width, in code that any processor can run.
 FOR_GENERIC = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline -DUNSPECIALIZED -Wno-psabi
 FOR_WIDE = $(FOR_GENERIC) -DVEC_GENERIC_LANES=16
+EMULATED_MATRIX_FILES = $(DENSE_AMX_FILES) $(DENSE_MMLA_FILES) tests/fixtures/emulated_matrices.c
 
 tests_fixtures_depthwise_simd_wide_la_SOURCES = \
 	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
@@ -25,6 +27,7 @@ tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 
 tests_fixtures_dense_simd_wide_la_SOURCES = \
 	$(DENSE_FILES) $(DENSE_VECTOR_FILES) $(DENSE_BF16_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
+tests_fixtures_dense_simd_wide_la_SOURCES += $(EMULATED_MATRIX_FILES)
 tests_fixtures_dense_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_dense_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 
@@ -40,10 +43,10 @@ EMULATED_FILES = \
 	plugins/common/quantization/finish.c plugins/common/simd/blocking_vec.c \
 	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/product/split.c \
 	plugins/depthwise_simd/int8/int8.c tests/fixtures/int8_emulated.c
-tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES)
+tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES) plugins/dense_simd/matrix_units/pick.c
 tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=8
 tests_fixtures_int8_emulated_256_la_LDFLAGS = $(FIXTURE_LDFLAGS)
-tests_fixtures_int8_emulated_512_la_SOURCES = $(EMULATED_FILES)
+tests_fixtures_int8_emulated_512_la_SOURCES = $(EMULATED_FILES) $(EMULATED_MATRIX_FILES)
 tests_fixtures_int8_emulated_512_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=16
 tests_fixtures_int8_emulated_512_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 

@@ -2,26 +2,10 @@
 #include "kernels.h"
 #include "product.h"
 
-/* AMX multiplies tiles of 16 by 64 by 16 at eight times VNNI's rate, and oneDNN has kernels for it.
- * Its sums go through memory, so a layer needs some depth to gain. */
-static bool suits_amx(const opd_setup *setup)
-{
-    enum { LEAST_CHANNELS = 64, LEAST_DEPTH = 512, LEAST_PIXELS = 32 };
-    const opd_conv_params *p = setup->params;
-    return CPU_HAS(setup->backend, OPD_CPU_AMX) &&
-           !(setup->features &
-             (OPD_FEATURE_GROUPS | OPD_FEATURE_DYNAMIC | OPD_FEATURE_REAL_BIAS)) &&
-           min64(p->in_channels, p->out_channels) >= LEAST_CHANNELS &&
-           p->in_channels * volume(p->kernel) >= LEAST_DEPTH &&
-           p->batch * volume(p->out) >= LEAST_PIXELS && p->stride[OPD_W] <= p->kernel[OPD_W];
-}
-
 opd_status int8_conv_settle(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     finish_settle_layouts(setup);
-    if (suits_amx(setup))
-        setup->reluctance = "with AMX, mkldnn is faster on a layer this large";
     return finish_check_range(setup, p->in_channels / p->groups * volume(p->kernel));
 }
 

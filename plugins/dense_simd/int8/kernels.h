@@ -9,5 +9,5 @@ extern const opd_kernel int8_winograd_2x2_kernel, int8_winograd_4x4_kernel;
     .size = sizeof(opd_kernel), .dtypes = BYTE_DTYPES, .layout = OPD_STRIDED, \
     .variant = OPD_VARIANT_INT8
 
-/* The start of a convolution's `query`: its layouts, its limit, and whether AMX would be faster. */
+/* The start of a convolution's `query`: its layouts and its limit. */
 opd_status int8_conv_settle(opd_setup *setup);

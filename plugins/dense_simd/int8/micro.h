@@ -2,6 +2,8 @@
  * the weights of up to tile_vectors vectors of output channels:
  *
  *     panel[unit][channel, rounded up to whole vectors][the unit's 2 or 4 weights]
+ *
+ * tile_vec.c has the entries that work on vectors, and ../matrix_units/ has the others.
  */
 #pragma once
 
@@ -20,7 +22,8 @@ struct staging {
     const ptrdiff_t *runs;
     int64_t run_count, run_bytes;
     int flip;
-    char *to;
+    char *to; /* The block, in which these rows start at `first`. */
+    int64_t first;
     ptrdiff_t pitch;
 };
 
@@ -46,13 +49,24 @@ struct dot_kernels {
     const char *name;
     int lanes, tile_vectors, tile_rows, word_rows; /* The last is multiply_words' tile. */
     int depth, offset;                             /* DOT_DEPTH and DOT_OFFSET. */
+    int joined; /* So many units of one channel lie together in a panel. */
+    /* The units that one instruction adds. If they are not joined, it takes whole tiles of rows, in
+     * a layout of its own, and may read up to a step past a panel. */
+    int step;
+    double gain;                 /* Its estimated rate, over that of a unit for each FMA. */
+    int least_rows, least_depth; /* Vectors are as fast on a smaller product. */
+    size_t scratch_bytes;
+    /* Unless they are NULL, a task calls these first and last. Only then is all its output done. */
+    void (*enter)(char *scratch), (*leave)(char *scratch);
     void (*stage)(const struct staging *staging);
     void (*sum_rows)(const struct dots *d, int32_t *row_sums);
     /* If it is not NULL, `multiply` needs what it finds. That takes room for three more rows. */
     void (*pair_rows)(const struct dots *d, int32_t *row_terms);
     /* The panel is s8. With a depth of 2 it is first widened into `scratch`. */
     void (*multiply)(const struct dots *d, const struct destination *to, char *scratch);
-    /* Both operands are s16. The sums are [row][channel, rounded up to whole vectors]. */
+
+    /* These two are for Winograd, on vectors. Both operands are s16. The sums are [row][channel,
+     * rounded up to whole vectors]. */
     void (*multiply_words)(const struct dots *d, int32_t *sums);
     /* From such sums, with a pixel's number for each row. */
     void (*finish)(const struct destination *to, int channels, const int32_t *sums,
@@ -60,6 +74,11 @@ struct dot_kernels {
 };
 
 ISA_DECLARE(struct dot_kernels, dot_kernels);
+
+static inline bool takes_whole_tiles(const struct dot_kernels *kernels)
+{
+    return kernels->step > kernels->joined;
+}
 
 /* ---- winograd_vec.c ---- */
 

@@ -9,7 +9,7 @@ enum { LARGEST_REDUCED = 64 };
 /* The bytes of weights that each output channel has in a panel. */
 static int64_t packed_depth(const struct int8_product *m)
 {
-    return m->units * m->kernels->depth;
+    return round_up(m->units, m->kernels->joined) * m->kernels->depth;
 }
 
 int64_t panels_size(const struct int8_product *m)
@@ -103,7 +103,7 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const opd_desc *b = p->matrices;
     const uint8_t *source = p->source + (b ? offset_in(b, b->strides, b, 2, index) : 0);
     char *packed = (char *)p->header + filter_offset(m, index);
-    const int depth = m->kernels->depth;
+    const int depth = m->kernels->depth * m->kernels->joined;
     const ptrdiff_t unit_step = round_up(panel.channels, m->kernels->lanes) * depth;
     int8_t *to = memset(packed + panel.at, 0, (size_t)panel.bytes);
     int32_t *sums = (int32_t *)(packed + panels_size(m)) + panel.channel;
@@ -113,8 +113,10 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
         count = m->merged == 1 && panel.channels - first >= MOST_COLUMNS ? MOST_COLUMNS : 1;
         if (depth == 2)
             count == 1 ? pack_columns(p, c, 1, 2) : pack_columns(p, c, MOST_COLUMNS, 2);
-        else
+        else if (depth == 4)
             count == 1 ? pack_columns(p, c, 1, 4) : pack_columns(p, c, MOST_COLUMNS, 4);
+        else
+            count == 1 ? pack_columns(p, c, 1, 8) : pack_columns(p, c, MOST_COLUMNS, 8);
     }
     if (p->tries_reduced && !are_reduced(to, panel.bytes))
         p->header->is_reduced = false;

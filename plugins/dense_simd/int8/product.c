@@ -1,5 +1,6 @@
 #include "product.h"
 
+#include "../matrix_units/matrix_units.h"
 #include "../product/operands.h"
 
 #include <inttypes.h>
@@ -30,10 +31,12 @@ static void merge_groups(struct int8_product *m)
 static bool can_read_in_place(const struct int8_product *m, const opd_desc *input)
 {
     const opd_conv_params *p = &m->p;
-    return m->kernels->depth == UNIT_BYTES && byte_form_of(input).flip == m->kernels->offset &&
-           m->group_in % UNIT_BYTES == 0 && volume(p->kernel) == 1 && p->out[OPD_W] == m->rows &&
-           p->in[OPD_W] == m->rows && p->stride[OPD_W] == 1 && !p->pad_before[OPD_D] &&
-           !p->pad_before[OPD_H];
+    const struct dot_kernels *k = m->kernels;
+    return !takes_whole_tiles(k) && k->depth == UNIT_BYTES &&
+           byte_form_of(input).flip == k->offset &&
+           m->group_in % ((int64_t)k->step * UNIT_BYTES) == 0 && volume(p->kernel) == 1 &&
+           p->out[OPD_W] == m->rows && p->in[OPD_W] == m->rows && p->stride[OPD_W] == 1 &&
+           !p->pad_before[OPD_D] && !p->pad_before[OPD_H];
 }
 
 static double plan_on_kernels(struct int8_product *m, const opd_setup *setup)
@@ -42,9 +45,7 @@ static double plan_on_kernels(struct int8_product *m, const opd_setup *setup)
     const opd_backend *backend = setup->backend;
     struct blocking blocking = blocking_of(backend);
     blocking.tile_rows = m->kernels->tile_rows;
-    merge_groups(m);
     m->units = ceil_div(depth_of(m), m->kernels->depth);
-    m->rows = m->p.batch * volume(m->p.out);
     m->group_panels = ceil_div(m->group_out, panel_width(m));
     m->needs_row_sums = has_zero_points(setup->inputs[1]);
     m->reads_in_place = can_read_in_place(m, setup->inputs[0]);
@@ -60,7 +61,11 @@ static double plan_on_kernels(struct int8_product *m, const opd_setup *setup)
     m->block = min64(m->block, m->rows);
 
     const double rows = (double)(m->rows * m->groups), lanes = m->kernels->lanes;
-    const double cycles = dot_cycles(backend, rows, m->group_out, m->units) +
+    const int64_t step = m->kernels->step,
+                  height = takes_whole_tiles(m->kernels) ? m->kernels->tile_rows : 1;
+    const double cycles = dot_cycles(backend, (double)(round_up(m->rows, height) * m->groups),
+                                     m->group_out, round_up(m->units, step)) /
+                              m->kernels->gain +
                           rows / lanes *
                               (FINISH_CYCLES * (double)m->group_out +
                                STAGE_CYCLES * (double)(m->units * m->split.shares));
@@ -68,9 +73,21 @@ static double plan_on_kernels(struct int8_product *m, const opd_setup *setup)
            makespan(m->split, threads);
 }
 
+/* The weights alone decide the packing. With few rows, vectors take over if they can read it. */
+static void pick_kernels(struct int8_product *m, const opd_backend *backend)
+{
+    const struct dot_kernels *vectors = m->kernels, *matrices = int8_matrices_of(backend);
+    m->packed_for = matrices && depth_of(m) >= matrices->least_depth ? matrices : vectors;
+    if (m->rows >= m->packed_for->least_rows || vectors->depth != m->packed_for->depth)
+        m->kernels = m->packed_for;
+}
+
 double product_plan(struct int8_product *m, const opd_setup *setup)
 {
     m->kernels = DOT_PICK(dot_kernels, setup->backend);
+    m->rows = m->p.batch * volume(m->p.out);
+    merge_groups(m);
+    pick_kernels(m, setup->backend);
     return plan_on_kernels(m, setup);
 }
 
@@ -101,11 +118,13 @@ static size_t lay_out_scratch(struct int8_product *m)
 {
     const struct dot_kernels *k = m->kernels;
     m->pitch = round_up(m->units * UNIT_BYTES, (int64_t)k->lanes * UNIT_BYTES);
-    m->row_sums_at = (size_t)round_up(m->block * m->pitch + 2L * STAGE_SLACK, LINE_BYTES);
+    const int64_t rows = takes_whole_tiles(k) ? round_up(m->block, k->tile_rows) : m->block;
+    m->row_sums_at = (size_t)round_up(rows * m->pitch + 2L * STAGE_SLACK, LINE_BYTES);
     m->row_terms_at = m->row_sums_at + (size_t)m->block * sizeof(int32_t);
     m->window_at = m->row_terms_at + (size_t)(m->block + 3) * sizeof(int32_t);
-    m->widened_at = (size_t)round_up((int64_t)m->window_at + depth_of(m) + STAGE_SLACK, LINE_BYTES);
-    return m->widened_at + (size_t)(k->depth == 2 ? m->units * UNIT_BYTES * panel_width(m) : 0);
+    m->own_at = (size_t)round_up((int64_t)m->window_at + depth_of(m) + STAGE_SLACK, LINE_BYTES);
+    return m->own_at + k->scratch_bytes +
+           (size_t)(k->depth == 2 ? m->units * UNIT_BYTES * panel_width(m) : 0);
 }
 
 /* Without a dot product of bytes, small constant weights may have faster kernels. Their plan keeps
@@ -120,7 +139,7 @@ static opd_status add_reduced(struct int8_product *m, opd_setup *setup)
     if (!reduced)
         return OPD_OUT_OF_MEMORY;
     *reduced = *m;
-    reduced->kernels = kernels;
+    reduced->kernels = reduced->packed_for = kernels;
     plan_on_kernels(reduced, setup);
     reduced->split = m->split;
     reduced->block = m->block;
@@ -145,9 +164,11 @@ opd_status product_prepare(struct int8_product *m, opd_setup *setup)
              m->repeats * m->split.blocks, m->split.shares, m->block);
     char format[96];
     snprintf(format, sizeof format, "int8 %s panels for %s, %" PRId64 " of %" PRId64 " groups",
-             setup->kernel->op, k->name, m->merged, m->p.groups);
+             setup->kernel->op, m->packed_for->name, m->merged, m->p.groups);
+    const size_t slack = (size_t)((m->packed_for->step - 1) * panel_width(m) * UNIT_BYTES);
     return setup->host->pack(setup, 1, format,
-                             filter_offset(m->reduced ? m->reduced : m, m->filters), product_pack);
+                             filter_offset(m->reduced ? m->reduced : m, m->filters) + slack,
+                             product_pack);
 }
 
 /* ---- Running ---- */
@@ -161,7 +182,7 @@ struct block {
 };
 
 /* A window that takes in padding, or lies at the input's very end, is gathered tap by tap. */
-static void stage_edge(const struct block *b, int64_t image, const int64_t *first, char *to)
+static void stage_edge(const struct block *b, int64_t image, const int64_t *first, int64_t row)
 {
     const struct int8_product *m = b->m;
     const opd_conv_params *p = &m->p;
@@ -181,12 +202,12 @@ static void stage_edge(const struct block *b, int64_t image, const int64_t *firs
                 memcpy(window + ((z * p->kernel[OPD_H] + y) * p->kernel[OPD_W] + x) * m->group_in,
                        b->in + at, (size_t)(joined * m->group_in));
             }
-    m->kernels->stage(
-        &(struct staging){window, 0, 1, (ptrdiff_t[]){0}, 1, depth_of(m), b->form.flip, to, 0});
+    m->kernels->stage(&(struct staging){window, 0, 1, (ptrdiff_t[]){0}, 1, depth_of(m),
+                                        b->form.flip, b->scratch, row, m->pitch});
 }
 
 /* Some outputs of one line, whose number counts through the images and their other axes. */
-static void stage_line(const struct block *b, int64_t line, struct range outputs, char *to)
+static void stage_line(const struct block *b, int64_t line, struct range outputs, int64_t row)
 {
     const struct int8_product *m = b->m;
     const opd_conv_params *p = &m->p;
@@ -204,14 +225,12 @@ static void stage_line(const struct block *b, int64_t line, struct range outputs
             at += first[a] * m->pixel_step[a];
     }
     at += line * m->image_step;
-    const ptrdiff_t reach =
-        at + m->runs[m->run_count - 1] + round_up(m->run_bytes, 2L * m->kernels->lanes);
+    const ptrdiff_t reach = at + m->runs[m->run_count - 1] + round_up(m->run_bytes, STAGE_SLACK);
     while (inner.end > inner.begin &&
            reach + (left + (inner.end - 1) * stride) * m->pixel_step[OPD_W] > m->input_bytes)
         inner.end--;
 
-    for (int64_t x = outputs.begin, count = 1; x < outputs.end;
-         x += count, to += count * m->pitch) {
+    for (int64_t x = outputs.begin, count = 1; x < outputs.end; x += count, row += count) {
         const bool is_inner = x >= inner.begin && x < inner.end;
         count = is_inner ? inner.end - x : 1;
         first[OPD_W] = left + x * stride;
@@ -219,9 +238,9 @@ static void stage_line(const struct block *b, int64_t line, struct range outputs
             m->kernels->stage(&(struct staging){b->in + at + first[OPD_W] * m->pixel_step[OPD_W],
                                                 count > 1 ? stride * m->pixel_step[OPD_W] : 0,
                                                 count, m->runs, m->run_count, m->run_bytes,
-                                                b->form.flip, to, m->pitch});
+                                                b->form.flip, b->scratch, row, m->pitch});
         else
-            stage_edge(b, line, first, to);
+            stage_edge(b, line, first, row);
     }
 }
 
@@ -236,13 +255,13 @@ static void stage_block(const struct block *b, int64_t first, struct dots *d)
         int64_t line = first + done;
         const int64_t x = take_digit(&line, width);
         count = min64(width - x, d->rows - done);
-        stage_line(b, line, (struct range){x, x + count}, b->scratch + done * m->pitch);
+        stage_line(b, line, (struct range){x, x + count}, done);
     }
     d->row_terms = (const int32_t *)(b->scratch + m->row_terms_at);
-    if (m->kernels->pair_rows)
-        m->kernels->pair_rows(d, (int32_t *)(b->scratch + m->row_terms_at));
     if (m->needs_row_sums)
         m->kernels->sum_rows(d, (int32_t *)(b->scratch + m->row_sums_at));
+    if (m->kernels->pair_rows)
+        m->kernels->pair_rows(d, (int32_t *)(b->scratch + m->row_terms_at));
 }
 
 struct execution {
@@ -272,6 +291,8 @@ static void run_task(const void *arg, int64_t task, void *memory)
     struct dots d = {.rows = min64(m->block, m->rows - first), .units = m->units};
     struct destination to = {&finish, task * m->rows + first, 0,
                              m->needs_row_sums ? (int32_t *)(scratch + m->row_sums_at) : NULL};
+    if (m->kernels->enter)
+        m->kernels->enter(scratch + m->own_at);
     for (int64_t i = share.begin, staged = -1; i < share.end; i++) {
         const struct panel panel = panel_at(m, i);
         if (i == share.begin && m->split.blocks == 1) /* No earlier panel has prefetched it. */
@@ -286,8 +307,10 @@ static void run_task(const void *arg, int64_t task, void *memory)
         d.ahead = d.panel + panel.bytes;
         d.ahead_bytes = i + 1 < share.end ? panel.bytes : 0;
         to.channel = panel.channel;
-        m->kernels->multiply(&d, &to, scratch + m->widened_at);
+        m->kernels->multiply(&d, &to, scratch + m->own_at);
     }
+    if (m->kernels->leave)
+        m->kernels->leave(scratch + m->own_at);
 }
 
 opd_status product_execute(const opd_call *call)

@@ -16,6 +16,7 @@ struct int8_product {
     int64_t repeats;                            /* The times that an execution does all this. */
 
     const struct dot_kernels *kernels;
+    const struct dot_kernels *packed_for; /* Others, if the rows are too few for these. */
     /* Narrow groups are merged until they fill a vector, with zeros between their weights. */
     int64_t merged, groups, group_in, group_out;
     int64_t units, rows, group_panels;
@@ -27,7 +28,7 @@ struct int8_product {
     int64_t run_count, run_bytes;
     ptrdiff_t input_bytes, pitch;
     /* Offsets in a worker's scratch, which starts with the staged rows: */
-    size_t row_sums_at, row_terms_at, window_at, widened_at;
+    size_t row_sums_at, row_terms_at, window_at, own_at;
 
     /* The same plan on the reduced-range kernels, or NULL. The packing says which one to run. */
     const struct int8_product *reduced;
@@ -35,7 +36,7 @@ struct int8_product {
 
 static inline int64_t panel_width(const struct int8_product *m)
 {
-    return (int64_t)m->kernels->tile_vectors * m->kernels->lanes;
+    return (int64_t)m->packed_for->tile_vectors * m->packed_for->lanes;
 }
 
 /* For `query`. Returns the estimated cycles. */

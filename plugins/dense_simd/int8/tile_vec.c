@@ -1,23 +1,9 @@
 /* The register tile of int8: a few rows by a panel, with one broadcast unit for each row. */
-#include "../../common/quantization/finish_tile.h"
 #include "../../common/simd/dot.h"
 #include "paired.h"
+#include "sums.h"
 
 enum { UNROLLED = 4, TURN_BYTES = UNROLLED * UNIT_BYTES, LINE_BYTES = 64 };
-
-/* Calls body(arguments..., vectors) with that as a constant. An unrolled loop would make it one too
- * late, when the compiler has already put the arrays that it sizes in memory. */
-#define WITH_VECTORS(channels, body, ...)                     \
-    do {                                                      \
-        if ((channels) <= LANES)                              \
-            body(__VA_ARGS__, 1);                             \
-        else if ((channels) <= 2 * LANES || DOT_VECTORS == 2) \
-            body(__VA_ARGS__, 2);                             \
-        else if ((channels) <= 3 * LANES)                     \
-            body(__VA_ARGS__, DOT_VECTORS - 1);               \
-        else                                                  \
-            body(__VA_ARGS__, DOT_VECTORS);                   \
-    } while (0)
 
 /* ---- Staging ---- */
 
@@ -36,7 +22,7 @@ SPECIALIZED void stage_rows(struct staging s, bool is_short)
     enum { WIDTH = UNIT_BYTES / DOT_DEPTH };
     const half_bvec flip = (half_bvec){0} + (uint8_t)(s.flip ^ DOT_OFFSET);
     for (int64_t row = 0; row < s.rows; row++) {
-        char *to = s.to + row * s.pitch;
+        char *to = s.to + (s.first + row) * s.pitch;
         for (int64_t run = 0; run < s.run_count; run++, to += s.run_bytes * WIDTH) {
             const uint8_t *from = s.in + row * s.step + s.runs[run];
             stage_chunk(to, from, flip);
@@ -65,10 +51,7 @@ static void sum_rows(const struct dots *d, int32_t *row_sums)
             sum =
                 dot(sum, (ivec)bytes_load(d->in + row * d->pitch + unit * UNIT_BYTES, bytes), ones);
         }
-        UNROLL
-        for (int distance = LANES / 2; distance > 0; distance /= 2)
-            sum += (ivec)vec_swap_lanes((vec)sum, distance);
-        row_sums[row] = sum[0];
+        row_sums[row] = sum_of_lanes(sum);
     }
 }
 
@@ -162,50 +145,16 @@ SPECIALIZED void add_products(ivec *sums, const struct dots *d, int64_t first, s
 struct product {
     struct dots d;
     struct fetch fetch;
-    int32_t *sums; /* Where multiply_words leaves its sums. The fields below are for multiply. */
-    struct destination to;
-    bool is_quick;
-    const struct terms *terms;
+    int32_t *sums;           /* For multiply_words. */
+    const struct sink *sink; /* For multiply. */
 };
-
-SPECIALIZED void finish_tile(const struct product *p, ivec *sums, int64_t first, struct shape s)
-{
-    const struct terms *t = p->terms;
-    int64_t pixels[DOT_ROWS];
-    UNROLL
-    for (int r = 0; r < s.rows; r++)
-        pixels[r] = p->to.pixel + first + r;
-    if (p->to.row_sums) {
-        UNROLL
-        for (int i = 0; i < s.rows * s.vectors; i++)
-            sums[i] = (ivec)((uvec)sums[i] - (uvec)t->filter_zero[i % s.vectors] *
-                                                 (uint32_t)p->to.row_sums[first + i / s.vectors]);
-    }
-    if (p->is_quick && !t->residual.memory) {
-        finish_quickly(t, sums, pixels, s.rows, s.vectors, false);
-    } else if (p->is_quick) {
-        finish_quickly(t, sums, pixels, s.rows, s.vectors, true);
-    } else if (p->to.finish->is_real && t->channels == s.vectors * LANES) {
-        finish_as_reals(t, sums, pixels, s.rows, s.vectors);
-    } else { /* It gets copies, or the compiler would keep the sums in memory all along. */
-        ivec spilled[DOT_ROWS * DOT_VECTORS];
-        int64_t numbers[DOT_ROWS];
-        UNROLL
-        for (int i = 0; i < s.rows * s.vectors; i++)
-            spilled[i] = sums[i];
-        UNROLL
-        for (int r = 0; r < s.rows; r++)
-            numbers[r] = pixels[r];
-        finish_slowly(p->to.finish, t, spilled, numbers, s.rows);
-    }
-}
 
 SPECIALIZED void tile(struct product *p, int64_t first, struct shape s)
 {
     ivec sums[DOT_ROWS * DOT_VECTORS];
     UNROLL
     for (int i = 0; i < s.rows * s.vectors; i++)
-        sums[i] = s.words ? (ivec){0} : p->terms->start[i % s.vectors];
+        sums[i] = s.words ? (ivec){0} : p->sink->terms.start[i % s.vectors];
     if (IS_PAIRED && !s.words) {
         UNROLL
         for (int i = 0; i < s.rows * s.vectors; i++)
@@ -213,7 +162,7 @@ SPECIALIZED void tile(struct product *p, int64_t first, struct shape s)
     }
     add_products(sums, &p->d, first, &p->fetch, s);
     if (!s.words) {
-        finish_tile(p, sums, first, s);
+        sink_tile(p->sink, sums, first, s.rows, s.vectors);
         return;
     }
     UNROLL
@@ -262,30 +211,13 @@ SPECIALIZED void widen(char *to, const char *panel, int64_t units, ivec *start, 
         start[v] = (ivec)((uvec)start[v] - (uvec)terms[v]);
 }
 
-/* What find_terms will read for the panel that starts at channel `first`. */
-static void prefetch_terms(const struct finish *f, int64_t first)
-{
-    for (int64_t c = first; c <= first + DOT_VECTORS * VEC_STEP; c += LINE_FLOATS) {
-        __builtin_prefetch(f->filter_sums + c);
-        if (f->bias)
-            __builtin_prefetch((const int32_t *)f->bias + c);
-        if (f->filter->quant_count > 1 && f->filter->scales)
-            __builtin_prefetch(f->filter->scales + c);
-        if (f->filter->quant_count > 1 && f->filter->zero_points)
-            __builtin_prefetch(f->filter->zero_points + c);
-    }
-}
-
 static void multiply(const struct dots *d, const struct destination *to, char *scratch)
 {
-    if (d->ahead_bytes)
-        prefetch_terms(to->finish, to->channel + d->channels);
-    struct terms terms;
-    find_terms(&terms, to->finish, to->channel, d->channels);
-    struct product p = {*d, .to = *to, .is_quick = can_finish_quickly(to->finish, d->channels),
-                        .terms = &terms};
+    struct sink sink;
+    sink_open(&sink, d, to);
+    struct product p = {*d, .sink = &sink};
     if (DOT_DEPTH == 2) {
-        WITH_VECTORS(d->channels, widen, scratch, d->panel, d->units, terms.start);
+        WITH_VECTORS(d->channels, widen, scratch, d->panel, d->units, sink.terms.start);
         p.d.panel = scratch;
     }
     WITH_VECTORS(d->channels, tiles, p, false);
@@ -345,6 +277,9 @@ const struct dot_kernels ISA_SYMBOL(dot_kernels) = {.name = DOT_NAME,
                                                     .word_rows = DOT_ROWS,
                                                     .depth = DOT_DEPTH,
                                                     .offset = DOT_OFFSET,
+                                                    .joined = 1,
+                                                    .step = 1,
+                                                    .gain = 1,
                                                     .stage = stage,
                                                     .sum_rows = sum_rows,
                                                     .pair_rows = IS_PAIRED ? pair_rows : NULL,

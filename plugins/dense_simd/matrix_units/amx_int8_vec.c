@@ -1,0 +1,195 @@
+/* int8 on AMX. Four tiles hold the sums of a block of 32 rows by a panel of 32 channels, and each
+ * step adds 64 terms. The panel is as for VNNI, so a step's two tiles of it are 2 KB together. The
+ * rows are staged so that each tile of theirs is a kilobyte:
+ *
+ *     rows[16 of them][step][row][64 bytes]
+ *
+ * Zeros fill a row's last step, so it does not matter what follows the panel. A block's sums are
+ * finished by the vector units, a few rows after each step of the next block. */
+#include "../../common/simd/x86/amx.h"
+
+#include "../int8/sums.h"
+#include "matrix_units.h"
+
+enum { BLOCK_ROWS = 2 * AMX_ROWS, BLOCK_VECTORS = 2, FINISHED_TOGETHER = 8 };
+
+static ptrdiff_t row_at(int64_t row, ptrdiff_t pitch)
+{
+    return (row & -AMX_ROWS) * pitch + (row & (AMX_ROWS - 1)) * AMX_ROW_BYTES;
+}
+
+/* Some rows of one tile. Each piece of a run ends where the run or the tile does. */
+static void stage_rows(const struct staging *s, const uint8_t *in, int64_t rows, char *to)
+{
+    const bvec flip = bytes_splat(s->flip);
+    const ptrdiff_t step = s->step;
+    int filled = 0;
+    for (int64_t run = 0; run < s->run_count; run++)
+        for (int64_t done = 0, count = 0; done < s->run_bytes; done += count) {
+            const uint8_t *from = in + s->runs[run] + done;
+            count = min64(s->run_bytes - done, AMX_ROW_BYTES - filled);
+            if (count == AMX_ROW_BYTES)
+                for (int64_t r = 0; r < rows; r++)
+                    ints_store(to + r * AMX_ROW_BYTES, ints_load(from + r * step) ^ (ivec)flip);
+            else
+                for (int64_t r = 0; r < rows; r++)
+                    bytes_store(to + r * AMX_ROW_BYTES + filled,
+                                bytes_load_first(from + r * step, (int)count) ^ flip, 0,
+                                (int)count);
+            filled = (filled + (int)count) % AMX_ROW_BYTES;
+            to += filled ? 0 : AMX_BYTES;
+        }
+    for (int64_t r = 0; filled && r < rows; r++)
+        bytes_store(to + r * AMX_ROW_BYTES + filled, (bvec){0}, filled, AMX_ROW_BYTES - filled);
+}
+
+static void stage(const struct staging *s)
+{
+    for (int64_t done = 0, count = 0; done < s->rows; done += count) {
+        const int64_t row = s->first + done;
+        count = min64(s->rows - done, AMX_ROWS - row % AMX_ROWS);
+        stage_rows(s, s->in + done * s->step, count, s->to + row_at(row, s->pitch));
+    }
+}
+
+static void sum_rows(const struct dots *d, int32_t *row_sums)
+{
+    const uint32_t EVEN_BYTES = 0x00ff00ff;
+    for (int64_t row = 0; row < d->rows; row++) {
+        const char *from = d->in + row_at(row, d->pitch);
+        ivec sum = {0};
+        for (int64_t unit = 0; unit < d->units; unit += LANES, from += AMX_BYTES) {
+            const uvec x = (uvec)ints_load(from);
+            sum += word_products((ivec)((x & EVEN_BYTES) + (x >> 8 & EVEN_BYTES)),
+                                 (ivec){0} + 0x00010001);
+        }
+        row_sums[row] = sum_of_lanes(sum);
+    }
+}
+
+/* A worker's scratch: the last block's sums, and what they need to be finished. */
+struct waiting {
+    ivec sums[BLOCK_ROWS * BLOCK_VECTORS];
+    struct sink sinks[2]; /* This panel's, and the one before. */
+    const struct sink *sink;
+    int64_t first, rows, done;
+};
+
+static void finish_some(struct waiting *w, int64_t most)
+{
+    const int64_t done = w->done, rows = min64(most, w->rows - done);
+    w->done += rows;
+    if (w->sink->terms.channels > LANES)
+        sink_rows(w->sink, w->sums + 2 * done, w->first + done, rows, FINISHED_TOGETHER, 2);
+    else
+        sink_rows(w->sink, w->sums + done, w->first + done, rows, FINISHED_TOGETHER, 1);
+}
+
+/* The next panel is fetched a few lines at each step. */
+struct fetch {
+    const char *at;
+    int64_t bytes;
+};
+
+/* Tiles 0 to 3 have the sums, 4 and 5 the rows, and 6 and 7 the weights. */
+SPECIALIZED void add_step(const char *x, ptrdiff_t lower, const char *w, bool is_tall, int vectors)
+{
+    const ptrdiff_t pitch = (ptrdiff_t)vectors * AMX_ROW_BYTES;
+    tile_stream(4, x, AMX_ROW_BYTES);
+    tile_load(6, w, pitch);
+    tile_dot_bytes(0, 4, 6);
+    if (vectors == 2) {
+        tile_load(7, w + AMX_ROW_BYTES, pitch);
+        tile_dot_bytes(1, 4, 7);
+    }
+    if (is_tall) {
+        tile_stream(5, x + lower, AMX_ROW_BYTES);
+        tile_dot_bytes(2, 5, 6);
+        if (vectors == 2)
+            tile_dot_bytes(3, 5, 7);
+    }
+}
+
+SPECIALIZED void multiply_block(const struct dots *d, int64_t first, struct waiting *waiting,
+                                struct fetch *fetch, bool is_tall, int vectors)
+{
+    const ptrdiff_t lower = AMX_ROWS * d->pitch, pitch = (ptrdiff_t)vectors * AMX_ROW_BYTES;
+    const char *x = d->in + first * d->pitch, *w = d->panel;
+    const int64_t steps = ceil_div(d->units, AMX_ROWS);
+    /* The stored sums take a step to arrive. A short block has few steps to share them among. */
+    const int64_t share = steps > 4 ? FINISHED_TOGETHER : 2 * FINISHED_TOGETHER;
+    tile_zero(0);
+    tile_zero(1);
+    tile_zero(2);
+    tile_zero(3);
+    for (int64_t step = 0; step < steps; step++, x += AMX_BYTES, w += AMX_ROWS * pitch) {
+        add_step(x, lower, w, is_tall, vectors);
+        for (int64_t at = 0; at < fetch->bytes; at += AMX_ROW_BYTES)
+            __builtin_prefetch(fetch->at + at, 0, 2);
+        fetch->at += fetch->bytes;
+        if (waiting->done < waiting->rows && (step || steps == 1))
+            finish_some(waiting, step + 1 < steps ? share : BLOCK_ROWS);
+    }
+    tile_store(0, waiting->sums, pitch);
+    if (vectors == 2)
+        tile_store(1, waiting->sums + 1, pitch);
+    if (is_tall)
+        tile_store(2, waiting->sums + (ptrdiff_t)AMX_ROWS * vectors, pitch);
+    if (is_tall && vectors == 2)
+        tile_store(3, waiting->sums + 2L * AMX_ROWS + 1, pitch);
+}
+
+static void multiply(const struct dots *d, const struct destination *to, char *scratch)
+{
+    struct waiting *w = (struct waiting *)scratch;
+    struct sink *sink = w->sinks + (w->sink == w->sinks);
+    sink_open(sink, d, to);
+    const int64_t steps = ceil_div(d->rows, BLOCK_ROWS) * ceil_div(d->units, AMX_ROWS);
+    struct fetch fetch = {d->ahead, round_up(ceil_div(d->ahead_bytes, steps), AMX_ROW_BYTES)};
+    for (int64_t first = 0; first < d->rows; first += BLOCK_ROWS) {
+        const int64_t rows = min64(BLOCK_ROWS, d->rows - first);
+        if (d->channels > LANES)
+            multiply_block(d, first, w, &fetch, rows > AMX_ROWS, 2);
+        else
+            multiply_block(d, first, w, &fetch, rows > AMX_ROWS, 1);
+        w->sink = sink;
+        w->first = first;
+        w->rows = rows;
+        w->done = 0;
+    }
+    if (to->row_sums) /* The next group's will take their place. */
+        finish_some(w, BLOCK_ROWS);
+}
+
+static void enter(char *scratch)
+{
+    struct waiting *w = (struct waiting *)scratch;
+    w->sink = NULL;
+    w->rows = w->done = 0;
+    tiles_configure();
+}
+
+static void leave(char *scratch)
+{
+    tiles_release();
+    finish_some((struct waiting *)scratch, BLOCK_ROWS);
+}
+
+/* At its peak it has eight times VNNI's rate. The estimate is half of that, as tiles wait for L2.
+ */
+const struct dot_kernels int8_matrices_amx = {.name = AMX_NAME,
+                                              .lanes = LANES,
+                                              .tile_vectors = BLOCK_VECTORS,
+                                              .tile_rows = AMX_ROWS,
+                                              .depth = 4,
+                                              .joined = 1,
+                                              .step = AMX_ROWS,
+                                              .gain = 4,
+                                              .least_rows = AMX_ROWS / 2,
+                                              .least_depth = 3 * AMX_ROW_BYTES / 4,
+                                              .scratch_bytes = sizeof(struct waiting),
+                                              .enter = enter,
+                                              .leave = leave,
+                                              .stage = stage,
+                                              .sum_rows = sum_rows,
+                                              .multiply = multiply};

@@ -1,0 +1,73 @@
+/* The register tile on Arm's matrix products, for both number types: up to 6 rows by 4 vectors. A
+ * step adds two units, and in a panel those of one column lie together. */
+#pragma once
+
+#include "../../common/simd/arm/mmla.h"
+
+enum { MMLA_PAIRS = 3, MMLA_ROWS = 2 * MMLA_PAIRS, MMLA_VECTORS = 4 };
+
+struct mmla_tile {
+    const char *rows[MMLA_ROWS]; /* The last is repeated, if there are fewer. */
+    int count;
+    const char *ahead; /* Each step prefetches here, and moves on by `ahead_step`. */
+    ptrdiff_t ahead_step;
+};
+
+/* Some steps of a sum, from that many bytes into each row. */
+struct mmla_run {
+    ptrdiff_t at;
+    const char *panel;
+    int64_t steps;
+};
+
+SPECIALIZED void mmla_step(ivec sums[][2 * MMLA_VECTORS], const char *const *rows, ptrdiff_t at,
+                           const char *panel, int pairs, int vectors, bool is_bf16)
+{
+    ivec x[MMLA_PAIRS];
+    UNROLL
+    for (ptrdiff_t p = 0; p < pairs; p++)
+        x[p] = mmla_load_rows(rows[2 * p] + at, rows[2 * p + 1] + at);
+    UNROLL
+    for (int c = 0; c < 2 * vectors; c++) {
+        const ivec w = ints_load(panel + c * sizeof(ivec));
+        UNROLL
+        for (int p = 0; p < pairs; p++)
+            sums[p][c] = mmla_bytes(sums[p][c], x[p], w);
+    }
+    (void)is_bf16;
+}
+
+SPECIALIZED void mmla_multiply_pairs(struct mmla_tile *t, struct mmla_run run, int first, ivec *out,
+                                     int pairs, int vectors, bool is_bf16)
+{
+    ivec sums[MMLA_PAIRS][2 * MMLA_VECTORS];
+    UNROLL
+    for (int i = 0; i < pairs * 2 * vectors; i++)
+        sums[i % pairs][i / pairs] = (ivec){0};
+    const char *ahead = t->ahead;
+    for (const ptrdiff_t end = run.at + run.steps * MMLA_ROW_BYTES; run.at < end;
+         run.at += MMLA_ROW_BYTES, run.panel += 2 * sizeof(ivec) * vectors) {
+        mmla_step(sums, t->rows + first, run.at, run.panel, pairs, vectors, is_bf16);
+        __builtin_prefetch(ahead, 0, 2);
+        ahead += t->ahead_step;
+    }
+    t->ahead = ahead;
+    out += (ptrdiff_t)first * vectors;
+    UNROLL
+    for (int r = 0; r < 2 * pairs; r++) {
+        UNROLL
+        for (ptrdiff_t v = 0; v < vectors; v++)
+            *out++ = mmla_row(sums[r / 2][2 * v], sums[r / 2][2 * v + 1], r % 2);
+    }
+}
+
+/* Leaves the run's sums as out[row][vector]. A low tile goes a pair of rows at a time. */
+SPECIALIZED void mmla_multiply(struct mmla_tile *t, struct mmla_run run, ivec *out, int vectors,
+                               bool is_bf16)
+{
+    if (t->count >= MMLA_ROWS - 1)
+        mmla_multiply_pairs(t, run, 0, out, MMLA_PAIRS, vectors, is_bf16);
+    else
+        for (int first = 0; first < t->count; first += 2)
+            mmla_multiply_pairs(t, run, first, out, 1, vectors, is_bf16);
+}
