@@ -26,8 +26,10 @@ DENSE_VECTOR_FILES = \
 	plugins/dense_simd/product/lanewise_vec.c plugins/dense_simd/product/tile_vec.c \
 	plugins/dense_simd/recurrent/cell_vec.c plugins/dense_simd/winograd/transforms_vec.c
 DENSE_BF16_FILES = plugins/dense_simd/attention/bf16_vec.c plugins/dense_simd/bf16/tile_vec.c
-DENSE_AMX_FILES = plugins/dense_simd/matrix_units/amx_int8_vec.c
-DENSE_MMLA_FILES = plugins/dense_simd/matrix_units/mmla_int8_vec.c
+DENSE_AMX_FILES = \
+	plugins/dense_simd/matrix_units/amx_float_vec.c plugins/dense_simd/matrix_units/amx_int8_vec.c
+DENSE_MMLA_FILES = \
+	plugins/dense_simd/matrix_units/mmla_float_vec.c plugins/dense_simd/matrix_units/mmla_int8_vec.c
 DEPTHWISE_DOT_FILES = plugins/depthwise_simd/int8/int8_vec.c
 DEPTHWISE_VECTOR_FILES = \
 	$(DEPTHWISE_DOT_FILES) plugins/depthwise_simd/expand/ring_vec.c \

@@ -61,11 +61,15 @@ void layer_pick_code(struct layer *l, const opd_setup *setup)
     l->tiles = ISA_PICK(tile_kernels, l->isa);
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
     l->blocking.tile_rows = l->format->tile_rows;
+    if (l->format->tile_vectors)
+        l->blocking.tile_vectors = l->blocking.widest_tile = l->format->tile_vectors;
 }
 
 /* product_cycles has f32's costs, which are half a cycle for a unit and one to finish. */
 double format_cycles(const struct layer *l, double rows, double vectors, double units)
 {
+    if (l->format->takes_whole_tiles)
+        rows = ceil(rows / l->format->tile_rows) * l->format->tile_rows;
     return product_cycles(&l->blocking, rows, vectors, 2 * l->format->cycles.unit * units) +
            rows * vectors * (l->format->cycles.finish - 1);
 }

@@ -87,6 +87,7 @@ static opd_status execute(const opd_call *call)
     {"polyphase_3x3", 3, t, true, IN_F32}, {"polyphase_4x4", 4, t, true, IN_F32}, \
     {"polyphase_5x5", 5, t, true, IN_F32}, \
     {"bf16_direct", 0, t, false, IN_BF16}, \
+    {"split_direct", 0, t, false, IN_PARTS}, \
     {"int16_direct", 0, t, false, IN_INT16}
 /* clang-format on */
 static const struct method plain[] = {METHODS(false)}, adjoint[] = {METHODS(true)};
@@ -102,6 +103,8 @@ static uint64_t geometry_of(const struct method *method)
 
 static opd_accuracy accuracy_of(const struct method *method)
 {
+    if (method->type == IN_PARTS)
+        return OPD_ACCURACY_RELAXED;
     if (method->type != IN_F32)
         return OPD_ACCURACY_BF16;
     return method->winograd_tile ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL;
@@ -121,6 +124,8 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
                          .execute = execute};
     const bool is_gradient = features & OPD_FEATURE_ANY_PASS;
     for (const struct method *method = methods; method < methods + METHOD_COUNT; method++) {
+        if (!format_for(self, method->type))
+            continue;
         const bool has_one_pass = is_gradient && is_guarded(format_for(self, method->type));
         kernel.name = method->name;
         kernel.features =
@@ -134,19 +139,6 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
     return OPD_OK;
 }
 
-static opd_status start(opd_backend *self)
-{
-    snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
-    TRY(add_convolutions(self, "conv2d", FUSED, plain, 2));
-    TRY(add_convolutions(self, "conv3d", FUSED, plain, 3));
-    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, 2));
-    TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, 3));
-    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, 2));
-    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, 3));
-    TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
-    return self->host->add_kernel(self, &paired_conv2d_grad_kernel);
-}
-
 #define PANELS                                                                            \
     .size = sizeof(opd_kernel), .op = "matmul", .layout = OPD_STRIDED, .features = FUSED, \
     .keeps_nan = true, .query = matmul_query, .prepare = matmul_prepare,                  \
@@ -157,6 +149,9 @@ static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels", .accuracy 
 static const opd_kernel int16_panels = {PANELS, .name = "int16_panels",
                                         .accuracy = OPD_ACCURACY_BF16,
                                         .user = &(const struct method){.type = IN_INT16}};
+static const opd_kernel split_panels = {PANELS, .name = "split_panels",
+                                        .accuracy = OPD_ACCURACY_RELAXED,
+                                        .user = &(const struct method){.type = IN_PARTS}};
 static const opd_kernel cells = {.size = sizeof cells,
                                  .op = "recurrent",
                                  .name = "cells",
@@ -166,6 +161,21 @@ static const opd_kernel cells = {.size = sizeof cells,
                                  .prepare = recurrent_prepare,
                                  .execute = recurrent_execute,
                                  .reshape = recurrent_reshape};
+
+static opd_status start(opd_backend *self)
+{
+    snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
+    TRY(add_convolutions(self, "conv2d", FUSED, plain, 2));
+    TRY(add_convolutions(self, "conv3d", FUSED, plain, 3));
+    TRY(add_convolutions(self, "conv2d_transpose", FUSED, adjoint, 2));
+    TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, 3));
+    TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, 2));
+    TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, 3));
+    if (format_for(self, IN_PARTS))
+        TRY(self->host->add_kernel(self, &split_panels));
+    TRY(self->host->add_kernel(self, &paired_conv2d_kernel));
+    return self->host->add_kernel(self, &paired_conv2d_grad_kernel);
+}
 
 static const opd_attr *const options[] = {
     [OPTION_WINOGRAD] = OPD_ATTR(

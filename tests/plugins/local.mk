@@ -18,7 +18,6 @@ FIXTURES += tests/fixtures/dense_simd_wide.la tests/fixtures/depthwise_simd_wide
 # The vector backends at AVX-512's width, in code that any processor can run.
 FOR_GENERIC = $(AM_CFLAGS) $(VECTOR_CFLAGS) -DVEC_ISA=baseline -DUNSPECIALIZED -Wno-psabi
 FOR_WIDE = $(FOR_GENERIC) -DVEC_GENERIC_LANES=16
-EMULATED_MATRIX_FILES = $(DENSE_AMX_FILES) $(DENSE_MMLA_FILES) tests/fixtures/emulated_matrices.c
 
 tests_fixtures_depthwise_simd_wide_la_SOURCES = \
 	$(DEPTHWISE_FILES) $(DEPTHWISE_VECTOR_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
@@ -27,7 +26,8 @@ tests_fixtures_depthwise_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 
 tests_fixtures_dense_simd_wide_la_SOURCES = \
 	$(DENSE_FILES) $(DENSE_VECTOR_FILES) $(DENSE_BF16_FILES) $(COMMON_FILES) $(COMMON_VECTOR_FILES)
-tests_fixtures_dense_simd_wide_la_SOURCES += $(EMULATED_MATRIX_FILES)
+tests_fixtures_dense_simd_wide_la_SOURCES += \
+	$(DENSE_AMX_FILES) $(DENSE_MMLA_FILES) tests/fixtures/emulated_matrices.c
 tests_fixtures_dense_simd_wide_la_CFLAGS = $(FOR_WIDE)
 tests_fixtures_dense_simd_wide_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 
@@ -46,7 +46,9 @@ EMULATED_FILES = \
 tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES) plugins/dense_simd/matrix_units/pick.c
 tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=8
 tests_fixtures_int8_emulated_256_la_LDFLAGS = $(FIXTURE_LDFLAGS)
-tests_fixtures_int8_emulated_512_la_SOURCES = $(EMULATED_FILES) $(EMULATED_MATRIX_FILES)
+tests_fixtures_int8_emulated_512_la_SOURCES = $(EMULATED_FILES) \
+	plugins/dense_simd/matrix_units/amx_int8_vec.c plugins/dense_simd/matrix_units/mmla_int8_vec.c \
+	tests/fixtures/emulated_matrices.c
 tests_fixtures_int8_emulated_512_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=16
 tests_fixtures_int8_emulated_512_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 

@@ -25,7 +25,7 @@ static inline const char *why_bf16_vectors_are_slow(const opd_backend *backend)
     if (cpu_is_amd())
         return NULL;
     return CPU_HAS(backend, OPD_CPU_AMX)
-               ? "only AMX is faster here, on the large products that mkldnn takes"
+               ? "only AMX's tiles multiply bf16 faster here, and this kernel has no use of them"
                : "this processor's bf16 vector product is no faster than its f32 one";
 }
 

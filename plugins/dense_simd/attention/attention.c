@@ -52,7 +52,7 @@ static opd_status query(opd_setup *setup)
                       slot == OPD_ATTENTION_MASK || slot == OPD_ATTENTION_BIAS);
     settle_layout(setup->outputs[0], false);
     /* Few rows and very short sums do not repay rounding to bf16. */
-    bf16_weigh_vectors(setup);
+    bf16_weigh(setup);
     setup->cost = rounds_to_bf16(setup) != (p->heads / p->key_heads * p->queries > FEW_ROWS &&
                                             min64(p->past + p->keys, p->depth) >= 16);
     return OPD_OK;
@@ -64,10 +64,12 @@ static int64_t lay_out(struct task *t, float *scratch)
     t->depth_pitch = odd_lines(t->p->depth);
     t->value_pitch = odd_lines(t->p->value_depth);
     float **const buffers[] = {&t->sums, &t->queries, &t->turned, &t->scores, &t->terms, &t->copy};
-    const int64_t sizes[] = {
-        MOST_ROWS * t->value_pitch,     MOST_ROWS * t->depth_pitch,
-        t->p->depth * ROW_PITCH,        (int64_t)MOST_KEYS * ROW_PITCH,
-        (int64_t)MOST_ROWS * KEY_PITCH, MOST_ROWS * max64(t->depth_pitch, t->value_pitch)};
+    const int64_t sizes[] = {MOST_ROWS * t->value_pitch,
+                             MOST_ROWS * t->depth_pitch,
+                             max64(t->p->depth, LINE_FLOATS) * ROW_PITCH,
+                             (int64_t)MOST_KEYS * ROW_PITCH,
+                             (int64_t)MOST_ROWS * KEY_PITCH,
+                             MOST_ROWS * max64(t->depth_pitch, t->value_pitch)};
     int64_t floats = 0;
     for (size_t i = 0; i < sizeof sizes / sizeof *sizes; floats += sizes[i++])
         *buffers[i] = scratch ? scratch + floats : NULL;

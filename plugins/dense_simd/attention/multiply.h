@@ -2,7 +2,9 @@
  *
  *     c[r][j] = kept[r] * c[r][j] + the sum over k of a[r][k] * b[k][j]
  *
- * In bf16, `a` and `b` hold the units of product/format.h, and `depth` counts those. */
+ * In bf16, `a` and `b` hold the units of product/format.h, and `depth` counts those. Where the
+ * format takes whole tiles, `a_step` is 1, and `a` and `c` have room to the end of a tile of rows.
+ */
 #pragma once
 
 #include "../../common/simd/isa.h"

@@ -318,7 +318,7 @@ static struct matrix rounded(void (*round)(struct rows, float *, ptrdiff_t), str
 
 static int64_t units_in(const struct task *t, int64_t terms)
 {
-    return t->bf16 ? ceil_div(terms, 2) : terms;
+    return t->bf16 ? format_units(t->bf16, terms) : terms;
 }
 
 static void turn_queries(const struct task *t)
@@ -455,6 +455,23 @@ static struct matrix second_half(const struct task *t, struct matrix rows, int64
                            rows.pitch};
 }
 
+/* Zeros fill the last step of the weights and of the rounded values. For whole tiles, the weights
+ * are also turned, so that each row's are neighbours. */
+static void fit_to_steps(const struct task *t, int64_t count, struct block_product *p)
+{
+    for (int64_t unit = ceil_div(count, 2); unit < p->depth; unit++) {
+        memset(t->scores + unit * p->a_step, 0, (size_t)t->count * sizeof(float));
+        memset(t->copy + unit * t->value_pitch, 0, (size_t)t->value_pitch * sizeof(float));
+    }
+    if (!t->bf16->takes_whole_tiles)
+        return;
+    ISA_SYMBOL(transposer)
+        .run(
+            &(struct transposition){t->count, p->depth, t->terms, t->scores, KEY_PITCH, p->a_step});
+    p->a = (struct matrix){t->terms, KEY_PITCH};
+    p->a_step = 1;
+}
+
 /* Every few rows read all the values again. At a pitch of whole kilobytes those fall in a few sets
  * of the cache, and narrow vectors cannot hide the misses. */
 static void weigh_block(const struct task *t, const struct keys *block, const struct keys *next,
@@ -465,12 +482,21 @@ static void weigh_block(const struct task *t, const struct keys *block, const st
     const struct matrix values = t->bf16 ? rounded(t->bf16->round_across, block->values, count,
                                                    width, (struct matrix){t->copy, t->value_pitch})
                                          : values_of(t, block, is_crowded);
-    t->multiplier->run(&(struct block_product){
-        t->count, units_in(t, count), width, .a = {t->scores, 1},
-        .a_step = t->bf16 ? 2 * ROW_PITCH : ROW_PITCH, .b = values, .c = t->sums,
-        .c_pitch = t->value_pitch, .kept = kept,
-        .ahead = {next->keys, next->values, second_half(t, next->keys, count),
-                  second_half(t, next->values, count)}});
+    struct block_product product = {t->count,
+                                    units_in(t, count),
+                                    width,
+                                    .a = {t->scores, 1},
+                                    .a_step = t->bf16 ? 2 * ROW_PITCH : ROW_PITCH,
+                                    .b = values,
+                                    .c = t->sums,
+                                    .c_pitch = t->value_pitch,
+                                    .kept = kept,
+                                    .ahead = {next->keys, next->values,
+                                              second_half(t, next->keys, count),
+                                              second_half(t, next->values, count)}};
+    if (t->bf16)
+        fit_to_steps(t, count, &product);
+    t->multiplier->run(&product);
 }
 
 static void attend_many(struct task *t, struct range keys)
@@ -480,6 +506,8 @@ static void attend_many(struct task *t, struct range keys)
     float kept[MOST_ROWS];
     start(t);
     turn_queries(t);
+    if (t->bf16)
+        format_enter(t->bf16);
     for (struct keys block = first_block(t, keys, MOST_KEYS), next; range_size(block.range);
          block = next) {
         next = first_block(t, (struct range){block.range.end, keys.end}, MOST_KEYS);
@@ -497,6 +525,8 @@ static void attend_many(struct task *t, struct range keys)
         weigh_block(t, &block, &next, has_sums ? kept : NULL);
         has_sums = true;
     }
+    if (t->bf16)
+        format_leave(t->bf16);
     if (!has_sums)
         clear_sums(t);
     for (int r = 0; r < t->count; r += LANES) {

@@ -3,10 +3,11 @@
  *     grads[panel][unit][column]      once for the chunk
  *     input[band][unit][channel]      for each tap, with zeros where it falls on padding
  *
- * A tile's rows are input channels, and its steps the units. If a gradient that is not finite would
+ * A tile's rows are input channels, and its steps the units. A format that adds several units at a
+ * step gets each band turned, as [channel][unit]. If a gradient that is not finite would
  * meet those zeros, the gradients are rounded again for that tap, with zeros in the same places. */
 #include "../../common/finite.h"
-#include "../../common/simd/bf16.h"
+#include "../../common/loops/transpose.h"
 #include "../kernels.h"
 #include "../product/partial.h"
 
@@ -21,10 +22,15 @@ enum {
 
 struct bf16_filter {
     struct partials sums;
-    int64_t pixels, units; /* `units` is the most that a chunk has. */
+    int64_t pixels, units; /* Zeros fill each chunk up to that many units. */
     ptrdiff_t *in_at;      /* By input channel. */
     struct span steps[MOST_CHUNK / 2];
 };
+
+static bool turns_input(const struct layer *l)
+{
+    return l->format->step > 1;
+}
 
 static void plan(struct bf16_filter *d, const opd_setup *setup)
 {
@@ -35,7 +41,7 @@ static void plan(struct bf16_filter *d, const opd_setup *setup)
     sums->chunks = ceil_div(d->pixels, MOST_CHUNK);
     partials_split(sums);
     sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), d->pixels);
-    d->units = ceil_div(ceil_div(d->pixels, sums->chunks), 2);
+    d->units = format_units(sums->layer.format, ceil_div(d->pixels, sums->chunks));
 }
 
 opd_status bf16_filter_query(opd_setup *setup)
@@ -48,13 +54,14 @@ opd_status bf16_filter_query(opd_setup *setup)
     plan(&d, setup);
     const struct layer *l = &d.sums.layer;
     const struct blocking *b = &l->blocking;
-    bf16_weigh_vectors(setup);
+    bf16_weigh(setup);
     const double ACROSS = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
     const double units = (double)d.units, width = (double)d.sums.panels.width;
     const double chunk =
         (double)l->taps *
             (format_cycles(l, (double)l->group_in, width / b->lanes, units) +
-             ACROSS * staging_cycles(l, units * (double)d.sums.split.shares, (double)l->group_in)) +
+             ACROSS * (1 + turns_input(l)) *
+                 staging_cycles(l, units * (double)d.sums.split.shares, (double)l->group_in)) +
         ACROSS * staging_cycles(l, units, width);
     const double floats = (double)partials_floats(&d.sums);
     setup->cost = nanoseconds(((double)d.sums.chunks * chunk + packing_cycles(b, floats, floats)) *
@@ -75,7 +82,8 @@ opd_status bf16_filter_prepare(opd_setup *setup)
     if (!d->in_at)
         return OPD_OUT_OF_MEMORY;
     for (int64_t c = 0; c < channels; c++)
-        d->in_at[c] = c / BAND * BAND * d->units + c % BAND;
+        d->in_at[c] =
+            turns_input(&sums->layer) ? c * d->units : c / BAND * BAND * d->units + c % BAND;
     for (int64_t i = 0; i < d->units; i++)
         d->steps[i] = (struct span){i * BAND, i};
     setup->worker_scratch_bytes =
@@ -130,9 +138,12 @@ static void round_grads(const struct task *t, const ptrdiff_t *at)
     const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
     for (int64_t i = t->share.begin; i < t->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
-        d->sums.layer.format->round_across(
-            (struct rows){range_size(t->pixels), panel->columns, grads + panel->first, at},
-            t->grads + panel->before * d->units, panel->width);
+        const struct format *format = d->sums.layer.format;
+        float *to = t->grads + panel->before * d->units;
+        format->round_across((struct rows){2 * d->units, panel->columns, grads + panel->first, at},
+                             to, panel->width);
+        if (format->arrange)
+            format->arrange(to, d->units, panel->width);
     }
 }
 
@@ -150,23 +161,38 @@ static bool is_finite_on_padding(const struct task *t, const ptrdiff_t *grad_at,
     return true;
 }
 
+static void round_input(const struct task *t, const ptrdiff_t *at)
+{
+    const struct bf16_filter *d = t->call->data;
+    const struct layer *l = &d->sums.layer;
+    const float *input = t->call->inputs[OPD_CONV_INPUT];
+    _Alignas(64) float band[MOST_CHUNK / 2 * BAND];
+    for (int64_t c = 0; c < l->group_in; c += BAND) {
+        const struct rows rows = {2 * d->units, min64(BAND, l->group_in - c), input + c, at};
+        float *to = t->input + c * d->units;
+        l->format->round_across(rows, turns_input(l) ? band : to, BAND);
+        if (turns_input(l))
+            ISA_PICK(transposer, l->isa)
+                ->run(&(struct transposition){rows.length, d->units, to, band, d->units, BAND});
+    }
+}
+
 /* `at` has where the tap reads the input. */
 static void add_tap(const struct task *t, int64_t tap, const ptrdiff_t *at, bool adds)
 {
     const struct bf16_filter *d = t->call->data;
     const struct layer *l = &d->sums.layer;
-    const float *input = t->call->inputs[OPD_CONV_INPUT];
-    for (int64_t c = 0; c < l->group_in; c += BAND)
-        l->format->round_across(
-            (struct rows){range_size(t->pixels), min64(BAND, l->group_in - c), input + c, at},
-            t->input + c * d->units, BAND);
+    const struct run all = {.depth = (int32_t)d->units};
+    round_input(t, at);
     struct product p = {l->group_in,
                         .in = t->input,
                         .in_at = d->in_at,
                         .out_at = t->out_at,
-                        .count = ceil_div(range_size(t->pixels), 2),
-                        .steps = d->steps,
-                        .fusion.addend_weight = 1};
+                        .count = turns_input(l) ? 1 : d->units,
+                        .runs = turns_input(l) ? &all : NULL,
+                        .steps = turns_input(l) ? NULL : d->steps,
+                        .fusion.addend_weight = 1,
+                        .pitch = d->units};
     for (int64_t i = t->share.begin; i < t->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
         const struct filter_block sums =
@@ -186,6 +212,8 @@ static void add_chunk(const struct task *t, bool adds)
     const struct bf16_filter *d = t->call->data;
     const struct layer *l = &d->sums.layer;
     ptrdiff_t grad_at[MOST_CHUNK] = {0}, in_at[MOST_CHUNK] = {0}, masked_at[MOST_CHUNK];
+    for (int64_t i = range_size(t->pixels); i < 2 * d->units; i++)
+        grad_at[i] = in_at[i] = ZERO_ROW;
     list_pixels(l, t->pixels, NULL, grad_at);
     bool has_all_grads = false;
     for (int64_t tap = 0; tap < l->taps; tap++) {
@@ -193,7 +221,7 @@ static void add_chunk(const struct task *t, bool adds)
         unravel(tap, l->p.kernel, position);
         list_pixels(l, t->pixels, position, in_at);
         const bool masks = !is_finite_on_padding(t, grad_at, in_at);
-        for (int64_t i = 0; masks && i < range_size(t->pixels); i++)
+        for (int64_t i = 0; masks && i < 2 * d->units; i++)
             masked_at[i] = in_at[i] == ZERO_ROW ? ZERO_ROW : grad_at[i];
         if (masks || !has_all_grads)
             round_grads(t, masks ? masked_at : grad_at);

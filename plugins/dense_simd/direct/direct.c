@@ -3,7 +3,6 @@
 #include "direct.h"
 
 #include "../../common/epilogue/epilogue.h"
-#include "../../common/simd/bf16.h"
 #include "../kernels.h"
 #include "../product/cost.h"
 #include "../product/multiply.h"
@@ -118,7 +117,7 @@ opd_status direct_query(opd_setup *setup)
     const struct layer *l = &d.layer;
     TRY(format_check_size(setup, l));
     if (type == IN_BF16)
-        bf16_weigh_vectors(setup);
+        bf16_weigh(setup);
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
         layer_lane_use(l) < 1)
         setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
@@ -127,9 +126,11 @@ opd_status direct_query(opd_setup *setup)
     const double inside = layer_products(l) * layer_taps_inside(l) /
                           (double)(d.pixels * l->p.out_channels * l->group_in * l->taps);
     const double units = (double)layer_units(l) * (is_guarded(l->format) ? 1 : inside);
-    double cycles =
-        format_cycles(l, (double)d.pixels, (double)d.panels.width / l->blocking.lanes, units) +
-        block_staging_cycles(l, (double)(d.pixels * d.split.shares), inside);
+    /* Each of the eight regions that touch the padding has a tile that is partly idle. */
+    const bool idles = inside < 1 && l->format->takes_whole_tiles && is_rounded(l->format);
+    double cycles = format_cycles(l, (double)(d.pixels + (idles ? 6L * l->format->tile_rows : 0)),
+                                  (double)d.panels.width / l->blocking.lanes, units) +
+                    block_staging_cycles(l, (double)(d.pixels * d.split.shares), inside);
     const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
     if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
         cycles *= ONE_VECTOR;
@@ -142,7 +143,7 @@ opd_status direct_query(opd_setup *setup)
         makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
         cycles += format_packing_cycles(l, &d.panels) / l->threads;
-    setup->cost = nanoseconds(cycles);
+    setup->cost = nanoseconds(cycles) + parts_price(setup, l, &d.panels);
     return OPD_OK;
 }
 

@@ -1,6 +1,5 @@
 /* Matrix multiplication. A task takes a block of one matrix's rows through a share of the panels.
  * Matrices of `a` that share their `b` count as one tall matrix. */
-#include "../../common/simd/bf16.h"
 #include "../kernels.h"
 #include "../product/cost.h"
 #include "../product/matrices.h"
@@ -36,10 +35,10 @@ static double plan(struct matmul *m, const opd_setup *setup)
     const double products = (double)max64(8, p->batch * p->rows) * (double)floats;
     const int threads =
         (int)ceil_div(useful_threads(products, setup->backend->threads), m->matrices);
-    m->split = split_rows(
-        &m->b.layer.blocking,
-        &(struct workload){m->rows, layer_units(l), p->columns, floats, m->b.panels.count, threads},
-        &m->block);
+    m->split = split_rows(&m->b.layer.blocking,
+                          &(struct workload){m->rows, l->format->copies * layer_units(l),
+                                             p->columns, floats, m->b.panels.count, threads},
+                          &m->block);
     const struct blocking *b = &m->b.layer.blocking;
     const double cycles = format_cycles(l, (double)m->rows, (double)m->b.panels.width / b->lanes,
                                         (double)layer_units(l)) +
@@ -57,10 +56,11 @@ opd_status matmul_query(opd_setup *setup)
     matmul_settle_layouts(setup);
     settle_types(setup, OPD_MATMUL_A, method_of(setup)->type != IN_F32, true);
     setup->cost = nanoseconds(plan(&m, setup));
+    setup->cost += parts_price(setup, &m.b.layer, &m.b.panels);
     if (is_guarded(m.b.layer.format) && m.b.count != 1)
         return setup->host->fail(OPD_DECLINED, "takes only one matrix as b");
     if (method_of(setup)->type == IN_BF16)
-        bf16_weigh_vectors(setup);
+        bf16_weigh(setup);
     return format_check_size(setup, &m.b.layer);
 }
 

@@ -1,17 +1,13 @@
-/* int8 on AMX. Four tiles hold the sums of a block of 32 rows by a panel of 32 channels, and each
- * step adds 64 terms. The panel is as for VNNI, so a step's two tiles of it are 2 KB together. The
- * rows are staged so that each tile of theirs is a kilobyte:
+/* int8 on AMX. The panel is as for VNNI, so a step's two tiles of it are 2 KB together. The rows
+ * are staged so that each tile of theirs is a kilobyte:
  *
  *     rows[16 of them][step][row][64 bytes]
  *
- * Zeros fill a row's last step, so it does not matter what follows the panel. A block's sums are
- * finished by the vector units, a few rows after each step of the next block. */
-#include "../../common/simd/x86/amx.h"
+ * Zeros fill a row's last step, so it does not matter what follows the panel. */
+#include "amx.h"
 
 #include "../int8/sums.h"
 #include "matrix_units.h"
-
-enum { BLOCK_ROWS = 2 * AMX_ROWS, BLOCK_VECTORS = 2, FINISHED_TOGETHER = 8 };
 
 static ptrdiff_t row_at(int64_t row, ptrdiff_t pitch)
 {
@@ -85,58 +81,21 @@ static void finish_some(struct waiting *w, int64_t most)
         sink_rows(w->sink, w->sums + done, w->first + done, rows, FINISHED_TOGETHER, 1);
 }
 
-/* The next panel is fetched a few lines at each step. */
-struct fetch {
-    const char *at;
-    int64_t bytes;
-};
-
-/* Tiles 0 to 3 have the sums, 4 and 5 the rows, and 6 and 7 the weights. */
-SPECIALIZED void add_step(const char *x, ptrdiff_t lower, const char *w, bool is_tall, int vectors)
+SPECIALIZED void multiply_block(const struct dots *d, int64_t first, struct waiting *w,
+                                struct fetch *fetch, int vectors)
 {
-    const ptrdiff_t pitch = (ptrdiff_t)vectors * AMX_ROW_BYTES;
-    tile_stream(4, x, AMX_ROW_BYTES);
-    tile_load(6, w, pitch);
-    tile_dot_bytes(0, 4, 6);
-    if (vectors == 2) {
-        tile_load(7, w + AMX_ROW_BYTES, pitch);
-        tile_dot_bytes(1, 4, 7);
-    }
-    if (is_tall) {
-        tile_stream(5, x + lower, AMX_ROW_BYTES);
-        tile_dot_bytes(2, 5, 6);
-        if (vectors == 2)
-            tile_dot_bytes(3, 5, 7);
-    }
-}
-
-SPECIALIZED void multiply_block(const struct dots *d, int64_t first, struct waiting *waiting,
-                                struct fetch *fetch, bool is_tall, int vectors)
-{
-    const ptrdiff_t lower = AMX_ROWS * d->pitch, pitch = (ptrdiff_t)vectors * AMX_ROW_BYTES;
-    const char *x = d->in + first * d->pitch, *w = d->panel;
+    struct amx_block b = {d->in + first * d->pitch, d->panel, AMX_ROW_BYTES,
+                          (ptrdiff_t)vectors * AMX_ROW_BYTES,
+                          d->rows - first > AMX_ROWS ? AMX_ROWS * d->pitch : 0};
     const int64_t steps = ceil_div(d->units, AMX_ROWS);
-    /* The stored sums take a step to arrive. A short block has few steps to share them among. */
-    const int64_t share = steps > 4 ? FINISHED_TOGETHER : 2 * FINISHED_TOGETHER;
-    tile_zero(0);
-    tile_zero(1);
-    tile_zero(2);
-    tile_zero(3);
-    for (int64_t step = 0; step < steps; step++, x += AMX_BYTES, w += AMX_ROWS * pitch) {
-        add_step(x, lower, w, is_tall, vectors);
-        for (int64_t at = 0; at < fetch->bytes; at += AMX_ROW_BYTES)
-            __builtin_prefetch(fetch->at + at, 0, 2);
-        fetch->at += fetch->bytes;
-        if (waiting->done < waiting->rows && (step || steps == 1))
-            finish_some(waiting, step + 1 < steps ? share : BLOCK_ROWS);
+    amx_clear();
+    for (int64_t step = 0; step < steps; step++, b.x += AMX_BYTES, b.w += AMX_ROWS * b.w_pitch) {
+        amx_step(b, vectors, LOADS_X | LOADS_W | OF_BYTES);
+        fetch_more(fetch);
+        if (w->done < w->rows)
+            finish_some(w, rows_to_finish(step, steps));
     }
-    tile_store(0, waiting->sums, pitch);
-    if (vectors == 2)
-        tile_store(1, waiting->sums + 1, pitch);
-    if (is_tall)
-        tile_store(2, waiting->sums + (ptrdiff_t)AMX_ROWS * vectors, pitch);
-    if (is_tall && vectors == 2)
-        tile_store(3, waiting->sums + 2L * AMX_ROWS + 1, pitch);
+    AMX_MOVE_SUMS(tile_store, w->sums, b.w_pitch, b.lower, vectors);
 }
 
 static void multiply(const struct dots *d, const struct destination *to, char *scratch)
@@ -145,16 +104,15 @@ static void multiply(const struct dots *d, const struct destination *to, char *s
     struct sink *sink = w->sinks + (w->sink == w->sinks);
     sink_open(sink, d, to);
     const int64_t steps = ceil_div(d->rows, BLOCK_ROWS) * ceil_div(d->units, AMX_ROWS);
-    struct fetch fetch = {d->ahead, round_up(ceil_div(d->ahead_bytes, steps), AMX_ROW_BYTES)};
+    struct fetch fetch = fetch_over(d->ahead, d->ahead_bytes, steps);
     for (int64_t first = 0; first < d->rows; first += BLOCK_ROWS) {
-        const int64_t rows = min64(BLOCK_ROWS, d->rows - first);
         if (d->channels > LANES)
-            multiply_block(d, first, w, &fetch, rows > AMX_ROWS, 2);
+            multiply_block(d, first, w, &fetch, 2);
         else
-            multiply_block(d, first, w, &fetch, rows > AMX_ROWS, 1);
+            multiply_block(d, first, w, &fetch, 1);
         w->sink = sink;
         w->first = first;
-        w->rows = rows;
+        w->rows = min64(BLOCK_ROWS, d->rows - first);
         w->done = 0;
     }
     if (to->row_sums) /* The next group's will take their place. */

@@ -29,12 +29,14 @@ SPECIALIZED void mmla_step(ivec sums[][2 * MMLA_VECTORS], const char *const *row
         x[p] = mmla_load_rows(rows[2 * p] + at, rows[2 * p + 1] + at);
     UNROLL
     for (int c = 0; c < 2 * vectors; c++) {
+        if (c &&
+            c % 2 == 0) /* Or all the weights are loaded at once, and sums spill to make room. */
+            __asm__ volatile("" : "+r"(panel));
         const ivec w = ints_load(panel + c * sizeof(ivec));
         UNROLL
         for (int p = 0; p < pairs; p++)
-            sums[p][c] = mmla_bytes(sums[p][c], x[p], w);
+            sums[p][c] = is_bf16 ? mmla_bf16(sums[p][c], x[p], w) : mmla_bytes(sums[p][c], x[p], w);
     }
-    (void)is_bf16;
 }
 
 SPECIALIZED void mmla_multiply_pairs(struct mmla_tile *t, struct mmla_run run, int first, ivec *out,

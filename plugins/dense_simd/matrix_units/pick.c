@@ -1,5 +1,7 @@
 #include "matrix_units.h"
 
+#include "../../common/simd/bf16.h"
+
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,4 +28,12 @@ const struct dot_kernels *int8_matrices_of(const opd_backend *backend)
 {
     return is_refused(backend) ? NULL
                                : ISA_PICK_FROM(BYTE_MATRIX_BUILDS, int8_matrices, backend, NULL);
+}
+
+struct float_matrices float_matrices_of(const opd_backend *backend)
+{
+    static const struct float_matrices none;
+    return is_refused(backend) || !can_store_bf16(backend)
+               ? none
+               : *ISA_PICK_FROM(BF16_MATRIX_BUILDS, float_matrices, backend, &none);
 }

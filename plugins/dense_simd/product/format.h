@@ -17,7 +17,7 @@
 
 #include "tile.h"
 
-enum number_type { IN_F32, IN_BF16, IN_INT16 };
+enum number_type { IN_F32, IN_BF16, IN_INT16, IN_PARTS };
 
 /* Some floats of each of several rows. */
 struct rows {
@@ -74,6 +74,9 @@ struct format {
     int copies;          /* Of each unit, for operands that are split into parts. */
     int head;            /* Rows of a panel. */
     int tile_rows;
+    int tile_vectors; /* Of its widest panel, or 0 if that is as in f32. */
+    /* Its rows lie product.pitch apart, and it reads on to the end of a tile of them. */
+    bool takes_whole_tiles;
     /* Cycles as cost.h counts them: for a row of a vector of sums, to add a unit and to finish;
      * and to stage a vector of units, and to start on a row. */
     struct {
@@ -90,8 +93,12 @@ struct format {
 
     /* Makes units of each row's neighbours, in whole vectors. */
     void (*round_along)(struct rows rows, float *to, ptrdiff_t pitch);
+    /* The same for rows that are in bf16 already. */
+    void (*copy_along)(struct rows rows, float *to, ptrdiff_t pitch);
     /* Makes units of each even row and the next, in whole vectors. Only this takes a ZERO_ROW. */
     void (*round_across)(struct rows rows, float *to, ptrdiff_t pitch);
+    /* NULL, or what puts a panel of such units in the order that `multiply` reads. */
+    void (*arrange)(float *panel, int64_t units, int64_t width);
     bool reads_bf16; /* `multiply` takes rows at any offsets, so a tensor in bf16 needs no copy. */
 
     /* ---- Guarded formats ---- */
@@ -109,7 +116,11 @@ struct format {
     bool (*vouches)(const struct product *product, int64_t row, const struct evidence *evidence);
 };
 
+/* NULL if the processor has none for IN_PARTS, which is f32 split into two parts in bf16. */
 const struct format *format_for(const opd_backend *backend, enum number_type type);
+
+/* For the `query` of a kernel in bf16: makes it reluctant if that would be no faster. */
+void bf16_weigh(opd_setup *setup);
 
 static inline bool is_rounded(const struct format *format)
 {

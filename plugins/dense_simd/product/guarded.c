@@ -49,6 +49,7 @@ static struct staged stage_block(const struct block *b)
                         .in_at = at,
                         .out_at = b->pieces->out_at,
                         .count = b->layer->taps * b->layer->group_in,
+                        .pitch = room->pitch,
                         .notes = notes},
                        b->layer->format->vouches ? (struct evidence *)(b->scratch + room->evidence)
                                                  : NULL,

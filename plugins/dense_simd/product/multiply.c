@@ -7,7 +7,8 @@ static bool reads_in_place(const struct layer *l)
 {
     const struct strides *in = &l->in;
     const ptrdiff_t all = l->group_in | in->image | in->axis[0] | in->axis[1] | in->axis[2];
-    return is_rounded(l->format) ? l->in_is_short && l->format->reads_bf16 && all % 2 == 0
+    return is_rounded(l->format) ? l->in_is_short && l->format->reads_bf16 && all % 2 == 0 &&
+                                       layer_tap_terms(l) == l->group_in
                                  : !is_guarded(l->format);
 }
 
@@ -29,8 +30,8 @@ struct room room_for(const struct layer *l, int64_t rows, int64_t runs)
     const bool overshoots =
         is_rounded(format) && l->taps > 1 && l->group_in % (2L * l->blocking.lanes);
     room.pitch = reads_in_place(l) ? 0 : odd_lines(units + (overshoots ? l->blocking.lanes : 0));
-    room.end = rows * room.pitch;
-    if (!reads_in_place(l) && (l->in_is_short || is_guarded(format))) {
+    room.end = (rows + (format->takes_whole_tiles ? format->tile_rows : 0)) * room.pitch;
+    if (is_guarded(format)) {
         room.copy_pitch = odd_lines(l->taps * layer_tap_terms(l));
         room.copied_rows =
             clamp64(floats_in(l->blocking.strip) / room.copy_pitch / 4 * 4, 4, MOST_COPIED_ROWS);
@@ -47,7 +48,7 @@ double block_staging_cycles(const struct layer *l, double rows, double inside)
 {
     const double COPY = 1.2, RUN = 3; /* Estimates: for a vector, and to start on a tap. */
     const double taps = (double)l->taps, terms = (double)l->group_in;
-    const bool copies = l->in_is_short || (is_guarded(l->format) && l->taps > 1);
+    const bool copies = is_guarded(l->format) && (l->in_is_short || l->taps > 1);
     if (reads_in_place(l))
         return 0;
     return (is_guarded(l->format)
@@ -84,25 +85,12 @@ struct product copy_rows(const struct block *b, struct product piece, bool clear
 static void round_rows(const struct block *b, const struct product *p, float *to)
 {
     const struct format *format = b->layer->format;
+    const bool is_short = b->layer->in_is_short;
     for (const struct run *run = p->runs; run < p->runs + p->count; run++) {
-        format->round_along((struct rows){p->rows, run->depth, p->in + run->start.in, p->in_at}, to,
-                            b->room->pitch);
+        const float *from = element_at(p->in, run->start.in, is_short);
+        (is_short ? format->copy_along : format->round_along)(
+            (struct rows){p->rows, run->depth, from, p->in_at}, to, b->room->pitch);
         to += format_units(format, run->depth);
-    }
-}
-
-static void round_piece(const struct block *b, const struct product *piece, float *to)
-{
-    if (!b->layer->in_is_short) {
-        round_rows(b, piece, to);
-        return;
-    }
-    for (int64_t first = 0; first < piece->rows; first += b->room->copied_rows) {
-        struct product some = *piece;
-        some.in_at += first;
-        some.rows = min64(b->room->copied_rows, piece->rows - first);
-        some = copy_rows(b, some, false);
-        round_rows(b, &some, to + first * b->room->pitch);
     }
 }
 
@@ -137,13 +125,12 @@ static void round_pieces(const struct block *b)
     const bool is_staged = !reads_in_place(b->layer);
     ptrdiff_t *at = (ptrdiff_t *)(b->scratch + room->offsets) + MOST_COPIED_ROWS;
     struct run *runs = (struct run *)(b->scratch + room->runs);
-    for (int i = 0; i < b->count; i++) /* Past those of copy_rows. */
-        runs += b->pieces[i].count;
     int64_t row = 0;
     for (struct product *p = b->pieces; p < b->pieces + b->count; p++) {
         if (is_staged) {
-            round_piece(b, p, b->scratch + row * room->pitch);
+            round_rows(b, p, b->scratch + row * room->pitch);
             p->in = b->scratch;
+            p->pitch = room->pitch;
         }
         for (int64_t r = 0; r < p->rows; r++)
             at[row + r] = is_staged ? (row + r) * room->pitch : p->in_at[r] / 2;

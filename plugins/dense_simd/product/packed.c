@@ -1,5 +1,6 @@
 #include "packed.h"
 
+#include "../kernels.h"
 #include "cost.h"
 
 #include <float.h>
@@ -84,6 +85,8 @@ opd_status format_check_size(const opd_setup *setup, const struct layer *l)
                                  MOST_BF16_TAPS, MOST_ROUNDED_TERMS);
     if (is_guarded(l->format) && (!terms_of(l) || terms_of(l) > MOST_GUARDED_TERMS))
         return setup->host->fail(OPD_DECLINED, "takes sums of 1 to %d terms", MOST_GUARDED_TERMS);
+    if (method_of(setup)->type == IN_PARTS && !setup->backend->options[OPTION_WINOGRAD]->ints[0])
+        return setup->host->fail(OPD_DECLINED, "winograd = false");
     return OPD_OK;
 }
 
@@ -92,4 +95,10 @@ double format_packing_cycles(const struct layer *l, const struct panels *panels)
     const double plain = (double)(panels->width * terms_of(l));
     return packing_cycles(&l->blocking, plain, (double)packed_floats(l, panels)) +
            (is_guarded(l->format) ? 2 * survey_cycles(&l->blocking, plain) : 0);
+}
+
+double parts_price(const opd_setup *setup, const struct layer *l, const struct panels *panels)
+{
+    const double bytes = (double)panel_floats(l, panels) * sizeof(float);
+    return l->format->copies > 1 ? setup->key->memory_price * bytes / setup->backend->threads : 0;
 }

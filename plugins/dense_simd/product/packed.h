@@ -37,3 +37,5 @@ void pack_guarded(const opd_call *call, const struct layer *layer, const struct 
 opd_status format_check_size(const opd_setup *setup, const struct layer *layer);
 /* The estimated cycles to pack a filter that is not constant. */
 double format_packing_cycles(const struct layer *layer, const struct panels *panels);
+/* The price in nanoseconds of keeping weights in parts, beside the plain ones. */
+double parts_price(const opd_setup *setup, const struct layer *layer, const struct panels *panels);

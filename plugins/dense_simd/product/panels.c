@@ -156,6 +156,8 @@ void panel_pack(const struct layer *l, const opd_desc *desc, const float *filter
                 (struct rows){range_size(channels), width, some + tap * most * width, at},
                 to + (tap * units + c / 2) * width, width);
     }
+    if (l->format->arrange)
+        l->format->arrange(to, l->taps * units, width);
 }
 
 void narrow_block_read(const struct layer *l, const opd_desc *desc, const float *filter,

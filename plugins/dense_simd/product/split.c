@@ -12,7 +12,7 @@ struct split split_rows(const struct blocking *b, const struct workload *w, int6
     const bool streams = w->weights > floats_in(b->weights);
     const int64_t floats = max64(1, w->row_in + (streams ? 0 : w->row_out));
     const int64_t most = clamp64(floats_in(streams ? b->input : b->block) / floats,
-                                 SMALLEST_BLOCK * tile, MOST_BLOCK_ROWS / tile * tile);
+                                 min64(SMALLEST_BLOCK * tile, 64), MOST_BLOCK_ROWS / tile * tile);
     struct split split = {ceil_div(w->rows, most), 1};
     if (split.blocks < BLOCKS_PER_THREAD * threads && threads > 1) {
         if (streams || w->rows < TILES_PER_THREAD * tile * threads)

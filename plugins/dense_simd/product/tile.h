@@ -54,6 +54,7 @@ struct product {
     float ahead_share;        /* Unless it is 0, a factor on that number of floats. */
     struct fusion fusion;
     bool streams; /* The weights come from beyond L2, so even one tile is to prefetch them all. */
+    ptrdiff_t pitch;              /* Between staged rows. */
     const struct row_note *notes; /* By row, in a guarded format. */
 };
 

@@ -64,3 +64,26 @@ static inline void tile_dot_bytes(int sums, int x, int w)
         memcpy(tile_row(sums, r), sum, sizeof sum);
     }
 }
+
+static inline vec without_denormals(vec x)
+{
+    return (vec)((ivec)x & (((ivec)x & 0x7f800000) != 0));
+}
+
+/* The products of the units' first terms and of their second ones are added up apart. */
+static inline void tile_dot_bf16(int sums, int x, int w)
+{
+    for (int r = 0; r < AMX_ROWS; r++) {
+        vec halves[2] = {{0}, {0}};
+        for (int half = 0, shift = 16; half < 2; half++, shift = 0) {
+            const vec row =
+                without_denormals((vec)((uvec)ints_load(tile_row(x, r)) << shift & 0xffff0000));
+            for (int k = 0; k < AMX_ROWS; k++)
+                halves[half] += without_denormals(
+                    row[k] * without_denormals(
+                                 (vec)((uvec)ints_load(tile_row(w, k)) << shift & 0xffff0000)));
+        }
+        const vec sum = without_denormals((vec)ints_load(tile_row(sums, r)));
+        ints_store(tile_row(sums, r), (ivec)without_denormals(sum + (halves[0] + halves[1])));
+    }
+}

@@ -23,6 +23,25 @@ static inline ivec mmla_bytes(ivec sums, ivec x, ivec w)
     return (ivec)((uvec)sums + (uvec)products);
 }
 
+static inline ivec mmla_bf16(ivec sums, ivec x, ivec w)
+{
+    uint16_t rows[WORD_LANES], columns[WORD_LANES];
+    memcpy(rows, &x, sizeof x);
+    memcpy(columns, &w, sizeof w);
+    vec reals = (vec)sums;
+    for (int k = 0; k < MMLA_ROW_BYTES / 2; k++) {
+        uvec a = {0}, b = {0};
+        for (int i = 0; i < LANES; i++) {
+            a[i] = rows[MMLA_ROW_AT(i) / 2 + k];
+            b[i] = columns[MMLA_COLUMN_AT(i) / 2 + k];
+        }
+        reals += (vec)(a << 16) * (vec)(b << 16);
+    }
+    return (ivec)reals;
+}
+
+#define mmla_dot_bf16(sum, x, w) dot_bf16(sum, x, w, false)
+
 static inline ivec mmla_load_rows(const char *first, const char *second)
 {
     float both[4];
