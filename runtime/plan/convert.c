@@ -60,29 +60,35 @@ static opd_status record_steps(opd_plan *plan, const opd_plan *conversion)
     return OPD_OK;
 }
 
-/* Converts constant weights now, unless their handle has the result. */
-static opd_status convert_constant(struct builder *builder, struct tensor *tensor,
-                                   const opd_desc *wanted, const char *purpose)
+/* All that converting constant weights does to `tensor`, but for its memory. */
+static opd_status plan_constant(struct builder *builder, struct tensor *tensor,
+                                const opd_desc *wanted, const char *purpose, opd_plan **conversion)
 {
-    const char *key = packing_key(builder->temp, tensor->packing, &tensor->desc,
+    tensor->packing = packing_key(builder->temp, tensor->packing, &tensor->desc,
                                   label("%s %s %p", opd_dtype_name(wanted->dtype),
                                         layout_label(wanted).text, (void *)wanted->format)
                                       .text);
     if (builder->temp->failed)
         return OPD_OUT_OF_MEMORY;
+    TRY(plan_conversion(builder, &tensor->desc, wanted, purpose, conversion));
+    tensor->desc = *wanted;
+    return record_steps(builder->plan, *conversion);
+}
+
+/* Converts constant weights now, unless their handle has the result. */
+static opd_status convert_constant(struct builder *builder, struct tensor *tensor,
+                                   const opd_desc *wanted, const char *purpose)
+{
+    struct packings *held = &builder->plan->packings;
     opd_plan *conversion = NULL;
-    opd_status status = plan_conversion(builder, &tensor->desc, wanted, purpose, &conversion);
+    opd_status status = plan_constant(builder, tensor, wanted, purpose, &conversion);
     void *memory = NULL;
     if (status == OPD_OK)
-        status = weights_find_packing(&builder->plan->packings, tensor->weights, key, &memory);
+        status = weights_find_packing(held, tensor->weights, tensor->packing, &memory);
     if (status == OPD_OK && !memory)
-        status = fill_packing(&builder->plan->packings, conversion, tensor, wanted, key, &memory);
-    if (status == OPD_OK)
-        status = record_steps(builder->plan, conversion);
+        status = fill_packing(held, conversion, tensor, wanted, tensor->packing, &memory);
     opd_plan_destroy(conversion);
-    tensor->desc = *wanted;
     tensor->at.memory = memory;
-    tensor->packing = key;
     return status;
 }
 
@@ -133,4 +139,12 @@ opd_status convert_slot(struct builder *builder, struct problem *problem, int sl
     desc_settle(&given->desc, wanted);
     *converted = *given;
     return convert_input(builder, converted, wanted, tensor_label(problem, slot).text);
+}
+
+opd_status convert_later(struct builder *builder, struct tensor *constant, const opd_desc *wanted,
+                         const char *name, opd_plan **conversion)
+{
+    return plan_constant(builder, constant, wanted,
+                         conversion_purpose(builder, name, &constant->desc, wanted).text,
+                         conversion);
 }

@@ -12,3 +12,7 @@ opd_status convert_input(struct builder *builder, struct tensor *tensor, const o
 /* The same for a problem's input, which takes the wanted layout itself if its own is OPD_ANY. */
 opd_status convert_slot(struct builder *builder, struct problem *problem, int slot,
                         const opd_desc *wanted, struct tensor *converted);
+/* For constant weights that are converted only to be packed. `constant` keeps its memory, and the
+ * caller runs `conversion` if it needs the result, and destroys it, even on failure. */
+opd_status convert_later(struct builder *builder, struct tensor *constant, const opd_desc *wanted,
+                         const char *name, opd_plan **conversion);

@@ -10,7 +10,20 @@ struct job {
     struct instance *instance;
     int slot;
     struct tensor *sources; /* By input slot, as the packer is to see them. Most are absent. */
+    opd_plan *widening;     /* NULL, or what the weights in `slot` have yet to go through. */
 };
+
+/* Replaces the values with their copy in f32, which goes once it is packed. */
+static opd_status widen(const struct job *job, const void **values, void **held)
+{
+    const opd_options *options = &job->builder->plan->runtime->options;
+    void *wide = heap_allocate(options, (size_t)desc_extent(&job->sources[job->slot].desc).high);
+    const opd_status status =
+        wide ? opd_plan_execute(job->widening, NULL, values, &wide) : OPD_OUT_OF_MEMORY;
+    heap_release(options, *held);
+    *values = *held = wide;
+    return status;
+}
 
 static opd_status run_packer(const struct job *job, void *packed)
 {
@@ -24,6 +37,8 @@ static opd_status run_packer(const struct job *job, void *packed)
         if (job->sources[i].weights)
             status = weights_read(job->sources[i].weights, &values[i], &held[i]);
     }
+    if (status == OPD_OK && job->widening)
+        status = widen(job, &values[job->slot], &held[job->slot]);
     struct call call = instance_call(job->instance, NULL);
     call.public.inputs = values;
     if (status == OPD_OK)
@@ -68,7 +83,7 @@ static opd_status pack_constant(const struct job *job, void **packed)
     return status;
 }
 
-static opd_status convert_sources(const struct job *job, struct problem *problem)
+static opd_status convert_sources(struct job *job, struct problem *problem)
 {
     const struct instance *instance = job->instance;
     struct packing_request *request = &instance->packings[job->slot];
@@ -79,6 +94,11 @@ static opd_status convert_sources(const struct job *job, struct problem *problem
         !desc->place && opd_has_strides(desc) ? *desc : opd_on_host(desc, OPD_ROW_MAJOR);
     if (!(request->source = arena_copy(instance->arena, &source, sizeof source)))
         return OPD_OUT_OF_MEMORY;
+    if (given->dtype != source.dtype && problem->tensors[job->slot].weights && !request->others) {
+        job->sources[job->slot] = problem->tensors[job->slot];
+        return convert_later(job->builder, &job->sources[job->slot], &source,
+                             tensor_label(problem, job->slot).text, &job->widening);
+    }
     for (int i = 0; i < problem->input_count; i++)
         if (i == job->slot || request->others >> i & 1)
             TRY(convert_slot(job->builder, problem, i,
@@ -101,39 +121,48 @@ static const void *packed_already(const struct instance *instance, const struct 
     return is_same ? theirs->memory : NULL;
 }
 
-opd_status pack_input(struct builder *builder, struct instance *instance,
-                      const struct instance *like, struct problem *problem, int slot,
-                      struct operand *packed)
+static opd_status add_packing(struct job *job, struct problem *problem, struct operand *packed)
 {
-    struct packing_request *request = &instance->packings[slot];
-    *packed = (struct operand){.source = CONSTANT};
-    if (like && (packed->memory = (void *)packed_already(instance, like, slot)))
-        return OPD_OK;
+    opd_plan *plan = job->builder->plan;
+    struct packing_request *request = &job->instance->packings[job->slot];
     const int count = problem->input_count;
-    const struct job job = {builder, instance, slot,
-                            arena_copy(builder->temp, NULL, count * sizeof(struct tensor))};
-    TRY(job.sources ? convert_sources(&job, problem) : OPD_OUT_OF_MEMORY);
+    TRY(convert_sources(job, problem));
 
-    struct step step = instance_step(instance, "pack");
+    struct step step = instance_step(job->instance, "pack");
     struct operand operands[OPD_MAX_SLOTS];
-    step.packed_slot = slot;
+    step.packed_slot = job->slot;
     step.info.once = true;
     for (int i = 0; i < count; i++)
-        step.info.once &= !is_present(&job.sources[i]) || job.sources[i].weights;
+        step.info.once &= !is_present(&job->sources[i]) || job->sources[i].weights;
     if (step.info.once) {
-        TRY(pack_constant(&job, &packed->memory));
+        TRY(pack_constant(job, &packed->memory));
         request->memory = packed->memory;
     } else {
         for (int i = 0; i < count; i++)
-            TRY(locate_input(builder->plan, &job.sources[i], &operands[i]));
-        *packed = operands[count] = reserve_scratch(builder->plan, request->bytes);
+            TRY(locate_input(plan, &job->sources[i], &operands[i]));
+        *packed = operands[count] = reserve_scratch(plan, request->bytes);
         step.operands = operands;
         step.input_count = count;
         step.operand_count = count + 1;
     }
-    if (builder->plan->origin)
-        return append_step(builder->plan, step, "");
+    if (plan->origin)
+        return append_step(plan, step, "");
     return append_step(
-        builder->plan, step,
-        label("%s as %s", slot_label(problem->type, slot).text, request->format).text);
+        plan, step,
+        label("%s as %s", slot_label(problem->type, job->slot).text, request->format).text);
+}
+
+opd_status pack_input(struct builder *builder, struct instance *instance,
+                      const struct instance *like, struct problem *problem, int slot,
+                      struct operand *packed)
+{
+    *packed = (struct operand){.source = CONSTANT};
+    if (like && (packed->memory = (void *)packed_already(instance, like, slot)))
+        return OPD_OK;
+    struct job job = {
+        builder, instance, slot,
+        .sources = arena_copy(builder->temp, NULL, problem->input_count * sizeof(struct tensor))};
+    const opd_status status = job.sources ? add_packing(&job, problem, packed) : OPD_OUT_OF_MEMORY;
+    opd_plan_destroy(job.widening);
+    return status;
 }
