@@ -145,11 +145,11 @@ static json_t *json_kernels(const struct check_request *request, const struct ch
 {
     json_t *kernels = json_array();
     for (const struct check_result *r = report->results; r < report->results + report->count; r++) {
-        json_t *json =
-            json_pack("{so so so si si si si si so}", "op", json_text(r->op), "kernel",
-                      json_text(r->kernel), "declares", json_text(r->declares), "accepted",
-                      r->accepted, "declined", r->declined, "large", r->large, "compared",
-                      r->compared, "hard", r->hard, "verdict", json_text(verdict_on(r)));
+        json_t *json = json_pack("{so so so si si si si si si so}", "op", json_text(r->op),
+                                 "kernel", json_text(r->kernel), "declares", json_text(r->declares),
+                                 "accepted", r->accepted, "declined", r->declined, "large",
+                                 r->large, "compared", r->compared, "hard", r->hard, "stored",
+                                 r->stored, "verdict", json_text(verdict_on(r)));
         if (*r->fault)
             json_object_update_new(json, json_pack("{so so so}", "fault", json_text(r->fault),
                                                    "problem", json_text(r->problem), "repeat",

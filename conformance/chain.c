@@ -153,11 +153,12 @@ opd_status job_expect(opd_context *context, const struct job *job, const opd_ker
         return job_try(context, job, keep_text("%s:%s", own->backend, own->name));
     if (!op->chain)
         return job_try(context, job, "reference");
-    const struct tensor *result = chain_visit(context, job, compute_result, context);
+    const struct job wide = job_retyped(job, UINT64_MAX, OPD_F32);
+    const struct tensor *result = chain_visit(context, &wide, compute_result, context);
     struct tensor *output = job_get(job, op->outputs[0]->name);
     if (!result || result->count != output->count)
         return opd_fail(OPD_DECLINED, "its chain does not run, or gives another shape");
     for (int64_t i = 0; i < output->count; i++)
-        put(output, i, get(result, i));
+        put_real(output, i, get_real(result, i));
     return OPD_OK;
 }

@@ -236,3 +236,24 @@ struct job job_clone(const struct job *job)
     }
     return clone;
 }
+
+struct job job_retyped(const struct job *job, uint64_t operands, opd_dtype dtype)
+{
+    struct job copy = *job;
+    for (int i = 0; job->operands[i].slot && i < OPD_MAX_SLOTS; i++) {
+        const struct tensor *from = job->operands[i].tensor;
+        opd_desc desc = from->desc;
+        if (!(operands >> i & 1) || copy.operands[i].tensor != from || desc.dtype == dtype ||
+            (desc.dtype != OPD_F32 && !is_short_float(desc.dtype)))
+            continue;
+        desc.dtype = dtype;
+        struct tensor *to = tensor_new(&desc), written = in_memory_order(to);
+        const struct tensor read = in_memory_order(from);
+        to->keeps_order = from->keeps_order;
+        for (int64_t e = 0; e < read.count; e++)
+            put_real(&written, e, get_real(&read, e));
+        for (struct operand *o = copy.operands; o->slot; o++)
+            o->tensor = o->tensor == from ? to : o->tensor;
+    }
+    return copy;
+}

@@ -74,3 +74,5 @@ opd_status job_add_output(opd_context *context, struct job *job, const char *slo
 struct job job_gradient(const struct job *forward);
 /* With copies of its tensors. One that is in two slots stays one. */
 struct job job_clone(const struct job *job);
+/* A copy in which the f32, bf16 and f16 operands that have a bit in `operands` are in `dtype`. */
+struct job job_retyped(const struct job *job, uint64_t operands, opd_dtype dtype);

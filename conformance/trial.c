@@ -6,6 +6,7 @@
 #include "text.h"
 #include "worker.h"
 
+#include <limits.h>
 #include <math.h>
 
 /* Unless the request has a number of cases, all the kernels together get this much work, in the
@@ -182,7 +183,7 @@ static struct job given_job(const struct given_problem *given)
 /* A kernel's first large problem is judged whatever it costs, and later ones only if they fit. */
 static void try_job(struct job *job, bool is_large)
 {
-    if (subject->kernel->accuracy == OPD_ACCURACY_BF16)
+    if (subject->kernel->accuracy == OPD_ACCURACY_BF16 && !job_value(job, "precision"))
         job_attr(job, "precision=bf16");
     COPY(result->problem, "%s", job_text(job));
     budgets[is_large] -= cost_of_drawing(job);
@@ -202,7 +203,64 @@ static void try_job(struct job *job, bool is_large)
     opd_plan_destroy(plan);
 }
 
-static void try_case(bool is_large)
+/* ---- The same problem with tensors in 16 bits ---- */
+
+/* A bit for each operand that the plan converts from or to that type. */
+static uint64_t converted_operands(const struct job *job, const opd_plan *plan, opd_dtype dtype)
+{
+    uint64_t operands = 0;
+    for (const opd_step_info *const *at = opd_plan_describe(plan)->steps; *at; at++)
+        EACH_OPERAND (o, job)
+            if (strstr((*at)->purpose, keep_text("%s from ", o->slot)) == (*at)->purpose &&
+                strstr((*at)->purpose, keep_text(" %s ", opd_dtype_name(dtype))))
+                operands |= UINT64_C(1) << (o - job->operands);
+    return operands;
+}
+
+/* Offers some of the job's f32 tensors in `dtype`, and judges the kernel on those that it takes as
+ * they are. Returns whether there were any. */
+static bool try_stored(const struct job *job, opd_dtype dtype, bool is_large)
+{
+    uint64_t offered = one_in(2) ? UINT64_MAX : (uint64_t)between(1, 255);
+    struct job stored = job_retyped(job, offered, dtype);
+    opd_plan *plan = NULL;
+    enter_phase(trial->progress, PLANNING);
+    COPY(result->problem, "%s", job_text(&stored));
+    offered = plan_on_subject(&stored, &plan) ? 0 : ~converted_operands(job, plan, dtype);
+    opd_plan_destroy(plan);
+    /* A gradient has inputs that it does not read, and so does not convert. */
+    const bool is_gradient = strstr(job->op, "_grad");
+    bool takes_any = false;
+    EACH_OPERAND (o, &stored)
+        takes_any |= offered >> (o - stored.operands) & 1 && o->tensor->desc.dtype == dtype &&
+                     (o->role == OUTPUT || !is_gradient);
+    if (!takes_any)
+        return false;
+    stored = job_retyped(&stored, ~offered, OPD_F32);
+    trial->running = &stored;
+    const int accepted = result->accepted;
+    try_job(&stored, is_large);
+    result->stored += result->accepted - accepted;
+    trial->running = NULL;
+    return true;
+}
+
+/* A kernel that has taken a type in none of its first offers is offered it no more. */
+static void try_stored_types(const struct job *job, bool is_large)
+{
+    enum { MOST_REFUSALS = 16 };
+    static int refusals[2];
+    const int turn = result->number % 3;
+    const opd_dtype dtype = turn ? OPD_BF16 : OPD_F16;
+    int *refused = &refusals[turn > 0];
+    if (*result->fault || is_as_written() || subject->is_lowering || *refused >= MOST_REFUSALS ||
+        subject->kernel->dtypes & OPD_DTYPE_BIT(dtype) ||
+        job->operands[0].tensor->desc.dtype != OPD_F32 || strcmp(job->op, "reorder") == 0)
+        return;
+    *refused = try_stored(job, dtype, is_large) ? INT_MIN / 2 : *refused + 1;
+}
+
+static void try_case(bool is_large, int cases)
 {
     enter_phase(trial->progress, INFERRING);
     result->problem[0] = '\0';
@@ -210,10 +268,13 @@ static void try_case(bool is_large)
                                        : problem_draw(trial->context, subject->op, subject->kernel,
                                                       trial->request->seed, result->number);
     trial->running = &job;
+    const int accepted = result->accepted;
     if (job.op)
         try_job(&job, is_large);
     else
         note_invalid();
+    if (result->accepted > accepted && result->accepted < cases)
+        try_stored_types(&job, is_large);
     trial->running = NULL;
     tensors_release();
 }
@@ -234,6 +295,6 @@ void try_subject(struct trial *own, int number)
         const bool is_large = !is_as_written() && problem_is_real(n);
         if (is_as_written() ||
             (result->accepted < cases && budgets[is_large] > 0 && !(is_large && request->small)))
-            try_case(is_large);
+            try_case(is_large, cases);
     }
 }

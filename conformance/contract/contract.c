@@ -9,8 +9,10 @@
 static struct arithmetic arithmetic_of(const struct job *job, opd_accuracy accuracy, bool keeps_nan)
 {
     struct arithmetic a = {1e-3, 2e-5, 0x1p-110, FLT_MIN, FLT_MAX, 0x1p24, false, keeps_nan};
-    const opd_dtype stored =
-        accuracy == OPD_ACCURACY_HALF ? OPD_F16 : job->operands[0].tensor->desc.dtype;
+    opd_dtype stored = accuracy == OPD_ACCURACY_HALF ? OPD_F16 : OPD_F32;
+    EACH_OPERAND (o, job)
+        if (o->role == OUTPUT && fraction_bits(o->tensor->desc.dtype) < fraction_bits(stored))
+            stored = o->tensor->desc.dtype;
     if (is_short_float(stored)) {
         a.share = a.rounding = allowed_error("", stored, OPD_ACCURACY_FULL);
         a.largest = dtype_limits(stored).high;

@@ -1,8 +1,6 @@
 /* Problems that are computed in f32, with tensors in bf16 or f16. */
 #include "../support/asserts.h"
 
-#include <math.h>
-
 static opd_context *context;
 
 static void start(void)
@@ -19,38 +17,11 @@ static void finish(void)
 
 TestSuite(stored, .init = start, .fini = finish);
 
-static struct tensor *typed_copy(const struct tensor *tensor, opd_dtype dtype)
+static void assert_any_mix_rounds_once(struct job job, const char *backend)
 {
-    opd_desc desc = tensor->desc;
-    desc.dtype = dtype;
-    struct tensor *copy = tensor_new(&desc);
-    for (int64_t i = 0; i < tensor->count; i++)
-        put_real(copy, i, get_real(tensor, i));
-    return copy;
-}
-
-/* Gives the job's tensors random types, and asserts that each result is that of the same values in
- * f32, rounded once. */
-static void assert_rounds_once(struct job job, const char *backend)
-{
-    static const opd_dtype types[] = {OPD_F32, OPD_BF16, OPD_F16};
-    struct job wide = job;
-    EACH_OPERAND (o, &job) {
-        const struct tensor *stored =
-            job_set(&job, o->slot, o->role, typed_copy(o->tensor, types[between(0, 2)]));
-        job_set(&wide, o->slot, o->role, typed_copy(stored, OPD_F32));
-    }
-    job_run(context, &wide, backend);
-    job_run(context, &job, backend);
-    EACH_OPERAND (o, &job) {
-        const struct tensor *exact = job_get(&wide, o->slot);
-        const double step = o->tensor->desc.dtype == OPD_BF16 ? 0x1p-8 : 0x1p-11;
-        for (int64_t i = 0; o->role == OUTPUT && i < exact->count; i++)
-            if (!(fabs(get_real(o->tensor, i) - get(exact, i)) <=
-                  step * fabs(get(exact, i)) + 1e-5))
-                cr_assert_fail("%s[%ld] is %g, not %g: %s", o->slot, (long)i,
-                               get_real(o->tensor, i), get(exact, i), job_text(&job));
-    }
+    job = job_retyped(&job, (uint64_t)between(0, 1023), OPD_BF16);
+    job = job_retyped(&job, (uint64_t)(between(0, 1023) & between(0, 1023)), OPD_F16);
+    assert_rounds_once(context, &job, backend);
 }
 
 #define RANDOM(layout, ...) tensor_random(OPD_DESC(OPD_F32, layout, __VA_ARGS__))
@@ -74,21 +45,24 @@ Test(stored, any_mix_of_types_gives_the_f32_result_rounded_once)
                              {{"input", RANDOM(OPD_ROW_MAJOR, 4, 9), INPUT},
                               {"output", RANDOM(OPD_ROW_MAJOR, 9, 4), OUTPUT}}};
     for (int i = 0; i < 30; i++) {
-        assert_rounds_once(conv, i % 3 ? NULL : "reference");
-        assert_rounds_once(job_gradient(&conv), NULL);
-        assert_rounds_once(product, NULL);
-        assert_rounds_once(turn, NULL);
+        assert_any_mix_rounds_once(conv, i % 3 ? NULL : "reference");
+        assert_any_mix_rounds_once(job_gradient(&conv), NULL);
+        assert_any_mix_rounds_once(product, NULL);
+        assert_any_mix_rounds_once(turn, NULL);
     }
 }
 
 static struct job sum_of(opd_dtype first, opd_dtype second, opd_dtype result, int64_t length)
 {
-    const struct tensor *ones = tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, length), 1);
-    return (struct job){"sum",
-                        "",
-                        {{"input0", typed_copy(ones, first), INPUT},
-                         {"input1", typed_copy(tensor_full(&ones->desc, 2), second), INPUT},
-                         {"output", typed_copy(ones, result), OUTPUT}}};
+    const opd_desc *desc = OPD_DESC(OPD_F32, OPD_ROW_MAJOR, length);
+    struct job job = {"sum",
+                      "",
+                      {{"input0", tensor_full(desc, 1), INPUT},
+                       {"input1", tensor_full(desc, 2), INPUT},
+                       {"output", tensor_new(desc), OUTPUT}}};
+    job = job_retyped(&job, 1, first);
+    job = job_retyped(&job, 2, second);
+    return job_retyped(&job, 4, result);
 }
 
 static void assert_sums(struct job job, const char *steps)
@@ -135,4 +109,20 @@ Test(stored, a_kernel_that_wants_other_types_at_new_sizes_is_prepared_again)
     cr_assert_eq(get_real(o[2].tensor, 11), 3);
     opd_plan_destroy(plan);
     opd_plan_destroy(reshaped);
+}
+
+Test(stored, weights_that_are_widened_to_be_packed_are_kept_only_as_packed)
+{
+    enum { SIDE = 512 };
+    struct job job = {"matmul",
+                      "",
+                      {{"a", RANDOM(OPD_ROW_MAJOR, 64, SIDE), INPUT},
+                       {"b", RANDOM(OPD_ROW_MAJOR, SIDE, SIDE), CONSTANT},
+                       {"output", RANDOM(OPD_ROW_MAJOR, 64, SIDE), OUTPUT}}};
+    job = job_retyped(&job, 2, OPD_BF16);
+    const long before = heap_use.bytes;
+    opd_plan *plan = NULL;
+    assert_ok(job_plan(context, &job, "dense_simd", &plan));
+    cr_assert_lt(heap_use.bytes - before, 6 * SIDE * SIDE);
+    opd_plan_destroy(plan);
 }

@@ -1,5 +1,6 @@
 #include "asserts.h"
 
+#include "../../conformance/chain.h"
 #include "../../conformance/contract/contract.h"
 #include "../../conformance/judge.h"
 
@@ -71,6 +72,30 @@ void assert_matches_reference(opd_context *context, const struct job *job, const
             fault = judge_output(job, &expected, o->slot, tolerance, 0);
     if (fault)
         cr_assert_fail("on %s, %s: %s", backends ? backends : "the default", fault, job_text(job));
+}
+
+void assert_rounds_once(opd_context *context, const struct job *job, const char *backends)
+{
+    const struct job before = job_clone(job), copy = job_clone(job);
+    const struct job wide = job_retyped(&copy, UINT64_MAX, OPD_F32);
+    assert_ok(job_expect(context, &wide, NULL));
+    job_run(context, job, backends);
+    const char *fault = judge_memory(job, &before);
+    cr_assert_null(fault, "%s: %s", fault, job_text(job));
+    EACH_OPERAND (o, job) {
+        const struct tensor *exact = job_get(&wide, o->slot);
+        /* A sigmoid that is about to be rounded to bf16 may be rough. */
+        const double share = o->tensor->desc.dtype == OPD_BF16  ? 0x1p-8 + 1.5e-4
+                             : o->tensor->desc.dtype == OPD_F16 ? 0x1p-11
+                                                                : 0;
+        for (int64_t i = 0; o->role == OUTPUT && i < exact->count; i++) {
+            const double got = get_real(o->tensor, i), wanted = get(exact, i);
+            if (!(fabs(got - wanted) <= share * fabs(wanted) + 2e-5) && got != wanted &&
+                !(isnan(got) && isnan(wanted)))
+                cr_assert_fail("%s[%ld] is %g, not %g: %s", o->slot, (long)i, got, wanted,
+                               job_text(job));
+        }
+    }
 }
 
 void assert_meets_contract(opd_context *context, const struct job *job, const char *backends)

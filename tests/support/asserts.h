@@ -20,6 +20,10 @@ const char *assert_selects(opd_context *context, const struct job *job, const ch
 void assert_matches_reference(opd_context *context, const struct job *job, const char *backends,
                               double tolerance);
 
+/* For a job with tensors in 16 bits: asserts that `backends` gives what `reference` does with the
+ * same values in f32, rounded once, and changes nothing else. */
+void assert_rounds_once(opd_context *context, const struct job *job, const char *backends);
+
 /* Runs the job on `backends`, and asserts that each result meets the contract on sums. */
 void assert_meets_contract(opd_context *context, const struct job *job, const char *backends);
 
