@@ -1,41 +1,48 @@
 /* The forward pass: one sweep. */
 #include "../common/epilogue/activation.h"
 #include "../common/epilogue/epilogue.h"
+#include "../common/loops/shorts.h"
 #include "passes.h"
 #include "sweep/sweep.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-/* False if the activation is more than a clamp. */
-static bool set_clamp(struct strip *strip, const opd_activation_params *activation)
+/* False if the microkernels cannot do the activation. */
+static bool set_ending(struct strip *strip, const opd_activation_params *activation, bool is_short)
 {
     const opd_activation kind = activation->kind;
-    if (!activation_as_clamp(activation, &strip->low, &strip->high))
+    const bool swishes = kind == OPD_SWISH && is_short;
+    if (!swishes && !activation_as_clamp(activation, &strip->low, &strip->high))
         return false;
     if (kind != OPD_IDENTITY)
-        strip->clamping = kind == OPD_RELU ? CLAMP_BELOW : CLAMP_BOTH;
+        strip->ending = swishes ? SWISH : kind == OPD_RELU ? CLAMP_BELOW : CLAMP_BOTH;
     return true;
 }
 
 static void finish(const opd_call *call, const struct finished_tile *tile)
 {
     const struct sweep *sweep = call->data;
-    const float *bias = call->inputs[OPD_CONV_BIAS], *residual = call->inputs[OPD_CONV_RESIDUAL];
+    const float *bias = call->inputs[OPD_CONV_BIAS];
+    const char *residual = call->inputs[OPD_CONV_RESIDUAL];
+    const bool short_residual = is_bf16(call->setup->inputs[OPD_CONV_RESIDUAL]);
     const bool full_bias = call->setup->features & OPD_FEATURE_FULL_BIAS;
-    const struct epilogue_block block = {.rows = tile->pixels,
-                                         .columns = tile->channels,
-                                         .out = (float *)call->outputs[0] + tile->at,
-                                         .out_stride = tile->out_stride,
-                                         .in = tile->values,
-                                         .in_stride = tile->stride,
-                                         .bias = full_bias          ? bias + tile->at
-                                                 : sweep->adds_bias ? NULL
-                                                                    : bias,
-                                         .bias_stride = full_bias ? tile->out_stride : 0,
-                                         .residual = residual ? residual + tile->at : NULL,
-                                         .residual_weight = sweep->p.residual_weight,
-                                         .activation = sweep->p.activation};
+    const struct epilogue_block block = {
+        .rows = tile->pixels,
+        .columns = tile->channels,
+        .out = (char *)call->outputs[0] + tile->at * (sweep->short_out ? 2 : 4),
+        .out_stride = tile->out_stride,
+        .in = tile->values,
+        .in_stride = tile->stride,
+        .bias = full_bias          ? bias + tile->at
+                : sweep->adds_bias ? NULL
+                                   : bias,
+        .bias_stride = full_bias ? tile->out_stride : 0,
+        .residual = residual ? residual + tile->at * (short_residual ? 2 : 4) : NULL,
+        .residual_weight = sweep->p.residual_weight,
+        .activation = sweep->p.activation,
+        .short_residual = short_residual,
+        .short_out = sweep->short_out};
     ISA_PICK(epilogue_f32, call->setup->backend->isa)->run(&block);
 }
 
@@ -54,12 +61,16 @@ static opd_status new_plan(opd_setup *setup)
     if (!sweep)
         return OPD_OUT_OF_MEMORY;
     const bool has_few = is_under_a_vector(setup, p->out_channels);
-    *sweep =
-        (struct sweep){*p, .out_image = volume(p->out) * p->out_channels,
-                       .out_row = p->out[OPD_W] * p->out_channels, .out_column = p->out_channels,
-                       .adds_bias = !has_few && setup->features & OPD_FEATURE_BIAS};
+    *sweep = (struct sweep){*p,
+                            .out_image = volume(p->out) * p->out_channels,
+                            .out_row = p->out[OPD_W] * p->out_channels,
+                            .out_column = p->out_channels,
+                            .adds_bias = !has_few && setup->features & OPD_FEATURE_BIAS,
+                            .short_in = is_bf16(setup->inputs[OPD_CONV_INPUT]),
+                            .short_out = is_bf16(setup->outputs[0])};
     if (has_few || setup->features & (OPD_FEATURE_FULL_BIAS | OPD_FEATURE_RESIDUAL) ||
-        !set_clamp(&sweep->strip, p->activation))
+        (sweep->short_out && !sweep_reads_shorts(sweep, setup)) ||
+        !set_ending(&sweep->strip, p->activation, sweep->short_out))
         sweep->finish = finish;
     return sweep_prepare(sweep, setup);
 }

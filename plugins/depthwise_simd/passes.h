@@ -18,4 +18,4 @@ opd_status filter_prepare(opd_setup *setup);
 opd_status filter_execute(const opd_call *call);
 
 extern const opd_schema expand_schema;
-extern const opd_kernel expand_kernel;
+extern const opd_kernel expand_kernel, bf16_expand_kernel;

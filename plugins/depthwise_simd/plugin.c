@@ -1,6 +1,7 @@
 /* Depthwise convolution in NHWC, with the channels across the lanes of a vector. */
 #include "../common/epilogue/bias_grad.h"
 #include "../common/finite.h"
+#include "../common/loops/shorts.h"
 #include "int8/int8.h"
 #include "passes.h"
 #include "sweep/strip.h"
@@ -11,6 +12,7 @@ static opd_status query(opd_setup *setup)
     const opd_conv_params *p = setup->params;
     if (setup->outputs[0] && volume(p->kernel) > MOST_ADDITIONS)
         return setup->host->fail(OPD_DECLINED, "takes up to %d taps", MOST_ADDITIONS);
+    keep_bf16(setup, 1 << OPD_CONV_INPUT | 1 << OPD_CONV_RESIDUAL, true);
     return OPD_OK;
 }
 
@@ -37,7 +39,8 @@ static const opd_kernel forward = {STRIPS,
                                    .features = OPD_FEATURE_ANY_GEOMETRY | OPD_FEATURE_ANY_FUSION,
                                    .prepare = forward_prepare,
                                    .reshape = forward_reshape,
-                                   .execute = forward_execute};
+                                   .execute = forward_execute,
+                                   STORES_BF16};
 static const opd_kernel gradient = {STRIPS, .op = "depthwise_conv2d_grad",
                                     .features = OPD_FEATURE_ANY_GEOMETRY | BACKWARD,
                                     .prepare = prepare_gradient, .execute = execute_gradient};
@@ -50,4 +53,4 @@ static opd_status start(opd_backend *self)
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .ops = OPD_LIST(opd_schema, &expand_schema),
            .kernels = OPD_LIST(opd_kernel, &forward, &gradient, &int8_depthwise_kernel,
-                               &expand_kernel));
+                               &expand_kernel, &bf16_expand_kernel));

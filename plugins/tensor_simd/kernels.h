@@ -1,6 +1,7 @@
 /* What the files of kernels share. Each ends with a list of its kernels, whose last has no `op`. */
 #pragma once
 
+#include "../common/loops/shorts.h"
 #include "../common/quantization/byte_form.h"
 
 #define INTEGERS (OPD_DTYPE_BIT(OPD_S64) | OPD_DTYPE_BIT(OPD_S32) | BYTE_DTYPES)

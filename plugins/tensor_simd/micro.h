@@ -16,6 +16,7 @@ struct rows {
     const float *values; /* NULL for a bias that is left out. */
     ptrdiff_t stride;
     bool constant; /* One value stands for a whole row. */
+    bool is_short; /* They are in fact bf16, which only `binary` takes. */
 };
 
 struct block {
@@ -23,6 +24,7 @@ struct block {
     struct rows in[3];
     float *out;
     ptrdiff_t out_stride;
+    bool short_out;
 };
 
 struct arithmetic {
@@ -36,6 +38,10 @@ struct arithmetic {
 
 ISA_DECLARE(struct arithmetic, arithmetic);
 
+/* arithmetic.c: a patch of a kernel with up to three inputs, whose setup.data is a nest. */
+struct patch;
+struct block patch_block(const opd_call *call, const struct patch *patch);
+
 /* ---- lines_vec.c ---- */
 
 /* With a stride of 1, `count` lines lie end to end. With any other they lie side by side. */
@@ -47,6 +53,7 @@ struct lines {
     float epsilon;
     /* For normalize, where each may be NULL: one for each place along lines that lie end to end. */
     const float *factors, *offsets;
+    bool short_out; /* `out` is in fact bf16. It needs `factors`. */
 };
 
 /* AVERAGE_LINES and those after it give one output for each line. */
@@ -87,11 +94,12 @@ ISA_DECLARE(struct lrn_kernels, lrn_kernels);
 
 /* A row of output pixels whose windows have the same taps inside the input. */
 struct windows {
-    const float *in; /* The first pixel's first tap. */
-    float *out;
+    const void *in; /* The first pixel's first tap. */
+    void *out;
     int64_t pixels, channels, taps[OPD_AXES];
     ptrdiff_t in_step, out_step, tap_step[OPD_AXES];
-    double scale; /* For an average. */
+    double scale;             /* For an average. */
+    bool short_in, short_out; /* Those in bf16. */
 };
 
 /* One input's part in an output. */
@@ -103,10 +111,13 @@ struct share {
 /* out[x] = the sum of row.weight * column.weight * in[row.at + column.at], over the rows and
  * over columns[x][0] and columns[x][1]. A second column of weight 0 is not read. */
 struct blend {
-    const float *in;
-    float *out;
+    const void *in;
+    void *out;
     int64_t pixels, channels, row_count;
     const struct share *rows, (*columns)[2];
+    ptrdiff_t out_step;
+    bool picks;               /* There is one row, and no second column has a weight. */
+    bool short_in, short_out; /* Those in bf16. */
 };
 
 struct window_kernels {

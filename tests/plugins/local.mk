@@ -9,7 +9,7 @@ tests_suite_SOURCES += \
 	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c \
 	tests/plugins/mkldnn/kernels.c tests/plugins/mkldnn/plans.c tests/plugins/mkldnn/values.c \
 	tests/plugins/opencl_image/kernels.c tests/plugins/opencl_image/runtime.c \
-	tests/plugins/reference.c tests/plugins/reshape.c
+	tests/plugins/reference.c tests/plugins/reshape.c tests/plugins/shorts.c
 
 FIXTURES += tests/fixtures/dense_simd_wide.la tests/fixtures/depthwise_simd_wide.la \
 	tests/fixtures/tensor_simd_wide.la tests/fixtures/int8_emulated_256.la \

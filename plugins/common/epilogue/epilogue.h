@@ -16,7 +16,8 @@ struct epilogue_block {
     ptrdiff_t in_stride, bias_stride;
     bool bias_per_row; /* One value for a whole row, and not one for each column. */
     double residual_weight;
-    const opd_activation_params *activation; /* NULL: the identity. */
+    const opd_activation_params *activation;  /* NULL: the identity. */
+    bool short_in, short_residual, short_out; /* Those in bf16, as ../loops/shorts.h allows. */
 };
 
 struct epilogue {

@@ -1,4 +1,4 @@
-#include "../simd/vec_math.h"
+#include "../loops/shorts_vec.h"
 #include "epilogue.h"
 
 struct row {
@@ -102,8 +102,76 @@ SPECIALIZED void finish_block(const struct epilogue_block *b, opd_activation kin
     }
 }
 
+/* ---- With tensors in bf16 ---- */
+
+SPECIALIZED vec sum_at(const struct epilogue_block *b, int64_t r, int64_t at, int count)
+{
+    const float *bias = row_of(b->bias, r * b->bias_stride);
+    vec x =
+        b->in ? stored_load(b->in, r * b->in_stride + at, count, b->short_in) : vec_splat(-0.0F);
+    if (bias)
+        x += b->bias_per_row ? vec_splat(*bias) : vec_load_some(bias + at, count);
+    if (b->residual)
+        x = vec_fma(vec_splat((float)b->residual_weight),
+                    stored_load(b->residual, r * b->out_stride + at, count, b->short_residual), x);
+    return x;
+}
+
+/* One vector from each of some rows, or with `rows` of 1, neighbours in one row. */
+SPECIALIZED void finish_shorts(const struct epilogue_block *b, int64_t r, int rows, int64_t at,
+                               int count, opd_activation kind)
+{
+    const int vectors = rows > 1 ? rows : count > LANES ? count / LANES : 1;
+    const int lanes = count > LANES ? LANES : count;
+    vec x[ABREAST];
+    UNROLL
+    for (int i = 0; i < vectors; i++)
+        x[i] = rows > 1 ? sum_at(b, r + i, at, lanes) : sum_at(b, r, at + i * VEC_STEP, lanes);
+    if (is_long(kind) && b->short_out)
+        activate_for_bf16(x, vectors, kind);
+    else if (is_long(kind))
+        vec_activate_long(x, vectors, kind);
+    UNROLL
+    for (int i = 0; i < vectors; i++) {
+        if (!is_long(kind) && kind != OPD_IDENTITY)
+            x[i] =
+                vec_activate(x[i], kind, (float)b->activation->alpha, (float)b->activation->beta);
+        stored_store(b->out, r * b->out_stride + at + i * (rows > 1 ? b->out_stride : VEC_STEP),
+                     x[i], lanes, b->short_out);
+    }
+}
+
+SPECIALIZED void finish_short_block(const struct epilogue_block *block, opd_activation kind)
+{
+    const struct epilogue_block b = *block;
+    const int64_t whole = b.columns & -VEC_STEP;
+    const int64_t tall = is_long(kind) ? b.rows & -ABREAST : 0;
+    for (int64_t r = 0; r < tall; r += ABREAST)
+        for (int64_t at = 0; at < whole; at += LANES)
+            finish_shorts(&b, r, ABREAST, at, LANES, kind);
+    for (int64_t r = 0; r < b.rows; r++) {
+        int64_t at = r < tall ? whole : 0;
+        for (; is_long(kind) && at + ABREAST * VEC_STEP <= whole; at += ABREAST * VEC_STEP)
+            finish_shorts(&b, r, 1, at, ABREAST * LANES, kind);
+        for (; at < whole; at += LANES)
+            finish_shorts(&b, r, 1, at, LANES, kind);
+        if (at < b.columns)
+            finish_shorts(&b, r, 1, at, (int)(b.columns & (LANES - 1)), kind);
+    }
+}
+
+__attribute__((noinline)) static void run_on_shorts(const struct epilogue_block *block)
+{
+    WITH_ACTIVATION(block->activation ? block->activation->kind : OPD_IDENTITY, finish_short_block,
+                    block)
+}
+
 static void run(const struct epilogue_block *block)
 {
+    if (HAS_SHORTS && (block->short_in || block->short_residual || block->short_out)) {
+        run_on_shorts(block);
+        return;
+    }
     WITH_ACTIVATION(block->activation ? block->activation->kind : OPD_IDENTITY, finish_block, block)
 }
 

@@ -195,8 +195,9 @@ opd_status nest_execute(const opd_call *call)
 char *nest_row(const opd_call *call, const struct patch *patch, int index, int64_t row)
 {
     const struct nest *nest = call->data;
-    char *memory =
-        index < call->setup->input_count ? (char *)call->inputs[index] : call->outputs[0];
+    const bool is_input = index < call->setup->input_count;
+    const opd_desc *desc = is_input ? call->setup->inputs[index] : call->setup->outputs[0];
+    char *memory = is_input ? (char *)call->inputs[index] : call->outputs[0];
     const int64_t offset = patch->offsets[index] + row * nest->loops[1].strides[index];
-    return memory ? memory + offset * opd_element_bytes(call->setup->key->dtype) : NULL;
+    return memory ? memory + offset * opd_element_bytes(desc->dtype) : NULL;
 }

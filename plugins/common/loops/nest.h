@@ -47,5 +47,5 @@ struct patch_work {
     void (*run)(const opd_call *call, const struct patch *patch);
 };
 #define ON_PATCHES(run) .execute = nest_execute, .user = OPD_LITERAL(struct patch_work, run)
-/* Where a row of the patch starts in tensor `index`, which must have the kernel's element type. */
+/* Where a row of the patch starts in tensor `index`, or NULL if that slot is empty. */
 char *nest_row(const opd_call *call, const struct patch *patch, int index, int64_t row);

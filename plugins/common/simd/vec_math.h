@@ -184,7 +184,7 @@ SPECIALIZED void vec_gelus(vec *x, int count)
 #else
 SPECIALIZED void vec_gelus(vec *x, int count)
 {
-    vec cdf[ABREAST];
+    vec cdf[ABREAST] = {0};
     vec_normal_cdfs(cdf, x, count);
     UNROLL
     for (int i = 0; i < count; i++)

@@ -1,8 +1,7 @@
 /* The first two layers of an inverted bottleneck, as one fused operator. A task takes a band of
  * rows through some of the panels of ring.h. */
 #include "../../common/finite.h"
-#include "../../common/simd/bf16.h"
-#include "../../common/simd/blocking.h"
+#include "../../common/loops/shorts.h"
 #include "../passes.h"
 #include "ring.h"
 
@@ -93,7 +92,7 @@ const opd_schema expand_schema = {
                       OPD_LINK("depthwise_conv2d", "expanded filter bias", "output",
                                "strides=@strides paddings=@paddings activation=@activation"))};
 
-/* ---- Its kernel ---- */
+/* ---- Its kernels. One of them multiplies the expansion in bf16. ---- */
 
 /* A deeper expansion's arithmetic outweighs its output, and dense_simd has less of it. */
 enum { DEEPEST = 48, DEEPEST_AGAINST_BF16 = 16 };
@@ -104,6 +103,8 @@ struct expand {
     int taps, stride;
     int64_t top, left, ring_pixels;
     int64_t bands, shares;
+    size_t ring_bytes;
+    bool rounds_input; /* A row at a time, into the scratch that follows the ring. */
 };
 
 static opd_status query(opd_setup *setup)
@@ -118,11 +119,16 @@ static opd_status query(opd_setup *setup)
         filter[0] < (int64_t)PANEL_VECTORS * blocking_of(setup->backend).lanes)
         return setup->host->fail(
             OPD_DECLINED, "expands up to %d channels, in fours, to two vectors or more", DEEPEST);
-    if (in[1] > DEEPEST_AGAINST_BF16 && setup->key->precision == OPD_BF16 &&
-        !why_bf16_vectors_are_slow(setup->backend))
+    if (rounds_to_bf16(setup) && !has_bf16_code(setup->backend))
+        return setup->host->fail(OPD_DECLINED, "needs AVX-512 with bf16");
+    if (!rounds_to_bf16(setup) && in[1] > DEEPEST_AGAINST_BF16 &&
+        setup->key->precision == OPD_BF16 && !why_bf16_vectors_are_slow(setup->backend))
         return setup->host->fail(OPD_DECLINED, "so deep an expansion is faster apart, in bf16");
     if (max64(in[3], setup->outputs[0]->dims[3]) > WIDEST)
         return setup->host->fail(OPD_DECLINED, "takes rows of up to %d pixels", WIDEST);
+    keep_bf16(setup, rounds_to_bf16(setup) ? 1 << INPUT : 0, true);
+    bf16_weigh_vectors(setup);
+    setup->cost = !rounds_to_bf16(setup); /* Wherever bf16 is willing, it is the faster. */
     if (in[3] < SHORTEST_ROW || setup->outputs[0]->dims[3] < RING_TILE)
         setup->reluctance = "such short rows have to be padded, and are faster apart";
     return OPD_OK;
@@ -156,6 +162,25 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
     return OPD_OK;
 }
 
+/* The expansion in bf16, as [panel][pair of input channels][column][2]. */
+static opd_status pack_pairs(const opd_call *call, const opd_desc *desc, const void *source,
+                             void *packed)
+{
+    const struct expand *e = call->data;
+    const int64_t depth = desc->dims[1];
+    for (int64_t i = 0; i < e->panels; i++) {
+        const struct range panel = panel_of(e, i);
+        float pairs[DEEPEST * PANEL_VECTORS * LINE_FLOATS], *to = pairs;
+        for (int64_t k = 0; k < depth; k += 2)
+            for (int64_t c = 2 * panel.begin; c < 2 * panel.end; c++)
+                *to++ = ((const float *)
+                             source)[c / 2 * desc->strides[0] + (k + c % 2) * desc->strides[1]];
+        e->kernels->round((uint16_t *)packed + i * depth * PANEL_VECTORS * e->lanes, pairs,
+                          to - pairs);
+    }
+    return OPD_OK;
+}
+
 static opd_status new_plan(opd_setup *setup)
 {
     struct expand *e = setup->data = setup->host->plan_allocate(setup, sizeof *e);
@@ -176,7 +201,10 @@ static opd_status new_plan(opd_setup *setup)
         (double)opd_element_count(setup->inputs[INPUT]) * (double)out[1], setup->backend->threads);
     e->bands = min64(ceil_div(threads, in[0]), ceil_div(out[2] * e->stride, 12));
     e->shares = min64(ceil_div(threads, in[0] * e->bands), e->channels / width);
-    setup->worker_scratch_bytes = (size_t)((e->taps + 1) * e->ring_pixels * width) * sizeof(float);
+    e->ring_bytes = (size_t)((e->taps + 1) * e->ring_pixels * width) * sizeof(float);
+    e->rounds_input = rounds_to_bf16(setup) && !is_bf16(setup->inputs[INPUT]);
+    setup->worker_scratch_bytes =
+        e->ring_bytes + (e->rounds_input ? 2 * (size_t)(in[3] * in[1]) : 0);
     return OPD_OK;
 }
 
@@ -193,12 +221,15 @@ static opd_status prepare(opd_setup *setup)
     const int64_t width = PANEL_VECTORS * e->lanes;
     snprintf(setup->detail, sizeof setup->detail, "%" PRId64 " bands x %" PRId64 " shares",
              e->bands, e->shares);
-    char format[64];
-    snprintf(format, sizeof format, "ring panels of %" PRId64, width);
     for (int slot = EXPANSION; slot <= FILTER; slot += FILTER - EXPANSION) {
         const int64_t rows = opd_element_count(setup->inputs[slot]) / e->channels;
+        const bool pairs = slot == EXPANSION && rounds_to_bf16(setup);
+        char format[64];
+        snprintf(format, sizeof format, "ring panels of %" PRId64 "%s", width,
+                 pairs ? " in bf16" : "");
         TRY(setup->host->pack(setup, slot, format,
-                              (size_t)(e->panels * width * rows) * sizeof(float), pack));
+                              (size_t)(e->panels * width * rows) * (pairs ? 2 : 4),
+                              pairs ? pack_pairs : pack));
     }
     return OPD_OK;
 }
@@ -208,19 +239,27 @@ static struct ring_row row_of(const opd_call *call, int slot, int64_t panel, con
     static const float zeros[PANEL_VECTORS * LINE_FLOATS];
     const struct expand *e = call->data;
     const struct range channels = panel_of(e, panel);
-    const int64_t rows = slot == FILTER ? (int64_t)e->taps * e->taps : image->dims[1];
+    const bool is_short = slot == FILTER ? is_bf16(image) : rounds_to_bf16(call->setup);
+    const int64_t rows = slot == FILTER ? (int64_t)e->taps * e->taps : image->dims[1] >> is_short;
     const float *weights = call->inputs[slot], *bias = call->inputs[slot + 1];
     return (struct ring_row){(int)(range_size(channels) / e->lanes),
                              kinds[call->setup->attrs[ACTIVATION]->ints[0]],
                              weights + panel * rows * PANEL_VECTORS * e->lanes,
                              bias ? bias + channels.begin : zeros,
                              image->dims[3],
-                             image->dims[1]};
+                             image->dims[1],
+                             is_short};
+}
+
+/* The bytes of one channel in the pixels that are not in the ring. */
+static int64_t bytes_in(const struct ring_row *row)
+{
+    return row->is_short ? 2 : 4;
 }
 
 /* Computes the outputs of row `y` whose windows lie partly on padding again, without it. */
 static void redo_border(const opd_call *call, const struct ring_row *row, const float *const *lines,
-                        int64_t y, float *output)
+                        int64_t y, char *output)
 {
     const struct expand *e = call->data;
     const int64_t *in = call->setup->inputs[INPUT]->dims;
@@ -229,12 +268,13 @@ static void redo_border(const opd_call *call, const struct ring_row *row, const 
     for (int64_t x = 0; x < row->pixels; x++) {
         taps.columns = range_inside(x * e->stride - e->left, 1, e->taps, in[3]);
         if (range_size(taps.rows) < e->taps || range_size(taps.columns) < e->taps)
-            e->kernels->filter_part(row, lines, x * e->stride, &taps, output + x * row->pitch);
+            e->kernels->filter_part(row, lines, x * e->stride, &taps,
+                                    output + x * row->pitch * bytes_in(row));
     }
 }
 
 /* A row that is too short for the tiles is padded with zeros. */
-static void expand_row(const struct expand *e, struct ring_row row, const float *input, float *line)
+static void expand_row(const struct expand *e, struct ring_row row, const void *input, float *line)
 {
     const int64_t pixels = row.pixels, depth = row.pitch;
     const int64_t tile = SHORTEST_ROW / 2 / row.vectors;
@@ -246,14 +286,14 @@ static void expand_row(const struct expand *e, struct ring_row row, const float 
     row.pixels = round_up(max64(pixels, 1), tile);
     memset(padded, 0, (size_t)(row.pixels * depth) * sizeof(float));
     if (pixels)
-        memcpy(padded, input, (size_t)(pixels * depth) * sizeof(float));
+        memcpy(padded, input, (size_t)(pixels * depth * bytes_in(&row)));
     e->kernels->expand(&row, padded, depth, expanded);
     memcpy(line, expanded, (size_t)(pixels * row.vectors * e->lanes) * sizeof(float));
 }
 
 /* The ring has room for a whole tile, even if the row has not. */
 static void filter_row(const struct expand *e, const struct ring_row *row,
-                       const float *const *lines, float *output)
+                       const float *const *lines, char *output)
 {
     if (row->pixels >= SHORT_TILE) {
         e->kernels->filter(row, lines, e->taps, e->stride, output);
@@ -265,8 +305,22 @@ static void filter_row(const struct expand *e, const struct ring_row *row,
     whole.pitch = row->vectors * e->lanes;
     e->kernels->filter(&whole, lines, e->taps, e->stride, tile);
     for (int64_t x = 0; x < row->pixels; x++)
-        memcpy(output + x * row->pitch, tile + x * whole.pitch,
-               (size_t)whole.pitch * sizeof(float));
+        memcpy(output + x * row->pitch * bytes_in(row),
+               (char *)tile + x * whole.pitch * bytes_in(row),
+               (size_t)(whole.pitch * bytes_in(row)));
+}
+
+/* A row of the input, in the type that the expansion multiplies. */
+static const void *input_row(const opd_call *call, int64_t row, void *scratch)
+{
+    const struct expand *e = call->data;
+    const opd_desc *in = call->setup->inputs[INPUT];
+    const int64_t length = in->dims[3] * in->dims[1];
+    const void *values = (const char *)call->inputs[INPUT] + opd_bytes_for(in->dtype, row * length);
+    if (!e->rounds_input)
+        return values;
+    e->kernels->round((char *)scratch + e->ring_bytes, values, length);
+    return (char *)scratch + e->ring_bytes;
 }
 
 /* Takes some output rows through one panel. A row of zeros, for the padding, follows the ring. */
@@ -278,9 +332,8 @@ static void run_panel(const opd_call *call, int64_t image, struct range rows, in
     const struct ring_row wide = row_of(call, EXPANSION, panel, in);
     const struct ring_row deep = row_of(call, FILTER, panel, out);
     const int64_t width = wide.vectors * e->lanes, pitch = e->ring_pixels * width;
-    const int64_t height = in->dims[2], in_row = in->dims[3] * in->dims[1];
-    const float *input = (const float *)call->inputs[INPUT] + image * height * in_row;
-    float *output = (float *)call->outputs[0] + panel_of(e, panel).begin;
+    const int64_t height = in->dims[2];
+    char *output = (char *)call->outputs[0] + panel_of(e, panel).begin * bytes_in(&deep);
     const bool is_finite = all_below(deep.weights, width * e->taps * e->taps, INFINITY);
     for (int64_t y = rows.begin, expanded = 0; y < rows.end; y++) {
         const float *lines[MOST_RING_TAPS];
@@ -288,12 +341,14 @@ static void run_panel(const opd_call *call, int64_t image, struct range rows, in
             const bool is_real = from >= 0 && from < height;
             float *line = ring + (is_real ? from % e->taps : e->taps) * pitch;
             if (is_real && from >= expanded) {
-                expand_row(e, wide, input + from * in_row, line + e->left * width);
+                expand_row(e, wide, input_row(call, image * height + from, ring),
+                           line + e->left * width);
                 expanded = from + 1;
             }
             lines[k] = line;
         }
-        float *outputs = output + (image * out->dims[2] + y) * out->dims[3] * e->channels;
+        char *outputs =
+            output + (image * out->dims[2] + y) * out->dims[3] * e->channels * bytes_in(&deep);
         filter_row(e, &deep, lines, outputs);
         if (!is_finite)
             redo_border(call, &deep, lines, y, outputs);
@@ -312,7 +367,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     share.end = share.end == whole ? e->panels : share.end;
     for (int64_t panel = share.begin, width = 0; panel < share.end; panel++) {
         if (width != range_size(panel_of(e, panel)))
-            memset(scratch, 0, call->setup->worker_scratch_bytes);
+            memset(scratch, 0, e->ring_bytes);
         width = range_size(panel_of(e, panel));
         run_panel(call, task, rows, panel, scratch);
     }
@@ -326,12 +381,10 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-const opd_kernel expand_kernel = {.size = sizeof(opd_kernel),
-                                  .op = "expand_depthwise_chain",
-                                  .name = "rings",
-                                  .layout = OPD_NHWC,
-                                  .keeps_nan = true,
-                                  .query = query,
-                                  .prepare = prepare,
-                                  .reshape = reshape,
-                                  .execute = execute};
+#define RINGS                                                                                      \
+    .size = sizeof(opd_kernel), .op = "expand_depthwise_chain", .layout = OPD_NHWC,                \
+    .keeps_nan = true, .query = query, .prepare = prepare, .reshape = reshape, .execute = execute, \
+    STORES_BF16
+
+const opd_kernel expand_kernel = {RINGS, .name = "rings"};
+const opd_kernel bf16_expand_kernel = {RINGS, .name = "bf16_rings", .accuracy = OPD_ACCURACY_BF16};

@@ -25,6 +25,7 @@ struct ring_row {
     const float *weights, *bias;
     int64_t pixels;
     ptrdiff_t pitch; /* Between the pixels that are not in the ring. */
+    bool is_short; /* Those are in bf16, and so are an expansion's weights, in pairs of channels. */
 };
 
 struct ring_taps {
@@ -34,13 +35,14 @@ struct ring_taps {
 
 struct ring_kernels {
     /* The row has at least SHORTEST_ROW vectors, or just half as many. */
-    void (*expand)(const struct ring_row *row, const float *input, int64_t depth, float *ring);
+    void (*expand)(const struct ring_row *row, const void *input, int64_t depth, float *ring);
     /* With 3 or 5 taps, at stride 1 or 2, for at least SHORT_TILE pixels. */
     void (*filter)(const struct ring_row *row, const float *const *ring, int taps, int stride,
-                   float *output);
+                   void *output);
     /* One output, whose window starts at `column` of the ring, from some of the filter's taps. */
     void (*filter_part)(const struct ring_row *row, const float *const *ring, int64_t column,
-                        const struct ring_taps *taps, float *output);
+                        const struct ring_taps *taps, void *output);
+    void (*round)(void *shorts, const float *floats, int64_t count);
 };
 
 ISA_DECLARE(struct ring_kernels, ring_kernels);

@@ -1,9 +1,13 @@
 #include "ring.h"
 
-#include "../../common/simd/vec_math.h"
+#include "../../common/loops/shorts_vec.h"
 
-SPECIALIZED void activate_as(vec *sums, int count, opd_activation kind)
+SPECIALIZED void activate_as(vec *sums, int count, opd_activation kind, bool is_rough)
 {
+    if (is_long(kind) && is_rough) {
+        activate_for_bf16(sums, count, kind);
+        return;
+    }
     UNROLL
     for (int i = 0; i < count; i += ABREAST)
         if (is_long(kind))
@@ -16,30 +20,35 @@ SPECIALIZED void activate_as(vec *sums, int count, opd_activation kind)
 
 struct shape {
     int pixels, vectors;
+    bool is_short; /* Then what counts as a float of the input is a pair of bf16. */
 };
 
-SPECIALIZED void add_channel(vec *sums, const float *const *x, ptrdiff_t k, const float *w,
+SPECIALIZED void add_channel(vec *sums, const char *const *x, ptrdiff_t k, const float *w,
                              struct shape shape)
 {
     const vec weights[] = {vec_load(w), vec_load(w + (shape.vectors - 1) * VEC_STEP)};
     UNROLL
     for (int r = 0; r < shape.pixels; r++) {
-        const vec value = vec_splat(x[r][k]);
+        const vec value =
+            shape.is_short ? (vec)unit_splat(x[r] + 4 * k) : vec_splat(((const float *)x[r])[k]);
         UNROLL
         for (int v = 0; v < shape.vectors; v++, sums++)
-            *sums = vec_accumulate(*sums, value, weights[v]);
+            *sums = shape.is_short ? dot_bf16(*sums, value, weights[v], false)
+                                   : vec_accumulate(*sums, value, weights[v]);
     }
 }
 
-SPECIALIZED void expand_tile(const struct ring_row *row, const float *input, int64_t depth,
+SPECIALIZED void expand_tile(const struct ring_row *row, const char *input, int64_t depth,
                              float *ring, struct shape shape, opd_activation kind)
 {
     const int count = shape.pixels * shape.vectors;
-    const float *ends[EXPAND_SUMS], *w = row->weights;
+    const int turn = shape.is_short ? DEPTH_TURN / 2 : DEPTH_TURN;
+    const char *ends[EXPAND_SUMS];
+    const float *w = row->weights;
     vec sums[EXPAND_SUMS];
     UNROLL
     for (int r = 0; r < shape.pixels; r++) {
-        ends[r] = input + (r + 1) * depth;
+        ends[r] = input + (r + 1) * depth * 4;
         FORGET_ORIGIN(ends[r]);
     }
     UNROLL
@@ -49,38 +58,41 @@ SPECIALIZED void expand_tile(const struct ring_row *row, const float *input, int
     do {
         FORGET_ORIGIN(k);
         UNROLL
-        for (int i = 0; i < DEPTH_TURN; i++, w += shape.vectors * VEC_STEP)
+        for (int i = 0; i < turn; i++, w += shape.vectors * VEC_STEP)
             add_channel(sums, ends, k + i, w, shape);
-    } while (k += DEPTH_TURN);
-    activate_as(sums, count, kind);
+    } while (k += turn);
+    activate_as(sums, count, kind, shape.is_short);
     UNROLL
     for (int i = 0; i < count; i++)
         vec_store(ring + i * VEC_STEP, sums[i]);
 }
 
 /* Tiles of 12 sums, and then up to two of 8, so that the overlap is small. */
-SPECIALIZED void expand_tiles(const struct ring_row *row, const float *input, int64_t depth,
-                              float *ring, int vectors, opd_activation kind)
+SPECIALIZED void expand_tiles(const struct ring_row *row, const char *input, int64_t depth,
+                              float *ring, int vectors, bool is_short, opd_activation kind)
 {
-    const struct shape tall = {EXPAND_SUMS / vectors, vectors}, low = {8 / vectors, vectors};
+    const struct shape tall = {EXPAND_SUMS / vectors, vectors, is_short},
+                       low = {8 / vectors, vectors, is_short};
     const int64_t pixels = row->pixels, rest = pixels % tall.pixels;
     const int64_t lows = rest && rest <= low.pixels ? 1 + (2 * rest <= low.pixels) : 0;
     int64_t first = 0;
     for (; first < pixels - lows * low.pixels; first += tall.pixels) {
         first = min64(first, pixels - tall.pixels);
-        expand_tile(row, input + first * depth, depth, ring + first * vectors * LANES, tall, kind);
+        expand_tile(row, input + first * depth * 4, depth, ring + first * vectors * LANES, tall,
+                    kind);
     }
     for (first = pixels - lows * low.pixels; first < pixels; first += low.pixels)
-        expand_tile(row, input + first * depth, depth, ring + first * vectors * LANES, low, kind);
+        expand_tile(row, input + first * depth * 4, depth, ring + first * vectors * LANES, low,
+                    kind);
 }
 
-SPECIALIZED void expand_as(const struct ring_row *row, const float *input, int64_t depth,
-                           float *ring, opd_activation kind)
+SPECIALIZED void expand_as(const struct ring_row *row, const char *input, int64_t depth,
+                           float *ring, bool is_short, opd_activation kind)
 {
     if (row->vectors == PANEL_VECTORS)
-        expand_tiles(row, input, depth, ring, PANEL_VECTORS, kind);
+        expand_tiles(row, input, depth, ring, PANEL_VECTORS, is_short, kind);
     else
-        expand_tiles(row, input, depth, ring, 1, kind);
+        expand_tiles(row, input, depth, ring, 1, is_short, kind);
 }
 
 /* clang-format off */
@@ -94,9 +106,12 @@ SPECIALIZED void expand_as(const struct ring_row *row, const float *input, int64
     }
 /* clang-format on */
 
-static void expand(const struct ring_row *row, const float *input, int64_t depth, float *ring)
+static void expand(const struct ring_row *row, const void *input, int64_t depth, float *ring)
 {
-    WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth, ring)
+    if (HAS_SHORTS && row->is_short)
+        WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth / 2, ring, true)
+    else
+        WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth, ring, false)
 }
 
 struct window {
@@ -124,7 +139,16 @@ SPECIALIZED void add_row(vec *sums, const float *x, const float *w, struct windo
     }
 }
 
-SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ring, float *output,
+SPECIALIZED void store_tile(vec *sums, int tile, void *output, ptrdiff_t pitch, bool is_short,
+                            opd_activation kind)
+{
+    activate_as(sums, tile, kind, is_short);
+    UNROLL
+    for (int t = 0; t < tile; t++)
+        stored_store(output, t * pitch, sums[t], LANES, is_short);
+}
+
+SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ring, void *output,
                               struct window window, opd_activation kind)
 {
     const ptrdiff_t step = window.vectors * VEC_STEP, pitch = row->pitch;
@@ -142,15 +166,17 @@ SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ri
             for (int y = 0; y < window.taps; y++)
                 add_row(sums, ring[y] + first * window.stride * step + lane,
                         weights + step * window.taps * y + lane, window);
-            activate_as(sums, window.tile, kind);
-            UNROLL
-            for (int t = 0; t < window.tile; t++)
-                vec_store(output + (first + t) * pitch + lane, sums[t]);
+            if (HAS_SHORTS && row->is_short)
+                store_tile(sums, window.tile, stored_at(output, first * pitch + lane, true), pitch,
+                           true, kind);
+            else
+                store_tile(sums, window.tile, stored_at(output, first * pitch + lane, false), pitch,
+                           false, kind);
         }
 }
 
 static void filter(const struct ring_row *row, const float *const *ring, int taps, int stride,
-                   float *output)
+                   void *output)
 {
     const int tile = row->pixels < RING_TILE ? SHORT_TILE : RING_TILE;
     UNROLL
@@ -164,7 +190,7 @@ static void filter(const struct ring_row *row, const float *const *ring, int tap
 }
 
 static void filter_part(const struct ring_row *row, const float *const *ring, int64_t column,
-                        const struct ring_taps *taps, float *output)
+                        const struct ring_taps *taps, void *output)
 {
     const ptrdiff_t step = row->vectors * VEC_STEP;
     for (ptrdiff_t lane = 0; lane < step; lane += LANES) {
@@ -173,8 +199,17 @@ static void filter_part(const struct ring_row *row, const float *const *ring, in
             for (int64_t x = taps->columns.begin; x < taps->columns.end; x++)
                 sum = vec_fma(vec_load(ring[y] + (column + x) * step + lane),
                               vec_load(row->weights + (y * taps->side + x) * step + lane), sum);
-        vec_store(output + lane, vec_activate(sum, row->activation, 0, 0));
+        stored_store(output, lane, vec_activate(sum, row->activation, 0, 0), LANES,
+                     HAS_SHORTS && row->is_short);
     }
 }
 
-const struct ring_kernels ISA_SYMBOL(ring_kernels) = {expand, filter, filter_part};
+static void round_floats(void *shorts, const float *floats, int64_t count)
+{
+    for (int64_t at = 0; HAS_SHORTS && at < count; at += LANES) {
+        const int lanes = (int)min64(LANES, count - at);
+        stored_store(shorts, at, vec_load_some(floats + at, lanes), lanes, true);
+    }
+}
+
+const struct ring_kernels ISA_SYMBOL(ring_kernels) = {expand, filter, filter_part, round_floats};

@@ -93,7 +93,7 @@ static void cut_up(struct filter *f, const opd_conv_params *p, const opd_backend
     /* For large tensors, shorter blocks keep the prefetches nearer to the order of memory. They
      * also suit a large filter whose lines crowd each other out. */
     const bool shorter =
-        floats > floats_in(b.l3) / 4 || (is_crowded(p, &f->across) && p->kernel[OPD_W] > 3);
+        floats > floats_in(b.l3) / 4 || (is_crowded(p, &f->across, false) && p->kernel[OPD_W] > 3);
     const int64_t widest = p->kernel[OPD_W] > 3                      ? MOST_COLUMNS
                            : f->stages_input || p->stride[OPD_W] > 1 ? SMALL_FILTER_COLUMNS / 2
                                                                      : SMALL_FILTER_COLUMNS;

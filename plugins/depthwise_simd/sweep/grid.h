@@ -26,17 +26,18 @@ static inline struct axis axis_of(const opd_conv_params *p, int a)
 
 /* The first-level cache's sets repeat every 4 KB, so one channel of a row's cells falls in at most
  * this many of them. */
-static inline int64_t sets_reached(const opd_conv_params *p, const struct axis *across)
+static inline int64_t sets_reached(const opd_conv_params *p, const struct axis *across,
+                                   bool is_short)
 {
-    enum { PERIOD = 4096 / sizeof(float) };
-    return PERIOD / gcd(p->in_channels * across->in_step, PERIOD);
+    const int64_t period = 4096 / (is_short ? 2 : 4);
+    return period / gcd(p->in_channels * across->in_step, period);
 }
 
 enum { CROWDED_SETS = 8 };
 
-static inline bool is_crowded(const opd_conv_params *p, const struct axis *across)
+static inline bool is_crowded(const opd_conv_params *p, const struct axis *across, bool is_short)
 {
-    return sets_reached(p, across) <= CROWDED_SETS;
+    return sets_reached(p, across, is_short) <= CROWDED_SETS;
 }
 
 /* Whether tensors of that many floats will have left the caches by the next layer. */

@@ -12,11 +12,12 @@ enum {
 /* A wide tile of one vector needs the fewest loads, but uses part of each cache line and counts
  * on finding it again for the next vector. Where lines do not last, two vectors do better. */
 static void choose_tiles(struct schedule *s, const opd_conv_params *p,
-                         const struct strip_kernels *kernels, bool crowded)
+                         const struct strip_kernels *kernels, bool crowded, bool is_short)
 {
     const bool takes_two =
         (crowded || s->goes_across) && p->out_channels % (2 * (int64_t)kernels->lanes) == 0;
-    struct tile_shape shape = {.vectors = 2, s->across.taps, s->across.stride};
+    struct tile_shape shape = {
+        .vectors = 2, s->across.taps, s->across.stride, .is_short = is_short};
     s->width = takes_two ? kernels->list(shape, s->kernels) : 0;
     s->vectors = shape.vectors = s->width ? 2 : 1;
     if (!s->width)
@@ -39,7 +40,7 @@ static int64_t most_channel_parts(const opd_conv_params *p)
  * first-level cache. Where little would be found there again, longer runs of memory are worth more.
  */
 static void cut_into_strips(struct schedule *s, const opd_conv_params *p, const struct blocking *b,
-                            bool stages_input, bool crowded)
+                            bool stages_input, bool takes_more)
 {
     const int64_t rows = cells(p, OPD_H, &s->down), columns = cells(p, OPD_W, &s->across);
     s->column_parts = ceil_div(columns, s->width);
@@ -47,7 +48,7 @@ static void cut_into_strips(struct schedule *s, const opd_conv_params *p, const 
     const int64_t reach = min64(axis_reach(&s->across, width), p->in[OPD_W]);
     const int64_t pixels = s->down.taps * (reach + s->across.taps) + width;
     const bool little_reuse = s->down.taps <= 3 && s->down.stride > 1;
-    const int64_t room = floats_in(b->strip) * (little_reuse ? LONG_RUN : crowded ? 2 : 1);
+    const int64_t room = floats_in(b->strip) * (little_reuse ? LONG_RUN : takes_more ? 2 : 1);
     const int64_t channels = round_up(ceil_div(room, pixels), LINE_FLOATS);
     s->channel_parts = min64(ceil_div(p->out_channels, channels), most_channel_parts(p));
 
@@ -95,23 +96,33 @@ static void share_out(struct schedule *s, const opd_conv_params *p, const struct
         rounds < (double)s->blocks ? min64(s->blocks, busy * max64(1, (int64_t)rounds)) : s->blocks;
 }
 
-static int64_t floats_of(const opd_conv_params *p)
+/* How many floats would take the memory of the two images. */
+static int64_t floats_of(const struct demands *demands)
 {
-    return p->batch * (p->in_channels * volume(p->in) + p->out_channels * volume(p->out));
+    const opd_conv_params *p = demands->whole;
+    return p->batch * (p->in_channels * volume(p->in) + p->out_channels * volume(p->out)) /
+           (demands->is_short ? 2 : 1);
+}
+
+bool schedule_can_read_shorts(const opd_conv_params *p, const struct strip_kernels *kernels)
+{
+    const struct axis across = axis_of(p, OPD_W);
+    strip_kernel *table[MAX_TILE_WIDTH][EDGE_KINDS] = {0};
+    return kernels->list((struct tile_shape){1, across.taps, across.stride, .is_short = true},
+                         table);
 }
 
 /* A 3x3 tile has about 26 lines, which four sets hold and two do not. A larger filter's overflow
  * eight. A copy cannot hide memory's latency, and is not repaid where little is read twice. */
-bool schedule_gains_by_staging(const opd_conv_params *p, const opd_conv_params *whole,
-                               const struct blocking *b)
+bool schedule_gains_by_staging(const opd_conv_params *p, const struct demands *demands)
 {
     enum { FEWEST_CELLS = 5 };
     const struct axis down = axis_of(p, OPD_H), across = axis_of(p, OPD_W);
-    if (is_distant(b, floats_of(whole)) || down.taps < down.stride + 2 ||
+    if (is_distant(&demands->blocking, floats_of(demands)) || down.taps < down.stride + 2 ||
         across.taps < across.stride + 2 || cells(p, OPD_H, &down) < FEWEST_CELLS ||
         cells(p, OPD_W, &across) < FEWEST_CELLS)
         return false;
-    return sets_reached(p, &across) <= (across.taps > 3 ? CROWDED_SETS : 2);
+    return sets_reached(p, &across, demands->is_short) <= (across.taps > 3 ? CROWDED_SETS : 2);
 }
 
 void schedule_make(struct schedule *s, const opd_conv_params *p,
@@ -120,10 +131,10 @@ void schedule_make(struct schedule *s, const opd_conv_params *p,
     const struct blocking *b = &demands->blocking;
     const bool stages_input = demands->stages_input;
     *s = (struct schedule){.down = axis_of(p, OPD_H), .across = axis_of(p, OPD_W)};
-    const int64_t floats = floats_of(demands->whole);
+    const int64_t floats = floats_of(demands);
     const bool distant = is_distant(b, floats),
                dilated = s->down.in_step > 1 || s->across.in_step > 1;
-    const bool crowded = !stages_input && is_crowded(p, &s->across);
+    const bool crowded = !stages_input && is_crowded(p, &s->across, demands->is_short);
     const bool streamed = floats > floats_in(b->l3) * 3 / 4; /* Most of it comes from memory. */
     const bool near = floats <= floats_in(b->l3) / 8;        /* Prefetching gains nothing. */
     s->goes_across = streamed && !stages_input && !dilated && s->down.taps <= 3;
@@ -133,11 +144,12 @@ void schedule_make(struct schedule *s, const opd_conv_params *p,
     s->prefetches_input = !stages_input && (distant || latency_bound);
     s->prefetches_output = distant;
 
-    choose_tiles(s, p, kernels, crowded);
+    const bool reads_shorts = demands->is_short && !stages_input;
+    choose_tiles(s, p, kernels, crowded, reads_shorts);
     if (s->goes_across)
         cut_into_bands(s, p, b);
     else
-        cut_into_strips(s, p, b, stages_input, crowded);
+        cut_into_strips(s, p, b, stages_input, crowded || reads_shorts);
     if (demands->keeps_channels_whole)
         s->channel_parts = 1;
     share_out(s, p, demands);

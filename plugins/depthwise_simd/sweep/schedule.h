@@ -30,11 +30,13 @@ struct demands {
     int threads;
     bool stages_input, keeps_channels_whole;
     struct blocking blocking;
+    bool is_short; /* The input is in bf16. */
 };
 
 /* Whether a tile's lines would push each other out of the first-level cache, and a copy pays. */
-bool schedule_gains_by_staging(const opd_conv_params *p, const opd_conv_params *whole,
-                               const struct blocking *b);
+bool schedule_gains_by_staging(const opd_conv_params *p, const struct demands *demands);
+/* Whether there are kernels that read bf16 with this geometry. */
+bool schedule_can_read_shorts(const opd_conv_params *p, const struct strip_kernels *kernels);
 void schedule_make(struct schedule *schedule, const opd_conv_params *p,
                    const struct strip_kernels *kernels, const struct demands *demands);
 

@@ -7,9 +7,9 @@
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
 
-/* Strides count floats. */
+/* Strides count elements. */
 struct staging {
-    const float *from; /* At channel 0 of the first pixel. */
+    const void *from; /* At channel 0 of the first pixel. */
     ptrdiff_t from_row, from_column;
     int64_t rows, columns, in_channels;
     struct range channels; /* Of the output: channel c takes input channel c / multiplier. */
@@ -17,6 +17,7 @@ struct staging {
     bool relu;
     float *to;
     ptrdiff_t to_column; /* Room for whole vectors. Rows follow each other with no gap. */
+    bool is_short;       /* `from` is in bf16. */
 };
 
 /* Sums each input channel's `multiplier` neighbouring values, along some pixels. */

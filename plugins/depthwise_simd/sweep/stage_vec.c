@@ -1,6 +1,6 @@
 #include "stage.h"
 
-#include "../../common/simd/vec.h"
+#include "../../common/loops/shorts_vec.h"
 
 #include <math.h>
 
@@ -25,51 +25,58 @@ static struct source find_source(const struct staging *s, int64_t channel)
     return source;
 }
 
-SPECIALIZED void stage_row(const struct staging *s, const float *from, float *to, ivec order,
-                           bool whole_vector)
+SPECIALIZED void stage_row(const struct staging *s, ptrdiff_t from, float *to, ivec order,
+                           int lanes, bool is_short)
 {
     const vec low = vec_splat(s->relu ? 0 : -INFINITY);
-    for (int64_t x = 0; x < s->columns; x++, from += s->from_column, to += s->to_column) {
-        const vec pixel = whole_vector ? vec_load(from) : vec_load_first(from, (int)s->in_channels);
-        vec_store(to, vec_at_least(vec_permute(pixel, order), low));
-    }
+    for (int64_t x = 0; x < s->columns; x++, from += s->from_column, to += s->to_column)
+        vec_store(
+            to, vec_at_least(vec_permute(stored_load(s->from, from, lanes, is_short), order), low));
 }
 
 /* With no multiplier, a pixel's channels are one run of memory. */
-static void copy_pixels(const struct staging *s)
+SPECIALIZED void copy_pixels(const struct staging *s, bool is_short)
 {
     const vec low = vec_splat(s->relu ? 0 : -INFINITY);
     const int64_t last = range_size(s->channels) - LANES;
     float *to = s->to;
     for (int64_t y = 0; y < s->rows; y++) {
-        const float *from = s->from + y * s->from_row + s->channels.begin;
-        for (int64_t x = 0; x < s->columns; x++, from += s->from_column, to += s->to_column) {
+        const void *from = stored_at(s->from, y * s->from_row + s->channels.begin, is_short);
+        for (int64_t x = 0; x < s->columns; x++, to += s->to_column) {
 #pragma GCC unroll 4
             for (int64_t c = 0; c < last; c += LANES)
-                vec_store(to + c, vec_at_least(vec_load(from + c), low));
-            vec_store(to + last, vec_at_least(vec_load(from + last), low));
+                vec_store(to + c, vec_at_least(stored_load(from, c, LANES, is_short), low));
+            vec_store(to + last, vec_at_least(stored_load(from, last, LANES, is_short), low));
+            from = stored_at(from, s->from_column, is_short);
+        }
+    }
+}
+
+SPECIALIZED void stage(struct staging s, bool is_short)
+{
+    if (s.multiplier == 1 && range_size(s.channels) >= LANES) {
+        copy_pixels(&s, is_short);
+        return;
+    }
+    for (int64_t c = s.channels.begin; c < s.channels.end; c += LANES) {
+        const struct source source = find_source(&s, c);
+        for (int64_t y = 0; y < s.rows; y++) {
+            const ptrdiff_t from = y * s.from_row + source.first;
+            float *to = s.to + y * s.columns * s.to_column + (c - s.channels.begin);
+            if (s.in_channels >= LANES)
+                stage_row(&s, from, to, source.order, LANES, is_short);
+            else
+                stage_row(&s, from, to, source.order, (int)s.in_channels, is_short);
         }
     }
 }
 
 static void run(const struct staging *staging)
 {
-    const struct staging s = *staging;
-    if (s.multiplier == 1 && range_size(s.channels) >= LANES) {
-        copy_pixels(&s);
-        return;
-    }
-    for (int64_t c = s.channels.begin; c < s.channels.end; c += LANES) {
-        const struct source source = find_source(&s, c);
-        for (int64_t y = 0; y < s.rows; y++) {
-            const float *from = s.from + y * s.from_row + source.first;
-            float *to = s.to + y * s.columns * s.to_column + (c - s.channels.begin);
-            if (s.in_channels >= LANES)
-                stage_row(&s, from, to, source.order, true);
-            else
-                stage_row(&s, from, to, source.order, false);
-        }
-    }
+    if (HAS_SHORTS && staging->is_short)
+        stage(*staging, true);
+    else
+        stage(*staging, false);
 }
 
 /* With a constant multiplier, the compiler vectorizes this. */

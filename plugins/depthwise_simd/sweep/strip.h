@@ -1,6 +1,6 @@
 /* The microkernels. One computes a tile, a few neighbouring outputs of one row over a range of
  * channels, and then steps on, down or across, to the next tile of its strip. They know only
- * channels-last pixels with no dilation. Strides count floats. */
+ * channels-last pixels with no dilation. Strides in the two images count bytes. */
 #pragma once
 
 #include "../../common/simd/isa.h"
@@ -16,12 +16,13 @@ struct lookahead {
 
 struct strip {
     /* The first tile's first tap that is in a real row. Its column may lie in the padding. */
-    const float *input;
+    const char *input;
     ptrdiff_t in_row, in_column;
     int64_t rows;              /* Of the filter, leaving out those that meet only padding. */
     struct range real_columns; /* Counted from `input`. The others are not read. */
 
-    float *output;
+    char *output;
+    bool short_out; /* It is in bf16. Only the kernels that read bf16 can write it. */
     ptrdiff_t out_column;
     int64_t tiles;
     ptrdiff_t in_advance, out_advance; /* From one tile to the next. */
@@ -32,7 +33,7 @@ struct strip {
     const float *bias;
 
     int64_t taps, stride; /* Along a row. */
-    enum clamping { CLAMP_NOTHING, CLAMP_BELOW, CLAMP_BOTH } clamping;
+    enum ending { CLAMP_NOTHING, CLAMP_BELOW, CLAMP_BOTH, SWISH /* Needs `short_out`. */ } ending;
     float low, high;
     struct lookahead in_ahead, out_ahead; /* `out_ahead` works only while `in_ahead` is on. */
 };
@@ -48,13 +49,14 @@ struct tile_shape {
     int64_t taps, stride; /* In a kernel's own shape, 0 means any. */
     enum edge edge;
     int width;
+    bool is_short; /* The input is in bf16. */
 };
 
 struct strip_kernels {
     const char *name;
     int lanes;
     /* Fills a zeroed table, by width - 1 and by edge, with the most specialized kernels for the
-     * rest of the shape. Returns the greatest width, or 0 if it has too many vectors. */
+     * rest of the shape. Returns the greatest width, or 0 if none has that shape. */
     int (*list)(struct tile_shape shape, strip_kernel *(*table)[EDGE_KINDS]);
 };
 

@@ -11,11 +11,11 @@
  * With 32, a tile is as wide as 14, and holds a whole row of the filter. */
 #include "strip.h"
 
-#include "../../common/simd/vec.h"
+#include "../../common/loops/shorts_vec.h"
 
 typedef vec tile[MAX_TILE_WIDTH]; /* [vector][column] */
 
-enum { MAX_CHUNK = 7, MASK_BITS = 63, FLOAT = sizeof(float) };
+enum { MAX_CHUNK = 7, MASK_BITS = 63 };
 
 SPECIALIZED int chunk_taps(struct tile_shape shape)
 {
@@ -46,7 +46,8 @@ SPECIALIZED uint64_t real_columns(const struct strip *s, struct tile_shape shape
 
 /* One row of the filter, from some tap on. */
 struct filter_row {
-    const float *input, *weights;
+    const char *input;
+    const float *weights;
     uint64_t real;
 };
 
@@ -63,7 +64,7 @@ SPECIALIZED void add_chunk(vec *sums, struct walk *columns, struct filter_row ro
         const float *column = walk_at(columns, j);
         if (shape.edge != INNER && __builtin_expect(!(row.real >> j & 1), 0))
             continue;
-        const vec x = vec_load(column + vector * LANES);
+        const vec x = stored_load(column, vector * LANES, LANES, shape.is_short);
         UNROLL
         for (int k = j % (int)shape.stride; k < taps; k += (int)shape.stride) {
             const int t = (j - k) / (int)shape.stride;
@@ -113,7 +114,9 @@ SPECIALIZED void add_row_by_taps(tile sums, const struct strip *s, struct filter
         for (int t = 0; t < shape.width; t++) {
             const int64_t j = k + t * s->stride;
             if (shape.edge == INNER || (j >= real.begin && j < real.end))
-                sums[t] = vec_fma(vec_load(row.input + j * s->in_column), weight, sums[t]);
+                sums[t] =
+                    vec_fma(stored_load(row.input + j * s->in_column, 0, LANES, shape.is_short),
+                            weight, sums[t]);
         }
     }
 }
@@ -137,63 +140,76 @@ SPECIALIZED void add_rows(tile sums, const struct strip *s, struct walk *columns
             add_row_by_taps(sums, s, row, shape);
 }
 
-SPECIALIZED void store_tile(tile sums, const struct strip *s, float *output,
+SPECIALIZED void store_columns(tile sums, const struct strip *s, char *output, bool is_short,
+                               struct tile_shape shape)
+{
+    struct walk columns = walk_by(s->out_column);
+    walk_start(&columns, output);
+    UNROLL
+    for (int t = 0; t < shape.width; t++) {
+        void *column = (void *)walk_at(&columns, t);
+        stored_store(column, 0, sums[t], LANES, is_short);
+        if (shape.vectors == 2)
+            stored_store(column, LANES, sums[shape.width + t], LANES, is_short);
+    }
+}
+
+SPECIALIZED void store_tile(tile sums, const struct strip *s, char *output, int64_t c,
                             struct tile_shape shape)
 {
-    if (s->clamping != CLAMP_NOTHING) {
+    if (shape.is_short && s->ending == SWISH) {
+        activate_for_bf16(sums, shape.vectors * shape.width, OPD_SWISH);
+    } else if (s->ending != CLAMP_NOTHING) {
         /* Or the bounds are hoisted out of the loops, into registers that the sums need. */
         __asm__ volatile("" : "+r"(s));
         UNROLL
         for (int i = 0; i < shape.vectors * shape.width; i++)
             sums[i] = vec_at_least(sums[i], vec_splat(s->low));
-        if (s->clamping == CLAMP_BOTH) {
+        if (s->ending == CLAMP_BOTH) {
             UNROLL
             for (int i = 0; i < shape.vectors * shape.width; i++)
                 sums[i] = vec_at_most(sums[i], vec_splat(s->high));
         }
     }
-    struct walk columns = walk_by(s->out_column * FLOAT);
-    walk_start(&columns, output);
-    UNROLL
-    for (int t = 0; t < shape.width; t++) {
-        float *column = (float *)walk_at(&columns, t);
-        vec_store(column, sums[t]);
-        if (shape.vectors == 2)
-            vec_store(column + LANES, sums[shape.width + t]);
-    }
+    if (shape.is_short && s->short_out)
+        store_columns(sums, s, stored_at(output, c, true), true, shape);
+    else
+        store_columns(sums, s, stored_at(output, c, false), false, shape);
 }
 
-SPECIALIZED void look_ahead(const struct lookahead *ahead, const float *tile_start, int64_t c,
+SPECIALIZED void look_ahead(const struct lookahead *ahead, const char *tile_start, int64_t c,
                             int columns)
 {
     struct walk lines = walk_by(ahead->step);
-    walk_start(&lines, (const char *)tile_start + ahead->offset + c * ahead->spread);
+    walk_start(&lines, tile_start + ahead->offset + c * ahead->spread);
     UNROLL
     for (int j = 0; j < columns; j++)
         __builtin_prefetch(walk_at(&lines, j));
 }
 
 /* Where a line of channels takes several groups, the first prefetches input and the last output. */
-SPECIALIZED void prefetch(const struct strip *s, const float *input, const float *output, int64_t c,
+SPECIALIZED void prefetch(const struct strip *s, const char *input, const char *output, int64_t c,
                           struct tile_shape shape)
 {
-    const int64_t in_line = c & (LINE_FLOATS - group_floats(shape));
+    const int64_t last_group =
+        (shape.is_short ? 2 : 1) * (int64_t)LINE_FLOATS - group_floats(shape);
+    const int64_t in_line = c & last_group;
     __asm__ volatile("" : "+r"(s)); /* As in store_tile. */
     if (in_line == 0) {
         UNROLL
         for (int y = 0; y < shape.stride; y++)
             look_ahead(&s->in_ahead, input + y * s->in_row, c, shape.width * (int)shape.stride);
     }
-    if (in_line == LINE_FLOATS - group_floats(shape) && s->out_ahead.step)
+    if (in_line == last_group && s->out_ahead.step)
         look_ahead(&s->out_ahead, output, c - in_line, shape.width);
 }
 
 SPECIALIZED void run_tiles(const struct strip *s, bool three_rows, struct tile_shape shape)
 {
     const uint64_t real = real_columns(s, shape);
-    struct walk columns = walk_by(s->in_column * FLOAT);
-    const float *input = s->input;
-    float *output = s->output;
+    struct walk columns = walk_by(s->in_column);
+    const char *input = s->input;
+    char *output = s->output;
     for (int64_t n = s->tiles; n > 0; n--, input += s->in_advance, output += s->out_advance) {
         const float *weights = s->filter;
         int64_t c = 0;
@@ -204,9 +220,10 @@ SPECIALIZED void run_tiles(const struct strip *s, bool three_rows, struct tile_s
             UNROLL
             for (ptrdiff_t i = 0; i < (ptrdiff_t)shape.vectors * shape.width; i++)
                 sums[i] = vec_load(s->bias + c + i / shape.width * LANES);
-            add_rows(sums, s, &columns, (struct filter_row){input + c, weights, real}, three_rows,
-                     shape);
-            store_tile(sums, s, output + c, shape);
+            add_rows(sums, s, &columns,
+                     (struct filter_row){stored_at(input, c, shape.is_short), weights, real},
+                     three_rows, shape);
+            store_tile(sums, s, output, c, shape);
             weights += shape.vectors * s->filter_vector;
             c += group_floats(shape);
             FORGET_ORIGIN(c);
@@ -269,29 +286,49 @@ SPECIALIZED void run_strip(const struct strip *s, struct tile_shape shape)
 #else
 #define TWO_VECTORS(X) /* One is a whole cache line already. */
 #endif
+
+/* Those that read bf16 are fewer. At other strides, the input is widened as it is staged. */
+#if LANES == 16
+#define WIDTHS_7_8(X, ...) X(__VA_ARGS__, 7) X(__VA_ARGS__, 8)
+#define SHORTS(X) \
+    WIDE(X) X(1, 3, 1, BOTH, 7) X(1, 5, 1, BOTH, 7) X(1, 7, 1, BOTH, 7) \
+    X(1, 3, 1, INNER, 8) X(1, 3, 1, INNER, 10) X(1, 3, 1, INNER, 12) X(1, 3, 1, INNER, 13) \
+    WIDTHS_7_8(X, 1, 3, 2, INNER) X(1, 3, 2, LEFT, 7) \
+    X(1, 0, 1, INNER, 10) X(1, 0, 1, INNER, 12) WIDTHS_13_14(X, 1, 0, 1, INNER) \
+    WIDTHS_1_5(X, 1, 0, 1, MASKED) X(1, 0, 1, MASKED, 6) WIDTHS_7_12(X, 1, 0, 1, MASKED) \
+    WIDTHS_13_14(X, 1, 0, 1, MASKED) \
+    WIDTHS_7_8(X, 1, 0, 2, INNER) WIDTHS_1_5(X, 1, 0, 2, MASKED) WIDTHS_6_8(X, 1, 0, 2, MASKED)
+#else
+#define SHORTS(X)
+#endif
 /* clang-format on */
 
-#define NAME(vectors, taps, stride, edge, width) \
-    strip_##vectors##_##taps##_##stride##_##edge##_##width
-#define DEFINE(...)                                          \
-    static void NAME(__VA_ARGS__)(const struct strip *strip) \
-    {                                                        \
-        run_strip(strip, (struct tile_shape){__VA_ARGS__});  \
+#define NAME(type, vectors, taps, stride, edge, width) \
+    type##_##vectors##_##taps##_##stride##_##edge##_##width
+#define DEFINE_AS(type, is_short, ...)                                \
+    static void NAME(type, __VA_ARGS__)(const struct strip *strip)    \
+    {                                                                 \
+        run_strip(strip, (struct tile_shape){__VA_ARGS__, is_short}); \
     }
-#define LIST(...) {{__VA_ARGS__}, NAME(__VA_ARGS__)},
+#define DEFINE(...) DEFINE_AS(strip, false, __VA_ARGS__)
+#define DEFINE_SHORT(...) DEFINE_AS(short_strip, true, __VA_ARGS__)
+#define LIST(...) {{__VA_ARGS__, false}, NAME(strip, __VA_ARGS__)},
+#define LIST_SHORT(...) {{__VA_ARGS__, true}, NAME(short_strip, __VA_ARGS__)},
 
 ONE_VECTOR(DEFINE)
 TWO_VECTORS(DEFINE)
+SHORTS(DEFINE_SHORT)
 
 static const struct entry {
     struct tile_shape shape;
     strip_kernel *kernel;
-} entries[] = {ONE_VECTOR(LIST) TWO_VECTORS(LIST)};
+} entries[] = {ONE_VECTOR(LIST) TWO_VECTORS(LIST) SHORTS(LIST_SHORT)};
 
 static bool serves(struct tile_shape own, struct tile_shape wanted)
 {
     const bool mask_fits = (MAX_TILE_WIDTH - 1) * own.stride + wanted.taps <= MASK_BITS;
-    return own.vectors == wanted.vectors && (!own.taps || own.taps == wanted.taps) &&
+    return own.vectors == wanted.vectors && own.is_short == wanted.is_short &&
+           (!own.taps || own.taps == wanted.taps) &&
            (!own.stride || (own.stride == wanted.stride && mask_fits));
 }
 

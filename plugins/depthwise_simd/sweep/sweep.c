@@ -28,28 +28,36 @@ void sweep_pack(const struct sweep *f, const float *source, const int64_t stride
     }
 }
 
-/* A tile with all the channels is one run of memory, and is prefetched in order. */
-static struct lookahead lookahead(ptrdiff_t offset, ptrdiff_t column, int64_t columns, bool one_run)
+static ptrdiff_t bytes_of(bool is_short)
 {
-    const ptrdiff_t bytes = sizeof(float);
-    return (struct lookahead){offset * bytes, (one_run ? columns : 1) * bytes,
-                              (one_run ? LINE_FLOATS : column) * bytes};
+    return is_short ? 2 : 4;
+}
+
+/* A tile with all the channels is one run of memory, and is prefetched in order. */
+static struct lookahead lookahead(ptrdiff_t offset, ptrdiff_t column, int64_t columns, bool one_run,
+                                  ptrdiff_t bytes)
+{
+    return (struct lookahead){offset, (one_run ? columns : 1) * bytes,
+                              one_run ? LINE_FLOATS * (ptrdiff_t)sizeof(float) : column};
 }
 
 /* Aims at the next tile going down, and at the one after that going across. In the input it takes
  * only the rows and columns that no earlier tile has read. */
-static void set_lookahead(struct strip *strip, const struct schedule *s, int64_t width)
+static void set_lookahead(struct strip *strip, const struct sweep *f, int64_t width)
 {
+    const struct schedule *s = &f->schedule;
     const bool one_run = s->channel_parts == 1 && s->across.in_step == 1;
     const ptrdiff_t tiles = s->goes_across ? 2 : 1;
     const ptrdiff_t fresh = (strip->rows - s->down.stride) * strip->in_row +
                             (strip->taps - strip->stride) * strip->in_column;
     if (s->prefetches_input)
         strip->in_ahead = lookahead(fresh + tiles * strip->in_advance, strip->in_column,
-                                    width * strip->stride, one_run);
+                                    width * strip->stride, one_run, bytes_of(f->short_in));
     if (s->prefetches_output)
-        strip->out_ahead = lookahead(tiles * strip->out_advance, strip->out_column, width,
-                                     one_run && strip->out_column == strip->channels);
+        strip->out_ahead =
+            lookahead(tiles * strip->out_advance, strip->out_column, width,
+                      one_run && strip->out_column == strip->channels * bytes_of(f->short_out),
+                      bytes_of(f->short_out));
 }
 
 static void set_geometry(struct sweep *f)
@@ -57,13 +65,14 @@ static void set_geometry(struct sweep *f)
     const opd_conv_params *p = &f->p;
     const struct schedule *s = &f->schedule;
     struct strip *strip = &f->strip;
-    strip->in_column = s->across.in_step * p->in_channels;
-    strip->in_row = s->down.in_step * p->in[OPD_W] * p->in_channels;
-    strip->out_column = s->across.out_step * f->out_column;
+    strip->in_column = s->across.in_step * p->in_channels * bytes_of(f->short_in);
+    strip->in_row = s->down.in_step * p->in[OPD_W] * p->in_channels * bytes_of(f->short_in);
+    strip->out_column = s->across.out_step * f->out_column * bytes_of(f->short_out);
+    strip->short_out = f->short_out && !f->finish;
     strip->in_advance = s->goes_across ? s->width * s->across.stride * strip->in_column
                                        : s->down.stride * strip->in_row;
-    strip->out_advance =
-        s->goes_across ? s->width * strip->out_column : s->down.out_step * f->out_row;
+    strip->out_advance = s->goes_across ? s->width * strip->out_column
+                                        : s->down.out_step * f->out_row * bytes_of(f->short_out);
     strip->filter_vector = volume(p->kernel) * f->lanes;
     strip->taps = s->across.taps;
     strip->stride = s->across.stride;
@@ -87,19 +96,32 @@ static void ask_for_scratch(opd_setup *setup, struct sweep *f, const struct bloc
         setup->worker_scratch_bytes = bytes;
 }
 
+static struct demands demands_of(const struct sweep *f, const opd_setup *setup)
+{
+    const opd_conv_params *p = &f->p;
+    struct demands demands = {setup->params,           setup->backend->threads,     false,
+                              f->keeps_channels_whole, blocking_of(setup->backend), f->short_in};
+    demands.stages_input =
+        is_under_a_vector(setup, p->out_channels) || p->out_channels > p->in_channels ||
+        p->relu_before || schedule_gains_by_staging(p, &demands) ||
+        (f->short_in && !schedule_can_read_shorts(p, ISA_PICK(strip_kernels, setup->backend->isa)));
+    return demands;
+}
+
+bool sweep_reads_shorts(const struct sweep *f, const opd_setup *setup)
+{
+    return f->short_in && !demands_of(f, setup).stages_input;
+}
+
 opd_status sweep_prepare(struct sweep *f, opd_setup *setup)
 {
     const opd_conv_params *p = &f->p;
     const struct strip_kernels *kernels = ISA_PICK(strip_kernels, setup->backend->isa);
-    f->lanes = kernels->lanes;
-    const struct blocking blocking = blocking_of(setup->backend);
-    if (is_under_a_vector(setup, p->out_channels) || p->out_channels > p->in_channels ||
-        p->relu_before || schedule_gains_by_staging(p, setup->params, &blocking))
-        f->stager = ISA_PICK(stager, setup->backend->isa);
-
+    const struct demands demands = demands_of(f, setup);
     const struct schedule *s = &f->schedule;
-    const struct demands demands = {setup->params, setup->backend->threads, f->stager,
-                                    f->keeps_channels_whole, blocking};
+    f->lanes = kernels->lanes;
+    if (demands.stages_input)
+        f->stager = ISA_PICK(stager, setup->backend->isa);
     schedule_make(&f->schedule, p, kernels, &demands);
     set_geometry(f);
     const struct block most = schedule_bounds(s, p);
@@ -126,19 +148,20 @@ struct block_pass {
     const struct sweep *f;
     struct block block;
     struct strip strip;
-    ptrdiff_t out_row;
-    float *tile; /* In scratch. */
+    ptrdiff_t out_row; /* In bytes. */
+    float *tile;       /* In scratch. */
 };
 
 static void stage_input(struct block_pass *pass, float *scratch)
 {
     const opd_conv_params *p = &pass->f->p;
     const struct range rows = pass->block.rows.real, columns = pass->block.columns.real;
+    const ptrdiff_t bytes = bytes_of(pass->f->short_in);
     struct strip *s = &pass->strip;
     const struct staging staging = {.from = s->input + rows.begin * s->in_row +
                                             columns.begin * s->in_column,
-                                    .from_row = s->in_row,
-                                    .from_column = s->in_column,
+                                    .from_row = s->in_row / bytes,
+                                    .from_column = s->in_column / bytes,
                                     .rows = range_size(rows),
                                     .columns = range_size(columns),
                                     .in_channels = p->in_channels,
@@ -146,24 +169,25 @@ static void stage_input(struct block_pass *pass, float *scratch)
                                     .multiplier = p->out_channels / p->in_channels,
                                     .relu = p->relu_before,
                                     .to = scratch,
-                                    .to_column = staged_pitch(pass->f, s->channels)};
+                                    .to_column = staged_pitch(pass->f, s->channels),
+                                    .is_short = pass->f->short_in};
     pass->f->stager->run(&staging);
-    s->in_column = staging.to_column;
+    s->in_column = staging.to_column * bytes_of(false);
     s->in_row = staging.columns * s->in_column;
     s->in_advance = pass->f->schedule.down.stride * s->in_row;
-    s->input = scratch - rows.begin * s->in_row - columns.begin * s->in_column;
+    s->input = (char *)scratch - rows.begin * s->in_row - columns.begin * s->in_column;
 }
 
 /* Channels that do not fill a vector get one that overlaps its neighbour. */
-static void run_kernel(strip_kernel *kernel, struct strip *s, int64_t lanes)
+static void run_kernel(strip_kernel *kernel, struct strip *s, const struct sweep *f)
 {
-    const int64_t channels = s->channels, last = channels - lanes;
+    const int64_t lanes = f->lanes, channels = s->channels, last = channels - lanes;
     s->channels = channels & -lanes;
     kernel(s);
     if (s->channels < channels) {
         struct strip rest = *s;
-        rest.input += last;
-        rest.output += last;
+        rest.input += last * bytes_of(f->short_in && !f->stager);
+        rest.output += last * bytes_of(s->short_out);
         rest.bias += last;
         rest.filter += s->channels / lanes * s->filter_vector;
         rest.channels = lanes;
@@ -176,19 +200,21 @@ static void run_kernel(strip_kernel *kernel, struct strip *s, int64_t lanes)
 static void run_through_finisher(const struct block_pass *pass, strip_kernel *kernel,
                                  struct strip s, int64_t width)
 {
+    const int shift = pass->f->short_out ? 1 : 2; /* From bytes to elements. */
     struct finished_tile tile = {pass->tile,
                                  s.channels,
                                  width,
                                  range_size(pass->block.channels),
-                                 s.output - (float *)pass->call->outputs[0],
-                                 s.out_column};
+                                 (s.output - (char *)pass->call->outputs[0]) >> shift,
+                                 s.out_column >> shift};
     const int64_t tiles = s.tiles;
-    s.output = pass->tile;
-    s.out_column = s.channels;
+    s.output = (char *)pass->tile;
+    s.out_column = s.channels * bytes_of(false);
     s.tiles = 1;
     s.out_ahead.step = 0;
-    for (int64_t i = 0; i < tiles; i++, s.input += s.in_advance, tile.at += s.out_advance) {
-        run_kernel(kernel, &s, pass->f->lanes);
+    for (int64_t i = 0; i < tiles;
+         i++, s.input += s.in_advance, tile.at += s.out_advance >> shift) {
+        run_kernel(kernel, &s, pass->f);
         pass->f->finish(pass->call, &tile);
     }
 }
@@ -235,13 +261,13 @@ static void run_strip(const struct block_pass *pass, int64_t y, int64_t x, int64
     s.rows = range_size(rows);
     s.real_columns = real_taps(&schedule->across, &pass->block.columns, x, width);
     s.tiles = tiles;
-    set_lookahead(&s, schedule, width);
+    set_lookahead(&s, pass->f, width);
     strip_kernel *kernel =
         schedule->kernels[width - 1][edge_of(&schedule->across, s.real_columns, width)];
     if (pass->f->finish)
         run_through_finisher(pass, kernel, s, width);
     else
-        run_kernel(kernel, &s, pass->f->lanes);
+        run_kernel(kernel, &s, pass->f);
 }
 
 static void walk_block(const struct block_pass *pass)
@@ -268,13 +294,19 @@ static void compute_block(const struct sweep *f, const opd_call *call, struct sw
     const int64_t channel = block.channels.begin;
     const int64_t in_pixel =
         (block.image * p->in[OPD_H] + block.rows.in_first) * p->in[OPD_W] + block.columns.in_first;
-    struct block_pass pass = {
-        call, f, block, f->strip, f->schedule.down.out_step * f->out_row, (float *)memory.scratch};
+    const ptrdiff_t in_bytes = bytes_of(f->short_in), out_bytes = bytes_of(f->short_out);
+    const ptrdiff_t out_first = f->out_first + block.image * f->out_image +
+                                block.rows.out_first * f->out_row +
+                                block.columns.out_first * f->out_column + channel;
+    struct block_pass pass = {call,
+                              f,
+                              block,
+                              f->strip,
+                              f->schedule.down.out_step * f->out_row * out_bytes,
+                              (float *)memory.scratch};
     struct strip *s = &pass.strip;
-    s->input = memory.input + in_pixel * p->in_channels;
-    s->output = (float *)call->outputs[0] + f->out_first + block.image * f->out_image +
-                block.rows.out_first * f->out_row + block.columns.out_first * f->out_column +
-                channel;
+    s->input = (const char *)memory.input + in_pixel * p->in_channels * in_bytes;
+    s->output = (char *)call->outputs[0] + out_first * out_bytes;
     s->filter = memory.filter + channel * volume(p->kernel);
     s->channels = max64(range_size(block.channels), f->lanes);
     if (f->adds_bias)
@@ -282,7 +314,7 @@ static void compute_block(const struct sweep *f, const opd_call *call, struct sw
     if (f->stager)
         stage_input(&pass, (float *)(memory.scratch + f->tile_bytes));
     else
-        s->input += channel;
+        s->input += channel * in_bytes;
     walk_block(&pass);
 }
 

@@ -6,7 +6,7 @@
 #include "schedule.h"
 #include "stage.h"
 
-/* Some neighbouring pixels of a row. Offsets and strides count floats. */
+/* Some neighbouring pixels of a row. Offsets and strides count elements. */
 struct finished_tile {
     const float *values;
     ptrdiff_t stride;
@@ -21,7 +21,8 @@ struct sweep {
     void (*finish)(const opd_call *call, const struct finished_tile *tile); /* Or NULL. */
     bool keeps_channels_whole; /* Each tile has all the channels. */
     bool adds_bias;            /* The microkernels add the call's bias. */
-    struct strip strip;        /* What all strips have in common. The caller sets the clamp. */
+    bool short_in, short_out;  /* Those in bf16. */
+    struct strip strip;        /* What all strips have in common. The caller sets the ending. */
 
     struct schedule schedule;
     int64_t lanes;
@@ -36,6 +37,8 @@ static inline bool is_under_a_vector(const opd_setup *setup, int64_t channels)
     return channels < ISA_PICK(strip_kernels, setup->backend->isa)->lanes;
 }
 
+/* Whether the microkernels will read bf16 themselves. Only then can they write it too. */
+bool sweep_reads_shorts(const struct sweep *f, const opd_setup *setup);
 /* Raises the setup's worker_scratch_bytes to what it needs. */
 opd_status sweep_prepare(struct sweep *f, opd_setup *setup);
 /* Writes the setup's detail. */
@@ -47,7 +50,8 @@ void sweep_pack(const struct sweep *f, const float *source, const int64_t stride
                 float *packed);
 
 struct sweep_memory {
-    const float *input, *filter;
+    const void *input;
+    const float *filter;
     char *scratch;
 };
 /* Computes some blocks of the call's first output. */

@@ -29,7 +29,7 @@ static opd_status prepare(opd_setup *setup)
     const int64_t *inner = r->nest.loops[0].strides;
     r->method = inner[FROM] == 1 && inner[TO] == 1 ? RUNS : ELEMENTS;
     if (r->method == ELEMENTS && inner[TO] == 1 && nest_block_across(&r->nest, FROM) &&
-        (r->width == sizeof(float) || r->width == 1))
+        r->width <= (int64_t)sizeof(float))
         r->method = TRANSPOSE;
     setup->data = r;
     snprintf(setup->detail, sizeof setup->detail, "%s", methods[r->method]);
@@ -63,12 +63,13 @@ static void copy_patch(const opd_call *call, const struct patch *patch)
     const struct loop *loops = r->nest.loops;
     const char *from = (const char *)call->inputs[0] + patch->offsets[FROM] * r->width;
     char *to = (char *)call->outputs[0] + patch->offsets[TO] * r->width;
-    if (r->method == TRANSPOSE && r->width == 1) {
+    if (r->method == TRANSPOSE && r->width <= 2) {
         ISA_PICK(byte_kernels, call->setup->backend->isa)
             ->transpose(
                 &(struct byte_block){patch->rows, patch->columns,
                                      .a = {(uint8_t *)from, .stride = loops[0].strides[FROM]},
-                                     .out = {(uint8_t *)to, .stride = loops[1].strides[TO]}});
+                                     .out = {(uint8_t *)to, .stride = loops[1].strides[TO]}},
+                (int)r->width);
         return;
     }
     if (r->method == TRANSPOSE) {

@@ -1,3 +1,4 @@
+#include "../../common/loops/shorts_vec.h"
 #include "../micro.h"
 #include "unary.h"
 
@@ -27,17 +28,21 @@ SPECIALIZED vec apply_binary(vec a, vec b, opd_binary function)
 
 /* A constant row is read from one vector of copies, so that the loop has no test in it. */
 struct cursor {
-    const float *at;
+    const void *at;
     ptrdiff_t step;
+    bool is_short;
 };
 
-SPECIALIZED struct cursor cursor_of(const struct rows *rows, int64_t row, vec *copies)
+/* The constant `has_shorts` says whether any tensor may be in bf16. */
+SPECIALIZED struct cursor cursor_of(const struct rows *rows, int64_t row, vec *copies,
+                                    bool has_shorts)
 {
-    const float *values = rows->values + row * rows->stride;
+    const bool is_short = has_shorts && rows->is_short;
+    const void *values = stored_at(rows->values, row * rows->stride, is_short);
     if (!rows->constant)
-        return (struct cursor){values, LANES};
-    *copies = vec_splat(*values);
-    return (struct cursor){(const float *)copies, 0};
+        return (struct cursor){values, is_short ? 2 * LANES : 4 * LANES, is_short};
+    *copies = vec_splat(is_short ? stored_load(values, 0, 1, true)[0] : *(const float *)values);
+    return (struct cursor){copies, 0, false};
 }
 
 SPECIALIZED vec next_result(struct cursor *in, int inputs, int function, int lanes)
@@ -45,8 +50,8 @@ SPECIALIZED vec next_result(struct cursor *in, int inputs, int function, int lan
     vec x[3];
     UNROLL
     for (int i = 0; i < inputs; i++) {
-        x[i] = vec_load_some(in[i].at, lanes);
-        in[i].at += lanes == LANES ? in[i].step : 0;
+        x[i] = stored_load(in[i].at, 0, lanes, in[i].is_short);
+        in[i].at = (const char *)in[i].at + (lanes == LANES ? in[i].step : 0);
     }
     if (inputs == 1)
         return apply_unary(x[0], (opd_unary)function);
@@ -54,31 +59,43 @@ SPECIALIZED vec next_result(struct cursor *in, int inputs, int function, int lan
     return inputs == 3 ? result + x[2] : result;
 }
 
-SPECIALIZED void run_block(const struct block *b, int inputs, int function)
+SPECIALIZED void run_block(const struct block *block, int inputs, int function, bool has_shorts)
 {
-    const int rest = (int)(b->columns % LANES);
-    for (int64_t row = 0; row < b->rows; row++) {
+    const struct block b = *block;
+    const int rest = (int)(b.columns & (LANES - 1));
+    const bool short_out = has_shorts && b.short_out;
+    for (int64_t row = 0; row < b.rows; row++) {
         struct cursor in[3];
         vec copies[3];
         UNROLL
         for (int i = 0; i < inputs; i++)
-            in[i] = cursor_of(&b->in[i], row, &copies[i]);
-        float *out = b->out + row * b->out_stride;
-        for (const float *end = out + b->columns - rest; out < end; out += LANES)
-            vec_store(out, next_result(in, inputs, function, LANES));
+            in[i] = cursor_of(&b.in[i], row, &copies[i], has_shorts);
+        void *out = stored_at(b.out, row * b.out_stride, short_out);
+        for (int64_t at = 0; at < b.columns - rest; at += LANES)
+            stored_store(out, at, next_result(in, inputs, function, LANES), LANES, short_out);
         if (rest)
-            vec_store_first(out, next_result(in, inputs, function, rest), rest);
+            stored_store(out, b.columns - rest, next_result(in, inputs, function, rest), rest,
+                         short_out);
     }
 }
 
-static void binary(const struct block *block, opd_binary function)
+SPECIALIZED void run_binary(const struct block *block, opd_binary function, bool has_shorts)
 {
     UNROLL
     for (int known = 0; known <= OPD_PRELU; known++)
         if (known == (int)function && block->in[OPD_BINARY_BIAS].values)
-            run_block(block, 3, known);
+            run_block(block, 3, known, has_shorts);
         else if (known == (int)function)
-            run_block(block, 2, known);
+            run_block(block, 2, known, has_shorts);
+}
+
+static void binary(const struct block *block, opd_binary function)
+{
+    const struct rows *in = block->in;
+    if (HAS_SHORTS && (block->short_out || in[0].is_short || in[1].is_short || in[2].is_short))
+        run_binary(block, function, true);
+    else
+        run_binary(block, function, false);
 }
 
 static void unary(const struct block *block, opd_unary function)
@@ -86,7 +103,7 @@ static void unary(const struct block *block, opd_unary function)
     UNROLL
     for (int known = 0; known <= LAST_UNARY; known++)
         if (known == (int)function)
-            run_block(block, 1, known);
+            run_block(block, 1, known, false);
 }
 
 struct float_term {

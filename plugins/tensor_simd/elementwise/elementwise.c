@@ -8,13 +8,23 @@
 
 static opd_status query_activation(opd_setup *setup)
 {
+    keep_bf16(setup, 1, true);
     defer_to_private_layouts(setup);
     nest_settle_layouts(setup, false);
     return OPD_OK;
 }
 
+/* Whether a sum is a plain a + b in floats. */
+static bool is_addition(const opd_setup *setup)
+{
+    const double *scales = ((const opd_sum_params *)setup->params)->scales;
+    return setup->key->dtype == OPD_F32 && setup->input_count == 2 && scales[0] == 1 &&
+           scales[1] == 1;
+}
+
 static opd_status query_sum(opd_setup *setup)
 {
+    keep_bf16(setup, is_addition(setup) ? UINT64_MAX : 0, is_addition(setup));
     defer_to_private_layouts(setup);
     return nest_query(setup);
 }
@@ -28,7 +38,9 @@ static void activate_patch(const opd_call *call, const struct patch *patch)
                                          .in_stride = nest->loops[1].strides[0],
                                          .out = nest_row(call, patch, 1, 0),
                                          .out_stride = nest->loops[1].strides[1],
-                                         .activation = call->params};
+                                         .activation = call->params,
+                                         .short_in = is_bf16(call->setup->inputs[0]),
+                                         .short_out = is_bf16(call->setup->outputs[0])};
     epilogue_for(call->setup->key->dtype, call->setup->backend->isa)->run(&block);
 }
 
@@ -65,6 +77,10 @@ static void sum_patch(const opd_call *call, const struct patch *patch)
     const struct nest *nest = call->data;
     const struct arithmetic *floats = ISA_PICK(arithmetic, call->setup->backend->isa);
     const int count = call->setup->input_count;
+    if (is_addition(call->setup)) {
+        floats->binary((const struct block[]){patch_block(call, patch)}, OPD_ADD);
+        return;
+    }
     for (int64_t row = 0; row < patch->rows; row++) {
         struct term terms[OPD_MAX_SLOTS];
         for (int i = 0; i < count; i++)
@@ -79,8 +95,8 @@ static void sum_patch(const opd_call *call, const struct patch *patch)
 
 const opd_kernel elementwise_list[] = {
     VECTOR_KERNEL("activation", "rows", ROWS, .features = OPD_FEATURE_ACTIVATIONS,
-                  .query = query_activation, ON_PATCHES(activate_patch)),
+                  .query = query_activation, ON_PATCHES(activate_patch), STORES_BF16),
     VECTOR_KERNEL("activation_grad", "rows", ROWS, .features = OPD_FEATURE_ACTIVATIONS,
                   .query = query_activation, ON_PATCHES(gradient_patch)),
-    VECTOR_KERNEL("sum", "rows", ROWS, .query = query_sum, ON_PATCHES(sum_patch)),
+    VECTOR_KERNEL("sum", "rows", ROWS, .query = query_sum, ON_PATCHES(sum_patch), STORES_BF16),
     {0}};

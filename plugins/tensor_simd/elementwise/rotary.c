@@ -28,7 +28,7 @@ static struct block block_from(const opd_call *call, int64_t first, int64_t coun
     struct block b = {1, ((const opd_rotary_params *)call->params)->width, .out = call->outputs[0],
                       .out_stride = step_of(output, 2)};
     for (int i = 0; i <= OPD_ROTARY_SIN; i++)
-        b.in[i] = (struct rows){call->inputs[i], step_of(call->setup->inputs[i], 2), false};
+        b.in[i] = (struct rows){call->inputs[i], .stride = step_of(call->setup->inputs[i], 2)};
     for (int back = 2; back <= output->rank; back++) {
         const int64_t size = output->dims[output->rank - back], place = take_digit(&first, size);
         b.rows = back == 2 ? min64(count, size - place) : b.rows;

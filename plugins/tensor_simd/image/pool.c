@@ -17,7 +17,8 @@ static bool averages_all(const opd_setup *setup)
 static bool averages_planes(const opd_setup *setup)
 {
     const opd_pool_params *p = setup->params;
-    return averages_all(setup) && (!is_channels_last(setup->inputs[0]) || p->channels == 1);
+    return averages_all(setup) && !is_bf16(setup->inputs[0]) && !is_bf16(setup->outputs[0]) &&
+           (!is_channels_last(setup->inputs[0]) || p->channels == 1);
 }
 
 /* A global average of one image gives each thread the rows that it has just written, and has a
@@ -34,6 +35,10 @@ static int64_t count_bands(const opd_setup *setup)
 
 static opd_status query(opd_setup *setup)
 {
+    /* An average of planes is far faster than their transposition, and only takes f32. */
+    const bool has_planes = setup->key->layout != OPD_ANY && !is_channels_last(setup->inputs[0]);
+    const bool takes_bf16 = !(has_planes && averages_all(setup));
+    keep_bf16(setup, takes_bf16, takes_bf16);
     defer_to_private_layouts(setup);
     opd_desc *ends[] = {setup->inputs[0], setup->outputs[0]};
     const bool planes = averages_planes(setup);
@@ -67,13 +72,13 @@ static opd_status prepare(opd_setup *setup)
     return OPD_OK;
 }
 
-static void add_pixels(const opd_call *call, const float *in, int64_t pixels, ptrdiff_t step,
-                       double scale, float *out)
+static void add_pixels(const opd_call *call, struct windows w, int64_t pixels, ptrdiff_t step)
 {
-    const opd_pool_params *p = call->params;
-    ISA_PICK(window_kernels, call->setup->backend->isa)
-        ->average(&(struct windows){
-            in, out, 1, p->channels, {1, 1, pixels}, .tap_step = {0, 0, step}, .scale = scale});
+    w.pixels = w.taps[OPD_D] = w.taps[OPD_H] = 1;
+    w.channels = ((const opd_pool_params *)call->params)->channels;
+    w.taps[OPD_W] = pixels;
+    w.tap_step[OPD_W] = step;
+    ISA_PICK(window_kernels, call->setup->backend->isa)->average(&w);
 }
 
 static void average_band(const void *arg, int64_t band, void *scratch)
@@ -81,10 +86,13 @@ static void average_band(const void *arg, int64_t band, void *scratch)
     (void)scratch;
     const opd_call *call = arg;
     const opd_pool_params *p = call->params;
+    const opd_desc *input = call->setup->inputs[0];
     const struct range pixels = split_evenly(volume(p->in), count_bands(call->setup), band);
-    add_pixels(call, (const float *)call->inputs[0] + pixels.begin * p->channels,
-               range_size(pixels), p->channels, 1 / (double)volume(p->in),
-               (float *)call->scratch + band * round_up(p->channels, LINE_FLOATS));
+    const struct windows w = {(const char *)call->inputs[0] +
+                                  opd_bytes_for(input->dtype, pixels.begin * p->channels),
+                              (float *)call->scratch + band * round_up(p->channels, LINE_FLOATS),
+                              .scale = 1 / (double)volume(p->in), .short_in = is_bf16(input)};
+    add_pixels(call, w, range_size(pixels), p->channels);
 }
 
 /* A task takes some rows of the output, or where those are few, some channels of one. */
@@ -143,12 +151,14 @@ static void pool_pixels(const opd_call *call, int64_t image, const int64_t *at, 
     w.scale = divisor > 0 ? 1 / divisor : 0;
     const ptrdiff_t from = image_offset(input, image, channels.begin, first);
     const ptrdiff_t to = image_offset(output, image, channels.begin, at);
-    if (input->dtype != OPD_F32) {
+    if (opd_is_int8(input->dtype)) {
         pool_bytes(call, &w, from, to);
         return;
     }
-    w.in = (const float *)call->inputs[0] + from;
-    w.out = (float *)call->outputs[0] + to;
+    w.in = (const char *)call->inputs[0] + from * opd_element_bytes(input->dtype);
+    w.out = (char *)call->outputs[0] + to * opd_element_bytes(output->dtype);
+    w.short_in = is_bf16(input);
+    w.short_out = is_bf16(output);
     const struct window_kernels *kernels = ISA_PICK(window_kernels, call->setup->backend->isa);
     (call->setup->features & OPD_FEATURE_MAX ? kernels->maximum : kernels->average)(&w);
 }
@@ -182,8 +192,9 @@ static opd_status execute(const opd_call *call)
     const int64_t bands = count_bands(call->setup);
     if (bands > 1) {
         call->host->parallel_for(call, bands, average_band, call);
-        add_pixels(call, call->scratch, bands, round_up(p->channels, LINE_FLOATS), 1,
-                   call->outputs[0]);
+        const struct windows w = {call->scratch, call->outputs[0], .scale = 1,
+                                  .short_out = is_bf16(call->setup->outputs[0])};
+        add_pixels(call, w, bands, round_up(p->channels, LINE_FLOATS));
         return OPD_OK;
     }
 
@@ -204,7 +215,7 @@ static opd_status execute(const opd_call *call)
     return OPD_OK;
 }
 
-#define FLOAT_POOL .features = OPD_FEATURE_ANY_POOL, .query = query, .prepare = prepare
+#define FLOAT_POOL .features = OPD_FEATURE_ANY_POOL, .query = query, .prepare = prepare, STORES_BF16
 #define BYTE_POOL .features = OPD_FEATURE_ANY_POOL | OPD_FEATURE_REQUANTIZE, .query = query_bytes
 
 const opd_kernel pool_list[] = {

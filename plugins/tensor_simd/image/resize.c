@@ -44,7 +44,10 @@ static opd_status query(opd_setup *setup)
 {
     opd_desc *input = setup->inputs[0];
     const bool channels_last = keeps_channels(setup);
-    setup->outputs[0]->layout = channels_last ? OPD_NHWC : OPD_ROW_MAJOR;
+    keep_bf16(setup, 1, true);
+    /* Floats go straight into their part of a concatenation. */
+    if (!channels_last || !is_channels_last(setup->outputs[0]) || setup->key->dtype != OPD_F32)
+        setup->outputs[0]->layout = channels_last ? OPD_NHWC : OPD_ROW_MAJOR;
     if (channels_last && !is_channels_last(input))
         input->layout = OPD_NHWC;
     return input->rank ? OPD_OK : setup->host->fail(OPD_DECLINED, "a scalar has no rows");
@@ -78,8 +81,9 @@ static opd_status prepare(opd_setup *setup)
     return OPD_OK;
 }
 
-/* The rows of the input that go into one of the output. Returns how many there are. */
-static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows)
+/* The rows of the input that go into one of the output. Returns how many there are, and adds that
+ * one's offset to `*at`. */
+static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows, ptrdiff_t *at)
 {
     const struct resize *r = call->data;
     const opd_desc *output = call->setup->outputs[0];
@@ -89,7 +93,9 @@ static int64_t list_rows(const opd_call *call, int64_t row, struct share *rows)
         if (axis == 1 && r->channels_last)
             continue;
         struct share pair[2];
-        share_out(call->setup, axis, take_digit(&row, output->dims[axis]), pair);
+        const int64_t place = take_digit(&row, output->dims[axis]);
+        share_out(call->setup, axis, place, pair);
+        *at += place * output->strides[axis];
         for (int64_t i = 0; i < count; i++) {
             rows[count + i] =
                 (struct share){rows[i].at + pair[1].at, rows[i].weight * pair[1].weight};
@@ -107,20 +113,29 @@ static void blend_row(const opd_call *call, int64_t row, struct range pixels,
 {
     const struct resize *r = call->data;
     struct share rows[1 << (OPD_MAX_RANK - 1)];
-    struct blend blend = {NULL, NULL,   range_size(pixels), r->channels, list_rows(call, row, rows),
-                          rows, columns};
-    const ptrdiff_t at = (row * r->width + pixels.begin) * r->channels;
+    const opd_desc *output = call->setup->outputs[0];
+    const ptrdiff_t step = output->strides[output->rank - 1];
+    ptrdiff_t at = pixels.begin * step;
+    const int64_t row_count = list_rows(call, row, rows, &at);
+    const struct blend blend = {call->inputs[0],
+                                (char *)call->outputs[0] + at * opd_element_bytes(output->dtype),
+                                range_size(pixels),
+                                r->channels,
+                                row_count,
+                                rows,
+                                columns,
+                                step,
+                                ((const opd_resize_params *)call->params)->sampling != OPD_LINEAR,
+                                is_bf16(call->setup->inputs[0]),
+                                is_bf16(output)};
     const opd_isa isa = call->setup->backend->isa;
     const opd_dtype dtype = call->setup->key->dtype;
     if (dtype == OPD_F32) {
-        blend.in = call->inputs[0];
-        blend.out = (float *)call->outputs[0] + at;
         ISA_PICK(window_kernels, isa)->blend(&blend);
     } else {
         const struct byte_form form = byte_form_of(&(opd_desc){.dtype = dtype});
         ISA_PICK(byte_kernels, isa)
-            ->blend(&blend, &(struct byte_ends){call->inputs[0], (uint8_t *)call->outputs[0] + at,
-                                                form, form});
+            ->blend(&blend, &(struct byte_ends){blend.in, blend.out, form, form});
     }
 }
 
@@ -159,7 +174,7 @@ static opd_status execute(const opd_call *call)
 
 const opd_kernel resize_list[] = {
     VECTOR_KERNEL("resize", "rows", .features = OPD_FEATURE_ANY_SAMPLING, .query = query,
-                  .prepare = prepare, .execute = execute),
+                  .prepare = prepare, .execute = execute, STORES_BF16),
     BYTE_KERNEL("resize", "byte_rows", .features = OPD_FEATURE_ANY_SAMPLING, .query = query,
                 .prepare = prepare, .execute = execute),
     {0}};

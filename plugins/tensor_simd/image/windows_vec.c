@@ -1,5 +1,6 @@
 /* Pooling and resizing, with channels across the lanes. */
-#include "../../common/simd/vec.h"
+#include "../../common/loops/shorts_vec.h"
+#include "../../common/simd/bytes.h"
 #include "../micro.h"
 
 #include <math.h>
@@ -14,11 +15,23 @@ struct pooled {
 
 enum mode { MAXIMUM, SHORT_SUM, LONG_SUM };
 
-SPECIALIZED void add_tap(struct pooled *p, const float *in, int vectors, int lanes, enum mode mode)
+/* Some neighbouring vectors of one pixel. Only the last may have fewer lanes than all. */
+struct group {
+    int vectors, last_lanes;
+    bool is_short; /* In the input. */
+};
+
+SPECIALIZED int lanes_of(struct group group, int v)
 {
+    return v == group.vectors - 1 ? group.last_lanes : LANES;
+}
+
+SPECIALIZED void add_tap(struct pooled *p, const void *in, struct group group, enum mode mode)
+{
+    const int vectors = group.vectors;
     UNROLL
     for (int v = 0; v < vectors; v++) {
-        const vec x = vec_load_some(in + v * VEC_STEP, lanes);
+        const vec x = stored_load(in, v * VEC_STEP, lanes_of(group, v), group.is_short);
         p->values[v] = mode == MAXIMUM ? vec_max(p->values[v], x) : p->values[v] + x;
     }
     if (mode != LONG_SUM || ++p->terms < FLOAT_TERMS)
@@ -31,42 +44,54 @@ SPECIALIZED void add_tap(struct pooled *p, const float *in, int vectors, int lan
     }
 }
 
-SPECIALIZED void pool_vectors(const struct windows *w, const float *in, float *out, int vectors,
-                              int lanes, enum mode mode)
+SPECIALIZED void pool_vectors(const struct windows *w, int64_t pixel, int64_t channel,
+                              struct group group, enum mode mode)
 {
     struct pooled p = {0};
     UNROLL
-    for (int v = 0; v < vectors; v++)
+    for (int v = 0; v < group.vectors; v++)
         p.values[v] = vec_splat(mode == MAXIMUM ? -INFINITY : 0);
+    const void *in = stored_at(w->in, pixel * w->in_step + channel, group.is_short);
     for (int64_t z = 0; z < w->taps[OPD_D]; z++)
         for (int64_t y = 0; y < w->taps[OPD_H]; y++) {
-            const float *row = in + z * w->tap_step[OPD_D] + y * w->tap_step[OPD_H];
+            const void *row =
+                stored_at(in, z * w->tap_step[OPD_D] + y * w->tap_step[OPD_H], group.is_short);
             for (int64_t x = 0; x < w->taps[OPD_W]; x++)
-                add_tap(&p, row + x * w->tap_step[OPD_W], vectors, lanes, mode);
+                add_tap(&p, stored_at(row, x * w->tap_step[OPD_W], group.is_short), group, mode);
         }
     UNROLL
-    for (int v = 0; v < vectors; v++) {
+    for (int v = 0; v < group.vectors; v++) {
         vec result = mode == MAXIMUM ? p.values[v] : p.values[v] * (float)w->scale;
         if (mode == LONG_SUM)
             result += __builtin_convertvector(p.aside[v] * w->scale, vec);
-        vec_store_some(out + v * VEC_STEP, result, lanes);
+        stored_store(w->out, pixel * w->out_step + channel + v * VEC_STEP, result,
+                     lanes_of(group, v), HAS_SHORTS && w->short_out);
+    }
+}
+
+/* The channels that are left after the whole groups go as one group, so that each tap is visited
+ * as seldom as can be. */
+SPECIALIZED void pool_pixels(const struct windows *windows, enum mode mode, bool is_short)
+{
+    const struct windows w = *windows;
+    const int64_t whole = w.channels & -(WIDE * VEC_STEP);
+    const int rest = (int)(w.channels - whole), last_lanes = ((rest - 1) & (LANES - 1)) + 1;
+    for (int64_t pixel = 0; pixel < w.pixels; pixel++) {
+        for (int64_t c = 0; c < whole; c += WIDE * VEC_STEP)
+            pool_vectors(&w, pixel, c, (struct group){WIDE, LANES, is_short}, mode);
+        UNROLL
+        for (int vectors = 1; vectors <= WIDE; vectors++)
+            if (vectors == (rest + LANES - 1) / LANES)
+                pool_vectors(&w, pixel, whole, (struct group){vectors, last_lanes, is_short}, mode);
     }
 }
 
 SPECIALIZED void pool_row(const struct windows *windows, enum mode mode)
 {
-    const struct windows w = *windows;
-    for (int64_t pixel = 0; pixel < w.pixels; pixel++) {
-        const float *in = w.in + pixel * w.in_step;
-        float *out = w.out + pixel * w.out_step;
-        int64_t c = 0;
-        for (; c + WIDE * VEC_STEP <= w.channels; c += WIDE * VEC_STEP)
-            pool_vectors(&w, in + c, out + c, WIDE, LANES, mode);
-        for (; c + LANES <= w.channels; c += LANES)
-            pool_vectors(&w, in + c, out + c, 1, LANES, mode);
-        if (c < w.channels)
-            pool_vectors(&w, in + c, out + c, 1, (int)((w.channels - c) % LANES), mode);
-    }
+    if (HAS_SHORTS && windows->short_in)
+        pool_pixels(windows, mode, true);
+    else
+        pool_pixels(windows, mode, false);
 }
 
 static void maximum(const struct windows *windows)
@@ -82,37 +107,65 @@ static void average(const struct windows *windows)
         pool_row(windows, SHORT_SUM);
 }
 
-SPECIALIZED void blend_vector(const struct blend *b, const struct share *columns, int count,
-                              int64_t channel, float *out, int lanes)
+SPECIALIZED void blend_vector(const struct blend *b, int64_t pixel, int count, int64_t channel,
+                              int lanes)
 {
+    const struct share *columns = b->columns[pixel];
     vec sum = vec_splat(-0.0F);
     for (const struct share *row = b->rows; row < b->rows + b->row_count; row++) {
         UNROLL
         for (int i = 0; i < count; i++)
             sum = vec_fma(vec_splat(row->weight * columns[i].weight),
-                          vec_load_some(b->in + row->at + columns[i].at + channel, lanes), sum);
+                          stored_load(b->in, row->at + columns[i].at + channel, lanes, b->short_in),
+                          sum);
     }
-    vec_store_some(out + channel, sum, lanes);
+    stored_store(b->out, pixel * b->out_step + channel, sum, lanes, b->short_out);
 }
 
 SPECIALIZED void blend_pixel(const struct blend *b, int64_t pixel, int count)
 {
-    const int rest = (int)(b->channels % LANES);
-    float *out = b->out + pixel * b->channels;
+    const int rest = (int)(b->channels & (LANES - 1));
     for (int64_t c = 0; c < b->channels - rest; c += LANES)
-        blend_vector(b, b->columns[pixel], count, c, out, LANES);
+        blend_vector(b, pixel, count, c, LANES);
     if (rest)
-        blend_vector(b, b->columns[pixel], count, b->channels - rest, out, rest);
+        blend_vector(b, pixel, count, b->channels - rest, rest);
 }
 
-static void blend(const struct blend *given)
+SPECIALIZED void blend_pixels(struct blend b, bool short_in, bool short_out)
 {
-    const struct blend b = *given;
+    b.short_in = short_in;
+    b.short_out = short_out;
     for (int64_t pixel = 0; pixel < b.pixels; pixel++)
         if (b.columns[pixel][1].weight != 0)
             blend_pixel(&b, pixel, 2);
         else
             blend_pixel(&b, pixel, 1);
+}
+
+/* Each output is one input, in the same type. */
+static void pick_pixels(const struct blend *given)
+{
+    const struct blend b = *given;
+    const int64_t bytes = b.channels * (b.short_in ? 2 : 4), whole = bytes & -BYTE_LANES;
+    for (int64_t pixel = 0; pixel < b.pixels; pixel++) {
+        const uint8_t *from = stored_at(b.in, b.rows->at + b.columns[pixel]->at, b.short_in);
+        uint8_t *to = stored_at(b.out, pixel * b.out_step, b.short_in);
+        for (int64_t at = 0; at < whole; at += BYTE_LANES)
+            bytes_store(to + at, bytes_load(from + at, BYTE_LANES), 0, BYTE_LANES);
+        if (whole < bytes)
+            bytes_store(to + whole, bytes_load(from + whole, (int)(bytes - whole)), 0,
+                        (int)(bytes - whole));
+    }
+}
+
+static void blend(const struct blend *b)
+{
+    if (HAS_SHORTS && b->picks && b->short_in == b->short_out)
+        pick_pixels(b);
+    else if (HAS_SHORTS && (b->short_in || b->short_out))
+        blend_pixels(*b, b->short_in, b->short_out);
+    else
+        blend_pixels(*b, false, false);
 }
 
 SPECIALIZED void weigh_vector(float *out, const float *in, const struct share *shares, int count,

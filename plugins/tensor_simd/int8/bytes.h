@@ -30,8 +30,8 @@ struct byte_kernels {
     void (*maximum)(const struct windows *windows, const struct byte_ends *ends);
     void (*average)(const struct windows *windows, const struct byte_ends *ends);
     void (*blend)(const struct blend *blend, const struct byte_ends *ends);
-    /* out[row][column] = a[column][row] */
-    void (*transpose)(const struct byte_block *block);
+    /* out[row][column] = a[column][row], for elements of 1 or 2 bytes, which the strides count. */
+    void (*transpose)(const struct byte_block *block, int width);
     /* Widens `range`, the least and the largest, to take in the values. It ignores a NaN. */
     void (*widen_range)(float range[2], const float *values, int64_t count);
     void (*quantize)(uint8_t *to, const float *from, int64_t count, struct byte_form form);

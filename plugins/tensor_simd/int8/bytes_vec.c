@@ -241,27 +241,48 @@ static void blend(const struct blend *blend, const struct byte_ends *ends)
 
 /* ---- Transposition ---- */
 
-/* 16 runs of a bvec each. Four perfect shuffles transpose each square of 16 bytes. */
+/* Runs of a bvec each, as many as 16 bytes have elements. Perfect shuffles transpose each square.
+ */
 SPECIALIZED void transpose_strip(uint8_t *to, ptrdiff_t to_stride, const uint8_t *from,
-                                 ptrdiff_t from_stride)
+                                 ptrdiff_t from_stride, int width)
 {
+    const int side = 16 / width, rounds = width == 1 ? 4 : 3;
     bvec runs[2][16];
     UNROLL
-    for (int i = 0; i < 16; i++)
+    for (int i = 0; i < side; i++)
         runs[0][i] = bytes_load(from + i * from_stride, BYTE_LANES);
     UNROLL
-    for (int round = 0; round < 4; round++) {
+    for (int round = 0; round < rounds; round++) {
         UNROLL
-        for (int i = 0; i < 16; i++)
+        for (int i = 0; i < side; i++)
             runs[~round & 1][i] =
-                bytes_zip(runs[round & 1][i / 2], runs[round & 1][8 + i / 2], 1, i % 2);
+                bytes_zip(runs[round & 1][i / 2], runs[round & 1][side / 2 + i / 2], width, i % 2);
     }
     UNROLL
-    for (int i = 0; i < 16; i++) {
+    for (int i = 0; i < side; i++) {
         UNROLL
         for (int first = 0; first < BYTE_LANES; first += 16)
-            bytes_store(to + (first + i) * to_stride, runs[0][i], first, 16);
+            bytes_store(to + (first / width + i) * to_stride, runs[rounds & 1][i], first, 16);
     }
+}
+
+SPECIALIZED void transpose_block(struct byte_block b, int width)
+{
+    const int64_t tall = BYTE_LANES / width, wide = 16 / width;
+    const ptrdiff_t to_stride = b.out.stride * width, from_stride = b.a.stride * width;
+    if (b.rows < tall || b.columns < wide) {
+        for (int64_t column = 0; column < b.columns; column++)
+            for (int64_t row = 0; row < b.rows; row++)
+                memcpy(b.out.memory + row * to_stride + column * width,
+                       b.a.memory + column * from_stride + row * width, (size_t)width);
+        return;
+    }
+    for (int64_t i = 0; i < b.rows; i += tall) /* The last strips overlap those before. */
+        for (int64_t j = 0; j < b.columns; j += wide) {
+            const int64_t row = min64(i, b.rows - tall), column = min64(j, b.columns - wide);
+            transpose_strip(b.out.memory + row * to_stride + column * width, to_stride,
+                            b.a.memory + column * from_stride + row * width, from_stride, width);
+        }
 }
 
 /* Between a picture's planes and its pixels. With a constant count the compiler finds shuffles. */
@@ -275,27 +296,20 @@ SPECIALIZED void interleave(uint8_t *restrict to, const uint8_t *restrict from, 
     }
 }
 
-static void transpose(const struct byte_block *block)
+static void transpose(const struct byte_block *block, int width)
 {
     const struct byte_block b = *block;
+    if (width == 2) {
+        transpose_block(b, 2);
+        return;
+    }
     UNROLL
     for (int channels = 3; channels <= 4; channels++)
         if (b.columns == channels && b.out.stride == channels) {
             interleave(b.out.memory, b.a.memory, b.a.stride, b.rows, channels);
             return;
         }
-    if (b.rows < BYTE_LANES || b.columns < 16) {
-        for (int64_t column = 0; column < b.columns; column++)
-            for (int64_t row = 0; row < b.rows; row++)
-                b.out.memory[row * b.out.stride + column] = b.a.memory[column * b.a.stride + row];
-        return;
-    }
-    for (int64_t i = 0; i < b.rows; i += BYTE_LANES) /* The last strips overlap those before. */
-        for (int64_t j = 0; j < b.columns; j += 16) {
-            const int64_t row = min64(i, b.rows - BYTE_LANES), column = min64(j, b.columns - 16);
-            transpose_strip(b.out.memory + row * b.out.stride + column, b.out.stride,
-                            b.a.memory + column * b.a.stride + row, b.a.stride);
-        }
+    transpose_block(b, 1);
 }
 
 /* ---- To and from floats ---- */

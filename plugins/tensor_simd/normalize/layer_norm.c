@@ -54,6 +54,7 @@ static opd_status query(opd_setup *setup)
 {
     if (opd_element_count(setup->inputs[SCALE]) > LONGEST_LINE)
         return setup->host->fail(OPD_DECLINED, "takes lines of up to 65,536");
+    keep_bf16(setup, 0, true);
     return OPD_OK;
 }
 
@@ -68,6 +69,6 @@ static opd_status execute(const opd_call *call)
                                 .factors = call->inputs[SCALE], .offsets = call->inputs[SHIFT]});
 }
 
-const opd_kernel layer_norm_list[] = {
-    KERNEL("layer_norm_chain", "lines", .keeps_nan = true, .query = query, .execute = execute),
-    {0}};
+const opd_kernel layer_norm_list[] = {KERNEL("layer_norm_chain", "lines", .keeps_nan = true,
+                                             .query = query, .execute = execute, STORES_BF16),
+                                      {0}};

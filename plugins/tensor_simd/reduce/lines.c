@@ -15,11 +15,12 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const int64_t from = line_start(job, t.slice, t.lines.begin, job->length);
     const int64_t to =
         job->work >= AVERAGE_LINES ? line_start(job, t.slice, t.lines.begin, 1) : from;
+    const opd_desc *output = s->call->setup->outputs[0];
+    void *out = (char *)s->call->outputs[0] + opd_bytes_for(output->dtype, to);
     ISA_PICK(line_kernels, s->call->setup->backend->isa)
-        ->run[job->work](&(struct lines){(const float *)s->call->inputs[0] + from,
-                                         (float *)s->call->outputs[0] + to, range_size(t.lines),
-                                         job->length, job->inner, job->epsilon, job->factors,
-                                         job->offsets});
+        ->run[job->work](&(struct lines){(const float *)s->call->inputs[0] + from, out,
+                                         range_size(t.lines), job->length, job->inner, job->epsilon,
+                                         job->factors, job->offsets, is_bf16(output)});
 }
 
 opd_status lines_run(const opd_call *call, struct line_job job)

@@ -1,4 +1,5 @@
 /* A vector holds either neighbours in one line, or one element of each of several lines. */
+#include "../../common/loops/shorts_vec.h"
 #include "../../common/simd/row_math.h"
 #include "../elementwise/unary.h"
 #include "../micro.h"
@@ -198,6 +199,7 @@ SPECIALIZED void run_lines(const struct lines *l, enum job job)
 struct rescaling {
     vec origin[ABREAST], scale[ABREAST], shift[ABREAST];
     const float *factors, *offsets;
+    void *shorts[ABREAST]; /* NULL, or the rows of an output in bf16. */
 };
 
 SPECIALIZED void rescale_column(const struct abreast *rows, const struct rescaling *r, int64_t at,
@@ -219,7 +221,10 @@ SPECIALIZED void rescale_column(const struct abreast *rows, const struct rescali
     }
     UNROLL
     for (int i = 0; i < ABREAST; i++)
-        vec_store_some(rows->out[i] + at, x[i], lanes);
+        if (HAS_SHORTS && job != SOFTMAX && r->shorts[0])
+            stored_store(r->shorts[i], at, x[i], lanes, true);
+        else
+            vec_store_some(rows->out[i] + at, x[i], lanes);
 }
 
 SPECIALIZED void find_moments(struct rescaling *r, const struct abreast *rows,
@@ -247,6 +252,9 @@ SPECIALIZED void run_abreast(const struct lines *lines, enum job job)
     for (int64_t first = 0; first < l.count; first += ABREAST) {
         const struct abreast rows = rows_from(l.in, l.out, l.length, first, l.count);
         struct rescaling r = {.factors = l.factors, .offsets = l.offsets};
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            r.shorts[i] = l.short_out ? stored_at(l.out, rows.in[i] - l.in, true) : NULL;
         if (job == SOFTMAX) {
             const struct row_sums sums = exponentiate_rows(&rows, l.length);
             UNROLL
