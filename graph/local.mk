@@ -33,7 +33,7 @@ graph_libparts_la_SOURCES = \
 	graph/onnx/ops/tensor/shapes.c graph/onnx/ops/tensor/slices.c graph/onnx/program.c \
 	graph/onnx/site.c graph/onnx/support.c graph/passes/affine.c graph/passes/attention.c \
 	graph/passes/attention_inputs.c graph/passes/chains.c graph/passes/fuse.c \
-	graph/passes/gates.c graph/passes/idioms.c graph/passes/int8_inputs.c \
+	graph/passes/gates.c graph/passes/halves.c graph/passes/storage.c graph/passes/idioms.c graph/passes/int8_inputs.c \
 	graph/passes/int8_outputs.c graph/passes/int8_remarks.c graph/passes/int8_tables.c \
 	graph/passes/norms.c graph/passes/padding.c graph/passes/passes.c graph/passes/repeats.c \
 	graph/passes/rotary.c graph/session/cache.c graph/session/control.c \

@@ -102,10 +102,6 @@ static struct verdict judge_alone(struct job *job, struct provider *p, const hos
         return (struct verdict){.objection = what_is_lacking(job)};
     if (!has_types)
         return (struct verdict){.objection = "the type of one of its tensors is unknown"};
-    /* Models in bf16 are computed in f32, and a part of one would have to give bf16. */
-    for (next = known; *next; next++)
-        if (dtype_for((*next)->type) == OPD_BF16)
-            return (struct verdict){.objection = "opdock gives no outputs in bf16"};
     if (inputs.count && may_be_slow(known[0]) && runs_on_reference(job, p, given, opset))
         return (struct verdict){.objection = "opdock has only its reference kernel for it"};
     return (struct verdict){why_host_is_better(&node, inputs.count), is_product(&node)};

@@ -22,16 +22,21 @@ struct recording {
     struct trace *traces;
 };
 
+static bool is_sampled(const opd_desc *desc)
+{
+    return desc && (desc->dtype == OPD_F32 || desc->dtype == OPD_BF16);
+}
+
 /* The golden ratio spreads the samples over every axis, whatever their sizes. */
 static struct sample take_sample(opd_context *context, const opd_desc *desc, const void *memory)
 {
     const int64_t count = opd_element_count(desc);
     const struct sample sample = {count, allocate(MOST_SAMPLES * sizeof(float))};
-    float *all = memory_read(context, desc, memory).data;
+    void *all = memory_read(context, desc, memory).data;
     for (int i = 0; i < MOST_SAMPLES && i < count; i++)
-        sample.values[i] =
-            all[count <= MOST_SAMPLES ? i
-                                      : (int64_t)(fmod(i * 0.618033988749895, 1) * (double)count)];
+        sample.values[i] = (float)load_value(
+            desc->dtype, all,
+            count <= MOST_SAMPLES ? i : (int64_t)(fmod(i * 0.618033988749895, 1) * (double)count));
     free(all);
     return sample;
 }
@@ -41,7 +46,7 @@ static struct sample sample_output(opd_context *context, const opd_node_info *no
                                    const void *const *inputs)
 {
     const opd_desc *desc = output_desc(node->plan, 0);
-    if (!desc || desc->dtype != OPD_F32)
+    if (!is_sampled(desc))
         return (struct sample){0};
     void *outputs[OPD_MAX_SLOTS] = {0};
     outputs_create(context, node->plan, outputs);
@@ -73,7 +78,7 @@ static void record_node(void *user, int number, const void *const *inputs)
     for (int i = 0; i < OPD_MAX_SLOTS; i++) {
         const opd_text slot = slot_name(slots, i);
         const opd_desc *desc = *slot.text ? opd_plan_tensor(node->plan, slot.text) : NULL;
-        if (desc && desc->dtype == OPD_F32 && inputs[i])
+        if (is_sampled(desc) && inputs[i])
             trace->inputs[i] = take_sample(context, desc, inputs[i]);
     }
     trace->output = sample_output(context, node, inputs);
@@ -164,7 +169,10 @@ static int list_growth(const struct recording *low, const struct recording *full
 
 static bool is_in_bf16(const opd_node_info *node)
 {
-    return opd_plan_describe(node->plan)->accuracy == OPD_ACCURACY_BF16;
+    const opd_plan_info *plan = opd_plan_describe(node->plan);
+    const opd_desc *output = output_desc(node->plan, 0);
+    return plan->accuracy == OPD_ACCURACY_BF16 ||
+           (plan->precision == OPD_BF16 && output && output->dtype == OPD_BF16);
 }
 
 static void report_output(const char *name, const struct tensor *got, const struct tensor *wanted,

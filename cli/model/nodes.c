@@ -30,6 +30,8 @@ static opd_text tensor_text(const opd_desc *desc)
 {
     static const char *const layouts[] = {"", " NHWC", " view", " private"};
     opd_text text = opd_shape_text(desc);
+    if (desc->dtype == OPD_BF16 || desc->dtype == OPD_F16)
+        APPEND(text.text, " %s", opd_dtype_name(desc->dtype));
     APPEND(text.text, "%s", desc->place ? " device" : layouts[desc->layout]);
     return text;
 }
@@ -70,7 +72,7 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
 {
     const opd_op_info *op = op_of(node);
     const opd_plan_info *plan = opd_plan_describe(node->plan);
-    say("%-20s %-20s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).text,
+    say("%-24s %-24s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).text,
         tensor_text(first_of(node, op->outputs)).text,
         kernel_text(plan->backend, plan->kernel).text, on_one_line(node->sources).text,
         on_one_line(node->name).text);
@@ -91,7 +93,7 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
 void print_nodes(const struct loaded_model *loaded, const double *ms)
 {
     const double total = sum_of(ms, loaded->node_count);
-    say("%4s %s%-20s %-20s %-25s %-22s %s\n", "", ms ? "       ms  share GFLOP/s  " : "", "input",
+    say("%4s %s%-24s %-24s %-25s %-22s %s\n", "", ms ? "       ms  share GFLOP/s  " : "", "input",
         "output", "kernel", "operators", "name; added steps");
     for (int i = 0; i < loaded->node_count; i++) {
         say("%4d ", i);

@@ -26,6 +26,10 @@ struct blob {
     void (*compute)(const struct blob *blob, void *to);
     struct scope *home; /* The model's. */
     int steps;          /* The operators that computing it runs. */
+    /* If it only widens weights to f32: their blob, their type, and their offset in it. */
+    struct blob *half;
+    opd_dtype half_dtype;
+    ptrdiff_t half_offset;
 };
 
 /* What networks have worked out from the model's weights alone, such as a filter with a batch

@@ -141,7 +141,8 @@ double constant_float(const struct value *value, int64_t index)
 struct node *node_new(struct graph *g, enum node_kind kind, int inputs)
 {
     struct node *node = NEW(g->scope, struct node, 1);
-    *node = (struct node){kind, g->name, g->sources, inputs, 1, .remark = g->remark};
+    *node =
+        (struct node){kind, g->name, g->sources, inputs, 1, .half = g->half, .remark = g->remark};
     node->inputs = NEW(g->scope, struct value *, inputs);
     node->outputs = NEW(g->scope, struct value *, 1);
     return node;

@@ -48,7 +48,8 @@ struct value {
     struct quantization quantization;
     struct value *stored; /* For floats: a quantized value that stands for the very same numbers. */
 
-    struct value *half; /* For f32: the f16 or bf16 value that it was widened from, or NULL. */
+    struct value *half;  /* For f32: the f16 or bf16 value that it was widened from, or NULL. */
+    struct group *group; /* For passes/storage.c. */
 
     /* For a result of Pad with zeros: its input, and the zeros before and after each axis. */
     struct value *unpadded;
@@ -96,6 +97,7 @@ struct node {
     bool keeps_f32; /* It is a fusion, and the user has kept one of its parts in f32. */
     bool is_random; /* It is a plugin's source of noise, so it is never folded. */
     bool is_static; /* Its results follow from sizes and constants. The last pass sets it. */
+    opd_dtype half; /* f16 or bf16 if the file has it work in that type, and otherwise 0. */
     struct attr *attrs;
     const char *remark; /* For `explain`. */
 
@@ -112,6 +114,7 @@ struct graph {
     struct lru *trials;                  /* For trial.c. */
     struct list nodes;                   /* Each comes after those that it reads. */
     const char *name, *sources, *remark; /* For the nodes that are added next. */
+    opd_dtype half;                      /* Likewise. */
     const char *backends;                /* The caller's list, or NULL. */
     size_t fold_budget;                  /* The bytes left for folding. Past that, nodes run. */
     size_t table_budget;                 /* The bytes left for constants that importers fill in. */

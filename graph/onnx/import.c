@@ -7,12 +7,23 @@ struct importing {
     const struct source_node *node;
 };
 
+static bool is_row_major(const struct value *constant)
+{
+    const opd_desc desc = desc_of(constant), compact = desc_compact(&desc, OPD_ROW_MAJOR);
+    return opd_same_storage(&desc, &compact);
+}
+
 struct value *widened(struct graph *g, struct value *x)
 {
     if (!is_half(x->shape.dtype))
         return x;
     struct value *wide = cast(g, x, OPD_F32);
     wide->half = x;
+    if (is_constant(wide) && wide->blob->compute && is_row_major(x)) {
+        wide->blob->half = x->blob->permanent ? x->blob : NULL;
+        wide->blob->half_dtype = x->shape.dtype;
+        wide->blob->half_offset = x->offset;
+    }
     return wide;
 }
 
@@ -49,8 +60,11 @@ static void import_node(void *arg)
     for (int i = 0; i < site.input_count; i++)
         g->per_shape &= !site.in[i] || is_known(site.in[i]);
     g->remark = node->importer == &foreign_importer ? NULL : node->remark;
+    const opd_dtype first = site.in[0] ? type_in_file(&site, 0) : 0;
+    g->half = is_half(first) ? first : 0;
     site.out[0] = node->importer->lower(&site);
     g->remark = NULL;
+    g->half = 0;
     for (int i = 0; i < site.output_count; i++) {
         if (!is_wanted(&site, i))
             continue;

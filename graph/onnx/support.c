@@ -164,12 +164,8 @@ static void check_graph(struct missing *missing, const struct source *source)
             check_type(missing, input->type);
     for (size_t i = 0; i < source->node_count; i++)
         check_node(missing, source->nodes[i]);
-    for (size_t i = 0; i < source->output_count; i++) {
-        const opd_onnx_value *declared = source->declared_outputs.items[i];
+    for (size_t i = 0; i < source->output_count; i++)
         check_symbol(missing, source->outputs[i]);
-        if (!source->depth && dtype_of(declared->type) == OPD_BF16)
-            add(missing, "an output of the type bfloat16"); /* NumPy has no type for it. */
-    }
 }
 
 static void decline_if_any(const struct missing *missing)

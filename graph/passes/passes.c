@@ -173,6 +173,7 @@ static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *
         struct node *node = nodes.items[i];
         g->name = node->name;
         g->sources = node->sources;
+        g->half = node->half;
         if (node->kind == COMPUTE && (!node->foreign || pass == fuse_chain))
             pass(g, node);
         list_push(&g->nodes, g->scope, node);
@@ -187,11 +188,12 @@ void optimize(struct graph *g)
         recognize_rotary, read_integers,        scale_sums,           fold_affine,
         fuse_addend,      fuse_activation,      read_integer_addends, move_gate,
         write_integers,   fuse_chain,           recognize_attention,  shorten_attention,
-        prefer_sum};
+        prefer_sum,       use_own_types};
     prune(g, false);
     for (size_t p = 0; p < COUNT(passes); p++)
         run_pass(g, passes[p]);
     merge_repeats(g);
     prune(g, true);
     remark_on_floats(g);
+    choose_storage(g);
 }

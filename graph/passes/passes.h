@@ -27,9 +27,12 @@ void scale_sums(struct graph *g, struct node *node);
 void read_integer_addends(struct graph *g, struct node *node);
 /* int8_outputs.c */
 void write_integers(struct graph *g, struct node *node);
-/* These two look at the whole graph: repeats.c and int8_remarks.c. */
+/* halves.c */
+void use_own_types(struct graph *g, struct node *node);
+/* These look at the whole graph: repeats.c, int8_remarks.c and storage.c. */
 void merge_repeats(struct graph *g);
 void remark_on_floats(struct graph *g);
+void choose_storage(struct graph *g);
 
 /* ---- For the passes ---- */
 
@@ -69,6 +72,9 @@ void prepend_sources(struct graph *g, struct node *node, const char *earlier);
 /* Makes the last `binary` of a pattern into op(x). `merged` lists the rest of the pattern. */
 void become(struct graph *g, struct node *node, const char *op, struct value *x,
             const char *merged);
+
+/* halves.c: a copy of the node to ask about, whose values are copies too. It joins no graph. */
+struct node *stand_in_for(struct graph *g, const struct node *node);
 
 /* int8_inputs.c: a quantized filter whose scales are multiplied by constant `factors`, one or one
  * for each channel. NULL unless they all stay positive and finite. */

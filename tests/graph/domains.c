@@ -193,7 +193,6 @@ Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
     assert_refused("Det x -> y",
                    "the operator Det\n  (Det is not run by namesake's operator det: its schema "
                    "does not set onnx_domain");
-    assert_refused("Cast x -> h to=16; out h:bf16; Neg x -> y", "an output of the type bfloat16");
     assert_refused("Relu x -> y color=1", "it takes no attribute 'color'");
     assert_refused("graph a; out x; my/Reduce x -> y table=&a",
                    "Reduce's attribute table: no operator can take a GRAPH");
