@@ -48,13 +48,13 @@ static const char *const letters[] = {[OPD_KIND_FLOAT] = " efd",
                                       [OPD_KIND_UNSIGNED] = "BHILQ",
                                       [OPD_KIND_BOOL] = "?"};
 
-/* NumPy's is the first in the table: f16 comes before bf16. */
+/* NumPy's is the first in the table: f16 comes before bf16, which the package passes as uint16. */
 static opd_dtype dtype_of(const char *format, int64_t bits)
 {
     for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
         if (opd_traits(dtype)->bits == bits && strpbrk(format, letters[opd_traits(dtype)->kind]))
             return dtype;
-    return OPD_INFER_DTYPE;
+    return strchr(format, 'H') ? OPD_BF16 : OPD_INFER_DTYPE;
 }
 
 /* For a type that NumPy lacks it is a space, which NumPy refuses. */
@@ -62,7 +62,7 @@ static int letter_of(opd_dtype dtype)
 {
     const int64_t bytes = opd_element_bytes(dtype);
     const char letter[2] = {letters[opd_traits(dtype)->kind][__builtin_ctzll(bytes)]};
-    return dtype_of(letter, 8 * bytes) == dtype ? *letter : ' ';
+    return dtype == OPD_BF16 ? 'H' : dtype_of(letter, 8 * bytes) == dtype ? *letter : ' ';
 }
 
 /* ---- Outputs ---- */

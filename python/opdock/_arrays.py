@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from ctypes import sizeof
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import count, takewhile
 from typing import Any
 
@@ -10,7 +12,7 @@ import numpy.typing as npt
 
 from . import _abi
 from ._calls import decode
-from ._errors import InvalidArgument
+from ._errors import InvalidArgument, Unsupported
 
 Array = npt.NDArray[Any]
 
@@ -25,6 +27,24 @@ _NUMPYS = {_name_of(dtype): dtype for dtype in map(np.dtype, "efdbhilBHIL?")}
 _NAMES = map(decode, takewhile(bool, map(_abi.dtype_name, count(1))))
 DTYPES = {code: _NUMPYS[name] for code, name in enumerate(_NAMES, 1) if name in _NUMPYS}
 CODES = {dtype: code for code, dtype in DTYPES.items()}
+
+
+def has_dtype(code: int) -> bool:
+    """Whether DTYPES has it. bf16 joins when it is first needed, if ml_dtypes is installed."""
+    if code == _abi.BF16 and code not in DTYPES and find_spec("ml_dtypes"):
+        bfloat16 = np.dtype(import_module("ml_dtypes").bfloat16)
+        CODES[bfloat16], DTYPES[code] = code, bfloat16
+    return code in DTYPES
+
+
+def need_dtype(code: int, what: str) -> None:
+    if not has_dtype(code):
+        hint = "; install ml_dtypes" if code == _abi.BF16 else ""
+        raise Unsupported(f"{what} is {decode(_abi.dtype_name(code))}, which NumPy lacks{hint}")
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"
 
 
 def onnx_type_name(dtype: np.dtype[Any] | None) -> str:
@@ -42,7 +62,7 @@ def as_array(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Ar
     array = value if type(value) is np.ndarray else _convert(value, what, dtype)
     if not array.flags.aligned or not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype not in CODES:
+    if array.dtype not in CODES and not (array.dtype.name == "bfloat16" and has_dtype(_abi.BF16)):
         expected = dtype or "one of " + ", ".join(map(str, CODES))
         raise InvalidArgument(f"{what} is {array.dtype}, but must be {expected}")
     if array.ndim > _abi.MAX_RANK:
@@ -75,7 +95,7 @@ def _convert(value: Any, what: str, dtype: np.dtype[Any] | None) -> Array:
         if dtype is None or type(value) not in (list, tuple, int, float, bool):
             return array
         typed = array.astype(dtype)
-        if dtype.kind != "f" and not np.array_equal(typed, array):
+        if not is_float(dtype) and not np.array_equal(typed, array):
             raise ValueError(f"{dtype} cannot hold its values")
         return typed
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

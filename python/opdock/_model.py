@@ -8,22 +8,28 @@ from typing import Any
 import numpy as np
 
 from . import _abi, _native
-from ._arrays import DTYPES, Array, as_array, as_target, make_desc
+from ._arrays import DTYPES, Array, as_array, as_target, is_float, make_desc, need_dtype
 from ._calls import Handle, bounded, call, decode
 from ._context import optional
-from ._errors import InvalidArgument, Unsupported
+from ._errors import InvalidArgument
 from ._loader import Loader, node_arg
 from ._options import ModelMetadata, NodeArg
 
 Feed = Mapping[str, object]
 
 
-def _check_types(info: Any) -> None:
-    for port in [*_abi.items(info.inputs), *_abi.items(info.outputs)]:
-        dtype = port.desc.contents.dtype
-        if dtype and dtype not in DTYPES:
-            lacking = decode(_abi.dtype_name(dtype))
-            raise Unsupported(f"{decode(port.name)!r} is {lacking}, which NumPy lacks")
+def _check_types(info: Any) -> bool:
+    """Returns whether an input or output is bf16, or has no declared type and so might be."""
+    ports = [*_abi.items(info.inputs), *_abi.items(info.outputs)]
+    for port in ports:
+        if port.desc.contents.dtype:
+            need_dtype(port.desc.contents.dtype, repr(decode(port.name)))
+    return any(port.desc.contents.dtype in (0, _abi.BF16) for port in ports)
+
+
+def _as_bits(array: Any) -> Any:
+    """The buffer protocol has no letter for bf16, so the native module knows it as uint16."""
+    return array.view("u2") if array is not None and array.dtype.name == "bfloat16" else array
 
 
 def _quoted(names: Iterable[object]) -> str:
@@ -35,7 +41,7 @@ class Model:
         self.context, self._handle = loader.context, handle
         self._backends = optional(loader.options.backends, "backends")
         self._info = _abi.model_describe(self._handle).contents
-        _check_types(self._info)
+        self._may_have_bf16 = _check_types(self._info)
         self._dtypes = {
             decode(port.name): DTYPES.get(port.desc.contents.dtype)
             for port in _abi.items(self._info.inputs)
@@ -103,7 +109,7 @@ class Model:
             if desc.rank < 0 or -1 in desc.dims or not desc.dtype or port.fixes_shapes:
                 raise InvalidArgument(f"input {name!r} decides a shape, so give an input_feed")
             dtype = DTYPES[desc.dtype]
-            values = random.uniform(-1, 1, desc.dims[: desc.rank]) * (dtype.kind == "f")
+            values = random.uniform(-1, 1, desc.dims[: desc.rank]) * is_float(dtype)
             feed[name] = np.array(values, dtype)
         return feed
 
@@ -159,5 +165,13 @@ class Model:
                 inputs[number] = inputs[number].reshape(())
         targets = self._no_targets if into is None else self._targets(into)
         outputs: list[Any] = numbers.copy()
+        given = targets
+        if self._may_have_bf16:
+            inputs, targets = [*map(_as_bits, inputs)], [*map(_as_bits, targets)]
         call(_native.run, session.address, self.recycler, watcher, stop, inputs, targets, outputs)
+        for place, number in enumerate(numbers) if self._may_have_bf16 else ():
+            if outputs[place].dtype == "u2":
+                need_dtype(_abi.BF16, repr(self._outputs[number]))
+                target = given[number]
+                outputs[place] = outputs[place].view(DTYPES[_abi.BF16]) if target is None else target
         return outputs

@@ -10,10 +10,10 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _abi
-from ._arrays import CODES, DTYPES, Array, as_array, desc_of, make_desc
+from ._arrays import CODES, DTYPES, Array, as_array, desc_of, make_desc, need_dtype
 from ._calls import Handle, bounded, decode
 from ._context import Context, Path, slot_name
-from ._errors import InvalidArgument, Unsupported
+from ._errors import InvalidArgument
 from ._op import Op
 
 
@@ -129,9 +129,7 @@ class _Call:
         if not wish:
             return None
         dtype, shape = self.op.infer(slot)
-        if dtype not in DTYPES:
-            lacking = decode(_abi.dtype_name(dtype))
-            raise Unsupported(f"{self.name}: {decode(slot)} is {lacking}, which NumPy lacks")
+        need_dtype(dtype, f"{self.name}: {decode(slot)}")
         return self.allocate(shape, DTYPES[dtype])
 
     def run(self) -> Array | tuple[Array, ...]:

@@ -175,3 +175,15 @@ for name in dir(opdock.ops.Operators()):
 print(ran)
 """
     assert int(run_python(code)) > 100
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16"])
+def test_floats_in_16_bits(rng, name):
+    dtype = np.float16 if name == "float16" else pytest.importorskip("ml_dtypes").bfloat16
+    x = rng.standard_normal((1, 16, 20, 20), "f4").astype(dtype)
+    w = rng.standard_normal((24, 16, 3, 3), "f4")
+    expected = convolve(x, w)
+    rounded, wide = ops.conv2d(x, w), ops.conv2d(x, w, output=np.float32)
+    assert (rounded.dtype, wide.dtype) == (dtype, np.float32)
+    assert_close(wide, expected.astype("f4"))
+    np.testing.assert_allclose(rounded.astype("f8"), expected, rtol=2**-8, atol=1e-3)

@@ -242,3 +242,16 @@ def test_explain_needs_inputs_only_for_open_shapes(session):
 
 def test_the_version_is_the_librarys():
     assert f"AC_INIT([opdock], [{opdock.__version__}])" in (ROOT / "configure.ac").read_text()
+
+
+@pytest.mark.parametrize("length", [3, 5000])
+def test_bfloat16_inputs_and_outputs(length):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    model = model_of("g (bfloat16[n] x) => (bfloat16[n] y) { y = Add (x, x) }")
+    session = opdock.InferenceSession(model.SerializeToString())
+    assert session.get_outputs()[0].type == "tensor(bfloat16)"
+    x = np.linspace(-9, 9, 2 * length).astype(bfloat16)[::2]
+    (y,) = session.run(None, {"x": x})
+    assert y.dtype == bfloat16 and np.array_equal(y, x + x)
+    with pytest.raises(opdock.Error, match="is uint16, but must be bfloat16"):
+        session.run(None, {"x": x.view("u2")})
