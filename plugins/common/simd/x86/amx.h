@@ -23,11 +23,12 @@ enum { AMX_ROWS = 16, AMX_ROW_BYTES = 64, AMX_BYTES = AMX_ROWS * AMX_ROW_BYTES, 
 static inline void tiles_configure(void)
 {
     static const struct {
-        _Alignas(64) uint8_t palette, first_row, reserved[14];
+        uint8_t palette, first_row, reserved[14];
         uint16_t row_bytes[16];
         uint8_t rows[16];
     } set_up = {1, .row_bytes = {64, 64, 64, 64, 64, 64, 64, 64},
                 .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
+    _Static_assert(sizeof set_up == 64, "the instruction reads this layout");
     __asm__ volatile("ldtilecfg %0" : : "m"(set_up));
 }
 
