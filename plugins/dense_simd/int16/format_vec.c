@@ -53,11 +53,11 @@ static vec measure_columns(struct columns c, vec *largest)
 }
 
 /* Returns the sum of the products within its pairs. */
-static ivec round_columns(struct columns c, vec factor, bool pairs, float *to)
+static ivec round_columns(struct columns c, vec factor, bool pairs, float *to, int64_t width)
 {
     const int64_t paired = pairs ? c.depth / WORD_LANES * LANES : 0;
     ivec term = {0}, before = {0};
-    for (int64_t unit = 0; 2 * unit < c.depth; unit++, to += c.width) {
+    for (int64_t unit = 0; 2 * unit < c.depth; unit++, to += width) {
         const uvec low =
             (uvec) __builtin_convertvector(nearest_whole(weight_at(c, 2 * unit) * factor), ivec);
         const uvec high = (uvec) __builtin_convertvector(
@@ -80,12 +80,13 @@ static float pack_within(const struct panel_staging *s, struct limits limits)
         vec largest;
         const vec norm = measure_columns(c, &largest);
         const vec top = vec_at_most(limits.column_norm / norm, vec_splat(limits.weight));
-        float *head = s->to + first;
+        const int64_t width = strip_width(s->width);
+        float *head = s->to + strip_at(first - first % width, s->depth) + first % width;
         const ivec term =
-            round_columns(c, top / largest, limits.pairs, head + INT16_HEAD * s->width);
-        vec_store(head + COLUMN_SCALES * s->width, largest / top);
-        ints_store(head + COLUMN_STARTS * s->width, (ivec)(0 - (uvec)term));
-        vec_store(head + COLUMN_NORMS * s->width, top * norm);
+            round_columns(c, top / largest, limits.pairs, head + INT16_HEAD * width, width);
+        vec_store(head + COLUMN_SCALES * width, largest / top);
+        ints_store(head + COLUMN_STARTS * width, (ivec)(0 - (uvec)term));
+        vec_store(head + COLUMN_NORMS * width, top * norm);
         least = vec_at_most(least, vec_select(norm > 0, top * norm, least));
     }
     const float deviation = ROUNDING * hypotf(1 / limits.row_norm, 1 / -lanes_largest(-least)[0]);
@@ -220,19 +221,20 @@ SPECIALIZED float stage_within(const struct row_staging *s, struct limits limits
 /* A result errs by at most |row's errors|_2 |column|_2 + |row|_1 / 2. This adds up the magnitudes
  * of its witnesses' terms, until with the bias they make that a small share. */
 SPECIALIZED bool vouches_for(const struct product *p, int64_t row, const struct evidence *e,
-                             int vectors)
+                             int64_t first, int vectors)
 {
     enum { AT_ONCE = 8 };
     const ptrdiff_t width = vectors * VEC_STEP;
-    const float *units = p->in + p->in_at[row], *weights = p->weights + INT16_HEAD * width;
+    const float *units = p->in + p->in_at[row], *head = p->weights + strip_at(first, p->count),
+                *weights = head + INT16_HEAD * width;
     vec needs[WIDEST_TILE];
     ivec sums[WIDEST_TILE];
     UNROLL
     for (int v = 0; v < vectors; v++) {
-        const vec norm = vec_load(p->weights + COLUMN_NORMS * width + v * VEC_STEP);
-        const vec scale = vec_load(p->weights + COLUMN_SCALES * width + v * VEC_STEP);
-        const vec bias = vec_abs(
-            bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP)));
+        const vec norm = vec_load(head + COLUMN_NORMS * width + v * VEC_STEP);
+        const vec scale = vec_load(head + COLUMN_SCALES * width + v * VEC_STEP);
+        const vec bias = vec_abs(bias_at(&p->fusion, first + v * VEC_STEP,
+                                         (int)min64(LANES, p->columns - first - v * VEC_STEP)));
         const vec need = (e->error * norm + 0.5F * e->mass) * (float)(1 + 1 / REDUCED_SHARE);
         needs[v] = (vec)((ivec)(need - bias / p->notes[row].scale / scale) & (norm > 0));
         sums[v] = (ivec){0};
@@ -258,12 +260,14 @@ SPECIALIZED bool vouches_for(const struct product *p, int64_t row, const struct 
 
 static bool vouches(const struct product *p, int64_t row, const struct evidence *e)
 {
-    const int64_t vectors = ceil_div(p->columns, LANES);
-    if (vectors == 1)
-        return vouches_for(p, row, e, 1);
-    if (vectors == 2)
-        return vouches_for(p, row, e, 2);
-    return vectors == 3 ? vouches_for(p, row, e, 3) : vouches_for(p, row, e, WIDEST_TILE);
+    const int64_t width = strip_width(p->columns), vectors = width / LANES;
+    bool all = true;
+    for (int64_t first = 0; all && first < p->columns; first += width)
+        all = vectors == 1   ? vouches_for(p, row, e, first, 1)
+              : vectors == 2 ? vouches_for(p, row, e, first, 2)
+              : vectors == 3 ? vouches_for(p, row, e, first, 3)
+                             : vouches_for(p, row, e, first, WIDEST_STRIP);
+    return all;
 }
 
 /* ---- The entries ---- */

@@ -2,7 +2,7 @@
 
 #include "../product/fuse.h"
 
-enum { UNROLLED = 4, LINE_BYTES = 64, MOST_ROWS = 6 };
+enum { UNROLLED = 4, LINE_BYTES = 64, MOST_ROWS = 8 };
 
 struct shape {
     int rows, vectors;
@@ -10,7 +10,9 @@ struct shape {
 
 SPECIALIZED int tallest_tile(int vectors)
 {
-    return vectors < TILE_VECTORS ? MOST_ROWS : vectors > TILE_VECTORS ? 3 : INT16_ROWS;
+    if (CAN_PAIR)
+        return vectors < 3 ? INT16_ROWS : 6;
+    return vectors > TILE_VECTORS ? 3 : INT16_ROWS;
 }
 
 /* The prefetches in each turn of a loop, which spread over all the tiles. */
@@ -55,18 +57,23 @@ SPECIALIZED void add_unit(ivec *sums, struct shape s, const float *const *rows, 
     UNROLL
     for (int r = 0; r < s.rows; r++, sums += s.vectors) {
         dot_row(sums, unit_splat((const char *)(rows[r] + k)), w, s.vectors, true);
-        UNROLL
-        for (int v = 0; v < s.vectors; v++)
-            KEEP_ORDER(sums[v]);
     }
 }
 
-SPECIALIZED ivec add_words(ivec a, ivec b)
+/* Given three steps, GCC moves the sums from one register to another, and the loop has no time for
+ * that. */
+SPECIALIZED ivec dot_pair(ivec sum, ivec x0, ivec x1, ivec w0, ivec w1)
 {
-    typedef uint16_t words __attribute__((vector_size(BYTE_LANES)));
-    ivec sum = (ivec)((words)a + (words)b);
-    KEEP_ORDER(sum);
+#if defined(VEC_AVX512) && defined(DOT_BYTES)
+    ivec a, b;
+    __asm__ volatile("vpaddw %3, %6, %1\n\tvpaddw %4, %5, %2\n\tvpdpwssd %1, %2, %0"
+                     : "+v"(sum), "=&v"(a), "=v"(b)
+                     : "v"(x0), "v"(x1), "v"(w0), "v"(w1));
     return sum;
+#else
+    typedef uint16_t words __attribute__((vector_size(BYTE_LANES)));
+    return dot_words(sum, (ivec)((words)x0 + (words)w1), (ivec)((words)x1 + (words)w0));
+#endif
 }
 
 SPECIALIZED void add_pair(ivec *sums, struct shape s, const float *const *rows, ptrdiff_t k,
@@ -80,11 +87,8 @@ SPECIALIZED void add_pair(ivec *sums, struct shape s, const float *const *rows, 
         const ivec x0 = unit_splat((const char *)(rows[r] + k)),
                    x1 = unit_splat((const char *)(rows[r] + k + 1));
         UNROLL
-        for (int v = 0; v < s.vectors; v++) {
-            const ivec a = add_words(x0, w1[v]), b = add_words(x1, w0[v]);
-            sums[v] = dot_words(sums[v], a, b);
-            KEEP_ORDER(sums[v]);
-        }
+        for (int v = 0; v < s.vectors; v++)
+            sums[v] = dot_pair(sums[v], x0, x1, w0[v], w1[v]);
     }
 }
 
@@ -160,7 +164,7 @@ SPECIALIZED void run_tile(struct sweep *sweep, int64_t first, struct shape s)
 
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape s)
 {
-    if (s.vectors > WIDEST_TILE || s.rows > tallest_tile(s.vectors))
+    if (s.vectors > WIDEST_STRIP || s.rows > tallest_tile(s.vectors))
         return;
     for (int64_t row = rows.begin; row < rows.end; row += s.rows)
         run_tile(sweep, row, s);
@@ -168,7 +172,8 @@ SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape 
 
 /* clang-format off */
 #define EACH_ROWS(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors) \
+    X(7, vectors) X(8, vectors)
 #define EACH_SHAPE(X) EACH_ROWS(X, 1) EACH_ROWS(X, 2) EACH_ROWS(X, 3) EACH_ROWS(X, 4)
 #define DEFINE(rows, vectors) \
     static void words_##rows##x##vectors(struct sweep *sweep, struct range range) \
@@ -193,7 +198,7 @@ static struct pace pace_for(const struct sweep *s, int vectors, uint32_t tiles)
 }
 
 /* The tiles differ in height by at most one row, so that none is too low to be efficient. */
-void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
+static void multiply_strip(const struct product *p, bool pairs)
 {
     const int vectors = (int)ceil_div(p->columns, LANES);
     const uint32_t rows = (uint32_t)p->rows, most = (uint32_t)tallest_tile(vectors);
@@ -208,4 +213,24 @@ void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
     if (tall_rows)
         by_shape[vectors][low + 1](&sweep, (struct range){0, tall_rows});
     by_shape[vectors][low](&sweep, (struct range){tall_rows, rows});
+}
+
+void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
+{
+    const int64_t width = strip_width(p->columns);
+    if (width >= p->columns) {
+        multiply_strip(p, pairs);
+        return;
+    }
+    struct product strip = *p;
+    strip.columns = width;
+    multiply_strip(&strip, pairs);
+    const ptrdiff_t floats = strip_at(width, p->count);
+    strip.columns = p->columns - width;
+    strip.weights += floats;
+    strip.out = element_at(p->out, width, p->fusion.out_is_short);
+    strip.fusion = fusion_at(p->fusion, width);
+    if (p->ahead)
+        strip.ahead += p->ahead_share > 0 ? (ptrdiff_t)(p->ahead_share * (float)floats) : floats;
+    multiply_strip(&strip, pairs);
 }
