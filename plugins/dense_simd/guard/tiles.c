@@ -56,9 +56,11 @@ void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct t
     const double growth = sqrt((double)clamp64(tiling->parts * l->group_in, 64, LONGEST_SUM) / 64);
     /* In a short sum, one input may lie on the smallest weight by chance. */
     const double shortness = 1 + pow(50.0 * tiling->phases / (double)terms, 2);
-    g->margin = margin_for(BOUND * growth * shortness,
+    /* In a format that has a deviation, operands round once, and far more than the sums do. */
+    const double scaled = ratio_for(l->format->deviation);
+    g->margin = margin_for((scaled > 0 ? scaled : BOUND * growth) * shortness,
                            sqrt(gain * tiling->phases / (double)l->taps), terms);
-    g->sure_ratio = (float)(SURE * growth);
+    g->sure_ratio = (float)(scaled > 0 ? 1.25 * scaled : SURE * growth);
     if (terms_pay(l, ceil_div(l->taps, tiling->phases)))
         g->most_terms = (int)clamp64(ceil_div(terms, tiling->phases) / 12, 16, MOST_TERMS);
     for (int i = 0; i < 32; i += tiling->axis[OPD_W].stride)

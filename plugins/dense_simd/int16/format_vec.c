@@ -85,6 +85,7 @@ static float pack_within(const struct panel_staging *s, struct limits limits)
         const ivec term =
             round_columns(c, top / largest, limits.pairs, head + INT16_HEAD * width, width);
         vec_store(head + COLUMN_SCALES * width, largest / top);
+        vec_store(head + COLUMN_FACTORS * width, top / largest);
         ints_store(head + COLUMN_STARTS * width, (ivec)(0 - (uvec)term));
         vec_store(head + COLUMN_NORMS * width, top * norm);
         least = vec_at_most(least, vec_select(norm > 0, top * norm, least));
@@ -100,6 +101,7 @@ struct four {
     float *out[ABREAST];
     vec factors[ABREAST];
     ivec terms[ABREAST];
+    const float *ahead;
 };
 
 /* What a row has left, up to a vector. */
@@ -118,6 +120,8 @@ SPECIALIZED void round_vector(struct four *f, const float *sizes, int64_t at, in
                                          load_rest(f->in[i] + at + LANES, left - LANES) * high *
                                              f->factors[i]);
         ints_store(f->out[i] + at / 2, x);
+        if (f->ahead)
+            __builtin_prefetch(f->ahead + (at / 2 * ABREAST + i * VEC_STEP), 0, 2);
         if (pairs)
             f->terms[i] = dot_words(f->terms[i], x, (ivec)vec_swap_lanes((vec)x, 1));
     }
@@ -171,6 +175,7 @@ static void examine(const struct row_staging *s, int64_t row, float factor, stru
         squares = vec_fma(error, error, squares);
         mass += vec_abs(nearest_whole(x));
     }
+    e->factor = factor;
     e->error = sqrtf(lanes_sum(squares)[0]);
     e->mass = lanes_sum(mass)[0];
     const int32_t least = (int32_t)(e->mass / (float)min64(depth / 2, 3L * MOST_WITNESSES));
@@ -192,6 +197,7 @@ SPECIALIZED float stage_within(const struct row_staging *s, struct limits limits
     vec least = vec_splat(FLT_MAX);
     for (int64_t first = 0; first < rows.count; first += ABREAST) {
         struct four f;
+        f.ahead = s->ahead && first < 4L * LANES ? s->ahead + first * (rows.length / 2) : NULL;
         UNROLL
         for (int i = 0; i < ABREAST; i++) {
             const int64_t row = min64(first + i, rows.count - 1);
@@ -232,11 +238,11 @@ SPECIALIZED bool vouches_for(const struct product *p, int64_t row, const struct 
     UNROLL
     for (int v = 0; v < vectors; v++) {
         const vec norm = vec_load(head + COLUMN_NORMS * width + v * VEC_STEP);
-        const vec scale = vec_load(head + COLUMN_SCALES * width + v * VEC_STEP);
+        const vec factor = vec_load(head + COLUMN_FACTORS * width + v * VEC_STEP);
         const vec bias = vec_abs(bias_at(&p->fusion, first + v * VEC_STEP,
                                          (int)min64(LANES, p->columns - first - v * VEC_STEP)));
         const vec need = (e->error * norm + 0.5F * e->mass) * (float)(1 + 1 / REDUCED_SHARE);
-        needs[v] = (vec)((ivec)(need - bias / p->notes[row].scale / scale) & (norm > 0));
+        needs[v] = (vec)((ivec)(need - bias * e->factor * factor) & (norm > 0));
         sums[v] = (ivec){0};
     }
     for (int done = 0;;) {
@@ -288,7 +294,7 @@ static bool vouches(const struct product *p, int64_t row, const struct evidence 
     const struct format ISA_SYMBOL(symbol) = { \
         .name = (pairs) ? DOT_NAME " in pairs" : DOT_NAME, .packing = (pairs) ? "paired int16" : "int16", \
         .terms = 2, .step = 1, .copies = 1, .head = INT16_HEAD, .tile_rows = INT16_ROWS, \
-        .cycles = {(pairs) ? 0.36 : UNIT_CYCLES, 2.5, 6, 12}, .multiply = symbol##_multiply, \
+        .cycles = {(pairs) ? 0.36 : UNIT_CYCLES, 5, 7, 16}, .multiply = symbol##_multiply, \
         .deviation = (pairs) ? PAIRED_DEVIATION : PLAIN_DEVIATION, \
         .stage = symbol##_stage, .pack = symbol##_pack, .vouches = vouches};
 FORMAT(int16_format, false)

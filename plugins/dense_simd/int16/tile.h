@@ -23,9 +23,9 @@ enum { CAN_PAIR = true };
 enum { CAN_PAIR = false };
 #endif
 
-/* A panel's head. By column: the factor back to its weights, the start of its sums, and its norm
- * as it was scaled. */
-enum { COLUMN_SCALES, COLUMN_STARTS, COLUMN_NORMS, INT16_HEAD };
+/* A panel's head. By column: the factor back to its weights, the start of its sums, its norm
+ * as it was scaled, and the factor that it was scaled by. */
+enum { COLUMN_SCALES, COLUMN_STARTS, COLUMN_NORMS, COLUMN_FACTORS, INT16_HEAD };
 
 /* Pairs read weights half as fast again, which L2 cannot keep up with. So there a tile is taller
  * and narrower, and the widest panel is packed as two strips, each with its own head. */

@@ -223,14 +223,15 @@ void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
         return;
     }
     struct product strip = *p;
-    strip.columns = width;
-    multiply_strip(&strip, pairs);
     const ptrdiff_t floats = strip_at(width, p->count);
+    const bool fetches_input = p->ahead && p->ahead_share > 0;
+    strip.columns = width;
+    strip.ahead = fetches_input ? p->ahead : p->weights + floats;
+    multiply_strip(&strip, pairs);
     strip.columns = p->columns - width;
     strip.weights += floats;
     strip.out = element_at(p->out, width, p->fusion.out_is_short);
     strip.fusion = fusion_at(p->fusion, width);
-    if (p->ahead)
-        strip.ahead += p->ahead_share > 0 ? (ptrdiff_t)(p->ahead_share * (float)floats) : floats;
+    strip.ahead = fetches_input ? p->ahead + (ptrdiff_t)(p->ahead_share * (float)floats) : p->ahead;
     multiply_strip(&strip, pairs);
 }

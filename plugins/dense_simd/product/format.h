@@ -37,10 +37,11 @@ struct row_note {
     float spread;
 };
 
-enum { MOST_WITNESSES = 122 };
+enum { MOST_WITNESSES = 120 };
 
 /* What a closer look has found of a row whose spread is small, in the scale of its units. */
 struct evidence {
+    float factor;      /* From its values to that. */
     float error, mass; /* The 2-norm of its rounding errors, and its 1-norm. */
     int count;
     uint16_t witnesses[MOST_WITNESSES]; /* The numbers of some of its largest units. */
@@ -55,6 +56,8 @@ struct row_staging {
     /* NULL, or room for each row's. It is found for those whose spread is below the least. */
     struct evidence *evidence;
     float least_spread;
+    /* NULL, or weights to prefetch meanwhile: as many floats as the first rows have units. */
+    const float *ahead;
 };
 
 struct panel_staging {

@@ -33,6 +33,8 @@ static float stage_piece(const struct block *b, const struct product *piece, str
         least = fminf(least, l->format->stage(&s));
         s.to += some.rows * s.pitch;
         s.notes += some.rows;
+        s.ahead =
+            s.ahead && first < 2L * MOST_COPIED_ROWS ? s.ahead + some.rows * layer_units(l) : NULL;
         s.evidence = s.evidence ? s.evidence + some.rows : NULL;
     }
     return least;
@@ -54,6 +56,8 @@ static struct staged stage_block(const struct block *b)
                        b->layer->format->vouches ? (struct evidence *)(b->scratch + room->evidence)
                                                  : NULL,
                        INFINITY};
+    const float *weights = b->packed + b->panels->at[b->share.begin].before *
+                                           column_floats(b->layer->format, layer_units(b->layer));
     float needed = 0;
     for (int64_t i = b->share.begin; i < b->share.end; i++)
         needed =
@@ -65,7 +69,10 @@ static struct staged stage_block(const struct block *b)
                                             .pitch = room->pitch,
                                             .notes = notes + row,
                                             .evidence = s.evidence ? s.evidence + row : NULL,
-                                            .least_spread = needed};
+                                            .least_spread = needed,
+                                            .ahead = b->streams && row < b->panels->widest
+                                                         ? weights + row * layer_units(b->layer)
+                                                         : NULL};
         s.least_spread = fminf(s.least_spread, stage_piece(b, piece, staging));
         s.all.rows += piece->rows;
         if (piece->ahead_share > s.all.ahead_share) {

@@ -1,5 +1,6 @@
 #include "multiply.h"
 
+#include <math.h>
 #include <string.h>
 
 /* A unit of a tensor in bf16 has to start at an even element. */
@@ -46,15 +47,19 @@ struct room room_for(const struct layer *l, int64_t rows, int64_t runs)
 
 double block_staging_cycles(const struct layer *l, double rows, double inside)
 {
-    const double COPY = 1.2, RUN = 3; /* Estimates: for a vector, and to start on a tap. */
+    const double COPY = 1.2, RUN = 3; /* Estimates: for a vector, and to start on a run. */
     const double taps = (double)l->taps, terms = (double)l->group_in;
     const bool copies = is_guarded(l->format) && (l->in_is_short || l->taps > 1);
+    const bool joins =
+        !l->transposed && l->p.dilation[OPD_W] == 1 && layer_tap_terms(l) == l->group_in;
+    const double runs = joins ? taps / (double)l->p.kernel[OPD_W] : taps;
     if (reads_in_place(l))
         return 0;
     return (is_guarded(l->format)
                 ? staging_cycles(l, rows, (double)layer_units(l))
-                : staging_cycles(l, rows * taps * inside, terms / l->format->terms)) +
-           (copies ? rows * taps * (COPY * terms / l->blocking.lanes + RUN) : 0);
+                : staging_cycles(l, rows * runs * inside, taps / runs * terms / l->format->terms)) +
+           (copies ? rows * runs * (COPY * ceil(taps / runs * terms / l->blocking.lanes) + RUN)
+                   : 0);
 }
 
 struct product copy_rows(const struct block *b, struct product piece, bool clears)

@@ -21,13 +21,13 @@ enum { MOST_BLOCK = 96 };
 /* A part is worth leaving out of a plane if the runs that remain are not too short. */
 static bool skips_parts(const struct winograd *w)
 {
-    return w->layer.group_in >= 8;
+    return w->layer.group_in >= 8 && !is_guarded(w->layer.format);
 }
 
 static size_t scratch_bytes(const struct winograd *w)
 {
     const int64_t plane = w->patch_plane + w->sum_plane + (w->slice ? weight_plane(w) : 0);
-    return (size_t)(w->tiling.planes * plane) * sizeof(float);
+    return (size_t)(w->tiling.planes * plane + w->block * w->staged_pitch) * sizeof(float);
 }
 
 /* Rows a multiple of 512 bytes apart would share too few sets of the cache. */
@@ -63,9 +63,11 @@ static double product_estimate(const struct winograd *w)
     const double outputs = tiling->phases * (double)w->panels.width / b->lanes;
     const double slices =
         w->slice ? used * tiling->parts * (double)ceil_div(w->layer.group_in, w->slice) : 1;
-    const double product = product_cycles(b, (double)tiling->tiles / blocks, outputs,
-                                          used * (double)w->depth / slices) +
-                           PRODUCT_START * outputs;
+    const double rows = (double)tiling->tiles / blocks,
+                 units = (double)format_units(w->layer.format, w->depth);
+    const double product =
+        format_cycles(&w->layer, rows, outputs, used * units / slices) + PRODUCT_START * outputs +
+        (double)(tiling->phases * w->split.shares) * staging_cycles(&w->layer, rows, units);
     const double products = blocks * (double)tiling->planes * w->usage.tiles * slices * product;
     const double floats = (double)transformed_floats(w), plain = (double)plain_floats(w);
     const double filter = FILTER_LINE * floats / LINE_FLOATS;
@@ -146,7 +148,8 @@ static bool stores_weights(const struct winograd *w, const opd_setup *setup)
     const double bytes = (double)transformed_floats(w) * sizeof(float);
     const double loss = fmax(PLAIN * (double)plain_floats(w) * sizeof(float) + TRANSFORMED * bytes,
                              IN_L2 * fmin(bytes, 1 << 20));
-    return setup->constant[OPD_CONV_FILTER] && setup->key->memory_price * bytes <= loss;
+    return setup->constant[OPD_CONV_FILTER] &&
+           (setup->key->memory_price * bytes <= loss || is_guarded(w->layer.format));
 }
 
 static opd_status plan(struct winograd *w, const opd_setup *setup)
@@ -154,6 +157,13 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->layer = layer_of(setup);
     TRY(tiling_plan(&w->tiling, &w->layer, setup));
     w->depth = w->tiling.parts * w->layer.group_in;
+    const struct format *format = w->layer.format;
+    const int64_t units = format_units(format, w->depth);
+    w->column = column_floats(format, units);
+    w->staged_pitch = is_guarded(format) ? odd_lines(format->copies * units) : 0;
+    if (is_guarded(format) && !setup->constant[OPD_CONV_FILTER])
+        return setup->host->fail(OPD_DECLINED, "takes only a constant filter");
+    TRY(format_check_size(setup, &w->layer));
     w->panels = panels_of(&w->layer);
     w->usage = tiling_usage(&w->tiling, &w->layer);
     w->is_stored = stores_weights(w, setup);
@@ -263,6 +273,7 @@ static opd_status new_plan(opd_setup *setup, const struct winograd *like)
     TRY(direct_prepare_fallback(setup, like ? like->direct : NULL, &w->direct));
     /* The transform takes weights down by up to 2^-13, where they must keep their bits. */
     w->least_weight = setup->backend->flush_denormals ? 0x1p-90F : 0x1p-113F;
+    w->least_weight = is_guarded(l->format) ? 0x1p13F * LEAST_SCALED_NORM : w->least_weight;
     tile_guard_plan(&w->guard, l, &w->tiling, w->block);
     setup->worker_scratch_bytes =
         max_size(max_size(setup->worker_scratch_bytes, scratch_bytes(w)),
@@ -290,7 +301,7 @@ opd_status winograd_prepare(opd_setup *setup)
     const struct tiled_axis *y = &w->tiling.axis[OPD_H], *x = &w->tiling.axis[OPD_W];
     snprintf(setup->detail, sizeof setup->detail,
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles%s",
-             w->layer.tiles->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks,
+             w->layer.format->name, y->tile, x->tile, y->taps, x->taps, w->split.blocks,
              w->split.shares, w->block, w->slice ? ", in slices" : "");
     return winograd_request_packing(w, setup);
 }
@@ -299,7 +310,7 @@ struct task {
     const struct winograd *plan;
     const opd_call *call;
     struct range share, columns;
-    float *patches, *sums;
+    float *patches, *sums, *staged;
     float *weights; /* The transformed ones: a slice, or those that all tasks share. */
     int64_t next;   /* The first tile of the next block. */
     int64_t tiles;  /* How many of the block's tiles the guard has not given up. */
@@ -380,9 +391,33 @@ static bool take_tiles(const struct task *t, struct tile_lists *lists, int rims,
 static void aim(struct product *p, const struct task *t, int64_t plane, const struct panel *panel)
 {
     const struct winograd *w = t->plan;
-    p->in = t->patches + plane * w->patch_plane + panel->group * w->depth;
+    p->in =
+        w->staged_pitch ? t->staged : t->patches + plane * w->patch_plane + panel->group * w->depth;
     p->out = t->sums + plane * w->sum_plane + panel->first - t->columns.begin;
     p->columns = w->layer.tiles->has_masks ? panel->columns : panel->width;
+}
+
+/* A plane's rows in a guarded format. */
+struct staged_plane {
+    ptrdiff_t at[MOST_BLOCK];
+    struct row_note notes[MOST_BLOCK + 3];
+};
+
+static void stage_plane(const struct task *t, int64_t plane, struct staged_plane *staged,
+                        struct product *p)
+{
+    const struct winograd *w = t->plan;
+    w->layer.format->stage(
+        &(struct row_staging){{p->rows, w->depth, t->patches + plane * w->patch_plane, p->in_at},
+                              (const float *)t->call->inputs[OPD_CONV_FILTER] + sizes_at(w),
+                              t->staged,
+                              w->staged_pitch,
+                              .notes = staged->notes});
+    for (int64_t i = 0; i < p->rows; i++)
+        staged->at[i] = i * w->staged_pitch;
+    p->in_at = staged->at;
+    p->notes = staged->notes;
+    p->count = w->depth;
 }
 
 /* Takes each plane through all the task's panels, on the weights that tasks share. */
@@ -401,12 +436,15 @@ static void multiply_planes(const struct task *t, int phase, struct tile_lists *
             continue;
         p.runs = w->terms[phase].by_rims[rims].runs;
         p.count = w->terms[phase].by_rims[rims].count;
+        struct staged_plane staged;
+        if (w->staged_pitch)
+            stage_plane(t, plane, &staged, &p);
         for (const struct panel *panel = first; panel < end; panel++) {
             aim(&p, t, plane, panel);
-            p.weights = weights + panel->before * w->depth;
-            p.ahead = panel + 1 < end ? weights + panel[1].before * w->depth
-                                      : next_plane + first->before * w->depth;
-            w->layer.tiles->multiply(&p);
+            p.weights = weights + panel->before * w->column;
+            p.ahead = panel + 1 < end ? weights + panel[1].before * w->column
+                                      : next_plane + first->before * w->column;
+            w->layer.format->multiply(&p);
         }
     }
 }
@@ -523,7 +561,8 @@ static void run_task(const void *arg, int64_t index, void *scratch)
     const struct winograd *w = args->call->data;
     struct task t = {w, args->call, .patches = scratch,
                      .sums = (float *)scratch + w->tiling.planes * w->patch_plane};
-    t.weights = w->slice ? t.sums + w->tiling.planes * w->sum_plane : args->shared;
+    t.staged = t.sums + w->tiling.planes * w->sum_plane; /* It shares that with a slice. */
+    t.weights = w->slice ? t.staged : args->shared;
     const int64_t block = take_digit(&index, w->split.blocks);
     const struct range tiles = split_evenly(w->tiling.tiles, w->split.blocks, block);
     t.next = tiles.end;
@@ -536,6 +575,7 @@ static void run_task(const void *arg, int64_t index, void *scratch)
         t.tiles += *t.doubts[t.tiles] != ALL_DOUBTED;
     }
     transform_input(&t);
+    format_enter(w->layer.format);
     for (int phase = 0; t.tiles && phase < w->tiling.phases; phase++) {
         struct tile_lists lists;
         start_lists(&t, phase, &lists);
@@ -546,6 +586,7 @@ static void run_task(const void *arg, int64_t index, void *scratch)
             transform_output(&t, phase);
         }
     }
+    format_leave(w->layer.format);
 }
 
 opd_status winograd_execute(const opd_call *call)

@@ -3,12 +3,16 @@
  *
  * The transformed weights are up to 16 times as large. They are stored after those if they are
  * constant, and worth the price of their memory. Otherwise each execution transforms them, into
- * scratch that stays in the cache: all at its start, or in each task a slice at a time. */
+ * scratch that stays in the cache: all at its start, or in each task a slice at a time.
+ *
+ * In a guarded format they are always stored, and followed by the size of each term's channel. The
+ * transforms are in f32 all the same, and only their results are rounded. */
 #pragma once
 
 #include "../direct/direct.h"
 #include "../guard/tiles.h"
 #include "../product/cost.h"
+#include "../product/packed.h"
 
 enum { MOST_SLICE = 64 }; /* In channels. */
 
@@ -23,6 +27,8 @@ struct winograd {
     double cycles;
     /* The terms of a plane's sum: a group's channels, for each part of the filter. */
     int64_t depth;
+    int64_t column;         /* What a column takes in one plane, in the format. */
+    ptrdiff_t staged_pitch; /* Of a plane's rows in a guarded format, or else 0. */
     bool is_stored;
     /* The channels of one panel that a task transforms at a time, or 0 if tasks share the whole. */
     int64_t slice;
@@ -49,12 +55,12 @@ struct winograd {
 /* From one plane of the transformed weights to the next. */
 static inline int64_t weight_plane(const struct winograd *w)
 {
-    return odd_lines(w->slice ? w->panels.widest * w->slice : w->panels.width * w->depth);
+    return odd_lines(w->slice ? w->panels.widest * w->slice : w->panels.width * w->column);
 }
 
 static inline int64_t transformed_floats(const struct winograd *w)
 {
-    return w->tiling.phases * w->tiling.planes * odd_lines(w->panels.width * w->depth);
+    return w->tiling.phases * w->tiling.planes * odd_lines(w->panels.width * w->column);
 }
 
 /* What is transformed at the start of an execution, for all tasks. */
@@ -71,6 +77,11 @@ static inline int64_t plain_floats(const struct winograd *w)
 static inline int64_t stored_at(const struct winograd *w)
 {
     return plain_floats(w) + survey_floats(&w->layer, &w->panels, w->tiling.phases);
+}
+
+static inline int64_t sizes_at(const struct winograd *w)
+{
+    return stored_at(w) + transformed_floats(w);
 }
 
 struct survey winograd_survey(const struct winograd *w, const float *packed);

@@ -1,6 +1,7 @@
 /* Packs and transforms a filter for winograd.c. */
 #include "winograd.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 
 struct survey winograd_survey(const struct winograd *w, const float *packed)
@@ -38,6 +39,72 @@ static void survey_panel(const void *arg, int64_t index, void *scratch)
     survey_deficits(&survey, index, w->guard.margin.level);
 }
 
+struct scaling {
+    const opd_call *call;
+    float *packed;
+    atomic_bool lacks_memory;
+};
+
+/* Returns the worst coarseness of the planes. `temporary` has room for all of them. */
+static float scale_phase(const struct winograd *w, float *packed, const struct panel *panel,
+                         int phase, float *temporary)
+{
+    const int64_t channels = w->layer.group_in, plane = w->depth * panel->width;
+    float *to = packed + stored_at(w) + phase * w->tiling.planes * weight_plane(w) +
+                panel->before * w->column;
+    for (int part = 0; part < w->tiling.parts; part++)
+        for (int64_t c = 0; c < channels; c += MOST_SLICE)
+            winograd_transform_slice(
+                w, packed, (struct slice){panel, {c, min64(c + MOST_SLICE, channels)}},
+                (struct piece){part, phase},
+                (struct planes){temporary + (part * channels + c) * panel->width, plane});
+    float coarseness = 1;
+    for (int64_t i = 0; i < w->tiling.planes; i++, to += weight_plane(w))
+        coarseness =
+            fmaxf(coarseness,
+                  w->layer.format->pack(&(struct panel_staging){
+                      temporary + i * plane, w->depth, panel->width, packed + sizes_at(w), to}));
+    return coarseness;
+}
+
+/* A coarse panel errs as one with larger norms would, so that is what the guard is told. */
+static void scale_panel(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    struct scaling *s = (struct scaling *)arg;
+    const struct winograd *w = s->call->data;
+    const struct survey survey = winograd_survey(w, s->packed);
+    const struct panel *panel = &w->panels.at[index];
+    const opd_backend *backend = s->call->setup->backend;
+    float *temporary = s->call->host->allocate(
+        backend, (size_t)(w->tiling.planes * w->depth * panel->width) * sizeof(float));
+    if (!temporary) {
+        s->lacks_memory = true;
+        return;
+    }
+    float coarseness = 1;
+    for (int phase = 0; phase < w->tiling.phases; phase++)
+        coarseness = fmaxf(coarseness, scale_phase(w, s->packed, panel, phase, temporary));
+    s->call->host->release(backend, temporary);
+    survey.peaks[index] *= coarseness;
+    survey.deficits[index * survey.phases] += isinf(coarseness) ? INFINITY : 0;
+    for (int64_t c = panel->before; c < panel->before + panel->width; c++)
+        survey.norms[c] *= coarseness;
+}
+
+static opd_status store_scaled(const opd_call *call, float *packed)
+{
+    const struct winograd *w = call->data;
+    const struct survey survey = winograd_survey(w, packed);
+    struct scaling scaling = {call, packed, false};
+    survey_repeat_sizes(&survey, w->tiling.parts, packed + sizes_at(w));
+    call->host->parallel_for(call, w->panels.count, scale_panel, &scaling);
+    survey_conclude(&survey);
+    return scaling.lacks_memory
+               ? call->host->fail(OPD_OUT_OF_MEMORY, "out of memory for a filter's transform")
+               : OPD_OK;
+}
+
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
 {
     const struct winograd *w = call->data;
@@ -48,8 +115,11 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
         return OPD_OK;
     survey_channels(&survey);
     call->host->parallel_for(call, w->panels.count, survey_panel, &args);
-    if (!survey_conclude(&survey) && w->is_stored)
-        winograd_transform_all(call, packed, args.packed + stored_at(w));
+    if (survey_conclude(&survey) || !w->is_stored)
+        return OPD_OK;
+    if (is_guarded(w->layer.format))
+        return store_scaled(call, packed);
+    winograd_transform_all(call, packed, args.packed + stored_at(w));
     return OPD_OK;
 }
 
@@ -61,7 +131,7 @@ opd_status winograd_request_packing(const struct winograd *w, opd_setup *setup)
              w->is_stored ? "planes of" : "taps for", w->tiling.kind->tile, w->tiling.kind->kernel,
              (int)max64(l->p.stride[OPD_H], l->p.stride[OPD_W]));
     return panels_request_packing(l, setup, OPD_CONV_FILTER, order,
-                                  stored_at(w) + (w->is_stored ? transformed_floats(w) : 0), pack);
+                                  w->is_stored ? sizes_at(w) + w->depth : stored_at(w), pack);
 }
 
 void winograd_transform_slice(const struct winograd *w, const float *packed, struct slice slice,
