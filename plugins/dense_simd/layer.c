@@ -61,8 +61,10 @@ void layer_pick_code(struct layer *l, const opd_setup *setup)
     l->tiles = ISA_PICK(tile_kernels, l->isa);
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
     l->blocking.tile_rows = l->format->tile_rows;
-    if (l->format->tile_vectors)
-        l->blocking.tile_vectors = l->blocking.widest_tile = l->format->tile_vectors;
+    if (l->format->tile_vectors) {
+        l->blocking.tile_vectors = l->format->tile_vectors;
+        l->blocking.widest_tile = l->format->widest_tile;
+    }
 }
 
 /* product_cycles has f32's costs, which are half a cycle for a unit and one to finish. */
@@ -70,7 +72,12 @@ double format_cycles(const struct layer *l, double rows, double vectors, double 
 {
     if (l->format->takes_whole_tiles)
         rows = ceil(rows / l->format->tile_rows) * l->format->tile_rows;
-    return product_cycles(&l->blocking, rows, vectors, 2 * l->format->cycles.unit * units) +
+    /* What the guard's closer looks usually add. In a trained network the longest sums have the
+     * fewest terms that are not 0, and need the most looks. */
+    const double terms = (double)(l->taps * l->group_in);
+    const double looks = l->format->deviation > 0 ? 0.04 + fmin(0.2, terms / 20000) : 0;
+    return (1 + looks) *
+               product_cycles(&l->blocking, rows, vectors, 2 * l->format->cycles.unit * units) +
            rows * vectors * (l->format->cycles.finish - 1);
 }
 

@@ -67,7 +67,7 @@ void layer_pick_code(struct layer *layer, const opd_setup *setup);
  * stay as they are, and with `planar_input` so does any input. */
 void layer_settle_layouts(opd_setup *setup, bool planar_input);
 struct layer layer_of(const opd_setup *setup);
-/* The same, whatever the kernel's own format. */
+/* The same in f32, with the panels of the kernel's own format. */
 struct layer layer_in_f32(const opd_setup *setup);
 
 /* The multiply-adds of the plain algorithm. */

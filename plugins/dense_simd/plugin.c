@@ -89,8 +89,7 @@ static opd_status execute(const opd_call *call)
     {"bf16_direct", 0, t, false, IN_BF16}, \
     {"split_direct", 0, t, false, IN_PARTS}, \
     {"int16_direct", 0, t, false, IN_INT16}, \
-    {"int16_winograd_2x2", 2, t, false, IN_INT16}, {"int16_winograd_4x4", 4, t, false, IN_INT16}, \
-    {"int16_polyphase_3x3", 3, t, true, IN_INT16}
+    {"int16_winograd_2x2", 2, t, false, IN_INT16}
 /* clang-format on */
 static const struct method plain[] = {METHODS(false)}, adjoint[] = {METHODS(true)};
 enum { METHOD_COUNT = sizeof plain / sizeof *plain };

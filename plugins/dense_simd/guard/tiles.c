@@ -34,16 +34,21 @@ static double plan_axis(struct guarded_axis *axis, const struct tiled_axis *t)
  * Both grow with sqrt(n). */
 static const double SURE = 3e-4, BOUND = 7e-5;
 
-/* Whether adding up a window's largest terms takes under half of its plain sum's time. */
-static bool terms_pay(const struct layer *l, int64_t taps)
+/* To add up a window's largest terms. */
+static int64_t look_cycles(const struct layer *l, int64_t taps)
 {
     /* Estimates, in cycles: to start, to search a tap and a vector of it, and for each vector of
      * columns. */
     const int64_t START = 150, TAP = 15, VECTOR = 2, COLUMNS = 30;
     const int64_t lanes = l->blocking.lanes, columns = ceil_div(l->group_out, lanes);
-    const int64_t cycles =
-        START + taps * (TAP + VECTOR * ceil_div(l->group_in, lanes)) + COLUMNS * columns;
-    return 2 * cycles < taps * l->group_in * columns / 2;
+    return START + taps * (TAP + VECTOR * ceil_div(l->group_in, lanes)) + COLUMNS * columns;
+}
+
+/* Whether that takes under half of its plain sum's time. */
+static bool terms_pay(const struct layer *l, int64_t taps)
+{
+    return 2 * look_cycles(l, taps) <
+           taps * l->group_in * ceil_div(l->group_out, l->blocking.lanes) / 2;
 }
 
 void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct tiling *tiling,
@@ -87,8 +92,12 @@ double tile_guard_cycles(const struct layer *l, const struct tiling *tiling)
     const struct tiled_axis *y = &tiling->axis[OPD_H], *x = &tiling->axis[OPD_W];
     const double pixel = VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL +
                          (l->group_in % l->blocking.lanes ? RAGGED : 0);
-    return (double)l->p.groups * (tiling_span(y) * x->tile * x->stride * pixel +
-                                  STRIP / (double)ceil_div(x->tiles, l->p.dilation[OPD_W]));
+    /* In reduced precision, about one output in eight of a trained network gets a closer look. */
+    const double looks = l->format->deviation > 0 ? tiling_pixels(tiling) * tiling->phases *
+                                                        (double)look_cycles(l, l->taps) / 8
+                                                  : 0;
+    return looks + (double)l->p.groups * (tiling_span(y) * x->tile * x->stride * pixel +
+                                          STRIP / (double)ceil_div(x->tiles, l->p.dilation[OPD_W]));
 }
 
 static void judge_strips(const struct guard_call *call, struct range tiles, float *scratch)

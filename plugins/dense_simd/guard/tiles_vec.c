@@ -228,12 +228,12 @@ static void find_terms(const struct sheet *s, const struct output *o, struct ter
 }
 
 /* Whether, in each column of a panel, the terms' magnitudes add up to `need` times its norm. A
- * panel of fewer vectors than the widest repeats its last.
+ * panel of fewer than `vectors` repeats its last.
  *
  * The bias is a term too, and is nearly all of a channel that training has killed. It counts only
  * beside a product that is not 0, since a result with none must be exactly the bias. */
 SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, struct terms *t,
-                             const struct panel *panel, float need)
+                             const struct panel *panel, float need, int vectors)
 {
     enum { AT_ONCE = 12 }; /* Usually enough, so that the branch is predicted. */
     const struct survey *survey = &s->call->survey;
@@ -243,7 +243,7 @@ SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, stru
     for (int done = 0;;) {
         ivec reaches = ~(ivec){0};
         UNROLL
-        for (int v = 0; v < WIDEST_TILE; v++) {
+        for (int v = 0; v < vectors; v++) {
             const int64_t at = min64(v * VEC_STEP, width - LANES);
             const vec enough = need * vec_load(survey->norms + panel->before + at);
             const vec bias = s->call->bias
@@ -264,7 +264,7 @@ SPECIALIZED bool terms_reach(const struct sheet *s, const struct output *o, stru
             /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it is listed. */
             const float *row = weights + t->rows[done] * width;
             UNROLL
-            for (int v = 0; v < WIDEST_TILE; v++)
+            for (int v = 0; v < vectors; v++)
                 sums[v] =
                     vec_fma(vec_splat(t->sizes[done]),
                             vec_abs(vec_load(row + min64(v * VEC_STEP, width - LANES))), sums[v]);
@@ -288,7 +288,8 @@ static bool largest_terms_suffice(const struct sheet *s, const struct output *o)
     const int64_t panels = survey->panels->count / s->layer->p.groups;
     const struct panel *panel = survey->panels->at + s->strip->group * panels;
     for (const struct panel *end = panel + panels; panel < end; panel++)
-        if (!terms_reach(s, o, &terms, panel, need))
+        if (!(panel->width <= 2L * LANES ? terms_reach(s, o, &terms, panel, need, 2)
+                                         : terms_reach(s, o, &terms, panel, need, WIDEST_TILE)))
             return false;
     return true;
 }

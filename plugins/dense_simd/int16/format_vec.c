@@ -12,11 +12,11 @@ struct limits {
 };
 
 #define PLAIN_DEVIATION 1e-5F
-#define PAIRED_DEVIATION 1.5e-5F
+#define PAIRED_DEVIATION 1.7e-5F
 
 SPECIALIZED struct limits limits_of(bool pairs)
 {
-    return pairs ? (struct limits){24000, 88000, 8700, PAIRED_DEVIATION, true}
+    return pairs ? (struct limits){20000, 106000, 12700, PAIRED_DEVIATION, true}
                  : (struct limits){32600, 65000, 32600, PLAIN_DEVIATION, false};
 }
 
@@ -53,11 +53,11 @@ static vec measure_columns(struct columns c, vec *largest)
 }
 
 /* Returns the sum of the products within its pairs. */
-static ivec round_columns(struct columns c, vec factor, bool pairs, float *to, int64_t width)
+static ivec round_columns(struct columns c, vec factor, bool pairs, float *to)
 {
     const int64_t paired = pairs ? c.depth / WORD_LANES * LANES : 0;
     ivec term = {0}, before = {0};
-    for (int64_t unit = 0; 2 * unit < c.depth; unit++, to += width) {
+    for (int64_t unit = 0; 2 * unit < c.depth; unit++, to += c.width) {
         const uvec low =
             (uvec) __builtin_convertvector(nearest_whole(weight_at(c, 2 * unit) * factor), ivec);
         const uvec high = (uvec) __builtin_convertvector(
@@ -74,16 +74,15 @@ static ivec round_columns(struct columns c, vec factor, bool pairs, float *to, i
 static float pack_within(const struct panel_staging *s, struct limits limits)
 {
     const float ROUNDING = 0.29F; /* The deviation of one rounding. */
+    const int64_t width = s->width;
     vec least = vec_splat(limits.column_norm);
     for (int64_t first = 0; first < s->width; first += LANES) {
         const struct columns c = {s->plain + first, s->sizes, s->depth, s->width};
         vec largest;
         const vec norm = measure_columns(c, &largest);
         const vec top = vec_at_most(limits.column_norm / norm, vec_splat(limits.weight));
-        const int64_t width = strip_width(s->width);
-        float *head = s->to + strip_at(first - first % width, s->depth) + first % width;
-        const ivec term =
-            round_columns(c, top / largest, limits.pairs, head + INT16_HEAD * width, width);
+        float *head = s->to + first;
+        const ivec term = round_columns(c, top / largest, limits.pairs, head + INT16_HEAD * width);
         vec_store(head + COLUMN_SCALES * width, largest / top);
         vec_store(head + COLUMN_FACTORS * width, top / largest);
         ints_store(head + COLUMN_STARTS * width, (ivec)(0 - (uvec)term));
@@ -227,11 +226,11 @@ SPECIALIZED float stage_within(const struct row_staging *s, struct limits limits
 /* A result errs by at most |row's errors|_2 |column|_2 + |row|_1 / 2. This adds up the magnitudes
  * of its witnesses' terms, until with the bias they make that a small share. */
 SPECIALIZED bool vouches_for(const struct product *p, int64_t row, const struct evidence *e,
-                             int64_t first, int vectors)
+                             int vectors)
 {
     enum { AT_ONCE = 8 };
     const ptrdiff_t width = vectors * VEC_STEP;
-    const float *units = p->in + p->in_at[row], *head = p->weights + strip_at(first, p->count),
+    const float *units = p->in + p->in_at[row], *head = p->weights,
                 *weights = head + INT16_HEAD * width;
     vec needs[WIDEST_TILE];
     ivec sums[WIDEST_TILE];
@@ -239,8 +238,8 @@ SPECIALIZED bool vouches_for(const struct product *p, int64_t row, const struct 
     for (int v = 0; v < vectors; v++) {
         const vec norm = vec_load(head + COLUMN_NORMS * width + v * VEC_STEP);
         const vec factor = vec_load(head + COLUMN_FACTORS * width + v * VEC_STEP);
-        const vec bias = vec_abs(bias_at(&p->fusion, first + v * VEC_STEP,
-                                         (int)min64(LANES, p->columns - first - v * VEC_STEP)));
+        const vec bias = vec_abs(
+            bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP)));
         const vec need = (e->error * norm + 0.5F * e->mass) * (float)(1 + 1 / REDUCED_SHARE);
         needs[v] = (vec)((ivec)(need - bias * e->factor * factor) & (norm > 0));
         sums[v] = (ivec){0};
@@ -266,14 +265,12 @@ SPECIALIZED bool vouches_for(const struct product *p, int64_t row, const struct 
 
 static bool vouches(const struct product *p, int64_t row, const struct evidence *e)
 {
-    const int64_t width = strip_width(p->columns), vectors = width / LANES;
-    bool all = true;
-    for (int64_t first = 0; all && first < p->columns; first += width)
-        all = vectors == 1   ? vouches_for(p, row, e, first, 1)
-              : vectors == 2 ? vouches_for(p, row, e, first, 2)
-              : vectors == 3 ? vouches_for(p, row, e, first, 3)
-                             : vouches_for(p, row, e, first, WIDEST_STRIP);
-    return all;
+    if (p->columns <= LANES)
+        return vouches_for(p, row, e, 1);
+    if (p->columns <= 2L * LANES)
+        return vouches_for(p, row, e, 2);
+    return p->columns <= 3L * LANES ? vouches_for(p, row, e, 3)
+                                    : vouches_for(p, row, e, INT16_WIDEST);
 }
 
 /* ---- The entries ---- */
@@ -294,6 +291,7 @@ static bool vouches(const struct product *p, int64_t row, const struct evidence 
     const struct format ISA_SYMBOL(symbol) = { \
         .name = (pairs) ? DOT_NAME " in pairs" : DOT_NAME, .packing = (pairs) ? "paired int16" : "int16", \
         .terms = 2, .step = 1, .copies = 1, .head = INT16_HEAD, .tile_rows = INT16_ROWS, \
+        .tile_vectors = INT16_VECTORS, .widest_tile = INT16_WIDEST, \
         .cycles = {(pairs) ? 0.36 : UNIT_CYCLES, 5, 7, 16}, .multiply = symbol##_multiply, \
         .deviation = (pairs) ? PAIRED_DEVIATION : PLAIN_DEVIATION, \
         .stage = symbol##_stage, .pack = symbol##_pack, .vouches = vouches};

@@ -28,18 +28,11 @@ enum { CAN_PAIR = false };
 enum { COLUMN_SCALES, COLUMN_STARTS, COLUMN_NORMS, COLUMN_FACTORS, INT16_HEAD };
 
 /* Pairs read weights half as fast again, which L2 cannot keep up with. So there a tile is taller
- * and narrower, and the widest panel is packed as two strips, each with its own head. */
-enum { INT16_ROWS = CAN_PAIR ? 8 : DOT_ROWS, WIDEST_STRIP = WIDEST_TILE - CAN_PAIR };
-
-SPECIALIZED int64_t strip_width(int64_t columns)
-{
-    return columns > WIDEST_STRIP * VEC_STEP ? 2 * VEC_STEP : round_up(columns, LANES);
-}
-
-/* From a panel's start to the strip that starts at that column, in a sum of `depth` terms. */
-SPECIALIZED ptrdiff_t strip_at(int64_t column, int64_t depth)
-{
-    return column * (INT16_HEAD + ceil_div(depth, 2));
-}
+ * and narrower. */
+enum {
+    INT16_ROWS = CAN_PAIR ? 8 : DOT_ROWS,
+    INT16_VECTORS = CAN_PAIR ? 2 : TILE_VECTORS,
+    INT16_WIDEST = WIDEST_TILE - CAN_PAIR
+};
 
 void ISA_SYMBOL(multiply_int16)(const struct product *product, bool pairs);

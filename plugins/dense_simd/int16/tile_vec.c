@@ -164,7 +164,7 @@ SPECIALIZED void run_tile(struct sweep *sweep, int64_t first, struct shape s)
 
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape s)
 {
-    if (s.vectors > WIDEST_STRIP || s.rows > tallest_tile(s.vectors))
+    if (s.vectors > INT16_WIDEST || s.rows > tallest_tile(s.vectors))
         return;
     for (int64_t row = rows.begin; row < rows.end; row += s.rows)
         run_tile(sweep, row, s);
@@ -198,7 +198,7 @@ static struct pace pace_for(const struct sweep *s, int vectors, uint32_t tiles)
 }
 
 /* The tiles differ in height by at most one row, so that none is too low to be efficient. */
-static void multiply_strip(const struct product *p, bool pairs)
+void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
 {
     const int vectors = (int)ceil_div(p->columns, LANES);
     const uint32_t rows = (uint32_t)p->rows, most = (uint32_t)tallest_tile(vectors);
@@ -213,25 +213,4 @@ static void multiply_strip(const struct product *p, bool pairs)
     if (tall_rows)
         by_shape[vectors][low + 1](&sweep, (struct range){0, tall_rows});
     by_shape[vectors][low](&sweep, (struct range){tall_rows, rows});
-}
-
-void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
-{
-    const int64_t width = strip_width(p->columns);
-    if (width >= p->columns) {
-        multiply_strip(p, pairs);
-        return;
-    }
-    struct product strip = *p;
-    const ptrdiff_t floats = strip_at(width, p->count);
-    const bool fetches_input = p->ahead && p->ahead_share > 0;
-    strip.columns = width;
-    strip.ahead = fetches_input ? p->ahead : p->weights + floats;
-    multiply_strip(&strip, pairs);
-    strip.columns = p->columns - width;
-    strip.weights += floats;
-    strip.out = element_at(p->out, width, p->fusion.out_is_short);
-    strip.fusion = fusion_at(p->fusion, width);
-    strip.ahead = fetches_input ? p->ahead + (ptrdiff_t)(p->ahead_share * (float)floats) : p->ahead;
-    multiply_strip(&strip, pairs);
 }

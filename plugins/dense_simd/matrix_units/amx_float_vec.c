@@ -251,7 +251,7 @@ static void leave(void)
 
 #define ON_TILES                                                                        \
     .terms = 2, .step = AMX_ROWS, .tile_rows = AMX_ROWS, .tile_vectors = BLOCK_VECTORS, \
-    .takes_whole_tiles = true, .enter = enter, .leave = leave
+    .widest_tile = BLOCK_VECTORS, .takes_whole_tiles = true, .enter = enter, .leave = leave
 
 /* At the tiles' peak a unit would take 1/16 of a cycle, and split 3/16. These estimates are of
  * under half that speed, which is what a like product has reached on a Sapphire Rapids. */

@@ -77,7 +77,8 @@ struct format {
     int copies;          /* Of each unit, for operands that are split into parts. */
     int head;            /* Rows of a panel. */
     int tile_rows;
-    int tile_vectors; /* Of its widest panel, or 0 if that is as in f32. */
+    /* A panel's usual and greatest width in vectors, within f32's greatest. 0 is as f32. */
+    int tile_vectors, widest_tile;
     /* Its rows lie product.pitch apart, and it reads on to the end of a tile of them. */
     bool takes_whole_tiles;
     /* Cycles as cost.h counts them: for a row of a vector of sums, to add a unit and to finish;

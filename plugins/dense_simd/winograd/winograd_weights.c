@@ -45,7 +45,8 @@ struct scaling {
     atomic_bool lacks_memory;
 };
 
-/* Returns the worst coarseness of the planes. `temporary` has room for all of them. */
+/* Returns the root mean square of the planes' coarseness, as their errors add up in squares.
+ * `temporary` has room for all of them. */
 static float scale_phase(const struct winograd *w, float *packed, const struct panel *panel,
                          int phase, float *temporary)
 {
@@ -58,13 +59,12 @@ static float scale_phase(const struct winograd *w, float *packed, const struct p
                 w, packed, (struct slice){panel, {c, min64(c + MOST_SLICE, channels)}},
                 (struct piece){part, phase},
                 (struct planes){temporary + (part * channels + c) * panel->width, plane});
-    float coarseness = 1;
+    float norm = 0;
     for (int64_t i = 0; i < w->tiling.planes; i++, to += weight_plane(w))
-        coarseness =
-            fmaxf(coarseness,
-                  w->layer.format->pack(&(struct panel_staging){
+        norm = hypotf(
+            norm, w->layer.format->pack(&(struct panel_staging){
                       temporary + i * plane, w->depth, panel->width, packed + sizes_at(w), to}));
-    return coarseness;
+    return norm / sqrtf((float)w->tiling.planes);
 }
 
 /* A coarse panel errs as one with larger norms would, so that is what the guard is told. */
