@@ -37,7 +37,7 @@ struct check_result {
     int large;           /* Accepted problems that had a real network's sizes. */
     int compared;        /* Those whose values were compared with the true ones. */
     int unjudged;        /* Those whose true values could not be had. */
-    int stored;          /* Those in f32 with tensors that it takes in bf16 or f16. */
+    int stored;          /* Those in f32 with tensors in its stored_dtypes. */
     int hard;            /* Runs on hard data that were held to the contract on sums. */
     _Atomic int as_step; /* Problems in which it was a step around another of these kernels. */
     int number;          /* Of the latest case. */

@@ -6,7 +6,6 @@
 #include "text.h"
 #include "worker.h"
 
-#include <limits.h>
 #include <math.h>
 
 /* Unless the request has a number of cases, all the kernels together get this much work, in the
@@ -203,61 +202,19 @@ static void try_job(struct job *job, bool is_large)
     opd_plan_destroy(plan);
 }
 
-/* ---- The same problem with tensors in 16 bits ---- */
-
-/* A bit for each operand that the plan converts from or to that type. */
-static uint64_t converted_operands(const struct job *job, const opd_plan *plan, opd_dtype dtype)
+/* The same problem again, with all or some of its tensors in a type of `stored_dtypes`. */
+static void try_stored(const struct job *job, bool is_large)
 {
-    uint64_t operands = 0;
-    for (const opd_step_info *const *at = opd_plan_describe(plan)->steps; *at; at++)
-        EACH_OPERAND (o, job)
-            if (strstr((*at)->purpose, keep_text("%s from ", o->slot)) == (*at)->purpose &&
-                strstr((*at)->purpose, keep_text(" %s ", opd_dtype_name(dtype))))
-                operands |= UINT64_C(1) << (o - job->operands);
-    return operands;
-}
-
-/* Offers some of the job's f32 tensors in `dtype`, and judges the kernel on those that it takes as
- * they are. Returns whether there were any. */
-static bool try_stored(const struct job *job, opd_dtype dtype, bool is_large)
-{
-    uint64_t offered = one_in(2) ? UINT64_MAX : (uint64_t)between(1, 255);
-    struct job stored = job_retyped(job, offered, dtype);
-    opd_plan *plan = NULL;
-    enter_phase(trial->progress, PLANNING);
-    COPY(result->problem, "%s", job_text(&stored));
-    offered = plan_on_subject(&stored, &plan) ? 0 : ~converted_operands(job, plan, dtype);
-    opd_plan_destroy(plan);
-    /* A gradient has inputs that it does not read, and so does not convert. */
-    const bool is_gradient = strstr(job->op, "_grad");
-    bool takes_any = false;
-    EACH_OPERAND (o, &stored)
-        takes_any |= offered >> (o - stored.operands) & 1 && o->tensor->desc.dtype == dtype &&
-                     (o->role == OUTPUT || !is_gradient);
-    if (!takes_any)
-        return false;
-    stored = job_retyped(&stored, ~offered, OPD_F32);
-    trial->running = &stored;
-    const int accepted = result->accepted;
-    try_job(&stored, is_large);
-    result->stored += result->accepted - accepted;
-    trial->running = NULL;
-    return true;
-}
-
-/* A kernel that has taken a type in none of its first offers is offered it no more. */
-static void try_stored_types(const struct job *job, bool is_large)
-{
-    enum { MOST_REFUSALS = 16 };
-    static int refusals[2];
-    const int turn = result->number % 3;
-    const opd_dtype dtype = turn ? OPD_BF16 : OPD_F16;
-    int *refused = &refusals[turn > 0];
-    if (*result->fault || is_as_written() || subject->is_lowering || *refused >= MOST_REFUSALS ||
-        subject->kernel->dtypes & OPD_DTYPE_BIT(dtype) ||
-        job->operands[0].tensor->desc.dtype != OPD_F32 || strcmp(job->op, "reorder") == 0)
+    const uint32_t dtypes = subject->kernel->stored_dtypes;
+    if (!dtypes || *result->fault || job->operands[0].tensor->desc.dtype != OPD_F32)
         return;
-    *refused = try_stored(job, dtype, is_large) ? INT_MIN / 2 : *refused + 1;
+    const uint64_t operands = one_in(2) ? UINT64_MAX : (uint64_t)between(1, 255);
+    struct job stored = job_retyped(job, operands, draw_dtype(dtypes));
+    const int accepted = result->accepted;
+    trial->running = &stored;
+    try_job(&stored, is_large);
+    trial->running = NULL;
+    result->stored += result->accepted - accepted;
 }
 
 static void try_case(bool is_large, int cases)
@@ -273,8 +230,8 @@ static void try_case(bool is_large, int cases)
         try_job(&job, is_large);
     else
         note_invalid();
-    if (result->accepted > accepted && result->accepted < cases)
-        try_stored_types(&job, is_large);
+    if (result->accepted > accepted && result->accepted < cases && !is_as_written())
+        try_stored(&job, is_large);
     trial->running = NULL;
     tensors_release();
 }

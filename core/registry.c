@@ -225,6 +225,7 @@ static opd_status attach_kernel(struct registry *registry, struct kernel *kernel
                           .accuracy = public->accuracy,
                           .keeps_nan = public->keeps_nan,
                           .is_int8 = public->variant == OPD_VARIANT_INT8,
+                          .stored_dtypes = public->stored_dtypes,
                           .feature_bits = public->features | type->schema.implied_features,
                           .place = public->place ? public->place->name : "host",
                           .features = arena_print(registry->arena, "%s",

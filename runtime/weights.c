@@ -22,6 +22,7 @@ struct source {
     opd_ownership ownership;
     opd_reader *read;
     void *user;
+    bool is_blank;
 };
 
 static opd_status take_data(opd_weights *weights, const char *data, opd_ownership ownership)
@@ -46,9 +47,10 @@ static opd_status take_source(opd_weights *weights, const struct source *source)
 {
     weights->read = source->read;
     weights->user = source->user;
-    if (!source->read)
+    weights->is_blank = source->is_blank;
+    if (!source->read && !source->is_blank)
         TRY(take_data(weights, source->data, source->ownership));
-    else if (desc_extent(&weights->desc).low < 0)
+    else if (source->read && desc_extent(&weights->desc).low < 0)
         return invalid("opd_weights_create_lazy: a stride is negative");
     return desc_keep_quantization(&weights->desc, &weights->arena);
 }
@@ -101,10 +103,18 @@ opd_status opd_weights_create_lazy(opd_context *context, const opd_desc *desc, o
     return create(context, desc, &(struct source){.read = read, .user = user}, weights);
 }
 
+opd_status opd_weights_create_blank(opd_context *context, const opd_desc *desc,
+                                    opd_weights **weights)
+{
+    return create(context, desc, &(struct source){.is_blank = true}, weights);
+}
+
 /* Any failure but a lack of memory becomes OPD_IO_ERROR, which no other kernel could get round. */
 opd_status weights_read(const opd_weights *weights, const void **data, void **held)
 {
     *held = NULL;
+    if (weights->is_blank)
+        return invalid("it needs the values of weights that are blank");
     if (*data || !weights->read)
         return OPD_OK;
     *data = *held =

@@ -14,6 +14,7 @@ struct opd_weights {
     const void *data; /* NULL for those that have a reader. */
     opd_reader *read;
     void *user;
+    bool is_blank; /* It has no values. */
     struct packing *packings;
 };
 

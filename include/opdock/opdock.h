@@ -208,6 +208,10 @@ typedef opd_status opd_reader(void *user, void *data);
  * thread, for as long as plans are made. Its failure is the plan's. Strides may not be negative. */
 OPD_API opd_status opd_weights_create_lazy(opd_context *context, const opd_desc *desc,
                                            opd_reader *read, void *user, opd_weights **weights);
+/* Weights with no values, to learn what a plan would choose without the cost of packing them. Such
+ * a plan can be described and reshaped, but not executed. */
+OPD_API opd_status opd_weights_create_blank(opd_context *context, const opd_desc *desc,
+                                            opd_weights **weights);
 /* Gives up your reference. Ops and plans hold their own. */
 OPD_API void opd_weights_release(opd_weights *weights);
 
@@ -255,7 +259,7 @@ OPD_API opd_status opd_op_set_favorite(opd_op *op, const char *kernel);
 OPD_API opd_status opd_op_set_memory_price(opd_op *op, double nanoseconds);
 
 /* With OPD_BF16, a kernel may round the operands of an f32 operator's products to bf16, if that is
- * faster. Sums and tensors stay f32. OPD_F32 forbids it, and 0 goes back to the context's. */
+ * faster. Its sums stay f32. OPD_F32 forbids it, and 0 goes back to the context's. */
 OPD_API opd_status opd_op_set_precision(opd_op *op, opd_dtype precision);
 
 /* Validates the op, and writes the descriptor that `slot` would have in a plan, without making one.
@@ -396,7 +400,8 @@ typedef struct opd_kernel_info {
     const char *op;        /* Its own operator, which may be a more general one. */
     opd_accuracy accuracy;
     bool keeps_nan;
-    bool is_int8; /* Its variant is OPD_VARIANT_INT8. */
+    bool is_int8;           /* Its variant is OPD_VARIANT_INT8. */
+    uint32_t stored_dtypes; /* The 16-bit types that it may take as they are, in an f32 problem. */
 } opd_kernel_info;
 
 /* One operator in a chain that another stands for. Lists have spaces between their entries. */

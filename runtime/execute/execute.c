@@ -162,6 +162,8 @@ opd_status opd_plan_execute(const opd_plan *plan, opd_state *state, const void *
 {
     if (!plan)
         return invalid("opd_plan_execute: plan is NULL");
+    if (plan->is_blank)
+        return invalid("opd_plan_execute: the plan was made from blank weights");
     if (state && state->plan != plan)
         return invalid("opd_plan_execute: the state was made for another plan");
     struct run run = {plan, inputs, outputs, state, state ? state->scratch : NULL};

@@ -18,6 +18,8 @@ static opd_status add_steps(struct builder *builder, const char *purpose)
 opd_status build_plan(opd_plan *plan, struct solvers planner, const char *purpose)
 {
     const struct problem *problem = &plan->problem;
+    for (int i = 0; i < problem->input_count; i++)
+        plan->is_blank |= problem->tensors[i].weights && problem->tensors[i].weights->is_blank;
     for (int i = 0; !plan->origin && i < problem->input_count; i++)
         if (problem->tensors[i].weights) {
             TRY(list_add(&plan->weights, &plan->arena, problem->tensors[i].weights));

@@ -85,7 +85,7 @@ static opd_status convert_constant(struct builder *builder, struct tensor *tenso
     void *memory = NULL;
     if (status == OPD_OK)
         status = weights_find_packing(held, tensor->weights, tensor->packing, &memory);
-    if (status == OPD_OK && !memory)
+    if (status == OPD_OK && !memory && !builder->plan->is_blank)
         status = fill_packing(held, conversion, tensor, wanted, tensor->packing, &memory);
     opd_plan_destroy(conversion);
     tensor->at.memory = memory;

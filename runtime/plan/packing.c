@@ -71,7 +71,7 @@ static opd_status pack_constant(const struct job *job, void **packed)
     if (job->builder->temp->failed || job->instance->arena->failed)
         return OPD_OUT_OF_MEMORY;
     TRY(weights_find_packing(&plan->packings, weights, key, packed));
-    if (*packed)
+    if (*packed || plan->is_blank)
         return OPD_OK;
     /* It comes before the values that are read for it, so that those leave no hole in the heap. */
     *packed = heap_allocate(&plan->runtime->options, job->instance->packings[job->slot].bytes);

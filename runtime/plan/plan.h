@@ -45,6 +45,7 @@ struct opd_plan {
     /* Scratch holds the temporaries, and then one area that the kernels use in turn. */
     size_t temp_bytes;
     bool needs_state, has_winner;
+    bool is_blank; /* Some of its weights are, so it converts and packs none, and cannot run. */
     opd_plan_info info;
 
     /* The only members that change: */

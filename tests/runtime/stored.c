@@ -111,6 +111,29 @@ Test(stored, a_kernel_that_wants_other_types_at_new_sizes_is_prepared_again)
     opd_plan_destroy(reshaped);
 }
 
+Test(stored, blank_weights_show_the_choice_and_do_not_run)
+{
+    const struct job job = {"matmul",
+                            "",
+                            {{"a", RANDOM(OPD_ROW_MAJOR, 64, 512), INPUT},
+                             {"b", RANDOM(OPD_ROW_MAJOR, 512, 512), CONSTANT}}};
+    opd_op *op = NULL;
+    opd_weights *blank = NULL;
+    opd_plan *sketch = NULL, *plan = NULL;
+    assert_ok(job_op(context, &job, NULL, &op) || opd_plan_create(op, &plan) ||
+              opd_weights_create_blank(context, &job_get(&job, "b")->desc, &blank) ||
+              opd_op_set_weights(op, "b", blank));
+    const long before = heap_use.bytes;
+    assert_ok(opd_plan_create(op, &sketch));
+    cr_assert_lt(heap_use.bytes - before, 512 * 512);
+    cr_assert_str_eq(opd_plan_describe(sketch)->kernel, opd_plan_describe(plan)->kernel);
+    assert_fails(opd_plan_execute(sketch, NULL, NULL, NULL), OPD_INVALID_ARGUMENT, "blank weights");
+    opd_plan_destroy(sketch);
+    opd_plan_destroy(plan);
+    opd_weights_release(blank);
+    opd_op_destroy(op);
+}
+
 Test(stored, weights_that_are_widened_to_be_packed_are_kept_only_as_packed)
 {
     enum { SIDE = 512 };
