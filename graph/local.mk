@@ -12,7 +12,7 @@ graph_libparts_la_SOURCES = \
 	graph/model/fold/fold.c graph/model/fold/ramps.c graph/model/fold/recipes.c \
 	graph/model/fold/sizes.c graph/model/frozen.c graph/model/ir.c graph/model/model.c \
 	graph/model/precision.c graph/model/shape.c graph/model/size.c graph/model/stored.c \
-	graph/model/trial.c graph/network/arena.c graph/network/blueprint.c \
+	graph/model/sketch.c graph/model/trial.c graph/network/arena.c graph/network/blueprint.c \
 	graph/network/favorites.c graph/network/freeze.c graph/network/hoist.c \
 	graph/network/network.c graph/network/plans.c graph/network/ports.c graph/network/run.c \
 	graph/network/schedule.c graph/network/steps.c graph/network/workspace.c \

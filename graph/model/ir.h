@@ -111,7 +111,7 @@ struct graph {
     struct scope *home; /* The blueprint's, for what its size program calls. */
     size_t held_bytes;  /* What the objects that `home` owns have taken. */
     struct sizes *sizes;
-    struct lru *trials;                  /* For trial.c. */
+    struct lru *trials;                  /* For trial.c and sketch.c. */
     struct list nodes;                   /* Each comes after those that it reads. */
     const char *name, *sources, *remark; /* For the nodes that are added next. */
     opd_dtype half;                      /* Likewise. */

@@ -8,10 +8,9 @@ struct trial {
     opd_context *context;
     struct frozen_node node;
     const char *backends;
-    bool infers;           /* Its outputs have no shapes yet. */
-    bool needs_willing;    /* A reluctant kernel counts as none. */
-    bool takes_any_layout; /* Its kernel chooses them all. */
-    opd_plan *plan;        /* For the inputs of the import, or NULL. Later ones reshape it. */
+    bool infers;        /* Its outputs have no shapes yet. */
+    bool needs_willing; /* A reluctant kernel counts as none. */
+    opd_plan *plan;     /* For the inputs of the import, or NULL. Later ones reshape it. */
 };
 
 static void release_trial(void *object)
@@ -61,8 +60,6 @@ static void make_plan(void *arg)
             descs[at] = p->trial->infers ? open : frozen_desc(node->outputs[i], p->sizes);
             outputs[i] = &descs[at];
         }
-    for (int i = 0; p->trial->takes_any_layout && i < node->input_count + node->output_count; i++)
-        descs[i].layout = OPD_ANY;
     if (p->trial->plan && !node->has_open_attrs) {
         must(opd_plan_reshape(p->trial->plan, inputs, outputs, &p->plan));
         return;
@@ -131,11 +128,9 @@ static void key_add_value(struct graph *g, struct key *key, const struct value *
 }
 
 /* A model's layers repeat, and each question is asked once. */
-static int64_t answer(struct graph *g, const struct node *node, size_function *function,
-                      bool needs_willing, bool takes_any_layout)
+const char *backend_for(struct graph *g, const struct node *node, bool needs_willing)
 {
     struct key key = {.scope = g->scope};
-    KEY_ADD(&key, function);
     KEY_ADD(&key, needs_willing);
     key_add_operator(g, &key, node);
     for (int i = 0; i < node->input_count + node->output_count; i++)
@@ -148,60 +143,13 @@ static int64_t answer(struct graph *g, const struct node *node, size_function *f
         struct trial *trial = trial_new(g, node, false);
         trial->backends = g->backends;
         trial->needs_willing = needs_willing;
-        trial->takes_any_layout = takes_any_layout;
-        ask(g, node, trial, function, 1, number = NEW(g->scope, struct size, 1));
+        ask(g, node, trial, find_backend, 1, number = NEW(g->scope, struct size, 1));
         lru_add(g->trials, scope_array(g->scope, wanted.entry_bytes, 1), &wanted, number, 0);
     }
     scope_free(g->scope, key.bytes);
-    return pinned(*number);
-}
-
-const char *backend_for(struct graph *g, const struct node *node, bool needs_willing)
-{
     const opd_backend_info *const *backends = opd_context_describe(g->scope->context)->backends;
-    const int64_t at = answer(g, node, find_backend, needs_willing, false);
+    const int64_t at = pinned(*number);
     return at < 0 ? NULL : backends[at] ? backends[at]->name : "none";
-}
-
-/* ---- Which types ---- */
-
-static uint32_t dtypes_of_kernel(const opd_context *context, const opd_plan_info *plan)
-{
-    const opd_op_info *op = find_op(context, plan->op_info->backend, plan->op);
-    for (const opd_kernel_info *const *kernel = op ? op->kernels : NULL; kernel && *kernel;
-         kernel++)
-        if (strcmp((*kernel)->backend, plan->backend) == 0 &&
-            strcmp((*kernel)->name, plan->kernel) == 0)
-            return (*kernel)->dtypes;
-    return 0;
-}
-
-/* The kernel has chosen the layouts, so a `reorder` beside it can only change a type. */
-static enum support support_in(const struct trial *trial, const opd_plan_info *plan)
-{
-    const opd_dtype first = trial->node.inputs[0]->dtype;
-    bool converts = plan->is_reluctant;
-    for (const opd_step_info *const *step = plan->steps; *step; step++)
-        converts |= strcmp((*step)->op, "reorder") == 0 && plan->steps[1];
-    if (converts)
-        return BY_CONVERSION;
-    const uint32_t dtypes = is_half(first) ? dtypes_of_kernel(trial->context, plan) : 0;
-    return !(dtypes & OPD_DTYPE_BIT(first))  ? AS_STORED
-           : dtypes & OPD_DTYPE_BIT(OPD_F32) ? IN_EITHER_TYPE
-                                             : IN_OWN_TYPE;
-}
-
-static void find_support(const void *user, const int64_t *sizes, int64_t *result)
-{
-    opd_plan *plan = NULL;
-    *result = try_plan(user, sizes, &plan) == OPD_OK ? support_in(user, opd_plan_describe(plan))
-                                                     : BY_CONVERSION;
-    opd_plan_destroy(plan);
-}
-
-enum support support_for(struct graph *g, const struct node *node)
-{
-    return (enum support)answer(g, node, find_support, true, true);
 }
 
 /* ---- Which shapes ---- */

@@ -7,14 +7,6 @@
 /* The backend that would run the node, or NULL if none would. With `needs_willing` it is also NULL
  * if its kernel is reluctant. The answer is guarded. */
 const char *backend_for(struct graph *g, const struct node *node, bool needs_willing);
-/* How the kernel that would run a node takes its tensors in 16 bits. The answer is guarded. */
-enum support {
-    BY_CONVERSION,  /* Or it is reluctant, or there is none. */
-    AS_STORED,      /* It is an f32 kernel that reads and writes them as they are. */
-    IN_EITHER_TYPE, /* It computes in the first input's type, and could in f32 too. */
-    IN_OWN_TYPE
-};
-enum support support_for(struct graph *g, const struct node *node);
 /* Gives the node's outputs, those that are not NULL, the types and shapes that its schema infers.
  * It gives up with the cause if the schema or every kernel refuses, and that too is guarded. */
 void infer_outputs(struct graph *g, const struct node *node);

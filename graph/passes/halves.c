@@ -1,25 +1,9 @@
 /* A model in f16 or bf16 is imported in f32. This gives its own type back to the nodes that have a
  * kernel for it, and to the weights of products, which a kernel may then keep at half the size. */
-#include "../model/trial.h"
+#include "../model/sketch.h"
 #include "passes.h"
 
 #include <string.h>
-
-static struct value **copy_values(struct graph *g, struct value *const *values, int count)
-{
-    struct value **copies = NEW(g->scope, struct value *, count);
-    for (int i = 0; i < count; i++)
-        copies[i] = values[i] ? KEEP(g->scope, *values[i]) : NULL;
-    return copies;
-}
-
-struct node *stand_in_for(struct graph *g, const struct node *node)
-{
-    struct node *copy = KEEP(g->scope, *node);
-    copy->inputs = copy_values(g, node->inputs, node->input_count);
-    copy->outputs = copy_values(g, node->outputs, node->output_count);
-    return copy;
-}
 
 static bool is_f32(const struct value *value)
 {
@@ -39,36 +23,21 @@ static struct value *half_of(struct graph *g, const struct value *value)
     return KEEP(g->scope, half);
 }
 
-/* It spares most nodes the asking. `reference` takes every type, but is always reluctant. */
-static bool may_have_kernel(const struct graph *g, const struct node *node)
-{
-    for (const opd_op_info *const *op = opd_context_describe(g->scope->context)->ops; *op; op++) {
-        if (!strstr((*op)->name, node->op)) /* A conv2d may run as depthwise_conv2d. */
-            continue;
-        for (const opd_kernel_info *const *kernel = (*op)->kernels; *kernel; kernel++)
-            if ((*kernel)->dtypes & OPD_DTYPE_BIT(node->half) &&
-                strcmp((*kernel)->backend, "reference") != 0)
-                return true;
-    }
-    return false;
-}
-
 /* Rounding inputs for a kernel that has f32 too pays only in a layer. */
 static bool is_better_in_own_type(struct graph *g, const struct node *node)
 {
     if (!node->half || node->output_count > 1 || !is_f32(node->inputs[0]) ||
-        !is_f32(node->outputs[0]) || node_is(node, "reorder", NULL) || !may_have_kernel(g, node))
+        !is_f32(node->outputs[0]) || node_is(node, "reorder", NULL))
         return false;
-    const struct node *own = stand_in_for(g, node);
+    uint64_t floats = 0;
     bool rounds = false;
-    for (int i = 0; i < node->input_count; i++)
-        if (is_f32(node->inputs[i])) {
-            rounds |= !half_of(g, node->inputs[i]);
-            own->inputs[i]->shape.dtype = node->half;
-        }
-    own->outputs[0]->shape.dtype = node->half;
-    const enum support support = support_for(g, own);
-    return support == IN_OWN_TYPE || (support == IN_EITHER_TYPE && (is_layer(node) || !rounds));
+    for (int i = 0; i < operand_count(node); i++) {
+        floats |= (uint64_t)is_f32(operand(node, i)) << i;
+        rounds |= i < node->input_count && is_f32(node->inputs[i]) && !half_of(g, node->inputs[i]);
+    }
+    const opd_kernel_info *kernel = sketch_of(g, node, floats, node->half, NULL).kernel;
+    return kernel && kernel->dtypes & OPD_DTYPE_BIT(node->half) &&
+           (is_layer(node) || !rounds || !(kernel->dtypes & OPD_DTYPE_BIT(OPD_F32)));
 }
 
 /* The node itself becomes the cast back to f32, which goes if no reader is left for it. */

@@ -73,9 +73,6 @@ void prepend_sources(struct graph *g, struct node *node, const char *earlier);
 void become(struct graph *g, struct node *node, const char *op, struct value *x,
             const char *merged);
 
-/* halves.c: a copy of the node to ask about, whose values are copies too. It joins no graph. */
-struct node *stand_in_for(struct graph *g, const struct node *node);
-
 /* int8_inputs.c: a quantized filter whose scales are multiplied by constant `factors`, one or one
  * for each channel. NULL unless they all stay positive and finite. */
 struct value *rescaled_filter(struct graph *g, const struct node *layer,

@@ -1,6 +1,6 @@
 /* Where the precision allows it, stores tensors in bf16 between the nodes that take them so with no
  * conversion. Every tensor that might be starts as bf16, and nodes object until none does. */
-#include "../model/trial.h"
+#include "../model/sketch.h"
 #include "passes.h"
 
 /* Values that share memory, and so a type: a tensor and its views, or a concatenation and its
@@ -35,12 +35,6 @@ static bool is_large(const struct shape *shape)
                     : i == 0 && shape->rank > 3 ? 1
                                                 : 64;
     return elements >= 4096;
-}
-
-static struct value *operand(const struct node *node, int index)
-{
-    return index < node->input_count ? node->inputs[index]
-                                     : node->outputs[index - node->input_count];
 }
 
 static bool allows_bf16(const struct graph *g, const struct node *node)
@@ -83,27 +77,27 @@ static bool may_read_shorts(const struct node *node)
            is_short(node->outputs[0]);
 }
 
+/* The kernel that the node has in f32 must be the one to take bf16. Another that does may be
+ * slower, and win only by sparing the conversions. */
 static bool is_content(struct graph *g, const struct node *node)
 {
-    bool reads = false, writes = false;
-    for (int i = 0; i < node->input_count + node->output_count; i++)
-        *(i < node->input_count ? &reads : &writes) |= is_short(operand(node, i));
-    if (!reads && !writes)
-        return true;
-    if (reads && !may_read_shorts(node))
+    uint64_t shorts = 0;
+    for (int i = 0; i < operand_count(node); i++)
+        shorts |= (uint64_t)is_short(operand(node, i)) << i;
+    if (!shorts || !may_read_shorts(node))
+        return !shorts;
+    const opd_kernel_info *kernel = sketch_of(g, node, 0, OPD_F32, NULL).kernel;
+    if (!kernel || !((kernel->stored_dtypes | kernel->dtypes) & OPD_DTYPE_BIT(OPD_BF16)))
         return false;
-    const struct node *asked = stand_in_for(g, node);
-    for (int i = 0; i < node->input_count + node->output_count; i++)
-        if (is_short(operand(node, i)))
-            operand(asked, i)->shape.dtype = OPD_BF16;
-    return support_for(g, asked) != BY_CONVERSION;
+    const struct sketch stored = sketch_of(g, node, shorts, OPD_BF16, kernel);
+    return stored.kernel && !stored.converts;
 }
 
 /* Takes one of the node's tensors back to f32 if that is enough, and otherwise all. Returns whether
  * it has changed any. */
 static bool hear_objection(struct graph *g, const struct node *node)
 {
-    const int count = node->input_count + node->output_count;
+    const int count = operand_count(node);
     if (node->kind != COMPUTE || is_content(g, node))
         return false;
     for (int i = 0; i < count; i++) {
