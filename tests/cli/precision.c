@@ -55,8 +55,8 @@ Test(cli_precision, named_nodes_stay_in_f32)
 Test(cli_precision, explain_says_why_it_changes_nothing)
 {
     write_text("c.ini", "[runtime]\nisa = baseline\nprecision = bf16");
-    assert_prints("in f32: this processor has no bf16 product",
-                  "opdock explain m.onnx --config c.ini");
+    assert_prints("in f32: bf16_direct: the caller did not name it",
+                  "opdock explain m.onnx --config c.ini --backend dense_simd:direct");
     write_model("g.onnx", "in x f32 1,16,6,6; const w f32 16,1,3,3; Conv x w -> y group=16; out y",
                 false);
     assert_prints("in f32: bf16_direct: does not understand groups",
