@@ -4,6 +4,7 @@
 #include "../common.h"
 
 #include <opdock/plugin.h>
+#include <signal.h>
 
 /* What the details of a plan call the instructions under test. */
 static const char *int8_name, *bf16_name;
@@ -69,6 +70,11 @@ static struct job product(int64_t rows, int64_t depth, int64_t columns)
 
 static void check_int8(struct build b, const char *kernel, struct job job, bool is_on_units)
 {
+    /* Zero points can push all the sums to where a smooth activation's results underflow. */
+    if (job_get(&job, "output")->desc.dtype == OPD_F32 && job_value(&job, "activation")) {
+        job_drop(&job, "beta");
+        job_attr(&job, "activation=leaky_relu alpha=0.2");
+    }
     cr_assert_eq(runs_on(b, kernel, &job, int8_name), is_on_units, "%s", job_text(&job));
     assert_matches_reference(b.context, &job, kernel_of(b, kernel), int8_tolerance(&job));
     tensors_release();
@@ -301,4 +307,21 @@ TEST_UNITS("dense_simd_wide", a_product_in_parts_holds_operands_of_any_size)
                       "%a by %a gave %a", get(x, i / COLUMNS * DEPTH), get(w, i % COLUMNS), got);
         }
     }
+}
+
+static void check_without_tiles(struct build build)
+{
+    check_int8(build, "int8_panels", int8_layer(product(40, 100, 40), 1), !is_amx);
+    const struct job job = in_bf16(product(40, 100, 40));
+    cr_assert_eq(runs_on(build, "bf16_panels", &job, bf16_name), !is_amx);
+    assert_matches_reference(build.context, &job, kernel_of(build, "bf16_panels"), 2e-5);
+}
+
+/* Linux refuses AMX's tiles to a process with a signal stack that could not hold them. */
+Test(matrix_units, vectors_run_where_tiles_are_refused_natively)
+{
+    static char stack[8192];
+    cr_assert_eq(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL), 0);
+    random_seed(9);
+    on_this_processor(check_without_tiles);
 }
