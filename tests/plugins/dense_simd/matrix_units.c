@@ -68,8 +68,27 @@ static struct job product(int64_t rows, int64_t depth, int64_t columns)
 
 /* ---- int8 ---- */
 
+/* scripts/check-amx says why. */
+static bool keeps_to_positive_weights(void)
+{
+    return getenv("OPDOCK_TEST_POSITIVE_WEIGHTS");
+}
+
+/* Positive as s8, which a u8 becomes by losing 128. */
+static void make_positive(struct tensor *weights)
+{
+    const int least = weights->desc.dtype == OPD_U8 ? 128 : 0;
+    for (int64_t i = 0; i < weights->count; i++)
+        put(weights, i, least + ((int)get(weights, i) & INT8_MAX));
+    for (int32_t *at = (int32_t *)weights->desc.zero_points, i = 0; i < weights->desc.quant_count;
+         i++)
+        at[i] = least + (at[i] & INT8_MAX);
+}
+
 static void check_int8(struct build b, const char *kernel, struct job job, bool is_on_units)
 {
+    if (keeps_to_positive_weights())
+        make_positive(job.operands[1].tensor);
     /* Zero points can push all the sums to where a smooth activation's results underflow. */
     if (job_get(&job, "output")->desc.dtype == OPD_F32 && job_value(&job, "activation")) {
         job_drop(&job, "beta");
@@ -127,7 +146,8 @@ TEST_UNITS("int8_emulated_512", int8_convolutions_are_right_in_any_geometry)
 TEST_UNITS("int8_emulated_512", the_longest_int8_sums_are_exact)
 {
     enum { ROWS = 17, DEPTH = 65793, COLUMNS = 2 };
-    for (int weight = INT8_MIN; weight <= INT8_MAX; weight += UINT8_MAX, tensors_release()) {
+    for (int weight = keeps_to_positive_weights() ? INT8_MAX : INT8_MIN; weight <= INT8_MAX;
+         weight += UINT8_MAX, tensors_release()) {
         const struct job job = {
             "matmul",
             "",
