@@ -42,6 +42,7 @@ EMULATED_FILES = \
 	plugins/common/epilogue/activation.c plugins/common/epilogue/epilogue_vec.c \
 	plugins/common/quantization/finish.c plugins/common/simd/blocking_vec.c \
 	plugins/dense_simd/int8/winograd_vec.c plugins/dense_simd/product/split.c \
+	plugins/common/loops/transpose_vec.c plugins/dense_simd/product/panels.c \
 	plugins/depthwise_simd/int8/int8.c tests/fixtures/int8_emulated.c
 tests_fixtures_int8_emulated_256_la_SOURCES = $(EMULATED_FILES) plugins/dense_simd/matrix_units/pick.c
 tests_fixtures_int8_emulated_256_la_CFLAGS = $(FOR_GENERIC) -DDOT_BYTES -DVEC_GENERIC_LANES=8

@@ -19,44 +19,26 @@ static opd_status query(opd_setup *setup)
     return finish_check_range(setup, p->depth);
 }
 
-static opd_status new_plan(opd_setup *setup)
+static void describe(struct int8_product *m, const opd_setup *setup)
 {
     const opd_matmul_params *p = setup->params;
     const opd_desc *a = setup->inputs[OPD_MATMUL_A];
-    struct int8_product *m = setup->data = setup->host->plan_allocate(setup, sizeof *m);
-    if (!m)
-        return OPD_OUT_OF_MEMORY;
     m->is_matmul = true;
     m->filters = count_matrices(setup->inputs[OPD_MATMUL_B]);
     m->repeats = m->filters > 1 ? p->batch : 1;
     const int64_t rows = p->batch / m->repeats * p->rows;
-    m->p = (opd_conv_params){.batch = 1,
-                             .in_channels = p->depth,
-                             .out_channels = p->columns,
-                             .groups = 1,
-                             .in = {1, 1, rows},
-                             .out = {1, 1, rows},
-                             .kernel = {1, 1, 1},
-                             .stride = {1, 1, 1},
-                             .dilation = {1, 1, 1}};
-    m->pixel_step[OPD_W] = a->layout == OPD_ROW_MAJOR ? p->depth : a->strides[a->rank - 2];
-    product_plan(m, setup);
-    return OPD_OK;
+    m->layer.p = (opd_conv_params){.batch = 1,
+                                   .in_channels = p->depth,
+                                   .out_channels = p->columns,
+                                   .groups = 1,
+                                   .in = {1, 1, rows},
+                                   .out = {1, 1, rows},
+                                   .kernel = {1, 1, 1},
+                                   .stride = {1, 1, 1},
+                                   .dilation = {1, 1, 1}};
+    m->layer.in.axis[OPD_W] = a->layout == OPD_ROW_MAJOR ? p->depth : a->strides[a->rank - 2];
 }
 
-static opd_status prepare(opd_setup *setup)
-{
-    TRY(new_plan(setup));
-    return product_prepare(setup->data, setup);
-}
-
-static opd_status reshape(opd_setup *setup, const opd_setup *prepared)
-{
-    (void)prepared;
-    TRY(setup->constant[OPD_MATMUL_B] ? new_plan(setup) : OPD_DECLINED);
-    return product_reshape(setup->data, setup);
-}
-
-const opd_kernel int8_matmul_kernel = {
-    INT8_KERNEL,    .op = "matmul",     .name = "int8_panels", .features = INT8_FUSED,
-    .query = query, .prepare = prepare, .reshape = reshape,    .execute = product_execute};
+const opd_kernel int8_matmul_kernel = {INT8_PRODUCT(describe), .op = "matmul",
+                                       .name = "int8_panels", .features = INT8_FUSED,
+                                       .query = query};

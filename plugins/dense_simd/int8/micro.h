@@ -1,14 +1,16 @@
 /* The int8 microkernels. Operands are rows of units, as simd/dot.h defines them. A panel holds
- * the weights of up to tile_vectors vectors of output channels:
+ * the weights of a few vectors of output channels:
  *
  *     panel[unit][channel, rounded up to whole vectors][the unit's 2 or 4 weights]
+ *
+ * Where a step adds two units, a channel's two lie together.
  *
  * tile_vec.c has the entries that work on vectors, and ../matrix_units/ has the others.
  */
 #pragma once
 
 #include "../../common/quantization/finish.h"
-#include "../../common/simd/isa.h"
+#include "../product/format.h"
 
 enum { UNIT_BYTES = 4 };
 /* Staging may read this far past a run, and write twice as far past a row. */
@@ -35,6 +37,7 @@ struct dots {
     const char *panel;
     const char *ahead; /* The weights that come next, to be prefetched. */
     int64_t ahead_bytes;
+    bool is_first, is_last;   /* Of a task's panels. Only after the last is all its output done. */
     const int32_t *row_terms; /* From pair_rows. */
 };
 
@@ -45,19 +48,15 @@ struct destination {
     const int32_t *row_sums; /* For the filter's zero points; NULL if those are 0 as s8. */
 };
 
+/* An entry of product/format.h's table, with the functions that sums in integers need instead of
+ * those for floats. One that takes whole tiles stages its rows in a layout of its own, and may read
+ * up to a step past a panel. */
 struct dot_kernels {
-    const char *name;
-    int lanes, tile_vectors, tile_rows, word_rows; /* The last is multiply_words' tile. */
-    int depth, offset;                             /* DOT_DEPTH and DOT_OFFSET. */
-    int joined; /* So many units of one channel lie together in a panel. */
-    /* The units that one instruction adds. If they are not joined, it takes whole tiles of rows, in
-     * a layout of its own, and may read up to a step past a panel. */
-    int step;
-    double gain;                 /* Its estimated rate, over that of a unit for each FMA. */
+    struct format format;
+    int lanes, word_rows;        /* The last is multiply_words' tile. */
+    int offset;                  /* DOT_OFFSET. */
     int least_rows, least_depth; /* Vectors are as fast on a smaller product. */
-    size_t scratch_bytes;
-    /* Unless they are NULL, a task calls these first and last. Only then is all its output done. */
-    void (*enter)(char *scratch), (*leave)(char *scratch);
+    size_t scratch_bytes;        /* For `multiply`, which finds them as it left them. */
     void (*stage)(const struct staging *staging);
     void (*sum_rows)(const struct dots *d, int32_t *row_sums);
     /* If it is not NULL, `multiply` needs what it finds. That takes room for three more rows. */
@@ -74,11 +73,6 @@ struct dot_kernels {
 };
 
 ISA_DECLARE(struct dot_kernels, dot_kernels);
-
-static inline bool takes_whole_tiles(const struct dot_kernels *kernels)
-{
-    return kernels->step > kernels->joined;
-}
 
 /* ---- winograd_vec.c ---- */
 

@@ -3,23 +3,26 @@
 #pragma once
 
 #include "../product/cost.h"
+#include "../product/panels.h"
 #include "micro.h"
 
 #include <stdatomic.h>
 
 struct int8_product {
-    /* For the caller to fill in. A matrix product is a 1x1 convolution over one line of pixels. */
-    opd_conv_params p;
+    /* A kernel's `describe` fills in these four: of the layer, its `p` and its input's strides. A
+     * matrix product is a 1x1 convolution over one line of pixels. */
+    struct layer layer;
     bool is_matmul;
-    ptrdiff_t image_step, pixel_step[OPD_AXES]; /* Of the input, whose channels are neighbours. */
-    int64_t filters;                            /* In one packing: a product may have several. */
-    int64_t repeats;                            /* The times that an execution does all this. */
+    int64_t filters; /* In one packing: a product may have several. */
+    int64_t repeats; /* The times that an execution does all this. */
 
+    /* The layer's format says how the weights are packed. With few rows, another may read them. */
     const struct dot_kernels *kernels;
-    const struct dot_kernels *packed_for; /* Others, if the rows are too few for these. */
-    /* Narrow groups are merged until they fill a vector, with zeros between their weights. */
-    int64_t merged, groups, group_in, group_out;
-    int64_t units, rows, group_panels;
+    /* Narrow groups are merged until they fill a vector, with zeros between their weights. The
+     * layer counts so many as one. */
+    int64_t merged;
+    struct panels panels;
+    int64_t units, rows;
     bool needs_row_sums, reads_in_place;
     int64_t block;
     struct split split;
@@ -34,44 +37,37 @@ struct int8_product {
     const struct int8_product *reduced;
 };
 
-static inline int64_t panel_width(const struct int8_product *m)
-{
-    return (int64_t)m->packed_for->tile_vectors * m->packed_for->lanes;
-}
+/* A kernel of such products has one of these as its `user`. */
+struct int8_operator {
+    void (*describe)(struct int8_product *m, const opd_setup *setup);
+};
 
-/* For `query`. Returns the estimated cycles. */
-double product_plan(struct int8_product *m, const opd_setup *setup);
-/* For `prepare`, after product_plan. It asks the host to pack the weights with product_pack. */
-opd_status product_prepare(struct int8_product *m, opd_setup *setup);
-/* The same for `reshape`, where the weights are constant and so packed already. */
-opd_status product_reshape(struct int8_product *m, opd_setup *setup);
-/* An `execute` for a setup whose data is such a product. */
+/* The estimate for its `query`, in nanoseconds, and its other three functions. */
+double product_cost(const opd_setup *setup);
+opd_status product_prepare(opd_setup *setup);
+opd_status product_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status product_execute(const opd_call *call);
 
-/* ---- panels.c. A packing is a header, then each filter's panels and its channels' sums. ---- */
+#define INT8_PRODUCT(describe)                                                                \
+    INT8_KERNEL, .user = &(const struct int8_operator){describe}, .prepare = product_prepare, \
+                 .reshape = product_reshape, .execute = product_execute
 
-struct panel {
-    int64_t group, channel; /* The group, and the first output channel. */
-    int channels;
-    int64_t at, bytes; /* Where it lies in its filter's part of the packing. */
-};
+/* ---- panels.c. A packing is a header, then each filter's panels and its channels' sums. ---- */
 
 struct packing_header {
     _Alignas(64) atomic_bool is_reduced;
 };
 
-struct panel panel_at(const struct int8_product *m, int64_t index);
-int64_t panels_size(const struct int8_product *m); /* Of one filter. */
+/* What each column of a panel takes. */
+int64_t column_bytes(const struct int8_product *m);
+
+/* Of one filter. */
+static inline int64_t panels_size(const struct int8_product *m)
+{
+    return m->panels.width * column_bytes(m);
+}
+
 /* Where a filter starts, or with `filters` where the packing ends. */
 size_t filter_offset(const struct int8_product *m, int64_t filter);
 opd_status product_pack(const opd_call *call, const opd_desc *desc, const void *source,
                         void *packed);
-
-/* The cycles for `rows` by `channels` over `units`. A unit takes as long as an FMA would. */
-static inline double dot_cycles(const opd_backend *backend, double rows, int64_t channels,
-                                int64_t units)
-{
-    const struct blocking blocking = blocking_of(backend);
-    return product_cycles(&blocking, rows, (double)ceil_div(channels, blocking.lanes),
-                          (double)units);
-}

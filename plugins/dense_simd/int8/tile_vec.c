@@ -142,14 +142,14 @@ SPECIALIZED void add_products(ivec *sums, const struct dots *d, int64_t first, s
         add_unit(sums, rows, at, panel, s, false);
 }
 
-struct product {
+struct sweep {
     struct dots d;
     struct fetch fetch;
     int32_t *sums;           /* For multiply_words. */
     const struct sink *sink; /* For multiply. */
 };
 
-SPECIALIZED void tile(struct product *p, int64_t first, struct shape s)
+SPECIALIZED void tile(struct sweep *p, int64_t first, struct shape s)
 {
     ivec sums[DOT_ROWS * DOT_VECTORS];
     UNROLL
@@ -171,7 +171,7 @@ SPECIALIZED void tile(struct product *p, int64_t first, struct shape s)
 }
 
 /* The rows that are left over go in tiles of 4, 2 and 1. */
-SPECIALIZED void tiles(struct product p, bool words, int vectors)
+SPECIALIZED void tiles(struct sweep p, bool words, int vectors)
 {
     int64_t first = 0;
     p.fetch.at = p.d.ahead;
@@ -215,7 +215,7 @@ static void multiply(const struct dots *d, const struct destination *to, char *s
 {
     struct sink sink;
     sink_open(&sink, d, to);
-    struct product p = {*d, .sink = &sink};
+    struct sweep p = {*d, .sink = &sink};
     if (DOT_DEPTH == 2) {
         WITH_VECTORS(d->channels, widen, scratch, d->panel, d->units, sink.terms.start);
         p.d.panel = scratch;
@@ -225,7 +225,7 @@ static void multiply(const struct dots *d, const struct destination *to, char *s
 
 static void multiply_words(const struct dots *d, int32_t *sums)
 {
-    const struct product p = {*d, .sums = sums};
+    const struct sweep p = {*d, .sums = sums};
     WITH_VECTORS(d->channels, tiles, p, true);
 }
 
@@ -269,20 +269,21 @@ static void pair_rows(const struct dots *d, int32_t *row_terms)
     find_row_terms(d, row_terms);
 }
 
-const struct dot_kernels ISA_SYMBOL(dot_kernels) = {.name = DOT_NAME,
-                                                    .lanes = LANES,
-                                                    .tile_vectors = DOT_VECTORS,
-                                                    .tile_rows = IS_PAIRED ? (int)PAIRED_DOT_ROWS
-                                                                           : DOT_ROWS,
-                                                    .word_rows = DOT_ROWS,
-                                                    .depth = DOT_DEPTH,
-                                                    .offset = DOT_OFFSET,
-                                                    .joined = 1,
-                                                    .step = 1,
-                                                    .gain = 1,
-                                                    .stage = stage,
-                                                    .sum_rows = sum_rows,
-                                                    .pair_rows = IS_PAIRED ? pair_rows : NULL,
-                                                    .multiply = multiply,
-                                                    .multiply_words = multiply_words,
-                                                    .finish = finish};
+const struct dot_kernels ISA_SYMBOL(dot_kernels) = {
+    {.name = DOT_NAME,
+     .packing = "int8 for " DOT_NAME,
+     .terms = DOT_DEPTH,
+     .step = 1,
+     .tile_rows = IS_PAIRED ? (int)PAIRED_DOT_ROWS : DOT_ROWS,
+     .tile_vectors = DOT_VECTORS,
+     .widest_tile = DOT_VECTORS,
+     .cycles = {0.5, 2.5, 1, 0}},
+    .lanes = LANES,
+    .word_rows = DOT_ROWS,
+    .offset = DOT_OFFSET,
+    .stage = stage,
+    .sum_rows = sum_rows,
+    .pair_rows = IS_PAIRED ? pair_rows : NULL,
+    .multiply = multiply,
+    .multiply_words = multiply_words,
+    .finish = finish};

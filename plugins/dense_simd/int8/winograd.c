@@ -11,8 +11,9 @@
  *     filter[panel][slice][plane][unit][channel][2], and then each channel's sum
  */
 #include "../kernels.h"
+#include "../product/cost.h"
 #include "kernels.h"
-#include "product.h"
+#include "micro.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -92,7 +93,7 @@ static double plan(struct winograd *w, const opd_setup *setup)
     const int64_t largest_unit =
         2L * TAPS * INPUT_OFFSET * largest_weight(setup->inputs[OPD_CONV_FILTER]);
     w->slices = ceil_div(w->units, ((INT64_C(1) << (form->result_bits - 1)) - 1) / largest_unit);
-    w->width = w->kernels->tile_vectors * lanes;
+    w->width = w->kernels->format.tile_vectors * lanes;
     w->panels = ceil_div(p->out_channels, w->width);
     w->pitch = round_up(w->units, lanes) * UNIT_BYTES;
     const int64_t weights = panels_bytes(w, p->out_channels);
@@ -102,7 +103,9 @@ static double plan(struct winograd *w, const opd_setup *setup)
 
     const double tiles = (double)w->tiles;
     const double cycles =
-        (double)w->planes * dot_cycles(backend, tiles, p->out_channels, w->units) +
+        (double)w->planes * product_cycles(&blocking, tiles,
+                                           (double)ceil_div(p->out_channels, lanes),
+                                           (double)w->units) +
         tiles * form->input_cycles * (double)(ceil_div(w->units, lanes) * w->split.shares) +
         tiles * form->output_cycles * (double)(ceil_div(p->out_channels, lanes) * w->slices);
     return with_weight_traffic(&blocking, cycles, (double)weights, (double)w->split.blocks) *
@@ -268,11 +271,11 @@ static opd_status prepare(opd_setup *setup)
     const opd_conv_params *p = setup->params;
     const struct winograd *w = setup->data;
     snprintf(setup->detail, sizeof setup->detail,
-             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles", w->kernels->name,
+             "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " tiles", w->kernels->format.name,
              w->split.blocks, w->split.shares, w->block);
     char format[96];
     snprintf(format, sizeof format, "int8 winograd %d, panels of %d x %d, %" PRId64 " slices",
-             w->form->size, w->kernels->tile_vectors, w->kernels->lanes, w->slices);
+             w->form->size, w->kernels->format.tile_vectors, w->kernels->lanes, w->slices);
     return setup->host->pack(
         setup, OPD_CONV_FILTER, format,
         (size_t)panels_bytes(w, p->out_channels) + (size_t)p->out_channels * sizeof(int32_t), pack);

@@ -95,3 +95,19 @@ SPECIALIZED int64_t rows_to_finish(int64_t step, int64_t steps)
 {
     return step + 1 == steps ? BLOCK_ROWS : !step ? 0 : FINISHED_TOGETHER * (steps > 4 ? 1 : 2);
 }
+
+static inline void amx_enter(void)
+{
+    tiles_configure();
+}
+
+static inline void amx_leave(void)
+{
+    tiles_release();
+}
+
+/* What every format on the tiles has. */
+#define ON_TILES                                                                 \
+    .step = AMX_ROWS, .tile_rows = AMX_ROWS, .tile_vectors = BLOCK_VECTORS,      \
+    .widest_tile = BLOCK_VECTORS, .takes_whole_tiles = true, .enter = amx_enter, \
+    .leave = amx_leave

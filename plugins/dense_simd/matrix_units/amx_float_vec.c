@@ -239,23 +239,10 @@ static void multiply_blocks(const struct block_product *p)
         }
 }
 
-static void enter(void)
-{
-    tiles_configure();
-}
-
-static void leave(void)
-{
-    tiles_release();
-}
-
-#define ON_TILES                                                                        \
-    .terms = 2, .step = AMX_ROWS, .tile_rows = AMX_ROWS, .tile_vectors = BLOCK_VECTORS, \
-    .widest_tile = BLOCK_VECTORS, .takes_whole_tiles = true, .enter = enter, .leave = leave
-
 /* At the tiles' peak a unit would take 1/16 of a cycle, and split 3/16. These estimates are of
  * under half that speed, which is what a like product has reached on a Sapphire Rapids. */
 static const struct format bf16 = {ON_TILES,
+                                   .terms = 2,
                                    .name = AMX_NAME,
                                    .packing = "bf16 for tiles",
                                    .copies = 1,
@@ -266,6 +253,7 @@ static const struct format bf16 = {ON_TILES,
                                    .copy_along = copy_along,
                                    .round_across = round_across};
 static const struct format in_parts = {ON_TILES,
+                                       .terms = 2,
                                        .name = AMX_NAME " in parts",
                                        .packing = "f32 in two parts",
                                        .copies = 2,

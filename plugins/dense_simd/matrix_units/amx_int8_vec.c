@@ -101,6 +101,10 @@ SPECIALIZED void multiply_block(const struct dots *d, int64_t first, struct wait
 static void multiply(const struct dots *d, const struct destination *to, char *scratch)
 {
     struct waiting *w = (struct waiting *)scratch;
+    if (d->is_first) {
+        w->sink = NULL;
+        w->rows = w->done = 0;
+    }
     struct sink *sink = w->sinks + (w->sink == w->sinks);
     sink_open(sink, d, to);
     const int64_t steps = ceil_div(d->rows, BLOCK_ROWS) * ceil_div(d->units, AMX_ROWS);
@@ -115,39 +119,19 @@ static void multiply(const struct dots *d, const struct destination *to, char *s
         w->rows = min64(BLOCK_ROWS, d->rows - first);
         w->done = 0;
     }
-    if (to->row_sums) /* The next group's will take their place. */
+    if (d->is_last || to->row_sums) /* The next group's row sums would replace these. */
         finish_some(w, BLOCK_ROWS);
-}
-
-static void enter(char *scratch)
-{
-    struct waiting *w = (struct waiting *)scratch;
-    w->sink = NULL;
-    w->rows = w->done = 0;
-    tiles_configure();
-}
-
-static void leave(char *scratch)
-{
-    tiles_release();
-    finish_some((struct waiting *)scratch, BLOCK_ROWS);
 }
 
 /* At its peak it has eight times VNNI's rate. The estimate is half of that, as tiles wait for L2.
  */
-const struct dot_kernels int8_matrices_amx = {.name = AMX_NAME,
+const struct dot_kernels int8_matrices_amx = {{ON_TILES, .name = AMX_NAME,
+                                               .packing = "int8 for tiles", .terms = 4,
+                                               .cycles = {0.125, 3, 2, 2}},
                                               .lanes = LANES,
-                                              .tile_vectors = BLOCK_VECTORS,
-                                              .tile_rows = AMX_ROWS,
-                                              .depth = 4,
-                                              .joined = 1,
-                                              .step = AMX_ROWS,
-                                              .gain = 4,
                                               .least_rows = AMX_ROWS / 2,
                                               .least_depth = 3 * AMX_ROW_BYTES / 4,
                                               .scratch_bytes = sizeof(struct waiting),
-                                              .enter = enter,
-                                              .leave = leave,
                                               .stage = stage,
                                               .sum_rows = sum_rows,
                                               .multiply = multiply};

@@ -57,14 +57,15 @@ static void multiply(const struct dots *d, const struct destination *to, char *s
 }
 
 /* At its peak it has twice the dot product's rate. Joining two rows takes a share of that. */
-const struct dot_kernels int8_matrices_neon_i8mm = {.name = MMLA_NAME("i8mm"),
+const struct dot_kernels int8_matrices_neon_i8mm = {{.name = MMLA_NAME("i8mm"),
+                                                     .packing = "int8, two units joined",
+                                                     .terms = 4,
+                                                     .step = 2,
+                                                     .tile_rows = MMLA_ROWS,
+                                                     .tile_vectors = MMLA_VECTORS,
+                                                     .widest_tile = MMLA_VECTORS,
+                                                     .cycles = {0.33, 3, 1, 0}},
                                                     .lanes = LANES,
-                                                    .tile_vectors = MMLA_VECTORS,
-                                                    .tile_rows = MMLA_ROWS,
-                                                    .depth = 4,
-                                                    .joined = 2,
-                                                    .step = 2,
-                                                    .gain = 1.5,
                                                     .least_depth = 2 * MMLA_BYTES,
                                                     .stage = stage,
                                                     .sum_rows = sum_rows,

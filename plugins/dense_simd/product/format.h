@@ -12,7 +12,10 @@
  *     guarded    int16     scaled as a whole          is zeros    are kept too
  *
  * A guarded format errs by more than its own terms allow on some rows or weights. Those get the
- * plain product, by the tests of guard/survey.h. */
+ * plain product, by the tests of guard/survey.h.
+ *
+ * int8's entries are formats too, but their sums stay integers: int8/micro.h has their functions.
+ */
 #pragma once
 
 #include "tile.h"
