@@ -277,6 +277,8 @@ const struct dot_kernels ISA_SYMBOL(dot_kernels) = {
      .tile_rows = IS_PAIRED ? (int)PAIRED_DOT_ROWS : DOT_ROWS,
      .tile_vectors = DOT_VECTORS,
      .widest_tile = DOT_VECTORS,
+     .fills_panels = true, /* Four vectors' sums become bytes together. */
+
      .cycles = {0.5, 2.5, 1, 0}},
     .lanes = LANES,
     .word_rows = DOT_ROWS,

@@ -82,6 +82,7 @@ struct format {
     int tile_rows;
     /* A panel's usual and greatest width in vectors, within f32's greatest. 0 is as f32. */
     int tile_vectors, widest_tile;
+    bool fills_panels; /* All but a group's last are the widest. Otherwise they share evenly. */
     /* Its rows lie product.pitch apart, and it reads on to the end of a tile of them. */
     bool takes_whole_tiles;
     /* Cycles as cost.h counts them: for a row of a vector of sums, to add a unit and to finish;

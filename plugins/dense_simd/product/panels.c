@@ -14,12 +14,22 @@ static int64_t panels_per_group(const struct layer *l)
     return max64(vectors / b->tile_vectors, ceil_div(vectors, b->widest_tile));
 }
 
+/* Those of a group's panel of that number. The first has the most. */
+static struct range vectors_of(const struct layer *l, int64_t index)
+{
+    const int64_t vectors = ceil_div(l->group_out, l->blocking.lanes),
+                  most = l->blocking.widest_tile;
+    return l->format->fills_panels
+               ? (struct range){index * most, min64(vectors, (index + 1) * most)}
+               : split_evenly(vectors, panels_per_group(l), index);
+}
+
 struct panels panels_of(const struct layer *l)
 {
     const int64_t lanes = l->blocking.lanes, vectors = ceil_div(l->group_out, lanes);
     return (struct panels){.count = l->p.groups * panels_per_group(l),
                            .width = l->p.groups * vectors * lanes,
-                           .widest = ceil_div(vectors, panels_per_group(l)) * lanes};
+                           .widest = range_size(vectors_of(l, 0)) * lanes};
 }
 
 opd_status panels_list(struct panels *panels, const struct layer *l, opd_setup *setup)
@@ -29,8 +39,7 @@ opd_status panels_list(struct panels *panels, const struct layer *l, opd_setup *
     if (!at)
         return OPD_OUT_OF_MEMORY;
     for (int64_t i = 0, before = 0; i < panels->count; before += at[i++].width) {
-        const struct range vectors =
-            split_evenly(ceil_div(l->group_out, lanes), per_group, i % per_group);
+        const struct range vectors = vectors_of(l, i % per_group);
         const int64_t first = vectors.begin * lanes, width = range_size(vectors) * lanes;
         at[i] = (struct panel){i / per_group * l->group_out + first,
                                min64(width, l->group_out - first), width, before, i / per_group};
