@@ -90,7 +90,10 @@ double staging_cycles(const struct layer *l, double rows, double units)
 void settle_types(opd_setup *setup, int input_slot, bool takes_input, bool takes_output)
 {
     _Static_assert((int)OPD_CONV_RESIDUAL == (int)OPD_MATMUL_RESIDUAL, "one slot serves both");
-    takes_output &= can_store_bf16(setup->backend);
+    const bool is_quick =
+        can_store_bf16(setup->backend) && ISA_PICK(stored_kernels, setup->backend->isa)->is_quick;
+    takes_input &= is_quick;
+    takes_output &= is_quick;
     for (int slot = 0; slot < setup->input_count; slot++)
         if (setup->inputs[slot] &&
             !(slot == input_slot ? takes_input : slot == OPD_CONV_RESIDUAL && takes_output))

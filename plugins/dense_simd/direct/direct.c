@@ -118,6 +118,8 @@ opd_status direct_query(opd_setup *setup)
     TRY(format_check_size(setup, l));
     if (type == IN_BF16)
         bf16_weigh(setup);
+    if (is_guarded(l->format) && l->transposed && l->taps > 1 && volume(l->p.stride) > 1)
+        setup->reluctance = "it would multiply the zeros between the input's pixels";
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
         layer_lane_use(l) < 1)
         setup->reluctance = "a depthwise filter would leave lanes of each vector idle";

@@ -119,4 +119,4 @@ static void finish(const struct product *p, int64_t first, int rows, float *sums
         store_rows(t, p->out, low, high, false, t.whole);
 }
 
-const struct stored_kernels ISA_SYMBOL(stored_kernels) = {finish, copy_runs};
+const struct stored_kernels ISA_SYMBOL(stored_kernels) = {LANES == 16, finish, copy_runs};

@@ -88,6 +88,7 @@ struct lanewise_kernels {
 
 /* For tensors that may be in bf16. */
 struct stored_kernels {
+    bool is_quick; /* Elsewhere, rounding takes longer than the smaller tensors save. */
     /* As fusion.finish. Each row of the sums has the product's columns, in whole vectors. */
     void (*finish)(const struct product *product, int64_t first, int rows, float *sums);
     /* Copies each run of a product's rows to where its weights start. The rest is left alone. */
