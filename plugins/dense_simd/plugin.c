@@ -140,10 +140,11 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
     return OPD_OK;
 }
 
-#define PANELS                                                                            \
+#define MATMUL                                                                            \
     .size = sizeof(opd_kernel), .op = "matmul", .layout = OPD_STRIDED, .features = FUSED, \
     .keeps_nan = true, .query = matmul_query, .prepare = matmul_prepare,                  \
-    .reshape = matmul_reshape, .execute = matmul_execute, .stored_dtypes = OPD_DTYPE_BIT(OPD_BF16)
+    .reshape = matmul_reshape, .execute = matmul_execute
+#define PANELS MATMUL, .stored_dtypes = OPD_DTYPE_BIT(OPD_BF16)
 static const opd_kernel panels = {PANELS, .name = "panels"};
 static const opd_kernel bf16_panels = {PANELS, .name = "bf16_panels", .accuracy = OPD_ACCURACY_BF16,
                                        .user = &(const struct method){.type = IN_BF16}};
@@ -153,6 +154,9 @@ static const opd_kernel int16_panels = {PANELS, .name = "int16_panels",
 static const opd_kernel split_panels = {PANELS, .name = "split_panels",
                                         .accuracy = OPD_ACCURACY_RELAXED,
                                         .user = &(const struct method){.type = IN_PARTS}};
+static const opd_kernel f16_panels = {MATMUL, .name = "f16_panels",
+                                      .stored_dtypes = OPD_DTYPE_BIT(OPD_F16),
+                                      .user = &(const struct method){.type = ON_F16}};
 static const opd_kernel cells = {.size = sizeof cells,
                                  .op = "recurrent",
                                  .name = "cells",
@@ -188,5 +192,5 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
            .kernels = OPD_LIST(opd_kernel, &int8_conv2d_kernel, &int8_conv3d_kernel,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
-                               &int16_panels, &paired_matmul_kernel, &cells, &attention_kernel,
-                               &bf16_attention_kernel));
+                               &int16_panels, &f16_panels, &paired_matmul_kernel, &cells,
+                               &attention_kernel, &bf16_attention_kernel));

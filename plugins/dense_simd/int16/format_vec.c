@@ -3,10 +3,10 @@
 #include "../product/fuse.h"
 #include "tile.h"
 
-/* What rows and columns are scaled to. Rounding adds up to 64 to a norm. A row's elements are
- * within its norm, and with pairs one of them and a weight must add up to under 2^15. */
+/* The most that rows and columns are scaled to, as norms and as elements. Rounding adds up to 64 to
+ * a norm. With pairs, an input and a weight must add up to under 2^15. */
 struct limits {
-    float row_norm, column_norm, weight;
+    float row_norm, column_norm, input, weight;
     float deviation; /* The format's. */
     bool pairs;
 };
@@ -14,10 +14,19 @@ struct limits {
 #define PLAIN_DEVIATION 1e-5F
 #define PAIRED_DEVIATION 1.7e-5F
 
-SPECIALIZED struct limits limits_of(bool pairs)
+/* A row whose norm is held to the limit on its elements needs no search for its largest. But beside
+ * a typical result the error grows with the root of the depth, so a deep row gets that search. */
+SPECIALIZED struct limits limits_of(bool pairs, int64_t depth)
 {
-    return pairs ? (struct limits){20000, 106000, 12700, PAIRED_DEVIATION, true}
-                 : (struct limits){32600, 65000, 32600, PLAIN_DEVIATION, false};
+    enum { DEEP = 1536 };
+    if (!pairs)
+        return (struct limits){32600, 65000, 32600, 32600, PLAIN_DEVIATION, false};
+    return (struct limits){depth > DEEP ? 46000 : 20000,
+                           depth > DEEP ? 46000 : 106000,
+                           20000,
+                           12700,
+                           PAIRED_DEVIATION,
+                           true};
 }
 
 SPECIALIZED vec nearest_whole(vec x)
@@ -89,7 +98,7 @@ static float pack_within(const struct panel_staging *s, struct limits limits)
         vec_store(head + COLUMN_NORMS * width, top * norm);
         least = vec_at_most(least, vec_select(norm > 0, top * norm, least));
     }
-    const float deviation = ROUNDING * hypotf(1 / limits.row_norm, 1 / -lanes_largest(-least)[0]);
+    const float deviation = ROUNDING * hypotf(1 / limits.input, 1 / -lanes_largest(-least)[0]);
     return fmaxf(1, deviation / limits.deviation);
 }
 
@@ -161,6 +170,22 @@ SPECIALIZED ivec round_rows(struct four *f, const float *sizes, int64_t depth, v
     return pairs ? totals_of_pairs(f->terms) : (ivec){0};
 }
 
+/* Lane i of each group of four gets the largest magnitude in row i. */
+static vec largest_of_four(const float *const *rows, const float *sizes, int64_t depth)
+{
+    vec most[ABREAST] = {0}, all = {0};
+    for (int64_t at = 0; at < depth; at += LANES) {
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            most[i] = vec_at_least(most[i], vec_abs(load_rest(rows[i] + at, depth - at) *
+                                                    load_rest(sizes + at, depth - at)));
+    }
+    UNROLL
+    for (int i = 0; i < ABREAST; i++)
+        all = vec_select(((ivec){QUADS(0, 1, 2, 3)} & 3) == i, lanes_largest(most[i]), all);
+    return all;
+}
+
 /* The witnesses are the units that are larger than most of the 1-norm's other holders. */
 static void examine(const struct row_staging *s, int64_t row, float factor, struct evidence *e)
 {
@@ -204,8 +229,11 @@ SPECIALIZED float stage_within(const struct row_staging *s, struct limits limits
             f.out[i] = s->to + row * s->pitch;
         }
         const struct norms norms = norms_of_four(f.in, s->sizes, rows.length);
-        const vec scales = vec_sqrt(norms.squares) * (1 / limits.row_norm),
-                  spreads = spreads_of(norms);
+        const vec spreads = spreads_of(norms);
+        vec scales = vec_sqrt(norms.squares) * (1 / limits.row_norm);
+        if (limits.row_norm > limits.input)
+            scales = vec_at_least(scales, largest_of_four(f.in, s->sizes, rows.length) *
+                                              (1 / limits.input));
         const vec factors = (vec)((ivec)(1 / scales) & (scales > 0));
         const ivec terms = round_rows(&f, s->sizes, rows.length, factors, limits.pairs);
         least = vec_at_most(least, spreads);
@@ -285,8 +313,8 @@ static bool vouches(const struct product *p, int64_t row, const struct evidence 
 
 /* clang-format off */
 #define FORMAT(symbol, pairs) \
-    static float symbol##_stage(const struct row_staging *s) { return stage_within(s, limits_of(pairs)); } \
-    static float symbol##_pack(const struct panel_staging *s) { return pack_within(s, limits_of(pairs)); } \
+    static float symbol##_stage(const struct row_staging *s) { return stage_within(s, limits_of(pairs, s->rows.length)); } \
+    static float symbol##_pack(const struct panel_staging *s) { return pack_within(s, limits_of(pairs, s->depth)); } \
     static void symbol##_multiply(const struct product *p) { ISA_SYMBOL(multiply_int16)(p, pairs); } \
     const struct format ISA_SYMBOL(symbol) = { \
         .name = (pairs) ? DOT_NAME " in pairs" : DOT_NAME, .packing = (pairs) ? "paired int16" : "int16", \

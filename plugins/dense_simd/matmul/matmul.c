@@ -50,10 +50,31 @@ static double plan(struct matmul *m, const opd_setup *setup)
                 : (double)m->b.count * format_packing_cycles(l, &m->b.panels) / threads);
 }
 
+/* A layer keeps its kernel for other sizes. One with this few rows may next have just one, as a
+ * decoder has after its prompt, and then take as long as its weights do to come from memory. */
+static opd_status query_on_halves(opd_setup *setup)
+{
+    enum { FEW_ROWS = 128 };
+    const double PREFERENCE = 0.7;
+    const opd_backend *backend = setup->backend;
+    if (setup->inputs[OPD_MATMUL_B]->dtype != OPD_F16 || !setup->constant[OPD_MATMUL_B])
+        return setup->host->fail(OPD_DECLINED, "takes only constant weights in f16");
+    if (backend->isa == OPD_ISA_AVX2 && !CPU_HAS(backend, OPD_CPU_F16C))
+        return setup->host->fail(OPD_DECLINED, "this processor lacks F16C");
+    settle_types(setup, OPD_MATMUL_A, false, false);
+    setup->inputs[OPD_MATMUL_B]->dtype = OPD_F16;
+    struct matmul m;
+    setup->cost = nanoseconds(plan(&m, setup));
+    setup->cost *= m.rows <= FEW_ROWS && setup->key->precision == OPD_F32 ? PREFERENCE : 1;
+    return OPD_OK;
+}
+
 opd_status matmul_query(opd_setup *setup)
 {
     struct matmul m;
     matmul_settle_layouts(setup);
+    if (method_of(setup)->type == ON_F16)
+        return query_on_halves(setup);
     settle_types(setup, OPD_MATMUL_A, method_of(setup)->type != IN_F32, true);
     setup->cost = nanoseconds(plan(&m, setup));
     setup->cost += parts_price(setup, &m.b.layer, &m.b.panels);

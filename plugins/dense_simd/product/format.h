@@ -20,7 +20,7 @@
 
 #include "tile.h"
 
-enum number_type { IN_F32, IN_BF16, IN_INT16, IN_PARTS };
+enum number_type { IN_F32, IN_BF16, IN_INT16, IN_PARTS, ON_F16 };
 
 /* Some floats of each of several rows. */
 struct rows {
@@ -73,12 +73,13 @@ struct panel_staging {
 struct block_multiplier;
 
 struct format {
-    const char *name;    /* Of its code, for `explain`. */
-    const char *packing; /* Formats of one such name pack alike. */
-    int terms;           /* In a unit. */
-    int step;            /* Units come in multiples of this, with zeros after the last term. */
-    int copies;          /* Of each unit, for operands that are split into parts. */
-    int head;            /* Rows of a panel. */
+    const char *name;      /* Of its code, for `explain`. */
+    const char *packing;   /* Formats of one such name pack alike. */
+    int terms;             /* In a unit. */
+    int step;              /* Units come in multiples of this, with zeros after the last term. */
+    int copies;            /* Of each unit, for operands that are split into parts. */
+    bool has_half_weights; /* Its panels are in f16, and so half as large. */
+    int head;              /* Rows of a panel. */
     int tile_rows;
     /* A panel's usual and greatest width in vectors, within f32's greatest. 0 is as f32. */
     int tile_vectors, widest_tile;
@@ -159,6 +160,7 @@ static inline void format_leave(const struct format *format)
 }
 
 ISA_DECLARE(struct format, f32_format);
+ISA_DECLARE(struct format, f16_format);
 /* The baseline build does in plain vector code what the instructions do. */
 ISA_DECLARE(struct format, bf16_format);
 /* The second pairs its terms. Where a build lacks that one, it is the same as the first. */

@@ -22,6 +22,8 @@ const struct format *format_for(const opd_backend *backend, enum number_type typ
         if (float_matrices_of(backend).bf16)
             return float_matrices_of(backend).bf16;
         return ISA_PICK_FROM(BF16_BUILDS, bf16_format, backend, &bf16_format_baseline);
+    case ON_F16:
+        return ISA_PICK(f16_format, backend->isa);
     case IN_INT16:
         return int16_for(backend);
     default:

@@ -2,6 +2,8 @@
 
 #include "cost.h"
 
+#include <string.h>
+
 struct matrices matrices_of(const opd_setup *setup, int slot)
 {
     const opd_desc *b = setup->inputs[slot];
@@ -31,6 +33,21 @@ opd_status matrices_prepare(struct matrices *m, opd_setup *setup, int slot, opd_
                                   packer);
 }
 
+/* `filter` is [out, in]. The columns are taken a few at a time, as in a transposition. */
+static void pack_halves(const opd_desc *filter, const uint16_t *source, const struct panel *panel,
+                        int64_t depth, uint16_t *to)
+{
+    enum { AT_ONCE = 8 };
+    const ptrdiff_t across = filter->strides[0], along = filter->strides[1];
+    const int64_t most = across == 1 ? panel->columns : AT_ONCE;
+    if (panel->columns < panel->width)
+        memset(to, 0, (size_t)(depth * panel->width) * sizeof *to);
+    for (int64_t first = 0; first < panel->columns; first += most)
+        for (int64_t k = 0; k < depth; k++)
+            for (int64_t c = first; c < min64(first + most, panel->columns); c++)
+                to[k * panel->width + c] = source[(panel->first + c) * across + k * along];
+}
+
 static void pack_panel(const void *arg, int64_t index, void *scratch)
 {
     (void)scratch;
@@ -39,8 +56,14 @@ static void pack_panel(const void *arg, int64_t index, void *scratch)
     const opd_desc *b = args->desc;
     const struct panel *panel = &m->panels.at[take_digit(&index, m->panels.count)];
     const opd_desc filter = as_filter(b);
-    float *to = args->packed + index * matrix_floats(m) + panel->before * layer_units(&m->layer);
-    panel_pack(&m->layer, &filter, args->source + offset_in(b, b->strides, b, 2, index), panel, to);
+    float *to = args->packed + index * matrix_floats(m) +
+                panel->before * column_floats(m->layer.format, layer_units(&m->layer));
+    const ptrdiff_t start = offset_in(b, b->strides, b, 2, index);
+    if (m->layer.format->has_half_weights)
+        pack_halves(&filter, (const uint16_t *)args->source + start, panel, m->layer.group_in,
+                    (uint16_t *)to);
+    else
+        panel_pack(&m->layer, &filter, args->source + start, panel, to);
 }
 
 void matrices_pack(const struct matrices *m, const opd_call *call, const opd_desc *desc,

@@ -10,7 +10,7 @@
 /* What each column of a format's panel takes, for a sum of that many units. */
 static inline int64_t column_floats(const struct format *format, int64_t units)
 {
-    return format->head + format->copies * units;
+    return format->head + ceil_div(format->copies * units, 1 + format->has_half_weights);
 }
 
 /* The format's panels alone, which are all that a product usually reads. */

@@ -4,11 +4,21 @@
  *     spread(from)                   the operand at `from`, in every lane
  *     term(sum, x, w, is_half)       sum + x * w; with `is_half`, only the low lanes matter
  *     term_from(sum, from, w)        both in one
+ *
+ * For weights of 16 bits, it has also defined load_halves(from), which gives a vector of them.
  */
 #pragma once
 
 #include "../../common/simd/vec.h"
 #include "fuse.h"
+
+#ifdef load_halves
+#define load_weights load_halves
+enum { WEIGHT_STEP = LANES / 2, HAS_ALL_LOOPS = false }; /* It has no steps, and no half vectors. */
+#else
+#define load_weights vec_load
+enum { WEIGHT_STEP = LANES, HAS_ALL_LOOPS = true };
+#endif
 
 /* Steps in a turn of the loop: a multiple of every sets_of(), and so few that the code stays small.
  */
@@ -33,7 +43,7 @@ SPECIALIZED void add_step(vec *sums, struct shape shape, const float *const *row
     vec w[WIDEST_TILE];
     UNROLL
     for (int v = 0; v < shape.vectors; v++)
-        w[v] = vec_load(weights + v * VEC_STEP);
+        w[v] = load_weights(weights + v * (ptrdiff_t)WEIGHT_STEP);
     UNROLL
     for (int r = 0; r < shape.rows; r++, sums += shape.vectors) {
         if (shape.vectors == 1) {
@@ -68,7 +78,7 @@ SPECIALIZED int tallest_tile(int vectors)
 SPECIALIZED void look_ahead(struct lookahead *ahead, struct shape shape)
 {
     const int fetches =
-        (shape.vectors * LANES * UNROLLED + 2 * LINE_FLOATS - 1) / (2 * LINE_FLOATS);
+        (shape.vectors * WEIGHT_STEP * UNROLLED + 2 * LINE_FLOATS - 1) / (2 * LINE_FLOATS);
     if (shape.rows < tallest_tile(shape.vectors) && ahead->step > LINE_BYTES) {
         UNROLL
         for (ptrdiff_t i = 0; i < 2L * fetches; i++)
@@ -86,7 +96,8 @@ SPECIALIZED void look_ahead(struct lookahead *ahead, struct shape shape)
 SPECIALIZED void add_run(vec *sums, struct shape shape, const float *const *rows,
                          const float *weights, const struct run *run, struct lookahead *ahead)
 {
-    const ptrdiff_t width = shape.vectors * VEC_STEP, end = run->start.in + run->depth;
+    const ptrdiff_t width = shape.vectors * (ptrdiff_t)WEIGHT_STEP,
+                    end = run->start.in + run->depth;
     ptrdiff_t k = run->start.in;
     weights += run->start.weight * width;
     for (; k <= end - UNROLLED; k += UNROLLED, weights += UNROLLED * width) {
@@ -105,7 +116,7 @@ SPECIALIZED void add_run(vec *sums, struct shape shape, const float *const *rows
 SPECIALIZED void add_steps(vec *sums, struct shape shape, const float *const *rows,
                            const struct product *p, struct lookahead *ahead)
 {
-    const ptrdiff_t width = shape.vectors * VEC_STEP;
+    const ptrdiff_t width = shape.vectors * (ptrdiff_t)WEIGHT_STEP;
     const float *weights = p->weights;
     const struct span *step = p->steps, *end = step + p->count;
     for (; end - step >= UNROLLED; step += UNROLLED) {
@@ -169,7 +180,7 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
     UNROLL
     for (int i = 0; i < count * sets_of(shape); i++)
         sums[i] = i < count ? bias[i % shape.vectors] : (vec){0};
-    if (p->steps)
+    if (HAS_ALL_LOOPS && p->steps)
         add_steps(sums, shape, rows, p, ahead);
     else
         add_runs(sums, shape, rows, p, ahead);
@@ -187,7 +198,7 @@ struct sweep {
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape shape)
 {
     if (shape.vectors > WIDEST_TILE || shape.rows * shape.vectors > TILE_SUMS ||
-        (shape.ends_in_half && !HAS_MASKS))
+        (shape.ends_in_half && !(HAS_MASKS && HAS_ALL_LOOPS)))
         return;
     struct lookahead ahead = sweep->ahead;
     for (int64_t row = rows.begin; row < rows.end; row += shape.rows)
@@ -231,8 +242,8 @@ static void multiply(const struct product *p)
     for (int v = 0; v < vectors; v++)
         sweep.bias[v] =
             bias_at(&p->fusion, v * VEC_STEP, (int)min64(LANES, p->columns - v * VEC_STEP));
-    const bool half =
-        HAS_MASKS && by_shape[1][vectors][1] && p->columns <= vectors * LANES - LANES / 2;
+    const bool half = HAS_MASKS && HAS_ALL_LOOPS && by_shape[1][vectors][1] &&
+                      p->columns <= vectors * LANES - LANES / 2;
     if (tall_rows)
         by_shape[half][vectors][low + 1](&sweep, (struct range){0, tall_rows});
     by_shape[half][vectors][low](&sweep, (struct range){tall_rows, rows});
