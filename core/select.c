@@ -135,18 +135,20 @@ static opd_status best_of(const struct selection *s, const struct preference *pr
     return OPD_OK;
 }
 
-/* Whether `best` is an f32 kernel only because its own backend's bf16 kernel is slow here. A later
- * backend's bf16 kernel may then come first: costs do not compare across backends, but one that is
- * not reluctant claims to beat f32. */
+/* Whether `best` is an f32 kernel only because its own backend's bf16 kernels are slow here. A
+ * later backend's bf16 kernel may then come first: costs do not compare across backends, but one
+ * that is not reluctant claims to beat f32. */
 static bool forgoes_bf16(const struct selection *s, const struct candidate *best)
 {
     if (!best || best == s->tuned || best->preference->named || candidate_is_bf16(best))
         return false;
+    bool has_slow = false, has_fast = false;
     FOR_EACH (const struct candidate, other, &s->candidates)
-        if (other->preference == best->preference && candidate_is_bf16(other) &&
-            other->verdict.outcome == OPD_RELUCTANT)
-            return true;
-    return false;
+        if (other->preference == best->preference && candidate_is_bf16(other)) {
+            has_slow |= other->verdict.outcome == OPD_RELUCTANT;
+            has_fast |= other->verdict.outcome == OPD_PASSED_OVER;
+        }
+    return has_slow && !has_fast;
 }
 
 static opd_status first_in_order(const struct selection *s, enum among among,

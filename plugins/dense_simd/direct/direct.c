@@ -115,7 +115,7 @@ opd_status direct_query(opd_setup *setup)
         settle_types(setup, OPD_CONV_INPUT, type != IN_F32, feed == RUNS || feed == STEPS);
     const struct direct d = plan(layer_of(setup), setup, false);
     const struct layer *l = &d.layer;
-    TRY(format_check_size(setup, l));
+    TRY(format_accepts(setup, l));
     if (type == IN_BF16)
         bf16_weigh(setup);
     if (is_guarded(l->format) && l->transposed && l->taps > 1 && volume(l->p.stride) > 1)

@@ -308,7 +308,7 @@ static bool vouches(const struct product *p, int64_t row, const struct evidence 
 #elif defined(DOT_BYTES)
 #define UNIT_CYCLES 0.5
 #else
-#define UNIT_CYCLES 0.65 /* Its addition is an instruction of its own. */
+#define UNIT_CYCLES 0.62 /* Its addition is an instruction of its own. */
 #endif
 
 /* clang-format off */
@@ -320,7 +320,7 @@ static bool vouches(const struct product *p, int64_t row, const struct evidence 
         .name = (pairs) ? DOT_NAME " in pairs" : DOT_NAME, .packing = (pairs) ? "paired int16" : "int16", \
         .terms = 2, .step = 1, .copies = 1, .head = INT16_HEAD, .tile_rows = INT16_ROWS, \
         .tile_vectors = INT16_VECTORS, .widest_tile = INT16_WIDEST, \
-        .cycles = {(pairs) ? 0.36 : UNIT_CYCLES, 5, 7, 16}, .multiply = symbol##_multiply, \
+        .cycles = {(pairs) ? 0.36 : UNIT_CYCLES, 4, 7, 18}, .multiply = symbol##_multiply, \
         .deviation = (pairs) ? PAIRED_DEVIATION : PLAIN_DEVIATION, \
         .stage = symbol##_stage, .pack = symbol##_pack, .vouches = vouches};
 FORMAT(int16_format, false)

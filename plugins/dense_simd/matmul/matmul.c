@@ -82,7 +82,7 @@ opd_status matmul_query(opd_setup *setup)
         return setup->host->fail(OPD_DECLINED, "takes only one matrix as b");
     if (method_of(setup)->type == IN_BF16)
         bf16_weigh(setup);
-    return format_check_size(setup, &m.b.layer);
+    return format_accepts(setup, &m.b.layer);
 }
 
 /* NULL if there is no memory. */

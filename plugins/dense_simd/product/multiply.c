@@ -47,7 +47,7 @@ struct room room_for(const struct layer *l, int64_t rows, int64_t runs)
 
 double block_staging_cycles(const struct layer *l, double rows, double inside)
 {
-    const double COPY = 1.2, RUN = 3; /* Estimates: for a vector, and to start on a run. */
+    const double COPY = 1.2, RUN = 6; /* Estimates: for a vector, and to start on a run. */
     const double taps = (double)l->taps, terms = (double)l->group_in;
     const bool copies = is_guarded(l->format) && (l->in_is_short || l->taps > 1);
     const bool joins =

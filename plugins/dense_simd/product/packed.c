@@ -76,7 +76,7 @@ void pack_guarded(const opd_call *call, const struct layer *l, const struct pane
 }
 
 /* The smallest block of such rows, with all that is staged beside it, takes up to 8 MB. */
-opd_status format_check_size(const opd_setup *setup, const struct layer *l)
+opd_status format_accepts(opd_setup *setup, const struct layer *l)
 {
     enum { MOST_ROUNDED_TERMS = 1 << 16, MOST_GUARDED_TERMS = 1 << 14 };
     if (is_rounded(l->format) &&

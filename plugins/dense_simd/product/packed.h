@@ -33,8 +33,9 @@ struct guarded_filter guarded_filter_in(const struct layer *layer, const struct 
 void pack_guarded(const opd_call *call, const struct layer *layer, const struct panels *panels,
                   struct packing filter);
 
-/* For `query`: declines a layer that is too large for its format. */
-opd_status format_check_size(const opd_setup *setup, const struct layer *layer);
+/* For `query`: declines a layer that is too large for its format, and is reluctant if that is slow.
+ */
+opd_status format_accepts(opd_setup *setup, const struct layer *layer);
 /* The estimated cycles to pack a filter that is not constant. */
 double format_packing_cycles(const struct layer *layer, const struct panels *panels);
 /* The price in nanoseconds of keeping weights in parts, beside the plain ones. */

@@ -163,7 +163,7 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     w->staged_pitch = is_guarded(format) ? odd_lines(format->copies * units) : 0;
     if (is_guarded(format) && !setup->constant[OPD_CONV_FILTER])
         return setup->host->fail(OPD_DECLINED, "takes only a constant filter");
-    TRY(format_check_size(setup, &w->layer));
+
     w->panels = panels_of(&w->layer);
     w->usage = tiling_usage(&w->tiling, &w->layer);
     w->is_stored = stores_weights(w, setup);
@@ -205,6 +205,7 @@ opd_status winograd_query(opd_setup *setup)
     if (w.tiling.kind->side > 6 && squashes(l->p.activation->kind))
         return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
     setup->reluctance = reluctance_of(l);
+    TRY(format_accepts(setup, l));
     w.cycles += (double)w.tiling.tiles * tile_guard_cycles(l, &w.tiling) / l->threads;
     const double plain = (double)plain_floats(&w);
     if (!setup->constant[OPD_CONV_FILTER])

@@ -33,8 +33,8 @@ static void rectify(struct tensor *t, int64_t sparseness)
         put(t, i, one_in(sparseness) ? fabs(get(t, i)) : 0);
 }
 
-/* A vector of units has 32 terms, and a tile up to 8 rows and 48 columns. Rounding to bf16 would
- * err by four times as much as this allows. */
+/* A vector of units has 32 terms, and a tile up to 8 rows and 48 columns. The error grows with the
+ * root of the depth, where that of bf16 would be about 2e-3 throughout. */
 TEST_INT16(matrix_products_of_every_shape_are_closer_than_bf16)
 {
     random_seed(1);
@@ -42,7 +42,8 @@ TEST_INT16(matrix_products_of_every_shape_are_closer_than_bf16)
         struct job job = product(tensor_random(FLOATS(1 + depth % 19, depth)),
                                  tensor_random(FLOATS(depth, between(1, 100))));
         job_set(&job, "b", depth % 3 ? CONSTANT : INPUT, job_get(&job, "b"));
-        assert_matches_reference(build.context, &job, kernel_of(build, "int16_panels"), 5e-4);
+        assert_matches_reference(build.context, &job, kernel_of(build, "int16_panels"),
+                                 1e-4 + 2e-5 * sqrt((double)depth));
     }
 }
 
@@ -167,9 +168,10 @@ TEST_BUILDS("dense_simd", f16_weights, they_stay_half_and_give_the_sums_of_f32)
             b.strides[1] = depth;
         }
         struct tensor *halves = tensor_random(&b), *floats = tensor_new(FLOATS(depth, columns));
-        put_real(halves, 0, 0x1p-20);
-        for (int64_t j = 0; j < halves->count; j++)
+        for (int64_t j = 0; j < halves->count; j++) {
+            put_real(halves, j, j ? uniform(-1, 1) : 0x1p-20);
             put(floats, j, get_real(halves, j));
+        }
         const struct job job = product(tensor_random(FLOATS(1 + i % 14, depth)), halves),
                          wide = product(job_get(&job, "a"), floats);
         job_run(build.context, &job, kernel_of(build, "f16_panels"));
