@@ -416,11 +416,23 @@ static void run_dots(const struct direct_args *args, struct product *pieces, int
         }
 }
 
+/* A strided transposed layer's pixels are numbered phase by phase. The phases read the same input
+ * and write the same lines, so their blocks take turns. */
+static int64_t block_in_turn(const struct direct *d, int64_t turn)
+{
+    const int64_t phases = d->layer.transposed ? volume(d->layer.p.stride) : 1;
+    if (phases == 1 || phases > d->split.blocks)
+        return turn;
+    const int64_t whole = d->split.blocks / phases * phases;
+    const struct range own = split_evenly(d->split.blocks, phases, turn % phases);
+    return turn < whole ? own.begin + turn / phases : own.end - 1;
+}
+
 static void run_task(const void *arg, int64_t task, void *scratch)
 {
     const struct direct_args *args = arg;
     const struct direct *d = args->plan;
-    const int64_t block = take_digit(&task, d->split.blocks);
+    const int64_t block = block_in_turn(d, take_digit(&task, d->split.blocks));
     const struct range share = split_evenly(d->panels.count, d->split.shares, task);
     struct range pixels = {block * d->block, min64((block + 1) * d->block, d->pixels)};
     while (range_size(pixels) > 0) {
