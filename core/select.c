@@ -135,28 +135,26 @@ static opd_status best_of(const struct selection *s, const struct preference *pr
     return OPD_OK;
 }
 
-/* Whether `best` is an f32 kernel only because its own backend's bf16 kernels are slow here. A
- * later backend's bf16 kernel may then come first: costs do not compare across backends, but one
- * that is not reluctant claims to beat f32. */
+/* Whether `best` is an f32 kernel only because its own backend's bf16 kernel is slow here. A later
+ * backend's bf16 kernel may then come first: costs do not compare across backends, but one that is
+ * not reluctant claims to beat f32. */
 static bool forgoes_bf16(const struct selection *s, const struct candidate *best)
 {
     if (!best || best == s->tuned || best->preference->named || candidate_is_bf16(best))
         return false;
-    bool has_slow = false, has_fast = false;
     FOR_EACH (const struct candidate, other, &s->candidates)
-        if (other->preference == best->preference && candidate_is_bf16(other)) {
-            has_slow |= other->verdict.outcome == OPD_RELUCTANT;
-            has_fast |= other->verdict.outcome == OPD_PASSED_OVER;
-        }
-    return has_slow && !has_fast;
+        if (other->preference == best->preference && candidate_is_bf16(other) &&
+            other->verdict.outcome == OPD_RELUCTANT)
+            return true;
+    return false;
 }
 
 static opd_status first_in_order(const struct selection *s, enum among among,
-                                 struct candidate **first)
+                                 const struct preference *skipped, struct candidate **first)
 {
     FOR_EACH (const struct preference, preference, &s->order) {
         const bool insists = among == WILLING && preference->named;
-        if (!*first)
+        if (!*first && preference != skipped)
             TRY(best_of(s, preference, insists ? EVEN_RELUCTANT : among, first));
     }
     return OPD_OK;
@@ -169,13 +167,13 @@ opd_status selection_next(struct selection *s, struct candidate **next)
     if (s->tuned)
         TRY(selection_ask(s, s->tuned));
     *next = s->tuned && s->tuned->usable ? s->tuned : NULL;
-    TRY(first_in_order(s, WILLING, next));
+    TRY(first_in_order(s, WILLING, NULL, next));
     struct candidate *in_bf16 = NULL;
     if (forgoes_bf16(s, *next))
-        TRY(first_in_order(s, WILLING_IN_BF16, &in_bf16));
+        TRY(first_in_order(s, WILLING_IN_BF16, (*next)->preference, &in_bf16));
     s->went_on_for_bf16 = in_bf16 != NULL;
     *next = in_bf16 ? in_bf16 : *next;
-    return first_in_order(s, EVEN_RELUCTANT, next);
+    return first_in_order(s, EVEN_RELUCTANT, NULL, next);
 }
 
 struct candidate *selection_find(const struct selection *s, const char *backend, const char *kernel)

@@ -178,7 +178,7 @@ TEST_BUILDS("dense_simd", f16_weights, they_stay_half_and_give_the_sums_of_f32)
         job_run(build.context, &wide, "reference");
         for (int64_t j = 0; j < job_get(&job, "output")->count; j++)
             cr_assert_leq(fabs(get(job_get(&job, "output"), j) - get(job_get(&wide, "output"), j)),
-                          2e-5, "%s", job_text(&job));
+                          2e-6 * sqrt((double)depth), "%s", job_text(&job));
     }
 }
 
