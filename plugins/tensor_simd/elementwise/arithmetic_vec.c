@@ -33,16 +33,25 @@ struct cursor {
     bool is_short;
 };
 
-/* The constant `has_shorts` says whether any tensor may be in bf16. */
-SPECIALIZED struct cursor cursor_of(const struct rows *rows, int64_t row, vec *copies,
-                                    bool has_shorts)
+/* Which of a block's tensors are in bf16. Tests for that would double the time of the usual ones.
+ */
+enum types { NO_SHORTS, ALL_SHORTS, ALL_BUT_B, ANY_SHORTS };
+
+SPECIALIZED bool is_short_in(enum types types, bool is_b, bool is_short)
 {
-    const bool is_short = has_shorts && rows->is_short;
+    return types == ANY_SHORTS ? is_short : types == ALL_SHORTS || (types == ALL_BUT_B && !is_b);
+}
+
+SPECIALIZED struct cursor cursor_of(const struct rows *rows, int64_t row, vec *copies,
+                                    bool is_short)
+{
     const void *values = stored_at(rows->values, row * rows->stride, is_short);
     if (!rows->constant)
         return (struct cursor){values, is_short ? 2 * LANES : 4 * LANES, is_short};
     *copies = vec_splat(is_short ? stored_load(values, 0, 1, true)[0] : *(const float *)values);
-    return (struct cursor){copies, 0, false};
+    if (is_short)
+        shorts_store(copies, __builtin_convertvector((uvec)*copies >> 16, half_wvec), LANES);
+    return (struct cursor){copies, 0, is_short};
 }
 
 SPECIALIZED vec next_result(struct cursor *in, int inputs, int function, int lanes)
@@ -59,17 +68,18 @@ SPECIALIZED vec next_result(struct cursor *in, int inputs, int function, int lan
     return inputs == 3 ? result + x[2] : result;
 }
 
-SPECIALIZED void run_block(const struct block *block, int inputs, int function, bool has_shorts)
+SPECIALIZED void run_block(const struct block *block, int inputs, int function, enum types types)
 {
     const struct block b = *block;
     const int rest = (int)(b.columns & (LANES - 1));
-    const bool short_out = has_shorts && b.short_out;
+    const bool short_out = is_short_in(types, false, b.short_out);
     for (int64_t row = 0; row < b.rows; row++) {
         struct cursor in[3];
         vec copies[3];
         UNROLL
         for (int i = 0; i < inputs; i++)
-            in[i] = cursor_of(&b.in[i], row, &copies[i], has_shorts);
+            in[i] = cursor_of(&b.in[i], row, &copies[i],
+                              is_short_in(types, i == OPD_BINARY_B, b.in[i].is_short));
         void *out = stored_at(b.out, row * b.out_stride, short_out);
         for (int64_t at = 0; at < b.columns - rest; at += LANES)
             stored_store(out, at, next_result(in, inputs, function, LANES), LANES, short_out);
@@ -79,23 +89,39 @@ SPECIALIZED void run_block(const struct block *block, int inputs, int function, 
     }
 }
 
-SPECIALIZED void run_binary(const struct block *block, opd_binary function, bool has_shorts)
+SPECIALIZED void run_binary(const struct block *block, int function, enum types types)
 {
-    UNROLL
-    for (int known = 0; known <= OPD_PRELU; known++)
-        if (known == (int)function && block->in[OPD_BINARY_BIAS].values)
-            run_block(block, 3, known, has_shorts);
-        else if (known == (int)function)
-            run_block(block, 2, known, has_shorts);
+    if (block->in[OPD_BINARY_BIAS].values)
+        run_block(block, 3, function, types);
+    else
+        run_block(block, 2, function, types);
+}
+
+static enum types types_of(const struct block *block)
+{
+    const struct rows *in = block->in;
+    if (block->short_out && in[0].is_short && (in[2].is_short || !in[2].values))
+        return in[1].is_short ? ALL_SHORTS : ALL_BUT_B;
+    return block->short_out || in[0].is_short || in[1].is_short || in[2].is_short ? ANY_SHORTS
+                                                                                  : NO_SHORTS;
 }
 
 static void binary(const struct block *block, opd_binary function)
 {
-    const struct rows *in = block->in;
-    if (HAS_SHORTS && (block->short_out || in[0].is_short || in[1].is_short || in[2].is_short))
-        run_binary(block, function, true);
-    else
-        run_binary(block, function, false);
+    const enum types types = HAS_SHORTS ? types_of(block) : NO_SHORTS;
+    UNROLL
+    for (int known = 0; known <= OPD_PRELU; known++) {
+        if (known != (int)function)
+            continue;
+        if (types == NO_SHORTS)
+            run_binary(block, known, NO_SHORTS);
+        else if (types == ALL_SHORTS && (known == OPD_ADD || known == OPD_MUL))
+            run_binary(block, known, ALL_SHORTS);
+        else if (types == ALL_BUT_B && known == OPD_MUL)
+            run_binary(block, known, ALL_BUT_B);
+        else
+            run_binary(block, known, ANY_SHORTS);
+    }
 }
 
 static void unary(const struct block *block, opd_unary function)
@@ -103,7 +129,7 @@ static void unary(const struct block *block, opd_unary function)
     UNROLL
     for (int known = 0; known <= LAST_UNARY; known++)
         if (known == (int)function)
-            run_block(block, 1, known, false);
+            run_block(block, 1, known, NO_SHORTS);
 }
 
 struct float_term {

@@ -145,11 +145,15 @@ SPECIALIZED void blend_pixels(struct blend b, bool short_in, bool short_out)
 /* Each output is one input, in the same type. */
 static void pick_pixels(const struct blend *given)
 {
+    enum { AHEAD = 24 };
     const struct blend b = *given;
     const int64_t bytes = b.channels * (b.short_in ? 2 : 4), whole = bytes & -BYTE_LANES;
     for (int64_t pixel = 0; pixel < b.pixels; pixel++) {
         const uint8_t *from = stored_at(b.in, b.rows->at + b.columns[pixel]->at, b.short_in);
         uint8_t *to = stored_at(b.out, pixel * b.out_step, b.short_in);
+        /* The processor's own prefetcher is late with a concatenation's pieces. */
+        __builtin_prefetch(
+            stored_at(b.out, min64(pixel + AHEAD, b.pixels - 1) * b.out_step, b.short_in));
         for (int64_t at = 0; at < whole; at += BYTE_LANES)
             bytes_store(to + at, bytes_load(from + at, BYTE_LANES), 0, BYTE_LANES);
         if (whole < bytes)
