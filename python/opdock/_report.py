@@ -45,13 +45,14 @@ class Table(list[Row]):
 
 
 def _line(number: str, times: str, row: Row) -> str:
-    columns = f"{row.input:20} {row.output:20} {row.kernel:25} {row.operators:22}"
+    columns = f"{row.input:24} {row.output:24} {row.kernel:25} {row.operators:22}"
     return f"{number:>4} {times}{columns} {'; '.join([row.name, *row.remarks])}"
 
 
 def _first_tensor(node: Any, slots: Any) -> str:
     desc = _abi.plan_tensor(node.plan, slot_name(slots, 0)).contents
     shape = "x".join(map(str, desc.dims[: desc.rank])) or "scalar"
+    shape += {_abi.F16: " f16", _abi.BF16: " bf16"}.get(desc.dtype, "")
     return shape + (" device" if desc.place else _LAYOUTS[desc.layout])
 
 
