@@ -20,22 +20,28 @@ struct mmla_run {
     int64_t steps;
 };
 
+/* The loops run to the largest tile's bounds, or clang would not unroll them. */
 SPECIALIZED void mmla_step(ivec sums[][2 * MMLA_VECTORS], const char *const *rows, ptrdiff_t at,
                            const char *panel, int pairs, int vectors, bool is_bf16)
 {
     ivec x[MMLA_PAIRS];
     UNROLL
-    for (ptrdiff_t p = 0; p < pairs; p++)
-        x[p] = mmla_load_rows(rows[2 * p] + at, rows[2 * p + 1] + at);
+    for (ptrdiff_t p = 0; p < MMLA_PAIRS; p++)
+        if (p < pairs)
+            x[p] = mmla_load_rows(rows[2 * p] + at, rows[2 * p + 1] + at);
     UNROLL
-    for (int c = 0; c < 2 * vectors; c++) {
+    for (int c = 0; c < 2 * MMLA_VECTORS; c++) {
+        if (c >= 2 * vectors)
+            continue;
         if (c &&
             c % 2 == 0) /* Or all the weights are loaded at once, and sums spill to make room. */
             __asm__ volatile("" : "+r"(panel));
         const ivec w = ints_load(panel + c * sizeof(ivec));
         UNROLL
-        for (int p = 0; p < pairs; p++)
-            sums[p][c] = is_bf16 ? mmla_bf16(sums[p][c], x[p], w) : mmla_bytes(sums[p][c], x[p], w);
+        for (int p = 0; p < MMLA_PAIRS; p++)
+            if (p < pairs)
+                sums[p][c] =
+                    is_bf16 ? mmla_bf16(sums[p][c], x[p], w) : mmla_bytes(sums[p][c], x[p], w);
     }
 }
 
@@ -44,8 +50,8 @@ SPECIALIZED void mmla_multiply_pairs(struct mmla_tile *t, struct mmla_run run, i
 {
     ivec sums[MMLA_PAIRS][2 * MMLA_VECTORS];
     UNROLL
-    for (int i = 0; i < pairs * 2 * vectors; i++)
-        sums[i % pairs][i / pairs] = (ivec){0};
+    for (int i = 0; i < MMLA_PAIRS * 2 * MMLA_VECTORS; i++)
+        sums[i % MMLA_PAIRS][i / MMLA_PAIRS] = (ivec){0};
     const char *ahead = t->ahead;
     for (const ptrdiff_t end = run.at + run.steps * MMLA_ROW_BYTES; run.at < end;
          run.at += MMLA_ROW_BYTES, run.panel += 2 * sizeof(ivec) * vectors) {
@@ -56,10 +62,10 @@ SPECIALIZED void mmla_multiply_pairs(struct mmla_tile *t, struct mmla_run run, i
     t->ahead = ahead;
     out += (ptrdiff_t)first * vectors;
     UNROLL
-    for (int r = 0; r < 2 * pairs; r++) {
-        UNROLL
-        for (ptrdiff_t v = 0; v < vectors; v++)
-            *out++ = mmla_row(sums[r / 2][2 * v], sums[r / 2][2 * v + 1], r % 2);
+    for (int i = 0; i < MMLA_ROWS * MMLA_VECTORS; i++) {
+        const ptrdiff_t r = i / MMLA_VECTORS, v = i % MMLA_VECTORS;
+        if (r / 2 < pairs && v < vectors)
+            *out++ = mmla_row(sums[r / 2][2 * v], sums[r / 2][2 * v + 1], (int)r % 2);
     }
 }
 
