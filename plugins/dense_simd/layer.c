@@ -199,6 +199,8 @@ void fusion_store_as(struct fusion *fusion, const struct layer *l, const opd_des
 {
     fusion->out_is_short = out->dtype == OPD_BF16;
     fusion->addend_is_short = addend && addend->dtype == OPD_BF16;
+    fusion->is_all_short =
+        fusion->out_is_short && (!addend || fusion->addend_is_short) && !fusion->activation;
     if (fusion->out_is_short || fusion->addend_is_short)
         fusion->finish = ISA_PICK(stored_kernels, l->isa)->finish;
 }

@@ -27,6 +27,7 @@ struct sweep {
     int64_t paired, units; /* The units up to the last that is in a vector with pairs, and all. */
     const char *ahead;
     struct pace pace;
+    struct pending *pending;
     vec bias[WIDEST_TILE];
 };
 
@@ -159,7 +160,7 @@ SPECIALIZED void run_tile(struct sweep *sweep, int64_t first, struct shape s)
             vec_fma(__builtin_convertvector(sums[i], vec) * scale,
                     vec_splat(p->notes[first + i / s.vectors].scale), sweep->bias[i % s.vectors]);
     }
-    store_tile(p, first, s.rows, s.vectors, reals);
+    store_or_keep_tile(p, first, s.rows, s.vectors, reals, sweep->pending);
 }
 
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape s)
@@ -204,8 +205,10 @@ void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
     const uint32_t rows = (uint32_t)p->rows, most = (uint32_t)tallest_tile(vectors);
     const uint32_t tiles = (rows + most - 1) / most, low = rows / tiles,
                    tall_rows = rows % tiles * (low + 1);
+    struct pending pending;
+    pending.rows = 0;
     struct sweep sweep = {p, pairs ? p->count / WORD_LANES * LANES : 0, ceil_div(p->count, 2),
-                          .ahead = (const char *)p->ahead};
+                          .ahead = (const char *)p->ahead, .pending = &pending};
     sweep.pace = pace_for(&sweep, vectors, tiles);
     for (int v = 0; v < vectors; v++)
         sweep.bias[v] =
@@ -213,4 +216,5 @@ void ISA_SYMBOL(multiply_int16)(const struct product *p, bool pairs)
     if (tall_rows)
         by_shape[vectors][low + 1](&sweep, (struct range){0, tall_rows});
     by_shape[vectors][low](&sweep, (struct range){tall_rows, rows});
+    finish_pending(p, &pending);
 }

@@ -38,6 +38,7 @@ struct fusion {
     /* For tensors in bf16. If either is, tiles leave their sums to `finish`, which does all but the
      * bias, and may overwrite them. */
     bool out_is_short, addend_is_short;
+    bool is_all_short; /* Both are, and there is no `activation`, so a tile may do it all itself. */
     void (*finish)(const struct product *product, int64_t first, int rows, float *sums);
 };
 

@@ -167,7 +167,7 @@ SPECIALIZED void add_runs(vec *sums, struct shape shape, const float *const *row
 }
 
 SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape shape,
-                          const vec *bias, struct lookahead *ahead)
+                          const vec *bias, struct lookahead *ahead, struct pending *pending)
 {
     const int count = shape.rows * shape.vectors;
     const float *rows[TILE_ROWS];
@@ -185,7 +185,7 @@ SPECIALIZED void run_tile(const struct product *p, int64_t first, struct shape s
     else
         add_runs(sums, shape, rows, p, ahead);
     merge_sets(sums, shape);
-    store_tile(p, first, shape.rows, shape.vectors, sums);
+    store_or_keep_tile(p, first, shape.rows, shape.vectors, sums, pending);
 }
 
 /* What the tiles of one product share. */
@@ -193,6 +193,7 @@ struct sweep {
     vec bias[WIDEST_TILE];
     const struct product *product;
     struct lookahead ahead;
+    struct pending pending;
 };
 
 SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape shape)
@@ -202,7 +203,7 @@ SPECIALIZED void run_tiles(struct sweep *sweep, struct range rows, struct shape 
         return;
     struct lookahead ahead = sweep->ahead;
     for (int64_t row = rows.begin; row < rows.end; row += shape.rows)
-        run_tile(sweep->product, row, shape, sweep->bias, &ahead);
+        run_tile(sweep->product, row, shape, sweep->bias, &ahead, &sweep->pending);
     sweep->ahead = ahead;
 }
 
@@ -234,6 +235,7 @@ static void multiply(const struct product *p)
 
     struct sweep sweep;
     sweep.product = p;
+    sweep.pending.rows = 0;
     sweep.ahead.at = (const char *)(p->ahead ? p->ahead : p->weights);
     /* Bytes between prefetches. Two tiles, a line at a time, cover weights as large as these. */
     const uint32_t bytes = p->ahead_share > 0 ? (uint32_t)(128 * p->ahead_share) : 128;
@@ -247,4 +249,5 @@ static void multiply(const struct product *p)
     if (tall_rows)
         by_shape[half][vectors][low + 1](&sweep, (struct range){0, tall_rows});
     by_shape[half][vectors][low](&sweep, (struct range){tall_rows, rows});
+    finish_pending(p, &sweep.pending);
 }
