@@ -139,7 +139,7 @@ Test(select, precision_is_never_lowered)
                     "depthwise_simd:strips: does not take f64");
 }
 
-/* dense_simd is then reluctant in bf16 on any processor, as it is on one with AMX. */
+/* dense_simd is then reluctant in bf16 on any processor. */
 #define SLOW_IN_BF16 \
     "isa = baseline\nprecision = bf16\n[plugins]\nenable = dense_simd, tensor_simd, moody\n"
 #define MOODY_IN_BF16 "[moody]\nbf16 = true\n"

@@ -145,7 +145,7 @@ Test(stored, weights_that_are_widened_to_be_packed_are_kept_only_as_packed)
     job = job_retyped(&job, 2, OPD_BF16);
     const long before = heap_use.bytes;
     opd_plan *plan = NULL;
-    assert_ok(job_plan(context, &job, "dense_simd", &plan));
+    assert_ok(job_plan(context, &job, "dense_simd:panels", &plan));
     cr_assert_lt(heap_use.bytes - before, 6 * SIDE * SIDE);
     opd_plan_destroy(plan);
 }

@@ -43,7 +43,7 @@ double block_staging_cycles(const struct layer *layer, double rows, double insid
 
 void multiply_guarded(const struct block *block);
 /* Points the product at a panel and its outputs, and sets what it is to prefetch. */
-void aim_at_panel(const struct block *block, int64_t panel, bool is_largest, struct product *p);
+void aim_at_panel(const struct block *block, int64_t index, bool is_largest, struct product *p);
 /* A piece of up to MOST_COPIED_ROWS, as f32 in the scratch. Each term is where its weight is, and
  * if it `clears`, padding is zeros. */
 struct product copy_rows(const struct block *block, struct product piece, bool clears);
