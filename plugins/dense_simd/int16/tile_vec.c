@@ -194,7 +194,7 @@ static struct pace pace_for(const struct sweep *s, int vectors, uint32_t tiles)
                         (float)((s->units + INT16_HEAD) * vectors * BYTE_LANES);
     const uint32_t in_turn = (uint32_t)(bytes / (float)turns) + 1;
     const uint32_t most = (s->paired ? LANES : UNROLLED) * vectors * BYTE_LANES / LINE_BYTES;
-    const uint32_t fetches = (uint32_t)min64(most, ceil_div(in_turn, LINE_BYTES));
+    const uint32_t fetches = (uint32_t)clamp64(ceil_div(in_turn, LINE_BYTES), 1, most);
     return (struct pace){fetches, min64(LINE_BYTES, (in_turn + fetches - 1) / fetches)};
 }
 
