@@ -3,8 +3,8 @@
 #include "../product/fuse.h"
 #include "tile.h"
 
-/* The most that rows and columns are scaled to, as norms and as elements. Rounding adds up to 64 to
- * a norm. With pairs, an input and a weight must add up to under 2^15. */
+/* The most that rows and columns are scaled to, as norms and as elements. Rounding adds up to 128
+ * to a norm. With pairs, an input and a weight must add up to under 2^15. */
 struct limits {
     float row_norm, column_norm, input, weight;
     float deviation; /* The format's. */
@@ -118,15 +118,35 @@ SPECIALIZED vec load_rest(const float *from, int64_t left)
     return left >= LANES ? vec_load(from) : left > 0 ? vec_load_first(from, (int)left) : (vec){0};
 }
 
+/* For each of a vector of terms, an offset within (-1/2, 1/2). Multiples of the golden ratio are
+ * evenly spread over any run of terms, and over every second or third. */
+SPECIALIZED vec dither_at(int64_t first)
+{
+    const uint32_t GOLDEN = 0x9e3779b9;
+    const uvec turns = (uvec){QUADS(0, 1, 2, 3)} * GOLDEN + (uint32_t)first * GOLDEN;
+    return __builtin_convertvector((ivec)turns, vec) * 0x1.fep-33F;
+}
+
+/* The guard counts on errors that cancel. Those of many small values might not: below one half, all
+ * would round toward 0. So a small value rounds up or down by chance, in proportion, and 0 stays. A
+ * large one errs by too little of its own term to matter. */
+SPECIALIZED vec dithered(vec x, vec dither)
+{
+    const float SMALL = 64;
+    return x + (vec)((ivec)dither & (vec_abs(x) < SMALL));
+}
+
 SPECIALIZED void round_vector(struct four *f, const float *sizes, int64_t at, int64_t left,
                               bool pairs)
 {
     const vec low = load_rest(sizes + at, left), high = load_rest(sizes + at + LANES, left - LANES);
+    const vec dithers[] = {dither_at(at), dither_at(at + LANES)};
     UNROLL
     for (int i = 0; i < ABREAST; i++) {
-        const ivec x = (ivec)words_round(load_rest(f->in[i] + at, left) * low * f->factors[i],
-                                         load_rest(f->in[i] + at + LANES, left - LANES) * high *
-                                             f->factors[i]);
+        const ivec x = (ivec)words_round(
+            dithered(load_rest(f->in[i] + at, left) * low * f->factors[i], dithers[0]),
+            dithered(load_rest(f->in[i] + at + LANES, left - LANES) * high * f->factors[i],
+                     dithers[1]));
         ints_store(f->out[i] + at / 2, x);
         if (f->ahead)
             __builtin_prefetch(f->ahead + (at / 2 * ABREAST + i * VEC_STEP), 0, 2);
@@ -195,9 +215,10 @@ static void examine(const struct row_staging *s, int64_t row, float factor, stru
     for (int64_t at = 0; at < depth; at += LANES) {
         const vec x =
             load_rest(in + at, depth - at) * load_rest(s->sizes + at, depth - at) * factor;
-        const vec error = x - nearest_whole(x);
+        const ivec words = (ivec)bf16_widen(shorts_load(units + at / 2, LANES)) >> 16;
+        const vec rounded = __builtin_convertvector(words, vec), error = x - rounded;
         squares = vec_fma(error, error, squares);
-        mass += vec_abs(nearest_whole(x));
+        mass += vec_abs(rounded);
     }
     e->factor = factor;
     e->error = sqrtf(lanes_sum(squares)[0]);

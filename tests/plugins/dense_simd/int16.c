@@ -137,6 +137,22 @@ TEST_INT16(rows_with_an_outlier_keep_the_contract_on_either_side_of_the_guard)
     }
 }
 
+/* A row's large values lie on a column's smallest weights, so its terms are as small as the guard
+ * allows. Its other values are under half a rounding step, and have their weights' signs. */
+TEST_INT16(many_values_below_a_rounding_step_are_not_all_lost)
+{
+    enum { ROWS = 40, DEPTH = 4096 };
+    random_seed(8);
+    struct tensor *x = tensor_random(FLOATS(ROWS, DEPTH)), *w = tensor_random(FLOATS(DEPTH, 1));
+    for (int64_t r = 0; r < ROWS; r++) {
+        const double share = 0.01 + 0.004 * (double)r, step = sqrt(share * DEPTH) / 46000;
+        for (int64_t k = 0; k < DEPTH; k++)
+            put(x, r * DEPTH + k, fabs(get(w, k)) < share ? 1 : copysign(0.48 * step, get(w, k)));
+    }
+    const struct job job = product(x, w);
+    assert_meets_contract(build.context, &job, kernel_of(build, "int16_panels"));
+}
+
 TEST_INT16(values_that_are_not_finite_and_whole_weights_get_plain_sums)
 {
     static const char *const kernels[] = {"int16_direct", "int16_winograd_2x2"};
