@@ -279,7 +279,7 @@ static void expand_row(const struct expand *e, struct ring_row row, const void *
     const int64_t pixels = row.pixels, depth = row.pitch;
     const int64_t tile = SHORTEST_ROW / 2 / row.vectors;
     if (pixels >= 2 * tile || pixels == tile) {
-        e->kernels->expand(&row, input, depth, line);
+        e->kernels->expand[row.is_short](&row, input, depth, line);
         return;
     }
     float padded[SHORTEST_ROW * DEEPEST], expanded[SHORTEST_ROW * PANEL_VECTORS * LINE_FLOATS];
@@ -287,7 +287,7 @@ static void expand_row(const struct expand *e, struct ring_row row, const void *
     memset(padded, 0, (size_t)(row.pixels * depth) * sizeof(float));
     if (pixels)
         memcpy(padded, input, (size_t)(pixels * depth * bytes_in(&row)));
-    e->kernels->expand(&row, padded, depth, expanded);
+    e->kernels->expand[row.is_short](&row, padded, depth, expanded);
     memcpy(line, expanded, (size_t)(pixels * row.vectors * e->lanes) * sizeof(float));
 }
 

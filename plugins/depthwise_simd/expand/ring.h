@@ -34,8 +34,8 @@ struct ring_taps {
 };
 
 struct ring_kernels {
-    /* The row has at least SHORTEST_ROW vectors, or just half as many. */
-    void (*expand)(const struct ring_row *row, const void *input, int64_t depth, float *ring);
+    /* The row has at least SHORTEST_ROW vectors, or just half as many. By `is_short`. */
+    void (*expand[2])(const struct ring_row *row, const void *input, int64_t depth, float *ring);
     /* With 3 or 5 taps, at stride 1 or 2, for at least SHORT_TILE pixels. */
     void (*filter)(const struct ring_row *row, const float *const *ring, int taps, int stride,
                    void *output);

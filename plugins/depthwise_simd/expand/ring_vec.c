@@ -23,14 +23,14 @@ struct shape {
     bool is_short; /* Then what counts as a float of the input is a pair of bf16. */
 };
 
-SPECIALIZED void add_channel(vec *sums, const char *const *x, ptrdiff_t k, const float *w,
+SPECIALIZED void add_channel(vec *sums, const float *const *x, ptrdiff_t k, const float *w,
                              struct shape shape)
 {
     const vec weights[] = {vec_load(w), vec_load(w + (shape.vectors - 1) * VEC_STEP)};
     UNROLL
     for (int r = 0; r < shape.pixels; r++) {
         const vec value =
-            shape.is_short ? (vec)unit_splat(x[r] + 4 * k) : vec_splat(((const float *)x[r])[k]);
+            shape.is_short ? (vec)unit_splat((const char *)(x[r] + k)) : vec_splat(x[r][k]);
         UNROLL
         for (int v = 0; v < shape.vectors; v++, sums++)
             *sums = shape.is_short ? dot_bf16(*sums, value, weights[v], false)
@@ -38,17 +38,16 @@ SPECIALIZED void add_channel(vec *sums, const char *const *x, ptrdiff_t k, const
     }
 }
 
-SPECIALIZED void expand_tile(const struct ring_row *row, const char *input, int64_t depth,
+SPECIALIZED void expand_tile(const struct ring_row *row, const float *input, int64_t depth,
                              float *ring, struct shape shape, opd_activation kind)
 {
     const int count = shape.pixels * shape.vectors;
     const int turn = shape.is_short ? DEPTH_TURN / 2 : DEPTH_TURN;
-    const char *ends[EXPAND_SUMS];
-    const float *w = row->weights;
+    const float *ends[EXPAND_SUMS], *w = row->weights;
     vec sums[EXPAND_SUMS];
     UNROLL
     for (int r = 0; r < shape.pixels; r++) {
-        ends[r] = input + (r + 1) * depth * 4;
+        ends[r] = input + (r + 1) * depth;
         FORGET_ORIGIN(ends[r]);
     }
     UNROLL
@@ -68,7 +67,7 @@ SPECIALIZED void expand_tile(const struct ring_row *row, const char *input, int6
 }
 
 /* Tiles of 12 sums, and then up to two of 8, so that the overlap is small. */
-SPECIALIZED void expand_tiles(const struct ring_row *row, const char *input, int64_t depth,
+SPECIALIZED void expand_tiles(const struct ring_row *row, const float *input, int64_t depth,
                               float *ring, int vectors, bool is_short, opd_activation kind)
 {
     const struct shape tall = {EXPAND_SUMS / vectors, vectors, is_short},
@@ -78,15 +77,13 @@ SPECIALIZED void expand_tiles(const struct ring_row *row, const char *input, int
     int64_t first = 0;
     for (; first < pixels - lows * low.pixels; first += tall.pixels) {
         first = min64(first, pixels - tall.pixels);
-        expand_tile(row, input + first * depth * 4, depth, ring + first * vectors * LANES, tall,
-                    kind);
+        expand_tile(row, input + first * depth, depth, ring + first * vectors * LANES, tall, kind);
     }
     for (first = pixels - lows * low.pixels; first < pixels; first += low.pixels)
-        expand_tile(row, input + first * depth * 4, depth, ring + first * vectors * LANES, low,
-                    kind);
+        expand_tile(row, input + first * depth, depth, ring + first * vectors * LANES, low, kind);
 }
 
-SPECIALIZED void expand_as(const struct ring_row *row, const char *input, int64_t depth,
+SPECIALIZED void expand_as(const struct ring_row *row, const float *input, int64_t depth,
                            float *ring, bool is_short, opd_activation kind)
 {
     if (row->vectors == PANEL_VECTORS)
@@ -108,10 +105,13 @@ SPECIALIZED void expand_as(const struct ring_row *row, const char *input, int64_
 
 static void expand(const struct ring_row *row, const void *input, int64_t depth, float *ring)
 {
-    if (HAS_SHORTS && row->is_short)
+    WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth, ring, false)
+}
+
+static void expand_shorts(const struct ring_row *row, const void *input, int64_t depth, float *ring)
+{
+    if (HAS_SHORTS)
         WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth / 2, ring, true)
-    else
-        WITH_RING_ACTIVATION(row->activation, expand_as, row, input, depth, ring, false)
 }
 
 struct window {
@@ -139,13 +139,13 @@ SPECIALIZED void add_row(vec *sums, const float *x, const float *w, struct windo
     }
 }
 
-SPECIALIZED void store_tile(vec *sums, int tile, void *output, ptrdiff_t pitch, bool is_short,
+SPECIALIZED void store_tile(vec *sums, int tile, struct walk *pixels, bool is_short,
                             opd_activation kind)
 {
     activate_as(sums, tile, kind, is_short);
     UNROLL
     for (int t = 0; t < tile; t++)
-        stored_store(output, t * pitch, sums[t], LANES, is_short);
+        stored_store((void *)walk_at(pixels, t), 0, sums[t], LANES, is_short);
 }
 
 SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ring, void *output,
@@ -154,6 +154,8 @@ SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ri
     const ptrdiff_t step = window.vectors * VEC_STEP, pitch = row->pitch;
     const int64_t last = row->pixels - window.tile;
     const float *const weights = row->weights, *const bias = row->bias;
+    const int shift = HAS_SHORTS && row->is_short ? 1 : 2; /* From elements to bytes. */
+    struct walk pixels = walk_by(pitch << shift);
     for (int64_t next = 0; next < last + window.tile; next += window.tile)
         for (ptrdiff_t lane = 0; lane < step; lane += LANES) {
             const int64_t first = min64(next, last);
@@ -166,12 +168,11 @@ SPECIALIZED void filter_tiles(const struct ring_row *row, const float *const *ri
             for (int y = 0; y < window.taps; y++)
                 add_row(sums, ring[y] + first * window.stride * step + lane,
                         weights + step * window.taps * y + lane, window);
-            if (HAS_SHORTS && row->is_short)
-                store_tile(sums, window.tile, stored_at(output, first * pitch + lane, true), pitch,
-                           true, kind);
+            walk_start(&pixels, (char *)output + ((first * pitch + lane) << shift));
+            if (shift == 1)
+                store_tile(sums, window.tile, &pixels, true, kind);
             else
-                store_tile(sums, window.tile, stored_at(output, first * pitch + lane, false), pitch,
-                           false, kind);
+                store_tile(sums, window.tile, &pixels, false, kind);
         }
 }
 
@@ -212,4 +213,5 @@ static void round_floats(void *shorts, const float *floats, int64_t count)
     }
 }
 
-const struct ring_kernels ISA_SYMBOL(ring_kernels) = {expand, filter, filter_part, round_floats};
+const struct ring_kernels ISA_SYMBOL(ring_kernels) = {
+    {expand, expand_shorts}, filter, filter_part, round_floats};
