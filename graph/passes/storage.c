@@ -54,7 +54,7 @@ static void make_groups(struct graph *g, const struct node *node)
             output->group =
                 KEEP(g->scope, ((struct group){NULL, is_large(&output->shape), forbids}));
     }
-    struct group *whole = node->kind == COMPUTE ? NULL : node->outputs[0]->group;
+    struct group *whole = node->kind == COMPUTE ? NULL : group_of(node->outputs[0]);
     for (int i = 0; i < node->input_count; i++) {
         struct group *group = group_of(node->inputs[i]);
         if (group)

@@ -173,5 +173,7 @@ class Model:
             if outputs[place].dtype == "u2":
                 need_dtype(_abi.BF16, repr(self._outputs[number]))
                 target = given[number]
-                outputs[place] = outputs[place].view(DTYPES[_abi.BF16]) if target is None else target
+                outputs[place] = (
+                    outputs[place].view(DTYPES[_abi.BF16]) if target is None else target
+                )
         return outputs

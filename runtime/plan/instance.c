@@ -100,7 +100,7 @@ static opd_status ask(struct arena *arena, const struct kernel *kernel,
                       const struct problem *problem, uint64_t *widened, struct instance **instance)
 {
     const uint64_t before = *widened;
-    opd_desc offered[tensor_count(problem)];
+    opd_desc offered[OPD_MAX_SLOTS];
     int present = 0;
     for (int i = 0; i < tensor_count(problem); i++)
         if (is_present(&problem->tensors[i]))

@@ -252,3 +252,15 @@ def test_onnxs_cases_pass_wherever_they_do_without_the_provider():
                     lost[name] = why
     assert lost == {}
     assert passed > 1400
+
+
+def test_a_part_may_take_and_give_bfloat16(rng):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    x, w = (rng.standard_normal((200, 200), "f4").astype(bfloat16) for _ in range(2))
+    model = model_of("g (bfloat16[n, 200] x) => (bfloat16[n, 200] y) { y = MatMul (x, w) }", w=w)
+    session, y = session_of(model), np.empty_like(x)
+    binding, code = session.io_binding(), onnx.TensorProto.BFLOAT16
+    binding.bind_input("x", "cpu", 0, code, x.shape, x.ctypes.data)
+    binding.bind_output("y", "cpu", 0, code, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    assert_close(y.astype("f4"), x.astype("f4") @ w.astype("f4"), 2**-8)

@@ -19,8 +19,8 @@ TestSuite(stored, .init = start, .fini = finish);
 
 static void assert_any_mix_rounds_once(struct job job, const char *backend)
 {
+    job = job_retyped(&job, (uint64_t)between(0, 1023), OPD_F16);
     job = job_retyped(&job, (uint64_t)between(0, 1023), OPD_BF16);
-    job = job_retyped(&job, (uint64_t)(between(0, 1023) & between(0, 1023)), OPD_F16);
     assert_rounds_once(context, &job, backend);
 }
 
@@ -125,7 +125,7 @@ Test(stored, blank_weights_show_the_choice_and_do_not_run)
               opd_op_set_weights(op, "b", blank));
     const long before = heap_use.bytes;
     assert_ok(opd_plan_create(op, &sketch));
-    cr_assert_lt(heap_use.bytes - before, 512 * 512);
+    cr_assert_lt(heap_use.bytes - before, 512L * 512);
     cr_assert_str_eq(opd_plan_describe(sketch)->kernel, opd_plan_describe(plan)->kernel);
     assert_fails(opd_plan_execute(sketch, NULL, NULL, NULL), OPD_INVALID_ARGUMENT, "blank weights");
     opd_plan_destroy(sketch);
@@ -146,6 +146,6 @@ Test(stored, weights_that_are_widened_to_be_packed_are_kept_only_as_packed)
     const long before = heap_use.bytes;
     opd_plan *plan = NULL;
     assert_ok(job_plan(context, &job, "dense_simd:panels", &plan));
-    cr_assert_lt(heap_use.bytes - before, 6 * SIDE * SIDE);
+    cr_assert_lt(heap_use.bytes - before, 6L * SIDE * SIDE);
     opd_plan_destroy(plan);
 }
