@@ -202,7 +202,8 @@ static void try_job(struct job *job, bool is_large)
     opd_plan_destroy(plan);
 }
 
-/* The same problem again, with all or some of its tensors in a type of `stored_dtypes`. */
+/* The same problem again, with all or some of its tensors in a type of `stored_dtypes`. A kernel
+ * may take only such problems. */
 static void try_stored(const struct job *job, bool is_large)
 {
     const uint32_t dtypes = subject->kernel->stored_dtypes;
@@ -225,12 +226,13 @@ static void try_case(bool is_large, int cases)
                                        : problem_draw(trial->context, subject->op, subject->kernel,
                                                       trial->request->seed, result->number);
     trial->running = &job;
-    const int accepted = result->accepted;
+    const int answered = result->accepted + result->declined;
     if (job.op)
         try_job(&job, is_large);
     else
         note_invalid();
-    if (result->accepted > accepted && result->accepted < cases && !is_as_written())
+    if (result->accepted + result->declined > answered && result->accepted < cases &&
+        !is_as_written())
         try_stored(&job, is_large);
     trial->running = NULL;
     tensors_release();
