@@ -15,7 +15,9 @@ COMMON_VECTOR_FILES = \
 	plugins/common/loops/transpose_vec.c plugins/common/quantization/convert_vec.c \
 	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
-DENSE_WORDS_FILES = plugins/dense_simd/int16/format_vec.c plugins/dense_simd/int16/tile_vec.c
+DENSE_WORDS_FILES = \
+	plugins/dense_simd/int16/across_vec.c plugins/dense_simd/int16/format_vec.c \
+	plugins/dense_simd/int16/tile_vec.c
 DENSE_VECTOR_FILES = \
 	$(DENSE_WORDS_FILES) plugins/dense_simd/product/stored_vec.c \
 	plugins/dense_simd/product/halves_vec.c \
@@ -61,7 +63,8 @@ DENSE_GUARD_FILES = plugins/dense_simd/guard/survey.c plugins/dense_simd/guard/t
 DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
-	plugins/dense_simd/bf16/filter.c plugins/dense_simd/direct/direct.c \
+	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
+	plugins/dense_simd/direct/rounded_filter.c plugins/dense_simd/direct/guarded_filter.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \
 	plugins/dense_simd/matmul/wide.c plugins/dense_simd/paired/paired.c \

@@ -18,9 +18,9 @@ bool pointwise_filter_suits(const opd_setup *setup);
 opd_status pointwise_filter_prepare(opd_setup *setup);
 opd_status pointwise_filter_execute(const opd_call *call);
 
-opd_status bf16_filter_query(opd_setup *setup);
-opd_status bf16_filter_prepare(opd_setup *setup);
-opd_status bf16_filter_execute(const opd_call *call);
+opd_status staged_filter_query(opd_setup *setup);
+opd_status staged_filter_prepare(opd_setup *setup);
+opd_status staged_filter_execute(const opd_call *call);
 
 /* Forward, transposed, and the data pass. */
 opd_status winograd_query(opd_setup *setup);

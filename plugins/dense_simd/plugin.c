@@ -37,9 +37,9 @@ static opd_status filter_execute(const opd_call *call)
 static const struct algorithm direct[] = {{direct_query, direct_prepare, direct_execute},
                                           {direct_filter_query, filter_prepare, filter_execute},
                                           {bias_query, NULL, bias_grad_execute}};
-static const struct algorithm bf16[] = {
+static const struct algorithm staged[] = {
     {direct_query, direct_prepare, direct_execute},
-    {bf16_filter_query, bf16_filter_prepare, bf16_filter_execute},
+    {staged_filter_query, staged_filter_prepare, staged_filter_execute},
     {bias_query, NULL, bias_grad_execute}};
 static const struct algorithm winograd[] = {
     {winograd_query, winograd_prepare, winograd_execute},
@@ -49,9 +49,10 @@ static const struct algorithm winograd[] = {
 static const struct algorithm *algorithm_for(const opd_setup *setup)
 {
     const opd_pass pass = setup->features & OPD_FEATURE_ANY_PASS ? pass_of(setup) : 0;
-    return &(method_of(setup)->winograd_tile     ? winograd
-             : method_of(setup)->type == IN_BF16 ? bf16
-                                                 : direct)[pass];
+    const enum number_type type = method_of(setup)->type;
+    return &(method_of(setup)->winograd_tile       ? winograd
+             : type == IN_BF16 || type == IN_INT16 ? staged
+                                                   : direct)[pass];
 }
 
 static opd_status query(opd_setup *setup)
@@ -111,7 +112,7 @@ static opd_accuracy accuracy_of(const struct method *method)
     return method->winograd_tile ? OPD_ACCURACY_RELAXED : OPD_ACCURACY_FULL;
 }
 
-/* Winograd is for two axes. A guarded format has the data pass alone. */
+/* Winograd is for two axes. Some methods have the data pass alone. */
 static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t features,
                                    const struct method *methods, int axes)
 {
@@ -127,7 +128,8 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
     for (const struct method *method = methods; method < methods + METHOD_COUNT; method++) {
         if (!format_for(self, method->type))
             continue;
-        const bool has_one_pass = is_gradient && is_guarded(format_for(self, method->type));
+        const bool has_one_pass = is_gradient && method->type != IN_F32 &&
+                                  (method->type == IN_PARTS || method->winograd_tile);
         kernel.name = method->name;
         kernel.features =
             geometry_of(method) | (has_one_pass ? OPD_FEATURE_PASS(OPD_INPUT_GRAD) : features);

@@ -132,7 +132,7 @@ static void check_onednn(opd_context *context, struct job job, bool is_due)
     job = in_bf16(job);
     assert_matches_reference(context, &job,
                              is_due ? "mkldnn:bf16_convolution,mkldnn:bf16_product"
-                                    : "mkldnn:bf16_convolution,dense_simd",
+                                    : "mkldnn:bf16_convolution,dense_simd:direct",
                              1e-4);
 }
 

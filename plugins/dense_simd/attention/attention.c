@@ -52,7 +52,7 @@ static opd_status query(opd_setup *setup)
                       slot == OPD_ATTENTION_MASK || slot == OPD_ATTENTION_BIAS);
     settle_layout(setup->outputs[0], false);
     /* Few rows and very short sums do not repay rounding to bf16. */
-    bf16_weigh(setup);
+    format_weigh(setup, format_for(setup->backend, IN_BF16));
     setup->cost = rounds_to_bf16(setup) != (p->heads / p->key_heads * p->queries > FEW_ROWS &&
                                             min64(p->past + p->keys, p->depth) >= 16);
     return OPD_OK;

@@ -116,8 +116,7 @@ opd_status direct_query(opd_setup *setup)
     const struct direct d = plan(layer_of(setup), setup, false);
     const struct layer *l = &d.layer;
     TRY(format_accepts(setup, l));
-    if (type == IN_BF16)
-        bf16_weigh(setup);
+
     if (is_guarded(l->format) && l->transposed && l->taps > 1 && volume(l->p.stride) > 1)
         setup->reluctance = "it would multiply the zeros between the input's pixels";
     if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&

@@ -343,7 +343,8 @@ static bool vouches(const struct product *p, int64_t row, const struct evidence 
         .tile_vectors = INT16_VECTORS, .widest_tile = INT16_WIDEST, \
         .cycles = {(pairs) ? 0.36 : UNIT_CYCLES, 4, 7, 18}, .multiply = symbol##_multiply, \
         .deviation = (pairs) ? PAIRED_DEVIATION : PLAIN_DEVIATION, \
-        .stage = symbol##_stage, .pack = symbol##_pack, .vouches = vouches};
+        .stage = symbol##_stage, .pack = symbol##_pack, .vouches = vouches, \
+        .stage_across = ISA_SYMBOL(stage_across_int16), .correlate = ISA_SYMBOL(correlate_int16)};
 FORMAT(int16_format, false)
 FORMAT(paired_int16_format, CAN_PAIR)
 /* clang-format on */

@@ -36,3 +36,5 @@ enum {
 };
 
 void ISA_SYMBOL(multiply_int16)(const struct product *product, bool pairs);
+void ISA_SYMBOL(stage_across_int16)(struct rows rows, bool is_b, float *to);
+int64_t ISA_SYMBOL(correlate_int16)(const struct correlation *correlation, ptrdiff_t *refused);

@@ -80,8 +80,6 @@ opd_status matmul_query(opd_setup *setup)
     setup->cost += parts_price(setup, &m.b.layer, &m.b.panels);
     if (is_guarded(m.b.layer.format) && m.b.count != 1)
         return setup->host->fail(OPD_DECLINED, "takes only one matrix as b");
-    if (method_of(setup)->type == IN_BF16)
-        bf16_weigh(setup);
     return format_accepts(setup, &m.b.layer);
 }
 

@@ -70,6 +70,19 @@ struct panel_staging {
     float *to;
 };
 
+/* A guarded format's operands for sums that run across rows, as a filter gradient's do, are in
+ * bands of LINE_FLOATS columns. A band is ACROSS_HEAD rows and then its units, of which there are a
+ * multiple of ACROSS_STEP. */
+enum { ACROSS_HEAD = 2, ACROSS_STEP = 4 };
+
+/* out[r][c] = the sum over units of a's column r times b's column first + c. */
+struct correlation {
+    const float *a, *b;
+    int64_t units, rows, first, width; /* The width is a panel's. */
+    float *out;
+    bool adds;
+};
+
 struct block_multiplier;
 
 struct format {
@@ -123,13 +136,17 @@ struct format {
     /* NULL, or whether the terms of that row of a product are surely large enough in each column.
      */
     bool (*vouches)(const struct product *product, int64_t row, const struct evidence *evidence);
+    /* NULL, or what stages the `a` or the `b` of a correlation. It takes a ZERO_ROW. */
+    void (*stage_across)(struct rows rows, bool is_b, float *to);
+    /* Leaves alone the rows that its guard refuses. Lists them, and returns how many. */
+    int64_t (*correlate)(const struct correlation *correlation, ptrdiff_t *refused);
 };
 
 /* NULL if the processor has none for IN_PARTS, which is f32 split into two parts in bf16. */
 const struct format *format_for(const opd_backend *backend, enum number_type type);
 
-/* For the `query` of a kernel in bf16: makes it reluctant if that would be no faster. */
-void bf16_weigh(opd_setup *setup);
+/* For a `query`: makes a kernel in reduced precision reluctant if that would be no faster. */
+void format_weigh(opd_setup *setup, const struct format *format);
 
 static inline bool is_rounded(const struct format *format)
 {

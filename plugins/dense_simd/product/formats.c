@@ -31,8 +31,10 @@ const struct format *format_for(const opd_backend *backend, enum number_type typ
     }
 }
 
-void bf16_weigh(opd_setup *setup)
+void format_weigh(opd_setup *setup, const struct format *format)
 {
-    if (!float_matrices_of(setup->backend).bf16)
+    if (is_rounded(format) && !float_matrices_of(setup->backend).bf16)
         bf16_weigh_vectors(setup);
+    if (format->deviation > 0 && format->cycles.unit >= 1)
+        setup->reluctance = "this processor multiplies floats as fast as 16-bit integers";
 }

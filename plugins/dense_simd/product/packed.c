@@ -87,8 +87,7 @@ opd_status format_accepts(opd_setup *setup, const struct layer *l)
         return setup->host->fail(OPD_DECLINED, "takes sums of 1 to %d terms", MOST_GUARDED_TERMS);
     if (method_of(setup)->type == IN_PARTS && !setup->backend->options[OPTION_WINOGRAD]->ints[0])
         return setup->host->fail(OPD_DECLINED, "winograd = false");
-    if (method_of(setup)->type == IN_INT16 && l->format->cycles.unit >= 1)
-        setup->reluctance = "this processor multiplies floats as fast as 16-bit integers";
+    format_weigh(setup, l->format);
     return OPD_OK;
 }
 

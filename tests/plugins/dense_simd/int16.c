@@ -14,16 +14,15 @@ static struct job product(struct tensor *a, struct tensor *b)
 
 /* The share of the results that are more than f32's rounding from the plain kernel's. */
 static double share_in_integers(struct build b, const struct job *job, const char *kernel,
-                                const char *plain_kernel)
+                                const char *slot)
 {
     const struct job plain = job_clone(job);
-    job_run(b.context, &plain, kernel_of(b, plain_kernel));
+    job_run(b.context, &plain, kernel_of(b, "direct"));
     job_run(b.context, job, kernel_of(b, kernel));
-    const struct tensor *got = job_get(job, "output");
+    const struct tensor *got = job_get(job, slot);
     int64_t different = 0;
     for (int64_t i = 0; i < got->count; i++)
-        different +=
-            fabs(get(got, i) - get(job_get(&plain, "output"), i)) > 4e-6 * fabs(get(got, i));
+        different += fabs(get(got, i) - get(job_get(&plain, slot), i)) > 4e-6 * fabs(get(got, i));
     return (double)different / (double)got->count;
 }
 
@@ -87,7 +86,7 @@ TEST_INT16(layers_of_real_networks_run_in_integers_after_a_relu)
         job_set(&job, "filter", CONSTANT, job_get(&job, "filter"));
         job_attr(&job, "precision=bf16");
         rectify(job_get(&job, "input"), layers[i].sparseness);
-        cr_assert_gt(share_in_integers(build, &job, layers[i].kernel, "direct"), 0.8, "layer %d",
+        cr_assert_gt(share_in_integers(build, &job, layers[i].kernel, "output"), 0.8, "layer %d",
                      i);
         assert_matches_reference(build.context, &job, kernel_of(build, layers[i].kernel), 5e-4);
     }
@@ -169,6 +168,65 @@ TEST_INT16(values_that_are_not_finite_and_whole_weights_get_plain_sums)
             for (int64_t j = 0; j < (side ? w : x)->count; j++)
                 put(side ? w : x, j, (double)between(-9, 9));
         assert_meets_contract(build.context, &job, kernel_of(build, kernels[i % 2]));
+    }
+}
+
+static struct job filter_gradient(struct conv conv)
+{
+    const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
+    struct job job = job_gradient(&forward);
+    job_set(&job, "input_grad", OUTPUT, NULL);
+    job_set(&job, "output", INPUT, NULL);
+    job_attr(&job, "precision=bf16");
+    return job;
+}
+
+TEST_INT16(filter_gradients_of_every_shape_are_closer_than_bf16)
+{
+    random_seed(11);
+    for (int i = 0; i < 30; i++, tensors_release()) {
+        struct conv conv = conv_random(i % 4 ? 2 : 3);
+        conv.groups = 1;
+        conv.group_in = between(1, i % 2 ? 9 : 70);
+        conv.group_out = between(2, i % 2 ? 70 : 9);
+        const struct job job = filter_gradient(conv);
+        assert_matches_reference(build.context, &job, kernel_of(build, "int16_direct"), 1e-3);
+    }
+}
+
+TEST_INT16(filter_gradients_of_real_layers_run_in_integers_after_a_relu)
+{
+    random_seed(9);
+    for (int i = 0; i < 2; i++, tensors_release()) {
+        const struct job job =
+            filter_gradient(i ? conv_square(1, 20, 24, 28, 3) : conv_square(1, 64, 100, 33, 1));
+        rectify(job_get(&job, "input"), 2);
+        cr_assert_gt(share_in_integers(build, &job, "int16_direct", "filter_grad"), 0.9);
+        assert_matches_reference(build.context, &job, kernel_of(build, "int16_direct"), 1e-3);
+    }
+}
+
+/* Some channels have one large value, where the other operand is 0, and are otherwise from far
+ * above a rounding step to far below. Others are dead, tiny or not finite. In later rounds the
+ * guard refuses so much that it rests. */
+TEST_INT16(filter_gradients_keep_the_contract_on_either_side_of_the_guard)
+{
+    enum { CHANNELS = 24, SIDE = 70, PIXELS = SIDE * SIDE, APART = 490 };
+    random_seed(10);
+    for (int round = 0; round < 4; round++, tensors_release()) {
+        const struct job job = filter_gradient(conv_square(1, CHANNELS, CHANNELS, SIDE, 1));
+        struct tensor *x = job_get(&job, round % 2 ? "output_grad" : "input"),
+                      *y = job_get(&job, round % 2 ? "input" : "output_grad");
+        for (int64_t i = 0; i < x->count; i++) {
+            const int64_t channel = i / PIXELS;
+            const double small = channel < 20 ? pow(10, -(double)channel / 3) : 0;
+            put(y, i, i % APART ? fabs(get(y, i)) : 0);
+            if (round >= 2 || channel % 4 == 0)
+                put(x, i, i % APART ? small : channel < 20);
+        }
+        put(x, 21 * PIXELS + 1, 1e-30);
+        put(x, 22 * PIXELS + 1, INFINITY);
+        assert_meets_contract(build.context, &job, kernel_of(build, "int16_direct"));
     }
 }
 

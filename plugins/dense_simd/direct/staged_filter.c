@@ -1,0 +1,165 @@
+#include "staged_filter.h"
+
+#include "../kernels.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static void plan(struct staged_filter *d, const opd_setup *setup)
+{
+    struct partials *sums = &d->sums;
+    sums->layer = layer_of(setup);
+    sums->panels = panels_of(&sums->layer);
+    const struct format *format = sums->layer.format;
+    d->pixels = sums->layer.p.batch * volume(sums->layer.p.out);
+    sums->chunks = ceil_div(d->pixels, is_guarded(format) ? GUARDED_CHUNK : ROUNDED_CHUNK);
+    partials_split(sums);
+    sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), d->pixels);
+    d->units = round_up(format_units(format, ceil_div(d->pixels, sums->chunks)),
+                        is_guarded(format) ? ACROSS_STEP : 1);
+}
+
+static double chunk_cycles(const struct staged_filter *d)
+{
+    const struct layer *l = &d->sums.layer;
+    const double units = (double)d->units, taps = (double)l->taps, ins = (double)l->group_in;
+    const double width = (double)d->sums.panels.width, vectors = width / l->blocking.lanes;
+    const double inputs = taps * units * (double)d->sums.split.shares;
+    if (is_guarded(l->format)) {
+        /* Its tile never pairs. Staging a vector of units takes two passes over two of floats. */
+        const double unit = fmax(0.5, l->format->cycles.unit), FINISH = 14, VECTOR = 14;
+        return taps * ins * vectors * (unit * units + FINISH) +
+               VECTOR * (inputs * ceil(ins / l->blocking.lanes) + units * vectors);
+    }
+    const double ACROSS = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
+    return taps * format_cycles(l, ins, vectors, units) +
+           ACROSS * ((1 + turns_input(l)) * staging_cycles(l, inputs, ins) +
+                     staging_cycles(l, units, width));
+}
+
+opd_status staged_filter_query(opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    layer_settle_layouts(setup, false);
+    struct staged_filter d;
+    plan(&d, setup);
+    const struct layer *l = &d.sums.layer;
+    const int most = is_guarded(l->format) ? 1 << 12 : 1 << 13; /* A chunk of both fits in 8 MB. */
+    if (max64(p->in_channels, p->out_channels) > most)
+        return setup->host->fail(OPD_DECLINED, "takes up to %d channels", most);
+    format_weigh(setup, l->format);
+    const double floats = (double)partials_floats(&d.sums);
+    const double cycles =
+        (double)d.sums.chunks * chunk_cycles(&d) + packing_cycles(&l->blocking, floats, floats);
+    setup->cost = nanoseconds(cycles * makespan(d.sums.split, l->threads));
+    return OPD_OK;
+}
+
+/* Returns the bytes of a worker's scratch. With NULL, it only counts them. */
+static size_t lay_out(const struct staged_filter *d, struct chunk *chunk, float *scratch)
+{
+    const struct layer *l = &d->sums.layer;
+    const int64_t depth = d->units + (is_guarded(l->format) ? ACROSS_HEAD : 0);
+    const int64_t input = depth * round_up(d->sums.panels.width, BAND);
+    const int64_t plain = input + depth * round_up(l->group_in, BAND);
+    const int64_t lists =
+        plain + (is_guarded(l->format) ? 2 * d->units * d->sums.panels.widest : 0);
+    if (scratch) {
+        chunk->grads = scratch;
+        chunk->input = scratch + input;
+        chunk->plain_grads = scratch + plain;
+        chunk->out_at = (ptrdiff_t *)(scratch + lists);
+        chunk->channels = chunk->out_at + l->group_in;
+    }
+    return (size_t)lists * sizeof(float) + 2 * (size_t)l->group_in * sizeof(ptrdiff_t);
+}
+
+opd_status staged_filter_prepare(opd_setup *setup)
+{
+    struct staged_filter *d = setup->data = setup->host->plan_allocate(setup, sizeof *d);
+    if (!d)
+        return OPD_OUT_OF_MEMORY;
+    plan(d, setup);
+    struct partials *sums = &d->sums;
+    const int64_t channels = sums->layer.group_in;
+    TRY(panels_list(&sums->panels, &sums->layer, setup));
+    d->in_at = setup->host->plan_allocate(setup, (size_t)channels * sizeof *d->in_at);
+    if (!d->in_at)
+        return OPD_OUT_OF_MEMORY;
+    for (int64_t c = 0; c < channels; c++)
+        d->in_at[c] =
+            turns_input(&sums->layer) ? c * d->units : c / BAND * BAND * d->units + c % BAND;
+    for (int64_t i = 0; i < ROUNDED_CHUNK / 2; i++)
+        d->steps[i] = (struct span){i * BAND, i};
+    setup->worker_scratch_bytes = lay_out(d, NULL, NULL);
+    setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
+    snprintf(setup->detail, sizeof setup->detail,
+             "%s, %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " pairs of pixels",
+             sums->layer.format->name, sums->split.blocks, sums->split.shares, d->units);
+    return OPD_OK;
+}
+
+void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at)
+{
+    const struct staged_filter *d = chunk->call->data;
+    const struct layer *l = &d->sums.layer;
+    const struct range pixels = chunk->pixels;
+    const opd_conv_params *p = &l->p;
+    const struct strides *strides = tap ? &l->in : &l->out;
+    for (int64_t i = range_size(pixels); i < 2 * d->units; i++)
+        at[i] = ZERO_ROW;
+    for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
+        int64_t position[OPD_AXES];
+        unravel(pixel, p->out, position);
+        const int64_t count = min64(pixels.end - pixel, p->out[OPD_W] - position[OPD_W]);
+        const int64_t *size = tap ? p->in : p->out, step = tap ? p->stride[OPD_W] : 1;
+        ptrdiff_t row = pixel / volume(p->out) * strides->image;
+        for (int a = 0; a < OPD_AXES; a++) {
+            if (tap)
+                position[a] =
+                    position[a] * p->stride[a] + tap[a] * p->dilation[a] - p->pad_before[a];
+            if (a < OPD_W && row != ZERO_ROW)
+                row = position[a] >= 0 && position[a] < size[a]
+                          ? row + position[a] * strides->axis[a]
+                          : ZERO_ROW;
+        }
+        for (int64_t i = 0, x = position[OPD_W]; i < count; i++, x += step)
+            *at++ = row != ZERO_ROW && x >= 0 && x < size[OPD_W] ? row + x * strides->axis[OPD_W]
+                                                                 : ZERO_ROW;
+        pixel += count;
+    }
+}
+
+static void run_task(const void *arg, int64_t index, void *scratch)
+{
+    /* Once a guard has refused much of a chunk, so many go straight to f32. */
+    enum { RESTING_CHUNKS = 7 };
+    const double MUCH = 0.3;
+    const opd_call *call = arg;
+    const struct staged_filter *d = call->data;
+    const struct partials *sums = &d->sums;
+    const struct format *format = sums->layer.format;
+    struct chunk chunk = {call, .part = take_digit(&index, sums->split.blocks)};
+    chunk.share = split_evenly(sums->panels.count, sums->split.shares, index);
+    lay_out(d, &chunk, scratch);
+    const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, chunk.part);
+    format_enter(format);
+    for (int64_t i = chunks.begin, next_try = i; i < chunks.end; i++) {
+        chunk.pixels = split_evenly(d->pixels, sums->chunks, i);
+        chunk.adds = i > chunks.begin;
+        if (!is_guarded(format))
+            add_rounded_chunk(&chunk);
+        else if (add_guarded_chunk(&chunk, i >= next_try) > MUCH && i >= next_try)
+            next_try = i + 1 + RESTING_CHUNKS;
+    }
+    format_leave(format);
+    const struct range channels = {0, sums->layer.group_in};
+    for (int64_t i = chunk.share.begin; i < chunk.share.end && sums->split.blocks == 1; i++)
+        partials_emit(call, sums, partials_block(call, sums, 0, &sums->panels.at[i], channels));
+}
+
+opd_status staged_filter_execute(const opd_call *call)
+{
+    partials_run(call, &((const struct staged_filter *)call->data)->sums, run_task);
+    return OPD_OK;
+}
