@@ -1,6 +1,5 @@
 /* Reads and writes the tensors around a product that may be in bf16. */
-#include "../../common/simd/stored.h"
-#include "../../common/simd/vec_math.h"
+#include "../../common/loops/shorts_vec.h"
 #include "tile.h"
 
 #include <math.h>
@@ -61,19 +60,24 @@ SPECIALIZED void add_addend(struct tile t, const struct fusion *f, bool is_short
     }
 }
 
-SPECIALIZED void activate_as(float *sums, int vectors, const opd_activation_params *activation,
-                             opd_activation kind)
+SPECIALIZED void activate_as(float *sums, int vectors, const struct fusion *f, opd_activation kind)
 {
-    const float alpha = (float)activation->alpha, beta = (float)activation->beta;
+    const float alpha = (float)f->activation->alpha, beta = (float)f->activation->beta;
     for (int v = 0; v < vectors && !is_long(kind); v++)
         vec_store(sums + v * VEC_STEP,
                   vec_activate(vec_load(sums + v * VEC_STEP), kind, alpha, beta));
     for (int v = 0; v < vectors && is_long(kind); v += ABREAST) {
-        struct abreast some;
+        vec x[ABREAST];
         UNROLL
         for (int i = 0; i < ABREAST; i++)
-            some.in[i] = some.out[i] = sums + min64(v + i, vectors - 1) * LANES;
-        activate_column(&some, 0, LANES, kind);
+            x[i] = vec_load(sums + min64(v + i, vectors - 1) * LANES);
+        if (f->out_is_short)
+            activate_for_bf16(x, ABREAST, kind);
+        else
+            vec_activate_long(x, ABREAST, kind);
+        UNROLL
+        for (int i = 0; i < ABREAST; i++)
+            vec_store(sums + min64(v + i, vectors - 1) * LANES, x[i]);
     }
 }
 
@@ -107,8 +111,7 @@ static void finish(const struct product *p, int64_t first, int rows, float *sums
     else if (f->addend)
         add_addend(t, f, false);
     if (f->activation)
-        WITH_ACTIVATION(f->activation->kind, activate_as, sums, rows * (t.whole + (t.rest > 0)),
-                        f->activation)
+        WITH_ACTIVATION(f->activation->kind, activate_as, sums, rows * (t.whole + (t.rest > 0)), f)
     const float low = f->clamps_low ? f->low : -INFINITY,
                 high = f->clamps_high ? f->high : INFINITY;
     if (f->out_is_short && t.whole == TILE_VECTORS)
