@@ -6,6 +6,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <opdock/ops.h>
 
 #ifdef __SANITIZE_ADDRESS__
 enum { PROBLEMS = 2, RUNS = 4 };
@@ -63,6 +64,8 @@ static int hold_to_contract(opd_context *context, const opd_op_info *op,
             continue;
         if (kernel->accuracy == OPD_ACCURACY_BF16)
             job_attr(&job, "precision=bf16");
+        if (kernel->stored_dtypes == OPD_DTYPE_BIT(OPD_F16))
+            job = job_retyped(&job, 1 << OPD_MATMUL_B, OPD_F16);
         for (int run = 0, before = -1; run < RUNS && judged > before; run++) {
             before = judged;
             const char *fault = judge_hard_data(context, &job, name, kernel, &judged);
@@ -80,7 +83,7 @@ static bool sums(const opd_op_info *op)
            strstr(op->name, "attention") || strstr(op->name, "expand");
 }
 
-/* oneDNN has bf16 only on some processors. */
+/* oneDNN and `rings` have bf16 only on some processors. The wide build of `rings` has it on all. */
 static void every_kernel(struct build b)
 {
     int kernels = 0;
@@ -91,8 +94,10 @@ static void every_kernel(struct build b)
                 !(kernel->dtypes & OPD_DTYPE_BIT(OPD_F32)))
                 continue;
             const int judged = hold_to_contract(b.context, *op, kernel, between(0, 1000000));
-            cr_assert(judged ||
-                          (strstr(b.backend, "mkldnn") && kernel->accuracy == OPD_ACCURACY_BF16),
+            const bool may_lack_bf16 =
+                strstr(b.backend, "mkldnn") ||
+                (strstr(b.backend, "depthwise") && !strstr(b.backend, "wide"));
+            cr_assert(judged || (may_lack_bf16 && kernel->accuracy == OPD_ACCURACY_BF16),
                       "%s:%s of %s was never judged", b.backend, kernel->name, kernel->op);
             kernels++;
         }

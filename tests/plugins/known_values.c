@@ -79,7 +79,7 @@ Test(mkldnn, a_long_average_of_halves_does_not_overflow)
     const struct job job = one_to_one("pool2d", "mode=avg global=true",
                                       tensor_full(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 256, 256), TWO),
                                       tensor_new(OPD_DESC(OPD_F16, OPD_NCHW, 1, 4, 1, 1)));
-    assert_gives(&job, "output", VALUES(TWO, TWO, TWO, TWO), NEITHER);
+    assert_gives(&job, "output", VALUES(TWO, TWO, TWO, TWO), TENSOR_SIMD);
 }
 
 Test(mkldnn, lrn_has_its_known_values)
