@@ -64,6 +64,7 @@ DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
 	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
+	plugins/dense_simd/direct/stem.c \
 	plugins/dense_simd/direct/rounded_filter.c plugins/dense_simd/direct/guarded_filter.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \

@@ -71,6 +71,21 @@ TEST_BF16(layers_of_real_networks_match_reference)
         check_all_passes(build, &convs[i]);
 }
 
+TEST_BF16(stems_match_reference)
+{
+    random_seed(9);
+    for (int i = 0; i < 90; i++, tensors_release()) {
+        struct conv conv = i % 30 ? conv_random(2) : conv_square(1, 3, 24 + i, 9, 7 - i / 15);
+        conv.groups = 1;
+        conv.group_in = i % 30 ? between(1, 4) : 3;
+        conv.group_out += 1;
+        conv.axis[1].in += i % 10 ? 0 : 450;
+        struct job job = conv_job(&conv, OPD_F32, layout_random());
+        conv_vary(&job, &conv);
+        check(build, "bf16_stem", job);
+    }
+}
+
 static struct job product(struct tensor *a, struct tensor *b, enum role role)
 {
     opd_desc shape = a->desc;

@@ -47,8 +47,15 @@ SPECIALIZED vec load_column(const struct rows *rows, int64_t r, int64_t c)
 
 static void round_across(struct rows rows, float *to, ptrdiff_t pitch)
 {
-    for (int64_t r = 0; r < rows.count; r += 2, to += pitch)
-        for (int64_t c = 0; c < rows.length; c += LANES)
+    for (int64_t r = 0; r < rows.count; r += 2, to += pitch) {
+        int64_t c = 0;
+        if (r + 1 < rows.count && rows.at[r] != ZERO_ROW && rows.at[r + 1] != ZERO_ROW)
+            for (const float *even = rows.from + rows.at[r], *odd = rows.from + rows.at[r + 1];
+                 c + LANES <= rows.length; c += LANES)
+                vec_store(to + c,
+                          words_interleave(bf16_round(vec_load(even + c), vec_load(odd + c))));
+        for (; c < rows.length; c += LANES)
             vec_store(to + c, words_interleave(bf16_round(load_column(&rows, r, c),
                                                           load_column(&rows, r + 1, c))));
+    }
 }
