@@ -26,7 +26,8 @@ SPECIALIZED void rough_sigmoids(vec *x, int count, bool times_x)
 #endif
 
 /* An activation that is_long, on any number of results that are rounded to bf16 next. A sigmoid may
- * then be off by 1.5e-4 of itself, which spares a third of its steps and its division. */
+ * then be off by 1.5e-4 of itself, which spares a third of its steps and its division. A
+ * gelu gets a shorter polynomial. */
 SPECIALIZED void activate_for_bf16(vec *x, int count, opd_activation kind)
 {
     UNROLL
@@ -38,6 +39,9 @@ SPECIALIZED void activate_for_bf16(vec *x, int count, opd_activation kind)
             continue;
         }
 #endif
-        vec_activate_long(x + i, some, kind);
+        if (kind == OPD_GELU)
+            vec_gelus(x + i, some, true);
+        else
+            vec_activate_long(x + i, some, kind);
     }
 }

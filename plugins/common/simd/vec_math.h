@@ -146,44 +146,45 @@ SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
 
 #if defined(VEC_AVX512)
 /* gelu(x) is relu(x) less |x| times the tail beyond it. */
-SPECIALIZED void gelus_by_table(vec *x, int count)
+SPECIALIZED void gelus_by_table(vec *x, int count, bool is_rough)
 {
     vec a[ABREAST], tail[ABREAST];
     UNROLL
     for (int i = 0; i < count; i++)
         a[i] = vec_at_most(vec_abs(x[i]), vec_splat(TABLE_END));
-    vec_normal_tails(tail, a, count);
+    vec_normal_tails(tail, a, count, is_rough);
     UNROLL
     for (int i = 0; i < count; i++)
         x[i] = vec_fma(-a[i], tail[i], vec_at_least(x[i], vec_splat(0)));
 }
 
 /* Only the lanes below the table get the formula, so no result depends on its neighbours. */
-__attribute__((noinline, cold, unused)) static vec gelu_of_any(vec x)
+__attribute__((noinline, cold, unused)) static vec gelu_of_any(vec x, bool is_rough)
 {
     vec cdf, near = x;
     vec_normal_cdfs(&cdf, &x, 1);
-    gelus_by_table(&near, 1);
+    gelus_by_table(&near, 1, is_rough);
     return vec_select(x < -TABLE_END, x * cdf, near);
 }
 
-SPECIALIZED void vec_gelus(vec *x, int count)
+SPECIALIZED void vec_gelus(vec *x, int count, bool is_rough)
 {
     vec least = vec_splat(0);
     UNROLL
     for (int i = 0; i < count; i++)
         least = vec_at_most(least, x[i]);
     if (__builtin_expect(!vec_true_lanes(least < -TABLE_END), true)) {
-        gelus_by_table(x, count);
+        gelus_by_table(x, count, is_rough);
         return;
     }
     UNROLL
     for (int i = 0; i < count; i++)
-        x[i] = gelu_of_any(x[i]);
+        x[i] = gelu_of_any(x[i], is_rough);
 }
 #else
-SPECIALIZED void vec_gelus(vec *x, int count)
+SPECIALIZED void vec_gelus(vec *x, int count, bool is_rough)
 {
+    (void)is_rough;
     vec cdf[ABREAST] = {0};
     vec_normal_cdfs(cdf, x, count);
     UNROLL
@@ -203,7 +204,7 @@ SPECIALIZED void vec_activate_long(vec *x, int count, opd_activation kind)
 {
     vec u[ABREAST];
     if (kind == OPD_GELU) {
-        vec_gelus(x, count);
+        vec_gelus(x, count, false);
         return;
     }
     UNROLL

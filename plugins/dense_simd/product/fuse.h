@@ -89,11 +89,12 @@ SPECIALIZED void fuse_and_store_short(const struct product *p, int64_t first, in
                      lanes_of(i, vectors, lanes), true);
 }
 
-/* The sums of neighbouring tiles, which wait for fusion.finish. An activation is slow on a few. */
+/* The sums of neighbouring tiles, which wait for fusion.finish. An activation is slow on a few,
+ * and takes four rows at a time. */
 struct pending {
     int64_t first;
     int rows;
-    vec sums[2 * TILE_SUMS];
+    vec sums[3 * TILE_SUMS];
 };
 
 /* It follows a product's last tile. */
@@ -129,7 +130,8 @@ SPECIALIZED void store_or_keep_tile(const struct product *p, int64_t first, int 
     }
     pending->first = first - pending->rows;
     pending->rows += rows;
-    if (pending->rows * vectors >= TILE_SUMS)
+    if (pending->rows * vectors >= TILE_SUMS &&
+        (pending->rows % 4 == 0 || pending->rows * vectors > 2 * TILE_SUMS))
         finish_pending(p, pending);
 }
 

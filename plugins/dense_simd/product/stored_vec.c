@@ -71,13 +71,35 @@ SPECIALIZED void activate_as(float *sums, int vectors, const struct fusion *f, o
         UNROLL
         for (int i = 0; i < ABREAST; i++)
             x[i] = vec_load(sums + min64(v + i, vectors - 1) * LANES);
-        if (f->out_is_short)
-            activate_for_bf16(x, ABREAST, kind);
-        else
-            vec_activate_long(x, ABREAST, kind);
+        vec_activate_long(x, ABREAST, kind);
         UNROLL
         for (int i = 0; i < ABREAST; i++)
             vec_store(sums + min64(v + i, vectors - 1) * LANES, x[i]);
+    }
+}
+
+/* A long activation and the rounding in one pass, down each column of vectors. */
+SPECIALIZED void activate_and_round(struct tile t, float *out, opd_activation kind)
+{
+    const ptrdiff_t width = (t.whole + (t.rest > 0)) * VEC_STEP;
+    for (int r = 0; r < t.rows && is_long(kind); r += ABREAST) {
+        const float *from[ABREAST];
+        void *to[ABREAST];
+        UNROLL
+        for (int i = 0; i < ABREAST; i++) {
+            from[i] = t.sums + min64(r + i, t.rows - 1) * width;
+            to[i] = stored_at(out, t.at[min64(r + i, t.rows - 1)], true);
+        }
+        for (ptrdiff_t c = 0; c < width; c += LANES) {
+            vec x[ABREAST];
+            UNROLL
+            for (int i = 0; i < ABREAST; i++)
+                x[i] = vec_load(from[i] + c);
+            activate_for_bf16(x, ABREAST, kind);
+            UNROLL
+            for (int i = 0; i < ABREAST; i++)
+                stored_store(to[i], c, x[i], c < t.whole * VEC_STEP ? LANES : t.rest, true);
+        }
     }
 }
 
@@ -110,6 +132,10 @@ static void finish(const struct product *p, int64_t first, int rows, float *sums
         add_addend(t, f, true);
     else if (f->addend)
         add_addend(t, f, false);
+    if (f->activation && f->out_is_short && is_long(f->activation->kind)) {
+        WITH_ACTIVATION(f->activation->kind, activate_and_round, t, p->out)
+        return;
+    }
     if (f->activation)
         WITH_ACTIVATION(f->activation->kind, activate_as, sums, rows * (t.whole + (t.rest > 0)), f)
     const float low = f->clamps_low ? f->low : -INFINITY,

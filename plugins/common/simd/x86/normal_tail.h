@@ -6,8 +6,9 @@
 #define TABLE_END 7.87F
 
 /* The tail beyond a[i], for 0 to TABLE_END. Around each multiple of 1/4 it is a polynomial of
- * degree 6, fitted by least squares of the relative error at Chebyshev's nodes. */
-SPECIALIZED void vec_normal_tails(vec *tail, const vec *a, int count)
+ * degree 6, fitted by least squares of the relative error at Chebyshev's nodes. If it `is_rough`
+ * it stops at degree 3, and is within 6e-6, and up to 3 within 1e-3 of itself. */
+SPECIALIZED void vec_normal_tails(vec *tail, const vec *a, int count, bool is_rough)
 {
     enum { TERMS = 7, MOST = 4 };
     /* By power, and then by piece. */
@@ -63,6 +64,7 @@ SPECIALIZED void vec_normal_tails(vec *tail, const vec *a, int count)
          6.421166e-12F,  1.1365483e-12F}};
     /* Adding this rounds to a quarter, and leaves the piece's number in the low bits. */
     const float rounder = 0x1.8p21F;
+    const int degree = is_rough ? 3 : TERMS - 1;
     vec piece[MOST], offset[MOST];
     UNROLL
     for (int i = 0; i < count; i++) {
@@ -70,12 +72,12 @@ SPECIALIZED void vec_normal_tails(vec *tail, const vec *a, int count)
         offset[i] = a[i] - (piece[i] - rounder);
     }
     UNROLL
-    for (int k = TERMS - 1; k >= 0; k--) {
+    for (int k = degree; k >= 0; k--) {
         const vec low = vec_load(fits[k]), high = vec_load(fits[k] + LANES);
         UNROLL
         for (int i = 0; i < count; i++) {
             const vec term = _mm512_permutex2var_ps(low, (__m512i)piece[i], high);
-            tail[i] = k == TERMS - 1 ? term : vec_fma(tail[i], offset[i], term);
+            tail[i] = k == degree ? term : vec_fma(tail[i], offset[i], term);
         }
     }
 }
