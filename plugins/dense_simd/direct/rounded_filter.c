@@ -10,14 +10,14 @@
 #include "../../common/loops/transpose.h"
 #include "staged_filter.h"
 
-static void round_grads(const struct chunk *t, const ptrdiff_t *at)
+static void round_grads(const struct chunk *chunk, const ptrdiff_t *at)
 {
-    const struct staged_filter *d = t->call->data;
-    const float *grads = t->call->inputs[OPD_CONV_OUTPUT_GRAD];
-    for (int64_t i = t->share.begin; i < t->share.end; i++) {
+    const struct staged_filter *d = chunk->call->data;
+    const float *grads = chunk->call->inputs[OPD_CONV_OUTPUT_GRAD];
+    for (int64_t i = chunk->share.begin; i < chunk->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
         const struct format *format = d->sums.layer.format;
-        float *to = t->grads + panel->before * d->units;
+        float *to = chunk->grads + panel->before * d->units;
         format->round_across((struct rows){2 * d->units, panel->columns, grads + panel->first, at},
                              to, panel->width);
         if (format->arrange)
@@ -25,29 +25,29 @@ static void round_grads(const struct chunk *t, const ptrdiff_t *at)
     }
 }
 
-static bool is_finite_on_padding(const struct chunk *t, const ptrdiff_t *grad_at,
+static bool is_finite_on_padding(const struct chunk *chunk, const ptrdiff_t *grad_at,
                                  const ptrdiff_t *in_at)
 {
     const float ROUNDS_TO_INFINITY = 0x1.ffp127F;
-    const struct staged_filter *d = t->call->data;
-    const struct range columns = panels_columns(&d->sums.panels, t->share);
-    const float *grads = (const float *)t->call->inputs[OPD_CONV_OUTPUT_GRAD] + columns.begin;
-    for (int64_t i = 0; i < range_size(t->pixels); i++)
+    const struct staged_filter *d = chunk->call->data;
+    const struct range columns = panels_columns(&d->sums.panels, chunk->share);
+    const float *grads = (const float *)chunk->call->inputs[OPD_CONV_OUTPUT_GRAD] + columns.begin;
+    for (int64_t i = 0; i < range_size(chunk->pixels); i++)
         if (in_at[i] == ZERO_ROW &&
             !all_below(grads + grad_at[i], range_size(columns), ROUNDS_TO_INFINITY))
             return false;
     return true;
 }
 
-static void round_input(const struct chunk *t, const ptrdiff_t *at)
+static void round_input(const struct chunk *chunk, const ptrdiff_t *at)
 {
-    const struct staged_filter *d = t->call->data;
+    const struct staged_filter *d = chunk->call->data;
     const struct layer *l = &d->sums.layer;
-    const float *input = t->call->inputs[OPD_CONV_INPUT];
+    const float *input = chunk->call->inputs[OPD_CONV_INPUT];
     _Alignas(64) float band[ROUNDED_CHUNK / 2 * BAND];
     for (int64_t c = 0; c < l->group_in; c += BAND) {
         const struct rows rows = {2 * d->units, min64(BAND, l->group_in - c), input + c, at};
-        float *to = t->input + c * d->units;
+        float *to = chunk->input + c * d->units;
         l->format->round_across(rows, turns_input(l) ? band : to, BAND);
         if (turns_input(l))
             ISA_PICK(transposer, l->isa)
@@ -56,52 +56,52 @@ static void round_input(const struct chunk *t, const ptrdiff_t *at)
 }
 
 /* `at` has where the tap reads the input. */
-static void add_tap(const struct chunk *t, int64_t tap, const ptrdiff_t *at)
+static void add_tap(const struct chunk *chunk, int64_t tap, const ptrdiff_t *at)
 {
-    const struct staged_filter *d = t->call->data;
+    const struct staged_filter *d = chunk->call->data;
     const struct layer *l = &d->sums.layer;
     const struct run all = {.depth = (int32_t)d->units};
-    round_input(t, at);
+    round_input(chunk, at);
     struct product p = {l->group_in,
-                        .in = t->input,
+                        .in = chunk->input,
                         .in_at = d->in_at,
-                        .out_at = t->out_at,
+                        .out_at = chunk->out_at,
                         .count = turns_input(l) ? 1 : d->units,
                         .runs = turns_input(l) ? &all : NULL,
                         .steps = turns_input(l) ? NULL : d->steps,
                         .fusion.addend_weight = 1,
                         .pitch = d->units};
-    for (int64_t i = t->share.begin; i < t->share.end; i++) {
+    for (int64_t i = chunk->share.begin; i < chunk->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
-        const struct filter_block sums =
-            partials_block(t->call, &d->sums, t->part, panel, (struct range){0, l->group_in});
+        const struct filter_block sums = partials_block(chunk->call, &d->sums, chunk->part, panel,
+                                                        (struct range){0, l->group_in});
         for (int64_t c = 0; p.columns != panel->width && c < l->group_in; c++)
-            t->out_at[c] = c * panel->width;
+            chunk->out_at[c] = c * panel->width;
         p.columns = panel->width;
-        p.weights = t->grads + panel->before * d->units;
+        p.weights = chunk->grads + panel->before * d->units;
         p.out = sums.memory + tap * sums.tap_stride;
-        p.fusion.addend = t->adds ? p.out : NULL;
+        p.fusion.addend = chunk->adds ? p.out : NULL;
         l->format->multiply(&p);
     }
 }
 
-void add_rounded_chunk(const struct chunk *t)
+void add_rounded_chunk(const struct chunk *chunk)
 {
-    const struct staged_filter *d = t->call->data;
+    const struct staged_filter *d = chunk->call->data;
     const struct layer *l = &d->sums.layer;
     ptrdiff_t grad_at[ROUNDED_CHUNK], in_at[ROUNDED_CHUNK], masked_at[ROUNDED_CHUNK];
-    list_pixels(t, NULL, grad_at);
+    list_pixels(chunk, NULL, grad_at);
     bool has_all_grads = false;
     for (int64_t tap = 0; tap < l->taps; tap++) {
         int64_t position[OPD_AXES];
         unravel(tap, l->p.kernel, position);
-        list_pixels(t, position, in_at);
-        const bool masks = !is_finite_on_padding(t, grad_at, in_at);
+        list_pixels(chunk, position, in_at);
+        const bool masks = !is_finite_on_padding(chunk, grad_at, in_at);
         for (int64_t i = 0; masks && i < 2 * d->units; i++)
             masked_at[i] = in_at[i] == ZERO_ROW ? ZERO_ROW : grad_at[i];
         if (masks || !has_all_grads)
-            round_grads(t, masks ? masked_at : grad_at);
+            round_grads(chunk, masks ? masked_at : grad_at);
         has_all_grads = !masks;
-        add_tap(t, tap, in_at);
+        add_tap(chunk, tap, in_at);
     }
 }

@@ -16,7 +16,7 @@ enum { BAND = LINE_FLOATS, ROWS_AT_ONCE = 2 * ACROSS_STEP, CHECKPOINTS = 8 };
 enum { TRUSTED = 7000000 }; /* Six deviations are 2e-2 of this. */
 
 /* A band's head. A scale is 0 for a column of zeros, and NaN for one that cannot be scaled. */
-enum { SCALES, FACTORS };
+enum { SCALES = 0, FACTORS = BAND };
 
 SPECIALIZED ptrdiff_t column_at(int64_t column, int64_t units)
 {
@@ -34,32 +34,32 @@ SPECIALIZED vec load_from(struct rows rows, int64_t r, int64_t column, int lanes
 /* For now, the head has each column's sum of squares, and all the bits that its values have. */
 SPECIALIZED void measure(struct rows rows, int64_t first, int64_t column, int lanes, float *head)
 {
-    vec squares[2] = {first ? vec_load(head + SCALES * BAND) : (vec){0}};
-    ivec bits = first ? ints_load(head + FACTORS * BAND) : (ivec){0};
+    vec squares[2] = {first ? vec_load(head + SCALES) : (vec){0}};
+    ivec bits = first ? ints_load(head + FACTORS) : (ivec){0};
     UNROLL
     for (int i = 0; i < ROWS_AT_ONCE; i++) {
         const vec x = load_from(rows, first + i, column, lanes);
         squares[i % 2] = vec_fma(x, x, squares[i % 2]);
         bits |= (ivec)x;
     }
-    vec_store(head + SCALES * BAND, squares[0] + squares[1]);
-    ints_store(head + FACTORS * BAND, bits);
+    vec_store(head + SCALES, squares[0] + squares[1]);
+    ints_store(head + FACTORS, bits);
 }
 
 /* Within these limits, no square that matters underflows, and nor does a product of two scales. */
 SPECIALIZED void choose_scales(float *head)
 {
-    const vec squares = vec_load(head + SCALES * BAND), norms = vec_sqrt(squares);
+    const vec squares = vec_load(head + SCALES), norms = vec_sqrt(squares);
     const ivec fits = (squares > 0x1p-90F) & (squares < 0x1p100F);
-    const ivec is_zero = (ints_load(head + FACTORS * BAND) & INT32_MAX) == 0;
-    vec_store(head + SCALES * BAND, vec_select(fits | is_zero, norms / NORM, vec_splat(NAN)));
-    vec_store(head + FACTORS * BAND, vec_select(fits, NORM / norms, (vec){0}));
+    const ivec is_zero = (ints_load(head + FACTORS) & INT32_MAX) == 0;
+    vec_store(head + SCALES, vec_select(fits | is_zero, norms / NORM, vec_splat(NAN)));
+    vec_store(head + FACTORS, vec_select(fits, NORM / norms, (vec){0}));
 }
 
 SPECIALIZED void round_some(struct rows rows, int64_t first, int64_t column, int lanes,
                             const float *dithers, float *head)
 {
-    const vec factors = vec_load(head + FACTORS * BAND);
+    const vec factors = vec_load(head + FACTORS);
     const vec shift = vec_splat(0x1.8p23F); /* It leaves the whole number in the lowest bits. */
     float *to = head + (ACROSS_HEAD + first / 2) * BAND;
     UNROLL
@@ -159,7 +159,7 @@ SPECIALIZED bool store_row(struct operands o, const float *a, const ivec *sums, 
     ivec is_refused = {0};
     UNROLL
     for (int v = 0; v < o.vectors; v++) {
-        scales[v] = vec_load(o.b[v] + SCALES * BAND) * a[SCALES * BAND];
+        scales[v] = vec_load(o.b[v] + SCALES) * a[SCALES];
         is_refused |= ~((scales[v] == 0) | ((scales[v] > 0) & (peaks[v] >= (float)TRUSTED)));
     }
     if (vec_true_lanes(is_refused))
