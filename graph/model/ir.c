@@ -132,6 +132,8 @@ int64_t constant_int(const struct value *value, int64_t index)
 
 double constant_float(const struct value *value, int64_t index)
 {
+    if (value->shape.dtype == OPD_U64)
+        return (double)(uint64_t)constant_bits(value, index);
     if (value->shape.dtype == OPD_F64)
         return double_of_bits(constant_bits(value, index));
     return value->shape.dtype == OPD_F32 ? float_of_bits(constant_bits(value, index))

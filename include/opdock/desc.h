@@ -28,16 +28,20 @@ typedef struct opd_dtype_traits {
 static inline const opd_dtype_traits *opd_traits(opd_dtype dtype)
 {
     static const opd_dtype_traits rows[] = {
-        {NULL, OPD_KIND_NONE, 0, 0, 0},      /* OPD_INFER_DTYPE */
-        {"f32", OPD_KIND_FLOAT, 32, 8, 1},   /* OPD_F32 */
-        {"f64", OPD_KIND_FLOAT, 64, 11, 11}, /* OPD_F64 */
-        {"f16", OPD_KIND_FLOAT, 16, 5, 10},  /* OPD_F16 */
-        {"bf16", OPD_KIND_FLOAT, 16, 8, 16}, /* OPD_BF16 */
-        {"s32", OPD_KIND_SIGNED, 32, 0, 6},  /* OPD_S32 */
-        {"s64", OPD_KIND_SIGNED, 64, 0, 7},  /* OPD_S64 */
-        {"s8", OPD_KIND_SIGNED, 8, 0, 3},    /* OPD_S8 */
-        {"u8", OPD_KIND_UNSIGNED, 8, 0, 2},  /* OPD_U8 */
-        {"bool", OPD_KIND_BOOL, 8, 0, 9},    /* OPD_BOOL */
+        {NULL, OPD_KIND_NONE, 0, 0, 0},        /* OPD_INFER_DTYPE */
+        {"f32", OPD_KIND_FLOAT, 32, 8, 1},     /* OPD_F32 */
+        {"f64", OPD_KIND_FLOAT, 64, 11, 11},   /* OPD_F64 */
+        {"f16", OPD_KIND_FLOAT, 16, 5, 10},    /* OPD_F16 */
+        {"bf16", OPD_KIND_FLOAT, 16, 8, 16},   /* OPD_BF16 */
+        {"s32", OPD_KIND_SIGNED, 32, 0, 6},    /* OPD_S32 */
+        {"s64", OPD_KIND_SIGNED, 64, 0, 7},    /* OPD_S64 */
+        {"s8", OPD_KIND_SIGNED, 8, 0, 3},      /* OPD_S8 */
+        {"u8", OPD_KIND_UNSIGNED, 8, 0, 2},    /* OPD_U8 */
+        {"bool", OPD_KIND_BOOL, 8, 0, 9},      /* OPD_BOOL */
+        {"s16", OPD_KIND_SIGNED, 16, 0, 5},    /* OPD_S16 */
+        {"u16", OPD_KIND_UNSIGNED, 16, 0, 4},  /* OPD_U16 */
+        {"u32", OPD_KIND_UNSIGNED, 32, 0, 12}, /* OPD_U32 */
+        {"u64", OPD_KIND_UNSIGNED, 64, 0, 13}, /* OPD_U64 */
     };
     return &rows[(size_t)dtype < sizeof rows / sizeof *rows ? dtype : OPD_INFER_DTYPE];
 }

@@ -68,7 +68,11 @@ typedef enum opd_dtype {
     OPD_S64,
     OPD_S8,
     OPD_U8,
-    OPD_BOOL
+    OPD_BOOL,
+    OPD_S16,
+    OPD_U16,
+    OPD_U32,
+    OPD_U64
 } opd_dtype;
 
 typedef enum opd_layout {

@@ -51,17 +51,41 @@ double on_floats(opd_binary function, double a, double b)
     }
 }
 
-static uint64_t integer_power(int64_t base, int64_t exponent)
+static uint64_t integer_power(uint64_t base, uint64_t exponent)
 {
-    if (exponent < 0)
-        return base == -1 && exponent % 2 ? (uint64_t)-1 : base == 1 || base == -1;
     uint64_t result = 1;
-    for (uint64_t square = (uint64_t)base; exponent; exponent /= 2, square *= square)
-        result *= exponent % 2 ? square : 1;
+    for (; exponent; exponent /= 2, base *= base)
+        result *= exponent % 2 ? base : 1;
     return result;
 }
 
-uint64_t on_integers(opd_binary function, int64_t a, int64_t b)
+/* The functions that look at a sign, when there is one. */
+static uint64_t on_signed(opd_binary function, int64_t a, int64_t b)
+{
+    const uint64_t x = (uint64_t)a, y = (uint64_t)b;
+    switch (function) {
+    case OPD_DIV:
+        return b == 0 || b == -1 ? x * y : (uint64_t)(a / b);
+    case OPD_POW:
+        return b >= 0 || a == 1 || a == -1 ? integer_power(x, y) : 0;
+    case OPD_MOD:
+    case OPD_FMOD: {
+        const int64_t rest = b == 0 || b == -1 ? 0 : a % b;
+        return (uint64_t)rest + (function == OPD_MOD && rest && (a < 0) != (b < 0) ? y : 0);
+    }
+    default:
+        return a < 0 ? x * y : x;
+    }
+}
+
+static uint64_t on_unsigned(opd_binary function, uint64_t x, uint64_t y)
+{
+    if (function == OPD_PRELU || function == OPD_POW)
+        return function == OPD_POW ? integer_power(x, y) : x;
+    return !y ? 0 : function == OPD_DIV ? x / y : x % y;
+}
+
+uint64_t on_integers(opd_binary function, opd_dtype dtype, int64_t a, int64_t b)
 {
     const uint64_t x = (uint64_t)a, y = (uint64_t)b;
     switch (function) {
@@ -71,21 +95,12 @@ uint64_t on_integers(opd_binary function, int64_t a, int64_t b)
         return x - y;
     case OPD_MUL:
         return x * y;
-    case OPD_DIV:
-        return b == 0 || b == -1 ? x * y : (uint64_t)(a / b);
-    case OPD_POW:
-        return integer_power(a, b);
     case OPD_MAX:
-        return a > b ? x : y;
+        return in_order(dtype, a) > in_order(dtype, b) ? x : y;
     case OPD_MIN:
-        return a < b ? x : y;
-    case OPD_MOD:
-    case OPD_FMOD: {
-        const int64_t rest = b == 0 || b == -1 ? 0 : a % b;
-        return (uint64_t)rest + (function == OPD_MOD && rest && (a < 0) != (b < 0) ? y : 0);
-    }
+        return in_order(dtype, a) < in_order(dtype, b) ? x : y;
     default:
-        return a < 0 ? x * y : x;
+        return dtype == OPD_U64 ? on_unsigned(function, x, y) : on_signed(function, a, b);
     }
 }
 
@@ -107,7 +122,8 @@ static void compute_integer(const opd_call *call, int64_t index)
     for (int slot = 0; slot <= OPD_BINARY_BIAS; slot++)
         if (call->inputs[slot])
             x[slot] = integer_for(call, slot, index);
-    write_integer(call, 0, index, on_integers(p->function, x[0], x[1]) + (uint64_t)x[2]);
+    write_integer(call, 0, index,
+                  on_integers(p->function, call->setup->key->dtype, x[0], x[1]) + (uint64_t)x[2]);
 }
 
 static void write_binary(const opd_call *call, int64_t index)
@@ -145,11 +161,13 @@ static void write_unary(const opd_call *call, int64_t i)
 static void write_comparison(const opd_call *call, int64_t i)
 {
     const opd_compare_params *p = call->params;
-    const bool floats = opd_is_float(call->setup->key->dtype);
+    const opd_dtype dtype = call->setup->key->dtype;
+    const bool floats = opd_is_float(dtype);
     const bool equal = floats ? float_for(call, 0, i) == float_for(call, 1, i)
                               : integer_for(call, 0, i) == integer_for(call, 1, i);
     const bool less = floats ? float_for(call, 0, i) < float_for(call, 1, i)
-                             : integer_for(call, 0, i) < integer_for(call, 1, i);
+                             : in_order(dtype, integer_for(call, 0, i)) <
+                                   in_order(dtype, integer_for(call, 1, i));
     const bool answers[] = {equal, !equal, less, less || equal};
     write_element(call, i, answers[p->function]);
 }

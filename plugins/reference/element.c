@@ -1,5 +1,5 @@
 /* Every element type, to and from double, by its kind and its bits in opdock's table. Integers are
- * worked on as int64_t, which has no room for an unsigned type of 64 bits. */
+ * worked on as int64_t, where the upper half of u64 is negative. */
 #include "reference.h"
 
 #include <math.h>
@@ -80,7 +80,9 @@ static int64_t saturate(double value, const opd_dtype_traits *type)
     const int64_t low = is_signed ? -high - 1 : 0;
     if (isnan(value))
         return 0;
-    return value <= (double)low ? low : value >= (double)high ? high : (int64_t)nearbyint(value);
+    if (value <= (double)low || value >= (double)(uint64_t)high)
+        return value > 0 ? high : low;
+    return value < 0 ? (int64_t)nearbyint(value) : (int64_t)(uint64_t)nearbyint(value);
 }
 
 double element_load(opd_dtype dtype, const void *memory, int64_t offset)
@@ -90,7 +92,8 @@ double element_load(opd_dtype dtype, const void *memory, int64_t offset)
                                 : ((const double *)memory)[offset];
     if (opd_is_float(dtype))
         return decode_float((int)bits_load(dtype, memory, offset), opd_traits(dtype));
-    return (double)integer_load(dtype, memory, offset);
+    return dtype == OPD_U64 ? (double)bits_load(dtype, memory, offset)
+                            : (double)integer_load(dtype, memory, offset);
 }
 
 void element_store(opd_dtype dtype, void *memory, int64_t offset, double value)

@@ -95,10 +95,15 @@ void copy_element(const opd_call *call, int slot, int64_t to, int64_t from)
 
 static void write_reordered(const opd_call *call, int64_t i)
 {
-    if (call->setup->features)
-        convert_element(call, i);
-    else /* A double cannot hold every s64. */
+    const opd_dtype from = call->setup->inputs[0]->dtype, to = call->setup->outputs[0]->dtype;
+    const bool changes_sign =
+        call->setup->features == OPD_FEATURE_CAST &&
+        ((from == OPD_S64 && to == OPD_U64) || (from == OPD_U64 && to == OPD_S64));
+    /* A double cannot hold every integer of 64 bits. */
+    if (!call->setup->features || (changes_sign && read_integer(call, 0, i) >= 0))
         copy_element(call, 0, i, i);
+    else
+        convert_element(call, i);
 }
 
 const struct entry elementwise_list[] = {

@@ -85,7 +85,8 @@ static struct total include(const opd_call *call, opd_reduction function, struct
     if (is_first)
         return x;
     return (struct total){on_floats(steps[function], total.real, x.real),
-                          on_integers(steps[function], (int64_t)total.integer, (int64_t)x.integer)};
+                          on_integers(steps[function], call->setup->key->dtype,
+                                      (int64_t)total.integer, (int64_t)x.integer)};
 }
 
 static void write_total(const opd_call *call, int64_t index, struct total total)
@@ -138,7 +139,10 @@ static opd_status run_top_k(const opd_call *call)
         for (int64_t i = 0; i < p->lines->length; i++) {
             const int64_t index = index_of(p->lines, line, i);
             queue_add(&queue, (struct ranked){floats ? read_element(call, 0, index) : 0,
-                                              floats ? 0 : read_integer(call, 0, index), i});
+                                              floats ? 0
+                                                     : in_order(call->setup->key->dtype,
+                                                                read_integer(call, 0, index)),
+                                              i});
         }
         for (int64_t i = 0; i < p->k; i++) {
             const int64_t place = queue_take(&queue);

@@ -109,7 +109,8 @@ static void update(const opd_call *call, int64_t to, int64_t from)
                                 read_element(call, OPD_SCATTER_UPDATES, from)));
     else
         write_integer(call, 0, to,
-                      on_integers(p->function, integer_load(output->dtype, call->outputs[0], at),
+                      on_integers(p->function, output->dtype,
+                                  integer_load(output->dtype, call->outputs[0], at),
                                   read_integer(call, OPD_SCATTER_UPDATES, from)));
 }
 

@@ -39,7 +39,13 @@ double activation_gradient(const opd_activation_params *activation, double x, do
 /* ---- arithmetic.c ---- */
 
 double on_floats(opd_binary function, double a, double b);
-uint64_t on_integers(opd_binary function, int64_t a, int64_t b);
+uint64_t on_integers(opd_binary function, opd_dtype dtype, int64_t a, int64_t b);
+
+/* What integer_load gave, as a number that compares as the element does. */
+static inline int64_t in_order(opd_dtype dtype, int64_t x)
+{
+    return dtype == OPD_U64 ? x ^ INT64_MIN : x;
+}
 
 /* ---- element.c ---- */
 

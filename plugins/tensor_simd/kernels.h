@@ -4,7 +4,10 @@
 #include "../common/loops/shorts.h"
 #include "../common/quantization/byte_form.h"
 
-#define INTEGERS (OPD_DTYPE_BIT(OPD_S64) | OPD_DTYPE_BIT(OPD_S32) | BYTE_DTYPES)
+/* Those that an int64_t holds. */
+#define INTEGERS                                                                \
+    (OPD_DTYPE_BIT(OPD_S64) | OPD_DTYPE_BIT(OPD_S32) | OPD_DTYPE_BIT(OPD_U32) | \
+     OPD_DTYPE_BIT(OPD_S16) | OPD_DTYPE_BIT(OPD_U16) | BYTE_DTYPES)
 #define REALS (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_F64))
 #define SHORTS (OPD_DTYPE_BIT(OPD_F16) | OPD_DTYPE_BIT(OPD_BF16))
 

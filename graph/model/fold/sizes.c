@@ -133,10 +133,10 @@ static bool can_follow(const struct node *node)
         can = strcmp(node->op, ops[i]) == 0;
     for (int i = -1; can && i < node->input_count; i++) {
         const struct value *x = i < 0 ? node->outputs[0] : node->inputs[i];
-        can =
-            !x ||
-            (count_of(x) <= MOST_ELEMENTS && (!x->blob || is_at_hand(x->blob)) &&
-             (node->kind != COMPUTE || (!opd_is_float(x->shape.dtype) && !x->quantization.count)));
+        can = !x ||
+              (count_of(x) <= MOST_ELEMENTS && (!x->blob || is_at_hand(x->blob)) &&
+               (node->kind != COMPUTE || (!opd_is_float(x->shape.dtype) &&
+                                          x->shape.dtype != OPD_U64 && !x->quantization.count)));
     }
     return can;
 }

@@ -130,9 +130,11 @@ static void read_external(struct reading *r, const opd_desc *desc)
 static const void *read_numbers(struct reading *r, const opd_desc *desc)
 {
     const Onnx__TensorProto *t = r->tensor;
+    const bool is_wide_unsigned = desc->dtype == OPD_U32 || desc->dtype == OPD_U64;
     const size_t count = desc->dtype == OPD_F32   ? t->n_float_data
                          : desc->dtype == OPD_F64 ? t->n_double_data
                          : desc->dtype == OPD_S64 ? t->n_int64_data
+                         : is_wide_unsigned       ? t->n_uint64_data
                                                   : t->n_int32_data;
     if (count != (size_t)opd_element_count(desc))
         refuse("its shape %s takes %" PRId64 " values, but it has %zu", desc_text(desc).text,
@@ -140,11 +142,12 @@ static const void *read_numbers(struct reading *r, const opd_desc *desc)
     if (desc->dtype == OPD_F32 || desc->dtype == OPD_F64)
         return desc->dtype == OPD_F32 ? (const void *)t->float_data : t->double_data;
     const size_t width = (size_t)opd_element_bytes(desc->dtype);
-    if (width >= sizeof *t->int32_data)
+    if (width >= sizeof *t->int32_data && !is_wide_unsigned)
         return desc->dtype == OPD_S64 ? (const void *)t->int64_data : t->int32_data;
     char *bytes = scope_array(r->origin->temp, count, width);
     for (size_t i = 0; i < count; i++)
-        memcpy(bytes + i * width, &t->int32_data[i], width);
+        memcpy(bytes + i * width, is_wide_unsigned ? (void *)&t->uint64_data[i] : &t->int32_data[i],
+               width);
     return bytes;
 }
 

@@ -14,14 +14,15 @@ struct conversion {
 opd_status convert_query(opd_setup *setup)
 {
     const opd_desc *to = setup->outputs[0];
-    if (to->dtype != OPD_F32 && to->dtype != OPD_S8 && to->dtype != OPD_U8)
-        return setup->host->fail(OPD_DECLINED, "converts only to f32, s8 and u8");
+    if (to->dtype == OPD_S32 || !(OPD_DTYPE_BIT(to->dtype) & CONVERTIBLE))
+        return setup->host->fail(OPD_DECLINED,
+                                 "converts only to f32 and to integers of 8 or 16 bits");
     const opd_desc *ends[] = {setup->inputs[0], to};
     for (int end = 0; end < 2; end++)
-        for (int64_t i = 0; opd_element_bytes(ends[end]->dtype) > 1 && i < ends[end]->quant_count;
+        for (int64_t i = 0; opd_element_bytes(ends[end]->dtype) > 2 && i < ends[end]->quant_count;
              i++)
             if (opd_zero_point(ends[end], i))
-                return setup->host->fail(OPD_DECLINED, "takes zero points only for u8 and s8");
+                return setup->host->fail(OPD_DECLINED, "takes zero points only for 8 or 16 bits");
     return OPD_OK;
 }
 

@@ -11,7 +11,7 @@
 
 #define CONVERTIBLE                                                            \
     (OPD_DTYPE_BIT(OPD_F32) | OPD_DTYPE_BIT(OPD_S32) | OPD_DTYPE_BIT(OPD_S8) | \
-     OPD_DTYPE_BIT(OPD_U8))
+     OPD_DTYPE_BIT(OPD_U8) | OPD_DTYPE_BIT(OPD_S16) | OPD_DTYPE_BIT(OPD_U16))
 
 /* A `query`, for an input that is CONVERTIBLE. */
 opd_status convert_query(opd_setup *setup);

@@ -48,6 +48,15 @@
         case OPD_S64:                                                                \
             ALONG(row, count, int64_t, to[i] = (wide)*x);                            \
             break;                                                                   \
+        case OPD_U32:                                                                \
+            ALONG(row, count, uint32_t, to[i] = (wide)*x);                           \
+            break;                                                                   \
+        case OPD_S16:                                                                \
+            ALONG(row, count, int16_t, to[i] = (wide)*x);                            \
+            break;                                                                   \
+        case OPD_U16:                                                                \
+            ALONG(row, count, uint16_t, to[i] = (wide)*x);                           \
+            break;                                                                   \
         case OPD_S8:                                                                 \
             ALONG(row, count, int8_t, to[i] = (wide)*x);                             \
             break;                                                                   \
@@ -116,8 +125,10 @@ static void store_integers(const struct typed_row *row, const int64_t *restrict 
 {
     if (row->dtype == OPD_S64)
         ALONG(row, count, int64_t, *x = from[i]);
-    else if (row->dtype == OPD_S32)
+    else if (opd_element_bytes(row->dtype) == 4)
         ALONG(row, count, uint32_t, *x = (uint32_t)from[i]);
+    else if (opd_element_bytes(row->dtype) == 2)
+        ALONG(row, count, uint16_t, *x = (uint16_t)from[i]);
     else
         ALONG(row, count, uint8_t, *x = (uint8_t)from[i]);
 }
@@ -248,7 +259,7 @@ static void compare(const struct typed_row *rows, int count, int function)
     uint8_t holds[TYPED_CHUNK];
     if (rows->dtype == OPD_F64)
         COMPARE(double, load_doubles);
-    else if (rows->dtype == OPD_S64 || rows->dtype == OPD_S32)
+    else if (rows->dtype == OPD_S64 || rows->dtype == OPD_S32 || rows->dtype == OPD_U32)
         COMPARE(int64_t, load_integers);
     else
         COMPARE(float, load_floats);

@@ -25,6 +25,9 @@ SPECIALIZED union total load(const void *in, int64_t at, opd_dtype dtype)
                                                       : ((const float *)in)[at]};
     return (union total){.integer = dtype == OPD_S64   ? ((const int64_t *)in)[at]
                                     : dtype == OPD_S32 ? ((const int32_t *)in)[at]
+                                    : dtype == OPD_U32 ? (int64_t)((const uint32_t *)in)[at]
+                                    : dtype == OPD_S16 ? ((const int16_t *)in)[at]
+                                    : dtype == OPD_U16 ? ((const uint16_t *)in)[at]
                                     : dtype == OPD_S8  ? ((const int8_t *)in)[at]
                                                        : ((const uint8_t *)in)[at]};
 }
@@ -37,8 +40,10 @@ SPECIALIZED void store(void *out, int64_t at, union total total, opd_dtype dtype
         ((double *)out)[at] = total.real;
     else if (dtype == OPD_S64)
         ((int64_t *)out)[at] = total.integer;
-    else if (dtype == OPD_S32)
+    else if (dtype == OPD_S32 || dtype == OPD_U32)
         ((uint32_t *)out)[at] = (uint32_t)total.integer;
+    else if (dtype == OPD_S16 || dtype == OPD_U16)
+        ((uint16_t *)out)[at] = (uint16_t)total.integer;
     else
         ((uint8_t *)out)[at] = (uint8_t)total.integer;
 }
