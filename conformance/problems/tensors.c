@@ -180,7 +180,10 @@ struct job draw_binary(const struct draw *d)
             draw_tensor(d, one_in(3) ? draw_relaid(d, desc) : draw_narrowed(d, desc, 0), 2));
     if (draw_uses(d, OPD_FEATURE_BIAS, 3))
         job_set(&job, "bias", INPUT, draw_tensor(d, draw_narrowed(d, desc, 0), 1));
-    if (strcmp(draw_function(d, &job, "function"), "max") == 0)
+    struct draw own = *d;
+    if (opd_is_float(d->dtype))
+        own.features &= OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD);
+    if (strcmp(draw_function(&own, &job, "function"), "max") == 0)
         draw_nan(d, &job, one_in(2) ? "a" : "b");
     else if (opd_is_float(d->dtype) || d->kernel->is_int8)
         draw_activation(d, &job, 3);

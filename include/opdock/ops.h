@@ -233,7 +233,12 @@ typedef enum opd_binary {
     OPD_MIN,
     OPD_PRELU, /* a, or a * b below 0. */
     OPD_MOD,   /* The remainder, with the sign of b. Of integers, it is 0 for a divisor of 0. */
-    OPD_FMOD   /* The same, with the sign of a. */
+    OPD_FMOD,  /* The same, with the sign of a. */
+    OPD_AND,   /* The rest are for integers alone. */
+    OPD_OR,
+    OPD_XOR,
+    OPD_SHIFT_LEFT, /* A count below 0, or past the type's bits, shifts them all out. */
+    OPD_SHIFT_RIGHT /* It keeps the sign. */
 } opd_binary;
 
 #define OPD_FEATURE_FUNCTION(function) (UINT64_C(1) << (8 + (function)))
@@ -263,7 +268,14 @@ typedef enum opd_unary {
     OPD_SIN,
     OPD_COS,
     OPD_TAN,
-    OPD_ATAN
+    OPD_ATAN,
+    OPD_ASIN,
+    OPD_ACOS,
+    OPD_SINH,
+    OPD_COSH,
+    OPD_ASINH,
+    OPD_ACOSH,
+    OPD_ATANH
 } opd_unary;
 
 typedef struct opd_unary_params {

@@ -3,11 +3,13 @@
 #include "../common/checks.h"
 #include "../common/int8.h"
 
-static const char *const binary_names[] = {"add", "sub",   "mul", "div",  "pow", "max",
-                                           "min", "prelu", "mod", "fmod", NULL};
-static const char *const unary_names[] = {"exp",   "erf", "sqrt", "floor", "ceil",     "trunc",
-                                          "round", "abs", "sign", "log",   "softplus", "sin",
-                                          "cos",   "tan", "atan", NULL};
+static const char *const binary_names[] = {"add", "sub",        "mul",         "div",  "pow", "max",
+                                           "min", "prelu",      "mod",         "fmod", "and", "or",
+                                           "xor", "shift_left", "shift_right", NULL};
+static const char *const unary_names[] = {"exp",   "erf",   "sqrt",  "floor", "ceil",     "trunc",
+                                          "round", "abs",   "sign",  "log",   "softplus", "sin",
+                                          "cos",   "tan",   "atan",  "asin",  "acos",     "sinh",
+                                          "cosh",  "asinh", "acosh", "atanh", NULL};
 
 static const opd_slot *const binary_inputs[] = {
     [OPD_BINARY_A] = OPD_SLOT("a", OPD_SLOT_IN_PLACE),
@@ -78,6 +80,11 @@ static opd_status infer_binary(opd_problem *problem)
     TRY(is_quantized(&shape) ? check_quantized(problem, &shape)
                              : check_plain(problem, &shape, storage->activation.kind));
     TRY(check_shape(&shape));
+    const opd_desc *a = problem->inputs[OPD_BINARY_A];
+    if (problem->attrs[FUNCTION]->ints[0] >= OPD_AND && (opd_is_float(a->dtype) || is_quantized(a)))
+        return invalid("%s is for plain integers, but a is %s%s",
+                       binary_names[problem->attrs[FUNCTION]->ints[0]], opd_dtype_name(a->dtype),
+                       is_quantized(a) ? " with a scale" : "");
     opd_shape_like(problem->outputs[0], &shape);
     storage->params =
         (opd_binary_params){sizeof(opd_binary_params),

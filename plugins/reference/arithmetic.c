@@ -99,6 +99,18 @@ uint64_t on_integers(opd_binary function, opd_dtype dtype, int64_t a, int64_t b)
         return in_order(dtype, a) > in_order(dtype, b) ? x : y;
     case OPD_MIN:
         return in_order(dtype, a) < in_order(dtype, b) ? x : y;
+    case OPD_AND:
+        return x & y;
+    case OPD_OR:
+        return x | y;
+    case OPD_XOR:
+        return x ^ y;
+    case OPD_SHIFT_LEFT:
+        return y < 64 ? x << y : 0;
+    case OPD_SHIFT_RIGHT: {
+        const uint64_t fill = a < 0 && dtype != OPD_U64 ? UINT64_MAX : 0;
+        return fill ^ (y < 64 ? (x ^ fill) >> y : 0);
+    }
     default:
         return dtype == OPD_U64 ? on_unsigned(function, x, y) : on_signed(function, a, b);
     }
@@ -148,7 +160,8 @@ static double (*const unary_functions[])(double) = {
     [OPD_EXP] = exp, [OPD_ERF] = erf, [OPD_SQRT] = sqrt, [OPD_FLOOR] = floor, [OPD_CEIL] = ceil,
     [OPD_TRUNC] = trunc, [OPD_ROUND] = nearbyint, [OPD_ABS] = fabs, [OPD_SIGN] = sign,
     [OPD_LOG] = log, [OPD_SOFTPLUS] = softplus, [OPD_SIN] = sin, [OPD_COS] = cos, [OPD_TAN] = tan,
-    [OPD_ATAN] = atan};
+    [OPD_ATAN] = atan, [OPD_ASIN] = asin, [OPD_ACOS] = acos, [OPD_SINH] = sinh, [OPD_COSH] = cosh,
+    [OPD_ASINH] = asinh, [OPD_ACOSH] = acosh, [OPD_ATANH] = atanh};
 /* clang-format on */
 enum { LAST_UNARY = sizeof unary_functions / sizeof *unary_functions - 1 };
 
@@ -181,7 +194,8 @@ static void write_where(const opd_call *call, int64_t i)
 #define BINARY (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) | OPD_FEATURE_ACTIVATIONS)
 
 const struct entry arithmetic_list[] = {
-    {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_BIAS, .element = write_binary},
+    {"binary", ALL_DTYPES, BINARY | OPD_FEATURE_FUNCTIONS_TO(OPD_SHIFT_RIGHT) | OPD_FEATURE_BIAS,
+     .element = write_binary},
     {"binary", BYTES, BINARY, .element = write_binary, .is_int8 = true},
     {"unary", FLOATS, OPD_FEATURE_FUNCTIONS_TO(LAST_UNARY), .element = write_unary},
     {"compare", ALL_DTYPES, OPD_FEATURE_FUNCTIONS_TO(OPD_LESS_OR_EQUAL),

@@ -82,7 +82,7 @@ static opd_status query_cast(opd_setup *setup)
     return OPD_OK;
 }
 
-#define ALL_BUT_POW (OPD_FEATURE_FUNCTIONS_TO(OPD_FMOD) & ~OPD_FEATURE_FUNCTION(OPD_POW))
+#define ALL_BUT_POW (OPD_FEATURE_FUNCTIONS_TO(OPD_SHIFT_RIGHT) & ~OPD_FEATURE_FUNCTION(OPD_POW))
 
 const opd_kernel typed_list[] = {
     VECTOR_KERNEL("binary", "any_type", .prepare = nest_prepare, .dtypes = INTEGERS | REALS,

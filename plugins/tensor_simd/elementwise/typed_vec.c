@@ -169,6 +169,16 @@ static void on_integers(int64_t *restrict a, const int64_t *restrict b, int coun
         EACH(count, a[i] = min64(a[i], b[i])) break;
     case OPD_PRELU:
         EACH(count, wrapping[i] *= a[i] < 0 ? (uint64_t)b[i] : 1) break;
+    case OPD_AND:
+        EACH(count, a[i] &= b[i]) break;
+    case OPD_OR:
+        EACH(count, a[i] |= b[i]) break;
+    case OPD_XOR:
+        EACH(count, a[i] ^= b[i]) break;
+    case OPD_SHIFT_LEFT:
+        EACH(count, wrapping[i] = (uint64_t)b[i] < 64 ? wrapping[i] << b[i] : 0) break;
+    case OPD_SHIFT_RIGHT:
+        EACH(count, a[i] >>= (uint64_t)b[i] < 63 ? b[i] : 63) break;
     default:
         EACH(count, a[i] = integer_remainder(a[i], b[i], function == OPD_MOD))
     }

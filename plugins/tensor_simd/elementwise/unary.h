@@ -80,8 +80,55 @@ SPECIALIZED vec vec_atan(vec x)
     return vec_with_sign_of(vec_fma(t, vec_polynomial(t * t, series, 8), base), x);
 }
 
+/* The root of 1 - x^2, with no cancellation near either end. */
+SPECIALIZED vec other_side(vec x)
+{
+    return vec_sqrt((1 - x) * (1 + x));
+}
+
+/* e^|x| / 2, which overflows only where sinh and cosh do. */
+SPECIALIZED vec half_exp(vec x)
+{
+    const vec root = vec_exp(0.5F * vec_abs(x));
+    return 0.5F * root * root;
+}
+
+SPECIALIZED vec vec_sinh(vec x)
+{
+    static const float series[] = {1, 1.0F / 6, 1.0F / 120, 1.0F / 5040, 1.0F / 362880};
+    const vec half = half_exp(x);
+    return vec_select(vec_abs(x) < 1, x * vec_polynomial(x * x, series, 5),
+                      vec_with_sign_of(half - 0.25F / half, x));
+}
+
+/* log(1 + near), or where x is so large that `near` might overflow, log(2 x). */
+SPECIALIZED vec inverse_hyperbolic(vec x, vec near)
+{
+    const ivec is_large = x > 0x1p12F;
+    return vec_log1p(vec_select(is_large, x - 1, near)) +
+           (vec)(is_large & (ivec)vec_splat((float)M_LN2));
+}
+
+SPECIALIZED vec vec_asinh(vec x)
+{
+    const vec a = vec_abs(x);
+    return vec_with_sign_of(inverse_hyperbolic(a, a + a * a / (1 + vec_sqrt(1 + a * a))), x);
+}
+
+SPECIALIZED vec vec_acosh(vec x)
+{
+    return inverse_hyperbolic(x, x - 1 + vec_sqrt(x - 1) * vec_sqrt(x + 1));
+}
+
+SPECIALIZED vec vec_atanh(vec x)
+{
+    const vec a = vec_abs(x);
+    return vec_select(a <= 1, vec_with_sign_of(0.5F * vec_log1p(2 * a / (1 - a)), x),
+                      vec_splat(NAN));
+}
+
 /* The kernel takes the functions up to this one, so each of those needs a case below. */
-enum { LAST_UNARY = OPD_ATAN };
+enum { LAST_UNARY = OPD_ATANH };
 
 SPECIALIZED vec apply_unary(vec x, opd_unary function)
 {
@@ -113,7 +160,21 @@ SPECIALIZED vec apply_unary(vec x, opd_unary function)
         return vec_sine(x, function == OPD_COS);
     case OPD_TAN:
         return vec_sine(x, false) / vec_sine(x, true);
-    default:
+    case OPD_ATAN:
         return vec_atan(x);
+    case OPD_ASIN:
+        return vec_atan(x / other_side(x));
+    case OPD_ACOS:
+        return 2 * vec_atan(vec_sqrt((1 - x) / (1 + x)));
+    case OPD_SINH:
+        return vec_sinh(x);
+    case OPD_COSH:
+        return half_exp(x) + 0.25F / half_exp(x);
+    case OPD_ASINH:
+        return vec_asinh(x);
+    case OPD_ACOSH:
+        return vec_acosh(x);
+    default:
+        return vec_atanh(x);
     }
 }
