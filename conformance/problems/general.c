@@ -69,6 +69,8 @@ struct job draw_lines(const struct draw *d)
         add_output(d, &job, "indices", retyped(desc, OPD_S64));
         return job;
     }
+    if (strcmp(job.op, "cumsum") == 0 && draw_uses(d, OPD_FEATURE_PRODUCT, 2))
+        job_attr(&job, "product=1");
     if (strcmp(job.op, "reduce") == 0) {
         job_attr(&job, "last_axis=%d", last);
         for (int i = axis; i <= last; i++)

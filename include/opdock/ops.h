@@ -307,6 +307,8 @@ enum { OPD_WHERE_YES, OPD_WHERE_NO, OPD_WHERE_CONDITION };
 /* normalize leaves the mean in, and is x / sqrt(the mean of x^2 + epsilon). */
 #define OPD_FEATURE_RMS (UINT64_C(1) << 0)
 
+#define OPD_FEATURE_PRODUCT (UINT64_C(1) << 1) /* cumsum multiplies instead. */
+
 typedef struct opd_line_params {
     size_t size;
     int first_axis, last_axis;

@@ -15,7 +15,10 @@ static const opd_attr *const reduce_attrs[] = {
     OPD_ATTR("function", OPD_ATTR_CHOICE, .preset = "sum", .choices = reductions,
              .help = "of each line's elements"),
     NULL};
-static const opd_attr *const cumsum_attrs[] = {AXIS_ATTR("along which it sums"), NULL};
+enum { MULTIPLIES = AXIS + 1 };
+static const opd_attr *const cumsum_attrs[] = {
+    AXIS_ATTR("along which it sums"),
+    OPD_ATTR("product", OPD_ATTR_BOOL, .preset = "false", .help = "multiplies instead"), NULL};
 enum { K = AXIS + 1, SMALLEST };
 static const opd_attr *const top_attrs[] = {
     AXIS_ATTR("along which it ranks"),
@@ -72,8 +75,14 @@ static opd_status infer_reduce(opd_problem *problem)
     return OPD_OK;
 }
 
+static const char *cumsum_feature(int bit)
+{
+    return UINT64_C(1) << bit == OPD_FEATURE_PRODUCT ? "product" : NULL;
+}
+
 static opd_status infer_cumsum(opd_problem *problem)
 {
+    problem->features = problem->attrs[MULTIPLIES]->ints[0] ? OPD_FEATURE_PRODUCT : 0;
     return read_lines(problem, problem->attrs[AXIS], problem->params);
 }
 
@@ -98,7 +107,8 @@ const opd_schema reduce_ops[] = {
            .params_size = sizeof(struct reduce_storage), .infer = infer_reduce,
            .feature_name = reduction_name),
     SCHEMA("cumsum", "running sums along an axis", .inputs = plain_input, .outputs = plain_output,
-           .attrs = cumsum_attrs, .params_size = sizeof(opd_line_params), .infer = infer_cumsum),
+           .attrs = cumsum_attrs, .params_size = sizeof(opd_line_params), .infer = infer_cumsum,
+           .feature_name = cumsum_feature),
     SCHEMA("top_k", "the largest or smallest along an axis, in order, and their places",
            .inputs = inputs, .outputs = top_outputs, .attrs = top_attrs,
            .params_size = sizeof(struct top_storage), .infer = infer_top),

@@ -115,7 +115,8 @@ static opd_status run_cumsum(const opd_call *call)
     for (int64_t line = 0; line < p->outer * p->inner; line++) {
         struct total total = {0};
         for (int64_t i = 0; i < p->length; i++) {
-            total = include(call, OPD_SUM, total, index_of(p, line, i), i == 0);
+            total = include(call, call->setup->features ? OPD_PRODUCT : OPD_SUM, total,
+                            index_of(p, line, i), i == 0);
             write_total(call, index_of(p, line, i), total);
         }
     }
@@ -159,6 +160,6 @@ const struct entry lines_list[] = {
     {"log_softmax", FLOATS, .execute = run_log_softmax},
     {"normalize", FLOATS, OPD_FEATURE_RMS, .execute = run_normalize},
     {"reduce", NUMBERS, OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST), .execute = run_reduce},
-    {"cumsum", NUMBERS, .execute = run_cumsum},
+    {"cumsum", NUMBERS, OPD_FEATURE_PRODUCT, .execute = run_cumsum},
     {"top_k", NUMBERS, .execute = run_top_k, .prepare = prepare_top_k},
     {0}};

@@ -140,14 +140,21 @@ static opd_status execute_reduce(const opd_call *call)
     return run(call, p->lines, p->function, true);
 }
 
+static opd_status query_cumsum(opd_setup *setup)
+{
+    if (setup->key->dtype == OPD_F32 && !setup->features)
+        return setup->host->fail(OPD_DECLINED, "of f32, it takes only the product");
+    return lines_query(setup);
+}
+
 static opd_status execute_cumsum(const opd_call *call)
 {
-    return run(call, call->params, OPD_SUM, false);
+    return run(call, call->params, call->setup->features ? OPD_PRODUCT : OPD_SUM, false);
 }
 
 const opd_kernel typed_lines_list[] = {
     VECTOR_KERNEL("reduce", "any_type", .dtypes = INTEGERS | REALS, .query = query_reduce,
                   .features = OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST), .execute = execute_reduce),
-    VECTOR_KERNEL("cumsum", "any_type", .dtypes = INTEGERS | OPD_DTYPE_BIT(OPD_F64),
-                  .query = lines_query, .execute = execute_cumsum),
+    VECTOR_KERNEL("cumsum", "any_type", .dtypes = INTEGERS | REALS, .features = OPD_FEATURE_PRODUCT,
+                  .query = query_cumsum, .execute = execute_cumsum),
     {0}};
