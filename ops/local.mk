@@ -7,4 +7,5 @@ OPS_FILES = \
 	ops/layers/saved_state.c ops/standard.c ops/tensor/arithmetic.c ops/tensor/bytes.c \
 	ops/tensor/elementwise.c ops/tensor/find.c ops/tensor/gather.c ops/tensor/logic.c \
 	ops/tensor/random.c ops/tensor/reduce.c ops/tensor/reorder.c ops/tensor/resize.c \
-	ops/tensor/sample.c ops/tensor/transpose.c
+	ops/tensor/sample.c ops/tensor/transpose.c \
+	ops/tensor/bits.c

@@ -114,12 +114,13 @@ TENSOR_FILES = \
 	plugins/tensor_simd/normalize/batch_norm.c plugins/tensor_simd/normalize/layer_norm.c \
 	plugins/tensor_simd/normalize/lrn.c plugins/tensor_simd/reduce/lines.c \
 	plugins/tensor_simd/reduce/ranking_any.c plugins/tensor_simd/reduce/top_k.c \
-	plugins/tensor_simd/reduce/typed_lines.c
+	plugins/tensor_simd/reduce/typed_lines.c plugins/tensor_simd/convert/bits.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_BUILDS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
 endif
 plugins_tensor_simd_la_SOURCES = $(TENSOR_FILES)
+plugins_tensor_simd_la_CFLAGS = $(AM_CFLAGS) $(VECTOR_CFLAGS)
 plugins_tensor_simd_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_tensor_simd_la_LIBADD = $(TENSOR_BUILDS) plugins/libcommon.la
 

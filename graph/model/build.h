@@ -44,6 +44,8 @@ struct value *converted(struct graph *g, struct value *x, opd_dtype dtype);
 struct value *cast(struct graph *g, struct value *x, opd_dtype dtype);
 /* As `cast`, but an integer keeps the low bits that another integer type has room for. */
 struct value *wrapping_cast(struct graph *g, struct value *x, opd_dtype to);
+/* The same bits, in a type of that size. */
+struct value *bit_cast(struct graph *g, struct value *x, opd_dtype dtype);
 /* The absolute value, of integers too. */
 struct value *magnitude(struct graph *g, struct value *x);
 /* `mode` is "avg" or a function of the operator, and `axes` has a bit for each. They stay, with a

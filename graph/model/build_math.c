@@ -71,12 +71,20 @@ struct value *cast(struct graph *g, struct value *x, opd_dtype dtype)
     return converted(g, truncates ? unary(g, "trunc", x) : x, dtype);
 }
 
+struct value *bit_cast(struct graph *g, struct value *x, opd_dtype dtype)
+{
+    struct shape result = x->shape;
+    result.dtype = dtype;
+    return x->shape.dtype == dtype ? x : node_emit(g, node_of(g, "bit_cast", x), &result);
+}
+
 /* Keeps the bits that the type `to` has room for. A product wraps, so multiplying shifts the others
  * out, and dividing brings these back with their sign. */
 static struct value *low_bits(struct graph *g, struct value *x, opd_dtype to)
 {
     const int bits = opd_traits(to)->bits;
-    const opd_dtype wide = bits < 32 && x->shape.dtype != OPD_S64 ? OPD_S32 : OPD_S64;
+    const opd_dtype wide =
+        bits < 32 && x->shape.dtype != OPD_S64 && x->shape.dtype != OPD_U32 ? OPD_S32 : OPD_S64;
     const double shift = ldexp(1, opd_traits(wide)->bits - bits), middle = ldexp(1, bits - 1);
     x = cast(g, x, wide);
     x = is_unsigned(to) ? with_scalar(g, "sub", x, middle) : x;
@@ -84,13 +92,20 @@ static struct value *low_bits(struct graph *g, struct value *x, opd_dtype to)
     return is_unsigned(to) ? with_scalar(g, "add", x, middle) : x;
 }
 
+static bool is_integer(opd_dtype dtype)
+{
+    return !opd_is_float(dtype) && dtype != OPD_BOOL;
+}
+
 struct value *wrapping_cast(struct graph *g, struct value *x, opd_dtype to)
 {
     const opd_dtype from = x->shape.dtype;
+    if (from != to && is_integer(from) && is_integer(to) && (from == OPD_U64 || to == OPD_U64))
+        return from == OPD_U64 ? wrapping_cast(g, bit_cast(g, x, OPD_S64), to)
+                               : bit_cast(g, cast(g, x, OPD_S64), to);
     const bool fits = from == to || (opd_traits(to)->bits > opd_traits(from)->bits &&
                                      (is_unsigned(from) || !is_unsigned(to)));
-    bool wraps =
-        !opd_is_float(from) && !opd_is_float(to) && from != OPD_BOOL && to != OPD_BOOL && !fits;
+    bool wraps = is_integer(from) && is_integer(to) && !fits;
     if (wraps && x->elements) { /* TensorFlow's exports keep their shapes in s32. */
         wraps = false;
         for (int64_t i = 0; !wraps && i < count_of(x); i++)
@@ -232,13 +247,16 @@ struct shape product_shape(const struct value *a, const struct value *b)
     return result;
 }
 
-/* `matmul` takes u8 and s8 for quantized numbers, so plain bytes are multiplied as s32. */
+/* `matmul` takes u8 and s8 for quantized numbers, and has fast kernels for s32 and s64. */
 struct value *product(struct graph *g, struct value *a, struct value *b)
 {
     const opd_dtype dtype = a->shape.dtype;
     need_type(b, dtype);
-    if (opd_element_bytes(dtype) == 1)
-        return wrapping_cast(g, product(g, cast(g, a, OPD_S32), cast(g, b, OPD_S32)), dtype);
+    if (is_integer(dtype) && dtype != OPD_S32 && dtype != OPD_S64) {
+        const opd_dtype wide = dtype == OPD_U64 ? OPD_S64 : OPD_S32;
+        return wrapping_cast(g, product(g, wrapping_cast(g, a, wide), wrapping_cast(g, b, wide)),
+                             dtype);
+    }
     const struct shape result = product_shape(a, b);
     if (is_equal(b->shape.dims[b->shape.rank - 2], 0))
         return filled(g, &result, 0);

@@ -615,6 +615,21 @@ enum { OPD_LOOKUP_INPUT, OPD_LOOKUP_TABLE };
 
 enum { OPD_QUANTIZED, OPD_QUANTIZED_SCALE, OPD_QUANTIZED_ZERO_POINT };
 
+/* ---- bit_cast: input -> output ----
+ *
+ * The same bits as another type of that size, which the caller gives the output. It has no
+ * parameters.
+ *
+ * ---- unpack: input -> output ----
+ *
+ * The input is u8, and each byte holds several integers, the first in its lowest bits. They become
+ * neighbours along the last axis, as u8, or with their sign as s8. */
+
+typedef struct opd_unpack_params {
+    size_t size;
+    int bits; /* 2 or 4. */
+} opd_unpack_params;
+
 /* ---- reorder: input -> output ----
  *
  * It has no parameters: the two descriptors say what changes. Its kernels see both as they are,

@@ -106,7 +106,13 @@ static void write_reordered(const opd_call *call, int64_t i)
         convert_element(call, i);
 }
 
+static void write_bits(const opd_call *call, int64_t i)
+{
+    copy_element(call, 0, i, i);
+}
+
 const struct entry elementwise_list[] = {
+    {"bit_cast", ALL_DTYPES, .element = write_bits},
     {"activation", FLOATS, OPD_FEATURE_ACTIVATIONS, .element = write_activation},
     {"activation_grad", FLOATS, OPD_FEATURE_ACTIVATIONS, .element = write_activation_grad},
     {"sum", FLOATS, .element = write_sum},

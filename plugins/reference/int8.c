@@ -55,7 +55,16 @@ static opd_status run_dynamic_quantize(const opd_call *call)
     return OPD_OK;
 }
 
+static void write_unpacked(const opd_call *call, int64_t i)
+{
+    const int bits = ((const opd_unpack_params *)call->params)->bits, values = 1 << bits;
+    const int64_t value = (read_integer(call, 0, i / (8 / bits)) >> i % (8 / bits) * bits) % values;
+    const bool is_negative = call->setup->outputs[0]->dtype == OPD_S8 && value >= values / 2;
+    write_integer(call, 0, i, (uint64_t)(is_negative ? value - values : value));
+}
+
 const struct entry int8_list[] = {
+    {"unpack", OPD_DTYPE_BIT(OPD_U8), .element = write_unpacked},
     {"lookup", BYTES, .element = write_lookup},
     {"dynamic_quantize", OPD_DTYPE_BIT(OPD_F32), .execute = run_dynamic_quantize},
     {0}};
