@@ -141,6 +141,32 @@ typedef struct opd_matmul_params {
     double residual_weight;
 } opd_matmul_params;
 
+/* ---- block_matmul: a, b, [bias], [residual], scales, [zero_points] -> output ----
+ *
+ * As matmul in f32, where b is one matrix of u8 or s8. Down each of its columns, every `block`
+ * weights share a scale and a zero point, and the last block may be short:
+ *
+ *     the real b[k][c] = (b[k][c] - zero_points[k / block][c]) * scales[k / block][c]
+ *
+ * Only the low `bits` of each byte count, so that a kernel can pack them. The zero points have b's
+ * type and bits, or are f32. Without them, they are the middle of the range: 0, or 2^(bits - 1). */
+
+enum { OPD_BLOCK_SCALES = OPD_MATMUL_RESIDUAL + 1, OPD_BLOCK_ZERO_POINTS };
+
+/* Each block of a row of `a` is rounded first. With m for its largest magnitude, and in f32, x
+ * becomes round(x * (127 / m)) * (m / 127). It is 0 if m is below 2^-100, and NaN if m is not
+ * finite. */
+#define OPD_FEATURE_ROUNDED_INPUT (UINT64_C(1) << 0)
+
+typedef struct opd_block_matmul_params {
+    size_t size;
+    int64_t rows, depth, columns; /* The rows are those of all of a's matrices. */
+    int64_t block, blocks;
+    int bits;
+    const opd_activation_params *activation; /* Never NULL. */
+    double residual_weight;
+} opd_block_matmul_params;
+
 /* ---- pool2d, pool3d, lrn: input -> output, [state] ----
  * ---- their gradients: input, output_grad, [state] -> input_grad ----
  *
