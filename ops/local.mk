@@ -8,5 +8,6 @@ OPS_FILES = \
 	ops/tensor/elementwise.c ops/tensor/find.c ops/tensor/gather.c ops/tensor/logic.c \
 	ops/tensor/random.c ops/tensor/reduce.c ops/tensor/reorder.c ops/tensor/resize.c \
 	ops/tensor/sample.c ops/tensor/transpose.c \
+	ops/tensor/stft.c \
 	ops/layers/block_matmul.c \
 	ops/tensor/bits.c

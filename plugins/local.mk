@@ -43,7 +43,7 @@ TENSOR_VECTOR_FILES = \
 	plugins/tensor_simd/image/filter_vec.c plugins/tensor_simd/image/windows_vec.c \
 	plugins/tensor_simd/int8/bytes_vec.c plugins/tensor_simd/normalize/channels_vec.c \
 	plugins/tensor_simd/normalize/lrn_vec.c plugins/tensor_simd/reduce/lines_vec.c \
-	plugins/tensor_simd/reduce/ranking_vec.c
+	plugins/tensor_simd/reduce/ranking_vec.c plugins/tensor_simd/fourier/fft_vec.c
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_BUILDS)
 COMMON_FILES = \
@@ -114,7 +114,8 @@ TENSOR_FILES = \
 	plugins/tensor_simd/normalize/batch_norm.c plugins/tensor_simd/normalize/layer_norm.c \
 	plugins/tensor_simd/normalize/lrn.c plugins/tensor_simd/reduce/lines.c \
 	plugins/tensor_simd/reduce/ranking_any.c plugins/tensor_simd/reduce/top_k.c \
-	plugins/tensor_simd/reduce/typed_lines.c plugins/tensor_simd/convert/bits.c
+	plugins/tensor_simd/reduce/typed_lines.c plugins/tensor_simd/convert/bits.c \
+	plugins/tensor_simd/fourier/stft.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_BUILDS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la
@@ -181,6 +182,7 @@ plugins_reference_la_SOURCES = \
 	plugins/reference/int8.c plugins/reference/lines.c plugins/reference/lookup.c \
 	plugins/reference/lrn.c plugins/reference/matmul.c plugins/reference/plugin.c \
 	plugins/reference/pool.c plugins/reference/queue.c plugins/reference/random.c \
-	plugins/reference/recurrent.c plugins/reference/sample.c plugins/reference/attention.c
+	plugins/reference/recurrent.c plugins/reference/sample.c \
+	plugins/reference/stft.c plugins/reference/attention.c
 plugins_reference_la_LDFLAGS = $(MODULE_LDFLAGS)
 plugins_reference_la_LIBADD = -lm

@@ -612,6 +612,24 @@ typedef struct opd_rotary_params {
     bool interleaved, by_pair;
 } opd_rotary_params;
 
+/* ---- stft: input, [window] -> output ----
+ *
+ * The Fourier transform of each frame of a signal. The input is [batch, samples, parts], with 1
+ * part for real numbers or 2 for complex ones, and the output is [batch, frames, bins, 2]:
+ *
+ *     output[f][k] = the sum over n of window[n] input[f * step + n] exp(-2 pi i n k / length)
+ *
+ * The inverse has the other sign in the exponent, and divides by the length. */
+
+enum { OPD_STFT_INPUT, OPD_STFT_WINDOW };
+
+typedef struct opd_stft_params {
+    size_t size;
+    int64_t batch, parts, length, step, frames;
+    int64_t bins; /* The length, or with one side length / 2 + 1. */
+    bool is_inverse;
+} opd_stft_params;
+
 /* ---- random: key -> output, which is f32 ----
  *
  * The key is two s64, and the same key and stream give the same numbers. With m for SplitMix64's

@@ -4,7 +4,7 @@
 #define LISTS                                                                             \
     conv_list, matmul_list, pool_list, lrn_list, batch_norm_list, elementwise_list,       \
         arithmetic_list, lines_list, lookup_list, find_list, sample_list, recurrent_list, \
-        random_list, int8_list, attention_list
+        random_list, int8_list, attention_list, stft_list
 typedef const struct entry list[];
 extern list LISTS;
 
