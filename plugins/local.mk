@@ -17,7 +17,7 @@ COMMON_VECTOR_FILES = \
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_WORDS_FILES = \
 	plugins/dense_simd/int16/across_vec.c plugins/dense_simd/int16/format_vec.c \
-	plugins/dense_simd/int16/tile_vec.c
+	plugins/dense_simd/int16/tile_vec.c plugins/dense_simd/blocks/strips_vec.c
 DENSE_VECTOR_FILES = \
 	$(DENSE_WORDS_FILES) plugins/dense_simd/product/stored_vec.c \
 	plugins/dense_simd/product/halves_vec.c \
@@ -64,7 +64,7 @@ DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
 	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
-	plugins/dense_simd/direct/stem.c \
+	plugins/dense_simd/direct/stem.c plugins/dense_simd/blocks/blocks.c plugins/dense_simd/blocks/pack.c \
 	plugins/dense_simd/direct/rounded_filter.c plugins/dense_simd/direct/guarded_filter.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \

@@ -54,6 +54,8 @@ SPECIALIZED bvec bytes_from_reals(const vec x[4], const struct rounding *r)
 #if LANES > 4
 /* ---- AVX2 and AVX-512 ---- */
 
+/* Products of u8 and s8, added in twos. They saturate at 16 bits. */
+#define byte_products(a, b) ((wvec)X86_INT(maddubs_epi16)((xvec)(a), (xvec)(b)))
 #define words_abs(x) ((wvec)X86_INT(abs_epi16)((xvec)(x)))
 
 /* Each 16 bytes have four of `low`, and then four of `high`. */
