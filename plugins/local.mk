@@ -65,6 +65,7 @@ DENSE_FILES = \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
 	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
 	plugins/dense_simd/direct/stem.c plugins/dense_simd/blocks/blocks.c plugins/dense_simd/blocks/pack.c \
+	plugins/dense_simd/direct/deform.c \
 	plugins/dense_simd/direct/rounded_filter.c plugins/dense_simd/direct/guarded_filter.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \

@@ -107,6 +107,16 @@ static inline opd_conv_params opd_conv_reversed(const opd_conv_params *params)
     return reversed;
 }
 
+/* ---- deform_conv2d: input, filter, [bias], [residual], offsets, [mask] -> output ----
+ *
+ * conv2d, in which each tap of each output reads the input at a place that is moved by an offset,
+ * between its four nearest pixels, and times a mask. Pixels outside the input are no terms, and a
+ * place that is not finite is outside. `offsets` is [batch, sets * taps * 2, the output's height
+ * and width], each a move down and then across. The mask has half its channels. The sets divide the
+ * input's channels among them. The parameters and features are a convolution's. */
+
+enum { OPD_DEFORM_OFFSETS = OPD_CONV_RESIDUAL + 1, OPD_DEFORM_MASK };
+
 /* ---- conv2d_grad, conv3d_grad, depthwise_conv2d_grad ----
  *
  * The parameters are the forward convolution's. A kernel gets one output at a time, and only the

@@ -196,4 +196,5 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
                                &int8_winograd_2x2_kernel, &int8_winograd_4x4_kernel,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
                                &int16_panels, &f16_panels, &paired_matmul_kernel, &cells,
-                               &block_matmul_kernel, &attention_kernel, &bf16_attention_kernel));
+                               &block_matmul_kernel, &deform_kernel, &attention_kernel,
+                               &bf16_attention_kernel));

@@ -104,6 +104,51 @@ static double output_at(const opd_call *call, struct cell y)
     return finish(call, y, convolve(call, y, 0, 0) + bias_at(call, y));
 }
 
+/* What one tap of an output reads of an input channel. */
+static double deformed_input(const opd_call *call, struct cell y, int64_t channel, int64_t tap)
+{
+    const opd_conv_params *p = call->params;
+    const int64_t taps = volume(p->kernel),
+                  sets = call->setup->inputs[OPD_DEFORM_OFFSETS]->dims[1] / 2 / taps;
+    const int64_t number = channel / (p->in_channels / sets) * taps + tap;
+    int64_t within[OPD_AXES];
+    double place[OPD_AXES] = {0}, sum = 0;
+    unravel(tap, p->kernel, within);
+    for (int a = OPD_H; a <= OPD_W; a++) {
+        y.channel = 2 * number + a - OPD_H;
+        place[a] =
+            (double)(y.at[a] * p->stride[a] + within[a] * p->dilation[a] - p->pad_before[a]) +
+            read_cell(call, OPD_DEFORM_OFFSETS, y);
+    }
+    y.channel = number;
+    for (int corner = 0; corner < 4; corner++) {
+        struct cell x = {y.outer, .channel = channel};
+        double weight = call->inputs[OPD_DEFORM_MASK] ? read_cell(call, OPD_DEFORM_MASK, y) : 1;
+        bool is_inside = true;
+        for (int a = OPD_H; a <= OPD_W; a++) {
+            const double whole = floor(place[a]) + (corner >> (a - OPD_H) & 1);
+            is_inside &= whole >= 0 && whole < (double)p->in[a];
+            x.at[a] = is_inside ? (int64_t)whole : 0;
+            weight *= 1 - fabs(place[a] - whole);
+        }
+        sum += is_inside ? weight * read_cell(call, OPD_CONV_INPUT, x) : 0;
+    }
+    return sum;
+}
+
+static double deformed_output_at(const opd_call *call, struct cell y)
+{
+    const opd_conv_params *p = call->params;
+    const int64_t inputs = p->in_channels / p->groups,
+                  first = y.channel / (p->out_channels / p->groups) * inputs;
+    double sum = bias_at(call, y);
+    for (int64_t channel = first; channel < first + inputs; channel++)
+        for (int64_t tap = 0; tap < volume(p->kernel); tap++)
+            sum += deformed_input(call, y, channel, tap) *
+                   read_cell(call, OPD_CONV_FILTER, weight_cell(p, y.channel, channel, tap));
+    return finish(call, y, sum);
+}
+
 /* A double holds the accumulator exactly. */
 static double int8_output_at(const opd_call *call, struct cell y)
 {
@@ -193,6 +238,8 @@ const struct entry conv_list[] = {
     {"conv3d", BYTES, FORWARD | INT8_FEATURES, .cell = int8_output_at, .is_int8 = true},
     {"conv2d_transpose", FLOATS, FORWARD, .cell = transposed_output_at},
     {"conv3d_transpose", FLOATS, FORWARD, .cell = transposed_output_at},
+    {"deform_conv2d", FLOATS, FORWARD & ~(OPD_FEATURE_RELU_BEFORE | OPD_FEATURE_FULL_BIAS),
+     .cell = deformed_output_at},
     {"conv2d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},
     {"conv3d_grad", FLOATS, BACKWARD, .execute = run_conv_grad},
     {0}};

@@ -1,4 +1,4 @@
-/* Reads and writes the tensors around a product that may be in bf16. */
+/* Reads the rows of a product, and writes its results where they may be in bf16. */
 #include "../../common/loops/shorts_vec.h"
 #include "tile.h"
 
@@ -33,6 +33,26 @@ static void copy_runs(const struct product *p, bool is_short, float *to, ptrdiff
             copy_run(p, run, true, to, pitch);
         else
             copy_run(p, run, false, to, pitch);
+}
+
+SPECIALIZED void blend_vector(const struct blend *b, int count, const float *from, int lanes,
+                              float *to)
+{
+    vec sum = {0};
+    UNROLL
+    for (int i = 0; i < 4 && i < count; i++)
+        sum = vec_fma(vec_load_some(from + b->at[i], lanes), vec_splat(b->weights[i]), sum);
+    vec_store_some(to, sum, lanes);
+}
+
+static void blend(const struct blend *given, const float *from, int64_t channels, float *to)
+{
+    const struct blend b = *given;
+    int64_t c = 0;
+    for (; b.count == 4 && c + LANES <= channels; c += LANES)
+        blend_vector(&b, 4, from + c, LANES, to + c);
+    for (; c < channels; c += LANES)
+        blend_vector(&b, b.count, from + c, (int)min64(LANES, channels - c), to + c);
 }
 
 /* ---- The output ---- */
@@ -148,4 +168,4 @@ static void finish(const struct product *p, int64_t first, int rows, float *sums
         store_rows(t, p->out, low, high, false, t.whole);
 }
 
-const struct stored_kernels ISA_SYMBOL(stored_kernels) = {LANES == 16, finish, copy_runs};
+const struct stored_kernels ISA_SYMBOL(stored_kernels) = {LANES == 16, finish, copy_runs, blend};

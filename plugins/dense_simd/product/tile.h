@@ -87,13 +87,21 @@ struct lanewise_kernels {
     void (*multiply_dots)(const struct product *product, int64_t channels);
 };
 
-/* For tensors that may be in bf16. */
+/* A weighted sum of up to four pixels. */
+struct blend {
+    int count;
+    ptrdiff_t at[4];
+    float weights[4];
+};
+
+/* What reads a product's rows, and writes its results where they may be in bf16. */
 struct stored_kernels {
     bool is_quick; /* Elsewhere, rounding takes longer than the smaller tensors save. */
     /* As fusion.finish. Each row of the sums has the product's columns, in whole vectors. */
     void (*finish)(const struct product *product, int64_t first, int rows, float *sums);
     /* Copies each run of a product's rows to where its weights start. The rest is left alone. */
     void (*copy_runs)(const struct product *product, bool is_short, float *to, ptrdiff_t pitch);
+    void (*blend)(const struct blend *blend, const float *from, int64_t channels, float *to);
 };
 
 enum { MOST_DOTS = 4 };
