@@ -18,7 +18,7 @@ enum way { IN_BYTES, IN_FLOATS, EXPANDED };
 
 struct blocks {
     struct strip_form form; /* First, for the packer. */
-    const struct strip_kernels *kernels;
+    const struct blocked_kernels *kernels;
     enum way way;
     bool stages; /* Otherwise rows are read where they lie. */
     ptrdiff_t pitch;
@@ -84,7 +84,7 @@ static opd_status make_plan(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     struct blocking b = blocking_of(setup->backend);
-    m->kernels = DOT_PICK(strip_kernels, setup->backend);
+    m->kernels = DOT_PICK(blocked_kernels, setup->backend);
     m->form = form_of(setup, m->kernels->lanes);
     choose_way(m, setup);
     m->runs = (struct run *)(m + 1);

@@ -32,7 +32,7 @@ struct rounded_block {
  * strip, and its `ahead` is to be prefetched, for as many bytes. */
 typedef void strip_product(const struct strip_form *form, const struct product *product);
 
-struct strip_kernels {
+struct blocked_kernels {
     const char *name;
     int lanes, tile_rows;
     int most_bits; /* Of the weights that multiply_bytes takes, which may be none. */
@@ -46,7 +46,7 @@ struct strip_kernels {
                    int64_t width);
 };
 
-ISA_DECLARE(struct strip_kernels, strip_kernels);
+ISA_DECLARE(struct blocked_kernels, blocked_kernels);
 
 /* ---- pack.c: for a call whose `data` starts with the form ---- */
 

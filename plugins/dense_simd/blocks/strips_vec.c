@@ -335,6 +335,6 @@ static void multiply_bytes(const struct strip_form *f, const struct product *p)
         multiply(f, p, true, false);
 }
 
-const struct strip_kernels ISA_SYMBOL(strip_kernels) = {
+const struct blocked_kernels ISA_SYMBOL(blocked_kernels) = {
     DOT_NAME,    LANES,           BYTE_ROWS,      MOST_BITS, stage_floats,
     stage_bytes, multiply_floats, multiply_bytes, expand};
