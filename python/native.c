@@ -48,21 +48,23 @@ static const char *const letters[] = {[OPD_KIND_FLOAT] = " efd",
                                       [OPD_KIND_UNSIGNED] = "BHILQ",
                                       [OPD_KIND_BOOL] = "?"};
 
-/* NumPy's is the first in the table: f16 comes before bf16, which the package passes as uint16. */
+/* NumPy's is the first in the table: f16 comes before bf16, which the package passes as "S2". */
 static opd_dtype dtype_of(const char *format, int64_t bits)
 {
     for (opd_dtype dtype = OPD_F32; opd_traits(dtype)->name; dtype++)
         if (opd_traits(dtype)->bits == bits && strpbrk(format, letters[opd_traits(dtype)->kind]))
             return dtype;
-    return strchr(format, 'H') ? OPD_BF16 : OPD_INFER_DTYPE;
+    return strchr(format, 's') ? OPD_BF16 : OPD_INFER_DTYPE;
 }
 
 /* For a type that NumPy lacks it is a space, which NumPy refuses. */
-static int letter_of(opd_dtype dtype)
+static PyObject *name_of(opd_dtype dtype)
 {
     const int64_t bytes = opd_element_bytes(dtype);
     const char letter[2] = {letters[opd_traits(dtype)->kind][__builtin_ctzll(bytes)]};
-    return dtype == OPD_BF16 ? 'H' : dtype_of(letter, 8 * bytes) == dtype ? *letter : ' ';
+    return PyUnicode_FromString(dtype == OPD_BF16                      ? "S2"
+                                : dtype_of(letter, 8 * bytes) == dtype ? letter
+                                                                       : " ");
 }
 
 /* ---- Outputs ---- */
@@ -95,7 +97,7 @@ static PyObject *shape_of(const opd_desc *desc)
 
 static PyObject *copy_of(const opd_desc *desc, const void *data)
 {
-    PyObject *array = PyObject_CallFunction(ndarray, "NC", shape_of(desc), letter_of(desc->dtype));
+    PyObject *array = PyObject_CallFunction(ndarray, "NN", shape_of(desc), name_of(desc->dtype));
     Py_buffer view;
     if (!array || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) < 0) {
         Py_XDECREF(array);
@@ -116,9 +118,8 @@ static PyObject *output_array(const struct call *call, long number, const opd_re
         return copy_of(desc, results->data[number]);
     PyObject *base = wrap_block(call->recycler, port->block);
     port->block.data = NULL;
-    return base
-               ? PyObject_CallFunction(ndarray, "NCN", shape_of(desc), letter_of(desc->dtype), base)
-               : NULL;
+    return base ? PyObject_CallFunction(ndarray, "NNN", shape_of(desc), name_of(desc->dtype), base)
+                : NULL;
 }
 
 static bool replace_numbers(PyObject *list, const struct call *call, const opd_results *results)

@@ -80,8 +80,13 @@ static void convert_element(const opd_call *call, int64_t index)
     const opd_desc *input = call->setup->inputs[0], *output = call->setup->outputs[0];
     const int64_t from = channel_of(input, index), to = channel_of(output, index);
     const double zero_point = opd_zero_point(output, to);
-    const double scaled = (read_element(call, 0, index) - opd_zero_point(input, from)) *
-                          opd_scale(input, from) / opd_scale(output, to);
+    const double real =
+        (read_element(call, 0, index) - opd_zero_point(input, from)) * opd_scale(input, from);
+    /* ONNX defines each step in f32, and among 65,536 levels that decides many ties. */
+    const bool is_fine =
+        (output->dtype == OPD_S16 || output->dtype == OPD_U16) && input->dtype != OPD_F64;
+    const double scaled =
+        is_fine ? (float)real / (float)opd_scale(output, to) : real / opd_scale(output, to);
     /* Rounding comes before the zero point, which would otherwise move the ties. */
     write_element(call, index, zero_point != 0 ? nearbyint(scaled) + zero_point : scaled);
 }

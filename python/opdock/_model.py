@@ -28,8 +28,8 @@ def _check_types(info: Any) -> bool:
 
 
 def _as_bits(array: Any) -> Any:
-    """The buffer protocol has no letter for bf16, so the native module knows it as uint16."""
-    return array.view("u2") if array is not None and array.dtype.name == "bfloat16" else array
+    """The buffer protocol has no letter for bf16, so the native module knows it as two bytes."""
+    return array.view("S2") if array is not None and array.dtype.name == "bfloat16" else array
 
 
 def _quoted(names: Iterable[object]) -> str:
@@ -170,7 +170,7 @@ class Model:
             inputs, targets = [*map(_as_bits, inputs)], [*map(_as_bits, targets)]
         call(_native.run, session.address, self.recycler, watcher, stop, inputs, targets, outputs)
         for place, number in enumerate(numbers) if self._may_have_bf16 else ():
-            if outputs[place].dtype == "u2":
+            if outputs[place].dtype == "S2":
                 need_dtype(_abi.BF16, repr(self._outputs[number]))
                 target = given[number]
                 outputs[place] = (
