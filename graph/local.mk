@@ -40,7 +40,8 @@ graph_libparts_la_SOURCES = \
 	graph/session/networks.c graph/session/outputs.c graph/session/rehearsal.c \
 	graph/session/results.c graph/session/session.c graph/session/stages.c \
 	graph/session/tensors.c graph/util/desc.c graph/util/files.c graph/util/key.c \
-	graph/util/onnx_names.c graph/util/scope.c graph/util/snapshot.c
+	graph/util/onnx_names.c graph/util/scope.c graph/util/snapshot.c \
+	graph/model/build_blocks.c graph/onnx/ops/quantized/blocks.c
 nodist_graph_libparts_la_SOURCES = graph/onnx.pb-c.c graph/onnx.pb-c.h
 GRAPH_CPPFLAGS = -I$(top_builddir)/graph $(PROTOBUF_C_CFLAGS)
 graph_libparts_la_CPPFLAGS = $(AM_CPPFLAGS) $(GRAPH_CPPFLAGS)

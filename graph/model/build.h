@@ -68,6 +68,19 @@ struct value *emit_by_head(struct graph *g, struct node *node, bool heads_inside
 /* The most products of bytes, less their zero points, that always sum within 32 bits. */
 enum { MOST_INT8_DEPTH = INT32_MAX / (UINT8_MAX * UINT8_MAX) };
 
+/* ---- build_blocks.c ---- */
+
+/* Each byte's integers of that many bits, side by side, as u8 or s8. */
+struct value *unpacked(struct graph *g, struct value *bytes, int bits, opd_dtype dtype);
+/* Each element `count` times along the axis, which is then cut to `size`. */
+struct value *repeated(struct graph *g, struct value *x, int axis, int64_t count, struct size size);
+/* The real numbers. This alone takes blocks of any rank. */
+struct value *dequantized_blocks(struct graph *g, const struct blocks *blocks);
+const struct blocks *transposed_blocks(struct graph *g, const struct blocks *blocks);
+/* A block_matmul, or NULL if no fast kernel takes such blocks. `rounds` is whether the model lets
+ * `a` be rounded to 8 bits. */
+struct value *block_product(struct graph *g, struct value *a, const struct blocks *b, bool rounds);
+
 /* ---- build_index.c ---- */
 
 /* 0, step, 2 step... as s64. */

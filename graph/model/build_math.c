@@ -257,6 +257,9 @@ struct value *product(struct graph *g, struct value *a, struct value *b)
         return wrapping_cast(g, product(g, wrapping_cast(g, a, wide), wrapping_cast(g, b, wide)),
                              dtype);
     }
+    struct value *by_blocks = b->blocks ? block_product(g, a, b->blocks, false) : NULL;
+    if (by_blocks)
+        return by_blocks;
     const struct shape result = product_shape(a, b);
     if (is_equal(b->shape.dims[b->shape.rank - 2], 0))
         return filled(g, &result, 0);

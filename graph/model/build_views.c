@@ -70,7 +70,10 @@ struct value *permute(struct graph *g, struct value *x, const int *order)
     struct shape result = x->shape;
     for (int i = 0; i < result.rank; i++)
         result.dims[i] = x->shape.dims[remap.axis[i] = order[i]];
-    return remapped(g, x, &remap, no_starts, &result);
+    struct value *view = remapped(g, x, &remap, no_starts, &result);
+    if (x->blocks && view != x)
+        view->blocks = transposed_blocks(g, x->blocks);
+    return view;
 }
 
 struct value *sliced(struct graph *g, struct value *x, int axis, struct size start, int64_t step,

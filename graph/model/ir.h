@@ -23,6 +23,13 @@ struct quantization {
 /* The most elements of a tensor that are followed one by one, as sizes. */
 enum { MOST_ELEMENTS = 64 };
 
+/* A matrix of small integers with a scale and a zero point for each block along one axis. */
+struct blocks {
+    struct value *integers, *scales, *zero_points; /* As block_matmul takes them, if `axis` is 0. */
+    int axis, bits;
+    int64_t size;
+};
+
 struct value {
     struct shape shape;
     struct node *producer; /* NULL for a constant, an input, or one that has `elements`. */
@@ -47,6 +54,15 @@ struct value {
     /* Makes its integers stand for real numbers. The file's own tensors never have one. */
     struct quantization quantization;
     struct value *stored; /* For floats: a quantized value that stands for the very same numbers. */
+
+    /* Weights of 2 or 4 bits are a list of bytes, with `holds`. An importer gets them one to a
+     * byte, with that list as `packed`. */
+    const struct packed_form {
+        int bits;
+        struct shape shape; /* In u8 or s8. */
+    } * holds;
+    struct value *packed;
+    const struct blocks *blocks; /* For f32 weights: the very same numbers, or NULL. */
 
     struct value *half;  /* For f32: the f16 or bf16 value that it was widened from, or NULL. */
     struct group *group; /* For passes/storage.c. */
@@ -123,8 +139,9 @@ struct graph {
     struct derived *derived;
     struct scope *model_scope;
     const struct list *precisions;
-    bool per_shape;   /* The constants that are made now would differ for other inputs. */
-    bool scales_vary; /* Some scale or zero point so far would differ for other inputs. */
+    int accuracy_level; /* As in opd_load_options. */
+    bool per_shape;     /* The constants that are made now would differ for other inputs. */
+    bool scales_vary;   /* Some scale or zero point so far would differ for other inputs. */
 
     bool is_guess; /* The present sizes are guessed, so nothing costly is made for them alone. */
     int64_t unroll_budget;   /* The nodes left for unrolling loops. */

@@ -20,6 +20,7 @@ struct opd_model {
     opd_model_info info;
     struct part whole;
     size_t weight_bytes;
+    int accuracy_level; /* As in opd_load_options. */
     const struct source *source;
 
     pthread_mutex_t lock; /* For the scope and the constants, while a network is prepared. */

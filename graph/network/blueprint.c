@@ -102,6 +102,7 @@ static struct graph *start_graph(struct import *im)
                         .sizes = sizes_new(&im->temp),
                         .trials = NEW(&im->temp, struct lru, 1),
                         .backends = im->blueprint->backends,
+                        .accuracy_level = model->accuracy_level,
                         .fold_budget = FOLD_BYTES + FOLD_RATIO * model->weight_bytes,
                         .table_budget = TABLE_BYTES + FOLD_RATIO * model->weight_bytes,
                         .derived = &model->derived,

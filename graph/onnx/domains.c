@@ -4,33 +4,35 @@
 #include <ctype.h>
 #include <string.h>
 
-static const struct importer *find_in(const struct importer *family, const char *type)
+static const struct importer *find_in(const struct importer *const *families, const char *type)
 {
-    while (family->name && (*family->name != *type || strcmp(family->name, type) != 0))
-        family++;
-    return family->name ? family : NULL;
+    for (; *families; families++)
+        for (const struct importer *importer = *families; importer->name; importer++)
+            if (*importer->name == *type && strcmp(importer->name, type) == 0)
+                return importer;
+    return NULL;
 }
 
 const struct importer *standard_importer(const char *type)
 {
     static const struct importer *const families[] = {
-        window_importers,    elementwise_importers, norm_importers,      linear_importers,
-        shape_importers,     slice_importers,       range_importers,     resize_importers,
-        quantize_importers,  logic_importers,       reduce_importers,    index_importers,
-        search_importers,    sample_importers,      recurrent_importers, einsum_importers,
-        attention_importers, control_importers,     random_importers,    integer_product_importers};
-    const struct importer *found = NULL;
-    for (size_t i = 0; !found && i < COUNT(families); i++)
-        found = find_in(families[i], type);
-    return found;
+        window_importers, elementwise_importers,     norm_importers,
+        linear_importers, shape_importers,           slice_importers,
+        range_importers,  resize_importers,          quantize_importers,
+        logic_importers,  reduce_importers,          index_importers,
+        search_importers, sample_importers,          recurrent_importers,
+        einsum_importers, attention_importers,       control_importers,
+        random_importers, integer_product_importers, NULL};
+    return find_in(families, type);
 }
 
 /* com.microsoft has its own QuantizeLinear and DequantizeLinear, which mean what ONNX's do. */
 static const struct importer *microsoft_importer(const char *type)
 {
+    static const struct importer *const families[] = {microsoft_importers, block_importers, NULL};
     const bool is_shared =
         strcmp(type, "QuantizeLinear") == 0 || strcmp(type, "DequantizeLinear") == 0;
-    return is_shared ? standard_importer(type) : find_in(microsoft_importers, type);
+    return is_shared ? standard_importer(type) : find_in(families, type);
 }
 
 /* Whether two names are the same but for letter case and underscores. */

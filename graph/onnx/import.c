@@ -27,6 +27,17 @@ struct value *widened(struct graph *g, struct value *x)
     return wide;
 }
 
+static struct value *one_to_a_byte(struct graph *g, struct value *x)
+{
+    if (!x->holds)
+        return x;
+    const struct shape *shape = &x->holds->shape;
+    struct value *all = unpacked(g, x, x->holds->bits, shape->dtype);
+    struct value *result = reshape_like(g, slice(g, all, 0, 0, 1, element_count(shape)), shape);
+    result->packed = x;
+    return result;
+}
+
 static struct value *value_of(const struct importing *im, const struct symbol *symbol)
 {
     while (!im->values[symbol->number] && symbol->outer)
@@ -35,7 +46,7 @@ static struct value *value_of(const struct importing *im, const struct symbol *s
     if (!*value)
         *value = KEEP(im->g->scope, *symbol->value);
     im->g->per_shape = false;
-    return *value = widened(im->g, *value);
+    return *value = widened(im->g, one_to_a_byte(im->g, *value));
 }
 
 static void import_node(void *arg)

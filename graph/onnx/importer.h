@@ -22,9 +22,11 @@ struct importer {
     int least_inputs, most_inputs;
     /* The attributes that it knows, with spaces between. NAME=A|B allows only those values. */
     const char *attrs;
-    const char *ours;      /* A word for `lower`, if that serves several operators. */
-    uint32_t fixed_inputs; /* A bit for each input whose values it needs beforehand. */
-    uint32_t spare_inputs; /* A bit for each that it can ignore, if we lack that one's type. */
+    const char *ours;       /* A word for `lower`, if that serves several operators. */
+    uint32_t fixed_inputs;  /* A bit for each input whose values it needs beforehand. */
+    uint32_t spare_inputs;  /* A bit for each that it can ignore, if we lack that one's type. */
+    uint32_t packed_inputs; /* A bit for each that may be weights of 2 or 4 bits. */
+    uint32_t lacked_inputs, lacked_outputs; /* A bit for each that it refuses. */
     enum {
         PLAIN_NODE,
         SHAPE_NODE,  /* It reads no value of its input. */
@@ -55,12 +57,12 @@ enum { SPARE_SLOTS = 10 }; /* More than the inputs or outputs of any operator wi
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
-extern const struct importer window_importers[], elementwise_importers[], norm_importers[],
-    linear_importers[], shape_importers[], slice_importers[], range_importers[], resize_importers[],
-    quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
-    search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
-    attention_importers[], control_importers[], random_importers[], integer_product_importers[],
-    microsoft_importers[];
+extern const struct importer window_importers[], block_importers[], elementwise_importers[],
+    norm_importers[], linear_importers[], shape_importers[], slice_importers[], range_importers[],
+    resize_importers[], quantize_importers[], logic_importers[], reduce_importers[],
+    index_importers[], search_importers[], sample_importers[], recurrent_importers[],
+    einsum_importers[], attention_importers[], control_importers[], random_importers[],
+    integer_product_importers[], microsoft_importers[];
 
 /* ---- foreign.c ---- */
 
@@ -154,6 +156,15 @@ struct size size_of(const struct site *s, int input, int64_t otherwise);
 const struct value *fixed(const struct site *s, int input);
 struct ints ints_of(const struct site *s, int input, const char *name);
 double number_of(const struct site *s, int input, double otherwise);
+
+/* For an operator that contains one of ONNX's own: that one's site, with the same attributes, other
+ * inputs, and no output but its first. lower_site imports it. */
+struct site site_for(const struct site *s, const char *type, struct value *const *inputs,
+                     int count);
+struct value *lower_site(struct site *s);
+#define AS_STANDARD(s, type, ...)                                                     \
+    lower_site((struct site[]){site_for((s), (type), (struct value *[]){__VA_ARGS__}, \
+                                        (int)COUNT(((struct value *[]){__VA_ARGS__})))})
 
 /* Whether anything reads that output. */
 bool is_wanted(const struct site *s, int output);

@@ -67,6 +67,34 @@ struct size size_of(const struct site *s, int input, int64_t otherwise)
     return is_given(s, input, known(s, input)) ? sizes_of(s, input, NULL).at[0] : SIZE(otherwise);
 }
 
+struct site site_for(const struct site *s, const char *type, struct value *const *inputs, int count)
+{
+    struct source_node *node = KEEP(s->g->scope, *s->node);
+    node->importer = standard_importer(type);
+    node->inputs = NEW(s->g->scope, struct symbol *, count + SPARE_SLOTS);
+    struct site inner = {s->g,
+                         node,
+                         NEWEST_OPSET,
+                         node->importer->ours,
+                         count,
+                         1,
+                         NEW(s->g->scope, struct value *, count + SPARE_SLOTS),
+                         NEW(s->g->scope, struct value *, SPARE_SLOTS),
+                         s->importing};
+    for (int i = 0; i < count; i++) {
+        inner.in[i] = inputs[i];
+        node->inputs[i] = inputs[i] ? s->node->inputs[0] : NULL; /* For messages. */
+        for (int j = 0; j < s->input_count; j++)
+            node->inputs[i] = s->in[j] == inputs[i] ? s->node->inputs[j] : node->inputs[i];
+    }
+    return inner;
+}
+
+struct value *lower_site(struct site *s)
+{
+    return s->node->importer->lower(s);
+}
+
 bool is_wanted(const struct site *s, int output)
 {
     return output < s->output_count && s->node->outputs[output] &&

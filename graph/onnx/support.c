@@ -80,6 +80,16 @@ static void check_symbol(struct missing *missing, const struct symbol *symbol)
         check_type(missing, symbol->type);
 }
 
+static void check_slots(struct missing *missing, const struct source_node *node)
+{
+    for (size_t i = 0; i < 32; i++) {
+        if (node->importer->lacked_inputs >> i & 1 && i < node->own_inputs && node->inputs[i])
+            add(missing, "%s's input number %zu", node->type, i);
+        if (node->importer->lacked_outputs >> i & 1 && i < node->output_count && node->outputs[i])
+            add(missing, "%s's output number %zu", node->type, i);
+    }
+}
+
 static void check_operator(struct missing *missing, const struct source_node *node)
 {
     const bool standard = is_standard(node->domain);
@@ -99,6 +109,8 @@ static void check_operator(struct missing *missing, const struct source_node *no
             add(missing, "%s's attribute %s: no operator can take a %s", node->type, attr->name,
                 impossible_kind(attr));
     }
+    if (node->importer)
+        check_slots(missing, node);
     if (node->remark && node->importer != &foreign_importer && missing->count > before)
         add(missing, "(%s)", node->remark);
 }
@@ -142,7 +154,9 @@ static void check_tensors(struct missing *missing, const struct source_node *nod
             (*input)->readers--;
             *input = NULL;
         }
-        check_symbol(missing, *input);
+        if (!*input || i >= 32 || !(importer->packed_inputs >> i & 1) ||
+            !packed_bits((*input)->type))
+            check_symbol(missing, *input);
     }
     const struct weights *value = importer->lower ? NULL : tensor_in(find_attr(node, "value"));
     if (value && node->output_count && node->outputs[0])

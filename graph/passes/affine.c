@@ -13,7 +13,8 @@ static struct value *scale_filter(struct graph *g, const struct node *layer, str
         return rescaled_filter(g, layer, scale);
     if (node_is(layer, "matmul", NULL))
         return binary(g, "mul", filter, scale);
-    if (node_is(layer, "conv2d", NULL) || node_is(layer, "conv3d", NULL))
+    if (node_is(layer, "conv2d", NULL) || node_is(layer, "conv3d", NULL) ||
+        node_is(layer, "deform_conv2d", NULL))
         return binary(g, "mul", filter, align_at(g, scale, shape->rank, 0));
     const int64_t groups = node_attr(layer, "groups")->ints[0];
     filter = RESHAPE_TO(g, filter, groups, over(shape->dims[0], groups), shape->dims[1],
@@ -35,7 +36,8 @@ static struct value *as_vector(struct graph *g, struct value *term, struct size 
 /* An infinite factor would turn a weight of 0, or terms of both signs, into NaN. */
 static bool takes_scale(const struct node *layer, const struct value *scale)
 {
-    if (!is_constant(layer->inputs[1]) || (!is_int8(layer) && may_be_whole(layer->inputs[1])))
+    if (node_is(layer, "block_matmul", NULL) || !is_constant(layer->inputs[1]) ||
+        (!is_int8(layer) && may_be_whole(layer->inputs[1])))
         return false;
     for (int64_t i = 0, count = count_of(scale); i < count; i++)
         if (isinf(constant_float(scale, i)))

@@ -19,7 +19,7 @@ bool is_layer(const struct node *node)
 
 int channel_axis(const struct node *layer)
 {
-    return node_is(layer, "matmul", NULL) ? layer->outputs[0]->shape.rank - 1 : 1;
+    return strstr(layer->op, "matmul") ? layer->outputs[0]->shape.rank - 1 : 1;
 }
 
 int filter_axis_of(const struct node *layer)
@@ -34,7 +34,9 @@ bool is_int8(const struct node *layer)
 
 bool takes_epilogue(const struct node *node)
 {
-    return is_layer(node) && node->outputs[0]->shape.dtype == OPD_F32;
+    return (is_layer(node) || node_is(node, "block_matmul", NULL) ||
+            node_is(node, "deform_conv2d", NULL)) &&
+           node->outputs[0]->shape.dtype == OPD_F32;
 }
 
 bool is_linear(const struct node *node)

@@ -1,5 +1,6 @@
 #include "onnx_names.h"
 
+#include "desc.h"
 #include "scope.h"
 
 #include <inttypes.h>
@@ -23,6 +24,23 @@ opd_dtype dtype_of(int64_t onnx_type)
         if (opd_traits(dtype)->onnx == onnx_type && opd_traits(dtype)->bits >= 8)
             return dtype;
     return OPD_INFER_DTYPE;
+}
+
+int packed_bits(int64_t onnx_type)
+{
+    enum { UINT4 = 21, INT4, UINT2 = 25, INT2 };
+    return onnx_type == UINT4 || onnx_type == INT4   ? 4
+           : onnx_type == UINT2 || onnx_type == INT2 ? 2
+                                                     : 0;
+}
+
+opd_desc stored_desc(int64_t onnx_type, int64_t rank, const int64_t *dims)
+{
+    const int bits = packed_bits(onnx_type);
+    if (!bits && !dtype_of(onnx_type))
+        decline("the type %s is not supported", type_name(onnx_type).text);
+    const opd_desc desc = desc_new(bits ? OPD_U8 : dtype_of(onnx_type), rank, dims);
+    return bits ? desc_new(OPD_U8, 1, &(int64_t){(opd_element_count(&desc) * bits + 7) / 8}) : desc;
 }
 
 struct label type_name(int64_t onnx_type)

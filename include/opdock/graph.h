@@ -71,6 +71,11 @@ typedef struct opd_load_options {
     bool (*is_fed)(void *user, const opd_port *input);
     /* Gets the path of each file of external weights, before that is read. */
     void (*note_data_file)(void *user, const char *path);
+
+    /* For products with weights in blocks, in place of the model's own accuracy_level. 4 lets their
+     * inputs be rounded to 8 bits, which is faster; 1 to 3 forbid it; and 0 leaves it to the model.
+     */
+    int accuracy_level;
 } opd_load_options;
 
 /* As opd_model_load(), with changes to what the file says. */

@@ -182,6 +182,7 @@ LoadOptions = _struct(
     user=c_void_p,
     is_fed=IsFed,
     note_data_file=NoteFile,
+    accuracy_level=c_int,
 )
 NodeInfo = _struct(
     "opd_node_info",

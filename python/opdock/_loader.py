@@ -15,6 +15,7 @@ from ._options import NodeArg, SessionOptions
 Source = Path | bytes | bytearray | memoryview
 
 _DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_ACCURACY_LEVEL = "session.qdq_matmulnbits_accuracy_level"
 _FLUSH_DENORMALS = "session.set_denormal_as_zero"
 # With "1", each has ONNX Runtime compute other values than the model defines, or write a file.
 _REFUSED_ENTRIES = (
@@ -53,6 +54,13 @@ def _context_for(options: SessionOptions) -> Context:
         warns=options._warns,
         ignores_omp_num_threads=True,  # As ONNX Runtime does. Ultralytics sets it to 1.
     )
+
+
+def _accuracy_level(options: SessionOptions) -> int:
+    level = options._entries.get(_ACCURACY_LEVEL, "0")
+    if level not in [*"01234"]:
+        raise InvalidArgument(f"{_ACCURACY_LEVEL!r} is {level!r}, but must be from '0' to '4'")
+    return int(level)
 
 
 def _list(struct: Any, rows: Sequence[tuple[object, ...]]) -> Any:
@@ -133,6 +141,7 @@ class Loader:
             replacements=_list(_abi.Replacement, replacements),
             is_fed=_abi.IsFed(is_fed),
             note_data_file=_abi.NoteFile(lambda _, path: versions.add(_version(path))),
+            accuracy_level=_accuracy_level(self.options),
         )
         try:
             model = Handle(_abi.model_load_with, _abi.model_destroy, self.context.handle, request)

@@ -104,9 +104,7 @@ static void take_values(void *arg)
 {
     struct taking *t = arg;
     struct weights *weights = t->weights;
-    if (!dtype_of(weights->type))
-        decline("the type %s is not supported", type_name(weights->type).text);
-    t->desc = desc_new(dtype_of(weights->type), weights->rank, weights->dims);
+    t->desc = stored_desc(weights->type, weights->rank, weights->dims);
     if (weights->blob)
         return;
     if (weights->supply)
@@ -132,7 +130,7 @@ struct weights *take_weights(const struct draft *draft, const opd_onnx_tensor *g
                                  scope_copy(draft->kept, tensor.dims, bytes),
                                  .supply = tensor.supply, .user = tensor.user};
     struct weights *weights = KEEP(draft->kept, made);
-    if (draft->model && !tensor.supply && dtype_of(tensor.type))
+    if (draft->model && !tensor.supply && (dtype_of(tensor.type) || packed_bits(tensor.type)))
         take_values_of(
             &(struct taking){draft->kept, weights, .tensor = tensor, .snapshot = draft->snapshot},
             name);
@@ -145,5 +143,13 @@ struct value *read_tensor(struct scope *scope, struct weights *weights, const ch
                             .tensor = {sizeof taking.tensor, weights->type, weights->rank,
                                        weights->dims, .user = weights->user}};
     take_values_of(&taking, name);
-    return constant_of(scope, &taking.desc, weights->blob);
+    struct value *value = constant_of(scope, &taking.desc, weights->blob);
+    if (packed_bits(weights->type)) {
+        const opd_dtype dtype = *type_name(weights->type).text == 'u' ? OPD_U8 : OPD_S8;
+        const struct packed_form form = {
+            packed_bits(weights->type),
+            shape_of_desc((const opd_desc[]){desc_new(dtype, weights->rank, weights->dims)})};
+        value->holds = KEEP(scope, form);
+    }
+    return value;
 }

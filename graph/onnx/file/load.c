@@ -1,5 +1,6 @@
 /* From a file, or its bytes, to a model. */
 #include "../../../util/abi.h"
+#include "../../model/model.h"
 #include "reader.h"
 
 struct loading {
@@ -57,6 +58,7 @@ static void load(void *arg)
     origin->file = origin->path ? file : KEEP(origin->lent, in_memory);
     add_model(l->builder, proto, origin);
     must(opd_builder_finish(l->builder, &l->model));
+    l->model->accuracy_level = origin->options->accuracy_level;
     if (origin->data_file)
         file_close(origin->data_file);
     if (origin->path)
@@ -74,6 +76,9 @@ opd_status opd_model_load_with(opd_context *context, const opd_load_options *opt
         *model = NULL;
     if (!context || !model || (!own.path && !own.bytes))
         return invalid("opd_model_load: context, path, bytes or model is NULL");
+    if (own.accuracy_level < 0 || own.accuracy_level > 4)
+        return invalid("opd_model_load: accuracy_level is %d, but must be from 0 to 4",
+                       own.accuracy_level);
     struct loading l = {
         .temp.context = context,
         .origin = {.path = own.path, .is_borrowed = own.ownership == OPD_BORROW, .options = &own}};

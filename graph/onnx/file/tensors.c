@@ -155,7 +155,7 @@ static void read_values(void *arg)
 {
     struct reading *r = arg;
     const Onnx__TensorProto *t = r->tensor;
-    const opd_desc desc = desc_new(dtype_of(t->data_type), (int64_t)t->n_dims, t->dims);
+    const opd_desc desc = stored_desc(t->data_type, (int64_t)t->n_dims, t->dims);
     struct stub raw = {0};
     if (t->raw_data.len == sizeof raw)
         memcpy(&raw, t->raw_data.data, sizeof raw);

@@ -2,19 +2,12 @@
  * ONNX's own, named by `ours`, between dequantizing and quantizing. The passes make that int8. */
 #include "quantize.h"
 
+/* QLinearSoftmax's axis is by default the last, whichever opset it names. */
 static struct value *as_standard(const struct site *s, struct value **inputs, int count)
 {
-    const struct importer *importer = standard_importer(s->ours);
-    struct site inner = *s;
-    inner.in = NEW(s->g->scope, struct value *, count + SPARE_SLOTS);
-    for (int i = 0; i < count; i++)
-        inner.in[i] = inputs[i];
-    inner.input_count = count;
-    inner.output_count = 1;
-    inner.ours = importer->ours;
-    /* QLinearSoftmax's axis is by default the last, whichever opset it names. */
+    struct site inner = site_for(s, s->ours, inputs, count);
     inner.opset = has_attr(s, "axis") ? int_attr(s, "opset", NEWEST_OPSET) : NEWEST_OPSET;
-    return importer->lower(&inner);
+    return lower_site(&inner);
 }
 
 /* Input `index`, dequantized by the scale and zero point in the two inputs after it. */

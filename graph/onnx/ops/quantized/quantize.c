@@ -156,6 +156,8 @@ static struct value *quantize(struct site *s)
     struct graph *g = s->g;
     const opd_dtype asked = dtype_of(int_attr(s, "output_dtype", 0));
     const opd_dtype dtype = s->in[2] ? s->in[2]->shape.dtype : asked ? asked : OPD_U8;
+    if (has_blocks(s))
+        return quantize_blocks(s, dtype);
     if (s->in[0]->shape.dtype == OPD_F32 && opd_is_int8(dtype) && has_open_scale(s)) {
         struct value *steps = unary(g, "round", binary(g, "div", s->in[0], as_operand(s, 1)));
         return converted(g, binary(g, "add", steps, as_operand(s, 2)), dtype);
@@ -167,6 +169,8 @@ static struct value *quantize(struct site *s)
 static struct value *dequantize(struct site *s)
 {
     struct graph *g = s->g;
+    if (has_blocks(s))
+        return dequantize_blocks(s);
     if (!opd_is_int8(s->in[0]->shape.dtype) || !has_open_scale(s))
         return dequantize_by(s, s->in[0], 1, int_attr(s, "axis", 1));
     check_zero_point(s, 2, s->in[0]);
@@ -212,10 +216,10 @@ static struct value *qlinear_conv(struct site *s)
 
 const struct importer quantize_importers[] = {
     {"DynamicQuantizeLinear", quantize_by_range, 1, .most_inputs = 1},
-    {"QuantizeLinear", quantize, 2, 3, "axis block_size=0 output_dtype precision=0|1 saturate",
+    {"QuantizeLinear", quantize, 2, 3, "axis block_size output_dtype precision=0|1 saturate",
      .fixed_inputs = FROM_INPUT(1)},
-    {"DequantizeLinear", dequantize, 2, 3, "axis block_size=0 output_dtype",
-     .fixed_inputs = FROM_INPUT(1)},
+    {"DequantizeLinear", dequantize, 2, 3, "axis block_size output_dtype",
+     .fixed_inputs = FROM_INPUT(1), .packed_inputs = 1 | 1 << 2},
     {"ConvInteger", conv_integer, 2, 4, WINDOW_ATTRS " group", .fixed_inputs = FROM_INPUT(3)},
     {"QLinearConv", qlinear_conv, 8, 9, WINDOW_ATTRS " group",
      .fixed_inputs = PAIR(1) | PAIR(4) | PAIR(6)},

@@ -27,3 +27,10 @@ void set_integer_input(const struct site *s, struct node *node, int zero_input);
 bool are_plain_scales(const struct value *scales);
 /* Refuses a zero point, by name, unless it has the type of `x`. */
 void check_zero_point(const struct site *s, int input, const struct value *x);
+
+/* ---- blocks.c ---- */
+
+/* Whether a QuantizeLinear or DequantizeLinear is for these two. */
+bool has_blocks(const struct site *s);
+struct value *quantize_blocks(const struct site *s, opd_dtype dtype);
+struct value *dequantize_blocks(const struct site *s);
