@@ -29,7 +29,8 @@ const struct importer *standard_importer(const char *type)
 /* com.microsoft has its own QuantizeLinear and DequantizeLinear, which mean what ONNX's do. */
 static const struct importer *microsoft_importer(const char *type)
 {
-    static const struct importer *const families[] = {microsoft_importers, block_importers, NULL};
+    static const struct importer *const families[] = {
+        microsoft_importers, fused_attention_importers, fused_importers, block_importers, NULL};
     const bool is_shared =
         strcmp(type, "QuantizeLinear") == 0 || strcmp(type, "DequantizeLinear") == 0;
     return is_shared ? standard_importer(type) : find_in(families, type);

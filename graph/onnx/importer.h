@@ -53,16 +53,17 @@ static inline bool has_bodies(const struct importer *importer)
 }
 
 enum { ANY_NUMBER = 1 << 20 };
-enum { SPARE_SLOTS = 10 }; /* More than the inputs or outputs of any operator with a limit. */
+enum { SPARE_SLOTS = 20 }; /* More than the inputs or outputs of any operator with a limit. */
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
-extern const struct importer window_importers[], block_importers[], elementwise_importers[],
-    norm_importers[], linear_importers[], shape_importers[], slice_importers[], range_importers[],
-    resize_importers[], quantize_importers[], logic_importers[], reduce_importers[],
-    index_importers[], search_importers[], sample_importers[], recurrent_importers[],
-    einsum_importers[], attention_importers[], control_importers[], random_importers[],
-    integer_product_importers[], microsoft_importers[];
+extern const struct importer window_importers[], fused_attention_importers[], fused_importers[],
+    block_importers[], elementwise_importers[], norm_importers[], linear_importers[],
+    shape_importers[], slice_importers[], range_importers[], resize_importers[],
+    quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
+    search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
+    attention_importers[], control_importers[], random_importers[], integer_product_importers[],
+    microsoft_importers[];
 
 /* ---- foreign.c ---- */
 
@@ -187,6 +188,12 @@ unsigned axis_bits(struct ints axes);
 /* For one of ONNX's plain functions, such as Sin, if `unary` has it by that name. Otherwise NULL.
  */
 const struct importer *unary_importer(struct scope *scope, const char *type);
+
+/* ---- norm.c ---- */
+
+/* x * scale + shift, which must keep its shape. The shift may be NULL. */
+struct value *scale_and_shift(struct graph *g, struct value *x, struct value *scale,
+                              struct value *shift);
 
 /* ---- linear.c ---- */
 

@@ -25,8 +25,8 @@ static struct value *deviation(const struct site *s, struct value *variance)
     return unary(s->g, "sqrt", with_scalar(s->g, "add", variance, epsilon_of(s)));
 }
 
-static struct value *scale_and_shift(struct graph *g, struct value *x, struct value *scale,
-                                     struct value *shift)
+struct value *scale_and_shift(struct graph *g, struct value *x, struct value *scale,
+                              struct value *shift)
 {
     struct value *result = binary_with_bias(g, "mul", x, scale, shift);
     if (!is_equal_shape(&result->shape, &x->shape))
@@ -215,5 +215,8 @@ const struct importer norm_importers[] = {
     {"LogSoftmax", softmax, 1, 1, "axis", .ours = "log_softmax"},
     {"LpNormalization", lp_norm, 1, 1, .attrs = "axis p=1|2"},
     {"RMSNormalization", rms_norm, 2, 2, .attrs = "axis epsilon stash_type"},
+    /* ONNX Runtime's name for it, which it puts in ONNX's own domain. */
+    {"SimplifiedLayerNormalization", rms_norm, 2, 2, "axis epsilon stash_type",
+     .lacked_outputs = 1 << 1},
     {"GroupNormalization", group_norm, 3, 3, .attrs = "epsilon num_groups stash_type"},
     {0}};

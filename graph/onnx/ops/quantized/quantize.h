@@ -34,3 +34,12 @@ void check_zero_point(const struct site *s, int input, const struct value *x);
 bool has_blocks(const struct site *s);
 struct value *quantize_blocks(const struct site *s, opd_dtype dtype);
 struct value *dequantize_blocks(const struct site *s);
+
+/* ---- ../microsoft/fused.c ---- */
+
+struct operand {
+    struct value *integers, *scale, *zero_point; /* The last may be NULL. */
+};
+
+/* The real product, in the form that the passes make one int8 layer of. */
+struct value *scaled_product(const struct site *s, struct operand a, struct operand b);
