@@ -57,9 +57,9 @@ enum { SPARE_SLOTS = 20 }; /* More than the inputs or outputs of any operator wi
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
-extern const struct importer window_importers[], fused_attention_importers[], fused_importers[],
-    block_importers[], elementwise_importers[], norm_importers[], linear_importers[],
-    shape_importers[], slice_importers[], range_importers[], resize_importers[],
+extern const struct importer window_importers[], signal_importers[], fused_attention_importers[],
+    fused_importers[], block_importers[], elementwise_importers[], norm_importers[],
+    linear_importers[], shape_importers[], slice_importers[], range_importers[], resize_importers[],
     quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
     search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
     attention_importers[], control_importers[], random_importers[], integer_product_importers[],
