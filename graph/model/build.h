@@ -89,6 +89,8 @@ struct value *stepping(struct graph *g, struct size count, struct size step);
 /* `places` is [outer, ..., inner]. The number, in a tensor of [outer, size, inner], of the element
  * at each place along its middle axis. */
 struct value *numbers_along(struct graph *g, struct value *places, struct size size);
+/* The same s64, in a run that fails unless each is from 0 to size - 1. */
+struct value *checked_places(struct graph *g, struct value *places, struct size size);
 struct value *gather(struct graph *g, struct value *x, struct value *indices, int axis);
 /* Along axis 0. `updates` has as many elements as gather would give, in any shape. */
 struct value *scatter(struct graph *g, const char *function, struct value *x, struct value *indices,

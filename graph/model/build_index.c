@@ -69,6 +69,14 @@ struct value *gather(struct graph *g, struct value *x, struct value *indices, in
     return node_emit(g, node, &result);
 }
 
+/* A negative one would count from the end, so it moves out of range first. */
+struct value *checked_places(struct graph *g, struct value *places, struct size size)
+{
+    places =
+        where(g, compare_scalar(g, "less", places, 0), with_size(g, "sub", places, size), places);
+    return gather(g, steps_of(g, size, 1), places, 0);
+}
+
 struct value *scatter(struct graph *g, const char *function, struct value *x, struct value *indices,
                       struct value *updates)
 {

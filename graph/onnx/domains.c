@@ -15,18 +15,31 @@ static const struct importer *find_in(const struct importer *const *families, co
 
 const struct importer *standard_importer(const char *type)
 {
-    static const struct importer *const families[] = {
-        window_importers,          signal_importers,
-        elementwise_importers,     norm_importers,
-        linear_importers,          shape_importers,
-        slice_importers,           range_importers,
-        resize_importers,          quantize_importers,
-        logic_importers,           reduce_importers,
-        index_importers,           search_importers,
-        sample_importers,          recurrent_importers,
-        einsum_importers,          attention_importers,
-        control_importers,         random_importers,
-        integer_product_importers, NULL};
+    static const struct importer *const families[] = {window_importers,
+                                                      place_importers,
+                                                      move_importers,
+                                                      loss_importers,
+                                                      signal_importers,
+                                                      elementwise_importers,
+                                                      norm_importers,
+                                                      linear_importers,
+                                                      shape_importers,
+                                                      slice_importers,
+                                                      range_importers,
+                                                      resize_importers,
+                                                      quantize_importers,
+                                                      logic_importers,
+                                                      reduce_importers,
+                                                      index_importers,
+                                                      search_importers,
+                                                      sample_importers,
+                                                      recurrent_importers,
+                                                      einsum_importers,
+                                                      attention_importers,
+                                                      control_importers,
+                                                      random_importers,
+                                                      integer_product_importers,
+                                                      NULL};
     return find_in(families, type);
 }
 

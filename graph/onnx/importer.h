@@ -57,9 +57,10 @@ enum { SPARE_SLOTS = 20 }; /* More than the inputs or outputs of any operator wi
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
-extern const struct importer window_importers[], signal_importers[], fused_attention_importers[],
-    fused_importers[], block_importers[], elementwise_importers[], norm_importers[],
-    linear_importers[], shape_importers[], slice_importers[], range_importers[], resize_importers[],
+extern const struct importer window_importers[], place_importers[], move_importers[],
+    loss_importers[], signal_importers[], fused_attention_importers[], fused_importers[],
+    block_importers[], elementwise_importers[], norm_importers[], linear_importers[],
+    shape_importers[], slice_importers[], range_importers[], resize_importers[],
     quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
     search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
     attention_importers[], control_importers[], random_importers[], integer_product_importers[],
@@ -200,11 +201,21 @@ struct value *scale_and_shift(struct graph *g, struct value *x, struct value *sc
 /* As `product`, for vectors too. */
 struct value *any_product(const struct site *s, struct value *a, struct value *b);
 
+/* ---- places.c ---- */
+
+/* For a Resize along those axes. `sampling` is as the operator `resize` has it. */
+struct value *crop_and_resize(const struct site *s, struct ints axes, const struct shape *result,
+                              const char *sampling);
+
 /* ---- windows.c ---- */
 
 #define WINDOW_ATTRS \
     "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations kernel_shape pads strides"
 
+/* These refuse a number that is below the lowest, or above 2^31 - 1. The second takes an input's
+ * size, which a window is to spread. */
+int64_t bounded(int64_t value, const char *name, int64_t lowest);
+struct size bounded_size(struct size size);
 /* `shape` gets that of the node's result. With one spatial axis, both have a height of 1. */
 struct node *convolution(const struct site *s, struct value *x, struct value *filter,
                          struct value *bias, struct shape *shape);

@@ -85,7 +85,8 @@ static size_t typing_input(const char *name)
 static opd_dtype result_type(const struct source_node *node, size_t output)
 {
     const char *name = node->type;
-    const struct attribute *to = find_attr(node, strcmp(name, "Cast") ? "dtype" : "to");
+    const struct attribute *to =
+        find_attr(node, strcmp(name, "Cast") && strcmp(name, "BitCast") ? "dtype" : "to");
     if (to)
         return dtype_of(int_in(to));
     if (node->value)

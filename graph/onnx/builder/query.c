@@ -57,7 +57,8 @@ static void check_rank(struct question *q)
         size_t like;
     } limits[] = {{"Conv", 5, 1},        {"ConvTranspose", 5, 1}, {"ConvInteger", 5, 1},
                   {"QLinearConv", 5, 3}, {"AveragePool", 5, 0},   {"QLinearAveragePool", 5, 0},
-                  {"MaxPool", 5, 0},     {"MaxUnpool", 5, 1},     {"GridSample", 5, 1}};
+                  {"MaxPool", 5, 0},     {"MaxUnpool", 5, 1},     {"GridSample", 5, 1},
+                  {"LpPool", 5, 0},      {"DeformConv", 4, 1}};
     const char *type = q->node.type;
     for (size_t i = 0; i < COUNT(limits); i++) {
         if (strcmp(type, limits[i].type) != 0)
@@ -72,6 +73,12 @@ static void check_rank(struct question *q)
         lack(q, "Tile on %d axes, where %d is the limit", OPD_MAX_RANK, OPD_MAX_RANK - 1);
 }
 
+static bool has_word(const struct source_node *node, const char *name, const char *word)
+{
+    const struct attribute *attr = find_attr(node, name);
+    return attr && attr->type == OPD_ONNX_STRING && strcmp(*attr->texts, word) == 0;
+}
+
 /* What the node's importer refuses for some values or types. */
 static void check_form(struct question *q)
 {
@@ -79,6 +86,11 @@ static void check_form(struct question *q)
     const struct attribute *reduction = find_attr(node, "reduction");
     if (strcmp(node->type, "Dropout") == 0 && node->input_count > 2 && node->inputs[2])
         lack(q, "Dropout with training_mode");
+    if (strcmp(node->type, "Resize") == 0 &&
+        has_word(node, "coordinate_transformation_mode", "tf_crop_and_resize") &&
+        (has_word(node, "mode", "cubic") ||
+         (find_attr(node, "antialias") && int_in(find_attr(node, "antialias")))))
+        lack(q, "tf_crop_and_resize with a filter");
     if (strncmp(node->type, "Scatter", 7) == 0 && reduction && reduction->type == OPD_ONNX_STRING &&
         !is_blank(reduction) && strcmp(*reduction->texts, "none") != 0 && node->input_count &&
         node->inputs[0] && dtype_of(node->inputs[0]->type) == OPD_BOOL)

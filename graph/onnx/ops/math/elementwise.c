@@ -179,6 +179,51 @@ static struct value *celu(struct site *s)
                             activated(g, "relu", s->in[0]));
 }
 
+static struct value *thresholded_relu(struct site *s)
+{
+    struct graph *g = s->g;
+    const opd_dtype dtype = s->in[0]->shape.dtype;
+    return where(g,
+                 compare(g, "less", constant_scalar(g, dtype, float_attr(s, "alpha", 1)), s->in[0]),
+                 s->in[0], constant_scalar(g, dtype, 0));
+}
+
+static struct value *shrink(struct site *s)
+{
+    struct graph *g = s->g;
+    const opd_dtype dtype = s->in[0]->shape.dtype;
+    const double edge = float_attr(s, "lambd", 0.5), bias = float_attr(s, "bias", 0);
+    struct value *x = cast(g, s->in[0], opd_is_float(dtype) ? dtype : OPD_F64);
+    struct value *above =
+        where(g, compare(g, "less", constant_scalar(g, x->shape.dtype, edge), x),
+              with_scalar(g, "sub", x, bias), constant_scalar(g, x->shape.dtype, 0));
+    return cast(
+        g, where(g, compare_scalar(g, "less", x, -edge), with_scalar(g, "add", x, bias), above),
+        dtype);
+}
+
+static struct value *invert_bits(struct site *s)
+{
+    return with_scalar(s->g, "xor", s->in[0], -1);
+}
+
+static struct value *shift_bits(struct site *s)
+{
+    if (!has_attr(s, "direction"))
+        refuse("it needs the attribute direction");
+    return binary(s->g,
+                  strcmp(text_attr(s, "direction", ""), "LEFT") ? "shift_right" : "shift_left",
+                  s->in[0], s->in[1]);
+}
+
+static struct value *reinterpret(struct site *s)
+{
+    if (!has_attr(s, "to"))
+        refuse("it needs the attribute to");
+    return bit_cast(s->g, converted(s->g, s->in[0], type_in_file(s, 0)),
+                    dtype_of(int_attr(s, "to", 0)));
+}
+
 static struct value *identity(struct site *s)
 {
     const struct value *training = fixed(s, 2), *ratio = s->in[1];
@@ -225,6 +270,14 @@ const struct importer elementwise_importers[] = {
     {"Max", variadic, 1, ANY_NUMBER, .ours = "max"},
     {"Min", variadic, 1, ANY_NUMBER, .ours = "min"},
     {"Cast", convert, 1, 1, .attrs = "to saturate round_mode"},
+    {"ThresholdedRelu", thresholded_relu, 1, 1, .attrs = "alpha"},
+    {"Shrink", shrink, 1, 1, .attrs = "bias lambd"},
+    {"BitwiseAnd", arithmetic, 2, 2, .ours = "and"},
+    {"BitwiseOr", arithmetic, 2, 2, .ours = "or"},
+    {"BitwiseXor", arithmetic, 2, 2, .ours = "xor"},
+    {"BitwiseNot", invert_bits, 1, .most_inputs = 1},
+    {"BitShift", shift_bits, 2, 2, .attrs = "direction=LEFT|RIGHT"},
+    {"BitCast", reinterpret, 1, 1, .attrs = "to"},
     {"Identity", identity, 1, .most_inputs = 1},
     {"Dropout", identity, 1, 3, "ratio seed is_test=1", .fixed_inputs = FROM_INPUT(2),
      .spare_inputs = 1 << 1},

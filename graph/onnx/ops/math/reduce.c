@@ -93,6 +93,36 @@ static struct value *place_of_best(struct site *s)
     return without_axes(s, place, 1U << axis);
 }
 
+/* Before opset 13, it covers all the axes from `axis` on. */
+static struct value *hardmax(struct site *s)
+{
+    struct graph *g = s->g;
+    const struct shape *shape = &s->in[0]->shape;
+    const int axis = axis_in(int_attr(s, "axis", s->opset < 13 ? 1 : -1), shape->rank),
+              end = s->opset < 13 ? shape->rank : axis + 1;
+    if (is_empty(shape))
+        return s->in[0];
+    struct value *x = RESHAPE_TO(g, s->in[0], span(shape, 0, axis), span(shape, axis, end),
+                                 span(shape, end, shape->rank)),
+                 *place = NULL;
+    top_k(g, x, 1, SIZE(1), false, &place);
+    x = compare(g, "equal", place, with_axis(g, steps_of(g, x->shape.dims[1], 1), 1));
+    return reshape_like(g, cast(g, x, shape->dtype), shape);
+}
+
+static struct value *standardize(struct site *s)
+{
+    struct graph *g = s->g;
+    const struct ints usual = {true, 3, (const int64_t[]){0, 2, 3}};
+    const unsigned axes = axis_bits(
+        axes_in(s, has_attr(s, "axes") ? ints_attr(s, "axes") : usual, s->in[0]->shape.rank, 0));
+    struct value *x = binary(g, "sub", s->in[0], reduce(g, "avg", s->in[0], axes));
+    return binary(g, "div", x,
+                  with_scalar(g, "add",
+                              unary(g, "sqrt", reduce(g, "avg", binary(g, "mul", x, x), axes)),
+                              1e-9));
+}
+
 static struct value *best_few(struct site *s)
 {
     const int axis = axis_in(int_attr(s, "axis", -1), s->in[0]->shape.rank);
@@ -111,12 +141,14 @@ static struct value *running_sum(struct site *s)
     if (int_attr(s, "exclusive", 0) && !is_equal(size, 0)) {
         struct shape first = x->shape;
         first.dims[axis] = SIZE(1);
-        x = concat(
-            g, (struct value *[]){filled(g, &first, 0), slice(g, x, axis, 0, 1, minus(size, 1))}, 2,
-            axis);
+        x = concat(g,
+                   (struct value *[]){filled(g, &first, s->ours != NULL),
+                                      slice(g, x, axis, 0, 1, minus(size, 1))},
+                   2, axis);
     }
     struct node *node = node_of(g, "cumsum", x);
     set_int(g, node, "axis", axis);
+    set_int(g, node, "product", s->ours != NULL);
     x = node_emit(g, node, &x->shape);
     return reverses ? reverse(g, x, axis) : x;
 }
@@ -141,5 +173,8 @@ const struct importer reduce_importers[] = {
     {"ArgMax", place_of_best, 1, 1, "axis keepdims select_last_index", .ours = "max"},
     {"ArgMin", place_of_best, 1, 1, "axis keepdims select_last_index", .ours = "min"},
     {"TopK", best_few, 1, 2, "axis k largest sorted", .fixed_inputs = FROM_INPUT(1)},
+    {"Hardmax", hardmax, 1, 1, .attrs = "axis"},
+    {"MeanVarianceNormalization", standardize, 1, 1, .attrs = "axes"},
+    {"CumProd", running_sum, 2, 2, "exclusive reverse", "product", .fixed_inputs = FROM_INPUT(1)},
     {"CumSum", running_sum, 2, 2, "exclusive reverse", .fixed_inputs = FROM_INPUT(1)},
     {0}};

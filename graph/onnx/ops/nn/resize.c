@@ -172,6 +172,11 @@ static struct value *scales_attr(const struct site *s)
     return scales;
 }
 
+static bool crops(const struct site *s)
+{
+    return strcmp(text_attr(s, "coordinate_transformation_mode", ""), "tf_crop_and_resize") == 0;
+}
+
 static struct value *to_scales(const struct site *s, struct value *x, struct ints axes,
                                struct value *given)
 {
@@ -185,6 +190,8 @@ static struct value *to_scales(const struct site *s, struct value *x, struct int
         scales[axis] = element_at(given, i);
         result.dims[axis] = scaled_size(s->g, result.dims[axis], scales[axis]);
     }
+    if (crops(s))
+        return crop_and_resize(s, axes, &result, sampling_of(s));
     if (s->opset < 11 && strcmp(sampling_of(s), "floor") == 0)
         return nearest_of_opset_10(s, &result, scales);
     return resample_by(s, x, &result, scales, sampling_of(s));
@@ -198,6 +205,8 @@ static struct value *to_sizes(const struct site *s, struct value *x, struct ints
     for (int64_t i = 0; i < axes.count; i++)
         result.dims[axes.at[i]] = element_at(cast(s->g, s->in[3], OPD_S64), i);
     const struct size scale = stretches || !axes.count ? SIZE(0) : fit_sizes(s, axes, &result);
+    if (crops(s))
+        return crop_and_resize(s, axes, &result, sampling_of(s));
     struct node *node = resampling(s, x, &result, sampling_of(s));
     if (!is_equal(scale, 0)) {
         struct size scales[OPD_MAX_RANK];
@@ -227,7 +236,7 @@ const struct importer resize_importers[] = {
     {"Resize", resize, 1, 4,
      "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear|cubic "
      "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"
-     "align_corners|asymmetric|tf_half_pixel_for_nn "
+     "align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
      .fixed_inputs = FROM_INPUT(1), .spare_inputs = 1 << 1},

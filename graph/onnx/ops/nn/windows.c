@@ -2,6 +2,7 @@
 #include "../../importer.h"
 
 #include <inttypes.h>
+#include <opdock/ops.h>
 #include <string.h>
 
 enum { MOST_AXES = 3 };
@@ -27,15 +28,14 @@ struct value *like_rank_of(struct graph *g, struct value *result, const struct v
     return x->shape.rank == 3 ? RESHAPE_TO(g, result, dims[0], dims[1], dims[3]) : result;
 }
 
-static int64_t bounded(int64_t value, const char *name, int64_t lowest)
+int64_t bounded(int64_t value, const char *name, int64_t lowest)
 {
     if (value < lowest || value > INT32_MAX)
         refuse("%s has %" PRId64 ", but takes %" PRId64 " to 2^31 - 1", name, value, lowest);
     return value;
 }
 
-/* An input's size, which a window is to spread. */
-static struct size bounded_size(struct size size)
+struct size bounded_size(struct size size)
 {
     if (is_less(size, 1) || is_less(INT32_MAX, size))
         bounded(pinned(size), "the input's shape", 1);
@@ -327,7 +327,76 @@ static struct value *global_pool(struct site *s)
     return reduce(s->g, s->ours, s->in[0], (1U << s->in[0]->shape.rank) - 4);
 }
 
+static struct value *to_power(struct graph *g, struct value *x, double p)
+{
+    return p == 1     ? x
+           : p == 2   ? binary(g, "mul", x, x)
+           : p == 0.5 ? unary(g, "sqrt", x)
+                      : with_scalar(g, "pow", x, p);
+}
+
+static double power_of(const struct site *s)
+{
+    return (double)bounded(int_attr(s, "p", 2), "p", 1);
+}
+
+/* An average that counts the padding is a sum, once all that a window overhangs is padding too. */
+static struct value *lp_pool(struct site *s)
+{
+    struct graph *g = s->g;
+    struct window w = read_window(s, s->in[0]);
+    const struct shape in = w.result;
+    need_count(ints_attr(s, "kernel_shape"), "kernel_shape", w.axes - w.first);
+    slide(&w, int_attr(s, "ceil_mode", 0) && strcmp(w.auto_pad, "NOTSET") == 0 ? UP : DOWN);
+    double taps = 1;
+    for (int a = 0; a < w.axes; a++) {
+        const struct size reach =
+            plus(times(minus(w.result.dims[2 + a], 1), w.strides[a]), span_of(&w, a));
+        w.pads[a][1] = most(minus(reach, plus(in.dims[2 + a], w.pads[a][0])), 0);
+        taps *= (double)w.kernel[a];
+    }
+    struct node *node = node_of(g, w.axes == 2 ? "pool2d" : "pool3d",
+                                to_power(g, magnitude(g, with_height(g, s->in[0])), power_of(s)));
+    set_window(g, node, &w);
+    set_text(g, node, "mode", "avg");
+    set_ints(g, node, "kernel", w.axes, w.kernel);
+    set_int(g, node, "count_include_pad", true);
+    struct value *sums = with_scalar(g, "mul", node_emit(g, node, &w.result), taps);
+    return like_rank_of(g, to_power(g, sums, 1 / power_of(s)), s->in[0]);
+}
+
+static struct value *global_lp_pool(struct site *s)
+{
+    need_rank(s->in[0], 2, OPD_MAX_RANK);
+    struct value *powers = to_power(s->g, magnitude(s->g, s->in[0]), power_of(s));
+    return to_power(s->g, reduce(s->g, "sum", powers, (1U << powers->shape.rank) - 4),
+                    1 / power_of(s));
+}
+
+static struct value *deform_conv(struct site *s)
+{
+    enum { INPUT, FILTER, OFFSETS, BIAS, MASK };
+    struct shape result;
+    if (s->in[INPUT]->shape.rank != 4)
+        decline("it has %d axes, and only images of 4 are supported", s->in[INPUT]->shape.rank);
+    struct node *node = convolution(s, s->in[INPUT], s->in[FILTER], s->in[BIAS], &result);
+    const int64_t sets = bounded(int_attr(s, "offset_group", 1), "offset_group", 1);
+    need_rank(s->in[OFFSETS], 4, 4);
+    if (!is_equal(s->in[OFFSETS]->shape.dims[1],
+                  times(span(&s->in[FILTER]->shape, 2, 4), 2 * sets)))
+        refuse("its offsets are %s, which does not suit offset_group and the filter",
+               shape_text(&s->in[OFFSETS]->shape).text);
+    node->op = "deform_conv2d";
+    set_input(s->g, node, OPD_DEFORM_MASK, s->in[MASK]);
+    set_input(s->g, node, OPD_DEFORM_OFFSETS, s->in[OFFSETS]);
+    return node_emit(s->g, node, &result);
+}
+
 const struct importer window_importers[] = {
+    {"DeformConv", deform_conv, 3, 5,
+     .attrs = "dilations group kernel_shape offset_group pads strides"},
+    {"LpPool", lp_pool, 1, 1, .attrs = WINDOW_ATTRS " ceil_mode p"},
+    {"GlobalLpPool", global_lp_pool, 1, 1, .attrs = "p"},
     {"Conv", conv, 2, 3, .attrs = WINDOW_ATTRS " group"},
     {"ConvTranspose", conv, 2, 3, WINDOW_ATTRS " group output_padding output_shape",
      .ours = "transposed"},

@@ -91,9 +91,98 @@ static struct value *find_boxes(struct site *s)
     return emit_search(s, node, SHAPE(OPD_S64, times(span(scores, 0, 2), limit), 3));
 }
 
+/* ---- Unique. It sorts the slices along the axis, and finds where each run of equals starts. ----
+ */
+
+enum { RUN_STARTS, SORTED_ORDER, RUN_NUMBERS, UNIQUE_ROWS };
+
+static struct value *unique_input(const struct site *s, struct value *x, int *axis)
+{
+    x = has_attr(s, "axis") ? x : flattened(s->g, x);
+    *axis = axis_in(int_attr(s, "axis", 0), x->shape.rank);
+    return x;
+}
+
+/* The places of a list's elements, from the smallest up. Equal ones keep their order. */
+static struct value *sorted_order(struct graph *g, struct value *list)
+{
+    struct value *order = NULL;
+    top_k(g, list, 0, list->shape.dims[0], true, &order);
+    return order;
+}
+
+/* values[i] goes to places[i], which has each place once. */
+static struct value *put_at(struct graph *g, struct value *values, struct value *places)
+{
+    return scatter(g, "replace", filled(g, &values->shape, 0), places, values);
+}
+
+/* What it finds has UNIQUE_ROWS, and its third output is the input. */
+static struct value *find_unique(struct site *s)
+{
+    enum { WIDEST = 4096 };
+    struct graph *g = s->g;
+    int axis = 0;
+    struct value *x = unique_input(s, s->out[SEARCH_EXTRA] = s->in[0], &axis);
+    const struct size n = x->shape.dims[axis], outer = span(&x->shape, 0, axis),
+                      inner = span(&x->shape, axis + 1, x->shape.rank);
+    const int64_t width = pinned(times(outer, inner));
+    if (width > WIDEST)
+        decline("it takes slices of up to %d elements", WIDEST);
+    if (is_equal(n, 0))
+        return emit_search(s, node_of(g, "nonzero", x), SHAPE(OPD_S64, UNIQUE_ROWS, 0));
+    x = x->shape.dtype == OPD_BOOL ? cast(g, x, OPD_U8) : x;
+    x = RESHAPE_TO(g, permute(g, RESHAPE_TO(g, x, outer, n, inner), (const int[]){1, 0, 2}), n,
+                   width);
+    struct value *order = steps_of(g, n, 1);
+    for (int64_t column = width - 1; column >= 0; column--)
+        order = gather(
+            g, order,
+            sorted_order(g, gather(g, flattened(g, slice(g, x, 1, column, 1, 1)), order, 0)), 0);
+    x = gather(g, x, order, 0);
+    struct value *differs =
+        compare(g, "unequal", slice(g, x, 0, 1, 1, minus(n, 1)), slice(g, x, 0, 0, 1, minus(n, 1)));
+    struct value *starts =
+        concat(g,
+               (struct value *[]){filled(g, SHAPE(OPD_BOOL, 1), 1),
+                                  flattened(g, reduce(g, "max", differs, 1 << 1))},
+               2, 0);
+    struct node *counting = node_of(g, "cumsum", cast(g, starts, OPD_S64));
+    struct value *numbers = with_scalar(g, "sub", node_emit(g, counting, SHAPE(OPD_S64, n)), 1);
+    struct value *rows[] = {[RUN_STARTS] = find_true(s, starts),
+                            [SORTED_ORDER] = order,
+                            [RUN_NUMBERS] = put_at(g, numbers, order)};
+    return RESHAPE_TO(g, concat(g, rows, UNIQUE_ROWS, 0), UNIQUE_ROWS, n);
+}
+
+static struct value *unique(struct site *s)
+{
+    enum { FIRSTS = 1, NUMBERS, COUNTS };
+    struct graph *g = s->g;
+    int axis = 0;
+    struct value *x = unique_input(s, s->in[SEARCH_EXTRA], &axis), *rows[UNIQUE_ROWS];
+    const struct size runs = size_of(s, SEARCH_COUNT, 0);
+    for (int i = 0; i < UNIQUE_ROWS; i++)
+        rows[i] = flattened(g, slice(g, s->in[SEARCH_FOUND], 0, i, 1, 1));
+    struct value *starts = slice(g, rows[RUN_STARTS], 0, 0, 1, runs);
+    struct value *bounds =
+        concat(g, (struct value *[]){starts, value_of_sizes(g, 1, x->shape.dims + axis)}, 2, 0);
+    s->out[FIRSTS] = gather(g, rows[SORTED_ORDER], starts, 0);
+    s->out[NUMBERS] = rows[RUN_NUMBERS];
+    s->out[COUNTS] = binary(g, "sub", slice(g, bounds, 0, 1, 1, runs), starts);
+    if (!int_attr(s, "sorted", 1) && !is_equal(runs, 0)) {
+        struct value *order = sorted_order(g, s->out[FIRSTS]);
+        s->out[FIRSTS] = gather(g, s->out[FIRSTS], order, 0);
+        s->out[NUMBERS] = gather(g, put_at(g, steps_of(g, runs, 1), order), s->out[NUMBERS], 0);
+        s->out[COUNTS] = gather(g, s->out[COUNTS], order, 0);
+    }
+    return gather(g, x, s->out[FIRSTS], axis);
+}
+
 #define SUPPRESSION "center_point_box=0|1"
 
 static const struct importer nonzero_search = {"NonZero", find_nonzero, 1, .most_inputs = 1},
+                             unique_search = {"Unique", find_unique, 1, 1, .attrs = "axis sorted"},
                              compress_search = {"Compress", find_kept, 2, 2, .attrs = "axis"},
                              box_search = {
                                  "NonMaxSuppression",          find_boxes, 2, 5, SUPPRESSION,
@@ -103,6 +192,8 @@ static const struct importer nonzero_search = {"NonZero", find_nonzero, 1, .most
 
 const struct importer search_importers[] = {
     {"NonZero", coordinates, AFTER(nonzero_search), .fixed_inputs = FROM_INPUT(SEARCH_COUNT)},
+    {"Unique", unique, AFTER(unique_search), .attrs = "axis sorted",
+     .fixed_inputs = 1 << SEARCH_COUNT},
     {"Compress", compress, AFTER(compress_search), .attrs = "axis",
      .fixed_inputs = 1 << SEARCH_COUNT},
     {"NonMaxSuppression", found_part, AFTER(box_search), .attrs = SUPPRESSION,
