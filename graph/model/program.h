@@ -16,8 +16,21 @@ enum { NO_SLOT = -1 };
 /* The inputs of a loop, and those of its body, which has the iteration's number for the first. */
 enum { LOOP_COUNT, LOOP_CONDITION, LOOP_CARRIED };
 
+/* They take ONNX's inputs. Those up to SEQUENCE_COPY give a sequence. */
+enum sequence_operation {
+    SEQUENCE_MAKE,
+    SEQUENCE_INSERT,
+    SEQUENCE_ERASE,
+    SEQUENCE_SPLIT,
+    SEQUENCE_COPY,
+    SEQUENCE_AT,
+    SEQUENCE_LENGTH,
+    SEQUENCE_CONCAT,
+    SEQUENCE_IS_THERE
+};
+
 struct stage {
-    enum { NETWORK, BRANCH, LOOP } kind;
+    enum { NETWORK, BRANCH, LOOP, SEQUENCE } kind;
     int input_count, output_count;
     int *inputs, *outputs; /* Slots. */
     bool *is_last_use;     /* By input. */
@@ -33,6 +46,11 @@ struct stage {
     bool never_breaks;           /* Only the count can end the loop, once it has begun. */
     opd_desc number;             /* The shape in which the body gets the iteration's number. */
     const opd_desc *empty_scans; /* What its scanned outputs are after no iteration. */
+
+    /* For an operator on sequences, which has a name too. */
+    enum sequence_operation operation;
+    int64_t axis;
+    bool has_axis_of_items; /* The tensor that is split or made has an axis that its items lack. */
 };
 
 struct program {

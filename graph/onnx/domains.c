@@ -16,6 +16,7 @@ static const struct importer *find_in(const struct importer *const *families, co
 const struct importer *standard_importer(const char *type)
 {
     static const struct importer *const families[] = {window_importers,
+                                                      sequence_importers,
                                                       place_importers,
                                                       move_importers,
                                                       loss_importers,

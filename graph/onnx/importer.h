@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../model/build.h"
+#include "../model/program.h"
 #include "source.h"
 
 /* One of the file's nodes, while it is imported. */
@@ -32,11 +33,14 @@ struct importer {
         SHAPE_NODE,  /* It reads no value of its input. */
         RANDOM_NODE, /* Its result is never constant. */
         IF_NODE,
-        LOOP_NODE
+        LOOP_NODE,
+        MAP_NODE,     /* The builder makes a Loop of it. */
+        SEQUENCE_NODE /* A session runs it, as a stage of its own. */
     } kind;
     /* If its result's length depends on the values, the node becomes two. This imports the first,
      * which gets the inputs. `lower` then gets that one's outputs as its own inputs. */
     const struct importer *search;
+    enum sequence_operation on_sequences; /* For a SEQUENCE_NODE. */
 };
 
 /* A search's outputs: what it found, padded; how many it found; and what else `lower` needs. */
@@ -57,10 +61,10 @@ enum { SPARE_SLOTS = 20 }; /* More than the inputs or outputs of any operator wi
 #define FROM_INPUT(index) (~0U << (index))
 
 /* Each ends with an empty entry. */
-extern const struct importer window_importers[], place_importers[], move_importers[],
-    loss_importers[], signal_importers[], fused_attention_importers[], fused_importers[],
-    block_importers[], elementwise_importers[], norm_importers[], linear_importers[],
-    shape_importers[], slice_importers[], range_importers[], resize_importers[],
+extern const struct importer window_importers[], sequence_importers[], place_importers[],
+    move_importers[], loss_importers[], signal_importers[], fused_attention_importers[],
+    fused_importers[], block_importers[], elementwise_importers[], norm_importers[],
+    linear_importers[], shape_importers[], slice_importers[], range_importers[], resize_importers[],
     quantize_importers[], logic_importers[], reduce_importers[], index_importers[],
     search_importers[], sample_importers[], recurrent_importers[], einsum_importers[],
     attention_importers[], control_importers[], random_importers[], integer_product_importers[],
@@ -76,6 +80,18 @@ const char *passed_over(struct scope *scope, const struct source_node *node, con
 /* Gives that remark as a warning too, once for each operator and model. */
 void warn_once(struct derived *derived, struct scope *model, const struct source_node *node,
                const char *remark);
+
+/* ---- control.c and sequences.c: for nodes that the builder adds ---- */
+
+extern const struct importer scan_length_importer, scan_element_importer, scan_result_importer;
+/* For SequenceMap, whose inputs are sequences of one length, or tensors that stand for any. */
+extern const struct importer map_length_importer, map_element_importer;
+/* Identity and OptionalHasElement, of a sequence. */
+extern const struct importer sequence_copy_importer, sequence_presence_importer;
+/* SequenceAt, SequenceLength and ConcatFromSequence on the tensors that a sequence is made from:
+ * SplitToSequence's inputs, or its items. A position comes first. */
+extern const struct importer split_at_importer, split_length_importer, item_at_importer,
+    item_count_importer, item_concat_importer;
 
 /* ---- domains.c ---- */
 

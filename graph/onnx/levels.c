@@ -18,12 +18,20 @@ static enum knowledge lesser(enum knowledge a, enum knowledge b)
 
 static int time_nodes(const struct levels *l, const struct source *source);
 
+static bool has_sequences(const struct source *source)
+{
+    FOR_EACH (const struct symbol, symbol, &source->symbols)
+        if (symbol->is_sequence)
+            return true;
+    return false;
+}
+
 /* Whether an If's branch can lie inside its owner's network, where no data is known beforehand. */
 static bool fits_inside(const struct levels *l, const struct source *body)
 {
     FOR_EACH (const struct symbol, inner, &body->captures)
         l->symbols[inner->number] = (struct timing){.knowledge = knowledge_of(l, inner->outer)};
-    return time_nodes(l, body) == 0;
+    return !has_sequences(body) && time_nodes(l, body) == 0;
 }
 
 static struct timing time_inputs(const struct levels *l, const struct source_node *node,
@@ -63,7 +71,7 @@ static void time_branches(const struct levels *l, const struct source_node *node
     }
 }
 
-/* Each If or Loop that is a stage gets a level to itself, from `free_level` on. What follows from
+/* Each node that is a stage gets a level to itself, from `free_level` on. What follows from
  * one of them alone can then run without the others. */
 static void time_node(const struct levels *l, const struct source_node *node, int *free_level)
 {
@@ -74,7 +82,7 @@ static void time_node(const struct levels *l, const struct source_node *node, in
         time_branches(l, node, timing);
         return;
     }
-    if (has_bodies(node->importer)) {
+    if (has_bodies(node->importer) || node->importer->kind == SEQUENCE_NODE) {
         const int earliest = time_inputs(l, node, false).level;
         *timing = (struct timing){DATA, earliest > *free_level ? earliest : *free_level, true};
         *free_level = timing->level + 1;
@@ -111,5 +119,5 @@ int find_levels(const struct levels *levels, const struct source *source)
 bool is_dynamic(const struct source *root, struct scope *scope)
 {
     const struct levels levels = levels_new(root, scope);
-    return find_levels(&levels, root) > 0;
+    return find_levels(&levels, root) > 0 || has_sequences(root);
 }

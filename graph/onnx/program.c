@@ -27,7 +27,7 @@ struct cutting {
     struct level {
         struct stage network;
         struct list nodes;                 /* struct source_node */
-        const struct source_node *control; /* Its If or Loop, or NULL. */
+        const struct source_node *control; /* The stage after it, or NULL. */
         struct stage *control_stage;
         struct list slots; /* int: those of the network's outputs. */
     } * levels;
@@ -161,6 +161,17 @@ static void finish_network(const struct cutting *g, struct level *level)
 
 static struct program *cut(struct cutter *c, const struct source *source, const struct list *ports);
 
+static void read_sequence_node(struct stage *stage, const struct source_node *node)
+{
+    const struct attribute *axis = find_attr(node, "axis"), *keeps = find_attr(node, "keepdims"),
+                           *stacks = find_attr(node, "new_axis");
+    stage->kind = SEQUENCE;
+    stage->operation = node->importer->on_sequences;
+    stage->axis = axis ? int_in(axis) : 0;
+    stage->has_axis_of_items = keeps ? !int_in(keeps) && (node->input_count < 2 || !node->inputs[1])
+                                     : stacks && int_in(stacks);
+}
+
 static struct stage *control_stage(const struct cutting *g, const struct source_node *node)
 {
     struct cutter *c = g->cutter;
@@ -179,6 +190,8 @@ static struct stage *control_stage(const struct cutting *g, const struct source_
         stage->outputs[i] = node->outputs[i] ? c->slots[node->outputs[i]->number] : NO_SLOT;
     for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
         stage->bodies[i] = cut(c, node->bodies[i], NULL);
+    if (node->importer->kind == SEQUENCE_NODE)
+        read_sequence_node(stage, node);
     if (stage->kind == LOOP) {
         const size_t carried = node->own_inputs - LOOP_CARRIED;
         opd_desc *scans = NEW(c->scope, opd_desc, outputs - carried);
@@ -233,6 +246,19 @@ static void find_last_uses(struct scope *scope, const struct program *program)
     }
 }
 
+/* No network writes a sequence, so a last stage hands it to the output's slot. */
+static int add_sequence_output(const struct cutting *g, const struct symbol *symbol,
+                               struct list *last_stages)
+{
+    struct scope *scope = g->cutter->scope;
+    struct stage *stage = NEW(scope, struct stage, 1);
+    *stage = (struct stage){SEQUENCE, .name = symbol->name, .operation = SEQUENCE_COPY};
+    size_stage(scope, stage, 1, 1);
+    stage->inputs[0] = slot_of(g, symbol);
+    list_push(last_stages, scope, stage);
+    return stage->outputs[0] = g->program->slot_count++;
+}
+
 /* `ports` has the model's output ports, or is NULL for a body. */
 static struct program *cut(struct cutter *c, const struct source *source, const struct list *ports)
 {
@@ -242,8 +268,12 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
     sort_into_levels(&g);
     program->output_count = (int)source->output_count;
     program->outputs = NEW(c->scope, int, program->output_count);
+    struct list last_stages = {0};
     for (int i = 0; i < program->output_count; i++)
-        program->outputs[i] = add_output(&g, source->outputs[i], ports ? ports->items[i] : NULL);
+        program->outputs[i] =
+            source->outputs[i]->is_sequence
+                ? add_sequence_output(&g, source->outputs[i], &last_stages)
+                : add_output(&g, source->outputs[i], ports ? ports->items[i] : NULL);
     for (struct level *level = g.levels + last + 1; level-- > g.levels;) {
         if (level->control)
             level->control_stage = control_stage(&g, level->control);
@@ -255,6 +285,8 @@ static struct program *cut(struct cutter *c, const struct source *source, const 
         if (level->control)
             list_push(&program->stages, c->scope, level->control_stage);
     }
+    FOR_EACH (const struct stage, stage, &last_stages)
+        list_push(&program->stages, c->scope, stage);
     find_last_uses(c->scope, program);
     return program;
 }

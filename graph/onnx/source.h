@@ -35,7 +35,11 @@ struct symbol {
     struct weights *weights;   /* An initializer's. */
     const struct value *value; /* NULL unless the tensor is a constant that something reads. */
     int readers;
-    bool fixes_shapes;
+    bool fixes_shapes, is_sequence;
+    /* For a sequence, if the builder can tell: the SplitToSequence that makes it, or its tensors.
+     */
+    const struct source_node *split;
+    const struct list *items;
     opd_dtype half; /* f16 or bf16 if the file has it so, though it is computed in f32. Or 0. */
     struct symbol *outer; /* What it stands for, if a body takes it from outside. */
     size_t number;        /* Unique among the symbols of all the model's graphs. */

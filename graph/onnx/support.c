@@ -97,6 +97,8 @@ static void check_operator(struct missing *missing, const struct source_node *no
     const int before = missing->count;
     if (standard && node->opset < OLDEST_OPSET && !has_one_version)
         add(missing, "opset %" PRId64 ", where %d is the oldest", node->opset, OLDEST_OPSET);
+    if (standard && node->opset < 9 && strcmp(node->type, "Scan") == 0)
+        add(missing, "Scan before opset 9");
     if (!node->importer)
         add(missing,
             standard ? "the operator %s%s" : "the operator %s of %s, which no enabled backend has",

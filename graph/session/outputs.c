@@ -34,6 +34,8 @@ static void find_needed(struct visit *v)
 static struct bound_output bound_output(const struct visit *v, int number)
 {
     const char *name = output_port(v, number)->name;
+    if (output_port(v, number)->is_sequence)
+        refuse("output '%s' is a sequence, which cannot be given memory", name);
     struct bound_output bound = {host_desc("output", name, v->options.output_descs[number]),
                                  .memory = v->options.outputs ? v->options.outputs[number] : NULL};
     if (!opd_element_count(&bound.desc))

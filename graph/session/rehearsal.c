@@ -196,6 +196,16 @@ static void rehearse_loop(struct visit *v, const struct stage *stage, struct ten
     }
 }
 
+/* What is in a sequence follows from values that a rehearsal lacks. */
+static void stop_at_sequence(struct visit *v, const struct stage *stage,
+                             struct tensor *const *inputs, struct tensor **outputs)
+{
+    (void)inputs;
+    (void)outputs;
+    ((struct rehearsal *)v)->has_made_up_data = true;
+    decline("node '%s' works on a sequence", stage->name);
+}
+
 static void walk(void *arg)
 {
     struct rehearsal *r = arg;
@@ -241,8 +251,10 @@ static opd_status try_guess(struct rehearsal *r)
 size_t rehearse(struct networks *networks, const struct program *program,
                 const opd_desc *const *typical)
 {
-    static stage_taker *const takers[] = {
-        [NETWORK] = rehearse_network, [BRANCH] = rehearse_branch, [LOOP] = rehearse_loop};
+    static stage_taker *const takers[] = {[NETWORK] = rehearse_network,
+                                          [BRANCH] = rehearse_branch,
+                                          [LOOP] = rehearse_loop,
+                                          [SEQUENCE] = stop_at_sequence};
 
     const struct list *ports = &networks->model->whole.inputs;
     bool has_switch = false, has_guess = false, has_pictures = false;

@@ -30,7 +30,8 @@ static opd_port copy_port(struct scope *scope, const opd_port *port)
     const char **dim_names = NEW(scope, const char *, rank + 1);
     for (int i = 0; i < rank; i++)
         dim_names[i] = scope_text(scope, port->dim_names[i]);
-    return (opd_port){sizeof *port, scope_text(scope, port->name), .dim_names = dim_names};
+    return (opd_port){sizeof *port, scope_text(scope, port->name), .dim_names = dim_names,
+                      .is_sequence = port->is_sequence};
 }
 
 struct output_ports *output_ports_new(const opd_model *model, struct scope *owner)
@@ -63,6 +64,10 @@ opd_results *results_new(struct visit *v, struct scope *scope, struct output_por
         list[i] = &shaped[i];
         if (v->options.wanted && !v->options.wanted[i])
             continue;
+        if (shaped[i].is_sequence) {
+            data[i] = sequence_give(scope, tensors[i]);
+            continue;
+        }
         arena_move(&v->scope.arena, &scope->arena, tensors[i]);
         shaped[i].desc = &tensors[i]->desc;
         data[i] = tensors[i]->data;

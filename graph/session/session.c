@@ -160,8 +160,12 @@ static struct tensor **take_inputs(struct call *c)
     struct tensor **tensors = tensors_new(&c->visit, ports->count);
     for (int i = 0; i < ports->count; i++) {
         const opd_port *port = ports->items[i];
-        const opd_desc desc = given_desc(port, c->descs ? c->descs[i] : NULL);
         const void *memory = c->inputs ? c->inputs[i] : NULL;
+        if (port->is_sequence) {
+            tensors[i] = sequence_take(&c->visit, port, memory);
+            continue;
+        }
+        const opd_desc desc = given_desc(port, c->descs ? c->descs[i] : NULL);
         if (!memory && opd_element_count(&desc))
             refuse("the memory of input '%s' is NULL", port->name);
         if ((uintptr_t)memory & (size_t)(opd_element_bytes(desc.dtype) - 1))
@@ -216,8 +220,10 @@ opd_status opd_session_run_with(opd_session *session, const opd_desc *const *des
     if (options && options->size < offsetof(opd_run_options, wanted))
         return invalid("the options' size is %zu; set it to sizeof(opd_run_options)",
                        options->size);
-    static stage_taker *const takers[] = {
-        [NETWORK] = run_network, [BRANCH] = run_branch, [LOOP] = run_loop};
+    static stage_taker *const takers[] = {[NETWORK] = run_network,
+                                          [BRANCH] = run_branch,
+                                          [LOOP] = run_loop,
+                                          [SEQUENCE] = run_on_sequences};
     const struct scope empty = {.context = session->scope.context};
     struct call call = {{empty, &session->networks, takers, .whole = session->program},
                         .descs = descs,

@@ -31,7 +31,8 @@ struct tensor *tensor_new(struct visit *v, const opd_desc *desc, const void *dat
     const size_t bytes =
         header + (data ? 0 : (size_t)opd_bytes_for(desc->dtype, opd_element_count(desc)));
     struct tensor *tensor = take_block(v, bytes);
-    *tensor = (struct tensor){*desc, data ? (void *)data : (char *)tensor + header, bytes, 1};
+    *tensor = (struct tensor){*desc, data ? (void *)data : (char *)tensor + header, bytes,
+                              .references = 1};
     return tensor;
 }
 
@@ -44,8 +45,11 @@ struct tensor *tensor_hold(struct tensor *tensor)
 
 void tensor_drop(struct visit *v, struct tensor *tensor)
 {
-    if (tensor && --tensor->references == 0)
-        give_block(v, tensor, tensor->block_bytes);
+    if (!tensor || --tensor->references > 0)
+        return;
+    for (int64_t i = 0; tensor->is_sequence && i < tensor->desc.dims[0]; i++)
+        tensor_drop(v, ((struct tensor **)tensor->data)[i]);
+    give_block(v, tensor, tensor->block_bytes);
 }
 
 struct tensor **tensors_new(struct visit *v, int count)

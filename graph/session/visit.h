@@ -9,6 +9,9 @@ struct tensor {
     void *data;
     size_t block_bytes;
     int references;
+    /* A sequence's data is a list of its items, each with a reference, and `desc` has that length.
+     * Items are compact. */
+    bool is_sequence;
 };
 
 struct visit;
@@ -87,6 +90,13 @@ void run_program(struct visit *v, const struct program *program, struct tensor *
 /* ---- control.c ---- */
 
 stage_taker run_branch, run_loop;
+
+/* ---- sequences.c ---- */
+
+stage_taker run_on_sequences;
+/* From the caller's, and to one in `scope`. */
+struct tensor *sequence_take(struct visit *v, const opd_port *port, const opd_sequence *given);
+opd_sequence *sequence_give(struct scope *scope, const struct tensor *sequence);
 
 /* ---- rehearsal.c ---- */
 

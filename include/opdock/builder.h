@@ -18,7 +18,7 @@ typedef struct opd_builder opd_builder;
 /* A tensor's `type` is its number in ONNX's TensorProto.DataType, as opd_traits(dtype)->onnx is.
  * Any number may be given: those that opdock lacks are listed with all else that it does. */
 enum {
-    OPD_ONNX_NO_TENSOR = -1, /* The type of a sequence, a map or an optional value. */
+    OPD_ONNX_NO_TENSOR = -1, /* The type of what is no tensor, nor a sequence of them. */
     OPD_ONNX_SPARSE = -2     /* The type of a sparse initializer. */
 };
 
@@ -31,6 +31,7 @@ typedef struct opd_onnx_value {
     const int64_t *dims; /* -1 for a size that is left open. NULL leaves them all open. */
     /* NULL, or for each axis the name of its open size, which may be NULL. */
     const char *const *dim_names;
+    bool is_sequence; /* The rest then describes each of its tensors. */
 } opd_onnx_value;
 
 /* Constant values in row-major order: weights, or an attribute. They come from one of `data`,

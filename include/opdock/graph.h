@@ -34,7 +34,17 @@ typedef struct opd_port {
     bool fixes_shapes; /* An input whose values decide a shape or a scale. */
     /* For each axis that the model declares: the name of its open size, or "". */
     const char *const *dim_names;
+    /* Then `desc` has what the model declares for each of its tensors. It needs a session, whose
+     * runs take and give an opd_sequence as its memory, and no descriptor. */
+    bool is_sequence;
 } opd_port;
+
+typedef struct opd_sequence {
+    size_t size;
+    int64_t count;
+    const opd_desc *const *descs; /* They have one type. */
+    const void *const *data;
+} opd_sequence;
 
 /* A value for the open sizes of inputs and outputs that have this name, or else this denotation. */
 typedef struct opd_fixed_size {

@@ -148,8 +148,15 @@ PlanInfo = _struct(
     is_reluctant=c_bool,
 )
 Port = _struct(
-    "opd_port", name=c_char_p, desc=POINTER(Desc), fixes_shapes=c_bool, dim_names=POINTER(c_char_p)
+    "opd_port",
+    name=c_char_p,
+    desc=POINTER(Desc),
+    fixes_shapes=c_bool,
+    dim_names=POINTER(c_char_p),
+    is_sequence=c_bool,
 )
+Sequence = _struct("opd_sequence", count=c_int64, descs=_list(Desc), data=POINTER(c_void_p))
+Results = _struct("opd_results", outputs=_list(Port), data=POINTER(c_void_p))
 Property = _struct("opd_property", key=c_char_p, value=c_char_p)
 ModelInfo = _struct(
     "opd_model_info",
@@ -234,5 +241,7 @@ model_destroy = _declare(_graph.opd_model_destroy, _any, returns=None)
 model_set_precision = _declare(_graph.opd_model_set_precision, _any, _text, c_int)
 session_create = _declare(_graph.opd_session_create, _any, POINTER(SessionOptions), _any)
 session_destroy = _declare(_graph.opd_session_destroy, _any, returns=None)
+session_run = _declare(_graph.opd_session_run, _any, _any, _any, _any)
+results_destroy = _declare(_graph.opd_results_destroy, _any, returns=None)
 session_trim = _declare(_graph.opd_session_trim, _any, returns=None)
 session_seed = _declare(_graph.opd_session_seed, _any, c_uint64, returns=None)

@@ -29,9 +29,10 @@ _REFUSED_ENTRIES = (
 def node_arg(port: Any) -> NodeArg:
     desc = port.desc.contents
     sizes = enumerate(desc.dims[: max(desc.rank, 0)])
+    name = onnx_type_name(DTYPES.get(desc.dtype))
     return NodeArg(
         decode(port.name),
-        onnx_type_name(DTYPES.get(desc.dtype)),
+        f"seq({name})" if port.is_sequence else name,
         [size if size >= 0 else decode(port.dim_names[axis]) or None for axis, size in sizes],
     )
 

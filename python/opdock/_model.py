@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _abi, _native
+from . import _abi, _native, _sequences
 from ._arrays import DTYPES, Array, as_array, as_target, is_float, make_desc, need_dtype
 from ._calls import Handle, bounded, call, decode
 from ._context import optional
@@ -55,6 +55,10 @@ class Model:
         self._output_dtypes = [
             DTYPES.get(port.desc.contents.dtype) for port in _abi.items(self._info.outputs)
         ]
+        self._are_sequences = [port.is_sequence for port in _abi.items(self._info.inputs)]
+        self._has_sequences = any(self._are_sequences) or any(
+            port.is_sequence for port in _abi.items(self._info.outputs)
+        )
         self._no_targets: list[Array | None] = [None] * len(self._outputs)
         self._typical = self._typical_descs(loader.options.typical_shapes)
         self.recycler = _native.Recycler()
@@ -146,6 +150,18 @@ class Model:
             targets[number] = as_target(value, what, self._output_dtypes[number])
         return targets
 
+    def _with_sequences(self, feed: Feed) -> list[Array | list[Array]]:
+        inputs: list[Array | list[Array]] = []
+        for (name, what, dtype), is_sequence in zip(self._inputs, self._are_sequences, strict=True):
+            value = feed[name]
+            if not is_sequence:
+                inputs.append(as_array(value, what, dtype))
+            elif isinstance(value, list | tuple):
+                inputs.append([as_array(item, what, dtype) for item in value])
+            else:
+                raise InvalidArgument(f"{what} is a sequence, so it must be a list of arrays")
+        return inputs
+
     def run(
         self,
         session: Handle,
@@ -159,6 +175,10 @@ class Model:
             raise TypeError(f"input_feed must map names to arrays, not be a {type(feed).__name__}")
         if feed.keys() != self._dtypes.keys():
             self._refuse_names(feed)
+        if self._has_sequences:
+            if into:
+                raise InvalidArgument("a model with sequences cannot write into given arrays")
+            return _sequences.run(session, self._with_sequences(feed), numbers)
         inputs = [as_array(feed[name], what, dtype) for name, what, dtype in self._inputs]
         for number in self._scalars:  # ONNX Runtime takes the shape [1] too, and programs feed it.
             if inputs[number].size == 1:

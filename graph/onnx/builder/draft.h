@@ -59,6 +59,25 @@ struct source_node take_node(opd_builder *builder, const opd_onnx_node *given);
 void pad_loop_inputs(opd_builder *builder, struct source_node *node);
 void list_node(opd_builder *builder, const opd_onnx_node *given);
 
+/* A node that the caller did not give, and so no plugin is offered. `like` is NULL, or has its name
+ * and its attributes. */
+void add_own_node(opd_builder *builder, const struct importer *importer,
+                  struct symbol *const *inputs, size_t count, struct symbol *output,
+                  const struct source_node *like);
+
+/* ---- maps.c ---- */
+
+/* Makes a Loop of a Scan or a SequenceMap, and of its body, which has not been linked. */
+void become_loop(opd_builder *builder, struct source_node *node, opd_builder *body);
+
+/* ---- sequences.c ---- */
+
+/* Notes what a sequence is made of, if that is plain. Returns whether a node that reads such a
+ * sequence has been replaced by one that reads those tensors, and so needs no stage. */
+bool skips_sequence(opd_builder *builder, const struct source_node *node);
+/* Sets `is_sequence` throughout the graph and its bodies, and refuses one that is out of place. */
+void find_sequences(const struct source *source);
+
 /* ---- finish.c ---- */
 
 void finish_model(opd_builder *builder);

@@ -116,7 +116,7 @@ static void find_halves(const struct source *source)
     }
 }
 
-static opd_port *port_for(struct scope *scope, const opd_onnx_value *declared)
+static opd_port *port_for(struct scope *scope, const opd_onnx_value *declared, bool is_sequence)
 {
     if (declared->rank > OPD_MAX_RANK)
         decline("'%s' has %d axes, and the limit is %d", declared->name, declared->rank,
@@ -125,20 +125,23 @@ static opd_port *port_for(struct scope *scope, const opd_onnx_value *declared)
     for (int i = 0; i < desc.rank; i++)
         desc.dims[i] = declared->dims[i];
     const opd_port port = {sizeof port, declared->name, .desc = KEEP(scope, desc),
-                           .dim_names = declared->dim_names};
+                           .dim_names = declared->dim_names, .is_sequence = is_sequence};
     return KEEP(scope, port);
 }
 
 static void list_whole(struct part *whole, struct scope *scope, const struct source *source)
 {
     for (int i = 0; i < source->declared_inputs.count; i++) {
-        opd_port *port = port_for(scope, source->declared_inputs.items[i]);
-        port->fixes_shapes = ((const struct symbol *)source->formals.items[i])->fixes_shapes;
+        const struct symbol *formal = source->formals.items[i];
+        opd_port *port = port_for(scope, source->declared_inputs.items[i], formal->is_sequence);
+        port->fixes_shapes = formal->fixes_shapes;
         list_push(&whole->inputs, scope, port);
     }
     whole->input_symbols = source->formals;
     for (size_t i = 0; i < source->output_count; i++) {
-        list_push(&whole->outputs, scope, port_for(scope, source->declared_outputs.items[i]));
+        list_push(
+            &whole->outputs, scope,
+            port_for(scope, source->declared_outputs.items[i], source->outputs[i]->is_sequence));
         list_push(&whole->output_symbols, scope, source->outputs[i]);
     }
     for (size_t i = 0; i < source->node_count; i++)
@@ -181,6 +184,7 @@ void finish_model(opd_builder *builder)
     check_support(source);
     FOR_EACH (const struct source, graph, &source->graphs)
         read_graph(model, graph);
+    find_sequences(source);
     find_fixed_symbols(source);
     describe(model, source, &draft->temp);
 }

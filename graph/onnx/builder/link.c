@@ -70,6 +70,7 @@ static void define_inputs(opd_builder *builder)
             continue;
         undefined(symbol)->input = source->formals.count;
         symbol->type = input->type;
+        symbol->is_sequence = input->is_sequence;
         list_push(&source->declared_inputs, builder->draft->kept, input);
         list_push(&source->formals, builder->draft->kept, symbol);
     }

@@ -87,16 +87,29 @@ static void append_node(opd_builder *builder, struct source_node *node)
     list_push(&builder->source->listed, builder->draft->kept, KEEP(builder->draft->kept, *node));
 }
 
-/* A node with one output that the caller did not give, and so no plugin is offered. */
-static void add_own_node(opd_builder *builder, const struct importer *importer,
-                         struct symbol **inputs, struct symbol **output)
+void add_own_node(opd_builder *builder, const struct importer *importer,
+                  struct symbol *const *inputs, size_t count, struct symbol *output,
+                  const struct source_node *like)
 {
-    const size_t count = (size_t)importer->least_inputs;
-    append_node(builder,
-                &(struct source_node){(*output)->name, domain_name(NULL), importer->name,
-                                      .input_count = count, .output_count = 1,
-                                      .opset = NEWEST_OPSET, .importer = importer, .inputs = inputs,
-                                      .outputs = output, .own_inputs = count});
+    struct scope *scope = builder->draft->kept;
+    struct source_node node = {output->name,
+                               domain_name(NULL),
+                               importer->name,
+                               .input_count = count,
+                               .output_count = 1,
+                               .opset = NEWEST_OPSET,
+                               .importer = importer,
+                               .own_inputs = count,
+                               .inputs = NEW(scope, struct symbol *, count),
+                               .outputs = KEEP(scope, output)};
+    for (size_t i = 0; i < count; i++)
+        node.inputs[i] = inputs[i];
+    if (like) {
+        node.name = like->name;
+        node.attributes = like->attributes;
+        node.attribute_count = like->attribute_count;
+    }
+    append_node(builder, &node);
 }
 
 /* Returns the first of the new inputs, which are omitted. */
@@ -115,9 +128,8 @@ void pad_loop_inputs(opd_builder *builder, struct source_node *node)
     node->own_inputs = node->input_count;
 }
 
-/* What the body takes from outside becomes more of the node's inputs. */
-static struct source *add_body(opd_builder *builder, struct source_node *node,
-                               const opd_onnx_node *given, const char *name)
+static opd_builder *body_of(const opd_builder *builder, const struct source_node *node,
+                            const opd_onnx_node *given, const char *name)
 {
     const struct attribute *found = find_attr(node, name);
     opd_builder *body = NULL;
@@ -130,6 +142,12 @@ static struct source *add_body(opd_builder *builder, struct source_node *node,
     if (body->owner != builder || body->is_complete)
         refuse("node '%s': its %s %s", node->name, name,
                body->owner == builder ? "is in use already" : "is no subgraph of this builder's");
+    return body;
+}
+
+/* What the body takes from outside becomes more of the node's inputs. */
+static struct source *add_body(opd_builder *builder, struct source_node *node, opd_builder *body)
+{
     link_graph(body);
     struct symbol **next = add_inputs(builder, node, (size_t)body->source->captures.count);
     FOR_EACH (struct symbol, inner, &body->source->captures)
@@ -141,8 +159,10 @@ static void add_bodies(opd_builder *builder, struct source_node *node, const opd
 {
     const bool is_loop = node->importer->kind == LOOP_NODE;
     pad_loop_inputs(builder, node);
-    node->bodies[0] = add_body(builder, node, given, is_loop ? "body" : "then_branch");
-    node->bodies[1] = is_loop ? NULL : add_body(builder, node, given, "else_branch");
+    node->bodies[0] =
+        add_body(builder, node, body_of(builder, node, given, is_loop ? "body" : "then_branch"));
+    node->bodies[1] =
+        is_loop ? NULL : add_body(builder, node, body_of(builder, node, given, "else_branch"));
 }
 
 /* Tensors between the nodes that one of the caller's becomes. */
@@ -180,7 +200,7 @@ static void add_cuts(opd_builder *builder, struct source_node *node)
         if (is_cut)
             node->outputs[node->output_count++] = uncut ? uncut[1] : NULL;
         if (uncut)
-            add_own_node(builder, &cut_importer, uncut, listed);
+            add_own_node(builder, &cut_importer, uncut, 2, *listed, NULL);
         node->fallback = is_cut ? NULL : node->fallback;
     }
 }
@@ -197,7 +217,7 @@ static void add_function(opd_builder *builder, const struct source_node *call,
     for (size_t i = 0; i < call->output_count; i++)
         if (call->outputs[i])
             add_own_node(builder, standard_importer("Identity"),
-                         symbols_named(builder, results + i, 1), call->outputs + i);
+                         symbols_named(builder, results + i, 1), 1, call->outputs[i], NULL);
 }
 
 /* False if the function needs what opdock lacks, and an operator stands in for it. */
@@ -228,8 +248,16 @@ void list_node(opd_builder *builder, const opd_onnx_node *given)
     if (!find_importer(builder->draft->kept, &node, given->expand) && given->expand &&
         runs_as_function(builder, &node, given))
         return;
-    if (node.importer && has_bodies(node.importer))
+    if (node.importer && node.importer->kind == MAP_NODE && is_supported(&node)) {
+        opd_builder *body = body_of(builder, &node, given, "body");
+        become_loop(builder, &node, body);
+        node.bodies[0] = add_body(builder, &node, body);
+    } else if (node.importer && has_bodies(node.importer)) {
         add_bodies(builder, &node, given);
+    }
+    if (node.importer && node.importer->kind == SEQUENCE_NODE && is_supported(&node) &&
+        skips_sequence(builder, &node))
+        return;
     if (node.importer && node.importer->search)
         add_search(builder, &node);
     if (node.importer == &foreign_importer)

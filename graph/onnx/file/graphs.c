@@ -31,9 +31,16 @@ static opd_onnx_value value_for(const struct position *at, const Onnx__GraphProt
     opd_onnx_value value = {sizeof value, info->name, untyped, .rank = OPD_INFER_RANK};
     if (!info->type || !info->type->value_case)
         return value;
-    const bool is_tensor = info->type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
-    const Onnx__TensorShapeProto *shape = is_tensor ? info->type->tensor_type->shape : NULL;
-    value.type = is_tensor ? info->type->tensor_type->elem_type : OPD_ONNX_NO_TENSOR;
+    const Onnx__TypeProto *type = info->type;
+    /* An optional value is taken to be there, and a run that lacks it is refused. */
+    if (type->value_case == ONNX__TYPE_PROTO__VALUE_OPTIONAL_TYPE && type->optional_type->elem_type)
+        type = type->optional_type->elem_type;
+    value.is_sequence =
+        type->value_case == ONNX__TYPE_PROTO__VALUE_SEQUENCE_TYPE && type->sequence_type->elem_type;
+    type = value.is_sequence ? type->sequence_type->elem_type : type;
+    const bool is_tensor = type->value_case == ONNX__TYPE_PROTO__VALUE_TENSOR_TYPE;
+    const Onnx__TensorShapeProto *shape = is_tensor ? type->tensor_type->shape : NULL;
+    value.type = is_tensor ? type->tensor_type->elem_type : OPD_ONNX_NO_TENSOR;
     if (!shape)
         return value;
     int64_t *dims = NEW(scope, int64_t, shape->n_dim);
@@ -47,7 +54,8 @@ static opd_onnx_value value_for(const struct position *at, const Onnx__GraphProt
             dims[i] = fixed_size(at->origin, dim);
         names[i] = dim->value_case && !is_number ? dim->dim_param : NULL;
     }
-    return (opd_onnx_value){sizeof value, value.name, value.type, (int)shape->n_dim, dims, names};
+    return (opd_onnx_value){sizeof value, value.name, value.type,       (int)shape->n_dim,
+                            dims,         names,      value.is_sequence};
 }
 
 static void add_graph(const struct position *at, const Onnx__GraphProto *graph, int untyped);

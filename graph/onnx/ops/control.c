@@ -1,4 +1,5 @@
-/* If and Loop inside one network: the branch that is taken, and the loop unrolled. */
+/* If and Loop inside one network: the branch that is taken, and the loop unrolled. Also the
+ * nodes that the builder puts around the Loop that a Scan becomes. */
 #include "../../model/program.h"
 #include "../importer.h"
 
@@ -63,7 +64,55 @@ static struct value *unroll(struct site *s)
     return s->out[0];
 }
 
+/* ---- Scan. Each of these has an `axis`, and may `reverse` it. ---- */
+
+static int scanned_axis(const struct site *s)
+{
+    return axis_in(int_attr(s, "axis", 0), s->in[0]->shape.rank);
+}
+
+/* Its second input is the length of the earlier ones. */
+static struct value *scan_length(struct site *s)
+{
+    const struct size length = s->in[0]->shape.dims[scanned_axis(s)];
+    if (!is_equal(size_of(s, 1, 0), s->in[1] ? length : SIZE(0)))
+        refuse("its scanned inputs differ in length");
+    return scalar_of(s->g, OPD_S64, length);
+}
+
+static struct value *scan_element(struct site *s)
+{
+    struct value *place = s->in[1];
+    if (int_attr(s, "reverse", 0))
+        place = binary(s->g, "sub", constant_scalar(s->g, OPD_S64, -1), place);
+    return gather(s->g, s->in[0], place, scanned_axis(s));
+}
+
+static struct value *scan_result(struct site *s)
+{
+    const int axis = scanned_axis(s);
+    int order[OPD_MAX_RANK];
+    for (int i = 0; i < OPD_MAX_RANK; i++)
+        order[i] = i == axis ? 0 : i + (i < axis);
+    return permute(s->g, int_attr(s, "reverse", 0) ? reverse(s->g, s->in[0], 0) : s->in[0], order);
+}
+
+const struct importer scan_length_importer = {"Scan",
+                                              scan_length,
+                                              1,
+                                              2,
+                                              "axis reverse",
+                                              .fixed_inputs = 1 << 1,
+                                              .kind = SHAPE_NODE},
+                      scan_element_importer = {"Scan", scan_element, 2, 2, .attrs = "axis reverse"},
+                      scan_result_importer = {"Scan", scan_result, 1, 1, .attrs = "axis reverse"};
+
 const struct importer control_importers[] = {
+    {"Scan", unroll, 1, ANY_NUMBER,
+     "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
+     "scan_output_directions",
+     .kind = MAP_NODE},
+    {"SequenceMap", unroll, 1, ANY_NUMBER, "body", "sequences", .kind = MAP_NODE},
     {"If", branch, 1, 1, "then_branch else_branch", .fixed_inputs = 1, .kind = IF_NODE},
     {"Loop", unroll, LOOP_CARRIED, ANY_NUMBER, "body", .fixed_inputs = 3, .kind = LOOP_NODE},
     {0}};
