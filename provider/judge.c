@@ -56,19 +56,10 @@ static const char *why_host_is_better(const opd_onnx_node *node, size_t input_co
                                           : NULL;
 }
 
-/* The list in opd_last_error(), without its heading and in one line. */
 static const char *what_is_lacking(struct job *job)
 {
-    const char *list = opd_last_error();
-    list = strchr(list, '\n') ? strchr(list, '\n') : list;
-    char *line = NEW(job, char, strlen(list) + sizeof "opdock lacks"),
-         *end = stpcpy(line, "opdock lacks");
-    for (const char *at = list; *at; at++)
-        if (*at == '\n' && at > list)
-            *end++ = ';';
-        else if (*at != '\n' && (*at != ' ' || end[-1] != ' '))
-            *end++ = *at;
-    return line;
+    const size_t bytes = strlen(opd_last_error()) + 1;
+    return memcpy(NEW(job, char, bytes), opd_last_error(), bytes);
 }
 
 /* Lists what is known of the tensors. False if the type of one is not. */

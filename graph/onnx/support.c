@@ -5,26 +5,32 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* A list with one item to a line, and no item twice. */
+/* Items that each end with a newline, and come once. */
+struct items {
+    char text[1100];
+    int count;
+};
+
 struct missing {
-    char text[3600];
+    struct items operators, others, remarks;
     bool overflowed;
     int count; /* With those that came up again. */
 };
 
-static void add_item(struct missing *missing, const char *item)
+static void add_item(struct missing *missing, struct items *items, const char *item)
 {
-    const struct label line = label("\n  %s\n", printable(item).text);
+    const struct label line = label("\n%s\n", printable(item).text);
     missing->count++;
-    if (strstr(missing->text, line.text))
+    if (strstr(items->text, line.text))
         return;
-    if (strlen(missing->text) + strlen(line.text) >= sizeof missing->text)
-        missing->overflowed = true;
-    else
-        append(missing->text, sizeof missing->text, "%s", line.text + 1);
+    const bool fits =
+        strlen(items->text) + strlen(line.text) + 4L * items->count < sizeof items->text;
+    missing->overflowed |= !fits;
+    if (fits)
+        append(items->text, sizeof items->text, "%s", line.text + (items->count++ > 0));
 }
 
-#define add(missing, ...) add_item((missing), label(__VA_ARGS__).text)
+#define add(missing, ...) add_item((missing), &(missing)->others, label(__VA_ARGS__).text)
 
 /* What follows `word` in a list with `separator` between its entries, or NULL. */
 static const char *find_word(const char *list, char separator, const char *word)
@@ -45,7 +51,7 @@ static void check_type(struct missing *missing, int64_t type)
     if (type == OPD_ONNX_SPARSE)
         add(missing, "sparse initializers");
     else if (type == OPD_ONNX_NO_TENSOR)
-        add(missing, "an input that is no tensor");
+        add(missing, "inputs that are no tensors");
     else if (!dtype_of(type))
         add(missing, "the type %s", type_name(type).text);
 }
@@ -96,25 +102,25 @@ static void check_operator(struct missing *missing, const struct source_node *no
     const bool has_one_version = standard && strcmp(node->type, "Not") == 0;
     const int before = missing->count;
     if (standard && node->opset < OLDEST_OPSET && !has_one_version)
-        add(missing, "opset %" PRId64 ", where %d is the oldest", node->opset, OLDEST_OPSET);
+        add(missing, "opset %" PRId64 " (the oldest is %d)", node->opset, OLDEST_OPSET);
     if (standard && node->opset < 9 && strcmp(node->type, "Scan") == 0)
         add(missing, "Scan before opset 9");
     if (!node->importer)
-        add(missing,
-            standard ? "the operator %s%s" : "the operator %s of %s, which no enabled backend has",
-            node->type, standard ? "" : node->domain);
+        add_item(
+            missing, &missing->operators,
+            label("%s%s%s", node->type, standard ? "" : " of ", standard ? "" : node->domain).text);
     for (size_t i = 0; node->importer && i < node->attribute_count; i++) {
         const struct attribute *attr = &node->attributes[i];
         if (node->importer != &foreign_importer)
             check_attr(missing, node->importer, attr);
         else if (impossible_kind(attr))
-            add(missing, "%s's attribute %s: no operator can take a %s", node->type, attr->name,
+            add(missing, "%s's attribute %s (no operator can take a %s)", node->type, attr->name,
                 impossible_kind(attr));
     }
     if (node->importer)
         check_slots(missing, node);
     if (node->remark && node->importer != &foreign_importer && missing->count > before)
-        add(missing, "(%s)", node->remark);
+        add_item(missing, &missing->remarks, node->remark);
 }
 
 static void check_operators(struct missing *missing, const struct source_node *node)
@@ -127,7 +133,7 @@ static void check_operators(struct missing *missing, const struct source_node *n
 
 bool is_supported(const struct source_node *node)
 {
-    struct missing missing = {.text = "\n"};
+    struct missing missing = {0};
     check_operators(&missing, node);
     return !missing.count;
 }
@@ -184,17 +190,40 @@ static void check_graph(struct missing *missing, const struct source *source)
         check_symbol(missing, source->outputs[i]);
 }
 
+/* With those words between the items, and before the last. */
+static void join(char *to, size_t room, const struct items *items, const char *between,
+                 const char *last)
+{
+    const char *item = items->text + 1;
+    for (int i = 0; i < items->count; i++, item += strcspn(item, "\n") + 1)
+        append(to, room, "%s%.*s",
+               !i                     ? ""
+               : i + 1 < items->count ? between
+                                      : last,
+               (int)strcspn(item, "\n"), item);
+}
+
+/* As in "opdock lacks the type string, and the operators StringConcat and Frob of acme". */
 static void decline_if_any(const struct missing *missing)
 {
-    if (missing->count)
-        give_up(opd_fail(OPD_DECLINED, "it needs what opdock does not support:%.*s%s",
-                         (int)strlen(missing->text) - 1, missing->text,
-                         missing->overflowed ? "\n  and more" : ""));
+    if (!missing->count)
+        return;
+    const int operators = missing->operators.count, others = missing->others.count;
+    char text[3600] = "";
+    join(text, sizeof text, &missing->others, ", ", operators ? ", " : " and ");
+    if (operators)
+        append(text, sizeof text, "%sthe operator%s ", others ? ", and " : "",
+               operators > 1 ? "s" : "");
+    join(text, sizeof text, &missing->operators, ", ", " and ");
+    append(text, sizeof text, "%s%s", missing->overflowed ? ", among others" : "",
+           missing->remarks.count ? ": " : "");
+    join(text, sizeof text, &missing->remarks, "; ", "; ");
+    give_up(opd_fail(OPD_DECLINED, "opdock lacks %s", text));
 }
 
 void check_support(const struct source *root)
 {
-    struct missing missing = {.text = "\n"};
+    struct missing missing = {0};
     FOR_EACH (const struct source, graph, &root->graphs)
         check_graph(&missing, graph);
     decline_if_any(&missing);
@@ -202,11 +231,11 @@ void check_support(const struct source *root)
 
 void check_support_alone(const struct source_node *node, const struct list *more)
 {
-    struct missing missing = {.text = "\n"};
+    struct missing missing = {0};
     check_node(&missing, node);
     for (size_t i = 0; i < node->output_count; i++)
         check_symbol(&missing, node->outputs[i]);
     FOR_EACH (const char, item, more)
-        add_item(&missing, item);
+        add_item(&missing, &missing.others, item);
     decline_if_any(&missing);
 }

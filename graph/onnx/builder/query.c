@@ -33,7 +33,7 @@ static void learn(struct question *q, struct symbol *const *symbols, size_t coun
         if (symbols[i])
             symbols[i]->type = value.type;
         if (value.rank > OPD_MAX_RANK)
-            lack(q, "a tensor of %d axes, where %d is the limit", value.rank, OPD_MAX_RANK);
+            lack(q, "a tensor of %d axes (the limit is %d)", value.rank, OPD_MAX_RANK);
     }
 }
 
@@ -65,12 +65,12 @@ static void check_rank(struct question *q)
             continue;
         const int rank = main_rank(q, limits[i].like);
         if (rank == OPD_INFER_RANK)
-            lack(q, "%s on an unknown number of axes, where %d is the limit", type, limits[i].most);
+            lack(q, "%s on an unknown number of axes (the limit is %d)", type, limits[i].most);
         else if (rank > limits[i].most)
-            lack(q, "%s on %d axes, where %d is the limit", type, rank, limits[i].most);
+            lack(q, "%s on %d axes (the limit is %d)", type, rank, limits[i].most);
     }
     if (strcmp(type, "Tile") == 0 && main_rank(q, 0) == OPD_MAX_RANK) /* It adds one for a while. */
-        lack(q, "Tile on %d axes, where %d is the limit", OPD_MAX_RANK, OPD_MAX_RANK - 1);
+        lack(q, "Tile on %d axes (the limit is %d)", OPD_MAX_RANK, OPD_MAX_RANK - 1);
 }
 
 static bool has_word(const struct source_node *node, const char *name, const char *word)
