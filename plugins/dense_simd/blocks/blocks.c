@@ -13,7 +13,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { STRIP_LEAD = LEAD_FLOATS };
 enum way { IN_BYTES, IN_FLOATS, EXPANDED };
 
 struct blocks {
@@ -196,7 +195,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
                         .count = m->run_count,
                         .runs = m->runs,
                         .pitch = m->pitch};
-    const int64_t lead = p.rows <= 2 ? STRIP_LEAD : floats;
+    const int64_t lead = p.rows <= 2 ? LEAD_FLOATS : floats;
     prefetch_lead(packed + share.begin * floats, lead);
     take_rows(call, first, &p, in_at, scratch);
     for (int64_t r = 0; r < p.rows; r++)

@@ -188,8 +188,11 @@ static struct value *multi_head(struct site *s)
         h.now[i] = x->shape.rank == 3 ? by_head(g, x, heads_of(s, "num_heads")) : x;
         s->out[i] = present(g, &h, i);
     }
+    const bool is_causal = int_attr(s, "unidirectional", 0);
+    if (is_causal && !is_equal(h.now[Q]->shape.dims[2], h.now[K]->shape.dims[2]))
+        decline("it is unidirectional, but its query and its key differ in length");
     return attend(s, &h, padding_mask(s, s->in[MASK], &s->out[K]->shape), s->in[SCORE_BIAS],
-                  int_attr(s, "unidirectional", 0), -1);
+                  is_causal, -1);
 }
 
 /* ---- RotaryEmbedding ---- */
@@ -270,6 +273,7 @@ static struct heads grouped_heads(const struct site *s)
 /* Some of the batch, whose sequences all have one length of past. */
 struct some {
     struct size first, count, past;
+    bool is_padded;
 };
 
 static struct value *part_of(struct graph *g, struct value *x, struct some some)
@@ -313,8 +317,11 @@ static void attend_some(const struct site *s, struct heads h, struct some some, 
         refuse("its attention_bias is %s, but needs four axes and every key",
                shape_text(&bias->shape).text);
     const int64_t window = int_attr(s, "local_window_size", -1);
-    results[Q] = attend(s, &h, NULL, bias ? slice(g, part_of(g, bias, some), 3, 0, 1, keys) : NULL,
-                        true, window > 0 ? window - 1 : -1);
+    struct value *ends =
+        some.is_padded ? with_scalar(g, "add", flattened(g, s->in[LAST_PLACES]), 1) : NULL;
+    results[Q] = attend(s, &h, padding_mask(s, ends, &h.now[K]->shape),
+                        bias ? slice(g, part_of(g, bias, some), 3, 0, 1, keys) : NULL, true,
+                        window > 0 ? window - 1 : -1);
 }
 
 /* A first prompt has no past, whatever seqlens_k says: that counts its tokens without the padding.
@@ -331,7 +338,10 @@ static struct value *group_query(struct site *s)
     if (!is_equal(batch, lasts.count) || !lasts.count)
         refuse("seqlens_k has %" PRId64 " values, but needs one for each sequence", lasts.count);
     const bool is_prompt = is_equal(total, length);
-    bool are_alike = true;
+    bool are_alike = true, is_padded = false;
+    for (int64_t i = 0; i < lasts.count && is_prompt && !is_padded; i++)
+        is_padded = is_less(plus(lasts.at[i], 1), length);
+
     for (int64_t i = 1; i < lasts.count && are_alike && !is_prompt; i++)
         are_alike = is_equal(lasts.at[i], lasts.at[0]);
     const int parts = are_alike ? 1 : (int)lasts.count;
@@ -342,7 +352,8 @@ static struct value *group_query(struct site *s)
         past =
             h.past[K] && is_equal(past, h.past[K]->shape.dims[2]) ? h.past[K]->shape.dims[2] : past;
         struct value *results[3];
-        attend_some(s, h, (struct some){SIZE(i), are_alike ? batch : SIZE(1), past}, room, results);
+        attend_some(s, h, (struct some){SIZE(i), are_alike ? batch : SIZE(1), past, is_padded},
+                    room, results);
         for (int j = Q; j <= V; j++)
             pieces[j * parts + i] = results[j];
     }

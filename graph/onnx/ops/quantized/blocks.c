@@ -82,9 +82,9 @@ struct value *dequantize_blocks(const struct site *s)
     struct graph *g = s->g;
     struct blocks b = int_attr(s, "block_size", 0) ? read_blocks(s) : whole_blocks(s);
     check_zero_point(s, 2, b.integers);
-    if (b.zero_points && bits_of(b.zero_points) != b.bits)
+    if (s->in[2] && bits_of(s->in[2]) != b.bits)
         refuse("the zero point '%.200s' has %d bits, but its tensor has %d", input_name(s, 2),
-               bits_of(b.zero_points), b.bits);
+               bits_of(s->in[2]), b.bits);
     b.zero_points = zeros_or_given(g, b.zero_points, &b);
     const size_t budget = g->fold_budget;
     struct value *reals = dequantized_blocks(g, &b);
