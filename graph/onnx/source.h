@@ -86,7 +86,7 @@ struct source {
     size_t all_symbols, all_nodes;
 };
 
-enum { OLDEST_OPSET = 6, NEWEST_OPSET = 27 };
+enum { OLDEST_OPSET = 6, NEWEST_OPSET = 29 };
 
 /* ---- fixed.c ---- */
 

@@ -105,6 +105,8 @@ static void check_operator(struct missing *missing, const struct source_node *no
         add(missing, "opset %" PRId64 " (the oldest is %d)", node->opset, OLDEST_OPSET);
     if (standard && node->opset < 9 && strcmp(node->type, "Scan") == 0)
         add(missing, "Scan before opset 9");
+    if (standard && !node->input_count && strcmp(node->type, "Optional") == 0)
+        add(missing, "empty optionals");
     if (!node->importer)
         add_item(
             missing, &missing->operators,

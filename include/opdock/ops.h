@@ -311,7 +311,9 @@ typedef enum opd_unary {
     OPD_COSH,
     OPD_ASINH,
     OPD_ACOSH,
-    OPD_ATANH
+    OPD_ATANH,
+    OPD_LOG1P,
+    OPD_EXPM1
 } opd_unary;
 
 typedef struct opd_unary_params {

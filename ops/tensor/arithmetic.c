@@ -6,10 +6,10 @@
 static const char *const binary_names[] = {"add", "sub",        "mul",         "div",  "pow", "max",
                                            "min", "prelu",      "mod",         "fmod", "and", "or",
                                            "xor", "shift_left", "shift_right", NULL};
-static const char *const unary_names[] = {"exp",   "erf",   "sqrt",  "floor", "ceil",     "trunc",
-                                          "round", "abs",   "sign",  "log",   "softplus", "sin",
-                                          "cos",   "tan",   "atan",  "asin",  "acos",     "sinh",
-                                          "cosh",  "asinh", "acosh", "atanh", NULL};
+static const char *const unary_names[] = {
+    "exp",  "erf",      "sqrt",  "floor", "ceil",  "trunc", "round", "abs",  "sign",
+    "log",  "softplus", "sin",   "cos",   "tan",   "atan",  "asin",  "acos", "sinh",
+    "cosh", "asinh",    "acosh", "atanh", "log1p", "expm1", NULL};
 
 static const opd_slot *const binary_inputs[] = {
     [OPD_BINARY_A] = OPD_SLOT("a", OPD_SLOT_IN_PLACE),

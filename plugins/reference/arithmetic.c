@@ -161,7 +161,7 @@ static double (*const unary_functions[])(double) = {
     [OPD_TRUNC] = trunc, [OPD_ROUND] = nearbyint, [OPD_ABS] = fabs, [OPD_SIGN] = sign,
     [OPD_LOG] = log, [OPD_SOFTPLUS] = softplus, [OPD_SIN] = sin, [OPD_COS] = cos, [OPD_TAN] = tan,
     [OPD_ATAN] = atan, [OPD_ASIN] = asin, [OPD_ACOS] = acos, [OPD_SINH] = sinh, [OPD_COSH] = cosh,
-    [OPD_ASINH] = asinh, [OPD_ACOSH] = acosh, [OPD_ATANH] = atanh};
+    [OPD_ASINH] = asinh, [OPD_ACOSH] = acosh, [OPD_ATANH] = atanh, [OPD_LOG1P] = log1p, [OPD_EXPM1] = expm1};
 /* clang-format on */
 enum { LAST_UNARY = sizeof unary_functions / sizeof *unary_functions - 1 };
 

@@ -39,7 +39,9 @@ static bool reads_directly(opd_builder *builder, const struct source_node *node)
                                       : operation == SEQUENCE_AT
                                           ? (split ? &split_at_importer : &item_at_importer)
                                           : (split ? &split_length_importer : &item_count_importer);
-    add_own_node(builder, importer, inputs, first + count, node->outputs[0], split ? split : node);
+    struct source_node like = split ? *split : *node;
+    like.name = node->name;
+    add_own_node(builder, importer, inputs, first + count, node->outputs[0], &like);
     return true;
 }
 

@@ -9,7 +9,7 @@
 enum { V = STRIP_VECTORS, WIDTH = V * LANES, ROW_BYTES = V * BYTE_LANES, LINE_BYTES = 64 };
 enum { BYTE_ROWS = VEC_REGISTERS > 16 ? 6 : 4, FLOAT_ROWS = VEC_REGISTERS > 16 ? 4 : 2 };
 
-#if defined(DOT_BYTES)
+#if defined(DOT_BYTES) || defined(VEC_GENERIC_LANES)
 enum { MOST_BITS = 8 };
 #elif defined(byte_products)
 enum { MOST_BITS = 4 }; /* Products of whole bytes would saturate. */

@@ -27,10 +27,18 @@ SPECIALIZED vec vec_log(vec x)
                       vec_select(x == 0, vec_splat(-INFINITY), vec_sqrt(x)));
 }
 
-/* log(1 + x), for x of 0 or more. */
+/* log(1 + x). Halving the least floats would lose them. */
 SPECIALIZED vec vec_log1p(vec x)
 {
-    return vec_select(x < 1, vec_log_ratio(x / (x + 2)), vec_log(x + 1));
+    return vec_select(
+        vec_abs(x) < 0x1p-30F, x,
+        vec_select((x > -0.5F) & (x < 1), vec_log_ratio(x / (x + 2)), vec_log(x + 1)));
+}
+
+SPECIALIZED vec vec_expm1(vec x)
+{
+    const vec below = vec_expm1_nonpositive(-vec_abs(x));
+    return vec_select(vec_abs(x) < 0x1p-30F, x, vec_select(x < 0, below, -below * vec_exp(x)));
 }
 
 SPECIALIZED vec vec_softplus(vec x)
@@ -128,7 +136,7 @@ SPECIALIZED vec vec_atanh(vec x)
 }
 
 /* The kernel takes the functions up to this one, so each of those needs a case below. */
-enum { LAST_UNARY = OPD_ATANH };
+enum { LAST_UNARY = OPD_EXPM1 };
 
 SPECIALIZED vec apply_unary(vec x, opd_unary function)
 {
@@ -174,7 +182,11 @@ SPECIALIZED vec apply_unary(vec x, opd_unary function)
         return vec_asinh(x);
     case OPD_ACOSH:
         return vec_acosh(x);
-    default:
+    case OPD_ATANH:
         return vec_atanh(x);
+    case OPD_LOG1P:
+        return vec_log1p(x);
+    default:
+        return vec_expm1(x);
     }
 }

@@ -41,8 +41,9 @@ static struct value *function(struct site *s)
 }
 
 /* Only these can be found by name. Any other may be no ONNX operator, or mean something else. */
-static const char plain_functions[] = " Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp "
-                                      "Floor Log Round Sin Sinh Softplus Sqrt Tan ";
+static const char plain_functions[] =
+    " Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 "
+    "Floor Log Log1p Round Sin Sinh Softplus Sqrt Tan ";
 
 const struct importer *unary_importer(struct scope *scope, const char *type)
 {
@@ -158,6 +159,14 @@ static struct value *swish(struct site *s)
                   activated(s->g, "sigmoid", with_scalar(s->g, "mul", s->in[0], alpha)));
 }
 
+static struct value *gated_unit(struct site *s)
+{
+    if (!is_equal_shape(&s->in[0]->shape, &s->in[1]->shape))
+        refuse("its gate is %s, but its value is %s", shape_text(&s->in[0]->shape).text,
+               shape_text(&s->in[1]->shape).text);
+    return binary(s->g, "mul", s->ours ? activation(s) : swish(s), s->in[1]);
+}
+
 static struct value *selu(struct site *s)
 {
     const double alpha = float_attr(s, "alpha", 1.6732632423543772);
@@ -255,6 +264,8 @@ const struct importer elementwise_importers[] = {
     {"Softsign", softsign, 1, .most_inputs = 1},
     {"Mish", mish, 1, .most_inputs = 1},
     {"Swish", swish, 1, 1, .attrs = "alpha"},
+    {"SwiGLU", gated_unit, 2, 2, .attrs = "alpha"},
+    {"GeGLU", gated_unit, 2, 2, "approximate=none|tanh", .ours = "gelu"},
     {"Selu", selu, 1, 1, .attrs = "alpha gamma"},
     {"Celu", celu, 1, 1, .attrs = "alpha"},
     {"Mod", modulo, 2, 2, .attrs = "fmod"},

@@ -113,14 +113,16 @@ static struct value *hardmax(struct site *s)
 static struct value *standardize(struct site *s)
 {
     struct graph *g = s->g;
-    const struct ints usual = {true, 3, (const int64_t[]){0, 2, 3}};
-    const unsigned axes = axis_bits(
-        axes_in(s, has_attr(s, "axes") ? ints_attr(s, "axes") : usual, s->in[0]->shape.rank, 0));
+    const int rank = s->in[0]->shape.rank;
+    struct ints listed = has_attr(s, "axes") ? ints_attr(s, "axes")
+                                             : (struct ints){true, 3, (const int64_t[]){0, 2, 3}};
+    listed.given = listed.count > 0;
+    const unsigned axes = axis_bits(axes_in(s, listed, rank, rank));
     struct value *x = binary(g, "sub", s->in[0], reduce(g, "avg", s->in[0], axes));
     return binary(g, "div", x,
                   with_scalar(g, "add",
                               unary(g, "sqrt", reduce(g, "avg", binary(g, "mul", x, x), axes)),
-                              1e-9));
+                              float_attr(s, "epsilon", 1e-9)));
 }
 
 static struct value *best_few(struct site *s)
@@ -174,7 +176,7 @@ const struct importer reduce_importers[] = {
     {"ArgMin", place_of_best, 1, 1, "axis keepdims select_last_index", .ours = "min"},
     {"TopK", best_few, 1, 2, "axis k largest sorted", .fixed_inputs = FROM_INPUT(1)},
     {"Hardmax", hardmax, 1, 1, .attrs = "axis"},
-    {"MeanVarianceNormalization", standardize, 1, 1, .attrs = "axes"},
+    {"MeanVarianceNormalization", standardize, 1, 1, .attrs = "axes epsilon"},
     {"CumProd", running_sum, 2, 2, "exclusive reverse", "product", .fixed_inputs = FROM_INPUT(1)},
     {"CumSum", running_sum, 2, 2, "exclusive reverse", .fixed_inputs = FROM_INPUT(1)},
     {0}};

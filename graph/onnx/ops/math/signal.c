@@ -99,8 +99,12 @@ static struct value *as_asked(const struct site *s, struct value *table)
 static struct value *cosine_window(struct site *s)
 {
     const bool is_blackman = strcmp(s->ours, "blackman") == 0;
-    const double level = is_blackman ? 0.42 : strcmp(s->ours, "hann") == 0 ? 0.5 : 25.0 / 46;
-    const double first = is_blackman ? 0.5 : 1 - level, second = is_blackman ? 0.08 : 0;
+    const double hamming = s->opset < 29 ? 25.0 / 46 : 0.54;
+    const double usual = is_blackman ? 0.42 : strcmp(s->ours, "hann") == 0 ? 0.5 : hamming;
+    const double level = float_attr(s, "alpha", usual),
+                 first = float_attr(s, "beta", is_blackman ? 0.5 : 1 - usual),
+                 second = is_blackman ? 0.08 : 0;
+
     const int64_t size = pinned(size_of(s, 0, 0));
     void *data = NULL;
     struct value *table = constant_table(s->g, OPD_DESC(OPD_F64, OPD_ROW_MAJOR, size), &data);
@@ -146,16 +150,18 @@ static struct value *mel_filters(struct site *s)
     return as_asked(s, table);
 }
 
-#define WINDOW(name, kind)                                                             \
-    {                                                                                  \
-        name, cosine_window, 1, 1, "output_datatype periodic", kind, .fixed_inputs = 1 \
+#define WINDOW(name, kind, more)                                                            \
+    {                                                                                       \
+        name, cosine_window, 1, 1, "output_datatype periodic" more, kind, .fixed_inputs = 1 \
     }
 
 const struct importer signal_importers[] = {
     {"STFT", stft, 2, 4, "onesided", .fixed_inputs = 1 << 1 | 1 << 3},
     {"DFT", dft, 1, 3, "axis inverse onesided", .fixed_inputs = FROM_INPUT(1)},
-    WINDOW("HannWindow", "hann"),
-    WINDOW("HammingWindow", "hamming"),
-    WINDOW("BlackmanWindow", "blackman"),
+    WINDOW("HannWindow", "hann", ""),
+
+    WINDOW("HammingWindow", "hamming", " alpha beta"),
+    WINDOW("BlackmanWindow", "blackman", ""),
+
     {"MelWeightMatrix", mel_filters, 5, 5, "output_datatype", .fixed_inputs = FROM_INPUT(0)},
     {0}};

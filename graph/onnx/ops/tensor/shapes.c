@@ -194,7 +194,9 @@ static struct value *space_to_depth(struct site *s)
         !is_multiple(dims[3], side))
         refuse("%s does not make blocks of side %" PRId64, shape_text(&x->shape).text, side);
     x = RESHAPE_TO(s->g, x, dims[0], dims[1], over(dims[2], side), side, over(dims[3], side), side);
-    x = permute(s->g, x, (const int[]){0, 3, 5, 1, 2, 4});
+    x = permute(s->g, x,
+                strcmp(text_attr(s, "mode", "DCR"), "DCR") ? (const int[]){0, 1, 3, 5, 2, 4}
+                                                           : (const int[]){0, 3, 5, 1, 2, 4});
     return RESHAPE_TO(s->g, x, dims[0], times(dims[1], side * side), over(dims[2], side),
                       over(dims[3], side));
 }
@@ -228,7 +230,7 @@ const struct importer shape_importers[] = {
     {"Shape", shape, 1, 1, "start end", .kind = SHAPE_NODE},
     {"Size", size, 1, 1, .kind = SHAPE_NODE},
     {"Tile", tile, 2, 2, .fixed_inputs = FROM_INPUT(1)},
-    {"SpaceToDepth", space_to_depth, 1, 1, .attrs = "blocksize"},
+    {"SpaceToDepth", space_to_depth, 1, 1, .attrs = "blocksize mode=DCR|CRD"},
     {"ConstantOfShape", constant_of_shape, 1, 1, "value", .fixed_inputs = FROM_INPUT(0)},
     {"Expand", expand_input, 2, 2, .fixed_inputs = FROM_INPUT(1)},
     {"Reshape", reshape_input, 2, 2, "allowzero", .fixed_inputs = FROM_INPUT(1)},
