@@ -253,7 +253,7 @@ Test(builder, bad_use_gets_its_cause)
     assert_misuse(ADD(b, "Relu", NAMES("x"), NAMES("y")) || FINISH("y"),
                   "node 'y' reads 'x', which nothing defines");
     assert_misuse(opd_builder_add_input(b, VALUE("x", STRING)) || FINISH("x"),
-                  "support:\n  the type string");
+                  "opdock lacks the type string");
     assert_misuse(opd_builder_add_weights(b, "w", TENSOR(OPD_ONNX_SPARSE)) || FINISH("w"),
                   "sparse initializers");
     assert_misuse(WEIGHTS(0, NULL, two, 4) || FINISH("w") || ADD(sub, "Relu", NULL),
@@ -266,15 +266,14 @@ Test(builder, bad_use_gets_its_cause)
     cr_assert_eq(releases, 1);
 }
 
-/* `list` is what follows the message's first line, or NULL if the node is supported. */
+/* `list` is what the message says is lacking, or NULL if the node is supported. */
 static void assert_answer(const opd_onnx_node *node, const opd_onnx_value *const *known,
                           const char *list)
 {
     cr_assert_eq(opd_onnx_supports(context, node, known), list ? OPD_DECLINED : OPD_OK, "%s: %s",
                  node->type, opd_last_error());
     if (list)
-        cr_assert_str_eq(opd_last_error(),
-                         TEXT("it needs what opdock does not support:\n  %s", list));
+        cr_assert_str_eq(opd_last_error(), TEXT("opdock lacks %s", list));
 }
 
 Test(builder, the_query_lists_what_a_node_lacks_as_the_loader_does)
@@ -283,13 +282,12 @@ Test(builder, the_query_lists_what_a_node_lacks_as_the_loader_does)
     assert_answer(NODE("Relu", x, y), NULL, NULL);
     assert_answer(NODE("NonZero", x, y), KNOWN(VALUE("x", BOOL, 2), VALUE("y", INT64, 2)), NULL);
     assert_answer(NODE("Loop", x, y, ATTRS(ATTR("body", OPD_ONNX_GRAPH))), NULL, NULL);
-    assert_answer(NODE("Dropout", NAMES("x", "ratio"), y), KNOWN(VALUE("ratio", INT16)), NULL);
-    assert_answer(NODE("Det", x, y), NULL, "the operator Det");
-    assert_answer(NODE("Frob", x, y, .domain = "acme"), NULL,
-                  "the operator Frob of acme, which no enabled backend has");
+    assert_answer(NODE("Dropout", NAMES("x", "ratio"), y), KNOWN(VALUE("ratio", COMPLEX64)), NULL);
+    assert_answer(NODE("ImageDecoder", x, y), NULL, "the operator ImageDecoder");
+    assert_answer(NODE("Frob", x, y, .domain = "acme"), NULL, "the operator Frob of acme");
     assert_answer(
         NODE("Relu", x, y, ATTRS(ATTR("color", OPD_ONNX_INT))), KNOWN(VALUE("x", COMPLEX64, 9)),
-        "Relu's attribute color\n  the type complex64\n  a tensor of 9 axes, where 8 is the limit");
+        "Relu's attribute color, the type complex64 and a tensor of 9 axes (the limit is 8)");
     assert_answer(NODE("Resize", x, y, ATTRS(ATTR("mode", OPD_ONNX_STRING, .s = "area"))), NULL,
                   "Resize with mode = area");
     assert_answer(
@@ -304,15 +302,14 @@ Test(builder, the_query_declines_what_would_load_and_fail_later)
     const char *const *xw = NAMES("x", "w"), *const *y = NAMES("y");
     assert_answer(NODE("Conv", xw, y), KNOWN(UNKNOWN("x"), VALUE("w", FLOAT, 5)), NULL);
     assert_answer(NODE("Conv", xw, y), KNOWN(VALUE("y", FLOAT, 6)),
-                  "Conv on 6 axes, where 5 is the limit");
-    assert_answer(NODE("Conv", xw, y), NULL,
-                  "Conv on an unknown number of axes, where 5 is the limit");
+                  "Conv on 6 axes (the limit is 5)");
+    assert_answer(NODE("Conv", xw, y), NULL, "Conv on an unknown number of axes (the limit is 5)");
     assert_answer(
         NODE("MaxPool", NAMES("x"), y,
              ATTRS(ATTR("kernel_shape", OPD_ONNX_INTS, .count = 4, .ints = DIMS(2, 2, 2, 2)))),
-        NULL, "MaxPool on 6 axes, where 5 is the limit");
+        NULL, "MaxPool on 6 axes (the limit is 5)");
     assert_answer(NODE("Tile", xw, y), KNOWN(VALUE("x", FLOAT, 8)),
-                  "Tile on 8 axes, where 7 is the limit");
+                  "Tile on 8 axes (the limit is 7)");
     assert_answer(NODE("Dropout", NAMES("x", "", "trains"), y), NULL, "Dropout with training_mode");
     assert_answer(NODE("ScatterND", NAMES("x", "i", "u"), y,
                        ATTRS(ATTR("reduction", OPD_ONNX_STRING, .s = "add"))),

@@ -39,8 +39,7 @@ static void assert_refused(const char *nodes, const char *words)
 Test(domains, no_standard_operator_runs_by_a_likeness_of_names)
 {
     for (const opd_op_info *const *op = opd_context_describe(context)->ops; *op; op++)
-        assert_refused(TEXT("org.caffe/%s x -> y", (*op)->name),
-                       "of org.caffe, which no enabled backend has");
+        assert_refused(TEXT("org.caffe/%s x -> y", (*op)->name), "of org.caffe");
     assert_refused("org.caffe/Normalize x -> y", "the operator Normalize of org.caffe");
     assert_refused("Trunc x -> y", "the operator Trunc");
     assert_gives("function Trunc a -> b; Neg a -> b; end; Trunc x -> y", 1, -2);
@@ -190,10 +189,10 @@ Test(domains, a_plugin_runs_the_nodes_that_its_schemas_claim_and_no_others)
     assert_contains(warnings, "node 'y': Relu is not run by namesake's operator activation");
     assert_contains(warnings,
                     "If is not run by namesake's operator if: it takes no GRAPH attribute");
-    assert_refused("Det x -> y",
-                   "the operator Det\n  (Det is not run by namesake's operator det: its schema "
-                   "does not set onnx_domain");
+    assert_refused("ImageDecoder x -> y", "the operator ImageDecoder: ImageDecoder is not run by "
+                                          "namesake's operator image_decoder: its schema "
+                                          "does not set onnx_domain");
     assert_refused("Relu x -> y color=1", "it takes no attribute 'color'");
     assert_refused("graph a; out x; my/Reduce x -> y table=&a",
-                   "Reduce's attribute table: no operator can take a GRAPH");
+                   "Reduce's attribute table (no operator can take a GRAPH)");
 }

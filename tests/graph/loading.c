@@ -9,16 +9,12 @@ GRAPH_SUITE(loading);
 Test(loading, one_message_lists_all_that_is_missing)
 {
     assert_not_loaded(
-        "in x f32 1,1,4,4; Det x -> a; Det a -> b; acme/Frob b -> c; "
-        "Resize c -> d coordinate_transformation_mode=tf_crop_and_resize; Relu d -> e color=3; "
+        "in x f32 1,1,4,4; ImageDecoder x -> a; ImageDecoder a -> b; acme/Frob b -> c; "
+        "Resize c -> d mode=area; Relu d -> e color=3; "
         "Cast e -> f to=14; out f",
-        OPD_DECLINED, "m.onnx: it needs what opdock does not support:\n");
-    cr_assert_str_eq(
-        strchr(opd_last_error(), '\n'),
-        "\n  the operator Det\n  the operator Frob of acme, which no enabled backend has\n"
-        "  Resize with coordinate_transformation_mode = tf_crop_and_resize\n  Relu's attribute "
-        "color\n"
-        "  the type complex64");
+        OPD_DECLINED,
+        "m.onnx: opdock lacks Resize with mode = area, Relu's attribute color, the type complex64, "
+        "and the operators ImageDecoder and Frob of acme");
     assert_not_loaded("opset 5; in x f32 1; Relu x -> y; out y", OPD_DECLINED, "opset 5");
 }
 
@@ -47,8 +43,9 @@ Test(loading, what_no_output_needs_is_ignored)
 {
     const struct net net = net_run(
         context,
-        "in x f32 2; external w f32 2 absent 0; Det w -> d; acme/Frob d x -> f; const c bool - 1; "
-        "graph a; Det f -> g; Neg x -> n; out n; graph b; out x; "
+        "in x f32 2; external w f32 2 absent 0; ImageDecoder w -> d; acme/Frob d x -> f; const c "
+        "bool - 1; "
+        "graph a; ImageDecoder f -> g; Neg x -> n; out n; graph b; out x; "
         "If c -> y then_branch=&a else_branch=&b; out y",
         (struct tensor *[]){tensor_of(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 2), VALUES(1, 2)), NULL});
     assert_values(net.outputs[0], VALUES(-1, -2), 0);
@@ -168,10 +165,10 @@ Test(loading, an_attribute_may_be_external_data)
 
 Test(loading, an_opset_that_is_newer_than_we_know_earns_a_warning)
 {
-    assert_matches_unfused(context, "opset 27; in x f32 2; Relu x -> y; out y");
+    assert_matches_unfused(context, "opset 29; in x f32 2; Relu x -> y; out y");
     cr_assert_str_eq(warnings, "");
-    assert_matches_unfused(context, "opset 28; in x f32 2; Relu x -> y; out y");
-    assert_contains(warnings, "m.onnx: opset 28 is newer than this opdock knows");
+    assert_matches_unfused(context, "opset 30; in x f32 2; Relu x -> y; out y");
+    assert_contains(warnings, "m.onnx: opset 30 is newer than this opdock knows");
     assert_matches_unfused(context, "function my/F a -> b; opset 99; Relu a -> b; end; "
                                     "in x f32 2; my/F x -> y; out y");
     assert_contains(warnings, "m.onnx: opset 99 is newer");

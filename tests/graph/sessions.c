@@ -177,8 +177,8 @@ Test(sessions, what_passes_a_limit_is_refused_by_name)
 
 #define BRANCHES(a, b) \
     "in c bool -; graph a; " a "; graph b; " b "; If c -> y then_branch=&a else_branch=&b; out y"
-    assert_not_loaded(BRANCHES("Det c -> r; out r", "Bad\nOp c -> r; out r"), OPD_DECLINED,
-                      "\n  the operator Det\n  the operator Bad\\x0aOp");
+    assert_not_loaded(BRANCHES("ImageDecoder c -> r; out r", "Bad\nOp c -> r; out r"), OPD_DECLINED,
+                      "the operators ImageDecoder and Bad\\x0aOp");
     assert_not_loaded(BRANCHES("out c c", "out c"), OPD_INVALID_ARGUMENT, "do not suit a subgraph");
     assert_not_loaded(BRANCHES("out c", "out lost"), OPD_INVALID_ARGUMENT,
                       "reads 'lost', which nothing defines");

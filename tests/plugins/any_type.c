@@ -13,8 +13,11 @@ TEST_BUILDS("tensor_simd", any_type, functions_hold_to_the_c_library_at_every_ma
         const char *name;
         double (*truth)(double);
         double floor; /* Near the zeros of a periodic function, the error is absolute. */
-    } functions[] = {{"log", log, 0},   {"sin", sin, 1e-4},      {"cos", cos, 1e-4},
-                     {"atan", atan, 0}, {"round", nearbyint, 0}, {"abs", fabs, 0}};
+    } functions[] = {{"log", log, 0},     {"sin", sin, 1e-4},      {"cos", cos, 1e-4},
+                     {"atan", atan, 0},   {"round", nearbyint, 0}, {"abs", fabs, 0},
+                     {"asin", asin, 0},   {"acos", acos, 0},       {"sinh", sinh, 0},
+                     {"cosh", cosh, 0},   {"asinh", asinh, 0},     {"acosh", acosh, 0},
+                     {"atanh", atanh, 0}, {"log1p", log1p, 0},     {"expm1", expm1, 0}};
     static const double specials[] = {0,   INFINITY, -INFINITY, NAN,   1,      0.5,
                                       1.5, -2.5,     1e-42,     65536, 8388609};
     struct tensor *x = tensor_new(FLOATS(6001));
@@ -29,7 +32,7 @@ TEST_BUILDS("tensor_simd", any_type, functions_hold_to_the_c_library_at_every_ma
         job_run(build.context, &job, build.backend);
         for (int64_t i = 0; i < x->count; i++) {
             const double got = get(job_get(&job, "output"), i),
-                         wanted = functions[f].truth(get(x, i));
+                         wanted = (float)functions[f].truth(get(x, i));
             cr_assert(isfinite(wanted)
                           ? fabs(got - wanted) <= 1e-6 * fmax(fabs(wanted), functions[f].floor)
                       : isnan(wanted) ? isnan(got)

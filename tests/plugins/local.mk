@@ -6,7 +6,8 @@ tests_suite_SOURCES += \
 	tests/plugins/matmul.c tests/plugins/tensor_simd.c tests/plugins/dense_simd/conv.c \
 	tests/plugins/dense_simd/fewer_products.c tests/plugins/dense_simd/guards.c \
 	tests/plugins/dense_simd/matrix_units.c \
-	tests/plugins/dense_simd/int16.c \
+	tests/plugins/dense_simd/int16.c tests/plugins/dense_simd/deform.c \
+	tests/plugins/blocks.c tests/plugins/fourier.c \
 	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c \
 	tests/plugins/mkldnn/kernels.c tests/plugins/mkldnn/plans.c tests/plugins/mkldnn/values.c \
 	tests/plugins/opencl_image/kernels.c tests/plugins/opencl_image/runtime.c \

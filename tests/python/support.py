@@ -15,7 +15,8 @@ def model_of(text, **weights):
     """From a graph in ONNX's text syntax."""
     import onnx.parser
 
-    model = onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 20]>' + text)
+    opsets = '"" : 20' + (', "ai.onnx.ml" : 3' if "ai.onnx.ml" in text else "")
+    model = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]>{text}")
     model.graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in weights.items())
     return model
 

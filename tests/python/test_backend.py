@@ -16,6 +16,9 @@ DIFFERENCES = {
     "test_bernoulli_": 3,  # They expect NumPy's random numbers.
     "test_attention_4d_causal_fp16_expanded": 1,  # It rounds every step to f16, and we do not.
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": 1,  # Overhang.
+    "test_dft_inverse_": 2,  # Where the answer is 0, they expect an f32 transform's noise.
+    "test_loop16_seq_none": 1,  # The runner cannot compare a sequence that has a scalar.
+    "test_optional_has_element_empty_optional_input": 1,  # It feeds None, which is refused.
     "test_maxunpool_export_4d": 1,  # Its four spatial axes are refused as invalid.
 }
 
@@ -39,9 +42,10 @@ def test_cases_pass_or_are_refused_but_for_the_known_differences(capsys):
                     wrong[name] = f"{type(error).__name__}: {error}"[:600]
     with capsys.disabled():
         print(f"\nonnx {onnx.__version__}: {len(passed)} cases pass, {len(refused)} are refused")
-    assert {n: why for n, why in wrong.items() if not n.startswith(tuple(DIFFERENCES))} == {}
+    unknown = [f"{n}: {why}" for n, why in wrong.items() if not n.startswith(tuple(DIFFERENCES))]
+    assert not unknown, "\n".join(unknown)
     assert len(wrong) == sum(DIFFERENCES.values())
-    assert len(passed) >= 1363
+    assert len(passed) >= 1902
 
 
 def test_run_node():

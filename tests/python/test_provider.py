@@ -65,13 +65,13 @@ def test_a_network_is_taken_whole_and_runs_at_any_size(check, rng):
 def test_what_opdock_lacks_is_left_with_the_reason_and_splits_the_graph(check, rng):
     model = model_of(
         """g (float[n, 200] x) => (float[n, 200] y, float[n, 200] z) {
-            a = MatMul (x, w)  b = Hardmax (a)  c = MatMul (b, w)  y = Add (c, a)
-            d = Hardmax (y)  z = Neg (d)
+            a = MatMul (x, w)  b = ai.onnx.ml.Binarizer (a)  c = MatMul (b, w)  y = Add (c, a)
+            d = ai.onnx.ml.Binarizer (y)  z = Neg (d)
         }""",
         w=rng.standard_normal((200, 200), "f4"),
     )
     log = check(model, {"x": rng.standard_normal((5, 200), "f4")})
-    assert "leaves 2 Hardmax: opdock lacks the operator Hardmax" in log
+    assert "leaves 2 Binarizer: opdock lacks the operator Binarizer of ai.onnx.ml" in log
     assert "leaves 1 Neg: it is in an island too small to gain" in log
     assert log[-1].endswith("in 2 parts")
 
@@ -92,7 +92,7 @@ def test_what_only_the_reference_kernel_serves_is_left_unless_it_is_tiny(check, 
 
 def test_random_graphs_are_cut_into_parts_that_the_host_accepts(capfd, rng):
     """ONNX Runtime logs an error, and drops the claim, if a path leaves a part and comes back."""
-    forms = ["MatMul ({}, w)", "Add ({}, {})", "Tanh ({})", "Asinh ({})"]
+    forms = ["MatMul ({}, w)", "Add ({}, {})", "Tanh ({})", "ai.onnx.ml.Binarizer ({})"]
     for _ in range(40):
         names, nodes = ["x"], []
         for i in range(30):
@@ -121,7 +121,7 @@ LOOP = """g (float[2, 40] x, int64 n, bool flip) => (float[2, 40] y) {
 }"""
 
 
-@pytest.mark.parametrize("inner", ["Tanh", "Hardmax"])
+@pytest.mark.parametrize("inner", ["Tanh", "ai.onnx.ml.Binarizer"])
 def test_control_flow_is_taken_whole_or_else_within_its_bodies(check, rng, inner):
     model = model_of(LOOP % inner, w=rng.standard_normal((40, 40), "f4") / 7)
     x = rng.standard_normal((2, 40), "f4")

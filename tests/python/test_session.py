@@ -166,9 +166,9 @@ def test_names_what_is_wrong_with_a_model(tmp_path):
     for damaged in b"", MODEL.SerializeToString()[:100], b"<html>":
         with pytest.raises(names.InvalidProtobuf):
             opdock.InferenceSession(damaged)
-    with pytest.raises(opdock.Unsupported, match="(?s)Det.*python -m opdock.ort"):
+    with pytest.raises(opdock.Unsupported, match="(?s)Binarizer.*python -m opdock.ort"):
         opdock.InferenceSession(
-            model_of("m (float[2,2] x) => (float y) { y = Det (x) }").SerializeToString()
+            model_of("m (float[2,2] x) => (float[2,2] y) { y = ai.onnx.ml.Binarizer (x) }").SerializeToString()
         )
     with pytest.raises(ValueError, match="null character"):
         opdock.InferenceSession("a\0b")
@@ -253,5 +253,5 @@ def test_bfloat16_inputs_and_outputs(length):
     x = np.linspace(-9, 9, 2 * length).astype(bfloat16)[::2]
     (y,) = session.run(None, {"x": x})
     assert y.dtype == bfloat16 and np.array_equal(y, x + x)
-    with pytest.raises(opdock.Error, match="is uint16, but must be bfloat16"):
+    with pytest.raises(opdock.Error, match="u16, but the model takes .* bf16"):
         session.run(None, {"x": x.view("u2")})
