@@ -15,8 +15,11 @@ static bool is_among(const char *word, const char *words)
 
 static bool is_product(const opd_onnx_node *node)
 {
-    return is_among(node->type, "Conv ConvTranspose ConvInteger QLinearConv MatMul MatMulInteger "
-                                "QLinearMatMul Gemm QGemm Einsum Attention LSTM GRU RNN") ||
+    return is_among(node->type,
+                    "Conv ConvTranspose ConvInteger QLinearConv MatMul MatMulInteger "
+                    "QLinearMatMul Gemm QGemm Einsum Attention LSTM GRU RNN DeformConv "
+                    "STFT MatMulNBits FusedConv FusedGemm FusedMatMul MatMulIntegerToFloat "
+                    "DynamicQuantizeMatMul DynamicQuantizeLSTM QAttention MultiHeadAttention") ||
            (*node->domain && strcmp(node->domain, "com.microsoft") != 0); /* A plugin's. */
 }
 
@@ -24,9 +27,9 @@ static bool is_product(const opd_onnx_node *node)
 static bool is_unrolled(const opd_onnx_node *node, size_t input_count)
 {
     enum { PEEPHOLES = 7 };
-    if (!is_among(node->type, "LSTM GRU RNN"))
+    if (!is_among(node->type, "LSTM GRU RNN DynamicQuantizeLSTM"))
         return false;
-    const size_t period = node->type[0] == 'L' ? 3 : node->type[0] == 'G' ? 2 : 1;
+    const size_t period = strstr(node->type, "LSTM") ? 3 : node->type[0] == 'G' ? 2 : 1;
     bool is = input_count > PEEPHOLES && *node->inputs[PEEPHOLES];
     for (const opd_onnx_attr *const *attr = node->attrs; *attr; attr++) {
         is |= strcmp((*attr)->name, "input_forget") == 0 && (*attr)->i;
@@ -43,7 +46,8 @@ static bool may_be_slow(const opd_onnx_value *first_input)
 {
     enum { FEW = 32 };
     const opd_desc typical = typical_of(first_input);
-    return (typical.dtype == OPD_F64 || typical.dtype == OPD_S64 || typical.dtype == OPD_S32) &&
+    const opd_dtype_traits *type = opd_traits(typical.dtype);
+    return type->bits > (type->kind == OPD_KIND_FLOAT ? 32 : 8) &&
            opd_element_count(&typical) > FEW;
 }
 
@@ -52,6 +56,10 @@ static const char *why_host_is_better(const opd_onnx_node *node, size_t input_co
 {
     if (strncmp(node->type, "Random", 6) == 0)
         return "its numbers are to follow the host's seed";
+    if (is_among(node->type, "GroupQueryAttention TensorScatter"))
+        return "the host may update its cache in place";
+    if (is_among(node->type, "Det Unique"))
+        return "opdock has no kernel as fast for it";
     return is_unrolled(node, input_count) ? "opdock has no kernel for such a recurrent layer"
                                           : NULL;
 }
@@ -76,6 +84,16 @@ static bool learn(struct job *job, struct values values, const opd_onnx_value **
     return has_types;
 }
 
+/* opdock has integers of 2 and 4 bits only as weights. */
+static bool computes_with_packed(struct job *job, struct values inputs)
+{
+    bool does = false;
+    for (size_t i = 0; i < inputs.count; i++)
+        does |= inputs.at[i] && !is_constant(job, inputs.at[i]) &&
+                !dtype_for(describe_value(job, inputs.at[i]).type);
+    return does;
+}
+
 static struct verdict judge_alone(struct job *job, struct provider *p, const host_node *given,
                                   int64_t opset)
 {
@@ -93,6 +111,8 @@ static struct verdict judge_alone(struct job *job, struct provider *p, const hos
         return (struct verdict){.objection = what_is_lacking(job)};
     if (!has_types)
         return (struct verdict){.objection = "the type of one of its tensors is unknown"};
+    if (computes_with_packed(job, inputs))
+        return (struct verdict){.objection = "opdock has the type of an input only for weights"};
     if (inputs.count && may_be_slow(known[0]) && runs_on_reference(job, p, given, opset))
         return (struct verdict){.objection = "opdock has only its reference kernel for it"};
     return (struct verdict){why_host_is_better(&node, inputs.count), is_product(&node)};

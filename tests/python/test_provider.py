@@ -14,7 +14,7 @@ import onnxruntime
 import pytest
 from onnxruntime.backend.backend import OnnxRuntimeBackend
 from onnxruntime.backend.backend_rep import OnnxRuntimeBackendRep
-from support import assert_close, model_of, oracle, small_network
+from support import Weights, as_written, assert_close, model_of, oracle, small_network
 
 import opdock.ort
 
@@ -252,6 +252,23 @@ def test_onnxs_cases_pass_wherever_they_do_without_the_provider():
                     lost[name] = why
     assert lost == {}
     assert passed > 1400
+
+
+def test_four_bits_are_taken_only_as_weights(check, rng):
+    model = model_of(
+        """g (float[n, 200] x) => (float[n, 200] y) {
+            q = QuantizeLinear (x, s, z)  d = DequantizeLinear (q, s, z)
+            w = DequantizeLinear (b, s)  y = MatMul (d, w)
+        }""",
+        s=np.float32(0.25),
+    )
+    model.ir_version, model.opset_import[0].version = 10, 21
+    model.graph.initializer.append(Weights(0, onnx.TensorProto.INT4).tensor("z"))
+    weights = Weights(rng.integers(-8, 8, (200, 200)), onnx.TensorProto.INT4)
+    model.graph.initializer.append(weights.tensor("b"))
+    x = rng.standard_normal((5, 200), "f4")
+    assert_close(session_of(model).run(None, {"x": x})[0], as_written(model).run(None, {"x": x})[0])
+    assert any("the type of an input only for weights" in line for line in check(model))
 
 
 def test_a_part_may_take_and_give_bfloat16(rng):

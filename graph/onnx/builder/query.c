@@ -79,6 +79,11 @@ static bool has_word(const struct source_node *node, const char *name, const cha
     return attr && attr->type == OPD_ONNX_STRING && strcmp(*attr->texts, word) == 0;
 }
 
+static int64_t int_or(const struct source_node *node, const char *name, int64_t otherwise)
+{
+    return find_attr(node, name) ? int_in(find_attr(node, name)) : otherwise;
+}
+
 /* What the node's importer refuses for some values or types. */
 static void check_form(struct question *q)
 {
@@ -88,9 +93,11 @@ static void check_form(struct question *q)
         lack(q, "Dropout with training_mode");
     if (strcmp(node->type, "Resize") == 0 &&
         has_word(node, "coordinate_transformation_mode", "tf_crop_and_resize") &&
-        (has_word(node, "mode", "cubic") ||
-         (find_attr(node, "antialias") && int_in(find_attr(node, "antialias")))))
+        (has_word(node, "mode", "cubic") || int_or(node, "antialias", 0)))
         lack(q, "tf_crop_and_resize with a filter");
+    if (strcmp(node->type, "GatherBlockQuantized") == 0 && node->input_count && node->inputs[0] &&
+        dtype_of(node->inputs[0]->type) == OPD_U8 && int_or(node, "gather_axis", 0))
+        lack(q, "GatherBlockQuantized in uint8 along any axis but the first");
     if (strncmp(node->type, "Scatter", 7) == 0 && reduction && reduction->type == OPD_ONNX_STRING &&
         !is_blank(reduction) && strcmp(*reduction->texts, "none") != 0 && node->input_count &&
         node->inputs[0] && dtype_of(node->inputs[0]->type) == OPD_BOOL)
