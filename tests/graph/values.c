@@ -48,6 +48,17 @@ Test(onnx_values, batch_norm_in_training_form_uses_the_batchs_statistics)
     }
 }
 
+/* The spectrum of -1 -1 is -2 0, with no imaginary part. */
+Test(onnx_values, the_exported_phase_of_a_negative_mean_is_pi)
+{
+    assert_gives(
+        "in x f32 1,2,1; const two s64 - 2; const a s64 - 0; const b s64 - 1; const zero f32 - 0; "
+        "const pi f32 - 3.14159265; STFT x two _ two -> s; Gather s a -> t axis=2; "
+        "Gather t a -> re axis=2; Gather t b -> im axis=2; Div im re -> q; Atan q -> p; "
+        "Add p pi -> up; Sub p pi -> down; Greater im zero -> g; Where g up down -> y; out y",
+        tensor_full(OPD_DESC(OPD_F32, OPD_ROW_MAJOR, 1, 2, 1), -1), THESE(M_PI), 1e-6);
+}
+
 Test(onnx_values, empty_tensors_get_the_shapes_that_full_ones_would)
 {
     static const char *const cases[][2] = {

@@ -78,6 +78,10 @@ bool skips_sequence(opd_builder *builder, const struct source_node *node);
 /* Sets `is_sequence` throughout the graph and its bodies, and refuses one that is out of place. */
 void find_sequences(const struct source *source);
 
+/* ---- phases.c ---- */
+
+void mend_phases(const struct source *source);
+
 /* ---- finish.c ---- */
 
 void finish_model(opd_builder *builder);

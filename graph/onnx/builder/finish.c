@@ -182,8 +182,10 @@ void finish_model(opd_builder *builder)
     number_graphs(source, &model->scope);
     warn_of_newer_opset(source, model->scope.context, draft->name);
     check_support(source);
-    FOR_EACH (const struct source, graph, &source->graphs)
+    FOR_EACH (const struct source, graph, &source->graphs) {
+        mend_phases(graph);
         read_graph(model, graph);
+    }
     find_sequences(source);
     find_fixed_symbols(source);
     describe(model, source, &draft->temp);
