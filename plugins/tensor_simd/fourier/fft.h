@@ -22,6 +22,9 @@ struct fft_kernels {
                       struct parts *spare);
     /* Multiplies the first `count` samples of each signal by those factors. */
     void (*multiply)(struct parts data, int64_t signals, struct parts factors, int64_t count);
+    /* From the transform of `length` pairs of a real signal's samples, to `bins` of its own. */
+    void (*untangle)(struct parts from, struct parts to, int64_t signals, int64_t length,
+                     struct parts roots, int64_t bins);
 };
 
 ISA_DECLARE(struct fft_kernels, fft_kernels);

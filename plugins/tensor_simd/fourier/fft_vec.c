@@ -142,4 +142,24 @@ static void multiply(struct parts data, int64_t signals, struct parts factors, i
     }
 }
 
-const struct fft_kernels ISA_SYMBOL(fft_kernels) = {transform, multiply};
+/* The even samples' transform is the part that mirrors as a conjugate, and the odd ones' the rest.
+ */
+static void untangle(struct parts from, struct parts to, int64_t signals, int64_t length,
+                     struct parts roots, int64_t bins)
+{
+    for (int64_t k = 0; k < bins; k++) {
+        const int64_t own = k < length ? k : k - length, mirror = own ? length - own : 0;
+        const struct number root = number_at(roots, k);
+        INDEPENDENT_TURNS
+        for (int64_t i = 0; i < signals; i++) {
+            const struct number a = number_at(from, own * signals + i),
+                                b = {from.real[mirror * signals + i],
+                                     -from.imaginary[mirror * signals + i]};
+            const struct number twice = plus(plus(a, b), times(times_minus_i(minus(a, b)), root));
+            to.real[k * signals + i] = 0.5 * twice.re;
+            to.imaginary[k * signals + i] = 0.5 * twice.im;
+        }
+    }
+}
+
+const struct fft_kernels ISA_SYMBOL(fft_kernels) = {transform, multiply, untangle};
