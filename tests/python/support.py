@@ -90,7 +90,9 @@ class Weights:
 
         if self.element_type is None:
             return onnx.numpy_helper.from_array(self.array, name)
-        return onnx.helper.make_tensor(name, self.element_type, self.array.shape, self.array.ravel())
+        return onnx.helper.make_tensor(
+            name, self.element_type, self.array.shape, self.array.ravel()
+        )
 
 
 def one_node(op, inputs, outputs=1, opset=21, **attributes):
@@ -105,7 +107,9 @@ def one_node(op, inputs, outputs=1, opset=21, **attributes):
         [helper.make_node(op, names, results, "it", domain=domain, **attributes)],
         "one",
         [
-            helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim)
+            helper.make_tensor_value_info(
+                n, helper.np_dtype_to_tensor_dtype(x.dtype), [None] * x.ndim
+            )
             for n, x in feed.items()
         ],
         [helper.make_empty_tensor_value_info(name) for name in results if name],

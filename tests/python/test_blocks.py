@@ -22,9 +22,15 @@ def n_bits(rng, depth, columns, bits=4, block=32, zeros=None, **attributes):
     count = -(-depth // block)
     integers = rng.integers(0, 2**bits, (columns, count, block))
     scales = rng.uniform(-1, 1, (columns, count)).astype("f4") / 2**bits
-    points = rng.integers(0, 2**bits, scales.shape) if zeros else np.full(scales.shape, 2 ** (bits - 1))
+    points = (
+        rng.integers(0, 2**bits, scales.shape) if zeros else np.full(scales.shape, 2 ** (bits - 1))
+    )
     points = points + rng.random(scales.shape, "f4") if zeros == "real" else points
-    stored = {None: None, "whole": Weights(packed(points.astype(int), bits)), "real": Weights(points.astype("f4"))}
+    stored = {
+        None: None,
+        "whole": Weights(packed(points.astype(int), bits)),
+        "real": Weights(points.astype("f4")),
+    }
     reals = ((integers - points[..., None]) * scales[..., None]).reshape(columns, -1)[:, :depth].T
     attributes |= {"K": depth, "N": columns, "bits": bits, "block_size": block}
     return [Weights(packed(integers, bits)), Weights(scales), stored[zeros]], attributes, reals
@@ -46,9 +52,13 @@ def rounded(x, block):
 @pytest.mark.parametrize("depth, columns, block", [(576, 192, 32), (100, 37, 16), (700, 70, 512)])
 @pytest.mark.parametrize("level", [0, 1, 4])
 def test_matmul_n_bits_rounds_only_at_level_four(rng, bits, zeros, depth, columns, block, level):
-    weights, attributes, reals = n_bits(rng, depth, columns, bits, block, zeros, accuracy_level=level)
+    weights, attributes, reals = n_bits(
+        rng, depth, columns, bits, block, zeros, accuracy_level=level
+    )
     bias, x = rng.standard_normal(columns, "f4"), np.zeros((1, 1, depth), "f4")
-    model, _ = one_node("com.microsoft.MatMulNBits", [x, *weights, None, Weights(bias)], **attributes)
+    model, _ = one_node(
+        "com.microsoft.MatMulNBits", [x, *weights, None, Weights(bias)], **attributes
+    )
     session = open_session(model)
     for rows in (1, 3, 40):
         x = rng.standard_normal((2, rows, depth), "f4")
@@ -57,7 +67,9 @@ def test_matmul_n_bits_rounds_only_at_level_four(rng, bits, zeros, depth, column
         assert_close(actual, (x @ reals + bias).astype("f4"), 1e-5)
 
 
-@pytest.mark.parametrize("bits, zeros", [(4, None), (4, "whole"), (4, "real"), (8, "whole"), (2, "whole")])
+@pytest.mark.parametrize(
+    "bits, zeros", [(4, None), (4, "whole"), (4, "real"), (8, "whole"), (2, "whole")]
+)
 def test_matmul_n_bits_is_laid_out_as_in_onnxruntime(rng, bits, zeros):
     weights, attributes, _ = n_bits(rng, 80, 9, bits, 16, zeros)
     x = rng.standard_normal((5, 80), "f4")
@@ -84,7 +96,9 @@ def test_damaged_blocks_name_the_node(rng, damage, message):
     ((where, what),) = damage.items()
     if callable(what):
         inputs[where] = Weights(what(inputs[where].array))
-    model, feed = one_node("com.microsoft.MatMulNBits", inputs, **attributes | ({} if callable(what) else damage))
+    model, feed = one_node(
+        "com.microsoft.MatMulNBits", inputs, **attributes | ({} if callable(what) else damage)
+    )
     with pytest.raises(opdock.Error, match=f"'it'.*({message})"):
         open_session(model).run(None, feed)
 
@@ -103,7 +117,9 @@ def dequantized_product(rng, element_type, has_zeros, scales, **attributes):
     inputs += [Weights(rng.integers(*RANGES[element_type], scales), element_type)] * has_zeros
     model, _ = one_node("DequantizeLinear", inputs, ["w"], **attributes)
     model.graph.node.append(onnx.helper.make_node("MatMul", ["a", "w"], ["y"]))
-    model.graph.input.append(onnx.helper.make_tensor_value_info("a", TensorProto.FLOAT, ["rows", 75]))
+    model.graph.input.append(
+        onnx.helper.make_tensor_value_info("a", TensorProto.FLOAT, ["rows", 75])
+    )
     model.graph.output[0].name = "y"
     return model
 
@@ -123,7 +139,9 @@ def dequantized_product(rng, element_type, has_zeros, scales, **attributes):
 )
 def test_dequantized_weights_before_a_product(rng, element_type, has_zeros, scales, attributes):
     model = dequantized_product(rng, element_type, has_zeros, scales, **attributes)
-    assert_like_onnxruntime(model, *({"a": rng.standard_normal((rows, 75), "f4")} for rows in (1, 30)))
+    assert_like_onnxruntime(
+        model, *({"a": rng.standard_normal((rows, 75), "f4")} for rows in (1, 30))
+    )
 
 
 def test_the_user_may_allow_rounding(rng):
@@ -136,11 +154,16 @@ def test_the_user_may_allow_rounding(rng):
 
 @pytest.mark.parametrize("element_type", [TensorProto.INT4, TensorProto.UINT4])
 @pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("axis, along, width", [(0, 1, 48), (0, 1, 35), (1, 0, 48), (0, 0, 48), (1, 1, 48)])
+@pytest.mark.parametrize(
+    "axis, along, width", [(0, 1, 48), (0, 1, 35), (1, 0, 48), (0, 0, 48), (1, 1, 48)]
+)
 def test_gather_in_four_bits(rng, element_type, has_zeros, axis, along, width):
     shape = [40, width]
     scales = [-(-size // 16) if i == along else size for i, size in enumerate(shape)]
-    inputs = [Weights(rng.integers(*RANGES[element_type], shape), element_type), rng.integers(-30, 30, (2, 5))]
+    inputs = [
+        Weights(rng.integers(*RANGES[element_type], shape), element_type),
+        rng.integers(-30, 30, (2, 5)),
+    ]
     inputs += [Weights(rng.random(scales, "f4"))]
     inputs += [Weights(rng.integers(*RANGES[element_type], scales), element_type)] * has_zeros
     attributes = {"gather_axis": axis, "quantize_axis": along, "block_size": 16}
@@ -150,10 +173,15 @@ def test_gather_in_four_bits(rng, element_type, has_zeros, axis, along, width):
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("has_zeros", [False, True])
 def test_gather_in_bytes(rng, bits, has_zeros):
-    inputs = [Weights(packed(rng.integers(0, 2**bits, (40, 48)), bits)), rng.integers(0, 40, (2, 5))]
+    inputs = [
+        Weights(packed(rng.integers(0, 2**bits, (40, 48)), bits)),
+        rng.integers(0, 40, (2, 5)),
+    ]
     inputs += [Weights(rng.random((40, 3), "f4"))]
     inputs += [Weights(packed(rng.integers(0, 2**bits, (40, 3)), bits))] * has_zeros
-    assert_like_onnxruntime(*one_node("com.microsoft.GatherBlockQuantized", inputs, bits=bits, block_size=16))
+    assert_like_onnxruntime(
+        *one_node("com.microsoft.GatherBlockQuantized", inputs, bits=bits, block_size=16)
+    )
 
 
 @pytest.mark.parametrize("dtype, zero", [("i2", -100), ("u2", 30000)])
@@ -165,4 +193,6 @@ def test_sixteen_bits(rng, dtype, zero, domain):
         model, feed = one_node(f"{domain}QuantizeLinear", [x, *parameters])
         (integers,) = open_session(model).run(None, feed)
         np.testing.assert_array_equal(integers, as_written(model).run(None, feed)[0], strict=True)
-        assert_like_onnxruntime(*one_node(f"{domain}DequantizeLinear", [integers, *parameters]), tolerance=0)
+        assert_like_onnxruntime(
+            *one_node(f"{domain}DequantizeLinear", [integers, *parameters]), tolerance=0
+        )

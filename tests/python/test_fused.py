@@ -92,7 +92,11 @@ def test_dynamic_lstm_is_the_float_one_on_its_weights(rng, real, direction, coun
     w, r = (quantized_weights(rng, "i1", (count, size, 64), scales) for size in (12, 16))
     for _, _, zero in (w, r):
         zero.array[...] = 0
-    x, bias, attributes = real(7, 2, 12), Weights(real(count, 128)), {"hidden_size": 16, "direction": direction}
+    x, bias, attributes = (
+        real(7, 2, 12),
+        Weights(real(count, 128)),
+        {"hidden_size": 16, "direction": direction},
+    )
     inputs = [x, w[0], r[0], bias, None, None, None, None, *w[1:], *r[1:]]
     model, feed = one_node("com.microsoft.DynamicQuantizeLSTM", inputs, 3, **attributes)
     assert_like_onnxruntime(model, feed, tolerance=2e-2)
@@ -121,7 +125,11 @@ def test_embedding_norms(rng, real):
     check("EmbedLayerNormalization", [ids, segments, *tables, mask], 3)
     check("EmbedLayerNormalization", [ids, None, words, positions, None, *norm, None, places], 2)
     parts = zip(*(quantized_weights(rng, "u1", shape, ()) for shape in shapes))
-    check("QEmbedLayerNormalization", [ids, segments, *next(parts), mask, *next(parts), *next(parts)], 2)
+    check(
+        "QEmbedLayerNormalization",
+        [ids, segments, *next(parts), mask, *next(parts), *next(parts)],
+        2,
+    )
 
 
 def masks(queries, keys):
@@ -138,17 +146,31 @@ def masks(queries, keys):
 @pytest.mark.parametrize("mask", masks(1, 3))
 @pytest.mark.parametrize("is_causal, past", [(0, 0), (0, 3), (1, 0), (1, 3)])
 def test_attention(rng, real, mask, is_causal, past):
-
     mask, cache = masks(5, 5 + past)[mask], real(2, 2, 4, past, 8) if past else None
-    x, bias, attributes = real(2, 5, 24), Weights(real(96)), {"num_heads": 4, "unidirectional": is_causal}
+    x, bias, attributes = (
+        real(2, 5, 24),
+        Weights(real(96)),
+        {"num_heads": 4, "unidirectional": is_causal},
+    )
     check("Attention", [x, Weights(real(24, 96) / 5), bias, mask, cache], 2, **attributes)
     w, scale, zero = quantized_weights(rng, "i1", (24, 96), (96,))
-    x, x_scale, x_zero = rng.integers(0, 256, x.shape).astype("u1"), np.array(0.02, "f4"), np.array(120, "u1")
+    x, x_scale, x_zero = (
+        rng.integers(0, 256, x.shape).astype("u1"),
+        np.array(0.02, "f4"),
+        np.array(120, "u1"),
+    )
     check("QAttention", [x, w, bias, x_scale, scale, mask, x_zero, zero, cache], 2, **attributes)
 
 
 def test_attention_with_other_sizes_a_bias_and_a_scale(real):
-    inputs = [real(2, 5, 24), Weights(real(24, 80) / 5), Weights(real(80)), None, None, real(1, 4, 5, 5)]
+    inputs = [
+        real(2, 5, 24),
+        Weights(real(24, 80) / 5),
+        Weights(real(80)),
+        None,
+        None,
+        real(1, 4, 5, 5),
+    ]
     check("Attention", inputs, num_heads=4, qkv_hidden_sizes=[32, 32, 16], scale=0.2)
 
 
@@ -164,11 +186,21 @@ def test_multi_head_attention(real, mask, is_causal, queries, past):
 
 def test_multi_head_attention_across(real):
     with pytest.raises(opdock.Unsupported, match="differ in length"):
-        check("MultiHeadAttention", [real(2, n, 32) for n in (3, 7, 7)], num_heads=4, unidirectional=1)
+        check(
+            "MultiHeadAttention", [real(2, n, 32) for n in (3, 7, 7)], num_heads=4, unidirectional=1
+        )
     attributes = {"num_heads": 4}
 
-    check("MultiHeadAttention", [real(2, 3, 32), real(2, 7, 32), real(2, 7, 16), Weights(real(80))], **attributes)
-    check("MultiHeadAttention", [real(2, 3, 32), real(2, 4, 7, 8), real(2, 4, 7, 8), Weights(real(96))], **attributes)
+    check(
+        "MultiHeadAttention",
+        [real(2, 3, 32), real(2, 7, 32), real(2, 7, 16), Weights(real(80))],
+        **attributes,
+    )
+    check(
+        "MultiHeadAttention",
+        [real(2, 3, 32), real(2, 4, 7, 8), real(2, 4, 7, 8), Weights(real(96))],
+        **attributes,
+    )
 
 
 def angles(rng, pairs):
@@ -188,11 +220,17 @@ def test_rotary_embedding(rng, real, interleaved, shape):
 
 def grouped(rng, real, pasts, length, room, is_packed=False, **attributes):
     batch = len(pasts)
-    qkv = [real(batch, length, 128), None, None] if is_packed else [real(batch, length, n) for n in (64, 32, 32)]
+    qkv = (
+        [real(batch, length, 128), None, None]
+        if is_packed
+        else [real(batch, length, n) for n in (64, 32, 32)]
+    )
     inputs = qkv + [real(batch, 2, room, 16) for _ in "kv"]
     inputs += [np.int32(pasts) + (length - 1), np.array(max(pasts) + length, "i4")]
     inputs += angles(rng, 8) if attributes.get("do_rotary") else []
-    return one_node("com.microsoft.GroupQueryAttention", inputs, 3, num_heads=4, kv_num_heads=2, **attributes)
+    return one_node(
+        "com.microsoft.GroupQueryAttention", inputs, 3, num_heads=4, kv_num_heads=2, **attributes
+    )
 
 
 @pytest.mark.parametrize(
@@ -228,4 +266,6 @@ def test_group_query_attention_on_a_padded_prompt(rng, real):
 def test_a_length_outside_the_cache_names_the_node(rng, real, last):
     model, feed = grouped(rng, real, [6], 1, 6)
     with pytest.raises(opdock.Error, match="'it'.*seqlens_k"):
-        opdock.InferenceSession(model.SerializeToString()).run(None, feed | {"x5": np.int32([last])})
+        opdock.InferenceSession(model.SerializeToString()).run(
+            None, feed | {"x5": np.int32([last])}
+        )

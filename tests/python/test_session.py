@@ -168,7 +168,9 @@ def test_names_what_is_wrong_with_a_model(tmp_path):
             opdock.InferenceSession(damaged)
     with pytest.raises(opdock.Unsupported, match="(?s)Binarizer.*python -m opdock.ort"):
         opdock.InferenceSession(
-            model_of("m (float[2,2] x) => (float[2,2] y) { y = ai.onnx.ml.Binarizer (x) }").SerializeToString()
+            model_of(
+                "m (float[2,2] x) => (float[2,2] y) { y = ai.onnx.ml.Binarizer (x) }"
+            ).SerializeToString()
         )
     with pytest.raises(ValueError, match="null character"):
         opdock.InferenceSession("a\0b")
