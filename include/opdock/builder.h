@@ -131,6 +131,7 @@ typedef struct opd_builder_options {
     /* Large tensors in memory that are OPD_COPY are copied to a file with no name, as
      * opd_model_load() does, so that only their packed forms take memory. */
     bool copies_to_disk;
+    int accuracy_level; /* As in opd_load_options. */
 } opd_builder_options;
 
 /* `options` may be NULL. */

@@ -102,7 +102,7 @@ def one_node(op, inputs, outputs=1, opset=21, **attributes):
     domain, _, op = op.rpartition(".")
     names = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
     results = [f"y{i}" for i in range(outputs)] if isinstance(outputs, int) else outputs
-    feed = {n: x for n, x in zip(names, inputs) if isinstance(x, np.ndarray)}
+    feed = {n: x for n, x in zip(names, inputs, strict=True) if isinstance(x, np.ndarray)}
     graph = helper.make_graph(
         [helper.make_node(op, names, results, "it", domain=domain, **attributes)],
         "one",
@@ -113,7 +113,7 @@ def one_node(op, inputs, outputs=1, opset=21, **attributes):
             for n, x in feed.items()
         ],
         [helper.make_empty_tensor_value_info(name) for name in results if name],
-        [x.tensor(n) for n, x in zip(names, inputs) if isinstance(x, Weights)],
+        [x.tensor(n) for n, x in zip(names, inputs, strict=True) if isinstance(x, Weights)],
     )
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feed

@@ -44,7 +44,9 @@ def rounded(x, block):
     """To 8 bits, with a scale for each block of the last axis."""
     parts = np.split(x, range(block, x.shape[-1], block), -1)
     largest = [np.abs(part).max(-1, keepdims=True) for part in parts]
-    return np.concatenate([np.rint(p * (127 / m)) * (m / 127) for p, m in zip(parts, largest)], -1)
+    return np.concatenate(
+        [np.rint(p * (127 / m)) * (m / 127) for p, m in zip(parts, largest, strict=True)], -1
+    )
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])

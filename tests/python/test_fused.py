@@ -46,7 +46,7 @@ def test_fused_conv(real, name, parameters, has_addend):
 
 @pytest.mark.parametrize("name, parameters", ACTIVATIONS.items())
 def test_fused_gemm(real, name, parameters):
-    given = dict(zip(["activation_alpha", "activation_beta"], parameters))
+    given = dict(zip(["activation_alpha", "activation_beta"], parameters, strict=False))
     inputs = [real(7, 20), Weights(real(9, 20)), Weights(real(9))]
     check("FusedGemm", inputs, activation=name, alpha=0.3, beta=2.0, transB=1, **given)
 
@@ -103,7 +103,7 @@ def test_dynamic_lstm_is_the_float_one_on_its_weights(rng, real, direction, coun
     reals = [Weights(q.array.swapaxes(1, 2) * s.array.reshape(count, -1, 1)) for q, s, _ in (w, r)]
     plain, _ = one_node("LSTM", [x, *reals, bias], 3, **attributes)
     ours = opdock.InferenceSession(model.SerializeToString()).run(None, feed)
-    for actual, expected in zip(ours, as_written(plain).run(None, feed)):
+    for actual, expected in zip(ours, as_written(plain).run(None, feed), strict=True):
         assert_close(actual, expected)
 
 
@@ -124,7 +124,7 @@ def test_embedding_norms(rng, real):
     words, positions, kinds, *norm = tables = [Weights(real(*shape)) for shape in shapes]
     check("EmbedLayerNormalization", [ids, segments, *tables, mask], 3)
     check("EmbedLayerNormalization", [ids, None, words, positions, None, *norm, None, places], 2)
-    parts = zip(*(quantized_weights(rng, "u1", shape, ()) for shape in shapes))
+    parts = zip(*(quantized_weights(rng, "u1", shape, ()) for shape in shapes), strict=True)
     check(
         "QEmbedLayerNormalization",
         [ids, segments, *next(parts), mask, *next(parts), *next(parts)],
@@ -245,14 +245,14 @@ def grouped(rng, real, pasts, length, room, is_packed=False, **attributes):
 )
 def test_group_query_attention(rng, real, attributes):
     steps = [([0, 0], 6, 0), ([6, 6], 1, 6), ([7, 7], 1, 7), ([8], 3, 8), ([9, 4], 1, 9)]
-    models, feeds = zip(*(grouped(rng, real, *step, **attributes) for step in steps))
+    models, feeds = zip(*(grouped(rng, real, *step, **attributes) for step in steps), strict=True)
     assert_like_onnxruntime(models[0], *feeds)
 
 
 def test_group_query_attention_in_a_cache_with_room(rng, real):
     model, feed = grouped(rng, real, [5, 3], 1, 12, do_rotary=1)
     ours = opdock.InferenceSession(model.SerializeToString()).run(None, feed)
-    for actual, expected in zip(ours, as_written(model).run(None, feed)):
+    for actual, expected in zip(ours, as_written(model).run(None, feed), strict=True):
         assert_close(actual, expected)
 
 

@@ -72,6 +72,9 @@ static void create(void *arg)
         scope_own(draft->kept, options.user, options.release);
     draft->name = scope_text(&draft->temp, *or_empty(options.name) ? options.name : "the model");
     draft->snapshot = options.copies_to_disk ? NEW(&draft->temp, struct snapshot, 1) : NULL;
+    if (options.accuracy_level < 0 || options.accuracy_level > 4)
+        refuse("accuracy_level is %d, but must be from 0 to 4", options.accuracy_level);
+    draft->model->accuracy_level = options.accuracy_level;
     take_info(draft->model, &options);
     *c->builder = builder_new(draft, NULL);
 }

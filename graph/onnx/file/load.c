@@ -1,6 +1,5 @@
 /* From a file, or its bytes, to a model. */
 #include "../../../util/abi.h"
-#include "../../model/model.h"
 #include "reader.h"
 
 struct loading {
@@ -35,7 +34,8 @@ static void start_builder(struct loading *l, const Onnx__ModelProto *proto)
                                          .version = proto->model_version,
                                          .metadata = list_items(&metadata),
                                          .release = release_scope,
-                                         .user = l->origin.lent};
+                                         .user = l->origin.lent,
+                                         .accuracy_level = l->origin.options->accuracy_level};
     must(opd_builder_create(l->temp.context, &options, &l->builder));
 }
 
@@ -58,7 +58,6 @@ static void load(void *arg)
     origin->file = origin->path ? file : KEEP(origin->lent, in_memory);
     add_model(l->builder, proto, origin);
     must(opd_builder_finish(l->builder, &l->model));
-    l->model->accuracy_level = origin->options->accuracy_level;
     if (origin->data_file)
         file_close(origin->data_file);
     if (origin->path)
@@ -76,9 +75,7 @@ opd_status opd_model_load_with(opd_context *context, const opd_load_options *opt
         *model = NULL;
     if (!context || !model || (!own.path && !own.bytes))
         return invalid("opd_model_load: context, path, bytes or model is NULL");
-    if (own.accuracy_level < 0 || own.accuracy_level > 4)
-        return invalid("opd_model_load: accuracy_level is %d, but must be from 0 to 4",
-                       own.accuracy_level);
+
     struct loading l = {
         .temp.context = context,
         .origin = {.path = own.path, .is_borrowed = own.ownership == OPD_BORROW, .options = &own}};
