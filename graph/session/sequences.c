@@ -64,7 +64,8 @@ struct tensor *sequence_take(struct visit *v, const opd_port *port, const opd_se
     for (int64_t i = 0; i < given->count; i++) {
         const opd_desc desc = given_desc(port, given->descs[i]);
         if (opd_element_count(&desc) &&
-            (!given->data[i] || (uintptr_t)given->data[i] % (size_t)opd_element_bytes(desc.dtype)))
+            (!given->data[i] ||
+             (uintptr_t)given->data[i] & (size_t)(opd_element_bytes(desc.dtype) - 1)))
             refuse("the memory of tensor %" PRId64 " of input '%s' is NULL or not aligned", i,
                    port->name);
         struct tensor *item = tensor_new(v, &desc, given->data[i]);

@@ -56,13 +56,20 @@ def make_desc(dtype: int, layout: int, shape: Sequence[int], strides: Sequence[i
     return _abi.Desc(sizeof(_abi.Desc), dtype, layout, len(shape), 0, (*shape,), (*strides,))
 
 
+def _may_pass(given: np.dtype[Any], declared: np.dtype[Any] | None) -> bool:
+    """The library words a mismatch itself, but a model that has no bf16 cannot be handed any."""
+    if given.name == "bfloat16":
+        return declared is None and has_dtype(_abi.BF16)
+    return given in CODES
+
+
 def as_array(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Array:
     """An array that the library can read: the value's own memory, unless that is unaligned or in
     the other byte order. Lists and Python's numbers have no type of their own, and take `dtype`."""
     array = value if type(value) is np.ndarray else _convert(value, what, dtype)
     if not array.flags.aligned or not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-    if array.dtype not in CODES and not (array.dtype.name == "bfloat16" and has_dtype(_abi.BF16)):
+        if (dtype is None or array.dtype != dtype) and not _may_pass(array.dtype, dtype):
         expected = dtype or "one of " + ", ".join(map(str, CODES))
         raise InvalidArgument(f"{what} is {array.dtype}, but must be {expected}")
     if array.ndim > _abi.MAX_RANK:

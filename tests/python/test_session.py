@@ -257,3 +257,5 @@ def test_bfloat16_inputs_and_outputs(length):
     assert y.dtype == bfloat16 and np.array_equal(y, x + x)
     with pytest.raises(opdock.Error, match="u16, but the model takes .* bf16"):
         session.run(None, {"x": x.view("u2")})
+    with pytest.raises(opdock.InvalidArgument, match="is bfloat16, but must be float32"):
+        opdock.InferenceSession(small_network().SerializeToString()).run(None, {"image": x})

@@ -86,7 +86,7 @@ static opd_dtype result_type(const struct source_node *node, size_t output)
 {
     const char *name = node->type;
     const struct attribute *to =
-        find_attr(node, strcmp(name, "Cast") && strcmp(name, "BitCast") ? "dtype" : "to");
+        find_attr(node, strcmp(name, "Cast") == 0 || strcmp(name, "BitCast") == 0 ? "to" : "dtype");
     if (to)
         return dtype_of(int_in(to));
     if (node->value)

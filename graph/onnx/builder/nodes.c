@@ -101,7 +101,8 @@ void add_own_node(opd_builder *builder, const struct importer *importer,
                                .importer = importer,
                                .own_inputs = count,
                                .inputs = NEW(scope, struct symbol *, count),
-                               .outputs = KEEP(scope, output)};
+                               .outputs = NEW(scope, struct symbol *, 1)};
+    node.outputs[0] = output;
     for (size_t i = 0; i < count; i++)
         node.inputs[i] = inputs[i];
     if (like) {

@@ -90,8 +90,9 @@ static void follow_bodies(const struct source_node *node)
         if (is_loop)
             ((struct symbol *)first->formals.items[i])->is_sequence = is_sequence(node->inputs[i]);
     }
-    for (size_t i = 0; i < COUNT(node->bodies) && node->bodies[i]; i++)
-        find_sequences(node->bodies[i]);
+    find_sequences(first);
+    if (!is_loop)
+        find_sequences(node->bodies[1]);
     for (size_t i = 0; i < first->output_count; i++) {
         const bool is = first->outputs[i]->is_sequence;
         if (is != (is_loop ? i + 1 < node->own_inputs && is_sequence(node->inputs[i + 1])

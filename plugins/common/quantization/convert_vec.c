@@ -49,8 +49,8 @@ SPECIALIZED vec parameter(const float *values, bool varies, int64_t at, int lane
  * becomes 0. */
 SPECIALIZED vec to_integer(vec x, vec zero_point, opd_dtype dtype)
 {
-    const float least = dtype == OPD_S8 ? INT8_MIN : dtype == OPD_S16 ? INT16_MIN : 0;
-    const float most = least + (opd_is_int8(dtype) ? UINT8_MAX : UINT16_MAX);
+    const float least = (float)(dtype == OPD_S8 ? INT8_MIN : dtype == OPD_S16 ? INT16_MIN : 0);
+    const float most = least + (float)(opd_is_int8(dtype) ? UINT8_MAX : UINT16_MAX);
     const vec inside = vec_at_most(vec_at_least(x, least - zero_point), most - zero_point);
     /* NOLINTNEXTLINE(misc-redundant-expression): it is false for a NaN. */
     return (vec)((ivec)(inside + 0x1.8p23F + zero_point) & (x == x));

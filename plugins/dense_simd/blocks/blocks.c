@@ -12,6 +12,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum way { IN_BYTES, IN_FLOATS, EXPANDED };
 
@@ -143,9 +144,10 @@ static void take_rows(const opd_call *call, int64_t first, struct product *p, pt
     const struct blocks *m = call->data;
     const opd_desc *a = call->setup->inputs[OPD_MATMUL_A];
     p->in = call->inputs[OPD_MATMUL_A];
-    in_at[0] = 0;
     if (a->rank > 1)
         list_rows(a, call->setup->outputs[0], first, p->rows, in_at);
+    else
+        memset(in_at, 0, (size_t)p->rows * sizeof *in_at);
     for (int64_t r = 0; m->stages && r < p->rows; r++) {
         if (m->way == IN_BYTES)
             m->kernels->stage_bytes(&m->form, p->in + in_at[r], scratch + r * m->pitch);

@@ -66,7 +66,7 @@ static void stage_floats(const struct strip_form *f, const float *row, bool roun
 /* sdot takes the weights as signed, so those of 8 bits and their zero points move down. */
 SPECIALIZED int offset_of(bool has_nibbles)
 {
-    return has_nibbles ? 0 : DOT_OFFSET;
+    return !has_nibbles * DOT_OFFSET;
 }
 
 static void stage_bytes(const struct strip_form *f, const float *row, float *to)

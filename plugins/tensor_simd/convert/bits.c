@@ -12,11 +12,16 @@ static int64_t input_bytes(const opd_call *call)
     return opd_bytes_for(input->dtype, opd_element_count(input));
 }
 
+static struct range bytes_of(const opd_call *call, int64_t task)
+{
+    return (struct range){task * TASK_BYTES, min64((task + 1) * TASK_BYTES, input_bytes(call))};
+}
+
 static void copy_block(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
     const opd_call *call = arg;
-    const struct range bytes = take_block(&task, input_bytes(call), TASK_BYTES);
+    const struct range bytes = bytes_of(call, task);
     memcpy((char *)call->outputs[0] + bytes.begin, (const char *)call->inputs[0] + bytes.begin,
            (size_t)range_size(bytes));
 }
@@ -37,7 +42,7 @@ static void unpack_block(const void *arg, int64_t task, void *scratch)
 {
     (void)scratch;
     const opd_call *call = arg;
-    const struct range bytes = take_block(&task, input_bytes(call), TASK_BYTES);
+    const struct range bytes = bytes_of(call, task);
     const bool is_signed = call->setup->outputs[0]->dtype == OPD_S8;
     if (((const opd_unpack_params *)call->params)->bits == 4)
         unpack(call->outputs[0], call->inputs[0], bytes, 4, is_signed ? 8 : 0);

@@ -124,8 +124,9 @@ struct value *crop_and_resize(const struct site *s, struct ints axes, const stru
         decline("tf_crop_and_resize is supported only for nearest and linear, with no antialias");
     if (!s->in[1] || !is_equal_shape(&s->in[1]->shape, SHAPE(0, 2 * axes.count)))
         refuse("its roi needs a start and an end for each of %d axes", (int)axes.count);
-    struct value *x =
-        opd_is_float(dtype) || strcmp(sampling, "linear") ? s->in[0] : cast(g, s->in[0], OPD_F64);
+    struct value *x = opd_is_float(dtype) || strcmp(sampling, "linear") != 0
+                          ? s->in[0]
+                          : cast(g, s->in[0], OPD_F64);
     struct value *roi = cast(g, s->in[1], OPD_F32), *is_inside = constant_scalar(g, OPD_BOOL, 1);
     for (int64_t i = 0; i < axes.count; i++) {
         const int axis = (int)axes.at[i];

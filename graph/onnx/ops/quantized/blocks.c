@@ -59,7 +59,7 @@ static struct blocks whole_blocks(const struct site *s)
     const int axis = is_single(s->in[1]) ? 0 : 1 - axis_in(int_attr(s, "axis", 1), 2);
     struct value *lists[2] = {NULL};
     need_type(s->in[1], OPD_F32);
-    for (int i = 0; i < 2 && s->in[1 + i]; i++) {
+    for (int i = 0; i < 1 + (s->in[2] != NULL); i++) {
         if (!is_single(s->in[1 + i]))
             need_shape(s, 1 + i, SHAPE(0, dims[1 - axis]));
         lists[i] = with_axis(
