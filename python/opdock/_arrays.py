@@ -69,7 +69,7 @@ def as_array(value: object, what: str, dtype: np.dtype[Any] | None = None) -> Ar
     array = value if type(value) is np.ndarray else _convert(value, what, dtype)
     if not array.flags.aligned or not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
-        if (dtype is None or array.dtype != dtype) and not _may_pass(array.dtype, dtype):
+    if (dtype is None or array.dtype != dtype) and not _may_pass(array.dtype, dtype):
         expected = dtype or "one of " + ", ".join(map(str, CODES))
         raise InvalidArgument(f"{what} is {array.dtype}, but must be {expected}")
     if array.ndim > _abi.MAX_RANK:

@@ -91,8 +91,15 @@ static void prepare(opd_model *model)
         worked(opd_network_create(model, given, (const void *const *)inputs, NULL, &network)))
         run(network, (const void *const *)inputs);
     opd_network_destroy(network);
+    opd_sequence sequences[MOST_PORTS];
+    const void *memory[MOST_PORTS];
+    for (int i = 0; i < count; i++) {
+        sequences[i] =
+            (opd_sequence){sizeof *sequences, 1, &given[i], (const void *const *)&inputs[i]};
+        memory[i] = ports[i]->is_sequence ? &sequences[i] : inputs[i];
+    }
     if (!ports[count] && opd_model_describe(model)->is_dynamic)
-        run_in_session(model, given, (const void *const *)inputs);
+        run_in_session(model, given, memory);
     for (int i = 0; i < count; i++)
         free(inputs[i]);
 }

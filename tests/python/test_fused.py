@@ -269,3 +269,11 @@ def test_a_length_outside_the_cache_names_the_node(rng, real, last):
         opdock.InferenceSession(model.SerializeToString()).run(
             None, feed | {"x5": np.int32([last])}
         )
+
+
+def test_caches_of_different_lengths_name_the_node(rng, real):
+    model, feed = grouped(rng, real, [6], 1, 6)
+    with pytest.raises(opdock.Error, match="'it'.*differ in shape"):
+        opdock.InferenceSession(model.SerializeToString()).run(
+            None, feed | {"x4": real(1, 2, 5, 16)}
+        )

@@ -267,6 +267,9 @@ static struct heads grouped_heads(const struct site *s)
         if (h.past[i])
             need_rank(h.past[i], 4, 4);
     }
+    if (!h.past[K] != !h.past[V] ||
+        (h.past[K] && !is_equal_shape(&h.past[K]->shape, &h.past[V]->shape)))
+        refuse("its past keys and its past values differ in shape");
     return h;
 }
 

@@ -202,6 +202,8 @@ static struct value *gather_blocks(struct site *s)
     check_zero_point(s, ZERO_POINTS, data);
     if (zeros && zeros->packed)
         need_shape(s, ZERO_POINTS, &by_block);
+    else if (zeros)
+        need_rank(zeros, last + 1, last + 1);
     if (axis == along) { /* Each element that is picked has its own scale. */
         const struct size length = whole.dims[axis];
         struct value *places = with_scalar(
