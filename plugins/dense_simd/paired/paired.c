@@ -310,11 +310,13 @@ static struct task task_in(const struct paired *m, const float *packed, float *s
 {
     float *values = scratch + m->pitch * m->width, *partial = values + m->tiled_block * m->pitch;
     float *scales = partial + m->tiled_block * m->width;
-    return (struct task){m, packed, survey_in(m, packed),
-                         .rows = {values, scales, scales + m->tiled_block,
-                                  scales + 2 * m->tiled_block, .depth = m->layer.group_in,
-                                  .partial = partial},
-                         .unscaled = scratch};
+    return (struct task){
+        m, packed, survey_in(m, packed),
+        .rows = {values, scales, scales + m->tiled_block, scales + 2 * m->tiled_block,
+                 .depth = m->layer.group_in,
+                 .chunk = min64(floats_in(m->layer.blocking.strip) / m->width, LONGEST_SUM),
+                 .partial = partial},
+        .unscaled = scratch};
 }
 
 static void run_task(const void *arg, int64_t task, void *scratch)

@@ -33,6 +33,7 @@ struct paired_rows {
     /* Rows with a smaller spread are left out. 0 keeps them all. */
     float least_spread;
     int64_t depth;
+    int64_t chunk;        /* The terms whose weights stay in half of L1 while the tiles pass. */
     float *partial;       /* Sums so far: a panel's width for each row. */
     int64_t ahead_floats; /* How many to prefetch, where a product has an `ahead`. */
 };

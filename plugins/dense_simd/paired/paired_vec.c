@@ -6,11 +6,10 @@
 #include "../product/fuse.h"
 
 enum { WIDTH = PAIRED_VECTORS * LANES, SUMS = PAIRED_ROWS * PAIRED_VECTORS };
-/* The terms whose weights stay in half of L1 while the tiles pass. */
-enum { CHUNK = L1_KB * 1024 / 2 / WIDTH / (int)sizeof(float) };
+
 /* The prefetches in each vector of terms. Each takes a load's place. On AVX-512 it takes five for
- * the tiles of a 7x7 map to cover all the lines of the next weights. */
-enum { FETCHES = LANES == 16 ? 5 : 1 };
+ * the tiles of a 7x7 map to cover all the lines of the next weights. Many tiles need fewer. */
+enum { FETCHES = LANES == 16 ? 5 : 1, LEAN_FETCHES = LANES == 16 ? 2 : 1 };
 
 /* Of each vector of terms, the first 2 * PAIRS are paired. */
 static bool starts_pair(int64_t term)
@@ -283,7 +282,24 @@ SPECIALIZED vec broadcast_add(struct broadcast x, vec w)
 struct form {
     int rows, vectors;
     bool folds;
+    bool is_lean; /* It prefetches only LEAN_FETCHES in each vector of terms. */
 };
+
+/* Gives each sum a register of its own. Otherwise GCC copies up to 30 of them in each turn of the
+ * loop, which is bound by the number of its instructions. */
+SPECIALIZED vec pinned(vec sum, int index)
+{
+#if defined(VEC_AVX512)
+    /* clang-format off */
+#define PIN(n) if (index + 16 == (n)) { \
+        register vec own __asm__("zmm" #n) = sum; KEEP_ORDER(own); return own; }
+    PIN(16) PIN(17) PIN(18) PIN(19) PIN(20) PIN(21) PIN(22) PIN(23)
+    PIN(24) PIN(25) PIN(26) PIN(27) PIN(28) PIN(29) PIN(30) PIN(31)
+    /* clang-format on */
+#endif
+            (void) index;
+    return sum;
+}
 
 SPECIALIZED void add_pair(vec *sums, struct form form, const float *x, const float *w)
 {
@@ -305,7 +321,7 @@ SPECIALIZED void add_pair(vec *sums, struct form form, const float *x, const flo
         }
         UNROLL
         for (int v = 0; v < form.vectors; v++)
-            sums[v] = vec_accumulate(sums[v], a[v], b[v]);
+            sums[v] = pinned(vec_accumulate(sums[v], a[v], b[v]), (int)r * form.vectors + v);
     }
 }
 
@@ -322,9 +338,21 @@ SPECIALIZED void add_term(vec *sums, struct form form, const float *x, const flo
         for (int v = 0; v < form.vectors; v++) {
             sums[v] = form.folds ? vec_accumulate_from(sums[v], x0.from, w0[v])
                                  : vec_accumulate(sums[v], x0.lanes, w0[v]);
-            KEEP_ORDER(sums[v]);
+            sums[v] = pinned(held(sums[v]), (int)r * form.vectors + v);
         }
     }
+}
+
+struct lookahead {
+    const char *at;
+    ptrdiff_t step;
+    int64_t more; /* Than FETCHES, for each vector of terms. It is negative for a lean form. */
+};
+
+SPECIALIZED void look_ahead(struct lookahead *ahead)
+{
+    __builtin_prefetch(ahead->at, 0, 2);
+    ahead->at += ahead->step;
 }
 
 struct sweep {
@@ -332,9 +360,7 @@ struct sweep {
     struct paired_rows rows;
     vec bias[PAIRED_VECTORS];
     struct range terms;
-    const char *ahead;
-    ptrdiff_t ahead_step;
-    int64_t more_fetches; /* After each of the FETCHES, where tiles are few. */
+    struct lookahead ahead;
 };
 
 SPECIALIZED bool has_all_rows(const struct sweep *s, int64_t first, int rows)
@@ -375,37 +401,32 @@ SPECIALIZED void finish_tile(const struct sweep *s, int64_t first, struct form f
 }
 
 /* Pairs and single terms take turns, so that the adders and the multipliers both have work. */
-SPECIALIZED void add_vector(struct sweep *s, vec *sums, struct form form, const float *x,
-                            const float *w)
+SPECIALIZED void add_vector(vec *sums, struct form form, const float *x, const float *w,
+                            struct lookahead *ahead)
 {
     enum { SINGLES = LANES - 2 * PAIRS };
     UNROLL
     for (ptrdiff_t i = 0; i < PAIRS; i++) {
-        if (i < FETCHES) {
-            __builtin_prefetch(s->ahead, 0, 2);
-            s->ahead += s->ahead_step;
-            for (int64_t more = s->more_fetches; __builtin_expect(more > 0, 0); more--) {
-                __builtin_prefetch(s->ahead, 0, 2);
-                s->ahead += s->ahead_step;
-            }
-        }
+        if (i < (form.is_lean ? LEAN_FETCHES : FETCHES))
+            look_ahead(ahead);
         add_pair(sums, form, x + 2 * i, w + 2 * i * WIDTH);
         UNROLL
         for (ptrdiff_t k = i * SINGLES / PAIRS; k < (i + 1) * SINGLES / PAIRS; k++)
             add_term(sums, form, x + 2L * PAIRS + k, w + (2L * PAIRS + k) * WIDTH);
     }
+    for (int64_t more = ahead->more; !form.is_lean && more > 0; more--)
+        look_ahead(ahead);
 }
 
-/* A tile's part of the output or the addend. No hardware prefetcher follows so many rows. */
-SPECIALIZED void prefetch_rows(const struct product *p, const float *base, int64_t first, int rows)
+/* A row's part of the output and the addend. No hardware prefetcher follows so many rows. */
+SPECIALIZED void prefetch_row(const float *out, const float *addend, ptrdiff_t at)
 {
     UNROLL
-    for (int r = 0; r < rows; r++) {
-        const float *row = base + p->out_at[min64(first + r, p->rows - 1)];
-        UNROLL
-        for (int c = 0; c < WIDTH; c += LINE_FLOATS)
-            __builtin_prefetch(row + c, 1);
-    }
+    for (int c = 0; c < WIDTH; c += LINE_FLOATS)
+        __builtin_prefetch(out + at + c, 1);
+    UNROLL
+    for (int c = 0; addend && c < WIDTH; c += LINE_FLOATS)
+        __builtin_prefetch(addend + at + c);
 }
 
 SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
@@ -413,30 +434,38 @@ SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
     const float *panel = s->p->weights, *w = panel + (PANEL_HEAD + s->terms.begin) * WIDTH;
     const float *x = tile_at(&s->rows, first) + s->terms.begin * PAIRED_ROWS;
     const float *const end = x + range_size(s->terms) * PAIRED_ROWS;
+    const float *const out = s->p->out, *const addend = s->p->fusion.addend;
     const int count = form.rows * form.vectors;
+    const bool is_last = s->terms.end >= s->rows.depth;
+    const ptrdiff_t *at = s->p->out_at + first;
+    const ptrdiff_t *const at_end = at + (is_last ? min64(form.rows, s->p->rows - first) : 0);
     float *partial = s->rows.partial + first * WIDTH;
+    struct lookahead ahead = s->ahead;
     vec sums[SUMS];
     UNROLL
     for (int i = 0; i < count; i++)
         sums[i] = (vec){0};
-    if (s->terms.end >= s->rows.depth) {
-        prefetch_rows(s->p, s->p->out, first, form.rows);
-        if (s->p->fusion.addend)
-            prefetch_rows(s->p, s->p->fusion.addend, first, form.rows);
+    if (!s->terms.begin) {
+        UNROLL
+        for (int i = 0; i < count; i++)
+            sums[i] = vec_load(panel + WIDTH + i % form.vectors * VEC_STEP) -
+                      s->rows.terms[first + i / form.vectors];
     }
-    for (; x < end; x += PAIRED_ROWS * VEC_STEP, w += WIDTH * VEC_STEP)
-        add_vector(s, sums, form, x, w);
+    /* The last chunk prefetches a row in each turn, as many at once would stall it. */
+    while (at_end - at > range_size(s->terms) / LANES)
+        prefetch_row(out, addend, *at++);
+    for (; x < end; x += PAIRED_ROWS * VEC_STEP, w += WIDTH * VEC_STEP) {
+        if (at < at_end)
+            prefetch_row(out, addend, *at++);
+        add_vector(sums, form, x, w, &ahead);
+    }
+    s->ahead.at = ahead.at;
     if (s->terms.begin) {
         UNROLL
         for (int i = 0; i < count; i++)
             sums[i] += vec_load(partial + i * VEC_STEP);
-    } else {
-        UNROLL
-        for (int i = 0; i < count; i++)
-            sums[i] += vec_load(panel + WIDTH + i % form.vectors * VEC_STEP) -
-                       s->rows.terms[first + i / form.vectors];
     }
-    if (s->terms.end >= s->rows.depth) {
+    if (is_last) {
         finish_tile(s, first, form, sums);
         return;
     }
@@ -452,33 +481,41 @@ SPECIALIZED void run_tiles(struct sweep *s, bool folds)
     const int64_t rows = round_up(s->p->rows, 2), whole = rows - rows % PAIRED_ROWS;
     if (s->p->columns <= LANES) {
         for (int64_t first = 0; first < rows; first += PAIRED_ROWS)
-            run_tile(s, first, (struct form){PAIRED_ROWS, 1, folds});
+            run_tile(s, first, (struct form){PAIRED_ROWS, 1, folds, false});
         return;
     }
-    for (int64_t first = 0; first < whole; first += PAIRED_ROWS)
-        run_tile(s, first, (struct form){PAIRED_ROWS, PAIRED_VECTORS, folds});
+    for (int64_t first = 0; s->ahead.more < 0 && first < whole; first += PAIRED_ROWS)
+        run_tile(s, first, (struct form){PAIRED_ROWS, PAIRED_VECTORS, folds, true});
+    for (int64_t first = 0; s->ahead.more >= 0 && first < whole; first += PAIRED_ROWS)
+        run_tile(s, first, (struct form){PAIRED_ROWS, PAIRED_VECTORS, folds, false});
     UNROLL
     for (int rest = 2; rest < PAIRED_ROWS; rest += 2)
         if (rows - whole == rest)
-            run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds});
+            run_tile(s, whole, (struct form){rest, PAIRED_VECTORS, folds, false});
 }
 
 /* The tiles share the prefetching evenly: of `p->ahead`, or else of every line of the weights
  * after each chunk. */
 static void multiply(const struct product *p, const struct paired_rows *rows, bool folds)
 {
-    const int64_t vectors = ceil_div(rows->depth, LANES), chunks = ceil_div(rows->depth, CHUNK);
+    const int64_t vectors = ceil_div(rows->depth, LANES),
+                  chunks = ceil_div(rows->depth, rows->chunk);
     const int64_t floats = p->ahead ? rows->ahead_floats : vectors * LANES * WIDTH;
-    const int64_t fetches = ceil_div(p->rows, PAIRED_ROWS) * vectors * FETCHES;
-    const int64_t burst = p->ahead ? 1 : ceil_div(floats, fetches * LINE_FLOATS);
-    struct sweep s = {p, *rows, .ahead = (const char *)p->ahead, .more_fetches = burst - 1,
-                      .ahead_step = ceil_div(floats * (int64_t)sizeof(float), fetches * burst)};
+    const int64_t turns = ceil_div(p->rows, PAIRED_ROWS) * vectors;
+    const int64_t lines = ceil_div(floats, turns * LINE_FLOATS);
+    const int64_t fetches = lines <= LEAN_FETCHES && p->columns > LANES
+                                ? LEAN_FETCHES
+                                : max64(FETCHES, p->ahead ? 0 : lines);
+    struct sweep s = {p, *rows,
+                      .ahead = {(const char *)p->ahead,
+                                ceil_div(floats * (int64_t)sizeof(float), turns * fetches),
+                                fetches - FETCHES}};
     load_bias(p, s.bias);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         const struct range own = split_evenly(vectors, chunks, chunk);
         s.terms = (struct range){own.begin * LANES, own.end * LANES};
         if (!p->ahead)
-            s.ahead = (const char *)(p->weights + (PANEL_HEAD + s.terms.end) * WIDTH);
+            s.ahead.at = (const char *)(p->weights + (PANEL_HEAD + s.terms.end) * WIDTH);
         if (LANES == 16 && folds)
             run_tiles(&s, true);
         else
