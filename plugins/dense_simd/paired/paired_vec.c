@@ -1,6 +1,6 @@
 #include "paired.h"
 
-#include "../../common/simd/vec.h"
+#include "../../common/simd/pinned.h"
 #include "../guard/norms.h"
 #include "../guard/survey.h"
 #include "../product/fuse.h"
@@ -284,22 +284,6 @@ struct form {
     bool folds;
     bool is_lean; /* It prefetches only LEAN_FETCHES in each vector of terms. */
 };
-
-/* Gives each sum a register of its own. Otherwise GCC copies up to 30 of them in each turn of the
- * loop, which is bound by the number of its instructions. */
-SPECIALIZED vec pinned(vec sum, int index)
-{
-#if defined(VEC_AVX512)
-    /* clang-format off */
-#define PIN(n) if (index + 16 == (n)) { \
-        register vec own __asm__("zmm" #n) = sum; KEEP_ORDER(own); return own; }
-    PIN(16) PIN(17) PIN(18) PIN(19) PIN(20) PIN(21) PIN(22) PIN(23)
-    PIN(24) PIN(25) PIN(26) PIN(27) PIN(28) PIN(29) PIN(30) PIN(31)
-    /* clang-format on */
-#endif
-            (void) index;
-    return sum;
-}
 
 SPECIALIZED void add_pair(vec *sums, struct form form, const float *x, const float *w)
 {
