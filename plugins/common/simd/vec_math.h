@@ -4,7 +4,10 @@
 #include "vec.h"
 
 #if defined(VEC_AVX512)
+#include "x86/fine_powers.h"
 #include "x86/normal_tail.h"
+#else
+#define fine_powers_of_two powers_of_two
 #endif
 
 SPECIALIZED vec vec_abs(vec x)
@@ -116,8 +119,8 @@ SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
     vec inside[ABREAST] = {0}, power[ABREAST], rest[ABREAST];
     UNROLL
     for (int i = 0; i < count; i++)
-        inside[i] = vec_clamp(x[i], -88.7F, 80);
-    powers_of_two(power, rest, inside, -LOG2_E, count);
+        inside[i] = vec_clamp(x[i], -88.72F, 80);
+    fine_powers_of_two(power, rest, inside, -LOG2_E, count);
     UNROLL
     for (int i = 0; i < count; i++)
         top[i] /= vec_fma(power[i], rest[i], vec_splat(1));
