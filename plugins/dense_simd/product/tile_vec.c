@@ -28,6 +28,14 @@ SPECIALIZED vec term_from(vec sum, const float *from, vec w)
 
 #include "tile_loops.h"
 
+static bool rows_are_neighbours(const struct product *p)
+{
+    ptrdiff_t gaps = 0;
+    for (int64_t r = 1; r < p->rows; r++)
+        gaps |= p->out_at[r] - p->out_at[r - 1] - p->columns;
+    return !gaps;
+}
+
 SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
 {
     const float alpha = (float)p->fusion.activation->alpha;
@@ -53,10 +61,29 @@ SPECIALIZED void activate_as(const struct product *p, opd_activation kind)
     }
 }
 
+static void activate_rows(const struct product *p)
+{
+    WITH_ACTIVATION(p->fusion.activation->kind, activate_as, p)
+}
+
+/* Short rows that lie end to end are taken as a few long ones, which leaves no lanes idle. */
 static void activate(const struct product *p)
 {
-    if (p->fusion.activation && !p->fusion.finish)
-        WITH_ACTIVATION(p->fusion.activation->kind, activate_as, p)
+    if (!p->fusion.activation || p->fusion.finish)
+        return;
+    if (p->rows < 4L * ABREAST || p->columns > 3L * LANES || !rows_are_neighbours(p)) {
+        activate_rows(p);
+        return;
+    }
+    const int64_t all = p->rows * p->columns, part = all / ABREAST / LANES * LANES;
+    const ptrdiff_t at[ABREAST + 1] = {0, part, 2 * part, 3 * part, 4 * part};
+    struct product flat = {ABREAST, part, .out = p->out + p->out_at[0], .out_at = at,
+                           .fusion.activation = p->fusion.activation};
+    activate_rows(&flat);
+    flat.rows = 1;
+    flat.columns = all - at[ABREAST];
+    flat.out_at = at + ABREAST;
+    activate_rows(&flat);
 }
 
 SPECIALIZED void gather_rows(float *weights, const float *from, const ptrdiff_t *at, int64_t rows,
