@@ -21,6 +21,7 @@ DENSE_WORDS_FILES = \
 DENSE_VECTOR_FILES = \
 	$(DENSE_WORDS_FILES) plugins/dense_simd/product/stored_vec.c \
 	plugins/dense_simd/product/halves_vec.c \
+	plugins/dense_simd/product/folded_vec.c \
 	plugins/dense_simd/attention/multiply_vec.c plugins/dense_simd/attention/task_vec.c \
 	$(DENSE_DOT_FILES) \
 	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \

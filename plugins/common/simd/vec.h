@@ -105,6 +105,17 @@ SPECIALIZED void vec_transpose_quads(vec rows[4])
     rows[3] = SHUFFLE_QUADS(high01, high23, 2, 3, LANES + 2, LANES + 3);
 }
 
+#ifndef vec_repeat
+/* The 2 or 4 floats at `from`, over and over. */
+SPECIALIZED vec vec_repeat(const float *from, int count)
+{
+    vec x;
+    for (int i = 0; i < LANES; i++)
+        x[i] = from[i % count];
+    return x;
+}
+#endif
+
 #ifndef vec_accumulate
 /* sum + a * b, in the sum's own register. */
 #define vec_accumulate(sum, a, b) vec_fma(a, b, sum)

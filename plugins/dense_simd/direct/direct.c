@@ -5,16 +5,19 @@
 #include "../../common/epilogue/epilogue.h"
 #include "../kernels.h"
 #include "../product/cost.h"
+#include "../product/folded.h"
 #include "../product/multiply.h"
 #include "regions.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 /* How a sum's terms reach the register tile. */
 enum feed {
     RUNS,   /* Runs of a tap's channels, or of several taps that are neighbours. */
     STEPS,  /* Single channels, where runs would be short or the channels lie in planes. */
+    FOLDED, /* Runs, with several terms in each vector, for a few outputs. */
     NARROW, /* Narrow groups: several of them fill one vector. */
     DOTS    /* Vectors along the input channels, for very few outputs. */
 };
@@ -29,9 +32,10 @@ enum {
 
 struct direct {
     struct layer layer;
-    struct panels panels; /* Not listed for NARROW and DOTS: one for each vector, or group. */
+    struct panels panels; /* Listed for RUNS and STEPS. Else each is a vector, or a group. */
     struct regions regions;
     enum feed feed;
+    struct folding folding;
     int64_t pixels, depth;
     struct room room;
     int64_t block; /* The most pixels in a block. */
@@ -48,6 +52,13 @@ static bool is_stem(const opd_conv_params *p)
     return p->in_channels <= STEM_CHANNELS && p->in_channels * volume(p->kernel) <= LONGEST_SUM;
 }
 
+static struct folding folding_of(const struct layer *l)
+{
+    const struct folding folding = folding_for(l->group_out, l->group_in, l->blocking.lanes);
+    return l->taps * l->group_in <= (int64_t)folding.fold * LONGEST_SUM ? folding
+                                                                        : (struct folding){0};
+}
+
 static enum feed feed_of(const struct layer *l, bool is_fallback)
 {
     const int64_t group = l->group_in, lanes = l->blocking.lanes;
@@ -58,9 +69,13 @@ static enum feed feed_of(const struct layer *l, bool is_fallback)
     if (!is_fallback && layer_is_narrow(l) && l->taps <= LONGEST_SUM)
         return NARROW;
     const int64_t dot_steps = l->taps * ceil_div(group, lanes);
+
     if (!is_fallback && l->group_out <= min64(MOST_DOTS, lanes / 2) && group >= 2 * l->group_out &&
         group >= lanes / 2 && dot_steps <= LONGEST_SUM && dot_steps >= FEWEST_DOT_STEPS)
         return DOTS;
+    if (!is_fallback && folding_of(l).fold)
+        return FOLDED;
+
     return group < SHORTEST_RUN && group * l->taps <= LONGEST_SUM ? STEPS : RUNS;
 }
 
@@ -68,6 +83,16 @@ static enum feed feed_of(const struct layer *l, bool is_fallback)
 static int64_t weight_floats(const struct direct *d)
 {
     return d->panels.width * d->depth;
+}
+
+static bool has_runs(enum feed feed)
+{
+    return feed == RUNS || feed == FOLDED;
+}
+
+static bool has_panels(enum feed feed)
+{
+    return feed == RUNS || feed == STEPS;
 }
 
 static int64_t steps_per_tap(const struct direct *d)
@@ -87,12 +112,16 @@ static struct direct plan(struct layer layer, const opd_setup *setup, bool is_fa
         d.panels =
             (struct panels){d.feed == DOTS ? l->p.groups : l->p.out_channels / l->blocking.lanes,
                             .width = l->p.out_channels};
+    if (d.feed == FOLDED) {
+        d.folding = folding_of(l);
+        d.panels = (struct panels){l->p.groups, .width = l->p.groups * folded_width(d.folding)};
+    }
     d.pixels = l->p.batch * volume(l->p.out);
     d.depth = d.feed == DOTS ? l->taps * round_up(l->group_in, l->blocking.lanes)
                              : column_floats(l->format, layer_units(l));
     d.activates_late =
         l->p.out_channels <= l->blocking.lanes / 2 && setup->outputs[0]->layout == OPD_NHWC;
-    d.most_spans = l->taps * (d.feed == RUNS ? runs_in(l->group_in) : steps_per_tap(&d));
+    d.most_spans = l->taps * (has_runs(d.feed) ? runs_in(l->group_in) : steps_per_tap(&d));
     const int64_t reach = l->transposed ? 1 : min64(l->taps, volume(l->p.stride));
     d.split = split_rows(
         &l->blocking,
@@ -112,7 +141,7 @@ opd_status direct_query(opd_setup *setup)
     layer_settle_layouts(setup, forward && is_stem(setup->params) && type == IN_F32);
     const enum feed feed = feed_of((const struct layer[]){layer_of(setup)}, false);
     if (forward)
-        settle_types(setup, OPD_CONV_INPUT, type != IN_F32, feed == RUNS || feed == STEPS);
+        settle_types(setup, OPD_CONV_INPUT, type != IN_F32, has_runs(feed) || feed == STEPS);
     const struct direct d = plan(layer_of(setup), setup, false);
     const struct layer *l = &d.layer;
     TRY(format_accepts(setup, l));
@@ -133,7 +162,7 @@ opd_status direct_query(opd_setup *setup)
                                   (double)d.panels.width / l->blocking.lanes, units) +
                     block_staging_cycles(l, (double)(d.pixels * d.split.shares), inside);
     const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
-    if (d.feed == RUNS && l->p.groups > 1 && d.panels.widest == l->blocking.lanes)
+    if (has_panels(d.feed) && d.panels.widest == l->blocking.lanes)
         cycles *= ONE_VECTOR;
     /* Measured on a Zen 4, where each vector is a line of its own that comes from L2. */
     const double NARROW_LINES = 2.4;
@@ -171,6 +200,35 @@ static void pack_narrow(const void *arg, int64_t vector, void *scratch)
                                             l->group_in * lanes});
 }
 
+/* A weight in the caller's filter, by its channels within a group. */
+static float weight_at(const struct packing *args, int64_t group, int64_t in, int64_t out,
+                       const int64_t *position)
+{
+    const struct layer *l = &((const struct direct *)args->plan)->layer;
+    return args->source[l->transposed
+                            ? image_offset(args->desc, group * l->group_in + in, out, position)
+                            : image_offset(args->desc, group * l->group_out + out, in, position)];
+}
+
+static void pack_folded(const void *arg, int64_t group, void *scratch)
+{
+    (void)scratch;
+    const struct packing *args = arg;
+    const struct direct *d = args->plan;
+    const struct layer *l = &d->layer;
+    const int64_t floats = d->depth * folded_width(d->folding);
+    float *to = memset(args->packed + group * floats, 0, (size_t)floats * sizeof(float));
+    int64_t columns[MOST_FOLDED_VECTORS * LINE_FLOATS], position[OPD_AXES];
+    for (int64_t out = 0; out < l->group_out; out++)
+        columns[out] = folded_offset(d->folding, 0, out);
+    for (int64_t term = 0; term < d->depth; term++) {
+        float *row = to + folded_offset(d->folding, term, 0);
+        unravel(term / l->group_in, l->p.kernel, position);
+        for (int64_t out = 0, in = term % l->group_in; out < l->group_out; out++)
+            row[columns[out]] = weight_at(args, group, in, out, position);
+    }
+}
+
 static void pack_dots(const void *arg, int64_t group, void *scratch)
 {
     (void)scratch;
@@ -184,12 +242,7 @@ static void pack_dots(const void *arg, int64_t group, void *scratch)
         const int64_t in = take_digit(&tap, steps_per_tap(d)) * lanes + lane;
         unravel(tap, l->p.kernel, position);
         args->packed[group * floats + i] =
-            in >= l->group_in
-                ? 0
-                : args->source[l->transposed ? image_offset(args->desc, group * l->group_in + in,
-                                                            out, position)
-                                             : image_offset(args->desc, group * l->group_out + out,
-                                                            in, position)];
+            in < l->group_in ? weight_at(args, group, in, out, position) : 0;
     }
 }
 
@@ -198,6 +251,7 @@ static const struct {
     const char *format, *words;
 } feeds[] = {[RUNS] = {pack_panel, "taps", "runs of channels"},
              [STEPS] = {pack_panel, "taps", "channel by channel"},
+             [FOLDED] = {pack_folded, "folds", "several terms to a vector"},
              [NARROW] = {pack_narrow, "vectors", "several groups to a vector"},
              [DOTS] = {pack_dots, "columns", "dot products"}};
 
@@ -241,7 +295,7 @@ static opd_status make_plan(opd_setup *setup, bool is_fallback, const struct dir
     const struct layer *l = &d->layer;
     if (like)
         d->panels.at = like->panels.at;
-    else if (d->feed != NARROW && d->feed != DOTS)
+    else if (has_panels(d->feed))
         TRY(panels_list(&d->panels, l, setup));
     TRY(regions_plan(&d->regions, l, setup));
     d->room = room_for(l, d->block, min64(MOST_PIECES * d->most_spans, SPAN_ROOM + d->most_spans));
@@ -337,6 +391,18 @@ static int64_t keep_wanted(const struct direct_args *args, const struct region *
     return kept;
 }
 
+/* What the next piece adds of a stem's planes, which the hardware does not follow in time. */
+static void prefetch_planes(const struct layer *l, const struct product *piece, ptrdiff_t last_tap)
+{
+    const ptrdiff_t last = piece->in_at[piece->rows - 1], length = last - piece->in_at[0];
+    if (l->in.axis[OPD_W] != 1 ||
+        length > 2 * piece->rows * l->p.kernel[OPD_H] * l->p.kernel[OPD_W])
+        return;
+    for (int64_t c = 0; c < l->p.in_channels; c++)
+        for (ptrdiff_t i = 0; i < length + l->in.axis[OPD_H] && i < 2 * length; i += LINE_FLOATS)
+            __builtin_prefetch(piece->in + (c * l->in.channel + last + last_tap + i), 0, 2);
+}
+
 /* Describes the pixels at the start of `*pixels` that share a region, and takes them off. Returns
  * whether any of them is wanted. */
 static bool take_piece(const struct direct_args *args, struct range *pixels, struct lists *lists,
@@ -357,6 +423,8 @@ static bool take_piece(const struct direct_args *args, struct range *pixels, str
     lists->in_at += piece->rows;
     lists->out_at += piece->rows;
     const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
+    if (d->layer.in.channel > 1 && taps)
+        prefetch_planes(&d->layer, piece, lists->taps[taps - 1].in);
     if (d->fetches_input && taps) {
         const struct layer *l = &d->layer;
         const double step = (double)l->p.stride[OPD_H] * (double)l->p.stride[OPD_W] *
@@ -366,7 +434,7 @@ static bool take_piece(const struct direct_args *args, struct range *pixels, str
         piece->ahead_share =
             (float)fmin(MOST_BLOCK_ROWS, (double)piece->rows * step / (double)weight_floats(d));
     }
-    if (d->feed == RUNS)
+    if (has_runs(d->feed))
         list_runs(&d->layer, taps, lists, piece);
     else
         list_steps(d, taps, lists, piece);
@@ -379,7 +447,7 @@ static void aim(struct product *piece, const struct direct_args *args, const str
     piece->columns = panel->columns;
     piece->in = args->in + first_input * args->plan->layer.in.channel;
     piece->weights = args->weights + panel->before * args->plan->depth;
-    piece->out = args->out + panel->first;
+    piece->out = element_at(args->out, panel->first, args->fusion.out_is_short);
     piece->fusion = fusion_at(args->fusion, panel->first);
 }
 
@@ -415,6 +483,22 @@ static void run_dots(const struct direct_args *args, struct product *pieces, int
         }
 }
 
+static void run_folded(const struct direct_args *args, struct product *pieces, int count,
+                       struct range share)
+{
+    const struct direct *d = args->plan;
+    const struct layer *l = &d->layer;
+    for (int64_t group = share.begin; group < share.end; group++)
+        for (struct product *piece = pieces; piece < pieces + count; piece++) {
+            aim(piece, args,
+                &(struct panel){group * l->group_out, l->group_out,
+                                .before = group * folded_width(d->folding)},
+                group * l->group_in);
+            ISA_PICK(folded_kernels, l->isa)->multiply(piece, d->folding);
+            l->tiles->activate(piece);
+        }
+}
+
 /* A strided transposed layer's pixels are numbered phase by phase. The phases read the same input
  * and write the same lines, so their blocks take turns. */
 static int64_t block_in_turn(const struct direct *d, int64_t turn)
@@ -442,8 +526,10 @@ static void run_task(const void *arg, int64_t task, void *scratch)
             count += take_piece(args, &pixels, &lists, &pieces[count]);
         if (!count)
             return;
-        if (d->feed == NARROW || d->feed == DOTS)
-            (d->feed == NARROW ? run_narrow : run_dots)(args, pieces, count, share);
+        if (!has_panels(d->feed))
+            (d->feed == NARROW ? run_narrow
+             : d->feed == DOTS ? run_dots
+                               : run_folded)(args, pieces, count, share);
         else
             multiply_block(&(struct block){&d->layer, &d->panels, &d->room, args->weights,
                                            args->out, args->fusion, d->split.blocks == 1,

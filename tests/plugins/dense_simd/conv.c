@@ -100,6 +100,29 @@ Test(dense_simd, narrow_groups_few_outputs_and_stems_match_reference)
     for_each_build("dense_simd", thin_layers);
 }
 
+/* Every width up to the last that folds, in tiles of up to 8 rows, on runs of any length. */
+static void folded_layers(struct build build)
+{
+    for (int64_t columns = 1; columns <= 41; columns++)
+        for (int64_t fold = 2; fold <= 4; fold *= 2) {
+            struct conv conv = conv_square(between(1, 2), fold * between(1, 7), columns, 1, 1);
+            conv.axis[0] = axis_random(3, 3);
+            conv.axis[1] = axis_random(20, 3);
+            check_forward(build, "direct", &conv);
+            struct job job = conv_transposed_job(&conv, OPD_F32, OPD_NHWC);
+            check(build, "direct", &job);
+            tensors_release();
+        }
+    const struct conv deep = conv_square(1, 96, 24, 12, 3), text = conv_square(1, 24, 12, 40, 2);
+    check_forward(build, "direct", &deep);
+    check_forward(build, "direct", &text);
+}
+
+Test(dense_simd, layers_that_fold_terms_into_a_vector_match_reference)
+{
+    for_each_build("dense_simd", folded_layers);
+}
+
 static void every_mosaic(struct build build)
 {
     for (int k = 0; k < COUNT(winograds); k++)

@@ -75,6 +75,19 @@ SPECIALIZED vec vec_accumulate(vec sum, vec a, vec b)
     return sum;
 }
 
+#define vec_repeat x86_repeat
+SPECIALIZED vec vec_repeat(const float *from, int count)
+{
+    vec x;
+    if (count == 2)
+        __asm__("vbroadcastsd %1, %0" : "=v"(x) : "m"(*(const float(*)[2])from));
+    else if (LANES == 8)
+        __asm__("vbroadcastf128 %1, %0" : "=x"(x) : "m"(*(const float(*)[4])from));
+    else
+        __asm__("vbroadcastf32x4 %1, %0" : "=v"(x) : "m"(*(const float(*)[4])from));
+    return x;
+}
+
 #define add_product x86_add_product
 SPECIALIZED ivec add_product(ivec sum, ivec product)
 {
