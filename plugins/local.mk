@@ -22,6 +22,7 @@ DENSE_VECTOR_FILES = \
 	$(DENSE_WORDS_FILES) plugins/dense_simd/product/stored_vec.c \
 	plugins/dense_simd/product/halves_vec.c \
 	plugins/dense_simd/product/folded_vec.c \
+	plugins/dense_simd/stem/sort_vec.c plugins/dense_simd/stem/tile_vec.c \
 	plugins/dense_simd/attention/multiply_vec.c plugins/dense_simd/attention/task_vec.c \
 	$(DENSE_DOT_FILES) \
 	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \
@@ -65,7 +66,9 @@ DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
 	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
-	plugins/dense_simd/direct/stem.c plugins/dense_simd/blocks/blocks.c plugins/dense_simd/blocks/pack.c \
+	plugins/dense_simd/stem/bf16.c plugins/dense_simd/stem/lines.c \
+	plugins/dense_simd/stem/plain.c plugins/dense_simd/stem/winograd.c \
+	plugins/dense_simd/blocks/blocks.c plugins/dense_simd/blocks/pack.c \
 	plugins/dense_simd/direct/deform.c \
 	plugins/dense_simd/direct/rounded_filter.c plugins/dense_simd/direct/guarded_filter.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \

@@ -178,6 +178,8 @@ static opd_status start(opd_backend *self)
     TRY(add_convolutions(self, "conv3d_transpose", FUSED, adjoint, 3));
     TRY(add_convolutions(self, "conv2d_grad", OPD_FEATURE_ANY_PASS, plain, 2));
     TRY(add_convolutions(self, "conv3d_grad", OPD_FEATURE_ANY_PASS, plain, 3));
+    TRY(self->host->add_kernel(self, &stem_kernel));
+    TRY(self->host->add_kernel(self, &winograd_stem_kernel));
     TRY(self->host->add_kernel(self, &bf16_stem_kernel));
     if (format_for(self, IN_PARTS))
         TRY(self->host->add_kernel(self, &split_panels));

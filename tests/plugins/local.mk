@@ -5,7 +5,7 @@ tests_suite_SOURCES += \
 	tests/plugins/int8.c tests/plugins/known_values.c tests/plugins/long_sums.c \
 	tests/plugins/matmul.c tests/plugins/tensor_simd.c tests/plugins/dense_simd/conv.c \
 	tests/plugins/dense_simd/fewer_products.c tests/plugins/dense_simd/guards.c \
-	tests/plugins/dense_simd/matrix_units.c \
+	tests/plugins/dense_simd/matrix_units.c tests/plugins/dense_simd/stems.c \
 	tests/plugins/dense_simd/int16.c tests/plugins/dense_simd/deform.c \
 	tests/plugins/blocks.c tests/plugins/fourier.c \
 	tests/plugins/dense_simd/plans.c tests/plugins/mkldnn/faults.c \

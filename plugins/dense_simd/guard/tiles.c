@@ -66,7 +66,7 @@ void tile_guard_plan(struct tile_guard *g, const struct layer *l, const struct t
     g->margin = margin_for((scaled > 0 ? scaled : BOUND * growth) * shortness,
                            sqrt(gain * tiling->phases / (double)l->taps), terms);
     g->sure_ratio = (float)(scaled > 0 ? 1.25 * scaled : SURE * growth);
-    if (terms_pay(l, ceil_div(l->taps, tiling->phases)))
+    if (l->in.channel == 1 && terms_pay(l, ceil_div(l->taps, tiling->phases)))
         g->most_terms = (int)clamp64(ceil_div(terms, tiling->phases) / 12, 16, MOST_TERMS);
     for (int i = 0; i < 32; i += tiling->axis[OPD_W].stride)
         g->every_stride |= 1U << i;
@@ -90,8 +90,10 @@ double tile_guard_cycles(const struct layer *l, const struct tiling *tiling)
      * whole, and to start a strip. */
     const double VECTOR = 1.2, PIXEL = 3, RAGGED = 7, STRIP = 300;
     const struct tiled_axis *y = &tiling->axis[OPD_H], *x = &tiling->axis[OPD_W];
-    const double pixel = VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL +
-                         (l->group_in % l->blocking.lanes ? RAGGED : 0);
+    const double pixel = l->in.channel != 1
+                             ? VECTOR * (double)l->group_in / l->blocking.lanes
+                             : VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL +
+                                   (l->group_in % l->blocking.lanes ? RAGGED : 0);
     /* In reduced precision, about one output in eight of a trained network gets a closer look. */
     const double looks = l->format->deviation > 0 ? tiling_pixels(tiling) * tiling->phases *
                                                         (double)look_cycles(l, l->taps) / 8

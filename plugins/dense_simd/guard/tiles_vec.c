@@ -112,6 +112,25 @@ SPECIALIZED void measure_pixels(const struct sheet *s, const float *pixel, struc
                      row.squares + x);
 }
 
+/* A stem's planes, with the pixels across the lanes. The floor is that of norms_of_four. */
+static void measure_planes(const struct sheet *s, const float *pixel, struct line row,
+                           struct range inside)
+{
+    const vec floor = vec_splat(0x1p-116F * LANES);
+    for (int64_t x = inside.begin; x < inside.end; x += LANES, pixel += LANES) {
+        vec sum = {0}, square = floor;
+        for (int64_t c = 0; c < s->layer->group_in; c++) {
+            const vec size =
+                s->sizes[c] * vec_abs(vec_load_some(pixel + c * s->layer->in.channel,
+                                                    (int)min64(LANES, inside.end - x)));
+            sum += size;
+            square = vec_fma(size, size, square);
+        }
+        vec_store(row.sums + x, sum);
+        vec_store(row.squares + x, (vec)((ivec)square & ~((sum == 0) & (square == floor))));
+    }
+}
+
 /* Small channel counts are made constants, since a loop over so few vectors would cost as much as
  * the work in it. */
 static void measure_row(const struct sheet *s, int64_t y)
@@ -121,7 +140,9 @@ static void measure_row(const struct sheet *s, int64_t y)
     const struct range inside = pixel ? s->inside[OPD_W] : (struct range){0};
     const int64_t channels = s->layer->group_in;
     clear(row, 0, inside.begin);
-    if (channels == 3)
+    if (s->layer->in.channel != 1)
+        measure_planes(s, pixel, row, inside);
+    else if (channels == 3)
         measure_pixels(s, pixel, row, inside, 3);
     else if (channels == 16)
         measure_pixels(s, pixel, row, inside, 16);

@@ -81,6 +81,48 @@ opd_status tiling_plan(struct tiling *tiling, const struct layer *l, const opd_s
     return OPD_OK;
 }
 
+opd_status tiling_plan_rows(struct tiling *tiling, const struct layer *l, const opd_setup *setup)
+{
+    const opd_conv_params *p = &l->p;
+    const int64_t taps = ceil_div(p->kernel[OPD_H], p->stride[OPD_H]);
+    if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
+        return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
+    *tiling = (struct tiling){find_kind(l,
+                                        taps == 3   ? 6
+                                        : taps == 5 ? 4
+                                                    : 5,
+                                        taps, true),
+                              .phases = 1};
+    if (!tiling->kind || l->taps > MOST_FILTER_TAPS ||
+        max64(p->kernel[OPD_H], p->kernel[OPD_W]) > MOST_PARTS)
+        return setup->host->fail(OPD_DECLINED, "has no transforms for a %ldx%ld filter",
+                                 (long)p->kernel[OPD_H], (long)p->kernel[OPD_W]);
+    const struct tiled_axis y = tiling->axis[OPD_H] = tile_axis(tiling->kind, l, OPD_H);
+    tiling->axis[OPD_W] = (struct tiled_axis){1,
+                                              1,
+                                              1,
+                                              (int)p->kernel[OPD_W],
+                                              1,
+                                              (int)p->stride[OPD_W],
+                                              .tiles = p->out[OPD_W],
+                                              .pad = p->pad_before[OPD_W]};
+    tiling->parts = y.parts * (int)p->kernel[OPD_W];
+    tiling->planes = y.side;
+    tiling->tiles = p->batch * y.tiles * p->out[OPD_W];
+    return OPD_OK;
+}
+
+/* Errors scale with the sums, and these activations may leave results that are far smaller. */
+opd_status tiling_accepts_activation(const struct tiling *tiling, const struct layer *l,
+                                     const opd_setup *setup)
+{
+    const opd_activation kind = l->p.activation->kind;
+    if (tiling->kind->side > 6 &&
+        (kind == OPD_CLIP || kind == OPD_SIGMOID || kind == OPD_TANH || kind == OPD_HARD_SIGMOID))
+        return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
+    return OPD_OK;
+}
+
 /* ---- The filter ---- */
 
 static int64_t tap_along(const struct tiled_axis *t, const struct layer *l, int a,

@@ -37,6 +37,13 @@ struct tiling {
 
 /* Plans tiles of the kernel's size. It declines a layer for which there are no transforms. */
 opd_status tiling_plan(struct tiling *tiling, const struct layer *layer, const opd_setup *setup);
+/* Plans tiles of one column, in which each tap along a row is a part. They need no preparing, but
+ * then have only their corners and their guard. */
+opd_status tiling_plan_rows(struct tiling *tiling, const struct layer *layer,
+                            const opd_setup *setup);
+/* It declines an activation that would show the transforms' error. */
+opd_status tiling_accepts_activation(const struct tiling *tiling, const struct layer *layer,
+                                     const opd_setup *setup);
 opd_status tiling_prepare(struct tiling *tiling, const struct layer *layer, opd_setup *setup);
 
 static inline int tiling_pixels(const struct tiling *tiling)
@@ -114,6 +121,13 @@ struct usage {
 };
 
 struct usage tiling_usage(const struct tiling *tiling, const struct layer *layer);
+
+/* The survey's `least_weight`. The transform takes weights down by up to 2^-13, where they must
+ * keep their bits. */
+static inline float least_transformed_weight(const opd_backend *backend)
+{
+    return backend->flush_denormals ? 0x1p-90F : 0x1p-113F;
+}
 
 /* The cycles to transform one vector of one tile, either way. It is an estimate for each plane of a
  * load and a store, and of additions that grow with the side. */

@@ -190,20 +190,13 @@ static opd_status plan(struct winograd *w, const opd_setup *setup)
     return OPD_OK;
 }
 
-/* Errors scale with the sums, and these activations may leave results that are far smaller. */
-static bool squashes(opd_activation kind)
-{
-    return kind == OPD_CLIP || kind == OPD_SIGMOID || kind == OPD_TANH || kind == OPD_HARD_SIGMOID;
-}
-
 opd_status winograd_query(opd_setup *setup)
 {
     layer_settle_layouts(setup, false);
     struct winograd w;
     TRY(plan(&w, setup));
     const struct layer *l = &w.layer;
-    if (w.tiling.kind->side > 6 && squashes(l->p.activation->kind))
-        return setup->host->fail(OPD_DECLINED, "is not exact enough for a saturating activation");
+    TRY(tiling_accepts_activation(&w.tiling, l, setup));
     setup->reluctance = reluctance_of(l);
     TRY(format_accepts(setup, l));
     w.cycles += (double)w.tiling.tiles * tile_guard_cycles(l, &w.tiling) / l->threads;
@@ -272,9 +265,8 @@ static opd_status new_plan(opd_setup *setup, const struct winograd *like)
     }
     TRY(tiling_prepare(&w->tiling, l, setup));
     TRY(direct_prepare_fallback(setup, like ? like->direct : NULL, &w->direct));
-    /* The transform takes weights down by up to 2^-13, where they must keep their bits. */
-    w->least_weight = setup->backend->flush_denormals ? 0x1p-90F : 0x1p-113F;
-    w->least_weight = is_guarded(l->format) ? 0x1p13F * LEAST_SCALED_NORM : w->least_weight;
+    w->least_weight = is_guarded(l->format) ? 0x1p13F * LEAST_SCALED_NORM
+                                            : least_transformed_weight(setup->backend);
     tile_guard_plan(&w->guard, l, &w->tiling, w->block);
     setup->worker_scratch_bytes =
         max_size(max_size(setup->worker_scratch_bytes, scratch_bytes(w)),

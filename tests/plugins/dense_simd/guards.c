@@ -226,6 +226,8 @@ static const struct layer {
               {"polyphase_5x5", 1, 3, 24, 7, 7, 2, 1, false},
               {"polyphase_3x3", 1, 40, 96, 3, 3, 2, 1, true},
               {"polyphase_5x5", 1, 24, 32, 1, 16, 8, 1, true},
+              {"winograd_stem", 1, 3, 64, 7, 7, 2, 1, false},
+              {"winograd_stem", 1, 4, 20, 5, 3, 1, 1, false},
               {"paired", 1, 96, 40, 1, 1, 1, 1, false}};
 
 /* With random weights, on the output of a ReLU. */
@@ -240,6 +242,9 @@ static struct job job_for(const struct layer *l)
                 (struct axis){outputs * l->stride, taps, l->stride, l->dilation, pad, pad};
     }
     struct job job = (l->transposed ? conv_transposed_job : conv_job)(&conv, OPD_F32, OPD_NHWC);
+    if (l->in == 3 && one_in(2))
+        job_set(&job, "input", INPUT,
+                tensor_random((const opd_desc[]){conv_input(&conv, OPD_F32, OPD_NCHW)}));
     job_set(&job, "filter", one_in(2) ? CONSTANT : INPUT, job_get(&job, "filter"));
     rectify(job_get(&job, "input"));
     return job;
