@@ -91,7 +91,7 @@ opd_status tiling_plan_rows(struct tiling *tiling, const struct layer *l, const 
                                         taps == 3   ? 6
                                         : taps == 5 ? 4
                                                     : 5,
-                                        taps, true),
+                                        taps > 5 ? 4 : taps, true),
                               .phases = 1};
     if (!tiling->kind || l->taps > MOST_FILTER_TAPS ||
         max64(p->kernel[OPD_H], p->kernel[OPD_W]) > MOST_PARTS)
