@@ -1,5 +1,6 @@
 /* A vector holds either neighbours in one line, or one element of each of several lines. */
 #include "../../common/loops/shorts_vec.h"
+#include "../../common/loops/transpose.h"
 #include "../../common/simd/row_math.h"
 #include "../elementwise/unary.h"
 #include "../micro.h"
@@ -280,33 +281,38 @@ static bool goes_abreast(const struct lines *l)
     return l->factors || (l->stride == 1 && l->count > 2 && l->length <= LONGEST_ROW);
 }
 
-static void softmax(const struct lines *lines)
+/* Along a short line, each step would wait for the one before. So such lines are turned to lie side
+ * by side, some vectors of them at a time. Returns the lines that are left. */
+SPECIALIZED struct lines run_turned(struct lines l, int64_t longest, enum job job)
 {
-    if (goes_abreast(lines))
-        run_abreast(lines, SOFTMAX);
-    else
-        run_lines(lines, SOFTMAX);
+    enum { COUNT = 4 * LANES };
+    for (; l.stride == 1 && l.length <= longest && l.count >= COUNT; l.count -= COUNT) {
+        _Alignas(64) float turned[FLOAT_TERMS * COUNT];
+        ISA_SYMBOL(transposer)
+            .run(&(struct transposition){l.length, COUNT, turned, l.in, COUNT, l.length});
+        for (int first = 0; first < COUNT; first += LANES)
+            run_across(&(struct lines){turned, turned, COUNT, l.length, .stride = COUNT}, first,
+                       LANES, job);
+        ISA_SYMBOL(transposer)
+            .run(&(struct transposition){COUNT, l.length, l.out, turned, l.length, COUNT});
+        l.in += COUNT * l.length;
+        l.out += COUNT * l.length;
+    }
+    return l;
 }
 
-/* Along a short line, each step would wait for the one before. So such lines are turned to lie side
- * by side, a vector of them at a time. */
-static void log_softmax(const struct lines *l)
+static void softmax(const struct lines *lines)
 {
-    int64_t done = 0;
-    for (; l->stride == 1 && l->length <= FLOAT_TERMS && done + LANES <= l->count; done += LANES) {
-        float turned[FLOAT_TERMS * LANES];
-        for (int64_t line = 0; line < LANES; line++)
-            for (int64_t i = 0; i < l->length; i++)
-                turned[i * LANES + line] = l->in[(done + line) * l->length + i];
-        run_across(&(struct lines){turned, turned, LANES, l->length, .stride = LANES}, 0, LANES,
-                   LOG_SOFTMAX);
-        for (int64_t line = 0; line < LANES; line++)
-            for (int64_t i = 0; i < l->length; i++)
-                l->out[(done + line) * l->length + i] = turned[i * LANES + line];
-    }
-    run_lines(&(struct lines){l->in + done * l->length, l->out + done * l->length, l->count - done,
-                              l->length, .stride = l->stride},
-              LOG_SOFTMAX);
+    const struct lines rest = run_turned(*lines, LANES, SOFTMAX);
+    if (goes_abreast(&rest))
+        run_abreast(&rest, SOFTMAX);
+    else
+        run_lines(&rest, SOFTMAX);
+}
+
+static void log_softmax(const struct lines *lines)
+{
+    run_lines((const struct lines[]){run_turned(*lines, FLOAT_TERMS, LOG_SOFTMAX)}, LOG_SOFTMAX);
 }
 
 static void normalize(const struct lines *lines)
