@@ -5,42 +5,49 @@
 
 #include <math.h>
 
-enum { WIDE = 4, FLOAT_TERMS = 64 };
+enum { WIDE = 4, MOST_VALUES = VEC_REGISTERS / 4, FLOAT_TERMS = 64 };
 
 struct pooled {
-    vec values[WIDE];
-    dvec aside[WIDE]; /* A long sum moves here every FLOAT_TERMS. */
+    vec values[MOST_VALUES];
+    dvec aside[MOST_VALUES]; /* A long sum moves here every FLOAT_TERMS. */
     int terms;
 };
 
 enum mode { MAXIMUM, SHORT_SUM, LONG_SUM };
 
-/* Some neighbouring vectors of one pixel. Only the last may have fewer lanes than all. */
+/* Some neighbouring vectors of some pixels. Only a pixel's last may have fewer lanes than all. */
 struct group {
-    int vectors, last_lanes;
+    int pixels, vectors, last_lanes;
     bool is_short; /* In the input. */
 };
 
-SPECIALIZED int lanes_of(struct group group, int v)
+SPECIALIZED int lanes_of(struct group group, int i)
 {
-    return v == group.vectors - 1 ? group.last_lanes : LANES;
+    return i % group.vectors == group.vectors - 1 ? group.last_lanes : LANES;
 }
 
-SPECIALIZED void add_tap(struct pooled *p, const void *in, struct group group, enum mode mode)
+SPECIALIZED ptrdiff_t offset_of(struct group group, int i, ptrdiff_t step)
 {
-    const int vectors = group.vectors;
+    return i / group.vectors * step + i % group.vectors * VEC_STEP;
+}
+
+SPECIALIZED void add_tap(struct pooled *p, const void *in, ptrdiff_t step, struct group group,
+                         enum mode mode)
+{
+    const int count = group.pixels * group.vectors;
     UNROLL
-    for (int v = 0; v < vectors; v++) {
-        const vec x = stored_load(in, v * VEC_STEP, lanes_of(group, v), group.is_short);
-        p->values[v] = mode == MAXIMUM ? vec_max(p->values[v], x) : p->values[v] + x;
+    for (int i = 0; i < count; i++) {
+        const vec x =
+            stored_load(in, offset_of(group, i, step), lanes_of(group, i), group.is_short);
+        p->values[i] = mode == MAXIMUM ? vec_max(p->values[i], x) : p->values[i] + x;
     }
     if (mode != LONG_SUM || ++p->terms < FLOAT_TERMS)
         return;
     p->terms = 0;
     UNROLL
-    for (int v = 0; v < vectors; v++) {
-        p->aside[v] += __builtin_convertvector(p->values[v], dvec);
-        p->values[v] = (vec){0};
+    for (int i = 0; i < count; i++) {
+        p->aside[i] += __builtin_convertvector(p->values[i], dvec);
+        p->values[i] = (vec){0};
     }
 }
 
@@ -49,24 +56,42 @@ SPECIALIZED void pool_vectors(const struct windows *w, int64_t pixel, int64_t ch
 {
     struct pooled p = {0};
     UNROLL
-    for (int v = 0; v < group.vectors; v++)
-        p.values[v] = vec_splat(mode == MAXIMUM ? -INFINITY : 0);
+    for (int i = 0; i < group.pixels * group.vectors; i++)
+        p.values[i] = vec_splat(mode == MAXIMUM ? -INFINITY : 0);
     const void *in = stored_at(w->in, pixel * w->in_step + channel, group.is_short);
     for (int64_t z = 0; z < w->taps[OPD_D]; z++)
         for (int64_t y = 0; y < w->taps[OPD_H]; y++) {
             const void *row =
                 stored_at(in, z * w->tap_step[OPD_D] + y * w->tap_step[OPD_H], group.is_short);
             for (int64_t x = 0; x < w->taps[OPD_W]; x++)
-                add_tap(&p, stored_at(row, x * w->tap_step[OPD_W], group.is_short), group, mode);
+                add_tap(&p, stored_at(row, x * w->tap_step[OPD_W], group.is_short), w->in_step,
+                        group, mode);
         }
     UNROLL
-    for (int v = 0; v < group.vectors; v++) {
-        vec result = mode == MAXIMUM ? p.values[v] : p.values[v] * (float)w->scale;
+    for (int i = 0; i < group.pixels * group.vectors; i++) {
+        vec result = mode == MAXIMUM ? p.values[i] : p.values[i] * (float)w->scale;
         if (mode == LONG_SUM)
-            result += __builtin_convertvector(p.aside[v] * w->scale, vec);
-        stored_store(w->out, pixel * w->out_step + channel + v * VEC_STEP, result,
-                     lanes_of(group, v), HAS_SHORTS && w->short_out);
+            result += __builtin_convertvector(p.aside[i] * w->scale, vec);
+        stored_store(w->out, pixel * w->out_step + channel + offset_of(group, i, w->out_step),
+                     result, lanes_of(group, i), HAS_SHORTS && w->short_out);
     }
+}
+
+/* Pixels of a few channels go several at a time, which share the loops over the taps. Returns how
+ * many it has done. */
+SPECIALIZED int64_t pool_thin_pixels(const struct windows *w, enum mode mode, bool is_short)
+{
+    const int last_lanes = (int)((w->channels - 1) & (LANES - 1)) + 1;
+    int64_t pixel = 0;
+    UNROLL
+    for (int vectors = 1; vectors <= MOST_VALUES / 2; vectors++) {
+        const struct group group = {(int)min64(4, MOST_VALUES / vectors), vectors, last_lanes,
+                                    is_short};
+        for (; vectors == ceil_div(w->channels, LANES) && pixel + group.pixels <= w->pixels;
+             pixel += group.pixels)
+            pool_vectors(w, pixel, 0, group, mode);
+    }
+    return pixel;
 }
 
 /* The channels that are left after the whole groups go as one group, so that each tap is visited
@@ -76,13 +101,15 @@ SPECIALIZED void pool_pixels(const struct windows *windows, enum mode mode, bool
     const struct windows w = *windows;
     const int64_t whole = w.channels & -(WIDE * VEC_STEP);
     const int rest = (int)(w.channels - whole), last_lanes = ((rest - 1) & (LANES - 1)) + 1;
-    for (int64_t pixel = 0; pixel < w.pixels; pixel++) {
+    for (int64_t pixel = mode == LONG_SUM ? 0 : pool_thin_pixels(&w, mode, is_short);
+         pixel < w.pixels; pixel++) {
         for (int64_t c = 0; c < whole; c += WIDE * VEC_STEP)
-            pool_vectors(&w, pixel, c, (struct group){WIDE, LANES, is_short}, mode);
+            pool_vectors(&w, pixel, c, (struct group){1, WIDE, LANES, is_short}, mode);
         UNROLL
         for (int vectors = 1; vectors <= WIDE; vectors++)
             if (vectors == (rest + LANES - 1) / LANES)
-                pool_vectors(&w, pixel, whole, (struct group){vectors, last_lanes, is_short}, mode);
+                pool_vectors(&w, pixel, whole, (struct group){1, vectors, last_lanes, is_short},
+                             mode);
     }
 }
 
