@@ -118,6 +118,17 @@ static struct node *resampling(const struct site *s, struct value *x, const stru
     return node;
 }
 
+/* Whether each output is its own input, as when a detector is given the size that it scales to. */
+static bool keeps_all(const struct site *s, const struct shape *from, const struct shape *to)
+{
+    bool keeps =
+        strcmp(text_attr(s, "coordinate_transformation_mode", ""), "tf_half_pixel_for_nn") != 0 &&
+        strcmp(sampling_of(s), "cubic") != 0;
+    for (int i = 0; i < from->rank; i++)
+        keeps &= is_surely(from->dims[i], to->dims[i]);
+    return keeps;
+}
+
 static struct value *resample_by(const struct site *s, struct value *x, const struct shape *result,
                                  const struct size *scales, const char *sampling)
 {
@@ -207,6 +218,8 @@ static struct value *to_sizes(const struct site *s, struct value *x, struct ints
     const struct size scale = stretches || !axes.count ? SIZE(0) : fit_sizes(s, axes, &result);
     if (crops(s))
         return crop_and_resize(s, axes, &result, sampling_of(s));
+    if (stretches && keeps_all(s, &x->shape, &result))
+        return x;
     struct node *node = resampling(s, x, &result, sampling_of(s));
     if (!is_equal(scale, 0)) {
         struct size scales[OPD_MAX_RANK];
