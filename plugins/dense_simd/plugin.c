@@ -199,4 +199,4 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
                                &int16_panels, &f16_panels, &paired_matmul_kernel, &cells,
                                &block_matmul_kernel, &deform_kernel, &attention_kernel,
-                               &bf16_attention_kernel));
+                               &paired_attention_kernel, &bf16_attention_kernel));

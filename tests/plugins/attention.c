@@ -139,3 +139,21 @@ TEST_BUILDS("tensor_simd", attention, rotary_and_rms_have_their_known_values)
     assert_gives(build, (struct job){"normalize", "rms=1 epsilon=5", {{"input", input, INPUT}}},
                  shape, VALUES(0.25, 0.5, 0.75, 1, 1.25), 1e-6);
 }
+
+/* Ordinary heads are paired, which shows in their last bits. One whose norms are large, or that has
+ * a key which is not finite, gets the plain kernel's. */
+TEST_BUILDS("dense_simd", attention, pairs_its_scores_only_where_the_norms_allow)
+{
+    for (int i = 0; i < 6; i++, tensors_release()) {
+        struct job job = self_attention(1, 128, 192, i % 2 ? 64 : 40);
+        job_attr(&job, "causal=%d", i == 1);
+        if (i >= 2)
+            put(job_get(&job, "key"), 77, i < 4 ? 1e5 : INFINITY);
+        assert_matches_reference(build.context, &job, kernel_of(build, "paired_blocks"), 2e-5);
+        const struct job plain = job_clone(&job);
+        job_run(build.context, &job, kernel_of(build, "paired_blocks"));
+        job_run(build.context, &plain, kernel_of(build, "blocks"));
+        cr_assert_eq(relative_error(job_get(&job, "output"), job_get(&plain, "output")) == 0,
+                     i >= 2, "case %d", i);
+    }
+}

@@ -14,10 +14,11 @@ enum { DEEPEST = 8192 };
 struct attention {
     int64_t group, rows; /* The heads and the rows that share a key head. */
     int64_t lanes;
-    int64_t blocks; /* Those rows go in this many blocks, each of whole vectors. */
-    int64_t parts;  /* The keys go in this many parts, whose results are merged. */
-    int64_t units;  /* All the blocks of all the key heads. */
-    int64_t shares; /* What parallel_for hands out. Each has some units' parts. */
+    int64_t blocks;      /* Those rows go in this many blocks, each of whole vectors. */
+    int64_t parts;       /* The keys go in this many parts, whose results are merged. */
+    int64_t units;       /* All the blocks of all the key heads. */
+    int64_t shares;      /* What parallel_for hands out. Each has some units' parts. */
+    int64_t task_floats; /* Of a worker's scratch. The staged keys follow. */
 };
 
 static const struct task_kernels *kernels_of(const opd_call *call)
@@ -42,6 +43,32 @@ static void settle_layout(opd_desc *desc, bool may_repeat)
         desc->layout = OPD_ROW_MAJOR;
 }
 
+static bool is_paired(const opd_setup *setup)
+{
+    return setup->kernel->accuracy == OPD_ACCURACY_RELAXED;
+}
+
+/* Staging the keys and the queries has to be repaid. */
+static opd_status weigh_pairing(opd_setup *setup)
+{
+    enum { LEAST_ROWS = 192, LEAST_KEYS = 384, LEAST_DEPTH = 32, MOST_STAGED = 1 << 20 };
+    const opd_attention_params *p = setup->params;
+    if (!setup->backend->options[OPTION_WINOGRAD]->ints[0])
+        return setup->host->fail(OPD_DECLINED, "the ini file has winograd = false");
+    if (p->past || !p->depth || p->depth > MOST_PAIRED_DEPTH ||
+        p->keys > MOST_STAGED / round_up(p->depth, LINE_FLOATS))
+        return setup->host->fail(
+            OPD_DECLINED,
+            "takes no past, and only heads of up to 256 channels whose keys fit 4 MB");
+    const int64_t rows = p->heads / p->key_heads * p->queries;
+    const bool pays =
+        adders_of(setup->backend).gain > 1 && p->keys >= LEAST_KEYS && p->depth >= LEAST_DEPTH &&
+        min64(rows, p->batch * p->heads * p->queries / setup->backend->threads) >= LEAST_ROWS &&
+        p->before >= LEAST_KEYS;
+    setup->cost += pays ? -0.5 : 0.5;
+    return OPD_OK;
+}
+
 static opd_status query(opd_setup *setup)
 {
     const opd_attention_params *p = setup->params;
@@ -53,9 +80,9 @@ static opd_status query(opd_setup *setup)
     settle_layout(setup->outputs[0], false);
     /* Few rows and very short sums do not repay rounding to bf16. */
     format_weigh(setup, format_for(setup->backend, IN_BF16));
-    setup->cost = rounds_to_bf16(setup) != (p->heads / p->key_heads * p->queries > FEW_ROWS &&
-                                            min64(p->past + p->keys, p->depth) >= 16);
-    return OPD_OK;
+    setup->cost = 1 + (rounds_to_bf16(setup) != (p->heads / p->key_heads * p->queries > FEW_ROWS &&
+                                                 min64(p->past + p->keys, p->depth) >= 16));
+    return is_paired(setup) ? weigh_pairing(setup) : OPD_OK;
 }
 
 /* Returns how many floats the buffers take. With NULL, it only counts them. */
@@ -100,13 +127,20 @@ static opd_status prepare(opd_setup *setup)
         a->blocks = min64(round_up(a->blocks, threads / gcd(matrices, threads)),
                           ceil_div(a->rows, a->lanes));
     a->units = matrices * a->blocks;
-    a->parts = a->units < BALANCED * threads
+    a->parts = a->units < BALANCED * threads && !is_paired(setup)
                    ? clamp64(keys / LEAST_PART, 1, threads / gcd(a->units, threads))
                    : 1;
     a->shares = min64(a->units * a->parts, threads < setup->backend->threads ? threads : INT64_MAX);
     struct task t;
     t.p = p;
-    setup->worker_scratch_bytes = (size_t)lay_out(&t, NULL) * sizeof(float);
+    a->task_floats = lay_out(&t, NULL);
+    int64_t floats = a->task_floats;
+    if (is_paired(setup)) {
+        enum { UNITS_PER_STAGING = 24 };
+        a->shares = min64(a->shares, round_up(ceil_div(a->units, UNITS_PER_STAGING), threads));
+        floats += paired_scores_open(&(struct paired_scores){0}, setup, MOST_ROWS, NULL);
+    }
+    setup->worker_scratch_bytes = (size_t)floats * sizeof(float);
     if (a->parts > 1)
         setup->scratch_bytes =
             (size_t)(matrices * a->rows * a->parts * (PART_OUTPUT + p->value_depth)) *
@@ -199,6 +233,7 @@ static int64_t open_task(struct task *t, const opd_call *call, int64_t unit, voi
         format_for(setup->backend, rounds_to_bf16(setup) ? IN_BF16 : IN_F32);
     t->bf16 = is_rounded(format) ? format : NULL;
     t->multiplier = format->blocks;
+    t->paired = NULL;
     lay_out(t, scratch);
     list_rows(t, call, batch, head, rows);
     return unit * a->rows + rows.begin;
@@ -260,8 +295,13 @@ static void run_share(const void *arg, int64_t share, void *scratch)
     const struct task_kernels *kernels = kernels_of(call);
     const struct range own = split_evenly(a->units * a->parts, a->shares, share);
     struct task t;
+    struct paired_scores paired;
+    if (is_paired(call->setup))
+        paired_scores_open(&paired, call->setup, MOST_ROWS, (float *)scratch + a->task_floats);
     for (int64_t i = own.begin; i < own.end; i++) {
         const int64_t first = open_task(&t, call, i / a->parts, scratch);
+        if (is_paired(call->setup) && t.count > FEW_ROWS)
+            paired_scores_stage(t.paired = &paired, t.recent.keys, t.p->keys);
         const struct range all = {t.rows[0].window.begin, t.rows[t.count - 1].window.end};
         const struct range part = split_evenly(range_size(all), a->parts, i % a->parts);
         (t.count > FEW_ROWS ? kernels->attend_many : kernels->attend_few)(
@@ -326,5 +366,7 @@ static opd_status execute(const opd_call *call)
     .execute = execute
 
 const opd_kernel attention_kernel = {ATTENTION, .name = "blocks"};
+const opd_kernel paired_attention_kernel = {ATTENTION, .name = "paired_blocks",
+                                            .accuracy = OPD_ACCURACY_RELAXED};
 const opd_kernel bf16_attention_kernel = {ATTENTION, .name = "bf16_blocks",
                                           .accuracy = OPD_ACCURACY_BF16};

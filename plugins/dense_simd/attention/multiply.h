@@ -8,6 +8,13 @@
 #pragma once
 
 #include "../../common/simd/isa.h"
+#include "../../common/util.h"
+
+/* A task's rows and a block's keys. */
+enum { FEW_ROWS = 8, MOST_ROWS = 128, MOST_KEYS = 96 };
+_Static_assert(MOST_KEYS <= MOST_ROWS, "room for the rows is room for the keys");
+/* Odd numbers of cache lines, with room for that many rows or keys. */
+enum { ROW_PITCH = MOST_ROWS + LINE_FLOATS, KEY_PITCH = MOST_KEYS + LINE_FLOATS };
 
 /* Rows of floats that are neighbours in memory. */
 struct matrix {

@@ -8,11 +8,7 @@
 #include "../../common/util.h"
 #include "../product/format.h"
 #include "multiply.h"
-
-enum { FEW_ROWS = 8, MOST_ROWS = 128, MOST_KEYS = 96 };
-_Static_assert(MOST_KEYS <= MOST_ROWS, "room for the rows is room for the keys");
-/* Odd numbers of cache lines, with room for that many rows or keys. */
-enum { ROW_PITCH = MOST_ROWS + LINE_FLOATS, KEY_PITCH = MOST_KEYS + LINE_FLOATS };
+#include "paired_scores.h"
 
 struct row {
     const float *query, *bias; /* The bias and the mask are NULL if there is none. */
@@ -35,6 +31,7 @@ struct task {
     float fill;                /* The term where such a mask is false. */
     const struct format *bf16; /* NULL in f32. */
     const struct block_multiplier *multiplier;
+    struct paired_scores *paired; /* NULL, or with the keys staged. Then none are past. */
     int count;
     struct row rows[MOST_ROWS];
 
@@ -59,7 +56,9 @@ static inline struct keys first_block(const struct task *t, struct range range, 
     const int64_t left = min64(range.end, block.range.end) - range.begin;
     if (left <= 0)
         return (struct keys){0};
-    block.range = (struct range){range.begin, range.begin + ceil_div(left, ceil_div(left, most))};
+    const int64_t even = ceil_div(left, ceil_div(left, most));
+    block.range = (struct range){
+        range.begin, range.begin + min64(left, round_up(even, t->paired ? KEY_STEP : 1))};
     block.keys.at += skipped * block.keys.pitch;
     block.values.at += skipped * block.values.pitch;
     return block;

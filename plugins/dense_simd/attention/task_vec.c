@@ -435,16 +435,19 @@ SPECIALIZED vec soften_rows(struct task *t, int first, int64_t count, bool in_bf
     return kept;
 }
 
-static void score_block(const struct task *t, const struct keys *block)
+static void score_block(const struct task *t, const struct keys *block, bool is_paired)
 {
     const int64_t count = range_size(block->range);
     const struct matrix keys = t->bf16
                                    ? rounded(t->bf16->round_along, block->keys, count, t->p->depth,
                                              (struct matrix){t->copy, t->depth_pitch})
                                    : block->keys;
-    t->multiplier->run(&(struct block_product){count, units_in(t, t->p->depth), t->count, keys, 1,
-                                               .b = {t->turned, ROW_PITCH}, .c = t->scores,
-                                               .c_pitch = ROW_PITCH});
+    if (is_paired)
+        paired_scores_run(t->paired, block->range, t->count, t->scores);
+    else
+        t->multiplier->run(&(struct block_product){count, units_in(t, t->p->depth), t->count, keys,
+                                                   1, .b = {t->turned, ROW_PITCH}, .c = t->scores,
+                                                   .c_pitch = ROW_PITCH});
     scale_and_cap(t, count, t->count, ROW_PITCH);
 }
 
@@ -506,6 +509,10 @@ static void attend_many(struct task *t, struct range keys)
     float kept[MOST_ROWS];
     start(t);
     turn_queries(t);
+    const bool is_paired =
+        t->paired && paired_scores_take(t->paired, (struct matrix){t->turned, ROW_PITCH}, t->count,
+                                        fmax(1, fabs(t->p->scale)));
+    keys.begin -= is_paired ? keys.begin % KEY_STEP : 0;
     if (t->bf16)
         format_enter(t->bf16);
     for (struct keys block = first_block(t, keys, MOST_KEYS), next; range_size(block.range);
@@ -514,7 +521,7 @@ static void attend_many(struct task *t, struct range keys)
         const struct terms terms = list_terms(t, shared ? 1 : t->count, block.range);
         if (is_shut_out(t, &block, terms.largest))
             continue;
-        score_block(t, &block);
+        score_block(t, &block, is_paired);
         if (!terms.are_zero || t->fill == 0 || t->rows[0].bias)
             erase_masked(t, block.range, 1, ROW_PITCH);
         if (!terms.are_zero)

@@ -27,11 +27,6 @@ static double safe_ratio(int64_t terms)
     return 2e-4 + 2e-3 / sqrt((double)terms);
 }
 
-struct adders {
-    double gain; /* The paired loop's speed over the plain one's. */
-    bool folds;  /* The argument of that name to paired_kernels' `multiply`. */
-};
-
 struct paired {
     struct layer layer;
     const struct paired_kernels *kernels;
@@ -53,11 +48,11 @@ struct paired {
  * Elsewhere they share ports, and the loop has a quarter more instructions. With 16 registers it
  * is bound by their dispatch: a Zen 3 gains 6% with a core to itself, and loses up to 40% while the
  * core's other thread is busy, so there it is left to `opdock tune`. */
-static struct adders adders_of(const struct layer *l)
+struct adders adders_of(const opd_backend *backend)
 {
-    if (l->blocking.passes == 2)
+    if (blocking_of(backend).passes == 2)
         return (struct adders){1.38, .folds = true};
-    if (l->isa == OPD_ISA_AVX512 && cpu_is_amd())
+    if (backend->isa == OPD_ISA_AVX512 && cpu_is_amd())
         return (struct adders){1.16, .folds = false};
     return (struct adders){0.8, .folds = false};
 }
@@ -71,7 +66,7 @@ static double plan(struct paired *m, const opd_setup *setup)
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
                          ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
     const struct layer *l = &m->layer;
-    m->adders = adders_of(l);
+    m->adders = adders_of(setup->backend);
     struct blocking b = l->blocking;
     b.tile_rows = m->kernels->tile_rows;
     m->rows = opd_element_count(setup->outputs[0]) / l->group_out;

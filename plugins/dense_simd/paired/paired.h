@@ -23,6 +23,10 @@ enum { PAIRED_VECTORS = 2 };
  * padded with zeros to whole vectors of terms. */
 enum { COLUMN_SCALES, COLUMN_TERMS, PANEL_HEAD };
 
+/* The 2-norm that rows and columns get, within a factor of 1.6. It is so large that weights are
+ * only ever scaled up, which can be undone even for those that are tiny beside their neighbours. */
+#define PAIRED_NORM 0x1p20F
+
 /* Rows that have been copied and scaled. A tile's are interleaved, so that one pointer walks them:
  *
  *     values[tile][vector][row][lane]
@@ -36,6 +40,7 @@ struct paired_rows {
     int64_t chunk;        /* The terms whose weights stay in half of L1 while the tiles pass. */
     float *partial;       /* Sums so far: a panel's width for each row. */
     int64_t ahead_floats; /* How many to prefetch, where a product has an `ahead`. */
+    bool is_output_near;  /* It is in L1, and so not prefetched. */
 };
 
 struct paired_kernels {
@@ -59,3 +64,10 @@ struct paired_kernels {
 };
 
 ISA_DECLARE(struct paired_kernels, paired_kernels);
+
+struct adders {
+    double gain; /* The paired loop's speed over the plain one's. */
+    bool folds;  /* The argument of that name to paired_kernels' `multiply`. */
+};
+
+struct adders adders_of(const opd_backend *backend);

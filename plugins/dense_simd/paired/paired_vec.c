@@ -24,14 +24,10 @@ static bool is_negated(int64_t term)
 
 /* ---- Scaling ---- */
 
-/* The 2-norm that rows and columns get. It is so large that weights are only ever scaled up, which
- * can be undone even for those that are tiny beside their neighbours. */
-static const float NORM = 0x1p20F;
-
 /* The power of two that is to be taken out of a row or column. */
 SPECIALIZED vec scale_for(vec norm)
 {
-    return power_below(norm * (float)M_SQRT2) * (1 / NORM);
+    return power_below(norm * (float)M_SQRT2) * (1 / PAIRED_NORM);
 }
 
 static void sign_inputs(const float *sizes, int64_t depth, float *input_scales)
@@ -422,7 +418,8 @@ SPECIALIZED void run_tile(struct sweep *s, int64_t first, struct form form)
     const int count = form.rows * form.vectors;
     const bool is_last = s->terms.end >= s->rows.depth;
     const ptrdiff_t *at = s->p->out_at + first;
-    const ptrdiff_t *const at_end = at + (is_last ? min64(form.rows, s->p->rows - first) : 0);
+    const ptrdiff_t *const at_end =
+        at + (is_last && !s->rows.is_output_near ? min64(form.rows, s->p->rows - first) : 0);
     float *partial = s->rows.partial + first * WIDTH;
     struct lookahead ahead = s->ahead;
     vec sums[SUMS];
