@@ -48,8 +48,29 @@ static struct value *element_numbers(const struct site *s, const struct shape *x
                   others);
 }
 
+/* Exporters spell a choice of whole slices as indices that are broadcast along every axis but the
+ * first. Returns those of that one axis, or NULL if they are not so. */
+static struct value *slice_indices(const struct site *s)
+{
+    const struct shape *x = &s->in[0]->shape;
+    struct value *indices = s->in[1];
+    const struct node *view = indices->producer;
+    bool is = x->rank > 1 && indices->shape.rank == x->rank && view && view->kind == REMAP &&
+              axis_in(int_attr(s, "axis", 0), x->rank) == 0;
+    for (int i = 1; is && i < x->rank; i++)
+        is = is_surely(indices->shape.dims[i], x->dims[i]) &&
+             (!view->remap->step[i] || is_surely(x->dims[i], 1)) && is_less(0, x->dims[i]);
+    for (int i = 1; is && i < x->rank; i++)
+        indices = slice(s->g, indices, i, 0, 1, 1);
+    return is ? flattened(s->g, indices) : NULL;
+}
+
 static struct value *gather_elements(struct site *s)
 {
+    struct value *slices = slice_indices(s);
+    if (slices)
+        return gather(s->g, s->in[0], slices, 0);
+
     return gather(s->g, flattened(s->g, s->in[0]), element_numbers(s, &s->in[0]->shape, s->in[1]),
                   0);
 }
@@ -66,6 +87,9 @@ static struct value *scatter_elements(struct site *s)
     if (!is_equal_shape(&s->in[1]->shape, &s->in[2]->shape))
         refuse("the indices are %s, but the updates %s", shape_text(&s->in[1]->shape).text,
                shape_text(&s->in[2]->shape).text);
+    struct value *slices = slice_indices(s);
+    if (slices)
+        return scatter(s->g, function_of(s), s->in[0], slices, s->in[2]);
     struct value *numbers = element_numbers(s, x, s->in[1]);
     return reshape_like(
         s->g, scatter(s->g, function_of(s), flattened(s->g, s->in[0]), numbers, s->in[2]), x);
