@@ -34,12 +34,19 @@ static const double RETRY_SECONDS = 1;    /* After the system has refused a thre
 static const double FOLLOW_SECONDS = 0.1; /* Between a busy worker's looks at the processors. */
 static const double MOVE_SECONDS = 0.01;  /* Between its moves, which take tens of microseconds. */
 
+/* Some neighbouring parts of a job. */
+struct parts {
+    void (*work)(void *job, int worker);
+    void *job;
+    int first, end;
+};
+
+static void run_parts(struct parts all);
+
 static struct worker {
     _Alignas(ALIGNMENT) atomic_uint state;
     atomic_int callers_processor;
-    int part;
-    void (*work)(void *job, int worker);
-    void *job;
+    struct parts parts;
 } workers[MAX_THREADS];
 
 static atomic_int worker_count, most_workers;
@@ -125,7 +132,7 @@ static void *serve(void *arg)
         if (!move(worker, offer, offer - OFFERED + RUNNING))
             continue;
         openmp_keep_serial();
-        worker->work(worker->job, worker->part);
+        run_parts(worker->parts);
         atomic_store_explicit(&worker->state, IDLE, memory_order_release);
         if (now() >= next_look) {
             thread_follow_main(&mains);
@@ -187,15 +194,13 @@ __attribute__((constructor)) static void watch_forks(void)
     pthread_atfork(NULL, NULL, forget_workers);
 }
 
-static bool offer(struct worker *worker, void (*work)(void *job, int worker), void *job, int part)
+static bool offer(struct worker *worker, struct parts parts)
 {
     unsigned state = IDLE;
     if (!atomic_compare_exchange_strong(&worker->state, &state, CLAIMED) &&
         (state != ASLEEP || !move(worker, ASLEEP, CLAIMED)))
         return false;
-    worker->work = work;
-    worker->job = job;
-    worker->part = part;
+    worker->parts = parts;
     atomic_store_explicit(&worker->callers_processor, sched_getcpu(), memory_order_relaxed);
     atomic_store_explicit(&worker->state, caller.number + OFFERED, memory_order_release);
     if (state == ASLEEP)
@@ -203,24 +208,52 @@ static bool offer(struct worker *worker, void (*work)(void *job, int worker), vo
     return true;
 }
 
-static void run_on_workers(int parts, void (*work)(void *job, int worker), void *job)
+/* Part p goes to worker p - 1 if that is free, so that it has the same rows in every layer. `*next`
+ * is where the search for another goes on. Returns NULL if none is free. */
+static struct worker *find_taker(struct parts parts, int *next)
 {
-    struct worker *takers[parts];
-    int offered = 1;
-    for (int i = 0; offered < parts && (i < worker_count || grow(parts)); i++)
-        if (offer(&workers[i], work, job, offered))
-            takers[offered++] = &workers[i];
+    while (worker_count < parts.end - 1 && grow(parts.end))
+        continue;
+    if (parts.first <= worker_count && offer(&workers[parts.first - 1], parts))
+        return &workers[parts.first - 1];
+    for (; *next < worker_count || grow(parts.end); ++*next)
+        if (offer(&workers[*next], parts))
+            return &workers[(*next)++];
+    return NULL;
+}
 
-    work(job, 0);
-    for (int part = offered; part < parts; part++)
-        work(job, part);
-    for (int part = 1; part < offered; part++)
-        if (state_of(takers[part]) == caller.number + OFFERED &&
-            move(takers[part], caller.number + OFFERED, IDLE))
-            work(job, part);
-    for (int part = 1; part < offered; part++)
-        while (state_of(takers[part]) == caller.number + RUNNING)
-            wait_for_change(takers[part], caller.number + RUNNING);
+/* One of the runs of `size` into which some parts are cut. */
+static struct parts run_of(struct parts all, int size, int index)
+{
+    all.first += index * size;
+    all.end = all.first + size < all.end ? all.first + size : all.end;
+    return all;
+}
+
+/* An offer takes a line from another core's cache, so many in a row would keep the last worker
+ * waiting. A few workers get a run of parts each, and offer those on. */
+static void run_parts(struct parts all)
+{
+    enum { MOST_OFFERS = 8 };
+    static atomic_uint callers;
+    const int count = all.end - all.first, size = (count + MOST_OFFERS - 1) / MOST_OFFERS;
+    const int runs = (count + size - 1) / size;
+    if (count == 1) {
+        all.work(all.job, all.first);
+        return;
+    }
+    if (!caller.number)
+        caller.number = ++callers * STATES;
+    struct worker *takers[MOST_OFFERS] = {NULL};
+    for (int i = 1, next = 0; i < runs; i++)
+        takers[i] = find_taker(run_of(all, size, i), &next);
+    for (int i = 0; i < runs; i++)
+        if (!takers[i] || (state_of(takers[i]) == caller.number + OFFERED &&
+                           move(takers[i], caller.number + OFFERED, IDLE)))
+            run_parts(run_of(all, size, i));
+    for (int i = 1; i < runs; i++)
+        while (takers[i] && state_of(takers[i]) == caller.number + RUNNING)
+            wait_for_change(takers[i], caller.number + RUNNING);
 }
 
 void pool_borrow(opd_pool *pool)
@@ -231,9 +264,6 @@ void pool_borrow(opd_pool *pool)
 
 void pool_run(int parts, void (*work)(void *job, int worker), void *job)
 {
-    static atomic_uint callers;
-    if (!caller.number)
-        caller.number = ++callers * STATES;
     if (caller.borrowed && now() > caller.borrowed_until)
         caller.borrowed = NULL;
 
@@ -242,7 +272,7 @@ void pool_run(int parts, void (*work)(void *job, int worker), void *job)
             work(job, part);
     } else if (!caller.borrowed || !caller.borrowed(parts, work, job)) {
         const struct team_sizes callers_teams = openmp_keep_serial();
-        run_on_workers(parts, work, job);
+        run_parts((struct parts){work, job, 0, parts});
         openmp_restore(&callers_teams);
     }
 }
