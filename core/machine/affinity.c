@@ -108,10 +108,28 @@ static long cap_by_variable(long threads, const char *name)
     return most > 0 && most < threads ? most : threads;
 }
 
+/* A core is known by the first of its processors. */
+int count_cores(const struct processors *processors, const char *folder)
+{
+    struct processors cores = {0};
+    for (int i = 0; i < SET_BYTES * CHAR_BIT; i++) {
+        if (!CPU_ISSET_S(i, SET_BYTES, processors->sets))
+            continue;
+        char path[PATH_MAX], list[32];
+        snprintf(path, sizeof path, "%s/cpu%d/topology/thread_siblings_list", folder, i);
+        FILE *file = fopen(path, "re");
+        CPU_SET_S(file && fgets(list, sizeof list, file) ? strtol(list, NULL, 10) : i, SET_BYTES,
+                  cores.sets);
+        if (file)
+            fclose(file);
+    }
+    return CPU_COUNT_S(SET_BYTES, cores.sets);
+}
+
 int allowed_threads(int limit, bool ignores_omp_num_threads)
 {
     const struct processors processors = processors_of_process();
-    long threads = CPU_COUNT_S(SET_BYTES, processors.sets);
+    long threads = count_cores(&processors, "/sys/devices/system/cpu");
     if (!threads)
         threads = sysconf(_SC_NPROCESSORS_ONLN);
     if (!ignores_omp_num_threads)

@@ -14,7 +14,11 @@ struct processors {
     cpu_set_t sets[8]; /* Linux can be built for up to 8,192 processors. */
 };
 
-/* The least of `limit`, the process's processors, the cgroup quota, OMP_NUM_THREADS and
+/* How many cores those processors belong to. `folder` is "/sys/devices/system/cpu". A processor of
+ * which that says nothing counts as a core. */
+int count_cores(const struct processors *processors, const char *folder);
+
+/* The least of `limit`, the process's cores, the cgroup quota, OMP_NUM_THREADS and
  * OMP_THREAD_LIMIT. */
 int allowed_threads(int limit, bool ignores_omp_num_threads);
 
