@@ -1,6 +1,6 @@
 # `make bench` builds these and runs bench/run.py, with BENCH_FLAGS as its arguments.
 HARNESS = bench/layers/harness.c
-BENCHES = bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
+BENCHES = bench/cores bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
 EXTRA_DIST += bench/bf16.py bench/models.py bench/networks.py bench/peer.py \
@@ -37,6 +37,10 @@ bench_layer_other_onednn_SOURCES = $(HARNESS) bench/layers/onednn.c
 bench_layer_other_onednn_CPPFLAGS = $(AM_CPPFLAGS) -I$(OTHER_ONEDNN)/include
 bench_layer_other_onednn_LDFLAGS = -L$(OTHER_ONEDNN)/lib -R$(OTHER_ONEDNN)/lib
 bench_layer_other_onednn_LDADD = -ldnnl -lm
+
+bench_cores_SOURCES = bench/cores.c
+bench_cores_LDADD = graph/libopdock-graph.la core/libopdock.la -lm
+bench_cores_LDFLAGS = -no-install
 
 bench_huge_SOURCES = bench/huge.c
 bench_huge_LDADD = core/libopdock.la

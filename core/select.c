@@ -94,7 +94,7 @@ opd_status selection_ask(const struct selection *s, struct candidate *candidate)
     const opd_status status = s->query(s->user, candidate->kernel, &answer);
     if (status == OPD_OUT_OF_MEMORY)
         return status;
-    candidate->cost = answer.cost;
+    candidate->cost = candidate->verdict.cost = answer.cost;
     candidate->answer = answer.user;
     if (status != OPD_OK)
         selection_judge(s, candidate, OPD_UNABLE, error_or("it declined, and gave no reason"));

@@ -6,6 +6,7 @@
 #include "../core/order.h"
 #include "../ops/standard.h"
 #include "../util/abi.h"
+#include "execute/parallel.h"
 #include "host.h"
 #include "op/cache.h"
 #include "plan/plan.h"
@@ -159,6 +160,13 @@ void opd_context_trim(opd_context *context)
 const opd_context_info *opd_context_describe(const opd_context *context)
 {
     return context ? &context->info : NULL;
+}
+
+void opd_context_parallel(const opd_context *context, int count, void (*work)(void *arg, int index),
+                          void *arg)
+{
+    if (context && work)
+        parallel_calls(&context->runtime.options, context->info.threads, count, work, arg);
 }
 
 void opd_context_warn(const opd_context *context, const char *format, ...)

@@ -6,5 +6,6 @@ RUNTIME_FILES = \
 	runtime/plan/convert.c runtime/plan/explain.c runtime/plan/finish.c \
 	runtime/plan/instance.c runtime/plan/lowering.c runtime/plan/packing.c runtime/plan/plan.c \
 	runtime/plan/planner.c runtime/plan/pose.c runtime/plan/problem.c runtime/plan/schema.c \
+	runtime/plan/rows.c runtime/op/band.c \
 	runtime/plan/steps.c runtime/runtime.c runtime/tuning/file.c runtime/tuning/signature.c \
 	runtime/tuning/winners.c runtime/weights.c

@@ -23,7 +23,8 @@ check-local:
 endif
 
 tests_suite_SOURCES = \
-	core/machine/cgroup.c tests/host_process.c tests/install.c tests/layers.c \
+	core/machine/affinity.c core/machine/cgroup.c \
+	tests/host_process.c tests/install.c tests/layers.c \
 	tests/core/affinity.c tests/core/cgroup.c tests/core/config.c tests/core/cpu.c \
 	tests/core/loader.c tests/core/precision.c tests/core/select.c tests/ops/conv.c \
 	tests/ops/conv_grad.c tests/ops/refusals.c tests/ops/schemas.c tests/runtime/cache.c tests/runtime/misuse.c \
@@ -59,7 +60,7 @@ clean-local:
 FIXTURE_LDFLAGS = $(MODULE_LDFLAGS) -rpath $(abs_builddir)/tests/fixtures -lm
 FIXTURES = tests/fixtures/blend.la tests/fixtures/cpu_report.la tests/fixtures/future.la \
 	tests/fixtures/gadget.la tests/fixtures/minimal.la tests/fixtures/moody.la \
-	tests/fixtures/halves.la tests/fixtures/sizing.la \
+	tests/fixtures/halves.la tests/fixtures/sizing.la tests/fixtures/smear.la \
 	tests/fixtures/namesake.la tests/fixtures/optional.la tests/fixtures/resized.la \
 	tests/fixtures/thread_report.la
 tests_fixtures_blend_la_LDFLAGS = $(FIXTURE_LDFLAGS)
@@ -68,6 +69,7 @@ tests_fixtures_future_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_gadget_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_minimal_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_sizing_la_LDFLAGS = $(FIXTURE_LDFLAGS)
+tests_fixtures_smear_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_halves_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_moody_la_LDFLAGS = $(FIXTURE_LDFLAGS)
 tests_fixtures_namesake_la_LDFLAGS = $(FIXTURE_LDFLAGS)

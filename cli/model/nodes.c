@@ -72,9 +72,12 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
 {
     const opd_op_info *op = op_of(node);
     const opd_plan_info *plan = opd_plan_describe(node->plan);
-    say("%-24s %-24s %-25s %-22s %s", tensor_text(first_of(node, op->inputs)).text,
+    opd_text tasks = {"-"};
+    if (plan->tasks)
+        COPY(tasks.text, "%lld", (long long)plan->tasks);
+    say("%-24s %-24s %-25s %5s %-22s %s", tensor_text(first_of(node, op->inputs)).text,
         tensor_text(first_of(node, op->outputs)).text,
-        kernel_text(plan->backend, plan->kernel).text, on_one_line(node->sources).text,
+        kernel_text(plan->backend, plan->kernel).text, tasks.text, on_one_line(node->sources).text,
         on_one_line(node->name).text);
     for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
         if ((*verdict)->outcome == OPD_CHOSEN && strncmp((*verdict)->reason, "tuned", 5) == 0)
@@ -85,6 +88,11 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
     const opd_verdict *unused = unused_bf16(loaded->context, plan);
     if (unused)
         print_why_not_bf16(unused);
+    if (node->bands)
+        say("; in %d bands, with %d other node%s", node->bands, node->group_size - 1,
+            node->group_size > 2 ? "s" : "");
+    else if (node->group_size)
+        say("; beside %d other node%s", node->group_size - 1, node->group_size > 2 ? "s" : "");
     if (*node->remark)
         say("; %s", on_one_line(node->remark).text);
     say("\n");
@@ -93,8 +101,8 @@ static void print_node(const struct loaded_model *loaded, const opd_node_info *n
 void print_nodes(const struct loaded_model *loaded, const double *ms)
 {
     const double total = sum_of(ms, loaded->node_count);
-    say("%4s %s%-24s %-24s %-25s %-22s %s\n", "", ms ? "       ms  share GFLOP/s  " : "", "input",
-        "output", "kernel", "operators", "name; added steps");
+    say("%4s %s%-24s %-24s %-25s %5s %-22s %s\n", "", ms ? "       ms  share GFLOP/s  " : "",
+        "input", "output", "kernel", "tasks", "operators", "name; added steps");
     for (int i = 0; i < loaded->node_count; i++) {
         say("%4d ", i);
         if (ms)
@@ -113,6 +121,9 @@ static json_t *json_node(const opd_node_info *node)
                   "output", json_shape(first_of(node, op->outputs)));
     if (*node->remark)
         json_object_set_new(json, "remark", json_text(node->remark));
+    json_object_update_new(json, json_pack("{sI si si}", "tasks",
+                                           (json_int_t)opd_plan_describe(node->plan)->tasks,
+                                           "group_size", node->group_size, "bands", node->bands));
     json_object_update_new(json, json_plan(opd_plan_describe(node->plan)));
     return json;
 }

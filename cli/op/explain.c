@@ -34,9 +34,10 @@ static json_t *json_step(const opd_step_info *step)
 
 static json_t *json_verdict(const opd_verdict *verdict)
 {
-    return json_pack("{so so ss so so}", "backend", json_text(verdict->backend), "kernel",
+    return json_pack("{so so ss so so so}", "backend", json_text(verdict->backend), "kernel",
                      json_text(verdict->kernel), "outcome", outcomes[verdict->outcome], "reason",
-                     json_text(verdict->reason), "part", json_text(verdict->part));
+                     json_text(verdict->reason), "part", json_text(verdict->part), "cost_ns",
+                     json_double(verdict->cost));
 }
 
 json_t *json_plan(const opd_plan_info *plan)

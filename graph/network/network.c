@@ -50,9 +50,14 @@ static void make(void *arg)
     network->sizes = scope_copy(&network->scope, m->request->sizes,
                                 (size_t)network->blueprint->sizes.slot_count * sizeof(int64_t));
     schedule(network, m->request, &m->temp);
-    if (!m->request->is_rehearsal)
+    if (!m->request->is_rehearsal) {
         hoist(network, m->request->options, &m->temp);
-    network->arena_bytes = place_in_arena(network, false, &m->temp);
+        const bool has_branches = group_branches(network, &m->temp);
+        if (group_into_bands(network, &m->temp) || has_branches)
+            find_lives(network);
+    }
+    network->bands_at = place_in_arena(network, false, &m->temp);
+    network->arena_bytes = network->bands_at + network->band_bytes;
 }
 
 opd_network *network_new(const struct network_request *request)

@@ -5,8 +5,8 @@
 #include "favorites.h"
 
 struct buffer {
-    enum { IN_ARENA, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE, NOISE_KEY, READ_ONLY } kind;
-    size_t at; /* Its offset in the arena, or its number among those of its kind. */
+    enum { IN_ARENA, IN_BANDS, CALLER_INPUT, CALLER_OUTPUT, ON_DEVICE, NOISE_KEY, READ_ONLY } kind;
+    size_t at; /* Its offset in the arena or its bands' part, or its number among its kind. */
     union {
         opd_desc *desc;     /* On a device. */
         const void *memory; /* If it is read-only. */
@@ -16,6 +16,7 @@ struct buffer {
     int last_read;   /* The number of the last node that reads it. */
     /* Whether a static node writes it, and whether any other then reads it. */
     bool is_static, is_kept;
+    bool is_banded; /* One group of bands has all its uses, and keeps only the rows in use. */
 };
 
 /* With no buffer, the slot is empty or has weights. */
@@ -24,12 +25,34 @@ struct operand {
     ptrdiff_t offset;
 };
 
+/* How an operand's rows lie in its buffer. */
+struct row_layout {
+    int64_t height;
+    ptrdiff_t pitch; /* In bytes. */
+    bool is_nested;  /* Row y lies within the buffer's y-th pitch, as it does with channels last. */
+};
+
+/* One call in a group that runs band by band. With no plan, it moves `bytes` from its first operand
+ * to its second. */
+struct band {
+    const opd_plan *plan;
+    int step; /* Counted from the group's first. */
+    struct operand *operands;
+    size_t bytes;
+};
+
 struct step {
     opd_node_info info;
     int input_count, output_count;
     struct operand *operands;
     bool is_static; /* Its results follow from sizes and constants. */
-    bool appends; /* It copies an input to the start of an output, which may be the same memory. */
+    bool appends;  /* It copies an input to the start of an output, which may be the same memory. */
+    int64_t tasks; /* As its shared plan has them. */
+    struct row_layout
+        *rows; /* By operand, if it might run in bands. Only while the network is made. */
+    /* The first step of a group has its size. The group runs side by side unless it has bands. */
+    int group_size, band_count;
+    struct band *bands;
 };
 
 /* The workspaces that no thread is using. */
@@ -45,10 +68,12 @@ struct opd_network {
     struct shared_plan **plans; /* By the blueprint's numbers: a reference to each, or NULL. */
 
     struct step *steps;
-    struct buffer *buffers; /* Those in the arena are in the order of their first steps. */
+    struct buffer
+        *buffers; /* Until steps are grouped, they are in the order of their first steps. */
     int step_count, buffer_count;
     struct list device_buffers; /* struct buffer */
     size_t arena_bytes, scratch_bytes;
+    size_t bands_at, band_bytes; /* The arena ends with the rows that the bands have at hand. */
     opd_desc *output_descs;
     int *appends_to; /* By output: the input that it starts with, in the same strides, or -1. */
 
@@ -95,6 +120,18 @@ void schedule(opd_network *network, const struct network_request *request, struc
 
 /* Places the buffers that are IN_ARENA, or of those only the static ones. Returns the bytes. */
 size_t place_in_arena(opd_network *network, bool only_static, struct scope *temp);
+
+/* Sets each buffer's steps afresh. All that a group touches lives throughout that. */
+void find_lives(opd_network *network);
+
+/* ---- bands.c and branches.c: both return whether they have made a group ---- */
+
+/* A smaller tensor stays in the last cache, which is quick enough. */
+enum { LEAST_BANDED_BYTES = 4 << 20 };
+
+bool group_into_bands(opd_network *network, struct scope *temp);
+/* It reorders the steps. */
+bool group_branches(opd_network *network, struct scope *temp);
 
 /* ---- hoist.c ---- */
 

@@ -39,6 +39,7 @@ bool plan_matches(const struct shared_plan *shared, const struct signature *sign
 struct shared_plan *plan_share(struct scope *scope, opd_plan *plan, const struct frozen_node *node,
                                const struct signature *signature)
 {
+    const double LEAST_FLOPS = 1e5;
     const opd_plan_info *info = opd_plan_describe(plan);
     const size_t word_bytes = (size_t)signature->count * sizeof(int64_t);
     const size_t bytes =
@@ -48,9 +49,13 @@ struct shared_plan *plan_share(struct scope *scope, opd_plan *plan, const struct
         opd_plan_destroy(plan);
         give_up(OPD_OUT_OF_MEMORY);
     }
-    *shared =
-        (struct shared_plan){1, plan, .scratch_bytes = info->scratch_bytes,
-                             .bytes = bytes + info->memory_bytes, .word_count = signature->count};
+    *shared = (struct shared_plan){1,
+                                   plan,
+                                   .scratch_bytes = info->scratch_bytes,
+                                   .bytes = bytes + info->memory_bytes,
+                                   .has_rows = info->rows != NULL,
+                                   .tasks = info->flops >= LEAST_FLOPS ? info->tasks : 0,
+                                   .word_count = signature->count};
     memcpy(shared->words, signature->words, word_bytes);
     for (const opd_step_info *const *step = info->steps; *step; step++)
         shared->step_count += !(*step)->once;

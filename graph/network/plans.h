@@ -14,6 +14,8 @@ struct shared_plan {
                      */
     bool fell_back; /* None of the caller's backends took it, which may differ at other sizes. */
     size_t scratch_bytes, bytes;
+    bool has_rows; /* It can be cut into bands. */
+    int64_t tasks; /* 0 if it does not say, or is too short to be worth a thread. */
     int word_count;
     int64_t words[]; /* Its signature, and then a descriptor for each output. */
 };

@@ -300,6 +300,7 @@ void schedule(opd_network *network, const struct network_request *request, struc
     struct planner p = {network, request, temp, NEW(temp, struct placed, b->value_count),
                         .next_operand = ROOM(scope, struct operand, b->operand_count)};
     p.memory_price = memory_price_of(request->favorites, b->nodes, b->node_count, network->sizes);
+
     place_ports(&p);
     const opd_status status = attempt(schedule_nodes, &p);
     must(status == OPD_OK || status == OPD_CANCELLED

@@ -115,6 +115,37 @@ struct planned plan_for(struct planner *p, int number, const struct posing *posi
     return planned;
 }
 
+static struct row_layout row_layout_of(const struct placed *value)
+{
+    const opd_desc *desc = &value->desc;
+    const int axis = desc->rank - 2;
+    const ptrdiff_t element = opd_element_bytes(desc->dtype);
+    if (axis < 0)
+        return (struct row_layout){0};
+    struct row_layout rows = {desc->dims[axis], desc->strides[axis] * element, true};
+    ptrdiff_t end = value->offset + element;
+    for (int i = 0; i < desc->rank; i++) {
+        rows.is_nested &= desc->strides[i] >= 0;
+        end += i == axis ? 0 : (desc->dims[i] - 1) * desc->strides[i] * element;
+    }
+    rows.is_nested &= end <= rows.pitch;
+    return rows;
+}
+
+/* NULL unless some operand is large. */
+static struct row_layout *list_row_layouts(const struct planner *p,
+                                           const struct placed *const *operands, int count)
+{
+    bool is_large = false;
+    for (int i = 0; i < count; i++)
+        is_large |= operands[i] && operands[i]->buffer->kind == IN_ARENA &&
+                    operands[i]->buffer->bytes >= LEAST_BANDED_BYTES;
+    struct row_layout *rows = is_large ? NEW(p->temp, struct row_layout, count) : NULL;
+    for (int i = 0; rows && i < count; i++)
+        rows[i] = operands[i] ? row_layout_of(operands[i]) : rows[i];
+    return rows;
+}
+
 struct step *add_step(struct planner *p, const struct frozen_node *as, struct planned planned,
                       const struct placed *const *operands)
 {
@@ -124,11 +155,14 @@ struct step *add_step(struct planner *p, const struct frozen_node *as, struct pl
         return NULL;
     struct step *step = &network->steps[network->step_count];
     *step = (struct step){{sizeof step->info, node->name, node->sources, as->op->name, planned.op,
-                           planned.shared->plan, node->remark},
+                           planned.shared->plan, .remark = node->remark},
                           as->input_count,
                           as->output_count,
                           .operands = p->next_operand,
-                          .is_static = node->is_static};
+                          .is_static = node->is_static,
+                          .tasks = planned.shared->tasks};
+    if (planned.shared->has_rows && !node->is_static)
+        step->rows = list_row_layouts(p, operands, as->input_count + as->output_count);
     for (int i = 0; i < as->input_count + as->output_count; i++) {
         /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): it has as many as the node. */
         const struct placed *value = operands[i];

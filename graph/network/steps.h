@@ -19,6 +19,7 @@ struct planner {
     struct operand *next_operand;   /* The first that no step has yet. */
     const struct frozen_node *node; /* The one whose turn it is. */
     double memory_price;            /* For a node that has no favorite. */
+
     /* The last plans that were made, by a hash of their family and signature. */
     struct recent {
         int family;

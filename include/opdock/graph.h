@@ -154,6 +154,9 @@ typedef struct opd_node_info {
     const opd_plan *plan;
     /* Whether a plugin's operator runs it, or why a quantized network leaves integers. Or "". */
     const char *remark;
+    /* Some neighbouring nodes run as a group: band by band, or side by side. Under a watcher they
+     * run whole and in turn. `group_size` is set in each of them, and is otherwise 0. */
+    int group_size, bands;
 } opd_node_info;
 
 typedef struct opd_network_info {

@@ -189,6 +189,10 @@ OPD_API opd_status opd_context_create(const opd_options *options, opd_context **
 OPD_API void opd_context_destroy(opd_context *context);
 /* Frees the scratch that is kept for executions that bring none. They allocate it again. */
 OPD_API void opd_context_trim(opd_context *context);
+/* For libraries built on this one: calls work(arg, i) for each i below `count`, side by side on the
+ * context's threads, and waits. The calls may execute plans. With `run_workers` they take turns. */
+OPD_API void opd_context_parallel(const opd_context *context, int count,
+                                  void (*work)(void *arg, int index), void *arg);
 /* For libraries built on this one: passes a message to the context's `warn`. */
 OPD_API void opd_context_warn(const opd_context *context, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -288,6 +292,12 @@ OPD_API opd_status opd_plan_create(const opd_op *op, opd_plan **plan);
  * verdicts, key, order, purposes or details. */
 OPD_API opd_status opd_plan_reshape(const opd_plan *like, const opd_desc *const *inputs,
                                     const opd_desc *const *outputs, opd_plan **plan);
+/* The plan for `count` rows of the output of `whole`, from `first` on, by the same kernel. `whole`
+ * must have opd_plan_info.rows, and `first` and `count` be multiples of its `outputs`. The tensors
+ * keep their strides, and each that has rows starts at the first of them that the band touches.
+ * OPD_DECLINED means that the kernel cannot take that band as it lies. */
+OPD_API opd_status opd_plan_band(const opd_plan *whole, int64_t first, int64_t count,
+                                 opd_plan **band);
 OPD_API void opd_plan_destroy(opd_plan *plan);
 
 /* A slot's whole descriptor, owned by the plan; NULL if the slot is empty or unknown. */
@@ -474,6 +484,7 @@ typedef struct opd_verdict {
     opd_outcome outcome;
     const char *reason;
     const char *part; /* If the operator runs as several kernels, one string for each; or empty. */
+    double cost;      /* If the kernel was asked and accepted: its estimate in nanoseconds, or 0. */
 } opd_verdict;
 
 typedef struct opd_step_info {
@@ -482,7 +493,34 @@ typedef struct opd_step_info {
     const char *purpose; /* Why the plan has it; empty for the only chosen kernel. */
     const char *detail;  /* The kernel's own words on how it will work. */
     bool once;           /* It worked on constant weights, and no execution repeats it. */
+    int64_t tasks;       /* What its kernel shares among the threads, or 0 if it does not say. */
 } opd_step_info;
+
+/* The rows that a kernel reads for some rows of its one output, which is a single image. Rows lie
+ * along a tensor's second last axis. A network can then run the kernel band by band.
+ *
+ * Each `outputs` rows of the output read `span` rows of the first input, `stride` further down than
+ * those before. Of any other input that is as high as the output, a row reads its own. A band is
+ * the same problem on fewer rows. If rows overlap or are padded, the band's own padding is in the
+ * attribute `paddings`, and `auto_pad` is at its preset. An attribute `sizes` has its shape. */
+typedef struct opd_rows {
+    size_t size;
+    int64_t step; /* Bands are best a multiple of this. 0 means that the kernel takes none. */
+    int64_t outputs, stride, span;
+    int64_t paddings[4]; /* Top, bottom, left and right. */
+    uint64_t inputs;     /* The core's: a bit for each input that is cut into bands. */
+} opd_rows;
+
+/* The first input's rows for the output's from `first` up to `end`. They may reach into padding. */
+static inline int64_t opd_first_row_read(const opd_rows *rows, int64_t first)
+{
+    return first / rows->outputs * rows->stride - rows->paddings[0];
+}
+
+static inline int64_t opd_end_of_rows_read(const opd_rows *rows, int64_t end)
+{
+    return opd_first_row_read(rows, end - 1) + rows->span;
+}
 
 typedef struct opd_plan_info {
     size_t size;
@@ -500,6 +538,8 @@ typedef struct opd_plan_info {
     opd_dtype precision; /* What was allowed. `accuracy` tells whether a kernel took bf16 up. */
     const opd_op_info *op_info; /* The operator that was asked for. It tells whose that is. */
     bool is_reluctant;          /* `kernel` has said that it is slow here. */
+    const opd_rows *rows;       /* NULL unless opd_plan_band() takes it. */
+    int64_t tasks;              /* The most that any of its steps has, or 0 if one does not say. */
 } opd_plan_info;
 
 OPD_API const opd_plan_info *opd_plan_describe(const opd_plan *plan);

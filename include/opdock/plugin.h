@@ -161,6 +161,10 @@ typedef struct opd_setup {
 
     /* In the order of opd_schema.attrs. A standard operator's kernels read `params` instead. */
     const opd_value *const *attrs;
+
+    /* Optional, for `query`, `prepare` or `reshape` to set: */
+    opd_rows *rows; /* It starts as that of an element-wise kernel, but with a `step` of 0. */
+    int64_t tasks;  /* The count that `execute` passes to parallel_for, or 1 if it has none. */
 } opd_setup;
 
 /* One execution. Host tensors are aligned to their element; scratch and packings to 64 bytes. */

@@ -136,3 +136,11 @@ static inline int64_t useful_threads(double products, int threads)
     const double worth = products / 100000;
     return worth < threads ? max64(1, (int64_t)worth) : threads;
 }
+
+/* Declares the rows that a 2-D window reads, so that its kernel can run band by band. `p` has a
+ * convolution's or a pool's parameters. */
+#define DECLARE_WINDOW(setup, p, band_step)                                                  \
+    (*(setup)->rows = (opd_rows){sizeof(opd_rows), (band_step), 1, (p)->stride[OPD_H],       \
+                                 ((p)->kernel[OPD_H] - 1) * (p)->dilation[OPD_H] + 1,        \
+                                 .paddings = {(p)->pad_before[OPD_H], (p)->pad_after[OPD_H], \
+                                              (p)->pad_before[OPD_W], (p)->pad_after[OPD_W]}})

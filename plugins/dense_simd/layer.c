@@ -215,3 +215,19 @@ struct fusion layer_fusion(const struct layer *l, const opd_call *call)
     fusion_store_as(&fusion, l, setup->outputs[0], setup->inputs[OPD_CONV_RESIDUAL]);
     return fusion;
 }
+
+void layer_declare(const struct layer *l, opd_setup *setup, int64_t tasks, int64_t step)
+{
+    const opd_conv_params *p = &l->p;
+    setup->tasks = tasks;
+    if (is_gradient(setup) || strcmp(setup->kernel->op, "matmul") == 0)
+        return;
+    if (!l->transposed) {
+        DECLARE_WINDOW(setup, p, step);
+    } else if (p->out[OPD_H] == p->in[OPD_H] * p->stride[OPD_H] &&
+               p->kernel[OPD_H] == p->stride[OPD_H] && p->dilation[OPD_H] == 1 &&
+               !p->pad_before[OPD_H] && !p->pad_after[OPD_H]) {
+        setup->rows->step = step;
+        setup->rows->outputs = p->stride[OPD_H];
+    }
+}

@@ -94,3 +94,7 @@ void fusion_store_as(struct fusion *fusion, const struct layer *layer, const opd
 void settle_types(opd_setup *setup, int input_slot, bool takes_input, bool takes_output);
 /* A forward pass's bias, residual and activation. A data pass has none. */
 struct fusion layer_fusion(const struct layer *layer, const opd_call *call);
+
+/* Tells the core a forward layer's tasks, and the rows that it reads. Bands are best a multiple of
+ * `step` rows. */
+void layer_declare(const struct layer *layer, opd_setup *setup, int64_t tasks, int64_t step);

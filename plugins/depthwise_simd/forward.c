@@ -72,7 +72,10 @@ static opd_status new_plan(opd_setup *setup)
         (sweep->short_out && !sweep_reads_shorts(sweep, setup)) ||
         !set_ending(&sweep->strip, p->activation, sweep->short_out))
         sweep->finish = finish;
-    return sweep_prepare(sweep, setup);
+    TRY(sweep_prepare(sweep, setup));
+    setup->tasks = sweep->schedule.tasks;
+    DECLARE_WINDOW(setup, p, 4);
+    return OPD_OK;
 }
 
 opd_status forward_reshape(opd_setup *setup, const opd_setup *prepared)

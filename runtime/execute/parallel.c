@@ -86,3 +86,24 @@ void parallel_for(const opd_call *call, int64_t count, opd_task *task, const voi
     else
         pool_run(workers, work, &loop);
 }
+
+struct side_by_side {
+    void (*work)(void *arg, int index);
+    void *arg;
+};
+
+static void run_one(const void *arg, int64_t index, void *scratch)
+{
+    (void)scratch;
+    const struct side_by_side *job = arg;
+    job->work(job->arg, (int)index);
+}
+
+/* Only our own pool is known to take a job from within a job. */
+void parallel_calls(const opd_options *options, int threads, int count,
+                    void (*call)(void *arg, int index), void *arg)
+{
+    opd_backend budget = {.threads = options->run_workers ? 1 : threads};
+    const struct call whole = {{.setup = &(opd_setup){.backend = &budget}}, .options = options};
+    parallel_for(&whole.public, count, run_one, &(struct side_by_side){call, arg});
+}

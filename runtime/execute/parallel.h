@@ -12,3 +12,6 @@ struct call {
 };
 
 void parallel_for(const opd_call *call, int64_t count, opd_task *task, const void *arg);
+/* As opd_context_parallel. */
+void parallel_calls(const opd_options *options, int threads, int count,
+                    void (*call)(void *arg, int index), void *arg);

@@ -25,6 +25,7 @@
 #include <unistd.h>
 
 enum { IDLE, ASLEEP, CLAIMED, OFFERED, RUNNING, STATES = 8 };
+enum { MOST_OFFERS = 8 }; /* That one thread makes for a job, with the run that it keeps. */
 
 /* Waking a thread takes tens of microseconds, so it stays awake across gaps of many times that. */
 static const double AWAKE_SECONDS = 1e-3;
@@ -208,17 +209,27 @@ static bool offer(struct worker *worker, struct parts parts)
     return true;
 }
 
+/* One that has already finished a run must not get a second, or taking back an offer could not tell
+ * which it was. */
+static bool offer_anew(struct worker *worker, struct parts parts, struct worker *const *takers)
+{
+    for (int i = 0; i < MOST_OFFERS; i++)
+        if (takers[i] == worker)
+            return false;
+    return offer(worker, parts);
+}
+
 /* Part p goes to worker p - 1 if that is free, so that it has the same rows in every layer. `*next`
  * is where the search for another goes on. Returns NULL if none is free. */
-static struct worker *find_taker(struct parts parts, int *next)
+static struct worker *find_taker(struct parts parts, struct worker *const *takers, int *next)
 {
     while (worker_count < parts.end - 1 && grow(parts.end))
         continue;
-    if (parts.first <= worker_count && offer(&workers[parts.first - 1], parts))
+    if (parts.first <= worker_count && offer_anew(&workers[parts.first - 1], parts, takers))
         return &workers[parts.first - 1];
     for (; *next < worker_count || grow(parts.end); ++*next)
-        if (offer(&workers[*next], parts))
-            return &workers[(*next)++];
+        if (offer_anew(&workers[*next], parts, takers))
+            return &workers[*next];
     return NULL;
 }
 
@@ -234,7 +245,7 @@ static struct parts run_of(struct parts all, int size, int index)
  * waiting. A few workers get a run of parts each, and offer those on. */
 static void run_parts(struct parts all)
 {
-    enum { MOST_OFFERS = 8 };
+
     static atomic_uint callers;
     const int count = all.end - all.first, size = (count + MOST_OFFERS - 1) / MOST_OFFERS;
     const int runs = (count + size - 1) / size;
@@ -246,7 +257,7 @@ static void run_parts(struct parts all)
         caller.number = ++callers * STATES;
     struct worker *takers[MOST_OFFERS] = {NULL};
     for (int i = 1, next = 0; i < runs; i++)
-        takers[i] = find_taker(run_of(all, size, i), &next);
+        takers[i] = find_taker(run_of(all, size, i), takers, &next);
     for (int i = 0; i < runs; i++)
         if (!takers[i] || (state_of(takers[i]) == caller.number + OFFERED &&
                            move(takers[i], caller.number + OFFERED, IDLE)))

@@ -67,7 +67,8 @@ struct step instance_step(const struct instance *instance, const char *op)
     return (struct step){.info = {.op = op,
                                   .backend = instance->setup.backend->name,
                                   .kernel = instance->kernel->public.name,
-                                  .detail = ""},
+                                  .detail = "",
+                                  .tasks = instance->setup.tasks},
                          .instance = instance,
                          .packed_slot = -1};
 }

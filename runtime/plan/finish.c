@@ -1,6 +1,7 @@
 #include "finish.h"
 
 #include "plan.h"
+#include "rows.h"
 
 static bool is_operand(const opd_plan *plan, const struct tensor *tensor)
 {
@@ -37,6 +38,19 @@ static void make_port(const opd_plan *plan, int index)
             port->may_share |= UINT64_C(1) << i;
 }
 
+static int64_t count_tasks(const opd_plan *plan)
+{
+    int64_t most = 0;
+    FOR_EACH (const struct step, step, &plan->steps) {
+        if (step->info.once)
+            continue;
+        if (step->info.tasks <= 0)
+            return 0;
+        most = step->info.tasks > most ? step->info.tasks : most;
+    }
+    return most;
+}
+
 static void summarize(opd_plan *plan)
 {
     size_t kernel_bytes = 0;
@@ -58,6 +72,8 @@ static void summarize(opd_plan *plan)
     plan->info.op_info = &plan->problem.type->info;
     plan->info.precision = plan->problem.key.precision;
     plan->info.flops = plan->problem.flops;
+    plan->info.tasks = count_tasks(plan);
+    plan->info.rows = rows_of(plan);
     plan->info.scratch_bytes = plan->temp_bytes + kernel_bytes;
     plan->info.memory_bytes = plan->arena.bytes;
     plan->info.steps = list_items(&plan->steps); /* A step starts with its info. */

@@ -56,6 +56,7 @@ static struct instance *link_parts(struct layout *made, struct arena *arena)
     opd_setup *setup = &made->instance.setup;
     setup->key = &made->key;
     setup->constant = made->constant;
+    setup->rows = &made->instance.rows;
     setup->inputs = made->instance.descs = made->descs;
     setup->outputs = made->descs + setup->input_count;
     made->instance.arena = arena;
@@ -84,7 +85,8 @@ static struct instance *instance_new(struct arena *arena, const struct kernel *k
                                        .input_count = problem->input_count,
                                        .output_count = problem->output_count,
                                        .attrs = problem->attrs},
-                             .kernel = kernel},
+                             .kernel = kernel,
+                             .rows = {sizeof(opd_rows), .outputs = 1, .stride = 1, .span = 1}},
                             .key = problem->key};
     for (int i = 0; i < count; i++) {
         made->descs[i] = is_present(&problem->tensors[i]) ? &problem->tensors[i].desc : NULL;

@@ -17,6 +17,7 @@ struct packing_request {
 struct instance {
     opd_setup setup; /* First, so that the host's functions get from one to the other. */
     const struct kernel *kernel;
+    opd_rows rows;
     struct arena *arena;
     opd_desc **descs;                 /* As the kernel wants them: inputs, then outputs. */
     struct packing_request *packings; /* By input. NULL until prepare. */

@@ -6,12 +6,12 @@
 #include <string.h>
 
 /* In a reshaped plan: the instance that ran this one's problem in the plan's origin, with the same
- * kernel and constants. A schema's hooks may give the kernel constants of their own, which last no
- * longer than one plan. Otherwise NULL. */
+ * kernel, attributes and constants. A schema's hooks may give the kernel constants of their own,
+ * which last no longer than one plan. Otherwise NULL. */
 static const struct instance *counterpart(const opd_plan *plan, const struct instance *instance,
                                           const struct problem *problem)
 {
-    if (!plan->origin || !instance->is_whole)
+    if (!plan->origin || !instance->is_whole || problem->attrs != plan->origin->problem.attrs)
         return NULL;
     FOR_EACH (const struct instance, other, &plan->origin->instances)
         if (other->is_whole && other->kernel == instance->kernel)

@@ -1,5 +1,7 @@
 /* Where opdock's threads run, and that the application's stay where they were. With one processor,
  * all the sets here are the same. */
+#include "../../core/machine/affinity.h"
+
 #include "../support/asserts.h"
 #include "../support/shell.h"
 
@@ -117,4 +119,17 @@ Test(affinity, omp_proc_bind_changes_neither_the_budget_nor_the_main_thread)
     const char *bound = report("OMP_PROC_BIND=true LD_PRELOAD=libgomp.so.1", "");
     cr_assert_eq(strtol(bound, NULL, 10), strtol(usual, NULL, 10));
 #endif
+}
+
+/* Processors 0 and 2 share a core, and so do 1 and 3. Nothing is known of 5. */
+Test(affinity, the_threads_of_one_core_count_once)
+{
+    assert_exits(0, "for i in 0 1 2 3; do mkdir -p cpu$i/topology && echo $((i %% 2)),$((i %% 2 + "
+                    "2)) >cpu$i/topology/thread_siblings_list; done");
+    static const int added[] = {2, 0, 3, 1, 5}, cores[] = {1, 1, 2, 2, 3};
+    struct processors some = {0};
+    for (int i = 0; i < COUNT(added); i++) {
+        CPU_SET_S(added[i], sizeof some, some.sets);
+        cr_assert_eq(count_cores(&some, "."), cores[i]);
+    }
 }

@@ -1,7 +1,7 @@
 tests_suite_SOURCES += \
 	tests/graph/chains.c tests/graph/domains.c tests/graph/loading.c tests/graph/networks.c \
 	tests/graph/operators.c tests/graph/passes.c tests/graph/quantized.c tests/graph/random.c \
-	tests/graph/sessions.c \
+	tests/graph/sessions.c tests/graph/groups.c \
 	tests/graph/sequences.c tests/graph/sizes.c tests/graph/values.c
 tests_suite_SOURCES += tests/graph/builder.c tests/graph/decoders.c tests/graph/storage.c
 

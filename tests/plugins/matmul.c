@@ -94,3 +94,27 @@ TEST_BUILDS("dense_simd", matmul, products_of_doubles_and_integers_match_referen
         cr_assert_arr_eq(actual->data, output->data, output->bytes);
     }
 }
+
+/* A few rows and columns give one task, so the other threads take parts of the sums. */
+TEST_BUILDS("dense_simd", matmul, long_sums_are_shared_among_threads_in_a_fixed_order)
+{
+    static const char *const kernels[] = {"panels", "paired", "bf16_panels"};
+    for (int i = 0; i < 9; i++, tensors_release()) {
+        const int64_t rows = between(1, 4), depth = between(13000, 16000), columns = 8;
+        struct job job = {"matmul",
+                          "activation=leaky_relu",
+                          {{"a", tensor_random(FLOATS(rows, depth)), INPUT},
+                           {"b", tensor_random(FLOATS(depth, columns)), CONSTANT},
+                           {"bias", tensor_random(FLOATS(columns)), CONSTANT},
+                           {"residual", tensor_random(FLOATS(rows, columns)), INPUT},
+                           {"output", tensor_new(FLOATS(rows, columns)), OUTPUT}}};
+        if (i % 3 == 2)
+            job_attr(&job, "precision=bf16");
+        opd_plan *plan = NULL;
+        assert_ok(job_plan(build.context, &job, kernel_of(build, kernels[i % 3]), &plan));
+        cr_assert_geq(opd_plan_describe(plan)->tasks, 2);
+        opd_plan_destroy(plan);
+        assert_matches_reference(build.context, &job, kernel_of(build, kernels[i % 3]),
+                                 i % 3 == 2 ? 2e-2 : 2e-5);
+    }
+}

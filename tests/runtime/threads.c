@@ -163,3 +163,28 @@ Test(threads, denormals_are_flushed_on_request_on_every_worker_and_not_after)
         opd_context_destroy(context);
     }
 }
+
+static void count_call(void *arg, int index)
+{
+    ((_Atomic int *)arg)[index]++;
+}
+
+static void count_calls_within(void *arg, int index)
+{
+    opd_context_parallel(context, 30, count_call, (_Atomic int *)arg + 30L * index);
+}
+
+/* Past eight parts, workers hand a job on to others. */
+Test(threads, each_part_runs_once_among_many_workers_and_in_nested_jobs)
+{
+    enum { PARTS = 90, ROUNDS = 30 };
+    _Atomic int calls[PARTS] = {0};
+    context = open_context("threads = 70");
+    for (int round = 0; round < ROUNDS; round++) {
+        opd_context_parallel(context, PARTS, count_call, calls);
+        opd_context_parallel(context, PARTS / 30, count_calls_within, calls);
+    }
+    for (int i = 0; i < PARTS; i++)
+        cr_assert_eq(calls[i], 2 * ROUNDS);
+    opd_context_destroy(context);
+}

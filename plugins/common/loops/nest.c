@@ -174,6 +174,8 @@ opd_status nest_prepare(opd_setup *setup)
     if (!nest)
         return OPD_OUT_OF_MEMORY;
     nest_build(nest, setup);
+    setup->tasks = nest_tasks(nest);
+    setup->rows->step = 1;
     return OPD_OK;
 }
 

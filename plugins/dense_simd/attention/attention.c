@@ -140,6 +140,7 @@ static opd_status prepare(opd_setup *setup)
         a->shares = min64(a->shares, round_up(ceil_div(a->units, UNITS_PER_STAGING), threads));
         floats += paired_scores_open(&(struct paired_scores){0}, setup, MOST_ROWS, NULL);
     }
+    setup->tasks = a->shares;
     setup->worker_scratch_bytes = (size_t)floats * sizeof(float);
     if (a->parts > 1)
         setup->scratch_bytes =

@@ -173,6 +173,7 @@ opd_status direct_query(opd_setup *setup)
         makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
         cycles += format_packing_cycles(l, &d.panels) / l->threads;
+    layer_declare(l, setup, d.split.blocks * d.split.shares, 1);
     setup->cost = nanoseconds(cycles) + parts_price(setup, l, &d.panels);
     return OPD_OK;
 }

@@ -3,6 +3,7 @@
 #include "../kernels.h"
 #include "../product/cost.h"
 #include "../product/matrices.h"
+#include "parts.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@ struct matmul {
     int64_t matrices, rows; /* The output's matrices, and the rows in each. */
     int64_t block;
     struct split split; /* Of one matrix. */
+    struct parts parts;
     struct room room;
 };
 
@@ -39,12 +41,14 @@ static double plan(struct matmul *m, const opd_setup *setup)
                           &(struct workload){m->rows, l->format->copies * layer_units(l),
                                              p->columns, floats, m->b.panels.count, threads},
                           &m->block);
+    m->parts =
+        parts_for(l, m->rows, m->split.blocks * m->split.shares, m->matrices > 1 ? 1 : threads);
     const struct blocking *b = &m->b.layer.blocking;
     const double cycles = format_cycles(l, (double)m->rows, (double)m->b.panels.width / b->lanes,
                                         (double)layer_units(l)) +
                           block_staging_cycles(l, (double)(m->rows * m->split.shares), 1);
     return with_weight_traffic(b, cycles, (double)floats * sizeof(float), (double)m->split.blocks) *
-               makespan(m->split, threads) * (double)m->matrices +
+               makespan(m->split, threads) * (double)m->matrices / (double)m->parts.count +
            (setup->constant[OPD_MATMUL_B]
                 ? 0
                 : (double)m->b.count * format_packing_cycles(l, &m->b.panels) / threads);
@@ -90,6 +94,8 @@ static struct matmul *new_plan(opd_setup *setup)
     if (!m)
         return NULL;
     plan(m, setup);
+    setup->tasks = m->matrices * m->parts.count * m->split.blocks * m->split.shares;
+    setup->scratch_bytes = parts_bytes(&m->parts);
     m->room = room_for(&m->b.layer, m->block, runs_in(m->b.layer.group_in));
     setup->worker_scratch_bytes = (size_t)m->room.end * sizeof(float);
     return m;
@@ -116,7 +122,8 @@ opd_status matmul_prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks of %" PRId64 " rows", m->b.layer.format->name,
-             m->matrices * m->split.blocks, m->split.shares, min64(m->block, m->rows));
+             m->matrices * m->parts.count * m->split.blocks, m->split.shares,
+             min64(m->block, m->rows));
     return matrices_prepare(&m->b, setup, OPD_MATMUL_B, pack);
 }
 
@@ -129,6 +136,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const int64_t first = take_digit(&task, m->split.blocks) * m->block;
     const struct range share =
         split_evenly(m->b.panels.count, m->split.shares, take_digit(&task, m->split.shares));
+    const int64_t part = take_digit(&task, m->parts.count);
     ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
     struct product p = {min64(m->block, m->rows - first),
                         .in = call->inputs[OPD_MATMUL_A],
@@ -139,16 +147,36 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     list_rows(a, output, task * m->rows + first, p.rows, in_at);
     for (int64_t i = 0; i < p.rows; i++)
         out_at[i] = (task * m->rows + first + i) * params->columns;
-    multiply_block(&(struct block){
-        &m->b.layer, &m->b.panels, &m->room, matrix_for(&m->b, call, OPD_MATMUL_B, task),
-        call->outputs[0], matmul_fusion(&m->b.layer, call),
-        .streams = m->split.blocks == 1 && call->setup->constant[OPD_MATMUL_B], .pieces = &p,
-        .count = 1, .share = share, .scratch = scratch});
+    struct block block = {&m->b.layer,
+                          &m->b.panels,
+                          &m->room,
+                          matrix_for(&m->b, call, OPD_MATMUL_B, task),
+                          call->outputs[0],
+                          matmul_fusion(&m->b.layer, call),
+                          .streams = m->split.blocks == 1 && call->setup->constant[OPD_MATMUL_B],
+                          .pieces = &p,
+                          .count = 1,
+                          .share = share,
+                          .scratch = scratch};
+    struct run runs[m->parts.count > 1 ? m->b.run_count : 1];
+    if (m->parts.count > 1) {
+        const struct range terms = part_terms(&m->parts, part);
+        p.count = runs_add(runs, (struct span){terms.begin, terms.begin}, range_size(terms),
+                           &(int64_t){0}) -
+                  runs;
+        p.runs = runs;
+        block.out = part_sums(&m->parts, call, part);
+        block.fusion = (struct fusion){0};
+        block.streams = false;
+    }
+    multiply_block(&block);
 }
 
 opd_status matmul_execute(const opd_call *call)
 {
     const struct matmul *m = call->data;
-    call->host->parallel_for(call, m->matrices * m->split.blocks * m->split.shares, run_task, call);
+    call->host->parallel_for(call, call->setup->tasks, run_task, call);
+    if (m->parts.count > 1)
+        parts_finish(&m->parts, call);
     return OPD_OK;
 }

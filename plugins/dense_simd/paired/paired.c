@@ -8,6 +8,7 @@
 #include "../direct/regions.h"
 #include "../guard/survey.h"
 #include "../kernels.h"
+#include "../matmul/parts.h"
 #include "../product/cost.h"
 #include "../product/matrices.h"
 
@@ -39,6 +40,7 @@ struct paired {
     ptrdiff_t panels_at, panel_floats, pitch;
     int64_t block, tiled_block; /* A block's rows, and those rounded up to whole tiles. */
     struct split split;
+    struct parts parts;
     struct margin margin;
     struct run *runs; /* The terms of a plain sum. */
     int64_t run_count;
@@ -83,6 +85,7 @@ static double plan(struct paired *m, const opd_setup *setup)
                           &(struct workload){m->rows, l->group_in, l->group_out, (int64_t)floats,
                                              m->panels.count, threads},
                           &m->block);
+    m->parts = parts_for(l, m->rows, m->split.blocks * m->split.shares, is_matmul ? threads : 1);
     m->fetches_input = m->split.blocks > 2L * threads && floats < (double)floats_in(b.weights);
     m->block = min64(m->block, m->rows);
     m->tiled_block = round_up(m->block, b.tile_rows);
@@ -96,7 +99,7 @@ static double plan(struct paired *m, const opd_setup *setup)
     const double packing =
         packing_cycles(&b, floats, floats) + survey_cycles(&b, floats) + SCALING_CYCLES * floats;
     return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
-               makespan(m->split, threads) +
+               makespan(m->split, threads) / (double)m->parts.count +
            (setup->constant[1] ? 0 : packing / threads);
 }
 
@@ -120,6 +123,7 @@ static opd_status query(opd_setup *setup)
         layer_settle_layouts(setup, false);
     struct paired m;
     setup->cost = nanoseconds(plan(&m, setup));
+    layer_declare(&m.layer, setup, m.parts.count * m.split.blocks * m.split.shares, 1);
     if (m.rows < 2L * FEW_ROWS)
         setup->reluctance = "so few rows only wait for the weights";
     return OPD_OK;
@@ -203,6 +207,7 @@ static opd_status new_plan(opd_setup *setup)
     if (!m)
         return OPD_OUT_OF_MEMORY;
     plan(m, setup);
+    setup->scratch_bytes = parts_bytes(&m->parts);
     setup->worker_scratch_bytes =
         (size_t)(m->pitch * m->width + m->tiled_block * (m->pitch + m->width + 3)) * sizeof(float);
     return m->is_matmul ? OPD_OK : regions_plan(&m->regions, &m->layer, setup);
@@ -294,7 +299,8 @@ static void multiply_both_ways(struct task *t, const struct product *p, int64_t 
     plain.ahead = p->ahead ? p->ahead : p->weights + m->panel_floats;
     if (plain.rows <= m->kernels->tile_rows) {
         plain.weights = p->weights;
-        m->kernels->multiply_plainly(&plain, m->layer.group_in, input_scales_of(t, panel));
+        m->kernels->multiply_plainly(&plain, (struct range){0, m->layer.group_in},
+                                     input_scales_of(t, panel));
         return;
     }
     m->kernels->unscale(p, m->layer.group_in, input_scales_of(t, panel), t->unscaled);
@@ -320,7 +326,8 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const struct paired *m = call->data;
     const struct layer *l = &m->layer;
     const int64_t first = take_digit(&task, m->split.blocks) * m->block;
-    const struct range share = split_evenly(m->panels.count, m->split.shares, task);
+    const struct range share =
+        split_evenly(m->panels.count, m->split.shares, take_digit(&task, m->split.shares));
     ptrdiff_t in_at[MOST_BLOCK_ROWS], out_at[MOST_BLOCK_ROWS];
     struct product p = {min64(m->block, m->rows - first), .in = call->inputs[l->in_slot],
                         .in_at = in_at, .out_at = out_at};
@@ -333,16 +340,20 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     }
     struct task t = task_in(m, call->inputs[1], scratch);
     t.rows.ahead_floats = ceil_div(p.rows * l->group_in, range_size(share));
-    if (m->split.blocks == 1)
+    if (m->split.blocks == 1 && !task)
         prefetch_lead(t.packed + m->panels_at + share.begin * m->panel_floats,
                       range_size(share) * m->panel_floats);
     const bool is_plain = p.rows <= FEW_ROWS;
     if (!is_plain)
         stage_block(&t, &p, share);
-    const struct fusion fusion = m->is_matmul ? matmul_fusion(l, call) : layer_fusion(l, call);
+    const bool is_part = m->parts.count > 1;
+    const struct fusion fusion = is_part        ? (struct fusion){0}
+                                 : m->is_matmul ? matmul_fusion(l, call)
+                                                : layer_fusion(l, call);
     for (int64_t i = share.begin; i < share.end; i++) {
         p.columns = min64(m->width, l->group_out - i * m->width);
-        p.out = (float *)call->outputs[0] + i * m->width;
+        p.out = is_part ? part_sums(&m->parts, call, task) : call->outputs[0];
+        p.out += i * m->width;
         p.weights = t.packed + m->panels_at + i * m->panel_floats;
         p.fusion = fusion_at(fusion, i * m->width);
         if (fusion.bias && i + 1 < share.end)
@@ -351,7 +362,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
             p.ahead = p.in + in_at[p.rows - 1] + (i - share.begin) * t.rows.ahead_floats;
         t.rows.least_spread = 0;
         if (is_plain)
-            m->kernels->multiply_plainly(&p, l->group_in, input_scales_of(&t, i));
+            m->kernels->multiply_plainly(&p, part_terms(&m->parts, task), input_scales_of(&t, i));
         else if (t.least_spread >= bound_of(&t, i))
             m->kernels->multiply(&p, &t.rows, m->adders.folds);
         else
@@ -363,7 +374,9 @@ static void run_task(const void *arg, int64_t task, void *scratch)
 static opd_status execute(const opd_call *call)
 {
     const struct paired *m = call->data;
-    call->host->parallel_for(call, m->split.blocks * m->split.shares, run_task, call);
+    call->host->parallel_for(call, call->setup->tasks, run_task, call);
+    if (m->parts.count > 1)
+        parts_finish(&m->parts, call);
     return OPD_OK;
 }
 

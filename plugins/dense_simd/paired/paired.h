@@ -54,7 +54,8 @@ struct paired_kernels {
      * panel is one that was left alone. */
     void (*unscale)(const struct product *p, int64_t depth, const float *input_scales, float *to);
     /* The plain product of a few rows, as they lie, and a panel that is unscaled in registers. */
-    void (*multiply_plainly)(const struct product *p, int64_t depth, const float *input_scales);
+    void (*multiply_plainly)(const struct product *p, struct range terms,
+                             const float *input_scales);
     /* Copies and scales a product's rows, and returns the least of their spreads. */
     float (*stage)(const struct product *p, const float *sizes, const float *input_scales,
                    const struct paired_rows *rows);

@@ -107,20 +107,20 @@ SPECIALIZED void add_plain_terms(vec *sums, int rows, const float *const *in, co
 }
 
 /* The product's last row stands in for any that the tile lacks. */
-SPECIALIZED void run_plain_tile(const struct product *p, int64_t first, int rows, int64_t depth,
-                                const float *input_scales, vec *totals)
+SPECIALIZED void run_plain_tile(const struct product *p, int64_t first, int rows,
+                                struct range terms, const float *input_scales, vec *totals)
 {
     const struct unscaling u = {input_scales, {vec_load(p->weights), vec_load(p->weights + LANES)}};
     const float *in[PAIRED_ROWS], *w = p->weights + (ptrdiff_t)PANEL_HEAD * WIDTH;
     UNROLL
     for (int r = 0; r < rows; r++)
         in[r] = p->in + p->in_at[min64(first + r, p->rows - 1)];
-    for (int64_t k = 0; k < depth; k += LONGEST_SUM) {
+    for (int64_t k = terms.begin; k < terms.end; k += LONGEST_SUM) {
         vec sums[SUMS];
         UNROLL
         for (int i = 0; i < rows * PAIRED_VECTORS; i++)
             sums[i] = (vec){0};
-        add_plain_terms(sums, rows, in, w, (struct range){k, min64(k + LONGEST_SUM, depth)}, u);
+        add_plain_terms(sums, rows, in, w, (struct range){k, min64(k + LONGEST_SUM, terms.end)}, u);
         UNROLL
         for (int i = 0; i < rows * PAIRED_VECTORS; i++)
             totals[i] += sums[i];
@@ -140,7 +140,7 @@ static void load_bias(const struct product *p, vec *bias)
         bias[v] = bias_at(&p->fusion, v * LANES, (int)min64(LANES, p->columns - v * LANES));
 }
 
-static void multiply_plainly(const struct product *p, int64_t depth, const float *input_scales)
+static void multiply_plainly(const struct product *p, struct range terms, const float *input_scales)
 {
     for (int64_t first = 0; first < p->rows; first += PAIRED_ROWS) {
         const int64_t rows = min64(PAIRED_ROWS, p->rows - first);
@@ -150,7 +150,7 @@ static void multiply_plainly(const struct product *p, int64_t depth, const float
         UNROLL
         for (int height = 1; height <= PAIRED_ROWS; height *= 2)
             if (rows <= height && 2 * rows > height)
-                run_plain_tile(p, first, height, depth, input_scales, totals);
+                run_plain_tile(p, first, height, terms, input_scales, totals);
         for (int64_t r = 0; r < rows; r++)
             store_row(p, first + r, (int)ceil_div(p->columns, LANES), totals + r * PAIRED_VECTORS);
     }

@@ -72,6 +72,7 @@ static opd_status query(opd_setup *setup)
     if (l->format->step > 1)
         return setup->host->fail(OPD_DECLINED, "is for vectors, and not for matrix units");
     format_weigh(setup, l->format);
+    layer_declare(l, setup, s.bands, 1);
     const double cycles =
         format_cycles(l, (double)s.segment, (double)s.panels.width / l->blocking.lanes,
                       (double)s.units) +

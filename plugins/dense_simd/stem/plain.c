@@ -60,6 +60,7 @@ static opd_status query(opd_setup *setup)
                        width * ((double)s.lines.segment + SPARE_ROWS) * ((double)s.depth / 2 + 1);
     const double task = (double)l->p.out[OPD_H] / (double)s.blocks * row +
                         (double)input_rows(&l->p, s.block) * lines_staging_cycles(&s.lines);
+    layer_declare(l, setup, count_tasks(&s), 1);
     setup->cost = nanoseconds(task * (double)ceil_div(count_tasks(&s), l->threads));
     return OPD_OK;
 }

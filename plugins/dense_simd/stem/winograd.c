@@ -67,6 +67,7 @@ static opd_status query(opd_setup *setup)
     const double staging =
         tiling_span(y) * lines_staging_cycles(&s.lines) +
         y->parts * (double)s.lines.row / l->blocking.lanes * transform_cycles(&s.tiling);
+    layer_declare(l, setup, count_tasks(&s), y->tile);
     setup->cost = nanoseconds((tile * ((double)s.lines.segment + SPARE_ROWS) + staging) *
                               (double)ceil_div(count_tasks(&s), l->threads));
     return OPD_OK;

@@ -205,6 +205,8 @@ opd_status winograd_query(opd_setup *setup)
         w.cycles +=
             (packing_cycles(&l->blocking, plain, plain) + survey_cycles(&l->blocking, plain)) /
             l->threads;
+    layer_declare(l, setup, w.split.blocks * w.split.shares,
+                  w.is_stored ? w.tiling.axis[OPD_H].tile * l->p.dilation[OPD_H] : 0);
     setup->cost = nanoseconds(w.cycles);
     return OPD_OK;
 }

@@ -202,6 +202,15 @@ static opd_status new_plan(opd_setup *setup)
     e->bands = min64(ceil_div(threads, in[0]), ceil_div(out[2] * e->stride, 12));
     e->shares = min64(ceil_div(threads, in[0] * e->bands), e->channels / width);
     e->ring_bytes = (size_t)((e->taps + 1) * e->ring_pixels * width) * sizeof(float);
+    setup->tasks = in[0] * e->bands * e->shares;
+    /* Each band expands the rows that it shares with the last one again, so bands are tall. */
+    *setup->rows = (opd_rows){sizeof(opd_rows),
+                              16,
+                              1,
+                              e->stride,
+                              e->taps,
+                              .paddings = {e->top, padding_of(setup->attrs, 0, 1), e->left,
+                                           padding_of(setup->attrs, 1, 1)}};
     e->rounds_input = rounds_to_bf16(setup) && !is_bf16(setup->inputs[INPUT]);
     setup->worker_scratch_bytes =
         e->ring_bytes + (e->rounds_input ? 2 * (size_t)(in[3] * in[1]) : 0);

@@ -32,6 +32,8 @@ static opd_status prepare(opd_setup *setup)
         r->width <= (int64_t)sizeof(float))
         r->method = TRANSPOSE;
     setup->data = r;
+    setup->tasks = nest_tasks(&r->nest);
+    setup->rows->step = 1;
     snprintf(setup->detail, sizeof setup->detail, "%s", methods[r->method]);
     return OPD_OK;
 }

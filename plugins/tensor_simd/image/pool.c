@@ -63,15 +63,6 @@ static opd_status query_bytes(opd_setup *setup)
     return query(setup);
 }
 
-static opd_status prepare(opd_setup *setup)
-{
-    const opd_pool_params *p = setup->params;
-    const int64_t bands = count_bands(setup);
-    if (bands > 1)
-        setup->scratch_bytes = (size_t)(bands * round_up(p->channels, LINE_FLOATS)) * sizeof(float);
-    return OPD_OK;
-}
-
 static void add_pixels(const opd_call *call, struct windows w, int64_t pixels, ptrdiff_t step)
 {
     w.pixels = w.taps[OPD_D] = w.taps[OPD_H] = 1;
@@ -98,9 +89,39 @@ static void average_band(const void *arg, int64_t band, void *scratch)
 /* A task takes some rows of the output, or where those are few, some channels of one. */
 struct pool_args {
     const opd_call *call;
-    int64_t rows, row_block, channel_block;
+    int64_t rows, row_block, channel_block, tasks;
     struct range whole; /* The pixels of a row whose windows lie wholly inside it. */
 };
+
+static struct pool_args share_out(const opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W],
+                  threads = setup->backend->threads;
+    struct pool_args args = {NULL, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
+                             .whole = range_inside(-p->pad_before[OPD_W], p->stride[OPD_W],
+                                                   p->out[OPD_W], p->in[OPD_W] - reach)};
+    double row_reads = (double)p->out[OPD_W] * (double)p->channels;
+    for (int a = 0; a < OPD_AXES; a++)
+        row_reads *= (double)p->kernel[a];
+    if (row_reads < TASK_READS)
+        args.row_block = (int64_t)(TASK_READS / row_reads);
+    else if (args.rows < threads)
+        args.channel_block = round_up(ceil_div(p->channels, threads), LINE_FLOATS);
+    args.tasks = ceil_div(args.rows, args.row_block) * ceil_div(p->channels, args.channel_block);
+    return args;
+}
+
+static opd_status prepare(opd_setup *setup)
+{
+    const opd_pool_params *p = setup->params;
+    const int64_t bands = count_bands(setup);
+    if (bands > 1)
+        setup->scratch_bytes = (size_t)(bands * round_up(p->channels, LINE_FLOATS)) * sizeof(float);
+    setup->tasks = averages_planes(setup) ? 0 : bands > 1 ? bands : share_out(setup).tasks;
+    DECLARE_WINDOW(setup, p, p->out[OPD_H] > 1);
+    return OPD_OK;
+}
 
 static struct range taps_inside(const opd_pool_params *p, int a, int64_t out)
 {
@@ -184,7 +205,6 @@ static void run_task(const void *arg, int64_t task, void *scratch)
 static opd_status execute(const opd_call *call)
 {
     const opd_pool_params *p = call->params;
-    const opd_backend *backend = call->setup->backend;
     if (averages_planes(call->setup))
         return lines_run(call, (struct line_job){AVERAGE_LINES, p->batch * p->channels,
                                                  volume(p->in), .inner = 1});
@@ -198,20 +218,9 @@ static opd_status execute(const opd_call *call)
         return OPD_OK;
     }
 
-    const int64_t reach = (p->kernel[OPD_W] - 1) * p->dilation[OPD_W];
-    struct pool_args args = {
-        call, p->batch * p->out[OPD_D] * p->out[OPD_H], 1, p->channels,
-        range_inside(-p->pad_before[OPD_W], p->stride[OPD_W], p->out[OPD_W], p->in[OPD_W] - reach)};
-    double row_reads = (double)p->out[OPD_W] * (double)p->channels;
-    for (int a = 0; a < OPD_AXES; a++)
-        row_reads *= (double)p->kernel[a];
-    if (row_reads < TASK_READS)
-        args.row_block = (int64_t)(TASK_READS / row_reads);
-    else if (args.rows < backend->threads)
-        args.channel_block = round_up(ceil_div(p->channels, backend->threads), LINE_FLOATS);
-    call->host->parallel_for(
-        call, ceil_div(args.rows, args.row_block) * ceil_div(p->channels, args.channel_block),
-        run_task, &args);
+    struct pool_args args = share_out(call->setup);
+    args.call = call;
+    call->host->parallel_for(call, args.tasks, run_task, &args);
     return OPD_OK;
 }
 

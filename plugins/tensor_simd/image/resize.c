@@ -62,6 +62,24 @@ static void share_out(const opd_setup *setup, int axis, int64_t out, struct shar
     shares[1] = (struct share){shares[0].at + input->strides[axis], (float)sample.fraction};
 }
 
+/* It can run band by band if it only repeats each row a whole number of times. Every way of placing
+ * the rows but one is then the same in any band, and that one has a ratio of other sizes. */
+static void declare_rows(opd_setup *setup)
+{
+    enum { AXIS = 2 };
+    const opd_resize_params *p = setup->params;
+    const int64_t in = setup->inputs[0]->dims[AXIS], out = setup->outputs[0]->dims[AXIS];
+    if (setup->inputs[0]->rank != 4 || in < 2 || out % in || p->sampling == OPD_LINEAR ||
+        p->numerator[AXIS] * (double)out != p->denominator[AXIS] * (double)in)
+        return;
+    const int64_t factor = out / in;
+    if (resize_sample(p, AXIS, factor - 1, in).index == 0 &&
+        resize_sample(p, AXIS, factor, in).index == 1) {
+        setup->rows->step = 1;
+        setup->rows->outputs = factor;
+    }
+}
+
 static opd_status prepare(opd_setup *setup)
 {
     const opd_desc *output = setup->outputs[0];
@@ -76,6 +94,8 @@ static opd_status prepare(opd_setup *setup)
     r->channels = r->channels_last ? output->dims[1] : 1;
     r->rows = opd_element_count(output) / width / r->channels;
     r->row_block = ceil_div(TASK_ELEMENTS, width * r->channels);
+    setup->tasks = listed ? ceil_div(r->rows, r->row_block) : ceil_div(width, PIECE);
+    declare_rows(setup);
     for (int64_t x = 0; x < listed; x++)
         share_out(setup, output->rank - 1, x, r->columns[x]);
     return OPD_OK;
