@@ -118,7 +118,9 @@ static opd_status prepare(opd_setup *setup)
     const int64_t bands = count_bands(setup);
     if (bands > 1)
         setup->scratch_bytes = (size_t)(bands * round_up(p->channels, LINE_FLOATS)) * sizeof(float);
-    setup->tasks = averages_planes(setup) ? 0 : bands > 1 ? bands : share_out(setup).tasks;
+    setup->tasks = bands > 1 ? bands : share_out(setup).tasks;
+    if (averages_planes(setup))
+        lines_declare(setup, (struct line_job){.outer = p->batch * p->channels, volume(p->in), 1});
     DECLARE_WINDOW(setup, p, p->out[OPD_H] > 1);
     return OPD_OK;
 }

@@ -55,6 +55,9 @@ static opd_status query(opd_setup *setup)
     if (opd_element_count(setup->inputs[SCALE]) > LONGEST_LINE)
         return setup->host->fail(OPD_DECLINED, "takes lines of up to 65,536");
     keep_bf16(setup, 0, true);
+    const int64_t length = opd_element_count(setup->inputs[SCALE]);
+    lines_declare(setup, (struct line_job){
+                             .outer = opd_element_count(setup->inputs[INPUT]) / length, length, 1});
     return OPD_OK;
 }
 

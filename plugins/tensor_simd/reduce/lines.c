@@ -23,11 +23,23 @@ static void run_task(const void *arg, int64_t task, void *scratch)
                                          job->factors, job->offsets, is_bf16(output)});
 }
 
-opd_status lines_run(const opd_call *call, struct line_job job)
+static struct line_job in_blocks(struct line_job job)
 {
     enum { TOGETHER = 4 }; /* The kernels take this many at once, of lines that lie end to end. */
     const int64_t block = ceil_div(TASK_ELEMENTS, job.length);
     job.block = round_up(block, job.inner > 1 ? LINE_FLOATS : block > 1 ? TOGETHER : 1);
+    return job;
+}
+
+void lines_declare(opd_setup *setup, struct line_job job)
+{
+    job = in_blocks(job);
+    setup->tasks = line_tasks(&job);
+}
+
+opd_status lines_run(const opd_call *call, struct line_job job)
+{
+    job = in_blocks(job);
     call->host->parallel_for(call, line_tasks(&job), run_task, &(struct sharing){call, job});
     return OPD_OK;
 }
@@ -64,6 +76,12 @@ static opd_status query_reduce(opd_setup *setup)
     return OPD_OK;
 }
 
+static opd_status prepare(opd_setup *setup)
+{
+    lines_declare(setup, lines_in_memory(setup, setup->params));
+    return OPD_OK;
+}
+
 static opd_status execute(const opd_call *call)
 {
     struct line_job job = lines_in_memory(call->setup, call->params);
@@ -81,8 +99,9 @@ static opd_status execute_reduce(const opd_call *call)
     return lines_run(call, job);
 }
 
-#define DOES(work) \
-    .query = lines_query, .execute = execute, .user = OPD_LITERAL(enum line_work, work)
+#define DOES(work)                                                \
+    .query = lines_query, .prepare = prepare, .execute = execute, \
+    .user = OPD_LITERAL(enum line_work, work)
 #define ALL_BUT_PRODUCT \
     (OPD_FEATURE_FUNCTIONS_TO(OPD_SMALLEST) & ~OPD_FEATURE_FUNCTION(OPD_PRODUCT))
 

@@ -44,5 +44,7 @@ void lines_settle_layouts(opd_setup *setup, const opd_line_params *p);
 opd_status lines_query(opd_setup *setup);
 /* Where the lines lie in those layouts. The result has no work or block yet. */
 struct line_job lines_in_memory(const opd_setup *setup, const opd_line_params *p);
+/* For `prepare`: tells the core how many tasks lines_run will have. */
+void lines_declare(opd_setup *setup, struct line_job job);
 /* Does the job's work in f32, from the call's first input to its first output. */
 opd_status lines_run(const opd_call *call, struct line_job job);
