@@ -1,9 +1,10 @@
 # `make bench` builds these and runs bench/run.py, with BENCH_FLAGS as its arguments.
 HARNESS = bench/layers/harness.c
-BENCHES = bench/cores bench/huge bench/layer_device bench/layer_opdock bench/peak bench/runtime
+BENCHES = bench/cores bench/huge bench/layer_costs bench/layer_device \
+	bench/layer_opdock bench/peak bench/runtime
 EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
-EXTRA_DIST += bench/bf16.py bench/models.py bench/networks.py bench/peer.py \
+EXTRA_DIST += bench/bf16.py bench/costs.py bench/models.py bench/networks.py bench/peer.py \
 	bench/binding.py bench/guards.py bench/programs.py bench/quantized.py bench/training.py \
 	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 
@@ -41,6 +42,10 @@ bench_layer_other_onednn_LDADD = -ldnnl -lm
 bench_cores_SOURCES = bench/cores.c
 bench_cores_LDADD = graph/libopdock-graph.la core/libopdock.la -lm
 bench_cores_LDFLAGS = -no-install
+
+bench_layer_costs_SOURCES = bench/layers/costs.c bench/layers/op.c
+bench_layer_costs_LDADD = core/libopdock.la -lm
+bench_layer_costs_LDFLAGS = -no-install
 
 bench_huge_SOURCES = bench/huge.c
 bench_huge_LDADD = core/libopdock.la

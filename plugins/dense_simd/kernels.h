@@ -47,4 +47,4 @@ extern const opd_kernel attention_kernel, paired_attention_kernel, bf16_attentio
 
 #define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 
-enum { OPTION_WINOGRAD };
+enum { OPTION_WINOGRAD, OPTION_COSTS };

@@ -60,6 +60,7 @@ void layer_pick_code(struct layer *l, const opd_setup *setup)
     l->in_is_short = setup->inputs[l->in_slot]->dtype == OPD_BF16;
     l->tiles = ISA_PICK(tile_kernels, l->isa);
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
+    l->costs = costs_for(setup);
     l->blocking.tile_rows = l->format->tile_rows;
     if (l->format->tile_vectors) {
         l->blocking.tile_vectors = l->format->tile_vectors;
@@ -76,8 +77,8 @@ double format_cycles(const struct layer *l, double rows, double vectors, double 
      * fewest terms that are not 0, and need the most looks. */
     const double terms = (double)(l->taps * l->group_in);
     const double looks = l->format->deviation > 0 ? 0.04 + fmin(0.2, terms / 20000) : 0;
-    return (1 + looks) *
-               product_cycles(&l->blocking, rows, vectors, 2 * l->format->cycles.unit * units) +
+    return (1 + looks) * product_cycles(l->costs, &l->blocking, rows, vectors,
+                                        2 * l->format->cycles.unit * units) +
            rows * vectors * (l->format->cycles.finish - 1);
 }
 

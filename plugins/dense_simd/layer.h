@@ -3,6 +3,7 @@
 
 #include "../common/simd/blocking.h"
 #include "../common/util.h"
+#include "product/constants.h"
 #include "product/format.h"
 
 /* A tensor's strides, in floats. An axis that it lacks has a stride of 0. */
@@ -39,6 +40,8 @@ struct layer {
     const struct format *format;
     bool in_is_short; /* Its input is in bf16. */
     struct blocking blocking;
+    const double *costs; /* By enum cost_constant. */
+
     int threads;
 };
 

@@ -169,8 +169,20 @@ static const opd_kernel cells = {.size = sizeof cells,
                                  .execute = recurrent_execute,
                                  .reshape = recurrent_reshape};
 
+static opd_status check_costs(const opd_backend *self)
+{
+    const opd_value *costs = self->options[OPTION_COSTS];
+    bool are_sensible = !costs->count || costs->count == COST_COUNT;
+    for (int i = 0; i < costs->count; i++)
+        are_sensible &= costs->floats[i] >= 1e-6 && costs->floats[i] <= 1e6;
+    return are_sensible ? OPD_OK
+                        : self->host->fail(OPD_INVALID_ARGUMENT,
+                                           "costs takes %d numbers from 1e-6 to 1e6", COST_COUNT);
+}
+
 static opd_status start(opd_backend *self)
 {
+    TRY(check_costs(self));
     snprintf(self->detail, sizeof self->detail, "%s", ISA_PICK(tile_kernels, self->isa)->name);
     TRY(add_convolutions(self, "conv2d", FUSED, plain, 2));
     TRY(add_convolutions(self, "conv3d", FUSED, plain, 3));
@@ -191,6 +203,9 @@ static const opd_attr *const options[] = {
     [OPTION_WINOGRAD] = OPD_ATTR(
         "winograd", OPD_ATTR_BOOL, .preset = "true",
         .help = "false keeps to direct convolution, which is slower and takes less memory"),
+    [OPTION_COSTS] =
+        OPD_ATTR("costs", OPD_ATTR_FLOATS,
+                 .help = "the cost model's constants, as bench/costs.py fits them to a processor"),
     NULL};
 
 OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,

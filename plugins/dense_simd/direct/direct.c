@@ -134,6 +134,16 @@ static struct direct plan(struct layer layer, const opd_setup *setup, bool is_fa
     return d;
 }
 
+/* What goes round the tiles. Padding makes eight more regions. */
+static double listing_cycles(const struct direct *d, double inside)
+{
+    const double *costs = d->layer.costs;
+    const double regions = inside < 1 ? (double)d->split.blocks + 8 : (double)d->split.blocks;
+    return (double)d->panels.count *
+               (costs[COST_PIXEL] * (double)d->pixels + costs[COST_REGION] * regions) +
+           (d->layer.in.channel != 1 ? costs[COST_PLANAR_PIXEL] * (double)d->pixels : 0);
+}
+
 opd_status direct_query(opd_setup *setup)
 {
     const bool forward = !(setup->features & OPD_FEATURE_ANY_PASS);
@@ -161,16 +171,17 @@ opd_status direct_query(opd_setup *setup)
     double cycles = format_cycles(l, (double)(d.pixels + (idles ? 6L * l->format->tile_rows : 0)),
                                   (double)d.panels.width / l->blocking.lanes, units) +
                     block_staging_cycles(l, (double)(d.pixels * d.split.shares), inside);
-    const double ONE_VECTOR = 1.6; /* Such a tile waits for its loads, and for each short run. */
+
     if (has_panels(d.feed) && d.panels.widest == l->blocking.lanes)
-        cycles *= ONE_VECTOR;
-    /* Measured on a Zen 4, where each vector is a line of its own that comes from L2. */
-    const double NARROW_LINES = 2.4;
+        cycles *= l->costs[COST_ONE_VECTOR];
+    if (d.feed == FOLDED)
+        cycles *= l->costs[COST_FOLDED];
     if (d.feed == NARROW && l->blocking.lanes == LINE_FLOATS)
-        cycles *= NARROW_LINES;
-    cycles =
-        with_weight_traffic(&l->blocking, cycles, floats * sizeof(float), (double)d.split.blocks) *
-        makespan(d.split, l->threads);
+        cycles *= l->costs[COST_NARROW_LINES];
+    cycles += listing_cycles(&d, inside);
+    cycles = with_weight_traffic(l->costs, &l->blocking, cycles, floats * sizeof(float),
+                                 (double)d.split.blocks) *
+             makespan(d.split, l->threads);
     if (!setup->constant[OPD_CONV_FILTER])
         cycles += format_packing_cycles(l, &d.panels) / l->threads;
     layer_declare(l, setup, d.split.blocks * d.split.shares, 1);
@@ -392,18 +403,6 @@ static int64_t keep_wanted(const struct direct_args *args, const struct region *
     return kept;
 }
 
-/* What the next piece adds of a stem's planes, which the hardware does not follow in time. */
-static void prefetch_planes(const struct layer *l, const struct product *piece, ptrdiff_t last_tap)
-{
-    const ptrdiff_t last = piece->in_at[piece->rows - 1], length = last - piece->in_at[0];
-    if (l->in.axis[OPD_W] != 1 ||
-        length > 2 * piece->rows * l->p.kernel[OPD_H] * l->p.kernel[OPD_W])
-        return;
-    for (int64_t c = 0; c < l->p.in_channels; c++)
-        for (ptrdiff_t i = 0; i < length + l->in.axis[OPD_H] && i < 2 * length; i += LINE_FLOATS)
-            __builtin_prefetch(piece->in + (c * l->in.channel + last + last_tap + i), 0, 2);
-}
-
 /* Describes the pixels at the start of `*pixels` that share a region, and takes them off. Returns
  * whether any of them is wanted. */
 static bool take_piece(const struct direct_args *args, struct range *pixels, struct lists *lists,
@@ -424,8 +423,7 @@ static bool take_piece(const struct direct_args *args, struct range *pixels, str
     lists->in_at += piece->rows;
     lists->out_at += piece->rows;
     const int64_t taps = region_list_taps(&region, &d->layer, lists->taps);
-    if (d->layer.in.channel > 1 && taps)
-        prefetch_planes(&d->layer, piece, lists->taps[taps - 1].in);
+
     if (d->fetches_input && taps) {
         const struct layer *l = &d->layer;
         const double step = (double)l->p.stride[OPD_H] * (double)l->p.stride[OPD_W] *

@@ -85,9 +85,10 @@ opd_status direct_filter_query(opd_setup *setup)
     if (l->p.groups > 1 && !d.is_narrow && (l->group_in == 1 || l->group_out <= l->blocking.lanes))
         setup->reluctance = "such small groups would leave most of each tile idle";
     const double chunks = (double)d.sums.chunks, floats = (double)partials_floats(&d.sums);
-    const double cycles = chunks * product_cycles(&l->blocking, (double)(l->taps * l->group_in),
-                                                  (double)d.sums.panels.width / l->blocking.lanes,
-                                                  (double)d.pixels / chunks * layer_taps_inside(l));
+    const double cycles =
+        chunks * product_cycles(estimated_costs, &l->blocking, (double)(l->taps * l->group_in),
+                                (double)d.sums.panels.width / l->blocking.lanes,
+                                (double)d.pixels / chunks * layer_taps_inside(l));
     const double WITH_LISTS = 1.1; /* An estimate for listing the steps and copying output_grad. */
     setup->cost = nanoseconds((WITH_LISTS * cycles + packing_cycles(&l->blocking, floats, floats)) *
                               makespan(d.sums.split, l->threads));

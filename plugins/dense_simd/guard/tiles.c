@@ -86,20 +86,20 @@ int64_t tile_guard_scratch_floats(const struct tile_guard *g)
 
 double tile_guard_cycles(const struct layer *l, const struct tiling *tiling)
 {
-    /* Estimates: to add a vector to a pixel's norms, to total them, for a last vector that is not
-     * whole, and to start a strip. */
-    const double VECTOR = 1.2, PIXEL = 3, RAGGED = 7, STRIP = 300;
+    const double *costs = l->costs, vector = costs[COST_GUARD_VECTOR];
     const struct tiled_axis *y = &tiling->axis[OPD_H], *x = &tiling->axis[OPD_W];
     const double pixel = l->in.channel != 1
-                             ? VECTOR * (double)l->group_in / l->blocking.lanes
-                             : VECTOR * (double)ceil_div(l->group_in, l->blocking.lanes) + PIXEL +
-                                   (l->group_in % l->blocking.lanes ? RAGGED : 0);
+                             ? vector * (double)l->group_in / l->blocking.lanes
+                             : vector * (double)ceil_div(l->group_in, l->blocking.lanes) +
+                                   costs[COST_GUARD_PIXEL] +
+                                   (l->group_in % l->blocking.lanes ? costs[COST_GUARD_RAGGED] : 0);
     /* In reduced precision, about one output in eight of a trained network gets a closer look. */
     const double looks = l->format->deviation > 0 ? tiling_pixels(tiling) * tiling->phases *
                                                         (double)look_cycles(l, l->taps) / 8
                                                   : 0;
-    return looks + (double)l->p.groups * (tiling_span(y) * x->tile * x->stride * pixel +
-                                          STRIP / (double)ceil_div(x->tiles, l->p.dilation[OPD_W]));
+    return looks + (double)l->p.groups *
+                       (tiling_span(y) * x->tile * x->stride * pixel +
+                        costs[COST_GUARD_STRIP] / (double)ceil_div(x->tiles, l->p.dilation[OPD_W]));
 }
 
 static void judge_strips(const struct guard_call *call, struct range tiles, float *scratch)

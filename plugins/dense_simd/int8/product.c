@@ -64,11 +64,13 @@ static double plan_on_kernels(struct int8_product *m, const opd_setup *setup)
     const double rows = (double)round_up(m->rows, format->takes_whole_tiles ? b->tile_rows : 1);
     const double units = (double)format_units(format, depth_of(m));
     const double vectors = (double)m->panels.width / b->lanes;
-    const double cycles = product_cycles(b, rows, vectors, 2 * format->cycles.unit * units) +
-                          rows * vectors * (format->cycles.finish - 1) +
-                          rows * (double)(l->p.groups * m->split.shares) *
-                              (format->cycles.vector * units / b->lanes + format->cycles.row);
-    return with_weight_traffic(b, cycles, (double)panels_size(m), (double)m->split.blocks) *
+    const double cycles =
+        product_cycles(estimated_costs, b, rows, vectors, 2 * format->cycles.unit * units) +
+        rows * vectors * (format->cycles.finish - 1) +
+        rows * (double)(l->p.groups * m->split.shares) *
+            (format->cycles.vector * units / b->lanes + format->cycles.row);
+    return with_weight_traffic(estimated_costs, b, cycles, (double)panels_size(m),
+                               (double)m->split.blocks) *
            makespan(m->split, threads);
 }
 

@@ -103,12 +103,13 @@ static double plan(struct winograd *w, const opd_setup *setup)
 
     const double tiles = (double)w->tiles;
     const double cycles =
-        (double)w->planes * product_cycles(&blocking, tiles,
+        (double)w->planes * product_cycles(estimated_costs, &blocking, tiles,
                                            (double)ceil_div(p->out_channels, lanes),
                                            (double)w->units) +
         tiles * form->input_cycles * (double)(ceil_div(w->units, lanes) * w->split.shares) +
         tiles * form->output_cycles * (double)(ceil_div(p->out_channels, lanes) * w->slices);
-    return with_weight_traffic(&blocking, cycles, (double)weights, (double)w->split.blocks) *
+    return with_weight_traffic(estimated_costs, &blocking, cycles, (double)weights,
+                               (double)w->split.blocks) *
            makespan(w->split, threads);
 }
 

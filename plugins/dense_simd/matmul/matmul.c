@@ -47,7 +47,8 @@ static double plan(struct matmul *m, const opd_setup *setup)
     const double cycles = format_cycles(l, (double)m->rows, (double)m->b.panels.width / b->lanes,
                                         (double)layer_units(l)) +
                           block_staging_cycles(l, (double)(m->rows * m->split.shares), 1);
-    return with_weight_traffic(b, cycles, (double)floats * sizeof(float), (double)m->split.blocks) *
+    return with_weight_traffic(l->costs, b, cycles, (double)floats * sizeof(float),
+                               (double)m->split.blocks) *
                makespan(m->split, threads) * (double)m->matrices / (double)m->parts.count +
            (setup->constant[OPD_MATMUL_B]
                 ? 0

@@ -62,8 +62,7 @@ struct adders adders_of(const opd_backend *backend)
 /* Returns the estimated cycles. */
 static double plan(struct paired *m, const opd_setup *setup)
 {
-    /* Estimates, in cycles: to stage a vector and a row, and to finish a vector. */
-    const double STAGE_CYCLES = 4, ROW_CYCLES = 12, FINISH_CYCLES = 4;
+
     const bool is_matmul = strcmp(setup->kernel->op, "matmul") == 0;
     *m = (struct paired){is_matmul ? matrices_of(setup, OPD_MATMUL_B).layer : layer_of(setup),
                          ISA_PICK(paired_kernels, setup->backend->isa), .is_matmul = is_matmul};
@@ -91,14 +90,20 @@ static double plan(struct paired *m, const opd_setup *setup)
     m->tiled_block = round_up(m->block, b.tile_rows);
 
     const double rows = (double)round_up(m->rows, 2), depth = (double)m->pitch;
+    /* A last vector that has a panel to itself waits for its loads. */
+    const int64_t whole = ceil_div(l->group_out, b.lanes);
+    const double vectors =
+        (double)whole + (double)(whole % PAIRED_VECTORS) * (l->costs[COST_ONE_VECTOR] - 1);
     const double cycles =
-        rows *
-        ((double)ceil_div(l->group_out, b.lanes) * (depth / 2 / m->adders.gain + FINISH_CYCLES) +
-         (double)m->split.shares * (STAGE_CYCLES * depth / b.lanes + ROW_CYCLES));
+        rows * (vectors * (l->costs[COST_PAIRED] * depth / 2 / m->adders.gain +
+                           l->costs[COST_PAIRED_FINISH]) +
+                (double)m->split.shares *
+                    (l->costs[COST_PAIRED_VECTOR] * depth / b.lanes + l->costs[COST_PAIRED_ROW]));
     const double SCALING_CYCLES = 0.7; /* For a weight. */
     const double packing =
         packing_cycles(&b, floats, floats) + survey_cycles(&b, floats) + SCALING_CYCLES * floats;
-    return with_weight_traffic(&b, cycles, floats * sizeof(float), (double)m->split.blocks) *
+    return with_weight_traffic(l->costs, &b, cycles, floats * sizeof(float),
+                               (double)m->split.blocks) *
                makespan(m->split, threads) / (double)m->parts.count +
            (setup->constant[1] ? 0 : packing / threads);
 }

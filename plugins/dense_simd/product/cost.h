@@ -5,6 +5,7 @@
 
 #include "../../common/simd/blocking.h"
 #include "../../common/util.h"
+#include "constants.h"
 
 #include <math.h>
 
@@ -20,29 +21,28 @@ static inline size_t max_size(size_t a, size_t b)
 }
 
 /* Multiplying `rows` by `vectors` of columns over `depth`, in register tiles. */
-static inline double product_cycles(const struct blocking *b, double rows, double vectors,
-                                    double depth)
+static inline double product_cycles(const double *costs, const struct blocking *b, double rows,
+                                    double vectors, double depth)
 {
     const double FMAS_PER_CYCLE = 2;
     const double FMA_LATENCY = 4; /* A tile of fewer rows waits for its sums. */
-    const double TILE_START = 8;  /* An estimate, for loading its addresses and its first sums. */
-    const double tiles = ceil(rows / b->tile_rows), stores = rows;
-    return vectors *
-           (fmax(rows, FMA_LATENCY * tiles) * depth / FMAS_PER_CYCLE + stores + TILE_START * tiles);
+
+    const double tiles = ceil(rows / b->tile_rows), stores = costs[COST_STORE] * rows;
+    return vectors * (fmax(rows, FMA_LATENCY * tiles) * depth / FMAS_PER_CYCLE + stores +
+                      costs[COST_TILE_START] * tiles);
 }
 
 /* Work that reads `bytes` of weights `passes` times. They stay in L2 if they take under half. */
-static inline double with_weight_traffic(const struct blocking *b, double cycles, double bytes,
-                                         double passes)
+static inline double with_weight_traffic(const double *costs, const struct blocking *b,
+                                         double cycles, double bytes, double passes)
 {
-    /* What one Zen 3 core draws: about 18 GB/s from memory, and 60 from L3. */
-    const double MEMORY_BYTES_PER_CYCLE = 6 * b->passes, L3_BYTES_PER_CYCLE = 20 * b->passes;
-    const double UNHIDDEN = 0.25; /* An estimate of what prefetching leaves of the shorter time. */
+    const double memory_rate = costs[COST_MEMORY_BYTES] * b->passes,
+                 l3_rate = costs[COST_L3_BYTES] * b->passes;
     const double again = bytes < (double)b->l2 / 2 ? 0
-                         : bytes < (double)b->l3   ? bytes / L3_BYTES_PER_CYCLE
-                                                   : bytes / MEMORY_BYTES_PER_CYCLE;
-    const double traffic = bytes / MEMORY_BYTES_PER_CYCLE + (passes - 1) * again;
-    return fmax(cycles, traffic) + UNHIDDEN * fmin(cycles, traffic);
+                         : bytes < (double)b->l3   ? bytes / l3_rate
+                                                   : bytes / memory_rate;
+    const double traffic = bytes / memory_rate + (passes - 1) * again;
+    return fmax(cycles, traffic) + costs[COST_UNHIDDEN] * fmin(cycles, traffic);
 }
 
 /* Reading or writing a filter in the caller's layout, and `floats` in ours. */

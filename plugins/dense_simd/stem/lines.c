@@ -1,5 +1,6 @@
 #include "lines.h"
 
+#include <math.h>
 #include <string.h>
 
 static bool is_planar(const opd_desc *input)
@@ -36,12 +37,13 @@ struct lines lines_plan(const opd_setup *setup, int64_t most)
     return s;
 }
 
+/* A vector takes a load, a store, and some shuffles for each halving of the row. */
 double lines_staging_cycles(const struct lines *s)
 {
-    const double VECTOR = 1 + (double)(s->layer.p.stride[OPD_W] * s->inner) / 2,
-                 PLANE = 30; /* Estimates. */
-    return VECTOR * (double)s->row / s->layer.blocking.lanes +
-           PLANE * (double)s->layer.p.in_channels / (double)s->inner;
+    const struct layer *l = &s->layer;
+    const double START = 30, vector = 2 + log2((double)(l->p.stride[OPD_W] * s->inner));
+    return l->costs[COST_STEM_SORT] * (vector * (double)s->row / l->blocking.lanes +
+                                       START * (double)l->p.in_channels / (double)s->inner);
 }
 
 void lines_stage(const struct lines *s, const float *in, struct window w, float *to)

@@ -50,14 +50,16 @@ static int64_t count_tasks(const struct stem *s)
 
 static opd_status query(opd_setup *setup)
 {
-    const double PRODUCT = 60, SPARE_ROWS = 4; /* Estimates: to start one, and its idle part. */
+    const double SPARE_ROWS = 4; /* Those of a last tile, on average. */
     TRY(lines_settle(setup));
     const struct stem s = plan(setup);
     const struct layer *l = &s.lines.layer;
     const double width = (double)(s.folding.fold ? folded_width(s.folding) : s.lines.panels.width) /
                          l->blocking.lanes;
-    const double row = PRODUCT * (double)s.lines.panels.count +
-                       width * ((double)s.lines.segment + SPARE_ROWS) * ((double)s.depth / 2 + 1);
+    const double row = l->costs[COST_STEM_ROW] * (double)s.lines.panels.count +
+                       width * ((double)s.lines.segment + SPARE_ROWS) *
+                           ((double)s.depth / 2 * (s.folding.fold ? l->costs[COST_FOLDED] : 1) +
+                            l->costs[COST_STORE]);
     const double task = (double)l->p.out[OPD_H] / (double)s.blocks * row +
                         (double)input_rows(&l->p, s.block) * lines_staging_cycles(&s.lines);
     layer_declare(l, setup, count_tasks(&s), 1);

@@ -51,8 +51,7 @@ static int64_t count_tasks(const struct stem *s)
 
 static opd_status query(opd_setup *setup)
 {
-    const double TILE = 45,
-                 SPARE_ROWS = 3; /* Estimates: to store a tile, and a product's idle part. */
+    const double SPARE_ROWS = 3; /* Those of a last register tile, on average. */
     struct stem s;
     TRY(lines_settle(setup));
     TRY(plan(&s, setup));
@@ -61,12 +60,13 @@ static opd_status query(opd_setup *setup)
     TRY(tiling_accepts_activation(&s.tiling, l, setup));
     const double vectors = (double)s.lines.panels.width / l->blocking.lanes;
     const double terms = (double)(((y->side - 1L) * y->parts + s.present) * s.run);
-    const double tile =
-        (fmax(vectors, 1.35) * (terms / 2 + y->side) + vectors * transform_cycles(&s.tiling)) +
-        TILE * (double)s.lines.panels.count + tile_guard_cycles(l, &s.tiling);
+    const double tile = (fmax(vectors, l->costs[COST_ONE_VECTOR]) * (terms / 2 + y->side) +
+                         vectors * transform_cycles(&s.tiling, l)) +
+                        l->costs[COST_STEM_TILE] * (double)s.lines.panels.count +
+                        tile_guard_cycles(l, &s.tiling);
     const double staging =
         tiling_span(y) * lines_staging_cycles(&s.lines) +
-        y->parts * (double)s.lines.row / l->blocking.lanes * transform_cycles(&s.tiling);
+        y->parts * (double)s.lines.row / l->blocking.lanes * transform_cycles(&s.tiling, l);
     layer_declare(l, setup, count_tasks(&s), y->tile);
     setup->cost = nanoseconds((tile * ((double)s.lines.segment + SPARE_ROWS) + staging) *
                               (double)ceil_div(count_tasks(&s), l->threads));

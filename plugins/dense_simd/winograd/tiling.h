@@ -129,16 +129,17 @@ static inline float least_transformed_weight(const opd_backend *backend)
     return backend->flush_denormals ? 0x1p-90F : 0x1p-113F;
 }
 
-/* The cycles to transform one vector of one tile, either way. It is an estimate for each plane of a
- * load and a store, and of additions that grow with the side. */
-static inline double transform_cycles(const struct tiling *tiling)
+/* The cycles to transform one vector of one tile, either way. */
+static inline double transform_cycles(const struct tiling *tiling, const struct layer *layer)
 {
     return (double)tiling->planes *
-           (1.2 + (tiling->kind->is_flat ? 0.15 : 0.35) * tiling->kind->side);
+           (layer->costs[COST_PLANE] +
+            layer->costs[tiling->kind->is_flat ? COST_FLAT_SIDE : COST_SQUARE_SIDE] *
+                tiling->kind->side);
 }
 
-/* What that costs more if the planes are not in L2: from L3, four floats come in a cycle. */
+/* What that costs more if the planes are not in L2. */
 static inline double spill_cycles(const struct tiling *tiling, const struct layer *layer)
 {
-    return (double)tiling->planes * layer->blocking.lanes / 4;
+    return (double)tiling->planes * layer->blocking.lanes * layer->costs[COST_SPILL];
 }

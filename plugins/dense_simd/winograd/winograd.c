@@ -54,9 +54,7 @@ static void set_split(struct winograd *w, struct split split)
 /* The products of all blocks, with the time to fetch and transform their weights. */
 static double product_estimate(const struct winograd *w)
 {
-    /* Estimates, in cycles: to start a product, for each vector of its width; and to transform a
-     * line of one plane of the weights, which is bound by storing it. */
-    const double PRODUCT_START = 20, FILTER_LINE = 3;
+    const double *costs = w->layer.costs;
     const struct blocking *b = &w->layer.blocking;
     const struct tiling *tiling = &w->tiling;
     const double blocks = (double)w->split.blocks, used = skips_parts(w) ? w->usage.weights : 1;
@@ -66,16 +64,19 @@ static double product_estimate(const struct winograd *w)
     const double rows = (double)tiling->tiles / blocks,
                  units = (double)format_units(w->layer.format, w->depth);
     const double product =
-        format_cycles(&w->layer, rows, outputs, used * units / slices) + PRODUCT_START * outputs +
+        format_cycles(&w->layer, rows, outputs, used * units / slices) +
+        costs[COST_PRODUCT_START] * outputs +
         (double)(tiling->phases * w->split.shares) * staging_cycles(&w->layer, rows, units);
     const double products = blocks * (double)tiling->planes * w->usage.tiles * slices * product;
     const double floats = (double)transformed_floats(w), plain = (double)plain_floats(w);
-    const double filter = FILTER_LINE * floats / LINE_FLOATS;
+    const double filter = costs[COST_FILTER_LINE] * floats / LINE_FLOATS;
     if (w->slice)
-        return with_weight_traffic(b, products, plain * sizeof(float), blocks) + blocks * filter;
-    const double cycles = with_weight_traffic(b, products, used * floats * sizeof(float), blocks);
+        return with_weight_traffic(costs, b, products, plain * sizeof(float), blocks) +
+               blocks * filter;
+    const double cycles =
+        with_weight_traffic(costs, b, products, used * floats * sizeof(float), blocks);
     return cycles +
-           (w->is_stored ? 0 : with_weight_traffic(b, 0, plain * sizeof(float), 1) + filter);
+           (w->is_stored ? 0 : with_weight_traffic(costs, b, 0, plain * sizeof(float), 1) + filter);
 }
 
 /* Each share transforms the input again. Patches and sums that outgrow L2 are slower to transform.
@@ -83,22 +84,21 @@ static double product_estimate(const struct winograd *w)
 static double estimate(const struct winograd *w)
 {
     const double USABLE_L2 = 0.75; /* The weights pass through the rest. */
-    /* Estimates, in cycles: to find the addresses of one pixel of a patch and one of a tile; and
-     * for a flat tile, which has few pixels, to find the patch and the tile themselves. */
-    const double PIXEL_ADDRESSES = 4, TILE_ADDRESSES = 80;
+
     const struct layer *l = &w->layer;
     const struct tiling *tiling = &w->tiling;
     const double planes = (double)tiling->planes;
     const double tiles = (double)tiling->tiles, lanes = l->blocking.lanes;
     const double outputs = tiling->phases * (double)w->panels.width / lanes;
-    const double SKIPPING_PIXELS = 1.6; /* Reading every second one is this much slower. */
-    const double inputs = (tiling->axis[OPD_W].stride > 1 ? SKIPPING_PIXELS : 1) * tiling->parts *
-                          ceil((double)l->p.in_channels / lanes) *
+
+    const double inputs = (tiling->axis[OPD_W].stride > 1 ? l->costs[COST_SKIPPING_PIXELS] : 1) *
+                          tiling->parts * ceil((double)l->p.in_channels / lanes) *
                           (double)ceil_div(w->split.shares, l->p.groups);
     const double spilled =
         fmax(0, 1 - USABLE_L2 * (double)l->blocking.l2 / (double)scratch_bytes(w));
-    const double transform = transform_cycles(tiling) + spilled * spill_cycles(tiling, l);
-    const double addresses = (PIXEL_ADDRESSES * planes + TILE_ADDRESSES * tiling->kind->is_flat) *
+    const double transform = transform_cycles(tiling, l) + spilled * spill_cycles(tiling, l);
+    const double addresses = (l->costs[COST_PIXEL_ADDRESSES] * planes +
+                              l->costs[COST_TILE_ADDRESSES] * tiling->kind->is_flat) *
                              (tiling->parts + tiling->phases) / 2;
     return (product_estimate(w) +
             tiles * ((inputs + outputs) * transform + addresses * (double)w->split.shares)) *

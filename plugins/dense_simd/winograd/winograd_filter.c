@@ -86,12 +86,12 @@ opd_status winograd_filter_query(opd_setup *setup)
     const double tiles = (double)w.tiling.tiles, chunks = (double)w.sums.chunks;
     const double channels = (double)l->group_in, outputs = (double)w.sums.panels.width / lanes;
     const double inputs = ceil(channels / lanes) * (double)w.sums.split.shares;
-    const double transform = transform_cycles(&w.tiling);
-    const double cycles =
-        chunks * (planes * product_cycles(&l->blocking, channels, outputs, tiles / chunks) +
-                  channels * outputs * transform / 2) +
-        tiles * (inputs + outputs) * (transform + spill_cycles(&w.tiling, l)) +
-        packing_cycles(&l->blocking, (double)partials_floats(&w.sums), 0);
+    const double transform = transform_cycles(&w.tiling, l);
+    const double cycles = chunks * (planes * product_cycles(estimated_costs, &l->blocking, channels,
+                                                            outputs, tiles / chunks) +
+                                    channels * outputs * transform / 2) +
+                          tiles * (inputs + outputs) * (transform + spill_cycles(&w.tiling, l)) +
+                          packing_cycles(&l->blocking, (double)partials_floats(&w.sums), 0);
     const double GUARDED = 1.4; /* Measured, on a ResNet's gradients. */
     setup->cost = nanoseconds(GUARDED * cycles * makespan(w.sums.split, l->threads));
     return OPD_OK;
