@@ -27,12 +27,22 @@ struct pointwise_filter {
     struct span steps[MOST_CHUNK];
 };
 
-/* Fewer than 8 input channels would leave most of a vector idle. */
+/* The share of its speed that a tile reaches on that many columns. */
+static double tile_use(int64_t columns, int64_t lanes)
+{
+    return (double)columns /
+           fmax((double)round_up(columns, lanes), estimated_costs[COST_ONE_VECTOR] * (double)lanes);
+}
+
+/* direct_filter.c has the output channels across the lanes, and takes those that fill them better.
+ */
 bool pointwise_filter_suits(const opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     const opd_desc *filter = setup->outputs[OPD_FILTER_GRAD];
+    const int64_t lanes = blocking_of(setup->backend).lanes;
     return volume(p->kernel) == 1 && p->groups == 1 && p->in_channels >= 8 &&
+           1.15 * tile_use(p->in_channels, lanes) > tile_use(p->out_channels, lanes) &&
            !(setup->features & (OPD_FEATURE_PADDING | OPD_FEATURE_STRIDES)) &&
            setup->inputs[OPD_CONV_INPUT]->layout == OPD_NHWC &&
            setup->inputs[OPD_CONV_OUTPUT_GRAD]->layout == OPD_NHWC && filter->strides[1] == 1 &&
