@@ -94,10 +94,13 @@ static void cut_up(struct filter *f, const opd_conv_params *p, const opd_backend
      * also suit a large filter whose lines crowd each other out. */
     const bool shorter =
         floats > floats_in(b.l3) / 4 || (is_crowded(p, &f->across, false) && p->kernel[OPD_W] > 3);
-    const int64_t widest = p->kernel[OPD_W] > 3                      ? MOST_COLUMNS
+    /* Where a vector is a whole line, no line is read twice, and a block need only stay in L2. */
+    const bool has_lines = b.lanes == LINE_FLOATS && !f->stages_input && p->kernel[OPD_W] <= 3;
+    const int64_t widest = p->kernel[OPD_W] > 3 || has_lines         ? MOST_COLUMNS
                            : f->stages_input || p->stride[OPD_W] > 1 ? SMALL_FILTER_COLUMNS / 2
                                                                      : SMALL_FILTER_COLUMNS;
-    const int64_t pixels = BLOCK_PIXELS * f->across.phases / (shorter ? 2 : 1);
+    const int64_t pixels = BLOCK_PIXELS * f->across.phases *
+                           (has_lines && p->out[OPD_W] > 16 ? 4 : 1) / (shorter ? 2 : 1);
     f->column_parts = ceil_div(p->out[OPD_W], widest);
     f->block_rows = clamp64(pixels / ceil_div(p->out[OPD_W], f->column_parts), 1,
                             min64(p->out[OPD_H], BLOCK_PIXELS));
