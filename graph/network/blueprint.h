@@ -5,6 +5,10 @@
 #include "../model/model.h"
 #include "plans.h"
 
+/* An operator's plans: as its tensors lie, with its output at home, to copy its input for all the
+ * readers of that, and on such a copy. */
+enum { PLAN_AS_IT_IS, PLAN_AT_HOME, PLAN_OF_COPY, PLAN_ON_COPY, PLANS_PER_NODE };
+
 struct blueprint {
     struct scope scope;
     opd_model *model;
@@ -16,10 +20,10 @@ struct blueprint {
     struct size_program sizes;
 
     int node_count, value_count, input_count, output_count;
-    int plan_count, step_count, operand_count; /* The most that a network can need. */
-    struct frozen_node *nodes;                 /* In order. The last are the outputs. */
-    struct frozen_value **inputs;              /* NULL for one whose values fix shapes. */
-    struct frozen_node copy; /* A `reorder`, for the copies that views and joins need. */
+    int plan_count, step_count, operand_count, buffer_count; /* The most that a network can need. */
+    struct frozen_node *nodes;    /* In order. The last are the outputs. */
+    struct frozen_value **inputs; /* NULL for one whose values fix shapes. */
+    struct frozen_node copy;      /* A `reorder`, for the copies that views and joins need. */
     struct shared_plan *_Atomic
         *first_plans; /* By number: the first that was made, to reshape later. */
 };

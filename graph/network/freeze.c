@@ -8,6 +8,7 @@ static struct frozen_value *frozen_of(struct blueprint *b, struct graph *g, stru
         return value->frozen;
     struct frozen_value *frozen = value->frozen = freeze_value(g, value);
     frozen->number = b->value_count++;
+    b->buffer_count++;
     frozen->readers = value->readers;
     frozen->source = is_constant(value)      ? STORED
                      : value->elements       ? KNOWN
@@ -45,6 +46,12 @@ static void freeze_operands(struct blueprint *b, struct graph *g, const struct n
         if (value && value->source == STORED && node->kind != COMPUTE && !value->data)
             keep_data(g, input);
         const opd_slot *slot = value && frozen->op ? input_slot(frozen->op, i) : NULL;
+        if (slot && i == 0 && slot->flags & OPD_SLOT_IMAGE && ++value->image_readers == 2) {
+            /* Its readers may share a copy. */
+            b->buffer_count++;
+            b->step_count++;
+            b->operand_count += 2;
+        }
         if (slot && slot->flags & OPD_SLOT_IN_PLACE)
             frozen->in_place |= UINT64_C(1) << i;
     }
@@ -93,8 +100,8 @@ static void freeze_one(void *arg)
     frozen->is_cast = node_is(node, "reorder", NULL);
     frozen->family = node->kind == COMPUTE ? family_of(f, node) : 0;
     frozen->first_plan = b->plan_count;
-    /* An operator may be planned twice, to try writing its output at home. Others copy inputs. */
-    b->plan_count += node->kind == COMPUTE ? 2 : node->input_count;
+    /* Nodes that are no operator copy their inputs. */
+    b->plan_count += node->kind == COMPUTE ? PLANS_PER_NODE : node->input_count;
     b->step_count += node->kind == COMPUTE ? 1 : node->input_count;
     b->operand_count +=
         node->kind == COMPUTE ? node->input_count + node->output_count : 2 * node->input_count;

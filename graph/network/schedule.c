@@ -38,7 +38,7 @@ static struct placed piece_of(const struct planner *p, const struct frozen_node 
 {
     settle_whole(p, node->outputs[0], layout);
     const struct placed *whole = placed_of(p, node->outputs[0]);
-    struct placed piece = {whole->desc, whole->buffer, whole->offset, true};
+    struct placed piece = {whole->desc, whole->buffer, whole->offset, .at_home = true};
     if (node->kind == CONCAT) {
         piece.desc.dims[node->axis] = p->network->sizes[value->dims[node->axis]];
         piece.offset += view_piece(&piece.desc, &whole->desc, node->axis, start);
@@ -144,7 +144,7 @@ static bool plan_at_home(struct planner *p, struct posing posing, struct planned
         home_of(p, output, is_channels_last(natural) ? OPD_NHWC : OPD_ROW_MAJOR);
     posing.outputs = (const opd_desc *[]){&home.desc};
     const struct planned at_home =
-        opd_same_storage(natural, &home.desc) ? *planned : plan_for(p, 1, &posing);
+        opd_same_storage(natural, &home.desc) ? *planned : plan_for(p, PLAN_AT_HOME, &posing);
     if (at_home.shared->step_count > planned->shared->step_count)
         return false;
     *placed_of(p, output) = home;
@@ -192,12 +192,38 @@ static void settle_outputs(const struct planner *p, const struct tensors *t,
     }
 }
 
+/* Where a kernel would convert an image that other layers read too, it is converted once for all.
+ * Changes to a plan on that copy, if that has fewer steps. */
+static void plan_on_copy(struct planner *p, struct tensors *t, struct planned *planned)
+{
+    const struct frozen_node *node = p->node;
+    struct placed *input = (struct placed *)t->operands[0];
+    if (planned->shared->step_count < 2 || !input || node->inputs[0]->image_readers < 2 ||
+        node->is_static || !has_host_strides(&input->desc) || is_channels_last(&input->desc) ||
+        input->desc.rank < 4)
+        return;
+    struct placed copy = {.desc = desc_compact(&input->desc, OPD_NHWC)};
+    t->inputs[0] = &copy.desc;
+    const struct planned other =
+        plan_for(p, PLAN_ON_COPY, &(struct posing){node, p->network->sizes, t->inputs, t->outputs});
+    if (other.shared->step_count < planned->shared->step_count) {
+        if (!input->copy) {
+            add_buffer(p, &copy, node->inputs[0]->last_read);
+            add_copy(p, PLAN_OF_COPY, input, input->copy = KEEP(p->temp, copy));
+        }
+        t->operands[0] = input->copy;
+        *planned = other;
+    }
+    t->inputs[0] = &t->operands[0]->desc;
+}
+
 static void schedule_compute(struct planner *p, const struct frozen_node *node)
 {
     struct tensors t;
     list_tensors(p, node, &t);
     const struct posing posing = {node, p->network->sizes, t.inputs, t.outputs};
-    struct planned planned = plan_for(p, 0, &posing);
+    struct planned planned = plan_for(p, PLAN_AS_IT_IS, &posing);
+    plan_on_copy(p, &t, &planned);
     if (!plan_at_home(p, posing, &planned))
         settle_outputs(p, &t, planned.shared);
     add_step(p, node, planned, t.operands);
@@ -294,7 +320,7 @@ void schedule(opd_network *network, const struct network_request *request, struc
     struct scope *scope = &network->scope;
     network->plans = NEW(scope, struct shared_plan *, b->plan_count);
     network->steps = ROOM(scope, struct step, b->step_count);
-    network->buffers = ROOM(scope, struct buffer, b->value_count);
+    network->buffers = ROOM(scope, struct buffer, b->buffer_count);
     network->output_descs = ROOM(scope, opd_desc, b->output_count);
     network->appends_to = ROOM(scope, int, b->output_count);
     struct planner p = {network, request, temp, NEW(temp, struct placed, b->value_count),

@@ -7,8 +7,9 @@
 struct placed {
     opd_desc desc; /* Its size is 0 until the value is first met. */
     struct buffer *buffer;
-    ptrdiff_t offset; /* In bytes. */
-    bool at_home;     /* It is written into its home, and needs no copy. */
+    ptrdiff_t offset;    /* In bytes. */
+    bool at_home;        /* It is written into its home, and needs no copy. */
+    struct placed *copy; /* NULL, or the same in channels-last, for the readers that want that. */
 };
 
 struct planner {

@@ -136,3 +136,20 @@ Test(groups, narrow_branches_run_side_by_side_on_many_threads)
     use_settings("threads = 1");
     cr_assert_eq(assert_as_when_watched(text, false), 0);
 }
+
+Test(groups, layers_that_read_one_input_share_its_conversion)
+{
+    const char *const text =
+        "in x f32 1,24,9,11; const a f32 16,24,3,3; const b f32 16,24,1,1; out y z; "
+        "Conv x a -> p pads=1,1,1,1; MaxPool x -> m kernel_shape=2,2; Conv x b -> q; Add p q -> y; "
+        "Conv m b -> z";
+    int conversions = 0;
+    for (const opd_node_info *const *node = net_run(context, text, NULL).info->nodes; *node; node++)
+        for (const opd_step_info *const *step = opd_plan_describe((*node)->plan)->steps; *step;
+             step++)
+            conversions += strcmp((*step)->op, "reorder") == 0 &&
+                           opd_plan_tensor((*node)->plan, "input")->layout == OPD_NCHW &&
+                           !(*step)->once;
+    cr_assert_eq(conversions, 1);
+    assert_matches_unfused(context, text);
+}
