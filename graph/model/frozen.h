@@ -19,7 +19,7 @@ struct frozen_value {
     const opd_desc *view;       /* Of a stored constant. */
     const char *data;           /* Its first element, if a view or a copy reads it. */
     const int *elements;        /* The slots of a known value. */
-    int readers, image_readers; /* The second counts those whose slot follows a kernel's layout. */
+    int readers, image_readers; /* The second counts layers with weights, which want a layout. */
     int last_read;              /* The number of the last node that reads it or a view of it. */
     const struct frozen_node *home; /* The concatenation or output that it may be written into. */
     int home_start;                 /* The slot of its place along the axis of that. */

@@ -33,6 +33,11 @@ static void keep_data(struct graph *g, const struct value *value)
     value->frozen->data = (blob->permanent ? blob->data : blob->copy) + value->offset;
 }
 
+static bool has_weights(const opd_op_info *op)
+{
+    return op->inputs[1] && op->inputs[1]->flags & OPD_SLOT_WEIGHTS;
+}
+
 static void freeze_operands(struct blueprint *b, struct graph *g, const struct node *node,
                             struct frozen_node *frozen)
 {
@@ -46,7 +51,8 @@ static void freeze_operands(struct blueprint *b, struct graph *g, const struct n
         if (value && value->source == STORED && node->kind != COMPUTE && !value->data)
             keep_data(g, input);
         const opd_slot *slot = value && frozen->op ? input_slot(frozen->op, i) : NULL;
-        if (slot && i == 0 && slot->flags & OPD_SLOT_IMAGE && ++value->image_readers == 2) {
+        if (slot && i == 0 && slot->flags & OPD_SLOT_IMAGE && has_weights(frozen->op) &&
+            ++value->image_readers == 2) {
             /* Its readers may share a copy. */
             b->buffer_count++;
             b->step_count++;

@@ -146,6 +146,8 @@ PlanInfo = _struct(
     precision=c_int,
     op_info=POINTER(OpInfo),
     is_reluctant=c_bool,
+    rows=c_void_p,
+    tasks=c_int64,
 )
 Port = _struct(
     "opd_port",
@@ -199,6 +201,8 @@ NodeInfo = _struct(
     op=c_void_p,
     plan=c_void_p,
     remark=c_char_p,
+    group_size=c_int,
+    bands=c_int,
 )
 SessionOptions = _struct(
     "opd_session_options", cache_bytes=c_size_t, backends=c_char_p, typical=_list(Desc)

@@ -27,6 +27,7 @@ class Row:
     remarks: tuple[str, ...]
     flops: float
     ms: float | None  # The median, in a profile.
+    tasks: int = 0  # For the threads to share, or 0 if the kernel does not say.
 
 
 class Table(list[Row]):
@@ -35,17 +36,17 @@ class Table(list[Row]):
     def __repr__(self) -> str:
         total = sum(row.ms or 0 for row in self)
         heading = Row("input", "output", "kernel", "operators", "name", ("added steps",), 0, None)
-        lines = [_line("", "       ms  share GFLOP/s  " if total else "", heading)]
+        lines = [_line("", "       ms  share GFLOP/s  " if total else "", heading, "tasks")]
         for number, row in enumerate(self):
             times = ""
             if row.ms:
                 times = f"{row.ms:9.4f} {row.ms / total:6.1%} {row.flops / row.ms / 1e6:7.1f}  "
-            lines.append(_line(str(number), times, row))
+            lines.append(_line(str(number), times, row, str(row.tasks or "-")))
         return "\n".join(lines)
 
 
-def _line(number: str, times: str, row: Row) -> str:
-    columns = f"{row.input:24} {row.output:24} {row.kernel:25} {row.operators:22}"
+def _line(number: str, times: str, row: Row, tasks: str) -> str:
+    columns = f"{row.input:24} {row.output:24} {row.kernel:25} {tasks:>5} {row.operators:22}"
     return f"{number:>4} {times}{columns} {'; '.join([row.name, *row.remarks])}"
 
 
@@ -80,6 +81,9 @@ def _remarks(model: Model, node: Any, plan: Any) -> Iterator[bytes]:
             if k.accuracy == _abi.ACCURACY_BF16 and (v.backend, v.kernel) == (k.backend, k.name)
         ]
         yield from (b"in f32: " + reason for reason in unused[:1])
+    if node.group_size:
+        others = b"%d other node%s" % (node.group_size - 1, b"s" * (node.group_size > 2))
+        yield b"in %d bands, with %s" % (node.bands, others) if node.bands else b"beside " + others
     if node.remark:
         yield node.remark
 
@@ -97,6 +101,7 @@ def _row(model: Model, address: int, ms: float | None) -> Row:
         remarks=tuple(map(printable, _remarks(model, node, plan))),
         flops=plan.flops,
         ms=ms,
+        tasks=plan.tasks,
     )
 
 

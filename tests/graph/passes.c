@@ -47,7 +47,7 @@ static const char *const graphs[][2] = {
      "ReduceMax Sub Exp ReduceSum Log Sub"},
     {"GlobalAveragePool x -> g; Mul x g -> m; Conv m w b -> y", "GlobalAveragePool Mul Conv"},
     {"Conv x w -> a; Conv x w b -> d; Concat a d -> j axis=1; MaxPool j -> y kernel_shape=2,2",
-     "Conv Conv MaxPool"},
+     "Conv Conv Conv MaxPool"}, /* The first converts x for both. */
     {"Transpose x -> t perm=0,2,3,1; const m f32 8,8; MatMul t m -> p; Add p b -> s; Gelu s -> y",
      "MatMul+Add+Gelu"},
 };

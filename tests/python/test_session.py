@@ -219,7 +219,8 @@ def test_explain_and_profile_are_the_commands_tables(tmp_path, precision):
     model = small_network(64)
     model.graph.node[0].name = "first\n\x1b[2J"
     onnx.save(model, path := tmp_path / "m.onnx")
-    session = opdock.InferenceSession(path, opdock.SessionOptions(precision=precision))
+    options = opdock.SessionOptions(precision=precision, typical_shapes={"image": IMAGE.shape})
+    session = opdock.InferenceSession(path, options)
     flags = [path, "-i", "image=2x3x10x12", "--precision", precision]
     table = session.explain({"image": IMAGE})
     assert run_command("explain", *flags).endswith(f"\n\n{table}\n")

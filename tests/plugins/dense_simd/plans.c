@@ -1,7 +1,9 @@
 /* What dense_simd chooses, and what its plans need. */
+#include "../../../plugins/dense_simd/product/constants.h"
 #include "../../support/asserts.h"
 
 #include <math.h>
+#include <stdio.h>
 
 /* For layers too large to fill with values. */
 static opd_plan *plan_layer(opd_context *context, const struct conv *conv, const char *output,
@@ -48,6 +50,23 @@ Test(dense_simd, the_cost_model_counts_tile_waste_and_the_weights)
     assert_kernel(same, conv_square(1, 512, 512, 3, 3), "output", false, "direct");
     assert_kernel(same, conv_square(1, 512, 512, 4, 3), "output", true, "winograd_2x2");
     assert_kernel(same, conv_square(1, 512, 512, 8, 3), "output", true, "winograd_4x4");
+}
+
+static const char *costs_with_a_dear(enum cost_constant dear)
+{
+    static char text[512];
+    int length = sprintf(text, "[dense_simd]\ncosts =");
+    for (int i = 0; i < COST_COUNT; i++)
+        length += sprintf(text + length, "%c%g", i ? ',' : ' ',
+                          i == (int)dear ? 1e6 : estimated_costs[i] + 1e-3);
+    return text;
+}
+
+Test(dense_simd, the_ini_files_costs_decide_the_kernel)
+{
+    const struct conv conv = conv_square(1, 64, 64, 56, 3);
+    assert_kernel(costs_with_a_dear(COST_PLANE), conv, "output", true, "direct");
+    assert_kernel(costs_with_a_dear(COST_PIXEL), conv, "output", true, "winograd");
 }
 
 Test(dense_simd, the_ini_file_turns_winograd_off)
