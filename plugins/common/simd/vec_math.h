@@ -127,8 +127,8 @@ SPECIALIZED void vec_logistic(vec *top, const vec *x, int count)
 }
 
 /* The normal distribution's tail beyond |x| is exp(-x^2 / 2) times a slowly varying factor, which
- * is fitted on [0, 13] as a polynomial in t = 1 / (1 + 0.3 |x|). */
-SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
+ * is fitted on [0, 13] as a polynomial in t = 1 / (1 + 0.3 |x|). `bell` gets that exponential. */
+SPECIALIZED void normal_cdfs_and_bells(vec *cdf, vec *bell, const vec *x, int count)
 {
     static const float fit[] = {0.119623224F,   0.120846097F, 0.0993436935F, 0.130427446F,
                                 -0.0571875567F, 0.21013972F,  -0.159390343F, 0.0361976615F};
@@ -136,15 +136,21 @@ SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
     UNROLL
     for (int i = 0; i < count; i++) {
         t[i] = 1 / vec_fma(vec_abs(x[i]), vec_splat(0.3F), vec_splat(1));
-        cdf[i] = x[i] * x[i];
+        bell[i] = x[i] * x[i];
     }
-    vec_exponentials(cdf, -0.5F, count);
+    vec_exponentials(bell, -0.5F, count);
     polynomials(factor, t, count, fit, 8);
     UNROLL
     for (int i = 0; i < count; i++) {
-        const vec tail = cdf[i] * t[i] * factor[i];
+        const vec tail = bell[i] * t[i] * factor[i];
         cdf[i] = vec_select(x[i] < 0, tail, 1 - tail);
     }
+}
+
+SPECIALIZED void vec_normal_cdfs(vec *cdf, const vec *x, int count)
+{
+    vec bell[ABREAST] = {0};
+    normal_cdfs_and_bells(cdf, bell, x, count);
 }
 
 #if defined(VEC_AVX512)
@@ -371,17 +377,21 @@ SPECIALIZED vec vec_activation_gradient(vec x, vec gradient, opd_activation kind
         return gradient * 4 * vec_sigmoid_slope(2 * x);
     case OPD_ELU:
         return vec_select(x <= 0, gradient * alpha * vec_exp_nonpositive(-vec_abs(x)), gradient);
-    case OPD_GELU:
-        return gradient *
-               vec_fma(0.398942280F * x, vec_exp_nonpositive(-0.5F * x * x), vec_normal_cdf(x));
+    case OPD_GELU: {
+        vec cdf, bell;
+        normal_cdfs_and_bells(&cdf, &bell, &x, 1);
+        return gradient * vec_fma(0.398942280F * x, bell, cdf);
+    }
     case OPD_GELU_TANH: {
         x = vec_clamp(x, -100, 100); /* The slope is flat by then, and the cube could overflow. */
         const vec u = x * vec_fma(x * x, vec_splat(0.0713548163F), vec_splat(1.59576912F));
         const vec u_slope = vec_fma(x * x, vec_splat(3 * 0.0713548163F), vec_splat(1.59576912F));
         return gradient * vec_fma(x * vec_sigmoid_slope(u), u_slope, vec_sigmoid(u));
     }
-    case OPD_SWISH:
-        return gradient * vec_fma(x, vec_sigmoid_slope(x), vec_sigmoid(x));
+    case OPD_SWISH: {
+        const vec share = vec_sigmoid(x);
+        return gradient * vec_fma(x * share, 1 - share, share);
+    }
     case OPD_HARD_SIGMOID:
         return vec_zero_outside(vec_fma(x, vec_splat(alpha), vec_splat(beta)), 0, 1,
                                 alpha * gradient);
