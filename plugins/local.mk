@@ -13,7 +13,8 @@ include plugins/builds.am
 COMMON_VECTOR_FILES = \
 	plugins/common/epilogue/activation_grad_vec.c plugins/common/epilogue/epilogue_vec.c \
 	plugins/common/loops/transpose_vec.c plugins/common/quantization/convert_vec.c \
-	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c
+	plugins/common/quantization/requantize_vec.c plugins/common/simd/blocking_vec.c \
+	plugins/common/epilogue/bias_grad_vec.c
 DENSE_DOT_FILES = plugins/dense_simd/int8/tile_vec.c
 DENSE_WORDS_FILES = \
 	plugins/dense_simd/int16/across_vec.c plugins/dense_simd/int16/format_vec.c \
@@ -24,6 +25,7 @@ DENSE_VECTOR_FILES = \
 	plugins/dense_simd/product/folded_vec.c \
 	plugins/dense_simd/stem/sort_vec.c plugins/dense_simd/stem/tile_vec.c \
 	plugins/dense_simd/attention/multiply_vec.c plugins/dense_simd/attention/task_vec.c \
+	plugins/dense_simd/attention/gradient_vec.c \
 	$(DENSE_DOT_FILES) \
 	plugins/dense_simd/guard/gradient_vec.c plugins/dense_simd/guard/survey_vec.c \
 	plugins/dense_simd/guard/tiles_vec.c plugins/dense_simd/int8/winograd_vec.c \
@@ -45,7 +47,8 @@ TENSOR_VECTOR_FILES = \
 	plugins/tensor_simd/image/filter_vec.c plugins/tensor_simd/image/windows_vec.c \
 	plugins/tensor_simd/int8/bytes_vec.c plugins/tensor_simd/normalize/channels_vec.c \
 	plugins/tensor_simd/normalize/lrn_vec.c plugins/tensor_simd/reduce/lines_vec.c \
-	plugins/tensor_simd/reduce/ranking_vec.c plugins/tensor_simd/fourier/fft_vec.c
+	plugins/tensor_simd/reduce/ranking_vec.c plugins/tensor_simd/fourier/fft_vec.c \
+	plugins/tensor_simd/image/pool_grad_vec.c plugins/tensor_simd/normalize/rows_vec.c
 
 noinst_LTLIBRARIES += plugins/libcommon.la $(COMMON_BUILDS)
 COMMON_FILES = \
@@ -65,6 +68,7 @@ DENSE_GUARD_FILES = plugins/dense_simd/guard/survey.c plugins/dense_simd/guard/t
 DENSE_FILES = \
 	$(DENSE_INT8_FILES) $(DENSE_GUARD_FILES) plugins/dense_simd/layer.c \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
+	plugins/dense_simd/attention/gradient.c \
 	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
 	plugins/dense_simd/stem/bf16.c plugins/dense_simd/stem/lines.c \
 	plugins/dense_simd/stem/plain.c plugins/dense_simd/stem/winograd.c \
@@ -122,7 +126,8 @@ TENSOR_FILES = \
 	plugins/tensor_simd/normalize/lrn.c plugins/tensor_simd/reduce/lines.c \
 	plugins/tensor_simd/reduce/ranking_any.c plugins/tensor_simd/reduce/top_k.c \
 	plugins/tensor_simd/reduce/typed_lines.c plugins/tensor_simd/convert/bits.c \
-	plugins/tensor_simd/fourier/stft.c
+	plugins/tensor_simd/fourier/stft.c plugins/tensor_simd/image/pool_grad.c \
+	plugins/tensor_simd/normalize/rows.c
 if TENSOR_SIMD
 noinst_LTLIBRARIES += $(TENSOR_BUILDS)
 pkglib_LTLIBRARIES += plugins/tensor_simd.la

@@ -1,4 +1,4 @@
-/* attention and rotary. */
+/* attention, its gradient, and rotary. */
 #include "problems.h"
 
 #include <float.h>
@@ -86,6 +86,39 @@ struct job draw_attention(const struct draw *d)
     if (one_in(2))
         draw_nan(d, &job, PICK(((const char *[]){"query", "key", "value"})));
     job_add_output(d->context, &job, "output", one_in(4) ? OPD_NHWC : OPD_ROW_MAJOR);
+    return job;
+}
+
+/* With one key, the true gradients of the query and the key are 0, which no tolerance suits. */
+struct job draw_attention_grad(const struct draw *d)
+{
+    static const char *const slots[][2] = {
+        {"query", "query_grad"}, {"key", "key_grad"}, {"value", "value_grad"}};
+    static const int64_t depths[] = {15, 32, 64, 64, 80, 128};
+    const int64_t batch = draw_size(d, 2), key_heads = draw_size(d, 2);
+    const int64_t heads = key_heads * (draw_uses(d, OPD_FEATURE_GROUPS, 3) ? between(2, 3) : 1);
+    const int64_t queries = 1 + (d->real ? between(1, 140) : draw_size(d, 40));
+    const int64_t keys = one_in(2) ? queries : 1 + (d->real ? between(1, 200) : draw_size(d, 70));
+    const int64_t depth = d->real ? PICK(depths) : draw_channels(d);
+    const int64_t value_depth = one_in(4) ? draw_size(d, 70) : depth;
+    struct job job = {.op = "attention_grad"};
+    for (int i = 0; i < COUNT(slots); i++) {
+        const int64_t dims[] = {batch, i ? key_heads : heads, i ? keys : queries,
+                                i < 2 ? depth : value_depth};
+        const struct tensor *input = job_set(&job, slots[i][0], INPUT, draw_heads(d, dims, 1));
+        job_set(&job, slots[i][1], OUTPUT,
+                tensor_new((const opd_desc[]){draw_relaid(d, input->desc)}));
+    }
+    job_set(&job, "output_grad", INPUT,
+            draw_heads(d, (int64_t[]){batch, heads, queries, value_depth}, 1));
+    if (draw_uses(d, OPD_FEATURE_MASK, 2))
+        job_set(
+            &job, "mask", INPUT,
+            draw_score_mask(d, *OPD_DESC(d->dtype, OPD_ROW_MAJOR, batch, heads, queries, keys)));
+    if (draw_uses(d, OPD_FEATURE_CAUSAL, 3))
+        job_attr(&job, "causal=1");
+    if (one_in(3))
+        job_attr(&job, "scale=%g", depth < 9 ? 2.0 : 0.125);
     return job;
 }
 

@@ -55,8 +55,7 @@ typedef struct job family(const struct draw *d);
 /* windows.c */
 family draw_convolution, draw_pool;
 /* tensors.c */
-family draw_lrn, draw_batch_norm, draw_matmul, draw_elementwise, draw_binary, draw_resize,
-    draw_gather;
+family draw_lrn, draw_norm, draw_matmul, draw_elementwise, draw_binary, draw_resize, draw_gather;
 opd_desc draw_shape(const struct draw *d);
 /* Now and then in another layout. A view gets new strides. */
 opd_desc draw_relaid(const struct draw *d, opd_desc desc);
@@ -70,7 +69,7 @@ struct job draw_direction(const struct draw *d, struct job forward);
 family draw_compare, draw_where, draw_lines, draw_scatter, draw_nonzero, draw_suppress,
     draw_grid_sample, draw_roi_align, draw_recurrent, draw_random;
 /* attention.c */
-family draw_attention, draw_rotary;
+family draw_attention, draw_attention_grad, draw_rotary;
 /* int8.c */
 family draw_lookup, draw_dynamic_quantize;
 /* Varies a job from int8_layer(), given the names of its two operands. */

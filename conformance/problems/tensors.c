@@ -70,26 +70,61 @@ static void avoid_corners(const struct job *job, double epsilon)
                         *variance = job_get(job, "variance");
     struct tensor *gradient = job_get(job, "output_grad");
     const int64_t plane = input->count / input->desc.dims[0] / scale->count;
+    const int64_t width = mean->desc.rank > 1 ? scale->count / mean->desc.dims[1] : 1;
     for (int64_t i = 0; i < input->count; i++) {
         const int64_t c = i / plane % scale->count;
-        const double normal = (get(input, i) - get(mean, c)) / sqrt(get(variance, c) + epsilon);
+        const int64_t group = i / plane / width % mean->count;
+        const double normal =
+            (get(input, i) - get(mean, group)) / sqrt(get(variance, group) + epsilon);
         if (fabs(remainder(normal * get(scale, c) + get(shift, c), 0.25)) < 1e-4)
             put(gradient, i, 0);
     }
 }
 
-struct job draw_batch_norm(const struct draw *d)
+/* For group_norm, it is often a matrix with one group, as a layer norm has. */
+static opd_desc draw_normalized(const struct draw *d, bool has_groups, int64_t *groups)
 {
-    const double epsilon = 0.01;
     opd_desc desc = draw_shape(d);
     while (desc.rank < 2)
         desc = draw_shape(d);
+    *groups = between(1, 32);
+    if (has_groups && one_in(3)) {
+        *groups = 1;
+        desc = *OPD_DESC(d->dtype, draw_layout(d), d->real ? between(2, 400) : draw_size(d, 40),
+                         desc.dims[1]);
+    }
+    while (desc.dims[1] % *groups)
+        --*groups;
+    return desc;
+}
+
+static void fix_statistics(const struct draw *d, struct job *job, const opd_desc *vector)
+{
+    struct tensor *variance = draw_tensor(d, *vector, 30);
+    for (int64_t c = 0; c < variance->count; c++)
+        put(variance, c, fabs(get(variance, c)));
+    job_set(job, "fixed_mean", INPUT, draw_tensor(d, *vector, 2));
+    job_set(job, "fixed_variance", INPUT, variance);
+}
+
+struct job draw_norm(const struct draw *d)
+{
+    const double epsilon = 0.01;
+    const bool has_groups = strstr(d->op->name, "group");
+    int64_t groups = 0;
+    const opd_desc desc = draw_normalized(d, has_groups, &groups);
     const opd_desc vector = *OPD_DESC(d->dtype, OPD_ROW_MAJOR, desc.dims[1]);
-    struct job job = in_and_out(d, "batch_norm", "input", desc, false);
+    const opd_desc statistics =
+        has_groups ? *OPD_DESC(d->dtype, OPD_ROW_MAJOR, desc.dims[0], groups) : vector;
+    struct job job = in_and_out(d, has_groups ? "group_norm" : "batch_norm", "input", desc, false);
     job_set(&job, "scale", INPUT, draw_tensor(d, vector, 3));
     job_set(&job, "shift", INPUT, draw_tensor(d, vector, 2));
-    job_set(&job, "mean", OUTPUT, tensor_new(&vector));
-    job_set(&job, "variance", OUTPUT, tensor_new(&vector));
+    job_set(&job, "mean", OUTPUT, tensor_new(&statistics));
+    job_set(&job, "variance", OUTPUT, tensor_new(&statistics));
+    if (has_groups)
+        job_attr(&job, "groups=%d", (int)groups);
+    else if (draw_uses(d, OPD_FEATURE_FIXED_STATISTICS, 4))
+        fix_statistics(d, &job, &vector);
     job_attr(&job, "epsilon=%g", epsilon);
     draw_activation(d, &job, 1 + one_in(2));
     if (strcmp(d->op->name, job.op) == 0) {
@@ -98,6 +133,11 @@ struct job draw_batch_norm(const struct draw *d)
     }
     job_try(d->context, &job, "reference");
     job.op = d->op->name;
+    if (job_get(&job, "fixed_mean")) {
+        job_attr(&job, "fixed=true");
+        job_set(&job, "fixed_mean", INPUT, NULL);
+        job_set(&job, "fixed_variance", INPUT, NULL);
+    }
     job_set(&job, "mean", INPUT, job_get(&job, "mean"));
     job_set(&job, "variance", INPUT, job_get(&job, "variance"));
     job_set(&job, "input_grad", OUTPUT, tensor_new(&job_get(&job, "output")->desc));

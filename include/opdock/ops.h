@@ -217,13 +217,19 @@ typedef struct opd_lrn_params {
     double alpha, beta, k;
 } opd_lrn_params;
 
-/* ---- batch_norm: input, scale, shift -> output, mean, variance ----
- * ---- batch_norm_grad: input, scale, shift, mean, variance, output_grad
- *                       -> input_grad, scale_grad, shift_grad ----
+/* ---- batch_norm: input, scale, shift, [fixed_mean], [fixed_variance] -> output, mean, variance
+ * ---- group_norm: input, scale, shift -> output, mean, variance ----
+ * ---- their _grad: input, scale, shift, mean, variance, output_grad
+ *                   -> input_grad, scale_grad, shift_grad ----
  *
  * output = activation((input - mean) / sqrt(variance + epsilon) * scale + shift)
- * As in training, the mean and the biased variance are each channel's in this input, and the
- * gradient goes through them. A kernel declares the activations. */
+ * The mean and the biased variance are this input's, and the gradient goes through them. batch_norm
+ * has them for each channel, and group_norm for each image's groups of neighbouring channels. The
+ * scale and the shift are by channel. A kernel declares the activations. */
+
+/* batch_norm's statistics are given, and its outputs copy them. The gradient takes them to be
+ * constants. */
+#define OPD_FEATURE_FIXED_STATISTICS (UINT64_C(1) << 0)
 
 enum {
     OPD_NORM_INPUT,
@@ -237,10 +243,13 @@ enum { OPD_NORMALIZED, OPD_BATCH_MEAN, OPD_BATCH_VARIANCE }; /* A gradient has i
 
 typedef struct opd_batch_norm_params {
     size_t size;
-    int64_t channels, pixels; /* Those of all the images: at least 1. */
+    int64_t channels, pixels; /* The pixels of a set: at least 1. */
     double epsilon;
     const opd_activation_params *activation; /* Never NULL. */
-} opd_batch_norm_params;
+    /* The statistics are [sets][groups]. For group_norm a set is an image. For batch_norm all the
+     * images are one set, and each channel is a group. */
+    int64_t sets, groups;
+} opd_batch_norm_params, opd_group_norm_params;
 
 /* ---- sum: input0, input1... -> output, which may be any input's own memory ---- */
 
@@ -603,6 +612,15 @@ typedef struct opd_attention_params {
     opd_zero_rows zero_rows;
     int head_axis, query_axis; /* The output's: 1 and 2, or 2 and 1. Its last has value_depth. */
 } opd_attention_params;
+
+/* ---- attention_grad: query, key, value, [mask], output_grad
+ *                      -> query_grad, key_grad, value_grad ----
+ *
+ * It has attention's first slots and its parameters. Its features are the groups, the mask and
+ * causality, but a key that causality hides may still be a term, with a weight of 0. A query whose
+ * scores are all -infinity adds nothing. */
+
+enum { OPD_ATTENTION_OUTPUT_GRAD = OPD_ATTENTION_MASK + 1 }; /* A gradient has its input's slot. */
 
 /* ---- rotary: input, cos, sin -> output, which may be the input's own memory ----
  *

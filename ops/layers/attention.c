@@ -1,4 +1,4 @@
-/* attention and rotary. */
+/* attention, its gradient, and rotary. */
 #include "../common/checks.h"
 
 #include <inttypes.h>
@@ -27,11 +27,15 @@ static const char *const zero_rows[] = {"none", "blind", "nan", NULL};
 static const char *const output_formats[] = {"BHQD", "BQHD", NULL};
 
 enum { SCALE, SOFTCAP, FILL, CAUSAL, LEFT_WINDOW, RIGHT_WINDOW, ZERO_ROWS, OUTPUT_FORMAT };
+#define SCALE_ATTR \
+    OPD_ATTR("scale", OPD_ATTR_FLOAT, .help = "of the scores; by default 1 / sqrt(depth)")
+#define CAUSAL_ATTR \
+    OPD_ATTR("causal", OPD_ATTR_BOOL, .preset = "false", .help = "a query sees no later key")
 static const opd_attr *const attrs[] = {
-    OPD_ATTR("scale", OPD_ATTR_FLOAT, .help = "of the scores; by default 1 / sqrt(depth)"),
+    SCALE_ATTR,
     OPD_ATTR("softcap", OPD_ATTR_FLOAT, .preset = "0", .help = "bounds the scores, unless it is 0"),
     OPD_ATTR("fill", OPD_ATTR_FLOAT, .help = "replaces the score where a mask of bool is false"),
-    OPD_ATTR("causal", OPD_ATTR_BOOL, .preset = "false", .help = "a query sees no later key"),
+    CAUSAL_ATTR,
     OPD_ATTR("left_window", OPD_ATTR_INT, .preset = "-1",
              .help = "how many earlier keys a query sees; -1 for all"),
     OPD_ATTR("right_window", OPD_ATTR_INT, .preset = "-1", .help = "and how many later ones"),
@@ -97,9 +101,14 @@ static int64_t reach_of(const opd_value *window)
                                                                      : window->ints[0];
 }
 
+static double scale_of(const opd_value *value, int64_t depth)
+{
+    return value->count ? value->number : 1 / sqrt(fmax(1, (double)depth));
+}
+
 static opd_status read_attrs(const opd_value *const *values, opd_attention_params *p)
 {
-    p->scale = values[SCALE]->count ? values[SCALE]->number : 1 / sqrt(fmax(1, (double)p->depth));
+    p->scale = scale_of(values[SCALE], p->depth);
     p->softcap = values[SOFTCAP]->number;
     if (!isfinite(p->scale) || !isfinite(p->softcap) || p->softcap < 0)
         return invalid("scale is %g and softcap %g, but both must be finite, and softcap 0 or more",
@@ -157,6 +166,49 @@ static const char *const examples[] = {
     "query=1x2x20x32 key=1x2x20x32 value=1x2x20x32",
     "query=1x6x1x64 key=1x2x1x64 value=1x2x1x64 past_key=1x2x150x64 past_value=1x2x150x64", NULL};
 
+/* ---- attention_grad ---- */
+
+static const opd_slot *const grad_inputs[] = {
+    OPD_SLOT("query", 0),       OPD_SLOT("key", 0),
+    OPD_SLOT("value", 0),       OPD_SLOT("mask", OPD_SLOT_OPTIONAL | OPD_SLOT_OWN_DTYPE),
+    OPD_SLOT("output_grad", 0), NULL};
+static const opd_slot *const grad_outputs[] = {OPD_SLOT("query_grad", 0), OPD_SLOT("key_grad", 0),
+                                               OPD_SLOT("value_grad", 0), NULL};
+
+enum { GRAD_CAUSAL = SCALE + 1 };
+static const opd_attr *const grad_attrs[] = {SCALE_ATTR, CAUSAL_ATTR, NULL};
+
+static opd_status infer_grad(opd_problem *problem)
+{
+    const opd_desc *in[OPD_ATTENTION_BIAS + 1] = {0};
+    opd_attention_params *p = problem->params;
+    for (int slot = 0; slot < OPD_ATTENTION_OUTPUT_GRAD; slot++)
+        in[slot] = problem->inputs[slot];
+    TRY(read_sizes(in, p));
+    TRY(check_inputs(in, p));
+    TRY(check_unquantized(problem));
+    opd_desc output = *in[OPD_ATTENTION_QUERY];
+    output.dims[3] = p->value_depth;
+    TRY(check_is(problem->inputs[OPD_ATTENTION_OUTPUT_GRAD], "output_grad", &output));
+    p->scale = scale_of(problem->attrs[SCALE], p->depth);
+    if (!isfinite(p->scale))
+        return invalid("scale is %g, but must be finite", p->scale);
+    p->before = OPD_MAX_ELEMENTS;
+    p->after = problem->attrs[GRAD_CAUSAL]->ints[0] ? 0 : OPD_MAX_ELEMENTS;
+    p->fill = -INFINITY;
+    p->zero_rows = OPD_ZERO_BLIND_ROWS;
+    p->head_axis = 1;
+    p->query_axis = 2;
+    for (int slot = 0; slot < problem->output_count; slot++)
+        opd_shape_like(problem->outputs[slot], in[slot]);
+    problem->features = (p->key_heads < p->heads ? OPD_FEATURE_GROUPS : 0) |
+                        (in[OPD_ATTENTION_MASK] ? OPD_FEATURE_MASK : 0) |
+                        (p->after ? 0 : OPD_FEATURE_CAUSAL);
+    problem->flops = 2 * (double)opd_span(&output, 0, 3) * (double)p->keys *
+                     (double)(3 * p->depth + 2 * p->value_depth);
+    return OPD_OK;
+}
+
 /* ---- rotary ---- */
 
 static const opd_slot *const rotary_inputs[] = {OPD_SLOT("input", OPD_SLOT_IN_PLACE),
@@ -206,6 +258,9 @@ const opd_schema attention_ops[] = {
            .inputs = inputs, .outputs = plain_output, .attrs = attrs,
            .params_size = sizeof(opd_attention_params), .infer = infer_attention,
            .feature_name = feature_name, .examples = examples),
+    SCHEMA("attention_grad", "attention's gradient", .inputs = grad_inputs, .outputs = grad_outputs,
+           .attrs = grad_attrs, .params_size = sizeof(opd_attention_params), .infer = infer_grad,
+           .feature_name = feature_name, .gradient_of = "attention"),
     SCHEMA("rotary", "turns pairs of elements by the angles of their position",
            .inputs = rotary_inputs, .outputs = plain_output, .attrs = rotary_attrs,
            .params_size = sizeof(opd_rotary_params), .infer = infer_rotary,

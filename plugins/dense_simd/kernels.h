@@ -42,8 +42,9 @@ opd_status recurrent_reshape(opd_setup *setup, const opd_setup *prepared);
 opd_status recurrent_execute(const opd_call *call);
 
 extern const opd_kernel attention_kernel, paired_attention_kernel, bf16_attention_kernel,
-    stem_kernel, winograd_stem_kernel, bf16_stem_kernel, deform_kernel, block_matmul_kernel,
-    paired_conv2d_kernel, paired_conv2d_grad_kernel, paired_matmul_kernel;
+    attention_grad_kernel, bf16_attention_grad_kernel, stem_kernel, winograd_stem_kernel,
+    bf16_stem_kernel, deform_kernel, block_matmul_kernel, paired_conv2d_kernel,
+    paired_conv2d_grad_kernel, paired_matmul_kernel;
 
 #define FUSED (OPD_FEATURE_BIAS | OPD_FEATURE_RESIDUAL | OPD_FEATURE_ACTIVATIONS)
 

@@ -209,11 +209,12 @@ void fusion_store_as(struct fusion *fusion, const struct layer *l, const opd_des
 struct fusion layer_fusion(const struct layer *l, const opd_call *call)
 {
     const opd_setup *setup = call->setup;
-    if (is_gradient(setup))
-        return (struct fusion){0};
-    struct fusion fusion = fusion_of(l->p.activation, call->inputs[OPD_CONV_BIAS],
-                                     call->inputs[OPD_CONV_RESIDUAL], l->p.residual_weight);
-    fusion_store_as(&fusion, l, setup->outputs[0], setup->inputs[OPD_CONV_RESIDUAL]);
+    const bool fuses = !is_gradient(setup);
+    struct fusion fusion = {0};
+    if (fuses)
+        fusion = fusion_of(l->p.activation, call->inputs[OPD_CONV_BIAS],
+                           call->inputs[OPD_CONV_RESIDUAL], l->p.residual_weight);
+    fusion_store_as(&fusion, l, setup->outputs[0], fuses ? setup->inputs[OPD_CONV_RESIDUAL] : NULL);
     return fusion;
 }
 

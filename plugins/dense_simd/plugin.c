@@ -1,6 +1,7 @@
 /* Dense and grouped convolution in NHWC and matrix products, on one register tile; and recurrent
  * layers. */
 #include "../common/epilogue/bias_grad.h"
+#include "../common/loops/shorts.h"
 
 #include "int8/kernels.h"
 #include "kernels.h"
@@ -18,6 +19,7 @@ static opd_status bias_query(opd_setup *setup)
     setup->inputs[OPD_CONV_OUTPUT_GRAD]->layout =
         setup->key->layout == OPD_NCHW ? OPD_NCHW : OPD_NHWC;
     setup->outputs[OPD_BIAS_GRAD]->layout = OPD_ROW_MAJOR;
+    keep_bf16_together(setup, bias_grad_reads_bf16(setup), 0);
     return OPD_OK;
 }
 
@@ -134,7 +136,7 @@ static opd_status add_convolutions(opd_backend *self, const char *op, uint64_t f
         kernel.features =
             geometry_of(method) | (has_one_pass ? OPD_FEATURE_PASS(OPD_INPUT_GRAD) : features);
         kernel.accuracy = accuracy_of(method);
-        kernel.stored_dtypes = is_gradient || method->winograd_tile ? 0 : OPD_DTYPE_BIT(OPD_BF16);
+        kernel.stored_dtypes = method->winograd_tile ? 0 : OPD_DTYPE_BIT(OPD_BF16);
         kernel.user = method;
         if (axes == 2 || !method->winograd_tile)
             TRY(self->host->add_kernel(self, &kernel));
@@ -214,4 +216,5 @@ OPD_PLUGIN(.version = OPD_VERSION, .start = start, .options = options,
                                &int8_matmul_kernel, &wide_matmul_kernel, &panels, &bf16_panels,
                                &int16_panels, &f16_panels, &paired_matmul_kernel, &cells,
                                &block_matmul_kernel, &deform_kernel, &attention_kernel,
-                               &paired_attention_kernel, &bf16_attention_kernel));
+                               &paired_attention_kernel, &bf16_attention_kernel,
+                               &attention_grad_kernel, &bf16_attention_grad_kernel));

@@ -19,3 +19,6 @@ opd_status filter_execute(const opd_call *call);
 
 extern const opd_schema expand_schema;
 extern const opd_kernel expand_kernel, bf16_expand_kernel;
+
+/* Whether a data pass does more than store its sums. */
+bool data_merges(const opd_setup *setup);

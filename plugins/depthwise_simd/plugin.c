@@ -12,7 +12,13 @@ static opd_status query(opd_setup *setup)
     const opd_conv_params *p = setup->params;
     if (setup->outputs[0] && volume(p->kernel) > MOST_ADDITIONS)
         return setup->host->fail(OPD_DECLINED, "takes up to %d taps", MOST_ADDITIONS);
-    keep_bf16(setup, 1 << OPD_CONV_INPUT | 1 << OPD_CONV_RESIDUAL, true);
+    if (!(setup->features & OPD_FEATURE_ANY_PASS))
+        keep_bf16(setup, 1 << OPD_CONV_INPUT | 1 << OPD_CONV_RESIDUAL, true);
+    else if (pass_of(setup) == OPD_INPUT_GRAD)
+        keep_bf16_together(setup, (uint64_t)!data_merges(setup) << OPD_CONV_OUTPUT_GRAD,
+                           !data_merges(setup));
+    else
+        keep_bf16(setup, 1 << OPD_CONV_INPUT | 1 << OPD_CONV_OUTPUT_GRAD, false);
     return OPD_OK;
 }
 
@@ -41,9 +47,12 @@ static const opd_kernel forward = {STRIPS,
                                    .reshape = forward_reshape,
                                    .execute = forward_execute,
                                    STORES_BF16};
-static const opd_kernel gradient = {STRIPS, .op = "depthwise_conv2d_grad",
+static const opd_kernel gradient = {STRIPS,
+                                    .op = "depthwise_conv2d_grad",
                                     .features = OPD_FEATURE_ANY_GEOMETRY | BACKWARD,
-                                    .prepare = prepare_gradient, .execute = execute_gradient};
+                                    .prepare = prepare_gradient,
+                                    .execute = execute_gradient,
+                                    STORES_BF16};
 
 static opd_status start(opd_backend *self)
 {

@@ -6,7 +6,8 @@
     reorder_list, convert_list, elementwise_list, arithmetic_list, typed_list, random_list, \
         lines_list, typed_lines_list, top_k_list, pool_list, resize_list, filter_list,      \
         sample_list, gather_list, find_list, bytes_list, byte_lines_list, layer_norm_list,  \
-        batch_norm_list, lrn_list, rotary_list, bits_list, stft_list
+        norm_rows_list, batch_norm_list, pool_grad_list, lrn_list, rotary_list, bits_list,  \
+        stft_list
 typedef const opd_kernel list[];
 extern list LISTS;
 extern const opd_schema layer_norm_schema;

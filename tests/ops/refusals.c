@@ -158,6 +158,15 @@ Test(refusals, of_attention_and_rotary)
                      {"fill needs a mask of bool", "fill=-1", NULL, NULL},
                      {"softcap 0 or more", "softcap=-1", NULL, NULL},
                      {"left_window is -2", "left_window=-2", NULL, NULL}));
+    job.op = "attention_grad";
+    job_set(&job, "output", OUTPUT, NULL);
+    job_set(&job, "output_grad", INPUT, query);
+    job_set(&job, "query_grad", OUTPUT, tensor_new(&query->desc));
+    job_set(&job, "key_grad", OUTPUT, tensor_new(&key->desc));
+    job_set(&job, "value_grad", OUTPUT, tensor_new(&key->desc));
+    assert_refused(&job, FAULTS({"output_grad is 1x6x3x8 f32, but must be 1x6x2x8", "",
+                                 "output_grad", F32(1, 6, 3, 8)},
+                                {"scale is inf", "scale=inf", NULL, NULL}));
     struct tensor *angles = tensor_random(F32(2, 4));
     job = (struct job){"rotary",
                        "",

@@ -157,3 +157,20 @@ TEST_BUILDS("dense_simd", attention, pairs_its_scores_only_where_the_norms_allow
                      i >= 2, "case %d", i);
     }
 }
+
+TEST_BUILDS("dense_simd", attention, gradients_are_right_around_each_block)
+{
+    static const int64_t sizes[][4] = {{197, 197, 64, 64}, {1, 9, 3, 5},      {64, 65, 17, 130},
+                                       {65, 63, 80, 15},   {130, 16, 32, 32}, {7, 129, 5, 64}};
+    for (int i = 0; i < 3 * COUNT(sizes); i++, tensors_release()) {
+        const int64_t *s = sizes[i / 3];
+        struct job job = attention_gradient(s[0], s[1], s[2], s[3]);
+        job_attr(&job, "causal=%d", i % 3 == 1 && s[0] > 1);
+        if (i % 3 == 2)
+            job_set(&job, "mask", INPUT,
+                    tensor_random(OPD_DESC(OPD_BOOL, OPD_ROW_MAJOR, s[0], i % 2 ? 1 : s[1])));
+        assert_matches_reference(build.context, &job, kernel_of(build, "heads"), 2e-5);
+        job_attr(&job, "precision=bf16");
+        assert_matches_reference(build.context, &job, kernel_of(build, "bf16_heads"), 2e-2);
+    }
+}

@@ -50,6 +50,21 @@ static inline const char *kernel_of(struct build build, const char *kernel)
     return name;
 }
 
+/* attention_grad on two heads that share their keys. */
+static inline struct job attention_gradient(int64_t queries, int64_t keys, int64_t depth,
+                                            int64_t width)
+{
+    return (struct job){"attention_grad",
+                        "",
+                        {{"query", tensor_random(FLOATS(1, 2, queries, depth)), INPUT},
+                         {"key", tensor_random(FLOATS(1, 1, keys, depth)), INPUT},
+                         {"value", tensor_random(FLOATS(1, 1, keys, width)), INPUT},
+                         {"output_grad", tensor_random(FLOATS(1, 2, queries, width)), INPUT},
+                         {"query_grad", tensor_new(FLOATS(1, 2, queries, depth)), OUTPUT},
+                         {"key_grad", tensor_new(FLOATS(1, 1, keys, depth)), OUTPUT},
+                         {"value_grad", tensor_new(FLOATS(1, 1, keys, width)), OUTPUT}}};
+}
+
 /* A job with one input and one output. */
 static inline struct job one_to_one(const char *op, const char *attrs, struct tensor *input,
                                     struct tensor *output)

@@ -78,7 +78,8 @@ static int hold_to_contract(opd_context *context, const opd_op_info *op,
 
 static bool sums(const opd_op_info *op)
 {
-    if (strstr(op->name, "deform") || strstr(op->name, "block_"))
+    if (strstr(op->name, "deform") || strstr(op->name, "block_") ||
+        strstr(op->name, "attention_grad"))
         return false; /* The contract has no bounds for these. */
     return strstr(op->name, "conv") || strstr(op->name, "pool") || strstr(op->name, "matmul") ||
            strstr(op->name, "reduce") || strstr(op->name, "cumsum") ||

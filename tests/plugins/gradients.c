@@ -121,21 +121,29 @@ Test(gradients, of_pooling_lrn_and_activations_match_finite_differences)
     }
 }
 
-Test(gradients, of_batch_norm_match_finite_differences)
+Test(gradients, of_batch_and_group_norm_match_finite_differences)
 {
-    for (int i = 0; i < 52; i++, tensors_release()) {
-        const opd_desc *image = OPD_DESC(OPD_F64, layout_random(), 3, between(1, 5), 2, 4);
+    for (int i = 0; i < 3 * 26; i++, tensors_release()) {
+        const opd_desc *image = OPD_DESC(OPD_F64, layout_random(), 3, 2 * between(1, 3), 2, 4);
+        const bool has_groups = i % 3 == 1, is_fixed = i % 3 == 2;
         const opd_desc *vector = OPD_DESC(OPD_F64, OPD_ROW_MAJOR, image->dims[1]);
-        struct job forward = {"batch_norm",
-                              "epsilon=0.1",
+        const opd_desc *statistics = has_groups ? OPD_DESC(OPD_F64, OPD_ROW_MAJOR, 3, 2) : vector;
+        struct job forward = {has_groups ? "group_norm" : "batch_norm",
+                              "epsilon=1.1",
                               {{"input", tensor_random(image), INPUT},
                                {"scale", tensor_random(vector), INPUT},
                                {"shift", tensor_random(vector), INPUT},
-                               {"mean", tensor_new(vector), OUTPUT},
-                               {"variance", tensor_new(vector), OUTPUT}}};
-        job_attr(&forward, "%s", i % 13 ? activations[i % 13 - 1] : "");
+                               {"mean", tensor_new(statistics), OUTPUT},
+                               {"variance", tensor_new(statistics), OUTPUT}}};
+        job_attr(&forward, "%s %s", i % 13 ? activations[i % 13 - 1] : "",
+                 has_groups ? "groups=2" : "");
         struct job backward = forward;
-        backward.op = "batch_norm_grad";
+        backward.op = has_groups ? "group_norm_grad" : "batch_norm_grad";
+        if (is_fixed) {
+            job_set(&forward, "fixed_mean", INPUT, tensor_random(vector));
+            job_set(&forward, "fixed_variance", INPUT, tensor_random(vector));
+            job_attr(&backward, "fixed=true");
+        }
         backward.operands[OPD_NORM_MEAN].role = backward.operands[OPD_NORM_VARIANCE].role = INPUT;
         job_set(&forward, "output", OUTPUT, tensor_new(image));
         const struct loss loss = {
@@ -150,6 +158,41 @@ Test(gradients, of_batch_norm_match_finite_differences)
         assert_slope(&loss, "input", job_get(&backward, "input_grad"));
         assert_slope(&loss, "scale", job_get(&backward, "scale_grad"));
         assert_slope(&loss, "shift", job_get(&backward, "shift_grad"));
+    }
+}
+
+Test(gradients, of_attention_match_finite_differences)
+{
+    static const char *const slots[][2] = {
+        {"query", "query_grad"}, {"key", "key_grad"}, {"value", "value_grad"}};
+    for (int i = 0; i < 24; i++, tensors_release()) {
+        const int64_t queries = between(1, 5), keys = between(1, 6), heads = i % 2 ? 2 : 4;
+        struct job forward = {.op = "attention"};
+        job_set(&forward, "query", INPUT,
+                tensor_random(OPD_DESC(OPD_F64, layout_random(), 2, heads, queries, 3)));
+        job_set(&forward, "key", INPUT,
+                tensor_random(OPD_DESC(OPD_F64, layout_random(), 2, 2, keys, 3)));
+        job_set(&forward, "value", INPUT,
+                tensor_random(OPD_DESC(OPD_F64, layout_random(), 2, 2, keys, 4)));
+        if (i % 3)
+            job_set(&forward, "mask", INPUT,
+                    tensor_random(
+                        OPD_DESC(i % 3 == 1 ? OPD_BOOL : OPD_F64, OPD_ROW_MAJOR, queries, keys)));
+        job_attr(&forward, "causal=%d scale=1.5", i % 4 / 2);
+        struct job backward = forward;
+        backward.op = "attention_grad";
+        const opd_desc *output = OPD_DESC(OPD_F64, OPD_ROW_MAJOR, 2, heads, queries, 4);
+        job_set(&forward, "output", OUTPUT, tensor_new(output));
+        const struct loss loss = {
+            &forward,
+            "reference",
+            {{"output", job_set(&backward, "output_grad", INPUT, tensor_random(output))}}};
+        for (int s = 0; s < COUNT(slots); s++)
+            job_set(&backward, slots[s][1], OUTPUT,
+                    tensor_new(&job_get(&forward, slots[s][0])->desc));
+        job_run(context, &backward, "reference");
+        for (int s = 0; s < COUNT(slots); s++)
+            assert_slope(&loss, slots[s][0], job_get(&backward, slots[s][1]));
     }
 }
 

@@ -1,6 +1,7 @@
-/* The kernels of depthwise_simd and tensor_simd that read and write bf16 as it is. */
+/* The kernels of depthwise_simd and tensor_simd, and the gradients, that read and write bf16 as it
+ * is. */
 #include "../../conformance/chain.h"
-#include "../support/asserts.h"
+#include "common.h"
 
 #include <math.h>
 
@@ -199,4 +200,120 @@ static void transpositions(struct build build)
 Test(shorts, transpositions)
 {
     for_each_build("tensor_simd", transpositions);
+}
+
+/* ---- Gradients ---- */
+
+/* Stores all the images in bf16. Sums over a whole batch have the usual error of f32. */
+static void check_gradient(struct build build, struct job job, const char *kernel)
+{
+    uint64_t images = 0;
+    EACH_OPERAND (o, &job)
+        images |= o->tensor->desc.layout == OPD_NHWC ? bit_of(&job, o->slot) : 0;
+    job = job_retyped(&job, images, OPD_BF16);
+    opd_plan *plan = NULL;
+    const char *name = kernel ? kernel_of(build, kernel) : build.backend;
+    assert_ok(job_plan(build.context, &job, name, &plan));
+    if (is_wide(build) && strstr(steps_text(plan), "reorder"))
+        cr_assert_fail("it converts: %s, in %s", job_text(&job), steps_text(plan));
+    opd_plan_destroy(plan);
+    const struct job copy = job_clone(&job), exact = job_retyped(&copy, UINT64_MAX, OPD_F32);
+    job_run(build.context, &job, name);
+    job_run(build.context, &exact, "reference");
+    const struct job got = job_retyped(&job, UINT64_MAX, OPD_F32);
+    EACH_OPERAND (o, &job)
+        if (o->role == OUTPUT)
+            cr_assert_leq(relative_error(job_get(&got, o->slot), job_get(&exact, o->slot)),
+                          1e-4 + (o->tensor->desc.dtype == OPD_BF16 ? 0x1p-8 : 0), "%s of %s",
+                          o->slot, job_text(&job));
+    tensors_release();
+}
+
+static struct job layer_gradient(struct conv conv, int64_t stride)
+{
+    conv.batch = 2;
+    conv.axis[0].stride = conv.axis[1].stride = stride;
+    struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
+    job_set(&job, "filter", INPUT,
+            tensor_random((const opd_desc[]){conv_filter(&conv, OPD_F32, OPD_ROW_MAJOR)}));
+    job_set(&job, "bias", INPUT, plain(conv.groups * conv.group_out));
+    job = job_gradient(&job);
+    job = job_retyped(&job, bit_of(&job, "filter"), OPD_BF16);
+    return job_retyped(&job, UINT64_MAX, OPD_F32);
+}
+
+static void depthwise_gradients(struct build build)
+{
+    for (int i = 0; i < 60; i++) {
+        struct conv conv = conv_square(1, 1, 1, i % 20 ? between(7, 20) : 56, 3 + i % 5);
+        conv.groups = i % 20 ? between(16, 50) : 144;
+        check_gradient(build, layer_gradient(conv, 1 + i % 3), NULL);
+    }
+}
+
+static void dense_gradients(struct build build)
+{
+    for (int i = 0; i < 18; i++) {
+        const struct conv conv = conv_square(1, 16 * between(2, 4) + i % 2, between(32, 70),
+                                             between(5, 14), i % 3 ? 3 : 1);
+        struct job job = layer_gradient(conv, 1 + i % 4 / 3);
+        job_attr(&job, "precision=bf16");
+        check_gradient(build, job, "bf16_direct");
+    }
+}
+
+static void check_norm(struct build build, struct tensor *input, int groups)
+{
+    const int64_t channels = input->desc.dims[1];
+    const opd_desc *statistics = groups ? FLOATS(input->desc.dims[0], groups) : FLOATS(channels);
+    struct job job = {groups ? "group_norm" : "batch_norm",
+                      "",
+                      {{"input", input, INPUT},
+                       {"scale", plain(channels), INPUT},
+                       {"shift", plain(channels), INPUT},
+                       {"mean", tensor_new(statistics), OUTPUT},
+                       {"variance", tensor_new(statistics), OUTPUT}}};
+    job_attr(&job, "activation=%s", input->desc.rank > 2 ? "swish" : "none");
+    if (groups)
+        job_attr(&job, "groups=%d", groups);
+    if (one_in(2)) {
+        job_set(&job, "output", OUTPUT, tensor_new(&input->desc));
+    } else {
+        job.op = groups ? "group_norm_grad" : "batch_norm_grad";
+        job_set(&job, "mean", INPUT, tensor_random(statistics));
+        job_set(&job, "variance", INPUT, tensor_full(statistics, 0.3));
+        job_set(&job, "output_grad", INPUT, tensor_random(&input->desc));
+        job_set(&job, "input_grad", OUTPUT, tensor_new(&input->desc));
+        job_set(&job, "scale_grad", OUTPUT, plain(channels));
+        job_set(&job, "shift_grad", OUTPUT, plain(channels));
+    }
+    check_gradient(build, job, NULL);
+}
+
+static void norms_pools_and_activations(struct build build)
+{
+    for (int i = 0; i < 36; i++) {
+        const int64_t channels = 6 * between(2, 20), side = i % 9 ? between(5, 12) : 56;
+        check_norm(build,
+                   i % 3 < 2 ? image(channels, side, side)
+                             : tensor_random(OPD_DESC(OPD_F32, OPD_NHWC, 8 * side, channels)),
+                   (const int[]){0, 3, 1}[i % 3]);
+        struct job job = {i % 4 ? "pool2d" : "activation",
+                          "",
+                          {{"input", image(channels, side, 2 * side), INPUT}}};
+        if (i % 4)
+            job_attr(&job, "mode=%s kernel=3 strides=%d paddings=%d", i % 2 ? "max" : "avg",
+                     2 + i % 3 / 2, one_in(2));
+        else
+            job_attr(&job, "activation=%s", i % 8 ? "gelu" : "relu");
+        job = with_output(build, job, false);
+        check_gradient(build, job_gradient(&job), NULL);
+    }
+}
+
+Test(shorts, gradients_and_norms)
+{
+    on_both_builds("depthwise_simd", depthwise_gradients);
+    on_both_builds("dense_simd", dense_gradients);
+    on_both_builds("tensor_simd", norms_pools_and_activations);
 }

@@ -3,6 +3,7 @@
 #include "../../common/simd/bf16.h"
 #include "../../common/simd/blocking.h"
 #include "../kernels.h"
+#include "axes.h"
 #include "task.h"
 
 #include <math.h>
@@ -26,22 +27,7 @@ static const struct task_kernels *kernels_of(const opd_call *call)
     return ISA_PICK(task_kernels, call->setup->backend->isa);
 }
 
-/* Along an axis of the scores, or of any tensor with four. It is 0 where the tensor broadcasts. */
-static ptrdiff_t step_of(const opd_desc *desc, int axis)
-{
-    axis -= desc ? 4 - desc->rank : 4;
-    return axis >= 0 && desc->dims[axis] > 1 ? desc->strides[axis] : 0;
-}
-
 /* ---- Planning ---- */
-
-/* Neighbours along the last axis must be so in memory, or with `may_repeat` be one element. */
-static void settle_layout(opd_desc *desc, bool may_repeat)
-{
-    const ptrdiff_t step = step_of(desc, 3);
-    if (desc && step != 1 && (step || (!may_repeat && desc->dims[3] > 1)))
-        desc->layout = OPD_ROW_MAJOR;
-}
 
 static bool is_paired(const opd_setup *setup)
 {
@@ -75,9 +61,9 @@ static opd_status query(opd_setup *setup)
     if (max64(p->depth, p->value_depth) > DEEPEST)
         return setup->host->fail(OPD_DECLINED, "takes heads of up to 8,192 channels");
     for (int slot = 0; slot < setup->input_count; slot++)
-        settle_layout(setup->inputs[slot],
-                      slot == OPD_ATTENTION_MASK || slot == OPD_ATTENTION_BIAS);
-    settle_layout(setup->outputs[0], false);
+        settle_last_axis(setup->inputs[slot],
+                         slot == OPD_ATTENTION_MASK || slot == OPD_ATTENTION_BIAS);
+    settle_last_axis(setup->outputs[0], false);
     /* Few rows and very short sums do not repay rounding to bf16. */
     format_weigh(setup, format_for(setup->backend, IN_BF16));
     setup->cost = 1 + (rounds_to_bf16(setup) != (p->heads / p->key_heads * p->queries > FEW_ROWS &&

@@ -1,4 +1,4 @@
-/* A format's round_along, copy_along and round_across for bf16, for the *_vec.c file of each. */
+/* A format's four ways to make units of bf16, for the *_vec.c file of each. */
 #pragma once
 
 #include "../../common/simd/bytes.h"
@@ -57,5 +57,25 @@ static void round_across(struct rows rows, float *to, ptrdiff_t pitch)
         for (; c < rows.length; c += LANES)
             vec_store(to + c, words_interleave(bf16_round(load_column(&rows, r, c),
                                                           load_column(&rows, r + 1, c))));
+    }
+}
+
+SPECIALIZED uvec load_halves(const struct rows *rows, int64_t r, int64_t c, int lanes)
+{
+    if (r == rows->count || rows->at[r] == ZERO_ROW)
+        return (uvec){0};
+    return (uvec)bf16_widen(shorts_load(element_at(rows->from, rows->at[r] + c, true), lanes));
+}
+
+static void copy_across(struct rows rows, float *to, ptrdiff_t pitch)
+{
+    const int rest = (int)(rows.length % LANES);
+    for (int64_t r = 0, c = 0; r < rows.count; r += 2, to += pitch) {
+        for (c = 0; c < rows.length - rest; c += LANES)
+            vec_store(to + c, (vec)(load_halves(&rows, r, c, LANES) >> 16 |
+                                    load_halves(&rows, r + 1, c, LANES)));
+        if (rest)
+            vec_store(to + c, (vec)(load_halves(&rows, r, c, rest) >> 16 |
+                                    load_halves(&rows, r + 1, c, rest)));
     }
 }

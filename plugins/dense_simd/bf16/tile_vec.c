@@ -30,4 +30,5 @@ const struct format ISA_SYMBOL(bf16_format) = {.name = BF16_NAME,
                                                .round_along = round_along,
                                                .copy_along = copy_along,
                                                .round_across = round_across,
+                                               .copy_across = copy_across,
                                                .reads_bf16 = true};

@@ -150,8 +150,8 @@ opd_status direct_query(opd_setup *setup)
     const enum number_type type = method_of(setup)->type;
     layer_settle_layouts(setup, forward && is_stem(setup->params) && type == IN_F32);
     const enum feed feed = feed_of((const struct layer[]){layer_of(setup)}, false);
-    if (forward)
-        settle_types(setup, OPD_CONV_INPUT, type != IN_F32, has_runs(feed) || feed == STEPS);
+    settle_types(setup, forward ? OPD_CONV_INPUT : OPD_CONV_OUTPUT_GRAD, type != IN_F32,
+                 has_runs(feed) || feed == STEPS);
     const struct direct d = plan(layer_of(setup), setup, false);
     const struct layer *l = &d.layer;
     TRY(format_accepts(setup, l));

@@ -1,6 +1,7 @@
 /* The direct filter pass: a tile's rows are input channels at one tap, and its steps are the pixels
  * of a chunk that have this tap inside the input. The input is read where it lies, and output_grad
  * is copied a panel at a time. */
+#include "../../common/loops/shorts.h"
 #include "../kernels.h"
 #include "../product/partial.h"
 
@@ -80,6 +81,7 @@ opd_status direct_filter_query(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     layer_settle_layouts(setup, p->in_channels < FEW_CHANNELS);
+    keep_bf16_together(setup, 0, 0);
     const struct direct_filter d = plan(setup);
     const struct layer *l = &d.sums.layer;
     if (l->p.groups > 1 && !d.is_narrow && (l->group_in == 1 || l->group_out <= l->blocking.lanes))

@@ -7,34 +7,57 @@
  * If a gradient that is not finite would meet the zeros of padding, the gradients are rounded again
  * for that tap, with zeros in the same places. */
 #include "../../common/finite.h"
+#include "../../common/loops/shorts.h"
 #include "../../common/loops/transpose.h"
 #include "staged_filter.h"
+
+/* Makes units of a slot's tensor, from channel `first` on. `rows` has no `from` yet. */
+static void make_units(const opd_call *call, int slot, int64_t first, struct rows rows, float *to,
+                       ptrdiff_t pitch)
+{
+    const struct format *format = ((const struct staged_filter *)call->data)->sums.layer.format;
+    const bool is_short = is_bf16(call->setup->inputs[slot]);
+    rows.from = element_at(call->inputs[slot], first, is_short);
+    (is_short ? format->copy_across : format->round_across)(rows, to, pitch);
+}
 
 static void round_grads(const struct chunk *chunk, const ptrdiff_t *at)
 {
     const struct staged_filter *d = chunk->call->data;
-    const float *grads = chunk->call->inputs[OPD_CONV_OUTPUT_GRAD];
     for (int64_t i = chunk->share.begin; i < chunk->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
         const struct format *format = d->sums.layer.format;
         float *to = chunk->grads + panel->before * d->units;
-        format->round_across((struct rows){2 * d->units, panel->columns, grads + panel->first, at},
-                             to, panel->width);
+        make_units(chunk->call, OPD_CONV_OUTPUT_GRAD, panel->first,
+                   (struct rows){2 * d->units, panel->columns, .at = at}, to, panel->width);
         if (format->arrange)
             format->arrange(to, d->units, panel->width);
     }
 }
 
+static bool rounds_to_finite(const void *values, int64_t count, bool is_short)
+{
+    enum { EXPONENT = 0x7f80 };
+    if (!is_short)
+        return all_below(values, count, 0x1.ffp127F);
+    uint16_t spoiled = 0;
+    for (int64_t i = 0; i < count; i++)
+        spoiled |= (((const uint16_t *)values)[i] & EXPONENT) == EXPONENT;
+    return !spoiled;
+}
+
 static bool is_finite_on_padding(const struct chunk *chunk, const ptrdiff_t *grad_at,
                                  const ptrdiff_t *in_at)
 {
-    const float ROUNDS_TO_INFINITY = 0x1.ffp127F;
+
     const struct staged_filter *d = chunk->call->data;
     const struct range columns = panels_columns(&d->sums.panels, chunk->share);
-    const float *grads = (const float *)chunk->call->inputs[OPD_CONV_OUTPUT_GRAD] + columns.begin;
+    const float *grads = chunk->call->inputs[OPD_CONV_OUTPUT_GRAD];
+    const bool is_short = is_bf16(chunk->call->setup->inputs[OPD_CONV_OUTPUT_GRAD]);
     for (int64_t i = 0; i < range_size(chunk->pixels); i++)
         if (in_at[i] == ZERO_ROW &&
-            !all_below(grads + grad_at[i], range_size(columns), ROUNDS_TO_INFINITY))
+            !rounds_to_finite(element_at(grads, grad_at[i] + columns.begin, is_short),
+                              range_size(columns), is_short))
             return false;
     return true;
 }
@@ -43,12 +66,12 @@ static void round_input(const struct chunk *chunk, const ptrdiff_t *at)
 {
     const struct staged_filter *d = chunk->call->data;
     const struct layer *l = &d->sums.layer;
-    const float *input = chunk->call->inputs[OPD_CONV_INPUT];
+
     _Alignas(64) float band[ROUNDED_CHUNK / 2 * BAND];
     for (int64_t c = 0; c < l->group_in; c += BAND) {
-        const struct rows rows = {2 * d->units, min64(BAND, l->group_in - c), input + c, at};
+        const struct rows rows = {2 * d->units, min64(BAND, l->group_in - c), .at = at};
         float *to = chunk->input + c * d->units;
-        l->format->round_across(rows, turns_input(l) ? band : to, BAND);
+        make_units(chunk->call, OPD_CONV_INPUT, c, rows, turns_input(l) ? band : to, BAND);
         if (turns_input(l))
             ISA_PICK(transposer, l->isa)
                 ->run(&(struct transposition){rows.length, d->units, to, band, d->units, BAND});

@@ -1,5 +1,6 @@
 #include "staged_filter.h"
 
+#include "../../common/loops/shorts.h"
 #include "../kernels.h"
 
 #include <inttypes.h>
@@ -31,8 +32,9 @@ static double chunk_cycles(const struct staged_filter *d)
         return taps * ins * vectors * (unit * units + FINISH) +
                VECTOR * (inputs * ceil(ins / l->blocking.lanes) + units * vectors);
     }
-    const double ACROSS = 2; /* Across rows it takes a shuffle more, and reads with a stride. */
-    return taps * format_cycles(l, ins, vectors, units) +
+    const double ACROSS = 2;    /* Across rows it takes a shuffle more, and reads with a stride. */
+    const double TAP_PIXEL = 8; /* To list a pixel for a tap, and to start on its channels. */
+    return taps * format_cycles(l, ins, vectors, units) + TAP_PIXEL * 2 * inputs +
            ACROSS * ((1 + turns_input(l)) * staging_cycles(l, inputs, ins) +
                      staging_cycles(l, units, width));
 }
@@ -41,6 +43,10 @@ opd_status staged_filter_query(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     layer_settle_layouts(setup, false);
+    keep_bf16(setup,
+              method_of(setup)->type == IN_BF16 ? 1 << OPD_CONV_INPUT | 1 << OPD_CONV_OUTPUT_GRAD
+                                                : 0,
+              false);
     struct staged_filter d;
     plan(&d, setup);
     const struct layer *l = &d.sums.layer;

@@ -79,6 +79,7 @@ static const struct format bf16 = {.name = MMLA_NAME("bf16"),
                                    .round_along = round_along,
                                    .copy_along = copy_along,
                                    .round_across = round_across,
+                                   .copy_across = copy_across,
                                    .arrange = join_units,
                                    .reads_bf16 = true};
 

@@ -117,8 +117,9 @@ struct format {
     void (*round_along)(struct rows rows, float *to, ptrdiff_t pitch);
     /* The same for rows that are in bf16 already. */
     void (*copy_along)(struct rows rows, float *to, ptrdiff_t pitch);
-    /* Makes units of each even row and the next, in whole vectors. Only this takes a ZERO_ROW. */
+    /* Makes units of each even row and the next, in whole vectors. Only these take a ZERO_ROW. */
     void (*round_across)(struct rows rows, float *to, ptrdiff_t pitch);
+    void (*copy_across)(struct rows rows, float *to, ptrdiff_t pitch); /* From bf16. */
     /* NULL, or what puts a panel of such units in the order that `multiply` reads. */
     void (*arrange)(float *panel, int64_t units, int64_t width);
     bool reads_bf16; /* `multiply` takes rows at any offsets, so a tensor in bf16 needs no copy. */

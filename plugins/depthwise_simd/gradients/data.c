@@ -7,6 +7,8 @@
  *     output 1     0 1 2
  *
  * So the pass is one sweep for each pair of such classes, one down and one across. */
+#include "../../common/epilogue/epilogue.h"
+#include "../../common/loops/shorts.h"
 #include "../passes.h"
 #include "../sweep/sweep.h"
 
@@ -55,7 +57,28 @@ static int64_t set_class(struct part *part, const opd_conv_params *p, int a, int
     return input;
 }
 
-static void finish(const opd_call *call, const struct finished_tile *tile)
+bool data_merges(const opd_setup *setup)
+{
+    const opd_conv_params *p = setup->params;
+    return p->out_channels > p->in_channels || p->relu_before || p->accumulate ||
+           is_under_a_vector(setup, p->out_channels);
+}
+
+static void round_tile(const opd_call *call, const struct finished_tile *tile)
+{
+    const struct epilogue_block block = {
+        .rows = tile->pixels,
+        .columns = tile->channels,
+        .out = (uint16_t *)call->outputs[OPD_INPUT_GRAD] + tile->at,
+        .out_stride = tile->out_stride,
+        .in = tile->values,
+        .in_stride = tile->stride,
+        .activation = ((const opd_conv_params *)call->params)->activation,
+        .short_out = true};
+    ISA_PICK(epilogue_f32, call->setup->backend->isa)->run(&block);
+}
+
+static void merge_tile(const opd_call *call, const struct finished_tile *tile)
 {
     const opd_conv_params *p = call->params;
     const int64_t multiplier = p->out_channels / p->in_channels;
@@ -86,9 +109,11 @@ static bool set_part(struct part *part, const opd_setup *setup, int64_t first_ro
     sweep->out_row = min64(p->stride[OPD_H], p->in[OPD_H]) * row;
     sweep->out_column = min64(p->stride[OPD_W], p->in[OPD_W]) * p->in_channels;
     sweep->keeps_channels_whole = p->out_channels > p->in_channels;
-    if (sweep->keeps_channels_whole || p->relu_before || p->accumulate ||
-        is_under_a_vector(setup, p->out_channels))
-        sweep->finish = finish;
+    sweep->short_in = sweep->short_out = is_bf16(setup->outputs[OPD_INPUT_GRAD]);
+    if (data_merges(setup))
+        sweep->finish = merge_tile;
+    else if (sweep->short_out && volume(sweep->p.out) && !sweep_reads_shorts(sweep, setup))
+        sweep->finish = round_tile;
     return volume(sweep->p.out) > 0;
 }
 
@@ -158,9 +183,9 @@ static void clear_row(const void *arg, int64_t row, void *scratch)
     (void)scratch;
     const opd_call *call = arg;
     const opd_conv_params *p = call->params;
-    const int64_t floats = p->in[OPD_W] * p->in_channels;
-    memset((float *)call->outputs[OPD_INPUT_GRAD] + row * floats, 0,
-           (size_t)floats * sizeof(float));
+    const int64_t bytes = p->in[OPD_W] * p->in_channels *
+                          opd_element_bytes(call->setup->outputs[OPD_INPUT_GRAD]->dtype);
+    memset((char *)call->outputs[OPD_INPUT_GRAD] + row * bytes, 0, (size_t)bytes);
 }
 
 opd_status data_execute(const opd_call *call)

@@ -1,6 +1,7 @@
 /* The data pass of the commonest strided layer, 3x3 at stride 2. As sweeps it has too few products
  * for each store. Quad (y, x) is the inputs from (2y, 2x), counted from the padding's start.
  * Beyond the borders, quads read a pixel of zeros and write to scratch. */
+#include "../../common/loops/shorts.h"
 #include "../passes.h"
 #include "quads.h"
 
@@ -66,12 +67,12 @@ opd_status quads_prepare(opd_setup *setup)
 }
 
 /* NULL outside the image. */
-static float *pixel_at(const void *images, const int64_t *sizes, int64_t channels,
-                       const int64_t at[3])
+static void *pixel_at(const void *images, const int64_t *sizes, int64_t pixel_bytes,
+                      const int64_t at[3])
 {
     const bool inside = at[1] >= 0 && at[1] < sizes[OPD_H] && at[2] >= 0 && at[2] < sizes[OPD_W];
-    return inside ? (float *)images +
-                        ((at[0] * sizes[OPD_H] + at[1]) * sizes[OPD_W] + at[2]) * channels
+    return inside ? (char *)images +
+                        ((at[0] * sizes[OPD_H] + at[1]) * sizes[OPD_W] + at[2]) * pixel_bytes
                   : NULL;
 }
 
@@ -79,17 +80,19 @@ static void run_row(const opd_call *call, int64_t image, int64_t y, float *scrat
 {
     const struct quads *q = call->data;
     const opd_conv_params *p = call->params;
-    struct quad_run run = {.channels = p->in_channels, .filter = call->inputs[OPD_CONV_FILTER]};
+    struct quad_run run = {.channels = p->in_channels,
+                           .filter = call->inputs[OPD_CONV_FILTER],
+                           .is_short = is_bf16(call->setup->outputs[OPD_INPUT_GRAD])};
+    const int64_t pixel_bytes = run.channels * (run.is_short ? 2 : 4);
     for (int64_t x = q->columns.begin; x < q->columns.end; x += run.quads) {
         run.quads = x == q->inner.begin ? max64(1, range_size(q->inner)) : 1;
         for (int i = 0; i < 2; i++)
             for (int j = 0; j < 2; j++) {
-                const float *from =
-                    pixel_at(call->inputs[OPD_CONV_OUTPUT_GRAD], p->out, run.channels,
-                             (int64_t[]){image, y - 1 + i, x - 1 + j});
-                float *to = pixel_at(call->outputs[OPD_INPUT_GRAD], p->in, run.channels,
-                                     (int64_t[]){image, 2 * y + i - p->pad_before[OPD_H],
-                                                 2 * x + j - p->pad_before[OPD_W]});
+                const void *from = pixel_at(call->inputs[OPD_CONV_OUTPUT_GRAD], p->out, pixel_bytes,
+                                            (int64_t[]){image, y - 1 + i, x - 1 + j});
+                void *to = pixel_at(call->outputs[OPD_INPUT_GRAD], p->in, pixel_bytes,
+                                    (int64_t[]){image, 2 * y + i - p->pad_before[OPD_H],
+                                                2 * x + j - p->pad_before[OPD_W]});
                 run.from[i][j] = from ? from : q->zeros;
                 run.absent[i][j] = !from;
                 run.from_step[i] = from ? run.channels : 0;

@@ -2,6 +2,7 @@
  * and adds into partial sums of its own, laid out [tap][channel]. Those of the same channels are
  * then added in order, and transposed into the output. */
 #include "../../common/finite.h"
+#include "../../common/loops/shorts.h"
 #include "../../common/loops/transpose.h"
 #include "../passes.h"
 #include "../sweep/grid.h"
@@ -134,8 +135,10 @@ opd_status filter_prepare(opd_setup *setup)
         return OPD_OUT_OF_MEMORY;
     choose_kernels(f);
     f->stager = ISA_PICK(stager, setup->backend->isa);
-    f->stages_gradient = p->out_channels < f->kernels->lanes;
-    f->stages_input = f->stages_gradient || p->out_channels > p->in_channels || p->relu_before;
+    const bool has_few = p->out_channels < f->kernels->lanes;
+    f->stages_gradient = has_few || is_bf16(setup->inputs[OPD_CONV_OUTPUT_GRAD]);
+    f->stages_input = has_few || is_bf16(setup->inputs[OPD_CONV_INPUT]) ||
+                      p->out_channels > p->in_channels || p->relu_before;
 
     cut_up(f, p, setup->backend);
     const int64_t columns = ceil_div(p->out[OPD_W], f->column_parts);
@@ -179,15 +182,19 @@ static struct view view_of(const struct task *t, int slot, int64_t image)
 {
     const opd_desc *desc = t->call->setup->inputs[slot];
     const ptrdiff_t across = desc->dims[1], down = desc->dims[3] * across;
-    return (struct view){(const float *)t->call->inputs[slot] + image * desc->dims[2] * down, down,
+    const int64_t bytes = image * desc->dims[2] * down * opd_element_bytes(desc->dtype);
+    return (struct view){(const float *)((const char *)t->call->inputs[slot] + bytes), down,
                          across};
 }
 
 static struct view stage(const struct task *t, struct view view, struct range rows,
                          struct range columns, bool is_input)
 {
+    const opd_desc *desc = t->call->setup->inputs[is_input ? OPD_CONV_INPUT : OPD_CONV_OUTPUT_GRAD];
+    const int64_t first = rows.begin * view.down + columns.begin * view.across;
     const struct staging staging = {
-        .from = view.origin + rows.begin * view.down + columns.begin * view.across,
+        .from = (const char *)view.origin + first * opd_element_bytes(desc->dtype),
+        .is_short = is_bf16(desc),
         .from_row = view.down,
         .from_column = view.across,
         .rows = range_size(rows),

@@ -9,10 +9,11 @@
 #include "../../common/simd/isa.h"
 #include "../../common/util.h"
 
-/* Quads along a row. Steps count floats, from one quad to the next. */
+/* Quads along a row. Steps count elements, from one quad to the next. */
 struct quad_run {
-    const float *from[2][2];
-    float *to[2][2];
+    const void *from[2][2];
+    void *to[2][2];
+    bool is_short; /* Both are in bf16, which needs a build that has_bf16_code. */
     ptrdiff_t from_step[2], to_step[2]; /* By row. */
     bool absent[2][2];                  /* Those of `from` that lie past a border, and are zeros. */
     int64_t quads;

@@ -1,6 +1,6 @@
 #include "quads.h"
 
-#include "../../common/simd/vec.h"
+#include "../../common/simd/stored.h"
 
 /* `keep` has a mask for each of `from`, or is NULL if none is absent. An absent one's weights
  * become zeros too, as they may be infinite. */
@@ -12,17 +12,20 @@ SPECIALIZED void write_quad(const struct quad_run *r, const vec *weights, const 
     UNROLL
     for (int k = 0; k < 9; k++)
         w[k] = keep ? (vec)((ivec)weights[k] & keep[source_of_tap[k]]) : weights[k];
-    const vec a = vec_load(r->from[0][0] + at), b = vec_load(r->from[0][1] + at);
-    const vec c = vec_load(r->from[1][0] + at), d = vec_load(r->from[1][1] + at);
-    vec_store(r->to[0][0] + at, vec_fma(w[8], a, vec_fma(w[6], b, vec_fma(w[2], c, w[0] * d))));
-    vec_store(r->to[0][1] + at, vec_fma(w[7], b, w[1] * d));
-    vec_store(r->to[1][0] + at, vec_fma(w[5], c, w[3] * d));
-    vec_store(r->to[1][1] + at, w[4] * d);
+    const vec a = stored_load(r->from[0][0], at, LANES, r->is_short),
+              b = stored_load(r->from[0][1], at, LANES, r->is_short);
+    const vec c = stored_load(r->from[1][0], at, LANES, r->is_short),
+              d = stored_load(r->from[1][1], at, LANES, r->is_short);
+    const vec quad[4] = {vec_fma(w[8], a, vec_fma(w[6], b, vec_fma(w[2], c, w[0] * d))),
+                         vec_fma(w[7], b, w[1] * d), vec_fma(w[5], c, w[3] * d), w[4] * d};
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        stored_store(r->to[i / 2][i % 2], at, quad[i], LANES, r->is_short);
 }
 
-SPECIALIZED void write_quads(const struct quad_run *given, const ivec *keep)
+SPECIALIZED void write_quads_as(struct quad_run r, const ivec *keep, bool is_short)
 {
-    struct quad_run r = *given;
+    r.is_short = is_short;
     const int64_t last = r.channels - LANES;
     for (int64_t n = r.quads; n > 0; n--) {
         const vec *w = (const vec *)r.filter;
@@ -31,10 +34,18 @@ SPECIALIZED void write_quads(const struct quad_run *given, const ivec *keep)
         write_quad(&r, w, keep, last);
         UNROLL
         for (int i = 0; i < 4; i++) {
-            r.from[i / 2][i % 2] += r.from_step[i / 2];
-            r.to[i / 2][i % 2] += r.to_step[i / 2];
+            r.from[i / 2][i % 2] = stored_at(r.from[i / 2][i % 2], r.from_step[i / 2], is_short);
+            r.to[i / 2][i % 2] = stored_at(r.to[i / 2][i % 2], r.to_step[i / 2], is_short);
         }
     }
+}
+
+SPECIALIZED void write_quads(const struct quad_run *r, const ivec *keep)
+{
+    if (LANES == LINE_FLOATS && r->is_short)
+        write_quads_as(*r, keep, true);
+    else
+        write_quads_as(*r, keep, false);
 }
 
 static void run(const struct quad_run *r)

@@ -14,6 +14,14 @@ static opd_status query_activation(opd_setup *setup)
     return OPD_OK;
 }
 
+static opd_status query_gradient(opd_setup *setup)
+{
+    keep_bf16_together(setup, UINT64_MAX, 1);
+    defer_to_private_layouts(setup);
+    nest_settle_layouts(setup, false);
+    return OPD_OK;
+}
+
 /* Whether a sum is a plain a + b in floats. */
 static bool is_addition(const opd_setup *setup)
 {
@@ -46,13 +54,15 @@ static void activate_patch(const opd_call *call, const struct patch *patch)
 
 static void gradient_patch(const opd_call *call, const struct patch *patch)
 {
+    const struct activation_grad *floats = ISA_PICK(activation_grad_f32, call->setup->backend->isa);
     for (int64_t row = 0; row < patch->rows; row++) {
         const void *input = nest_row(call, patch, OPD_GRAD_INPUT, row);
         const void *gradient = nest_row(call, patch, OPD_GRAD_OUTPUT_GRAD, row);
         void *out = nest_row(call, patch, call->setup->input_count, row);
-        if (call->setup->key->dtype == OPD_F32)
-            ISA_PICK(activation_grad_f32, call->setup->backend->isa)
-                ->run(out, input, gradient, patch->columns, call->params);
+        if (is_bf16(call->setup->outputs[0]))
+            floats->run_short(out, input, gradient, patch->columns, call->params);
+        else if (call->setup->key->dtype == OPD_F32)
+            floats->run(out, input, gradient, patch->columns, call->params);
         else
             for (int64_t at = 0; at < patch->columns; at++)
                 ((double *)out)[at] = activation_gradient(call->params, ((const double *)input)[at],
@@ -97,6 +107,6 @@ const opd_kernel elementwise_list[] = {
     VECTOR_KERNEL("activation", "rows", ROWS, .features = OPD_FEATURE_ACTIVATIONS,
                   .query = query_activation, ON_PATCHES(activate_patch), STORES_BF16),
     VECTOR_KERNEL("activation_grad", "rows", ROWS, .features = OPD_FEATURE_ACTIVATIONS,
-                  .query = query_activation, ON_PATCHES(gradient_patch)),
+                  .query = query_gradient, ON_PATCHES(gradient_patch), STORES_BF16),
     VECTOR_KERNEL("sum", "rows", ROWS, .query = query_sum, ON_PATCHES(sum_patch), STORES_BF16),
     {0}};

@@ -1,5 +1,6 @@
 #include "channels.h"
 
+#include "../../common/simd/stored.h"
 #include "../../common/simd/vec_math.h"
 
 /* Pixels that share one load of their channels' terms. With 1,024 channels each is in the same
@@ -26,22 +27,21 @@ SPECIALIZED void visit_vector(const struct strip *s, int64_t c, int lanes, enum 
     vec first = pass == INPUT_GRAD ? vec_load_some(p->sums[0] + c, lanes) : none;
     vec second = pass == INPUT_GRAD ? vec_load_some(p->sums[1] + c, lanes) : none;
     for (int64_t at = s->begin + c; at < s->end; at += p->channels) {
-        __builtin_prefetch(p->input + at + s->ahead);
+        __builtin_prefetch(stored_at(p->input, at + s->ahead, p->is_short));
         if (pass == GRADIENTS || pass == INPUT_GRAD)
-            __builtin_prefetch(p->output_grad + at + s->ahead);
+            __builtin_prefetch(stored_at(p->output_grad, at + s->ahead, p->is_short));
         if (pass == NORMALIZE || pass == INPUT_GRAD)
-            __builtin_prefetch(p->out + at + s->ahead, 1);
-        const vec d = vec_load_some(p->input + at, lanes) - mean, z = vec_fma(d, factor, shift);
+            __builtin_prefetch(stored_at(p->out, at + s->ahead, p->is_short), 1);
+        const vec d = stored_load(p->input, at, lanes, p->is_short) - mean;
+        const vec z = vec_fma(d, factor, shift);
         if (pass == NORMALIZE) {
-            vec_store_some(p->out + at, vec_activate(z, kind, s->alpha, s->beta), lanes);
+            stored_store(p->out, at, vec_activate(z, kind, s->alpha, s->beta), lanes, p->is_short);
             continue;
         }
-        const vec g = pass == MOMENTS
-                          ? d
-                          : vec_activation_gradient(z, vec_load_some(p->output_grad + at, lanes),
-                                                    kind, s->alpha, s->beta);
+        vec g = pass == MOMENTS ? d : stored_load(p->output_grad, at, lanes, p->is_short);
+        g = vec_activation_gradient(z, g, kind, s->alpha, s->beta);
         if (pass == INPUT_GRAD) {
-            vec_store_some(p->out + at, (g - vec_fma(second, d, first)) * factor, lanes);
+            stored_store(p->out, at, g * factor - vec_fma(second, d, first), lanes, p->is_short);
         } else {
             first += g;
             second = vec_fma(g, d, second);
@@ -53,12 +53,14 @@ SPECIALIZED void visit_vector(const struct strip *s, int64_t c, int lanes, enum 
     }
 }
 
-SPECIALIZED void visit(const struct pixels *p, enum pass pass, opd_activation kind)
+SPECIALIZED void visit_as(const struct pixels *p, bool is_short, enum pass pass,
+                          opd_activation kind)
 {
     const int64_t channels = p->channels, elements = p->count * channels;
     const int rest = (int)(channels % LANES);
     struct strip s = {*p, (float)p->activation->alpha, (float)p->activation->beta,
-                      .ahead = round_up(AHEAD, STRIP * channels)};
+                      .ahead = round_up(AHEAD << is_short, STRIP * channels)};
+    s.p.is_short = is_short;
     for (; s.begin < elements; s.begin = s.end) {
         s.end = min64(s.begin + STRIP * channels, elements);
         for (int64_t c = 0; c < channels - rest; c += LANES)
@@ -66,6 +68,14 @@ SPECIALIZED void visit(const struct pixels *p, enum pass pass, opd_activation ki
         if (rest)
             visit_vector(&s, channels - rest, rest, pass, kind);
     }
+}
+
+SPECIALIZED void visit(const struct pixels *p, enum pass pass, opd_activation kind)
+{
+    if (LANES == LINE_FLOATS && p->is_short)
+        visit_as(p, true, pass, kind);
+    else
+        visit_as(p, false, pass, kind);
 }
 
 static void add_moments(const struct pixels *p)

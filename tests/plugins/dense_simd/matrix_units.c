@@ -241,6 +241,10 @@ TEST_UNITS("dense_simd_wide", float_convolutions_and_gradients_are_right)
         struct job job = conv_job(&conv, OPD_F32, layout_random());
         struct job gradient = job_gradient(&job);
         job_set(&gradient, "bias_grad", OUTPUT, NULL);
+        if (i % 2) {
+            store_in_bf16(&gradient, "input");
+            store_in_bf16(&gradient, "output_grad");
+        }
         check_floats(build, "direct", job_clone(&gradient));
         job_set(&gradient, "filter_grad", OUTPUT, NULL);
         check_floats(build, "direct", gradient);
@@ -268,6 +272,9 @@ TEST_UNITS("dense_simd_wide", attention_is_right_around_each_tile)
                                   {"value", tensor_random(FLOATS(1, 1, count, width)), INPUT},
                                   {"output", tensor_new(FLOATS(1, 1, rows, width)), OUTPUT}}});
         assert_matches_reference(build.context, &job, kernel_of(build, "bf16_blocks"), 2e-2);
+        struct job gradient = in_bf16(attention_gradient(rows, count + 1, depth, width));
+        job_attr(&gradient, "causal=%d", i % 3 == 0);
+        assert_matches_reference(build.context, &gradient, kernel_of(build, "bf16_heads"), 2e-2);
     }
 }
 
