@@ -14,7 +14,7 @@ dist_doc_DATA = README.md CHANGELOG.md LICENSE $(MANUAL)
 MANUAL = docs/api.md docs/architecture.md docs/backends.md docs/builder.md docs/building.md \
 	docs/check.md docs/cli.md docs/configuration.md docs/models.md docs/opencl.md \
 	docs/operators.md docs/performance.md docs/plugins.md docs/precision.md docs/provider.md \
-	docs/python.md docs/quantization.md docs/tutorial.md
+	docs/python.md docs/pytorch.md docs/quantization.md docs/tutorial.md
 examplesdir = $(docdir)/examples
 dist_examples_DATA = examples/first_convolution.c examples/get_resnet18.py examples/onnxruntime.c \
 	examples/train.c examples/train_ddp.py

@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _abi
 from ._arrays import as_array, desc_of
-from ._calls import Handle, call, encode
+from ._calls import Handle, call, encode, printable
 from ._context import Context
 
 
@@ -59,6 +59,12 @@ class Op:
         plan = Handle(_abi.plan_create, _abi.plan_destroy, self._handle)
         verdicts = _abi.items(_abi.plan_describe(plan).contents.verdicts)
         return any(v.outcome == _abi.CHOSEN and v.reason.startswith(b"reluctant") for v in verdicts)
+
+    def kernel(self) -> str:
+        """The one that runs it, as BACKEND:KERNEL."""
+        plan = Handle(_abi.plan_create, _abi.plan_destroy, self._handle)
+        info = _abi.plan_describe(plan).contents
+        return printable(b"%s:%s" % (info.backend, info.kernel))
 
     def run(self, inputs: Sequence[int | None], outputs: Sequence[int | None]) -> None:
         """Takes an address for each slot."""

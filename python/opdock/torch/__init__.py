@@ -1,56 +1,61 @@
-"""Faster training in PyTorch, on a CPU. Importing it defines `torch.ops.opdock`."""
+"""Faster training in PyTorch, on a CPU.
+
+Importing it defines `torch.ops.opdock`, and the backend `opdock` of torch.compile.
+"""
 
 from functools import partial
-from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import torch
 from torch import nn
 
-from . import _layers
-from ._binding import bind, unbind
+from . import _compile  # noqa: F401
+from ._explain import explain
+from ._layers import drop_old_forward
 from ._memory import empty_cache
-from ._patches import is_unpatched
+from ._scope import MARK, TOP_MARK, new_settings
+from ._ultralytics import trainer_callbacks
 
-__all__ = ["accelerate", "empty_cache", "restore"]
+__all__ = ["accelerate", "empty_cache", "explain", "restore"]
 
 _Model = TypeVar("_Model", bound=nn.Module)
 
 
-def _computes_as(module: nn.Module, *classes: type[nn.Module]) -> bool:
-    """Whether it is one of these, and nothing has changed what that does."""
-    return (
-        "forward" not in vars(module)
-        and any(isinstance(module, c) and type(module).forward is c.forward for c in classes)
-        and is_unpatched(module)
-    )
+def accelerate(model: _Model, channels_last: bool = True, precision: str | None = None) -> _Model:
+    """Puts the model's layers on opdock's kernels, in place, and returns it.
 
-
-def accelerate(model: _Model, channels_last: bool = True) -> _Model:
-    """Puts the model's convolutions and batch norms on opdock's kernels, in place, and returns it.
-
-    Its parameters, buffers, classes and `state_dict` stay as they are. Feature maps become
-    channels-last, so a model that calls `view` on one needs `reshape` there, or else the slower
-    `channels_last=False`.
+    Its parameters, buffers, classes and `state_dict` stay as they are. Feature maps are
+    channels-last within it. With the slower `channels_last=False`, each lies as PyTorch's would.
+    `precision="bf16"` lets products round their operands, while the tensors stay in f32.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"accelerate takes a torch.nn.Module, not a {type(model).__name__}")
+    # Scripted and compiled code does not call Python's `view`.
+    is_opaque = any(
+        isinstance(module, torch.jit.ScriptModule | torch._dynamo.OptimizedModule)
+        for module in model.modules()
+    )
+    settings = new_settings(precision, channels_last and not is_opaque)
     for module in restore(model).modules():
-        if _computes_as(module, nn.Conv2d, nn.Conv3d) and _layers.conv_can_pay(module):
-            bind(module, partial(_layers.convolve, not channels_last))
-        elif _computes_as(module, nn.ConvTranspose2d, nn.ConvTranspose3d):
-            if _layers.conv_can_pay(module):
-                bind(module, partial(_layers.convolve_transposed, not channels_last))
-        elif _computes_as(module, nn.BatchNorm2d, nn.BatchNorm3d):
-            bind(module, _layers.normalize)
-    for module in model.modules():
-        if isinstance(module, nn.Sequential) and _computes_as(module, nn.Sequential):
-            if any(_layers.can_fuse(*pair) for pair in pairwise(module)):
-                bind(module, _layers.run_sequence)
+        if not isinstance(module, torch.jit.ScriptModule):
+            vars(module)[MARK] = settings
+    vars(model)[TOP_MARK] = True
+    trainer_callbacks(model).append(partial(_accelerate_trainer, settings))
     return model
 
 
 def restore(model: _Model) -> _Model:
-    """Undoes `accelerate`: for instance to pickle a model that loads without opdock."""
+    """Undoes `accelerate`."""
     for module in model.modules():
-        unbind(module)
+        drop_old_forward(module)
+        for mark in MARK, TOP_MARK:
+            vars(module).pop(mark, None)
+    if callbacks := trainer_callbacks(model):
+        callbacks[:] = [c for c in callbacks if getattr(c, "func", None) is not _accelerate_trainer]
     return model
+
+
+def _accelerate_trainer(settings: dict[str, Any], trainer: Any) -> None:
+    for model in trainer.model, getattr(trainer.ema, "ema", None):
+        if model is not None:
+            accelerate(model, settings["channels_last"], settings["precision"])

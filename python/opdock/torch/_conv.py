@@ -1,172 +1,238 @@
-"""The custom operators `opdock::conv` and `opdock::conv_grad`. Each is linear in each tensor, so
-their gradients are these two again, to any order."""
+"""Convolutions in 1 to 3 dimensions, plain and transposed."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
+import math
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .._errors import InvalidArgument
-from ._custom import CustomOp, in_forward_mode
-from ._memory import Allocator, new_image, pooled_image
-from ._runtime import Attrs, is_slow, run
+from . import _views
+from ._layout import Ints, has_inner_channels, new_like, new_tensor
+from ._runtime import Attrs, Call, as_one_row
+from ._taking import (
+    Left,
+    Run,
+    in_forward_mode,
+    ints,
+    is_plain,
+    need_size,
+    need_valid,
+    product_type,
+    record,
+    takes,
+    wanted_grads,
+)
 
-Ints = Sequence[int]
+# Below this, the calls through Python cost more than the kernel saves. PyTorch is at its best on
+# pointwise layers and its worst on depthwise ones, so the others' products count for more.
+LEAST_PRODUCTS, WINDOW_WEIGHT, DEPTHWISE_WEIGHT = 1 << 21, 4, 16
 
 
-def _describe(rank: int, geometry: Sequence[Any]) -> tuple[str, Attrs]:
-    stride, padding, dilation, transposed, output_padding, groups = geometry
-    name = "conv3d" if rank == 5 else "conv2d"
-    attrs: Attrs = (
-        ("strides", tuple(stride)),
-        ("paddings", tuple(padding)),
-        ("dilations", tuple(dilation)),
-        ("groups", groups),
-    )
-    if transposed:
-        return f"{name}_transpose", (*attrs, ("output_padding", tuple(output_padding)))
-    return name, attrs
+class Geometry(NamedTuple):
+    """The last arguments of torch.convolution."""
 
+    stride: Ints
+    padding: Ints
+    dilation: Ints
+    transposed: bool
+    output_padding: Ints
+    groups: int
 
-def _new_output(
-    allocate: Allocator, input: Tensor, weight: Tensor, bias: Tensor | None, *geometry: Any
-) -> Tensor:
-    """Sizes may be symbolic, so the library cannot infer these. It checks them."""
-    stride, padding, dilation, transposed, output_padding, groups = geometry
-    (batch, _, *sizes), (rows, columns, *window) = input.shape, weight.shape
-    lengths = {*map(len, (sizes, window, stride, padding, dilation, output_padding))}
-    if lengths not in ({2}, {3}) or min(stride) < 1:
-        raise InvalidArgument(
-            f"conv: input {[*input.shape]}, weight {[*weight.shape]} and the lists in {geometry} "
-            "must all have 2 spatial axes or all 3, and a stride must be above 0"
+    def output_shape(self, input: Ints, weight: Ints) -> list[int]:
+        """The sizes may be symbolic. One that the window does not fit is 0."""
+        shape = [input[0], weight[1] * self.groups if self.transposed else weight[0]]
+        for a, size in enumerate(input[2:]):
+            reach = self.dilation[a] * (weight[2 + a] - 1) + 1 - 2 * self.padding[a]
+            if self.transposed:
+                shape.append((size - 1) * self.stride[a] + reach + self.output_padding[a])
+            else:
+                shape.append((size - reach) // self.stride[a] + 1)
+        return [torch.sym_max(size, 0) for size in shape]
+
+    def call(self, precision: str | None) -> Call:
+        name, row = "conv3d" if len(self.stride) == 3 else "conv2d", len(self.stride) == 1
+        attrs: Attrs = (
+            ("strides", (1,) * row + tuple(self.stride)),
+            ("paddings", (0,) * row + tuple(self.padding)),
+            ("dilations", (1,) * row + tuple(self.dilation)),
+            ("groups", self.groups),
         )
-    shape = [batch, columns * groups if transposed else rows]
-    for a, size in enumerate(sizes):
-        reach = dilation[a] * (window[a] - 1) + 1 - 2 * padding[a]
-        if transposed:
-            shape.append((size - 1) * stride[a] + reach + output_padding[a])
-        else:
-            shape.append(torch.sym_max((size - reach) // stride[a] + 1, 0))
-    return allocate(input, shape)
+        if self.transposed:
+            name += "_transpose"
+            attrs += (("output_padding", (0,) * row + tuple(self.output_padding)),)
+        return Call(name, attrs, precision, as_one_row)
 
 
-def _conv(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    transposed: bool,
-    output_padding: Ints,
-    groups: int,
-) -> Tensor:
-    """As torch.convolution, in 2-D or 3-D. The result is channels-last."""
-    geometry = (stride, padding, dilation, transposed, output_padding, groups)
-    output = _new_output(pooled_image, input, weight, bias, *geometry)
-    run(*_describe(input.dim(), geometry), [input, weight, bias], [output])
-    return output
+class Layer(NamedTuple):
+    """All that a convolution needs but its tensors."""
+
+    call: Call
+    geometry: Geometry
+    dtype: torch.dtype
+    shape: tuple[int, ...]  # The output's.
+    channels_last: bool
 
 
-def _new_grads(
-    allocate: Allocator, input: Tensor, weight: Tensor, output_grad: Tensor, *rest: Any
-) -> tuple[Tensor, Tensor, Tensor]:
-    for_input, for_weight, for_bias = rest[-1]
-    return (
-        allocate(input, input.shape) if for_input else input.new_empty(0),
-        torch.empty_like(weight) if for_weight else input.new_empty(0),
-        input.new_empty(output_grad.shape[1] if for_bias else 0),
-    )
-
-
-def _conv_grad(
-    input: Tensor,
-    weight: Tensor,
-    output_grad: Tensor,
-    stride: Ints,
-    padding: Ints,
-    dilation: Ints,
-    transposed: bool,
-    output_padding: Ints,
-    groups: int,
-    wanted: Sequence[bool],
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The gradients of the input, weight and bias. One that is not wanted is empty."""
-    geometry = (stride, padding, dilation, transposed, output_padding, groups)
-    grads = _new_grads(pooled_image, input, weight, output_grad, wanted)
-    name, attrs = _describe(input.dim(), geometry)
-    run(f"{name}_grad", attrs, [input, weight, output_grad], _only(grads, wanted))
+def compute_grads(
+    call: Call, input: Tensor, weight: Tensor, output_grad: Tensor, wanted: list[bool]
+) -> list[Tensor | None]:
+    """Each lies as its tensor does, which spares PyTorch a copy, and lets code view it."""
+    is_turned = has_inner_channels(input) or input.shape[1] == 1
+    grads = [
+        new_tensor(input.dtype, input.shape, is_turned) if wanted[0] else None,
+        new_like(weight) if wanted[1] else None,
+        new_tensor(weight.dtype, output_grad.shape[1:2]) if wanted[2] else None,
+    ]
+    if any(wanted):
+        call.gradient().run([input, weight, output_grad], grads)
     return grads
 
 
-def has_fast_kernels(input_shape: Ints, weight_shape: Ints, *geometry: Any) -> bool:
-    """Whether the enabled backends have them, for all three passes in f32."""
-    weight = torch.empty(weight_shape, dtype=torch.float32, device="meta")
-    input = new_image(weight, input_shape)
-    output = _new_output(new_image, input, weight, None, *geometry)
-    name, attrs = _describe(input.dim(), geometry)
-    return not (
-        is_slow(name, attrs, [input, weight], [output])
-        or is_slow(f"{name}_grad", attrs, [input, weight, output], [input, weight])
-    )
-
-
-conv = CustomOp(_conv, partial(_new_output, new_image))
-conv_grad = CustomOp(_conv_grad, partial(_new_grads, new_image))
-
-
-def _only(grads: Sequence[Tensor], wanted: Sequence[bool]) -> list[Tensor | None]:
-    return [grad if is_wanted else None for grad, is_wanted in zip(grads, wanted, strict=True)]
-
-
-def _grads(
-    input: Tensor, weight: Tensor, output_grad: Tensor, geometry: Any, wanted: list[bool]
+def differentiable_grads(
+    input: Tensor, weight: Tensor, output_grad: Tensor, geometry: Geometry, wanted: list[bool]
 ) -> Any:
-    """A backward pass may meet tangents, even if its forward pass had none."""
-    if not in_forward_mode():
-        return conv_grad(input, weight, output_grad, *geometry, wanted)
-    bias_shape = [output_grad.shape[1]]
-    return torch.ops.aten.convolution_backward(
-        output_grad, input, weight, bias_shape, *geometry, wanted
+    """For a backward pass that is itself recorded, or that meets tangents or a batch."""
+    if torch.compiler.is_compiling() or is_plain(output_grad) and not in_forward_mode():
+        if input.dim() > 3 and input.dtype == weight.dtype == output_grad.dtype:
+            grads = torch.ops.opdock.conv_grad(input, weight, output_grad, *geometry, wanted)
+            return [g if is_wanted else None for g, is_wanted in zip(grads, wanted, strict=True)]
+    operands = output_grad, input.to(output_grad.dtype), weight.to(output_grad.dtype)
+    return torch.ops.aten.convolution_backward(*operands, [output_grad.shape[1]], *geometry, wanted)
+
+
+class OpdockConvolution(torch.autograd.Function):
+    @staticmethod
+    def compute(input: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer) -> Tensor:
+        output = new_tensor(layer.dtype, layer.shape, layer.channels_last)
+        layer.call.run([input, weight, bias], [output])
+        return output
+
+    @staticmethod
+    def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer) -> Any:
+        ctx.save_for_backward(input, weight)
+        ctx.layer, ctx.bias = layer, None if bias is None else True
+        return OpdockConvolution.compute(input, weight, bias, layer)
+
+    @staticmethod
+    def backward(ctx: Any, output_grad: Tensor) -> Any:
+        (input, weight), layer = ctx.saved_tensors, ctx.layer
+        wanted = wanted_grads(ctx, input, weight, ctx.bias)
+        if torch.is_grad_enabled() or in_forward_mode() or not is_plain(output_grad):
+            return *differentiable_grads(input, weight, output_grad, layer.geometry, wanted), None
+        return *compute_grads(layer.call, input, weight, output_grad, wanted), None
+
+
+@lru_cache(maxsize=1024)
+def has_fast_kernels(weight: Ints, geometry: Geometry) -> bool:
+    """Whether the enabled backends have them for all three passes, on a map of a usual size."""
+    channels = weight[0] if geometry.transposed else weight[1] * geometry.groups
+    sides = [16 + k * d + 2 * p for k, p, d in zip(weight[2:], *geometry[1:3], strict=True)]
+    input = [2, channels, *sides]
+    call, output = geometry.call(None), geometry.output_shape(input, weight)
+    try:
+        return not (
+            call.is_slow([input, weight], [output])
+            or call.gradient().is_slow([input, weight, output], [input, weight])
+        )
+    except InvalidArgument:
+        return False
+
+
+def count_products(input: Ints, weight: Ints, geometry: Geometry) -> int:
+    """Weighted by how much of their time the kernels save."""
+    pixels = input[0] * math.prod(input[2:])
+    if not geometry.transposed:
+        pixels //= math.prod(geometry.stride)
+    gain = DEPTHWISE_WEIGHT if weight[1] == 1 < geometry.groups else WINDOW_WEIGHT
+    return pixels * math.prod(weight) * (gain if math.prod(weight[2:]) > 1 else 1)
+
+
+@lru_cache(maxsize=4096)
+def _plan(input: Ints, weight: Ints, bias: Ints | None, g: Geometry, precision: str | None) -> Any:
+    need_valid(len(input) == len(weight) == 2 + len(g.stride) and min(*input, *weight) > 0)
+    need_valid(min(*g.stride, *g.dilation, g.groups) > 0 and weight[0] % g.groups == 0)
+    shape = g.output_shape(input, weight)
+    need_valid(input[1] == (weight[0] if g.transposed else weight[1] * g.groups))
+    need_valid(min(shape) > 0 and bias in (None, (shape[1],)))
+    need_size(count_products(input, weight, g), LEAST_PRODUCTS)
+    if shape[1] < 2:
+        raise Left("it has one output channel")
+    if not has_fast_kernels(weight, g):
+        raise Left("the enabled backends would be slow on it")
+    return g.call(precision), tuple(shape)
+
+
+def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None, g: Geometry) -> Layer:
+    dtype, precision = product_type(run, input, weight, bias)
+    call, shape = _plan(
+        input.shape, weight.shape, bias if bias is None else bias.shape, g, precision
     )
+    # PyTorch's own result has its channels last if either operand has, but never in 1-D.
+    channels_last = len(shape) > 3 and (has_inner_channels(input) or has_inner_channels(weight))
+    if run.settings["channels_last"] and not channels_last and math.prod(shape[2:]) > 1:
+        channels_last = run.has_turned = run.settings["turns_maps"] = True
+        _views.extend_view()
+    return Layer(call, g, dtype, shape, channels_last)
 
 
-def _save_conv(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.geometry = inputs[3:]
+def _pad(input: Tensor, weight: Tensor, padding: Any, stride: Ints, dilation: Ints) -> Any:
+    """Does the part of the padding that is uneven, and returns the rest."""
+    if not isinstance(padding, str):
+        return input, ints(padding, len(stride))
+    need_valid(padding == "valid" or padding == "same" and max(stride) == 1)
+    need_valid(weight.dim() == input.dim() == 2 + len(stride))
+    sides = zip(dilation, weight.shape[2:], strict=True)
+    totals = [d * (k - 1) * (padding == "same") for d, k in sides]
+    odd = [side for total in reversed(totals) for side in (0, total % 2)]
+    padded = torch.constant_pad_nd(input, odd) if any(odd) else input
+    return padded, tuple(total // 2 for total in totals)
 
 
-def _conv_backward(ctx: Any, output_grad: Tensor) -> tuple[Tensor | None, ...]:
-    wanted = [*ctx.needs_input_grad[:3]]
-    input, weight = ctx.saved_tensors
-    grads = _grads(input, weight, output_grad, ctx.geometry, wanted)
-    return *_only(grads, wanted), *[None] * len(ctx.geometry)
+def read_plain(
+    axes: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> tuple[Tensor, Tensor, Tensor | None, Geometry]:
+    stride, dilation = ints(stride, axes), ints(dilation, axes)
+    input, padding = _pad(input, weight, padding, stride, dilation)
+    return input, weight, bias, Geometry(stride, padding, dilation, False, (0,) * axes, groups)
 
 
-def _save_conv_grad(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
-    ctx.save_for_backward(*inputs[:3])
-    ctx.geometry, ctx.wanted = inputs[3:-1], inputs[-1]
+def read_transposed(
+    axes: int,
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> tuple[Tensor, Tensor, Tensor | None, Geometry]:
+    stride, padding, dilation = ints(stride, axes), ints(padding, axes), ints(dilation, axes)
+    geometry = Geometry(stride, padding, dilation, True, ints(output_padding, axes), groups)
+    return input, weight, bias, geometry
 
 
-def _conv_grad_backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-    x, w, dy = ctx.saved_tensors
-    ddx, ddw, ddb = _only(grads, ctx.wanted)
-    dx = dw = ddy = None
-    if ddw is not None and ctx.needs_input_grad[0]:
-        dx = _grads(x, ddw, dy, ctx.geometry, [True, False, False])[0]
-    if ddx is not None and ctx.needs_input_grad[1]:
-        dw = _grads(ddx, w, dy, ctx.geometry, [False, True, False])[1]
-    if ctx.needs_input_grad[2]:
-        pairs = [(a, b) for a, b in [(ddx, w), (x, ddw)] if a is not None and b is not None]
-        convolve = torch.convolution if in_forward_mode() else conv
-        terms = [convolve(a, b, None, *ctx.geometry) for a, b in pairs]
-        if ddb is not None:
-            terms.append(ddb.reshape(-1, *[1] * (dy.dim() - 2)).expand_as(dy))
-        ddy = sum(terms[1:], terms[0])
-    return dx, dw, ddy, *[None] * (len(ctx.geometry) + 1)
+# For each of PyTorch's functions, what turns its arguments into those of `plan`.
+READERS: dict[Any, Any] = {}
+for _axes in 1, 2, 3:
+    READERS[getattr(torch._C._VariableFunctions, f"conv{_axes}d")] = partial(read_plain, _axes)
+    _function = getattr(torch._C._VariableFunctions, f"conv_transpose{_axes}d")
+    READERS[_function] = partial(read_transposed, _axes)
 
 
-conv.set_gradient(_save_conv, _conv_backward)
-conv_grad.set_gradient(_save_conv_grad, _conv_grad_backward)
+def _take(read: Any, run: Run, *arguments: Any, **keywords: Any) -> Any:
+    input, weight, bias, geometry = read(*arguments, **keywords)
+    return record(OpdockConvolution, input, weight, bias, plan(run, input, weight, bias, geometry))
+
+
+for _function, _read in READERS.items():
+    takes(torch._C._VariableFunctions, _function.__name__)(partial(_take, _read))

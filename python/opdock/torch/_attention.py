@@ -1,0 +1,121 @@
+"""Scaled dot-product attention."""
+
+import math
+from functools import partial
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ._layout import new_like
+from ._runtime import Call
+from ._taking import (
+    Left,
+    Run,
+    is_plain,
+    kernels_suit,
+    need_floats,
+    need_kernel,
+    need_size,
+    need_valid,
+    product_type,
+    pytorchs_grads,
+    record,
+    takes,
+    wanted_grads,
+)
+
+LEAST_PRODUCTS = 1 << 20
+MOST_KEYS, MOST_HEAD_ELEMENTS, DEEPEST = 1 << 14, 1 << 20, 4096  # The gradient's kernel's limits.
+
+
+def _spelled_out(call: Call, mask: Tensor | None, *inputs: Tensor) -> Any:
+    """PyTorch's plain form, which has gradients of any order."""
+    attrs = dict(call.attrs)
+    if mask is not None and mask.dtype == torch.bool:
+        mask = torch.where(mask, 0.0, -math.inf)
+    return torch.ops.aten._scaled_dot_product_attention_math(
+        *inputs, mask, is_causal=attrs["causal"], scale=attrs["scale"], enable_gqa=True
+    )[0]
+
+
+class OpdockAttention(torch.autograd.Function):
+    @staticmethod
+    def compute(query: Tensor, key: Tensor, value: Tensor, mask: Any, plan: Any) -> Tensor:
+        call, dtype = plan
+        output = new_like(query, dtype)
+        call.run([query, key, value, mask], [output])
+        return output
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, mask: Any, plan: Any) -> Any:
+        ctx.save_for_backward(query, key, value, mask)
+        ctx.call = plan[0]
+        return OpdockAttention.compute(query, key, value, mask, plan)
+
+    @staticmethod
+    def backward(ctx: Any, output_grad: Tensor) -> Any:
+        *inputs, mask = ctx.saved_tensors
+        if not kernels_suit(output_grad):
+            function, wanted = partial(_spelled_out, ctx.call, mask), wanted_grads(ctx, *inputs)
+            return *pytorchs_grads(function, inputs, output_grad, wanted), None, None
+        grads = [new_like(tensor) for tensor in inputs]
+        ctx.call.gradient().run([*inputs, mask, output_grad], grads)
+        return *grads, None, None
+
+
+def _check_mask(mask: Tensor, query: Tensor, keys: int) -> None:
+    need_valid(is_plain(mask) and 2 <= mask.dim() <= 4)
+    need_valid(mask.dtype in (torch.bool, torch.float32, query.dtype))
+    scores = (*query.shape[:3], keys)[-mask.dim() :]
+    need_valid(all(size in (1, whole) for size, whole in zip(mask.shape, scores, strict=True)))
+    if mask.requires_grad and torch.is_grad_enabled():
+        raise Left("its mask needs a gradient")
+
+
+@takes(torch._C._nn, "scaled_dot_product_attention")
+def attention(
+    run: Run,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Any:
+    dtype, precision = product_type(run, query, key, value)
+    if dropout_p:
+        raise Left("it has dropout")
+    need_valid(query.dim() == key.dim() == 4 and key.shape == value.shape)
+    (batch, heads, _, depth), (_, key_heads, keys, _) = query.shape, key.shape
+    need_size(query.numel() * keys, LEAST_PRODUCTS)
+    need_valid(key.shape[::3] == (batch, depth) and (scale is None or math.isfinite(scale)))
+    need_valid(key_heads == heads or enable_gqa and key_heads and heads % key_heads == 0)
+    if attn_mask is not None:
+        need_valid(not is_causal)
+        _check_mask(attn_mask, query, keys)
+    if keys > MOST_KEYS or keys * depth > MOST_HEAD_ELEMENTS or depth > DEEPEST:
+        raise Left("a head's keys are too many")
+    if torch.is_grad_enabled() and 2 * batch * key_heads < torch.get_num_threads():
+        raise Left("its heads are too few for the threads")
+    need_kernel("attention_grad", "dense_simd")
+    call = Call("attention", (("scale", scale), ("causal", bool(is_causal))), precision)
+    return record(OpdockAttention, query, key, value, attn_mask, (call, dtype))
+
+
+@takes(functional, "multi_head_attention_forward")
+def multi_head_attention(run: Any, *arguments: Any, **keywords: Any) -> Any:
+    """PyTorch hands this function to a mode whole, and hides the products within it. So a copy
+    that does not look for a mode runs under ours."""
+    need_floats(*arguments[:3])
+    own = functional.multi_head_attention_forward
+    tensors = [a for a in (*arguments, *keywords.values()) if isinstance(a, Tensor)]
+    need_valid(all(map(is_plain, tensors)) and own.__globals__ is vars(functional))
+    names = {**own.__globals__, "has_torch_function": lambda _: False}
+    with run:
+        return FunctionType(own.__code__, names, argdefs=own.__defaults__)(*arguments, **keywords)
