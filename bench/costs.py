@@ -25,7 +25,9 @@ Vector = Any
 def random_layer(draw: random.Random) -> Sizes:
     """One like those of real networks, which takes from 20 microseconds to a few milliseconds."""
     while True:
-        taps, stride = draw.choice([(1, 1)] * 5 + [(3, 1)] * 6 + [(3, 2)] * 3 + [(5, 1), (2, 1), (7, 2)])
+        taps, stride = draw.choice(
+            [(1, 1)] * 5 + [(3, 1)] * 6 + [(3, 2)] * 3 + [(5, 1), (2, 1), (7, 2)]
+        )
         c_in = 8 * round(2 ** draw.uniform(0.6, 7))
         c_out = 8 * round(c_in / 8 * 2 ** draw.uniform(-2, 2) + 0.5)
         is_stem, groups = taps > 2 and draw.random() < 0.15, 1
@@ -60,7 +62,10 @@ def ask(program: Path, mode: str, layers: list[Sizes], ini: str) -> Times:
 
 def measure(program: Path, layers: list[Sizes], ini: str, rounds: int) -> Times:
     all_rounds = [ask(program, "measure", layers, ini) for _ in range(rounds)]
-    return [{name: min(one[name] for one in each) for name in each[0]} for each in zip(*all_rounds, strict=True)]
+    return [
+        {name: min(one[name] for one in each) for name in each[0]}
+        for each in zip(*all_rounds, strict=True)
+    ]
 
 
 def misfits(estimated: Times, measured: Times) -> Vector:
@@ -88,14 +93,19 @@ def fit(program: Path, layers: list[Sizes], start: Vector, rounds: int) -> Vecto
     logs = numpy.zeros(len(start))
     for _ in range(5):
         errors = errors_at(logs)
-        slopes = [(errors_at(logs + step) - errors) / nudge for step in nudge * numpy.eye(len(logs))]
+        slopes = [
+            (errors_at(logs + step) - errors) / nudge for step in nudge * numpy.eye(len(logs))
+        ]
         logs -= numpy.clip(numpy.linalg.lstsq(numpy.transpose(slopes), errors)[0], -0.5, 0.5)
     return start * numpy.exp(logs)
 
 
 def check(program: Path, title: str, layers: list[Sizes], ini: str, rounds: int) -> None:
     losses = []
-    estimated, measured = ask(program, "estimate", layers, ini), measure(program, layers, ini, rounds)
+    estimated, measured = (
+        ask(program, "estimate", layers, ini),
+        measure(program, layers, ini, rounds),
+    )
     for layer, guess, truth in zip(layers, estimated, measured, strict=True):
         chosen, best = min(guess, key=guess.__getitem__), min(truth, key=truth.__getitem__)
         losses.append((truth[chosen] / truth[best] - 1, layer, chosen, best))
@@ -125,7 +135,13 @@ def main() -> None:
         print(ini)
     draw = random.Random(2)
     check(program, "layers of the tables", table_layers(), ini, args.rounds)
-    check(program, "random layers", [random_layer(draw) for _ in range(args.layers // 2)], ini, args.rounds)
+    check(
+        program,
+        "random layers",
+        [random_layer(draw) for _ in range(args.layers // 2)],
+        ini,
+        args.rounds,
+    )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ EXTRA_PROGRAMS += $(BENCHES)
 CLEANFILES += $(BENCHES)
 EXTRA_DIST += bench/bf16.py bench/costs.py bench/models.py bench/networks.py bench/peer.py \
 	bench/binding.py bench/guards.py bench/programs.py bench/quantized.py bench/training.py \
+	bench/trained_networks.py \
 	bench/run.py bench/scale.py bench/sizes.py bench/layers.csv bench/more_layers.csv
 
 bench_layer_opdock_SOURCES = $(HARNESS) bench/layers/op.c bench/layers/opdock.c

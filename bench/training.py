@@ -1,8 +1,14 @@
-"""Times whole training steps of torchvision's networks, with and without opdock.torch.accelerate.
+"""Times whole training steps, with and without opdock.torch.accelerate.
 
 Each contestant is a process of its own, and they take turns, step by step. A step is the forward
-pass, the loss, the backward pass and SGD with momentum. The peer is the faster of PyTorch's two
-memory formats. A gap is the largest relative one from the losses of the contiguous format.
+pass, the loss, the backward pass and SGD with momentum. PyTorch's model and input are
+channels-last, and opdock gets them as they come. A gap is the largest relative difference between
+the two's first losses.
+
+    f32        both are in f32
+    autocast   both are under torch.autocast
+    precision  opdock has precision="bf16", and PyTorch is in f32
+    compile    opdock is torch.compile's backend, and PyTorch is in f32 and not compiled
 """
 
 import argparse
@@ -11,95 +17,117 @@ import resource
 import statistics
 import time
 from multiprocessing.connection import Connection
+from typing import NamedTuple
 
-CONTESTANTS = ["contiguous", "channels_last", "opdock"]
-COMPARED_STEPS = 5
+NETWORKS = "resnet50:16 efficientnet_b0:16 convnext_tiny:8 vit_tiny_patch16_224:16 unet:2 yolo11n:4"
+COMPARED_STEPS = 3
 
 
-def train(
-    contestant: str, network: str, threads: int, args: argparse.Namespace, parent: Connection
-) -> None:
-    """Takes a step whenever it is told to, and sends the loss, the time and its peak memory."""
+class Race(NamedTuple):
+    network: str
+    batch: int
+    mode: str
+    threads: int
+
+
+class Step(NamedTuple):
+    loss: float
+    ms: float
+    peak_megabytes: float
+
+
+def train(is_ours: bool, race: Race, parent: Connection) -> None:
+    """Takes a step whenever it is told to."""
     import torch
-    import torchvision
+    from trained_networks import make_task
 
-    name, batch = network.split(":")
-    torch.set_num_threads(threads)
+    torch.set_num_threads(race.threads)
     torch.manual_seed(0)
-    layout = torch.channels_last if contestant == "channels_last" else torch.contiguous_format
-    model = torchvision.models.get_model(name).to(memory_format=layout)
-    if contestant == "opdock":
+    model, input, loss_of = make_task(race.network, race.batch)
+    optimizer = torch.optim.SGD(model.parameters(), lr=1e-5, momentum=0.9)
+    if is_ours:
         import opdock.torch
 
-        opdock.torch.accelerate(model)
-    optimizer = torch.optim.SGD(model.parameters(), lr=args.rate, momentum=0.9)
+        if race.mode == "compile":
+            model = torch.compile(model, backend="opdock")
+        else:
+            opdock.torch.accelerate(model, precision="bf16" if race.mode == "precision" else None)
+    elif input.dim() == 4:
+        model.to(memory_format=torch.channels_last)
+        input = input.contiguous(memory_format=torch.channels_last)
     parent.send("ready")
     while parent.recv():
-        images = torch.randn(int(batch), 3, args.side, args.side).contiguous(memory_format=layout)
-        labels = torch.randint(1000, images.shape[:1])
         start = time.perf_counter()
         optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(model(images), labels)
+        with torch.autocast("cpu", enabled=race.mode == "autocast"):
+            loss = loss_of(model(input))
         loss.backward()
         optimizer.step()
         ms = 1e3 * (time.perf_counter() - start)
-        parent.send((loss.item(), ms, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        parent.send((loss.item(), ms, peak))
 
 
-def take_turns(
-    network: str, threads: int, args: argparse.Namespace
-) -> list[list[tuple[float, float, float]]]:
+def take_turns(race: Race, steps: int) -> list[list[Step]]:
+    """Returns opdock's steps and PyTorch's."""
     spawn, children = multiprocessing.get_context("spawn"), []
-    for contestant in CONTESTANTS:
+    for is_ours in True, False:
         ours, theirs = spawn.Pipe()
-        spawn.Process(target=train, args=(contestant, network, threads, args, theirs)).start()
+        spawn.Process(target=train, args=(is_ours, race, theirs)).start()
         theirs.close()
-        ours.recv()
         children.append(ours)
-    steps: list[list[tuple[float, float, float]]] = [[] for _ in children]
-    for _ in range(args.steps):
-        for child, record in zip(children, steps, strict=True):
-            time.sleep(0.05)  # The last one's threads stop spinning.
+    for child in children:
+        child.recv()
+    records: list[list[Step]] = [[], []]
+    for _ in range(steps):
+        for child, record in zip(children, records, strict=True):
+            time.sleep(0.05)  # The other one's threads stop spinning.
             child.send(True)
-            record.append(child.recv())
+            record.append(Step(*child.recv()))
     for child in children:
         child.send(False)
     for process in spawn.active_children():
         process.join()
-    return steps
+    return records
 
 
-def race(network: str, threads: int, args: argparse.Namespace) -> None:
-    steps = take_turns(network, threads, args)
-    least = [min(ms for _, ms, _ in record) for record in steps]
-    median = [statistics.median(ms for _, ms, _ in record) for record in steps]
-    gaps = [
-        max(abs(a[0] / b[0] - 1) for a, b in zip(record[:COMPARED_STEPS], steps[0], strict=False))
-        for record in steps
-    ]
-    cells = [
-        " / ".join(f"{ms:.0f}" for ms in least),
-        f"{min(least[:2]) / least[2]:.2f}",
-        f"{min(median[:2]) / median[2]:.2f}",
-        f"{gaps[1]:.0e} / {gaps[2]:.0e}",
-        " / ".join(f"{record[-1][2]:.0f}" for record in steps),
-    ]
-    print(f"| {network} | {threads} | {' | '.join(cells)} |", flush=True)
+def report(race: Race, ours: list[Step], theirs: list[Step]) -> float:
+    """Prints a row, and returns the ratio of the least times."""
+    least = [min(step.ms for step in record) for record in (ours, theirs)]
+    median = [statistics.median(step.ms for step in record) for record in (ours, theirs)]
+    gap = max(abs(a.loss / b.loss - 1) for a, b in zip(ours[:COMPARED_STEPS], theirs, strict=False))
+    print(
+        f"| {race.network}:{race.batch} | {least[0]:.0f} / {least[1]:.0f} "
+        f"| {least[1] / least[0]:.2f} | {median[1] / median[0]:.2f} | {gap:.0e} "
+        f"| {ours[-1].peak_megabytes:.0f} / {theirs[-1].peak_megabytes:.0f} |",
+        flush=True,
+    )
+    return least[1] / least[0]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--networks", nargs="+", default=["resnet18:16", "mobilenet_v2:8"])
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    names = "NAME:BATCH, where the name is yolo11n, unet, audio, or torchvision's or timm's"
+    parser.add_argument(
+        "--networks", nargs="+", default=[*NETWORKS.split(), "audio:32"], help=names
+    )
+    modes = ["f32", "autocast", "precision", "compile"]
+    parser.add_argument("--modes", nargs="+", choices=modes, default=modes[:2])
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--side", type=int, default=224)
-    parser.add_argument("--steps", type=int, default=15)
-    parser.add_argument("--rate", type=float, default=1e-4, help="the learning rate")
+    parser.add_argument("--steps", type=int, default=6)
     args = parser.parse_args()
-    print("Lists are in this order:", " / ".join(CONTESTANTS))
-    print("| Network:batch | Threads | Least ms | Ratio | Of medians | Losses' gap | Peak MB |")
-    for network in args.networks:
+    for mode in args.modes:
         for threads in args.threads:
-            race(network, threads, args)
+            print(f"\n{mode}, {threads} thread(s). Pairs are opdock's and PyTorch's.")
+            print("| Network:batch | Least ms | Ratio | Of medians | Losses' gap | Peak MB |")
+            ratios = []
+            for network in args.networks:
+                name, batch = network.split(":")
+                race = Race(name, int(batch), mode, threads)
+                ratios.append(report(race, *take_turns(race, args.steps)))
+            print(f"The geometric mean is {statistics.geometric_mean(ratios):.2f}.")
 
 
 if __name__ == "__main__":
