@@ -186,11 +186,11 @@ static void run_pass(struct graph *g, void (*pass)(struct graph *, struct node *
 void optimize(struct graph *g)
 {
     static void (*const passes[])(struct graph *, struct node *) = {
-        merge_padding,    recognize_activation, recognize_norm,       recognize_log_softmax,
-        recognize_rotary, read_integers,        scale_sums,           fold_affine,
-        fuse_addend,      fuse_activation,      read_integer_addends, move_gate,
-        write_integers,   fuse_chain,           recognize_attention,  shorten_attention,
-        prefer_sum,       use_own_types};
+        merge_padding,     recognize_activation, recognize_norm,       recognize_log_softmax,
+        recognize_rotary,  read_integers,        scale_sums,           fold_affine,
+        fuse_addend,       fuse_activation,      recognize_group_norm, read_integer_addends,
+        move_gate,         write_integers,       fuse_chain,           recognize_attention,
+        shorten_attention, prefer_sum,           use_own_types};
     prune(g, false);
     for (size_t p = 0; p < COUNT(passes); p++)
         run_pass(g, passes[p]);

@@ -18,6 +18,7 @@ void shorten_attention(struct graph *g, struct node *node);
 void fold_affine(struct graph *g, struct node *node);
 void fuse_addend(struct graph *g, struct node *node);
 void fuse_activation(struct graph *g, struct node *node);
+void recognize_group_norm(struct graph *g, struct node *node);
 void move_gate(struct graph *g, struct node *node);
 void prefer_sum(struct graph *g, struct node *node);
 void fuse_chain(struct graph *g, struct node *node);

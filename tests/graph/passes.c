@@ -5,6 +5,11 @@ GRAPH_SUITE(passes);
 
 #define LAYER \
     "in x f32 1,8,9,9; const w f32 8,8,1,1; const b f32 8; const v f32 8 +; const c f32 8,1,1; "
+#define WIDER "const k f32 16,8,1,1; const e f32 16; Conv x k -> a; "
+#define GROUPS "const s s64 3 0,4,-1; Reshape a s -> r; const zero f32 4 0,0,0,0; "
+#define BACK                                                                  \
+    "InstanceNormalization r one zero -> n; Shape a -> h; Reshape n h -> i; " \
+    "const p f32 16,1,1; const q f32 16,1,1; Mul i p -> m; Add m q -> y"
 
 static const char *const graphs[][2] = {
     {"Conv x w b -> a; BatchNormalization a b v b v -> n; Add n x -> s; Relu s -> y",
@@ -48,6 +53,11 @@ static const char *const graphs[][2] = {
     {"GlobalAveragePool x -> g; Mul x g -> m; Conv m w b -> y", "GlobalAveragePool Mul Conv"},
     {"Conv x w -> a; Conv x w b -> d; Concat a d -> j axis=1; MaxPool j -> y kernel_shape=2,2",
      "Conv Conv Conv MaxPool"}, /* The first converts x for both. */
+    {WIDER "InstanceNormalization a e e -> n; Relu n -> y", "Conv InstanceNormalization+Relu"},
+    {WIDER "GroupNormalization a e e -> y num_groups=4 epsilon=0.1", "Conv GroupNormalization"},
+    {WIDER GROUPS "const one f32 4 1,1,1,1; " BACK, "Conv InstanceNormalization+Mul+Add"},
+    {WIDER GROUPS "const one f32 4 1,1,2,1; " BACK,
+     "Conv Reshape InstanceNormalization InstanceNormalization Mul+Add"},
     {"Transpose x -> t perm=0,2,3,1; const m f32 8,8; MatMul t m -> p; Add p b -> s; Gelu s -> y",
      "MatMul+Add+Gelu"},
 };
