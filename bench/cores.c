@@ -28,9 +28,11 @@ static void must(opd_status status)
 
 static void *room_for(size_t count, size_t size)
 {
-    void *room = calloc(count + 1, size);
-    must(room ? OPD_OK : opd_fail(OPD_OUT_OF_MEMORY, "out of memory"));
-    return room;
+    void *room = calloc(count + 1, size ? size : 1);
+    if (room)
+        return room;
+    perror("cores");
+    exit(1);
 }
 
 static void in_turn(void *user, int workers, void (*work)(void *job, int worker), void *job)

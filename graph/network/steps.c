@@ -212,5 +212,6 @@ struct step *add_copy(struct planner *p, int number, const struct placed *from,
     const struct frozen_node *copy = &p->network->blueprint->copy;
     const struct posing posing = {copy, p->network->sizes, (const opd_desc *[]){&from->desc},
                                   (const opd_desc *[]){&to->desc}};
-    return add_step(p, copy, plan_for(p, number, &posing), (const struct placed *[]){from, to});
+    const struct placed *operands[OPD_MAX_SLOTS] = {from, to};
+    return add_step(p, copy, plan_for(p, number, &posing), operands);
 }

@@ -2,6 +2,8 @@
 
 #include "../simd/stored.h"
 
+#include <string.h>
+
 /* Sums run in floats over a chunk of rows, and in doubles beyond. A strip's rows are read side by
  * side, and meanwhile the next strip's are prefetched. */
 enum { CHUNK = 64, STRIP = 4 };
@@ -24,8 +26,7 @@ SPECIALIZED void add_rows_as(const struct bias_block *b, double *sums, bool is_s
     const int64_t whole = b->columns / LANES;
     vec chunk[MOST_BIAS_COLUMNS / LANES + 1];
     for (int64_t first = 0; first < b->rows; first += CHUNK) {
-        for (int64_t v = 0; v <= whole; v++)
-            chunk[v] = (vec){0};
+        memset(chunk, 0, (size_t)(whole + 1) * sizeof *chunk);
         for (int64_t r = first; r < min64(first + CHUNK, b->rows); r += STRIP) {
             const struct range rows = {r, min64(r + STRIP, b->rows)};
             for (int64_t v = 0; v < whole; v++)

@@ -37,7 +37,7 @@ static inline struct folding folding_for(int64_t columns, int64_t terms, int lan
 /* The floats that one term's weights take. */
 static inline int64_t folded_width(struct folding f)
 {
-    return (int64_t)f.vectors * f.lanes / f.fold;
+    return (int64_t)f.vectors * f.lanes / max64(f.fold, 1);
 }
 
 /* Where a weight goes. Each `fold` vectors add up to one of results, and the order of the columns
