@@ -116,7 +116,7 @@ def check(program: Path, title: str, layers: list[Sizes], ini: str, rounds: int)
 
 
 def built_in_constants() -> Vector:
-    source = (HERE.parent / "plugins/dense_simd/product/constants.c").read_text()
+    source = (HERE.parent / "plugins/dense_simd/cost/constants.c").read_text()
     return numpy.array([float(value) for value in source.split("= {")[1].split("}")[0].split(",")])
 
 

@@ -79,7 +79,7 @@ DENSE_FILES = \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \
 	plugins/dense_simd/matmul/parts.c \
 	plugins/dense_simd/matmul/wide.c plugins/dense_simd/paired/paired.c \
-	plugins/dense_simd/product/constants.c \
+	plugins/dense_simd/cost/constants.c \
 	plugins/dense_simd/product/formats.c plugins/dense_simd/product/guarded.c \
 	plugins/dense_simd/product/multiply.c plugins/dense_simd/product/packed.c \
 	plugins/dense_simd/product/matrices.c plugins/dense_simd/product/panels.c \

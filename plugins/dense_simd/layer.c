@@ -2,7 +2,7 @@
 
 #include "../common/epilogue/activation.h"
 #include "../common/simd/bf16.h"
-#include "product/cost.h"
+#include "cost/cost.h"
 
 #include <math.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 
 #include "../common/simd/blocking.h"
 #include "../common/util.h"
-#include "product/constants.h"
+#include "cost/constants.h"
 #include "product/format.h"
 
 /* A tensor's strides, in floats. An axis that it lacks has a stride of 0. */

@@ -1,7 +1,7 @@
 /* A plan for some rows of another's output: that one reshaped, with the band's own padding. */
 #include "../../core/value.h"
+#include "../plan/describe/rows.h"
 #include "../plan/planner.h"
-#include "../plan/rows.h"
 #include "infer.h"
 
 #include <inttypes.h>

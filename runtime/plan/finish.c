@@ -1,7 +1,7 @@
 #include "finish.h"
 
+#include "describe/rows.h"
 #include "plan.h"
-#include "rows.h"
 
 static bool is_operand(const opd_plan *plan, const struct tensor *tensor)
 {

@@ -4,7 +4,7 @@
 #include "../execute/memory.h"
 #include "../op/infer.h"
 #include "../tuning/signature.h"
-#include "explain.h"
+#include "describe/explain.h"
 #include "lowering.h"
 #include "steps.h"
 

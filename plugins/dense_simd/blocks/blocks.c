@@ -4,8 +4,8 @@
  *     in floats    a few rows meet them as they are widened, in registers
  *     expanded     many rows share a panel that is widened in the scratch, on the f32 tile
  */
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 #include "../product/operands.h"
 #include "../product/panels.h"
 #include "strips.h"

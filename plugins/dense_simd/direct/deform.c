@@ -1,7 +1,7 @@
 /* deform_conv2d. A task samples the windows of a block of pixels into rows, and takes those through
  * the panels as a pointwise layer would. */
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 #include "../product/multiply.h"
 
 struct deform {

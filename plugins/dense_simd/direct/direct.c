@@ -3,8 +3,8 @@
 #include "direct.h"
 
 #include "../../common/epilogue/epilogue.h"
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 #include "../product/folded.h"
 #include "../product/multiply.h"
 #include "regions.h"

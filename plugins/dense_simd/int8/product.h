@@ -2,7 +2,7 @@
  * output pixels as rows of units, and takes those through a share of the panels. */
 #pragma once
 
-#include "../product/cost.h"
+#include "../cost/cost.h"
 #include "../product/panels.h"
 #include "micro.h"
 

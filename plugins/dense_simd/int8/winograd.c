@@ -10,8 +10,8 @@
  *
  *     filter[panel][slice][plane][unit][channel][2], and then each channel's sum
  */
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 #include "kernels.h"
 #include "micro.h"
 

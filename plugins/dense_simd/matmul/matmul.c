@@ -1,7 +1,7 @@
 /* Matrix multiplication. A task takes a block of one matrix's rows through a share of the panels.
  * Matrices of `a` that share their `b` count as one tall matrix. */
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 #include "../product/matrices.h"
 #include "parts.h"
 

@@ -5,11 +5,11 @@
  */
 #include "paired.h"
 
+#include "../cost/cost.h"
 #include "../direct/regions.h"
 #include "../guard/survey.h"
 #include "../kernels.h"
 #include "../matmul/parts.h"
-#include "../product/cost.h"
 #include "../product/matrices.h"
 
 #include <inttypes.h>

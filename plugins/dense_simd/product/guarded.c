@@ -1,7 +1,7 @@
 /* A block in a guarded format. Its pieces' rows are staged whole, and make one product. In each
  * panel a row takes that way if its spread passes the survey's bound, or else if the format vouches
  * for its terms. The others get the plain product. */
-#include "cost.h"
+#include "../cost/cost.h"
 #include "multiply.h"
 
 struct staged {

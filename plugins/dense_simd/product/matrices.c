@@ -1,6 +1,6 @@
 #include "matrices.h"
 
-#include "cost.h"
+#include "../cost/cost.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 #include "packed.h"
 
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "cost.h"
 
 #include <float.h>
 

@@ -3,7 +3,7 @@
  * order, and the parts are added in a fixed order. */
 #pragma once
 
-#include "cost.h"
+#include "../cost/cost.h"
 #include "panels.h"
 
 struct partials {

@@ -1,4 +1,4 @@
-#include "cost.h"
+#include "../cost/cost.h"
 
 /* In multiply-adds, for the thread that has the most tasks. */
 static double slowest_thread(const struct workload *w, struct split split, int64_t block,

@@ -8,8 +8,8 @@
  *
  * A task takes a segment of some output rows. Padding is no term: a pixel near the sides skips
  * steps, and a row near the top or bottom gets a copy of the weights with zeros. */
+#include "../cost/cost.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 #include "../product/panels.h"
 
 #include <inttypes.h>

@@ -6,9 +6,9 @@
 #include "lines.h"
 
 #include "../../common/finite.h"
+#include "../cost/cost.h"
 #include "../direct/direct.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 
 #include <inttypes.h>
 #include <stdio.h>

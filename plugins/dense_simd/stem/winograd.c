@@ -9,10 +9,10 @@
  */
 #include "lines.h"
 
+#include "../cost/cost.h"
 #include "../direct/direct.h"
 #include "../guard/tiles.h"
 #include "../kernels.h"
-#include "../product/cost.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -33,9 +33,11 @@ struct stem {
 
 static opd_status plan(struct stem *s, const opd_setup *setup)
 {
-    *s = (struct stem){.lines = lines_plan(setup, SEGMENT)};
+    const struct lines lines = lines_plan(setup, SEGMENT);
+    struct tiling tiling;
+    TRY(tiling_plan_rows(&tiling, &lines.layer, setup));
+    *s = (struct stem){.lines = lines, .tiling = tiling};
     const struct layer *l = &s->lines.layer;
-    TRY(tiling_plan_rows(&s->tiling, l, setup));
     const struct tiled_axis *y = &s->tiling.axis[OPD_H];
     s->run = l->p.kernel[OPD_W] * l->group_in;
     while (s->present < y->parts &&

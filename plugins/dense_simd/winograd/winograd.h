@@ -9,9 +9,9 @@
  * transforms are in f32 all the same, and only their results are rounded. */
 #pragma once
 
+#include "../cost/cost.h"
 #include "../direct/direct.h"
 #include "../guard/tiles.h"
-#include "../product/cost.h"
 #include "../product/packed.h"
 
 enum { MOST_SLICE = 64 }; /* In channels. */

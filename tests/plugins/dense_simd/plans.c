@@ -1,5 +1,5 @@
 /* What dense_simd chooses, and what its plans need. */
-#include "../../../plugins/dense_simd/product/constants.h"
+#include "../../../plugins/dense_simd/cost/constants.h"
 #include "../../support/asserts.h"
 
 #include <math.h>

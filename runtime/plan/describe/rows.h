@@ -1,7 +1,7 @@
 /* Whether a plan can be cut into bands of rows. */
 #pragma once
 
-#include "plan.h"
+#include "../plan.h"
 
 /* The one kernel that an execution runs, if that gets the caller's own problem; or NULL. */
 struct instance *only_instance(const opd_plan *plan);

@@ -1,9 +1,9 @@
 /* Tells how a selection went: in a plan's description, as a warning, or as an error. */
 #pragma once
 
-#include "../../core/select.h"
-#include "../tuning/winners.h"
-#include "problem.h"
+#include "../../../core/select.h"
+#include "../../tuning/winners.h"
+#include "../problem.h"
 
 struct explanation {
     const struct problem *problem;

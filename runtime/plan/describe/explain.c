@@ -1,7 +1,7 @@
 #include "explain.h"
 
-#include "../../core/kernel_type.h"
-#include "plan.h"
+#include "../../../core/kernel_type.h"
+#include "../plan.h"
 
 #include <string.h>
 
