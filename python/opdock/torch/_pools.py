@@ -99,7 +99,8 @@ def _pool(run: Run, input: Tensor, pool: Pool) -> Any:
 def _window(axes: int, input: Tensor, kernel: Any, stride: Any, padding: Any) -> tuple[Ints, ...]:
     need_floats(input)
     need_valid(input.dim() == 2 + axes)
-    values = kernel, kernel if stride in (None, (), []) else stride, padding
+    has_stride = stride is not None and (not isinstance(stride, tuple | list) or len(stride))
+    values = kernel, stride if has_stride else kernel, padding
     return tuple(
         (one,) * (2 - axes) + ints(v, axes) for v, one in zip(values, (1, 1, 0), strict=True)
     )
