@@ -71,7 +71,7 @@ class OpdockActivation(torch.autograd.Function):
         if inplace:
             ctx.mark_dirty(input)
         ctx.save_for_backward(output if activation.keeps_output else input)
-        ctx.activation = activation
+        ctx.activation, ctx.saves_output = activation, activation.keeps_output
         return output
 
     @staticmethod

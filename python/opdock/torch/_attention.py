@@ -14,6 +14,7 @@ from ._runtime import Call
 from ._taking import (
     Left,
     Run,
+    as_operands,
     is_plain,
     kernels_suit,
     need_floats,
@@ -105,7 +106,7 @@ def attention(
         raise Left("its heads are too few for the threads")
     need_kernel("attention_grad", "dense_simd")
     call = Call("attention", (("scale", scale), ("causal", bool(is_causal))), precision)
-    return record(OpdockAttention, query, key, value, attn_mask, (call, dtype))
+    return record(OpdockAttention, *as_operands(dtype, query, key, value), attn_mask, (call, dtype))
 
 
 @takes(functional, "multi_head_attention_forward")

@@ -12,10 +12,12 @@ from torch.nn import functional
 from .._errors import InvalidArgument
 from . import _activations, _conv, _linear, _traced
 from ._activations import NONE, Activation
+from ._aliases import turned_back
 from ._layout import new_like, new_tensor
-from ._order import turned_back
 from ._scope import Scope, new_settings
 from ._taking import TAKERS, Left, need_floats, need_valid
+from ._turned import follow
+from ._views import LinkedView
 
 _NORMS = functional.batch_norm, functional.group_norm, functional.instance_norm
 _LAYERS = *_conv.READERS, torch._C._nn.linear
@@ -76,14 +78,14 @@ def _layer_and_endings(scope: Scope, layer: Step, *endings: Step) -> Any:
         raise Left("its gradient needs the steps' own results")
     if read := _conv.READERS.get(layer.function):
         input, weight, bias, geometry = read(*layer.arguments, **layer.keywords)
-        call, _, dtype, shape, channels_last = _conv.plan(scope, input, weight, bias, geometry)
-        folds = not geometry.transposed
+        plan = _conv.plan(scope, input, weight, bias, geometry)
+        call, output, folds = plan.call, plan.new_output(), not geometry.transposed
     else:
         need_valid(not layer.keywords)
         input, weight, bias = (*layer.arguments, None)[:3]
         call, dtype = _linear.plan(scope, input, weight, bias)
-        input, shape = input.contiguous(), (*input.shape[:-1], len(weight))
-        channels_last = folds = False
+        output = new_tensor(dtype, (*input.shape[:-1], len(weight)))
+        input, folds = input.contiguous(), False
     residual, activation = None, NONE
     for step in endings:
         if step.function is functional.batch_norm:
@@ -92,11 +94,10 @@ def _layer_and_endings(scope: Scope, layer: Step, *endings: Step) -> Any:
         elif step.function in _ADDITIONS:
             (residual,) = [argument for argument in step.arguments if argument is not ...]
             need_floats(residual)
-            need_valid((residual.dtype, residual.shape) == (dtype, shape))
+            need_valid((residual.dtype, residual.shape) == (output.dtype, output.shape))
             residual = residual if read else residual.contiguous()
         else:
             activation = _activation_of(step)
-    output = new_tensor(dtype, shape, channels_last)
     call._replace(attrs=call.attrs + activation.attrs).run(
         [input, weight, bias, residual], [output]
     )
@@ -114,11 +115,19 @@ def _run_chain(scope: Scope, *parts: tuple[Any, ...]) -> Any:
             if len(steps) > 1 and first.function in _LAYERS:
                 return scope.offer(_layer_and_endings, [first, *steps[1:]], {})
             if is_pair and first.function in _NORMS:
-                return scope.offer(_norm_and_activation, [first, steps[1]], {})
+                output = scope.offer(_norm_and_activation, [first, steps[1]], {})
+                follow(output, first.arguments)
+                return output
         except Left:
             pass
-        result, steps = scope.call(*first), steps[1:]
+        has_links = any(type(argument) is LinkedView for argument in first.arguments)
+        result, steps = scope.run(*first, has_links), steps[1:]
     return result
+
+
+def _follow(scope: Scope, result: Any, arguments: Any) -> None:
+    if scope.has_turned:
+        follow(result, arguments)
 
 
 # ---- Finding them ----
@@ -188,6 +197,10 @@ def _rewritten(module: fx.GraphModule) -> fx.GraphModule:
         if node not in joined and _function_of(node) in TAKERS:
             chains.append(_chain_from(node))
             joined.update(chains[-1])
+    for node in [*graph.nodes]:
+        if node not in joined and node.op.startswith("call") and node.users:
+            with graph.inserting_after(node):
+                graph.call_function(_follow, (scope, node, node.args))
     for chain in chains:
         _join(graph, scope, chain)
     return fx.GraphModule(module, graph)

@@ -14,6 +14,7 @@ from ._runtime import Attrs, Call, as_one_row
 from ._taking import (
     Left,
     Run,
+    as_operands,
     in_forward_mode,
     ints,
     is_plain,
@@ -24,6 +25,7 @@ from ._taking import (
     takes,
     wanted_grads,
 )
+from ._turned import note, pytorchs_strides
 
 # Below this, the calls through Python cost more than the kernel saves. PyTorch is at its best on
 # pointwise layers and its worst on depthwise ones, so the others' products count for more.
@@ -73,6 +75,11 @@ class Layer(NamedTuple):
     dtype: torch.dtype
     shape: tuple[int, ...]  # The output's.
     channels_last: bool
+    is_turned: bool  # Its channels are last, and PyTorch's would not be.
+
+    def new_output(self) -> Tensor:
+        output = new_tensor(self.dtype, self.shape, self.channels_last)
+        return note(output) if self.is_turned else output
 
 
 def compute_grads(
@@ -105,7 +112,7 @@ def differentiable_grads(
 class OpdockConvolution(torch.autograd.Function):
     @staticmethod
     def compute(input: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer) -> Tensor:
-        output = new_tensor(layer.dtype, layer.shape, layer.channels_last)
+        output = layer.new_output()
         layer.call.run([input, weight, bias], [output])
         return output
 
@@ -170,11 +177,14 @@ def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None, g: Geomet
         input.shape, weight.shape, bias if bias is None else bias.shape, g, precision
     )
     # PyTorch's own result has its channels last if either operand has, but never in 1-D.
-    channels_last = len(shape) > 3 and (has_inner_channels(input) or has_inner_channels(weight))
-    if run.settings["channels_last"] and not channels_last and math.prod(shape[2:]) > 1:
-        channels_last = run.has_turned = run.settings["turns_maps"] = True
+    inner = [tensor for tensor in (input, weight) if len(shape) > 3 and has_inner_channels(tensor)]
+    is_turned = run.settings["channels_last"] and math.prod(shape[2:]) > 1
+    is_turned = is_turned and all(pytorchs_strides(tensor) for tensor in inner)
+    if is_turned:
+        run.has_turned = True
+        run.settings.setdefault("turns_maps", True)
         _views.extend_view()
-    return Layer(call, g, dtype, shape, channels_last)
+    return Layer(call, g, dtype, shape, is_turned or bool(inner), is_turned)
 
 
 def _pad(input: Tensor, weight: Tensor, padding: Any, stride: Ints, dilation: Ints) -> Any:
@@ -231,7 +241,8 @@ for _axes in 1, 2, 3:
 
 def _take(read: Any, run: Run, *arguments: Any, **keywords: Any) -> Any:
     input, weight, bias, geometry = read(*arguments, **keywords)
-    return record(OpdockConvolution, input, weight, bias, plan(run, input, weight, bias, geometry))
+    layer = plan(run, input, weight, bias, geometry)
+    return record(OpdockConvolution, *as_operands(layer.dtype, input, weight), bias, layer)
 
 
 for _function, _read in READERS.items():

@@ -11,13 +11,13 @@ from ._runtime import Call
 from ._taking import (
     Left,
     Run,
+    as_operands,
     kernels_suit,
     need_floats,
     need_kernel,
     need_size,
     need_valid,
     product_type,
-    pytorchs_grads,
     record,
     takes,
     wanted_grads,
@@ -105,6 +105,7 @@ def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[
 @takes(torch._C._nn, "linear")
 def linear(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     its_plan = plan(run, input, weight, bias)
+    input, weight = as_operands(its_plan[1], input, weight)
     return record(OpdockLinear, input.contiguous(), weight, bias, its_plan)
 
 
@@ -115,40 +116,32 @@ def addmm(run: Run, input: Tensor, mat1: Tensor, mat2: Tensor, **others: Any) ->
     return linear(run, mat1, mat2.t(), input)
 
 
-def _multiply(call: Call, a: Tensor, b: Tensor, output: Tensor) -> Tensor:
-    call.run([a, b], [output])
-    return output
-
-
 class OpdockMatmul(torch.autograd.Function):
     """Of two batches of matrices, with no broadcasting."""
 
     @staticmethod
     def compute(a: Tensor, b: Tensor, call: Call, dtype: torch.dtype) -> Tensor:
-        return _multiply(call, a, b, new_tensor(dtype, (*a.shape[:-1], b.shape[-1])))
+        output = new_tensor(dtype, (*a.shape[:-1], b.shape[-1]))
+        call.run([a, b], [output])
+        return output
 
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor, call: Call, dtype: torch.dtype) -> Tensor:
-        ctx.save_for_backward(a, b)
+        for_a, for_b = ctx.needs_input_grad[:2]
+        ctx.save_for_backward(a if for_b else None, b if for_a else None)
         ctx.call = call
         return OpdockMatmul.compute(a, b, call, dtype)
 
     @staticmethod
     def backward(ctx: Any, output_grad: Tensor) -> Any:
-        a, b = ctx.saved_tensors
-        wanted = wanted_grads(ctx, a, b)
-        if not kernels_suit(output_grad):
-            return *pytorchs_grads(torch.matmul, [a, b], output_grad, wanted), None, None
-        return (
-            _multiply(ctx.call, output_grad, b.mT, new_tensor(a.dtype, a.shape))
-            if wanted[0]
-            else None,
-            _multiply(ctx.call, a.mT, output_grad, new_tensor(b.dtype, b.shape))
-            if wanted[1]
-            else None,
-            None,
-            None,
-        )
+        def multiply(left: Tensor, right: Tensor) -> Tensor:
+            if kernels_suit(output_grad):
+                return OpdockMatmul.compute(left, right, ctx.call, output_grad.dtype)
+            return left @ right
+
+        (a, b), (for_a, for_b) = ctx.saved_tensors, wanted_grads(ctx, True, True)
+        a_grad = multiply(output_grad, b.mT) if for_a else None
+        return a_grad, multiply(a.mT, output_grad) if for_b else None, None, None
 
 
 @takes(torch._C._VariableFunctions, "matmul")
@@ -165,7 +158,9 @@ def matmul(run: Run, input: Tensor, other: Tensor, **others: Any) -> Any:
     if input.shape[-2] < LEAST_ROWS or min(other.shape[-2:]) < LEAST_SIDE:
         raise Left("it has too few rows or columns")
     need_kernel("matmul", "dense_simd")
-    return record(OpdockMatmul, input, other, Call("matmul", (), precision), dtype)
+    return record(
+        OpdockMatmul, *as_operands(dtype, input, other), Call("matmul", (), precision), dtype
+    )
 
 
 @takes(torch._C._VariableFunctions, "bmm")

@@ -103,7 +103,7 @@ class OpdockNorm(torch.autograd.Function):
         if ctx.activation is not NONE:
             _copy_terms(ctx)
         elif not ctx.norm.is_by_rows:
-            ctx.take_in = _take_in
+            ctx.take_in, ctx.is_watched = _take_in, False
         return output
 
     @staticmethod
@@ -139,7 +139,7 @@ class OpdockNormEnding(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         node = ctx.next_functions[0][0]
-        if ctx.input() is None and not ctx.hooks:
+        if ctx.input() is None and not ctx.hooks and not node.is_watched:
             node.handed_over[_this_pass()] = ctx.activation, output_grad
             return None, None
         inputs = *node.saved_tensors[:2], node.terms[1]
@@ -150,7 +150,7 @@ def _take_in(node: Any, output: Tensor, activation: Activation, inplace: bool) -
     """Runs an activation on the node's output. Returns None if something else may have seen that,
     which shows in a later node, a write or a hook."""
     is_next = torch.autograd._get_sequence_nr() == node._sequence_nr() + 1
-    is_watched = output._backward_hooks is not None or output.retains_grad
+    is_watched = node.is_watched or output._backward_hooks is not None or output.retains_grad
     if not is_next or is_watched or output._version != node.version:
         return None
     if not inplace and torch._C._autograd._top_saved_tensors_default_hooks(True):

@@ -8,7 +8,7 @@ by Ctrl-C. So nn.Module._call_impl is wrapped, once.
 
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodWrapperType
 from typing import Any
 
@@ -18,20 +18,23 @@ from torch.overrides import TorchFunctionMode, handle_torch_function
 from torch.utils._device import DeviceContext
 
 from .._errors import InvalidArgument
-from . import _activations, _attention, _conv, _linear, _norms, _pools  # noqa: F401
-from ._order import turned_back
+from . import _activations, _attention, _conv, _draws, _linear, _norms, _pools  # noqa: F401
+from ._aliases import turned_back
 from ._taking import TAKERS, Left, Run, why_all_is_left
 from ._traced import call_traced
+from ._turned import follow
+from ._views import LinkedView, call_unlinked
 
 MARK, TOP_MARK = "_opdock", "_opdock_top"
 
 _NATIVE = {BuiltinFunctionType, MethodDescriptorType, MethodWrapperType}
+_CHANNELS_LAST = torch.channels_last, torch.channels_last_3d
 
 
 def new_settings(precision: str | None = None, channels_last: bool = True) -> dict[str, Any]:
     if precision not in (None, "f32", "bf16"):
         raise InvalidArgument(f"precision is {precision!r}, but must be 'f32' or 'bf16'")
-    return {"precision": precision, "channels_last": channels_last, "turns_maps": False}
+    return {"precision": precision, "channels_last": channels_last}
 
 
 def _is_pytorchs(names: dict[str, Any]) -> bool:
@@ -93,12 +96,23 @@ class Scope(TorchFunctionMode, Run):
             raise Left(reason or "another TorchFunctionMode is watching")
         if self.region != _region():
             raise Left("it is in an autograd.Function or a checkpoint, and in no module there")
-        return taker(self, *arguments, **keywords)
+        try:
+            return taker(self, *arguments, **keywords)
+        except TypeError as error:  # PyTorch has other names for parameters, and older orders.
+            raise Left("its arguments are unusual or wrong") from error
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if type(func) not in _NATIVE:
             func = _unpatched(func)
-        return self.call(func, args, kwargs or {})
+        return self.run(func, args, kwargs or {}, LinkedView in types)
+
+    def run(self, function: Any, arguments: Any, keywords: Any, has_links: bool) -> Any:
+        if has_links:
+            return call_unlinked(partial(self.run, function, has_links=False), arguments, keywords)
+        result = self.call(function, arguments, keywords)
+        if self.has_turned and keywords.get("memory_format") not in _CHANNELS_LAST:
+            follow(result, arguments)
+        return result
 
     def call(self, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         if taker := TAKERS.get(function):

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._layout import new_like
 from ._runtime import has_kernel
 
 Taker = Callable[..., Any]
@@ -28,7 +29,8 @@ class Left(Exception):
 class Run:
     """One call of a model or of a compiled graph."""
 
-    # What `accelerate` has left on each module: `precision`, `channels_last` and `turns_maps`.
+    # What `accelerate` has left on each module: `precision` and `channels_last`. The first map to
+    # be turned, or the first draw of random numbers, adds `turns_maps`.
     settings: dict[str, Any]
     has_turned: bool = False  # A map has its channels last where PyTorch's would not.
 
@@ -94,8 +96,7 @@ def ints(value: Any, count: int) -> tuple[int, ...]:
 
 
 def product_type(run: Run, first: Tensor, *others: Tensor | None) -> tuple[torch.dtype, str | None]:
-    """The result's type and the precision, for a function that autocast runs in its own type. The
-    kernels round operands as they read them, so those need no cast."""
+    """The result's type and the precision, for a function that autocast runs in its own type."""
     need_floats(first, *others)
     if torch.is_autocast_enabled("cpu"):
         if torch.get_autocast_dtype("cpu") != torch.bfloat16:
@@ -103,6 +104,29 @@ def product_type(run: Run, first: Tensor, *others: Tensor | None) -> tuple[torch
         return torch.bfloat16, "bf16"
     need_valid(all(other is None or other.dtype == first.dtype for other in others))
     return first.dtype, "bf16" if first.dtype == torch.bfloat16 else run.settings["precision"]
+
+
+class OpdockCast(torch.autograd.Function):
+    """`Tensor.to`, in our memory."""
+
+    @staticmethod
+    def forward(ctx: Any, tensor: Tensor, dtype: torch.dtype) -> Tensor:
+        ctx.dtype = tensor.dtype
+        return new_like(tensor, dtype).copy_(tensor)
+
+    @staticmethod
+    def backward(ctx: Any, output_grad: Tensor) -> Any:
+        if kernels_suit(output_grad):
+            return new_like(output_grad, ctx.dtype).copy_(output_grad), None
+        return output_grad.to(ctx.dtype), None
+
+
+def as_operands(dtype: torch.dtype, *tensors: Tensor) -> Sequence[Tensor]:
+    """The kernels round operands as they read them. But a backward pass must keep a copy, as under
+    PyTorch's autocast, where a program may overwrite the f32 tensor in the meantime."""
+    if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
+        return tensors
+    return [t if t.dtype == dtype else OpdockCast.apply(t, dtype) for t in tensors]
 
 
 def in_forward_mode() -> bool:

@@ -4,6 +4,7 @@ Hooks, losses and backward passes meet such maps and their gradients outside the
 no extension point reaches those. So this wraps Tensor.view, and acts only where that raises.
 """
 
+from collections.abc import Callable
 from functools import cache, wraps
 from typing import Any
 
@@ -11,7 +12,15 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-_WRONG_STRIDES = "view size is not compatible"
+from ._turned import turn_back
+
+_WRONG_STRIDES = "view size is not compatible", "stride(-1) must be 1"
+_EXPOSED = "opdock_exposed"
+
+
+def expose(tensor: Tensor) -> None:
+    """From now on its memory may change with no change of its version."""
+    setattr(tensor.untyped_storage(), _EXPOSED, True)
 
 
 def _version(tensor: Tensor) -> int | None:
@@ -24,7 +33,7 @@ class _Link:
     def __init__(self, source: Tensor) -> None:
         with torch.inference_mode(False):  # So that its writes are counted.
             self.copy = torch.empty_like(source, memory_format=torch.contiguous_format)
-        self.source = source
+        self.source, self.is_recorded = source, torch.is_grad_enabled()
         self.copy.copy_(source)
         self._note_versions()
 
@@ -33,13 +42,20 @@ class _Link:
 
     def pull(self) -> None:
         if self.versions[0] is None or self.versions[0] != _version(self.source):
-            self.copy.copy_(self.source)
+            # The write may have been recorded, even if the present read is not.
+            with torch.inference_mode(False), torch.set_grad_enabled(self.is_recorded):
+                self.copy.copy_(self.source)
             self._note_versions()
+        elif hasattr(self.source.untyped_storage(), _EXPOSED):
+            self.copy.data.copy_(self.source.data)
 
     def push(self) -> None:
+        """After a write to a view of the copy. One through `.data` has a count of its own."""
         if self.versions[1] != _version(self.copy):
             self.source.copy_(self.copy)
             self._note_versions()
+        else:
+            self.source.data.copy_(self.copy.data)
 
     def wrap(self, tensor: Tensor) -> Tensor:
         """Only a view of the copy needs it."""
@@ -62,14 +78,26 @@ class LinkedView(Tensor):
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        links = {leaf.link for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, cls)}
-        args, kwargs = tree_map_only(cls, cls.settled, (args, kwargs or {}))
-        result = func(*args, **kwargs)
-        for link in links:
-            link.push()
-            if isinstance(result, Tensor | tuple | list) and not isinstance(result, torch.Size):
-                result = tree_map_only(Tensor, link.wrap, result)
-        return result
+        return call_unlinked(lambda a, k: func(*a, **k), args, kwargs or {})
+
+
+def call_unlinked(call: Callable[[Any, Any], Any], arguments: Any, keywords: Any) -> Any:
+    leaves = tree_leaves((arguments, keywords))
+    views = [(leaf, leaf.settled()) for leaf in leaves if isinstance(leaf, LinkedView)]
+    versions = [_version(plain) for _, plain in views]
+    result = call(*tree_map_only(LinkedView, lambda view: view.plain, (arguments, keywords)))
+    for (view, plain), version in zip(views, versions, strict=True):
+        if _version(plain) != version:
+            view.link.push()
+        if isinstance(result, Tensor | tuple | list) and not isinstance(result, torch.Size):
+            result = tree_map_only(lambda t: type(t) is Tensor, view.link.wrap, result)
+    return result
+
+
+def linked(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
+    """For a function that gives a view of a contiguous tensor."""
+    link = _Link(tensor)
+    return link.wrap(function(link.copy))
 
 
 def _may_be_turned(tensor: Tensor) -> bool:
@@ -83,10 +111,11 @@ def _extended(method: Any) -> Any:
         try:
             return method(self, *arguments, **keywords)
         except RuntimeError as error:
-            if _WRONG_STRIDES not in str(error) or not _may_be_turned(self):
+            if not (any(text in str(error) for text in _WRONG_STRIDES) and _may_be_turned(self)):
                 raise
-        link = _Link(self)
-        return link.wrap(method(link.copy, *arguments, **keywords))
+        if turn_back(self):
+            return extended(self, *arguments, **keywords)
+        return linked(lambda copy: method(copy, *arguments, **keywords), self)
 
     return extended
 

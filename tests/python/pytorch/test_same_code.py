@@ -2,9 +2,9 @@
 
 import copy
 import io
-import pickle
 from functools import partial
 
+import numpy
 import pytest
 import torch
 from torch import nn
@@ -23,116 +23,10 @@ from torch_support import (
     conv,
     image,
     ours_in,
-    results_of,
+    output_and_gradients,
 )
 
 from opdock.torch import _runtime, accelerate
-
-
-def output_and_gradients(model):
-    output = model(x := image().requires_grad_())
-    output.backward(torch.randn(output.shape))
-    return output, x.grad, next(model.parameters()).grad
-
-
-# ---- Views, and the order of memory ----
-
-
-def write_through_view(x):
-    earlier = x[:, :3]
-    x.view(4, -1)[:, :2000].mul_(3)
-    return x + earlier.sum()
-
-
-def write_through_a_slices_view(x):
-    x[1].view(-1)[::3] = 0
-    return x
-
-
-def write_under_view(x):
-    view = x.view(128, 1024)[5:]
-    x.add_(1)
-    return view * 2
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        lambda x: x.view(4, -1),
-        lambda x: x.view_as(torch.empty(128, 1024)).t() * 2,
-        lambda x: x.chunk(2, 1)[1].view(4, -1).sin(),
-        lambda x: F.local_response_norm(x, 3),
-        lambda x: x.as_strided((4, 1024), (32 * 1024, 1)),
-        lambda x: x * x.is_contiguous(),
-        write_through_view,
-        write_through_a_slices_view,
-        write_under_view,
-    ],
-)
-def test_a_map_can_be_viewed(function):
-    model = after_conv(function)
-    assert_trains_alike(model, image(), "Convolution")
-    with torch.inference_mode():
-        assert_runs_alike(lambda model: model(image()), model)
-    assert type(accelerate(model)(image())) is torch.Tensor
-
-
-class Masks(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx, x):
-        ctx.save_for_backward(x)
-        return x.view(4, -1).sin().view(x.shape)
-
-    @staticmethod
-    def backward(ctx, grad):
-        grad = grad.clone()
-        grad.view(4, -1)[:, ::2] = 0
-        return (grad.view(4, -1) * ctx.saved_tensors[0].view(4, -1)).view(grad.shape)
-
-
-@pytest.mark.parametrize("channels_last", [True, False])
-def test_maps_and_gradients_can_be_viewed_outside_the_call(channels_last):
-    def program(model):
-        if "_opdock" in vars(model):
-            accelerate(model, channels_last)
-        seen, x = [], image().requires_grad_()
-        model[0].register_forward_hook(lambda _, __, output: seen.append(output))
-        model[2].register_full_backward_hook(lambda _, grads, __: seen.append(grads[0].view(-1)))
-        output = model(x)
-        seen[0].register_hook(lambda grad: seen.append(grad.view(4, -1).sum(1)))
-        gram = seen[0].view(128, -1) @ seen[0].view(128, -1).t()
-        (slope,) = torch.autograd.grad(output.square().sum() + gram.sum(), x)
-        assert output.is_contiguous() and slope.is_contiguous()
-        assert seen[0].is_contiguous() or channels_last
-        return [*seen, slope, pickle.loads(pickle.dumps(seen[0].detach().view(-1)))]
-
-    assert_runs_alike(program, nn.Sequential(conv(), Calls(Masks.apply), conv(32, 32)))
-
-
-def test_other_views_still_fail():
-    accelerate(conv())(image())
-    for tensor, shape in (torch.ones(3, 4).t(), (-1,)), (image().transpose(1, 3), (7, -1)):
-        with pytest.raises(RuntimeError, match="view size|is invalid"):
-            tensor.view(shape)
-
-
-@pytest.mark.parametrize(
-    "function",
-    [
-        F.dropout,
-        partial(F.dropout, p=0.2, inplace=True),
-        F.dropout2d,
-        lambda x: x + torch.randn_like(x),
-        lambda x: x * torch.empty_like(x).bernoulli_(0.3),
-    ],
-)
-@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
-def test_a_seed_draws_the_same_numbers(function, layout):
-    model = after_conv(function).to(memory_format=layout)
-    assert_runs_alike(output_and_gradients, model)
-    for expected, actual in results_of(lambda model: model(image()), model):
-        assert actual.stride() == expected.stride()
-
 
 # ---- PyTorch's other tools ----
 
@@ -312,6 +206,64 @@ def test_parameters_may_change_between_the_two_passes(change, inplace, create_gr
         return torch.autograd.grad(output, [*model.parameters()], dy, create_graph=create_graph)
 
     assert_runs_alike(program, block(partial(nn.SiLU, inplace)))
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+@pytest.mark.parametrize(
+    "reach",
+    [
+        lambda x: x.data.add_(1),
+        lambda x: setattr(x, "data", x.data.sign()),
+        lambda x: x.detach().numpy().__iadd__(1),
+        lambda x: x.grad_fn.register_prehook(lambda grads: (2 * grads[0],)),
+    ],
+)
+def test_a_program_may_reach_between_a_norm_and_its_activation(reach, inplace):
+    model = block(partial(nn.SiLU, inplace))
+    model.insert(2, Calls(lambda x: (reach(x), x)[1]))
+    assert_runs_alike(output_and_gradients, model)
+
+
+def add_in_place(layer, x):
+    x = x + 1
+    x += layer(x)
+    return x
+
+
+@pytest.mark.parametrize("make", [lambda: conv(16, 16), lambda: nn.Linear(32, 32)])
+def test_under_autocast_f32_operands_may_be_overwritten(make):
+    def program(model):
+        with torch.autocast("cpu"):
+            output = model(x := torch.randn(16, 16, 32, 32, requires_grad=True))
+        with torch.no_grad():
+            model.part0.weight.neg_()
+        return torch.autograd.grad(output.square().sum(), [x, model.part0.weight])
+
+    assert_runs_alike(program, Calls(add_in_place, make()), 2e-2)
+
+
+def test_a_product_keeps_only_the_operand_that_a_gradient_needs():
+    def overwrite(x):
+        product = x @ torch.ones(x.shape)
+        return x.add_(product)
+
+    assert_runs_alike(output_and_gradients, after_conv(overwrite))
+
+
+@pytest.mark.filterwarnings("ignore:This overload of addmm")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.avg_pool2d(x, 2, numpy.int64(2)),
+        lambda x: F.max_pool2d(x, numpy.int64(3), numpy.int64(2)),
+        lambda x: torch.relu(x=x),
+        lambda x: torch.mean(x=x, axis=(2, 3), keepdims=True),
+        lambda x: torch.matmul(x1=x, x2=x),
+        lambda x: torch.addmm(0.5, x[0, 0], x[0, 1], x[0, 2]),
+    ],
+)
+def test_other_spellings_of_arguments(function):
+    assert_runs_alike(output_and_gradients, after_conv(function))
 
 
 def test_a_write_to_a_saved_map_is_still_noticed():

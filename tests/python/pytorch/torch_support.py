@@ -95,3 +95,9 @@ def assert_runs_alike(program, model, tolerance=1e-4):
     for expected, actual in results_of(program, model):
         assert actual.dtype == expected.dtype
         assert_near(actual, expected, tolerance)
+
+
+def output_and_gradients(model):
+    output = model(x := image().requires_grad_())
+    output.backward(torch.randn(output.shape))
+    return output, x.grad, next(model.parameters()).grad

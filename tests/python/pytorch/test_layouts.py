@@ -1,0 +1,286 @@
+"""A program cannot tell that its maps are channels-last: views, aliases and random numbers."""
+
+import pickle
+import random
+from dataclasses import dataclass
+from functools import partial
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
+from torch_support import (
+    Calls,
+    after_conv,
+    assert_near,
+    assert_runs_alike,
+    assert_trains_alike,
+    conv,
+    image,
+    output_and_gradients,
+    results_of,
+)
+
+from opdock.torch import accelerate
+
+compiled = partial(torch.compile, backend="opdock")
+
+
+def write_through_view(x):
+    earlier = x[:, :3]
+    x.view(4, -1)[:, :2000].mul_(3)
+    return x + earlier.sum()
+
+
+def write_through_a_slices_view(x):
+    x[1].view(-1)[::3] = 0
+    return x
+
+
+def write_under_view(x):
+    view = x.view(128, 1024)[5:]
+    x.add_(1)
+    return view * 2
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.view(4, -1),
+        lambda x: x.view_as(torch.empty(128, 1024)).t() * 2,
+        lambda x: x.chunk(2, 1)[1].view(4, -1).sin(),
+        lambda x: F.local_response_norm(x, 3),
+        lambda x: x.as_strided((4, 1024), (32 * 1024, 1)),
+        lambda x: x * x.is_contiguous(),
+        write_through_view,
+        write_through_a_slices_view,
+        write_under_view,
+    ],
+)
+def test_a_map_can_be_viewed(function):
+    model = after_conv(function)
+    assert_trains_alike(model, image(), "Convolution")
+    with torch.inference_mode():
+        assert_runs_alike(lambda model: model(image()), model)
+    assert type(accelerate(model)(image())) is torch.Tensor
+
+
+class Masks(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x.view(4, -1).sin().view(x.shape)
+
+    @staticmethod
+    def backward(ctx, grad):
+        grad = grad.clone()
+        grad.view(4, -1)[:, ::2] = 0
+        return (grad.view(4, -1) * ctx.saved_tensors[0].view(4, -1)).view(grad.shape)
+
+
+@pytest.mark.parametrize("channels_last", [True, False])
+def test_maps_and_gradients_can_be_viewed_outside_the_call(channels_last):
+    def program(model):
+        if "_opdock" in vars(model):
+            accelerate(model, channels_last)
+        seen, x = [], image().requires_grad_()
+        model[0].register_forward_hook(lambda _, __, output: seen.append(output))
+        model[2].register_full_backward_hook(lambda _, grads, __: seen.append(grads[0].view(-1)))
+        output = model(x)
+        seen[0].register_hook(lambda grad: seen.append(grad.view(4, -1).sum(1)))
+        gram = seen[0].view(128, -1) @ seen[0].view(128, -1).t()
+        (slope,) = torch.autograd.grad(output.square().sum() + gram.sum(), x)
+        assert output.is_contiguous() and slope.is_contiguous()
+        assert seen[0].is_contiguous() or channels_last
+        return [*seen, slope, pickle.loads(pickle.dumps(seen[0].detach().view(-1)))]
+
+    assert_runs_alike(program, nn.Sequential(conv(), Calls(Masks.apply), conv(32, 32)))
+
+
+def test_other_views_still_fail():
+    accelerate(conv())(image())
+    for tensor, shape in (torch.ones(3, 4).t(), (-1,)), (image().transpose(1, 3), (7, -1)):
+        with pytest.raises(RuntimeError, match="view size|is invalid"):
+            tensor.view(shape)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        F.dropout,
+        partial(F.dropout, p=0.2, inplace=True),
+        F.dropout2d,
+        lambda x: torch.dropout(x, 0.3, True),
+        partial(F.alpha_dropout, training=True),
+        lambda x: x + torch.randn_like(x),
+        lambda x: x * torch.empty_like(x).bernoulli_(0.3),
+    ],
+)
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_seed_draws_the_same_numbers(function, layout):
+    model = after_conv(function).to(memory_format=layout)
+    assert_runs_alike(output_and_gradients, model)
+    for expected, actual in results_of(lambda model: model(image()), model):
+        assert actual.stride() == expected.stride()
+
+
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_draw_before_the_first_convolution_is_repeated_by_a_checkpoint(use_reentrant):
+    layers = nn.Sequential(nn.Dropout(), nn.Conv1d(16, 32, 5, bias=False))
+    model = Calls(partial(checkpoint, use_reentrant=use_reentrant), layers)
+    output = accelerate(model)(torch.randn(4, 1024, 16, requires_grad=True).mT)
+    output.backward(dy := torch.randn(output.shape))
+    assert_near((layers[1].weight * layers[1].weight.grad).sum(), (output * dy).sum(), 1e-3)
+
+
+# ---- Which tensors a write reaches ----
+
+RESULTS = [
+    lambda x: x.contiguous(),
+    lambda x: x.contiguous(memory_format=torch.channels_last),
+    lambda x: x.flatten(1),
+    lambda x: torch.reshape(x[1], (-1,)),
+    lambda x: x.permute(0, 2, 3, 1).contiguous(),
+    lambda x: x.permute(0, 2, 3, 1).reshape(-1, 32),
+    lambda x: x.flatten(2).mT.flatten(),
+    lambda x: x[:, 2:].as_strided((4, 100), (32 * 1024, 3)),
+]
+
+
+@pytest.mark.parametrize("prepare", [accelerate, compiled])
+@pytest.mark.parametrize("function", RESULTS)
+def test_a_write_reaches_the_tensors_that_it_would(function, prepare):
+    def write(x):
+        x = x + 1
+        result = function(x)
+        result.mul_(3)
+        x.add_(1)
+        return torch.cat([x.flatten(), result.flatten()])
+
+    torch.compiler.reset()
+    assert_trains_alike(after_conv(write), image(), None, prepare)
+
+
+def read_without_gradients(x, view):
+    x.mul_(3)
+    with torch.no_grad():
+        view.sum()
+
+
+@pytest.mark.parametrize("function", [lambda x: x.view(4, -1), *RESULTS])
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x, view: view.mul_(3),
+        lambda x, view: view.data[1:].add_(1),
+        lambda x, view: x.data.add_(1),
+        lambda x, view: view.detach().add_(1),
+        read_without_gradients,
+    ],
+)
+def test_a_write_passes_where_the_map_cannot_move(function, write):
+    def run(x):
+        kept = x.detach().numpy()  # NumPy has its address.
+        write(x, view := function(x))
+        return torch.cat([x.flatten(), view.flatten(), torch.from_numpy(kept).flatten()])
+
+    assert_trains_alike(after_conv(run), image(), "Convolution")
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_views_and_writes(seed):
+    def run(x):
+        draw, tensors = random.Random(seed), [x]
+        for _ in range(8):
+            x = draw.choice(tensors)
+            a, b = sorted(draw.randrange(x.dim()) for _ in range(2))
+            steps = [
+                partial(x.transpose, a, b),
+                partial(x.movedim, a, b),
+                partial(x.flatten, a, b),
+                partial(x.narrow, a, x.shape[a] // 2, (x.shape[a] + 1) // 2),
+                partial(x.mul_, 1.5),
+                x.contiguous,
+            ]
+            tensors.append(draw.choice(steps)())
+            if draw.random() < 0.1:
+                x.stride()
+        return torch.cat([tensor.add_(1).flatten() for tensor in tensors])
+
+    assert_trains_alike(after_conv(run), image(), "Convolution")
+    with torch.inference_mode():
+        assert_runs_alike(lambda model: model(image()), after_conv(run))
+
+
+def test_a_look_at_the_strides_cuts_no_alias():
+    def run(layer, x):
+        y = layer(x)
+        alias = y.detach()
+        y.stride(), x.stride()
+        alias.add_(1), x.add_(1)
+        return y
+
+    def program(model):
+        x = image().contiguous(memory_format=torch.channels_last)
+        with torch.no_grad():
+            model(image())
+            return model(x.detach()), x, model(image())
+
+    assert_runs_alike(program, Calls(run, conv()))
+
+
+def test_a_map_can_be_viewed_as_other_types():
+    def run(x):
+        pairs = torch.view_as_complex(x.view(4, 32, 32, 16, 2))
+        return pairs.abs() + x.detach().view(torch.int16)[..., 1::4].sign()
+
+    assert_runs_alike(output_and_gradients, after_conv(run))
+
+
+# ---- What a model returns ----
+
+
+def two_maps(first, second, x):
+    x = first(x)
+    torch._dynamo.graph_break()
+    return x, second(x).relu()
+
+
+@pytest.mark.parametrize("prepare", [accelerate, compiled])
+def test_a_returned_map_is_the_one_that_later_layers_read(prepare):
+    def gradients(model):
+        inner, output = model(x)
+        inner.retain_grad()
+        (slope,) = torch.autograd.grad(output.square().sum(), inner, retain_graph=True)
+        (output.sum() + inner.sum()).backward()
+        assert output.is_contiguous()
+        return slope, inner.grad
+
+    torch.compiler.reset()
+    model, x = Calls(two_maps, conv(), conv(32)), image()
+    for expected, actual in zip(gradients(model), gradients(prepare(model)), strict=True):
+        assert_near(actual, expected, 1e-3)
+
+
+@dataclass
+class Maps:
+    whole: torch.Tensor
+    part: torch.Tensor
+    tokens: torch.Tensor
+
+
+@pytest.mark.parametrize("prepare", [accelerate, compiled])
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_returned_views_have_pytorchs_strides_and_share_their_map(mode, prepare):
+    def results(model):
+        with mode():
+            maps = model(x)
+            maps.part.mul_(2)
+        return maps.whole, maps.part, maps.tokens
+
+    torch.compiler.reset()
+    model, x = after_conv(lambda x: Maps(x, x[1:, 3:5], x.flatten(2).mT)), image()
+    for expected, actual in zip(results(model), results(prepare(model)), strict=True):
+        assert_near(actual, expected)
+        assert actual.stride() == expected.stride()
