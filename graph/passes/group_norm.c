@@ -64,7 +64,8 @@ void recognize_group_norm(struct graph *g, struct node *node)
         return;
     struct value *output = node->outputs[0];
     const struct shape *statistics = SHAPE(OPD_F32, shape->dims[0], grouped->dims[1]);
-    prepend_sources(g, node, norm->sources);
+    if (!strstr(node->sources, norm->sources)) /* Both may stem from one of ONNX's nodes. */
+        prepend_sources(g, node, norm->sources);
     node->op = "group_norm";
     node->inputs[0] = x;
     for (int i = OPD_NORM_SCALE; i <= OPD_NORM_SHIFT; i++)
