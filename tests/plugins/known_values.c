@@ -53,7 +53,7 @@ Test(mkldnn, a_tie_sends_the_gradient_to_the_first)
         {{"input", tensor_of(square, VALUES(0, 7, 7, 7)), INPUT},
          {"output_grad", tensor_full(OPD_DESC(OPD_F32, OPD_NCHW, 1, 1, 1, 1), 3), INPUT},
          {"input_grad", tensor_new(square), OUTPUT}}};
-    assert_gives(&job, "input_grad", VALUES(0, 3, 0, 0), MKLDNN);
+    assert_gives(&job, "input_grad", VALUES(0, 3, 0, 0), BOTH);
 }
 
 Test(pooling, nan_survives_the_maximum_in_every_place)
