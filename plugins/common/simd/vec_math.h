@@ -353,6 +353,11 @@ SPECIALIZED vec vec_sigmoid_slope(vec x)
     return e / ((1 + e) * (1 + e));
 }
 
+SPECIALIZED vec vec_swish_slope(vec x, vec sigmoid)
+{
+    return vec_fma(x * sigmoid, 1 - sigmoid, sigmoid);
+}
+
 SPECIALIZED vec vec_zero_outside(vec x, float low, float high, vec value)
 {
     return vec_select((x <= low) | (x >= high), vec_splat(0), value);
@@ -388,10 +393,8 @@ SPECIALIZED vec vec_activation_gradient(vec x, vec gradient, opd_activation kind
         const vec u_slope = vec_fma(x * x, vec_splat(3 * 0.0713548163F), vec_splat(1.59576912F));
         return gradient * vec_fma(x * vec_sigmoid_slope(u), u_slope, vec_sigmoid(u));
     }
-    case OPD_SWISH: {
-        const vec share = vec_sigmoid(x);
-        return gradient * vec_fma(x * share, 1 - share, share);
-    }
+    case OPD_SWISH:
+        return gradient * vec_swish_slope(x, vec_sigmoid(x));
     case OPD_HARD_SIGMOID:
         return vec_zero_outside(vec_fma(x, vec_splat(alpha), vec_splat(beta)), 0, 1,
                                 alpha * gradient);
