@@ -71,6 +71,49 @@ TEST_BF16(layers_of_real_networks_match_reference)
         check_all_passes(build, &convs[i]);
 }
 
+static bool has_boxes(struct build b, const struct job *job)
+{
+    opd_plan *plan = NULL;
+    assert_ok(job_plan(b.context, job, kernel_of(b, "bf16_direct"), &plan));
+    bool found = false;
+    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
+        found |= strstr((*step)->detail, "boxes") != NULL;
+    opd_plan_destroy(plan);
+    return found;
+}
+
+/* Boxes overhang these maps. An infinity at an edge must reach only the taps that read it. */
+Test(bf16, filter_gradients_in_boxes_match_reference)
+{
+    opd_context *context = open_context("isa = baseline\nthreads = 3");
+    const struct build build = {context, "dense_simd"};
+    int boxed = 0;
+    random_seed(6);
+    for (int i = 0; i < 48; i++, tensors_release()) {
+        struct conv conv = conv_random(i % 6 ? 2 : 3);
+        conv.groups = 1;
+        conv.batch = between(1, 3);
+        conv.group_in = between(2, i % 3 ? 9 : 40);
+        conv.group_out = between(2, i % 3 == 1 ? 40 : 9);
+        for (int a = conv.axes - 2; a < conv.axes; a++)
+            conv.axis[a].in += between(15, 30);
+        if (i == 1)
+            conv = conv_square(1, 150, 20, 29, 1);
+        const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
+        struct job job = job_gradient(&forward);
+        job_set(&job, "input_grad", OUTPUT, NULL);
+        job_set(&job, "bias_grad", OUTPUT, NULL);
+        job = in_bf16(job);
+        struct tensor *spoiled = job_get(&job, i % 8 == 2 ? "input" : "output_grad");
+        if (i % 4 == 2)
+            put(spoiled, spoiled->count - 1, INFINITY);
+        boxed += has_boxes(build, &job);
+        assert_matches_reference(context, &job, "dense_simd:bf16_direct", 1e-4);
+    }
+    cr_assert_gt(boxed, 24);
+    opd_context_destroy(context);
+}
+
 TEST_BF16(stems_match_reference)
 {
     random_seed(9);

@@ -11,9 +11,8 @@
 #include "../../common/loops/transpose.h"
 #include "staged_filter.h"
 
-/* Makes units of a slot's tensor, from channel `first` on. `rows` has no `from` yet. */
-static void make_units(const opd_call *call, int slot, int64_t first, struct rows rows, float *to,
-                       ptrdiff_t pitch)
+void make_units(const opd_call *call, int slot, int64_t first, struct rows rows, float *to,
+                ptrdiff_t pitch)
 {
     const struct format *format = ((const struct staged_filter *)call->data)->sums.layer.format;
     const bool is_short = is_bf16(call->setup->inputs[slot]);
@@ -21,17 +20,17 @@ static void make_units(const opd_call *call, int slot, int64_t first, struct row
     (is_short ? format->copy_across : format->round_across)(rows, to, pitch);
 }
 
-static void round_grads(const struct chunk *chunk, const ptrdiff_t *at)
+void round_grads(const struct chunk *chunk, int64_t units, const ptrdiff_t *at)
 {
     const struct staged_filter *d = chunk->call->data;
     for (int64_t i = chunk->share.begin; i < chunk->share.end; i++) {
         const struct panel *panel = &d->sums.panels.at[i];
         const struct format *format = d->sums.layer.format;
-        float *to = chunk->grads + panel->before * d->units;
+        float *to = chunk->grads + panel->before * units;
         make_units(chunk->call, OPD_CONV_OUTPUT_GRAD, panel->first,
-                   (struct rows){2 * d->units, panel->columns, .at = at}, to, panel->width);
+                   (struct rows){2 * units, panel->columns, .at = at}, to, panel->width);
         if (format->arrange)
-            format->arrange(to, d->units, panel->width);
+            format->arrange(to, units, panel->width);
     }
 }
 
@@ -49,7 +48,6 @@ static bool rounds_to_finite(const void *values, int64_t count, bool is_short)
 static bool is_finite_on_padding(const struct chunk *chunk, const ptrdiff_t *grad_at,
                                  const ptrdiff_t *in_at)
 {
-
     const struct staged_filter *d = chunk->call->data;
     const struct range columns = panels_columns(&d->sums.panels, chunk->share);
     const float *grads = chunk->call->inputs[OPD_CONV_OUTPUT_GRAD];
@@ -67,7 +65,7 @@ static void round_input(const struct chunk *chunk, const ptrdiff_t *at)
     const struct staged_filter *d = chunk->call->data;
     const struct layer *l = &d->sums.layer;
 
-    _Alignas(64) float band[ROUNDED_CHUNK / 2 * BAND];
+    _Alignas(64) float band[MOST_UNITS * BAND];
     for (int64_t c = 0; c < l->group_in; c += BAND) {
         const struct rows rows = {2 * d->units, min64(BAND, l->group_in - c), .at = at};
         float *to = chunk->input + c * d->units;
@@ -123,7 +121,7 @@ void add_rounded_chunk(const struct chunk *chunk)
         for (int64_t i = 0; masks && i < 2 * d->units; i++)
             masked_at[i] = in_at[i] == ZERO_ROW ? ZERO_ROW : grad_at[i];
         if (masks || !has_all_grads)
-            round_grads(chunk, masks ? masked_at : grad_at);
+            round_grads(chunk, d->units, masks ? masked_at : grad_at);
         has_all_grads = !masks;
         add_tap(chunk, tap, in_at);
     }

@@ -1,24 +1,11 @@
 #include "staged_filter.h"
 
+#include "../../common/finite.h"
 #include "../../common/loops/shorts.h"
 #include "../kernels.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-
-static void plan(struct staged_filter *d, const opd_setup *setup)
-{
-    struct partials *sums = &d->sums;
-    sums->layer = layer_of(setup);
-    sums->panels = panels_of(&sums->layer);
-    const struct format *format = sums->layer.format;
-    d->pixels = sums->layer.p.batch * volume(sums->layer.p.out);
-    sums->chunks = ceil_div(d->pixels, is_guarded(format) ? GUARDED_CHUNK : ROUNDED_CHUNK);
-    partials_split(sums);
-    sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), d->pixels);
-    d->units = round_up(format_units(format, ceil_div(d->pixels, sums->chunks)),
-                        is_guarded(format) ? ACROSS_STEP : 1);
-}
 
 static double chunk_cycles(const struct staged_filter *d)
 {
@@ -32,11 +19,27 @@ static double chunk_cycles(const struct staged_filter *d)
         return taps * ins * vectors * (unit * units + FINISH) +
                VECTOR * (inputs * ceil(ins / l->blocking.lanes) + units * vectors);
     }
-    const double ACROSS = 2;    /* Across rows it takes a shuffle more, and reads with a stride. */
     const double TAP_PIXEL = 8; /* To list a pixel for a tap, and to start on its channels. */
     return taps * format_cycles(l, ins, vectors, units) + TAP_PIXEL * 2 * inputs +
-           ACROSS * ((1 + turns_input(l)) * staging_cycles(l, inputs, ins) +
-                     staging_cycles(l, units, width));
+           STAGING_ACROSS * ((1 + turns_input(l)) * staging_cycles(l, inputs, ins) +
+                             staging_cycles(l, units, width));
+}
+
+static void plan(struct staged_filter *d, const opd_setup *setup)
+{
+    struct partials *sums = &d->sums;
+    sums->layer = layer_of(setup);
+    sums->panels = panels_of(&sums->layer);
+    const struct format *format = sums->layer.format;
+    d->pixels = sums->layer.p.batch * volume(sums->layer.p.out);
+    sums->chunks = ceil_div(d->pixels, is_guarded(format) ? GUARDED_CHUNK : ROUNDED_CHUNK);
+    partials_split(sums);
+    sums->chunks = min64(round_up(sums->chunks, sums->split.blocks), d->pixels);
+    d->units = round_up(format_units(format, ceil_div(d->pixels, sums->chunks)),
+                        is_guarded(format) ? ACROSS_STEP : 1);
+    d->cycles = (double)sums->chunks * chunk_cycles(d);
+    d->boxes = (struct boxes){0};
+    choose_boxes(d);
 }
 
 opd_status staged_filter_query(opd_setup *setup)
@@ -55,8 +58,7 @@ opd_status staged_filter_query(opd_setup *setup)
         return setup->host->fail(OPD_DECLINED, "takes up to %d channels", most);
     format_weigh(setup, l->format);
     const double floats = (double)partials_floats(&d.sums);
-    const double cycles =
-        (double)d.sums.chunks * chunk_cycles(&d) + packing_cycles(&l->blocking, floats, floats);
+    const double cycles = d.cycles + packing_cycles(&l->blocking, floats, floats);
     setup->cost = nanoseconds(cycles * makespan(d.sums.split, l->threads));
     return OPD_OK;
 }
@@ -65,9 +67,13 @@ opd_status staged_filter_query(opd_setup *setup)
 static size_t lay_out(const struct staged_filter *d, struct chunk *chunk, float *scratch)
 {
     const struct layer *l = &d->sums.layer;
-    const int64_t depth = d->units + (is_guarded(l->format) ? ACROSS_HEAD : 0);
+    const bool has_boxes = d->boxes.chunks;
+    const int64_t depth =
+        has_boxes ? MOST_UNITS : d->units + (is_guarded(l->format) ? ACROSS_HEAD : 0);
     const int64_t input = depth * round_up(d->sums.panels.width, BAND);
-    const int64_t plain = input + depth * round_up(l->group_in, BAND);
+    const int64_t plain =
+        input + max64(depth * round_up(l->group_in, BAND), has_boxes ? LARGEST_PATCH * BAND : 0);
+    const int64_t rows = max64(l->group_in, boxed_rows(d));
     const int64_t lists =
         plain + (is_guarded(l->format) ? 2 * d->units * d->sums.panels.widest : 0);
     if (scratch) {
@@ -75,9 +81,9 @@ static size_t lay_out(const struct staged_filter *d, struct chunk *chunk, float 
         chunk->input = scratch + input;
         chunk->plain_grads = scratch + plain;
         chunk->out_at = (ptrdiff_t *)(scratch + lists);
-        chunk->channels = chunk->out_at + l->group_in;
+        chunk->channels = chunk->out_at + rows;
     }
-    return (size_t)lists * sizeof(float) + 2 * (size_t)l->group_in * sizeof(ptrdiff_t);
+    return (size_t)lists * sizeof(float) + 2 * (size_t)rows * sizeof(ptrdiff_t);
 }
 
 opd_status staged_filter_prepare(opd_setup *setup)
@@ -95,14 +101,21 @@ opd_status staged_filter_prepare(opd_setup *setup)
     for (int64_t c = 0; c < channels; c++)
         d->in_at[c] =
             turns_input(&sums->layer) ? c * d->units : c / BAND * BAND * d->units + c % BAND;
-    for (int64_t i = 0; i < ROUNDED_CHUNK / 2; i++)
+    for (int64_t i = 0; i < MOST_UNITS; i++)
         d->steps[i] = (struct span){i * BAND, i};
     setup->worker_scratch_bytes = lay_out(d, NULL, NULL);
     setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
-    snprintf(setup->detail, sizeof setup->detail,
-             "%s, %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " pairs of pixels",
-             sums->layer.format->name, sums->split.blocks, sums->split.shares, d->units);
-    return OPD_OK;
+    const int64_t *box = d->boxes.sides;
+    const int length = snprintf(setup->detail, sizeof setup->detail,
+                                "%s, %" PRId64 " x %" PRId64 " tasks, chunks of ",
+                                sums->layer.format->name, sums->split.blocks, sums->split.shares);
+    char *rest = setup->detail + length;
+    const size_t room = sizeof setup->detail - (size_t)length;
+    if (d->boxes.chunks)
+        snprintf(rest, room, "two boxes of %" PRId64 "x%" PRId64 " pixels", box[OPD_H], box[OPD_W]);
+    else
+        snprintf(rest, room, "%" PRId64 " pairs of pixels", d->units);
+    return d->boxes.chunks ? prepare_boxes(d, setup) : OPD_OK;
 }
 
 void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at)
@@ -136,36 +149,57 @@ void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at)
     }
 }
 
-static void run_task(const void *arg, int64_t index, void *scratch)
+static void add_by_taps(struct chunk *chunk)
 {
     /* Once a guard has refused much of a chunk, so many go straight to f32. */
     enum { RESTING_CHUNKS = 7 };
     const double MUCH = 0.3;
-    const opd_call *call = arg;
+    const struct staged_filter *d = chunk->call->data;
+    const struct partials *sums = &d->sums;
+    const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, chunk->part);
+    for (int64_t i = chunks.begin, next_try = i; i < chunks.end; i++) {
+        chunk->pixels = split_evenly(d->pixels, sums->chunks, i);
+        chunk->adds = i > chunks.begin;
+        if (!is_guarded(sums->layer.format))
+            add_rounded_chunk(chunk);
+        else if (add_guarded_chunk(chunk, i >= next_try) > MUCH && i >= next_try)
+            next_try = i + 1 + RESTING_CHUNKS;
+    }
+}
+
+static void run_task(const opd_call *call, int64_t index, void *scratch,
+                     void add_chunks(struct chunk *))
+{
     const struct staged_filter *d = call->data;
     const struct partials *sums = &d->sums;
-    const struct format *format = sums->layer.format;
     struct chunk chunk = {call, .part = take_digit(&index, sums->split.blocks)};
     chunk.share = split_evenly(sums->panels.count, sums->split.shares, index);
     lay_out(d, &chunk, scratch);
-    const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, chunk.part);
-    format_enter(format);
-    for (int64_t i = chunks.begin, next_try = i; i < chunks.end; i++) {
-        chunk.pixels = split_evenly(d->pixels, sums->chunks, i);
-        chunk.adds = i > chunks.begin;
-        if (!is_guarded(format))
-            add_rounded_chunk(&chunk);
-        else if (add_guarded_chunk(&chunk, i >= next_try) > MUCH && i >= next_try)
-            next_try = i + 1 + RESTING_CHUNKS;
-    }
-    format_leave(format);
+    format_enter(sums->layer.format);
+    add_chunks(&chunk);
+    format_leave(sums->layer.format);
     const struct range channels = {0, sums->layer.group_in};
     for (int64_t i = chunk.share.begin; i < chunk.share.end && sums->split.blocks == 1; i++)
         partials_emit(call, sums, partials_block(call, sums, 0, &sums->panels.at[i], channels));
 }
 
+static void run_in_boxes(const void *call, int64_t index, void *scratch)
+{
+    run_task(call, index, scratch, add_boxes);
+}
+
+static void run_by_taps(const void *call, int64_t index, void *scratch)
+{
+    run_task(call, index, scratch, add_by_taps);
+}
+
+/* Finite totals show that the boxes have met only finite operands. */
 opd_status staged_filter_execute(const opd_call *call)
 {
-    partials_run(call, &((const struct staged_filter *)call->data)->sums, run_task);
+    const struct staged_filter *d = call->data;
+    if (d->boxes.chunks)
+        partials_run(call, &d->sums, run_in_boxes);
+    if (!d->boxes.chunks || !all_below(call->scratch, partials_floats(&d->sums), INFINITY))
+        partials_run(call, &d->sums, run_by_taps);
     return OPD_OK;
 }

@@ -1,7 +1,7 @@
 /* The filter pass in a format with several terms to a unit. Its sums run over pixels, so each two
  * pixels of a chunk make a unit. The chunk's gradients are staged once, and its input for each tap,
  * with zeros where that falls on padding. staged_filter.c shares out the chunks, and each kind of
- * format has a file that adds one up. */
+ * format has a file that adds one up. Where it pays, boxed_filter.c stages the input only once. */
 #pragma once
 
 #include "../product/partial.h"
@@ -9,14 +9,30 @@
 enum {
     ROUNDED_CHUNK = 192,         /* Pixels. A panel of their units takes 24 KB, and fits L1. */
     GUARDED_CHUNK = LONGEST_SUM, /* Longer, since each has its scales and its guard to pay for. */
-    BAND = LINE_FLOATS           /* The channels that lie together. */
+    BAND = LINE_FLOATS,          /* The channels that lie together. */
+    MOST_UNITS = ROUNDED_CHUNK / 2,
+    LARGEST_PATCH = 768 /* Pixels. A band of them takes 48 KB. */
+};
+
+/* A factor on staging: across rows it takes a shuffle more, and reads with a stride. */
+#define STAGING_ACROSS 2.0
+
+/* The output of each image, as a grid of boxes. */
+struct boxes {
+    int64_t chunks; /* 0 if the plan has none. */
+    int64_t grid[OPD_AXES], sides[OPD_AXES], patch[OPD_AXES];
+    int64_t channels; /* Those of the input that are staged at once. */
+    ptrdiff_t *in_at; /* For each of those, by tap. */
+    struct span steps[MOST_UNITS];
 };
 
 struct staged_filter {
     struct partials sums;
     int64_t pixels, units; /* Zeros fill each chunk up to that many units. */
     ptrdiff_t *in_at;      /* By input channel, in a rounded format. */
-    struct span steps[ROUNDED_CHUNK / 2];
+    struct span steps[MOST_UNITS];
+    struct boxes boxes;
+    double cycles; /* For all the chunks. */
 };
 
 /* One chunk of a task. */
@@ -26,7 +42,7 @@ struct chunk {
     struct range share, pixels;
     bool adds; /* It is not its part's first. */
     float *grads, *input, *plain_grads;
-    ptrdiff_t *out_at, *channels; /* Room for one for each input channel. */
+    ptrdiff_t *out_at, *channels; /* Room for one for each row of a product. */
 };
 
 /* A rounded format that adds several units at a step gets each band turned, as [channel][unit]. */
@@ -39,6 +55,22 @@ static inline bool turns_input(const struct layer *l)
  * its gradient is. Padding, and what follows the last pixel, is a ZERO_ROW. */
 void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at);
 
+/* Makes units of a slot's tensor, from channel `first` on. `rows` has no `from` yet. */
+void make_units(const opd_call *call, int slot, int64_t first, struct rows rows, float *to,
+                ptrdiff_t pitch);
+void round_grads(const struct chunk *chunk, int64_t units, const ptrdiff_t *at);
 void add_rounded_chunk(const struct chunk *chunk);
+
+/* Sets `boxes` and `cycles`, if any would be faster than the plan is. */
+void choose_boxes(struct staged_filter *plan);
+opd_status prepare_boxes(struct staged_filter *plan, opd_setup *setup);
+/* Adds all the chunks of a task's part. */
+void add_boxes(struct chunk *chunk);
+
+static inline int64_t boxed_rows(const struct staged_filter *plan)
+{
+    return plan->boxes.channels * plan->sums.layer.taps;
+}
+
 /* It keeps to f32 unless `tries`. Returns the share of the sums that the guard sent to f32. */
 double add_guarded_chunk(const struct chunk *chunk, bool tries);
