@@ -54,7 +54,8 @@ static const char *const graphs[][2] = {
     {"Conv x w -> a; Conv x w b -> d; Concat a d -> j axis=1; MaxPool j -> y kernel_shape=2,2",
      "Conv Conv Conv MaxPool"}, /* The first converts x for both. */
     {WIDER "InstanceNormalization a e e -> n; Relu n -> y", "Conv InstanceNormalization+Relu"},
-    {WIDER "GroupNormalization a e e -> y num_groups=4 epsilon=0.1", "Conv GroupNormalization"},
+    {"opset 21; " WIDER "GroupNormalization a e e -> y num_groups=4 epsilon=0.1",
+     "Conv GroupNormalization"},
     {WIDER GROUPS "const one f32 4 1,1,1,1; " BACK, "Conv InstanceNormalization+Mul+Add"},
     {WIDER GROUPS "const one f32 4 1,1,2,1; " BACK,
      "Conv Reshape InstanceNormalization InstanceNormalization Mul+Add"},

@@ -13,6 +13,18 @@ enum { PIECE_ROWS = 12 }; /* Of a product, between two bursts of prefetches. */
 
 /* ---- Planning ---- */
 
+/* The floats from one pixel of a staged patch to the next. */
+static int64_t pitch_of(const struct layer *l)
+{
+    return min64(BAND, l->group_in);
+}
+
+/* Whether a row of pixels is one run of values, both in the input and as it is staged. */
+static bool has_flat_rows(const struct layer *l)
+{
+    return l->group_in <= BAND && l->in.axis[OPD_W] == l->group_in;
+}
+
 static struct boxes boxes_of(const struct layer *l, int64_t rows, int64_t columns)
 {
     const opd_conv_params *p = &l->p;
@@ -41,10 +53,9 @@ static double cycles_of(const struct staged_filter *d, const struct boxes *b)
     const double bytes = (double)partials_floats(&d->sums) * sizeof(float);
     const double trips = bytes > (double)l->blocking.l2 ? (double)(b->chunks - d->sums.chunks) : 0;
     return trips * 2 * bytes / l->costs[COST_L3_BYTES] +
-           (double)b->chunks *
-               (format_cycles(l, (double)l->taps * ins, width / l->blocking.lanes, units) +
-                STAGING_ACROSS * staging_cycles(l, units, width) +
-                input * (double)d->sums.split.shares);
+           (double)b->chunks * (rounded_cycles(d, (double)l->taps * ins, units) +
+                                STAGING_ACROSS * staging_cycles(l, units, width) +
+                                input * (double)d->sums.split.shares);
 }
 
 void choose_boxes(struct staged_filter *d)
@@ -81,12 +92,12 @@ opd_status prepare_boxes(struct staged_filter *d, opd_setup *setup)
         int64_t pixel = channel / BAND;
         for (int a = 0; a < OPD_AXES; a++)
             pixel = pixel * b->patch[a] + at[a] * p->dilation[a];
-        b->in_at[row] = pixel * BAND + channel % BAND;
+        b->in_at[row] = pixel * pitch_of(l) + channel % BAND;
     }
     for (int64_t unit = 0; unit < volume(b->sides); unit++) {
         const int64_t y = unit / b->sides[OPD_W], x = unit % b->sides[OPD_W];
         const int64_t pixel = y * p->stride[OPD_H] * b->patch[OPD_W] + x * p->stride[OPD_W];
-        b->steps[unit] = (struct span){pixel * BAND, unit};
+        b->steps[unit] = (struct span){pixel * pitch_of(l), unit};
     }
     return OPD_OK;
 }
@@ -195,6 +206,24 @@ static void add_channels(const struct chunk *chunk, struct range channels, struc
     }
 }
 
+/* Each vector that is stored may reach into the next pixels, which are stored later. */
+static void stage_band(const struct chunk *chunk, int64_t first, const ptrdiff_t *at, float *to)
+{
+    const struct staged_filter *d = chunk->call->data;
+    const struct layer *l = &d->sums.layer;
+    const int64_t pitch = pitch_of(l), channels = min64(BAND, l->group_in - first);
+    const int64_t all = volume(d->boxes.patch),
+                  pixels = has_flat_rows(l) ? d->boxes.patch[OPD_W] : all;
+    for (int64_t i = 0; i < all; i += pixels, at += 2 * pixels) {
+        const ptrdiff_t *last = at + 2 * (pixels - 1);
+        const bool is_flat =
+            has_flat_rows(l) && min64(min64(at[0], at[1]), min64(last[0], last[1])) != ZERO_ROW;
+        const struct rows rows = {is_flat ? 2 : 2 * pixels, is_flat ? pixels * pitch : channels,
+                                  .at = at};
+        make_units(chunk->call, OPD_CONV_INPUT, first, rows, to + i * pitch, pitch);
+    }
+}
+
 static void add_chunk(const struct chunk *chunk, const struct lists *now, const struct lists *next)
 {
     const struct staged_filter *d = chunk->call->data;
@@ -210,9 +239,7 @@ static void add_chunk(const struct chunk *chunk, const struct lists *now, const 
     for (int64_t first = 0; first < ins; first += d->boxes.channels) {
         const struct range channels = {first, min64(first + d->boxes.channels, ins)};
         for (int64_t c = first; c < channels.end; c += BAND)
-            make_units(chunk->call, OPD_CONV_INPUT, c,
-                       (struct rows){2 * patch, min64(BAND, ins - c), .at = now->in_at},
-                       chunk->input + (c - first) * patch, BAND);
+            stage_band(chunk, c, now->in_at, chunk->input + (c - first) * patch);
         add_channels(chunk, channels, coming);
     }
 }

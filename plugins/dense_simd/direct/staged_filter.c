@@ -7,6 +7,14 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+double rounded_cycles(const struct staged_filter *d, double rows, double units)
+{
+    const struct layer *l = &d->sums.layer;
+    const double vectors = (double)d->sums.panels.width / l->blocking.lanes;
+    return format_cycles(l, rows, vectors, units) *
+           (vectors == 1 && !turns_input(l) ? l->costs[COST_ONE_VECTOR] : 1);
+}
+
 static double chunk_cycles(const struct staged_filter *d)
 {
     const struct layer *l = &d->sums.layer;
@@ -20,7 +28,7 @@ static double chunk_cycles(const struct staged_filter *d)
                VECTOR * (inputs * ceil(ins / l->blocking.lanes) + units * vectors);
     }
     const double TAP_PIXEL = 8; /* To list a pixel for a tap, and to start on its channels. */
-    return taps * format_cycles(l, ins, vectors, units) + TAP_PIXEL * 2 * inputs +
+    return taps * rounded_cycles(d, ins, units) + TAP_PIXEL * 2 * inputs +
            STAGING_ACROSS * ((1 + turns_input(l)) * staging_cycles(l, inputs, ins) +
                              staging_cycles(l, units, width));
 }
@@ -71,8 +79,8 @@ static size_t lay_out(const struct staged_filter *d, struct chunk *chunk, float 
     const int64_t depth =
         has_boxes ? MOST_UNITS : d->units + (is_guarded(l->format) ? ACROSS_HEAD : 0);
     const int64_t input = depth * round_up(d->sums.panels.width, BAND);
-    const int64_t plain =
-        input + max64(depth * round_up(l->group_in, BAND), has_boxes ? LARGEST_PATCH * BAND : 0);
+    const int64_t plain = input + max64(depth * round_up(l->group_in, BAND),
+                                        has_boxes ? (LARGEST_PATCH + 1) * BAND : 0);
     const int64_t rows = max64(l->group_in, boxed_rows(d));
     const int64_t lists =
         plain + (is_guarded(l->format) ? 2 * d->units * d->sums.panels.widest : 0);

@@ -55,6 +55,8 @@ static inline bool turns_input(const struct layer *l)
  * its gradient is. Padding, and what follows the last pixel, is a ZERO_ROW. */
 void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at);
 
+/* To multiply that many rows by all the panels, in a rounded format. */
+double rounded_cycles(const struct staged_filter *plan, double rows, double units);
 /* Makes units of a slot's tensor, from channel `first` on. `rows` has no `from` yet. */
 void make_units(const opd_call *call, int slot, int64_t first, struct rows rows, float *to,
                 ptrdiff_t pitch);
