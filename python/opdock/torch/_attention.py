@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from ._layout import new_like
+from ._plumbing import as_operands
 from ._runtime import Call
 from ._taking import (
     Left,
     Run,
-    as_operands,
     is_plain,
     kernels_suit,
     need_floats,

@@ -10,11 +10,11 @@ from torch import Tensor
 from .._errors import InvalidArgument
 from . import _views
 from ._layout import Ints, has_inner_channels, new_like, new_tensor
+from ._plumbing import as_operands
 from ._runtime import Attrs, Call, as_one_row
 from ._taking import (
     Left,
     Run,
-    as_operands,
     in_forward_mode,
     ints,
     is_plain,

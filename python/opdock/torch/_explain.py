@@ -74,21 +74,21 @@ class _Recorder(Scope):
     def call(self, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         first = next(iter((*arguments, *keywords.values())), None)
         first = first[0] if isinstance(first, list | tuple) and first else first
-        version, reason = _version_of(first), None
+        version, reason, result = _version_of(first), None, NotImplemented
         if taker := TAKERS.get(function):
             ops: list[Any] = []
             token = witness.set(ops)
             try:
                 result = self.offer(taker, arguments, keywords)
             except Left as left:
-                result, reason = NotImplemented, str(left)
+                reason = str(left)
             finally:
                 witness.reset(token)
             if ops:
                 self._note(function, first, True, ops[0].kernel())
-            if result is not NotImplemented:
                 return result
-        result = function(*arguments, **keywords)
+        if result is NotImplemented:
+            result = function(*arguments, **keywords)
         if reason or _is_work(first, result, version):
             self._note(function, first, False, reason or "opdock has no kernel for it")
         return result

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from ._layout import Ints, new_tensor
+from ._plumbing import as_operands
 from ._runtime import Call
 from ._taking import (
     Left,
     Run,
-    as_operands,
     kernels_suit,
     need_floats,
     need_kernel,

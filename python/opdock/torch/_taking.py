@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._layout import new_like
 from ._runtime import has_kernel
 
 Taker = Callable[..., Any]
@@ -53,14 +52,12 @@ def _keys_of_plain_tensors() -> Iterator[int]:
 
 
 _PLAIN_KEYS = {*_keys_of_plain_tensors()}
-_PLAIN_TYPES = Tensor, torch.nn.Parameter
+PLAIN_TYPES = Tensor, torch.nn.Parameter
 
 
 def is_plain(tensor: object) -> bool:
     """On the CPU, strided, of no subclass, and with its true values in its memory."""
-    return (
-        type(tensor) in _PLAIN_TYPES and torch._C._dispatch_keys(tensor).raw_repr() in _PLAIN_KEYS
-    )
+    return type(tensor) in PLAIN_TYPES and torch._C._dispatch_keys(tensor).raw_repr() in _PLAIN_KEYS
 
 
 def need_floats(first: object, *others: object) -> None:
@@ -104,29 +101,6 @@ def product_type(run: Run, first: Tensor, *others: Tensor | None) -> tuple[torch
         return torch.bfloat16, "bf16"
     need_valid(all(other is None or other.dtype == first.dtype for other in others))
     return first.dtype, "bf16" if first.dtype == torch.bfloat16 else run.settings["precision"]
-
-
-class OpdockCast(torch.autograd.Function):
-    """`Tensor.to`, in our memory."""
-
-    @staticmethod
-    def forward(ctx: Any, tensor: Tensor, dtype: torch.dtype) -> Tensor:
-        ctx.dtype = tensor.dtype
-        return new_like(tensor, dtype).copy_(tensor)
-
-    @staticmethod
-    def backward(ctx: Any, output_grad: Tensor) -> Any:
-        if kernels_suit(output_grad):
-            return new_like(output_grad, ctx.dtype).copy_(output_grad), None
-        return output_grad.to(ctx.dtype), None
-
-
-def as_operands(dtype: torch.dtype, *tensors: Tensor) -> Sequence[Tensor]:
-    """The kernels round operands as they read them. But a backward pass must keep a copy, as under
-    PyTorch's autocast, where a program may overwrite the f32 tensor in the meantime."""
-    if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
-        return tensors
-    return [t if t.dtype == dtype else OpdockCast.apply(t, dtype) for t in tensors]
 
 
 def in_forward_mode() -> bool:

@@ -26,6 +26,11 @@ from torch_support import (
 from opdock.torch import accelerate
 
 
+def large(function, *parts):
+    """`function` gets a map of 4 x 64 x 32 x 32."""
+    return nn.Sequential(conv(16, 64), Calls(function, *parts))
+
+
 def signal(*layers):
     return nn.Sequential(nn.Flatten(2), nn.Conv1d(16, 32, 5, padding=2), *layers)
 
@@ -101,6 +106,13 @@ TAKEN = [
     (lambda: after_conv(nn.AvgPool2d(3, 2, 1, True, False)), "Convolution Pool"),
     (lambda: after_conv(nn.AdaptiveAvgPool2d((2, 4))), "Convolution Pool"),
     (lambda: after_conv(lambda x: x.mean((-1, 2))), "Convolution Pool"),
+    (lambda: large(lambda x: x + x.sin()), "Convolution Arithmetic"),
+    (lambda: large(lambda x: x.mean((2, 3), True) * x), "Convolution Pool Arithmetic"),
+    (lambda: large(torch.mul, torch.randn(64, 1, 1)), "Convolution Arithmetic"),
+    (lambda: large(lambda x: torch.cat([x, x[:, 5:].cos()], -3)), "Convolution Join"),
+    (lambda: large(lambda x: x.chunk(3, 1)[1].sin()), "Convolution Split"),
+    (lambda: large(lambda x: torch.mul(*x.split(16, dim=2))), "Convolution Split"),
+    (lambda: large(lambda x: torch.sub(*x.permute(2, 0, 1, 3).unbind()[:2])), "Convolution Split"),
     (lambda: tokens(trained(nn.LayerNorm(128)), nn.Linear(128, 96)), "Norm Linear"),
     (lambda: tokens(nn.LayerNorm(128, bias=False), nn.GELU()), "Norm Activation"),
     (lambda: tokens(nn.Linear(128, 96, False).requires_grad_(False)), "Linear"),
@@ -206,12 +218,43 @@ def test_a_dual_gradient_keeps_its_tangent(order):
     assert_runs_alike(tangents, block())
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: x + y,
+        lambda x, y: y[0, :, :1, :1] * x,
+        lambda x, y: x.bfloat16() * y,
+        lambda x, y: x.bfloat16() * y[0, 0, 0, 0],
+        lambda x, y: x[:1].expand(4, -1, -1, -1) + y[..., :1],
+        lambda x, y: torch.cat([x, y], 1),
+        lambda x, y: torch.cat((x, x[:, :1], x[:, :0]), dim=1),
+    ],
+)
+@pytest.mark.parametrize("seed", range(6))
+def test_sums_products_and_joins_have_pytorchs_bits_and_strides(function, seed):
+    def results(model):
+        draw = random.Random(seed)
+        x, y = (torch.randn(4, 64, 32, 32) for _ in range(2))
+        orders = draw.sample([(0, 1, 2, 3), (0, 2, 3, 1), (0, 2, 3, 1), (3, 1, 0, 2)], 2)
+        x, y = (
+            torch.empty_permuted(t.shape, order).copy_(t).requires_grad_()
+            for t, order in zip((x, y), orders, strict=True)
+        )
+        output = model(x, y)
+        dy = torch.randn(output.shape).to(output.dtype)
+        yield from (output, torch.tensor(output.stride()))
+        yield from torch.autograd.grad(output, [x, y], dy, materialize_grads=True)
+
+    assert_runs_alike(results, Calls(function), 0)
+
+
 def test_a_batch_of_gradients():
     def slopes(model):
         output = model(x := image().requires_grad_())
         return torch.autograd.grad(output, x, torch.randn(3, *output.shape), is_grads_batched=True)
 
     assert_runs_alike(slopes, nn.Sequential(block(), nn.MaxPool2d(2), nn.Linear(16, 256)))
+    assert_runs_alike(slopes, large(lambda x: torch.cat((x * x).chunk(2, 1))))
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -338,6 +338,10 @@ def test_a_lazily_negated_gradient_keeps_its_sign():
         lambda x: F.avg_pool2d(x, 2, padding=2),
         lambda x: F.scaled_dot_product_attention(x, x, x, torch.ones(3, 32).bool()),
         lambda x: x.detach().requires_grad_().relu_(),
+        lambda x: torch.ones(8, 32, 32, 32) + x,
+        lambda x: torch.cat([torch.ones(8, 32, 32, 32), x], 1),
+        lambda x: torch.cat([x, x]).chunk(0),
+        lambda x: torch.cat([x, x]).chunk(2)[0].add_(1),
     ],
 )
 def test_a_mistake_gets_pytorchs_own_error(function):

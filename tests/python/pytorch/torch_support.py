@@ -49,7 +49,7 @@ def ours_in(output):
     """The names of our nodes in its graph, such as Convolution."""
     names, nodes = [], [output.grad_fn]
     for node in nodes:
-        nodes += [next for next, _ in node.next_functions if next and next not in nodes]
+        nodes += {next for next, _ in node.next_functions if next and next not in nodes}
         names += [node.name()[6:-8]] if node.name().startswith("Opdock") else []
     return names
 
