@@ -202,6 +202,16 @@ def test_second_derivatives(make):
     assert_same_gradients(model, exact, 1e-3)
 
 
+def test_second_derivatives_under_autocast_reach_the_parameters():
+    def penalty_gradients(model):
+        with torch.autocast("cpu"):
+            output = model(x := image().requires_grad_())
+        (slope,) = torch.autograd.grad(output, x, torch.randn_like(output), create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), [model[0].weight, model[1].weight])
+
+    assert_runs_alike(penalty_gradients, nn.Sequential(conv(), nn.Linear(32, 64)), 2e-2)
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize("order", [1, 2])
 def test_a_dual_gradient_keeps_its_tangent(order):
