@@ -78,48 +78,57 @@ static struct view view_of(const struct layer *l, const opd_desc *desc, struct f
     return v;
 }
 
-static void move_elements(const struct layer *l, const opd_desc *desc, float *filter,
-                          struct filter_block b, bool writes)
+/* Some rows of a panel, and where they are in the caller's filter. */
+struct sheet {
+    float *ours, *theirs;
+    int64_t rows;
+    ptrdiff_t our_row, their_row;
+};
+
+static void move_sheet(const struct layer *l, struct sheet s, int64_t columns,
+                       ptrdiff_t their_column, bool writes)
 {
-    const struct view v = view_of(l, desc, b);
-    for (int64_t tap = 0; tap < l->taps; tap++) {
-        int64_t position[OPD_AXES];
-        unravel(tap, l->p.kernel, position);
-        float *theirs = filter + v.origin + image_offset(desc, 0, 0, position);
-        float *ours = b.memory + tap * b.tap_stride;
-        for (int64_t i = 0; i < range_size(b.channels); i++)
-            for (int64_t c = 0; c < b.panel->columns; c++) {
-                float *own = ours + i * b.panel->width + c;
-                float *other = theirs + i * v.channel + c * v.column;
-                *(writes ? other : own) = *(writes ? own : other);
-            }
+    if (s.their_row == 1) {
+        const struct transposition move =
+            writes
+                ? (struct transposition){columns, s.rows, s.theirs, s.ours, their_column, s.our_row}
+                : (struct transposition){s.rows,   columns,   s.ours,
+                                         s.theirs, s.our_row, their_column};
+        ISA_PICK(transposer, l->isa)->run(&move);
+        return;
+    }
+    for (int64_t r = 0; r < s.rows; r++, s.ours += s.our_row, s.theirs += s.their_row) {
+        if (their_column == 1)
+            memcpy(writes ? s.theirs : s.ours, writes ? s.ours : s.theirs,
+                   (size_t)columns * sizeof(float));
+        for (int64_t c = 0; their_column != 1 && c < columns; c++) {
+            float *own = s.ours + c, *other = s.theirs + c * their_column;
+            *(writes ? other : own) = *(writes ? own : other);
+        }
     }
 }
 
-/* In the usual layout, each column has its taps side by side, or with one tap its channels. */
+/* In the usual layout each column has its taps side by side, so a sheet is a channel. In others,
+ * such as channels-last, it is a tap. */
 static void move_block(const struct layer *l, const opd_desc *desc, float *filter,
                        struct filter_block b, bool writes)
 {
     const struct view v = view_of(l, desc, b);
-    const bool by_channel = l->taps == 1;
-    if (by_channel && v.column == 1 && !writes) {
-        for (int64_t i = 0; i < range_size(b.channels); i++)
-            memcpy(b.memory + i * b.panel->width, filter + v.origin + i * v.channel,
-                   (size_t)b.panel->columns * sizeof(float));
+    const int64_t channels = range_size(b.channels), width = b.panel->width;
+    if (l->taps > 1 && v.compact_taps) {
+        for (int64_t i = 0; i < channels; i++)
+            move_sheet(l,
+                       (struct sheet){b.memory + i * width, filter + v.origin + i * v.channel,
+                                      l->taps, b.tap_stride, 1},
+                       b.panel->columns, v.column, writes);
         return;
     }
-    if (by_channel ? v.channel != 1 : !v.compact_taps) {
-        move_elements(l, desc, filter, b, writes);
-        return;
-    }
-    const int64_t run = by_channel ? range_size(b.channels) : l->taps, columns = b.panel->columns;
-    const ptrdiff_t stride = by_channel ? b.panel->width : b.tap_stride;
-    for (int64_t i = 0; i < (by_channel ? 1 : range_size(b.channels)); i++) {
-        float *ours = b.memory + i * b.panel->width, *theirs = filter + v.origin + i * v.channel;
-        const struct transposition move =
-            writes ? (struct transposition){columns, run, theirs, ours, v.column, stride}
-                   : (struct transposition){run, columns, ours, theirs, stride, v.column};
-        ISA_PICK(transposer, l->isa)->run(&move);
+    for (int64_t tap = 0, position[OPD_AXES]; tap < l->taps; tap++) {
+        unravel(tap, l->p.kernel, position);
+        float *theirs = filter + v.origin + image_offset(desc, 0, 0, position);
+        move_sheet(
+            l, (struct sheet){b.memory + tap * b.tap_stride, theirs, channels, width, v.channel},
+            b.panel->columns, v.column, writes);
     }
 }
 
