@@ -10,7 +10,7 @@ from torch import Tensor
 from .._errors import InvalidArgument
 from . import _views
 from ._layout import Ints, has_inner_channels, new_like, new_tensor
-from ._plumbing import as_operands
+from ._plumbing import as_layer_operands, differentiable_weight, weight_to_save
 from ._runtime import Attrs, Call, as_one_row
 from ._taking import (
     Left,
@@ -83,14 +83,15 @@ class Layer(NamedTuple):
 
 
 def compute_grads(
-    call: Call, input: Tensor, weight: Tensor, output_grad: Tensor, wanted: list[bool]
+    call: Call, input: Tensor, weight: Tensor, output_grad: Tensor, wanted: list[bool], dtype: torch.dtype | None = None
 ) -> list[Tensor | None]:
-    """Each lies as its tensor does, which spares PyTorch a copy, and lets code view it."""
+    """Each lies as its tensor does, which spares PyTorch a copy, and lets code view it. `dtype` is
+    for those of the weight and the bias."""
     is_turned = has_inner_channels(input) or input.shape[1] == 1
     grads = [
         new_tensor(input.dtype, input.shape, is_turned) if wanted[0] else None,
-        new_like(weight) if wanted[1] else None,
-        new_tensor(weight.dtype, output_grad.shape[1:2]) if wanted[2] else None,
+        new_like(weight, dtype) if wanted[1] else None,
+        new_tensor(dtype or weight.dtype, output_grad.shape[1:2]) if wanted[2] else None,
     ]
     if any(wanted):
         call.gradient().run([input, weight, output_grad], grads)
@@ -118,7 +119,7 @@ class OpdockConvolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None, layer: Layer) -> Any:
-        ctx.save_for_backward(input, weight)
+        ctx.save_for_backward(input, weight_to_save(ctx, weight, layer.dtype))
         ctx.layer, ctx.bias = layer, None if bias is None else True
         return OpdockConvolution.compute(input, weight, bias, layer)
 
@@ -127,8 +128,10 @@ class OpdockConvolution(torch.autograd.Function):
         (input, weight), layer = ctx.saved_tensors, ctx.layer
         wanted = wanted_grads(ctx, input, weight, ctx.bias)
         if torch.is_grad_enabled() or in_forward_mode() or not is_plain(output_grad):
+            weight = differentiable_weight(ctx, weight)
             return *differentiable_grads(input, weight, output_grad, layer.geometry, wanted), None
-        return *compute_grads(layer.call, input, weight, output_grad, wanted), None
+        dtype = None if ctx.uncast is None else ctx.uncast.dtype
+        return *compute_grads(layer.call, input, weight, output_grad, wanted, dtype), None
 
 
 @lru_cache(maxsize=1024)
@@ -242,7 +245,7 @@ for _axes in 1, 2, 3:
 def _take(read: Any, run: Run, *arguments: Any, **keywords: Any) -> Any:
     input, weight, bias, geometry = read(*arguments, **keywords)
     layer = plan(run, input, weight, bias, geometry)
-    return record(OpdockConvolution, *as_operands(layer.dtype, input, weight), bias, layer)
+    return record(OpdockConvolution, *as_layer_operands(layer.dtype, input, weight), bias, layer)
 
 
 for _function, _read in READERS.items():

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ._layout import Ints, new_tensor
-from ._plumbing import as_operands
+from ._plumbing import as_layer_operands, as_operands, differentiable_weight, weight_to_save
 from ._runtime import Call
 from ._taking import (
     Left,
@@ -50,7 +50,8 @@ class OpdockLinear(torch.autograd.Function):
     def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor | None, plan: Any) -> Tensor:
         # As in PyTorch, each is kept only for the other's gradient.
         for_input, for_weight = ctx.needs_input_grad[:2]
-        ctx.save_for_backward(input if for_weight else None, weight if for_input else None)
+        saved_weight = weight_to_save(ctx, weight, plan[1]) if for_input else None
+        ctx.save_for_backward(input if for_weight else None, saved_weight)
         ctx.call, ctx.bias = plan[0], None if bias is None else bias.dtype
         ctx.input = input.dtype, input.shape
         ctx.weight = weight.dtype, weight.shape, weight.stride(0) < weight.stride(1)
@@ -61,6 +62,7 @@ class OpdockLinear(torch.autograd.Function):
         input, weight = ctx.saved_tensors
         wanted = wanted_grads(ctx, True, True, ctx.bias)
         if not kernels_suit(output_grad):
+            weight = weight if weight is None else differentiable_weight(ctx, weight)
             return *_differentiable_grads(input, weight, output_grad, wanted), None
         dtype, shape, is_transposed = ctx.weight
         grads = [
@@ -105,7 +107,7 @@ def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[
 @takes(torch._C._nn, "linear")
 def linear(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     its_plan = plan(run, input, weight, bias)
-    input, weight = as_operands(its_plan[1], input, weight)
+    input, weight = as_layer_operands(its_plan[1], input, weight)
     return record(OpdockLinear, input.contiguous(), weight, bias, its_plan)
 
 

@@ -5,7 +5,6 @@ in its heap that our tensors cannot fill.
 """
 
 import operator
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import accumulate
 from typing import Any
@@ -71,15 +70,33 @@ class OpdockCast(torch.autograd.Function):
         return output_grad.to(ctx.dtype), None
 
 
-def as_operands(dtype: torch.dtype, *tensors: Tensor) -> Sequence[Tensor]:
+def _operand(tensor: Tensor, dtype: torch.dtype) -> Any:
+    if tensor.dtype == dtype or not torch.is_grad_enabled():
+        return tensor
+    return OpdockCast.apply(tensor, dtype) if _suit(tensor) else tensor.to(dtype)
+
+
+def as_operands(dtype: torch.dtype, *tensors: Tensor) -> list[Tensor]:
     """The kernels round operands as they read them. But a backward pass must keep a copy, as under
     PyTorch's autocast, where a program may overwrite the f32 tensor in the meantime."""
-    if not (torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)):
-        return tensors
-    return [
-        OpdockCast.apply(t, dtype) if t.dtype != dtype and _suit(t) else t.to(dtype)
-        for t in tensors
-    ]
+    return [_operand(tensor, dtype) for tensor in tensors]
+
+
+def as_layer_operands(dtype: torch.dtype, input: Tensor, weight: Tensor) -> list[Tensor]:
+    """A parameter goes in as it is, so that its gradient needs no cast. See `weight_to_save`."""
+    return [_operand(input, dtype), weight if weight.is_leaf else _operand(weight, dtype)]
+
+
+def weight_to_save(ctx: Any, weight: Tensor, dtype: torch.dtype) -> Tensor:
+    ctx.uncast = None if weight.dtype == dtype else weight
+    return _cast(weight, dtype)
+
+
+def differentiable_weight(ctx: Any, saved: Tensor) -> Tensor:
+    """The saved values, whose gradient goes to the parameter."""
+    if ctx.uncast is None:
+        return saved
+    return saved + (ctx.uncast - ctx.uncast.detach()).to(saved.dtype)
 
 
 def _combine(function: Any, a: Tensor, b: Tensor) -> Any:
