@@ -83,7 +83,12 @@ class Layer(NamedTuple):
 
 
 def compute_grads(
-    call: Call, input: Tensor, weight: Tensor, output_grad: Tensor, wanted: list[bool], dtype: torch.dtype | None = None
+    call: Call,
+    input: Tensor,
+    weight: Tensor,
+    output_grad: Tensor,
+    wanted: list[bool],
+    dtype: torch.dtype | None = None,
 ) -> list[Tensor | None]:
     """Each lies as its tensor does, which spares PyTorch a copy, and lets code view it. `dtype` is
     for those of the weight and the bias."""

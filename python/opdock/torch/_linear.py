@@ -1,6 +1,7 @@
 """Matrix products. A Linear layer is a pointwise convolution of one row of pixels."""
 
 import math
+from functools import cache
 from typing import Any
 
 import torch
@@ -25,6 +26,20 @@ from ._taking import (
 
 # The weights are packed at each call, which takes this many rows to repay.
 LEAST_PRODUCTS, LEAST_ROWS, LEAST_SIDE = 1 << 22, 32, 16
+# PyTorch's products on tensors in bf16 are near the processor's limit, and it packs for less.
+LEAST_ROWS_IN_BF16 = 1200
+
+
+@cache
+def _has_native_bf16() -> bool:
+    has_onednn = torch.backends.mkldnn.is_available()
+    is_allowed = has_onednn and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return bool(is_allowed and torch.cpu._is_avx512_bf16_supported())
+
+
+def _need_a_lead(dtype: torch.dtype, rows_to_a_weight: int) -> None:
+    if dtype == torch.bfloat16 and rows_to_a_weight < LEAST_ROWS_IN_BF16 and _has_native_bf16():
+        raise Left("in bf16, PyTorch is as fast on so few rows")
 
 
 def _as_pixels(slot: str, shape: Ints, strides: Ints) -> tuple[Ints, Ints]:
@@ -100,6 +115,7 @@ def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[
     need_size(input.numel() * len(weight), LEAST_PRODUCTS)
     if input.numel() < LEAST_ROWS * weight.shape[1] or min(weight.shape) < LEAST_SIDE:
         raise Left("it has too few rows or columns")
+    _need_a_lead(dtype, input.numel() // weight.shape[1])
     need_kernel("conv2d_grad", "dense_simd")
     return Call("conv2d", (), precision, _as_pixels), dtype
 
@@ -159,6 +175,7 @@ def matmul(run: Run, input: Tensor, other: Tensor, **others: Any) -> Any:
     need_size(input.numel() * other.shape[-1], LEAST_PRODUCTS)
     if input.shape[-2] < LEAST_ROWS or min(other.shape[-2:]) < LEAST_SIDE:
         raise Left("it has too few rows or columns")
+    _need_a_lead(dtype, input.shape[-2])
     need_kernel("matmul", "dense_simd")
     return record(
         OpdockMatmul, *as_operands(dtype, input, other), Call("matmul", (), precision), dtype

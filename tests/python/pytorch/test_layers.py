@@ -181,6 +181,16 @@ def test_bf16_has_pytorchs_types_and_no_more_than_twice_its_error(make):
     )
 
 
+def test_short_products_stay_with_pytorch_where_it_has_bf16_instructions(monkeypatch):
+    monkeypatch.undo()
+    with torch.autocast("cpu"):  # Whichever way this processor decides, the result is right.
+        assert_runs_alike(lambda model: model(torch.randn(512, 128)), nn.Linear(128, 128), 2e-2)
+    monkeypatch.setattr("opdock.torch._linear._has_native_bf16", lambda: True)
+    layer = accelerate(nn.Linear(128, 128))
+    with torch.autocast("cpu"):
+        assert [ours_in(layer(torch.ones(rows, 128))) for rows in (512, 1500)] == [[], ["Linear"]]
+
+
 def test_a_model_in_bf16_stays_so():
     model, x = block(), image()
     dy = torch.randn(model(x).shape)
