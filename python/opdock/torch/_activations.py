@@ -21,6 +21,7 @@ from ._taking import (
     need_size,
     need_valid,
     takes,
+    untraced,
 )
 
 _aten = torch.ops.aten
@@ -75,6 +76,7 @@ class OpdockActivation(torch.autograd.Function):
         return output
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         (saved,) = ctx.saved_tensors
         if kernels_suit(output_grad):

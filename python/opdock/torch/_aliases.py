@@ -40,6 +40,12 @@ def _reshape(own: Any, run: Run, tensor: Any = None, *arguments: Any, **keywords
     return NotImplemented
 
 
+def _to(run: Run, *arguments: Any, **keywords: Any) -> Any:
+    if "memory_format" not in keywords:
+        return NotImplemented
+    return _reshape(_METHODS.to, run, *arguments, **keywords)
+
+
 def _look_at_memory(run: Run, tensor: Any = None, *_: Any, **keywords: Any) -> Any:
     if "memory_format" not in keywords and not turn_back(tensor) and (turn := turn_of(tensor)):
         turn.has_shown_strides = True
@@ -79,6 +85,7 @@ for _owner, _names in (
     takes(_owner, "as_strided")(_as_strided)
 takes(_METHODS, "is_contiguous", "storage_offset", "stride")(_look_at_memory)
 takes(_METHODS, "data_ptr", "untyped_storage")(_get_address)
+takes(_METHODS, "to")(_to)
 takes(_METHODS, "detach")(_reach_behind)
 takes(torch._C._autograd, "_get_data_attr")(_reach_behind)  # `.data`, in a compiled graph.
 for _accessor in _METHODS.data.__get__, _METHODS.data.__set__, _METHODS.grad_fn.__get__:

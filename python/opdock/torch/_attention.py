@@ -25,6 +25,7 @@ from ._taking import (
     pytorchs_grads,
     record,
     takes,
+    untraced,
     wanted_grads,
 )
 
@@ -57,6 +58,7 @@ class OpdockAttention(torch.autograd.Function):
         return OpdockAttention.compute(query, key, value, mask, plan)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         *inputs, mask = ctx.saved_tensors
         if not kernels_suit(output_grad):

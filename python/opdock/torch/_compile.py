@@ -125,11 +125,6 @@ def _run_chain(scope: Scope, *parts: tuple[Any, ...]) -> Any:
     return result
 
 
-def _follow(scope: Scope, result: Any, arguments: Any) -> None:
-    if scope.has_turned:
-        follow(result, arguments)
-
-
 # ---- Finding them ----
 
 
@@ -200,7 +195,7 @@ def _rewritten(module: fx.GraphModule) -> fx.GraphModule:
     for node in [*graph.nodes]:
         if node not in joined and node.op.startswith("call") and node.users:
             with graph.inserting_after(node):
-                graph.call_function(_follow, (scope, node, node.args))
+                graph.call_function(follow, (node, node.args))
     for chain in chains:
         _join(graph, scope, chain)
     return fx.GraphModule(module, graph)
@@ -217,14 +212,14 @@ def compile_graph(
         )
     settings = new_settings(**options or {})
     for node in module.graph.nodes:
-        if getattr(node.target, "__name__", node.target) in _LOOKS_AT_MEMORY:
+        # Such an operator's body, as a checkpoint's, runs as PyTorch's own calls.
+        has_body = isinstance(node.target, torch._ops.HigherOrderOperator)
+        if has_body or getattr(node.target, "__name__", node.target) in _LOOKS_AT_MEMORY:
             settings["channels_last"] = False
     forward = _rewritten(module).forward
 
     def run(*arguments: Any) -> Any:
-        scope = Scope(settings)
-        result = forward(scope, *arguments)
-        return turned_back(result) if scope.has_turned else result
+        return turned_back(forward(Scope(settings), *arguments))
 
     return run
 

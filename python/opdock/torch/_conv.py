@@ -23,6 +23,7 @@ from ._taking import (
     product_type,
     record,
     takes,
+    untraced,
     wanted_grads,
 )
 from ._turned import note, pytorchs_strides
@@ -129,6 +130,7 @@ class OpdockConvolution(torch.autograd.Function):
         return OpdockConvolution.compute(input, weight, bias, layer)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         (input, weight), layer = ctx.saved_tensors, ctx.layer
         wanted = wanted_grads(ctx, input, weight, ctx.bias)
@@ -189,7 +191,6 @@ def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None, g: Geomet
     is_turned = run.settings["channels_last"] and math.prod(shape[2:]) > 1
     is_turned = is_turned and all(pytorchs_strides(tensor) for tensor in inner)
     if is_turned:
-        run.has_turned = True
         run.settings.setdefault("turns_maps", True)
         _views.extend_view()
     return Layer(call, g, dtype, shape, is_turned or bool(inner), is_turned)

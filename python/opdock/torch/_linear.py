@@ -21,6 +21,7 @@ from ._taking import (
     product_type,
     record,
     takes,
+    untraced,
     wanted_grads,
 )
 
@@ -73,6 +74,7 @@ class OpdockLinear(torch.autograd.Function):
         return OpdockLinear.compute(input, weight, bias, plan)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         input, weight = ctx.saved_tensors
         wanted = wanted_grads(ctx, True, True, ctx.bias)
@@ -151,6 +153,7 @@ class OpdockMatmul(torch.autograd.Function):
         return OpdockMatmul.compute(a, b, call, dtype)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         def multiply(left: Tensor, right: Tensor) -> Tensor:
             if kernels_suit(output_grad):

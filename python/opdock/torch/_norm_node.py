@@ -14,7 +14,7 @@ from torch import Tensor
 from ._activations import NONE, Activation
 from ._layout import new_like, new_tensor
 from ._runtime import Call, as_it_is, as_matrix
-from ._taking import kernels_suit, pytorchs_grads, wanted_grads
+from ._taking import kernels_suit, pytorchs_grads, untraced, wanted_grads
 
 
 class Norm(NamedTuple):
@@ -107,6 +107,7 @@ class OpdockNorm(torch.autograd.Function):
         return output
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor | None) -> Any:
         saved, ending = ctx.saved_tensors, ctx.handed_over.pop(_this_pass(), None)
         own = None if output_grad is None else _grads(ctx, saved, ctx.activation, output_grad)
@@ -137,6 +138,7 @@ class OpdockNormEnding(torch.autograd.Function):
         return activation.compute(input, new_like(input))
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         node = ctx.next_functions[0][0]
         if ctx.input() is None and not ctx.hooks and not node.is_watched:

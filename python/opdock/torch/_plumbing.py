@@ -23,6 +23,7 @@ from ._taking import (
     kernels_suit,
     record,
     takes,
+    untraced,
     wanted_grads,
 )
 
@@ -64,6 +65,7 @@ class OpdockCast(torch.autograd.Function):
         return _cast(tensor, dtype)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         if kernels_suit(output_grad):
             return _cast(output_grad, ctx.dtype), None
@@ -120,6 +122,7 @@ class OpdockArithmetic(torch.autograd.Function):
         return _combine(function, a, b)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         def gradient(factor: Tensor | None, dtype: torch.dtype, shape: Any) -> Tensor:
             if not kernels_suit(output_grad):
@@ -156,6 +159,7 @@ class OpdockJoin(torch.autograd.Function):
         return OpdockJoin.compute(dim, *parts)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         starts = accumulate(ctx.sizes, initial=0)
         return None, *map(partial(output_grad.narrow, ctx.dim), starts, ctx.sizes)
@@ -179,6 +183,7 @@ class OpdockSplit(torch.autograd.Function):
         return split(input)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, *output_grads: Tensor) -> Any:
         if not all(map(kernels_suit, output_grads)):
             dummy = torch.zeros(ctx.form[1], dtype=ctx.form[0], device="cpu", requires_grad=True)

@@ -21,6 +21,7 @@ from ._taking import (
     pytorchs_grads,
     record,
     takes,
+    untraced,
 )
 
 LEAST_CHANNELS, LARGEST_MAXIMUM = 8, 8192
@@ -70,6 +71,7 @@ class OpdockPool(torch.autograd.Function):
         return OpdockPool.compute(input, pool)
 
     @staticmethod
+    @untraced
     def backward(ctx: Any, output_grad: Tensor) -> Any:
         if not kernels_suit(output_grad):
             # An average's gradient does not depend on its input.

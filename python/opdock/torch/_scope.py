@@ -110,7 +110,7 @@ class Scope(TorchFunctionMode, Run):
         if has_links:
             return call_unlinked(partial(self.run, function, has_links=False), arguments, keywords)
         result = self.call(function, arguments, keywords)
-        if self.has_turned and keywords.get("memory_format") not in _CHANNELS_LAST:
+        if keywords.get("memory_format") not in _CHANNELS_LAST:
             follow(result, arguments)
         return result
 
@@ -176,7 +176,7 @@ def _call_in_scope(module: nn.Module, settings: Any, call: Callable[[], Any]) ->
         return call()
     with Scope(settings) as scope:
         result = scope.call_module(module, call)
-    return turned_back(result) if scope.has_turned and TOP_MARK in module.__dict__ else result
+    return turned_back(result) if TOP_MARK in module.__dict__ else result
 
 
 _wrap_module_calls()

@@ -31,7 +31,6 @@ class Run:
     # What `accelerate` has left on each module: `precision` and `channels_last`. The first map to
     # be turned, or the first draw of random numbers, adds `turns_maps`.
     settings: dict[str, Any]
-    has_turned: bool = False  # A map has its channels last where PyTorch's would not.
 
 
 def takes(owner: Any, *names: str) -> Callable[[Taker], Taker]:
@@ -117,6 +116,12 @@ def why_all_is_left() -> str | None:
 
 
 # ---- Backward passes ----
+
+
+def untraced(backward: Taker) -> Taker:
+    """Dynamo would trace a backward pass that a compiled function starts, and fail in it."""
+    disabled: Taker = torch.compiler.disable(backward)
+    return disabled
 
 
 def _will_run(node: Any) -> bool:

@@ -19,6 +19,8 @@ _NOTE = "opdock_turn"
 
 
 class Turn:
+    has_been_any = False  # Until then there is nothing to follow.
+
     def __init__(self, map: Tensor) -> None:
         self.dtype, self.channels, self.pixels = map.dtype, map.shape[1], math.prod(map.shape[2:])
         self.shape = len(map), self.channels, self.pixels
@@ -51,6 +53,7 @@ def turn_of(tensor: Any) -> Turn | None:
 
 
 def note(map: Tensor) -> Tensor:
+    Turn.has_been_any = True
     setattr(map.untyped_storage(), _NOTE, Turn(map))
     return map
 
@@ -66,7 +69,7 @@ def _listed(value: Any) -> Iterable[Any]:
 
 def follow(result: Any, arguments: Iterable[Any]) -> None:
     """Notes what a function has made of turned maps: views, or maps that lie as its input did."""
-    for tensor in _listed(result):
+    for tensor in _listed(result) if Turn.has_been_any else ():
         if turn := turn_of(tensor):
             turn.tensors = [ref for ref in turn.tensors if ref() is not None]
             turn.tensors.append(weakref.ref(tensor))
@@ -85,7 +88,9 @@ def _is_saved_by_its_node(tensor: Tensor) -> bool:
 def _may_be_in_a_checkpoint() -> bool:
     """That calls its function twice, and both calls must find the same layouts."""
     is_in_function = not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
-    return is_in_function or bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
+    if is_in_function or torch._C._current_graph_task_id() != -1:
+        return True
+    return bool(torch._C._autograd._top_saved_tensors_default_hooks(True))
 
 
 def _all_that_share(tensor: Tensor, turn: Turn) -> list[Tensor] | None:

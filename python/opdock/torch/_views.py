@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._turned import turn_back
@@ -73,6 +74,12 @@ class LinkedView(Tensor):
     plain: Tensor
 
     def settled(self) -> Tensor:
+        with torch._C.DisableTorchFunction():
+            is_a_functions_output = isinstance(self.grad_fn, BackwardCFunction)
+        if is_a_functions_output:  # Only this object has that node, and PyTorch forbids writes.
+            del self.link, self.plain
+            self.__class__ = Tensor
+            return self
         self.link.pull()
         return self.plain
 
@@ -84,6 +91,7 @@ class LinkedView(Tensor):
 def call_unlinked(call: Callable[[Any, Any], Any], arguments: Any, keywords: Any) -> Any:
     leaves = tree_leaves((arguments, keywords))
     views = [(leaf, leaf.settled()) for leaf in leaves if isinstance(leaf, LinkedView)]
+    views = [(view, plain) for view, plain in views if view is not plain]
     versions = [_version(plain) for _, plain in views]
     result = call(*tree_map_only(LinkedView, lambda view: view.plain, (arguments, keywords)))
     for (view, plain), version in zip(views, versions, strict=True):

@@ -89,6 +89,16 @@ def test_graphs_keep_their_meaning(make, calls):
     assert calls
 
 
+def test_a_whole_step_can_be_compiled():
+    def step(model, x):
+        model(x).square().sum().backward()
+
+    plain, x = nn.Sequential(block(), conv(32)), image()
+    fast = copy.deepcopy(plain)
+    step(plain, x), compiled(step)(fast, x)
+    assert_near(fast[0][0].weight.grad, plain[0][0].weight.grad)
+
+
 def test_its_options():
     model, x = nn.Linear(256, 256), torch.randn(512, 256)
     assert_near(compiled(model, options={"precision": "bf16"})(x), model(x), 2e-2)

@@ -134,11 +134,55 @@ def test_a_draw_before_the_first_convolution_is_repeated_by_a_checkpoint(use_ree
     assert_near((layers[1].weight * layers[1].weight.grad).sum(), (output * dy).sum(), 1e-3)
 
 
+def test_a_checkpointed_function_that_views_a_map_draws_the_same_again():
+    def part(layer, x):
+        y = layer(x)
+        y.view(4, -1)
+        return F.dropout(y)
+
+    layer = nn.Conv2d(16, 32, 3, bias=False)
+    model = accelerate(Calls(partial(checkpoint, part, use_reentrant=True), layer))
+    output = model(image().requires_grad_())
+    output.backward(dy := torch.randn(output.shape))
+    assert_near((layer.weight * layer.weight.grad).sum(), (output * dy).sum(), 1e-3)
+
+
+def add_to_tokens(norm, last, x):
+    y = norm(x)
+    tokens = y.flatten(2).mT.contiguous()
+    tokens += 1
+    return (last(y) + tokens.mT.view(y.shape)).relu().flatten(1)
+
+
+@pytest.mark.parametrize("prepare", [accelerate, compiled])
+@pytest.mark.parametrize("use_reentrant", [False, True])
+def test_a_checkpoint_can_be_given_a_map_and_can_end_in_a_view(use_reentrant, prepare):
+    part = Calls(add_to_tokens, nn.GroupNorm(4, 32), conv(32))
+    model = after_conv(lambda part, x: checkpoint(part, x, use_reentrant=use_reentrant).sin(), part)
+    torch.compiler.reset()
+    assert_trains_alike(model, image(), None, prepare)
+
+
+def test_parts_may_be_called_apart():
+    model = after_conv(add_to_tokens, nn.GroupNorm(4, 32), conv(32))
+    assert_runs_alike(lambda model: model[1](model[0](image())), model)
+
+
+class Reverses(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x.view(4, -1))
+    backward = staticmethod(lambda _, grad: -grad.view(4, 32, 32, 32))
+
+
+def test_a_function_can_return_a_view_of_a_map():
+    assert_trains_alike(after_conv(lambda x: Reverses.apply(x).sin()), image())
+
+
 # ---- Which tensors a write reaches ----
 
 RESULTS = [
     lambda x: x.contiguous(),
     lambda x: x.contiguous(memory_format=torch.channels_last),
+    lambda x: x.to(memory_format=torch.channels_last),
     lambda x: x.flatten(1),
     lambda x: torch.reshape(x[1], (-1,)),
     lambda x: x.permute(0, 2, 3, 1).contiguous(),
