@@ -38,12 +38,13 @@ static opd_status query(opd_setup *setup)
 static int64_t lay_out(struct gradient_task *t, const opd_setup *setup, float *scratch)
 {
     const opd_attention_params *p = setup->params;
-    *t = (struct gradient_task){p,
-                                format_of(setup),
-                                is_bf16(setup->outputs[0]),
-                                odd_lines(p->keys),
-                                .keys = {p->depth, odd_lines(p->depth)},
-                                .values = {p->value_depth, odd_lines(p->value_depth)}};
+    *t = (struct gradient_task){
+        p,
+        format_of(setup),
+        is_bf16(setup->outputs[0]),
+        odd_lines(p->keys),
+        .keys = {.depth = p->depth, .pitch = odd_lines(p->depth)},
+        .values = {.depth = p->value_depth, .pitch = odd_lines(p->value_depth)}};
     /* Each has room for whole tiles of rows. */
     const int64_t keys = round_up(p->depth, GRADIENT_ROWS) * t->key_pitch,
                   values = round_up(p->value_depth, GRADIENT_ROWS) * t->key_pitch;
