@@ -56,7 +56,7 @@ static inline bool turns_input(const struct layer *l)
 void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at);
 
 /* To multiply that many rows by all the panels, in a rounded format. */
-double rounded_cycles(const struct staged_filter *plan, double rows, double units);
+double rounded_cycles(const struct staged_filter *d, double rows, double units);
 /* Makes units of a slot's tensor, from channel `first` on. `rows` has no `from` yet. */
 void make_units(const opd_call *call, int slot, int64_t first, struct rows rows, float *to,
                 ptrdiff_t pitch);
@@ -64,14 +64,14 @@ void round_grads(const struct chunk *chunk, int64_t units, const ptrdiff_t *at);
 void add_rounded_chunk(const struct chunk *chunk);
 
 /* Sets `boxes` and `cycles`, if any would be faster than the plan is. */
-void choose_boxes(struct staged_filter *plan);
-opd_status prepare_boxes(struct staged_filter *plan, opd_setup *setup);
+void choose_boxes(struct staged_filter *d);
+opd_status prepare_boxes(struct staged_filter *d, opd_setup *setup);
 /* Adds all the chunks of a task's part. */
 void add_boxes(struct chunk *chunk);
 
-static inline int64_t boxed_rows(const struct staged_filter *plan)
+static inline int64_t boxed_rows(const struct staged_filter *d)
 {
-    return plan->boxes.channels * plan->sums.layer.taps;
+    return d->boxes.channels * d->sums.layer.taps;
 }
 
 /* It keeps to f32 unless `tries`. Returns the share of the sums that the guard sent to f32. */
