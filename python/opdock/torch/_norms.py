@@ -8,19 +8,20 @@ from torch import Tensor
 from torch.nn import functional
 
 from ._activations import NONE, Activation
-from ._layout import is_channels_last
 from ._norm_node import Norm, OpdockNorm
 from ._taking import (
+    LEAST_CHANNELS,
     Left,
     Run,
     need_floats,
     need_kernel,
+    need_map,
     need_size,
     need_valid,
     takes,
 )
 
-LEAST_CHANNELS, LEAST_GROUP_PIXELS, LONGEST_ROW = 8, 16, 1 << 14
+LEAST_GROUP_PIXELS, LONGEST_ROW = 16, 1 << 14
 
 
 def _normalize(
@@ -42,14 +43,6 @@ def _normalize(
     return OpdockNorm.apply(input, weight, bias, (norm, activation, statistics)), *statistics
 
 
-def _need_map(run: Run, input: Tensor) -> None:
-    need_size(input.numel())
-    if not is_channels_last(input) or input.dim() == 3 and not run.settings["channels_last"]:
-        raise Left("its channels are not last")
-    if input.shape[1] < LEAST_CHANNELS:
-        raise Left("it has too few channels")
-
-
 @takes(functional, "batch_norm")
 def batch_norm(
     run: Run,
@@ -64,7 +57,7 @@ def batch_norm(
     activation: Activation = NONE,
 ) -> Any:
     need_floats(input, running_mean, running_var, weight, bias)
-    _need_map(run, input)
+    need_map(run, input)
     running = tuple(t for t in (running_mean, running_var) if t is not None)
     need_valid(len(running) == 2 or training and not running)
     need_valid(all(t.shape == input.shape[1:2] and not t.requires_grad for t in running))
@@ -90,7 +83,7 @@ def group_norm(
     activation: Activation = NONE,
 ) -> Any:
     need_floats(input, weight, bias)
-    _need_map(run, input)
+    need_map(run, input)
     need_valid(type(num_groups) is int and num_groups > 0 and input.shape[1] % num_groups == 0)
     if math.prod(input.shape[2:]) < LEAST_GROUP_PIXELS:
         raise Left("it has too few pixels")
@@ -113,7 +106,7 @@ def instance_norm(
     need_floats(input)
     if running_mean is not None or running_var is not None or not use_input_stats:
         raise Left("it has running averages")
-    _need_map(run, input)
+    need_map(run, input)
     if not run.settings["channels_last"]:
         raise Left("PyTorch's result is contiguous")
     return group_norm(run, input, input.shape[1], weight, bias, eps, activation)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ._layout import Ints, is_channels_last, new_tensor
+from ._layout import Ints, new_tensor
 from ._runtime import Call, as_one_row
 from ._taking import (
     Left,
@@ -16,7 +16,7 @@ from ._taking import (
     kernels_suit,
     need_floats,
     need_kernel,
-    need_size,
+    need_map,
     need_valid,
     pytorchs_grads,
     record,
@@ -24,7 +24,7 @@ from ._taking import (
     untraced,
 )
 
-LEAST_CHANNELS, LARGEST_MAXIMUM = 8, 8192
+LARGEST_MAXIMUM = 8192
 
 
 class Pool(NamedTuple):
@@ -84,11 +84,7 @@ class OpdockPool(torch.autograd.Function):
 
 
 def _pool(run: Run, input: Tensor, pool: Pool) -> Any:
-    need_size(input.numel())
-    if not is_channels_last(input) or input.dim() == 3 and not run.settings["channels_last"]:
-        raise Left("its channels are not last")
-    if input.shape[1] < LEAST_CHANNELS:
-        raise Left("it has too few channels")
+    need_map(run, input)
     for axis in range(2 - input.dim(), 0):
         need_valid(pool.stride[axis] > 0 <= 2 * pool.padding[axis] <= pool.kernel[axis])
         need_valid(0 < pool.kernel[axis] <= input.shape[axis] + 2 * pool.padding[axis])

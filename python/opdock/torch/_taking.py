@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ._layout import is_channels_last
 from ._runtime import has_kernel
 
 Taker = Callable[..., Any]
@@ -18,6 +19,7 @@ FLOATS = torch.float32, torch.bfloat16
 
 # Below this, the calls through Python cost more than an element-wise kernel saves.
 LEAST_ELEMENTS = 1 << 16
+LEAST_CHANNELS = 8  # Of a norm or a pool.
 
 
 class Left(Exception):
@@ -72,6 +74,14 @@ def need_floats(first: object, *others: object) -> None:
 def need_size(size: int, least: int = LEAST_ELEMENTS) -> None:
     if size < least:
         raise Left("it is too small to repay the call")
+
+
+def need_map(run: Run, input: Tensor) -> None:
+    need_size(input.numel())
+    if not is_channels_last(input) or input.dim() == 3 and not run.settings["channels_last"]:
+        raise Left("its channels are not last")
+    if input.shape[1] < LEAST_CHANNELS:
+        raise Left("it has too few channels")
 
 
 def need_kernel(name: str, backend: str = "tensor_simd") -> None:
