@@ -1,4 +1,4 @@
-/* Images and filters one element at a time, and the windows that join them. */
+/* Images and filters one element at a time, and their positions. */
 #include "reference.h"
 
 void unravel(int64_t index, const int64_t *box, int64_t *at)
@@ -49,27 +49,4 @@ void write_cells(const opd_call *call, int output,
     const opd_desc *desc = call->setup->outputs[output];
     call->host->parallel_for(call, desc->dims[0] * desc->dims[1], write_plane,
                              &(struct writing){call, output, value});
-}
-
-bool window_source(struct window w, const int64_t *out, int64_t tap, int64_t *in)
-{
-    bool inside = true;
-    for (int a = OPD_AXES - 1; a >= 0; a--) {
-        in[a] =
-            out[a] * w.stride[a] + take_digit(&tap, w.kernel[a]) * w.dilation[a] - w.pad_before[a];
-        inside &= in[a] >= 0 && in[a] < w.in[a];
-    }
-    return inside;
-}
-
-bool window_target(struct window w, const int64_t *in, int64_t tap, int64_t *out)
-{
-    bool found = true;
-    for (int a = OPD_AXES - 1; a >= 0; a--) {
-        const int64_t start =
-            in[a] + w.pad_before[a] - take_digit(&tap, w.kernel[a]) * w.dilation[a];
-        out[a] = start / w.stride[a];
-        found &= start >= 0 && start % w.stride[a] == 0 && out[a] < w.out[a];
-    }
-    return found;
 }

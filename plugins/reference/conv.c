@@ -3,13 +3,6 @@
 
 #include <math.h>
 
-static struct cell weight_cell(const opd_conv_params *p, int64_t out, int64_t in, int64_t tap)
-{
-    struct cell cell = {.outer = out, .channel = in % (p->in_channels / p->groups)};
-    unravel(tap, p->kernel, cell.at);
-    return cell;
-}
-
 /* Elements of an input slot at even steps, less a zero point, and no lower than `least`. */
 struct run {
     opd_dtype dtype;
@@ -30,11 +23,14 @@ static struct run run_from(const opd_call *call, int slot, struct cell first, in
                         slot == OPD_CONV_INPUT && p->relu_before ? 0 : -INFINITY};
 }
 
+/* The commonest types are read here, as a call for each term would take most of a check's time. */
 static inline double run_at(const struct run *run, int64_t i)
 {
     const int64_t offset = run->offset + i * run->step;
-    const double x = (run->dtype == OPD_F32 ? ((const float *)run->memory)[offset]
-                                            : element_load(run->dtype, run->memory, offset)) -
+    const double x = (run->dtype == OPD_F32  ? ((const float *)run->memory)[offset]
+                      : run->dtype == OPD_U8 ? ((const uint8_t *)run->memory)[offset]
+                      : run->dtype == OPD_S8 ? ((const int8_t *)run->memory)[offset]
+                                             : element_load(run->dtype, run->memory, offset)) -
                      run->zero;
     return x < run->least ? run->least : x;
 }
@@ -53,13 +49,13 @@ static double convolve(const opd_call *call, struct cell y, double input_zero, d
     const opd_conv_params *p = call->params;
     const int64_t inputs = p->in_channels / p->groups;
     struct cell x = {y.outer, .channel = y.channel / (p->out_channels / p->groups) * inputs};
+    struct cell w = {.outer = y.channel};
     double sum = 0;
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
-        if (window_source(WINDOW_OF(p), y.at, tap, x.at))
+    do
+        if (window_source(WINDOW_OF(p), y.at, w.at, x.at))
             sum += dot(run_from(call, OPD_CONV_INPUT, x, 1, input_zero),
-                       run_from(call, OPD_CONV_FILTER, weight_cell(p, y.channel, x.channel, tap), 1,
-                                filter_zero),
-                       inputs);
+                       run_from(call, OPD_CONV_FILTER, w, 1, filter_zero), inputs);
+    while (advance(w.at, p->kernel));
     return sum;
 }
 
@@ -68,13 +64,13 @@ static double convolve_back(const opd_call *call, const opd_conv_params *p, int 
 {
     const int64_t outputs = p->out_channels / p->groups;
     struct cell y = {x.outer, .channel = x.channel / (p->in_channels / p->groups) * outputs};
+    struct cell w = {y.channel, .channel = x.channel % (p->in_channels / p->groups)};
     double sum = 0;
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
-        if (window_target(WINDOW_OF(p), x.at, tap, y.at))
-            sum += dot(
-                run_from(call, slot, y, 1, 0),
-                run_from(call, OPD_CONV_FILTER, weight_cell(p, y.channel, x.channel, tap), 0, 0),
-                outputs);
+    do
+        if (window_target(WINDOW_OF(p), x.at, w.at, y.at))
+            sum += dot(run_from(call, slot, y, 1, 0), run_from(call, OPD_CONV_FILTER, w, 0, 0),
+                       outputs);
+    while (advance(w.at, p->kernel));
     return sum;
 }
 
@@ -104,25 +100,27 @@ static double output_at(const opd_call *call, struct cell y)
     return finish(call, y, convolve(call, y, 0, 0) + bias_at(call, y));
 }
 
-/* What one tap of an output reads of an input channel. */
-static double deformed_input(const opd_call *call, struct cell y, int64_t channel, int64_t tap)
+/* The four pixels around the place that a tap reads. Those outside the image have no run. */
+struct corners {
+    struct run pixels[4];
+    double weights[4];
+};
+
+/* `number` counts the taps of all the sets of offsets. */
+static struct corners corners_of(const opd_call *call, struct cell y, const int64_t *tap,
+                                 int64_t number)
 {
     const opd_conv_params *p = call->params;
-    const int64_t taps = volume(p->kernel),
-                  sets = call->setup->inputs[OPD_DEFORM_OFFSETS]->dims[1] / 2 / taps;
-    const int64_t number = channel / (p->in_channels / sets) * taps + tap;
-    int64_t within[OPD_AXES];
-    double place[OPD_AXES] = {0}, sum = 0;
-    unravel(tap, p->kernel, within);
+    struct corners corners = {0};
+    double place[OPD_AXES] = {0};
     for (int a = OPD_H; a <= OPD_W; a++) {
         y.channel = 2 * number + a - OPD_H;
-        place[a] =
-            (double)(y.at[a] * p->stride[a] + within[a] * p->dilation[a] - p->pad_before[a]) +
-            read_cell(call, OPD_DEFORM_OFFSETS, y);
+        place[a] = (double)(y.at[a] * p->stride[a] + tap[a] * p->dilation[a] - p->pad_before[a]) +
+                   read_cell(call, OPD_DEFORM_OFFSETS, y);
     }
     y.channel = number;
     for (int corner = 0; corner < 4; corner++) {
-        struct cell x = {y.outer, .channel = channel};
+        struct cell x = {.outer = y.outer};
         double weight = call->inputs[OPD_DEFORM_MASK] ? read_cell(call, OPD_DEFORM_MASK, y) : 1;
         bool is_inside = true;
         for (int a = OPD_H; a <= OPD_W; a++) {
@@ -131,21 +129,39 @@ static double deformed_input(const opd_call *call, struct cell y, int64_t channe
             x.at[a] = is_inside ? (int64_t)whole : 0;
             weight *= 1 - fabs(place[a] - whole);
         }
-        sum += is_inside ? weight * read_cell(call, OPD_CONV_INPUT, x) : 0;
+        if (is_inside)
+            corners.pixels[corner] = run_from(call, OPD_CONV_INPUT, x, 1, 0);
+        corners.weights[corner] = weight;
     }
+    return corners;
+}
+
+static double between(const struct corners *corners, int64_t channel)
+{
+    double sum = 0;
+    for (int i = 0; i < 4; i++)
+        if (corners->pixels[i].memory)
+            sum += corners->weights[i] * run_at(&corners->pixels[i], channel);
     return sum;
 }
 
 static double deformed_output_at(const opd_call *call, struct cell y)
 {
     const opd_conv_params *p = call->params;
-    const int64_t inputs = p->in_channels / p->groups,
-                  first = y.channel / (p->out_channels / p->groups) * inputs;
+    const int64_t inputs = p->in_channels / p->groups, taps = volume(p->kernel),
+                  first = y.channel / (p->out_channels / p->groups) * inputs,
+                  sets = call->setup->inputs[OPD_DEFORM_OFFSETS]->dims[1] / 2 / taps,
+                  in_set = p->in_channels / sets;
     double sum = bias_at(call, y);
-    for (int64_t channel = first; channel < first + inputs; channel++)
-        for (int64_t tap = 0; tap < volume(p->kernel); tap++)
-            sum += deformed_input(call, y, channel, tap) *
-                   read_cell(call, OPD_CONV_FILTER, weight_cell(p, y.channel, channel, tap));
+    struct cell w = {.outer = y.channel};
+    for (int64_t tap = 0; tap < taps; tap++, advance(w.at, p->kernel)) {
+        const struct run weights = run_from(call, OPD_CONV_FILTER, w, 1, 0);
+        for (int64_t i = 0, set = first / in_set; i < inputs; set++) {
+            const struct corners corners = corners_of(call, y, w.at, set * taps + tap);
+            for (; i < inputs && first + i < (set + 1) * in_set; i++)
+                sum += between(&corners, first + i) * run_at(&weights, i);
+        }
+    }
     return finish(call, y, sum);
 }
 
@@ -177,8 +193,6 @@ static double filter_grad_at(const opd_call *call, struct cell w)
 {
     const opd_conv_params *p = call->params;
     const int64_t group = w.outer / (p->out_channels / p->groups);
-    const int64_t tap =
-        (w.at[OPD_D] * p->kernel[OPD_H] + w.at[OPD_H]) * p->kernel[OPD_W] + w.at[OPD_W];
     const int last = call->setup->inputs[OPD_CONV_INPUT]->rank - 1;
     const int64_t left = w.at[OPD_W] * p->dilation[OPD_W] - p->pad_before[OPD_W];
     int64_t begin = 0, end = p->out[OPD_W];
@@ -193,7 +207,7 @@ static double filter_grad_at(const opd_call *call, struct cell w)
     for (int64_t i = begin; begin < end && i < p->batch * volume(p->out); i += p->out[OPD_W]) {
         x.outer = y.outer = i / volume(p->out);
         unravel(i, p->out, y.at);
-        if (!window_source(WINDOW_OF(p), y.at, tap, x.at))
+        if (!window_source(WINDOW_OF(p), y.at, w.at, x.at))
             continue;
         struct run inputs = run_from(call, OPD_CONV_INPUT, x, last, 0);
         inputs.step *= end - begin > 1 ? p->stride[OPD_W] : 1;

@@ -44,14 +44,23 @@ int64_t integer_load(opd_dtype dtype, const void *memory, int64_t offset)
     return (int64_t)(type->kind == OPD_KIND_SIGNED ? (bits ^ sign) - sign : bits);
 }
 
+/* Several times as fast as ldexp, for an exponent within a double's normal range. */
+static double power_of_two(int exponent)
+{
+    const union {
+        uint64_t bits;
+        double value;
+    } power = {(uint64_t)(1023 + exponent) << 52};
+    return power.value;
+}
+
 /* A float of under 32 bits has a sign, an exponent of at most `top`, and m bits of mantissa. */
 static double decode_float(int bits, const opd_dtype_traits *type)
 {
     const int m = type->bits - 1 - type->exponent_bits, top = (1 << type->exponent_bits) - 1;
     const int bias = top / 2, exponent = bits >> m & top, mantissa = bits & ((1 << m) - 1);
-    double magnitude = ldexp((1 << m) + mantissa, exponent - bias - m);
-    if (exponent == 0)
-        magnitude = ldexp(mantissa, 1 - bias - m);
+    double magnitude = exponent ? ((1 << m) + mantissa) * power_of_two(exponent - bias - m)
+                                : mantissa * power_of_two(1 - bias - m);
     if (exponent == top)
         magnitude = mantissa ? NAN : INFINITY;
     return bits >> (type->bits - 1) ? -magnitude : magnitude;

@@ -9,10 +9,11 @@ static int64_t find_maximum(const opd_call *call, struct cell y, double *maximum
 {
     const opd_pool_params *p = call->params;
     struct cell x = y;
-    int64_t best = -1;
+    int64_t best = -1, at[OPD_AXES] = {0};
     *maximum = -INFINITY;
-    for (int64_t tap = 0; tap < volume(p->kernel) && !isnan(*maximum); tap++)
-        if (window_source(WINDOW_OF(p), y.at, tap, x.at) &&
+    for (int64_t tap = 0; tap < volume(p->kernel) && !isnan(*maximum);
+         tap++, advance(at, p->kernel))
+        if (window_source(WINDOW_OF(p), y.at, at, x.at) &&
             (best < 0 || !(read_cell(call, 0, x) <= *maximum))) {
             *maximum = read_cell(call, 0, x);
             best = tap;
@@ -44,9 +45,11 @@ static double average_at(const opd_call *call, struct cell y)
     const double zero = opd_zero_point(call->setup->inputs[0], 0);
     struct cell x = y;
     double sum = 0;
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
+    int64_t tap[OPD_AXES] = {0};
+    do
         if (window_source(WINDOW_OF(p), y.at, tap, x.at))
             sum += read_cell(call, 0, x) - zero;
+    while (advance(tap, p->kernel));
     const double average = sum / divisor(call, y.at) + zero;
     if (call->setup->features & OPD_FEATURE_REQUANTIZE)
         return stored_of(call->setup->outputs[0], real_of(call->setup->inputs[0], average));
@@ -77,9 +80,9 @@ static void spread(const opd_call *call, struct cell y, double *sums)
     const int64_t best = is_max ? find_maximum(call, y, &(double){0}) : -1;
     const double share =
         read_cell(call, OPD_GRAD_OUTPUT_GRAD, y) / (is_max ? 1 : divisor(call, y.at));
-    int64_t at[OPD_AXES];
-    for (int64_t tap = 0; tap < volume(p->kernel); tap++)
-        if ((!is_max || tap == best) && window_source(WINDOW_OF(p), y.at, tap, at))
+    int64_t at[OPD_AXES], within[OPD_AXES] = {0};
+    for (int64_t tap = 0; tap < volume(p->kernel); tap++, advance(within, p->kernel))
+        if ((!is_max || tap == best) && window_source(WINDOW_OF(p), y.at, within, at))
             sums[(at[OPD_D] * p->in[OPD_H] + at[OPD_H]) * p->in[OPD_W] + at[OPD_W]] += share;
 }
 

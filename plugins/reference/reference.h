@@ -109,6 +109,15 @@ static inline int64_t volume(const int64_t *box)
 
 /* The position of a box's element number `index`. Numbers past the last wrap round. */
 void unravel(int64_t index, const int64_t *box, int64_t *at);
+/* Moves `at` to the box's next element. After the last it is back at the first, and returns false.
+ */
+static inline bool advance(int64_t *at, const int64_t *box)
+{
+    for (int a = OPD_AXES - 1; a >= 0; at[a--] = 0)
+        if (++at[a] < box[a])
+            return true;
+    return false;
+}
 int64_t cell_offset(const opd_desc *desc, struct cell cell);
 double read_cell(const opd_call *call, int slot, struct cell cell);
 /* Stores value(call, cell) in every cell of an output of rank 4 or 5. */
@@ -122,10 +131,30 @@ struct window {
 #define WINDOW_OF(p) \
     ((struct window){(p)->in, (p)->out, (p)->kernel, (p)->stride, (p)->dilation, (p)->pad_before})
 
-/* The input position that tap number `tap` of an output reads; false if that is padding. */
-bool window_source(struct window window, const int64_t *out, int64_t tap, int64_t *in);
-/* The output position whose tap number `tap` reads an input; false if there is none. */
-bool window_target(struct window window, const int64_t *in, int64_t tap, int64_t *out);
+/* The input position that a tap of an output reads; false if that is padding. */
+static inline bool window_source(struct window w, const int64_t *out, const int64_t *tap,
+                                 int64_t *in)
+{
+    bool inside = true;
+    for (int a = 0; a < OPD_AXES; a++) {
+        in[a] = out[a] * w.stride[a] + tap[a] * w.dilation[a] - w.pad_before[a];
+        inside &= in[a] >= 0 && in[a] < w.in[a];
+    }
+    return inside;
+}
+
+/* The output position whose tap reads an input; false if there is none. */
+static inline bool window_target(struct window w, const int64_t *in, const int64_t *tap,
+                                 int64_t *out)
+{
+    for (int a = 0; a < OPD_AXES; a++) {
+        const int64_t start = in[a] + w.pad_before[a] - tap[a] * w.dilation[a];
+        out[a] = w.stride[a] > 1 ? start / w.stride[a] : start;
+        if (start < 0 || out[a] * w.stride[a] != start || out[a] >= w.out[a])
+            return false;
+    }
+    return true;
+}
 
 /* ---- elementwise.c ---- */
 
