@@ -76,6 +76,8 @@ void for_each_build(const char *backend, void (*test)(struct build build))
         snprintf(previous, sizeof previous, "%s", info->detail);
         opd_context_destroy(context);
     }
+    if (getenv("OPDOCK_TEST_NO_WIDE")) /* For a run in which that build has no sanitizer. */
+        return;
     snprintf(wide, sizeof wide, "%s_wide", backend);
     snprintf(settings, sizeof settings, "[plugins]\nenable = %s, " DEFAULT_BACKENDS, wide);
     opd_context *context = open_context(settings);
