@@ -141,16 +141,30 @@ static bool suits_rows(const opd_desc *input, const opd_desc *output, bool broad
            (broadcasts && stride_of(input, output, inner) == 0);
 }
 
-/* An output that is a view with rows stays. Any other follows the first input of its size. */
+/* That of most of the inputs of the output's size, so that the fewest are converted. The first
+ * breaks a tie. */
+static opd_layout commonest_layout(const opd_setup *setup)
+{
+    int votes = 0, weight = 3;
+    for (int i = 0; i < setup->input_count; i++) {
+        const opd_desc *input = setup->inputs[i];
+        if (input && opd_element_count(input) == opd_element_count(setup->outputs[0])) {
+            votes += is_channels_last(input) ? weight : -weight;
+            weight = 2;
+        }
+    }
+    return votes > 0 ? OPD_NHWC : votes < 0 ? OPD_ROW_MAJOR : setup->outputs[0]->layout;
+}
+
+/* An output that is a view with rows stays. Any other follows the inputs. */
 void nest_settle_layouts(opd_setup *setup, bool broadcasts)
 {
     opd_desc *output = setup->outputs[0], *const *inputs = setup->inputs;
     const bool stays = output->layout == OPD_STRIDED && inner_axis(output) >= 0;
     if (output->layout == OPD_STRIDED && !stays)
         output->layout = OPD_ROW_MAJOR;
-    for (int i = setup->input_count - 1; i >= 0 && !stays; i--)
-        if (inputs[i] && opd_element_count(inputs[i]) == opd_element_count(output))
-            output->layout = is_channels_last(inputs[i]) ? OPD_NHWC : OPD_ROW_MAJOR;
+    if (!stays)
+        output->layout = commonest_layout(setup);
 
     /* Converting an input helps only if one of the compact layouts has the output's rows. */
     for (int i = 0; i < setup->input_count; i++)
