@@ -41,7 +41,7 @@ graph_libparts_la_SOURCES = \
 	graph/session/results.c graph/session/session.c graph/session/stages.c \
 	graph/session/tensors.c graph/util/desc.c graph/util/files.c graph/util/key.c \
 	graph/util/onnx_names.c graph/util/scope.c graph/util/snapshot.c \
-	graph/passes/group_norm.c \
+	graph/passes/group_norm.c graph/passes/layouts.c graph/util/cut.c graph/util/cut.h \
 	graph/network/bands.c graph/network/branches.c \
 	graph/onnx/builder/phases.c \
 	graph/onnx/builder/maps.c graph/onnx/builder/sequences.c graph/onnx/ops/tensor/sequences.c graph/session/sequences.c \

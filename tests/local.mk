@@ -40,7 +40,7 @@ tests_suite_CFLAGS = $(AM_CFLAGS) $(OPENMP_CFLAGS) $(CRITERION_CFLAGS) $(OPENCL_
 	$(IMAGE_CFLAGS)
 $(tests_suite_OBJECTS): config.status
 tests_suite_LDFLAGS = -no-install -export-dynamic
-tests_suite_LDADD = conformance/libconformance.la graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
+tests_suite_LDADD = util/libutil.la conformance/libconformance.la graph/libopdock-graph.la core/libopdock.la $(CRITERION_LIBS) $(IMAGE_LIBS) -lm
 
 tests_soak_SOURCES = tests/soak.c
 tests_soak_LDFLAGS = -no-install

@@ -44,6 +44,16 @@ const opd_slot *input_slot(const opd_op_info *op, int input)
     return *slot;
 }
 
+const char *slot_name(struct scope *scope, const opd_op_info *op, int input)
+{
+    const opd_slot *slot = input_slot(op, input);
+    const int last = count_pointers(op->inputs) - 1;
+    if (!slot)
+        refuse("%s has only %d inputs", op->name, last + 1);
+    return slot->flags & OPD_SLOT_REPEATED ? scope_print(scope, "%s%d", slot->name, input - last)
+                                           : slot->name;
+}
+
 const opd_attr *declared_attr(const opd_op_info *op, const char *name)
 {
     const opd_attr *const *attr = op->attrs;
@@ -84,13 +94,7 @@ opd_op *bind_op(struct scope *scope, const struct binding *binding)
     for (int i = 0; i < binding->input_count; i++) {
         if (!binding->inputs[i])
             continue;
-        const opd_slot *slot = input_slot(info, i);
-        const int last = count_pointers(info->inputs) - 1;
-        if (!slot)
-            refuse("%s has only %d inputs", info->name, last + 1);
-        const char *name = slot->flags & OPD_SLOT_REPEATED
-                               ? scope_print(scope, "%s%d", slot->name, i - last)
-                               : slot->name;
+        const char *name = slot_name(scope, info, i);
         must(binding->weights[i] ? opd_op_set_weights(op, name, binding->weights[i])
                                  : opd_op_set_tensor(op, name, binding->inputs[i]));
     }

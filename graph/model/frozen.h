@@ -14,6 +14,7 @@ struct frozen_value {
 
     /* Only in a blueprint: */
     int number;
+    opd_layout layout; /* OPD_ANY leaves it to the node that writes the value. */
     enum { COMPUTED, GIVEN_INPUT, NOISE, STORED, KNOWN } source;
     size_t weight_bytes;
     const opd_desc *view;       /* Of a stored constant. */

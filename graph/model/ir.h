@@ -67,6 +67,12 @@ struct value {
     struct value *half;  /* For f32: the f16 or bf16 value that it was widened from, or NULL. */
     struct group *group; /* For passes/storage.c. */
 
+    /* For passes/layouts.c. Unless that decides, the node that writes the value picks its layout.
+     */
+    int variable;
+    bool has_layout;
+    opd_layout layout;
+
     /* For a result of Pad with zeros: its input, and the zeros before and after each axis. */
     struct value *unpadded;
     const struct size (*padding)[2];
@@ -366,6 +372,8 @@ const opd_op_info *find_op(const opd_context *context, const char *backend, cons
 const opd_op_info *op_of(const opd_context *context, const struct node *node);
 /* The slot that takes a node's input of that number. NULL if there are too few. */
 const opd_slot *input_slot(const opd_op_info *op, int input);
+/* The name by which that input is set. It refuses one too many. */
+const char *slot_name(struct scope *scope, const opd_op_info *op, int input);
 /* NULL if its schema has none of that name. */
 const opd_attr *declared_attr(const opd_op_info *op, const char *name);
 /* Whether the result in that output slot has a shape that follows from the data. */

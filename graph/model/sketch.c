@@ -11,9 +11,28 @@ struct question {
     uint64_t retyped;
     opd_dtype dtype;
     const opd_kernel_info *kernel;
+    opd_layout layout; /* Of its images. */
     struct scope scope;
     struct sketch answer;
 };
+
+double typical_elements(const struct shape *shape)
+{
+    double elements = 1;
+    for (int i = 0; i < shape->rank; i++)
+        elements *= is_fixed(shape->dims[i])    ? (double)pinned(shape->dims[i])
+                    : i == 0 && shape->rank > 3 ? 1
+                                                : 64;
+    return elements;
+}
+
+bool is_image(const struct value *value)
+{
+    bool has_pixels = false;
+    for (int i = 2; value && i < value->shape.rank; i++)
+        has_pixels |= !is_surely(value->shape.dims[i], 1);
+    return has_pixels && !is_known(value) && !is_surely(value->shape.dims[1], 1);
+}
 
 /* One image, whose side shrinks as its channels grow, or 64 rows of anything else. */
 static int64_t typical(const struct node *node, struct size size)
@@ -42,13 +61,14 @@ static const struct attr *typical_attrs(struct question *q)
     return attrs;
 }
 
-/* The kernel is free to choose the layouts, and the schema infers the outputs' shapes. */
+/* The schema infers the outputs' shapes. */
 static opd_desc *typical_desc(struct question *q, int index)
 {
     const struct value *value = operand(q->node, index);
     if (!value)
         return NULL;
-    opd_desc desc = {sizeof desc, value->shape.dtype, OPD_ANY, .rank = value->shape.rank};
+    opd_desc desc = {sizeof desc, value->shape.dtype, is_image(value) ? q->layout : OPD_ANY,
+                     .rank = value->shape.rank};
     for (int i = 0; i < desc.rank; i++)
         desc.dims[i] = typical(q->node, value->shape.dims[i]);
     desc = is_constant(value) ? desc_of(value) : quantized(&desc, &value->quantization);
@@ -123,18 +143,30 @@ static void ask(void *arg)
     for (const opd_step_info *const *step = plan->steps; *step; step++)
         q->answer.converts |=
             !(*step)->once && *(*step)->purpose && strcmp((*step)->op, "reorder") == 0;
+    for (const opd_verdict *const *verdict = plan->verdicts; *verdict; verdict++)
+        q->answer.cost += (*verdict)->outcome == OPD_CHOSEN ? (*verdict)->cost : 0;
+    for (int i = 0, inputs = q->node->input_count; i < operand_count(q->node); i++) {
+        if (!is_image(operand(q->node, i)))
+            continue;
+        const opd_desc *desc =
+            opd_plan_tensor(made, i < inputs ? slot_name(&q->scope, plan->op_info, i)
+                                             : plan->op_info->outputs[i - inputs]->name);
+        q->answer.channels_last |= (uint64_t)(desc && is_channels_last(desc)) << i;
+        q->answer.is_private |= desc && !has_host_strides(desc);
+    }
 }
 
 static void describe(struct key *key, const struct question *q)
 {
     const intptr_t asked[] = {(intptr_t)sketch_of, (intptr_t)q->retyped, q->dtype,
-                              (intptr_t)q->kernel};
+                              (intptr_t)q->kernel, q->layout};
     KEY_ADD(key, asked);
     key_add_operator(q->g, key, q->node);
     for (int i = 0; i < operand_count(q->node); i++) {
         const struct value *value = operand(q->node, i);
         const int64_t kind[] = {value ? value->shape.dtype : 0, value ? value->shape.rank : 0,
-                                value && is_constant(value), value ? value->quantization.count : 0};
+                                value && is_constant(value), value ? value->quantization.count : 0,
+                                is_image(value)};
         KEY_ADD(key, kind);
         for (int axis = 0; axis < kind[1]; axis++)
             key_add(key, &(int64_t){typical(q->node, value->shape.dims[axis])}, sizeof(int64_t));
@@ -142,10 +174,10 @@ static void describe(struct key *key, const struct question *q)
 }
 
 /* A model's layers repeat, and each question is asked once. */
-struct sketch sketch_of(struct graph *g, const struct node *node, uint64_t retyped, opd_dtype dtype,
-                        const opd_kernel_info *kernel)
+static struct sketch answer(struct question q)
 {
-    struct question q = {g, node, retyped, dtype, kernel, .scope = {.context = g->scope->context}};
+    struct graph *g = q.g;
+    q.scope.context = g->scope->context;
     struct key key = {.scope = g->scope};
     describe(&key, &q);
     const struct lru_key wanted = LRU_KEY(&key);
@@ -160,4 +192,15 @@ struct sketch sketch_of(struct graph *g, const struct node *node, uint64_t retyp
     }
     scope_free(g->scope, key.bytes);
     return known ? *known : q.answer;
+}
+
+struct sketch sketch_of(struct graph *g, const struct node *node, uint64_t retyped, opd_dtype dtype,
+                        const opd_kernel_info *kernel)
+{
+    return answer((struct question){g, node, retyped, dtype, kernel, .layout = OPD_ANY});
+}
+
+struct sketch sketch_in(struct graph *g, const struct node *node, opd_layout layout)
+{
+    return answer((struct question){g, node, .layout = layout});
 }

@@ -10,6 +10,7 @@ static struct frozen_value *frozen_of(struct blueprint *b, struct graph *g, stru
     frozen->number = b->value_count++;
     b->buffer_count++;
     frozen->readers = value->readers;
+    frozen->layout = value->has_layout ? value->layout : OPD_ANY;
     frozen->source = is_constant(value)      ? STORED
                      : value->elements       ? KNOWN
                      : value == g->noise_key ? NOISE

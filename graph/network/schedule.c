@@ -52,8 +52,9 @@ static struct placed home_of(const struct planner *p, const struct frozen_value 
     return piece_of(p, value->home, value, p->network->sizes[value->home_start], layout);
 }
 
-/* Gives a buffer to the result of a concatenation. The first piece to ask picks the layout. An
- * output is row-major, so a result with other readers goes there only if that is its layout. */
+/* Gives a buffer to the result of a concatenation. Unless it has a layout, the first piece picks
+ * it. An output is row-major, so a result with other readers goes there only if that is its layout.
+ */
 static void settle_whole(const struct planner *p, const struct frozen_value *whole,
                          opd_layout layout)
 {
@@ -62,6 +63,7 @@ static void settle_whole(const struct planner *p, const struct frozen_value *who
     int depth = 0;
     if (placed->buffer)
         return;
+    layout = whole->layout == OPD_ANY ? layout : whole->layout;
     for (const struct frozen_value *v = whole; v->home && depth < DEEPEST; v = v->home->outputs[0])
         depth++;
     if (whole->home && depth < DEEPEST &&
@@ -111,7 +113,8 @@ struct tensors {
     const struct placed *operands[2 * OPD_MAX_SLOTS];
 };
 
-/* Kernels choose their outputs' layouts, except reorder's: a cast keeps channels last. */
+/* Where no pass has, kernels choose their outputs' layouts, except reorder's: a cast keeps channels
+ * last. */
 static void list_tensors(const struct planner *p, const struct frozen_node *node, struct tensors *t)
 {
     for (int i = 0; i < node->input_count; i++) {
@@ -124,7 +127,9 @@ static void list_tensors(const struct planner *p, const struct frozen_node *node
     for (int i = 0; i < node->output_count; i++) {
         struct placed *output = node->outputs[i] ? placed_of(p, node->outputs[i]) : NULL;
         if (output && !has_true_shape(node->op, i))
-            output->desc.layout = keeps_layout ? OPD_NHWC : OPD_ANY;
+            output->desc.layout = node->outputs[i]->layout == OPD_ANY && keeps_layout
+                                      ? OPD_NHWC
+                                      : node->outputs[i]->layout;
         t->operands[node->input_count + i] = output;
         t->outputs[i] = output ? &output->desc : NULL;
     }

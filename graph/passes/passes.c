@@ -198,4 +198,5 @@ void optimize(struct graph *g)
     prune(g, true);
     remark_on_floats(g);
     choose_storage(g);
+    choose_layouts(g);
 }

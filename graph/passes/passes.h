@@ -30,10 +30,11 @@ void read_integer_addends(struct graph *g, struct node *node);
 void write_integers(struct graph *g, struct node *node);
 /* halves.c */
 void use_own_types(struct graph *g, struct node *node);
-/* These look at the whole graph: repeats.c, int8_remarks.c and storage.c. */
+/* These look at the whole graph: repeats.c, int8_remarks.c, storage.c and layouts.c. */
 void merge_repeats(struct graph *g);
 void remark_on_floats(struct graph *g);
 void choose_storage(struct graph *g);
+void choose_layouts(struct graph *g);
 
 /* ---- For the passes ---- */
 

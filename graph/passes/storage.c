@@ -25,16 +25,10 @@ static bool is_short(const struct value *value)
     return group && group->is_large && !group->keeps_f32;
 }
 
-/* A small tensor stays in the first-level cache, so it may as well keep its accuracy. An open size
- * counts as 64, or as 1 if it is a batch of images. */
+/* A small tensor stays in the first-level cache, so it may as well keep its accuracy. */
 static bool is_large(const struct shape *shape)
 {
-    double elements = 1;
-    for (int i = 0; i < shape->rank; i++)
-        elements *= is_fixed(shape->dims[i])    ? (double)pinned(shape->dims[i])
-                    : i == 0 && shape->rank > 3 ? 1
-                                                : 64;
-    return elements >= 4096;
+    return typical_elements(shape) >= 4096;
 }
 
 static bool allows_bf16(const struct graph *g, const struct node *node)

@@ -4,6 +4,7 @@ tests_suite_SOURCES += \
 	tests/graph/sessions.c tests/graph/groups.c \
 	tests/graph/sequences.c tests/graph/sizes.c tests/graph/values.c
 tests_suite_SOURCES += tests/graph/builder.c tests/graph/decoders.c tests/graph/storage.c
+tests_suite_SOURCES += tests/graph/layouts.c graph/util/cut.c graph/util/scope.c
 
 FIXTURES += tests/fixtures/gated.la
 tests_fixtures_gated_la_SOURCES = examples/fusion/gated.c
