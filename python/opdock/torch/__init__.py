@@ -9,11 +9,11 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from . import _compile  # noqa: F401
+from . import _checkpoints, _compile  # noqa: F401
 from ._explain import explain
 from ._layers import drop_old_forward
 from ._memory import empty_cache
-from ._scope import MARK, TOP_MARK, new_settings
+from ._scope import MARK, new_settings
 from ._ultralytics import trainer_callbacks
 
 __all__ = ["accelerate", "empty_cache", "explain", "restore"]
@@ -39,7 +39,6 @@ def accelerate(model: _Model, channels_last: bool = True, precision: str | None 
     for module in restore(model).modules():
         if not isinstance(module, torch.jit.ScriptModule):
             vars(module)[MARK] = settings
-    vars(model)[TOP_MARK] = True
     trainer_callbacks(model).append(partial(_accelerate_trainer, settings))
     return model
 
@@ -48,8 +47,7 @@ def restore(model: _Model) -> _Model:
     """Undoes `accelerate`."""
     for module in model.modules():
         drop_old_forward(module)
-        for mark in MARK, TOP_MARK:
-            vars(module).pop(mark, None)
+        vars(module).pop(MARK, None)
     if callbacks := trainer_callbacks(model):
         callbacks[:] = [c for c in callbacks if getattr(c, "func", None) is not _accelerate_trainer]
     return model

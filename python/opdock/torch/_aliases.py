@@ -1,17 +1,15 @@
 """Functions that show how a tensor lies, or whose result shares its memory only in some layouts.
 On a turned map they do what they would on PyTorch's, so that writes reach the same tensors."""
 
-from dataclasses import fields, is_dataclass
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._taking import TAKERS, Run, is_plain, takes
 from ._turned import pytorchs_strides, turn_back, turn_of
-from ._views import LinkedView, expose, linked
+from ._views import expose, linked
 
 _FUNCTIONS, _METHODS = torch._C._VariableFunctions, torch._C.TensorBase
 
@@ -71,7 +69,7 @@ def _reach_behind(run: Run, tensor: Any = None, *_: Any, **__: Any) -> Any:
     return NotImplemented
 
 
-def _get_address(run: Run, tensor: Any) -> Any:
+def _get_address(run: Run, tensor: Any, *_: Any, **__: Any) -> Any:
     _look_at_memory(run, tensor)
     return _reach_behind(run, tensor)
 
@@ -84,28 +82,10 @@ for _owner, _names in (
         takes(_owner, _name)(partial(_reshape, getattr(_owner, _name)))
     takes(_owner, "as_strided")(_as_strided)
 takes(_METHODS, "is_contiguous", "storage_offset", "stride")(_look_at_memory)
-takes(_METHODS, "data_ptr", "untyped_storage")(_get_address)
+takes(_METHODS, "data_ptr", "numpy", "untyped_storage")(_get_address)
+takes(Tensor, "__array__", "__dlpack__")(_get_address)
 takes(_METHODS, "to")(_to)
 takes(_METHODS, "detach")(_reach_behind)
 takes(torch._C._autograd, "_get_data_attr")(_reach_behind)  # `.data`, in a compiled graph.
 for _accessor in _METHODS.data.__get__, _METHODS.data.__set__, _METHODS.grad_fn.__get__:
     TAKERS[_accessor] = _reach_behind
-
-
-def _tensors_in(value: Any) -> list[Any]:
-    tensors = []
-    for leaf in tree_leaves(value):
-        if is_dataclass(leaf) and not isinstance(leaf, type):
-            tensors += tree_leaves([getattr(leaf, field.name, None) for field in fields(leaf)])
-        else:
-            tensors.append(leaf)
-    return tensors
-
-
-def turned_back(result: Any) -> Any:
-    """What a model returns, laid out as PyTorch's wherever that can be."""
-    if any(isinstance(leaf, LinkedView) for leaf in tree_leaves(result)):
-        result = tree_map_only(LinkedView, LinkedView.settled, result)
-    for tensor in _tensors_in(result):
-        turn_back(tensor)
-    return result

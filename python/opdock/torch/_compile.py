@@ -12,11 +12,9 @@ from torch.nn import functional
 from .._errors import InvalidArgument
 from . import _activations, _conv, _linear, _traced
 from ._activations import NONE, Activation
-from ._aliases import turned_back
 from ._layout import new_like, new_tensor
 from ._scope import Scope, new_settings
 from ._taking import TAKERS, Left, need_floats, need_valid
-from ._turned import follow
 from ._views import LinkedView
 
 _NORMS = functional.batch_norm, functional.group_norm, functional.instance_norm
@@ -112,11 +110,10 @@ def _run_chain(scope: Scope, *parts: tuple[Any, ...]) -> Any:
         first = steps[0]._replace(arguments=steps[0].given(result))
         is_pair = len(steps) == 2 and steps[1].function in _activations.READERS
         try:
-            if len(steps) > 1 and first.function in _LAYERS:
-                return scope.offer(_layer_and_endings, [first, *steps[1:]], {})
-            if is_pair and first.function in _NORMS:
-                output = scope.offer(_norm_and_activation, [first, steps[1]], {})
-                follow(output, first.arguments)
+            if len(steps) > 1 and first.function in _LAYERS or is_pair and first.function in _NORMS:
+                taker = _layer_and_endings if first.function in _LAYERS else _norm_and_activation
+                output = scope.offer(taker, [first, *steps[1:]], {})
+                scope.follow(first.function, output, first.arguments, first.keywords)
                 return output
         except Left:
             pass
@@ -180,6 +177,15 @@ def _join(graph: fx.Graph, scope: fx.Node, chain: list[fx.Node]) -> None:
         graph.erase_node(node)
 
 
+def _follower(node: fx.Node) -> Callable[..., None]:
+    function = _function_of(node)
+
+    def follow(scope: Scope, *call: Any) -> None:
+        scope.follow(function, *call)
+
+    return follow
+
+
 def _rewritten(module: fx.GraphModule) -> fx.GraphModule:
     """It has a first parameter more, for a Scope."""
     graph = fx.Graph()
@@ -195,7 +201,7 @@ def _rewritten(module: fx.GraphModule) -> fx.GraphModule:
     for node in [*graph.nodes]:
         if node not in joined and node.op.startswith("call") and node.users:
             with graph.inserting_after(node):
-                graph.call_function(follow, (node, node.args))
+                graph.call_function(_follower(node), (scope, node, node.args, node.kwargs))
     for chain in chains:
         _join(graph, scope, chain)
     return fx.GraphModule(module, graph)
@@ -219,7 +225,8 @@ def compile_graph(
     forward = _rewritten(module).forward
 
     def run(*arguments: Any) -> Any:
-        return turned_back(forward(Scope(settings), *arguments))
+        scope = Scope(settings)
+        return scope.finish(forward(scope, *arguments))
 
     return run
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .._errors import InvalidArgument
 from . import _views
-from ._layout import Ints, has_inner_channels, new_like, new_tensor
+from ._layout import Ints, are_inner_channels, has_inner_channels, new_like, new_tensor
 from ._plumbing import as_layer_operands, differentiable_weight, weight_to_save
 from ._runtime import Attrs, Call, as_one_row
 from ._taking import (
@@ -187,13 +187,13 @@ def plan(run: Run, input: Tensor, weight: Tensor, bias: Tensor | None, g: Geomet
         input.shape, weight.shape, bias if bias is None else bias.shape, g, precision
     )
     # PyTorch's own result has its channels last if either operand has, but never in 1-D.
-    inner = [tensor for tensor in (input, weight) if len(shape) > 3 and has_inner_channels(tensor)]
-    is_turned = run.settings["channels_last"] and math.prod(shape[2:]) > 1
-    is_turned = is_turned and all(pytorchs_strides(tensor) for tensor in inner)
+    is_last = len(shape) > 3 and any(
+        are_inner_channels(t.shape, pytorchs_strides(t) or t.stride()) for t in (input, weight)
+    )
+    is_turned = run.settings["channels_last"] and math.prod(shape[2:]) > 1 and not is_last
     if is_turned:
-        run.settings.setdefault("turns_maps", True)
         _views.extend_view()
-    return Layer(call, g, dtype, shape, is_turned or bool(inner), is_turned)
+    return Layer(call, g, dtype, shape, is_turned or is_last, is_turned)
 
 
 def _pad(input: Tensor, weight: Tensor, padding: Any, stride: Ints, dilation: Ints) -> Any:

@@ -1,5 +1,5 @@
-"""Random numbers fall on a tensor's elements in the order of its memory. Where we have made a map
-channels-last, they are drawn in the order that PyTorch's would have."""
+"""Random numbers fall on a tensor's elements in the order of its memory. On a turned one, they are
+drawn in the order that PyTorch's would have."""
 
 from functools import partial
 from typing import Any
@@ -8,24 +8,27 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ._layout import has_inner_channels
-from ._taking import Run, is_plain, takes
+from ._layout import strides_like
+from ._taking import Run, takes
+from ._turned import pytorchs_strides
 
 
-def _is_turned(settings: dict[str, Any], tensor: object) -> bool:
-    """Checkpointing calls a part of the model again, and must then draw the same numbers. So this
-    goes by the strides alone, and the first draw settles it for the model's whole life."""
-    if not (is_plain(tensor) and has_inner_channels(tensor)):
-        return False
-    return bool(settings.setdefault("turns_maps", False))
+def _like_pytorchs(tensor: Any) -> Tensor | None:
+    """An empty tensor in the order that PyTorch would give a turned one. None for any other."""
+    if (strides := pytorchs_strides(tensor)) is None:
+        return None
+    shape = tensor.shape
+    return torch.empty_strided(
+        shape, strides_like(shape, strides), dtype=tensor.dtype, device="cpu"
+    )
 
 
 def _dropout(
     run: Run, input: Tensor, p: Any = 0.5, training: bool = True, inplace: bool = False
 ) -> Any:
-    if not (training and 0 < p < 1 and _is_turned(run.settings, input)):
+    if not (training and 0 < p < 1) or (blank := _like_pytorchs(input)) is None:
         return NotImplemented
-    noise = torch.dropout(torch.ones(input.shape, dtype=input.dtype, device="cpu"), p, True)
+    noise = torch.dropout(blank.fill_(1), p, True)
     return input.mul_(noise) if inplace else input * noise
 
 
@@ -36,23 +39,20 @@ def _native_dropout(inplace: bool, run: Run, input: Tensor, p: Any, train: bool)
 def _alpha_dropout(
     run: Run, input: Tensor, p: Any = 0.5, training: bool = False, inplace: bool = False
 ) -> Any:
-    if not (training and 0 < p < 1 and _is_turned(run.settings, input)):
+    if not (training and 0 < p < 1) or (blank := _like_pytorchs(input)) is None:
         return NotImplemented
-    output = torch.alpha_dropout(input.contiguous(), p, True)
+    output = torch.alpha_dropout(blank.copy_(input), p, True)
     return input.copy_(output) if inplace else output
 
 
-def _draw_like(function: Any, run: Run, *arguments: Any, **keywords: Any) -> Any:
-    if not (arguments and _is_turned(run.settings, arguments[0])):
-        return NotImplemented
-    return function(*arguments, **{"memory_format": torch.contiguous_format, **keywords})
+def _draw_like(function: Any, run: Run, input: Any = None, *arguments: Any, **keywords: Any) -> Any:
+    blank = _like_pytorchs(input)
+    return NotImplemented if blank is None else function(blank, *arguments, **keywords)
 
 
 def _draw_in_place(method: Any, run: Run, tensor: Tensor, *arguments: Any, **keywords: Any) -> Any:
-    if not _is_turned(run.settings, tensor):
-        return NotImplemented
-    drawn = torch.empty_like(tensor, memory_format=torch.contiguous_format)
-    return tensor.copy_(method(drawn, *arguments, **keywords))
+    blank = _like_pytorchs(tensor)
+    return NotImplemented if blank is None else tensor.copy_(method(blank, *arguments, **keywords))
 
 
 takes(functional, "dropout")(_dropout)

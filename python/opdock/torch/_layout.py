@@ -42,10 +42,13 @@ def is_channels_last(tensor: Tensor) -> bool:
     return len(shape) > 2 and lies_as(shape, tensor.stride(), dense_strides(shape, True))
 
 
-def has_inner_channels(tensor: Tensor) -> bool:
+def are_inner_channels(shape: Ints, strides: Ints) -> bool:
     """As a channels-last map has, or a slice of one, and a contiguous tensor has not."""
-    shape, strides = tensor.shape, tensor.stride()
     return bool(len(shape) > 2 and strides[1] == 1 < shape[1] and strides[-1] > 1)
+
+
+def has_inner_channels(tensor: Tensor) -> bool:
+    return are_inner_channels(tensor.shape, tensor.stride())
 
 
 def is_dense(tensor: Tensor) -> bool:

@@ -8,6 +8,7 @@ by Ctrl-C. So nn.Module._call_impl is wrapped, once.
 
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial, wraps
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodWrapperType
 from typing import Any
@@ -16,19 +17,28 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode, handle_torch_function
 from torch.utils._device import DeviceContext
+from torch.utils._pytree import tree_leaves
 
 from .._errors import InvalidArgument
-from . import _activations, _attention, _conv, _draws, _linear, _norms, _pools  # noqa: F401
-from ._aliases import turned_back
+from . import (  # noqa: F401
+    _activations,
+    _aliases,
+    _attention,
+    _conv,
+    _draws,
+    _linear,
+    _norms,
+    _pools,
+)
+from ._following import follow, see
 from ._taking import TAKERS, Left, Run, why_all_is_left
 from ._traced import call_traced
-from ._turned import follow
-from ._views import LinkedView, call_unlinked
+from ._turned import Turn, turn_back_kept
+from ._views import LinkedView, call_unlinked, unlinked
 
-MARK, TOP_MARK = "_opdock", "_opdock_top"
+MARK = "_opdock"
 
 _NATIVE = {BuiltinFunctionType, MethodDescriptorType, MethodWrapperType}
-_CHANNELS_LAST = torch.channels_last, torch.channels_last_3d
 
 
 def new_settings(precision: str | None = None, channels_last: bool = True) -> dict[str, Any]:
@@ -55,10 +65,10 @@ def _unpatched(function: Any) -> Any:
     return getattr(torch._C.TensorBase, name, function)
 
 
-def _region() -> tuple[bool, Any]:
-    """It differs within an autograd.Function, and under hooks on saved tensors. Checkpointing uses
-    one of those, and later calls its function again with no mode. The two calls must do alike, so
-    there we take only what a marked module calls."""
+def region() -> tuple[bool, Any]:
+    """It differs within an autograd.Function, and under hooks on saved tensors. Another library's
+    checkpoint uses one of those, and later calls its function again with no mode. The two calls
+    must do alike, so there we take only what a marked module calls."""
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
     return torch._C._is_fwd_grad_enabled(), hooks and hooks[0]
 
@@ -83,8 +93,9 @@ class Scope(TorchFunctionMode, Run):
 
     def __init__(self, settings: dict[str, Any]) -> None:
         Run.__init__(self, settings)
-        self.region = _region()
+        self.region = region()
         self.why_left: str | None = None
+        self.turns: set[Turn] = set()
         # A mode that was entered earlier would not see what we take.
         self.is_hiding = not all(isinstance(mode, DeviceContext) for mode in _modes())
 
@@ -94,7 +105,7 @@ class Scope(TorchFunctionMode, Run):
         reason = self.why_left or why_all_is_left()
         if reason or self.is_hiding:
             raise Left(reason or "another TorchFunctionMode is watching")
-        if self.region != _region():
+        if self.region != region():
             raise Left("it is in an autograd.Function or a checkpoint, and in no module there")
         try:
             return taker(self, *arguments, **keywords)
@@ -110,9 +121,34 @@ class Scope(TorchFunctionMode, Run):
         if has_links:
             return call_unlinked(partial(self.run, function, has_links=False), arguments, keywords)
         result = self.call(function, arguments, keywords)
-        if keywords.get("memory_format") not in _CHANNELS_LAST:
-            follow(result, arguments)
+        self.follow(function, result, arguments, keywords)
         return result
+
+    def follow(self, function: Any, result: Any, arguments: Any, keywords: Any) -> None:
+        follow(function, result, arguments, keywords, self.turns, self.region == region())
+
+    def finish(self, result: Any) -> Any:
+        """Outside the call, what a program has of it lies as PyTorch's would."""
+        result = unlinked(result)
+        see(tree_leaves(result), self.turns)  # An autograd.Function makes its views unseen.
+        turn_back_kept(self.turns)
+        return result
+
+    def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """The function, which whenever it is called runs as it would now."""
+        state = self.settings, self.why_left, self.is_hiding
+
+        def bound(*arguments: Any, **keywords: Any) -> Any:
+            running = current_scope()
+            with nullcontext(running) if running else Scope(state[0]) as scope:
+                outer = scope.settings, scope.why_left, scope.is_hiding, scope.region
+                scope.settings, scope.why_left, scope.is_hiding, scope.region = *state, region()
+                try:
+                    return function(*arguments, **keywords)
+                finally:
+                    scope.settings, scope.why_left, scope.is_hiding, scope.region = outer
+
+        return bound
 
     def call(self, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         if taker := TAKERS.get(function):
@@ -130,7 +166,7 @@ class Scope(TorchFunctionMode, Run):
         outer = self.settings, self.region, self.why_left
         settings = self.settings_of(module)
         self.settings = self.settings if settings is None else settings
-        self.region, self.why_left = _region(), _why_module_is_left(module, settings)
+        self.region, self.why_left = region(), _why_module_is_left(module, settings)
         try:
             if isinstance(module, nn.TransformerEncoder) and _has_fast_path(module):
                 with torch._C.DisableTorchFunction():
@@ -138,6 +174,10 @@ class Scope(TorchFunctionMode, Run):
             return call()
         finally:
             self.settings, self.region, self.why_left = outer
+
+
+def current_scope() -> Scope | None:
+    return next((mode for mode in _modes() if isinstance(mode, Scope)), None)
 
 
 def _has_fast_path(encoder: nn.TransformerEncoder) -> bool:
@@ -169,14 +209,13 @@ def _wrap_module_calls() -> None:
 def _call_in_scope(module: nn.Module, settings: Any, call: Callable[[], Any]) -> Any:
     if torch._C._dynamo.eval_frame.get_eval_frame_callback():
         return call()  # Dynamo is about to trace its `forward`.
-    for mode in _modes():
-        if isinstance(mode, Scope):
-            return mode.call_module(module, call)
+    if running := current_scope():
+        return running.call_module(module, call)
     if settings is None or why_all_is_left():
         return call()
     with Scope(settings) as scope:
         result = scope.call_module(module, call)
-    return turned_back(result) if TOP_MARK in module.__dict__ else result
+    return scope.finish(result)
 
 
 _wrap_module_calls()

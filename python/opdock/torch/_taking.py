@@ -30,8 +30,7 @@ class Left(Exception):
 class Run:
     """One call of a model or of a compiled graph."""
 
-    # What `accelerate` has left on each module: `precision` and `channels_last`. The first map to
-    # be turned, or the first draw of random numbers, adds `turns_maps`.
+    # What `accelerate` has left on each module: `precision` and `channels_last`.
     settings: dict[str, Any]
 
 

@@ -13,7 +13,8 @@ from torch import Tensor
 from torch.autograd.function import BackwardCFunction
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ._turned import turn_back
+from ._layout import dense_strides
+from ._turned import pytorchs_strides, turn_back
 
 _WRONG_STRIDES = "view size is not compatible", "stride(-1) must be 1"
 _EXPOSED = "opdock_exposed"
@@ -29,11 +30,14 @@ def _version(tensor: Tensor) -> int | None:
 
 
 class _Link:
-    """A contiguous copy of a tensor. What is written to either reaches the other."""
+    """A copy of a tensor, with PyTorch's strides. What is written to either reaches the other."""
 
     def __init__(self, source: Tensor) -> None:
+        strides = pytorchs_strides(source)
+        if not strides or 0 in strides:
+            strides = dense_strides(source.shape, False)
         with torch.inference_mode(False):  # So that its writes are counted.
-            self.copy = torch.empty_like(source, memory_format=torch.contiguous_format)
+            self.copy = source.new_empty_strided(source.shape, strides)
         self.source, self.is_recorded = source, torch.is_grad_enabled()
         self.copy.copy_(source)
         self._note_versions()
@@ -102,8 +106,14 @@ def call_unlinked(call: Callable[[Any, Any], Any], arguments: Any, keywords: Any
     return result
 
 
+def unlinked(result: Any) -> Any:
+    """What a model returns, with plain tensors."""
+    has_links = any(isinstance(leaf, LinkedView) for leaf in tree_leaves(result))
+    return tree_map_only(LinkedView, LinkedView.settled, result) if has_links else result
+
+
 def linked(function: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:
-    """For a function that gives a view of a contiguous tensor."""
+    """For a function that gives a view of a tensor that lies as PyTorch's."""
     link = _Link(tensor)
     return link.wrap(function(link.copy))
 

@@ -1,10 +1,12 @@
 """A program cannot tell that its maps are channels-last: views, aliases and random numbers."""
 
+import os
 import pickle
 import random
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -225,36 +227,86 @@ def read_without_gradients(x, view):
 )
 def test_a_write_passes_where_the_map_cannot_move(function, write):
     def run(x):
-        kept = x.detach().numpy()  # NumPy has its address.
+        checkpoint(torch.sum, x, use_reentrant=False)  # It must find the map as it was.
         write(x, view := function(x))
-        return torch.cat([x.flatten(), view.flatten(), torch.from_numpy(kept).flatten()])
+        return torch.cat([x.flatten(), view.flatten()])
 
     assert_trains_alike(after_conv(run), image(), "Convolution")
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_random_views_and_writes(seed):
+@pytest.mark.parametrize("export", [torch.Tensor.numpy, np.asarray, np.from_dlpack])
+def test_a_write_through_numpy_reaches_the_map_and_its_views(export):
     def run(x):
-        draw, tensors = random.Random(seed), [x]
-        for _ in range(8):
-            x = draw.choice(tensors)
-            a, b = sorted(draw.randrange(x.dim()) for _ in range(2))
-            steps = [
-                partial(x.transpose, a, b),
-                partial(x.movedim, a, b),
-                partial(x.flatten, a, b),
-                partial(x.narrow, a, x.shape[a] // 2, (x.shape[a] + 1) // 2),
-                partial(x.mul_, 1.5),
-                x.contiguous,
-            ]
-            tensors.append(draw.choice(steps)())
-            if draw.random() < 0.1:
-                x.stride()
-        return torch.cat([tensor.add_(1).flatten() for tensor in tensors])
+        array, view = export(x.detach()), x.view(4, -1)
+        array.reshape(-1)[::3] = 0
+        return view + x.flatten(1)
 
-    assert_trains_alike(after_conv(run), image(), "Convolution")
+    assert_runs_alike(lambda model: model(image()), after_conv(run))
+
+
+def random_steps(seed, count, x):
+    """Views, results and writes, each of an earlier one. Returns them all."""
+    draw, tensors = random.Random(seed), [x]
+    for _ in range(count):
+        x = draw.choice(tensors)
+        other = draw.choice([tensor for tensor in tensors if tensor.shape == x.shape])
+        a, b = sorted(draw.randrange(x.dim()) for _ in range(2))
+        steps = [
+            partial(x.transpose, a, b),
+            partial(x.movedim, a, b),
+            partial(x.flatten, a, b),
+            partial(x.narrow, a, x.shape[a] // 2, (x.shape[a] + 1) // 2),
+            partial(x.mul_, 1.5),
+            x.contiguous,
+            x.clone,
+            partial(x.add, other),
+            partial(torch.add, torch.ones(x.shape[a:]), x),
+            partial(torch.stack if x.dim() < 4 else torch.cat, [x, other], a),
+            partial(x.sum, a, keepdim=True),
+            partial(x.flip, a),
+            partial(F.dropout, x, 0.2),
+        ]
+        tensors.append(draw.choice(steps)())
+        if draw.random() < 0.1:
+            x.stride()
+    return tensors
+
+
+def written_and_joined(tensors):
+    return torch.cat([tensor.add_(1).flatten() for tensor in tensors])
+
+
+@pytest.mark.parametrize("seed", [*range(int(os.environ.get("SEEDS", 25))), 264])
+@pytest.mark.parametrize("place", ["within", "outside", "checkpoint", "reentrant"])
+def test_random_views_and_writes(seed, place):
+    def run(x):
+        return written_and_joined(random_steps(seed, 10, x))
+
+    def in_a_checkpoint(x):
+        return checkpoint(lambda x: run(x + 1).square(), x, use_reentrant=place == "reentrant")
+
+    if place == "outside":
+        model = after_conv(partial(random_steps, -seed, 3))
+        assert_runs_alike(lambda model: run(model(image())[-1]), model)
+        return
+    model = after_conv(run if place == "within" else in_a_checkpoint)
+    assert_runs_alike(output_and_gradients, model)
     with torch.inference_mode():
-        assert_runs_alike(lambda model: model(image()), after_conv(run))
+        assert_runs_alike(lambda model: model(image()), model)
+
+
+def test_what_a_program_keeps_has_pytorchs_strides_though_a_backward_pass_holds_it():
+    def program(model):
+        kept = []
+        model[0].register_forward_hook(lambda _, __, output: kept.append(output))
+        first = model[1](model[0](x := image().requires_grad_()))
+        output = model[2](first)
+        assert all(
+            map.is_contiguous() and map.contiguous() is map for map in [*kept, first, output]
+        )
+        return torch.autograd.grad(output.square().sum(), [x, first, *kept])
+
+    assert_runs_alike(program, nn.Sequential(conv(), nn.BatchNorm2d(32), conv(32)))
 
 
 def test_a_look_at_the_strides_cuts_no_alias():

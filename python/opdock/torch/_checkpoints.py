@@ -1,0 +1,48 @@
+"""torch.utils.checkpoint calls its function again in the backward pass, with no mode. Nothing
+reaches that call, so this wraps the two places where a checkpoint is given its function."""
+
+from collections.abc import Callable, Iterator
+from functools import wraps
+from typing import Any
+
+from torch.utils import checkpoint
+
+from ._scope import Scope, current_scope, region
+
+
+def _engaged_scope() -> Scope | None:
+    """None also within another library's checkpoint, whose second call will have none."""
+    scope = current_scope()
+    return scope if scope and scope.region == region() else None
+
+
+def _wrap_reentrant(own: Callable[..., Any]) -> Any:
+    @wraps(own)
+    def apply(function: Any, /, *arguments: Any) -> Any:
+        scope = _engaged_scope()
+        return own(scope.bind(function) if scope else function, *arguments)
+
+    return staticmethod(apply)
+
+
+def _wrap_generator(own: Callable[..., Iterator[None]]) -> Any:
+    """The first call is made between its two steps."""
+
+    @wraps(own)
+    def steps(function: Any, /, *arguments: Any, **keywords: Any) -> Iterator[None]:
+        scope = _engaged_scope()
+        own_steps = own(scope.bind(function) if scope else function, *arguments, **keywords)
+        if scope:
+            next(own_steps)
+            outer, scope.region = scope.region, region()
+            yield
+            scope.region = outer
+        yield from own_steps
+
+    return steps
+
+
+checkpoint.CheckpointFunction.apply = _wrap_reentrant(checkpoint.CheckpointFunction.apply)
+checkpoint._checkpoint_without_reentrant_generator = _wrap_generator(
+    checkpoint._checkpoint_without_reentrant_generator
+)
