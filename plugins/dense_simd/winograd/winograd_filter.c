@@ -93,7 +93,10 @@ opd_status winograd_filter_query(opd_setup *setup)
                           tiles * (inputs + outputs) * (transform + spill_cycles(&w.tiling, l)) +
                           packing_cycles(&l->blocking, (double)partials_floats(&w.sums), 0);
     const double GUARDED = 1.4; /* Measured, on a ResNet's gradients. */
-    setup->cost = nanoseconds(GUARDED * cycles * makespan(w.sums.split, l->threads));
+    /* Behind a maximum pool the guard fails so often that the plain sums in f32 take twice as long,
+     * where a rival in 16 bits would have lost a quarter at most. */
+    const double risk = setup->key->precision == OPD_BF16 ? 1.4 : 1;
+    setup->cost = nanoseconds(GUARDED * risk * cycles * makespan(w.sums.split, l->threads));
     return OPD_OK;
 }
 
