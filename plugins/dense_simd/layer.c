@@ -158,6 +158,13 @@ double layer_lane_use(const struct layer *l)
     return (double)l->group_out / (double)round_up(l->group_out, l->blocking.lanes);
 }
 
+void layer_weigh_lanes(const struct layer *l, opd_setup *setup)
+{
+    if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
+        layer_lane_use(l) < 1)
+        setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
+}
+
 bool layer_is_narrow(const struct layer *l)
 {
     const int64_t group = l->group_in, lanes = l->blocking.lanes;

@@ -79,6 +79,8 @@ double layer_products(const struct layer *layer);
 double layer_taps_inside(const struct layer *layer);
 /* The share of a vector's lanes that a group's outputs fill. */
 double layer_lane_use(const struct layer *layer);
+/* For `query`: makes the kernel reluctant on a depthwise layer. */
+void layer_weigh_lanes(const struct layer *layer, opd_setup *setup);
 /* Whether its groups are narrow: several whole ones fill a vector, of input and output alike. */
 bool layer_is_narrow(const struct layer *layer);
 /* A layer of narrow groups, with each vector of them counted as one group and so as one panel. */

@@ -102,7 +102,7 @@ static uint64_t geometry_of(const struct method *method)
     if (method->polyphase)
         return OPD_FEATURE_STRIDES | OPD_FEATURE_PADDING | OPD_FEATURE_ASYMMETRIC_PADDING;
     return OPD_FEATURE_ANY_GEOMETRY & ~(method->winograd_tile ? OPD_FEATURE_STRIDES : 0) &
-           ~(method->type == IN_F32 ? 0 : OPD_FEATURE_GROUPS);
+           ~(method->type == IN_F32 || method->type == IN_BF16 ? 0 : OPD_FEATURE_GROUPS);
 }
 
 static opd_accuracy accuracy_of(const struct method *method)

@@ -59,7 +59,7 @@ Test(cli_precision, explain_says_why_it_changes_nothing)
                   "opdock explain m.onnx --config c.ini --backend dense_simd:direct");
     write_model("g.onnx", "in x f32 1,16,6,6; const w f32 16,1,3,3; Conv x w -> y group=16; out y",
                 false);
-    assert_prints("in f32: bf16_direct: does not understand groups",
+    assert_prints("in f32: a depthwise filter would leave lanes",
                   "opdock explain g.onnx --config c.ini");
     assert_exits(0, "opdock explain m.onnx --config c.ini --precision f32");
     cr_assert_null(strstr(out, "bf16"), "%s", out);

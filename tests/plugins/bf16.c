@@ -54,7 +54,7 @@ TEST_BF16(random_convolutions_and_gradients_match_reference)
     random_seed(1);
     for (int i = 0; i < 100; i++) {
         struct conv conv = conv_random(i % 4 ? 2 : 3);
-        conv.groups = 1;
+        conv.groups = i % 5 > 2 ? between(2, 3) : 1;
         conv.group_in = between(2, i % 3 ? 9 : 70);
         conv.group_out = between(2, i % 3 == 1 ? 70 : 9);
         check_all_passes(build, &conv);
@@ -64,7 +64,8 @@ TEST_BF16(random_convolutions_and_gradients_match_reference)
 TEST_BF16(layers_of_real_networks_match_reference)
 {
     struct conv convs[] = {conv_square(1, 1025, 40, 7, 1), conv_square(1, 24, 144, 28, 1),
-                           conv_square(1, 128, 33, 14, 3)};
+                           conv_square(1, 128, 33, 14, 3), conv_square(2, 16, 16, 14, 3)};
+    convs[3].groups = 5;
     convs[2].axis[0].stride = convs[2].axis[1].stride = 2;
     random_seed(2);
     for (int i = 0; i < COUNT(convs); i++)
@@ -91,7 +92,7 @@ Test(bf16, filter_gradients_in_boxes_match_reference)
     random_seed(6);
     for (int i = 0; i < 48; i++, tensors_release()) {
         struct conv conv = conv_random(i % 6 ? 2 : 3);
-        conv.groups = 1;
+        conv.groups = i % 5 > 2 ? between(2, 3) : 1;
         conv.batch = between(1, 3);
         conv.group_in = between(2, i % 3 ? 9 : 40);
         conv.group_out = between(2, i % 3 == 1 ? 40 : 9);

@@ -254,8 +254,9 @@ static void depthwise_gradients(struct build build)
 static void dense_gradients(struct build build)
 {
     for (int i = 0; i < 18; i++) {
-        const struct conv conv = conv_square(1, 16 * between(2, 4) + i % 2, between(32, 70),
-                                             between(5, 14), i % 3 ? 3 : 1);
+        struct conv conv = conv_square(1, 16 * between(2, 4) + i % 2, between(32, 70),
+                                       between(5, 14), i % 3 ? 3 : 1);
+        conv.groups = i % 5 > 3 ? 2 : 1;
         struct job job = layer_gradient(conv, 1 + i % 4 / 3);
         job_attr(&job, "precision=bf16");
         check_gradient(build, job, "bf16_direct");

@@ -53,9 +53,9 @@ static double cycles_of(const struct staged_filter *d, const struct boxes *b)
     const double bytes = (double)partials_floats(&d->sums) * sizeof(float);
     const double trips = bytes > (double)l->blocking.l2 ? (double)(b->chunks - d->sums.chunks) : 0;
     return trips * 2 * bytes / l->costs[COST_L3_BYTES] +
-           (double)b->chunks * (rounded_cycles(d, (double)l->taps * ins, units) +
-                                STAGING_ACROSS * staging_cycles(l, units, width) +
-                                input * (double)d->sums.split.shares);
+           (double)b->chunks *
+               (rounded_cycles(d, (double)l->taps * ins, units) +
+                STAGING_ACROSS * staging_cycles(l, units, width) + input * input_stagings(d));
 }
 
 void choose_boxes(struct staged_filter *d)
@@ -63,7 +63,7 @@ void choose_boxes(struct staged_filter *d)
     const struct layer *l = &d->sums.layer;
     if (is_guarded(l->format) || turns_input(l) || l->taps > MOST_BF16_TAPS)
         return;
-    const double bytes = 2.0 * (double)(d->pixels * (l->group_in + l->group_out));
+    const double bytes = 2.0 * (double)(d->pixels * (l->p.in_channels + l->p.out_channels));
     double least = d->cycles + bytes / l->costs[COST_MEMORY_BYTES]; /* Boxes hide that wait. */
     for (int64_t columns = min64(l->p.out[OPD_W], MOST_UNITS); columns; columns--) {
         const struct boxes b = boxes_of(l, MOST_UNITS / columns, columns);
@@ -220,7 +220,8 @@ static void stage_band(const struct chunk *chunk, int64_t first, const ptrdiff_t
             has_flat_rows(l) && min64(min64(at[0], at[1]), min64(last[0], last[1])) != ZERO_ROW;
         const struct rows rows = {is_flat ? 2 : 2 * pixels, is_flat ? pixels * pitch : channels,
                                   .at = at};
-        make_units(chunk->call, OPD_CONV_INPUT, first, rows, to + i * pitch, pitch);
+        make_units(chunk->call, OPD_CONV_INPUT, inputs_of(chunk).begin + first, rows,
+                   to + i * pitch, pitch);
     }
 }
 
@@ -232,15 +233,18 @@ static void add_chunk(const struct chunk *chunk, const struct lists *now, const 
     const int64_t products =
         range_size(chunk->share) * ceil_div(ins * d->sums.layer.taps, PIECE_ROWS);
     struct coming coming[] = {
-        coming_in(chunk, OPD_CONV_INPUT, (struct range){0, ins}, next->in_at, 2 * patch, products),
+        coming_in(chunk, OPD_CONV_INPUT, inputs_of(chunk), next->in_at, 2 * patch, products),
         coming_in(chunk, OPD_CONV_OUTPUT_GRAD, panels_columns(&d->sums.panels, chunk->share),
                   next->grad_at, 2 * units, products)};
     round_grads(chunk, units, now->grad_at);
-    for (int64_t first = 0; first < ins; first += d->boxes.channels) {
-        const struct range channels = {first, min64(first + d->boxes.channels, ins)};
-        for (int64_t c = first; c < channels.end; c += BAND)
-            stage_band(chunk, c, now->in_at, chunk->input + (c - first) * patch);
-        add_channels(chunk, channels, coming);
+    EACH_GROUP (panels, &d->sums.panels, chunk->share) {
+        const struct chunk group = chunk_for(chunk, panels);
+        for (int64_t first = 0; first < ins; first += d->boxes.channels) {
+            const struct range channels = {first, min64(first + d->boxes.channels, ins)};
+            for (int64_t c = first; c < channels.end; c += BAND)
+                stage_band(&group, c, now->in_at, chunk->input + (c - first) * patch);
+            add_channels(&group, channels, coming);
+        }
     }
 }
 

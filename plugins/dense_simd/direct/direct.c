@@ -26,8 +26,7 @@ enum {
     STEM_CHANNELS = 4,    /* Up to RGBA. */
     SHORTEST_RUN = 8,     /* Two turns of the tile's unrolled loop. */
     FEWEST_DOT_STEPS = 4, /* To pay for the sum across the lanes. */
-    MOST_PIECES = 32,     /* Pieces that share a pass over the panels: the 27 regions of 3x3x3. */
-    SPAN_ROOM = 2048      /* Room for those pieces' runs or steps, in 48 KB. */
+    SPAN_ROOM = 2048      /* Room for MOST_PIECES pieces' runs or steps, in 48 KB. */
 };
 
 struct direct {
@@ -158,9 +157,7 @@ opd_status direct_query(opd_setup *setup)
 
     if (is_guarded(l->format) && l->transposed && l->taps > 1 && volume(l->p.stride) > 1)
         setup->reluctance = "it would multiply the zeros between the input's pixels";
-    if (l->p.groups > 1 && (l->group_in == 1 || (l->transposed && l->group_out == 1)) &&
-        layer_lane_use(l) < 1)
-        setup->reluctance = "a depthwise filter would leave lanes of each vector idle";
+    layer_weigh_lanes(l, setup);
 
     const double floats = (double)weight_floats(&d);
     const double inside = layer_products(l) * layer_taps_inside(l) /
@@ -168,9 +165,10 @@ opd_status direct_query(opd_setup *setup)
     const double units = (double)layer_units(l) * (is_guarded(l->format) ? 1 : inside);
     /* Each of the eight regions that touch the padding has a tile that is partly idle. */
     const bool idles = inside < 1 && l->format->takes_whole_tiles && is_rounded(l->format);
-    double cycles = format_cycles(l, (double)(d.pixels + (idles ? 6L * l->format->tile_rows : 0)),
-                                  (double)d.panels.width / l->blocking.lanes, units) +
-                    block_staging_cycles(l, (double)(d.pixels * d.split.shares), inside);
+    double cycles =
+        format_cycles(l, (double)(d.pixels + (idles ? 6L * l->format->tile_rows : 0)),
+                      (double)d.panels.width / l->blocking.lanes, units) +
+        block_staging_cycles(l, (double)(d.pixels * max64(d.split.shares, l->p.groups)), inside);
 
     if (has_panels(d.feed) && d.panels.widest == l->blocking.lanes)
         cycles *= l->costs[COST_ONE_VECTOR];

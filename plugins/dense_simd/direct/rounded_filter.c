@@ -69,14 +69,15 @@ static void round_input(const struct chunk *chunk, const ptrdiff_t *at)
     for (int64_t c = 0; c < l->group_in; c += BAND) {
         const struct rows rows = {2 * d->units, min64(BAND, l->group_in - c), .at = at};
         float *to = chunk->input + c * d->units;
-        make_units(chunk->call, OPD_CONV_INPUT, c, rows, turns_input(l) ? band : to, BAND);
+        make_units(chunk->call, OPD_CONV_INPUT, inputs_of(chunk).begin + c, rows,
+                   turns_input(l) ? band : to, BAND);
         if (turns_input(l))
             ISA_PICK(transposer, l->isa)
                 ->run(&(struct transposition){rows.length, d->units, to, band, d->units, BAND});
     }
 }
 
-/* `at` has where the tap reads the input. */
+/* For one group's panels. `at` has where the tap reads the input. */
 static void add_tap(const struct chunk *chunk, int64_t tap, const ptrdiff_t *at)
 {
     const struct staged_filter *d = chunk->call->data;
@@ -123,6 +124,7 @@ void add_rounded_chunk(const struct chunk *chunk)
         if (masks || !has_all_grads)
             round_grads(chunk, d->units, masks ? masked_at : grad_at);
         has_all_grads = !masks;
-        add_tap(chunk, tap, in_at);
+        EACH_GROUP (panels, &d->sums.panels, chunk->share)
+            add_tap((const struct chunk[]){chunk_for(chunk, panels)}, tap, in_at);
     }
 }

@@ -12,7 +12,9 @@ double rounded_cycles(const struct staged_filter *d, double rows, double units)
     const struct layer *l = &d->sums.layer;
     const double vectors = (double)d->sums.panels.width / l->blocking.lanes;
     return format_cycles(l, rows, vectors, units) *
-           (vectors == 1 && !turns_input(l) ? l->costs[COST_ONE_VECTOR] : 1);
+           (d->sums.panels.widest == l->blocking.lanes && !turns_input(l)
+                ? l->costs[COST_ONE_VECTOR]
+                : 1);
 }
 
 static double chunk_cycles(const struct staged_filter *d)
@@ -20,7 +22,7 @@ static double chunk_cycles(const struct staged_filter *d)
     const struct layer *l = &d->sums.layer;
     const double units = (double)d->units, taps = (double)l->taps, ins = (double)l->group_in;
     const double width = (double)d->sums.panels.width, vectors = width / l->blocking.lanes;
-    const double inputs = taps * units * (double)d->sums.split.shares;
+    const double inputs = taps * units * input_stagings(d);
     if (is_guarded(l->format)) {
         /* Its tile never pairs. Staging a vector of units takes two passes over two of floats. */
         const double unit = fmax(0.5, l->format->cycles.unit), FINISH = 14, VECTOR = 14;
@@ -65,6 +67,7 @@ opd_status staged_filter_query(opd_setup *setup)
     if (max64(p->in_channels, p->out_channels) > most)
         return setup->host->fail(OPD_DECLINED, "takes up to %d channels", most);
     format_weigh(setup, l->format);
+    layer_weigh_lanes(l, setup);
     const double floats = (double)partials_floats(&d.sums);
     const double cycles = d.cycles + packing_cycles(&l->blocking, floats, floats);
     setup->cost = nanoseconds(cycles * makespan(d.sums.split, l->threads));

@@ -51,6 +51,28 @@ static inline bool turns_input(const struct layer *l)
     return l->format->step > 1;
 }
 
+/* The chunk, for only some of its panels. */
+static inline struct chunk chunk_for(const struct chunk *chunk, struct range panels)
+{
+    struct chunk some = *chunk;
+    some.share = panels;
+    return some;
+}
+
+/* The input channels of the groups of a chunk's panels. */
+static inline struct range inputs_of(const struct chunk *chunk)
+{
+    const struct partials *sums = &((const struct staged_filter *)chunk->call->data)->sums;
+    return (struct range){sums->panels.at[chunk->share.begin].group * sums->layer.group_in,
+                          (sums->panels.at[chunk->share.end - 1].group + 1) * sums->layer.group_in};
+}
+
+/* How often each pixel's input is staged, a group's channels at a time. */
+static inline double input_stagings(const struct staged_filter *d)
+{
+    return (double)max64(d->sums.split.shares, d->sums.layer.p.groups);
+}
+
 /* For both pixels of each of the chunk's units, where that tap reads the input; or with NULL, where
  * its gradient is. Padding, and what follows the last pixel, is a ZERO_ROW. */
 void list_pixels(const struct chunk *chunk, const int64_t *tap, ptrdiff_t *at);

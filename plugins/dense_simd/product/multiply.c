@@ -171,28 +171,52 @@ void aim_at_panel(const struct block *b, int64_t index, bool is_largest, struct 
         prefetch_lead(b->fusion.bias + panel[1].first, panel[1].columns + 1);
 }
 
-static void multiply_pieces(const struct block *b)
+/* `group_step` is from one group's input to the next. */
+static void multiply_pieces(const struct block *b, struct range some, ptrdiff_t group_step)
 {
     const struct layer *l = b->layer;
     const float *const in = b->pieces->in;
     const struct product *largest = b->pieces;
     for (const struct product *piece = b->pieces; piece < b->pieces + b->count; piece++)
         largest = piece->rows > largest->rows ? piece : largest;
-    for (int64_t i = b->share.begin; i < b->share.end; i++)
+    for (int64_t i = some.begin; i < some.end; i++)
         for (struct product *piece = b->pieces; piece < b->pieces + b->count; piece++) {
             aim_at_panel(b, i, piece == largest, piece);
-            piece->in = in + b->panels->at[i].group * l->group_in * l->in.channel;
+            piece->in = in + b->panels->at[i].group * group_step;
             l->format->multiply(piece);
             l->tiles->activate(piece);
         }
 }
 
+/* Each group's rows are rounded in turn, from copies of the pieces. */
+static void multiply_rounded(const struct block *b)
+{
+    const struct layer *l = b->layer;
+    struct product pieces[MOST_PIECES];
+    struct block group = *b;
+    group.pieces = pieces;
+    EACH_GROUP (some, b->panels, b->share) {
+        const int64_t first = b->panels->at[some.begin].group * l->group_in * l->in.channel;
+        for (int i = 0; i < b->count; i++) {
+            pieces[i] = b->pieces[i];
+            pieces[i].in = element_at(pieces[i].in, first, l->in_is_short);
+        }
+        round_pieces(&group);
+        multiply_pieces(&group, some, 0);
+        for (int i = 0; i < b->count; i++)
+            b->pieces[i].ahead = pieces[i].ahead;
+    }
+}
+
 void multiply_block(const struct block *b)
 {
-    const struct format *format = b->layer->format;
-    format_enter(format);
-    if (is_rounded(format))
-        round_pieces(b);
-    (is_guarded(format) ? multiply_guarded : multiply_pieces)(b);
-    format_leave(format);
+    const struct layer *l = b->layer;
+    format_enter(l->format);
+    if (is_rounded(l->format))
+        multiply_rounded(b);
+    else if (is_guarded(l->format))
+        multiply_guarded(b);
+    else
+        multiply_pieces(b, b->share, l->group_in * l->in.channel);
+    format_leave(l->format);
 }

@@ -4,6 +4,9 @@
 
 #include "packed.h"
 
+/* Pieces that share a pass over the panels: the 27 regions of 3x3x3. */
+enum { MOST_PIECES = 32 };
+
 enum { MOST_COPIED_ROWS = 24 };
 
 /* What a plan needs of each worker's scratch, for blocks of up to `rows` with up to `runs` runs in

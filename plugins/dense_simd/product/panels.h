@@ -37,6 +37,20 @@ static inline struct range panels_columns(const struct panels *panels, struct ra
     return (struct range){panels->at[some.begin].first, last->first + last->columns};
 }
 
+/* The first of some panels, and those after it in its group. */
+static inline struct range panels_of_one_group(const struct panels *panels, struct range some)
+{
+    int64_t end = some.begin;
+    while (end < some.end && panels->at[end].group == panels->at[some.begin].group)
+        end++;
+    return (struct range){some.begin, end};
+}
+
+/* Walks a range of panels, one group's at a time. */
+#define EACH_GROUP(some, panels, all)                                                    \
+    for (struct range some = panels_of_one_group(panels, all); (some).begin < (all).end; \
+         (some) = panels_of_one_group(panels, (struct range){(some).end, (all).end}))
+
 /* A block of a filter in panel order: element (tap, channel, column) is at
  * memory[tap * tap_stride + (channel - channels.begin) * width + column]. */
 struct filter_block {
