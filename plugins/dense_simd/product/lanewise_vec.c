@@ -7,14 +7,22 @@ SPECIALIZED int rows_for(int sums)
     return (int)min64(TILE_ROWS, TILE_SUMS / sums);
 }
 
+/* GCC unrolls a loop that doubles its counter too late to keep the sums in registers. So such loops
+ * count the doublings. */
+SPECIALIZED int doublings_to(int group)
+{
+    return __builtin_ctz((unsigned)group);
+}
+
 /* A vector holds several groups. Sum j is what each lane's input adds to the output at lane ^ j. */
 SPECIALIZED vec fold_groups(vec *sums, int group)
 {
     UNROLL
-    for (int distance = 1; distance < group; distance *= 2) {
+    for (int level = 0; level < doublings_to(group); level++) {
         UNROLL
-        for (int j = 0; j < group; j += 2 * distance)
-            sums[j] += vec_swap_lanes(sums[j + distance], distance);
+        for (int j = 0; j < group; j++)
+            if (j % (2 << level) == 0)
+                sums[j] += vec_swap_lanes(sums[j + (1 << level)], 1 << level);
     }
     return sums[0];
 }
@@ -88,13 +96,15 @@ SPECIALIZED void untangle(vec *sums, int group)
 {
     const ivec lane = {QUADS(0, 1, 2, 3)};
     UNROLL
-    for (int bit = 1; bit < group; bit *= 2) {
+    for (int level = 0; level < doublings_to(group); level++) {
+        const int bit = 1 << level;
         UNROLL
         for (int j = 0; j < group; j++)
             sums[j] = j & bit ? vec_swap_lanes(sums[j], bit) : sums[j];
     }
     UNROLL
-    for (int bit = 1; bit < group; bit *= 2) {
+    for (int level = 0; level < doublings_to(group); level++) {
+        const int bit = 1 << level;
         UNROLL
         for (int j = 0; j < group; j++) {
             if (j & bit)
