@@ -4,6 +4,7 @@
 #include "../../common/loops/shorts.h"
 #include "../kernels.h"
 #include "../product/partial.h"
+#include "regions.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -195,9 +196,11 @@ static void add_steps(const struct direct_filter *d, struct lists *lists, const 
     const ptrdiff_t step = l->in.axis[OPD_W], weight_step = d->weight_step;
     struct span *to = lists->steps + list * d->chunk + lists->counts[list];
     lists->counts[list] += range_size(columns);
-    for (int64_t column = columns.begin; column < columns.end; column++)
-        *to++ =
-            (struct span){row + (column * stride + reach) * step, (first + column) * weight_step};
+    offset_pair next = {row + (columns.begin * stride + reach) * step,
+                        (first + columns.begin) * weight_step};
+    for (int64_t i = 0; i < range_size(columns);
+         i++, next += (offset_pair){stride * step, weight_step})
+        memcpy(to + i, &next, sizeof next);
 }
 
 static struct range overlap(struct range a, struct range b)
@@ -217,6 +220,9 @@ static void list_line(const struct direct_filter *d, struct lists *lists, const 
     struct range joined = overlap(overlap(line->columns, d->inside[0]), d->inside[k[OPD_W] - 1]);
     joined.end = joins ? joined.end : joined.begin;
 
+    /* Away from the padding, the joined taps have the whole line. */
+    const bool is_joined = range_size(joined) == range_size(line->columns);
+
     for (int64_t z = 0, tap = 0; z < k[OPD_D]; z++)
         for (int64_t y = 0; y < k[OPD_H]; y++, tap += k[OPD_W]) {
             const int64_t in_z = source(p, line, OPD_D, z), in_y = source(p, line, OPD_H, y);
@@ -224,11 +230,14 @@ static void list_line(const struct direct_filter *d, struct lists *lists, const 
                 line->image * l->in.image + in_z * l->in.axis[OPD_D] + in_y * l->in.axis[OPD_H];
             if (joins && tap == 0)
                 add_steps(d, lists, line, l->taps, row, 0, joined);
-            for (int64_t x = 0; in_z >= 0 && in_y >= 0 && x < k[OPD_W]; x++) {
+            for (int64_t x = 0; !is_joined && in_z >= 0 && in_y >= 0 && x < k[OPD_W]; x++) {
                 const struct range all = overlap(line->columns, d->inside[x]);
                 const struct range done = overlap(all, joined);
-                add_steps(d, lists, line, tap + x, row, x, (struct range){all.begin, done.begin});
-                add_steps(d, lists, line, tap + x, row, x, (struct range){done.end, all.end});
+                if (all.begin < done.begin)
+                    add_steps(d, lists, line, tap + x, row, x,
+                              (struct range){all.begin, done.begin});
+                if (done.end < all.end)
+                    add_steps(d, lists, line, tap + x, row, x, (struct range){done.end, all.end});
             }
         }
 }
@@ -249,9 +258,9 @@ static void list_chunk(const struct direct_filter *d, struct lists *lists, struc
         const ptrdiff_t step = l->out.axis[OPD_W], row = line.image * l->out.image +
                                                          line.at[OPD_D] * l->out.axis[OPD_D] +
                                                          line.at[OPD_H] * l->out.axis[OPD_H];
-        ptrdiff_t *at = lists->grad_at + lists->pixels;
-        for (int64_t x = line.columns.begin; x < line.columns.end; x++)
-            *at++ = row + x * step;
+        /* Gradients that are read in place need only the first. */
+        list_evenly(lists->grad_at + lists->pixels, d->copies_grads ? range_size(line.columns) : 1,
+                    row + line.columns.begin * step, step);
         lists->pixels += range_size(line.columns);
     }
 }

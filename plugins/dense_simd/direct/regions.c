@@ -108,10 +108,10 @@ void region_list_pixels(const struct region *region, const struct layer *l, stru
             out += (axis[a]->out + j[a] * axis[a]->out_step) * l->out.axis[a];
         }
         const int64_t count = min64(left, axis[OPD_W]->count - j[OPD_W]);
-        for (int64_t i = 0; i < count; i++) {
-            *in_at++ = in + i * in_step;
-            *out_at++ = out + i * out_step;
-        }
+        list_evenly(in_at, count, in, in_step);
+        list_evenly(out_at, count, out, out_step);
+        in_at += count;
+        out_at += count;
         left -= count;
         j[OPD_W] = 0;
         int a = OPD_H;

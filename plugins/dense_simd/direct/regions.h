@@ -10,6 +10,8 @@
 
 #include "../layer.h"
 
+#include <string.h>
+
 /* A region along one axis. Its output j is at out + j * out_step, and for m below `taps` that has
  * tap number tap + m * tap_step on the input at in + j * in_step + m * reach. */
 struct stretch {
@@ -34,3 +36,19 @@ void region_list_pixels(const struct region *region, const struct layer *layer, 
                         ptrdiff_t *in_at, ptrdiff_t *out_at);
 /* Each tap's offset from the first, and its number in the filter. Returns how many there are. */
 int64_t region_list_taps(const struct region *region, const struct layer *layer, struct span *taps);
+
+/* Lists are written two offsets at a time. That shows on a stem, whose sums are short. */
+typedef ptrdiff_t offset_pair __attribute__((vector_size(2 * sizeof(ptrdiff_t))));
+_Static_assert(sizeof(offset_pair) == sizeof(struct span), "a span is such a pair");
+
+static inline void list_evenly(ptrdiff_t *to, int64_t count, ptrdiff_t first, ptrdiff_t step)
+{
+    offset_pair low = {first, first + step}, high = low + 2 * step;
+    int64_t i = 0;
+    for (; i + 4 <= count; i += 4, low += 4 * step, high += 4 * step) {
+        memcpy(to + i, &low, sizeof low);
+        memcpy(to + i + 2, &high, sizeof high);
+    }
+    for (; i < count; i++)
+        to[i] = first + i * step;
+}
