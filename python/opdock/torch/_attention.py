@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from ._layout import new_like
+from ._linear import LEAST_SIDE, OpdockMatmul
 from ._plumbing import as_operands
 from ._runtime import Call
 from ._taking import (
@@ -74,8 +75,26 @@ def _check_mask(mask: Tensor, query: Tensor, keys: int) -> None:
     need_valid(mask.dtype in (torch.bool, torch.float32, query.dtype))
     scores = (*query.shape[:3], keys)[-mask.dim() :]
     need_valid(all(size in (1, whole) for size, whole in zip(mask.shape, scores, strict=True)))
-    if mask.requires_grad and torch.is_grad_enabled():
-        raise Left("its mask needs a gradient")
+
+
+def _in_steps(
+    call: Call, mask: Tensor | None, dropout: float, query: Tensor, key: Tensor, value: Tensor
+) -> Tensor:
+    """With all the scores in memory, in f32, as PyTorch has them for dropout and for a mask's
+    gradient. So the same numbers are drawn, and only the products are ours."""
+    attrs, product = dict(call.attrs), Call("matmul", (), call.precision)
+    scale = query.shape[-1] ** -0.5 if attrs["scale"] is None else attrs["scale"]
+    if (repeats := query.shape[1] // key.shape[1]) > 1:
+        key, value = key.repeat_interleave(repeats, 1), value.repeat_interleave(repeats, 1)
+    scores = record(OpdockMatmul, query.float() * scale, key.float().mT, product, torch.float32)
+    if attrs["causal"]:
+        mask = scores.new_ones(scores.shape[2:], dtype=torch.bool).tril()
+    if mask is not None:
+        scores += torch.where(mask, 0.0, -math.inf) if mask.dtype == torch.bool else mask
+    softmax = torch.softmax if mask is None else torch._safe_softmax  # It allows blind rows.
+    weights = torch.dropout(softmax(scores, -1), dropout, True)
+    output: Tensor = record(OpdockMatmul, weights, value.float(), product, torch.float32)
+    return output
 
 
 @takes(torch._C._nn, "scaled_dot_product_attention")
@@ -92,9 +111,7 @@ def attention(
     enable_gqa: bool = False,
 ) -> Any:
     dtype, precision = product_type(run, query, key, value)
-    if dropout_p:
-        raise Left("it has dropout")
-    need_valid(query.dim() == key.dim() == 4 and key.shape == value.shape)
+    need_valid(0 <= dropout_p <= 1 and query.dim() == key.dim() == 4 and key.shape == value.shape)
     (batch, heads, _, depth), (_, key_heads, keys, _) = query.shape, key.shape
     need_size(query.numel() * keys, LEAST_PRODUCTS)
     need_valid(key.shape[::3] == (batch, depth) and (scale is None or math.isfinite(scale)))
@@ -102,12 +119,18 @@ def attention(
     if attn_mask is not None:
         need_valid(not is_causal)
         _check_mask(attn_mask, query, keys)
+    call = Call("attention", (("scale", scale), ("causal", bool(is_causal))), precision)
+    if dropout_p or attn_mask is not None and attn_mask.requires_grad and torch.is_grad_enabled():
+        need_kernel("matmul", "dense_simd")
+        if min(query.shape[2], keys, depth) < LEAST_SIDE:
+            raise Left("it has too few rows or columns")
+        with torch.autocast("cpu", enabled=False):
+            return _in_steps(call, attn_mask, dropout_p, query, key, value).to(dtype)
     if keys > MOST_KEYS or keys * depth > MOST_HEAD_ELEMENTS or depth > DEEPEST:
         raise Left("a head's keys are too many")
     if torch.is_grad_enabled() and 2 * batch * key_heads < torch.get_num_threads():
         raise Left("its heads are too few for the threads")
     need_kernel("attention_grad", "dense_simd")
-    call = Call("attention", (("scale", scale), ("causal", bool(is_causal))), precision)
     return record(OpdockAttention, *as_operands(dtype, query, key, value), attn_mask, (call, dtype))
 
 

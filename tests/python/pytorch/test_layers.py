@@ -315,3 +315,25 @@ def test_a_zero_background_opens_no_relu():
     assert ours_in(fast(x))
     for actual, expected in zip(fast.parameters(), plain.parameters(), strict=True):
         assert_near(actual.grad, expected.grad, 1e-3)
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+@pytest.mark.parametrize("kind", ["plain", "causal", "grouped", "blind row", "learned"])
+def test_attention_with_dropout_or_a_learned_mask_draws_pytorchs_numbers(kind, autocast):
+    def attend(query, pairs, bias):
+        key, value = pairs[:, :, :2] if kind == "grouped" else pairs
+        mask = {"blind row": (bias > 0) & (torch.arange(64) > 0)[:, None], "learned": bias}.get(kind)
+        options = {"is_causal": kind == "causal", "enable_gqa": kind == "grouped"}
+        dropout = 0 if kind == "learned" else 0.3
+        with torch.autocast("cpu", enabled=autocast):
+            return F.scaled_dot_product_attention(query, key, value, mask, dropout, **options)
+
+    def program(model):
+        output = model()
+        assert ours_in(output).count("Matmul") == 2 * ("_opdock" in vars(model))
+        output.backward(torch.randn(output.shape).to(output.dtype))
+        return [output, *[p.grad for p in model.parameters() if p.grad is not None]]
+
+    shapes = (2, 4, 64, 32), (2, 2, 4, 80, 32), (4, 64, 80)
+    model = Calls(attend, *map(torch.randn, shapes))
+    assert_runs_alike(program, model, 2e-2 if autocast else 1e-4)
