@@ -33,8 +33,8 @@ static bool is_stopover(const opd_desc *special, const opd_desc *other)
     const opd_desc nearest = nearest_on_host(special);
     const bool is_stored_so =
         other->layout == OPD_ANY || (!other->place && opd_same_storage(other, &nearest));
-    return (special->place || special->format) &&
-           !(is_stored_so && opd_same_quantization(other, &nearest));
+    return (special->place || special->format) && !(is_stored_so && other->dtype == nearest.dtype &&
+                                                    opd_same_quantization(other, &nearest));
 }
 
 static opd_status lower(opd_planner *planner, opd_step *whole)

@@ -144,6 +144,14 @@ Test(passes, random_graphs_survive_fusing_and_sharing_memory)
         check_random_graph();
 }
 
+Test(passes, a_cast_can_leave_another_backends_layout)
+{
+    use_settings("[plugins]\nenable = mkldnn, " DEFAULT_BACKENDS);
+    assert_matches_unfused(context, "in x f32 1,16,12,12; const w f32 16,1,3,3; "
+                                    "ConvTranspose x w -> a group=16; Cast a -> d to=11; "
+                                    "Neg d -> y; out y");
+}
+
 Test(passes, random_graphs_run_in_other_backends_layouts)
 {
     static const char *const firsts[] = {"mkldnn", "gemm_cpu", "minimal"};
