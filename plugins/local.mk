@@ -70,6 +70,7 @@ DENSE_FILES = \
 	plugins/dense_simd/plugin.c plugins/dense_simd/attention/attention.c \
 	plugins/dense_simd/attention/gradient.c \
 	plugins/dense_simd/direct/staged_filter.c plugins/dense_simd/direct/direct.c \
+	plugins/dense_simd/direct/direct_run.c plugins/dense_simd/direct/plan.h \
 	plugins/dense_simd/stem/bf16.c plugins/dense_simd/stem/lines.c \
 	plugins/dense_simd/stem/plain.c plugins/dense_simd/stem/winograd.c \
 	plugins/dense_simd/blocks/blocks.c plugins/dense_simd/blocks/pack.c \
@@ -86,6 +87,7 @@ DENSE_FILES = \
 	plugins/dense_simd/product/matrices.c plugins/dense_simd/product/panels.c \
 	plugins/dense_simd/product/partial.c plugins/dense_simd/product/split.c \
 	plugins/dense_simd/recurrent/recurrent.c plugins/dense_simd/winograd/tiling.c \
+	plugins/dense_simd/winograd/winograd_run.c \
 	plugins/dense_simd/winograd/winograd.c plugins/dense_simd/winograd/winograd_filter.c \
 	plugins/dense_simd/winograd/winograd_weights.c
 if DENSE_SIMD

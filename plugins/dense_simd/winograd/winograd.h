@@ -14,6 +14,8 @@
 #include "../guard/tiles.h"
 #include "../product/packed.h"
 
+/* The most tiles in a block. The 36 planes of more would outgrow any L2 from 64 channels on. */
+enum { MOST_BLOCK = 96 };
 enum { MOST_SLICE = 64 }; /* In channels. */
 
 struct winograd {
