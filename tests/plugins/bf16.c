@@ -72,17 +72,6 @@ TEST_BF16(layers_of_real_networks_match_reference)
         check_all_passes(build, &convs[i]);
 }
 
-static bool has_boxes(struct build b, const struct job *job)
-{
-    opd_plan *plan = NULL;
-    assert_ok(job_plan(b.context, job, kernel_of(b, "bf16_direct"), &plan));
-    bool found = false;
-    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
-        found |= strstr((*step)->detail, "boxes") != NULL;
-    opd_plan_destroy(plan);
-    return found;
-}
-
 /* Boxes overhang these maps. An infinity at an edge must reach only the taps that read it. */
 Test(bf16, filter_gradients_in_boxes_match_reference)
 {
@@ -108,7 +97,7 @@ Test(bf16, filter_gradients_in_boxes_match_reference)
         struct tensor *spoiled = job_get(&job, i % 8 == 2 ? "input" : "output_grad");
         if (i % 4 == 2)
             put(spoiled, spoiled->count - 1, INFINITY);
-        boxed += has_boxes(build, &job);
+        boxed += strstr(detail_of(build, "bf16_direct", &job), "boxes") != NULL;
         assert_matches_reference(context, &job, "dense_simd:bf16_direct", 1e-4);
     }
     cr_assert_gt(boxed, 24);

@@ -73,3 +73,17 @@ static inline struct job one_to_one(const char *op, const char *attrs, struct te
     job_attr(&job, "%s", attrs);
     return job;
 }
+
+/* That kernel's own words on how it would run the job. The next call overwrites them. */
+static inline const char *detail_of(struct build build, const char *kernel, const struct job *job)
+{
+    static char detail[256];
+    opd_plan *plan = NULL;
+    assert_ok(job_plan(build.context, job, kernel_of(build, kernel), &plan));
+    detail[0] = '\0';
+    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
+        if (!(*step)->once && strcmp((*step)->kernel, kernel) == 0)
+            snprintf(detail, sizeof detail, "%s", (*step)->detail);
+    opd_plan_destroy(plan);
+    return detail;
+}

@@ -48,13 +48,7 @@ static void on_this_processor(void (*test)(struct build))
 /* Whether the kernel would run the job on the instructions of that name. */
 static bool runs_on(struct build b, const char *kernel, const struct job *job, const char *name)
 {
-    opd_plan *plan = NULL;
-    assert_ok(job_plan(b.context, job, kernel_of(b, kernel), &plan));
-    bool found = false;
-    for (const opd_step_info *const *step = opd_plan_describe(plan)->steps; *step; step++)
-        found |= strncmp((*step)->detail, name, strlen(name)) == 0;
-    opd_plan_destroy(plan);
-    return found;
+    return strncmp(detail_of(b, kernel, job), name, strlen(name)) == 0;
 }
 
 static struct job product(int64_t rows, int64_t depth, int64_t columns)
