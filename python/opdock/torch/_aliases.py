@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ._taking import TAKERS, Run, is_plain, takes
+from ._taking import HIDERS, TAKERS, Run, hides, is_plain
 from ._turned import pytorchs_strides, turn_back, turn_of
 from ._views import expose, linked
 
@@ -79,13 +79,14 @@ for _owner, _names in (
     (_FUNCTIONS, "flatten ravel reshape view_as_complex"),
 ):
     for _name in _names.split():
-        takes(_owner, _name)(partial(_reshape, getattr(_owner, _name)))
-    takes(_owner, "as_strided")(_as_strided)
-takes(_METHODS, "is_contiguous", "storage_offset", "stride")(_look_at_memory)
-takes(_METHODS, "data_ptr", "numpy", "untyped_storage")(_get_address)
-takes(Tensor, "__array__", "__dlpack__")(_get_address)
-takes(_METHODS, "to")(_to)
-takes(_METHODS, "detach")(_reach_behind)
-takes(torch._C._autograd, "_get_data_attr")(_reach_behind)  # `.data`, in a compiled graph.
+        hides(_owner, _name)(partial(_reshape, getattr(_owner, _name)))
+    hides(_owner, "as_strided")(_as_strided)
+hides(_METHODS, "is_contiguous", "storage_offset", "stride")(_look_at_memory)
+hides(_METHODS, "data_ptr", "numpy", "untyped_storage")(_get_address)
+hides(Tensor, "__array__", "__dlpack__")(_get_address)
+hides(_METHODS, "to")(_to)
+hides(_METHODS, "detach")(_reach_behind)
+hides(torch._C._autograd, "_get_data_attr")(_reach_behind)  # `.data`, in a compiled graph.
 for _accessor in _METHODS.data.__get__, _METHODS.data.__set__, _METHODS.grad_fn.__get__:
     TAKERS[_accessor] = _reach_behind
+    HIDERS.add(_accessor)

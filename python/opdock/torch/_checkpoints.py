@@ -35,8 +35,11 @@ def _wrap_generator(own: Callable[..., Iterator[None]]) -> Any:
         if scope:
             next(own_steps)
             outer, scope.region = scope.region, region()
-            yield
-            scope.region = outer
+            try:
+                yield
+            finally:  # After an exception this may run late, when the module has been left.
+                if scope.region == region():
+                    scope.region = outer
         yield from own_steps
 
     return steps

@@ -9,8 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from ._layout import strides_like
-from ._taking import Run, takes
+from ._taking import Run, hides
 from ._turned import pytorchs_strides
+
+_IN_PLACE = "bernoulli_ cauchy_ exponential_ geometric_ log_normal_ normal_ random_ uniform_"
 
 
 def _like_pytorchs(tensor: Any) -> Tensor | None:
@@ -55,12 +57,12 @@ def _draw_in_place(method: Any, run: Run, tensor: Tensor, *arguments: Any, **key
     return NotImplemented if blank is None else tensor.copy_(method(blank, *arguments, **keywords))
 
 
-takes(functional, "dropout")(_dropout)
-takes(functional, "alpha_dropout")(_alpha_dropout)
-takes(torch._C._VariableFunctions, "dropout")(partial(_native_dropout, False))
-takes(torch._C._VariableFunctions, "dropout_")(partial(_native_dropout, True))
+hides(functional, "dropout")(_dropout)
+hides(functional, "alpha_dropout")(_alpha_dropout)
+hides(torch._C._VariableFunctions, "dropout")(partial(_native_dropout, False))
+hides(torch._C._VariableFunctions, "dropout_")(partial(_native_dropout, True))
 for _name in "rand_like", "randn_like", "randint_like":
     _function = getattr(torch._C._VariableFunctions, _name)
-    takes(torch._C._VariableFunctions, _name)(partial(_draw_like, _function))
-for _name in "bernoulli_", "exponential_", "normal_", "uniform_":
-    takes(torch._C.TensorBase, _name)(partial(_draw_in_place, getattr(torch._C.TensorBase, _name)))
+    hides(torch._C._VariableFunctions, _name)(partial(_draw_like, _function))
+for _name in _IN_PLACE.split():
+    hides(torch._C.TensorBase, _name)(partial(_draw_in_place, getattr(torch._C.TensorBase, _name)))

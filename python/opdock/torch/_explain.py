@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from .._calls import printable
 from ._runtime import witness
 from ._scope import MARK, Scope, new_settings
-from ._taking import LEAST_ELEMENTS, TAKERS, Left, is_plain
+from ._taking import HIDERS, LEAST_ELEMENTS, TAKERS, Left, is_plain
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class _Recorder(Scope):
             ops: list[Any] = []
             token = witness.set(ops)
             try:
-                result = self.offer(taker, arguments, keywords)
+                result = self.offer(taker, arguments, keywords, function in HIDERS)
             except Left as left:
                 reason = str(left)
             finally:

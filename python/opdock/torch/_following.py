@@ -1,6 +1,7 @@
 """Notes what a function has made of turned tensors: views of them, or results that lie in another
 order than they would in PyTorch."""
 
+import warnings
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,11 +58,13 @@ class _Call:
 
 @lru_cache(maxsize=4096)
 def _strides_of_results(call: _Call) -> list[Ints | None]:
-    arguments, keywords = tree_map_only(_Outline, _Outline.on_meta, call.given)
-    try:
-        results = _listed(call.function(*arguments, **keywords))
-    except Exception:  # Its result depends on the data, and then its order never does on strides.
-        return []
+    # It is asked only once, so no dispatch mode may count it. The real call has given any warnings.
+    with torch._C._DisableTorchDispatch(), warnings.catch_warnings(action="ignore"):
+        arguments, keywords = tree_map_only(_Outline, _Outline.on_meta, call.given)
+        try:
+            results = _listed(call.function(*arguments, **keywords))
+        except Exception:  # Its result's shape depends on the data, and its order on no strides.
+            return []
     return [r.stride() if isinstance(r, Tensor) and is_dense(r) else None for r in results]
 
 

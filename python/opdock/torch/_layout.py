@@ -27,7 +27,8 @@ def dense_strides(shape: tuple[int, ...], channels_last: bool) -> tuple[int, ...
 @lru_cache(maxsize=4096)
 def strides_like(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
     """Those that torch.empty_like would give."""
-    return tuple(torch.empty_like(torch.empty_strided(shape, strides, device="meta")).stride())
+    with torch._C._DisableTorchDispatch():  # A mode would see only the first call.
+        return tuple(torch.empty_like(torch.empty_strided(shape, strides, device="meta")).stride())
 
 
 def lies_as(shape: Ints, strides: Ints, wanted: Ints) -> bool:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ._layout import Ints, new_tensor
 from ._plumbing import as_layer_operands, as_operands, differentiable_weight, weight_to_save
-from ._runtime import Call
+from ._runtime import Call, need_contiguous
 from ._taking import (
     Left,
     Run,
@@ -48,12 +48,13 @@ def _as_pixels(slot: str, shape: Ints, strides: Ints) -> tuple[Ints, Ints]:
         return shape, strides
     if slot.startswith("filter"):
         return (*shape, 1, 1), (*strides, 1, 1)
+    need_contiguous(slot, shape, strides)
     rows, channels = math.prod(shape[:-1]), shape[-1]
     return (1, channels, 1, rows), (rows * channels, 1, rows * channels, channels)
 
 
 class OpdockLinear(torch.autograd.Function):
-    """The input is contiguous."""
+    """The input is contiguous, but may have been turned back by the time of the backward pass."""
 
     @staticmethod
     def compute(input: Tensor, weight: Tensor, bias: Tensor | None, plan: Any) -> Tensor:
@@ -91,7 +92,7 @@ class OpdockLinear(torch.autograd.Function):
             grads[1].as_strided_(shape, (1, shape[0]))
         if any(wanted):
             # The library reads neither where it is not kept, but needs its shape.
-            input = _unread(*ctx.input) if input is None else input
+            input = _unread(*ctx.input) if input is None else input.contiguous()
             weight = _unread(dtype, shape) if weight is None else weight
             ctx.call.gradient().run([input, weight, output_grad.contiguous()], grads)
         return *grads, None

@@ -41,9 +41,11 @@ class Norm(NamedTuple):
 
     def compute_grads(self, saved: Any, output_grad: Tensor, activation: Activation) -> Any:
         """`saved` is the input, the weight, the bias, the mean and the variance."""
+        if self.is_by_rows:  # The input may have been turned back since the forward pass.
+            saved, output_grad = (saved[0].contiguous(), *saved[1:]), output_grad.contiguous()
         grads = new_like(saved[0]), new_like(saved[1]), new_like(saved[1])
         call = self.call(activation).gradient(*[("fixed", True)] if self.fixed else [])
-        call.run([*saved, output_grad.contiguous() if self.is_by_rows else output_grad], grads)
+        call.run([*saved, output_grad], grads)
         return grads
 
     def in_pytorch(self, input: Tensor, weight: Tensor, bias: Tensor) -> Any:
@@ -88,12 +90,14 @@ def _grads(node: Any, saved: Any, activation: Activation, output_grad: Tensor) -
 
 
 class OpdockNorm(torch.autograd.Function):
-    """`plan` is the Norm, its activation, and a list that gets the statistics."""
+    """`plan` is the Norm, its activation, and a function that is given the statistics. A checkpoint
+    may end its second call as the tensors are saved, and PyTorch has used them by then."""
 
     @staticmethod
     def forward(ctx: Any, input: Tensor, weight: Tensor, bias: Tensor, plan: Any) -> Any:
-        ctx.norm, ctx.activation, statistics = plan
-        output, *statistics[:] = ctx.norm.compute(input, weight, bias, ctx.activation)
+        ctx.norm, ctx.activation, use_statistics = plan
+        output, *statistics = ctx.norm.compute(input, weight, bias, ctx.activation)
+        use_statistics(*statistics)
         if ctx.norm.fixed:  # The running averages may move on, but these are copies.
             ctx.norm = ctx.norm._replace(fixed=tuple(statistics))
         ctx.save_for_backward(input, weight, *statistics)

@@ -1,6 +1,7 @@
 """Batch, group, instance and layer normalization. All but the last can take in an activation."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -25,9 +26,13 @@ LEAST_GROUP_PIXELS, LONGEST_ROW = 16, 1 << 14
 
 
 def _normalize(
-    norm: Norm, input: Tensor, weight: Any, bias: Any, activation: Activation = NONE
+    norm: Norm,
+    input: Tensor,
+    weight: Any,
+    bias: Any,
+    activation: Activation = NONE,
+    use_statistics: Callable[[Tensor, Tensor], None] = lambda *_: None,
 ) -> Any:
-    """Returns what `Norm.compute` does."""
     shape = (input.shape[-1 if norm.is_by_rows else 1],)
     for term in weight, bias, *norm.fixed:
         need_valid(term is None or term.shape == shape)
@@ -37,10 +42,11 @@ def _normalize(
     need_kernel("group_norm")
     weight = torch.ones(shape, dtype=torch.float32, device="cpu") if weight is None else weight
     bias = torch.zeros(shape, dtype=torch.float32, device="cpu") if bias is None else bias
-    if not torch.is_grad_enabled():
-        return norm.compute(input, weight, bias, activation)
-    statistics: list[Tensor] = []
-    return OpdockNorm.apply(input, weight, bias, (norm, activation, statistics)), *statistics
+    if torch.is_grad_enabled():
+        return OpdockNorm.apply(input, weight, bias, (norm, activation, use_statistics))
+    output, mean, variance = norm.compute(input, weight, bias, activation)
+    use_statistics(mean, variance)
+    return output
 
 
 @takes(functional, "batch_norm")
@@ -62,14 +68,16 @@ def batch_norm(
     need_valid(len(running) == 2 or training and not running)
     need_valid(all(t.shape == input.shape[1:2] and not t.requires_grad for t in running))
     if not training:
-        return _normalize(Norm(eps, fixed=running), input, weight, bias, activation)[0]
+        return _normalize(Norm(eps, fixed=running), input, weight, bias, activation)
     pixels = input.numel() // input.shape[1]
     need_valid(pixels > 1 and isinstance(momentum, float | int))
-    output, mean, variance = _normalize(Norm(eps), input, weight, bias, activation)
-    for average, value in zip(running, (mean, variance * (pixels / (pixels - 1))), strict=False):
-        # As PyTorch's own update, this must not upset an earlier call that has saved the two.
-        average.data.lerp_(value.to(average.dtype), momentum)
-    return output
+
+    def update(mean: Tensor, variance: Tensor) -> None:
+        for average, new in zip(running, (mean, variance * (pixels / (pixels - 1))), strict=False):
+            # As PyTorch's own update, this must not upset an earlier call that has saved the two.
+            average.data.lerp_(new.to(average.dtype), momentum)
+
+    return _normalize(Norm(eps), input, weight, bias, activation, update)
 
 
 @takes(functional, "group_norm")
@@ -87,7 +95,7 @@ def group_norm(
     need_valid(type(num_groups) is int and num_groups > 0 and input.shape[1] % num_groups == 0)
     if math.prod(input.shape[2:]) < LEAST_GROUP_PIXELS:
         raise Left("it has too few pixels")
-    return _normalize(Norm(eps, num_groups), input, weight, bias, activation)[0]
+    return _normalize(Norm(eps, num_groups), input, weight, bias, activation)
 
 
 @takes(functional, "instance_norm")
@@ -127,4 +135,4 @@ def layer_norm(
         raise Left("it is over more than the last axis")
     if not LEAST_CHANNELS <= input.shape[-1] <= LONGEST_ROW:
         raise Left("its rows are too short or too long")
-    return _normalize(Norm(eps, 1, is_by_rows=True), input.contiguous(), weight, bias)[0]
+    return _normalize(Norm(eps, 1, is_by_rows=True), input.contiguous(), weight, bias)

@@ -45,10 +45,17 @@ def as_one_row(_: str, shape: Ints, strides: Ints) -> tuple[Ints, Ints]:
     return (*shape[:2], 1, shape[2]), (*strides[:2], shape[2] * strides[2], strides[2])
 
 
+def need_contiguous(slot: str, shape: Ints, strides: Ints) -> None:
+    """For a form that does not pass the strides on."""
+    if not lies_as(shape, strides, dense_strides(tuple(shape), False)):
+        raise InvalidArgument(f"{slot} must be contiguous, and has the strides {[*strides]}")
+
+
 def as_matrix(slot: str, shape: Ints, strides: Ints) -> tuple[Ints, Ints]:
     """The axes before a contiguous input's or output's last become one."""
     if not slot.startswith(("input", "output")):
         return shape, strides
+    need_contiguous(slot, shape, strides)
     return (math.prod(shape[:-1]), shape[-1]), (shape[-1], 1)
 
 

@@ -31,7 +31,7 @@ from . import (  # noqa: F401
     _pools,
 )
 from ._following import follow, see
-from ._taking import TAKERS, Left, Run, why_all_is_left
+from ._taking import HIDERS, TAKERS, Left, Run, why_all_is_left
 from ._traced import call_traced
 from ._turned import Turn, turn_back_kept
 from ._views import LinkedView, call_unlinked, unlinked
@@ -101,9 +101,9 @@ class Scope(TorchFunctionMode, Run):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def offer(self, taker: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-        reason = self.why_left or why_all_is_left()
-        if reason or self.is_hiding:
+    def offer(self, taker: Any, arguments: Any, keywords: Any, only_hides: bool = False) -> Any:
+        reason = why_all_is_left(False) if only_hides else self.why_left or why_all_is_left()
+        if reason or self.is_hiding and not only_hides:
             raise Left(reason or "another TorchFunctionMode is watching")
         if self.region != region():
             raise Left("it is in an autograd.Function or a checkpoint, and in no module there")
@@ -153,7 +153,8 @@ class Scope(TorchFunctionMode, Run):
     def call(self, function: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
         if taker := TAKERS.get(function):
             try:
-                if (result := self.offer(taker, arguments, keywords)) is not NotImplemented:
+                result = self.offer(taker, arguments, keywords, function in HIDERS)
+                if result is not NotImplemented:
                     return result
             except Left:
                 pass
@@ -165,8 +166,9 @@ class Scope(TorchFunctionMode, Run):
     def call_module(self, module: nn.Module, call: Callable[[], Any]) -> Any:
         outer = self.settings, self.region, self.why_left
         settings = self.settings_of(module)
-        self.settings = self.settings if settings is None else settings
-        self.region, self.why_left = region(), _why_module_is_left(module, settings)
+        self.why_left = _why_module_is_left(module, settings)
+        if settings is not None:  # Only such a module would enter a mode in a second call.
+            self.settings, self.region = settings, region()
         try:
             if isinstance(module, nn.TransformerEncoder) and _has_fast_path(module):
                 with torch._C.DisableTorchFunction():

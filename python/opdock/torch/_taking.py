@@ -4,6 +4,7 @@ stay with PyTorch. That includes every wrong call, so that the error is PyTorch'
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,9 @@ from ._runtime import has_kernel
 
 Taker = Callable[..., Any]
 TAKERS: dict[Any, Taker] = {}
+# The functions whose takers compute nothing of their own, and only hide our layouts. A turned map
+# needs those even where the rest is left to PyTorch.
+HIDERS: set[Any] = set()
 
 FLOATS = torch.float32, torch.bfloat16
 
@@ -34,15 +38,19 @@ class Run:
     settings: dict[str, Any]
 
 
-def takes(owner: Any, *names: str) -> Callable[[Taker], Taker]:
+def takes(owner: Any, *names: str, hides: bool = False) -> Callable[[Taker], Taker]:
     def register(taker: Taker) -> Taker:
         for name in names:
             function = getattr(owner, name)
             if getattr(function, "__name__", None) == name:  # Or a program has replaced it.
                 TAKERS[function] = taker
+                HIDERS.update([function] * hides)
         return taker
 
     return register
+
+
+hides = partial(takes, hides=True)
 
 
 def _keys_of_plain_tensors() -> Iterator[int]:
@@ -116,8 +124,8 @@ def in_forward_mode() -> bool:
     return bool(torch.autograd.forward_ad._current_level >= 0)
 
 
-def why_all_is_left() -> str | None:
-    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
+def why_all_is_left(minds_dispatch_modes: bool = True) -> str | None:
+    if minds_dispatch_modes and torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
         return "a tracer or a dispatch mode is watching"
     if torch._C._are_functorch_transforms_active() or in_forward_mode():
         return "torch.func or forward-mode AD is active"

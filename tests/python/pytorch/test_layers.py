@@ -125,6 +125,10 @@ TAKEN = [
     ),
     (lambda: heads(lambda q, k, v: (q @ k.mT).softmax(-1) @ v), "Linear Matmul Matmul"),
     (lambda: heads(sdpa), "Linear Attention"),
+    (
+        lambda: heads(lambda bias, *qkv: sdpa(*qkv, bias), torch.randn(128, 128)),
+        "Linear Matmul Matmul",
+    ),
     (lambda: heads(partial(sdpa, is_causal=True, scale=0.3)), "Linear Attention"),
     (lambda: heads(partial(sdpa, attn_mask=PADDING)), "Linear Attention"),
     (
@@ -143,7 +147,6 @@ LEFT = [
     (lambda: nn.Sequential(nn.BatchNorm2d(16), nn.MaxPool2d(2)), ""),
     (lambda: after_conv(nn.MaxPool2d(2, dilation=2)), "Convolution"),
     (lambda: after_conv(nn.LayerNorm((32, 32))), "Convolution"),
-    (lambda: heads(lambda bias, *qkv: sdpa(*qkv, bias), torch.randn(128, 128)), "Linear"),
 ]
 each_taken = pytest.mark.parametrize("make", [make for make, _ in TAKEN])
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
@@ -152,6 +155,14 @@ pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize(("make", "nodes"), TAKEN + LEFT)
 def test_layers(make, nodes):
     assert_trains_alike(make(), image(), nodes)
+
+
+@each_taken
+def test_layers_whose_saved_maps_move_to_pytorchs_layout(make):
+    model, kept = nn.Sequential(conv(16, 16), make()), []
+    for module in model.modules():
+        module.register_forward_hook(lambda *call: kept.append(call))
+    assert_trains_alike(model, image())
 
 
 def step(model, x, dy, **autocast):
@@ -322,7 +333,9 @@ def test_a_zero_background_opens_no_relu():
 def test_attention_with_dropout_or_a_learned_mask_draws_pytorchs_numbers(kind, autocast):
     def attend(query, pairs, bias):
         key, value = pairs[:, :, :2] if kind == "grouped" else pairs
-        mask = {"blind row": (bias > 0) & (torch.arange(64) > 0)[:, None], "learned": bias}.get(kind)
+        mask = {"blind row": (bias > 0) & (torch.arange(64) > 0)[:, None], "learned": bias}.get(
+            kind
+        )
         options = {"is_causal": kind == "causal", "enable_gqa": kind == "grouped"}
         dropout = 0 if kind == "learned" else 0.3
         with torch.autocast("cpu", enabled=autocast):

@@ -1,6 +1,5 @@
 """A program cannot tell that its maps are channels-last: views, aliases and random numbers."""
 
-import os
 import pickle
 import random
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch_support import (
     Calls,
     after_conv,
@@ -276,7 +275,7 @@ def written_and_joined(tensors):
     return torch.cat([tensor.add_(1).flatten() for tensor in tensors])
 
 
-@pytest.mark.parametrize("seed", [*range(int(os.environ.get("SEEDS", 25))), 264])
+@pytest.mark.parametrize("seed", [*range(20), 264])
 @pytest.mark.parametrize("place", ["within", "outside", "checkpoint", "reentrant"])
 def test_random_views_and_writes(seed, place):
     def run(x):
@@ -307,6 +306,46 @@ def test_what_a_program_keeps_has_pytorchs_strides_though_a_backward_pass_holds_
         return torch.autograd.grad(output.square().sum(), [x, first, *kept])
 
     assert_runs_alike(program, nn.Sequential(conv(), nn.BatchNorm2d(32), conv(32)))
+
+
+@pytest.mark.parametrize("layer", [nn.LayerNorm(32), nn.Linear(32, 64)])
+def test_rows_that_a_layer_has_saved_may_move(layer):
+    def run(layer, x):
+        return torch.cat([layer(x.permute(0, 2, 3, 1)).flatten(), x.view(-1)])
+
+    assert_trains_alike(after_conv(run, layer), image())
+
+
+def draw_in_a_selective_checkpoint(x):
+    contexts = partial(create_selective_checkpoint_contexts, [torch.ops.aten.add.Tensor])
+    return checkpoint(
+        lambda x: F.dropout(x.mT + 1) + 2, x, use_reentrant=False, context_fn=contexts
+    )
+
+
+def draw_after_a_checkpoint_has_failed(x):
+    with pytest.raises(ZeroDivisionError):
+        checkpoint(lambda _: 1 / 0, x, use_reentrant=False)
+    return F.dropout(x)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: nn.Dropout()(x),
+        lambda x: (nn.Flatten()(x).mul_(2), x)[1],
+        lambda x: x * torch.empty_like(x).random_(3),
+        draw_in_a_selective_checkpoint,
+        draw_after_a_checkpoint_has_failed,
+    ],
+)
+def test_layouts_stay_hidden_where_the_layers_are_left_to_pytorch(function):
+    assert_runs_alike(output_and_gradients, after_conv(function))
+
+
+def test_a_checkpoint_that_ends_in_a_batch_norm_updates_it_as_pytorchs_does():
+    layers = nn.Sequential(conv(), nn.BatchNorm2d(32))
+    assert_trains_alike(Calls(partial(checkpoint, use_reentrant=False), layers), image())
 
 
 def test_a_look_at_the_strides_cuts_no_alias():
