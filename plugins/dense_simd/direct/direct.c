@@ -1,4 +1,6 @@
 /* Plans a direct convolution, and packs its filter. */
+#include "direct.h"
+
 #include "../kernels.h"
 #include "plan.h"
 

@@ -2,6 +2,7 @@
  * block of pixels through a share of the panels. */
 #include "../../common/epilogue/epilogue.h"
 #include "../kernels.h"
+#include "direct.h"
 #include "plan.h"
 
 /* A worker's lists, for the part of a block that it is working on. */

@@ -4,7 +4,6 @@
 #include "../cost/cost.h"
 #include "../product/folded.h"
 #include "../product/multiply.h"
-#include "direct.h"
 #include "regions.h"
 
 /* Room for the runs or steps of MOST_PIECES pieces, in 48 KB. */
