@@ -197,10 +197,9 @@ static void multiply_rounded(const struct block *b)
     group.pieces = pieces;
     EACH_GROUP (some, b->panels, b->share) {
         const int64_t first = b->panels->at[some.begin].group * l->group_in * l->in.channel;
-        for (int i = 0; i < b->count; i++) {
-            pieces[i] = b->pieces[i];
+        memcpy(pieces, b->pieces, (size_t)b->count * sizeof *pieces);
+        for (int i = 0; i < b->count; i++)
             pieces[i].in = element_at(pieces[i].in, first, l->in_is_short);
-        }
         round_pieces(&group);
         multiply_pieces(&group, some, 0);
         for (int i = 0; i < b->count; i++)
