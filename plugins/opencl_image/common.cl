@@ -82,3 +82,9 @@ int3 item(void)
 {
     return (int3)(get_global_id(0), get_global_id(1), get_global_id(2));
 }
+
+int place_in_group(void)
+{
+    return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) +
+           get_local_id(0);
+}

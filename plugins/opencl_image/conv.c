@@ -71,11 +71,30 @@ static opd_status query(opd_setup *setup)
     return want_image(setup, setup->outputs[0], IMAGE);
 }
 
+static bool is_lanewise(const opd_conv_params *p)
+{
+    return p->groups > 1 && (is_ragged(p) || p->out_channels / p->groups % 4);
+}
+
+/* A deep layer on a small map has too few outputs to fill a GPU, and each waits for one texel after
+ * another. So this many work items take a share of the input channels each. */
+static size_t count_sharers(const opd_setup *setup, int64_t sums)
+{
+    enum { ITEMS_PER_UNIT = 512, LEAST_CHANNELS = 16, MOST_SHARERS = 32 }; /* Tuned on an H200. */
+    const opd_conv_params *p = setup->params;
+    const int64_t room = (int64_t)client_of(setup)->device->compute_units * ITEMS_PER_UNIT;
+    const int64_t most = min64(room / max64(1, sums), p->in_channels / p->groups / LEAST_CHANNELS);
+    size_t sharers = 1;
+    while (!is_lanewise(p) && 2 * (int64_t)sharers <= min64(most, MOST_SHARERS))
+        sharers *= 2;
+    return sharers;
+}
+
 static const char *channel_option(const struct variant *v, const opd_conv_params *p)
 {
     if (v->depthwise)
         return p->out_channels > p->in_channels ? "-DDEPTHWISE -DMULTIPLIED" : "-DDEPTHWISE";
-    if (p->groups > 1 && (is_ragged(p) || p->out_channels / p->groups % 4))
+    if (is_lanewise(p))
         return "-DLANEWISE";
     return is_ragged(p) ? "-DRAGGED" : "";
 }
@@ -84,12 +103,18 @@ static opd_status prepare(opd_setup *setup)
 {
     const opd_conv_params *p = setup->params;
     const struct variant *v = setup->kernel->user;
+    const int64_t items[3] = {ceil_div(p->out[OPD_W], v->outputs), p->batch * p->out[OPD_H],
+                              ceil_div(p->out_channels, 4)};
+    const size_t sharers = count_sharers(setup, items[0] * items[1] * items[2]);
     char options[128];
     int length = snprintf(options, sizeof options, "-DOUTPUTS=%d %s%s", v->outputs,
                           channel_option(v, p), has_long_sums(p) ? " -DLONG_SUMS" : "");
     if (v->size)
         length +=
             snprintf(options + length, sizeof options - (size_t)length, " -DSIZE=%d", v->size);
+    if (sharers > 1)
+        length += snprintf(options + length, sizeof options - (size_t)length, " -DSHARED=%d",
+                           LARGEST_GROUP);
     if (v->slides)
         snprintf(options + length, sizeof options - (size_t)length, " -DSTRIDE=%d",
                  (int)p->stride[OPD_W]);
@@ -100,8 +125,7 @@ static opd_status prepare(opd_setup *setup)
     return launch_prepare(
         setup,
         &(struct launch){conv_source, options, "convolve", .inputs = 4,
-                         .items = {ceil_div(p->out[OPD_W], v->outputs), p->batch * p->out[OPD_H],
-                                   ceil_div(p->out_channels, 4)},
+                         .items = {items[0], items[1], items[2]}, .sharers = sharers,
                          .values = {WINDOW_VALUES(p),
                                     INT2(p->in_channels / p->groups, p->out_channels / p->groups),
                                     INT2(bias, setup->inputs[OPD_CONV_RESIDUAL] != NULL),

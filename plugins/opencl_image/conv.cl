@@ -6,6 +6,7 @@
  *   DEPTHWISE  each output channel reads one input channel, and MULTIPLIED: not its own
  *   LANEWISE   a texel's channels may lie in different groups
  *   LONG_SUMS  one running sum would lose too much, so each row of a block is summed apart
+ *   SHARED     the most items in a work group, if those along its third side share one sum
  *
  * Pairs are (across, down). */
 
@@ -27,6 +28,12 @@
 #define SUMS_APART true
 #else
 #define SUMS_APART false
+#endif
+
+#ifdef SHARED
+#define SHARERS ((int)get_local_size(2))
+#else
+#define SHARERS 1
 #endif
 
 /* Where a work item reads one row of one block of channels. */
@@ -136,6 +143,18 @@ float4 plain_sum(__read_only image2d_t input, row_t row, int offset, int top, in
     return sum;
 }
 
+#ifdef SHARED
+/* The sum that this item shares for output `o`. The parts are added in order. */
+float4 total(__local const float4 *parts, int o)
+{
+    const int sums = get_local_size(0) * get_local_size(1), end = sums * SHARERS;
+    float4 sum = 0.0f;
+    for (int i = place_in_group() % sums; i < end; i += sums)
+        sum += parts[o * SHARED + i];
+    return sum;
+}
+#endif
+
 /* `group` is its input and output channels. `adds` is the bias (1: per channel, 2: per element),
  * and whether there is a residual. `weights` are the residual's, and the input's least value. */
 __kernel void convolve(__write_only image2d_t output, __read_only image2d_t input,
@@ -145,9 +164,9 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
                        float2 weights, int activation, float2 parameters)
 {
     const int3 at = item();
-    if (any(at >= items))
-        return;
-    const int x = at.x * OUTPUTS, block = at.z, top = at.y % out.y * stride.y - padding.y;
+    const int block = at.z / SHARERS, share = at.z % SHARERS;
+    const int x = at.x * OUTPUTS, top = at.y % out.y * stride.y - padding.y;
+    const bool is_inside = all((int3)(at.xy, block) < items); /* The others too meet the barrier. */
     const int4 first = (4 * block + (int4)(0, 1, 2, 3)) / group.y * group.x;
     row_t row = {block * in.x, x * stride.x - padding.x, in.x, 0, weights.y, first};
     float4 sums[OUTPUTS];
@@ -155,7 +174,7 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
     for (int o = 0; o < OUTPUTS; o++)
         sums[o] = 0.0f;
 
-    for (int k = 0; !ONLY_PLAIN && k < TAPS.y; k++) {
+    for (int k = 0; is_inside && !ONLY_PLAIN && k < TAPS.y; k++) {
         const int h = top + k * dilation.y, weights_y = (block * TAPS.y + k) * TAPS.x;
         if (h < 0 || h >= in.y)
             continue;
@@ -163,25 +182,40 @@ __kernel void convolve(__write_only image2d_t output, __read_only image2d_t inpu
 #ifdef DEPTHWISE
         add_row(sums, input, row, filter, (int2)(k * TAPS.x, block), 1, taps, stride.x, dilation.x);
 #else
-        row.block_x = first.x / 4 * in.x;
-        int i = 0;
-        for (; i + 4 <= group.x; i += 4, row.block_x += in.x)
+        row.block_x = (first.x / 4 + share) * in.x;
+        int i = 4 * share;
+        for (; i + 4 <= group.x; i += 4 * SHARERS, row.block_x += SHARERS * in.x)
             add_row(sums, input, row, filter, (int2)(i, weights_y), 4, taps, stride.x, dilation.x);
 #ifdef RAGGED
-        add_row(sums, input, row, filter, (int2)(i, weights_y), group.x - i, taps, stride.x,
-                dilation.x);
+        if (i < group.x)
+            add_row(sums, input, row, filter, (int2)(i, weights_y), group.x - i, taps, stride.x,
+                    dilation.x);
 #endif
 #endif
     }
 
+#ifdef SHARED
+    __local float4 parts[OUTPUTS * SHARED];
+#pragma unroll
+    for (int o = 0; o < OUTPUTS; o++)
+        parts[o * SHARED + place_in_group()] = sums[o];
+    barrier(CLK_LOCAL_MEM_FENCE);
+#endif
+    if (!is_inside)
+        return;
+
     row.y = at.y / out.y * in.y;
-    for (int o = 0; o < OUTPUTS && x + o < out.x; o++) {
+    for (int o = share; o < OUTPUTS && x + o < out.x; o += SHARERS) {
         const int2 to = (int2)(block * out.x + x + o, at.y);
+#ifdef SHARED
+        float4 sum = total(parts, o);
+#else
         float4 sum = sums[0];
         /* A constant index keeps the sums in registers, with one copy of the activations. */
 #pragma unroll
         for (int i = 1; i < OUTPUTS; i++)
             sum = i == o ? sums[i] : sum;
+#endif
         /* add_row multiplies the side padding as zeros, which an infinite weight turns to NaN. */
         const int left = row.left + o * stride.x, right = left + (TAPS.x - 1) * dilation.x;
         if (ONLY_PLAIN || ((left < 0 || right >= in.x) && any(isnan(sum))))

@@ -71,6 +71,8 @@ static opd_status open_device(const opd_backend *backend, cl_device_id id, struc
     clGetDeviceInfo(id, CL_DEVICE_IMAGE2D_MAX_WIDTH, sizeof d.image_width, &d.image_width, NULL);
     clGetDeviceInfo(id, CL_DEVICE_IMAGE2D_MAX_HEIGHT, sizeof d.image_height, &d.image_height, NULL);
     clGetDeviceInfo(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE, sizeof d.most_bytes, &d.most_bytes, NULL);
+    clGetDeviceInfo(id, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof d.compute_units, &d.compute_units,
+                    NULL);
     clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof most_items, most_items, NULL);
     memcpy(d.most_items, most_items, sizeof d.most_items);
     cl_int error = CL_SUCCESS;

@@ -15,6 +15,7 @@ struct device {
     char identity[1024]; /* Names all that a compiled program depends on. */
     size_t image_width, image_height, most_items[3];
     cl_ulong most_bytes;
+    cl_uint compute_units;
 };
 
 enum { DEVICE_OPTION, PRECISION_OPTION, TUNE_OPTION };

@@ -5,7 +5,7 @@
 #include "images.h"
 #include "programs.h"
 
-enum { MOST_INPUTS = 4, MOST_VALUES = 12 };
+enum { MOST_INPUTS = 4, MOST_VALUES = 12, LARGEST_GROUP = 256 };
 
 /* in, out, taps, stride, dilation and padding, from a convolution's or a pool's parameters. */
 #define PAIR(sizes) INT2((sizes)[OPD_W], (sizes)[OPD_H])
@@ -18,6 +18,8 @@ struct launch {
     int inputs; /* That the kernel takes. The first stands in for those that the problem lacks. */
     int64_t items[3];
     struct value values[MOST_VALUES + 1];
+    /* If it is over 1, up to this many items share each of `items`: a whole group's third side. */
+    size_t sharers;
 
     /* From launch_prepare: */
     const struct program *program;

@@ -13,6 +13,8 @@ cl_int launch_enqueue(const struct launch *launch, cl_command_queue queue, cl_ke
     size_t items[3];
     for (int i = 0; i < 3; i++)
         items[i] = (size_t)round_up(launch->items[i], (int64_t)launch->group[i]);
+    if (launch->sharers > 1)
+        items[2] = (size_t)launch->items[2] * launch->group[2];
     cl_int error = CL_SUCCESS;
     for (int i = 0; i <= launch->inputs && !error; i++)
         error = clSetKernelArg(kernel, (cl_uint)i, sizeof(cl_mem), &memory[memory[i] ? i : 1]);
@@ -34,9 +36,11 @@ static struct limits limits_of(const struct device *device, const struct launch 
                              &limits.total, NULL);
     clGetKernelWorkGroupInfo(kernel, device->id, CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE,
                              sizeof(size_t), &limits.multiple, NULL);
+    limits.total = limits.total < LARGEST_GROUP ? limits.total : LARGEST_GROUP;
+    const size_t filled[3] = {(size_t)launch->items[0], (size_t)launch->items[1],
+                              launch->sharers > 1 ? launch->sharers : (size_t)launch->items[2]};
     for (int i = 0; i < 3; i++)
-        while (limits.sides[i] < (size_t)launch->items[i] &&
-               2 * limits.sides[i] <= device->most_items[i])
+        while (limits.sides[i] < filled[i] && 2 * limits.sides[i] <= device->most_items[i])
             limits.sides[i] *= 2;
     return limits;
 }
@@ -47,12 +51,14 @@ static size_t items_in(const size_t group[3])
 }
 
 /* Doubles each side in turn. A near cube shares the most, since neighbours along the first two
- * read the same weights and those along the third the same inputs. */
-static void set_default(size_t group[3], const struct limits *limits)
+ * read the same weights and those along the third the same inputs. A sum's sharers come first. */
+static void set_default(size_t group[3], const struct limits *limits, bool shares)
 {
-    enum { FEWEST_ITEMS = 64 };
-    const size_t wanted = 2 * limits->multiple > FEWEST_ITEMS ? 2 * limits->multiple : FEWEST_ITEMS;
+    const size_t fewest = shares ? 128 : 64;
+    const size_t wanted = 2 * limits->multiple > fewest ? 2 * limits->multiple : fewest;
     group[0] = group[1] = group[2] = 1;
+    while (shares && group[2] < limits->sides[2] && 2 * group[2] <= limits->total)
+        group[2] *= 2;
     for (int i = 0, stuck = 0;
          stuck < 3 && 2 * items_in(group) <= wanted && 2 * items_in(group) <= limits->total;
          i = (i + 1) % 3) {
@@ -105,7 +111,7 @@ static bool tune(const struct device *device, struct launch *launch, const struc
         trial.group[0] = (size_t)1 << take_digit(&digits, 7);
         trial.group[1] = (size_t)1 << 2 * take_digit(&digits, 4);
         trial.group[2] = (size_t)1 << 2 * digits;
-        if (!fits(trial.group, limits) || items_in(trial.group) < 32 || items_in(trial.group) > 256)
+        if (!fits(trial.group, limits) || items_in(trial.group) < 32)
             continue;
         const cl_ulong time = time_launch(&trial, queue, kernel, memory);
         if (time < best) {
@@ -122,7 +128,7 @@ const char *choose_group(const opd_setup *setup, struct launch *launch, cl_kerne
 {
     const struct device *device = client_of(setup)->device;
     const struct limits limits = limits_of(device, launch, kernel);
-    set_default(launch->group, &limits);
+    set_default(launch->group, &limits, launch->sharers > 1);
     if (!setup->backend->options[TUNE_OPTION]->ints[0])
         return "by default";
 

@@ -126,6 +126,37 @@ Test(opencl, each_kernel_is_chosen_runs_and_matches_reference_in_both_precisions
     }
 }
 
+/* Deep layers on small maps, with some operand that is not finite in every third. */
+static void check_shared_sums(opd_context *context, int times, int64_t most_texels)
+{
+    for (int i = 0; i < times * COUNT(variants); i++, tensors_release()) {
+        const struct variant *v = &variants[i % COUNT(variants)];
+        if (v->channels == DEPTHWISE)
+            continue;
+        struct conv conv = conv_for(v, 5);
+        conv.group_in += 4 * between(16, most_texels);
+        if (conv.groups > 1) {
+            conv.group_in += -conv.group_in & 3;
+            conv.group_out = 4;
+        }
+        struct job job = conv_job(&conv, OPD_F32, layout_random());
+        struct tensor *spoiled = job_get(&job, i % 2 ? "filter" : "input");
+        if (one_in(3))
+            put(spoiled, between(0, spoiled->count - 1), INFINITY);
+        else
+            conv_vary(&job, &conv);
+        assert_matches_reference(context, &job, "opencl_image", 2e-5);
+        assert_contains(driver.last_options, "-DSHARED");
+    }
+}
+
+Test(opencl, work_items_share_the_sums_of_deep_layers)
+{
+    opd_context *context = open_opencl("");
+    check_shared_sums(context, 2, 130);
+    opd_context_destroy(context);
+}
+
 Test(opencl, pooling_sums_and_activations_match_reference_in_both_precisions)
 {
     for (int halves = 0; halves < 2; halves++) {
@@ -149,6 +180,7 @@ Test(opencl, oclgrind_finds_no_invalid_access_or_race)
             check_variant(context, &variants[i / 3], 7, halves ? 4e-3 : 2e-5);
         for (int i = 0; i < 6; i++)
             check_pixelwise(context, i + 6 * halves, halves ? 4e-3 : 2e-5);
+        check_shared_sums(context, !halves, 17);
         opd_context_destroy(context);
     }
     assert_exits(0, "head -c 2000 log");
