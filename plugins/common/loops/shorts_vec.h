@@ -13,7 +13,8 @@ SPECIALIZED void rough_sigmoids(vec *x, int count, bool times_x)
     vec exponent[ABREAST], fraction[ABREAST], power[ABREAST];
     UNROLL
     for (int i = 0; i < count; i++) {
-        exponent[i] = x[i] * -LOG2_E;
+        /* A power that underflows would be very slow on Intel's cores. */
+        exponent[i] = vec_at_least(x[i] * -LOG2_E, vec_splat(-64));
         fraction[i] = _mm512_reduce_ps(exponent[i], _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
     }
     polynomials(power, fraction, count, fit, 4);
