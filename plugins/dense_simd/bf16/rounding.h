@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../common/simd/bytes.h"
+#include "../../common/simd/stored.h"
 #include "../product/format.h"
 
 /* What a row has left, up to a vector. */
@@ -70,8 +71,15 @@ SPECIALIZED uvec load_halves(const struct rows *rows, int64_t r, int64_t c, int 
 static void copy_across(struct rows rows, float *to, ptrdiff_t pitch)
 {
     const int rest = (int)(rows.length % LANES);
-    for (int64_t r = 0, c = 0; r < rows.count; r += 2, to += pitch) {
-        for (c = 0; c < rows.length - rest; c += LANES)
+    for (int64_t r = 0; r < rows.count; r += 2, to += pitch) {
+        int64_t c = 0;
+        if (r + 1 < rows.count && rows.at[r] != ZERO_ROW && rows.at[r + 1] != ZERO_ROW)
+            for (const void *even = element_at(rows.from, rows.at[r], true),
+                            *odd = element_at(rows.from, rows.at[r + 1], true);
+                 c + LANES <= rows.length; c += LANES)
+                vec_store(to + c, (vec)((uvec)stored_load(even, c, LANES, true) >> 16 |
+                                        (uvec)stored_load(odd, c, LANES, true)));
+        for (; c < rows.length - rest; c += LANES)
             vec_store(to + c, (vec)(load_halves(&rows, r, c, LANES) >> 16 |
                                     load_halves(&rows, r + 1, c, LANES)));
         if (rest)
