@@ -57,7 +57,11 @@ void layer_pick_code(struct layer *l, const opd_setup *setup)
     l->format = format_for(backend, method_of(setup)->type);
     /* The emulation has the baseline's vectors, and the rest of the layer must agree with it. */
     l->isa = l->format == &bf16_format_baseline ? OPD_ISA_BASELINE : backend->isa;
-    l->in_is_short = setup->inputs[l->in_slot]->dtype == OPD_BF16;
+    const opd_desc *input = setup->inputs[l->in_slot];
+    l->in_is_short = input->dtype == OPD_BF16;
+    l->in_end = 1;
+    for (int i = 0; i < input->rank; i++)
+        l->in_end += max64(0, (input->dims[i] - 1) * input->strides[i]);
     l->tiles = ISA_PICK(tile_kernels, l->isa);
     l->blocking = ISA_PICK(blocking_table, l->isa)->for_cpu(backend->host->cpu(backend));
     l->costs = costs_for(setup);

@@ -39,6 +39,7 @@ struct layer {
     const struct tile_kernels *tiles; /* In f32, whatever the format. */
     const struct format *format;
     bool in_is_short; /* Its input is in bf16. */
+    ptrdiff_t in_end; /* The offset just past the input's last element. */
     struct blocking blocking;
     const double *costs; /* By enum cost_constant. */
 

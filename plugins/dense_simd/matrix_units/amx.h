@@ -59,17 +59,19 @@ SPECIALIZED void amx_clear(void)
     tile_zero(3);
 }
 
-/* Moves a block's sums to or from memory, with tile_store or tile_load. */
-#define AMX_MOVE_SUMS(move, at, pitch, is_tall, vectors)                 \
-    do {                                                                 \
-        char *const corner = (char *)(at);                               \
-        move(0, corner, pitch);                                          \
-        if ((vectors) == 2)                                              \
-            move(1, corner + AMX_ROW_BYTES, pitch);                      \
-        if (is_tall)                                                     \
-            move(2, corner + AMX_ROWS * (pitch), pitch);                 \
-        if ((is_tall) && (vectors) == 2)                                 \
-            move(3, corner + AMX_ROWS * (pitch) + AMX_ROW_BYTES, pitch); \
+/* Moves a block's sums to or from memory, with tile_store or tile_load. There the lower tiles start
+ * at row `upper_rows`, which is 0 if there are none. */
+#define AMX_MOVE_SUMS(move, at, pitch, upper_rows, vectors) \
+    do {                                                    \
+        char *const corner = (char *)(at);                  \
+        const ptrdiff_t below = (upper_rows) * (pitch);     \
+        move(0, corner, pitch);                             \
+        if ((vectors) == 2)                                 \
+            move(1, corner + AMX_ROW_BYTES, pitch);         \
+        if (below)                                          \
+            move(2, corner + below, pitch);                 \
+        if (below && (vectors) == 2)                        \
+            move(3, corner + below + AMX_ROW_BYTES, pitch); \
     } while (0)
 
 /* What is to be read next is fetched a few lines at each step. */

@@ -16,6 +16,7 @@
 #include "matrix_units.h"
 
 #include <float.h>
+#include <math.h>
 
 #define SCALE 0x1p24F
 
@@ -38,10 +39,40 @@ SPECIALIZED void finish_rows(struct waiting *w, int rows, int vectors)
     w->done += rows;
 }
 
+/* The usual case, in which a row is one line of bf16. */
+SPECIALIZED void finish_lines(struct waiting *w, int64_t end, bool adds)
+{
+    const struct fusion *f = &w->p->fusion;
+    const float low = f->clamps_low ? f->low : -INFINITY,
+                high = f->clamps_high ? f->high : INFINITY;
+    const vec weight = vec_splat(f->addend_weight), factor = w->factor,
+              bias[2] = {w->bias[0], w->bias[1]};
+    const ptrdiff_t *at = w->p->out_at + w->first;
+    const void *addend = f->addend;
+    void *out = w->p->out;
+    for (int64_t r = w->done; r < end; r++) {
+        vec sums[2];
+        UNROLL
+        for (int v = 0; v < 2; v++) {
+            sums[v] = vec_fma(w->sums[2 * r + v], factor, bias[v]);
+            if (adds)
+                sums[v] = vec_fma(weight, stored_load(addend, at[r] + v * VEC_STEP, LANES, true),
+                                  sums[v]);
+            sums[v] = vec_clamp(sums[v], low, high);
+        }
+        vec_store(stored_at(out, at[r], true), (vec)bf16_round(sums[0], sums[1]));
+    }
+    w->done = end;
+}
+
 static void finish_some(struct waiting *w, int64_t most)
 {
     const bool is_wide = w->p->columns > LANES;
     const int64_t end = min64(w->done + most, w->rows);
+    if (w->p->fusion.is_all_short && w->p->columns == 2 * VEC_STEP) {
+        w->p->fusion.addend ? finish_lines(w, end, true) : finish_lines(w, end, false);
+        return;
+    }
     while (w->done + FINISHED_TOGETHER <= end)
         is_wide ? finish_rows(w, FINISHED_TOGETHER, 2) : finish_rows(w, FINISHED_TOGETHER, 1);
     while (w->done < end)
@@ -84,16 +115,14 @@ SPECIALIZED void multiply_block(struct waiting *w, struct amx_block b, int64_t s
     }
     if (!steps)
         finish_some(w, BLOCK_ROWS);
-    AMX_MOVE_SUMS(tile_store, w->sums, b.w_pitch, b.lower, vectors);
 }
 
-/* How many rows from `first` on make a block. A guard may have left gaps between them. */
-static int64_t block_height(const struct product *p, int64_t first)
+/* How many rows from `first` on make a tile. Padding or a guard may have left gaps between them. */
+static int64_t height_at(const struct product *p, int64_t first)
 {
-    int64_t rows = min64(BLOCK_ROWS, p->rows - first);
-    while (p->in_at[first + rows - 1] != p->in_at[first] + (rows - 1) * p->pitch)
-        rows--;
-    return rows;
+    return first < p->rows
+               ? tile_height(p->in_at + first, min64(AMX_ROWS, p->rows - first), p->pitch)
+               : 0;
 }
 
 SPECIALIZED void multiply_as(const struct product *p, int copies)
@@ -115,16 +144,18 @@ SPECIALIZED void multiply_as(const struct product *p, int copies)
                    (int64_t)(share * (float)(steps * copies * vectors * AMX_BYTES)),
                    steps * ceil_div(p->rows, BLOCK_ROWS));
     for (int64_t first = 0; first < p->rows; first += w.rows) {
-        const int64_t rows = block_height(p, first);
-        const struct amx_block b = {(const char *)(p->in + p->in_at[first]), NULL, x_pitch,
+        const int64_t upper = height_at(p, first), lower = height_at(p, first + upper);
+        const ptrdiff_t *at = p->in_at + first;
+        const struct amx_block b = {(const char *)(p->in + *at), NULL, x_pitch,
                                     (ptrdiff_t)vectors * AMX_ROW_BYTES,
-                                    rows > AMX_ROWS ? AMX_ROWS * x_pitch : 0};
+                                    lower ? (at[upper] - *at) * (ptrdiff_t)sizeof(float) : 0};
         if (vectors == 2)
             multiply_block(&w, b, steps, &fetch, 2, copies);
         else
             multiply_block(&w, b, steps, &fetch, 1, copies);
+        AMX_MOVE_SUMS(tile_store, w.sums, b.w_pitch, lower ? upper : 0, vectors);
         w.first = first;
-        w.rows = rows;
+        w.rows = upper + lower;
         w.done = 0;
     }
     finish_some(&w, BLOCK_ROWS);
@@ -226,7 +257,7 @@ static void multiply_blocks(const struct block_product *p)
                                   p->rows - row > AMX_ROWS ? AMX_ROWS * p->a.pitch * size : 0};
             float *c = p->c + row * p->c_pitch + column;
             if (p->kept)
-                AMX_MOVE_SUMS(tile_load, c, c_pitch, b.lower, vectors);
+                AMX_MOVE_SUMS(tile_load, c, c_pitch, b.lower ? AMX_ROWS : 0, vectors);
             else
                 amx_clear();
             for (int64_t k = 0; k < p->depth; k += AMX_ROWS) {
@@ -235,7 +266,7 @@ static void multiply_blocks(const struct block_product *p)
                 b.w += AMX_ROWS * b.w_pitch;
             }
             prefetch_columns(p->ahead[row / BLOCK_ROWS % MOST_AHEAD], p->depth, column, vectors);
-            AMX_MOVE_SUMS(tile_store, c, c_pitch, b.lower, vectors);
+            AMX_MOVE_SUMS(tile_store, c, c_pitch, b.lower ? AMX_ROWS : 0, vectors);
         }
 }
 

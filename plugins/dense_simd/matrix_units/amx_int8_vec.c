@@ -95,7 +95,7 @@ SPECIALIZED void multiply_block(const struct dots *d, int64_t first, struct wait
         if (w->done < w->rows)
             finish_some(w, rows_to_finish(step, steps));
     }
-    AMX_MOVE_SUMS(tile_store, w->sums, b.w_pitch, b.lower, vectors);
+    AMX_MOVE_SUMS(tile_store, w->sums, b.w_pitch, b.lower ? AMX_ROWS : 0, vectors);
 }
 
 static void multiply(const struct dots *d, const struct destination *to, char *scratch)

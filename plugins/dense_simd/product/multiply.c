@@ -123,15 +123,48 @@ static struct run *list_unit_runs(const struct format *format, struct product *p
     return end;
 }
 
-/* Afterwards the pieces are in units. */
-static void round_pieces(const struct block *b)
+/* The elements between a piece's rows, if tiles can read them where they lie, or else 0. A tile
+ * ends at a gap between rows, but is read whole, and that has to stay below `end`. */
+static ptrdiff_t pitch_in_place(const struct block *b, const struct product *p, ptrdiff_t end)
+{
+    enum { LINE = 2 * LINE_FLOATS };
+    /* Copying a tile takes about as long as multiplying it by so many panels. */
+    enum { PANELS_WORTH_A_COPY = 2 };
+    const int64_t height = b->layer->format->tile_rows;
+    if (!b->layer->format->takes_whole_tiles || !b->layer->in_is_short || p->rows < 2)
+        return 0;
+    ptrdiff_t pitch = PTRDIFF_MAX, depth = 0, all = p->in_at[0];
+    for (int64_t r = 1; r < p->rows; r++) {
+        pitch = min64(pitch, p->in_at[r] - p->in_at[r - 1]);
+        all |= p->in_at[r];
+    }
+    for (const struct run *run = p->runs; run < p->runs + p->count; run++) {
+        depth = max64(depth, run->start.in + run->depth);
+        all |= run->start.in | run->depth;
+    }
+    if (pitch <= 0 || all % LINE || (uintptr_t)p->in % (LINE_FLOATS * sizeof(float)))
+        return 0;
+    int64_t tiles = 0, last = 0;
+    for (int64_t r = 0; r < p->rows; tiles++) {
+        last = r;
+        r += tile_height(p->in_at + r, min64(height, p->rows - r), pitch);
+    }
+    const int64_t fewest = ceil_div(p->rows, height);
+    const bool pays = (tiles - fewest) * range_size(b->share) <= fewest * PANELS_WORTH_A_COPY;
+    return pays && p->in_at[last] + (height - 1) * pitch + depth <= end ? pitch : 0;
+}
+
+/* Afterwards the pieces are in units. Their input has `end` elements. */
+static void round_pieces(const struct block *b, ptrdiff_t end)
 {
     const struct room *room = b->room;
-    const bool is_staged = !reads_in_place(b->layer);
+    const bool needs_no_copy = reads_in_place(b->layer);
     ptrdiff_t *at = (ptrdiff_t *)(b->scratch + room->offsets) + MOST_COPIED_ROWS;
     struct run *runs = (struct run *)(b->scratch + room->runs);
     int64_t row = 0;
     for (struct product *p = b->pieces; p < b->pieces + b->count; p++) {
+        p->pitch = pitch_in_place(b, p, end) / 2;
+        const bool is_staged = !needs_no_copy && !p->pitch;
         if (is_staged) {
             round_rows(b, p, b->scratch + row * room->pitch);
             p->in = b->scratch;
@@ -171,7 +204,7 @@ void aim_at_panel(const struct block *b, int64_t index, bool is_largest, struct 
         prefetch_lead(b->fusion.bias + panel[1].first, panel[1].columns + 1);
 }
 
-/* `group_step` is from one group's input to the next. */
+/* `group_step` is from one group's input to the next, or 0 if each piece has its own. */
 static void multiply_pieces(const struct block *b, struct range some, ptrdiff_t group_step)
 {
     const struct layer *l = b->layer;
@@ -182,7 +215,8 @@ static void multiply_pieces(const struct block *b, struct range some, ptrdiff_t 
     for (int64_t i = some.begin; i < some.end; i++)
         for (struct product *piece = b->pieces; piece < b->pieces + b->count; piece++) {
             aim_at_panel(b, i, piece == largest, piece);
-            piece->in = in + b->panels->at[i].group * group_step;
+            if (group_step)
+                piece->in = in + b->panels->at[i].group * group_step;
             l->format->multiply(piece);
             l->tiles->activate(piece);
         }
@@ -196,11 +230,12 @@ static void multiply_rounded(const struct block *b)
     struct block group = *b;
     group.pieces = pieces;
     EACH_GROUP (some, b->panels, b->share) {
+        group.share = some;
         const int64_t first = b->panels->at[some.begin].group * l->group_in * l->in.channel;
         memcpy(pieces, b->pieces, (size_t)b->count * sizeof *pieces);
         for (int i = 0; i < b->count; i++)
             pieces[i].in = element_at(pieces[i].in, first, l->in_is_short);
-        round_pieces(&group);
+        round_pieces(&group, l->in_end - first);
         multiply_pieces(&group, some, 0);
         for (int i = 0; i < b->count; i++)
             b->pieces[i].ahead = pieces[i].ahead;

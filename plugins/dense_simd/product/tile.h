@@ -121,6 +121,14 @@ static inline void prefetch_lead(const float *weights, int64_t floats)
         __builtin_prefetch(weights + i, 0, 2);
 }
 
+/* How many of the first `most` rows are evenly spaced. No two are closer than `pitch`. */
+static inline int64_t tile_height(const ptrdiff_t *at, int64_t most, ptrdiff_t pitch)
+{
+    while (at[most - 1] != at[0] + (most - 1) * pitch)
+        most--;
+    return most;
+}
+
 /* That many elements further on, in a tensor of floats or of bf16. */
 static inline float *element_at(const float *tensor, int64_t index, bool is_short)
 {
