@@ -75,7 +75,7 @@ DENSE_FILES = \
 	plugins/dense_simd/stem/plain.c plugins/dense_simd/stem/winograd.c \
 	plugins/dense_simd/blocks/blocks.c plugins/dense_simd/blocks/pack.c \
 	plugins/dense_simd/direct/deform.c plugins/dense_simd/attention/paired_scores.c \
-	plugins/dense_simd/direct/boxed_filter.c \
+	plugins/dense_simd/direct/boxed_filter.c plugins/dense_simd/direct/flat_filter.c \
 	plugins/dense_simd/direct/rounded_filter.c plugins/dense_simd/direct/guarded_filter.c \
 	plugins/dense_simd/direct/direct_filter.c plugins/dense_simd/direct/pointwise_filter.c \
 	plugins/dense_simd/direct/regions.c plugins/dense_simd/matmul/matmul.c \

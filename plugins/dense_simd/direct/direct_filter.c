@@ -163,7 +163,7 @@ opd_status direct_filter_prepare(opd_setup *setup)
         d->inside[x] = range_inside(x * p->dilation[OPD_W] - p->pad_before[OPD_W], p->stride[OPD_W],
                                     p->out[OPD_W], p->in[OPD_W]);
     setup->worker_scratch_bytes = lists_bytes(d);
-    setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
+    setup->scratch_bytes = partials_bytes(sums);
     snprintf(setup->detail, sizeof setup->detail,
              "%s, %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " pixels", l->tiles->name,
              sums->split.blocks, sums->split.shares, d->chunk);

@@ -35,6 +35,27 @@ static double chunk_cycles(const struct staged_filter *d)
                              staging_cycles(l, units, width));
 }
 
+/* With what it takes to read and write all the sums for each chunk. */
+static double elapsed(const struct partials *sums, double cycles)
+{
+    const struct layer *l = &sums->layer;
+    const double bytes = (double)partials_floats(sums) * sizeof(float);
+    const double trips =
+        bytes > (double)(l->blocking.l2 * sums->split.shares) ? (double)sums->chunks : 0;
+    return (cycles + trips * 2 * bytes / l->costs[COST_L3_BYTES]) *
+           makespan(sums->split, l->threads);
+}
+
+static void choose_flat(struct staged_filter *d)
+{
+    d->flat = flat_filter_plan(&d->sums.layer);
+    if (d->flat.sums.chunks &&
+        elapsed(&d->flat.sums, d->flat.cycles) < elapsed(&d->sums, d->cycles))
+        d->cycles = d->flat.cycles;
+    else
+        d->flat.sums.chunks = 0;
+}
+
 static void plan(struct staged_filter *d, const opd_setup *setup)
 {
     struct partials *sums = &d->sums;
@@ -50,6 +71,7 @@ static void plan(struct staged_filter *d, const opd_setup *setup)
     d->cycles = (double)sums->chunks * chunk_cycles(d);
     d->boxes = (struct boxes){0};
     choose_boxes(d);
+    choose_flat(d);
 }
 
 opd_status staged_filter_query(opd_setup *setup)
@@ -70,7 +92,8 @@ opd_status staged_filter_query(opd_setup *setup)
     layer_weigh_lanes(l, setup);
     const double floats = (double)partials_floats(&d.sums);
     const double cycles = d.cycles + packing_cycles(&l->blocking, floats, floats);
-    setup->cost = nanoseconds(cycles * makespan(d.sums.split, l->threads));
+    setup->cost = nanoseconds(
+        cycles * makespan((d.flat.sums.chunks ? &d.flat.sums : &d.sums)->split, l->threads));
     return OPD_OK;
 }
 
@@ -115,7 +138,14 @@ opd_status staged_filter_prepare(opd_setup *setup)
     for (int64_t i = 0; i < MOST_UNITS; i++)
         d->steps[i] = (struct span){i * BAND, i};
     setup->worker_scratch_bytes = lay_out(d, NULL, NULL);
-    setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
+    setup->scratch_bytes = partials_bytes(sums);
+    if (d->flat.sums.chunks) {
+        sums = &d->flat.sums;
+        TRY(panels_list(&sums->panels, &sums->layer, setup));
+        setup->scratch_bytes = max_size(setup->scratch_bytes, partials_bytes(sums));
+        setup->worker_scratch_bytes =
+            max_size(setup->worker_scratch_bytes, flat_filter_worker_bytes(&d->flat));
+    }
     const int64_t *box = d->boxes.sides;
     const int length = snprintf(setup->detail, sizeof setup->detail,
                                 "%s, %" PRId64 " x %" PRId64 " tasks, chunks of ",
@@ -124,6 +154,8 @@ opd_status staged_filter_prepare(opd_setup *setup)
     const size_t room = sizeof setup->detail - (size_t)length;
     if (d->boxes.chunks)
         snprintf(rest, room, "two boxes of %" PRId64 "x%" PRId64 " pixels", box[OPD_H], box[OPD_W]);
+    else if (d->flat.sums.chunks)
+        snprintf(rest, room, "%" PRId64 " pairs along a line", d->flat.units);
     else
         snprintf(rest, room, "%" PRId64 " pairs of pixels", d->units);
     return d->boxes.chunks ? prepare_boxes(d, setup) : OPD_OK;
@@ -208,6 +240,8 @@ static void run_by_taps(const void *call, int64_t index, void *scratch)
 opd_status staged_filter_execute(const opd_call *call)
 {
     const struct staged_filter *d = call->data;
+    if (d->flat.sums.chunks && flat_filter_run(call))
+        return OPD_OK;
     if (d->boxes.chunks)
         partials_run(call, &d->sums, run_in_boxes);
     if (!d->boxes.chunks || !all_below(call->scratch, partials_floats(&d->sums), INFINITY))

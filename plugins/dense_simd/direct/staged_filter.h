@@ -1,7 +1,8 @@
 /* The filter pass in a format with several terms to a unit. Its sums run over pixels, so each two
  * pixels of a chunk make a unit. The chunk's gradients are staged once, and its input for each tap,
  * with zeros where that falls on padding. staged_filter.c shares out the chunks, and each kind of
- * format has a file that adds one up. Where it pays, boxed_filter.c stages the input only once. */
+ * format has a file that adds one up. Where it pays, boxed_filter.c or flat_filter.c stages the
+ * input only once. */
 #pragma once
 
 #include "../product/partial.h"
@@ -26,12 +27,23 @@ struct boxes {
     struct span steps[MOST_UNITS];
 };
 
+/* All the pixels along one line, for tiles. */
+struct flat_filter {
+    struct partials sums; /* Its panels are of input channels. No chunks means no plan. */
+    int64_t sides[OPD_AXES];
+    int64_t units, reach; /* The last tap is `reach` further on than the first. */
+    int64_t phases;
+    uint8_t phase_of[MOST_BF16_TAPS]; /* By tap. They are numbered as they first occur. */
+    double cycles;                    /* For all the chunks. */
+};
+
 struct staged_filter {
     struct partials sums;
     int64_t pixels, units; /* Zeros fill each chunk up to that many units. */
     ptrdiff_t *in_at;      /* By input channel, in a rounded format. */
     struct span steps[MOST_UNITS];
     struct boxes boxes;
+    struct flat_filter flat;
     double cycles; /* For all the chunks. */
 };
 
@@ -95,6 +107,11 @@ static inline int64_t boxed_rows(const struct staged_filter *d)
 {
     return d->boxes.channels * d->sums.layer.taps;
 }
+
+struct flat_filter flat_filter_plan(const struct layer *layer);
+size_t flat_filter_worker_bytes(const struct flat_filter *f);
+/* Returns false if operands that are not finite may have spoiled the result. */
+bool flat_filter_run(const opd_call *call);
 
 /* It keeps to f32 unless `tries`. Returns the share of the sums that the guard sent to f32. */
 double add_guarded_chunk(const struct chunk *chunk, bool tries);

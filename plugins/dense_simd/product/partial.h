@@ -21,6 +21,12 @@ void partials_split(struct partials *partials);
 /* The floats in one part's filter. */
 int64_t partials_floats(const struct partials *partials);
 
+/* The call's scratch, for all the parts. */
+static inline size_t partials_bytes(const struct partials *partials)
+{
+    return (size_t)(partials->split.blocks * partials_floats(partials)) * sizeof(float);
+}
+
 /* Some input channels of a panel, in a part's filter in the call's scratch. */
 struct filter_block partials_block(const opd_call *call, const struct partials *partials,
                                    int64_t part, const struct panel *panel, struct range channels);

@@ -115,7 +115,7 @@ opd_status winograd_filter_prepare(opd_setup *setup)
         w->channel_at[i] = i;
     setup->worker_scratch_bytes = (size_t)areas_of(w).end * sizeof(float);
     if (sums->chunks > 1)
-        setup->scratch_bytes = (size_t)(sums->split.blocks * partials_floats(sums)) * sizeof(float);
+        setup->scratch_bytes = partials_bytes(sums);
     const struct transforms *kind = w->tiling.kind;
     snprintf(setup->detail, sizeof setup->detail,
              "%s, F(%dx%d, %dx%d), %" PRId64 " x %" PRId64 " tasks, chunks of %" PRId64 " tiles",
