@@ -7,13 +7,17 @@
  *     in NHWC, it is a row of them all
  *
  * A task takes a segment of some output rows. Padding is no term: a pixel near the sides skips
- * steps, and a row near the top or bottom gets a copy of the weights with zeros. */
+ * steps, and a row near the top or bottom gets a copy of the weights with zeros.
+ *
+ * Tiles need a step's units side by side, so for them the pairs are turned into columns. */
+#include "../../common/loops/transpose.h"
 #include "../cost/cost.h"
 #include "../kernels.h"
 #include "../product/panels.h"
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 enum { MOST_CHANNELS = 4, MOST_LINES = 64, MOST_SEGMENT = 192, WIDEST = 64 };
 
@@ -23,6 +27,7 @@ struct stem {
     int64_t planes, inner; /* Channels: those with lines of their own, and those within a line. */
     int64_t lines, pairs;  /* Under one row of windows. */
     int64_t run, units;    /* A window's units in one pair, and in all. */
+    int64_t column;        /* On tiles, the pairs in whole steps. Otherwise 0. */
     int64_t segments, segment, pitch, rows, bands;
     struct range inside; /* The outputs along a row that touch no padding. */
 };
@@ -43,7 +48,8 @@ static struct stem plan(const opd_setup *setup)
     s.lines = p->kernel[OPD_H] * s.planes;
     s.pairs = ceil_div(s.lines, 2);
     s.run = p->kernel[OPD_W] * s.inner;
-    s.units = s.pairs * s.run;
+    s.column = s.layer.format->takes_whole_tiles ? round_up(s.pairs, s.layer.format->step) : 0;
+    s.units = max64(s.pairs, s.column) * s.run;
     s.segments = ceil_div(p->out[OPD_W], MOST_SEGMENT);
     s.segment = ceil_div(p->out[OPD_W], s.segments);
     s.pitch = odd_lines(((s.segment - 1) * p->stride[OPD_W] + reach + 1) * s.inner);
@@ -62,26 +68,35 @@ static opd_status query(opd_setup *setup)
         volume(p->kernel) * p->in_channels > LONGEST_SUM ||
         max64(p->stride[OPD_W], p->dilation[OPD_W]) > 8)
         return setup->host->fail(OPD_DECLINED, "takes small windows on up to 4 channels");
-    if (!is_planar(input) && (input->strides[1] != 1 || input->strides[3] != p->in_channels))
+    const struct format *format = format_for(setup->backend, IN_BF16);
+    if (format->step > 1 && !format->takes_whole_tiles)
+        return setup->host->fail(OPD_DECLINED, "is not for Arm's matrix product");
+    if (!is_planar(input) && (format->takes_whole_tiles || input->strides[1] != 1 ||
+                              input->strides[3] != p->in_channels))
         opd_set_layout(input, OPD_NCHW);
     layer_settle_layouts(setup, true);
     settle_types(setup, OPD_CONV_INPUT, false, true);
 
     const struct stem s = plan(setup);
     const struct layer *l = &s.layer;
-    if (l->format->step > 1)
-        return setup->host->fail(OPD_DECLINED, "is for vectors, and not for matrix units");
     format_weigh(setup, l->format);
     layer_declare(l, setup, s.bands, 1);
-    const double cycles =
-        format_cycles(l, (double)s.segment, (double)s.panels.width / l->blocking.lanes,
-                      (double)s.units) +
-        staging_cycles(l, (double)s.pairs, (double)s.pitch);
+    const double vectors = (double)s.panels.width / l->blocking.lanes;
+    const double cycles = format_cycles(l, (double)s.segment, vectors, (double)s.units) +
+                          staging_cycles(l, (double)(s.pairs + 2 * s.column), (double)s.pitch);
     const double PRODUCT = 60; /* To list the steps of one, and to start on it. */
+    /* A pixel near the sides has a product to itself, and on tiles that is a whole one. */
     const double edges = (double)(p->out[OPD_W] - range_size(s.inside));
+    const double edge = PRODUCT + (s.column ? format_cycles(l, 1, vectors, (double)s.units) : 0);
     setup->cost = nanoseconds((double)s.rows * makespan((struct split){s.bands, 1}, l->threads) *
-                              ((double)s.segments * (cycles + PRODUCT) + edges * PRODUCT));
+                              ((double)s.segments * (cycles + PRODUCT) + edges * edge));
     return OPD_OK;
+}
+
+/* The number of the unit of weights at that place along a pair. */
+static int64_t unit_at(const struct stem *s, int64_t pair, int64_t along)
+{
+    return s->column ? along * s->column + pair : pair * s->run + along;
 }
 
 static opd_status pack(const opd_call *call, const opd_desc *desc, const void *source, void *packed)
@@ -101,9 +116,24 @@ static opd_status pack(const opd_call *call, const opd_desc *desc, const void *s
             }
             s->layer.format->round_across(
                 (struct rows){2, panel->width, both, (const ptrdiff_t[]){0, WIDEST}},
-                (float *)packed + panel->before * s->units + unit * panel->width, panel->width);
+                (float *)packed + panel->before * s->units +
+                    unit_at(s, unit / s->run, along) * panel->width,
+                panel->width);
         }
     return OPD_OK;
+}
+
+/* A worker's scratch has the pairs, any columns with room for a last tile, and a copy of a panel.
+ */
+static ptrdiff_t columns_at(const struct stem *s)
+{
+    return max64(s->pairs, s->column) * s->pitch;
+}
+
+static ptrdiff_t panel_at(const struct stem *s)
+{
+    const struct layer *l = &s->layer;
+    return columns_at(s) + s->column * (s->pitch + l->format->tile_rows * l->p.stride[OPD_W]);
 }
 
 static opd_status make_plan(opd_setup *setup)
@@ -112,7 +142,7 @@ static opd_status make_plan(opd_setup *setup)
     if (!s)
         return OPD_OUT_OF_MEMORY;
     *s = plan(setup);
-    setup->worker_scratch_bytes = (size_t)(s->pairs * s->pitch + s->units * WIDEST) * sizeof(float);
+    setup->worker_scratch_bytes = (size_t)(panel_at(s) + s->units * WIDEST) * sizeof(float);
     return panels_list(&s->panels, &s->layer, setup);
 }
 
@@ -171,12 +201,14 @@ static const float *without_padded_lines(const struct stem *s, const struct segm
                                          const float *weights, int64_t width, void *to)
 {
     typedef uint32_t unit __attribute__((may_alias));
-    const int64_t floats = s->run * width;
+    if (s->column) /* For the pairs that only fill a step. */
+        memset(to, 0, (size_t)(s->units * width) * sizeof(unit));
     for (int64_t pair = 0; pair < s->pairs; pair++) {
         const uint32_t kept = (at->lines[2 * pair] == ZERO_ROW ? 0 : 0xffff) |
                               (at->lines[2 * pair + 1] == ZERO_ROW ? 0 : 0xffff0000);
-        for (int64_t i = pair * floats; i < (pair + 1) * floats; i++)
-            ((unit *)to)[i] = ((const unit *)weights)[i] & kept;
+        for (int64_t along = 0; along < s->run; along++)
+            for (int64_t i = unit_at(s, pair, along) * width, end = i + width; i < end; i++)
+                ((unit *)to)[i] = ((const unit *)weights)[i] & kept;
     }
     return to;
 }
@@ -189,16 +221,28 @@ static void multiply(const struct stem *s, const struct segment *at, struct rang
     const int64_t first = outputs.begin * l->p.stride[OPD_W] - l->p.pad_before[OPD_W],
                   dilation = l->p.dilation[OPD_W];
     const struct range taps = range_inside(first, dilation, l->p.kernel[OPD_W], l->p.in[OPD_W]);
-    struct span steps[LONGEST_SUM];
-    for (int64_t pair = 0; pair < s->pairs; pair++)
+    const int64_t origin = first - at->inputs.begin;
+    union {
+        struct span steps[LONGEST_SUM];
+        struct run runs[LONGEST_SUM];
+    } list;
+    if (s->column) {
+        product.runs = list.runs;
         for (int64_t tap = taps.begin; tap < taps.end; tap++)
-            for (int64_t c = 0; c < s->inner; c++)
-                steps[product.count++] = (struct span){
-                    pair * s->pitch + (first + tap * dilation - at->inputs.begin) * s->inner + c,
-                    pair * s->run + tap * s->inner + c};
+            list.runs[product.count++] =
+                (struct run){{(origin + tap * dilation) * s->column, tap * s->column},
+                             .depth = (int32_t)s->column};
+    } else {
+        product.steps = list.steps;
+        for (int64_t pair = 0; pair < s->pairs; pair++)
+            for (int64_t tap = taps.begin; tap < taps.end; tap++)
+                for (int64_t c = 0; c < s->inner; c++)
+                    list.steps[product.count++] =
+                        (struct span){pair * s->pitch + (origin + tap * dilation) * s->inner + c,
+                                      pair * s->run + tap * s->inner + c};
+    }
     const ptrdiff_t out = at->out + outputs.begin * l->out.axis[OPD_W];
     product.rows = range_size(outputs);
-    product.steps = steps;
     product.out = element_at(product.out, out, product.fusion.out_is_short);
     if (product.fusion.addend)
         product.fusion.addend =
@@ -226,13 +270,17 @@ static void run_segment(const opd_call *call, const struct segment *at, struct p
     s->layer.format->round_across((struct rows){s->lines, length, in, at->lines}, scratch,
                                   s->pitch);
     prefetch_below(s, at, in);
+    if (s->column)
+        ISA_PICK(transposer, s->layer.isa)
+            ->run(&(struct transposition){length, s->column, scratch + columns_at(s), scratch,
+                                          s->column, s->pitch});
     for (const struct panel *panel = s->panels.at; panel < s->panels.at + s->panels.count;
          panel++) {
         product.columns = panel->columns;
         product.weights = (const float *)call->inputs[OPD_CONV_FILTER] + panel->before * s->units;
         if (at->has_padded_lines)
-            product.weights = without_padded_lines(s, at, product.weights, panel->width,
-                                                   scratch + s->pairs * s->pitch);
+            product.weights =
+                without_padded_lines(s, at, product.weights, panel->width, scratch + panel_at(s));
         product.out = element_at(call->outputs[0], panel->first, fusion.out_is_short);
         product.fusion = fusion_at(fusion, panel->first);
         for (struct range some = {.end = at->outputs.begin}; some.end < at->outputs.end;) {
@@ -250,18 +298,26 @@ static void run_band(const void *arg, int64_t band, void *scratch)
     const struct stem *s = call->data;
     const struct layer *l = &s->layer;
     ptrdiff_t in_at[MOST_SEGMENT], out_at[MOST_SEGMENT];
+    const ptrdiff_t pitch = l->p.stride[OPD_W] * max64(s->inner, s->column);
     for (int64_t i = 0; i < s->segment; i++) {
-        in_at[i] = i * l->p.stride[OPD_W] * s->inner;
+        in_at[i] = i * pitch;
         out_at[i] = i * l->out.axis[OPD_W];
     }
-    const struct product product = {
-        .in = scratch, .in_at = in_at, .out_at = out_at, .fusion = layer_fusion(l, call)};
+    const struct product product = {.in = (float *)scratch + (s->column ? columns_at(s) : 0),
+                                    .in_at = in_at,
+                                    .out_at = out_at,
+                                    .fusion = layer_fusion(l, call),
+                                    .pitch = pitch};
+    memset((float *)scratch + s->pairs * s->pitch, 0,
+           (size_t)(columns_at(s) - s->pairs * s->pitch) * sizeof(float));
+    format_enter(l->format);
     const struct range rows = split_evenly(s->rows, s->bands, band);
     for (int64_t row = rows.begin; row < rows.end; row++)
         for (int64_t i = 0; i < s->segments; i++) {
             const struct segment at = segment_at(s, row, i);
             run_segment(call, &at, product, scratch);
         }
+    format_leave(l->format);
 }
 
 static opd_status execute(const opd_call *call)
