@@ -249,6 +249,38 @@ TEST_UNITS("dense_simd_wide", float_convolutions_and_gradients_are_right)
     }
 }
 
+/* Tiles read whole lines of bf16 where they lie, and the filter pass lays its pixels along a line.
+ */
+TEST_UNITS("dense_simd_wide", layers_of_whole_lines_are_right_in_any_geometry)
+{
+    int along_a_line = 0;
+    random_seed(10);
+    for (int i = 0; is_amx && i < 40; i++, tensors_release()) {
+        struct conv conv =
+            i < 4 ? conv_square(1, 32, 32, 15 + 3 * i, i % 2 ? 1 : 3) : small_layer(5 * i);
+        conv.group_out = i % 3 ? conv.group_out : 32;
+        struct job job = conv_job(&conv, OPD_F32, OPD_NHWC);
+        struct job gradient = job_gradient(&job);
+        job_set(&gradient, "bias_grad", OUTPUT, NULL);
+        store_in_bf16(&gradient, "input");
+        store_in_bf16(&gradient, "output_grad");
+        struct job filter = in_bf16(job_clone(&gradient));
+        job_set(&filter, "input_grad", OUTPUT, NULL);
+        along_a_line += strstr(detail_of(build, "bf16_direct", &filter), "along a line") != NULL;
+        check_floats(build, "direct", gradient);
+        conv_vary(&job, &conv);
+        store_in_bf16(&job, "input");
+        check_floats(build, "direct", job_clone(&job));
+        if (job_get(&job, "residual"))
+            store_in_bf16(&job, "residual");
+        const opd_desc shorts = retyped(job_get(&job, "output")->desc, OPD_BF16);
+        job_set(&job, "output", OUTPUT, tensor_new(&shorts));
+        job = in_bf16(job);
+        assert_matches_reference(build.context, &job, kernel_of(build, "bf16_direct"), 0x1p-7);
+    }
+    cr_assert(!is_amx || along_a_line >= 10, "only %d", along_a_line);
+}
+
 /* Its weights are rounded to bf16 as well, which sets the tolerance. */
 TEST_UNITS("dense_simd_wide", attention_is_right_around_each_tile)
 {
@@ -300,6 +332,25 @@ TEST_UNITS("dense_simd_wide", floats_meet_the_contract_on_hard_data)
             judge_on_hard_data(build, "split_panels", matmul, 6);
             judge_on_hard_data(build, "split_direct", layer, 2);
         }
+    }
+}
+
+TEST_UNITS("dense_simd_wide", stems_are_right_on_tiles)
+{
+    random_seed(11);
+    for (int i = 0; is_amx && i < 40; i++, tensors_release()) {
+        struct conv conv = i < 3 ? conv_square(1, 3, 24, 19, 3 + 4 * i) : conv_random(2);
+        conv.groups = 1;
+        conv.group_in = i < 3 ? 3 : between(1, 4);
+        conv.group_out += i % 4 ? 1 : 32;
+        conv.axis[1].in += i % 10 == 9 ? 450 : 0;
+        struct job job = conv_job(&conv, OPD_F32, layout_random());
+        if (i % 3 == 0)
+            judge_on_hard_data(build, "bf16_stem", job_clone(&job), 2);
+        conv_vary(&job, &conv);
+        job = in_bf16(job);
+        cr_assert(runs_on(build, "bf16_stem", &job, bf16_name), "%s", job_text(&job));
+        assert_matches_reference(build.context, &job, kernel_of(build, "bf16_stem"), 2e-5);
     }
 }
 
