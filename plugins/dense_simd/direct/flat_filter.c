@@ -12,7 +12,6 @@
  *     input[phase][unit][channel of a panel]
  *
  * The gaps are multiplied as zeros, which is right only for finite operands. */
-#include "../../common/finite.h"
 #include "../../common/loops/transpose.h"
 #include "staged_filter.h"
 
@@ -269,5 +268,5 @@ bool flat_filter_run(const opd_call *call)
     partials_run(call, &f->sums, run_task);
     const bool has_gaps =
         f->sums.layer.taps > 1 || volume(p->stride) > 1 || volume(p->in) != volume(p->out);
-    return !has_gaps || all_below(call->scratch, partials_floats(&f->sums), INFINITY);
+    return !has_gaps || partials_are_finite(call, &f->sums);
 }

@@ -1,6 +1,5 @@
 #include "staged_filter.h"
 
-#include "../../common/finite.h"
 #include "../../common/loops/shorts.h"
 #include "../kernels.h"
 
@@ -244,7 +243,7 @@ opd_status staged_filter_execute(const opd_call *call)
         return OPD_OK;
     if (d->boxes.chunks)
         partials_run(call, &d->sums, run_in_boxes);
-    if (!d->boxes.chunks || !all_below(call->scratch, partials_floats(&d->sums), INFINITY))
+    if (!d->boxes.chunks || !partials_are_finite(call, &d->sums))
         partials_run(call, &d->sums, run_by_taps);
     return OPD_OK;
 }

@@ -2,6 +2,8 @@
 
 #include "../../common/finite.h"
 
+#include <stdatomic.h>
+
 int64_t partials_floats(const struct partials *p)
 {
     return p->panels.width * p->layer.taps * p->layer.group_in;
@@ -72,4 +74,30 @@ void partials_run(const opd_call *call, const struct partials *p, opd_task *task
     call->host->parallel_for(call, p->split.blocks * p->split.shares, task, call);
     if (p->split.blocks > 1)
         call->host->parallel_for(call, p->panels.count, add_parts, &(struct total){call, p});
+}
+
+struct inspection {
+    const float *totals;
+    int64_t floats, tasks;
+    atomic_bool *is_spoiled;
+};
+
+static void inspect(const void *arg, int64_t task, void *scratch)
+{
+    (void)scratch;
+    const struct inspection *in = arg;
+    const struct range some = split_evenly(in->floats, in->tasks, task);
+    if (!all_below(in->totals + some.begin, range_size(some), INFINITY))
+        *in->is_spoiled = true;
+}
+
+bool partials_are_finite(const opd_call *call, const struct partials *p)
+{
+    enum { FLOATS_WORTH_A_TASK = 1 << 15 };
+    const int64_t floats = partials_floats(p);
+    const int64_t tasks = clamp64(floats / FLOATS_WORTH_A_TASK, 1, p->layer.threads);
+    atomic_bool is_spoiled = false;
+    call->host->parallel_for(call, tasks, inspect,
+                             &(struct inspection){call->scratch, floats, tasks, &is_spoiled});
+    return !is_spoiled;
 }

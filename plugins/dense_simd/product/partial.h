@@ -35,3 +35,5 @@ void partials_emit(const opd_call *call, const struct partials *partials,
                    struct filter_block block);
 /* Runs the tasks, whose argument is the call. If there is just one part, they emit their own. */
 void partials_run(const opd_call *call, const struct partials *partials, opd_task *task);
+/* Whether the totals that a run has left are all finite. */
+bool partials_are_finite(const opd_call *call, const struct partials *partials);
