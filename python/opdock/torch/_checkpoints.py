@@ -1,7 +1,7 @@
 """torch.utils.checkpoint calls its function again in the backward pass, with no mode. Nothing
 reaches that call, so this wraps the two places where a checkpoint is given its function."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import wraps
 from typing import Any
 
@@ -25,7 +25,7 @@ def _wrap_reentrant(own: Callable[..., Any]) -> Any:
     return staticmethod(apply)
 
 
-def _wrap_generator(own: Callable[..., Iterator[None]]) -> Any:
+def _wrap_generator(own: Callable[..., Generator[None, None, None]]) -> Any:
     """The first call is made between its two steps."""
 
     @wraps(own)
@@ -36,16 +36,20 @@ def _wrap_generator(own: Callable[..., Iterator[None]]) -> Any:
             next(own_steps)
             outer, scope.region = scope.region, region()
             try:
-                yield
-            finally:  # After an exception this may run late, when the module has been left.
-                if scope.region == region():
-                    scope.region = outer
+                try:
+                    yield
+                finally:  # After an exception this may run late, when the module has been left.
+                    if scope.region == region():
+                        scope.region = outer
+            except BaseException as error:  # The function's, which its contexts are to see.
+                own_steps.throw(error)
         yield from own_steps
 
     return steps
 
 
 checkpoint.CheckpointFunction.apply = _wrap_reentrant(checkpoint.CheckpointFunction.apply)
-checkpoint._checkpoint_without_reentrant_generator = _wrap_generator(
-    checkpoint._checkpoint_without_reentrant_generator
-)
+# Later versions of PyTorch keep the shorter name, but `checkpoint` no longer calls it.
+_name = "_checkpoint_without_reentrant_generator"
+_name += "_impl" * hasattr(checkpoint, f"{_name}_impl")
+setattr(checkpoint, _name, _wrap_generator(getattr(checkpoint, _name)))

@@ -1,13 +1,17 @@
 """Programs that work without `accelerate` give the same results with it."""
 
 import copy
+import gc
 import io
+from contextlib import contextmanager
 from functools import partial
 
 import numpy
 import pytest
 import torch
 from torch import nn
+from torch.jit._script import script  # The public names are gone from later versions.
+from torch.jit._trace import trace
 from torch.nn import functional as F
 from torch.nn.utils._per_sample_grad import call_for_per_sample_grads
 from torch.overrides import TorchFunctionMode
@@ -36,7 +40,7 @@ def test_scripts_traces_and_exports_have_nothing_of_ours():
     plain, x = block().eval(), image()
     model, expected = accelerate(copy.deepcopy(plain)), plain(x)
     graphs = [torch.export.export(model, (x,), strict=s).module() for s in (False, True)]
-    graphs += [torch.jit.script(model), torch.jit.trace(model, x), torch.fx.symbolic_trace(model)]
+    graphs += [script(model), trace(model, x), torch.fx.symbolic_trace(model)]
     for graph in graphs:
         assert_near(graph(x), expected)
         assert "opdock" not in str(getattr(graph, "inlined_graph", graph.graph))
@@ -50,8 +54,34 @@ class Flattens(nn.Module):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_a_scripted_part_can_view_its_input():
-    model = nn.Sequential(conv(), torch.jit.script(Flattens()))
+    model = nn.Sequential(conv(), script(Flattens()))
     assert_trains_alike(model, image(), "Convolution")
+
+
+def test_an_error_in_a_checkpoint_ends_its_contexts_as_it_would():
+    def fail(_):
+        raise KeyError("in the function")
+
+    def what_ends_the_context(prepare):
+        endings = []
+
+        @contextmanager
+        def context():
+            try:
+                yield
+            except BaseException as error:
+                endings.append(type(error))
+                raise
+
+        def call(x):
+            return checkpoint(fail, x, use_reentrant=False, context_fn=lambda: (context(), None))
+
+        with pytest.raises(KeyError):
+            prepare(after_conv(call))(image())
+        gc.collect()
+        return endings
+
+    assert what_ends_the_context(accelerate) == what_ends_the_context(lambda model: model) != []
 
 
 def test_a_whole_model_loads_under_safe_globals():
