@@ -125,26 +125,32 @@ struct worker {
     ptrdiff_t *row_at, *sum_at; /* For each row of the product. */
 };
 
-/* Returns the bytes of a worker's scratch. With NULL, it only counts them. */
-static size_t lay_out(const struct flat_filter *f, struct worker *w, float *scratch)
+static int64_t grad_floats(const struct flat_filter *f)
 {
     const struct layer *l = &f->sums.layer;
-    const int64_t rows = l->group_in, staged = staged_units(f);
-    const int64_t input = round_up(rows, l->format->tile_rows) * odd_lines(f->units);
-    const int64_t lists = input + staged * f->sums.panels.widest;
-    if (scratch) {
-        *w = (struct worker){scratch, scratch + input, .grad_at = (ptrdiff_t *)(scratch + lists)};
-        w->in_at = w->grad_at + 2 * f->units;
-        w->row_at = w->in_at + 2 * staged;
-        w->sum_at = w->row_at + rows;
-    }
-    return (size_t)lists * sizeof(float) +
-           2 * (size_t)(f->units + staged + rows) * sizeof(ptrdiff_t);
+    return round_up(l->group_in, l->format->tile_rows) * odd_lines(f->units);
+}
+
+static int64_t input_floats(const struct flat_filter *f)
+{
+    return staged_units(f) * f->sums.panels.widest;
 }
 
 size_t flat_filter_worker_bytes(const struct flat_filter *f)
 {
-    return lay_out(f, NULL, NULL);
+    const int64_t offsets = 2 * (f->units + staged_units(f) + f->sums.layer.group_in);
+    return (size_t)(grad_floats(f) + input_floats(f)) * sizeof(float) +
+           (size_t)offsets * sizeof(ptrdiff_t);
+}
+
+static struct worker worker_in(const struct flat_filter *f, float *scratch)
+{
+    struct worker w = {scratch, .input = scratch + grad_floats(f)};
+    w.grad_at = (ptrdiff_t *)(w.input + input_floats(f));
+    w.in_at = w.grad_at + 2 * f->units;
+    w.row_at = w.in_at + 2 * staged_units(f);
+    w.sum_at = w.row_at + f->sums.layer.group_in;
+    return w;
 }
 
 /* Writes every second entry of `at`: the pixels at some places, in that phase of the input, or with
@@ -242,8 +248,7 @@ static void run_task(const void *arg, int64_t task, void *scratch)
     const int64_t part = take_digit(&task, sums->split.blocks);
     const struct range chunks = split_evenly(sums->chunks, sums->split.blocks, part);
     const struct range share = split_evenly(sums->panels.count, sums->split.shares, task);
-    struct worker w;
-    lay_out(f, &w, scratch);
+    const struct worker w = worker_in(f, scratch);
     for (int64_t r = 0; r < rows.end; r++)
         w.row_at[r] = r * odd_lines(f->units);
     format_enter(sums->layer.format);
