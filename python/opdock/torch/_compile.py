@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, fx
 from torch.nn import functional
+from torch.utils import checkpoint
 
 from .._errors import InvalidArgument
 from . import _activations, _conv, _linear, _traced
@@ -186,6 +187,27 @@ def _follower(node: fx.Node) -> Callable[..., None]:
     return follow
 
 
+def _checkpoint(inputs: list[Any], body: fx.GraphModule, *arguments: Any, **options: Any) -> Any:
+    """In the place of Dynamo's operator, which is meant to be traced. Run as it is, that either
+    keeps all its tensors, or draws other random numbers in its second call. `inputs` are the
+    arguments but for the modules' buffers, which may change between the calls."""
+    tensors = [a for a in inputs if isinstance(a, Tensor) and not a.is_inference()]
+    watched = [(tensor, tensor._version) for tensor in tensors]
+
+    def call(*_: Tensor) -> Any:
+        if any(tensor._version != version for tensor, version in watched):
+            raise RuntimeError("a checkpoint's input has been modified by an inplace operation")
+        return body(*arguments)
+
+    return checkpoint.checkpoint(
+        call,
+        *[tensor for tensor in tensors if tensor.requires_grad],
+        use_reentrant=False,
+        preserve_rng_state=options.get("preserve_rng_state", True),
+        context_fn=body.meta.get("_checkpoint_context_fn", checkpoint.noop_context_fn),
+    )
+
+
 def _rewritten(module: fx.GraphModule) -> fx.GraphModule:
     """It has a first parameter more, for a Scope."""
     graph = fx.Graph()
@@ -193,6 +215,10 @@ def _rewritten(module: fx.GraphModule) -> fx.GraphModule:
     graph.output(graph.graph_copy(module.graph, {}))
     for node in graph.find_nodes(op="call_function", target=_traced.convolve):
         node.target, node.args = _traced.FUNCTIONS[node.args[0]], node.args[1:]
+    for node in graph.nodes:
+        if getattr(node.target, "__name__", None) == "tag_activation_checkpoint":
+            inputs = [a for a in node.args[1:] if "_buffers_" not in getattr(a, "name", "")]
+            node.target, node.args = _checkpoint, (inputs, *node.args)
     chains, joined = [], set()
     for node in graph.nodes:
         if node not in joined and _function_of(node) in TAKERS:

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torchvision
 from torch import nn
+from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_contexts
 from torch_support import Calls, after_conv, assert_near, assert_trains_alike, block, conv, image
 
 import opdock
@@ -128,3 +129,46 @@ def test_a_model_that_is_not_accelerated_compiles_as_before(calls):
     fast = torch.compile(copy.deepcopy(model), backend=lambda g, _: graphs.append(g) or g.forward)
     assert_near(fast(x := image()), model(x))
     assert graphs and not calls
+
+
+class Checkpointed(nn.Module):
+    def __init__(self, **options):
+        super().__init__()
+        self.part = nn.Sequential(nn.Conv2d(16, 32, 3), nn.BatchNorm2d(32), nn.Dropout(), nn.Tanh())
+        self.options = options
+
+    def forward(self, x):
+        return checkpoint(self.part, x, use_reentrant=False, **self.options)
+
+
+def keep_convolutions():
+    return create_selective_checkpoint_contexts([torch.ops.aten.convolution.default])
+
+
+@pytest.mark.parametrize("options", [{}, {"context_fn": keep_convolutions}])
+def test_a_checkpoint_runs_again_with_the_same_random_numbers(options):
+    plain, x = Checkpointed(**options), torch.randn(4, 16, 24, 24)
+    model = copy.deepcopy(plain)
+    for call in plain, torch.compile(model, backend="opdock", fullgraph=True):
+        torch.manual_seed(1)
+        call(x).square().sum().backward()
+    assert_near(model.part[0].weight.grad, plain.part[0].weight.grad)
+    assert_near(model.part[1].running_var, plain.part[1].running_var)
+
+
+def test_a_checkpoint_refuses_an_input_that_has_changed():
+    x = torch.randn(4, 16, 24, 24)
+    output = torch.compile(Checkpointed(), backend="opdock", fullgraph=True)(x)
+    x.add_(1)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        output.sum().backward()
+
+
+def test_a_checkpoint_that_overwrites_its_input_is_refused_as_it_is_uncompiled():
+    layer = nn.Conv2d(16, 32, 3)
+
+    def call(x):
+        return checkpoint(lambda x: layer(x.mul_(2)), x, use_reentrant=False)
+
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        compiled(call)(torch.randn(4, 16, 24, 24)).sum().backward()
