@@ -16,7 +16,6 @@
 #include "matrix_units.h"
 
 #include <float.h>
-#include <math.h>
 
 #define SCALE 0x1p24F
 
@@ -39,40 +38,10 @@ SPECIALIZED void finish_rows(struct waiting *w, int rows, int vectors)
     w->done += rows;
 }
 
-/* The usual case, in which a row is one line of bf16. */
-SPECIALIZED void finish_lines(struct waiting *w, int64_t end, bool adds)
-{
-    const struct fusion *f = &w->p->fusion;
-    const float low = f->clamps_low ? f->low : -INFINITY,
-                high = f->clamps_high ? f->high : INFINITY;
-    const vec weight = vec_splat(f->addend_weight), factor = w->factor,
-              bias[2] = {w->bias[0], w->bias[1]};
-    const ptrdiff_t *at = w->p->out_at + w->first;
-    const void *addend = f->addend;
-    void *out = w->p->out;
-    for (int64_t r = w->done; r < end; r++) {
-        vec sums[2];
-        UNROLL
-        for (int v = 0; v < 2; v++) {
-            sums[v] = vec_fma(w->sums[2 * r + v], factor, bias[v]);
-            if (adds)
-                sums[v] = vec_fma(weight, stored_load(addend, at[r] + v * VEC_STEP, LANES, true),
-                                  sums[v]);
-            sums[v] = vec_clamp(sums[v], low, high);
-        }
-        vec_store(stored_at(out, at[r], true), (vec)bf16_round(sums[0], sums[1]));
-    }
-    w->done = end;
-}
-
 static void finish_some(struct waiting *w, int64_t most)
 {
     const bool is_wide = w->p->columns > LANES;
     const int64_t end = min64(w->done + most, w->rows);
-    if (w->p->fusion.is_all_short && w->p->columns == 2 * VEC_STEP) {
-        w->p->fusion.addend ? finish_lines(w, end, true) : finish_lines(w, end, false);
-        return;
-    }
     while (w->done + FINISHED_TOGETHER <= end)
         is_wide ? finish_rows(w, FINISHED_TOGETHER, 2) : finish_rows(w, FINISHED_TOGETHER, 1);
     while (w->done < end)
