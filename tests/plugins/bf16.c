@@ -79,7 +79,7 @@ Test(bf16, filter_gradients_in_boxes_match_reference)
     const struct build build = {context, "dense_simd"};
     int boxed = 0;
     random_seed(6);
-    for (int i = 0; i < 48; i++, tensors_release()) {
+    for (int i = 0; i < 55; i++, tensors_release()) {
         struct conv conv = conv_random(i % 6 ? 2 : 3);
         conv.groups = i % 5 > 2 ? between(2, 3) : 1;
         conv.batch = between(1, 3);
@@ -89,6 +89,8 @@ Test(bf16, filter_gradients_in_boxes_match_reference)
             conv.axis[a].in += between(15, 30);
         if (i == 1)
             conv = conv_square(1, 150, 20, 29, 1);
+        if (i == 54) /* Two tasks look at its totals, and only the second one's are spoiled. */
+            conv = conv_square(1, 80, 96, 16, 3);
         const struct job forward = conv_job(&conv, OPD_F32, OPD_NHWC);
         struct job job = job_gradient(&forward);
         job_set(&job, "input_grad", OUTPUT, NULL);
@@ -100,7 +102,7 @@ Test(bf16, filter_gradients_in_boxes_match_reference)
         boxed += strstr(detail_of(build, "bf16_direct", &job), "boxes") != NULL;
         assert_matches_reference(context, &job, "dense_simd:bf16_direct", 1e-4);
     }
-    cr_assert_gt(boxed, 24);
+    cr_assert_gt(boxed, 28);
     opd_context_destroy(context);
 }
 
